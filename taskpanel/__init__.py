@@ -1,0 +1,27 @@
+"""A live panel for a coding agent's task list, and a safe way to write to that list.
+
+The names in `__all__` are the whole public API. Every submodule is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
+
+if TYPE_CHECKING:
+    from taskpanel.api import TaskList
+    from taskpanel.ledger.task import Task
+    from taskpanel.store.snapshot import Snapshot
+
+__version__ = "0.1.0"
+__all__ = ["LockBusy", "NotFound", "Refused", "Snapshot", "Task", "TaskList", "TaskpanelError"]
+
+# Loaded on first use, so that `--help` and completion do not pay for pydantic.
+_LAZY = {"Snapshot": "store.snapshot", "Task": "ledger.task", "TaskList": "api"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -1,0 +1,13 @@
+"""Time as an argument, so that timing rules are tested without sleeping."""
+
+import time
+
+
+class Clock:
+    def now(self) -> float:
+        """Seconds that never jump. Every deadline uses these."""
+        return time.monotonic()
+
+    def wall(self) -> float:
+        """Seconds since the epoch, for ages and history only."""
+        return time.time()

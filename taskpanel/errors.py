@@ -1,0 +1,33 @@
+"""Failures that a user can act on. Each message is fit to show as it is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class TaskpanelError(Exception):
+    """The base of every expected failure."""
+
+
+class NotFound(TaskpanelError):
+    """No such task, list or run."""
+
+
+class Refused(TaskpanelError):
+    """The request breaks a rule of the ledger, so nothing was written."""
+
+
+class LockBusy(TaskpanelError):
+    """Another writer kept a lock for too long."""
+
+
+def cause(error: OSError) -> str:
+    return error.strerror or str(error)
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turn an OSError into "`failure`: its cause"."""
+    try:
+        yield
+    except OSError as error:
+        raise TaskpanelError(f"{failure}: {cause(error)}") from error

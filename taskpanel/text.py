@@ -1,0 +1,38 @@
+"""The one place where other people's text is made safe for a terminal, and shared wording."""
+
+import re
+import time
+
+_BREAKS = re.compile("\r\n|[\r\x0b\x0c\x85\u2028\u2029]")
+# C0 and C1 controls but for tab and newline, then the marks that reorder text.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
+_HALF_CHARACTERS = re.compile("[\ud800-\udfff]")
+
+
+def clean_block(text: str) -> str:
+    """`text` with its line breaks, and with nothing else that a terminal would act on."""
+    text = _CONTROLS.sub("", _BREAKS.sub("\n", text))
+    return _HALF_CHARACTERS.sub("\ufffd", text).expandtabs(4)
+
+
+def clean(text: str) -> str:
+    """`text` as one harmless line."""
+    if text.isprintable():
+        return text
+    return clean_block(text.replace("\t", " ")).replace("\n", " ")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def duration(seconds: float) -> str:
+    """A span in its largest whole unit: 45s, 14m, 3h, 2d."""
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= size:
+            return f"{int(seconds // size)}{unit}"
+    return f"{max(int(seconds), 0)}s"
+
+
+def local_time(moment: float, pattern: str = "%Y-%m-%d %H:%M") -> str:
+    return time.strftime(pattern, time.localtime(moment))

@@ -1,0 +1,32 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """A scratch home for every test and the processes it starts, so none can reach a real one."""
+    path = tmp_path / "home"
+    path.mkdir()
+    for name in list(os.environ):
+        if name.startswith(("CLAUDE_", "TMUX", "XDG_")) or name in ("NO_COLOR", "COLUMNS", "LINES"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(path))
+    monkeypatch.setenv("XDG_STATE_HOME", str(path / "state"))
+    return path
+
+
+@pytest.fixture
+def config(home):
+    """The agent's config folder. It does not exist until something is put there."""
+    return home / ".claude"
+
+
+@pytest.fixture
+def folder(config):
+    """The folder of the list called `work`. It does not exist until something is put there."""
+    return config / "tasks" / "work"
