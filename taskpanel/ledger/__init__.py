@@ -1,0 +1,1 @@
+"""Tasks on disk: the model, the incremental reader, the locks and every write."""

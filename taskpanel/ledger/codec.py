@@ -1,0 +1,78 @@
+"""Between a task file's bytes and a Task, with a plain reason for each refusal."""
+
+import json
+from typing import Any, NoReturn
+
+from pydantic import ValidationError
+
+from taskpanel.ledger.files import Unreadable
+from taskpanel.ledger.task import Task
+
+MAX_NESTING = 64
+
+_JSON_TYPES = {type(None): "null", list: "a list", str: "text", bool: "true or false"}
+_TOO_DEEP = f"nested more than {MAX_NESTING} deep"
+
+
+def _refuse_number(spelling: str) -> NoReturn:
+    raise ValueError(f"{spelling[:20]} is not a number that JSON allows")
+
+
+def _finite(spelling: str) -> float:
+    number = float(spelling)
+    return number if abs(number) != float("inf") else _refuse_number(spelling)
+
+
+def _too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        inner: list[object] = []
+        for item in level:
+            if isinstance(item, dict | list):
+                inner.extend(item.values() if isinstance(item, dict) else item)
+        level = inner
+    return any(isinstance(item, dict | list) for item in level)
+
+
+def parse_json(data: bytes) -> Any:
+    """Any JSON value. Given bytes, `json` takes a BOM, UTF-16 and half an emoji by itself."""
+    try:
+        value = json.loads(data, parse_constant=_refuse_number, parse_float=_finite)
+    except RecursionError:
+        raise Unreadable(_TOO_DEEP) from None
+    except UnicodeDecodeError:
+        raise Unreadable("not UTF-8 or UTF-16 text") from None
+    except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise Unreadable("the file is empty") from None
+        raise Unreadable(f"invalid JSON at line {error.lineno} ({error.msg})") from None
+    except ValueError as error:
+        raise Unreadable(f"invalid JSON ({error})") from None
+    if data.count(b"[") + data.count(b"{") > MAX_NESTING and _too_deep(value):
+        raise Unreadable(_TOO_DEEP)
+    return value
+
+
+def task_from(record: object) -> Task:
+    if not isinstance(record, dict):
+        raise Unreadable(f"holds {_JSON_TYPES.get(type(record), 'a number')}, not a task")
+    try:
+        return Task.model_validate(record)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        key = error["loc"][0] if error["loc"] else "a key"
+        if error["type"] == "missing":
+            raise Unreadable(f"has no {key}") from None
+        if key == "status":
+            raise Unreadable(f"unknown status {str(error['input'])[:40]!r}") from None
+        raise Unreadable(f"{key} has the wrong type") from None
+
+
+def decode(data: bytes) -> Task:
+    return task_from(parse_json(data))
+
+
+def encode(task: Task) -> bytes:
+    """The bytes that the agent would write. Half an emoji stays an escape, as in JavaScript."""
+    text = json.dumps(task.to_dict(), ensure_ascii=False, indent=2, allow_nan=False)
+    return text.encode("utf-8", "backslashreplace")

@@ -1,0 +1,67 @@
+"""Dependencies: both ends of each, and the cycles that we refuse to make."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from taskpanel.errors import Refused
+from taskpanel.ledger.task import Task
+
+
+class Edge(NamedTuple):
+    blocker: str
+    blocked: str
+
+
+def _with(ids: tuple[str, ...], task_id: str) -> tuple[str, ...]:
+    return ids if task_id in ids else (*ids, task_id)
+
+
+def edges_of(task_id: str, blocked_by: Iterable[str], blocks: Iterable[str]) -> list[Edge]:
+    return [
+        *(Edge(task_id, other) for other in blocks),
+        *(Edge(other, task_id) for other in blocked_by),
+    ]
+
+
+def linked(tasks: Mapping[str, Task], edges: Iterable[Edge]) -> dict[str, Task]:
+    """`tasks` with each edge written at whichever of its ends are among them."""
+    result = dict(tasks)
+    for blocker, blocked in edges:
+        if task := result.get(blocker):
+            result[blocker] = task.model_copy(update={"blocks": _with(task.blocks, blocked)})
+        if task := result.get(blocked):
+            waits = _with(task.blocked_by, blocker)
+            result[blocked] = task.model_copy(update={"blocked_by": waits})
+    return result
+
+
+def keeping_edges(task: Task, keep: Callable[[str], bool]) -> Task:
+    blocks, blocked_by = tuple(filter(keep, task.blocks)), tuple(filter(keep, task.blocked_by))
+    return task.model_copy(update={"blocks": blocks, "blocked_by": blocked_by})
+
+
+def refuse_cycle(
+    task_id: str, edges: list[Edge], blockers_of: Callable[[str], Iterable[str]]
+) -> None:
+    """Raise Refused if one of `edges`, which all touch `task_id`, would close a cycle."""
+    added: dict[str, list[str]] = {}
+    for blocker, blocked in edges:
+        added.setdefault(blocked, []).append(blocker)
+    # A state is a task, and whether the way to it used a new edge. Old cycles are not our doing.
+    start, goal = (task_id, False), (task_id, True)
+    came_from = {start: start}
+    frontier = [start]
+    while frontier and goal not in came_from:
+        state = current, used_new = frontier.pop()
+        steps = [(other, used_new) for other in blockers_of(current)]
+        for step in (*steps, *((other, True) for other in added.get(current, ()))):
+            if step not in came_from:
+                came_from[step] = state
+                frontier.append(step)
+    if goal in came_from:
+        path = [goal]
+        while path[-1] != start:
+            path.append(came_from[path[-1]])
+        ids = [step[0] for step in reversed(path)]
+        ids = ids if len(ids) <= 8 else [*ids[:4], "...", *ids[-3:]]
+        raise Refused(f"that would make a cycle: {' waits on '.join(ids)}")

@@ -1,0 +1,89 @@
+"""Reads that cannot hang or balloon, and writes that cannot tear."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from taskpanel.errors import cause
+
+MAX_FILE_BYTES = 2**20
+
+# O_NONBLOCK lets a FIFO open at once. O_BINARY stops Windows from translating newlines.
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+Signature = tuple[int, int, int, int]
+
+
+class Unreadable(Exception):
+    """A file that exists and cannot be used. The message is the cause."""
+
+
+def signature(status: os.stat_result) -> Signature:
+    """What differs after any write, whether in place or by rename."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def modified_at(path: Path | str) -> float:
+    """When `path` was last written, or 0 if there is nothing there."""
+    try:
+        return os.stat(path).st_mtime
+    except OSError:
+        return 0.0
+
+
+def entries(folder: Path | str) -> list[str]:
+    """The names in `folder`, or none if it cannot be listed."""
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+@contextmanager
+def opened(path: Path | str) -> Iterator[tuple[int, os.stat_result]]:
+    """A regular file's descriptor and status. Raises FileNotFoundError or Unreadable."""
+    try:
+        descriptor = os.open(path, _READ_FLAGS)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                is_folder = stat.S_ISDIR(status.st_mode)
+                raise Unreadable("a folder, not a file" if is_folder else "not a regular file")
+            yield descriptor, status
+        finally:
+            os.close(descriptor)
+    except (FileNotFoundError, NotADirectoryError):
+        if os.path.islink(path):
+            raise Unreadable("a link to nothing") from None
+        raise FileNotFoundError(path) from None
+    except OSError as error:
+        raise Unreadable(cause(error)) from error
+
+
+def read_small(path: Path | str) -> tuple[bytes, os.stat_result]:
+    with opened(path) as (descriptor, status):
+        if status.st_size > MAX_FILE_BYTES:
+            raise Unreadable(f"larger than {MAX_FILE_BYTES >> 20} MiB")
+        return os.read(descriptor, status.st_size + 1), status
+
+
+def scratch_beside(path: Path) -> Path:
+    """A name in the agent's own pattern for an update on its way in."""
+    return path.with_name(f"{path.name}.tmp.{os.getpid()}.{os.urandom(4).hex()}")
+
+
+def write_atomically(path: Path, data: bytes, check: Callable[[], None]) -> None:
+    """Replace `path` in one step, keeping its mode. `check` may veto at the last moment."""
+    scratch = scratch_beside(path)
+    try:
+        with scratch.open("xb") as file:
+            if path.exists():
+                scratch.chmod(stat.S_IMODE(path.stat().st_mode))
+            file.write(data)
+        check()
+        os.replace(scratch, path)
+    except BaseException:
+        scratch.unlink(missing_ok=True)
+        raise

@@ -1,0 +1,142 @@
+"""The steps that every write to a ledger is made of. Callers hold the locks."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from taskpanel.errors import NotFound, Refused, explained
+from taskpanel.ledger.codec import decode, encode, parse_json
+from taskpanel.ledger.files import (
+    MAX_FILE_BYTES,
+    Unreadable,
+    entries,
+    read_small,
+    scratch_beside,
+    write_atomically,
+)
+from taskpanel.ledger.names import HIGH_WATER_MARK, LIST_LOCK, is_lookalike
+from taskpanel.ledger.reader import decode_named
+from taskpanel.ledger.task import Task
+
+Check = Callable[[], None]
+
+# JavaScript's parseInt, which the agent uses, reads leading digits and ignores the rest.
+_LEADING_NUMBER = re.compile("[0-9]{1,18}")
+_TASK_ID = re.compile("[A-Za-z0-9_-]{1,200}")
+
+
+def highest_number(texts: Iterable[str]) -> int:
+    return max((int(found[0]) for found in map(_LEADING_NUMBER.match, texts) if found), default=0)
+
+
+class LedgerFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.list_lock = path / LIST_LOCK
+
+    def writing(self) -> AbstractContextManager[None]:
+        """Wraps one operation: refuses another program's ledger and explains a disk's errors."""
+        if is_lookalike(self.path, entries(self.path)):
+            raise Refused(f"{self.path} is another program's ledger, which taskpanel only reads")
+        return explained(f"cannot write to {self.path}")
+
+    def prepare(self) -> None:
+        """Make the folder and the empty file that the list lock is named after."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        if not self.list_lock.exists():
+            self.list_lock.touch()
+
+    def file_of(self, task_id: str) -> Path:
+        if not _TASK_ID.fullmatch(task_id):
+            raise NotFound(f"{task_id!r} is not a task id")
+        return self.path / f"{task_id}.json"
+
+    def find(self, task_id: str) -> Task | None:
+        try:
+            return self.load(task_id)[0]
+        except NotFound:
+            return None
+
+    def load(self, task_id: str) -> tuple[Task, bytes]:
+        path = self.file_of(task_id)
+        retries = 3
+        while True:
+            try:
+                data = read_small(path)[0]
+                return decode_named(path.name, data), data
+            except FileNotFoundError:
+                raise NotFound(f"no task {task_id} in {self.path.name}") from None
+            except Unreadable as error:
+                # The agent writes in place, at times with no task lock.
+                if not (retries := retries - 1):
+                    raise Refused(f"cannot read {path.name}: {error}") from None
+                time.sleep(0.01)
+
+    def store(self, tasks: Iterable[Task], check: Check) -> None:
+        """Write these tasks in order, once all of them are known to be fit to write."""
+        for path, data in [(self.file_of(task.id), _encoded(task)) for task in tasks]:
+            write_atomically(path, data, check)
+
+    def remove_if_unchanged(self, name: str, digest: int, check: Check) -> bool:
+        """Delete a file whose bytes hash to `digest`. False means that it changed and stays."""
+        path = self.path / name
+        aside = scratch_beside(path)
+        try:
+            if not _holds(path, digest):
+                return False
+            check()
+            # Older agents rewrite in place with no lock. Moving the file aside before the
+            # last look means that such a write is either seen here or lands in a new file.
+            os.rename(path, aside)
+        except FileNotFoundError:
+            return True
+        unchanged = _holds(aside, digest)
+        if unchanged or os.path.lexists(path):
+            os.unlink(aside)
+        else:
+            os.rename(aside, path)
+        return unchanged
+
+    def high_water_mark(self) -> int:
+        path = self.path / HIGH_WATER_MARK
+        try:
+            data = read_small(path)[0]
+            # An older agent truncates it before writing, with no lock.
+            mark = parse_json(data) if data.strip() else 0
+            if not isinstance(mark, int):
+                raise Unreadable("not a whole number")
+        except FileNotFoundError:
+            return 0
+        except Unreadable as error:
+            raise Refused(f"{path} should hold the highest id used so far: {error}") from None
+        return mark
+
+    def next_id(self) -> str:
+        # Files before the mark: a delete raises the mark first, so one of the two has each id.
+        names = [name for name in os.listdir(self.path) if name[-5:].lower() == ".json"]
+        return str(max(highest_number(names), self.high_water_mark()) + 1)
+
+    def raise_high_water_mark(self, number: int, check: Check) -> None:
+        if number > self.high_water_mark():
+            write_atomically(self.path / HIGH_WATER_MARK, str(number).encode(), check)
+
+
+def _holds(path: Path, digest: int) -> bool:
+    try:
+        return hash(read_small(path)[0]) == digest
+    except Unreadable:
+        return False
+
+
+def _encoded(task: Task) -> bytes:
+    try:
+        data = encode(task)
+        if len(data) > MAX_FILE_BYTES:
+            raise Unreadable(f"larger than {MAX_FILE_BYTES >> 20} MiB")
+        decode(data)
+    except (Unreadable, TypeError, ValueError, RecursionError) as error:
+        raise Refused(f"task {task.id} cannot be stored: {error}") from None
+    return data

@@ -1,0 +1,53 @@
+"""How lists and task files are named, and how ids are ordered."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+LIST_LOCK = ".lock"
+HIGH_WATER_MARK = ".highwatermark"
+
+_TASK_FILE = re.compile(r"(task_)?[0-9][0-9_]*\.json", re.IGNORECASE)
+_DIGITS = re.compile("[0-9]+")
+_LOOKALIKE_HOMES = {".qwen", ".tasks"}
+
+
+def folder_name(list_id: str) -> str:
+    """The folder that the agent keeps a list in."""
+    # The agent counts UTF-16 units, so one emoji becomes two dashes.
+    return re.sub("[^A-Za-z0-9_-]", lambda m: "--" if m[0] > "\uffff" else "-", list_id)
+
+
+def may_hold_task(name: str) -> bool:
+    return name[-5:].lower() == ".json" and name[0] != "." and name.isprintable()
+
+
+def must_hold_task(name: str) -> bool:
+    """Whether a file of this name is a fault, and not just a stranger, if it holds no task."""
+    return _TASK_FILE.fullmatch(name) is not None
+
+
+def names_task(name: str, task_id: str) -> bool:
+    stem = name[:-5]
+    if stem == task_id:
+        return True
+    return stem.startswith("task_") and stem[5:].lstrip("0") == task_id.lstrip("0")
+
+
+def is_lookalike(folder: Path, names: Iterable[str]) -> bool:
+    """Whether another program keeps this ledger. Its locks are unknown, so we never write."""
+    if not _LOOKALIKE_HOMES.isdisjoint(folder.parts[-3:]):
+        return True
+    return any(name.startswith("task_") and must_hold_task(name) for name in names)
+
+
+def _padded(digits: str) -> str:
+    digits = digits.lstrip("0")
+    return f"{len(digits):03}{digits}"
+
+
+def sort_key(task_id: str) -> str:
+    """A key for natural order: 2 before 10, and task_9 before task_10."""
+    if task_id.isdigit():
+        return f"{_padded(task_id)}\0{task_id}"
+    return f"{_DIGITS.sub(lambda m: _padded(m[0]), task_id)}\0{task_id}"

@@ -1,0 +1,146 @@
+"""Reads a ledger folder, and after that only what changed."""
+
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from taskpanel.errors import cause
+from taskpanel.ledger.codec import decode
+from taskpanel.ledger.files import Signature, Unreadable, read_small, signature
+from taskpanel.ledger.names import is_lookalike, may_hold_task, must_hold_task, names_task
+from taskpanel.ledger.source import Changes, Sighting
+from taskpanel.ledger.task import Task
+
+MAX_TASKS = 200_000
+MAX_LIST_BYTES = 256 * 2**20
+# A parsed value takes far more room than its text, so each one counts for this much more.
+_BYTES_PER_VALUE = 64
+# File times move in ticks, so a file read this soon after a write can change unnoticed.
+_TICK_SECONDS = 0.02
+
+
+class TaskFile(NamedTuple):
+    sighting: Sighting
+    digest: int
+    weight: int
+
+
+def decode_named(name: str, data: bytes) -> Task:
+    task = decode(data)
+    if not names_task(name, task.id):
+        raise Unreadable(f"its id {task.id[:40]!r} does not match its name")
+    return task
+
+
+class LedgerReader:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.problems: dict[str, str] = {}
+        self.writable = not is_lookalike(folder, ())
+        self.files: dict[str, TaskFile] = {}
+        """The last good content of each task file."""
+        self.signatures: dict[str, Signature] = {}
+        self._unsettled: set[str] = set()
+        self._name_by_id: dict[str, str] = {}
+        self._weight = 0
+        self._prefix = os.path.join(folder, "")
+
+    def concerns(self, name: str) -> bool:
+        return may_hold_task(name)
+
+    def has_good(self, name: str) -> bool:
+        return name in self.files and name not in self.problems
+
+    def names(self) -> list[str]:
+        own_name = f"{self.folder.name}/"
+        self.problems.pop(own_name, None)
+        try:
+            present = os.listdir(self.folder)
+        except FileNotFoundError:
+            present = []
+        except OSError as error:
+            self.problems[own_name] = cause(error)
+            return []
+        known = self.signatures
+        vanished = known.keys() - present
+        return [*vanished, *(name for name in present if name in known or may_hold_task(name))]
+
+    def read(self, names: Iterable[str], *, force: bool = False) -> Changes:
+        changes = Changes()
+        for name in names:
+            if force or not self._is_unchanged(name):
+                self._read_file(name, changes)
+        return changes
+
+    def read_all(self) -> Changes:
+        return self.read(self.names())
+
+    def _is_unchanged(self, name: str) -> bool:
+        known = self.signatures.get(name)
+        if known is None or name in self._unsettled:
+            return False
+        try:
+            return signature(os.stat(self._prefix + name)) == known
+        except OSError:
+            return False
+
+    def _read_file(self, name: str, changes: Changes) -> None:
+        before = self.signatures.get(name)
+        self._unsettled.discard(name)
+        # No real file has this signature, so one that cannot be opened is tried again.
+        self.signatures[name] = (0, 0, 0, 0)
+        if name.startswith("task_") and is_lookalike(self.folder, [name]):
+            self.writable = False
+        try:
+            data, status = read_small(self._prefix + name)
+            self.signatures[name] = signature(status)
+            if abs(time.time() - status.st_mtime) < _TICK_SECONDS:
+                self._unsettled.add(name)
+            self._take(name, data, status, changes)
+            self.problems.pop(name, None)
+        except FileNotFoundError:
+            self._forget(name, changes)
+        except Unreadable as error:
+            if name in self.files or must_hold_task(name):
+                self.problems[name] = str(error)
+        changes.touched |= self.signatures.get(name) != before
+
+    def _take(self, name: str, data: bytes, status: os.stat_result, changes: Changes) -> None:
+        old = self.files.get(name)
+        digest = hash(data)
+        if old and old.digest == digest:
+            return
+        weight = len(data) + _BYTES_PER_VALUE * (data.count(b",") + data.count(b"["))
+        growth = weight - (old.weight if old else 0)
+        if not old and len(self.files) >= MAX_TASKS:
+            raise self._for_now(name, f"the list has more than {MAX_TASKS:,} tasks")
+        if self._weight + growth > MAX_LIST_BYTES:
+            raise self._for_now(name, f"the list needs more than {MAX_LIST_BYTES >> 20} MiB")
+        task = decode_named(name, data)
+        holder = self._name_by_id.setdefault(task.id, name)
+        if holder != name:
+            raise self._for_now(name, f"has the same id as {holder}")
+        if old and old.sighting.task.id != task.id:
+            self._drop(old, changes)
+        sighting = Sighting(task, status.st_mtime, max(status.st_mtime, status.st_ctime))
+        self.files[name] = TaskFile(sighting, digest, weight)
+        self._weight += growth
+        changes.seen.append(sighting)
+
+    def _for_now(self, name: str, reason: str) -> Unreadable:
+        """A refusal that a change to some other file can lift."""
+        self._unsettled.add(name)
+        return Unreadable(reason)
+
+    def _forget(self, name: str, changes: Changes) -> None:
+        del self.signatures[name]
+        self.problems.pop(name, None)
+        if old := self.files.pop(name, None):
+            self._weight -= old.weight
+            self._drop(old, changes)
+
+    def _drop(self, file: TaskFile, changes: Changes) -> None:
+        del self._name_by_id[file.sighting.task.id]
+        changes.gone.append(file.sighting.task.id)

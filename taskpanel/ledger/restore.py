@@ -1,0 +1,62 @@
+"""Puts saved tasks back where they are missing, and overwrites nothing."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from taskpanel.errors import Refused
+from taskpanel.ledger.edges import Edge, edges_of, keeping_edges, linked
+from taskpanel.ledger.folder import LedgerFolder, highest_number
+from taskpanel.ledger.lock import wait_for_locks
+from taskpanel.ledger.source import Restored
+from taskpanel.ledger.task import Task
+
+
+def restore_tasks(path: Path, saved: Sequence[Task], seen_to_go: Collection[str]) -> Restored:
+    """`seen_to_go` tells a new task under an old id from one that was merely renamed."""
+    folder = LedgerFolder(path)
+    with folder.writing():
+        missing = {task.id: task for task in saved if not os.path.lexists(folder.file_of(task.id))}
+        present = [task for task in saved if task.id not in missing]
+        taken = [task.id for task in present if _is_taken(folder, task, task.id in seen_to_go)]
+        if not missing:
+            return Restored([], taken)
+        folder.prepare()
+        with wait_for_locks(folder.list_lock) as check:
+            # From here on, no new task can take an id that we are about to fill.
+            folder.raise_high_water_mark(highest_number(missing), check)
+        ours = {task.id for task in saved}.difference(taken)
+        tasks = {key: keeping_edges(task, ours.__contains__) for key, task in missing.items()}
+        edges = [e for t in tasks.values() for e in edges_of(t.id, t.blocked_by, t.blocks)]
+        restored = []
+        # Unfinished first, so that a half-restored list never looks complete.
+        for task in sorted(linked(tasks, edges).values(), key=lambda task: task.is_completed):
+            with wait_for_locks(folder.file_of(task.id)) as check:
+                if os.path.lexists(folder.file_of(task.id)):
+                    taken.append(task.id)
+                else:
+                    folder.store([task], check)
+                    restored.append(task.id)
+        _relink(folder, [edge for edge in edges if set(edge).isdisjoint(taken)], set(restored))
+    return Restored(restored, taken)
+
+
+def _is_taken(folder: LedgerFolder, saved: Task, seen_to_go: bool) -> bool:
+    try:
+        current = folder.find(saved.id)
+    except Refused:
+        return True
+    return current is None or (seen_to_go and current.subject != saved.subject)
+
+
+def _relink(folder: LedgerFolder, edges: list[Edge], restored: set[str]) -> None:
+    """Give the tasks that never left their end of each restored dependency."""
+    by_task: dict[str, list[Edge]] = {}
+    for edge in edges:
+        for end in set(edge) - restored:
+            by_task.setdefault(end, []).append(edge)
+    for task_id, its_edges in by_task.items():
+        with wait_for_locks(folder.file_of(task_id)) as check:
+            if task := folder.find(task_id):
+                updated = linked({task_id: task}, its_edges)[task_id]
+                folder.store([updated] if updated != task else [], check)

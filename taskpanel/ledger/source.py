@@ -1,0 +1,65 @@
+"""What the store needs from anything that holds tasks."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from taskpanel.ledger.task import Task
+
+
+class Sighting(NamedTuple):
+    """One version of a task, as read from disk."""
+
+    task: Task
+    written: float
+    """When the file says that it was written."""
+    version: float
+    """Orders the sightings of one task, even when an old file is copied back."""
+    displaces: bool = False
+    """Whether another task had this id before, as happens where ids are mere positions."""
+
+
+class Problem(NamedTuple):
+    file: str
+    reason: str
+
+
+class Restored(NamedTuple):
+    restored: list[str]
+    taken: list[str]
+    """Ids that another task holds now. Their saved tasks stay in history only."""
+
+
+@dataclass
+class Changes:
+    seen: list[Sighting] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
+    touched: bool = False
+    """Whether any file was written, even if to the same content."""
+
+
+class Source(Protocol):
+    @property
+    def folder(self) -> Path:
+        """The folder to watch."""
+
+    @property
+    def problems(self) -> Mapping[str, str]:
+        """Why each file that is unreadable right now is so."""
+
+    @property
+    def writable(self) -> bool:
+        """Whether this is Claude Code's own ledger, the only thing that we edit or reset."""
+
+    def concerns(self, name: str) -> bool:
+        """Whether an event on this file can matter."""
+
+    def has_good(self, name: str) -> bool:
+        """Whether the last look at this file found it there and readable."""
+
+    def names(self) -> list[str]:
+        """Every file that a full check must look at, vanished ones first."""
+
+    def read(self, names: Iterable[str], *, force: bool = False) -> Changes:
+        """Look at these files. Unless forced, skip those whose status is as it was."""
