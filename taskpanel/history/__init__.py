@@ -1,0 +1,1 @@
+"""What was seen and when, in SQLite."""
