@@ -1,0 +1,1 @@
+"""What else the agent leaves on disk: running sessions, teams and TodoWrite."""

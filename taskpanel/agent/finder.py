@@ -1,0 +1,177 @@
+"""Decides which list to show, and whether its agent is still there."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from taskpanel.agent.home import list_names
+from taskpanel.agent.places import (
+    Place,
+    Reached,
+    is_generated,
+    ledger_place,
+    match_name,
+    similar_names,
+)
+from taskpanel.agent.sessions import Agent, live_agents, transcripts_folder
+from taskpanel.agent.teams import Member, read_teams
+from taskpanel.agent.todos import TranscriptTodos
+from taskpanel.clock import Clock
+from taskpanel.ledger.files import entries, modified_at
+from taskpanel.ledger.names import may_hold_task
+
+# With two agents at work, leave the one on show only after it has been quiet this long.
+STAY_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Request:
+    """A known `place`, a `name` to look up, or with neither, the agent working in `cwd`."""
+
+    config: Path
+    cwd: Path
+    name: str | None = None
+    place: Place | None = None
+    reached: Reached = Reached.NAMED
+
+
+@dataclass(frozen=True)
+class Choice:
+    place: Place | None
+    reached: Reached
+    live: bool = False
+    gone_since: float | None = None
+    """When we learnt that its agent is gone. None if it is there, or if we cannot know."""
+    agents_here: int = 0
+    members: tuple[Member, ...] = ()
+    rivals: tuple[str, ...] = ()
+    similar: tuple[str, ...] = ()
+
+
+def has_tasks(folder: Path) -> bool:
+    return any(map(may_hold_task, entries(folder)))
+
+
+class Finder:
+    def __init__(self, request: Request, clock: Clock | None = None) -> None:
+        self.request = request
+        self.watch_also: list[Path] = []
+        """Beyond `sessions`, `teams` and `tasks`, the folders that can change the choice."""
+        self._config = request.config
+        self._clock = clock or Clock()
+        self._last: Choice | None = None
+        self._followed: int | None = None
+        self._had_agent = False
+        self._todos: dict[Path, TranscriptTodos] = {}
+
+    def choose(self) -> Choice:
+        request = self.request
+        teams = read_teams(self._config)
+        agents = live_agents(self._config, teams)
+        self.watch_also = []
+        if request.place:
+            choice = Choice(request.place, request.reached)
+        elif request.name is not None:
+            match = match_name(self._config, request.name, teams, agents)
+            choice = Choice(match.place, match.reached, rivals=match.rivals)
+        else:
+            choice = self._follow(agents)
+        if place := choice.place:
+            choice = self._with_presence(choice, place, agents)
+            if team := next((team for team in teams if team.folder == place.name), None):
+                choice = replace(choice, members=team.members)
+                self.watch_also.append(self._config / "teams" / team.folder)
+            if choice.reached is Reached.NAMED and not os.path.exists(place.path):
+                choice = replace(choice, similar=similar_names(self._config, place.name))
+        self._last = choice
+        return choice
+
+    def _follow(self, agents: list[Agent]) -> Choice:
+        here = self._nearest(agents)
+        paths = {self._transcript(agent) for agent in here}
+        self._todos = {path: todos for path, todos in self._todos.items() if path in paths}
+        if not here:
+            last = self._last
+            if last and last.place and self._followed and os.path.exists(last.place.path):
+                return Choice(last.place, last.reached)
+            return Choice(self._written_last(list_names(self._config), 0), Reached.RECENT)
+        places = {agent: self._own_place(agent) for agent in here}
+        agent = self._most_active(places)
+        self._followed = agent.pid
+        place, reached = places[agent], Reached.GUESS if agent.inferred else Reached.AGENT
+        if not os.path.exists(place.path):
+            self.watch_also.append(self._transcript(agent).parent)
+            # Its CLAUDE_CODE_TASK_LIST_ID is in no file, so offer what nobody else accounts for.
+            owned = {other.list_name for other in agents}
+            named = [n for n in list_names(self._config) if n not in owned and not is_generated(n)]
+            if offer := self._written_last(named, agent.started):
+                place, reached = offer, Reached.GUESS
+        elif not agent.reports_clear:
+            self.watch_also.append(self._transcript(agent).parent)
+        return Choice(place, reached, live=True, agents_here=len(here))
+
+    def _nearest(self, agents: list[Agent]) -> list[Agent]:
+        folders = {agent: {os.path.realpath(each) for each in agent.folders} for agent in agents}
+        cwd = Path(os.path.realpath(self.request.cwd))
+        for folder in (cwd, *cwd.parents):
+            if here := [agent for agent in agents if str(folder) in folders[agent]]:
+                return here
+        return []
+
+    def _most_active(self, places: dict[Agent, Place]) -> Agent:
+        # Teammates have sessions too, but no list of their own. An agent with one comes first.
+        listed = [agent for agent, place in places.items() if os.path.exists(place.path)]
+        activity = {
+            agent: max(agent.updated, *map(modified_at, (self._transcript(agent), place.path)))
+            for agent, place in places.items()
+            if agent in listed or not listed
+        }
+        for agent, moment in activity.items():
+            if agent.pid == self._followed and self._clock.wall() - moment < STAY_SECONDS:
+                return agent
+        return max(activity, key=activity.__getitem__)
+
+    def _transcript(self, agent: Agent) -> Path:
+        return transcripts_folder(self._config, agent.cwd) / f"{agent.session}.jsonl"
+
+    def _own_place(self, agent: Agent) -> Place:
+        ledger = ledger_place(self._config, agent.list_name)
+        if os.path.isdir(ledger.path):
+            return ledger
+        path = self._transcript(agent)
+        todos = self._todos.setdefault(path, TranscriptTodos(path))
+        if not todos.tasks:
+            todos.read(todos.names())
+        return Place(agent.session, path, "transcript") if todos.tasks else ledger
+
+    def _written_last(self, names: list[str], since: float) -> Place | None:
+        tasks = self._config / "tasks"
+        written = sorted(((modified_at(os.path.join(tasks, n)), n) for n in names), reverse=True)
+        shown = self._last.place if self._last else None
+        for moment, name in written:
+            place = Place(name, tasks / name)
+            # A list stays on show through its reset, to say what was finished.
+            if moment > since and (place == shown or has_tasks(place.path)):
+                return place
+        return None
+
+    def _with_presence(self, choice: Choice, place: Place, agents: list[Agent]) -> Choice:
+        last = self._last if self._last and self._last.place == place else None
+        if last is None:
+            self._had_agent = False
+        live = choice.live or any(place.name in (a.list_name, a.session) for a in agents)
+        written = modified_at(place.path)
+        # An agent with no list of its own may have been given this one by its environment.
+        perhaps = any(
+            agent.started < written
+            and not os.path.isdir(self._config / "tasks" / agent.list_name)
+            and not is_generated(place.name)
+            for agent in agents
+        )
+        if live or perhaps:
+            self._had_agent = True
+            return replace(choice, live=live)
+        keeps_sessions = os.path.isdir(self._config / "sessions")
+        if self._had_agent or (keeps_sessions and is_generated(place.name)):
+            return replace(choice, gone_since=(last and last.gone_since) or self._clock.wall())
+        return choice
