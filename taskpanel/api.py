@@ -1,0 +1,120 @@
+"""The public Python API: one class for one task list."""
+
+import builtins
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from taskpanel.agent.home import config_folder
+from taskpanel.agent.places import exact_place, folder_place
+from taskpanel.agent.teams import read_teams
+from taskpanel.history.archive import History
+from taskpanel.ledger.board import Group
+from taskpanel.ledger.once import read_entry, read_once
+from taskpanel.ledger.task import Status, Task
+from taskpanel.store.actions import delete_task, writer_for
+from taskpanel.store.snapshot import Snapshot
+from taskpanel.store.store import shared_store
+
+
+def _ids(given: Iterable[str]) -> list[str]:
+    # A lone "12" means task 12, not tasks 1 and 2.
+    return [given] if isinstance(given, str) else [str(each) for each in given]
+
+
+class TaskList:
+    """A task list, by its exact id or team name, or by its `folder`. It need not exist yet.
+
+    Safe to use from many threads and processes beside the agent.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        config_dir: str | os.PathLike[str] | None = None,
+        folder: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if name is not None and folder is None:
+            config = config_folder(config_dir)
+            self._place = exact_place(config, name, read_teams(config))
+        elif name is None and folder is not None:
+            self._place = folder_place(folder)
+        else:
+            raise TypeError("give either a list's name or its folder")
+
+    @property
+    def folder(self) -> Path:
+        return self._place.path
+
+    def create(
+        self,
+        subject: str,
+        *,
+        description: str = "",
+        active_form: str | None = None,
+        owner: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        blocked_by: Iterable[str] = (),
+        blocks: Iterable[str] = (),
+    ) -> Task:
+        """Add a pending task under the next id."""
+        return writer_for(self._place).create(
+            subject,
+            description=description,
+            active_form=active_form,
+            owner=owner,
+            metadata=metadata,
+            blocked_by=_ids(blocked_by),
+            blocks=_ids(blocks),
+        )
+
+    def get(self, task_id: str) -> Task:
+        return read_entry(self._place.open(), str(task_id))[0]
+
+    def list(self, *, ready: bool = False) -> builtins.list[Task]:
+        """The tasks in id order, or with `ready` only those that are pending and unblocked."""
+        board, _ = read_once(self._place.open())
+        return [entry.task for entry in (board.groups[Group.READY] if ready else board.entries)]
+
+    def update(
+        self,
+        task_id: str,
+        *,
+        subject: str | None = None,
+        description: str | None = None,
+        active_form: str | None = None,
+        status: Status | None = None,
+        owner: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        add_blocked_by: Iterable[str] = (),
+        add_blocks: Iterable[str] = (),
+    ) -> Task:
+        """Change only what is given. `owner=""` releases; a None in `metadata` removes its key."""
+        return writer_for(self._place).update(
+            str(task_id),
+            subject=subject,
+            description=description,
+            active_form=active_form,
+            status=status,
+            owner=owner,
+            metadata=metadata,
+            add_blocked_by=_ids(add_blocked_by),
+            add_blocks=_ids(add_blocks),
+        )
+
+    def claim(self, task_id: str | None = None, *, owner: str) -> Task:
+        """Take and start a task, or with no id the first that is ready."""
+        return writer_for(self._place).claim(None if task_id is None else str(task_id), owner)
+
+    def delete(self, task_id: str) -> Task:
+        """Save a task to history, delete it, and take it out of other tasks' dependencies."""
+        return delete_task(self._place, str(task_id), History())
+
+    def subscribe(self, listener: Callable[[Snapshot], object]) -> Callable[[], None]:
+        """Call `listener` on a background thread, now and on each change. Returns the way to stop.
+
+        Subscribing only reads: it records no history and resets nothing.
+        """
+        return shared_store(self._place).subscribe(listener)

@@ -1,0 +1,81 @@
+"""What a person can do from the panel. Each call may block, so none runs on the UI thread."""
+
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from taskpanel.agent.catalog import ListSummary, summarize_lists
+from taskpanel.agent.places import Place, Reached
+from taskpanel.errors import Refused
+from taskpanel.history.archive import History
+from taskpanel.history.model import HistoryError, Observation, RecordedTask, Run
+from taskpanel.ledger.source import Restored, Sighting
+from taskpanel.ledger.task import Task
+from taskpanel.store.follower import Follower, View
+from taskpanel.store.upkeep import origin_of
+
+if TYPE_CHECKING:
+    from taskpanel.ledger.writer import LedgerWriter
+
+RUNS_SHOWN = 200
+
+
+def writer_for(place: Place) -> "LedgerWriter":
+    # filelock loads here, at the first write, and not at start-up.
+    from taskpanel.ledger.writer import LedgerWriter
+
+    return LedgerWriter(place.path)
+
+
+def delete_task(place: Place, task_id: str, history: History | None) -> Task:
+    """Delete a task, saving it first unless history is turned off."""
+    began = time.time()
+
+    def save(sightings: list[Sighting]) -> None:
+        if history:
+            history.save(origin_of(place, restorable=True), sightings, began)
+
+    task = writer_for(place).delete(task_id, save)
+    if history:
+        # The task is safe by now. This only notes that it went, in case no panel is watching.
+        with suppress(HistoryError):
+            look = Observation(began, time.time(), gone=[Sighting(task, began, began)])
+            history.record(origin_of(place, restorable=True), [look])
+    return task
+
+
+class Actions:
+    def __init__(self, follower: Follower, *, read_only: bool) -> None:
+        self.read_only = read_only
+        self._follower = follower
+
+    def place_to_edit(self, view: View) -> Place:
+        """The list on show. Raises Refused, with the reason, if it must not be written."""
+        place = view.choice.place
+        if self.read_only or place is None or not view.snapshot.writable:
+            raise Refused("This list is read-only" if place else "There is no list yet")
+        if view.choice.reached in (Reached.GUESS, Reached.RECENT):
+            raise Refused("This list is a guess: pick it with l to edit it")
+        return place
+
+    def delete(self, place: Place, task_id: str) -> Task:
+        return delete_task(place, task_id, self._follower.history)
+
+    def lists(self) -> list[ListSummary]:
+        return summarize_lists(self._follower.request.config)
+
+    def runs(self) -> list[Run]:
+        return self._history().runs(RUNS_SHOWN)
+
+    def tasks_of(self, run: Run) -> list[RecordedTask]:
+        return self._history().tasks(run.id)
+
+    def restore(self, run: Run) -> Restored:
+        if self.read_only:
+            raise Refused("This panel is read-only")
+        return self._history().restore(run.id)
+
+    def _history(self) -> History:
+        if self._follower.history is None:
+            raise Refused("History is off (--no-history)")
+        return self._follower.history

@@ -1,0 +1,74 @@
+"""The reset timer: when a finished list is cleared, and why it is not."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+
+from taskpanel.errors import LockBusy, TaskpanelError
+from taskpanel.ledger.board import Board
+from taskpanel.store.snapshot import Phase, ResetState
+
+RESET_SECONDS = 5.0
+_BUSY_RETRY_SECONDS = 1.0
+
+
+class Countdown:
+    def __init__(self, begin_reset: Callable[[], Future[object]], *, trusted: bool) -> None:
+        """Unless `trusted`, a list is reset only after we have seen it unfinished."""
+        self.state = ResetState()
+        self.kept = False
+        self.deadline = float("inf")
+        self._begin_reset = begin_reset
+        self._allowed = trusted
+        self._job: Future[object] | None = None
+
+    def toggle_keep(self) -> None:
+        if self.state.phase is not Phase.IDLE:
+            self.kept = not self.kept
+
+    def update(self, board: Board, problems: Mapping[str, str], touched: bool, now: float) -> None:
+        self._allowed |= board.done < board.total
+        if self._job is None:
+            self._plan(board, problems, touched, now)
+            if now >= self.deadline:
+                self._job, self.deadline = self._begin_reset(), float("inf")
+                self.state = ResetState(Phase.CLEARING)
+        if self._job and self._job.done():
+            job, self._job = self._job, None
+            self._collect(job, now)
+
+    def _plan(self, board: Board, problems: Mapping[str, str], touched: bool, now: float) -> None:
+        if not (board.complete and self._allowed):
+            self.kept = False
+            self._stop(ResetState())
+        elif self.kept:
+            self._stop(ResetState(Phase.KEPT))
+        elif problems:
+            self._stop(ResetState(Phase.HELD, reason=f"{min(problems)} is unreadable"))
+        elif board.open_placeholders:
+            self._stop(ResetState(Phase.HELD, reason="a teammate's placeholder is unfinished"))
+        # Any write starts the count again: unseen, it may have reopened and closed a task.
+        elif touched or self.deadline == float("inf"):
+            self._count(now)
+
+    def _count(self, now: float) -> None:
+        self.deadline = now + RESET_SECONDS
+        self.state = ResetState(Phase.COUNTING, self.deadline)
+
+    def _stop(self, state: ResetState) -> None:
+        self.state, self.deadline = state, float("inf")
+
+    def _collect(self, job: Future[object], now: float) -> None:
+        try:
+            if job.result():
+                # It stays "clearing" until the store has read that the files are gone.
+                self.deadline = now + RESET_SECONDS
+            else:
+                self._count(now)
+        except LockBusy:
+            self.state = ResetState(Phase.HELD, reason="a lock is busy; trying again")
+            self.deadline = now + _BUSY_RETRY_SECONDS
+        except TaskpanelError as error:
+            self.state = ResetState(Phase.HELD, reason=str(error))
+            self.deadline = now + RESET_SECONDS
+        if self.kept:
+            self._stop(ResetState(Phase.KEPT))

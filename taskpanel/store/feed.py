@@ -1,0 +1,151 @@
+"""Decides when to read which files: the debounce, the fallback poll and the grace for bad files."""
+
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from taskpanel.clock import Clock
+from taskpanel.ledger.once import sorted_problems
+from taskpanel.ledger.source import Changes, Problem, Source
+
+# The poll of a long list goes in slices, so that a change never waits behind all of it.
+_SLICE = 500
+
+
+class Timing(NamedTuple):
+    debounce: float = 0.05
+    poll: float = 5.0
+    grace: float = 1.0
+    """How long a file may be unreadable, as in mid-write, before we say so."""
+
+
+class Watching(Protocol):
+    error: str | None
+
+    def watch(self, folders: Iterable[Path]) -> bool: ...
+    def close(self) -> None: ...
+
+
+MakeWatcher = Callable[[Callable[[str, bool], None], Callable[[], None]], Watching]
+
+
+def make_watcher(changed: Callable[[str, bool], None], upset: Callable[[], None]) -> Watching:
+    # Imported late, so that the first tasks are on screen before watchdog loads.
+    from taskpanel.store.watcher import Watcher
+
+    return Watcher(changed, upset)
+
+
+class Feed:
+    """`changed` and `upset` are for any thread. The rest is for the store's own."""
+
+    def __init__(
+        self,
+        source: Source,
+        clock: Clock,
+        wake: Callable[[], None],
+        timing: Timing,
+        watcher: MakeWatcher = make_watcher,
+    ) -> None:
+        self.problems: tuple[Problem, ...] = ()
+        self.unread: set[str] = set()
+        """Files that were written, and then gone or unreadable by the time we looked."""
+        self._source, self._clock, self._wake, self._timing = source, clock, wake, timing
+        self._make_watcher = watcher
+        self._watcher: Watching | None = None
+        self._lock = threading.Lock()
+        self._dirty: dict[str, bool] = {}
+        self._is_upset = False
+        self._quiet_at = self._poll_at = self._rescan_at = clock.now()
+        self._sweep: list[str] = []
+        self._bad_since: dict[str, float] = {}
+        self._grace_at = float("inf")
+
+    @property
+    def watch_error(self) -> str | None:
+        return self._watcher.error if self._watcher else None
+
+    @property
+    def deadline(self) -> float:
+        if self._sweep:
+            return self._clock.now()
+        soonest = min(self._poll_at, self._grace_at)
+        if self._dirty:
+            soonest = min(soonest, self._quiet_at)
+        return min(soonest, self._rescan_at) if self._is_upset else soonest
+
+    def changed(self, name: str, exists: bool) -> None:
+        if self._source.concerns(name):
+            with self._lock:
+                is_first = not self._dirty
+                self._dirty[name] = exists or self._dirty.get(name, False)
+            if is_first:
+                self._wake()
+
+    def upset(self) -> None:
+        self._is_upset = True
+        self._wake()
+
+    def load(self) -> Changes:
+        changes = self._source.read(self._source.names())
+        self._review_problems()
+        return changes
+
+    def pull(self) -> Changes:
+        """Read whatever is due."""
+        now = self._clock.now()
+        changes = Changes()
+        if self._dirty and now >= self._quiet_at:
+            changes = self._read_dirty()
+            # A read of a truncated file shows nothing, so it does not use up the instant one.
+            if changes.seen or changes.gone:
+                self._quiet_at = now + self._timing.debounce
+        elif self._sweep:
+            names, self._sweep = self._sweep[:_SLICE], self._sweep[_SLICE:]
+            changes = self._source.read(names)
+        elif now >= self._poll_at or (self._is_upset and now >= self._rescan_at):
+            changes = self._poll(now)
+        elif now >= self._grace_at:
+            changes = self._source.read(list(filter(self._source.concerns, self._bad_since)))
+        self._review_problems()
+        return changes
+
+    def forget_gone(self) -> None:
+        self.unread = {name for name in self.unread if name in self._source.problems}
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.close()
+
+    def _read_dirty(self) -> Changes:
+        with self._lock:
+            dirty, self._dirty = self._dirty, {}
+        changes = self._source.read(dirty, force=True)
+        for name, written in dirty.items():
+            if self._source.has_good(name):
+                self.unread.discard(name)
+            elif written:
+                self.unread.add(name)
+        return changes
+
+    def _poll(self, now: float) -> Changes:
+        was_upset, self._is_upset = self._is_upset, False
+        self._poll_at, self._rescan_at = now + self._timing.poll, now + self._timing.debounce
+        self._watcher = self._watcher or self._make_watcher(self.changed, self.upset)
+        self._watcher.watch([self._source.folder])
+        names = self._source.names()
+        # After an upset the whole list may be another, and half of each must never be shown.
+        size = len(names) if was_upset else _SLICE
+        self._sweep = names[size:]
+        return self._source.read(names[:size])
+
+    def _review_problems(self) -> None:
+        problems = self._source.problems
+        if not (problems or self._bad_since):
+            return
+        now, grace = self._clock.now(), self._timing.grace
+        self._bad_since = {name: self._bad_since.get(name, now) for name in problems}
+        ends = {name: since + grace for name, since in self._bad_since.items()}
+        self._grace_at = min((end for end in ends.values() if end > now), default=float("inf"))
+        self.problems = sorted_problems({n: problems[n] for n, end in ends.items() if end <= now})

@@ -1,0 +1,80 @@
+"""What the store tells its subscribers."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+from taskpanel.ledger.board import Board
+from taskpanel.ledger.source import Problem
+from taskpanel.ledger.task import Task
+
+
+class Phase(Enum):
+    IDLE = auto()
+    COUNTING = auto()
+    CLEARING = auto()
+    HELD = auto()
+    KEPT = auto()
+
+
+class ResetState(NamedTuple):
+    phase: Phase = Phase.IDLE
+    deadline: float = 0.0
+    reason: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Departure:
+    """Tasks that left together.
+
+    "unseen" means that each unfinished one was written once more and removed before we could
+    read it, with the marks of a reset: very likely finished, but not witnessed.
+    """
+
+    kind: Literal["finished", "unseen", "lost"]
+    count: int
+    ids: frozenset[str] = frozenset()
+    last_subject: str = ""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A list at one moment. It keeps its identity until something changes.
+
+    Public: `tasks`, `problems`, `done`, `total`, `complete` and `open_blockers`.
+    """
+
+    board: Board = field(default_factory=Board)
+    problems: tuple[Problem, ...] = ()
+    loaded: bool = False
+    writable: bool = False
+    reset: ResetState = field(default_factory=ResetState)
+    departure: Departure | None = None
+    settling: bool = False
+    """Whether the list only looks complete: unfinished tasks have just gone, or a file is bad."""
+    watch_error: str | None = None
+    history_error: str | None = None
+    crash: BaseException | None = None
+
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        """In id order, without placeholders."""
+        return tuple(entry.task for entry in self.board.entries)
+
+    @property
+    def done(self) -> int:
+        return self.board.done
+
+    @property
+    def total(self) -> int:
+        return self.board.total
+
+    @property
+    def complete(self) -> bool:
+        """Whether there are tasks, all are completed, and no task file is unreadable."""
+        return self.board.complete and not self.settling
+
+    def open_blockers(self, task_id: str) -> tuple[str, ...]:
+        """The ids of the unfinished tasks that this one waits on."""
+        entry = self.board.get(task_id)
+        return entry.open_blockers if entry else ()

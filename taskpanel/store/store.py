@@ -1,0 +1,128 @@
+"""The shared store of one list: a thread that runs while it has subscribers."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
+
+from taskpanel.agent.places import Place
+from taskpanel.clock import Clock
+from taskpanel.store.engine import Engine
+from taskpanel.store.feed import Timing
+from taskpanel.store.snapshot import Snapshot
+from taskpanel.store.upkeep import Duties
+from taskpanel.store.worker import Worker
+
+Listener = Callable[[Snapshot], object]
+
+
+@dataclass(eq=False)
+class _Subscription:
+    listener: Listener
+    duties: Duties | None
+    told: Snapshot | None = None
+
+
+class _Run:
+    """The store's life from its first subscriber to its last."""
+
+    def __init__(self, place: Place, clock: Clock, timing: Timing) -> None:
+        self.subscriptions: list[_Subscription] = []
+        self.snapshot = Snapshot()
+        self.worker = Worker("taskpanel-store", clock)
+        self._jobs = ThreadPoolExecutor(1, "taskpanel-upkeep")
+        self.engine = Engine(place, clock, self.worker.wake, self._submit, timing)
+
+    def start(self) -> None:
+        self.worker.start(self._step, self._close, self._crashed)
+
+    def _submit(self, work: Callable[[], object]) -> Future[object]:
+        job = self._jobs.submit(work)
+        job.add_done_callback(lambda _: self.worker.wake())
+        return job
+
+    def _step(self) -> float:
+        duties = next((each.duties for each in self.subscriptions if each.duties), None)
+        self._tell(self.engine.step(duties))
+        return self.engine.deadline
+
+    def _tell(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        for subscription in self.subscriptions:
+            if subscription.told is not snapshot and subscription in self.subscriptions:
+                subscription.told = snapshot
+                try:
+                    subscription.listener(snapshot)
+                except Exception:
+                    # One subscriber's bug must not stop the list for the others.
+                    logging.getLogger("taskpanel").exception("a subscriber failed")
+
+    def _crashed(self, error: Exception) -> None:
+        logging.getLogger("taskpanel").error("the store stopped", exc_info=error)
+        self._tell(replace(self.snapshot, crash=error))
+
+    def _close(self) -> None:
+        self.engine.close()
+        self._jobs.shutdown()
+
+
+class Store:
+    def __init__(self, place: Place, clock: Clock, timing: Timing) -> None:
+        self._place, self._clock, self._timing = place, clock, timing
+        self._lock = threading.Lock()
+        self._run: _Run | None = None
+        self._idle = Snapshot()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        run = self._run
+        return run.snapshot if run else self._idle
+
+    def subscribe(self, listener: Listener, duties: Duties | None = None) -> Callable[[], None]:
+        """Call `listener` on the store's thread with the present snapshot and each later one.
+
+        History and the reset run while a subscriber asks for them with `duties`.
+        """
+        subscription = _Subscription(listener, duties)
+        with self._lock:
+            is_first = self._run is None
+            run = self._run = self._run or _Run(self._place, self._clock, self._timing)
+            # Replaced, never changed in place: the store's thread reads it without the lock.
+            run.subscriptions = [*run.subscriptions, subscription]
+            if is_first:
+                run.start()
+        run.worker.wake()
+
+        def unsubscribe() -> None:
+            with self._lock:
+                run.subscriptions = [each for each in run.subscriptions if each is not subscription]
+                is_last = not run.subscriptions
+                if is_last and self._run is run:
+                    self._run = None
+            if is_last:
+                run.worker.stop()
+            else:
+                run.worker.wake()
+
+        return unsubscribe
+
+    def toggle_keep(self) -> None:
+        """Keep a complete list from its reset, or let it go after all."""
+        if run := self._run:
+            run.engine.toggle_keep()
+            run.worker.wake()
+
+
+_stores: WeakValueDictionary[tuple[str, Timing], Store] = WeakValueDictionary()
+_stores_lock = threading.Lock()
+
+
+def shared_store(place: Place, clock: Clock | None = None, timing: Timing | None = None) -> Store:
+    """The process's one store for this list."""
+    timing = timing or Timing()
+    with _stores_lock:
+        key = os.path.realpath(place.path), timing
+        return _stores.setdefault(key, Store(place, clock or Clock(), timing))
