@@ -1,10 +1,11 @@
 """The reset timer: when a finished list is cleared, and why it is not."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from taskpanel.errors import LockBusy, TaskpanelError
 from taskpanel.ledger.board import Board
+from taskpanel.ledger.source import Problem
 from taskpanel.store.snapshot import Phase, ResetState
 
 RESET_SECONDS = 5.0
@@ -19,31 +20,37 @@ class Countdown:
         self.deadline = float("inf")
         self._begin_reset = begin_reset
         self._allowed = trusted
+        self._touched = False
         self._job: Future[object] | None = None
 
     def toggle_keep(self) -> None:
         if self.state.phase is not Phase.IDLE:
             self.kept = not self.kept
 
-    def update(self, board: Board, problems: Mapping[str, str], touched: bool, now: float) -> None:
+    def update(self, board: Board, problems: Sequence[Problem], touched: bool, now: float) -> None:
         self._allowed |= board.done < board.total
-        if self._job is None:
-            self._plan(board, problems, touched, now)
-            if now >= self.deadline:
-                self._job, self.deadline = self._begin_reset(), float("inf")
-                self.state = ResetState(Phase.CLEARING)
-        if self._job and self._job.done():
+        self._touched |= touched
+        if self._job:
+            if not self._job.done():
+                return
             job, self._job = self._job, None
             self._collect(job, now)
+        self._plan(board, problems, now)
+        if now >= self.deadline:
+            self._job, self.deadline = self._begin_reset(), float("inf")
+            # While a reset is tried again and again, its reason stays on show.
+            if self.state.phase is not Phase.HELD:
+                self.state = ResetState(Phase.CLEARING)
 
-    def _plan(self, board: Board, problems: Mapping[str, str], touched: bool, now: float) -> None:
+    def _plan(self, board: Board, problems: Sequence[Problem], now: float) -> None:
+        touched, self._touched = self._touched, False
         if not (board.complete and self._allowed):
             self.kept = False
             self._stop(ResetState())
         elif self.kept:
             self._stop(ResetState(Phase.KEPT))
         elif problems:
-            self._stop(ResetState(Phase.HELD, reason=f"{min(problems)} is unreadable"))
+            self._stop(ResetState(Phase.HELD, reason=f"{problems[0].file} is unreadable"))
         elif board.open_placeholders:
             self._stop(ResetState(Phase.HELD, reason="a teammate's placeholder is unfinished"))
         # Any write starts the count again: unseen, it may have reopened and closed a task.
@@ -61,7 +68,7 @@ class Countdown:
         try:
             if job.result():
                 # It stays "clearing" until the store has read that the files are gone.
-                self.deadline = now + RESET_SECONDS
+                self.state, self.deadline = ResetState(Phase.CLEARING), now + RESET_SECONDS
             else:
                 self._count(now)
         except LockBusy:
@@ -70,5 +77,3 @@ class Countdown:
         except TaskpanelError as error:
             self.state = ResetState(Phase.HELD, reason=str(error))
             self.deadline = now + RESET_SECONDS
-        if self.kept:
-            self._stop(ResetState(Phase.KEPT))

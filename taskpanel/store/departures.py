@@ -60,3 +60,6 @@ class Departures:
             self.latest = Departure("unseen", count)
         elif unfinished and (count > 1 or not board.total):
             self.latest = Departure("lost", len(unfinished), frozenset(unfinished))
+        elif unfinished and board.complete:
+            # Deleting the last open task finishes a list too.
+            self._complete = board

@@ -65,7 +65,9 @@ class Engine:
         elif self._upkeep and (changes.seen or gone):
             self._upkeep.recorder.add(self._observation(changes, gone, began), now)
         if self._upkeep:
-            self._upkeep.step(board, changes.touched)
+            # Files that only go, as in a reset, are no reason to count again.
+            written = changes.touched and bool(changes.seen or not changes.gone)
+            self._upkeep.step(board, self._feed.problems, written)
         return self._publish()
 
     def close(self) -> None:

@@ -95,19 +95,18 @@ class Feed:
     def pull(self) -> Changes:
         """Read whatever is due."""
         now = self._clock.now()
-        changes = Changes()
-        if self._dirty and now >= self._quiet_at:
-            changes = self._read_dirty()
+        # Checks share a step with the events, or steady writing would starve them.
+        checks = self._due_checks(now)
+        dirty = self._take_dirty() if now >= self._quiet_at else {}
+        changes = self._source.read([name for name in checks if name not in dirty])
+        if dirty:
+            written = self._read_dirty(dirty)
             # A read of a truncated file shows nothing, so it does not use up the instant one.
-            if changes.seen or changes.gone:
+            if written.seen or written.gone:
                 self._quiet_at = now + self._timing.debounce
-        elif self._sweep:
-            names, self._sweep = self._sweep[:_SLICE], self._sweep[_SLICE:]
-            changes = self._source.read(names)
-        elif now >= self._poll_at or (self._is_upset and now >= self._rescan_at):
-            changes = self._poll(now)
-        elif now >= self._grace_at:
-            changes = self._source.read(list(filter(self._source.concerns, self._bad_since)))
+            changes.seen += written.seen
+            changes.gone += written.gone
+            changes.touched |= written.touched
         self._review_problems()
         return changes
 
@@ -118,9 +117,12 @@ class Feed:
         if self._watcher:
             self._watcher.close()
 
-    def _read_dirty(self) -> Changes:
+    def _take_dirty(self) -> dict[str, bool]:
         with self._lock:
             dirty, self._dirty = self._dirty, {}
+        return dirty
+
+    def _read_dirty(self, dirty: dict[str, bool]) -> Changes:
         changes = self._source.read(dirty, force=True)
         for name, written in dirty.items():
             if self._source.has_good(name):
@@ -129,16 +131,24 @@ class Feed:
                 self.unread.add(name)
         return changes
 
-    def _poll(self, now: float) -> Changes:
-        was_upset, self._is_upset = self._is_upset, False
+    def _due_checks(self, now: float) -> list[str]:
+        """The files to look at though no event named them."""
+        if self._is_upset and now >= self._rescan_at:
+            # The whole list may be another by now, and half of each must never be shown.
+            self._is_upset, self._sweep = False, []
+            return self._poll(now)
+        if not self._sweep and now >= self._poll_at:
+            self._sweep = self._poll(now)
+        if not self._sweep and now >= self._grace_at:
+            return list(filter(self._source.concerns, self._bad_since))
+        names, self._sweep = self._sweep[:_SLICE], self._sweep[_SLICE:]
+        return names
+
+    def _poll(self, now: float) -> list[str]:
         self._poll_at, self._rescan_at = now + self._timing.poll, now + self._timing.debounce
         self._watcher = self._watcher or self._make_watcher(self.changed, self.upset)
         self._watcher.watch([self._source.folder])
-        names = self._source.names()
-        # After an upset the whole list may be another, and half of each must never be shown.
-        size = len(names) if was_upset else _SLICE
-        self._sweep = names[size:]
-        return self._source.read(names[:size])
+        return self._source.names()
 
     def _review_problems(self) -> None:
         problems = self._source.problems

@@ -26,7 +26,7 @@ class View:
     choice: Choice
     snapshot: Snapshot
     previous: Place | None = None
-    """The list that was on show before this one."""
+    """The last list before this one that had tasks to show."""
 
 
 class Follower:
@@ -91,7 +91,8 @@ class Follower:
             # What changed before a watch began gave no event, so a new watch means one more look.
             self._watcher = self._watcher or make_watcher(self._stir, self._stir)
             folders = [self.request.config / name for name in ("sessions", "teams", "tasks")]
-            self._stirred |= self._watcher.watch([*folders, *finder.watch_also])
+            if self._watcher.watch([*folders, *finder.watch_also]):
+                self._stirred = True
         return min(self._next_look, self._next_poll) if self._stirred else self._next_poll
 
     def _show(self, choice: Choice) -> None:
@@ -102,7 +103,11 @@ class Follower:
                 elif choice != self.view.choice:
                     self._publish(replace(self.view, choice=choice))
                 return
-            previous = self._shown or self.view.previous
+            # A list that never showed a task is not worth going back to.
+            old = self.view
+            shown_tasks = old.snapshot.total or old.snapshot.departure
+            previous = old.choice.place if shown_tasks else old.previous
+            previous = None if previous == choice.place else previous
             self._shown = choice.place
             # The old list stays on screen until the new one is read, so nothing flashes.
             self._pending = View(choice, Snapshot(), previous)

@@ -29,7 +29,9 @@ class _Subscription:
 class _Run:
     """The store's life from its first subscriber to its last."""
 
-    def __init__(self, place: Place, clock: Clock, timing: Timing) -> None:
+    def __init__(self, store: "Store", place: Place, clock: Clock, timing: Timing) -> None:
+        # Stores are shared by weak reference, and one that runs must stay the one that is found.
+        self._store = store
         self.subscriptions: list[_Subscription] = []
         self.snapshot = Snapshot()
         self.worker = Worker("taskpanel-store", clock)
@@ -88,8 +90,10 @@ class Store:
         """
         subscription = _Subscription(listener, duties)
         with self._lock:
-            is_first = self._run is None
-            run = self._run = self._run or _Run(self._place, self._clock, self._timing)
+            run = self._run
+            if run is None or run.snapshot.crash:
+                run = _Run(self, self._place, self._clock, self._timing)
+            is_first, self._run = run is not self._run, run
             # Replaced, never changed in place: the store's thread reads it without the lock.
             run.subscriptions = [*run.subscriptions, subscription]
             if is_first:

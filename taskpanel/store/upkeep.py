@@ -1,6 +1,7 @@
 """What a panel does for a list besides showing it: history and the reset."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import Future
 from enum import Enum, auto
 from pathlib import Path
@@ -13,7 +14,7 @@ from taskpanel.history.archive import History
 from taskpanel.history.model import Origin
 from taskpanel.ledger.board import Board
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.ledger.source import Sighting, Source
+from taskpanel.ledger.source import Problem, Sighting, Source
 from taskpanel.store.countdown import Countdown
 from taskpanel.store.recorder import Recorder, Submit
 
@@ -51,12 +52,12 @@ class Upkeep:
     def deadline(self) -> float:
         return min(self.recorder.deadline, self.countdown.deadline)
 
-    def step(self, board: Board, touched: bool) -> None:
+    def step(self, board: Board, problems: Sequence[Problem], touched: bool) -> None:
         now, source = self._clock.now(), self._source
         self._origin = self._origin._replace(restorable=source.writable)
         self.recorder.step(self._origin, now)
         resets = source.writable and self.duties.reset is not ResetPolicy.NEVER
-        self.countdown.update(board if resets else _NO_TASKS, source.problems, touched, now)
+        self.countdown.update(board if resets else _NO_TASKS, problems, touched, now)
 
     def close(self) -> None:
         self._closing = True

@@ -18,6 +18,8 @@ from taskpanel.errors import cause
 _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
+    # Windows reports some writes as these, and a chmod can make a file readable.
+    events.FileAttribEvent,
     events.FileMovedEvent,
     events.FileDeletedEvent,
     events.DirCreatedEvent,
@@ -48,6 +50,23 @@ def _moves_undelayed() -> Iterator[None]:
         yield
 
 
+def _event_filter() -> list[type[events.FileSystemEvent]]:
+    # On macOS, watchdog tells of a folder made in a watched one only as a change to the latter.
+    return [*_EVENTS, events.DirModifiedEvent] if sys.platform == "darwin" else _EVENTS
+
+
+def _new_observer() -> BaseObserver:
+    if sys.platform == "win32":
+        from watchdog.observers import winapi
+        from watchdog.observers.read_directory_changes import WindowsApiObserver
+
+        # By default, our own reads would be reported as changes.
+        flags = winapi.WATCHDOG_FILE_NOTIFY_FLAGS & ~winapi.FILE_NOTIFY_CHANGE_LAST_ACCESS
+        return WindowsApiObserver(notify_filter=flags)
+    else:  # noqa: RET505 (mypy skips platform code only in a branch)
+        return Observer()
+
+
 def _identity(path: str) -> tuple[int, int] | None:
     try:
         status = os.stat(path)
@@ -75,7 +94,7 @@ class Watcher(events.FileSystemEventHandler):
         self._observer: BaseObserver | None = None
         self._watches: dict[str, tuple[ObservedWatch, tuple[int, int] | None]] = {}
         self._folders: frozenset[str] = frozenset()
-        self._steps: frozenset[str] = frozenset()
+        self._steps: dict[str, tuple[int, int] | None] = {}
         self._dead: set[str] = set()
         self._added = False
 
@@ -110,8 +129,21 @@ class Watcher(events.FileSystemEventHandler):
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         if isinstance(event, events.EventsLostEvent):
+            # Among the lost may be the one that said that this watch had ended.
+            self._dead.add(os.fsdecode(event.src_path))
             self._upset()
-            return
+        elif isinstance(event, events.DirModifiedEvent):
+            self._folder_modified(os.fsdecode(event.src_path))
+        else:
+            self._entry_changed(event)
+
+    def _folder_modified(self, path: str) -> None:
+        if any(_identity(step) != identity for step, identity in self._steps.items()):
+            self._upset()
+        elif path in self._folders:
+            self._changed(os.curdir, True)
+
+    def _entry_changed(self, event: events.FileSystemEvent) -> None:
         left = isinstance(event, events.FileSystemMovedEvent) or event.event_type == "deleted"
         for raw_path, exists in ((event.src_path, not left), (event.dest_path, True)):
             path = os.fsdecode(raw_path)
@@ -129,7 +161,7 @@ class Watcher(events.FileSystemEventHandler):
         # The parent too, as a folder swapped by rename gives no event of its own.
         ways = [_way_to(path) for path in {*paths, *real}]
         self._folders = frozenset(real)
-        self._steps = frozenset(step for _, step in ways)
+        self._steps = {step: _identity(step) for _, step in ways}
         wanted = {path: _identity(path) for path in (*real, *(parent for parent, _ in ways))}
         return {path: identity for path, identity in wanted.items() if identity}
 
@@ -137,7 +169,7 @@ class Watcher(events.FileSystemEventHandler):
         if self._observer and not self._observer.is_alive():
             self.close()
         if self._observer is None:
-            self._observer = Observer()
+            self._observer = _new_observer()
             self._observer.start()
         observer = self._observer
         alive = {emitter.watch for emitter in observer.emitters if emitter.is_alive()}
@@ -148,6 +180,6 @@ class Watcher(events.FileSystemEventHandler):
                 del self._watches[path]
         for path in plan.keys() - self._watches.keys():
             with _moves_undelayed():
-                watch = observer.schedule(self, path, event_filter=_EVENTS)
+                watch = observer.schedule(self, path, event_filter=_event_filter())
             self._watches[path] = watch, plan[path]
             self._added = True

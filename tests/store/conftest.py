@@ -1,0 +1,56 @@
+from contextlib import ExitStack
+
+import pytest
+
+from taskpanel.agent.places import Place
+from taskpanel.history.archive import History
+from taskpanel.ledger import reader
+from taskpanel.store.feed import Timing
+from taskpanel.store.store import shared_store
+from taskpanel.store.upkeep import Duties, ResetPolicy
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def history(tmp_path):
+    return History(tmp_path / "history" / "history.sqlite3")
+
+
+@pytest.fixture
+def resetting(history):
+    return Duties(history, ResetPolicy.ALWAYS)
+
+
+@pytest.fixture
+def recording(history):
+    return Duties(history, ResetPolicy.NEVER)
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The name of each task file that is opened, in order."""
+    names = []
+    read_small = reader.read_small
+
+    def noting(path):
+        names.append(path.rpartition("/")[2])
+        return read_small(path)
+
+    monkeypatch.setattr(reader, "read_small", noting)
+    return names
+
+
+@pytest.fixture
+def watch():
+    """Start a real store. Unless a test asks for the poll, only events can move it."""
+    with ExitStack() as stack:
+
+        def start(place, poll=3600.0):
+            place = place if isinstance(place, Place) else Place(place.name, place)
+            store = shared_store(place, timing=Timing(poll=poll))
+            stack.callback(store.subscribe(lambda _: None))
+            feed = store._run.engine._feed
+            wait_until(lambda: feed._watcher and (feed._watcher._watches or feed.watch_error))
+            return store
+
+        yield start

@@ -1,0 +1,128 @@
+"""The store's engine on a fake clock, with a watcher and a job queue that the test controls."""
+
+from concurrent.futures import Future
+
+from taskpanel.agent.places import Place
+from taskpanel.store.engine import Engine
+from taskpanel.store.feed import Timing
+from tests.support.ledgers import put
+from tests.support.waiting import FakeClock
+
+
+class FakeWatcher:
+    def __init__(self):
+        self.error = None
+        self.checks = 0
+
+    def connect(self, changed, upset):
+        self.changed, self.upset = changed, upset
+        return self
+
+    def watch(self, folders):
+        self.checks += 1
+        return False
+
+    def close(self):
+        pass
+
+
+class Rig:
+    """Steps the engine only when its real thread would: on a wake-up or at its deadline."""
+
+    def __init__(self, place, duties=None, clock=None):
+        self.place = place if isinstance(place, Place) else Place(place.name, place)
+        self.folder, self.duties = self.place.path, duties
+        self.clock = clock or FakeClock()
+        self.watcher = FakeWatcher()
+        self.published = []
+        self.jobs = []
+        self.runs_jobs = True
+        self.steps = 0
+        self._woken = True
+        self.engine = Engine(
+            self.place, self.clock, self.wake, self._submit, Timing(), self.watcher.connect
+        )
+        self.settle()
+
+    @property
+    def snapshot(self):
+        return self.engine.snapshot
+
+    @property
+    def phase(self):
+        return self.snapshot.reset.phase
+
+    @property
+    def statuses(self):
+        return {task.id: task.status for task in self.snapshot.tasks}
+
+    def wake(self):
+        self._woken = True
+
+    def put(self, task_id, status="pending", **fields):
+        self.notify(put(self.folder, task_id, status, **fields).name)
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+        self.notify(name)
+
+    def remove(self, *task_ids):
+        for task_id in task_ids:
+            (self.folder / f"{task_id}.json").unlink()
+            self.watcher.changed(f"{task_id}.json", False)
+        self.settle()
+
+    def notify(self, name):
+        self.watcher.changed(name, True)
+        self.settle()
+
+    def toggle_keep(self):
+        self.engine.toggle_keep()
+        self.wake()
+        self.settle()
+
+    def step(self):
+        self._woken = False
+        self.steps += 1
+        snapshot = self.engine.step(self.duties)
+        if not self.published or snapshot is not self.published[-1]:
+            self.published.append(snapshot)
+
+    def settle(self):
+        for _ in range(1000):
+            if self._woken or self.engine.deadline <= self.clock.now():
+                self.step()
+            elif self.jobs and self.runs_jobs:
+                self.run_job()
+            else:
+                return
+        raise AssertionError("the engine never rests")
+
+    def advance(self, seconds):
+        end = self.clock.now() + seconds
+        while self.clock.now() < end:
+            self.clock.elapsed = min(self.engine.deadline, end)
+            self.settle()
+
+    def run_job(self):
+        work, job = self.jobs.pop(0)
+        before = set(self.folder.glob("*.json"))
+        try:
+            job.set_result(work())
+        except Exception as error:
+            job.set_exception(error)
+        for path in before - set(self.folder.glob("*.json")):
+            self.watcher.changed(path.name, False)
+        self.wake()
+
+    def _submit(self, work):
+        self.jobs.append((work, Future()))
+        return self.jobs[-1][1]
+
+
+def reset_as_the_agent(folder):
+    paths = list(folder.glob("*.json"))
+    (folder / ".highwatermark").write_text(str(max(int(path.stem) for path in paths)))
+    for path in paths:
+        path.unlink()
+    return [path.name for path in paths]
