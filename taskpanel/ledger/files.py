@@ -2,8 +2,8 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from taskpanel.errors import cause
@@ -74,16 +74,23 @@ def scratch_beside(path: Path) -> Path:
     return path.with_name(f"{path.name}.tmp.{os.getpid()}.{os.urandom(4).hex()}")
 
 
-def write_atomically(path: Path, data: bytes, check: Callable[[], None]) -> None:
-    """Replace `path` in one step, keeping its mode. `check` may veto at the last moment."""
-    scratch = scratch_beside(path)
+def write_together(contents: Mapping[Path, bytes], check: Callable[[], None]) -> None:
+    """Replace each path in one step, keeping its mode. `check` may veto at the last moment.
+
+    Every file is written before any is moved into place, so a full disk changes none.
+    """
+    scratches = {path: scratch_beside(path) for path in contents}
     try:
-        with scratch.open("xb") as file:
-            if path.exists():
-                scratch.chmod(stat.S_IMODE(path.stat().st_mode))
-            file.write(data)
+        for path, scratch in scratches.items():
+            with scratch.open("xb") as file:
+                with suppress(FileNotFoundError):
+                    scratch.chmod(stat.S_IMODE(path.stat().st_mode))
+                file.write(contents[path])
         check()
-        os.replace(scratch, path)
+        for path, scratch in scratches.items():
+            os.replace(scratch, path)
     except BaseException:
-        scratch.unlink(missing_ok=True)
+        for scratch in scratches.values():
+            with suppress(OSError):
+                scratch.unlink()
         raise

@@ -15,17 +15,16 @@ from taskpanel.ledger.files import (
     entries,
     read_small,
     scratch_beside,
-    write_atomically,
+    write_together,
 )
-from taskpanel.ledger.names import HIGH_WATER_MARK, LIST_LOCK, is_lookalike
+from taskpanel.ledger.names import HIGH_WATER_MARK, LIST_LOCK, is_lookalike, is_task_id
 from taskpanel.ledger.reader import decode_named
 from taskpanel.ledger.task import Task
 
 Check = Callable[[], None]
 
 # JavaScript's parseInt, which the agent uses, reads leading digits and ignores the rest.
-_LEADING_NUMBER = re.compile("[0-9]{1,18}")
-_TASK_ID = re.compile("[A-Za-z0-9_-]{1,200}")
+_LEADING_NUMBER = re.compile("[0-9]+")
 
 
 def highest_number(texts: Iterable[str]) -> int:
@@ -50,7 +49,7 @@ class LedgerFolder:
             self.list_lock.touch()
 
     def file_of(self, task_id: str) -> Path:
-        if not _TASK_ID.fullmatch(task_id):
+        if not is_task_id(task_id):
             raise NotFound(f"{task_id!r} is not a task id")
         return self.path / f"{task_id}.json"
 
@@ -77,8 +76,7 @@ class LedgerFolder:
 
     def store(self, tasks: Iterable[Task], check: Check) -> None:
         """Write these tasks in order, once all of them are known to be fit to write."""
-        for path, data in [(self.file_of(task.id), _encoded(task)) for task in tasks]:
-            write_atomically(path, data, check)
+        write_together({self.file_of(task.id): _encoded(task) for task in tasks}, check)
 
     def remove_if_unchanged(self, name: str, digest: int, check: Check) -> bool:
         """Delete a file whose bytes hash to `digest`. False means that it changed and stays."""
@@ -121,7 +119,7 @@ class LedgerFolder:
 
     def raise_high_water_mark(self, number: int, check: Check) -> None:
         if number > self.high_water_mark():
-            write_atomically(self.path / HIGH_WATER_MARK, str(number).encode(), check)
+            write_together({self.path / HIGH_WATER_MARK: str(number).encode()}, check)
 
 
 def _holds(path: Path, digest: int) -> bool:

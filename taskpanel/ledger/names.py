@@ -8,6 +8,7 @@ LIST_LOCK = ".lock"
 HIGH_WATER_MARK = ".highwatermark"
 
 _TASK_FILE = re.compile(r"(task_)?[0-9][0-9_]*\.json", re.IGNORECASE)
+_TASK_ID = re.compile("[A-Za-z0-9_-]{1,200}")
 _DIGITS = re.compile("[0-9]+")
 _LOOKALIKE_HOMES = {".qwen", ".tasks"}
 
@@ -18,8 +19,13 @@ def folder_name(list_id: str) -> str:
     return re.sub("[^A-Za-z0-9_-]", lambda m: "--" if m[0] > "\uffff" else "-", list_id)
 
 
+def is_task_id(text: str) -> bool:
+    return _TASK_ID.fullmatch(text) is not None
+
+
 def may_hold_task(name: str) -> bool:
-    return name[-5:].lower() == ".json" and name[0] != "." and name.isprintable()
+    """A file of any other name is a stranger: we could delete it, but never write it back."""
+    return name[-5:].lower() == ".json" and is_task_id(name[:-5])
 
 
 def must_hold_task(name: str) -> bool:

@@ -16,7 +16,8 @@ from taskpanel.ledger.task import Task
 MAX_TASKS = 200_000
 MAX_LIST_BYTES = 256 * 2**20
 # A parsed value takes far more room than its text, so each one counts for this much more.
-_BYTES_PER_VALUE = 64
+_BYTES_PER_VALUE = 80
+_BYTES_PER_OBJECT = 192
 # File times move in ticks, so a file read this soon after a write can change unnoticed.
 _TICK_SECONDS = 0.02
 
@@ -32,6 +33,14 @@ def decode_named(name: str, data: bytes) -> Task:
     if not names_task(name, task.id):
         raise Unreadable(f"its id {task.id[:40]!r} does not match its name")
     return task
+
+
+def _weigh(data: bytes) -> int:
+    """About how much memory `data` takes once parsed."""
+    # One emoji makes Python keep four bytes for every character of its string.
+    width = 1 if data.isascii() and b"\\u" not in data else 4
+    values = data.count(b",") + data.count(b"[")
+    return width * len(data) + _BYTES_PER_VALUE * values + _BYTES_PER_OBJECT * data.count(b"{")
 
 
 class LedgerReader:
@@ -112,7 +121,7 @@ class LedgerReader:
         digest = hash(data)
         if old and old.digest == digest:
             return
-        weight = len(data) + _BYTES_PER_VALUE * (data.count(b",") + data.count(b"["))
+        weight = _weigh(data)
         growth = weight - (old.weight if old else 0)
         if not old and len(self.files) >= MAX_TASKS:
             raise self._for_now(name, f"the list has more than {MAX_TASKS:,} tasks")

@@ -16,15 +16,14 @@ def restore_tasks(path: Path, saved: Sequence[Task], seen_to_go: Collection[str]
     """`seen_to_go` tells a new task under an old id from one that was merely renamed."""
     folder = LedgerFolder(path)
     with folder.writing():
-        missing = {task.id: task for task in saved if not os.path.lexists(folder.file_of(task.id))}
+        if _missing(folder, saved):
+            folder.prepare()
+            with wait_for_locks(folder.list_lock) as check:
+                folder.raise_high_water_mark(highest_number(task.id for task in saved), check)
+        # Look again: only with the mark raised can no new task take an id that we are to fill.
+        missing = _missing(folder, saved)
         present = [task for task in saved if task.id not in missing]
         taken = [task.id for task in present if _is_taken(folder, task, task.id in seen_to_go)]
-        if not missing:
-            return Restored([], taken)
-        folder.prepare()
-        with wait_for_locks(folder.list_lock) as check:
-            # From here on, no new task can take an id that we are about to fill.
-            folder.raise_high_water_mark(highest_number(missing), check)
         ours = {task.id for task in saved}.difference(taken)
         tasks = {key: keeping_edges(task, ours.__contains__) for key, task in missing.items()}
         edges = [e for t in tasks.values() for e in edges_of(t.id, t.blocked_by, t.blocks)]
@@ -39,6 +38,10 @@ def restore_tasks(path: Path, saved: Sequence[Task], seen_to_go: Collection[str]
                     restored.append(task.id)
         _relink(folder, [edge for edge in edges if set(edge).isdisjoint(taken)], set(restored))
     return Restored(restored, taken)
+
+
+def _missing(folder: LedgerFolder, saved: Sequence[Task]) -> dict[str, Task]:
+    return {task.id: task for task in saved if not os.path.lexists(folder.file_of(task.id))}
 
 
 def _is_taken(folder: LedgerFolder, saved: Task, seen_to_go: bool) -> bool:

@@ -46,8 +46,9 @@ class Task(BaseModel):
     active_form: str | None = Field(default=None, alias="activeForm")
     owner: str | None = None
     status: Status
-    blocks: tuple[str, ...] = ()
-    blocked_by: tuple[str, ...] = Field(default=(), alias="blockedBy")
+    # Without fail_fast, a file of wrong items costs an error object for each one.
+    blocks: tuple[str, ...] = Field(default=(), fail_fast=True)
+    blocked_by: tuple[str, ...] = Field(default=(), alias="blockedBy", fail_fast=True)
     metadata: dict[str, Any] | None = None
 
     @model_validator(mode="before")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from taskpanel.errors import LockBusy, NotFound, Refused
+from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
 from taskpanel.ledger.board import Group
 from taskpanel.ledger.codec import task_from
 from taskpanel.ledger.edges import Edge, edges_of, keeping_edges, linked, refuse_cycle
@@ -17,6 +17,8 @@ from taskpanel.ledger.reader import LedgerReader
 from taskpanel.ledger.source import Sighting
 from taskpanel.ledger.task import Status, Task
 
+# Each one is a lock and a file to write, all within the second that we may hold a lock for.
+MAX_NEW_EDGES = 100
 _DELETE_ATTEMPTS = 5
 
 
@@ -162,6 +164,8 @@ class LedgerWriter:
 
         The second run rereads only what changed, so a long chain does not hold the locks.
         """
+        if len(edges) > MAX_NEW_EDGES:
+            raise Refused(f"add at most {MAX_NEW_EDGES} dependencies at a time")
         reader = LedgerReader(self._folder.path)
 
         def blockers_of(current: str) -> tuple[str, ...]:
@@ -190,6 +194,7 @@ class LedgerWriter:
 
     def _unlink(self, task_id: str, deleted_id: str) -> None:
         # An edge left behind on a file that we cannot write is harmless: gone tasks block nothing.
-        with suppress(NotFound, Refused), wait_for_locks(self._folder.file_of(task_id)) as check:
-            task = self._folder.load(task_id)[0]
-            self._folder.store([keeping_edges(task, lambda other: other != deleted_id)], check)
+        folder = self._folder
+        with suppress(TaskpanelError, OSError), wait_for_locks(folder.file_of(task_id)) as check:
+            task = folder.load(task_id)[0]
+            folder.store([keeping_edges(task, lambda other: other != deleted_id)], check)
