@@ -53,10 +53,11 @@ class History:
 
     def record(self, origin: Origin, looks: Iterable[Observation], *, insist: bool = False) -> None:
         with self._transaction(write=True) as db:
-            for look in looks:
-                Recording(db, origin, look, self._clock.wall(), insist).apply()
+            # Pruning comes first, so that it never takes what this call was asked to keep.
             if self._pruned_at is None or self._clock.now() - self._pruned_at > 3600:
                 self._prune(db)
+            for look in looks:
+                Recording(db, origin, look, self._clock.wall(), insist).apply()
 
     def save(self, origin: Origin, sightings: Sequence[Sighting], read_since: float) -> None:
         """Make sure that exactly these versions are on disk, before their files are deleted."""
@@ -103,7 +104,6 @@ class History:
     def clear(self) -> None:
         try:
             with self._transaction(write=True) as db:
-                db.execute("PRAGMA secure_delete = ON")
                 db.execute("DELETE FROM runs")
         except database.Corrupt:
             with explained(f"cannot remove {self.path}"):

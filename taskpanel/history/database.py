@@ -68,6 +68,8 @@ def transaction(path: Path, *, write: bool) -> Iterator[sqlite3.Connection]:
             path.touch(mode=0o600)
         with closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)) as db:
             db.execute("PRAGMA foreign_keys = ON")
+            # Always on, or text that was replaced or pruned earlier would outlive `--clear`.
+            db.execute("PRAGMA secure_delete = ON")
             is_new = _version(db, path) == 0
             db.execute("BEGIN IMMEDIATE" if write or is_new else "BEGIN")
             if _version(db, path) == 0:
@@ -101,6 +103,7 @@ def _explained(error: sqlite3.Error, path: Path) -> HistoryError:
     reasons = {
         sqlite3.SQLITE_BUSY: "is locked by another program",
         sqlite3.SQLITE_FULL: "cannot be saved: the disk is full",
+        sqlite3.SQLITE_IOERR: "met a disk error: a quota, a file size limit or a failing disk",
         sqlite3.SQLITE_READONLY: "is read-only",
     }
     if code == sqlite3.SQLITE_CANTOPEN and not os.access(path.parent, os.W_OK):

@@ -24,7 +24,7 @@ class _Row(NamedTuple):
 class Recording:
     """One observation of one list, inside a write transaction.
 
-    With `insist`, what was seen is stored even if a later version seems to be there already.
+    With `insist`, what was seen is stored unless it was overwritten after the look began.
     """
 
     def __init__(
@@ -80,13 +80,19 @@ class Recording:
         """A moment in the future only means that the clock was set back, so it does not count."""
         return other < moment <= self._now
 
+    def _is_outdated(self, sighting: Sighting, row: _Row) -> bool:
+        # Before a delete, only a write made since the read counts: file times alone can mislead.
+        read_at = max(sighting.version, self._look.began) if self._insist else sighting.version
+        return self._is_after(row.version, read_at)
+
     def _store_if_late(self, sighting: Sighting) -> bool:
         """File a sighting made before another panel saw that task go under the run it was in."""
         for row in self._rows(sighting.task.id):
             if row.gone is None:
                 return False
-            is_late = self._is_after(row.gone, self._look.began)
-            if is_late and row.record["subject"] == sighting.task.subject:
+            if self._is_after(row.gone, self._look.began) and (
+                row.record["subject"] == sighting.task.subject or self._is_outdated(sighting, row)
+            ):
                 self._store(sighting, row, self._look.witnessed, gone=row.gone)
                 return True
         return False
@@ -166,10 +172,11 @@ class Recording:
     ) -> None:
         task = sighting.task
         text = json.dumps(task.to_dict())
-        if row:
-            outdated = self._is_after(row.version, sighting.version) and not self._insist
-            if row.gone == gone and (outdated or row.text == text):
-                return
+        if row and row.gone == gone and (row.text == text or self._is_outdated(sighting, row)):
+            if self._insist:
+                # History is about to hold the only copy, so its retention starts now.
+                self._changed.add(row.run)
+            return
         run = row.run if row else self._open_run()
         self._changed.add(run)
         self._db.execute(

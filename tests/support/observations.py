@@ -1,0 +1,26 @@
+"""Looks at a list, at moments chosen by the test."""
+
+from pathlib import Path
+
+from taskpanel.history.model import Observation, Origin
+from taskpanel.ledger.source import Sighting
+from taskpanel.ledger.task import Task
+from tests.support.ledgers import record
+
+WORK = Origin("work", Path("lists", "work"))
+
+
+def written(at, task_id, status="pending", **fields):
+    return Sighting(Task.model_validate(record(task_id, status, **fields)), at, at)
+
+
+def look(at, *seen, gone=(), whole=False):
+    return Observation(at, at + 0.01, seen, gone, whole=whole, witnessed=not whole)
+
+
+def story(history):
+    """Each run's outcome and subjects, oldest first."""
+    return [
+        (run.outcome, [each.task.subject for each in history.tasks(run.id)])
+        for run in reversed(history.runs())
+    ]
