@@ -8,6 +8,7 @@ from taskpanel.agent.home import list_names
 from taskpanel.agent.places import Place, todo_places
 from taskpanel.agent.sessions import live_agents
 from taskpanel.agent.teams import read_teams
+from taskpanel.agent.todos import GLANCE_BYTES
 from taskpanel.agent.transcript import project_of
 
 
@@ -29,7 +30,7 @@ def _summaries(config: Path) -> Iterator[ListSummary]:
     teams = read_teams(config)
     agents = live_agents(config, teams)
     sessions = todo_places(config)
-    live = {agent.list_name for agent in agents}
+    live = {name for agent in agents for name in (agent.list_name, agent.session)}
     projects = {team.folder: team.members[0].cwd for team in teams if team.members}
     projects |= {agent.list_name: agent.cwd for agent in agents}
     transcripts = {name: s.path for name, s in sessions.items() if s.kind == "transcript"}
@@ -43,10 +44,10 @@ def _summaries(config: Path) -> Iterator[ListSummary]:
             project_by_folder[transcript.parent] = project_of(transcript)
         return project_by_folder[transcript.parent]
 
-    places = {name: sessions[name] for name in live if name in sessions}
-    places |= {name: Place(name, config / "tasks" / name) for name in list_names(config)}
-    for name, place in places.items():
-        source = place.open()
+    places = [sessions[name] for name in live if name in sessions]
+    places += [Place(name, config / "tasks" / name) for name in list_names(config)]
+    for place in places:
+        name, source = place.name, place.open(GLANCE_BYTES)
         seen = [each for each in source.read(source.names()).seen if not each.task.is_placeholder]
         if seen:
             done = sum(each.task.is_completed for each in seen)

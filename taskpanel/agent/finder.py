@@ -1,6 +1,7 @@
 """Decides which list to show, and whether its agent is still there."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,11 +15,11 @@ from taskpanel.agent.places import (
     similar_names,
 )
 from taskpanel.agent.sessions import Agent, live_agents, transcripts_folder
-from taskpanel.agent.teams import Member, read_teams
-from taskpanel.agent.todos import TranscriptTodos
+from taskpanel.agent.teams import Member, Team, read_teams
+from taskpanel.agent.todos import GLANCE_BYTES, TranscriptTodos
 from taskpanel.clock import Clock
-from taskpanel.ledger.files import entries, modified_at
-from taskpanel.ledger.names import may_hold_task
+from taskpanel.ledger.files import modified_at
+from taskpanel.ledger.names import HIGH_WATER_MARK, may_hold_task
 
 # With two agents at work, leave the one on show only after it has been quiet this long.
 STAY_SECONDS = 30.0
@@ -49,7 +50,16 @@ class Choice:
 
 
 def has_tasks(folder: Path) -> bool:
-    return any(map(may_hold_task, entries(folder)))
+    with suppress(OSError), os.scandir(folder) as found:
+        return any(may_hold_task(entry.name) for entry in found)
+    return False
+
+
+def _was_used(place: Place) -> bool:
+    """Whether it ever held a task. A bare folder, such as a new team's, shows nothing."""
+    if place.kind != "ledger":
+        return True
+    return os.path.exists(place.path / HIGH_WATER_MARK) or has_tasks(place.path)
 
 
 class Finder:
@@ -62,6 +72,7 @@ class Finder:
         self._last: Choice | None = None
         self._followed: int | None = None
         self._had_agent = False
+        self._possible: set[int] = set()
         self._todos: dict[Path, TranscriptTodos] = {}
 
     def choose(self) -> Choice:
@@ -72,8 +83,7 @@ class Finder:
         if request.place:
             choice = Choice(request.place, request.reached)
         elif request.name is not None:
-            match = match_name(self._config, request.name, teams, agents)
-            choice = Choice(match.place, match.reached, rivals=match.rivals)
+            choice = self._look_up(request.name, teams, agents)
         else:
             choice = self._follow(agents)
         if place := choice.place:
@@ -85,6 +95,13 @@ class Finder:
                 choice = replace(choice, similar=similar_names(self._config, place.name))
         self._last = choice
         return choice
+
+    def _look_up(self, name: str, teams: list[Team], agents: list[Agent]) -> Choice:
+        match, last = match_name(self._config, name, teams, agents), self._last
+        # A prefix keeps its list when that is deleted, or when a later one begins the same way.
+        if last and last.reached is Reached.PREFIX and not os.path.exists(match.place.path):
+            return Choice(last.place, last.reached)
+        return Choice(match.place, match.reached, rivals=match.rivals)
 
     def _follow(self, agents: list[Agent]) -> Choice:
         here = self._nearest(agents)
@@ -99,12 +116,13 @@ class Finder:
         agent = self._most_active(places)
         self._followed = agent.pid
         place, reached = places[agent], Reached.GUESS if agent.inferred else Reached.AGENT
-        if not os.path.exists(place.path):
+        if not _was_used(place):
             self.watch_also.append(self._transcript(agent).parent)
             # Its CLAUDE_CODE_TASK_LIST_ID is in no file, so offer what nobody else accounts for.
             owned = {other.list_name for other in agents}
             named = [n for n in list_names(self._config) if n not in owned and not is_generated(n)]
             if offer := self._written_last(named, agent.started):
+                self.watch_also.append(place.path)
                 place, reached = offer, Reached.GUESS
         elif not agent.reports_clear:
             self.watch_also.append(self._transcript(agent).parent)
@@ -120,7 +138,7 @@ class Finder:
 
     def _most_active(self, places: dict[Agent, Place]) -> Agent:
         # Teammates have sessions too, but no list of their own. An agent with one comes first.
-        listed = [agent for agent, place in places.items() if os.path.exists(place.path)]
+        listed = [agent for agent, place in places.items() if _was_used(place)]
         activity = {
             agent: max(agent.updated, *map(modified_at, (self._transcript(agent), place.path)))
             for agent, place in places.items()
@@ -136,10 +154,10 @@ class Finder:
 
     def _own_place(self, agent: Agent) -> Place:
         ledger = ledger_place(self._config, agent.list_name)
-        if os.path.isdir(ledger.path):
+        if _was_used(ledger):
             return ledger
         path = self._transcript(agent)
-        todos = self._todos.setdefault(path, TranscriptTodos(path))
+        todos = self._todos.setdefault(path, TranscriptTodos(path, GLANCE_BYTES))
         if not todos.tasks:
             todos.read(todos.names())
         return Place(agent.session, path, "transcript") if todos.tasks else ledger
@@ -158,20 +176,26 @@ class Finder:
     def _with_presence(self, choice: Choice, place: Place, agents: list[Agent]) -> Choice:
         last = self._last if self._last and self._last.place == place else None
         if last is None:
-            self._had_agent = False
+            self._had_agent, self._possible = False, set()
         live = choice.live or any(place.name in (a.list_name, a.session) for a in agents)
-        written = modified_at(place.path)
-        # An agent with no list of its own may have been given this one by its environment.
-        perhaps = any(
-            agent.started < written
-            and not os.path.isdir(self._config / "tasks" / agent.list_name)
-            and not is_generated(place.name)
-            for agent in agents
-        )
-        if live or perhaps:
-            self._had_agent = True
+        has_one_left = bool(self._possible - {agent.pid for agent in agents})
+        self._had_agent |= live or has_one_left
+        self._possible = self._possible_writers(place, agents)
+        if live or self._possible:
             return replace(choice, live=live)
         keeps_sessions = os.path.isdir(self._config / "sessions")
         if self._had_agent or (keeps_sessions and is_generated(place.name)):
             return replace(choice, gone_since=(last and last.gone_since) or self._clock.wall())
         return choice
+
+    def _possible_writers(self, place: Place, agents: list[Agent]) -> set[int]:
+        """Agents with no list of their own, whose environment may have given them this one."""
+        if is_generated(place.name) or place.path.parent != self._config / "tasks":
+            return set()
+        written = modified_at(place.path)
+        return {
+            agent.pid
+            for agent in agents
+            if agent.started < written
+            and not _was_used(ledger_place(self._config, agent.list_name))
+        }

@@ -37,10 +37,11 @@ class Place(NamedTuple):
     path: Path
     kind: Literal["ledger", "transcript", "todos"] = "ledger"
 
-    def open(self) -> Source:
-        if self.kind == "ledger":
-            return LedgerReader(self.path)
-        return TranscriptTodos(self.path) if self.kind == "transcript" else TodoFile(self.path)
+    def open(self, reach: int | None = None) -> Source:
+        """`reach` limits how many bytes from its end a transcript is searched."""
+        if self.kind == "transcript":
+            return TranscriptTodos(self.path, reach)
+        return LedgerReader(self.path) if self.kind == "ledger" else TodoFile(self.path)
 
 
 class Match(NamedTuple):
@@ -92,10 +93,13 @@ def _holds_todos(place: Place | None) -> bool:
 def exact_place(config: Path, name: str, teams: list[Team]) -> Place:
     """The ledger that has this id or team name, whether or not it exists yet."""
     place = ledger_place(config, name)
-    if not os.path.isdir(place.path):
-        for team in teams:
-            if name == team.name or place.name.lower() == team.folder:
-                return ledger_place(config, team.folder)
+    if os.path.isdir(place.path):
+        # A disk that ignores letter case still reports events under the folder's own spelling.
+        alike = [each for each in list_names(config) if each.lower() == place.name.lower()]
+        return ledger_place(config, alike[0]) if len(alike) == 1 else place
+    for team in teams:
+        if name == team.name or place.name.lower() == team.folder:
+            return ledger_place(config, team.folder)
     return place
 
 

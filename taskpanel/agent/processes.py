@@ -26,6 +26,10 @@ def is_running(pid: int, start_ticks: str = "") -> bool:
 
 def is_foreign(pid_domain: str) -> bool:
     """Whether pids of this domain, such as a container's, mean nothing in ours."""
-    with suppress(OSError):
-        return "pid:[" in pid_domain and not pid_domain.endswith(os.readlink("/proc/self/ns/pid"))
-    return False
+    if "pid:[" not in pid_domain:
+        return False
+    try:
+        return not pid_domain.endswith(os.readlink("/proc/self/ns/pid"))
+    except OSError:
+        # A Linux agent, seen from a system that has no such domains.
+        return True

@@ -13,6 +13,8 @@ from taskpanel.ledger.names import folder_name
 
 # Nothing else in that folder is ever opened: the .key files there are secrets.
 _SESSION_FILE = re.compile(r"[0-9]+\.json")
+# Subagents keep theirs in the same folder.
+_OWN_TRANSCRIPT = re.compile(r"(?!agent-)[A-Za-z0-9_-]+\.jsonl")
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def _read_agent(path: Path, teams: list[Team]) -> Agent | None:
         return None
     # A team outlives `/clear` under its first session id, so its lead's process counts too.
     led = (t for t in teams if t.lead_session == session or _is_led_by(t, pid, ticks))
-    started = min(field(record, "startedAt", 0), 2**53) / 1000
+    started = min(max(field(record, "startedAt", 0), 0), 2**53) / 1000
     return Agent(pid, session, cwd, started, modified_at(path), bool(ticks), next(led, None))
 
 
@@ -71,10 +73,10 @@ def _after_clear(config: Path, agent: Agent, agents: list[Agent], teams: list[Te
     if agent.reports_clear or agent.team or sum(a.cwd == agent.cwd for a in agents) > 1:
         return agent
     folder = transcripts_folder(config, agent.cwd)
-    names = [name for name in entries(folder) if name.endswith(".jsonl")]
+    names = filter(_OWN_TRANSCRIPT.fullmatch, entries(folder))
     written, name = max(((modified_at(os.path.join(folder, n)), n) for n in names), default=(0, ""))
     session = name.removesuffix(".jsonl")
-    if written <= agent.started or session == agent.session or session.startswith("agent-"):
+    if written <= agent.started or session == agent.session:
         return agent
     team = next((team for team in teams if team.lead_session == session), None)
     return replace(agent, session=session, team=team, inferred=True)

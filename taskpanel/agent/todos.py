@@ -10,6 +10,9 @@ from taskpanel.ledger.files import Unreadable, read_small
 from taskpanel.ledger.source import Changes, Sighting
 from taskpanel.ledger.task import Task
 
+# Most transcripts hold no todos. Unless one is asked for by name, only this much of it is searched.
+GLANCE_BYTES = 8 * 2**20
+
 _RENAMED = {"content": "subject", "id": "todoId"}
 
 
@@ -71,15 +74,16 @@ class TodoSource(ABC):
 
 
 class TranscriptTodos(TodoSource):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, reach: int | None = None) -> None:
         super().__init__(path)
-        self._scanner = TodoScanner(path)
+        self._reach = reach
+        self._scanner = TodoScanner(path, reach)
 
     def _news(self) -> tuple[list[object], float] | None:
         try:
             found = self._scanner.scan()
         except (FileNotFoundError, Unreadable):
-            self._scanner = TodoScanner(self.path)
+            self._scanner = TodoScanner(self.path, self._reach)
             raise
         if found.todos is not None or found.restarted:
             self.problems.clear()

@@ -55,10 +55,13 @@ def _rest_of_line(descriptor: int, start: int) -> bytes:
 
 
 class TodoScanner:
-    """Searches backwards for the last todo list: first from the end, then in what is appended."""
+    """Searches backwards for the last todo list: first from the end, then in what is appended.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    With a `reach`, no search goes further back than that many bytes from the end.
+    """
+
+    def __init__(self, path: Path, reach: int | None = None) -> None:
+        self._path, self._reach = path, reach
         self._inode: int | None = None
         self._size = 0
         self._searched = 0
@@ -67,6 +70,8 @@ class TodoScanner:
         with opened(self._path) as (descriptor, status):
             restarted = status.st_ino != self._inode or status.st_size < self._size
             low = 0 if restarted else self._searched
+            if self._reach:
+                low = max(low, status.st_size - self._reach)
             self._inode, self._size = status.st_ino, status.st_size
             # The marker itself may be half written.
             self._searched = max(self._size - len(_MARKER) + 1, low)
@@ -92,6 +97,8 @@ class TodoScanner:
                     continue
                 if (todos := _todos_in(record)) is not None:
                     return Found(todos, _time_of(record, status.st_mtime), problem, restarted)
+            else:
+                problem = problem or f"its last {_MAX_LINES_TRIED:,} todo lists are not its own"
             return Found(None, status.st_mtime, problem, restarted)
 
 
@@ -105,7 +112,7 @@ def _todos_in(record: object) -> list[object] | None:
 
 
 def _time_of(record: object, latest: float) -> float:
-    with suppress(ValueError, OverflowError):
+    with suppress(ValueError, OverflowError, OSError):
         return max(datetime.fromisoformat(field(record, "timestamp", "")).timestamp(), 0.0)
     return latest
 
