@@ -1,7 +1,9 @@
 """The one place where other people's text is made safe for a terminal, and shared wording."""
 
+import os
 import re
 import time
+from collections.abc import Sequence
 
 _BREAKS = re.compile("\r\n|[\r\x0b\x0c\x85\u2028\u2029]")
 # C0 and C1 controls but for tab and newline, then the marks that reorder text.
@@ -36,3 +38,15 @@ def duration(seconds: float) -> str:
 
 def local_time(moment: float, pattern: str = "%Y-%m-%d %H:%M") -> str:
     return time.strftime(pattern, time.localtime(moment))
+
+
+def short_path(path: str | os.PathLike[str]) -> str:
+    text, home = os.fspath(path), os.path.expanduser("~")
+    return "~" + text[len(home) :] if f"{text}{os.sep}".startswith(home + os.sep) else text
+
+
+def restore_summary(restored: Sequence[str], taken: Sequence[str]) -> str:
+    summary = f"Restored {counted(len(restored), 'task')}" if restored else "Nothing was restored"
+    if taken:
+        return f"{summary}; other tasks now hold the ids {', '.join(taken)}"
+    return summary if restored else "No task of that run is missing"

@@ -1,0 +1,1 @@
+"""Pure functions from a board and a size to lines of text."""

@@ -1,0 +1,85 @@
+"""What surrounds a view: the header, the notices and the key hints."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rich.style import Style
+
+from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.line import Line, cells, clipped, gap, span, spread, wrapped
+from taskpanel.layout.styles import FAINT, GOOD, PLAIN, STRONG, WARNING
+
+HINTS_FROM_WIDTH = 32
+HINTS_FROM_HEIGHT = 7
+_NAME_KEEPS = 9
+_SHORTEST_BAR = 4
+
+Hint = tuple[str, str]
+
+
+class Notice(NamedTuple):
+    text: str
+    style: Style = WARNING
+
+
+def progress_bar(done: int, total: int, width: int, glyphs: Glyphs) -> Line:
+    """Never empty once something is done, and never full until all is."""
+    filled = max(done * width // total, 1) if done else 0
+    return span(glyphs.filled * filled, GOOD) + span(glyphs.rule * (width - filled), FAINT)
+
+
+def header(name: str, tag: str, done: int, total: int, width: int, glyphs: Glyphs) -> Line:
+    """`tag` qualifies the name, as "not live" does. It outlasts the bar and most of the name."""
+    title, note = span(name, STRONG), span(f" {tag}" if tag else "", WARNING)
+    right = span(f"{done}/{total}") if total else ()
+    room = width - 3 - cells(right) - cells(note)
+    bar = min(width // 3, 30, room - min(cells(title), _NAME_KEEPS + width // 8) - 1)
+    if total and bar >= _SHORTEST_BAR:
+        right += gap(1) + progress_bar(done, total, bar, glyphs)
+        room -= bar + 1
+    left = gap(1) + clipped(title, max(room, _NAME_KEEPS), glyphs.ellipsis) + note
+    return spread(left, right, width - 1, glyphs.ellipsis)
+
+
+def hint_line(hints: Sequence[Hint], width: int) -> Line:
+    """As many as fit, from the front. The last two always stay."""
+    parts = [gap(1) + span(key, PLAIN) + span(f" {what} ", FAINT) for key, what in hints]
+    while len(parts) > 2 and sum(map(cells, parts)) > width + 1:
+        del parts[-3]
+    return clipped(sum(parts, ()), width)
+
+
+def notice_lines(notices: Sequence[Notice], width: int, most: int, glyphs: Glyphs) -> list[Line]:
+    """A line for each of the first notices, and more for those that need it while any are spare."""
+    notices = notices[:most]
+    spare = most - len(notices)
+    lines: list[Line] = []
+    for text, style in notices:
+        whole = wrapped(text, width - 2, style)
+        count = min(len(whole), 1 + spare)
+        spare -= count - 1
+        rest = sum((line + gap(1) for line in whole[count - 1 :]), ())[:-1]
+        lines += [*whole[: count - 1], clipped(rest, width - 2, glyphs.ellipsis)]
+    return [gap(1) + line for line in lines]
+
+
+def foot(
+    notices: Sequence[Notice], hints: Sequence[Hint], width: int, height: int, glyphs: Glyphs
+) -> list[Line]:
+    """The lines under the body. They take under half the pane, and hints give way to notices."""
+    most = max((height - 1) // 2, 1) if height > 2 else 0
+    lines = notice_lines(notices, width, most, glyphs)
+    if width >= HINTS_FROM_WIDTH and height >= HINTS_FROM_HEIGHT and len(lines) < most:
+        lines.append(hint_line(hints, width))
+    return lines
+
+
+def scrolled(top: int, cursor: int | None, count: int, height: int) -> int:
+    """The first row to show, moved as little as keeps `cursor` in sight."""
+    if cursor is not None:
+        top = max(min(top, cursor), cursor - height + 1)
+    return max(min(top, count - height), 0)
+
+
+def extent(top: int, shown: int, count: int) -> str:
+    return f"{top + 1}-{top + shown} of {count}"
