@@ -1,0 +1,3 @@
+from taskpanel.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,35 @@
+"""Arguments and output. Each command's module is imported only when that command runs."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from taskpanel.cli.parser import parse
+from taskpanel.errors import LockBusy, TaskpanelError
+from taskpanel.text import clean
+
+FAILED, LOCK_BUSY, INTERRUPTED, PIPE_CLOSED = 1, 4, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        try:
+            options = parse(sys.argv[1:] if argv is None else argv)
+            module, _, function = options.run.partition(":")
+            status: int | None = getattr(import_module(f"{__name__}.{module}"), function)(options)
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more on its way out, and would complain of the same pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (TaskpanelError, OSError) as error:
+        print(f"taskpanel: {clean(str(error))}", file=sys.stderr)
+        return LOCK_BUSY if isinstance(error, LockBusy) else FAILED
+    return status or 0

@@ -1,0 +1,74 @@
+"""Shell completion. The scripts only ask `taskpanel __complete`, so they never go out of date."""
+
+import re
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from itertools import pairwise
+
+from taskpanel.agent.home import config_folder, list_names
+from taskpanel.cli.parser import build, first_word, subcommands
+
+_SCRIPTS = {
+    "bash": """\
+_taskpanel() {
+    local IFS=$'\\n'
+    COMPREPLY=($(taskpanel __complete -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null))
+}
+complete -o default -F _taskpanel taskpanel""",
+    "zsh": """\
+_taskpanel() {
+    local -a found
+    found=(${(f)"$(taskpanel __complete -- "${(@)words[2,CURRENT]}" 2>/dev/null)"})
+    compadd -a found || _files
+}
+compdef _taskpanel taskpanel""",
+    "fish": """\
+function __taskpanel_complete
+    set -l current (commandline -ct)
+    taskpanel __complete -- (commandline -opc)[2..] "$current" 2>/dev/null
+end
+complete -c taskpanel -f -a '(__taskpanel_complete)'
+complete -c taskpanel -l dir -l config-dir -r -F""",
+}
+# Any other name in that folder is not one that the agent made, and a shell might act on it.
+_SAFE_NAME = re.compile("[A-Za-z0-9_-]+")
+
+
+def script(options: Namespace) -> None:
+    print(_SCRIPTS[options.shell])
+
+
+def complete(options: Namespace) -> None:
+    *before, current = options.words or [""]
+    for candidate in _candidates(before, current):
+        if candidate.startswith(current) and _SAFE_NAME.fullmatch(candidate):
+            print(candidate)
+
+
+def _candidates(before: list[str], current: str) -> list[str]:
+    config = dict(pairwise(before)).get("--config-dir")
+    last = before[-1] if before else ""
+    root = parser = build()
+    while (at := first_word(before)) is not None and before[at] in subcommands(parser):
+        parser = subcommands(parser)[before.pop(at)]
+    commands = [name for name in subcommands(parser) if not name.startswith("_")]
+    if parser is root:
+        parser = subcommands(root)["watch"]
+    takes_value = {
+        name for action in parser._actions if action.nargs != 0 for name in action.option_strings
+    }
+    if last == "--list":
+        return list_names(config_folder(config))
+    if last == "--status":
+        return ["pending", "in_progress", "completed"]
+    if last in takes_value:
+        return []
+    if current.startswith("-"):
+        return [n for a in parser._actions if a.help is not SUPPRESS for n in a.option_strings]
+    return [] if first_word(before) is not None else [*commands, *_values(parser, config)]
+
+
+def _values(parser: ArgumentParser, config: str | None) -> list[str]:
+    positionals = {action.dest for action in parser._actions if not action.option_strings}
+    if "list" in positionals:
+        return list_names(config_folder(config))
+    return list(_SCRIPTS) if "shell" in positionals else []
