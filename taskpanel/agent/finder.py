@@ -71,6 +71,7 @@ class Finder:
         self._clock = clock or Clock()
         self._last: Choice | None = None
         self._followed: int | None = None
+        self._last_team: dict[str, Place] = {}
         self._had_agent = False
         self._possible: set[int] = set()
         self._todos: dict[Path, TranscriptTodos] = {}
@@ -116,12 +117,16 @@ class Finder:
         agent = self._most_active(places)
         self._followed = agent.pid
         place, reached = places[agent], Reached.GUESS if agent.inferred else Reached.AGENT
+        if agent.team:
+            self._last_team = {agent.session: place}
         if not _was_used(place):
             self.watch_also.append(self._transcript(agent).parent)
             # Its CLAUDE_CODE_TASK_LIST_ID is in no file, so offer what nobody else accounts for.
             owned = {other.list_name for other in agents}
             named = [n for n in list_names(self._config) if n not in owned and not is_generated(n)]
-            if offer := self._written_last(named, agent.started):
+            # Or else its ended team's list, to say what became of those tasks.
+            offer = self._written_last(named, agent.started) or self._last_team.get(agent.session)
+            if offer and offer != place:
                 self.watch_also.append(place.path)
                 place, reached = offer, Reached.GUESS
         elif not agent.reports_clear:

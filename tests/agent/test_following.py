@@ -209,13 +209,18 @@ def test_another_agents_team_is_never_the_guess(finder, config, project, spawn, 
     assert found(finder)[0] == A
 
 
-def test_it_returns_to_the_sessions_list_when_a_team_ends(finder, config, project, write_list):
+@pytest.mark.parametrize("team", ["auth", "session-aaaaaaaa"])
+def test_an_ended_teams_list_stays_until_the_session_writes_its_own(
+    finder, config, project, write_list, team
+):
     put_session(config, A, project)
-    put_team(config, "auth", A)
-    write_list("auth")
-    assert found(finder)[0] == "auth"
+    put_team(config, team, A)
+    write_list(team)
+    assert found(finder)[0] == team
     for parent in ("teams", "tasks"):
-        shutil.rmtree(config / parent / "auth")
+        shutil.rmtree(config / parent / team)
+        assert found(finder)[0] == team
+    write_list(A)
     assert found(finder)[0] == A
 
 

@@ -54,3 +54,15 @@ def watch():
             return store
 
         yield start
+
+
+@pytest.fixture
+def figures(request, capsys):
+    """Print a measurement, if this is a soak test."""
+
+    def show(text):
+        if request.node.get_closest_marker("soak"):
+            with capsys.disabled():
+                print(f"\n{text}")
+
+    return show

@@ -1,0 +1,201 @@
+"""The follower on real files. Its poll is off, so only events can move it."""
+
+import shutil
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+from taskpanel.agent.finder import Finder, Request
+from taskpanel.agent.places import Place, Reached
+from taskpanel.store import countdown, follower
+from taskpanel.store.feed import Timing
+from taskpanel.store.snapshot import Phase
+from tests.support.agent_files import (
+    append,
+    put_session,
+    put_team,
+    session_id,
+    todo,
+    todo_line,
+    transcript_path,
+)
+from tests.support.engine_rig import FakeWatcher
+from tests.support.ledgers import on_disk, put
+from tests.support.waiting import FakeClock, wait_until
+
+A, B, C = map(session_id, "abc")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return tmp_path / "app"
+
+
+@pytest.fixture
+def follow(config, project, monkeypatch):
+    monkeypatch.setattr(follower, "_LOOK_GAP_SECONDS", 0.01)
+    with ExitStack() as stack:
+
+        def start(name=None, **options):
+            request = Request(config, project, name)
+            panel = follower.Follower(request, timing=Timing(poll=3600), **options)
+            panel.views = []
+            panel.listener = panel.views.append
+            panel.start()
+            stack.callback(panel.stop)
+            wait_until(lambda: panel.view.snapshot.loaded)
+            return panel
+
+        yield start
+
+
+def wait_for(panel, name, total):
+    def arrived():
+        view = panel.view
+        is_there = view.choice.place and (view.choice.place.name, view.snapshot.total)
+        return is_there == (name, total) and view
+
+    return wait_until(arrived)
+
+
+def test_it_finds_an_agent_that_starts_later_and_creates_nothing(follow, config, project):
+    panel = follow()
+    assert (panel.view.choice.place, config.exists()) == (None, False)
+    put_session(config, A, project)
+    assert wait_for(panel, A, 0).choice.live
+    put(config / "tasks" / A, 1)
+    wait_for(panel, A, 1)
+    assert {path.name for path in config.iterdir()} == {"sessions", "tasks"}
+
+
+def test_clear_moves_the_panel_and_the_old_list_is_one_key_away(follow, config, project):
+    put_session(config, A, project)
+    put(config / "tasks" / A, 1)
+    panel = follow()
+    for session in (B, C):
+        put_session(config, session, project)
+        assert wait_for(panel, session, 0).previous.name == A
+    panel.go_back()
+    assert wait_for(panel, A, 1).choice.reached is Reached.BROWSED
+    panel.go_back()
+    assert wait_for(panel, C, 0).choice.reached is Reached.AGENT
+
+
+def test_a_switch_never_shows_a_blank_or_one_lists_tasks_under_anothers_name(follow, config):
+    places = [Place(name, config / "tasks" / name) for name in "xyz"]
+    for place in places:
+        put(place.path, 1, subject=place.name)
+    panel = follow("x")
+    for place in places[1:] + places:
+        panel.browse(place)
+        wait_for(panel, place.name, 1)
+    for view in panel.views:
+        assert [task.subject for task in view.snapshot.tasks] == [view.choice.place.name]
+
+
+def test_it_tells_when_the_agent_of_a_running_task_is_gone(follow, config, project):
+    session_file = put_session(config, A, project)
+    put(config / "tasks" / A, 1, "in_progress")
+    panel = follow()
+    session_file.unlink()
+    wait_until(lambda: panel.view.choice.gone_since)
+    assert not wait_for(panel, A, 1).choice.live
+
+
+def test_the_roster_is_live_and_owners_outlast_it(follow, config, folder):
+    put(folder, 1, owner="reviewer")
+    put_team(config, "work", A)
+    panel = follow("work")
+    put_team(config, "work", A, [{"name": "lead"}])
+    wait_until(lambda: panel.view.choice.members)
+    shutil.rmtree(config / "teams")
+    wait_until(lambda: not panel.view.choice.members)
+    assert panel.view.snapshot.tasks[0].owner == "reviewer"
+
+
+def test_a_team_deleted_with_unfinished_tasks_is_reported_as_a_loss(
+    follow, config, project, folder
+):
+    put_session(config, A, project)
+    put_team(config, "work", A)
+    put(folder, 1)
+    panel = follow()
+    shutil.rmtree(config / "teams")
+    shutil.rmtree(folder)
+    assert wait_until(lambda: panel.view.snapshot.departure).ids == {"1"}
+
+
+def test_it_follows_todowrite_from_the_first_list_on(follow, config, project):
+    put_session(config, A, project)
+    panel = follow()
+    path = append(transcript_path(config, project, A), todo_line(todo("Read")))
+    assert not wait_for(panel, A, 1).snapshot.writable
+    append(path, todo_line(todo("Read", "completed"), todo("Fix")))
+    assert wait_for(panel, A, 2).snapshot.done == 1
+
+
+@pytest.mark.parametrize("way", ["prefix", "recent", "guess", "agent", "browsed"])
+def test_looking_never_deletes(follow, config, project, folder, history, way):
+    if way in ("guess", "agent"):
+        put_session(config, A, project)
+    if way == "agent":
+        put_team(config, "work", A)
+    put(folder, 1, "completed")
+    panel = follow({"prefix": "wo", "browsed": "other"}.get(way), history=history, reset=True)
+    if way == "browsed":
+        panel.browse(Place("work", folder))
+    view = wait_for(panel, "work", 1)
+    assert (view.choice.reached, view.snapshot.reset.phase) == (Reached[way.upper()], Phase.IDLE)
+    put(folder, 2)
+    wait_for(panel, "work", 2)
+    put(folder, 2, "completed")
+    wait_until(lambda: panel.view.snapshot.reset.phase is Phase.COUNTING)
+
+
+@pytest.mark.parametrize(
+    ("records", "reset", "phase"),
+    [(True, True, Phase.COUNTING), (True, False, Phase.IDLE), (False, True, Phase.IDLE)],
+)
+def test_a_named_list_counts_down_only_with_both_history_and_reset(
+    follow, folder, history, records, reset, phase
+):
+    put(folder, 1, "completed")
+    panel = follow("work", history=history if records else None, reset=reset)
+    assert panel.view.snapshot.reset.phase is phase
+
+
+def test_keep_reaches_the_store_and_letting_go_resets(follow, folder, history, monkeypatch):
+    put(folder, 1, "completed")
+    panel = follow("work", history=history, reset=True)
+    panel.toggle_keep()
+    wait_until(lambda: panel.view.snapshot.reset.phase is Phase.KEPT)
+    monkeypatch.setattr(countdown, "RESET_SECONDS", 0.05)
+    panel.toggle_keep()
+    assert wait_for(panel, "work", 0).snapshot.departure.kind == "finished"
+    assert (on_disk(folder), history.runs()[0].done) == ({}, 1)
+
+
+def test_stopping_ends_every_thread(follow, folder, history):
+    before = set(threading.enumerate())
+    put(folder, 1)
+    panel = follow("work", history=history)
+    wait_until(history.runs)
+    panel.stop()
+    assert set(threading.enumerate()) <= before
+
+
+def test_a_crash_reaches_the_view(follow, monkeypatch):
+    panel = follow()
+    monkeypatch.setattr(Finder, "choose", lambda _: 1 / 0)
+    panel.browse(None)
+    assert isinstance(wait_until(lambda: panel.view.snapshot.crash), ZeroDivisionError)
+
+
+def test_an_event_that_comes_while_the_watches_are_checked_earns_a_look_soon(
+    config, project, monkeypatch
+):
+    watcher = FakeWatcher()
+    watcher.watch = lambda _: bool(watcher.upset())
+    monkeypatch.setattr(follower, "make_watcher", watcher.connect)
+    assert follower.Follower(Request(config, project), clock=FakeClock())._step() == 0.25
