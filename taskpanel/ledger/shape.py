@@ -1,5 +1,6 @@
 """Tells whether the agent, which reads far more strictly than we do, would skip a file."""
 
+import codecs
 import json
 
 _TYPES = {
@@ -18,8 +19,10 @@ def why_agent_ignores(name: str, data: bytes) -> str | None:
     """The reason, for a file that we ourselves can read as a task."""
     if not name.endswith(".json"):
         return "its name does not end in lower-case .json"
+    if data.startswith(codecs.BOM_UTF8):
+        return "it begins with a byte order mark"
     try:
-        record = json.loads(data.decode("utf-8-sig"))
+        record = json.loads(data.decode())
     except ValueError:
         return "it is not UTF-8"
     if missing := [key for key in _TYPES if key not in record]:

@@ -13,7 +13,7 @@ def test_a_list_id_maps_to_the_folder_that_the_agent_uses(list_id, name):
 
 def test_ids_stand_in_natural_order():
     ids = ["1", "2", "10", "11", "9" * 30, "task_9_0042", "task_9_100", "task_10_0001"]
-    assert sorted(ids[::-1], key=sort_key) == ids
+    assert sorted(ids, key=sort_key, reverse=True) == ids[::-1]
 
 
 def test_ids_that_differ_only_in_leading_zeros_stay_apart():

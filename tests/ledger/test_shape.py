@@ -21,7 +21,8 @@ def test_says_why_the_agent_would_skip_a_task(task, reason):
     assert why_agent_ignores("1.json", json.dumps(task).encode()) == reason
 
 
-def test_the_agent_skips_utf16_and_upper_case_names():
+def test_the_agent_skips_a_bom_utf16_and_upper_case_names():
     text = json.dumps(record(1))
     assert why_agent_ignores("1.json", text.encode("utf-16")) == "it is not UTF-8"
+    assert "byte order mark" in why_agent_ignores("1.json", text.encode("utf-8-sig"))
     assert "lower-case" in why_agent_ignores("1.JSON", text.encode())
