@@ -94,6 +94,15 @@ def test_an_open_task_that_the_watcher_missed_is_not_deleted(rig, task_id):
     assert (rig.statuses[str(task_id)], rig.phase) == ("pending", Phase.IDLE)
 
 
+def test_a_completed_task_that_the_watcher_missed_still_gets_its_5_s(rig):
+    rig.advance(4.5)
+    put(rig.folder, 3, "completed")
+    rig.advance(5)
+    assert len(on_disk(rig.folder)) == rig.snapshot.total == 3
+    rig.advance(5)
+    assert on_disk(rig.folder) == {}
+
+
 def test_an_unreadable_file_holds_it_and_is_named(rig):
     rig.write("3.json", "{")
     rig.advance(60)

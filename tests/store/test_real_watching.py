@@ -176,8 +176,11 @@ def test_the_check_that_each_poll_makes_repairs_a_dead_watch(folder, watcher, he
     wait_until(lambda: "2.json" in heard)
 
 
-def test_lost_events_cause_a_rescan_and_a_new_watch(folder, watcher, heard):
-    watcher.dispatch(events.EventsLostEvent(str(folder.resolve())))
+@pytest.mark.parametrize("kind", [events.EventsLostEvent, events.DirDeletedEvent])
+def test_a_watch_in_doubt_is_replaced_though_its_folder_looks_the_same(
+    folder, watcher, heard, kind
+):
+    watcher.dispatch(kind(str(folder.resolve())))
     assert heard == ["upset"]
     assert watcher.watch([folder])
 

@@ -100,6 +100,7 @@ class Rig:
 
     def advance(self, seconds):
         end = self.clock.now() + seconds
+        self.settle()
         while self.clock.now() < end:
             self.clock.elapsed = min(self.engine.deadline, end)
             self.settle()
