@@ -60,7 +60,7 @@ def notice_lines(notices: Sequence[Notice], width: int, most: int, glyphs: Glyph
         spare -= count - 1
         rest = sum((line + gap(1) for line in whole[count - 1 :]), ())[:-1]
         lines += [*whole[: count - 1], clipped(rest, width - 2, glyphs.ellipsis)]
-    return [gap(1) + line for line in lines]
+    return [clipped(gap(1) + line, width) for line in lines]
 
 
 def foot(

@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from taskpanel.layout.glyphs import ASCII
-from taskpanel.layout.line import Line, gap, indented, span, wrapped
+from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
 from taskpanel.layout.rows import Look, Row, age, mark, paint_rows
 from taskpanel.layout.styles import FAINT, PLAIN, STRONG
 from taskpanel.ledger.board import Board, Entry, Group
@@ -27,10 +27,12 @@ def details(board: Board, entry: Entry, width: int, look: Look, link: int | None
     task, room = entry.task, width - 2
     lines = indented(wrapped(task.subject, room, STRONG))
     lines.append(gap(1) + mark(entry, look) + span(f" Task {task.id}, {_state(entry, look)}"))
-    for label, value in _facts(entry):
-        style = look.color_of(value) if label == "Owner" else PLAIN
-        for at, line in enumerate(wrapped(value, room - _LABEL_CELLS, style)):
-            lines.append(gap(1) + span(("" if at else label).ljust(_LABEL_CELLS), FAINT) + line)
+    if task.description.strip():
+        # The Markdown parser and its highlighter load here, and not at start-up.
+        from taskpanel.layout.markdown import markdown_lines
+
+        lines += indented([(), *markdown_lines(task.description, room, look.glyphs is ASCII)])
+    lines.append(())
     links: dict[int, str] = {}
     for heading, ids in (("Blocked by", task.blocked_by), ("Blocks", _blocked(board, entry))):
         if others := list(filter(None, map(board.get, sorted(set(ids), key=sort_key)))):
@@ -41,12 +43,11 @@ def details(board: Board, entry: Entry, width: int, look: Look, link: int | None
             lines += paint_rows([Row(other) for other in shown], width, look, cursor)
             if hidden := len(others) - len(shown):
                 lines.append(span(f" {look.glyphs.ellipsis} {hidden} more", FAINT))
-    if task.description.strip():
-        # The Markdown parser and its highlighter load here, and not at start-up.
-        from taskpanel.layout.markdown import markdown_lines
-
-        lines += [(), *indented([*markdown_lines(task.description, room, look.glyphs is ASCII)])]
-    return Details(lines, links)
+    for label, value in _facts(entry):
+        style = look.color_of(value) if label == "Owner" else PLAIN
+        for at, line in enumerate(wrapped(value, room - _LABEL_CELLS, style)):
+            lines.append(gap(1) + span(("" if at else label).ljust(_LABEL_CELLS), FAINT) + line)
+    return Details([clipped(line, width) for line in lines], links)
 
 
 def _blocked(board: Board, entry: Entry) -> tuple[str, ...]:

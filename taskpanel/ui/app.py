@@ -165,17 +165,24 @@ class PanelApp(App[None]):
             page.take_text("", clean(event.text))
         else:
             text = (event.character or "") if event.is_printable else ""
-            key = text or event.key
-            if page.take_text(key, text):
-                pass
-            elif key == "q":
-                self.exit()
-            elif key == "?":
-                is_open = isinstance(page, HelpPage)
-                await (page.press("escape") if is_open else self.push_screen(HelpPage(self.glyphs)))
-            else:
-                await page.press(key)
+            # tmux holds Escape back, and sends it glued to a key that soon follows, as Alt.
+            if text and event.key.startswith("alt+"):
+                await self._press("escape", "")
+            await self._press(text or event.key, text)
         self.repaint()
+
+    async def _press(self, key: str, text: str) -> None:
+        page = self.screen
+        if not isinstance(page, Page) or page.take_text(key, text):
+            return
+        if key == "q":
+            self.exit()
+        elif key != "?":
+            await page.press(key)
+        elif isinstance(page, HelpPage):
+            await page.close()
+        else:
+            await self.push_screen(HelpPage(self.glyphs))
 
     def _hear(self, _view: View) -> None:
         """On the store's thread. Views that come faster than we paint collapse into one."""

@@ -43,7 +43,7 @@ class BoardPage(Page):
         name = place.name if place else "taskpanel"
         top = header(name, tags, board.done, board.total, width, self.glyphs)
         notices = [*self._narrowing(), *self.panel.notices()]
-        bottom = foot(notices, self._hints(width), width, height, self.glyphs)
+        bottom = foot(notices, self._hints(), width, height, self.glyphs)
         self._body_height = height - 1 - len(bottom)
         if self._body_height < 1 or not view.snapshot.loaded:
             return [top]
@@ -75,15 +75,14 @@ class BoardPage(Page):
             parts.append(f"/{browser.query}{'_' if self._is_typing else ''}")
         return [Notice("  ".join(parts), ACCENT)] if parts else []
 
-    def _hints(self, width: int) -> list[Hint]:
+    def _hints(self) -> list[Hint]:
         enter, view = self.glyphs.enter, self.panel.view
         back = [("b", "back")] if view.previous else []
         if self._is_typing:
             return [(enter, "done"), ("esc", "cancel")]
         if self._details:
-            hints = [("esc", "close")]
-            if self._details.has_links:
-                hints.append((enter, "jump") if self._details.chosen_link else ("tab", "links"))
+            link = (enter, "jump") if self._details.chosen_link else ("tab", "links")
+            hints = [("esc", "close"), link]
             hints += [("e", "edit")] if self.panel.can_edit else []
         elif not view.snapshot.total:
             hints = [*back, ("l", "lists"), ("h", "history")]

@@ -16,10 +16,6 @@ class DetailsPane:
         self._shown = Details([], {})
 
     @property
-    def has_links(self) -> bool:
-        return bool(self._shown.links)
-
-    @property
     def chosen_link(self) -> str | None:
         return self._shown.links.get(self._link_line())
 

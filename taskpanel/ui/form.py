@@ -41,7 +41,7 @@ class Form(Screen[None]):
         # What was shown is cleaned text, so that is what an edit is measured against.
         self._shown = self._texts()
         self._is_saving = False
-        self._message = Static(Content("^S save  tab next  esc cancel"), id="message")
+        self._message = Static(Content("^S save  tab next  esc back"), id="message")
 
     def compose(self) -> ComposeResult:
         yield Static(Content(clean(self._heading)), id="heading")
@@ -50,7 +50,7 @@ class Form(Screen[None]):
 
     def on_mount(self) -> None:
         if len(self._editors) == 1:
-            self._message.update(Content(f"{self._panel.glyphs.enter} save  esc cancel"))
+            self._message.update(Content(f"{self._panel.glyphs.enter} save  esc back"))
         self.set_focus(next(iter(self._editors.values())))
 
     def on_input_submitted(self) -> None:

@@ -8,17 +8,19 @@ from taskpanel.ui.menu import Sheet
 
 _KEY_CELLS = 6
 _LOOKING = {
-    "j k": "move; so do the arrows, the wheel, PgUp, PgDn, g and G",
-    "enter": "details; there, tab picks a linked task and enter jumps to it",
+    "j k": "move, as do arrows and mouse",
+    "enter": "details",
+    "tab": "in details, pick a linked task",
     "a": "show all and scroll",
     "/": "find by text, owner or id",
-    "f": "filter: all, open, ready, blocked",
+    "f": "all, open, ready or blocked",
     "t": "team",
     "d": "dependencies",
     "l": "other lists",
     "b": "back to the list before",
     "h": "history; there, r restores",
     "p": "keep a finished list",
+    "g G": "first and last row",
 }
 _LEAVING = {"esc": "close, or clear", "q": "quit"}
 

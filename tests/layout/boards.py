@@ -1,0 +1,34 @@
+from taskpanel.layout.glyphs import UNICODE
+from taskpanel.layout.line import plain
+from taskpanel.layout.rows import Look, paint_rows
+from taskpanel.layout.styles import OwnerColors
+from taskpanel.ledger.board import BoardBuilder
+from taskpanel.ledger.source import Changes, Sighting
+from taskpanel.ledger.task import Task
+from tests.support.ledgers import record
+
+
+def look(wall=120.0, gone_since=None, glyphs=UNICODE):
+    return Look(glyphs, wall, OwnerColors(), gone_since)
+
+
+def board_of(*found, later=()):
+    """`found` were there at the first look. `later` were seen to happen, at time 0."""
+    builder = BoardBuilder()
+    for records, witnessed in ((found, False), (later, True)):
+        seen = [Sighting(Task.model_validate(each), 0.0, 0.0) for each in records]
+        builder.apply(Changes(seen), now=0.0, wall=0.0, witnessed=witnessed)
+    return builder.board
+
+
+def waiting(task_id, *blockers, status="pending"):
+    return record(task_id, status, blockedBy=[str(each) for each in blockers])
+
+
+def ids(rows):
+    return [row.entry.task.id for row in rows.window(0, len(rows)) if row.entry]
+
+
+def painted(rows, width, **options):
+    lines = paint_rows(rows.window(0, len(rows)), width, look(**options), None)
+    return [plain(line).rstrip() for line in lines]

@@ -1,0 +1,79 @@
+"""Any text at any width: no exception, no control character, and no line wider than the pane."""
+
+import unicodedata
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rich.cells import cell_len
+
+from taskpanel.layout.chrome import Notice, foot, header
+from taskpanel.layout.details import details
+from taskpanel.layout.glyphs import ASCII, UNICODE
+from taskpanel.layout.line import clipped, span
+from taskpanel.layout.listing import Listing
+from taskpanel.layout.rows import paint_rows
+from taskpanel.layout.team import TeamRows
+from taskpanel.layout.timeline import Stint, Timeline
+from taskpanel.layout.tree import TreeRows
+from tests.layout.boards import board_of, look
+from tests.support.ledgers import record
+
+AWKWARD = ["\x1b[2J", "\x9b", "\u202e", "\ud83d", "\t", "\r\n", "修", "👩‍👩‍👧", "✔️", "é", "\u200d"]
+AWKWARD += ["[/", "```\n", "| a | b |\n|-|-|\n", "> ", "- ", "# ", "&#27;", " ", "\ufe0f"]
+TEXT = st.lists(st.text(max_size=12) | st.sampled_from(AWKWARD), max_size=12).map("".join)
+IDS = st.sampled_from(["1", "2", "30", "task_1775551261_0042"])
+RECORDS = st.builds(
+    record,
+    IDS,
+    st.sampled_from(["pending", "in_progress", "completed"]),
+    subject=TEXT,
+    description=TEXT,
+    activeForm=TEXT,
+    owner=TEXT,
+    blockedBy=st.lists(IDS, max_size=4),
+    metadata=st.dictionaries(st.text(max_size=4), TEXT, max_size=1),
+)
+TASKS = st.lists(RECORDS, min_size=1, max_size=4, unique_by=lambda each: each["id"])
+WIDTHS = st.integers(1, 130)
+GLYPHS = st.sampled_from([UNICODE, ASCII])
+
+
+def assert_harmless(lines, width):
+    for line in lines:
+        assert sum(cell_len(segment.text) for segment in line) <= width
+        for character in "".join(segment.text for segment in line):
+            assert unicodedata.category(character) not in ("Cc", "Cs", "Zl", "Zp")
+            assert unicodedata.bidirectional(character) not in ("LRO", "RLO", "LRE", "RLE", "RLI")
+
+
+@given(TEXT, WIDTHS, GLYPHS)
+def test_cutting(text, width, glyphs):
+    assert_harmless([clipped(span(text) + span(text), width, glyphs.ellipsis)], width)
+
+
+@given(TASKS, WIDTHS, GLYPHS, st.none() | st.just(5.0))
+def test_rows_of_every_view(records, width, glyphs, gone_since):
+    board, how = board_of(*records), look(gone_since=gone_since, glyphs=glyphs)
+    for rows in (
+        Listing(board, 9),
+        TeamRows(board, [], width, how),
+        TreeRows(board, width, glyphs),
+    ):
+        assert_harmless(paint_rows(rows.window(0, 9), width, how, 0), width)
+    stints = [Stint(entry.task, [(at, at + 1.5)], 1.5) for at, entry in enumerate(board.entries)]
+    assert_harmless(Timeline(stints).lines(0, 9, width, how), width)
+
+
+@settings(max_examples=60)
+@given(TASKS, WIDTHS, GLYPHS)
+def test_details(records, width, glyphs):
+    board = board_of(*records)
+    entry = board.get(records[0]["id"])
+    assert_harmless(details(board, entry, width, look(glyphs=glyphs), 0).lines, width)
+
+
+@given(TEXT, TEXT, WIDTHS, st.integers(1, 20), GLYPHS)
+def test_header_and_notices(name, text, width, height, glyphs):
+    bottom = foot([Notice(name), Notice(text)], [("q", "quit")], width, height, glyphs)
+    assert len(bottom) <= height // 2
+    assert_harmless([header(name, text, 3, 12, width, glyphs), *bottom], width)

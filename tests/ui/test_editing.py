@@ -1,0 +1,99 @@
+from unittest import mock
+
+import pytest
+from textual import events
+
+from tests.support.ledgers import on_disk, put, record
+from tests.support.panel import open_panel
+
+
+async def test_a_task_typed_in_one_burst_is_added_in_the_agents_shape(config, folder):
+    async with open_panel(config) as panel:
+        for character in "nxy [/b]":
+            panel.app.post_message(events.Key(character.replace(" ", "space"), character))
+        await panel.press("tab", *"why", "ctrl+s")
+        await panel.shows("○ 1 xy [/b]")
+    assert on_disk(folder) == {"1": record(1, subject="xy [/b]", description="why")}
+
+
+async def test_an_edit_keeps_what_the_agent_changed_meanwhile(config, folder):
+    put(folder, 1, description="tab\there")
+    async with open_panel(config) as panel:
+        await panel.press("e", "!")
+        put(folder, 1, "in_progress", description="The agent's", owner="api", extra=[1])
+        await panel.press("enter")
+        await panel.shows("Task 1!")
+    agents = {"description": "The agent's", "owner": "api", "extra": [1]}
+    assert on_disk(folder)["1"] == record(1, "in_progress", subject="Task 1!", **agents)
+
+
+async def test_a_failed_save_keeps_the_typed_text_for_another_try(config, folder):
+    put(folder, 1)
+    async with open_panel(config) as panel:
+        await panel.press("e", *"23")
+        with mock.patch("os.replace", side_effect=OSError(28, "No space left on device")):
+            await panel.press("enter")
+        assert "No space left on device" in " ".join(panel.text.split())
+        assert "Task 123" in panel.text
+        await panel.press("enter")
+    assert on_disk(folder)["1"]["subject"] == "Task 123"
+
+
+async def test_a_task_with_no_subject_is_refused(config, folder):
+    async with open_panel(config) as panel:
+        await panel.press("n", "enter")
+        assert "a task needs a subject" in panel.text
+    assert not on_disk(folder)
+
+
+async def test_status_assign_and_release(config, folder):
+    put(folder, 1)
+    put(folder, 2)
+    async with open_panel(config) as panel:
+        await panel.press("j", "j", "s", "i")
+        await panel.press("o", *"qa", "enter")
+        await panel.shows("@qa")
+        assert on_disk(folder) == {"1": record(1), "2": record(2, "in_progress", owner="qa")}
+        await panel.press("o", "backspace", "backspace", "enter")
+        await panel.loses("@qa")
+    assert not on_disk(folder)["2"].get("owner")
+
+
+@pytest.mark.parametrize("answer", ["n", "enter", "escape"])
+async def test_nothing_is_deleted_without_a_yes(config, folder, answer):
+    put(folder, 1)
+    async with open_panel(config) as panel:
+        await panel.press("x", answer)
+        assert "○ 1 Task 1" in panel.text
+    assert on_disk(folder)
+
+
+async def test_a_deleted_task_is_in_history_and_is_no_loss_to_warn_of(config, folder):
+    put(folder, 1)
+    async with open_panel(config) as panel:
+        await panel.press("x", "y")
+        await panel.shows("Waiting")
+        await panel.until(lambda: panel.app.view.snapshot.departure or panel.advance(0.1))
+        assert "vanished" not in panel.text
+        (run,) = panel.history.runs()
+        assert [each.task.subject for each in panel.history.tasks(run.id)] == ["Task 1"]
+    assert not on_disk(folder)
+
+
+async def test_read_only_has_no_keys_that_write(config, folder):
+    put(folder, 1)
+    async with open_panel(config, size=(60, 30), read_only=True) as panel:
+        await panel.press("j")
+        before = panel.text
+        await panel.press(*"nesox")
+        assert panel.text == before
+        await panel.press("?")
+        assert "new task" not in panel.text
+
+
+async def test_a_guessed_list_is_not_edited(config, folder):
+    put(folder, 1)
+    async with open_panel(config, name=None) as panel:
+        await panel.shows("not live")
+        await panel.press("x")
+        assert "This list is a guess" in panel.text

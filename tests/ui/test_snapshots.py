@@ -1,0 +1,33 @@
+"""Every view as text. After a change that is meant: UPDATE_SNAPSHOTS=1 pytest tests/ui."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.scenes import KEYS, scene
+
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+CASES = [(name, size) for name in KEYS for size in ((40, 8), (120, 40))]
+CASES += [(name, (30, 5)) for name in ("list", "countdown", "waiting", "details", "edit")]
+CASES += [("list", (48, 8)), ("list", (34, 8))]
+
+
+@pytest.fixture(autouse=True)
+def utc():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "UTC")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.parametrize(("name", "size"), CASES, ids=str)
+async def test_view(name, size, config):
+    async with scene(name, config, size) as panel:
+        text = panel.text + "\n"
+    path = SNAPSHOTS / f"{name}-{size[0]}x{size[1]}.txt"
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        path.write_text(text, encoding="utf-8")
+    assert text == path.read_text(encoding="utf-8")
