@@ -1,0 +1,42 @@
+# Each target sets up what it needs under .venv. Pick another Python with:
+#   make test PYTHON=python3.13 VENV=.venv313
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+NODE_PEER := tests/node/node_modules
+
+.PHONY: demo test soak lint bench screenshots
+
+demo: $(VENV)/.product
+	@$(BIN)/taskpanel demo
+
+test: $(VENV)/.tools $(NODE_PEER)
+	$(BIN)/pytest -n auto $(ARGS)
+
+soak: $(VENV)/.tools $(NODE_PEER)
+	$(BIN)/pytest -m soak -s $(ARGS)
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.tools
+	$(BIN)/python -m benchmarks $(ARGS)
+
+screenshots: $(VENV)/.tools
+	$(BIN)/python -m screenshots $(ARGS)
+
+$(VENV)/.product: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.tools: $(VENV)/.product
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+# Without npm, the tests that need Node are skipped and say why.
+$(NODE_PEER): tests/node/package.json
+	-npm install --prefix tests/node --no-package-lock --no-audit --no-fund --silent && touch $@
