@@ -2,9 +2,12 @@
 
 import os
 import stat
+import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from taskpanel.errors import cause
 
@@ -13,7 +16,10 @@ MAX_FILE_BYTES = 2**20
 # O_NONBLOCK lets a FIFO open at once. O_BINARY stops Windows from translating newlines.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
+_DENIAL_PAUSES = (0.001, 0.004, 0.015, 0.03, 0.05)
+
 Signature = tuple[int, int, int, int]
+T = TypeVar("T")
 
 
 class Unreadable(Exception):
@@ -22,7 +28,18 @@ class Unreadable(Exception):
 
 def signature(status: os.stat_result) -> Signature:
     """What differs after any write, whether in place or by rename."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    # On Windows, stat gives the time of creation here, and fstat need not agree with it.
+    changed = 0 if sys.platform == "win32" else status.st_ctime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns, changed
+
+
+def patiently(call: Callable[..., T], *paths: Path | str) -> T:
+    """Windows denies access for an instant to a name that is open elsewhere or being deleted."""
+    for pause in _DENIAL_PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            return call(*paths)
+        time.sleep(pause)
+    return call(*paths)
 
 
 def modified_at(path: Path | str) -> float:
@@ -88,7 +105,7 @@ def write_together(contents: Mapping[Path, bytes], check: Callable[[], None]) ->
                 file.write(contents[path])
         check()
         for path, scratch in scratches.items():
-            os.replace(scratch, path)
+            patiently(os.replace, scratch, path)
     except BaseException:
         for scratch in scratches.values():
             with suppress(OSError):

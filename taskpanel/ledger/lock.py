@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import BaseFileLock, Timeout
 
 from taskpanel.errors import LockBusy, TaskpanelError
+from taskpanel.ledger.files import patiently
 
 STALE_SECONDS = 10.0
 # Long enough to outlast the lock of a writer that was killed.
@@ -39,7 +40,13 @@ def _sole_breaker(folder: str) -> Iterator[None]:
 
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                raise BlockingIOError from None
+            except OSError:
+                # Some network disks have no flock. There we break it unguarded, as the agent does.
+                pass
             yield
         finally:
             os.close(descriptor)
@@ -57,7 +64,7 @@ class AgentLock(BaseFileLock):
 
     def _identify(self) -> tuple[int, int] | None:
         try:
-            status = os.lstat(self.lock_file)
+            status = patiently(os.lstat, self.lock_file)
         except FileNotFoundError:
             return None
         return status.st_ino, status.st_mtime_ns
@@ -70,22 +77,22 @@ class AgentLock(BaseFileLock):
 
     def _make(self) -> bool:
         try:
-            os.mkdir(self.lock_file)
+            patiently(os.mkdir, self.lock_file)
         except FileExistsError:
             return False
         return True
 
     def _break_if_stale(self) -> bool:
         with suppress(FileNotFoundError, BlockingIOError):
-            status = os.lstat(self.lock_file)
+            status = patiently(os.lstat, self.lock_file)
             if not stat.S_ISDIR(status.st_mode):
                 raise TaskpanelError(
                     f"{self.lock_file} is a file, which blocks the agent too: delete it"
                 )
             if is_stale(status):
                 with _sole_breaker(os.path.dirname(self.lock_file)):
-                    if is_stale(os.lstat(self.lock_file)):
-                        os.rmdir(self.lock_file)
+                    if is_stale(patiently(os.lstat, self.lock_file)):
+                        patiently(os.rmdir, self.lock_file)
                         return True
         return False
 
@@ -95,7 +102,7 @@ class AgentLock(BaseFileLock):
             os.close(descriptor)
         if self.is_still_ours():
             with suppress(FileNotFoundError):
-                os.rmdir(self.lock_file)
+                patiently(os.rmdir, self.lock_file)
 
 
 @contextmanager
