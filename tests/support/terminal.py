@@ -29,6 +29,8 @@ class Terminal:
         self.output = bytearray()
         self.screen = pyte.Screen(*size)
         self.screen.write_process_input = self.type
+        self.rings = []
+        self.screen.bell = lambda: self.rings.append(self.painted)
         self._stream = pyte.ByteStream(self.screen)
         self._chunks = SimpleQueue()
         self._master, self._slave = os.openpty()
@@ -59,7 +61,8 @@ class Terminal:
     @property
     def text(self):
         rows = (self.screen.buffer[y] for y in range(self.screen.lines))
-        return "\n".join("".join(row[x].data for x in sorted(row)).rstrip() for row in rows)
+        columns = range(self.screen.columns)
+        return "\n".join("".join([row[x].data for x in columns]).rstrip() for row in rows)
 
     @property
     def is_restored(self):
