@@ -1,0 +1,1 @@
+"""Times the installed command in a real pty. See docs/performance.md."""

@@ -1,0 +1,107 @@
+"""Runs the measures and prints one table."""
+
+import argparse
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from benchmarks.measures import FIRST_TASK, at_rest, start_ms, storm, write_to_screen_ms
+from benchmarks.stage import FLOOR, PANEL, STATUS, Stage
+from benchmarks.table import Table, median_within, ratio, worst_within
+
+SMALL, LARGE = 20, 10_000
+PARTS = ("latency", "storm", "start", "rest")
+
+
+class Bench:
+    def __init__(self, scratch: Path, options: argparse.Namespace) -> None:
+        self.table = Table()
+        self._sizes: list[int] = options.sizes
+        self._peer: str | None = options.peer
+        self._samples: int = options.samples
+        self._stage = cache(lambda size, running: Stage(scratch, size, running))
+
+    def latency(self) -> None:
+        for size in self._sizes:
+            stage, peer = self._stage(size, 3), None
+            ours = write_to_screen_ms(stage, PANEL, self._samples)
+            if self._peer and size <= LARGE:
+                peer = write_to_screen_ms(stage, ["sh", "-c", self._peer], self._samples)
+                self.table.add(f"Write to screen, {size:,} tasks, the peer (ms)", peer)
+            verdict = ratio(ours, peer, "the peer", {SMALL: 0.5, LARGE: 0.15}.get(size))
+            self.table.add(f"Write to screen, {size:,} tasks (ms)", ours, verdict)
+
+    def storm(self) -> None:
+        for size in self._sizes:
+            behind, keys, rate, is_exact = storm(self._stage(size, 12))
+            what = f"{rate:.0f} writes/s, {size:,} tasks"
+            self.table.add(f"{what}: screen behind (ms)", behind, worst_within(behind, 150))
+            self.table.add(f"{what}: key to screen (ms)", keys, worst_within(keys, 50))
+            self.table.add(f"{what}: final state", [], ("exact" if is_exact else "wrong", is_exact))
+
+    def start(self) -> None:
+        smallest = self._stage(self._sizes[0], 3)
+        runs = [(smallest, FLOOR, "ready"), (smallest, STATUS, "/")]
+        runs += [(self._stage(size, 3), PANEL, FIRST_TASK) for size in self._sizes]
+        # In turns, so that a busy moment falls on all alike. The first turn warms the caches.
+        turns = [[start_ms(*run) for run in runs] for _ in range(self._samples // 2 + 1)]
+        floor, status, *panels = zip(*turns[1:], strict=True)
+        self.table.add("Start, an empty Textual app (ms)", floor)
+        for size, ours in zip(self._sizes, panels, strict=True):
+            if size == smallest.size:
+                verdict = ratio(ours, floor, "the empty app", 1.7)
+            else:
+                verdict = ratio(ours, panels[0], f"{smallest.size} tasks", {LARGE: 2}.get(size))
+            self.table.add(f"Start to first task, {size:,} tasks (ms)", ours, verdict)
+        self.table.add(
+            "`taskpanel status` (ms)", status, ratio(status, floor, "the empty app", 0.7)
+        )
+
+    def rest(self) -> None:
+        cases = [(size, running) for running in (0, 3) for size in self._sizes]
+        runs = [(self._stage(*case), PANEL, FIRST_TASK) for case in cases]
+        floor, *rests = at_rest([(runs[0][0], FLOOR, "ready"), *runs], max(self._samples // 5, 2))
+        rest_of = dict(zip(cases, rests, strict=True))
+        self.table.add("Memory, an empty Textual app (MB)", floor.memory_mb)
+        for size in self._sizes:
+            memory = rest_of[size, 3].memory_mb
+            verdict = median_within(memory, {LARGE: 100}.get(size))
+            if size == SMALL:
+                verdict = ratio(memory, floor.memory_mb, "the empty app", 1.7)
+            self.table.add(f"Memory, {size:,} tasks (MB)", memory, verdict)
+        self.table.add("CPU, an empty Textual app (% of a core)", floor.cpu_percent)
+        most = {(SMALL, 0): 0.3, (LARGE, 0): 1.5, (SMALL, 3): 2.5}
+        for (size, running), (cpu, _, _) in rest_of.items():
+            what = f"CPU, {'three spinners' if running else 'nothing running'}, {size:,} tasks (%)"
+            self.table.add(what, cpu, median_within(cpu, most.get((size, running))))
+        output = [count for size in self._sizes for count in rest_of[size, 0].output_bytes]
+        self.table.add("Output, nothing running (bytes)", output, worst_within(output, 0))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--sizes", nargs="+", type=int, default=[SMALL, LARGE], metavar="TASKS")
+    parser.add_argument("--samples", type=int, default=40, help="writes to time (default: 40)")
+    parser.add_argument(
+        "--peer",
+        metavar="COMMAND",
+        help="another viewer to time, as a shell command. It runs in a scratch $HOME, with"
+        " $CLAUDE_CONFIG_DIR and $CLAUDE_CODE_TASK_LIST_ID set",
+    )
+    options = parser.parse_args()
+    if options.samples < 4 or min(options.sizes) < SMALL:
+        parser.error(f"it takes at least 4 samples and {SMALL} tasks")
+    # The thread that stamps output must not wait long for the one that emulates the screen.
+    sys.setswitchinterval(0.0002)
+    with tempfile.TemporaryDirectory(prefix="taskpanel-bench-") as scratch:
+        bench = Bench(Path(scratch), options)
+        for part in options.only:
+            print(f"Measuring {part}", file=sys.stderr)
+            getattr(bench, part)()
+    print(bench.table)
+
+
+if __name__ == "__main__":
+    main()

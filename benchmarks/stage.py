@@ -1,0 +1,59 @@
+"""A scratch home with one list in it, and the commands that are run on that list."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+from tests.support.ledgers import put
+from tests.support.terminal import TASKPANEL, Terminal
+
+LIST = "bench"
+PANE = (100, 40)
+PANEL = [TASKPANEL, LIST]
+STATUS = [TASKPANEL, "status", LIST]
+FLOOR = [sys.executable, str(Path(__file__).with_name("empty_app.py"))]
+_DESCRIPTION = "Keep the old route working for existing clients, and cover expiry in the tests."
+
+
+class Stage:
+    """Of `size` tasks, the first `running` are in progress and the last third are completed.
+
+    Every fourth waits on the one before.
+    """
+
+    def __init__(self, scratch: Path, size: int, running: int) -> None:
+        self.size, self.running = size, running
+        self.home = scratch / f"{size}-{running}"
+        self.folder = self.home / ".claude" / "tasks" / LIST
+        for number in range(1, size + 1):
+            self.write(number, f"Check the tokens on route {number}")
+
+    def write(self, number: int, text: str) -> float:
+        """Replace a task by rename, as the agent does. Returns when the write began."""
+        status = "completed" if number > self.size * 2 // 3 else "pending"
+        began = time.monotonic()
+        put(
+            self.folder,
+            number,
+            "in_progress" if number <= self.running else status,
+            subject=text,
+            activeForm=text,
+            description=_DESCRIPTION,
+            blocks=[str(number + 1)] if number % 4 == 3 else [],
+            blockedBy=[str(number - 1)] if number % 4 == 0 else [],
+        )
+        return began
+
+    def run(self, command: list[str]) -> Terminal:
+        return Terminal(command, PANE, cwd=self.home, env=self._environment())
+
+    def _environment(self) -> dict[str, str]:
+        return {
+            "HOME": os.fspath(self.home),
+            "XDG_STATE_HOME": os.fspath(self.home / "state"),
+            "CLAUDE_CONFIG_DIR": os.fspath(self.home / ".claude"),
+            "CLAUDE_CODE_TASK_LIST_ID": LIST,
+            # An installed package has its bytecode, so a checkout must be let to write its own.
+            "PYTHONDONTWRITEBYTECODE": "",
+        }
