@@ -13,6 +13,7 @@ from taskpanel.ledger.files import (
     MAX_FILE_BYTES,
     Unreadable,
     entries,
+    patiently,
     read_small,
     scratch_beside,
     write_together,
@@ -88,14 +89,14 @@ class LedgerFolder:
             check()
             # Older agents rewrite in place with no lock. Moving the file aside before the
             # last look means that such a write is either seen here or lands in a new file.
-            os.rename(path, aside)
+            patiently(os.rename, path, aside)
         except FileNotFoundError:
             return True
         unchanged = _holds(aside, digest)
         if unchanged or os.path.lexists(path):
-            os.unlink(aside)
+            patiently(os.unlink, aside)
         else:
-            os.rename(aside, path)
+            patiently(os.rename, aside, path)
         return unchanged
 
     def high_water_mark(self) -> int:
