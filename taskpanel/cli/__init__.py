@@ -22,10 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             module, _, function = options.run.partition(":")
             status: int | None = getattr(import_module(f"{__name__}.{module}"), function)(options)
         finally:
-            sys.stdout.flush()
+            _flush()
     except BrokenPipeError:
-        # Python flushes once more on its way out, and would complain of the same pipe.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -33,3 +31,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"taskpanel: {clean(str(error))}", file=sys.stderr)
         return LOCK_BUSY if isinstance(error, LockBusy) else FAILED
     return status or 0
+
+
+def _flush() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python flushes once more on its way out, and would complain of the same thing.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise

@@ -5,7 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from itertools import pairwise
 
 from taskpanel.agent.home import config_folder, list_names
-from taskpanel.cli.parser import build, first_word, subcommands
+from taskpanel.cli.parser import STATUSES, build, first_word, subcommands
 
 _SCRIPTS = {
     "bash": """\
@@ -39,12 +39,17 @@ def script(options: Namespace) -> None:
 
 def complete(options: Namespace) -> None:
     *before, current = options.words or [""]
-    for candidate in _candidates(before, current):
+    # bash makes three words of --list=auth. The other shells keep it as one.
+    before, current = [word for word in before if word != "="], current.removeprefix("=")
+    option, equals, current = current.rpartition("=")
+    for candidate in _candidates([*before, option] if equals else before, current):
         if candidate.startswith(current) and _SAFE_NAME.fullmatch(candidate):
-            print(candidate)
+            print(f"{option}{equals}{candidate}")
 
 
 def _candidates(before: list[str], current: str) -> list[str]:
+    if "--" in before:
+        return []
     config = dict(pairwise(before)).get("--config-dir")
     last = before[-1] if before else ""
     root = parser = build()
@@ -59,7 +64,7 @@ def _candidates(before: list[str], current: str) -> list[str]:
     if last == "--list":
         return list_names(config_folder(config))
     if last == "--status":
-        return ["pending", "in_progress", "completed"]
+        return list(STATUSES)
     if last in takes_value:
         return []
     if current.startswith("-"):

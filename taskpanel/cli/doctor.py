@@ -105,7 +105,7 @@ def _files(folder: Path) -> Iterator[Finding]:
         with suppress(FileNotFoundError, Unreadable):
             if why := why_agent_ignores(name, read_small(folder / name)[0]):
                 task = file.sighting.task
-                words = ["task", "update", task.id, "--list", folder.name, "--status", task.status]
+                words = ["task", "update", task.id, "--dir", str(folder), "--status", task.status]
                 advice = f"Rewrite it in the agent's shape: taskpanel {shlex.join(words)}"
                 if name != f"{task.id}.json":
                     advice = f"Rename it to {task.id}.json."

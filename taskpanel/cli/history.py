@@ -28,10 +28,12 @@ def history(options: Namespace) -> None:
         print_json({"runs": [_run_record(run, archive.tasks(run.id)) for run in runs]})
         return
     if not runs:
-        note("No runs. History is recorded while a panel is open.")
+        of_list = f" of {asked}" if (asked := options.list or options.dir) else ""
+        note(f"No runs{of_list}. History is recorded while a panel is open.")
     for run in runs:
+        if run is not runs[0]:
+            print()
         (_print_markdown if options.markdown else _print_text)(run, archive.tasks(run.id), options)
-        print()
 
 
 def restore(options: Namespace) -> None:

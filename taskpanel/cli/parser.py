@@ -17,8 +17,11 @@ examples:
   taskpanel show auth --json      print the list once
   taskpanel task claim --list auth --owner ci
 """
-_LIST_HELP = "a list's id, a team's name or the start of an id"
-_OPTIONS_WITH_VALUE = ("--config-dir", "--dir", "--list")
+_ANY_LIST = "a list's id, a team's name or the start of an id"
+_LIST_TO_READ = f"{_ANY_LIST} (default: $CLAUDE_CODE_TASK_LIST_ID, else this folder's agent's)"
+_LIST_TO_WRITE = "a list's whole id or a team's name (default: $CLAUDE_CODE_TASK_LIST_ID)"
+_OPTIONS_WITH_VALUE = ("--config-dir", "--dir", "--list", "--timeout")
+STATUSES = ("pending", "in_progress", "completed")
 PANEL_FLAGS = {
     "--no-reset": "never clear a finished list",
     "--read-only": "never write under the agent's folders",
@@ -32,10 +35,23 @@ AddCommand = Callable[..., ArgumentParser]
 
 def parse(arguments: Sequence[str]) -> Namespace:
     parser = build()
-    options = parser.parse_args(_command_first(parser, list(arguments)))
+    options, extra = parser.parse_known_args(_command_first(parser, list(arguments)))
+    if extra:
+        # argparse would show the usage of the whole program, not of this command.
+        options.parser.error(f"unrecognized arguments: {' '.join(extra)}{_hint(options, extra)}")
     if getattr(options, "list", None) is not None and getattr(options, "dir", None) is not None:
         options.parser.error("give a list or --dir, not both")
     return options
+
+
+def _hint(options: Namespace, extra: list[str]) -> str:
+    if options.run.startswith("beside:"):
+        return " (put -- before the agent's command)"
+    if extra[0].startswith("-"):
+        return ""
+    if options.run == "watch:watch":
+        return f" ({options.list!r} is not a command: see taskpanel --help)"
+    return " (name the list with --list)" if options.run == "tasks:run_list" else ""
 
 
 def subcommands(parser: ArgumentParser) -> dict[str, ArgumentParser]:
@@ -55,12 +71,16 @@ def first_word(arguments: Sequence[str]) -> int | None:
 
 def _command_first(parser: ArgumentParser, arguments: list[str]) -> list[str]:
     """Lets options stand before the command, and makes `watch` the command if there is none."""
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:], "--help"]
     words = []
     while (at := first_word(arguments)) is not None and arguments[at] in subcommands(parser):
         words.append(arguments.pop(at))
         parser = subcommands(parser)[words[-1]]
-    is_about_all = not {"-h", "--help", "--version"}.isdisjoint(arguments)
-    return [*(words or ([] if is_about_all else ["watch"])), *arguments]
+    if words:
+        return [*words, *arguments]
+    about_all = [each for each in arguments if each in ("-h", "--help", "--version")]
+    return about_all or ["watch", *arguments]
 
 
 def build() -> ArgumentParser:
@@ -104,10 +124,10 @@ def _commands_of(parent: ArgumentParser, prog: str) -> AddCommand:
     return add
 
 
-def _with_list(parser: ArgumentParser, name: str = "list") -> ArgumentParser:
-    default = "" if parser.prog.endswith("history") else " (default: $CLAUDE_CODE_TASK_LIST_ID)"
-    nargs = "?" if name == "list" else None
-    parser.add_argument(name, nargs=nargs, metavar="LIST", help=_LIST_HELP + default)
+def _with_list(
+    parser: ArgumentParser, name: str = "list", about: str = _LIST_TO_READ
+) -> ArgumentParser:
+    parser.add_argument(name, nargs="?" if name == "list" else None, metavar="LIST", help=about)
     parser.add_argument("--dir", metavar="PATH", help="a list's folder, in place of LIST")
     return parser
 
@@ -124,6 +144,7 @@ def _add_panel_commands(add: AddCommand) -> None:
     _with_flags(watch, *PANEL_FLAGS, "--json")
     watch.add_argument("--until-pid", type=int, help=SUPPRESS)
     beside = add("beside", "run an agent with the panel beside it, in tmux", "beside:beside")
+    beside.usage = "taskpanel beside [--list LIST] [options] -- COMMAND..."
     beside.add_argument("--list", metavar="LIST", help="the list to give the agent (default: new)")
     beside.add_argument(
         "command", nargs="+", metavar="COMMAND", help="the agent's command, after --"
@@ -134,35 +155,40 @@ def _add_panel_commands(add: AddCommand) -> None:
 
 def _add_printing_commands(add: AddCommand) -> None:
     _with_flags(_with_list(add("show", "print a list once", "show:show")), "--json", "--ascii")
-    status = _with_list(add("status", "print one line, for a status bar", "show:status"))
+    status = _with_list(add("status", "print one line, for a status bar", "status:status"))
     status.add_argument("--tmux", action="store_true", help="escape it for tmux's status bar")
+    status.add_argument(
+        "--status-line",
+        action="store_true",
+        help="for Claude Code's status line: show the list of the session named on stdin",
+    )
     wait = _with_list(add("wait", "wait until a list is complete", "wait:wait"))
     wait.add_argument("--timeout", type=_seconds, metavar="S", help="give up after S seconds")
     wait.epilog = "Exits 0 when complete, 3 if unfinished tasks vanish, and 124 on a timeout."
     _with_flags(add("lists", "print every list that has tasks", "lists:lists"), "--json")
-    history = _with_flags(
-        _with_list(add("history", "print past runs", "history:history")), "--ascii"
-    )
+    history = add("history", "print past runs", "history:history")
+    _with_flags(_with_list(history, about=f"{_ANY_LIST} (default: all)"), "--ascii")
     form = history.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON")
     form.add_argument("--markdown", action="store_true", help="print Markdown")
     form.add_argument("--clear", action="store_true", help="forget every run of every list")
     restore = add("restore", "put a past run's missing tasks back", "history:restore")
-    _with_flags(restore, "--json").add_argument("run_id", type=int, metavar="RUN")
+    restore.add_argument("run_id", type=int, metavar="RUN", help="its number in `history`")
+    _with_flags(restore, "--json")
 
 
 def _add_task_commands(add: AddCommand) -> None:
-    def command(name: str, summary: str) -> ArgumentParser:
-        parser = _with_list(add(name, summary, f"tasks:run_{name}"), "--list")
+    def command(name: str, summary: str, about_list: str = _LIST_TO_WRITE) -> ArgumentParser:
+        parser = _with_list(add(name, summary, f"tasks:run_{name}"), "--list", about_list)
         return _with_flags(parser, "--json")
 
     create = command("create", "add a task and print its id")
     create.add_argument("subject", metavar="SUBJECT")
-    get = _with_flags(command("get", "print one task"), "--ascii")
+    get = _with_flags(command("get", "print one task", _LIST_TO_READ), "--ascii")
     update = command("update", "change only the given fields of a task")
     update.add_argument("--subject", metavar="TEXT")
-    update.add_argument("--status", metavar="STATUS", help="pending, in_progress or completed")
-    listing = _with_flags(command("list", "print the tasks"), "--ascii")
+    update.add_argument("--status", choices=STATUSES)
+    listing = _with_flags(command("list", "print the tasks", _LIST_TO_READ), "--ascii")
     listing.add_argument("--ready", action="store_true", help="only those that can start now")
     claim = command("claim", "take and start a task, and print its id")
     claim.add_argument("id", nargs="?", metavar="ID", help="default: the first that is ready")

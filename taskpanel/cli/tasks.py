@@ -1,12 +1,13 @@
 """`task ...`: the agent's task tools as commands."""
 
+import json
 import os
 from argparse import Namespace
 from typing import Any
 
 from taskpanel.agent.places import Place, similar_names
 from taskpanel.cli.output import glyphs_for, note, print_json, print_list, task_line, task_record
-from taskpanel.cli.show import explain_if_empty, read_choice
+from taskpanel.cli.show import explain_if_empty, read_choice, similar_hint
 from taskpanel.cli.target import list_to_read, list_to_write
 from taskpanel.errors import NotFound, Refused
 from taskpanel.history.archive import History
@@ -33,9 +34,7 @@ def run_create(options: Namespace) -> None:
         blocks=options.blocks,
     )
     if is_new:
-        similar = similar_names(place.path.parent.parent, place.name)
-        hint = f" Similar: {', '.join(similar)}" if similar else ""
-        note(f"Started the list {short_path(place.path)}.{hint}")
+        note(f"Started the list {short_path(place.path)}.{_similar_to(place)}")
     _report(place, task, options)
 
 
@@ -45,18 +44,18 @@ def run_update(options: Namespace) -> None:
     changes["metadata"] = _metadata(options)
     if all(v is None for v in changes.values()) and not (options.blocked_by or options.blocks):
         options.parser.error("give something to change, such as --status completed")
-    place = list_to_write(options)
+    place = _existing_list(options)
     edges = {"add_blocked_by": options.blocked_by, "add_blocks": options.blocks}
     _report(place, writer_for(place).update(options.id, **changes, **edges), options)
 
 
 def run_claim(options: Namespace) -> None:
-    place = list_to_write(options)
+    place = _existing_list(options)
     _report(place, writer_for(place).claim(options.id, options.owner), options)
 
 
 def run_delete(options: Namespace) -> None:
-    place = list_to_write(options)
+    place = _existing_list(options)
     _report(
         place, delete_task(place, options.id, None if options.no_history else History()), options
     )
@@ -85,10 +84,26 @@ def run_get(options: Namespace) -> None:
     print(task_line(mark, task, task.subject, 0))
     for key, value in record.items():
         if value and key not in ("id", "subject", "owner", "description"):
-            is_ids = key in ("blocks", "blockedBy", "openBlockers")
-            print(clean(f"{key}: {' '.join(value) if is_ids else value}"))
+            print(clean(f"{key}: {_as_text(key, value)}"))
     if task.description:
         print(f"\n{clean_block(task.description)}")
+
+
+def _as_text(key: str, value: Any) -> str:
+    if key in ("blocks", "blockedBy", "openBlockers"):
+        return " ".join(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _existing_list(options: Namespace) -> Place:
+    place = list_to_write(options)
+    if not os.path.lexists(place.path):
+        raise NotFound(f"there is no list {short_path(place.path)}.{_similar_to(place)}")
+    return place
+
+
+def _similar_to(place: Place) -> str:
+    return similar_hint(similar_names(place.path.parent.parent, place.name))
 
 
 def _metadata(options: Namespace) -> dict[str, Any] | None:

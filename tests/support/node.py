@@ -1,13 +1,11 @@
 """A Node process that locks and writes as the agent does, with npm's proper-lockfile."""
 
 import json
-import os
-import shutil
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
+from tests.support.programs import require, unavailable
 
 _FOLDER = Path(__file__).parents[1] / "node"
 
@@ -28,13 +26,9 @@ class Peer:
 
 
 def _require_node():
-    if not shutil.which("node"):
-        reason = "Node is not installed"
-    elif not (_FOLDER / "node_modules" / "proper-lockfile").is_dir():
-        reason = "proper-lockfile is missing: run npm install --prefix tests/node --no-package-lock"
-    else:
-        return
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    require("node")
+    if not (_FOLDER / "node_modules" / "proper-lockfile").is_dir():
+        unavailable("no proper-lockfile: run npm install --prefix tests/node --no-package-lock")
 
 
 @contextmanager

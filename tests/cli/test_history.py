@@ -1,0 +1,110 @@
+import shutil
+import time
+
+import pytest
+
+from taskpanel.history.archive import History
+from taskpanel.text import local_time
+from tests.support.archives import origin, record_whole_list
+from tests.support.ledgers import on_disk, put, record
+from tests.support.observations import look, written
+
+SUBJECT = "a | *b* <i>"
+
+
+@pytest.fixture
+def ended(folder):
+    """Records a run of one task that took 90 s, and gives the time of its end."""
+    start = int(time.time()) - 100
+    done = written(start + 91, 1, "completed", subject=SUBJECT, owner="bob")
+    looks = [
+        look(start, written(start, 1, subject=SUBJECT), whole=True),
+        look(start + 1, written(start + 1, 1, "in_progress", subject=SUBJECT, owner="bob")),
+        look(start + 91, done),
+        look(start + 96, gone=[done]),
+    ]
+    History().record(origin(folder), looks)
+    return local_time(History().run(1).last_seen)
+
+
+@pytest.fixture
+def lost(folder):
+    put(folder, 1, blocks=["2"])
+    put(folder, 2, "in_progress", blockedBy=["1"])
+    before = on_disk(folder)
+    record_whole_list(History(), folder)
+    shutil.rmtree(folder)
+    record_whole_list(History(), folder)
+    return before
+
+
+def test_text(run, ended):
+    expected = f"Run 1: work  1/1 completed, {ended}\n  ✓ 1 {SUBJECT}  @bob  1m\n"
+    assert run("history") == (0, expected, "")
+
+
+def test_markdown_keeps_a_subject_as_text(run, ended):
+    lines = run("history", "--markdown").out.splitlines()
+    assert lines[0] == "## Run 1: work"
+    assert lines[-1] == r"| 1 | a \| \*b\* \<i\> | completed | bob | 1m |"
+
+
+def test_json(run, folder, ended):
+    (found,) = run("history", "--json").json["runs"]
+    (task,) = found.pop("tasks")
+    events = task.pop("events")
+    assert found.pop("firstSeen") < found.pop("lastSeen")
+    summary = {"id": 1, "list": "work", "path": str(folder), "outcome": "completed"}
+    assert found == summary | {"done": 1, "total": 1}
+    assert task == record(1, "completed", subject=SUBJECT, owner="bob", seconds=90, deleted=False)
+    assert all(event.pop("at").endswith("+00:00") for event in events)
+    assert events == [
+        {"status": "pending", "owner": None, "witnessed": False},
+        {"status": "in_progress", "owner": "bob", "witnessed": True},
+        {"status": "completed", "owner": "bob", "witnessed": True},
+    ]
+
+
+def test_a_name_a_prefix_or_a_folder_picks_runs(run, folder):
+    for each in (folder, folder.with_name("work-2")):
+        put(each, 1)
+        record_whole_list(History(), each)
+
+    def lists(*arguments):
+        return [each["list"] for each in run("history", *arguments, "--json").json["runs"]]
+
+    assert lists() == lists("wo") == ["work-2", "work"]
+    assert lists("work") == lists("--dir", folder) == ["work"]
+    assert run("history", "other").err.startswith("No runs of other.")
+
+
+def test_clear(run, ended):
+    assert run("history", "--clear") == (0, "", "History is empty.\n")
+    assert run("history", "--json").json == {"runs": []}
+
+
+def test_a_corrupt_history_says_how_to_mend_it(run, ended):
+    History().path.write_bytes(b"not a database" * 100)
+    status, out, err = run("history")
+    assert (status, out) == (1, "")
+    assert "taskpanel history --clear" in err
+    assert run("history", "--clear").status == run("history").status == 0
+
+
+def test_restore_puts_lost_tasks_back_once(run, folder, lost):
+    assert run("restore", 1) == (0, "1\n2\n", "Restored 2 tasks.\n")
+    assert on_disk(folder) == lost
+    assert run("restore", 1) == (0, "", "No task of that run is missing.\n")
+
+
+def test_restore_overwrites_nothing(run, folder, lost):
+    put(folder, 1, subject="Another")
+    assert run("restore", 1, "--json").json == {"run": 1, "restored": ["2"], "taken": ["1"]}
+    assert on_disk(folder)["1"]["subject"] == "Another"
+
+
+@pytest.mark.parametrize("number", [0, 2, 10**30])
+def test_restore_refuses_a_run_that_is_not_there(run, lost, number):
+    status, out, err = run("restore", number)
+    assert (status, out) == (1, "")
+    assert f"no run {number}" in err
