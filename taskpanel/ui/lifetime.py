@@ -17,6 +17,9 @@ _HANGUP = 129
 
 def run_panel(app: PanelApp, goes_on: Callable[[], bool] = lambda: True) -> int:
     """The exit status. The panel also closes, as if by `q`, once `goes_on` is false."""
+    # Textual would take these for the pane's size, and they are stale after any split or resize.
+    for name in ("COLUMNS", "LINES"):
+        os.environ.pop(name, None)
     return asyncio.run(_run(app, goes_on))
 
 

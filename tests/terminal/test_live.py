@@ -39,10 +39,11 @@ def test_the_screen_moves_throughout_steady_writing(start, folder):
     panel.shows("The last step")
 
 
-def test_it_reflows_when_the_pane_is_resized(start, folder):
+@pytest.mark.parametrize("env", [{}, {"COLUMNS": "200", "LINES": "60"}])
+def test_it_reflows_when_the_pane_is_resized(start, folder, env):
     for number in range(1, 13):
         put(folder, number)
-    panel = start("work", size=(80, 24))
+    panel = start("work", size=(80, 24), env=env)
     panel.shows("Task 12")
     panel.resize(30, 5)
     panel.shows("9 more")
