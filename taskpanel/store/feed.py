@@ -18,6 +18,8 @@ class Timing(NamedTuple):
     poll: float = 5.0
     grace: float = 1.0
     """How long a file may be unreadable, as in mid-write, before we say so."""
+    watch_first: bool = False
+    """Start the watch before the first read. It delays that read, and no write goes unheard."""
 
 
 class Watching(Protocol):
@@ -88,7 +90,8 @@ class Feed:
         self._wake()
 
     def load(self) -> Changes:
-        changes = self._source.read(self._source.names())
+        names = self._poll(self._clock.now()) if self._timing.watch_first else self._source.names()
+        changes = self._source.read(names)
         self._review_problems()
         return changes
 
