@@ -21,6 +21,13 @@ from taskpanel.ledger.names import folder_name
 # -P keeps a module in the project's folder from standing in for one of ours.
 _OURSELVES = (sys.executable, "-P", "-m", "taskpanel")
 _SET_BY_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE")
+# A pane closes with its command, and would take a failed agent's error message with it.
+_HELD_ON_FAILURE = (
+    "sh",
+    "-c",
+    'trap : INT; "$@" || { printf "\\nExit status %s. Press Enter to close." $?; read -r _; }',
+    "sh",
+)
 
 
 def beside(options: Namespace) -> None:
@@ -32,8 +39,8 @@ def beside(options: Namespace) -> None:
         given["CLAUDE_CONFIG_DIR"] = str(config_folder(options.config_dir))
     for_agent = given | {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}
     flags = [flag for flag in PANEL_FLAGS if getattr(options, flag[2:].replace("-", "_"))]
-    if not shutil.which("tmux"):
-        print("tmux is not installed. Run these in two terminals:", file=sys.stderr)
+    if os.name == "nt" or not shutil.which("tmux"):
+        print("tmux is not available. Run these in two terminals:", file=sys.stderr)
         print(_shell_line(for_agent, options.command))
         print(_shell_line(given, ["taskpanel", *flags]))
         return
@@ -42,7 +49,7 @@ def beside(options: Namespace) -> None:
     environment = dict(os.environ) | for_agent
     if not os.environ.get("TMUX"):
         again = [*_OURSELVES, "beside", *flags, "--", *options.command]
-        _in_new_pane(["new-session"], again, environment)
+        _in_new_pane(["new-session"], [*_HELD_ON_FAILURE, *again], environment)
         return
     # The agent takes over this process, so the panel knows the pid to close with.
     panel = [*_OURSELVES, "watch", *flags, "--until-pid", str(os.getpid())]

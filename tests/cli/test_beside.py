@@ -77,11 +77,12 @@ def test_inside_tmux_it_splits_the_pane_and_gives_it_back(tmux, tmp_path, cwd):
     wait_until(lambda: tmux("list-panes", "-F", "#D") == "%0")
 
 
-def test_an_agent_that_fails_leaves_its_words_on_screen_and_gives_its_status(tmux):
+def test_an_agent_that_fails_leaves_its_words_and_status_on_screen(tmux):
     beside = [TASKPANEL, "beside", "--", "sh", "-c", "echo no such $0; exit 7", "option"]
     with Terminal(beside) as terminal:
         terminal.shows("Press Enter")
         assert "no such option" in terminal.text
+        assert "Exit status 7" in terminal.text
         terminal.type("\n")
         terminal.exit_status()
 
@@ -92,7 +93,7 @@ def test_without_tmux_it_prints_two_commands_that_work(run, project, monkeypatch
         status, out, err = run("beside", "--list", "My list", "--no-reset", "--", *COMMAND)
     agent, _, panel = out.rstrip().rpartition("\n")
     assert status == 0
-    assert "tmux is not installed" in err
+    assert "tmux is not available" in err
     assert panel == "CLAUDE_CODE_TASK_LIST_ID='My list' taskpanel --no-reset"
     subprocess.run(agent, shell=True, input=b"\n", check=True)
     report = report_in(project)
