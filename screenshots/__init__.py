@@ -1,0 +1,1 @@
+"""Pictures of the real app, and the code that takes them."""
