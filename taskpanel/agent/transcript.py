@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from taskpanel.agent.records import field
 from taskpanel.ledger.codec import parse_json
-from taskpanel.ledger.files import Unreadable, opened
+from taskpanel.ledger.files import Unreadable, read_with
 
 MAX_LINE_BYTES = 2**20
 
@@ -67,39 +67,41 @@ class TodoScanner:
         self._searched = 0
 
     def scan(self) -> Found:
-        with opened(self._path) as (descriptor, status):
-            restarted = status.st_ino != self._inode or status.st_size < self._size
-            low = 0 if restarted else self._searched
-            if self._reach:
-                low = max(low, status.st_size - self._reach)
-            self._inode, self._size = status.st_ino, status.st_size
-            # The marker itself may be half written.
-            self._searched = max(self._size - len(_MARKER) + 1, low)
-            problem = None
-            high = self._size
-            for _ in range(_MAX_LINES_TRIED):
-                if (at := _find_last(descriptor, _MARKER, low, high)) < 0:
-                    break
-                floor = max(at - MAX_LINE_BYTES, 0)
-                high = max(_find_last(descriptor, b"\n", floor, at) + 1, floor)
-                line = _rest_of_line(descriptor, high)
-                if len(line) > MAX_LINE_BYTES:
-                    reason = f"is longer than {MAX_LINE_BYTES >> 20} MiB"
-                    problem = problem or f"the line at byte {at} {reason}"
-                    continue
-                try:
-                    record = parse_json(line)
-                except Unreadable as error:
-                    if line.endswith(b"\n"):
-                        problem = problem or f"the line at byte {high}: {error}"
-                    else:
-                        self._searched = at
-                    continue
-                if (todos := _todos_in(record)) is not None:
-                    return Found(todos, _time_of(record, status.st_mtime), problem, restarted)
-            else:
-                problem = problem or f"its last {_MAX_LINES_TRIED:,} todo lists are not its own"
-            return Found(None, status.st_mtime, problem, restarted)
+        return read_with(self._search, self._path)
+
+    def _search(self, descriptor: int, status: os.stat_result) -> Found:
+        restarted = status.st_ino != self._inode or status.st_size < self._size
+        low = 0 if restarted else self._searched
+        if self._reach:
+            low = max(low, status.st_size - self._reach)
+        self._inode, self._size = status.st_ino, status.st_size
+        # The marker itself may be half written.
+        self._searched = max(self._size - len(_MARKER) + 1, low)
+        problem = None
+        high = self._size
+        for _ in range(_MAX_LINES_TRIED):
+            if (at := _find_last(descriptor, _MARKER, low, high)) < 0:
+                break
+            floor = max(at - MAX_LINE_BYTES, 0)
+            high = max(_find_last(descriptor, b"\n", floor, at) + 1, floor)
+            line = _rest_of_line(descriptor, high)
+            if len(line) > MAX_LINE_BYTES:
+                reason = f"is longer than {MAX_LINE_BYTES >> 20} MiB"
+                problem = problem or f"the line at byte {at} {reason}"
+                continue
+            try:
+                record = parse_json(line)
+            except Unreadable as error:
+                if line.endswith(b"\n"):
+                    problem = problem or f"the line at byte {high}: {error}"
+                else:
+                    self._searched = at
+                continue
+            if (todos := _todos_in(record)) is not None:
+                return Found(todos, _time_of(record, status.st_mtime), problem, restarted)
+        else:
+            problem = problem or f"its last {_MAX_LINES_TRIED:,} todo lists are not its own"
+        return Found(None, status.st_mtime, problem, restarted)
 
 
 def _todos_in(record: object) -> list[object] | None:
@@ -119,7 +121,8 @@ def _time_of(record: object, latest: float) -> float:
 
 def project_of(path: Path) -> Path | None:
     """The folder that the session worked in, which its first records name."""
-    with suppress(FileNotFoundError, Unreadable, ValueError), opened(path) as (descriptor, _):
-        if found := _CWD.search(_read_at(descriptor, 0, _BLOCK)):
+    with suppress(FileNotFoundError, Unreadable, ValueError):
+        start = read_with(lambda descriptor, _: _read_at(descriptor, 0, _BLOCK), path)
+        if found := _CWD.search(start):
             return Path(json.loads(found[1]))
     return None

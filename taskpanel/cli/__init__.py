@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from taskpanel.cli.loading import loading
 from taskpanel.cli.parser import parse
 from taskpanel.errors import LockBusy, TaskpanelError
 from taskpanel.text import clean
@@ -20,7 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             options = parse(sys.argv[1:] if argv is None else argv)
             module, _, function = options.run.partition(":")
-            status: int | None = getattr(import_module(f"{__name__}.{module}"), function)(options)
+            with loading():
+                command = getattr(import_module(f"{__name__}.{module}"), function)
+            status: int | None = command(options)
         finally:
             _flush()
     except BrokenPipeError:

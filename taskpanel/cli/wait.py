@@ -15,7 +15,7 @@ from taskpanel.text import counted
 VANISHED, TIMED_OUT = 3, 124
 
 # Nothing is painted, so there is no reason to gather changes, and every reason not to miss one.
-_TIMING = Timing(debounce=0.0, poll=1.0, watch_first=True)
+_TIMING = Timing(debounce=0.0, poll=1.0, watch_after=None)
 _LONGEST_NAP = 60.0
 
 

@@ -1,6 +1,5 @@
 """`watch` and `demo`: the panel itself."""
 
-import gc
 import os
 import shutil
 import sys
@@ -8,11 +7,16 @@ from argparse import Namespace
 
 from taskpanel.agent.finder import Finder
 from taskpanel.agent.processes import is_running
+from taskpanel.cli.loading import loading
 from taskpanel.cli.output import glyphs_for
 from taskpanel.cli.show import print_choice, show
 from taskpanel.cli.target import request_for
 from taskpanel.history.archive import History
+from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
+
+# The first frame is painted before watchdog loads. A rescan then finds what was written meanwhile.
+_TIMING = Timing(watch_after=0.1)
 
 
 def watch(options: Namespace) -> int:
@@ -21,7 +25,9 @@ def watch(options: Namespace) -> int:
         return 0
     history = None if options.no_history else History()
     resets = not (options.no_reset or options.read_only)
-    return _run(Follower(request_for(options), history=history, reset=resets), options)
+    return _run(
+        Follower(request_for(options), history=history, reset=resets, timing=_TIMING), options
+    )
 
 
 def demo(options: Namespace) -> int:
@@ -40,9 +46,7 @@ def _has_terminal() -> bool:
 
 
 def _run(follower: Follower, options: Namespace) -> int:
-    # The list is read while Textual loads.
-    follower.start()
-    try:
+    with loading():
         from taskpanel.ui.app import PanelApp
         from taskpanel.ui.lifetime import run_panel
 
@@ -51,8 +55,8 @@ def _run(follower: Follower, options: Namespace) -> int:
             setattr(sys, "__stderr__", sys.__stdout__)  # noqa: B010 (typed as final)
         glyphs = glyphs_for(options)
         app = PanelApp(follower, read_only=options.read_only, glyphs=glyphs, bell=options.bell)
-        # What is loaded by now lives for good, and need never be searched for garbage again.
-        gc.freeze()
+    follower.start()
+    try:
         return run_panel(app, lambda: not options.until_pid or is_running(options.until_pid, ""))
     finally:
         follower.stop()

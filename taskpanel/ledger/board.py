@@ -82,9 +82,9 @@ class BoardBuilder:
         for sighting in changes.seen:
             task = sighting.task
             was_completed = task.id in self.sightings and not self._is_open(task.id)
-            self._set(task.id, sighting, affected)
             if witnessed and task.is_completed and not was_completed:
                 self._fresh_until[task.id] = now + FRESH_SECONDS
+            self._set(task.id, sighting, affected)
         while (expiry := self.next_expiry) is not None and expiry <= now:
             affected.add(self._fresh_until.popitem(last=False)[0])
         if affected:
@@ -100,8 +100,10 @@ class BoardBuilder:
         return sighting is not None and not sighting.task.is_completed
 
     def _set(self, task_id: str, new: Sighting | None, affected: set[str]) -> None:
-        was_open = self._is_open(task_id)
-        if old := self.sightings.pop(task_id, None):
+        old = self.sightings.pop(task_id, None)
+        was_open = old is not None and not old.task.is_completed
+        is_open = new is not None and not new.task.is_completed
+        if old:
             for blocker in set(old.task.blocked_by):
                 self._dependents[blocker].discard(task_id)
                 if not self._dependents[blocker]:
@@ -111,12 +113,12 @@ class BoardBuilder:
             self.sightings[task_id] = new
             for blocker in new.task.blocked_by:
                 self._dependents.setdefault(blocker, set()).add(task_id)
-            if new.task.is_placeholder and not new.task.is_completed:
+            if is_open and new.task.is_placeholder:
                 self._open_placeholders.add(task_id)
-        if not (new and new.task.is_completed):
+        if is_open or not new:
             self._fresh_until.pop(task_id, None)
         affected.add(task_id)
-        if self._is_open(task_id) != was_open:
+        if is_open != was_open:
             affected.update(self._dependents.get(task_id, ()))
 
     def _rebuild(

@@ -4,8 +4,8 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -58,9 +58,11 @@ def entries(folder: Path | str) -> list[str]:
         return []
 
 
-@contextmanager
-def opened(path: Path | str) -> Iterator[tuple[int, os.stat_result]]:
-    """A regular file's descriptor and status. Raises FileNotFoundError or Unreadable."""
+def read_with(read: Callable[[int, os.stat_result], T], path: Path | str) -> T:
+    """Give `read` a regular file's descriptor and status.
+
+    Raises FileNotFoundError or Unreadable.
+    """
     try:
         descriptor = os.open(path, _READ_FLAGS)
         try:
@@ -68,7 +70,7 @@ def opened(path: Path | str) -> Iterator[tuple[int, os.stat_result]]:
             if not stat.S_ISREG(status.st_mode):
                 is_folder = stat.S_ISDIR(status.st_mode)
                 raise Unreadable("a folder, not a file" if is_folder else "not a regular file")
-            yield descriptor, status
+            return read(descriptor, status)
         finally:
             os.close(descriptor)
     except (FileNotFoundError, NotADirectoryError):
@@ -80,10 +82,13 @@ def opened(path: Path | str) -> Iterator[tuple[int, os.stat_result]]:
 
 
 def read_small(path: Path | str) -> tuple[bytes, os.stat_result]:
-    with opened(path) as (descriptor, status):
-        if status.st_size > MAX_FILE_BYTES:
-            raise Unreadable(f"larger than {MAX_FILE_BYTES >> 20} MiB")
-        return os.read(descriptor, status.st_size + 1), status
+    return read_with(_whole, path)
+
+
+def _whole(descriptor: int, status: os.stat_result) -> tuple[bytes, os.stat_result]:
+    if status.st_size > MAX_FILE_BYTES:
+        raise Unreadable(f"larger than {MAX_FILE_BYTES >> 20} MiB")
+    return os.read(descriptor, status.st_size + 1), status
 
 
 def scratch_beside(path: Path) -> Path:

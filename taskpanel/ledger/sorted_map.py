@@ -52,10 +52,14 @@ class SortedMap(Generic[V]):
         """A new map with these keys set, or removed where the value is None."""
         if not edits:
             return self
+        new: SortedMap[V] = SortedMap()
+        if not self._keys:
+            keys = sorted([key for key, value in edits.items() if value is not None])
+            new._replace(0, keys, [value for key in keys if (value := edits[key]) is not None])
+            return new
         by_chunk: dict[int, dict[str, V | None]] = {}
         for key, value in edits.items():
             by_chunk.setdefault(self._chunk_for(key), {})[key] = value
-        new: SortedMap[V] = SortedMap()
         new._firsts, new._keys, new._values = self._firsts[:], self._keys[:], self._values[:]
         new._length = self._length
         # From the back, so that a split or an emptied chunk shifts none that is still to do.
@@ -75,13 +79,16 @@ class SortedMap(Generic[V]):
         return (chunk, offset) if offset < len(keys) and keys[offset] == key else None
 
     def _rewrite(self, chunk: int, edits: Mapping[str, V | None]) -> None:
-        keys, values = (self._keys[chunk][:], self._values[chunk][:]) if self._keys else ([], [])
+        keys, values = self._keys[chunk][:], self._values[chunk][:]
         self._length -= len(keys)
         for key in sorted(edits):
             start = bisect_left(keys, key)
             end = start + (start < len(keys) and keys[start] == key)
             value = edits[key]
             keys[start:end], values[start:end] = ([], []) if value is None else ([key], [value])
+        self._replace(chunk, keys, values)
+
+    def _replace(self, chunk: int, keys: list[str], values: list[V]) -> None:
         self._length += len(keys)
         size = _CHUNK if len(keys) <= _CHUNK else _CHUNK // 2
         starts = range(0, len(keys), size)

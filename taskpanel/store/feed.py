@@ -18,8 +18,9 @@ class Timing(NamedTuple):
     poll: float = 5.0
     grace: float = 1.0
     """How long a file may be unreadable, as in mid-write, before we say so."""
-    watch_first: bool = False
-    """Start the watch before the first read. It delays that read, and no write goes unheard."""
+    watch_after: float | None = 0.0
+    """How long after the first read the watch begins. With None it begins before, which delays
+    that read and lets no write go unheard."""
 
 
 class Watching(Protocol):
@@ -90,8 +91,12 @@ class Feed:
         self._wake()
 
     def load(self) -> Changes:
-        names = self._poll(self._clock.now()) if self._timing.watch_first else self._source.names()
-        changes = self._source.read(names)
+        pause = self._timing.watch_after
+        changes = self._source.read(
+            self._poll(self._clock.now()) if pause is None else self._source.names()
+        )
+        if pause:
+            self._poll_at = self._clock.now() + pause
         self._review_problems()
         return changes
 

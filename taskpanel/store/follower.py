@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from taskpanel.agent.finder import Choice, Finder, Request
 from taskpanel.agent.places import Place, Reached
@@ -54,7 +55,7 @@ class Follower:
         self._shown: Place | None = None
         self._pending: View | None = None
         self._next_look = self._next_poll = self.clock.now()
-        self._stirred = False
+        self._stirred = self._has_looked = False
 
     def start(self) -> None:
         self._worker.start(self._step, self._close, self._crashed)
@@ -84,16 +85,19 @@ class Follower:
     def _step(self) -> float:
         now = self.clock.now()
         if now >= self._next_poll or (self._stirred and now >= self._next_look):
-            self._stirred = False
+            is_first, self._has_looked, self._stirred = not self._has_looked, True, False
             self._next_look, self._next_poll = now + _LOOK_GAP_SECONDS, now + self._timing.poll
             finder = self._finder
             self._show(finder.choose())
             # What changed before a watch began gave no event, so a new watch means one more look.
-            self._watcher = self._watcher or make_watcher(self._stir, self._stir)
-            folders = [self.request.config / name for name in ("sessions", "teams", "tasks")]
-            if self._watcher.watch([*folders, *finder.watch_also]):
+            if (is_first and self._timing.watch_after) or self._watch(finder.watch_also):
                 self._stirred = True
         return min(self._next_look, self._next_poll) if self._stirred else self._next_poll
+
+    def _watch(self, also: list[Path]) -> bool:
+        self._watcher = self._watcher or make_watcher(self._stir, self._stir)
+        folders = [self.request.config / name for name in ("sessions", "teams", "tasks")]
+        return self._watcher.watch([*folders, *also])
 
     def _show(self, choice: Choice) -> None:
         with self._lock:

@@ -53,6 +53,7 @@ def test_outside_tmux_it_opens_a_session_that_ends_with_the_agent(tmux, config, 
         environment = report["environment"]
         assert report["arguments"] == AWKWARD
         assert (environment["MINE"], environment["CLAUDE_CODE_ENABLE_TODO_TOOLS"]) == ("kept", "1")
+        assert "PYDANTIC_DISABLE_PLUGINS" not in environment
         assert environment["CLAUDE_CODE_TASK_LIST_ID"].startswith("my--S-app-")
         put(config / "tasks" / environment["CLAUDE_CODE_TASK_LIST_ID"], 1, subject="Hello")
         terminal.shows("o 1 Hello")

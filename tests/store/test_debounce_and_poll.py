@@ -44,6 +44,16 @@ def test_a_write_every_100_ms_for_5_s_is_shown_every_time(folder):
         rig.advance(0.1)
 
 
+def test_a_watch_that_begins_late_still_finds_what_was_written_before_it(folder):
+    put(folder, 1)
+    rig = Rig(folder, watch_after=0.1)
+    put(folder, 2)
+    rig.advance(0.09)
+    assert (rig.watcher.checks, rig.snapshot.total) == (0, 1)
+    rig.advance(0.02)
+    assert (rig.watcher.checks, rig.snapshot.total) == (1, 2)
+
+
 def test_the_poll_finds_at_5_s_what_the_watcher_missed(folder):
     put(folder, 1)
     put(folder, 2)

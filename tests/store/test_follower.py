@@ -37,9 +37,10 @@ def follow(config, project, monkeypatch):
     monkeypatch.setattr(follower, "_LOOK_GAP_SECONDS", 0.01)
     with ExitStack() as stack:
 
-        def start(name=None, **options):
+        def start(name=None, watch_after=0.0, **options):
             request = Request(config, project, name)
-            panel = follower.Follower(request, timing=Timing(poll=3600), **options)
+            timing = Timing(poll=3600, watch_after=watch_after)
+            panel = follower.Follower(request, timing=timing, **options)
             panel.views = []
             panel.listener = panel.views.append
             panel.start()
@@ -67,6 +68,13 @@ def test_it_finds_an_agent_that_starts_later_and_creates_nothing(follow, config,
     put(config / "tasks" / A, 1)
     wait_for(panel, A, 1)
     assert {path.name for path in config.iterdir()} == {"sessions", "tasks"}
+
+
+def test_watches_that_begin_after_the_first_look_miss_no_agent(follow, config, project):
+    panel = follow(watch_after=0.01)
+    for session in (A, B):
+        put_session(config, session, project)
+        wait_for(panel, session, 0)
 
 
 def test_clear_moves_the_panel_and_the_old_list_is_one_key_away(follow, config, project):

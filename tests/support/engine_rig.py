@@ -29,7 +29,7 @@ class FakeWatcher:
 class Rig:
     """Steps the engine only when its real thread would: on a wake-up or at its deadline."""
 
-    def __init__(self, place, duties=None, clock=None):
+    def __init__(self, place, duties=None, clock=None, **timing):
         self.place = place if isinstance(place, Place) else Place(place.name, place)
         self.folder, self.duties = self.place.path, duties
         self.clock = clock or FakeClock()
@@ -40,7 +40,7 @@ class Rig:
         self.steps = 0
         self._woken = True
         self.engine = Engine(
-            self.place, self.clock, self.wake, self._submit, Timing(), self.watcher.connect
+            self.place, self.clock, self.wake, self._submit, Timing(**timing), self.watcher.connect
         )
         self.settle()
 
