@@ -19,7 +19,7 @@ from taskpanel.agent.teams import Member, Team, read_teams
 from taskpanel.agent.todos import GLANCE_BYTES, TranscriptTodos
 from taskpanel.clock import Clock
 from taskpanel.ledger.files import modified_at
-from taskpanel.ledger.names import HIGH_WATER_MARK, may_hold_task
+from taskpanel.ledger.names import HIGH_WATER_MARK, folder_name, may_hold_task
 
 # With two agents at work, leave the one on show only after it has been quiet this long.
 STAY_SECONDS = 30.0
@@ -47,6 +47,15 @@ class Choice:
     members: tuple[Member, ...] = ()
     rivals: tuple[str, ...] = ()
     similar: tuple[str, ...] = ()
+    is_near_miss: bool = False
+    """Reached by a prefix that may be another list's whole name, as `job-1` reaches `job-10`."""
+
+    @property
+    def doubt(self) -> str:
+        """Why this may not be the list that the user means, if there is a reason."""
+        if self.place and (self.reached is Reached.RECENT or self.gone_since is not None):
+            return "not live"
+        return "best guess" if self.reached is Reached.GUESS else ""
 
 
 def has_tasks(folder: Path) -> bool:
@@ -101,8 +110,11 @@ class Finder:
         match, last = match_name(self._config, name, teams, agents), self._last
         # A prefix keeps its list when that is deleted, or when a later one begins the same way.
         if last and last.reached is Reached.PREFIX and not os.path.exists(match.place.path):
-            return Choice(last.place, last.reached)
-        return Choice(match.place, match.reached, rivals=match.rivals)
+            return Choice(last.place, last.reached, is_near_miss=last.is_near_miss)
+        found = match.place.name
+        is_longer = match.reached is Reached.PREFIX and len(found) > len(folder_name(name))
+        is_near_miss = is_longer and not is_generated(found)
+        return Choice(match.place, match.reached, rivals=match.rivals, is_near_miss=is_near_miss)
 
     def _follow(self, agents: list[Agent]) -> Choice:
         here = self._nearest(agents)

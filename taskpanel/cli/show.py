@@ -3,7 +3,6 @@
 from argparse import Namespace
 
 from taskpanel.agent.finder import Choice
-from taskpanel.agent.places import Reached
 from taskpanel.cli.output import note, print_list
 from taskpanel.cli.target import list_to_read
 from taskpanel.ledger.board import Board
@@ -28,9 +27,7 @@ def similar_hint(names: tuple[str, ...]) -> str:
 
 
 def caveat(choice: Choice) -> str:
-    if choice.place and (choice.reached is Reached.RECENT or choice.gone_since is not None):
-        return " (not live)"
-    return " (best guess)" if choice.reached is Reached.GUESS else ""
+    return f" ({choice.doubt})" if choice.doubt else ""
 
 
 def show(options: Namespace) -> None:

@@ -10,6 +10,7 @@ from taskpanel.cli.output import note
 from taskpanel.cli.target import list_to_read, request_for
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower, View
+from taskpanel.store.snapshot import Snapshot
 from taskpanel.text import counted
 
 VANISHED, TIMED_OUT = 3, 124
@@ -22,7 +23,9 @@ _LONGEST_NAP = 60.0
 def wait(options: Namespace) -> int:
     deadline = time.monotonic() + (math.inf if options.timeout is None else options.timeout)
     # Refuses a name that could be any of several lists.
-    list_to_read(options)
+    choice = list_to_read(options)
+    if choice.place and choice.is_near_miss:
+        note(f"Waiting for a list named {options.list} in full, which {choice.place.name} is not.")
     views: SimpleQueue[View] = SimpleQueue()
     follower = Follower(request_for(options), timing=_TIMING)
     follower.listener = views.put
@@ -36,7 +39,8 @@ def wait(options: Namespace) -> int:
                 view = views.get(timeout=min(max(deadline - time.monotonic(), 0), _LONGEST_NAP))
             except Empty:
                 if time.monotonic() >= deadline:
-                    note(f"Timed out at {view.snapshot.done}/{view.snapshot.total}.")
+                    last = Snapshot() if view.choice.is_near_miss else view.snapshot
+                    note(f"Timed out at {last.done}/{last.total}.")
                     return TIMED_OUT
         return status
     finally:
@@ -47,6 +51,8 @@ def _verdict(view: View, seen_unfinished: set[Place | None]) -> int | None:
     snapshot, place = view.snapshot, view.choice.place
     if snapshot.crash:
         raise snapshot.crash
+    if view.choice.is_near_miss:
+        return None
     if snapshot.done < snapshot.total:
         seen_unfinished.add(place)
     # Some old list that is complete, with no agent here, is not what the caller waits for.

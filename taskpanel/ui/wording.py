@@ -9,7 +9,6 @@ from taskpanel.layout.styles import FAINT, GOOD
 from taskpanel.layout.waiting import waiting_lines
 from taskpanel.store.follower import View
 from taskpanel.store.snapshot import Departure, Phase, ResetState
-from taskpanel.store.types import Reached
 from taskpanel.text import counted, short_path
 
 _PROBLEMS_NAMED = 3
@@ -20,13 +19,9 @@ def tag(view: View) -> str:
     choice = view.choice
     if choice.place is None:
         return ""
-    if choice.reached is Reached.RECENT or choice.gone_since is not None:
-        return "not live"
     if choice.agents_here > 1:
         return f"latest of {choice.agents_here} agents"
-    if choice.reached is Reached.GUESS:
-        return "best guess"
-    return "" if choice.place.kind == "ledger" else "todos"
+    return choice.doubt or ("" if choice.place.kind == "ledger" else "todos")
 
 
 def notices(view: View, now: float, dismissed: Departure | None) -> list[Notice]:

@@ -82,6 +82,14 @@ def test_an_unreadable_file_may_be_an_open_task(run, folder):
     assert run("wait", "work", "--timeout", 0).status == 124
 
 
+def test_a_list_whose_name_only_starts_as_typed_is_not_what_it_waits_for(run, config):
+    put(config / "tasks" / "job-10", 1, "completed")
+    status, _, err = run("wait", "job-1", "--timeout", 0)
+    assert (status, "job-10 is not" in err) == (124, True)
+    put(config / "tasks" / session_id("a"), 1, "completed")
+    assert run("wait", session_id("a")[:8], "--timeout", 0).status == 0
+
+
 def test_some_old_complete_list_is_not_what_a_bare_wait_waits_for(run, folder):
     put(folder, 1, "completed")
     assert run("wait", "--timeout", 0).status == 124
