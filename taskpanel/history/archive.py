@@ -98,6 +98,9 @@ class History:
         if not origin.restorable:
             raise Refused(f"run {run_id} is from a source that taskpanel only reads")
         recorded = self.tasks(run_id)
+        # Whoever recovers a loss does not want back what was deleted on purpose before it.
+        if any(each.gone and not (each.deleted or each.task.is_completed) for each in recorded):
+            recorded = [each for each in recorded if not each.deleted]
         seen_to_go = {each.task.id for each in recorded if each.gone}
         return restore_tasks(origin.path, [each.task for each in recorded], seen_to_go)
 

@@ -54,7 +54,7 @@ class Actions:
         place = view.choice.place
         if self.read_only or place is None or not view.snapshot.writable:
             raise Refused("This list is read-only" if place else "There is no list yet")
-        if view.choice.reached in (Reached.GUESS, Reached.RECENT):
+        if view.choice.reached in (Reached.GUESS, Reached.RECENT) or view.choice.is_near_miss:
             raise Refused("This list is a guess: pick it with l to edit it")
         return place
 
@@ -64,8 +64,14 @@ class Actions:
     def lists(self) -> list[ListSummary]:
         return summarize_lists(self._follower.request.config)
 
-    def runs(self) -> list[Run]:
-        return self._history().runs(RUNS_SHOWN)
+    def runs(self, view: View) -> tuple[list[Run], int]:
+        """Past runs, and where to start: at the shown list's loss, or else at its newest."""
+        runs, place = self._history().runs(RUNS_SHOWN), view.choice.place
+        path = origin_of(place, restorable=True).path if place else None
+        own = [at for at, run in enumerate(runs) if run.origin.path == path]
+        if view.snapshot.departure and view.snapshot.departure.kind == "lost":
+            own.sort(key=lambda at: runs[at].outcome != "unfinished")
+        return runs, own[0] if own else 0
 
     def tasks_of(self, run: Run) -> list[RecordedTask]:
         return self._history().tasks(run.id)

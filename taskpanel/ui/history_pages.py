@@ -21,7 +21,7 @@ _YEAR_FROM_WIDTH = 56
 async def open_history(panel: "PanelApp") -> None:
     page = RunsPage(panel.glyphs, can_restore=not panel.actions.read_only)
     await panel.push_screen(page)
-    panel.attempt(panel.actions.runs, page.fill)
+    panel.attempt(partial(panel.actions.runs, panel.view), page.fill, page.fail)
 
 
 async def _offer_restore(panel: "PanelApp", run: Run) -> None:
@@ -44,9 +44,14 @@ class RunsPage(Menu):
         super().__init__(glyphs, "History", [(glyphs.enter, "open"), *self._restoring])
         self._runs: list[Run] = []
 
-    def fill(self, runs: list[Run]) -> None:
-        self._runs = runs
-        self.heading = "History" if runs else "History is empty"
+    def fill(self, found: tuple[list[Run], int]) -> None:
+        self._runs, self.cursor = found
+        self.heading = "History" if self._runs else "History is empty"
+
+    def fail(self, reason: str) -> None:
+        if self.is_current:
+            self.app.pop_screen()
+        self.panel.complain(reason)
 
     def count(self, width: int) -> int:
         return len(self._runs)

@@ -109,6 +109,16 @@ def test_restore_puts_back_vanished_tasks_and_overwrites_nothing(history, folder
     }
 
 
+@pytest.mark.parametrize(
+    ("status", "back"), [("pending", ["1", "2"]), ("completed", ["1", "2", "3"])]
+)
+def test_a_deleted_task_comes_back_only_from_a_run_that_lost_none(history, folder, status, back):
+    tasks, deleted = [written(1, 1, status), written(1, 2, status)], written(1, 3)
+    looks = [look(2, *tasks, deleted), look(3, gone=[deleted]), look(60, gone=tasks)]
+    history.record(origin(folder), looks)
+    assert sorted(history.restore(1).restored) == back
+
+
 def test_a_run_from_a_read_only_source_is_not_restored(history, folder):
     history.record(Origin("work", folder, restorable=False), [look(2, written(1, 1))])
     with pytest.raises(Refused, match="only reads"):

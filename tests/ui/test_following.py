@@ -5,6 +5,7 @@ import os
 from unittest import mock
 
 from taskpanel.layout.glyphs import UNICODE
+from tests.support.archives import record_whole_list
 from tests.support.ledgers import on_disk, put
 from tests.support.panel import open_panel
 
@@ -91,6 +92,8 @@ async def test_tasks_that_vanish_together_are_announced_and_restored(config, fol
         await panel.shows("Waiting")
         await panel.shows_in_time("2 unfinished tasks vanished")
         await panel.until(lambda: [run.outcome for run in panel.history.runs()] == ["unfinished"])
+        put(config / "tasks" / "newer", 1)
+        record_whole_list(panel.history, config / "tasks" / "newer")
         await panel.press("h", "r", "y")
         await panel.shows("Restored 2 tasks")
         await panel.loses("vanished")
