@@ -11,10 +11,14 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u2
 _HALF_CHARACTERS = re.compile("[\ud800-\udfff]")
 
 
+def editable(text: str) -> str:
+    """`text` with its line breaks and tabs, and nothing else that a terminal would act on."""
+    return _HALF_CHARACTERS.sub("\ufffd", _CONTROLS.sub("", _BREAKS.sub("\n", text)))
+
+
 def clean_block(text: str) -> str:
-    """`text` with its line breaks, and with nothing else that a terminal would act on."""
-    text = _CONTROLS.sub("", _BREAKS.sub("\n", text))
-    return _HALF_CHARACTERS.sub("\ufffd", text).expandtabs(4)
+    """`text` as harmless lines."""
+    return editable(text).expandtabs(4)
 
 
 def clean(text: str) -> str:

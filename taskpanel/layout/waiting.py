@@ -23,9 +23,10 @@ def waiting_lines(
     room = width - 1
     done = [clipped(span(finished, GOOD), room - 1, glyphs.ellipsis)] if finished else []
     similar = [line for text in others for line in wrapped(text, room, WARNING)]
-    variable = wrapped(TODO_TOOLS, room, ACCENT)
+    # An agent that has just finished a list has the task tools already.
+    variable = [] if finished else wrapped(TODO_TOOLS, room, ACCENT)
     where = wrapped(f"Waiting for {awaited} in", room) + wrapped(folder, room, FAINT)
-    why = wrapped("No tasks coming? Start the agent with", room, FAINT) + variable
+    why = variable and wrapped("No tasks coming? Start the agent with", room, FAINT) + variable
     spaced = [line for part in (done, where, similar, why) if part for line in ((), *part)]
     for lines in (spaced, done + where + similar + why):
         if len(lines) <= height:
@@ -35,7 +36,7 @@ def waiting_lines(
     tight = (
         done + [brief] + [clipped(span(each, WARNING), room, glyphs.ellipsis) for each in others]
     )
-    if len(tight) + len(variable) < height:
+    if variable and len(tight) + len(variable) < height:
         tight.append(span("The agent needs", FAINT))
     return indented(tight + variable)[:height]
 

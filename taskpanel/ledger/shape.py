@@ -3,6 +3,8 @@
 import codecs
 import json
 
+from taskpanel.ledger.task import STATUSES
+
 _TYPES = {
     "id": str,
     "subject": str,
@@ -30,7 +32,7 @@ def why_agent_ignores(name: str, data: bytes) -> str | None:
     for key, kind in (_TYPES | _OPTIONAL_TYPES).items():
         if key in record and not isinstance(record[key], kind):
             return f"its {key} is not {_TYPE_NAMES[kind]}"
-    if record["status"] not in ("pending", "in_progress", "completed"):
+    if record["status"] not in STATUSES:
         return f"its status is spelled {record['status']!r}"
     if not all(isinstance(other, str) for other in (*record["blocks"], *record["blockedBy"])):
         return "one of its dependencies is not text"

@@ -1,10 +1,11 @@
 """One task: read loosely, written in exactly the shape that the agent accepts."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Status = Literal["pending", "in_progress", "completed"]
+STATUSES = get_args(Status)
 
 _KEYS = ("id", "subject", "description", "activeForm", "owner", "status", "blocks", "blockedBy")
 _EXACT_KEYS = frozenset((*_KEYS, "metadata"))
@@ -61,7 +62,7 @@ class Task(BaseModel):
         if None in record.values():
             record = {k: v for k, v in record.items() if v is not None or k not in _EXACT_KEYS}
         status = record.get("status")
-        if isinstance(status, str) and status not in ("pending", "in_progress", "completed"):
+        if isinstance(status, str) and status not in STATUSES:
             record = {**record, "status": status_named(status)}
         return record
 

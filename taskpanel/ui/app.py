@@ -39,7 +39,8 @@ def _is_finished(view: View) -> bool:
     return snapshot.complete or bool(departure and departure.kind != "lost" and not snapshot.total)
 
 
-class PanelApp(App[None]):
+# Textual's own bindings include a Ctrl+Q that would quit from a half-typed form.
+class PanelApp(App[None], inherit_bindings=False):
     CSS_PATH = "panel.tcss"
     TITLE = "taskpanel"
     ENABLE_COMMAND_PALETTE = False

@@ -43,7 +43,7 @@ class Edits:
             await ask[key](place, entry.task)
 
     async def _form(
-        self, heading: str, fields: dict[str, str], save: Callable[[dict[str, str]], object]
+        self, heading: str, fields: dict[str, str], save: Callable[[dict[str, str]], str | None]
     ) -> None:
         # Textual's text editor loads here, and not at start-up.
         from taskpanel.ui.form import Form
@@ -90,9 +90,9 @@ class Edits:
         )
 
 
-def _add(place: Place, edited: dict[str, str]) -> Task:
+def _add(place: Place, edited: dict[str, str]) -> str:
     subject, description = edited.get("subject", ""), edited.get("description", "")
-    return writer_for(place).create(subject, description=description)
+    return f"Added task {writer_for(place).create(subject, description=description).id}"
 
 
 def _change(place: Place, task: Task, edited: dict[str, str]) -> None:

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
+from rich.cells import cell_len
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
+from textual.geometry import Region
 from textual.screen import Screen
 from textual.widgets import Input, Static, TextArea
 
-from taskpanel.text import clean, clean_block
+from taskpanel.text import clean, editable
 
 if TYPE_CHECKING:
     from taskpanel.ui.app import PanelApp
@@ -19,7 +22,7 @@ _PLACEHOLDERS = {"subject": "Subject", "owner": "Owner (empty releases it)"}
 
 
 class Form(Screen[None]):
-    """`save` runs off the UI thread and is given only the fields that were edited."""
+    """`save` runs off the UI thread, takes only the edited fields, and returns what to say."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "save"),
@@ -33,7 +36,7 @@ class Form(Screen[None]):
         panel: "PanelApp",
         heading: str,
         fields: dict[str, str],
-        save: Callable[[dict[str, str]], object],
+        save: Callable[[dict[str, str]], str | None],
     ) -> None:
         super().__init__()
         self._panel, self._heading, self._save = panel, heading, save
@@ -41,7 +44,7 @@ class Form(Screen[None]):
         # What was shown is cleaned text, so that is what an edit is measured against.
         self._shown = self._texts()
         self._is_saving = False
-        self._message = Static(Content("^S save  tab next  esc back"), id="message")
+        self._message = Static(id="message")
 
     def compose(self) -> ComposeResult:
         yield Static(Content(clean(self._heading)), id="heading")
@@ -49,9 +52,20 @@ class Form(Screen[None]):
         yield self._message
 
     def on_mount(self) -> None:
-        if len(self._editors) == 1:
-            self._message.update(Content(f"{self._panel.glyphs.enter} save  esc back"))
-        self.set_focus(next(iter(self._editors.values())))
+        self._show_hints()
+        self.set_focus(self.query_one(Input))
+
+    def on_resize(self) -> None:
+        # Textual brings the cursor into view only when it moves, and it starts at the text's end.
+        editor = self.query_one(Input)
+        cursor = Region(cell_len(editor.value[: editor.cursor_position]), 0, 1, 1)
+        self.call_after_refresh(editor.scroll_to_region, cursor, animate=False, force=True)
+
+    @on(Input.Changed)
+    @on(TextArea.Changed)
+    def _show_hints(self) -> None:
+        save = "^S save  tab next" if len(self._editors) > 1 else f"{self._panel.glyphs.enter} save"
+        self._message.remove_class("failed").update(Content(f"{save}  esc back"))
 
     def on_input_submitted(self) -> None:
         self.action_save()
@@ -69,7 +83,9 @@ class Form(Screen[None]):
             for name, editor in self._editors.items()
         }
 
-    def _saved(self, _result: object) -> None:
+    def _saved(self, report: str | None) -> None:
+        if report:
+            self._panel.say(report)
         if self.is_current:
             self.dismiss()
 
@@ -84,10 +100,12 @@ class Form(Screen[None]):
 def _editor(name: str, text: str) -> Input | TextArea:
     editor: Input | TextArea
     if name in _PLACEHOLDERS:
-        editor = Input(clean(text), _PLACEHOLDERS[name], compact=True, select_on_focus=False)
+        # An owner is replaced, and a subject amended.
+        replaces = name == "owner"
+        editor = Input(clean(text), _PLACEHOLDERS[name], compact=True, select_on_focus=replaces)
     else:
         editor = TextArea(
-            clean_block(text), compact=True, highlight_cursor_line=False, placeholder="Description"
+            editable(text), compact=True, highlight_cursor_line=False, placeholder="Description"
         )
     editor.cursor_blink = False
     return editor

@@ -28,6 +28,8 @@ class ListsPage(Menu):
     def fill(self, lists: list[ListSummary]) -> None:
         self._lists = lists
         self._progress_cells = max((len(f"{each.done}/{each.total}") for each in lists), default=0)
+        shown = self.panel.view.choice.place
+        self.cursor = next((at for at, each in enumerate(lists) if each.place == shown), 0)
         self.heading = "Lists" if lists else "No list has tasks"
 
     def count(self, width: int) -> int:

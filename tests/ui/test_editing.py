@@ -13,6 +13,7 @@ async def test_a_task_typed_in_one_burst_is_added_in_the_agents_shape(config, fo
             panel.app.post_message(events.Key(character.replace(" ", "space"), character))
         await panel.press("tab", *"why", "ctrl+s")
         await panel.shows("○ 1 xy [/b]")
+        await panel.shows("Added task 1")
     assert on_disk(folder) == {"1": record(1, subject="xy [/b]", description="why")}
 
 
@@ -35,8 +36,44 @@ async def test_a_failed_save_keeps_the_typed_text_for_another_try(config, folder
             await panel.press("enter")
         assert "No space left on device" in " ".join(panel.text.split())
         assert "Task 123" in panel.text
+        await panel.press("4")
+        assert "^S save" in panel.text
         await panel.press("enter")
-    assert on_disk(folder)["1"]["subject"] == "Task 123"
+    assert on_disk(folder)["1"]["subject"] == "Task 1234"
+
+
+async def test_an_edited_description_keeps_its_tabs(config, folder):
+    put(folder, 1, description="all:\n\tcc")
+    async with open_panel(config) as panel:
+        await panel.press("e", "tab")
+        assert "    cc" in panel.text
+        await panel.press("x", "ctrl+q", "ctrl+s")
+    assert on_disk(folder)["1"]["description"] == "xall:\n\tcc"
+
+
+async def test_a_long_subject_opens_at_its_end_where_typing_goes(config, folder):
+    put(folder, 1, subject="word " * 20 + "last")
+    async with open_panel(config, size=(40, 8)) as panel:
+        await panel.press("e")
+        await panel.shows("word last")
+
+
+async def test_a_typed_owner_replaces_the_old_one(config, folder):
+    put(folder, 1, owner="api")
+    async with open_panel(config) as panel:
+        await panel.press("o", *"qa", "enter")
+    assert on_disk(folder)["1"]["owner"] == "qa"
+
+
+async def test_a_list_whose_name_only_starts_as_typed_is_edited_once_picked(config, folder):
+    put(folder, 1)
+    async with open_panel(config, name="wo") as panel:
+        await panel.press("s")
+        assert "This list is a guess" in panel.text
+        await panel.press("l", "enter")
+        await panel.until(lambda: not panel.app.view.choice.is_near_miss)
+        await panel.press("s", "i")
+    assert on_disk(folder)["1"]["status"] == "in_progress"
 
 
 async def test_a_task_with_no_subject_is_refused(config, folder):
