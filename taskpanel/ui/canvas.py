@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from rich.segment import Segment
+from rich.control import Control
+from rich.segment import Segment, Segments
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.timer import Timer
@@ -22,7 +23,7 @@ class Canvas(Widget):
         self.lines: Sequence[Line] = ()
         self._frames = frames
         self._frame = 0
-        self._spinners: list[Region] = []
+        self._spinners: list[Segment] = []
         self._timer: Timer | None = None
 
     def show(self, lines: Sequence[Line], width: int) -> None:
@@ -31,7 +32,7 @@ class Canvas(Widget):
         if changed := [y for y in rows if before[y : y + 1] != lines[y : y + 1]]:
             self.refresh(*(Region(0, y, width, 1) for y in changed))
             self._spinners = [
-                Region(cells(line[:at]), y, 1, 1)
+                Control.move_to(cells(line[:at]), y).segment
                 for y, line in enumerate(lines)
                 for at, segment in enumerate(line)
                 if segment.style is SPINNING
@@ -47,9 +48,14 @@ class Canvas(Widget):
             self._timer = None
 
     def turn(self) -> None:
+        """Writes the cells itself, as a trip through the compositor doubles a frame's cost."""
         self._frame = (self._frame + 1) % len(self._frames)
-        if self._spinners:
-            self.refresh(*self._spinners)
+        if self.screen.is_current:
+            frame = Strip([Segment(self._frames[self._frame], SPINNING)])
+            for line_filter in self.app.get_line_filters():
+                frame = frame.apply_filter(line_filter, self.styles.background)
+            cells_at = [segment for move in self._spinners for segment in (move, *frame)]
+            self.app._display(self.screen, Segments(cells_at))
 
     def render_line(self, y: int) -> Strip:
         line = fitted(self.lines[y] if y < len(self.lines) else (), self.size.width)

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from taskpanel.layout.glyphs import UNICODE
 from tests.support.ledgers import on_disk, put
 from tests.support.terminal import TASKPANEL
 
@@ -21,6 +22,25 @@ def test_it_follows_a_list_from_before_its_folder_exists_to_its_reset(start, con
     assert on_disk(folder) == {}
     assert (folder / ".highwatermark").read_text() == "1"
     assert len(panel.rings) == 1
+
+
+def all_frames(panel):
+    """Each look of the screen, through one whole turn of the spinner in the first row."""
+    screens = {}
+
+    def look():
+        screens[panel.text.splitlines()[1][1]] = panel.text
+        return screens.keys() >= set(UNICODE.spinner)
+
+    panel.until(look)
+    return {frame: screens[frame] for frame in UNICODE.spinner}
+
+
+def test_spinners_turn_and_nothing_else_changes(start, folder):
+    put(folder, 1, "in_progress", activeForm="正在工作")
+    panel = start("work", size=(40, 8))
+    panel.shows("q quit")
+    assert len({text.replace(frame, "*") for frame, text in all_frames(panel).items()}) == 1
 
 
 def test_the_screen_moves_throughout_steady_writing(start, folder):
@@ -64,6 +84,7 @@ def test_only_the_terminals_own_palette_is_used(start, folder, env, is_coloured)
     put(folder, 2, "completed")
     panel = start("work", env=env)
     panel.shows("q quit")
+    all_frames(panel)
     cells = [cell for row in panel.screen.buffer.values() for cell in row.values()]
     assert {cell.bg for cell in cells} == {"default"}
     assert any(cell.fg != "default" for cell in cells) == is_coloured

@@ -4,7 +4,6 @@ import json
 import os
 from unittest import mock
 
-from taskpanel.layout.glyphs import UNICODE
 from tests.support.archives import record_whole_list
 from tests.support.ledgers import on_disk, put
 from tests.support.panel import open_panel
@@ -25,16 +24,6 @@ async def test_the_empty_screen_gives_way_to_a_list_that_did_not_exist(config, f
         assert not config.exists()
         put(folder, 1)
         await panel.shows("Task 1")
-
-
-async def test_spinners_turn_and_nothing_else_changes(config, folder):
-    put(folder, 1, "in_progress", activeForm="Working")
-    async with open_panel(config) as panel:
-        first, second = UNICODE.spinner[:2]
-        before = panel.text
-        panel.app.screen.canvas.turn()
-        await panel.shows(f"{second} 1 Working")
-        assert panel.text == before.replace(first, second)
 
 
 async def test_a_finished_list_counts_down_is_cleared_and_is_in_history(config, folder):
