@@ -2,8 +2,8 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from taskpanel.agent.home import list_names
 from taskpanel.agent.places import (
@@ -25,8 +25,7 @@ from taskpanel.ledger.names import HIGH_WATER_MARK, folder_name, may_hold_task
 STAY_SECONDS = 30.0
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """A known `place`, a `name` to look up, or with neither, the agent working in `cwd`."""
 
     config: Path
@@ -36,8 +35,7 @@ class Request:
     reached: Reached = Reached.NAMED
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     place: Place | None
     reached: Reached
     live: bool = False
@@ -99,10 +97,10 @@ class Finder:
         if place := choice.place:
             choice = self._with_presence(choice, place, agents)
             if team := next((team for team in teams if team.folder == place.name), None):
-                choice = replace(choice, members=team.members)
+                choice = choice._replace(members=team.members)
                 self.watch_also.append(self._config / "teams" / team.folder)
             if choice.reached is Reached.NAMED and not os.path.exists(place.path):
-                choice = replace(choice, similar=similar_names(self._config, place.name))
+                choice = choice._replace(similar=similar_names(self._config, place.name))
         self._last = choice
         return choice
 
@@ -199,10 +197,10 @@ class Finder:
         self._had_agent |= live or has_one_left
         self._possible = self._possible_writers(place, agents)
         if live or self._possible:
-            return replace(choice, live=live)
+            return choice._replace(live=live)
         keeps_sessions = os.path.isdir(self._config / "sessions")
         if self._had_agent or (keeps_sessions and is_generated(place.name)):
-            return replace(choice, gone_since=(last and last.gone_since) or self._clock.wall())
+            return choice._replace(gone_since=(last and last.gone_since) or self._clock.wall())
         return choice
 
     def _possible_writers(self, place: Place, agents: list[Agent]) -> set[int]:

@@ -2,8 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from taskpanel.agent.processes import is_foreign, is_running
 from taskpanel.agent.records import field, folder_field, read_record
@@ -17,8 +17,7 @@ _SESSION_FILE = re.compile(r"[0-9]+\.json")
 _OWN_TRANSCRIPT = re.compile(r"(?!agent-)[A-Za-z0-9_-]+\.jsonl")
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(NamedTuple):
     pid: int
     session: str
     cwd: Path
@@ -79,4 +78,4 @@ def _after_clear(config: Path, agent: Agent, agents: list[Agent], teams: list[Te
     if written <= agent.started or session == agent.session:
         return agent
     team = next((team for team in teams if team.lead_session == session), None)
-    return replace(agent, session=session, team=team, inferred=True)
+    return agent._replace(session=session, team=team, inferred=True)

@@ -1,21 +1,19 @@
 """Teams, from teams/<team>/config.json."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from taskpanel.agent.records import field, folder_field, read_record
 from taskpanel.ledger.files import entries
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     name: str
     color: str
     cwd: Path | None
 
 
-@dataclass(frozen=True)
-class Team:
+class Team(NamedTuple):
     folder: str
     """Also the name of its list."""
     name: str

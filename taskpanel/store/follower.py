@@ -65,7 +65,7 @@ class Follower:
 
     def browse(self, place: Place | None) -> None:
         """Show this list until told otherwise, or with None return to what was asked for."""
-        request = replace(self.request, name=None, place=place, reached=Reached.BROWSED)
+        request = self.request._replace(name=None, place=place, reached=Reached.BROWSED)
         self._finder = Finder(request, self.clock) if place else self._home
         self._next_look = self.clock.now()
         self._stir()
