@@ -6,17 +6,19 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from benchmarks.extremes import long_transcripts, many_lists, tangles
 from benchmarks.measures import FIRST_TASK, at_rest, start_ms, storm, write_to_screen_ms
 from benchmarks.stage import FLOOR, PANEL, STATUS, Stage
 from benchmarks.table import Table, median_within, ratio, worst_within
 
 SMALL, LARGE = 20, 10_000
-PARTS = ("latency", "storm", "start", "rest")
+PARTS = ("latency", "storm", "start", "rest", "extremes")
 
 
 class Bench:
     def __init__(self, scratch: Path, options: argparse.Namespace) -> None:
         self.table = Table()
+        self._scratch = scratch
         self._sizes: list[int] = options.sizes
         self._peer: str | None = options.peer
         self._samples: int = options.samples
@@ -50,13 +52,12 @@ class Bench:
         self.table.add("Start, an empty Textual app (ms)", floor)
         for size, ours in zip(self._sizes, panels, strict=True):
             if size == smallest.size:
-                verdict = ratio(ours, floor, "the empty app", 1.7)
+                verdict = ratio(ours, floor, "the empty app", {SMALL: 1.7}.get(size))
             else:
                 verdict = ratio(ours, panels[0], f"{smallest.size} tasks", {LARGE: 2}.get(size))
             self.table.add(f"Start to first task, {size:,} tasks (ms)", ours, verdict)
-        self.table.add(
-            "`taskpanel status` (ms)", status, ratio(status, floor, "the empty app", 0.7)
-        )
+        verdict = ratio(status, floor, "the empty app", {SMALL: 0.7}.get(smallest.size))
+        self.table.add(f"`taskpanel status`, {smallest.size:,} tasks (ms)", status, verdict)
 
     def rest(self) -> None:
         cases = [(size, running) for running in (0, 3) for size in self._sizes]
@@ -77,6 +78,15 @@ class Bench:
             self.table.add(what, cpu, median_within(cpu, most.get((size, running))))
         output = [count for size in self._sizes for count in rest_of[size, 0].output_bytes]
         self.table.add("Output, nothing running (bytes)", output, worst_within(output, 0))
+
+    def extremes(self) -> None:
+        count = max(self._samples // 8, 2)
+        for what, samples in many_lists(self._scratch, count):
+            self.table.add(f"{what}, 1,000 lists (ms)", samples, worst_within(samples, 1000))
+        for size, samples in long_transcripts(self._scratch, count):
+            self.table.add(f"Start to first todo, a transcript of {size} (ms)", samples)
+        for graph, samples in tangles(self._scratch, count):
+            self.table.add(f"Dependency view, {graph} (ms)", samples)
 
 
 def main() -> None:

@@ -1,0 +1,62 @@
+"""Inputs far larger than usual: many lists, a long transcript and tangled dependencies."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks.measures import FIRST_TASK, start_ms
+from benchmarks.stage import PANEL, Stage
+from tests.support.agent_files import append, line, session_id, todo, todo_line, transcript_path
+from tests.support.ledgers import put
+from tests.support.terminal import TASKPANEL
+
+_LISTS, _TASKS_IN_EACH = 1000, 5
+_GRAPHS: dict[str, tuple[int, Callable[[int], range]]] = {
+    "a chain of 5,000": (5000, lambda number: range(max(number - 1, 1), number)),
+    "300 tasks that each wait on all before": (300, lambda number: range(1, number)),
+}
+
+Figure = tuple[str, list[float]]
+
+
+def many_lists(scratch: Path, count: int) -> Iterator[Figure]:
+    stage = Stage(scratch / "lists", 20, 0)
+    for index in range(_LISTS):
+        for number in range(1, _TASKS_IN_EACH + 1):
+            put(stage.folder.with_name(f"other-{index}"), number)
+    command = [TASKPANEL, "lists"]
+    yield "`taskpanel lists`", [start_ms(stage, command, "other-") for _ in range(count)]
+    yield "The picker", _key_to_screen_ms(stage, FIRST_TASK, "l", "other-", count)
+
+
+def long_transcripts(scratch: Path, count: int) -> Iterator[Figure]:
+    stage = Stage(scratch / "transcripts", 0, 0)
+    talk = line(type="assistant", message="word " * 200)
+    for digit, megabytes in enumerate((1, 200)):
+        path = transcript_path(stage.home / ".claude", stage.home, session_id(digit))
+        for _ in range(megabytes):
+            append(path, talk * (10**6 // len(talk)) + todo_line(todo("Read the end")))
+        command = [TASKPANEL, session_id(digit)]
+        yield f"{megabytes} MB", [start_ms(stage, command, "Read the end") for _ in range(count)]
+
+
+def tangles(scratch: Path, count: int) -> Iterator[Figure]:
+    for name, (size, blockers) in _GRAPHS.items():
+        stage = Stage(scratch / f"graph-{size}", 0, 0)
+        for number in range(1, size + 1):
+            put(stage.folder, number, blockedBy=[str(each) for each in blockers(number)])
+        yield name, _key_to_screen_ms(stage, "Task 1", "d", "longest open chain", count)
+
+
+def _key_to_screen_ms(stage: Stage, ready: str, key: str, text: str, count: int) -> list[float]:
+    """In a new panel each time, so that nothing is remembered."""
+    samples = []
+    for _ in range(count):
+        with stage.run(PANEL) as terminal:
+            terminal.shows(ready)
+            time.sleep(1.5)
+            terminal.catch_up()
+            pressed = time.monotonic()
+            terminal.type(key)
+            samples.append((terminal.shows(text) - pressed) * 1000)
+    return samples
