@@ -149,9 +149,9 @@ class Recording:
         self._db.executemany("UPDATE tasks SET run = ? WHERE run = ? AND id = ?", moves)
         if staying:
             self._db.execute(
-                "UPDATE events SET run = ?1 WHERE run = ?2"
-                " AND task IN (SELECT id FROM tasks WHERE run = ?1)",
-                (self._run, old),
+                "UPDATE events SET run = :new WHERE run = :old"
+                " AND task IN (SELECT id FROM tasks WHERE run = :new)",
+                {"new": self._run, "old": old},
             )
 
     def _open_run(self) -> int:
