@@ -46,6 +46,9 @@ def _has_terminal() -> bool:
 
 
 def _run(follower: Follower, options: Namespace) -> int:
+    # At Textual's 60, a key waits up to two frames behind other repaints. Its timer sleeps when
+    # nothing has changed, so a higher rate costs nothing.
+    os.environ.setdefault("TEXTUAL_FPS", "240")
     with loading():
         from taskpanel.ui.app import PanelApp
         from taskpanel.ui.lifetime import run_panel
