@@ -80,7 +80,7 @@ class Bench:
         self.table.add("Output, nothing running (bytes)", output, worst_within(output, 0))
 
     def extremes(self) -> None:
-        count = max(self._samples // 8, 2)
+        count = max(self._samples // 4, 2)
         for what, samples in many_lists(self._scratch, count):
             self.table.add(f"{what}, 1,000 lists (ms)", samples, worst_within(samples, 1000))
         for size, samples in long_transcripts(self._scratch, count):

@@ -32,12 +32,18 @@ def many_lists(scratch: Path, count: int) -> Iterator[Figure]:
 def long_transcripts(scratch: Path, count: int) -> Iterator[Figure]:
     stage = Stage(scratch / "transcripts", 0, 0)
     talk = line(type="assistant", message="word " * 200)
+    commands = {}
     for digit, megabytes in enumerate((1, 200)):
         path = transcript_path(stage.home / ".claude", stage.home, session_id(digit))
         for _ in range(megabytes):
             append(path, talk * (10**6 // len(talk)) + todo_line(todo("Read the end")))
-        command = [TASKPANEL, session_id(digit)]
-        yield f"{megabytes} MB", [start_ms(stage, command, "Read the end") for _ in range(count)]
+        commands[f"{megabytes} MB"] = [TASKPANEL, session_id(digit)]
+    # In turns, so that a busy moment falls on both alike.
+    turns = [
+        [start_ms(stage, command, "Read the end") for command in commands.values()]
+        for _ in range(count)
+    ]
+    yield from zip(commands, map(list, zip(*turns, strict=True)), strict=True)
 
 
 def tangles(scratch: Path, count: int) -> Iterator[Figure]:
