@@ -48,7 +48,9 @@ def test_an_output_encoding_without_our_marks_gets_ascii(folder, monkeypatch):
 
 def test_ctrl_c_ends_a_wait_quietly(folder):
     put(folder, 1)
-    with subprocess.Popen([TASKPANEL, "wait", "work"], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [TASKPANEL, "wait", "work", "--timeout", "60"], stderr=subprocess.PIPE
+    ) as process:
         wait_until(lambda: psutil.Process(process.pid).num_threads() > 2)
         process.send_signal(signal.SIGINT)
         assert (process.communicate()[1], process.returncode) == (b"", 130)
