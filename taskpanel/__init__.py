@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
 
 if TYPE_CHECKING:
-    from taskpanel.api import TaskList
-    from taskpanel.ledger.task import Task
-    from taskpanel.store.snapshot import Snapshot
+    from taskpanel.api.snapshot import Snapshot
+    from taskpanel.api.task_list import TaskList
+    from taskpanel.tasks.model import Task
 
 __version__ = "0.1.0"
 __all__ = ["LockBusy", "NotFound", "Refused", "Snapshot", "Task", "TaskList", "TaskpanelError"]
 
 # Loaded on first use, so that `--help` and completion do not pay for pydantic.
-_LAZY = {"Snapshot": "store.snapshot", "Task": "ledger.task", "TaskList": "api"}
+_LAZY = {"Snapshot": "api.snapshot", "Task": "tasks.model", "TaskList": "api.task_list"}
 
 if not TYPE_CHECKING:
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from taskpanel.agent.finder import Request
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
-from taskpanel.ledger.board import Group
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.ledger.writer import LedgerWriter
+from taskpanel.tasks.table import Group
 
 LIST = "auth-rework"
 TEAM = {"api": "blue", "data": "green", "qa": "purple"}
@@ -75,15 +75,15 @@ def work(folder: Path, rows: int) -> Iterator[None]:
     while True:
         beats_left = _plan(writer, rows)
         yield
-        while (board := read_once(LedgerReader(folder))[0]).total:
-            running = [entry.task for entry in board.groups[Group.RUNNING]]
+        while (table := read_once(LedgerReader(folder))[0]).total:
+            running = [entry.task for entry in table.groups[Group.RUNNING]]
             # The user may be editing the same list, so any step can be refused.
             for task in running:
                 beats_left[task.id] = beats_left.get(task.id, 6) - 1
                 if beats_left[task.id] <= 0:
                     with suppress(TaskpanelError):
                         writer.update(task.id, status="completed")
-            ready = [entry.task for entry in board.groups[Group.READY]]
+            ready = [entry.task for entry in table.groups[Group.READY]]
             idle = [name for name in TEAM if all(task.owner != name for task in running)]
             for task, name in zip(ready, idle, strict=False):
                 with suppress(TaskpanelError):

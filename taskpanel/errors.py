@@ -20,6 +20,10 @@ class LockBusy(TaskpanelError):
     """Another writer kept a lock for too long."""
 
 
+class Unreadable(Exception):
+    """A file that exists and cannot be used. The message is the cause."""
+
+
 def cause(error: OSError) -> str:
     return error.strerror or str(error)
 

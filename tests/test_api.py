@@ -157,7 +157,9 @@ def test_delete_saves_to_history_cleans_edges_and_retires_the_id(tasks, folder):
     put(folder, 2, blocks=["1"])
     deleted = tasks.delete("2")
     assert on_disk(folder) == {"1": record(1)}
-    assert [each.task for each in History().tasks(History().runs()[0].id)] == [deleted]
+    assert [each.task.to_dict() for each in History().tasks(History().runs()[0].id)] == [
+        deleted.to_dict()
+    ]
     assert tasks.create("Next").id == "3"
 
 
@@ -182,5 +184,4 @@ def test_subscribe_gives_the_list_now_and_on_each_change_and_only_reads(tasks, f
     assert isinstance(first, taskpanel.Snapshot)
     assert (first.done, first.total, first.problems) == (0, 2, ())
     assert (first.open_blockers("2"), heard[-1].open_blockers("2")) == (("1",), ())
-    assert not heard[-1].reset.deadline
     assert not History().path.exists()

@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agent.home import list_names
-from taskpanel.agent.places import Place, todo_places
+from taskpanel.agent.places import open_list, todo_places
 from taskpanel.agent.sessions import live_agents
 from taskpanel.agent.teams import read_teams
 from taskpanel.agent.todos import GLANCE_BYTES
 from taskpanel.agent.transcript import project_of
+from taskpanel.agents.model import ListRef
 
 
 class ListSummary(NamedTuple):
-    place: Place
+    ref: ListRef
     project: Path | None
     done: int
     total: int
@@ -45,11 +46,11 @@ def _summaries(config: Path) -> Iterator[ListSummary]:
         return project_by_folder[transcript.parent]
 
     places = [sessions[name] for name in live if name in sessions]
-    places += [Place(name, config / "tasks" / name) for name in list_names(config)]
-    for place in places:
-        name, source = place.name, place.open(GLANCE_BYTES)
+    places += [ListRef(name, config / "tasks" / name) for name in list_names(config)]
+    for ref in places:
+        name, source = ref.name, open_list(ref, GLANCE_BYTES)
         seen = [each for each in source.read(source.names()).seen if not each.task.is_placeholder]
         if seen:
             done = sum(each.task.is_completed for each in seen)
             updated = max(each.written for each in seen)
-            yield ListSummary(place, project(name), done, len(seen), updated, name in live)
+            yield ListSummary(ref, project(name), done, len(seen), updated, name in live)

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agent.processes import is_foreign, is_running
-from taskpanel.agent.records import field, folder_field, read_record
 from taskpanel.agent.teams import Team
+from taskpanel.agents.processes import is_foreign, is_running
+from taskpanel.agents.records import field, folder_field, read_record
 from taskpanel.ledger.files import entries, modified_at
 from taskpanel.ledger.names import folder_name
 

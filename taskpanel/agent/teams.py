@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agent.records import field, folder_field, read_record
+from taskpanel.agents.records import field, folder_field, read_record
 from taskpanel.ledger.files import entries
 
 

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from taskpanel.agent.transcript import TodoScanner
-from taskpanel.ledger.codec import parse_json, task_from
-from taskpanel.ledger.files import Unreadable, read_small
-from taskpanel.ledger.source import Changes, Sighting
-from taskpanel.ledger.task import Task
+from taskpanel.errors import Unreadable
+from taskpanel.ledger.codec import parse_json
+from taskpanel.ledger.files import read_small
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import Changes, Sighting
 
 # Most transcripts hold no todos. Unless one is asked for by name, only this much of it is searched.
 GLANCE_BYTES = 8 * 2**20
@@ -20,12 +22,13 @@ class TodoSource(ABC):
     """One file that holds a whole list. A todo's id is its position."""
 
     writable = False
+    outdated = None
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.folder = path.parent
         self.problems: dict[str, str] = {}
-        self.tasks: dict[str, Task] = {}
+        self.tasks: dict[str, PlainTask] = {}
 
     def concerns(self, name: str) -> bool:
         return name == self.path.name

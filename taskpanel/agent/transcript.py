@@ -8,9 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agent.records import field
+from taskpanel.agents.records import field
+from taskpanel.errors import Unreadable
 from taskpanel.ledger.codec import parse_json
-from taskpanel.ledger.files import Unreadable, read_with
+from taskpanel.ledger.files import read_with
 
 MAX_LINE_BYTES = 2**20
 

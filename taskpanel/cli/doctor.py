@@ -14,12 +14,12 @@ from taskpanel.agent.home import LIST_VARIABLE, config_folder, list_names
 from taskpanel.agent.sessions import live_agents
 from taskpanel.agent.teams import read_teams
 from taskpanel.cli.show import caveat
-from taskpanel.errors import Refused, TaskpanelError
+from taskpanel.errors import Refused, TaskpanelError, Unreadable
 from taskpanel.history.archive import History
-from taskpanel.ledger.files import Unreadable, entries, read_small
-from taskpanel.ledger.folder import LedgerFolder
+from taskpanel.ledger.files import entries, read_small
 from taskpanel.ledger.lock import is_stale
 from taskpanel.ledger.names import LIST_LOCK
+from taskpanel.ledger.numbering import high_water_mark
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.ledger.shape import why_agent_ignores
@@ -70,8 +70,8 @@ def _agents(config: Path) -> Iterator[Finding]:
         yield Finding("agent", fact, "" if is_listed else advice)
     if list_id := os.environ.get(LIST_VARIABLE):
         yield Finding("panel", f"would show {list_id}, from {LIST_VARIABLE}")
-    elif place := (choice := Finder(Request(config, Path.cwd())).choose()).place:
-        yield Finding("panel", f"would show {place.name}{caveat(choice)}")
+    elif ref := (choice := Finder(Request(config, Path.cwd())).choose()).ref:
+        yield Finding("panel", f"would show {ref.name}{caveat(choice)}")
 
 
 def _lists(config: Path) -> Iterator[Finding]:
@@ -112,7 +112,7 @@ def _files(folder: Path) -> Iterator[Finding]:
                 fact = f"the agent ignores {folder.name}/{name}: {why}"
                 yield Finding("file", fact, advice, True)
     try:
-        LedgerFolder(folder).high_water_mark()
+        high_water_mark(folder)
     except Refused as refusal:
         yield Finding("file", str(refusal), "Write that number into it, or delete it.", True)
 

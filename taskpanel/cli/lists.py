@@ -15,8 +15,8 @@ def lists(options: Namespace) -> None:
     if options.json:
         records = [
             {
-                "name": each.place.name,
-                "path": str(each.place.path),
+                "name": each.ref.name,
+                "path": str(each.ref.path),
                 "project": each.project and str(each.project),
                 "done": each.done,
                 "total": each.total,
@@ -29,10 +29,10 @@ def lists(options: Namespace) -> None:
         return
     if not summaries:
         note(f"No list in {short_path(config)} has tasks.")
-    name_cells = max((len(each.place.name) for each in summaries), default=0)
+    name_cells = max((len(each.ref.name) for each in summaries), default=0)
     for each in summaries:
         progress, age = f"{each.done}/{each.total}", duration(time.time() - each.updated)
         live = "live" if each.live else ""
         project = short_path(each.project) if each.project else ""
-        line = f"{each.place.name:<{name_cells}} {progress:>7} {age:>4}  {live:<4}  {project}"
+        line = f"{each.ref.name:<{name_cells}} {progress:>7} {age:>4}  {live:<4}  {project}"
         print(clean(line).rstrip())

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
-from taskpanel.ledger.board import Entry
-from taskpanel.ledger.source import Problem
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import Problem
+from taskpanel.tasks.table import Entry
 from taskpanel.text import clean
 
 
@@ -31,11 +31,11 @@ def glyphs_for(options: Namespace) -> Glyphs:
     return ASCII if options.ascii or "utf" not in str(sys.stdout.encoding).lower() else UNICODE
 
 
-def task_record(task: Task, open_blockers: Sequence[str]) -> dict[str, Any]:
+def task_record(task: PlainTask, open_blockers: Sequence[str]) -> dict[str, Any]:
     return task.to_dict() | {"openBlockers": list(open_blockers)}
 
 
-def task_line(mark: str, task: Task, text: str, id_cells: int, *notes: str) -> str:
+def task_line(mark: str, task: PlainTask, text: str, id_cells: int, *notes: str) -> str:
     """Whole, however long: a pipe has no width."""
     parts = (text, f"@{task.owner}" if task.owner else "", *notes)
     return clean(f"{mark} {task.id:<{id_cells}} " + "  ".join(filter(None, parts)))

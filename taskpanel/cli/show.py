@@ -3,23 +3,24 @@
 from argparse import Namespace
 
 from taskpanel.agent.finder import Choice
+from taskpanel.agent.places import open_list
 from taskpanel.cli.output import note, print_list
 from taskpanel.cli.target import list_to_read
-from taskpanel.ledger.board import Board
 from taskpanel.ledger.once import read_once
-from taskpanel.ledger.source import Problem
+from taskpanel.tasks.source import Problem
+from taskpanel.tasks.table import TaskTable
 from taskpanel.text import clean, short_path
 
 
-def read_choice(choice: Choice, reach: int | None = None) -> tuple[Board, tuple[Problem, ...]]:
-    return read_once(choice.place.open(reach)) if choice.place else (Board(), ())
+def read_choice(choice: Choice, reach: int | None = None) -> tuple[TaskTable, tuple[Problem, ...]]:
+    return read_once(open_list(choice.ref, reach)) if choice.ref else (TaskTable(), ())
 
 
-def explain_if_empty(choice: Choice, board: Board) -> None:
-    if choice.place is None:
+def explain_if_empty(choice: Choice, table: TaskTable) -> None:
+    if choice.ref is None:
         note("No agent works in this folder, and no list has tasks.")
-    elif not board.total:
-        note(f"No tasks in {short_path(choice.place.path)}.{similar_hint(choice.similar)}")
+    elif not table.total:
+        note(f"No tasks in {short_path(choice.ref.path)}.{similar_hint(choice.similar)}")
 
 
 def similar_hint(names: tuple[str, ...]) -> str:
@@ -35,9 +36,9 @@ def show(options: Namespace) -> None:
 
 
 def print_choice(choice: Choice, options: Namespace) -> None:
-    board, problems = read_choice(choice)
-    name = choice.place.name if choice.place else None
+    table, problems = read_choice(choice)
+    name = choice.ref.name if choice.ref else None
     if name and not options.json:
-        print(clean(f"{name}  {board.done}/{board.total}{caveat(choice)}"))
-    print_list(name, board.entries, problems, options)
-    explain_if_empty(choice, board)
+        print(clean(f"{name}  {table.done}/{table.total}{caveat(choice)}"))
+    print_list(name, table.entries, problems, options)
+    explain_if_empty(choice, table)

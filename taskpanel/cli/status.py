@@ -11,7 +11,7 @@ from taskpanel.agent.todos import GLANCE_BYTES
 from taskpanel.cli.show import caveat, read_choice
 from taskpanel.cli.target import list_to_read
 from taskpanel.errors import Refused
-from taskpanel.ledger.board import Board, Group
+from taskpanel.tasks.table import Group, TaskTable
 from taskpanel.text import clean
 
 
@@ -21,9 +21,9 @@ def status(options: Namespace) -> None:
         options.list = _session_on_stdin()
     choice = list_to_read(options)
     # It is asked again and again, so it never searches the whole of a long transcript.
-    board, problems = read_choice(choice, GLANCE_BYTES if options.status_line else None)
-    line = _summary(board, len(problems))
-    if board.total and not options.status_line:
+    table, problems = read_choice(choice, GLANCE_BYTES if options.status_line else None)
+    line = _summary(table, len(problems))
+    if table.total and not options.status_line:
         line += caveat(choice)
     print(_for_tmux(clean(line)) if options.tmux else clean(line))
 
@@ -35,14 +35,14 @@ def _session_on_stdin() -> str:
         raise Refused("--status-line needs JSON with a session_id on stdin") from None
 
 
-def _summary(board: Board, unreadable: int) -> str:
-    line = f"{board.done}/{board.total}" if board.total else "no tasks"
-    running = board.groups[Group.RUNNING]
+def _summary(table: TaskTable, unreadable: int) -> str:
+    line = f"{table.done}/{table.total}" if table.total else "no tasks"
+    running = table.groups[Group.RUNNING]
     for first in running.window(0, 1):
         line += f" {first.task.label}" + (f" (+{len(running) - 1})" if len(running) > 1 else "")
     if unreadable:
         return f"{line} ({unreadable} unreadable)"
-    return f"{line} done" if board.complete else line
+    return f"{line} done" if table.complete else line
 
 
 def _for_tmux(text: str) -> str:

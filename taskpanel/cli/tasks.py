@@ -5,26 +5,26 @@ import os
 from argparse import Namespace
 from typing import Any
 
-from taskpanel.agent.places import Place, similar_names
+from taskpanel.agent.places import open_list, similar_names
+from taskpanel.agents.model import ListRef
 from taskpanel.cli.output import glyphs_for, note, print_json, print_list, task_line, task_record
 from taskpanel.cli.show import explain_if_empty, read_choice, similar_hint
 from taskpanel.cli.target import list_to_read, list_to_write
-from taskpanel.errors import NotFound, Refused
+from taskpanel.errors import NotFound, Refused, Unreadable
 from taskpanel.history.archive import History
-from taskpanel.ledger.board import Group
 from taskpanel.ledger.codec import parse_json
-from taskpanel.ledger.files import Unreadable
-from taskpanel.ledger.names import sort_key
 from taskpanel.ledger.once import read_entry
-from taskpanel.ledger.task import Task
 from taskpanel.store.actions import delete_task, writer_for
+from taskpanel.tasks.ids import sort_key
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.table import Group
 from taskpanel.text import clean, clean_block, short_path
 
 
 def run_create(options: Namespace) -> None:
-    place = list_to_write(options)
-    is_new = not os.path.isdir(place.path)
-    task = writer_for(place).create(
+    ref = list_to_write(options)
+    is_new = not os.path.isdir(ref.path)
+    task = writer_for(ref).create(
         options.subject,
         description=options.description or "",
         active_form=options.active_form,
@@ -34,8 +34,8 @@ def run_create(options: Namespace) -> None:
         blocks=options.blocks,
     )
     if is_new:
-        note(f"Started the list {short_path(place.path)}.{_similar_to(place)}")
-    _report(place, task, options)
+        note(f"Started the list {short_path(ref.path)}.{_similar_to(ref)}")
+    _report(ref, task, options)
 
 
 def run_update(options: Namespace) -> None:
@@ -44,35 +44,33 @@ def run_update(options: Namespace) -> None:
     changes["metadata"] = _metadata(options)
     if all(v is None for v in changes.values()) and not (options.blocked_by or options.blocks):
         options.parser.error("give something to change, such as --status completed")
-    place = _existing_list(options)
+    ref = _existing_list(options)
     edges = {"add_blocked_by": options.blocked_by, "add_blocks": options.blocks}
-    _report(place, writer_for(place).update(options.id, **changes, **edges), options)
+    _report(ref, writer_for(ref).update(options.id, **changes, **edges), options)
 
 
 def run_claim(options: Namespace) -> None:
-    place = _existing_list(options)
-    _report(place, writer_for(place).claim(options.id, options.owner), options)
+    ref = _existing_list(options)
+    _report(ref, writer_for(ref).claim(options.id, options.owner), options)
 
 
 def run_delete(options: Namespace) -> None:
-    place = _existing_list(options)
-    _report(
-        place, delete_task(place, options.id, None if options.no_history else History()), options
-    )
+    ref = _existing_list(options)
+    _report(ref, delete_task(ref, options.id, None if options.no_history else History()), options)
 
 
 def run_list(options: Namespace) -> None:
     choice = list_to_read(options)
-    board, problems = read_choice(choice)
-    entries = board.groups[Group.READY] if options.ready else board.entries
-    print_list(choice.place.name if choice.place else None, entries, problems, options)
-    explain_if_empty(choice, board)
+    table, problems = read_choice(choice)
+    entries = table.groups[Group.READY] if options.ready else table.entries
+    print_list(choice.ref.name if choice.ref else None, entries, problems, options)
+    explain_if_empty(choice, table)
 
 
 def run_get(options: Namespace) -> None:
-    if (place := list_to_read(options).place) is None:
+    if (ref := list_to_read(options).ref) is None:
         raise NotFound("no list was found: give --list")
-    task, blockers = read_entry(place.open(), options.id)
+    task, blockers = read_entry(open_list(ref), options.id)
     record = task_record(task, blockers)
     if options.json:
         print_json(record)
@@ -95,15 +93,15 @@ def _as_text(key: str, value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _existing_list(options: Namespace) -> Place:
-    place = list_to_write(options)
-    if not os.path.lexists(place.path):
-        raise NotFound(f"there is no list {short_path(place.path)}.{_similar_to(place)}")
-    return place
+def _existing_list(options: Namespace) -> ListRef:
+    ref = list_to_write(options)
+    if not os.path.lexists(ref.path):
+        raise NotFound(f"there is no list {short_path(ref.path)}.{_similar_to(ref)}")
+    return ref
 
 
-def _similar_to(place: Place) -> str:
-    return similar_hint(similar_names(place.path.parent.parent, place.name))
+def _similar_to(ref: ListRef) -> str:
+    return similar_hint(similar_names(ref.path.parent.parent, ref.name))
 
 
 def _metadata(options: Namespace) -> dict[str, Any] | None:
@@ -118,9 +116,9 @@ def _metadata(options: Namespace) -> dict[str, Any] | None:
     return metadata
 
 
-def _report(place: Place, task: Task, options: Namespace) -> None:
+def _report(ref: ListRef, task: PlainTask, options: Namespace) -> None:
     if options.json:
-        blockers = place.open().read(f"{each}.json" for each in set(task.blocked_by)).seen
+        blockers = open_list(ref).read(f"{each}.json" for each in set(task.blocked_by)).seen
         unfinished = [each.task.id for each in blockers if not each.task.is_completed]
         print_json(task_record(task, sorted(unfinished, key=sort_key)))
     else:

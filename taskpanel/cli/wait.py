@@ -5,12 +5,13 @@ import time
 from argparse import Namespace
 from queue import Empty, SimpleQueue
 
-from taskpanel.agent.places import Place, Reached
+from taskpanel.agent.places import Reached
+from taskpanel.agents.model import ListRef
 from taskpanel.cli.output import note
 from taskpanel.cli.target import list_to_read, request_for
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower, View
-from taskpanel.store.snapshot import Snapshot
+from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.text import counted
 
 VANISHED, TIMED_OUT = 3, 124
@@ -24,8 +25,8 @@ def wait(options: Namespace) -> int:
     deadline = time.monotonic() + (math.inf if options.timeout is None else options.timeout)
     # Refuses a name that could be any of several lists.
     choice = list_to_read(options)
-    if choice.place and choice.is_near_miss:
-        note(f"Waiting for a list named {options.list} in full, which {choice.place.name} is not.")
+    if choice.ref and choice.is_near_miss:
+        note(f"Waiting for a list named {options.list} in full, which {choice.ref.name} is not.")
     views: SimpleQueue[View] = SimpleQueue()
     follower = Follower(request_for(options), timing=_TIMING)
     follower.listener = views.put
@@ -33,13 +34,13 @@ def wait(options: Namespace) -> int:
     try:
         # Even with no time to wait, the list gets one look.
         view = views.get()
-        seen_unfinished: set[Place | None] = set()
+        seen_unfinished: set[ListRef | None] = set()
         while (status := _verdict(view, seen_unfinished)) is None:
             try:
                 view = views.get(timeout=min(max(deadline - time.monotonic(), 0), _LONGEST_NAP))
             except Empty:
                 if time.monotonic() >= deadline:
-                    last = Snapshot() if view.choice.is_near_miss else view.snapshot
+                    last = ListSnapshot() if view.choice.is_near_miss else view.snapshot
                     note(f"Timed out at {last.done}/{last.total}.")
                     return TIMED_OUT
         return status
@@ -47,16 +48,16 @@ def wait(options: Namespace) -> int:
         follower.stop()
 
 
-def _verdict(view: View, seen_unfinished: set[Place | None]) -> int | None:
-    snapshot, place = view.snapshot, view.choice.place
+def _verdict(view: View, seen_unfinished: set[ListRef | None]) -> int | None:
+    snapshot, ref = view.snapshot, view.choice.ref
     if snapshot.crash:
         raise snapshot.crash
     if view.choice.is_near_miss:
         return None
     if snapshot.done < snapshot.total:
-        seen_unfinished.add(place)
+        seen_unfinished.add(ref)
     # Some old list that is complete, with no agent here, is not what the caller waits for.
-    if view.choice.reached is Reached.RECENT and place not in seen_unfinished:
+    if view.choice.reached is Reached.RECENT and ref not in seen_unfinished:
         return None
     departure = snapshot.departure
     if departure and departure.kind == "lost":
@@ -64,7 +65,7 @@ def _verdict(view: View, seen_unfinished: set[Place | None]) -> int | None:
         return VANISHED
     if snapshot.complete or departure:
         return 0
-    if place and place.kind != "ledger" and place in seen_unfinished and not snapshot.total:
+    if ref and ref.kind != "ledger" and ref in seen_unfinished and not snapshot.total:
         note("The todo list was emptied unfinished.")
         return VANISHED
     return None

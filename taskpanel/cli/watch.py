@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 
 from taskpanel.agent.finder import Finder
-from taskpanel.agent.processes import is_running
+from taskpanel.agents.processes import is_running
 from taskpanel.cli.loading import loading
 from taskpanel.cli.output import glyphs_for
 from taskpanel.cli.show import print_choice, show

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from taskpanel.clock import Clock
-from taskpanel.errors import NotFound, Refused, explained
+from taskpanel.errors import NotFound, Refused, Unreadable, explained
 from taskpanel.history import database
 from taskpanel.history.model import Event, Observation, Origin, Outcome, RecordedTask, Run
 from taskpanel.history.recording import Recording
-from taskpanel.ledger.names import sort_key
-from taskpanel.ledger.source import Restored, Sighting
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.ids import sort_key
+from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import Restored, Sighting
 
 KEEP_DAYS = 90
 # Kept whatever their age, so that a clock set far ahead cannot empty history.
@@ -82,7 +82,7 @@ class History:
             rows = sorted(db.execute(_TASKS, (run_id,)), key=lambda row: sort_key(row[0]))
             return [
                 RecordedTask(
-                    Task.model_validate(json.loads(record)),
+                    task_from(json.loads(record)),
                     tuple(events.get(task_id, ())),
                     bool(gone),
                     bool(deleted),
@@ -131,6 +131,6 @@ class History:
         try:
             with database.transaction(self.path, write=write) as db:
                 yield db
-        except (ValueError, KeyError) as error:
+        except (ValueError, KeyError, Unreadable) as error:
             # SQLite checks its pages, not the JSON in them.
             raise database.corrupt(self.path) from error

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from taskpanel.errors import TaskpanelError
-from taskpanel.ledger.source import Sighting
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import Sighting
 
 Outcome = Literal["open", "completed", "unfinished"]
 
@@ -47,7 +47,7 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True)
 class RecordedTask:
-    task: Task
+    task: PlainTask
     events: tuple[Event, ...]
     gone: bool
     deleted: bool

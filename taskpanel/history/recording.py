@@ -6,7 +6,7 @@ import sqlite3
 from typing import Any, NamedTuple
 
 from taskpanel.history.model import Observation, Origin
-from taskpanel.ledger.source import Sighting
+from taskpanel.tasks.source import Sighting
 
 
 class _Row(NamedTuple):

@@ -1,1 +1,1 @@
-"""Pure functions from a board and a size to lines of text."""
+"""Pure functions from a snapshot and a size to lines of text."""

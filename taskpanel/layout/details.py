@@ -7,8 +7,8 @@ from taskpanel.layout.glyphs import ASCII
 from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
 from taskpanel.layout.rows import Look, Row, age, mark, paint_rows
 from taskpanel.layout.styles import FAINT, PLAIN, STRONG
-from taskpanel.ledger.board import Board, Entry, Group
-from taskpanel.ledger.names import sort_key
+from taskpanel.tasks.ids import sort_key
+from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import duration, local_time
 
 _LABEL_CELLS = 9
@@ -22,7 +22,7 @@ class Details(NamedTuple):
     """The task that each line of blockers and blocked tasks stands for."""
 
 
-def details(board: Board, entry: Entry, width: int, look: Look, link: int | None) -> Details:
+def details(table: TaskTable, entry: Entry, width: int, look: Look, link: int | None) -> Details:
     """`link` says which of the links the cursor is on, counting from 0."""
     task, room = entry.task, width - 2
     lines = indented(wrapped(task.subject, room, STRONG))
@@ -34,8 +34,8 @@ def details(board: Board, entry: Entry, width: int, look: Look, link: int | None
         lines += indented([(), *markdown_lines(task.description, room, look.glyphs is ASCII)])
     lines.append(())
     links: dict[int, str] = {}
-    for heading, ids in (("Blocked by", task.blocked_by), ("Blocks", _blocked(board, entry))):
-        if others := list(filter(None, map(board.get, sorted(set(ids), key=sort_key)))):
+    for heading, ids in (("Blocked by", task.blocked_by), ("Blocks", _blocked(table, entry))):
+        if others := list(filter(None, map(table.get, sorted(set(ids), key=sort_key)))):
             lines.append(gap(1) + span(heading, FAINT))
             shown = others[:_MOST_LINKS]
             cursor = None if link is None else link - len(links)
@@ -50,10 +50,10 @@ def details(board: Board, entry: Entry, width: int, look: Look, link: int | None
     return Details([clipped(line, width) for line in lines], links)
 
 
-def _blocked(board: Board, entry: Entry) -> tuple[str, ...]:
+def _blocked(table: TaskTable, entry: Entry) -> tuple[str, ...]:
     """Look-alike ledgers keep only `blockedBy`, so an empty `blocks` proves nothing."""
     task = entry.task
-    return task.blocks or tuple(e.task.id for e in board.entries if task.id in e.task.blocked_by)
+    return task.blocks or tuple(e.task.id for e in table.entries if task.id in e.task.blocked_by)
 
 
 def _state(entry: Entry, look: Look) -> str:

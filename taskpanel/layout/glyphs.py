@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from taskpanel.ledger.board import Group
+from taskpanel.tasks.table import Group
 
 
 class Glyphs(NamedTuple):
@@ -24,7 +24,7 @@ class Glyphs(NamedTuple):
     enter: str
 
     def of(self, group: Group) -> str:
-        return (self.running, self.done, self.ready, self.blocked, self.done)[group]
+        return (self.running, self.done, self.ready, self.blocked, self.done, "-")[group]
 
     def of_status(self, status: str) -> str:
         return {"completed": self.done, "in_progress": self.running}.get(status, self.ready)

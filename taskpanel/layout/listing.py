@@ -4,10 +4,9 @@ from collections import Counter
 from enum import Enum
 
 from taskpanel.layout.rows import Row
-from taskpanel.ledger.board import Board, Entry, Group
-from taskpanel.ledger.names import sort_key
-from taskpanel.ledger.sorted_map import SortedMap
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.sorted_map import SortedMap
+from taskpanel.tasks.table import Entry, Group, TaskTable
 
 
 class Filter(Enum):
@@ -21,7 +20,7 @@ class Filter(Enum):
         return filters[(filters.index(self) + 1) % len(filters)]
 
 
-def matches(task: Task, query: str) -> bool:
+def matches(task: PlainTask, query: str) -> bool:
     """Each word must be in the text or the owner, or be the id. `#7` finds only the id."""
     owner = (task.owner or "").casefold()
     text = f"{task.subject}\n{task.active_form or ''}\n{task.description}\n@{owner}".casefold()
@@ -30,14 +29,15 @@ def matches(task: Task, query: str) -> bool:
 
 
 def _sorted(entries: list[Entry]) -> SortedMap[Entry]:
-    return SortedMap[Entry]().edited({sort_key(entry.task.id): entry for entry in entries})
+    return SortedMap[Entry]().edited({entry.key: entry for entry in entries})
 
 
 class Listing:
     """In id order when all fit in `height`. Otherwise group by group, the running first."""
 
-    def __init__(self, board: Board, height: int, only: Filter = Filter.ALL, query: str = ""):
-        self._groups: dict[Group, SortedMap[Entry]] = {g: board.groups[g] for g in only.value}
+    def __init__(self, table: TaskTable, height: int, only: Filter = Filter.ALL, query: str = ""):
+        self._table = table
+        self._groups: dict[Group, SortedMap[Entry]] = {g: table.groups[g] for g in only.value}
         if query.strip():
             self._groups = {
                 group: _sorted([entry for entry in entries if matches(entry.task, query)])
@@ -58,7 +58,7 @@ class Listing:
         return [Row(entry) for entry in entries]
 
     def position(self, task_id: str) -> int | None:
-        before, key = 0, sort_key(task_id)
+        before, key = 0, self._table.key_of(task_id)
         for part in self._parts:
             if (offset := part.position(key)) is not None:
                 return before + offset

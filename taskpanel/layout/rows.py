@@ -8,7 +8,7 @@ from rich.style import Style
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span, spread
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, PLAIN, SPINNING, STRONG, WARNING
-from taskpanel.ledger.board import Entry, Group
+from taskpanel.tasks.table import Entry, Group
 from taskpanel.text import duration
 
 AGE_FROM_WIDTH = 46

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from taskpanel.layout.line import cells, fitted, gap, span
 from taskpanel.layout.rows import Look, Row
 from taskpanel.layout.styles import FAINT, STRONG
-from taskpanel.ledger.board import Board, Entry, Group
+from taskpanel.tasks.table import Entry, Group, TaskTable
 
 _NOBODY = "no owner"
 
@@ -14,10 +14,10 @@ _NOBODY = "no owner"
 class TeamRows:
     """The roster comes first, but it is only a hint: every owner is shown, as written."""
 
-    def __init__(self, board: Board, roster: Sequence[str], width: int, look: Look) -> None:
+    def __init__(self, table: TaskTable, roster: Sequence[str], width: int, look: Look) -> None:
         running: dict[str, list[Entry]] = {name: [] for name in roster}
         assigned: Counter[str] = Counter()
-        for entry in board.entries:
+        for entry in table.entries:
             owner = entry.task.owner or ""
             if entry.group is Group.RUNNING:
                 running.setdefault(owner, []).append(entry)
@@ -33,7 +33,7 @@ class TeamRows:
             if not running[name]:
                 queued = f", {assigned[name]} assigned" if assigned[name] else ""
                 self._rows.append(Row(None, lead + span(f"idle{queued}", FAINT)))
-        free = [entry for entry in board.groups[Group.READY] if not entry.task.owner]
+        free = [entry for entry in table.groups[Group.READY] if not entry.task.owner]
         self._rows.append(Row(None, span(f"Ready and unclaimed: {len(free) or 'none'}", STRONG)))
         self._rows += [Row(entry, names_owner=False) for entry in free]
         self._positions = {r.entry.task.id: at for at, r in enumerate(self._rows) if r.entry}

@@ -6,14 +6,14 @@ from typing import NamedTuple
 from taskpanel.layout.line import Line, cells, fitted, gap, span, spread
 from taskpanel.layout.rows import Look
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, WARNING
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import duration
 
 _TRACK_FROM_WIDTH = 56
 
 
 class Stint(NamedTuple):
-    task: Task
+    task: PlainTask
     spans: Sequence[tuple[float, float]]
     """Only those whose start and end were both witnessed."""
     seconds: float | None

@@ -5,7 +5,7 @@ from taskpanel.layout.graph import Graph, Node, analyse
 from taskpanel.layout.line import Line, gap, span
 from taskpanel.layout.rows import Row
 from taskpanel.layout.styles import ACCENT, FAINT, WARNING
-from taskpanel.ledger.board import Board
+from taskpanel.tasks.table import TaskTable
 
 _IDS_NAMED = 8
 
@@ -14,11 +14,11 @@ class TreeRows:
     """Give it the rows before as `earlier`, and an edit that moves no task costs no analysis."""
 
     def __init__(
-        self, board: Board, width: int, glyphs: Glyphs, earlier: "TreeRows | None" = None
+        self, table: TaskTable, width: int, glyphs: Glyphs, earlier: "TreeRows | None" = None
     ) -> None:
-        self._board, self._glyphs = board, glyphs
+        self._board, self._glyphs = table, glyphs
         self._deepest = max(width // 10, 2)
-        tasks = (entry.task for entry in board.entries)
+        tasks = (entry.task for entry in table.entries)
         self._nodes: dict[str, Node] = {t.id: Node(t.blocked_by, not t.is_completed) for t in tasks}
         is_same = earlier is not None and earlier._nodes == self._nodes
         self.graph: Graph = earlier.graph if earlier and is_same else analyse(self._nodes)

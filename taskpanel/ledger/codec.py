@@ -1,17 +1,15 @@
-"""Between a task file's bytes and a Task, with a plain reason for each refusal."""
+"""Between a task file's bytes and a task, with a plain reason for each refusal."""
 
 import json
 from functools import cache
 from typing import Any, NoReturn
 
-from pydantic import ValidationError
-
-from taskpanel.ledger.files import Unreadable
-from taskpanel.ledger.task import Task
+from taskpanel.errors import Unreadable
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.reading import task_from
 
 MAX_NESTING = 64
 
-_JSON_TYPES = {type(None): "null", list: "a list", str: "text", bool: "true or false"}
 _TOO_DEEP = f"nested more than {MAX_NESTING} deep"
 
 
@@ -60,26 +58,11 @@ def parse_json(data: bytes) -> Any:
     return value
 
 
-def task_from(record: object) -> Task:
-    if not isinstance(record, dict):
-        raise Unreadable(f"holds {_JSON_TYPES.get(type(record), 'a number')}, not a task")
-    try:
-        return Task.model_validate(record)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        key = error["loc"][0] if error["loc"] else "a key"
-        if error["type"] == "missing":
-            raise Unreadable(f"has no {key}") from None
-        if key == "status":
-            raise Unreadable(f"unknown status {str(error['input'])[:40]!r}") from None
-        raise Unreadable(f"{key} has the wrong type") from None
-
-
-def decode(data: bytes) -> Task:
+def decode(data: bytes) -> PlainTask:
     return task_from(parse_json(data))
 
 
-def encode(task: Task) -> bytes:
+def encode(task: PlainTask) -> bytes:
     """The bytes that the agent would write. Half an emoji stays an escape, as in JavaScript."""
     text = json.dumps(task.to_dict(), ensure_ascii=False, indent=2, allow_nan=False)
     return text.encode("utf-8", "backslashreplace")

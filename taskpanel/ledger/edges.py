@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from taskpanel.errors import Refused
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.plain import PlainTask
 
 
 class Edge(NamedTuple):
@@ -23,21 +23,21 @@ def edges_of(task_id: str, blocked_by: Iterable[str], blocks: Iterable[str]) -> 
     ]
 
 
-def linked(tasks: Mapping[str, Task], edges: Iterable[Edge]) -> dict[str, Task]:
+def linked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
     """`tasks` with each edge written at whichever of its ends are among them."""
     result = dict(tasks)
     for blocker, blocked in edges:
         if task := result.get(blocker):
-            result[blocker] = task.model_copy(update={"blocks": _with(task.blocks, blocked)})
+            result[blocker] = task._replace(blocks=_with(task.blocks, blocked))
         if task := result.get(blocked):
             waits = _with(task.blocked_by, blocker)
-            result[blocked] = task.model_copy(update={"blocked_by": waits})
+            result[blocked] = task._replace(blocked_by=waits)
     return result
 
 
-def keeping_edges(task: Task, keep: Callable[[str], bool]) -> Task:
+def keeping_edges(task: PlainTask, keep: Callable[[str], bool]) -> PlainTask:
     blocks, blocked_by = tuple(filter(keep, task.blocks)), tuple(filter(keep, task.blocked_by))
-    return task.model_copy(update={"blocks": blocks, "blocked_by": blocked_by})
+    return task._replace(blocks=blocks, blocked_by=blocked_by)
 
 
 def refuse_cycle(

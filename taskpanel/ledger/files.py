@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from taskpanel.errors import cause
+from taskpanel.errors import Unreadable, cause
 
 MAX_FILE_BYTES = 2**20
 
@@ -20,10 +20,6 @@ _DENIAL_PAUSES = (0.001, 0.004, 0.015, 0.03, 0.05)
 
 Signature = tuple[int, int, int, int]
 T = TypeVar("T")
-
-
-class Unreadable(Exception):
-    """A file that exists and cannot be used. The message is the cause."""
 
 
 def signature(status: os.stat_result) -> Signature:

@@ -1,17 +1,15 @@
 """The steps that every write to a ledger is made of. Callers hold the locks."""
 
 import os
-import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from taskpanel.errors import NotFound, Refused, explained
-from taskpanel.ledger.codec import decode, encode, parse_json
+from taskpanel.errors import NotFound, Refused, Unreadable, explained
+from taskpanel.ledger.codec import encode, parse_json
 from taskpanel.ledger.files import (
     MAX_FILE_BYTES,
-    Unreadable,
     entries,
     patiently,
     read_small,
@@ -19,17 +17,12 @@ from taskpanel.ledger.files import (
     write_together,
 )
 from taskpanel.ledger.names import HIGH_WATER_MARK, LIST_LOCK, is_lookalike, is_task_id
+from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.ledger.reader import decode_named
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.model import Task
+from taskpanel.tasks.plain import PlainTask
 
 Check = Callable[[], None]
-
-# JavaScript's parseInt, which the agent uses, reads leading digits and ignores the rest.
-_LEADING_NUMBER = re.compile("[0-9]+")
-
-
-def highest_number(texts: Iterable[str]) -> int:
-    return max((int(found[0]) for found in map(_LEADING_NUMBER.match, texts) if found), default=0)
 
 
 class LedgerFolder:
@@ -54,13 +47,13 @@ class LedgerFolder:
             raise NotFound(f"{task_id!r} is not a task id")
         return self.path / f"{task_id}.json"
 
-    def find(self, task_id: str) -> Task | None:
+    def find(self, task_id: str) -> PlainTask | None:
         try:
             return self.load(task_id)[0]
         except NotFound:
             return None
 
-    def load(self, task_id: str) -> tuple[Task, bytes]:
+    def load(self, task_id: str) -> tuple[PlainTask, bytes]:
         path = self.file_of(task_id)
         retries = 3
         while True:
@@ -75,7 +68,7 @@ class LedgerFolder:
                     raise Refused(f"cannot read {path.name}: {error}") from None
                 time.sleep(0.01)
 
-    def store(self, tasks: Iterable[Task], check: Check) -> None:
+    def store(self, tasks: Iterable[PlainTask], check: Check) -> None:
         """Write these tasks in order, once all of them are known to be fit to write."""
         write_together({self.file_of(task.id): _encoded(task) for task in tasks}, check)
 
@@ -99,27 +92,13 @@ class LedgerFolder:
             patiently(os.rename, aside, path)
         return unchanged
 
-    def high_water_mark(self) -> int:
-        path = self.path / HIGH_WATER_MARK
-        try:
-            data = read_small(path)[0]
-            # An older agent truncates it before writing, with no lock.
-            mark = parse_json(data) if data.strip() else 0
-            if not isinstance(mark, int):
-                raise Unreadable("not a whole number")
-        except FileNotFoundError:
-            return 0
-        except Unreadable as error:
-            raise Refused(f"{path} should hold the highest id used so far: {error}") from None
-        return mark
-
     def next_id(self) -> str:
         # Files before the mark: a delete raises the mark first, so one of the two has each id.
         names = [name for name in os.listdir(self.path) if name[-5:].lower() == ".json"]
-        return str(max(highest_number(names), self.high_water_mark()) + 1)
+        return str(max(highest_number(names), high_water_mark(self.path)) + 1)
 
     def raise_high_water_mark(self, number: int, check: Check) -> None:
-        if number > self.high_water_mark():
+        if number > high_water_mark(self.path):
             write_together({self.path / HIGH_WATER_MARK: str(number).encode()}, check)
 
 
@@ -130,12 +109,12 @@ def _holds(path: Path, digest: int) -> bool:
         return False
 
 
-def _encoded(task: Task) -> bytes:
+def _encoded(task: PlainTask) -> bytes:
     try:
         data = encode(task)
         if len(data) > MAX_FILE_BYTES:
             raise Unreadable(f"larger than {MAX_FILE_BYTES >> 20} MiB")
-        decode(data)
+        Task.model_validate(parse_json(data))
     except (Unreadable, TypeError, ValueError, RecursionError) as error:
         raise Refused(f"task {task.id} cannot be stored: {error}") from None
     return data

@@ -1,4 +1,4 @@
-"""How lists and task files are named, and how ids are ordered."""
+"""How lists and task files are named."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,6 @@ HIGH_WATER_MARK = ".highwatermark"
 
 _TASK_FILE = re.compile(r"(task_)?[0-9][0-9_]*\.json", re.IGNORECASE)
 _TASK_ID = re.compile("[A-Za-z0-9_-]{1,200}")
-_DIGITS = re.compile("[0-9]+")
 _LOOKALIKE_HOMES = {".qwen", ".tasks"}
 
 
@@ -45,15 +44,3 @@ def is_lookalike(folder: Path, names: Iterable[str]) -> bool:
     if not _LOOKALIKE_HOMES.isdisjoint(folder.parts[-3:]):
         return True
     return any(name.startswith("task_") and must_hold_task(name) for name in names)
-
-
-def _padded(digits: str) -> str:
-    digits = digits.lstrip("0")
-    return f"{len(digits):03}{digits}"
-
-
-def sort_key(task_id: str) -> str:
-    """A key for natural order: 2 before 10, and task_9 before task_10."""
-    if task_id.isdigit():
-        return f"{_padded(task_id)}\0{task_id}"
-    return f"{_DIGITS.sub(lambda m: _padded(m[0]), task_id)}\0{task_id}"

@@ -3,11 +3,12 @@
 import time
 
 from taskpanel.errors import NotFound, Refused
-from taskpanel.ledger.board import Board, BoardBuilder
 from taskpanel.ledger.files import modified_at
-from taskpanel.ledger.names import names_task, sort_key
-from taskpanel.ledger.source import Problem, Source
-from taskpanel.ledger.task import Task
+from taskpanel.ledger.names import names_task
+from taskpanel.tasks.ids import sort_key
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import Problem, Source
+from taskpanel.tasks.table import TableBuilder, TaskTable
 
 _RETRIES = 5
 _RETRY_SECONDS = 0.02
@@ -17,11 +18,11 @@ def sorted_problems(problems: dict[str, str]) -> tuple[Problem, ...]:
     return tuple(Problem(name, problems[name]) for name in sorted(problems, key=sort_key))
 
 
-def read_once(source: Source) -> tuple[Board, tuple[Problem, ...]]:
-    return _read(source).board, sorted_problems(dict(source.problems))
+def read_once(source: Source) -> tuple[TaskTable, tuple[Problem, ...]]:
+    return _read(source).table, sorted_problems(dict(source.problems))
 
 
-def read_entry(source: Source, task_id: str) -> tuple[Task, tuple[str, ...]]:
+def read_entry(source: Source, task_id: str) -> tuple[PlainTask, tuple[str, ...]]:
     """One task, a placeholder too, and its open blockers."""
     builder = _read(source)
     if sighting := builder.sightings.get(task_id):
@@ -32,8 +33,8 @@ def read_entry(source: Source, task_id: str) -> tuple[Task, tuple[str, ...]]:
     raise NotFound(f"no task {task_id} in {source.folder.name}")
 
 
-def _read(source: Source) -> BoardBuilder:
-    builder = BoardBuilder()
+def _read(source: Source) -> TableBuilder:
+    builder = TableBuilder()
     changes = source.read(source.names())
     for retries in reversed(range(_RETRIES)):
         builder.apply(changes, now=0.0, wall=time.time(), witnessed=False)

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.errors import cause
+from taskpanel.errors import Unreadable, cause
 from taskpanel.ledger.codec import decode
-from taskpanel.ledger.files import Signature, Unreadable, read_small, signature
+from taskpanel.ledger.files import Signature, read_small, signature
 from taskpanel.ledger.names import is_lookalike, may_hold_task, must_hold_task, names_task
-from taskpanel.ledger.source import Changes, Sighting
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import Changes, Sighting
 
 MAX_TASKS = 200_000
 MAX_LIST_BYTES = 256 * 2**20
@@ -28,7 +28,7 @@ class TaskFile(NamedTuple):
     weight: int
 
 
-def decode_named(name: str, data: bytes) -> Task:
+def decode_named(name: str, data: bytes) -> PlainTask:
     task = decode(data)
     if not names_task(name, task.id):
         raise Unreadable(f"its id {task.id[:40]!r} does not match its name")
@@ -44,6 +44,8 @@ def _weigh(data: bytes) -> int:
 
 
 class LedgerReader:
+    outdated = None
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.problems: dict[str, str] = {}

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from taskpanel.errors import LockBusy, Refused
 from taskpanel.ledger.files import Signature, signature
-from taskpanel.ledger.folder import LedgerFolder, highest_number
+from taskpanel.ledger.folder import LedgerFolder
 from taskpanel.ledger.lock import is_stale, try_locks
 from taskpanel.ledger.names import may_hold_task
+from taskpanel.ledger.numbering import highest_number
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.ledger.source import Sighting
+from taskpanel.tasks.source import Sighting
 
 # The agent's TaskCreate fails after about 2.5 s without the list lock.
 LIST_LOCK_SECONDS = 0.25

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from taskpanel.errors import Refused
 from taskpanel.ledger.edges import Edge, edges_of, keeping_edges, linked
-from taskpanel.ledger.folder import LedgerFolder, highest_number
+from taskpanel.ledger.folder import LedgerFolder
 from taskpanel.ledger.lock import wait_for_locks
-from taskpanel.ledger.source import Restored
-from taskpanel.ledger.task import Task
+from taskpanel.ledger.numbering import highest_number
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import Restored
 
 
-def restore_tasks(path: Path, saved: Sequence[Task], seen_to_go: Collection[str]) -> Restored:
+def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection[str]) -> Restored:
     """`seen_to_go` tells a new task under an old id from one that was merely renamed."""
     folder = LedgerFolder(path)
     with folder.writing():
@@ -40,11 +41,11 @@ def restore_tasks(path: Path, saved: Sequence[Task], seen_to_go: Collection[str]
     return Restored(restored, taken)
 
 
-def _missing(folder: LedgerFolder, saved: Sequence[Task]) -> dict[str, Task]:
+def _missing(folder: LedgerFolder, saved: Sequence[PlainTask]) -> dict[str, PlainTask]:
     return {task.id: task for task in saved if not os.path.lexists(folder.file_of(task.id))}
 
 
-def _is_taken(folder: LedgerFolder, saved: Task, seen_to_go: bool) -> bool:
+def _is_taken(folder: LedgerFolder, saved: PlainTask, seen_to_go: bool) -> bool:
     try:
         current = folder.find(saved.id)
     except Refused:

@@ -3,7 +3,7 @@
 import codecs
 import json
 
-from taskpanel.ledger.task import STATUSES
+from taskpanel.tasks.plain import STATUSES
 
 _TYPES = {
     "id": str,

@@ -5,17 +5,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
-from taskpanel.ledger.board import Group
-from taskpanel.ledger.codec import task_from
+from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError, Unreadable
 from taskpanel.ledger.edges import Edge, edges_of, keeping_edges, linked, refuse_cycle
-from taskpanel.ledger.files import Unreadable
-from taskpanel.ledger.folder import Check, LedgerFolder, highest_number
+from taskpanel.ledger.folder import Check, LedgerFolder
 from taskpanel.ledger.lock import wait_for_locks
+from taskpanel.ledger.numbering import highest_number
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.ledger.source import Sighting
-from taskpanel.ledger.task import Status, Task
+from taskpanel.tasks.plain import PlainTask, Status
+from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import Sighting
+from taskpanel.tasks.table import Group
 
 # Each one is a lock and a file to write, all within the second that we may hold a lock for.
 MAX_NEW_EDGES = 100
@@ -24,7 +24,7 @@ _DELETE_ATTEMPTS = 5
 
 def _edited(
     record: dict[str, Any], fields: Mapping[str, str | None], metadata: Mapping[str, Any] | None
-) -> Task:
+) -> PlainTask:
     """The task in `record` with the fields that are not None set, and `metadata` merged in."""
     record = record | {key: value for key, value in fields.items() if value is not None}
     if metadata:
@@ -54,7 +54,7 @@ class LedgerWriter:
         metadata: Mapping[str, Any] | None = None,
         blocked_by: Sequence[str] = (),
         blocks: Sequence[str] = (),
-    ) -> Task:
+    ) -> PlainTask:
         folder = self._folder
         fields = {"subject": subject, "description": description}
         optional = {"activeForm": active_form, "owner": owner}
@@ -66,7 +66,7 @@ class LedgerWriter:
             folder.prepare()
             with wait_for_locks(folder.list_lock, *map(folder.file_of, others)) as check:
                 recheck()
-                task = draft.model_copy(update={"id": folder.next_id()})
+                task = draft._replace(id=folder.next_id())
                 return self._store_linked(task, edges_of(task.id, blocked_by, blocks), check)
 
     def update(
@@ -81,7 +81,7 @@ class LedgerWriter:
         metadata: Mapping[str, Any] | None = None,
         add_blocked_by: Sequence[str] = (),
         add_blocks: Sequence[str] = (),
-    ) -> Task:
+    ) -> PlainTask:
         """Change only what is given, on the file as it is now."""
         folder = self._folder
         fields = {"subject": subject, "description": description, "activeForm": active_form}
@@ -101,21 +101,21 @@ class LedgerWriter:
                 task = _edited(folder.load(task_id)[0].to_dict(), fields, metadata)
                 return self._store_linked(task, edges, check)
 
-    def claim(self, task_id: str | None, owner: str) -> Task:
+    def claim(self, task_id: str | None, owner: str) -> PlainTask:
         """Take and start a task, or with no id the first that is ready."""
         if not owner.strip():
             raise Refused("a claim needs an owner")
         with self._folder.writing():
             if task_id is not None:
                 return self._claim(task_id, owner)
-            board, _ = read_once(LedgerReader(self._folder.path))
-            for entry in board.groups[Group.READY]:
+            table, _ = read_once(LedgerReader(self._folder.path))
+            for entry in table.groups[Group.READY]:
                 if (entry.task.owner or owner) == owner:
                     with suppress(Refused, NotFound):
                         return self._claim(entry.task.id, owner)
         raise Refused(f"no task in {self._folder.path.name} is ready to claim")
 
-    def delete(self, task_id: str, save: Callable[[list[Sighting]], None]) -> Task:
+    def delete(self, task_id: str, save: Callable[[list[Sighting]], None]) -> PlainTask:
         """Delete a task once `save` has kept it, then take it out of other tasks' edges."""
         folder = self._folder
         name = folder.file_of(task_id).name
@@ -139,7 +139,7 @@ class LedgerWriter:
                     self._unlink(entry.task.id, task_id)
         return file.sighting.task
 
-    def _claim(self, task_id: str, owner: str) -> Task:
+    def _claim(self, task_id: str, owner: str) -> PlainTask:
         folder = self._folder
         folder.load(task_id)
         with wait_for_locks(folder.file_of(task_id)) as check:
@@ -155,7 +155,7 @@ class LedgerWriter:
             blockers = filter(None, map(folder.find, task.blocked_by))
             if waits := [blocker.id for blocker in blockers if not blocker.is_completed]:
                 raise Refused(f"task {task_id} is blocked by {', '.join(waits)}")
-            task = task.model_copy(update={"owner": owner, "status": "in_progress"})
+            task = task._replace(owner=owner, status="in_progress")
             folder.store([task], check)
         return task
 
@@ -185,7 +185,7 @@ class LedgerWriter:
         vet()
         return vet
 
-    def _store_linked(self, task: Task, edges: list[Edge], check: Check) -> Task:
+    def _store_linked(self, task: PlainTask, edges: list[Edge], check: Check) -> PlainTask:
         others = dict.fromkeys(end for edge in edges for end in edge if end != task.id)
         tasks = {task.id: task} | {other: self._folder.load(other)[0] for other in others}
         tasks = linked(tasks, edges)

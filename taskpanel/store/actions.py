@@ -5,14 +5,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from taskpanel.agent.catalog import ListSummary, summarize_lists
-from taskpanel.agent.places import Place, Reached
+from taskpanel.agent.places import Reached
+from taskpanel.agents.model import ListRef
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
 from taskpanel.history.model import HistoryError, Observation, RecordedTask, Run
-from taskpanel.ledger.source import Restored, Sighting
-from taskpanel.ledger.task import Task
 from taskpanel.store.follower import Follower, View
 from taskpanel.store.upkeep import origin_of
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import Restored, Sighting
 
 if TYPE_CHECKING:
     from taskpanel.ledger.writer import LedgerWriter
@@ -20,27 +21,27 @@ if TYPE_CHECKING:
 RUNS_SHOWN = 200
 
 
-def writer_for(place: Place) -> "LedgerWriter":
+def writer_for(ref: ListRef) -> "LedgerWriter":
     # filelock loads here, at the first write, and not at start-up.
     from taskpanel.ledger.writer import LedgerWriter
 
-    return LedgerWriter(place.path)
+    return LedgerWriter(ref.path)
 
 
-def delete_task(place: Place, task_id: str, history: History | None) -> Task:
+def delete_task(ref: ListRef, task_id: str, history: History | None) -> PlainTask:
     """Delete a task, saving it first unless history is turned off."""
     began = time.time()
 
     def save(sightings: list[Sighting]) -> None:
         if history:
-            history.save(origin_of(place, restorable=True), sightings, began)
+            history.save(origin_of(ref, restorable=True), sightings, began)
 
-    task = writer_for(place).delete(task_id, save)
+    task = writer_for(ref).delete(task_id, save)
     if history:
         # The task is safe by now. This only notes that it went, in case no panel is watching.
         with suppress(HistoryError):
             look = Observation(began, time.time(), gone=[Sighting(task, began, began)])
-            history.record(origin_of(place, restorable=True), [look])
+            history.record(origin_of(ref, restorable=True), [look])
     return task
 
 
@@ -49,25 +50,25 @@ class Actions:
         self.read_only = read_only
         self._follower = follower
 
-    def place_to_edit(self, view: View) -> Place:
+    def place_to_edit(self, view: View) -> ListRef:
         """The list on show. Raises Refused, with the reason, if it must not be written."""
-        place = view.choice.place
-        if self.read_only or place is None or not view.snapshot.writable:
-            raise Refused("This list is read-only" if place else "There is no list yet")
+        ref = view.choice.ref
+        if self.read_only or ref is None or not view.snapshot.writable:
+            raise Refused("This list is read-only" if ref else "There is no list yet")
         if view.choice.reached in (Reached.GUESS, Reached.RECENT) or view.choice.is_near_miss:
             raise Refused("This list is a guess: pick it with l to edit it")
-        return place
+        return ref
 
-    def delete(self, place: Place, task_id: str) -> Task:
-        return delete_task(place, task_id, self._follower.history)
+    def delete(self, ref: ListRef, task_id: str) -> PlainTask:
+        return delete_task(ref, task_id, self._follower.history)
 
     def lists(self) -> list[ListSummary]:
         return summarize_lists(self._follower.request.config)
 
     def runs(self, view: View) -> tuple[list[Run], int]:
         """Past runs, and where to start: at the shown list's loss, or else at its newest."""
-        runs, place = self._history().runs(RUNS_SHOWN), view.choice.place
-        path = origin_of(place, restorable=True).path if place else None
+        runs, ref = self._history().runs(RUNS_SHOWN), view.choice.ref
+        path = origin_of(ref, restorable=True).path if ref else None
         own = [at for at, run in enumerate(runs) if run.origin.path == path]
         if view.snapshot.departure and view.snapshot.departure.kind == "lost":
             own.sort(key=lambda at: runs[at].outcome != "unfinished")

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from taskpanel.errors import LockBusy, TaskpanelError
-from taskpanel.ledger.board import Board
-from taskpanel.ledger.source import Problem
 from taskpanel.store.snapshot import Phase, ResetState
+from taskpanel.tasks.source import Problem
+from taskpanel.tasks.table import TaskTable
 
 RESET_SECONDS = 5.0
 _BUSY_RETRY_SECONDS = 1.0
@@ -27,31 +27,33 @@ class Countdown:
         if self.state.phase is not Phase.IDLE:
             self.kept = not self.kept
 
-    def update(self, board: Board, problems: Sequence[Problem], touched: bool, now: float) -> None:
-        self._allowed |= board.done < board.total
+    def update(
+        self, table: TaskTable, problems: Sequence[Problem], touched: bool, now: float
+    ) -> None:
+        self._allowed |= table.done < table.total
         self._touched |= touched
         if self._job:
             if not self._job.done():
                 return
             job, self._job = self._job, None
             self._collect(job, now)
-        self._plan(board, problems, now)
+        self._plan(table, problems, now)
         if now >= self.deadline:
             self._job, self.deadline = self._begin_reset(), float("inf")
             # While a reset is tried again and again, its reason stays on show.
             if self.state.phase is not Phase.HELD:
                 self.state = ResetState(Phase.CLEARING)
 
-    def _plan(self, board: Board, problems: Sequence[Problem], now: float) -> None:
+    def _plan(self, table: TaskTable, problems: Sequence[Problem], now: float) -> None:
         touched, self._touched = self._touched, False
-        if not (board.complete and self._allowed):
+        if not (table.complete and self._allowed):
             self.kept = False
             self._stop(ResetState())
         elif self.kept:
             self._stop(ResetState(Phase.KEPT))
         elif problems:
             self._stop(ResetState(Phase.HELD, reason=f"{problems[0].file} is unreadable"))
-        elif board.open_placeholders:
+        elif table.open_placeholders:
             self._stop(ResetState(Phase.HELD, reason="a teammate's placeholder is unfinished"))
         # Any write starts the count again: unseen, it may have reopened and closed a task.
         elif touched or self.deadline == float("inf"):

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from taskpanel.ledger.board import Board, Entry
-from taskpanel.ledger.source import Changes
 from taskpanel.store.snapshot import Departure
+from taskpanel.tasks.source import Changes
+from taskpanel.tasks.table import Entry, TaskTable
 
 # Files go one at a time, so a verdict waits until none has gone for this long.
 SETTLE_SECONDS = 0.3
@@ -17,13 +17,13 @@ class Departures:
         self._left_by_reset = left_by_reset
         self._unfinished: set[str] = set()
         self._count = 0
-        self._complete: Board | None = None
+        self._complete: TaskTable | None = None
 
     @property
     def settling(self) -> bool:
         return bool(self._unfinished)
 
-    def update(self, before: Board, after: Board, changes: Changes, now: float) -> None:
+    def update(self, before: TaskTable, after: TaskTable, changes: Changes, now: float) -> None:
         if left := [entry for entry in map(before.get, changes.gone) if entry]:
             self._count += len(left)
             self._unfinished.update(e.task.id for e in left if not e.task.is_completed)
@@ -40,7 +40,7 @@ class Departures:
         if now >= self.deadline:
             self._judge(after)
 
-    def _forget_outdated(self, board: Board, changes: Changes) -> None:
+    def _forget_outdated(self, table: TaskTable, changes: Changes) -> None:
         """A loss stays until its tasks are back. The other verdicts end with the next task."""
         arrived = {sighting.task.id for sighting in changes.seen}
         if not changes.gone:
@@ -48,18 +48,18 @@ class Departures:
             self._unfinished -= arrived
         latest = self.latest
         if latest and latest.kind == "lost":
-            is_back = not arrived.isdisjoint(latest.ids) and all(map(board.get, latest.ids))
+            is_back = not arrived.isdisjoint(latest.ids) and all(map(table.get, latest.ids))
             self.latest = None if is_back else latest
-        elif board.total:
+        elif table.total:
             self.latest = None
 
-    def _judge(self, board: Board) -> None:
+    def _judge(self, table: TaskTable) -> None:
         unfinished, count = self._unfinished, self._count
         self._unfinished, self._count, self.deadline = set(), 0, float("inf")
         if self._left_by_reset(unfinished):
             self.latest = Departure("unseen", count)
-        elif unfinished and (count > 1 or not board.total):
+        elif unfinished and (count > 1 or not table.total):
             self.latest = Departure("lost", len(unfinished), frozenset(unfinished))
-        elif unfinished and board.complete:
+        elif unfinished and table.complete:
             # Deleting the last open task finishes a list too.
-            self._complete = board
+            self._complete = table

@@ -5,35 +5,36 @@ It has no thread of its own, so tests drive it on a fake clock.
 
 from collections.abc import Callable
 
-from taskpanel.agent.places import Place
+from taskpanel.agent.places import open_list
+from taskpanel.agents.model import ListRef
 from taskpanel.clock import Clock
 from taskpanel.errors import Refused
 from taskpanel.history.model import Observation
-from taskpanel.ledger.board import BoardBuilder
-from taskpanel.ledger.folder import LedgerFolder, highest_number
-from taskpanel.ledger.source import Changes, Sighting
+from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.store.departures import Departures
 from taskpanel.store.feed import Feed, MakeWatcher, Timing, make_watcher
 from taskpanel.store.recorder import Submit
-from taskpanel.store.snapshot import ResetState, Snapshot
+from taskpanel.store.snapshot import ListSnapshot, ResetState
 from taskpanel.store.upkeep import Duties, Upkeep
+from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.table import TableBuilder
 
 
 class Engine:
     def __init__(
         self,
-        place: Place,
+        ref: ListRef,
         clock: Clock,
         wake: Callable[[], None],
         submit: Submit,
         timing: Timing,
         watcher: MakeWatcher = make_watcher,
     ) -> None:
-        self.snapshot = Snapshot()
-        self._place, self._clock, self._submit = place, clock, submit
-        self._source = place.open()
+        self.snapshot = ListSnapshot()
+        self._place, self._clock, self._submit = ref, clock, submit
+        self._source = open_list(ref)
         self._feed = Feed(self._source, clock, wake, timing, watcher)
-        self._builder = BoardBuilder()
+        self._builder = TableBuilder()
         self._departures = Departures(self._left_by_reset)
         self._upkeep: Upkeep | None = None
 
@@ -48,16 +49,16 @@ class Engine:
         if self._upkeep:
             self._upkeep.countdown.toggle_keep()
 
-    def step(self, duties: Duties | None = None) -> Snapshot:
+    def step(self, duties: Duties | None = None) -> ListSnapshot:
         clock, builder = self._clock, self._builder
         began, was_loaded = clock.wall(), self.snapshot.loaded
         changes = self._feed.pull() if was_loaded else self._feed.load()
         now, wall = clock.now(), clock.wall()
-        before = builder.board
+        before = builder.table
         gone = [builder.sightings[key] for key in changes.gone if key in builder.sightings]
-        board = builder.apply(changes, now=now, wall=wall, witnessed=was_loaded)
+        table = builder.apply(changes, now=now, wall=wall, witnessed=was_loaded)
         if self._place.kind == "ledger":
-            self._departures.update(before, board, changes, now)
+            self._departures.update(before, table, changes, now)
         if not self._departures.settling:
             self._feed.forget_gone()
         if (self._upkeep.duties if self._upkeep else None) != duties:
@@ -67,7 +68,7 @@ class Engine:
         if self._upkeep:
             # Files that only go, as in a reset, are no reason to count again.
             written = changes.touched and bool(changes.seen or not changes.gone)
-            self._upkeep.step(board, self._feed.problems, written)
+            self._upkeep.step(table, self._feed.problems, written)
         return self._publish()
 
     def close(self) -> None:
@@ -95,20 +96,20 @@ class Engine:
         if not unfinished or any(f"{key}.json" not in self._feed.unread for key in unfinished):
             return False
         try:
-            mark = LedgerFolder(self._place.path).high_water_mark()
+            mark = high_water_mark(self._place.path)
         except Refused:
             return False
         # A reset takes every task. Any that is here now must have come after it.
-        first = self._builder.board.entries.window(0, 1)
+        first = self._builder.table.entries.window(0, 1)
         emptied = not first or highest_number([first[0].task.id]) > mark
         return emptied and mark >= highest_number(unfinished)
 
-    def _publish(self) -> Snapshot:
+    def _publish(self) -> ListSnapshot:
         upkeep = self._upkeep
         # A file in mid-write may be a new task, so the list cannot be called complete yet.
-        in_doubt = self._builder.board.complete and bool(self._source.problems)
-        snapshot = Snapshot(
-            board=self._builder.board,
+        in_doubt = self._builder.table.complete and bool(self._source.problems)
+        snapshot = ListSnapshot(
+            table=self._builder.table,
             problems=self._feed.problems,
             loaded=True,
             writable=self._source.writable,

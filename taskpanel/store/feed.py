@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from taskpanel.clock import Clock
 from taskpanel.ledger.once import sorted_problems
-from taskpanel.ledger.source import Changes, Problem, Source
+from taskpanel.tasks.source import Changes, Problem, Source
 
 # The poll of a long list goes in slices, so that a change never waits behind all of it.
 _SLICE = 500

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from taskpanel.agent.finder import Choice, Finder, Request
-from taskpanel.agent.places import Place, Reached
+from taskpanel.agent.places import Reached
+from taskpanel.agents.model import ListRef
 from taskpanel.clock import Clock
 from taskpanel.history.archive import History
 from taskpanel.store.feed import Timing, Watching, make_watcher
-from taskpanel.store.snapshot import Snapshot
+from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.store import Store, shared_store
 from taskpanel.store.upkeep import Duties, ResetPolicy
 from taskpanel.store.worker import Worker
@@ -25,8 +26,8 @@ class View:
     """All that a panel shows."""
 
     choice: Choice
-    snapshot: Snapshot
-    previous: Place | None = None
+    snapshot: ListSnapshot
+    previous: ListRef | None = None
     """The last list before this one that had tasks to show."""
 
 
@@ -42,7 +43,7 @@ class Follower:
     ) -> None:
         self.request, self.history = request, history
         self.clock = clock or Clock()
-        self.view = View(Choice(request.place, request.reached), Snapshot())
+        self.view = View(Choice(request.ref, request.reached), ListSnapshot())
         self.listener: Callable[[View], object] = lambda _: None
         """Called on a background thread with each new view."""
         self._reset, self._timing = reset, timing or Timing()
@@ -52,7 +53,7 @@ class Follower:
         self._lock = threading.RLock()
         self._store: Store | None = None
         self._unsubscribe: Callable[[], None] = lambda: None
-        self._shown: Place | None = None
+        self._shown: ListRef | None = None
         self._pending: View | None = None
         self._next_look = self._next_poll = self.clock.now()
         self._stirred = self._has_looked = False
@@ -63,10 +64,10 @@ class Follower:
     def stop(self) -> None:
         self._worker.stop()
 
-    def browse(self, place: Place | None) -> None:
+    def browse(self, ref: ListRef | None) -> None:
         """Show this list until told otherwise, or with None return to what was asked for."""
-        request = self.request._replace(name=None, place=place, reached=Reached.BROWSED)
-        self._finder = Finder(request, self.clock) if place else self._home
+        request = self.request._replace(name=None, ref=ref, reached=Reached.BROWSED)
+        self._finder = Finder(request, self.clock) if ref else self._home
         self._next_look = self.clock.now()
         self._stir()
 
@@ -101,7 +102,7 @@ class Follower:
 
     def _show(self, choice: Choice) -> None:
         with self._lock:
-            if choice.place == self._shown and (choice.place or self.view.snapshot.loaded):
+            if choice.ref == self._shown and (choice.ref or self.view.snapshot.loaded):
                 if self._pending:
                     self._pending = replace(self._pending, choice=choice)
                 elif choice != self.view.choice:
@@ -110,19 +111,19 @@ class Follower:
             # A list that never showed a task is not worth going back to.
             old = self.view
             shown_tasks = old.snapshot.total or old.snapshot.departure
-            previous = old.choice.place if shown_tasks else old.previous
-            previous = None if previous == choice.place else previous
-            self._shown = choice.place
+            previous = old.choice.ref if shown_tasks else old.previous
+            previous = None if previous == choice.ref else previous
+            self._shown = choice.ref
             # The old list stays on screen until the new one is read, so nothing flashes.
-            self._pending = View(choice, Snapshot(), previous)
+            self._pending = View(choice, ListSnapshot(), previous)
         leave_old = self._unsubscribe
         self._store, self._unsubscribe = None, lambda: None
-        if choice.place:
-            self._store = shared_store(choice.place, self.clock, self._timing)
-            listener = partial(self._take, choice.place)
+        if choice.ref:
+            self._store = shared_store(choice.ref, self.clock, self._timing)
+            listener = partial(self._take, choice.ref)
             self._unsubscribe = self._store.subscribe(listener, self._duties(choice))
         else:
-            self._take(None, Snapshot(loaded=True))
+            self._take(None, ListSnapshot(loaded=True))
         leave_old()
 
     def _duties(self, choice: Choice) -> Duties | None:
@@ -136,9 +137,9 @@ class Follower:
             self.history, ResetPolicy.ALWAYS if is_named else ResetPolicy.IF_SEEN_TO_FINISH
         )
 
-    def _take(self, place: Place | None, snapshot: Snapshot) -> None:
+    def _take(self, ref: ListRef | None, snapshot: ListSnapshot) -> None:
         with self._lock:
-            if place == self._shown:
+            if ref == self._shown:
                 view, self._pending = self._pending or self.view, None
                 self._publish(replace(view, snapshot=snapshot))
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
-from taskpanel.ledger.board import Board
-from taskpanel.ledger.source import Problem
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import Problem
+from taskpanel.tasks.table import TaskTable
 
 
 class Phase(Enum):
@@ -38,13 +38,13 @@ class Departure:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class ListSnapshot:
     """A list at one moment. It keeps its identity until something changes.
 
     Public: `tasks`, `problems`, `done`, `total`, `complete` and `open_blockers`.
     """
 
-    board: Board = field(default_factory=Board)
+    table: TaskTable = field(default_factory=TaskTable)
     problems: tuple[Problem, ...] = ()
     loaded: bool = False
     writable: bool = False
@@ -57,24 +57,24 @@ class Snapshot:
     crash: BaseException | None = None
 
     @property
-    def tasks(self) -> tuple[Task, ...]:
+    def tasks(self) -> tuple[PlainTask, ...]:
         """In id order, without placeholders."""
-        return tuple(entry.task for entry in self.board.entries)
+        return tuple(entry.task for entry in self.table.entries)
 
     @property
     def done(self) -> int:
-        return self.board.done
+        return self.table.done
 
     @property
     def total(self) -> int:
-        return self.board.total
+        return self.table.total
 
     @property
     def complete(self) -> bool:
         """Whether there are tasks, all are completed, and no task file is unreadable."""
-        return self.board.complete and not self.settling
+        return self.table.complete and not self.settling
 
     def open_blockers(self, task_id: str) -> tuple[str, ...]:
         """The ids of the unfinished tasks that this one waits on."""
-        entry = self.board.get(task_id)
+        entry = self.table.get(task_id)
         return entry.open_blockers if entry else ()

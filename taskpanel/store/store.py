@@ -8,35 +8,35 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
-from taskpanel.agent.places import Place
+from taskpanel.agents.model import ListRef
 from taskpanel.clock import Clock
 from taskpanel.store.engine import Engine
 from taskpanel.store.feed import Timing
-from taskpanel.store.snapshot import Snapshot
+from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.upkeep import Duties
 from taskpanel.store.worker import Worker
 
-Listener = Callable[[Snapshot], object]
+Listener = Callable[[ListSnapshot], object]
 
 
 @dataclass(eq=False)
 class _Subscription:
     listener: Listener
     duties: Duties | None
-    told: Snapshot | None = None
+    told: ListSnapshot | None = None
 
 
 class _Run:
     """The store's life from its first subscriber to its last."""
 
-    def __init__(self, store: "Store", place: Place, clock: Clock, timing: Timing) -> None:
+    def __init__(self, store: "Store", ref: ListRef, clock: Clock, timing: Timing) -> None:
         # Stores are shared by weak reference, and one that runs must stay the one that is found.
         self._store = store
         self.subscriptions: list[_Subscription] = []
-        self.snapshot = Snapshot()
+        self.snapshot = ListSnapshot()
         self.worker = Worker("taskpanel-store", clock)
         self._jobs = ThreadPoolExecutor(1, "taskpanel-upkeep")
-        self.engine = Engine(place, clock, self.worker.wake, self._submit, timing)
+        self.engine = Engine(ref, clock, self.worker.wake, self._submit, timing)
 
     def start(self) -> None:
         self.worker.start(self._step, self._close, self._crashed)
@@ -51,7 +51,7 @@ class _Run:
         self._tell(self.engine.step(duties))
         return self.engine.deadline
 
-    def _tell(self, snapshot: Snapshot) -> None:
+    def _tell(self, snapshot: ListSnapshot) -> None:
         self.snapshot = snapshot
         for subscription in self.subscriptions:
             if subscription.told is not snapshot and subscription in self.subscriptions:
@@ -72,14 +72,14 @@ class _Run:
 
 
 class Store:
-    def __init__(self, place: Place, clock: Clock, timing: Timing) -> None:
-        self._place, self._clock, self._timing = place, clock, timing
+    def __init__(self, ref: ListRef, clock: Clock, timing: Timing) -> None:
+        self._place, self._clock, self._timing = ref, clock, timing
         self._lock = threading.Lock()
         self._run: _Run | None = None
-        self._idle = Snapshot()
+        self._idle = ListSnapshot()
 
     @property
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> ListSnapshot:
         run = self._run
         return run.snapshot if run else self._idle
 
@@ -124,9 +124,9 @@ _stores: WeakValueDictionary[tuple[str, Timing], Store] = WeakValueDictionary()
 _stores_lock = threading.Lock()
 
 
-def shared_store(place: Place, clock: Clock | None = None, timing: Timing | None = None) -> Store:
+def shared_store(ref: ListRef, clock: Clock | None = None, timing: Timing | None = None) -> Store:
     """The process's one store for this list."""
     timing = timing or Timing()
     with _stores_lock:
-        key = os.path.realpath(place.path), timing
-        return _stores.setdefault(key, Store(place, clock or Clock(), timing))
+        key = os.path.realpath(ref.path), timing
+        return _stores.setdefault(key, Store(ref, clock or Clock(), timing))

@@ -7,18 +7,18 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agent.places import Place
+from taskpanel.agents.model import ListRef
 from taskpanel.clock import Clock
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
 from taskpanel.history.model import Origin
-from taskpanel.ledger.board import Board
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.ledger.source import Problem, Sighting, Source
 from taskpanel.store.countdown import Countdown
 from taskpanel.store.recorder import Recorder, Submit
+from taskpanel.tasks.source import Problem, Sighting, Source
+from taskpanel.tasks.table import TaskTable
 
-_NO_TASKS = Board()
+_NO_TASKS = TaskTable()
 
 
 class ResetPolicy(Enum):
@@ -32,32 +32,32 @@ class Duties(NamedTuple):
     reset: ResetPolicy
 
 
-def origin_of(place: Place, restorable: bool) -> Origin:
+def origin_of(ref: ListRef, restorable: bool) -> Origin:
     # The real path, so that two panels that reach a list in different ways record one run.
-    return Origin(place.name, Path(os.path.realpath(place.path)), restorable)
+    return Origin(ref.name, Path(os.path.realpath(ref.path)), restorable)
 
 
 class Upkeep:
     def __init__(
-        self, place: Place, source: Source, duties: Duties, clock: Clock, submit: Submit
+        self, ref: ListRef, source: Source, duties: Duties, clock: Clock, submit: Submit
     ) -> None:
         self.duties = duties
         self.recorder = Recorder(duties.history, submit)
         self.countdown = Countdown(self._begin_reset, trusted=duties.reset is ResetPolicy.ALWAYS)
         self._source, self._clock, self._submit = source, clock, submit
-        self._origin = origin_of(place, source.writable)
+        self._origin = origin_of(ref, source.writable)
         self._closing = False
 
     @property
     def deadline(self) -> float:
         return min(self.recorder.deadline, self.countdown.deadline)
 
-    def step(self, board: Board, problems: Sequence[Problem], touched: bool) -> None:
+    def step(self, table: TaskTable, problems: Sequence[Problem], touched: bool) -> None:
         now, source = self._clock.now(), self._source
         self._origin = self._origin._replace(restorable=source.writable)
         self.recorder.step(self._origin, now)
         resets = source.writable and self.duties.reset is not ResetPolicy.NEVER
-        self.countdown.update(board if resets else _NO_TASKS, problems, touched, now)
+        self.countdown.update(table if resets else _NO_TASKS, problems, touched, now)
 
     def close(self) -> None:
         self._closing = True

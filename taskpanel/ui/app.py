@@ -14,10 +14,10 @@ from taskpanel.layout.chrome import Notice
 from taskpanel.layout.glyphs import UNICODE, Glyphs
 from taskpanel.layout.rows import Look
 from taskpanel.layout.styles import GOOD, OwnerColors
-from taskpanel.ledger.board import Group
 from taskpanel.store.actions import Actions
 from taskpanel.store.follower import Follower, View
 from taskpanel.store.snapshot import Departure, Phase
+from taskpanel.tasks.table import Group
 from taskpanel.text import clean
 from taskpanel.ui import wording
 from taskpanel.ui.board import BoardPage
@@ -119,7 +119,7 @@ class PanelApp(App[None], inherit_bindings=False):
         snapshot = self.view.snapshot
         is_counting = snapshot.reset.phase is Phase.COUNTING
         # Only ages and the countdown change by themselves. Without them the panel sleeps.
-        if self._tick is None and (is_counting or len(snapshot.board.groups[Group.RUNNING])):
+        if self._tick is None and (is_counting or len(snapshot.table.groups[Group.RUNNING])):
             self._tick = self.set_timer(0.25 if is_counting else 1.0, self._on_tick)
 
     def get_default_screen(self) -> BoardPage:
@@ -138,7 +138,7 @@ class PanelApp(App[None], inherit_bindings=False):
         self.view = view
         if view.snapshot.crash:
             raise view.snapshot.crash
-        is_same_list = view.choice.place == before.choice.place
+        is_same_list = view.choice.ref == before.choice.ref
         if not is_same_list or view.choice.members != before.choice.members:
             self._colors = self._colors_for(view)
         departure = view.snapshot.departure

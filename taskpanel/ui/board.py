@@ -7,7 +7,7 @@ from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, fitted, span
 from taskpanel.layout.listing import Filter
 from taskpanel.layout.styles import ACCENT, FAINT
-from taskpanel.store.types import Place
+from taskpanel.store.types import ListRef
 from taskpanel.ui import wording
 from taskpanel.ui.browser import Browser, Mode
 from taskpanel.ui.details_pane import DetailsPane
@@ -25,23 +25,23 @@ class BoardPage(Page):
         self._start_over(None)
         self._details_x = self._body_height = 0
 
-    def _start_over(self, place: Place | None) -> None:
-        self._place = place
+    def _start_over(self, ref: ListRef | None) -> None:
+        self._place = ref
         self._browser = Browser()
         self._details: DetailsPane | None = None
         self._is_typing = False
 
     def draw(self, width: int, height: int) -> list[Line]:
         view = self.panel.view
-        place, board = view.choice.place, view.snapshot.board
-        if place != self._place:
-            self._start_over(place)
-        if not board.total:
+        ref, table = view.choice.ref, view.snapshot.table
+        if ref != self._place:
+            self._start_over(ref)
+        if not table.total:
             self._details = None
             self._browser.drop_cursor()
         tags = ", ".join(filter(None, (wording.tag(view), self._browser.mode.value)))
-        name = place.name if place else "taskpanel"
-        top = header(name, tags, board.done, board.total, width, self.glyphs)
+        name = ref.name if ref else "taskpanel"
+        top = header(name, tags, table.done, table.total, width, self.glyphs)
         notices = [*self._narrowing(), *self.panel.notices()]
         bottom = foot(notices, self._hints(), width, height, self.glyphs)
         self._body_height = height - 1 - len(bottom)
@@ -51,19 +51,19 @@ class BoardPage(Page):
 
     def _body(self, width: int, height: int) -> list[Line]:
         view, look = self.panel.view, self.panel.look()
-        board = view.snapshot.board
-        if not board.total:
+        table = view.snapshot.table
+        if not table.total:
             cwd = str(self.panel.follower.request.cwd)
             return wording.empty_screen(view, cwd, width, height, self.glyphs)
         is_split = self._details is not None and width >= SIDE_BY_SIDE_FROM_WIDTH
         self._details_x = width // 2 if is_split else 0
         roster = [member.name for member in view.choice.members]
-        rows = self._browser.lines(board, roster, self._details_x or width, height, look)
+        rows = self._browser.lines(table, roster, self._details_x or width, height, look)
         if self._details is None:
             return rows
         if not is_split:
-            return self._details.lines(board, width, height, look)
-        beside = self._details.lines(board, width - self._details_x - 1, height, look)
+            return self._details.lines(table, width, height, look)
+        beside = self._details.lines(table, width - self._details_x - 1, height, look)
         divider = span(self.glyphs.upright, FAINT)
         columns = zip(stacked(rows, [], height), stacked(beside, [], height), strict=True)
         return [fitted(left, self._details_x) + divider + right for left, right in columns]

@@ -1,4 +1,4 @@
-"""Where the user is in a board: the view, the filter, the search, the cursor and the scroll."""
+"""Where the user is in a table: the view, the filter, the search, the cursor and the scroll."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -10,7 +10,7 @@ from taskpanel.layout.rows import Look, Rows, paint_rows
 from taskpanel.layout.styles import FAINT
 from taskpanel.layout.team import TeamRows
 from taskpanel.layout.tree import TreeRows
-from taskpanel.ledger.board import Board
+from taskpanel.tasks.table import TaskTable
 
 
 class Mode(Enum):
@@ -31,7 +31,7 @@ class Browser:
         self.positions: Sequence[int] = ()
         """The position of each row on screen."""
         self._top = 0
-        self._rows: Rows = Listing(Board(), 0)
+        self._rows: Rows = Listing(TaskTable(), 0)
         self._made_from: object = None
 
     @property
@@ -73,9 +73,9 @@ class Browser:
         self.expanded |= self.cursor is not None and self.cursor not in self.positions
 
     def lines(
-        self, board: Board, roster: Sequence[str], width: int, height: int, look: Look
+        self, table: TaskTable, roster: Sequence[str], width: int, height: int, look: Look
     ) -> list[Line]:
-        rows = self._rows_for(board, roster, width, height, look)
+        rows = self._rows_for(table, roster, width, height, look)
         position = None if self.task_id is None else rows.position(self.task_id)
         self._rest_at(self.cursor if position is None else position)
         if not len(rows):
@@ -105,16 +105,16 @@ class Browser:
                 self.task_id = entry.task.id
 
     def _rows_for(
-        self, board: Board, roster: Sequence[str], width: int, height: int, look: Look
+        self, table: TaskTable, roster: Sequence[str], width: int, height: int, look: Look
     ) -> Rows:
-        inputs = board, roster, width, height, self.mode, self.only, self.query, look.color_of
+        inputs = table, roster, width, height, self.mode, self.only, self.query, look.color_of
         if inputs != self._made_from:
             self._made_from = inputs
             if self.mode is Mode.TEAM:
-                self._rows = TeamRows(board, roster, width, look)
+                self._rows = TeamRows(table, roster, width, look)
             elif self.mode is Mode.TREE:
                 earlier = self._rows if isinstance(self._rows, TreeRows) else None
-                self._rows = TreeRows(board, width, look.glyphs, earlier)
+                self._rows = TreeRows(table, width, look.glyphs, earlier)
             else:
-                self._rows = Listing(board, height, self.only, self.query)
+                self._rows = Listing(table, height, self.only, self.query)
         return self._rows

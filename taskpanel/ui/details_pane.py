@@ -5,7 +5,7 @@ from taskpanel.layout.details import Details, details
 from taskpanel.layout.line import Line, span
 from taskpanel.layout.rows import Look
 from taskpanel.layout.styles import FAINT
-from taskpanel.ledger.board import Board
+from taskpanel.tasks.table import TaskTable
 
 
 class DetailsPane:
@@ -29,11 +29,11 @@ class DetailsPane:
         if count := len(self._shown.links):
             self._link = (min(step, 0) if self._link is None else self._link + step) % count
 
-    def lines(self, board: Board, width: int, height: int, look: Look) -> list[Line]:
-        if (entry := board.get(self.task_id)) is None:
+    def lines(self, table: TaskTable, width: int, height: int, look: Look) -> list[Line]:
+        if (entry := table.get(self.task_id)) is None:
             self._shown = Details([span(f" Task {self.task_id} has left the list", FAINT)], {})
         else:
-            self._shown = details(board, entry, width, look, self._link)
+            self._shown = details(table, entry, width, look, self._link)
         lines = self._shown.lines
         count = len(lines) if len(lines) <= height else max(height - 1, 1)
         link = self._link_line()

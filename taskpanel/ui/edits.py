@@ -5,9 +5,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from taskpanel.errors import Refused
-from taskpanel.ledger.task import Status, Task
 from taskpanel.store.actions import writer_for
-from taskpanel.store.types import Place
+from taskpanel.store.types import ListRef
+from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.ui.menu import Option, Question
 
 if TYPE_CHECKING:
@@ -32,15 +32,15 @@ class Edits:
     async def begin(self, key: str, task_id: str | None) -> None:
         panel = self._panel
         try:
-            place = panel.actions.place_to_edit(panel.view)
+            ref = panel.actions.place_to_edit(panel.view)
         except Refused as refusal:
             panel.complain(str(refusal))
             return
         if key == "n":
-            await self._form("New task", {"subject": "", "description": ""}, partial(_add, place))
-        elif entry := panel.view.snapshot.board.get(task_id or ""):
+            await self._form("New task", {"subject": "", "description": ""}, partial(_add, ref))
+        elif entry := panel.view.snapshot.table.get(task_id or ""):
             ask = {"e": self._edit, "s": self._set_status, "o": self._assign, "x": self._delete}
-            await ask[key](place, entry.task)
+            await ask[key](ref, entry.task)
 
     async def _form(
         self, heading: str, fields: dict[str, str], save: Callable[[dict[str, str]], str | None]
@@ -50,17 +50,17 @@ class Edits:
 
         await self._panel.push_screen(Form(self._panel, heading, fields, save))
 
-    async def _edit(self, place: Place, task: Task) -> None:
+    async def _edit(self, ref: ListRef, task: PlainTask) -> None:
         fields = {"subject": task.subject, "description": task.description}
-        await self._form(f"Edit task {task.id}", fields, partial(_change, place, task))
+        await self._form(f"Edit task {task.id}", fields, partial(_change, ref, task))
 
-    async def _assign(self, place: Place, task: Task) -> None:
+    async def _assign(self, ref: ListRef, task: PlainTask) -> None:
         heading = f"Assign {task.id} {task.subject}"
-        await self._form(heading, {"owner": task.owner or ""}, partial(_change, place, task))
+        await self._form(heading, {"owner": task.owner or ""}, partial(_change, ref, task))
 
-    async def _set_status(self, place: Place, task: Task) -> None:
+    async def _set_status(self, ref: ListRef, task: PlainTask) -> None:
         def set_to(status: Status) -> None:
-            self._panel.attempt(lambda: writer_for(place).update(task.id, status=status))
+            self._panel.attempt(lambda: writer_for(ref).update(task.id, status=status))
 
         options: list[Option] = [
             (key, status.replace("_", " "), partial(set_to, status))
@@ -70,13 +70,13 @@ class Edits:
         question.cursor = list(_STATUSES.values()).index(task.status)
         await self._panel.push_screen(question)
 
-    async def _delete(self, place: Place, task: Task) -> None:
+    async def _delete(self, ref: ListRef, task: PlainTask) -> None:
         panel = self._panel
 
         def delete() -> None:
             panel.deleted_here = task.id
             panel.attempt(
-                partial(panel.actions.delete, place, task.id),
+                partial(panel.actions.delete, ref, task.id),
                 lambda _: panel.say(f"Deleted task {task.id}"),
             )
 
@@ -90,14 +90,14 @@ class Edits:
         )
 
 
-def _add(place: Place, edited: dict[str, str]) -> str:
+def _add(ref: ListRef, edited: dict[str, str]) -> str:
     subject, description = edited.get("subject", ""), edited.get("description", "")
-    return f"Added task {writer_for(place).create(subject, description=description).id}"
+    return f"Added task {writer_for(ref).create(subject, description=description).id}"
 
 
-def _change(place: Place, task: Task, edited: dict[str, str]) -> None:
+def _change(ref: ListRef, task: PlainTask, edited: dict[str, str]) -> None:
     if edited:
-        writer_for(place).update(
+        writer_for(ref).update(
             task.id,
             subject=edited.get("subject"),
             description=edited.get("description"),

@@ -1,4 +1,4 @@
-"""Every key, under the notices that the board may have had to cut short."""
+"""Every key, under the notices that the table may have had to cut short."""
 
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, gap, indented, span, wrapped

@@ -28,8 +28,8 @@ class ListsPage(Menu):
     def fill(self, lists: list[ListSummary]) -> None:
         self._lists = lists
         self._progress_cells = max((len(f"{each.done}/{each.total}") for each in lists), default=0)
-        shown = self.panel.view.choice.place
-        self.cursor = next((at for at, each in enumerate(lists) if each.place == shown), 0)
+        shown = self.panel.view.choice.ref
+        self.cursor = next((at for at, each in enumerate(lists) if each.ref == shown), 0)
         self.heading = "Lists" if lists else "No list has tasks"
 
     def count(self, width: int) -> int:
@@ -41,11 +41,11 @@ class ListsPage(Menu):
         age = duration(self.panel.follower.clock.wall() - summary.updated)
         name_cells = min((width - len(progress) - 8) * 3 // 5, 36)
         left = span(self.glyphs.live, GOOD) if summary.live else gap(1)
-        left += gap(1) + fitted(span(summary.place.name), name_cells, ellipsis)
+        left += gap(1) + fitted(span(summary.ref.name), name_cells, ellipsis)
         if summary.project:
             left += gap(1) + span(summary.project.name, FAINT)
         return spread(left, span(progress) + span(age.rjust(5), FAINT), width, ellipsis)
 
     async def choose(self, index: int) -> None:
-        self.panel.follower.browse(self._lists[index].place)
+        self.panel.follower.browse(self._lists[index].ref)
         await self.close()

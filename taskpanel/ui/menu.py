@@ -1,4 +1,4 @@
-"""Pages that stand over the board: a scrolling text, and a menu to pick from."""
+"""Pages that stand over the table: a scrolling text, and a menu to pick from."""
 
 from collections.abc import Callable, Sequence
 

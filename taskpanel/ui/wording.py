@@ -17,11 +17,11 @@ _PROBLEMS_NAMED = 3
 def tag(view: View) -> str:
     """How far the list on show can be trusted to be the one that the user means."""
     choice = view.choice
-    if choice.place is None:
+    if choice.ref is None:
         return ""
     if choice.agents_here > 1:
         return f"latest of {choice.agents_here} agents"
-    return choice.doubt or ("" if choice.place.kind == "ledger" else "todos")
+    return choice.doubt or ("" if choice.ref.kind == "ledger" else "todos")
 
 
 def notices(view: View, now: float, dismissed: Departure | None) -> list[Notice]:
@@ -70,8 +70,8 @@ def empty_screen(view: View, cwd: str, width: int, height: int, glyphs: Glyphs) 
         others.append(f"Similar: {', '.join(choice.similar)}")
     return waiting_lines(
         finished=finished,
-        awaited="tasks" if choice.place else "an agent",
-        folder=short_path(choice.place.path if choice.place else cwd),
+        awaited="tasks" if choice.ref else "an agent",
+        folder=short_path(choice.ref.path if choice.ref else cwd),
         others=others,
         width=width,
         height=height,

@@ -23,7 +23,7 @@ def test_live_lists_come_first_then_the_most_recent(config, project):
     put_session(config, A, project)
     for name, seconds in ((A, 300), ("older", 200), ("newer", 100)):
         age(seconds, put(config / "tasks" / name, 1))
-    rows = [(each.place.name, each.live, each.project) for each in summarize_lists(config)]
+    rows = [(each.ref.name, each.live, each.project) for each in summarize_lists(config)]
     assert rows == [(A, True, project), ("newer", False, None), ("older", False, None)]
 
 
@@ -62,7 +62,7 @@ def test_a_live_agents_todos_are_listed_and_other_transcripts_are_not_read(
     (config / "tasks" / A).mkdir(parents=True)
     path = append(transcript_path(config, project, A), todo_line(todo("Read")))
     append(transcript_path(config, project, B), todo_line(todo("Old")) * 1000)
-    assert [(each.place.path, each.live) for each in summarize_lists(config)] == [(path, True)]
+    assert [(each.ref.path, each.live) for each in summarize_lists(config)] == [(path, True)]
     assert bytes_read() < 1000
 
 

@@ -47,7 +47,7 @@ def write_list(config):
 
 def found(finder):
     choice = finder.choose()
-    return choice.place and choice.place.name, choice.reached, choice.live
+    return choice.ref and choice.ref.name, choice.reached, choice.live
 
 
 def test_it_waits_for_an_agent_and_then_for_its_first_task(finder, config, project):
@@ -55,7 +55,7 @@ def test_it_waits_for_an_agent_and_then_for_its_first_task(finder, config, proje
     assert not config.exists()
     put_session(config, A, project)
     assert found(finder) == (A, Reached.AGENT, True)
-    assert finder.choose().place.path == config / "tasks" / A
+    assert finder.choose().ref.path == config / "tasks" / A
 
 
 def test_a_named_team_gives_its_list_and_its_members(finder, config, project):
@@ -135,7 +135,7 @@ def test_it_stays_with_an_ended_agents_list_and_moves_on_a_resume(
     ended = clock.wall()
     for _ in range(2):
         choice = finder.choose()
-        assert (choice.place.name, choice.live, choice.gone_since) == (A, False, ended)
+        assert (choice.ref.name, choice.live, choice.gone_since) == (A, False, ended)
         clock.advance(5)
     put_session(config, B, project)
     assert (found(finder), finder.choose().gone_since) == ((B, Reached.AGENT, True), None)
@@ -148,7 +148,7 @@ def test_of_several_it_takes_the_most_active_and_does_not_flit(
     write_list(A, 20)
     write_list(B, 10)
     choice = finder.choose()
-    assert (choice.place.name, choice.agents_here) == (B, 2)
+    assert (choice.ref.name, choice.agents_here) == (B, 2)
     write_list(A)
     assert found(finder)[0] == B
     clock.advance(25)
@@ -227,10 +227,10 @@ def test_an_ended_teams_list_stays_until_the_session_writes_its_own(
 def test_an_agent_that_uses_todowrite_is_followed_there(finder, config, project):
     put_session(config, A, project)
     path = append(transcript_path(config, project, A), line(type="user"))
-    assert finder.choose().place.kind == "ledger"
+    assert finder.choose().ref.kind == "ledger"
     assert path.parent in finder.watch_also
     append(path, todo_line(todo("Read")))
-    assert finder.choose().place == (A, path, "transcript")
+    assert finder.choose().ref == (A, path, "transcript")
 
 
 def test_a_huge_transcript_with_no_todos_gets_one_glance_and_then_only_what_is_new(
@@ -245,4 +245,4 @@ def test_a_huge_transcript_with_no_todos_gets_one_glance_and_then_only_what_is_n
         finder.choose()
     assert bytes_read() < 2000
     append(path, todo_line(todo("Read")))
-    assert finder.choose().place.kind == "transcript"
+    assert finder.choose().ref.kind == "transcript"

@@ -34,7 +34,7 @@ def finder_for(config, project):
 
 def found(finder):
     choice = finder.choose()
-    return choice.place.name, choice.reached
+    return choice.ref.name, choice.reached
 
 
 @pytest.mark.parametrize(("name", "stored"), [("My Team.v2/é", "My-Team-v2--"), ("../x", "---x")])
@@ -61,7 +61,7 @@ def test_a_unique_prefix_finds_its_list_and_is_marked_as_one(finder_for):
 
 def test_a_prefix_of_several_picks_none_and_names_them(finder_for):
     choice = finder_for("web", "web-a", "web-b").choose()
-    assert (choice.place.name, choice.rivals) == ("web", ("web-a", "web-b"))
+    assert (choice.ref.name, choice.rivals) == ("web", ("web-a", "web-b"))
 
 
 def test_a_prefix_keeps_its_list_until_one_has_that_very_name(finder_for, config):
@@ -99,18 +99,18 @@ def test_a_leads_session_id_finds_its_teams_list(finder_for, config, project):
 
 def test_a_list_that_is_not_there_comes_with_similar_names(finder_for):
     choice = finder_for("auth-rewrok", "auth-rework", "billing", A).choose()
-    assert (choice.place.name, choice.similar) == ("auth-rewrok", ("auth-rework",))
+    assert (choice.ref.name, choice.similar) == ("auth-rewrok", ("auth-rework",))
 
 
 def test_a_session_id_opens_its_todos_until_it_has_a_ledger(finder_for, config, project):
     finder = finder_for(A)
     old_file = append(config / "todos" / f"{A}-agent-{A}.json", b"[]")
     transcript = append(transcript_path(config, project, A), todo_line(todo("Read")))
-    assert finder.choose().place.path == transcript
+    assert finder.choose().ref.path == transcript
     old_file.write_text('[{"content": "Read", "status": "pending"}]')
-    assert finder.choose().place.path == old_file
+    assert finder.choose().ref.path == old_file
     put(config / "tasks" / A, 1)
-    assert finder.choose().place.kind == "ledger"
+    assert finder.choose().ref.kind == "ledger"
 
 
 def test_a_sessions_list_with_no_agent_is_known_to_be_left(finder_for, config, project):
@@ -146,7 +146,7 @@ def test_an_agent_that_proves_to_have_its_own_list_says_nothing_of_ours(
 def test_an_agent_that_ends_says_nothing_of_another_programs_ledger(config, project):
     session_file = put_session(config, A, project)
     put(project / ".tasks", 1)
-    finder = Finder(Request(config, project, place=folder_place(project / ".tasks")))
+    finder = Finder(Request(config, project, ref=folder_place(project / ".tasks")))
     finder.choose()
     session_file.unlink()
     assert finder.choose().gone_since is None

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agent import records
 from taskpanel.agent.catalog import summarize_lists
 from taskpanel.agent.finder import Finder, Request
 from taskpanel.agent.home import config_folder
-from taskpanel.agent.processes import is_foreign, is_running
 from taskpanel.agent.sessions import live_agents
 from taskpanel.agent.teams import read_teams
+from taskpanel.agents import records
+from taskpanel.agents.processes import is_foreign, is_running
 from tests.support.agent_files import age, put_session, put_team, session_id
 from tests.support.waiting import wait_until
 
@@ -65,26 +65,25 @@ def test_an_agent_in_a_container_is_not_judged_by_our_pids(config, project):
     assert sessions(config) == []
 
 
-def test_with_no_proc_as_on_macos_liveness_is_still_known(monkeypatch, spawn):
-    def missing(*_arguments):
-        raise FileNotFoundError
-
+def test_with_no_proc_as_on_macos_and_windows_liveness_is_still_known(monkeypatch, spawn):
     ended = spawn()
     ended.kill()
     ended.wait()
-    monkeypatch.setattr("taskpanel.agent.processes.open", missing, raising=False)
-    monkeypatch.setattr(os, "readlink", missing)
-    assert is_running(os.getpid(), "Mon Jan  5 10:00:00 2026")
+    monkeypatch.setattr("taskpanel.agents.processes._HAS_PROC", False)
+    monkeypatch.delattr(os, "kill")
+    born = psutil.Process().create_time()
+    assert is_running(os.getpid(), "Mon Jan  5 10:00:00 2026", born + 1)
+    assert not is_running(os.getpid(), "", born - 60), "a later process took the pid"
     assert not is_running(ended.pid)
+
+
+def test_with_no_pid_domains_of_our_own_a_linux_agent_is_foreign(monkeypatch):
+    def missing(*_arguments):
+        raise FileNotFoundError
+
+    monkeypatch.setattr(os, "readlink", missing)
     assert is_foreign("linux:box:pid:[1]")
     assert not is_foreign("darwin")
-
-
-def test_on_windows_no_signal_is_sent_to_an_agent(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(sys, "platform", "win32")
-        patch.delattr(os, "kill")
-        assert is_running(2**31 - 1)
 
 
 def test_key_files_and_other_processes_environments_are_never_opened(config, project):
@@ -156,6 +155,6 @@ def test_odd_values_in_side_files_never_lead_outside_the_lists(
     files = put_session(config, A, project), put_team(config, "auth", A, members)
     for path, odd in zip(files, (session, team), strict=True):
         path.write_text(json.dumps(json.loads(path.read_text()) | odd))
-    place = Finder(Request(config, project)).choose().place
-    assert place is None or place.path.parent == config / "tasks"
+    ref = Finder(Request(config, project)).choose().ref
+    assert ref is None or ref.path.parent == config / "tasks"
     assert summarize_lists(config) == []

@@ -15,7 +15,7 @@ from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.team import TeamRows
 from taskpanel.layout.timeline import Stint, Timeline
 from taskpanel.layout.tree import TreeRows
-from tests.layout.boards import board_of, look
+from tests.layout.tables import look, table_of
 from tests.support.ledgers import record
 
 AWKWARD = ["\x1b[2J", "\x9b", "\u202e", "\ud83d", "\t", "\r\n", "修", "👩‍👩‍👧", "✔️", "é", "\u200d"]
@@ -53,23 +53,23 @@ def test_cutting(text, width, glyphs):
 
 @given(TASKS, WIDTHS, GLYPHS, st.none() | st.just(5.0))
 def test_rows_of_every_view(records, width, glyphs, gone_since):
-    board, how = board_of(*records), look(gone_since=gone_since, glyphs=glyphs)
+    table, how = table_of(*records), look(gone_since=gone_since, glyphs=glyphs)
     for rows in (
-        Listing(board, 9),
-        TeamRows(board, [], width, how),
-        TreeRows(board, width, glyphs),
+        Listing(table, 9),
+        TeamRows(table, [], width, how),
+        TreeRows(table, width, glyphs),
     ):
         assert_harmless(paint_rows(rows.window(0, 9), width, how, 0), width)
-    stints = [Stint(entry.task, [(at, at + 1.5)], 1.5) for at, entry in enumerate(board.entries)]
+    stints = [Stint(entry.task, [(at, at + 1.5)], 1.5) for at, entry in enumerate(table.entries)]
     assert_harmless(Timeline(stints).lines(0, 9, width, how), width)
 
 
 @settings(max_examples=60)
 @given(TASKS, WIDTHS, GLYPHS)
 def test_details(records, width, glyphs):
-    board = board_of(*records)
-    entry = board.get(records[0]["id"])
-    assert_harmless(details(board, entry, width, look(glyphs=glyphs), 0).lines, width)
+    table = table_of(*records)
+    entry = table.get(records[0]["id"])
+    assert_harmless(details(table, entry, width, look(glyphs=glyphs), 0).lines, width)
 
 
 @given(TEXT, TEXT, WIDTHS, st.integers(1, 20), GLYPHS)

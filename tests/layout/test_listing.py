@@ -1,10 +1,10 @@
 import pytest
 
 from taskpanel.layout.listing import Filter, Listing
-from tests.layout.boards import board_of, ids, waiting
+from tests.layout.tables import ids, table_of, waiting
 from tests.support.ledgers import record
 
-MIXED = board_of(
+MIXED = table_of(
     record(1, "completed"),
     waiting(2, 3),
     record(3, owner="Ops", description="Rotate the keys"),
@@ -14,8 +14,8 @@ MIXED = board_of(
 
 
 def test_tasks_stand_in_natural_id_order_when_all_fit():
-    board = board_of(*(record(key) for key in ("11", "task_9_0042", "2", "10", "1")))
-    assert ids(Listing(board, 5)) == ["1", "2", "10", "11", "task_9_0042"]
+    table = table_of(*(record(key) for key in ("11", "task_9_0042", "2", "10", "1")))
+    assert ids(Listing(table, 5)) == ["1", "2", "10", "11", "task_9_0042"]
     assert ids(Listing(MIXED, 5)) == ["1", "2", "3", "10", "11"]
 
 
@@ -24,8 +24,8 @@ def test_when_not_all_fit_they_go_running_fresh_ready_blocked_done():
 
 
 def test_fresh_completions_never_push_a_running_task_out():
-    board = board_of(record(9, "in_progress"), later=[record(n, "completed") for n in range(1, 8)])
-    assert Listing(board, 3).window(0, 1)[0].entry.task.id == "9"
+    table = table_of(record(9, "in_progress"), later=[record(n, "completed") for n in range(1, 8)])
+    assert Listing(table, 3).window(0, 1)[0].entry.task.id == "9"
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,14 @@ from taskpanel.layout.line import plain
 from taskpanel.layout.listing import Listing
 from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.styles import SPINNING, OwnerColors
-from tests.layout.boards import board_of, look, painted, waiting
+from tests.layout.tables import look, painted, table_of, waiting
 from tests.support.ledgers import record
 
 RUNNING = record(1, "in_progress", activeForm="Writing the refresh", owner="api")
 
 
 def rows_of(*found, later=()):
-    return Listing(board_of(*found, later=later), 99)
+    return Listing(table_of(*found, later=later), 99)
 
 
 @pytest.mark.parametrize("active_form", [None, "", " "])

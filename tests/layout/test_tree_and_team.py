@@ -5,12 +5,12 @@ from taskpanel.layout.glyphs import UNICODE
 from taskpanel.layout.graph import Node, analyse
 from taskpanel.layout.team import TeamRows
 from taskpanel.layout.tree import TreeRows
-from tests.layout.boards import board_of, ids, look, painted, waiting
+from tests.layout.tables import ids, look, painted, table_of, waiting
 from tests.support.ledgers import record
 
 
 def tree(*records, width=60):
-    return TreeRows(board_of(*records), width, UNICODE)
+    return TreeRows(table_of(*records), width, UNICODE)
 
 
 def test_tasks_nest_under_the_blocker_that_holds_them_up_longest():
@@ -49,8 +49,8 @@ def test_a_dense_graph_shows_each_task_once():
 
 def test_an_edit_that_moves_no_task_reuses_the_analysis():
     before = tree(record(1), waiting(2, 1))
-    renamed = board_of(record(1, subject="Other"), waiting(2, 1))
-    finished = board_of(record(1, "completed"), waiting(2, 1))
+    renamed = table_of(record(1, subject="Other"), waiting(2, 1))
+    finished = table_of(record(1, "completed"), waiting(2, 1))
     assert TreeRows(renamed, 60, UNICODE, before).graph is before.graph
     assert not TreeRows(finished, 60, UNICODE, before).graph.longest_chain
 
@@ -72,13 +72,13 @@ def test_any_graph_gives_each_task_once_and_only_true_cycles(nodes):
 
 
 def test_the_team_view_shows_who_works_who_idles_and_what_is_free():
-    board = board_of(
+    table = table_of(
         record(2, owner="qa"),
         record(3),
         waiting(4, 3),
         later=[record(1, "in_progress", owner="Guest"), record(5, "in_progress")],
     )
-    lines = painted(TeamRows(board, ["lead", "qa"], 40, look()), 40)
+    lines = painted(TeamRows(table, ["lead", "qa"], 40, look()), 40)
     assert [" ".join(line.split()) for line in lines] == [
         "Guest ⠋ 1 Task 1 2m",
         "no owner ⠋ 5 Task 5 2m",

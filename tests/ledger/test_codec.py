@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from taskpanel.errors import Unreadable
 from taskpanel.ledger.codec import MAX_NESTING, decode, encode
-from taskpanel.ledger.files import Unreadable
 from taskpanel.ledger.shape import why_agent_ignores
 from tests.support.ledgers import record
 

@@ -1,6 +1,7 @@
 import pytest
 
-from taskpanel.ledger.names import folder_name, sort_key
+from taskpanel.ledger.names import folder_name
+from taskpanel.tasks.ids import sort_key
 
 
 @pytest.mark.parametrize(

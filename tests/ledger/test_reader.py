@@ -165,8 +165,8 @@ def test_a_task_past_a_list_limit_is_named_and_read_once_there_is_room(
 def test_a_single_read_waits_out_a_write_in_place(reader, folder, monkeypatch):
     put(folder, 1).write_text("")
     monkeypatch.setattr(once.time, "sleep", lambda _: put(folder, 1))
-    board, problems = read_once(reader)
-    assert (board.total, problems) == (1, ())
+    table, problems = read_once(reader)
+    assert (table.total, problems) == (1, ())
 
 
 def test_one_entry_comes_with_its_open_blockers_or_the_reason_why_not(folder):

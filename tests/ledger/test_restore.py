@@ -3,13 +3,13 @@ import pytest
 from taskpanel.errors import Refused
 from taskpanel.ledger.folder import LedgerFolder
 from taskpanel.ledger.restore import restore_tasks
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.reading import task_from
 from tests.support.ledgers import on_disk, put, record
 from tests.support.locks import litter
 
 FIRST = record(1, "completed", blocks=["2"], unknown="kept")
 SECOND = record(2, "in_progress", owner="alice", blockedBy=["1"])
-SAVED = [Task.model_validate(FIRST), Task.model_validate(SECOND)]
+SAVED = [task_from(FIRST), task_from(SECOND)]
 
 
 def test_a_whole_list_comes_back_as_it_was_even_with_its_folder_gone(folder):

@@ -14,38 +14,38 @@ from tests.support.ledgers import on_disk, put
 from tests.support.locks import hold, litter
 
 
-def kill_everywhere(name, place):
+def kill_everywhere(name, ref):
     """The tasks before the write, and the places that it left behind."""
-    folder, status = place / "work", "completed" if name == "reset" else "pending"
+    folder, status = ref / "work", "completed" if name == "reset" else "pending"
     put(folder, 1, status, blocks=["2"])
     put(folder, 2, status, blockedBy=["1"], blocks=["3"])
     put(folder, 3, status, blockedBy=["2"])
     before = on_disk(folder)
     if name == "restore":
-        record_whole_list(history_in(place), folder)
+        record_whole_list(history_in(ref), folder)
         shutil.rmtree(folder)
     code = f"""
         from tests.support.killing import kill_at_every_step
         result = kill_at_every_step({name!r}, folder)
     """
-    [copies] = run_together(code, place)
+    [copies] = run_together(code, ref)
     return before, [Path(copy) for copy in copies]
 
 
 @pytest.mark.parametrize("name", WRITES)
 def test_a_write_killed_at_any_step_loses_nothing_tears_nothing_and_blocks_nobody(tmp_path, name):
-    before, places = kill_everywhere(name, tmp_path / "place")
+    before, places = kill_everywhere(name, tmp_path / "ref")
     after = on_disk(places[-1] / "work")
     assert after != on_disk(places[0] / "work")
-    assert any(litter(place / "work") for place in places)
-    for place in places:
-        folder = place / "work"
-        files, saved = on_disk(folder), in_history(history_in(place))
+    assert any(litter(ref / "work") for ref in places)
+    for ref in places:
+        folder = ref / "work"
+        files, saved = on_disk(folder), in_history(history_in(ref))
         for key, task in files.items():
-            assert task in (before.get(key), after.get(key)), place.name
-            assert {*task["blocks"], *task["blockedBy"]} <= {*before, *files}, place.name
+            assert task in (before.get(key), after.get(key)), ref.name
+            assert {*task["blocks"], *task["blockedBy"]} <= {*before, *files}, ref.name
         for key in before.keys() - files.keys():
-            assert saved.get(key) == before[key], place.name
+            assert saved.get(key) == before[key], ref.name
 
         for lock in folder.glob("?*.lock"):
             hold(lock.with_name(lock.name.removesuffix(".lock")), age=11)
@@ -55,7 +55,7 @@ def test_a_write_killed_at_any_step_loses_nothing_tears_nothing_and_blocks_nobod
         assert new.id not in (files if name == "restore" and not files else {*before, *files})
         for key in (*files, new.id):
             writer.update(key, status="completed")
-        assert reset_list(folder, lambda _: None), place.name
+        assert reset_list(folder, lambda _: None), ref.name
     print(f"\n{name}: killed at each of {len(places) - 1} steps")
 
 

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from taskpanel.agent.places import Place
+from taskpanel.agents.model import ListRef
 from taskpanel.history.archive import History
 from taskpanel.ledger import reader
 from taskpanel.store.feed import Timing
@@ -45,9 +45,9 @@ def watch():
     """Start a real store. Unless a test asks for the poll, only events can move it."""
     with ExitStack() as stack:
 
-        def start(place, poll=3600.0):
-            place = place if isinstance(place, Place) else Place(place.name, place)
-            store = shared_store(place, timing=Timing(poll=poll))
+        def start(ref, poll=3600.0):
+            ref = ref if isinstance(ref, ListRef) else ListRef(ref.name, ref)
+            store = shared_store(ref, timing=Timing(poll=poll))
             stack.callback(store.subscribe(lambda _: None))
             feed = store._run.engine._feed
             wait_until(lambda: feed._watcher and (feed._watcher._watches or feed.watch_error))

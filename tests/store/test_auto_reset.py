@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from taskpanel.agent.places import Place
+from taskpanel.agents.model import ListRef
 from taskpanel.store.snapshot import Phase
 from taskpanel.store.upkeep import Duties, ResetPolicy
 from tests.support.agent_files import append, todo, todo_line
@@ -278,7 +278,7 @@ def test_a_look_alike_ledger_is_never_reset(tmp_path, resetting, name):
 
 def test_a_todo_list_is_recorded_and_never_reset(tmp_path, resetting, history):
     path = append(tmp_path / "project" / "s.jsonl", todo_line(todo("Read")))
-    rig = Rig(Place("s", path, "transcript"), resetting)
+    rig = Rig(ListRef("s", path, "transcript"), resetting)
     rig.notify(append(path, todo_line(todo("Read", "completed"))).name)
     rig.advance(60)
     assert (rig.snapshot.complete, rig.snapshot.writable, rig.phase) == (True, False, Phase.IDLE)

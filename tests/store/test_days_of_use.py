@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from taskpanel.agent.finder import Request
-from taskpanel.agent.places import Place
+from taskpanel.agents.model import ListRef
 from taskpanel.store import countdown, recorder
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
@@ -67,10 +67,10 @@ class Panel:
         self.wait_for(lambda view: not view.snapshot.total)
 
     def switch(self, number):
-        place = Place(f"list-{number}", self.tasks / f"list-{number}")
-        put(place.path, 1)
-        self.follower.browse(place)
-        self.wait_for(lambda view: view.choice.place == place and view.snapshot.total)
+        ref = ListRef(f"list-{number}", self.tasks / f"list-{number}")
+        put(ref.path, 1)
+        self.follower.browse(ref)
+        self.wait_for(lambda view: view.choice.ref == ref and view.snapshot.total)
 
     def at_rest(self):
         """What is held once the last list's threads have ended and history is written."""

@@ -1,6 +1,6 @@
 import os
 
-from taskpanel.ledger.board import Group
+from taskpanel.tasks.table import Group
 from tests.support.engine_rig import Rig
 from tests.support.ledgers import put
 
@@ -149,6 +149,6 @@ def test_a_completion_is_fresh_for_30_s(folder):
     rig.advance(1)
     rig.put(1, "completed")
     rig.advance(29.99)
-    assert [entry.group for entry in rig.snapshot.board.entries] == [Group.FRESH, Group.DONE]
+    assert [entry.group for entry in rig.snapshot.table.entries] == [Group.FRESH, Group.DONE]
     rig.advance(0.02)
-    assert [entry.group for entry in rig.snapshot.board.entries] == [Group.DONE, Group.DONE]
+    assert [entry.group for entry in rig.snapshot.table.entries] == [Group.DONE, Group.DONE]

@@ -7,7 +7,8 @@ from contextlib import ExitStack
 import pytest
 
 from taskpanel.agent.finder import Finder, Request
-from taskpanel.agent.places import Place, Reached
+from taskpanel.agent.places import Reached
+from taskpanel.agents.model import ListRef
 from taskpanel.store import countdown, follower
 from taskpanel.store.feed import Timing
 from taskpanel.store.snapshot import Phase
@@ -54,7 +55,7 @@ def follow(config, project, monkeypatch):
 def wait_for(panel, name, total):
     def arrived():
         view = panel.view
-        is_there = view.choice.place and (view.choice.place.name, view.snapshot.total)
+        is_there = view.choice.ref and (view.choice.ref.name, view.snapshot.total)
         return is_there == (name, total) and view
 
     return wait_until(arrived)
@@ -62,7 +63,7 @@ def wait_for(panel, name, total):
 
 def test_it_finds_an_agent_that_starts_later_and_creates_nothing(follow, config, project):
     panel = follow()
-    assert (panel.view.choice.place, config.exists()) == (None, False)
+    assert (panel.view.choice.ref, config.exists()) == (None, False)
     put_session(config, A, project)
     assert wait_for(panel, A, 0).choice.live
     put(config / "tasks" / A, 1)
@@ -91,15 +92,15 @@ def test_clear_moves_the_panel_and_the_old_list_is_one_key_away(follow, config, 
 
 
 def test_a_switch_never_shows_a_blank_or_one_lists_tasks_under_anothers_name(follow, config):
-    places = [Place(name, config / "tasks" / name) for name in "xyz"]
-    for place in places:
-        put(place.path, 1, subject=place.name)
+    places = [ListRef(name, config / "tasks" / name) for name in "xyz"]
+    for ref in places:
+        put(ref.path, 1, subject=ref.name)
     panel = follow("x")
-    for place in places[1:] + places:
-        panel.browse(place)
-        wait_for(panel, place.name, 1)
+    for ref in places[1:] + places:
+        panel.browse(ref)
+        wait_for(panel, ref.name, 1)
     for view in panel.views:
-        assert [task.subject for task in view.snapshot.tasks] == [view.choice.place.name]
+        assert [task.subject for task in view.snapshot.tasks] == [view.choice.ref.name]
 
 
 def test_it_tells_when_the_agent_of_a_running_task_is_gone(follow, config, project):
@@ -152,7 +153,7 @@ def test_looking_never_deletes(follow, config, project, folder, history, way):
     put(folder, 1, "completed")
     panel = follow({"prefix": "wo", "browsed": "other"}.get(way), history=history, reset=True)
     if way == "browsed":
-        panel.browse(Place("work", folder))
+        panel.browse(ListRef("work", folder))
     view = wait_for(panel, "work", 1)
     assert (view.choice.reached, view.snapshot.reset.phase) == (Reached[way.upper()], Phase.IDLE)
     put(folder, 2)

@@ -10,7 +10,7 @@ import pytest
 from watchdog import events
 from watchdog.observers import Observer
 
-from taskpanel.agent.places import Place
+from taskpanel.agents.model import ListRef
 from taskpanel.store.watcher import Watcher
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.ledgers import put, record
@@ -25,7 +25,7 @@ def assert_shows_and_still_watches(store, folder, task_id):
     wait_for_ids(store, task_id)
     for later in (98, 99):
         put(folder, later)
-        wait_until(lambda: store.snapshot.board.get(str(later)))  # noqa: B023
+        wait_until(lambda: store.snapshot.table.get(str(later)))  # noqa: B023
 
 
 @pytest.mark.parametrize("missing", [1, 2, 3], ids=["list", "tasks", "config"])
@@ -108,7 +108,7 @@ def test_every_way_of_changing_a_file_is_seen(folder, tmp_path, watch):
 
 def test_a_transcript_is_followed_from_before_it_exists(config, watch):
     path = config / "projects" / "-app" / "s.jsonl"
-    store = watch(Place("s", path, "transcript"))
+    store = watch(ListRef("s", path, "transcript"))
     append(path, todo_line(todo("Read")))
     wait_for_ids(store, 1)
     append(path, todo_line(todo("Read", "completed"), todo("Fix")))

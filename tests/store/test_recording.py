@@ -1,6 +1,6 @@
 import time
 
-from taskpanel.agent.places import Place
+from taskpanel.agents.model import ListRef
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.engine_rig import Rig, reset_as_the_agent
 from tests.support.ledgers import put
@@ -65,7 +65,7 @@ def test_closing_records_what_was_still_waiting(folder, recording, history):
 
 def test_a_new_todo_list_in_the_same_session_is_a_new_run(tmp_path, recording, history):
     path = append(tmp_path / "s.jsonl", todo_line(todo("Read", "completed"), todo("Fix")))
-    rig = Rig(Place("s", path, "transcript"), recording, RealWall())
+    rig = Rig(ListRef("s", path, "transcript"), recording, RealWall())
     rig.advance(1)
     rig.notify(append(path, todo_line(todo("Ship"))).name)
     rig.advance(1)

@@ -2,7 +2,7 @@
 
 from concurrent.futures import Future
 
-from taskpanel.agent.places import Place
+from taskpanel.agents.model import ListRef
 from taskpanel.store.engine import Engine
 from taskpanel.store.feed import Timing
 from tests.support.ledgers import put
@@ -29,9 +29,9 @@ class FakeWatcher:
 class Rig:
     """Steps the engine only when its real thread would: on a wake-up or at its deadline."""
 
-    def __init__(self, place, duties=None, clock=None, **timing):
-        self.place = place if isinstance(place, Place) else Place(place.name, place)
-        self.folder, self.duties = self.place.path, duties
+    def __init__(self, ref, duties=None, clock=None, **timing):
+        self.ref = ref if isinstance(ref, ListRef) else ListRef(ref.name, ref)
+        self.folder, self.duties = self.ref.path, duties
         self.clock = clock or FakeClock()
         self.watcher = FakeWatcher()
         self.published = []
@@ -40,7 +40,7 @@ class Rig:
         self.steps = 0
         self._woken = True
         self.engine = Engine(
-            self.place, self.clock, self.wake, self._submit, Timing(**timing), self.watcher.connect
+            self.ref, self.clock, self.wake, self._submit, Timing(**timing), self.watcher.connect
         )
         self.settle()
 

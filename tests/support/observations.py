@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from taskpanel.history.model import Observation, Origin
-from taskpanel.ledger.source import Sighting
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import Sighting
 from tests.support.ledgers import record
 
 WORK = Origin("work", Path("lists", "work"))
 
 
 def written(at, task_id, status="pending", **fields):
-    return Sighting(Task.model_validate(record(task_id, status, **fields)), at, at)
+    return Sighting(task_from(record(task_id, status, **fields)), at, at)
 
 
 def look(at, *seen, gone=(), whole=False):

@@ -72,7 +72,7 @@ class Panel:
     def advance(self, seconds):
         self.clock.advance(seconds)
         # Any new subscriber wakes the store's thread, which then sees the new time.
-        shared_store(self.app.view.choice.place, timing=_TIMING).subscribe(lambda _: None)()
+        shared_store(self.app.view.choice.ref, timing=_TIMING).subscribe(lambda _: None)()
         self.app.repaint()
 
     async def shows_in_time(self, text):

@@ -8,8 +8,8 @@ from taskpanel.demo import DESCRIPTION, LIST, PLAN, TEAM
 from taskpanel.history.archive import History
 from taskpanel.history.model import Observation, Origin
 from taskpanel.layout.glyphs import ASCII
-from taskpanel.ledger.source import Sighting
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import Sighting
 from tests.support.ledgers import record
 from tests.support.panel import NOON, open_panel, put_at
 from tests.support.waiting import FakeClock
@@ -81,7 +81,7 @@ def _remember(config, name, start, steps):
     looks, last = [], {}
     for minutes, task_id, subject, status, owner in sorted(steps):
         at = start + 60 * minutes
-        task = Task.model_validate(record(task_id, status, subject=subject, owner=owner))
+        task = task_from(record(task_id, status, subject=subject, owner=owner))
         last[task_id] = Sighting(task, at, at)
         looks.append(Observation(at, at, [last[task_id]], witnessed=True))
     looks.append(Observation(at + 5, at + 5, gone=list(last.values())))
@@ -108,7 +108,7 @@ async def _tell_story(panel, folder):
 
 
 async def _read(panel, number, status):
-    await panel.until(lambda: panel.app.view.snapshot.board.get(str(number)).task.status == status)
+    await panel.until(lambda: panel.app.view.snapshot.table.get(str(number)).task.status == status)
 
 
 @asynccontextmanager

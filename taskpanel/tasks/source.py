@@ -5,19 +5,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.plain import PlainTask
 
 
 class Sighting(NamedTuple):
     """One version of a task, as read from disk."""
 
-    task: Task
+    task: PlainTask
     written: float
     """When the file says that it was written."""
     version: float
     """Orders the sightings of one task, even when an old file is copied back."""
     displaces: bool = False
-    """Whether another task had this id before, as happens where ids are mere positions."""
+    """Whether another task had this id before, as happens when a new plan starts from 1 again."""
+    position: int | None = None
+    """Its row in a plan. A ledger has none, and stands in id order."""
+    since: float | None = None
+    """When it took its status, if its source keeps that."""
 
 
 class Problem(NamedTuple):
@@ -50,7 +54,11 @@ class Source(Protocol):
 
     @property
     def writable(self) -> bool:
-        """Whether this is Claude Code's own ledger, the only thing that we edit or reset."""
+        """Whether this is a ledger, the only thing that we edit or reset."""
+
+    @property
+    def outdated(self) -> str | None:
+        """Why these may no longer be the agent's tasks, if there is a reason."""
 
     def concerns(self, name: str) -> bool:
         """Whether an event on this file can matter."""

@@ -2,9 +2,9 @@ from taskpanel.layout.glyphs import UNICODE
 from taskpanel.layout.line import plain
 from taskpanel.layout.rows import Look, paint_rows
 from taskpanel.layout.styles import OwnerColors
-from taskpanel.ledger.board import BoardBuilder
-from taskpanel.ledger.source import Changes, Sighting
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.table import TableBuilder
 from tests.support.ledgers import record
 
 
@@ -12,13 +12,13 @@ def look(wall=120.0, gone_since=None, glyphs=UNICODE):
     return Look(glyphs, wall, OwnerColors(), gone_since)
 
 
-def board_of(*found, later=()):
+def table_of(*found, later=()):
     """`found` were there at the first look. `later` were seen to happen, at time 0."""
-    builder = BoardBuilder()
+    builder = TableBuilder()
     for records, witnessed in ((found, False), (later, True)):
-        seen = [Sighting(Task.model_validate(each), 0.0, 0.0) for each in records]
+        seen = [Sighting(task_from(each), 0.0, 0.0) for each in records]
         builder.apply(Changes(seen), now=0.0, wall=0.0, witnessed=witnessed)
-    return builder.board
+    return builder.table
 
 
 def waiting(task_id, *blockers, status="pending"):

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from taskpanel.agent.home import config_folder
-from taskpanel.agent.places import exact_place, folder_place
+from taskpanel.agent.places import exact_place, folder_place, open_list
 from taskpanel.agent.teams import read_teams
+from taskpanel.api.snapshot import Snapshot
 from taskpanel.history.archive import History
-from taskpanel.ledger.board import Group
 from taskpanel.ledger.once import read_entry, read_once
-from taskpanel.ledger.task import Status, Task
 from taskpanel.store.actions import delete_task, writer_for
-from taskpanel.store.snapshot import Snapshot
 from taskpanel.store.store import shared_store
+from taskpanel.tasks.model import Task, model_of
+from taskpanel.tasks.plain import Status
+from taskpanel.tasks.table import Group
 
 
 def _ids(given: Iterable[str]) -> list[str]:
@@ -60,7 +61,7 @@ class TaskList:
         blocks: Iterable[str] = (),
     ) -> Task:
         """Add a pending task under the next id."""
-        return writer_for(self._place).create(
+        task = writer_for(self._place).create(
             subject,
             description=description,
             active_form=active_form,
@@ -69,14 +70,18 @@ class TaskList:
             blocked_by=_ids(blocked_by),
             blocks=_ids(blocks),
         )
+        return model_of(task)
 
     def get(self, task_id: str) -> Task:
-        return read_entry(self._place.open(), str(task_id))[0]
+        return model_of(read_entry(open_list(self._place), str(task_id))[0])
 
     def list(self, *, ready: bool = False) -> builtins.list[Task]:
         """The tasks in id order, or with `ready` only those that are pending and unblocked."""
-        board, _ = read_once(self._place.open())
-        return [entry.task for entry in (board.groups[Group.READY] if ready else board.entries)]
+        table, _ = read_once(open_list(self._place))
+        return [
+            model_of(entry.task)
+            for entry in (table.groups[Group.READY] if ready else table.entries)
+        ]
 
     def update(
         self,
@@ -92,7 +97,7 @@ class TaskList:
         add_blocks: Iterable[str] = (),
     ) -> Task:
         """Change only what is given. `owner=""` releases; a None in `metadata` removes its key."""
-        return writer_for(self._place).update(
+        task = writer_for(self._place).update(
             str(task_id),
             subject=subject,
             description=description,
@@ -103,18 +108,21 @@ class TaskList:
             add_blocked_by=_ids(add_blocked_by),
             add_blocks=_ids(add_blocks),
         )
+        return model_of(task)
 
     def claim(self, task_id: str | None = None, *, owner: str) -> Task:
         """Take and start a task, or with no id the first that is ready."""
-        return writer_for(self._place).claim(None if task_id is None else str(task_id), owner)
+        return model_of(
+            writer_for(self._place).claim(None if task_id is None else str(task_id), owner)
+        )
 
     def delete(self, task_id: str) -> Task:
         """Save a task to history, delete it, and take it out of other tasks' dependencies."""
-        return delete_task(self._place, str(task_id), History())
+        return model_of(delete_task(self._place, str(task_id), History()))
 
     def subscribe(self, listener: Callable[[Snapshot], object]) -> Callable[[], None]:
         """Call `listener` on a background thread, now and on each change. Returns the way to stop.
 
         Subscribing only reads: it records no history and resets nothing.
         """
-        return shared_store(self._place).subscribe(listener)
+        return shared_store(self._place).subscribe(lambda each: listener(Snapshot(each)))

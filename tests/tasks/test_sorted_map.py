@@ -3,8 +3,8 @@ from unittest.mock import patch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taskpanel.ledger import sorted_map
-from taskpanel.ledger.sorted_map import SortedMap
+from taskpanel.tasks import sorted_map
+from taskpanel.tasks.sorted_map import SortedMap
 
 KEYS = [f"{number:02}" for number in range(30)]
 edits = st.dictionaries(st.sampled_from(KEYS), st.none() | st.integers(0, 9))

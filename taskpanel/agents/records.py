@@ -1,16 +1,21 @@
 """The agent's side files are hints: one that cannot be read is as good as absent."""
 
 import time
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+from taskpanel.errors import Unreadable
 from taskpanel.ledger.codec import parse_json
-from taskpanel.ledger.files import Unreadable, modified_at, read_small
+from taskpanel.ledger.files import modified_at, read_small
 
 T = TypeVar("T")
 
 _TRIES = 5
 _RETRY_SECONDS = 0.02
+_YEAR_9000_MS = 221_845_392_000_000
+_BRIEF = 300
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -37,3 +42,21 @@ def field(record: object, key: str, default: T) -> T:
 def folder_field(record: object, key: str) -> Path | None:
     text = field(record, key, "")
     return Path(text) if text and text.isprintable() else None
+
+
+def iso_field(record: object, key: str) -> float | None:
+    """An ISO 8601 time, in seconds since the epoch."""
+    with suppress(ValueError, OverflowError, OSError):
+        return max(datetime.fromisoformat(field(record, key, "")).timestamp(), 0.0)
+    return None
+
+
+def milliseconds_field(record: object, key: str) -> float | None:
+    """A time in milliseconds, as seconds."""
+    value = field(record, key, 0)
+    return value / 1000 if 0 < value < _YEAR_9000_MS else None
+
+
+def brief(text: str) -> str:
+    """Enough of a command or a question for one row of any pane."""
+    return " ".join(text[: 2 * _BRIEF].split())[:_BRIEF]

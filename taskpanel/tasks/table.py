@@ -1,15 +1,15 @@
 """A list's tasks with what follows from them: order, open blockers, groups and times."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-from taskpanel.ledger.names import sort_key
-from taskpanel.ledger.sorted_map import SortedMap
-from taskpanel.ledger.source import Changes, Sighting
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.ids import sort_key
+from taskpanel.tasks.plain import CANCELLED, PlainTask
+from taskpanel.tasks.sorted_map import SortedMap
+from taskpanel.tasks.source import Changes, Sighting
 
 FRESH_SECONDS = 30.0
 
@@ -22,10 +22,12 @@ class Group(IntEnum):
     READY = 2
     BLOCKED = 3
     DONE = 4
+    ASIDE = 5
+    """In a status that only another tool has, such as cancelled: neither done nor open."""
 
 
 class Entry(NamedTuple):
-    task: Task
+    task: PlainTask
     group: Group
     open_blockers: tuple[str, ...]
     written: float
@@ -34,17 +36,21 @@ class Entry(NamedTuple):
     witnessed: bool
     took: float | None
     """How long it ran, if both its start and its end were witnessed."""
+    key: str
+    """Orders the list."""
 
 
 @dataclass(frozen=True, eq=False)
-class Board:
+class TaskTable:
     entries: SortedMap[Entry] = field(default_factory=SortedMap)
     groups: tuple[SortedMap[Entry], ...] = tuple(SortedMap() for _ in Group)
     open_placeholders: int = 0
+    plan_keys: Mapping[str, str] = field(default_factory=dict)
+    """The key of each task that does not stand in id order."""
 
     @property
     def total(self) -> int:
-        return len(self.entries)
+        return len(self.entries) - len(self.groups[Group.ASIDE])
 
     @property
     def done(self) -> int:
@@ -52,17 +58,21 @@ class Board:
 
     @property
     def complete(self) -> bool:
-        return 0 < self.total == self.done
+        aside = self.groups[Group.ASIDE]
+        return 0 < self.total == self.done and all(e.task.other_status == CANCELLED for e in aside)
 
     def get(self, task_id: str) -> Entry | None:
-        return self.entries.get(sort_key(task_id))
+        return self.entries.get(self.key_of(task_id))
+
+    def key_of(self, task_id: str) -> str:
+        return self.plan_keys.get(task_id) or sort_key(task_id)
 
 
-class BoardBuilder:
-    """Folds changes into one Board after another, at a cost that follows the change."""
+class TableBuilder:
+    """Folds changes into one TaskTable after another, at a cost that follows the change."""
 
     def __init__(self) -> None:
-        self.board = Board()
+        self.table = TaskTable()
         self.sightings: dict[str, Sighting] = {}
         self._dependents: dict[str, set[str]] = {}
         self._open_placeholders: set[str] = set()
@@ -73,7 +83,7 @@ class BoardBuilder:
         """When the oldest fresh completion stops being fresh."""
         return next(iter(self._fresh_until.values()), None)
 
-    def apply(self, changes: Changes, *, now: float, wall: float, witnessed: bool) -> Board:
+    def apply(self, changes: Changes, *, now: float, wall: float, witnessed: bool) -> TaskTable:
         """`witnessed` says that these changes happened while we were watching."""
         affected: set[str] = set()
         for task_id in changes.gone:
@@ -89,9 +99,9 @@ class BoardBuilder:
             affected.add(self._fresh_until.popitem(last=False)[0])
         if affected:
             self._rebuild(affected, displaced, wall, witnessed)
-        return self.board
+        return self.table
 
-    def open_blockers(self, task: Task) -> tuple[str, ...]:
+    def open_blockers(self, task: PlainTask) -> tuple[str, ...]:
         """Only a blocker that exists and is unfinished blocks."""
         return tuple(sorted(filter(self._is_open, set(task.blocked_by)), key=sort_key))
 
@@ -126,21 +136,26 @@ class BoardBuilder:
     ) -> None:
         edits: dict[str, Entry | None] = {}
         group_edits: list[dict[str, Entry | None]] = [{} for _ in Group]
+        plan_keys = dict(self.table.plan_keys)
+        is_first = not self.table.entries
         for task_id in affected:
-            key = sort_key(task_id)
-            if old := self.board.entries.get(key):
-                edits[key] = group_edits[old.group][key] = None
+            if old := None if is_first else self.table.get(task_id):
+                edits[old.key] = group_edits[old.group][old.key] = None
+                plan_keys.pop(task_id, None)
             sighting = self.sightings.get(task_id)
             if sighting and not sighting.task.is_placeholder:
                 if task_id in displaced:
                     entry = self._entry(sighting, None, wall, witnessed=False)
                 else:
                     entry = self._entry(sighting, old, wall, witnessed)
-                edits[key] = group_edits[entry.group][key] = entry
-        self.board = Board(
-            self.board.entries.edited(edits),
-            tuple(map(SortedMap.edited, self.board.groups, group_edits)),
+                edits[entry.key] = group_edits[entry.group][entry.key] = entry
+                if sighting.position is not None:
+                    plan_keys[task_id] = entry.key
+        self.table = TaskTable(
+            self.table.entries.edited(edits),
+            tuple(map(SortedMap.edited, self.table.groups, group_edits)),
             len(self._open_placeholders),
+            plan_keys,
         )
 
     def _entry(self, sighting: Sighting, old: Entry | None, wall: float, witnessed: bool) -> Entry:
@@ -150,13 +165,17 @@ class BoardBuilder:
             group = Group.FRESH if task.id in self._fresh_until else Group.DONE
         elif task.status == "in_progress":
             group = Group.RUNNING
+        elif task.extra and task.other_status:
+            group = Group.ASIDE
         else:
             group = Group.BLOCKED if blockers else Group.READY
+        key = sort_key(task.id) if sighting.position is None else f"{sighting.position:09}{task.id}"
         written = min(sighting.written, wall)
         if old and old.task.status == task.status:
             written = old.written if old.task is task else written
-            return Entry(task, group, blockers, written, old.since, old.witnessed, old.took)
-        took = None
+            return Entry(task, group, blockers, written, old.since, old.witnessed, old.took, key)
+        since, took = written if sighting.since is None else min(sighting.since, wall), None
         if old and old.witnessed and old.group is Group.RUNNING and task.is_completed:
-            took = max(written - old.since, 0.0)
-        return Entry(task, group, blockers, written, written, witnessed, took)
+            took = max(since - old.since, 0.0)
+        witnessed = witnessed or sighting.since is not None
+        return Entry(task, group, blockers, written, since, witnessed, took, key)

@@ -1,46 +1,46 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taskpanel.ledger.board import FRESH_SECONDS, BoardBuilder, Group
-from taskpanel.ledger.source import Changes, Sighting
-from taskpanel.ledger.task import Task
+from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.table import FRESH_SECONDS, Group, TableBuilder
 from tests.support.ledgers import record
 
 
 def apply(builder, *records, gone=(), at=0.0, witnessed=True, displaces=False):
-    seen = [Sighting(Task.model_validate(each), at, at, displaces) for each in records]
+    seen = [Sighting(task_from(each), at, at, displaces) for each in records]
     return builder.apply(Changes(seen, list(gone)), now=at, wall=at, witnessed=witnessed)
 
 
 def test_a_blocker_that_is_completed_or_gone_frees_its_task():
-    builder = BoardBuilder()
-    board = apply(builder, record(1), record(2), record(3, blockedBy=["2", "1"]))
-    assert board.get("3").open_blockers == ("1", "2")
+    builder = TableBuilder()
+    table = apply(builder, record(1), record(2), record(3, blockedBy=["2", "1"]))
+    assert table.get("3").open_blockers == ("1", "2")
     assert apply(builder, record(1, "completed")).get("3").open_blockers == ("2",)
     assert apply(builder, gone=["2"]).get("3").group is Group.READY
 
 
 def test_a_completion_is_fresh_for_30_seconds_and_only_if_witnessed():
-    builder = BoardBuilder()
+    builder = TableBuilder()
     apply(builder, record(1, "completed"), record(2), witnessed=False)
-    board = apply(builder, record(2, "completed"), at=10)
-    assert [entry.group for entry in board.entries] == [Group.DONE, Group.FRESH]
+    table = apply(builder, record(2, "completed"), at=10)
+    assert [entry.group for entry in table.entries] == [Group.DONE, Group.FRESH]
     assert builder.next_expiry == 40
-    assert apply(builder, at=39.9) is board
+    assert apply(builder, at=39.9) is table
     assert apply(builder, at=40).get("2").group is Group.DONE
 
 
 def test_a_duration_needs_both_its_start_and_its_end_witnessed():
-    builder = BoardBuilder()
+    builder = TableBuilder()
     apply(builder, record(1, "in_progress"), record(2), witnessed=False)
     apply(builder, record(2, "in_progress"), at=5)
     assert apply(builder, record(2, "in_progress", owner="alice"), at=8).get("2").since == 5
-    board = apply(builder, record(1, "completed"), record(2, "completed"), at=12)
-    assert [entry.took for entry in board.entries] == [None, 7]
+    table = apply(builder, record(1, "completed"), record(2, "completed"), at=12)
+    assert [entry.took for entry in table.entries] == [None, 7]
 
 
 def test_a_task_that_takes_over_an_id_inherits_no_times():
-    builder = BoardBuilder()
+    builder = TableBuilder()
     apply(builder, record(1, "in_progress"))
     entry = apply(builder, record(1, "in_progress", subject="New"), at=9, displaces=True).get("1")
     assert (entry.since, entry.witnessed) == (9, False)
@@ -73,7 +73,7 @@ def expected_rows(tasks, completed_at, now):
 
 @given(st.lists(steps, min_size=1, max_size=8))
 def test_a_board_built_change_by_change_equals_one_worked_out_from_scratch(steps):
-    builder, tasks, completed_at, now = BoardBuilder(), {}, {}, 0
+    builder, tasks, completed_at, now = TableBuilder(), {}, {}, 0
     for pause, edits in steps:
         now += pause
         seen = {key: record(key, **edit) for key, edit in edits.items() if edit}
@@ -82,12 +82,12 @@ def test_a_board_built_change_by_change_equals_one_worked_out_from_scratch(steps
             if tasks.get(key, {}).get("status") != "completed":
                 completed_at[key] = now
         tasks = {key: task for key, task in (tasks | seen).items() if key not in gone}
-        board = apply(builder, *seen.values(), gone=gone, at=now)
+        table = apply(builder, *seen.values(), gone=gone, at=now)
 
         rows = list(expected_rows(tasks, completed_at, now))
-        assert [(e.task.to_dict(), e.group, e.open_blockers) for e in board.entries] == rows
+        assert [(e.task.to_dict(), e.group, e.open_blockers) for e in table.entries] == rows
         for group in Group:
-            assert list(board.groups[group]) == [e for e in board.entries if e.group is group]
-        assert board.complete == ({row[0]["status"] for row in rows} == {"completed"})
+            assert list(table.groups[group]) == [e for e in table.entries if e.group is group]
+        assert table.complete == ({row[0]["status"] for row in rows} == {"completed"})
         hidden = [task["status"] for task in tasks.values() if task["metadata"]]
-        assert board.open_placeholders == len(hidden) - hidden.count("completed")
+        assert table.open_placeholders == len(hidden) - hidden.count("completed")

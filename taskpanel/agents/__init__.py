@@ -1,0 +1,1 @@
+"""Agents, and one provider for each tool whose files tell of them."""

@@ -1,0 +1,116 @@
+"""Agents and lists as values, the same for every tool."""
+
+import os
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+State = Literal["working", "waiting", "idle", "gone", "unknown"]
+LEDGER = "ledger"
+
+
+class ListRef(NamedTuple):
+    """Which list: enough to open it, and to tell it from every other."""
+
+    name: str
+    """Its id, as `taskpanel NAME` takes it."""
+    path: Path
+    """The folder or file that holds it now."""
+    kind: str = LEDGER
+    """Or, for a read-only plan, the kind of the provider that opens it."""
+
+    @property
+    def key(self) -> str:
+        """The same however the list is reached, and wherever a plan's file moves."""
+        return os.path.realpath(self.path) if self.kind == LEDGER else f"{self.kind}:{self.name}"
+
+
+class KnownList(NamedTuple):
+    """What can be said of a list without reading its tasks."""
+
+    ref: ListRef
+    updated: float = 0.0
+    agent_name: str | None = None
+    project: Path | None = None
+    branch: str | None = None
+    aliases: tuple[str, ...] = ()
+    """Other ids that mean exactly this list, such as its team's name."""
+    is_generated: bool = False
+    """Whether a tool made the id up, so that it means nothing to a person."""
+    is_abandoned: bool = False
+    """Whether its files prove that the agent that had it is no longer on it."""
+    members: tuple["Member", ...] = ()
+
+    @property
+    def title(self) -> str:
+        """What people call it."""
+        made_up = self.agent_name or (self.project and self.project.name)
+        return made_up if made_up and self.is_generated else self.ref.name
+
+
+class Member(NamedTuple):
+    """One of a team. Its name is what stands in a task's `owner`."""
+
+    name: str
+    color: str = ""
+    state: State = "unknown"
+    activity: str | None = None
+
+
+class Subagent(NamedTuple):
+    id: str
+    job: str
+    started: float
+    activity: str | None = None
+
+
+class Agent(NamedTuple):
+    """One conversation of a coding tool. What its files do not tell is None."""
+
+    id: str
+    """Unique among live agents, and the same for as long as this one runs."""
+    kind: str
+    cwd: Path
+    project: Path
+    """The repository's main folder, also for a worktree. Outside a repository, `cwd`."""
+    list: KnownList
+    """The list that it writes, or would with its first task."""
+    session: str = ""
+    name: str | None = None
+    branch: str | None = None
+    pid: int | None = None
+    process_start: str = ""
+    """Tells the process from a later one with the same pid."""
+    started: float = 0.0
+    updated: float = 0.0
+    """When it last wrote anything."""
+    state: State = "unknown"
+    since: float | None = None
+    waiting_for: str | None = None
+    activity: str | None = None
+    error: str | None = None
+    """The API error on which its last turn stopped."""
+    has_background_shell: bool = False
+    waits_in_own_dialog: bool = False
+    """Whether it waits in a dialog that the user opened, which is no call for them."""
+    turn_started: float | None = None
+    subagents: tuple[Subagent, ...] = ()
+    has_used_list: bool = False
+    list_is_guess: bool = False
+    left_behind: ListRef | None = None
+    """The list that this conversation had before it was cleared or forked."""
+    other_folders: tuple[Path, ...] = ()
+    """Where else it works, as in its teammates' folders."""
+    tmux_pane: str | None = None
+    is_interactive: bool = True
+    ancestors: tuple[int, ...] = ()
+    """The pids above its process. The census fills this in, and `is_helper`."""
+    is_helper: bool = False
+    """Whether it runs unattended for another agent, as when a hook starts it."""
+
+    @property
+    def title(self) -> str:
+        return self.name or self.project.name or self.kind
+
+    @property
+    def needs_user(self) -> bool:
+        return self.state == "waiting" and not self.waits_in_own_dialog

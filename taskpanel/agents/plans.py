@@ -1,0 +1,153 @@
+"""Plans: read-only lists that an agent replaces whole at each update."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from taskpanel.errors import Unreadable
+from taskpanel.tasks.plain import OTHER_STATUS, STATUSES, PlainTask
+from taskpanel.tasks.reading import status_named
+from taskpanel.tasks.source import Changes, Sighting
+
+MAX_STEPS = 10_000
+# Ids come from replaying a run's plans, so this bounds the cost of opening one.
+MAX_PLANS_REPLAYED = 1000
+
+
+class Plan(NamedTuple):
+    steps: Sequence[PlainTask]
+    """Their ids mean nothing yet."""
+    at: float
+
+
+def step(subject: str, status: str) -> PlainTask:
+    """A step in any status. One that the ledger lacks is kept as the tool spells it."""
+    known = status_named(status)
+    if known in STATUSES:
+        return PlainTask("", subject, status=STATUSES[STATUSES.index(known)])
+    return PlainTask("", subject, extra={OTHER_STATUS: status.strip().lower()[:40] or "unknown"})
+
+
+def _is_finished(steps: Sequence[PlainTask]) -> bool:
+    return all(each.is_completed or each.other_status for each in steps)
+
+
+def continues(old: Sequence[PlainTask], new: Sequence[PlainTask]) -> bool:
+    """Whether `new` is the same run. After a finished plan, a shared title is not enough."""
+    subjects = {each.subject for each in old}
+    shared = [each for each in new if each.subject in subjects]
+    return bool(shared) and (not _is_finished(old) or any(_is_finished([s]) for s in shared))
+
+
+def current_run(newest_first: Iterable[Plan]) -> list[Plan]:
+    """The plans of the latest run, oldest first. It takes only one more than it needs."""
+    run: list[Plan] = []
+    for plan in newest_first:
+        if run and (len(run) == MAX_PLANS_REPLAYED or not continues(plan.steps, run[-1].steps)):
+            break
+        run.append(plan)
+    return run[::-1]
+
+
+class PlanSteps:
+    """Gives a step one id for its whole run, however the steps around it move."""
+
+    def __init__(self, tasks: Sequence[PlainTask] = (), highest: int = 0) -> None:
+        self.tasks = list(tasks)
+        self.highest = highest
+
+    def replace(self, steps: Sequence[PlainTask]) -> bool:
+        """True if these steps begin a new run, whose ids start from 1 again."""
+        is_new_run = not continues(self.tasks, steps)
+        if is_new_run:
+            self.tasks, self.highest = [], 0
+        known = dict(zip(_identities(self.tasks), self.tasks, strict=True))
+        self.tasks = []
+        for identity, each in zip(_identities(steps), steps, strict=True):
+            if identity not in known:
+                self.highest += 1
+            task_id = known[identity].id if identity in known else str(self.highest)
+            self.tasks.append(each._replace(id=task_id))
+        return is_new_run
+
+
+def _identities(steps: Sequence[PlainTask]) -> Iterable[tuple[str, int]]:
+    """Steps with the same text are told apart by their order."""
+    seen: Counter[str] = Counter()
+    for each in steps:
+        seen[each.subject] += 1
+        yield each.subject, seen[each.subject]
+
+
+class PlanSource(ABC):
+    """A plan kept in one file. A subclass says only what is new in it."""
+
+    writable = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.folder = path.parent
+        self.problems: dict[str, str] = {}
+        self.outdated: str | None = None
+        self._steps = PlanSteps()
+        self._sightings: dict[str, Sighting] = {}
+
+    @property
+    def tasks(self) -> list[PlainTask]:
+        return self._steps.tasks
+
+    @abstractmethod
+    def new_plans(self) -> Sequence[Plan]:
+        """Those since the last call, oldest first; at the first call, the `current_run`.
+
+        It keeps `problems` and `outdated` true, and may raise FileNotFoundError or Unreadable.
+        """
+
+    def concerns(self, name: str) -> bool:
+        return name == self.path.name
+
+    def has_good(self, name: str) -> bool:
+        return name not in self.problems
+
+    def names(self) -> list[str]:
+        return [self.path.name]
+
+    def read(self, names: Iterable[str], *, force: bool = False) -> Changes:
+        if not any(map(self.concerns, names)):
+            return Changes()
+        try:
+            plans = self.new_plans()
+        except FileNotFoundError:
+            self.problems.clear()
+            plans = [Plan((), 0.0)]
+        except Unreadable as error:
+            self.problems[self.path.name] = str(error)
+            plans = []
+        before, displaced = self._sightings, False
+        for plan in plans:
+            if len(plan.steps) > MAX_STEPS:
+                self.problems[self.path.name] = f"a plan has more than {MAX_STEPS:,} steps"
+            else:
+                displaced |= self._take(plan)
+        after = self._sightings
+        seen = [
+            each._replace(displaces=displaced and key in before)
+            for key, each in after.items()
+            if each is not before.get(key)
+        ]
+        return Changes(seen, [key for key in before if key not in after])
+
+    def _take(self, plan: Plan) -> bool:
+        is_new_run = self._steps.replace(plan.steps)
+        before, self._sightings = {} if is_new_run else self._sightings, {}
+        for position, task in enumerate(self._steps.tasks):
+            old = before.get(task.id)
+            if old and old.task == task:
+                sighting = old if old.position == position else old._replace(position=position)
+            else:
+                since = old.since if old and old.task.status == task.status else plan.at
+                sighting = Sighting(task, plan.at, plan.at, position=position, since=since)
+            self._sightings[task.id] = sighting
+        return is_new_run

@@ -1,0 +1,41 @@
+"""What a subscriber is told."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from taskpanel.store.snapshot import ListSnapshot
+from taskpanel.tasks.model import Task, model_of
+from taskpanel.tasks.source import Problem
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A list at one moment. Each listener has its own, so none can alter another's."""
+
+    _list: ListSnapshot = field(default_factory=ListSnapshot)
+
+    @cached_property
+    def tasks(self) -> tuple[Task, ...]:
+        """In id order, without placeholders."""
+        return tuple(map(model_of, self._list.tasks))
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return self._list.problems
+
+    @property
+    def done(self) -> int:
+        return self._list.done
+
+    @property
+    def total(self) -> int:
+        return self._list.total
+
+    @property
+    def complete(self) -> bool:
+        """Whether there are tasks, all are completed, and no task file is unreadable."""
+        return self._list.complete
+
+    def open_blockers(self, task_id: str) -> tuple[str, ...]:
+        """The ids of the unfinished tasks that this one waits on."""
+        return self._list.open_blockers(task_id)

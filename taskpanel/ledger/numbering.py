@@ -1,0 +1,32 @@
+"""Which ids a ledger has used so far."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from taskpanel.errors import Refused, Unreadable
+from taskpanel.ledger.codec import parse_json
+from taskpanel.ledger.files import read_small
+from taskpanel.ledger.names import HIGH_WATER_MARK
+
+# JavaScript's parseInt, which the agent uses, reads leading digits and ignores the rest.
+_LEADING_NUMBER = re.compile("[0-9]+")
+
+
+def highest_number(texts: Iterable[str]) -> int:
+    return max((int(found[0]) for found in map(_LEADING_NUMBER.match, texts) if found), default=0)
+
+
+def high_water_mark(folder: Path) -> int:
+    path = folder / HIGH_WATER_MARK
+    try:
+        data = read_small(path)[0]
+        # An older agent truncates it before writing, with no lock.
+        mark = parse_json(data) if data.strip() else 0
+        if not isinstance(mark, int):
+            raise Unreadable("not a whole number")
+    except FileNotFoundError:
+        return 0
+    except Unreadable as error:
+        raise Refused(f"{path} should hold the highest id used so far: {error}") from None
+    return mark

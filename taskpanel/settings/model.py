@@ -1,0 +1,29 @@
+"""Every setting, with its default."""
+
+from typing import Literal, NamedTuple
+
+
+class Settings(NamedTuple):
+    config_dir: str | None = None
+    config_dirs: tuple[str, ...] = ()
+    """Further config folders, for people with several accounts."""
+    no_reset: bool = False
+    read_only: bool = False
+    no_history: bool = False
+    bell: bool = False
+    ascii: bool = False
+    mouse: bool = True
+    notify: bool = False
+    on_event: str | None = None
+    reset_delay: float = 5.0
+    history_days: float = 90.0
+    import_history: bool = True
+    pane_size: str | None = None
+    """For `beside`: cells, as in "48", or a share, as in "35%"."""
+    pane_side: Literal["right", "left", "top", "bottom"] = "right"
+    keys: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Each rebound action's name, with its keys."""
+
+    @property
+    def resets(self) -> bool:
+        return not (self.no_reset or self.read_only or self.no_history)

@@ -1,0 +1,1 @@
+"""The model: a task, and a list of them with its blockers. No files."""

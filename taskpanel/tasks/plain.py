@@ -1,0 +1,62 @@
+"""A task as it is read and drawn. Importing pydantic would triple a short command's time."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple, get_args
+
+Status = Literal["pending", "in_progress", "completed"]
+STATUSES = get_args(Status)
+OTHER_STATUS = "otherStatus"
+CANCELLED = "cancelled"
+
+
+class PlainTask(NamedTuple):
+    id: str
+    subject: str
+    description: str = ""
+    active_form: str | None = None
+    owner: str | None = None
+    status: Status = "pending"
+    blocks: tuple[str, ...] = ()
+    blocked_by: tuple[str, ...] = ()
+    metadata: dict[str, Any] | None = None
+    extra: Mapping[str, Any] = MappingProxyType({})
+    """Keys that we do not know. They ride along and are written back."""
+
+    @property
+    def is_completed(self) -> bool:
+        return self.status == "completed"
+
+    @property
+    def is_placeholder(self) -> bool:
+        """Whether this only stands for a teammate, and so is neither shown nor counted."""
+        return bool(self.metadata and self.metadata.get("_internal"))
+
+    @property
+    def other_status(self) -> str | None:
+        """Another tool's word, such as "cancelled", for a task that is neither done nor open."""
+        word = self.extra.get(OTHER_STATUS)
+        return word if word and isinstance(word, str) and self.status == "pending" else None
+
+    @property
+    def label(self) -> str:
+        """What to call the task now: its active form while it runs, else its subject."""
+        if self.status == "in_progress" and self.active_form and self.active_form.strip():
+            return self.active_form
+        return self.subject
+
+    def to_dict(self) -> dict[str, Any]:
+        """The task with the ledger's own keys, in the ledger's order."""
+        record = {
+            "id": self.id,
+            "subject": self.subject,
+            "description": self.description,
+            "activeForm": self.active_form,
+            "owner": self.owner,
+            "status": self.status,
+            "blocks": list(self.blocks),
+            "blockedBy": list(self.blocked_by),
+            "metadata": self.metadata,
+        }
+        # The agent skips a whole file over one null.
+        return {**{key: value for key, value in record.items() if value is not None}, **self.extra}
