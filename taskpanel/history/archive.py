@@ -1,96 +1,78 @@
 """History as the rest of the program sees it."""
 
-import json
-import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from taskpanel.clock import Clock
-from taskpanel.errors import NotFound, Refused, Unreadable, explained
-from taskpanel.history import database
-from taskpanel.history.model import Event, Observation, Origin, Outcome, RecordedTask, Run
+from taskpanel.errors import NotFound, Refused, explained
+from taskpanel.history import database, queries, retention
+from taskpanel.history.model import Effort, Observation, Origin, RecordedTask, Run
 from taskpanel.history.recording import Recording
-from taskpanel.tasks.ids import sort_key
-from taskpanel.tasks.reading import task_from
+from taskpanel.history.retention import KEEP_DAYS
+from taskpanel.ledger.names import is_task_id
+from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import Restored, Sighting
 
-KEEP_DAYS = 90
-# Kept whatever their age, so that a clock set far ahead cannot empty history.
-KEEP_NEWEST_RUNS = 200
-
-# An unfinished task that went over two seconds before the rest was deleted, not lost with them.
-_DELETED = "(t.status != 'completed' AND t.gone IS NOT NULL AND t.gone < ifnull(r.ended - 2, 1e99))"
-_RUNS = f"""
-    SELECT r.id, r.name, r.path, r.restorable, r.first_seen, r.last_seen, r.ended,
-           sum(t.status = 'completed'), sum(NOT {_DELETED})
-    FROM runs r JOIN tasks t ON t.run = r.id AND NOT t.placeholder
-    WHERE r.id BETWEEN ? AND ? GROUP BY r.id ORDER BY r.id DESC LIMIT ?
-"""
-_TASKS = f"""
-    SELECT t.id, t.record, t.gone IS NOT NULL, {_DELETED}
-    FROM runs r JOIN tasks t ON t.run = r.id AND NOT t.placeholder WHERE r.id = ?
-"""
 _MAX_ID = 2**63 - 1
-
-
-def _run(row: tuple[Any, ...]) -> Run:
-    run_id, name, path, restorable, first_seen, last_seen, ended, done, total = row
-    outcome: Outcome = "open" if ended is None else "completed" if done == total else "unfinished"
-    origin = Origin(os.fsdecode(name), Path(os.fsdecode(path)), bool(restorable))
-    return Run(run_id, origin, first_seen, last_seen, outcome, done, total)
 
 
 class History:
     """Holds no connection, so any thread may call it. Every failure is a HistoryError."""
 
-    def __init__(self, path: Path | None = None, clock: Clock | None = None) -> None:
+    def __init__(
+        self, path: Path | None = None, clock: Clock | None = None, keep_days: float = KEEP_DAYS
+    ) -> None:
         self.path = path or database.default_path()
-        self._clock = clock or Clock()
+        self.clock = clock or Clock()
+        self._keep_days = keep_days
         self._pruned_at: float | None = None
 
     def record(self, origin: Origin, looks: Iterable[Observation], *, insist: bool = False) -> None:
-        with self._transaction(write=True) as db:
+        with database.writing(self.path) as db:
             # Pruning comes first, so that it never takes what this call was asked to keep.
-            if self._pruned_at is None or self._clock.now() - self._pruned_at > 3600:
-                self._prune(db)
+            if self._pruned_at is None or self.clock.now() - self._pruned_at > 3600:
+                self.prune(db)
             for look in looks:
-                Recording(db, origin, look, self._clock.wall(), insist).apply()
+                Recording(db, origin, look, self.clock.wall(), insist).apply()
 
     def save(self, origin: Origin, sightings: Sequence[Sighting], read_since: float) -> None:
         """Make sure that exactly these versions are on disk, before their files are deleted."""
-        self.record(origin, [Observation(read_since, self._clock.wall(), sightings)], insist=True)
+        self.record(origin, [Observation(read_since, self.clock.wall(), sightings)], insist=True)
 
-    def runs(self, limit: int | None = None) -> list[Run]:
-        """The newest first."""
-        return self._select_runs(0, _MAX_ID, limit or -1)
+    def runs(self, limit: int | None = None, since: float = float("-inf")) -> list[Run]:
+        """The newest first, of those in which anything happened since then."""
+        with database.reading(self.path) as db:
+            return queries.select_runs(db, self.clock.wall(), "last_seen >= ?", since, limit)
 
     def run(self, run_id: int) -> Run:
-        if not (0 < run_id < _MAX_ID and (found := self._select_runs(run_id, run_id, 1))):
-            raise NotFound(f"no run {run_id} in history; `taskpanel history` lists them")
-        return found[0]
+        if 0 < run_id < _MAX_ID:
+            with database.reading(self.path) as db:
+                for found in queries.select_runs(db, self.clock.wall(), "id = ?", run_id):
+                    return found
+        raise NotFound(f"no run {run_id} in history; `taskpanel history` lists them")
 
     def tasks(self, run_id: int) -> list[RecordedTask]:
-        with self._transaction(write=False) as db:
-            events: dict[str, list[Event]] = {}
-            query = "SELECT task, at, status, owner, witnessed FROM events WHERE run = ?"
-            for task_id, at, status, owner, seen in db.execute(f"{query} ORDER BY rowid", [run_id]):
-                event = Event(at, status, json.loads(owner), bool(seen))
-                events.setdefault(task_id, []).append(event)
-            rows = sorted(db.execute(_TASKS, (run_id,)), key=lambda row: sort_key(row[0]))
-            return [
-                RecordedTask(
-                    task_from(json.loads(record)),
-                    tuple(events.get(task_id, ())),
-                    bool(gone),
-                    bool(deleted),
-                )
-                for task_id, record, gone, deleted in rows
-            ]
+        return self.tasks_of([run_id])[0]
 
-    def restore(self, run_id: int) -> Restored:
+    def tasks_of(self, run_ids: Iterable[int]) -> list[list[RecordedTask]]:
+        found = []
+        with database.reading(self.path) as db:
+            for run_id in run_ids:
+                # A transaction for each, so that a long listing never keeps a writer waiting.
+                db.commit()
+                db.execute("BEGIN")
+                found.append(queries.select_tasks(db, run_id))
+        return found
+
+    def effort_of(self, key: str, task_id: str) -> Effort:
+        """A live task's, as of the last `catch_up`. `key` is its list's."""
+        with database.reading(self.path) as db:
+            run_id = queries.latest_run_with(db, key, task_id) if is_task_id(task_id) else None
+            recorded = queries.select_tasks(db, run_id) if run_id else []
+        return next((each.effort for each in recorded if each.task.id == task_id), Effort())
+
+    def restore(self, run_id: int, task_id: str | None = None) -> Restored:
         # filelock loads here, and not at start-up.
         from taskpanel.ledger.restore import restore_tasks
 
@@ -98,39 +80,36 @@ class History:
         if not origin.restorable:
             raise Refused(f"run {run_id} is from a source that taskpanel only reads")
         recorded = self.tasks(run_id)
+        if task_id is not None:
+            recorded = [each for each in recorded if each.task.id == task_id]
+            if not recorded:
+                raise NotFound(f"run {run_id} has no task {task_id}")
         # Whoever recovers a loss does not want back what was deleted on purpose before it.
-        if any(each.gone and not (each.deleted or each.task.is_completed) for each in recorded):
+        elif any(each.gone and not (each.deleted or each.task.is_completed) for each in recorded):
             recorded = [each for each in recorded if not each.deleted]
         seen_to_go = {each.task.id for each in recorded if each.gone}
         return restore_tasks(origin.path, [each.task for each in recorded], seen_to_go)
 
     def clear(self) -> None:
         try:
-            with self._transaction(write=True) as db:
-                db.execute("DELETE FROM runs")
+            self._forget_all()
         except database.Corrupt:
             with explained(f"cannot remove {self.path}"):
                 self.path.unlink()
+            self._forget_all()
 
-    def _select_runs(self, first: int, last: int, limit: int) -> list[Run]:
-        if not os.path.lexists(self.path):
-            return []
-        with self._transaction(write=False) as db:
-            return [_run(row) for row in db.execute(_RUNS, (first, last, limit))]
+    def check_writable(self) -> None:
+        """Raises HistoryError if there is a history that cannot be written. Changes nothing."""
+        database.check_writable(self.path)
 
-    def _prune(self, db: sqlite3.Connection) -> None:
-        db.execute(
-            "DELETE FROM runs WHERE max(last_seen, ifnull(ended, 0)) < ?"
-            " AND id NOT IN (SELECT id FROM runs ORDER BY id DESC LIMIT ?)",
-            (self._clock.wall() - KEEP_DAYS * 86400, KEEP_NEWEST_RUNS),
-        )
-        self._pruned_at = self._clock.now()
+    def prune(self, db: sqlite3.Connection) -> None:
+        retention.prune(db, self.clock.wall() - self._keep_days * 86400)
+        self._pruned_at = self.clock.now()
 
-    @contextmanager
-    def _transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
-        try:
-            with database.transaction(self.path, write=write) as db:
-                yield db
-        except (ValueError, KeyError, Unreadable) as error:
-            # SQLite checks its pages, not the JSON in them.
-            raise database.corrupt(self.path) from error
+    def _forget_all(self) -> None:
+        with database.writing(self.path) as db:
+            retention.forget_all(db, self.clock.wall())
+
+
+def history_for(settings: Settings) -> History | None:
+    return None if settings.no_history else History(keep_days=settings.history_days)

@@ -1,15 +1,21 @@
 """What goes into history and what comes out of it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+from taskpanel.agents.journal import Tokens
 from taskpanel.errors import TaskpanelError
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Sighting
 
 Outcome = Literal["open", "completed", "unfinished"]
+
+# How long an agent leaves a finished list before it resets it.
+RESET_SECONDS = 5.0
+# How far apart a file and a transcript may put one change.
+SLACK_SECONDS = 2.0
 
 
 class HistoryError(TaskpanelError):
@@ -17,15 +23,27 @@ class HistoryError(TaskpanelError):
 
 
 class Origin(NamedTuple):
-    """The list that a run belongs to."""
+    """The list that a run belongs to, and whose it was."""
 
     name: str
     path: Path
     restorable: bool = True
+    key: str | None = None
+    """The list's identity, as `ListRef.key`. Without one, its path is."""
+    kind: str | None = None
+    agent_name: str | None = None
+    project: Path | None = None
+    branch: str | None = None
+    is_generated: bool = False
+
+    @property
+    def title(self) -> str:
+        """What people call it."""
+        made_up = self.agent_name or (self.project and self.project.name)
+        return made_up if made_up and self.is_generated else self.name
 
 
-@dataclass(frozen=True)
-class Observation:
+class Observation(NamedTuple):
     """What one look at a list found. The reading took from `began` to `ended`."""
 
     began: float
@@ -36,6 +54,13 @@ class Observation:
     """Whether `seen` is the entire list."""
     witnessed: bool = False
     """Whether the changes happened while we watched, which makes their times exact."""
+    clock_shift: float = 0.0
+    """Wall time less monotonic time, or 0 if unknown. It moves when the clock is stepped."""
+
+    @property
+    def is_own_delete(self) -> bool:
+        """Only whoever deletes a task knows that it went without having watched or looked."""
+        return bool(self.gone) and not (self.seen or self.witnessed or self.whole)
 
 
 class Event(NamedTuple):
@@ -43,38 +68,49 @@ class Event(NamedTuple):
     status: str
     owner: str | None
     witnessed: bool
+    """Whether `at` is exact: a panel saw it happen, or a transcript tells of it."""
 
 
-@dataclass(frozen=True)
-class RecordedTask:
+class Effort(NamedTuple):
+    """What was edited and spent while a task was in progress."""
+
+    files: tuple[str, ...] = ()
+    replies: Mapping[str, Tokens] = MappingProxyType({})
+    """By id, so that a total counts each once."""
+    is_shared: bool = False
+    """Whether some of it also counts for another task that its agent had in progress."""
+
+    @property
+    def tokens(self) -> Tokens | None:
+        return Tokens(*map(sum, zip(*self.replies.values(), strict=True))) if self.replies else None
+
+
+def total_effort(efforts: Iterable[Effort]) -> Effort:
+    files: dict[str, None] = {}
+    replies: dict[str, Tokens] = {}
+    for each in efforts:
+        files |= dict.fromkeys(each.files)
+        replies |= each.replies
+    return Effort(tuple(files), replies)
+
+
+class RecordedTask(NamedTuple):
     task: PlainTask
     events: tuple[Event, ...]
     gone: bool
     deleted: bool
-    """Whether it left unfinished while the run went on."""
-
-    @property
-    def spans(self) -> list[tuple[float, float]]:
-        """The stretches in progress whose start and end were both witnessed."""
-        spans = []
-        start: Event | None = None
-        for event in self.events:
-            if event.status == "in_progress":
-                start = start or event
-            elif start:
-                if start.witnessed and event.witnessed:
-                    spans.append((start.at, max(event.at, start.at)))
-                start = None
-        return spans
+    """Whether it was removed unfinished, and not lost with the rest."""
+    spans: Sequence[tuple[float, float]] = ()
+    """The stretches in progress whose start and end were both witnessed, less the clock's steps."""
+    effort: Effort = Effort()
+    former_subjects: tuple[str, ...] = ()
 
     @property
     def seconds(self) -> float | None:
-        spans = self.spans
-        return sum(end - start for start, end in spans) if spans else None
+        return sum(end - start for start, end in self.spans) if self.spans else None
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     id: int
     origin: Origin
     first_seen: float

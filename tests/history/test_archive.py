@@ -4,9 +4,11 @@ from pathlib import Path
 import pytest
 
 from taskpanel.errors import NotFound, Refused
-from taskpanel.history import archive
-from taskpanel.history.archive import KEEP_DAYS
+from taskpanel.history import retention
+from taskpanel.history.archive import history_for
 from taskpanel.history.model import Origin
+from taskpanel.history.retention import KEEP_DAYS
+from taskpanel.settings.model import Settings
 from tests.support.archives import origin
 from tests.support.children import run_together
 from tests.support.ledgers import on_disk, put, record
@@ -25,7 +27,7 @@ def names(history):
 
 @pytest.fixture
 def keeps_two(monkeypatch):
-    monkeypatch.setattr(archive, "KEEP_NEWEST_RUNS", 2)
+    monkeypatch.setattr(retention, "KEEP_NEWEST_RUNS", 2)
 
 
 def test_history_is_in_the_users_own_folder_and_private(history, clock, home):
@@ -135,3 +137,24 @@ def test_processes_that_meet_at_a_new_history_record_one_run(history, folder):
     run_together(code, folder, 3)
     assert story(history) == [("open", ["Task 1"])]
     assert len(history.tasks(1)[0].events) == 1
+
+
+def test_one_task_can_be_restored_alone_even_a_deleted_one(history, folder):
+    tasks, deleted = [written(1, 1, blocks=["2"])], written(1, 2, blockedBy=["1"])
+    looks = [look(2, *tasks, deleted), look(3, gone=[deleted]), look(60, gone=tasks)]
+    history.record(origin(folder), looks)
+    assert history.restore(1, "2") == (["2"], [])
+    assert on_disk(folder) == {"2": record(2)}
+    with pytest.raises(NotFound, match="run 1 has no task 9"):
+        history.restore(1, "9")
+
+
+def test_the_settings_say_whether_there_is_a_history_and_for_how_long(clock, keeps_two):
+    assert history_for(Settings(no_history=True)) is None
+    history = history_for(Settings(history_days=1))
+    history.clock = clock
+    for name in "abc":
+        add_run(history, clock, name)
+    clock.advance(2 * DAY)
+    history.record(WORK, [])
+    assert names(history) == ["c", "b"]

@@ -3,8 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from taskpanel.history.database import FORMAT_VERSION
+from taskpanel.history.formats import FORMAT_VERSION
 from taskpanel.history.model import HistoryError
+from tests.support.children import run_together
 from tests.support.observations import WORK, look, story, written
 
 
@@ -52,3 +53,35 @@ def test_a_history_that_was_deleted_under_us_starts_again(history):
     history.path.unlink()
     history.record(WORK, [look(4, written(3, 2))])
     assert story(history) == [("open", ["Task 2"])]
+
+
+def test_checking_that_history_is_writable_changes_nothing(history):
+    before = history.path.read_bytes(), history.path.stat().st_mtime_ns
+    history.check_writable()
+    assert (history.path.read_bytes(), history.path.stat().st_mtime_ns) == before
+    history.path.unlink()
+    history.check_writable()
+    assert list(history.path.parent.iterdir()) == []
+
+
+def test_the_check_finds_a_read_only_history(history, monkeypatch):
+    connect, uri = sqlite3.connect, f"{history.path.as_uri()}?mode=ro"
+    monkeypatch.setattr(sqlite3, "connect", lambda _, **options: connect(uri, uri=True, **options))
+    with pytest.raises(HistoryError, match="is read-only"):
+        history.check_writable()
+
+
+def test_the_check_finds_a_disk_that_takes_no_more(history, folder):
+    code = """
+        import resource
+        from taskpanel.history.model import HistoryError
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+        try:
+            result = History().check_writable()
+        except HistoryError as error:
+            result = str(error)
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    """
+    [result] = run_together(code, folder, 1)
+    assert "disk" in result

@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from taskpanel.agents.plans import step
 from taskpanel.history.archive import History
 from taskpanel.history.model import Event, Origin
+from taskpanel.tasks.plain import STATUSES
+from taskpanel.tasks.source import Sighting
 from tests.support.observations import WORK, look, story, written
 
 DONE = [written(30, 1, "completed", owner="alice"), written(31, 2, "completed")]
@@ -122,7 +125,7 @@ def test_half_an_emoji_and_a_path_that_is_not_utf8_come_back_as_they_were(histor
     name = os.fsdecode(b"caf\xe9")
     task = written(1, 1, subject="cut \ud83d", owner="\ud83d", unknown=[None])
     history.record(Origin(name, Path(name)), [look(2, task)])
-    assert history.runs()[0].origin == Origin(name, Path(name))
+    assert history.runs()[0].origin == Origin(name, Path(name), key=name)
     assert history.tasks(1)[0].task == task.task
 
 
@@ -150,3 +153,81 @@ def test_a_save_that_arrives_after_another_panels_reset_adds_no_run(history):
     history.record(WORK, ONE_RUN)
     history.save(WORK, DONE, read_since=35)
     assert story(history) == [FINISHED]
+
+
+def three_runs(lag, first_ids):
+    looks = []
+    for start, task_id in zip((100, 200, 300), first_ids, strict=True):
+        steps = [written(start + 10 * n, task_id, status) for n, status in enumerate(STATUSES)]
+        looks += [look(each.written + lag, each) for each in steps]
+        looks.append(look(start + 25 + lag, gone=steps[-1:]))
+    return looks
+
+
+@pytest.mark.parametrize("first_ids", [(1, 2, 3), (1, 1, 1)])
+@pytest.mark.parametrize("lags", [(0.1, 0.2), (0.2, 0.1)])
+def test_two_panels_that_waited_through_three_runs_record_each_once(history, first_ids, lags):
+    for lag in lags:
+        history.record(WORK, [*three_runs(lag, first_ids), look(400 + lag, written(400, 4))])
+    finished = [("completed", [f"Task {each}"]) for each in first_ids]
+    assert story(history) == [*finished, ("open", ["Task 4"])]
+    assert [history.tasks(run)[0].seconds for run in (1, 2, 3)] == [10, 10, 10]
+
+
+@pytest.mark.parametrize("jump", [3600, -3600])
+@pytest.mark.parametrize("panels", [1, 2])
+def test_a_step_of_the_clock_does_not_change_a_duration(history, clock, jump, panels):
+    clock.epoch = 5001
+    for _ in range(panels):
+        history.record(WORK, [look(5000, written(5000, 1, "in_progress"))._replace(clock_shift=7)])
+    clock.epoch = 5004 + jump
+    done = look(5003 + jump, written(5003 + jump, 1, "completed"))
+    history.record(WORK, [done._replace(clock_shift=7 + jump)] * panels)
+    assert history.tasks(1)[0].seconds == 3
+
+
+def test_a_restart_of_the_machine_is_no_step_of_the_clock(history):
+    started = written(20, 1, "in_progress")
+    after = [look(500, started, whole=True), look(620, written(620, 1, "completed"))]
+    history.record(WORK, [look(20, started)._replace(clock_shift=7)])
+    history.record(WORK, [each._replace(clock_shift=490) for each in after])
+    assert history.tasks(1)[0].seconds == 600
+
+
+def test_a_replaced_subject_can_still_be_shown(history):
+    subjects = ["First", "Second", "Second", "Third"]
+    history.record(WORK, [look(n + 1, written(n, 1, subject=s)) for n, s in enumerate(subjects)])
+    assert history.tasks(1)[0].former_subjects == ("First", "Second")
+
+
+def test_a_run_knows_whose_it_was_and_a_later_look_that_does_not_forgets_nothing(history):
+    known = {"kind": "claude", "project": Path("/src/shop"), "branch": "cut \ud83d"}
+    origin = WORK._replace(is_generated=True, **known)
+    history.record(origin, ONE_RUN[:2])
+    history.record(WORK, ONE_RUN[2:])
+    assert (history.run(1).origin, origin.title, WORK.title) == (origin, "shop", "work")
+
+
+PLAN = Origin("session", Path("a.jsonl"), restorable=False, key="tool:session")
+
+
+def planned(at, *steps, displaces=False):
+    tasks = [step(*each)._replace(id=str(n)) for n, each in enumerate(steps, start=1)]
+    seen = [Sighting(task, at, at, displaces, since=at) for task in tasks]
+    return look(at + 1, *seen, whole=True)
+
+
+def test_a_finished_plan_is_completed_and_a_cancelled_step_does_not_count(history):
+    history.record(PLAN, [planned(10, ("A", "in_progress"), ("B", "pending"))])
+    moved = PLAN._replace(path=Path("moved.jsonl"))
+    history.record(moved, [planned(14, ("A", "completed"), ("B", "cancelled"))])
+    [run] = history.runs()
+    first, second = history.tasks(1)
+    assert (run.outcome, run.done, run.total, first.seconds) == ("completed", 1, 1, 4)
+    assert second.events[-1].status == "cancelled"
+
+
+def test_the_same_plan_begun_again_is_a_new_run_once(history):
+    again = planned(20, ("A", "in_progress"), displaces=True)
+    history.record(PLAN, [planned(10, ("A", "completed")), again, again])
+    assert story(history) == [("completed", ["A"]), ("open", ["A"])]

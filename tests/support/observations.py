@@ -7,7 +7,7 @@ from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import Sighting
 from tests.support.ledgers import record
 
-WORK = Origin("work", Path("lists", "work"))
+WORK = Origin("work", Path("lists", "work"), key="lists/work")
 
 
 def written(at, task_id, status="pending", **fields):
