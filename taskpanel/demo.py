@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
 
-from taskpanel.agent.finder import Request
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
 from taskpanel.ledger.once import read_once
@@ -44,7 +43,7 @@ _ROUTES = ("users", "teams", "billing", "search", "uploads", "reports", "alerts"
 
 
 @contextmanager
-def simulated_team(rows: int) -> Iterator[tuple[Request, History]]:
+def simulated_team(rows: int) -> Iterator[tuple[Path, str, History]]:
     """Its list is longer than `rows`, so that truncation shows in a pane of any size."""
     with tempfile.TemporaryDirectory(prefix="taskpanel-demo-") as scratch:
         config = Path(scratch)
@@ -63,7 +62,7 @@ def simulated_team(rows: int) -> Iterator[tuple[Request, History]]:
         thread = threading.Thread(target=keep_time, name="taskpanel-demo", daemon=True)
         thread.start()
         try:
-            yield Request(config, config, name=LIST), History(config / "history.sqlite3")
+            yield config, LIST, History(config / "history.sqlite3")
         finally:
             stopping.set()
             thread.join()

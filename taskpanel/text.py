@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 _BREAKS = re.compile("\r\n|[\r\x0b\x0c\x85\u2028\u2029]")
 # C0 and C1 controls but for tab and newline, then the marks that reorder text.
@@ -42,6 +43,10 @@ def duration(seconds: float) -> str:
 
 def local_time(moment: float, pattern: str = "%Y-%m-%d %H:%M") -> str:
     return time.strftime(pattern, time.localtime(moment))
+
+
+def timestamp(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
 
 
 def short_path(path: str | os.PathLike[str]) -> str:

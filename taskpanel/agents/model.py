@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 State = Literal["working", "waiting", "idle", "gone", "unknown"]
 LEDGER = "ledger"
+# A list written more recently than this may have an agent that we cannot see.
+QUIET_SECONDS = 60.0
 
 
 class ListRef(NamedTuple):
@@ -29,6 +31,7 @@ class KnownList(NamedTuple):
 
     ref: ListRef
     updated: float = 0.0
+    """0 if it does not exist."""
     agent_name: str | None = None
     project: Path | None = None
     branch: str | None = None
@@ -39,12 +42,23 @@ class KnownList(NamedTuple):
     is_abandoned: bool = False
     """Whether its files prove that the agent that had it is no longer on it."""
     members: tuple["Member", ...] = ()
+    can_be_given: bool = False
+    """Whether an agent can have been told to use it by a variable, which no file shows."""
+    tool: str | None = None
+    """The kind of the agent that has it, where a ledger's is known."""
 
     @property
     def title(self) -> str:
         """What people call it."""
         made_up = self.agent_name or (self.project and self.project.name)
         return made_up if made_up and self.is_generated else self.ref.name
+
+    @property
+    def heading(self) -> str:
+        """Its title, with its project unless the title tells that, and its branch."""
+        project = self.project.name if self.project else ""
+        is_told = f"{self.title}-".startswith(f"{project}-")
+        return " · ".join(filter(None, (self.title, "" if is_told else project, self.branch)))
 
 
 class Member(NamedTuple):

@@ -89,6 +89,10 @@ class Provider(ABC):
         """The list with tasks that was written last, if that is cheap to tell."""
         return None
 
+    def unclaimed_lists(self, since: float) -> Iterable[KnownList]:
+        """Lists written since then that an agent may have been given without a file saying so."""
+        return ()
+
     def describe(self, ref: ListRef) -> KnownList | None:
         """What this provider knows of a list that was reached by its path or exact id."""
         return None

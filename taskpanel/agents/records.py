@@ -1,5 +1,6 @@
 """The agent's side files are hints: one that cannot be read is as good as absent."""
 
+import re
 import time
 from contextlib import suppress
 from datetime import datetime
@@ -12,13 +13,16 @@ from taskpanel.ledger.files import modified_at, read_small
 
 T = TypeVar("T")
 
+# Anything that a system call takes.
+_PATH = re.compile("[^\0\ud800-\udc7f\udd00-\udfff]{1,4096}")
 _TRIES = 5
 _RETRY_SECONDS = 0.02
 _YEAR_9000_MS = 221_845_392_000_000
 _BRIEF = 300
 
 
-def read_record(path: Path) -> dict[str, Any]:
+def read_record(path: Path, last: dict[str, Any] | None = None) -> dict[str, Any]:
+    """A file caught in mid-write is waited for, or stands as `last` if that was read before."""
     for _ in range(_TRIES):
         try:
             record = parse_json(read_small(path)[0])
@@ -29,6 +33,8 @@ def read_record(path: Path) -> dict[str, Any]:
             # Caught in mid-write, an agent or a team would seem to have ended.
             if abs(time.time() - modified_at(path)) > 1:
                 break
+            if last:
+                return last
             time.sleep(_RETRY_SECONDS)
     return {}
 
@@ -41,7 +47,7 @@ def field(record: object, key: str, default: T) -> T:
 
 def folder_field(record: object, key: str) -> Path | None:
     text = field(record, key, "")
-    return Path(text) if text and text.isprintable() else None
+    return Path(text) if _PATH.fullmatch(text) else None
 
 
 def iso_field(record: object, key: str) -> float | None:

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from taskpanel.agent.home import config_folder
-from taskpanel.agent.places import exact_place, folder_place, open_list
-from taskpanel.agent.teams import read_teams
+from taskpanel.agents.claude.home import config_folder
+from taskpanel.agents.claude.naming import exact_ledger
+from taskpanel.agents.requests import folder_ref
 from taskpanel.api.snapshot import Snapshot
+from taskpanel.api.subscriptions import SUBSCRIPTIONS
 from taskpanel.history.archive import History
 from taskpanel.ledger.once import read_entry, read_once
-from taskpanel.store.actions import delete_task, writer_for
-from taskpanel.store.store import shared_store
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.operations.tasks import delete_task, writer_for
 from taskpanel.tasks.model import Task, model_of
 from taskpanel.tasks.plain import Status
 from taskpanel.tasks.table import Group
@@ -38,16 +39,15 @@ class TaskList:
         folder: str | os.PathLike[str] | None = None,
     ) -> None:
         if name is not None and folder is None:
-            config = config_folder(config_dir)
-            self._place = exact_place(config, name, read_teams(config))
+            self._ref = exact_ledger(config_folder(config_dir), name)
         elif name is None and folder is not None:
-            self._place = folder_place(folder)
+            self._ref = folder_ref(folder)
         else:
             raise TypeError("give either a list's name or its folder")
 
     @property
     def folder(self) -> Path:
-        return self._place.path
+        return self._ref.path
 
     def create(
         self,
@@ -61,7 +61,7 @@ class TaskList:
         blocks: Iterable[str] = (),
     ) -> Task:
         """Add a pending task under the next id."""
-        task = writer_for(self._place).create(
+        task = writer_for(self._ref).create(
             subject,
             description=description,
             active_form=active_form,
@@ -73,11 +73,11 @@ class TaskList:
         return model_of(task)
 
     def get(self, task_id: str) -> Task:
-        return model_of(read_entry(open_list(self._place), str(task_id))[0])
+        return model_of(read_entry(LedgerReader(self.folder), str(task_id))[0])
 
     def list(self, *, ready: bool = False) -> builtins.list[Task]:
         """The tasks in id order, or with `ready` only those that are pending and unblocked."""
-        table, _ = read_once(open_list(self._place))
+        table, _ = read_once(LedgerReader(self.folder))
         return [
             model_of(entry.task)
             for entry in (table.groups[Group.READY] if ready else table.entries)
@@ -97,7 +97,7 @@ class TaskList:
         add_blocks: Iterable[str] = (),
     ) -> Task:
         """Change only what is given. `owner=""` releases; a None in `metadata` removes its key."""
-        task = writer_for(self._place).update(
+        task = writer_for(self._ref).update(
             str(task_id),
             subject=subject,
             description=description,
@@ -113,16 +113,16 @@ class TaskList:
     def claim(self, task_id: str | None = None, *, owner: str) -> Task:
         """Take and start a task, or with no id the first that is ready."""
         return model_of(
-            writer_for(self._place).claim(None if task_id is None else str(task_id), owner)
+            writer_for(self._ref).claim(None if task_id is None else str(task_id), owner)
         )
 
     def delete(self, task_id: str) -> Task:
         """Save a task to history, delete it, and take it out of other tasks' dependencies."""
-        return model_of(delete_task(self._place, str(task_id), History()))
+        return model_of(delete_task(self._ref, str(task_id), History()))
 
     def subscribe(self, listener: Callable[[Snapshot], object]) -> Callable[[], None]:
         """Call `listener` on a background thread, now and on each change. Returns the way to stop.
 
         Subscribing only reads: it records no history and resets nothing.
         """
-        return shared_store(self._place).subscribe(lambda each: listener(Snapshot(each)))
+        return SUBSCRIPTIONS.to_ledger(self._ref, lambda each: listener(Snapshot(each)))

@@ -4,7 +4,6 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 from taskpanel.cli.loading import loading
 from taskpanel.cli.parser import parse
@@ -19,11 +18,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         try:
-            options = parse(sys.argv[1:] if argv is None else argv)
-            module, _, function = options.run.partition(":")
             with loading():
-                command = getattr(import_module(f"{__name__}.{module}"), function)
-            status: int | None = command(options)
+                options = parse(sys.argv[1:] if argv is None else argv)
+            status: int | None = options.run(options)
         finally:
             _flush()
     except BrokenPipeError:

@@ -8,13 +8,13 @@ import signal
 import subprocess
 import sys
 import tempfile
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from taskpanel.agent.home import LIST_VARIABLE, config_folder
-from taskpanel.cli.parser import PANEL_FLAGS
+from taskpanel.agents.claude.home import LIST_VARIABLE, config_folder
+from taskpanel.cli.arguments import PANEL_FLAGS, add_panel_options
 from taskpanel.errors import NotFound, TaskpanelError
 from taskpanel.ledger.names import folder_name
 
@@ -28,6 +28,15 @@ _HELD_ON_FAILURE = (
     'trap : INT; "$@" || { printf "\\nExit status %s. Press Enter to close." $?; read -r _; }',
     "sh",
 )
+
+
+def beside_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "taskpanel beside [--list LIST] [options] -- COMMAND..."
+    parser.add_argument("--list", metavar="LIST", help="the list to give the agent (default: new)")
+    parser.add_argument(
+        "command", nargs="+", metavar="COMMAND", help="the agent's command, after --"
+    )
+    add_panel_options(parser)
 
 
 def beside(options: Namespace) -> None:
@@ -56,6 +65,10 @@ def beside(options: Namespace) -> None:
     here = ["-t", pane] if (pane := os.environ.get("TMUX_PANE")) else []
     _in_new_pane(["split-window", "-h", "-d", "-l", "35%", *here], panel, environment)
     _become(options.command, environment)
+
+
+def launch_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file")
 
 
 def launch(options: Namespace) -> NoReturn:

@@ -4,8 +4,9 @@ import re
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from itertools import pairwise
 
-from taskpanel.agent.home import config_folder, list_names
-from taskpanel.cli.parser import STATUSES, build, first_word, subcommands
+from taskpanel.agents.claude.home import config_folder, list_names
+from taskpanel.cli.commands import COMMANDS
+from taskpanel.cli.parser import first_word, options_with_value, parser_of, subcommands
 
 _SCRIPTS = {
     "bash": """\
@@ -33,8 +34,16 @@ complete -c taskpanel -l dir -l config-dir -r -F""",
 _SAFE_NAME = re.compile("[A-Za-z0-9_-]+")
 
 
-def script(options: Namespace) -> None:
+def completion_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("shell", choices=list(_SCRIPTS))
+
+
+def completion(options: Namespace) -> None:
     print(_SCRIPTS[options.shell])
+
+
+def complete_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("words", nargs="*")
 
 
 def complete(options: Namespace) -> None:
@@ -52,21 +61,20 @@ def _candidates(before: list[str], current: str) -> list[str]:
         return []
     config = dict(pairwise(before)).get("--config-dir")
     last = before[-1] if before else ""
-    root = parser = build()
-    while (at := first_word(before)) is not None and before[at] in subcommands(parser):
+    at = first_word(before)
+    has_command = at is not None and before[at] in COMMANDS
+    parser = parser_of(before.pop(at or 0) if has_command else "watch")
+    if (at := first_word(before)) is not None and before[at] in subcommands(parser):
         parser = subcommands(parser)[before.pop(at)]
-    commands = [name for name in subcommands(parser) if not name.startswith("_")]
-    if parser is root:
-        parser = subcommands(root)["watch"]
-    takes_value = {
-        name for action in parser._actions if action.nargs != 0 for name in action.option_strings
-    }
-    if last == "--list":
+    commands = (
+        list(subcommands(parser)) if has_command else [n for n, c in COMMANDS.items() if c.summary]
+    )
+    if last in ("--list", "--from"):
         return list_names(config_folder(config))
-    if last == "--status":
-        return list(STATUSES)
-    if last in takes_value:
-        return []
+    if last in options_with_value(parser):
+        return [
+            str(c) for a in parser._actions if last in a.option_strings for c in a.choices or ()
+        ]
     if current.startswith("-"):
         return [n for a in parser._actions if a.help is not SUPPRESS for n in a.option_strings]
     return [] if first_word(before) is not None else [*commands, *_values(parser, config)]

@@ -1,143 +1,131 @@
 """`doctor`: what is there, what is wrong, and what to do about it."""
 
 import os
-import shlex
-import stat
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
-from taskpanel.agent.finder import Finder, Request, has_tasks
-from taskpanel.agent.home import LIST_VARIABLE, config_folder, list_names
-from taskpanel.agent.sessions import live_agents
-from taskpanel.agent.teams import read_teams
-from taskpanel.cli.show import caveat
-from taskpanel.errors import Refused, TaskpanelError, Unreadable
+from taskpanel.agents import registry
+from taskpanel.agents.census import Census
+from taskpanel.agents.claude.home import HOME_VARIABLE, config_folder, ledger_ref, list_names
+from taskpanel.agents.model import LEDGER, Agent
+from taskpanel.agents.provider import Finding
+from taskpanel.agents.requests import request_for
+from taskpanel.cli.arguments import settings_of
+from taskpanel.cli.target import caveat
+from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
-from taskpanel.ledger.files import entries, read_small
-from taskpanel.ledger.lock import is_stale
-from taskpanel.ledger.names import LIST_LOCK
-from taskpanel.ledger.numbering import high_water_mark
-from taskpanel.ledger.once import read_once
-from taskpanel.ledger.reader import LedgerReader
-from taskpanel.ledger.shape import why_agent_ignores
-from taskpanel.store.feed import make_watcher
+from taskpanel.ledger.faults import faults_in
+from taskpanel.ledger.numbering import has_tasks
+from taskpanel.settings.loading import settings_path
+from taskpanel.settings.model import Settings
+from taskpanel.store.watching.watcher import Watcher
 from taskpanel.text import clean, counted, short_path
 
 
-class Finding(NamedTuple):
-    topic: str
-    fact: str
-    advice: str = ""
-    is_fault: bool = False
+def doctor_arguments(parser: ArgumentParser) -> None:
+    """It has none of its own."""
 
 
 def doctor(options: Namespace) -> int:
-    config = config_folder(options.config_dir)
+    try:
+        settings, about_settings = settings_of(options), _settings()
+    except TaskpanelError as mistake:
+        settings = Settings(options.config_dir)
+        about_settings = Finding("settings", str(mistake), "Mend it, or remove that key.", True)
     faults = 0
-    for check in (_config, _agents, _lists, _watcher, _history):
-        for topic, fact, advice, is_fault in check(config):
-            faults += is_fault
-            print(clean(f"{'!' if is_fault else ' '} {topic:<8} {fact}"))
-            if advice:
-                print(clean(f"{'':<10} {advice}"))
+    for topic, fact, advice, is_fault in chain([about_settings], _findings(settings)):
+        faults += is_fault
+        print(clean(f"{'!' if is_fault else ' '} {topic:<8} {fact}"))
+        if advice:
+            print(clean(f"{'':<10} {advice}"))
     print(f"{counted(faults, 'fault')} found." if faults else "No faults found.")
     return 1 if faults else 0
 
 
-def _config(config: Path) -> Iterator[Finding]:
+def _findings(settings: Settings) -> Iterator[Finding]:
+    config, census = config_folder(settings.config_dir), Census(settings).survey()
+    yield _config(config, has_other_tools=bool(census.providers))
+    yield from _tools(census, config)
+    yield from (
+        map(_agent, census.agents) if census.agents else [Finding("agents", "none is running")]
+    )
+    choice = census.choose(request_for(settings))
+    if known := choice.list:
+        of_id = "" if known.title == known.ref.name else f", list {known.ref.name}"
+        yield Finding("panel", f"would show {known.heading}{of_id}{caveat(choice)}")
+    yield from _lists(config)
+    yield _watcher(config)
+    yield _history()
+
+
+def _settings() -> Finding:
+    path = settings_path()
+    return Finding("settings", short_path(path) + ("" if path.exists() else " (absent: defaults)"))
+
+
+def _config(config: Path, has_other_tools: bool) -> Finding:
     where = short_path(config)
     if not config.is_dir():
-        advice = "Start the agent once, or name its folder with --config-dir or CLAUDE_CONFIG_DIR."
-        yield Finding("config", f"{where} does not exist", advice, True)
-    elif not os.access(config, os.R_OK | os.W_OK | os.X_OK):
+        advice = f"Start the agent once, or name its folder with --config-dir or {HOME_VARIABLE}."
+        return Finding("config", f"{where} does not exist", advice, not has_other_tools)
+    if not os.access(config, os.R_OK | os.W_OK | os.X_OK):
         advice = "Run taskpanel as the agent's user, or use --read-only."
-        yield Finding("config", f"{where} is not ours to read and write", advice, True)
-    else:
-        yield Finding("config", where)
+        return Finding("config", f"{where} is not ours to read and write", advice, True)
+    return Finding("config", where)
 
 
-def _agents(config: Path) -> Iterator[Finding]:
-    agents = live_agents(config, read_teams(config))
-    if not agents:
-        yield Finding("agents", "none is running")
-    for agent in agents:
-        fact = f"pid {agent.pid} in {short_path(agent.cwd)}, list {agent.list_name}"
-        advice = "No tasks yet. If none come, start it with CLAUDE_CODE_ENABLE_TODO_TOOLS=1."
-        is_listed = (config / "tasks" / agent.list_name).is_dir()
-        yield Finding("agent", fact, "" if is_listed else advice)
-    if list_id := os.environ.get(LIST_VARIABLE):
-        yield Finding("panel", f"would show {list_id}, from {LIST_VARIABLE}")
-    elif ref := (choice := Finder(Request(config, Path.cwd())).choose()).ref:
-        yield Finding("panel", f"would show {ref.name}{caveat(choice)}")
+def _tools(census: Census, config: Path) -> Iterator[Finding]:
+    for (kind, home), provider in census.providers.items():
+        if home != config:
+            tool = registry.tool(kind)
+            advice = f"It keeps a plan only with {tool.plan_switch}" if tool.plan_switch else ""
+            yield Finding(kind, short_path(home), advice)
+        yield from provider.findings()
+    for notice in census.notices:
+        yield Finding("format", notice, "A newer taskpanel may know it.", True)
+
+
+def _agent(agent: Agent) -> Finding:
+    ref, switch = agent.list.ref, registry.tool(agent.kind).plan_switch
+    where = f"{f'pid {agent.pid} ' if agent.pid else ''}in {short_path(agent.cwd)}"
+    fact = f"{agent.title} ({agent.kind}), {agent.state}, {where}, list {ref.name}"
+    fact += " (best guess)" if agent.list_is_guess else ""
+    is_listed = has_tasks(ref.path) if ref.kind == LEDGER else agent.has_used_list
+    if is_listed or agent.left_behind or not switch:
+        return Finding("agent", fact)
+    return Finding("agent", fact, f"No tasks yet. If none come, start it with {switch}")
 
 
 def _lists(config: Path) -> Iterator[Finding]:
-    folders = [config / "tasks" / name for name in list_names(config)]
+    folders = [ledger_ref(config, name).path for name in list_names(config)]
     folders = [folder for folder in folders if folder.is_dir()]
     yield Finding("lists", f"{len(folders)}, of which {sum(map(has_tasks, folders))} with tasks")
-    for folder in folders:
-        yield from _locks(folder)
-        yield from _files(folder)
+    yield from (Finding(*fault, True) for folder in folders for fault in faults_in(folder))
 
 
-def _locks(folder: Path) -> Iterator[Finding]:
-    for name in sorted(entries(folder)):
-        if name.endswith(".lock") and name != LIST_LOCK:
-            with suppress(FileNotFoundError):
-                status, path = os.lstat(folder / name), shlex.quote(str(folder / name))
-                if not stat.S_ISDIR(status.st_mode):
-                    fact = f"{folder.name}/{name} is a file, which blocks the agent for good"
-                    yield Finding("lock", fact, f"Remove it: rm {path}", True)
-                elif is_stale(status):
-                    advice = f"The next writer breaks it. To remove it now: rmdir {path}"
-                    yield Finding("lock", f"{folder.name}/{name} is stale", advice, True)
-
-
-def _files(folder: Path) -> Iterator[Finding]:
-    reader = LedgerReader(folder)
-    for name, reason in read_once(reader)[1]:
-        advice = "Mend it or move it away. It holds up our reset, and the agent's deletes it."
-        yield Finding("file", f"{folder.name}/{name} is unreadable: {reason}", advice, True)
-    for name, file in sorted(reader.files.items()) if reader.writable else ():
-        with suppress(FileNotFoundError, Unreadable):
-            if why := why_agent_ignores(name, read_small(folder / name)[0]):
-                task = file.sighting.task
-                words = ["task", "update", task.id, "--dir", str(folder), "--status", task.status]
-                advice = f"Rewrite it in the agent's shape: taskpanel {shlex.join(words)}"
-                if name != f"{task.id}.json":
-                    advice = f"Rename it to {task.id}.json."
-                fact = f"the agent ignores {folder.name}/{name}: {why}"
-                yield Finding("file", fact, advice, True)
+def _watcher(config: Path) -> Finding:
+    watcher = Watcher()
+    watch = watcher.new_watch(lambda _path, _exists: None, lambda: None)
     try:
-        high_water_mark(folder)
-    except Refused as refusal:
-        yield Finding("file", str(refusal), "Write that number into it, or delete it.", True)
-
-
-def _watcher(config: Path) -> Iterator[Finding]:
-    watcher = make_watcher(lambda _name, _exists: None, lambda: None)
-    try:
-        watcher.watch([config / "tasks"])
+        watch.watch([config])
     finally:
         watcher.close()
-    if watcher.error:
-        advice = (
-            "The panel polls every 5 s instead. On Linux, raise fs.inotify.max_user_watches"
-            " and fs.inotify.max_user_instances with sysctl."
-        )
-        yield Finding("watcher", watcher.error, advice, True)
-    else:
-        yield Finding("watcher", "works")
+    if not watch.error:
+        return Finding("watcher", "works")
+    advice = (
+        "The panel polls every 5 s instead. On Linux, raise fs.inotify.max_user_watches"
+        " and fs.inotify.max_user_instances with sysctl."
+    )
+    return Finding("watcher", watch.error, advice, True)
 
 
-def _history(_config: Path) -> Iterator[Finding]:
+def _history() -> Finding:
     history = History()
     try:
-        yield Finding(
-            "history", f"{counted(len(history.runs()), 'run')} in {short_path(history.path)}"
-        )
+        runs = counted(len(history.runs()), "run")
+        history.check_writable()
     except TaskpanelError as error:
-        yield Finding("history", str(error), "No list is reset until this is mended.", True)
+        return Finding("history", str(error), "No list is reset until this is mended.", True)
+    return Finding("history", f"{runs} in {short_path(history.path)}")

@@ -2,17 +2,27 @@
 
 import os
 import re
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from taskpanel.agent.places import folder_place
-from taskpanel.cli.output import glyphs_for, note, print_json, task_line, timestamp
+from taskpanel.agents.requests import folder_ref
+from taskpanel.cli.arguments import ANY_LIST, add_flags, add_list, settings_of
+from taskpanel.cli.output import glyphs_for, note, print_json, task_line
 from taskpanel.history.archive import History
 from taskpanel.history.model import RecordedTask, Run
 from taskpanel.ledger.names import folder_name
-from taskpanel.text import clean, duration, local_time, restore_summary
+from taskpanel.text import clean, duration, local_time, restore_summary, timestamp
 
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|&~#!$]")
+
+
+def history_arguments(parser: ArgumentParser) -> None:
+    add_list(parser, about=f"{ANY_LIST} (default: all)")
+    add_flags(parser, "--ascii")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--markdown", action="store_true", help="print Markdown")
+    form.add_argument("--clear", action="store_true", help="forget every run of every list")
 
 
 def history(options: Namespace) -> None:
@@ -36,6 +46,11 @@ def history(options: Namespace) -> None:
         (_print_markdown if options.markdown else _print_text)(run, archive.tasks(run.id), options)
 
 
+def restore_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run_id", type=int, metavar="RUN", help="its number in `history`")
+    add_flags(parser, "--json")
+
+
 def restore(options: Namespace) -> None:
     restored, taken = History().restore(options.run_id)
     if options.json:
@@ -48,7 +63,7 @@ def restore(options: Namespace) -> None:
 
 def _runs_asked_for(runs: list[Run], options: Namespace) -> list[Run]:
     if options.dir is not None:
-        path = os.path.realpath(folder_place(options.dir).path)
+        path = os.path.realpath(folder_ref(options.dir).path)
         return [run for run in runs if str(run.origin.path) == path]
     if options.list is None:
         return runs
@@ -91,7 +106,7 @@ def _took(recorded: RecordedTask) -> str:
 
 
 def _print_text(run: Run, tasks: list[RecordedTask], options: Namespace) -> None:
-    glyphs = glyphs_for(options)
+    glyphs = glyphs_for(settings_of(options))
     print(clean(f"Run {run.id}: {run.origin.name}  {_summary(run)}"))
     id_cells = max((len(each.task.id) for each in tasks), default=0)
     for each in tasks:

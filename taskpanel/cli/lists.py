@@ -1,38 +1,39 @@
 """`lists`: what the panel's picker shows."""
 
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
-from taskpanel.agent.catalog import summarize_lists
-from taskpanel.agent.home import config_folder
-from taskpanel.cli.output import note, print_json, timestamp
-from taskpanel.text import clean, duration, short_path
+from taskpanel.agents.claude.home import config_folder
+from taskpanel.agents.summaries import ListSummary, Summaries
+from taskpanel.cli.arguments import add_flags, settings_of
+from taskpanel.cli.output import note, print_columns, print_json
+from taskpanel.shapes import summary_record
+from taskpanel.text import duration, short_path
+
+
+def lists_arguments(parser: ArgumentParser) -> None:
+    add_flags(parser, "--json")
 
 
 def lists(options: Namespace) -> None:
-    config = config_folder(options.config_dir)
-    summaries = summarize_lists(config)
+    settings = settings_of(options)
+    summaries = Summaries(settings).read()
     if options.json:
-        records = [
-            {
-                "name": each.ref.name,
-                "path": str(each.ref.path),
-                "project": each.project and str(each.project),
-                "done": each.done,
-                "total": each.total,
-                "updated": timestamp(each.updated),
-                "live": each.live,
-            }
-            for each in summaries
-        ]
-        print_json({"lists": records})
-        return
-    if not summaries:
-        note(f"No list in {short_path(config)} has tasks.")
-    name_cells = max((len(each.ref.name) for each in summaries), default=0)
-    for each in summaries:
-        progress, age = f"{each.done}/{each.total}", duration(time.time() - each.updated)
-        live = "live" if each.live else ""
-        project = short_path(each.project) if each.project else ""
-        line = f"{each.ref.name:<{name_cells}} {progress:>7} {age:>4}  {live:<4}  {project}"
-        print(clean(line).rstrip())
+        print_json({"lists": [summary_record(each) for each in summaries]})
+    elif summaries:
+        print_columns([_row(each) for each in summaries], right=(1, 2))
+    else:
+        note(f"No list in {short_path(config_folder(settings.config_dir))} has tasks.")
+
+
+def _row(summary: ListSummary) -> list[str]:
+    known = summary.list
+    return [
+        known.title,
+        f"{summary.done}/{summary.total}",
+        duration(time.time() - summary.updated),
+        "live" if summary.live else "",
+        short_path(known.project) if known.project else "",
+        known.branch or "",
+        "" if known.title == known.ref.name else known.ref.name,
+    ]

@@ -2,12 +2,12 @@
 
 import json
 import sys
-from argparse import Namespace
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
-from typing import Any
 
+from taskpanel.agents.model import ListRef
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
+from taskpanel.settings.model import Settings
+from taskpanel.shapes import list_record
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Problem
 from taskpanel.tasks.table import Entry
@@ -23,36 +23,46 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
-def timestamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
-
-
-def glyphs_for(options: Namespace) -> Glyphs:
-    return ASCII if options.ascii or "utf" not in str(sys.stdout.encoding).lower() else UNICODE
-
-
-def task_record(task: PlainTask, open_blockers: Sequence[str]) -> dict[str, Any]:
-    return task.to_dict() | {"openBlockers": list(open_blockers)}
+def glyphs_for(settings: Settings) -> Glyphs:
+    return ASCII if settings.ascii or "utf" not in str(sys.stdout.encoding).lower() else UNICODE
 
 
 def task_line(mark: str, task: PlainTask, text: str, id_cells: int, *notes: str) -> str:
     """Whole, however long: a pipe has no width."""
-    parts = (text, f"@{task.owner}" if task.owner else "", *notes)
+    parts = (text, f"@{task.owner}" if task.owner else "", task.other_status or "", *notes)
     return clean(f"{mark} {task.id:<{id_cells}} " + "  ".join(filter(None, parts)))
 
 
 def print_list(
-    name: str | None, entries: Iterable[Entry], problems: Sequence[Problem], options: Namespace
+    ref: ListRef | None,
+    entries: Iterable[Entry],
+    problems: Sequence[Problem],
+    glyphs: Glyphs | None,
 ) -> None:
-    entries = list(entries)
-    if options.json:
-        tasks = [task_record(entry.task, entry.open_blockers) for entry in entries]
-        print_json({"list": name, "tasks": tasks, "problems": [p._asdict() for p in problems]})
+    """With no `glyphs`, as JSON."""
+    if glyphs is None:
+        print_json(list_record(ref, entries, problems))
         return
-    glyphs = glyphs_for(options)
+    entries = list(entries)
     id_cells = max((len(entry.task.id) for entry in entries), default=0)
     for task, group, blockers, *_ in entries:
         waits = f"waits on {' '.join(blockers)}" if blockers and not task.is_completed else ""
         print(task_line(glyphs.of(group), task, task.label, id_cells, waits))
     for file, reason in problems:
         note(f"! {file}: {reason}")
+
+
+def print_columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
+    """`right` says which columns are set against their right edge. Empty ones are left out."""
+    from rich.cells import cell_len
+
+    cleaned = [[clean(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cleaned, strict=True)]
+    for row in cleaned:
+        padding = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = (
+            padding[at] + cell if at in right else cell + padding[at]
+            for at, cell in enumerate(row)
+            if widths[at]
+        )
+        print("  ".join(cells).rstrip())

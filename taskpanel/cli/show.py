@@ -1,44 +1,31 @@
 """`show`: one look at a list."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
-from taskpanel.agent.finder import Choice
-from taskpanel.agent.places import open_list
-from taskpanel.cli.output import note, print_list
-from taskpanel.cli.target import list_to_read
-from taskpanel.ledger.once import read_once
-from taskpanel.tasks.source import Problem
-from taskpanel.tasks.table import TaskTable
-from taskpanel.text import clean, short_path
-
-
-def read_choice(choice: Choice, reach: int | None = None) -> tuple[TaskTable, tuple[Problem, ...]]:
-    return read_once(open_list(choice.ref, reach)) if choice.ref else (TaskTable(), ())
+from taskpanel.agents.choice import Request
+from taskpanel.agents.requests import request_for
+from taskpanel.cli.arguments import add_flags, add_list, settings_of
+from taskpanel.cli.output import glyphs_for, note, print_list
+from taskpanel.cli.target import caveat, explain_if_empty, read_list
+from taskpanel.settings.model import Settings
+from taskpanel.text import clean
 
 
-def explain_if_empty(choice: Choice, table: TaskTable) -> None:
-    if choice.ref is None:
-        note("No agent works in this folder, and no list has tasks.")
-    elif not table.total:
-        note(f"No tasks in {short_path(choice.ref.path)}.{similar_hint(choice.similar)}")
-
-
-def similar_hint(names: tuple[str, ...]) -> str:
-    return f" Similar: {', '.join(names)}" if names else ""
-
-
-def caveat(choice: Choice) -> str:
-    return f" ({choice.doubt})" if choice.doubt else ""
+def show_arguments(parser: ArgumentParser) -> None:
+    add_list(parser)
+    add_flags(parser, "--json", "--ascii")
 
 
 def show(options: Namespace) -> None:
-    print_choice(list_to_read(options), options)
+    settings = settings_of(options)
+    print_once(settings, request_for(settings, options.list, options.dir), as_json=options.json)
 
 
-def print_choice(choice: Choice, options: Namespace) -> None:
-    table, problems = read_choice(choice)
-    name = choice.ref.name if choice.ref else None
-    if name and not options.json:
-        print(clean(f"{name}  {table.done}/{table.total}{caveat(choice)}"))
-    print_list(name, table.entries, problems, options)
-    explain_if_empty(choice, table)
+def print_once(settings: Settings, request: Request, *, as_json: bool) -> None:
+    reading = choice, table, problems, outdated = read_list(settings, request)
+    if choice.list and not as_json:
+        print(clean(f"{choice.list.heading}  {table.done}/{table.total}{caveat(choice)}"))
+    print_list(choice.ref, table.entries, problems, None if as_json else glyphs_for(settings))
+    if outdated:
+        note(f"This plan is old: {outdated}")
+    explain_if_empty(reading)

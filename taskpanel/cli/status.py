@@ -1,48 +1,132 @@
 """`status`: one line for a status bar."""
 
 import json
-import os
 import re
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from taskpanel.agent.home import LIST_VARIABLE
-from taskpanel.agent.todos import GLANCE_BYTES
-from taskpanel.cli.show import caveat, read_choice
-from taskpanel.cli.target import list_to_read
-from taskpanel.errors import Refused
-from taskpanel.tasks.table import Group, TaskTable
+from taskpanel.agents.census import Census
+from taskpanel.agents.choice import Choice, Reached, Request
+from taskpanel.agents.claude.status_line import session_in
+from taskpanel.agents.logs import GLANCE_BYTES
+from taskpanel.agents.progress import AgentProgress, progress_of
+from taskpanel.agents.requests import request_for
+from taskpanel.cli.arguments import add_flags, add_list, settings_of
+from taskpanel.cli.target import Reading, caveat, choose, read_choice
+from taskpanel.settings.model import Settings
+from taskpanel.shapes import agent_record, status_record
+from taskpanel.tasks.table import Group
 from taskpanel.text import clean
+
+_STATE_WORDS = ("needs you", "working", "idle", "unknown")
+
+
+class _Form(NamedTuple):
+    as_json: bool
+    for_tmux: bool
+    in_agent: bool
+    """In its own status line, an agent need not be told that it waits, or doubted."""
+
+    def of_list(self, reading: Reading) -> str:
+        if reading.choice.is_elsewhere:
+            reading = Reading(Choice(None, Reached.RECENT))
+        choice, table, problems, _ = reading
+        line = _summary(reading)
+        if not self.in_agent:
+            line += caveat(choice) if table.entries else ""
+            line = f"needs you · {line}" if choice.agent and choice.agent.needs_user else line
+        if not self.as_json:
+            return self._as_text(line)
+        agent = progress_of(choice.agent, table) if choice.agent else None
+        return json.dumps(status_record(line, choice, table, problems, agent))
+
+    def of_all(self, agents: Sequence[AgentProgress]) -> str:
+        line = _headcount(agents)
+        if not self.as_json:
+            return self._as_text(line)
+        return json.dumps({"text": line, "agents": [agent_record(each) for each in agents]})
+
+    def _as_text(self, line: str) -> str:
+        return _for_tmux(clean(line)) if self.for_tmux else clean(line)
+
+
+def status_arguments(parser: ArgumentParser) -> None:
+    add_list(parser)
+    add_flags(parser, "--json")
+    flags = {
+        "--all": "count every agent by its state",
+        "--follow": "keep running, and print a new line on each change",
+        "--tmux": "escape it for tmux's status bar",
+        "--status-line": "for Claude Code's status line: show the list of the session on stdin",
+    }
+    for flag, about in flags.items():
+        parser.add_argument(flag, action="store_true", help=about)
 
 
 def status(options: Namespace) -> None:
-    # The status line runs in the agent's environment, where this id outranks its session's.
-    if options.status_line and not (options.list or options.dir or os.environ.get(LIST_VARIABLE)):
-        options.list = _session_on_stdin()
-    choice = list_to_read(options)
-    # It is asked again and again, so it never searches the whole of a long transcript.
-    table, problems = read_choice(choice, GLANCE_BYTES if options.status_line else None)
-    line = _summary(table, len(problems))
-    if table.total and not options.status_line:
-        line += caveat(choice)
-    print(_for_tmux(clean(line)) if options.tmux else clean(line))
+    if options.all and (options.list is not None or options.dir is not None):
+        options.parser.error("--all counts every agent, so it takes no LIST")
+    settings = settings_of(options)
+    form = _Form(options.json, options.tmux, options.status_line)
+    request = None if options.all else request_for(settings, options.list, options.dir)
+    # The status line runs in the agent's environment, where a given id outranks its session's.
+    if request and form.in_agent and request.ref is None:
+        request = request_for(settings, session_in(sys.stdin))
+    if options.follow:
+        last = None
+        for line in _lines(settings, request, form):
+            if line != last:
+                print(last := line, flush=True)
+    else:
+        print(_line(settings, request, form))
 
 
-def _session_on_stdin() -> str:
-    try:
-        return str(json.load(sys.stdin)["session_id"])
-    except (ValueError, TypeError, KeyError):
-        raise Refused("--status-line needs JSON with a session_id on stdin") from None
+def _line(settings: Settings, request: Request | None, form: _Form) -> str:
+    census = Census(settings).survey()
+    if request is None:
+        agents = census.progress() if form.as_json else list(map(AgentProgress, census.agents))
+        return form.of_all(agents)
+    # It is asked again and again, so it searches the whole of a long transcript only if named.
+    reach = None if request.name and not form.in_agent else GLANCE_BYTES
+    return form.of_list(read_choice(census, choose(census, request), reach))
 
 
-def _summary(table: TaskTable, unreadable: int) -> str:
-    line = f"{table.done}/{table.total}" if table.total else "no tasks"
-    running = table.groups[Group.RUNNING]
-    for first in running.window(0, 1):
-        line += f" {first.task.label}" + (f" (+{len(running) - 1})" if len(running) > 1 else "")
-    if unreadable:
-        return f"{line} ({unreadable} unreadable)"
-    return f"{line} done" if table.complete else line
+def _lines(settings: Settings, request: Request | None, form: _Form) -> Iterator[str]:
+    from taskpanel.cli.following import views_of
+
+    for view in views_of(settings, request, all_lists=request is None and form.as_json):
+        snapshot = view.snapshot
+        reading = Reading(view.choice, snapshot.table, snapshot.problems, snapshot.outdated)
+        yield form.of_list(reading) if request else form.of_all(view.agents)
+
+
+def _summary(reading: Reading) -> str:
+    table = reading.table
+    line = f"{table.done}/{table.total}" if table.entries else "no tasks"
+    if first := table.running:
+        others = len(table.groups[Group.RUNNING]) - 1
+        line += f" {first.label}" + (f" (+{others})" if others else "")
+    if reading.problems:
+        return f"{line} ({len(reading.problems)} unreadable)"
+    aside = Counter(entry.task.other_status for entry in table.groups[Group.ASIDE])
+    notes = [f"{count} {word}" for word, count in aside.items()]
+    notes += ["old plan"] if reading.outdated else []
+    line += " done" if table.complete else ""
+    return f"{line} ({', '.join(notes)})" if notes else line
+
+
+def _headcount(agents: Sequence[AgentProgress]) -> str:
+    # One in a dialog of the user's own is neither at work nor calling.
+    words = Counter(
+        "needs you" if agent.needs_user else agent.state.replace("waiting", "idle")
+        for agent, *_ in agents
+    )
+    parts = (f"{words[word]} {word}" for word in _STATE_WORDS if words[word])
+    line = " · ".join(parts) or "no agents"
+    return line.replace("needs", "need") if words["needs you"] > 1 else line
 
 
 def _for_tmux(text: str) -> str:

@@ -1,69 +1,74 @@
-"""From a command's options to the list that it means."""
+"""One look at the list that a command means."""
 
 import os
-from argparse import Namespace
-from pathlib import Path
+from typing import NamedTuple
 
-from taskpanel.agent.finder import Choice, Finder, Request
-from taskpanel.agent.home import LIST_VARIABLE, config_folder
-from taskpanel.agent.places import (
-    Reached,
-    exact_place,
-    folder_place,
-    is_generated,
-    ledger_place,
-    match_name,
-    open_list,
-)
-from taskpanel.agent.sessions import live_agents
-from taskpanel.agent.teams import read_teams
-from taskpanel.agents.model import ListRef
-from taskpanel.errors import NotFound, Refused, explained
+from taskpanel.agents.census import Census
+from taskpanel.agents.choice import Choice, Reached, Request
+from taskpanel.agents.claude.naming import similar_names
+from taskpanel.agents.model import LEDGER
+from taskpanel.cli.commands import COMMANDS
+from taskpanel.cli.output import note
+from taskpanel.errors import NotFound
 from taskpanel.ledger.once import read_once
+from taskpanel.settings.model import Settings
+from taskpanel.tasks.source import Problem
+from taskpanel.tasks.table import TaskTable
+from taskpanel.text import short_path
+
+_NO_TASKS = TaskTable()
 
 
-def request_for(options: Namespace) -> Request:
-    config = config_folder(options.config_dir)
-    with explained("cannot tell the current folder"):
-        cwd = Path.cwd()
-    if "" in (options.dir, options.list):
-        raise NotFound("the list's name is empty")
-    if options.dir is not None:
-        ref = folder_place(options.dir)
-        if os.path.isfile(ref.path):
-            raise Refused(f"{ref.path} is a file: --dir takes the folder that holds the tasks")
-        return Request(config, cwd, ref=ref)
-    if options.list is not None:
-        return Request(config, cwd, name=options.list)
-    # The agent takes this id to the letter, so it is never a prefix.
-    if list_id := os.environ.get(LIST_VARIABLE):
-        return Request(config, cwd, ref=ledger_place(config, list_id))
-    return Request(config, cwd)
+class Reading(NamedTuple):
+    choice: Choice
+    table: TaskTable = _NO_TASKS
+    problems: tuple[Problem, ...] = ()
+    outdated: str | None = None
 
 
-def list_to_read(options: Namespace) -> Choice:
-    choice = Finder(request_for(options)).choose()
+def choose(census: Census, request: Request) -> Choice:
+    """Refuses a name that could mean several lists."""
+    choice = census.choose(request)
     if choice.rivals:
-        raise NotFound(f"{options.list!r} could be any of: {', '.join(choice.rivals[:10])}")
+        raise NotFound(choice.ambiguity(request))
     return choice
 
 
-def list_to_write(options: Namespace) -> ListRef:
-    """Only ever the list that was named in full."""
-    request = request_for(options)
-    if request.ref:
-        return request.ref
-    if request.name is None:
-        raise Refused(f"a write never goes to a guessed list: give --list or set {LIST_VARIABLE}")
-    teams = read_teams(request.config)
-    match = match_name(request.config, request.name, teams, live_agents(request.config, teams))
-    is_prefix = match.reached is Reached.PREFIX
-    meant = (match.ref.name,) if is_prefix else match.rivals
-    # Nobody means to start a new list called 3fa9, but `auth` may well join `auth-v1`.
-    if any(map(is_generated, meant)):
-        raise Refused(f"a write needs the list's whole id, such as {meant[0]}")
-    if match.ref.kind != "ledger" and read_once(open_list(match.ref))[0].total:
-        raise Refused(f"{match.ref.name} is a TodoWrite list, which taskpanel only reads")
-    if meant or match.ref.kind != "ledger":
-        return exact_place(request.config, request.name, teams)
-    return match.ref
+def read_list(settings: Settings, request: Request, reach: int | None = None) -> Reading:
+    census = Census(settings).survey()
+    return read_choice(census, choose(census, request), reach)
+
+
+def read_choice(census: Census, choice: Choice, reach: int | None = None) -> Reading:
+    if choice.ref is None:
+        return Reading(choice)
+    source = census.open(choice.ref, reach)
+    return Reading(choice, *read_once(source), source.outdated)
+
+
+def explain_if_empty(reading: Reading) -> None:
+    choice = reading.choice
+    if (ref := choice.ref) is None:
+        note("No agent works in this folder, and no list has tasks.")
+    elif not reading.table.entries:
+        is_awaited = choice.reached is Reached.NAMED and not os.path.exists(ref.path)
+        hint = similar_hint(similar_names(ref)) if is_awaited and ref.kind == LEDGER else ""
+        if is_awaited and (command := command_like(ref.name)):
+            hint += f" Did you mean `taskpanel {command}`?"
+        note(f"No tasks in {short_path(ref.path)}.{hint}")
+
+
+def command_like(name: str) -> str | None:
+    """The command that someone who typed this as a list's name may have meant."""
+    import difflib
+
+    commands = [each for each, command in COMMANDS.items() if command.summary]
+    return next(iter(difflib.get_close_matches(name, commands, 1, 0.8)), None)
+
+
+def similar_hint(names: tuple[str, ...]) -> str:
+    return f" Similar: {', '.join(names)}" if names else ""
+
+
+def caveat(choice: Choice) -> str:
+    return f" ({choice.doubt})" if choice.doubt else ""

@@ -1,71 +1,114 @@
-"""`wait`: blocks until a list is complete."""
+"""`wait`: blocks until a list is complete, or its agent is in a state."""
 
 import math
-import time
-from argparse import Namespace
-from queue import Empty, SimpleQueue
+from argparse import ArgumentParser, Namespace
+from collections.abc import Collection
+from contextlib import closing
 
-from taskpanel.agent.places import Reached
-from taskpanel.agents.model import ListRef
+from taskpanel.agents.choice import Reached, Request
+from taskpanel.agents.model import LEDGER, ListRef
+from taskpanel.agents.requests import request_for
+from taskpanel.cli.arguments import add_list, seconds, settings_of
+from taskpanel.cli.following import views_of
 from taskpanel.cli.output import note
-from taskpanel.cli.target import list_to_read, request_for
-from taskpanel.store.feed import Timing
-from taskpanel.store.follower import Follower, View
+from taskpanel.settings.model import Settings
 from taskpanel.store.snapshot import ListSnapshot
+from taskpanel.store.view import View
 from taskpanel.text import counted
 
 VANISHED, TIMED_OUT = 3, 124
+_STATUS_OF_STATE = {"gone": 5, "waiting": 6, "idle": 7}
 
-# Nothing is painted, so there is no reason to gather changes, and every reason not to miss one.
-_TIMING = Timing(debounce=0.0, poll=1.0, watch_after=None)
-_LONGEST_NAP = 60.0
+
+def wait_arguments(parser: ArgumentParser) -> None:
+    add_list(parser)
+    parser.add_argument("--timeout", type=seconds, metavar="S", help="give up after S seconds")
+    parser.add_argument(
+        "--until",
+        action="append",
+        choices=["complete", *_STATUS_OF_STATE],
+        help="the list's completion (the default) or its agent's state; may be repeated",
+    )
+    parser.epilog = (
+        "Exits 0 when that is so, 3 if unfinished tasks vanish, and 124 on a timeout. With"
+        " complete among several, 0 means complete, 5 gone, 6 waiting and 7 idle."
+    )
 
 
 def wait(options: Namespace) -> int:
-    deadline = time.monotonic() + (math.inf if options.timeout is None else options.timeout)
-    # Refuses a name that could be any of several lists.
-    choice = list_to_read(options)
-    if choice.ref and choice.is_near_miss:
-        note(f"Waiting for a list named {options.list} in full, which {choice.ref.name} is not.")
-    views: SimpleQueue[View] = SimpleQueue()
-    follower = Follower(request_for(options), timing=_TIMING)
-    follower.listener = views.put
-    follower.start()
-    try:
-        # Even with no time to wait, the list gets one look.
-        view = views.get()
-        seen_unfinished: set[ListRef | None] = set()
-        while (status := _verdict(view, seen_unfinished)) is None:
-            try:
-                view = views.get(timeout=min(max(deadline - time.monotonic(), 0), _LONGEST_NAP))
-            except Empty:
-                if time.monotonic() >= deadline:
-                    last = ListSnapshot() if view.choice.is_near_miss else view.snapshot
-                    note(f"Timed out at {last.done}/{last.total}.")
-                    return TIMED_OUT
-        return status
-    finally:
-        follower.stop()
+    settings = settings_of(options)
+    request = request_for(settings, options.list, options.dir)
+    timeout = math.inf if options.timeout is None else options.timeout
+    return _wait(settings, request, _Judge(request, options.until or ["complete"]), timeout)
 
 
-def _verdict(view: View, seen_unfinished: set[ListRef | None]) -> int | None:
-    snapshot, ref = view.snapshot, view.choice.ref
-    if snapshot.crash:
-        raise snapshot.crash
-    if view.choice.is_near_miss:
+def _wait(settings: Settings, request: Request, judge: "_Judge", timeout: float) -> int:
+    last = ListSnapshot()
+    with closing(views_of(settings, request, timeout=timeout)) as views:
+        for view in views:
+            if (status := judge.verdict(view)) is not None:
+                return status
+            last = last if view.choice.is_near_miss else view.snapshot
+    note(f"Timed out at {last.done}/{last.total}.")
+    return TIMED_OUT
+
+
+class _Judge:
+    def __init__(self, request: Request, until: Collection[str]) -> None:
+        self._request, self._until = request, until
+        self._seen_unfinished: set[ListRef | None] = set()
+        self._said: set[str] = set()
+
+    def verdict(self, view: View) -> int | None:
+        choice = view.choice
+        if choice.ref and choice.is_near_miss:
+            name = self._request.name
+            self._say(f"Waiting for a list named {name} in full, which {choice.ref.name} is not.")
+            return None
+        wants_complete = "complete" in self._until
+        if wants_complete and (status := self._of_list(view)) is not None:
+            return status
+        # Tasks that have just left may yet prove to have been finished.
+        if wants_complete and view.snapshot.awaits_verdict:
+            return None
+        for state in self._states(view):
+            if state in self._until:
+                if len(self._until) > 1:
+                    note(f"The agent is {state}.")
+                return _STATUS_OF_STATE[state] if wants_complete else 0
+            if state == "gone":
+                self._say("The agent is gone. Still waiting: --until gone would end the wait.")
         return None
-    if snapshot.done < snapshot.total:
-        seen_unfinished.add(ref)
-    # Some old list that is complete, with no agent here, is not what the caller waits for.
-    if view.choice.reached is Reached.RECENT and ref not in seen_unfinished:
+
+    def _states(self, view: View) -> list[str]:
+        choice = view.choice
+        if choice.is_elsewhere or (choice.ref is None and not self._request.name):
+            return ["gone"] if "gone" in self._until else []
+        states = [a.state for a in choice.agents if a.needs_user or a.state != "waiting"]
+        return [*states] if choice.agents else [choice.state]
+
+    def _of_list(self, view: View) -> int | None:
+        snapshot, ref = view.snapshot, view.choice.ref
+        if snapshot.done < snapshot.total and not view.choice.is_elsewhere:
+            self._seen_unfinished.add(ref)
+        # Some old list that is complete, with no agent here, is not what the caller waits for.
+        if view.choice.reached is Reached.RECENT and ref not in self._seen_unfinished:
+            return None
+        departure = snapshot.departure
+        if departure and departure.kind == "lost":
+            note(f"{counted(departure.count, 'unfinished task')} vanished.")
+            return VANISHED
+        if departure and departure.kind == "unseen":
+            note("The list was emptied, and its outcome was not seen.")
+            return VANISHED
+        if snapshot.complete or departure:
+            return 0
+        if ref and ref.kind != LEDGER and ref in self._seen_unfinished and not snapshot.total:
+            note("The plan was emptied unfinished.")
+            return VANISHED
         return None
-    departure = snapshot.departure
-    if departure and departure.kind == "lost":
-        note(f"{counted(departure.count, 'unfinished task')} vanished.")
-        return VANISHED
-    if snapshot.complete or departure:
-        return 0
-    if ref and ref.kind != "ledger" and ref in seen_unfinished and not snapshot.total:
-        note("The todo list was emptied unfinished.")
-        return VANISHED
-    return None
+
+    def _say(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            note(text)

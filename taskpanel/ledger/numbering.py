@@ -1,13 +1,15 @@
 """Which ids a ledger has used so far."""
 
+import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from taskpanel.errors import Refused, Unreadable
 from taskpanel.ledger.codec import parse_json
 from taskpanel.ledger.files import read_small
-from taskpanel.ledger.names import HIGH_WATER_MARK
+from taskpanel.ledger.names import HIGH_WATER_MARK, may_hold_task
 
 # JavaScript's parseInt, which the agent uses, reads leading digits and ignores the rest.
 _LEADING_NUMBER = re.compile("[0-9]+")
@@ -30,3 +32,14 @@ def high_water_mark(folder: Path) -> int:
     except Unreadable as error:
         raise Refused(f"{path} should hold the highest id used so far: {error}") from None
     return mark
+
+
+def has_tasks(folder: Path | str) -> bool:
+    with suppress(OSError), os.scandir(folder) as found:
+        return any(may_hold_task(entry.name) for entry in found)
+    return False
+
+
+def was_used(folder: Path) -> bool:
+    """Whether it ever held a task. A bare folder, such as a new team's, has not."""
+    return has_tasks(folder) or os.path.exists(folder / HIGH_WATER_MARK)

@@ -1,54 +1,26 @@
 """What a person can do from the panel. Each call may block, so none runs on the UI thread."""
 
-import time
-from contextlib import suppress
-from typing import TYPE_CHECKING
-
-from taskpanel.agent.catalog import ListSummary, summarize_lists
-from taskpanel.agent.places import Reached
+from taskpanel.agents.choice import Reached
 from taskpanel.agents.model import ListRef
+from taskpanel.agents.summaries import ListSummary, Summaries
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
-from taskpanel.history.model import HistoryError, Observation, RecordedTask, Run
-from taskpanel.store.follower import Follower, View
-from taskpanel.store.upkeep import origin_of
+from taskpanel.history.model import RecordedTask, Run
+from taskpanel.operations.origins import origin_of
+from taskpanel.operations.tasks import delete_task
+from taskpanel.store.follower import Follower
+from taskpanel.store.view import View
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import Restored, Sighting
-
-if TYPE_CHECKING:
-    from taskpanel.ledger.writer import LedgerWriter
+from taskpanel.tasks.source import Restored
 
 RUNS_SHOWN = 200
-
-
-def writer_for(ref: ListRef) -> "LedgerWriter":
-    # filelock loads here, at the first write, and not at start-up.
-    from taskpanel.ledger.writer import LedgerWriter
-
-    return LedgerWriter(ref.path)
-
-
-def delete_task(ref: ListRef, task_id: str, history: History | None) -> PlainTask:
-    """Delete a task, saving it first unless history is turned off."""
-    began = time.time()
-
-    def save(sightings: list[Sighting]) -> None:
-        if history:
-            history.save(origin_of(ref, restorable=True), sightings, began)
-
-    task = writer_for(ref).delete(task_id, save)
-    if history:
-        # The task is safe by now. This only notes that it went, in case no panel is watching.
-        with suppress(HistoryError):
-            look = Observation(began, time.time(), gone=[Sighting(task, began, began)])
-            history.record(origin_of(ref, restorable=True), [look])
-    return task
 
 
 class Actions:
     def __init__(self, follower: Follower, *, read_only: bool) -> None:
         self.read_only = read_only
         self._follower = follower
+        self._summaries = Summaries(follower.settings, follower.clock)
 
     def place_to_edit(self, view: View) -> ListRef:
         """The list on show. Raises Refused, with the reason, if it must not be written."""
@@ -63,12 +35,12 @@ class Actions:
         return delete_task(ref, task_id, self._follower.history)
 
     def lists(self) -> list[ListSummary]:
-        return summarize_lists(self._follower.request.config)
+        return self._summaries.read()
 
     def runs(self, view: View) -> tuple[list[Run], int]:
         """Past runs, and where to start: at the shown list's loss, or else at its newest."""
-        runs, ref = self._history().runs(RUNS_SHOWN), view.choice.ref
-        path = origin_of(ref, restorable=True).path if ref else None
+        runs, known = self._history().runs(RUNS_SHOWN), view.choice.list
+        path = origin_of(known, restorable=True).path if known else None
         own = [at for at, run in enumerate(runs) if run.origin.path == path]
         if view.snapshot.departure and view.snapshot.departure.kind == "lost":
             own.sort(key=lambda at: runs[at].outcome != "unfinished")

@@ -8,18 +8,23 @@ from taskpanel.store.snapshot import Phase, ResetState
 from taskpanel.tasks.source import Problem
 from taskpanel.tasks.table import TaskTable
 
-RESET_SECONDS = 5.0
+_RETRY_SECONDS = 5.0
 _BUSY_RETRY_SECONDS = 1.0
 
 
 class Countdown:
-    def __init__(self, begin_reset: Callable[[], Future[object]], *, trusted: bool) -> None:
+    def __init__(
+        self, begin_reset: Callable[[], Future[object]], delay: float, *, trusted: bool, kept: bool
+    ) -> None:
         """Unless `trusted`, a list is reset only after we have seen it unfinished."""
         self.state = ResetState()
-        self.kept = False
+        self.kept = kept
+        self.hold: str | None = None
+        """A reason of the user's own to wait, such as an open form."""
         self.deadline = float("inf")
         self._begin_reset = begin_reset
-        self._allowed = trusted
+        self._delay = delay
+        self._allowed = trusted or kept
         self._touched = False
         self._job: Future[object] | None = None
 
@@ -51,6 +56,8 @@ class Countdown:
             self._stop(ResetState())
         elif self.kept:
             self._stop(ResetState(Phase.KEPT))
+        elif self.hold:
+            self._stop(ResetState(Phase.HELD, reason=self.hold))
         elif problems:
             self._stop(ResetState(Phase.HELD, reason=f"{problems[0].file} is unreadable"))
         elif table.open_placeholders:
@@ -60,7 +67,7 @@ class Countdown:
             self._count(now)
 
     def _count(self, now: float) -> None:
-        self.deadline = now + RESET_SECONDS
+        self.deadline = now + self._delay
         self.state = ResetState(Phase.COUNTING, self.deadline)
 
     def _stop(self, state: ResetState) -> None:
@@ -70,7 +77,7 @@ class Countdown:
         try:
             if job.result():
                 # It stays "clearing" until the store has read that the files are gone.
-                self.state, self.deadline = ResetState(Phase.CLEARING), now + RESET_SECONDS
+                self.state, self.deadline = ResetState(Phase.CLEARING), now + _RETRY_SECONDS
             else:
                 self._count(now)
         except LockBusy:
@@ -78,4 +85,4 @@ class Countdown:
             self.deadline = now + _BUSY_RETRY_SECONDS
         except TaskpanelError as error:
             self.state = ResetState(Phase.HELD, reason=str(error))
-            self.deadline = now + RESET_SECONDS
+            self.deadline = now + _RETRY_SECONDS

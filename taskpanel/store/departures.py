@@ -23,6 +23,11 @@ class Departures:
     def settling(self) -> bool:
         return bool(self._unfinished)
 
+    @property
+    def being_cleared(self) -> TaskTable | None:
+        """The complete list whose files are going one by one. It stays on show meanwhile."""
+        return self._complete if self._count and not self._unfinished else None
+
     def update(self, before: TaskTable, after: TaskTable, changes: Changes, now: float) -> None:
         if left := [entry for entry in map(before.get, changes.gone) if entry]:
             self._count += len(left)
@@ -60,6 +65,6 @@ class Departures:
             self.latest = Departure("unseen", count)
         elif unfinished and (count > 1 or not table.total):
             self.latest = Departure("lost", len(unfinished), frozenset(unfinished))
-        elif unfinished and table.complete:
+        elif table.complete:
             # Deleting the last open task finishes a list too.
             self._complete = table

@@ -1,102 +1,147 @@
-"""One step of the store: read what is due, fold it in, and make the next snapshot.
+"""One list's step: read what is due, fold it in, and make the next snapshot.
 
 It has no thread of its own, so tests drive it on a fake clock.
 """
 
 from collections.abc import Callable
+from functools import partial
 
-from taskpanel.agent.places import open_list
-from taskpanel.agents.model import ListRef
+from taskpanel.agents.model import LEDGER, KnownList
 from taskpanel.clock import Clock
 from taskpanel.errors import Refused
-from taskpanel.history.model import Observation
+from taskpanel.history.model import Observation, Origin
 from taskpanel.ledger.numbering import high_water_mark, highest_number
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.operations.origins import origin_of
+from taskpanel.store.auto_reset import AutoReset
 from taskpanel.store.departures import Departures
-from taskpanel.store.feed import Feed, MakeWatcher, Timing, make_watcher
-from taskpanel.store.recorder import Submit
+from taskpanel.store.feed import Feed, MakeWatch, Timing
+from taskpanel.store.policy import ListPolicy, ResetPolicy
+from taskpanel.store.recorder import Recorder, Submit
 from taskpanel.store.snapshot import ListSnapshot, ResetState
-from taskpanel.store.upkeep import Duties, Upkeep
-from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.source import Changes, Sighting, Source
 from taskpanel.tasks.table import TableBuilder
+
+_CLOCK_STEP_SECONDS = 2.0
 
 
 class Engine:
     def __init__(
         self,
-        ref: ListRef,
+        known: KnownList,
+        source: Source,
         clock: Clock,
         wake: Callable[[], None],
         submit: Submit,
         timing: Timing,
-        watcher: MakeWatcher = make_watcher,
+        make_watch: MakeWatch,
+        *,
+        kept: bool = False,
     ) -> None:
         self.snapshot = ListSnapshot()
-        self._place, self._clock, self._submit = ref, clock, submit
-        self._source = open_list(ref)
-        self._feed = Feed(self._source, clock, wake, timing, watcher)
+        self.policy: ListPolicy | None = None
+        self._known, self._source, self._clock, self._submit = known, source, clock, submit
+        self._origin = origin_of(known, source.writable)
+        self._feed = Feed(source, clock, wake, timing, make_watch)
         self._builder = TableBuilder()
         self._departures = Departures(self._left_by_reset)
-        self._upkeep: Upkeep | None = None
+        self._recorder: Recorder | None = None
+        self._reset: AutoReset | None = None
+        self._was_kept = kept
+        self._clock_shift = clock.wall() - clock.now()
 
     @property
     def deadline(self) -> float:
         """When `step` next has work, unless an event comes first."""
         soonest = min(self._feed.deadline, self._departures.deadline)
         soonest = min(soonest, self._builder.next_expiry or soonest)
-        return min(soonest, self._upkeep.deadline) if self._upkeep else soonest
+        soonest = min(soonest, self._recorder.deadline) if self._recorder else soonest
+        return min(soonest, self._reset.countdown.deadline) if self._reset else soonest
+
+    @property
+    def is_kept(self) -> bool:
+        return self._reset.countdown.kept if self._reset else self._was_kept
 
     def toggle_keep(self) -> None:
-        if self._upkeep:
-            self._upkeep.countdown.toggle_keep()
+        if self._reset:
+            self._reset.countdown.toggle_keep()
 
-    def step(self, duties: Duties | None = None) -> ListSnapshot:
+    def rename(self, known: KnownList) -> None:
+        """Takes the names of its agent, project and branch, for history."""
+        if known._replace(updated=0.0, members=()) != self._known:
+            self._known = known._replace(updated=0.0, members=())
+            self._origin = origin_of(known, self._source.writable)
+
+    def step(self, policy: ListPolicy | None = None, hold: str | None = None) -> ListSnapshot:
+        """`hold` is a reason for the reset to wait."""
         clock, builder = self._clock, self._builder
         began, was_loaded = clock.wall(), self.snapshot.loaded
         changes = self._feed.pull() if was_loaded else self._feed.load()
         now, wall = clock.now(), clock.wall()
+        if abs(jump := wall - now - self._clock_shift) > _CLOCK_STEP_SECONDS:
+            builder.move_starts(jump)
+        self._clock_shift = wall - now
         before = builder.table
         gone = [builder.sightings[key] for key in changes.gone if key in builder.sightings]
         table = builder.apply(changes, now=now, wall=wall, witnessed=was_loaded)
-        if self._place.kind == "ledger":
+        self._was_kept &= table.complete
+        if self._known.ref.kind == LEDGER:
             self._departures.update(before, table, changes, now)
         if not self._departures.settling:
             self._feed.forget_gone()
-        if (self._upkeep.duties if self._upkeep else None) != duties:
-            self._take_up(duties, began)
-        elif self._upkeep and (changes.seen or gone):
-            self._upkeep.recorder.add(self._observation(changes, gone, began), now)
-        if self._upkeep:
+        if policy != self.policy:
+            self._adopt(policy, began)
+        elif self._recorder and (changes.seen or gone):
+            self._recorder.add(self._observation(changes, gone, began), now)
+        if self._recorder:
+            self._recorder.step(self._current_origin(), now)
+        if self._reset:
             # Files that only go, as in a reset, are no reason to count again.
             written = changes.touched and bool(changes.seen or not changes.gone)
-            self._upkeep.step(table, self._feed.problems, written)
+            self._reset.countdown.hold = hold
+            self._reset.step(self._current_origin(), table, self._feed.problems, written)
         return self._publish()
 
     def close(self) -> None:
-        self._take_up(None, 0.0)
+        self._adopt(None, 0.0)
         self._feed.close()
+
+    def _current_origin(self) -> Origin:
+        return self._origin._replace(restorable=self._source.writable)
 
     def _observation(self, changes: Changes, gone: list[Sighting], began: float) -> Observation:
         if any(sighting.displaces for sighting in changes.seen):
             return self._whole_list(began)
-        return Observation(began, self._clock.wall(), changes.seen, gone, witnessed=True)
+        return self._look(began)._replace(seen=changes.seen, gone=gone, witnessed=True)
 
     def _whole_list(self, began: float) -> Observation:
         seen = list(self._builder.sightings.values())
-        return Observation(began, self._clock.wall(), seen, whole=not self._source.problems)
+        return self._look(began)._replace(seen=seen, whole=not self._source.problems)
 
-    def _take_up(self, duties: Duties | None, began: float) -> None:
-        if self._upkeep:
-            self._upkeep.close()
-        self._upkeep = None
-        if duties:
-            self._upkeep = Upkeep(self._place, self._source, duties, self._clock, self._submit)
-            self._upkeep.recorder.add(self._whole_list(began), self._clock.now())
+    def _look(self, began: float) -> Observation:
+        return Observation(began, self._clock.wall(), clock_shift=self._clock_shift)
+
+    def _adopt(self, policy: ListPolicy | None, began: float) -> None:
+        self._was_kept = self.is_kept
+        if self._reset:
+            self._reset.close()
+        if self._recorder:
+            self._submit(partial(self._recorder.close, self._current_origin()))
+        self.policy, self._recorder, self._reset = policy, None, None
+        if policy is None:
+            return
+        recorder = self._recorder = Recorder(policy.history, self._submit)
+        recorder.add(self._whole_list(began), self._clock.now())
+        if policy.reset is not ResetPolicy.NEVER and isinstance(self._source, LedgerReader):
+            self._reset = AutoReset(
+                self._source, policy, recorder, self._clock, self._submit, kept=self._was_kept
+            )
 
     def _left_by_reset(self, unfinished: set[str]) -> bool:
         if not unfinished or any(f"{key}.json" not in self._feed.unread for key in unfinished):
             return False
         try:
-            mark = high_water_mark(self._place.path)
+            mark = high_water_mark(self._source.folder)
         except Refused:
             return False
         # A reset takes every task. Any that is here now must have come after it.
@@ -105,19 +150,21 @@ class Engine:
         return emptied and mark >= highest_number(unfinished)
 
     def _publish(self) -> ListSnapshot:
-        upkeep = self._upkeep
+        table = self._builder.table
         # A file in mid-write may be a new task, so the list cannot be called complete yet.
-        in_doubt = self._builder.table.complete and bool(self._source.problems)
+        in_doubt = table.complete and bool(self._source.problems)
         snapshot = ListSnapshot(
-            table=self._builder.table,
+            table=self._departures.being_cleared or table,
             problems=self._feed.problems,
             loaded=True,
             writable=self._source.writable,
-            reset=upkeep.countdown.state if upkeep else ResetState(),
+            reset=self._reset.countdown.state if self._reset else ResetState(),
             departure=self._departures.latest,
             settling=self._departures.settling or in_doubt,
+            awaits_verdict=self._departures.settling,
+            outdated=self._source.outdated,
             watch_error=self._feed.watch_error,
-            history_error=upkeep.recorder.error if upkeep else None,
+            history_error=self._recorder.error if self._recorder else None,
         )
         if snapshot != self.snapshot:
             self.snapshot = snapshot

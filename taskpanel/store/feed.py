@@ -1,5 +1,6 @@
 """Decides when to read which files: the debounce, the fallback poll and the grace for bad files."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -15,6 +16,10 @@ _SLICE = 500
 
 class Timing(NamedTuple):
     debounce: float = 0.05
+    gather: float = 0.2
+    """The least time between two looks at busy transcripts, or at lists that we might show."""
+    pulse: float = 0.5
+    """How often the agents' processes are checked."""
     poll: float = 5.0
     grace: float = 1.0
     """How long a file may be unreadable, as in mid-write, before we say so."""
@@ -23,21 +28,18 @@ class Timing(NamedTuple):
     that read and lets no write go unheard."""
 
 
-class Watching(Protocol):
+# Where nothing is painted there is no reason to gather changes, and every reason not to miss one.
+UNGATHERED = Timing(debounce=0.0, watch_after=None)
+
+
+class Watch(Protocol):
     error: str | None
 
     def watch(self, folders: Iterable[Path]) -> bool: ...
     def close(self) -> None: ...
 
 
-MakeWatcher = Callable[[Callable[[str, bool], None], Callable[[], None]], Watching]
-
-
-def make_watcher(changed: Callable[[str, bool], None], upset: Callable[[], None]) -> Watching:
-    # Imported late, so that the first tasks are on screen before watchdog loads.
-    from taskpanel.store.watcher import Watcher
-
-    return Watcher(changed, upset)
+MakeWatch = Callable[[Callable[[str, bool], None], Callable[[], None]], Watch]
 
 
 class Feed:
@@ -49,14 +51,14 @@ class Feed:
         clock: Clock,
         wake: Callable[[], None],
         timing: Timing,
-        watcher: MakeWatcher = make_watcher,
+        make_watch: MakeWatch,
     ) -> None:
         self.problems: tuple[Problem, ...] = ()
         self.unread: set[str] = set()
         """Files that were written, and then gone or unreadable by the time we looked."""
         self._source, self._clock, self._wake, self._timing = source, clock, wake, timing
-        self._make_watcher = watcher
-        self._watcher: Watching | None = None
+        self._make_watch = make_watch
+        self._watch: Watch | None = None
         self._lock = threading.Lock()
         self._dirty: dict[str, bool] = {}
         self._is_upset = False
@@ -67,7 +69,7 @@ class Feed:
 
     @property
     def watch_error(self) -> str | None:
-        return self._watcher.error if self._watcher else None
+        return self._watch.error if self._watch else None
 
     @property
     def deadline(self) -> float:
@@ -78,8 +80,8 @@ class Feed:
             soonest = min(soonest, self._quiet_at)
         return min(soonest, self._rescan_at) if self._is_upset else soonest
 
-    def changed(self, name: str, exists: bool) -> None:
-        if self._source.concerns(name):
+    def changed(self, path: str, exists: bool) -> None:
+        if self._source.concerns(name := os.path.basename(path)):
             with self._lock:
                 is_first = not self._dirty
                 self._dirty[name] = exists or self._dirty.get(name, False)
@@ -122,8 +124,8 @@ class Feed:
         self.unread = {name for name in self.unread if name in self._source.problems}
 
     def close(self) -> None:
-        if self._watcher:
-            self._watcher.close()
+        if self._watch:
+            self._watch.close()
 
     def _take_dirty(self) -> dict[str, bool]:
         with self._lock:
@@ -154,8 +156,8 @@ class Feed:
 
     def _poll(self, now: float) -> list[str]:
         self._poll_at, self._rescan_at = now + self._timing.poll, now + self._timing.debounce
-        self._watcher = self._watcher or self._make_watcher(self.changed, self.upset)
-        self._watcher.watch([self._source.folder])
+        self._watch = self._watch or self._make_watch(self.changed, self.upset)
+        self._watch.watch([self._source.folder])
         return self._source.names()
 
     def _review_problems(self) -> None:

@@ -1,157 +1,183 @@
-"""Keeps a panel subscribed to the right list as agents start, move and end."""
+"""A subscriber that stays on the right list as agents start, move and end."""
 
-import threading
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import lru_cache, partial
 
-from taskpanel.agent.finder import Choice, Finder, Request
-from taskpanel.agent.places import Reached
-from taskpanel.agents.model import ListRef
-from taskpanel.clock import Clock
+from taskpanel.agents.choice import Choice, Reached, Request
+from taskpanel.agents.claude.naming import similar_names
+from taskpanel.agents.model import LEDGER, Agent, KnownList, ListRef
+from taskpanel.agents.progress import progress_of
+from taskpanel.agents.resolve import resolve
 from taskpanel.history.archive import History
-from taskpanel.store.feed import Timing, Watching, make_watcher
+from taskpanel.settings.model import Settings
+from taskpanel.store.census_feed import CensusFeed
+from taskpanel.store.policy import ListPolicy, ResetPolicy
 from taskpanel.store.snapshot import ListSnapshot
-from taskpanel.store.store import Store, shared_store
-from taskpanel.store.upkeep import Duties, ResetPolicy
-from taskpanel.store.worker import Worker
+from taskpanel.store.store import Store, Wanted
+from taskpanel.store.view import LeftBehind, View
+from taskpanel.tasks.table import TaskTable
 
-# A busy transcript raises many events, and a look reads every session and team.
-_LOOK_GAP_SECONDS = 0.25
+# However many old lists there are, looking among them takes at most this share of the time.
+_SEARCH_SHARE = 0.01
+_NO_LIST = ListSnapshot(loaded=True)
 
 
-@dataclass(frozen=True)
-class View:
-    """All that a panel shows."""
-
-    choice: Choice
-    snapshot: ListSnapshot
-    previous: ListRef | None = None
-    """The last list before this one that had tasks to show."""
+@lru_cache(maxsize=1)
+def _not_carried(old: TaskTable, new: TaskTable) -> int:
+    carried = {entry.task.subject for entry in new.entries}
+    return sum(not (e.task.is_completed or e.task.subject in carried) for e in old.entries)
 
 
 class Follower:
+    """`wanted`, `tell` and `crashed` are the store's to call. The rest is for any thread."""
+
     def __init__(
         self,
+        store: Store,
         request: Request,
-        *,
+        settings: Settings,
         history: History | None = None,
-        reset: bool = False,
-        clock: Clock | None = None,
-        timing: Timing | None = None,
+        *,
+        all_lists: bool = False,
     ) -> None:
-        self.request, self.history = request, history
-        self.clock = clock or Clock()
-        self.view = View(Choice(request.ref, request.reached), ListSnapshot())
+        self.request, self.settings, self.history = request, settings, history
+        self.clock = store.clock
+        self.view = View(Choice(None, request.reached), ListSnapshot())
         self.listener: Callable[[View], object] = lambda _: None
-        """Called on a background thread with each new view."""
-        self._reset, self._timing = reset, timing or Timing()
-        self._home = self._finder = Finder(request, self.clock)
-        self._worker = Worker("taskpanel-follower", self.clock)
-        self._watcher: Watching | None = None
-        self._lock = threading.RLock()
-        self._store: Store | None = None
-        self._unsubscribe: Callable[[], None] = lambda: None
-        self._shown: ListRef | None = None
-        self._pending: View | None = None
-        self._next_look = self._next_poll = self.clock.now()
-        self._stirred = self._has_looked = False
+        """Called on the store's thread with each new view, so it must not block."""
+        self.deadline = float("inf")
+        self._store, self._all_lists = store, all_lists
+        self._asked = request
+        self._answers: dict[Request, Choice] = {}
+        self._choice = self.view.choice
+        self._hold: str | None = None
+        self._lists: list[KnownList] = []
+        self._similar: tuple[str, ...] = ()
+        self._searched_for: object = None
+        self._searched_look = self._resolved_look = 0
+        self._search_at = 0.0
+        self._feed: CensusFeed | None = None
 
     def start(self) -> None:
-        self._worker.start(self._step, self._close, self._crashed)
+        self._store.add(self)
 
     def stop(self) -> None:
-        self._worker.stop()
+        self._store.remove(self)
 
     def browse(self, ref: ListRef | None) -> None:
         """Show this list until told otherwise, or with None return to what was asked for."""
-        request = self.request._replace(name=None, ref=ref, reached=Reached.BROWSED)
-        self._finder = Finder(request, self.clock) if ref else self._home
-        self._next_look = self.clock.now()
-        self._stir()
+        self._ask(self._browsing()._replace(ref=ref) if ref else self.request)
+
+    def browse_agent(self, agent: Agent) -> None:
+        """Show this agent's list, whichever that comes to be."""
+        self._ask(self._browsing()._replace(agent_id=agent.id))
 
     def go_back(self) -> None:
         """Swap between what was asked for and the list before this one."""
-        self.browse(self.view.previous if self._finder is self._home else None)
+        self.browse(self.view.previous if self._asked is self.request else None)
+
+    def open_all_lists(self, wanted: bool) -> None:
+        """Whether to read every agent's list, for its progress."""
+        self._all_lists = wanted
+        self._store.wake()
+
+    def hold_reset(self, reason: str | None) -> None:
+        self._hold = reason
+        self._store.wake()
 
     def toggle_keep(self) -> None:
-        if self._store:
-            self._store.toggle_keep()
+        if ref := self.view.choice.ref:
+            self._store.toggle_keep(ref)
 
-    def _stir(self, *_event: object) -> None:
-        self._stirred = True
-        self._worker.wake()
+    def wanted(self) -> list[Wanted]:
+        feed = self._feed = self._store.census_feed(self.settings)
+        choice = self._choose(feed)
+        others = [a.list for a in feed.census.agents if self._all_lists and a.has_used_list]
+        if choice.agent and choice.agent.left_behind:
+            others.append(KnownList(choice.agent.left_behind))
+        wanted = [Wanted(each, partial(feed.census.open, each.ref)) for each in others]
+        if known := choice.list:
+            opener = partial(feed.census.open, known.ref)
+            wanted.append(Wanted(known, opener, self._policy(choice), self._hold))
+        return wanted
 
-    def _step(self) -> float:
-        now = self.clock.now()
-        if now >= self._next_poll or (self._stirred and now >= self._next_look):
-            is_first, self._has_looked, self._stirred = not self._has_looked, True, False
-            self._next_look, self._next_poll = now + _LOOK_GAP_SECONDS, now + self._timing.poll
-            finder = self._finder
-            self._show(finder.choose())
-            # What changed before a watch began gave no event, so a new watch means one more look.
-            if (is_first and self._timing.watch_after) or self._watch(finder.watch_also):
-                self._stirred = True
-        return min(self._next_look, self._next_poll) if self._stirred else self._next_poll
-
-    def _watch(self, also: list[Path]) -> bool:
-        self._watcher = self._watcher or make_watcher(self._stir, self._stir)
-        folders = [self.request.config / name for name in ("sessions", "teams", "tasks")]
-        return self._watcher.watch([*folders, *also])
-
-    def _show(self, choice: Choice) -> None:
-        with self._lock:
-            if choice.ref == self._shown and (choice.ref or self.view.snapshot.loaded):
-                if self._pending:
-                    self._pending = replace(self._pending, choice=choice)
-                elif choice != self.view.choice:
-                    self._publish(replace(self.view, choice=choice))
-                return
+    def tell(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
+        assert self._feed
+        choice, old, census = self._choice, self.view, self._feed.census
+        snapshot = lists[choice.ref] if choice.ref else _NO_LIST
+        previous = old.previous
+        if choice.ref != old.choice.ref:
             # A list that never showed a task is not worth going back to.
-            old = self.view
-            shown_tasks = old.snapshot.total or old.snapshot.departure
-            previous = old.choice.ref if shown_tasks else old.previous
+            previous = old.choice.ref if old.snapshot.total or old.snapshot.departure else previous
             previous = None if previous == choice.ref else previous
-            self._shown = choice.ref
-            # The old list stays on screen until the new one is read, so nothing flashes.
-            self._pending = View(choice, ListSnapshot(), previous)
-        leave_old = self._unsubscribe
-        self._store, self._unsubscribe = None, lambda: None
-        if choice.ref:
-            self._store = shared_store(choice.ref, self.clock, self._timing)
-            listener = partial(self._take, choice.ref)
-            self._unsubscribe = self._store.subscribe(listener, self._duties(choice))
-        else:
-            self._take(None, ListSnapshot(loaded=True))
-        leave_old()
+        left_behind = None
+        if (ref := choice.agent and choice.agent.left_behind) and (
+            count := _not_carried(lists[ref].table, snapshot.table)
+        ):
+            left_behind = LeftBehind(ref, count)
+        agents = tuple(progress_of(agent, _table_of(agent, lists)) for agent in census.agents)
+        self._publish(View(choice, snapshot, previous, left_behind, agents, lists, census.notices))
 
-    def _duties(self, choice: Choice) -> Duties | None:
+    def crashed(self, error: Exception) -> None:
+        self._publish(replace(self.view, snapshot=replace(self.view.snapshot, crash=error)))
+
+    def _browsing(self) -> Request:
+        return Request(self.request.cwd, self.request.project, reached=Reached.BROWSED)
+
+    def _ask(self, request: Request) -> None:
+        self._asked = request
+        self._store.wake()
+
+    def _choose(self, feed: CensusFeed) -> Choice:
+        request, agents, now = self._asked, feed.census.agents, self.clock.now()
+        last = self._answers.get(request)
+        shape = request, {(agent.id, agent.list.ref, agent.has_used_list) for agent in agents}
+        is_settled = bool(last and last.agent and last.agent.has_used_list and not last.doubt)
+        is_stale = not is_settled and feed.looks != self._searched_look
+        if shape != self._searched_for or (is_stale and now >= self._search_at):
+            self._search(feed, request, last)
+            self._searched_for, is_stale = shape, False
+        elif feed.looks == self._resolved_look:
+            return self._choice
+        self._resolved_look = feed.looks
+        self.deadline = self._search_at if is_stale else float("inf")
+        choice = resolve(request, agents, self._lists, last, self.clock.wall())
+        if choice.ref == request.ref and self._similar:
+            choice = choice._replace(similar=self._similar)
+        self._choice = choice
+        self._answers = {self.request: self._answers.get(self.request, choice), request: choice}
+        return choice
+
+    def _search(self, feed: CensusFeed, request: Request, last: Choice | None) -> None:
+        began = self.clock.now()
+        self._lists = feed.census.candidates(request, last.ref if last else None)
+        ref = request.ref
+        is_awaited = request.reached is Reached.NAMED and ref and not os.path.exists(ref.path)
+        self._similar = similar_names(ref) if ref and is_awaited and ref.kind == LEDGER else ()
+        took = self.clock.now() - began
+        self._search_at = began + max(self._store.timing.gather, min(took / _SEARCH_SHARE, 5.0))
+        self._searched_look = feed.looks
+
+    def _policy(self, choice: Choice) -> ListPolicy | None:
         if self.history is None:
             return None
-        if not self._reset:
-            return Duties(self.history, ResetPolicy.NEVER)
-        # Looking never deletes: only a list asked for by its own name may be found complete.
+        # Looking never deletes: only a list asked for by its own id may be found complete.
         is_named = choice.reached is Reached.NAMED
-        return Duties(
-            self.history, ResetPolicy.ALWAYS if is_named else ResetPolicy.IF_SEEN_TO_FINISH
+        reset = ResetPolicy.ALWAYS if is_named else ResetPolicy.IF_SEEN_TO_FINISH
+        resets = self.settings.resets and not choice.is_elsewhere
+        return ListPolicy(
+            self.history, reset if resets else ResetPolicy.NEVER, self.settings.reset_delay
         )
 
-    def _take(self, ref: ListRef | None, snapshot: ListSnapshot) -> None:
-        with self._lock:
-            if ref == self._shown:
-                view, self._pending = self._pending or self.view, None
-                self._publish(replace(view, snapshot=snapshot))
-
     def _publish(self, view: View) -> None:
-        self.view = view
-        self.listener(view)
+        if view != self.view:
+            self.view = view
+            self.listener(view)
 
-    def _crashed(self, error: Exception) -> None:
-        with self._lock:
-            self._publish(replace(self.view, snapshot=replace(self.view.snapshot, crash=error)))
 
-    def _close(self) -> None:
-        self._unsubscribe()
-        if self._watcher:
-            self._watcher.close()
+def _table_of(agent: Agent, lists: Mapping[ListRef, ListSnapshot]) -> TaskTable | None:
+    if snapshot := lists.get(agent.list.ref):
+        return snapshot.table
+    return None if agent.has_used_list else _NO_LIST.table

@@ -39,10 +39,7 @@ class Departure:
 
 @dataclass(frozen=True)
 class ListSnapshot:
-    """A list at one moment. It keeps its identity until something changes.
-
-    Public: `tasks`, `problems`, `done`, `total`, `complete` and `open_blockers`.
-    """
+    """A list at one moment. It keeps its identity until something changes."""
 
     table: TaskTable = field(default_factory=TaskTable)
     problems: tuple[Problem, ...] = ()
@@ -52,6 +49,10 @@ class ListSnapshot:
     departure: Departure | None = None
     settling: bool = False
     """Whether the list only looks complete: unfinished tasks have just gone, or a file is bad."""
+    awaits_verdict: bool = False
+    """Whether unfinished tasks have just gone, and we cannot yet say what that means."""
+    outdated: str | None = None
+    """Why these may no longer be the agent's tasks, if there is a reason."""
     watch_error: str | None = None
     history_error: str | None = None
     crash: BaseException | None = None

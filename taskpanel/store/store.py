@@ -1,132 +1,182 @@
-"""The shared store of one list: a thread that runs while it has subscribers."""
+"""The process's one live picture of agents and lists.
+
+One scheduler steps every list, one watcher hears for all, and one worker does what may block.
+"""
 
 import logging
-import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from weakref import WeakValueDictionary
+from typing import NamedTuple, Protocol
 
-from taskpanel.agents.model import ListRef
+from taskpanel.agents.census import Census
+from taskpanel.agents.model import KnownList, ListRef
 from taskpanel.clock import Clock
+from taskpanel.settings.model import Settings
+from taskpanel.store.census_feed import CensusFeed
 from taskpanel.store.engine import Engine
 from taskpanel.store.feed import Timing
+from taskpanel.store.policy import ListPolicy
+from taskpanel.store.scheduler import Scheduler
 from taskpanel.store.snapshot import ListSnapshot
-from taskpanel.store.upkeep import Duties
-from taskpanel.store.worker import Worker
-
-Listener = Callable[[ListSnapshot], object]
+from taskpanel.store.watching.watcher import Watcher
+from taskpanel.tasks.source import Source
 
 
-@dataclass(eq=False)
-class _Subscription:
-    listener: Listener
-    duties: Duties | None
-    told: ListSnapshot | None = None
+class Wanted(NamedTuple):
+    list: KnownList
+    open: Callable[[], Source]
+    policy: ListPolicy | None = None
+    hold: str | None = None
+    """A reason for its reset to wait."""
 
 
-class _Run:
-    """The store's life from its first subscriber to its last."""
+class Subscriber(Protocol):
+    """It is called on the store's thread, at each step."""
 
-    def __init__(self, store: "Store", ref: ListRef, clock: Clock, timing: Timing) -> None:
-        # Stores are shared by weak reference, and one that runs must stay the one that is found.
+    deadline: float
+
+    def wanted(self) -> Sequence[Wanted]: ...
+    def tell(self, lists: Mapping[ListRef, ListSnapshot]) -> None: ...
+    def crashed(self, error: Exception) -> None: ...
+
+
+class _OpenList:
+    def __init__(self, store: "Store", wanted: Wanted, kept: bool) -> None:
         self._store = store
-        self.subscriptions: list[_Subscription] = []
-        self.snapshot = ListSnapshot()
-        self.worker = Worker("taskpanel-store", clock)
-        self._jobs = ThreadPoolExecutor(1, "taskpanel-upkeep")
-        self.engine = Engine(ref, clock, self.worker.wake, self._submit, timing)
+        self._is_due = True
+        self._hold: str | None = None
+        self.engine = Engine(
+            wanted.list,
+            wanted.open(),
+            store.clock,
+            self.wake,
+            self._submit,
+            store.timing,
+            store.watcher.new_watch,
+            kept=kept,
+        )
 
-    def start(self) -> None:
-        self.worker.start(self._step, self._close, self._crashed)
+    def wake(self) -> None:
+        self._is_due = True
+        self._store.wake()
+
+    def step(self, wanted: Wanted, now: float) -> None:
+        engine = self.engine
+        if wanted.policy:
+            engine.rename(wanted.list)
+        is_asked_anew = (wanted.policy, wanted.hold) != (engine.policy, self._hold)
+        if self._is_due or is_asked_anew or engine.deadline <= now:
+            self._is_due, self._hold = False, wanted.hold
+            engine.step(wanted.policy, wanted.hold)
 
     def _submit(self, work: Callable[[], object]) -> Future[object]:
-        job = self._jobs.submit(work)
-        job.add_done_callback(lambda _: self.worker.wake())
+        job = self._store.worker.submit(work)
+        job.add_done_callback(lambda _: self.wake())
         return job
-
-    def _step(self) -> float:
-        duties = next((each.duties for each in self.subscriptions if each.duties), None)
-        self._tell(self.engine.step(duties))
-        return self.engine.deadline
-
-    def _tell(self, snapshot: ListSnapshot) -> None:
-        self.snapshot = snapshot
-        for subscription in self.subscriptions:
-            if subscription.told is not snapshot and subscription in self.subscriptions:
-                subscription.told = snapshot
-                try:
-                    subscription.listener(snapshot)
-                except Exception:
-                    # One subscriber's bug must not stop the list for the others.
-                    logging.getLogger("taskpanel").exception("a subscriber failed")
-
-    def _crashed(self, error: Exception) -> None:
-        logging.getLogger("taskpanel").error("the store stopped", exc_info=error)
-        self._tell(replace(self.snapshot, crash=error))
-
-    def _close(self) -> None:
-        self.engine.close()
-        self._jobs.shutdown()
 
 
 class Store:
-    def __init__(self, ref: ListRef, clock: Clock, timing: Timing) -> None:
-        self._place, self._clock, self._timing = ref, clock, timing
+    """Its threads run from the first subscriber to the last."""
+
+    def __init__(self, clock: Clock | None = None, timing: Timing | None = None) -> None:
+        self.clock, self.timing = clock or Clock(), timing or Timing()
+        self.watcher = Watcher()
+        self.worker = ThreadPoolExecutor(1, "taskpanel-worker")
         self._lock = threading.Lock()
-        self._run: _Run | None = None
-        self._idle = ListSnapshot()
+        self._scheduler: Scheduler | None = None
+        # Replaced, never changed in place: the scheduler reads it without the lock.
+        self._subscribers: tuple[Subscriber, ...] = ()
+        self._lists: dict[ListRef, _OpenList] = {}
+        self._feeds: dict[Settings, CensusFeed] = {}
+        self._feeds_in_use: set[Settings] = set()
+        self._kept: set[ListRef] = set()
+        self._has_crashed = False
 
-    @property
-    def snapshot(self) -> ListSnapshot:
-        run = self._run
-        return run.snapshot if run else self._idle
-
-    def subscribe(self, listener: Listener, duties: Duties | None = None) -> Callable[[], None]:
-        """Call `listener` on the store's thread with the present snapshot and each later one.
-
-        History and the reset run while a subscriber asks for them with `duties`.
-        """
-        subscription = _Subscription(listener, duties)
+    def add(self, subscriber: Subscriber) -> None:
         with self._lock:
-            run = self._run
-            if run is None or run.snapshot.crash:
-                run = _Run(self, self._place, self._clock, self._timing)
-            is_first, self._run = run is not self._run, run
-            # Replaced, never changed in place: the store's thread reads it without the lock.
-            run.subscriptions = [*run.subscriptions, subscription]
-            if is_first:
-                run.start()
-        run.worker.wake()
+            if self._has_crashed:
+                self._halt()
+            self._subscribers += (subscriber,)
+            if self._scheduler is None:
+                self._scheduler = Scheduler("taskpanel-store", self.clock)
+                self._scheduler.start(self.step, self._close, self._crashed)
+        self.wake()
 
-        def unsubscribe() -> None:
-            with self._lock:
-                run.subscriptions = [each for each in run.subscriptions if each is not subscription]
-                is_last = not run.subscriptions
-                if is_last and self._run is run:
-                    self._run = None
-            if is_last:
-                run.worker.stop()
-            else:
-                run.worker.wake()
+    def remove(self, subscriber: Subscriber) -> None:
+        with self._lock:
+            self._subscribers = tuple(each for each in self._subscribers if each is not subscriber)
+            if not self._subscribers:
+                self._halt()
+        self.wake()
 
-        return unsubscribe
+    def wake(self) -> None:
+        if scheduler := self._scheduler:
+            scheduler.wake()
 
-    def toggle_keep(self) -> None:
+    def toggle_keep(self, ref: ListRef) -> None:
         """Keep a complete list from its reset, or let it go after all."""
-        if run := self._run:
-            run.engine.toggle_keep()
-            run.worker.wake()
+        if opened := self._lists.get(ref):
+            opened.engine.toggle_keep()
+            opened.wake()
 
+    def census_feed(self, settings: Settings) -> CensusFeed:
+        """For a subscriber's `wanted`. It is up to date, and shared by all with these settings."""
+        if settings not in self._feeds:
+            census, watch = Census(settings, self.clock), self.watcher.new_watch
+            self._feeds[settings] = CensusFeed(census, self.clock, self.wake, self.timing, watch)
+        if settings not in self._feeds_in_use:
+            self._feeds_in_use.add(settings)
+            self._feeds[settings].step()
+        return self._feeds[settings]
 
-_stores: WeakValueDictionary[tuple[str, Timing], Store] = WeakValueDictionary()
-_stores_lock = threading.Lock()
+    def step(self) -> float:
+        """Do what is due, tell the subscribers, and say when there is next something to do."""
+        self._feeds_in_use = set()
+        asked = [(subscriber, subscriber.wanted()) for subscriber in self._subscribers]
+        wanted: dict[ListRef, Wanted] = {}
+        for each in (each for _, lists in asked for each in lists):
+            if each.policy or each.list.ref not in wanted:
+                wanted[each.list.ref] = each
+        self._let_go(wanted)
+        now = self.clock.now()
+        for ref, each in wanted.items():
+            if ref not in self._lists:
+                self._lists[ref] = _OpenList(self, each, ref in self._kept)
+            self._lists[ref].step(each, now)
+        for subscriber, lists in asked:
+            subscriber.tell({e.list.ref: self._lists[e.list.ref].engine.snapshot for e in lists})
+        return min(
+            now + self.timing.poll,
+            *(opened.engine.deadline for opened in self._lists.values()),
+            *(feed.deadline for feed in self._feeds.values()),
+            *(subscriber.deadline for subscriber, _ in asked),
+            float("inf"),
+        )
 
+    def _let_go(self, wanted: Mapping[ListRef, Wanted]) -> None:
+        for settings in self._feeds.keys() - self._feeds_in_use:
+            self._feeds.pop(settings).close()
+        for ref in self._lists.keys() - wanted.keys():
+            engine = self._lists.pop(ref).engine
+            engine.close()
+            (self._kept.add if engine.is_kept else self._kept.discard)(ref)
 
-def shared_store(ref: ListRef, clock: Clock | None = None, timing: Timing | None = None) -> Store:
-    """The process's one store for this list."""
-    timing = timing or Timing()
-    with _stores_lock:
-        key = os.path.realpath(ref.path), timing
-        return _stores.setdefault(key, Store(ref, clock or Clock(), timing))
+    def _halt(self) -> None:
+        scheduler, self._scheduler = self._scheduler, None
+        if scheduler:
+            scheduler.stop()
+        self._has_crashed = False
+
+    def _crashed(self, error: Exception) -> None:
+        logging.getLogger("taskpanel").error("the store stopped", exc_info=error)
+        self._has_crashed = True
+        for subscriber in self._subscribers:
+            subscriber.crashed(error)
+
+    def _close(self) -> None:
+        self._feeds_in_use = set()
+        self._let_go({})
+        self.watcher.close()
+        self.worker.shutdown()
+        self.worker = ThreadPoolExecutor(1, "taskpanel-worker")

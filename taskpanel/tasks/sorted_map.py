@@ -48,6 +48,11 @@ class SortedMap(Generic[V]):
             start = max(start - len(values), 0)
         return taken
 
+    def not_shared(self, other: "SortedMap[V]") -> Iterator[V]:
+        """The values of each chunk that `other` lacks: all that differ, and a few more."""
+        shared = set(map(id, other._values))
+        return chain.from_iterable(each for each in self._values if id(each) not in shared)
+
     def edited(self, edits: Mapping[str, V | None]) -> "SortedMap[V]":
         """A new map with these keys set, or removed where the value is None."""
         if not edits:

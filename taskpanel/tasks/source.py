@@ -1,7 +1,6 @@
 """What the store needs from anything that holds tasks."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -35,12 +34,13 @@ class Restored(NamedTuple):
     """Ids that another task holds now. Their saved tasks stay in history only."""
 
 
-@dataclass
 class Changes:
-    seen: list[Sighting] = field(default_factory=list)
-    gone: list[str] = field(default_factory=list)
-    touched: bool = False
-    """Whether any file was written, even if to the same content."""
+    def __init__(
+        self, seen: Iterable[Sighting] = (), gone: Iterable[str] = (), touched: bool = False
+    ) -> None:
+        self.seen, self.gone = list(seen), list(gone)
+        self.touched = touched
+        """Whether any file was written, even if to the same content."""
 
 
 class Source(Protocol):

@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -40,13 +39,24 @@ class Entry(NamedTuple):
     """Orders the list."""
 
 
-@dataclass(frozen=True, eq=False)
+_NO_ENTRIES: SortedMap[Entry] = SortedMap()
+
+
 class TaskTable:
-    entries: SortedMap[Entry] = field(default_factory=SortedMap)
-    groups: tuple[SortedMap[Entry], ...] = tuple(SortedMap() for _ in Group)
-    open_placeholders: int = 0
-    plan_keys: Mapping[str, str] = field(default_factory=dict)
-    """The key of each task that does not stand in id order."""
+    """Never changed once made, and equal only to itself."""
+
+    __slots__ = ("_plan_keys", "entries", "groups", "open_placeholders")
+
+    def __init__(
+        self,
+        entries: SortedMap[Entry] = _NO_ENTRIES,
+        groups: tuple[SortedMap[Entry], ...] = (_NO_ENTRIES,) * len(Group),
+        open_placeholders: int = 0,
+        plan_keys: Mapping[str, str] | None = None,
+    ) -> None:
+        """`plan_keys` has the key of each task that does not stand in id order."""
+        self.entries, self.groups, self.open_placeholders = entries, groups, open_placeholders
+        self._plan_keys = plan_keys or {}
 
     @property
     def total(self) -> int:
@@ -61,11 +71,21 @@ class TaskTable:
         aside = self.groups[Group.ASIDE]
         return 0 < self.total == self.done and all(e.task.other_status == CANCELLED for e in aside)
 
+    @property
+    def written(self) -> float:
+        """When any task last changed. It looks at every one."""
+        return max((entry.written for entry in self.entries), default=0.0)
+
+    @property
+    def running(self) -> PlainTask | None:
+        """The first task in progress."""
+        return next((entry.task for entry in self.groups[Group.RUNNING]), None)
+
     def get(self, task_id: str) -> Entry | None:
         return self.entries.get(self.key_of(task_id))
 
     def key_of(self, task_id: str) -> str:
-        return self.plan_keys.get(task_id) or sort_key(task_id)
+        return self._plan_keys.get(task_id) or sort_key(task_id)
 
 
 class TableBuilder:
@@ -100,6 +120,14 @@ class TableBuilder:
         if affected:
             self._rebuild(affected, displaced, wall, witnessed)
         return self.table
+
+    def move_starts(self, seconds: float) -> None:
+        """Keeps running tasks' ages true when the wall clock was stepped by so much."""
+        table = self.table
+        moved = {e.key: e._replace(since=e.since + seconds) for e in table.groups[Group.RUNNING]}
+        groups = (table.groups[Group.RUNNING].edited(moved), *table.groups[1:])
+        entries = table.entries.edited(moved)
+        self.table = TaskTable(entries, groups, table.open_placeholders, table._plan_keys)
 
     def open_blockers(self, task: PlainTask) -> tuple[str, ...]:
         """Only a blocker that exists and is unfinished blocks."""
@@ -136,7 +164,7 @@ class TableBuilder:
     ) -> None:
         edits: dict[str, Entry | None] = {}
         group_edits: list[dict[str, Entry | None]] = [{} for _ in Group]
-        plan_keys = dict(self.table.plan_keys)
+        plan_keys = dict(self.table._plan_keys)
         is_first = not self.table.entries
         for task_id in affected:
             if old := None if is_first else self.table.get(task_id):

@@ -15,8 +15,9 @@ from taskpanel.layout.glyphs import UNICODE, Glyphs
 from taskpanel.layout.rows import Look
 from taskpanel.layout.styles import GOOD, OwnerColors
 from taskpanel.store.actions import Actions
-from taskpanel.store.follower import Follower, View
+from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import Departure, Phase
+from taskpanel.store.view import View
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean
 from taskpanel.ui import wording

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from taskpanel.agents.model import ListRef
 from taskpanel.layout.chrome import Hint, Notice, foot, header
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, fitted, span
 from taskpanel.layout.listing import Filter
 from taskpanel.layout.styles import ACCENT, FAINT
-from taskpanel.store.types import ListRef
 from taskpanel.ui import wording
 from taskpanel.ui.browser import Browser, Mode
 from taskpanel.ui.details_pane import DetailsPane
@@ -40,7 +40,7 @@ class BoardPage(Page):
             self._details = None
             self._browser.drop_cursor()
         tags = ", ".join(filter(None, (wording.tag(view), self._browser.mode.value)))
-        name = ref.name if ref else "taskpanel"
+        name = view.choice.list.heading if view.choice.list else "taskpanel"
         top = header(name, tags, table.done, table.total, width, self.glyphs)
         notices = [*self._narrowing(), *self.panel.notices()]
         bottom = foot(notices, self._hints(), width, height, self.glyphs)

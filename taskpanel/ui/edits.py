@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from taskpanel.agents.model import ListRef
 from taskpanel.errors import Refused
-from taskpanel.store.actions import writer_for
-from taskpanel.store.types import ListRef
+from taskpanel.operations.tasks import writer_for
 from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.ui.menu import Option, Question
 

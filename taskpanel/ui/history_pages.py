@@ -3,11 +3,11 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from taskpanel.history.model import RecordedTask, Run
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, gap, span, spread
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, WARNING
 from taskpanel.layout.timeline import Stint, Timeline
-from taskpanel.store.types import RecordedTask, Run
 from taskpanel.tasks.source import Restored
 from taskpanel.text import local_time, restore_summary
 from taskpanel.ui.menu import Menu, Question, Sheet

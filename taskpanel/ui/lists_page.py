@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from taskpanel.agents.summaries import ListSummary
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, fitted, gap, span, spread
 from taskpanel.layout.styles import FAINT, GOOD
-from taskpanel.store.types import ListSummary
 from taskpanel.text import duration
 from taskpanel.ui.menu import Menu
 
@@ -29,7 +29,7 @@ class ListsPage(Menu):
         self._lists = lists
         self._progress_cells = max((len(f"{each.done}/{each.total}") for each in lists), default=0)
         shown = self.panel.view.choice.ref
-        self.cursor = next((at for at, each in enumerate(lists) if each.ref == shown), 0)
+        self.cursor = next((at for at, each in enumerate(lists) if each.list.ref == shown), 0)
         self.heading = "Lists" if lists else "No list has tasks"
 
     def count(self, width: int) -> int:
@@ -41,11 +41,11 @@ class ListsPage(Menu):
         age = duration(self.panel.follower.clock.wall() - summary.updated)
         name_cells = min((width - len(progress) - 8) * 3 // 5, 36)
         left = span(self.glyphs.live, GOOD) if summary.live else gap(1)
-        left += gap(1) + fitted(span(summary.ref.name), name_cells, ellipsis)
-        if summary.project:
-            left += gap(1) + span(summary.project.name, FAINT)
+        left += gap(1) + fitted(span(summary.list.title), name_cells, ellipsis)
+        if summary.list.project:
+            left += gap(1) + span(summary.list.project.name, FAINT)
         return spread(left, span(progress) + span(age.rjust(5), FAINT), width, ellipsis)
 
     async def choose(self, index: int) -> None:
-        self.panel.follower.browse(self._lists[index].ref)
+        self.panel.follower.browse(self._lists[index].list.ref)
         await self.close()

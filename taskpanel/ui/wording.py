@@ -2,13 +2,14 @@
 
 import math
 
+from taskpanel.agents.model import LEDGER
 from taskpanel.layout.chrome import Notice
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line
 from taskpanel.layout.styles import FAINT, GOOD
 from taskpanel.layout.waiting import waiting_lines
-from taskpanel.store.follower import View
 from taskpanel.store.snapshot import Departure, Phase, ResetState
+from taskpanel.store.view import View
 from taskpanel.text import counted, short_path
 
 _PROBLEMS_NAMED = 3
@@ -21,7 +22,7 @@ def tag(view: View) -> str:
         return ""
     if choice.agents_here > 1:
         return f"latest of {choice.agents_here} agents"
-    return choice.doubt or ("" if choice.ref.kind == "ledger" else "todos")
+    return choice.doubt or ("" if choice.ref.kind == LEDGER else "todos")
 
 
 def notices(view: View, now: float, dismissed: Departure | None) -> list[Notice]:

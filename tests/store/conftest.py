@@ -6,8 +6,9 @@ from taskpanel.agents.model import ListRef
 from taskpanel.history.archive import History
 from taskpanel.ledger import reader
 from taskpanel.store.feed import Timing
-from taskpanel.store.store import shared_store
-from taskpanel.store.upkeep import Duties, ResetPolicy
+from taskpanel.store.policy import ListPolicy, ResetPolicy
+from taskpanel.store.store import Store
+from tests.support.subscribers import OneList
 from tests.support.waiting import wait_until
 
 
@@ -18,12 +19,12 @@ def history(tmp_path):
 
 @pytest.fixture
 def resetting(history):
-    return Duties(history, ResetPolicy.ALWAYS)
+    return ListPolicy(history, ResetPolicy.ALWAYS)
 
 
 @pytest.fixture
 def recording(history):
-    return Duties(history, ResetPolicy.NEVER)
+    return ListPolicy(history, ResetPolicy.NEVER)
 
 
 @pytest.fixture
@@ -47,11 +48,12 @@ def watch():
 
         def start(ref, poll=3600.0):
             ref = ref if isinstance(ref, ListRef) else ListRef(ref.name, ref)
-            store = shared_store(ref, timing=Timing(poll=poll))
-            stack.callback(store.subscribe(lambda _: None))
-            feed = store._run.engine._feed
-            wait_until(lambda: feed._watcher and (feed._watcher._watches or feed.watch_error))
-            return store
+            store = Store(timing=Timing(poll=poll))
+            subscriber = OneList(store, ref)
+            store.add(subscriber)
+            stack.callback(store.remove, subscriber)
+            wait_until(lambda: store.watcher._watched or subscriber.snapshot.watch_error)
+            return subscriber
 
         yield start
 

@@ -4,8 +4,8 @@ import os
 import pytest
 
 from taskpanel.agents.model import ListRef
+from taskpanel.store.policy import ListPolicy, ResetPolicy
 from taskpanel.store.snapshot import Phase
-from taskpanel.store.upkeep import Duties, ResetPolicy
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.engine_rig import Rig, reset_as_the_agent
 from tests.support.ledgers import on_disk, put, record
@@ -246,7 +246,7 @@ def test_a_named_list_that_is_found_complete_is_reset(folder, resetting):
 
 def test_looking_never_deletes_but_seeing_a_list_finish_does(folder, history):
     put(folder, 1, "completed")
-    rig = Rig(folder, Duties(history, ResetPolicy.IF_SEEN_TO_FINISH))
+    rig = Rig(folder, ListPolicy(history, ResetPolicy.IF_SEEN_TO_FINISH))
     rig.advance(600)
     assert (len(on_disk(folder)), rig.phase) == (1, Phase.IDLE)
     rig.put(2)
@@ -278,7 +278,7 @@ def test_a_look_alike_ledger_is_never_reset(tmp_path, resetting, name):
 
 def test_a_todo_list_is_recorded_and_never_reset(tmp_path, resetting, history):
     path = append(tmp_path / "project" / "s.jsonl", todo_line(todo("Read")))
-    rig = Rig(ListRef("s", path, "transcript"), resetting)
+    rig = Rig(ListRef("s", path, "claude"), resetting)
     rig.notify(append(path, todo_line(todo("Read", "completed"))).name)
     rig.advance(60)
     assert (rig.snapshot.complete, rig.snapshot.writable, rig.phase) == (True, False, Phase.IDLE)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import psutil
 import pytest
-
 from taskpanel.agent.finder import Request
+
 from taskpanel.agents.model import ListRef
 from taskpanel.store import countdown, recorder
 from taskpanel.store.feed import Timing

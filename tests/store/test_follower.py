@@ -5,9 +5,9 @@ import threading
 from contextlib import ExitStack
 
 import pytest
-
 from taskpanel.agent.finder import Finder, Request
 from taskpanel.agent.places import Reached
+
 from taskpanel.agents.model import ListRef
 from taskpanel.store import countdown, follower
 from taskpanel.store.feed import Timing

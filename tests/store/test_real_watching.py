@@ -7,11 +7,11 @@ import shutil
 import time
 
 import pytest
+from taskpanel.store.watcher import Watcher
 from watchdog import events
 from watchdog.observers import Observer
 
 from taskpanel.agents.model import ListRef
-from taskpanel.store.watcher import Watcher
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.ledgers import put, record
 from tests.support.waiting import wait_until
@@ -108,7 +108,7 @@ def test_every_way_of_changing_a_file_is_seen(folder, tmp_path, watch):
 
 def test_a_transcript_is_followed_from_before_it_exists(config, watch):
     path = config / "projects" / "-app" / "s.jsonl"
-    store = watch(ListRef("s", path, "transcript"))
+    store = watch(ListRef("s", path, "claude"))
     append(path, todo_line(todo("Read")))
     wait_for_ids(store, 1)
     append(path, todo_line(todo("Read", "completed"), todo("Fix")))

@@ -65,7 +65,7 @@ def test_closing_records_what_was_still_waiting(folder, recording, history):
 
 def test_a_new_todo_list_in_the_same_session_is_a_new_run(tmp_path, recording, history):
     path = append(tmp_path / "s.jsonl", todo_line(todo("Read", "completed"), todo("Fix")))
-    rig = Rig(ListRef("s", path, "transcript"), recording, RealWall())
+    rig = Rig(ListRef("s", path, "claude"), recording, RealWall())
     rig.advance(1)
     rig.notify(append(path, todo_line(todo("Ship"))).name)
     rig.advance(1)

@@ -2,7 +2,9 @@
 
 from concurrent.futures import Future
 
-from taskpanel.agents.model import ListRef
+from taskpanel.agents.claude.todos import TranscriptTodos
+from taskpanel.agents.model import LEDGER, KnownList, ListRef
+from taskpanel.ledger.reader import LedgerReader
 from taskpanel.store.engine import Engine
 from taskpanel.store.feed import Timing
 from tests.support.ledgers import put
@@ -29,18 +31,28 @@ class FakeWatcher:
 class Rig:
     """Steps the engine only when its real thread would: on a wake-up or at its deadline."""
 
-    def __init__(self, ref, duties=None, clock=None, **timing):
+    def __init__(self, ref, policy=None, clock=None, **timing):
         self.ref = ref if isinstance(ref, ListRef) else ListRef(ref.name, ref)
-        self.folder, self.duties = self.ref.path, duties
+        self.folder, self.policy = self.ref.path, policy
         self.clock = clock or FakeClock()
         self.watcher = FakeWatcher()
         self.published = []
         self.jobs = []
         self.runs_jobs = True
         self.steps = 0
+        self.hold = None
         self._woken = True
+        source = (
+            LedgerReader(self.folder) if self.ref.kind == LEDGER else TranscriptTodos(self.folder)
+        )
         self.engine = Engine(
-            self.ref, self.clock, self.wake, self._submit, Timing(**timing), self.watcher.connect
+            KnownList(self.ref),
+            source,
+            self.clock,
+            self.wake,
+            self._submit,
+            Timing(**timing),
+            self.watcher.connect,
         )
         self.settle()
 
@@ -84,7 +96,7 @@ class Rig:
     def step(self):
         self._woken = False
         self.steps += 1
-        snapshot = self.engine.step(self.duties)
+        snapshot = self.engine.step(self.policy, self.hold)
         if not self.published or snapshot is not self.published[-1]:
             self.published.append(snapshot)
 

@@ -7,17 +7,18 @@ import time
 from contextlib import asynccontextmanager
 from unittest import mock
 
-from taskpanel.agent.finder import Request
+from taskpanel.agents.requests import request_for
 from taskpanel.history.archive import History
+from taskpanel.settings.model import Settings
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
-from taskpanel.store.store import shared_store
+from taskpanel.store.store import Store
 from taskpanel.ui.app import PanelApp
 from tests.support.ledgers import record
 from tests.support.waiting import FakeClock
 
 NOON = 1_790_856_000.0
-_TIMING = Timing(debounce=0.0, grace=0.0)
+_TIMING = Timing(debounce=0.0, gather=0.0, grace=0.0)
 
 
 def put_at(moment, folder, task_id, status="pending", **fields):
@@ -30,8 +31,8 @@ def put_at(moment, folder, task_id, status="pending", **fields):
 
 
 class Panel:
-    def __init__(self, app, pilot, clock):
-        self.app, self.pilot, self.clock = app, pilot, clock
+    def __init__(self, app, pilot, store):
+        self.app, self.pilot, self.store, self.clock = app, pilot, store, store.clock
         self.history = app.follower.history
 
     @property
@@ -71,8 +72,7 @@ class Panel:
 
     def advance(self, seconds):
         self.clock.advance(seconds)
-        # Any new subscriber wakes the store's thread, which then sees the new time.
-        shared_store(self.app.view.choice.ref, timing=_TIMING).subscribe(lambda _: None)()
+        self.store.wake()
         self.app.repaint()
 
     async def shows_in_time(self, text):
@@ -84,14 +84,15 @@ class Panel:
 async def open_panel(config, name="work", size=(60, 12), *, epoch=None, reset=False, **options):
     clock = FakeClock(epoch)
     history = History(config.parent / "history.sqlite3", clock)
-    request = Request(config, config.parent / "shop", name=name)
-    follower = Follower(request, history=history, reset=reset, clock=clock, timing=_TIMING)
+    settings, store = Settings(str(config), no_reset=not reset), Store(clock, _TIMING)
+    request = request_for(settings, name, cwd=config.parent / "shop")
+    follower = Follower(store, request, settings, history)
     follower.start()
     app = PanelApp(follower, **options)
     try:
         with mock.patch("taskpanel.ui.canvas.FRAME_SECONDS", 3600):
             async with app.run_test(size=size) as pilot:
-                panel = Panel(app, pilot, clock)
+                panel = Panel(app, pilot, store)
                 await panel.until(lambda: app.view.snapshot.loaded)
                 yield panel
     finally:

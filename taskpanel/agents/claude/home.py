@@ -1,6 +1,7 @@
 """Where Claude Code keeps things. Light enough for shell completion to import."""
 
 import os
+import re
 from pathlib import Path
 
 from taskpanel.agents.model import ListRef
@@ -12,6 +13,8 @@ HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
 LIST_VARIABLE = "CLAUDE_CODE_TASK_LIST_ID"
 TOOLS_VARIABLE = "CLAUDE_CODE_ENABLE_TODO_TOOLS"
 USUAL_HOME = "~/.claude"
+
+_GENERATED = re.compile("session-[0-9a-f]{8}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def config_folder(given: str | os.PathLike[str] | None = None) -> Path:
@@ -28,3 +31,8 @@ def ledger_ref(config: Path, list_id: str) -> ListRef:
         raise NotFound("the list's name is empty")
     name = folder_name(list_id)
     return ListRef(name, config / "tasks" / name)
+
+
+def is_generated(name: str) -> bool:
+    """Whether the agent made this name up from a session id."""
+    return _GENERATED.fullmatch(name) is not None

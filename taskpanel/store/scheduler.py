@@ -6,7 +6,7 @@ from collections.abc import Callable
 from taskpanel.clock import Clock
 
 
-class Worker:
+class Scheduler:
     def __init__(self, name: str, clock: Clock) -> None:
         self._name, self._clock = name, clock
         self._woken = threading.Event()

@@ -1,1 +1,0 @@
-"""What else the agent leaves on disk: running sessions, teams and TodoWrite."""

@@ -1,0 +1,160 @@
+"""Every provider together: the live agents, and the lists that a request may mean."""
+
+import os
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from taskpanel.agents import registry
+from taskpanel.agents.choice import Choice, Request
+from taskpanel.agents.logs import GLANCE_BYTES
+from taskpanel.agents.model import LEDGER, Agent, KnownList, ListRef
+from taskpanel.agents.processes import ancestors, is_running
+from taskpanel.agents.progress import AgentProgress, by_urgency, progress_of
+from taskpanel.agents.provider import Provider, Survey
+from taskpanel.agents.resolve import agents_here, resolve
+from taskpanel.clock import Clock
+from taskpanel.errors import NotFound
+from taskpanel.ledger.files import modified_at
+from taskpanel.ledger.once import read_once
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.settings.model import Settings
+from taskpanel.tasks.source import Source
+from taskpanel.tasks.table import TaskTable
+
+Home = tuple[str, Path]
+
+
+@lru_cache(maxsize=1024)
+def _ancestors(pid: int, _start: object) -> tuple[int, ...]:
+    return ancestors(pid)
+
+
+class Census:
+    """It belongs to one thread, but for `open`."""
+
+    def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
+        self.homes = registry.homes(settings)
+        self.agents: tuple[Agent, ...] = ()
+        """Those who need the user first."""
+        self.providers: dict[Home, Provider] = {}
+        self._clock = clock or Clock()
+        self._surveys: dict[Home, Survey] = {}
+        self._watched: dict[Home, set[str]] = {}
+
+    @property
+    def folders(self) -> set[Path]:
+        absent = {path for kind, path in self.homes if (kind, path) not in self.providers}
+        return absent.union(*(survey.folders for survey in self._surveys.values()))
+
+    @property
+    def urgent_folders(self) -> set[str]:
+        return {str(folder) for survey in self._surveys.values() for folder in survey.urgent}
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        return tuple(notice for survey in self._surveys.values() for notice in survey.notices)
+
+    def survey(self, changed: Collection[str] | None = None) -> "Census":
+        """Ask the providers that `changed` concerns, or with None, all."""
+        for home in self.homes:
+            if changed is not None:
+                watched = self._watched.get(home, ())
+                if own := {path for path in changed if os.path.dirname(path) in watched}:
+                    self._ask(home, own)
+            elif home in self.providers or os.path.isdir(home[1]):
+                self._ask(home, None)
+        return self._count()
+
+    def notice_deaths(self) -> bool:
+        """A kill changes no file. True if an agent has gone."""
+        struck = [
+            home
+            for home, survey in self._surveys.items()
+            if not all(is_running(a.pid, a.process_start) for a in survey.agents if a.pid)
+        ]
+        for home in struck:
+            self._ask(home, None)
+        if struck:
+            self._count()
+        return bool(struck)
+
+    def open(self, ref: ListRef, reach: int | None = None) -> Source:
+        if ref.kind == LEDGER:
+            return LedgerReader(ref.path)
+        own = [
+            (home, each) for (kind, home), each in list(self.providers.items()) if kind == ref.kind
+        ]
+        if not own:
+            raise NotFound(f"{ref.name} is in no folder of {registry.tool(ref.kind).title}")
+        holders = [provider for home, provider in own if home in ref.path.parents]
+        return (holders or [own[0][1]])[0].open(ref, reach)
+
+    def progress(self) -> list[AgentProgress]:
+        """The agents, each with one look at its list."""
+        refs = {agent.list.ref for agent in self.agents if agent.has_used_list}
+        tables = {ref: read_once(self.open(ref, GLANCE_BYTES))[0] for ref in refs}
+        return [progress_of(a, tables.get(a.list.ref, TaskTable())) for a in self.agents]
+
+    def choose(self, request: Request) -> Choice:
+        lists = self.candidates(request, None)
+        return resolve(request, self.agents, lists, None, self._clock.wall())
+
+    def candidates(self, request: Request, shown: ListRef | None) -> list[KnownList]:
+        """All that `resolve` may need besides the agents, and no more: old lists can be many."""
+        held = {agent.list.ref: agent.list for agent in self.agents}
+        refs = dict.fromkeys(filter(None, (request.ref, shown)))
+        found = [held.get(ref) or self._describe(ref) for ref in refs]
+        return [*found, *self._further(request, bool(request.ref and found[0].updated))]
+
+    def known_lists(self) -> list[KnownList]:
+        """Live agents' lists, and those that providers offer."""
+        found = {each.ref: each for p in self.providers.values() for each in p.lists()}
+        found |= {a.list.ref: a.list for a in reversed(self.agents) if a.has_used_list}
+        return list(found.values())
+
+    def _further(self, request: Request, is_there: bool) -> Iterator[KnownList]:
+        here = [] if request.ref else agents_here(request, self.agents)
+        is_session = any(agent.session == request.name for agent in self.agents)
+        for provider in self.providers.values():
+            if request.name is not None and not (is_there or is_session):
+                yield from provider.lists_by_id(request.name)
+                yield from provider.lists_of_project(request.name)
+            elif request.ref or request.means_one_agent or request.means_no_list:
+                return
+            elif not here:
+                yield from provider.lists_of_project(request.project.name)
+                yield from filter(None, [provider.latest_list()])
+            elif not any(agent.has_used_list for agent in here):
+                yield from provider.unclaimed_lists(min(agent.started for agent in here))
+
+    def _describe(self, ref: ListRef) -> KnownList:
+        described = (provider.describe(ref) for provider in self.providers.values())
+        bare = KnownList(ref, modified_at(ref.path), is_generated=ref.kind != LEDGER)
+        return next(filter(None, described), bare)
+
+    def _ask(self, home: Home, changed: Collection[str] | None) -> None:
+        if home not in self.providers:
+            self.providers[home] = registry.make_provider(*home, self._clock)
+        before = self._surveys.get(home)
+        try:
+            survey = self.providers[home].survey(changed)
+        except Exception as error:
+            # Formats change without warning, and one tool's surprise must not hide the others.
+            survey = Survey(notices=(f"{registry.tool(home[0]).title} cannot be read: {error!r}",))
+        self._surveys[home] = survey
+        if before is None or before.folders != survey.folders:
+            self._watched[home] = set(map(str, survey.folders))
+
+    def _count(self) -> "Census":
+        agents = [agent for survey in self._surveys.values() for agent in survey.agents]
+        pids = {agent.pid for agent in agents}
+        attended = {agent.cwd for agent in agents if agent.is_interactive}
+        counted = []
+        for agent in agents:
+            above = _ancestors(agent.pid, (agent.id, agent.process_start)) if agent.pid else ()
+            serves = agent.cwd in attended or not pids.isdisjoint(above)
+            is_helper = serves and not agent.is_interactive
+            counted.append(agent._replace(ancestors=above, is_helper=is_helper))
+        self.agents = tuple(by_urgency(counted))
+        return self

@@ -1,0 +1,112 @@
+"""Claude Code's provider."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from taskpanel.agents.claude.catalog import Catalog
+from taskpanel.agents.claude.home import USUAL_HOME, config_folder, list_names
+from taskpanel.agents.claude.sessions import Sessions
+from taskpanel.agents.claude.teams import Team, read_teams
+from taskpanel.agents.claude.todos import TodoFile, TranscriptTodos
+from taskpanel.agents.claude.tracker import Tracker
+from taskpanel.agents.model import LEDGER, Agent, KnownList, ListRef
+from taskpanel.agents.provider import Finding, Provider, Survey
+from taskpanel.clock import Clock
+from taskpanel.ledger.numbering import was_used
+from taskpanel.tasks.source import Source
+from taskpanel.text import short_path
+
+_GUESSES = 5
+
+
+class ClaudeProvider(Provider):
+    def __init__(self, home: Path, clock: Clock) -> None:
+        super().__init__(home, clock)
+        self._sessions = Sessions(home)
+        self._teams: list[Team] = []
+        self._trackers: dict[tuple[str, str], Tracker] = {}
+        self._agents: dict[Tracker, Agent] = {}
+        self._look: Catalog | None = None
+
+    def survey(self, changed: Collection[str] | None = None) -> Survey:
+        self._look = None
+        sessions, teams, tasks = (self.home / name for name in ("sessions", "teams", "tasks"))
+        paths = changed or ()
+        rewritten = {os.path.basename(p) for p in paths if os.path.dirname(p) == str(sessions)}
+        if changed is None:
+            self._sessions.read_all()
+        for name in rewritten:
+            self._sessions.read(name)
+        teams_before = self._teams
+        if changed is None or any(path.startswith(str(teams)) for path in paths):
+            self._teams = read_teams(self.home)
+        all_may_differ = changed is None or self._teams != teams_before
+        has_new_list = any(os.path.dirname(path) == str(tasks) for path in paths)
+        live = self._sessions.live
+        trackers, self._trackers = self._trackers, {}
+        known, self._agents = self._agents, {}
+        for name, session in sorted(live.items()):
+            key = name, session.process_start or str(session.started)
+            tracker = trackers.get(key) or Tracker(self.home, f"claude-{name[:-5]}", session)
+            agent = known.get(tracker)
+            if (
+                agent is None
+                or all_may_differ
+                or name in rewritten
+                or (has_new_list and not agent.has_used_list)
+                or any(map(tracker.concerns, paths))
+            ):
+                others = [other for other in live.values() if other is not session]
+                agent = tracker.update(session, others, self._teams, paths)
+            self._trackers[key], self._agents[tracker] = tracker, agent
+        folders = [sessions, teams, tasks, *(teams / team.folder for team in self._teams)]
+        folders += [folder for tracker in self._agents for folder in tracker.folders]
+        return Survey(tuple(self._agents.values()), tuple(folders), (sessions,))
+
+    def open(self, ref: ListRef, reach: int | None = None) -> Source:
+        return (
+            TranscriptTodos(ref.path, reach) if ref.path.suffix == ".jsonl" else TodoFile(ref.path)
+        )
+
+    def lists(self) -> Iterable[KnownList]:
+        return self._catalog().ledgers()
+
+    def lists_by_id(self, start: str) -> Iterable[KnownList]:
+        return self._catalog().by_id(start)
+
+    def lists_of_project(self, name: str) -> Iterable[KnownList]:
+        return self._catalog().of_project(name)
+
+    def latest_list(self) -> KnownList | None:
+        return self._catalog().latest()
+
+    def unclaimed_lists(self, since: float) -> Iterable[KnownList]:
+        return islice(self._catalog().named_since(since), _GUESSES)
+
+    def describe(self, ref: ListRef) -> KnownList | None:
+        is_ledger_here = ref.kind == LEDGER and ref.path.parent == self.home / "tasks"
+        if is_ledger_here or (ref.kind == "claude" and self.home in ref.path.parents):
+            return self._catalog().describe_named(ref)
+        return None
+
+    def findings(self) -> Iterator[Finding]:
+        usual = config_folder(USUAL_HOME)
+        if self.home != config_folder() or os.path.realpath(usual) == os.path.realpath(self.home):
+            return
+        for name in sorted(set(list_names(self.home)).intersection(list_names(usual))):
+            here, there = self.home / "tasks" / name, usual / "tasks" / name
+            if was_used(there) and os.path.realpath(here) != os.path.realpath(there):
+                fact = f"{name} is split between {short_path(self.home)} and {short_path(usual)}"
+                advice = "Teammates in tmux panes need it too: tmux setenv CLAUDE_CONFIG_DIR PATH"
+                yield Finding("team", fact, advice, True)
+
+    def _catalog(self) -> Catalog:
+        """The same until the next survey."""
+        if self._look is None:
+            self._look = Catalog(self.home, self._sessions, self._teams, self.clock.wall())
+        return self._look
+
+
+PROVIDER = ClaudeProvider

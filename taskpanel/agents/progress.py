@@ -1,0 +1,36 @@
+"""Agents with how far each one is, in the order in which they want attention."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from taskpanel.agents.model import Agent
+from taskpanel.tasks.table import TaskTable
+
+_ORDER = ("working", "unknown", "waiting", "idle", "gone")
+
+
+class AgentProgress(NamedTuple):
+    agent: Agent
+    done: int | None = None
+    """None while its list has not been read."""
+    total: int | None = None
+    current: str | None = None
+    """The label of its first task in progress."""
+
+
+def progress_of(agent: Agent, table: TaskTable | None) -> AgentProgress:
+    if table is None:
+        return AgentProgress(agent)
+    running = table.running
+    return AgentProgress(agent, table.done, table.total, running.label if running else None)
+
+
+def by_urgency(agents: Iterable[Agent]) -> list[Agent]:
+    """Those who need the user, the longest wait first. The rest keep their place in a state."""
+
+    def rank(agent: Agent) -> tuple[int, float, str, str]:
+        if agent.needs_user:
+            return -1, agent.since or 0.0, agent.title, agent.id
+        return _ORDER.index(agent.state), agent.is_helper, agent.title, agent.id
+
+    return sorted(agents, key=rank)

@@ -1,0 +1,66 @@
+"""From what a person typed, and where, to a request for a list."""
+
+import os
+from pathlib import Path
+
+from taskpanel.agents.census import Census
+from taskpanel.agents.choice import Reached, Request
+from taskpanel.agents.claude.home import LIST_VARIABLE, config_folder, is_generated, ledger_ref
+from taskpanel.agents.claude.naming import exact_ledger, list_in_settings
+from taskpanel.agents.model import LEDGER, ListRef
+from taskpanel.agents.projects import checkout_of
+from taskpanel.errors import NotFound, Refused, explained
+from taskpanel.ledger.once import read_once
+from taskpanel.settings.model import Settings
+
+
+def folder_ref(path: str | os.PathLike[str]) -> ListRef:
+    folder = Path(os.path.abspath(os.path.expanduser(path)))
+    # Every project's look-alike ledger is called .tasks, so the project is the better name.
+    return ListRef(folder.parent.name if folder.name == ".tasks" else folder.name, folder)
+
+
+def request_for(
+    settings: Settings, name: str | None = None, folder: str | None = None, cwd: Path | None = None
+) -> Request:
+    if "" in (name, folder):
+        raise NotFound("the list's name is empty")
+    config = config_folder(settings.config_dir)
+    with explained("cannot tell the current folder"):
+        cwd = Path(os.path.realpath(cwd)) if cwd else Path.cwd()
+    checkout = checkout_of(cwd)
+    request = Request(cwd, checkout.project)
+    if folder is not None:
+        ref = folder_ref(folder)
+        if os.path.isfile(ref.path):
+            raise Refused(f"{ref.path} is a file: --dir takes the folder that holds the tasks")
+        return request._replace(ref=ref)
+    if name is not None:
+        return request._replace(ref=exact_ledger(config, name), name=name)
+    # As in the agent, its settings outrank the variable, and neither is ever a prefix.
+    in_environment = os.environ.get(LIST_VARIABLE)
+    in_settings = list_in_settings(config, *dict.fromkeys((cwd, checkout.top)))
+    if list_id := in_settings or in_environment:
+        reached = Reached.NAMED if list_id == in_environment else Reached.AGENT
+        return request._replace(ref=ledger_ref(config, list_id), reached=reached)
+    return request
+
+
+def list_to_write(settings: Settings, request: Request) -> ListRef:
+    """Only ever the ledger that was named in full."""
+    if request.ref is None:
+        raise Refused(f"a write never goes to a guessed list: give --list or set {LIST_VARIABLE}")
+    if request.name is None or os.path.isdir(request.ref.path):
+        return request.ref
+    census = Census(settings).survey()
+    choice = census.choose(request)
+    ref = choice.ref or request.ref
+    meant = (ref.name,) if choice.reached is Reached.PREFIX else choice.rivals
+    # Nobody means to start a new list called 3fa9, but `auth` may well join `auth-v1`.
+    if any(map(is_generated, meant)):
+        raise Refused(f"a write needs the list's whole id, such as {meant[0]}")
+    if choice.reached is not Reached.NAMED:
+        return request.ref
+    if ref.kind != LEDGER and read_once(census.open(ref))[0].entries:
+        raise Refused(f"{ref.name} is an agent's own plan, which taskpanel only reads")
+    return ref if ref.kind == LEDGER else request.ref

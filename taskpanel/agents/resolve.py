@@ -1,0 +1,227 @@
+"""Chooses the list to show. It is pure: it reads no file and no clock."""
+
+from collections.abc import Iterable, Sequence
+
+from taskpanel.agents.choice import Choice, Reached, Request
+from taskpanel.agents.model import LEDGER, QUIET_SECONDS, Agent, KnownList, ListRef
+from taskpanel.agents.progress import by_urgency
+
+# With two agents at work, leave the one on show only after it has been quiet this long.
+STAY_SECONDS = 30.0
+_NAMES = ("agent_name", "project", "branch", "is_generated")
+
+
+def resolve(
+    request: Request,
+    agents: Sequence[Agent],
+    lists: Sequence[KnownList],
+    last: Choice | None,
+    now: float,
+) -> Choice:
+    """`last` is the answer before, which keeps a panel from flitting."""
+    if request.means_no_list:
+        choice = Choice(None, request.reached)
+    elif request.ref is None:
+        choice = _follow(request, agents, lists, last, now)
+    elif request.name is not None:
+        choice = _look_up(request.name, request.ref, agents, lists, last)
+    else:
+        here = agents_here(request, agents)
+        # One tool's settings say nothing of which plan another tool keeps.
+        if request.reached is Reached.AGENT and here and all(_keeps_plan(a) for a in here):
+            choice = _follow(request, agents, lists, last, now)
+        else:
+            started = tuple(here[:1]) if request.under_pid else ()
+            choice = Choice(_known(request.ref, lists), request.reached, started)
+    return _with_agents(choice, choice.list, agents, last, now) if choice.list else choice
+
+
+def agents_here(request: Request, agents: Sequence[Agent]) -> list[Agent]:
+    """Those that a bare panel may follow. One that runs unattended never displaces a person's."""
+    if request.agent_id:
+        return [agent for agent in agents if agent.id == request.agent_id]
+    if pid := request.under_pid:
+        found = [agent for agent in agents if pid == agent.pid or pid in agent.ancestors]
+        if found:
+            found.sort(key=lambda agent: len(agent.ancestors))
+            return [agent for agent in found if not agent.is_helper][:1] or found[:1]
+        # A wrapper can hand its agent to a daemon or a container.
+        agents = [agent for agent in agents if agent.started >= request.under_since]
+    for group in ([agent for agent in agents if not agent.is_helper], agents):
+        for folder in (request.cwd, *request.cwd.parents):
+            found = [a for a in group if folder == a.cwd or folder in a.other_folders]
+            if not found and folder == request.project:
+                found = [agent for agent in group if agent.project == folder]
+            if found:
+                return found
+    return []
+
+
+def _keeps_plan(agent: Agent) -> bool:
+    return agent.list.ref.kind != LEDGER
+
+
+def _known(ref: ListRef, lists: Iterable[KnownList]) -> KnownList:
+    return next((each for each in lists if each.ref == ref), KnownList(ref))
+
+
+def _newest(lists: Iterable[KnownList]) -> KnownList | None:
+    return max(
+        (each for each in lists if each.updated), key=lambda each: each.updated, default=None
+    )
+
+
+def _of_agent(agent: Agent, reached: Reached) -> Choice:
+    return Choice(agent.list, Reached.GUESS if agent.list_is_guess else reached, (agent,))
+
+
+def _follow(
+    request: Request,
+    agents: Sequence[Agent],
+    lists: Sequence[KnownList],
+    last: Choice | None,
+    now: float,
+) -> Choice:
+    here = agents_here(request, agents)
+    if here:
+        agent = _most_active(here, last, now)
+        choice = _of_agent(agent, Reached.AGENT)._replace(agents_here=len(here))
+        if agent.has_used_list or _keeps_plan(agent) or request.means_one_agent:
+            return choice
+        # The id in its environment is in no file, so offer what nobody else accounts for.
+        owned = {other.list.ref for other in agents}
+        offer = _newest(
+            each
+            for each in lists
+            if each.can_be_given
+            and not (each.is_abandoned or each.ref in owned)
+            and each.updated > agent.started
+            and each.project in (None, agent.project)
+        )
+        return choice._replace(list=offer, reached=Reached.GUESS) if offer else choice
+    # An ended agent's list stays on show until another agent comes.
+    if last and last.ref and last.reached is not Reached.RECENT:
+        known = _known(last.ref, lists)
+        if known.updated or request.means_one_agent:
+            return Choice(known, last.reached)
+    return Choice(None, Reached.RECENT) if request.means_one_agent else _last(request, lists, now)
+
+
+def _last(request: Request, lists: Sequence[KnownList], now: float) -> Choice:
+    nearby = {request.project, request.cwd, *request.cwd.parents}
+    own = _newest(each for each in lists if each.project == request.project)
+    found = own or _newest(lists)
+    is_elsewhere = bool(found and found.project and found.project not in nearby)
+    is_fresh = bool(own and now - own.updated < QUIET_SECONDS)
+    return Choice(found, Reached.RECENT, is_elsewhere=is_elsewhere, is_fresh=is_fresh)
+
+
+def _most_active(here: Sequence[Agent], last: Choice | None, now: float) -> Agent:
+    candidates = [agent for agent in here if agent.has_used_list] or here
+    followed = {agent.id for agent in last.agents} if last else set()
+    for agent in candidates:
+        if agent.id in followed and (agent.needs_user or now - agent.updated < STAY_SECONDS):
+            return agent
+    return max(candidates, key=lambda agent: agent.updated)
+
+
+def _look_up(
+    name: str,
+    awaited: ListRef,
+    agents: Sequence[Agent],
+    lists: Sequence[KnownList],
+    last: Choice | None,
+) -> Choice:
+    exact = _known(awaited, lists)
+    if exact.updated or exact.aliases:
+        return Choice(exact, Reached.NAMED)
+    for agent in agents:
+        if agent.session == name:
+            return _of_agent(agent, Reached.NAMED)
+    existing = {each.ref.name: each for each in lists if each.updated}
+    existing |= {agent.list.ref.name: agent.list for agent in agents if agent.has_used_list}
+    for each in existing.values():
+        if each.ref.name == awaited.name or name in each.aliases:
+            return Choice(each, Reached.NAMED)
+    # A prefix keeps its list when that is deleted, or when a later one begins the same way.
+    if last and last.ref and last.reached is Reached.PREFIX:
+        known = existing.get(last.ref.name) or _known(last.ref, lists)
+        return Choice(known, last.reached, is_near_miss=last.is_near_miss)
+    typed = awaited.name.lower()
+    ids = {a.session: a.list for a in agents if a.list.aliases} | existing
+    # Once its team has ended, `Auth Team` still means auth-team.
+    begun = {each.ref: each for key, each in ids.items() if key.lower() == typed}
+    begun = begun or {each.ref: each for key, each in ids.items() if key.lower().startswith(typed)}
+    if len(begun) == 1:
+        (found,) = begun.values()
+        is_near_miss = len(found.ref.name) > len(typed) and not found.is_generated
+        return Choice(found, Reached.PREFIX, is_near_miss=is_near_miss)
+    titled = _by_title(name, agents, lists)
+    kept = [each for each in titled if last and each.ref == last.ref]
+    if len(titled) == 1 or kept:
+        return (kept or titled)[0]
+    rivals = [_as_rival(each.list) for each in titled if each.list] or [ref.name for ref in begun]
+    return Choice(exact, Reached.NAMED, rivals=tuple(sorted(rivals)))
+
+
+def _by_title(name: str, agents: Sequence[Agent], lists: Sequence[KnownList]) -> list[Choice]:
+    """Agents so named, else those of the project so named, else that project's last list."""
+
+    def answers(title: str | None) -> bool:
+        return title is not None and title.casefold() == name.casefold()
+
+    agents = [agent for agent in agents if not agent.is_helper]
+    found = [agent for agent in agents if answers(agent.name)]
+    found = found or [agent for agent in agents if answers(agent.project.name)]
+    if found:
+        return list({agent.list.ref: _of_agent(agent, Reached.TITLE) for agent in found}.values())
+    past = sorted((each for each in lists if each.updated), key=lambda each: each.updated)
+    newest: dict[object, KnownList] = {e.ref: e for e in past if answers(e.agent_name)}
+    newest = newest or {
+        each.project: each for each in past if each.project and answers(each.project.name)
+    }
+    return [Choice(each, Reached.RECENT) for each in newest.values()]
+
+
+def _as_rival(known: KnownList) -> str:
+    about = (known.agent_name, str(known.project or ""), known.branch)
+    return f"{known.ref.name} ({', '.join(filter(None, about))})"
+
+
+def _with_agents(
+    choice: Choice, known: KnownList, agents: Sequence[Agent], last: Choice | None, now: float
+) -> Choice:
+    last = last if last and last.ref == known.ref else None
+    holders = [a for a in agents if a.list.ref == known.ref and a not in choice.agents]
+    holders = by_urgency([*choice.agents, *holders])
+    if holders:
+        agent = holders[0]
+        if agent.list.ref == known.ref:
+            known = agent.list
+        else:
+            known = known._replace(
+                agent_name=agent.name,
+                project=agent.project,
+                branch=agent.branch,
+                members=agent.list.members or known.members,
+            )
+        return choice._replace(list=known, agents=tuple(holders), gone_since=None, had_agent=True)
+    if last and last.list and last.had_agent:
+        # An agent's own name for itself ends with it.
+        names = {key: getattr(last.list, key) for key in _NAMES}
+        known = known._replace(**names)
+    writers = frozenset(
+        agent.id
+        for agent in agents
+        if known.can_be_given
+        and agent.started < known.updated
+        and not (agent.has_used_list or _keeps_plan(agent))
+    )
+    has_one_left = bool(last and last.possible_writers - {agent.id for agent in agents})
+    had_agent = has_one_left or bool(last and last.had_agent)
+    is_old_plan = known.ref.kind != LEDGER and now - known.updated > QUIET_SECONDS
+    is_gone = known.is_abandoned or is_old_plan or (had_agent and not writers)
+    gone_since = ((last and last.gone_since) or now) if is_gone else None
+    return choice._replace(
+        list=known, gone_since=gone_since, had_agent=had_agent, possible_writers=writers
+    )

@@ -1,0 +1,57 @@
+"""Arguments that several commands share, and their way out of the Namespace."""
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from taskpanel.agents.claude.home import HOME_VARIABLE, LIST_VARIABLE, USUAL_HOME
+from taskpanel.settings.loading import load_settings
+from taskpanel.settings.model import Settings
+
+ANY_LIST = "a list's id or its start, or the name of a team, an agent or a project"
+LIST_TO_READ = f"{ANY_LIST} (default: ${LIST_VARIABLE}, else this folder's agent's)"
+LIST_TO_WRITE = f"a list's whole id or a team's name (default: ${LIST_VARIABLE})"
+PANEL_FLAGS = {
+    "--no-reset": "never clear a finished list",
+    "--read-only": "never write under the agent's folders",
+    "--no-history": "record nothing, and so never clear a list",
+    "--bell": "ring the terminal when the list completes",
+    "--notify": "tell you when an agent waits, goes idle or completes its list",
+    "--ascii": "draw with ASCII only",
+}
+
+
+def add_config_dir(parser: ArgumentParser) -> None:
+    where = f"Claude Code's folder (default: ${HOME_VARIABLE}, else {USUAL_HOME})"
+    parser.add_argument("--config-dir", metavar="PATH", help=where)
+
+
+def add_list(parser: ArgumentParser, name: str = "list", about: str = LIST_TO_READ) -> None:
+    parser.add_argument(name, nargs="?" if name == "list" else None, metavar="LIST", help=about)
+    parser.add_argument("--dir", metavar="PATH", help="a list's folder, in place of LIST")
+
+
+def add_flags(parser: ArgumentParser, *flags: str) -> None:
+    meanings = PANEL_FLAGS | {"--json": "print JSON"}
+    for flag in flags:
+        # None leaves a setting as the file or the environment has it.
+        parser.add_argument(flag, action="store_true", default=None, help=meanings[flag])
+
+
+def add_panel_options(parser: ArgumentParser) -> None:
+    add_flags(parser, *PANEL_FLAGS)
+    about = "run this on each alert, with the event as JSON on stdin"
+    parser.add_argument("--on-event", metavar="COMMAND", help=about)
+
+
+def settings_of(options: Namespace) -> Settings:
+    return load_settings(vars(options))
+
+
+def seconds(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not number >= 0:
+        raise ArgumentTypeError(f"{text!r} is not a number of seconds")
+    return number

@@ -1,0 +1,1 @@
+"""Every change that a user can ask for, with its guards, once."""

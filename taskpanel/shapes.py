@@ -1,0 +1,110 @@
+"""The JSON that scripts are given. Later releases may add keys, and never remove or change one."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from taskpanel.agents.choice import Choice
+from taskpanel.agents.model import Agent, ListRef, Subagent
+from taskpanel.agents.progress import AgentProgress
+from taskpanel.agents.summaries import ListSummary
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import Problem
+from taskpanel.tasks.table import Entry, TaskTable
+from taskpanel.text import timestamp
+
+Record = dict[str, Any]
+
+
+def task_record(task: PlainTask, open_blockers: Sequence[str]) -> Record:
+    return task.to_dict() | {"openBlockers": list(open_blockers)}
+
+
+def list_record(
+    ref: ListRef | None, entries: Iterable[Entry], problems: Iterable[Problem]
+) -> Record:
+    return {
+        "list": ref.name if ref else None,
+        "tasks": [task_record(entry.task, entry.open_blockers) for entry in entries],
+        "problems": [problem._asdict() for problem in problems],
+    }
+
+
+def agent_record(progress: AgentProgress) -> Record:
+    agent = progress.agent
+    return {
+        "id": agent.id,
+        "kind": agent.kind,
+        "name": agent.name,
+        "pid": agent.pid,
+        "cwd": str(agent.cwd),
+        "project": agent.project.name,
+        "branch": agent.branch,
+        "state": agent.state,
+        "waitingFor": agent.waiting_for,
+        "since": None if agent.since is None else timestamp(agent.since),
+        "activity": agent.activity,
+        "list": agent.list.ref.name,
+        "done": progress.done,
+        "total": progress.total,
+        "subagents": [_subagent_record(each) for each in agent.subagents],
+        "task": progress.current,
+        "needsUser": agent.needs_user,
+        "error": agent.error,
+        "backgroundShell": agent.has_background_shell,
+    }
+
+
+def _subagent_record(subagent: Subagent) -> Record:
+    since = timestamp(subagent.started)
+    return {"id": subagent.id, "job": subagent.job, "since": since, "activity": subagent.activity}
+
+
+def summary_record(summary: ListSummary) -> Record:
+    known = summary.list
+    return {
+        "name": known.ref.name,
+        "path": str(known.ref.path),
+        "project": known.project and str(known.project),
+        "done": summary.done,
+        "total": summary.total,
+        "updated": timestamp(summary.updated),
+        "live": summary.live,
+        "title": known.title,
+        "branch": known.branch,
+    }
+
+
+def status_record(
+    text: str,
+    choice: Choice,
+    table: TaskTable,
+    problems: Sequence[Problem],
+    agent: AgentProgress | None,
+) -> Record:
+    running = table.running
+    return {
+        "text": text,
+        "list": choice.ref.name if choice.ref else None,
+        "done": table.done,
+        "total": table.total,
+        "complete": table.complete and not problems,
+        "task": running.label if running else None,
+        "live": choice.live,
+        "state": choice.state,
+        "waitingFor": choice.agent.waiting_for if choice.agent else None,
+        "agent": agent_record(agent) if agent else None,
+    }
+
+
+def event_record(
+    at: float, kind: str, agent: Agent | None, ref: ListRef, entry: Entry | None = None
+) -> Record:
+    record: Record = {"at": timestamp(at), "type": kind, "agent": agent and agent.id}
+    record["list"] = ref.name
+    if agent:
+        record |= {"name": agent.title, "project": agent.project.name}
+    if agent and kind == "agent.state":
+        record |= {"state": agent.state, "waitingFor": agent.waiting_for, "error": agent.error}
+    if entry:
+        record["task"] = task_record(entry.task, entry.open_blockers)
+    return record

@@ -1,0 +1,100 @@
+"""Decides when to ask the providers: on their files' events, on a death, and on the poll."""
+
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from taskpanel.agents.census import Census
+from taskpanel.clock import Clock
+from taskpanel.store.feed import MakeWatch, Timing
+
+
+class CensusFeed:
+    def __init__(
+        self,
+        census: Census,
+        clock: Clock,
+        wake: Callable[[], None],
+        timing: Timing,
+        make_watch: MakeWatch,
+    ) -> None:
+        self.census = census
+        self.looks = 0
+        """How many surveys there have been."""
+        self._clock, self._wake, self._timing = clock, wake, timing
+        self._watch = make_watch(self._changed, self._upset)
+        self._lock = threading.Lock()
+        self._dirty: set[str] = set()
+        self._is_urgent = self._is_upset = False
+        self._urgent: set[str] = set()
+        self._folders: set[Path] = set()
+        self._poll_at = self._quiet_at = self._rescan_at = self._pulse_at = clock.now()
+
+    @property
+    def deadline(self) -> float:
+        soonest = min(self._poll_at, self._pulse_at) if self.census.agents else self._poll_at
+        if self._dirty:
+            soonest = min(soonest, self._clock.now() if self._is_urgent else self._quiet_at)
+        return min(soonest, self._rescan_at) if self._is_upset else soonest
+
+    def step(self) -> None:
+        now, timing = self._clock.now(), self._timing
+        if now >= self._poll_at or (self._is_upset and now >= self._rescan_at):
+            self._check_all(now)
+        elif self._dirty and (self._is_urgent or now >= self._quiet_at):
+            # What explains a new state is written just after it, and should not have to wait.
+            self._quiet_at = now + (0.0 if self._is_urgent else timing.gather)
+            self.census.survey(self._take_dirty())
+            self._surveyed()
+        if now >= self._pulse_at:
+            self._pulse_at = now + timing.pulse
+            if self.census.notice_deaths():
+                self._surveyed()
+
+    def close(self) -> None:
+        self._watch.close()
+
+    def _check_all(self, now: float) -> None:
+        timing, is_first = self._timing, not self.looks
+        self._is_upset = False
+        self._poll_at, self._rescan_at = now + timing.poll, now + timing.debounce
+        self._pulse_at = now + timing.pulse
+        if not is_first:
+            self._watch.watch(self._folders)
+        self.census.survey()
+        if is_first and timing.watch_after:
+            self.looks, self._folders = 1, self.census.folders
+            self._urgent, self._poll_at = self.census.urgent_folders, now + timing.watch_after
+        else:
+            self._surveyed()
+
+    def _surveyed(self) -> None:
+        self.looks += 1
+        if (folders := self.census.folders) != self._folders:
+            self._folders, self._urgent = folders, self.census.urgent_folders
+            # What changed before a watch began gave no event, so a new watch means one more look.
+            self._watch.watch(folders)
+            self._is_upset = True
+
+    def _take_dirty(self) -> set[str]:
+        with self._lock:
+            dirty, self._dirty, self._is_urgent = self._dirty, set(), False
+        return dirty
+
+    def _changed(self, path: str, _exists: bool) -> None:
+        folder, name = os.path.split(path)
+        if name == os.curdir:
+            self._upset()
+            return
+        is_urgent = folder in self._urgent
+        with self._lock:
+            is_news = not self._dirty or (is_urgent and not self._is_urgent)
+            self._dirty.add(path)
+            self._is_urgent |= is_urgent
+        if is_news:
+            self._wake()
+
+    def _upset(self) -> None:
+        self._is_upset = True
+        self._wake()

@@ -1,0 +1,96 @@
+"""What happened between one view and the next."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from taskpanel.agents.model import Agent, ListRef
+from taskpanel.store.snapshot import ListSnapshot
+from taskpanel.store.view import View
+from taskpanel.tasks.table import Entry, TaskTable
+
+EventType = Literal["agent.state", "task.created", "task.updated", "task.deleted", "list.completed"]
+
+# A list is often opened because of its first task, which is then news, unlike an old list's.
+_FOUND_WITHIN_SECONDS = 2.0
+
+
+class Change(NamedTuple):
+    type: EventType
+    agent: Agent | None
+    """For `agent.state`, as it is now."""
+    ref: ListRef
+    entry: Entry | None = None
+
+
+class ChangeFinder:
+    """The first view gives no change: what was already so is no news."""
+
+    def __init__(self, *, all_agents: bool) -> None:
+        self._all_agents = all_agents
+        self._agents: dict[str, Agent] = {}
+        self._lists: dict[ListRef, ListSnapshot] = {}
+        self._began: float | None = None
+
+    def changes(self, view: View, now: float) -> list[Change]:
+        alive = {each.agent.id: each.agent for each in view.agents}
+        agents = alive if self._all_agents else {a.id: a for a in view.choice.agents}
+        lists = dict(view.lists)
+        if not self._all_agents:
+            lists = {view.choice.ref: view.snapshot} if view.choice.ref else {}
+        found: list[Change] = []
+        if self._began is not None:
+            holders = {a.list.ref: a for a in (*self._agents.values(), *reversed(agents.values()))}
+            for ref, snapshot in lists.items():
+                holder = holders.get(ref) if self._all_agents else view.choice.agent
+                found += self._of_list(
+                    ref, snapshot, holder, max(self._began, now - _FOUND_WITHIN_SECONDS)
+                )
+            found += self._of_agents(agents, alive)
+        self._agents, self._lists, self._began = agents, lists, self._began or now
+        return found
+
+    def _of_agents(self, agents: dict[str, Agent], alive: dict[str, Agent]) -> Iterator[Change]:
+        for agent in agents.values():
+            before = self._agents.get(agent.id)
+            if before is None or before.state != agent.state:
+                yield Change("agent.state", agent, agent.list.ref)
+        for agent in self._agents.values():
+            if agent.id not in alive:
+                gone = agent._replace(state="gone", since=None, waiting_for=None, activity=None)
+                yield Change("agent.state", gone, agent.list.ref)
+
+    def _of_list(
+        self, ref: ListRef, after: ListSnapshot, agent: Agent | None, news_since: float
+    ) -> Iterator[Change]:
+        before = self._lists.get(ref)
+        if before is after:
+            return
+        is_news = before is not None
+        for old, new in _differences(before.table if before else TaskTable(), after.table):
+            if old is None and new and (before or new.written > news_since):
+                is_news = True
+                yield Change("task.created", agent, ref, new)
+            elif old and new:
+                yield Change("task.updated", agent, ref, new)
+            elif old:
+                yield Change("task.deleted", agent, ref, old)
+        if is_news and after.complete and not (before and before.complete):
+            yield Change("list.completed", agent, ref)
+
+
+def _differences(
+    before: TaskTable, after: TaskTable
+) -> Iterator[tuple[Entry | None, Entry | None]]:
+    old, new = (
+        {entry.task.id: entry for entry in entries}
+        for entries in (
+            before.entries.not_shared(after.entries),
+            after.entries.not_shared(before.entries),
+        )
+    )
+    for task_id, entry in old.items():
+        if task_id not in new:
+            yield entry, None
+    for task_id, entry in new.items():
+        if task_id not in old or old[task_id].task != entry.task:
+            yield old.get(task_id), entry

@@ -1,0 +1,1 @@
+"""File events: one watcher for any number of folders."""

@@ -1,0 +1,178 @@
+"""Watches folders that may not exist yet, or be deleted, replaced or reached by a link."""
+
+import errno
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from taskpanel.errors import cause
+from taskpanel.store.watching.backend import Backend, Hear
+
+Identity = tuple[int, int]
+
+_LIMITS = {errno.ENOSPC: "no inotify watches left", errno.EMFILE: "too many watchers or open files"}
+
+
+def _new_backend(hear: Hear) -> Backend:
+    # Imported late, so that the first tasks are on screen before watchdog loads.
+    if sys.platform == "linux":
+        from taskpanel.store.watching.inotify import InotifyBackend
+
+        return InotifyBackend(hear)
+    else:  # noqa: RET505 (mypy skips platform code only in a branch)
+        from taskpanel.store.watching.observer import ObserverBackend
+
+        return ObserverBackend(hear)
+
+
+def _identity(path: str) -> Identity | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISDIR(status.st_mode) else None
+
+
+def _way_to(path: str) -> tuple[str, str]:
+    """The nearest existing folder above `path`, and the next step from there towards it."""
+    parent = os.path.dirname(path)
+    while parent != path and not os.path.isdir(parent):
+        path, parent = parent, os.path.dirname(parent)
+    real = os.path.realpath(parent)
+    return real, os.path.join(real, os.path.basename(path))
+
+
+class FolderWatch:
+    """One user's share of the watcher.
+
+    It calls `changed(path, exists)` for an entry of a folder, and `upset()` when the folder itself
+    came or went or events were lost. After `upset`, call `watch` again and rescan.
+    """
+
+    def __init__(
+        self, watcher: "Watcher", changed: Callable[[str, bool], None], upset: Callable[[], None]
+    ) -> None:
+        self.error: str | None = None
+        self._watcher, self._changed, self._upset = watcher, changed, upset
+        self._spellings: dict[str, list[str]] = {}
+        self._steps: set[str] = set()
+        self._planned: dict[str, Identity] = {}
+        self._seen: dict[str, Identity | None] = {}
+        self._paths: set[str] = set()
+        self._tokens: set[object] = set()
+        self._is_upset = False
+
+    def watch(self, folders: Iterable[Path]) -> bool:
+        """Make the watches match the disk, replacing any that died. True if one is new to us."""
+        paths, before = {os.fspath(folder) for folder in folders}, self._tokens
+        try:
+            # A folder made just before its parent's watch began gives no event, so look again.
+            while True:
+                if self._is_upset or paths != self._paths or self._has_moved():
+                    self._plan(paths)
+                self._tokens = self._watcher.hold(self, self._planned)
+                if self._tokens <= before or not self._has_moved():
+                    break
+            self.error = None
+        except (FileNotFoundError, NotADirectoryError):
+            self._be_upset()
+        except (OSError, RuntimeError) as error:
+            self.close()
+            self.error = str(error)
+            if isinstance(error, OSError):
+                self.error = _LIMITS.get(error.errno or 0, cause(error))
+        return not self._tokens <= before
+
+    def close(self) -> None:
+        self._tokens = self._watcher.hold(self, {})
+
+    def hear(self, folder: str, name: str | None, exists: bool) -> None:
+        is_step = name is None or os.path.join(folder, name) in self._steps
+        if is_step or (not name and self._has_moved()):
+            self._be_upset()
+        else:
+            for spelling in self._spellings.get(folder, ()):
+                self._changed(os.path.join(spelling, name or os.curdir), exists)
+
+    def _be_upset(self) -> None:
+        self._is_upset = True
+        self._upset()
+
+    def _has_moved(self) -> bool:
+        return any(_identity(path) != identity for path, identity in self._seen.items())
+
+    def _plan(self, paths: set[str]) -> None:
+        self._is_upset, self._paths = False, paths
+        seen = {path: _identity(path) for path in paths}
+        spellings: dict[str, list[str]] = {}
+        for path in paths:
+            spellings.setdefault(os.path.realpath(path), []).append(path)
+        # The parent too, as a folder swapped by rename gives no event of its own.
+        ways = {_way_to(path) for path in {*paths, *spellings}}
+        steps = {step: _identity(step) for _, step in ways}
+        wanted = {path: _identity(path) for path in (*spellings, *(parent for parent, _ in ways))}
+        self._planned = {path: identity for path, identity in wanted.items() if identity}
+        self._spellings, self._steps, self._seen = spellings, set(steps), wanted | steps | seen
+
+
+class Watcher:
+    """Events come on the system's threads. All else belongs to one thread."""
+
+    def __init__(self) -> None:
+        self._backend: Backend | None = None
+        self._watched: dict[str, tuple[Identity, object]] = {}
+        # Replaced, never changed in place: events are handed out without a lock.
+        self._users: dict[str, tuple[FolderWatch, ...]] = {}
+        self._held: dict[FolderWatch, set[str]] = {}
+        self._in_doubt: set[str] = set()
+
+    def new_watch(
+        self, changed: Callable[[str, bool], None], upset: Callable[[], None]
+    ) -> FolderWatch:
+        return FolderWatch(self, changed, upset)
+
+    def hold(self, user: FolderWatch, folders: Mapping[str, Identity]) -> set[object]:
+        """Watch just these for `user`. The tokens differ whenever a watch was begun anew."""
+        if self._backend and not self._backend.is_alive():
+            self.close()
+        held = self._held.pop(user, set())
+        for folder in held - folders.keys():
+            self._users[folder] = tuple(each for each in self._users[folder] if each is not user)
+            if not self._users[folder]:
+                del self._users[folder]
+                self._end(folder)
+        for folder in folders.keys() - held:
+            self._users[folder] = (*self._users.get(folder, ()), user)
+        if folders:
+            self._held[user] = set(folders)
+        return {self._begin(folder, identity) for folder, identity in folders.items()}
+
+    def close(self) -> None:
+        backend, self._backend = self._backend, None
+        self._watched.clear()
+        if backend:
+            backend.close()
+
+    def _begin(self, folder: str, identity: Identity) -> object:
+        backend = self._backend = self._backend or _new_backend(self._hear)
+        known = self._watched.get(folder)
+        is_sound = known and known[0] == identity and folder not in self._in_doubt
+        if not (is_sound and backend.is_watching(folder)):
+            self._end(folder)
+            backend.add(folder)
+            self._watched[folder] = identity, object()
+        return self._watched[folder][1]
+
+    def _end(self, folder: str) -> None:
+        self._in_doubt.discard(folder)
+        if self._watched.pop(folder, None) and self._backend:
+            self._backend.remove(folder)
+
+    def _hear(self, folder: str, name: str | None, exists: bool) -> None:
+        # A folder made again can get its old inode, so the event is all that tells.
+        if not exists and (path := os.path.join(folder, name) if name else folder) in self._watched:
+            self._in_doubt.add(path)
+        for user in self._users.get(folder, ()):
+            user.hear(folder, name, exists)

@@ -1,0 +1,30 @@
+"""The least that a store can serve: one list, and its snapshots."""
+
+from taskpanel.agents.claude.todos import TranscriptTodos
+from taskpanel.agents.model import LEDGER, KnownList
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.store.snapshot import ListSnapshot
+from taskpanel.store.store import Wanted
+
+
+class OneList:
+    deadline = float("inf")
+
+    def __init__(self, store, ref):
+        self.store, self.ref = store, ref
+        self.snapshot = ListSnapshot()
+        self.crash = None
+
+    @property
+    def feed(self):
+        return self.store._lists[self.ref].engine._feed
+
+    def wanted(self):
+        source = LedgerReader if self.ref.kind == LEDGER else TranscriptTodos
+        return [Wanted(KnownList(self.ref), lambda: source(self.ref.path))]
+
+    def tell(self, lists):
+        self.snapshot = lists[self.ref]
+
+    def crashed(self, error):
+        self.crash = error
