@@ -36,6 +36,16 @@ class Speaker(NamedTuple):
     name: str | None = None
     project: Path | None = None
     branch: str | None = None
+    is_subagent: bool = False
+    """Its work counts for its lead's tasks, where it has none of its own in progress."""
+    member: str | None = None
+    """A teammate's name, as it stands in a task's `owner`."""
+    is_generated: bool = True
+    """Whether a tool made the list's id up."""
+    list_is_guess: bool = False
+    """Whether no file proves the list. A subagent's is then taken to be its lead's."""
+    is_repeat: bool = False
+    """Whether these entries were copied from another transcript, whose account goes first."""
 
 
 class Tokens(NamedTuple):
@@ -53,9 +63,19 @@ class TaskChanged(NamedTuple):
     at: float
     task_id: str
     fields: Mapping[str, Any]
-    """The new values, under the ledger's own keys."""
+    """The new values, under the ledger's own keys. Dependencies add up, and metadata merges."""
     is_new: bool = False
     is_deleted: bool = False
+
+
+class TasksListed(NamedTuple):
+    """The agent read these tasks, which someone else may have made or changed."""
+
+    id: str
+    at: float
+    tasks: Sequence[Mapping[str, Any]]
+    """As much of each as it read, with its `id`."""
+    is_whole: bool = False
 
 
 class PlanSet(NamedTuple):
@@ -80,7 +100,7 @@ class Replied(NamedTuple):
     tokens: Tokens
 
 
-JournalEntry = TaskChanged | PlanSet | FileEdited | Replied
+JournalEntry = TaskChanged | TasksListed | PlanSet | FileEdited | Replied
 
 
 class Passage(NamedTuple):

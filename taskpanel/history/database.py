@@ -26,7 +26,7 @@ def default_path() -> Path:
 @contextmanager
 def writing(path: Path) -> Iterator[sqlite3.Connection]:
     """One connection for one transaction, so a file that was replaced is never written blind."""
-    with _explaining(path):
+    with explaining(path):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
             # Only when absent: closing any descriptor of the file would drop SQLite's locks.
@@ -41,7 +41,7 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """Changes nothing, so it works on a read-only disk. A file that is not there reads as empty."""
-    with _explaining(path), closing(_connect(path if os.path.lexists(path) else None)) as db:
+    with explaining(path), closing(_connect(path if os.path.lexists(path) else None)) as db:
         db.execute("BEGIN")
         if (version := _version(db, path)) == FORMAT_VERSION:
             yield db
@@ -54,7 +54,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 def check_writable(path: Path) -> None:
     if os.path.lexists(path):
-        with _explaining(path), closing(_connect(path)) as db:
+        with explaining(path), closing(_connect(path)) as db:
             db.execute("BEGIN IMMEDIATE")
             # Makes SQLite create and write its journal, as any real change would.
             db.execute(f"PRAGMA user_version = {_version(db, path)}")
@@ -79,7 +79,7 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
 
 
 @contextmanager
-def _explaining(path: Path) -> Iterator[None]:
+def explaining(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

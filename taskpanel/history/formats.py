@@ -59,6 +59,8 @@ _FORMAT_2 = (
     "ALTER TABLE tasks ADD told TEXT",
     "ALTER TABLE tasks ADD is_deleted INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE tasks ADD former_subjects TEXT NOT NULL DEFAULT '[]'",
+    "CREATE INDEX tasks_told ON tasks (told) WHERE told NOTNULL",
+    "CREATE INDEX tasks_seen ON tasks (version) WHERE is_seen",
     "ALTER TABLE events ADD stepped REAL NOT NULL DEFAULT 0",
     # Null for what a panel saw.
     "ALTER TABLE events ADD transcript INTEGER",
@@ -73,7 +75,6 @@ _FORMAT_2 = (
         consumed INTEGER NOT NULL DEFAULT 0,
         updated REAL NOT NULL DEFAULT 0,
         session TEXT,
-        name TEXT NOT NULL DEFAULT 'null',
         member TEXT NOT NULL DEFAULT 'null',
         is_subagent INTEGER NOT NULL DEFAULT 0,
         list BLOB,
@@ -103,6 +104,7 @@ _FORMAT_2 = (
         about TEXT NOT NULL
     )""",
     "CREATE INDEX changes_by_list ON changes (list, turn)",
+    "CREATE INDEX changes_by_transcript ON changes (transcript)",
     """CREATE TABLE work (
         transcript INTEGER NOT NULL REFERENCES transcripts ON DELETE CASCADE,
         first REAL NOT NULL,

@@ -55,8 +55,11 @@ def test_json(run, folder, ended):
     events = task.pop("events")
     assert found.pop("firstSeen") < found.pop("lastSeen")
     summary = {"id": 1, "list": "work", "path": str(folder), "outcome": "completed"}
-    assert found == summary | {"done": 1, "total": 1}
-    assert task == record(1, "completed", subject=SUBJECT, owner="bob", seconds=90, deleted=False)
+    unknown = dict.fromkeys(["agent", "kind", "project", "projectPath", "branch"])
+    untold = {"files": [], "tokens": None}
+    assert found == summary | unknown | untold | {"title": "work", "done": 1, "total": 1}
+    more = untold | {"seconds": 90, "deleted": False, "shared": False, "formerSubjects": []}
+    assert task == record(1, "completed", subject=SUBJECT, owner="bob", **more)
     assert all(event.pop("at").endswith("+00:00") for event in events)
     assert events == [
         {"status": "pending", "owner": None, "witnessed": False},

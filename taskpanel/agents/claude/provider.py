@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from taskpanel.agents.claude.catalog import Catalog
 from taskpanel.agents.claude.home import USUAL_HOME, config_folder, list_names
@@ -17,6 +18,9 @@ from taskpanel.clock import Clock
 from taskpanel.ledger.numbering import was_used
 from taskpanel.tasks.source import Source
 from taskpanel.text import short_path
+
+if TYPE_CHECKING:
+    from taskpanel.agents.journal import Cursor, Passage, Transcript
 
 _GUESSES = 5
 
@@ -101,6 +105,16 @@ class ClaudeProvider(Provider):
                 fact = f"{name} is split between {short_path(self.home)} and {short_path(usual)}"
                 advice = "Teammates in tmux panes need it too: tmux setenv CLAUDE_CONFIG_DIR PATH"
                 yield Finding("team", fact, advice, True)
+
+    def transcripts(self) -> Iterable["Transcript"]:
+        from taskpanel.agents.claude.journal import transcripts
+
+        return transcripts(self.home)
+
+    def journal(self, transcript: "Transcript", cursor: "Cursor | None") -> Iterator["Passage"]:
+        from taskpanel.agents.claude.journal import journal
+
+        return journal(self.home, transcript, cursor)
 
     def _catalog(self) -> Catalog:
         """The same until the next survey."""

@@ -1,0 +1,185 @@
+"""Picks the calls, results and usage out of a transcript's lines.
+
+Most lines tell history nothing, and most replies only their usage. A line laid out as the agent
+lays it out is therefore judged by its head, and only any other line is always parsed.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from taskpanel.agents.claude.journal_calls import EDIT_TOOLS, TASK_TOOLS, call_in, entry_for
+from taskpanel.agents.claude.transcripts import branch_in
+from taskpanel.agents.journal import FileEdited, JournalEntry, Replied, Tokens
+from taskpanel.agents.logs import LogLine
+from taskpanel.agents.records import brief, field, folder_field, iso_field
+
+# Calls that never get a result, as after a kill, are forgotten in the end.
+MAX_OPEN_CALLS = 200
+
+_HEAD = re.compile(
+    rb'\{"parentUuid":[^{]*\{(?:'
+    rb'(?:"model":"[^"]*",)?"id":"(?P<reply>[^"\\]*)","type":"message","role":"assistant"'
+    rb'|"role":"user","content":\[\{"tool_use_id":"(?P<result>[^"\\]*)","type":"tool_result",'
+    rb'"content":(?P<telling>"(?:Task #|Updated task|Todos have)|\[\{"type":"text","text":"Spawn)?'
+    rb'|(?P<other>"role":"user","content":"|(?<="attachment":\{)|(?<="type":"progress","data":\{)))'
+    rb'|\{"type":"(?!(?:user|assistant|custom-title|queue-operation)")(?P<aside>)'
+)
+_CALL = b'"type":"tool_use"'
+_OTHER_CALL = re.compile(
+    rb',"id":"[^"]*","name":"(?!(?:%b)")' % "|".join((*EDIT_TOOLS, *TASK_TOOLS)).encode()
+)
+_USAGE = re.compile(
+    rb'"usage":\{"input_tokens":(\d{1,15}),"cache_creation_input_tokens":(\d{1,15}),'
+    rb'"cache_read_input_tokens":(\d{1,15}),(?:"cache_creation":\{[^{}]*\},)?'
+    rb'"output_tokens":(\d{1,15})[,}]'
+)
+_STAMP = re.compile(rb'"timestamp":"([0-9T:.Z-]{20,30})"')
+_USAGE_KEYS = ("input", "output", "cache_read_input", "cache_creation_input")
+_MOST_TOKENS = 10**15
+
+
+class TaskNews(NamedTuple):
+    entry: JournalEntry
+    team: str
+    branch: str | None
+    is_repeat: bool
+
+
+class Scan:
+    """One stretch of lines. `notes` goes from one stretch to the next, in the cursor."""
+
+    def __init__(self, notes: dict[str, Any], session: str, is_subagent: bool) -> None:
+        self.notes = notes
+        self.news: list[TaskNews] = []
+        self._session, self._is_subagent = session, is_subagent
+        self._calls: dict[str, Any] = notes.setdefault("calls", {})
+        self._replies: dict[str, Replied] = {}
+        self._edits: list[JournalEntry] = []
+        # What a lead did before it had any task counts for none.
+        self._counts = bool(is_subagent or notes.get("counts"))
+
+    @property
+    def work(self) -> list[JournalEntry]:
+        return [*self._replies.values(), *self._edits]
+
+    def read(self, lines: Iterable[LogLine]) -> None:
+        head_of, calls, notes = _HEAD.match, self._calls, self.notes
+        for line in lines:
+            head = head_of(data := line.data)
+            kind = head and head.lastgroup
+            if kind == "aside":
+                continue
+            if head is None or "cwd" not in notes or kind == "telling":
+                self._parse(line)
+            elif kind == "reply":
+                if not self._skim_reply(head["reply"], data):
+                    self._parse(line)
+            elif kind == "result":
+                key = head["result"].decode("latin-1")
+                if key in calls and not self._skim_edit(key, data):
+                    self._parse(line)
+        for key in list(calls)[:-MAX_OPEN_CALLS]:
+            del calls[key]
+        notes["counts"] = self._counts
+
+    def _skim_reply(self, key: bytes, data: bytes) -> bool:
+        """False if the line must be parsed."""
+        at = data.find(_CALL)
+        while at >= 0:
+            if not _OTHER_CALL.match(data, at + len(_CALL)):
+                return False
+            at = data.find(_CALL, at + 1)
+        if not self._counts:
+            return True
+        usage = _USAGE.match(data, data.rfind(b'"usage":{'))
+        if not usage or b"<synthetic>" in data:
+            return False
+        given, written, read, output = map(int, usage.groups())
+        known = self._replies.get(reply := key.decode("latin-1"))
+        if known and known.tokens.output >= output:
+            return True
+        if not (moment := known.at if known else _moment(data, usage.end())):
+            return False
+        self._replies[reply] = Replied(reply, moment, Tokens(given, output, read, written))
+        return True
+
+    def _skim_edit(self, key: str, data: bytes) -> bool:
+        """An edit's result repeats the whole file, which is not worth parsing."""
+        name, given = self._calls[key]
+        end = data.find(b'"}]},"uuid":"')
+        if name not in EDIT_TOOLS or end < 0 or data.count(b'"type":"tool_result"', 0, end) > 1:
+            return False
+        if data.find(b'"is_error"', 0, end) >= 0 or not (moment := _moment(data, end)):
+            return False
+        del self._calls[key]
+        if given["path"]:
+            self._edits.append(FileEdited(key, moment, given["path"]))
+        return True
+
+    def _parse(self, line: LogLine) -> None:
+        record, notes = line.record(), self.notes
+        kind, at = record.get("type"), iso_field(record, "timestamp")
+        if kind == "custom-title":
+            notes["title"] = brief(field(record, "customTitle", ""))
+        elif kind == "queue-operation" and "cwd" not in notes:
+            notes.setdefault("opened", at)
+        elif kind in ("user", "assistant") and at:
+            if "cwd" not in notes and (cwd := folder_field(record, "cwd")):
+                self._note_opening(record, str(cwd))
+            message = record.get("message")
+            blocks: list[object] = field(message, "content", [])
+            if kind == "assistant":
+                self._take_reply(message, blocks, at)
+            else:
+                self._take_results(record, blocks, at)
+
+    def _note_opening(self, record: dict[str, Any], cwd: str) -> None:
+        self.notes["cwd"] = cwd
+        self.notes["session"] = field(record, "sessionId", "")
+        if (team := field(record, "teamName", "")) and (name := field(record, "agentName", "")):
+            self.notes |= {"team": team, "member": name}
+            self._counts = True
+
+    def _take_reply(self, message: object, blocks: list[object], at: float) -> None:
+        for block in blocks:
+            call = call_in(block) if field(block, "type", "") == "tool_use" else None
+            self._counts |= bool(call and call[0] in TASK_TOOLS)
+            if call and self._counts:
+                self._calls[field(block, "id", "")] = call
+        key, usage = field(message, "id", ""), field(message, "usage", dict[str, Any]())
+        if self._counts and key and usage and field(message, "model", "") != "<synthetic>":
+            counts = (field(usage, f"{name}_tokens", 0) for name in _USAGE_KEYS)
+            tokens = Tokens(*(int(count) if 0 < count < _MOST_TOKENS else 0 for count in counts))
+            known = self._replies.get(key)
+            if not known or known.tokens.output < tokens.output:
+                self._replies[key] = Replied(key, known.at if known else at, tokens)
+
+    def _take_results(self, record: dict[str, Any], blocks: list[object], at: float) -> None:
+        notes, result = self.notes, record.get("toolUseResult")
+        if field(result, "status", "") == "teammate_spawned":
+            notes["led"] = field(result, "team_name", "")
+        results = [each for each in blocks if field(each, "type", "") == "tool_result"]
+        for block in results or ([{}] if result else []):
+            key = field(block, "tool_use_id", "") or field(record, "uuid", "") or self._session
+            call, own = self._calls.pop(key, None), result if len(results) < 2 else None
+            entry = entry_for(call, block, own, f"{key}@{at}", at, notes.get("member"))
+            if isinstance(entry, FileEdited):
+                self._edits.append(entry._replace(id=key))
+            # Old agents kept a subagent's lines, and its own todos, in the lead's transcript.
+            elif entry and (self._is_subagent or not record.get("isSidechain")):
+                self._counts = True
+                is_repeat = at < (notes.get("opened") or 0) or (
+                    field(record, "session_id", "") not in ("", field(record, "sessionId", ""))
+                )
+                team = field(record, "teamName", "") or notes.get("team", "")
+                self.news.append(TaskNews(entry, team, branch_in(record), is_repeat))
+
+
+def _moment(data: bytes, start: int) -> float | None:
+    if found := _STAMP.search(data, start):
+        with suppress(ValueError, OverflowError, OSError):
+            return datetime.fromisoformat(found[1].decode()).timestamp()
+    return None
