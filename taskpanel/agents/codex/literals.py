@@ -1,0 +1,137 @@
+"""The value of a JavaScript literal, from its syntax tree. Nothing is run."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+# Stands for any value, or part of one, that only running the script would tell.
+COMPUTED = object()
+# Constants can double a value at each line.
+MAX_VALUES = 100_000
+MAX_TEXT = 2**16
+
+_NAMES = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern")
+_ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "0": "\0"}
+
+
+def source_of(node: Node | None) -> str:
+    return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def parts_of(node: Node) -> list[Node]:
+    return [child for child in node.named_children if child.type != "comment"]
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """Every named node, in the order of the source."""
+    stack = [root]
+    while stack:
+        yield (node := stack.pop())
+        stack += reversed(node.named_children)
+
+
+def _unescaped(escape: str) -> str:
+    mark, digits = escape[1], escape[2:].strip("{}")
+    if mark in "xu" and digits:
+        return chr(int(digits, 16))
+    return "" if mark in "\r\n\u2028\u2029" else _ESCAPES.get(mark, mark)
+
+
+def _string(node: Node) -> object:
+    pieces = []
+    for part in node.named_children:
+        if part.type == "template_substitution":
+            return COMPUTED
+        text = source_of(part)
+        pieces.append(_unescaped(text) if part.type == "escape_sequence" else text)
+    # Two escapes can spell one character.
+    return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+class Literals:
+    """Values in one script. It may raise ValueError or RecursionError."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self._mentions: dict[str, list[Node]] = defaultdict(list)
+        for node in nodes:
+            if node.type in _NAMES:
+                self._mentions[source_of(node)].append(node)
+        self._followed: set[int] = set()
+        self._changeable: set[str] = set()
+        self._count = 0
+
+    def may_have_changed(self) -> bool:
+        """Whether the script does anything else with an array or object that was read by name."""
+        return any(
+            node.id not in self._followed
+            for name in self._changeable
+            for node in self._mentions[name]
+        )
+
+    def value(self, node: Node | None) -> object:
+        self._count += 1
+        if self._count > MAX_VALUES:
+            raise ValueError("too many values")
+        if node is None:
+            return COMPUTED
+        match node.type:
+            case "string" | "template_string":
+                return _string(node)
+            case "array":
+                return self._array(node)
+            case "object":
+                return self._object(node)
+            case "parenthesized_expression":
+                return self.value(next(iter(parts_of(node)), None))
+            case "binary_expression" if source_of(node.child_by_field_name("operator")) == "+":
+                left, right = (self.value(node.child_by_field_name(s)) for s in ("left", "right"))
+                if isinstance(left, str) and isinstance(right, str):
+                    return left + right if len(left) + len(right) <= MAX_TEXT else COMPUTED
+            case "identifier" | "shorthand_property_identifier":
+                return self._named(node)
+        return COMPUTED
+
+    def _array(self, node: Node) -> object:
+        items: list[object] = []
+        for part in parts_of(node):
+            if part.type != "spread_element":
+                items.append(self.value(part))
+            elif isinstance(spread := self.value(part.named_child(0)), list):
+                items += spread
+            else:
+                return COMPUTED
+        return items
+
+    def _object(self, node: Node) -> object:
+        fields: dict[object, object] = {}
+        for part in parts_of(node):
+            if part.type == "shorthand_property_identifier":
+                fields[source_of(part)] = self.value(part)
+            elif key := part.child_by_field_name("key"):
+                name = source_of(key) if key.type == "property_identifier" else self.value(key)
+                if not isinstance(name, str):
+                    return COMPUTED
+                fields[name] = self.value(part.child_by_field_name("value"))
+            elif isinstance(spread := self.value(part.named_child(0)), dict):
+                fields |= spread
+            else:
+                return COMPUTED
+        return fields
+
+    def _named(self, use: Node) -> object:
+        name = source_of(use)
+        first = self._mentions[name][0]
+        declarator = first.parent
+        statement = declarator and declarator.parent
+        if not declarator or not statement or declarator.type != "variable_declarator":
+            return COMPUTED
+        if declarator.child_by_field_name("name") != first or use.start_byte < declarator.end_byte:
+            return COMPUTED
+        self._followed |= {first.id, use.id}
+        value = self.value(declarator.child_by_field_name("value"))
+        is_constant = source_of(statement.child(0)) == "const"
+        is_outermost = statement.parent is not None and statement.parent.type == "program"
+        if isinstance(value, list | dict) or not (is_constant and is_outermost):
+            self._changeable.add(name)
+        return value
