@@ -1,0 +1,79 @@
+"""From a panel's views to the alerts that its settings ask for."""
+
+import math
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from taskpanel.alerts.sequences import BELL, notification
+from taskpanel.alerts.settling import AgentChanges, Completions
+from taskpanel.alerts.wording import message
+from taskpanel.clock import Clock
+from taskpanel.settings.model import Settings
+from taskpanel.shapes import event_record
+from taskpanel.store.events import Change
+from taskpanel.store.view import View
+
+if TYPE_CHECKING:
+    from taskpanel.alerts.event_command import EventCommand
+
+# A list's end and its agent's rest often come together, and are worth one ring.
+_RING_GAP_SECONDS = 1.0
+
+
+class Alerts:
+    """For one thread. No call blocks."""
+
+    def __init__(self, settings: Settings, clock: Clock, write: Callable[[str], object]) -> None:
+        """`write` sends a control sequence to the terminal."""
+        self._settings, self._clock, self._write = settings, clock, write
+        self._agents, self._completions = AgentChanges(clock.wall()), Completions()
+        self._command: EventCommand | None = None
+        self._rang = -math.inf
+
+    @property
+    def deadline(self) -> float:
+        """When to call `take` again, by `clock.now()`. Infinite while nothing is pending."""
+        of_command = self._command.deadline if self._command else math.inf
+        return min(self._agents.deadline, self._completions.deadline, of_command)
+
+    @property
+    def failure(self) -> str | None:
+        """What went wrong with the user's command, until a run of it succeeds."""
+        return self._command.failure if self._command else None
+
+    def take(self, view: View, *, all_agents: bool) -> None:
+        settings, now = self._settings, self._clock.now()
+        if not (settings.bell or settings.notify or settings.on_event):
+            return
+        rings = self._completions.note(view, now, all_agents=all_agents) and settings.bell
+        own = {agent.id for agent in view.choice.agents}
+        changes = self._completions.settled(now) + [
+            Change("agent.state", agent, agent.list.ref)
+            for agent in self._agents.settled(view, now)
+            if all_agents or agent.id in own
+        ]
+        for change in changes:
+            if settings.notify:
+                self._write(notification(message(change), os.environ))
+                rings = rings or not (settings.bell and change.type == "list.completed")
+            self._hand_on(change)
+        if rings and now - self._rang >= _RING_GAP_SECONDS:
+            self._rang = now
+            self._write(BELL)
+        if self._command:
+            self._command.step(now)
+
+    def close(self) -> None:
+        # An agent can complete its list and exit at once, which closes a panel beside it.
+        for change in self._completions.settled(math.inf):
+            self._hand_on(change)
+        if self._command:
+            self._command.close(self._clock.now())
+
+    def _hand_on(self, change: Change) -> None:
+        if self._settings.on_event:
+            from taskpanel.alerts.event_command import EventCommand
+
+            self._command = self._command or EventCommand(self._settings.on_event)
+            self._command.add(event_record(self._clock.wall(), *change))

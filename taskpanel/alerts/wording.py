@@ -1,0 +1,55 @@
+"""What an alert and the terminal's title say. Each is one harmless line."""
+
+from taskpanel.agents.model import Agent
+from taskpanel.store.events import Change
+from taskpanel.store.view import View
+from taskpanel.text import clean
+
+_LONGEST_NAME, _LONGEST_LINE = 40, 160
+
+
+def message(change: Change) -> str:
+    agent = change.agent
+    if agent is None or change.type == "list.completed":
+        return f"{_name(agent) if agent else _cut(change.ref.name)} completed its list"
+    if agent.needs_user:
+        news, detail = "needs you", agent.waiting_for
+    else:
+        news, detail = "stopped on an error" if agent.error else "is idle", agent.error
+    return _cut(f"{_name(agent)} {news}" + (f": {detail}" if detail else ""), _LONGEST_LINE)
+
+
+def terminal_title(view: View, all_agents: bool) -> str:
+    """The state comes first, since a tab shows only the start."""
+    return f"{_of_all(view) if all_agents else _of_list(view)} - taskpanel".removeprefix(" - ")
+
+
+def _of_all(view: View) -> str:
+    agents = [each.agent for each in view.agents if not each.agent.is_helper]
+    if calling := [_name(agent) for agent in agents if agent.needs_user]:
+        verb = "needs" if len(calling) == 1 else "need"
+        return _cut(f"{len(calling)} {verb} you: {', '.join(calling)}", _LONGEST_LINE)
+    states = [_state(agent) for agent in agents]
+    counts = (f"{states.count(s)} {s}" for s in ("working", "idle", "unknown") if s in states)
+    return ", ".join(counts) or "no agents"
+
+
+def _of_list(view: View) -> str:
+    choice, snapshot = view.choice, view.snapshot
+    if choice.list is None:
+        return ""
+    state = _state(choice.agent) if choice.agent else choice.state
+    progress = f" {snapshot.done}/{snapshot.total}" if snapshot.total else ""
+    return f"{'' if state == 'unknown' else f'{state}: '}{_cut(choice.list.title)}{progress}"
+
+
+def _state(agent: Agent) -> str:
+    return "needs you" if agent.needs_user else agent.state.replace("waiting", "idle")
+
+
+def _name(agent: Agent) -> str:
+    return _cut(agent.title)
+
+
+def _cut(text: str, longest: int = _LONGEST_NAME) -> str:
+    return clean(text if len(text) <= longest else f"{text[: longest - 3]}...")
