@@ -1,0 +1,140 @@
+"""Every action of the panel, once: its keys, its hint, its help and what it needs.
+
+A page performs an action by its method `do_NAME`.
+"""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum, Flag, auto
+from typing import NamedTuple
+
+from taskpanel.errors import TaskpanelError
+
+
+class Scope(Flag):
+    """The pages on which an action's keys are heard."""
+
+    LIST = auto()
+    BOARD = auto()
+    HISTORY = auto()
+    SHEET = auto()
+    """Every other page that stands over the list."""
+    ANY = LIST | BOARD | HISTORY | SHEET
+
+
+class Need(Enum):
+    """What must hold for an action to do anything. The panel has the words for when it does not."""
+
+    TASKS = auto()
+    DETAILS = auto()
+    EDITABLE = auto()
+    WRITING = auto()
+    HISTORY = auto()
+    EARLIER_LIST = auto()
+    FINISHED = auto()
+    LEFT_BEHIND = auto()
+    LAST_EDIT = auto()
+
+
+class Action(NamedTuple):
+    name: str
+    keys: tuple[str, ...]
+    scope: Scope
+    hint: str
+    help: str
+    needs: tuple[Need, ...] = ()
+
+
+def _row(name: str, keys: str, scope: Scope, hint: str, help: str, *needs: Need) -> Action:
+    return Action(name, tuple(keys.split()), scope, hint, help, needs)
+
+
+_ANY, _LIST, _BOARD = Scope.ANY, Scope.LIST, Scope.BOARD
+_EDIT = Need.EDITABLE, Need.TASKS
+
+ACTIONS = (
+    _row("down", "j down", _ANY, "down", "move down"),
+    _row("up", "k up", _ANY, "up", "move up"),
+    _row("open", "enter", _ANY, "open", "details, or open"),
+    _row("show_all", "a", _LIST, "all", "show all and scroll", Need.TASKS),
+    _row("find", "/", _LIST, "find", "find by text, owner or id", Need.TASKS),
+    _row("filter", "f", _LIST, "filter", "all, open, ready or blocked", Need.TASKS),
+    _row("team", "t", _LIST, "team", "team", Need.TASKS),
+    _row("dependencies", "d", _LIST, "deps", "dependencies", Need.TASKS),
+    _row("board", "A", _LIST | _BOARD, "agents", "the board of every agent"),
+    _row("go_to_pane", "w", _LIST | _BOARD, "go to its pane", "go to the agent's tmux pane"),
+    _row("lists", "l", _LIST, "lists", "other lists"),
+    _row("back", "b", _LIST, "back", "back to the list before", Need.EARLIER_LIST),
+    _row("history", "h", _LIST, "history", "history", Need.HISTORY),
+    _row("restore", "r", Scope.HISTORY, "restore", "in history, restore a run", Need.WRITING),
+    _row("keep", "p", _LIST, "keep", "keep a finished list", Need.FINISHED),
+    _row("new", "n", _LIST, "new", "new task, or paste a checklist", Need.EDITABLE),
+    _row("edit", "e", _LIST, "edit", "edit subject and description", *_EDIT),
+    _row("status", "s", _LIST, "status", "set the status", *_EDIT),
+    _row("assign", "o", _LIST, "assign", "assign or release", *_EDIT),
+    _row("blockers", "D", _LIST, "waits on", "set what it waits on", *_EDIT),
+    _row("delete", "x", _LIST, "delete", "delete, to history first", *_EDIT),
+    _row("undo", "u", _LIST, "undo", "undo the last edit or delete", Need.LAST_EDIT),
+    _row("carry", "c", _LIST, "carry", "carry over what was left", Need.EDITABLE, Need.LEFT_BEHIND),
+    _row("next_link", "tab", _LIST, "links", "in details, next linked task", Need.DETAILS),
+    _row("previous_link", "shift+tab", _LIST, "links", "the linked task before", Need.DETAILS),
+    _row("next_task", "right", _LIST, "next", "next task", Need.TASKS),
+    _row("previous_task", "left", _LIST, "previous", "the task before", Need.TASKS),
+    _row("page_down", "pagedown", _ANY, "page", "a page down"),
+    _row("page_up", "pageup", _ANY, "page", "a page up"),
+    _row("first", "g home", _ANY, "first", "first row"),
+    _row("last", "G end", _ANY, "last", "last row"),
+    _row("leave", "backspace left", Scope.HISTORY | Scope.SHEET, "back", "leave a page"),
+    _row("close", "escape", _ANY, "back", "close, or clear"),
+    _row("help", "?", _ANY, "help", "this help"),
+    _row("quit", "q", _ANY, "quit", "quit"),
+)
+
+Bindings = Mapping[str, Iterable[str]] | Iterable[tuple[str, Iterable[str]]]
+
+_ALIASES = {"esc": "escape", "return": "enter", "pgup": "pageup", "pgdn": "pagedown", " ": "space"}
+_NAMED_KEYS = {
+    *("enter", "escape", "tab", "shift+tab", "space", "backspace", "delete", "insert"),
+    *("up", "down", "left", "right", "home", "end", "pageup", "pagedown"),
+    *(f"f{number}" for number in range(1, 13)),
+    # Ctrl+C always quits, and a terminal sends Ctrl+H, I and M as Backspace, Tab and Enter.
+    *(f"ctrl+{letter}" for letter in "abdefgjklnopqrstuvwxyz"),
+}
+
+
+def bound_actions(bindings: Bindings = ()) -> tuple[Action, ...]:
+    """The table, with the user's keys in place of each named action's own."""
+    given = dict(bindings)
+    names = [action.name for action in ACTIONS]
+    if unknown := [name for name in given if name not in names]:
+        raise TaskpanelError(f"keys.{unknown[0]}: no such action. There are: {', '.join(names)}")
+    actions = tuple(
+        each._replace(keys=tuple(dict.fromkeys(_key(each.name, key) for key in given[each.name])))
+        if each.name in given
+        else each
+        for each in ACTIONS
+    )
+    for one in (action for action in actions if action.name in given):
+        for other in actions:
+            shared = [key for key in one.keys if key in other.keys]
+            if shared and other is not one and one.scope & other.scope:
+                raise TaskpanelError(
+                    f"keys.{one.name}: {shared[0]!r} is also the key of {other.name}."
+                    " Give that another, or none with []"
+                )
+    return actions
+
+
+def check_bindings(keys: Bindings) -> None:
+    """Names an unknown action, an unknown key or a clash, by its key in the settings file."""
+    bound_actions(keys)
+
+
+def _key(action: str, written: str) -> str:
+    key = written if len(written) == 1 else written.lower()
+    key = _ALIASES.get(key, key)
+    if key in _NAMED_KEYS or (len(key) == 1 and key.isprintable()):
+        return key
+    raise TaskpanelError(
+        f"keys.{action}: {written!r} is no key that can be bound."
+        ' Write one character, or a name such as "enter", "f2" or "ctrl+n"'
+    )
