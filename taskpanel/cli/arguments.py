@@ -1,7 +1,7 @@
 """Arguments that several commands share, and their way out of the Namespace."""
 
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 
 from taskpanel.agents.claude.home import HOME_VARIABLE, LIST_VARIABLE, USUAL_HOME
 from taskpanel.settings.loading import load_settings
@@ -17,7 +17,21 @@ PANEL_FLAGS = {
     "--bell": "ring the terminal when the list completes",
     "--notify": "tell you when an agent waits, goes idle or completes its list",
     "--ascii": "draw with ASCII only",
+    "--mouse": "take clicks and the wheel (the default), or leave them to the terminal",
 }
+
+
+class _Switch(Action):
+    """A flag and its opposite, which undoes what the file or the environment turns on."""
+
+    def __call__(
+        self, _: ArgumentParser, options: Namespace, __: object, flag: str | None = None
+    ) -> None:
+        setattr(options, self.dest, flag == self.option_strings[0])
+
+
+def _opposite(flag: str) -> str:
+    return f"--{flag[5:]}" if flag.startswith("--no-") else f"--no-{flag[2:]}"
 
 
 def add_config_dir(parser: ArgumentParser) -> None:
@@ -31,16 +45,26 @@ def add_list(parser: ArgumentParser, name: str = "list", about: str = LIST_TO_RE
 
 
 def add_flags(parser: ArgumentParser, *flags: str) -> None:
-    meanings = PANEL_FLAGS | {"--json": "print JSON"}
     for flag in flags:
-        # None leaves a setting as the file or the environment has it.
-        parser.add_argument(flag, action="store_true", default=None, help=meanings[flag])
+        if flag == "--json":
+            parser.add_argument(flag, action="store_true", help="print JSON")
+        else:
+            # Its default of None leaves a setting as the file or the environment has it.
+            about = PANEL_FLAGS[flag]
+            parser.add_argument(flag, _opposite(flag), action=_Switch, nargs=0, help=about)
 
 
 def add_panel_options(parser: ArgumentParser) -> None:
     add_flags(parser, *PANEL_FLAGS)
-    about = "run this on each alert, with the event as JSON on stdin"
+    about = "run this on each alert, with the event as JSON on stdin ('' for none)"
     parser.add_argument("--on-event", metavar="COMMAND", help=about)
+
+
+def panel_options_given(options: Namespace) -> list[str]:
+    """The words that give another panel the same options."""
+    given = {flag: getattr(options, flag[2:].replace("-", "_")) for flag in PANEL_FLAGS}
+    words = [flag if on else _opposite(flag) for flag, on in given.items() if on is not None]
+    return words if options.on_event is None else [*words, f"--on-event={options.on_event}"]
 
 
 def settings_of(options: Namespace) -> Settings:

@@ -1,0 +1,66 @@
+"""What each setting takes, wherever it is written."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from taskpanel.settings.model import Settings
+
+SIDES = ("right", "left", "top", "bottom")
+_DAY = 86400
+
+
+class Rule(NamedTuple):
+    type: type
+    expected: str
+    holds: Callable[[Any], object] = lambda _: True
+
+
+def _is_whole_path(path: str) -> bool:
+    # A relative one would mean another folder in each project.
+    return "\0" not in path and os.path.isabs(os.path.expanduser(path))
+
+
+RULES = {
+    name: Rule(bool, "true or false")
+    for name, default in Settings._field_defaults.items()
+    if isinstance(default, bool)
+} | {
+    "config_dir": Rule(str, "a path that starts with / or ~", _is_whole_path),
+    "config_dirs": Rule(
+        tuple, "a list of paths that start with / or ~", lambda v: all(map(_is_whole_path, v))
+    ),
+    "on_event": Rule(str, "a shell command, as one string", lambda v: "\0" not in v),
+    "reset_delay": Rule(float, f"a number of seconds from 0 to {_DAY}", lambda v: 0 <= v <= _DAY),
+    "history_days": Rule(float, "a number of days above 0, or inf", lambda v: v > 0),
+    "pane_size": Rule(
+        str,
+        'a number of cells, such as 48, or a share, such as "35%"',
+        re.compile("[1-9][0-9]{0,3}|[1-9][0-9]?%").fullmatch,
+    ),
+    "pane_side": Rule(str, f"one of {', '.join(SIDES)}", SIDES.__contains__),
+}
+
+_TRUTHS = dict.fromkeys(("1", "true", "yes", "on"), True)
+_TRUTHS |= dict.fromkeys(("0", "false", "no", "off"), False)
+
+
+def checked(name: str, value: Any) -> Any:
+    """Takes a value of the rule's type. Raises ValueError."""
+    value = value.lower() if name == "pane_side" else value
+    if not RULES[name].holds(value):
+        raise ValueError(value)
+    return value
+
+
+def from_text(name: str, text: str) -> Any:
+    """As a variable or a flag gives it. Raises ValueError with what was expected."""
+    rule = RULES[name]
+    try:
+        if rule.type is bool:
+            return _TRUTHS[text.strip().lower()]
+        parts = filter(None, text.split(os.pathsep))
+        return checked(name, rule.type(parts if rule.type is tuple else text))
+    except (KeyError, ValueError):
+        raise ValueError(f"expected {rule.expected}, not {text[:60]!r}") from None
