@@ -65,9 +65,10 @@ def _in_history(ref: ListRef, since: float, settings: Settings) -> list[_Ending]
 def _in_transcripts(ref: ListRef, since: float, settings: Settings) -> list[_Ending]:
     changes = {each.entry.id: each for each in _told_of(ref, since, settings)}
     runs = replay(sorted(changes.values(), key=lambda each: each.entry.at))
+    ends = [run.changes[0].entry.at for run in runs[1:]]
     return [
-        (life.task, life.last if life.is_finished else life.gone or life.last, life.is_deleted)
-        for run in runs
+        (life.task, life.last if life.is_finished else life.gone or end, life.is_deleted)
+        for run, end in zip(runs, [*ends, float("inf")], strict=False)
         for life in run.lives.values()
     ]
 

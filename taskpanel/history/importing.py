@@ -134,9 +134,11 @@ def _settle(history: History, should_stop: Callable[[], bool]) -> bool:
                 return False
             with database.writing(history.path) as db:
                 deadline = history.clock.now() + _TRANSACTION_SECONDS
-                while waiting and history.clock.now() < deadline:
+                while waiting:
                     if waiting[0].step(db):
                         waiting.pop(0)
+                    if history.clock.now() >= deadline:
+                        break
             if waiting:
                 time.sleep(_PAUSE_SECONDS)
     if keys:

@@ -184,7 +184,11 @@ class Placing:
             known = about | known
         rows.describe_run(self._db, run, known, is_told=True)
         self._db.execute(
-            """UPDATE runs SET is_told = 1, first_seen = min(first_seen, :first),
+            """UPDATE runs SET is_told = 1, first_seen = CASE WHEN EXISTS (
+                -- Tasks that were restored began in the run before, which stays before.
+                SELECT 1 FROM runs other WHERE other.key = runs.key
+                AND other.first_seen >= :first AND other.first_seen < runs.first_seen
+            ) THEN first_seen ELSE min(first_seen, :first) END,
             last_seen = max(last_seen, :last), ended = ifnull(ended, (
                 SELECT max(gone) FROM tasks WHERE run = :run GROUP BY run
                 HAVING count(gone) = count(*)

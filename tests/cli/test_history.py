@@ -1,11 +1,17 @@
 import shutil
+import sqlite3
+import sys
 import time
+from contextlib import closing
 
 import pytest
 
+from taskpanel.history import database
 from taskpanel.history.archive import History
 from taskpanel.text import local_time
+from tests.support.agent_files import pad
 from tests.support.archives import origin, record_whole_list
+from tests.support.conversations import Conversation
 from tests.support.ledgers import on_disk, put, record
 from tests.support.observations import look, written
 
@@ -111,3 +117,80 @@ def test_restore_refuses_a_run_that_is_not_there(run, lost, number):
     status, out, err = run("restore", number)
     assert (status, out) == (1, "")
     assert f"no run {number}" in err
+
+
+@pytest.fixture
+def talk(config, project):
+    (project / ".git").mkdir()
+    return Conversation(config, project, int(time.time()) - 600)
+
+
+def test_history_first_catches_up_and_shows_names_files_and_tokens(run, talk):
+    talk.write({"type": "custom-title", "customTitle": "auth"})
+    talk.create(1, "First").update(1, subject="Second").work(1, 90, "src/a.py")
+    assert run("history").out.splitlines() == [
+        f"Run 1: auth (project on main)  1/1 completed, {local_time(talk.at)}",
+        "  ✓ 1 Second  1m",
+        "      was: First",
+        "      src/a.py; tokens 26 in, 200 out, 4.0k cached",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "found"),
+    [
+        (["--since", "5m"], ["work"]),
+        (["--project", "Project"], ["project"]),
+        (["--project", "."], ["project"]),
+        (["project"], ["project"]),
+        (["--search", "STRASSE"], ["project"]),
+        (["--search", "login.py"], ["project"]),
+        (["--search", "*b*"], ["work"]),
+        (["--search", "%"], []),
+        (["--search", "bob", "--project", "project"], []),
+    ],
+)
+def test_filters(run, talk, ended, arguments, found):
+    talk.create(1, "Straße").update(1, subject="Renamed").work(1, 1, "login.py")
+    assert [each["title"] for each in run("history", *arguments, "--json").json["runs"]] == found
+
+
+def test_clear_takes_no_filter(run, ended):
+    assert run("history", "--clear", "--project", "shop").status == 2
+    assert len(run("history", "--json").json["runs"]) == 1
+
+
+def test_a_history_that_is_locked_for_writing_is_still_printed(run, talk, ended, monkeypatch):
+    talk.create(1)
+    monkeypatch.setattr(database, "BUSY_SECONDS", 0)
+    with closing(sqlite3.connect(History().path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        status, out, err = run("history")
+    assert (status, SUBJECT in out) == (0, True)
+    assert err.startswith("The latest work may be missing: history is locked")
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_import_shows_progress_on_a_terminal_only(run, talk, monkeypatch, is_terminal):
+    pad(talk.create(1).path, 40)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    err = run("history").err
+    assert ("Reading transcripts: 100% of 40 MB" in err, bool(err)) == (is_terminal, is_terminal)
+    assert run("history").err == ""
+
+
+def test_restore_does_not_revive_what_was_finished_unseen(run, talk, config):
+    folder, began = config / "tasks" / talk.session, talk.create(1).update(1, "in_progress").at
+    History().record(origin(folder), [look(began, written(began, 1, "in_progress"))])
+    talk.wait(9).update(1, "completed")
+    record_whole_list(History(), folder)
+    assert History().run(1).outcome == "unfinished"
+    run("restore", 1)
+    assert (History().run(1).outcome, on_disk(folder)["1"]["status"]) == ("completed", "completed")
+
+
+def test_restore_of_one_task(run, folder, lost):
+    assert run("restore", 1, "--task", 2) == (0, "2\n", "Restored 1 task.\n")
+    assert list(on_disk(folder)) == ["2"]
+    assert run("restore", 1, "--task", 2) == (0, "", "Task 2 is not missing.\n")
+    assert run("restore", 1, "--task", 9) == (1, "", "taskpanel: run 1 has no task 9\n")

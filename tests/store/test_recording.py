@@ -60,6 +60,7 @@ def test_closing_records_what_was_still_waiting(folder, recording, history):
     rig.put(1)
     assert history.runs() == []
     rig.engine.close()
+    rig.run_job()
     assert [run.total for run in history.runs()] == [1]
 
 

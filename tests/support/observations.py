@@ -24,3 +24,19 @@ def story(history):
         (run.outcome, [each.task.subject for each in history.tasks(run.id)])
         for run in reversed(history.runs())
     ]
+
+
+def everything(history):
+    return [(run, history.tasks(run.id)) for run in history.runs()]
+
+
+def spent(history, run_id=1):
+    """For each task: its seconds, its files' names, and how many replies count for it."""
+    return [
+        (
+            each.seconds and round(each.seconds, 2),
+            [Path(file).name for file in each.effort.files],
+            len(each.effort.replies),
+        )
+        for each in history.tasks(run_id)
+    ]
