@@ -16,11 +16,25 @@ def _with(ids: tuple[str, ...], task_id: str) -> tuple[str, ...]:
     return ids if task_id in ids else (*ids, task_id)
 
 
+def _without(ids: tuple[str, ...], task_id: str) -> tuple[str, ...]:
+    return tuple(each for each in ids if each != task_id)
+
+
 def edges_of(task_id: str, blocked_by: Iterable[str], blocks: Iterable[str]) -> list[Edge]:
     return [
         *(Edge(task_id, other) for other in blocks),
         *(Edge(other, task_id) for other in blocked_by),
     ]
+
+
+def edges_in(tasks: Iterable[PlainTask]) -> list[Edge]:
+    """Each edge that one of `tasks` knows of, once."""
+    found = (edge for task in tasks for edge in edges_of(task.id, task.blocked_by, task.blocks))
+    return list(dict.fromkeys(found))
+
+
+def other_ends(task_id: str, edges: Iterable[Edge]) -> list[str]:
+    return list(dict.fromkeys(end for edge in edges for end in edge if end != task_id))
 
 
 def linked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
@@ -35,13 +49,24 @@ def linked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, P
     return result
 
 
+def unlinked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
+    """`tasks` with each edge taken out at whichever of its ends are among them."""
+    result = dict(tasks)
+    for blocker, blocked in edges:
+        if task := result.get(blocker):
+            result[blocker] = task._replace(blocks=_without(task.blocks, blocked))
+        if task := result.get(blocked):
+            result[blocked] = task._replace(blocked_by=_without(task.blocked_by, blocker))
+    return result
+
+
 def keeping_edges(task: PlainTask, keep: Callable[[str], bool]) -> PlainTask:
     blocks, blocked_by = tuple(filter(keep, task.blocks)), tuple(filter(keep, task.blocked_by))
     return task._replace(blocks=blocks, blocked_by=blocked_by)
 
 
 def refuse_cycle(
-    task_id: str, edges: list[Edge], blockers_of: Callable[[str], Iterable[str]]
+    task_id: str, edges: Iterable[Edge], blockers_of: Callable[[str], Iterable[str]]
 ) -> None:
     """Raise Refused if one of `edges`, which all touch `task_id`, would close a cycle."""
     added: dict[str, list[str]] = {}

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from taskpanel.errors import NotFound, Refused, Unreadable, explained
+from taskpanel.ledger import reader
 from taskpanel.ledger.codec import encode, parse_json
 from taskpanel.ledger.files import (
     MAX_FILE_BYTES,
@@ -16,9 +17,14 @@ from taskpanel.ledger.files import (
     scratch_beside,
     write_together,
 )
-from taskpanel.ledger.names import HIGH_WATER_MARK, LIST_LOCK, is_lookalike, is_task_id
+from taskpanel.ledger.names import (
+    HIGH_WATER_MARK,
+    LIST_LOCK,
+    is_lookalike,
+    is_task_id,
+    may_hold_task,
+)
 from taskpanel.ledger.numbering import high_water_mark, highest_number
-from taskpanel.ledger.reader import decode_named
 from taskpanel.tasks.model import Task
 from taskpanel.tasks.plain import PlainTask
 
@@ -59,7 +65,7 @@ class LedgerFolder:
         while True:
             try:
                 data = read_small(path)[0]
-                return decode_named(path.name, data), data
+                return reader.decode_named(path.name, data), data
             except FileNotFoundError:
                 raise NotFound(f"no task {task_id} in {self.path.name}") from None
             except Unreadable as error:
@@ -70,7 +76,7 @@ class LedgerFolder:
 
     def store(self, tasks: Iterable[PlainTask], check: Check) -> None:
         """Write these tasks in order, once all of them are known to be fit to write."""
-        write_together({self.file_of(task.id): _encoded(task) for task in tasks}, check)
+        write_together({self.file_of(task.id): encoded(task) for task in tasks}, check)
 
     def remove_if_unchanged(self, name: str, digest: int, check: Check) -> bool:
         """Delete a file whose bytes hash to `digest`. False means that it changed and stays."""
@@ -92,10 +98,17 @@ class LedgerFolder:
             patiently(os.rename, aside, path)
         return unchanged
 
-    def next_id(self) -> str:
+    def next_id(self, room_for: int = 1) -> str:
         # Files before the mark: a delete raises the mark first, so one of the two has each id.
         names = [name for name in os.listdir(self.path) if name[-5:].lower() == ".json"]
+        self.refuse_if_full(names, room_for)
         return str(max(highest_number(names), high_water_mark(self.path)) + 1)
+
+    def refuse_if_full(self, names: list[str], room_for: int) -> None:
+        """Past the limit, a reader would show the new task in place of an older one."""
+        most = reader.MAX_TASKS - room_for
+        if len(names) > most and sum(map(may_hold_task, names)) > most:
+            raise Refused(f"a list holds at most {reader.MAX_TASKS:,} tasks: delete some first")
 
     def raise_high_water_mark(self, number: int, check: Check) -> None:
         if number > high_water_mark(self.path):
@@ -109,7 +122,7 @@ def _holds(path: Path, digest: int) -> bool:
         return False
 
 
-def _encoded(task: PlainTask) -> bytes:
+def encoded(task: PlainTask) -> bytes:
     try:
         data = encode(task)
         if len(data) > MAX_FILE_BYTES:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from taskpanel.errors import Refused
-from taskpanel.ledger.edges import Edge, edges_of, keeping_edges, linked
+from taskpanel.ledger.edges import Edge, edges_in, keeping_edges, linked
 from taskpanel.ledger.folder import LedgerFolder
 from taskpanel.ledger.lock import wait_for_locks
 from taskpanel.ledger.numbering import highest_number
@@ -27,7 +27,7 @@ def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection
         taken = [task.id for task in present if _is_taken(folder, task, task.id in seen_to_go)]
         ours = {task.id for task in saved}.difference(taken)
         tasks = {key: keeping_edges(task, ours.__contains__) for key, task in missing.items()}
-        edges = [e for t in tasks.values() for e in edges_of(t.id, t.blocked_by, t.blocks)]
+        edges = edges_in(tasks.values())
         restored = []
         # Unfinished first, so that a half-restored list never looks complete.
         for task in sorted(linked(tasks, edges).values(), key=lambda task: task.is_completed):
@@ -37,7 +37,7 @@ def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection
                 else:
                     folder.store([task], check)
                     restored.append(task.id)
-        _relink(folder, [edge for edge in edges if set(edge).isdisjoint(taken)], set(restored))
+        relink(folder, [edge for edge in edges if set(edge).isdisjoint(taken)], set(restored))
     return Restored(restored, taken)
 
 
@@ -53,11 +53,11 @@ def _is_taken(folder: LedgerFolder, saved: PlainTask, seen_to_go: bool) -> bool:
     return current is None or (seen_to_go and current.subject != saved.subject)
 
 
-def _relink(folder: LedgerFolder, edges: list[Edge], restored: set[str]) -> None:
-    """Give the tasks that never left their end of each restored dependency."""
+def relink(folder: LedgerFolder, edges: list[Edge], arrived: set[str]) -> None:
+    """Give the tasks that were there already their end of each dependency."""
     by_task: dict[str, list[Edge]] = {}
     for edge in edges:
-        for end in set(edge) - restored:
+        for end in set(edge) - arrived:
             by_task.setdefault(end, []).append(edge)
     for task_id, its_edges in by_task.items():
         with wait_for_locks(folder.file_of(task_id)) as check:

@@ -1,19 +1,30 @@
 """The agent's task tools, under the agent's locks."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError, Unreadable
-from taskpanel.ledger.edges import Edge, edges_of, keeping_edges, linked, refuse_cycle
+from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
+from taskpanel.ledger.changes import TaskChanges, edges_asked, edited
+from taskpanel.ledger.edges import (
+    Edge,
+    edges_in,
+    edges_of,
+    keeping_edges,
+    linked,
+    other_ends,
+    refuse_cycle,
+    unlinked,
+)
 from taskpanel.ledger.folder import Check, LedgerFolder
 from taskpanel.ledger.lock import wait_for_locks
-from taskpanel.ledger.numbering import highest_number
+from taskpanel.ledger.names import is_task_id
+from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.tasks.plain import PlainTask, Status
-from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Sighting
 from taskpanel.tasks.table import Group
 
@@ -22,27 +33,15 @@ MAX_NEW_EDGES = 100
 _DELETE_ATTEMPTS = 5
 
 
-def _edited(
-    record: dict[str, Any], fields: Mapping[str, str | None], metadata: Mapping[str, Any] | None
-) -> PlainTask:
-    """The task in `record` with the fields that are not None set, and `metadata` merged in."""
-    record = record | {key: value for key, value in fields.items() if value is not None}
-    if metadata:
-        removed = {key for key, value in metadata.items() if value is None}
-        merged = {**record.get("metadata", {}), **metadata}
-        record["metadata"] = {key: merged[key] for key in merged if key not in removed}
-    try:
-        task = task_from(record)
-    except Unreadable as error:
-        raise Refused(str(error)) from None
-    if fields["subject"] is not None and not task.subject.strip():
-        raise Refused("a task needs a subject")
-    return task
+Tasks = dict[str, PlainTask]
+Witness = Callable[[PlainTask | None, PlainTask | None], None]
+"""Is told of each task that was written: as it was, and as it is. None is no task."""
 
 
 class LedgerWriter:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, witness: Witness = lambda _was, _now: None) -> None:
         self._folder = LedgerFolder(folder)
+        self._witness = witness
 
     def create(
         self,
@@ -56,50 +55,77 @@ class LedgerWriter:
         blocks: Sequence[str] = (),
     ) -> PlainTask:
         folder = self._folder
-        fields = {"subject": subject, "description": description}
-        optional = {"activeForm": active_form, "owner": owner}
+        fields = TaskChanges(subject=subject or "", description=description, metadata=metadata)
+        fields |= TaskChanges(active_form=active_form, owner=owner)
         # No file can have this id, so it stands in until the list lock gives us the real one.
-        draft = _edited({"id": "(new)", "status": "pending"}, fields | optional, metadata)
+        draft = edited(PlainTask("(new)", ""), fields)
         others = [*blocked_by, *blocks]
         with folder.writing():
-            recheck = self._vet_edges(draft.id, others, edges_of(draft.id, blocked_by, blocks))
+            recheck = self._vet_edges(draft.id, edges_of(draft.id, blocked_by, blocks))
             folder.prepare()
             with wait_for_locks(folder.list_lock, *map(folder.file_of, others)) as check:
                 recheck()
                 task = draft._replace(id=folder.next_id())
-                return self._store_linked(task, edges_of(task.id, blocked_by, blocks), check)
+                return self._add(task, edges_of(task.id, blocked_by, blocks), check)
 
     def update(
         self,
         task_id: str,
         *,
-        subject: str | None = None,
-        description: str | None = None,
-        active_form: str | None = None,
-        status: Status | None = None,
-        owner: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        add_blocked_by: Sequence[str] = (),
-        add_blocks: Sequence[str] = (),
+        guard: Callable[[PlainTask], None] = lambda _: None,
+        **changes: Unpack[TaskChanges],
     ) -> PlainTask:
-        """Change only what is given, on the file as it is now."""
+        """Change only what is given, on the file as it is now, unless `guard` raises at that."""
+
+        def edit(present: PlainTask) -> PlainTask:
+            guard(present)
+            return edited(present, changes)
+
+        return self.rewrite(task_id, edit, *edges_asked(task_id, changes))
+
+    def rewrite(
+        self,
+        task_id: str,
+        edit: Callable[[PlainTask], PlainTask],
+        added: Sequence[Edge],
+        removed: Sequence[Edge],
+    ) -> PlainTask:
+        """`edit` runs under the locks. Each edge is then changed at both of its ends."""
         folder = self._folder
-        fields = {"subject": subject, "description": description, "activeForm": active_form}
-        fields |= {"status": status, "owner": owner}
-        others = [*add_blocked_by, *add_blocks]
-        edges = edges_of(task_id, add_blocked_by, add_blocks)
         with folder.writing():
-            folder.load(task_id)
-            recheck = self._vet_edges(task_id, others, edges)
+            known = other_ends(task_id, edges_in([folder.load(task_id)[0]]))
+            recheck = self._vet_edges(task_id, added, removed)
+            # An edge to a task that has gone can still be taken out at this end.
+            loose = [o for o in other_ends(task_id, removed) if o not in known or self._exists(o)]
+            others = [*other_ends(task_id, added), *loose]
             targets = [folder.file_of(each) for each in (task_id, *others)]
-            if edges:
+            if added:
                 # The list lock keeps two of our writers from each adding half of a cycle.
                 folder.prepare()
                 targets.insert(0, folder.list_lock)
             with wait_for_locks(*targets) as check:
                 recheck()
-                task = _edited(folder.load(task_id)[0].to_dict(), fields, metadata)
-                return self._store_linked(task, edges, check)
+                before = self._load_all([task_id, *others])
+                after = unlinked(before | {task_id: edit(before[task_id])}, removed)
+                return self._store(before, linked(after, added), check)[task_id]
+
+    def put_back(self, task: PlainTask, edges: Sequence[Edge]) -> PlainTask:
+        """Undo a delete, with those of `edges` whose other end is still there."""
+        folder = self._folder
+        with folder.writing():
+            others = list(filter(self._exists, other_ends(task.id, edges)))
+            edges = [edge for edge in edges if set(edge) <= {task.id, *others}]
+            recheck = self._vet_edges(task.id, edges)
+            # The delete raised the mark, so a lower one is another list's under the same name.
+            if high_water_mark(folder.path) < highest_number([task.id]):
+                raise Refused(f"{folder.path.name} is no longer the list that had task {task.id}")
+            folder.refuse_if_full(os.listdir(folder.path), 1)
+            targets = map(folder.file_of, (task.id, *others))
+            with wait_for_locks(folder.list_lock, *targets) as check:
+                recheck()
+                if self._exists(task.id):
+                    raise Refused(f"there is a task {task.id} again")
+                return self._add(keeping_edges(task, others.__contains__), edges, check)
 
     def claim(self, task_id: str | None, owner: str) -> PlainTask:
         """Take and start a task, or with no id the first that is ready."""
@@ -116,7 +142,10 @@ class LedgerWriter:
         raise Refused(f"no task in {self._folder.path.name} is ready to claim")
 
     def delete(self, task_id: str, save: Callable[[list[Sighting]], None]) -> PlainTask:
-        """Delete a task once `save` has kept it, then take it out of other tasks' edges."""
+        """Delete a task once `save` has kept it, then take it out of other tasks' edges.
+
+        Only the very bytes that `save` was shown are deleted, so it can refuse by raising.
+        """
         folder = self._folder
         name = folder.file_of(task_id).name
         reader = LedgerReader(folder.path)
@@ -134,6 +163,7 @@ class LedgerWriter:
                         break
             else:
                 raise LockBusy(f"task {task_id} keeps changing, so it was not deleted")
+            self._witness(file.sighting.task, None)
             for entry in reader.read_all().seen:
                 if task_id in entry.task.blocks or task_id in entry.task.blocked_by:
                     self._unlink(entry.task.id, task_id)
@@ -155,46 +185,58 @@ class LedgerWriter:
             blockers = filter(None, map(folder.find, task.blocked_by))
             if waits := [blocker.id for blocker in blockers if not blocker.is_completed]:
                 raise Refused(f"task {task_id} is blocked by {', '.join(waits)}")
-            task = task._replace(owner=owner, status="in_progress")
-            folder.store([task], check)
-        return task
+            claimed = task._replace(owner=owner, status="in_progress")
+            return self._store({task_id: task}, {task_id: claimed}, check)[task_id]
 
-    def _vet_edges(self, task_id: str, others: list[str], edges: list[Edge]) -> Check:
+    def _vet_edges(
+        self, task_id: str, edges: Sequence[Edge], removed: Sequence[Edge] = ()
+    ) -> Check:
         """Check new edges now, and return the same check to repeat under the locks.
 
         The second run rereads only what changed, so a long chain does not hold the locks.
         """
-        if len(edges) > MAX_NEW_EDGES:
-            raise Refused(f"add at most {MAX_NEW_EDGES} dependencies at a time")
+        for verb, some in (("add", edges), ("remove", removed)):
+            if len(some) > MAX_NEW_EDGES:
+                raise Refused(f"{verb} at most {MAX_NEW_EDGES} dependencies at a time")
         reader = LedgerReader(self._folder.path)
 
-        def blockers_of(current: str) -> tuple[str, ...]:
+        def blockers_of(current: str) -> list[str]:
             with suppress(NotFound):
                 name = self._folder.file_of(current).name
                 reader.read([name])
                 if file := reader.files.get(name):
-                    return file.sighting.task.blocked_by
-            return ()
+                    waits = file.sighting.task.blocked_by
+                    return [each for each in waits if (each, current) not in removed]
+            return []
 
         def vet() -> None:
             if edges:
                 refuse_cycle(task_id, edges, blockers_of)
 
-        for other in others:
-            self._folder.load(other)
+        self._load_all(other_ends(task_id, edges))
         vet()
         return vet
 
-    def _store_linked(self, task: PlainTask, edges: list[Edge], check: Check) -> PlainTask:
-        others = dict.fromkeys(end for edge in edges for end in edge if end != task.id)
-        tasks = {task.id: task} | {other: self._folder.load(other)[0] for other in others}
-        tasks = linked(tasks, edges)
-        self._folder.store(tasks.values(), check)
-        return tasks[task.id]
+    def _exists(self, task_id: str) -> bool:
+        return is_task_id(task_id) and os.path.lexists(self._folder.file_of(task_id))
+
+    def _load_all(self, ids: Sequence[str]) -> Tasks:
+        return {each: self._folder.load(each)[0] for each in ids}
+
+    def _add(self, task: PlainTask, edges: Sequence[Edge], check: Check) -> PlainTask:
+        before = self._load_all(other_ends(task.id, edges))
+        return self._store(before, linked({task.id: task} | before, edges), check)[task.id]
+
+    def _store(self, before: Tasks, after: Tasks, check: Check) -> Tasks:
+        self._folder.store(after.values(), check)
+        for task_id, task in after.items():
+            self._witness(before.get(task_id), task)
+        return after
 
     def _unlink(self, task_id: str, deleted_id: str) -> None:
         # An edge left behind on a file that we cannot write is harmless: gone tasks block nothing.
         folder = self._folder
         with suppress(TaskpanelError, OSError), wait_for_locks(folder.file_of(task_id)) as check:
             task = folder.load(task_id)[0]
-            folder.store([keeping_edges(task, lambda other: other != deleted_id)], check)
+            freed = keeping_edges(task, lambda other: other != deleted_id)
+            self._store({task_id: task}, {task_id: freed}, check)

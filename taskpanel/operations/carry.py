@@ -1,0 +1,108 @@
+"""Copies one list's unfinished tasks to another, each only once."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from taskpanel.agents.census import Census
+from taskpanel.agents.model import LEDGER, ListRef
+from taskpanel.agents.records import field, read_record
+from taskpanel.errors import Refused, explained
+from taskpanel.ledger.edges import Edge, edges_in
+from taskpanel.ledger.files import entries, write_together
+from taskpanel.ledger.numbering import high_water_mark, highest_number
+from taskpanel.ledger.once import read_once
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.operations.checklist import MAX_ITEMS
+from taskpanel.operations.state import make_room, name_for, state_folder
+from taskpanel.settings.model import Settings
+from taskpanel.tasks.plain import PlainTask
+
+_MAX_PAIRS = 200
+
+
+class _Survey(NamedTuple):
+    left: list[PlainTask]
+    copies: dict[str, str]
+    """By each id in the source that has a copy, the copy's id."""
+    edges: list[Edge]
+    marks: dict[str, str]
+
+
+def left_behind(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTask]:
+    """The tasks that `carry` would copy. Reads both lists, and writes nothing."""
+    return _survey(source, target, settings).left
+
+
+def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTask]:
+    from taskpanel.ledger.batch import create_all
+    from taskpanel.ledger.lock import wait_for_locks
+
+    if source.key == target.key:
+        raise Refused(f"{source.name} cannot be carried to itself")
+    receipt = _receipt(source, target)
+    with explained(f"cannot write to {receipt.parent}"):
+        make_room(receipt.parent, _MAX_PAIRS)
+    # This lock is ours alone. It keeps two carries at once from each making the copies.
+    with explained(f"cannot write to {receipt.parent}"), wait_for_locks(receipt):
+        left, copies, edges, marks = _survey(source, target, settings)
+        if len(left) > MAX_ITEMS:
+            raise Refused(f"at most {MAX_ITEMS:,} tasks can be carried, not {len(left):,}")
+        stand_ins = {task.id: f"({task.id})" for task in left}
+        # Nobody works on a copy yet.
+        drafts = [task._replace(id=stand_ins[task.id], status="pending") for task in left]
+        ids = {old: new for old, new in copies.items() if _is_there(target, new)} | stand_ins
+        edges = _between(edges, ids, stand_ins)
+        made = create_all(target.path, drafts, edges) if drafts else []
+        copies |= {old.id: new.id for old, new in zip(left, made, strict=True)}
+        with suppress(OSError):
+            kept = {marks[old]: new for old, new in copies.items()}
+            write_together({receipt: json.dumps(kept).encode()}, lambda: None)
+    return made
+
+
+def _receipt(source: ListRef, target: ListRef) -> Path:
+    """Knows a copy that has since been edited, or finished and cleared."""
+    return state_folder("carried") / name_for(f"{source.key}\0{target.key}") / "copies.json"
+
+
+def _survey(source: ListRef, target: ListRef, settings: Settings) -> _Survey:
+    is_ledger = source.kind == LEDGER
+    opened = LedgerReader(source.path) if is_ledger else Census(settings).survey().open(source)
+    table, problems = read_once(opened)
+    if problems:
+        raise Refused(f"cannot read {problems[0].file} of {source.name}: {problems[0].reason}")
+    tasks = [entry.task for entry in table.entries]
+    unfinished = [task for task in tasks if not (task.is_completed or task.other_status)]
+    marks = {task.id: name_for(f"{task.id}\0{task.subject}") for task in unfinished}
+    receipt = read_record(_receipt(source, target))
+    # A list that was removed and begun again has not reached the ids of the old copies.
+    reached = max(high_water_mark(target.path), highest_number(entries(target.path)))
+    noted = {old: field(receipt, mark, "") for old, mark in marks.items()}
+    copies = {old: new for old, new in noted.items() if 0 < highest_number([new]) <= reached}
+    _match_by_text(unfinished, target, copies)
+    left = [task for task in unfinished if task.id not in copies]
+    return _Survey(left, copies, edges_in(unfinished), marks)
+
+
+def _match_by_text(tasks: Sequence[PlainTask], target: ListRef, copies: dict[str, str]) -> None:
+    taken = set(copies.values())
+    alike: dict[tuple[str, str], list[str]] = {}
+    for task, *_ in read_once(LedgerReader(target.path))[0].entries:
+        if task.id not in taken:
+            alike.setdefault((task.subject, task.description), []).append(task.id)
+    for task in tasks:
+        if task.id not in copies and (ids := alike.get((task.subject, task.description))):
+            copies[task.id] = ids.pop(0)
+
+
+def _is_there(target: ListRef, task_id: str) -> bool:
+    return (target.path / f"{task_id}.json").exists()
+
+
+def _between(edges: list[Edge], ids: dict[str, str], new: dict[str, str]) -> list[Edge]:
+    """Under their new ids, the edges of the new tasks whose both ends will be in the list."""
+    wanted = (edge for edge in edges if set(edge) <= ids.keys() and set(edge) & new.keys())
+    return [Edge(ids[blocker], ids[blocked]) for blocker, blocked in wanted]

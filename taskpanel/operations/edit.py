@@ -1,0 +1,41 @@
+"""What one operation did to a list."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from taskpanel.agents.model import ListRef
+from taskpanel.ledger.edges import Edge, edges_in
+from taskpanel.tasks.plain import PlainTask
+
+
+class Edit(NamedTuple):
+    """All that it takes to undo it."""
+
+    ref: ListRef
+    ids: tuple[str, ...]
+    """The tasks that were asked for."""
+    before: Mapping[str, PlainTask]
+    """Each task that was written or deleted, the other ends of dependencies too."""
+    after: Mapping[str, PlainTask]
+
+    @property
+    def tasks(self) -> list[PlainTask]:
+        """As they are now, or as they were when they were deleted."""
+        return [self.after.get(each) or self.before[each] for each in self.ids]
+
+    @property
+    def task(self) -> PlainTask:
+        return self.tasks[0]
+
+    @property
+    def edges_added(self) -> list[Edge]:
+        return _only_in(self.after, self.before)
+
+    @property
+    def edges_removed(self) -> list[Edge]:
+        return _only_in(self.before, self.after)
+
+
+def _only_in(these: Mapping[str, PlainTask], those: Mapping[str, PlainTask]) -> list[Edge]:
+    shared = set(edges_in(those.values()))
+    return [edge for edge in edges_in(these.values()) if edge not in shared]

@@ -1,0 +1,218 @@
+"""Every change to the tasks of one list. Each call may block."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Unpack
+
+from taskpanel.agents.model import LEDGER, KnownList, ListRef
+from taskpanel.errors import Refused
+from taskpanel.history.model import HistoryError, Observation
+from taskpanel.ledger.changes import TaskChanges, fields_asked
+from taskpanel.ledger.edges import Edge, keeping_edges
+from taskpanel.operations.carry import carry
+from taskpanel.operations.checklist import parse_checklist
+from taskpanel.operations.edit import Edit
+from taskpanel.operations.guards import READ_ONLY, refuse_unless_as_seen
+from taskpanel.operations.notes import leave_note
+from taskpanel.operations.origins import origin_of
+from taskpanel.settings.model import Settings
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import Sighting
+
+if TYPE_CHECKING:
+    from taskpanel.history.archive import History
+    from taskpanel.ledger.writer import LedgerWriter
+
+
+class ListEditor:
+    """Where a task is given in place of its id, it is the task as the user saw it.
+
+    The call then raises Replaced or ChangedMeanwhile rather than act on what they have not seen.
+    """
+
+    def __init__(
+        self,
+        known: KnownList,
+        settings: Settings,
+        history: "History | None",
+        *,
+        by_user: bool = True,
+    ) -> None:
+        """`by_user` is False for an agent's own calls, of which no agent is told."""
+        self.ref = known.ref
+        self._known, self._settings, self._history = known, settings, history
+        self._by_user = by_user
+
+    def create(
+        self,
+        subject: str,
+        *,
+        description: str = "",
+        active_form: str | None = None,
+        owner: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        blocked_by: Sequence[str] = (),
+        blocks: Sequence[str] = (),
+    ) -> Edit:
+        texts: dict[str, Any] = {"description": description, "active_form": active_form}
+        texts |= {"owner": owner, "metadata": metadata}
+        return self._write(
+            lambda writer: writer.create(subject, blocked_by=blocked_by, blocks=blocks, **texts)
+        )
+
+    def update(self, task: str | PlainTask, **changes: Unpack[TaskChanges]) -> Edit:
+        """Dependencies are added and removed here too."""
+
+        def guard(present: PlainTask) -> None:
+            if isinstance(task, PlainTask):
+                refuse_unless_as_seen(task, present, fields_asked(changes))
+
+        return self._write(lambda writer: writer.update(_id_of(task), guard=guard, **changes))
+
+    def claim(self, task_id: str | None, owner: str) -> Edit:
+        """Take and start a task, or with no id the first that is ready."""
+        return self._write(lambda writer: writer.claim(task_id, owner))
+
+    def delete(self, task: str | PlainTask) -> Edit:
+        """Saves it first, unless history is off."""
+
+        def guard(present: PlainTask) -> None:
+            if isinstance(task, PlainTask):
+                refuse_unless_as_seen(task, present, {"description": task.description})
+
+        return self._write(lambda writer: self._delete(writer, _id_of(task), guard))
+
+    def existing(self, ids: Sequence[str]) -> list[str]:
+        """`ids`, each once. Raises for one that is no task, so a slip changes none of the rest."""
+        return [self._load(each).id for each in dict.fromkeys(ids)]
+
+    def import_checklist(self, text: str, *, chain: bool = False) -> Edit:
+        """All of its tasks or none. With `chain`, each waits on the one before."""
+        from taskpanel.ledger.batch import create_all
+
+        self._refuse_if_read_only()
+        drafts = [
+            PlainTask(
+                f"({number})", subject, description, status="completed" if done else "pending"
+            )
+            for number, (subject, description, done) in enumerate(parse_checklist(text).items, 1)
+        ]
+        if not drafts:
+            raise Refused("the checklist has no tasks")
+        edges = [Edge(one.id, other.id) for one, other in pairwise(drafts) if chain]
+        return self._added(create_all(self.ref.path, drafts, edges))
+
+    def carry_from(self, source: ListRef) -> Edit:
+        """Copy the unfinished tasks that are not here yet. The result may hold none."""
+        self._refuse_if_read_only()
+        return self._added(carry(source, self.ref, self._settings))
+
+    def undo(self, edit: Edit) -> Edit:
+        """Refuses if a task of that edit has changed since."""
+        if edit.ref.key != self.ref.key:
+            raise Refused(f"that edit was made in {edit.ref.name}")
+        if not edit.ids:
+            raise Refused("that edit changed nothing")
+        task_id = edit.task.id
+        if task_id not in edit.before:
+            return self._undo_adding(edit.tasks)
+        was = edit.before[task_id]
+        if task_id not in edit.after:
+            return self._write(lambda writer: writer.put_back(was, edit.edges_removed))
+
+        def revert(present: PlainTask) -> PlainTask:
+            _refuse_if_changed(edit.task, present)
+            return was
+
+        # An edge that was only ever written at this end comes back with the task.
+        added = [edge for edge in edit.edges_removed if set(edge) <= edit.before.keys()]
+        return self._write(lambda writer: writer.rewrite(task_id, revert, added, edit.edges_added))
+
+    def _undo_adding(self, tasks: list[PlainTask]) -> Edit:
+        for task in tasks:
+            _refuse_if_changed(task, self._load(task.id))
+        gone: dict[str, PlainTask] = {}
+
+        def delete(task: PlainTask) -> None:
+            expected = keeping_edges(task, lambda other: other not in gone)
+            guard = partial(_refuse_if_changed, expected)
+            self._write(lambda writer: self._delete(writer, task.id, guard))
+            gone[task.id] = task
+
+        # Completed first, so that the list never looks complete on the way.
+        for task in sorted(tasks, key=lambda task: not task.is_completed):
+            delete(task)
+        return Edit(self.ref, tuple(task.id for task in tasks), gone, {})
+
+    def _delete(
+        self, writer: "LedgerWriter", task_id: str, guard: Callable[[PlainTask], None]
+    ) -> PlainTask:
+        history, began = self._history, time.time()
+        origin = origin_of(self._known, restorable=True)
+
+        def save(sightings: list[Sighting]) -> None:
+            guard(sightings[0].task)
+            if history:
+                history.save(origin, sightings, began)
+
+        task = writer.delete(task_id, save)
+        if history:
+            # The task is safe by now. This only notes that it went, in case no panel is watching.
+            with suppress(HistoryError):
+                look = Observation(began, time.time(), gone=[Sighting(task, began, began)])
+                history.record(origin, [look])
+        return task
+
+    def _write(self, act: Callable[["LedgerWriter"], PlainTask]) -> Edit:
+        # filelock and pydantic load here, at the first write, and not at start-up.
+        from taskpanel.ledger.writer import LedgerWriter
+
+        self._refuse_if_read_only()
+        before: dict[str, PlainTask] = {}
+        after: dict[str, PlainTask] = {}
+
+        def witness(was: PlainTask | None, now: PlainTask | None) -> None:
+            before.update({was.id: was} if was else {})
+            after.update({now.id: now} if now else {})
+
+        task = act(LedgerWriter(self.ref.path, witness))
+        return self._noted(Edit(self.ref, (task.id,), before, after))
+
+    def _load(self, task_id: str) -> PlainTask:
+        from taskpanel.ledger.folder import LedgerFolder
+
+        folder = LedgerFolder(self.ref.path)
+        with folder.writing():
+            return folder.load(task_id)[0]
+
+    def _added(self, tasks: list[PlainTask]) -> Edit:
+        by_id = {task.id: task for task in tasks}
+        return self._noted(Edit(self.ref, tuple(by_id), {}, by_id))
+
+    def _noted(self, edit: Edit) -> Edit:
+        if self._by_user:
+            leave_note(edit)
+        return edit
+
+    def _refuse_if_read_only(self) -> None:
+        if self._settings.read_only or self.ref.kind != LEDGER:
+            raise Refused(READ_ONLY)
+
+
+def editor_outside_panel(
+    ref: ListRef, settings: Settings, history: "History | None" = None, *, by_user: bool = True
+) -> ListEditor:
+    """For a command or a program that exists to write. `read_only` is the panel's setting."""
+    return ListEditor(KnownList(ref), settings._replace(read_only=False), history, by_user=by_user)
+
+
+def _id_of(task: str | PlainTask) -> str:
+    return task.id if isinstance(task, PlainTask) else task
+
+
+def _refuse_if_changed(expected: PlainTask, present: PlainTask) -> None:
+    if present != expected:
+        raise Refused(f"task {present.id} has changed since")

@@ -1,0 +1,56 @@
+"""When a change must not be made."""
+
+from collections.abc import Mapping
+
+from taskpanel.agents.choice import Choice, Reached
+from taskpanel.agents.model import LEDGER
+from taskpanel.errors import Refused
+from taskpanel.settings.model import Settings
+from taskpanel.tasks.plain import PlainTask
+
+READ_ONLY = "This list is read-only"
+
+
+class Replaced(Refused):
+    """The id is another task's than the one that the user saw."""
+
+
+class ChangedMeanwhile(Refused):
+    """The change would go over text that the user has not seen."""
+
+    def __init__(self, present: PlainTask, fields: tuple[str, ...]) -> None:
+        names = " and ".join(fields).replace("_", " ")
+        super().__init__(f"the {names} of task {present.id} changed meanwhile")
+        self.present = present
+        """To change it all the same, give this as the task that was seen."""
+        self.fields = fields
+
+
+def why_read_only(choice: Choice, writable: bool, settings: Settings) -> str | None:
+    """For the list that a panel shows. `writable` is its source's word."""
+    if choice.ref is None:
+        return "There is no list yet"
+    if settings.read_only or not writable or choice.ref.kind != LEDGER:
+        return READ_ONLY
+    if choice.is_elsewhere:
+        return "This list is another project's: pick it to edit it"
+    if choice.reached in (Reached.GUESS, Reached.RECENT) or choice.is_near_miss:
+        return "This list is a guess: pick it to edit it"
+    return None
+
+
+def refuse_unless_as_seen(
+    seen: PlainTask, present: PlainTask, saving: Mapping[str, object]
+) -> None:
+    """`saving` has the new value of each field that is to be overwritten."""
+    # A file bears no mark of its birth. Only its text tells a renamed task from a new one.
+    is_renamed = present.subject != seen.subject
+    if is_renamed and not (seen.description and seen.description == present.description):
+        raise Replaced(f"task {seen.id} is now another task: {present.subject[:200]}")
+    overwritten = tuple(
+        name
+        for name, new in {"subject": seen.subject, **saving}.items()
+        if (getattr(present, name) or "") not in (getattr(seen, name) or "", new)
+    )
+    if overwritten:
+        raise ChangedMeanwhile(present, overwritten)

@@ -1,0 +1,112 @@
+"""Which tasks the user has edited, kept until each of the list's agents has been told once.
+
+A note is one file, named by its time. An empty `NOTE.LISTENER` beside it says who has heard it.
+Making that file is one step, so hooks that run at once need no lock.
+"""
+
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from taskpanel.agents.model import ListRef
+from taskpanel.agents.processes import ancestors
+from taskpanel.agents.records import brief, field, read_record
+from taskpanel.ledger.changes import FIELDS
+from taskpanel.ledger.files import entries, write_together
+from taskpanel.operations.edit import Edit
+from taskpanel.operations.state import make_room, name_for, state_folder
+
+ADDED, DELETED = "added", "deleted"
+MAX_NOTES = 200
+MAX_LISTS = 50
+KEEP_SECONDS = 7 * 86400
+
+_KEYS = FIELDS | {"blocked_by": "blockedBy", "blocks": "blocks", "metadata": "metadata"}
+
+
+class Touched(NamedTuple):
+    id: str
+    what: Sequence[str]
+    """ADDED, DELETED, or the ledger's keys whose values changed."""
+    subject: str = ""
+    """Only of a deleted task. The others' text is in the list."""
+
+
+def notes_folder(ref: ListRef) -> Path:
+    return state_folder("edits") / name_for(ref.key)
+
+
+def leave_note(edit: Edit) -> None:
+    """The edit is made by now, so a note that cannot be kept is no failure of it."""
+    if not (touched := [each for each in map(_touched_by(edit), edit.ids) if each.what]):
+        return
+    folder = notes_folder(edit.ref)
+    note = {"tasks": [each._asdict() for each in touched], "under": ancestors(os.getpid())}
+    name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
+    with suppress(OSError):
+        make_room(folder, MAX_LISTS)
+        write_together({folder / name: json.dumps(note).encode()}, lambda: None)
+        _prune(folder)
+
+
+def take_news(ref: ListRef, listener: str, pid: int | None, since: float) -> list[Touched]:
+    """What `listener`, which runs as `pid`, has not heard yet. It will not be given again.
+
+    Left out are the edits of commands that it ran itself, and those from before `since` that
+    another has heard.
+    """
+    folder, mark = notes_folder(ref), name_for(listener)
+    names = set(entries(folder))
+    heard = {name.partition(".")[0] for name in names if name.count(".") == 1}
+    news = []
+    for name in sorted(filter(_is_note, names)):
+        at = _time_of(name)
+        is_stale = at < time.time() - KEEP_SECONDS or (at < since and name in heard)
+        if is_stale or f"{name}.{mark}" in names:
+            continue
+        with suppress(FileExistsError):
+            (folder / f"{name}.{mark}").touch(exist_ok=False)
+            note = read_record(folder / name)
+            if pid not in field(note, "under", list[object]()):
+                news += [_touched_in(each) for each in field(note, "tasks", list[object]())]
+    return news
+
+
+def _touched_by(edit: Edit) -> Callable[[str], Touched]:
+    def touched(task_id: str) -> Touched:
+        was, now = edit.before.get(task_id), edit.after.get(task_id)
+        if now is None:
+            return Touched(task_id, [DELETED], brief(edit.before[task_id].subject))
+        if was is None:
+            return Touched(task_id, [ADDED])
+        changed = [key for name, key in _KEYS.items() if getattr(was, name) != getattr(now, name)]
+        return Touched(task_id, changed)
+
+    return touched
+
+
+def _touched_in(record: object) -> Touched:
+    what = [each for each in field(record, "what", list[object]()) if isinstance(each, str)]
+    return Touched(field(record, "id", ""), what, field(record, "subject", ""))
+
+
+def _is_note(name: str) -> bool:
+    return "." not in name and name[:20].isdecimal()
+
+
+def _time_of(note: str) -> float:
+    return int(note[:20]) / 1e9
+
+
+def _prune(folder: Path) -> None:
+    names = entries(folder)
+    newest = sorted(filter(_is_note, names))[-MAX_NOTES:]
+    oldest_kept = next((n for n in newest if _time_of(n) > time.time() - KEEP_SECONDS), "")
+    for name in names:
+        if name < oldest_kept:
+            with suppress(FileNotFoundError):
+                os.unlink(folder / name)
