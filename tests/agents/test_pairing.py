@@ -1,0 +1,68 @@
+import os
+from pathlib import Path
+
+from taskpanel.agents import recent_files
+from taskpanel.agents.pairing import Pairing, Runner, Span
+from taskpanel.agents.processes import Process
+from taskpanel.agents.recent_files import RecentFiles
+from tests.support.waiting import FakeClock
+
+
+def runner(pid, started, *words, is_interactive=True):
+    return Runner(Process(pid, 1, "", started, ("agent", *words), Path(), True), is_interactive)
+
+
+def paired(runners, *spans, pairing=None):
+    pairs = (pairing or Pairing()).pair(runners, spans)
+    return {pair.runner.process.pid: pair.span.id + "?" * pair.is_guess for pair in pairs}
+
+
+def test_a_session_that_ended_before_the_process_began_is_not_its_own():
+    assert paired([runner(1, 100)], Span("old", 10, 50)) == {}
+
+
+def test_a_process_moves_on_to_a_new_session_and_back():
+    assert paired([runner(1, 100)], Span("a", 101, 110), Span("b", 120, 130)) == {1: "b"}
+    assert paired([runner(1, 100)], Span("a", 101, 140), Span("b", 120, 130)) == {1: "a"}
+
+
+def test_two_processes_keep_their_own_whichever_wrote_last():
+    both = [runner(1, 100), runner(2, 200)]
+    assert paired(both, Span("a", 101, 300), Span("b", 201, 210)) == {1: "a", 2: "b"}
+    assert paired(both, Span("a", 101, 150), Span("b", 201, 210)) == {1: "a", 2: "b"}
+
+
+def test_a_choice_by_order_alone_is_a_guess_unless_the_command_names_it():
+    assert paired([runner(1, 100), runner(2, 200)], Span("a", 250, 260)) == {2: "a?"}
+    assert paired([runner(1, 100, "--session=a"), runner(2, 200)], Span("a", 5, 6)) == {1: "a"}
+
+
+def test_a_finished_unattended_run_does_not_displace_the_users_session():
+    spans = Span("typed", 101, 110, True), Span("script", 120, 130, False)
+    assert paired([runner(1, 100)], *spans) == {1: "typed"}
+
+
+def test_the_session_of_an_ended_process_goes_to_another_only_when_written_again():
+    pairing, own, left = Pairing(), Span("a", 101, 110), Span("b", 201, 210)
+    paired([runner(1, 100), runner(2, 200)], own, left, pairing=pairing)
+    assert paired([runner(1, 100)], own, left, pairing=pairing) == {1: "a"}
+    assert paired([runner(1, 100)], own, left._replace(updated=300), pairing=pairing) == {1: "b"}
+
+
+def test_old_files_are_looked_at_only_on_an_event_or_once_a_minute(tmp_path, monkeypatch):
+    folder, clock, looks = tmp_path / "chats", FakeClock(), []
+    folder.mkdir()
+    for name in "abc":
+        (folder / name).touch()
+        os.utime(folder / name, (10, 10))
+    recent = RecentFiles(folder, clock)
+    assert recent.since(100, None) == []
+    real = recent_files.modified_at
+    monkeypatch.setattr(recent_files, "modified_at", lambda p: looks.append(p) or real(p))
+    for name in "abd":
+        (folder / name).touch()
+    assert recent.since(100, None) == ["d"]
+    assert sorted(recent.since(100, [str(folder / "a")])) == ["a", "d"]
+    assert len(looks) == 2
+    clock.advance(60)
+    assert sorted(recent.since(100, None)) == ["a", "b", "d"]
