@@ -1,5 +1,15 @@
 """Gemini CLI's entry in the registry."""
 
-from taskpanel.agents.provider import Tool
+import os
+from pathlib import Path
 
-TOOL = Tool("Gemini CLI", lambda _: [])
+from taskpanel.agents.provider import Tool
+from taskpanel.settings.model import Settings
+
+
+def _homes(_: Settings) -> list[Path]:
+    above = os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
+    return [Path(os.path.abspath(above), ".gemini")]
+
+
+TOOL = Tool("Gemini CLI", _homes, '{"experimental": {"taskTracker": true}} in its settings.json')
