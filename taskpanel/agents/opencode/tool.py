@@ -1,5 +1,21 @@
 """OpenCode's entry in the registry."""
 
-from taskpanel.agents.provider import Tool
+import os
+from pathlib import Path
 
-TOOL = Tool("OpenCode", lambda _: [])
+from taskpanel.agents.provider import Tool
+from taskpanel.settings.model import Settings
+
+KIND = "opencode"
+
+
+def database_path(home: Path) -> Path:
+    return home / (os.environ.get("OPENCODE_DB") or "opencode.db")
+
+
+def _homes(_: Settings) -> list[Path]:
+    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return [Path(os.path.abspath(data), "opencode")]
+
+
+TOOL = Tool("OpenCode", _homes)

@@ -1,0 +1,125 @@
+"""What sessions tell history."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from taskpanel.agents.journal import (
+    Cursor,
+    FileEdited,
+    JournalEntry,
+    Passage,
+    PlanSet,
+    Replied,
+    Speaker,
+    Tokens,
+    Transcript,
+)
+from taskpanel.agents.opencode.live import known_list
+from taskpanel.agents.opencode.opening import open_store
+from taskpanel.agents.opencode.store import Call, Record, Session, Store, plan_of, time_of
+from taskpanel.agents.opencode.tool import KIND
+from taskpanel.agents.records import field
+from taskpanel.errors import Unreadable
+
+# A connection is not held while the importer works, so that OpenCode can trim its WAL.
+MESSAGES_IN_A_PASSAGE = 200
+
+_SIZE_ESTIMATE = 2**18
+_RECENT_SECONDS = 86_400
+_DEEPEST_SUBAGENT = 16
+_MOST_TOKENS = 2**40
+_EDITORS = ("write", "edit", "multiedit", "apply_patch")
+
+
+def transcripts(paths: list[Path], now: float) -> list[Transcript]:
+    """A session that an upgrade copied into the database counts there."""
+    found: dict[str, Transcript] = {}
+    for path in paths:
+        with suppress(Unreadable), open_store(path) as store:
+            for key, at in store.update_times().items():
+                if key not in found:
+                    stamp = f"{at} {store.stamp(key) if now - at < _RECENT_SECONDS else ''}"
+                    found[key] = Transcript(f"{KIND}:{key}", path, stamp, _SIZE_ESTIMATE, at)
+    return list(found.values())
+
+
+def passages(transcript: Transcript, cursor: Cursor | None) -> Iterator[Passage]:
+    cursor, left = cursor or {}, transcript.size
+    while left:
+        try:
+            with open_store(transcript.path) as store:
+                session = store.session(transcript.key.removeprefix(f"{KIND}:"))
+                passage = session and _next_passage(store, session, cursor, left)
+        except Unreadable:
+            return
+        if not passage:
+            return
+        cursor, left = passage.cursor, left - passage.consumed
+        yield passage
+
+
+def _next_passage(store: Store, session: Session, cursor: Cursor, left: int) -> Passage:
+    """The cursor has the last message that had ended, and what was told of those after it."""
+    ids, after, told = store.message_ids(session.id), cursor.get("after"), cursor.get("told", [])
+    # After an undo that message may be gone. Ids grow with time.
+    unread = ids[ids.index(after) + 1 :] if after in ids else [n for n in ids if n > (after or "")]
+    messages = [(key, store.message(session.id, key)) for key in unread[:MESSAGES_IN_A_PASSAGE]]
+    is_last = len(messages) == len(unread)
+    replies = [index for index, (_, each) in enumerate(messages) if each.get("role") != "user"]
+    ended = len(messages)
+    if is_last and replies and not time_of(messages[replies[-1]][1], "completed"):
+        ended = replies[-1]
+    parts = [list(_entries(store, session, key, message)) for key, message in messages]
+    entries = [entry for part in parts for entry in part if entry.id not in told]
+    cursor = {
+        "after": messages[ended - 1][0] if ended else after,
+        "told": [entry.id for part in parts[ended:] for entry in part],
+    }
+    consumed = left if is_last else left * len(messages) // len(unread)
+    return Passage(_speaker(store, session), entries, cursor, consumed)
+
+
+def _speaker(store: Store, session: Session) -> Speaker:
+    lead = session
+    for _ in range(_DEEPEST_SUBAGENT):
+        lead = (store.session(lead.parent) if lead.parent else None) or lead
+    known = known_list(store, lead)
+    return Speaker(KIND, lead.id, known.ref, lead.title, known.project)
+
+
+def _entries(store: Store, session: Session, key: str, message: Record) -> Iterator[JournalEntry]:
+    """A fork copies messages under new ids, so entries are known by their times."""
+    if message.get("role") != "assistant" or not (created := time_of(message, "created")):
+        return
+    if (completed := time_of(message, "completed")) and any(tokens := _tokens(message)):
+        yield Replied(f"{KIND}:{created}:{completed}:{sum(tokens)}", created, tokens)
+    for call in store.calls(key):
+        own_id = f"{KIND}:{call.started}:{call.id}"
+        if call.ended and (plan := plan_of(call)) and not session.parent:
+            yield PlanSet(own_id, plan.at, plan.steps)
+        elif call.ended and call.status == "completed" and call.tool in _EDITORS:
+            for index, path in enumerate(filter(None, _paths(call))):
+                whole = os.path.join(session.directory or "", path)
+                yield FileEdited(f"{own_id}:{index}", call.ended, whole)
+
+
+def _paths(call: Call) -> list[str]:
+    patched = field(call.metadata, "files", list[object]())
+    paths = [field(each, "movePath", "") or field(each, "filePath", "") for each in patched]
+    return paths or [field(call.input, "filePath", "")]
+
+
+def _tokens(message: Record) -> Tokens:
+    def count(record: object, key: str) -> int:
+        return min(max(field(record, key, 0), 0), _MOST_TOKENS)
+
+    usage = field(message, "tokens", Record())
+    cache = usage.get("cache")
+    tokens = Tokens(
+        count(usage, "input"), count(usage, "output"), count(cache, "read"), count(cache, "write")
+    )
+    # Some versions count reasoning within the output, and the total tells which.
+    is_within = sum(tokens) == count(usage, "total")
+    return tokens._replace(output=tokens.output + (0 if is_within else count(usage, "reasoning")))

@@ -1,0 +1,157 @@
+"""OpenCode's provider."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from taskpanel.agents.model import Agent, KnownList, ListRef
+from taskpanel.agents.opencode import asking, storage
+from taskpanel.agents.opencode.live import LiveAgents, known_list
+from taskpanel.agents.opencode.opening import Freshness, open_store
+from taskpanel.agents.opencode.runners import find_runners
+from taskpanel.agents.opencode.store import Store
+from taskpanel.agents.opencode.todos import TodoSource
+from taskpanel.agents.opencode.tool import KIND, database_path
+from taskpanel.agents.pairing import Runner
+from taskpanel.agents.projects import checkout_of
+from taskpanel.agents.provider import Finding, Provider, Survey
+from taskpanel.clock import Clock
+from taskpanel.errors import Unreadable
+from taskpanel.tasks.source import Source
+
+if TYPE_CHECKING:
+    from taskpanel.agents.journal import Cursor, Passage, Transcript
+
+RECENT_PLANS = 20
+# While any agent writes, events never cease, and the process table is dear to read.
+_PROCESS_SECONDS = 1.0
+
+
+class OpenCodeProvider(Provider):
+    def __init__(self, home: Path, clock: Clock) -> None:
+        super().__init__(home, clock)
+        self._database = database_path(home)
+        self._storage = storage.Storage(home / storage.FOLDER)
+        self._live, self._freshness = LiveAgents(home, clock), Freshness(self._database)
+        self._runners: list[Runner] = []
+        self._next_look = float("-inf")
+        self._last = Survey()
+
+    def survey(self, changed: Collection[str] | None = None) -> Survey:
+        is_written = self._freshness.take_news()
+        if changed and not is_written and all(map(self._is_database_file, changed)):
+            return self._last
+        if changed is None or not self._runners or self.clock.now() >= self._next_look:
+            self._runners = find_runners(self.home)
+            self._next_look = self.clock.now() + _PROCESS_SECONDS
+        agents, notices = self._in_database()
+        folders = [self.home, self.home / asking.FOLDER, self._database.parent]
+        taken = {agent.pid for agent in agents}
+        others = [each for each in self._runners if each.process.pid not in taken]
+        if others and self._storage.folder.is_dir():
+            older = self._live.in_storage(self._storage, others, changed)
+            sessions = [key for a in older for key in (a.session, *(s.id for s in a.subagents))]
+            folders += [self._storage.folder / "session", *self._storage.project_folders()]
+            folders += [folder for key in sessions for folder in self._storage.live_folders(key)]
+            agents += older
+        self._last = Survey(tuple(agents), tuple(dict.fromkeys(folders)), notices=notices)
+        return self._last
+
+    def _is_database_file(self, path: str) -> bool:
+        return os.path.basename(path).startswith(self._database.name)
+
+    def _in_database(self) -> tuple[list[Agent], tuple[str, ...]]:
+        if not (self._runners and self._database.exists()):
+            return [], ()
+        try:
+            return self._live.in_database(self._database, self._runners), ()
+        except Unreadable as error:
+            # One failed read must not make its agents seem to have gone.
+            pids = {each.process.pid for each in self._runners}
+            kept = [each for each in self._last.agents if each.pid in pids]
+            blind = [a._replace(state="unknown", waiting_for=None, activity=None) for a in kept]
+            return blind, (_notice(error),)
+
+    def open(self, ref: ListRef, reach: int | None = None) -> Source:
+        return TodoSource(ref.path, ref.name)
+
+    def _paths(self) -> list[Path]:
+        return [path for path in (self._database, self._storage.folder) if path.exists()]
+
+    def _gather(self, find: Callable[[Store], Iterable[KnownList]]) -> list[KnownList]:
+        """Newest first. A session that an upgrade copied into the database counts there."""
+        found: dict[str, KnownList] = {}
+        for path in self._paths():
+            with suppress(Unreadable), open_store(path) as store:
+                found = {each.ref.name: each for each in find(store)} | found
+        return sorted(found.values(), key=lambda each: each.updated, reverse=True)
+
+    def lists(self) -> Iterable[KnownList]:
+        return self._gather(lambda store: islice(_planned(store), RECENT_PLANS))
+
+    def lists_by_id(self, start: str) -> Iterable[KnownList]:
+        def find(store: Store) -> Iterator[KnownList]:
+            keys = (key for key in store.update_times() if key.lower().startswith(start.lower()))
+            return (known_list(store, each) for each in filter(None, map(store.session, keys)))
+
+        return self._gather(find) if start[:4].lower() == "ses_"[: len(start)] else ()
+
+    def lists_of_project(self, name: str) -> Iterable[KnownList]:
+        @cache
+        def is_wanted(folder: Path) -> bool:
+            return checkout_of(folder).project.name.casefold() == name.casefold()
+
+        found = self._gather(lambda store: _planned(store, is_wanted))
+        return {each.project: each for each in reversed(found)}.values()
+
+    def latest_list(self) -> KnownList | None:
+        return next(iter(self._gather(lambda store: islice(_planned(store), 1))), None)
+
+    def describe(self, ref: ListRef) -> KnownList | None:
+        def find(store: Store) -> list[KnownList]:
+            return [known_list(store, session)] if (session := store.session(ref.name)) else []
+
+        return next(iter(self._gather(find)), None) if ref.kind == KIND else None
+
+    def findings(self) -> Iterable[Finding]:
+        if self._last.notices or not self._database.exists():
+            return
+        try:
+            with open_store(self._database) as store:
+                # Each fails where a table or a column that we read is missing.
+                store.session("none"), store.plan(""), store.stamp(""), store.calls("")
+        except Unreadable as error:
+            yield Finding("OpenCode", _notice(error), "Upgrade taskpanel.", is_fault=True)
+
+    def transcripts(self) -> Iterable["Transcript"]:
+        from taskpanel.agents.opencode import journal
+
+        return journal.transcripts(self._paths(), self.clock.wall())
+
+    def journal(self, transcript: "Transcript", cursor: "Cursor | None") -> Iterator["Passage"]:
+        from taskpanel.agents.opencode import journal
+
+        return journal.passages(transcript, cursor)
+
+
+def _notice(reason: Unreadable) -> str:
+    return f"OpenCode's database cannot be read: {reason}"
+
+
+def _planned(store: Store, is_wanted: Callable[[Path], bool] | None = None) -> Iterator[KnownList]:
+    """Newest first. With `is_wanted`, only the newest of each folder that it accepts."""
+    times, seen = store.plan_times(), set()
+    for session in filter(None, map(store.session, sorted(times, key=times.__getitem__)[::-1])):
+        folder = session.directory
+        if is_wanted and not (folder and folder not in seen and is_wanted(folder)):
+            continue
+        if not session.parent and store.has_plan(session.id):
+            seen.add(folder)
+            yield known_list(store, session)
+
+
+PROVIDER = OpenCodeProvider
