@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from taskpanel.agents.journal import Cursor
 from taskpanel.agents.logs import LogLine
@@ -16,7 +16,7 @@ STRETCH_BYTES = 4 * 2**20
 # Of a longer line only the beginning is kept, and searched for markers.
 MAX_LINE_BYTES = 4 * 2**20
 
-_BUFFER = 2**17
+_BUFFER = 2**20
 _SAMPLE = 512
 
 
@@ -27,6 +27,19 @@ class Stretch(NamedTuple):
     consumed: int
     restarted: bool
     """Whether this is the log's beginning, so that what was noted of it no longer holds."""
+
+
+class Block(NamedTuple):
+    """A stretch that is not split into lines, for a journal that skims them where they lie."""
+
+    start: int
+    data: bytes
+    end: int
+    """Where its last whole line ends in `data`."""
+    is_cut: bool
+    """Whether `data` is only the beginning of one line."""
+    place: Cursor
+    consumed: int
 
 
 def stretches(
@@ -40,60 +53,56 @@ def stretches(
     With no markers, every line. A log that shrank or was replaced is read from its start, and
     one that only moved is not. One that is gone or unreadable gives nothing more.
     """
-    while True:
+    for start, data, end, is_cut, after, consumed in blocks(path, place):
+        lines, at = [], 0
+        while at < end:
+            stop = data.find(b"\n", at, end) + 1 or end
+            head = min(stop, at + within)
+            if not markers or any(data.find(marker, at, head) >= 0 for marker in markers):
+                lines.append(LogLine(start + at, data[at:stop], is_cut))
+            at = stop
+        yield Stretch(lines, after, consumed, not start)
+
+
+def blocks(path: Path, place: Mapping[str, Any] | None) -> Iterator[Block]:
+    """As `stretches`. The log's beginning is the block whose `start` is 0."""
+    has_more = True
+    while has_more:
         try:
-            stretch = read_with(partial(_next_stretch, place or {}, markers, within), path)
+            block, has_more = read_with(partial(_next_block, place or {}), path)
         except (FileNotFoundError, Unreadable):
             return
-        if not stretch.consumed:
+        if not block.consumed:
             return
-        place = dict(stretch.place)
-        yield stretch
-        if stretch.consumed < STRETCH_BYTES:
-            return
+        place = dict(block.place)
+        yield block
 
 
-def _next_stretch(
-    place: Mapping[str, Any],
-    markers: Sequence[bytes],
-    within: int,
-    descriptor: int,
-    status: os.stat_result,
-) -> Stretch:
+def _next_block(
+    place: Mapping[str, Any], descriptor: int, status: os.stat_result
+) -> tuple[Block, bool]:
     start = place.get("offset", 0)
     if not 0 < start <= status.st_size or _check(descriptor, start) != place.get("check"):
         start = 0
     os.lseek(descriptor, start, os.SEEK_SET)
-    lines, at, stop = [], start, start + STRETCH_BYTES
-    with open(descriptor, "rb", _BUFFER, closefd=False) as file:
-        while at < stop:
-            data = file.readline(MAX_LINE_BYTES)
-            rest = 0 if data.endswith(b"\n") else _rest_of_line(file, len(data))
-            if rest is None:
-                break
-            if not markers or _holds(data, markers, within):
-                lines.append(LogLine(at, data, rest > 0))
-            at += len(data) + rest
-    return Stretch(lines, {"offset": at, "check": _check(descriptor, at)}, at - start, not start)
+    data = os.read(descriptor, min(STRETCH_BYTES, status.st_size - start))
+    if b"\n" not in data:
+        data += os.read(descriptor, max(MAX_LINE_BYTES - len(data), 0))
+    end = consumed = data.rfind(b"\n") + 1
+    if is_cut := not end and len(data) >= MAX_LINE_BYTES:
+        end, consumed = MAX_LINE_BYTES, _length_of_line(descriptor, len(data))
+    after = {"offset": start + consumed, "check": _check(descriptor, start + consumed)}
+    has_more = start + max(len(data), consumed) < status.st_size
+    return Block(start, data, end, is_cut, after, consumed), has_more
 
 
-def _holds(data: bytes, markers: Sequence[bytes], within: int) -> bool:
-    head = data[:within]
-    # A generator here would cost more than the search does.
-    for marker in markers:  # noqa: SIM110
-        if marker in head:
-            return True
-    return False
-
-
-def _rest_of_line(file: BinaryIO, read: int) -> int | None:
-    """Skips it and gives its length, or None if the line is still being written."""
-    skipped = 0
-    while read == MAX_LINE_BYTES and (piece := file.readline(_BUFFER)):
-        skipped += len(piece)
-        if piece.endswith(b"\n"):
-            return skipped
-    return None
+def _length_of_line(descriptor: int, length: int) -> int:
+    """Reads on to its end. 0 if it is still being written."""
+    while piece := os.read(descriptor, _BUFFER):
+        if (end := piece.find(b"\n")) >= 0:
+            return length + end + 1
+        length += len(piece)
+    return 0
 
 
 def _check(descriptor: int, offset: int) -> int:

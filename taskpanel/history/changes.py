@@ -8,7 +8,7 @@ from taskpanel.agents.journal import JournalEntry, PlanSet, TaskChanged, TasksLi
 from taskpanel.agents.plans import MAX_STEPS
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.names import is_task_id
-from taskpanel.tasks.plain import OTHER_STATUS, PlainTask
+from taskpanel.tasks.plain import OTHER_STATUS, STATUSES, PlainTask
 from taskpanel.tasks.reading import task_from
 
 Told = TaskChanged | TasksListed | PlanSet
@@ -49,6 +49,8 @@ def decoded(entry_id: str, at: float, body: str) -> Told:
 
 def changed(task: PlainTask, fields: Mapping[str, Any]) -> PlainTask:
     """`task` with these values. A change that no task could hold is left out."""
+    if len(fields) == 1 and fields.get("status") in STATUSES and not task.extra:
+        return task._replace(status=fields["status"])
     record = task.to_dict()
     if "status" in fields:
         record.pop(OTHER_STATUS, None)

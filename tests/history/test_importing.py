@@ -24,6 +24,7 @@ DAY = 86400
 @pytest.fixture
 def in_small_steps(monkeypatch):
     monkeypatch.setattr(passages, "STRETCH_BYTES", 2000)
+    monkeypatch.setattr(passages, "MAX_LINE_BYTES", 2000)
     monkeypatch.setattr(importing, "_ENTRIES_AT_ONCE", 1)
 
 
@@ -134,10 +135,10 @@ def test_only_new_bytes_are_read_even_after_a_move(history, talk, caught_up, mon
     read = []
 
     def spy(*arguments):
-        read.extend(found := list(passages.stretches(*arguments)))
+        read.extend(found := list(passages.blocks(*arguments)))
         return found
 
-    monkeypatch.setattr(journal, "stretches", spy)
+    monkeypatch.setattr(journal, "blocks", spy)
     assert caught_up() == [ONE]
     assert [each.consumed for each in read] == [talk.path.stat().st_size - size]
 

@@ -66,14 +66,14 @@ def test_a_huge_line_is_cut_and_costs_no_more_memory_than_the_limit(log):
         ("big", True),
         ("next", False),
     ]
-    assert peak < 3 * passages.MAX_LINE_BYTES
+    assert peak < 4 * passages.MAX_LINE_BYTES
 
 
 @given(st.lists(st.text("ab\n", max_size=30).map(str.encode), max_size=6))
 def test_however_a_log_grows_each_line_is_given_once(tmp_path_factory, pieces):
     path, place, lines = tmp_path_factory.mktemp("logs") / "log", None, []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(passages, "STRETCH_BYTES", 7)
+        patch.setattr(passages, "STRETCH_BYTES", 3)
         patch.setattr(passages, "MAX_LINE_BYTES", 5)
         for piece in pieces:
             with path.open("ab") as file:

@@ -1,9 +1,9 @@
 """Claude Code's transcripts, as history reads them."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -24,7 +24,7 @@ from taskpanel.agents.journal import (
     TasksListed,
     Transcript,
 )
-from taskpanel.agents.passages import stretches
+from taskpanel.agents.passages import blocks
 from taskpanel.agents.records import field, read_record
 from taskpanel.ledger.files import entries
 from taskpanel.ledger.names import folder_name
@@ -63,13 +63,14 @@ def journal(config: Path, transcript: Transcript, cursor: Cursor | None) -> Iter
     path, cursor = transcript.path, cursor or {}
     is_subagent = path.name.startswith("agent-")
     session = path.parents[1].name if path.parent.name == _SUBAGENTS else path.stem
-    for stretch in stretches(path, cursor):
-        if stretch.restarted:
+    for block in blocks(path, cursor):
+        if not block.start:
             notes = _teammate(path) if is_subagent else {}
         else:
-            notes = deepcopy(cursor.get("notes", {}))
+            # A copy, since the cursor that holds them may not be stored yet.
+            notes = json.loads(json.dumps(cursor.get("notes", {})))
         scan = Scan(notes, session, is_subagent)
-        scan.read(stretch.lines)
+        scan.read(block)
         if is_subagent and path.parent.name != _SUBAGENTS:
             # Old agents kept a subagent's transcript beside its lead's.
             session = notes.get("session") or session
@@ -77,10 +78,10 @@ def journal(config: Path, transcript: Transcript, cursor: Cursor | None) -> Iter
         for told in _by_list(scan.news):
             speaker = _with_list(config, speaker, told, notes, path)
             for branch, news in groupby(told, key=lambda each: each.branch):
-                # Until the stretch's last passage, an import that stops must read it again.
+                # Until the block's last passage, an import that stops must read it again.
                 yield Passage(speaker._replace(branch=branch), _entries(speaker, news), cursor, 0)
-        cursor = stretch.place | {"notes": notes}
-        yield Passage(speaker, scan.work, cursor, stretch.consumed)
+        cursor = block.place | {"notes": notes}
+        yield Passage(speaker, scan.work, cursor, block.consumed)
 
 
 def _teammate(path: Path) -> dict[str, Any]:
@@ -98,10 +99,16 @@ def _speaker(config: Path, notes: dict[str, Any], session: str, is_subagent: boo
         session,
         ledger_ref(config, list_id),
         notes.get("title") or None,
-        checkout_at(Path(notes["cwd"])).project if "cwd" in notes else None,
+        _project(notes),
         is_subagent=is_subagent,
         member=notes.get("member") or None,
     )
+
+
+def _project(notes: dict[str, Any]) -> Path | None:
+    if "project" not in notes and "cwd" in notes:
+        notes["project"] = str(checkout_at(Path(notes["cwd"])).project)
+    return Path(notes["project"]) if "project" in notes else None
 
 
 def _by_list(news: Sequence[TaskNews]) -> Iterator[list[TaskNews]]:

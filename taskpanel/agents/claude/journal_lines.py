@@ -5,8 +5,6 @@ lays it out is therefore judged by its head, and only any other line is always p
 """
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -14,28 +12,32 @@ from taskpanel.agents.claude.journal_calls import EDIT_TOOLS, TASK_TOOLS, call_i
 from taskpanel.agents.claude.transcripts import branch_in
 from taskpanel.agents.journal import FileEdited, JournalEntry, Replied, Tokens
 from taskpanel.agents.logs import LogLine
+from taskpanel.agents.passages import Block
 from taskpanel.agents.records import brief, field, folder_field, iso_field
 
 # Calls that never get a result, as after a kill, are forgotten in the end.
 MAX_OPEN_CALLS = 200
 
 _HEAD = re.compile(
-    rb'\{"parentUuid":[^{]*\{(?:'
-    rb'(?:"model":"[^"]*",)?"id":"(?P<reply>[^"\\]*)","type":"message","role":"assistant"'
-    rb'|"role":"user","content":\[\{"tool_use_id":"(?P<result>[^"\\]*)","type":"tool_result",'
+    rb'\{"parentUuid":[^{\n]*+\{(?:'
+    rb'(?:"model":"[\w.-]*",)?"id":"(?P<reply>[\w-]*+)","type":"message","role":"assistant"'
+    rb'|"role":"user","content":\[\{"tool_use_id":"(?P<result>[\w-]*+)","type":"tool_result",'
     rb'"content":(?P<telling>"(?:Task #|Updated task|Todos have)|\[\{"type":"text","text":"Spawn)?'
     rb'|(?P<other>"role":"user","content":"|(?<="attachment":\{)|(?<="type":"progress","data":\{)))'
     rb'|\{"type":"(?!(?:user|assistant|custom-title|queue-operation)")(?P<aside>)'
 )
 _CALL = b'"type":"tool_use"'
-_OTHER_CALL = re.compile(
-    rb',"id":"[^"]*","name":"(?!(?:%b)")' % "|".join((*EDIT_TOOLS, *TASK_TOOLS)).encode()
+_SIMPLE_CALL = re.compile(
+    _CALL + rb',"id":"([\w-]*+)","name":"(?:(?!(?:%b)")|(Write|Edit)","input":\{'
+    rb'(?:"replace_all":\w+,)?"file_path":"([ !#-\[\]-~]*+)")'
+    % "|".join((*EDIT_TOOLS, *TASK_TOOLS)).encode()
 )
 _USAGE = re.compile(
     rb'"usage":\{"input_tokens":(\d{1,15}),"cache_creation_input_tokens":(\d{1,15}),'
     rb'"cache_read_input_tokens":(\d{1,15}),(?:"cache_creation":\{[^{}]*\},)?'
     rb'"output_tokens":(\d{1,15})[,}]'
 )
+_NOT_ONE_SUCCESS = re.compile(rb'"(?:is_error|tool_use_id)"')
 _STAMP = re.compile(rb'"timestamp":"([0-9T:.Z-]{20,30})"')
 _USAGE_KEYS = ("input", "output", "cache_read_input", "cache_creation_input")
 _MOST_TOKENS = 10**15
@@ -65,54 +67,61 @@ class Scan:
     def work(self) -> list[JournalEntry]:
         return [*self._replies.values(), *self._edits]
 
-    def read(self, lines: Iterable[LogLine]) -> None:
-        head_of, calls, notes = _HEAD.match, self._calls, self.notes
-        for line in lines:
-            head = head_of(data := line.data)
+    def read(self, block: Block) -> None:
+        calls, notes, data, limit = self._calls, self.notes, block.data, block.end
+        head_of, find, end = _HEAD.match, data.find, 0
+        while (start := end) < limit:
+            end = find(b"\n", start) + 1 or limit
+            head = head_of(data, start, end)
             kind = head and head.lastgroup
             if kind == "aside":
                 continue
-            if head is None or "cwd" not in notes or kind == "telling":
-                self._parse(line)
+            if head is None or kind == "telling" or "cwd" not in notes:
+                is_done = False
             elif kind == "reply":
-                if not self._skim_reply(head["reply"], data):
-                    self._parse(line)
-            elif kind == "result":
-                key = head["result"].decode("latin-1")
-                if key in calls and not self._skim_edit(key, data):
-                    self._parse(line)
+                is_done = self._skim_reply(head["reply"].decode(), data, head.end(), end)
+            elif kind == "result" and (key := head["result"].decode()) in calls:
+                is_done = self._skim_edit(key, data, head.end(), end)
+            else:
+                continue
+            if not is_done:
+                self._parse(LogLine(block.start + start, data[start:end], block.is_cut))
         for key in list(calls)[:-MAX_OPEN_CALLS]:
             del calls[key]
         notes["counts"] = self._counts
 
-    def _skim_reply(self, key: bytes, data: bytes) -> bool:
+    def _skim_reply(self, key: str, data: bytes, start: int, end: int) -> bool:
         """False if the line must be parsed."""
-        at = data.find(_CALL)
-        while at >= 0:
-            if not _OTHER_CALL.match(data, at + len(_CALL)):
+        if (tail := data.rfind(b'"usage":{', start, end)) < 0:
+            return False
+        while (start := data.find(_CALL, start, tail)) >= 0:
+            if not (call := _SIMPLE_CALL.match(data, start)):
                 return False
-            at = data.find(_CALL, at + 1)
+            if call[2] and self._counts:
+                self._calls[call[1].decode()] = call[2].decode(), {"path": call[3].decode()}
+            start = call.end()
         if not self._counts:
             return True
-        usage = _USAGE.match(data, data.rfind(b'"usage":{'))
-        if not usage or b"<synthetic>" in data:
+        usage = _USAGE.match(data, tail)
+        if not usage or data.find(b"<synthetic>", max(tail - 120, 0), tail) >= 0:
             return False
-        given, written, read, output = map(int, usage.groups())
-        known = self._replies.get(reply := key.decode("latin-1"))
-        if known and known.tokens.output >= output:
+        given, written, read, output = usage.groups()
+        known = self._replies.get(key)
+        if known and known.tokens.output >= int(output):
             return True
-        if not (moment := known.at if known else _moment(data, usage.end())):
+        if not (moment := known.at if known else _moment(data, usage.end(), end)):
             return False
-        self._replies[reply] = Replied(reply, moment, Tokens(given, output, read, written))
+        tokens = Tokens(int(given), int(output), int(read), int(written))
+        self._replies[key] = Replied(key, moment, tokens)
         return True
 
-    def _skim_edit(self, key: str, data: bytes) -> bool:
+    def _skim_edit(self, key: str, data: bytes, start: int, end: int) -> bool:
         """An edit's result repeats the whole file, which is not worth parsing."""
         name, given = self._calls[key]
-        end = data.find(b'"}]},"uuid":"')
-        if name not in EDIT_TOOLS or end < 0 or data.count(b'"type":"tool_result"', 0, end) > 1:
+        tail = data.find(b'"}]},"uuid":"', start, end)
+        if name not in EDIT_TOOLS or tail < 0 or _NOT_ONE_SUCCESS.search(data, start, tail):
             return False
-        if data.find(b'"is_error"', 0, end) >= 0 or not (moment := _moment(data, end)):
+        if not (moment := _moment(data, tail, end)):
             return False
         del self._calls[key]
         if given["path"]:
@@ -178,8 +187,9 @@ class Scan:
                 self.news.append(TaskNews(entry, team, branch_in(record), is_repeat))
 
 
-def _moment(data: bytes, start: int) -> float | None:
-    if found := _STAMP.search(data, start):
-        with suppress(ValueError, OverflowError, OSError):
-            return datetime.fromisoformat(found[1].decode()).timestamp()
-    return None
+def _moment(data: bytes, start: int, end: int) -> float | None:
+    found = _STAMP.match(data, data.find(b'"timestamp":"', start, end), end)
+    try:
+        return found and datetime.fromisoformat(found[1].decode()).timestamp()
+    except (ValueError, OverflowError, OSError):
+        return None

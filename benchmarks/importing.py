@@ -1,0 +1,176 @@
+"""A first import beside parsing every line and beside ccusage, and `report` with nothing new."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.measures import start_ms
+from benchmarks.stage import FLOOR, Stage
+from tests.support.conversations import Conversation, stamp
+from tests.support.terminal import TASKPANEL
+
+_DAY = 86400
+_PARSE_EVERY_LINE = """
+import json, pathlib
+for path in pathlib.Path(".claude").rglob("*.jsonl"):
+    with path.open("rb") as file:
+        for line in file:
+            json.loads(line)
+"""
+# A child's peak starts from its parent's, so a small process starts the one that is measured.
+_MEASURE = """
+import os, subprocess, sys, time
+began = time.monotonic()
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+_, status, used = os.wait4(child.pid, 0)
+peak = used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+print(time.monotonic() - began, used.ru_utime + used.ru_stime, peak)
+sys.exit(bool(status))
+"""
+# Source code has the quotes and line breaks that JSON must escape.
+_CODE = Path(json.__file__).with_name("decoder.py").read_text(encoding="utf-8") * 20
+
+Figure = tuple[str, list[float]]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_megabytes: float
+
+
+def first_import(
+    scratch: Path, count: int, megabytes: int = 1000, ccusage: Sequence[str] = ()
+) -> Iterator[tuple[str, list[Cost]]]:
+    """Ours first. `ccusage` is the command that starts it, without its arguments."""
+    home = scratch / f"import-{megabytes}"
+    tasks = write_transcripts(home, megabytes)
+    commands = {
+        "First import": [TASKPANEL, "report"],
+        "`json.loads` on every line": [sys.executable, "-c", _PARSE_EVERY_LINE],
+    }
+    if ccusage:
+        commands["ccusage"] = [*ccusage, "daily", "--json", "--offline"]
+    turns = []
+    # In turns, so that a busy moment falls on all alike.
+    for _ in range(count):
+        shutil.rmtree(home / "state", ignore_errors=True)
+        turns.append([_cost(home, command) for command in commands.values()])
+    assert _tasks_in_history(home) == tasks
+    shutil.rmtree(home)
+    yield from zip(commands, map(list, zip(*turns, strict=True)), strict=True)
+
+
+def report_with_nothing_new(scratch: Path, count: int, old: int = 5000) -> Iterator[Figure]:
+    """Milliseconds to the screen, in a home with `old` transcripts of a short run each."""
+    stage = Stage(scratch / f"report-{old}", 20, 0)
+    chance = random.Random(0)
+    for number in range(old):
+        talk = _conversation(stage.home, number, chance.uniform(2, 30) * _DAY)
+        talk.create(1).work(1, 60, "a.py").flush()
+    _conversation(stage.home, old, 2).create(1, "Today's task").work(1, 1).flush()
+    assert _tasks_in_history(stage.home) == old + 1
+    commands = {
+        "`report` with nothing new": ([TASKPANEL, "report", "--since", "1d"], "Today's task"),
+        "The empty app": (FLOOR, "ready"),
+    }
+    turns = [[start_ms(stage, *each) for each in commands.values()] for _ in range(count)]
+    yield from zip(commands, map(list, zip(*turns, strict=True)), strict=True)
+
+
+def write_transcripts(home: Path, megabytes: int) -> int:
+    """Sessions of about 4 MB over a month, two in three with tasks. Gives the number of tasks."""
+    chance, room, number, tasks = random.Random(0), megabytes * 10**6, 0, 0
+    while room > 0:
+        talk = _conversation(home, number := number + 1, chance.uniform(2, 30) * _DAY)
+        for first in range(1, 5 * chance.randint(1, 9), 5):
+            plan = range(first, first + 5)
+            has_tasks = number % 3 != 0
+            for task in plan if has_tasks else ():
+                talk.create(task, description=_text(chance, 150))
+            for task in plan:
+                if has_tasks:
+                    talk.update(task, "in_progress")
+                worker = talk.subagent(str(task)) if chance.random() < 0.15 else talk
+                worker.is_held = True
+                for _ in range(chance.randint(2, 22)):
+                    _step(worker, chance)
+                talk.at = worker.at
+                if has_tasks:
+                    talk.update(task, "completed")
+                room -= sum(map(len, worker.lines))
+                worker.flush()
+            tasks += 5 * has_tasks
+            talk.wait(120).flush()
+    return tasks
+
+
+def _conversation(home: Path, number: int, ago: float) -> Conversation:
+    session = f"{number:08x}-0000-4000-8000-000000000000"
+    talk = Conversation(
+        home / ".claude", home / f"project-{number % 20}", time.time() - ago, session
+    )
+    talk.is_held = True
+    return talk
+
+
+def _text(chance: random.Random, median: int) -> str:
+    start = chance.randrange(5000)
+    return _CODE[start : start + int(median * chance.lognormvariate(0, 1))]
+
+
+def _step(talk: Conversation, chance: random.Random) -> None:
+    """One reply with one call. A result holds its text twice, and an edit's the whole file."""
+    talk.wait(chance.uniform(2, 15))
+    talk.write({"type": "api-request", "timestamp": stamp(talk.at), "hashes": ["f" * 64] * 16})
+    key = None
+    if chance.random() < 0.5:
+        key = talk.reply({"type": "thinking", "thinking": _text(chance, 600)}, output=9)
+    if chance.random() < 0.3:
+        key = talk.reply({"type": "text", "text": _text(chance, 150)}, key, output=9)
+    path, kind = str(talk.cwd / f"module_{chance.randrange(40)}.py"), chance.random()
+    if kind < 0.2:
+        given = {
+            "file_path": path,
+            "old_string": _text(chance, 200),
+            "new_string": _text(chance, 300),
+        }
+        talk.call(
+            "Edit", given, {"filePath": path, "originalFile": _text(chance, 8000)}, "Edited", key
+        )
+    elif kind < 0.5:
+        text = _text(chance, 4000)
+        talk.call("Read", {"file_path": path}, {"file": {"content": text}}, text, key)
+    else:
+        text = _text(chance, 600)
+        talk.call("Bash", {"command": _text(chance, 80)}, {"stdout": text}, text, key)
+
+
+def _environment(home: Path) -> dict[str, str]:
+    """Nothing of the caller's, which could name a real agent's folder."""
+    folders = {
+        "HOME": home,
+        "XDG_STATE_HOME": home / "state",
+        "CLAUDE_CONFIG_DIR": home / ".claude",
+    }
+    return {"PATH": os.environ["PATH"]} | {name: str(path) for name, path in folders.items()}
+
+
+def _output(home: Path, command: Sequence[str]) -> bytes:
+    return subprocess.check_output(command, cwd=home, env=_environment(home))
+
+
+def _cost(home: Path, command: Sequence[str]) -> Cost:
+    return Cost(*map(float, _output(home, [sys.executable, "-c", _MEASURE, *command]).split()))
+
+
+def _tasks_in_history(home: Path) -> int:
+    runs = json.loads(_output(home, [TASKPANEL, "history", "--json"]))["runs"]
+    return sum(run["done"] for run in runs)
