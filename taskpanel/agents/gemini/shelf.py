@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from taskpanel.agents.gemini import chat, places, state
 from taskpanel.agents.gemini.turn import ChatEnd, Turn
-from taskpanel.agents.logs import GLANCE_BYTES, LogTail
+from taskpanel.agents.gemini.typed import was_typed_in
 from taskpanel.agents.model import Agent, KnownList, Subagent
 from taskpanel.agents.pairing import START_SLACK, Pair, Pairing, Runner, Span
 from taskpanel.agents.projects import checkout_of
@@ -69,16 +68,9 @@ class LiveShelf:
         span = Span(end.header.session, end.header.started, end.turn.at)
         if is_alone or end.prompted is None:
             return span
-        return span._replace(is_interactive=self._was_typed_in(span.id))
-
-    def _was_typed_in(self, session: str) -> bool:
-        """Only what a user types at the prompt goes into logs.json, under its session's id."""
-        with suppress(FileNotFoundError, Unreadable):
-            if session not in self._typed and LogTail(self.path / "logs.json").read(
-                lambda unseen: any(unseen.newest_first(session.encode(), GLANCE_BYTES))
-            ):
-                self._typed.add(session)
-        return session in self._typed
+        if is_typed := span.id in self._typed or was_typed_in(self.path, end.header):
+            self._typed.add(span.id)
+        return span._replace(is_interactive=is_typed)
 
     def _agent(self, pair: Pair, end: ChatEnd) -> Agent:
         runner, process, session = pair.runner, pair.runner.process, pair.span.id

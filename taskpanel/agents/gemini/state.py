@@ -57,7 +57,7 @@ def described(calls: Sequence[Record], cwd: Path) -> str | None:
 
 
 def state_of(turn: Turn, runner: Runner, now: float, is_older_format: bool) -> State:
-    if turn.phase == "stopped" or turn.at < runner.process.started:
+    if turn.phase in ("stopped", "cancelled") or turn.at < runner.process.started:
         return "idle"
     if any(call.get("name") in _QUESTIONS for call in turn.calls):
         return "waiting"

@@ -12,4 +12,6 @@ def _homes(_: Settings) -> list[Path]:
     return [Path(os.path.abspath(above), ".gemini")]
 
 
-TOOL = Tool("Gemini CLI", _homes, '{"experimental": {"taskTracker": true}} in its settings.json')
+_TRACKER_ON = '{"experimental": {"taskTracker": true}} in its settings.json (for Gemini 3)'
+
+TOOL = Tool("Gemini CLI", _homes, _TRACKER_ON)

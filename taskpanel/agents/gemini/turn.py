@@ -15,7 +15,7 @@ from taskpanel.agents.records import brief, field
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.files import Signature, read_with, signature
 
-Phase = Literal["thinking", "calling", "replied", "stopped", "unclear"]
+Phase = Literal["thinking", "calling", "replied", "stopped", "cancelled", "unclear"]
 
 _PROMPT_MARKER = b'"type":"user","content":[{"text"'
 _PREAMBLE = "<session_context>"
@@ -38,6 +38,21 @@ def _is_prompt(message: Record) -> bool:
     return bool(text) and not text.startswith(_PREAMBLE)
 
 
+def _is_cancellation(message: Record) -> bool:
+    return message.get("type") == "info" and chat.text_of(message).startswith(_CANCELLED)
+
+
+def _stop_during(reply: Record, earlier: Iterable[Record], before: Turn) -> Turn | None:
+    """Calls that Esc cut short, or that ended in spite of it, are written after its note."""
+    for record in earlier:
+        if _is_cancellation(record):
+            before = Turn("cancelled", chat.time_of(record))
+            break
+        if record.get("type") in ("gemini", "user"):
+            return None
+    return before if before.phase == "cancelled" and before.at >= chat.time_of(reply) else None
+
+
 def _error_in(text: str) -> str:
     """The server's answer may be a whole page, of which the status says enough."""
     status = _HTTP_STATUS.search(text)
@@ -57,18 +72,20 @@ def _reply(message: Record, is_answered: bool) -> Turn:
 def last_turn(newest_first: Iterable[Record], before: Turn, written: float) -> Turn:
     """`before` is what the records before these said."""
     is_answered = has_remark = False
-    turn = before
-    for record in newest_first:
+    turn, records = before, iter(newest_first)
+    for record in records:
         kind, text, at = record.get("type"), chat.text_of(record), chat.time_of(record)
         if "$rewindTo" in record or "sessionId" in field(record, "$set", Record()):
             # Rewound or resumed. Neither record has a time of its own.
             return Turn("stopped", written)
         if kind == "error" and text.startswith(_API_ERROR):
             return Turn("stopped", at, error=_error_in(text))
-        if kind == "info" and text.startswith(_CANCELLED):
-            return Turn("stopped", at)
+        if _is_cancellation(record):
+            return Turn("cancelled", at)
         if kind == "gemini" or _is_prompt(record):
             turn = _reply(record, is_answered) if kind == "gemini" else Turn("thinking", at)
+            if "toolCalls" in record and (stop := _stop_during(record, records, before)):
+                return stop
             break
         is_answered |= kind == "user" and not text
         has_remark |= kind in ("info", "warning", "error")

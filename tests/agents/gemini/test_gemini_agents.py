@@ -64,6 +64,19 @@ def test_a_command_runs_once_the_agent_has_a_child_as_new_as_the_call(rig):
     assert (rig.agent().state, rig.agent().activity) == ("working", "Run sleep 4; touch built")
 
 
+def test_esc_ends_the_turn_though_a_call_is_written_as_ended_after_it(rig):
+    rig.launch()
+    chat = rig.play("interactive", *SHELL)
+    reply = json.loads(chat.read_bytes().splitlines()[-1])
+    reply["toolCalls"][0]["status"] = "success"
+    at = "2026-12-26T07:29:00Z"
+    note = {"type": "info", "timestamp": at, "content": "Request cancelled."}
+    answer = {"type": "user", "timestamp": at, "content": [{"functionResponse": {}}]}
+    for record in (note, reply, answer):
+        rig.append(chat, record)
+        assert rig.agent().state == "idle"
+
+
 def test_a_call_just_made_is_not_yet_a_wait(rig):
     rig.launch()
     rig.play("interactive", *SHELL)
@@ -109,6 +122,11 @@ def test_clear_moves_the_same_agent_to_a_new_list(rig):
     new = rig.play("interactive", "<session_context>", pattern="*97ce59b2*")
     (after,) = rig.provider.survey([str(new)]).agents
     assert (after.id, after.list.ref.path, after.has_used_list) == (before.id, new, False)
+    # As the real program logs them: all under the first session's id.
+    typed = {"sessionId": SESSION, "message": "/clear", "timestamp": "2026-12-26T07:24:33Z"}
+    (rig.shelf / "logs.json").write_text(json.dumps([typed], indent=2))
+    rig.append(new, '{"timestamp":"2026-12-26T07:25:00Z","type":"user","content":[{"text":"a"}]}\n')
+    assert (rig.agent().session, rig.agent().state) == (after.session, "working")
 
 
 def test_a_finished_run_of_a_script_does_not_displace_the_typed_session(rig):
