@@ -9,15 +9,32 @@ from typing import TYPE_CHECKING
 from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
 
 if TYPE_CHECKING:
+    from taskpanel.api.agents import Agent, Agents
     from taskpanel.api.snapshot import Snapshot
     from taskpanel.api.task_list import TaskList
     from taskpanel.tasks.model import Task
 
 __version__ = "0.1.0"
-__all__ = ["LockBusy", "NotFound", "Refused", "Snapshot", "Task", "TaskList", "TaskpanelError"]
+__all__ = [
+    "Agent",
+    "Agents",
+    "LockBusy",
+    "NotFound",
+    "Refused",
+    "Snapshot",
+    "Task",
+    "TaskList",
+    "TaskpanelError",
+]
 
 # Loaded on first use, so that `--help` and completion do not pay for pydantic.
-_LAZY = {"Snapshot": "api.snapshot", "Task": "tasks.model", "TaskList": "api.task_list"}
+_LAZY = {
+    "Agent": "api.agents",
+    "Agents": "api.agents",
+    "Snapshot": "api.snapshot",
+    "Task": "tasks.model",
+    "TaskList": "api.task_list",
+}
 
 if not TYPE_CHECKING:
 

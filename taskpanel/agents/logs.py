@@ -59,14 +59,20 @@ class Unseen:
         """The lines that hold `marker`. The search ends `reach` bytes from the log's end, and
         `gap` bytes before the last line that it found."""
         high, floor = self._high, max(self._low, self._high - reach if reach else 0)
-        while (at := self._find_last(marker or b"\n", floor, high)) >= 0:
-            start = max(self._find_last(b"\n", self._low, at) + 1, self._low)
+        while (at := self._find_last(marker, floor, high) if marker else high - 1) >= floor:
+            earliest = max(self._low, floor - MAX_LINE_BYTES)
+            start = self._find_last(b"\n", earliest, at) + 1 or earliest
+            if start == earliest > self._low:
+                break
             yield self._line(start)
             high, floor = start, max(floor, start - gap if gap else 0)
 
     def end_of_lines(self, searched: int) -> int:
         """Leaves out a last line that is still being written, and says where that begins."""
-        self._high = max(self._find_last(b"\n", searched, self._high) + 1, self._low)
+        end = max(self._find_last(b"\n", searched, self._high) + 1, self._low)
+        is_short = 0 < self._high - end <= MAX_LINE_BYTES
+        if not (is_short and self._line(end).record()):
+            self._high = end
         return self._high
 
     def _find_last(self, needle: bytes, low: int, high: int) -> int:
@@ -90,7 +96,8 @@ class Unseen:
             return LogLine(start, self._block[offset:end], False)
         line = b""
         while len(line) <= MAX_LINE_BYTES:
-            block, newline, _ = _read_at(self._descriptor, start + len(line), _BLOCK).partition(
+            count = min(_BLOCK, self._high - start - len(line))
+            block, newline, _ = _read_at(self._descriptor, start + len(line), count).partition(
                 b"\n"
             )
             line += block

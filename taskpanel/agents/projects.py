@@ -29,8 +29,9 @@ def checkout_of(cwd: Path) -> Checkout:
         if folder != cwd and str(folder) == home:
             break
         git = os.path.join(folder, ".git")
-        if os.path.isdir(git):
-            return Checkout(folder, folder, os.path.join(git, "HEAD"))
+        # A sandbox can leave an empty .git behind.
+        if os.path.exists(head := os.path.join(git, "HEAD")):
+            return Checkout(folder, folder, head)
         if (line := _first_line(git)).startswith("gitdir: "):
             own = os.path.normpath(os.path.join(folder, line.removeprefix("gitdir: ")))
             return Checkout(_main_folder(Path(own)) or folder, folder, os.path.join(own, "HEAD"))

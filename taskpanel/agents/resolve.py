@@ -31,8 +31,9 @@ def resolve(
         if request.reached is Reached.AGENT and here and all(_keeps_plan(a) for a in here):
             choice = _follow(request, agents, lists, last, now)
         else:
-            started = tuple(here[:1]) if request.under_pid else ()
-            choice = Choice(_known(request.ref, lists), request.reached, started)
+            choice = Choice(_known(request.ref, lists), request.reached)
+    if request.under_pid and request.ref and not choice.agents:
+        choice = choice._replace(agents=tuple(agents_here(request, agents)[:1]))
     return _with_agents(choice, choice.list, agents, last, now) if choice.list else choice
 
 
@@ -140,9 +141,10 @@ def _look_up(
             return _of_agent(agent, Reached.NAMED)
     existing = {each.ref.name: each for each in lists if each.updated}
     existing |= {agent.list.ref.name: agent.list for agent in agents if agent.has_used_list}
-    for each in existing.values():
-        if each.ref.name == awaited.name or name in each.aliases:
-            return Choice(each, Reached.NAMED)
+    teams = (each for each in lists if each.aliases)
+    named = (e for e in teams if name in e.aliases or awaited.name.lower() == e.ref.name)
+    if known := existing.get(awaited.name) or next(named, None):
+        return Choice(known, Reached.NAMED)
     # A prefix keeps its list when that is deleted, or when a later one begins the same way.
     if last and last.ref and last.reached is Reached.PREFIX:
         known = existing.get(last.ref.name) or _known(last.ref, lists)

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from taskpanel.agents.choice import Request
 from taskpanel.agents.model import KnownList, ListRef
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.api.listeners import Listeners, Mailbox
+from taskpanel.history.evidence import last_statuses
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.settings.model import Settings
 from taskpanel.store.feed import UNGATHERED
@@ -24,7 +26,8 @@ class _OneLedger:
 
     def __init__(self, ref: ListRef, post: Callable[[ListSnapshot], None]) -> None:
         self._ref, self._post = ref, post
-        self._wanted = [Wanted(KnownList(ref), lambda: LedgerReader(ref.path))]
+        evidence = partial(last_statuses, ref, settings=Settings(str(ref.path.parent.parent)))
+        self._wanted = [Wanted(KnownList(ref), partial(LedgerReader, ref.path), evidence)]
         self._told: ListSnapshot | None = None
 
     def wanted(self) -> list[Wanted]:

@@ -16,7 +16,7 @@ from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.view import View
 from taskpanel.text import counted
 
-VANISHED, TIMED_OUT = 3, 124
+VANISHED, NOT_SEEN, TIMED_OUT = 3, 8, 124
 _STATUS_OF_STATE = {"gone": 5, "waiting": 6, "idle": 7}
 
 
@@ -30,8 +30,8 @@ def wait_arguments(parser: ArgumentParser) -> None:
         help="the list's completion (the default) or its agent's state; may be repeated",
     )
     parser.epilog = (
-        "Exits 0 when that is so, 3 if unfinished tasks vanish, and 124 on a timeout. With"
-        " complete among several, 0 means complete, 5 gone, 6 waiting and 7 idle."
+        "Exits 0 when that is so, 3 if unfinished tasks vanish, 8 if the list's end was not seen,"
+        " and 124 on a timeout. Beside complete, a state has its own: 5 gone, 6 waiting, 7 idle."
     )
 
 
@@ -100,7 +100,7 @@ class _Judge:
             return VANISHED
         if departure and departure.kind == "unseen":
             note("The list was emptied, and its outcome was not seen.")
-            return VANISHED
+            return NOT_SEEN
         if snapshot.complete or departure:
             return 0
         if ref and ref.kind != LEDGER and ref in self._seen_unfinished and not snapshot.total:

@@ -1,35 +1,43 @@
 """Works out what it means when tasks leave: a finished list, a plain delete, or a loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 
 from taskpanel.store.snapshot import Departure
-from taskpanel.tasks.source import Changes
-from taskpanel.tasks.table import Entry, TaskTable
+from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.table import Entry, TableBuilder, TaskTable
 
 # Files go one at a time, so a verdict waits until none has gone for this long.
 SETTLE_SECONDS = 0.3
+# A transcript can be this far behind the files, so one that says nothing is asked once more.
+EVIDENCE_SECONDS = 1.0
+
+AskEvidence = Callable[[frozenset[str], float], Future[Mapping[str, str]]]
+"""Starts to look for the last statuses that these tasks took after that time."""
 
 
 class Departures:
-    def __init__(self, left_by_reset: Callable[[set[str]], bool]) -> None:
+    def __init__(self, went_unread: Callable[[set[str]], bool], ask: AskEvidence) -> None:
+        """`went_unread` says whether each was written once more, and gone before we could look."""
         self.latest: Departure | None = None
         self.deadline = float("inf")
-        self._left_by_reset = left_by_reset
+        self.stand_in: TaskTable | None = None
+        """What to show while files go one by one, or until we know how they ended."""
+        self._went_unread, self._ask = went_unread, ask
         self._unfinished: set[str] = set()
         self._count = 0
+        self._whole = TaskTable()
         self._complete: TaskTable | None = None
+        self._inquiry: Future[Mapping[str, str]] | None = None
+        self._has_asked = False
 
     @property
     def settling(self) -> bool:
         return bool(self._unfinished)
 
-    @property
-    def being_cleared(self) -> TaskTable | None:
-        """The complete list whose files are going one by one. It stays on show meanwhile."""
-        return self._complete if self._count and not self._unfinished else None
-
     def update(self, before: TaskTable, after: TaskTable, changes: Changes, now: float) -> None:
         if left := [entry for entry in map(before.get, changes.gone) if entry]:
+            self._whole = self._whole if self._count else before
             self._count += len(left)
             self._unfinished.update(e.task.id for e in left if not e.task.is_completed)
             self.deadline = now + SETTLE_SECONDS
@@ -37,13 +45,24 @@ class Departures:
             self._forget_outdated(after, changes)
             self._complete = after if after.complete else None
         if self._complete and not after.total and not self._unfinished:
-            last: Entry = max(self._complete.entries, key=lambda entry: entry.since)
-            self.latest = Departure(
-                "finished", self._complete.total, frozenset(), last.task.subject
-            )
-            self._complete = None
-        if now >= self.deadline:
+            self._finish(self._complete)
+        proven = None
+        if self._inquiry and self._inquiry.done():
+            proven = self._weigh(self._inquiry.result(), now)
+        elif now >= self.deadline and not self._inquiry:
             self._judge(after)
+        if self._unfinished:
+            self.stand_in = self._whole if not after.entries and self._is_unseen() else None
+        else:
+            self.stand_in = proven or (self._complete if self._count else None)
+
+    def _is_unseen(self) -> bool:
+        return self._count >= len(self._whole.entries) and self._went_unread(self._unfinished)
+
+    def _finish(self, table: TaskTable) -> None:
+        last: Entry = max(table.entries, key=lambda entry: entry.since)
+        self.latest = Departure("finished", table.total, frozenset(), last.task.subject)
+        self._complete = None
 
     def _forget_outdated(self, table: TaskTable, changes: Changes) -> None:
         """A loss stays until its tasks are back. The other verdicts end with the next task."""
@@ -59,12 +78,42 @@ class Departures:
             self.latest = None
 
     def _judge(self, table: TaskTable) -> None:
-        unfinished, count = self._unfinished, self._count
-        self._unfinished, self._count, self.deadline = set(), 0, float("inf")
-        if self._left_by_reset(unfinished):
-            self.latest = Departure("unseen", count)
-        elif unfinished and (count > 1 or not table.total):
-            self.latest = Departure("lost", len(unfinished), frozenset(unfinished))
+        unfinished, count = frozenset(self._unfinished), self._count
+        if unfinished and self._is_unseen():
+            written = (e.written for e in self._whole.entries if e.task.id in unfinished)
+            self._inquiry = self._ask(unfinished, min(written, default=0.0))
+            self.deadline = float("inf")
+            return
+        self._start_over()
+        if unfinished and (count > 1 or not table.total):
+            self.latest = Departure("lost", len(unfinished), unfinished)
         elif table.complete:
             # Deleting the last open task finishes a list too.
             self._complete = table
+
+    def _weigh(self, statuses: Mapping[str, str], now: float) -> TaskTable | None:
+        """The list as it ended, if that is proven to be complete."""
+        unfinished, whole, count = frozenset(self._unfinished), self._whole, self._count
+        ended = {statuses.get(task_id) for task_id in unfinished}
+        self._inquiry = None
+        if not (ended <= {"completed", "deleted"} or self._has_asked):
+            self._has_asked, self.deadline = True, now + EVIDENCE_SECONDS
+            return None
+        self._start_over()
+        if deleted := frozenset(key for key in unfinished if statuses.get(key) == "deleted"):
+            self.latest = Departure("lost", len(deleted), deleted)
+        elif ended == {"completed"}:
+            tasks = ((e.task._replace(status="completed"), e.written) for e in whole.entries)
+            changes = Changes(Sighting(task, written, written) for task, written in tasks)
+            table = TableBuilder().apply(changes, now=now, wall=whole.written, witnessed=False)
+            self._finish(table)
+            # It stands for one snapshot, so that subscribers hear of the completion.
+            self.deadline = now
+            return table
+        elif unfinished:
+            self.latest = Departure("unseen", count)
+        return None
+
+    def _start_over(self) -> None:
+        self._unfinished, self._count, self.deadline = set(), 0, float("inf")
+        self._whole, self._has_asked = TaskTable(), False

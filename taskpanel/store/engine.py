@@ -3,14 +3,14 @@
 It has no thread of its own, so tests drive it on a fake clock.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from functools import partial
+from typing import cast
 
 from taskpanel.agents.model import LEDGER, KnownList
 from taskpanel.clock import Clock
-from taskpanel.errors import Refused
 from taskpanel.history.model import Observation, Origin
-from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.origins import origin_of
 from taskpanel.store.auto_reset import AutoReset
@@ -24,6 +24,9 @@ from taskpanel.tasks.table import TableBuilder
 
 _CLOCK_STEP_SECONDS = 2.0
 
+Evidence = Callable[[frozenset[str], float], Mapping[str, str]]
+"""The last statuses that these tasks are known to have taken after that time. It may block."""
+
 
 class Engine:
     def __init__(
@@ -35,6 +38,7 @@ class Engine:
         submit: Submit,
         timing: Timing,
         make_watch: MakeWatch,
+        evidence: Evidence,
         *,
         kept: bool = False,
     ) -> None:
@@ -44,7 +48,8 @@ class Engine:
         self._origin = origin_of(known, source.writable)
         self._feed = Feed(source, clock, wake, timing, make_watch)
         self._builder = TableBuilder()
-        self._departures = Departures(self._left_by_reset)
+        self._departures = Departures(self._went_unread, self._ask_evidence)
+        self._evidence = evidence
         self._recorder: Recorder | None = None
         self._reset: AutoReset | None = None
         self._was_kept = kept
@@ -137,24 +142,20 @@ class Engine:
                 self._source, policy, recorder, self._clock, self._submit, kept=self._was_kept
             )
 
-    def _left_by_reset(self, unfinished: set[str]) -> bool:
-        if not unfinished or any(f"{key}.json" not in self._feed.unread for key in unfinished):
-            return False
-        try:
-            mark = high_water_mark(self._source.folder)
-        except Refused:
-            return False
-        # A reset takes every task. Any that is here now must have come after it.
-        first = self._builder.table.entries.window(0, 1)
-        emptied = not first or highest_number([first[0].task.id]) > mark
-        return emptied and mark >= highest_number(unfinished)
+    def _went_unread(self, unfinished: set[str]) -> bool:
+        is_blind = self._feed.watch_error is not None
+        return is_blind or all(f"{key}.json" in self._feed.unread for key in unfinished)
+
+    def _ask_evidence(self, task_ids: frozenset[str], since: float) -> Future[Mapping[str, str]]:
+        job = self._submit(partial(self._evidence, task_ids, since))
+        return cast(Future[Mapping[str, str]], job)
 
     def _publish(self) -> ListSnapshot:
         table = self._builder.table
         # A file in mid-write may be a new task, so the list cannot be called complete yet.
         in_doubt = table.complete and bool(self._source.problems)
         snapshot = ListSnapshot(
-            table=self._departures.being_cleared or table,
+            table=self._departures.stand_in or table,
             problems=self._feed.problems,
             loaded=True,
             writable=self._source.writable,

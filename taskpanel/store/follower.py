@@ -11,6 +11,7 @@ from taskpanel.agents.model import LEDGER, Agent, KnownList, ListRef
 from taskpanel.agents.progress import progress_of
 from taskpanel.agents.resolve import resolve
 from taskpanel.history.archive import History
+from taskpanel.history.evidence import last_statuses
 from taskpanel.settings.model import Settings
 from taskpanel.store.census_feed import CensusFeed
 from taskpanel.store.policy import ListPolicy, ResetPolicy
@@ -97,10 +98,14 @@ class Follower:
         others = [a.list for a in feed.census.agents if self._all_lists and a.has_used_list]
         if choice.agent and choice.agent.left_behind:
             others.append(KnownList(choice.agent.left_behind))
-        wanted = [Wanted(each, partial(feed.census.open, each.ref)) for each in others]
-        if known := choice.list:
-            opener = partial(feed.census.open, known.ref)
-            wanted.append(Wanted(known, opener, self._policy(choice), self._hold))
+
+        def want(known: KnownList) -> Wanted:
+            evidence = partial(last_statuses, known.ref, settings=self.settings)
+            return Wanted(known, partial(feed.census.open, known.ref), evidence)
+
+        wanted = list(map(want, others))
+        if choice.list:
+            wanted.append(want(choice.list)._replace(policy=self._policy(choice), hold=self._hold))
         return wanted
 
     def tell(self, lists: Mapping[ListRef, ListSnapshot]) -> None:

@@ -28,7 +28,7 @@ class Departure:
     """Tasks that left together.
 
     "unseen" means that each unfinished one was written once more and removed before we could
-    read it, with the marks of a reset: very likely finished, but not witnessed.
+    read it, and that neither history nor a transcript tells how it ended.
     """
 
     kind: Literal["finished", "unseen", "lost"]

@@ -14,7 +14,7 @@ from taskpanel.agents.model import KnownList, ListRef
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
 from taskpanel.store.census_feed import CensusFeed
-from taskpanel.store.engine import Engine
+from taskpanel.store.engine import Engine, Evidence
 from taskpanel.store.feed import Timing
 from taskpanel.store.policy import ListPolicy
 from taskpanel.store.scheduler import Scheduler
@@ -26,6 +26,7 @@ from taskpanel.tasks.source import Source
 class Wanted(NamedTuple):
     list: KnownList
     open: Callable[[], Source]
+    evidence: Evidence
     policy: ListPolicy | None = None
     hold: str | None = None
     """A reason for its reset to wait."""
@@ -54,6 +55,7 @@ class _OpenList:
             self._submit,
             store.timing,
             store.watcher.new_watch,
+            wanted.evidence,
             kept=kept,
         )
 
@@ -169,8 +171,8 @@ class Store:
         self._has_crashed = False
 
     def _crashed(self, error: Exception) -> None:
-        logging.getLogger("taskpanel").error("the store stopped", exc_info=error)
         self._has_crashed = True
+        logging.getLogger("taskpanel").error("the store stopped", exc_info=error)
         for subscriber in self._subscribers:
             subscriber.crashed(error)
 

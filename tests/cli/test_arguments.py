@@ -1,11 +1,12 @@
 import pytest
 
 from taskpanel import __version__
-from taskpanel.cli.parser import build, parse, subcommands
+from taskpanel.cli import commands
+from taskpanel.cli.parser import parse, parser_of, subcommands
 from tests.support.ledgers import put
 
-COMMANDS = [name for name in subcommands(build()) if not name.startswith("_")]
-TASK_COMMANDS = [f"task {name}" for name in subcommands(subcommands(build())["task"])]
+COMMANDS = [name for name in commands.COMMANDS if not name.startswith("_")]
+TASK_COMMANDS = [f"task {name}" for name in subcommands(parser_of("task"))]
 
 
 def test_version(run):
@@ -23,7 +24,9 @@ def test_help_names_every_command_and_hides_the_internal_ones(run, line):
 def test_every_example_in_the_help_parses(run):
     examples = run("--help").out.partition("examples:\n")[2].splitlines()
     parsed = [parse(example.strip().split("  ")[0].split()[1:]) for example in examples]
-    assert {"watch:watch", "beside:beside", "tasks:run_claim"} <= {each.run for each in parsed}
+    assert {"taskpanel watch", "taskpanel beside", "taskpanel task claim"} <= {
+        each.parser.prog for each in parsed
+    }
 
 
 @pytest.mark.parametrize("command", COMMANDS + TASK_COMMANDS)
@@ -41,6 +44,33 @@ def test_options_may_stand_before_the_command(run, tmp_path):
 def test_a_list_named_like_a_command_is_reached_through_watch(run, config):
     put(config / "tasks" / "doctor", 1)
     assert run("watch", "doctor", "--json").json["list"] == "doctor"
+
+
+@pytest.mark.parametrize("name", [n for n, c in commands.COMMANDS.items() if c.yields_to_list])
+def test_a_list_that_bears_a_newer_commands_name_still_opens(run, config, tmp_path, name):
+    put(config / "tasks" / name, 1)
+    put(tmp_path / "other" / "tasks" / name, 1, "completed")
+    assert run(name).out.startswith(f"{name}  0/1")
+    assert run(name, "--json").json["list"] == name
+    assert run("--config-dir", tmp_path / "other", name).out.startswith(f"{name}  1/1")
+    assert run(name, "--help").out.startswith(f"usage: taskpanel {name}")
+
+
+def test_run_reaches_a_command_whatever_lists_there_are(run, config):
+    put(config / "tasks" / "agents", 1)
+    put(config / "tasks" / "run", 1)
+    assert run("run", "agents", "--json").json == {"agents": []}
+    assert run("run", "--json").json["list"] == "run"
+
+
+def test_a_command_that_was_mistyped_is_suggested(run):
+    assert "Did you mean `taskpanel lists`?" in run("list").err
+
+
+def test_a_usage_error_prints_no_control_character(run):
+    status, _, err = run("show", "work", "\x1b]0;title\x07")
+    assert status == 2
+    assert err.replace("\n", "").isprintable()
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,11 @@ import shlex
 import subprocess
 
 import pytest
-from watchdog.observers.api import BaseObserver
+from watchdog.observers.inotify_c import InotifyFD
 
 from taskpanel.history.archive import History
-from tests.support.agent_files import append, put_session, session_id
+from taskpanel.history.model import HistoryError
+from tests.support.agent_files import age, append, put_session, session_id
 from tests.support.ledgers import put
 from tests.support.locks import hold
 
@@ -31,7 +32,7 @@ def test_a_healthy_set_up(run, folder):
     status, out, err = run("doctor")
     assert (status, err) == (0, "")
     topics = [line.split()[0] for line in out.splitlines()[:-1]]
-    assert topics == ["config", "agents", "panel", "lists", "watcher", "history"]
+    assert topics == ["settings", "config", "agents", "panel", "lists", "watcher", "history"]
     assert out.endswith("No faults found.\n")
 
 
@@ -85,7 +86,7 @@ def test_a_watcher_that_cannot_start(fault, folder, monkeypatch):
         raise OSError(errno.ENOSPC, "inotify watch limit reached")
 
     put(folder, 1)
-    monkeypatch.setattr(BaseObserver, "schedule", refuse)
+    monkeypatch.setattr(InotifyFD, "add_callback", refuse)
     fact, advice = fault()
     assert "watcher" in fact
     assert "max_user_watches" in advice
@@ -95,3 +96,26 @@ def test_a_corrupt_history(fault, config):
     config.mkdir()
     append(History().path, b"not a database" * 100)
     assert "history is corrupt" in fault()[0]
+
+
+def test_a_list_that_was_reset_gets_the_same_hint_as_the_empty_screen(run, config, project):
+    put_session(config, session_id(1), project)
+    append(config / "tasks" / session_id(1) / ".highwatermark", b"5")
+    assert "CLAUDE_CODE_ENABLE_TODO_TOOLS=1" in run("doctor").out
+
+
+def test_a_killed_writers_file_is_named_once_it_is_old(run, fault, folder):
+    put(folder, 1)
+    path = append(folder / "1.json.tmp.99.ab", b"{")
+    assert run("doctor").status == 0
+    age(3600, path)
+    assert "1.json.tmp.99.ab was left by a killed writer" in fault()[0]
+
+
+def test_a_history_that_cannot_be_written_is_a_fault(fault, config, monkeypatch):
+    def refuse(_history):
+        raise HistoryError("history is read-only")
+
+    config.mkdir()
+    monkeypatch.setattr(History, "check_writable", refuse)
+    assert "history is read-only" in fault()[0]

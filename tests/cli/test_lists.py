@@ -10,7 +10,7 @@ def test_live_lists_come_first_and_empty_ones_are_hidden(run, config, folder, ho
     put_session(config, session_id(1), home / "shop")
     (config / "tasks" / "empty").mkdir()
     assert [line.split() for line in run("lists").out.splitlines()] == [
-        [session_id(1), "0/1", "3d", "live", "~/shop"],
+        ["shop", "0/1", "3d", "live", "~/shop", session_id(1)],
         ["work", "1/1", "2h"],
     ]
 
@@ -19,6 +19,7 @@ def test_json(run, folder):
     os.utime(put(folder, 1), (86400, 86400))
     listed = {"name": "work", "path": str(folder), "project": None, "done": 0, "total": 1}
     listed |= {"updated": "1970-01-02T00:00:00.000+00:00", "live": False}
+    listed |= {"title": "work", "branch": None}
     assert run("lists", "--json").json == {"lists": [listed]}
 
 

@@ -116,7 +116,7 @@ def test_with_no_name_it_is_this_folders_agent_or_else_marked_as_not_live(
     assert run("show").out.startswith("work  0/1 (not live)\n")
     put(config / "tasks" / session_id(1), 1)
     put_session(config, session_id(1), project)
-    assert run("show").out.startswith(f"{session_id(1)}  0/1\n")
+    assert run("show").out.startswith("project  0/1\n")
 
 
 def test_an_empty_name_and_a_file_as_folder_are_refused(run, folder):

@@ -86,3 +86,8 @@ def test_tmux_shows_any_subject_to_the_letter(tmux, home, config, project):
     with Terminal(["tmux", "new-session", "cat"], size=(160, 5), cwd=folder) as terminal:
         terminal.shows("end#")
         assert terminal.text.endswith(f" 0/1 {AWKWARD}")
+
+
+def test_a_status_line_of_endless_brackets_is_refused(run, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("[" * 100_000))
+    assert run("status", "--status-line").status == 1

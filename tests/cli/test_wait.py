@@ -1,23 +1,37 @@
+import os
 import shutil
+import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from taskpanel.cli import wait
-from tests.support.agent_files import append, session_id, todo, todo_line, transcript_path
+from tests.support.agent_files import (
+    append,
+    created_line,
+    reply_line,
+    result_line,
+    session_id,
+    todo,
+    todo_line,
+    transcript_path,
+)
+from tests.support.kernel_counts import wait_until_watching
 from tests.support.ledgers import put
+from tests.support.terminal import TASKPANEL
 
 
 @pytest.fixture
 def wait_through(run, monkeypatch):
     """Runs `wait`, and once it has had its first look at the list, `change`."""
-    looked, verdict = threading.Event(), wait._verdict
-    monkeypatch.setattr(wait, "_verdict", lambda *given: (verdict(*given), looked.set())[0])
+    looked, verdict = threading.Event(), wait._Judge.verdict
+    monkeypatch.setattr(wait._Judge, "verdict", lambda *given: (verdict(*given), looked.set())[0])
 
-    def wait_through(change, name="work"):
+    def wait_through(change, name="work", *options):
         with ThreadPoolExecutor() as pool:
-            result = pool.submit(run, "wait", name, "--timeout", 30)
+            result = pool.submit(run, "wait", name, "--timeout", 30, *options)
             assert looked.wait(30)
             change()
             return result.result()
@@ -50,16 +64,56 @@ def test_it_waits_for_a_list_that_does_not_exist_yet(wait_through, folder):
     assert wait_through(lambda: put(folder, 1, "completed")) == (0, "", "")
 
 
-def test_a_reset_that_follows_at_once_is_still_a_completion(wait_through, folder):
-    put(folder, 1)
-    put(folder, 2, "in_progress")
+@pytest.fixture
+def wait_stopped_through(folder):
+    """Runs `wait` in a process that is stopped for the whole of `change`."""
+
+    def wait_stopped_through(change):
+        put(folder, 1)
+        with subprocess.Popen([TASKPANEL, "wait", "work"], stderr=subprocess.PIPE) as process:
+            try:
+                wait_until_watching(process.pid)
+                process.send_signal(signal.SIGSTOP)
+                os.waitpid(process.pid, os.WUNTRACED)
+                change()
+                process.send_signal(signal.SIGCONT)
+                return process.communicate(timeout=60)[1].decode(), process.returncode
+            finally:
+                process.kill()
+
+    return wait_stopped_through
+
+
+@pytest.mark.parametrize("remove", [reset, shutil.rmtree])
+def test_an_end_that_nobody_saw_is_neither_success_nor_loss(wait_stopped_through, folder, remove):
+    message, status = wait_stopped_through(lambda: (put(folder, 1, "completed"), remove(folder)))
+    assert (status, "not seen" in message) == (8, True)
+
+
+def test_history_tells_that_a_task_was_claimed_and_deleted(wait_stopped_through, run):
+    def claim_and_delete():
+        for words in ("claim --owner ci", "delete 1"):
+            assert run("task", *words.split(), "--list", "work").status == 0
+
+    assert wait_stopped_through(claim_and_delete) == ("1 unfinished task vanished.\n", 3)
+
+
+def test_a_transcript_tells_that_a_list_was_completed_and_reset(
+    wait_stopped_through, config, folder, project
+):
+    path, where = transcript_path(config, project, session_id(1)), {"cwd": str(project)}
+    append(folder / ".lock", b"")
+    append(path, reply_line(("create-1", "TaskCreate", {}), **where) + created_line(1, **where))
 
     def finish_and_reset():
         put(folder, 1, "completed")
-        put(folder, 2, "completed")
+        call = "c1", "TaskUpdate", {"taskId": "1", "status": "completed"}
+        done = {"success": True, "taskId": "1", "updatedFields": ["status"]}
+        done["statusChange"] = {"from": "pending", "to": "completed"}
+        append(path, reply_line(call, reply="m2", **where) + result_line("c1", done, **where))
         reset(folder)
 
-    assert wait_through(finish_and_reset) == (0, "", "")
+    assert wait_stopped_through(finish_and_reset) == ("", 0)
 
 
 @pytest.mark.parametrize("remove", [reset, shutil.rmtree])

@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import psutil
 import pytest
-from taskpanel.agent.finder import Request
 
 from taskpanel.agents.model import ListRef
-from taskpanel.store import countdown, recorder
+from taskpanel.agents.requests import request_for
+from taskpanel.settings.model import Settings
+from taskpanel.store import recorder
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
+from taskpanel.store.store import Store
+from tests.support.agent_files import append, line, put_session, session_id, transcript_path
 from tests.support.kernel_counts import inotify_watches
 from tests.support.ledgers import put
 from tests.support.waiting import wait_until
@@ -43,9 +46,10 @@ class Panel:
     def __init__(self, config, history):
         self.tasks = config / "tasks"
         self.history = history
-        self.follower = Follower(
-            Request(config, config, "work"), history=history, reset=True, timing=Timing(debounce=0)
-        )
+        self.config, self.store = config, Store(timing=Timing(debounce=0, gather=0))
+        settings = Settings(str(config), reset_delay=0.001)
+        request = request_for(settings, "work", cwd=config)
+        self.follower = Follower(self.store, request, settings, history, all_lists=True)
         self._views = queue.SimpleQueue()
         self.follower.listener = self._views.put
 
@@ -72,16 +76,26 @@ class Panel:
         self.follower.browse(ref)
         self.wait_for(lambda view: view.choice.ref == ref and view.snapshot.total)
 
+    def agent(self, number):
+        """One comes, in a project of its own, works and goes."""
+        session, cwd = f"{number:08}{session_id(0)[8:]}", self.config / f"project-{number}"
+        append(transcript_path(self.config, cwd, session), line(type="user", cwd=str(cwd)))
+        path = put_session(self.config, session, cwd, status="busy")
+        put(self.tasks / session, 1)
+        self.wait_for(lambda view: view.agents and view.agents[0].total)
+        path.unlink()
+        self.wait_for(lambda view: not view.agents)
+
     def at_rest(self):
-        """What is held once the last list's threads have ended and history is written."""
+        """What is held once the watches have settled and history is written."""
 
         def resting():
-            names = [thread.name for thread in threading.enumerate()]
-            engine = self.follower._store._run.engine
-            notes = engine._upkeep.recorder
+            engines = [each.engine for each in list(self.store._lists.values())]
+            notes = engines[0]._recorder
             is_written = not (notes._waiting or notes._writing)
-            is_watching = engine._feed._watcher and len(engine._feed._watcher._watches) == 2
-            return names.count("taskpanel-store") == 1 and is_written and is_watching
+            feeds = list(self.store._feeds.values())
+            is_settled = not any(feed._is_upset or feed._dirty for feed in feeds)
+            return len(engines) == 1 and is_written and is_settled and engines[0]._feed._watch
 
         # One reading may catch a file that is open for an instant, so take the least of a few.
         return Held(*map(min, *(wait_until(resting) and held() for _ in range(3))))
@@ -89,7 +103,6 @@ class Panel:
 
 @pytest.fixture
 def panel(config, folder, history, monkeypatch):
-    monkeypatch.setattr(countdown, "RESET_SECONDS", 0.001)
     monkeypatch.setattr(recorder, "GATHER_SECONDS", 0.02)
     folder.mkdir(parents=True)
     panel = Panel(config, history)
@@ -105,8 +118,10 @@ def panel(config, folder, history, monkeypatch):
         ("change", 2000),
         ("reset", 40),
         ("switch", 40),
+        ("agent", 40),
         pytest.param("change", 100_000, marks=pytest.mark.soak),
         pytest.param("reset", 1000, marks=pytest.mark.soak),
+        pytest.param("agent", 3000, marks=pytest.mark.soak),
         pytest.param("switch", 1000, marks=pytest.mark.soak),
     ],
 )

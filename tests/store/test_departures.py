@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.engine_rig import Rig, reset_as_the_agent
@@ -70,13 +72,71 @@ def test_a_list_finished_by_deleting_its_last_open_task_is_reported_as_finished(
     assert (rig.snapshot.departure.kind, rig.snapshot.departure.count) == ("finished", 2)
 
 
-def test_tasks_completed_and_reset_before_we_could_read_them_are_not_called_lost(rig):
+def write_and_reset_unread(rig):
     for task_id in (2, 3):
         rig.watcher.changed(put(rig.folder, task_id, "completed").name, True)
     for name in reset_as_the_agent(rig.folder):
         rig.watcher.changed(name, False)
+
+
+@pytest.mark.parametrize(
+    ("evidence", "kind", "count"),
+    [
+        ({}, "unseen", 3),
+        ({"2": "completed"}, "unseen", 3),
+        ({"2": "completed", "3": "in_progress"}, "unseen", 3),
+        ({"2": "completed", "3": "deleted"}, "lost", 1),
+        ({"2": "completed", "3": "completed"}, "finished", 3),
+    ],
+)
+def test_tasks_that_went_before_we_could_read_them_end_as_the_evidence_says(
+    rig, evidence, kind, count
+):
+    rig.evidence = evidence
+    write_and_reset_unread(rig)
+    rig.advance(2)
+    assert (rig.snapshot.departure.kind, rig.snapshot.departure.count) == (kind, count)
+    assert sum(each.complete for each in rig.published) == (kind == "finished")
+    assert rig.snapshot.total == 0
+
+
+def test_a_transcript_that_lags_is_asked_again(rig):
+    write_and_reset_unread(rig)
+    rig.advance(0.5)
+    assert rig.snapshot.departure is None
+    rig.evidence = {"2": "completed", "3": "completed"}
     rig.advance(1)
-    assert (rig.snapshot.departure.kind, rig.snapshot.departure.count) == ("unseen", 3)
+    assert rig.snapshot.departure.kind == "finished"
+
+
+def test_a_list_being_reset_is_never_shown_partly_emptied(rig):
+    for task_id in (2, 3):
+        rig.put(task_id, "completed")
+        rig.advance(0.1)
+    for task_id in (1, 2, 3):
+        rig.remove(task_id)
+        rig.advance(0.1)
+    assert {each.total for each in rig.published} == {3, 0}
+
+
+def test_one_task_deleted_from_a_complete_list_does_go(rig):
+    for task_id in (2, 3):
+        rig.put(task_id, "completed")
+        rig.advance(0.1)
+    rig.remove(1)
+    rig.advance(1)
+    assert list(rig.statuses) == ["2", "3"]
+
+
+def test_a_step_of_the_clock_does_not_stretch_a_task(rig):
+    os.utime(put(rig.folder, 3, "in_progress"), (rig.clock.wall(),) * 2)
+    rig.notify("3.json")
+    rig.advance(1)
+    rig.clock.epoch += 3600
+    rig.advance(2)
+    os.utime(put(rig.folder, 3, "completed"), (rig.clock.wall(),) * 2)
+    rig.notify("3.json")
+    assert rig.snapshot.table.get("3").took == pytest.approx(3, abs=0.01)
 
 
 def test_a_reset_of_tasks_that_nobody_completed_is_a_loss(rig):

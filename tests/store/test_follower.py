@@ -5,15 +5,19 @@ import threading
 from contextlib import ExitStack
 
 import pytest
-from taskpanel.agent.finder import Finder, Request
-from taskpanel.agent.places import Reached
 
+from taskpanel.agents.census import Census
+from taskpanel.agents.choice import Reached
 from taskpanel.agents.model import ListRef
-from taskpanel.store import countdown, follower
+from taskpanel.agents.requests import request_for
+from taskpanel.settings.model import Settings
+from taskpanel.store import follower
 from taskpanel.store.feed import Timing
 from taskpanel.store.snapshot import Phase
+from taskpanel.store.store import Store
 from tests.support.agent_files import (
     append,
+    processes,
     put_session,
     put_team,
     session_id,
@@ -21,9 +25,8 @@ from tests.support.agent_files import (
     todo_line,
     transcript_path,
 )
-from tests.support.engine_rig import FakeWatcher
 from tests.support.ledgers import on_disk, put
-from tests.support.waiting import FakeClock, wait_until
+from tests.support.waiting import wait_until
 
 A, B, C = map(session_id, "abc")
 
@@ -34,14 +37,14 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def follow(config, project, monkeypatch):
-    monkeypatch.setattr(follower, "_LOOK_GAP_SECONDS", 0.01)
+def follow(config, project):
     with ExitStack() as stack:
 
-        def start(name=None, watch_after=0.0, **options):
-            request = Request(config, project, name)
-            timing = Timing(poll=3600, watch_after=watch_after)
-            panel = follower.Follower(request, timing=timing, **options)
+        def start(name=None, watch_after=0.0, history=None, reset=False, delay=600.0, **options):
+            settings = Settings(str(config), no_reset=not reset, reset_delay=delay)
+            request = request_for(settings, name, cwd=project)
+            store = Store(timing=Timing(poll=3600, gather=0.01, watch_after=watch_after))
+            panel = follower.Follower(store, request, settings, history, **options)
             panel.views = []
             panel.listener = panel.views.append
             panel.start()
@@ -174,15 +177,86 @@ def test_a_named_list_counts_down_only_with_both_history_and_reset(
     assert panel.view.snapshot.reset.phase is phase
 
 
-def test_keep_reaches_the_store_and_letting_go_resets(follow, folder, history, monkeypatch):
+def test_a_list_is_reset_after_the_delay_that_the_settings_give(follow, folder, history):
     put(folder, 1, "completed")
-    panel = follow("work", history=history, reset=True)
-    panel.toggle_keep()
-    wait_until(lambda: panel.view.snapshot.reset.phase is Phase.KEPT)
-    monkeypatch.setattr(countdown, "RESET_SECONDS", 0.05)
-    panel.toggle_keep()
+    panel = follow("work", history=history, reset=True, delay=0.05)
     assert wait_for(panel, "work", 0).snapshot.departure.kind == "finished"
     assert (on_disk(folder), history.runs()[0].done) == ({}, 1)
+
+
+def wait_for_phase(panel, phase):
+    wait_until(lambda: panel.view.snapshot.reset.phase is phase)
+
+
+def test_a_kept_list_is_still_kept_after_a_look_at_another(follow, config, folder, history):
+    put(folder, 1, "completed")
+    put(config / "tasks" / "other", 1)
+    panel = follow("work", history=history, reset=True)
+    panel.toggle_keep()
+    wait_for_phase(panel, Phase.KEPT)
+    panel.browse(ListRef("other", config / "tasks" / "other"))
+    wait_for(panel, "other", 1)
+    panel.go_back()
+    assert wait_for(panel, "work", 1).snapshot.reset.phase is Phase.KEPT
+    panel.toggle_keep()
+    wait_for_phase(panel, Phase.COUNTING)
+
+
+def test_a_hold_stops_the_countdown_until_it_is_lifted(follow, folder, history):
+    put(folder, 1, "completed")
+    panel = follow("work", history=history, reset=True)
+    panel.hold_reset("a form is open")
+    wait_for_phase(panel, Phase.HELD)
+    assert panel.view.snapshot.reset.reason == "a form is open"
+    panel.hold_reset(None)
+    wait_for_phase(panel, Phase.COUNTING)
+
+
+def test_tasks_that_clear_leaves_behind_are_counted_until_they_are_carried(follow, config, project):
+    put_session(config, A, project)
+    for number, status in enumerate(("completed", "in_progress", "pending"), 1):
+        put(config / "tasks" / A, number, status)
+    panel = follow()
+    put_session(config, B, project)
+    left = wait_for(panel, B, 0).left_behind
+    assert (left.ref.name, left.unfinished) == (A, 2)
+    for number in (2, 3):
+        put(config / "tasks" / B, number - 1, subject=f"Task {number}")
+    assert wait_for(panel, B, 2).left_behind is None
+
+
+def test_a_browsed_agent_is_followed_through_clear(follow, config, tmp_path):
+    put_session(config, A, tmp_path / "elsewhere")
+    panel = follow("work")
+    panel.browse_agent(panel.view.agents[0].agent)
+    wait_for(panel, A, 0)
+    put_session(config, B, tmp_path / "elsewhere")
+    assert wait_for(panel, B, 0).choice.live
+
+
+def test_other_agents_lists_are_read_only_when_asked_for_and_never_reset(
+    follow, config, tmp_path, history
+):
+    put_session(config, A, tmp_path / "elsewhere")
+    put(config / "tasks" / A, 1)
+    panel = follow("work", history=history, reset=True)
+    assert panel.view.agents[0].total is None
+    panel.open_all_lists(True)
+    wait_until(lambda: panel.view.agents[0].total == 1)
+    put(config / "tasks" / A, 1, "completed")
+    wait_until(lambda: panel.view.agents[0].done == 1)
+    assert {each.reset.phase for each in panel.view.lists.values()} == {Phase.IDLE}
+
+
+def test_a_kill_is_noticed_though_no_file_changes(follow, config, project):
+    with processes() as spawn:
+        process = spawn()
+        put_session(config, A, project, process.pid, status="busy")
+        put(config / "tasks" / A, 1, "in_progress")
+        panel = follow()
+        assert panel.view.choice.state == "working"
+        process.kill()
+        wait_until(lambda: panel.view.choice.state == "gone")
 
 
 def test_stopping_ends_every_thread(follow, folder, history):
@@ -194,17 +268,8 @@ def test_stopping_ends_every_thread(follow, folder, history):
     assert set(threading.enumerate()) <= before
 
 
-def test_a_crash_reaches_the_view(follow, monkeypatch):
+def test_a_crash_reaches_the_view(follow, config, monkeypatch):
     panel = follow()
-    monkeypatch.setattr(Finder, "choose", lambda _: 1 / 0)
-    panel.browse(None)
+    monkeypatch.setattr(Census, "candidates", lambda *_: 1 / 0)
+    panel.browse(ListRef("other", config))
     assert isinstance(wait_until(lambda: panel.view.snapshot.crash), ZeroDivisionError)
-
-
-def test_an_event_that_comes_while_the_watches_are_checked_earns_a_look_soon(
-    config, project, monkeypatch
-):
-    watcher = FakeWatcher()
-    watcher.watch = lambda _: bool(watcher.upset())
-    monkeypatch.setattr(follower, "make_watcher", watcher.connect)
-    assert follower.Follower(Request(config, project), clock=FakeClock())._step() == 0.25

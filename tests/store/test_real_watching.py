@@ -7,11 +7,10 @@ import shutil
 import time
 
 import pytest
-from taskpanel.store.watcher import Watcher
-from watchdog import events
-from watchdog.observers import Observer
+from watchdog.observers.inotify_c import InotifyFD
 
 from taskpanel.agents.model import ListRef
+from taskpanel.store.watching.watcher import Watcher
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.ledgers import put, record
 from tests.support.waiting import wait_until
@@ -121,7 +120,7 @@ def test_only_what_changed_is_reread(folder, watch, reads):
     store = watch(folder, poll=0.02)
     put(folder, 7, "completed")
     wait_until(lambda: store.snapshot.done == 1)
-    feed = store._run.engine._feed
+    feed = store.feed
     due = feed._poll_at
     wait_until(lambda: feed._poll_at > due + 0.05)
     assert set(reads[20:]) == {"7.json"}
@@ -135,10 +134,13 @@ def heard():
 @pytest.fixture
 def watcher(folder, heard):
     put(folder, 1)
-    watcher = Watcher(lambda name, _: heard.append(name), lambda: heard.append("upset"))
+    shared = Watcher()
+    watcher = shared.new_watch(
+        lambda path, _: heard.append(os.path.basename(path)), lambda: heard.append("upset")
+    )
     watcher.watch([folder])
     yield watcher
-    watcher.close()
+    shared.close()
 
 
 def test_our_own_reads_raise_no_events(folder, watcher, heard):
@@ -156,33 +158,28 @@ def test_a_change_of_permissions_is_heard(folder, watcher, heard):
     assert wait_until(lambda: heard)[0] == "1.json"
 
 
-def end_the_emitters(watcher):
-    for emitter in watcher._observer.emitters:
-        emitter.stop()
-        emitter.join()
-
-
-def end_the_observer(watcher):
-    watcher._observer.stop()
-    watcher._observer.join()
-
-
-@pytest.mark.parametrize("end", [end_the_emitters, end_the_observer])
-def test_the_check_that_each_poll_makes_repairs_a_dead_watch(folder, watcher, heard, end):
+def test_the_check_that_each_poll_makes_repairs_a_dead_watch(folder, watcher, heard):
     assert not watcher.watch([folder])
-    end(watcher)
+    watcher._watcher._backend.close()
     assert watcher.watch([folder])
     put(folder, 2)
     wait_until(lambda: "2.json" in heard)
 
 
-@pytest.mark.parametrize("kind", [events.EventsLostEvent, events.DirDeletedEvent])
-def test_a_watch_in_doubt_is_replaced_though_its_folder_looks_the_same(
-    folder, watcher, heard, kind
-):
-    watcher.dispatch(kind(str(folder.resolve())))
+def test_a_watch_in_doubt_is_replaced_though_its_folder_looks_the_same(folder, watcher, heard):
+    watcher._watcher._hear(str(folder.resolve()), None, False)
     assert heard == ["upset"]
     assert watcher.watch([folder])
+
+
+def test_a_folder_stays_watched_until_its_last_user_leaves(folder, watcher, heard):
+    other = watcher._watcher.new_watch(lambda *_: None, lambda: None)
+    other.watch([folder])
+    other.close()
+    put(folder, 2)
+    wait_until(lambda: "2.json" in heard)
+    watcher.close()
+    assert not watcher._watcher._watched
 
 
 @pytest.mark.parametrize(
@@ -193,10 +190,10 @@ def test_with_no_watch_to_be_had_the_poll_carries_on_until_there_is_one(folder, 
         raise OSError(code, "limit reached")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Observer, "schedule", refuse)
+        patch.setattr(InotifyFD, "add_callback", refuse)
         store = watch(folder, poll=0.05)
         put(folder, 1)
         wait_for_ids(store, 1)
         assert words in store.snapshot.watch_error
     wait_until(lambda: store.snapshot.watch_error is None)
-    assert store._run.engine._feed._watcher._watches
+    assert store.store.watcher._watched

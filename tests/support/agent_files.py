@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 
@@ -90,3 +91,41 @@ def pad(path, megabytes):
 def age(seconds, *paths):
     for path in paths:
         os.utime(path, (time.time() - seconds,) * 2)
+
+
+def iso(seconds_ago=0):
+    return datetime.fromtimestamp(time.time() - seconds_ago, UTC).isoformat()
+
+
+def prompt_line(text="go", ago=0, **fields):
+    return line(
+        type="user", message={"role": "user", "content": text}, timestamp=iso(ago), **fields
+    )
+
+
+def reply_line(*calls, reply="m1", ago=0, **fields):
+    """Each call is its id, its tool and its input. With none, the reply ends the turn."""
+    blocks = [{"type": "tool_use", "id": key, "name": tool, "input": i} for key, tool, i in calls]
+    message = {"id": reply, "role": "assistant", "content": blocks}
+    message["stop_reason"] = "tool_use" if calls else "end_turn"
+    return line(message=message, type="assistant", timestamp=iso(ago), **fields)
+
+
+def result_line(call="c1", result=None, text="", ago=0, **fields):
+    block = {"tool_use_id": call, "type": "tool_result", "content": text}
+    message = {"role": "user", "content": [block]}
+    return line(type="user", message=message, timestamp=iso(ago), toolUseResult=result, **fields)
+
+
+def created_line(task_id, subject=None, **fields):
+    task = {"id": str(task_id), "subject": subject or f"Task {task_id}"}
+    return result_line(f"create-{task_id}", {"task": task}, **fields)
+
+
+def put_repository(path, branch="main", worktree=None):
+    append(path / ".git" / "HEAD", f"ref: refs/heads/{branch}\n".encode())
+    if worktree:
+        own = path / ".git" / "worktrees" / worktree.name
+        append(own / "HEAD", f"ref: refs/heads/{worktree.name}\n".encode())
+        append(worktree / ".git", f"gitdir: {own}\n".encode())
+    return path

@@ -41,6 +41,7 @@ class Rig:
         self.runs_jobs = True
         self.steps = 0
         self.hold = None
+        self.evidence = {}
         self._woken = True
         source = (
             LedgerReader(self.folder) if self.ref.kind == LEDGER else TranscriptTodos(self.folder)
@@ -53,6 +54,7 @@ class Rig:
             self._submit,
             Timing(**timing),
             self.watcher.connect,
+            lambda *_: self.evidence,
         )
         self.settle()
 

@@ -21,7 +21,7 @@ class OneList:
 
     def wanted(self):
         source = LedgerReader if self.ref.kind == LEDGER else TranscriptTodos
-        return [Wanted(KnownList(self.ref), lambda: source(self.ref.path))]
+        return [Wanted(KnownList(self.ref), lambda: source(self.ref.path), lambda *_: {})]
 
     def tell(self, lists):
         self.snapshot = lists[self.ref]

@@ -56,6 +56,9 @@ class Catalog:
                 yield self.describe_named(ref)
             else:
                 yield KnownList(ref, modified_at(ref.path), is_generated=is_generated(name))
+        for team in self._teams.values():
+            if start == team.name or typed == team.folder:
+                yield self.describe_named(ledger_ref(self._config, team.folder))
         if _SESSION_START.fullmatch(typed) and not (is_generated(typed) and names):
             for session, path in self._todo_files(typed).items():
                 if session not in names:
@@ -91,9 +94,14 @@ class Catalog:
         if transcript is None:
             transcript = self._transcript_of(known, team)
         if transcript:
-            cwd, (title, branch) = opening_of(transcript).cwd, ending_of(Path(transcript))
+            cwd, (title, branch, has_exited) = (
+                opening_of(transcript).cwd,
+                ending_of(Path(transcript)),
+            )
             project = checkout_at(cwd).project if cwd else None
             known = known._replace(agent_name=title, project=project, branch=branch)
+            # Scripts may go on with a list that has a name.
+            known = known._replace(is_abandoned=has_exited and made_up)
         if team:
             cwd = next((entry.cwd for entry in team.roster if entry.cwd), None)
             known = known._replace(
@@ -107,7 +115,9 @@ class Catalog:
                 ),
             )
         written = max(known.updated, modified_at(transcript) if transcript else 0.0)
-        return known._replace(is_abandoned=self._is_abandoned(known, team, written))
+        return known._replace(
+            is_abandoned=known.is_abandoned or self._is_abandoned(known, team, written)
+        )
 
     def _is_abandoned(self, known: KnownList, team: Team | None, written: float) -> bool:
         if team and team.lead_pid:

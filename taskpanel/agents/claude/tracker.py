@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 from taskpanel.agents.claude.crew import Crew
@@ -116,15 +117,17 @@ class Tracker:
 
     def _read_transcript(self) -> Path:
         turn, session = self._turn, self._session
-        has_prompt_time = bool(session.prompted)
-        if not turn.read(back_to_prompt=not has_prompt_time):
+        read = partial(
+            turn.read, back_to_prompt=not session.prompted, is_idle=session.status == "idle"
+        )
+        if not read():
             # A search looks in every project, so it waits for a sign that there may be a file.
             sign = session.updated + turn.written, modified_at(self._config / "projects")
             if sign != self._sought_at:
                 self._sought_at = sign
                 if path := find_transcript(self._config, session.id):
                     turn.tail.path, self._crew = path, Crew(path)
-                    turn.read(back_to_prompt=not has_prompt_time)
+                    read()
         return turn.tail.path
 
     def _after_clear(self, stated: Session, others: Sequence[Session]) -> Session:

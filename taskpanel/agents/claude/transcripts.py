@@ -35,6 +35,7 @@ class Opening(NamedTuple):
 class Ending(NamedTuple):
     title: str | None = None
     branch: str | None = None
+    has_exited: bool = False
 
 
 def dashed(text: str) -> str:
@@ -113,8 +114,11 @@ def ending_of(path: Path) -> Ending:
         return next((line.record() for line in lines), {})
 
     def take(unseen: Unseen) -> Ending:
+        # The agent's last act is to note what the session cost.
+        has_exited = last(unseen, b"").get("type") == "cost-state"
         branch = branch_in(last(unseen, b'"gitBranch"'))
-        return Ending(field(last(unseen, b'"customTitle"'), "customTitle", "") or None, branch)
+        title = field(last(unseen, b'"customTitle"'), "customTitle", "") or None
+        return Ending(title, branch, has_exited)
 
     with suppress(FileNotFoundError, Unreadable):
         return LogTail(path).read(take)

@@ -6,12 +6,14 @@ from typing import Any
 
 from taskpanel.agents.claude.calls import Call, call_from
 from taskpanel.agents.claude.transcripts import branch_in
-from taskpanel.agents.logs import LogTail, Unseen
+from taskpanel.agents.logs import MAX_LINE_BYTES, LogTail, Unseen
 from taskpanel.agents.model import State
 from taskpanel.agents.records import brief, field, iso_field
 from taskpanel.errors import Unreadable
 
 _MOST_LINES = 500
+# One line can be tens of megabytes.
+_REACH = 128 * 2**20
 # What the terminal adds to the transcript for a command such as /model is no prompt.
 _NO_PROMPT = ("<command-", "<local-command-", "<bash-")
 
@@ -74,20 +76,21 @@ class Turn:
         call = next(iter(self.open_calls.values()), self.last_call)
         return call.activity if call and not self.has_ended else None
 
-    def read(self, *, back_to_prompt: bool = False) -> bool:
+    def read(self, *, back_to_prompt: bool = False, is_idle: bool = False) -> bool:
         """False if there is no such transcript."""
+        reach = MAX_LINE_BYTES if is_idle else _REACH
         with suppress(FileNotFoundError, Unreadable):
-            self.tail.read(lambda unseen: self._take(unseen, back_to_prompt))
+            self.tail.read(lambda unseen: self._take(unseen, reach, back_to_prompt))
             return True
         return False
 
-    def _take(self, unseen: Unseen, back_to_prompt: bool) -> None:
+    def _take(self, unseen: Unseen, reach: int, back_to_prompt: bool) -> None:
         self.written = unseen.written
         if unseen.restarted:
             self._begin(None)
         records: list[Record] = []
         replies: set[str] = set()
-        for count, line in enumerate(unseen.newest_first()):
+        for count, line in enumerate(unseen.newest_first(reach=reach)):
             if count == _MOST_LINES:
                 break
             data = line.data

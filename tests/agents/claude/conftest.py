@@ -1,6 +1,6 @@
 import pytest
 
-from taskpanel.agent import transcript
+from taskpanel.agents import logs
 from tests.support.agent_files import processes
 
 
@@ -21,7 +21,7 @@ def spawn():
 def bytes_read(monkeypatch):
     """A function that gives the bytes read from transcripts since it was last called."""
     sizes = []
-    read_at = transcript._read_at
+    read_at = logs._read_at
 
     def counting(*arguments):
         data = read_at(*arguments)
@@ -33,5 +33,5 @@ def bytes_read(monkeypatch):
         sizes.clear()
         return total
 
-    monkeypatch.setattr(transcript, "_read_at", counting)
+    monkeypatch.setattr(logs, "_read_at", counting)
     return take

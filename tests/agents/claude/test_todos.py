@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agent import transcript
-from taskpanel.agent.todos import TodoFile, TranscriptTodos
+from taskpanel.agents import logs
+from taskpanel.agents.claude.todos import TodoFile, TranscriptTodos
 from tests.support.agent_files import append, line, pad, todo, todo_line
 
 
@@ -22,10 +22,10 @@ def source(path):
 
 def subjects(source):
     source.read(source.names())
-    return [task.subject for task in source.tasks.values()]
+    return [task.subject for task in source.tasks]
 
 
-def test_the_last_list_is_the_list_and_positions_are_ids(path, source):
+def test_the_last_list_is_the_list(path, source):
     append(path, todo_line(todo("Old")))
     newest = todo("Read", "completed"), todo("Fix", "in_progress")
     append(path, todo_line(*newest, timestamp="2026-01-01T00:00:00.000Z") + line(type="user"))
@@ -42,14 +42,14 @@ def test_only_todos_that_differ_are_reported(path, source):
     assert ([each.task.id for each in changes.seen], changes.gone) == (["2"], ["3"])
 
 
-def test_200_mb_opens_with_the_same_few_bytes_as_1_mb(tmp_path, bytes_read):
+def test_200_mb_opens_with_the_same_glance_as_20_mb(tmp_path, bytes_read):
     costs = []
-    for megabytes in (1, 200):
+    for megabytes in (20, 200):
         path = pad(tmp_path / f"{megabytes}.jsonl", megabytes)
         append(path, todo_line(todo("Read")) + line(text="x" * 1000))
         assert subjects(TranscriptTodos(path)) == ["Read"]
         costs.append(bytes_read())
-    assert 0 < costs[0] == costs[1] < 2**18
+    assert 0 < costs[0] == costs[1] < logs.GLANCE_BYTES * 1.05
 
 
 def test_after_that_only_what_is_appended_is_read(path, source, bytes_read):
@@ -80,7 +80,7 @@ def test_a_last_line_cut_at_any_byte_keeps_the_list_before_it(path, source):
 def test_a_line_past_the_limit_is_named_and_not_loaded(path, source, bytes_read):
     append(path, todo_line(todo("Old")))
     subjects(source)
-    append(path, todo_line(todo("x" * transcript.MAX_LINE_BYTES)))
+    append(path, todo_line(todo("x" * logs.MAX_LINE_BYTES)))
     assert subjects(source) == ["Old"]
     assert "longer than 1 MiB" in source.problems[path.name]
     append(path, todo_line(todo("New")))
@@ -122,7 +122,7 @@ def test_an_old_todos_file_is_read_and_keeps_its_list_in_mid_write(tmp_path):
     old_shape = {"content": "Read", "status": "in_progress", "priority": "high", "id": "read-it"}
     source.path.write_text(json.dumps([old_shape]))
     assert subjects(source) == ["Read"]
-    assert source.tasks["1"].label == "Read"
+    assert source.tasks[0].label == "Read"
     for text in ("[{", "{}"):
         source.path.write_text(text)
         assert subjects(source) == ["Read"]
@@ -150,7 +150,7 @@ NOISE = st.one_of(
 def test_however_a_transcript_arrives_the_reader_has_its_last_whole_list(
     path, monkeypatch, records, chunk_sizes, block
 ):
-    monkeypatch.setattr(transcript, "_BLOCK", block)
+    monkeypatch.setattr(logs, "_BLOCK", block)
     data, lists = b"", [(0, [])]
     for each in records:
         data += each if isinstance(each, bytes) else todo_line(*map(todo, each))

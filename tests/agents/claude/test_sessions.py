@@ -7,14 +7,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agent.catalog import summarize_lists
-from taskpanel.agent.finder import Finder, Request
-from taskpanel.agent.home import config_folder
-from taskpanel.agent.sessions import live_agents
-from taskpanel.agent.teams import read_teams
 from taskpanel.agents import records
+from taskpanel.agents.claude.home import config_folder
 from taskpanel.agents.processes import is_foreign, is_running
+from taskpanel.agents.summaries import Summaries
+from taskpanel.settings.model import Settings
 from tests.support.agent_files import age, put_session, put_team, session_id
+from tests.support.finder import Finder, live_agents
 from tests.support.waiting import wait_until
 
 A = session_id("a")
@@ -22,7 +21,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
 
 def sessions(config):
-    return [agent.session for agent in live_agents(config, read_teams(config))]
+    return [agent.session for agent in live_agents(config)]
 
 
 def test_the_config_folder_is_the_given_one_then_the_variable_then_the_default(home, monkeypatch):
@@ -92,8 +91,8 @@ def test_key_files_and_other_processes_environments_are_never_opened(config, pro
         path.with_name(name).write_text("secret")
     opened, listening = [], [True]
     sys.addaudithook(lambda event, args: listening and event == "open" and opened.append(args[0]))
-    Finder(Request(config, project)).choose()
-    summarize_lists(config)
+    Finder(config, project).choose()
+    Summaries(Settings(str(config))).read()
     listening.clear()
     names = {os.path.basename(str(each)) for each in opened}
     assert path.name in names
@@ -108,7 +107,18 @@ def test_a_file_caught_in_mid_write_does_not_end_its_agent_or_team(
     whole = files[which].read_bytes()
     files[which].write_bytes(b"")
     monkeypatch.setattr(records.time, "sleep", lambda _: files[which].write_bytes(whole))
-    assert [agent.list_name for agent in live_agents(config, read_teams(config))] == ["auth"]
+    assert [agent.list.ref.name for agent in live_agents(config)] == ["auth"]
+
+
+def test_a_known_agent_caught_in_mid_write_stays_as_it_was_with_no_wait(
+    config, project, monkeypatch
+):
+    path = put_session(config, A, project)
+    finder = Finder(config, project)
+    finder.choose()
+    path.write_bytes(b"")
+    monkeypatch.delattr(records.time, "sleep")
+    assert finder.choose().state == "idle"
 
 
 def test_a_file_that_has_long_been_bad_is_not_waited_for(config, project, monkeypatch):
@@ -138,7 +148,22 @@ ODD_VALUES = st.sampled_from(
         {},
     ]
 )
-SESSION_KEYS = st.sampled_from(["pid", "sessionId", "cwd", "startedAt", "procStart", "pidDomain"])
+SESSION_KEYS = st.sampled_from(
+    [
+        "pid",
+        "sessionId",
+        "cwd",
+        "startedAt",
+        "procStart",
+        "pidDomain",
+        "status",
+        "statusUpdatedAt",
+        "waitingFor",
+        "promptedAt",
+        "tmux",
+        "name",
+    ]
+)
 TEAM_KEYS = st.sampled_from(["name", "createdAt", "leadSessionId", "leadProcess", "members"])
 
 
@@ -155,6 +180,8 @@ def test_odd_values_in_side_files_never_lead_outside_the_lists(
     files = put_session(config, A, project), put_team(config, "auth", A, members)
     for path, odd in zip(files, (session, team), strict=True):
         path.write_text(json.dumps(json.loads(path.read_text()) | odd))
-    ref = Finder(Request(config, project)).choose().ref
+    finder = Finder(config, project)
+    ref = finder.choose().ref
+    assert not finder.census.notices
     assert ref is None or ref.path.parent == config / "tasks"
-    assert summarize_lists(config) == []
+    assert Summaries(Settings(str(config))).read() == []

@@ -5,10 +5,13 @@ import shutil
 
 import pytest
 
-from taskpanel.agent.finder import Finder, Request
-from taskpanel.agent.places import Reached, exact_place, folder_place, ledger_place
+from taskpanel.agents.choice import Reached
+from taskpanel.agents.claude.home import ledger_ref
+from taskpanel.agents.claude.naming import exact_ledger, similar_names
+from taskpanel.agents.requests import folder_ref
 from taskpanel.errors import NotFound
 from tests.support.agent_files import (
+    age,
     append,
     put_session,
     put_team,
@@ -17,6 +20,7 @@ from tests.support.agent_files import (
     todo_line,
     transcript_path,
 )
+from tests.support.finder import Finder
 from tests.support.ledgers import put
 
 A, B = map(session_id, "ab")
@@ -27,7 +31,7 @@ def finder_for(config, project):
     def make(name, *lists):
         for each in lists:
             put(config / "tasks" / each, 1)
-        return Finder(Request(config, project, name))
+        return Finder(config, project, name)
 
     return make
 
@@ -39,16 +43,16 @@ def found(finder):
 
 @pytest.mark.parametrize(("name", "stored"), [("My Team.v2/é", "My-Team-v2--"), ("../x", "---x")])
 def test_an_id_maps_to_a_folder_as_the_agent_maps_it(config, name, stored):
-    assert ledger_place(config, name).path == config / "tasks" / stored
+    assert ledger_ref(config, name).path == config / "tasks" / stored
 
 
 def test_an_empty_name_is_no_list(config):
     with pytest.raises(NotFound):
-        ledger_place(config, "")
+        ledger_ref(config, "")
 
 
 def test_a_look_alike_ledger_is_named_after_its_project(project):
-    assert folder_place(project / ".tasks").name == project.name
+    assert folder_ref(project / ".tasks").name == project.name
 
 
 def test_an_exact_name_beats_a_longer_one(finder_for):
@@ -88,7 +92,7 @@ def test_a_teams_name_finds_its_list_before_during_and_after_the_team(finder_for
 def test_on_a_disk_that_ignores_case_the_folders_own_spelling_is_used(config, folder, monkeypatch):
     put(folder, 1)
     monkeypatch.setattr(os.path, "isdir", lambda path: str(path).lower() == str(folder).lower())
-    assert exact_place(config, "WORK", []).path == folder
+    assert exact_ledger(config, "WORK").path == folder
 
 
 def test_a_leads_session_id_finds_its_teams_list(finder_for, config, project):
@@ -98,8 +102,8 @@ def test_a_leads_session_id_finds_its_teams_list(finder_for, config, project):
 
 
 def test_a_list_that_is_not_there_comes_with_similar_names(finder_for):
-    choice = finder_for("auth-rewrok", "auth-rework", "billing", A).choose()
-    assert (choice.ref.name, choice.similar) == ("auth-rewrok", ("auth-rework",))
+    ref = finder_for("auth-rewrok", "auth-rework", "billing", A).choose().ref
+    assert (ref.name, similar_names(ref)) == ("auth-rewrok", ("auth-rework",))
 
 
 def test_a_session_id_opens_its_todos_until_it_has_a_ledger(finder_for, config, project):
@@ -115,6 +119,7 @@ def test_a_session_id_opens_its_todos_until_it_has_a_ledger(finder_for, config, 
 
 def test_a_sessions_list_with_no_agent_is_known_to_be_left(finder_for, config, project):
     finder = finder_for(A, A)
+    age(3600, config / "tasks" / A)
     assert finder.choose().gone_since is None, "with no sessions folder, we cannot know"
     put_session(config, B, project)
     assert finder.choose().gone_since is not None
@@ -146,7 +151,7 @@ def test_an_agent_that_proves_to_have_its_own_list_says_nothing_of_ours(
 def test_an_agent_that_ends_says_nothing_of_another_programs_ledger(config, project):
     session_file = put_session(config, A, project)
     put(project / ".tasks", 1)
-    finder = Finder(Request(config, project, ref=folder_place(project / ".tasks")))
+    finder = Finder(config, project, folder=project / ".tasks")
     finder.choose()
     session_file.unlink()
     assert finder.choose().gone_since is None
