@@ -28,15 +28,18 @@ def test_the_public_names_are_these_and_each_can_be_imported():
 
 def test_the_public_calls_and_their_parameters_are_these():
     calls = inspect.getmembers(TaskList, inspect.isfunction)
+    calls = [(name, call) for name, call in calls if name == "__init__" or name[0] != "_"]
     assert {name: " ".join([*inspect.signature(call).parameters][1:]) for name, call in calls} == {
         "__init__": "name config_dir folder",
         "create": "subject description active_form owner metadata blocked_by blocks",
         "get": "task_id",
         "list": "ready",
         "update": "task_id subject description active_form status owner metadata"
-        " add_blocked_by add_blocks",
+        " add_blocked_by add_blocks remove_blocked_by remove_blocks",
         "claim": "task_id owner",
         "delete": "task_id",
+        "import_checklist": "text chain",
+        "carry_from": "source",
         "subscribe": "listener",
     }
 
@@ -185,3 +188,19 @@ def test_subscribe_gives_the_list_now_and_on_each_change_and_only_reads(tasks, f
     assert (first.done, first.total, first.problems) == (0, 2, ())
     assert (first.open_blockers("2"), heard[-1].open_blockers("2")) == (("1",), ())
     assert not History().path.exists()
+
+
+def test_a_checklist_is_imported_unlinked_and_carried(folder):
+    old, new = TaskList("old"), TaskList("work")
+    made = old.import_checklist("- [x] a\n- [ ] b\n- [ ] c\n- [ ] d", chain=True)
+    assert [task.blocked_by for task in made] == [(), ("1",), ("2",), ("3",)]
+    assert old.update("3", remove_blocks="4").blocks == ()
+    copies = [(task.id, task.subject, task.blocked_by) for task in new.carry_from(old)]
+    assert copies == [("1", "b", ()), ("2", "c", ("1",)), ("3", "d", ())]
+    assert new.carry_from(old) == []
+
+
+def test_a_read_only_panel_stops_no_program(folder, monkeypatch):
+    monkeypatch.setenv("TASKPANEL_READ_ONLY", "1")
+    tasks = TaskList("work")
+    assert tasks.delete(tasks.create("One").id).subject == "One"

@@ -11,10 +11,12 @@ from taskpanel.agents.claude.naming import exact_ledger
 from taskpanel.agents.requests import folder_ref
 from taskpanel.api.snapshot import Snapshot
 from taskpanel.api.subscriptions import SUBSCRIPTIONS
-from taskpanel.history.archive import History
+from taskpanel.history.archive import History, history_for
 from taskpanel.ledger.once import read_entry, read_once
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.tasks import delete_task, writer_for
+from taskpanel.operations.editor import ListEditor, editor_outside_panel
+from taskpanel.settings.loading import load_settings
+from taskpanel.settings.model import Settings
 from taskpanel.tasks.model import Task, model_of
 from taskpanel.tasks.plain import Status
 from taskpanel.tasks.table import Group
@@ -61,7 +63,7 @@ class TaskList:
         blocks: Iterable[str] = (),
     ) -> Task:
         """Add a pending task under the next id."""
-        task = writer_for(self._ref).create(
+        edit = self._editor().create(
             subject,
             description=description,
             active_form=active_form,
@@ -70,7 +72,7 @@ class TaskList:
             blocked_by=_ids(blocked_by),
             blocks=_ids(blocks),
         )
-        return model_of(task)
+        return model_of(edit.task)
 
     def get(self, task_id: str) -> Task:
         return model_of(read_entry(LedgerReader(self.folder), str(task_id))[0])
@@ -95,9 +97,11 @@ class TaskList:
         metadata: Mapping[str, Any] | None = None,
         add_blocked_by: Iterable[str] = (),
         add_blocks: Iterable[str] = (),
+        remove_blocked_by: Iterable[str] = (),
+        remove_blocks: Iterable[str] = (),
     ) -> Task:
         """Change only what is given. `owner=""` releases; a None in `metadata` removes its key."""
-        task = writer_for(self._ref).update(
+        edit = self._editor().update(
             str(task_id),
             subject=subject,
             description=description,
@@ -107,18 +111,26 @@ class TaskList:
             metadata=metadata,
             add_blocked_by=_ids(add_blocked_by),
             add_blocks=_ids(add_blocks),
+            remove_blocked_by=_ids(remove_blocked_by),
+            remove_blocks=_ids(remove_blocks),
         )
-        return model_of(task)
+        return model_of(edit.task)
 
     def claim(self, task_id: str | None = None, *, owner: str) -> Task:
         """Take and start a task, or with no id the first that is ready."""
-        return model_of(
-            writer_for(self._ref).claim(None if task_id is None else str(task_id), owner)
-        )
+        return model_of(self._editor().claim(None if task_id is None else str(task_id), owner).task)
 
     def delete(self, task_id: str) -> Task:
         """Save a task to history, delete it, and take it out of other tasks' dependencies."""
-        return model_of(delete_task(self._ref, str(task_id), History()))
+        return model_of(self._editor(history_for(load_settings())).delete(str(task_id)).task)
+
+    def import_checklist(self, text: str, *, chain: bool = False) -> builtins.list[Task]:
+        """Add a task for each item, all or none. With `chain`, each waits on the one before."""
+        return list(map(model_of, self._editor().import_checklist(text, chain=chain).tasks))
+
+    def carry_from(self, source: "TaskList") -> builtins.list[Task]:
+        """Copy those unfinished tasks of `source` that have no copy here, and return the copies."""
+        return list(map(model_of, self._editor().carry_from(source._ref).tasks))
 
     def subscribe(self, listener: Callable[[Snapshot], object]) -> Callable[[], None]:
         """Call `listener` on a background thread, now and on each change. Returns the way to stop.
@@ -126,3 +138,6 @@ class TaskList:
         Subscribing only reads: it records no history and resets nothing.
         """
         return SUBSCRIPTIONS.to_ledger(self._ref, lambda each: listener(Snapshot(each)))
+
+    def _editor(self, history: History | None = None) -> ListEditor:
+        return editor_outside_panel(self._ref, Settings(), history)

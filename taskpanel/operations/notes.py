@@ -7,13 +7,13 @@ Making that file is one step, so hooks that run at once need no lock.
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from taskpanel.agents.claude.hook import Caller, runner_marks
 from taskpanel.agents.model import ListRef
-from taskpanel.agents.processes import ancestors
 from taskpanel.agents.records import brief, field, read_record
 from taskpanel.ledger.changes import FIELDS
 from taskpanel.ledger.files import entries, write_together
@@ -25,6 +25,8 @@ MAX_NOTES = 200
 MAX_LISTS = 50
 KEEP_SECONDS = 7 * 86400
 
+# How long an agent that has no sessions file is taken to have run.
+_UNKNOWN_AGE = 600
 _KEYS = FIELDS | {"blocked_by": "blockedBy", "blocks": "blocks", "metadata": "metadata"}
 
 
@@ -42,10 +44,11 @@ def notes_folder(ref: ListRef) -> Path:
 
 def leave_note(edit: Edit) -> None:
     """The edit is made by now, so a note that cannot be kept is no failure of it."""
-    if not (touched := [each for each in map(_touched_by(edit), edit.ids) if each.what]):
+    touched = [found for each in edit.ids if (found := _touched(edit, each)).what]
+    if not touched:
         return
     folder = notes_folder(edit.ref)
-    note = {"tasks": [each._asdict() for each in touched], "under": ancestors(os.getpid())}
+    note = {"tasks": [each._asdict() for each in touched], "by": runner_marks()}
     name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
     with suppress(OSError):
         make_room(folder, MAX_LISTS)
@@ -53,13 +56,14 @@ def leave_note(edit: Edit) -> None:
         _prune(folder)
 
 
-def take_news(ref: ListRef, listener: str, pid: int | None, since: float) -> list[Touched]:
-    """What `listener`, which runs as `pid`, has not heard yet. It will not be given again.
+def take_news(agent: Caller) -> list[Touched]:
+    """What `agent` has not heard yet. It will not be given again.
 
-    Left out are the edits of commands that it ran itself, and those from before `since` that
+    Left out are the edits of commands that it ran itself, and those from before its start that
     another has heard.
     """
-    folder, mark = notes_folder(ref), name_for(listener)
+    folder, mark = notes_folder(agent.list), name_for(agent.name)
+    since = time.time() - _UNKNOWN_AGE if agent.started is None else agent.started
     names = set(entries(folder))
     heard = {name.partition(".")[0] for name in names if name.count(".") == 1}
     news = []
@@ -71,22 +75,19 @@ def take_news(ref: ListRef, listener: str, pid: int | None, since: float) -> lis
         with suppress(FileExistsError):
             (folder / f"{name}.{mark}").touch(exist_ok=False)
             note = read_record(folder / name)
-            if pid not in field(note, "under", list[object]()):
+            if not any(by in agent.marks for by in field(note, "by", list[object]())):
                 news += [_touched_in(each) for each in field(note, "tasks", list[object]())]
     return news
 
 
-def _touched_by(edit: Edit) -> Callable[[str], Touched]:
-    def touched(task_id: str) -> Touched:
-        was, now = edit.before.get(task_id), edit.after.get(task_id)
-        if now is None:
-            return Touched(task_id, [DELETED], brief(edit.before[task_id].subject))
-        if was is None:
-            return Touched(task_id, [ADDED])
-        changed = [key for name, key in _KEYS.items() if getattr(was, name) != getattr(now, name)]
-        return Touched(task_id, changed)
-
-    return touched
+def _touched(edit: Edit, task_id: str) -> Touched:
+    was, now = edit.before.get(task_id), edit.after.get(task_id)
+    if now is None:
+        return Touched(task_id, [DELETED], brief(edit.before[task_id].subject))
+    if was is None:
+        return Touched(task_id, [ADDED])
+    changed = [key for name, key in _KEYS.items() if getattr(was, name) != getattr(now, name)]
+    return Touched(task_id, changed)
 
 
 def _touched_in(record: object) -> Touched:

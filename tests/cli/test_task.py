@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from taskpanel.history.archive import History
-from taskpanel.ledger import lock
+from taskpanel.ledger import lock, reader
 from tests.support.agent_files import put_session, put_team, session_id
 from tests.support.archives import in_history
 from tests.support.children import run_together
@@ -188,3 +188,75 @@ def test_racing_workers_each_get_a_task_of_their_own(folder):
     workers = {n: subprocess.Popen([*command, n], stdout=subprocess.PIPE, text=True) for n in "abc"}
     won = {worker.communicate()[0].strip(): name for name, worker in workers.items()}
     assert won == {key: task["owner"] for key, task in on_disk(folder).items()}
+
+
+def test_options_may_stand_before_the_command(run, folder):
+    put(folder, 1)
+    assert run("task", "--owner", "ci", "claim", "--list", "work") == (0, "1\n", "")
+    assert on_disk(folder)["1"]["owner"] == "ci"
+
+
+def test_dependencies_are_removed_at_both_ends(task, folder):
+    put(folder, 1, blocks=["2"])
+    put(folder, 2, blockedBy=["1", "8"], blocks=["3"])
+    put(folder, 3, blockedBy=["2"])
+    assert task("update", 2, "--remove-blocked-by", "1,8", "--remove-blocks", 3).status == 0
+    assert on_disk(folder) == {str(number): record(number) for number in (1, 2, 3)}
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [("--remove-blocks 9", "no task 9"), ("--blocks 2 --remove-blocks 2", "both start and stop")],
+)
+def test_a_removal_that_makes_no_sense_is_refused(task, folder, flags, reason):
+    put(folder, 1)
+    put(folder, 2)
+    assert reason in task("update", 1, *flags.split()).err
+
+
+def test_update_and_delete_take_several_ids(task, folder):
+    for number in range(1, 5):
+        put(folder, number)
+    assert task("update", 1, "2,3", 1, "--status", "completed") == (0, "1\n2\n3\n", "")
+    deleted = [record(number, "completed", openBlockers=[]) for number in (3, 1)]
+    assert task("delete", 3, 1, "--json").json == {"list": "work", "tasks": deleted}
+    assert on_disk(folder) == {"2": record(2, "completed"), "4": record(4)}
+    assert sorted(in_history(History())) == ["1", "3"]
+
+
+@pytest.mark.parametrize("line", ["update 1 9 --owner me", "delete 1 9"])
+def test_one_wrong_id_among_several_changes_none(task, folder, line):
+    put(folder, 1)
+    assert task(*line.split()) == (1, "", "taskpanel: no task 9 in work\n")
+    assert on_disk(folder) == {"1": record(1)}
+
+
+def test_a_refusal_partway_still_prints_what_was_changed(task, folder):
+    put(folder, 1)
+    put(folder, 2)
+    status, out, err = task("update", 1, 2, "--blocked-by", 2)
+    assert (status, out) == (1, "1\n")
+    assert "cycle" in err
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_read_only_in_the_settings_file_is_the_panels(task, folder, home, write):
+    put(folder, 1)
+    (home / ".config" / "taskpanel").mkdir(parents=True)
+    (home / ".config" / "taskpanel" / "config.toml").write_text("read_only = true")
+    assert task(*write.split()).status == 0
+    assert on_disk(folder) != {"1": record(1)}
+
+
+def test_a_full_list_takes_no_more(task, folder, project, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_TASKS", 3)
+    put(folder, 1)
+    put(folder, 2)
+    (folder / "not a task.json").touch()
+    put(folder.with_name("old"), 1, subject="Left behind")
+    (project / "two.md").write_text("a\nb")
+    full = (1, "", "taskpanel: a list holds at most 3 tasks: delete some first\n")
+    assert task("import", "two.md") == full
+    assert task("create", "Third").out == "3\n"
+    assert task("create", "Fourth") == task("carry", "--from", "old") == full
+    assert not (folder / "4.json").exists()

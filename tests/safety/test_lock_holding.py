@@ -5,9 +5,11 @@ import time
 
 import pytest
 
+from taskpanel import TaskList
 from taskpanel.history.archive import History
 from taskpanel.ledger.reset import reset_list
 from taskpanel.ledger.writer import MAX_NEW_EDGES, LedgerWriter
+from taskpanel.operations.checklist import MAX_ITEMS
 from tests.support.archives import in_history, saver
 from tests.support.ledgers import on_disk, put
 
@@ -47,4 +49,12 @@ def test_the_largest_write_to_a_chain_of_10000_holds_no_lock_for_more_than_a_sec
     ids = [put(folder, n, blockedBy=[str(n - 1)]).stem for n in range(1, TASKS + 1)]
     LedgerWriter(folder).create("Last", blocked_by=ids[-MAX_NEW_EDGES:])
     print(f"\ncreate with {MAX_NEW_EDGES} blockers; longest lock {max(holds):.3f} s")
+    assert max(holds) < 1
+
+
+def test_the_largest_import_to_a_list_of_10000_holds_no_lock_for_more_than_a_second(folder, holds):
+    for task_id in range(1, TASKS + 1):
+        put(folder, task_id)
+    made = TaskList(folder=folder).import_checklist("a\n" * MAX_ITEMS, chain=True)
+    print(f"\nimport of {len(made)} tasks; longest lock {max(holds):.3f} s")
     assert max(holds) < 1

@@ -1,0 +1,52 @@
+"""`hook`: tells Claude Code of the user's edits. It never fails: that would stop the agent."""
+
+import io
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from typing import NoReturn
+
+from taskpanel.agents.claude.home import config_folder
+from taskpanel.agents.claude.hook import MAX_CALL_BYTES, caller_of, hook_call
+from taskpanel.errors import Refused
+from taskpanel.operations.notes import take_news
+from taskpanel.text import clean
+
+
+def hook_arguments(parser: ArgumentParser) -> None:
+    parser.error = _give_up  # type: ignore[method-assign]
+
+
+def hook(options: Namespace) -> None:
+    # No setting bears on it, so a mistake in the settings file cannot silence it.
+    try:
+        _answer(options.config_dir)
+    except (Exception, KeyboardInterrupt) as error:
+        _give_up(str(error))
+
+
+def _answer(config_dir: str | None) -> None:
+    if sys.stdin is None or sys.stdout is None or sys.stdin.isatty():
+        raise Refused("Claude Code runs this, from the hooks in its settings.json")
+    if not (call := hook_call(sys.stdin.buffer.read(MAX_CALL_BYTES + 1))):
+        return
+    caller = caller_of(call, config_folder(config_dir))
+    if news := take_news(caller):
+        from taskpanel.operations.news import message_about
+
+        if message := message_about(caller.list, news):
+            print(call.answer(message), flush=True)
+
+
+def _give_up(message: str) -> NoReturn:
+    """Status 1 would show an error at each of the agent's steps, and 2 would block the prompt."""
+    with suppress(OSError):
+        os.write(2, f"taskpanel hook: {clean(message)}\n".encode(errors="replace"))
+    sys.stdout = sys.stdout or io.StringIO()
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # What could not be printed must not fail again on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(0)

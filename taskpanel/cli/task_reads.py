@@ -1,0 +1,53 @@
+"""`task get` and `task list`."""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from taskpanel.agents.census import Census
+from taskpanel.agents.requests import request_for
+from taskpanel.cli.arguments import settings_of
+from taskpanel.cli.output import glyphs_for, print_json, print_list, task_line
+from taskpanel.cli.target import choose, explain_if_empty, read_list
+from taskpanel.errors import NotFound
+from taskpanel.ledger.once import read_entry
+from taskpanel.shapes import task_record
+from taskpanel.tasks.table import Group
+from taskpanel.text import clean, clean_block
+
+
+def run_list(options: Namespace) -> None:
+    settings = settings_of(options)
+    reading = read_list(settings, request_for(settings, options.list, options.dir))
+    entries = reading.table.groups[Group.READY] if options.ready else reading.table.entries
+    glyphs = None if options.json else glyphs_for(settings)
+    print_list(reading.choice.ref, entries, reading.problems, glyphs)
+    explain_if_empty(reading)
+
+
+def run_get(options: Namespace) -> None:
+    settings = settings_of(options)
+    census = Census(settings).survey()
+    if (ref := choose(census, request_for(settings, options.list, options.dir)).ref) is None:
+        raise NotFound("no list was found: give --list")
+    task, blockers = read_entry(census.open(ref), options.id)
+    record = task_record(task, blockers)
+    if options.json:
+        print_json(record)
+        return
+    glyphs = glyphs_for(settings)
+    mark = (
+        glyphs.blocked if blockers and task.status == "pending" else glyphs.of_status(task.status)
+    )
+    print(task_line(mark, task, task.subject, 0))
+    for key, value in record.items():
+        if value and key not in ("id", "subject", "owner", "description"):
+            print(clean(f"{key}: {_as_text(key, value)}"))
+    if task.description:
+        print(f"\n{clean_block(task.description)}")
+
+
+def _as_text(key: str, value: Any) -> str:
+    if key in ("blocks", "blockedBy", "openBlockers"):
+        return " ".join(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,187 @@
+"""The `task` commands that write."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from taskpanel.agents.census import Census
+from taskpanel.agents.choice import Reached
+from taskpanel.agents.claude.naming import similar_names
+from taskpanel.agents.model import ListRef
+from taskpanel.agents.requests import list_to_write, request_for
+from taskpanel.cli.arguments import settings_of
+from taskpanel.cli.output import note, print_json
+from taskpanel.cli.target import choose, similar_hint
+from taskpanel.errors import NotFound, Refused, Unreadable, explained
+from taskpanel.history.archive import history_for
+from taskpanel.ledger.changes import TaskChanges
+from taskpanel.ledger.codec import parse_json
+from taskpanel.operations.checklist import MAX_CHECKLIST_BYTES, checklist_text, parse_checklist
+from taskpanel.operations.edit import Edit
+from taskpanel.operations.editor import ListEditor, editor_outside_panel
+from taskpanel.operations.results import records_of
+from taskpanel.settings.model import Settings
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.text import counted, short_path
+
+
+def ids_in(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def run_create(options: Namespace) -> None:
+    editor = _editor(settings_of(options), options.list, options.dir)
+    with _saying_if_started(editor.ref):
+        edit = editor.create(
+            options.subject,
+            description=options.description or "",
+            active_form=options.active_form,
+            owner=options.owner,
+            metadata=_metadata(options.metadata),
+            blocked_by=options.blocked_by,
+            blocks=options.blocks,
+        )
+    _print_one(edit, options.json)
+
+
+def run_update(options: Namespace) -> None:
+    changes = TaskChanges(
+        subject=options.subject,
+        description=options.description,
+        active_form=options.active_form,
+        status=options.status,
+        owner=options.owner,
+        metadata=_metadata(options.metadata),
+        add_blocked_by=options.blocked_by,
+        add_blocks=options.blocks,
+        remove_blocked_by=options.remove_blocked_by,
+        remove_blocks=options.remove_blocks,
+    )
+    if all(value in (None, []) for value in changes.values()):
+        options.parser.error("give something to change, such as --status completed")
+    editor = _existing(_editor(settings_of(options), options.list, options.dir))
+    _for_each(editor, options.ids, lambda each: editor.update(each, **changes), options.json)
+
+
+def run_claim(options: Namespace) -> None:
+    editor = _existing(_editor(settings_of(options), options.list, options.dir))
+    _print_one(editor.claim(options.id, options.owner), options.json)
+
+
+def run_delete(options: Namespace) -> None:
+    editor = _existing(_editor(settings_of(options), options.list, options.dir))
+    _for_each(editor, options.ids, editor.delete, options.json)
+
+
+def run_import(options: Namespace) -> None:
+    editor = _editor(settings_of(options), options.list, options.dir)
+    text = checklist_text(_checklist_in(options.file))
+    with _saying_if_started(editor.ref):
+        edit = editor.import_checklist(text, chain=options.chain)
+    _print_many(editor.ref, edit.tasks, options.json)
+    if lines := parse_checklist(text).left_out:
+        numbers = ", ".join(map(str, lines[:10])) + (", ..." if lines[10:] else "")
+        note(f"Left out {counted(len(lines), 'line')} of prose or code: {numbers}")
+
+
+def run_carry(options: Namespace) -> None:
+    settings = settings_of(options)
+    editor, source = _editor(settings, options.list, options.dir), _source(settings, options.source)
+    with _saying_if_started(editor.ref):
+        edit = editor.carry_from(source)
+    _print_many(editor.ref, edit.tasks, options.json)
+    if not edit.tasks:
+        note(f"{source.name} has no unfinished task left to carry.")
+
+
+def _editor(settings: Settings, name: str | None, folder: str | None) -> ListEditor:
+    ref = list_to_write(settings, request_for(settings, name, folder))
+    return editor_outside_panel(ref, settings, history_for(settings))
+
+
+def _existing(editor: ListEditor) -> ListEditor:
+    if not os.path.lexists(editor.ref.path):
+        raise _no_list(editor.ref)
+    return editor
+
+
+def _source(settings: Settings, name: str) -> ListRef:
+    request = request_for(settings, name)
+    choice = choose(Census(settings).survey(), request)
+    if choice.ref is None:
+        raise NotFound(f"there is no list {name}")
+    if choice.is_near_miss:
+        raise NotFound(f"there is no list {name}. Similar: {choice.ref.name}")
+    if choice.reached is Reached.NAMED and not os.path.lexists(choice.ref.path):
+        raise _no_list(choice.ref)
+    return choice.ref
+
+
+def _no_list(ref: ListRef) -> NotFound:
+    return NotFound(f"there is no list {short_path(ref.path)}.{similar_hint(similar_names(ref))}")
+
+
+@contextmanager
+def _saying_if_started(ref: ListRef) -> Iterator[None]:
+    was_there = os.path.isdir(ref.path)
+    yield
+    if not was_there and os.path.isdir(ref.path):
+        note(f"Started the list {short_path(ref.path)}.{similar_hint(similar_names(ref))}")
+
+
+def _checklist_in(file: str) -> bytes:
+    if file != "-":
+        with explained(f"cannot read {file}"), open(file, "rb") as opened:
+            return opened.read(MAX_CHECKLIST_BYTES + 1)
+    if sys.stdin is None:
+        raise Refused("give a checklist: as FILE, or on stdin")
+    if sys.stdin.isatty():
+        note("Type or paste a checklist, then press Ctrl+D.")
+    return sys.stdin.buffer.read(MAX_CHECKLIST_BYTES + 1)
+
+
+def _metadata(given: str | None) -> dict[str, Any] | None:
+    if given is None:
+        return None
+    try:
+        metadata = parse_json(os.fsencode(given))
+    except Unreadable as error:
+        raise Refused(f"--metadata: {error}") from None
+    if not isinstance(metadata, dict):
+        raise Refused('--metadata takes a JSON object, such as {"priority": "high"}')
+    return metadata
+
+
+def _for_each(
+    editor: ListEditor, words: Sequence[str], act: Callable[[str], Edit], as_json: bool
+) -> None:
+    ids = [each for word in words for each in ids_in(word) or [word]]
+    if len(ids) == 1:
+        _print_one(act(ids[0]), as_json)
+        return
+    done: list[PlainTask] = []
+    try:
+        for task_id in editor.existing(ids):
+            done.append(act(task_id).task)
+    finally:
+        # If one is refused, the caller still learns which were changed before it.
+        if done:
+            _print_many(editor.ref, done, as_json)
+
+
+def _print_one(edit: Edit, as_json: bool) -> None:
+    if as_json:
+        print_json(records_of(edit.ref, edit.tasks)[0])
+    else:
+        print(edit.task.id)
+
+
+def _print_many(ref: ListRef, tasks: Sequence[PlainTask], as_json: bool) -> None:
+    if as_json:
+        print_json({"list": ref.name, "tasks": records_of(ref, tasks)})
+    else:
+        for task in tasks:
+            print(task.id)
