@@ -7,6 +7,7 @@ reading it stalls every lock on the machine for milliseconds.
 import os
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -62,11 +63,14 @@ class Holder(NamedTuple):
         return self.process.cwd
 
 
-def holders(home: Path) -> list[Holder]:
+def holders(home: Path, known: Iterable[Holder] = ()) -> list[Holder]:
     """The processes that have any file of this home open."""
     inside, sessions = (os.path.join(os.path.realpath(p), "") for p in (home, home / SESSIONS))
-    found = []
+    starts, found = {each.process.pid: each.process.started for each in known}, []
     for process in processes(lambda command: os.path.basename(command[0]).startswith("codex")):
+        # A start is worked out from two clocks, and so comes out a little different each time.
+        if abs(starts.get(process.pid, -1.0) - process.started) < 1:
+            process = process._replace(started=starts[process.pid])
         files = [path for path in _open_files(process.pid) if path.startswith((inside, sessions))]
         threads: dict[str, Held] = {}
         for path in files:

@@ -19,6 +19,10 @@ RUN_GAP_BYTES = 64 * 2**20
 MAX_FORKS = 8
 
 
+class _Retracted(Exception):
+    """A call that was shown ahead of its answer has failed."""
+
+
 class _Search:
     """Reads a rollout's plans from its end, and keeps what it passed on the way."""
 
@@ -43,7 +47,7 @@ class _Search:
         for line in filter(
             is_plan_call, unseen.newest_first(TOOL_NAME, self._reach, RUN_GAP_BYTES)
         ):
-            if header.lead and _is_copied(line, header):
+            if _is_leads(line, header):
                 return
             if (time_of(line) or 0) <= self._until:
                 updates, is_final = outcome_at(path, line.start)
@@ -54,8 +58,9 @@ class _Search:
             yield from reversed(inherited(self._home, header, self._reach, self._forks + 1))
 
 
-def _is_copied(line: LogLine, header: Header) -> bool:
-    ordinal = line.record().get("ordinal")
+def _is_leads(line: LogLine, header: Header) -> bool:
+    """Whether it is of the copy with which a subagent's rollout begins."""
+    ordinal = line.record().get("ordinal") if header.own_ordinal else None
     return isinstance(ordinal, int) and ordinal < header.own_ordinal
 
 
@@ -85,9 +90,11 @@ class RolloutPlan(PlanSource):
         if not self.path.exists():
             # Its name could only be guessed before the first prompt, or it has been archived.
             self.path = self._log.path = find_rollout(self._home, self._thread) or self.path
-        self.problems.clear()
         try:
             return self._log.read(self._take_lines)
+        except _Retracted:
+            self._log = LogTail(self.path)
+            return self.new_plans()
         except FileNotFoundError:
             self.outdated = None
             raise
@@ -95,25 +102,30 @@ class RolloutPlan(PlanSource):
     def _take_lines(self, unseen: Unseen) -> list[Plan]:
         plans = []
         if unseen.restarted or not self._header:
+            self.problems.clear()
             self._header = read_header(self.path)
             search, self.outdated = _Search(self._home, self._reach), None
             updates = search.run(self.path, self._header, unseen) if self._header else []
             self._unanswered = search.unanswered
             plans = [Plan((), unseen.written)] if self.tasks else []
         else:
-            updates = self._appended(unseen)
+            updates = self._appended(unseen, self._header)
         for update in updates:
+            self.problems.clear()
             self.outdated = COMPUTED_PLAN if update.steps is None else None
             if update.steps is not None:
                 plans.append(Plan(update.steps, update.at or unseen.written))
         return plans
 
-    def _appended(self, unseen: Unseen) -> list[Update]:
-        new = {line.start: 0 for line in unseen.newest_first(TOOL_NAME) if is_plan_call(line)}
+    def _appended(self, unseen: Unseen, header: Header) -> list[Update]:
+        lines = filter(is_plan_call, unseen.newest_first(TOOL_NAME))
+        new = {line.start: 0 for line in lines if not _is_leads(line, header)}
         found: list[Update] = []
         calls, self._unanswered = self._unanswered | new, {}
         for offset, taken in sorted(calls.items()):
             updates, is_final = outcome_at(self.path, offset)
+            if len(updates) < taken and is_final:
+                raise _Retracted
             if updates[taken:]:
                 # What an earlier script may still do cannot be placed after this.
                 self._unanswered.clear()

@@ -25,7 +25,7 @@ class Roster:
         known = {str(thread.path) for thread in self.threads.values() if thread.header}
         checks_all = changed is None or not known.issuperset(changed)
         if checks_all:
-            self._holders = holders(self._home)
+            self._holders = holders(self._home, self._holders)
         before, self.threads = self.threads, {}
         for holder in self._holders:
             for name, held in holder.threads.items():
