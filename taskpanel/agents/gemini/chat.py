@@ -30,6 +30,10 @@ class Header(NamedTuple):
     is_subagent: bool
 
 
+def notice(reason: object) -> str:
+    return f"A Gemini CLI chat cannot be followed: {reason}"
+
+
 def is_whole(chat: Path) -> bool:
     """Whether it has the older format, which is written anew at each change."""
     return chat.suffix == ".json"

@@ -10,9 +10,6 @@ from typing import TYPE_CHECKING
 
 from taskpanel.agents.gemini import chat, places
 from taskpanel.agents.gemini.runners import find_runners
-from taskpanel.agents.gemini.shelf import LiveShelf, notice
-from taskpanel.agents.gemini.todos import TodoSource
-from taskpanel.agents.gemini.tracker import TrackerSource
 from taskpanel.agents.logs import GLANCE_BYTES
 from taskpanel.agents.model import KnownList, ListRef
 from taskpanel.agents.pairing import Runner
@@ -24,6 +21,7 @@ from taskpanel.ledger.files import modified_at
 from taskpanel.tasks.source import Source
 
 if TYPE_CHECKING:
+    from taskpanel.agents.gemini.shelf import LiveShelf
     from taskpanel.agents.journal import Cursor, Passage, Transcript
 
 # Only reading a chat tells whether it has a plan, so no search goes through more than these.
@@ -56,12 +54,18 @@ class GeminiProvider(Provider):
         by_shelf = defaultdict(list)
         for runner in find_runners():
             by_shelf[places.shelf_of(self.home, runner.process.cwd)].append(runner)
-        self._live = {
-            path: (self._live[path][0] if path in self._live else LiveShelf(path, self.clock), each)
-            for path, each in by_shelf.items()
-        }
+        self._live = {path: (self._shelf(path), runners) for path, runners in by_shelf.items()}
+
+    def _shelf(self, path: Path) -> "LiveShelf":
+        # A status line loads this provider every second, mostly to find no process.
+        from taskpanel.agents.gemini.shelf import LiveShelf
+
+        return self._live[path][0] if path in self._live else LiveShelf(path, self.clock)
 
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
+        from taskpanel.agents.gemini.todos import TodoSource
+        from taskpanel.agents.gemini.tracker import TrackerSource
+
         is_tracker = ref.path.name == places.TRACKER
         return TrackerSource(ref.path, reach) if is_tracker else TodoSource(ref.path, reach)
 
@@ -107,7 +111,7 @@ class GeminiProvider(Provider):
                 continue
             except Unreadable as error:
                 if not self._notices:
-                    yield Finding("Gemini CLI", notice(error), "Upgrade taskpanel.", is_fault=True)
+                    yield Finding(places.KIND, chat.notice(error), is_fault=True)
 
     def transcripts(self) -> Iterable["Transcript"]:
         from taskpanel.agents.gemini import journal

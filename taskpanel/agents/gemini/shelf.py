@@ -18,10 +18,6 @@ from taskpanel.errors import Unreadable
 from taskpanel.ledger.files import entries, modified_at
 
 
-def notice(reason: object) -> str:
-    return f"A Gemini CLI chat cannot be followed: {reason}"
-
-
 class LiveShelf:
     def __init__(self, shelf: Path, clock: Clock) -> None:
         self.path, self._clock = shelf, clock
@@ -54,7 +50,7 @@ class LiveShelf:
             try:
                 end = self._earlier.get(path) or ChatEnd(path, chat.read_header(path))
             except Unreadable as error:
-                self._notices.add(notice(error))
+                self._notices.add(chat.notice(error))
             except FileNotFoundError:
                 continue
             else:

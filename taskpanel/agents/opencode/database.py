@@ -92,6 +92,11 @@ class Database:
     def plan_times(self) -> dict[str, float]:
         return self._times("SELECT session_id, time_updated FROM todo WHERE position = 0")
 
+    def last_planned(self) -> Iterator[Session]:
+        query = """SELECT id, max(time_updated) FROM session WHERE parent_id IS NULL
+            AND EXISTS (SELECT session_id FROM todo WHERE session_id = id) GROUP BY directory"""
+        return filter(None, map(self.session, self._times(query)))
+
     def _times(self, query: str) -> dict[str, float]:
         return {key: _seconds(at) for key, at in self._rows(query) if isinstance(key, str)}
 

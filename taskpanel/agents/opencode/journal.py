@@ -16,9 +16,16 @@ from taskpanel.agents.journal import (
     Tokens,
     Transcript,
 )
-from taskpanel.agents.opencode.live import known_list
 from taskpanel.agents.opencode.opening import open_store
-from taskpanel.agents.opencode.store import Call, Record, Session, Store, plan_of, time_of
+from taskpanel.agents.opencode.store import (
+    Call,
+    Record,
+    Session,
+    Store,
+    known_list,
+    plan_of,
+    time_of,
+)
 from taskpanel.agents.opencode.tool import KIND
 from taskpanel.agents.records import field
 from taskpanel.errors import Unreadable

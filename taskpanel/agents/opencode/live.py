@@ -5,22 +5,16 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from taskpanel.agents.model import Agent, KnownList, ListRef
+from taskpanel.agents.model import Agent
 from taskpanel.agents.opencode import asking, runners
 from taskpanel.agents.opencode.storage import Storage
-from taskpanel.agents.opencode.store import Session, Store
+from taskpanel.agents.opencode.store import Session, Store, known_list
 from taskpanel.agents.opencode.tool import KIND
 from taskpanel.agents.opencode.turn import TurnReader
 from taskpanel.agents.pairing import START_SLACK, Pair, Pairing, Runner, Span
 from taskpanel.agents.projects import checkout_of
 from taskpanel.agents.recent_files import RecentFiles
 from taskpanel.clock import Clock
-
-
-def known_list(store: Store, session: Session) -> KnownList:
-    ref = ListRef(session.id, store.plan_path(session.id), KIND)
-    project = session.directory and checkout_of(session.directory).project
-    return KnownList(ref, session.updated, session.title, project, is_generated=True)
 
 
 class LiveAgents:

@@ -3,17 +3,16 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from taskpanel.agents.model import Agent, KnownList, ListRef
 from taskpanel.agents.opencode import asking, storage
-from taskpanel.agents.opencode.live import LiveAgents, known_list
 from taskpanel.agents.opencode.opening import Freshness, open_store
 from taskpanel.agents.opencode.runners import find_runners
-from taskpanel.agents.opencode.store import Store
+from taskpanel.agents.opencode.store import Session, Store, known_list
 from taskpanel.agents.opencode.todos import TodoSource
 from taskpanel.agents.opencode.tool import KIND, database_path
 from taskpanel.agents.pairing import Runner
@@ -25,6 +24,7 @@ from taskpanel.tasks.source import Source
 
 if TYPE_CHECKING:
     from taskpanel.agents.journal import Cursor, Passage, Transcript
+    from taskpanel.agents.opencode.live import LiveAgents
 
 RECENT_PLANS = 20
 # While any agent writes, events never cease, and the process table is dear to read.
@@ -36,10 +36,17 @@ class OpenCodeProvider(Provider):
         super().__init__(home, clock)
         self._database = database_path(home)
         self._storage = storage.Storage(home / storage.FOLDER)
-        self._live, self._freshness = LiveAgents(home, clock), Freshness(self._database)
+        self._freshness = Freshness(self._database)
         self._runners: list[Runner] = []
         self._next_look = float("-inf")
         self._last = Survey()
+
+    @cached_property
+    def _live(self) -> "LiveAgents":
+        # A status line loads this provider every second, mostly to find no process.
+        from taskpanel.agents.opencode.live import LiveAgents
+
+        return LiveAgents(self.home, self.clock)
 
     def survey(self, changed: Collection[str] | None = None) -> Survey:
         is_written = self._freshness.take_news()
@@ -105,8 +112,11 @@ class OpenCodeProvider(Provider):
         def is_wanted(folder: Path) -> bool:
             return checkout_of(folder).project.name.casefold() == name.casefold()
 
-        found = self._gather(lambda store: _planned(store, is_wanted))
-        return {each.project: each for each in reversed(found)}.values()
+        def find(store: Store) -> Iterator[KnownList]:
+            last = store.last_planned()
+            return _lists_of(store, (s for s in last if s.directory and is_wanted(s.directory)))
+
+        return {each.project: each for each in reversed(self._gather(find))}.values()
 
     def latest_list(self) -> KnownList | None:
         return next(iter(self._gather(lambda store: islice(_planned(store), 1))), None)
@@ -125,7 +135,7 @@ class OpenCodeProvider(Provider):
                 # Each fails where a table or a column that we read is missing.
                 store.session("none"), store.plan(""), store.stamp(""), store.calls("")
         except Unreadable as error:
-            yield Finding("OpenCode", _notice(error), "Upgrade taskpanel.", is_fault=True)
+            yield Finding(KIND, _notice(error), is_fault=True)
 
     def transcripts(self) -> Iterable["Transcript"]:
         from taskpanel.agents.opencode import journal
@@ -142,16 +152,15 @@ def _notice(reason: Unreadable) -> str:
     return f"OpenCode's database cannot be read: {reason}"
 
 
-def _planned(store: Store, is_wanted: Callable[[Path], bool] | None = None) -> Iterator[KnownList]:
-    """Newest first. With `is_wanted`, only the newest of each folder that it accepts."""
-    times, seen = store.plan_times(), set()
-    for session in filter(None, map(store.session, sorted(times, key=times.__getitem__)[::-1])):
-        folder = session.directory
-        if is_wanted and not (folder and folder not in seen and is_wanted(folder)):
-            continue
-        if not session.parent and store.has_plan(session.id):
-            seen.add(folder)
-            yield known_list(store, session)
+def _planned(store: Store) -> Iterator[KnownList]:
+    """Newest first."""
+    times = store.plan_times()
+    newest_first = map(store.session, sorted(times, key=times.__getitem__, reverse=True))
+    return _lists_of(store, filter(None, newest_first))
+
+
+def _lists_of(store: Store, sessions: Iterable[Session]) -> Iterator[KnownList]:
+    return (known_list(store, s) for s in sessions if not s.parent and store.has_plan(s.id))
 
 
 PROVIDER = OpenCodeProvider

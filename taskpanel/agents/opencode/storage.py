@@ -15,6 +15,9 @@ from taskpanel.ledger.files import entries, modified_at, read_small, read_with
 
 FOLDER = "storage"
 
+# Only reading a session tells its folder, and all those outside a repository are one project.
+_SEARCHED_IN_A_PROJECT = 20
+
 
 def _ids(folder: Path) -> list[str]:
     return sorted(name[:-5] for name in entries(folder) if name.endswith(".json"))
@@ -58,6 +61,13 @@ class Storage:
 
     def plan_times(self) -> dict[str, float]:
         return _times(self.folder / "todo")
+
+    def last_planned(self) -> Iterator[Session]:
+        planned = set(entries(self.folder / "todo"))
+        for folder in self.project_folders():
+            paths = [os.path.join(folder, name) for name in planned.intersection(entries(folder))]
+            latest = sorted(paths, key=modified_at)[-_SEARCHED_IN_A_PROJECT:]
+            yield from self.read_sessions(map(Path, latest))
 
     def has_plan(self, session: str) -> bool:
         with suppress(Unreadable):

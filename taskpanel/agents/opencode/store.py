@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from taskpanel.agents.model import KnownList, ListRef
+from taskpanel.agents.opencode.tool import KIND
 from taskpanel.agents.plans import Plan, step
+from taskpanel.agents.projects import checkout_of
 from taskpanel.agents.records import field, folder_field, milliseconds_field
 
 Record = dict[str, Any]
@@ -55,6 +58,9 @@ class Store(Protocol):
     def plan_times(self) -> dict[str, float]:
         """Of each session that has a plan, by its id."""
 
+    def last_planned(self) -> Iterator[Session]:
+        """For each folder, its last session with a plan. It may give earlier ones too."""
+
     def has_plan(self, session: str) -> bool: ...
 
     def plan(self, session: str) -> Plan:
@@ -75,6 +81,12 @@ class Store(Protocol):
 
     def stamp(self, session: str) -> str:
         """Differs after any write to its last message, which the session's own time may not."""
+
+
+def known_list(store: Store, session: Session) -> KnownList:
+    ref = ListRef(session.id, store.plan_path(session.id), KIND)
+    project = session.directory and checkout_of(session.directory).project
+    return KnownList(ref, session.updated, session.title, project, is_generated=True)
 
 
 def is_id(text: str) -> bool:

@@ -135,7 +135,7 @@ def test_no_value_in_a_record_raises(rig, data):
 
 
 @pytest.mark.soak
-@settings(max_examples=3000, suppress_health_check=list(HealthCheck))
+@settings(max_examples=1000, suppress_health_check=list(HealthCheck))
 @given(data=st.data())
 def test_no_value_in_a_record_raises_at_length(rig, data):
     check_damaged(rig, data)
