@@ -24,7 +24,10 @@ _TEXTS = schema.no_info_before_validator_function(
 )
 _BY_TYPE: dict[type, schema.CoreSchema] = {
     bool: schema.bool_schema(),
-    float: schema.float_schema(strict=True),
+    # In quotes too, but `true` is no number.
+    float: schema.union_schema(
+        [schema.float_schema(strict=True), schema.chain_schema([_TEXT, schema.float_schema()])]
+    ),
     str: _TEXT,
     tuple: _TEXTS,
 }

@@ -73,7 +73,7 @@ def test_where_the_file_is(home, monkeypatch):
         WHOLE.replace("\n", "\r\n"),
         WHOLE.replace("_", "-"),
         WHOLE.replace("bell", "Bell").replace("keys", "KEYS").replace("quit", "Quit"),
-        WHOLE.replace('"left"', '"Left"').replace("60", '"60"').replace("true", '"True"'),
+        WHOLE.replace('"left"', '"Left"').replace("7.5", '"7.5"').replace("true", '"True"'),
     ],
     ids=["clean", "BOM", "CRLF", "dashes", "case of keys", "spelling of values"],
 )
