@@ -1,26 +1,29 @@
 """`beside`: the agent in one tmux pane and the panel in another."""
 
-import json
 import os
 import shlex
 import shutil
-import signal
-import subprocess
 import sys
-import tempfile
-from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from taskpanel.agents.claude.home import LIST_VARIABLE, config_folder
-from taskpanel.cli.arguments import PANEL_FLAGS, add_panel_options
+from taskpanel.agents.claude.home import HOME_VARIABLE, LIST_VARIABLE, TOOLS_VARIABLE, config_folder
+from taskpanel.agents.claude.naming import list_in_settings
+from taskpanel.agents.projects import checkout_of
+from taskpanel.agents.provider import Launch
+from taskpanel.agents.registry import KINDS, tool
+from taskpanel.cli.arguments import add_panel_options, panel_options_given, settings_of
+from taskpanel.cli.tmux_loans import lend
+from taskpanel.cli.tmux_panes import OURSELVES, become, launch_from, open_session, split, tmux
 from taskpanel.errors import NotFound, TaskpanelError
 from taskpanel.ledger.names import folder_name
+from taskpanel.settings.model import Settings
+from taskpanel.settings.rules import SIDES, from_text
+from taskpanel.text import clean
 
-# -P keeps a module in the project's folder from standing in for one of ours.
-_OURSELVES = (sys.executable, "-P", "-m", "taskpanel")
-_SET_BY_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE")
 # A pane closes with its command, and would take a failed agent's error message with it.
 _HELD_ON_FAILURE = (
     "sh",
@@ -28,43 +31,59 @@ _HELD_ON_FAILURE = (
     'trap : INT; "$@" || { printf "\\nExit status %s. Press Enter to close." $?; read -r _; }',
     "sh",
 )
+# Tells a list id that was lent to teammates from one that the user set.
+_LENT_LIST = "TASKPANEL_LENT_LIST"
 
 
 def beside_arguments(parser: ArgumentParser) -> None:
     parser.usage = "taskpanel beside [--list LIST] [options] -- COMMAND..."
-    parser.add_argument("--list", metavar="LIST", help="the list to give the agent (default: new)")
+    about = "the list to give the agent (default: it keeps its own)"
+    parser.add_argument("--list", metavar="LIST", help=about)
     parser.add_argument(
         "command", nargs="+", metavar="COMMAND", help="the agent's command, after --"
     )
+    about = "the panel's cells or share, such as 48 or 35%%"
+    parser.add_argument("--pane-size", type=_pane_size, metavar="SIZE", help=about)
+    about = "where the panel goes (default: right)"
+    parser.add_argument("--pane-side", type=str.lower, choices=SIDES, help=about)
     add_panel_options(parser)
+
+
+def _pane_size(text: str) -> str:
+    try:
+        return str(from_text("pane_size", text))
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def beside(options: Namespace) -> None:
     if options.list == "":
         raise NotFound("the list's name is empty")
-    fresh = f"{folder_name(Path.cwd().name)[:24].strip('-') or 'tasks'}-{os.urandom(3).hex()}"
-    given = {LIST_VARIABLE: options.list or os.environ.get(LIST_VARIABLE) or fresh}
-    if options.config_dir:
-        given["CLAUDE_CONFIG_DIR"] = str(config_folder(options.config_dir))
-    for_agent = given | {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}
-    flags = [flag for flag in PANEL_FLAGS if getattr(options, flag[2:].replace("-", "_"))]
+    if (lent := os.environ.pop(_LENT_LIST, None)) and os.environ.get(LIST_VARIABLE) == lent:
+        del os.environ[LIST_VARIABLE]
+    settings = settings_of(options)
+    given = _variables(options.list, settings)
+    agent = Launch(tuple(options.command), given)
+    for kind in KINDS:
+        agent = tool(kind).prepare(agent)
+    flags = [*panel_options_given(options), *_passed_on(options, "config_dir")]
+    if options.list:
+        _tell_if_overruled(options.list, settings)
     if os.name == "nt" or not shutil.which("tmux"):
         print("tmux is not available. Run these in two terminals:", file=sys.stderr)
-        print(_shell_line(for_agent, options.command))
-        print(_shell_line(given, ["taskpanel", *flags]))
-        return
-    if not shutil.which(options.command[0]):
+        print(_shell_line(agent.environment, agent.command))
+        print(_shell_line(given, ["taskpanel", *panel_options_given(options)]))
+    elif not shutil.which(options.command[0]):
         raise NotFound(f"{options.command[0]}: command not found")
-    environment = dict(os.environ) | for_agent
-    if not os.environ.get("TMUX"):
-        again = [*_OURSELVES, "beside", *flags, "--", *options.command]
-        _in_new_pane(["new-session"], [*_HELD_ON_FAILURE, *again], environment)
-        return
-    # The agent takes over this process, so the panel knows the pid to close with.
-    panel = [*_OURSELVES, "watch", *flags, "--until-pid", str(os.getpid())]
-    here = ["-t", pane] if (pane := os.environ.get("TMUX_PANE")) else []
-    _in_new_pane(["split-window", "-h", "-d", "-l", "35%", *here], panel, environment)
-    _become(options.command, environment)
+    elif os.environ.get("TMUX"):
+        environment = {**os.environ, **agent.environment}
+        _open_panel(flags, {**os.environ, **given}, settings)
+        _share_with_teammates(environment)
+        become(agent.command, environment)
+    else:
+        flags += _passed_on(options, "list", "pane_size", "pane_side")
+        again = [*OURSELVES, "beside", *flags, "--", *options.command]
+        open_session([*_HELD_ON_FAILURE, *again], dict(os.environ))
 
 
 def launch_arguments(parser: ArgumentParser) -> None:
@@ -72,31 +91,61 @@ def launch_arguments(parser: ArgumentParser) -> None:
 
 
 def launch(options: Namespace) -> NoReturn:
-    """The other end of `_in_new_pane`."""
-    file = Path(options.file)
-    command, environment, cwd = json.loads(file.read_text())
-    file.unlink()
-    os.chdir(cwd)
-    _become(command, environment | {n: os.environ[n] for n in _SET_BY_TMUX if n in os.environ})
+    """What a new pane runs first."""
+    launch_from(Path(options.file))
 
 
-def _in_new_pane(how: list[str], command: list[str], environment: dict[str, str]) -> None:
-    """tmux splits arguments at `;`, expands `#` in a folder's name and supplies its server's
-    environment. So all three travel in a private file instead."""
-    with tempfile.NamedTemporaryFile("w", prefix="taskpanel-", delete=False) as file:
-        json.dump([command, environment, os.getcwd()], file)
-    if subprocess.run(["tmux", *how, *_OURSELVES, "__launch", file.name]).returncode:
-        Path(file.name).unlink(missing_ok=True)
-        raise TaskpanelError(f"tmux {how[0]} failed")
+def _variables(named: str | None, settings: Settings) -> dict[str, str]:
+    # No id is made up: the agent would not remember it, and would lose its plan on a resume.
+    list_id = named or os.environ.get(LIST_VARIABLE)
+    given = {LIST_VARIABLE: list_id} if list_id else {}
+    # Naming even its usual folder makes the agent look for its login in another place.
+    if (config := config_folder(settings.config_dir)) != config_folder():
+        given[HOME_VARIABLE] = str(config)
+    return given
 
 
-def _become(command: list[str], environment: dict[str, str]) -> NoReturn:
-    # Python ignores these, and the agent would inherit that.
-    for name in ("SIGPIPE", "SIGXFSZ"):
-        signal.signal(getattr(signal, name), signal.SIG_DFL)
-    os.execvpe(command[0], command, environment)
+def _passed_on(options: Namespace, *names: str) -> list[str]:
+    values = {name.replace("_", "-"): getattr(options, name) for name in names}
+    return [f"--{name}={value}" for name, value in values.items() if value]
 
 
-def _shell_line(environment: dict[str, str], command: Sequence[str]) -> str:
+def _tell_if_overruled(named: str, settings: Settings) -> None:
+    cwd = Path.cwd()
+    folders = dict.fromkeys((cwd, checkout_of(cwd).top))
+    winner = list_in_settings(config_folder(settings.config_dir), *folders)
+    if winner and folder_name(winner) != folder_name(named):
+        _warn(
+            f"--list {named} has no effect: the agent's settings set {LIST_VARIABLE},"
+            f" so it and the panel use {winner}"
+        )
+
+
+def _open_panel(flags: list[str], environment: dict[str, str], settings: Settings) -> None:
+    # The agent takes over this process, so the panel knows the pid to follow and to close with.
+    panel = [*OURSELVES, "watch", *flags, "--until-pid", str(os.getpid())]
+    try:
+        pane = split(panel, environment, settings)
+    except (TaskpanelError, OSError) as error:
+        _warn(f"no panel was opened ({error}). Run taskpanel in another terminal.")
+        return
+    # tmux has the first from 3.3 and the second from 3.4. The option goes with our pane.
+    for value in ("on", "all") if settings.notify else ():
+        with suppress(TaskpanelError):
+            tmux(["set-option", "-p", "-t", pane, "allow-passthrough", value])
+
+
+def _share_with_teammates(environment: Mapping[str, str]) -> None:
+    shared = {n: environment.get(n) for n in (LIST_VARIABLE, TOOLS_VARIABLE, HOME_VARIABLE)}
+    # With no tmux to reach, there will be no panes for teammates either.
+    with suppress(TaskpanelError, OSError):
+        lend(shared | {_LENT_LIST: shared[LIST_VARIABLE]})
+
+
+def _warn(message: str) -> None:
+    print(f"taskpanel: {clean(message)}", file=sys.stderr, flush=True)
+
+
+def _shell_line(environment: Mapping[str, str], command: Sequence[str]) -> str:
     settings = (f"{name}={shlex.quote(value)}" for name, value in environment.items())
     return " ".join([*settings, shlex.join(command)])

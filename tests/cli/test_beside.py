@@ -1,10 +1,16 @@
 import json
+import os
 import shlex
+import shutil
+import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
+from taskpanel.cli.tmux_panes import panel_cells
+from tests.support.agent_files import put_session, session_id
 from tests.support.ledgers import put
 from tests.support.terminal import TASKPANEL, Terminal
 from tests.support.waiting import wait_until
@@ -25,7 +31,8 @@ AWKWARD = [
 AGENT = """
 import json, os, sys
 with open("report.tmp", "w") as file:
-    json.dump({"arguments": sys.argv[1:], "environment": dict(os.environ)}, file)
+    report = {"arguments": sys.argv[1:], "environment": dict(os.environ), "pid": os.getpid()}
+    json.dump(report, file)
 os.rename("report.tmp", "report")
 input()
 """
@@ -54,8 +61,10 @@ def test_outside_tmux_it_opens_a_session_that_ends_with_the_agent(tmux, config, 
         assert report["arguments"] == AWKWARD
         assert (environment["MINE"], environment["CLAUDE_CODE_ENABLE_TODO_TOOLS"]) == ("kept", "1")
         assert "PYDANTIC_DISABLE_PLUGINS" not in environment
-        assert environment["CLAUDE_CODE_TASK_LIST_ID"].startswith("my--S-app-")
-        put(config / "tasks" / environment["CLAUDE_CODE_TASK_LIST_ID"], 1, subject="Hello")
+        # With an id of ours, a resumed agent would not find the plan that it had.
+        assert "CLAUDE_CODE_TASK_LIST_ID" not in environment
+        put(config / "tasks" / session_id(1), 1, subject="Hello")
+        put_session(config, session_id(1), cwd, pid=report["pid"])
         terminal.shows("o 1 Hello")
         terminal.type("\n")
         assert terminal.exit_status() == 0
@@ -114,3 +123,157 @@ def test_with_no_terminal_it_fails_and_leaves_no_file(tmux, tmp_path, monkeypatc
     assert done.returncode == 1
     assert b"terminal" in done.stderr
     assert list((tmp_path / "scratch").iterdir()) == []
+
+
+@pytest.fixture
+def session(tmux, project):
+    """Starts `beside` in a new window of one session, and gives the agent's report."""
+    tmux("new-session", "-d", "-x", "120", "-y", "30", "cat")
+    tmux("set", "-g", "default-size", "120x30")
+
+    def start(name, *options, before=""):
+        folder = project / name
+        folder.mkdir()
+        line = shlex.join([TASKPANEL, "beside", *options, "--", *COMMAND])
+        (folder / "script").write_text(f"{before} {line} 2>errors; cat", encoding="utf-8")
+        tmux("new-window", "-c", folder, "sh", "script")
+        return report_in(folder)
+
+    return start
+
+
+def in_new_pane(tmux, tmp_path):
+    """The agent's variables, as a teammate's pane would have them."""
+    file = tmp_path / os.urandom(4).hex()
+    tmux("new-window", "-d", f"env >{file}.tmp; mv {file}.tmp {file}")
+    wait_until(file.exists)
+    lines = file.read_text().splitlines()
+    return dict(line.split("=", 1) for line in lines if line.startswith("CLAUDE"))
+
+
+def state_of(tmux):
+    return tmux("show-environment"), tmux("show-options"), tmux("show-environment", "-g")
+
+
+@pytest.mark.parametrize(
+    ("size", "room", "is_column", "cells"),
+    [
+        *((None, room, True, 48) for room in (119, 120, 300)),
+        (None, 118, True, 47),
+        (None, 100, True, 35),
+        (None, 80, True, 30),
+        (None, 40, True, 19),
+        (None, 40, False, 14),
+        ("60", 200, True, 60),
+        ("25%", 200, True, 50),
+        ("999", 120, True, 89),
+        ("1%", 24, False, 1),
+    ],
+)
+def test_the_panels_size(size, room, is_column, cells):
+    assert panel_cells(size, room, is_column=is_column) == cells
+
+
+@pytest.mark.parametrize(
+    ("in_file", "options", "place"),
+    [
+        ("", [], "72 48 {full}"),
+        ("pane_side = 'left'\npane_size = '30%'", [], "0 36 {full}"),
+        ("pane_size = 50", ["--pane-side", "top", "--pane-size", "7"], "0 120 7"),
+    ],
+)
+def test_the_panels_place(tmux, session, home, in_file, options, place):
+    (home / ".config" / "taskpanel").mkdir(parents=True)
+    (home / ".config" / "taskpanel" / "config.toml").write_text(in_file)
+    session("a", *options)
+    shown = "#{pane_active} #{pane_left} #{pane_width} #{pane_height}"
+    full = tmux("display-message", "-p", "#{window_height}")
+    assert f"0 {place.format(full=full)}" in tmux("list-panes", "-F", shown).splitlines()
+
+
+def test_every_option_reaches_the_panel_from_outside_tmux(tmux, project):
+    flags = ["--no-reset", "--read-only", "--history", "--bell", "--notify", "--ascii"]
+    flags += ["--no-mouse", "--on-event=-a '#S' b;"]
+    with Terminal([TASKPANEL, "beside", *flags, "--pane-size", "33", "--", *COMMAND]):
+        report_in(project)
+        pid, width = tmux("display-message", "-p", "-t", "%1", "#{pane_pid} #{pane_width}").split()
+        panel = psutil.Process(int(pid))
+        wait_until(lambda: "watch" in panel.cmdline())
+        assert (panel.cmdline()[5:-2], width) == (flags, "33")
+        has_option = bool(tmux("show-options", "-gv", "allow-passthrough"))
+        assert bool(tmux("show-options", "-pv", "-t", "%1", "allow-passthrough")) == has_option
+        assert tmux("show-options", "-pv", "-t", "%0", "allow-passthrough") == ""
+
+
+def test_teammates_panes_get_the_leads_variables_until_it_ends(tmux, session, tmp_path):
+    tmux("set-environment", "CLAUDE_CONFIG_DIR", "/the user's")
+    tmux("set-environment", "-r", "CLAUDE_CODE_ENABLE_TODO_TOOLS")
+    before = state_of(tmux)
+    lead = session("a", "--list", "#S list;", "--config-dir", str(tmp_path / "other"))
+    assert in_new_pane(tmux, tmp_path) == {
+        "CLAUDE_CODE_TASK_LIST_ID": "#S list;",
+        "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
+        "CLAUDE_CONFIG_DIR": str(tmp_path / "other"),
+    }
+    tmux("kill-pane", "-t", "%2")
+    os.kill(lead["pid"], signal.SIGKILL)
+    wait_until(lambda: state_of(tmux) == before)
+
+
+@pytest.mark.parametrize("first_to_end", [0, 1])
+def test_two_agents_in_one_session_may_end_in_any_order(tmux, session, tmp_path, first_to_end):
+    def lent():
+        return in_new_pane(tmux, tmp_path).get("CLAUDE_CODE_TASK_LIST_ID")
+
+    before = state_of(tmux)
+    agents = [session("a", "--list", "first"), session("b")]
+    assert "CLAUDE_CODE_TASK_LIST_ID" not in agents[1]["environment"]
+    assert lent() is None
+    both = state_of(tmux)
+    os.kill(agents.pop(first_to_end)["pid"], signal.SIGTERM)
+    wait_until(lambda: state_of(tmux) != both)
+    assert lent() == [None, "first"][first_to_end]
+    os.kill(agents[0]["pid"], signal.SIGTERM)
+    wait_until(lambda: state_of(tmux) == before)
+
+
+def test_a_list_in_the_agents_settings_wins_and_it_says_so(tmux, session, config, project):
+    put(config / "tasks" / "fixed", 1, subject="Hello")
+    (config / "settings.json").write_text('{"env": {"CLAUDE_CODE_TASK_LIST_ID": "fixed"}}')
+    session("a", "--list", "mine")
+    assert "--list mine has no effect" in (project / "a" / "errors").read_text()
+    wait_until(lambda: "Hello" in tmux("capture-pane", "-p", "-t", "%2"))
+    session("b", "--list", "fixed")
+    assert (project / "b" / "errors").read_text() == ""
+
+
+def test_each_tool_turns_its_plan_on_once(tmux, project, tmp_path):
+    codex = tmp_path / "codex"
+    codex.write_text(f"#!{sys.executable}{AGENT}")
+    codex.chmod(0o755)
+    with Terminal([TASKPANEL, "beside", "--", codex, "resume"]):
+        assert report_in(project)["arguments"] == ["-c", "tools.update_plan.enabled=true", "resume"]
+
+
+def test_the_usual_config_folder_is_not_named_to_the_agent(run, config, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    lines = run("beside", "--config-dir", config, "--", "agent").out.splitlines()
+    assert lines == ["CLAUDE_CODE_ENABLE_TODO_TOOLS=1 agent", "taskpanel"]
+
+
+@pytest.mark.parametrize(
+    ("refused", "panes"), [("*split-window*[0-9]%*", 2), ("*split-window*", 1), ("*", 1)]
+)
+def test_the_agent_starts_whatever_tmux_refuses(tmux, session, tmp_path, project, refused, panes):
+    """tmux 3.0a refuses a share."""
+    (tmp_path / "bin").mkdir()
+    (stand_in := tmp_path / "bin" / "tmux").write_text(
+        f'#!/bin/sh\ncase "$*" in {refused}) echo refused >&2; exit 1;; esac\n'
+        f'exec {shutil.which("tmux")} "$@"'
+    )
+    stand_in.chmod(0o755)
+    session("a", before=f"TMPDIR={stand_in.parent} PATH={stand_in.parent}:$PATH")
+    assert len(tmux("list-panes").splitlines()) == panes
+    errors = (project / "a" / "errors").read_text()
+    assert ("no panel was opened (tmux: refused)" in errors) == (panes == 1)
+    wait_until(lambda: list(stand_in.parent.iterdir()) == [stand_in])

@@ -1,0 +1,29 @@
+import sys
+
+import pytest
+
+from taskpanel.cli.tmux_text import for_tmux
+from tests.support.terminal import Terminal
+
+AWKWARD = "a#b ## #S #{pid} #[fg=red]x ##[y] #(echo z) end#"
+
+
+@pytest.mark.parametrize(
+    ("program", "escaped"), [("tmux", "####1 ##[x]"), ("iTerm.app", "##1 ##\u200b[x]")]
+)
+def test_each_version_gets_its_own_escapes(monkeypatch, program, escaped):
+    monkeypatch.setenv("TMUX", "socket")
+    monkeypatch.setenv("TERM_PROGRAM", program)
+    assert for_tmux("#1 #[x]") == escaped
+
+
+def test_a_real_tmux_shows_the_text_to_the_letter(tmux, home):
+    (home / "line.py").write_text(
+        f"from taskpanel.cli.tmux_text import for_tmux\nprint(for_tmux({AWKWARD!r}))"
+    )
+    (home / ".tmux.conf").write_text(
+        f"set -g status-left '#({sys.executable} ~/line.py)'\nset -g status-left-length 120\n"
+    )
+    with Terminal(["tmux", "new-session", "cat"], size=(160, 5)) as terminal:
+        terminal.shows("end#")
+        assert AWKWARD.encode() in terminal.output.replace("\u200b".encode(), b"")
