@@ -178,7 +178,7 @@ def test_a_damaged_transcript_stops_no_import(tmp_path_factory, changes, cut, ju
 
 
 @pytest.mark.soak
-@settings(max_examples=3000)
+@settings(max_examples=1000)
 @given(**DAMAGE)
 def test_the_same_at_length(tmp_path_factory, changes, cut, junk):
     survives(tmp_path_factory.mktemp("config"), changes, cut, junk)

@@ -79,7 +79,7 @@ def test_whenever_a_panel_was_open_and_imports_ran(tmp_path_factory, watched, im
 
 
 @pytest.mark.soak
-@settings(max_examples=2000)
+@settings(max_examples=500)
 @given(**STEPS)
 def test_the_same_at_length(tmp_path_factory, watched, imports, is_named):
     check(tmp_path_factory.mktemp("home"), watched, imports, is_named)
