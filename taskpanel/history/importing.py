@@ -53,7 +53,12 @@ def catch_up(
     unread = _unread(history, installed_providers(settings, history.clock))
     for batch in _batches(unread, progress or (lambda done, total: None), should_stop):
         _store(history, batch)
-    return not should_stop() and _settle(history, should_stop)
+    if should_stop() or not _settle(history, should_stop):
+        return False
+    if unread:
+        with database.writing(history.path) as db:
+            history.prune(db)
+    return True
 
 
 def _unread(history: History, providers: list[Provider]) -> list[_Unread]:
@@ -141,7 +146,4 @@ def _settle(history: History, should_stop: Callable[[], bool]) -> bool:
                         break
             if waiting:
                 time.sleep(_PAUSE_SECONDS)
-    if keys:
-        with database.writing(history.path) as db:
-            history.prune(db)
     return True

@@ -9,6 +9,7 @@ from taskpanel.agents.journal import FileEdited, Passage, PlanSet, Replied, Spea
 from taskpanel.agents.model import LEDGER
 from taskpanel.agents.plans import continues
 from taskpanel.history import rows
+from taskpanel.history.branches import branch_at
 from taskpanel.history.changes import YEAR_9000, Told, decoded, encoded, is_usable
 from taskpanel.history.model import Origin
 from taskpanel.history.retention import forgotten_until
@@ -77,7 +78,9 @@ class Intake:
     def _take_changes(self, speaker: Speaker, own_key: bytes, told: Sequence[Told]) -> None:
         ref = speaker.list
         origin = Origin(ref.name, ref.path, ref.kind == LEDGER, None, speaker.kind, speaker.name)
-        origin = origin._replace(project=speaker.project, branch=speaker.branch)
+        project = speaker.project
+        branch = speaker.branch or (branch_at(project, told[-1].at) if project else None)
+        origin = origin._replace(project=project, branch=branch)
         about = rows.about(origin._replace(is_generated=speaker.is_generated))
         follows_lead = speaker.is_subagent and speaker.list_is_guess
         is_helper = bool(speaker.member or speaker.is_subagent)

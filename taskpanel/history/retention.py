@@ -37,6 +37,15 @@ def prune(db: sqlite3.Connection, before: float) -> None:
     if old:
         db.execute("UPDATE forgotten SET until = max(until, ?)", (max(row[2] for row in old),))
         _prune_leftovers(db)
+    # Work from before its conversation's first task that is still kept counts for none.
+    db.execute(
+        """DELETE FROM work WHERE last < ? AND NOT EXISTS (
+            SELECT 1 FROM transcripts own JOIN transcripts t ON t.session = own.session
+            JOIN changes c ON c.transcript = t.id
+            WHERE own.id = work.transcript AND (c.at <= work.last OR own.member != 'null')
+        )""",
+        (before,),
+    )
 
 
 def _prune_leftovers(db: sqlite3.Connection) -> None:

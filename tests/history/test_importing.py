@@ -271,6 +271,16 @@ def test_what_retention_removed_is_not_imported_again(history, talk, clock, caug
     assert caught_up() == [("open", ["Task 3"])]
 
 
+def test_work_that_counts_for_no_task_goes_once_it_is_old(history, talk, clock, caught_up):
+    talk.subagent("a").edit("secret.py")
+    Conversation(talk.config, talk.cwd, 200.0, session_id(2)).create(1).work(1, 1, "kept.py")
+    caught_up()
+    clock.advance(91 * DAY)
+    history.record(WORK, [])
+    assert b"secret" not in history.path.read_bytes()
+    assert spent(history) == [(1, ["kept.py"], 2)]
+
+
 @pytest.mark.parametrize("setting", [{"import_history": False}, {"no_history": True}])
 def test_a_setting_turns_importing_off(history, talk, setting):
     talk.create(1)
