@@ -1,24 +1,30 @@
-"""A simulated team that works through a scratch ledger with the real, locked writer."""
+"""Simulated agents in a scratch home. Their team works through a ledger with the real writer."""
 
-import json
+import os
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
 
+from taskpanel.agents.claude.home import config_folder
+from taskpanel.agents.claude.stand_in import StandIn
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.ledger.writer import LedgerWriter
+from taskpanel.settings.model import Settings
+from taskpanel.tasks.plain import Status
 from taskpanel.tasks.table import Group
 
 LIST = "auth-rework"
 TEAM = {"api": "blue", "data": "green", "qa": "purple"}
 _BEAT_SECONDS = 0.4
-_BEATS_AT_REST = 8
+_BEATS_AT_REST, _BEATS_PER_EDIT, _BEATS_WAITING = 8, 10, 12
+_KEPT = ("TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_", "TZ", "PATH", "SYSTEMROOT", "TEXTUAL")
 
 # Subject, active form, beats of work, and the earlier steps that it waits on.
 PLAN = (
@@ -40,18 +46,30 @@ Part of the move from sessions to **signed tokens**.
 - Cover expiry and clock skew in the tests
 """
 _ROUTES = ("users", "teams", "billing", "search", "uploads", "reports", "alerts", "exports")
+_FILES = (
+    "auth/tokens.py",
+    "auth/refresh.py",
+    "db/schema.sql",
+    "auth/keys.py",
+    "tests/test_login.py",
+)
+# Project, branch, tasks done, minutes in its state, and its tasks.
+_OTHERS = (
+    ("api", "main", 2, 14, ("List the routes", "Pick the limits", "Add rate limits", "Load-test")),
+    ("site", "footer", 1, 2, ("Draw the footer", "Fix the footer", "Check the links")),
+    ("docs", "main", 2, 31, ("Rewrite the guide", "Check the examples")),
+)
 
 
 @contextmanager
-def simulated_team(rows: int) -> Iterator[tuple[Path, str, History]]:
-    """Its list is longer than `rows`, so that truncation shows in a pane of any size."""
-    with tempfile.TemporaryDirectory(prefix="taskpanel-demo-") as scratch:
-        config = Path(scratch)
-        roster = config / "teams" / LIST / "config.json"
-        roster.parent.mkdir(parents=True)
-        members = [{"name": name, "color": color} for name, color in TEAM.items()]
-        roster.write_text(json.dumps({"name": LIST, "members": members}))
-        beats = work(config / "tasks" / LIST, rows)
+def simulated_machine(rows: int) -> Iterator[tuple[Settings, Path, History]]:
+    """Gives the team's project too. Its list is longer than `rows`, so that truncation shows."""
+    with tempfile.TemporaryDirectory(prefix="taskpanel-demo-") as scratch, _living_in(scratch):
+        home = Path(scratch).resolve()
+        config = config_folder()
+        team = stage_team(config, home)
+        stage_others(config, home)
+        beats = _with_interruptions(work(config / "tasks" / LIST, rows), team)
         stopping = threading.Event()
 
         def keep_time() -> None:
@@ -62,10 +80,60 @@ def simulated_team(rows: int) -> Iterator[tuple[Path, str, History]]:
         thread = threading.Thread(target=keep_time, name="taskpanel-demo", daemon=True)
         thread.start()
         try:
-            yield config, LIST, History(config / "history.sqlite3")
+            yield Settings(import_history=False), team.cwd, History(home / "history.sqlite3")
         finally:
             stopping.set()
             thread.join()
+
+
+@contextmanager
+def _living_in(home: str) -> Iterator[None]:
+    """Any variable could lead a provider to the user's real agents, so only the terminal's stay."""
+    usual = dict(os.environ)
+    os.environ.clear()
+    os.environ.update({name: value for name, value in usual.items() if name.startswith(_KEPT)})
+    os.environ.update(HOME=home, USERPROFILE=home)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(usual)
+
+
+def stage_team(config: Path, home: Path, wall: Callable[[], float] = time.time) -> StandIn:
+    lead = StandIn(config, 1, home / "shop", "shop", LIST, wall)
+    lead.lead_team(LIST, TEAM)
+    lead.edit(_FILES[0])
+    return lead
+
+
+def stage_others(config: Path, home: Path, wall: Callable[[], float] = time.time) -> None:
+    """Agents of other projects, for the board."""
+    for number, (name, branch, done, minutes, subjects) in enumerate(_OTHERS, start=2):
+        agent = StandIn(config, number, home / name, name, branch, wall, 60 * minutes)
+        writer = LedgerWriter(agent.list_folder)
+        for at, subject in enumerate(subjects):
+            status: Status = (
+                "completed" if at < done else "in_progress" if at == done else "pending"
+            )
+            writer.update(writer.create(subject).id, status=status)
+        if done == len(subjects):
+            agent.rest()
+        elif name == "site":
+            agent.ask_question("Which footer should the blog get?")
+        else:
+            agent.edit("src/limits.py")
+
+
+def _with_interruptions(beats: Iterator[None], lead: StandIn) -> Iterator[None]:
+    """Now and then all work stops at a permission prompt, as if somebody then answered it."""
+    while True:
+        for at, path in enumerate(_FILES):
+            lead.edit(path)
+            yield from islice(beats, _BEATS_PER_EDIT)
+            if not at:
+                lead.ask_to_run("npm publish")
+                yield from [None] * _BEATS_WAITING
 
 
 def work(folder: Path, rows: int) -> Iterator[None]:

@@ -5,14 +5,18 @@ import shutil
 import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from taskpanel.agents.choice import Request
 from taskpanel.agents.processes import is_running
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import add_flags, add_list, add_panel_options, settings_of
 from taskpanel.cli.loading import loading
-from taskpanel.cli.output import glyphs_for
+from taskpanel.cli.output import glyphs_for, note
 from taskpanel.cli.show import print_once
+from taskpanel.cli.target import command_like
+from taskpanel.errors import Refused
 from taskpanel.history.archive import History, history_for
 from taskpanel.settings.model import Settings
 from taskpanel.store.feed import Timing
@@ -23,6 +27,13 @@ from taskpanel.store.store import Store
 _TIMING = Timing(watch_after=0.1)
 # How long before its panel an agent under `beside` can have started.
 _LAUNCH_SECONDS = 3.0
+_TEXTUAL = {
+    # At Textual's 60, a key waits up to two frames behind other repaints. Its timer sleeps when
+    # nothing has changed, so a higher rate costs nothing.
+    "TEXTUAL_FPS": "240",
+    # That keyboard mode can drop text from an input method, and we need nothing from it.
+    "TEXTUAL_DISABLE_KITTY_KEY": "1",
+}
 
 
 def watch_arguments(parser: ArgumentParser) -> None:
@@ -35,28 +46,43 @@ def watch_arguments(parser: ArgumentParser) -> None:
 
 def watch(options: Namespace) -> int:
     settings = settings_of(options)
+    prints = options.json or not _has_terminal()
+    if options.all:
+        if options.list or options.dir:
+            raise Refused("--all shows every agent, so it takes no LIST or --dir")
+        if prints:
+            from taskpanel.cli.agents import agents
+
+            agents(options)
+            return 0
+        settings = settings._replace(no_reset=True)
+        return _run(Request.for_no_list(), settings, history_for(settings))
     request = request_for(settings, options.list, options.dir)
     if pid := options.until_pid:
         request = request._replace(under_pid=pid, under_since=time.time() - _LAUNCH_SECONDS)
-    if options.json or not _has_terminal():
+    if prints:
         print_once(settings, request, as_json=options.json)
         return 0
     return _run(request, settings, history_for(settings))
 
 
 def demo_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--all", action="store_true", help="start on the board")
     add_flags(parser, "--ascii", "--bell")
 
 
 def demo(options: Namespace) -> int:
-    from taskpanel.demo import simulated_team
+    from taskpanel.demo import LIST, simulated_machine
 
-    with simulated_team(shutil.get_terminal_size().lines) as (config, name, history):
-        settings = Settings(str(config), ascii=bool(options.ascii), bell=bool(options.bell))
-        request = request_for(settings, name)
+    with simulated_machine(shutil.get_terminal_size().lines) as (settings, project, history):
+        settings = settings._replace(ascii=bool(options.ascii), bell=bool(options.bell))
+        request = request_for(settings, LIST, cwd=project)
         if _has_terminal():
-            return _run(request, settings, history)
+            return _run(
+                Request.for_no_list() if options.all else request, settings, history, "demo"
+            )
         print_once(settings, request, as_json=False)
+        note("This is a demo, with simulated agents.")
         return 0
 
 
@@ -64,22 +90,36 @@ def _has_terminal() -> bool:
     return os.isatty(0) and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def _run(request: Request, settings: Settings, history: History | None) -> int:
-    follower = Follower(Store(timing=_TIMING), request, settings, history)
-    # At Textual's 60, a key waits up to two frames behind other repaints. Its timer sleeps when
-    # nothing has changed, so a higher rate costs nothing.
-    os.environ.setdefault("TEXTUAL_FPS", "240")
-    with loading():
+def _command_meant(request: Request) -> str | None:
+    is_awaited = request.ref and not os.path.exists(request.ref.path)
+    return command_like(request.name) if request.name and is_awaited else None
+
+
+def _run(request: Request, settings: Settings, history: History | None, label: str = "") -> int:
+    on_board = request.means_no_list
+    follower = Follower(Store(timing=_TIMING), request, settings, history, all_lists=on_board)
+    with loading(), _textual_options():
         from taskpanel.ui.app import PanelApp
         from taskpanel.ui.lifetime import run_panel
+        from taskpanel.ui.panel import Opening
 
         if not os.isatty(2):
             # Textual paints on this, so `2>log` would otherwise send the panel to the log.
             setattr(sys, "__stderr__", sys.__stdout__)  # noqa: B010 (typed as final)
-        glyphs = glyphs_for(settings)
-        app = PanelApp(follower, read_only=settings.read_only, glyphs=glyphs, bell=settings.bell)
+        opening = Opening(on_board, label, _command_meant(request))
+        app = PanelApp(follower, glyphs_for(settings), opening)
     follower.start()
     try:
         return run_panel(app, lambda: not request.under_pid or is_running(request.under_pid))
     finally:
         follower.stop()
+
+
+@contextmanager
+def _textual_options() -> Iterator[None]:
+    """Textual reads these as it is imported. A user's on-event command must not inherit them."""
+    added = _TEXTUAL.keys() - os.environ.keys()
+    os.environ.update({name: _TEXTUAL[name] for name in added})
+    yield
+    for name in added:
+        del os.environ[name]

@@ -1,13 +1,14 @@
 """What surrounds a view: the header, the notices and the key hints."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from rich.style import Style
 
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, gap, span, spread, wrapped
-from taskpanel.layout.styles import FAINT, GOOD, PLAIN, STRONG, WARNING
+from taskpanel.layout.styles import FAINT, GOOD, LOUD, PLAIN, STRONG, WARNING
 
 HINTS_FROM_WIDTH = 32
 HINTS_FROM_HEIGHT = 7
@@ -22,18 +23,42 @@ class Notice(NamedTuple):
     style: Style = WARNING
 
 
+def place_of(title: str, project: Path | None, branch: str | None, glyphs: Glyphs) -> str:
+    """The project, unless the title tells it, and the branch."""
+    name = project.name if project else ""
+    return glyphs.joined("" if f"{title}-".startswith(f"{name}-") else name, branch)
+
+
 def progress_bar(done: int, total: int, width: int, glyphs: Glyphs) -> Line:
     """Never empty once something is done, and never full until all is."""
     filled = max(done * width // total, 1) if done else 0
     return span(glyphs.filled * filled, GOOD) + span(glyphs.rule * (width - filled), FAINT)
 
 
-def header(name: str, tag: str, done: int, total: int, width: int, glyphs: Glyphs) -> Line:
-    """`tag` qualifies the name, as "not live" does. It outlasts the bar and most of the name."""
-    title, note = span(name, STRONG), span(f" {tag}" if tag else "", WARNING)
+def header(
+    names: Sequence[str],
+    tag: str,
+    done: int,
+    total: int,
+    width: int,
+    glyphs: Glyphs,
+    call: str = "",
+) -> Line:
+    """As many of `names` as fit.
+
+    `tag` qualifies them, as "not live" does, and `call` is for other agents that need the user.
+    Both outlast the bar and most of the name.
+    """
+    note = span(f" {tag}" if tag else "", WARNING)
     right = span(f"{done}/{total}") if total else ()
+    if call:
+        right = span(call, LOUD) + gap(bool(right)) + right
     room = width - 3 - cells(right) - cells(note)
-    bar = min(width // 3, 30, room - min(cells(title), _NAME_KEEPS + width // 8) - 1)
+    titles = [span(glyphs.joined(*names[:count]), STRONG) for count in range(len(names), 0, -1)]
+    fitting = [each for each in titles if cells(each) <= room - (_SHORTEST_BAR + 1) * bool(total)]
+    title = (fitting or titles[-1:])[0]
+    keeps = cells(title) if fitting else min(cells(title), _NAME_KEEPS + width // 8)
+    bar = min(width // 3, 30, room - keeps - 1)
     if total and bar >= _SHORTEST_BAR:
         right += gap(1) + progress_bar(done, total, bar, glyphs)
         room -= bar + 1

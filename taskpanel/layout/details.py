@@ -1,11 +1,14 @@
 """Everything about one task, with the tasks that it leads to."""
 
 import json
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from taskpanel.layout.context import RowContext
 from taskpanel.layout.glyphs import ASCII
 from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
-from taskpanel.layout.rows import Look, Row, age, mark, paint_rows
+from taskpanel.layout.rows import Row, age, mark, paint_rows
+from taskpanel.layout.selection import Selection
 from taskpanel.layout.styles import FAINT, PLAIN, STRONG
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.table import Entry, Group, TaskTable
@@ -14,6 +17,7 @@ from taskpanel.text import duration, local_time
 _LABEL_CELLS = 9
 _MOST_LINKS = 200
 _STATES = {Group.RUNNING: "in progress", Group.READY: "ready to start", Group.BLOCKED: "blocked"}
+_HALTS = {"waiting": ", needs you", "idle": ", agent idle", "gone": ", agent gone"}
 
 
 class Details(NamedTuple):
@@ -22,45 +26,58 @@ class Details(NamedTuple):
     """The task that each line of blockers and blocked tasks stands for."""
 
 
-def details(table: TaskTable, entry: Entry, width: int, look: Look, link: int | None) -> Details:
-    """`link` says which of the links the cursor is on, counting from 0."""
+def dependents_of(task_id: str) -> Selection:
+    """A ledger may keep only `blockedBy`, so a task's own `blocks` can miss some."""
+    return Selection(lambda task: task_id in task.blocked_by)
+
+
+def details(
+    table: TaskTable,
+    entry: Entry,
+    dependents: Iterable[Entry],
+    width: int,
+    context: RowContext,
+    *,
+    link: int | None = None,
+    effort: Sequence[tuple[str, str]] = (),
+    is_tight: bool = False,
+) -> Details:
+    """`link` says which link the cursor is on, counting from 0. `effort` has further facts."""
     task, room = entry.task, width - 2
+    space: list[Line] = [] if is_tight else [()]
     lines = indented(wrapped(task.subject, room, STRONG))
-    lines.append(gap(1) + mark(entry, look) + span(f" Task {task.id}, {_state(entry, look)}"))
+    lines.append(gap(1) + mark(entry, context) + span(f" Task {task.id}, {_state(entry, context)}"))
     if task.description.strip():
         # The Markdown parser and its highlighter load here, and not at start-up.
         from taskpanel.layout.markdown import markdown_lines
 
-        lines += indented([(), *markdown_lines(task.description, room, look.glyphs is ASCII)])
+        lines += space + indented(
+            [*markdown_lines(task.description, room, context.glyphs is ASCII)]
+        )
     lines.append(())
+    blocked = [*task.blocks, *(each.task.id for each in dependents)]
     links: dict[int, str] = {}
-    for heading, ids in (("Blocked by", task.blocked_by), ("Blocks", _blocked(table, entry))):
+    for heading, ids in (("Blocked by", task.blocked_by), ("Blocks", blocked)):
         if others := list(filter(None, map(table.get, sorted(set(ids), key=sort_key)))):
             lines.append(gap(1) + span(heading, FAINT))
             shown = others[:_MOST_LINKS]
             cursor = None if link is None else link - len(links)
             links |= {len(lines) + at: other.task.id for at, other in enumerate(shown)}
-            lines += paint_rows([Row(other) for other in shown], width, look, cursor)
+            lines += paint_rows([Row(other) for other in shown], width, context, cursor)
             if hidden := len(others) - len(shown):
-                lines.append(span(f" {look.glyphs.ellipsis} {hidden} more", FAINT))
-    for label, value in _facts(entry):
-        style = look.color_of(value) if label == "Owner" else PLAIN
+                lines.append(span(f" {context.glyphs.ellipsis} {hidden} more", FAINT))
+    for label, value in [*_facts(entry), *effort]:
+        style = context.color_of(value) if label == "Owner" else PLAIN
         for at, line in enumerate(wrapped(value, room - _LABEL_CELLS, style)):
             lines.append(gap(1) + span(("" if at else label).ljust(_LABEL_CELLS), FAINT) + line)
     return Details([clipped(line, width) for line in lines], links)
 
 
-def _blocked(table: TaskTable, entry: Entry) -> tuple[str, ...]:
-    """Look-alike ledgers keep only `blockedBy`, so an empty `blocks` proves nothing."""
-    task = entry.task
-    return task.blocks or tuple(e.task.id for e in table.entries if task.id in e.task.blocked_by)
-
-
-def _state(entry: Entry, look: Look) -> str:
-    state = _STATES.get(entry.group, "completed")
+def _state(entry: Entry, context: RowContext) -> str:
+    state = entry.task.other_status or _STATES.get(entry.group, "completed")
     if entry.group is Group.RUNNING:
-        state += f" {age(entry, look.wall)}"
-    return f"{state}, agent gone" if look.is_stalled(entry) else state
+        state += f" {age(entry, context)}{_HALTS.get(context.state_of(entry), '')}"
+    return state
 
 
 def _facts(entry: Entry) -> list[tuple[str, str]]:

@@ -22,6 +22,13 @@ class Glyphs(NamedTuple):
     waits: str
     live: str
     enter: str
+    calling: str
+    """For an agent that needs the user."""
+    dot: str
+    """For an agent at rest, and between the parts of a name."""
+
+    def joined(self, *parts: str | None) -> str:
+        return f" {self.dot} ".join(filter(None, parts))
 
     def of(self, group: Group) -> str:
         return (self.running, self.done, self.ready, self.blocked, self.done, "-")[group]
@@ -30,5 +37,5 @@ class Glyphs(NamedTuple):
         return {"completed": self.done, "in_progress": self.running}.get(status, self.ready)
 
 
-UNICODE = Glyphs("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "▸", "✓", "○", "◌", "›", "…", "━", "─", "│", "└", "◆", "←", "●", "⏎")
-ASCII = Glyphs("|/-\\", "*", "x", "o", ".", ">", "...", "=", "-", "|", "`", "#", "<", "*", "enter")
+UNICODE = Glyphs(*"⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ▸ ✓ ○ ◌ › … ━ ─ │ └ ◆ ← ● ⏎ ▲ ·".split())  # noqa: SIM905
+ASCII = Glyphs(*"|/-\\ * x o . > ... = - | ` # < * enter ^ -".split())  # noqa: SIM905

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-_MOST_CYCLES_NAMED = 5
+MOST_CYCLES_NAMED = 5
 
 
 class Node(NamedTuple):
@@ -11,15 +11,15 @@ class Node(NamedTuple):
     is_open: bool
 
 
-class Graph(NamedTuple):
+class Tree(NamedTuple):
     outline: list[tuple[str, int]]
-    """Each task once, with its depth, under the blocker that holds it up longest."""
-    longest_chain: frozenset[str]
-    """Of unfinished tasks. Empty if none waits on another."""
-    cycles: list[list[str]]
+    """Each task with its depth, under the blocker that holds it up longest."""
+    chain: list[str]
+    """Its longest chain of unfinished tasks."""
 
 
-def analyse(nodes: Mapping[str, Node]) -> Graph:
+def analyse(nodes: Mapping[str, Node]) -> tuple[list[Tree], list[list[str]]]:
+    """Trees that hold each task once, and some of the cycles."""
     order, cycles = _blockers_first(nodes)
     # The length of the open chain that ends at a task, then its depth.
     rank: dict[str, tuple[int, int]] = {}
@@ -34,18 +34,21 @@ def analyse(nodes: Mapping[str, Node]) -> Graph:
     children: dict[str | None, list[str]] = {}
     for task_id in nodes:
         children.setdefault(parents[task_id], []).append(task_id)
-    outline = []
-    waiting = children.get(None, [])[::-1]
-    while waiting:
-        task_id = waiting.pop()
-        outline.append((task_id, rank[task_id][1]))
-        waiting += children.get(task_id, [])[::-1]
-    longest = []
-    end = max(nodes, key=lambda task_id: rank[task_id][0], default=None)
-    while end is not None and nodes[end].is_open:
-        longest.append(end)
-        end = parents[end]
-    return Graph(outline, frozenset(longest if len(longest) > 1 else ()), cycles)
+    trees = []
+    for root in children.get(None, ()):
+        outline, waiting, last = [], [root], root
+        while waiting:
+            task_id = waiting.pop()
+            outline.append((task_id, rank[task_id][1]))
+            waiting += children.get(task_id, [])[::-1]
+            last = task_id if rank[task_id][0] > rank[last][0] else last
+        longest: list[str] = []
+        end: str | None = last
+        while end is not None and nodes[end].is_open:
+            longest.append(end)
+            end = parents[end]
+        trees.append(Tree(outline, longest))
+    return trees, cycles
 
 
 def _blockers_first(nodes: Mapping[str, Node]) -> tuple[list[str], list[list[str]]]:
@@ -69,7 +72,7 @@ def _blockers_first(nodes: Mapping[str, Node]) -> tuple[list[str], list[list[str
                 order.append(current)
             elif blocker not in path:
                 path[blocker] = ahead_of(blocker)
-            elif len(cycles) < _MOST_CYCLES_NAMED and not {blocker, current} <= in_cycle:
+            elif len(cycles) < MOST_CYCLES_NAMED and not {blocker, current} <= in_cycle:
                 ids = list(path)
                 cycles.append(ids[ids.index(blocker) :])
                 in_cycle.update(cycles[-1])

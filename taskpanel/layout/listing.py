@@ -1,9 +1,11 @@
 """Which tasks the list shows, in what order, and what it says about the rest."""
 
 from collections import Counter
+from collections.abc import Sequence
 from enum import Enum
 
 from taskpanel.layout.rows import Row
+from taskpanel.layout.selection import Selection
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.sorted_map import SortedMap
 from taskpanel.tasks.table import Entry, Group, TaskTable
@@ -20,12 +22,16 @@ class Filter(Enum):
         return filters[(filters.index(self) + 1) % len(filters)]
 
 
-def matches(task: PlainTask, query: str) -> bool:
+def search(query: str) -> Selection:
     """Each word must be in the text or the owner, or be the id. `#7` finds only the id."""
-    owner = (task.owner or "").casefold()
-    text = f"{task.subject}\n{task.active_form or ''}\n{task.description}\n@{owner}".casefold()
     words = query.casefold().split()
-    return all(word in text or word.removeprefix("#") == task.id.casefold() for word in words)
+
+    def matches(task: PlainTask) -> bool:
+        parts = task.subject, task.active_form or "", task.description, f"@{task.owner or ''}"
+        text = "\n".join(parts).casefold()
+        return all(word in text or word.removeprefix("#") == task.id.casefold() for word in words)
+
+    return Selection(matches)
 
 
 def _sorted(entries: list[Entry]) -> SortedMap[Entry]:
@@ -35,14 +41,17 @@ def _sorted(entries: list[Entry]) -> SortedMap[Entry]:
 class Listing:
     """In id order when all fit in `height`. Otherwise group by group, the running first."""
 
-    def __init__(self, table: TaskTable, height: int, only: Filter = Filter.ALL, query: str = ""):
+    def __init__(
+        self,
+        table: TaskTable,
+        height: int,
+        only: Filter = Filter.ALL,
+        found: Sequence[SortedMap[Entry]] | None = None,
+    ) -> None:
+        """`found` has what a search leaves of each group."""
         self._table = table
-        self._groups: dict[Group, SortedMap[Entry]] = {g: table.groups[g] for g in only.value}
-        if query.strip():
-            self._groups = {
-                group: _sorted([entry for entry in entries if matches(entry.task, query)])
-                for group, entries in self._groups.items()
-            }
+        groups = found or table.groups
+        self._groups: dict[Group, SortedMap[Entry]] = {each: groups[each] for each in only.value}
         self._parts = list(self._groups.values())
         if len(self) <= height:
             self._parts = [_sorted([entry for part in self._parts for entry in part])]
@@ -78,11 +87,12 @@ class Listing:
         counts = Counter({group: len(entries) for group, entries in self._groups.items()})
         counts.subtract(row.entry.group for row in shown if row.entry)
         pending = counts[Group.READY] + counts[Group.BLOCKED]
-        numbers = counts[Group.RUNNING], pending, counts[Group.FRESH] + counts[Group.DONE]
+        done = counts[Group.FRESH] + counts[Group.DONE]
+        numbers = counts[Group.RUNNING], pending, done, counts[Group.ASIDE]
 
         def by_status(*words: str) -> str:
             return ", ".join(f"{n} {word}" for n, word in zip(numbers, words, strict=True) if n)
 
-        full = by_status("running", "pending", "done")
-        wordings = (f"{sum(numbers)} more: {full}", full, by_status("run", "pend", "done"))
+        full = by_status("running", "pending", "done", "set aside")
+        wordings = (f"{sum(numbers)} more: {full}", full, by_status("run", "pend", "done", "aside"))
         return next((each for each in wordings if len(each) <= width), wordings[-1])

@@ -1,15 +1,15 @@
 """The text of a task's row, and what it gives up as the pane narrows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
-from rich.style import Style
-
+from taskpanel.agents.model import State
+from taskpanel.layout.context import RowContext
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span, spread
-from taskpanel.layout.styles import ACCENT, FAINT, GOOD, PLAIN, SPINNING, STRONG, WARNING
+from taskpanel.layout.styles import ACCENT, FAINT, GOOD, LOUD, PLAIN, SPINNING, STRONG, WARNING
 from taskpanel.tasks.table import Entry, Group
-from taskpanel.text import duration
 
 AGE_FROM_WIDTH = 46
 OWNER_FROM_WIDTH = 36
@@ -18,18 +18,8 @@ _TEXT_KEEPS = 18
 _BLOCKERS_NAMED = 3
 
 
-class Look(NamedTuple):
-    """All that a row depends on besides its task."""
-
-    glyphs: Glyphs
-    wall: float
-    color_of: Callable[[str], Style]
-    gone_since: float | None = None
-
-    def is_stalled(self, entry: Entry) -> bool:
-        """Running, with its agent gone, and written by nobody else since."""
-        gone = self.gone_since
-        return entry.group is Group.RUNNING and gone is not None and entry.written <= gone
+# The timeline's name for it.
+Look = RowContext
 
 
 class Row(NamedTuple):
@@ -37,6 +27,18 @@ class Row(NamedTuple):
     lead: Line = ()
     """What stands before the task, or with no task the whole row."""
     names_owner: bool = True
+
+
+class Subline(NamedTuple):
+    """A quiet line under a task."""
+
+    text: str
+    since: float | None = None
+
+
+Beneath = Mapping[str, Sequence[Subline]]
+"""By task id."""
+NOTHING_BENEATH: Beneath = MappingProxyType({})
 
 
 class Rows(Protocol):
@@ -47,71 +49,97 @@ class Rows(Protocol):
     def position(self, task_id: str) -> int | None: ...
 
 
-def age(entry: Entry, wall: float) -> str:
+def age(entry: Entry, context: RowContext) -> str:
     """How long a task has been running. A `+` says that we did not see it start."""
-    return duration(wall - entry.since) + ("" if entry.witnessed else "+")
+    return context.age(entry.since) + ("" if entry.witnessed else "+")
 
 
-def mark(entry: Entry, look: Look) -> Line:
-    if look.is_stalled(entry):
-        return span("!", WARNING)
+def state_mark(state: State, glyphs: Glyphs) -> Line:
+    """Only work that is going on spins."""
+    if state == "working":
+        return span(glyphs.spinner[0], SPINNING)
+    if state == "waiting":
+        return span(glyphs.calling, LOUD)
+    return span("!", WARNING) if state == "gone" else span(glyphs.running, ACCENT)
+
+
+def mark(entry: Entry, context: RowContext) -> Line:
     if entry.group is Group.RUNNING:
-        return span(look.glyphs.spinner[0], SPINNING)
+        return state_mark(context.state_of(entry), context.glyphs)
     style = {Group.FRESH: GOOD, Group.READY: PLAIN}.get(entry.group, FAINT)
-    return span(look.glyphs.of(entry.group), style)
+    return span(context.glyphs.of(entry.group), style)
 
 
 def pointer(is_current: bool, glyphs: Glyphs) -> Line:
     return span(glyphs.cursor, ACCENT + STRONG) if is_current else gap(1)
 
 
-def paint_rows(rows: Sequence[Row], width: int, look: Look, cursor: int | None) -> list[Line]:
-    """One line for each row, with the columns aligned. `cursor` is an index into `rows`."""
-    ellipsis = look.glyphs.ellipsis
+def paint_subline(subline: Subline, indent: int, width: int, context: RowContext) -> Line:
+    text, since = subline
+    right = span(context.age(since), FAINT) if since and width >= AGE_FROM_WIDTH else ()
+    return spread(gap(indent) + span(text, FAINT), right, width - 1, context.glyphs.ellipsis)
+
+
+def paint_rows(
+    rows: Sequence[Row],
+    width: int,
+    context: RowContext,
+    cursor: int | None,
+    beneath: Beneath = NOTHING_BENEATH,
+) -> list[Line]:
+    """Each row over its sublines, with the columns aligned. `cursor` is an index into `rows`."""
+    ellipsis = context.glyphs.ellipsis
     entries = [row.entry for row in rows if row.entry]
     id_cells = min(max((cells(span(e.task.id)) for e in entries), default=0), max(width // 5, 5))
-    owners = [_owner(row, look) if width >= OWNER_FROM_WIDTH else () for row in rows]
+    owners = [_owner(row, context) if width >= OWNER_FROM_WIDTH else () for row in rows]
     owner_cells = min(max(map(cells, owners), default=0), width // 4)
     has_room = width >= AGE_FROM_WIDTH or not any(row.entry and row.names_owner for row in rows)
     shows_age = has_room and any(entry.group is Group.RUNNING for entry in entries)
     lines = []
     for at, ((entry, lead, _), owner) in enumerate(zip(rows, owners, strict=True)):
-        left = pointer(at == cursor, look.glyphs) + lead
+        left = pointer(at == cursor, context.glyphs) + lead
         if entry is None:
             lines.append(clipped(left, width, ellipsis))
             continue
         task = entry.task
-        left += mark(entry, look) + gap(1)
+        left += mark(entry, context) + gap(1)
         left += fitted(span(task.id, FAINT), id_cells, ellipsis) + gap(1)
         right = fitted(owner, owner_cells, ellipsis) if owner else ()
         if shows_age and (right or entry.group is Group.RUNNING):
-            text = age(entry, look.wall) if entry.group is Group.RUNNING else ""
+            text = age(entry, context) if entry.group is Group.RUNNING else ""
             right += gap(bool(right)) + span(text.rjust(_AGE_CELLS), FAINT)
-        if note := _note(entry, look, width - cells(left) - cells(right) - 3):
+        if note := _note(entry, context, width - cells(left) - cells(right) - 3):
             right = note + gap(bool(right)) + right
-        style = STRONG if at == cursor else FAINT if task.is_completed else PLAIN
+        recedes = task.is_completed or entry.group is Group.ASIDE
+        style = STRONG if at == cursor else FAINT if recedes else PLAIN
         lines.append(spread(left + span(task.label, style), right, width - 1, ellipsis))
+        lines += [paint_subline(s, cells(left), width, context) for s in beneath.get(task.id, ())]
     return lines
 
 
-def _owner(row: Row, look: Look) -> Line:
+def _owner(row: Row, context: RowContext) -> Line:
     if not (row.entry and row.names_owner and (owner := row.entry.task.owner)):
         return ()
-    return span(f"@{owner}", FAINT if row.entry.task.is_completed else look.color_of(owner))
+    return span(f"@{owner}", FAINT if row.entry.task.is_completed else context.color_of(owner))
 
 
-def _note(entry: Entry, look: Look, room: int) -> Line:
+def _note(entry: Entry, context: RowContext, room: int) -> Line:
     """Why a task is not moving, in the longest wording that leaves its text enough room."""
-    if look.is_stalled(entry):
+    state = context.state_of(entry) if entry.group is Group.RUNNING else None
+    if state == "gone":
         wordings, style = ["agent gone", "gone"], WARNING
+    elif state == "idle":
+        wordings, style = ["idle"], FAINT
+    elif entry.group is Group.ASIDE:
+        wordings, style = [entry.task.other_status or ""], FAINT
     elif (blockers := entry.open_blockers) and not entry.task.is_completed:
-        some, first, sign = _ids(blockers, _BLOCKERS_NAMED), _ids(blockers, 1), look.glyphs.waits
+        some, first, sign = _ids(blockers, _BLOCKERS_NAMED), _ids(blockers, 1), context.glyphs.waits
         wordings, style = [f"waits on {some}", f"{sign} {some}", f"{sign}{first}"], FAINT
     else:
         return ()
     spare = room - min(_TEXT_KEEPS, cells(span(entry.task.label)))
     notes = [span(wording, style) for wording in wordings]
-    shortest = clipped(notes[-1], room // 2, look.glyphs.ellipsis)
+    shortest = clipped(notes[-1], room // 2, context.glyphs.ellipsis)
     return next((note for note in notes if cells(note) <= spare), shortest)
 
 

@@ -10,6 +10,8 @@ STRONG = Style(bold=True)
 FAINT = Style(dim=True)
 GOOD = Style(color="green")
 WARNING = Style(color="yellow")
+LOUD = Style(color="yellow", bold=True)
+"""Only for an agent that needs the user."""
 ACCENT = Style(color="cyan")
 SPINNING = Style(color="cyan", bold=True)
 """Marks, by identity, the segment that the screen animates."""

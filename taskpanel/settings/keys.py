@@ -24,15 +24,17 @@ class Scope(Flag):
 class Need(Enum):
     """What must hold for an action to do anything. The panel has the words for when it does not."""
 
+    ROW = auto()
     TASKS = auto()
     DETAILS = auto()
     EDITABLE = auto()
-    WRITING = auto()
+    RESTORABLE = auto()
     HISTORY = auto()
     EARLIER_LIST = auto()
     FINISHED = auto()
     LEFT_BEHIND = auto()
     LAST_EDIT = auto()
+    PANE = auto()
 
 
 class Action(NamedTuple):
@@ -54,18 +56,18 @@ _EDIT = Need.EDITABLE, Need.TASKS
 ACTIONS = (
     _row("down", "j down", _ANY, "down", "move down"),
     _row("up", "k up", _ANY, "up", "move up"),
-    _row("open", "enter", _ANY, "open", "details, or open"),
+    _row("open", "enter", _ANY, "open", "details, or open", Need.ROW),
     _row("show_all", "a", _LIST, "all", "show all and scroll", Need.TASKS),
     _row("find", "/", _LIST, "find", "find by text, owner or id", Need.TASKS),
     _row("filter", "f", _LIST, "filter", "all, open, ready or blocked", Need.TASKS),
     _row("team", "t", _LIST, "team", "team", Need.TASKS),
     _row("dependencies", "d", _LIST, "deps", "dependencies", Need.TASKS),
     _row("board", "A", _LIST | _BOARD, "agents", "the board of every agent"),
-    _row("go_to_pane", "w", _LIST | _BOARD, "go to its pane", "go to the agent's tmux pane"),
+    _row("go_to_pane", "w", _LIST | _BOARD, "go to its pane", "go to the agent's pane", Need.PANE),
     _row("lists", "l", _LIST, "lists", "other lists"),
     _row("back", "b", _LIST, "back", "back to the list before", Need.EARLIER_LIST),
     _row("history", "h", _LIST, "history", "history", Need.HISTORY),
-    _row("restore", "r", Scope.HISTORY, "restore", "in history, restore a run", Need.WRITING),
+    _row("restore", "r", Scope.HISTORY, "restore", "restore a run", Need.ROW, Need.RESTORABLE),
     _row("keep", "p", _LIST, "keep", "keep a finished list", Need.FINISHED),
     _row("new", "n", _LIST, "new", "new task, or paste a checklist", Need.EDITABLE),
     _row("edit", "e", _LIST, "edit", "edit subject and description", *_EDIT),

@@ -1,210 +1,187 @@
-"""The app: takes views from the store's threads, keys from the terminal, and repaints."""
+"""The app: takes views from the store's thread and keys from the terminal, and repaints."""
 
 import asyncio
+import inspect
+import math
 from collections.abc import Callable
-from typing import TypeVar
 
 from textual import events
 from textual.app import App
 from textual.message import Message
-from textual.timer import Timer
 
-from taskpanel.errors import TaskpanelError
-from taskpanel.layout.chrome import Notice
+from taskpanel.agents.model import Agent
+from taskpanel.layout.context import Ages
 from taskpanel.layout.glyphs import UNICODE, Glyphs
-from taskpanel.layout.rows import Look
-from taskpanel.layout.styles import GOOD, OwnerColors
-from taskpanel.store.actions import Actions
+from taskpanel.settings.keys import Action
 from taskpanel.store.follower import Follower
-from taskpanel.store.snapshot import Departure, Phase
+from taskpanel.store.snapshot import Phase
 from taskpanel.store.view import View
-from taskpanel.tasks.table import Group
-from taskpanel.text import clean
-from taskpanel.ui import wording
-from taskpanel.ui.board import BoardPage
-from taskpanel.ui.help_page import HelpPage
-from taskpanel.ui.page import Page
+from taskpanel.ui.page import Page, PanelScreen
+from taskpanel.ui.panel import Opening, Panel
+from taskpanel.ui.signals import Signals
 
-T = TypeVar("T")
-
-_PASSING_SECONDS = 6.0
+_COUNTDOWN_SECONDS = 0.25
+_PLAINLY = Opening()
 
 
 class ViewChanged(Message):
-    pass
+    def __init__(self, view: View) -> None:
+        super().__init__()
+        self.view = view
 
-
-def _is_finished(view: View) -> bool:
-    """Complete, or cleared so soon after that no view of it complete reached us."""
-    snapshot, departure = view.snapshot, view.snapshot.departure
-    return snapshot.complete or bool(departure and departure.kind != "lost" and not snapshot.total)
+    def can_replace(self, message: Message) -> bool:
+        """Views that come faster than we paint collapse into the last."""
+        return isinstance(message, ViewChanged)
 
 
 # Textual's own bindings include a Ctrl+Q that would quit from a half-typed form.
 class PanelApp(App[None], inherit_bindings=False):
+    """It performs the actions that lead to another page, each of which loads when first asked."""
+
     CSS_PATH = "panel.tcss"
     TITLE = "taskpanel"
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(
-        self,
-        follower: Follower,
-        *,
-        read_only: bool = False,
-        glyphs: Glyphs = UNICODE,
-        bell: bool = False,
+        self, follower: Follower, glyphs: Glyphs = UNICODE, opening: Opening = _PLAINLY
     ) -> None:
         super().__init__(ansi_color=True)
-        self.follower, self.glyphs = follower, glyphs
-        self.actions = Actions(follower, read_only=read_only)
-        self.view = follower.view
-        self.deleted_here: str | None = None
-        """The task that the user deleted last, which is no loss to warn of."""
-        self._rings = bell
-        self._colors = self._colors_for(self.view)
-        self._dismissed: Departure | None = None
-        self._passing: Notice | None = None
-        self._is_told = False
-        self._tick: Timer | None = None
+        self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write)
+        self.signals = Signals(self.panel)
+        self._asked: tuple[str | None, bool] | None = None
+        self._tick: asyncio.TimerHandle | None = None
 
     @property
-    def can_edit(self) -> bool:
-        return self.view.snapshot.writable and not self.actions.read_only
-
-    def look(self) -> Look:
-        wall = self.follower.clock.wall()
-        return Look(self.glyphs, wall, self._colors, self.view.choice.gone_since)
-
-    def passing_notices(self) -> list[Notice]:
-        return [self._passing] if self._passing else []
-
-    def notices(self) -> list[Notice]:
-        standing = wording.notices(self.view, self.follower.clock.now(), self._dismissed)
-        return [*self.passing_notices(), *standing]
-
-    def say(self, text: str) -> None:
-        self._show_in_passing(Notice(text, GOOD))
-
-    def complain(self, text: str) -> None:
-        self._show_in_passing(Notice(f"! {text}"))
-
-    def dismiss_loss(self) -> None:
-        self._dismissed = self.view.snapshot.departure
-
-    def close_pages(self) -> None:
-        while len(self.screen_stack) > 1:
-            self.pop_screen()
-
-    def attempt(
-        self,
-        work: Callable[[], T],
-        done: Callable[[T], object] = lambda _: None,
-        failed: Callable[[str], object] | None = None,
-    ) -> None:
-        """Run `work` off the UI thread, then `done` or `failed` on it."""
-
-        async def run() -> None:
-            try:
-                result = await asyncio.to_thread(work)
-            except TaskpanelError as error:
-                (failed or self.complain)(str(error))
-            else:
-                done(result)
-            self.repaint()
-
-        self.run_worker(run())
+    def _screens(self) -> list[PanelScreen]:
+        return [each for each in self.screen_stack if isinstance(each, PanelScreen)]
 
     def repaint(self) -> None:
-        if self.screen_stack and isinstance(self.screen, Page):
-            self.screen.repaint()
-        snapshot = self.view.snapshot
-        is_counting = snapshot.reset.phase is Phase.COUNTING
-        # Only ages and the countdown change by themselves. Without them the panel sleeps.
-        if self._tick is None and (is_counting or len(snapshot.table.groups[Group.RUNNING])):
-            self._tick = self.set_timer(0.25 if is_counting else 1.0, self._on_tick)
+        panel, screens = self.panel, self._screens
+        if not screens or self.return_code is not None:
+            return
+        hold = next((each.hold for each in screens if each.hold), None)
+        all_agents = any(each.shows_all_agents for each in screens)
+        if (hold, all_agents) != self._asked:
+            self._asked = hold, all_agents
+            panel.follower.hold_reset(hold)
+            panel.follower.open_all_lists(all_agents)
+        self.signals.send(all_agents=all_agents)
+        panel.ages = Ages(panel.follower.clock.wall())
+        if isinstance(page := screens[-1], Page):
+            width, height = self.size
+            page.canvas.show(page.draw(width, height), width)
+        # Only ages, the countdown and an alert come by themselves. Without them the panel sleeps.
+        is_counting = panel.view.snapshot.reset.phase is Phase.COUNTING
+        counts_in = _COUNTDOWN_SECONDS if is_counting else math.inf
+        self._wake_in(min(panel.ages.true_for, self.signals.due_in, counts_in))
 
-    def get_default_screen(self) -> BoardPage:
-        return BoardPage(self.glyphs)
+    def get_default_screen(self) -> Page:
+        if self.panel.opening.on_board:
+            return self._board()
+        from taskpanel.ui.list_page import ListPage
+
+        return ListPage(self.panel)
 
     def on_mount(self) -> None:
-        self.follower.listener = self._hear
-        self.on_view_changed()
+        self.panel.follower.listener = lambda view: self.post_message(ViewChanged(view))
+        self.on_view_changed(ViewChanged(self.panel.follower.view))
 
     def on_unmount(self) -> None:
-        self.follower.listener = lambda _: None
+        self.panel.follower.listener = lambda _: None
+        self.panel.catching_up.close()
+        self._wake_in(math.inf)
 
-    def on_view_changed(self) -> None:
-        self._is_told = False
-        before, view = self.view, self.follower.view
-        self.view = view
-        if view.snapshot.crash:
-            raise view.snapshot.crash
-        is_same_list = view.choice.ref == before.choice.ref
-        if not is_same_list or view.choice.members != before.choice.members:
-            self._colors = self._colors_for(view)
-        departure = view.snapshot.departure
-        if departure and departure.ids == {self.deleted_here}:
-            self.dismiss_loss()
-        was_unfinished = is_same_list and before.snapshot.done < before.snapshot.total
-        if self._rings and was_unfinished and _is_finished(view):
-            self.bell()
+    def on_view_changed(self, message: ViewChanged) -> None:
+        if crash := message.view.snapshot.crash:
+            raise crash
+        self.panel.take(message.view)
         self.repaint()
 
     async def on_event(self, event: events.Event) -> None:
         # Pages get keys here, strictly in turn. Through bindings, which run only once a key has
         # bubbled back, text that follows `/` or `n` in one burst would be taken for commands.
+        screen = self._screens[-1] if isinstance(event, events.Key | events.Paste) else None
         if isinstance(event, events.Key) and event.key == "ctrl+c":
-            self.exit()
-        elif isinstance(event, events.Key | events.Paste) and isinstance(self.screen, Page):
+            self.do_quit()
+        elif isinstance(event, events.Key) and isinstance(screen, Page):
             if not event.is_forwarded:
-                await self._give(self.screen, event)
+                await self._take_key(event)
+        elif isinstance(event, events.Paste) and screen and not event.is_forwarded:
+            self.repaint() if await screen.take_paste(event.text) else await super().on_event(event)
         else:
             await super().on_event(event)
 
-    async def _give(self, page: Page, event: events.Key | events.Paste) -> None:
-        self._passing = None
-        if isinstance(event, events.Paste):
-            page.take_text("", clean(event.text))
-        else:
-            text = (event.character or "") if event.is_printable else ""
-            # tmux holds Escape back, and sends it glued to a key that soon follows, as Alt.
-            if text and event.key.startswith("alt+"):
-                await self._press("escape", "")
-            await self._press(text or event.key, text)
-        self.repaint()
+    def do_quit(self) -> None:
+        if all(screen.lets_quit() for screen in self._screens):
+            self.exit()
+
+    async def do_help(self) -> None:
+        from taskpanel.ui.help_page import HelpPage
+
+        if isinstance(page := self.screen, Page):
+            bound = [
+                a for a in self.panel.keymap.actions.values() if a.keys and a.scope & page.scope
+            ]
+            await self.push_screen(HelpPage(page, [a for a in bound if self._doer(page, a)]))
+
+    async def do_board(self) -> None:
+        await self.push_screen(self._board())
+
+    async def do_lists(self) -> None:
+        from taskpanel.ui.picker_page import PickerPage
+
+        await self.push_screen(PickerPage(self.panel))
+
+    async def do_history(self) -> None:
+        from taskpanel.ui.history_pages import RunsPage
+
+        assert self.panel.history
+        await self.push_screen(RunsPage(self.panel, self.panel.history))
+
+    def _board(self) -> Page:
+        from taskpanel.ui.board_page import BoardPage
+
+        return BoardPage(self.panel, self._visit)
+
+    async def _visit(self, agent: Agent) -> None:
+        from taskpanel.ui.visit_page import VisitPage
+
+        await self.push_screen(VisitPage(self.panel, agent))
+
+    async def _take_key(self, event: events.Key) -> None:
+        self.panel.hush()
+        text = (event.character or "") if event.is_printable else ""
+        # tmux holds Escape back, and sends it glued to a key that soon follows, as Alt.
+        if text and event.key.startswith("alt+"):
+            await self._press("escape", "")
+        await self._press(text or event.key, text)
 
     async def _press(self, key: str, text: str) -> None:
         page = self.screen
-        if not isinstance(page, Page) or page.take_text(key, text):
-            return
-        if key == "q":
-            self.exit()
-        elif key != "?":
-            await page.press(key)
-        elif isinstance(page, HelpPage):
-            await page.close()
-        else:
-            await self.push_screen(HelpPage(self.glyphs))
-
-    def _hear(self, _view: View) -> None:
-        """On the store's thread. Views that come faster than we paint collapse into one."""
-        if not self._is_told:
-            self._is_told = True
-            self.post_message(ViewChanged())
-
-    def _on_tick(self) -> None:
-        self._tick = None
+        if isinstance(page, Page) and not page.take_key(key, text):
+            action = self.panel.keymap.action_for(key, page.scope)
+            if action and (do := self._doer(page, action)):
+                if reason := page.why_not(action):
+                    self.panel.complain(reason)
+                elif inspect.isawaitable(doing := do()):
+                    await doing
         self.repaint()
 
-    def _show_in_passing(self, notice: Notice) -> None:
-        def expire() -> None:
-            if self._passing is notice:
-                self._passing = None
-                self.repaint()
+    def _doer(self, page: Page, action: Action) -> Callable[[], object] | None:
+        name = f"do_{action.name}"
+        return getattr(page, name, None) or getattr(self, name, None)
 
-        self._passing = notice
-        self.set_timer(_PASSING_SECONDS, expire)
+    def _wake_in(self, seconds: float) -> None:
+        if self._tick:
+            self._tick.cancel()
+        if seconds < math.inf:
+            # Through the queue, so that a failure ends the app as any other does.
+            self._tick = asyncio.get_running_loop().call_later(
+                seconds, self.call_next, self.repaint
+            )
 
-    @staticmethod
-    def _colors_for(view: View) -> OwnerColors:
-        return OwnerColors({member.name: member.color for member in view.choice.members})
+    def _write(self, sequence: str) -> None:
+        """Through the driver's own queue, so that it never lands in the middle of a frame."""
+        if self._driver and self.return_code is None:
+            self._driver.write(sequence)
+            self._driver.flush()

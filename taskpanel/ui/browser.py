@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from enum import Enum
 
 from taskpanel.layout.chrome import extent, scrolled
+from taskpanel.layout.context import RowContext
+from taskpanel.layout.forest import Forest
 from taskpanel.layout.line import Line, span
-from taskpanel.layout.listing import Filter, Listing
-from taskpanel.layout.rows import Look, Rows, paint_rows
+from taskpanel.layout.listing import Filter, Listing, search
+from taskpanel.layout.rows import Beneath, Rows, paint_rows
+from taskpanel.layout.selection import Selection
 from taskpanel.layout.styles import FAINT
-from taskpanel.layout.team import TeamRows
+from taskpanel.layout.team import TeamRows, Workloads
 from taskpanel.layout.tree import TreeRows
-from taskpanel.tasks.table import TaskTable
+from taskpanel.store.view import View
+from taskpanel.tasks.table import Group, TaskTable
 
 
 class Mode(Enum):
@@ -30,21 +34,26 @@ class Browser:
         self.cursor: int | None = None
         self.positions: Sequence[int] = ()
         """The position of each row on screen."""
+        self.is_cut_short = False
+        self._line_positions: Sequence[int] = ()
         self._top = 0
         self._rows: Rows = Listing(TaskTable(), 0)
-        self._made_from: object = None
+        self._search: Selection | None = None
+        self._workloads, self._forest = Workloads(), Forest()
 
     @property
     def is_narrowed(self) -> bool:
         return self.only is not Filter.ALL or bool(self.query)
 
     def toggle_mode(self, mode: Mode) -> None:
-        self.mode = Mode.LIST if self.mode is mode else mode
-        self.only, self.query, self.cursor, self._top = Filter.ALL, "", None, 0
+        is_on = self.mode is mode
+        self.narrow(Filter.ALL, "")
+        self.mode = Mode.LIST if is_on else mode
 
     def narrow(self, only: Filter, query: str) -> None:
         self.mode, self.only, self.query = Mode.LIST, only, query
         self.cursor, self._top = None, 0
+        self._search = search(query) if query.strip() else None
 
     def toggle_expanded(self) -> None:
         self.expanded = not self.expanded
@@ -55,6 +64,7 @@ class Browser:
 
     def jump_to(self, task_id: str) -> None:
         self.only, self.query, self.task_id, self.expanded = Filter.ALL, "", task_id, True
+        self._search = None
 
     def move(self, step: int) -> None:
         """There is no cursor until one is asked for, and then it starts on the first row."""
@@ -63,38 +73,63 @@ class Browser:
         else:
             self.select(self.cursor + step)
 
-    def select_first_task(self) -> None:
-        rows = (self._rows.window(position, 1)[0] for position in self.positions)
-        with_task = (at for at, row in zip(self.positions, rows, strict=True) if row.entry)
-        self._rest_at(next(with_task, None))
+    def select_likeliest(self) -> None:
+        """The first task on screen that is in progress, or else the first of any."""
+        entries = {at: e for at in self.positions if (e := self._rows.window(at, 1)[0].entry)}
+        self._rest_at(min(entries, key=lambda at: entries[at].group != Group.RUNNING, default=None))
 
     def select(self, position: int) -> None:
         self._rest_at(position)
         self.expanded |= self.cursor is not None and self.cursor not in self.positions
 
-    def lines(
-        self, table: TaskTable, roster: Sequence[str], width: int, height: int, look: Look
-    ) -> list[Line]:
-        rows = self._rows_for(table, roster, width, height, look)
-        position = None if self.task_id is None else rows.position(self.task_id)
+    def position_at(self, line: int) -> int | None:
+        """Of the row that this line of the last frame is, or stands under."""
+        return self._line_positions[line] if 0 <= line < len(self._line_positions) else None
+
+    def is_count_line(self, line: int) -> bool:
+        return line == len(self._line_positions)
+
+    def arrange(self, view: View, width: int, height: int, context: RowContext) -> int:
+        """Makes the rows for `lines`, and says how many there are."""
+        table, choice = view.snapshot.table, view.choice
+        if self.mode is Mode.TEAM:
+            loads, is_gone = self._workloads.follow(table), choice.state == "gone"
+            self._rows = TeamRows(loads, choice.members, width, context, is_gone=is_gone)
+        elif self.mode is Mode.TREE:
+            self._rows = TreeRows(self._forest.follow(table), width, context.glyphs)
+        else:
+            found = self._search.groups_in(table) if self._search else None
+            self._rows = Listing(table, height, self.only, found)
+        position = None if self.task_id is None else self._rows.position(self.task_id)
         self._rest_at(self.cursor if position is None else position)
+        return len(self._rows)
+
+    def lines(self, width: int, height: int, context: RowContext, beneath: Beneath) -> list[Line]:
+        """`height` is for the rows, and what stands beneath them comes on top of it."""
+        rows, ellipsis = self._rows, context.glyphs.ellipsis
         if not len(rows):
-            self.positions = ()
+            self.positions = self._line_positions = ()
             return [span(" No task matches", FAINT)]
         count = len(rows) if len(rows) <= height else max(height - 1, 1)
         if count < len(rows) and isinstance(rows, Listing) and not self.expanded:
             self.positions = rows.truncated(count, self.cursor)
             shown = rows.window(0, count - 1) + rows.window(self.positions[-1], 1)
-            last = rows.hidden(shown, width - 2 - len(look.glyphs.ellipsis))
+            last = rows.hidden(shown, width - 2 - len(ellipsis))
         else:
             self._top = scrolled(self._top, self.cursor, len(rows), count)
             self.positions = range(self._top, self._top + count)
             shown = rows.window(self._top, count)
             last = extent(self._top, count, len(rows))
+        self.is_cut_short = count < len(rows)
+        self._line_positions = [
+            position
+            for position, row in zip(self.positions, shown, strict=True)
+            for _ in (row, *(beneath.get(row.entry.task.id, ()) if row.entry else ()))
+        ]
         at = next((at for at, each in enumerate(self.positions) if each == self.cursor), None)
-        lines = paint_rows(shown, width, look, at)
+        lines = paint_rows(shown, width, context, at, beneath)
         if count < min(len(rows), height):
-            lines.append(span(f" {look.glyphs.ellipsis} {last}", FAINT))
+            lines.append(span(f" {ellipsis} {last}", FAINT))
         return lines
 
     def _rest_at(self, position: int | None) -> None:
@@ -103,18 +138,3 @@ class Browser:
             self.cursor = max(min(position, len(self._rows) - 1), 0)
             if entry := self._rows.window(self.cursor, 1)[0].entry:
                 self.task_id = entry.task.id
-
-    def _rows_for(
-        self, table: TaskTable, roster: Sequence[str], width: int, height: int, look: Look
-    ) -> Rows:
-        inputs = table, roster, width, height, self.mode, self.only, self.query, look.color_of
-        if inputs != self._made_from:
-            self._made_from = inputs
-            if self.mode is Mode.TEAM:
-                self._rows = TeamRows(table, roster, width, look)
-            elif self.mode is Mode.TREE:
-                earlier = self._rows if isinstance(self._rows, TreeRows) else None
-                self._rows = TreeRows(table, width, look.glyphs, earlier)
-            else:
-                self._rows = Listing(table, height, self.only, self.query)
-        return self._rows

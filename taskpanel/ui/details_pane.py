@@ -1,16 +1,21 @@
 """The open details: which task, how far scrolled, and which link the cursor is on."""
 
+from itertools import chain
+
 from taskpanel.layout.chrome import extent, scrolled
-from taskpanel.layout.details import Details, details
+from taskpanel.layout.details import Details, dependents_of, details
 from taskpanel.layout.line import Line, span
-from taskpanel.layout.rows import Look
 from taskpanel.layout.styles import FAINT
-from taskpanel.tasks.table import TaskTable
+from taskpanel.ui.effort import LiveEffort
+from taskpanel.ui.panel import Panel
+
+_TIGHT_BELOW_HEIGHT = 10
 
 
 class DetailsPane:
-    def __init__(self, task_id: str) -> None:
-        self.task_id = task_id
+    def __init__(self, panel: Panel, task_id: str) -> None:
+        self.task_id, self._panel = task_id, panel
+        self._dependents, self._effort = dependents_of(task_id), LiveEffort(panel, task_id)
         self._top = 0
         self._link: int | None = None
         self._shown = Details([], {})
@@ -22,6 +27,13 @@ class DetailsPane:
     def link_at(self, row: int) -> str | None:
         return self._shown.links.get(self._top + row)
 
+    @property
+    def has_links(self) -> bool:
+        return bool(self._shown.links)
+
+    def close(self) -> None:
+        self._effort.close()
+
     def scroll(self, step: int) -> None:
         self._top, self._link = self._top + step, None
 
@@ -29,11 +41,21 @@ class DetailsPane:
         if count := len(self._shown.links):
             self._link = (min(step, 0) if self._link is None else self._link + step) % count
 
-    def lines(self, table: TaskTable, width: int, height: int, look: Look) -> list[Line]:
+    def lines(self, width: int, height: int) -> list[Line]:
+        table, context = self._panel.view.snapshot.table, self._panel.context
         if (entry := table.get(self.task_id)) is None:
             self._shown = Details([span(f" Task {self.task_id} has left the list", FAINT)], {})
         else:
-            self._shown = details(table, entry, width, look, self._link)
+            self._shown = details(
+                table,
+                entry,
+                chain.from_iterable(self._dependents.groups_in(table)),
+                width,
+                context,
+                link=self._link,
+                effort=self._effort.facts(entry.task.status),
+                is_tight=height < _TIGHT_BELOW_HEIGHT,
+            )
         lines = self._shown.lines
         count = len(lines) if len(lines) <= height else max(height - 1, 1)
         link = self._link_line()
@@ -41,7 +63,7 @@ class DetailsPane:
         shown = lines[self._top : self._top + count]
         if count < min(len(lines), height):
             where = extent(self._top, count, len(lines))
-            shown.append(span(f" {look.glyphs.ellipsis} lines {where}", FAINT))
+            shown.append(span(f" {context.glyphs.ellipsis} lines {where}", FAINT))
         return shown
 
     def _link_line(self) -> int:

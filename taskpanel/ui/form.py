@@ -1,8 +1,7 @@
-"""Text to type and save. It stays open, with the text, until the save has worked."""
+"""Text to type and save. It stays open, with the text, until all of that is saved or given up."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rich.cells import cell_len
 from textual import on
@@ -10,44 +9,45 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.geometry import Region
-from textual.screen import Screen
 from textual.widgets import Input, Static, TextArea
 
-from taskpanel.text import clean, editable
+from taskpanel.errors import TaskpanelError
+from taskpanel.operations.edit import Edit
+from taskpanel.text import clean, counted, editable
+from taskpanel.ui.draft import Draft
+from taskpanel.ui.page import PanelScreen
+from taskpanel.ui.panel import Panel
+from taskpanel.ui.pasting import checklist_question
 
-if TYPE_CHECKING:
-    from taskpanel.ui.app import PanelApp
+_PLACEHOLDERS = {
+    "subject": "Subject",
+    "owner": "Owner (empty releases it)",
+    "blockers": "Task ids (empty for none)",
+}
 
-_PLACEHOLDERS = {"subject": "Subject", "owner": "Owner (empty releases it)"}
 
-
-class Form(Screen[None]):
-    """`save` runs off the UI thread, takes only the edited fields, and returns what to say."""
-
+class Form(PanelScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "save"),
-        Binding("escape", "dismiss", priority=True),
+        Binding("escape", "leave", priority=True),
         # With priority, so that text typed straight after it goes to the next field.
         Binding("tab,shift+tab", "app.focus_next", priority=True),
     ]
+    hold = "a form is open"
 
-    def __init__(
-        self,
-        panel: "PanelApp",
-        heading: str,
-        fields: dict[str, str],
-        save: Callable[[dict[str, str]], str | None],
-    ) -> None:
-        super().__init__()
-        self._panel, self._heading, self._save = panel, heading, save
-        self._editors = {name: _editor(name, text) for name, text in fields.items()}
+    def __init__(self, panel: Panel, heading: str, draft: Draft) -> None:
+        super().__init__(panel)
+        self._heading, self._draft = Static(Content(clean(heading)), id="heading"), draft
+        self._editors = {name: _editor(name, text) for name, text in draft.texts.items()}
         # What was shown is cleaned text, so that is what an edit is measured against.
-        self._shown = self._texts()
+        self._saved_texts = self._texts()
+        self._told_of = self._saved_texts
+        self._may_discard: dict[str, str] | None = None
         self._is_saving = False
         self._message = Static(id="message")
 
     def compose(self) -> ComposeResult:
-        yield Static(Content(clean(self._heading)), id="heading")
+        yield self._heading
         yield from self._editors.values()
         yield self._message
 
@@ -61,21 +61,61 @@ class Form(Screen[None]):
         cursor = Region(cell_len(editor.value[: editor.cursor_position]), 0, 1, 1)
         self.call_after_refresh(editor.scroll_to_region, cursor, animate=False, force=True)
 
-    @on(Input.Changed)
-    @on(TextArea.Changed)
-    def _show_hints(self) -> None:
-        save = "^S save  tab next" if len(self._editors) > 1 else f"{self._panel.glyphs.enter} save"
-        self._message.remove_class("failed").update(Content(f"{save}  esc back"))
+    def lets_quit(self) -> bool:
+        self.uncover()
+        return self._agrees_to_discard("^C again quits")
+
+    def action_leave(self) -> None:
+        # Behind the keys that the field has yet to take.
+        (self.focused or self).call_later(self._leave)
+
+    async def take_paste(self, text: str) -> bool:
+        """A one-line field would keep only the first line."""
+        field, text = self.focused, editable(text)
+        if not (isinstance(field, Input) and "\n" in text):
+            return False
+        question = None
+        if self._draft.task is None and not self._is_saving:
+            try:
+                question = checklist_question(
+                    self.panel,
+                    text,
+                    partial(self._import, text),
+                    partial(self._spread, field, text),
+                )
+            except TaskpanelError as error:
+                self._warn(f"Not pasted: {error}")
+                return True
+        await self.app.push_screen(question) if question else self._spread(field, text)
+        return True
 
     def on_input_submitted(self) -> None:
         self.action_save()
 
     def action_save(self) -> None:
-        if not self._is_saving:
-            self._is_saving = True
-            self._message.update(Content("Saving"))
-            edited = {key: text for key, text in self._texts().items() if text != self._shown[key]}
-            self._panel.attempt(partial(self._save, edited), self._saved, self._failed)
+        texts = self._texts()
+        edited = [name for name, text in texts.items() if text != self._saved_texts[name]]
+        if self._draft.task and not (edited or self._is_saving):
+            self.close()
+        elif self._begin_saving():
+            work = partial(self._draft.save, texts, edited)
+            self.panel.attempt(work, partial(self._saved, texts), self._failed)
+
+    @on(Input.Changed)
+    @on(TextArea.Changed)
+    def _take_change(self) -> None:
+        if self._texts() != self._told_of:
+            self._may_discard = None
+            self._show_hints()
+
+    def _show_hints(self) -> None:
+        save = "^S save  tab next" if len(self._editors) > 1 else f"{self.glyphs.enter} save"
+        self._told_of = self._texts()
+        self._message.remove_class("failed").update(Content(f"{save}  esc back"))
+
+    def _warn(self, text: str) -> None:
+        self._told_of = self._texts()
+        self._message.add_class("failed").update(Content(f"! {clean(text)}"))
 
     def _texts(self) -> dict[str, str]:
         return {
@@ -83,18 +123,63 @@ class Form(Screen[None]):
             for name, editor in self._editors.items()
         }
 
-    def _saved(self, report: str | None) -> None:
-        if report:
-            self._panel.say(report)
-        if self.is_current:
-            self.dismiss()
+    def _leave(self) -> None:
+        if self._agrees_to_discard("esc again discards it"):
+            self.close()
 
-    def _failed(self, reason: str) -> None:
+    def _agrees_to_discard(self, how: str) -> bool:
+        if (texts := self._texts()) in (self._saved_texts, self._may_discard):
+            return True
+        self._may_discard = texts
+        self._warn(f"Not saved yet: {how}, ^S saves")
+        return False
+
+    def _spread(self, field: Input, text: str) -> None:
+        """The first line into `field`, and the rest into the description if there is one."""
+        description = self._editors.get("description")
+        first, _, rest = text.strip("\n").partition("\n")
+        field.replace(clean(first if description else text.strip()), *sorted(field.selection))
+        if rest and isinstance(description, TextArea):
+            description.insert("\n" * bool(description.text) + rest, description.document.end)
+
+    def _begin_saving(self) -> bool:
+        was_saving, self._is_saving = self._is_saving, True
+        self._message.remove_class("failed").update(Content("Saving"))
+        return not was_saving
+
+    def _import(self, text: str, chain: bool) -> None:
+        def imported(edit: Edit) -> None:
+            report = f"Added {counted(len(edit.ids), 'task')}"
+            self._draft.edits.note(edit, report)
+            self._close_unless_changed(f"{report}. What you typed is not saved yet")
+
+        if self._begin_saving():
+            editor = self._draft.edits.editor
+            self.panel.attempt(
+                partial(editor.import_checklist, text, chain=chain), imported, self._failed
+            )
+
+    def _saved(self, texts: dict[str, str], edit: Edit) -> None:
+        self._draft.saved(edit)
+        self._saved_texts = texts
+        if self.is_attached:
+            self._heading.update(Content(f"Edit task {edit.task.id}"))
+        self._close_unless_changed("Saved, but for what you typed meanwhile")
+
+    def _close_unless_changed(self, warning: str) -> None:
         self._is_saving = False
-        if self.is_current:
-            self._message.add_class("failed").update(Content(f"! Not saved: {clean(reason)}"))
-        else:
-            self._panel.complain(f"Not saved: {reason}")
+        if self.is_active:
+            self.close() if self._texts() == self._saved_texts else self._warn(warning)
+
+    def _failed(self, error: TaskpanelError) -> None:
+        self._is_saving = False
+        if not self.is_active:
+            self.panel.complain(f"Not saved: {error}")
+            return
+        advice, addition = self._draft.refused(error)
+        if addition and isinstance(description := self._editors["description"], TextArea):
+            description.insert(editable(addition), description.document.end)
+        self._warn(f"Not saved: {error}. {advice}" if advice else f"Not saved: {error}")
 
 
 def _editor(name: str, text: str) -> Input | TextArea:
@@ -102,7 +187,8 @@ def _editor(name: str, text: str) -> Input | TextArea:
     if name in _PLACEHOLDERS:
         # An owner is replaced, and a subject amended.
         replaces = name == "owner"
-        editor = Input(clean(text), _PLACEHOLDERS[name], compact=True, select_on_focus=replaces)
+        text = clean(text) + " " * (name == "blockers" and bool(text))
+        editor = Input(text, _PLACEHOLDERS[name], compact=True, select_on_focus=replaces)
     else:
         editor = TextArea(
             editable(text), compact=True, highlight_cursor_line=False, placeholder="Description"

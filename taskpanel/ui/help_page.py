@@ -1,33 +1,21 @@
-"""Every key, under the notices that the table may have had to cut short."""
+"""The keys of the page beneath, under the notices that it may have had to cut short."""
 
-from taskpanel.layout.glyphs import Glyphs
+from rich.style import Style
+
 from taskpanel.layout.line import Line, gap, indented, span, wrapped
-from taskpanel.layout.styles import STRONG
-from taskpanel.ui.edits import EDIT_KEYS
+from taskpanel.layout.styles import FAINT, PLAIN, STRONG
+from taskpanel.settings.keys import Action
+from taskpanel.ui import wording
 from taskpanel.ui.menu import Sheet
+from taskpanel.ui.page import Page
 
-_KEY_CELLS = 6
-_LOOKING = {
-    "j k": "move, as do arrows and mouse",
-    "enter": "details",
-    "tab": "in details, pick a linked task",
-    "a": "show all and scroll",
-    "/": "find by text, owner or id",
-    "f": "all, open, ready or blocked",
-    "t": "team",
-    "d": "dependencies",
-    "l": "other lists",
-    "b": "back to the list before",
-    "h": "history; there, r restores",
-    "p": "keep a finished list",
-    "g G": "first and last row",
-}
-_LEAVING = {"esc": "close, or clear", "q": "quit"}
+_KEY_CELLS = 8
 
 
 class HelpPage(Sheet):
-    def __init__(self, glyphs: Glyphs) -> None:
-        super().__init__(glyphs, "Keys", [("j k", "scroll")])
+    def __init__(self, about: Page, actions: list[Action]) -> None:
+        super().__init__(about.panel, "Keys", ["down scroll"])
+        self._about, self._actions = about, actions
 
     def count(self, width: int) -> int:
         return len(self._lines(width))
@@ -35,15 +23,36 @@ class HelpPage(Sheet):
     def rows(self, start: int, count: int, width: int) -> list[Line]:
         return self._lines(width)[start : start + count]
 
+    def do_help(self) -> None:
+        self.close()
+
     def _lines(self, width: int) -> list[Line]:
-        notices = self.panel.notices()
-        lines = [line for text, style in notices for line in wrapped(text, width - 2, style)]
-        editing = {} if self.panel.actions.read_only else EDIT_KEYS
-        for key, meaning in (_LOOKING | editing | _LEAVING).items():
-            for at, line in enumerate(wrapped(meaning, width - 2 - _KEY_CELLS)):
-                lead = gap(_KEY_CELLS) if at else span(key.ljust(_KEY_CELLS), STRONG)
-                lines.append(lead + line)
+        room = width - 2
+        notices = wording.notices(self.panel)
+        lines = [line for text, style in notices for line in wrapped(text, room, style)]
+        by_reason: dict[str | None, list[Action]] = {None: []}
+        for action in self._actions:
+            by_reason.setdefault(self._about.why_not(action), []).append(action)
+        for action in by_reason.pop(None):
+            lines += self._entry(action, room, PLAIN)
+        lines += [(), *wrapped(self._legend(), room)]
+        lines += [(), span("Not now", STRONG)] if by_reason else []
+        for reason, actions in by_reason.items():
+            lines += wrapped(f"{reason}:", room)
+            lines += [line for action in actions for line in self._entry(action, room, FAINT)]
+        return indented(lines)
+
+    def _entry(self, action: Action, room: int, style: Style) -> list[Line]:
+        keys = " ".join(self.panel.keymap.labels(action.name))
+        lead = span(f"{keys} ".ljust(_KEY_CELLS), STRONG if style is PLAIN else style)
+        indent = max(_KEY_CELLS, len(keys) + 1)
+        lines = wrapped(action.help, room - indent, style)
+        return [(gap(indent) if at else lead) + line for at, line in enumerate(lines)]
+
+    def _legend(self) -> str:
         marks = self.glyphs
-        legend = f"{marks.ready} ready, {marks.blocked} blocked, {marks.done} done, ! agent gone."
-        legend += " An age such as 5m+ means that the start was not seen."
-        return indented([*lines, (), *wrapped(legend, width - 2)])
+        return (
+            f"{marks.calling} needs you, {marks.running} started but not seen to move,"
+            f" {marks.ready} ready, {marks.blocked} blocked, {marks.done} done, ! agent gone."
+            " An age such as 5m+ means that the start was not seen."
+        )

@@ -1,99 +1,174 @@
 """Past runs, one run's timeline, and putting a run's tasks back."""
 
-from functools import partial
-from typing import TYPE_CHECKING
+import asyncio
+from collections.abc import Callable
 
+from taskpanel.errors import TaskpanelError
+from taskpanel.history.archive import History
 from taskpanel.history.model import RecordedTask, Run
-from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.chrome import place_of
 from taskpanel.layout.line import Line, gap, span, spread
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, WARNING
 from taskpanel.layout.timeline import Stint, Timeline
-from taskpanel.tasks.source import Restored
+from taskpanel.operations.origins import origin_of
+from taskpanel.operations.runs import restore_run
+from taskpanel.settings.keys import Need, Scope
+from taskpanel.store.view import View
 from taskpanel.text import local_time, restore_summary
 from taskpanel.ui.menu import Menu, Question, Sheet
+from taskpanel.ui.panel import Panel
 
-if TYPE_CHECKING:
-    from taskpanel.ui.app import PanelApp
-
+RUNS_SHOWN = 200
 _YEAR_FROM_WIDTH = 56
+_PROGRESS_SECONDS = 0.5
 
 
-async def open_history(panel: "PanelApp") -> None:
-    page = RunsPage(panel.glyphs, can_restore=not panel.actions.read_only)
-    await panel.push_screen(page)
-    panel.attempt(partial(panel.actions.runs, panel.view), page.fill, page.fail)
+def _likeliest(runs: list[Run], view: View) -> int:
+    """The shown list's loss, or else its newest run."""
+    known, departure = view.choice.list, view.snapshot.departure
+    path = origin_of(known, restorable=True).path if known else None
+    own = [at for at, run in enumerate(runs) if run.origin.path == path]
+    if departure and departure.kind == "lost":
+        own.sort(key=lambda at: runs[at].outcome != "unfinished")
+    return own[0] if own else 0
 
 
-async def _offer_restore(panel: "PanelApp", run: Run) -> None:
-    def report(result: Restored) -> None:
-        panel.say(restore_summary(*result))
+def _why_not_restorable(panel: Panel, run: Run) -> str | None:
+    if panel.settings.read_only:
+        return "This panel is read-only"
+    return None if run.origin.restorable else "That run is of a plan that taskpanel only reads"
 
+
+def _restore_question(panel: Panel, run: Run, leave: Callable[[], None]) -> Question:
     def restore() -> None:
-        panel.close_pages()
-        panel.attempt(partial(panel.actions.restore, run), report)
+        leave()
+        panel.attempt(
+            lambda: restore_run(run.id, panel.settings, panel.history),
+            lambda result: panel.say(restore_summary(*result)),
+        )
 
-    if not panel.actions.read_only:
-        options = [("y", "put its missing tasks back", restore), ("n", "leave it", lambda: None)]
-        heading = f"Restore run {run.id} to {run.origin.name}?"
-        await panel.push_screen(Question(panel.glyphs, heading, options))
+    options = [("y", "put its missing tasks back", restore), ("n", "leave it", lambda: None)]
+    return Question(panel, f"Restore run {run.id} to {run.origin.title}?", options)
 
 
 class RunsPage(Menu):
-    def __init__(self, glyphs: Glyphs, can_restore: bool) -> None:
-        self._restoring = [("r", "restore")] if can_restore else []
-        super().__init__(glyphs, "History", [(glyphs.enter, "open"), *self._restoring])
+    """It shows what history has at once, and again when the transcripts have been read."""
+
+    scope = Scope.HISTORY
+
+    def __init__(self, panel: Panel, history: History) -> None:
+        super().__init__(panel, "History", ["open", "restore"])
+        self._history = history
         self._runs: list[Run] = []
+        self._is_loaded = self._has_moved = self._is_closed = False
 
-    def fill(self, found: tuple[list[Run], int]) -> None:
-        self._runs, self.cursor = found
-        self.heading = "History" if self._runs else "History is empty"
+    def on_mount(self) -> None:
+        self.app.run_worker(self._load())
 
-    def fail(self, reason: str) -> None:
-        if self.is_current:
-            self.app.pop_screen()
-        self.panel.complain(reason)
+    def on_unmount(self) -> None:
+        self._is_closed = True
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        percent = self.panel.catching_up.percent
+        self.heading = "History is empty" if self._is_loaded and not self._runs else "History"
+        if percent is not None:
+            self.heading = f"History, reading transcripts: {percent}%"
+        return super().draw(width, height)
 
     def count(self, width: int) -> int:
         return len(self._runs)
 
     def item(self, index: int, width: int) -> Line:
         run, glyphs = self._runs[index], self.glyphs
+        origin = run.origin
         marks = {"completed": span(glyphs.done, GOOD), "open": span(glyphs.running, ACCENT)}
-        number = str(run.id).ljust(len(str(self._runs[0].id)))
+        number = str(run.id).ljust(len(str(max(each.id for each in self._runs))))
         left = marks.get(run.outcome, span("!", WARNING)) + span(f" {number} ", FAINT)
+        place = place_of(origin.title, origin.project, origin.branch, glyphs)
+        left += span(origin.title) + span(f"  {place}" if place else "", FAINT)
         pattern = "%Y-%m-%d %H:%M" if width >= _YEAR_FROM_WIDTH else "%m-%d %H:%M"
         right = span(f"{run.done}/{run.total}") + gap(1)
         right += span(local_time(run.last_seen, pattern), FAINT)
-        return spread(left + span(run.origin.name), right, width, glyphs.ellipsis)
+        return spread(left, right, width, glyphs.ellipsis)
 
-    async def choose(self, index: int) -> None:
-        run = self._runs[index]
-        page = TimelinePage(self.glyphs, run, self._restoring)
-        await self.panel.push_screen(page)
-        self.panel.attempt(partial(self.panel.actions.tasks_of, run), page.fill)
+    def move(self, step: int) -> None:
+        self._has_moved = True
+        super().move(step)
 
-    async def press(self, key: str) -> None:
-        if key == "r" and self._runs:
-            await _offer_restore(self.panel, self._runs[self.cursor or 0])
-        else:
-            await super().press(key)
+    def why_unmet(self, need: Need) -> str | None:
+        if need is Need.RESTORABLE:
+            return _why_not_restorable(self.panel, self._run)
+        return super().why_unmet(need)
+
+    async def do_open(self) -> None:
+        self._has_moved = True
+        await self.app.push_screen(TimelinePage(self.panel, self._history, self._run, self._leave))
+
+    async def do_restore(self) -> None:
+        await self.app.push_screen(_restore_question(self.panel, self._run, self._leave))
+
+    @property
+    def _run(self) -> Run:
+        return self._runs[self.cursor or 0]
+
+    def _leave(self) -> None:
+        self.uncover()
+        self.close()
+
+    async def _load(self) -> None:
+        panel = self.panel
+        showing = panel.app.set_interval(_PROGRESS_SECONDS, panel.repaint)
+        try:
+            await self._fill()
+            if await panel.catching_up.run(lambda: not self._is_closed):
+                await self._fill()
+        except TaskpanelError as error:
+            panel.complain(error)
+        finally:
+            showing.stop()
+        self._is_loaded = True
+        panel.repaint()
+
+    async def _fill(self) -> None:
+        runs = await asyncio.to_thread(self._history.runs, RUNS_SHOWN)
+        start = _likeliest(runs, self.panel.view)
+        if self._runs and self._has_moved:
+            start = next((at for at, run in enumerate(runs) if run.id == self._run.id), start)
+        self._runs, self.cursor = runs, start
+        self.panel.repaint()
 
 
 class TimelinePage(Sheet):
-    def __init__(self, glyphs: Glyphs, run: Run, hints: list[tuple[str, str]]) -> None:
-        heading = f"Run {run.id}, {run.done}/{run.total} {run.outcome}: {run.origin.name}"
-        super().__init__(glyphs, heading, hints)
-        self._run = run
+    scope = Scope.HISTORY
+
+    def __init__(self, panel: Panel, history: History, run: Run, leave: Callable[[], None]) -> None:
+        heading = f"Run {run.id}, {run.done}/{run.total} {run.outcome}: {run.origin.title}"
+        super().__init__(panel, heading, ["restore"])
+        self._history, self._run, self._leave = history, run, leave
         self._timeline = Timeline([])
 
-    def fill(self, tasks: list[RecordedTask]) -> None:
-        self._timeline = Timeline([Stint(each.task, each.spans, each.seconds) for each in tasks])
+    def on_mount(self) -> None:
+        self.panel.attempt(lambda: self._history.tasks(self._run.id), self._fill)
 
     def count(self, width: int) -> int:
         return len(self._timeline)
 
     def rows(self, start: int, count: int, width: int) -> list[Line]:
-        return self._timeline.lines(start, count, width, self.panel.look())
+        return self._timeline.lines(start, count, width, self.panel.context)
 
-    async def press(self, key: str) -> None:
-        await (_offer_restore(self.panel, self._run) if key == "r" else super().press(key))
+    def why_unmet(self, need: Need) -> str | None:
+        if need is Need.RESTORABLE:
+            return _why_not_restorable(self.panel, self._run)
+        return super().why_unmet(need)
+
+    async def do_restore(self) -> None:
+        await self.app.push_screen(_restore_question(self.panel, self._run, self._leave))
+
+    def _fill(self, tasks: list[RecordedTask]) -> None:
+        self._timeline = Timeline(list(map(_stint, tasks)), self._run.origin.project)
+
+
+def _stint(recorded: RecordedTask) -> Stint:
+    task, _, _, deleted, spans, effort, former = recorded
+    files, tokens, is_shared = effort.files, effort.tokens, effort.is_shared
+    return Stint(task, spans, recorded.seconds, deleted, files, tokens, is_shared, former)

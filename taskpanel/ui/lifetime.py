@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from taskpanel.ui.app import PanelApp
 
@@ -40,7 +41,7 @@ async def _run(app: PanelApp, goes_on: Callable[[], bool]) -> int:
             elif not goes_on():
                 end(0)
         if not ended.wait(_GRACE_SECONDS):
-            app.follower.stop()
+            app.panel.follower.stop()
             os._exit(asked[0])
 
     for name in ("SIGTERM", "SIGHUP", "SIGINT"):
@@ -48,7 +49,10 @@ async def _run(app: PanelApp, goes_on: Callable[[], bool]) -> int:
             signal.signal(number, lambda caught, _frame: end(128 + caught))
     threading.Thread(target=keep_watch, name="taskpanel-lifeline", daemon=True).start()
     try:
-        await app.run_async()
+        await app.run_async(mouse=app.panel.settings.mouse)
     finally:
+        app.panel.catching_up.close()
+        with suppress(OSError):
+            os.write(1, app.signals.close().encode())
         ended.set()
     return app.return_code or (asked[0] if asked else 0)

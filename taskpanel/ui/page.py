@@ -1,26 +1,22 @@
 """A full-pane screen that draws itself as lines and takes its keys one at a time."""
 
-from typing import TYPE_CHECKING, cast
+from collections.abc import Iterable
 
 from textual import events
 from textual.app import ComposeResult
 from textual.screen import Screen
 
-from taskpanel.layout.glyphs import Glyphs
+from taskpanel.agents.model import Agent
+from taskpanel.layout.chrome import Hint
 from taskpanel.layout.line import Line
+from taskpanel.operations.panes import go_to_pane, why_no_pane
+from taskpanel.settings.keys import Action, Need, Scope
+from taskpanel.text import clean
 from taskpanel.ui.canvas import Canvas
-
-if TYPE_CHECKING:
-    from taskpanel.ui.app import PanelApp
+from taskpanel.ui.needs import why_unmet
+from taskpanel.ui.panel import Panel
 
 _FAR = 10**9
-
-
-def movement(key: str, page: int) -> int:
-    """How many rows a key moves by, or 0 if it is not a key that moves."""
-    steps = {"down": 1, "j": 1, "pagedown": page, "end": _FAR, "G": _FAR}
-    steps |= {"up": -1, "k": -1, "pageup": -page, "home": -_FAR, "g": -_FAR}
-    return steps.get(key, 0)
 
 
 def stacked(top: list[Line], bottom: list[Line], height: int) -> list[Line]:
@@ -29,60 +25,137 @@ def stacked(top: list[Line], bottom: list[Line], height: int) -> list[Line]:
     return [*top[:room], *[()] * (room - len(top)), *bottom]
 
 
-class Page(Screen[None]):
-    def __init__(self, glyphs: Glyphs) -> None:
+class PanelScreen(Screen[None]):
+    """A page or a form."""
+
+    hold: str | None = None
+    """Why no list is reset while this is open."""
+    shows_all_agents = False
+
+    def __init__(self, panel: Panel) -> None:
         super().__init__()
-        self.glyphs = glyphs
-        self.canvas = Canvas(glyphs.spinner)
+        self.panel, self.glyphs = panel, panel.glyphs
+
+    def lets_quit(self) -> bool:
+        return True
+
+    async def take_paste(self, text: str) -> bool:
+        """False leaves it to the field that has the focus."""
+        return False
+
+    def close(self) -> None:
+        if self.is_active:
+            self.app.pop_screen()
+
+    def uncover(self) -> None:
+        while not self.is_active:
+            self.app.pop_screen()
+
+    def on_screen_resume(self) -> None:
+        self.panel.repaint()
+
+
+class Page(PanelScreen):
+    """It performs an action of its scope by `do_NAME`, which may be a coroutine."""
+
+    scope = Scope.SHEET
+    page_rows = 1
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        self.canvas = Canvas(self.glyphs.spinner, panel.write)
 
     @property
-    def panel(self) -> "PanelApp":
-        return cast("PanelApp", self.app)
+    def agent(self) -> Agent | None:
+        """The one that the page is about."""
+        return self.panel.view.choice.agent
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
-    async def press(self, key: str) -> None:
+    def move(self, step: int) -> None:
         raise NotImplementedError
 
-    def take_text(self, key: str, text: str) -> bool:
-        """True if the page is being typed into, so that the key is no command."""
+    def why_unmet(self, need: Need) -> str | None:
+        if need is Need.PANE:
+            return why_no_pane(self.agent) if self.agent else "No agent is running here"
+        return why_unmet(need, self.panel)
+
+    def why_not(self, action: Action) -> str | None:
+        return next(filter(None, map(self.why_unmet, action.needs)), None)
+
+    def hints(self, wanted: Iterable[str]) -> list[Hint]:
+        """Of "NAME" or "NAME other words", for those actions that would do something now."""
+        keymap, hints = self.panel.keymap, []
+        for name, _, words in (each.partition(" ") for each in wanted):
+            action = keymap.actions[name]
+            if action.keys and not self.why_not(action):
+                hints.append((keymap.labels(name)[0], words or action.hint))
+        return hints
+
+    def take_key(self, key: str, text: str) -> bool:
+        """True if the page has its own use for the key, so that it is no action."""
         return False
+
+    async def take_paste(self, text: str) -> bool:
+        self.take_key("", clean(text))
+        return True
 
     async def click(self, x: int, y: int) -> None:
         """Pages with nothing to pick ignore clicks."""
 
-    async def wheel(self, x: int, down: bool) -> None:
-        await self.press("down" if down else "up")
+    def wheel(self, x: int, step: int) -> None:
+        self.move(step)
 
-    def repaint(self) -> None:
-        if self.is_current:
-            width, height = self.app.size
-            self.canvas.show(self.draw(width, height), width)
+    def turn_page(self, step: int) -> None:
+        self.move(step)
+
+    def do_down(self) -> None:
+        self.move(1)
+
+    def do_up(self) -> None:
+        self.move(-1)
+
+    def do_page_down(self) -> None:
+        self.turn_page(self.page_rows)
+
+    def do_page_up(self) -> None:
+        self.turn_page(-self.page_rows)
+
+    def do_first(self) -> None:
+        self.move(-_FAR)
+
+    def do_last(self) -> None:
+        self.move(_FAR)
+
+    def do_go_to_pane(self) -> None:
+        def arrived(is_in_popup: bool) -> None:
+            if is_in_popup:
+                self.panel.app.exit()
+
+        if agent := self.agent:
+            self.panel.attempt(lambda: go_to_pane(agent), arrived)
 
     def compose(self) -> ComposeResult:
         yield self.canvas
 
     def on_mount(self) -> None:
-        self.repaint()
+        self.panel.repaint()
 
     def on_resize(self) -> None:
-        self.repaint()
-
-    def on_screen_resume(self) -> None:
-        self.repaint()
+        self.panel.repaint()
 
     def on_screen_suspend(self) -> None:
         self.canvas.animate_if(False)
 
     async def on_click(self, event: events.Click) -> None:
         await self.click(event.screen_x, event.screen_y)
-        self.repaint()
+        self.panel.repaint()
 
-    async def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        await self.wheel(event.screen_x, down=True)
-        self.repaint()
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self.wheel(event.screen_x, 1)
+        self.panel.repaint()
 
-    async def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        await self.wheel(event.screen_x, down=False)
-        self.repaint()
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self.wheel(event.screen_x, -1)
+        self.panel.repaint()

@@ -1,62 +1,112 @@
-"""What the panel says about a view: its title's tag, its notices and its empty screen."""
+"""What the panel says about a view: its header, its notices and its empty screen."""
 
 import math
 
+from taskpanel.agents import registry
 from taskpanel.agents.model import LEDGER
-from taskpanel.layout.chrome import Notice
-from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.chrome import Notice, header
+from taskpanel.layout.empty import empty_lines
 from taskpanel.layout.line import Line
 from taskpanel.layout.styles import FAINT, GOOD
-from taskpanel.layout.waiting import waiting_lines
-from taskpanel.store.snapshot import Departure, Phase, ResetState
+from taskpanel.settings.keys import Need
+from taskpanel.store.snapshot import Phase
 from taskpanel.store.view import View
 from taskpanel.text import counted, short_path
+from taskpanel.ui.needs import why_unmet
+from taskpanel.ui.panel import Panel
 
 _PROBLEMS_NAMED = 3
+_CALLER_NAMED_FROM_WIDTH = 60
 
 
-def tag(view: View) -> str:
+def list_header(panel: Panel, mode: str, width: int) -> Line:
+    view = panel.view
+    tags = ", ".join(filter(None, (panel.opening.label, _tag(view), mode)))
+    done, total = view.snapshot.done, view.snapshot.total
+    return header(_names(panel), tags, done, total, width, panel.glyphs, _call(panel, width))
+
+
+def callers(view: View) -> list[str]:
+    """Other agents that need the user."""
+    own = view.choice.agent and view.choice.agent.id
+    return [agent.title for agent, *_ in view.agents if agent.needs_user and agent.id != own]
+
+
+def _call(panel: Panel, width: int) -> str:
+    names, mark = callers(panel.view), panel.glyphs.calling
+    if len(names) == 1 and width >= _CALLER_NAMED_FROM_WIDTH:
+        return f"{mark} {names[0][:16]}"
+    return f"{mark}{len(names)}" if names else ""
+
+
+def _names(panel: Panel) -> list[str]:
+    if (known := panel.view.choice.list) is None:
+        return ["taskpanel"]
+    names = list(dict.fromkeys(known.heading.split(" · ")))
+    project = known.project.name if known.project else ""
+    if known.project != panel.follower.request.project and project in names[1:]:
+        # One name with its project first, so that no narrow pane drops either.
+        names.remove(project)
+        names[0] = panel.glyphs.joined(project, names[0])
+    return names
+
+
+def _tag(view: View) -> str:
     """How far the list on show can be trusted to be the one that the user means."""
     choice = view.choice
     if choice.ref is None:
         return ""
     if choice.agents_here > 1:
         return f"latest of {choice.agents_here} agents"
-    return choice.doubt or ("" if choice.ref.kind == LEDGER else "todos")
+    if view.snapshot.outdated:
+        return "old plan"
+    return choice.doubt or ("" if choice.ref.kind == LEDGER else "read-only")
 
 
-def notices(view: View, now: float, dismissed: Departure | None) -> list[Notice]:
+def notices(panel: Panel) -> list[Notice]:
     """The most pressing first, since a small pane shows only the first."""
-    snapshot = view.snapshot
-    found = _about_reset(snapshot.reset, now)
+    snapshot, left_behind, offer = panel.view.snapshot, panel.view.left_behind, panel.keymap.offer
+    found = [*panel.passing_notices, *_about_reset(panel)]
     departure = snapshot.departure
-    if departure and departure.kind == "lost" and departure is not dismissed:
-        vanished = counted(departure.count, "unfinished task")
-        found.append(Notice(f"! {vanished} vanished: h, then r restores"))
+    if departure and departure.kind == "lost" and departure is not panel.memory.dismissed_loss:
+        can_restore = bool(panel.history and snapshot.writable and not panel.settings.read_only)
+        advice = offer(": {}, then {} restores", "history", "restore") * can_restore
+        found.append(Notice(f"! {counted(departure.count, 'unfinished task')} vanished{advice}"))
+    if left_behind and not panel.memory.has_dismissed_left_behind:
+        advice = "" if why_unmet(Need.EDITABLE, panel) else offer(": {} carries over", "carry")
+        found.append(Notice(f"{counted(left_behind.unfinished, 'task')} left behind{advice}"))
     problems = snapshot.problems
     found += [Notice(f"! {file}: {reason}") for file, reason in problems[:_PROBLEMS_NAMED]]
     if unnamed := len(problems[_PROBLEMS_NAMED:]):
         found.append(Notice(f"! {unnamed} more unreadable: see taskpanel doctor"))
+    if snapshot.outdated:
+        found.append(Notice(f"This plan is old: {snapshot.outdated}"))
     if snapshot.history_error and snapshot.history_error != snapshot.reset.reason:
         found.append(Notice(f"! {snapshot.history_error}"))
     if snapshot.watch_error:
         found.append(Notice(f"! Polling every 5 s: {snapshot.watch_error}"))
-    return found
+    return found + general_notices(panel)
 
 
-def _about_reset(reset: ResetState, now: float) -> list[Notice]:
+def general_notices(panel: Panel) -> list[Notice]:
+    """Those that are of no one list."""
+    return [Notice(f"! {text}") for text in (panel.alert_failure, *panel.view.notices) if text]
+
+
+def _about_reset(panel: Panel) -> list[Notice]:
+    reset, offer = panel.view.snapshot.reset, panel.keymap.offer
     if reset.phase is Phase.COUNTING:
-        seconds = max(math.ceil(reset.deadline - now), 1)
-        return [Notice(f"Clearing in {seconds}s, p keeps it", GOOD)]
-    by_phase = {
-        Phase.CLEARING: Notice("Clearing", GOOD),
-        Phase.KEPT: Notice("Kept, p lets it clear", FAINT),
-        Phase.HELD: Notice(f"! Not cleared: {reset.reason}"),
-    }
-    return [by_phase[reset.phase]] if reset.phase in by_phase else []
+        seconds = max(math.ceil(reset.deadline - panel.follower.clock.now()), 1)
+        return [Notice(f"Clearing in {seconds}s{offer(', {} keeps it', 'keep')}", GOOD)]
+    if reset.phase is Phase.KEPT:
+        return [Notice(f"Kept{offer(', {} lets it clear', 'keep')}", FAINT)]
+    if reset.phase is Phase.HELD:
+        return [Notice(f"! Not cleared: {reset.reason}")]
+    return [Notice("Clearing", GOOD)] if reset.phase is Phase.CLEARING else []
 
 
-def empty_screen(view: View, cwd: str, width: int, height: int, glyphs: Glyphs) -> list[Line]:
+def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
+    view, glyphs, request = panel.view, panel.glyphs, panel.follower.request
     choice, departure = view.choice, view.snapshot.departure
     finished = ""
     if departure and departure.kind == "finished":
@@ -65,16 +115,29 @@ def empty_screen(view: View, cwd: str, width: int, height: int, glyphs: Glyphs) 
     elif departure and departure.kind == "unseen":
         finished = f"{glyphs.done} The agent cleared {counted(departure.count, 'task')}"
     others = []
+    if panel.opening.command_meant and choice.ref == request.ref and not departure:
+        others.append(f"Did you mean: taskpanel {panel.opening.command_meant}")
     if choice.rivals:
         others.append(f"Could be: {', '.join(choice.rivals[:5])}")
     elif choice.similar:
         others.append(f"Similar: {', '.join(choice.similar)}")
-    return waiting_lines(
+    # An agent that has had tasks has its plan switched on already.
+    has_planned = departure or view.left_behind or (choice.agent and choice.agent.left_behind)
+    # An id that a tool made up means nothing to a person.
+    is_named = choice.list and not choice.list.is_generated
+    folder = choice.agent.cwd if choice.agent else (choice.list and choice.list.project)
+    return empty_lines(
         finished=finished,
         awaited="tasks" if choice.ref else "an agent",
-        folder=short_path(choice.ref.path if choice.ref else cwd),
+        folder=short_path(choice.ref.path if choice.ref and is_named else folder or request.cwd),
         others=others,
+        switches={} if has_planned else _plan_switches(view),
         width=width,
         height=height,
         glyphs=glyphs,
     )
+
+
+def _plan_switches(view: View) -> dict[str, str]:
+    kinds = [agent.kind for agent in view.choice.agents] or registry.KINDS
+    return {tool.title: tool.plan_switch for tool in map(registry.tool, kinds) if tool.plan_switch}

@@ -1,6 +1,11 @@
+from pathlib import Path
+
+from taskpanel.agents.choice import Choice, Reached
+from taskpanel.agents.model import Agent, KnownList, ListRef
+from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import UNICODE
 from taskpanel.layout.line import plain
-from taskpanel.layout.rows import Look, paint_rows
+from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.styles import OwnerColors
 from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import Changes, Sighting
@@ -8,8 +13,18 @@ from taskpanel.tasks.table import TableBuilder
 from tests.support.ledgers import record
 
 
-def look(wall=120.0, gone_since=None, glyphs=UNICODE):
-    return Look(glyphs, wall, OwnerColors(), gone_since)
+def look(wall=120.0, state="working", glyphs=UNICODE):
+    return RowContext(glyphs, Ages(wall), OwnerColors(), lambda _: state)
+
+
+def agent(members=(), kind="claude", **fields):
+    shop = Path("/shop")
+    known = KnownList(ListRef("work", Path("/lists/work")), members=tuple(members))
+    return Agent("one", kind, shop, shop, known, **fields)
+
+
+def choice_of(*agents):
+    return Choice(agents[0].list, Reached.AGENT, agents)
 
 
 def table_of(*found, later=()):

@@ -6,16 +6,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+from taskpanel.agents.model import Subagent
+from taskpanel.agents.progress import AgentProgress
+from taskpanel.layout.activity import activity_of
+from taskpanel.layout.agent_state import state_lines
+from taskpanel.layout.board import board_rows
 from taskpanel.layout.chrome import Notice, foot, header
 from taskpanel.layout.details import details
+from taskpanel.layout.forest import Forest
 from taskpanel.layout.glyphs import ASCII, UNICODE
 from taskpanel.layout.line import clipped, span
 from taskpanel.layout.listing import Listing
 from taskpanel.layout.rows import paint_rows
-from taskpanel.layout.team import TeamRows
+from taskpanel.layout.team import TeamRows, Workloads
 from taskpanel.layout.timeline import Stint, Timeline
 from taskpanel.layout.tree import TreeRows
-from tests.layout.tables import look, table_of
+from tests.layout.tables import agent, choice_of, look, table_of
 from tests.support.ledgers import record
 
 AWKWARD = ["\x1b[2J", "\x9b", "\u202e", "\ud83d", "\t", "\r\n", "修", "👩‍👩‍👧", "✔️", "é", "\u200d"]
@@ -35,6 +41,7 @@ RECORDS = st.builds(
 )
 TASKS = st.lists(RECORDS, min_size=1, max_size=4, unique_by=lambda each: each["id"])
 WIDTHS = st.integers(1, 130)
+STATES = st.sampled_from(["working", "waiting", "idle", "gone", "unknown"])
 GLYPHS = st.sampled_from([UNICODE, ASCII])
 
 
@@ -51,13 +58,13 @@ def test_cutting(text, width, glyphs):
     assert_harmless([clipped(span(text) + span(text), width, glyphs.ellipsis)], width)
 
 
-@given(TASKS, WIDTHS, GLYPHS, st.none() | st.just(5.0))
-def test_rows_of_every_view(records, width, glyphs, gone_since):
-    table, how = table_of(*records), look(gone_since=gone_since, glyphs=glyphs)
+@given(TASKS, WIDTHS, GLYPHS, STATES)
+def test_rows_of_every_view(records, width, glyphs, state):
+    table, how = table_of(*records), look(state=state, glyphs=glyphs)
     for rows in (
         Listing(table, 9),
-        TeamRows(table, [], width, how),
-        TreeRows(table, width, glyphs),
+        TeamRows(Workloads().follow(table), [], width, how),
+        TreeRows(Forest().follow(table), width, glyphs),
     ):
         assert_harmless(paint_rows(rows.window(0, 9), width, how, 0), width)
     stints = [Stint(entry.task, [(at, at + 1.5)], 1.5) for at, entry in enumerate(table.entries)]
@@ -69,11 +76,25 @@ def test_rows_of_every_view(records, width, glyphs, gone_since):
 def test_details(records, width, glyphs):
     table = table_of(*records)
     entry = table.get(records[0]["id"])
-    assert_harmless(details(table, entry, width, look(glyphs=glyphs), 0).lines, width)
+    assert_harmless(details(table, entry, [], width, look(glyphs=glyphs), link=0).lines, width)
 
 
 @given(TEXT, TEXT, WIDTHS, st.integers(1, 20), GLYPHS)
 def test_header_and_notices(name, text, width, height, glyphs):
     bottom = foot([Notice(name), Notice(text)], [("q", "quit")], width, height, glyphs)
     assert len(bottom) <= height // 2
-    assert_harmless([header(name, text, 3, 12, width, glyphs), *bottom], width)
+    assert_harmless([header([name, text], text, 3, 12, width, glyphs, name), *bottom], width)
+
+
+@given(TEXT, STATES, st.booleans(), TASKS | st.just([]), WIDTHS, st.integers(1, 20), GLYPHS)
+def test_an_agents_own_words(text, state, has_failed, records, width, height, glyphs):
+    words = dict.fromkeys(("name", "branch", "waiting_for", "activity"), text)
+    crew = (Subagent("a", text, 1.0),) * 3
+    one = agent(state=state, since=1.0, error=text * has_failed, subagents=crew, **words)
+    table, choice, how = table_of(*records), choice_of(one), look(glyphs=glyphs)
+    beneath, apart = activity_of(choice, table, width, height, how)
+    assert len(apart) + sum(map(len, beneath.values())) <= height
+    assert_harmless(paint_rows(Listing(table, 9).window(0, 9), width, how, 0, beneath), width)
+    assert_harmless([*apart, *state_lines(choice, table, width, height, how)], width)
+    for lines in board_rows([AgentProgress(one, 1, 3, text)] * 2, 0, width, height, how):
+        assert_harmless(lines, width)

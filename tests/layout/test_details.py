@@ -1,6 +1,8 @@
+from itertools import chain
+
 import pytest
 
-from taskpanel.layout.details import details
+from taskpanel.layout.details import dependents_of, details
 from taskpanel.layout.line import plain
 from taskpanel.layout.markdown import MOST_PARSED
 from tests.layout.tables import look, table_of, waiting
@@ -8,7 +10,8 @@ from tests.support.ledgers import record
 
 
 def shown(table, task_id="1", width=40):
-    return details(table, table.get(task_id), width, look(), None)
+    dependents = chain.from_iterable(dependents_of(task_id).groups_in(table))
+    return details(table, table.get(task_id), dependents, width, look())
 
 
 def text_of(table, **options):
@@ -47,6 +50,11 @@ def test_blockers_and_blocked_tasks_are_links_even_where_only_one_end_is_kept():
     found = shown(table, "2")
     assert list(found.links.values()) == ["1", "3"]
     assert all(f"Task {key}" in plain(found.lines[at]) for at, key in found.links.items())
+
+
+def test_a_dependent_that_the_task_does_not_name_is_a_link_beside_those_that_it_does():
+    table = table_of(record(1, blocks=["2"]), waiting(2, 1), waiting(3, 1))
+    assert list(shown(table).links.values()) == ["2", "3"]
 
 
 def test_only_a_start_that_was_seen_is_given_as_one():

@@ -1,6 +1,6 @@
 import pytest
 
-from taskpanel.layout.listing import Filter, Listing
+from taskpanel.layout.listing import Filter, Listing, search
 from tests.layout.tables import ids, table_of, waiting
 from tests.support.ledgers import record
 
@@ -68,4 +68,4 @@ def test_filters(only, expected):
     ],
 )
 def test_search_finds_by_text_owner_or_id(query, expected):
-    assert ids(Listing(MIXED, 9, query=query)) == expected
+    assert ids(Listing(MIXED, 9, found=search(query).groups_in(MIXED))) == expected

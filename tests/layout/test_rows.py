@@ -1,7 +1,10 @@
+import math
+
 import pytest
 from rich.cells import cell_len
 
 from taskpanel.layout.chrome import header, progress_bar
+from taskpanel.layout.context import Ages
 from taskpanel.layout.glyphs import ASCII, UNICODE
 from taskpanel.layout.line import plain
 from taskpanel.layout.listing import Listing
@@ -57,9 +60,40 @@ def test_an_age_whose_start_was_not_seen_is_only_a_lower_bound():
 
 def test_a_task_whose_agent_is_gone_keeps_its_age_and_stops_spinning():
     rows = rows_of(later=[RUNNING])
-    (line,) = paint_rows(rows.window(0, 1), 60, look(wall=3600, gone_since=10), None)
+    (line,) = paint_rows(rows.window(0, 1), 60, look(wall=3600, state="gone"), None)
     assert " ".join(plain(line).split()) == "! 1 Writing the refresh agent gone @api 1h"
     assert all(segment.style is not SPINNING for segment in line)
+
+
+@pytest.mark.parametrize(
+    ("state", "mark"), [("working", "⠋"), ("waiting", "▲"), ("idle", "▸"), ("unknown", "▸")]
+)
+def test_only_work_that_is_going_on_spins(state, mark):
+    (line,) = paint_rows(rows_of(RUNNING).window(0, 1), 60, look(state=state), None)
+    assert plain(line)[1] == mark
+    assert any(segment.style is SPINNING for segment in line) == (state == "working")
+
+
+def test_a_task_that_was_set_aside_says_so_and_is_counted_apart():
+    rows = rows_of(record(1, otherStatus="cancelled"), record(2))
+    assert painted(rows, 40)[0].split() == ["-", "1", "Task", "1", "cancelled"]
+    assert rows.hidden([], 60) == "2 more: 1 pending, 1 set aside"
+
+
+@pytest.mark.parametrize(("ages", "holds"), [([], math.inf), ([3, 500], 1), ([100, 130], 20)])
+def test_a_frame_knows_how_long_its_ages_hold(ages, holds):
+    age = Ages(1000.0)
+    for each in ages:
+        age(1000.0 - each)
+    assert age.true_for == holds
+
+
+def test_a_narrowing_header_drops_whole_names_from_the_end():
+    names = ["fix-login", "shop", "auth-rework"]
+    shown = [
+        plain(header(names, "", 1, 2, w, UNICODE)).split("1/2")[0].strip() for w in (60, 30, 24)
+    ]
+    assert shown == ["fix-login · shop · auth-rework", "fix-login · shop", "fix-login"]
 
 
 def test_only_blockers_that_exist_and_are_unfinished_are_named():
@@ -79,7 +113,14 @@ def test_completed_rows_recede():
 
 @pytest.mark.parametrize("glyphs", [UNICODE, ASCII])
 def test_each_status_has_its_own_mark_one_cell_wide(glyphs):
-    marks = [glyphs.done, glyphs.ready, glyphs.blocked, glyphs.running, *glyphs.spinner]
+    marks = [
+        glyphs.done,
+        glyphs.ready,
+        glyphs.blocked,
+        glyphs.running,
+        glyphs.calling,
+        *glyphs.spinner,
+    ]
     assert len(set(marks)) == len(marks)
     assert set(map(cell_len, marks)) == {1}
 
@@ -90,7 +131,7 @@ def test_the_bar_is_full_only_when_all_is_done_and_empty_only_when_nothing_is():
 
 
 def test_a_warning_in_the_header_outlasts_a_long_name_and_the_bar():
-    line = plain(header("7c9e6679-7425-40de-944b-e07fc1f90ae7", "not live", 3, 12, 30, UNICODE))
+    line = plain(header(["7c9e6679-7425-40de-944b-e07fc1f90ae7"], "not live", 3, 12, 30, UNICODE))
     assert line.split() == ["7c9e6679-7425…", "not", "live", "3/12"]
 
 

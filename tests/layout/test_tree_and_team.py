@@ -1,16 +1,18 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from taskpanel.agents.model import Member
+from taskpanel.layout.forest import Forest
 from taskpanel.layout.glyphs import UNICODE
 from taskpanel.layout.graph import Node, analyse
-from taskpanel.layout.team import TeamRows
+from taskpanel.layout.team import TeamRows, Workloads
 from taskpanel.layout.tree import TreeRows
 from tests.layout.tables import ids, look, painted, table_of, waiting
 from tests.support.ledgers import record
 
 
 def tree(*records, width=60):
-    return TreeRows(table_of(*records), width, UNICODE)
+    return TreeRows(Forest().follow(table_of(*records)), width, UNICODE)
 
 
 def test_tasks_nest_under_the_blocker_that_holds_them_up_longest():
@@ -27,7 +29,8 @@ def test_tasks_nest_under_the_blocker_that_holds_them_up_longest():
 
 def test_finished_tasks_are_no_part_of_the_longest_open_chain():
     done = [waiting(n, n - 1, status="completed") for n in range(1, 5)]
-    assert tree(*done, waiting(5, 4), record(6), waiting(7, 6)).graph.longest_chain == {"6", "7"}
+    table = table_of(*done, waiting(5, 4), record(6), waiting(7, 6))
+    assert Forest().follow(table).longest_chain == {"6", "7"}
 
 
 def test_cycles_are_named_and_their_tasks_still_shown():
@@ -38,7 +41,7 @@ def test_cycles_are_named_and_their_tasks_still_shown():
 
 def test_a_chain_of_5000_keeps_its_text_on_screen():
     rows = tree(*(waiting(n, n + 1) for n in range(1, 5001)), width=40)
-    assert len(rows.graph.longest_chain) == 5000
+    assert painted(rows, 40)[0].endswith("chain: 5000 tasks")
     assert painted(rows, 40)[-1].split()[:6] == ["◆", "4999└", "◌", "1", "Task", "1"]
 
 
@@ -47,28 +50,20 @@ def test_a_dense_graph_shows_each_task_once():
     assert ids(rows) == [str(n) for n in range(200)]
 
 
-def test_an_edit_that_moves_no_task_reuses_the_analysis():
-    before = tree(record(1), waiting(2, 1))
-    renamed = table_of(record(1, subject="Other"), waiting(2, 1))
-    finished = table_of(record(1, "completed"), waiting(2, 1))
-    assert TreeRows(renamed, 60, UNICODE, before).graph is before.graph
-    assert not TreeRows(finished, 60, UNICODE, before).graph.longest_chain
-
-
 KEYS = st.sampled_from("1234567")
 
 
 @given(st.dictionaries(KEYS, st.builds(Node, st.lists(KEYS).map(tuple), st.booleans())))
 def test_any_graph_gives_each_task_once_and_only_true_cycles(nodes):
-    graph = analyse(nodes)
-    assert sorted(key for key, _ in graph.outline) == sorted(nodes)
-    for cycle in graph.cycles:
+    trees, cycles = analyse(nodes)
+    assert sorted(key for each in trees for key, _ in each.outline) == sorted(nodes)
+    for cycle in cycles:
         pairs = zip(cycle, cycle[1:] + cycle[:1], strict=True)
         assert all(blocker in nodes[task].blockers for task, blocker in pairs)
     left = set(nodes)
     while free := {key for key in left if left.isdisjoint(nodes[key].blockers)}:
         left -= free
-    assert bool(graph.cycles) == bool(left)
+    assert bool(cycles) == bool(left)
 
 
 def test_the_team_view_shows_who_works_who_idles_and_what_is_free():
@@ -78,12 +73,14 @@ def test_the_team_view_shows_who_works_who_idles_and_what_is_free():
         waiting(4, 3),
         later=[record(1, "in_progress", owner="Guest"), record(5, "in_progress")],
     )
-    lines = painted(TeamRows(table, ["lead", "qa"], 40, look()), 40)
+    roster = [Member("lead", state="waiting"), Member("qa", state="idle"), Member("new")]
+    lines = painted(TeamRows(Workloads().follow(table), roster, 40, look()), 40)
     assert [" ".join(line.split()) for line in lines] == [
         "Guest ⠋ 1 Task 1 2m",
         "no owner ⠋ 5 Task 5 2m",
-        "lead idle",
+        "lead needs you",
         "qa idle, 1 assigned",
+        "new no task",
         "Ready and unclaimed: 1",
         "○ 3 Task 3",
     ]

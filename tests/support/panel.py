@@ -7,18 +7,25 @@ import time
 from contextlib import asynccontextmanager
 from unittest import mock
 
+from textual import events
+
+from taskpanel.agents.choice import Request
 from taskpanel.agents.requests import request_for
 from taskpanel.history.archive import History
+from taskpanel.layout.glyphs import ASCII, UNICODE
 from taskpanel.settings.model import Settings
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
 from taskpanel.store.store import Store
 from taskpanel.ui.app import PanelApp
+from taskpanel.ui.panel import Opening
 from tests.support.ledgers import record
 from tests.support.waiting import FakeClock
 
 NOON = 1_790_856_000.0
 _TIMING = Timing(debounce=0.0, gather=0.0, grace=0.0)
+_PLAINLY = Opening()
+ON_BOARD = Opening(on_board=True)
 
 
 def put_at(moment, folder, task_id, status="pending", **fields):
@@ -33,7 +40,11 @@ def put_at(moment, folder, task_id, status="pending", **fields):
 class Panel:
     def __init__(self, app, pilot, store):
         self.app, self.pilot, self.store, self.clock = app, pilot, store, store.clock
-        self.history = app.follower.history
+        self.history = app.panel.history
+
+    @property
+    def view(self):
+        return self.app.panel.view
 
     @property
     def strips(self):
@@ -48,6 +59,11 @@ class Panel:
         return "\n".join(self.lines)
 
     @property
+    def words(self):
+        """The screen's text, whatever its spacing and wrapping."""
+        return " ".join(self.text.split())
+
+    @property
     def current(self):
         """The line that the cursor is on."""
         return next((line for line in self.lines if line.startswith("›")), "")
@@ -56,6 +72,10 @@ class Panel:
         await self.pilot.press(*keys)
         await self.app.workers.wait_for_complete()
         await self.pilot.pause()
+
+    async def paste(self, text):
+        self.app.post_message(events.Paste(text))
+        await self.press()
 
     async def until(self, condition, patience=30):
         deadline = time.monotonic() + patience
@@ -81,19 +101,22 @@ class Panel:
 
 
 @asynccontextmanager
-async def open_panel(config, name="work", size=(60, 12), *, epoch=None, reset=False, **options):
+async def open_panel(
+    config, name="work", size=(60, 12), *, epoch=None, reset=False, opening=_PLAINLY, **settings
+):
     clock = FakeClock(epoch)
-    history = History(config.parent / "history.sqlite3", clock)
-    settings, store = Settings(str(config), no_reset=not reset), Store(clock, _TIMING)
+    settings, store = Settings(str(config), no_reset=not reset, **settings), Store(clock, _TIMING)
+    history = None if settings.no_history else History(config.parent / "history.sqlite3", clock)
     request = request_for(settings, name, cwd=config.parent / "shop")
+    request = Request.for_no_list() if opening.on_board else request
     follower = Follower(store, request, settings, history)
     follower.start()
-    app = PanelApp(follower, **options)
+    app = PanelApp(follower, ASCII if settings.ascii else UNICODE, opening)
     try:
         with mock.patch("taskpanel.ui.canvas.FRAME_SECONDS", 3600):
             async with app.run_test(size=size) as pilot:
                 panel = Panel(app, pilot, store)
-                await panel.until(lambda: app.view.snapshot.loaded)
+                await panel.until(lambda: panel.view.snapshot.loaded)
                 yield panel
     finally:
         follower.stop()

@@ -1,15 +1,16 @@
 """Each view of the panel on one fixed story. The snapshot tests and the screenshots share them."""
 
-import json
 import os
 from contextlib import asynccontextmanager
 
-from taskpanel.demo import DESCRIPTION, LIST, PLAN, TEAM
+from taskpanel.agents.claude.stand_in import StandIn
+from taskpanel.demo import DESCRIPTION, LIST, PLAN, stage_others, stage_team
 from taskpanel.history.archive import History
 from taskpanel.history.model import Observation, Origin
-from taskpanel.layout.glyphs import ASCII
 from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import Sighting
+from taskpanel.text import timestamp
+from tests.support.agent_files import append, line, session_id, transcript_path
 from tests.support.ledgers import record
 from tests.support.panel import NOON, open_panel, put_at
 from tests.support.waiting import FakeClock
@@ -36,7 +37,18 @@ KEYS = {
     "finished": [],
     "unreadable": [],
     "waiting": [],
+    "needs-you": [],
+    "idle": [],
+    "error": [],
+    "subagents": [],
+    "no-tasks": [],
+    "called": [],
+    "board": ["A"],
+    "blockers": ["D"],
+    "checklist": ["n"],
+    "left-behind": [],
 }
+_CHECKLIST = "# Release\n- [x] Write the notes\n- [ ] Tag the commit\n- [ ] Publish\n"
 # Task, minutes before noon, status and owner.
 _STORY = (
     (1, 40, "in_progress", "api"),
@@ -58,21 +70,43 @@ def _fields(number):
     return fields | ({"metadata": {"priority": "high"}} if number == 4 else {})
 
 
-def _set_stage(config):
-    members = [{"name": name, "color": color} for name, color in TEAM.items()]
-    agent = {"pid": os.getpid(), "sessionId": "lead", "cwd": str(config.parent / "shop")}
-    side_files = {
-        f"teams/{LIST}/config.json": {"name": LIST, "leadSessionId": "lead", "members": members},
-        f"sessions/{os.getpid()}.json": agent,
-    }
-    for name, content in side_files.items():
-        (config / name).parent.mkdir(parents=True)
-        (config / name).write_text(json.dumps(content))
+def put_subagent(transcript, key, job, started):
+    stem = transcript.with_suffix("") / "subagents" / f"agent-{key}"
+    prompt = {"type": "user", "message": {"content": job}, "timestamp": timestamp(started)}
+    append(stem.with_suffix(".jsonl"), line(**prompt))
+    append(stem.with_suffix(".meta.json"), line(description=job, requestShape="background"))
+
+
+def _set_stage(name, config):
+    home = config.parent
+    if name in ("no-tasks", "left-behind"):
+        lead = StandIn(config, 1, home / "shop", "shop", LIST, lambda: NOON, 20)
+        lead.edit("auth/tokens.py")
+        return
+    lead = stage_team(config, home, lambda: NOON - 130)
+    transcript = transcript_path(config, lead.cwd, lead.session)
+    if name == "needs-you":
+        lead.ask_to_run("npm publish")
+    if name in ("idle", "error"):
+        lead.rest()
+    if name == "error":
+        failure = {"isApiErrorMessage": True, "error": "rate_limit", "apiErrorStatus": 429}
+        append(transcript, line(type="assistant", message={"id": "failed"}, **failure))
+    if name == "subagents":
+        put_subagent(transcript, "a", "Find every use of the old cookie", NOON - 95)
+        put_subagent(transcript, "b", "Review the token format", NOON - 40)
+    if name in ("board", "called", "lists"):
+        stage_others(config, home, lambda: NOON)
+        for at, folder in enumerate(sorted((config / "tasks").iterdir()), start=1):
+            for path in folder.iterdir():
+                os.utime(path, (NOON - 300 * at,) * 2)
     for number in range(1, len(PLAN) + 1):
         put_at(NOON - 3600, config / "tasks" / LIST, number, **_fields(number))
     put_at(NOON - 7200, config / "tasks" / "release-notes", 1, "completed")
     put_at(NOON - 7200, config / "tasks" / "release-notes", 2)
-    put_at(NOON - 200_000, config / "tasks" / "7c9e6679-7425-40de-944b-e07fc1f90ae7", 1)
+    put_at(NOON - 200_000, config / "tasks" / session_id(7), 1)
+    old = {"type": "user", "cwd": str(home / "blog"), "gitBranch": "drafts", "message": {}}
+    append(transcript_path(config, home / "blog", session_id(7)), line(**old))
 
 
 def _remember(config, name, start, steps):
@@ -98,7 +132,8 @@ def _remember_past_runs(config):
     steps = [(began, key, subject, "in_progress", who) for key, subject, who, began, _ in jobs]
     steps += [(ended, key, subject, "completed", who) for key, subject, who, _, ended in jobs]
     _remember(config, "checkout-speed", NOON - 90_000, steps)
-    _remember(config, "search", NOON - 20_000, [(0, 1, "Tune the ranking", "pending", "data")])
+    lost = [(0, 1, "Tune the ranking", "pending", "data"), (0, 2, "Index it", "pending", "data")]
+    _remember(config, "search", NOON - 20_000, lost)
 
 
 async def _tell_story(panel, folder):
@@ -108,19 +143,33 @@ async def _tell_story(panel, folder):
 
 
 async def _read(panel, number, status):
-    await panel.until(lambda: panel.app.view.snapshot.table.get(str(number)).task.status == status)
+    await panel.until(lambda: panel.view.snapshot.table.get(str(number)).task.status == status)
+
+
+async def _clear_conversation(panel, config):
+    before = panel.view.choice.ref.path
+    for number in (6, 8):
+        put_at(NOON - 600, before, number, **_fields(number))
+    await panel.shows("Add the logout route")
+    await panel.until(lambda: panel.view.choice.agent.has_used_list)
+    after = StandIn(config, 1, config.parent / "shop", "shop", LIST, lambda: NOON, 20)
+    after.session = session_id(2)
+    after.rest()
+    await panel.shows("2 tasks left behind")
 
 
 @asynccontextmanager
-async def scene(name, config, size):
-    _set_stage(config)
+async def scene(name, config, size, **settings):
+    _set_stage(name, config)
     _remember_past_runs(config)
     folder = config / "tasks" / LIST
-    shown = "auth-rewrok" if name == "waiting" else LIST
-    options = {"glyphs": ASCII} if name == "ascii" else {}
+    shown = {"waiting": "auth-rewrok", "no-tasks": None, "left-behind": None}.get(name, LIST)
+    options = {"ascii": name == "ascii", "import_history": False, **settings}
     async with open_panel(config, shown, size, epoch=NOON, reset=True, **options) as panel:
-        if name != "waiting":
+        if shown == LIST:
             await _tell_story(panel, folder)
+        if name == "left-behind":
+            await _clear_conversation(panel, config)
         if name in ("countdown", "finished"):
             for number in range(4, len(PLAN) + 1):
                 put_at(NOON - 60 + number, folder, number, "completed", **_fields(number))
@@ -130,7 +179,9 @@ async def scene(name, config, size):
         if name == "unreadable":
             (folder / "11.json").write_text("null")
             await panel.shows("holds null")
-        if name in ("details", "edit", "status", "assign", "delete"):
-            await panel.press("/", *"#4", "enter", "j", "escape")
         await panel.press(*KEYS[name])
+        if name == "board":
+            await panel.until(lambda: all(each.total for each in panel.view.agents))
+        if name == "checklist":
+            await panel.paste(_CHECKLIST)
         yield panel

@@ -65,7 +65,7 @@ pathlib.Path({str(ended)!r}).write_text(str(status))
 
 @pytest.mark.parametrize(
     ("module", "owner", "method"),
-    [("taskpanel.ui.board", "BoardPage", "draw"), ("taskpanel.store.feed", "Feed", "pull")],
+    [("taskpanel.ui.list_page", "ListPage", "draw"), ("taskpanel.store.feed", "Feed", "pull")],
 )
 def test_a_crash_exits_non_zero_with_its_cause_and_restores_the_terminal(
     start, folder, module, owner, method

@@ -71,7 +71,7 @@ async def test_a_list_whose_name_only_starts_as_typed_is_edited_once_picked(conf
         await panel.press("s")
         assert "This list is a guess" in panel.text
         await panel.press("l", "enter")
-        await panel.until(lambda: not panel.app.view.choice.is_near_miss)
+        await panel.until(lambda: not panel.view.choice.is_near_miss)
         await panel.press("s", "i")
     assert on_disk(folder)["1"]["status"] == "in_progress"
 
@@ -110,7 +110,7 @@ async def test_a_deleted_task_is_in_history_and_is_no_loss_to_warn_of(config, fo
     async with open_panel(config) as panel:
         await panel.press("x", "y")
         await panel.shows("Waiting")
-        await panel.until(lambda: panel.app.view.snapshot.departure or panel.advance(0.1))
+        await panel.until(lambda: panel.view.snapshot.departure or panel.advance(0.1))
         assert "vanished" not in panel.text
         (run,) = panel.history.runs()
         assert [each.task.subject for each in panel.history.tasks(run.id)] == ["Task 1"]
@@ -121,16 +121,19 @@ async def test_read_only_has_no_keys_that_write(config, folder):
     put(folder, 1)
     async with open_panel(config, size=(60, 30), read_only=True) as panel:
         await panel.press("j")
-        before = panel.text
-        await panel.press(*"nesox")
-        assert panel.text == before
-        await panel.press("?")
-        assert "new task" not in panel.text
+        assert "edit" not in panel.text
+        assert "new" not in panel.text
+        for key in "nesoxDc":
+            await panel.press(key)
+            assert panel.lines[-2] == " ! This list is read-only"
+        await panel.press("?", "G")
+        assert "This list is read-only: n new task" in panel.words
 
 
 async def test_a_guessed_list_is_not_edited(config, folder):
     put(folder, 1)
     async with open_panel(config, name=None) as panel:
         await panel.shows("not live")
+        assert "edit" not in panel.text
         await panel.press("x")
-        assert "This list is a guess" in panel.text
+        assert "This list is a guess: pick it with l to edit it" in panel.text

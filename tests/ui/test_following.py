@@ -130,12 +130,13 @@ async def test_picking_a_finished_list_shows_it_and_never_clears_it(config, fold
 async def test_the_bell_rings_once_when_the_list_completes(config, folder):
     put(folder, 1)
     async with open_panel(config, bell=True) as panel:
-        with mock.patch.object(panel.app, "bell") as bell:
+        with mock.patch.object(panel.app._driver, "write") as write:
             put(folder, 1, "completed")
             await panel.shows("1/1")
+            panel.advance(2)
             put(folder, 1, "completed", subject="Renamed")
             await panel.shows("Renamed")
-        assert bell.call_count == 1
+        assert write.call_args_list.count(mock.call("\a")) == 1
 
 
 async def test_no_color_leaves_every_mark_and_no_colour(config, folder, monkeypatch):

@@ -10,8 +10,9 @@ from tests.support.scenes import KEYS, scene
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 CASES = [(name, size) for name in KEYS for size in ((40, 8), (120, 40))]
-CASES += [(name, (30, 5)) for name in ("list", "countdown", "waiting", "details", "edit")]
-CASES += [("list", (48, 8)), ("list", (34, 8))]
+_TINY = ("list", "countdown", "waiting", "details", "edit", "needs-you", "board")
+CASES += [(name, (30, 5)) for name in _TINY]
+CASES += [("list", (48, 8)), ("list", (34, 8)), ("needs-you", (48, 10)), ("board", (48, 10))]
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,93 @@
+"""What agents are doing now: quiet lines under their tasks, or under the list if they have none."""
+
+from typing import NamedTuple
+
+from taskpanel.agents.choice import Choice
+from taskpanel.agents.model import Agent
+from taskpanel.layout.context import RowContext
+from taskpanel.layout.line import Line, gap, span, spread
+from taskpanel.layout.rows import (
+    NOTHING_BENEATH,
+    OWNER_FROM_WIDTH,
+    Beneath,
+    Subline,
+    paint_subline,
+    state_mark,
+)
+from taskpanel.layout.styles import FAINT
+from taskpanel.tasks.table import Entry, Group, TaskTable
+
+ACTIVITY_FROM_WIDTH = 47
+
+
+class Activity(NamedTuple):
+    beneath: Beneath = NOTHING_BENEATH
+    apart: tuple[Line, ...] = ()
+    """Of an agent that is at work on no task."""
+
+
+def activity_of(
+    choice: Choice, table: TaskTable, width: int, room: int, context: RowContext
+) -> Activity:
+    """It takes at most `room` lines."""
+    agent = choice.agent
+    if agent is None or room < 1:
+        return Activity()
+    running = table.groups[Group.RUNNING].window(0, 100)
+    running = [entry for entry in running if context.state_of(entry) not in ("idle", "gone")]
+    # An agent that forgot to finish a task is at work on the one that it started last.
+    latest = {e.task.owner or "": e for e in sorted(running, key=lambda entry: entry.since)}
+    doing = {each.title: each.activity for each in choice.agents}
+    doing |= {member.name: member.activity for member in choice.members}
+    own = _own_task(agent, latest, set(doing))
+    wanted: dict[str, list[Subline]] = {}
+    for owner, entry in latest.items():
+        activity = agent.activity if entry is own else doing.get(owner)
+        lines = [Subline(activity)] if activity and width >= ACTIVITY_FROM_WIDTH else []
+        has_subagents = entry is own and width >= OWNER_FROM_WIDTH
+        wanted[entry.task.id] = lines + (_subagents(agent, context) if has_subagents else [])
+    is_told = bool(running) and (own is not None or not agent.subagents)
+    apart = () if is_told else _apart(agent, table, width, room, context)
+    room -= len(apart)
+    beneath = {}
+    for entry in running:
+        if room > 0 and (lines := wanted.get(entry.task.id, [])):
+            beneath[entry.task.id] = _at_most(lines, room, context)
+            room -= len(lines)
+    return Activity(beneath, apart)
+
+
+def _own_task(agent: Agent, latest: dict[str, Entry], known: set[str]) -> Entry | None:
+    """Its own by name, else nobody's, else that of an owner who is no teammate of its."""
+    lead = agent.list.members[0].name if agent.list.members else agent.title
+    strangers = [] if agent.list.members else sorted(latest.keys() - known)
+    return next(filter(None, map(latest.get, (agent.title, lead, "", *strangers[:1]))), None)
+
+
+def _subagents(agent: Agent, context: RowContext) -> list[Subline]:
+    branch = context.glyphs.branch
+    return [Subline(f"{branch} {each.job or 'subagent'}", each.started) for each in agent.subagents]
+
+
+def _at_most(lines: list[Subline], room: int, context: RowContext) -> list[Subline]:
+    if len(lines) <= room or room < 1:
+        return lines[:room]
+    if room == 1:
+        return [lines[0]._replace(text=f"{lines[0].text} (+{len(lines) - 1})")]
+    return [*lines[: room - 1], Subline(f"{context.glyphs.ellipsis} {len(lines) - room + 1} more")]
+
+
+def _apart(
+    agent: Agent, table: TaskTable, width: int, room: int, context: RowContext
+) -> tuple[Line, ...]:
+    lines: list[Line] = []
+    is_news = agent.activity or not table.entries
+    if agent.state == "working" or (agent.state == "unknown" and is_news):
+        is_working = agent.state == "working"
+        left = gap(1) + state_mark(agent.state, context.glyphs)
+        left += span(" Working" if is_working else " State unknown")
+        left += span(f": {agent.activity}" if agent.activity else "", FAINT)
+        right = span(context.age(agent.since), FAINT) if is_working and agent.since else ()
+        lines.append(spread(left, right, width - 1, context.glyphs.ellipsis))
+    subagents = _at_most(_subagents(agent, context), room - len(lines), context)
+    return (*lines, *(paint_subline(each, 3, width, context) for each in subagents))

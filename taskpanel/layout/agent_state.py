@@ -1,0 +1,46 @@
+"""The lines that say how a list's agent stands, when that is more than a spinner can."""
+
+from taskpanel.agents.choice import Choice
+from taskpanel.agents.model import Agent
+from taskpanel.layout.chrome import Notice, notice_lines
+from taskpanel.layout.context import RowContext
+from taskpanel.layout.line import Line, clipped, gap, span
+from taskpanel.layout.styles import FAINT, LOUD, WARNING
+from taskpanel.tasks.table import TaskTable
+from taskpanel.text import counted
+
+SHELL_RUNS = "a shell still runs"
+IN_DIALOG = "in a dialog"
+
+
+def state_lines(
+    choice: Choice, table: TaskTable, width: int, height: int, context: RowContext
+) -> list[Line]:
+    """For a pane of this height. There are none while the agent works."""
+    agent, glyphs = choice.agent, context.glyphs
+    if agent is None or agent.state not in ("waiting", "idle") or height < 2:
+        return []
+    took = "" if agent.since is None else f" {context.age(agent.since)}"
+    if agent.needs_user:
+        who = f"{agent.title} needs" if len(choice.agents) > 1 else "Needs"
+        what = f": {agent.waiting_for}" if agent.waiting_for else ""
+        mark, notice = glyphs.calling, Notice(f"{who} you{took and ','}{took}{what}", LOUD)
+    elif agent.error:
+        mark, notice = "!", Notice(f"Stopped on an error{took and ','}{took}: {agent.error}")
+    else:
+        mark, notice = glyphs.dot, _at_rest(agent, took, table.total - table.done)
+    most = 1 if height < 5 else 2 if height < 12 else 3
+    lines = notice_lines([notice], width - 2, most, glyphs)
+    leads = [gap(1) + span(mark, notice.style), *[gap(2)] * len(lines)]
+    return [clipped(lead + line, width) for lead, line in zip(leads, lines, strict=False)]
+
+
+def _at_rest(agent: Agent, took: str, unfinished: int) -> Notice:
+    is_in_dialog = agent.waits_in_own_dialog
+    parts = (
+        f"Idle{took}",
+        IN_DIALOG if is_in_dialog else "",
+        f"{counted(unfinished, 'task')} unfinished" if unfinished else "",
+        SHELL_RUNS if agent.has_background_shell else "",
+    )
+    return Notice(", ".join(filter(None, parts)), WARNING if unfinished else FAINT)

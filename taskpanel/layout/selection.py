@@ -1,0 +1,34 @@
+"""Keeps up with one table after another, at a cost that follows what changed."""
+
+from collections.abc import Callable
+
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.sorted_map import SortedMap
+from taskpanel.tasks.table import Entry, Group, TaskTable
+
+
+def difference(old: TaskTable, new: TaskTable) -> tuple[list[Entry], list[Entry]]:
+    """The entries that only `old` has, and those that only `new` has. A changed one is in both."""
+    before = {id(entry): entry for entry in old.entries.not_shared(new.entries)}
+    came = [e for e in new.entries.not_shared(old.entries) if before.pop(id(e), None) is None]
+    return list(before.values()), came
+
+
+class Selection:
+    """The tasks that pass a test."""
+
+    def __init__(self, test: Callable[[PlainTask], bool]) -> None:
+        self._test = test
+        self._table = TaskTable()
+        self._groups = self._table.groups
+
+    def groups_in(self, table: TaskTable) -> tuple[SortedMap[Entry], ...]:
+        left, came = difference(self._table, table)
+        edits: list[dict[str, Entry | None]] = [{} for _ in Group]
+        for entry in left:
+            edits[entry.group][entry.key] = None
+        for entry in came:
+            if self._test(entry.task):
+                edits[entry.group][entry.key] = entry
+        self._table, self._groups = table, tuple(map(SortedMap.edited, self._groups, edits))
+        return self._groups

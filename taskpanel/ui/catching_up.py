@@ -1,0 +1,46 @@
+"""Brings history up to date for the pages that show it: off the UI thread, and one at a time."""
+
+import asyncio
+from collections.abc import Callable
+
+from taskpanel.history.archive import History
+from taskpanel.settings.model import Settings
+
+
+class CatchingUp:
+    def __init__(self, history: History | None, settings: Settings) -> None:
+        self.percent: int | None = None
+        """How far it is, while it reads."""
+        self._history, self._settings = history, settings
+        self._turn = asyncio.Lock()
+        self._done_at = float("-inf")
+        self._is_closed = False
+
+    async def run(self, is_wanted: Callable[[], bool], unless_within: float = 0.0) -> bool:
+        """False if it was not needed, or gave up as nobody wanted it any longer."""
+
+        def should_stop() -> bool:
+            return self._is_closed or not is_wanted()
+
+        async with self._turn:
+            history = self._history
+            if not history or should_stop() or history.clock.now() - self._done_at < unless_within:
+                return False
+            try:
+                if is_done := await asyncio.to_thread(self._read, history, should_stop):
+                    self._done_at = history.clock.now()
+            finally:
+                self.percent = None
+            return is_done
+
+    def close(self) -> None:
+        self._is_closed = True
+
+    def _read(self, history: History, should_stop: Callable[[], bool]) -> bool:
+        # The importer loads here, and not at start-up.
+        from taskpanel.history.importing import catch_up
+
+        def note(read: int, total: int) -> None:
+            self.percent = 100 * read // max(total, 1)
+
+        return catch_up(history, self._settings, note, should_stop)

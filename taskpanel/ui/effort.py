@@ -1,0 +1,52 @@
+"""The files and tokens of the task whose details are open, fetched from history meanwhile."""
+
+import asyncio
+from contextlib import suppress
+
+from taskpanel.history.model import Effort, HistoryError
+from taskpanel.layout.effort import files_in_words, tokens_in_words
+from taskpanel.ui.panel import Panel
+
+_FRESH_SECONDS = 10.0
+
+
+class LiveEffort:
+    def __init__(self, panel: Panel, task_id: str) -> None:
+        self._panel, self._task_id, self._list = panel, task_id, panel.view.choice.list
+        self._effort = Effort()
+        self._asked_for: str | None = None
+        self._asked_at = 0.0
+        self._is_fetching = self._is_closed = False
+
+    def facts(self, status: str) -> list[tuple[str, str]]:
+        """As last known. It asks again when the status changes, and now and then while it runs."""
+        now = self._panel.follower.clock.now()
+        is_old = status == "in_progress" and now - self._asked_at >= _FRESH_SECONDS
+        if (status != self._asked_for or is_old) and not self._is_fetching:
+            self._is_fetching = True
+            self._panel.app.run_worker(self._fetch(is_first=self._asked_for is None))
+            self._asked_for, self._asked_at = status, now
+        effort, project = self._effort, self._list.project if self._list else None
+        tokens = tokens_in_words(effort.tokens).removeprefix("tokens ") if effort.tokens else ""
+        shared = " (shared with another task)" * effort.is_shared
+        facts = ("Files", files_in_words(effort.files, project)), ("Tokens", tokens)
+        return [(label, words + shared) for label, words in facts if words]
+
+    def close(self) -> None:
+        self._is_closed = True
+
+    async def _fetch(self, is_first: bool) -> None:
+        # The list's own notice names a history that cannot be read.
+        with suppress(HistoryError):
+            if is_first:
+                await self._read()
+            catching_up = self._panel.catching_up
+            if await catching_up.run(lambda: not self._is_closed, unless_within=2.0 * is_first):
+                await self._read()
+        self._is_fetching = False
+
+    async def _read(self) -> None:
+        if (history := self._panel.history) and self._list and not self._is_closed:
+            key = self._list.ref.key
+            self._effort = await asyncio.to_thread(history.effort_of, key, self._task_id)
+            self._panel.repaint()

@@ -1,0 +1,209 @@
+"""The main page: one list under its agent's state, and the actions on it."""
+
+from taskpanel.agents.model import ListRef
+from taskpanel.layout.agent_state import state_lines
+from taskpanel.layout.chrome import Hint, Notice, foot
+from taskpanel.layout.line import Line
+from taskpanel.layout.listing import Filter
+from taskpanel.layout.styles import ACCENT
+from taskpanel.settings.keys import Need, Scope
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.ui import wording
+from taskpanel.ui.browser import Browser, Mode
+from taskpanel.ui.details_pane import DetailsPane
+from taskpanel.ui.editing_page import EditingPage
+from taskpanel.ui.list_body import details_column, list_body
+from taskpanel.ui.page import stacked
+from taskpanel.ui.panel import Panel
+
+
+class ListPage(EditingPage):
+    scope = Scope.LIST
+    own_hints: tuple[str, ...] = ()
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        self._details: DetailsPane | None = None
+        self._start_over(None)
+        self._details_x = self._body_top = self._body_height = 0
+
+    def _start_over(self, ref: ListRef | None) -> None:
+        self._ref, self._browser, self._is_typing = ref, Browser(), False
+        self._show_details(None)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        panel, view = self.panel, self.panel.view
+        if view.choice.ref != self._ref:
+            self._start_over(view.choice.ref)
+        if not view.snapshot.table.entries:
+            self._show_rows().drop_cursor()
+        top = [wording.list_header(panel, self._browser.mode.value, width)]
+        if not view.snapshot.loaded:
+            return top
+        if view.choice.agent and (view.choice.agent.needs_user or not self._details):
+            top += state_lines(view.choice, view.snapshot.table, width, height, panel.context)
+        notices = [*self._narrowing(), *wording.notices(panel)]
+        bottom = foot(notices, [], width, height, self.glyphs)[: max(height - len(top) - 1, 0)]
+        self._body_top, self._body_height = len(top), height - len(top) - len(bottom)
+        self._details_x, self.page_rows = details_column(width), max(self._body_height - 1, 1)
+        if self._body_height < 1:
+            return top[:height]
+        body = list_body(panel, self._browser, self._details, width, self._body_height)
+        # The hints depend on the body, and take the line that was kept for them.
+        bottom = foot(notices, self._hints(), width, height, self.glyphs)[: len(bottom)]
+        return stacked([*top, *body], bottom, height)
+
+    def _narrowing(self) -> list[Notice]:
+        browser = self._browser
+        parts = [] if browser.only is Filter.ALL else [f"Only {browser.only.name.lower()}"]
+        if browser.query or self._is_typing:
+            parts.append(f"/{browser.query}{'_' if self._is_typing else ''}")
+        return [Notice("  ".join(parts), ACCENT)] if parts else []
+
+    def _hints(self) -> list[Hint]:
+        browser, details, view = self._browser, self._details, self.panel.view
+        if self._is_typing:
+            return [(self.glyphs.enter, "done"), ("esc", "cancel")]
+        if details:
+            link = ["open jump" if details.chosen_link else "next_link"] * details.has_links
+            wanted = ["close close", *link, "edit", "status", "assign", "blockers", "delete"]
+        elif browser.is_narrowed or browser.mode is not Mode.LIST:
+            wanted = ["close all tasks", "open details", "edit"]
+        else:
+            is_called = bool(view.choice.agent and view.choice.agent.needs_user)
+            wanted = [*self.own_hints, *["board"] * bool(wording.callers(view)), "open details"]
+            wanted += ["undo", "edit", *["go_to_pane"] * is_called]
+            wanted += ["show_all fewer" if browser.expanded else "show_all"] * browser.is_cut_short
+            wanted += ["find", "back", "new", "board", "team", "dependencies", "lists", "history"]
+        return self.hints(dict.fromkeys([*wanted, "help", "quit"]))
+
+    def why_unmet(self, need: Need) -> str | None:
+        if need is Need.DETAILS:
+            return None if self._details else "The details are closed"
+        if need is Need.ROW and self.panel.view.snapshot.table.entries:
+            return None if self._details or self._browser.positions else "No task matches"
+        return super().why_unmet(Need.TASKS if need is Need.ROW else need)
+
+    def current_task(self) -> PlainTask | None:
+        if self._browser.cursor is None and not self._details:
+            self._browser.select_likeliest()
+        task_id = self._details.task_id if self._details else self._browser.task_id
+        entry = self.panel.view.snapshot.table.get(task_id) if task_id else None
+        return entry.task if entry else None
+
+    def take_key(self, key: str, text: str) -> bool:
+        browser = self._browser
+        if not self._is_typing or key in ("up", "down"):
+            return False
+        query = {"backspace": browser.query[:-1], "escape": "", "ctrl+u": ""}.get(key)
+        self._is_typing = key not in ("enter", "escape")
+        if query is not None or text:
+            browser.narrow(browser.only, browser.query + text if query is None else query)
+        return True
+
+    def move(self, step: int) -> None:
+        self.wheel(0, step)
+
+    def turn_page(self, step: int) -> None:
+        self.wheel(self._details_x, step)
+
+    def wheel(self, x: int, step: int) -> None:
+        self._details.scroll(step) if self._details and x >= self._details_x else self._step(step)
+
+    async def click(self, x: int, y: int) -> None:
+        browser, line = self._browser, y - self._body_top
+        if not 0 <= line < self._body_height:
+            return
+        if self._details and x >= self._details_x:
+            self._jump(self._details.link_at(line))
+        elif (position := browser.position_at(line)) is not None:
+            was_current = position == browser.cursor
+            browser.select(position)
+            if was_current or self._details:
+                self._show_details(browser.task_id)
+        elif browser.is_count_line(line):
+            browser.expanded = True
+
+    def do_open(self) -> None:
+        if self._details is None:
+            self._show_details(task.id if (task := self.current_task()) else None)
+        elif link := self._details.chosen_link:
+            self._jump(link)
+        else:
+            self._show_rows()
+
+    def do_close(self) -> None:
+        browser = self._browser
+        if self._details:
+            self._show_rows()
+        elif browser.is_narrowed or browser.mode is not Mode.LIST:
+            browser.narrow(Filter.ALL, "")
+        else:
+            self.clear()
+
+    def clear(self) -> None:
+        """For Esc, when nothing is left to close."""
+        memory, view = self.panel.memory, self.panel.view
+        if self._browser.cursor is None:
+            memory.has_dismissed_left_behind |= bool(view.left_behind)
+        memory.dismissed_loss = view.snapshot.departure
+        self._browser.drop_cursor()
+
+    def do_next_task(self) -> None:
+        self._step(1)
+
+    def do_previous_task(self) -> None:
+        self._step(-1)
+
+    def do_next_link(self, step: int = 1) -> None:
+        if self._details:
+            self._details.next_link(step)
+
+    def do_previous_link(self) -> None:
+        self.do_next_link(-1)
+
+    def do_show_all(self) -> None:
+        self._browser.toggle_expanded()
+
+    def do_find(self) -> None:
+        self._is_typing = True
+        self._show_rows().narrow(self._browser.only, self._browser.query)
+
+    def do_filter(self) -> None:
+        self._show_rows().narrow(self._browser.only.next(), self._browser.query)
+
+    def do_team(self) -> None:
+        self._show_rows().toggle_mode(Mode.TEAM)
+
+    def do_dependencies(self) -> None:
+        self._show_rows().toggle_mode(Mode.TREE)
+
+    def do_keep(self) -> None:
+        self.panel.follower.toggle_keep()
+
+    def do_back(self) -> None:
+        self.panel.follower.go_back()
+
+    def on_unmount(self) -> None:
+        self._show_rows()
+
+    def _step(self, step: int) -> None:
+        self._browser.move(step)
+        if self._details and self._browser.task_id:
+            self._show_details(self._browser.task_id)
+
+    def _jump(self, task_id: str | None) -> None:
+        if task_id:
+            self._browser.jump_to(task_id)
+            self._show_details(task_id)
+
+    def _show_details(self, task_id: str | None) -> None:
+        if self._details and self._details.task_id != task_id:
+            self._details.close()
+            self._details = None
+        if task_id and not self._details:
+            self._details = DetailsPane(self.panel, task_id)
+
+    def _show_rows(self) -> Browser:
+        self._show_details(None)
+        return self._browser

@@ -1,0 +1,125 @@
+"""What every page shares: the view on show, what was said of it, and a way off the UI thread."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from textual.app import App
+
+from taskpanel.agents.model import ListRef, State
+from taskpanel.errors import TaskpanelError
+from taskpanel.layout.chrome import Notice
+from taskpanel.layout.context import Ages, RowContext
+from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.styles import GOOD, OwnerColors
+from taskpanel.store.follower import Follower
+from taskpanel.store.view import View
+from taskpanel.tasks.table import Entry
+from taskpanel.ui.catching_up import CatchingUp
+from taskpanel.ui.keymap import Keymap
+from taskpanel.ui.memory import ListMemory
+
+T = TypeVar("T")
+
+_PASSING_SECONDS = 6.0
+
+
+class Opening(NamedTuple):
+    """How the panel was started, besides its settings."""
+
+    on_board: bool = False
+    label: str = ""
+    """Stands in every header, as "demo" does."""
+    command_meant: str | None = None
+    """A command whose name is like that of the list that was asked for."""
+
+
+class Panel:
+    def __init__(
+        self,
+        app: App[None],
+        follower: Follower,
+        glyphs: Glyphs,
+        opening: Opening,
+        repaint: Callable[[], None],
+        write: Callable[[str], None],
+    ) -> None:
+        """`write` sends control sequences straight to the terminal."""
+        self.app, self.follower, self.glyphs, self.opening = app, follower, glyphs, opening
+        self.repaint, self.write = repaint, write
+        self.settings, self.history = follower.settings, follower.history
+        self.keymap = Keymap(self.settings.keys, glyphs)
+        self.catching_up = CatchingUp(self.history, self.settings)
+        self.view = follower.view
+        self.ages = Ages(follower.clock.wall())
+        """Of the frame that is being drawn."""
+        self.alert_failure: str | None = None
+        self._memories: dict[ListRef | None, ListMemory] = defaultdict(ListMemory)
+        self._colors = OwnerColors()
+        self._colored_for: object = None
+        self._passing: tuple[Notice, ListRef | None] | None = None
+
+    @property
+    def memory(self) -> ListMemory:
+        return self._memories[self.view.choice.ref]
+
+    @property
+    def context(self) -> RowContext:
+        return RowContext(self.glyphs, self.ages, self._colors, self._state_of)
+
+    @property
+    def passing_notices(self) -> list[Notice]:
+        if self._passing and self._passing[1] in (None, self.view.choice.ref):
+            return [self._passing[0]]
+        return []
+
+    def take(self, view: View) -> None:
+        self.view = view
+        roster = {member.name: member.color for member in view.choice.members}
+        if (view.choice.ref, roster) != self._colored_for:
+            self._colored_for, self._colors = (view.choice.ref, roster), OwnerColors(roster)
+        if view.choice.ref in self._memories:
+            self.memory.take(view.snapshot)
+
+    def say(self, text: str, about: ListRef | None = None) -> None:
+        self._show_in_passing(Notice(text, GOOD), about)
+
+    def complain(self, trouble: object) -> None:
+        self._show_in_passing(Notice(f"! {trouble}"), None)
+
+    def hush(self) -> None:
+        self._passing = None
+
+    def attempt(
+        self,
+        work: Callable[[], T],
+        done: Callable[[T], object] = lambda _: None,
+        failed: Callable[[TaskpanelError], object] | None = None,
+    ) -> None:
+        """Run `work` off the UI thread, then `done` or `failed` on it."""
+
+        async def run() -> None:
+            try:
+                result = await asyncio.to_thread(work)
+            except TaskpanelError as error:
+                (failed or self.complain)(error)
+            else:
+                done(result)
+            self.repaint()
+
+        self.app.run_worker(run())
+
+    def _state_of(self, running: Entry) -> State:
+        snapshot = self.view.snapshot
+        state = self.view.choice.state_of(running, snapshot.table)
+        return "unknown" if snapshot.outdated and state in ("working", "waiting") else state
+
+    def _show_in_passing(self, notice: Notice, about: ListRef | None) -> None:
+        def expire() -> None:
+            if self._passing and self._passing[0] is notice:
+                self.hush()
+                self.repaint()
+
+        self._passing = notice, about
+        self.app.set_timer(_PASSING_SECONDS, expire)

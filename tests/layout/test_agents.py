@@ -1,0 +1,109 @@
+import pytest
+
+from taskpanel.agents.model import Member, Subagent
+from taskpanel.agents.progress import AgentProgress
+from taskpanel.layout.activity import activity_of
+from taskpanel.layout.agent_state import state_lines
+from taskpanel.layout.board import board_rows
+from taskpanel.layout.line import plain
+from tests.layout.tables import agent, choice_of, look, table_of
+from tests.support.ledgers import record
+
+ONE_RUNNING = table_of(record(1, "in_progress"), record(2))
+DONE = table_of(record(1, "completed"))
+
+
+def words(lines):
+    return " ".join(" ".join(map(plain, lines)).split())
+
+
+def beneath(one, table, width=60, room=9):
+    found = activity_of(choice_of(one), table, width, room, look()).beneath
+    return {task_id: [each.text for each in lines] for task_id, lines in found.items()}
+
+
+@pytest.mark.parametrize(
+    ("fields", "table", "line"),
+    [
+        ({"state": "working"}, ONE_RUNNING, ""),
+        ({"state": "unknown"}, ONE_RUNNING, ""),
+        ({"state": "waiting", "waiting_for": "run ls?"}, DONE, "▲ Needs you, 2m: run ls?"),
+        ({"state": "waiting", "since": None}, DONE, "▲ Needs you"),
+        ({"state": "waiting", "waits_in_own_dialog": True}, DONE, "· Idle 2m, in a dialog"),
+        ({"state": "idle"}, DONE, "· Idle 2m"),
+        ({"state": "idle"}, ONE_RUNNING, "· Idle 2m, 2 tasks unfinished"),
+        ({"state": "idle", "has_background_shell": True}, DONE, "· Idle 2m, a shell still runs"),
+        ({"state": "idle", "error": "429"}, DONE, "! Stopped on an error, 2m: 429"),
+    ],
+)
+def test_the_state_line(fields, table, line):
+    choice = choice_of(agent(**{"since": 0.0, **fields}))
+    assert words(state_lines(choice, table, 60, 12, look())) == line
+
+
+def test_of_several_agents_on_one_list_the_one_that_waits_is_named():
+    choice = choice_of(agent(name="bob", state="waiting"), agent(state="working"))
+    assert words(state_lines(choice, DONE, 60, 12, look())) == "▲ bob needs you"
+
+
+def test_activity_is_the_first_thing_that_a_narrowing_pane_drops():
+    busy = agent(state="working", activity="Edit a.py", subagents=(Subagent("s", "Search", 1.0),))
+    assert beneath(busy, ONE_RUNNING, 48) == {"1": ["Edit a.py", "└ Search"]}
+    assert beneath(busy, ONE_RUNNING, 46) == {"1": ["└ Search"]}
+    assert beneath(busy, ONE_RUNNING, 30) == {}
+
+
+def test_subagents_that_do_not_fit_are_counted():
+    busy = agent(state="working", subagents=(Subagent("s", "Search", 1.0),) * 5)
+    assert beneath(busy, ONE_RUNNING, room=2) == {"1": ["└ Search", "… 4 more"]}
+
+
+def test_in_a_team_each_task_has_its_own_owners_activity():
+    roster = [Member("lead", activity="Read a"), Member("qa", activity="Bash make"), Member("db")]
+    running = (record(n, "in_progress", owner=o) for n, o in enumerate(("qa", "db", "lead", "x")))
+    lead = agent(roster, state="working", activity="Read a")
+    assert beneath(lead, table_of(*running)) == {"0": ["Bash make"], "2": ["Read a"]}
+
+
+@pytest.mark.parametrize(
+    ("state", "line"), [("working", "⠋ Working: Edit a 2m"), ("unknown", "▸ State unknown: Edit a")]
+)
+def test_an_agent_with_no_running_task_still_shows_what_it_does(state, line):
+    choice = choice_of(agent(state=state, since=1.0, activity="Edit a"))
+    assert words(activity_of(choice, table_of(), 30, 3, look(wall=130)).apart) == line
+
+
+@pytest.mark.parametrize(
+    ("fields", "row"),
+    [
+        (
+            {"state": "working", "name": "fix", "branch": "main"},
+            "⠋ fix shop · main 1/2 ━━━━──── 2m Go",
+        ),
+        ({"state": "waiting", "waiting_for": "ok?"}, "▲ shop 1/2 ━━━━──── waits 2m ok?"),
+        ({"state": "unknown"}, "▸ shop 1/2 ━━━━──── unknown Go"),
+        (
+            {"state": "idle", "error": "429"},
+            "! shop 1/2 ━━━━──── error 2m stopped on an error: 429",
+        ),
+        (
+            {"state": "idle", "has_background_shell": True},
+            "· shop 1/2 ━━━━──── idle 2m a shell still runs · 1 task unfinished · Go",
+        ),
+    ],
+)
+def test_a_row_of_the_board(fields, row):
+    progress = AgentProgress(agent(since=0.0, **fields), 1, 2, "Go")
+    assert words(board_rows([progress], -1, 70, 9, look())[0]) == row
+
+
+def test_the_board_names_each_tool_once_there_are_several():
+    mixed = [AgentProgress(agent(kind=kind)) for kind in ("claude", "codex")]
+    assert "codex" in words(board_rows(mixed, 0, 60, 9, look())[1])
+    assert "codex" not in words(board_rows(mixed[1:], 0, 60, 9, look())[0])
+
+
+def test_on_a_crowded_board_only_those_who_need_the_user_keep_a_second_line():
+    states = ("waiting", "waiting", "working", "working")
+    crowd = [AgentProgress(agent(state=s, waiting_for="ok?", activity="Edit")) for s in states]
+    assert [len(lines) for lines in board_rows(crowd, 0, 60, 4, look())] == [2, 2, 1, 1]

@@ -1,0 +1,20 @@
+import time
+
+import pytest
+
+from taskpanel.agents.claude.stand_in import StandIn
+
+
+@pytest.fixture
+def start_agent(config):
+    """Starts a working agent in the project of this name. The panel's own project is `shop`."""
+    started = []
+
+    def start(project="shop", seconds_ago=0.0):
+        cwd = config.parent / project
+        agent = StandIn(config, len(started) + 1, cwd, project, "main", time.time, seconds_ago)
+        agent.edit("a.py")
+        started.append(agent)
+        return agent
+
+    return start

@@ -1,0 +1,148 @@
+"""The table of actions at work, the picker, and history."""
+
+import threading
+import time
+from unittest import mock
+
+import pytest
+
+from taskpanel.settings.keys import ACTIONS, Scope
+from taskpanel.text import timestamp
+from taskpanel.ui.app import PanelApp
+from taskpanel.ui.board_page import BoardPage
+from taskpanel.ui.history_pages import RunsPage
+from taskpanel.ui.list_page import ListPage
+from taskpanel.ui.menu import Question
+from tests.support.agent_files import append, line, transcript_path
+from tests.support.archives import record_whole_list
+from tests.support.ledgers import put
+from tests.support.panel import open_panel
+
+PAGES = {
+    Scope.LIST: ListPage,
+    Scope.BOARD: BoardPage,
+    Scope.HISTORY: RunsPage,
+    Scope.SHEET: Question,
+}
+
+
+@pytest.mark.parametrize(("scope", "page"), PAGES.items())
+def test_every_action_is_performed_wherever_its_keys_are_heard(scope, page):
+    doers = [f"do_{action.name}" for action in ACTIONS if action.scope & scope]
+    assert [name for name in doers if not (hasattr(page, name) or hasattr(PanelApp, name))] == []
+
+
+async def test_a_rebound_key_acts_and_shows_in_hints_notices_and_help(config, folder):
+    put(folder, 1, "completed")
+    keys = (("keep", ("space",)), ("edit", ("ctrl+e",)), ("quit", ()))
+    async with open_panel(config, reset=True, keys=keys) as panel:
+        await panel.shows("Clearing in 5s, space keeps it")
+        assert "^e edit" in panel.text
+        assert "quit" not in panel.text
+        await panel.press("q", "e", "space")
+        await panel.shows("Kept")
+        await panel.press("?")
+        await panel.until(lambda: "Keys" in panel.text)
+        await panel.press("pagedown")
+        assert "^e edit subject" in panel.words
+
+
+async def test_with_history_off_h_is_not_offered_and_says_why(config):
+    async with open_panel(config, size=(100, 12), no_history=True) as panel:
+        assert panel.lines[-1] == " n new  A agents  l lists  ? help  q quit"
+        await panel.press("h")
+        assert "History is off" in panel.text
+
+
+async def test_enter_with_no_cursor_opens_the_running_task(config, folder):
+    put(folder, 1)
+    put(folder, 2, "in_progress")
+    async with open_panel(config) as panel:
+        await panel.press("enter")
+        assert "Task 2, in progress" in panel.text
+
+
+async def test_the_picker_is_live_and_its_cursor_stays_on_its_list(config, folder, start_agent):
+    put(folder, 1)
+    async with open_panel(config) as panel:
+        await panel.press("l")
+        agent = start_agent("blog")
+        put(agent.list_folder, 1)
+        put(folder, 1, "completed")
+        await panel.until(lambda: "● blog" in panel.lines[1] and "1/1" in panel.current)
+        assert "work" in panel.current
+        assert agent.session[:8] not in panel.text
+
+
+async def test_a_kept_list_stays_kept_after_a_look_at_another(config, folder):
+    put(folder, 1, "completed")
+    put(config / "tasks" / "other", 1, subject="Theirs")
+    async with open_panel(config, reset=True) as panel:
+        await panel.shows("Clearing in")
+        await panel.press("p", "l", "g", "enter")
+        await panel.shows("Theirs")
+        await panel.press("b")
+        await panel.shows("Kept")
+
+
+async def test_history_shows_what_it_has_while_it_catches_up(config, folder):
+    put(folder, 1)
+    put(config / "tasks" / "late", 1)
+    may_finish = threading.Event()
+
+    def slow_catch_up(history, _settings, progress, _should_stop):
+        progress(1, 4)
+        may_finish.wait(30)
+        record_whole_list(history, config / "tasks" / "late")
+        return True
+
+    async with open_panel(config) as panel:
+        record_whole_list(panel.history, folder)
+        with mock.patch("taskpanel.history.importing.catch_up", slow_catch_up):
+            await panel.pilot.press("h")
+            await panel.shows("reading transcripts: 25%")
+            assert "work" in panel.current
+            may_finish.set()
+            await panel.shows("late")
+        assert "work" in panel.current
+
+
+def exchange(agent, number, tool, given, result):
+    """A call and its result, as the transcript has them."""
+    at = time.time() - 5 + number
+    place = {"sessionId": agent.session, "cwd": str(agent.cwd), "timestamp": timestamp(at)}
+    call = {"type": "tool_use", "id": f"t{number}", "name": tool, "input": given}
+    usage = {"input_tokens": 1200, "output_tokens": 30}
+    reply = {
+        "id": f"m{number}",
+        "model": "m",
+        "role": "assistant",
+        "content": [call],
+        "usage": usage,
+    }
+    answer = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": f"t{number}"}]}
+    return line(type="assistant", message=reply, uuid=f"a{number}", **place) + line(
+        type="user", message=answer, toolUseResult=result, uuid=f"u{number}", **place
+    )
+
+
+async def test_details_and_timeline_show_files_and_tokens(config, start_agent):
+    agent = start_agent(seconds_ago=60)
+    edited = str(agent.cwd / "db.sql")
+    started = {"success": True, "taskId": "1", "updatedFields": ["status"]}
+    started["statusChange"] = {"from": "pending", "to": "in_progress"}
+    steps = (
+        ("TaskCreate", {"subject": "Task 1"}, {"task": {"id": "1", "subject": "Task 1"}}),
+        ("TaskUpdate", {"taskId": "1", "status": "in_progress"}, started),
+        ("Edit", {"file_path": edited}, {"filePath": edited}),
+    )
+    for number, step in enumerate(steps):
+        append(transcript_path(config, agent.cwd, agent.session), exchange(agent, number, *step))
+    put(agent.list_folder, 1, "in_progress")
+    async with open_panel(config, None, size=(60, 20)) as panel:
+        await panel.press("enter")
+        await panel.shows("Files    db.sql")
+        assert "Tokens 1.2k in, 30 out" in panel.words
+        await panel.press("h", "enter")
+        assert "db.sql tokens 1.2k in, 30 out" in panel.words
+        assert agent.session[:8] not in panel.text
