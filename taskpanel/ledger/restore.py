@@ -17,8 +17,9 @@ def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection
     """`seen_to_go` tells a new task under an old id from one that was merely renamed."""
     folder = LedgerFolder(path)
     with folder.writing():
-        if _missing(folder, saved):
+        if missing := _missing(folder, saved):
             folder.prepare()
+            folder.refuse_if_full(os.listdir(path), len(missing))
             with wait_for_locks(folder.list_lock) as check:
                 folder.raise_high_water_mark(highest_number(task.id for task in saved), check)
         # Look again: only with the mark raised can no new task take an id that we are to fill.

@@ -1,7 +1,8 @@
 """Copies one list's unfinished tasks to another, each only once."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +21,9 @@ from taskpanel.operations.state import make_room, name_for, state_folder
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
 
-_MAX_PAIRS = 200
+_NUMBER = re.compile("[0-9]{1,200}")
+_MAX_RECEIPTS = 200
+_MAX_REMEMBERED = 5000
 
 
 class _Survey(NamedTuple):
@@ -29,6 +32,7 @@ class _Survey(NamedTuple):
     """By each id in the source that has a copy, the copy's id."""
     edges: list[Edge]
     marks: dict[str, str]
+    """What stands for each of the source's tasks in a receipt."""
 
 
 def left_behind(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTask]:
@@ -42,9 +46,9 @@ def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTas
 
     if source.key == target.key:
         raise Refused(f"{source.name} cannot be carried to itself")
-    receipt = _receipt(source, target)
+    receipt = _receipt(target)
     with explained(f"cannot write to {receipt.parent}"):
-        make_room(receipt.parent, _MAX_PAIRS)
+        make_room(receipt.parent, _MAX_RECEIPTS)
     # This lock is ours alone. It keeps two carries at once from each making the copies.
     with explained(f"cannot write to {receipt.parent}"), wait_for_locks(receipt):
         left, copies, edges, marks = _survey(source, target, settings)
@@ -57,15 +61,27 @@ def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTas
         edges = _between(edges, ids, stand_ins)
         made = create_all(target.path, drafts, edges) if drafts else []
         copies |= {old.id: new.id for old, new in zip(left, made, strict=True)}
-        with suppress(OSError):
-            kept = {marks[old]: new for old, new in copies.items()}
-            write_together({receipt: json.dumps(kept).encode()}, lambda: None)
+        _keep(receipt, read_record(receipt) | {marks[old]: new for old, new in copies.items()})
     return made
 
 
-def _receipt(source: ListRef, target: ListRef) -> Path:
+def forget_copies(target: ListRef, ids: Collection[str]) -> None:
+    """After an undo, their originals can be carried again."""
+    noted = read_record(receipt := _receipt(target))
+    if (kept := {mark: new for mark, new in noted.items() if str(new) not in ids}) != noted:
+        _keep(receipt, kept)
+
+
+def _receipt(target: ListRef) -> Path:
     """Knows a copy that has since been edited, or finished and cleared."""
-    return state_folder("carried") / name_for(f"{source.key}\0{target.key}") / "copies.json"
+    return state_folder("carried") / name_for(target.key) / "copies.json"
+
+
+def _keep(receipt: Path, copies: dict[str, str]) -> None:
+    # Without it, a copy is still known by its text.
+    with suppress(OSError):
+        newest = dict(list(copies.items())[-_MAX_REMEMBERED:])
+        write_together({receipt: json.dumps(newest).encode()}, lambda: None)
 
 
 def _survey(source: ListRef, target: ListRef, settings: Settings) -> _Survey:
@@ -76,12 +92,14 @@ def _survey(source: ListRef, target: ListRef, settings: Settings) -> _Survey:
         raise Refused(f"cannot read {problems[0].file} of {source.name}: {problems[0].reason}")
     tasks = [entry.task for entry in table.entries]
     unfinished = [task for task in tasks if not (task.is_completed or task.other_status)]
-    marks = {task.id: name_for(f"{task.id}\0{task.subject}") for task in unfinished}
-    receipt = read_record(_receipt(source, target))
+    key = source.key
+    marks = {task.id: name_for(f"{key}\0{task.id}\0{task.subject}") for task in unfinished}
+    receipt = read_record(_receipt(target))
     # A list that was removed and begun again has not reached the ids of the old copies.
     reached = max(high_water_mark(target.path), highest_number(entries(target.path)))
     noted = {old: field(receipt, mark, "") for old, mark in marks.items()}
-    copies = {old: new for old, new in noted.items() if 0 < highest_number([new]) <= reached}
+    copies = {old: new for old, new in noted.items() if _NUMBER.fullmatch(new)}
+    copies = {old: new for old, new in copies.items() if int(new) <= reached}
     _match_by_text(unfinished, target, copies)
     left = [task for task in unfinished if task.id not in copies]
     return _Survey(left, copies, edges_in(unfinished), marks)

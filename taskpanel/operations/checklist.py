@@ -9,6 +9,7 @@ from typing import NamedTuple
 from taskpanel.errors import Refused
 
 MAX_ITEMS = 1000
+MAX_LINES = 20_000
 MAX_CHECKLIST_BYTES = 2**20
 
 _TOO_LARGE = f"a checklist may have at most {MAX_CHECKLIST_BYTES >> 20} MiB"
@@ -16,7 +17,9 @@ _BULLET = re.compile(
     r"[-*+–—](?:\s+|$|(?=\[.?\]))|-(?=[^\W\d_])|[•◦‣▪●・·]\s*"
     r"|\(?\d{1,4}[.)．）、](?:\s+|$|(?=[^\W\d]|\[))"
 )
-_BOX = re.compile(r"(?:\[ ?([xXｘ✓✔]?)[-~/]? ?\](?!\()|[☐□◻⬜]|([☑☒✅✓✔]))\ufe0f?\s*")
+_BOX = re.compile(r"(?:[\[［]\s?([xXｘ✓✔]?)[-~/]?\s?[\]］](?!\()|[☐□◻⬜]|([☑☒✅✓✔]))\ufe0f?\s*")
+# A byte order mark, also where files were joined, and the colours of a terminal's output.
+_UNSEEN = re.compile("\ufeff|\x1b\\[[0-9;]*m")
 _HEADING = re.compile(r"#{1,6}(\s|$)|#{2,6}[^#]")
 _RULE = re.compile(r"([-*_=])(?: ?\1){2,}")
 _UNDERLINE = re.compile("={2,}|-{3,}")
@@ -64,7 +67,10 @@ def parse_checklist(text: str) -> Checklist:
         raise Refused(_TOO_LARGE)
     if "\0" in text:
         raise Refused("the checklist is not text: it holds NUL characters")
-    lines = _lines(re.sub("\r\n?", "\n", text.removeprefix("\ufeff")))
+    text = re.sub("\r\n?", "\n", _UNSEEN.sub("", text))
+    if text.count("\n") > MAX_LINES:
+        raise Refused(f"a checklist may have at most {MAX_LINES:,} lines")
+    lines = _lines(text)
     prose = _prose(lines)
     found: list[tuple[_Line, list[str]]] = []
     parents: list[tuple[_Line, list[str]]] = []

@@ -12,11 +12,11 @@ from taskpanel.errors import Refused
 from taskpanel.history.model import HistoryError, Observation
 from taskpanel.ledger.changes import TaskChanges, fields_asked
 from taskpanel.ledger.edges import Edge, keeping_edges
-from taskpanel.operations.carry import carry
+from taskpanel.operations.carry import carry, forget_copies
 from taskpanel.operations.checklist import parse_checklist
 from taskpanel.operations.edit import Edit
 from taskpanel.operations.guards import READ_ONLY, refuse_unless_as_seen
-from taskpanel.operations.notes import leave_note
+from taskpanel.operations.notes import leave_note, touched_by
 from taskpanel.operations.origins import origin_of
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
@@ -145,6 +145,7 @@ class ListEditor:
         # Completed first, so that the list never looks complete on the way.
         for task in sorted(tasks, key=lambda task: not task.is_completed):
             delete(task)
+        forget_copies(self.ref, gone)
         return Edit(self.ref, tuple(task.id for task in tasks), gone, {})
 
     def _delete(
@@ -194,7 +195,7 @@ class ListEditor:
 
     def _noted(self, edit: Edit) -> Edit:
         if self._by_user:
-            leave_note(edit)
+            leave_note(self.ref, touched_by(edit))
         return edit
 
     def _refuse_if_read_only(self) -> None:

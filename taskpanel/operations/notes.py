@@ -27,6 +27,7 @@ KEEP_SECONDS = 7 * 86400
 
 # How long an agent that has no sessions file is taken to have run.
 _UNKNOWN_AGE = 600
+_MAX_TOUCHED = 5000
 _KEYS = FIELDS | {"blocked_by": "blockedBy", "blocks": "blocks", "metadata": "metadata"}
 
 
@@ -42,13 +43,16 @@ def notes_folder(ref: ListRef) -> Path:
     return state_folder("edits") / name_for(ref.key)
 
 
-def leave_note(edit: Edit) -> None:
+def touched_by(edit: Edit) -> list[Touched]:
+    return [found for each in edit.ids if (found := _touched(edit, each)).what]
+
+
+def leave_note(ref: ListRef, touched: Sequence[Touched]) -> None:
     """The edit is made by now, so a note that cannot be kept is no failure of it."""
-    touched = [found for each in edit.ids if (found := _touched(edit, each)).what]
     if not touched:
         return
-    folder = notes_folder(edit.ref)
-    note = {"tasks": [each._asdict() for each in touched], "by": runner_marks()}
+    folder = notes_folder(ref)
+    note = {"tasks": [each._asdict() for each in touched[:_MAX_TOUCHED]], "by": runner_marks()}
     name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
     with suppress(OSError):
         make_room(folder, MAX_LISTS)

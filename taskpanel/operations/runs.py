@@ -1,7 +1,9 @@
 """Bringing a past run's tasks back."""
 
+from taskpanel.agents.model import ListRef
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
+from taskpanel.operations.notes import ADDED, Touched, leave_note
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import Restored
 
@@ -14,4 +16,8 @@ def restore_run(
         raise Refused("This panel is read-only")
     if history is None:
         raise Refused("History is off (--no-history)")
-    return history.restore(run_id, task_id)
+    origin = history.run(run_id).origin
+    outcome = history.restore(run_id, task_id)
+    added = [Touched(each, [ADDED]) for each in outcome.restored]
+    leave_note(ListRef(origin.name, origin.path), added)
+    return outcome

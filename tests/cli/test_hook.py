@@ -12,8 +12,11 @@ from hypothesis import strategies as st
 from taskpanel import TaskList
 from taskpanel.agents.claude.hook import MAX_CALL_BYTES
 from taskpanel.agents.model import ListRef
+from taskpanel.history.archive import History
 from taskpanel.operations import notes
 from taskpanel.operations.news import MAX_TOLD
+from taskpanel.operations.runs import restore_run
+from taskpanel.settings.model import Settings
 from tests.support.agent_files import put_session, put_team, session_id
 from tests.support.ledgers import put
 from tests.support.terminal import TASKPANEL
@@ -69,6 +72,13 @@ def test_the_agent_is_told_once_of_each_kind_of_edit(told, run, tasks, event):
         'added task #3 "New": status is "pending"; blockedBy is ["1"]',
     ]
     assert told() == []
+
+
+def test_a_task_that_is_brought_back_is_news(told, tasks):
+    tasks.delete("2")
+    assert told()
+    restore_run(History().runs()[0].id, Settings(), History())
+    assert told() == ['added task #2 "Task 2": status is "pending"']
 
 
 def test_what_is_no_news_is_not_told(told, folder, tasks):

@@ -6,6 +6,7 @@ from taskpanel.errors import Refused
 from taskpanel.operations.checklist import (
     MAX_CHECKLIST_BYTES,
     MAX_ITEMS,
+    MAX_LINES,
     Item,
     checklist_text,
     parse_checklist,
@@ -41,6 +42,11 @@ def subjects(text):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "  \n"])
 def test_however_it_was_saved_it_gives_the_same_tasks(encoding, ending):
     assert items(checklist_text(PLAN.replace("\n", ending).encode(encoding))) == ITEMS
+
+
+def test_text_copied_from_a_web_page_or_a_terminal_is_the_same():
+    assert items("-\xa0[\xa0]\xa0a\n\xa0\xa0why") == [Item("a", "why")]
+    assert items("".join(f"\x1b[32m{line}\x1b[0m\n" for line in PLAN.splitlines())) == ITEMS
 
 
 def test_a_checklist_that_is_indented_as_a_whole_is_the_same():
@@ -127,8 +133,9 @@ def test_bullets_under_plain_lines_are_their_description():
         (b"PK\x03\x04\x14\x00\x06\x00", "not text"),
         (b"a" * (MAX_CHECKLIST_BYTES + 1), "at most 1 MiB"),
         (b"a\n" * (MAX_ITEMS + 1), "at most 1,000 items"),
+        (b"\n" * (MAX_LINES + 1), "at most 20,000 lines"),
     ],
-    ids=["encoding", "binary", "size", "items"],
+    ids=["encoding", "binary", "size", "items", "lines"],
 )
 def test_what_cannot_be_taken_is_refused_with_its_cause(data, cause):
     with pytest.raises(Refused, match=cause):
@@ -153,7 +160,8 @@ def gives_whole_subjects_or_refuses(data):
     except Refused:
         return
     for item in found:
-        assert item.subject.strip() and "\n" not in item.subject and item.subject in text
+        assert item.subject.strip() and "\n" not in item.subject
+        assert item.subject in text or "\ufeff" in text or "\x1b" in text
 
 
 ANY_FILE = NOISE.map(str.encode) | st.binary()

@@ -17,8 +17,11 @@ from hypothesis.stateful import (
 
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
+from taskpanel.ledger.batch import create_all
+from taskpanel.ledger.edges import Edge
 from taskpanel.ledger.reset import reset_list
 from taskpanel.ledger.writer import LedgerWriter
+from taskpanel.tasks.plain import PlainTask
 from tests.support.archives import in_history, record_whole_list, saver
 from tests.support.ledgers import on_disk
 from tests.support.locks import litter
@@ -95,6 +98,25 @@ class Ledger(RuleBasedStateMachine):
         else:
             self.writer.update(blocker, add_blocks=[blocked])
             self.edges.add((blocker, blocked))
+
+    @precondition(lambda self: self.edges)
+    @rule(number=picks)
+    def unlink(self, number):
+        blocker, blocked = sorted(self.edges)[number % len(self.edges)]
+        self.writer.update(blocked, remove_blocked_by=[blocker])
+        self.edges.remove((blocker, blocked))
+
+    @rule(blockers=st.lists(picks, max_size=2))
+    def create_two_at_once(self, blockers):
+        blockers = [self.pick(number) for number in blockers if self.tasks]
+        drafts = [PlainTask(f"({n})", f"Number {self.created + n}") for n in (1, 2)]
+        edges = [Edge("(1)", "(2)"), *(Edge(blocker, "(1)") for blocker in blockers)]
+        first, second = create_all(self.folder, drafts, edges)
+        for task in first, second:
+            self.created += 1
+            assert task.id == str(self.created)
+            self.tasks[task.id] = {"subject": task.subject, "status": "pending", "owner": None}
+        self.edges |= {(first.id, second.id), *((blocker, first.id) for blocker in blockers)}
 
     @with_tasks
     @rule(number=picks)

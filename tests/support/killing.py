@@ -8,8 +8,10 @@ import sys
 import traceback
 
 from taskpanel.history.archive import History
+from taskpanel.ledger.batch import create_all
 from taskpanel.ledger.reset import reset_list
 from taskpanel.ledger.writer import LedgerWriter
+from taskpanel.tasks.plain import PlainTask
 from tests.support.archives import saver
 
 # A step is a call into C that can change a file. A file object writes when its `with` ends.
@@ -29,6 +31,10 @@ WRITES = {
     "update": lambda folder, _: LedgerWriter(folder).update("3", owner="bob", add_blocked_by=["1"]),
     "claim": lambda folder, _: LedgerWriter(folder).claim("1", "alice"),
     "delete": lambda folder, history: LedgerWriter(folder).delete("3", saver(history, folder)),
+    "unlink": lambda folder, _: LedgerWriter(folder).update("3", remove_blocked_by=["2"]),
+    "import": lambda folder, _: create_all(
+        folder, [PlainTask("(a)", "A"), PlainTask("(b)", "B")], []
+    ),
     "reset": lambda folder, history: reset_list(folder, saver(history, folder)),
     "restore": lambda _, history: history.restore(1),
 }
