@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from taskpanel.agents.codex.lines import (
     OUTPUTS,
     call_id_of,
     json_object,
+    kind_at,
     kind_of,
     output_of,
     payload_of,
@@ -34,7 +35,7 @@ from taskpanel.agents.journal import (
     Transcript,
 )
 from taskpanel.agents.logs import LogLine
-from taskpanel.agents.passages import stretches
+from taskpanel.agents.passages import Block, blocks
 from taskpanel.agents.projects import checkout_of
 from taskpanel.agents.records import field
 from taskpanel.errors import Unreadable
@@ -43,7 +44,6 @@ from taskpanel.errors import Unreadable
 COPY_GAP_SECONDS = 0.5
 
 _PATCHED = "Success. Updated the following files:\n"
-_MARKERS = (b'_call"', b'"token_', b'"FileChange"', b'"patch_apply_end"', b"Success. Updated")
 _COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 _ORDINAL = re.compile(rb'"ordinal": ?(\d{1,18})')
 
@@ -69,14 +69,11 @@ def journal(home: Path, path: Path, cursor: Cursor | None) -> Iterator[Passage]:
     speaker = speaker._replace(is_subagent=header.lead is not None)
     notes = dict(cursor or {})
     with suppress(FileNotFoundError, Unreadable):
-        for stretch in stretches(path, cursor, _MARKERS, HEAD_BYTES):
-            reading = _Reading(path, header, notes := {} if stretch.restarted else notes)
-            if stretch.restarted:
-                reading.entries += [
-                    (0, plan) for _, plan in _plans(inherited(home, header), header)
-                ]
-            entries = reading.take(stretch.lines)
-            yield Passage(speaker, entries, {**notes, **stretch.place}, stretch.consumed)
+        for block in blocks(path, cursor):
+            reading = _Reading(path, header, notes := notes if block.start else {})
+            repeated = [] if block.start else _plans(inherited(home, header), header)
+            entries = [*(plan for _, plan in repeated), *reading.take(block)]
+            yield Passage(speaker, entries, {**notes, **block.place}, block.consumed)
 
 
 def _plans(updates: list[Update], header: Header) -> list[tuple[int, PlanSet]]:
@@ -102,28 +99,35 @@ class _Reading:
 
     def __init__(self, path: Path, header: Header, notes: Cursor) -> None:
         self._path, self._header, self._notes = path, header, notes
-        self.entries: list[tuple[int, JournalEntry]] = []
+        self._entries: list[tuple[int, JournalEntry]] = []
 
-    def take(self, lines: list[LogLine]) -> list[JournalEntry]:
+    def take(self, block: Block) -> list[JournalEntry]:
         unanswered, self._notes["unanswered"] = self._notes.get("unanswered", []), []
         for offset, taken in unanswered:
             self._plan_call(offset, taken)
-        for line in lines:
-            kind = kind_of(line)
-            if self._is_copied(line):
-                continue
-            if kind in CALLS:
-                if TOOL_NAME in line.data:
-                    self._plan_call(line.start, 0)
-            elif kind == "token_usage_record":
-                self._usage(line)
-            elif kind == "token_count" and not self._notes.get("has_records"):
-                self._running_total(line)
-            elif kind in ("item_completed", "patch_apply_end"):
-                self._file_change(line)
-            elif kind in OUTPUTS and not _ORDINAL.search(line.data, 0, 80):
-                self._old_patch(line)
-        return [entry for _, entry in sorted(self.entries, key=lambda pair: pair[0])]
+        data, start = block.data, 0
+        while start < block.end:
+            stop = data.find(b"\n", start, block.end) + 1 or block.end
+            if read := self._reader(data, start, stop):
+                line = LogLine(block.start + start, data[start:stop], block.is_cut)
+                if not self._is_copied(line):
+                    read(line)
+            start = stop
+        return [entry for _, entry in sorted(self._entries, key=lambda pair: pair[0])]
+
+    def _reader(self, data: bytes, start: int, stop: int) -> Callable[[LogLine], None] | None:
+        """What reads this line. Most tell history nothing, and are not even copied."""
+        kind, head = kind_at(data, start, stop), min(stop, start + HEAD_BYTES)
+        if kind == "token_usage_record":
+            return self._usage
+        if kind == "token_count":
+            return None if self._notes.get("has_records") else self._running_total
+        if kind in CALLS and data.find(TOOL_NAME, start, stop) >= 0:
+            return lambda line: self._plan_call(line.start, 0)
+        if kind in OUTPUTS and data.find(b"Success. Updated", start, head) >= 0:
+            return None if _ORDINAL.search(data, start, start + 80) else self._old_patch
+        is_change = kind == "item_completed" and data.find(b'"FileChange"', start, head) >= 0
+        return self._file_change if is_change or kind == "patch_apply_end" else None
 
     def _is_copied(self, line: LogLine) -> bool:
         header = self._header
@@ -145,7 +149,7 @@ class _Reading:
 
     def _plan_call(self, offset: int, taken: int) -> None:
         updates, is_final = outcome_at(self._path, offset)
-        self.entries += _plans(updates[taken:], self._header)
+        self._entries += _plans(updates[taken:], self._header)
         if updates[taken:]:
             # What an earlier script may still do cannot be placed after this.
             self._notes["unanswered"] = []
@@ -191,4 +195,4 @@ class _Reading:
         self._add(line, FileEdited(f"{KIND}:{call}:{path}", self._at(line), path))
 
     def _add(self, line: LogLine, entry: JournalEntry) -> None:
-        self.entries.append((line.start, entry))
+        self._entries.append((line.start, entry))

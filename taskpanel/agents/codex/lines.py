@@ -19,7 +19,11 @@ _CALL_ID = re.compile(rb'"call_id": ?"([ -!#-~]+)"')
 
 def kind_of(line: LogLine) -> str:
     """The type of its payload, or else its own."""
-    found = _KIND.search(line.data, 0, HEAD_BYTES)
+    return kind_at(line.data, 0, len(line.data))
+
+
+def kind_at(data: bytes, start: int, stop: int) -> str:
+    found = _KIND.search(data, start, min(stop, start + HEAD_BYTES))
     return found[1].decode() if found else ""
 
 
