@@ -111,7 +111,7 @@ class GeminiProvider(Provider):
                 continue
             except Unreadable as error:
                 if not self._notices:
-                    yield Finding(places.KIND, chat.notice(error), is_fault=True)
+                    yield Finding("format", chat.notice(error), is_fault=True)
 
     def transcripts(self) -> Iterable["Transcript"]:
         from taskpanel.agents.gemini import journal

@@ -135,7 +135,7 @@ class OpenCodeProvider(Provider):
                 # Each fails where a table or a column that we read is missing.
                 store.session("none"), store.plan(""), store.stamp(""), store.calls("")
         except Unreadable as error:
-            yield Finding(KIND, _notice(error), is_fault=True)
+            yield Finding("format", _notice(error), is_fault=True)
 
     def transcripts(self) -> Iterable["Transcript"]:
         from taskpanel.agents.opencode import journal
