@@ -1,18 +1,29 @@
 """Runs the measures and prints one table."""
 
 import argparse
+import os
+import shlex
 import sys
 import tempfile
 from functools import cache
 from pathlib import Path
 
+from benchmarks import importing, many_agents
 from benchmarks.extremes import long_transcripts, many_lists, tangles
+from benchmarks.fleet import CURRENT_TASK, Fleet
+from benchmarks.many_agents import BOARD, Start
 from benchmarks.measures import FIRST_TASK, at_rest, start_ms, storm, write_to_screen_ms
-from benchmarks.stage import FLOOR, PANEL, STATUS, Stage
+from benchmarks.stage import FLOOR, PANEL, Stage
 from benchmarks.table import Table, median_within, ratio, worst_within
+from tests.support.terminal import TASKPANEL
 
 SMALL, LARGE = 20, 10_000
-PARTS = ("latency", "storm", "start", "rest", "extremes")
+PARTS = ("latency", "storm", "start", "rest", "commands", "board", "history", "extremes")
+_VIEWS = {"a search": "/mark\r", "the team view": "t", "the dependency view": "d"}
+_IN_A_PROJECT = {
+    "`status`": ([TASKPANEL, "status"], "2/8"),
+    "A bare panel's start": ([TASKPANEL], CURRENT_TASK),
+}
 
 
 class Bench:
@@ -22,6 +33,8 @@ class Bench:
         self._sizes: list[int] = options.sizes
         self._peer: str | None = options.peer
         self._samples: int = options.samples
+        self._scale: int = options.scale
+        self._ccusage = shlex.split(options.ccusage or "")
         self._stage = cache(lambda size, running: Stage(scratch, size, running))
 
     def latency(self) -> None:
@@ -33,6 +46,15 @@ class Bench:
                 self.table.add(f"Write to screen, {size:,} tasks, the peer (ms)", peer)
             verdict = ratio(ours, peer, "the peer", {SMALL: 0.5, LARGE: 0.15}.get(size))
             self.table.add(f"Write to screen, {size:,} tasks (ms)", ours, verdict)
+            for view, keys in _VIEWS.items() if size >= LARGE else ():
+                in_view = write_to_screen_ms(stage, PANEL, self._samples // 2, keys)
+                verdict = ratio(in_view, ours, "the plain list", 3)
+                self.table.add(f"The same, in {view} (ms)", in_view, verdict)
+            if size == self._sizes[0]:
+                with Fleet(self._scratch, 3 * self._scale) as fleet:
+                    waits = many_agents.wait_to_screen_ms(fleet, self._samples)
+                what = f"An agent of {fleet.agents} starts to wait, to screen (ms)"
+                self.table.add(what, waits, ratio(waits, ours, "a task's write", 2))
 
     def storm(self) -> None:
         for size in self._sizes:
@@ -44,20 +66,18 @@ class Bench:
 
     def start(self) -> None:
         smallest = self._stage(self._sizes[0], 3)
-        runs = [(smallest, FLOOR, "ready"), (smallest, STATUS, "/")]
+        runs = [(smallest, FLOOR, "ready")]
         runs += [(self._stage(size, 3), PANEL, FIRST_TASK) for size in self._sizes]
         # In turns, so that a busy moment falls on all alike. The first turn warms the caches.
         turns = [[start_ms(*run) for run in runs] for _ in range(self._samples // 2 + 1)]
-        floor, status, *panels = zip(*turns[1:], strict=True)
+        floor, *panels = zip(*turns[1:], strict=True)
         self.table.add("Start, an empty Textual app (ms)", floor)
         for size, ours in zip(self._sizes, panels, strict=True):
             if size == smallest.size:
-                verdict = ratio(ours, floor, "the empty app", {SMALL: 1.7}.get(size))
+                verdict = ratio(ours, floor, "the empty app", {SMALL: 1.25}.get(size))
             else:
-                verdict = ratio(ours, panels[0], f"{smallest.size} tasks", {LARGE: 2}.get(size))
+                verdict = ratio(ours, panels[0], f"{smallest.size} tasks", {LARGE: 1.9}.get(size))
             self.table.add(f"Start to first task, {size:,} tasks (ms)", ours, verdict)
-        verdict = ratio(status, floor, "the empty app", {SMALL: 0.7}.get(smallest.size))
-        self.table.add(f"`taskpanel status`, {smallest.size:,} tasks (ms)", status, verdict)
 
     def rest(self) -> None:
         cases = [(size, running) for running in (0, 3) for size in self._sizes]
@@ -69,7 +89,7 @@ class Bench:
             memory = rest_of[size, 3].memory_mb
             verdict = median_within(memory, {LARGE: 100}.get(size))
             if size == SMALL:
-                verdict = ratio(memory, floor.memory_mb, "the empty app", 1.7)
+                verdict = ratio(memory, floor.memory_mb, "the empty app", 1.3)
             self.table.add(f"Memory, {size:,} tasks (MB)", memory, verdict)
         self.table.add("CPU, an empty Textual app (% of a core)", floor.cpu_percent)
         most = {(SMALL, 0): 0.3, (LARGE, 0): 1.5, (SMALL, 3): 2.5}
@@ -78,6 +98,68 @@ class Bench:
             self.table.add(what, cpu, median_within(cpu, most.get((size, running))))
         output = [count for size in self._sizes for count in rest_of[size, 0].output_bytes]
         self.table.add("Output, nothing running (bytes)", output, worst_within(output, 0))
+
+    def commands(self) -> None:
+        with Fleet(self._scratch, 5 * self._scale) as fleet:
+            starts = {
+                "floor": many_agents.floor(fleet),
+                "status": Start(fleet, [TASKPANEL, "status"], "2/8"),
+                "status --all": Start(fleet, [TASKPANEL, "status", "--all"], "idle"),
+                "hook": many_agents.hook(fleet),
+            }
+            samples = many_agents.starts_ms(starts, self._samples // 2)
+        floor = samples.pop("floor")
+        for name, ours in samples.items():
+            verdict = ratio(ours, floor, "the empty app", 0.25)
+            self.table.add(f"`{name}`, {fleet.agents} agents (ms)", ours, verdict)
+
+    def board(self) -> None:
+        scale, add = self._scale, self.table.add
+        with (
+            Fleet(self._scratch, 30 * scale, 5000 * scale) as full,
+            Fleet(self._scratch, 1) as bare,
+        ):
+            starts = {"floor": many_agents.floor(bare), "board": Start(full, BOARD, "2/8")}
+            for name, (command, text) in _IN_A_PROJECT.items():
+                starts |= {
+                    name: Start(bare, command, text),
+                    f"{name}, full": Start(full, command, text),
+                }
+            samples = many_agents.starts_ms(starts, self._samples // 2)
+            cost = many_agents.board_cost(full, max(self._samples // 10, 2), scale)
+        what = f"The board, {full.agents} agents, {5000 * scale:,} old transcripts"
+        verdict = ratio(samples["board"], samples["floor"], "the empty app", 1.6)
+        add(f"{what}: start (ms)", samples["board"], verdict)
+        add("The same: CPU, idle (%)", cost.idle_percent, median_within(cost.idle_percent, 0.5))
+        add("The same: threads", cost.threads, worst_within(cost.threads, 10))
+        what = f"The same: CPU, {10 * scale} agents append 10 records/s each (%)"
+        add(what, cost.busy_percent, median_within(cost.busy_percent, 5))
+        for name in _IN_A_PROJECT:
+            ours = samples[f"{name}, full"]
+            add(
+                f"{name} in that home (ms)",
+                ours,
+                ratio(ours, samples[name], "one agent's home", 1.3),
+            )
+
+    def history(self) -> None:
+        count, megabytes = max(self._samples // 13, 2), 1000 * self._scale
+        costs = dict(importing.first_import(self._scratch, count, megabytes, self._ccusage))
+        seconds = {name: [cost.seconds for cost in each] for name, each in costs.items()}
+        what, *others = seconds
+        for name in others:
+            self.table.add(f"{name}, {megabytes // 1000} GB (s)", seconds[name])
+            verdict = ratio(seconds[what], seconds[name], "that", 1 if name == "ccusage" else 0.5)
+            self.table.add(f"{what}, {megabytes // 1000} GB (s)", seconds[what], verdict)
+        peaks = [cost.peak_megabytes for cost in costs[what]]
+        self.table.add(f"{what}: peak memory (MB)", peaks, worst_within(peaks, 150))
+        old = 5000 * self._scale
+        (what, ours), (_, floor) = importing.report_with_nothing_new(
+            self._scratch, self._samples // 4, old
+        )
+        self.table.add(
+            f"{what}, {old:,} transcripts (ms)", ours, ratio(ours, floor, "the empty app", 1)
+        )
 
     def extremes(self) -> None:
         count = max(self._samples // 4, 2)
@@ -100,7 +182,15 @@ def main() -> None:
         help="another viewer to time, as a shell command. It runs in a scratch $HOME, with"
         " $CLAUDE_CONFIG_DIR and $CLAUDE_CODE_TASK_LIST_ID set",
     )
+    parser.add_argument("--scale", type=int, default=1, help="times the agents and transcripts")
+    parser.add_argument("--ccusage", metavar="COMMAND", help="ccusage, to time beside the import")
     options = parser.parse_args()
+    # None of these may lead a command out of its scratch home.
+    for name in list(os.environ):
+        if name.startswith(
+            ("CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_", "TASKPANEL_", "XDG_", "TMUX")
+        ):
+            del os.environ[name]
     if options.samples < 4 or min(options.sizes) < SMALL:
         parser.error(f"it takes at least 4 samples and {SMALL} tasks")
     # The thread that stamps output must not wait long for the one that emulates the screen.

@@ -17,7 +17,7 @@ from tests.support.terminal import Terminal
 FIRST_TASK = "route 2"
 _STORM_RATE, _STORM_SECONDS, _STORM_TASKS = 500, 10, 12
 # As long as the fallback poll's period, so that each window holds one poll.
-_WINDOW_SECONDS = 5.0
+WINDOW_SECONDS = 5.0
 _PATIENCE = 180
 
 _marks = itertools.count(1)
@@ -28,7 +28,7 @@ def _mark() -> str:
     return f"mark{next(_marks)}x"
 
 
-def _watch(terminal: Terminal, seconds: float) -> None:
+def watch_for(terminal: Terminal, seconds: float) -> None:
     end = time.monotonic() + seconds
     terminal.until(lambda: time.monotonic() >= end, seconds + 1)
 
@@ -37,7 +37,7 @@ def _settle(stage: Stage, terminal: Terminal) -> None:
     """Wait until the list shows, and until what follows a start, such as recording, is over."""
     stage.write(1, mark := _mark())
     terminal.shows(mark, _PATIENCE)
-    _watch(terminal, 3 + stage.size / 5000)
+    watch_for(terminal, 3 + stage.size / 5000)
 
 
 def start_ms(stage: Stage, command: list[str], text: str) -> float:
@@ -45,15 +45,18 @@ def start_ms(stage: Stage, command: list[str], text: str) -> float:
         return (terminal.shows(text, _PATIENCE) - terminal.started) * 1000
 
 
-def write_to_screen_ms(stage: Stage, command: list[str], count: int) -> list[float]:
+def write_to_screen_ms(stage: Stage, command: list[str], count: int, keys: str = "") -> list[float]:
+    """`keys` open the view to time."""
     samples = []
     with stage.run(command) as terminal:
         _settle(stage, terminal)
+        terminal.type(keys)
+        watch_for(terminal, 1 + stage.size / 10_000 if keys else 0)
         for _ in range(count):
             began = stage.write(1, mark := _mark())
             samples.append((terminal.shows(mark) - began) * 1000)
             # Uneven, so that writes fall on every phase of a viewer's own timers.
-            _watch(terminal, _random.uniform(0.2, 0.4))
+            watch_for(terminal, _random.uniform(0.2, 0.4))
     return samples
 
 
@@ -103,7 +106,7 @@ def storm(stage: Stage) -> Storm:
                 terminal.type("jk"[len(key_ms) % 2])
             if writing.done() and newest == len(writing.result()) - 1:
                 break
-        _watch(terminal, 0.5)
+        watch_for(terminal, 0.5)
         times, final = writing.result(), _writes_shown(terminal.text)
     return Storm(
         [(painted - times[lacking]) * 1000 for painted, lacking in repaints],
@@ -119,7 +122,7 @@ class Rest(NamedTuple):
     output_bytes: list[float]
 
 
-def _cpu_seconds(pid: int) -> float:
+def cpu_seconds(pid: int) -> float:
     # Linux's id for another process's CPU clock. /proc counts in 10 ms ticks, too coarse here.
     return time.clock_gettime(~pid << 3 | 2)
 
@@ -131,18 +134,18 @@ def at_rest(runs: list[tuple[Stage, list[str], str]], windows: int) -> list[Rest
         terminals = [stack.enter_context(stage.run(command)) for stage, command, _ in runs]
         for terminal, (_, _, text) in zip(terminals, runs, strict=True):
             terminal.shows(text, _PATIENCE)
-        time.sleep(_WINDOW_SECONDS + max(stage.size for stage, _, _ in runs) / 2500)
+        time.sleep(WINDOW_SECONDS + max(stage.size for stage, _, _ in runs) / 2500)
         for _ in range(windows):
             for terminal in terminals:
                 terminal.catch_up()
-            before = [(_cpu_seconds(t.process.pid), len(t.output)) for t in terminals]
-            time.sleep(_WINDOW_SECONDS)
-            after = [_cpu_seconds(terminal.process.pid) for terminal in terminals]
+            before = [(cpu_seconds(t.process.pid), len(t.output)) for t in terminals]
+            time.sleep(WINDOW_SECONDS)
+            after = [cpu_seconds(terminal.process.pid) for terminal in terminals]
             for rest, terminal, (cpu, size), now in zip(
                 rests, terminals, before, after, strict=True
             ):
                 terminal.catch_up()
-                rest.cpu_percent.append((now - cpu) / _WINDOW_SECONDS * 100)
+                rest.cpu_percent.append((now - cpu) / WINDOW_SECONDS * 100)
                 rest.memory_mb.append(psutil.Process(terminal.process.pid).memory_info().rss / 1e6)
                 rest.output_bytes.append(len(terminal.output) - size)
     return rests

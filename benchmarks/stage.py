@@ -11,7 +11,6 @@ from tests.support.terminal import TASKPANEL, Terminal
 LIST = "bench"
 PANE = (100, 40)
 PANEL = [TASKPANEL, LIST]
-STATUS = [TASKPANEL, "status", LIST]
 FLOOR = [sys.executable, str(Path(__file__).with_name("empty_app.py"))]
 _DESCRIPTION = "Keep the old route working for existing clients, and cover expiry in the tests."
 
@@ -46,14 +45,15 @@ class Stage:
         return began
 
     def run(self, command: list[str]) -> Terminal:
-        return Terminal(command, PANE, cwd=self.home, env=self._environment())
+        environment = scratch_environment(self.home) | {"CLAUDE_CODE_TASK_LIST_ID": LIST}
+        return Terminal(command, PANE, cwd=self.home, env=environment)
 
-    def _environment(self) -> dict[str, str]:
-        return {
-            "HOME": os.fspath(self.home),
-            "XDG_STATE_HOME": os.fspath(self.home / "state"),
-            "CLAUDE_CONFIG_DIR": os.fspath(self.home / ".claude"),
-            "CLAUDE_CODE_TASK_LIST_ID": LIST,
-            # An installed package has its bytecode, so a checkout must be let to write its own.
-            "PYTHONDONTWRITEBYTECODE": "",
-        }
+
+def scratch_environment(home: Path) -> dict[str, str]:
+    return {
+        "HOME": os.fspath(home),
+        "XDG_STATE_HOME": os.fspath(home / "state"),
+        "CLAUDE_CONFIG_DIR": os.fspath(home / ".claude"),
+        # An installed package has its bytecode, so a checkout must be let to write its own.
+        "PYTHONDONTWRITEBYTECODE": "",
+    }

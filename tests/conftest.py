@@ -9,6 +9,8 @@ settings.load_profile("seeded")
 # A job started in the background ignores SIGINT, and so would every process that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+_OWN_PREFIXES = ("CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_", "TASKPANEL_", "TMUX", "XDG_")
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
@@ -16,7 +18,7 @@ def home(tmp_path, monkeypatch):
     path = tmp_path / "home"
     path.mkdir()
     for name in list(os.environ):
-        if name.startswith(("CLAUDE_", "TMUX", "XDG_")) or name in ("NO_COLOR", "COLUMNS", "LINES"):
+        if name.startswith(_OWN_PREFIXES) or name in ("NO_COLOR", "COLUMNS", "LINES"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(path))
     monkeypatch.setenv("XDG_STATE_HOME", str(path / "state"))

@@ -1,7 +1,7 @@
 """Every provider together: the live agents, and the lists that a request may mean."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from taskpanel.agents import registry
 from taskpanel.agents.choice import Choice, Request
 from taskpanel.agents.logs import GLANCE_BYTES
 from taskpanel.agents.model import LEDGER, Agent, KnownList, ListRef
-from taskpanel.agents.processes import ancestors, is_running
+from taskpanel.agents.processes import ancestors
 from taskpanel.agents.progress import AgentProgress, by_urgency, progress_of
 from taskpanel.agents.provider import Provider, Survey
 from taskpanel.agents.resolve import agents_here, resolve
@@ -41,11 +41,9 @@ class Census:
         self._clock = clock or Clock()
         self._surveys: dict[Home, Survey] = {}
         self._watched: dict[Home, set[str]] = {}
-
-    @property
-    def folders(self) -> set[Path]:
-        absent = {path for kind, path in self.homes if (kind, path) not in self.providers}
-        return absent.union(*(survey.folders for survey in self._surveys.values()))
+        self._counted: dict[str, tuple[Agent, Agent]] = {}
+        self.folders: set[Path] = {path for _, path in self.homes}
+        """Where to watch. It is replaced when that changes."""
 
     @property
     def urgent_folders(self) -> set[str]:
@@ -66,18 +64,12 @@ class Census:
                 self._ask(home, None)
         return self._count()
 
-    def notice_deaths(self) -> bool:
-        """A kill changes no file. True if an agent has gone."""
-        struck = [
-            home
-            for home, survey in self._surveys.items()
-            if not all(is_running(a.pid, a.process_start) for a in survey.agents if a.pid)
-        ]
-        for home in struck:
-            self._ask(home, None)
-        if struck:
-            self._count()
-        return bool(struck)
+    def survey_those_of(self, pids: Collection[int]) -> None:
+        """Ask the providers of these processes, as when they have ended."""
+        for home, survey in list(self._surveys.items()):
+            if any(agent.pid in pids for agent in survey.agents):
+                self._ask(home, None)
+        self._count()
 
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
         if ref.kind == LEDGER:
@@ -113,20 +105,23 @@ class Census:
         found |= {a.list.ref: a.list for a in reversed(self.agents) if a.has_used_list}
         return list(found.values())
 
-    def _further(self, request: Request, is_there: bool) -> Iterator[KnownList]:
-        here = [] if request.ref else agents_here(request, self.agents)
-        is_session = any(agent.session == request.name for agent in self.agents)
-        for provider in self.providers.values():
-            if request.name is not None and not (is_there or is_session):
-                yield from provider.lists_by_id(request.name)
-                yield from provider.lists_of_project(request.name)
-            elif request.ref or request.means_one_agent or request.means_no_list:
-                return
-            elif not here:
-                yield from provider.lists_of_project(request.project.name)
-                yield from filter(None, [provider.latest_list()])
-            elif not any(agent.has_used_list for agent in here):
-                yield from provider.unclaimed_lists(min(agent.started for agent in here))
+    def _further(self, request: Request, is_there: bool) -> list[KnownList]:
+        providers = self.providers.values()
+        if (name := request.name) is not None:
+            if is_there or any(agent.session == name for agent in self.agents):
+                return []
+            return [e for p in providers for e in (*p.lists_by_id(name), *p.lists_of_project(name))]
+        if request.ref or request.means_one_agent or request.means_no_list:
+            return []
+        if here := agents_here(request, self.agents):
+            if any(agent.has_used_list for agent in here):
+                return []
+            since = min(agent.started for agent in here)
+            return [each for provider in providers for each in provider.unclaimed_lists(since)]
+        own = [each for p in providers for each in p.lists_of_project(request.project.name)]
+        if any(each.project == request.project for each in own):
+            return own
+        return [latest for provider in providers if (latest := provider.latest_list())]
 
     def _describe(self, ref: ListRef) -> KnownList:
         described = (provider.describe(ref) for provider in self.providers.values())
@@ -145,16 +140,23 @@ class Census:
         self._surveys[home] = survey
         if before is None or before.folders != survey.folders:
             self._watched[home] = set(map(str, survey.folders))
+            absent = {path for kind, path in self.homes if (kind, path) not in self.providers}
+            self.folders = absent.union(*(each.folders for each in self._surveys.values()))
 
     def _count(self) -> "Census":
         agents = [agent for survey in self._surveys.values() for agent in survey.agents]
         pids = {agent.pid for agent in agents}
-        attended = {agent.cwd for agent in agents if agent.is_interactive}
-        counted = []
+        attended = [agent for agent in agents if agent.is_interactive]
+        before, self._counted = self._counted, {}
         for agent in agents:
             above = _ancestors(agent.pid, (agent.id, agent.process_start)) if agent.pid else ()
-            serves = agent.cwd in attended or not pids.isdisjoint(above)
-            is_helper = serves and not agent.is_interactive
-            counted.append(agent._replace(ancestors=above, is_helper=is_helper))
-        self.agents = tuple(by_urgency(counted))
+            is_helper = not agent.is_interactive and (
+                not pids.isdisjoint(above) or any(agent.cwd == each.cwd for each in attended)
+            )
+            # An agent that did not change stays the same object, which is quick to compare.
+            given, counted = before.get(agent.id, (None, agent))
+            if given is not agent or counted.is_helper != is_helper:
+                counted = agent._replace(ancestors=above, is_helper=is_helper)
+            self._counted[agent.id] = agent, counted
+        self.agents = tuple(by_urgency(counted for _, counted in self._counted.values()))
         return self

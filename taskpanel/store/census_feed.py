@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from taskpanel.agents.census import Census
+from taskpanel.agents.lifelines import Lifelines
 from taskpanel.clock import Clock
 from taskpanel.store.feed import MakeWatch, Timing
 
@@ -24,6 +25,7 @@ class CensusFeed:
         """How many surveys there have been."""
         self._clock, self._wake, self._timing = clock, wake, timing
         self._watch = make_watch(self._changed, self._upset)
+        self._lifelines = Lifelines()
         self._lock = threading.Lock()
         self._dirty: set[str] = set()
         self._is_urgent = self._is_upset = False
@@ -49,11 +51,14 @@ class CensusFeed:
             self._surveyed()
         if now >= self._pulse_at:
             self._pulse_at = now + timing.pulse
-            if self.census.notice_deaths():
+            # A kill changes no file.
+            if ended := self._lifelines.ended():
+                self.census.survey_those_of({pid for pid, _ in ended})
                 self._surveyed()
 
     def close(self) -> None:
         self._watch.close()
+        self._lifelines.follow(())
 
     def _check_all(self, now: float) -> None:
         timing, is_first = self._timing, not self.looks
@@ -71,7 +76,8 @@ class CensusFeed:
 
     def _surveyed(self) -> None:
         self.looks += 1
-        if (folders := self.census.folders) != self._folders:
+        self._lifelines.follow({(a.pid, a.process_start) for a in self.census.agents if a.pid})
+        if (folders := self.census.folders) is not self._folders:
             self._folders, self._urgent = folders, self.census.urgent_folders
             # What changed before a watch began gave no event, so a new watch means one more look.
             self._watch.watch(folders)

@@ -45,6 +45,7 @@ class Subscriber(Protocol):
 class _OpenList:
     def __init__(self, store: "Store", wanted: Wanted, kept: bool) -> None:
         self._store = store
+        self.deadline = 0.0
         self._is_due = True
         self._hold: str | None = None
         self.engine = Engine(
@@ -68,9 +69,10 @@ class _OpenList:
         if wanted.policy:
             engine.rename(wanted.list)
         is_asked_anew = (wanted.policy, wanted.hold) != (engine.policy, self._hold)
-        if self._is_due or is_asked_anew or engine.deadline <= now:
+        if self._is_due or is_asked_anew or self.deadline <= now:
             self._is_due, self._hold = False, wanted.hold
             engine.step(wanted.policy, wanted.hold)
+            self.deadline = engine.deadline
 
     def _submit(self, work: Callable[[], object]) -> Future[object]:
         job = self._store.worker.submit(work)
@@ -93,7 +95,8 @@ class Store:
         self._feeds: dict[Settings, CensusFeed] = {}
         self._feeds_in_use: set[Settings] = set()
         self._kept: set[ListRef] = set()
-        self._has_crashed = False
+        self._has_crashed = self._is_woken = False
+        self._lists_due = 0.0
 
     def add(self, subscriber: Subscriber) -> None:
         with self._lock:
@@ -101,6 +104,7 @@ class Store:
                 self._halt()
             self._subscribers += (subscriber,)
             if self._scheduler is None:
+                self._is_woken = True
                 self._scheduler = Scheduler("taskpanel-store", self.clock)
                 self._scheduler.start(self.step, self._close, self._crashed)
         self.wake()
@@ -113,6 +117,10 @@ class Store:
         self.wake()
 
     def wake(self) -> None:
+        self._is_woken = True
+        self._wake_feeds()
+
+    def _wake_feeds(self) -> None:
         if scheduler := self._scheduler:
             scheduler.wake()
 
@@ -126,14 +134,25 @@ class Store:
         """For a subscriber's `wanted`. It is up to date, and shared by all with these settings."""
         if settings not in self._feeds:
             census, watch = Census(settings, self.clock), self.watcher.new_watch
-            self._feeds[settings] = CensusFeed(census, self.clock, self.wake, self.timing, watch)
-        if settings not in self._feeds_in_use:
-            self._feeds_in_use.add(settings)
+            self._feeds[settings] = CensusFeed(
+                census, self.clock, self._wake_feeds, self.timing, watch
+            )
             self._feeds[settings].step()
+        self._feeds_in_use.add(settings)
         return self._feeds[settings]
 
     def step(self) -> float:
         """Do what is due, tell the subscribers, and say when there is next something to do."""
+        is_woken, self._is_woken = self._is_woken, False
+        looks = [feed.looks for feed in self._feeds.values()]
+        for feed in self._feeds.values():
+            feed.step()
+        has_news = looks != [feed.looks for feed in self._feeds.values()]
+        if is_woken or has_news or self.clock.now() >= self._lists_due:
+            self._lists_due = self._step_lists()
+        return min([self._lists_due, *(feed.deadline for feed in self._feeds.values())])
+
+    def _step_lists(self) -> float:
         self._feeds_in_use = set()
         asked = [(subscriber, subscriber.wanted()) for subscriber in self._subscribers]
         wanted: dict[ListRef, Wanted] = {}
@@ -150,8 +169,7 @@ class Store:
             subscriber.tell({e.list.ref: self._lists[e.list.ref].engine.snapshot for e in lists})
         return min(
             now + self.timing.poll,
-            *(opened.engine.deadline for opened in self._lists.values()),
-            *(feed.deadline for feed in self._feeds.values()),
+            *(opened.deadline for opened in self._lists.values()),
             *(subscriber.deadline for subscriber, _ in asked),
             float("inf"),
         )

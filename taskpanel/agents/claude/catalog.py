@@ -167,7 +167,8 @@ class Catalog:
         tasks = os.path.join(self._config, "tasks", "")
         for moment, name in sorted(((modified_at(tasks + n), n) for n in names), reverse=True):
             if moment > since and has_tasks(tasks + name):
-                yield self.describe(ledger_ref(self._config, name))
+                ref = ledger_ref(self._config, name)
+                yield self.describe_named(ref) if is_generated(name) else self.describe(ref)
 
     def _todo_files(self, start: str) -> dict[str, str]:
         """For each session whose id starts so, where its todos would be."""

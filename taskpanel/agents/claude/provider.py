@@ -29,6 +29,7 @@ class ClaudeProvider(Provider):
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
         self._sessions = Sessions(home)
+        self._folders = self._sessions.folder, home / "teams", home / "tasks"
         self._teams: list[Team] = []
         self._trackers: dict[tuple[str, str], Tracker] = {}
         self._agents: dict[Tracker, Agent] = {}
@@ -36,9 +37,12 @@ class ClaudeProvider(Provider):
 
     def survey(self, changed: Collection[str] | None = None) -> Survey:
         self._look = None
-        sessions, teams, tasks = (self.home / name for name in ("sessions", "teams", "tasks"))
+        sessions, teams, tasks = self._folders
         paths = changed or ()
-        rewritten = {os.path.basename(p) for p in paths if os.path.dirname(p) == str(sessions)}
+        by_folder: dict[str, list[str]] = {}
+        for folder, name in map(os.path.split, paths):
+            by_folder.setdefault(folder, []).append(name)
+        rewritten = by_folder.get(str(sessions), ())
         if changed is None:
             self._sessions.read_all()
         for name in rewritten:
@@ -46,8 +50,8 @@ class ClaudeProvider(Provider):
         teams_before = self._teams
         if changed is None or any(path.startswith(str(teams)) for path in paths):
             self._teams = read_teams(self.home)
-        all_may_differ = changed is None or self._teams != teams_before
-        has_new_list = any(os.path.dirname(path) == str(tasks) for path in paths)
+        have_teams_changed = self._teams != teams_before
+        has_new_list = str(tasks) in by_folder
         live = self._sessions.live
         trackers, self._trackers = self._trackers, {}
         known, self._agents = self._agents, {}
@@ -57,13 +61,13 @@ class ClaudeProvider(Provider):
             agent = known.get(tracker)
             if (
                 agent is None
-                or all_may_differ
+                or have_teams_changed
+                or (changed is None and not tracker.is_as_it_was(session))
                 or name in rewritten
                 or (has_new_list and not agent.has_used_list)
-                or any(map(tracker.concerns, paths))
+                or tracker.is_concerned(by_folder)
             ):
-                others = [other for other in live.values() if other is not session]
-                agent = tracker.update(session, others, self._teams, paths)
+                agent = tracker.update(session, live.values(), self._teams, paths)
             self._trackers[key], self._agents[tracker] = tracker, agent
         folders = [sessions, teams, tasks, *(teams / team.folder for team in self._teams)]
         folders += [folder for tracker in self._agents for folder in tracker.folders]

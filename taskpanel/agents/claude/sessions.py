@@ -1,6 +1,8 @@
 """Running agents, from sessions/<pid>.json."""
 
+import os
 import re
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,8 +73,13 @@ class Sessions:
         self._records: dict[str, dict[str, Any]] = {}
 
     def read_all(self) -> None:
-        for name in sorted({*entries(self.folder), *self._records}):
-            self.read(name)
+        prefix = os.path.join(self.folder, "")
+        for name in {*entries(self.folder), *self._records}:
+            known = self.live.get(name)
+            # File times move in ticks, so a recent one does not prove that nothing was written.
+            is_settled = known and known.updated == modified_at(prefix + name) < time.time() - 1
+            if not (known and is_settled and known.is_running()):
+                self.read(name)
 
     def read(self, name: str) -> None:
         if not _SESSION_FILE.fullmatch(name):
@@ -80,7 +87,8 @@ class Sessions:
         self.live.pop(name, None)
         self.killed.pop(name, None)
         path = self.folder / name
+        updated = modified_at(path)
         if record := read_record(path, self._records.pop(name, None)):
             self._records[name] = record
-            if session := _session(record, modified_at(path)):
+            if session := _session(record, updated or time.time()):
                 (self.live if session.is_running() else self.killed)[name] = session

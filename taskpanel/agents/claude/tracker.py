@@ -1,7 +1,6 @@
 """Follows one running process through its sessions, and says what it is now."""
 
-import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -40,20 +39,36 @@ class Tracker:
         transcript = transcripts_folder(self._config, session.cwd) / f"{session.id}.jsonl"
         self._turn, self._crew = Turn(transcript, session.cwd), Crew(transcript)
         self._own = OwnList(self._config, session, transcript)
+        self._stamp: object = None
         self._sought_at: tuple[float, float] | None = None
         self._ended_team = None
 
-    def concerns(self, path: str) -> bool:
-        """Whether an event there can change this agent."""
-        if os.path.dirname(path) not in self._watched:
-            return False
+    def is_concerned(self, changed: Mapping[str, Collection[str]]) -> bool:
+        """Whether events on these names, by folder, can change this agent."""
+        # Other sessions' transcripts matter only if one may be its own, or a teammate's.
         is_alone = self._session.reports_clear and not self._has_roster
-        return self._session.id in path or not (is_alone and path.endswith(".jsonl"))
+        beside = str(self.folders[0])
+        return any(
+            folder != beside or not is_alone or name.startswith(self._session.id)
+            for folder in self._watched.intersection(changed)
+            for name in changed[folder]
+        )
+
+    def is_as_it_was(self, session: Session) -> bool:
+        """A quick check, for the poll: most agents rest most of the time."""
+        return session is self._session and self._stamp == self._take_stamp() is not None
+
+    def _take_stamp(self) -> object:
+        found, session = self._found, self._session
+        if not (found and session.status == "idle") or self._crew.workers or self._has_roster:
+            return None
+        paths = (self._turn.tail.path, found.ref.path, self._checkout.head or "")
+        return [modified_at(path) for path in paths]
 
     def update(
         self,
         stated: Session,
-        others: Sequence[Session],
+        others: Collection[Session],
         teams: list[Team],
         changed: Collection[str],
     ) -> Agent:
@@ -106,6 +121,9 @@ class Tracker:
             is_interactive=session.is_interactive,
         )
         self._plan_watches(transcript, team, found)
+        self._stamp = (
+            self._take_stamp() if written and turn.written == modified_at(transcript) else None
+        )
         return with_state(agent, session, turn, self._crew.workers, roster)
 
     def _own_list(self, team: Team | None, transcript: Path) -> FoundList:
@@ -130,10 +148,12 @@ class Tracker:
                     read()
         return turn.tail.path
 
-    def _after_clear(self, stated: Session, others: Sequence[Session]) -> Session:
+    def _after_clear(self, stated: Session, others: Collection[Session]) -> Session:
         """An older agent, alone in its folder, is taken to be writing the newest transcript."""
-        has_rival = any(other.cwd == stated.cwd and other.is_interactive for other in others)
-        if stated.reports_clear or has_rival or not stated.is_interactive:
+        if stated.reports_clear or not stated.is_interactive:
+            return stated
+        others = [other for other in others if other is not stated]
+        if any(other.cwd == stated.cwd and other.is_interactive for other in others):
             return stated
         taken = {other.id for other in others}
         for written, session_id, path in newest_first(self._turn.tail.path.parent):
@@ -154,5 +174,5 @@ class Tracker:
         if not found.is_used or found.is_guess:
             own = ledger_ref(self._config, team.folder if team else self._session.id)
             folders += [own.path, found.ref.path]
-        self.folders = tuple(folders)
-        self._watched = set(map(str, folders))
+        if (watched := set(map(str, folders))) != self._watched:
+            self.folders, self._watched = tuple(folders), watched
