@@ -20,7 +20,17 @@ def tasks():
 
 
 def test_the_public_names_are_these_and_each_can_be_imported():
-    names = ["LockBusy", "NotFound", "Refused", "Snapshot", "Task", "TaskList", "TaskpanelError"]
+    names = [
+        "Agent",
+        "Agents",
+        "LockBusy",
+        "NotFound",
+        "Refused",
+        "Snapshot",
+        "Task",
+        "TaskList",
+        "TaskpanelError",
+    ]
     assert taskpanel.__all__ == names
     assert [getattr(taskpanel, name).__name__ for name in names] == names
     assert not hasattr(taskpanel, "Store")

@@ -1,0 +1,44 @@
+"""A program written against a release's commands keeps working."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.released import flags_of, results_of
+from tests.support.terminal import TASKPANEL
+
+RELEASES = sorted((Path(__file__).parents[1] / "fixtures" / "released").glob("*.json"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
+def release(request):
+    return json.loads(request.param.read_text())
+
+
+def without_new_keys(new, old):
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: without_new_keys(new[key], old[key]) for key in new if key in old}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return list(map(without_new_keys, new, old))
+    return new
+
+
+def correct_the_deleted_task(run):
+    """With no panel open, the first release counted what `task delete` removed as pending."""
+    run["total"], run["tasks"][0]["deleted"] = 0, True
+
+
+def test_every_flag_is_still_there(release, home):
+    now = flags_of(TASKPANEL, home)
+    for command, flags in release["flags"].items():
+        assert "--config-dir" in flags
+        assert set(flags) <= set(now[command]), command
+
+
+def test_each_line_gives_its_status_and_output_but_for_new_keys(release, home):
+    results = results_of(TASKPANEL, home, [each["line"] for each in release["results"]])
+    for new, old in zip(results, release["results"], strict=True):
+        if new["line"] == "history --json":
+            correct_the_deleted_task(old["out"]["runs"][0])
+        assert without_new_keys(new, old) == old
