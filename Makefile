@@ -5,13 +5,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NODE_PEER := tests/node/node_modules
 
-.PHONY: demo test soak lint bench screenshots
+.PHONY: demo test test-lowest soak lint bench screenshots
 
 demo: $(VENV)/.product
 	@$(BIN)/taskpanel demo
 
 test: $(VENV)/.tools $(NODE_PEER)
 	$(BIN)/pytest -n auto $(ARGS)
+
+# The same tests, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest:
+	$(MAKE) test VENV=.venv-lowest PINS="$$(sed -nE 's/.*"([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml | xargs)"
 
 soak: $(VENV)/.tools $(NODE_PEER)
 	$(BIN)/pytest -m soak -s $(ARGS)
@@ -34,7 +38,7 @@ $(VENV)/.product: pyproject.toml
 	@touch $@
 
 $(VENV)/.tools: $(VENV)/.product
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]' $(PINS)
 	@touch $@
 
 # Without npm, the tests that need Node are skipped and say why.

@@ -91,6 +91,13 @@ def test_only_the_terminals_own_palette_is_used(start, folder, env, is_coloured)
     assert not re.search(rb"[\[;][34]8;", panel.output)
 
 
+def test_kittys_keyboard_mode_is_not_asked_for(start, folder):
+    put(folder, 1)
+    panel = start("work")
+    panel.shows("q quit")
+    assert not re.search(rb"\x1b\[>\d+u", panel.output)
+
+
 def test_ascii_writes_nothing_else(start, folder):
     put(folder, 1, "in_progress")
     put(folder, 2, "completed")
