@@ -14,6 +14,7 @@ FAILED, LOCK_BUSY, INTERRUPTED, PIPE_CLOSED = 1, 4, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _replace_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -31,6 +32,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"taskpanel: {clean(str(error))}", file=sys.stderr)
         return LOCK_BUSY if isinstance(error, LockBusy) else FAILED
     return status or 0
+
+
+def _replace_closed_streams() -> None:
+    """After `>&-`, Python has no such stream, and the next file opened would take its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (open until the exit)
 
 
 def _flush() -> None:

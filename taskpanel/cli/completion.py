@@ -8,11 +8,14 @@ from taskpanel.agents.claude.home import config_folder, list_names
 from taskpanel.cli.commands import COMMANDS
 from taskpanel.cli.parser import first_word, options_with_value, parser_of, subcommands
 
+# bash 3.2 joins a slice of an array into one word if IFS is changed. It also keeps --list=auth as
+# one word, though it replaces only what follows the sign.
 _SCRIPTS = {
     "bash": """\
 _taskpanel() {
-    local IFS=$'\\n'
-    COMPREPLY=($(taskpanel __complete -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null))
+    local found="$(taskpanel __complete -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)"
+    COMPREPLY=($found)
+    COMPREPLY=("${COMPREPLY[@]#*=}")
 }
 complete -o default -F _taskpanel taskpanel""",
     "zsh": """\
@@ -48,7 +51,7 @@ def complete_arguments(parser: ArgumentParser) -> None:
 
 def complete(options: Namespace) -> None:
     *before, current = options.words or [""]
-    # bash makes three words of --list=auth. The other shells keep it as one.
+    # From 4.0, bash makes three words of --list=auth.
     before, current = [word for word in before if word != "="], current.removeprefix("=")
     option, equals, current = current.rpartition("=")
     for candidate in _candidates([*before, option] if equals else before, current):

@@ -1,7 +1,6 @@
 """`status`: one line for a status bar."""
 
 import json
-import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -16,6 +15,7 @@ from taskpanel.agents.progress import AgentProgress, progress_of
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import add_flags, add_list, settings_of
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
+from taskpanel.cli.tmux_text import for_tmux
 from taskpanel.settings.model import Settings
 from taskpanel.shapes import agent_record, status_record
 from taskpanel.tasks.table import Group
@@ -50,7 +50,7 @@ class _Form(NamedTuple):
         return json.dumps({"text": line, "agents": [agent_record(each) for each in agents]})
 
     def _as_text(self, line: str) -> str:
-        return _for_tmux(clean(line)) if self.for_tmux else clean(line)
+        return for_tmux(clean(line)) if self.for_tmux else clean(line)
 
 
 def status_arguments(parser: ArgumentParser) -> None:
@@ -127,8 +127,3 @@ def _headcount(agents: Sequence[AgentProgress]) -> str:
     parts = (f"{words[word]} {word}" for word in _STATE_WORDS if words[word])
     line = " · ".join(parts) or "no agents"
     return line.replace("needs", "need") if words["needs you"] > 1 else line
-
-
-def _for_tmux(text: str) -> str:
-    """tmux halves a run of `#` as it expands, unless `[` follows, and again as it draws."""
-    return re.sub(r"(#+)(\[?)", lambda run: run[1] * (2 if run[2] else 4) + run[2], text)

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from tests.support.ledgers import put
@@ -31,9 +33,9 @@ TYPED = {
         ("_", []),
         ("show ", ["work"]),
         ("show work ", []),
-        ("--no-r", ["--no-reset"]),
+        ("--no-r", ["--no-reset", "--no-read-only"]),
         ("watch --u", []),
-        ("task c", ["create", "claim"]),
+        ("task c", ["create", "claim", "carry"]),
         ("task update 1 --status ", ["pending", "in_progress", "completed"]),
         ("task create --owner ", []),
         ("wait --timeout 5 ", ["work"]),
@@ -45,6 +47,18 @@ def test_candidates(run, folder, line, offered):
     put(folder, 1)
     folder.with_name("not $(the agent's)").mkdir()
     assert run("__complete", "--", *line.split(" ")).out.splitlines() == offered
+
+
+@pytest.mark.parametrize("words", ["task get --list w", "task get --list=w"])
+def test_bash_completes_words_as_3_2_splits_them_and_leaves_ifs_alone(folder, words):
+    put(folder, 1)
+    script = f"""
+        eval "$(taskpanel completion bash)"
+        taskpanel() {{ [ "$IFS" = $' \\t\\n' ] && command taskpanel "$@"; }}
+        COMP_WORDS=(taskpanel {words}); COMP_CWORD={len(words.split())}
+        _taskpanel; echo "${{COMPREPLY[@]}}"
+    """
+    assert subprocess.check_output([require("bash"), "-c", script], text=True) == "work\n"
 
 
 @pytest.mark.parametrize("shell", SET_UP)

@@ -80,3 +80,24 @@ def test_status_loads_nothing_that_only_watching_or_writing_needs(folder):
     loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert "taskpanel.cli.target" in loaded
     assert loaded & {"textual", "rich", "watchdog", "filelock", "sqlite3"} == set()
+
+
+@pytest.mark.parametrize("closed", [">&-", "<&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_closed_stream_stops_no_command(folder, closed):
+    put(folder, 1, status="completed")
+    statuses = {
+        "work": 0,
+        "--all": 0,
+        "status --status-line": 1,
+        "task import --list work": 1,
+        "hook": 0,
+        "wait work": 0,
+        "task create Two --list work": 0,
+    }
+    for line, status in statuses.items():
+        done = subprocess.run(
+            ["sh", "-c", f"taskpanel {line} {closed}"], input="", capture_output=True, text=True
+        )
+        assert done.returncode == status, line
+        assert "Traceback" not in done.stdout + done.stderr
+    assert (folder / "2.json").exists()

@@ -1,6 +1,8 @@
 """Our watcher behind watchdog's own macOS and Windows code, with the system's part stood in for."""
 
+import fcntl
 import importlib.util
+import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,7 +12,7 @@ import pytest
 import watchdog.observers
 from watchdog.observers.api import EventQueue, ObservedWatch
 
-from taskpanel.store import watcher as watching
+from taskpanel.store.watching import observer, watcher
 from tests.support.ledgers import put
 
 
@@ -28,29 +30,40 @@ def load_backend(name):
 
 def listen(monkeypatch, platform, emitter_class, folder, watched):
     """The emitter for `watched`, and a function that gives what our watcher made of its events."""
-    heard, queue = [], EventQueue()
-    watcher = watching.Watcher(lambda name, _: heard.append(name), lambda: heard.append("upset"))
-    assert str(watched) in watcher._plan([str(folder)])
+    heard, queue, system = [], EventQueue(), Mock()
+    monkeypatch.setattr(observer, "new_observer", lambda: system)
+    monkeypatch.setattr(watcher, "_new_backend", observer.ObserverBackend)
+    ours = watcher.Watcher().new_watch(
+        lambda path, _: heard.append(os.path.basename(path)), lambda: heard.append("upset")
+    )
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", platform)
-        event_filter = watching._event_filter()
-    watch = ObservedWatch(watched, recursive=False)
+        ours.watch([folder])
+    call = {each.args[1]: each for each in system.schedule.call_args_list}[str(watched)]
 
     def deliver():
         while not queue.empty():
-            watcher.dispatch(queue.get()[0])
+            call.args[0].dispatch(queue.get()[0])
         return set(heard)
 
-    return emitter_class(queue, watch, event_filter=event_filter), deliver
+    return emitter_class(queue, ObservedWatch(watched, recursive=False), **call.kwargs), deliver
 
 
 @pytest.fixture
 def on_macos(monkeypatch):
     monkeypatch.setitem(sys.modules, "_watchdog_fsevents", Mock())
 
-    def start(folder, watched):
+    def start(folder, watched, on_disk=None):
+        def path_of(descriptor, _command, buffer):
+            near = [folder, *folder.parents]
+            opened = next(p for p in near if p.exists() and os.path.samefile(descriptor, p))
+            spelt = on_disk if on_disk and opened == folder else opened
+            return os.fsencode(spelt).ljust(len(buffer), b"\0")
+
+        monkeypatch.setattr(fcntl, "F_GETPATH", 50, raising=False)
+        monkeypatch.setattr(fcntl, "fcntl", path_of)
         emitter_class = load_backend("fsevents").FSEventsEmitter
-        emitter, deliver = listen(monkeypatch, "darwin", emitter_class, folder, watched)
+        emitter, deliver = listen(monkeypatch, "darwin", emitter_class, folder, on_disk or watched)
 
         def report(*paths, **flags):
             native = [Flags(path=str(path), inode=hash(paths), **flags) for path in paths]
@@ -106,6 +119,13 @@ def test_on_macos_an_update_by_rename_names_its_file_and_causes_no_rescan(on_mac
     assert "upset" not in heard
 
 
+@pytest.mark.parametrize(("typed", "on_disk"), [("work", "Work"), ("caf\u00e9", "cafe\u0301")])
+def test_on_macos_a_folder_is_heard_however_the_disk_spells_it(on_macos, tmp_path, typed, on_disk):
+    put(tmp_path / typed, 1)
+    report = on_macos(tmp_path / typed, tmp_path / typed, tmp_path / on_disk)
+    assert report(tmp_path / on_disk / "1.json", is_modified=True) == {"1.json"}
+
+
 def test_on_macos_a_moved_ancestor_causes_a_rescan(on_macos, folder):
     put(folder, 1)
     assert on_macos(folder, folder)(folder, is_root_changed=True) == {"upset"}
@@ -128,5 +148,5 @@ def test_on_windows_an_overflow_or_a_removed_folder_causes_a_rescan(on_windows, 
 def test_on_windows_our_own_reads_are_not_asked_for(winapi, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
-        observer = watching._new_observer()
-    assert observer._emitter_kwargs == {"notify_filter": 0x17F & ~0x20}
+        made = observer.new_observer()
+    assert made._emitter_kwargs == {"notify_filter": 0x17F & ~0x20}

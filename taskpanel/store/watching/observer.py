@@ -9,6 +9,7 @@ from watchdog.observers.api import BaseObserver, ObservedWatch
 
 from taskpanel.store.watching.backend import Hear
 
+_MAX_PATH_BYTES = 1024
 # Concrete classes only, and no opens or closes: our own reads must raise no events.
 _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
@@ -41,9 +42,24 @@ def new_observer() -> BaseObserver:
         return Observer()
 
 
+def _spelling_on_disk(folder: str) -> str:
+    """FSEvents reports paths in the disk's case and normalisation, and watchdog drops the rest."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            found = fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(_MAX_PATH_BYTES))
+        finally:
+            os.close(descriptor)
+        folder = os.fsdecode(found.partition(b"\0")[0])
+    return folder
+
+
 class Relay(events.FileSystemEventHandler):
     def __init__(self, folder: str, hear: Hear) -> None:
         self._folder, self._hear = folder, hear
+        self.on_disk = _spelling_on_disk(folder)
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         if isinstance(event, events.EventsLostEvent):
@@ -54,10 +70,10 @@ class Relay(events.FileSystemEventHandler):
             left = isinstance(event, events.FileSystemMovedEvent) or event.event_type == "deleted"
             for raw_path, exists in ((event.src_path, not left), (event.dest_path, True)):
                 folder, name = os.path.split(path := os.fsdecode(raw_path))
-                if path == self._folder and not exists:
-                    self._hear(path, None, False)
-                elif folder == self._folder:
-                    self._hear(folder, name, exists)
+                if path == self.on_disk and not exists:
+                    self._hear(self._folder, None, False)
+                elif folder == self.on_disk:
+                    self._hear(self._folder, name, exists)
 
 
 class ObserverBackend:
@@ -69,7 +85,9 @@ class ObserverBackend:
 
     def add(self, folder: str) -> None:
         relay = Relay(folder, self._hear)
-        self._watches[folder] = self._observer.schedule(relay, folder, event_filter=event_filter())
+        self._watches[folder] = self._observer.schedule(
+            relay, relay.on_disk, event_filter=event_filter()
+        )
 
     def remove(self, folder: str) -> None:
         self._observer.unschedule(self._watches.pop(folder))
