@@ -1,4 +1,4 @@
-"""The README's picture: `taskpanel beside` and an agent, seen through a tmux of their own."""
+"""`taskpanel beside` and an agent, seen through a tmux of their own."""
 
 import os
 import time

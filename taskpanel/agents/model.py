@@ -58,7 +58,8 @@ class KnownList(NamedTuple):
         """Its title, with its project unless the title tells that, and its branch."""
         project = self.project.name if self.project else ""
         is_told = f"{self.title}-".startswith(f"{project}-")
-        return " · ".join(filter(None, (self.title, "" if is_told else project, self.branch)))
+        parts = dict.fromkeys((self.title, "" if is_told else project, self.branch))
+        return " · ".join(filter(None, parts))
 
 
 class Member(NamedTuple):

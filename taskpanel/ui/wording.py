@@ -42,7 +42,7 @@ def _call(panel: Panel, width: int) -> str:
 def _names(panel: Panel) -> list[str]:
     if (known := panel.view.choice.list) is None:
         return ["taskpanel"]
-    names = list(dict.fromkeys(known.heading.split(" · ")))
+    names = known.heading.split(" · ")
     project = known.project.name if known.project else ""
     if known.project != panel.follower.request.project and project in names[1:]:
         # One name with its project first, so that no narrow pane drops either.
@@ -112,9 +112,9 @@ def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
     if departure and departure.kind == "finished":
         tasks = counted(departure.count, "task")
         finished = f"{glyphs.done} Finished {tasks}, last: {departure.last_subject}"
-    elif departure and departure.kind == "unseen":
-        finished = f"{glyphs.done} The agent cleared {counted(departure.count, 'task')}"
     others = []
+    if departure and departure.kind == "unseen":
+        others.append(f"{counted(departure.count, 'task')} cleared; the outcome was not seen")
     if panel.opening.command_meant and choice.ref == request.ref and not departure:
         others.append(f"Did you mean: taskpanel {panel.opening.command_meant}")
     if choice.rivals:

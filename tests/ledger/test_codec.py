@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taskpanel.errors import Unreadable
@@ -109,8 +109,22 @@ damaged_tasks = st.builds(
 )
 
 
-@given(odd_tasks | damaged_tasks | values.map(as_bytes) | st.binary())
+any_file = odd_tasks | damaged_tasks | values.map(as_bytes) | st.binary()
+
+
+@given(any_file)
 def test_any_bytes_are_refused_with_a_reason_or_become_a_task_that_the_agent_accepts(data):
+    check_decoding(data)
+
+
+@pytest.mark.soak
+@settings(max_examples=10_000)
+@given(any_file)
+def test_fuzzed_task_files(data):
+    check_decoding(data)
+
+
+def check_decoding(data):
     try:
         task = decode(data)
     except Unreadable as refusal:

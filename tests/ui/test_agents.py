@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from taskpanel.store.snapshot import Phase
+from taskpanel.store.snapshot import Departure, Phase
 from taskpanel.ui.app import ViewChanged
 from taskpanel.ui.panel import Opening
 from tests.support.agent_files import put_team, session_id
@@ -90,6 +90,16 @@ async def test_an_old_plan_and_a_providers_notice_are_shown(config, folder):
         assert "! Codex has a new format" in panel.text
         await panel.press("A")
         assert "! Codex has a new format" in panel.text
+
+
+async def test_a_list_whose_end_was_not_seen_gets_no_tick(config):
+    async with open_panel(config) as panel:
+        panel.app.panel.follower.listener = lambda _: None
+        emptied = replace(panel.view.snapshot, departure=Departure("unseen", 3))
+        panel.app.post_message(ViewChanged(replace(panel.view, snapshot=emptied)))
+        await panel.shows("3 tasks cleared")
+        assert "the outcome was not seen" in panel.words
+        assert "✓" not in panel.text
 
 
 async def test_the_empty_screen_names_every_tools_switch_or_only_its_agents(config, start_agent):
