@@ -14,9 +14,16 @@ from tests.support.scenes import KEYS, scene
 
 HERE = Path(__file__).parent
 _SIZE = (72, 9)
-_OTHER_SIZES = {"details": (110, 20), "help": (72, 26), "all": (44, 8), "ascii": (44, 8)}
+_OTHER_SIZES = {
+    "details": (110, 20),
+    "help": (72, 26),
+    "board": (72, 10),
+    "all": (44, 8),
+    "ascii": (44, 8),
+}
 _OTHER_SIZES |= dict.fromkeys(
-    ("list", "dependencies", "countdown", "finished", "unreadable", "waiting"), (72, 14)
+    ("list", "dependencies", "countdown", "finished", "unreadable", "waiting", "subagents"),
+    (72, 14),
 )
 
 

@@ -118,7 +118,7 @@ def _remember(config, name, start, steps):
         task = task_from(record(task_id, status, subject=subject, owner=owner))
         last[task_id] = Sighting(task, at, at)
         looks.append(Observation(at, at, [last[task_id]], witnessed=True))
-    looks.append(Observation(at + 5, at + 5, gone=list(last.values())))
+    looks.append(Observation(at + 5, at + 5, gone=list(last.values()), witnessed=True))
     history.record(Origin(name, config / "tasks" / name), looks)
 
 
