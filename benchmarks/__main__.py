@@ -8,7 +8,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from benchmarks import importing, many_agents
+from benchmarks import importing, many_agents, prompts
 from benchmarks.extremes import long_transcripts, many_lists, tangles
 from benchmarks.fleet import CURRENT_TASK, Fleet
 from benchmarks.many_agents import BOARD, Start
@@ -18,7 +18,7 @@ from benchmarks.table import Table, median_within, ratio, worst_within
 from tests.support.terminal import TASKPANEL
 
 SMALL, LARGE = 20, 10_000
-PARTS = ("latency", "storm", "start", "rest", "commands", "board", "history", "extremes")
+PARTS = ("latency", "prompt", "storm", "start", "rest", "commands", "board", "history", "extremes")
 _VIEWS = {"a search": "/mark\r", "the team view": "t", "the dependency view": "d"}
 _IN_A_PROJECT = {
     "`status`": ([TASKPANEL, "status"], "2/8"),
@@ -32,6 +32,7 @@ class Bench:
         self._scratch = scratch
         self._sizes: list[int] = options.sizes
         self._peer: str | None = options.peer
+        self._agent: str | None = options.agent
         self._samples: int = options.samples
         self._scale: int = options.scale
         self._ccusage = shlex.split(options.ccusage or "")
@@ -55,6 +56,11 @@ class Bench:
                     waits = many_agents.wait_to_screen_ms(fleet, self._samples)
                 what = f"An agent of {fleet.agents} starts to wait, to screen (ms)"
                 self.table.add(what, waits, ratio(waits, ours, "a task's write", 2))
+
+    def prompt(self) -> None:
+        if self._agent:
+            later = prompts.after_the_prompt_ms(self._scratch, self._agent, self._samples // 2)
+            self.table.add('"Needs you", after Claude Code\'s own prompt (ms)', later)
 
     def storm(self) -> None:
         for size in self._sizes:
@@ -182,13 +188,28 @@ def main() -> None:
         help="another viewer to time, as a shell command. It runs in a scratch $HOME, with"
         " $CLAUDE_CONFIG_DIR and $CLAUDE_CODE_TASK_LIST_ID set",
     )
+    parser.add_argument(
+        "--agent",
+        metavar="COMMAND",
+        help="Claude Code, to time beside its permission prompt, as in"
+        " 'claude --permission-mode default go'. Its model is a script, and its $HOME scratch",
+    )
     parser.add_argument("--scale", type=int, default=1, help="times the agents and transcripts")
     parser.add_argument("--ccusage", metavar="COMMAND", help="ccusage, to time beside the import")
     options = parser.parse_args()
     # None of these may lead a command out of its scratch home.
     for name in list(os.environ):
         if name.startswith(
-            ("CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_", "TASKPANEL_", "XDG_", "TMUX")
+            (
+                "ANTHROPIC_",
+                "CLAUDE_",
+                "CODEX_",
+                "GEMINI_",
+                "OPENCODE_",
+                "TASKPANEL_",
+                "XDG_",
+                "TMUX",
+            )
         ):
             del os.environ[name]
     if options.samples < 4 or min(options.sizes) < SMALL:

@@ -14,7 +14,11 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def __init__(self, calls: Iterator[Call]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.environment = {
+            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{self.server_port}",
+            "ANTHROPIC_API_KEY": "dummy",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
         self.results: dict[str, str] = {}
         """What each call returned, by the call's id."""
         self._calls = enumerate(calls)

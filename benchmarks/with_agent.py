@@ -50,9 +50,7 @@ class Trial:
             environment = {
                 "PATH": os.environ["PATH"],
                 "HOME": str(self._home),
-                "ANTHROPIC_BASE_URL": model.url,
-                "ANTHROPIC_API_KEY": "dummy",
-                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+                **model.environment,
                 "CLAUDE_CODE_ENABLE_TASKS": "1",
                 "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
                 "CLAUDE_CODE_TASK_LIST_ID": self.folder.name,
