@@ -72,6 +72,16 @@ class History:
             recorded = queries.select_tasks(db, run_id) if run_id else []
         return next((each.effort for each in recorded if each.task.id == task_id), Effort())
 
+    def subjects_present(self, key: str) -> dict[str, str]:
+        """Of a list's latest run, the tasks that are not known to have gone."""
+        with database.reading(self.path) as db:
+            return queries.subjects_in_latest_run(db, key, "gone IS NULL")
+
+    def ids_deleted(self, key: str) -> set[str]:
+        """Of a list's latest run, the tasks that someone is known to have deleted."""
+        with database.reading(self.path) as db:
+            return set(queries.subjects_in_latest_run(db, key, "is_deleted"))
+
     def restore(self, run_id: int, task_id: str | None = None) -> Restored:
         # filelock loads here, and not at start-up.
         from taskpanel.ledger.restore import restore_tasks

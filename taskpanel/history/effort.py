@@ -38,13 +38,17 @@ def efforts(
     run: int,
     timelines: Mapping[str, Sequence[Moment]],
     left: Mapping[str, float | None],
+    is_plan: bool,
 ) -> dict[str, Effort]:
     """By task id. `left` says when each task went, if it has."""
     voices = _voices(db, run)
+    # A fork goes on with the step that its original had started.
+    leads = [v.transcript for v in voices.values() if is_plan and not v.is_subagent]
     own: dict[int, list[_Stint]] = defaultdict(list)
     for task, timeline in timelines.items():
         for transcript, start, end in _stints(timeline, left.get(task), voices):
-            own[transcript].append(_Stint(task, start, end))
+            for each in leads if transcript in leads else [transcript]:
+                own[each].append(_Stint(task, start, end))
     edits: dict[str, dict[str, Any]] = defaultdict(dict)
     replies: dict[str, dict[str, Tokens]] = defaultdict(dict)
     for voice in voices.values():

@@ -56,11 +56,12 @@ class Observation(NamedTuple):
     """Whether the changes happened while we watched, which makes their times exact."""
     clock_shift: float = 0.0
     """Wall time less monotonic time, or 0 if unknown. It moves when the clock is stepped."""
-
-    @property
-    def is_own_delete(self) -> bool:
-        """Only whoever deletes a task knows that it went without having watched or looked."""
-        return bool(self.gone) and not (self.seen or self.witnessed or self.whole)
+    on_disk: frozenset[str] | None = None
+    """For a look that read only some tasks, the ids of all that have a file."""
+    is_own_delete: bool = False
+    """Whether the one who looked has deleted `gone`."""
+    is_undo: bool = False
+    """Whether that took back their making, so that even a completed one was never done."""
 
 
 class Event(NamedTuple):
@@ -99,7 +100,7 @@ class RecordedTask(NamedTuple):
     events: tuple[Event, ...]
     gone: bool
     deleted: bool
-    """Whether it was removed unfinished, and not lost with the rest."""
+    """Whether it was removed unfinished and not lost with the rest, or its making was undone."""
     spans: Sequence[tuple[float, float]] = ()
     """The stretches in progress whose start and end were both witnessed, less the clock's steps."""
     effort: Effort = Effort()

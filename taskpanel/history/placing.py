@@ -157,7 +157,7 @@ class Placing:
         subjects = [*row.former_subjects, *life.subjects, row.task.subject]
         gone = life.gone if life.is_deleted else row.gone or life.gone
         self._db.execute(
-            f"UPDATE tasks SET ({_COLUMNS}) = (?, ?, ?, ?, ?, ? OR is_deleted, ?, ?)"
+            f"UPDATE tasks SET ({_COLUMNS}) = (?, ?, ?, ?, ?, max(?, is_deleted), ?, ?)"
             " WHERE run = ? AND id = ?",
             (*_values(life, task, version, gone, subjects), row.run, task.id),
         )

@@ -9,12 +9,12 @@ from typing import Any
 from taskpanel.history.effort import efforts
 from taskpanel.history.model import RESET_SECONDS, Effort, Event, Outcome, RecordedTask, Run
 from taskpanel.history.moments import Moment, merged, spans
-from taskpanel.history.rows import FINISHED, ORIGIN_COLUMNS, SET_ASIDE, origin_from
+from taskpanel.history.rows import FINISHED, ORIGIN_COLUMNS, SET_ASIDE, UNDONE, origin_from
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.reading import task_from
 
 # An unfinished task that went over two seconds before the rest was deleted, not lost with them.
-DELETED = f"""(t.status NOT IN {FINISHED} AND t.gone IS NOT NULL
+DELETED = f"""((t.status NOT IN {FINISHED} OR t.is_deleted = {UNDONE}) AND t.gone IS NOT NULL
     AND (t.is_deleted OR t.gone < ifnull(r.ended - 2, 1e99)))"""
 SHOWN_TASKS = "runs r JOIN tasks t ON t.run = r.id AND NOT t.placeholder"
 
@@ -24,7 +24,8 @@ def select_runs(
 ) -> list[Run]:
     """The newest first. An imported run can be older than one with a lower id."""
     rows = db.execute(
-        f"""SELECT r.id, first_seen, last_seen, ended, is_told, sum(t.status = 'completed'),
+        f"""SELECT r.id, first_seen, last_seen, ended, is_told,
+            sum(NOT {DELETED} AND t.status = 'completed'),
             sum(NOT {DELETED} AND t.status != '{SET_ASIDE}'), {ORIGIN_COLUMNS}
         FROM {SHOWN_TASKS} WHERE r.id IN (
             SELECT id FROM runs r WHERE {condition}
@@ -61,7 +62,13 @@ def select_tasks(db: sqlite3.Connection, run: int) -> list[RecordedTask]:
         (run,),
     ).fetchall()
     timelines = {row[0]: merged(moments[row[0]]) for row in rows}
-    spent = efforts(db, run, timelines, {row[0]: row[1] for row in rows})
+    query = "SELECT 1 FROM runs WHERE id = ? AND is_told AND NOT restorable"
+    is_plan = db.execute(query, (run,)).fetchone() is not None
+    spent = efforts(db, run, timelines, {row[0]: row[1] for row in rows}, is_plan)
+    rows.sort(key=lambda row: sort_key(row[0]))
+    if is_plan and not all(row[0].isdigit() for row in rows):
+        # A tool that makes its ids up has no order but that of creation.
+        rows.sort(key=lambda row: min((each.event.at for each in timelines[row[0]]), default=0))
     return [
         RecordedTask(
             task_from(json.loads(record)),
@@ -72,7 +79,7 @@ def select_tasks(db: sqlite3.Connection, run: int) -> list[RecordedTask]:
             spent.get(task_id, Effort()),
             tuple(json.loads(former)),
         )
-        for task_id, gone, record, deleted, former in sorted(rows, key=lambda r: sort_key(r[0]))
+        for task_id, gone, record, deleted, former in rows
     ]
 
 
@@ -83,3 +90,11 @@ def latest_run_with(db: sqlite3.Connection, key: str, task_id: str) -> int | Non
         (os.fsencode(key), task_id),
     ).fetchone()
     return row[0] if row else None
+
+
+def subjects_in_latest_run(db: sqlite3.Connection, key: str, condition: str) -> dict[str, str]:
+    """By id."""
+    latest = "SELECT id FROM runs WHERE key = ? ORDER BY first_seen DESC, id DESC LIMIT 1"
+    query = f"SELECT id, record FROM tasks WHERE run = ({latest}) AND {condition}"
+    rows = db.execute(query, (os.fsencode(key),))
+    return {task_id: json.loads(record)["subject"] for task_id, record in rows}

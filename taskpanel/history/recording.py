@@ -66,7 +66,7 @@ class Recording:
             current = [(sighting, self._row(sighting.task.id)) for sighting, _ in current]
         for sighting, row in current:
             self._store(sighting, row, look.witnessed)
-        if leaving and not self._present(1):
+        if leaving and not (self._present(1) or (look.is_own_delete and look.on_disk)):
             self._end_run()
         for run in self._changed:
             self._db.execute(
@@ -158,13 +158,13 @@ class Recording:
 
     def _leaving(self) -> list[str]:
         look = self._look
-        if look.whole:
-            seen = {sighting.task.id for sighting in look.seen}
-            candidates = [pair for pair in self._present() if pair[0] not in seen]
+        there = {sighting.task.id for sighting in look.seen} if look.whole else look.on_disk
+        if there is not None:
+            candidates = [pair for pair in self._present() if pair[0] not in there]
         else:
             known = ((sighting.task.id, self._row(sighting.task.id)) for sighting in look.gone)
             candidates = [(key, row.version) for key, row in known if row and row.gone is None]
-        moment = look.began if look.whole else look.ended
+        moment = look.ended if there is None else look.began
         return [key for key, version in candidates if not self._is_after(version, moment)]
 
     def _replaced_by_new_run(
@@ -200,10 +200,11 @@ class Recording:
         )
 
     def _mark_deleted(self) -> None:
+        how = rows.UNDONE if self._look.is_undo else rows.DELETED_ON_PURPOSE
         for sighting in self._look.gone:
             for row in self._rows(sighting.task.id)[:1]:
-                query = "UPDATE tasks SET is_deleted = 1 WHERE run = ? AND id = ? AND gone NOTNULL"
-                self._db.execute(query, (row.run, sighting.task.id))
+                query = "UPDATE tasks SET is_deleted = ? WHERE run = ? AND id = ? AND gone NOTNULL"
+                self._db.execute(query, (how, row.run, sighting.task.id))
 
     def _end_run(self) -> None:
         self._db.execute("UPDATE runs SET ended = ? WHERE id = ?", (self._look.ended, self._run))
@@ -227,13 +228,22 @@ class Recording:
             self._run = rows.insert_run(self._db, self._origin, self._look.began)
             self._recent.insert(0, self._run)
             self._note_clock()
-            # A transcript may have told of this run already, perhaps not knowing its list.
-            self._db.execute(
-                "UPDATE lists SET unsettled_since = 0, revision = revision + 1"
-                " WHERE updated > ? AND (key = ? OR is_guess)",
-                (self._look.began - 60, self._key),
-            )
+            self._unsettle_told_lists()
         return self._run
+
+    def _unsettle_told_lists(self) -> None:
+        """A transcript may have told of a new run already, under another list or under none."""
+        unsettle = "UPDATE lists SET unsettled_since = 0, revision = revision + 1 WHERE"
+        self._db.execute(
+            f"{unsettle} updated > ? AND (key = ? OR is_guess)", (self._look.began - 60, self._key)
+        )
+        if not self._origin.restorable:
+            # A fork's plan is told under the list that it was forked from.
+            self._db.execute(
+                f"{unsettle} key IN (SELECT c.list FROM transcripts t"
+                " JOIN changes c ON c.transcript = t.id WHERE t.list = ?)",
+                (self._key,),
+            )
 
     def _store(
         self, sighting: Sighting, row: _Row | None, witnessed: bool, gone: float | None = None
@@ -254,7 +264,7 @@ class Recording:
         columns = "record, status, placeholder, version, gone, former_subjects"
         self._db.execute(
             f"UPDATE tasks SET ({columns}) = (?, ?, ?, ?, ?, ?), is_seen = 1,"
-            " is_deleted = is_deleted AND gone NOTNULL WHERE run = ? AND id = ?"
+            " is_deleted = is_deleted * (gone NOTNULL) WHERE run = ? AND id = ?"
             if row
             else f"INSERT OR REPLACE INTO tasks ({columns}, run, id) VALUES (?,?,?,?,?,?,?,?)",
             (*values, run, task.id),

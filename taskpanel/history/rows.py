@@ -14,6 +14,8 @@ MAX_FORMER_SUBJECTS = 10
 # In the `status` column: neither done nor open, as when cancelled.
 SET_ASIDE = "aside"
 FINISHED = ("completed", SET_ASIDE)
+# In the `is_deleted` column.
+DELETED_ON_PURPOSE, UNDONE = 1, 2
 
 ORIGIN_COLUMNS = "name, path, restorable, key, about"
 

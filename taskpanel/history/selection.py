@@ -10,6 +10,7 @@ from typing import NamedTuple
 from taskpanel.history.archive import History
 from taskpanel.history.model import RecordedTask, Run
 from taskpanel.ledger.names import folder_name
+from taskpanel.text import folded
 
 _AGO = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([mhdw])")
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -55,7 +56,7 @@ def select(history: History, wanted: Selection) -> list[Story]:
     if wanted.project is not None:
         runs = [run for run in runs if _is_project(run.origin.project, wanted.project)]
     stories = map(Story, runs, history.tasks_of([run.id for run in runs]) if runs else [])
-    text = (wanted.search or "").casefold()
+    text = folded(wanted.search or "")
     return [s for s in stories if not text or any(_mentions(each, text) for each in s.tasks)]
 
 
@@ -65,7 +66,7 @@ def _of_list(runs: list[Run], typed: str) -> list[Run]:
     return (
         [run for run in runs if run.origin.name in (name, typed)]
         or [run for run in runs if run.origin.name.lower().startswith(name.lower())]
-        or [run for run in runs if (run.origin.agent_name or "").casefold() == typed.casefold()]
+        or [run for run in runs if folded(run.origin.agent_name or "") == folded(typed)]
         or [run for run in runs if _is_project(run.origin.project, typed)]
     )
 
@@ -75,11 +76,11 @@ def _is_project(project: Path | None, typed: str) -> bool:
     if project is None or not typed:
         return False
     if typed != "." and os.sep not in typed:
-        return project.name.casefold() == typed.casefold()
+        return folded(project.name) == folded(typed)
     return os.path.realpath(project) == os.path.realpath(os.path.expanduser(typed))
 
 
 def _mentions(recorded: RecordedTask, text: str) -> bool:
     task = recorded.task
     texts = (task.subject, task.description, task.owner or "", *recorded.former_subjects)
-    return any(text in each.casefold() for each in (*texts, *recorded.effort.files))
+    return any(text in folded(each) for each in (*texts, *recorded.effort.files))

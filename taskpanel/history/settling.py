@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from taskpanel.agents.journal import PlanSet
 from taskpanel.history import rows
@@ -10,7 +10,7 @@ from taskpanel.history.changes import Change, decoded
 from taskpanel.history.matching import matches
 from taskpanel.history.model import RESET_SECONDS
 from taskpanel.history.placing import Placing, drop_if_empty, forget_told
-from taskpanel.history.replay import ToldRun, replay
+from taskpanel.history.replay import Life, ToldRun, replay
 
 _TASKS_AT_ONCE = 200
 
@@ -79,6 +79,8 @@ class Settling:
             keys.update(key for (key,) in db.execute(query, (transcript,)))
         lives = [life for run in self._runs for life in run.lives.values()]
         since = min(life.first for run in batch for life in run.lives.values())
+        if len(keys) > 1:
+            _drop_repeats(db, batch, lives, keys, since)
         seen = matches(db, lives, keys, since, is_plan=is_plan, is_guess=is_guess)
         for run in batch:
             Placing(db, origin, run, seen, self._claimed).apply()
@@ -95,6 +97,20 @@ class Settling:
             if told not in known:
                 forget_told(db, run, task_id, is_seen=False)
                 drop_if_empty(db, run)
+
+
+def _drop_repeats(
+    db: sqlite3.Connection, batch: list[ToldRun], lives: list[Life], keys: set[bytes], since: float
+) -> None:
+    """Of the lists in which panels saw one plan, the first keeps it. Transcripts tell the rest."""
+    by_list = [matches(db, lives, [key], since, is_plan=True, is_guess=False) for key in keys]
+    for run in batch:
+        rows_by_list = [[seen[e] for e in run.lives.values() if e in seen] for seen in by_list]
+        held = sorted(filter(None, rows_by_list), key=lambda each: min(row.run for row in each))
+        for row in chain(*held[1:]):
+            db.execute("DELETE FROM tasks WHERE run = ? AND id = ?", (row.run, row.task.id))
+            db.execute("DELETE FROM events WHERE run = ? AND task = ?", (row.run, row.task.id))
+            drop_if_empty(db, row.run)
 
 
 def _end_followed_runs(db: sqlite3.Connection, key: bytes) -> None:

@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Unpack
 
 from taskpanel.agents.model import LEDGER, KnownList, ListRef
-from taskpanel.errors import Refused
-from taskpanel.history.model import HistoryError, Observation
+from taskpanel.errors import NotFound, Refused
 from taskpanel.ledger.changes import TaskChanges, fields_asked
 from taskpanel.ledger.edges import Edge, keeping_edges
 from taskpanel.operations.carry import carry, forget_copies
@@ -18,6 +16,7 @@ from taskpanel.operations.edit import Edit
 from taskpanel.operations.guards import READ_ONLY, refuse_unless_as_seen
 from taskpanel.operations.notes import leave_note, touched_by
 from taskpanel.operations.origins import origin_of
+from taskpanel.operations.recording import record_edit
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Sighting
@@ -139,7 +138,7 @@ class ListEditor:
         def delete(task: PlainTask) -> None:
             expected = keeping_edges(task, lambda other: other not in gone)
             guard = partial(_refuse_if_changed, expected)
-            self._write(lambda writer: self._delete(writer, task.id, guard))
+            self._write(lambda writer: self._delete(writer, task.id, guard), is_undo=True)
             gone[task.id] = task
 
         # Completed first, so that the list never looks complete on the way.
@@ -159,15 +158,9 @@ class ListEditor:
             if history:
                 history.save(origin, sightings, began)
 
-        task = writer.delete(task_id, save)
-        if history:
-            # The task is safe by now. This only notes that it went, in case no panel is watching.
-            with suppress(HistoryError):
-                look = Observation(began, time.time(), gone=[Sighting(task, began, began)])
-                history.record(origin, [look])
-        return task
+        return writer.delete(task_id, save)
 
-    def _write(self, act: Callable[["LedgerWriter"], PlainTask]) -> Edit:
+    def _write(self, act: Callable[["LedgerWriter"], PlainTask], is_undo: bool = False) -> Edit:
         # filelock and pydantic load here, at the first write, and not at start-up.
         from taskpanel.ledger.writer import LedgerWriter
 
@@ -179,8 +172,12 @@ class ListEditor:
             before.update({was.id: was} if was else {})
             after.update({now.id: now} if now else {})
 
-        task = act(LedgerWriter(self.ref.path, witness))
-        return self._noted(Edit(self.ref, (task.id,), before, after))
+        try:
+            task = act(LedgerWriter(self.ref.path, witness))
+        except NotFound as error:
+            # The ledger knows only its folder's name, which may be a UUID.
+            raise NotFound(str(error).replace(self.ref.path.name, self._known.title)) from None
+        return self._noted(Edit(self.ref, (task.id,), before, after), is_undo)
 
     def _load(self, task_id: str) -> PlainTask:
         from taskpanel.ledger.folder import LedgerFolder
@@ -193,7 +190,9 @@ class ListEditor:
         by_id = {task.id: task for task in tasks}
         return self._noted(Edit(self.ref, tuple(by_id), {}, by_id))
 
-    def _noted(self, edit: Edit) -> Edit:
+    def _noted(self, edit: Edit, is_undo: bool = False) -> Edit:
+        if self._history:
+            record_edit(self._history, origin_of(self._known, restorable=True), edit, is_undo)
         if self._by_user:
             leave_note(self.ref, touched_by(edit))
         return edit

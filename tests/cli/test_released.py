@@ -25,8 +25,8 @@ def without_new_keys(new, old):
 
 
 def correct_the_deleted_task(run):
-    """With no panel open, the first release counted what `task delete` removed as pending."""
-    run["total"], run["tasks"][0]["deleted"] = 0, True
+    """With no panel open, the first release took a `task delete` for the loss of the list."""
+    run["outcome"], run["total"], run["tasks"][0]["deleted"] = "open", 0, True
 
 
 def test_every_flag_is_still_there(release, home):

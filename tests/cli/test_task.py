@@ -221,7 +221,7 @@ def test_update_and_delete_take_several_ids(task, folder):
     deleted = [record(number, "completed", openBlockers=[]) for number in (3, 1)]
     assert task("delete", 3, 1, "--json").json == {"list": "work", "tasks": deleted}
     assert on_disk(folder) == {"2": record(2, "completed"), "4": record(4)}
-    assert sorted(in_history(History())) == ["1", "3"]
+    assert [each.task.id for each in History().tasks(1) if each.gone] == ["1", "3"]
 
 
 @pytest.mark.parametrize("line", ["update 1 9 --owner me", "delete 1 9"])

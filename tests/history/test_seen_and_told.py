@@ -8,6 +8,7 @@ from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.history.model import Origin
 from taskpanel.settings.model import Settings
+from tests.support.agent_files import session_id
 from tests.support.archives import origin
 from tests.support.conversations import Conversation
 from tests.support.ledgers import on_disk, put
@@ -152,3 +153,30 @@ def test_a_step_of_the_clock_that_a_panel_saw_is_not_in_a_told_time(
     history.record(own, [done._replace(clock_shift=7 + jump)])
     clock.advance(9000)
     assert (caught_up(), spent(history)[0][0]) == ([("completed", ["Task 1"])], 3)
+
+
+@pytest.mark.parametrize("imports_between", [False, True])
+@pytest.mark.parametrize("is_original_seen", [False, True])
+def test_a_plan_that_panels_saw_before_and_after_a_fork_is_one_run(
+    history, talk, caught_up, is_original_seen, imports_between
+):
+    def see(conversation, *statuses):
+        session, at = conversation.session, conversation.at
+        plan = Origin(session, conversation.path, restorable=False, key=f"claude:{session}")
+        steps = [
+            written(at, n, status, subject="AB"[n - 1]) for n, status in enumerate(statuses, 1)
+        ]
+        history.record(plan, [look(at, *steps, whole=True)])
+        return imports_between and caught_up()
+
+    talk.todos(("A", "completed"), ("B", "in_progress"))
+    if is_original_seen:
+        see(talk, "completed", "in_progress")
+    fork = talk.wait(1).fork(session_id(2))
+    see(fork.edit("b.py"), "completed", "in_progress")
+    see(fork.wait(1).todos(("A", "completed"), ("B", "completed")), "completed", "completed")
+    assert caught_up() == [("completed", ["A", "B"])]
+    assert spent(history)[1][1] == ["b.py"]
+    see(talk, "completed", "in_progress")
+    see(fork, "completed", "completed")
+    assert caught_up() == [("completed", ["A", "B"])]

@@ -28,6 +28,10 @@ task create Ship --list work --blocks 9
 task create Ship --list work --blocked-by 1,2 --json
 task update 1 --list work --blocked-by 3
 task update 1 --list work --metadata '{{"a": null}}' --subject Plan --json
+task delete 3 --list work --json
+history --json
+restore 1 --json
+restore 9
 task list --list work --ready --json
 task claim 2 --list work --owner ci
 task claim --list work --owner ci --json
@@ -38,10 +42,6 @@ task update 1 --list work --status completed --owner ''
 task update 1 --list work --status nonsense
 task create Guessed
 wait work --timeout 0
-task delete 3 --list work --json
-history --json
-restore 1 --json
-restore 9
 show wor --json
 show --dir ~/.claude/tasks/work --json
 show {session_id(1)} --json

@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from taskpanel.agents.journal import FileEdited, PlanSet, Replied, TaskChanged, Tokens
+from taskpanel.history.archive import History
+from taskpanel.history.importing import catch_up
+from taskpanel.settings.model import Settings
 from tests.support.damage import assert_sound, damage
 
 
@@ -107,3 +110,9 @@ def test_no_value_in_a_file_raises(rig, data):
 @given(data=st.data())
 def test_no_value_in_a_file_raises_at_length(rig, data):
     check_damaged(rig, data)
+
+
+def test_history_has_the_trackers_tasks_in_the_order_of_their_creation(rig):
+    rig.install("tracker")
+    assert catch_up(history := History(), Settings())
+    assert [each.task.id for each in history.tasks(1)] == ["4b2b6c", "43dc7b", "62b690"]

@@ -1,0 +1,83 @@
+"""What history knows of work that is done by commands, with no panel open."""
+
+import shutil
+import time
+
+import pytest
+
+from taskpanel.agents.model import ListRef
+from taskpanel.history.archive import History
+from taskpanel.operations.editor import editor_outside_panel
+from taskpanel.settings.model import Settings
+from tests.support.conversations import Conversation
+from tests.support.ledgers import put
+from tests.support.observations import story
+
+
+@pytest.fixture
+def task(run, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_TASK_LIST_ID", "work")
+
+    def task(*words):
+        assert run("task", *words).status == 0
+
+    return task
+
+
+def test_work_is_reported_with_its_owner_its_time_and_what_is_left(run, task):
+    task("create", "Build")
+    task("create", "Ship")
+    assert story(History()) == []
+    task("claim", "--owner", "ci")
+    task("update", "1", "--status", "completed")
+    task("create", "Tell")
+    report = run("report").out
+    assert "- [x] Build (" in report
+    assert "s, ci)" in report
+    assert "- [ ] Ship\n- [ ] Tell\n" in report
+
+
+def test_a_list_that_was_reset_meanwhile_begins_a_new_run(task, folder):
+    for subject in ("First", "Second"):
+        task("create", subject)
+        task("claim", "--owner", "ci")
+        task("update", "1", "--status", "completed")
+        shutil.rmtree(folder)
+    assert [subjects for _, subjects in story(History())] == [["First"], ["Second"]]
+
+
+def test_an_edit_gives_no_start_to_a_task_that_was_running_already(run, task, folder):
+    put(folder, 1, "in_progress")
+    task("update", "1", "--status", "completed")
+    assert run("history", "--json").json["runs"][0]["tasks"][0]["seconds"] is None
+
+
+def test_a_delete_does_not_end_a_run_that_only_a_transcript_knows(run, config, project):
+    talk = Conversation(config, project, time.time() - 60)
+    for number in (1, 2, 3):
+        put(config / "tasks" / talk.session, number)
+        talk.create(number)
+    assert run("task", "delete", "3", "--list", talk.session).status == 0
+    (only,) = run("history", "--json").json["runs"]
+    assert (only["outcome"], only["total"]) == ("open", 2)
+    assert "no longer" not in run("report", "--since", "1h").out
+
+
+def test_a_ticked_item_whose_import_was_undone_was_never_done(run, task, folder):
+    task("create", "Stay")
+    task("claim", "--owner", "ci")
+    editor = editor_outside_panel(ListRef("work", folder), Settings(), History())
+    editor.undo(editor.import_checklist("- [x] Ticked\n- [ ] Open"))
+    assert [(each.done, each.total) for each in History().runs()] == [(0, 1)]
+    assert "Ticked" not in run("report").out
+
+
+def test_a_carried_task_is_reported_once_with_all_its_files(run, config, project):
+    old = Conversation(config, project, time.time() - 60)
+    old.create(1, "Carried").create(2, "Stays").update(1, "in_progress").edit("a.py")
+    new = Conversation(config, project, old.at + 10, old.session.replace("1", "2"))
+    new.create(1, "Carried").work(1, 3, "b.py")
+    report = run("report", "--since", "1h").out
+    assert report.count("Carried") == 1
+    assert "`a.py`, `b.py`" in report
+    assert "1 done, 1 left" in report
