@@ -105,6 +105,7 @@ def event_record(
         record |= {"name": agent.title, "project": agent.project.name}
     if agent and kind == "agent.state":
         record |= {"state": agent.state, "waitingFor": agent.waiting_for, "error": agent.error}
+        record["needsUser"] = agent.needs_user
     if entry:
         record["task"] = task_record(entry.task, entry.open_blockers)
     return record

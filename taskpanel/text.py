@@ -29,6 +29,15 @@ def clean(text: str) -> str:
     return clean_block(text.replace("\t", " ")).replace("\n", " ")
 
 
+def folded(text: str) -> str:
+    """For comparing names: macOS stores an accent apart from its letter, and nobody types so."""
+    if not text.isascii():
+        from unicodedata import normalize
+
+        text = normalize("NFC", text)
+    return text.casefold()
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 

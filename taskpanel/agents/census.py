@@ -89,14 +89,19 @@ class Census:
         return [progress_of(a, tables.get(a.list.ref, TaskTable())) for a in self.agents]
 
     def choose(self, request: Request) -> Choice:
-        lists = self.candidates(request, None)
+        lists = self.candidates(request, None, traces=False)
         return resolve(request, self.agents, lists, None, self._clock.wall())
 
-    def candidates(self, request: Request, shown: ListRef | None) -> list[KnownList]:
-        """All that `resolve` may need besides the agents, and no more: old lists can be many."""
+    def candidates(
+        self, request: Request, shown: ListRef | None, *, traces: bool = True
+    ) -> list[KnownList]:
+        """All that `resolve` may need besides the agents, and no more: old lists can be many.
+
+        `traces` is worth one search to a panel, and not to a command that runs every second.
+        """
         held = {agent.list.ref: agent.list for agent in self.agents}
         refs = dict.fromkeys(filter(None, (request.ref, shown)))
-        found = [held.get(ref) or self._describe(ref) for ref in refs]
+        found = [held.get(ref) or self._describe(ref, traces) for ref in refs]
         return [*found, *self._further(request, bool(request.ref and found[0].updated))]
 
     def known_lists(self) -> list[KnownList]:
@@ -123,10 +128,14 @@ class Census:
             return own
         return [latest for provider in providers if (latest := provider.latest_list())]
 
-    def _describe(self, ref: ListRef) -> KnownList:
+    def _describe(self, ref: ListRef, traces: bool) -> KnownList:
         described = (provider.describe(ref) for provider in self.providers.values())
         bare = KnownList(ref, modified_at(ref.path), is_generated=ref.kind != LEDGER)
-        return next(filter(None, described), bare)
+        known = next(filter(None, described), bare)
+        if traces and known.can_be_given and known.updated and not known.aliases:
+            traced = (provider.trace(known) for provider in self.providers.values())
+            return next(filter(None, traced), known)
+        return known
 
     def _ask(self, home: Home, changed: Collection[str] | None) -> None:
         if home not in self.providers:

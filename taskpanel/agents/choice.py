@@ -113,7 +113,7 @@ class Choice(NamedTuple):
     def state_of(self, running: Entry, table: TaskTable) -> State:
         """How a task in progress stands. It is `working` unless some file says otherwise."""
         if self.gone_since is not None:
-            return "gone" if running.written <= self.gone_since else "working"
+            return "gone" if running.since <= self.gone_since else "working"
         owner = running.task.owner
         known = (m.state for m in self.members if m.name == owner and m.state != "unknown")
         if state := next(known, None):
@@ -128,7 +128,7 @@ class Choice(NamedTuple):
         if agent.state == "unknown":
             # An open call may be a permission prompt.
             return "unknown" if agent.activity else "working"
-        if owner and running.written > (agent.since or running.written) + 1:
-            # Somebody else has written it since, such as a script.
-            return "working"
+        if owner and running.since > (agent.since or running.since) + 1:
+            # Somebody else has started it since, such as a script, or has only edited it.
+            return "working" if running.witnessed else "unknown"
         return "idle" if agent.waits_in_own_dialog else agent.state

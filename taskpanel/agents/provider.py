@@ -31,6 +31,7 @@ class Tool(NamedTuple):
     """The setting without which it keeps no plan."""
     prepare: Callable[[Launch], Launch] = lambda launch: launch
     """For `beside`: turns the plan on. It is given every command, other tools' too."""
+    writes_ledgers: bool = False
 
 
 class Survey(NamedTuple):
@@ -95,6 +96,10 @@ class Provider(ABC):
 
     def describe(self, ref: ListRef) -> KnownList | None:
         """What this provider knows of a list that was reached by its path or exact id."""
+        return None
+
+    def trace(self, known: KnownList) -> KnownList | None:
+        """Whose a list `can_be_given` was last. The first call may search old transcripts."""
         return None
 
     def findings(self) -> Iterable[Finding]:

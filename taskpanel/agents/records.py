@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.codec import parse_json
 from taskpanel.ledger.files import modified_at, read_small
+from taskpanel.text import counted
 
 T = TypeVar("T")
 
@@ -66,3 +67,10 @@ def milliseconds_field(record: object, key: str) -> float | None:
 def brief(text: str) -> str:
     """Enough of a command or a question for one row of any pane."""
     return " ".join(text[: 2 * _BRIEF].split())[:_BRIEF]
+
+
+def brief_command(text: str) -> str:
+    """Its lines run together would read as another command."""
+    first, _, rest = text.strip().replace("\\\n", " ").partition("\n")
+    more = rest.count("\n") + 1
+    return brief(first) + (f" (+{counted(more, 'line')})" if rest else "")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from taskpanel.agents.choice import Choice, Reached, Request
 from taskpanel.agents.model import LEDGER, QUIET_SECONDS, Agent, KnownList, ListRef
 from taskpanel.agents.progress import by_urgency
+from taskpanel.text import folded
 
 # With two agents at work, leave the one on show only after it has been quiet this long.
 STAY_SECONDS = 30.0
@@ -101,11 +102,12 @@ def _follow(
         )
         return choice._replace(list=offer, reached=Reached.GUESS) if offer else choice
     # An ended agent's list stays on show until another agent comes.
+    other = Choice(None, Reached.RECENT) if request.means_one_agent else _last(request, lists, now)
     if last and last.ref and last.reached is not Reached.RECENT:
         known = _known(last.ref, lists)
-        if known.updated or request.means_one_agent:
+        if known.updated or request.means_one_agent or other.is_elsewhere:
             return Choice(known, last.reached)
-    return Choice(None, Reached.RECENT) if request.means_one_agent else _last(request, lists, now)
+    return other
 
 
 def _last(request: Request, lists: Sequence[KnownList], now: float) -> Choice:
@@ -170,7 +172,7 @@ def _by_title(name: str, agents: Sequence[Agent], lists: Sequence[KnownList]) ->
     """Agents so named, else those of the project so named, else that project's last list."""
 
     def answers(title: str | None) -> bool:
-        return title is not None and title.casefold() == name.casefold()
+        return title is not None and folded(title) == folded(name)
 
     agents = [agent for agent in agents if not agent.is_helper]
     found = [agent for agent in agents if answers(agent.name)]
@@ -222,7 +224,8 @@ def _with_agents(
     has_one_left = bool(last and last.possible_writers - {agent.id for agent in agents})
     had_agent = has_one_left or bool(last and last.had_agent)
     is_old_plan = known.ref.kind != LEDGER and now - known.updated > QUIET_SECONDS
-    is_gone = known.is_abandoned or is_old_plan or (had_agent and not writers)
+    saw_it_go = bool(last and last.had_agent and (last.agents or last.gone_since))
+    is_gone = known.is_abandoned or is_old_plan or saw_it_go or (had_agent and not writers)
     gone_since = ((last and last.gone_since) or now) if is_gone else None
     return choice._replace(
         list=known, gone_since=gone_since, had_agent=had_agent, possible_writers=writers

@@ -1,7 +1,7 @@
 """Which changes deserve an alert, and when they have lasted long enough to be believed."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from taskpanel.agents.model import Agent, ListRef, State
 from taskpanel.store.events import Change
@@ -12,11 +12,14 @@ from taskpanel.store.view import View
 SETTLE_SECONDS = 0.6
 
 
+_Standing = State | Literal["failed"]
+
+
 class _Course(NamedTuple):
-    settled: State
+    settled: _Standing
     has_worked: bool
     """Since it was last idle."""
-    seen: State
+    seen: _Standing
     due: float = math.inf
 
 
@@ -33,20 +36,21 @@ class AgentChanges:
         return min((course.due for course in self._courses.values()), default=math.inf)
 
     def settled(self, view: View, now: float) -> list[Agent]:
-        """Those that have begun to wait, or gone idle after work."""
+        """Those that have begun to wait, stopped on an error or gone idle after work."""
         alive = {each.agent.id: each.agent for each in view.agents if not each.agent.is_helper}
         found = []
         for key in dict.fromkeys([*alive, *self._courses]):
             agent = alive.get(key)
             course = self._courses.get(key) or self._first_course(alive[key])
-            state = agent.state if agent else "gone"
+            state = _standing(agent) if agent else "gone"
             if agent and agent.waits_in_own_dialog:
                 state = course.settled
             if state != course.seen:
                 due = math.inf if state == course.settled else now + SETTLE_SECONDS
                 course = course._replace(seen=state, due=due)
             if course.due <= now:
-                if agent and (state == "waiting" or (state == "idle" and course.has_worked)):
+                is_called = state in ("waiting", "failed")
+                if agent and (is_called or (state == "idle" and course.has_worked)):
                     found.append(agent)
                 course = _at_rest(state, course.has_worked)
             if course.settled == "gone":
@@ -58,11 +62,16 @@ class AgentChanges:
 
     def _first_course(self, agent: Agent) -> _Course:
         is_news = self._has_looked and (agent.since or math.inf) >= self._began
-        return _at_rest("unknown" if is_news or agent.waits_in_own_dialog else agent.state)
+        return _at_rest("unknown" if is_news or agent.waits_in_own_dialog else _standing(agent))
 
 
-def _at_rest(state: State, had_worked: bool = False) -> _Course:
-    has_worked = had_worked if state == "unknown" else state != "idle"
+def _standing(agent: Agent) -> _Standing:
+    """A request can fail before its work has lasted long enough to count."""
+    return "failed" if agent.error else agent.state
+
+
+def _at_rest(state: _Standing, had_worked: bool = False) -> _Course:
+    has_worked = had_worked if state == "unknown" else state not in ("idle", "failed")
     return _Course(state, has_worked, state)
 
 

@@ -24,7 +24,7 @@ from taskpanel.tasks.table import Group
 
 def _ids(given: Iterable[str]) -> list[str]:
     # A lone "12" means task 12, not tasks 1 and 2.
-    return [given] if isinstance(given, str) else [str(each) for each in given]
+    return [str(given)] if isinstance(given, str | int) else [str(each) for each in given]
 
 
 class TaskList:
@@ -130,6 +130,8 @@ class TaskList:
 
     def carry_from(self, source: "TaskList") -> builtins.list[Task]:
         """Copy those unfinished tasks of `source` that have no copy here, and return the copies."""
+        if not isinstance(source, TaskList):
+            raise TypeError("give the source as a TaskList")
         return list(map(model_of, self._editor().carry_from(source._ref).tasks))
 
     def subscribe(self, listener: Callable[[Snapshot], object]) -> Callable[[], None]:

@@ -31,6 +31,8 @@ def agents(options: Namespace) -> None:
 def _row(progress: AgentProgress) -> list[str]:
     agent = progress.agent
     about = agent.waiting_for or (agent.error and f"stopped on an error: {agent.error}")
+    if agent.waits_in_own_dialog:
+        about = "in a dialog that you opened"
     if agent.has_background_shell:
         about = about or "a shell runs in the background"
     return [

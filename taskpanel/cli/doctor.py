@@ -80,7 +80,10 @@ def _tools(census: Census, config: Path) -> Iterator[Finding]:
     for (kind, home), provider in census.providers.items():
         if home != config:
             tool = registry.tool(kind)
-            advice = f"It keeps a plan only with {tool.plan_switch}" if tool.plan_switch else ""
+            needs_switch = tool.plan_switch and not any(provider.lists())
+            advice = (
+                f"No plan yet. It keeps one only with {tool.plan_switch}" if needs_switch else ""
+            )
             yield Finding(kind, short_path(home), advice)
         yield from provider.findings()
     for notice in census.notices:
@@ -101,7 +104,10 @@ def _agent(agent: Agent) -> Finding:
 def _lists(config: Path) -> Iterator[Finding]:
     folders = [ledger_ref(config, name).path for name in list_names(config)]
     folders = [folder for folder in folders if folder.is_dir()]
-    yield Finding("lists", f"{len(folders)}, of which {sum(map(has_tasks, folders))} with tasks")
+    yield Finding(
+        "lists",
+        f"{counted(len(folders), 'ledger')}, of which {sum(map(has_tasks, folders))} with tasks",
+    )
     yield from (Finding(*fault, True) for folder in folders for fault in faults_in(folder))
 
 

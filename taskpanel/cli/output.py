@@ -38,10 +38,15 @@ def print_list(
     entries: Iterable[Entry],
     problems: Sequence[Problem],
     glyphs: Glyphs | None,
+    outdated: str | None,
 ) -> None:
     """With no `glyphs`, as JSON."""
+    if outdated:
+        note(f"This plan is old: {outdated}")
     if glyphs is None:
-        print_json(list_record(ref, entries, problems))
+        print_json(
+            list_record(ref, entries, problems) | ({"outdated": outdated} if outdated else {})
+        )
         return
     entries = list(entries)
     id_cells = max((len(entry.task.id) for entry in entries), default=0)

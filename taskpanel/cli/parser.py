@@ -127,6 +127,8 @@ def _hint(options: Namespace, extra: list[str]) -> str:
         return ""
     if command == "watch":
         return f" ({options.list!r} is not a command: see taskpanel --help)"
+    if getattr(options, "blocked_by", None) or getattr(options, "blocks", None):
+        return " (join a dependency's ids with commas, as in 1,2)"
     return " (name the list with --list)" if command == "task list" else ""
 
 

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from taskpanel.agents.choice import Request
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import add_flags, add_list, settings_of
-from taskpanel.cli.output import glyphs_for, note, print_list
-from taskpanel.cli.target import caveat, explain_if_empty, read_list
+from taskpanel.cli.output import glyphs_for, print_list
+from taskpanel.cli.target import caveat, command_meant, explain_if_empty, read_list
 from taskpanel.settings.model import Settings
 from taskpanel.text import clean
 
@@ -23,9 +23,8 @@ def show(options: Namespace) -> None:
 
 def print_once(settings: Settings, request: Request, *, as_json: bool) -> None:
     reading = choice, table, problems, outdated = read_list(settings, request)
-    if choice.list and not as_json:
+    glyphs = None if as_json else glyphs_for(settings)
+    if choice.list and not (as_json or command_meant(choice.ref if request.name else None)):
         print(clean(f"{choice.list.heading}  {table.done}/{table.total}{caveat(choice)}"))
-    print_list(choice.ref, table.entries, problems, None if as_json else glyphs_for(settings))
-    if outdated:
-        note(f"This plan is old: {outdated}")
+    print_list(choice.ref, table.entries, problems, glyphs, outdated)
     explain_if_empty(reading)

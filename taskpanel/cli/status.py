@@ -11,6 +11,7 @@ from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Choice, Reached, Request
 from taskpanel.agents.claude.status_line import session_in
 from taskpanel.agents.logs import GLANCE_BYTES
+from taskpanel.agents.model import Agent
 from taskpanel.agents.progress import AgentProgress, progress_of
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import add_flags, add_list, settings_of
@@ -21,7 +22,7 @@ from taskpanel.shapes import agent_record, status_record
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean
 
-_STATE_WORDS = ("needs you", "working", "idle", "unknown")
+_STATE_WORDS = ("needs you", "stopped", "working", "idle", "unknown")
 
 
 class _Form(NamedTuple):
@@ -37,7 +38,8 @@ class _Form(NamedTuple):
         line = _summary(reading)
         if not self.in_agent:
             line += caveat(choice) if table.entries else ""
-            line = f"needs you · {line}" if choice.agent and choice.agent.needs_user else line
+            if choice.agent and (word := _word(choice.agent)) in ("needs you", "stopped"):
+                line = f"{word} · {line}"
         if not self.as_json:
             return self._as_text(line)
         agent = progress_of(choice.agent, table) if choice.agent else None
@@ -118,12 +120,15 @@ def _summary(reading: Reading) -> str:
     return f"{line} ({', '.join(notes)})" if notes else line
 
 
-def _headcount(agents: Sequence[AgentProgress]) -> str:
+def _word(agent: Agent) -> str:
+    if agent.needs_user:
+        return "needs you"
     # One in a dialog of the user's own is neither at work nor calling.
-    words = Counter(
-        "needs you" if agent.needs_user else agent.state.replace("waiting", "idle")
-        for agent, *_ in agents
-    )
+    return "stopped" if agent.error else agent.state.replace("waiting", "idle")
+
+
+def _headcount(agents: Sequence[AgentProgress]) -> str:
+    words = Counter(_word(agent) for agent, *_ in agents if not agent.is_helper)
     parts = (f"{words[word]} {word}" for word in _STATE_WORDS if words[word])
     line = " · ".join(parts) or "no agents"
     return line.replace("needs", "need") if words["needs you"] > 1 else line

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Choice, Reached, Request
 from taskpanel.agents.claude.naming import similar_names
-from taskpanel.agents.model import LEDGER
+from taskpanel.agents.model import LEDGER, ListRef
 from taskpanel.cli.commands import COMMANDS
 from taskpanel.cli.output import note
 from taskpanel.errors import NotFound
@@ -53,17 +53,19 @@ def explain_if_empty(reading: Reading) -> None:
     elif not reading.table.entries:
         is_awaited = choice.reached is Reached.NAMED and not os.path.exists(ref.path)
         hint = similar_hint(similar_names(ref)) if is_awaited and ref.kind == LEDGER else ""
-        if is_awaited and (command := command_like(ref.name)):
+        if is_awaited and (command := command_meant(ref)):
             hint += f" Did you mean `taskpanel {command}`?"
         note(f"No tasks in {short_path(ref.path)}.{hint}")
 
 
-def command_like(name: str) -> str | None:
-    """The command that someone who typed this as a list's name may have meant."""
+def command_meant(ref: ListRef | None) -> str | None:
+    """The command that someone who typed this list's name may have meant, if there is no list."""
+    if ref is None or os.path.exists(ref.path):
+        return None
     import difflib
 
     commands = [each for each, command in COMMANDS.items() if command.summary]
-    return next(iter(difflib.get_close_matches(name, commands, 1, 0.8)), None)
+    return next(iter(difflib.get_close_matches(ref.name, commands, 1, 0.8)), None)
 
 
 def similar_hint(names: tuple[str, ...]) -> str:

@@ -5,9 +5,10 @@ from argparse import Namespace
 from typing import Any
 
 from taskpanel.agents.census import Census
+from taskpanel.agents.choice import Choice
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import settings_of
-from taskpanel.cli.output import glyphs_for, print_json, print_list, task_line
+from taskpanel.cli.output import glyphs_for, note, print_json, print_list, task_line
 from taskpanel.cli.target import choose, explain_if_empty, read_list
 from taskpanel.errors import NotFound
 from taskpanel.ledger.once import read_entry
@@ -21,15 +22,18 @@ def run_list(options: Namespace) -> None:
     reading = read_list(settings, request_for(settings, options.list, options.dir))
     entries = reading.table.groups[Group.READY] if options.ready else reading.table.entries
     glyphs = None if options.json else glyphs_for(settings)
-    print_list(reading.choice.ref, entries, reading.problems, glyphs)
+    _name_if_elsewhere(reading.choice)
+    print_list(reading.choice.ref, entries, reading.problems, glyphs, reading.outdated)
     explain_if_empty(reading)
 
 
 def run_get(options: Namespace) -> None:
     settings = settings_of(options)
     census = Census(settings).survey()
-    if (ref := choose(census, request_for(settings, options.list, options.dir)).ref) is None:
+    choice = choose(census, request_for(settings, options.list, options.dir))
+    if (ref := choice.ref) is None:
         raise NotFound("no list was found: give --list")
+    _name_if_elsewhere(choice)
     task, blockers = read_entry(census.open(ref), options.id)
     record = task_record(task, blockers)
     if options.json:
@@ -45,6 +49,11 @@ def run_get(options: Namespace) -> None:
             print(clean(f"{key}: {_as_text(key, value)}"))
     if task.description:
         print(f"\n{clean_block(task.description)}")
+
+
+def _name_if_elsewhere(choice: Choice) -> None:
+    if choice.list and choice.is_elsewhere:
+        note(f"This project has no list. This is another's: {choice.list.heading}")
 
 
 def _as_text(key: str, value: Any) -> str:

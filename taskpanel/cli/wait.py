@@ -48,7 +48,7 @@ def _wait(settings: Settings, request: Request, judge: "_Judge", timeout: float)
         for view in views:
             if (status := judge.verdict(view)) is not None:
                 return status
-            last = last if view.choice.is_near_miss else view.snapshot
+            last = last if view.choice.is_near_miss or view.choice.is_elsewhere else view.snapshot
     note(f"Timed out at {last.done}/{last.total}.")
     return TIMED_OUT
 
@@ -84,7 +84,7 @@ class _Judge:
         choice = view.choice
         if choice.is_elsewhere or (choice.ref is None and not self._request.name):
             return ["gone"] if "gone" in self._until else []
-        states = [a.state for a in choice.agents if a.needs_user or a.state != "waiting"]
+        states = ["idle" if a.waits_in_own_dialog else a.state for a in choice.agents]
         return [*states] if choice.agents else [choice.state]
 
     def _of_list(self, view: View) -> int | None:

@@ -15,7 +15,7 @@ from taskpanel.cli.arguments import add_flags, add_list, add_panel_options, sett
 from taskpanel.cli.loading import loading
 from taskpanel.cli.output import glyphs_for, note
 from taskpanel.cli.show import print_once
-from taskpanel.cli.target import command_like
+from taskpanel.cli.target import command_meant
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History, history_for
 from taskpanel.settings.model import Settings
@@ -90,11 +90,6 @@ def _has_terminal() -> bool:
     return os.isatty(0) and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def _command_meant(request: Request) -> str | None:
-    is_awaited = request.ref and not os.path.exists(request.ref.path)
-    return command_like(request.name) if request.name and is_awaited else None
-
-
 def _run(request: Request, settings: Settings, history: History | None, label: str = "") -> int:
     on_board = request.means_no_list
     follower = Follower(Store(timing=_TIMING), request, settings, history, all_lists=on_board)
@@ -106,7 +101,7 @@ def _run(request: Request, settings: Settings, history: History | None, label: s
         if not os.isatty(2):
             # Textual paints on this, so `2>log` would otherwise send the panel to the log.
             setattr(sys, "__stderr__", sys.__stdout__)  # noqa: B010 (typed as final)
-        opening = Opening(on_board, label, _command_meant(request))
+        opening = Opening(on_board, label, command_meant(request.ref if request.name else None))
         app = PanelApp(follower, glyphs_for(settings), opening)
     follower.start()
     try:

@@ -29,7 +29,7 @@ def state_lines(
         mark, notice = "!", Notice(f"Stopped on an error{took and ','}{took}: {agent.error}")
     else:
         mark, notice = glyphs.dot, _at_rest(agent, took, table.total - table.done)
-    most = 1 if height < 5 else 2 if height < 12 else 3
+    most = 1 if height < (5 if agent.needs_user else 7) else 2 if height < 12 else 3
     lines = notice_lines([notice], width - 2, most, glyphs)
     leads = [gap(1) + span(mark, notice.style), *[gap(2)] * len(lines)]
     return [clipped(lead + line, width) for lead, line in zip(leads, lines, strict=False)]

@@ -72,7 +72,7 @@ def board_rows(
 def _texts(progress: AgentProgress, names_kind: bool, context: RowContext) -> _Texts:
     agent, glyphs = progress.agent, context.glyphs
     place = place_of(agent.title, agent.project, agent.branch, glyphs)
-    place = glyphs.joined(place, agent.kind if names_kind else "")
+    place = glyphs.joined(place, agent.kind if names_kind else "", "helper" * agent.is_helper)
     word, style = _STATE_WORDS.get(agent.state, agent.state), FAINT
     mark = state_mark(agent.state, glyphs) if word != "idle" else span(glyphs.dot, FAINT)
     if agent.needs_user:

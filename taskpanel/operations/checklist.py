@@ -15,7 +15,7 @@ MAX_CHECKLIST_BYTES = 2**20
 _TOO_LARGE = f"a checklist may have at most {MAX_CHECKLIST_BYTES >> 20} MiB"
 _BULLET = re.compile(
     r"[-*+–—](?:\s+|$|(?=\[.?\]))|-(?=[^\W\d_])|[•◦‣▪●・·]\s*"
-    r"|\(?\d{1,4}[.)．）、](?:\s+|$|(?=[^\W\d]|\[))"
+    r"|\(?\d{1,4}[.)．）、](?:\s+|$|(?=[^\W\d]|\[))|(?:\d{1,4}(?:\.\d{1,4})+|\(?[a-z])[.)]\s+"
 )
 _BOX = re.compile(r"(?:[\[［]\s?([xXｘ✓✔]?)[-~/]?\s?[\]］](?!\()|[☐□◻⬜]|([☑☒✅✓✔]))\ufe0f?\s*")
 # A byte order mark, also where files were joined, and the colours of a terminal's output.
@@ -25,6 +25,11 @@ _RULE = re.compile(r"([-*_=])(?: ?\1){2,}")
 _UNDERLINE = re.compile("={2,}|-{3,}")
 _FENCE = re.compile(r"(`{3,}|~{3,})[^`]*")
 _FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n(?:[ \t].*\n|- [^\[\n].*\n)*)+---\n")
+# What stands before each line of a quotation, and the first of a list copied from Claude Code.
+_QUOTE = re.compile(r"^(?:>(?: |$))+", re.MULTILINE)
+_ELBOW = re.compile(r"^( *)⎿", re.MULTILINE)
+# A table's row, or an item that is struck out.
+_NO_TASK = re.compile(r"\|.*\||~~[^~]+~~")
 _LEAD_IN = re.compile(r".*[:：]|\*\*[^*]+\*\*")
 
 
@@ -68,6 +73,8 @@ def parse_checklist(text: str) -> Checklist:
     if "\0" in text:
         raise Refused("the checklist is not text: it holds NUL characters")
     text = re.sub("\r\n?", "\n", _UNSEEN.sub("", text))
+    text = _ELBOW.sub(r"\1 ", text)
+    text = _QUOTE.sub("", text)
     if text.count("\n") > MAX_LINES:
         raise Refused(f"a checklist may have at most {MAX_LINES:,} lines")
     lines = _lines(text)
@@ -83,7 +90,7 @@ def parse_checklist(text: str) -> Checklist:
             parents[-1][1].append(line.raw)
         elif not line.text or _is_heading(line, following):
             continue
-        elif line.number in prose or line.is_code:
+        elif line.number in prose or line.is_code or _NO_TASK.fullmatch(line.text):
             left_out.append(line.number)
         elif len(found) == MAX_ITEMS:
             raise Refused(f"a checklist may have at most {MAX_ITEMS:,} items")

@@ -53,6 +53,7 @@ class Draft:
                 seen.description
             ):
                 addition = present.description.removeprefix(seen.description)
+                addition = addition if addition[:1].isspace() else f"\n{addition}"
                 return "The addition is now in your text: save again.", addition
             now = "; ".join(_text(present, field)[:_QUOTED] for field in error.fields)
             return f"Save again to go ahead. It is now: {now}", ""

@@ -38,7 +38,7 @@ class HelpPage(Sheet):
         lines += [(), *wrapped(self._legend(), room)]
         lines += [(), span("Not now", STRONG)] if by_reason else []
         for reason, actions in by_reason.items():
-            lines += wrapped(f"{reason}:", room)
+            lines += [(), *wrapped(f"{reason}:", room)]
             lines += [line for action in actions for line in self._entry(action, room, FAINT)]
         return indented(lines)
 

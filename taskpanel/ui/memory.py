@@ -10,6 +10,8 @@ class ListMemory:
     def __init__(self) -> None:
         self.last_edit: Edit | None = None
         self.dismissed_loss: Departure | None = None
+        self.checked_loss: Departure | None = None
+        """The last of which history was asked whether it was a deliberate delete."""
         self.has_dismissed_left_behind = False
         # Tasks that the user deleted are no loss to warn of. Each has whether it was seen to go.
         self._deleted_here: dict[str, bool] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from taskpanel.layout.chrome import extent, foot, scrolled
-from taskpanel.layout.line import Line, gap, span, spread
+from taskpanel.layout.line import Line, clipped, gap, span, spread
 from taskpanel.layout.rows import pointer
 from taskpanel.layout.styles import FAINT, STRONG
 from taskpanel.settings.keys import Need
@@ -92,7 +92,7 @@ class Question(Menu):
 
     def item(self, index: int, width: int) -> Line:
         key, label, _ = self._options[index]
-        return span(f"{key} ", STRONG) + span(label)
+        return clipped(span(f"{key} ", STRONG) + span(label), width + 1, self.glyphs.ellipsis)
 
     def take_key(self, key: str, text: str) -> bool:
         chosen = [option for option in self._options if option[0] == key]

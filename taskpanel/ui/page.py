@@ -77,6 +77,8 @@ class Page(PanelScreen):
         raise NotImplementedError
 
     def why_unmet(self, need: Need) -> str | None:
+        if need is Need.PANE and self.panel.opening.label:
+            return "Simulated agents have no pane"
         if need is Need.PANE:
             return why_no_pane(self.agent) if self.agent else "No agent is running here"
         return why_unmet(need, self.panel)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import NamedTuple, TypeVar
 
 from textual.app import App
@@ -14,6 +14,7 @@ from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.styles import GOOD, OwnerColors
 from taskpanel.store.follower import Follower
+from taskpanel.store.snapshot import Departure
 from taskpanel.store.view import View
 from taskpanel.tasks.table import Entry
 from taskpanel.ui.catching_up import CatchingUp
@@ -81,6 +82,8 @@ class Panel:
             self._colored_for, self._colors = (view.choice.ref, roster), OwnerColors(roster)
         if view.choice.ref in self._memories:
             self.memory.take(view.snapshot)
+        if (loss := view.snapshot.departure) and loss.kind == "lost":
+            self._check_loss(loss)
 
     def say(self, text: str, about: ListRef | None = None) -> None:
         self._show_in_passing(Notice(text, GOOD), about)
@@ -109,6 +112,19 @@ class Panel:
             self.repaint()
 
         self.app.run_worker(run())
+
+    def _check_loss(self, loss: Departure) -> None:
+        """What a command or another panel deleted is no loss. It is kept quiet while we ask."""
+        memory, history, ref = self.memory, self.history, self.view.choice.ref
+        if not (history and ref) or loss in (memory.checked_loss, memory.dismissed_loss):
+            return
+        memory.checked_loss = memory.dismissed_loss = loss
+
+        def judge(deleted: Set[str]) -> None:
+            if memory.dismissed_loss is loss and not loss.ids <= deleted:
+                memory.dismissed_loss = None
+
+        self.attempt(lambda: history.ids_deleted(ref.key), judge, lambda _: judge(set()))
 
     def _state_of(self, running: Entry) -> State:
         snapshot = self.view.snapshot

@@ -139,5 +139,8 @@ def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
 
 
 def _plan_switches(view: View) -> dict[str, str]:
-    kinds = [agent.kind for agent in view.choice.agents] or registry.KINDS
-    return {tool.title: tool.plan_switch for tool in map(registry.tool, kinds) if tool.plan_switch}
+    choice = view.choice
+    tools = map(registry.tool, [agent.kind for agent in choice.agents] or registry.KINDS)
+    wants_ledger = choice.ref and choice.ref.kind == LEDGER
+    fitting = (tool for tool in tools if tool.writes_ledgers or not wants_ledger)
+    return {tool.title: tool.plan_switch for tool in fitting if tool.plan_switch}

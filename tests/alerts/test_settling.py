@@ -8,6 +8,7 @@ from taskpanel.store.view import View
 from tests.alerts.views import Panel, agent, tasks
 
 NEEDS, IDLE, DONE = "shop needs you", "shop is idle", "shop completed its list"
+FAILED = "shop stopped on an error: 429"
 
 
 @pytest.fixture
@@ -35,6 +36,9 @@ def panel():
         ("idle ~working idle", []),
         ("working waiting ~working waiting", [NEEDS]),
         ("working waiting ~absent waiting", [NEEDS]),
+        ("idle ~working failed", [FAILED]),
+        ("working failed idle", [FAILED]),
+        ("failed failed", []),
         ("idle dialog idle", []),
         ("dialog idle", []),
         ("working dialog", []),
@@ -44,6 +48,7 @@ def panel():
 def test_one_alert_for_one_settled_change(panel, course, said):
     """A state marked ~ is a flicker."""
     special = {"absent": [], "dialog": [agent("waiting", waits_in_own_dialog=True)]}
+    special["failed"] = [agent("idle", error="429")]
     for step in course.split():
         state = step.removeprefix("~")
         panel.show(*special.get(state, [agent(state)]), lasting=2 if state == step else 0.05)

@@ -201,3 +201,26 @@ def test_doctor_says_that_a_team_is_split(run, config, tmp_path, monkeypatch):
     for each in (config, tmp_path / "other"):
         put(each / "tasks" / "team", 1)
     assert "! team     team is split" in run("doctor").out
+
+
+def test_status_marks_an_agent_that_stopped_on_an_error(run, config, project):
+    put(config / "tasks" / A, 1)
+    put_session(config, A, project)
+    failure = reply_line(isApiErrorMessage=True, error="rate_limit")
+    append(transcript_path(config, project, A), failure)
+    assert (run("status").out, run("status", "--all").out) == ("stopped · 0/1\n", "1 stopped\n")
+
+
+def test_a_dialog_that_the_user_opened_ends_a_wait_for_idle_alone(run, config, project):
+    put_session(config, A, project, status="waiting", waitingFor="dialog open")
+    statuses = [run("wait", "--until", s, "--timeout", 0).status for s in ("idle", "waiting")]
+    assert statuses == [0, 124]
+
+
+def test_task_reads_say_when_the_list_is_another_projects(run, config, project):
+    other = project.with_name("blog")
+    append(transcript_path(config, other, B), prompt_line(cwd=str(other)))
+    put(config / "tasks" / B, 1, "completed")
+    assert "another's: blog" in run("task", "list").err
+    assert "another's: blog" in run("task", "get", 1).err
+    assert "0/0" in run("wait", "--timeout", 0).err

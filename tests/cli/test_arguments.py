@@ -65,6 +65,7 @@ def test_run_reaches_a_command_whatever_lists_there_are(run, config):
 
 def test_a_command_that_was_mistyped_is_suggested(run):
     assert "Did you mean `taskpanel lists`?" in run("list").err
+    assert run("list").out == ""
 
 
 def test_a_usage_error_prints_no_control_character(run):

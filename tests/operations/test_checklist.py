@@ -49,6 +49,19 @@ def test_text_copied_from_a_web_page_or_a_terminal_is_the_same():
     assert items("".join(f"\x1b[32m{line}\x1b[0m\n" for line in PLAN.splitlines())) == ITEMS
 
 
+def test_a_quoted_checklist_is_the_same():
+    assert items("".join(f"> {line}".rstrip() + "\n" for line in PLAN.splitlines())) == ITEMS
+
+
+def test_a_list_copied_from_claude_codes_screen():
+    assert items("  ⎿  ☒ Read\n     ☐ Fix") == [Item("Read", "", True), Item("Fix")]
+
+
+def test_a_table_and_a_struck_item_are_left_out_by_their_lines():
+    text = "a. One\n1.2. Two\n- ~~Dropped~~\n| Task | Who |\n|---|---|\n"
+    assert parse_checklist(text) == ([Item("One"), Item("Two")], [3, 4, 5])
+
+
 def test_a_checklist_that_is_indented_as_a_whole_is_the_same():
     assert items("".join(f"    {line}" for line in PLAN.splitlines(True))) == ITEMS
 

@@ -4,6 +4,8 @@ import json
 import os
 from unittest import mock
 
+from taskpanel.operations.editor import editor_outside_panel
+from taskpanel.settings.model import Settings
 from tests.support.archives import record_whole_list
 from tests.support.ledgers import on_disk, put
 from tests.support.panel import open_panel
@@ -147,3 +149,16 @@ async def test_no_color_leaves_every_mark_and_no_colour(config, folder, monkeypa
         styles = [segment.style for strip in panel.strips for segment in strip]
         colors = [color for style in styles for color in (style.color, style.bgcolor) if color]
         assert all(color.is_default for color in colors)
+
+
+async def test_tasks_that_a_command_deleted_are_no_loss(config, folder):
+    for number in (1, 2, 3):
+        put(folder, number)
+    async with open_panel(config) as panel:
+        editor = editor_outside_panel(panel.view.choice.ref, Settings(), panel.history)
+        editor.delete("1")
+        editor.delete("2")
+        await panel.loses("Task 2")
+        await panel.until(lambda: panel.view.snapshot.departure or panel.advance(0.05))
+        await panel.until(lambda: panel.app.panel.memory.checked_loss and not panel.app.workers)
+        assert "vanished" not in panel.text

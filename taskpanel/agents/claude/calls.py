@@ -3,10 +3,10 @@
 import os
 from typing import NamedTuple
 
-from taskpanel.agents.records import brief, field
+from taskpanel.agents.records import brief, brief_command, field
 
 _PATH_KEYS = ("file_path", "notebook_path")
-_OBJECT_KEYS = ("command", "pattern", "url", "query", "skill", "description")
+_OBJECT_KEYS = ("pattern", "url", "query", "skill", "description")
 _BOOKKEEPING = ("TaskCreate", "TaskUpdate", "TaskList", "TaskGet", "TodoWrite")
 
 
@@ -49,4 +49,6 @@ def _object_of(given: dict[str, object], cwd: str) -> str:
     for key in _PATH_KEYS:
         if path := field(given, key, ""):
             return brief(path.removeprefix(os.path.join(cwd, "")))
+    if command := field(given, "command", ""):
+        return brief_command(command)
     return brief(next(filter(None, (field(given, key, "") for key in _OBJECT_KEYS)), ""))

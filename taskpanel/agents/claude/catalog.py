@@ -28,6 +28,7 @@ from taskpanel.agents.processes import is_running
 from taskpanel.ledger.files import entries, modified_at
 from taskpanel.ledger.names import folder_name
 from taskpanel.ledger.numbering import has_tasks
+from taskpanel.text import folded
 
 _SESSION_START = re.compile("[0-9a-f-]{4,}")
 # Telling whether a transcript has todos, or wrote a named list, takes a search of its end.
@@ -66,8 +67,10 @@ class Catalog:
 
     def of_project(self, name: str) -> Iterator[KnownList]:
         part = f"-{dashed(name).lower()}-"
+        # An accent leaves one dash or two, by how it is stored.
+        is_vague = "--" in part or not name.isascii()
         for folder in entries(self._config / "projects"):
-            if part in f"{folder.lower()}-" or len(folder) > LONGEST_NAME or "--" in part:
+            if part in f"{folder.lower()}-" or len(folder) > LONGEST_NAME or is_vague:
                 yield from self._last_in(self._config / "projects" / folder, name)
 
     def describe_named(self, ref: ListRef) -> KnownList:
@@ -93,6 +96,7 @@ class Catalog:
             transcript = str(ref.path)
         if transcript is None:
             transcript = self._transcript_of(known, team)
+        has_left = False
         if transcript:
             cwd, (title, branch, has_exited) = (
                 opening_of(transcript).cwd,
@@ -100,8 +104,7 @@ class Catalog:
             )
             project = checkout_at(cwd).project if cwd else None
             known = known._replace(agent_name=title, project=project, branch=branch)
-            # Scripts may go on with a list that has a name.
-            known = known._replace(is_abandoned=has_exited and made_up)
+            has_left = has_exited if made_up else self._has_left(known, transcript, has_exited)
         if team:
             cwd = next((entry.cwd for entry in team.roster if entry.cwd), None)
             known = known._replace(
@@ -115,9 +118,22 @@ class Catalog:
                 ),
             )
         written = max(known.updated, modified_at(transcript) if transcript else 0.0)
-        return known._replace(
-            is_abandoned=known.is_abandoned or self._is_abandoned(known, team, written)
-        )
+        return known._replace(is_abandoned=has_left or self._is_abandoned(known, team, written))
+
+    def writer_of(self, known: KnownList) -> str | None:
+        """The transcript whose calls last wrote a list that has a name."""
+        return self._transcript_of(known, None)
+
+    def _has_left(self, known: KnownList, transcript: str, has_exited: bool) -> bool:
+        """Scripts may go on with a list that has a name, so this agent must have written last."""
+        calls, session = self._calls_in(transcript), Path(transcript).stem
+        if not calls or known.updated > calls[0].at + SLACK_SECONDS:
+            return False
+        if has_exited or any(each.id == session for each in self._sessions.killed.values()):
+            return True
+        is_live = any(each.id == session for each in self._sessions.live.values())
+        is_quiet = self._now - modified_at(transcript) > QUIET_SECONDS
+        return is_quiet and not is_live and self._sessions.folder.is_dir()
 
     def _is_abandoned(self, known: KnownList, team: Team | None, written: float) -> bool:
         if team and team.lead_pid:
@@ -146,7 +162,7 @@ class Catalog:
     def _last_in(self, folder: Path, project_name: str) -> Iterator[KnownList]:
         cwds = (opening_of(path).cwd for path in sessions_in(folder).values())
         cwd = next(filter(None, cwds), None)
-        if not cwd or checkout_at(cwd).project.name.casefold() != project_name.casefold():
+        if not cwd or folded(checkout_at(cwd).project.name) != folded(project_name):
             return
         names = set(self._names)
         for rank, (_, session, path) in enumerate(newest_first(folder)):

@@ -33,6 +33,7 @@ class ClaudeProvider(Provider):
         self._teams: list[Team] = []
         self._trackers: dict[tuple[str, str], Tracker] = {}
         self._agents: dict[Tracker, Agent] = {}
+        self._writers: dict[ListRef, str] = {}
         self._look: Catalog | None = None
 
     def survey(self, changed: Collection[str] | None = None) -> Survey:
@@ -98,6 +99,13 @@ class ClaudeProvider(Provider):
         if is_ledger_here or (ref.kind == "claude" and self.home in ref.path.parents):
             return self._catalog().describe_named(ref)
         return None
+
+    def trace(self, known: KnownList) -> KnownList | None:
+        if known.ref.path.parent != self.home / "tasks":
+            return None
+        if known.ref not in self._writers:
+            self._writers = {known.ref: self._catalog().writer_of(known) or ""}
+        return self._catalog().describe(known.ref, self._writers[known.ref])
 
     def findings(self) -> Iterator[Finding]:
         usual = config_folder(USUAL_HOME)

@@ -46,6 +46,12 @@ def _call_in(record: dict[str, object], written: float) -> TaskCall | None:
     return call if is_task_id(call.task_id) else None
 
 
+def _requester(unseen: Unseen) -> str:
+    """A fork of a `claude -p` session names the original only on the replies that it repeats."""
+    lines = unseen.newest_first(b'"name":"Task', GLANCE_BYTES)
+    return next((field(line.record(), "requestSessionId", "") for line in lines), "")
+
+
 class TaskCalls:
     def __init__(self, path: Path) -> None:
         self.tail = LogTail(path)
@@ -59,7 +65,10 @@ class TaskCalls:
             lines = islice(unseen.newest_first(b'"task', GLANCE_BYTES), _LINES_TRIED)
             results = (line.record() for line in lines if b'"toolUseResult"' in line.data)
             calls = filter(None, (_call_in(record, unseen.written) for record in results))
-            return list(islice(calls, _CALLS_KEPT))
+            found = list(islice(calls, _CALLS_KEPT))
+            if found and not found[0].first_session:
+                found[0] = found[0]._replace(first_session=_requester(unseen))
+            return found
 
         with suppress(FileNotFoundError, Unreadable):
             if calls := self.tail.read(take):

@@ -5,7 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from taskpanel.agents.codex.lines import arguments_of, json_object
-from taskpanel.agents.records import brief, field
+from taskpanel.agents.records import brief, brief_command, field
 
 _SHELLS = ("exec_command", "shell", "shell_command")
 _BOOKKEEPING = ("update_plan", "exec", "wait", "")
@@ -61,7 +61,7 @@ def _activity(tool: str, given: dict[str, Any], text: str, cwd: str) -> str | No
         words = [word for word in field(given, "command", list[object]()) if isinstance(word, str)]
         words = words[2:] if words[1:2] in (["-lc"], ["-c"]) else words
         command = field(given, "cmd", "") or field(given, "command", "") or " ".join(words)
-        return brief(f"Run {command}")
+        return f"Run {brief_command(command)}".strip()
     if tool == "apply_patch":
         patched = _PATCHED.search((text or field(given, "input", ""))[:_GLANCE])
         return brief(f"Edit {patched[1].removeprefix(os.path.join(cwd, '')) if patched else ''}")

@@ -23,6 +23,7 @@ from taskpanel.agents.model import KnownList
 from taskpanel.agents.projects import checkout_of
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.files import modified_at
+from taskpanel.text import folded
 
 # Of the latest rollouts: how many are offered as lists, and searched for a project's.
 OFFERED = 20
@@ -66,7 +67,7 @@ def of_project(home: Path, name: str) -> Iterator[KnownList]:
     project_of = lru_cache(None)(lambda cwd: checkout_of(cwd).project)
     rollouts: dict[Path, list[str]] = {}
     for path in islice(all_rollouts(home), SEARCHED):
-        if (cwd := _cwd_of(path)) and project_of(cwd).name.casefold() == name.casefold():
+        if (cwd := _cwd_of(path)) and folded(project_of(cwd).name) == folded(name):
             rollouts.setdefault(project_of(cwd), []).append(path)
     for paths in rollouts.values():
         paths.sort(key=modified_at, reverse=True)

@@ -19,6 +19,7 @@ from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.files import modified_at
 from taskpanel.tasks.source import Source
+from taskpanel.text import folded
 
 if TYPE_CHECKING:
     from taskpanel.agents.gemini.shelf import LiveShelf
@@ -84,7 +85,7 @@ class GeminiProvider(Provider):
     def lists_of_project(self, name: str) -> Iterable[KnownList]:
         by_project = defaultdict(list)
         for folder, shelf in places.registered_shelves(self.home).items():
-            if (project := checkout_of(Path(folder)).project).name.casefold() == name.casefold():
+            if folded((project := checkout_of(Path(folder)).project).name) == folded(name):
                 by_project[project].append(shelf)
         for shelves in by_project.values():
             yield from islice(self._with_tasks(_newest_chats(shelves, RECENT_CHATS)), 1)

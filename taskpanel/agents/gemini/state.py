@@ -13,7 +13,7 @@ from taskpanel.agents.gemini.chat import Record
 from taskpanel.agents.gemini.turn import Turn
 from taskpanel.agents.model import State
 from taskpanel.agents.pairing import Runner
-from taskpanel.agents.records import brief, field
+from taskpanel.agents.records import brief, brief_command, field
 
 SUBAGENT_TOOL = "invoke_agent"
 # How long an approved call may take to write its file or to start its shell.
@@ -40,7 +40,7 @@ _VERBS = {
     chat.PLAN_TOOL: "Update the plan",
     "exit_plan_mode": "Approve the plan",
 }
-_OBJECTS = ("command", "file_path", "pattern", "dir_path", "query", "url", "agent_name", "title")
+_OBJECTS = ("file_path", "pattern", "dir_path", "query", "url", "agent_name", "title")
 
 
 def described(calls: Sequence[Record], cwd: Path) -> str | None:
@@ -53,6 +53,8 @@ def described(calls: Sequence[Record], cwd: Path) -> str | None:
         return brief(field(question, "question", "")) or None
     target = next(filter(None, (field(given, key, "") for key in _OBJECTS)), "")
     verb = _VERBS.get(name) or field(call, "displayName", name)
+    if command := field(given, "command", ""):
+        return f"{brief(verb)} {brief_command(command)}"
     return brief(f"{verb} {target.removeprefix(os.path.join(cwd, ''))}") or None
 
 

@@ -21,6 +21,7 @@ from taskpanel.agents.provider import Finding, Provider, Survey
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.tasks.source import Source
+from taskpanel.text import folded
 
 if TYPE_CHECKING:
     from taskpanel.agents.journal import Cursor, Passage, Transcript
@@ -110,7 +111,7 @@ class OpenCodeProvider(Provider):
     def lists_of_project(self, name: str) -> Iterable[KnownList]:
         @cache
         def is_wanted(folder: Path) -> bool:
-            return checkout_of(folder).project.name.casefold() == name.casefold()
+            return folded(checkout_of(folder).project.name) == folded(name)
 
         def find(store: Store) -> Iterator[KnownList]:
             last = store.last_planned()

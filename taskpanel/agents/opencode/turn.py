@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from taskpanel.agents.model import State, Subagent
 from taskpanel.agents.opencode.store import PLAN_TOOL, Call, Record, Store, is_id, time_of
-from taskpanel.agents.records import brief, field
+from taskpanel.agents.records import brief, brief_command, field
 
 Asked = Callable[[str, float], bool | None]
 """Whether permission was asked for this session since then, or None if that is not known."""
@@ -37,7 +37,7 @@ _VERBS = {
 }
 """These end at once when allowed, or record that they began. Any other may run unseen."""
 _OTHER_VERBS = {"webfetch": "Fetch", "websearch": "Search", "plan_exit": "Approve the plan"}
-_OBJECTS = ("command", "filePath", "pattern", "path", "url", "query", "description", "name")
+_OBJECTS = ("filePath", "pattern", "path", "url", "query", "description", "name")
 
 
 class Turn(NamedTuple):
@@ -121,6 +121,8 @@ class TurnReader(NamedTuple):
             return brief(field(question, "question", "")) or None
         target = next(filter(None, (field(call.input, key, "") for key in _OBJECTS)), "")
         verb = _VERBS.get(call.tool) or _OTHER_VERBS.get(call.tool, call.tool)
+        if command := field(call.input, "command", ""):
+            return f"{brief(verb)} {brief_command(command)}"
         return brief(f"{verb} {target.removeprefix(os.path.join(self.cwd, ''))}") or None
 
 

@@ -16,6 +16,7 @@ from tests.support.agent_files import (
     put_repository,
     put_session,
     put_team,
+    reply_line,
     session_id,
     todo,
     todo_line,
@@ -235,3 +236,58 @@ def test_an_old_team_whose_lead_has_no_session_is_gone(config, folder, named):
     put_team(config, "work", A, [{"name": "api"}])
     choice = named("work")
     assert (choice.state, [member.state for member in choice.members]) == ("gone", ["gone"])
+
+
+@pytest.fixture
+def on_named_list(config, project, spawn):
+    """The sessions file and transcript of an agent that has just written the list `mine`."""
+    put(config / "tasks" / "mine", 1, "in_progress")
+    lines = prompt_line(cwd=str(project)) + created_line(1)
+    transcript = append(transcript_path(config, project, A), lines)
+    process = spawn()
+    return process, put_session(config, A, project, process.pid), transcript
+
+
+def test_a_named_lists_agent_is_gone_though_another_has_no_list(config, project, on_named_list):
+    put_session(config, B, project.with_name("other"))
+    finder = Finder(config, project, "mine")
+    assert finder.choose().live
+    on_named_list[1].unlink()
+    assert [finder.choose().state for _ in range(2)] == ["gone", "gone"]
+
+
+@pytest.mark.parametrize("name", ["mine", None])
+def test_a_named_list_is_gone_for_a_later_panel_unless_written_since(
+    config, project, on_named_list, name
+):
+    on_named_list[0].kill()
+    on_named_list[0].wait()
+    assert Finder(config, project, name).choose().state == "gone"
+    age(-10, config / "tasks" / "mine")
+    assert Finder(config, project, name).choose().state == "unknown"
+
+
+def test_an_agent_that_ends_with_no_tasks_leaves_no_other_projects_list(
+    config, project, past_session
+):
+    past_session(B, project.with_name("other"))
+    path, finder = put_session(config, A, project), Finder(config, project)
+    own = finder.choose().ref
+    path.unlink()
+    assert [(finder.choose().ref, finder.last.state) for _ in range(2)] == [(own, "gone")] * 2
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+def test_a_project_is_found_however_its_accent_is_stored(config, project, past_session, is_live):
+    past_session(A, cafe := project.with_name("cafe\u0301"))
+    if is_live:
+        put_session(config, A, cafe)
+    assert Finder(config, project, "Caf\u00e9").choose().ref.name == A
+
+
+def test_a_fork_of_an_unattended_session_leaves_its_list_behind(config, project):
+    put(config / "tasks" / A, 1)
+    call = reply_line(("c1", "TaskCreate", {}), ago=600, requestSessionId=A)
+    append(transcript_path(config, project, B), call + created_line(1, ago=600))
+    put_session(config, B, project)
+    assert Finder(config, project).choose().agent.left_behind.name == A

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from taskpanel.agents.summaries import Summaries
 from taskpanel.ledger.once import read_once
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.tasks.table import TableBuilder
 from tests.support.agent_files import (
     age,
     append,
@@ -138,13 +140,25 @@ def test_a_running_task_stands_as_its_agent_does(agent_after, config, finder, st
     assert task_states(finder) == [state]
 
 
-def test_a_task_that_a_script_took_after_the_agent_went_idle_is_at_work(
+def test_a_task_that_was_written_after_the_agent_went_idle_spins_only_if_seen_to_start(
     agent_after, config, finder
 ):
     age(600, put(config / "tasks" / A, 1, "in_progress", owner="alice"))
     put(config / "tasks" / A, 2, "in_progress", owner="ci")
     agent_after(statusUpdatedAt=int((time.time() - 30) * 1000))
-    assert task_states(finder) == ["idle", "working"]
+    assert task_states(finder) == ["idle", "unknown"]
+    choice, reader, builder = finder.choose(), LedgerReader(config / "tasks" / A), TableBuilder()
+    builder.apply(reader.read_all(), now=0, wall=time.time(), witnessed=False)
+    put(reader.folder, 1, "in_progress", owner="alice", subject="Only edited")
+    put(reader.folder, 3, "in_progress", owner="ci")
+    table = builder.apply(reader.read_all(), now=1, wall=time.time(), witnessed=True)
+    assert [choice.state_of(table.get(key), table) for key in "13"] == ["idle", "working"]
+
+
+def test_a_command_of_several_lines_is_not_run_together(agent_after):
+    call = ("c1", "Bash", {"command": "touch \\\n  a\nrm b\nls\n"})
+    agent = agent_after(reply_line(call), status="waiting")
+    assert agent.waiting_for == "run touch a (+2 lines)?"
 
 
 def test_an_old_plan_does_not_spin_again_in_a_later_turn(agent_after, finder):
