@@ -1,16 +1,18 @@
 """The JSON that scripts are given. Later releases may add keys, and never remove or change one."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from taskpanel.agents.choice import Choice
 from taskpanel.agents.model import Agent, ListRef, Subagent
 from taskpanel.agents.progress import AgentProgress
-from taskpanel.agents.summaries import ListSummary
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Problem
 from taskpanel.tasks.table import Entry, TaskTable
 from taskpanel.text import timestamp
+
+if TYPE_CHECKING:
+    from taskpanel.agents.summaries import ListSummary
 
 Record = dict[str, Any]
 
@@ -59,7 +61,7 @@ def _subagent_record(subagent: Subagent) -> Record:
     return {"id": subagent.id, "job": subagent.job, "since": since, "activity": subagent.activity}
 
 
-def summary_record(summary: ListSummary) -> Record:
+def summary_record(summary: "ListSummary") -> Record:
     known = summary.list
     return {
         "name": known.ref.name,

@@ -4,8 +4,9 @@ import argparse
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Collection, Sequence
+from functools import partial
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from taskpanel import __version__
 from taskpanel.agents.claude.home import config_folder, ledger_ref
@@ -31,6 +32,20 @@ _OPTIONS_WITH_VALUE = (
 
 
 class _Parser(ArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._formatter = options.get("formatter_class", argparse.HelpFormatter)
+        # Each new argument makes a formatter, which would load shutil to ask the terminal's width.
+        options["formatter_class"] = partial(self._formatter, width=80)
+        super().__init__(*arguments, **options)
+
+    def format_usage(self) -> str:
+        self.formatter_class = self._formatter
+        return super().format_usage()
+
+    def format_help(self) -> str:
+        self.formatter_class = self._formatter
+        return super().format_help()
+
     def error(self, message: str) -> NoReturn:
         super().error(clean(message))
 

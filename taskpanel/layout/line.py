@@ -26,7 +26,7 @@ def gap(count: int) -> Line:
 
 
 def cells(line: Line) -> int:
-    return sum(cell_len(segment.text) for segment in line)
+    return sum([len(text) if text.isascii() else cell_len(text) for text, _, _ in line])
 
 
 def clipped(line: Line, width: int, ellipsis: str = "") -> Line:

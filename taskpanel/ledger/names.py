@@ -9,6 +9,7 @@ HIGH_WATER_MARK = ".highwatermark"
 
 _TASK_FILE = re.compile(r"(task_)?[0-9][0-9_]*\.json", re.IGNORECASE)
 _TASK_ID = re.compile("[A-Za-z0-9_-]{1,200}")
+_ANY_TASK_FILE = re.compile(rf"{_TASK_ID.pattern}\.[jJ][sS][oO][nN]")
 _LOOKALIKE_HOMES = {".qwen", ".tasks"}
 
 
@@ -24,7 +25,7 @@ def is_task_id(text: str) -> bool:
 
 def may_hold_task(name: str) -> bool:
     """A file of any other name is a stranger: we could delete it, but never write it back."""
-    return name[-5:].lower() == ".json" and is_task_id(name[:-5])
+    return _ANY_TASK_FILE.fullmatch(name) is not None
 
 
 def must_hold_task(name: str) -> bool:

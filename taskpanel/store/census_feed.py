@@ -10,6 +10,9 @@ from taskpanel.agents.lifelines import Lifelines
 from taskpanel.clock import Clock
 from taskpanel.store.feed import MakeWatch, Timing
 
+# The more transcripts are busy, the longer we gather. A state still shows within a second.
+_FEW_FILES, _MOST_CROWDING = 4, 3
+
 
 class CensusFeed:
     def __init__(
@@ -46,7 +49,8 @@ class CensusFeed:
             self._check_all(now)
         elif self._dirty and (self._is_urgent or now >= self._quiet_at):
             # What explains a new state is written just after it, and should not have to wait.
-            self._quiet_at = now + (0.0 if self._is_urgent else timing.gather)
+            crowding = min(max(len(self._dirty) / _FEW_FILES, 1), _MOST_CROWDING)
+            self._quiet_at = now + (0.0 if self._is_urgent else timing.gather * crowding)
             self.census.survey(self._take_dirty())
             self._surveyed()
         if now >= self._pulse_at:

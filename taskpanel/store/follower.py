@@ -11,7 +11,6 @@ from taskpanel.agents.model import LEDGER, Agent, KnownList, ListRef
 from taskpanel.agents.progress import progress_of
 from taskpanel.agents.resolve import resolve
 from taskpanel.history.archive import History
-from taskpanel.history.evidence import last_statuses
 from taskpanel.settings.model import Settings
 from taskpanel.store.census_feed import CensusFeed
 from taskpanel.store.policy import ListPolicy, ResetPolicy
@@ -29,6 +28,15 @@ _NO_LIST = ListSnapshot(loaded=True)
 def _not_carried(old: TaskTable, new: TaskTable) -> int:
     carried = {entry.task.subject for entry in new.entries}
     return sum(not (e.task.is_completed or e.task.subject in carried) for e in old.entries)
+
+
+def _last_statuses(
+    ref: ListRef, settings: Settings, task_ids: frozenset[str], since: float
+) -> dict[str, str]:
+    # Seldom needed, so what replays transcripts does not load at start-up.
+    from taskpanel.history.evidence import last_statuses
+
+    return last_statuses(ref, task_ids, since, settings)
 
 
 class Follower:
@@ -100,7 +108,7 @@ class Follower:
             others.append(KnownList(choice.agent.left_behind))
 
         def want(known: KnownList) -> Wanted:
-            evidence = partial(last_statuses, known.ref, settings=self.settings)
+            evidence = partial(_last_statuses, known.ref, self.settings)
             return Wanted(known, partial(feed.census.open, known.ref), evidence)
 
         wanted = list(map(want, others))

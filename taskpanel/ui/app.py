@@ -46,6 +46,8 @@ class PanelApp(App[None], inherit_bindings=False):
         self, follower: Follower, glyphs: Glyphs = UNICODE, opening: Opening = _PLAINLY
     ) -> None:
         super().__init__(ansi_color=True)
+        # We show neither, and each would be a widget to mount and style before the first frame.
+        self._disable_tooltips = self._disable_notifications = True
         self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write)
         self.signals = Signals(self.panel)
         self._asked: tuple[str | None, bool] | None = None

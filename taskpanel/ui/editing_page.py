@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.text import counted
-from taskpanel.ui.menu import Option, Question
 from taskpanel.ui.page import Page
 
 if TYPE_CHECKING:
     from taskpanel.ui.edits import Edits
+    from taskpanel.ui.menu import Option
 
 _STATUSES: dict[str, Status] = {"p": "pending", "i": "in_progress", "c": "completed"}
 
@@ -46,9 +46,8 @@ class EditingPage(Page):
                 (key, status.replace("_", " "), partial(set_to, status))
                 for key, status in _STATUSES.items()
             ]
-            question = Question(self.panel, f"Status of {task.id} {task.subject}", options)
-            question.cursor = list(_STATUSES.values()).index(task.status)
-            await self.app.push_screen(question)
+            cursor = list(_STATUSES.values()).index(task.status)
+            await self._ask(f"Status of {task.id} {task.subject}", options, cursor)
 
     async def do_delete(self) -> None:
         if task := self._task_or_complaint():
@@ -57,8 +56,7 @@ class EditingPage(Page):
                 ("n", "keep it", lambda: None),
                 ("y", f"delete; {outcome}", partial(self._edits().delete, task)),
             ]
-            heading = f"Delete {task.id} {task.subject}?"
-            await self.app.push_screen(Question(self.panel, heading, options))
+            await self._ask(f"Delete {task.id} {task.subject}?", options)
 
     def do_undo(self) -> None:
         self._edits().undo()
@@ -83,6 +81,13 @@ class EditingPage(Page):
         from taskpanel.ui.edits import Edits
 
         return Edits(self.panel)
+
+    async def _ask(self, heading: str, options: list["Option"], cursor: int = 0) -> None:
+        from taskpanel.ui.menu import Question
+
+        question = Question(self.panel, heading, options)
+        question.cursor = cursor
+        await self.app.push_screen(question)
 
     async def _form(self, heading: str, task: PlainTask | None, *fields: str) -> None:
         from taskpanel.ui.draft import Draft

@@ -27,6 +27,7 @@ _PLACEHOLDERS = {
 
 
 class Form(PanelScreen):
+    CSS_PATH = "form.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "save"),
         Binding("escape", "leave", priority=True),

@@ -1,14 +1,18 @@
 """What stands between the list's header and its foot: the rows, and the details if open."""
 
+from typing import TYPE_CHECKING
+
 from taskpanel.layout.activity import activity_of
 from taskpanel.layout.line import Line, fitted, span
 from taskpanel.layout.rows import NOTHING_BENEATH
 from taskpanel.layout.styles import FAINT
 from taskpanel.ui import wording
 from taskpanel.ui.browser import Browser
-from taskpanel.ui.details_pane import DetailsPane
 from taskpanel.ui.page import stacked
 from taskpanel.ui.panel import Panel
+
+if TYPE_CHECKING:
+    from taskpanel.ui.details_pane import DetailsPane
 
 SIDE_BY_SIDE_FROM_WIDTH = 90
 
@@ -19,7 +23,7 @@ def details_column(width: int) -> int:
 
 
 def list_body(
-    panel: Panel, browser: Browser, details: DetailsPane | None, width: int, height: int
+    panel: Panel, browser: Browser, details: "DetailsPane | None", width: int, height: int
 ) -> list[Line]:
     view, context = panel.view, panel.context
     if not view.snapshot.table.entries:

@@ -1,5 +1,7 @@
 """The main page: one list under its agent's state, and the actions on it."""
 
+from typing import TYPE_CHECKING
+
 from taskpanel.agents.model import ListRef
 from taskpanel.layout.agent_state import state_lines
 from taskpanel.layout.chrome import Hint, Notice, foot
@@ -10,11 +12,13 @@ from taskpanel.settings.keys import Need, Scope
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.ui import wording
 from taskpanel.ui.browser import Browser, Mode
-from taskpanel.ui.details_pane import DetailsPane
 from taskpanel.ui.editing_page import EditingPage
 from taskpanel.ui.list_body import details_column, list_body
 from taskpanel.ui.page import stacked
 from taskpanel.ui.panel import Panel
+
+if TYPE_CHECKING:
+    from taskpanel.ui.details_pane import DetailsPane
 
 
 class ListPage(EditingPage):
@@ -202,6 +206,8 @@ class ListPage(EditingPage):
             self._details.close()
             self._details = None
         if task_id and not self._details:
+            from taskpanel.ui.details_pane import DetailsPane
+
             self._details = DetailsPane(self.panel, task_id)
 
     def _show_rows(self) -> Browser:

@@ -1,5 +1,6 @@
 """Those who work for an agent: its subagents and teammates, each with a transcript of its own."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -39,7 +40,8 @@ class Crew:
     def read(self, session: Session, team: Team | None, changed: Collection[str]) -> None:
         """One that has ended is looked at again only if `changed` names it."""
         stems = {name.removesuffix(_META) for name in entries(self.folder) if name.endswith(_META)}
-        self._settled -= {Path(path).name.partition(".")[0] for path in changed}
+        if self._settled:
+            self._settled -= {os.path.basename(path).partition(".")[0] for path in changed}
         known, self._subagents = self._subagents, {}
         for stem in sorted(stems - self._settled):
             if worker := self._subagent(stem, session, known.get(stem)):

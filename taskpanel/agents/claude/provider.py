@@ -6,7 +6,6 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from taskpanel.agents.claude.catalog import Catalog
 from taskpanel.agents.claude.home import USUAL_HOME, config_folder, list_names
 from taskpanel.agents.claude.sessions import Sessions
 from taskpanel.agents.claude.teams import Team, read_teams
@@ -20,6 +19,7 @@ from taskpanel.tasks.source import Source
 from taskpanel.text import short_path
 
 if TYPE_CHECKING:
+    from taskpanel.agents.claude.catalog import Catalog
     from taskpanel.agents.journal import Cursor, Passage, Transcript
 
 _GUESSES = 5
@@ -128,9 +128,11 @@ class ClaudeProvider(Provider):
 
         return journal(self.home, transcript, cursor)
 
-    def _catalog(self) -> Catalog:
+    def _catalog(self) -> "Catalog":
         """The same until the next survey."""
         if self._look is None:
+            from taskpanel.agents.claude.catalog import Catalog
+
             self._look = Catalog(self.home, self._sessions, self._teams, self.clock.wall())
         return self._look
 

@@ -1,9 +1,11 @@
-"""Linux: one inotify instance and two threads, however many folders are watched.
+"""Linux: one inotify instance and one thread, however many folders are watched.
 
 watchdog's observer would add a thread for each folder, and hold events back after half a rename.
 """
 
 import os
+import time
+from collections import deque
 from itertools import count
 
 from watchdog.observers.inotify_c import (
@@ -26,6 +28,24 @@ _WRITTEN = (
     | InotifyConstants.IN_ATTRIB
     | InotifyConstants.IN_MOVED_TO
 )
+
+# Waking costs more than all that is done with an event, so a steady stream is read in batches.
+_STEADY_READS_A_SECOND = 25
+_BATCH_SECONDS = 0.03
+
+
+class _Reader(InotifyFD):
+    def run(self) -> None:
+        """Hands events on itself, without watchdog's queue and second thread."""
+        reads = deque([-1.0], maxlen=_STEADY_READS_A_SECOND)
+        while True:
+            for event in self.read_events():
+                self.handle_event(event)
+            if not self.should_keep_running():
+                return
+            reads.append(now := time.monotonic())
+            if now - reads[0] < 1:
+                self.stopped_event.wait(_BATCH_SECONDS)
 
 
 class _Relay:
@@ -54,7 +74,7 @@ class InotifyBackend:
         self._hear = hear
         self._watches: dict[str, tuple[WatchDescriptor, CallbackId, _Relay]] = {}
         self._ids = map(CallbackId, count())
-        self._inotify = InotifyFD()
+        self._inotify = _Reader()
         self._inotify.start()
 
     def add(self, folder: str) -> None:
