@@ -156,7 +156,7 @@ class Bench:
         for name in others:
             self.table.add(f"{name}, {megabytes // 1000} GB (s)", seconds[name])
             verdict = ratio(seconds[what], seconds[name], "that", 1 if name == "ccusage" else 0.5)
-            self.table.add(f"{what}, {megabytes // 1000} GB (s)", seconds[what], verdict)
+            self.table.add(f"{what}, beside that (s)", seconds[what], verdict)
         peaks = [cost.peak_megabytes for cost in costs[what]]
         self.table.add(f"{what}: peak memory (MB)", peaks, worst_within(peaks, 150))
         old = 5000 * self._scale

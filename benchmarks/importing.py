@@ -6,10 +6,14 @@ import random
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from benchmarks.measures import start_ms
 from benchmarks.stage import FLOOR, Stage
@@ -24,16 +28,6 @@ for path in pathlib.Path(".claude").rglob("*.jsonl"):
         for line in file:
             json.loads(line)
 """
-# A child's peak starts from its parent's, so a small process starts the one that is measured.
-_MEASURE = """
-import os, subprocess, sys, time
-began = time.monotonic()
-child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-_, status, used = os.wait4(child.pid, 0)
-peak = used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-print(time.monotonic() - began, used.ru_utime + used.ru_stime, peak)
-sys.exit(bool(status))
-"""
 # Source code has the quotes and line breaks that JSON must escape.
 _CODE = Path(json.__file__).with_name("decoder.py").read_text(encoding="utf-8") * 20
 
@@ -42,7 +36,6 @@ Figure = tuple[str, list[float]]
 
 class Cost(NamedTuple):
     seconds: float
-    cpu_seconds: float
     peak_megabytes: float
 
 
@@ -168,7 +161,23 @@ def _output(home: Path, command: Sequence[str]) -> bytes:
 
 
 def _cost(home: Path, command: Sequence[str]) -> Cost:
-    return Cost(*map(float, _output(home, [sys.executable, "-c", _MEASURE, *command]).split()))
+    """Its memory is that of all its processes together, sampled ten times a second."""
+    began, ended, sizes = time.monotonic(), threading.Event(), [0]
+    quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+    child = subprocess.Popen(command, cwd=home, env=_environment(home), **quiet)
+    process = psutil.Process(child.pid)
+
+    def sample() -> None:
+        while not ended.wait(0.1):
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                sizes.append(sum(each.memory_info().rss for each in family))
+
+    threading.Thread(target=sample, daemon=True).start()
+    status, seconds = child.wait(), time.monotonic() - began
+    ended.set()
+    assert status == 0, command
+    return Cost(seconds, max(sizes) / 1e6)
 
 
 def _tasks_in_history(home: Path) -> int:

@@ -105,7 +105,7 @@ def caught_up(settings: Settings) -> History:
 
     try:
         try:
-            catch_up(archive, settings, progress)
+            catch_up(archive, settings, progress, may_use_all_cores=True)
         finally:
             was_long = bool(shown)
             show("")

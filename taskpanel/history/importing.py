@@ -5,24 +5,30 @@ whole. So an import can be stopped or killed at any point, and the next goes on 
 """
 
 import json
+import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from typing import NamedTuple
 
-from taskpanel.agents.journal import Cursor, Passage, Transcript
+from taskpanel.agents.journal import Cursor, Transcript
 from taskpanel.agents.provider import Provider
 from taskpanel.agents.registry import installed_providers
 from taskpanel.history import database
 from taskpanel.history.archive import History
+from taskpanel.history.digests import Digest, digest
 from taskpanel.history.intake import Intake, stored_key
 from taskpanel.history.retention import forgotten_until
 from taskpanel.history.settling import Settling, unsettled
 from taskpanel.settings.model import Settings
 
 Progress = Callable[[int, int], None]
+Journals = Iterator[Iterator[Digest]]
 
-_ENTRIES_AT_ONCE = 8000
+# Less is read before other processes could start.
+SHARED_FROM_BYTES = 128 * 2**20
+_ENTRIES_AT_ONCE = 3000
 _BYTES_AT_ONCE = 64 * 2**20
 _LISTS_AT_ONCE = 100
 _TRANSACTION_SECONDS = 0.1
@@ -35,6 +41,7 @@ class _Unread(NamedTuple):
     transcript: Transcript
     cursor: Cursor | None
     size: int
+    floor: float
 
 
 def catch_up(
@@ -42,6 +49,8 @@ def catch_up(
     settings: Settings,
     progress: Progress | None = None,
     should_stop: Callable[[], bool] | None = None,
+    *,
+    may_use_all_cores: bool = False,
 ) -> bool:
     """False if it stopped early. `progress` is given the bytes read, and the bytes to read.
 
@@ -51,8 +60,11 @@ def catch_up(
         return True
     should_stop = should_stop or (lambda: False)
     unread = _unread(history, installed_providers(settings, history.clock))
-    for batch in _batches(unread, progress or (lambda done, total: None), should_stop):
-        _store(history, batch)
+    with _journals(unread, may_use_all_cores) as journals:
+        for batch in _batches(
+            unread, journals, progress or (lambda done, total: None), should_stop
+        ):
+            _store(history, batch)
     if should_stop() or not _settle(history, should_stop):
         return False
     if unread:
@@ -81,20 +93,35 @@ def _unread(history: History, providers: list[Provider]) -> list[_Unread]:
                 and key not in met
             ):
                 size = max(transcript.size - consumed, 0)
-                unread.append(_Unread(provider, transcript, json.loads(cursor), size))
+                unread.append(_Unread(provider, transcript, json.loads(cursor), size, floor))
             met.add(key)
     return unread
 
 
+def _journals(unread: list[_Unread], may_share: bool) -> AbstractContextManager[Journals]:
+    is_long = sum(each.size for each in unread) >= SHARED_FROM_BYTES
+    if may_share and is_long and (os.cpu_count() or 1) > 1:
+        from taskpanel.history.readers import journals_of
+
+        jobs = [(type(e.provider), e.provider.home, e.transcript, e.cursor) for e in unread]
+        return journals_of(jobs, unread[0].floor)
+    return nullcontext(map(_journal, unread))
+
+
+def _journal(each: _Unread) -> Iterator[Digest]:
+    passages = each.provider.journal(each.transcript, each.cursor)
+    return (digest(passage, each.floor) for passage in passages)
+
+
 def _batches(
-    unread: list[_Unread], progress: Progress, should_stop: Callable[[], bool]
-) -> Iterator[list[tuple[Transcript, Passage | None]]]:
+    unread: list[_Unread], journals: Journals, progress: Progress, should_stop: Callable[[], bool]
+) -> Iterator[list[tuple[Transcript, Digest | None]]]:
     """None follows a transcript's last passage."""
-    batch: list[tuple[Transcript, Passage | None]] = []
+    batch: list[tuple[Transcript, Digest | None]] = []
     total, done, stored, weight = sum(each.size for each in unread), 0, 0, 0
-    for transcript, passage, done in _passages(unread):
+    for transcript, passage, done in _passages(unread, journals):
         batch.append((transcript, passage))
-        weight += 10 + len(passage.entries) if passage else 10
+        weight += 10 + len(passage.told) if passage else 10
         progress(done, total)
         if should_stop():
             break
@@ -105,19 +132,21 @@ def _batches(
         yield batch
 
 
-def _passages(unread: list[_Unread]) -> Iterator[tuple[Transcript, Passage | None, int]]:
+def _passages(
+    unread: list[_Unread], journals: Journals
+) -> Iterator[tuple[Transcript, Digest | None, int]]:
     """Each with the bytes read so far."""
     before = 0
-    for provider, transcript, cursor, size in unread:
+    for (_, transcript, _, size, _), journal in zip(unread, journals, strict=True):
         read = 0
-        for passage in provider.journal(transcript, cursor):
+        for passage in journal:
             read += passage.consumed
             yield transcript, passage, before + min(read, size)
         before += size
         yield transcript, None, before
 
 
-def _store(history: History, batch: list[tuple[Transcript, Passage | None]]) -> None:
+def _store(history: History, batch: list[tuple[Transcript, Digest | None]]) -> None:
     with database.writing(history.path) as db:
         for transcript, pairs in groupby(batch, key=lambda pair: pair[0]):
             intake = Intake(db, transcript)

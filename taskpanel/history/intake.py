@@ -5,12 +5,13 @@ import os
 import sqlite3
 from collections.abc import Sequence
 
-from taskpanel.agents.journal import FileEdited, Passage, PlanSet, Replied, Speaker, Transcript
+from taskpanel.agents.journal import PlanSet, Speaker, Transcript
 from taskpanel.agents.model import LEDGER
 from taskpanel.agents.plans import continues
 from taskpanel.history import rows
 from taskpanel.history.branches import branch_at
-from taskpanel.history.changes import YEAR_9000, Told, decoded, encoded, is_usable
+from taskpanel.history.changes import Told, decoded, encoded
+from taskpanel.history.digests import Digest
 from taskpanel.history.model import Origin
 from taskpanel.history.retention import forgotten_until
 
@@ -35,21 +36,12 @@ class Intake:
         """The latest plan of a run that this transcript repeats from another."""
         self._floor = forgotten_until(db)
 
-    def take(self, passage: Passage) -> None:
-        speaker, floor = passage.speaker, self._floor
-        replies, edits, told = [], [], []
-        for entry in passage.entries:
-            if not floor < entry.at < YEAR_9000:
-                continue
-            if isinstance(entry, Replied):
-                replies.append((entry.id, entry.at, *entry.tokens))
-            elif isinstance(entry, FileEdited):
-                edits.append(entry)
-            elif is_usable(entry):
-                told.append(entry)
-        if moments := [each[1] for each in (*replies, *edits)]:
-            values = self._id, min(moments), max(moments), _compact(replies), _compact(edits)
-            self._db.execute("INSERT INTO work VALUES (?, ?, ?, ?, ?)", values)
+    def take(self, passage: Digest) -> None:
+        # History may have been cleared since it was read.
+        speaker, work = passage.speaker, passage.work
+        told = [entry for entry in passage.told if entry.at > self._floor]
+        if work and work.last > self._floor:
+            self._db.execute("INSERT INTO work VALUES (?, ?, ?, ?, ?)", (self._id, *work))
         key = _encoded_name(speaker.list.key)
         if told:
             self._take_changes(speaker, key, told)
@@ -58,7 +50,7 @@ class Intake:
             " is_subagent, list, turn, repeated) = (NULL, ?, consumed + ?, ?, ?, ?, ?, ?, ?, ?)"
             " WHERE id = ?",
             (
-                *(json.dumps(passage.cursor), passage.consumed, self._transcript.updated),
+                *(passage.cursor, passage.consumed, self._transcript.updated),
                 *(_session(speaker), json.dumps(speaker.member), speaker.is_subagent, key),
                 *(self._turn, self._repeated, self._id),
             ),
@@ -167,7 +159,3 @@ def _encoded_name(text: str) -> bytes:
         return os.fsencode(text)
     except UnicodeEncodeError:
         return text.encode(errors="backslashreplace")
-
-
-def _compact(values: object) -> str:
-    return json.dumps(values, separators=(",", ":"), check_circular=False)

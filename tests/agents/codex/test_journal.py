@@ -3,6 +3,7 @@ import json
 import pytest
 
 from taskpanel.agents.journal import FileEdited, PlanSet, Replied, Tokens
+from tests.support.archives import assert_readers_agree
 from tests.support.codex import NEW, OLD, PROJECT, marks
 
 REPLY = Tokens(input=60, output=10, cache_read=40)
@@ -82,3 +83,8 @@ def test_an_archived_rollout_is_the_same_transcript(codex, rollout):
     log.path = log.path.rename(archive / log.path.name)
     assert [each.key for each in codex.transcripts()] == [before.key]
     assert passages(codex, log, cursor) == []
+
+
+def test_other_processes_import_the_same(rollout, monkeypatch, tmp_path):
+    rollout(NEW, "scripts").play()
+    assert_readers_agree(monkeypatch, tmp_path)

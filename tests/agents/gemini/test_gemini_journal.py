@@ -9,6 +9,7 @@ from taskpanel.agents.journal import FileEdited, PlanSet, Replied, TaskChanged, 
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.settings.model import Settings
+from tests.support.archives import assert_readers_agree
 from tests.support.damage import assert_sound, damage
 
 
@@ -116,3 +117,9 @@ def test_history_has_the_trackers_tasks_in_the_order_of_their_creation(rig):
     rig.install("tracker")
     assert catch_up(history := History(), Settings())
     assert [each.task.id for each in history.tasks(1)] == ["4b2b6c", "43dc7b", "62b690"]
+
+
+@pytest.mark.parametrize("recording", ["todos", "tracker", "older"])
+def test_other_processes_import_the_same(rig, recording, monkeypatch, tmp_path):
+    rig.install(recording)
+    assert_readers_agree(monkeypatch, tmp_path)

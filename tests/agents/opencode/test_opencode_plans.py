@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from taskpanel.agents.journal import FileEdited, PlanSet, Replied, Tokens
 from taskpanel.agents.opencode import journal
+from tests.support.archives import assert_readers_agree
 from tests.support.damage import assert_sound, damage
 
 FINAL = [
@@ -139,3 +140,9 @@ def test_no_value_in_a_record_raises(rig, data):
 @given(data=st.data())
 def test_no_value_in_a_record_raises_at_length(rig, data):
     check_damaged(rig, data)
+
+
+@both_formats
+def test_other_processes_import_the_same(rig, recording, monkeypatch, tmp_path):
+    rig.play(recording)
+    assert_readers_agree(monkeypatch, tmp_path)
