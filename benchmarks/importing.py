@@ -51,6 +51,8 @@ def first_import(
     }
     if ccusage:
         commands["ccusage"] = [*ccusage, "daily", "--json", "--offline"]
+    # Or the first turns would share the machine with the writing of all that to disk.
+    os.sync()
     turns = []
     # In turns, so that a busy moment falls on all alike.
     for _ in range(count):

@@ -18,7 +18,6 @@ from taskpanel.cli.arguments import add_flags, add_list, settings_of
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
 from taskpanel.cli.tmux_text import for_tmux
 from taskpanel.settings.model import Settings
-from taskpanel.shapes import agent_record, status_record
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean
 
@@ -42,6 +41,8 @@ class _Form(NamedTuple):
                 line = f"{word} · {line}"
         if not self.as_json:
             return self._as_text(line)
+        from taskpanel.shapes import status_record
+
         agent = progress_of(choice.agent, table) if choice.agent else None
         return json.dumps(status_record(line, choice, table, problems, agent))
 
@@ -49,6 +50,8 @@ class _Form(NamedTuple):
         line = _headcount(agents)
         if not self.as_json:
             return self._as_text(line)
+        from taskpanel.shapes import agent_record
+
         return json.dumps({"text": line, "agents": [agent_record(each) for each in agents]})
 
     def _as_text(self, line: str) -> str:

@@ -8,7 +8,6 @@ from taskpanel.agents.choice import Choice, Reached, Request
 from taskpanel.agents.claude.naming import similar_names
 from taskpanel.agents.model import LEDGER, ListRef
 from taskpanel.cli.commands import COMMANDS
-from taskpanel.cli.output import note
 from taskpanel.errors import NotFound
 from taskpanel.ledger.once import read_once
 from taskpanel.settings.model import Settings
@@ -47,6 +46,9 @@ def read_choice(census: Census, choice: Choice, reach: int | None = None) -> Rea
 
 
 def explain_if_empty(reading: Reading) -> None:
+    # `status` runs every second, and needs nothing else of that module.
+    from taskpanel.cli.output import note
+
     choice = reading.choice
     if (ref := choice.ref) is None:
         note("No agent works in this folder, and no list has tasks.")

@@ -67,6 +67,9 @@ class Engine:
     def is_kept(self) -> bool:
         return self._reset.countdown.kept if self._reset else self._was_kept
 
+    def may_poll(self, now: float) -> bool:
+        return self._feed.may_poll(now)
+
     def toggle_keep(self) -> None:
         if self._reset:
             self._reset.countdown.toggle_keep()

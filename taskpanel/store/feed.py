@@ -12,6 +12,7 @@ from taskpanel.tasks.source import Changes, Problem, Source
 
 # The poll of a long list goes in slices, so that a change never waits behind all of it.
 _SLICE = 500
+_EARLY_SHARE = 0.1
 
 
 class Timing(NamedTuple):
@@ -63,6 +64,7 @@ class Feed:
         self._dirty: dict[str, bool] = {}
         self._is_upset = False
         self._quiet_at = self._poll_at = self._rescan_at = clock.now()
+        self._poll_slack = 0.0
         self._sweep: list[str] = []
         self._bad_since: dict[str, float] = {}
         self._grace_at = float("inf")
@@ -79,6 +81,10 @@ class Feed:
         if self._dirty:
             soonest = min(soonest, self._quiet_at)
         return min(soonest, self._rescan_at) if self._is_upset else soonest
+
+    def may_poll(self, now: float) -> bool:
+        """A poll that is nearly due joins a step, or each of many lists would cause its own."""
+        return now >= self._poll_at - self._poll_slack
 
     def changed(self, path: str, exists: bool) -> None:
         if self._source.concerns(name := os.path.basename(path)):
@@ -98,7 +104,7 @@ class Feed:
             self._poll(self._clock.now()) if pause is None else self._source.names()
         )
         if pause:
-            self._poll_at = self._clock.now() + pause
+            self._poll_at, self._poll_slack = self._clock.now() + pause, pause / 2
         self._review_problems()
         return changes
 
@@ -147,7 +153,7 @@ class Feed:
             # The whole list may be another by now, and half of each must never be shown.
             self._is_upset, self._sweep = False, []
             return self._poll(now)
-        if not self._sweep and now >= self._poll_at:
+        if not self._sweep and self.may_poll(now):
             self._sweep = self._poll(now)
         if not self._sweep and now >= self._grace_at:
             return list(filter(self._source.concerns, self._bad_since))
@@ -156,6 +162,7 @@ class Feed:
 
     def _poll(self, now: float) -> list[str]:
         self._poll_at, self._rescan_at = now + self._timing.poll, now + self._timing.debounce
+        self._poll_slack = self._timing.poll * _EARLY_SHARE
         self._watch = self._watch or self._make_watch(self.changed, self.upset)
         self._watch.watch([self._source.folder])
         return self._source.names()

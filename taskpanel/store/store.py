@@ -69,7 +69,7 @@ class _OpenList:
         if wanted.policy:
             engine.rename(wanted.list)
         is_asked_anew = (wanted.policy, wanted.hold) != (engine.policy, self._hold)
-        if self._is_due or is_asked_anew or self.deadline <= now:
+        if self._is_due or is_asked_anew or self.deadline <= now or engine.may_poll(now):
             self._is_due, self._hold = False, wanted.hold
             engine.step(wanted.policy, wanted.hold)
             self.deadline = engine.deadline
