@@ -18,11 +18,12 @@ _OTHER_SIZES = {
     "details": (110, 20),
     "help": (72, 26),
     "board": (72, 10),
+    "subagents": (72, 16),
     "all": (44, 8),
     "ascii": (44, 8),
 }
 _OTHER_SIZES |= dict.fromkeys(
-    ("list", "dependencies", "countdown", "finished", "unreadable", "waiting", "subagents"),
+    ("list", "dependencies", "countdown", "finished", "unreadable", "waiting"),
     (72, 14),
 )
 
