@@ -21,6 +21,7 @@ class _Course(NamedTuple):
     """Since it was last idle."""
     seen: _Standing
     due: float = math.inf
+    turn_started: float | None = None
 
 
 class AgentChanges:
@@ -45,6 +46,10 @@ class AgentChanges:
             state = _standing(agent) if agent else "gone"
             if agent and agent.waits_in_own_dialog:
                 state = course.settled
+            turn_started = agent.turn_started if agent else None
+            if state == course.settled == "failed" and turn_started != course.turn_started:
+                # Another try has failed, too soon to be seen at work.
+                course = _at_rest("working")
             if state != course.seen:
                 due = math.inf if state == course.settled else now + SETTLE_SECONDS
                 course = course._replace(seen=state, due=due)
@@ -52,7 +57,7 @@ class AgentChanges:
                 is_called = state in ("waiting", "failed")
                 if agent and (is_called or (state == "idle" and course.has_worked)):
                     found.append(agent)
-                course = _at_rest(state, course.has_worked)
+                course = _at_rest(state, course.has_worked)._replace(turn_started=turn_started)
             if course.settled == "gone":
                 self._courses.pop(key, None)
             else:
@@ -62,7 +67,8 @@ class AgentChanges:
 
     def _first_course(self, agent: Agent) -> _Course:
         is_news = self._has_looked and (agent.since or math.inf) >= self._began
-        return _at_rest("unknown" if is_news or agent.waits_in_own_dialog else _standing(agent))
+        course = _at_rest("unknown" if is_news or agent.waits_in_own_dialog else _standing(agent))
+        return course._replace(turn_started=agent.turn_started)
 
 
 def _standing(agent: Agent) -> _Standing:

@@ -75,12 +75,12 @@ class History:
     def subjects_present(self, key: str) -> dict[str, str]:
         """Of a list's latest run, the tasks that are not known to have gone."""
         with database.reading(self.path) as db:
-            return queries.subjects_in_latest_run(db, key, "gone IS NULL")
+            return queries.subjects_present(db, queries.latest_run(db, key))
 
     def ids_deleted(self, key: str) -> set[str]:
         """Of a list's latest run, the tasks that someone is known to have deleted."""
         with database.reading(self.path) as db:
-            return set(queries.subjects_in_latest_run(db, key, "is_deleted"))
+            return queries.ids_deleted(db, queries.latest_run(db, key))
 
     def restore(self, run_id: int, task_id: str | None = None) -> Restored:
         # filelock loads here, and not at start-up.
@@ -97,6 +97,12 @@ class History:
         # Whoever recovers a loss does not want back what was deleted on purpose before it.
         elif any(each.gone and not (each.deleted or each.task.is_completed) for each in recorded):
             recorded = [each for each in recorded if not each.deleted]
+        else:
+            # While the run goes on, only a known delete can be told from a loss.
+            with database.reading(self.path) as db:
+                known = queries.ids_deleted(db, run_id)
+            if any(each.deleted and each.task.id not in known for each in recorded):
+                recorded = [each for each in recorded if each.task.id not in known]
         seen_to_go = {each.task.id for each in recorded if each.gone}
         return restore_tasks(origin.path, [each.task for each in recorded], seen_to_go)
 

@@ -92,9 +92,17 @@ def latest_run_with(db: sqlite3.Connection, key: str, task_id: str) -> int | Non
     return row[0] if row else None
 
 
-def subjects_in_latest_run(db: sqlite3.Connection, key: str, condition: str) -> dict[str, str]:
-    """By id."""
-    latest = "SELECT id FROM runs WHERE key = ? ORDER BY first_seen DESC, id DESC LIMIT 1"
-    query = f"SELECT id, record FROM tasks WHERE run = ({latest}) AND {condition}"
-    rows = db.execute(query, (os.fsencode(key),))
+def latest_run(db: sqlite3.Connection, key: str) -> int | None:
+    query = "SELECT id FROM runs WHERE key = ? ORDER BY first_seen DESC, id DESC"
+    row = db.execute(query, (os.fsencode(key),)).fetchone()
+    return row[0] if row else None
+
+
+def subjects_present(db: sqlite3.Connection, run: int | None) -> dict[str, str]:
+    rows = db.execute("SELECT id, record FROM tasks WHERE run = ? AND gone IS NULL", (run,))
     return {task_id: json.loads(record)["subject"] for task_id, record in rows}
+
+
+def ids_deleted(db: sqlite3.Connection, run: int | None) -> set[str]:
+    rows = db.execute("SELECT id FROM tasks WHERE run = ? AND is_deleted", (run,))
+    return {task_id for (task_id,) in rows}

@@ -12,6 +12,7 @@ from textual.geometry import Region
 from textual.widgets import Input, Static, TextArea
 
 from taskpanel.errors import TaskpanelError
+from taskpanel.layout.line import clipped, plain, span
 from taskpanel.operations.edit import Edit
 from taskpanel.text import clean, counted, editable
 from taskpanel.ui.draft import Draft
@@ -38,7 +39,8 @@ class Form(PanelScreen):
 
     def __init__(self, panel: Panel, heading: str, draft: Draft) -> None:
         super().__init__(panel)
-        self._heading, self._draft = Static(Content(clean(heading)), id="heading"), draft
+        title = plain(clipped(span(heading), panel.app.size.width - 2, panel.glyphs.ellipsis))
+        self._heading, self._draft = Static(Content(title), id="heading"), draft
         self._editors = {name: _editor(name, text) for name, text in draft.texts.items()}
         # What was shown is cleaned text, so that is what an edit is measured against.
         self._saved_texts = self._texts()

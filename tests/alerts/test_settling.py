@@ -39,6 +39,7 @@ def panel():
         ("idle ~working failed", [FAILED]),
         ("working failed idle", [FAILED]),
         ("failed failed", []),
+        ("failed ~working failed-again failed-again", [FAILED]),
         ("idle dialog idle", []),
         ("dialog idle", []),
         ("working dialog", []),
@@ -49,6 +50,7 @@ def test_one_alert_for_one_settled_change(panel, course, said):
     """A state marked ~ is a flicker."""
     special = {"absent": [], "dialog": [agent("waiting", waits_in_own_dialog=True)]}
     special["failed"] = [agent("idle", error="429")]
+    special["failed-again"] = [agent("idle", error="429", turn_started=5.0)]
     for step in course.split():
         state = step.removeprefix("~")
         panel.show(*special.get(state, [agent(state)]), lasting=2 if state == step else 0.05)

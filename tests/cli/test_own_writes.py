@@ -81,3 +81,14 @@ def test_a_carried_task_is_reported_once_with_all_its_files(run, config, project
     assert report.count("Carried") == 1
     assert "`a.py`, `b.py`" in report
     assert "1 done, 1 left" in report
+
+
+def test_restoring_a_part_that_was_lost_leaves_out_what_was_deleted(run, task, folder):
+    for number in (1, 2, 3, 4):
+        put(folder, number)
+    task("claim", "--owner", "ci")
+    task("delete", "2")
+    for name in ("3.json", "4.json"):
+        (folder / name).unlink()
+    task("update", "1", "--subject", "Goes on")
+    assert run("restore", "1").out == "3\n4\n"
