@@ -18,7 +18,7 @@ test-lowest:
 	$(MAKE) test VENV=.venv-lowest PINS="$$(sed -nE 's/.*"([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml | xargs)"
 
 soak: $(VENV)/.tools $(NODE_PEER)
-	$(BIN)/pytest -m soak -s $(ARGS)
+	$(BIN)/pytest -m soak -rP --show-capture=stdout $(ARGS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

@@ -37,10 +37,13 @@ def _respelled(record: dict[str, Any]) -> dict[str, Any]:
 
 def loosened(record: dict[str, Any]) -> dict[str, Any]:
     """`record` in the ledger's spelling, without its nulls."""
+    # Nulls first: one would hide another spelling of its key, until a write left the null out.
+    if None in record.values():
+        record = {
+            k: v for k, v in record.items() if v is not None or _letters(k) not in _KEY_BY_LETTERS
+        }
     if not record.keys() <= _EXACT_KEYS:
         record = _respelled(record)
-    if None in record.values():
-        record = {k: v for k, v in record.items() if v is not None or k not in _EXACT_KEYS}
     status = record.get("status")
     if isinstance(status, str) and status not in STATUSES:
         record = {**record, "status": status_named(status)}

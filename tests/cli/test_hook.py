@@ -226,7 +226,6 @@ FILES = st.binary() | VALUES.map(lambda value: json.dumps(value).encode())
 
 
 @pytest.mark.parametrize("examples", [60, pytest.param(5000, marks=pytest.mark.soak)])
-@pytest.mark.usefixtures("capfd")
 def test_no_input_and_no_damaged_note_costs_a_good_one(feed, tasks, folder, examples):
     kept = notes.notes_folder(ListRef("work", folder))
 

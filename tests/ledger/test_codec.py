@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from taskpanel.errors import Unreadable
@@ -113,6 +113,8 @@ any_file = odd_tasks | damaged_tasks | values.map(as_bytes) | st.binary()
 
 
 @given(any_file)
+@example(as_bytes(CLEAN | {"activeForm": None, "active_form": None}))
+@example(as_bytes(CLEAN | {"activeForm": None, "active_form": []}))
 def test_any_bytes_are_refused_with_a_reason_or_become_a_task_that_the_agent_accepts(data):
     check_decoding(data)
 

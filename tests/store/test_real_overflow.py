@@ -14,12 +14,12 @@ from tests.support.waiting import wait_until
 # Its poll is off, so only the kernel's word of the overflow can bring the true list.
 SUBSCRIBER = """
 import sys
-from taskpanel.agent.places import folder_place
-from taskpanel.store.feed import Timing
-from taskpanel.store.store import shared_store
+from taskpanel import TaskList
+from taskpanel.api import subscriptions
 
-store = shared_store(folder_place(sys.argv[1]), timing=Timing(poll=3600))
-stop = store.subscribe(lambda snapshot: print(*(task.id for task in snapshot.tasks), flush=True))
+subscriptions.SUBSCRIPTIONS._store.timing = subscriptions.UNGATHERED._replace(poll=3600)
+tasks = TaskList(folder=sys.argv[1])
+stop = tasks.subscribe(lambda snapshot: print(*(task.id for task in snapshot.tasks), flush=True))
 sys.stdin.read()
 stop()
 """
