@@ -48,6 +48,8 @@ class Fleet(ExitStack):
             self._write_old(agents + number, has_list=number % 5 < 3)
         for number in range(agents):
             self._write_live(number)
+        # Or what is timed next would wait behind the writing of all this to disk.
+        os.sync()
 
     def project(self, number: int) -> Path:
         return self.home / f"project-{number}"

@@ -27,6 +27,7 @@ class Stage:
         self.folder = self.home / ".claude" / "tasks" / LIST
         for number in range(1, size + 1):
             self.write(number, f"Check the tokens on route {number}")
+        os.sync()
 
     def write(self, number: int, text: str) -> float:
         """Replace a task by rename, as the agent does. Returns when the write began."""

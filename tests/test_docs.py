@@ -10,7 +10,6 @@ import pytest
 from tests.support.ledgers import on_disk
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGE = (DOCS / "safety.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -34,9 +33,11 @@ def test_the_api_example_finishes_its_list(config):
     assert [task["status"] for task in tasks] == ["completed", "completed"]
 
 
-def test_every_test_that_the_safety_page_names_is_in_the_file_cited_before_it():
+@pytest.mark.parametrize("page", ["safety.md", "history.md"])
+def test_every_test_that_a_page_names_is_in_the_file_cited_before_it(page):
+    text = (DOCS / page).read_text(encoding="utf-8")
     names, missing, source = 0, [], ""
-    for path, name in re.findall(r"\]\((\.\./tests/[^)]+\.py)\)|`(test_\w+)`", PAGE):
+    for path, name in re.findall(r"\]\((\.\./tests/[^)]+\.py)\)|`(test_\w+)`", text):
         if path:
             source = (DOCS / path).read_text(encoding="utf-8")
         else:
