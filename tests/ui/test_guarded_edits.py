@@ -119,7 +119,7 @@ async def test_a_pasted_checklist_becomes_tasks_that_one_key_undoes(
             2, subject="Two", description="Why two", blockedBy=blockers
         )
         await panel.press("u")
-        await panel.shows("Waiting")
+        await panel.shows_in_time("Waiting")
         assert not on_disk(folder)
 
 
