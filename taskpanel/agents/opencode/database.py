@@ -40,7 +40,7 @@ def opened(path: Path) -> Iterator["Database"]:
     is_in_use = all(os.path.exists(f"{real}-{ending}") for ending in ("wal", "shm"))
     address = f"{real.as_uri()}?mode=ro&{'readonly_shm' if is_in_use else 'immutable'}=1"
     try:
-        with closing(sqlite3.connect(address, _BUSY_SECONDS, uri=True)) as connection:
+        with closing(sqlite3.connect(address, timeout=_BUSY_SECONDS, uri=True)) as connection:
             connection.set_authorizer(_authorize)
             connection.text_factory = lambda data: data.decode(errors="replace")
             yield Database(path, connection)
