@@ -2,6 +2,9 @@
 
 import time
 
+# Later than this, a time can be neither true nor printed.
+YEAR_9000 = 221_845_392_000
+
 
 class Clock:
     def now(self) -> float:

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+from taskpanel.clock import YEAR_9000
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.codec import parse_json
 from taskpanel.ledger.files import modified_at, read_small
@@ -18,7 +19,6 @@ T = TypeVar("T")
 _PATH = re.compile("[^\0\ud800-\udc7f\udd00-\udfff]{1,4096}")
 _TRIES = 5
 _RETRY_SECONDS = 0.02
-_YEAR_9000_MS = 221_845_392_000_000
 _BRIEF = 300
 
 
@@ -61,7 +61,7 @@ def iso_field(record: object, key: str) -> float | None:
 def milliseconds_field(record: object, key: str) -> float | None:
     """A time in milliseconds, as seconds."""
     value = field(record, key, 0)
-    return value / 1000 if 0 < value < _YEAR_9000_MS else None
+    return value / 1000 if 0 < value < YEAR_9000 * 1000 else None
 
 
 def brief(text: str) -> str:

@@ -1,6 +1,5 @@
 """`hook`: tells Claude Code of the user's edits. It never fails: that would stop the agent."""
 
-import io
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -27,7 +26,7 @@ def hook(options: Namespace) -> None:
 
 
 def _answer(config_dir: str | None) -> None:
-    if sys.stdin is None or sys.stdout is None or sys.stdin.isatty():
+    if sys.stdin.isatty():
         raise Refused("Claude Code runs this, from the hooks in its settings.json")
     if not (call := hook_call(sys.stdin.buffer.read(MAX_CALL_BYTES + 1))):
         return
@@ -43,7 +42,6 @@ def _give_up(message: str) -> NoReturn:
     """Status 1 would show an error at each of the agent's steps, and 2 would block the prompt."""
     with suppress(OSError):
         os.write(2, f"taskpanel hook: {clean(message)}\n".encode(errors="replace"))
-    sys.stdout = sys.stdout or io.StringIO()
     try:
         sys.stdout.flush()
     except OSError:

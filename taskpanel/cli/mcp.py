@@ -1,6 +1,5 @@
 """`mcp`: a ledger's task tools for any agent."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 
 from taskpanel import __version__
@@ -42,8 +41,6 @@ def _serve(settings: Settings, request: Request, owner: str | None) -> None:
         editor = editor_outside_panel(ref, settings, history_for(settings), by_user=False)
         return Desk(editor, owner)
 
-    if sys.stdin is None or sys.stdout is None:
-        raise Refused("an MCP server needs its stdin and stdout")
     try:
         open_desk()
     except Refused as refusal:

@@ -136,8 +136,6 @@ def _checklist_in(file: str) -> bytes:
     if file != "-":
         with explained(f"cannot read {file}"), open(file, "rb") as opened:
             return opened.read(MAX_CHECKLIST_BYTES + 1)
-    if sys.stdin is None:
-        raise Refused("give a checklist: as FILE, or on stdin")
     if sys.stdin.isatty():
         note("Type or paste a checklist, then press Ctrl+D.")
     return sys.stdin.buffer.read(MAX_CHECKLIST_BYTES + 1)

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 
 from taskpanel.agents.journal import JournalEntry, PlanSet, TaskChanged, TasksListed
 from taskpanel.agents.plans import MAX_STEPS
+from taskpanel.clock import YEAR_9000
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.names import is_task_id
 from taskpanel.tasks.plain import OTHER_STATUS, STATUSES, PlainTask
 from taskpanel.tasks.reading import task_from
 
 Told = TaskChanged | TasksListed | PlanSet
-
-# Later than this, a time can be neither true nor printed.
-YEAR_9000 = 221_845_392_000
 
 
 class Change(NamedTuple):

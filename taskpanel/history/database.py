@@ -9,6 +9,7 @@ from pathlib import Path
 from taskpanel.errors import Unreadable, cause
 from taskpanel.history.formats import FORMAT_VERSION, migrate
 from taskpanel.history.model import HistoryError
+from taskpanel.settings.loading import state_path
 
 BUSY_SECONDS = 3.0
 
@@ -18,9 +19,7 @@ class Corrupt(HistoryError):
 
 
 def default_path() -> Path:
-    from platformdirs import user_state_path
-
-    return user_state_path("taskpanel", appauthor=False) / "history.sqlite3"
+    return state_path("history.sqlite3")
 
 
 @contextmanager

@@ -4,7 +4,8 @@ import json
 from typing import NamedTuple
 
 from taskpanel.agents.journal import FileEdited, Passage, Replied, Speaker
-from taskpanel.history.changes import YEAR_9000, Told, is_usable
+from taskpanel.clock import YEAR_9000
+from taskpanel.history.changes import Told, is_usable
 
 
 class Work(NamedTuple):

@@ -41,7 +41,6 @@ class _Unread(NamedTuple):
     transcript: Transcript
     cursor: Cursor | None
     size: int
-    floor: float
 
 
 def catch_up(
@@ -59,8 +58,8 @@ def catch_up(
     if settings.no_history or not settings.import_history:
         return True
     should_stop = should_stop or (lambda: False)
-    unread = _unread(history, installed_providers(settings, history.clock))
-    with _journals(unread, may_use_all_cores) as journals:
+    unread, floor = _unread(history, installed_providers(settings, history.clock))
+    with _journals(unread, floor, may_use_all_cores) as journals:
         for batch in _batches(
             unread, journals, progress or (lambda done, total: None), should_stop
         ):
@@ -73,7 +72,8 @@ def catch_up(
     return True
 
 
-def _unread(history: History, providers: list[Provider]) -> list[_Unread]:
+def _unread(history: History, providers: list[Provider]) -> tuple[list[_Unread], float]:
+    """With the moment up to which nothing is imported."""
     with database.reading(history.path) as db:
         floor = forgotten_until(db)
         query = "SELECT key, stamp, cursor, consumed FROM transcripts"
@@ -93,24 +93,26 @@ def _unread(history: History, providers: list[Provider]) -> list[_Unread]:
                 and key not in met
             ):
                 size = max(transcript.size - consumed, 0)
-                unread.append(_Unread(provider, transcript, json.loads(cursor), size, floor))
+                unread.append(_Unread(provider, transcript, json.loads(cursor), size))
             met.add(key)
-    return unread
+    return unread, floor
 
 
-def _journals(unread: list[_Unread], may_share: bool) -> AbstractContextManager[Journals]:
+def _journals(
+    unread: list[_Unread], floor: float, may_share: bool
+) -> AbstractContextManager[Journals]:
     is_long = sum(each.size for each in unread) >= SHARED_FROM_BYTES
     if may_share and is_long and (os.cpu_count() or 1) > 1:
         from taskpanel.history.readers import journals_of
 
         jobs = [(type(e.provider), e.provider.home, e.transcript, e.cursor) for e in unread]
-        return journals_of(jobs, unread[0].floor)
-    return nullcontext(map(_journal, unread))
+        return journals_of(jobs, floor)
+    return nullcontext(_journal(each, floor) for each in unread)
 
 
-def _journal(each: _Unread) -> Iterator[Digest]:
+def _journal(each: _Unread, floor: float) -> Iterator[Digest]:
     passages = each.provider.journal(each.transcript, each.cursor)
-    return (digest(passage, each.floor) for passage in passages)
+    return (digest(passage, floor) for passage in passages)
 
 
 def _batches(
@@ -137,7 +139,7 @@ def _passages(
 ) -> Iterator[tuple[Transcript, Digest | None, int]]:
     """Each with the bytes read so far."""
     before = 0
-    for (_, transcript, _, size, _), journal in zip(unread, journals, strict=True):
+    for (_, transcript, _, size), journal in zip(unread, journals, strict=True):
         read = 0
         for passage in journal:
             read += passage.consumed

@@ -66,7 +66,8 @@ def _each_task_once(newest_first: Iterable[Story]) -> list[Story]:
                     ),
                 )
             else:
-                own.update({} if each.deleted else {key: (kept, len(kept))})
+                if not each.deleted:
+                    own[key] = kept, len(kept)
                 kept.append(each)
         later |= own
         stories.append(Story(run, kept))

@@ -17,7 +17,8 @@ from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.checklist import MAX_ITEMS
-from taskpanel.operations.state import make_room, name_for, state_folder
+from taskpanel.operations.state import make_room, name_for
+from taskpanel.settings.loading import state_path
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
 
@@ -74,7 +75,7 @@ def forget_copies(target: ListRef, ids: Collection[str]) -> None:
 
 def _receipt(target: ListRef) -> Path:
     """Knows a copy that has since been edited, or finished and cleared."""
-    return state_folder("carried") / name_for(target.key) / "copies.json"
+    return state_path("carried") / name_for(target.key) / "copies.json"
 
 
 def _keep(receipt: Path, copies: dict[str, str]) -> None:

@@ -18,7 +18,8 @@ from taskpanel.agents.records import brief, field, read_record
 from taskpanel.ledger.changes import FIELDS
 from taskpanel.ledger.files import entries, write_together
 from taskpanel.operations.edit import Edit
-from taskpanel.operations.state import make_room, name_for, state_folder
+from taskpanel.operations.state import make_room, name_for
+from taskpanel.settings.loading import state_path
 
 ADDED, DELETED = "added", "deleted"
 MAX_NOTES = 200
@@ -40,7 +41,7 @@ class Touched(NamedTuple):
 
 
 def notes_folder(ref: ListRef) -> Path:
-    return state_folder("edits") / name_for(ref.key)
+    return state_path("edits") / name_for(ref.key)
 
 
 def touched_by(edit: Edit) -> list[Touched]:

@@ -8,12 +8,6 @@ from pathlib import Path
 from taskpanel.ledger.files import entries, modified_at
 
 
-def state_folder(name: str) -> Path:
-    from platformdirs import user_state_path
-
-    return user_state_path("taskpanel", appauthor=False) / name
-
-
 def name_for(text: str) -> str:
     """A file name that stands for `text`."""
     # hashlib would load OpenSSL at each of the agent's steps.

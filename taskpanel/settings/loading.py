@@ -44,3 +44,10 @@ def _in_environment() -> dict[str, Any]:
             except ValueError as error:
                 raise TaskpanelError(f"{variable}: {error}") from None
     return values
+
+
+def state_path(name: str) -> Path:
+    """Of history, or of a folder of notes beside it."""
+    from platformdirs import user_state_path
+
+    return user_state_path("taskpanel", appauthor=False) / name
