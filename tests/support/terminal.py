@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
@@ -36,7 +37,8 @@ class Terminal:
         self._master, self._slave = os.openpty()
         termios.tcsetwinsize(self._master, size[::-1])
         self._first_modes = termios.tcgetattr(self._slave)
-        self._closing = threading.Event()
+        # Not the terminal itself: tmux makes that non-blocking, and may leave it full.
+        self._woken, self._wake = os.pipe()
         self.started = self.painted = time.monotonic()
         self.process = subprocess.Popen(
             command,
@@ -81,13 +83,11 @@ class Terminal:
 
     def hang_up(self):
         """Close the terminal, as closing its window does."""
-        if not self._closing.is_set():
-            self._closing.set()
-            # Gives the reader something to return with.
-            os.write(self._slave, b"\0")
+        if self._reader.is_alive():
+            os.close(self._wake)
             self._reader.join()
-            os.close(self._master)
-            os.close(self._slave)
+            for descriptor in (self._woken, self._master, self._slave):
+                os.close(descriptor)
 
     def take(self, patience):
         """Put the next piece of output on the screen. False if none comes in time."""
@@ -120,6 +120,6 @@ class Terminal:
 
     def _read(self):
         # Stamped as it comes, so that the emulator's own slowness counts against nobody.
-        while not self._closing.is_set():
+        while self._woken not in select.select([self._master, self._woken], [], [])[0]:
             data = os.read(self._master, 1 << 16)
             self._chunks.put((time.monotonic(), data))
