@@ -101,6 +101,8 @@ class Agent(NamedTuple):
     state: State = "unknown"
     since: float | None = None
     waiting_for: str | None = None
+    is_wait_unexplained: bool = False
+    """Whether `waiting_for` is only the kind of wait, as it is until the call is written."""
     activity: str | None = None
     error: str | None = None
     """The API error on which its last turn stopped."""

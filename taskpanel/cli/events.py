@@ -22,7 +22,9 @@ def events(options: Namespace) -> None:
     settings = settings_of(options)
     request = None if options.all else request_for(settings, options.list, options.dir)
     finder = ChangeFinder(all_agents=request is None)
-    for view in views_of(settings, request, all_lists=request is None):
+    for view in views_of(
+        settings, request, all_lists=request is None, repeats=lambda: finder.is_holding
+    ):
         now = time.time()
         for change in finder.changes(view, now):
             print(json.dumps(event_record(now, *change)), flush=True)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from queue import Empty, SimpleQueue
 
 from taskpanel.agents.choice import Request
@@ -13,7 +13,7 @@ from taskpanel.store.follower import Follower
 from taskpanel.store.store import Store
 from taskpanel.store.view import View
 
-_LONGEST_NAP = 60.0
+_LONGEST_NAP, _REPEAT_SECONDS = 60.0, 0.1
 
 
 def views_of(
@@ -22,8 +22,12 @@ def views_of(
     *,
     all_lists: bool = False,
     timeout: float = math.inf,
+    repeats: Callable[[], bool] = lambda: False,
 ) -> Generator[View, None, None]:
-    """Even with no time to wait, there is one. With no `request`, they are of the agents alone."""
+    """Even with no time to wait, there is one. With no `request`, they are of the agents alone.
+
+    While `repeats` is true, the last view soon comes again if there is no other.
+    """
     deadline = time.monotonic() + timeout
     views: SimpleQueue[View] = SimpleQueue()
     store = Store(timing=UNGATHERED._replace(poll=1.0) if request else UNGATHERED)
@@ -40,9 +44,10 @@ def views_of(
                     raise view.snapshot.crash
                 yield view
             left = deadline - time.monotonic()
+            nap, again = (_REPEAT_SECONDS, view) if repeats() else (_LONGEST_NAP, None)
             try:
-                view = views.get(timeout=min(left, _LONGEST_NAP)) if left > 0 else None
+                view = views.get(timeout=min(left, nap)) if left > 0 else None
             except Empty:
-                view = None
+                view = again
     finally:
         follower.stop()

@@ -12,6 +12,8 @@ EventType = Literal["agent.state", "task.created", "task.updated", "task.deleted
 
 # A list is often opened because of its first task, which is then news, unlike an old list's.
 _FOUND_WITHIN_SECONDS = 2.0
+# What an agent waits for is written a moment after its state.
+_EXPLAINED_WITHIN_SECONDS = 0.4
 
 
 class Change(NamedTuple):
@@ -30,6 +32,12 @@ class ChangeFinder:
         self._agents: dict[str, Agent] = {}
         self._lists: dict[ListRef, ListSnapshot] = {}
         self._began: float | None = None
+        self._held: dict[str, tuple[float, Change]] = {}
+
+    @property
+    def is_holding(self) -> bool:
+        """Whether a wait is not yet told, and will be once more time has passed."""
+        return bool(self._held)
 
     def changes(self, view: View, now: float) -> list[Change]:
         alive = {each.agent.id: each.agent for each in view.agents}
@@ -45,15 +53,28 @@ class ChangeFinder:
                 found += self._of_list(
                     ref, snapshot, holder, max(self._began, now - _FOUND_WITHIN_SECONDS)
                 )
-            found += self._of_agents(agents, alive)
+            found += self._of_agents(agents, alive, now)
         self._agents, self._lists, self._began = agents, lists, self._began or now
         return found
 
-    def _of_agents(self, agents: dict[str, Agent], alive: dict[str, Agent]) -> Iterator[Change]:
+    def _of_agents(
+        self, agents: dict[str, Agent], alive: dict[str, Agent], now: float
+    ) -> Iterator[Change]:
+        for key, (since, change) in list(self._held.items()):
+            has_moved_on = key not in agents or agents[key].state != "waiting"
+            if has_moved_on or abs(now - since) >= _EXPLAINED_WITHIN_SECONDS:
+                del self._held[key]
+                if has_moved_on or agents[key].is_wait_unexplained:
+                    yield change
         for agent in agents.values():
             before = self._agents.get(agent.id)
-            if before is None or before.state != agent.state:
-                yield Change("agent.state", agent, agent.list.ref)
+            change = Change("agent.state", agent, agent.list.ref)
+            if agent.is_wait_unexplained:
+                if before is None or before.state != agent.state:
+                    self._held[agent.id] = now, change
+            elif before is None or _standing(before) != _standing(agent):
+                self._held.pop(agent.id, None)
+                yield change
         for agent in self._agents.values():
             if agent.id not in alive:
                 gone = agent._replace(state="gone", since=None, waiting_for=None, activity=None)
@@ -76,6 +97,10 @@ class ChangeFinder:
                 yield Change("task.deleted", agent, ref, old)
         if is_news and after.complete and not (before and before.complete):
             yield Change("list.completed", agent, ref)
+
+
+def _standing(agent: Agent) -> tuple[object, ...]:
+    return agent.state, agent.waiting_for, agent.is_wait_unexplained
 
 
 def _differences(

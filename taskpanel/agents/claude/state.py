@@ -59,12 +59,14 @@ def with_state(
         for entry in roster
     )
     waiting_for = request.call.request if request else session.waiting_for or None
+    is_unexplained = state == "waiting" and not request
     return agent._replace(
         list=agent.list._replace(members=members),
         state=state,
         since=since,
         waiting_for=waiting_for if state == "waiting" else None,
-        waits_in_own_dialog=state == "waiting" and not request and waiting_for == "dialog open",
+        is_wait_unexplained=is_unexplained,
+        waits_in_own_dialog=is_unexplained and waiting_for == "dialog open",
         activity=activity,
         error=turn.error if state == "idle" and has_ended else None,
         has_background_shell=session.status == "shell",
