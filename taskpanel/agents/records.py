@@ -20,6 +20,7 @@ _PATH = re.compile("[^\0\ud800-\udc7f\udd00-\udfff]{1,4096}")
 _TRIES = 5
 _RETRY_SECONDS = 0.02
 _BRIEF = 300
+_MOST_TOKENS = 10**15
 
 
 def read_record(path: Path, last: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -62,6 +63,12 @@ def milliseconds_field(record: object, key: str) -> float | None:
     """A time in milliseconds, as seconds."""
     value = field(record, key, 0)
     return value / 1000 if 0 < value < YEAR_9000 * 1000 else None
+
+
+def tokens_field(record: object, key: str) -> int:
+    """A count of tokens. One that cannot be true counts for none."""
+    count = field(record, key, 0)
+    return int(count) if 0 < count < _MOST_TOKENS else 0
 
 
 def brief(text: str) -> str:

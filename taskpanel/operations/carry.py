@@ -36,11 +36,6 @@ class _Survey(NamedTuple):
     """What stands for each of the source's tasks in a receipt."""
 
 
-def left_behind(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTask]:
-    """The tasks that `carry` would copy. Reads both lists, and writes nothing."""
-    return _survey(source, target, settings).left
-
-
 def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTask]:
     from taskpanel.ledger.batch import create_all
     from taskpanel.ledger.lock import wait_for_locks

@@ -3,8 +3,6 @@ import shutil
 import pytest
 
 from taskpanel.errors import NotFound, Refused
-from taskpanel.operations.carry import left_behind
-from taskpanel.settings.model import Settings
 from tests.support.ledgers import on_disk, put
 
 ACTS = {
@@ -86,10 +84,10 @@ def test_an_edit_is_undone_only_in_its_own_list(editor, ref):
         editor.undo(edit._replace(ref=ref._replace(name="other", path=ref.path / "other")))
 
 
-def test_a_carry_that_was_undone_is_offered_again(editor, ref):
+def test_a_carry_that_was_undone_can_be_made_again(editor, ref):
     old = ref._replace(name="old", path=ref.path.with_name("old"))
     put(old.path, 1, subject="Left")
     edit = editor.carry_from(old)
-    assert left_behind(old, ref, Settings()) == []
+    assert not editor.carry_from(old).tasks
     editor.undo(edit)
-    assert [task.subject for task in left_behind(old, ref, Settings())] == ["Left"]
+    assert [task.subject for task in editor.carry_from(old).tasks] == ["Left"]

@@ -13,7 +13,7 @@ from taskpanel.agents.claude.transcripts import branch_in
 from taskpanel.agents.journal import FileEdited, JournalEntry, Replied, Tokens
 from taskpanel.agents.logs import LogLine
 from taskpanel.agents.passages import Block
-from taskpanel.agents.records import brief, field, folder_field, iso_field
+from taskpanel.agents.records import brief, field, folder_field, iso_field, tokens_field
 
 # Calls that never get a result, as after a kill, are forgotten in the end.
 MAX_OPEN_CALLS = 200
@@ -40,7 +40,6 @@ _USAGE = re.compile(
 _NOT_ONE_SUCCESS = re.compile(rb'"(?:is_error|tool_use_id)"')
 _STAMP = re.compile(rb'"timestamp":"([0-9T:.Z-]{20,30})"')
 _USAGE_KEYS = ("input", "output", "cache_read_input", "cache_creation_input")
-_MOST_TOKENS = 10**15
 
 
 class TaskNews(NamedTuple):
@@ -160,8 +159,7 @@ class Scan:
                 self._calls[field(block, "id", "")] = call
         key, usage = field(message, "id", ""), field(message, "usage", dict[str, Any]())
         if self._counts and key and usage and field(message, "model", "") != "<synthetic>":
-            counts = (field(usage, f"{name}_tokens", 0) for name in _USAGE_KEYS)
-            tokens = Tokens(*(int(count) if 0 < count < _MOST_TOKENS else 0 for count in counts))
+            tokens = Tokens(*(tokens_field(usage, f"{name}_tokens") for name in _USAGE_KEYS))
             known = self._replies.get(key)
             if not known or known.tokens.output < tokens.output:
                 self._replies[key] = Replied(key, known.at if known else at, tokens)

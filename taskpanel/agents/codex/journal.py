@@ -37,7 +37,7 @@ from taskpanel.agents.journal import (
 from taskpanel.agents.logs import LogLine
 from taskpanel.agents.passages import Block, blocks
 from taskpanel.agents.projects import checkout_of
-from taskpanel.agents.records import field
+from taskpanel.agents.records import field, tokens_field
 from taskpanel.errors import Unreadable
 
 # A fork's copy of its parent is written in one go, and no model replies so soon after.
@@ -85,7 +85,7 @@ def _plans(updates: list[Update], header: Header) -> list[tuple[int, PlanSet]]:
 
 
 def _counts(usage: object) -> list[int]:
-    return [min(max(field(usage, key, 0), 0), 2**40) for key in _COUNTS]
+    return [tokens_field(usage, key) for key in _COUNTS]
 
 
 def _tokens(counts: list[int]) -> Tokens:

@@ -23,14 +23,13 @@ from taskpanel.agents.journal import (
 )
 from taskpanel.agents.passages import stretches
 from taskpanel.agents.projects import checkout_of
-from taskpanel.agents.records import field
+from taskpanel.agents.records import field, tokens_field
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.files import entries
 
 _MARKERS = (b'"gemini"',)
 # A message's type comes right after its id and time.
 _MARKER_REACH = 256
-_MOST_TOKENS = 2**40
 
 
 def transcripts(home: Path) -> Iterable[Transcript]:
@@ -130,7 +129,7 @@ class _Teller:
 
 def _tokens(usage: Record) -> Tokens:
     def count(*keys: str) -> int:
-        return sum(min(max(field(usage, key, 0), 0), _MOST_TOKENS) for key in keys)
+        return sum(tokens_field(usage, key) for key in keys)
 
     fresh = max(count("input", "tool") - count("cached"), 0)
     return Tokens(fresh, count("output", "thoughts"), count("cached"))

@@ -27,7 +27,7 @@ from taskpanel.agents.opencode.store import (
     time_of,
 )
 from taskpanel.agents.opencode.tool import KIND
-from taskpanel.agents.records import field
+from taskpanel.agents.records import field, tokens_field
 from taskpanel.errors import Unreadable
 
 # A connection is not held while the importer works, so that OpenCode can trim its WAL.
@@ -36,7 +36,6 @@ MESSAGES_IN_A_PASSAGE = 200
 _SIZE_ESTIMATE = 2**18
 _RECENT_SECONDS = 86_400
 _DEEPEST_SUBAGENT = 16
-_MOST_TOKENS = 2**40
 _EDITORS = ("write", "edit", "multiedit", "apply_patch")
 
 
@@ -119,14 +118,12 @@ def _paths(call: Call) -> list[str]:
 
 
 def _tokens(message: Record) -> Tokens:
-    def count(record: object, key: str) -> int:
-        return min(max(field(record, key, 0), 0), _MOST_TOKENS)
-
     usage = field(message, "tokens", Record())
-    cache = usage.get("cache")
     tokens = Tokens(
-        count(usage, "input"), count(usage, "output"), count(cache, "read"), count(cache, "write")
+        *(tokens_field(usage, key) for key in ("input", "output")),
+        *(tokens_field(usage.get("cache"), key) for key in ("read", "write")),
     )
     # Some versions count reasoning within the output, and the total tells which.
-    is_within = sum(tokens) == count(usage, "total")
-    return tokens._replace(output=tokens.output + (0 if is_within else count(usage, "reasoning")))
+    is_within = sum(tokens) == tokens_field(usage, "total")
+    reasoning = 0 if is_within else tokens_field(usage, "reasoning")
+    return tokens._replace(output=tokens.output + reasoning)
