@@ -53,7 +53,7 @@ def agent_record(progress: AgentProgress) -> Record:
         "needsUser": agent.needs_user,
         "error": agent.error,
         "backgroundShell": agent.has_background_shell,
-    }
+    } | ({"outdated": progress.outdated} if progress.outdated else {})
 
 
 def _subagent_record(subagent: Subagent) -> Record:

@@ -85,8 +85,9 @@ class Census:
     def progress(self) -> list[AgentProgress]:
         """The agents, each with one look at its list."""
         refs = {agent.list.ref for agent in self.agents if agent.has_used_list}
-        tables = {ref: read_once(self.open(ref, GLANCE_BYTES))[0] for ref in refs}
-        return [progress_of(a, tables.get(a.list.ref, TaskTable())) for a in self.agents]
+        sources = ((ref, self.open(ref, GLANCE_BYTES)) for ref in refs)
+        read = {ref: (read_once(source)[0], source.outdated) for ref, source in sources}
+        return [progress_of(a, *read.get(a.list.ref, (TaskTable(), None))) for a in self.agents]
 
     def choose(self, request: Request) -> Choice:
         lists = self.candidates(request, None, traces=False)

@@ -16,13 +16,19 @@ class AgentProgress(NamedTuple):
     total: int | None = None
     current: str | None = None
     """The label of its first task in progress."""
+    outdated: str | None = None
+    """Why the counts may be of an old plan, whose running task is then left out."""
 
 
-def progress_of(agent: Agent, table: TaskTable | None) -> AgentProgress:
+def progress_of(
+    agent: Agent, table: TaskTable | None, outdated: str | None = None
+) -> AgentProgress:
     if table is None:
         return AgentProgress(agent)
-    running = table.running
-    return AgentProgress(agent, table.done, table.total, running.label if running else None)
+    running = None if outdated else table.running
+    return AgentProgress(
+        agent, table.done, table.total, running.label if running else None, outdated
+    )
 
 
 def by_urgency(agents: Iterable[Agent]) -> list[Agent]:

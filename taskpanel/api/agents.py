@@ -67,7 +67,7 @@ def _public(found: Iterable[AgentProgress]) -> list[Agent]:
                 for each in agent.subagents
             ),
         )
-        for agent, done, total, _ in found
+        for agent, done, total, *_ in found
     ]
 
 

@@ -40,7 +40,9 @@ def _row(progress: AgentProgress) -> list[str]:
         agent.kind,
         agent.project.name,
         agent.branch or "",
-        f"{progress.done}/{progress.total}" if progress.total else "",
+        f"{progress.done}/{progress.total}{' (old)' if progress.outdated else ''}"
+        if progress.total
+        else "",
         agent.state,
         "" if agent.since is None else duration(time.time() - agent.since),
         about or progress.current or agent.activity or "",

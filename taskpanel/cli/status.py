@@ -33,7 +33,7 @@ class _Form(NamedTuple):
     def of_list(self, reading: Reading) -> str:
         if reading.choice.is_elsewhere:
             reading = Reading(Choice(None, Reached.RECENT))
-        choice, table, problems, _ = reading
+        choice, table, problems, outdated = reading
         line = _summary(reading)
         if not self.in_agent:
             line += caveat(choice) if table.entries else ""
@@ -43,7 +43,7 @@ class _Form(NamedTuple):
             return self._as_text(line)
         from taskpanel.shapes import status_record
 
-        agent = progress_of(choice.agent, table) if choice.agent else None
+        agent = progress_of(choice.agent, table, outdated) if choice.agent else None
         return json.dumps(status_record(line, choice, table, problems, agent))
 
     def of_all(self, agents: Sequence[AgentProgress]) -> str:

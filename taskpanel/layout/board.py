@@ -92,15 +92,16 @@ def _detail(progress: AgentProgress, glyphs: Glyphs) -> str:
         return agent.waiting_for or progress.current or ""
     if agent.error:
         return f"stopped on an error: {agent.error}"
+    old = "old plan" if progress.outdated else ""
     if agent.state in ("idle", "waiting"):
         return glyphs.joined(
             IN_DIALOG if agent.waits_in_own_dialog else "",
             SHELL_RUNS if agent.has_background_shell else "",
-            f"{counted(unfinished, 'task')} unfinished" if unfinished else "",
+            old or (f"{counted(unfinished, 'task')} unfinished" if unfinished else ""),
             progress.current,
         )
     crew = counted(len(agent.subagents), "subagent") if agent.subagents else ""
-    return glyphs.joined(progress.current, agent.activity, crew)
+    return glyphs.joined(old, progress.current, agent.activity, crew)
 
 
 @lru_cache(maxsize=1024)

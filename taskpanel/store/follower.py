@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from taskpanel.agents.choice import Choice, Reached, Request
 from taskpanel.agents.claude.naming import similar_names
 from taskpanel.agents.model import LEDGER, Agent, KnownList, ListRef
-from taskpanel.agents.progress import progress_of
+from taskpanel.agents.progress import AgentProgress, progress_of
 from taskpanel.agents.resolve import resolve
 from taskpanel.history.archive import History
 from taskpanel.settings.model import Settings
@@ -130,7 +130,7 @@ class Follower:
             count := _not_carried(lists[ref].table, snapshot.table)
         ):
             left_behind = LeftBehind(ref, count)
-        agents = tuple(progress_of(agent, _table_of(agent, lists)) for agent in census.agents)
+        agents = tuple(_progress(agent, lists) for agent in census.agents)
         self._publish(View(choice, snapshot, previous, left_behind, agents, lists, census.notices))
 
     def crashed(self, error: Exception) -> None:
@@ -190,7 +190,7 @@ class Follower:
             self.listener(view)
 
 
-def _table_of(agent: Agent, lists: Mapping[ListRef, ListSnapshot]) -> TaskTable | None:
+def _progress(agent: Agent, lists: Mapping[ListRef, ListSnapshot]) -> AgentProgress:
     if snapshot := lists.get(agent.list.ref):
-        return snapshot.table
-    return None if agent.has_used_list else _NO_LIST.table
+        return progress_of(agent, snapshot.table, snapshot.outdated)
+    return progress_of(agent, None if agent.has_used_list else _NO_LIST.table)

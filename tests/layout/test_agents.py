@@ -97,6 +97,12 @@ def test_a_row_of_the_board(fields, row):
     assert words(board_rows([progress], -1, 70, 9, look())[0]) == row
 
 
+@pytest.mark.parametrize("state", ["working", "idle"])
+def test_the_board_says_that_a_plan_is_old(state):
+    progress = AgentProgress(agent(state=state), 1, 2, outdated="a script computed the plan")
+    assert words(board_rows([progress], -1, 70, 9, look())[0][1:]) == "old plan"
+
+
 def test_the_board_names_each_tool_once_there_are_several():
     mixed = [AgentProgress(agent(kind=kind)) for kind in ("claude", "codex")]
     assert "codex" in words(board_rows(mixed, 0, 60, 9, look())[1])

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from itertools import groupby
@@ -6,11 +7,15 @@ from pathlib import Path
 import pytest
 
 from taskpanel.agents.codex import holders
+from taskpanel.agents.codex.plan import COMPUTED_PLAN
 from taskpanel.agents.codex.provider import PROVIDER
 from taskpanel.agents.codex.rollouts import UNKNOWN_FORMAT, day_folder
 from taskpanel.agents.codex.turns import SILENCE_SECONDS
 from taskpanel.agents.processes import Process
-from tests.support.codex import NEW, OLD, PROJECT
+from taskpanel.cli import main
+from taskpanel.cli.following import views_of
+from taskpanel.settings.model import Settings
+from tests.support.codex import NEW, OLD, PROJECT, update
 from tests.support.waiting import wait_until
 
 DAEMON = "app-server", "--listen", "unix://", "--managed-daemon"
@@ -239,3 +244,20 @@ def test_a_real_process_is_found_by_its_open_rollout_and_only_in_its_home(codex,
         assert PROVIDER(link, codex.clock).survey().agents[0].pid == child.pid
         assert PROVIDER(tmp_path / "other", codex.clock).survey().agents == ()
     assert codex.survey().agents == ()
+
+
+def test_an_old_plan_names_no_running_task_and_says_that_it_is_old(machine, begun, capsys):
+    def told():
+        (view,) = views_of(Settings(), None, all_lists=True, timeout=0)
+        (live,) = view.agents
+        assert main(["agents", "--json"]) == 0
+        (record,) = json.loads(capsys.readouterr().out)["agents"]
+        assert (live.current, live.outdated) == (record["task"], record.get("outdated"))
+        return record["total"], live.current, live.outdated
+
+    machine.run(begun).script(update("A", status="in_progress"))
+    assert told() == (1, "A", None)
+    begun.script("await tools.update_plan({plan: await steps()});")
+    assert told() == (1, None, COMPUTED_PLAN)
+    assert main(["agents"]) == 0
+    assert "0/1 (old)" in capsys.readouterr().out
