@@ -53,6 +53,10 @@ class Census:
     def notices(self) -> tuple[str, ...]:
         return tuple(notice for survey in self._surveys.values() for notice in survey.notices)
 
+    @property
+    def unsettled(self) -> set[int]:
+        return {pid for survey in self._surveys.values() for pid in survey.unsettled}
+
     def survey(self, changed: Collection[str] | None = None) -> "Census":
         """Ask the providers that `changed` concerns, or with None, all."""
         for home in self.homes:

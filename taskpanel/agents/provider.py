@@ -43,6 +43,8 @@ class Survey(NamedTuple):
     """Those of `folders` whose changes are rare and tell a state, and so are never gathered."""
     notices: tuple[str, ...] = ()
     """Such as a format that we do not know."""
+    unsettled: tuple[int, ...] = ()
+    """The pids of agents whose state may change in a moment, with no file written."""
 
 
 class Finding(NamedTuple):

@@ -55,9 +55,9 @@ class CensusFeed:
             self._surveyed()
         if now >= self._pulse_at:
             self._pulse_at = now + timing.pulse
-            # A kill changes no file.
-            if ended := self._lifelines.ended():
-                self.census.survey_those_of({pid for pid, _ in ended})
+            # A kill changes no file, nor does every prompt.
+            if pids := {pid for pid, _ in self._lifelines.ended()} | self.census.unsettled:
+                self.census.survey_those_of(pids)
                 self._surveyed()
 
     def close(self) -> None:

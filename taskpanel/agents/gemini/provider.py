@@ -46,6 +46,7 @@ class GeminiProvider(Provider):
             tuple(agent for each in surveys for agent in each.agents),
             (self.home, *(folder for each in surveys for folder in each.folders)),
             notices=self._notices,
+            unsettled=tuple(pid for each in surveys for pid in each.unsettled),
         )
 
     def _is_followed(self, path: str) -> bool:

@@ -27,12 +27,14 @@ class LiveShelf:
         self._earlier: dict[Path, ChatEnd] = {}
         self._notices: set[str] = set()
         self._typed: set[str] = set()
+        self._unsettled: list[int] = []
 
     def follows(self, name: str) -> bool:
         return any(path.name == name for path in self._chats)
 
     def survey(self, runners: Sequence[Runner], changed: Collection[str] | None) -> Survey:
         self._earlier, self._chats, self._notices = self._chats, {}, set()
+        self._unsettled = []
         folder = self._recent.folder
         started = min(runner.process.started for runner in runners) - START_SLACK
         names = sorted(places.chats_among(self._recent.since(started, changed)))
@@ -42,7 +44,12 @@ class LiveShelf:
         spans = [self._span(end, is_alone=len(ends) == 1) for end in ends.values()]
         agents = [self._agent(p, ends[p.span.id]) for p in self._pairing.pair(runners, spans)]
         below = [folder / agent.session for agent in agents if agent.subagents]
-        return Survey(tuple(agents), (folder, *below), notices=tuple(self._notices))
+        return Survey(
+            tuple(agents),
+            (folder, *below),
+            notices=tuple(self._notices),
+            unsettled=tuple(self._unsettled),
+        )
 
     def _follow(self, folder: Path, names: list[str]) -> list[ChatEnd]:
         ends = []
@@ -74,6 +81,8 @@ class LiveShelf:
         subagents, turns = self._subagents(end, process.cwd) if is_current else ((), [end.turn])
         now, is_older = self._clock.wall(), chat.is_whole(end.path)
         states = {state.state_of(turn, runner, now, is_older): turn for turn in turns}
+        if runner.is_interactive and any(state.is_new_call(turn, now) for turn in turns):
+            self._unsettled.append(process.pid)
         shown = next(s for s in ("waiting", "unknown", "working", "idle") if s in states)
         checkout, updated = checkout_of(process.cwd), modified_at(end.path)
         ref, branch = places.list_ref(session, end.path, self.path), checkout.branch()

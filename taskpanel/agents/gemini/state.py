@@ -69,10 +69,15 @@ def state_of(turn: Turn, runner: Runner, now: float, is_older_format: bool) -> S
     return runners.state_in_title(runner) if state == "unknown" else state
 
 
+def is_new_call(turn: Turn, now: float) -> bool:
+    """Whether it is too soon to tell a call that was approved from one that was not."""
+    return turn.phase == "calling" and abs(now - turn.at) < SETTLE_SECONDS
+
+
 def _by_chat(turn: Turn, runner: Runner, now: float) -> State:
     if turn.phase != "calling":
         return _PLAIN_STATES.get(turn.phase, "unknown")
-    if now - turn.at < SETTLE_SECONDS or runners.approves_all(runner):
+    if is_new_call(turn, now) or runners.approves_all(runner):
         return "working"
     if runners.has_child_since(runner, turn.at):
         return "working"

@@ -2,11 +2,16 @@ import json
 import os
 import sys
 from hashlib import sha256
+from unittest.mock import Mock
 
 import pytest
 
+from taskpanel.agents.census import Census
 from taskpanel.agents.gemini.tool import TOOL
+from taskpanel.agents.lifelines import Lifelines
 from taskpanel.settings.model import Settings
+from taskpanel.store.census_feed import CensusFeed
+from taskpanel.store.feed import Timing
 
 SESSION = "51d00ed4-8cf3-4f51-9614-c89ab55b40f2"
 SHELL = ("run_shell_command", "scheduled")
@@ -82,6 +87,25 @@ def test_a_call_just_made_is_not_yet_a_wait(rig):
     rig.play("interactive", *SHELL)
     rig.clock.epoch = rig.agent().since + 0.5
     assert rig.agent().state == "working"
+
+
+def test_a_prompt_does_not_wait_for_the_poll_and_then_costs_no_further_look(rig, monkeypatch):
+    monkeypatch.setattr(Lifelines, "ended", lambda _: [])
+    rig.launch()
+    rig.play("interactive", *SHELL)
+    rig.clock.epoch = rig.agent().since
+    census = Census(Settings(), rig.clock)
+    feed = CensusFeed(census, rig.clock, Mock(), Timing(), Mock())
+
+    def state_after(seconds):
+        while feed.deadline <= seconds:
+            rig.clock.elapsed = max(feed.deadline, rig.clock.elapsed)
+            feed.step()
+        return census.agents[0].state, feed.looks
+
+    assert state_after(0.9)[0] == "working"
+    state, looks = state_after(1.5)
+    assert (state, state_after(4.5)) == ("waiting", ("waiting", looks))
 
 
 @pytest.mark.parametrize("words", ["-p go", "--yolo", "--approval-mode yolo"])
