@@ -254,6 +254,10 @@ class Recording:
             if self._insist:
                 # History is about to hold the only copy, so its retention starts now.
                 self._changed.add(row.run)
+            if sighting.since is not None:
+                # Another process may have found this write before its writer could tell of it.
+                query = "UPDATE events SET witnessed = 1 WHERE run = ? AND task = ? AND at = ?"
+                self._db.execute(f"{query} AND NOT witnessed", (row.run, task.id, sighting.since))
             return
         run = row.run if row else self._open_run()
         self._changed.add(run)

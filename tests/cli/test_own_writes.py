@@ -8,6 +8,7 @@ import pytest
 from taskpanel.agents.model import ListRef
 from taskpanel.history.archive import History
 from taskpanel.operations.editor import editor_outside_panel
+from taskpanel.operations.recording import record_edit
 from taskpanel.settings.model import Settings
 from tests.support.conversations import Conversation
 from tests.support.ledgers import put
@@ -50,6 +51,20 @@ def test_an_edit_gives_no_start_to_a_task_that_was_running_already(run, task, fo
     put(folder, 1, "in_progress")
     task("update", "1", "--status", "completed")
     assert run("history", "--json").json["runs"][0]["tasks"][0]["seconds"] is None
+
+
+def test_a_claim_keeps_its_start_though_another_worker_recorded_it_first(run, task, monkeypatch):
+    task("create", "Build")
+    task("create", "Ship")
+    late = []
+    with monkeypatch.context() as patch:
+        patch.setattr("taskpanel.operations.editor.record_edit", lambda *each: late.append(each))
+        task("claim", "--owner", "slow")
+    task("claim", "--owner", "quick")
+    record_edit(*late.pop())
+    task("update", "1", "2", "--status", "completed")
+    (only,) = run("history", "--json").json["runs"]
+    assert [each["seconds"] is not None for each in only["tasks"]] == [True, True]
 
 
 def test_a_delete_does_not_end_a_run_that_only_a_transcript_knows(run, config, project):
