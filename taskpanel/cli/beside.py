@@ -67,8 +67,8 @@ def beside(options: Namespace) -> None:
     for kind in KINDS:
         agent = tool(kind).prepare(agent)
     flags = [*panel_options_given(options), *_passed_on(options, "config_dir")]
-    if options.list:
-        _tell_if_overruled(options.list, settings)
+    if warning := options.list and _overruled(options.list, settings):
+        _warn(warning)
     if os.name == "nt" or not shutil.which("tmux"):
         print("tmux is not available. Run these in two terminals:", file=sys.stderr)
         print(_shell_line(agent.environment, agent.command))
@@ -77,6 +77,8 @@ def beside(options: Namespace) -> None:
         raise NotFound(f"{options.command[0]}: command not found")
     elif os.environ.get("TMUX"):
         environment = {**os.environ, **agent.environment}
+        # The agent's screen soon covers what we printed.
+        flags += [f"--warning={warning}"] if warning else []
         _open_panel(flags, {**os.environ, **given}, settings)
         _share_with_teammates(environment)
         become(agent.command, environment)
@@ -110,15 +112,16 @@ def _passed_on(options: Namespace, *names: str) -> list[str]:
     return [f"--{name}={value}" for name, value in values.items() if value]
 
 
-def _tell_if_overruled(named: str, settings: Settings) -> None:
+def _overruled(named: str, settings: Settings) -> str | None:
     cwd = Path.cwd()
     folders = dict.fromkeys((cwd, checkout_of(cwd).top))
     winner = list_in_settings(config_folder(settings.config_dir), *folders)
     if winner and folder_name(winner) != folder_name(named):
-        _warn(
+        return (
             f"--list {named} has no effect: the agent's settings set {LIST_VARIABLE},"
             f" so it and the panel use {winner}"
         )
+    return None
 
 
 def _open_panel(flags: list[str], environment: dict[str, str], settings: Settings) -> None:

@@ -42,6 +42,7 @@ def watch_arguments(parser: ArgumentParser) -> None:
     add_panel_options(parser)
     add_flags(parser, "--json")
     parser.add_argument("--until-pid", type=int, help=SUPPRESS)
+    parser.add_argument("--warning", help=SUPPRESS)
 
 
 def watch(options: Namespace) -> int:
@@ -63,7 +64,7 @@ def watch(options: Namespace) -> int:
     if prints:
         print_once(settings, request, as_json=options.json)
         return 0
-    return _run(request, settings, history_for(settings))
+    return _run(request, settings, history_for(settings), warning=options.warning)
 
 
 def demo_arguments(parser: ArgumentParser) -> None:
@@ -90,7 +91,13 @@ def _has_terminal() -> bool:
     return os.isatty(0) and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def _run(request: Request, settings: Settings, history: History | None, label: str = "") -> int:
+def _run(
+    request: Request,
+    settings: Settings,
+    history: History | None,
+    label: str = "",
+    warning: str | None = None,
+) -> int:
     on_board = request.means_no_list
     follower = Follower(Store(timing=_TIMING), request, settings, history, all_lists=on_board)
     with loading(), _textual_options():
@@ -101,7 +108,8 @@ def _run(request: Request, settings: Settings, history: History | None, label: s
         if not os.isatty(2):
             # Textual paints on this, so `2>log` would otherwise send the panel to the log.
             setattr(sys, "__stderr__", sys.__stdout__)  # noqa: B010 (typed as final)
-        opening = Opening(on_board, label, command_meant(request.ref if request.name else None))
+        meant = command_meant(request.ref if request.name else None)
+        opening = Opening(on_board, label, meant, warning)
         app = PanelApp(follower, glyphs_for(settings), opening)
     follower.start()
     try:

@@ -86,6 +86,8 @@ class PanelApp(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.panel.follower.listener = lambda view: self.post_message(ViewChanged(view))
+        if warning := self.panel.opening.warning:
+            self.panel.complain(warning)
         self.on_view_changed(ViewChanged(self.panel.follower.view))
 
     def on_unmount(self) -> None:

@@ -34,6 +34,8 @@ class Opening(NamedTuple):
     """Stands in every header, as "demo" does."""
     command_meant: str | None = None
     """A command whose name is like that of the list that was asked for."""
+    warning: str | None = None
+    """Shown in passing, at the start."""
 
 
 class Panel:

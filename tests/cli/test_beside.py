@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -242,7 +243,8 @@ def test_a_list_in_the_agents_settings_wins_and_it_says_so(tmux, session, config
     (config / "settings.json").write_text('{"env": {"CLAUDE_CODE_TASK_LIST_ID": "fixed"}}')
     session("a", "--list", "mine")
     assert "--list mine has no effect" in (project / "a" / "errors").read_text()
-    wait_until(lambda: "Hello" in tmux("capture-pane", "-p", "-t", "%2"))
+    told = re.compile("Hello.*! --list mine has no", re.DOTALL)
+    wait_until(lambda: told.search(tmux("capture-pane", "-p", "-t", "%2")))
     session("b", "--list", "fixed")
     assert (project / "b" / "errors").read_text() == ""
 
