@@ -26,4 +26,4 @@ def test_a_real_tmux_shows_the_text_to_the_letter(tmux, home):
     )
     with Terminal(["tmux", "new-session", "cat"], size=(160, 5)) as terminal:
         terminal.shows("end#")
-        assert AWKWARD.encode() in terminal.output.replace("\u200b".encode(), b"")
+        assert AWKWARD in terminal.text

@@ -19,6 +19,8 @@ import pyte
 TASKPANEL = str(Path(sys.executable).with_name("taskpanel"))
 # Keyboard modes and queries that pyte does not know, and would print or choke on.
 _UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[(?:[<=>][0-9;]*[a-z]|\?[0-9;]*(?:[mnu]|\$p))")
+# pyte drops all the text that follows one, where a terminal goes on.
+_SPACE_OF_NO_WIDTH = "\u200b".encode()
 
 
 def _take_terminal():
@@ -96,7 +98,7 @@ class Terminal:
         except Empty:
             return False
         self.output += data
-        self._stream.feed(_UNKNOWN_TO_PYTE.sub(b"", data))
+        self._stream.feed(_UNKNOWN_TO_PYTE.sub(b"", data).replace(_SPACE_OF_NO_WIDTH, b""))
         return True
 
     def catch_up(self):
