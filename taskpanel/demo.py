@@ -9,16 +9,16 @@ from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
 
-from taskpanel.agents.claude.home import config_folder
-from taskpanel.agents.claude.stand_in import StandIn
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
+from taskpanel.ledger.finding import config_folder
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.ledger.writer import LedgerWriter
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import Status
 from taskpanel.tasks.table import Group
+from taskpanel.vendors.claude.stand_in import StandIn
 
 LIST = "auth-rework"
 TEAM = {"api": "blue", "data": "green", "qa": "purple"}

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from taskpanel.agents.choice import Choice
-from taskpanel.agents.model import Agent, ListRef, Subagent
+from taskpanel.agents.model import Agent, Subagent
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import Problem
+from taskpanel.tasks.source import ListRef, Problem
 from taskpanel.tasks.table import Entry, TaskTable
 from taskpanel.text import timestamp
 

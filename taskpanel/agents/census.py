@@ -8,18 +8,18 @@ from pathlib import Path
 from taskpanel.agents import registry
 from taskpanel.agents.choice import Choice, Request
 from taskpanel.agents.logs import GLANCE_BYTES
-from taskpanel.agents.model import LEDGER, Agent, KnownList, ListRef
-from taskpanel.agents.processes import ancestors
+from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.progress import AgentProgress, by_urgency, progress_of
 from taskpanel.agents.provider import Provider, Survey
 from taskpanel.agents.resolve import agents_here, resolve
 from taskpanel.clock import Clock
 from taskpanel.errors import NotFound
-from taskpanel.ledger.files import modified_at
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.source import Source
+from taskpanel.system.files import modified_at
+from taskpanel.system.processes import ancestors
+from taskpanel.tasks.source import ListRef, Source
 from taskpanel.tasks.table import TaskTable
 
 Home = tuple[str, Path]
@@ -76,7 +76,7 @@ class Census:
         self._count()
 
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
-        if ref.kind == LEDGER:
+        if ref.is_writable:
             return LedgerReader(ref.path)
         own = [
             (home, each) for (kind, home), each in list(self.providers.items()) if kind == ref.kind
@@ -135,7 +135,7 @@ class Census:
 
     def _describe(self, ref: ListRef, traces: bool) -> KnownList:
         described = (provider.describe(ref) for provider in self.providers.values())
-        bare = KnownList(ref, modified_at(ref.path), is_generated=ref.kind != LEDGER)
+        bare = KnownList(ref, modified_at(ref.path), is_generated=ref.is_plan)
         known = next(filter(None, described), bare)
         if traces and known.can_be_given and known.updated and not known.aliases:
             traced = (provider.trace(known) for provider in self.providers.values())

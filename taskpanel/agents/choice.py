@@ -4,7 +4,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agents.model import LEDGER, Agent, KnownList, ListRef, Member, State
+from taskpanel.agents.model import Agent, KnownList, Member, State
+from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import Entry, TaskTable
 
 
@@ -122,7 +123,7 @@ class Choice(NamedTuple):
         if not agents:
             return "working"
         agent = next((each for each in agents if each.state == "working"), agents[0])
-        if agent.list.ref.kind != LEDGER and table.written < (agent.turn_started or 0.0):
+        if agent.list.ref.is_plan and table.written < (agent.turn_started or 0.0):
             # Later turns have gone on without it.
             return "idle"
         if agent.state == "unknown":

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from taskpanel.ledger.files import read_with
+from taskpanel.system.files import read_with
 
 T = TypeVar("T")
 

@@ -1,29 +1,13 @@
 """Agents and lists as values, the same for every tool."""
 
-import os
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from taskpanel.tasks.source import ListRef
+
 State = Literal["working", "waiting", "idle", "gone", "unknown"]
-LEDGER = "ledger"
 # A list written more recently than this may have an agent that we cannot see.
 QUIET_SECONDS = 60.0
-
-
-class ListRef(NamedTuple):
-    """Which list: enough to open it, and to tell it from every other."""
-
-    name: str
-    """Its id, as `taskpanel NAME` takes it."""
-    path: Path
-    """The folder or file that holds it now."""
-    kind: str = LEDGER
-    """Or, for a read-only plan, the kind of the provider that opens it."""
-
-    @property
-    def key(self) -> str:
-        """The same however the list is reached, and wherever a plan's file moves."""
-        return os.path.realpath(self.path) if self.kind == LEDGER else f"{self.kind}:{self.name}"
 
 
 class KnownList(NamedTuple):

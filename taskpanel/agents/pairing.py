@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from taskpanel.agents.processes import Process
+from taskpanel.system.processes import Process
 
 # A process's start is known only to a clock tick, and a file's time to another.
 START_SLACK = 0.05

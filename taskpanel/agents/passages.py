@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from taskpanel.agents.journal import Cursor
+from taskpanel.agents.events import Cursor
 from taskpanel.agents.logs import LogLine
 from taskpanel.errors import Unreadable
-from taskpanel.ledger.files import read_with
+from taskpanel.system.files import read_with
 
 STRETCH_BYTES = 4 * 2**20
 # Of a longer line only the beginning is kept, and searched for markers.

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from taskpanel.agents.model import Agent, KnownList, ListRef
+from taskpanel.agents.model import Agent, KnownList
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.source import Source
+from taskpanel.tasks.source import ListRef, Source
 
 if TYPE_CHECKING:
-    from taskpanel.agents.journal import Cursor, Passage, Transcript
+    from taskpanel.agents.events import Batch, Cursor, Transcript
 
 
 class Launch(NamedTuple):
@@ -112,6 +112,6 @@ class Provider(ABC):
         """Every transcript, old ones and subagents' too, without opening any."""
         return ()
 
-    def journal(self, transcript: "Transcript", cursor: "Cursor | None") -> Iterator["Passage"]:
+    def events(self, transcript: "Transcript", cursor: "Cursor | None") -> Iterator["Batch"]:
         """What `transcript` tells after `cursor`, or with None from its start."""
         return iter(())

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from taskpanel.clock import Clock
-from taskpanel.ledger.files import entries, modified_at
+from taskpanel.system.files import entries, modified_at
 
 # Without a watch, a write to an old file shows only when every file is looked at.
 _FULL_LOOK_SECONDS = 60.0

@@ -1,4 +1,4 @@
-"""The tools that we follow. Each is a folder of this package."""
+"""The tools that we follow. Each is a folder of `taskpanel.vendors`."""
 
 from functools import cache
 from importlib import import_module
@@ -18,7 +18,7 @@ KINDS = (
 
 @cache
 def tool(kind: str) -> Tool:
-    found: Tool = import_module(f"{__package__}.{kind}.tool").TOOL
+    found: Tool = import_module(f"taskpanel.vendors.{kind}.tool").TOOL
     return found
 
 
@@ -28,7 +28,7 @@ def homes(settings: Settings) -> list[tuple[str, Path]]:
 
 
 def make_provider(kind: str, home: Path, clock: Clock) -> Provider:
-    provider: Provider = import_module(f"{__package__}.{kind}.provider").PROVIDER(home, clock)
+    provider: Provider = import_module(f"taskpanel.vendors.{kind}.provider").PROVIDER(home, clock)
     return provider
 
 

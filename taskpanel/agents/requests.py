@@ -5,13 +5,19 @@ from pathlib import Path
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Reached, Request
-from taskpanel.agents.claude.home import LIST_VARIABLE, config_folder, is_generated, ledger_ref
-from taskpanel.agents.claude.naming import exact_ledger, list_in_settings
-from taskpanel.agents.model import LEDGER, ListRef
-from taskpanel.agents.projects import checkout_of
 from taskpanel.errors import NotFound, Refused, explained
+from taskpanel.ledger.finding import (
+    LIST_VARIABLE,
+    config_folder,
+    exact_ledger,
+    is_generated,
+    ledger_ref,
+    list_in_settings,
+)
 from taskpanel.ledger.once import read_once
 from taskpanel.settings.model import Settings
+from taskpanel.system.git import checkout_of
+from taskpanel.tasks.source import ListRef
 
 
 def folder_ref(path: str | os.PathLike[str]) -> ListRef:
@@ -61,6 +67,6 @@ def list_to_write(settings: Settings, request: Request) -> ListRef:
         raise Refused(f"a write needs the list's whole id, such as {meant[0]}")
     if choice.reached is not Reached.NAMED:
         return request.ref
-    if ref.kind != LEDGER and read_once(census.open(ref))[0].entries:
+    if ref.is_plan and read_once(census.open(ref))[0].entries:
         raise Refused(f"{ref.name} is an agent's own plan, which taskpanel only reads")
-    return ref if ref.kind == LEDGER else request.ref
+    return ref if ref.is_writable else request.ref

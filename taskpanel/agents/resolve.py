@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from taskpanel.agents.choice import Choice, Reached, Request
-from taskpanel.agents.model import LEDGER, QUIET_SECONDS, Agent, KnownList, ListRef
+from taskpanel.agents.model import QUIET_SECONDS, Agent, KnownList
 from taskpanel.agents.progress import by_urgency
+from taskpanel.tasks.source import ListRef
 from taskpanel.text import folded
 
 # With two agents at work, leave the one on show only after it has been quiet this long.
@@ -60,7 +61,7 @@ def agents_here(request: Request, agents: Sequence[Agent]) -> list[Agent]:
 
 
 def _keeps_plan(agent: Agent) -> bool:
-    return agent.list.ref.kind != LEDGER
+    return agent.list.ref.is_plan
 
 
 def _known(ref: ListRef, lists: Iterable[KnownList]) -> KnownList:
@@ -223,7 +224,7 @@ def _with_agents(
     )
     has_one_left = bool(last and last.possible_writers - {agent.id for agent in agents})
     had_agent = has_one_left or bool(last and last.had_agent)
-    is_old_plan = known.ref.kind != LEDGER and now - known.updated > QUIET_SECONDS
+    is_old_plan = known.ref.is_plan and now - known.updated > QUIET_SECONDS
     saw_it_go = bool(last and last.had_agent and (last.agents or last.gone_since))
     is_gone = known.is_abandoned or is_old_plan or saw_it_go or (had_agent and not writers)
     gone_since = ((last and last.gone_since) or now) if is_gone else None

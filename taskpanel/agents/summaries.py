@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.logs import GLANCE_BYTES
-from taskpanel.agents.model import KnownList, ListRef
+from taskpanel.agents.model import KnownList
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.source import Sighting, Source
+from taskpanel.tasks.source import ListRef, Sighting, Source
 
 
 class ListSummary(NamedTuple):

@@ -3,10 +3,11 @@
 import math
 from typing import Literal, NamedTuple
 
-from taskpanel.agents.model import Agent, ListRef, State
+from taskpanel.agents.model import Agent, State
 from taskpanel.store.events import Change
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.view import View
+from taskpanel.tasks.source import ListRef
 
 # Flickers last some 50 ms, and what an agent waits for is written just after its state.
 SETTLE_SECONDS = 0.6

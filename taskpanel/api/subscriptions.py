@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from taskpanel.agents.choice import Request
-from taskpanel.agents.model import KnownList, ListRef
+from taskpanel.agents.model import KnownList
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.api.listeners import Listeners, Mailbox
 from taskpanel.history.evidence import last_statuses
@@ -17,6 +17,7 @@ from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.store import Store, Subscriber, Wanted
 from taskpanel.store.view import View
+from taskpanel.tasks.source import ListRef
 
 Stop = Callable[[], None]
 

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from taskpanel.agents.claude.home import config_folder
-from taskpanel.agents.claude.naming import exact_ledger
 from taskpanel.agents.requests import folder_ref
 from taskpanel.api.snapshot import Snapshot
 from taskpanel.api.subscriptions import SUBSCRIPTIONS
 from taskpanel.history.archive import History, history_for
+from taskpanel.ledger.finding import config_folder, exact_ledger
 from taskpanel.ledger.once import read_entry, read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.editor import ListEditor, editor_outside_panel

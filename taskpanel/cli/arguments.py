@@ -3,7 +3,7 @@
 import math
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 
-from taskpanel.agents.claude.home import HOME_VARIABLE, LIST_VARIABLE, USUAL_HOME
+from taskpanel.ledger.finding import HOME_VARIABLE, LIST_VARIABLE, USUAL_HOME
 from taskpanel.settings.loading import load_settings
 from taskpanel.settings.model import Settings
 

@@ -10,18 +10,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from taskpanel.agents.claude.home import HOME_VARIABLE, LIST_VARIABLE, TOOLS_VARIABLE, config_folder
-from taskpanel.agents.claude.naming import list_in_settings
-from taskpanel.agents.projects import checkout_of
 from taskpanel.agents.provider import Launch
 from taskpanel.agents.registry import KINDS, tool
 from taskpanel.cli.arguments import add_panel_options, panel_options_given, settings_of
 from taskpanel.cli.tmux_loans import lend
 from taskpanel.cli.tmux_panes import OURSELVES, become, launch_from, open_session, split, tmux
 from taskpanel.errors import NotFound, TaskpanelError
+from taskpanel.ledger.finding import (
+    HOME_VARIABLE,
+    LIST_VARIABLE,
+    TOOLS_VARIABLE,
+    config_folder,
+    list_in_settings,
+)
 from taskpanel.ledger.names import folder_name
 from taskpanel.settings.model import Settings
 from taskpanel.settings.rules import SIDES, from_text
+from taskpanel.system.git import checkout_of
 from taskpanel.text import clean
 
 # A pane closes with its command, and would take a failed agent's error message with it.

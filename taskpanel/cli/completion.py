@@ -4,9 +4,9 @@ import re
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from itertools import pairwise
 
-from taskpanel.agents.claude.home import config_folder, list_names
 from taskpanel.cli.commands import COMMANDS
 from taskpanel.cli.parser import first_word, options_with_value, parser_of, subcommands
+from taskpanel.ledger.finding import config_folder, list_names
 
 # bash 3.2 joins a slice of an array into one word if IFS is changed. It also keeps --list=auth as
 # one word, though it replaces only what follows the sign.

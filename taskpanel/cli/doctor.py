@@ -8,8 +8,7 @@ from pathlib import Path
 
 from taskpanel.agents import registry
 from taskpanel.agents.census import Census
-from taskpanel.agents.claude.home import HOME_VARIABLE, config_folder, ledger_ref, list_names
-from taskpanel.agents.model import LEDGER, Agent
+from taskpanel.agents.model import Agent
 from taskpanel.agents.provider import Finding
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import settings_of
@@ -17,6 +16,7 @@ from taskpanel.cli.target import caveat
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
 from taskpanel.ledger.faults import faults_in
+from taskpanel.ledger.finding import HOME_VARIABLE, config_folder, ledger_ref, list_names
 from taskpanel.ledger.numbering import has_tasks
 from taskpanel.settings.loading import settings_path
 from taskpanel.settings.model import Settings
@@ -95,7 +95,7 @@ def _agent(agent: Agent) -> Finding:
     where = f"{f'pid {agent.pid} ' if agent.pid else ''}in {short_path(agent.cwd)}"
     fact = f"{agent.title} ({agent.kind}), {agent.state}, {where}, list {ref.name}"
     fact += " (best guess)" if agent.list_is_guess else ""
-    is_listed = has_tasks(ref.path) if ref.kind == LEDGER else agent.has_used_list
+    is_listed = has_tasks(ref.path) if ref.is_writable else agent.has_used_list
     if is_listed or agent.left_behind or not switch:
         return Finding("agent", fact)
     return Finding("agent", fact, f"No tasks yet. If none come, start it with {switch}")

@@ -6,11 +6,11 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from typing import NoReturn
 
-from taskpanel.agents.claude.home import config_folder
-from taskpanel.agents.claude.hook import MAX_CALL_BYTES, caller_of, hook_call
 from taskpanel.errors import Refused
+from taskpanel.ledger.finding import config_folder
 from taskpanel.operations.notes import take_news
 from taskpanel.text import clean
+from taskpanel.vendors.claude.hook import MAX_CALL_BYTES, caller_of, hook_call
 
 
 def hook_arguments(parser: ArgumentParser) -> None:

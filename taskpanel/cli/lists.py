@@ -3,10 +3,10 @@
 import time
 from argparse import ArgumentParser, Namespace
 
-from taskpanel.agents.claude.home import config_folder
 from taskpanel.agents.summaries import ListSummary, Summaries
 from taskpanel.cli.arguments import add_flags, settings_of
 from taskpanel.cli.output import note, print_columns, print_json
+from taskpanel.ledger.finding import config_folder
 from taskpanel.shapes import summary_record
 from taskpanel.text import duration, short_path
 

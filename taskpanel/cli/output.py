@@ -4,12 +4,11 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 
-from taskpanel.agents.model import ListRef
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
 from taskpanel.settings.model import Settings
 from taskpanel.shapes import list_record
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import Problem
+from taskpanel.tasks.source import ListRef, Problem
 from taskpanel.tasks.table import Entry
 from taskpanel.text import clean
 

@@ -9,9 +9,9 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from taskpanel import __version__
-from taskpanel.agents.claude.home import config_folder, ledger_ref
 from taskpanel.cli.arguments import add_config_dir
 from taskpanel.cli.commands import COMMANDS
+from taskpanel.ledger.finding import config_folder, ledger_ref
 from taskpanel.text import clean
 
 _EXAMPLES = """\

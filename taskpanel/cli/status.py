@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Choice, Reached, Request
-from taskpanel.agents.claude.status_line import session_in
 from taskpanel.agents.logs import GLANCE_BYTES
 from taskpanel.agents.model import Agent
 from taskpanel.agents.progress import AgentProgress, progress_of
@@ -20,6 +19,7 @@ from taskpanel.cli.tmux_text import for_tmux
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean
+from taskpanel.vendors.claude.status_line import session_in
 
 _STATE_WORDS = ("needs you", "stopped", "working", "idle", "unknown")
 

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Choice, Reached, Request
-from taskpanel.agents.claude.naming import similar_names
-from taskpanel.agents.model import LEDGER, ListRef
 from taskpanel.cli.commands import COMMANDS
 from taskpanel.errors import NotFound
+from taskpanel.ledger.finding import similar_names
 from taskpanel.ledger.once import read_once
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.source import Problem
+from taskpanel.tasks.source import ListRef, Problem
 from taskpanel.tasks.table import TaskTable
 from taskpanel.text import short_path
 
@@ -54,7 +53,7 @@ def explain_if_empty(reading: Reading) -> None:
         note("No agent works in this folder, and no list has tasks.")
     elif not reading.table.entries:
         is_awaited = choice.reached is Reached.NAMED and not os.path.exists(ref.path)
-        hint = similar_hint(similar_names(ref)) if is_awaited and ref.kind == LEDGER else ""
+        hint = similar_hint(similar_names(ref)) if is_awaited and ref.is_writable else ""
         if is_awaited and (command := command_meant(ref)):
             hint += f" Did you mean `taskpanel {command}`?"
         note(f"No tasks in {short_path(ref.path)}.{hint}")

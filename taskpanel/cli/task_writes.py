@@ -9,8 +9,6 @@ from typing import Any
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Reached
-from taskpanel.agents.claude.naming import similar_names
-from taskpanel.agents.model import ListRef
 from taskpanel.agents.requests import list_to_write, request_for
 from taskpanel.cli.arguments import settings_of
 from taskpanel.cli.output import note, print_json
@@ -18,13 +16,15 @@ from taskpanel.cli.target import choose, similar_hint
 from taskpanel.errors import NotFound, Refused, Unreadable, explained
 from taskpanel.history.archive import history_for
 from taskpanel.ledger.changes import TaskChanges
-from taskpanel.ledger.codec import parse_json
+from taskpanel.ledger.finding import similar_names
 from taskpanel.operations.checklist import MAX_CHECKLIST_BYTES, checklist_text, parse_checklist
 from taskpanel.operations.edit import Edit
 from taskpanel.operations.editor import ListEditor, editor_outside_panel
 from taskpanel.operations.results import records_of
 from taskpanel.settings.model import Settings
+from taskpanel.system.records import parse_json
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted, short_path
 
 

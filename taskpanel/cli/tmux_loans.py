@@ -11,8 +11,8 @@ import time
 from collections.abc import Mapping
 from urllib.parse import quote, unquote
 
-from taskpanel.agents.processes import is_running
 from taskpanel.cli.tmux_panes import this_pane, tmux
+from taskpanel.system.processes import is_running
 
 Variables = Mapping[str, str | None]
 """None keeps a variable out of new panes, even if the server has it."""

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from contextlib import closing
 
 from taskpanel.agents.choice import Reached, Request
-from taskpanel.agents.model import LEDGER, ListRef
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import add_list, seconds, settings_of
 from taskpanel.cli.following import views_of
@@ -14,6 +13,7 @@ from taskpanel.cli.output import note
 from taskpanel.settings.model import Settings
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.view import View
+from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
 
 VANISHED, NOT_SEEN, TIMED_OUT = 3, 8, 124
@@ -103,7 +103,7 @@ class _Judge:
             return NOT_SEEN
         if snapshot.complete or departure:
             return 0
-        if ref and ref.kind != LEDGER and ref in self._seen_unfinished and not snapshot.total:
+        if ref and ref.is_plan and ref in self._seen_unfinished and not snapshot.total:
             note("The plan was emptied unfinished.")
             return VANISHED
         return None

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from taskpanel.agents.choice import Request
-from taskpanel.agents.processes import is_running
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import add_flags, add_list, add_panel_options, settings_of
 from taskpanel.cli.loading import loading
@@ -22,6 +21,7 @@ from taskpanel.settings.model import Settings
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
 from taskpanel.store.store import Store
+from taskpanel.system.processes import is_running
 
 # The first frame is painted before watchdog loads. A rescan then finds what was written meanwhile.
 _TIMING = Timing(watch_after=0.1)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from taskpanel.agents.journal import JournalEntry, PlanSet, TaskChanged, TasksListed
+from taskpanel.agents.events import AgentEvent, PlanSet, TaskChanged, TasksListed
 from taskpanel.agents.plans import MAX_STEPS
 from taskpanel.clock import YEAR_9000
 from taskpanel.errors import Unreadable
@@ -22,7 +22,7 @@ class Change(NamedTuple):
     """JSON: whether a subagent or a teammate told it, and whose it was, as in a run's row."""
 
 
-def is_usable(entry: JournalEntry) -> bool:
+def is_usable(entry: AgentEvent) -> bool:
     if isinstance(entry, TaskChanged) and not is_task_id(entry.task_id):
         return False
     if isinstance(entry, PlanSet) and len(entry.steps) > MAX_STEPS:

@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from taskpanel.agents.journal import FileEdited, Passage, Replied, Speaker
+from taskpanel.agents.events import Batch, FileEdited, TokensUsed, TranscriptInfo
 from taskpanel.clock import YEAR_9000
 from taskpanel.history.changes import Told, is_usable
 
@@ -18,30 +18,30 @@ class Work(NamedTuple):
 
 
 class Digest(NamedTuple):
-    speaker: Speaker
+    info: TranscriptInfo
     told: list[Told]
     work: Work | None
     cursor: str
     consumed: int
 
 
-def digest(passage: Passage, floor: float) -> Digest:
+def digest(passage: Batch, floor: float) -> Digest:
     """Leaves out what happened up to `floor`."""
     replies, edits, told, moments, work = [], [], [], [], None
-    for entry in passage.entries:
+    for entry in passage.events:
         if not floor < entry.at < YEAR_9000:
             continue
-        if isinstance(entry, Replied):
+        if isinstance(entry, TokensUsed):
             replies.append((entry.id, entry.at, *entry.tokens))
             moments.append(entry.at)
         elif isinstance(entry, FileEdited):
             edits.append(entry)
             moments.append(entry.at)
-        elif is_usable(entry):
+        elif isinstance(entry, Told) and is_usable(entry):
             told.append(entry)
     if moments:
         work = Work(min(moments), max(moments), _compact(replies), _compact(edits))
-    return Digest(passage.speaker, told, work, json.dumps(passage.cursor), passage.consumed)
+    return Digest(passage.info, told, work, json.dumps(passage.cursor), passage.consumed)
 
 
 def _compact(values: object) -> str:

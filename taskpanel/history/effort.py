@@ -12,7 +12,7 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from taskpanel.agents.journal import Tokens
+from taskpanel.agents.events import Tokens
 from taskpanel.history.model import Effort
 from taskpanel.history.moments import Moment
 

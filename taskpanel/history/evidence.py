@@ -5,8 +5,7 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from taskpanel.agents.journal import FileEdited, Replied
-from taskpanel.agents.model import ListRef
+from taskpanel.agents.events import FileEdited, TokensUsed
 from taskpanel.agents.registry import installed_providers
 from taskpanel.clock import Clock
 from taskpanel.history import database
@@ -17,6 +16,7 @@ from taskpanel.history.rows import FINISHED, state_of, status_of
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import ListRef
 
 # A file's time can lag the clock by a tick.
 _TICK = 0.05
@@ -77,10 +77,8 @@ def _told_of(ref: ListRef, since: float, settings: Settings) -> Iterator[Change]
     key = ref.key
     for provider in installed_providers(settings, Clock()):
         for transcript in provider.transcripts():
-            for passage in (
-                provider.journal(transcript, None) if transcript.updated >= since else ()
-            ):
-                if passage.speaker.list.key == key:
-                    for entry in passage.entries:
-                        if not isinstance(entry, Replied | FileEdited) and is_usable(entry):
+            for passage in provider.events(transcript, None) if transcript.updated >= since else ():
+                if passage.info.list.key == key:
+                    for entry in passage.events:
+                        if not isinstance(entry, TokensUsed | FileEdited) and is_usable(entry):
                             yield Change(entry)

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from typing import NamedTuple
 
-from taskpanel.agents.journal import Cursor, Transcript
+from taskpanel.agents.events import Cursor, Transcript
 from taskpanel.agents.provider import Provider
 from taskpanel.agents.registry import installed_providers
 from taskpanel.history import database
@@ -111,7 +111,7 @@ def _journals(
 
 
 def _journal(each: _Unread, floor: float) -> Iterator[Digest]:
-    passages = each.provider.journal(each.transcript, each.cursor)
+    passages = each.provider.events(each.transcript, each.cursor)
     return (digest(passage, floor) for passage in passages)
 
 

@@ -5,15 +5,14 @@ import os
 import sqlite3
 from collections.abc import Sequence
 
-from taskpanel.agents.journal import PlanSet, Speaker, Transcript
-from taskpanel.agents.model import LEDGER
+from taskpanel.agents.events import PlanSet, Transcript, TranscriptInfo
 from taskpanel.agents.plans import continues
 from taskpanel.history import rows
-from taskpanel.history.branches import branch_at
 from taskpanel.history.changes import Told, decoded, encoded
 from taskpanel.history.digests import Digest
 from taskpanel.history.model import Origin
 from taskpanel.history.retention import forgotten_until
+from taskpanel.system.git import branch_at
 
 
 def stored_key(text: str) -> str:
@@ -38,7 +37,7 @@ class Intake:
 
     def take(self, passage: Digest) -> None:
         # History may have been cleared since it was read.
-        speaker, work = passage.speaker, passage.work
+        speaker, work = passage.info, passage.work
         told = [entry for entry in passage.told if entry.at > self._floor]
         if work and work.last > self._floor:
             self._db.execute("INSERT INTO work VALUES (?, ?, ?, ?, ?)", (self._id, *work))
@@ -67,9 +66,9 @@ class Intake:
             ),
         )
 
-    def _take_changes(self, speaker: Speaker, own_key: bytes, told: Sequence[Told]) -> None:
+    def _take_changes(self, speaker: TranscriptInfo, own_key: bytes, told: Sequence[Told]) -> None:
         ref = speaker.list
-        origin = Origin(ref.name, ref.path, ref.kind == LEDGER, None, speaker.kind, speaker.name)
+        origin = Origin(ref.name, ref.path, ref.is_writable, None, speaker.kind, speaker.name)
         project = speaker.project
         branch = speaker.branch or (branch_at(project, told[-1].at) if project else None)
         origin = origin._replace(project=project, branch=branch)
@@ -84,7 +83,7 @@ class Intake:
             if self._store(entry, stored_key(f"{speaker.kind}:{entry.id}"), key, trust, text):
                 marks.setdefault(key, []).append(entry.at)
         if own_key in marks:
-            path = os.path.realpath(ref.path) if ref.kind == LEDGER else ref.path
+            path = os.path.realpath(ref.path) if ref.is_writable else ref.path
             self._db.execute(
                 "INSERT INTO lists (key, path, name, restorable, is_guess, updated)"
                 " VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT (key) DO UPDATE"
@@ -132,7 +131,7 @@ class Intake:
         self._repeated = None
         return None
 
-    def _list_of_lead(self, speaker: Speaker, at: float) -> bytes | None:
+    def _list_of_lead(self, speaker: TranscriptInfo, at: float) -> bytes | None:
         row = self._db.execute(
             """SELECT c.list FROM transcripts t JOIN changes c ON c.transcript = t.id
             JOIN lists l ON l.key = c.list AND l.restorable
@@ -149,7 +148,7 @@ class Intake:
         )
 
 
-def _session(speaker: Speaker) -> str:
+def _session(speaker: TranscriptInfo) -> str:
     return stored_key(f"{speaker.kind}:{speaker.session}")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
-from taskpanel.agents.journal import Tokens
+from taskpanel.agents.events import Tokens
 from taskpanel.errors import TaskpanelError
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Sighting

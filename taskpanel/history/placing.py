@@ -15,7 +15,7 @@ from taskpanel.history.matching import Seen, seen_where
 from taskpanel.history.model import Origin
 from taskpanel.history.replay import Life, ToldRun
 from taskpanel.ledger.codec import decode
-from taskpanel.ledger.files import read_small
+from taskpanel.system.files import read_small
 from taskpanel.tasks.plain import PlainTask
 
 _COLUMNS = "record, status, placeholder, version, gone, is_deleted, former_subjects, told"

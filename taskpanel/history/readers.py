@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from types import MappingProxyType
 
-from taskpanel.agents.journal import Cursor, Transcript
+from taskpanel.agents.events import Cursor, Transcript
 from taskpanel.agents.provider import Provider
 from taskpanel.clock import Clock
 from taskpanel.history.digests import Digest, digest
@@ -71,6 +71,6 @@ def _read(pipe: Connection, floor: float) -> None:
         for kind, home, transcript, cursor in pipe.recv():
             if (kind, home) not in providers:
                 providers[kind, home] = kind(home, Clock())
-            for passage in providers[kind, home].journal(transcript, cursor):
+            for passage in providers[kind, home].events(transcript, cursor):
                 pipe.send(digest(passage, floor))
             pipe.send(None)

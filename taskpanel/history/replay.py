@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from taskpanel.agents.journal import PlanSet, TaskChanged, TasksListed
+from taskpanel.agents.events import PlanSet, TaskChanged, TasksListed
 from taskpanel.agents.plans import PlanSteps
 from taskpanel.history.changes import Change, changed
 from taskpanel.history.model import RESET_SECONDS, SLACK_SECONDS, Event

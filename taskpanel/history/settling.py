@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
-from taskpanel.agents.journal import PlanSet
+from taskpanel.agents.events import PlanSet
 from taskpanel.history import rows
 from taskpanel.history.changes import Change, decoded
 from taskpanel.history.matching import matches

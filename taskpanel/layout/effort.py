@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from taskpanel.agents.journal import Tokens
+from taskpanel.agents.events import Tokens
 from taskpanel.text import short_path
 
 _FILES_NAMED = 8

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agents.journal import Tokens
+from taskpanel.agents.events import Tokens
 from taskpanel.layout.effort import files_in_words, tokens_in_words
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span, spread
 from taskpanel.layout.rows import Look

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.ledger.edges import Edge, keeping_edges, linked
-from taskpanel.ledger.files import patiently, scratch_beside
 from taskpanel.ledger.folder import LedgerFolder, encoded
 from taskpanel.ledger.lock import wait_for_locks
 from taskpanel.ledger.numbering import high_water_mark
 from taskpanel.ledger.reset import LIST_LOCK_SECONDS
 from taskpanel.ledger.restore import relink
+from taskpanel.system.files import patiently, scratch_beside
 from taskpanel.tasks.plain import PlainTask
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.errors import Refused, Unreadable
-from taskpanel.ledger.files import entries, read_small
 from taskpanel.ledger.lock import is_stale
 from taskpanel.ledger.names import LIST_LOCK
 from taskpanel.ledger.numbering import high_water_mark
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.ledger.shape import why_agent_ignores
+from taskpanel.system.files import entries, read_small
 
 
 class Fault(NamedTuple):

@@ -8,15 +8,7 @@ from pathlib import Path
 
 from taskpanel.errors import NotFound, Refused, Unreadable, explained
 from taskpanel.ledger import reader
-from taskpanel.ledger.codec import encode, parse_json
-from taskpanel.ledger.files import (
-    MAX_FILE_BYTES,
-    entries,
-    patiently,
-    read_small,
-    scratch_beside,
-    write_together,
-)
+from taskpanel.ledger.codec import encode
 from taskpanel.ledger.names import (
     HIGH_WATER_MARK,
     LIST_LOCK,
@@ -25,6 +17,15 @@ from taskpanel.ledger.names import (
     may_hold_task,
 )
 from taskpanel.ledger.numbering import high_water_mark, highest_number
+from taskpanel.system.files import (
+    MAX_FILE_BYTES,
+    entries,
+    patiently,
+    read_small,
+    scratch_beside,
+    write_together,
+)
+from taskpanel.system.records import parse_json
 from taskpanel.tasks.model import Task
 from taskpanel.tasks.plain import PlainTask
 

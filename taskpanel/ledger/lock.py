@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import BaseFileLock, Timeout
 
 from taskpanel.errors import LockBusy, TaskpanelError
-from taskpanel.ledger.files import patiently
+from taskpanel.system.files import patiently
 
 STALE_SECONDS = 10.0
 # Long enough to outlast the lock of a writer that was killed.

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from taskpanel.errors import Refused, Unreadable
-from taskpanel.ledger.codec import parse_json
-from taskpanel.ledger.files import read_small
 from taskpanel.ledger.names import HIGH_WATER_MARK, may_hold_task
+from taskpanel.system.files import read_small
+from taskpanel.system.records import parse_json
 
 # JavaScript's parseInt, which the agent uses, reads leading digits and ignores the rest.
 _LEADING_NUMBER = re.compile("[0-9]+")

@@ -3,8 +3,8 @@
 import time
 
 from taskpanel.errors import NotFound, Refused
-from taskpanel.ledger.files import modified_at
 from taskpanel.ledger.names import names_task
+from taskpanel.system.files import modified_at
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Problem, Source

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from taskpanel.errors import Unreadable, cause
 from taskpanel.ledger.codec import decode
-from taskpanel.ledger.files import Signature, read_small, signature
 from taskpanel.ledger.names import is_lookalike, may_hold_task, must_hold_task, names_task
+from taskpanel.system.files import Signature, read_small, signature
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Changes, Sighting
 

@@ -7,12 +7,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from taskpanel.errors import LockBusy, Refused
-from taskpanel.ledger.files import Signature, signature
 from taskpanel.ledger.folder import LedgerFolder
 from taskpanel.ledger.lock import is_stale, try_locks
 from taskpanel.ledger.names import may_hold_task
 from taskpanel.ledger.numbering import highest_number
 from taskpanel.ledger.reader import LedgerReader
+from taskpanel.system.files import Signature, signature
 from taskpanel.tasks.source import Sighting
 
 # The agent's TaskCreate fails after about 2.5 s without the list lock.

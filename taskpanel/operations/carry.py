@@ -8,11 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents.census import Census
-from taskpanel.agents.model import LEDGER, ListRef
-from taskpanel.agents.records import field, read_record
 from taskpanel.errors import Refused, explained
 from taskpanel.ledger.edges import Edge, edges_in
-from taskpanel.ledger.files import entries, write_together
 from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
@@ -20,7 +17,10 @@ from taskpanel.operations.checklist import MAX_ITEMS
 from taskpanel.operations.state import make_room, name_for
 from taskpanel.settings.loading import state_path
 from taskpanel.settings.model import Settings
+from taskpanel.system.files import entries, write_together
+from taskpanel.system.records import field, read_record
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef
 
 _NUMBER = re.compile("[0-9]{1,200}")
 _MAX_RECEIPTS = 200
@@ -81,7 +81,7 @@ def _keep(receipt: Path, copies: dict[str, str]) -> None:
 
 
 def _survey(source: ListRef, target: ListRef, settings: Settings) -> _Survey:
-    is_ledger = source.kind == LEDGER
+    is_ledger = source.is_writable
     opened = LedgerReader(source.path) if is_ledger else Census(settings).survey().open(source)
     table, problems = read_once(opened)
     if problems:

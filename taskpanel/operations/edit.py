@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from taskpanel.agents.model import ListRef
 from taskpanel.ledger.edges import Edge, edges_in
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef
 
 
 class Edit(NamedTuple):

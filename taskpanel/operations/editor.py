@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Unpack
 
-from taskpanel.agents.model import LEDGER, KnownList, ListRef
+from taskpanel.agents.model import KnownList
 from taskpanel.errors import NotFound, Refused
 from taskpanel.ledger.changes import TaskChanges, fields_asked
 from taskpanel.ledger.edges import Edge, keeping_edges
@@ -19,7 +19,7 @@ from taskpanel.operations.origins import origin_of
 from taskpanel.operations.recording import record_edit
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import Sighting
+from taskpanel.tasks.source import ListRef, Sighting
 
 if TYPE_CHECKING:
     from taskpanel.history.archive import History
@@ -198,7 +198,7 @@ class ListEditor:
         return edit
 
     def _refuse_if_read_only(self) -> None:
-        if self._settings.read_only or self.ref.kind != LEDGER:
+        if self._settings.read_only or not self.ref.is_writable:
             raise Refused(READ_ONLY)
 
 

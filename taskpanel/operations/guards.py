@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from taskpanel.agents.choice import Choice, Reached
-from taskpanel.agents.model import LEDGER
 from taskpanel.errors import Refused
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
@@ -30,7 +29,7 @@ def why_read_only(choice: Choice, writable: bool, settings: Settings) -> str | N
     """For the list that a panel shows. `writable` is its source's word."""
     if choice.ref is None:
         return "There is no list yet"
-    if settings.read_only or not writable or choice.ref.kind != LEDGER:
+    if settings.read_only or not writable or not choice.ref.is_writable:
         return READ_ONLY
     if choice.is_elsewhere:
         return "This list is another project's: pick it to edit it"

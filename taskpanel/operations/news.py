@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable
 
-from taskpanel.agents.model import ListRef
 from taskpanel.ledger.names import is_task_id
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.notes import ADDED, DELETED, Touched
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
 
 MAX_TOLD = 20

@@ -12,14 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agents.claude.hook import Caller, runner_marks
-from taskpanel.agents.model import ListRef
-from taskpanel.agents.records import brief, field, read_record
 from taskpanel.ledger.changes import FIELDS
-from taskpanel.ledger.files import entries, write_together
 from taskpanel.operations.edit import Edit
 from taskpanel.operations.state import make_room, name_for
 from taskpanel.settings.loading import state_path
+from taskpanel.system.files import entries, write_together
+from taskpanel.system.records import brief, field, read_record
+from taskpanel.tasks.source import ListRef
+from taskpanel.vendors.claude.hook import Caller, runner_marks
 
 ADDED, DELETED = "added", "deleted"
 MAX_NOTES = 200

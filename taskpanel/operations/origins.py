@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from taskpanel.agents.model import LEDGER, KnownList
+from taskpanel.agents.model import KnownList
 from taskpanel.history.model import Origin
 
 
@@ -15,7 +15,7 @@ def origin_of(known: KnownList, restorable: bool) -> Origin:
         Path(os.path.realpath(ref.path)),
         restorable,
         ref.key,
-        known.tool or (None if ref.kind == LEDGER else ref.kind),
+        known.tool or (None if ref.is_writable else ref.kind),
         known.agent_name,
         known.project,
         known.branch,

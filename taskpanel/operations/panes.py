@@ -3,8 +3,8 @@
 import os
 
 from taskpanel.agents.model import Agent
-from taskpanel.agents.processes import ancestors
 from taskpanel.errors import Refused, explained
+from taskpanel.system.processes import ancestors
 
 _PATIENCE_SECONDS = 5
 

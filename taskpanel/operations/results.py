@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from taskpanel.agents.model import ListRef
 from taskpanel.ledger.names import is_task_id
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.shapes import Record, task_record
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef
 
 
 def records_of(ref: ListRef, tasks: Sequence[PlainTask]) -> list[Record]:

@@ -1,11 +1,10 @@
 """Bringing a past run's tasks back."""
 
-from taskpanel.agents.model import ListRef
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
 from taskpanel.operations.notes import ADDED, Touched, leave_note
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.source import Restored
+from taskpanel.tasks.source import ListRef, Restored
 
 
 def restore_run(

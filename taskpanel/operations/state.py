@@ -5,7 +5,7 @@ import shutil
 import zlib
 from pathlib import Path
 
-from taskpanel.ledger.files import entries, modified_at
+from taskpanel.system.files import entries, modified_at
 
 
 def name_for(text: str) -> str:

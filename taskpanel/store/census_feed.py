@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from taskpanel.agents.census import Census
-from taskpanel.agents.lifelines import Lifelines
 from taskpanel.clock import Clock
 from taskpanel.store.feed import MakeWatch, Timing
+from taskpanel.system.processes import ProcessExits
 
 # The more transcripts are busy, the longer we gather. A state still shows within a second.
 _FEW_FILES, _MOST_CROWDING = 4, 3
@@ -28,7 +28,7 @@ class CensusFeed:
         """How many surveys there have been."""
         self._clock, self._wake, self._timing = clock, wake, timing
         self._watch = make_watch(self._changed, self._upset)
-        self._lifelines = Lifelines()
+        self._exits = ProcessExits()
         self._lock = threading.Lock()
         self._dirty: set[str] = set()
         self._is_urgent = self._is_upset = False
@@ -56,13 +56,13 @@ class CensusFeed:
         if now >= self._pulse_at:
             self._pulse_at = now + timing.pulse
             # A kill changes no file, nor does every prompt.
-            if pids := {pid for pid, _ in self._lifelines.ended()} | self.census.unsettled:
+            if pids := {pid for pid, _ in self._exits.ended()} | self.census.unsettled:
                 self.census.survey_those_of(pids)
                 self._surveyed()
 
     def close(self) -> None:
         self._watch.close()
-        self._lifelines.follow(())
+        self._exits.follow(())
 
     def _check_all(self, now: float) -> None:
         timing, is_first = self._timing, not self.looks
@@ -80,7 +80,7 @@ class CensusFeed:
 
     def _surveyed(self) -> None:
         self.looks += 1
-        self._lifelines.follow({(a.pid, a.process_start) for a in self.census.agents if a.pid})
+        self._exits.follow({(a.pid, a.process_start) for a in self.census.agents if a.pid})
         if (folders := self.census.folders) is not self._folders:
             self._folders, self._urgent = folders, self.census.urgent_folders
             # What changed before a watch began gave no event, so a new watch means one more look.

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import cast
 
-from taskpanel.agents.model import LEDGER, KnownList
+from taskpanel.agents.model import KnownList
 from taskpanel.clock import Clock
 from taskpanel.history.model import Observation, Origin
 from taskpanel.ledger.reader import LedgerReader
@@ -93,7 +93,7 @@ class Engine:
         gone = [builder.sightings[key] for key in changes.gone if key in builder.sightings]
         table = builder.apply(changes, now=now, wall=wall, witnessed=was_loaded)
         self._was_kept &= table.complete
-        if self._known.ref.kind == LEDGER:
+        if self._known.ref.is_writable:
             self._departures.update(before, table, changes, now)
         if not self._departures.settling:
             self._feed.forget_gone()

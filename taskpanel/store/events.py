@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from taskpanel.agents.model import Agent, ListRef
+from taskpanel.agents.model import Agent
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.view import View
+from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import Entry, TaskTable
 
 EventType = Literal["agent.state", "task.created", "task.updated", "task.deleted", "list.completed"]

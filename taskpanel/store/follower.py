@@ -6,17 +6,18 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from taskpanel.agents.choice import Choice, Reached, Request
-from taskpanel.agents.claude.naming import similar_names
-from taskpanel.agents.model import LEDGER, Agent, KnownList, ListRef
+from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.progress import AgentProgress, progress_of
 from taskpanel.agents.resolve import resolve
 from taskpanel.history.archive import History
+from taskpanel.ledger.finding import similar_names
 from taskpanel.settings.model import Settings
 from taskpanel.store.census_feed import CensusFeed
 from taskpanel.store.policy import ListPolicy, ResetPolicy
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.store import Store, Wanted
 from taskpanel.store.view import LeftBehind, View
+from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
 
 # However many old lists there are, looking among them takes at most this share of the time.
@@ -168,7 +169,7 @@ class Follower:
         self._lists = feed.census.candidates(request, last.ref if last else None)
         ref = request.ref
         is_awaited = request.reached is Reached.NAMED and ref and not os.path.exists(ref.path)
-        self._similar = similar_names(ref) if ref and is_awaited and ref.kind == LEDGER else ()
+        self._similar = similar_names(ref) if ref and is_awaited and ref.is_writable else ()
         took = self.clock.now() - began
         self._search_at = began + max(self._store.timing.gather, min(took / _SEARCH_SHARE, 5.0))
         self._searched_look = feed.looks

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 from taskpanel.agents.census import Census
-from taskpanel.agents.model import KnownList, ListRef
+from taskpanel.agents.model import KnownList
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
 from taskpanel.store.census_feed import CensusFeed
@@ -20,7 +20,7 @@ from taskpanel.store.policy import ListPolicy
 from taskpanel.store.scheduler import Scheduler
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.watching.watcher import Watcher
-from taskpanel.tasks.source import Source
+from taskpanel.tasks.source import ListRef, Source
 
 
 class Wanted(NamedTuple):

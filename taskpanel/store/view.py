@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from taskpanel.agents.choice import Choice
-from taskpanel.agents.model import ListRef
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.store.snapshot import ListSnapshot
+from taskpanel.tasks.source import ListRef
 
 
 class LeftBehind(NamedTuple):

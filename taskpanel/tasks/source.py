@@ -1,10 +1,39 @@
 """What the store needs from anything that holds tasks."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from taskpanel.tasks.plain import PlainTask
+
+_LEDGER = "ledger"
+
+
+class ListRef(NamedTuple):
+    """Identifies a list: it is enough to open the list, and to tell it from every other."""
+
+    name: str
+    """The list's id, as `taskpanel NAME` takes it."""
+    path: Path
+    """The folder or file that holds the list now."""
+    kind: str = _LEDGER
+    """For a plan, this is the kind of the vendor that opens it."""
+
+    @property
+    def is_writable(self) -> bool:
+        """Whether we can edit, reset and restore the list. That is true only of a ledger."""
+        return self.kind == _LEDGER
+
+    @property
+    def is_plan(self) -> bool:
+        """Whether the list belongs to one session, whose agent replaces it whole."""
+        return self.kind != _LEDGER
+
+    @property
+    def key(self) -> str:
+        """A key that is the same however the list is reached, and wherever a plan's file moves."""
+        return f"{self.kind}:{self.name}" if self.is_plan else os.path.realpath(self.path)
 
 
 class Sighting(NamedTuple):

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from taskpanel.agents.model import ListRef
 from taskpanel.layout.agent_state import state_lines
 from taskpanel.layout.chrome import Hint, Notice, foot
 from taskpanel.layout.line import Line
@@ -10,6 +9,7 @@ from taskpanel.layout.listing import Filter
 from taskpanel.layout.styles import ACCENT
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef
 from taskpanel.ui import wording
 from taskpanel.ui.browser import Browser, Mode
 from taskpanel.ui.editing_page import EditingPage

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from textual.app import App
 
-from taskpanel.agents.model import ListRef, State
+from taskpanel.agents.model import State
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice
 from taskpanel.layout.context import Ages, RowContext
@@ -16,6 +16,7 @@ from taskpanel.layout.styles import GOOD, OwnerColors
 from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import Departure
 from taskpanel.store.view import View
+from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import Entry
 from taskpanel.ui.catching_up import CatchingUp
 from taskpanel.ui.keymap import Keymap

@@ -3,7 +3,6 @@
 import math
 
 from taskpanel.agents import registry
-from taskpanel.agents.model import LEDGER
 from taskpanel.layout.chrome import Notice, header
 from taskpanel.layout.empty import empty_lines
 from taskpanel.layout.line import Line
@@ -60,7 +59,7 @@ def _tag(view: View) -> str:
         return f"latest of {choice.agents_here} agents"
     if view.snapshot.outdated:
         return "old plan"
-    return choice.doubt or ("" if choice.ref.kind == LEDGER else "read-only")
+    return choice.doubt or ("" if choice.ref.is_writable else "read-only")
 
 
 def notices(panel: Panel) -> list[Notice]:
@@ -141,6 +140,6 @@ def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
 def _plan_switches(view: View) -> dict[str, str]:
     choice = view.choice
     tools = map(registry.tool, [agent.kind for agent in choice.agents] or registry.KINDS)
-    wants_ledger = choice.ref and choice.ref.kind == LEDGER
+    wants_ledger = choice.ref and choice.ref.is_writable
     fitting = (tool for tool in tools if tool.writes_ledgers or not wants_ledger)
     return {tool.title: tool.plan_switch for tool in fitting if tool.plan_switch}

@@ -2,8 +2,8 @@ import subprocess
 import sys
 
 from taskpanel.agents.census import Census
-from taskpanel.agents.claude.provider import ClaudeProvider
 from taskpanel.settings.model import Settings
+from taskpanel.vendors.claude.provider import ClaudeProvider
 from tests.support.agent_files import processes, put_session, session_id
 
 
@@ -12,7 +12,7 @@ def test_a_tool_that_is_not_installed_is_never_loaded(config):
     code = "from taskpanel.cli import main; main(['agents']); import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     providers = [name for name in loaded if name.endswith(".provider") and name.count(".") == 3]
-    assert providers == ["taskpanel.agents.claude.provider"]
+    assert providers == ["taskpanel.vendors.claude.provider"]
 
 
 def test_further_config_folders_add_their_agents_and_one_that_fails_hides_no_other(

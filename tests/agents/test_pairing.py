@@ -3,8 +3,8 @@ from pathlib import Path
 
 from taskpanel.agents import recent_files
 from taskpanel.agents.pairing import Pairing, Runner, Span
-from taskpanel.agents.processes import Process
 from taskpanel.agents.recent_files import RecentFiles
+from taskpanel.system.processes import Process
 from tests.support.waiting import FakeClock
 
 

@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 
 from taskpanel.agents.choice import Choice, Reached
-from taskpanel.agents.model import Agent, KnownList, ListRef
+from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.alerts import Alerts
 from taskpanel.settings.model import Settings
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.view import View
 from taskpanel.tasks.reading import task_from
-from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.source import Changes, ListRef, Sighting
 from taskpanel.tasks.table import TableBuilder
 from tests.support.ledgers import record
 from tests.support.waiting import FakeClock

@@ -10,13 +10,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from taskpanel import TaskList
-from taskpanel.agents.claude.hook import MAX_CALL_BYTES
-from taskpanel.agents.model import ListRef
 from taskpanel.history.archive import History
 from taskpanel.operations import notes
 from taskpanel.operations.news import MAX_TOLD
 from taskpanel.operations.runs import restore_run
 from taskpanel.settings.model import Settings
+from taskpanel.tasks.source import ListRef
+from taskpanel.vendors.claude.hook import MAX_CALL_BYTES
 from tests.support.agent_files import put_session, put_team, session_id
 from tests.support.ledgers import put
 from tests.support.terminal import TASKPANEL

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from taskpanel.agents.model import ListRef
 from taskpanel.history.archive import History
 from taskpanel.operations.editor import editor_outside_panel
 from taskpanel.operations.recording import record_edit
 from taskpanel.settings.model import Settings
+from taskpanel.tasks.source import ListRef
 from tests.support.conversations import Conversation
 from tests.support.ledgers import put
 from tests.support.observations import story

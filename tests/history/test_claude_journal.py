@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taskpanel.agents import passages
-from taskpanel.agents.claude import journal_lines
-from taskpanel.agents.claude.journal import journal, transcripts
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.history.selection import Selection, select
 from taskpanel.history.shapes import runs_record
 from taskpanel.settings.model import Settings
+from taskpanel.vendors.claude import journal_lines
+from taskpanel.vendors.claude.journal import journal, transcripts
 from tests.support.agent_files import append, pad
 from tests.support.conversations import Conversation
 from tests.support.observations import everything, spent

@@ -1,9 +1,9 @@
 import pytest
 
-from taskpanel.agents.model import ListRef
 from taskpanel.history.evidence import last_statuses
 from taskpanel.history.model import Observation
 from taskpanel.settings.model import Settings
+from taskpanel.tasks.source import ListRef
 from tests.support.archives import origin
 from tests.support.observations import look, written
 

@@ -6,11 +6,11 @@ from contextlib import closing
 import pytest
 
 from taskpanel.agents import passages
-from taskpanel.agents.claude import journal
 from taskpanel.history import database, importing, retention
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.settings.model import Settings
+from taskpanel.vendors.claude import journal
 from tests.support.agent_files import session_id
 from tests.support.children import run_together
 from tests.support.conversations import Conversation

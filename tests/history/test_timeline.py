@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from taskpanel.agents.journal import Tokens
+from taskpanel.agents.events import Tokens
 from taskpanel.layout.effort import files_in_words, token_count
 from taskpanel.layout.line import cells, plain
 from taskpanel.layout.timeline import Stint, Timeline

@@ -1,14 +1,14 @@
 from pathlib import Path
 
 from taskpanel.agents.choice import Choice, Reached
-from taskpanel.agents.model import Agent, KnownList, ListRef
+from taskpanel.agents.model import Agent, KnownList
 from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import UNICODE
 from taskpanel.layout.line import plain
 from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.styles import OwnerColors
 from taskpanel.tasks.reading import task_from
-from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.source import Changes, ListRef, Sighting
 from taskpanel.tasks.table import TableBuilder
 from tests.support.ledgers import record
 

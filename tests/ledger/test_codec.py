@@ -5,8 +5,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from taskpanel.errors import Unreadable
-from taskpanel.ledger.codec import MAX_NESTING, decode, encode
+from taskpanel.ledger.codec import decode, encode
 from taskpanel.ledger.shape import why_agent_ignores
+from taskpanel.system.records import MAX_NESTING
 from tests.support.ledgers import record
 
 CLEAN = record(1, "in_progress", subject="修复 list[str] 🚀", owner="alice", blockedBy=["2"])

@@ -66,7 +66,7 @@ def test_processes_that_find_the_same_stale_lock_do_not_both_get_it(tmp_path):
     code = """
         import os
         from contextlib import ExitStack, suppress
-        from taskpanel.ledger.files import modified_at
+        from taskpanel.system.files import modified_at
         from taskpanel.ledger.lock import try_locks
         result, held, left_at = [], ExitStack(), modified_at(folder) - 60
         for name in range(200):

@@ -7,9 +7,9 @@ import pytest
 from taskpanel.errors import NotFound, Refused
 from taskpanel.ledger import once
 from taskpanel.ledger import reader as reader_module
-from taskpanel.ledger.files import MAX_FILE_BYTES
 from taskpanel.ledger.once import read_entry, read_once
 from taskpanel.ledger.reader import LedgerReader
+from taskpanel.system.files import MAX_FILE_BYTES
 from tests.support.ledgers import put, record
 from tests.support.locks import hold
 

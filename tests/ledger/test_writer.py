@@ -5,7 +5,7 @@ import stat
 import pytest
 
 from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
-from taskpanel.ledger.files import MAX_FILE_BYTES
+from taskpanel.system.files import MAX_FILE_BYTES
 from tests.support.children import run_together
 from tests.support.ledgers import on_disk, put, record
 from tests.support.locks import hold, litter

@@ -2,12 +2,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from taskpanel.agents.model import ListRef
 from taskpanel.history.archive import History
 from taskpanel.ledger import reader
 from taskpanel.store.feed import Timing
 from taskpanel.store.policy import ListPolicy, ResetPolicy
 from taskpanel.store.store import Store
+from taskpanel.tasks.source import ListRef
 from tests.support.subscribers import OneList
 from tests.support.waiting import wait_until
 

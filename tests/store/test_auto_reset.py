@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from taskpanel.agents.model import ListRef
 from taskpanel.store.policy import ListPolicy, ResetPolicy
 from taskpanel.store.snapshot import Phase
+from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.engine_rig import Rig, reset_as_the_agent
 from tests.support.ledgers import on_disk, put, record

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import psutil
 import pytest
 
-from taskpanel.agents.model import ListRef
 from taskpanel.agents.requests import request_for
 from taskpanel.settings.model import Settings
 from taskpanel.store import recorder
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
 from taskpanel.store.store import Store
+from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import append, line, put_session, session_id, transcript_path
 from tests.support.kernel_counts import inotify_watches
 from tests.support.ledgers import put

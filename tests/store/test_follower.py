@@ -8,13 +8,13 @@ import pytest
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Reached
-from taskpanel.agents.model import ListRef
 from taskpanel.agents.requests import request_for
 from taskpanel.settings.model import Settings
 from taskpanel.store import follower
 from taskpanel.store.feed import Timing
 from taskpanel.store.snapshot import Phase
 from taskpanel.store.store import Store
+from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import (
     append,
     processes,

@@ -9,8 +9,8 @@ import time
 import pytest
 from watchdog.observers.inotify_c import InotifyFD
 
-from taskpanel.agents.model import ListRef
 from taskpanel.store.watching.watcher import Watcher
+from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.ledgers import put, record
 from tests.support.waiting import wait_until

@@ -1,6 +1,6 @@
 import time
 
-from taskpanel.agents.model import ListRef
+from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.engine_rig import Rig, reset_as_the_agent
 from tests.support.ledgers import put

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-from taskpanel.agents.codex.rollouts import expected_path
+from taskpanel.vendors.codex.rollouts import expected_path
 
 NEW, OLD = "0.177.3", "0.98.0"
 PROJECT = Path("/projects/site")

@@ -33,8 +33,8 @@ def read_everything(provider):
     sources = [provider.open(each.ref) for each in [*lists, *(a.list for a in survey.agents)]]
     tasks = [each.task for source in sources for each in source.read(source.names()).seen]
     list(provider.findings())
-    passages = [p for each in provider.transcripts() for p in provider.journal(each, None)]
-    return [a.state for a in survey.agents], tasks, [e for p in passages for e in p.entries]
+    passages = [p for each in provider.transcripts() for p in provider.events(each, None)]
+    return [a.state for a in survey.agents], tasks, [e for p in passages for e in p.events]
 
 
 def assert_sound(provider):

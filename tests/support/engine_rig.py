@@ -2,11 +2,12 @@
 
 from concurrent.futures import Future
 
-from taskpanel.agents.claude.todos import TranscriptTodos
-from taskpanel.agents.model import LEDGER, KnownList, ListRef
+from taskpanel.agents.model import KnownList
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.store.engine import Engine
 from taskpanel.store.feed import Timing
+from taskpanel.tasks.source import ListRef
+from taskpanel.vendors.claude.todos import TranscriptTodos
 from tests.support.ledgers import put
 from tests.support.waiting import FakeClock
 
@@ -43,9 +44,7 @@ class Rig:
         self.hold = None
         self.evidence = {}
         self._woken = True
-        source = (
-            LedgerReader(self.folder) if self.ref.kind == LEDGER else TranscriptTodos(self.folder)
-        )
+        source = LedgerReader(self.folder) if self.ref.is_writable else TranscriptTodos(self.folder)
         self.engine = Engine(
             KnownList(self.ref),
             source,

@@ -1,6 +1,6 @@
 """A process table that a test fills, for providers whose files name no process."""
 
-from taskpanel.agents.processes import Process
+from taskpanel.system.processes import Process
 
 
 class ProcessTable:

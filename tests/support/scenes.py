@@ -3,13 +3,13 @@
 import os
 from contextlib import asynccontextmanager
 
-from taskpanel.agents.claude.stand_in import StandIn
 from taskpanel.demo import DESCRIPTION, LIST, PLAN, stage_others, stage_team
 from taskpanel.history.archive import History
 from taskpanel.history.model import Observation, Origin
 from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import Sighting
 from taskpanel.text import timestamp
+from taskpanel.vendors.claude.stand_in import StandIn
 from tests.support.agent_files import append, line, session_id, transcript_path
 from tests.support.ledgers import record
 from tests.support.panel import NOON, open_panel, put_at

@@ -1,10 +1,10 @@
 """The least that a store can serve: one list, and its snapshots."""
 
-from taskpanel.agents.claude.todos import TranscriptTodos
-from taskpanel.agents.model import LEDGER, KnownList
+from taskpanel.agents.model import KnownList
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.store import Wanted
+from taskpanel.vendors.claude.todos import TranscriptTodos
 
 
 class OneList:
@@ -20,7 +20,7 @@ class OneList:
         return self.store._lists[self.ref].engine._feed
 
     def wanted(self):
-        source = LedgerReader if self.ref.kind == LEDGER else TranscriptTodos
+        source = LedgerReader if self.ref.is_writable else TranscriptTodos
         return [Wanted(KnownList(self.ref), lambda: source(self.ref.path), lambda *_: {})]
 
     def tell(self, lists):

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from taskpanel.agents.claude.stand_in import StandIn
+from taskpanel.vendors.claude.stand_in import StandIn
 
 
 @pytest.fixture

@@ -1,0 +1,78 @@
+"""Finds a ledger by its id, its team's name or the agent's settings."""
+
+import os
+import re
+from pathlib import Path
+
+from taskpanel.errors import NotFound
+from taskpanel.ledger.names import folder_name
+from taskpanel.system.files import entries
+from taskpanel.system.records import field, read_record
+from taskpanel.tasks.source import ListRef
+
+HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
+LIST_VARIABLE = "CLAUDE_CODE_TASK_LIST_ID"
+TOOLS_VARIABLE = "CLAUDE_CODE_ENABLE_TODO_TOOLS"
+USUAL_HOME = "~/.claude"
+
+_GENERATED = re.compile("session-[0-9a-f]{8}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def config_folder(given: str | os.PathLike[str] | None = None) -> Path:
+    chosen = given or os.environ.get(HOME_VARIABLE) or USUAL_HOME
+    return Path(os.path.abspath(os.path.expanduser(chosen)))
+
+
+def list_names(config: Path) -> list[str]:
+    return sorted(name for name in entries(config / "tasks") if not name.startswith("."))
+
+
+def ledger_ref(config: Path, list_id: str) -> ListRef:
+    if not list_id:
+        raise NotFound("the list's name is empty")
+    name = folder_name(list_id)
+    return ListRef(name, config / "tasks" / name)
+
+
+def is_generated(name: str) -> bool:
+    """Whether the agent made this name up from a session id."""
+    return _GENERATED.fullmatch(name) is not None
+
+
+def list_in_settings(config: Path, *folders: Path) -> str | None:
+    """The id that an agent started in one of `folders` takes, whatever its environment says."""
+    names = ("settings.local.json", "settings.json")
+    local = [folder / ".claude" / name for folder in folders for name in names]
+    for path in (*local, config / "settings.json"):
+        if os.path.exists(path) and (
+            list_id := field(read_record(path).get("env"), LIST_VARIABLE, "")
+        ):
+            return list_id
+    return None
+
+
+def exact_ledger(config: Path, name: str) -> ListRef:
+    """The ledger that has this id or team name, whether or not it exists yet."""
+    ref = ledger_ref(config, name)
+    if os.path.isdir(ref.path):
+        # A disk that ignores letter case still reports events under the folder's own spelling.
+        if not os.path.isdir(ref.path.with_name(ref.name.swapcase())):
+            return ref
+        alike = [each for each in list_names(config) if each.lower() == ref.name.lower()]
+        return ledger_ref(config, alike[0]) if len(alike) == 1 else ref
+    for folder in sorted(entries(config / "teams")):
+        team = read_record(config / "teams" / folder / "config.json")
+        if team and (name == team.get("name") or ref.name.lower() == folder):
+            return ledger_ref(config, folder)
+    return ref
+
+
+def similar_names(ref: ListRef) -> tuple[str, ...]:
+    """Returns up to three ledgers beside `ref` whose names the user may have meant."""
+    import difflib
+
+    typed, config = ref.name.lower(), ref.path.parent.parent
+    names = {each.lower(): each for each in list_names(config) if each != ref.name}
+    containing = [each for each in names if typed in each]
+    close = difflib.get_close_matches(typed, [each for each in names if not is_generated(each)])
+    return tuple(names[each] for each in dict.fromkeys([*containing, *close]))[:3]

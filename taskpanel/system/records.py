@@ -1,0 +1,132 @@
+"""Reads JSON that other programs wrote, in which any field may be missing or of another type."""
+
+import json
+import re
+import time
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from taskpanel.clock import YEAR_9000
+from taskpanel.errors import Unreadable
+from taskpanel.system.files import modified_at, read_small
+from taskpanel.text import counted
+
+T = TypeVar("T")
+
+MAX_NESTING = 64
+
+_TOO_DEEP = f"nested more than {MAX_NESTING} deep"
+# Anything that a system call takes.
+_PATH = re.compile("[^\0\ud800-\udc7f\udd00-\udfff]{1,4096}")
+_TRIES = 5
+_RETRY_SECONDS = 0.02
+_BRIEF = 300
+_MOST_TOKENS = 10**15
+
+
+def _refuse_number(spelling: str) -> NoReturn:
+    raise ValueError(f"{spelling[:20]} is not a number that JSON allows")
+
+
+def _finite(spelling: str) -> float:
+    number = float(spelling)
+    return number if abs(number) != float("inf") else _refuse_number(spelling)
+
+
+@cache
+def _strict_decoder() -> json.JSONDecoder:
+    """Made once: a new one for each file adds half to the time that parsing takes."""
+    return json.JSONDecoder(parse_constant=_refuse_number, parse_float=_finite)
+
+
+def _too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        inner: list[object] = []
+        for item in level:
+            if isinstance(item, dict | list):
+                inner.extend(item.values() if isinstance(item, dict) else item)
+        level = inner
+    return any(isinstance(item, dict | list) for item in level)
+
+
+def parse_json(data: bytes) -> Any:
+    """Any JSON value. Given bytes, `json` takes a BOM, UTF-16 and half an emoji by itself."""
+    try:
+        value = json.loads(data, cls=_strict_decoder)  # type: ignore[arg-type]
+    except RecursionError:
+        raise Unreadable(_TOO_DEEP) from None
+    except UnicodeDecodeError:
+        raise Unreadable("not UTF-8 or UTF-16 text") from None
+    except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise Unreadable("the file is empty") from None
+        raise Unreadable(f"invalid JSON at line {error.lineno} ({error.msg})") from None
+    except ValueError as error:
+        raise Unreadable(f"invalid JSON ({error})") from None
+    if data.count(b"[") + data.count(b"{") > MAX_NESTING and _too_deep(value):
+        raise Unreadable(_TOO_DEEP)
+    return value
+
+
+def read_record(path: Path, last: dict[str, Any] | None = None) -> dict[str, Any]:
+    """A file caught in mid-write is waited for, or stands as `last` if that was read before."""
+    for _ in range(_TRIES):
+        try:
+            record = parse_json(read_small(path)[0])
+            return record if isinstance(record, dict) else {}
+        except FileNotFoundError:
+            break
+        except Unreadable:
+            # Caught in mid-write, an agent or a team would seem to have ended.
+            if abs(time.time() - modified_at(path)) > 1:
+                break
+            if last:
+                return last
+            time.sleep(_RETRY_SECONDS)
+    return {}
+
+
+def field(record: object, key: str, default: T) -> T:
+    """The value under `key` if it has the type of `default`."""
+    value = record.get(key) if isinstance(record, dict) else None
+    return value if isinstance(value, type(default)) else default
+
+
+def folder_field(record: object, key: str) -> Path | None:
+    text = field(record, key, "")
+    return Path(text) if _PATH.fullmatch(text) else None
+
+
+def iso_field(record: object, key: str) -> float | None:
+    """An ISO 8601 time, in seconds since the epoch."""
+    with suppress(ValueError, OverflowError, OSError):
+        return max(datetime.fromisoformat(field(record, key, "")).timestamp(), 0.0)
+    return None
+
+
+def milliseconds_field(record: object, key: str) -> float | None:
+    """A time in milliseconds, as seconds."""
+    value = field(record, key, 0)
+    return value / 1000 if 0 < value < YEAR_9000 * 1000 else None
+
+
+def tokens_field(record: object, key: str) -> int:
+    """A count of tokens. One that cannot be true counts for none."""
+    count = field(record, key, 0)
+    return int(count) if 0 < count < _MOST_TOKENS else 0
+
+
+def brief(text: str) -> str:
+    """Enough of a command or a question for one row of any pane."""
+    return " ".join(text[: 2 * _BRIEF].split())[:_BRIEF]
+
+
+def brief_command(text: str) -> str:
+    """Its lines run together would read as another command."""
+    first, _, rest = text.strip().replace("\\\n", " ").partition("\n")
+    more = rest.count("\n") + 1
+    return brief(first) + (f" (+{counted(more, 'line')})" if rest else "")

@@ -1,0 +1,1 @@
+"""One folder for each coding tool. Each translates its own files, and decides nothing else."""

@@ -1,0 +1,225 @@
+"""Lists whose agent need not be running: whose they are, and which was a project's last."""
+
+import os
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from taskpanel.agents.model import QUIET_SECONDS, KnownList, Member
+from taskpanel.ledger.finding import is_generated, ledger_ref, list_names
+from taskpanel.ledger.names import folder_name
+from taskpanel.ledger.numbering import has_tasks
+from taskpanel.system.files import entries, modified_at
+from taskpanel.system.processes import is_running
+from taskpanel.tasks.source import ListRef
+from taskpanel.text import folded
+from taskpanel.vendors.claude.own_list import named_list_fitting
+from taskpanel.vendors.claude.sessions import Sessions
+from taskpanel.vendors.claude.task_calls import SLACK_SECONDS, TaskCall, TaskCalls, misfit
+from taskpanel.vendors.claude.teams import Team
+from taskpanel.vendors.claude.todos import TodoSighting, todos_ref
+from taskpanel.vendors.claude.transcripts import (
+    LONGEST_NAME,
+    checkout_at,
+    dashed,
+    ending_of,
+    find_transcript,
+    newest_first,
+    opening_of,
+    sessions_in,
+)
+
+_SESSION_START = re.compile("[0-9a-f-]{4,}")
+# Telling whether a transcript has todos, or wrote a named list, takes a search of its end.
+_TRANSCRIPTS_SEARCHED = 3
+
+
+class Catalog:
+    """One look at a home. It lists a folder only when a question needs that."""
+
+    def __init__(self, config: Path, sessions: Sessions, teams: list[Team], now: float) -> None:
+        self._config, self._sessions, self._now = config, sessions, now
+        self._teams = {team.folder: team for team in teams}
+        self._calls: dict[str, list[TaskCall]] = {}
+
+    def ledgers(self) -> Iterator[KnownList]:
+        refs = (ledger_ref(self._config, name) for name in self._names)
+        return (self.describe(ref) for ref in refs if has_tasks(ref.path))
+
+    def by_id(self, start: str) -> Iterator[KnownList]:
+        typed = folder_name(start).lower()
+        names = [name for name in self._names if name.lower().startswith(typed)]
+        # Only one of many can be meant, and then the rest need no more than their ids.
+        for name in names:
+            ref = ledger_ref(self._config, name)
+            if len(names) == 1 or name.lower() == typed:
+                yield self.describe_named(ref)
+            else:
+                yield KnownList(ref, modified_at(ref.path), is_generated=is_generated(name))
+        for team in self._teams.values():
+            if start == team.name or typed == team.folder:
+                yield self.describe_named(ledger_ref(self._config, team.folder))
+        if _SESSION_START.fullmatch(typed) and not (is_generated(typed) and names):
+            for session, path in self._todo_files(typed).items():
+                if session not in names:
+                    yield self.describe(todos_ref(session, Path(path)))
+
+    def of_project(self, name: str) -> Iterator[KnownList]:
+        part = f"-{dashed(name).lower()}-"
+        # An accent leaves one dash or two, by how it is stored.
+        is_vague = "--" in part or not name.isascii()
+        for folder in entries(self._config / "projects"):
+            if part in f"{folder.lower()}-" or len(folder) > LONGEST_NAME or is_vague:
+                yield from self._last_in(self._config / "projects" / folder, name)
+
+    def describe_named(self, ref: ListRef) -> KnownList:
+        """Whoever names a list needs no search of all transcripts to learn whose it is."""
+        if is_generated(ref.name) and not ref.name.startswith("session-"):
+            return self.describe(ref, str(find_transcript(self._config, ref.name) or ""))
+        return self.describe(ref, None if is_generated(ref.name) else "")
+
+    def latest(self) -> KnownList | None:
+        return next(self._written_since(self._names, 0.0), None)
+
+    def named_since(self, since: float) -> Iterator[KnownList]:
+        return self._written_since([name for name in self._names if not is_generated(name)], since)
+
+    def describe(self, ref: ListRef, transcript: str | None = None) -> KnownList:
+        """With an empty `transcript`, none is sought."""
+        made_up = ref.is_plan or is_generated(ref.name)
+        known = KnownList(
+            ref, modified_at(ref.path), is_generated=made_up, can_be_given=not made_up
+        )
+        team = self._teams.get(ref.name)
+        if ref.path.suffix == ".jsonl":
+            transcript = str(ref.path)
+        if transcript is None:
+            transcript = self._transcript_of(known, team)
+        has_left = False
+        if transcript:
+            cwd, (title, branch, has_exited) = (
+                opening_of(transcript).cwd,
+                ending_of(Path(transcript)),
+            )
+            project = checkout_at(cwd).project if cwd else None
+            known = known._replace(agent_name=title, project=project, branch=branch)
+            has_left = has_exited if made_up else self._has_left(known, transcript, has_exited)
+        if team:
+            cwd = next((entry.cwd for entry in team.roster if entry.cwd), None)
+            known = known._replace(
+                project=known.project or (checkout_at(cwd).project if cwd else None),
+                aliases=(team.name,),
+                members=tuple(
+                    Member(
+                        entry.name, entry.color, "idle" if entry.is_active is False else "unknown"
+                    )
+                    for entry in team.roster
+                ),
+            )
+        written = max(known.updated, modified_at(transcript) if transcript else 0.0)
+        return known._replace(is_abandoned=has_left or self._is_abandoned(known, team, written))
+
+    def writer_of(self, known: KnownList) -> str | None:
+        """The transcript whose calls last wrote a list that has a name."""
+        return self._transcript_of(known, None)
+
+    def _has_left(self, known: KnownList, transcript: str, has_exited: bool) -> bool:
+        """Scripts may go on with a list that has a name, so this agent must have written last."""
+        calls, session = self._calls_in(transcript), Path(transcript).stem
+        if not calls or known.updated > calls[0].at + SLACK_SECONDS:
+            return False
+        if has_exited or any(each.id == session for each in self._sessions.killed.values()):
+            return True
+        is_live = any(each.id == session for each in self._sessions.live.values())
+        is_quiet = self._now - modified_at(transcript) > QUIET_SECONDS
+        return is_quiet and not is_live and self._sessions.folder.is_dir()
+
+    def _is_abandoned(self, known: KnownList, team: Team | None, written: float) -> bool:
+        if team and team.lead_pid:
+            return not is_running(team.lead_pid, team.lead_process_start)
+        if any(session.id == known.ref.name for session in self._sessions.killed.values()):
+            return True
+        # Some agents keep no sessions file, so its absence says nothing while they write.
+        is_quiet = known.is_generated and self._now - written > QUIET_SECONDS
+        return bool(is_quiet or (team and team.lead_session)) and self._sessions.folder.is_dir()
+
+    def _transcript_of(self, known: KnownList, team: Team | None) -> str | None:
+        name = team.lead_session if team else known.ref.name
+        if team or known.is_generated:
+            return self._transcripts.get(name) or self._by_short_id.get(name)
+        if not known.updated:
+            return None
+        # Whoever wrote this list wrote their transcript then, or later.
+        first = bisect_left(self._by_time, (known.updated - SLACK_SECONDS, ""))
+        later = self._by_time[first:]
+        nearby = {
+            path for _, path in later[:_TRANSCRIPTS_SEARCHED] + later[-_TRANSCRIPTS_SEARCHED:]
+        }
+        fits = ((misfit(known.ref.path, self._calls_in(path)), path) for path in nearby)
+        return min((fit for fit in fits if fit[0] is not None), default=(0.0, None))[1]
+
+    def _last_in(self, folder: Path, project_name: str) -> Iterator[KnownList]:
+        cwds = (opening_of(path).cwd for path in sessions_in(folder).values())
+        cwd = next(filter(None, cwds), None)
+        if not cwd or folded(checkout_at(cwd).project.name) != folded(project_name):
+            return
+        names = set(self._names)
+        for rank, (_, session, path) in enumerate(newest_first(folder)):
+            own = names.intersection((session, f"session-{session[:8]}"))
+            refs = (ledger_ref(self._config, name) for name in sorted(own))
+            ref = next((each for each in refs if has_tasks(each.path)), None)
+            if not own and rank < _TRANSCRIPTS_SEARCHED:
+                if named := named_list_fitting(self._config, self._calls_in(path)):
+                    ref = named.ref
+                elif TodoSighting(Path(path)).has_todos():
+                    ref = todos_ref(session, Path(path))
+            if ref:
+                yield self.describe(ref, path)
+                return
+
+    def _written_since(self, names: list[str], since: float) -> Iterator[KnownList]:
+        """Those with tasks, the newest first."""
+        tasks = os.path.join(self._config, "tasks", "")
+        for moment, name in sorted(((modified_at(tasks + n), n) for n in names), reverse=True):
+            if moment > since and has_tasks(tasks + name):
+                ref = ledger_ref(self._config, name)
+                yield self.describe_named(ref) if is_generated(name) else self.describe(ref)
+
+    def _todo_files(self, start: str) -> dict[str, str]:
+        """For each session whose id starts so, where its todos would be."""
+        files = {s: path for s, path in self._transcripts.items() if s.startswith(start)}
+        for name in entries(self._config / "todos"):
+            session, _, agent = name.removesuffix(".json").partition("-agent-")
+            path = os.path.join(self._config, "todos", name)
+            if agent and session.startswith(start) and os.path.isfile(path):
+                # An old todos file is nearly always `[]`, and then the transcript knows more.
+                is_better = agent == session and os.path.getsize(path) > len("[]\r\n")
+                files[session] = path if is_better else files.get(session, path)
+        return files
+
+    def _calls_in(self, path: str) -> list[TaskCall]:
+        if path not in self._calls:
+            calls = TaskCalls(Path(path))
+            calls.read()
+            self._calls[path] = calls.latest
+        return self._calls[path]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [name for name in list_names(self._config) if name == folder_name(name)]
+
+    @cached_property
+    def _transcripts(self) -> dict[str, str]:
+        projects = self._config / "projects"
+        folders = (sessions_in(projects / name) for name in entries(projects))
+        return {session: path for sessions in folders for session, path in sessions.items()}
+
+    @cached_property
+    def _by_short_id(self) -> dict[str, str]:
+        return {f"session-{session[:8]}": path for session, path in self._transcripts.items()}
+
+    @cached_property
+    def _by_time(self) -> list[tuple[float, str]]:
+        return sorted((modified_at(path), path) for path in self._transcripts.values())

@@ -1,0 +1,85 @@
+"""What the agent sends to a hook, and what it takes back."""
+
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from taskpanel.errors import Refused, Unreadable
+from taskpanel.ledger.finding import LIST_VARIABLE, ledger_ref
+from taskpanel.system.processes import ancestors
+from taskpanel.system.records import field, parse_json
+from taskpanel.tasks.source import ListRef
+from taskpanel.vendors.claude.sessions import Session, Sessions
+from taskpanel.vendors.claude.teams import read_teams
+
+# It holds the tool's whole result, which may be a picture.
+MAX_CALL_BYTES = 32 * 2**20
+
+# After any other event, the text would reach no request.
+_EVENTS = ("UserPromptSubmit", "PostToolUse", "PostToolUseFailure")
+
+
+class HookCall(NamedTuple):
+    event: str
+    session: str
+
+    def answer(self, text: str) -> str:
+        output = {"hookEventName": self.event, "additionalContext": text}
+        return json.dumps({"hookSpecificOutput": output})
+
+
+class Caller(NamedTuple):
+    list: ListRef
+    name: str
+    """The same through `/clear`, where its process is known."""
+    marks: tuple[str, ...]
+    """A command that it ran has one of these among its `runner_marks`."""
+    started: float | None
+
+
+def hook_call(data: bytes) -> HookCall | None:
+    """None where no text would reach the agent itself, as in a subagent's call."""
+    if len(data) > MAX_CALL_BYTES:
+        raise Refused(f"a hook's input may have at most {MAX_CALL_BYTES >> 20} MiB")
+    try:
+        given = parse_json(data)
+    except Unreadable as error:
+        raise Refused(f"a hook's input should be the agent's JSON: {error}") from None
+    call = HookCall(field(given, "hook_event_name", ""), field(given, "session_id", ""))
+    is_heard = call.event in _EVENTS and call.session and not field(given, "agent_id", "")
+    return call if is_heard else None
+
+
+def caller_of(call: HookCall, config: Path) -> Caller:
+    session = _session_of(call, config)
+    # A hook has the agent's own environment, with what its settings put there.
+    list_id = os.environ.get(LIST_VARIABLE) or _team_of(call, session, config) or call.session
+    ref = ledger_ref(config, list_id)
+    if session is None:
+        return Caller(ref, call.session, (call.session,), None)
+    name = f"{session.pid} {session.started}"
+    return Caller(ref, name, (call.session, str(session.pid)), session.started)
+
+
+def runner_marks() -> list[str]:
+    """What tells the agent whose command this process is. Empty if it is no agent's."""
+    above = map(str, ancestors(os.getpid())) if os.environ.get("CLAUDECODE") else ()
+    return list(filter(None, (os.environ.get("CLAUDE_CODE_SESSION_ID"), *above)))
+
+
+def _session_of(call: HookCall, config: Path) -> Session | None:
+    sessions = Sessions(config)
+    sessions.read_all()
+    by_pid = {each.pid: each for each in sessions.live.values()}
+    above = [by_pid[pid] for pid in ancestors(os.getpid()) if pid in by_pid]
+    same_id = [each for each in (*above, *by_pid.values()) if each.id == call.session]
+    # An older agent's file keeps its first id through `/clear` and `--resume`.
+    return next(iter(same_id or [each for each in above[:1] if not each.reports_clear]), None)
+
+
+def _team_of(call: HookCall, session: Session | None, config: Path) -> str | None:
+    for team in read_teams(config):
+        if team.lead_session == call.session or (session and team.is_led_by(session)):
+            return team.folder
+    return None

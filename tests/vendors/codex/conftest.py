@@ -1,0 +1,22 @@
+import pytest
+
+from taskpanel.vendors.codex.provider import PROVIDER
+from tests.support.codex import NEW, Rollout
+from tests.support.waiting import FakeClock
+
+
+@pytest.fixture
+def codex(home, monkeypatch):
+    monkeypatch.delenv("CODEX_HOME", raising=False)
+    return PROVIDER(home / ".codex", FakeClock())
+
+
+@pytest.fixture
+def rollout(codex):
+    return lambda *which, **options: Rollout(codex.home, *which, **options)
+
+
+@pytest.fixture
+def begun(rollout):
+    """A rollout whose first turn has just started."""
+    return rollout(NEW, "plan").play("turn_context")

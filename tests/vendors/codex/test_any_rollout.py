@@ -1,0 +1,54 @@
+"""Whatever stands in a rollout's fields, nothing raises."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from taskpanel.clock import Clock
+from taskpanel.vendors.codex.provider import PROVIDER
+from taskpanel.vendors.codex.rollouts import ref_of
+from taskpanel.vendors.codex.threads import Thread
+from tests.support.codex import NEW, OLD, Rollout
+
+RECORDINGS = [(NEW, name) for name in ("scripts", "plain-calls", "turns", "subagent", "fork")]
+RECORDINGS += [(OLD, name) for name in ("plain-calls", "question", "fork")]
+ODD = [None, True, -1, 10**30, 1.5, "", "\0", "\ud83d", "{", "9999-12-31T23:59:59Z", [], [[]], {}]
+
+
+def places(value):
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    for key in keys:
+        yield value, key
+        yield from places(value[key])
+
+
+def check_any_rollout(recording, random):
+    with tempfile.TemporaryDirectory() as home:
+        codex, log = PROVIDER(Path(home), Clock()), Rollout(Path(home), *recording)
+        source, thread = codex.open(ref_of(log.path)), Thread(codex.home, log.id)
+        for line in log.rest:
+            if random.random() < 0.4:
+                owner, key = random.choice(list(places(record := json.loads(line))))
+                owner[key] = random.choice(ODD)
+                line = json.dumps(record)[: random.choice([None, None, None, 150])] + "\n"
+            log.write(line)
+            source.read(source.names())
+            thread.read(log.path)
+            assert thread.doing(0).state in ("working", "waiting", "idle", "unknown")
+        assert all(isinstance(task.subject, str) for task in source.tasks)
+        assert len([*codex.lists(), *codex.lists_of_project("site"), *codex.findings()]) <= 3
+        for passage in codex.events(*codex.transcripts(), None):
+            assert passage.consumed == log.path.stat().st_size
+
+
+ANY_ROLLOUT = st.sampled_from(RECORDINGS), st.randoms(use_true_random=True)
+test_any_rollout = settings(max_examples=40)(given(*ANY_ROLLOUT)(check_any_rollout))
+test_any_rollout_at_length = pytest.mark.soak(
+    settings(max_examples=2000)(given(*ANY_ROLLOUT)(check_any_rollout))
+)

@@ -1,0 +1,43 @@
+import pytest
+
+from taskpanel.agents.provider import Launch
+from taskpanel.vendors.codex.tool import PLAN_FLAG, TOOL
+from tests.support.codex import NEW, OLD, PROJECT
+
+
+def names(lists):
+    return [each.ref.name for each in lists]
+
+
+def test_only_leads_with_plans_are_offered(codex, rollout):
+    lead = rollout(NEW, "lead").play()
+    rollout(NEW, "subagent").play()
+    rollout(OLD, "question").play()
+    assert names(codex.lists()) == names(codex.lists_of_project("SITE")) == [lead.id]
+    assert (codex.latest_list().ref.name, codex.latest_list().project) == (lead.id, PROJECT)
+    assert names(codex.lists_of_project("other")) == []
+
+
+def test_a_list_is_found_by_the_start_of_its_id(codex, rollout):
+    new, old = rollout(NEW, "plan").play(), rollout(OLD, "plan").play()
+    assert names(codex.lists_by_id(new.id)) == names(codex.lists_by_id(new.id[:13].upper()))
+    assert [each.project for each in codex.lists_by_id(new.id)] == [PROJECT]
+    assert set(names(codex.lists_by_id(new.id[:4]))) == {new.id, old.id}
+    assert names(codex.lists_by_id("../x")) == []
+
+
+def test_the_home_follows_its_variable(codex, monkeypatch, tmp_path):
+    assert TOOL.homes(None) == [codex.home]
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    assert TOOL.homes(None) == [tmp_path]
+
+
+@pytest.mark.parametrize("program", ["codex", "/usr/bin/codex", "Codex.exe"])
+def test_the_plan_is_turned_on_ahead_of_the_users_arguments(program):
+    launch = TOOL.prepare(Launch((program, "exec", "--", "go"), {}))
+    assert launch.command == (program, "-c", PLAN_FLAG, "exec", "--", "go")
+
+
+@pytest.mark.parametrize("command", [("claude", "codex"), ("codex-wrapper",), ()])
+def test_other_commands_are_left_alone(command):
+    assert TOOL.prepare(Launch(command, {})).command == command

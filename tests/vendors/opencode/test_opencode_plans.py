@@ -1,0 +1,148 @@
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from taskpanel.agents.events import FileEdited, PlanSet, Tokens, TokensUsed
+from taskpanel.vendors.opencode import journal
+from tests.support.archives import assert_readers_agree
+from tests.support.damage import assert_sound, damage
+
+FINAL = [
+    ("1", "Design the schema", "completed"),
+    ("4", "Add an index", "in_progress"),
+    ("2", "Write the migration", "pending"),
+    ("3", "Drop the old table", "cancelled"),
+]
+both_formats = pytest.mark.parametrize("recording", ["run", "older-run"])
+
+
+def read(rig, cursors=None):
+    """The entries after `cursors`, read and noted as the importer would."""
+    cursors, entries = {} if cursors is None else cursors, []
+    for transcript in rig.provider.transcripts():
+        stamp, cursor = cursors.get(transcript.key, (None, None))
+        passages = [] if stamp == transcript.stamp else [*rig.provider.events(transcript, cursor)]
+        for passage in passages:
+            cursors[transcript.key] = transcript.stamp, json.loads(json.dumps(passage.cursor))
+            entries += passage.events
+        assert sum(passage.consumed for passage in passages) in (0, transcript.size)
+    return sorted(entries, key=lambda entry: (entry.at, entry.id))
+
+
+def only(kind, entries):
+    return [entry for entry in entries if isinstance(entry, kind)]
+
+
+@both_formats
+def test_steps_keep_their_ids_their_ages_and_a_status_that_we_lack(rig, recording):
+    rig.play(recording)
+    source = rig.source()
+    since = {each.task.id: each.since for each in source.read(source.names()).seen}
+    assert rig.rows(source) == FINAL and not source.writable
+    assert since["2"] < since["4"] == since["1"]
+
+
+def test_the_table_is_the_truth_whatever_text_it_holds(rig):
+    rig.play("run")
+    source = rig.source()
+    rig.rows(source)
+    rig.sql("UPDATE todo SET status = 'On Hold' WHERE position = 1")
+    assert rig.rows(source)[1] == ("4", "Add an index", "on hold")
+    rig.sql("DELETE FROM todo")
+    assert rig.rows(source) == []
+
+
+@both_formats
+def test_lists_are_found_by_id_and_by_project(rig, recording):
+    rig.play(recording)
+    (known,) = rig.provider.lists()
+    assert known.is_generated and known.project == rig.cwd
+    assert list(rig.provider.lists_by_id(known.ref.name[:16].upper())) == [known]
+    assert list(rig.provider.lists_of_project("Project")) == [known]
+    assert rig.provider.describe(known.ref) == known
+    assert not [*rig.provider.lists_of_project("other"), *rig.provider.lists_by_id("work")]
+
+
+@both_formats
+def test_a_run_gives_its_plans_files_and_each_reply_once(rig, recording):
+    rig.play(recording)
+    entries = read(rig)
+    assert [len(plan.steps) for plan in only(PlanSet, entries)] == [3, 4]
+    names = [each.path.replace("\\", "/") for each in only(FileEdited, entries)]
+    assert names == ["/project/schema.sql", "/project/schema.sql", "/project/notes.md"]
+    assert [each.tokens for each in only(TokensUsed, entries)] == [Tokens(60, 10, 40)] * 12
+    passages = [p for each in rig.provider.transcripts() for p in rig.provider.events(each, None)]
+    assert len(passages) == 2
+    assert {passage.info.list for passage in passages} == {rig.provider.latest_list().ref}
+
+
+@pytest.mark.parametrize("recording", ["interactive", "older-interactive"])
+def test_reading_at_each_moment_gives_what_one_reading_does(rig, recording, monkeypatch):
+    cursors, entries = {}, []
+    for moment in filter(None, (line.get("moment") for line in rig.recording(recording))):
+        rig.play(recording, moment)
+        entries += read(rig, cursors)
+        assert "schema" not in json.dumps(cursors)
+    monkeypatch.setattr(journal, "MESSAGES_IN_A_PASSAGE", 2)
+    assert sorted(entries, key=lambda entry: (entry.at, entry.id)) == read(rig) != []
+    assert read(rig, cursors) == []
+
+
+def test_a_plan_in_a_message_that_never_ended_is_told_once(rig):
+    lines, cursors = rig.recording("run"), {}
+    first = next(line["part"] for line in lines if "part" in line)
+    message = next(
+        n["message"] for n in lines if n.get("message", {}).get("id") == first["message_id"]
+    )
+    completed = message["data"]["time"].pop("completed")
+    rig.write(**lines[0], message=message)
+    assert read(rig, cursors) == []
+    rig.write(part=first)
+    assert [type(entry) for entry in read(rig, cursors)] == [PlanSet]
+    message["data"]["time"]["completed"] = completed
+    rig.write(message={**message, "time_updated": completed + 9})
+    assert [type(entry) for entry in read(rig, cursors)] == [TokensUsed]
+
+
+def test_a_fork_repeats_entries_under_the_same_ids(rig):
+    rig.play("run")
+    original = read(rig)
+    for line in rig.recording("run"):
+        rig.write(**json.loads(json.dumps(line).replace("_2b", "_3b").replace("ses_d", "ses_e")))
+    assert read(rig)[::2] == read(rig)[1::2] == original
+
+
+def check_damaged(rig, data):
+    rig.reset()
+    rig.launch()
+    lines = rig.recording(data.draw(st.sampled_from(["interactive", "older-interactive"])))
+    lines = lines[: data.draw(st.integers(8, len(lines)))]
+    holders = [(row, key) for line in lines for row in line.values() for key in ("data", "json")]
+    holders = [(row, key) for row, key in holders if isinstance(row, dict) and key in row]
+    values = damage(data, [row[key] for row, key in holders])
+    for (row, key), value in zip(holders, values, strict=True):
+        row[key] = value
+    for line in lines:
+        rig.write(**line)
+    assert_sound(rig.provider)
+
+
+@settings(max_examples=40, suppress_health_check=list(HealthCheck))
+@given(data=st.data())
+def test_no_value_in_a_record_raises(rig, data):
+    check_damaged(rig, data)
+
+
+@pytest.mark.soak
+@settings(max_examples=1000, suppress_health_check=list(HealthCheck))
+@given(data=st.data())
+def test_no_value_in_a_record_raises_at_length(rig, data):
+    check_damaged(rig, data)
+
+
+@both_formats
+def test_other_processes_import_the_same(rig, recording, monkeypatch, tmp_path):
+    rig.play(recording)
+    assert_readers_agree(monkeypatch, tmp_path)
