@@ -5,11 +5,10 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from taskpanel.agents.events import FileEdited, TokensUsed
 from taskpanel.agents.registry import installed_providers
 from taskpanel.clock import Clock
 from taskpanel.history import database
-from taskpanel.history.changes import Change, is_usable
+from taskpanel.history.changes import Change, Told, is_usable
 from taskpanel.history.model import HistoryError
 from taskpanel.history.replay import replay
 from taskpanel.history.rows import FINISHED, state_of, status_of
@@ -80,5 +79,5 @@ def _told_of(ref: ListRef, since: float, settings: Settings) -> Iterator[Change]
             for passage in provider.events(transcript, None) if transcript.updated >= since else ():
                 if passage.info.list.key == key:
                     for entry in passage.events:
-                        if not isinstance(entry, TokensUsed | FileEdited) and is_usable(entry):
+                        if isinstance(entry, Told) and is_usable(entry):
                             yield Change(entry)
