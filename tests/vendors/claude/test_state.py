@@ -14,6 +14,7 @@ from taskpanel.tasks.table import TableBuilder
 from tests.support.agent_files import (
     age,
     append,
+    iso,
     line,
     pad,
     prompt_line,
@@ -77,6 +78,16 @@ def task_states(finder):
 )
 def test_with_no_status_the_state_is_only_what_the_transcript_proves(agent_after, lines, state):
     assert agent_after(*(make() for make in lines), old=True).state == state
+
+
+@pytest.mark.parametrize(
+    ("reason", "state"),
+    [("end_turn", "idle"), ("stop_sequence", "idle"), ("refusal", "idle"), (None, "unknown")],
+)
+def test_a_reply_ends_the_turn_by_its_stop_reason(agent_after, reason, state):
+    message = {"id": "m1", "content": [{"type": "text", "text": "No."}], "stop_reason": reason}
+    reply = line(type="assistant", message=message, timestamp=iso())
+    assert agent_after(prompt_line(), reply, old=True).state == state
 
 
 def test_a_status_that_we_do_not_know_is_unknown(agent_after):
