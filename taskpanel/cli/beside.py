@@ -13,8 +13,8 @@ from typing import NoReturn
 from taskpanel.agents.provider import Launch
 from taskpanel.agents.registry import KINDS, tool
 from taskpanel.cli.arguments import add_panel_options, panel_options_given, settings_of
-from taskpanel.cli.tmux_loans import lend
-from taskpanel.cli.tmux_panes import OURSELVES, become, launch_from, open_session, split, tmux
+from taskpanel.cli.session_env import lend
+from taskpanel.cli.tmux_panes import OURSELVES, become, launch_from, open_session, split
 from taskpanel.errors import NotFound, TaskpanelError
 from taskpanel.ledger.finding import (
     HOME_VARIABLE,
@@ -26,6 +26,7 @@ from taskpanel.ledger.finding import (
 from taskpanel.ledger.names import folder_name
 from taskpanel.settings.model import Settings
 from taskpanel.settings.rules import SIDES, from_text
+from taskpanel.system import tmux
 from taskpanel.system.git import checkout_of
 from taskpanel.text import clean
 
@@ -80,7 +81,7 @@ def beside(options: Namespace) -> None:
         print(_shell_line(given, ["taskpanel", *panel_options_given(options)]))
     elif not shutil.which(options.command[0]):
         raise NotFound(f"{options.command[0]}: command not found")
-    elif os.environ.get("TMUX"):
+    elif tmux.is_inside():
         environment = {**os.environ, **agent.environment}
         # The agent's screen soon covers what we printed.
         flags += [f"--warning={warning}"] if warning else []
@@ -140,7 +141,7 @@ def _open_panel(flags: list[str], environment: dict[str, str], settings: Setting
     # tmux has the first from 3.3 and the second from 3.4. The option goes with our pane.
     for value in ("on", "all") if settings.notify else ():
         with suppress(TaskpanelError):
-            tmux(["set-option", "-p", "-t", pane, "allow-passthrough", value])
+            tmux.run(["set-option", "-p", "-t", pane, "allow-passthrough", value])
 
 
 def _share_with_teammates(environment: Mapping[str, str]) -> None:

@@ -1,9 +1,8 @@
-"""Runs tmux, and starts a command in a new pane exactly as it is given."""
+"""Starts a command in a new tmux pane, exactly as it is given."""
 
 import json
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -12,26 +11,13 @@ from typing import NoReturn
 
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.model import Settings
+from taskpanel.system import tmux
 
 # -P keeps a module in the project's folder from standing in for one of ours.
 OURSELVES = (sys.executable, "-P", "-m", "taskpanel")
 _SET_BY_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE")
 _ROOMY_PANEL, _ROOMY_AGENT = 48, 70
 _SMALLEST_COLUMNS, _SMALLEST_ROWS = 30, 5
-
-
-def tmux(*commands: Sequence[str]) -> str:
-    """Runs them as one, for their output."""
-    words = []
-    for command in commands:
-        # A word that ends in `;` would end the command.
-        words += [*(f"{w[:-1]}\\;" if w.endswith(";") else w for w in command), ";"]
-    done = subprocess.run(
-        ["tmux", "-u", *words[:-1]], stdin=subprocess.DEVNULL, capture_output=True
-    )
-    if done.returncode:
-        raise TaskpanelError(f"tmux: {os.fsdecode(done.stderr).strip()}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def this_pane() -> list[str]:
@@ -54,7 +40,7 @@ def split(command: Sequence[str], environment: Mapping[str, str], settings: Sett
     """The new pane's id."""
     is_column = settings.pane_side in ("left", "right")
     measure = "#{pane_width}" if is_column else "#{pane_height}"
-    room = tmux(["display-message", "-p", *this_pane(), measure])
+    room = tmux.run(["display-message", "-p", *this_pane(), measure])
     if not room.isdigit():
         raise TaskpanelError("tmux does not know this pane")
     # Always in cells, since tmux takes a share only from 3.1.
@@ -63,7 +49,7 @@ def split(command: Sequence[str], environment: Mapping[str, str], settings: Sett
     how += ["-b"] if settings.pane_side in ("left", "top") else []
     file = _launch_file(command, environment)
     try:
-        return tmux(["split-window", *how, *this_pane(), *OURSELVES, "__launch", str(file)])
+        return tmux.run(["split-window", *how, *this_pane(), *OURSELVES, "__launch", str(file)])
     except TaskpanelError:
         file.unlink(missing_ok=True)
         raise
@@ -72,9 +58,11 @@ def split(command: Sequence[str], environment: Mapping[str, str], settings: Sett
 def open_session(command: Sequence[str], environment: Mapping[str, str]) -> None:
     """Returns when the user leaves it."""
     file = _launch_file(command, environment)
-    if subprocess.run(["tmux", "new-session", *OURSELVES, "__launch", file]).returncode:
+    try:
+        tmux.attach_new_session([*OURSELVES, "__launch", str(file)])
+    except TaskpanelError:
         file.unlink(missing_ok=True)
-        raise TaskpanelError("tmux new-session failed")
+        raise
 
 
 def _launch_file(command: Sequence[str], environment: Mapping[str, str]) -> Path:

@@ -1,58 +1,37 @@
-"""Takes the user to the tmux pane that holds an agent."""
+"""Finds the tmux pane that holds an agent, and takes the user there."""
 
 import os
 
 from taskpanel.agents.model import Agent
-from taskpanel.errors import Refused, explained
+from taskpanel.errors import Refused
+from taskpanel.system import tmux
 from taskpanel.system.processes import ancestors
-
-_PATIENCE_SECONDS = 5
 
 
 def why_no_pane(agent: Agent) -> str | None:
-    """What can be told without asking tmux."""
+    """Returns the reason why the agent has no pane, as far as we can tell without asking tmux."""
     if not (agent.is_interactive or agent.tmux_pane):
         return f"{agent.title} has no terminal"
-    if not os.environ.get("TMUX"):
+    if not tmux.is_inside():
         return "This panel is not in tmux"
     return None if agent.pid else f"No process of {agent.title} is known on this machine"
 
 
-def go_to_pane(agent: Agent) -> bool:
-    """True if we run in a popup, which now hides that pane."""
+def find_pane(agent: Agent) -> tmux.Pane:
+    """Returns the agent's pane, or raises `Refused` with the reason why it has none here."""
     if reason := why_no_pane(agent):
         raise Refused(reason)
-    listed = _tmux("list-panes", "-a", "-F", "#{pane_pid} #{pane_id} #{session_id} #{pid}")
-    panes = {int(pid): rest for pid, *rest in map(str.split, listed.splitlines())}
-    # Every server has a pane %1, so only the process proves which pane is the agent's.
-    holder = next((pid for pid in (agent.pid, *agent.ancestors) if pid and pid in panes), None)
-    if holder is None:
-        where = "another tmux server" if agent.tmux_pane else "no pane of this tmux"
-        raise Refused(f"{agent.title} is in {where}")
-    pane, session, server = panes[holder]
-    above = (os.getpid(), *ancestors(os.getpid()))
-    own = next((panes[pid] for pid in above if pid in panes), None)
-    if own is None or own[1] != session:
-        _tmux("switch-client", "-t", pane)
-    _tmux("select-window", "-t", pane, ";", "select-pane", "-t", pane)
-    return own is None and int(server) in above
+    if pane := agent.pid and tmux.pane_of(agent.pid, tmux.panes()):
+        return pane
+    where = "another tmux server" if agent.tmux_pane else "no pane of this tmux"
+    raise Refused(f"{agent.title} is in {where}")
 
 
-def _tmux(*arguments: str) -> str:
-    import subprocess
-
-    try:
-        with explained("cannot run tmux"):
-            done = subprocess.run(
-                ["tmux", *arguments],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=_PATIENCE_SECONDS,
-            )
-    except subprocess.TimeoutExpired:
-        raise Refused("tmux does not answer") from None
-    if done.returncode:
-        raise Refused(f"tmux: {done.stderr.strip()}")
-    return done.stdout
+def go_to_pane(agent: Agent) -> bool:
+    """Selects the agent's pane. Returns True if we run in a popup, which now hides that pane."""
+    pane = find_pane(agent)
+    own = tmux.pane_of(os.getpid(), tmux.panes())
+    if own is None or own.session != pane.session:
+        tmux.run(["switch-client", "-t", pane.id])
+    tmux.run(["select-window", "-t", pane.id], ["select-pane", "-t", pane.id])
+    return own is None and pane.server_pid in ancestors(os.getpid())

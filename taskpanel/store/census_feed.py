@@ -2,13 +2,14 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from taskpanel.agents.census import Census
 from taskpanel.clock import Clock
 from taskpanel.store.feed import MakeWatch, Timing
 from taskpanel.system.processes import ProcessExits
+from taskpanel.system.tmux import BackgroundTitles
 
 # The more transcripts are busy, the longer we gather. A state still shows within a second.
 _FEW_FILES, _MOST_CROWDING = 4, 3
@@ -29,6 +30,8 @@ class CensusFeed:
         self._clock, self._wake, self._timing = clock, wake, timing
         self._watch = make_watch(self._changed, self._upset)
         self._exits = ProcessExits()
+        self._titles = BackgroundTitles(self._titles_changed)
+        self._retitled: set[int] = set()
         self._lock = threading.Lock()
         self._dirty: set[str] = set()
         self._is_urgent = self._is_upset = False
@@ -38,13 +41,24 @@ class CensusFeed:
 
     @property
     def deadline(self) -> float:
+        if self._retitled:
+            return self._clock.now()
         soonest = min(self._poll_at, self._pulse_at) if self.census.agents else self._poll_at
         if self._dirty:
             soonest = min(soonest, self._clock.now() if self._is_urgent else self._quiet_at)
         return min(soonest, self._rescan_at) if self._is_upset else soonest
 
     def step(self) -> None:
+        with self._titles.in_use():
+            self._step()
+
+    def _step(self) -> None:
         now, timing = self._clock.now(), self._timing
+        with self._lock:
+            retitled, self._retitled = self._retitled, set()
+        if retitled:
+            self.census.survey_those_of(retitled)
+            self._surveyed()
         if now >= self._poll_at or (self._is_upset and now >= self._rescan_at):
             self._check_all(now)
         elif self._dirty and (self._is_urgent or now >= self._quiet_at):
@@ -104,6 +118,11 @@ class CensusFeed:
             self._is_urgent |= is_urgent
         if is_news:
             self._wake()
+
+    def _titles_changed(self, pids: Iterable[int]) -> None:
+        with self._lock:
+            self._retitled.update(pids)
+        self._wake()
 
     def _upset(self) -> None:
         self._is_upset = True

@@ -11,7 +11,8 @@ import time
 from collections.abc import Mapping
 from urllib.parse import quote, unquote
 
-from taskpanel.cli.tmux_panes import this_pane, tmux
+from taskpanel.cli.tmux_panes import this_pane
+from taskpanel.system import tmux
 from taskpanel.system.processes import is_running
 
 Variables = Mapping[str, str | None]
@@ -22,7 +23,10 @@ _LOOK_SECONDS = 0.25
 
 
 def lend(variables: Variables) -> None:
-    session, lender = tmux(["display-message", "-p", *this_pane(), "#{session_id}"]), os.getpid()
+    session, lender = (
+        tmux.run(["display-message", "-p", *this_pane(), "#{session_id}"]),
+        os.getpid(),
+    )
     # The agent will take over this process, and the panel can be closed before it.
     if child := os.fork():
         os.waitpid(child, 0)
@@ -50,7 +54,7 @@ def _let_go_of_everything() -> None:
 def _settle(session: str, new: Mapping[str, Variables]) -> None:
     """Gives each variable its value in the latest loan that still runs, or else as it was found."""
     at = ("-t", session)
-    shown = tmux(["show-options", "-qv", *at, _OPTION], ["show-environment", *at]).split("\n")
+    shown = tmux.run(["show-options", "-qv", *at, _OPTION], ["show-environment", *at]).split("\n")
     # What was found of a variable is a list of one value, or empty if the session did not name it.
     found, loans = json.loads(unquote(shown[0]) if shown[0].startswith("%5B") else "[{}, {}]")
     loans = {pid: loan for pid, loan in loans.items() if is_running(int(pid))} | dict(new)
@@ -66,4 +70,4 @@ def _settle(session: str, new: Mapping[str, Variables]) -> None:
         else:
             commands.append(["set-environment", *at, "-r" if values else "-u", name])
     how = [_OPTION, quote(json.dumps([found, loans]))] if loans else ["-u", _OPTION]
-    tmux(*commands, ["set-option", "-q", *at, *how])
+    tmux.run(*commands, ["set-option", "-q", *at, *how])

@@ -1,0 +1,171 @@
+"""Runs tmux, and tells which of its panes holds a process.
+
+Every command goes to the server that `$TMUX` names. `status` loads this module, so `subprocess`
+is imported only when a command runs.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from taskpanel.errors import TaskpanelError, explained
+from taskpanel.system.processes import ancestors
+
+_TIMEOUT_SECONDS = 5.0
+_TITLE_TIMEOUT_SECONDS = 1.0
+_TITLES_FRESH_SECONDS = 0.4
+
+
+class Pane(NamedTuple):
+    pid: int
+    """The process that tmux started in the pane, which is usually a shell."""
+    id: str
+    session: str
+    server_pid: int
+    title: str
+
+
+def is_inside() -> bool:
+    return bool(os.environ.get("TMUX"))
+
+
+def run(*commands: Sequence[str], stdin: bytes = b"", timeout: float = _TIMEOUT_SECONDS) -> str:
+    """Runs the commands in one call of tmux, and returns their output."""
+    import subprocess
+
+    words = []
+    for command in commands:
+        # A word that ends in `;` would end the command.
+        words += [*(f"{w[:-1]}\\;" if w.endswith(";") else w for w in command), ";"]
+    try:
+        with explained("cannot run tmux"):
+            done = subprocess.run(
+                ["tmux", "-u", *words[:-1]], input=stdin, capture_output=True, timeout=timeout
+            )
+    except subprocess.TimeoutExpired:
+        raise TaskpanelError("tmux does not answer") from None
+    if done.returncode:
+        raise TaskpanelError(f"tmux: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout.decode(errors="replace").removesuffix("\n")
+
+
+def attach_new_session(command: Sequence[str]) -> None:
+    """Runs the command in a new session on our terminal, and returns when the user leaves it."""
+    import subprocess
+
+    if subprocess.run(["tmux", "new-session", *command]).returncode:
+        raise TaskpanelError("tmux new-session failed")
+
+
+def panes(timeout: float = _TIMEOUT_SECONDS) -> dict[int, Pane]:
+    """Returns the server's live panes, each under the pid of its first process."""
+    fields = "#{pane_dead} #{pane_pid} #{pane_id} #{session_id} #{pid} #{pane_title}"
+    found = {}
+    for line in run(["list-panes", "-a", "-F", fields], timeout=timeout).split("\n"):
+        # A dead pane keeps its pid, which another process may have by now.
+        if line.startswith("0 "):
+            _, pid, pane, session, server, title = line.split(" ", 5)
+            found[int(pid)] = Pane(int(pid), pane, session, int(server), title)
+    return found
+
+
+def pane_of(pid: int, among: Mapping[int, Pane]) -> Pane | None:
+    """Returns the pane that holds a process.
+
+    Every server has a pane `%1`, so a pane's id in an agent's files proves nothing.
+    """
+    return next((among[each] for each in (pid, *ancestors(pid)) if each in among), None)
+
+
+class _Listing(NamedTuple):
+    """The panes of one server at one moment."""
+
+    server: str = ""
+    at: float = 0.0
+    panes: Mapping[int, Pane] = {}
+
+    @classmethod
+    def read(cls) -> "_Listing":
+        server, began = os.environ.get("TMUX", ""), time.time()
+        try:
+            return cls(server, began, panes(_TITLE_TIMEOUT_SECONDS))
+        except TaskpanelError:
+            # Count from the failure, so that a frozen server is not asked again at once.
+            return cls(server, time.time())
+
+    def is_fresh(self, since: float) -> bool:
+        now = time.time()
+        is_recent = 0 <= now - self.at < _TITLES_FRESH_SECONDS and not self.at < since <= now
+        return is_recent and self.server == os.environ.get("TMUX")
+
+    def title(self, pid: int, since: float) -> str | None:
+        pane = pane_of(pid, self.panes) if self.at >= since else None
+        return pane.title if pane else None
+
+
+class BackgroundTitles:
+    """Answers `pane_title` from a cache, for a thread that must never wait for tmux.
+
+    A lookup in an old cache starts a refresh on another thread. That thread then calls
+    `on_change` with the pids whose answer has changed.
+    """
+
+    def __init__(self, on_change: Callable[[Iterable[int]], None]) -> None:
+        self._on_change = on_change
+        self._lock = threading.Lock()
+        self._listing = _Listing()
+        self._answers: dict[int, tuple[float, str | None]] = {}
+        """The `since` and the answer of each lookup that waits for the running refresh."""
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        token = _background.set(self)
+        try:
+            yield
+        finally:
+            _background.reset(token)
+
+    def title(self, pid: int, since: float) -> str | None:
+        with self._lock:
+            title = self._listing.title(pid, since)
+            if not self._listing.is_fresh(since):
+                if not self._answers:
+                    threading.Thread(target=self._refresh, name="tmux titles", daemon=True).start()
+                self._answers[pid] = since, title
+        return title
+
+    def _refresh(self) -> None:
+        listing = _Listing.read()
+        with self._lock:
+            self._listing = listing
+            answers, self._answers = self._answers, {}
+        if changed := [
+            pid
+            for pid, (since, title) in answers.items()
+            if listing.title(pid, since) != title or listing.at < since
+        ]:
+            self._on_change(changed)
+
+
+_background: ContextVar[BackgroundTitles | None] = ContextVar("background", default=None)
+_last_listing = _Listing()
+
+
+def pane_title(pid: int, since: float = 0.0) -> str | None:
+    """Returns the title of the pane that holds a process, or None if that is not known.
+
+    A title that was read before `since`, in seconds since the epoch, is not returned. This waits
+    up to a second for tmux, unless the thread has `BackgroundTitles` in use.
+    """
+    global _last_listing
+    if not is_inside():
+        return None
+    if background := _background.get():
+        return background.title(pid, since)
+    if not _last_listing.is_fresh(since):
+        _last_listing = _Listing.read()
+    return _last_listing.title(pid, since)
