@@ -287,3 +287,7 @@ class Batch(NamedTuple):
     """A reading that starts here misses no later event. It may repeat some, under the same ids."""
     consumed: int
     """How much of the transcript's `size` this batch took."""
+    starts_over: bool = False
+    """Whether the events begin at the transcript's start, or replace all that was read before."""
+    records: int = 0
+    """How many records the events were made from."""

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from taskpanel.agents.events import CallStarted, Transcript, TurnEnded
 from taskpanel.tasks.source import ListRef
 
 State = Literal["working", "waiting", "idle", "gone", "unknown"]
@@ -107,6 +108,18 @@ class Agent(NamedTuple):
     """The pids above its process. The census fills this in, and `is_helper`."""
     is_helper: bool = False
     """Whether it runs unattended for another agent, as when a hook starts it."""
+    home: Path | None = None
+    """The vendor's folder that holds its files."""
+    transcript: Transcript | None = None
+    session_title: str | None = None
+    """The title that its tool generated."""
+    version: str | None = None
+    request: CallStarted | None = None
+    """The call at which it waits. Its text is private, so it is shown and never stored."""
+    last_message: str | None = None
+    """The last thing that it said in its latest turn. This is private too."""
+    turn_end: TurnEnded | None = None
+    """How its latest turn ended, while it is idle."""
 
     @property
     def title(self) -> str:

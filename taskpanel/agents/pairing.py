@@ -1,20 +1,19 @@
-"""Which process is in which session, for tools whose files name no process."""
+"""Works out which process is in which session, where no file says so, from folders and times."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.system.processes import Process
+from taskpanel.agents.vendor import AgentProcess
+from taskpanel.system.processes import ProcessId
 
 # A process's start is known only to a clock tick, and a file's time to another.
 START_SLACK = 0.05
+# A terminal asks its daemon for a first session as it starts.
+FIRST_SESSION_SECONDS = 10.0
 
 
-class Runner(NamedTuple):
-    process: Process
-    is_interactive: bool
-
-
-class Span(NamedTuple):
+class Candidate(NamedTuple):
     """A session, as far as pairing needs it."""
 
     id: str
@@ -22,11 +21,12 @@ class Span(NamedTuple):
     updated: float
     is_interactive: bool | None = None
     """Whether a user at a prompt began it, if its files tell."""
+    cwd: Path | None = None
 
 
 class Pair(NamedTuple):
-    runner: Runner
-    span: Span
+    agent: AgentProcess
+    session: Candidate
     is_guess: bool
 
 
@@ -37,67 +37,156 @@ class Pairing:
         self._owners: dict[str, int] = {}
         self._left_at: dict[str, float] = {}
 
-    def pair(self, runners: Sequence[Runner], spans: Iterable[Span]) -> list[Pair]:
-        earliest = min(runner.process.started for runner in runners) - START_SLACK
+    def pair(self, running: Sequence[AgentProcess], sessions: Iterable[Candidate]) -> list[Pair]:
+        earliest = min(agent.process.started for agent in running) - START_SLACK
         pairs: dict[int, Pair] = {}
         # In the order in which they were taken up. Of a resumed one, only the last write is known.
-        for span in sorted(spans, key=lambda s: s.created if s.created >= earliest else s.updated):
-            if self._was_left(span, runners) or not (able := _able(runners, span, pairs)):
+        for session in sorted(
+            sessions, key=lambda s: s.created if s.created >= earliest else s.updated
+        ):
+            if self._was_left(session, running) or not (able := _able(running, session, pairs)):
                 continue
-            owner = self._owners.get(span.id)
-            chosen = max(able, key=lambda runner: _claim(runner, span, pairs, owner))
-            is_guess = len(able) > 1 and not _is_evident(chosen, able, span, pairs)
-            pairs[chosen.process.pid] = Pair(chosen, span, is_guess)
-        self._owners |= {pair.span.id: pid for pid, pair in pairs.items() if not pair.is_guess}
+            owner = self._owners.get(session.id)
+            chosen = max(able, key=lambda agent: _claim(agent, session, pairs, owner))
+            is_guess = len(able) > 1 and not _is_evident(chosen, able, session, pairs)
+            pairs[chosen.process.pid] = Pair(chosen, session, is_guess)
+        self._owners |= {pair.session.id: pid for pid, pair in pairs.items() if not pair.is_guess}
         return list(pairs.values())
 
-    def _was_left(self, span: Span, runners: Sequence[Runner]) -> bool:
+    def _was_left(self, session: Candidate, running: Sequence[AgentProcess]) -> bool:
         """Whether its process has ended, and no other has written to it since."""
-        owner = self._owners.get(span.id)
-        if owner and all(runner.process.pid != owner for runner in runners):
-            del self._owners[span.id]
-            self._left_at[span.id] = span.updated
-        return self._left_at.get(span.id) == span.updated
+        owner = self._owners.get(session.id)
+        if owner and all(agent.process.pid != owner for agent in running):
+            del self._owners[session.id]
+            self._left_at[session.id] = session.updated
+        return self._left_at.get(session.id) == session.updated
 
 
-def _names(runner: Runner, span: Span) -> bool:
-    return any(word.rpartition("=")[2] == span.id for word in runner.process.command)
+def _names(agent: AgentProcess, session: Candidate) -> bool:
+    return any(word.rpartition("=")[2] == session.id for word in agent.process.command)
 
 
-def _could_begin(runner: Runner, span: Span) -> bool:
-    return runner.process.started - START_SLACK <= span.created
+def _could_begin(agent: AgentProcess, session: Candidate) -> bool:
+    return agent.process.started - START_SLACK <= session.created
 
 
-def _able(runners: Sequence[Runner], span: Span, pairs: dict[int, Pair]) -> list[Runner]:
-    def is_able(runner: Runner) -> bool:
-        if current := pairs.get(runner.process.pid):
+def _able(
+    running: Sequence[AgentProcess], session: Candidate, pairs: dict[int, Pair]
+) -> list[AgentProcess]:
+    def is_able(agent: AgentProcess) -> bool:
+        if current := pairs.get(agent.process.pid):
             # Only a user moves on to another session, and the one left behind falls silent.
-            if not runner.is_interactive or current.span.updated > span.updated:
+            if not agent.is_interactive or current.session.updated > session.updated:
                 return False
-            if span.is_interactive is False and _could_begin(runner, span):
+            if session.is_interactive is False and _could_begin(agent, session):
                 return False
-        return runner.process.started - START_SLACK <= span.updated or _names(runner, span)
+        return agent.process.started - START_SLACK <= session.updated or _names(agent, session)
 
-    return list(filter(is_able, runners))
+    return list(filter(is_able, running))
 
 
 def _claim(
-    runner: Runner, span: Span, pairs: dict[int, Pair], owner: int | None
+    agent: AgentProcess, session: Candidate, pairs: dict[int, Pair], owner: int | None
 ) -> tuple[float, ...]:
-    """Its reasons to be the one, the strongest first."""
-    current = pairs.get(runner.process.pid)
+    """Returns the reasons why this process may own the session, the strongest first."""
+    current = pairs.get(agent.process.pid)
     return (
-        _names(runner, span),
-        runner.process.pid == owner,
-        _could_begin(runner, span),
-        span.is_interactive in (None, runner.is_interactive),
+        _names(agent, session),
+        agent.process.pid == owner,
+        _could_begin(agent, session),
+        session.is_interactive in (None, agent.is_interactive),
         current is None,
-        current is None or current.span.updated <= span.created,
-        current.span.updated if current else runner.process.started,
+        current is None or current.session.updated <= session.created,
+        current.session.updated if current else agent.process.started,
     )
 
 
-def _is_evident(chosen: Runner, able: list[Runner], span: Span, pairs: dict[int, Pair]) -> bool:
+def _is_evident(
+    chosen: AgentProcess, able: list[AgentProcess], session: Candidate, pairs: dict[int, Pair]
+) -> bool:
     """Whether more than the order of events speaks for the choice."""
-    best = _claim(chosen, span, pairs, None)[:-1]
-    return all(_claim(each, span, pairs, None)[:-1] < best for each in able if each is not chosen)
+    best = _claim(chosen, session, pairs, None)[:-1]
+    return all(
+        _claim(each, session, pairs, None)[:-1] < best for each in able if each is not chosen
+    )
+
+
+class TerminalPairing:
+    """Pairs terminals with the sessions that their daemon holds.
+
+    A daemon can keep a session for a minute after its terminal has quit or turned to another.
+    """
+
+    def __init__(self) -> None:
+        self._owners: dict[str, ProcessId] = {}
+        self._left_at: dict[str, float] = {}
+        """For a session whose terminal has quit, this is when it was last used there."""
+
+    def pair(
+        self, terminals: Sequence[AgentProcess], sessions: Sequence[Candidate]
+    ) -> tuple[dict[int, list[str]], set[str]]:
+        """Returns each terminal's sessions by its pid, and those that fit several terminals."""
+        self._forget_ended({_process_id(each) for each in terminals}, sessions)
+        doubtful = set()
+        for session in sorted(sessions, key=lambda each: each.created):
+            if session.id not in self._owners and session.id not in self._left_at:
+                found = self._terminals_for(session, terminals)
+                if len(found) == 1:
+                    self._owners[session.id] = _process_id(found[0])
+                elif found:
+                    doubtful.add(session.id)
+        for terminal in terminals:
+            self._reconnect(terminal, [each for each in sessions if each.id not in doubtful])
+        by_pid: dict[int, list[str]] = {}
+        for session_id, (pid, _) in self._owners.items():
+            by_pid.setdefault(pid, []).append(session_id)
+        return by_pid, doubtful
+
+    def _forget_ended(self, present: set[ProcessId], sessions: Sequence[Candidate]) -> None:
+        owners, left_at = {}, {}
+        for session in sessions:
+            owner = self._owners.get(session.id)
+            if owner and owner in present:
+                owners[session.id] = owner
+            elif owner or self._left_at.get(session.id) == session.updated:
+                left_at[session.id] = session.updated
+        self._owners, self._left_at = owners, left_at
+
+    def _terminals_for(
+        self, session: Candidate, terminals: Sequence[AgentProcess]
+    ) -> list[AgentProcess]:
+        """Returns the terminals that have the strongest claim to the session."""
+        earlier = [each for each in terminals if each.process.started <= session.updated]
+        free = [each for each in earlier if _process_id(each) not in self._owners.values()]
+        just_started = [
+            each
+            for each in free
+            if 0 <= session.created - each.process.started < FIRST_SESSION_SECONDS
+        ]
+        groups = (
+            [each for each in earlier if _names(each, session)],
+            [each for each in just_started if _works_there(each, session)],
+            [each for each in free if _works_there(each, session)],
+            [each for each in earlier if _works_there(each, session)],
+            # A resumed session, or one in a worktree, need not have begun in its terminal's folder.
+            [each for each in free if each.process.started <= session.created],
+        )
+        return next(filter(None, groups), [])
+
+    def _reconnect(self, terminal: AgentProcess, sessions: Sequence[Candidate]) -> None:
+        """Pairs a terminal that resumed a session which the daemon still had, and wrote nothing."""
+        if not terminal.is_resuming or _process_id(terminal) in self._owners.values():
+            return
+        spare = [each for each in sessions if each.id not in self._owners]
+        found = [each for each in spare if _names(terminal, each)]
+        found = found or [each for each in spare if each.cwd == terminal.process.cwd]
+        if len(found) == 1:
+            self._owners[found[0].id] = _process_id(terminal)
+
+
+def _process_id(terminal: AgentProcess) -> ProcessId:
+    return terminal.process.pid, terminal.process.start_ticks
+
+
+def _works_there(terminal: AgentProcess, session: Candidate) -> bool:
+    return session.cwd in (None, terminal.process.cwd)

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from taskpanel.agents.events import AgentEvent, PlanSet, PlanUnreadable, Transcript, Undone
+from taskpanel.agents.reading import GLANCE_BYTES, Reader, Span
+from taskpanel.agents.vendor import Vendor
 from taskpanel.errors import Unreadable
 from taskpanel.tasks.plain import OTHER_STATUS, STATUSES, PlainTask
 from taskpanel.tasks.reading import status_named
-from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.source import Changes, ListRef, Sighting
 
 MAX_STEPS = 10_000
 # Ids come from replaying a run's plans, so this bounds the cost of opening one.
@@ -151,3 +154,64 @@ class PlanSource(ABC):
                 sighting = Sighting(task, plan.at, plan.at, position=position, since=since)
             self._sightings[task.id] = sighting
         return is_new_run
+
+
+class TranscriptPlan(PlanSource):
+    """The plan that a transcript's events tell of. `reach` limits how far back it is sought."""
+
+    def __init__(self, vendor: Vendor, ref: ListRef, reach: int | None = None) -> None:
+        super().__init__(ref.path)
+        self._vendor, self._ref, self._reach = vendor, ref, reach
+        self._reader: Reader | None = None
+
+    def concerns(self, name: str) -> bool:
+        # The file's name can be a guess until it exists, and a database has side files.
+        return name.startswith(self.path.name) or self._ref.name in name
+
+    def new_plans(self) -> Sequence[Plan]:
+        reader, self._reader = self._reader, None
+        transcript = self._vendor.transcript_of(self._ref)
+        if transcript is None:
+            self.outdated = None
+            raise FileNotFoundError(self.path)
+        if reader and transcript.path == self.path:
+            batches = list(reader.read())
+            events = [event for batch in batches for event in batch.events]
+            is_undone = any(isinstance(event, Undone) for event in events)
+            if not (is_undone or any(batch.starts_over for batch in batches)):
+                self._reader = reader
+                return self._plans_in(events)
+        self.path = transcript.path
+        run = self._search(transcript)
+        # If the run goes on from what is on show, its steps keep their ids.
+        return run[-1:] if run and continues(self.tasks, run[-1].steps) else [Plan((), 0.0), *run]
+
+    def _search(self, transcript: Transcript) -> list[Plan]:
+        """Returns the latest run, from ever longer tails of the transcript."""
+        tail, found = min(self._reach or GLANCE_BYTES, GLANCE_BYTES), -1
+        while True:
+            reader = self._vendor.reader(transcript, Span(tail=tail, is_plan_only=True))
+            self.outdated = None
+            self.problems.clear()
+            plans = self._plans_in(event for batch in reader.read() for event in batch.events)
+            run = current_run(reversed(plans))
+            # A run's earlier plans only give its steps their ids and ages, so a long gap ends it.
+            is_whole_run = len(run) < len(plans) or 0 < len(plans) == found
+            if is_whole_run or tail >= min(transcript.size, self._reach or transcript.size):
+                self._reader = reader
+                return run
+            tail, found = tail * 8, len(plans)
+
+    def _plans_in(self, events: Iterable[AgentEvent]) -> list[Plan]:
+        plans: list[Plan] = []
+        for event in events:
+            if isinstance(event, PlanSet):
+                plans.append(Plan(event.steps, event.at))
+                self.outdated = None
+                self.problems = {self.path.name: event.problem} if event.problem else {}
+            elif isinstance(event, PlanUnreadable):
+                self.outdated = event.reason
+            elif isinstance(event, Undone):
+                plans = [plan for plan in plans if plan.at < event.since]
+                self.outdated = None
+        return plans

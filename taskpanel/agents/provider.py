@@ -32,6 +32,10 @@ class Tool(NamedTuple):
     prepare: Callable[[Launch], Launch] = lambda launch: launch
     """For `beside`: turns the plan on. It is given every command, other tools' too."""
     writes_ledgers: bool = False
+    checked_version: str = ""
+    """The newest release that the recordings were made with."""
+    provider: str = ""
+    """The module of its own `PROVIDER`, if the shared one cannot find its agents and lists."""
 
 
 class Survey(NamedTuple):
@@ -109,7 +113,7 @@ class Provider(ABC):
         return ()
 
     def transcripts(self) -> Iterable["Transcript"]:
-        """Every transcript, old ones and subagents' too, without opening any."""
+        """Lists every transcript, old ones and subagents' too, without opening any."""
         return ()
 
     def events(self, transcript: "Transcript", cursor: "Cursor | None") -> Iterator["Batch"]:

@@ -2,11 +2,16 @@
 
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from taskpanel.agents.provider import Provider, Tool
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
+
+if TYPE_CHECKING:
+    from taskpanel.agents.vendor import Vendor
 
 KINDS = (
     "claude",
@@ -28,9 +33,31 @@ def homes(settings: Settings) -> list[tuple[str, Path]]:
 
 
 def make_provider(kind: str, home: Path, clock: Clock) -> Provider:
-    provider: Provider = import_module(f"taskpanel.vendors.{kind}.provider").PROVIDER(home, clock)
+    """Most vendors share one provider. One whose lists really differ has a `PROVIDER` too."""
+    if find_spec(f"taskpanel.vendors.{kind}.vendor") is None:
+        old: Provider = import_module(f"taskpanel.vendors.{kind}.provider").PROVIDER(home, clock)
+        return old
+    vendor = make_vendor(kind, home, clock)
+    own = tool(kind).provider
+    provider: Provider = import_module(own or "taskpanel.agents.catalog").PROVIDER(vendor)
     return provider
+
+
+def make_vendor(kind: str, home: Path, clock: Clock) -> "Vendor":
+    vendor: Vendor = import_module(f"taskpanel.vendors.{kind}.vendor").VENDOR(home, clock)
+    return vendor
 
 
 def installed_providers(settings: Settings, clock: Clock) -> list[Provider]:
     return [make_provider(kind, home, clock) for kind, home in homes(settings) if home.is_dir()]
+
+
+def unreadable_notice(kind: str, reason: str) -> str:
+    return f"A session of {tool(kind).title} cannot be read: {reason}"
+
+
+def format_notice(kind: str, version: str | None) -> str:
+    """Says that a tool writes records from which we can make no event."""
+    title, checked = tool(kind).title, tool(kind).checked_version
+    name = f"{title} {version}" if version else title
+    return f"{name} writes records that taskpanel cannot read. The newest checked is {checked}."

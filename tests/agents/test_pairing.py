@@ -2,48 +2,51 @@ import os
 from pathlib import Path
 
 from taskpanel.agents import recent_files
-from taskpanel.agents.pairing import Pairing, Runner, Span
+from taskpanel.agents.pairing import Candidate, Pairing
 from taskpanel.agents.recent_files import RecentFiles
+from taskpanel.agents.vendor import AgentProcess
 from taskpanel.system.processes import Process
 from tests.support.waiting import FakeClock
 
 
 def runner(pid, started, *words, is_interactive=True):
-    return Runner(Process(pid, 1, "", started, ("agent", *words), Path(), True), is_interactive)
+    return AgentProcess(
+        Process(pid, 1, "", started, ("agent", *words), Path(), True), is_interactive
+    )
 
 
 def paired(runners, *spans, pairing=None):
     pairs = (pairing or Pairing()).pair(runners, spans)
-    return {pair.runner.process.pid: pair.span.id + "?" * pair.is_guess for pair in pairs}
+    return {pair.agent.process.pid: pair.session.id + "?" * pair.is_guess for pair in pairs}
 
 
 def test_a_session_that_ended_before_the_process_began_is_not_its_own():
-    assert paired([runner(1, 100)], Span("old", 10, 50)) == {}
+    assert paired([runner(1, 100)], Candidate("old", 10, 50)) == {}
 
 
 def test_a_process_moves_on_to_a_new_session_and_back():
-    assert paired([runner(1, 100)], Span("a", 101, 110), Span("b", 120, 130)) == {1: "b"}
-    assert paired([runner(1, 100)], Span("a", 101, 140), Span("b", 120, 130)) == {1: "a"}
+    assert paired([runner(1, 100)], Candidate("a", 101, 110), Candidate("b", 120, 130)) == {1: "b"}
+    assert paired([runner(1, 100)], Candidate("a", 101, 140), Candidate("b", 120, 130)) == {1: "a"}
 
 
 def test_two_processes_keep_their_own_whichever_wrote_last():
     both = [runner(1, 100), runner(2, 200)]
-    assert paired(both, Span("a", 101, 300), Span("b", 201, 210)) == {1: "a", 2: "b"}
-    assert paired(both, Span("a", 101, 150), Span("b", 201, 210)) == {1: "a", 2: "b"}
+    assert paired(both, Candidate("a", 101, 300), Candidate("b", 201, 210)) == {1: "a", 2: "b"}
+    assert paired(both, Candidate("a", 101, 150), Candidate("b", 201, 210)) == {1: "a", 2: "b"}
 
 
 def test_a_choice_by_order_alone_is_a_guess_unless_the_command_names_it():
-    assert paired([runner(1, 100), runner(2, 200)], Span("a", 250, 260)) == {2: "a?"}
-    assert paired([runner(1, 100, "--session=a"), runner(2, 200)], Span("a", 5, 6)) == {1: "a"}
+    assert paired([runner(1, 100), runner(2, 200)], Candidate("a", 250, 260)) == {2: "a?"}
+    assert paired([runner(1, 100, "--session=a"), runner(2, 200)], Candidate("a", 5, 6)) == {1: "a"}
 
 
 def test_a_finished_unattended_run_does_not_displace_the_users_session():
-    spans = Span("typed", 101, 110, True), Span("script", 120, 130, False)
+    spans = Candidate("typed", 101, 110, True), Candidate("script", 120, 130, False)
     assert paired([runner(1, 100)], *spans) == {1: "typed"}
 
 
 def test_the_session_of_an_ended_process_goes_to_another_only_when_written_again():
-    pairing, own, left = Pairing(), Span("a", 101, 110), Span("b", 201, 210)
+    pairing, own, left = Pairing(), Candidate("a", 101, 110), Candidate("b", 201, 210)
     paired([runner(1, 100), runner(2, 200)], own, left, pairing=pairing)
     assert paired([runner(1, 100)], own, left, pairing=pairing) == {1: "a"}
     assert paired([runner(1, 100)], own, left._replace(updated=300), pairing=pairing) == {1: "b"}
@@ -66,3 +69,10 @@ def test_old_files_are_looked_at_only_on_an_event_or_once_a_minute(tmp_path, mon
     assert len(looks) == 2
     clock.advance(60)
     assert sorted(recent.since(100, None)) == ["a", "b", "d"]
+
+
+def test_a_process_keeps_its_session_when_the_times_later_favour_another():
+    pairing, both = Pairing(), [runner(1, 100), runner(2, 200)]
+    assert paired(both[:1], Candidate("a", 50, 150), pairing=pairing) == {1: "a"}
+    assert paired(both, Candidate("a", 50, 260), pairing=pairing) == {1: "a?"}
+    assert paired(both, Candidate("a", 50, 260)) == {2: "a?"}

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from taskpanel.agents.logs import GLANCE_BYTES
 from taskpanel.agents.model import KnownList
-from taskpanel.agents.pairing import Runner
 from taskpanel.agents.provider import Finding, Provider, Survey
+from taskpanel.agents.vendor import AgentProcess
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import modified_at
@@ -33,7 +33,7 @@ _CHATS_AT_A_GLANCE = 3
 class GeminiProvider(Provider):
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
-        self._live: dict[Path, tuple[LiveShelf, list[Runner]]] = {}
+        self._live: dict[Path, tuple[LiveShelf, list[AgentProcess]]] = {}
         self._notices: tuple[str, ...] = ()
 
     def survey(self, changed: Collection[str] | None = None) -> Survey:

@@ -4,7 +4,8 @@ import os
 from contextlib import suppress
 
 from taskpanel.agents.model import State
-from taskpanel.agents.pairing import START_SLACK, Runner
+from taskpanel.agents.pairing import START_SLACK
+from taskpanel.agents.vendor import AgentProcess
 from taskpanel.system.processes import Process, ancestors, processes
 
 _PROGRAMS = ("gemini", "gemini.js", "gemini.exe")
@@ -35,11 +36,13 @@ def _has_option(process: Process, *names: str) -> bool:
     return any(word.partition("=")[0] in names for word in process.command)
 
 
-def find_runners() -> list[Runner]:
+def find_runners() -> list[AgentProcess]:
     """The program starts itself again as a child, and that one does the work."""
     found = list(processes(_is_chatting))
     launchers = {process.parent for process in found}
-    return [Runner(each, _is_interactive(each)) for each in found if each.pid not in launchers]
+    return [
+        AgentProcess(each, _is_interactive(each)) for each in found if each.pid not in launchers
+    ]
 
 
 def _is_interactive(process: Process) -> bool:
@@ -47,12 +50,12 @@ def _is_interactive(process: Process) -> bool:
     return has_editor or (process.has_terminal and not _has_option(process, "-p", "--prompt"))
 
 
-def approves_all(runner: Runner) -> bool:
+def approves_all(runner: AgentProcess) -> bool:
     words = _own_arguments(runner.process.command) or ()
     return not {"-y", "--yolo", "yolo", "--approval-mode=yolo"}.isdisjoint(words)
 
 
-def has_child_since(runner: Runner, moment: float) -> bool:
+def has_child_since(runner: AgentProcess, moment: float) -> bool:
     """A shell command or a hook. Its MCP servers are children too, but older."""
     return any(
         each.parent == runner.process.pid and each.started >= moment - START_SLACK
@@ -60,7 +63,7 @@ def has_child_since(runner: Runner, moment: float) -> bool:
     )
 
 
-def state_in_title(runner: Runner) -> State:
+def state_in_title(runner: AgentProcess) -> State:
     """What it wrote in its terminal's title, if that is a pane of the tmux that we run in."""
     if not os.environ.get("TMUX"):
         return "unknown"

@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from taskpanel.agents.model import Agent, KnownList, Subagent
-from taskpanel.agents.pairing import START_SLACK, Pair, Pairing, Runner, Span
+from taskpanel.agents.pairing import START_SLACK, Candidate, Pair, Pairing
 from taskpanel.agents.provider import Survey
 from taskpanel.agents.recent_files import RecentFiles
+from taskpanel.agents.vendor import AgentProcess
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, modified_at
@@ -32,7 +33,7 @@ class LiveShelf:
     def follows(self, name: str) -> bool:
         return any(path.name == name for path in self._chats)
 
-    def survey(self, runners: Sequence[Runner], changed: Collection[str] | None) -> Survey:
+    def survey(self, runners: Sequence[AgentProcess], changed: Collection[str] | None) -> Survey:
         self._earlier, self._chats, self._notices = self._chats, {}, set()
         self._unsettled = []
         folder = self._recent.folder
@@ -42,7 +43,7 @@ class LiveShelf:
             e.header.session: e for e in self._follow(folder, names) if not e.header.is_subagent
         }
         spans = [self._span(end, is_alone=len(ends) == 1) for end in ends.values()]
-        agents = [self._agent(p, ends[p.span.id]) for p in self._pairing.pair(runners, spans)]
+        agents = [self._agent(p, ends[p.session.id]) for p in self._pairing.pair(runners, spans)]
         below = [folder / agent.session for agent in agents if agent.subagents]
         return Survey(
             tuple(agents),
@@ -66,9 +67,9 @@ class LiveShelf:
                 ends += [end] if modified_at(path) else []
         return ends
 
-    def _span(self, end: ChatEnd, is_alone: bool) -> Span:
+    def _span(self, end: ChatEnd, is_alone: bool) -> Candidate:
         # Not the file's time: each start of the program may add a summary to an old chat.
-        span = Span(end.header.session, end.header.started, end.turn.at)
+        span = Candidate(end.header.session, end.header.started, end.turn.at)
         if is_alone or end.prompted is None:
             return span
         if is_typed := span.id in self._typed or was_typed_in(self.path, end.header):
@@ -76,7 +77,7 @@ class LiveShelf:
         return span._replace(is_interactive=is_typed)
 
     def _agent(self, pair: Pair, end: ChatEnd) -> Agent:
-        runner, process, session = pair.runner, pair.runner.process, pair.span.id
+        runner, process, session = pair.agent, pair.agent.process, pair.session.id
         is_current = end.turn.at >= process.started
         subagents, turns = self._subagents(end, process.cwd) if is_current else ((), [end.turn])
         now, is_older = self._clock.wall(), chat.is_whole(end.path)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from taskpanel.agents.model import State
-from taskpanel.agents.pairing import Runner
+from taskpanel.agents.vendor import AgentProcess
 from taskpanel.system.records import brief, brief_command, field
 from taskpanel.vendors.gemini import chat, runners
 from taskpanel.vendors.gemini.chat import Record
@@ -58,7 +58,7 @@ def described(calls: Sequence[Record], cwd: Path) -> str | None:
     return brief(f"{verb} {target.removeprefix(os.path.join(cwd, ''))}") or None
 
 
-def state_of(turn: Turn, runner: Runner, now: float, is_older_format: bool) -> State:
+def state_of(turn: Turn, runner: AgentProcess, now: float, is_older_format: bool) -> State:
     if turn.phase in ("stopped", "cancelled") or turn.at < runner.process.started:
         return "idle"
     if any(call.get("name") in _QUESTIONS for call in turn.calls):
@@ -74,7 +74,7 @@ def is_new_call(turn: Turn, now: float) -> bool:
     return turn.phase == "calling" and abs(now - turn.at) < SETTLE_SECONDS
 
 
-def _by_chat(turn: Turn, runner: Runner, now: float) -> State:
+def _by_chat(turn: Turn, runner: AgentProcess, now: float) -> State:
     if turn.phase != "calling":
         return _PLAIN_STATES.get(turn.phase, "unknown")
     if is_new_call(turn, now) or runners.approves_all(runner):
@@ -85,7 +85,7 @@ def _by_chat(turn: Turn, runner: Runner, now: float) -> State:
     return "waiting" if all(name.startswith((_SHELL, *_INSTANT)) for name in names) else "unknown"
 
 
-def _by_older_chat(turn: Turn, runner: Runner) -> State:
+def _by_older_chat(turn: Turn, runner: AgentProcess) -> State:
     """It records a call only once that has ended, so a prompt may follow any message."""
     if runners.has_child_since(runner, turn.at) and turn.phase != "unclear":
         return "working"

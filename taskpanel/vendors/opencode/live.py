@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from taskpanel.agents.model import Agent
-from taskpanel.agents.pairing import START_SLACK, Pair, Pairing, Runner, Span
+from taskpanel.agents.pairing import START_SLACK, Candidate, Pair, Pairing
 from taskpanel.agents.recent_files import RecentFiles
+from taskpanel.agents.vendor import AgentProcess
 from taskpanel.clock import Clock
 from taskpanel.system.git import checkout_of
 from taskpanel.vendors.opencode import asking, runners
@@ -23,7 +24,7 @@ class LiveAgents:
         self._pairings: dict[tuple[Path, Path], Pairing] = defaultdict(Pairing)
         self._recent: dict[Path, RecentFiles] = {}
 
-    def in_database(self, path: Path, found: Sequence[Runner]) -> list[Agent]:
+    def in_database(self, path: Path, found: Sequence[AgentProcess]) -> list[Agent]:
         from taskpanel.vendors.opencode.database import opened
 
         agents: list[Agent] = []
@@ -38,7 +39,7 @@ class LiveAgents:
         return agents
 
     def in_storage(
-        self, storage: Storage, found: Sequence[Runner], changed: Collection[str] | None
+        self, storage: Storage, found: Sequence[AgentProcess], changed: Collection[str] | None
     ) -> list[Agent]:
         self._recent = {
             folder: self._recent.get(folder) or RecentFiles(folder, self._clock)
@@ -57,16 +58,16 @@ class LiveAgents:
         return agents
 
     def _agents(
-        self, store: Store, pairing: Pairing, here: list[Runner], written: list[Session]
+        self, store: Store, pairing: Pairing, here: list[AgentProcess], written: list[Session]
     ) -> Iterator[Agent]:
         named = (store.session(key) for key in filter(None, map(runners.named_session, here)))
         sessions = {each.id: each for each in (*written, *filter(None, named))}
-        spans = [Span(s.id, s.created, s.updated, s.is_interactive) for s in sessions.values()]
+        spans = [Candidate(s.id, s.created, s.updated, s.is_interactive) for s in sessions.values()]
         for pair in pairing.pair(here, spans):
-            yield self._agent(store, pair, sessions[pair.span.id])
+            yield self._agent(store, pair, sessions[pair.session.id])
 
     def _agent(self, store: Store, pair: Pair, session: Session) -> Agent:
-        process, is_interactive = pair.runner.process, pair.runner.is_interactive
+        process, is_interactive = pair.agent.process, pair.agent.is_interactive
         # With nobody to ask, it refuses by itself.
         asked = partial(asking.has_asked, self._home) if is_interactive else lambda *_: False
         turn = TurnReader(store, process.cwd, process.started, asked).turn(session.id)
@@ -98,11 +99,11 @@ class LiveAgents:
         )
 
 
-def _earliest(found: Sequence[Runner]) -> float:
+def _earliest(found: Sequence[AgentProcess]) -> float:
     return min(runner.process.started for runner in found) - START_SLACK
 
 
-def _by_folder(found: Sequence[Runner]) -> dict[Path, list[Runner]]:
+def _by_folder(found: Sequence[AgentProcess]) -> dict[Path, list[AgentProcess]]:
     by_folder = defaultdict(list)
     for runner in found:
         by_folder[runner.process.cwd].append(runner)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from taskpanel.agents.model import Agent, KnownList
-from taskpanel.agents.pairing import Runner
 from taskpanel.agents.provider import Finding, Provider, Survey
+from taskpanel.agents.vendor import AgentProcess
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.git import checkout_of
@@ -38,7 +38,7 @@ class OpenCodeProvider(Provider):
         self._database = database_path(home)
         self._storage = storage.Storage(home / storage.FOLDER)
         self._freshness = Freshness(self._database)
-        self._runners: list[Runner] = []
+        self._runners: list[AgentProcess] = []
         self._next_look = float("-inf")
         self._last = Survey()
 

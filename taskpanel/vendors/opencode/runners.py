@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from taskpanel.agents.pairing import Runner
+from taskpanel.agents.vendor import AgentProcess
 from taskpanel.system.files import entries
 from taskpanel.system.processes import Process, processes
 
@@ -21,12 +21,14 @@ def _has_sessions(command: tuple[str, ...]) -> bool:
     return os.path.basename(command[0]) in _PROGRAMS and _NO_SESSION.isdisjoint(command[1:2])
 
 
-def find_runners(home: Path) -> list[Runner]:
+def find_runners(home: Path) -> list[AgentProcess]:
     """It also starts its own program to install packages and to run language servers."""
     found = list(processes(_has_sessions))
     pids = {process.pid for process in found}
     return [
-        Runner(each, "run" not in each.command[1:] and (each.has_terminal or _is_server(each)))
+        AgentProcess(
+            each, "run" not in each.command[1:] and (each.has_terminal or _is_server(each))
+        )
         for each in found
         if each.parent not in pids and not _logs_elsewhere(each, home)
     ]
@@ -46,10 +48,10 @@ def _logs_elsewhere(process: Process, home: Path) -> bool:
     return bool(logs) and os.path.realpath(home / "log") not in logs
 
 
-def named_session(runner: Runner) -> str | None:
+def named_session(runner: AgentProcess) -> str | None:
     words = [half for word in runner.process.command for half in word.split("=", 1)]
     return next((b for a, b in pairwise(words) if a in ("-s", "--session")), None)
 
 
-def continues_last(runner: Runner) -> bool:
+def continues_last(runner: AgentProcess) -> bool:
     return not {"-c", "--continue"}.isdisjoint(runner.process.command)

@@ -1,0 +1,165 @@
+"""Turns a transcript of JSON lines into batches of events, with a vendor's translator."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from taskpanel.agents.events import AgentEvent, Batch, Cursor, TranscriptInfo
+from taskpanel.system.json_lines import (
+    Chunk,
+    Position,
+    Record,
+    parse_beginning,
+    parse_line,
+    position_at,
+    read_chunk,
+    typed_parser,
+)
+from taskpanel.system.records import field
+
+# Most transcripts hold no plan. Unless one is asked for by name, only this much is searched.
+GLANCE_BYTES = 8 * 2**20
+# A call that never gets its result, as after a kill, is forgotten in the end.
+_MOST_OPEN_CALLS = 200
+_MOST_BYTES_REREAD = 8 * 2**20
+# Importing msgspec takes as long as `json` needs for about this much.
+_WORTH_MSGSPEC_BYTES = 2 * 2**20
+
+
+class Span(NamedTuple):
+    """Says which part of a transcript to read. The default is all of it."""
+
+    cursor: Cursor | None = None
+    """Read on from where an earlier batch ended."""
+    tail: int | None = None
+    """With no cursor, begin about this many bytes before the end."""
+    is_plan_only: bool = False
+    """Events that say nothing of the plan may be left out."""
+
+
+class Reader(Protocol):
+    def read(self) -> Iterator[Batch]:
+        """Yields what is new since the last call. Raises FileNotFoundError or Unreadable."""
+
+
+class Translator(ABC):
+    """Makes events from the records of one transcript, which it is given in order.
+
+    It may be started at any record, and any field may be missing or of another type.
+    """
+
+    shape: ClassVar[type] = dict
+    """A `TypedDict` that names the fields that are read. Skipping the rest makes parsing quick."""
+    plan_markers: ClassVar[tuple[bytes, ...]] = ()
+    """A search for plans reads only the lines that hold one of these, or follow an open call."""
+
+    def __init__(self, info: TranscriptInfo, notes: dict[str, Any]) -> None:
+        self.info = info
+        """Replace this when a record changes it. That record's events then begin a new batch."""
+        self.notes = notes
+        """What the next reading needs. It is stored in the cursor, so it holds no private text."""
+        self.open_calls: dict[str, Any] = {}
+        """The calls that await a result, by id. A cursor stays before them, to read them again."""
+        self.written = 0.0
+        """When the file was last written, which can stand for a time that a record lacks."""
+
+    @abstractmethod
+    def translate(self, record: Record) -> Iterable[AgentEvent]:
+        """Returns the events that this record tells of."""
+
+
+class LineReader:
+    """Follows one file. Its `path` may be changed when the file moves."""
+
+    def __init__(
+        self, path: Path, translator: type[Translator], info: TranscriptInfo, span: Span
+    ) -> None:
+        self.path = path
+        self._new_translator, self._info, self._span = translator, info, span
+        cursor = self._cursor = span.cursor or {}
+        self._position = Position(field(cursor, "offset", 0), field(cursor, "check", 0))
+        self._translator = translator(info, copy.deepcopy(field(cursor, "notes", Record())))
+        self._call_offsets: dict[str, int] = {}
+
+    def read(self) -> Iterator[Batch]:
+        has_more = True
+        while has_more:
+            before = self._position.offset
+            chunk = read_chunk(self.path, self._position, self._span.tail)
+            self._position, has_more = chunk.end, chunk.has_more
+            was_replaced = before > 0 and chunk.start != before
+            if was_replaced:
+                self._translator = self._new_translator(self._info, {})
+                self._cursor, self._call_offsets = {}, {}
+            if chunk.data or was_replaced:
+                yield from self._batches(chunk, was_replaced or chunk.start == 0)
+
+    def _batches(self, chunk: Chunk, starts_over: bool) -> Iterator[Batch]:
+        translator, parse = self._translator, self._parser_for(chunk)
+        translator.written, info, records = chunk.written, translator.info, 0
+        events: list[AgentEvent] = []
+        for start, line in self._lines(chunk.data):
+            new = list(translator.translate(parse(line)))
+            records += 1
+            if translator.info is not info:
+                if events:
+                    # An import that stops before the chunk's last batch must read it again.
+                    yield Batch(info, events, self._cursor, 0, starts_over)
+                    events, starts_over = [], False
+                info = translator.info
+            events += new
+            if translator.open_calls:
+                self._note_open_calls(chunk.start + start)
+        self._cursor = self._cursor_at(chunk.end)
+        consumed = chunk.end.offset - chunk.start
+        yield Batch(info, events, self._cursor, consumed, starts_over, records)
+
+    def _parser_for(self, chunk: Chunk) -> Callable[[bytes], Record]:
+        if chunk.is_cut:
+            return parse_beginning
+        is_long = self._span.tail is None or len(chunk.data) >= _WORTH_MSGSPEC_BYTES
+        is_worth_it = is_long and not self._span.is_plan_only
+        return typed_parser(self._translator.shape) if is_worth_it else parse_line
+
+    def _lines(self, data: bytes) -> Iterator[tuple[int, bytes]]:
+        """Yields each line that must be parsed, with its offset in `data`."""
+        translator, is_search = self._translator, self._span.is_plan_only
+        marked = iter(_marked_lines(data, translator.plan_markers) if is_search else ())
+        start = 0
+        while start < len(data):
+            if is_search and not translator.open_calls:
+                start = next((each for each in marked if each >= start), len(data))
+            end = data.find(b"\n", start) + 1 or len(data)
+            if end - start > len(b"\r\n"):
+                yield start, data[start:end]
+            start = end
+
+    def _note_open_calls(self, offset: int) -> None:
+        calls = self._translator.open_calls
+        for call_id in reversed(calls):
+            if call_id in self._call_offsets:
+                break
+            self._call_offsets[call_id] = offset
+        if len(calls) > _MOST_OPEN_CALLS:
+            del calls[next(iter(calls))]
+
+    def _cursor_at(self, end: Position) -> Cursor:
+        """A call's input may not be stored, so the cursor stays before the calls that are open."""
+        calls = self._translator.open_calls
+        self._call_offsets = {key: at for key, at in self._call_offsets.items() if key in calls}
+        near = [at for at in self._call_offsets.values() if end.offset - at <= _MOST_BYTES_REREAD]
+        position = position_at(self.path, min(near)) if near else end
+        return position._asdict() | {"notes": copy.deepcopy(self._translator.notes)}
+
+
+def _marked_lines(data: bytes, markers: Iterable[bytes]) -> list[int]:
+    """Returns the sorted offsets of the lines that hold a marker."""
+    starts = set()
+    for marker in markers:
+        found = data.find(marker)
+        while found >= 0:
+            starts.add(data.rfind(b"\n", 0, found) + 1)
+            found = data.find(marker, data.find(b"\n", found) + 1 or len(data))
+    return sorted(starts)

@@ -1,0 +1,254 @@
+"""Finds the running agents of one vendor's home, from its processes and their sessions."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from taskpanel.agents import registry
+from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.model import Agent, Subagent
+from taskpanel.agents.pairing import START_SLACK, Candidate, Pairing, TerminalPairing
+from taskpanel.agents.provider import Survey
+from taskpanel.agents.session import Session, build_agent
+from taskpanel.agents.turn import Status, status_of
+from taskpanel.agents.vendor import AgentProcess, Vendor
+from taskpanel.errors import Unreadable
+from taskpanel.system.records import brief
+
+# While an agent writes, events never cease, and reading the process table is costly.
+_PROCESS_SECONDS = 1.0
+_DEEPEST_SUBAGENT = 3
+
+
+class _Loaded(NamedTuple):
+    """A session in the process that runs it."""
+
+    session: Session
+    info: TranscriptInfo
+    process: AgentProcess
+    since: float
+    """When the process took the session up."""
+
+    @property
+    def cwd(self) -> Path:
+        return (self.process.held and self.info.cwd) or self.process.process.cwd
+
+    @property
+    def candidate(self) -> Candidate:
+        """The session as a terminal sees it: `created` is when the daemon loaded it."""
+        turn = self.session.turn
+        used = max(self.since, turn.started or turn.last_at or 0.0)
+        return Candidate(self.info.session, self.since, used, cwd=self.info.cwd)
+
+
+class RunningAgents:
+    def __init__(self, vendor: Vendor) -> None:
+        self._vendor = vendor
+        self._processes: list[AgentProcess] = []
+        self._next_look = float("-inf")
+        self._sessions: dict[str, Session] = {}
+        self._followed: dict[str, Session] = {}
+        """The sessions that the survey under way has read."""
+        self._pairings: dict[Path, Pairing] = defaultdict(Pairing)
+        self._terminals = TerminalPairing()
+        self._unsettled: list[int] = []
+        self._last = Survey()
+
+    def survey(self, changed: Collection[str] | None) -> Survey:
+        """`changed` has the paths with events since the last call. None means "check all"."""
+        vendor = self._vendor
+        if changed and not vendor.is_news(changed):
+            return self._last
+        self._find_processes(changed)
+        self._followed, self._unsettled = {}, []
+        try:
+            agents = [*self._of_held_sessions(), *self._of_paired_sessions(changed)]
+            self._sessions, said = self._followed, sorted(set(self._notices()))
+        except Unreadable as error:
+            # One failed read must not make its agents seem to have gone.
+            pids = {each.process.pid for each in self._processes}
+            agents = [
+                agent._replace(state="unknown", waiting_for=None, request=None, activity=None)
+                for agent in self._last.agents
+                if agent.pid in pids
+            ]
+            said = [registry.unreadable_notice(vendor.kind, str(error))]
+        folders = {each.transcript.path.parent for each in self._sessions.values()}
+        folders.update(vendor.folders(self._processes))
+        self._last = Survey(
+            tuple({agent.id: agent for agent in agents}.values()),
+            tuple(sorted(folders)),
+            notices=tuple(said),
+            unsettled=tuple(self._unsettled),
+        )
+        return self._last
+
+    def _find_processes(self, changed: Collection[str] | None) -> None:
+        now = self._vendor.clock.now()
+        # A database's side files begin with its own path.
+        known = tuple(str(s.transcript.path) for s in self._sessions.values() if s.turn.last_at)
+        if changed and now < self._next_look and all(path.startswith(known) for path in changed):
+            return
+        self._processes, self._next_look = list(self._vendor.processes()), now + _PROCESS_SECONDS
+
+    def _follow(self, transcript: Transcript) -> Session:
+        if transcript.key not in self._followed:
+            session = self._sessions.get(transcript.key) or Session(self._vendor, transcript)
+            session.read(transcript)
+            self._followed[transcript.key] = session
+        return self._followed[transcript.key]
+
+    def _notices(self) -> Iterator[str]:
+        for session in self._sessions.values():
+            if session.problem:
+                yield registry.unreadable_notice(self._vendor.kind, session.problem)
+            elif session.is_unknown_format:
+                yield registry.format_notice(
+                    self._vendor.kind, session.info and session.info.version
+                )
+
+    def _held_by(self, process: AgentProcess, subagents: bool = False) -> list[_Loaded]:
+        sessions = ((self._follow(each.transcript), each.loaded) for each in process.held)
+        return [
+            _Loaded(session, session.info, process, loaded)
+            for session, loaded in sessions
+            if session.info and session.info.is_subagent == subagents
+        ]
+
+    def _of_held_sessions(self) -> Iterator[Agent]:
+        """Yields the agent of each terminal, and then those that only a server runs."""
+        kind, processes = self._vendor.kind, self._processes
+        served = {e.info.session: e for p in processes if p.is_server for e in self._held_by(p)}
+        shared = [e.candidate for e in served.values() if e.process.is_daemon and not _is_of_app(e)]
+        owners, doubtful = self._terminals.pair([p for p in processes if p.is_client], shared)
+        taken = set()
+        for process in (each for each in processes if not each.is_server):
+            pid = process.process.pid
+            own = self._held_by(process) or [served[key] for key in owners.get(pid, ())]
+            if own:
+                shown = self._on_screen(own)
+                served.pop(shown.info.session, None)
+                taken.add(f"{kind}-{pid}")
+                yield self._agent(f"{kind}-{pid}", shown, process)
+        earlier_ids = {agent.session: agent.id for agent in self._last.agents}
+        for key, loaded in served.items():
+            is_watched = key in doubtful or _is_of_app(loaded) or not loaded.process.is_daemon
+            if loaded.info.cwd and (is_watched or self._is_busy(loaded)):
+                # A session that is left to run in the background stays the agent that it was.
+                agent_id = earlier_ids.get(key, "")
+                agent_id = agent_id if agent_id and agent_id not in taken else f"{kind}-{key}"
+                agent = self._agent(agent_id, loaded, loaded.process)._replace(started=loaded.since)
+                # The daemon descends from whichever terminal came first, which would mislead.
+                is_daemon = loaded.process.is_daemon
+                yield agent._replace(pid=None, process_start="") if is_daemon else agent
+
+    def _on_screen(self, own: list[_Loaded]) -> _Loaded:
+        # For an instant a new subagent is held and has no file, just like a new conversation.
+        if len(own) > 1 and any(map(self._is_busy, own)):
+            own = [each for each in own if each.info.cwd] or own
+        return max(own, key=lambda each: (each.candidate.updated, each.info.session))
+
+    def _of_paired_sessions(self, changed: Collection[str] | None) -> Iterator[Agent]:
+        """Yields the agents of the processes that name no session."""
+        by_folder = defaultdict(list)
+        for process in self._processes:
+            if not (process.held or process.is_client or process.is_daemon):
+                by_folder[process.process.cwd].append(process)
+        for cwd, here in by_folder.items():
+            sessions, candidates = {}, []
+            for session, updated in self._written_in(cwd, here, changed):
+                if (info := session.info) and not info.is_subagent:
+                    sessions[info.session] = session, info
+                    candidate = Candidate(info.session, info.started, updated, info.is_interactive)
+                    candidates.append(candidate)
+            for process, candidate, is_guess in self._pairings[cwd].pair(here, candidates):
+                loaded = _Loaded(*sessions[candidate.id], process, process.process.started)
+                agent = self._agent(f"{self._vendor.kind}-{process.process.pid}", loaded, process)
+                yield agent._replace(list_is_guess=is_guess)
+
+    def _written_in(
+        self, cwd: Path, here: list[AgentProcess], changed: Collection[str] | None
+    ) -> list[tuple[Session, float]]:
+        """Returns the sessions that these processes may be in, each with its last use."""
+        started = min(each.process.started for each in here)
+        found = list(self._vendor.written_in(cwd, started - START_SLACK, changed))
+        if not found and len(here) == 1 and here[0].is_resuming:
+            old = self._vendor.written_in(cwd, 0.0, changed)
+            last = sorted(old, key=lambda each: each.updated)[-1:]
+            return [(self._follow(each), started) for each in last]
+        sessions = map(self._follow, found)
+        return [(each, self._vendor.last_used(each.transcript, each.turn)) for each in sessions]
+
+    def _is_busy(self, loaded: _Loaded) -> bool:
+        return not loaded.session.problem and self._own_status(loaded).state != "idle"
+
+    def _own_status(self, loaded: _Loaded) -> Status:
+        session, process = loaded.session, loaded.process
+        if session.problem or session.is_unknown_format:
+            return Status("unknown")
+        status = status_of(session.turn, loaded.cwd, loaded.since, process.is_interactive)
+        return self._vendor.refine(status, session.turn, process, session.transcript)
+
+    def _status(self, loaded: _Loaded, depth: int = 0) -> tuple[Status, tuple[Subagent, ...]]:
+        """Returns a session's status and its subagents. A subagent's prompt is its lead's too."""
+        status, turn = self._own_status(loaded), loaded.session.turn
+        calls = [c for c in turn.open_calls if c.action == "delegate" and status.state != "idle"]
+        below = self._subagent_sessions(loaded, calls[0].at if calls else None, depth)
+        statuses = [self._status(each, depth + 1)[0] for each in below]
+        busy = [pair for pair in zip(below, statuses, strict=True) if pair[1].state != "idle"]
+        subagents = []
+        # No record ties a call to its subagent until that has ended, but they start in order.
+        for call, pair in zip_longest(calls, busy):
+            if pair:
+                (session, info, _, _), own = pair
+                job = brief(info.job or (call.target if call else ""))
+                started = session.turn.started or info.started
+                subagents.append(Subagent(session.transcript.session, job, started, own.activity))
+            else:
+                subagents.append(Subagent(call.id, brief(call.target), call.at))
+        if busy and status.state == "unknown" and status.request in calls:
+            # A call whose subagent runs has been allowed.
+            status = Status("working", turn.started, status.activity)
+        stops = [
+            own for _, own in busy if own.state == "waiting" or (calls and own.state == "unknown")
+        ]
+        if stops and status.state != "waiting":
+            stop = min(stops, key=lambda each: each.state != "waiting")
+            status = stop._replace(activity=status.activity)
+        is_unsettled = any(each.is_unsettled for each in (status, *statuses))
+        return status._replace(is_unsettled=is_unsettled), tuple(subagents)
+
+    def _subagent_sessions(self, lead: _Loaded, since: float | None, depth: int) -> list[_Loaded]:
+        """`since` is the time of the lead's first open call to a subagent, if there is one."""
+        found = [] if depth else self._held_by(lead.process, subagents=True)
+        found = [each for each in found if each.info.session == lead.info.session]
+        if not found and since is not None and depth < _DEEPEST_SUBAGENT:
+            sessions = map(self._follow, self._vendor.subagents(lead.session.transcript, since))
+            found = [lead._replace(session=each, info=each.info) for each in sessions if each.info]
+        return sorted(found, key=lambda each: each.info.started)
+
+    def _agent(self, agent_id: str, loaded: _Loaded, shown_in: AgentProcess) -> Agent:
+        """`shown_in` is the process that the user sees, which is not the daemon."""
+        process = shown_in.process
+        if shown_in.is_client:
+            loaded = loaded._replace(process=shown_in._replace(held=loaded.process.held))
+        status, subagents = self._status(loaded)
+        if status.is_unsettled:
+            self._unsettled.append(process.pid)
+        agent = build_agent(agent_id, self._vendor, loaded.session, loaded.info, status, loaded.cwd)
+        return agent._replace(
+            pid=process.pid,
+            process_start=process.start_ticks,
+            started=process.started,
+            updated=max(agent.updated, loaded.since if loaded.process.held else 0.0),
+            subagents=subagents,
+            has_used_list=loaded.session.has_plan,
+            is_interactive=shown_in.is_interactive,
+        )
+
+
+def _is_of_app(loaded: _Loaded) -> bool:
+    """Whether an editor or a desktop app began the session, so that no terminal need show it."""
+    return loaded.info.is_interactive is False and loaded.info.started >= loaded.since

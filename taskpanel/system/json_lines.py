@@ -1,0 +1,148 @@
+"""Reads files that hold one JSON record a line and only grow, a few megabytes at a time."""
+
+import json
+import os
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from taskpanel.system.files import read_with
+
+Record = dict[str, Any]
+
+CHUNK_BYTES = 4 * 2**20
+# Of a longer line, only the beginning is read.
+MAX_LINE_BYTES = 4 * 2**20
+
+_BUFFER_BYTES = 2**20
+_CHECKED_BYTES = 512
+
+
+class Position(NamedTuple):
+    """The start of a line, with a checksum that tells whether the file is still the same one."""
+
+    offset: int = 0
+    check: int = 0
+
+
+class Chunk(NamedTuple):
+    start: int
+    """The offset of `data` in the file."""
+    data: bytes
+    """Whole lines, or else the beginning of one line that is too long."""
+    is_cut: bool
+    end: Position
+    has_more: bool
+    written: float
+
+
+def read_chunk(path: Path, position: Position, tail: int | None = None) -> Chunk:
+    """Reads the whole lines after `position`, or those within `tail` bytes of the end.
+
+    A file that shrank or was replaced is read from its start, or its tail. One that only moved
+    goes on from `position`. Raises FileNotFoundError or Unreadable.
+    """
+    return read_with(partial(_read_chunk, position, tail), path)
+
+
+def position_at(path: Path, offset: int) -> Position:
+    """Raises FileNotFoundError or Unreadable."""
+    return read_with(lambda descriptor, _: _position(descriptor, offset), path)
+
+
+def first_bytes(path: Path, count: int = 2**16) -> bytes:
+    """Raises FileNotFoundError or Unreadable."""
+    return read_with(lambda descriptor, _: _read_at(descriptor, 0, count), path)
+
+
+def parse_line(line: bytes) -> Record:
+    """Returns the line's JSON object, or an empty one if it holds anything else."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(record := json.loads(line), dict):
+            return record
+    return {}
+
+
+def parse_beginning(data: bytes) -> Record:
+    """Returns as much as `data` holds of a JSON object whose end was cut off."""
+    from pydantic_core import from_json
+
+    with suppress(ValueError):
+        if isinstance(record := from_json(data, allow_partial="trailing-strings"), dict):
+            return record
+    return {}
+
+
+@cache
+def typed_parser(shape: type) -> Callable[[bytes], Record]:
+    """Returns a quick `parse_line`, which may leave out the keys that the TypedDict lacks."""
+    import msgspec
+
+    decode: Callable[[bytes], Record] = msgspec.json.Decoder(shape).decode
+
+    def parse(line: bytes) -> Record:
+        try:
+            return decode(line)
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            # msgspec refuses half an emoji, and a field of a type that we did not expect.
+            return parse_line(line)
+
+    return parse
+
+
+def _read_chunk(
+    position: Position, tail: int | None, descriptor: int, status: os.stat_result
+) -> Chunk:
+    start, size = position.offset, status.st_size
+    if not 0 < start <= size or _position(descriptor, start) != position:
+        start = _start_of_tail(descriptor, size, tail)
+    data = _read_at(descriptor, start, min(CHUNK_BYTES, size - start))
+    if b"\n" not in data:
+        data += os.read(descriptor, max(MAX_LINE_BYTES - len(data), 0))
+    length, read = data.rfind(b"\n") + 1, len(data)
+    is_cut = not length and read >= MAX_LINE_BYTES
+    if is_cut:
+        rest = _rest_of_line(descriptor)
+        length = read + rest if rest else 0
+        data = data[: MAX_LINE_BYTES if rest else 0]
+    else:
+        # The last line may be whole although its line break is still to come.
+        if start + read >= size and data.endswith(b"}") and parse_line(data[length:]):
+            length = read
+        data = data[:length]
+    has_more = length > 0 and start + max(read, length) < size
+    end = _position(descriptor, start + length)
+    return Chunk(start, data, is_cut, end, has_more, status.st_mtime)
+
+
+def _start_of_tail(descriptor: int, size: int, tail: int | None) -> int:
+    if tail is None or tail >= size:
+        return 0
+    os.lseek(descriptor, size - tail - 1, os.SEEK_SET)
+    return size - tail - 1 + (_rest_of_line(descriptor) or tail + 1)
+
+
+def _rest_of_line(descriptor: int) -> int:
+    """Counts the bytes up to and with the next line break. Returns 0 if there is none yet."""
+    length, count = 0, 2**14
+    while piece := os.read(descriptor, count):
+        if (end := piece.find(b"\n")) >= 0:
+            return length + end + 1
+        length, count = length + len(piece), _BUFFER_BYTES
+    return 0
+
+
+def _position(descriptor: int, offset: int) -> Position:
+    # An inode would not survive a copy, so we check the first bytes and those before the offset.
+    check, count = 0, min(offset, _CHECKED_BYTES)
+    for start in (0, offset - count):
+        check = zlib.crc32(_read_at(descriptor, start, count), check)
+    return Position(offset, check)
+
+
+def _read_at(descriptor: int, start: int, count: int) -> bytes:
+    os.lseek(descriptor, start, os.SEEK_SET)
+    return os.read(descriptor, count)

@@ -1,0 +1,23 @@
+from pathlib import Path
+
+from taskpanel.agents.choice import Request
+from taskpanel.agents.model import Agent, KnownList
+from taskpanel.agents.resolve import STAY_SECONDS, resolve
+from taskpanel.tasks.source import ListRef
+
+HERE = Path("/shop")
+
+
+def agent(name, updated, state="working"):
+    known = KnownList(ListRef(name, Path("/tasks") / name), updated)
+    return Agent(
+        name, "claude", HERE, HERE, known, updated=updated, state=state, has_used_list=True
+    )
+
+
+def test_the_panel_leaves_a_quiet_agent_for_a_busy_one_unless_it_needs_the_user():
+    request, now = Request(HERE, HERE), 100 + 2 * STAY_SECONDS
+    first = resolve(request, [agent("a", 100)], [], None, 100)
+    for state, shown in (("idle", "b"), ("waiting", "a")):
+        agents = [agent("a", 100, state), agent("b", now)]
+        assert resolve(request, agents, [], first, now).agent.id == shown
