@@ -13,9 +13,9 @@ from typing import NoReturn
 from taskpanel.agents.provider import Launch
 from taskpanel.agents.registry import KINDS, tool
 from taskpanel.cli.arguments import add_panel_options, panel_options_given, settings_of
-from taskpanel.cli.session_env import lend
 from taskpanel.cli.tmux_panes import OURSELVES, become, launch_from, open_session, split
-from taskpanel.errors import NotFound, TaskpanelError
+from taskpanel.cli.tmux_teammates import teammate_variables
+from taskpanel.errors import NotFound, TaskpanelError, cause
 from taskpanel.ledger.finding import (
     HOME_VARIABLE,
     LIST_VARIABLE,
@@ -37,8 +37,6 @@ _HELD_ON_FAILURE = (
     'trap : INT; "$@" || { printf "\\nExit status %s. Press Enter to close." $?; read -r _; }',
     "sh",
 )
-# Tells a list id that was lent to teammates from one that the user set.
-_LENT_LIST = "TASKPANEL_LENT_LIST"
 
 
 def beside_arguments(parser: ArgumentParser) -> None:
@@ -65,8 +63,6 @@ def _pane_size(text: str) -> str:
 def beside(options: Namespace) -> None:
     if options.list == "":
         raise NotFound("the list's name is empty")
-    if (lent := os.environ.pop(_LENT_LIST, None)) and os.environ.get(LIST_VARIABLE) == lent:
-        del os.environ[LIST_VARIABLE]
     settings = settings_of(options)
     given = _variables(options.list, settings)
     agent = Launch(tuple(options.command), given)
@@ -86,12 +82,15 @@ def beside(options: Namespace) -> None:
         # The agent's screen soon covers what we printed.
         flags += [f"--warning={warning}"] if warning else []
         _open_panel(flags, {**os.environ, **given}, settings)
-        _share_with_teammates(environment)
-        become(agent.command, environment)
+        become(agent.command, environment | _for_teammates(agent.command, environment))
     else:
         flags += _passed_on(options, "list", "pane_size", "pane_side")
         again = [*OURSELVES, "beside", *flags, "--", *options.command]
-        open_session([*_HELD_ON_FAILURE, *again], dict(os.environ))
+        environment = dict(os.environ)
+        # A server that starts now would hand our variables to every shell that it ever opens.
+        for name in (LIST_VARIABLE, TOOLS_VARIABLE):
+            os.environ.pop(name, None)
+        open_session([*_HELD_ON_FAILURE, *again], environment)
 
 
 def launch_arguments(parser: ArgumentParser) -> None:
@@ -99,7 +98,7 @@ def launch_arguments(parser: ArgumentParser) -> None:
 
 
 def launch(options: Namespace) -> NoReturn:
-    """What a new pane runs first."""
+    """Runs first in a new pane, and becomes the command that the file holds."""
     launch_from(Path(options.file))
 
 
@@ -138,17 +137,18 @@ def _open_panel(flags: list[str], environment: dict[str, str], settings: Setting
     except (TaskpanelError, OSError) as error:
         _warn(f"no panel was opened ({error}). Run taskpanel in another terminal.")
         return
-    # tmux has the first from 3.3 and the second from 3.4. The option goes with our pane.
+    # Notifications must pass through tmux. It takes `on` from 3.3, and `all` from 3.4.
     for value in ("on", "all") if settings.notify else ():
         with suppress(TaskpanelError):
             tmux.run(["set-option", "-p", "-t", pane, "allow-passthrough", value])
 
 
-def _share_with_teammates(environment: Mapping[str, str]) -> None:
-    shared = {n: environment.get(n) for n in (LIST_VARIABLE, TOOLS_VARIABLE, HOME_VARIABLE)}
-    # With no tmux to reach, there will be no panes for teammates either.
-    with suppress(TaskpanelError, OSError):
-        lend(shared | {_LENT_LIST: shared[LIST_VARIABLE]})
+def _for_teammates(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
+    try:
+        return teammate_variables(command, environment)
+    except OSError as error:
+        _warn(f"teammates in tmux panes will not find the list: {cause(error)}")
+        return {}
 
 
 def _warn(message: str) -> None:

@@ -25,7 +25,7 @@ def this_pane() -> list[str]:
 
 
 def panel_cells(size: str | None, room: int, *, is_column: bool) -> int:
-    """Of the `room` that the agent, the border and the panel share."""
+    """Returns the panel's size. The agent, the border and the panel share `room` cells."""
     smallest = min(_SMALLEST_COLUMNS if is_column else _SMALLEST_ROWS, room // 2)
     if size:
         cells = room * int(size[:-1]) // 100 if size.endswith("%") else int(size)
@@ -37,7 +37,7 @@ def panel_cells(size: str | None, room: int, *, is_column: bool) -> int:
 
 
 def split(command: Sequence[str], environment: Mapping[str, str], settings: Settings) -> str:
-    """The new pane's id."""
+    """Runs the command in a new pane beside ours, and returns that pane's id."""
     is_column = settings.pane_side in ("left", "right")
     measure = "#{pane_width}" if is_column else "#{pane_height}"
     room = tmux.run(["display-message", "-p", *this_pane(), measure])
@@ -56,7 +56,7 @@ def split(command: Sequence[str], environment: Mapping[str, str], settings: Sett
 
 
 def open_session(command: Sequence[str], environment: Mapping[str, str]) -> None:
-    """Returns when the user leaves it."""
+    """Runs the command in a new session, and returns when the user leaves that session."""
     file = _launch_file(command, environment)
     try:
         tmux.attach_new_session([*OURSELVES, "__launch", str(file)])
@@ -66,8 +66,11 @@ def open_session(command: Sequence[str], environment: Mapping[str, str]) -> None
 
 
 def _launch_file(command: Sequence[str], environment: Mapping[str, str]) -> Path:
-    """tmux splits arguments at `;`, expands `#` in a folder's name and supplies its server's
-    environment. So all three travel in a private file instead."""
+    """Writes the command, its environment and our folder to a private file.
+
+    Given directly, tmux would split the arguments at `;`, expand `#` in the folder's name, and
+    supply its server's environment.
+    """
     with tempfile.NamedTemporaryFile("w", prefix="taskpanel-", delete=False) as file:
         json.dump([command, environment, os.getcwd()], file)
     return Path(file.name)

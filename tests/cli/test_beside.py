@@ -3,7 +3,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -144,7 +143,7 @@ def session(tmux, project):
 
 
 def in_new_pane(tmux, tmp_path):
-    """The agent's variables, as a teammate's pane would have them."""
+    """Returns the agent's variables that a shell in a new window has."""
     file = tmp_path / os.urandom(4).hex()
     tmux("new-window", "-d", f"env >{file}.tmp; mv {file}.tmp {file}")
     wait_until(file.exists)
@@ -206,36 +205,50 @@ def test_every_option_reaches_the_panel_from_outside_tmux(tmux, project):
         assert tmux("show-options", "-pv", "-t", "%0", "allow-passthrough") == ""
 
 
-def test_teammates_panes_get_the_leads_variables_until_it_ends(tmux, session, tmp_path):
-    tmux("set-environment", "CLAUDE_CONFIG_DIR", "/the user's")
-    tmux("set-environment", "-r", "CLAUDE_CODE_ENABLE_TODO_TOOLS")
-    before = state_of(tmux)
-    lead = session("a", "--list", "#S list;", "--config-dir", str(tmp_path / "other"))
-    assert in_new_pane(tmux, tmp_path) == {
-        "CLAUDE_CODE_TASK_LIST_ID": "#S list;",
-        "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
-        "CLAUDE_CONFIG_DIR": str(tmp_path / "other"),
-    }
-    tmux("kill-pane", "-t", "%2")
-    os.kill(lead["pid"], signal.SIGKILL)
-    wait_until(lambda: state_of(tmux) == before)
+@pytest.fixture
+def claude(tmp_path):
+    """A program named `claude` that prints its arguments and the agent's variables."""
+    (program := tmp_path / "my bin" / "claude").parent.mkdir()
+    program.write_text('#!/bin/sh\necho "$@"; env | grep ^CLAUDE | sort')
+    program.chmod(0o755)
+    return program
 
 
-@pytest.mark.parametrize("first_to_end", [0, 1])
-def test_two_agents_in_one_session_may_end_in_any_order(tmux, session, tmp_path, first_to_end):
-    def lent():
-        return in_new_pane(tmux, tmp_path).get("CLAUDE_CODE_TASK_LIST_ID")
+def as_teammate(lead, **inherited):
+    """Starts a teammate as Claude Code does, with none of the lead's variables."""
+    command = [lead["environment"]["CLAUDE_CODE_TEAMMATE_COMMAND"], "--agent-name", "bob"]
+    environment = {"PATH": os.defpath, **inherited}
+    return subprocess.check_output(command, env=environment, text=True).splitlines()
 
-    before = state_of(tmux)
-    agents = [session("a", "--list", "first"), session("b")]
-    assert "CLAUDE_CODE_TASK_LIST_ID" not in agents[1]["environment"]
-    assert lent() is None
-    both = state_of(tmux)
-    os.kill(agents.pop(first_to_end)["pid"], signal.SIGTERM)
-    wait_until(lambda: state_of(tmux) != both)
-    assert lent() == [None, "first"][first_to_end]
-    os.kill(agents[0]["pid"], signal.SIGTERM)
-    wait_until(lambda: state_of(tmux) == before)
+
+def test_teammates_get_the_leads_variables_and_no_shell_does(tmux, session, tmp_path, claude):
+    before, on_path = state_of(tmux), f"PATH='{claude.parent}':$PATH"
+    options = ["--list", "#S it's $x;", "--config-dir", str(tmp_path / "other")]
+    first, second = session("a", *options, before=on_path), session("b", before=on_path)
+    assert as_teammate(first) == [
+        "--agent-name bob",
+        "CLAUDE_CODE_ENABLE_TODO_TOOLS=1",
+        "CLAUDE_CODE_TASK_LIST_ID=#S it's $x;",
+        f"CLAUDE_CONFIG_DIR={tmp_path / 'other'}",
+    ]
+    assert as_teammate(second, CLAUDE_CODE_TASK_LIST_ID="the server's") == [
+        "--agent-name bob",
+        "CLAUDE_CODE_ENABLE_TODO_TOOLS=1",
+    ]
+    assert in_new_pane(tmux, tmp_path) == {}
+    assert state_of(tmux) == before
+
+
+def test_the_users_own_teammate_command_still_runs(session, claude):
+    own = claude.rename(claude.with_name("own"))
+    lead = session("a", "--list", "pdf", before=f"CLAUDE_CODE_TEAMMATE_COMMAND='{own}'")
+    assert "CLAUDE_CODE_TASK_LIST_ID=pdf" in as_teammate(lead)
+
+
+def test_a_server_that_beside_starts_does_not_keep_the_list(tmux, project, tmp_path):
+    with Terminal([TASKPANEL, "beside", "--", *COMMAND], env={"CLAUDE_CODE_TASK_LIST_ID": "pdf"}):
+        assert report_in(project)["environment"]["CLAUDE_CODE_TASK_LIST_ID"] == "pdf"
+        assert in_new_pane(tmux, tmp_path) == {}
 
 
 def test_a_list_in_the_agents_settings_wins_and_it_says_so(tmux, session, config, project):
