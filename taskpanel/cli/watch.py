@@ -101,8 +101,7 @@ def _run(
     on_board = request.means_no_list
     follower = Follower(Store(timing=_TIMING), request, settings, history, all_lists=on_board)
     with loading(), _textual_options():
-        from taskpanel.ui.app import PanelApp
-        from taskpanel.ui.lifetime import run_panel
+        from taskpanel.ui.app import PanelApp, run_panel
         from taskpanel.ui.panel import Opening
 
         if not os.isatty(2):

@@ -3,25 +3,62 @@
 import asyncio
 import inspect
 import math
+import os
+import signal
+import sys
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from textual import events
 from textual.app import App
 from textual.message import Message
 
 from taskpanel.agents.model import Agent
+from taskpanel.alerts import Alerts, terminal_title
 from taskpanel.layout.context import Ages
 from taskpanel.layout.glyphs import UNICODE, Glyphs
 from taskpanel.settings.keys import Action
 from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import Phase
 from taskpanel.store.view import View
+from taskpanel.ui.list_page import ListPage, VisitPage
 from taskpanel.ui.page import Page, PanelScreen
 from taskpanel.ui.panel import Opening, Panel
-from taskpanel.ui.signals import Signals
 
+_LOOK_SECONDS = 1.0
+# With its terminal gone, Textual can block for ever on its own output queue.
+_GRACE_SECONDS = 3.0
+_HANGUP = 129
 _COUNTDOWN_SECONDS = 0.25
 _PLAINLY = Opening()
+_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
+
+
+class Signals:
+    def __init__(self, panel: Panel) -> None:
+        self._panel = panel
+        self._alerts = Alerts(panel.settings, panel.follower.clock, panel.write)
+        self._title: str | None = None
+
+    @property
+    def due_in(self) -> float:
+        return self._alerts.deadline - self._panel.follower.clock.now()
+
+    def send(self, *, all_agents: bool) -> None:
+        panel = self._panel
+        self._alerts.take(panel.view, all_agents=all_agents)
+        panel.alert_failure = self._alerts.failure
+        title = terminal_title(panel.view, all_agents)
+        if panel.view.snapshot.loaded and title != self._title:
+            panel.write(f"{_SAVE_TITLE * (self._title is None)}\x1b]2;{title}\x1b\\")
+            self._title = title
+
+    def close(self) -> str:
+        """What to write once the app has given the terminal back."""
+        self._alerts.close()
+        # A terminal that keeps no earlier title is at least not left with a stale state.
+        return "" if self._title is None else f"\x1b]2;\x1b\\{_RESTORE_TITLE}"
 
 
 class ViewChanged(Message):
@@ -80,8 +117,6 @@ class PanelApp(App[None], inherit_bindings=False):
     def get_default_screen(self) -> Page:
         if self.panel.opening.on_board:
             return self._board()
-        from taskpanel.ui.list_page import ListPage
-
         return ListPage(self.panel)
 
     def on_mount(self) -> None:
@@ -148,8 +183,6 @@ class PanelApp(App[None], inherit_bindings=False):
         return BoardPage(self.panel, self._visit)
 
     async def _visit(self, agent: Agent) -> None:
-        from taskpanel.ui.visit_page import VisitPage
-
         await self.push_screen(VisitPage(self.panel, agent))
 
     async def _take_key(self, event: events.Key) -> None:
@@ -189,3 +222,45 @@ class PanelApp(App[None], inherit_bindings=False):
         if self._driver and self.return_code is None:
             self._driver.write(sequence)
             self._driver.flush()
+
+
+def run_panel(app: PanelApp, goes_on: Callable[[], bool] = lambda: True) -> int:
+    """The exit status. The panel also closes, as if by `q`, once `goes_on` is false."""
+    # Textual would take these for the pane's size, and they are stale after any split or resize.
+    for name in ("COLUMNS", "LINES"):
+        os.environ.pop(name, None)
+    return asyncio.run(_run(app, goes_on))
+
+
+async def _run(app: PanelApp, goes_on: Callable[[], bool]) -> int:
+    loop = asyncio.get_running_loop()
+    ended = threading.Event()
+    asked: list[int] = []
+
+    def end(status: int) -> None:
+        if not (asked or ended.is_set()):
+            asked.append(status)
+            loop.call_soon_threadsafe(app.exit)
+
+    def keep_watch() -> None:
+        while not (asked or ended.wait(_LOOK_SECONDS)):
+            if not os.isatty(sys.stdin.fileno()):
+                end(_HANGUP)
+            elif not goes_on():
+                end(0)
+        if not ended.wait(_GRACE_SECONDS):
+            app.panel.follower.stop()
+            os._exit(asked[0])
+
+    for name in ("SIGTERM", "SIGHUP", "SIGINT"):
+        if number := getattr(signal, name, None):
+            signal.signal(number, lambda caught, _frame: end(128 + caught))
+    threading.Thread(target=keep_watch, name="taskpanel-lifeline", daemon=True).start()
+    try:
+        await app.run_async(mouse=app.panel.settings.mouse)
+    finally:
+        app.panel.catching_up.close()
+        with suppress(OSError):
+            os.write(1, app.signals.close().encode())
+        ended.set()
+    return app.return_code or (asked[0] if asked else 0)

@@ -5,14 +5,13 @@ from enum import Enum
 
 from taskpanel.layout.chrome import extent, scrolled
 from taskpanel.layout.context import RowContext
-from taskpanel.layout.forest import Forest
 from taskpanel.layout.line import Line, span
 from taskpanel.layout.listing import Filter, Listing, search
 from taskpanel.layout.rows import Beneath, Rows, paint_rows
 from taskpanel.layout.selection import Selection
 from taskpanel.layout.styles import FAINT
 from taskpanel.layout.team import TeamRows, Workloads
-from taskpanel.layout.tree import TreeRows
+from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.store.view import View
 from taskpanel.tasks.table import Group, TaskTable
 

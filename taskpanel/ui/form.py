@@ -1,5 +1,6 @@
 """Text to type and save. It stays open, with the text, until all of that is saved or given up."""
 
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -11,20 +12,76 @@ from textual.content import Content
 from textual.geometry import Region
 from textual.widgets import Input, Static, TextArea
 
-from taskpanel.errors import TaskpanelError
+from taskpanel.errors import NotFound, TaskpanelError
 from taskpanel.layout.line import clipped, plain, span
+from taskpanel.ledger.changes import TaskChanges
+from taskpanel.operations.checklist import parse_checklist
 from taskpanel.operations.edit import Edit
+from taskpanel.operations.guards import ChangedMeanwhile, Replaced
+from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, counted, editable
-from taskpanel.ui.draft import Draft
+from taskpanel.ui.edits import Edits
+from taskpanel.ui.menu import Option, Question
 from taskpanel.ui.page import PanelScreen
 from taskpanel.ui.panel import Panel
-from taskpanel.ui.pasting import checklist_question
 
+_QUOTED = 200
 _PLACEHOLDERS = {
     "subject": "Subject",
     "owner": "Owner (empty releases it)",
     "blockers": "Task ids (empty for none)",
 }
+
+
+def _text(task: PlainTask | None, field: str) -> str:
+    if task and field == "blockers":
+        return " ".join(task.blocked_by)
+    return getattr(task, field, "") or ""
+
+
+class Draft:
+    def __init__(self, edits: Edits, task: PlainTask | None, fields: Sequence[str]) -> None:
+        self.edits = edits
+        self.task = task
+        """As the user last saw it, or None for one that is yet to be made."""
+        self.texts = {field: _text(task, field) for field in fields}
+
+    def save(self, texts: Mapping[str, str], edited: Collection[str]) -> Edit:
+        """Off the UI thread."""
+        editor, task = self.edits.editor, self.task
+        if task is None:
+            return editor.create(texts["subject"], description=texts["description"])
+        new = {field: texts[field] for field in edited}
+        changes = TaskChanges(
+            subject=new.get("subject"), description=new.get("description"), owner=new.get("owner")
+        )
+        if "blockers" in new:
+            ids = [each.removeprefix("#") for each in new["blockers"].replace(",", " ").split()]
+            changes["add_blocked_by"] = [each for each in ids if each not in task.blocked_by]
+            changes["remove_blocked_by"] = [each for each in task.blocked_by if each not in ids]
+        return editor.update(task, **changes)
+
+    def saved(self, edit: Edit) -> None:
+        self.edits.note(edit, "" if self.task else f"Added task {edit.task.id}")
+        self.task = edit.task
+
+    def refused(self, error: TaskpanelError) -> tuple[str, str]:
+        """What saving again would do, and any text to add to the description."""
+        seen = self.task
+        if seen and isinstance(error, ChangedMeanwhile):
+            present = self.task = error.present
+            if error.fields == ("description",) and present.description.startswith(
+                seen.description
+            ):
+                addition = present.description.removeprefix(seen.description)
+                addition = addition if addition[:1].isspace() else f"\n{addition}"
+                return "The addition is now in your text: save again.", addition
+            now = "; ".join(_text(present, field)[:_QUOTED] for field in error.fields)
+            return f"Save again to go ahead. It is now: {now}", ""
+        if isinstance(error, Replaced | NotFound) and "subject" in self.texts:
+            self.task = None
+            return "Save again to add yours as a new task.", ""
+        return "", ""
 
 
 class Form(PanelScreen):
@@ -198,3 +255,19 @@ def _editor(name: str, text: str) -> Input | TextArea:
         )
     editor.cursor_blink = False
     return editor
+
+
+def checklist_question(
+    panel: Panel, text: str, as_many: Callable[[bool], None], as_one: Callable[[], None]
+) -> Question | None:
+    """None if `text` is no checklist. `as_many` is told whether to chain the tasks."""
+    items, left_out = parse_checklist(text)
+    if len(items) < 2:
+        return None
+    omitted = f", leaving out {counted(len(left_out), 'other line')}" if left_out else ""
+    options: list[Option] = [
+        ("y", f"add {len(items)} tasks{omitted}", partial(as_many, False)),
+        ("c", "add them, each waiting on the last", partial(as_many, True)),
+        ("o", "make it one task", as_one),
+    ]
+    return Question(panel, f"Add a checklist of {len(items)}?", options)

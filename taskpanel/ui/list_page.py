@@ -1,27 +1,37 @@
 """The main page: one list under its agent's state, and the actions on it."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
+from taskpanel.agents.choice import Reached
+from taskpanel.agents.model import Agent
+from taskpanel.layout.activity import activity_of
 from taskpanel.layout.agent_state import state_lines
 from taskpanel.layout.chrome import Hint, Notice, foot
-from taskpanel.layout.line import Line
+from taskpanel.layout.line import Line, fitted, span
 from taskpanel.layout.listing import Filter
-from taskpanel.layout.styles import ACCENT
+from taskpanel.layout.rows import NOTHING_BENEATH
+from taskpanel.layout.styles import ACCENT, FAINT
 from taskpanel.settings.keys import Need, Scope
-from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.tasks.source import ListRef
+from taskpanel.text import counted
 from taskpanel.ui import wording
 from taskpanel.ui.browser import Browser, Mode
-from taskpanel.ui.editing_page import EditingPage
-from taskpanel.ui.list_body import details_column, list_body
-from taskpanel.ui.page import stacked
+from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.panel import Panel
 
+# These modules load when they are first used, so that the first frame comes sooner.
 if TYPE_CHECKING:
     from taskpanel.ui.details_pane import DetailsPane
+    from taskpanel.ui.edits import Edits
+    from taskpanel.ui.menu import Option
+
+SIDE_BY_SIDE_FROM_WIDTH = 90
+_STATUSES: dict[str, Status] = {"p": "pending", "i": "in_progress", "c": "completed"}
 
 
-class ListPage(EditingPage):
+class ListPage(Page):
     scope = Scope.LIST
     own_hints: tuple[str, ...] = ()
 
@@ -213,3 +223,144 @@ class ListPage(EditingPage):
     def _show_rows(self) -> Browser:
         self._show_details(None)
         return self._browser
+
+    # The actions below write. Each fixes its list and task when the key is pressed, so that a
+    # change of list cannot redirect the save.
+
+    async def do_new(self) -> None:
+        await self._form("New task", None, "subject", "description")
+
+    async def do_edit(self) -> None:
+        if task := self._task_or_complaint():
+            await self._form(f"Edit task {task.id}", task, "subject", "description")
+
+    async def do_assign(self) -> None:
+        if task := self._task_or_complaint():
+            await self._form(f"Assign {task.id} {task.subject}", task, "owner")
+
+    async def do_blockers(self) -> None:
+        if task := self._task_or_complaint():
+            await self._form(f"Task {task.id} waits on", task, "blockers")
+
+    async def do_status(self) -> None:
+        if task := self._task_or_complaint():
+            edits = self._edits()
+
+            def set_to(status: Status) -> None:
+                edits.make(lambda: edits.editor.update(task, status=status))
+
+            options: list[Option] = [
+                (key, status.replace("_", " "), partial(set_to, status))
+                for key, status in _STATUSES.items()
+            ]
+            cursor = list(_STATUSES.values()).index(task.status)
+            await self._ask(f"Status of {task.id} {task.subject}", options, cursor)
+
+    async def do_delete(self) -> None:
+        if task := self._task_or_complaint():
+            outcome = "history keeps it" if self.panel.history else "history is off"
+            options: list[Option] = [
+                ("n", "keep it", lambda: None),
+                ("y", f"delete; {outcome}", partial(self._edits().delete, task)),
+            ]
+            await self._ask(f"Delete {task.id} {task.subject}?", options)
+
+    def do_undo(self) -> None:
+        self._edits().undo()
+
+    def do_carry(self) -> None:
+        if left := self.panel.view.left_behind:
+            edits, memory = self._edits(), self.panel.memory
+
+            def report(count: int) -> str:
+                memory.has_dismissed_left_behind = True
+                return f"Carried over {counted(count, 'task')}"
+
+            edits.make(lambda: edits.editor.carry_from(left.ref), lambda e: report(len(e.ids)))
+
+    def _task_or_complaint(self) -> PlainTask | None:
+        if (task := self.current_task()) is None:
+            self.panel.complain("The cursor is on no task")
+        return task
+
+    def _edits(self) -> "Edits":
+        # What writes loads at the first edit, and not at start-up.
+        from taskpanel.ui.edits import Edits
+
+        return Edits(self.panel)
+
+    async def _ask(self, heading: str, options: list["Option"], cursor: int = 0) -> None:
+        from taskpanel.ui.menu import Question
+
+        question = Question(self.panel, heading, options)
+        question.cursor = cursor
+        await self.app.push_screen(question)
+
+    async def _form(self, heading: str, task: PlainTask | None, *fields: str) -> None:
+        from taskpanel.ui.form import Draft, Form
+
+        await self.app.push_screen(Form(self.panel, heading, Draft(self._edits(), task, fields)))
+
+
+class VisitPage(ListPage):
+    """An agent's list, opened from the board. Closing it brings back the earlier list."""
+
+    own_hints = ("close board",)
+
+    def __init__(self, panel: Panel, agent: Agent) -> None:
+        super().__init__(panel)
+        before = panel.view.choice
+        is_picked = before.reached is Reached.BROWSED and not panel.opening.on_board
+        self._returns_to = before.ref if is_picked else None
+        self._stale = None if agent in before.agents else before
+        panel.follower.browse_agent(agent)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        return [] if self.panel.view.choice is self._stale else super().draw(width, height)
+
+    def clear(self) -> None:
+        self.panel.follower.browse(self._returns_to)
+        self.close()
+
+    def do_board(self) -> None:
+        self.clear()
+
+    def do_back(self) -> None:
+        self.clear()
+
+
+def details_column(width: int) -> int:
+    """Where open details begin. At 0 they take the list's place."""
+    return width * 2 // 5 if width >= SIDE_BY_SIDE_FROM_WIDTH else 0
+
+
+def list_body(
+    panel: Panel, browser: Browser, details: "DetailsPane | None", width: int, height: int
+) -> list[Line]:
+    view, context = panel.view, panel.context
+    if not view.snapshot.table.entries:
+        apart = activity_of(
+            view.choice, view.snapshot.table, width, (height + 1) // 2, context
+        ).apart
+        return [*apart, *wording.empty_screen(panel, width, height - len(apart))]
+    if details is None:
+        return _rows(panel, browser, width, height)
+    if not (left := details_column(width)):
+        # The cursor still moves among the rows that the details hide.
+        browser.arrange(view, width, height, context)
+        browser.lines(width, height, context, NOTHING_BENEATH)
+        return details.lines(width, height)
+    rows, beside = _rows(panel, browser, left, height), details.lines(width - left - 1, height)
+    divider = span(panel.glyphs.upright, FAINT)
+    columns = zip(stacked(rows, [], height), stacked(beside, [], height), strict=True)
+    return [fitted(row, left) + divider + right for row, right in columns]
+
+
+def _rows(panel: Panel, browser: Browser, width: int, height: int) -> list[Line]:
+    view, context = panel.view, panel.context
+    count = browser.arrange(view, width, height, context)
+    # Activity comes and goes, so it must never be what tips a list into another order.
+    room = height - count if count <= height else (height - 1) // 3
+    beneath, apart = activity_of(view.choice, view.snapshot.table, width, room, context)
+    height -= len(apart) + sum(map(len, beneath.values()))
+    return [*browser.lines(width, height, context, beneath), *apart]

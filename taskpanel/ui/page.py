@@ -13,8 +13,7 @@ from taskpanel.operations.panes import go_to_pane, why_no_pane
 from taskpanel.settings.keys import Action, Need, Scope
 from taskpanel.text import clean
 from taskpanel.ui.canvas import Canvas
-from taskpanel.ui.needs import why_unmet
-from taskpanel.ui.panel import Panel
+from taskpanel.ui.panel import Panel, why_unmet
 
 _FAR = 10**9
 

@@ -2,29 +2,81 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from typing import NamedTuple, TypeVar
 
 from textual.app import App
 
+from taskpanel.agents.choice import Reached
 from taskpanel.agents.model import State
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice
 from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.styles import GOOD, OwnerColors
+from taskpanel.operations.edit import Edit
+from taskpanel.operations.guards import why_read_only
+from taskpanel.settings.keys import Action, Bindings, Need, Scope, bound_actions
 from taskpanel.store.follower import Follower
-from taskpanel.store.snapshot import Departure
+from taskpanel.store.snapshot import Departure, ListSnapshot, Phase
 from taskpanel.store.view import View
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import Entry
 from taskpanel.ui.catching_up import CatchingUp
-from taskpanel.ui.keymap import Keymap
-from taskpanel.ui.memory import ListMemory
 
 T = TypeVar("T")
 
 _PASSING_SECONDS = 6.0
+
+
+class Keymap:
+    def __init__(self, bindings: Bindings, glyphs: Glyphs) -> None:
+        self.actions = {action.name: action for action in bound_actions(bindings)}
+        self._labels = {"enter": glyphs.enter, "escape": "esc", "shift+tab": "S-tab"}
+        self._labels |= {"pageup": "pgup", "pagedown": "pgdn"}
+
+    def action_for(self, key: str, scope: Scope) -> Action | None:
+        key = "space" if key == " " else key
+        return next((a for a in self.actions.values() if key in a.keys and a.scope & scope), None)
+
+    def labels(self, name: str) -> list[str]:
+        keys = self.actions[name].keys
+        return [self._labels.get(key, key.replace("ctrl+", "^")) for key in keys]
+
+    def offer(self, wording: str, *names: str) -> str:
+        """`wording` with these actions' keys for its `{}`, or nothing if one has no key."""
+        labels = list(map(self.labels, names))
+        return wording.format(*(each[0] for each in labels)) if all(labels) else ""
+
+
+class ListMemory:
+    def __init__(self) -> None:
+        self.last_edit: Edit | None = None
+        self.dismissed_loss: Departure | None = None
+        self.checked_loss: Departure | None = None
+        """The last of which history was asked whether it was a deliberate delete."""
+        self.has_dismissed_left_behind = False
+        # Tasks that the user deleted are no loss to warn of. Each has whether it was seen to go.
+        self._deleted_here: dict[str, bool] = {}
+
+    def expect_to_go(self, ids: Iterable[str]) -> None:
+        self._deleted_here |= dict.fromkeys(ids, False)
+
+    def expect_to_stay(self, ids: Iterable[str]) -> None:
+        for task_id in ids:
+            self._deleted_here.pop(task_id, None)
+
+    def take(self, snapshot: ListSnapshot) -> None:
+        if not snapshot.loaded:
+            return
+        loss = snapshot.departure
+        if loss and loss.ids and loss.ids <= self._deleted_here.keys():
+            self.dismissed_loss = loss
+        for task_id, has_gone in list(self._deleted_here.items()):
+            if snapshot.table.get(task_id) is None:
+                self._deleted_here[task_id] = True
+            elif has_gone:
+                del self._deleted_here[task_id]
 
 
 class Opening(NamedTuple):
@@ -142,3 +194,26 @@ class Panel:
 
         self._passing = notice, about
         self.app.set_timer(_PASSING_SECONDS, expire)
+
+
+def why_unmet(need: Need, panel: Panel) -> str | None:
+    view = panel.view
+    choice, snapshot = view.choice, view.snapshot
+    match need:
+        case Need.EDITABLE:
+            reason = why_read_only(choice, snapshot.writable, panel.settings)
+            picking = "pick it" + panel.keymap.offer(" with {}", "lists")
+            return reason and reason.replace("pick it", picking)
+        case Need.TASKS if not snapshot.table.entries:
+            return "There are no tasks"
+        case Need.HISTORY if panel.history is None:
+            return "History is off"
+        case Need.EARLIER_LIST if not (view.previous or choice.reached is Reached.BROWSED):
+            return "There is no list before this one"
+        case Need.FINISHED if snapshot.reset.phase is Phase.IDLE:
+            return "This list is not about to be cleared"
+        case Need.LEFT_BEHIND if not view.left_behind:
+            return "No tasks were left behind"
+        case Need.LAST_EDIT if not panel.memory.last_edit:
+            return "There is no edit to undo in this list"
+    return None

@@ -11,8 +11,7 @@ from taskpanel.settings.keys import Need
 from taskpanel.store.snapshot import Phase
 from taskpanel.store.view import View
 from taskpanel.text import counted, short_path
-from taskpanel.ui.needs import why_unmet
-from taskpanel.ui.panel import Panel
+from taskpanel.ui.panel import Panel, why_unmet
 
 _PROBLEMS_NAMED = 3
 _CALLER_NAMED_FROM_WIDTH = 60

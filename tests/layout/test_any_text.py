@@ -13,14 +13,13 @@ from taskpanel.layout.agent_state import state_lines
 from taskpanel.layout.board import board_rows
 from taskpanel.layout.chrome import Notice, foot, header
 from taskpanel.layout.details import details
-from taskpanel.layout.forest import Forest
 from taskpanel.layout.glyphs import ASCII, UNICODE
 from taskpanel.layout.line import clipped, span
 from taskpanel.layout.listing import Listing
 from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.team import TeamRows, Workloads
 from taskpanel.layout.timeline import Stint, Timeline
-from taskpanel.layout.tree import TreeRows
+from taskpanel.layout.tree import Forest, TreeRows
 from tests.layout.tables import agent, choice_of, look, table_of
 from tests.support.ledgers import record
 

@@ -6,12 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from taskpanel.layout import forest
-from taskpanel.layout.forest import Forest
 from taskpanel.layout.glyphs import UNICODE
 from taskpanel.layout.listing import Listing, search
 from taskpanel.layout.selection import Selection
 from taskpanel.layout.team import TeamRows, Workloads
-from taskpanel.layout.tree import TreeRows
+from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Changes, Sighting
 from taskpanel.tasks.table import TableBuilder

@@ -2,11 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from taskpanel.agents.model import Member
-from taskpanel.layout.forest import Forest
 from taskpanel.layout.glyphs import UNICODE
-from taskpanel.layout.graph import Node, analyse
 from taskpanel.layout.team import TeamRows, Workloads
-from taskpanel.layout.tree import TreeRows
+from taskpanel.layout.tree import Forest, Node, TreeRows, analyse
 from tests.layout.tables import ids, look, painted, table_of, waiting
 from tests.support.ledgers import record
 
