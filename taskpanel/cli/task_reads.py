@@ -5,13 +5,16 @@ from argparse import Namespace
 from typing import Any
 
 from taskpanel.agents.census import Census
-from taskpanel.agents.choice import Choice
+from taskpanel.agents.choice import Choice, Request
+from taskpanel.agents.model import Agent
+from taskpanel.agents.named import one_agent_named
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import settings_of
 from taskpanel.cli.output import glyphs_for, note, print_json, print_list, task_line
 from taskpanel.cli.target import choose, explain_if_empty, read_list
 from taskpanel.errors import NotFound
 from taskpanel.ledger.once import read_entry
+from taskpanel.settings.model import Settings
 from taskpanel.shapes import task_record
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean, clean_block
@@ -19,7 +22,7 @@ from taskpanel.text import clean, clean_block
 
 def run_list(options: Namespace) -> None:
     settings = settings_of(options)
-    reading = read_list(settings, request_for(settings, options.list, options.dir))
+    reading = read_list(settings, _request(settings, options))
     entries = reading.table.groups[Group.READY] if options.ready else reading.table.entries
     glyphs = None if options.json else glyphs_for(settings)
     _name_if_elsewhere(reading.choice)
@@ -30,7 +33,7 @@ def run_list(options: Namespace) -> None:
 def run_get(options: Namespace) -> None:
     settings = settings_of(options)
     census = Census(settings).survey()
-    choice = choose(census, request_for(settings, options.list, options.dir))
+    choice = choose(census, _request(settings, options))
     if (ref := choice.ref) is None:
         raise NotFound("no list was found: give --list")
     _name_if_elsewhere(choice)
@@ -49,6 +52,21 @@ def run_get(options: Namespace) -> None:
             print(clean(f"{key}: {_as_text(key, value)}"))
     if task.description:
         print(f"\n{clean_block(task.description)}")
+
+
+def agent_in(options: Namespace) -> Agent | None:
+    """Returns the running agent that `--agent` names, if it was given."""
+    if options.agent is None:
+        return None
+    if options.list is not None or options.dir is not None:
+        options.parser.error("--agent takes the place of --list and --dir: give only one")
+    return one_agent_named(Census(settings_of(options)).survey().agents, options.agent)
+
+
+def _request(settings: Settings, options: Namespace) -> Request:
+    request = request_for(settings, options.list, options.dir)
+    agent = agent_in(options)
+    return Request(request.cwd, request.project, agent_id=agent.id) if agent else request
 
 
 def _name_if_elsewhere(choice: Choice) -> None:

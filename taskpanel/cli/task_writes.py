@@ -1,6 +1,7 @@
 """The `task` commands that write."""
 
 import os
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -9,23 +10,27 @@ from typing import Any
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Reached
+from taskpanel.agents.named import agents_named, ledger_of
 from taskpanel.agents.requests import list_to_write, request_for
 from taskpanel.cli.arguments import settings_of
 from taskpanel.cli.output import note, print_json
 from taskpanel.cli.target import choose, similar_hint
+from taskpanel.cli.task_reads import agent_in
 from taskpanel.errors import NotFound, Refused, Unreadable, explained
 from taskpanel.history.archive import history_for
 from taskpanel.ledger.changes import TaskChanges
 from taskpanel.ledger.finding import similar_names
-from taskpanel.operations.checklist import MAX_CHECKLIST_BYTES, checklist_text, parse_checklist
+from taskpanel.operations.checklist import Import, prepare_import
 from taskpanel.operations.edit import Edit
 from taskpanel.operations.editor import ListEditor, editor_outside_panel
 from taskpanel.operations.results import records_of
 from taskpanel.settings.model import Settings
+from taskpanel.shapes import task_record
 from taskpanel.system.records import parse_json
+from taskpanel.tasks.markdown import MAX_CHECKLIST_BYTES, checklist_text
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
-from taskpanel.text import counted, short_path
+from taskpanel.text import clean, counted, short_path
 
 
 def ids_in(text: str) -> list[str]:
@@ -33,7 +38,7 @@ def ids_in(text: str) -> list[str]:
 
 
 def run_create(options: Namespace) -> None:
-    editor = _editor(settings_of(options), options.list, options.dir)
+    editor = _editor(options)
     with _saying_if_started(editor.ref):
         edit = editor.create(
             options.subject,
@@ -62,34 +67,71 @@ def run_update(options: Namespace) -> None:
     )
     if all(value in (None, []) for value in changes.values()):
         options.parser.error("give something to change, such as --status completed")
-    editor = _existing(_editor(settings_of(options), options.list, options.dir))
+    editor = _existing(_editor(options))
     _for_each(editor, options.ids, lambda each: editor.update(each, **changes), options.json)
 
 
 def run_claim(options: Namespace) -> None:
-    editor = _existing(_editor(settings_of(options), options.list, options.dir))
+    editor = _existing(_editor(options))
     _print_one(editor.claim(options.id, options.owner), options.json)
 
 
 def run_delete(options: Namespace) -> None:
-    editor = _existing(_editor(settings_of(options), options.list, options.dir))
+    editor = _existing(_editor(options))
     _for_each(editor, options.ids, editor.delete, options.json)
 
 
 def run_import(options: Namespace) -> None:
-    editor = _editor(settings_of(options), options.list, options.dir)
-    text = checklist_text(_checklist_in(options.file))
-    with _saying_if_started(editor.ref):
-        edit = editor.import_checklist(text, chain=options.chain)
-    _print_many(editor.ref, edit.tasks, options.json)
-    if lines := parse_checklist(text).left_out:
+    settings = settings_of(options)
+    # A dry run is also a way to try a plan, for which no list is needed.
+    has_list = options.agent is not None or request_for(settings, options.list, options.dir).ref
+    ref = _list_to_write(options) if has_list or not options.dry_run else None
+    prepared = prepare_import(
+        ref,
+        checklist_text(_checklist_in(options.file)),
+        chain=options.chain,
+        new_only=options.new_only,
+        every_item=options.every_item,
+    )
+    if ref and prepared.drafts and not options.dry_run:
+        with _saying_if_started(ref):
+            edit = editor_outside_panel(ref, settings, history_for(settings)).add_import(prepared)
+        _print_many(ref, edit.tasks, options.json)
+    else:
+        _print_drafts(ref, prepared, options.json)
+    _explain_import(prepared, options)
+
+
+def _print_drafts(ref: ListRef | None, prepared: Import, as_json: bool) -> None:
+    if as_json:
+        # A task has no id, and so no dependencies, until it is added.
+        records = [task_record(draft._replace(id=""), ()) for draft in prepared.drafts]
+        print_json({"list": ref.name if ref else None, "tasks": records})
+        return
+    for draft in prepared.drafts:
+        print(clean(f"[{'x' if draft.is_completed else ' '}] {draft.subject}"))
+
+
+def _explain_import(prepared: Import, options: Namespace) -> None:
+    if lines := prepared.checklist.left_out:
         numbers = ", ".join(map(str, lines[:10])) + (", ..." if lines[10:] else "")
-        note(f"Left out {counted(len(lines), 'line')} of prose or code: {numbers}")
+        if prepared.checklist.has_other_items:
+            note(f"Left out {counted(len(lines), 'line')} around the tasks: {numbers}")
+            note("--every-item takes the items among them too.")
+        else:
+            note(f"Left out {counted(len(lines), 'line')} of prose or code: {numbers}")
+    tasks = counted(prepared.already_there, "task")
+    if prepared.already_there and options.new_only:
+        note(f"Skipped {tasks} that the list already has.")
+    elif prepared.already_there:
+        doubled = "would double" if options.dry_run else "doubled"
+        note(f"This {doubled} {tasks} that the list already had. --new-only skips those.")
+    if options.dry_run:
+        note(f"Would add {counted(len(prepared.drafts), 'task')}. Nothing was written.")
 
 
 def run_carry(options: Namespace) -> None:
-    settings = settings_of(options)
-    editor, source = _editor(settings, options.list, options.dir), _source(settings, options.source)
+    editor, source = _editor(options), _source(settings_of(options), options.source)
     with _saying_if_started(editor.ref):
         edit = editor.carry_from(source)
     _print_many(editor.ref, edit.tasks, options.json)
@@ -97,9 +139,28 @@ def run_carry(options: Namespace) -> None:
         note(f"{source.name} has no unfinished task left to carry.")
 
 
-def _editor(settings: Settings, name: str | None, folder: str | None) -> ListEditor:
-    ref = list_to_write(settings, request_for(settings, name, folder))
+def _editor(options: Namespace) -> ListEditor:
+    settings, ref = settings_of(options), _list_to_write(options)
     return editor_outside_panel(ref, settings, history_for(settings))
+
+
+def _list_to_write(options: Namespace) -> ListRef:
+    settings = settings_of(options)
+    if agent := agent_in(options):
+        return ledger_of(agent)
+    ref = list_to_write(settings, request_for(settings, options.list, options.dir))
+    if options.list and not os.path.isdir(ref.path):
+        _warn_if_agents_name(settings, options.list, ref)
+    return ref
+
+
+def _warn_if_agents_name(settings: Settings, name: str, ref: ListRef) -> None:
+    named = agents_named(Census(settings).survey().agents, name)
+    if named and all(agent.list.ref != ref for agent in named):
+        note(
+            f"A running agent goes by {name}, but --list {name} is another list, which it does not"
+            f" read. To write to that agent's list, give --agent {shlex.quote(name)}."
+        )
 
 
 def _existing(editor: ListEditor) -> ListEditor:

@@ -1,4 +1,4 @@
-"""`task ...`: the arguments of the agent's task tools as commands."""
+"""Defines the arguments of the `task` commands, which mirror the agent's task tools."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
@@ -6,6 +6,13 @@ from collections.abc import Callable
 from taskpanel.cli import task_reads, task_writes
 from taskpanel.cli.arguments import ANY_LIST, LIST_TO_READ, LIST_TO_WRITE, add_flags, add_list
 from taskpanel.tasks.plain import STATUSES
+
+_IMPORT_FLAGS = {
+    "--chain": "each waits on the one before",
+    "--dry-run": "print the tasks that it would add, and add none",
+    "--new-only": "skip a task whose subject the list already has",
+    "--every-item": "take every item, also those around the boxes or the steps",
+}
 
 
 def task_arguments(parser: ArgumentParser) -> None:
@@ -18,6 +25,8 @@ def task_arguments(parser: ArgumentParser) -> None:
         inner = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         inner.set_defaults(run=run)
         add_list(inner, "--list", about_list)
+        about = "a running agent's name, id or project, in place of LIST"
+        inner.add_argument("--agent", metavar="NAME", help=about)
         add_flags(inner, "--json")
         return inner
 
@@ -36,9 +45,10 @@ def task_arguments(parser: ArgumentParser) -> None:
     claim.add_argument("--owner", required=True, metavar="NAME")
     delete = command(task_writes.run_delete, "save tasks to history and delete them")
     delete.add_argument("--no-history", action="store_true", default=None, help="do not save them")
-    importing = command(task_writes.run_import, "add a task for each item of a checklist")
+    importing = command(task_writes.run_import, "add the tasks of a plan or a checklist")
     importing.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: stdin")
-    importing.add_argument("--chain", action="store_true", help="each waits on the one before")
+    for flag, about in _IMPORT_FLAGS.items():
+        importing.add_argument(flag, action="store_true", help=about)
     carry = command(task_writes.run_carry, "copy another list's unfinished tasks, once")
     carry.add_argument("--from", dest="source", required=True, metavar="LIST", help=ANY_LIST)
     get.add_argument("id", metavar="ID")

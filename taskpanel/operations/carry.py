@@ -13,12 +13,12 @@ from taskpanel.ledger.edges import Edge, edges_in
 from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.checklist import MAX_ITEMS
 from taskpanel.operations.state import make_room, name_for
 from taskpanel.settings.loading import state_path
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import entries, write_together
 from taskpanel.system.records import field, read_record
+from taskpanel.tasks.markdown import MAX_ITEMS
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 

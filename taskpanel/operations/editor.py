@@ -3,15 +3,14 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Unpack
 
 from taskpanel.agents.model import KnownList
 from taskpanel.errors import NotFound, Refused
 from taskpanel.ledger.changes import TaskChanges, fields_asked
-from taskpanel.ledger.edges import Edge, keeping_edges
+from taskpanel.ledger.edges import keeping_edges
 from taskpanel.operations.carry import carry, forget_copies
-from taskpanel.operations.checklist import parse_checklist
+from taskpanel.operations.checklist import Import, prepare_import
 from taskpanel.operations.edit import Edit
 from taskpanel.operations.guards import READ_ONLY, refuse_unless_as_seen
 from taskpanel.operations.notes import leave_note, touched_by
@@ -90,19 +89,15 @@ class ListEditor:
 
     def import_checklist(self, text: str, *, chain: bool = False) -> Edit:
         """All of its tasks or none. With `chain`, each waits on the one before."""
+        self._refuse_if_read_only()
+        return self.add_import(prepare_import(None, text, chain=chain))
+
+    def add_import(self, prepared: Import) -> Edit:
+        """Adds all of the prepared tasks or none."""
         from taskpanel.ledger.batch import create_all
 
         self._refuse_if_read_only()
-        drafts = [
-            PlainTask(
-                f"({number})", subject, description, status="completed" if done else "pending"
-            )
-            for number, (subject, description, done) in enumerate(parse_checklist(text).items, 1)
-        ]
-        if not drafts:
-            raise Refused("the checklist has no tasks")
-        edges = [Edge(one.id, other.id) for one, other in pairwise(drafts) if chain]
-        return self._added(create_all(self.ref.path, drafts, edges))
+        return self._added(create_all(self.ref.path, prepared.drafts, prepared.edges))
 
     def carry_from(self, source: ListRef) -> Edit:
         """Copy the unfinished tasks that are not here yet. The result may hold none."""

@@ -15,9 +15,9 @@ from textual.widgets import Input, Static, TextArea
 from taskpanel.errors import NotFound, TaskpanelError
 from taskpanel.layout.line import clipped, plain, span
 from taskpanel.ledger.changes import TaskChanges
-from taskpanel.operations.checklist import parse_checklist
 from taskpanel.operations.edit import Edit
 from taskpanel.operations.guards import ChangedMeanwhile, Replaced
+from taskpanel.tasks.markdown import parse_checklist
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, counted, editable
 from taskpanel.ui.edits import Edits
@@ -261,7 +261,7 @@ def checklist_question(
     panel: Panel, text: str, as_many: Callable[[bool], None], as_one: Callable[[], None]
 ) -> Question | None:
     """None if `text` is no checklist. `as_many` is told whether to chain the tasks."""
-    items, left_out = parse_checklist(text)
+    items, left_out, _ = parse_checklist(text)
     if len(items) < 2:
         return None
     omitted = f", leaving out {counted(len(left_out), 'other line')}" if left_out else ""

@@ -3,8 +3,13 @@ import subprocess
 
 import pytest
 
+from taskpanel.agents.model import Agent, KnownList
+from taskpanel.agents.named import ledger_of
+from taskpanel.errors import Refused
+from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import (
     append,
+    processes,
     put_session,
     session_id,
     todo,
@@ -61,6 +66,73 @@ def test_an_import_that_is_refused_starts_no_list(task, folder, project, content
     status, out, err = task("import", "plan.md")
     assert (status, out, folder.exists()) == (1, "", False)
     assert reason in err
+
+
+def test_a_dry_run_prints_the_tasks_and_needs_no_list(run, task, folder, project):
+    (project / "plan.md").write_text("## Walls\n- [x] a\n- [-] b\n\n## Notes\n- c\n")
+    for result in (
+        task("import", "plan.md", "--dry-run"),
+        run("task", "import", "plan.md", "--dry-run"),
+    ):
+        assert (result.status, result.out) == (0, "[x] a\n[ ] b\n")
+        assert "--every-item" in result.err
+    tasks = task("import", "plan.md", "--dry-run", "--every-item", "--json").json["tasks"]
+    assert [(each["subject"], each["status"], each["metadata"]["section"]) for each in tasks] == [
+        ("a", "completed", "Walls"),
+        ("b", "pending", "Walls"),
+        ("c", "pending", "Notes"),
+    ]
+    assert not folder.exists()
+
+
+def test_an_import_says_what_it_doubles_and_new_only_skips_it(task, folder, project):
+    put(folder, 1, subject="a")
+    (project / "plan.md").write_text("- [ ] a\n- [ ] b\n- [ ] a\n")
+    skipped = "Skipped 1 task that the list already has.\n"
+    assert task("import", "plan.md", "--new-only", "--chain") == (0, "2\n3\n", skipped)
+    assert [(each["subject"], each["blockedBy"]) for each in map(on_disk(folder).get, "123")] == [
+        ("a", []),
+        ("b", ["1"]),
+        ("a", ["2"]),
+    ]
+    assert task("import", "plan.md", "--new-only")[:2] == (0, "")
+    assert "This doubled 3 tasks" in task("import", "plan.md").err
+
+
+@pytest.mark.parametrize("name", ["Docs-68", "shop", session_id("a")])
+def test_an_agent_is_given_tasks_by_its_name_project_or_id(run, config, tmp_path, name):
+    put_session(config, session_id("a"), tmp_path / "shop", name="docs-68")
+    assert run("task", "create", "Dig", "--agent", name).out == "1\n"
+    assert on_disk(config / "tasks" / session_id("a")) == {"1": record(1, subject="Dig")}
+    assert run("task", "--agent", name, "get", "1", "--json").json["subject"] == "Dig"
+    assert run("task", "list", "--agent", name, "--json").json["list"] == session_id("a")
+
+
+def test_an_agents_name_that_is_unknown_or_ambiguous_is_refused(run, config, tmp_path):
+    with processes() as spawn:
+        for digit in "ab":
+            put_session(config, session_id(digit), tmp_path / "shop", spawn().pid)
+        assert "could be any of" in run("task", "create", "Dig", "--agent", "shop").err
+        assert "no running agent" in run("task", "create", "Dig", "--agent", "").err
+        assert run("task", "create", "Dig", "--agent", "shop", "--list", "work").status == 2
+    assert not (config / "tasks").exists()
+
+
+def test_an_agent_whose_list_is_a_guess_or_a_plan_is_refused(tmp_path):
+    ledger = KnownList(ListRef("a", tmp_path))
+    agent = Agent("a", "claude", tmp_path, tmp_path, ledger)
+    with pytest.raises(Refused, match="no file proves"):
+        ledger_of(agent._replace(list_is_guess=True))
+    with pytest.raises(Refused, match="only reads"):
+        ledger_of(agent._replace(list=KnownList(ListRef("a", tmp_path, "codex"))))
+
+
+def test_starting_a_list_with_an_agents_name_works_and_warns(run, config, tmp_path):
+    put_session(config, session_id("a"), tmp_path / "shop")
+    status, _, err = run("task", "create", "Dig", "--list", "shop")
+    assert (status, list(on_disk(config / "tasks" / "shop"))) == (0, ["1"])
+    assert "give --agent shop" in err
+    assert "--agent" not in run("task", "create", "Dig", "--list", "other").err
 
 
 def test_carry_copies_what_is_unfinished_with_its_dependencies(task, folder, old):

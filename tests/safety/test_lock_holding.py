@@ -9,7 +9,7 @@ from taskpanel import TaskList
 from taskpanel.history.archive import History
 from taskpanel.ledger.reset import reset_list
 from taskpanel.ledger.writer import MAX_NEW_EDGES, LedgerWriter
-from taskpanel.operations.checklist import MAX_ITEMS
+from taskpanel.tasks.markdown import MAX_ITEMS
 from tests.support.archives import in_history, saver
 from tests.support.ledgers import on_disk, put
 

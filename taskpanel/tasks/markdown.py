@@ -1,0 +1,429 @@
+"""Reads the tasks of a plan in Markdown, for the live view, an import and a paste.
+
+markdown-it says which lines are headings, code, tables and comments. Items nest by their
+indentation, because people also type bullets and boxes that CommonMark does not know.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from textwrap import dedent
+from typing import Literal, NamedTuple
+
+from taskpanel.errors import Refused
+from taskpanel.tasks.marks import Marks, read_marks, without_bold
+from taskpanel.tasks.plain import Status
+
+MAX_ITEMS = 1000
+MAX_LINES = 20_000
+MAX_CHECKLIST_BYTES = 2**20
+
+_TOO_LARGE = f"a checklist may have at most {MAX_CHECKLIST_BYTES >> 20} MiB"
+# A line this long was probably broken by an editor, and not by the end of a thought.
+_WRAP_COLUMNS = 60
+
+# A byte order mark, also where files were joined, and the colours of a terminal's output.
+_INVISIBLE = re.compile("\ufeff|\x1b\\[[0-9;]*m")
+_FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n(?:[ \t].*\n|- [^\[\n].*\n)*)+---\n")
+_QUOTE = re.compile(r"^(?:>(?: |$))+", re.MULTILINE)
+# Agents draw one of these before the first line of their list.
+_ELBOW = re.compile(r"^( *)[⎿└](?=\s)", re.MULTILINE)
+_TIGHT_HEADING = re.compile(r"^(#{2,6})(?=[^#\s])")
+_RULE = re.compile(r"={2,}|-{3,}")
+# A table's row, an item that is struck out, or a tag that folds part of a page.
+_NO_TASK = re.compile(r"\|.*\||~~[^~]+~~|</?(?:details|summary)\b.*")
+_LEAD_IN = re.compile(r".*[:：]|\*\*[^*]+\*\*")
+_HAS_LOOSE_BODY = re.compile(r"\*\*[^*]+\*\*:?$|\W*step \d", re.IGNORECASE)
+
+_STEP_HEADING = re.compile(r"\W*(?:step|task) #?\d", re.IGNORECASE)
+_PHASE_HEADING = re.compile(r"\W*(?:phase|stage|part|milestone|change|fix) \d", re.IGNORECASE)
+_NUMBERED_HEADING = re.compile(r"\d{1,3}[.):]\s")
+_NAMES_STEPS = re.compile(
+    r"(?<!next )\bsteps\b|^[\W\d]*implementation(?: order| plan)?\W*$", re.IGNORECASE
+)
+_NAMES_WORK = re.compile(
+    r"\b(?:steps|tasks|to-?do|implementation|changes|approach|plan|solution)\b", re.IGNORECASE
+)
+_NAMES_BACKGROUND = re.compile(
+    r"[\W\d]*(?:(?:key|critical|open|current|relevant|affected|success|acceptance|design|new) )?"
+    r"(?:context|background|overview|summary|problems?(?: statement)?|root cause|(?:non-)?goals?"
+    r"|files?(?: to .*| changed| modified| structure)?|verification(?: \w+)?|test(?:ing| plan)"
+    r"|criteria|(?:out of |not in )?scope|notes?|risks?(?: .*)?|questions|references|decisions"
+    r"|assumptions|state|rollback(?: plan)?|expected results?)\W*",
+    re.IGNORECASE,
+)
+
+
+class Item(NamedTuple):
+    subject: str
+    """If the same text stands in several sections, it ends with its section in brackets."""
+    description: str = ""
+    status: Status = "pending"
+    section: str = ""
+
+
+class Checklist(NamedTuple):
+    items: list[Item]
+    left_out: list[int]
+    """The numbers of the lines that hold text, and are in no task."""
+    has_other_items: bool = False
+    """Whether some of those lines are items, which `every_item` would take."""
+
+
+_Kind = Literal["text", "blank", "heading", "rule", "code", "markup"]
+"""`markup` is a comment, or the line that opens or closes a block of code."""
+
+
+class _Line(NamedTuple):
+    number: int
+    raw: str
+    indent: int
+    kind: _Kind
+    marks: Marks
+    headings: tuple["_Line", ...] = ()
+    """The headings above it, outermost first."""
+    level: int = 0
+    """A heading's level."""
+
+    @property
+    def text(self) -> str:
+        return self.marks.text
+
+
+@dataclass
+class _Task:
+    line: _Line
+    text: str
+    body: list[_Line] = field(default_factory=list)
+    last_number: int = 0
+    """The number of the last line of its subject."""
+
+
+def checklist_text(data: bytes) -> str:
+    if len(data) > MAX_CHECKLIST_BYTES:
+        raise Refused(_TOO_LARGE)
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise Refused("the checklist is not UTF-8 text: save it as UTF-8") from None
+
+
+def parse_checklist(text: str, *, every_item: bool = False) -> Checklist:
+    """Returns the text's boxes, or else its steps, or else all of its items.
+
+    Raises Refused for what is too large, or is not text.
+    """
+    lines = list(_lines(_normalized(text)))
+    if every_item:
+        tasks = _all_items(lines)
+    elif any(line.marks.has_box and line.text for line in lines if line.kind == "text"):
+        tasks = _boxes(lines)
+    else:
+        tasks = _steps(lines) or _all_items(lines)
+    if len(tasks) > MAX_ITEMS:
+        raise Refused(f"a checklist may have at most {MAX_ITEMS:,} items")
+    used = {line.number for task in tasks for line in task.body}
+    used.update(n for task in tasks for n in range(task.line.number, task.last_number + 1))
+    with_text = (line for line in lines if line.kind in ("text", "code") and line.text)
+    left_out = [line for line in with_text if line.number not in used]
+    has_other_items = any(at.marks.is_item and not _NO_TASK.fullmatch(at.text) for at in left_out)
+    return Checklist(_items(tasks, lines), [line.number for line in left_out], has_other_items)
+
+
+def _normalized(text: str) -> str:
+    """Removes what saving, quoting or copying added. Every line keeps its number."""
+    if len(text) > MAX_CHECKLIST_BYTES:
+        raise Refused(_TOO_LARGE)
+    if "\0" in text:
+        raise Refused("the checklist is not text: it holds NUL characters")
+    text = re.sub("\r\n?", "\n", _INVISIBLE.sub("", text))
+    if text.count("\n") > MAX_LINES:
+        raise Refused(f"a checklist may have at most {MAX_LINES:,} lines")
+    text = _QUOTE.sub("", _ELBOW.sub(r"\1 ", text))
+    text = "\n".join(map(_indented_with_spaces, text.split("\n")))
+    return _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
+
+
+def _indented_with_spaces(line: str) -> str:
+    body = line.strip()
+    # An ideographic space is as wide as two.
+    margin = line.rstrip().removesuffix(body).replace("\u3000", "  ").expandtabs(4)
+    return " " * len(margin) + body
+
+
+def _lines(text: str) -> Iterator[_Line]:
+    raws = text.split("\n")
+    kinds, titles = _blocks(raws)
+    headings: tuple[_Line, ...] = ()
+    for index, raw in enumerate(raws):
+        body = raw.lstrip()
+        kind = kinds.get(index, "rule" if _RULE.fullmatch(body) else "text") if body else "blank"
+        marks = read_marks(body) if kind == "text" else Marks(body)
+        line = _Line(index + 1, raw, len(raw) - len(body), kind, marks, headings)
+        if index in titles:
+            level, title = titles[index]
+            headings = tuple(each for each in headings if each.level < level)
+            marks = read_marks(title, is_heading=True)
+            line = line._replace(kind="heading", marks=marks, headings=headings, level=level)
+            headings += (line,)
+        yield line
+
+
+def _blocks(raws: Sequence[str]) -> tuple[dict[int, _Kind], dict[int, tuple[int, str]]]:
+    """Returns the kind of each line that is not plain text, and each heading's level and title."""
+    # `status` imports this module, and must not pay for the parser unless it reads a plan.
+    from markdown_it import MarkdownIt
+
+    # People indent freely, so indentation alone does not make code.
+    parser = MarkdownIt("commonmark").disable(["code", "reference", "inline"])
+    tokens = parser.parse("\n".join(map(_as_commonmark, raws)))
+    kinds: dict[int, _Kind] = {}
+    titles: dict[int, tuple[int, str]] = {}
+    for index, token in enumerate(tokens):
+        first, end = token.map or (0, 0)
+        if token.type == "fence":
+            is_closed = raws[end - 1].lstrip().startswith(token.markup)
+            kinds.update(dict.fromkeys(range(first, end), "code"))
+            kinds.update(dict.fromkeys((first, end - 1) if is_closed else (first,), "markup"))
+        elif token.type == "html_block":
+            kinds.update(dict.fromkeys(range(first, end), "markup"))
+        elif token.type == "hr":
+            kinds[first] = "rule"
+        elif token.type == "heading_open" and token.markup.startswith("#"):
+            titles[first] = len(token.markup), tokens[index + 1].content
+        elif token.type == "heading_open":
+            # Of several plain lines above an underline, only the last is meant as the heading.
+            titles[end - 2] = int(token.tag[1]), raws[end - 2].strip()
+            kinds[end - 1] = "rule"
+    return kinds, titles
+
+
+def _as_commonmark(raw: str) -> str:
+    """Spells a line so that markdown-it sees the block that its writer meant."""
+    body = raw.lstrip()
+    margin = raw.removesuffix(body)
+    marks = read_marks(body)
+    if marks.is_item and marks.text.strip("-*_ "):
+        # A comment's last line may look like an item.
+        return f"{margin}- item{' -->' if '-->' in body else ''}"
+    if body.startswith("<") and not body.startswith("<!--"):
+        return f"{margin}text {body}"
+    return margin + _TIGHT_HEADING.sub(r"\1 ", body)
+
+
+def _all_items(lines: Sequence[_Line]) -> list[_Task]:
+    """Every item or plain line is a task. One with a status is a task even under another."""
+    prose = _prose(lines)
+    return _gather(
+        lines,
+        starts_task=lambda line: line.number not in prose,
+        stands_alone=lambda line: line.marks.status is not None,
+    )
+
+
+def _boxes(lines: Sequence[_Line]) -> list[_Task]:
+    """The boxes are the tasks, with any other item that stands directly among them."""
+    own_tasks: set[int] = set()
+    among_boxes: set[int] = set()
+    for paragraph in _paragraphs(lines):
+        boxes = [line for line in paragraph if line.marks.has_box]
+        indents = {line.indent for line in boxes}
+        # An agent's screen has no bullets, so there a symbol is a box and a plain line an item.
+        is_screen = bool(boxes) and not any(line.marks.bullet for line in boxes)
+        with_status = [line for line in paragraph if line.marks.status]
+        own_tasks.update(line.number for line in (with_status if is_screen else boxes))
+        among_boxes.update(
+            line.number
+            for line in paragraph
+            if line.indent in indents
+            and (line.marks.is_item or (is_screen and not _LEAD_IN.fullmatch(line.text)))
+        )
+    return _gather(
+        lines,
+        starts_task=lambda line: line.number in own_tasks or line.number in among_boxes,
+        stands_alone=lambda line: line.number in own_tasks,
+        takes_loose_body=True,
+    )
+
+
+def _steps(lines: Sequence[_Line]) -> list[_Task]:
+    """Returns the steps of a plan that has no boxes, or nothing if the text is a plain list."""
+    work = [line for line in lines if not _is_background(line)]
+    headings = [line for line in work if line.kind == "heading"]
+
+    def titled(pattern: re.Pattern[str], among: Sequence[_Line]) -> list[_Task]:
+        return _heading_tasks([each for each in among if pattern.match(each.text)], lines)
+
+    def under(pattern: re.Pattern[str], among: Sequence[_Line]) -> list[_Line]:
+        return [at for at in among if at.headings and pattern.search(at.headings[-1].text)]
+
+    found = (
+        titled(_STEP_HEADING, headings)
+        or titled(_NUMBERED_HEADING, under(_NAMES_STEPS, headings))
+        or _list_tasks(under(_NAMES_STEPS, work), only_numbered=True)
+        or titled(_NUMBERED_HEADING, headings)
+    )
+    if found or len(work) == len(lines):
+        return found
+    # The text explains itself in sections, so it is a document and not every list is work.
+    subheadings = [each for each in under(_NAMES_WORK, headings) if each.level > 2]
+    # Steps may follow `## Context` with no heading of their own level in between.
+    any_heading = [line for line in lines if line.kind == "heading" and line.level > 2]
+    return (
+        titled(_PHASE_HEADING, headings)
+        or _list_tasks(under(_NAMES_WORK, work), only_numbered=True)
+        or _heading_tasks(subheadings, lines)
+        or titled(_STEP_HEADING, any_heading)
+        or titled(_PHASE_HEADING, any_heading)
+        or titled(_NUMBERED_HEADING, any_heading)
+        or _list_tasks(work, only_numbered=True)
+        or _list_tasks(work, only_numbered=False)
+    )
+
+
+def _is_background(line: _Line) -> bool:
+    """Whether the line stands in a section such as Context, Files or Verification."""
+    headings = (*line.headings, line) if line.kind == "heading" else line.headings
+    # A title such as `# Notes` names the whole text, and not a part of it.
+    return any(each.level > 1 and _NAMES_BACKGROUND.fullmatch(each.text) for each in headings)
+
+
+def _heading_tasks(headings: Sequence[_Line], lines: Sequence[_Line]) -> list[_Task]:
+    """Makes a task of each heading of the commonest level, with all that stands under it."""
+    if not headings:
+        return []
+    level = Counter(each.level for each in headings).most_common(1)[0][0]
+    tasks = {
+        each.number: _Task(each, each.text, last_number=each.number)
+        for each in headings
+        if each.level == level
+    }
+    for line in lines:
+        for heading in line.headings:
+            if heading.number in tasks and line.kind != "rule":
+                tasks[heading.number].body.append(line)
+    return list(tasks.values())
+
+
+def _list_tasks(lines: Sequence[_Line], *, only_numbered: bool) -> list[_Task]:
+    return _gather(
+        lines,
+        starts_task=lambda line: line.marks.is_numbered if only_numbered else line.marks.is_item,
+        stands_alone=lambda line: False,
+    )
+
+
+def _gather(
+    lines: Sequence[_Line],
+    *,
+    starts_task: Callable[[_Line], bool],
+    stands_alone: Callable[[_Line], bool],
+    takes_loose_body: bool = False,
+) -> list[_Task]:
+    """Makes tasks of the lines that start one, and gives each the lines indented under it.
+
+    A line that `stands_alone` is never part of another task's body.
+    """
+    tasks: list[_Task] = []
+    parents: list[_Task] = []
+    loose: _Task | None = None
+    for line in lines:
+        if tasks and _continues_subject(tasks[-1], line):
+            tasks[-1].text += f" {line.text}"
+            tasks[-1].last_number = line.number
+            continue
+        while parents and line.kind != "blank" and not _is_under(line, parents[-1].line):
+            parents.pop()
+        is_text = line.kind == "text" and bool(line.text) and not _NO_TASK.fullmatch(line.text)
+        if parents and not stands_alone(line):
+            parents[-1].body.append(line)
+        elif is_text and starts_task(line):
+            tasks.append(_Task(line, line.text, last_number=line.number))
+            parents.append(tasks[-1])
+            # A step that is written like a heading owns the text below it, indented or not.
+            loose = tasks[-1] if takes_loose_body and _HAS_LOOSE_BODY.match(line.text) else None
+        elif line.kind in ("heading", "rule") or line.marks.has_box:
+            loose = None
+        elif loose:
+            loose.body.append(line)
+    return tasks
+
+
+def _is_under(line: _Line, item: _Line) -> bool:
+    # One space before a bullet is a slip, or a number set against its right edge.
+    slack = 1 if line.marks.is_item else 0
+    return line.indent > item.indent + slack
+
+
+def _continues_subject(task: _Task, line: _Line) -> bool:
+    """Whether the line is the rest of an item that was wrapped."""
+    marks = task.line.marks
+    if line.number != task.last_number + 1 or line.kind != "text" or line.marks.is_item:
+        return False
+    if not marks.is_item or _LEAD_IN.fullmatch(line.text) or _NO_TASK.fullmatch(line.text):
+        return False
+    is_long = len(task.text) >= _WRAP_COLUMNS
+    if line.indent > task.line.indent:
+        is_mid_sentence = not (task.text.endswith((".", ":", "*")) or line.text[0].isupper())
+        return marks.has_box and is_long and is_mid_sentence
+    if marks.has_box and marks.bullet:
+        return not _LEAD_IN.fullmatch(task.text) and not line.text.startswith("**")
+    return is_long or (" " in task.text and line.text[0].islower())
+
+
+def _paragraphs(lines: Sequence[_Line]) -> Iterator[list[_Line]]:
+    """Yields each run of text lines that no blank line, heading or code interrupts."""
+    for is_text, run in groupby(lines, lambda line: line.kind == "text" and bool(line.text)):
+        if is_text:
+            yield list(run)
+
+
+def _prose(lines: Sequence[_Line]) -> set[int]:
+    """Beside a list, a paragraph with no item is prose, and so is a line that leads in to one."""
+    paragraphs = list(_paragraphs(lines))
+    starts_with_item = bool(paragraphs) and paragraphs[0][0].marks.is_item
+    if not starts_with_item and not any(at.marks.is_item and not at.indent for at in lines):
+        return set()
+    prose: set[int] = set()
+    for paragraph in paragraphs:
+        has_items = any(line.marks.is_item for line in paragraph)
+        plain = (line for line in paragraph if not line.marks.is_item)
+        prose.update(at.number for at in plain if not has_items or _LEAD_IN.fullmatch(at.text))
+    return prose
+
+
+def _items(tasks: Sequence[_Task], lines: Sequence[_Line]) -> list[Item]:
+    sections = _section_names(lines)
+    items = [
+        Item(
+            without_bold(task.text),
+            dedent("\n".join(line.raw for line in task.body)).strip("\n"),
+            task.line.marks.status or "pending",
+            sections.get(task.line.headings[-1].number, "") if task.line.headings else "",
+        )
+        for task in tasks
+    ]
+    sections_with = Counter(subject for subject, _ in {(at.subject, at.section) for at in items})
+    return [
+        item._replace(subject=f"{item.subject} ({item.section})")
+        if item.section and sections_with[item.subject] > 1
+        else item
+        for item in items
+    ]
+
+
+def _section_names(lines: Sequence[_Line]) -> dict[int, str]:
+    """Names the section of each heading, by its line. The text's one title is no section."""
+    headings = [line for line in lines if line.kind == "heading"]
+    if sum(each.level == 1 for each in headings) == 1:
+        headings = [each for each in headings if each.level > 1]
+    uses = Counter(each.text for each in headings)
+    names: dict[int, str] = {}
+    for each in headings:
+        parent = names.get(each.headings[-1].number) if each.headings else None
+        title = without_bold(each.text)
+        names[each.number] = f"{parent} / {title}" if parent and uses[each.text] > 1 else title
+    return names

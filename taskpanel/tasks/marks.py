@@ -1,0 +1,68 @@
+"""Reads the bullet and the box at the start of one line of a checklist."""
+
+import re
+from typing import NamedTuple
+
+from taskpanel.tasks.plain import Status
+
+_BULLET = re.compile(
+    r"""
+    [-*+–—] (?: \s+ | $ | (?=\[.?\]) )
+    | - (?=[^\W\d_]) (?![a-z]\s)                                    # -Do it, but not -v flag
+    | [•◦‣▪●・·] \s*
+    | \(? \d{1,4} [.)．）、] (?: \s+ | $ | (?=[^\W\d]|\[) (?!x\b) )  # 1.Do it, but not 3.x
+    | (?: \d{1,4} (?:\.\d{1,4})+ | \(?[a-z] ) [.)] \s+
+    """,
+    re.VERBOSE,
+)
+_BOX = re.compile(
+    r"""
+    (?: [\[［] \s? (?P<inside>[-~/•>xXｘ✓✔]?) \s? [\]］] (?!\()     # [x], but not a link
+        (?: \\?\* (?=\s) )?                                         # Kiro's mark for optional
+      | (?P<box>[☐☑☒])
+      | (?P<symbol>[□◻⬜◼✅✓✔])
+    ) \ufe0f? \s*
+    """,
+    re.VERBOSE,
+)
+_STATUS_OF: dict[str, Status] = {
+    **dict.fromkeys("xXｘ✓✔☑☒✅", "completed"),
+    **dict.fromkeys("-~/•>◼", "in_progress"),
+}
+# Code is matched first, so that its stars stay. So do those of `src/**/*.py` and `**kwargs`.
+_BOLD = re.compile(r"(`+)[^`]+\1|(?<![/*])\*\*(?![\s/*,)])(?P<bold>.{1,500}?)(?<![\s/(])\*\*")
+
+
+class Marks(NamedTuple):
+    text: str
+    """The line without its bullet and its box."""
+    bullet: str = ""
+    status: Status | None = None
+    """What its box or its symbol says, if it has one."""
+    has_box: bool = False
+    """A symbol such as ✅ is no box, because plans also use it to decorate their criteria."""
+
+    @property
+    def is_item(self) -> bool:
+        return bool(self.bullet or self.status)
+
+    @property
+    def is_numbered(self) -> bool:
+        return any(character.isdigit() for character in self.bullet)
+
+
+def read_marks(line: str, *, is_heading: bool = False) -> Marks:
+    """`line` has no indentation. A heading keeps its number, and may end with its tick."""
+    found = None if is_heading else _BULLET.match(line)
+    bullet = found[0] if found else ""
+    text = line.removeprefix(bullet)
+    if box := _BOX.match(text):
+        status = _STATUS_OF.get(box["inside"] or box["box"] or box["symbol"], "pending")
+        return Marks(text[box.end() :], bullet, status, not (is_heading or box["symbol"]))
+    if is_heading and text.endswith(" ✅"):
+        return Marks(text.removesuffix(" ✅"), status="completed")
+    return Marks(text, bullet)
+
+
+def without_bold(text: str) -> str:
+    return _BOLD.sub(lambda found: found["bold"] or found[0], text)
