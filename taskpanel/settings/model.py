@@ -23,6 +23,8 @@ class Settings(NamedTuple):
     pane_side: Literal["right", "left", "top", "bottom"] = "right"
     keys: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """Each rebound action's name, with its keys."""
+    checks: tuple[str, ...] = ()
+    """The first words of the user's own commands that count as checks."""
 
     @property
     def resets(self) -> bool:

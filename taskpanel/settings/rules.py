@@ -31,6 +31,9 @@ RULES = {
     "config_dirs": Rule(
         tuple, "a list of paths that start with / or ~", lambda v: all(map(_is_whole_path, v))
     ),
+    "checks": Rule(
+        tuple, 'a list of commands, such as ["./verify.sh"]', lambda v: all(map(str.strip, v))
+    ),
     "on_event": Rule(str, "a shell command, as one string", lambda v: "\0" not in v),
     "reset_delay": Rule(float, f"a number of seconds from 0 to {_DAY}", lambda v: 0 <= v <= _DAY),
     "history_days": Rule(float, "a number of days above 0, or inf", lambda v: v > 0),

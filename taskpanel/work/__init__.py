@@ -1,0 +1,1 @@
+"""Turns the events of a session into evidence of its work. Nothing here touches a file."""

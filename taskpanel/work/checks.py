@@ -1,0 +1,246 @@
+"""Finds the checks in a command that ran, and the result of each.
+
+The exit status counts only where it is provably the check's own. Otherwise only the runner's own
+output counts. A false `passed` is the worst answer, so every doubt gives `unclear`.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from taskpanel.agents.events import CommandRan
+from taskpanel.work.runners import RUNNERS, Check, Runner, check_of, may_hold_check
+from taskpanel.work.shell import Command, Words, commands_of
+
+Result = Literal["passed", "failed", "unclear"]
+_View = Literal["whole", "end", "start", "lines", "nothing"]
+"""How much of a check's output is left after its pipes and redirects."""
+
+_COLOURS = r"\x1b\[[0-9;?]*[A-Za-z]|\r(?=\n)"
+# The shell, a wrapper or a package manager says that it could not start something.
+_NOT_STARTED = (
+    r"(?m)^.*(?:: (?:command )?not found$|command not found: |\bcd:(?:\d+:)? "
+    r"|(?:sh|source|\.)\b.*: No such file or directory$|python[\d.]*: No module named "
+    r"|Missing script: |No rule to make target|No targets specified|Failed to spawn: )"
+)
+_NO_TESTS = r"(?m)^(?:Ran 0 tests in |No tests found|No test files found|[#ℹ] tests 0$)"
+# These rarely fail, and say so when they do.
+_RELIABLE = ("cd", "pushd", "popd", "echo", "printf", "set", "source", ".", ":", "true", "sleep")
+_LINE_FILTERS = ("head", "tail", "cat", "tee")
+# These can print an old log, which would pass for the runner's output.
+_PRINTERS = ("cat", "head", "tail", "grep", "rg", "sed", "awk", "less", "gh", "curl", "docker")
+# These options change how a check reports, and not what it checks.
+_COSMETIC = r"-[qvxs]+|-r[a-zA-Z]|--(?:quiet|verbose|silent|no-header|(?:no-)?color|tb|pretty)\b.*"
+# With these, a run goes on after a failure, so that its last summary may be of another part.
+_SEVERAL_PARTS = ("-r", "--recursive", "--workspaces", "-ws", "--filter", "-F", "--no-fail-fast")
+# With these, a runner writes its report to a file.
+_REPORT_FILE = r"-o|--output-file\b.*|--outputFile\b.*"
+# A runner's output may begin or end with this many empty lines, which a vendor may have trimmed.
+_EMPTY_LINES = 3
+
+
+class CheckRun(NamedTuple):
+    name: str
+    identity: Words
+    """Private: it is equal for two runs of the same check."""
+    result: Result
+
+
+class _Found(NamedTuple):
+    command: Command
+    check: Check
+
+
+def checks_in(ran: CommandRan, own_checks: Sequence[str] = (), cwd: str = "") -> list[CheckRun]:
+    """Returns each check that the command ran. `cwd` stands in if the event names no folder."""
+    found, others = _parsed(ran.command, tuple(own_checks))
+    if not found:
+        return []
+    ran = ran._replace(output=re.sub(_COLOURS, "", ran.output))
+    results = [_result(each, found, others, ran) for each in found]
+    if ran.exit_code:
+        _blame(results, found, others, ran)
+    runs = []
+    for (command, check), result in zip(found, results, strict=True):
+        folder = os.path.normpath(os.path.join(ran.cwd or cwd, command.folder))
+        arguments = [os.path.normpath(a) for a in check.arguments if not re.fullmatch(_COSMETIC, a)]
+        runs.append(CheckRun(check.name, (folder, check.name, *arguments), result))
+        if result == "failed" and command.must_pass and not command.filters:
+            # The rest of its `&&` chain did not run.
+            break
+    return runs
+
+
+@lru_cache(maxsize=256)
+def _parsed(script: str, own_checks: Words) -> tuple[Sequence[_Found], Sequence[Command]]:
+    """Returns the script's checks, and its other commands."""
+    found: list[_Found] = []
+    others: list[Command] = []
+    for command in commands_of(script) if may_hold_check(script, own_checks) else ():
+        last = found[-1].command if found else None
+        if check := check_of(command.words, own_checks):
+            found.append(_Found(command, check))
+        elif last and _prints_log_of(command, last):
+            shown = last._replace(stdout=None, filters=(command.words[:-1], *command.filters))
+            found[-1] = found[-1]._replace(command=shown)
+            others.append(command._replace(is_filter=True))
+        else:
+            others.append(command)
+    return found, others
+
+
+def _prints_log_of(command: Command, check: Command) -> bool:
+    """Whether it is the `tail` of `pytest > log; tail log`."""
+    is_fresh = check.must_run and not check.filters and check.folder == command.folder
+    is_log = check.stdout not in (None, "", "/dev/null") and command.words[-1] == check.stdout
+    return is_fresh and is_log and command.stdout is None and command.words[0] in _LINE_FILTERS
+
+
+def _result(
+    this: _Found, found: Sequence[_Found], others: Sequence[Command], ran: CommandRan
+) -> Result:
+    """Judges a check by a status of 0, or else by its output."""
+    view, output = _view(this.command, ran), ran.output
+    runners = _runners(this.check)
+    has_failure = view != "nothing" and any(_find(r.failed, output) for r in runners)
+    if ran.exit_code == 0 and this.command.must_pass:
+        # A script can swallow the status of what it runs.
+        is_swallowed = has_failure and this.check.runner is None
+        return "unclear" if is_swallowed or re.search(_NO_TESTS, output) else "passed"
+    if view == "nothing" or any(_may_imitate(each, runners) for each in others):
+        return "unclear"
+    rivals = [each for each in found if each is not this and _may_print_as(each.check, this.check)]
+    if has_failure:
+        # Among checks that print alike, the output does not say which one failed.
+        has_pass = any(_find(r.passed, output) for r in runners)
+        return "unclear" if rivals and has_pass else "failed"
+    if this.command.is_repeated or ran.exit_code is None or re.search(_NO_TESTS, output):
+        return "unclear"
+    is_passed = _has_passing_summary(this, view, output, len(rivals))
+    return "passed" if is_passed or _passed_silently(this, view, ran) else "unclear"
+
+
+def _blame(
+    results: list[Result], found: Sequence[_Found], others: Sequence[Command], ran: CommandRan
+) -> None:
+    """Gives a status other than 0 to a check, if no other command can have caused it."""
+    suspects = [index for index, each in enumerate(found) if each.command.can_fail]
+    if any(results[index] == "failed" for index in suspects):
+        return
+    open_suspects = [index for index in suspects if results[index] == "unclear"] or suspects
+    # 124 is the status of `timeout`, and those above it are of the shell and of signals.
+    is_own = (
+        0 < (ran.exit_code or 0) < 124
+        and len(open_suspects) == 1
+        and found[open_suspects[0]].command.must_pass
+        and not any(each.can_fail and not _is_reliable(each) for each in others)
+        and not re.search(_NOT_STARTED, ran.output)
+    )
+    if is_own:
+        results[open_suspects[0]] = "failed"
+    elif not any(each.can_fail and not _is_reliable(each) for each in others):
+        # A runner can print a passing summary and still fail, as for too little coverage.
+        for index in open_suspects:
+            results[index] = "unclear"
+
+
+def _is_reliable(command: Command) -> bool:
+    # `head` can end a check early by closing its pipe.
+    is_plain_filter = command.is_filter and command.words[0] in ("tail", "cat", "tee")
+    return is_plain_filter or command.words[0] in _RELIABLE
+
+
+def _runners(check: Check) -> Sequence[Runner]:
+    return [RUNNERS[check.runner]] if check.runner else list(RUNNERS.values())
+
+
+def _find(pattern: str, text: str) -> list[re.Match[str]]:
+    return list(re.finditer(f"(?m)^(?:{pattern})", text)) if pattern else []
+
+
+def _may_print_as(other: Check, check: Check) -> bool:
+    return other.runner == check.runner or None in (other.runner, check.runner)
+
+
+def _may_imitate(command: Command, runners: Sequence[Runner]) -> bool:
+    """Whether a command that is no check may have printed what looks like a runner's report."""
+    program, *arguments = command.words
+    if command.is_filter or command.stdout is not None:
+        return False
+    if program in ("echo", "printf"):
+        text = " ".join(word for word in arguments if word not in ("-e", "-n"))
+        is_variable = re.search(r"\$(?!\?|\{PIPESTATUS)|`|\\n|%s", text) is not None
+        return is_variable or any(_find(r.passed, text) or _find(r.failed, text) for r in runners)
+    return program in _PRINTERS
+
+
+def _view(command: Command, ran: CommandRan) -> _View:
+    if command.stdout is not None:
+        return "nothing"
+    view: _View = "lines" if ran.is_output_cut else "whole"
+    for words in command.filters:
+        program = words[0] if words else ""
+        if program in ("head", "tail"):
+            part: _View = "start" if program == "head" else "end"
+            limit = _line_limit(words)
+            if limit is None:
+                return "nothing"
+            if ran.output.strip("\n").count("\n") + 1 + _EMPTY_LINES >= limit:
+                view = part if view in ("whole", part) else "lines"
+        elif program in ("grep", "egrep", "rg"):
+            if any(re.fullmatch(r"-[a-zA-Z]*[or][a-zA-Z]*|--only.*", word) for word in words):
+                return "nothing"
+            view = "lines"
+        elif program != "tee" and words != ("cat",):
+            return "nothing"
+    return view
+
+
+def _line_limit(words: Words) -> int | None:
+    """Returns how many lines `head` or `tail` keeps, or None if it does something else."""
+    options = " ".join(words[1:]) or "-10"
+    found = re.fullmatch(r"(?:-|-n ?|--lines[= ])(\d{1,9})", options)
+    return int(found[1]) if found else None
+
+
+def _has_passing_summary(this: _Found, view: _View, output: str, rivals: int) -> bool:
+    check, command = this.check, this.command
+    sees_end = view in ("whole", "end") and not command.hides_errors
+    if view != "whole" and not set(_SEVERAL_PARTS).isdisjoint(check.arguments):
+        return False
+    for runner in _runners(check):
+        summaries = _find(runner.passed, output)
+        if len(summaries) <= rivals:
+            continue
+        if check.runner and not runner.needs_end:
+            return True
+        # A script may go on to another step, and `timeout` may stop a run between two parts.
+        rest = output[summaries[-1].end() :].splitlines()
+        trailer = rf"\s*$|make.*: Leaving directory|Done in |{runner.trailer or '$'}"
+        is_last = all(re.match(trailer, line) for line in rest)
+        if sees_end and is_last and not rivals and not check.has_timeout:
+            return True
+    return False
+
+
+def _passed_silently(this: _Found, view: _View, ran: CommandRan) -> bool:
+    """Whether a runner that always reports its failures has reported nothing."""
+    command, check = this
+    if not command.must_run or command.hides_errors or check.has_timeout or ran.exit_code != 0:
+        return False
+    lines = [line for line in ran.output.splitlines() if line.strip()]
+    if check.runner is None and len(lines) == 2 and all(line[:2] == "> " for line in lines):
+        # npm and pnpm print the name of the script, and then its command.
+        inner = _parsed(lines[1][2:], ())
+        if len(inner[0]) != 1 or inner[1] or inner[0][0].command != Command(inner[0][0][0].words):
+            return False
+        check, lines = inner[0][0].check, []
+    if (
+        any(re.fullmatch(_REPORT_FILE, word) for word in check.arguments)
+        and check.name != "go build"
+    ):
+        return False
+    is_silent = check.runner is not None and RUNNERS[check.runner].is_silent
+    return is_silent and view == "whole" and not lines and not check.has_timeout

@@ -1,0 +1,189 @@
+"""Makes small records of work from events. They hold no private text, so they can be stored."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from taskpanel.agents.events import (
+    AgentEvent,
+    CallEnded,
+    CallStarted,
+    CommandRan,
+    FileEdited,
+    PermissionAnswered,
+    PermissionAsked,
+    Prompted,
+    PullRequestLinked,
+    Said,
+    TranscriptInfo,
+    TurnEnded,
+)
+from taskpanel.agents.turn import is_question
+
+_MARKDOWN = (".md", ".markdown")
+_COMMITTING = r"\bgit\b.*\b(?:commit|cherry-pick|revert)\b"
+_COMMIT = r"(?m)^\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,64})\] "
+_PULL_REQUEST = r"(?m)^https://[\w.-]+/[\w.-]+/[\w.-]+/pull/\d+$"
+
+
+class Checked(NamedTuple):
+    """A check ran. Its `id` is that of the command, with `#` and the check's place in it."""
+
+    id: str
+    at: float
+    name: str
+    key: str
+    """A hash that is equal for two runs of the same check in the same folder."""
+    result: str
+    """`passed`, `failed` or `unclear`."""
+
+
+class Edited(NamedTuple):
+    id: str
+    at: float
+    path: str
+    added: int
+    removed: int
+    needs_check: bool
+    """This is false for Markdown, and for a file outside the project."""
+
+
+class Committed(NamedTuple):
+    id: str
+    at: float
+    hash: str
+    is_amend: bool = False
+
+
+class Linked(NamedTuple):
+    """The session opened a pull request."""
+
+    id: str
+    at: float
+    url: str
+
+
+class Paused(NamedTuple):
+    """The agent ended its turn, or began to wait for the user."""
+
+    id: str
+    at: float
+
+
+class Resumed(NamedTuple):
+    """The agent is at work. One that follows no `Paused` means nothing."""
+
+    id: str
+    at: float
+
+
+WorkRecord = Checked | Edited | Committed | Linked | Paused | Resumed
+
+# These names are stored.
+_KINDS: dict[str, type[WorkRecord]] = {
+    "check": Checked,
+    "edit": Edited,
+    "commit": Committed,
+    "link": Linked,
+    "pause": Paused,
+    "resume": Resumed,
+}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+
+
+def to_row(record: WorkRecord) -> list[Any]:
+    """Returns the record as a JSON list that begins with its kind, id and time."""
+    return [_NAMES[type(record)], *record]
+
+
+def from_row(row: Sequence[Any]) -> WorkRecord:
+    return _KINDS[row[0]](*row[1:])
+
+
+class RecordMaker:
+    """Makes the records of one transcript. It is given every event in order, from any point on."""
+
+    def __init__(self, info: TranscriptInfo, own_checks: Sequence[str] = ()) -> None:
+        self.info = info
+        self._own_checks = own_checks
+        # The agent may have been paused before the first event that we are given.
+        self._is_between_turns = True
+        self._requests: set[str] = set()
+        self._edit_call_began = self._last_edit_began = 0.0
+
+    def records(self, event: AgentEvent) -> Sequence[WorkRecord]:
+        match event:
+            case CommandRan():
+                return [*self._checks(event), *_commits(event), *_pull_requests(event)]
+            case FileEdited():
+                return [self._edit(event)]
+            case PullRequestLinked():
+                return [Linked(event.id, event.at, event.url)]
+            case CallStarted(action="edit" | "write"):
+                self._edit_call_began = event.at
+        return () if self.info.is_subagent else self._waits(event)
+
+    def _checks(self, event: CommandRan) -> list[Checked]:
+        # These are imported late, so that a start that meets no command does not pay for them.
+        from hashlib import sha256
+
+        from taskpanel.work.checks import checks_in
+
+        # A check that was running while a file was edited says nothing of that edit.
+        is_outdated = event.started is not None and event.started < self._last_edit_began
+        records = []
+        for index, run in enumerate(checks_in(event, self._own_checks, str(self.info.cwd or ""))):
+            key = sha256(ascii(run.identity).encode()).hexdigest()[:12]
+            result = "unclear" if is_outdated and run.result == "passed" else run.result
+            records.append(Checked(f"{event.id}#{index}", event.at, run.name, key, result))
+        return records
+
+    def _edit(self, event: FileEdited) -> Edited:
+        path = os.path.normpath(event.path)
+        roots = [os.path.join(root, "") for root in (self.info.project, self.info.cwd) if root]
+        is_inside = not roots or path.startswith(tuple(roots))
+        needs_check = is_inside and not path.lower().endswith(_MARKDOWN)
+        if needs_check:
+            self._last_edit_began = self._edit_call_began
+        added, removed = event.diff.count("\n+"), event.diff.count("\n-")
+        return Edited(event.id, event.at, event.path, added, removed, needs_check)
+
+    def _waits(self, event: AgentEvent) -> Sequence[WorkRecord]:
+        was_paused = self._is_between_turns or bool(self._requests)
+        match event:
+            case TurnEnded():
+                self._is_between_turns = True
+                return [Paused(event.id, event.at)]
+            case PermissionAsked() | CallStarted() if _is_request(event):
+                self._is_between_turns = False
+                self._requests.add(event.id)
+                return [Paused(event.id, event.at)]
+            case Prompted():
+                self._is_between_turns = False
+                self._requests.clear()
+            case Said() | CallStarted():
+                if self._is_between_turns:
+                    self._requests.clear()
+                self._is_between_turns = False
+            case PermissionAnswered() | CallEnded():
+                self._requests.discard(event.id)
+        is_paused = self._is_between_turns or bool(self._requests)
+        return [Resumed(event.id, event.at)] if was_paused and not is_paused else ()
+
+
+def _is_request(event: PermissionAsked | CallStarted) -> bool:
+    return isinstance(event, PermissionAsked) or is_question(event)
+
+
+def _commits(event: CommandRan) -> list[Committed]:
+    if "git" not in event.command or not re.search(_COMMITTING, event.command):
+        return []
+    hashes = re.findall(_COMMIT, event.output)
+    is_amend = len(hashes) == 1 and " --amend" in event.command
+    return [Committed(f"{event.id}#{each}", event.at, each, is_amend) for each in hashes]
+
+
+def _pull_requests(event: CommandRan) -> list[Linked]:
+    urls = re.findall(_PULL_REQUEST, event.output) if "gh pr create" in event.command else []
+    return [Linked(event.id, event.at, url) for url in urls[-1:]]

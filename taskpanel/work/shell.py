@@ -1,0 +1,264 @@
+"""Parses a shell script into its commands, and says what its status and output prove of each."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
+Words = tuple[str, ...]
+
+_MOST_BYTES = 200_000
+_SHELLS = ("sh", "bash", "zsh", "dash")
+# After one of these, the script's status may be that of anything.
+_JUMPS = ("exit", "return", "trap", "exec", "eval", "alias")
+_SEQUENCES = ("program", "subshell", "compound_statement")
+_REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
+
+
+class Command(NamedTuple):
+    """One simple command, and its place in the script."""
+
+    words: Words = ()
+    folder: str = ""
+    """Where the `cd` commands before it lead, relative to where the script began."""
+    must_pass: bool = True
+    """Whether the script can only exit with 0 if this command ran and exited with 0."""
+    can_fail: bool = True
+    """Whether the script's status may be this command's."""
+    must_run: bool = True
+    """Whether the script can only exit with 0 if this command ran once, to its end."""
+    is_repeated: bool = False
+    """Whether it is in a loop or in the background, so that its output may be incomplete."""
+    filters: tuple[Words, ...] = ()
+    """The commands that its output is piped through."""
+    is_filter: bool = False
+    stdout: str | None = None
+    """The file that takes its output, or an empty text if that is captured in another way."""
+    hides_errors: bool = False
+    """Whether its standard error is sent somewhere other than its output or the terminal."""
+
+
+def commands_of(script: str) -> list[Command]:
+    """Returns the script's commands in order. If it has a syntax error, nothing is proven."""
+    source = script.encode(errors="replace")
+    if len(source) > _MOST_BYTES:
+        return []
+    root = _parser().parse(source).root_node
+    try:
+        commands = list(_Walk().visit(root, Command()))
+    except RecursionError:
+        return []
+    if root.has_error or any(each.words[0] in _JUMPS for each in commands):
+        return [each._replace(must_pass=False, must_run=False) for each in commands]
+    return commands
+
+
+@cache
+def _parser() -> "Parser":
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+class _Walk:
+    """Visits a script in order. `place` is a `Command` that holds what the outer nodes imply."""
+
+    def __init__(self) -> None:
+        self._folder = ""
+        self._has_pipefail = False
+
+    def visit(self, node: "Node", place: Command) -> Iterator[Command]:
+        if node.type in _SEQUENCES:
+            yield from self._sequence(node, place)
+        elif node.type in ("list", "pipeline", "redirected_statement"):
+            yield from self._chain(_flatten(node), place)
+        elif node.type == "command":
+            yield from self._command(node, place)
+        elif node.type != "function_definition":
+            inner = place._replace(must_pass=False, must_run=False)
+            if node.type in ("command_substitution", "process_substitution"):
+                inner = inner._replace(stdout="")
+            elif node.type.endswith(("for_statement", "while_statement")):
+                inner = inner._replace(is_repeated=True)
+            for child in node.named_children:
+                yield from self.visit(child, inner)
+            # An assignment, a test or an `if` has a status of its own.
+            if node.type.endswith(("_statement", "_command")) and node.type != "unset_command":
+                yield place._replace(words=("[",) if node.type == "test_command" else (":",))
+
+    def _sequence(self, node: "Node", place: Command) -> Iterator[Command]:
+        before = self._folder, self._has_pipefail
+        statements = [child for child in node.named_children if child.type != "comment"]
+        for statement in statements:
+            inner, following = place, statement.next_sibling
+            if following and following.type == "&":
+                inner = place._replace(
+                    must_pass=False, can_fail=False, must_run=False, is_repeated=True
+                )
+            elif statement != statements[-1]:
+                # `set -e` has too many exceptions to prove a pass, but it can end the script here.
+                inner = place._replace(must_pass=False, can_fail=place.can_fail and _exits(node))
+            for command in self.visit(statement, inner):
+                # The script's status does not tell whether `b` ran in `a && b; c`.
+                is_skippable = statement != statements[-1] and _is_conditional(statement)
+                yield command._replace(must_run=False) if is_skippable else command
+        if node.type == "subshell":
+            self._folder, self._has_pipefail = before
+
+    def _chain(self, stages: list["_Stage"], place: Command) -> Iterator[Command]:
+        """Visits pipelines that are joined by `&&` and `||`."""
+        pipelines: list[list[_Stage]] = []
+        for stage in stages:
+            if stage.operator in ("|", "|&"):
+                pipelines[-1].append(stage)
+            else:
+                pipelines.append([stage])
+        operators = [pipeline[0].operator for pipeline in pipelines]
+        for index, pipeline in enumerate(pipelines):
+            is_rescued = "||" in operators[index + 1 :]
+            is_needed = not is_rescued and operators[index] != "||"
+            inner = place._replace(
+                must_pass=place.must_pass and is_needed,
+                can_fail=place.can_fail and not is_rescued,
+                must_run=place.must_run and (is_needed or index == 0),
+            )
+            yield from self._pipeline(pipeline, inner)
+
+    def _pipeline(self, stages: list["_Stage"], place: Command) -> Iterator[Command]:
+        for index, stage in enumerate(stages):
+            later = tuple(_words(each.node) for each in stages[index + 1 :])
+            has_status = not later or self._has_pipefail
+            inner = place._replace(
+                must_pass=place.must_pass and has_status,
+                can_fail=place.can_fail and has_status,
+                filters=later + place.filters,
+                is_filter=place.is_filter or index > 0,
+            )
+            for each in stages[index + 1 :]:
+                inner = _redirected(inner, each.redirects)
+            yield from self.visit(stage.node, _redirected(inner, stage.redirects))
+
+    def _command(self, node: "Node", place: Command) -> Iterator[Command]:
+        for child in node.named_children:
+            if child.named_child_count and b"(" in (child.text or b""):
+                yield from self.visit(child, place._replace(can_fail=False))
+        words = _words(node)
+        if not words:
+            return
+        place = _redirected(place, [c for c in node.children if c.type in _REDIRECTS])
+        if words[0] in ("cd", "pushd"):
+            self._folder = os.path.join(self._folder, words[-1] if words[1:] else "~")
+        elif words[0] == "set" and "pipefail" in words:
+            is_on = words[words.index("pipefail") - 1].startswith("-")
+            self._has_pipefail = is_on and place.must_run
+        if os.path.basename(words[0]) in _SHELLS and words[2:] and words[1] in ("-c", "-lc"):
+            for inner in commands_of(words[2]):
+                yield _nested(inner, place._replace(folder=self._folder))
+        else:
+            yield place._replace(words=words, folder=self._folder)
+
+
+class _Stage(NamedTuple):
+    operator: str
+    """What joins it to the stage before."""
+    node: "Node"
+    redirects: tuple["Node", ...] = ()
+
+
+def _flatten(node: "Node", operator: str = "") -> list[_Stage]:
+    """Lists the stages of a chain from left to right.
+
+    The grammar reads `a && b 2>&1 | c` as `((a && b) 2>&1) | c`. The shell gives both the
+    redirect and the pipe to `b` alone, so we ignore how the tree is nested.
+    """
+    if node.type not in ("list", "pipeline", "redirected_statement"):
+        return [_Stage(operator, node)]
+    stages: list[_Stage] = []
+    for child in node.children:
+        if child.type in _REDIRECTS:
+            if stages:
+                # The rest of a here-document's line is parsed as a part of its redirect.
+                own = (child, *child.children_by_field_name("redirect"))
+                stages[-1] = stages[-1]._replace(redirects=stages[-1].redirects + own)
+                stages += _after_heredoc(child)
+        elif not child.is_named:
+            operator = child.type
+        elif child.type != "comment":
+            stages += _flatten(child, operator)
+    return stages
+
+
+def _after_heredoc(redirect: "Node") -> list[_Stage]:
+    joint, right = map(redirect.child_by_field_name, ("operator", "right"))
+    if joint and right:
+        return _flatten(right, joint.type)
+    pipes = [child for child in redirect.children if child.type == "pipeline"]
+    return _flatten(pipes[0]) if pipes else []
+
+
+def _is_conditional(statement: "Node") -> bool:
+    """Whether a part of it may be skipped with no message. A `cd` that fails says so."""
+    stages = _flatten(statement)
+    return any(
+        stage.operator in ("&&", "||") and _words(before.node)[:1] != ("cd",)
+        for before, stage in pairwise(stages)
+    )
+
+
+def _exits(sequence: "Node") -> bool:
+    """Whether the sequence has `set -e`."""
+    settings = (_words(child) for child in sequence.named_children if child.type == "command")
+    return any(
+        words[:1] == ("set",) and any(w == "errexit" or (w[:1] == "-" and "e" in w) for w in words)
+        for words in settings
+    )
+
+
+def _redirected(place: Command, redirects: "tuple[Node, ...] | list[Node]") -> Command:
+    for redirect in redirects:
+        target = redirect.child_by_field_name("destination")
+        operator = next((child.type for child in redirect.children if not child.is_named), "")
+        if redirect.type != "file_redirect" or ">" not in operator:
+            continue
+        descriptor = redirect.child_by_field_name("descriptor")
+        name = _text(target) if target else ""
+        if operator == ">&" and name in ("1", "2"):
+            continue
+        if descriptor and _text(descriptor) != "1":
+            place = place._replace(hides_errors=True)
+        else:
+            # A file that is appended to may hold an older run.
+            place = place._replace(stdout="" if operator.endswith(">>") else name)
+    return place
+
+
+def _nested(inner: Command, outer: Command) -> Command:
+    """Places a command of `bash -c` in the outer script."""
+    return inner._replace(
+        folder=os.path.join(outer.folder, inner.folder),
+        must_pass=inner.must_pass and outer.must_pass,
+        can_fail=inner.can_fail and outer.can_fail,
+        must_run=inner.must_run and outer.must_run and outer.must_pass,
+        is_repeated=inner.is_repeated or outer.is_repeated,
+        filters=inner.filters + outer.filters,
+        stdout=outer.stdout if inner.stdout is None else inner.stdout,
+        hides_errors=inner.hides_errors or outer.hides_errors,
+    )
+
+
+def _words(node: "Node") -> Words:
+    name = node.child_by_field_name("name") if node.type == "command" else None
+    return tuple(map(_text, (name, *node.children_by_field_name("argument")))) if name else ()
+
+
+def _text(node: "Node") -> str:
+    """Returns a word without its quotes. Variables stay as they are written."""
+    if node.type in ("command_name", "concatenation"):
+        return "".join(map(_text, node.children))
+    text = (node.text or b"").decode(errors="replace")
+    return text[1:-1] if node.type in ("string", "raw_string") else text
