@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
 _BREAKS = re.compile("\r\n|[\r\x0b\x0c\x85\u2028\u2029]")
@@ -40,6 +40,14 @@ def folded(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """Suggest the known name that is closest to a misspelt one, or else list them all."""
+    import difflib
+
+    close = difflib.get_close_matches(name[:60], known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"There are: {', '.join(known)}"
 
 
 def duration(seconds: float) -> str:

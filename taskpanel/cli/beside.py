@@ -24,6 +24,7 @@ from taskpanel.ledger.finding import (
     list_in_settings,
 )
 from taskpanel.ledger.names import folder_name
+from taskpanel.settings.loading import check_keys
 from taskpanel.settings.model import Settings
 from taskpanel.settings.rules import SIDES, from_text
 from taskpanel.system import tmux
@@ -64,6 +65,7 @@ def beside(options: Namespace) -> None:
     if options.list == "":
         raise NotFound("the list's name is empty")
     settings = settings_of(options)
+    check_keys(settings)
     given = _variables(options.list, settings)
     agent = Launch(tuple(options.command), given)
     for kind in KINDS:

@@ -18,7 +18,7 @@ from taskpanel.history.archive import History
 from taskpanel.ledger.faults import faults_in
 from taskpanel.ledger.finding import HOME_VARIABLE, config_folder, ledger_ref, list_names
 from taskpanel.ledger.numbering import has_tasks
-from taskpanel.settings.loading import settings_path
+from taskpanel.settings.loading import check_keys, settings_path
 from taskpanel.settings.model import Settings
 from taskpanel.store.watching.watcher import Watcher
 from taskpanel.text import clean, counted, short_path
@@ -31,6 +31,7 @@ def doctor_arguments(parser: ArgumentParser) -> None:
 def doctor(options: Namespace) -> int:
     try:
         settings, about_settings = settings_of(options), _settings()
+        check_keys(settings)
     except TaskpanelError as mistake:
         settings = Settings(options.config_dir)
         about_settings = Finding("settings", str(mistake), "Mend it, or remove that key.", True)

@@ -17,6 +17,7 @@ from taskpanel.cli.show import print_once
 from taskpanel.cli.target import command_meant
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History, history_for
+from taskpanel.settings.loading import check_keys
 from taskpanel.settings.model import Settings
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
@@ -98,6 +99,7 @@ def _run(
     label: str = "",
     warning: str | None = None,
 ) -> int:
+    check_keys(settings)
     on_board = request.means_no_list
     follower = Follower(Store(timing=_TIMING), request, settings, history, all_lists=on_board)
     with loading(), _textual_options():

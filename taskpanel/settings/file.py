@@ -1,7 +1,6 @@
 """Reads and checks config.toml. It is imported only if there is one."""
 
 import tomllib
-from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from pydantic_core import core_schema as schema
 from taskpanel.errors import TaskpanelError, cause
 from taskpanel.settings.model import Settings
 from taskpanel.settings.rules import RULES, checked
-from taskpanel.text import short_path
+from taskpanel.text import short_path, suggestion
 
 MAX_BYTES = 64 * 1024
 
@@ -53,19 +52,23 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def parse_settings(contents: bytes) -> dict[str, Any]:
-    """The settings that it names, by their names in `Settings`."""
-    table = _respelt(_table(contents), Settings._fields, "")
+    """Return the file's values by their names in `Settings`. The keys are checked later."""
+    table = _normalised(_table(contents))
+    for name in table:
+        if name not in Settings._fields:
+            advice = suggestion(name, Settings._fields)
+            raise TaskpanelError(f"{name[:60]}: no such setting. {advice}")
     if isinstance(table.get("keys"), dict):
-        table["keys"] = _respelt(table["keys"], _action_names(), "keys.")
+        table["keys"] = _normalised(table["keys"], "keys.")
+        for name in table["keys"]:
+            if name in RULES:
+                raise TaskpanelError(f"keys.{name}: this setting must stand above [keys]")
     try:
         values: dict[str, Any] = _VALIDATOR.validate_python(table)
     except ValidationError as error:
         raise TaskpanelError(_mistake(error.errors()[0]["loc"], table)) from None
     if "keys" in values:
-        from taskpanel.settings.keys import check_bindings
-
         values["keys"] = tuple(values["keys"].items())
-        check_bindings(values["keys"])
     return values
 
 
@@ -97,33 +100,15 @@ def _table(contents: bytes) -> dict[str, Any]:
         raise TaskpanelError(f"not TOML: {error}: {line.strip()[:80]!r}") from None
 
 
-def _action_names() -> list[str]:
-    from taskpanel.settings.keys import ACTIONS
-
-    return [action.name for action in ACTIONS]
-
-
-def _respelt(table: dict[str, Any], known: Collection[str], prefix: str) -> dict[str, Any]:
-    """Letter case does not count, and a flag's dashes do as well as underscores."""
+def _normalised(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return the table with its names in lower case, and with underscores for dashes."""
     found: dict[str, Any] = {}
     for written, value in table.items():
         name = written.lower().strip("-").replace("-", "_")
-        if name not in known:
-            raise TaskpanelError(f"{prefix}{written[:60]}: {_unknown(name, known, prefix)}")
         if name in found:
-            raise TaskpanelError(f"{prefix}{written}: given twice, in two spellings")
+            raise TaskpanelError(f"{prefix}{written[:60]}: given twice, in two spellings")
         found[name] = value
     return found
-
-
-def _unknown(name: str, known: Collection[str], prefix: str) -> str:
-    import difflib
-
-    if prefix and name in RULES:
-        return "this setting must stand above [keys]"
-    close = difflib.get_close_matches(name[:60], known, n=1)
-    advice = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(known)}"
-    return f"no such {'action' if prefix else 'setting'}. {advice}"
 
 
 def _mistake(place: tuple[int | str, ...], table: dict[str, Any]) -> str:
@@ -132,4 +117,4 @@ def _mistake(place: tuple[int | str, ...], table: dict[str, Any]) -> str:
         return f"{name}: expected {RULES[name].expected}, not {table[name]!r:.60}"
     if len(place) == 1:
         return "keys: expected a table that starts with [keys]"
-    return f'keys.{place[1]}: expected a key in quotes, or a list of them, such as ["j", "down"]'
+    return f'keys.{place[1]!s:.60}: expected a key in quotes, or a list, such as ["j", "down"]'

@@ -1,6 +1,6 @@
-"""Every action of the panel, once: its keys, its hint, its help and what it needs.
+"""The table of the panel's actions, with each one's keys, hint, help text and preconditions.
 
-A page performs an action by its method `do_NAME`.
+A page performs the action NAME in its method `do_NAME`.
 """
 
 from collections.abc import Iterable, Mapping
@@ -8,21 +8,22 @@ from enum import Enum, Flag, auto
 from typing import NamedTuple
 
 from taskpanel.errors import TaskpanelError
+from taskpanel.text import suggestion
 
 
 class Scope(Flag):
-    """The pages on which an action's keys are heard."""
+    """The pages on which an action's keys work."""
 
     LIST = auto()
     BOARD = auto()
     HISTORY = auto()
     SHEET = auto()
-    """Every other page that stands over the list."""
+    """Any other page that opens over the list, such as the help or a menu."""
     ANY = LIST | BOARD | HISTORY | SHEET
 
 
 class Need(Enum):
-    """What must hold for an action to do anything. The panel has the words for when it does not."""
+    """A precondition of an action. The panel says why when one is not met."""
 
     ROW = auto()
     TASKS = auto()
@@ -53,22 +54,27 @@ def _row(name: str, keys: str, scope: Scope, hint: str, help: str, *needs: Need)
 _ANY, _LIST, _BOARD = Scope.ANY, Scope.LIST, Scope.BOARD
 _EDIT = Need.EDITABLE, Need.TASKS
 
-ACTIONS = (
-    _row("down", "j down", _ANY, "down", "move down"),
-    _row("up", "k up", _ANY, "up", "move up"),
+_EVERYDAY = (
     _row("open", "enter", _ANY, "open", "details, or open", Need.ROW),
-    _row("show_all", "a", _LIST, "all", "show all and scroll", Need.TASKS),
-    _row("find", "/", _LIST, "find", "find by text, owner or id", Need.TASKS),
-    _row("filter", "f", _LIST, "filter", "all, open, ready or blocked", Need.TASKS),
-    _row("team", "t", _LIST, "team", "team", Need.TASKS),
-    _row("dependencies", "d", _LIST, "deps", "dependencies", Need.TASKS),
+    _row("close", "escape", _ANY, "back", "close, or clear"),
     _row("board", "A", _LIST | _BOARD, "agents", "the board of every agent"),
     _row("go_to_pane", "w", _LIST | _BOARD, "go to its pane", "go to the agent's pane", Need.PANE),
-    _row("lists", "l", _LIST, "lists", "other lists"),
-    _row("back", "b", _LIST, "back", "back to the list before", Need.EARLIER_LIST),
     _row("history", "h", _LIST, "history", "history", Need.HISTORY),
     _row("restore", "r", Scope.HISTORY, "restore", "restore a run", Need.ROW, Need.RESTORABLE),
+    _row("help", "?", _ANY, "help", "this help"),
+    _row("quit", "q", _ANY, "quit", "quit"),
+)
+_LOOKING = (
+    _row("find", "/", _LIST, "find", "find by text, owner or id", Need.TASKS),
+    _row("filter", "f", _LIST, "filter", "all, open, ready or blocked", Need.TASKS),
+    _row("show_all", "a", _LIST, "all", "show all and scroll", Need.TASKS),
+    _row("team", "t", _LIST, "team", "team", Need.TASKS),
+    _row("dependencies", "d", _LIST, "deps", "dependencies", Need.TASKS),
+    _row("lists", "l", _LIST, "lists", "other lists"),
+    _row("back", "b", _LIST, "back", "back to the list before", Need.EARLIER_LIST),
     _row("keep", "p", _LIST, "keep", "keep a finished list", Need.FINISHED),
+)
+_EDITING = (
     _row("new", "n", _LIST, "new", "new task, or paste a checklist", Need.EDITABLE),
     _row("edit", "e", _LIST, "edit", "edit subject and description", *_EDIT),
     _row("status", "s", _LIST, "status", "set the status", *_EDIT),
@@ -77,19 +83,24 @@ ACTIONS = (
     _row("delete", "x", _LIST, "delete", "delete, to history first", *_EDIT),
     _row("undo", "u", _LIST, "undo", "undo the last edit or delete", Need.LAST_EDIT),
     _row("carry", "c", _LIST, "carry", "carry over what was left", Need.EDITABLE, Need.LEFT_BEHIND),
-    _row("next_link", "tab", _LIST, "links", "in details, next linked task", Need.DETAILS),
-    _row("previous_link", "shift+tab", _LIST, "links", "the linked task before", Need.DETAILS),
-    _row("next_task", "right", _LIST, "next", "next task", Need.TASKS),
-    _row("previous_task", "left", _LIST, "previous", "the task before", Need.TASKS),
+)
+_MOVING = (
+    _row("down", "j down", _ANY, "down", "move down"),
+    _row("up", "k up", _ANY, "up", "move up"),
     _row("page_down", "pagedown", _ANY, "page", "a page down"),
     _row("page_up", "pageup", _ANY, "page", "a page up"),
     _row("first", "g home", _ANY, "first", "first row"),
     _row("last", "G end", _ANY, "last", "last row"),
+    _row("next_task", "right", _LIST, "next", "next task", Need.TASKS),
+    _row("previous_task", "left", _LIST, "previous", "the task before", Need.TASKS),
+    _row("next_link", "tab", _LIST, "links", "in details, next linked task", Need.DETAILS),
+    _row("previous_link", "shift+tab", _LIST, "links", "the linked task before", Need.DETAILS),
     _row("leave", "backspace left", Scope.HISTORY | Scope.SHEET, "back", "leave a page"),
-    _row("close", "escape", _ANY, "back", "close, or clear"),
-    _row("help", "?", _ANY, "help", "this help"),
-    _row("quit", "q", _ANY, "quit", "quit"),
 )
+
+GROUPS = {"Every day": _EVERYDAY, "Look around": _LOOKING, "Edit": _EDITING, "Move": _MOVING}
+"""The actions under each heading of the help page."""
+ACTIONS = tuple(action for group in GROUPS.values() for action in group)
 
 Bindings = Mapping[str, Iterable[str]] | Iterable[tuple[str, Iterable[str]]]
 
@@ -104,31 +115,34 @@ _NAMED_KEYS = {
 
 
 def bound_actions(bindings: Bindings = ()) -> tuple[Action, ...]:
-    """The table, with the user's keys in place of each named action's own."""
-    given = dict(bindings)
-    names = [action.name for action in ACTIONS]
-    if unknown := [name for name in given if name not in names]:
-        raise TaskpanelError(f"keys.{unknown[0]}: no such action. There are: {', '.join(names)}")
-    actions = tuple(
-        each._replace(keys=tuple(dict.fromkeys(_key(each.name, key) for key in given[each.name])))
-        if each.name in given
-        else each
-        for each in ACTIONS
-    )
-    for one in (action for action in actions if action.name in given):
-        for other in actions:
-            shared = [key for key in one.keys if key in other.keys]
-            if shared and other is not one and one.scope & other.scope:
-                raise TaskpanelError(
-                    f"keys.{one.name}: {shared[0]!r} is also the key of {other.name}."
-                    " Give that another, or none with []"
-                )
-    return actions
+    """Return every action with the keys that it has under the user's bindings.
+
+    A key that the user has bound wins over another action's default, so that a release can add
+    keys without breaking a settings file. An unknown action, an unknown key, or a key that the
+    user has given to two actions of one page raises TaskpanelError.
+    """
+    defaults = {action.name: action for action in ACTIONS}
+    rebound: dict[str, Action] = {}
+    for name, written in dict(bindings).items():
+        if name not in defaults:
+            raise TaskpanelError(f"keys.{name[:60]}: no such action. {suggestion(name, defaults)}")
+        keys = tuple(dict.fromkeys(_key(name, each) for each in written))
+        action = defaults[name]._replace(keys=keys)
+        for key in keys:
+            if other := _holder(key, action.scope, rebound.values()):
+                raise TaskpanelError(f"keys.{name}: {key!r} is also the key of {other.name}")
+        rebound[name] = action
+
+    def without_taken_keys(action: Action) -> Action:
+        free = [key for key in action.keys if not _holder(key, action.scope, rebound.values())]
+        return action._replace(keys=tuple(free))
+
+    return tuple(rebound.get(action.name) or without_taken_keys(action) for action in ACTIONS)
 
 
-def check_bindings(keys: Bindings) -> None:
-    """Names an unknown action, an unknown key or a clash, by its key in the settings file."""
-    bound_actions(keys)
+def _holder(key: str, scope: Scope, actions: Iterable[Action]) -> Action | None:
+    """Find the action that has `key` on one of the pages in `scope`."""
+    return next((each for each in actions if key in each.keys and each.scope & scope), None)
 
 
 def _key(action: str, written: str) -> str:

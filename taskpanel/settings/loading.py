@@ -7,9 +7,10 @@ from typing import Any
 
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.model import Settings
+from taskpanel.text import short_path
 
 _PREFIX = "TASKPANEL_"
-# The agent's own variable for what `config_dir` names. It is read where that is None.
+# Claude Code's own variable outranks the file. It is used whenever `config_dir` is None.
 _CONFIG_DIR_VARIABLE = "CLAUDE_CONFIG_DIR"
 
 
@@ -20,9 +21,19 @@ def settings_path() -> Path:
 
 
 def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
-    """Of `flags`, only those count that are named as a setting and are not None."""
+    """Merge the file, the environment and `flags`. Flags that are None or unknown are ignored."""
     given = {k: v for k, v in (flags or {}).items() if k in Settings._fields and v is not None}
     return Settings(**_in_file() | _in_environment() | given)
+
+
+def check_keys(settings: Settings) -> None:
+    """Raise for a mistake in `[keys]`. Only the commands that open a panel need to call this."""
+    from taskpanel.settings.keys import bound_actions
+
+    try:
+        bound_actions(settings.keys)
+    except TaskpanelError as error:
+        raise TaskpanelError(f"{short_path(settings_path())}: {error}") from None
 
 
 def _in_file() -> dict[str, Any]:
@@ -47,7 +58,7 @@ def _in_environment() -> dict[str, Any]:
 
 
 def state_path(name: str) -> Path:
-    """Of history, or of a folder of notes beside it."""
+    """Return the path of a file or folder in taskpanel's state folder, where history is kept."""
     from platformdirs import user_state_path
 
     return user_state_path("taskpanel", appauthor=False) / name

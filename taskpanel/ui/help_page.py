@@ -1,10 +1,10 @@
-"""The keys of the page beneath, under the notices that it may have had to cut short."""
+"""The help page. It shows the current notices in full, and then the keys by group."""
 
 from rich.style import Style
 
 from taskpanel.layout.line import Line, gap, indented, span, wrapped
 from taskpanel.layout.styles import FAINT, PLAIN, STRONG
-from taskpanel.settings.keys import Action
+from taskpanel.settings.keys import GROUPS, Action
 from taskpanel.ui import wording
 from taskpanel.ui.menu import Sheet
 from taskpanel.ui.page import Page
@@ -15,7 +15,7 @@ _KEY_CELLS = 8
 class HelpPage(Sheet):
     def __init__(self, about: Page, actions: list[Action]) -> None:
         super().__init__(about.panel, "Keys", ["down scroll"])
-        self._about, self._actions = about, actions
+        self._about, self._actions = about, {action.name: action for action in actions}
 
     def count(self, width: int) -> int:
         return len(self._lines(width))
@@ -30,17 +30,24 @@ class HelpPage(Sheet):
         room = width - 2
         notices = wording.notices(self.panel)
         lines = [line for text, style in notices for line in wrapped(text, room, style)]
-        by_reason: dict[str | None, list[Action]] = {None: []}
-        for action in self._actions:
-            by_reason.setdefault(self._about.why_not(action), []).append(action)
-        for action in by_reason.pop(None):
-            lines += self._entry(action, room, PLAIN)
+        for heading, group in GROUPS.items():
+            if actions := [self._actions[a.name] for a in group if a.name in self._actions]:
+                lines += [(), span(heading, STRONG), *self._group(actions, room)]
         lines += [(), *wrapped(self._legend(), room)]
-        lines += [(), span("Not now", STRONG)] if by_reason else []
-        for reason, actions in by_reason.items():
-            lines += [(), *wrapped(f"{reason}:", room)]
-            lines += [line for action in actions for line in self._entry(action, room, FAINT)]
-        return indented(lines)
+        return indented(lines if notices else lines[1:])
+
+    def _group(self, actions: list[Action], room: int) -> list[Line]:
+        """List the usable actions first, and then the others under the reason that stops them."""
+        by_reason: dict[str | None, list[Action]] = {None: []}
+        for action in actions:
+            by_reason.setdefault(self._about.why_not(action), []).append(action)
+        lines: list[Line] = []
+        for reason, alike in by_reason.items():
+            if reason:
+                lines += wrapped(f"{reason}:", room, FAINT)
+            for action in alike:
+                lines += self._entry(action, room, FAINT if reason else PLAIN)
+        return lines
 
     def _entry(self, action: Action, room: int, style: Style) -> list[Line]:
         keys = " ".join(self.panel.keymap.labels(action.name))

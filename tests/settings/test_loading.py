@@ -104,10 +104,7 @@ def test_the_file_as_people_save_it(contents):
         ('on_event = "\\u0000"', "on_event: expected a shell command"),
         ("keys = 1", "keys: expected a table"),
         ("[keys]\nbell = true", "keys.bell: this setting must stand above [keys]"),
-        ("[keys]\nquitt = 'Q'", "keys.quitt: no such action. Did you mean quit?"),
         ("[keys]\nquit = 1", "keys.quit: expected a key in quotes"),
-        ("[keys]\nquit = 'j'", "keys.quit: 'j' is also the key of down"),
-        ("[keys]\nquit = 'hyper+q'", "keys.quit: 'hyper+q' is no key"),
         ("bell = true".encode("utf-16"), "not UTF-8"),
         pytest.param("a = " + "[" * 9000, "nested too deeply", id="deep"),
         pytest.param("#" * MAX_BYTES + "\n", "larger than 64 KiB", id="large"),
@@ -120,6 +117,26 @@ def test_a_mistake_is_named_with_its_key_and_the_path(capsys, contents, message)
     assert (out, err.count("\n")) == ("", 1)
     assert err.startswith("taskpanel: ~/.config/taskpanel/config.toml: ")
     assert message in err
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("quitt = 'Q'", "keys.quitt: no such action. Did you mean quit?"),
+        ("down = 'j'\nquit = 'j'", "keys.quit: 'j' is also the key of down"),
+        ("quit = 'hyper+q'", "keys.quit: 'hyper+q' is no key"),
+    ],
+)
+def test_a_mistake_in_the_keys_stops_only_a_panel(capsys, monkeypatch, keys, message):
+    write(f"[keys]\n{keys}")
+    assert main(["status"]) == 0
+    assert capsys.readouterr() == ("no tasks\n", "")
+    main(["doctor"])
+    assert message in capsys.readouterr().out
+    monkeypatch.setattr("taskpanel.cli.watch._has_terminal", lambda: True)
+    for command in ("watch", "beside"):
+        assert main([command]) == 1
+        assert f"~/.config/taskpanel/config.toml: {message}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: os.symlink("nothing", path)])

@@ -1,7 +1,7 @@
 import pytest
 
 from taskpanel.errors import TaskpanelError
-from taskpanel.settings.keys import ACTIONS, bound_actions, check_bindings
+from taskpanel.settings.keys import ACTIONS, bound_actions
 
 
 def keys_of(name, **bindings):
@@ -23,6 +23,13 @@ def test_two_actions_may_swap_keys_or_share_one_on_different_pages():
     assert keys_of("restore", restore=["x"]) == ("x",)
 
 
+def test_a_users_key_wins_over_a_default_on_the_same_page():
+    assert keys_of("quit", quit=["j"]) == ("j",)
+    assert keys_of("down", quit=["j"]) == ("down",)
+    assert keys_of("history", new=["h"]) == ()
+    assert keys_of("delete", restore=["x"]) == ("x",)
+
+
 @pytest.mark.parametrize(
     ("name", "key", "message"),
     [
@@ -36,5 +43,5 @@ def test_two_actions_may_swap_keys_or_share_one_on_different_pages():
 )
 def test_a_mistake_is_named_with_its_key(name, key, message):
     with pytest.raises(TaskpanelError) as raised:
-        check_bindings(((name, (key,)),))
+        bound_actions({"delete": ["x"], name: [key]})
     assert str(raised.value).startswith(message)
