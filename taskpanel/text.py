@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 _BREAKS = re.compile("\r\n|[\r\x0b\x0c\x85\u2028\u2029]")
 # C0 and C1 controls but for tab and newline, then the marks that reorder text.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _HALF_CHARACTERS = re.compile("[\ud800-\udfff]")
 
 
@@ -56,6 +58,16 @@ def duration(seconds: float) -> str:
         if seconds >= size:
             return f"{int(seconds // size)}{unit}"
     return f"{max(int(seconds), 0)}s"
+
+
+def parse_duration(text: str, unit: str = "s") -> float:
+    """Convert a text such as "10m" or "8h" to a number of `unit`s, or raise ValueError.
+
+    A bare number is taken to be in that unit already.
+    """
+    if found := _DURATION.fullmatch(text.strip().lower()):
+        return float(found[1]) * _UNIT_SECONDS[found[2]] / _UNIT_SECONDS[unit]
+    return float(text)
 
 
 def local_time(moment: float, pattern: str = "%Y-%m-%d %H:%M") -> str:

@@ -6,6 +6,7 @@ from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from taskpanel.ledger.finding import HOME_VARIABLE, LIST_VARIABLE, USUAL_HOME
 from taskpanel.settings.loading import load_settings
 from taskpanel.settings.model import Settings
+from taskpanel.text import parse_duration
 
 ANY_LIST = "a list's id or its start, or the name of a team, an agent or a project"
 LIST_TO_READ = f"{ANY_LIST} (default: ${LIST_VARIABLE}, else this folder's agent's)"
@@ -73,9 +74,9 @@ def settings_of(options: Namespace) -> Settings:
 
 def seconds(text: str) -> float:
     try:
-        number = float(text)
+        number = parse_duration(text)
     except ValueError:
         number = math.nan
     if not number >= 0:
-        raise ArgumentTypeError(f"{text!r} is not a number of seconds")
+        raise ArgumentTypeError(f"{text!r} is not a number of seconds, or a time such as 10m")
     return number

@@ -23,10 +23,8 @@ _TEXTS = schema.no_info_before_validator_function(
 )
 _BY_TYPE: dict[type, schema.CoreSchema] = {
     bool: schema.bool_schema(),
-    # In quotes too, but `true` is no number.
-    float: schema.union_schema(
-        [schema.float_schema(strict=True), schema.chain_schema([_TEXT, schema.float_schema()])]
-    ),
+    # Every number is a length of time, which `checked` parses from a text such as "10m".
+    float: schema.union_schema([schema.float_schema(strict=True), _TEXT]),
     str: _TEXT,
     tuple: _TEXTS,
 }

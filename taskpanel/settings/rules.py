@@ -1,4 +1,4 @@
-"""What each setting takes, wherever it is written."""
+"""The values that each setting accepts, whether from the file, a variable or a flag."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from taskpanel.settings.model import Settings
+from taskpanel.text import parse_duration
 
 SIDES = ("right", "left", "top", "bottom")
 _DAY = 86400
@@ -15,10 +16,12 @@ class Rule(NamedTuple):
     type: type
     expected: str
     holds: Callable[[Any], object] = lambda _: True
+    unit: str = ""
+    """For a length of time, this is the unit of a bare number: "s" or "d"."""
 
 
 def _is_whole_path(path: str) -> bool:
-    # A relative one would mean another folder in each project.
+    # A relative path would mean another folder in each project.
     return "\0" not in path and os.path.isabs(os.path.expanduser(path))
 
 
@@ -35,8 +38,13 @@ RULES = {
         tuple, 'a list of commands, such as ["./verify.sh"]', lambda v: all(map(str.strip, v))
     ),
     "on_event": Rule(str, "a shell command, as one string", lambda v: "\0" not in v),
-    "reset_delay": Rule(float, f"a number of seconds from 0 to {_DAY}", lambda v: 0 <= v <= _DAY),
-    "history_days": Rule(float, "a number of days above 0, or inf", lambda v: v > 0),
+    "reset_delay": Rule(
+        float,
+        f'a number of seconds from 0 to {_DAY}, or a time such as "10m"',
+        lambda v: 0 <= v <= _DAY,
+        unit="s",
+    ),
+    "history_days": Rule(float, "a number of days above 0, or inf", lambda v: v > 0, unit="d"),
     "pane_size": Rule(
         str,
         'a number of cells, such as 48, or a share, such as "35%"',
@@ -50,7 +58,9 @@ _TRUTHS |= dict.fromkeys(("0", "false", "no", "off"), False)
 
 
 def checked(name: str, value: Any) -> Any:
-    """Takes a value of the rule's type. Raises ValueError."""
+    """Return the value in its normal form, or raise ValueError if it breaks its rule."""
+    if RULES[name].unit and isinstance(value, str):
+        value = parse_duration(value, RULES[name].unit)
     value = value.lower() if name == "pane_side" else value
     if not RULES[name].holds(value):
         raise ValueError(value)
@@ -58,12 +68,13 @@ def checked(name: str, value: Any) -> Any:
 
 
 def from_text(name: str, text: str) -> Any:
-    """As a variable or a flag gives it. Raises ValueError with what was expected."""
+    """Parse the text of a variable or a flag, or raise ValueError with what was expected."""
     rule = RULES[name]
     try:
         if rule.type is bool:
             return _TRUTHS[text.strip().lower()]
-        parts = filter(None, text.split(os.pathsep))
-        return checked(name, rule.type(parts if rule.type is tuple else text))
+        if rule.type is tuple:
+            return checked(name, tuple(filter(None, text.split(os.pathsep))))
+        return checked(name, text if rule.unit else rule.type(text))
     except (KeyError, ValueError):
         raise ValueError(f"expected {rule.expected}, not {text[:60]!r}") from None

@@ -33,6 +33,7 @@ history_days = 7.5
 import_history = false
 pane_size = 60
 pane_side = "left"
+checks = ["./verify.sh"]
 
 [keys]
 quit = "Q"
@@ -41,6 +42,7 @@ down = ["J", "down"]
 AS_WRITTEN = Settings(
     *("~/Work", ("/a", "~/b"), True, True, True, True, True, False, True, "say Café"),
     *(2.0, 7.5, False, "60", "left", (("quit", ("Q",)), ("down", ("J", "down")))),
+    checks=("./verify.sh",),
 )
 
 
@@ -134,9 +136,21 @@ def test_a_mistake_in_the_keys_stops_only_a_panel(capsys, monkeypatch, keys, mes
     main(["doctor"])
     assert message in capsys.readouterr().out
     monkeypatch.setattr("taskpanel.cli.watch._has_terminal", lambda: True)
-    for command in ("watch", "beside"):
-        assert main([command]) == 1
+    for command in (["watch"], ["beside", "--", "true"]):
+        assert main(command) == 1
         assert f"~/.config/taskpanel/config.toml: {message}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("10m", 600), ("1.5H", 5400), ("30 s", 30), ("45", 45), ("1d", 86400)]
+)
+def test_a_length_of_time_may_have_a_unit(monkeypatch, text, seconds):
+    write(f"reset_delay = '{text}'\nhistory_days = '2w'")
+    assert (load_settings().reset_delay, load_settings().history_days) == (seconds, 14)
+    write("")
+    monkeypatch.setenv("TASKPANEL_RESET_DELAY", text)
+    assert load_settings().reset_delay == seconds
+    assert parse(["wait", "--timeout", text]).timeout == seconds
 
 
 @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: os.symlink("nothing", path)])

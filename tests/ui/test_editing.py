@@ -126,7 +126,7 @@ async def test_read_only_has_no_keys_that_write(config, folder):
         for key in "nesoxDc":
             await panel.press(key)
             assert panel.lines[-2] == " ! This list is read-only"
-        await panel.press("?", "G")
+        await panel.press("?", "pagedown", "pagedown")
         assert "This list is read-only: n new task" in panel.words
 
 
