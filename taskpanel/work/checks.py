@@ -34,7 +34,7 @@ _PRINTERS = ("cat", "head", "tail", "grep", "rg", "sed", "awk", "less", "gh", "c
 # These options change how a check reports, and not what it checks.
 _COSMETIC = r"-[qvxs]+|-r[a-zA-Z]|--(?:quiet|verbose|silent|no-header|(?:no-)?color|tb|pretty)\b.*"
 # With these, a run goes on after a failure, so that its last summary may be of another part.
-_SEVERAL_PARTS = ("-r", "--recursive", "--workspaces", "-ws", "--filter", "-F", "--no-fail-fast")
+_SEVERAL_PARTS = ("-r", "--recursive", "--workspaces", "-ws", "--filter", "-F")
 # With these, a runner writes its report to a file.
 _REPORT_FILE = r"-o|--output-file\b.*|--outputFile\b.*"
 # A runner's output may begin or end with this many empty lines, which a vendor may have trimmed.
@@ -67,7 +67,7 @@ def checks_in(ran: CommandRan, own_checks: Sequence[str] = (), cwd: str = "") ->
         folder = os.path.normpath(os.path.join(ran.cwd or cwd, command.folder))
         arguments = [os.path.normpath(a) for a in check.arguments if not re.fullmatch(_COSMETIC, a)]
         runs.append(CheckRun(check.name, (folder, check.name, *arguments), result))
-        if result == "failed" and command.must_pass and not command.filters:
+        if result == "failed" and command.must_pass and check.runner:
             # The rest of its `&&` chain did not run.
             break
     return runs
@@ -103,22 +103,24 @@ def _result(
 ) -> Result:
     """Judges a check by a status of 0, or else by its output."""
     view, output = _view(this.command, ran), ran.output
-    runners = _runners(this.check)
+    siblings = [each for each in found if each is not this]
+    runners = _runners(this.check, siblings)
     has_failure = view != "nothing" and any(_find(r.failed, output) for r in runners)
     if ran.exit_code == 0 and this.command.must_pass:
         # A script can swallow the status of what it runs.
-        is_swallowed = has_failure and this.check.runner is None
+        is_swallowed = has_failure and this.check.runner is None and not siblings
         return "unclear" if is_swallowed or re.search(_NO_TESTS, output) else "passed"
     if view == "nothing" or any(_may_imitate(each, runners) for each in others):
         return "unclear"
-    rivals = [each for each in found if each is not this and _may_print_as(each.check, this.check)]
+    rivals = [each for each in siblings if _may_print_as(each.check, this.check)]
     if has_failure:
         # Among checks that print alike, the output does not say which one failed.
+        has_suspect = any(ran.exit_code or not each.command.must_pass for each in rivals)
         has_pass = any(_find(r.passed, output) for r in runners)
-        return "unclear" if rivals and has_pass else "failed"
+        return "unclear" if has_suspect and has_pass else "failed"
     if this.command.is_repeated or ran.exit_code is None or re.search(_NO_TESTS, output):
         return "unclear"
-    is_passed = _has_passing_summary(this, view, output, len(rivals))
+    is_passed = _has_passing_summary(this, runners, view, output, len(rivals))
     return "passed" if is_passed or _passed_silently(this, view, ran) else "unclear"
 
 
@@ -152,8 +154,12 @@ def _is_reliable(command: Command) -> bool:
     return is_plain_filter or command.words[0] in _RELIABLE
 
 
-def _runners(check: Check) -> Sequence[Runner]:
-    return [RUNNERS[check.runner]] if check.runner else list(RUNNERS.values())
+def _runners(check: Check, siblings: Sequence[_Found]) -> Sequence[Runner]:
+    """A script may run any runner, but one that is also run directly speaks for itself."""
+    if check.runner:
+        return [RUNNERS[check.runner]]
+    taken = {each.check.runner for each in siblings}
+    return [runner for name, runner in RUNNERS.items() if name not in taken]
 
 
 def _find(pattern: str, text: str) -> list[re.Match[str]]:
@@ -161,7 +167,7 @@ def _find(pattern: str, text: str) -> list[re.Match[str]]:
 
 
 def _may_print_as(other: Check, check: Check) -> bool:
-    return other.runner == check.runner or None in (other.runner, check.runner)
+    return other.runner in (check.runner, None)
 
 
 def _may_imitate(command: Command, runners: Sequence[Runner]) -> bool:
@@ -205,16 +211,19 @@ def _line_limit(words: Words) -> int | None:
     return int(found[1]) if found else None
 
 
-def _has_passing_summary(this: _Found, view: _View, output: str, rivals: int) -> bool:
+def _has_passing_summary(
+    this: _Found, runners: Sequence[Runner], view: _View, output: str, rivals: int
+) -> bool:
     check, command = this.check, this.command
     sees_end = view in ("whole", "end") and not command.hides_errors
     if view != "whole" and not set(_SEVERAL_PARTS).isdisjoint(check.arguments):
         return False
-    for runner in _runners(check):
+    for runner in runners:
         summaries = _find(runner.passed, output)
         if len(summaries) <= rivals:
             continue
-        if check.runner and not runner.needs_end:
+        # With -s, what the tests print comes first, and it may hold another run's summary.
+        if check.runner and not runner.needs_end and "-s" not in check.arguments:
             return True
         # A script may go on to another step, and `timeout` may stop a run between two parts.
         rest = output[summaries[-1].end() :].splitlines()

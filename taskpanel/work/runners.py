@@ -175,7 +175,14 @@ _VALUE_OPTIONS = frozenset(
         --from --group --package --prefix --project --python --signal --with --workspace""",
     )
 )
-_NO_VALUE = {"npm": "-s", "pnpm": "-s -w", "yarn": "-s", "make": "-s -k -n -w", "time": "-p"}
+_NO_VALUE = {
+    "npm": "-s",
+    "pnpm": "-s -w",
+    "yarn": "-s",
+    "make": "-s -k -n -w",
+    "time": "-p",
+    "python": "-u -s",
+}
 # With one of these, the runner checks nothing, or does not end, or always exits with 0.
 _NOT_CHECKING = frozenset(
     re.split(

@@ -1,0 +1,230 @@
+"""Which commands are checks, and what proves their result."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from taskpanel.agents.events import CommandRan
+from taskpanel.work.checks import checks_in
+
+RUNS = json.loads(Path(__file__).with_name("runners.json").read_text())
+PASS, FAIL = "3 passed in 0.12s\n", "1 failed, 2 passed in 0.12s\n"
+
+
+def results(command, exit_code=0, output="", own=(), **more):
+    ran = CommandRan("c", 1.0, command, exit_code, output, **more)
+    return [(run.name, run.result) for run in checks_in(ran, own, "/shop")]
+
+
+def result(*arguments, **more):
+    [(_, found)] = results(*arguments, **more)
+    return found
+
+
+def truth(run):
+    return "failed" if run["exit"] else "passed"
+
+
+def cut(run, program, count):
+    lines = run["output"].splitlines(keepends=True)
+    kept = lines[:count] if program == "head" else lines[-count:]
+    # Most vendors trim what a command printed.
+    return result(f"{run['command']} 2>&1 | {program} -{count}", 0, "".join(kept).strip("\n"))
+
+
+real_runs = pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run['command']}-{truth(run)}")
+
+
+def test_each_runner_was_recorded_passing_and_failing():
+    assert [truth(run) for run in RUNS] == ["passed", "failed"] * (len(RUNS) // 2)
+
+
+@real_runs
+def test_a_plain_run_has_its_exit_status(run):
+    assert result(run["command"], run["exit"], run["output"]) == truth(run)
+    assert result(f"cd app && {run['command']} >/dev/null 2>&1", run["exit"]) == truth(run)
+
+
+@real_runs
+def test_no_cut_of_the_output_gives_the_wrong_result(run):
+    for count in range(1, run["output"].count("\n") + 6):
+        assert cut(run, "head", count) in (truth(run), "unclear"), count
+        assert cut(run, "tail", count) in (truth(run), "unclear"), count
+
+
+@real_runs
+def test_no_line_that_grep_picks_gives_a_false_pass(run):
+    for line in ["", *run["output"].splitlines()] if run["exit"] else [""]:
+        assert result(f"{run['command']} 2>&1 | grep x", 0, line) != "passed", line
+
+
+@real_runs
+def test_the_end_of_the_output_usually_tells(run):
+    # make does not say that it has passed.
+    is_untold = not run["exit"] and run["command"] == "make"
+    assert cut(run, "tail", 20) == ("unclear" if is_untold else truth(run))
+
+
+@real_runs
+def test_a_silenced_run_is_unclear(run):
+    assert result(f"{run['command']} >/dev/null 2>&1; echo done", 0, "done") == "unclear"
+    assert result(f"{run['command']} &>/dev/null || true", 0) == "unclear"
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("cd api && CI=1 timeout -k 5 60 uv run --with x python3.12 -m pytest -q", "pytest"),
+        ("env A=1 .venv/bin/pytest 'tests/a b.py'", "pytest"),
+        ("python -u manage.py test", "manage.py test"),
+        ("npx -y tsc@5 --noEmit", "tsc"),
+        ("pnpm --filter web exec vitest run", "vitest"),
+        ("pnpm typecheck", "pnpm typecheck"),
+        ("npm --prefix web run -s test:private-word", "npm test"),
+        ("yarn workspace web build", "yarn build"),
+        ("make -C build -j 4", "make"),
+        ("make clean test", "make test"),
+        ("./gradlew :app:testDebug", "gradlew test"),
+        ("cargo +nightly clippy", "cargo clippy"),
+        ("bundle exec rspec", "rspec"),
+        ("bash -lc 'cd api && go vet ./...'", "go vet"),
+        ("(cd api; time ruff check .)", "ruff"),
+        ("cat > a.py <<'END'\nx = 1\nEND\nmypy a.py", "mypy"),
+        ("cat > a.py <<'END' && mypy a.py\nx = 1\nEND", "mypy"),
+    ],
+)
+def test_a_check_is_found_behind_what_wraps_it(command, name):
+    assert results(command) == [(name, "passed")]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "grep pytest x",
+        "echo 'npm test'",
+        "which pytest && pytest --version",
+        "command -v pytest",
+        "pip install pytest",
+        "uv run pip show mypy",
+        "git commit -m 'make test; pytest'",
+        "cat <<END\npytest\nEND",
+        "# pytest\nls",
+        "check() { pytest; }",
+        "python -c pytest",
+        "python tool.py pytest",
+        "pytest --collect-only",
+        "make clean",
+        "make -n test",
+        "npm ci",
+        "npm run dev",
+        "npm run test:watch",
+        "pnpm add vitest",
+        "ruff format .",
+        "cargo run",
+        "node app.js",
+    ],
+)
+def test_other_commands_are_no_checks(command):
+    assert results(command) == []
+
+
+def test_a_setting_adds_the_users_own():
+    own = ["./verify.sh", "make smoke"]
+    assert results("timeout 9 scripts/verify.sh --all", 1, own=own) == [("./verify.sh", "failed")]
+    assert results("make smoke | tail", 0, "fine", own=own) == [("make smoke", "unclear")]
+    assert results("cat verify.sh", own=own) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "exit_code", "output", "expected"),
+    [
+        ("pytest && git commit -m x", 0, "", "passed"),
+        ("set -o pipefail; pytest | wc -l", 0, "9", "passed"),
+        ("set -euo pipefail\npytest | tail -1", 1, "", "failed"),
+        ("source .venv/bin/activate && pytest", 2, "", "failed"),
+        ("pytest && git push", 1, PASS + "rejected", "passed"),
+        ("pytest > log 2>&1; tail -3 log", 0, FAIL, "failed"),
+        ("pytest > log 2>&1; tail -3 log", 0, PASS, "passed"),
+        ("pytest; echo $?", 0, FAIL + "1", "failed"),
+        ("pytest | grep passed", 0, f"\x1b[32m{PASS}", "passed"),
+        ("cd web && npx tsc --noEmit 2>&1 | head", 0, "", "passed"),
+        # The status is another command's.
+        ("pytest | wc -l", 0, "9", "unclear"),
+        ("pytest; ls", 0, "", "unclear"),
+        ("pytest || echo broken", 0, "", "unclear"),
+        ("true || pytest", 0, "", "unclear"),
+        ("! pytest", 0, "", "unclear"),
+        ("pytest &", 0, "", "unclear"),
+        ("if false; then pytest; fi", 0, "", "unclear"),
+        ("for x in a b; do pytest $x | tail -1; done", 0, PASS, "unclear"),
+        ("out=$(pytest)", 0, "", "unclear"),
+        ("echo $(pytest)", 0, "", "unclear"),
+        ("test -f x || exit 0; pytest", 0, "", "unclear"),
+        ("(set -o pipefail); pytest | wc", 0, "", "unclear"),
+        ("cd a && pytest 2>&1 | wc && ls", 0, "", "unclear"),
+        ("pytest <<END | wc\nEND", 0, "", "unclear"),
+        ("bash -c 'pytest' | wc", 0, "", "unclear"),
+        ("pytest 'unclosed", 0, "", "unclear"),
+        ("pytest && git push", 1, "", "unclear"),
+        ("pip install . && pytest", 1, "", "unclear"),
+        ("cd nowhere && pytest", 1, "bash: cd: nowhere: No such file or directory", "unclear"),
+        ("pytest | grep FAILED", 1, "", "unclear"),
+        # It did not run to its end.
+        ("pytest", None, "", "unclear"),
+        ("pytest", 127, "bash: pytest: command not found", "unclear"),
+        ("python -m pytest", 1, "/usr/bin/python: No module named pytest", "unclear"),
+        ("timeout 5 pytest", 124, "..", "unclear"),
+        ("python -m unittest", 0, "Ran 0 tests in 0.000s\n\nOK", "unclear"),
+        # Silence proves nothing here.
+        ("npx tsc | grep app.ts", 0, "", "unclear"),
+        ("timeout 5 npx tsc | head", 0, "", "unclear"),
+        ("go build ./... 2>/dev/null | head", 0, "", "unclear"),
+        ("test -f x && npx tsc; true", 0, "", "unclear"),
+        ("eslint -o report.txt . | head", 0, "", "unclear"),
+        ("pytest | head", 0, "", "unclear"),
+        # The summary may not be the runner's, or may not cover the whole run.
+        ("pytest | tail -0; cat old.log", 0, PASS, "unclear"),
+        ("pytest >> log; tail -1 log", 0, PASS, "unclear"),
+        ("pytest | head -1; echo '3 passed in 0.12s'", 0, PASS, "unclear"),
+        ("pytest | sed 's/1 failed, //'", 0, PASS, "unclear"),
+        ("pytest | grep -o '3 passed.*'", 0, PASS, "unclear"),
+        ("pytest -s | head -1", 0, PASS, "unclear"),
+        ("pnpm -r test | tail -1", 0, PASS, "unclear"),
+        ("npm test", 0, FAIL, "unclear"),
+    ],
+)
+def test_what_proves_a_result(command, exit_code, output, expected):
+    assert result(command, exit_code, output) == expected
+
+
+def test_each_check_of_a_chain_has_its_own_result():
+    chain = "ruff check . && pytest && mypy ."
+    assert {found for _, found in results(chain)} == {"passed"}
+    assert results(chain, 1, "All checks passed!\n" + FAIL) == [
+        ("ruff", "passed"),
+        ("pytest", "failed"),
+    ]
+    assert results("make lint; make test", 0, "Found 1 error.\n" + PASS) == [
+        ("make lint", "failed"),
+        ("make test", "passed"),
+    ]
+    assert {found for _, found in results(chain, 1)} == {"unclear"}
+    assert results("pytest a | tail -1; pytest b | tail -1", 0, PASS) == [("pytest", "unclear")] * 2
+
+
+def test_output_that_the_vendor_cut_cannot_pass_a_run_of_several_parts():
+    output = "ok  \tshop/a\t0.1s\n"
+    assert result("go test ./...; true", 0, output) == "passed"
+    assert result("go test ./...; true", 0, output, is_output_cut=True) == "unclear"
+
+
+def test_the_same_check_is_known_again():
+    def identity(command, cwd="/shop"):
+        return checks_in(CommandRan("c", 1.0, command, 0, cwd=Path(cwd)))[0].identity
+
+    assert identity("cd api && pytest -q tests/") == identity(
+        "uv run pytest tests | tail", "/shop/api"
+    )
+    assert identity("pytest tests/a.py") != identity("pytest tests/b.py")
+    assert identity("npm test") == identity("npm run test") != identity("cd web; npm test")

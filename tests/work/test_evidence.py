@@ -1,0 +1,129 @@
+"""Records of work, and the evidence that they add up to."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from taskpanel.agents import events
+from taskpanel.tasks.source import ListRef
+from taskpanel.work.evidence import evidence_of, standing_failures
+from taskpanel.work.records import RecordMaker, from_row, to_row
+
+INFO = events.TranscriptInfo(
+    "claude", "s", ListRef("s", Path("/lists/s")), project=Path("/shop"), cwd=Path("/shop")
+)
+STEPS = {
+    "edit": lambda *at: events.FileEdited(*at, "/shop/a.py", "@@ -1 +1,2 @@\n-a\n+b\n+++c\n"),
+    "docs": lambda *at: events.FileEdited(*at, "/shop/README.MD", "@@ -0,0 +1 @@\n+a\n"),
+    "outside": lambda *at: events.FileEdited(*at, "/shop-notes/a.py"),
+    "pass": lambda *at: events.CommandRan(*at, "pytest", 0),
+    "fail": lambda *at: events.CommandRan(*at, "pytest -q", 1),
+    "piped": lambda *at: events.CommandRan(*at, "pytest | wc", 0),
+    "lint": lambda *at: events.CommandRan(*at, "ruff check", 0),
+    "ls": lambda *at: events.CommandRan(*at, "ls", 1),
+    "prompt": lambda *at: events.Prompted(*at, "Go on"),
+    "end": events.TurnEnded,
+    "ask": lambda _, at: events.CallStarted("question", at, "ask"),
+    "answer": lambda _, at: events.CallEnded("question", at),
+}
+
+
+def records_of(*happened):
+    maker = RecordMaker(INFO)
+    return [record for event in happened for record in maker.records(event)]
+
+
+def story(text):
+    """The steps happen at 1, 2, 3 and so on."""
+    return records_of(*(STEPS[step](str(at), at) for at, step in enumerate(text.split(), 1)))
+
+
+@pytest.mark.parametrize(
+    ("steps", "check"),
+    [
+        ("ls", None),
+        ("docs outside", None),
+        ("edit", "none"),
+        ("pass edit", "none"),
+        ("fail edit", "none"),
+        ("edit pass docs outside", "passed"),
+        ("edit fail pass", "passed"),
+        ("fail edit lint", "passed"),
+        ("edit pass fail", "failed"),
+        ("edit fail lint", "failed"),
+        ("edit lint piped", "unclear"),
+        ("edit fail piped", "unclear"),
+    ],
+)
+def test_the_check_is_of_the_runs_since_the_last_edit(steps, check):
+    assert evidence_of(story(steps)).check == check
+
+
+def test_lines_and_files_count_once_in_any_order():
+    records = story("edit docs edit pass")
+    evidence = evidence_of([*reversed(records), *records])
+    assert (evidence.added, evidence.removed, evidence.check) == (5, 2, "passed")
+    assert evidence.files == ("/shop/a.py", "/shop/README.MD")
+
+
+@pytest.mark.parametrize(
+    ("later", "standing"),
+    [
+        ("", ("pytest",)),
+        ("docs lint", ("pytest",)),
+        ("edit fail", ("pytest",)),
+        ("edit", ()),
+        ("edit pass", ()),
+        ("edit pass edit fail", ()),
+    ],
+)
+def test_a_task_keeps_its_verdict_but_is_loud_only_while_the_failure_stands(later, standing):
+    records = story(f"edit fail {later}")
+    task = evidence_of(records, [(0, 2)])
+    assert (task.check, task.failed) == ("failed", ("pytest",))
+    assert standing_failures(task, records) == standing
+
+
+def test_waited_is_the_time_between_turns_and_at_questions():
+    records = story("prompt edit end ls ls prompt ask ls answer end")
+    assert evidence_of(records).waited == 3 + 2
+    assert evidence_of(records, [(4, 8)]).waited == 2 + 1
+    assert evidence_of(records, [(9, 15)]).waited == 5
+
+
+def test_a_check_that_ran_through_an_edit_does_not_pass_it():
+    records = records_of(
+        events.CallStarted("e", 2, "edit"),
+        STEPS["edit"]("e", 3),
+        events.CommandRan("c", 4, "pytest", 0, started=1),
+    )
+    assert evidence_of(records).check == "unclear"
+
+
+def test_commits_and_the_pull_request_come_from_the_output():
+    url = "https://github.com/shop/api/pull/7"
+    evidence = evidence_of(
+        records_of(
+            events.CommandRan("a", 1, "git commit -m a", 0, "[main (root-commit) aaaaaaa] a\n"),
+            events.CommandRan("b", 2, "git -C . commit -m b", 0, "[fix/x bbbbbbb] b\n"),
+            events.CommandRan("c", 3, "git commit --amend", 0, "[fix/x ccccccc] b\n"),
+            events.CommandRan("d", 4, "cat log", 0, "[main ddddddd] d\n"),
+            events.CommandRan("e", 5, "gh pr create --fill", 0, f"Creating\n{url}\n"),
+        )
+    )
+    assert (evidence.commits, evidence.pull_request) == (("aaaaaaa", "ccccccc"), url)
+
+
+def test_records_can_be_stored_and_hold_no_private_text():
+    records = records_of(
+        events.Prompted("a", 1, "SECRET"),
+        events.FileEdited("b", 2, "/shop/a.py", "@@ -0,0 +1 @@\n+SECRET\n"),
+        events.CommandRan("c", 3, "npm run test:SECRET -- SECRET", 1, "SECRET"),
+        events.CommandRan("d", 4, "git commit -m SECRET", 0, "[SECRET aaaaaaa] SECRET"),
+        events.TurnEnded("e", 5, "SECRET"),
+    )
+    stored = json.dumps([to_row(record) for record in records])
+    assert len(records) == 5
+    assert "SECRET" not in stored
+    assert [from_row(row) for row in json.loads(stored)] == records
