@@ -78,6 +78,11 @@ class Census:
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
         if ref.is_writable:
             return LedgerReader(ref.path)
+        if ref.is_file:
+            # Most commands read no Markdown, and `status` runs every second.
+            from taskpanel.agents.plan_file import PlanFile
+
+            return PlanFile(ref.path)
         own = [
             (home, each) for (kind, home), each in list(self.providers.items()) if kind == ref.kind
         ]
@@ -134,6 +139,8 @@ class Census:
         return [latest for provider in providers if (latest := provider.latest_list())]
 
     def _describe(self, ref: ListRef, traces: bool) -> KnownList:
+        if ref.is_file:
+            return KnownList(ref, modified_at(ref.path))
         described = (provider.describe(ref) for provider in self.providers.values())
         bare = KnownList(ref, modified_at(ref.path), is_generated=ref.is_plan)
         known = next(filter(None, described), bare)

@@ -23,6 +23,8 @@ class Plan(NamedTuple):
     steps: Sequence[PlainTask]
     """Their ids mean nothing yet."""
     at: float
+    is_timed: bool = True
+    """Whether each step that changed did so `at` that time. A file only says when it was saved."""
 
 
 def step(subject: str, status: str) -> PlainTask:
@@ -151,6 +153,7 @@ class PlanSource(ABC):
                 sighting = old if old.position == position else old._replace(position=position)
             else:
                 since = old.since if old and old.task.status == task.status else plan.at
+                since = since if plan.is_timed else None
                 sighting = Sighting(task, plan.at, plan.at, position=position, since=since)
             self._sightings[task.id] = sighting
         return is_new_run

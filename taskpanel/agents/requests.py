@@ -27,19 +27,32 @@ def folder_ref(path: str | os.PathLike[str]) -> ListRef:
 
 
 def request_for(
-    settings: Settings, name: str | None = None, folder: str | None = None, cwd: Path | None = None
+    settings: Settings,
+    name: str | None = None,
+    folder: str | None = None,
+    cwd: Path | None = None,
+    *,
+    file: str | None = None,
 ) -> Request:
-    if "" in (name, folder):
+    if "" in (name, folder, file):
         raise NotFound("the list's name is empty")
     config = config_folder(settings.config_dir)
     with explained("cannot tell the current folder"):
         cwd = Path(os.path.realpath(cwd)) if cwd else Path.cwd()
     checkout = checkout_of(cwd)
     request = Request(cwd, checkout.project)
+    if file is not None:
+        ref = ListRef.of_file(os.path.expanduser(file))
+        if os.path.isdir(ref.path):
+            raise Refused(f"{ref.path} is a folder: --file takes a plan in Markdown")
+        return request._replace(ref=ref)
     if folder is not None:
         ref = folder_ref(folder)
         if os.path.isfile(ref.path):
-            raise Refused(f"{ref.path} is a file: --dir takes the folder that holds the tasks")
+            hint = ", and --file a plan in Markdown" if ref.path.suffix.lower() == ".md" else ""
+            raise Refused(
+                f"{ref.path} is a file: --dir takes the folder that holds the tasks{hint}"
+            )
         return request._replace(ref=ref)
     if name is not None:
         return request._replace(ref=exact_ledger(config, name), name=name)

@@ -224,7 +224,8 @@ def _with_agents(
     )
     has_one_left = bool(last and last.possible_writers - {agent.id for agent in agents})
     had_agent = has_one_left or bool(last and last.had_agent)
-    is_old_plan = known.ref.is_plan and now - known.updated > QUIET_SECONDS
+    is_of_session = known.ref.is_plan and not known.ref.is_file
+    is_old_plan = is_of_session and now - known.updated > QUIET_SECONDS
     saw_it_go = bool(last and last.had_agent and (last.agents or last.gone_since))
     is_gone = known.is_abandoned or is_old_plan or saw_it_go or (had_agent and not writers)
     gone_since = ((last and last.gone_since) or now) if is_gone else None

@@ -3,6 +3,8 @@
 import math
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 
+from taskpanel.agents.choice import Request
+from taskpanel.agents.requests import request_for
 from taskpanel.ledger.finding import HOME_VARIABLE, LIST_VARIABLE, USUAL_HOME
 from taskpanel.settings.loading import load_settings
 from taskpanel.settings.model import Settings
@@ -43,6 +45,22 @@ def add_config_dir(parser: ArgumentParser) -> None:
 def add_list(parser: ArgumentParser, name: str = "list", about: str = LIST_TO_READ) -> None:
     parser.add_argument(name, nargs="?" if name == "list" else None, metavar="LIST", help=about)
     parser.add_argument("--dir", metavar="PATH", help="a list's folder, in place of LIST")
+
+
+def add_list_to_read(parser: ArgumentParser, name: str = "list") -> None:
+    add_list(parser, name)
+    parser.add_argument("--file", metavar="PATH", help="a plan in Markdown, in place of LIST")
+
+
+def names_list(options: Namespace) -> bool:
+    """Whether any argument of `add_list_to_read` was given."""
+    return any(each is not None for each in (options.list, options.dir, options.file))
+
+
+def request_to_read(settings: Settings, options: Namespace) -> Request:
+    if options.file is not None and (options.list is not None or options.dir is not None):
+        options.parser.error("--file takes the place of LIST and --dir: give only one")
+    return request_for(settings, options.list, options.dir, file=options.file)
 
 
 def add_flags(parser: ArgumentParser, *flags: str) -> None:

@@ -31,7 +31,7 @@ function __taskpanel_complete
     taskpanel __complete -- (commandline -opc)[2..] "$current" 2>/dev/null
 end
 complete -c taskpanel -f -a '(__taskpanel_complete)'
-complete -c taskpanel -l dir -l config-dir -r -F""",
+complete -c taskpanel -l dir -l file -l config-dir -r -F""",
 }
 # Any other name in that folder is not one that the agent made, and a shell might act on it.
 _SAFE_NAME = re.compile("[A-Za-z0-9_-]+")

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
 from taskpanel.settings.model import Settings
@@ -49,9 +50,14 @@ def print_list(
         return
     entries = list(entries)
     id_cells = max((len(entry.task.id) for entry in entries), default=0)
-    for task, group, blockers, *_ in entries:
-        waits = f"waits on {' '.join(blockers)}" if blockers and not task.is_completed else ""
-        print(task_line(glyphs.of(group), task, task.label, id_cells, waits))
+    has_sections = ref is not None and ref.is_file
+    for section, members in groupby(entries, lambda e: e.task.section if has_sections else ""):
+        part = list(members)
+        if section:
+            print(clean(f"{section}  {sum(e.task.is_completed for e in part)}/{len(part)}"))
+        for task, group, blockers, *_ in part:
+            waits = f"waits on {' '.join(blockers)}" if blockers and not task.is_completed else ""
+            print(task_line(glyphs.of(group), task, task.label, id_cells, waits))
     for file, reason in problems:
         note(f"! {file}: {reason}")
 

@@ -27,7 +27,7 @@ examples:
 """
 _OPTIONS_WITH_VALUE = (
     *("--config-dir", "--dir", "--list", "--timeout", "--on-event", "--owner", "--until"),
-    *("--since", "--project", "--search", "--run"),
+    *("--since", "--project", "--search", "--run", "--file"),
 )
 
 

@@ -3,8 +3,12 @@
 from argparse import ArgumentParser, Namespace
 
 from taskpanel.agents.choice import Request
-from taskpanel.agents.requests import request_for
-from taskpanel.cli.arguments import add_flags, add_list, settings_of
+from taskpanel.cli.arguments import (
+    add_flags,
+    add_list_to_read,
+    request_to_read,
+    settings_of,
+)
 from taskpanel.cli.output import glyphs_for, print_list
 from taskpanel.cli.target import caveat, command_meant, explain_if_empty, read_list
 from taskpanel.settings.model import Settings
@@ -12,13 +16,13 @@ from taskpanel.text import clean
 
 
 def show_arguments(parser: ArgumentParser) -> None:
-    add_list(parser)
+    add_list_to_read(parser)
     add_flags(parser, "--json", "--ascii")
 
 
 def show(options: Namespace) -> None:
     settings = settings_of(options)
-    print_once(settings, request_for(settings, options.list, options.dir), as_json=options.json)
+    print_once(settings, request_to_read(settings, options), as_json=options.json)
 
 
 def print_once(settings: Settings, request: Request, *, as_json: bool) -> None:

@@ -13,7 +13,13 @@ from taskpanel.agents.logs import GLANCE_BYTES
 from taskpanel.agents.model import Agent
 from taskpanel.agents.progress import AgentProgress, progress_of
 from taskpanel.agents.requests import request_for
-from taskpanel.cli.arguments import add_flags, add_list, settings_of
+from taskpanel.cli.arguments import (
+    add_flags,
+    add_list_to_read,
+    names_list,
+    request_to_read,
+    settings_of,
+)
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
 from taskpanel.cli.tmux_text import for_tmux
 from taskpanel.settings.model import Settings
@@ -59,7 +65,7 @@ class _Form(NamedTuple):
 
 
 def status_arguments(parser: ArgumentParser) -> None:
-    add_list(parser)
+    add_list_to_read(parser)
     add_flags(parser, "--json")
     flags = {
         "--all": "count every agent by its state",
@@ -72,11 +78,11 @@ def status_arguments(parser: ArgumentParser) -> None:
 
 
 def status(options: Namespace) -> None:
-    if options.all and (options.list is not None or options.dir is not None):
+    if options.all and names_list(options):
         options.parser.error("--all counts every agent, so it takes no LIST")
     settings = settings_of(options)
     form = _Form(options.json, options.tmux, options.status_line)
-    request = None if options.all else request_for(settings, options.list, options.dir)
+    request = None if options.all else request_to_read(settings, options)
     # The status line runs in the agent's environment, where a given id outranks its session's.
     if request and form.in_agent and request.ref is None:
         request = request_for(settings, session_in(sys.stdin))
@@ -114,6 +120,8 @@ def _summary(reading: Reading) -> str:
     if first := table.running:
         others = len(table.groups[Group.RUNNING]) - 1
         line += f" {first.label}" + (f" (+{others})" if others else "")
+    if reading.problems and reading.choice.ref and reading.choice.ref.is_file:
+        return f"{line} ({reading.problems[0].reason})"
     if reading.problems:
         return f"{line} ({len(reading.problems)} unreadable)"
     aside = Counter(entry.task.other_status for entry in table.groups[Group.ASIDE])

@@ -51,6 +51,9 @@ def explain_if_empty(reading: Reading) -> None:
     choice = reading.choice
     if (ref := choice.ref) is None:
         note("No agent works in this folder, and no list has tasks.")
+    elif ref.is_file:
+        if not (reading.table.entries or reading.problems):
+            note(f"{short_path(ref.path)} does not exist.")
     elif not reading.table.entries:
         is_awaited = choice.reached is Reached.NAMED and not os.path.exists(ref.path)
         hint = similar_hint(similar_names(ref)) if is_awaited and ref.is_writable else ""

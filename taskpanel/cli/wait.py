@@ -6,8 +6,12 @@ from collections.abc import Collection
 from contextlib import closing
 
 from taskpanel.agents.choice import Reached, Request
-from taskpanel.agents.requests import request_for
-from taskpanel.cli.arguments import add_list, seconds, settings_of
+from taskpanel.cli.arguments import (
+    add_list_to_read,
+    request_to_read,
+    seconds,
+    settings_of,
+)
 from taskpanel.cli.following import views_of
 from taskpanel.cli.output import note
 from taskpanel.settings.model import Settings
@@ -21,7 +25,7 @@ _STATUS_OF_STATE = {"gone": 5, "waiting": 6, "idle": 7}
 
 
 def wait_arguments(parser: ArgumentParser) -> None:
-    add_list(parser)
+    add_list_to_read(parser)
     parser.add_argument("--timeout", type=seconds, metavar="S", help="give up after S seconds")
     parser.add_argument(
         "--until",
@@ -37,7 +41,7 @@ def wait_arguments(parser: ArgumentParser) -> None:
 
 def wait(options: Namespace) -> int:
     settings = settings_of(options)
-    request = request_for(settings, options.list, options.dir)
+    request = request_to_read(settings, options)
     timeout = math.inf if options.timeout is None else options.timeout
     return _wait(settings, request, _Judge(request, options.until or ["complete"]), timeout)
 
@@ -89,6 +93,8 @@ class _Judge:
 
     def _of_list(self, view: View) -> int | None:
         snapshot, ref = view.snapshot, view.choice.ref
+        if ref and ref.is_file and snapshot.problems:
+            self._say(f"{ref.name}: {snapshot.problems[0].reason}. Still waiting.")
         if snapshot.done < snapshot.total and not view.choice.is_elsewhere:
             self._seen_unfinished.add(ref)
         # Some old list that is complete, with no agent here, is not what the caller waits for.

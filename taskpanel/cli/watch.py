@@ -10,7 +10,14 @@ from contextlib import contextmanager
 
 from taskpanel.agents.choice import Request
 from taskpanel.agents.requests import request_for
-from taskpanel.cli.arguments import add_flags, add_list, add_panel_options, settings_of
+from taskpanel.cli.arguments import (
+    add_flags,
+    add_list_to_read,
+    add_panel_options,
+    names_list,
+    request_to_read,
+    settings_of,
+)
 from taskpanel.cli.loading import loading
 from taskpanel.cli.output import glyphs_for, note
 from taskpanel.cli.show import print_once
@@ -38,7 +45,7 @@ _TEXTUAL = {
 
 
 def watch_arguments(parser: ArgumentParser) -> None:
-    add_list(parser)
+    add_list_to_read(parser)
     parser.add_argument("--all", action="store_true", help="open the board of every agent")
     add_panel_options(parser)
     add_flags(parser, "--json")
@@ -50,8 +57,8 @@ def watch(options: Namespace) -> int:
     settings = settings_of(options)
     prints = options.json or not _has_terminal()
     if options.all:
-        if options.list or options.dir:
-            raise Refused("--all shows every agent, so it takes no LIST or --dir")
+        if names_list(options):
+            raise Refused("--all shows every agent, so it takes no LIST, --dir or --file")
         if prints:
             from taskpanel.cli.agents import agents
 
@@ -59,7 +66,7 @@ def watch(options: Namespace) -> int:
             return 0
         settings = settings._replace(no_reset=True)
         return _run(Request.for_no_list(), settings, history_for(settings))
-    request = request_for(settings, options.list, options.dir)
+    request = request_to_read(settings, options)
     if pid := options.until_pid:
         request = request._replace(under_pid=pid, under_since=time.time() - _LAUNCH_SECONDS)
     if prints:

@@ -59,11 +59,6 @@ def _ids_by_subject(ref: ListRef) -> dict[str, deque[str]]:
 
 
 def _draft(draft_id: str, item: Item) -> PlainTask:
-    return PlainTask(
-        draft_id,
-        item.subject,
-        item.description,
-        # Nobody works on a task that was just imported, and one in progress cannot be claimed.
-        status="completed" if item.status == "completed" else "pending",
-        metadata={"section": item.section} if item.section else None,
-    )
+    task = item.as_task(draft_id)
+    # Nobody works on a task that was just imported, and one in progress cannot be claimed.
+    return task if task.is_completed else task._replace(status="pending")

@@ -175,7 +175,8 @@ class Follower:
         self._searched_look = feed.looks
 
     def _policy(self, choice: Choice) -> ListPolicy | None:
-        if self.history is None:
+        # A file does not say who ticked a box or when, so history learns that from transcripts.
+        if self.history is None or (choice.ref and choice.ref.is_file):
             return None
         # Looking never deletes: only a list asked for by its own id may be found complete.
         is_named = choice.reached is Reached.NAMED

@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 
 from taskpanel.errors import Refused
 from taskpanel.tasks.marks import Marks, read_marks, without_bold
-from taskpanel.tasks.plain import Status
+from taskpanel.tasks.plain import PlainTask, Status
 
 MAX_ITEMS = 1000
 MAX_LINES = 20_000
@@ -63,6 +63,12 @@ class Item(NamedTuple):
     description: str = ""
     status: Status = "pending"
     section: str = ""
+
+    def as_task(self, task_id: str = "") -> PlainTask:
+        metadata = {"section": self.section} if self.section else None
+        return PlainTask(
+            task_id, self.subject, self.description, status=self.status, metadata=metadata
+        )
 
 
 class Checklist(NamedTuple):

@@ -31,6 +31,7 @@ _STATUS_OF: dict[str, Status] = {
 }
 # Code is matched first, so that its stars stay. So do those of `src/**/*.py` and `**kwargs`.
 _BOLD = re.compile(r"(`+)[^`]+\1|(?<![/*])\*\*(?![\s/*,)])(?P<bold>.{1,500}?)(?<![\s/(])\*\*")
+_LABEL = re.compile(r"([A-Z]{1,5}-?\d{1,4}[a-z]?|\d{1,3}(?:\.\d{1,3})+|\d{1,3}(?=[.:)]))[.:)]?\s+")
 
 
 class Marks(NamedTuple):
@@ -62,6 +63,12 @@ def read_marks(line: str, *, is_heading: bool = False) -> Marks:
     if is_heading and text.endswith(" ✅"):
         return Marks(text.removesuffix(" ✅"), status="completed")
     return Marks(text, bullet)
+
+
+def split_label(subject: str) -> tuple[str, str]:
+    """Returns a plan's own label for a task, such as `T001` or `2.1`, and the rest."""
+    found = _LABEL.match(subject)
+    return (found[1], subject[found.end() :]) if found else ("", subject)
 
 
 def without_bold(text: str) -> str:

@@ -39,6 +39,12 @@ class PlainTask(NamedTuple):
         return word if word and isinstance(word, str) and self.status == "pending" else None
 
     @property
+    def section(self) -> str:
+        """The heading that the task stands under, if it came from a Markdown plan."""
+        section = self.metadata.get("section") if self.metadata else None
+        return section if isinstance(section, str) else ""
+
+    @property
     def label(self) -> str:
         """What to call the task now: its active form while it runs, else its subject."""
         if self.status == "in_progress" and self.active_form and self.active_form.strip():

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from taskpanel.tasks.plain import PlainTask
 
 _LEDGER = "ledger"
+_MARKDOWN = "markdown"
 
 
 class ListRef(NamedTuple):
@@ -18,7 +19,20 @@ class ListRef(NamedTuple):
     path: Path
     """The folder or file that holds the list now."""
     kind: str = _LEDGER
-    """For a plan, this is the kind of the vendor that opens it."""
+    """For an agent's own plan, this is the kind of the vendor that opens it."""
+
+    @classmethod
+    def of_file(cls, path: str | os.PathLike[str]) -> "ListRef":
+        """Returns the list that a Markdown file holds."""
+        real = Path(os.path.realpath(path))
+        # Several tools call every plan tasks.md, and name its folder after the work.
+        is_common = real.stem.lower() == "tasks"
+        return cls(f"{real.parent.name}/{real.name}" if is_common else real.name, real, _MARKDOWN)
+
+    @property
+    def is_file(self) -> bool:
+        """Whether the list is a Markdown file."""
+        return self.kind == _MARKDOWN
 
     @property
     def is_writable(self) -> bool:
@@ -27,12 +41,14 @@ class ListRef(NamedTuple):
 
     @property
     def is_plan(self) -> bool:
-        """Whether the list belongs to one session, whose agent replaces it whole."""
+        """Whether the list is replaced whole, as a session's plan or a Markdown file is."""
         return self.kind != _LEDGER
 
     @property
     def key(self) -> str:
         """A key that is the same however the list is reached, and wherever a plan's file moves."""
+        if self.is_file:
+            return f"{self.kind}:{self.path}"
         return f"{self.kind}:{self.name}" if self.is_plan else os.path.realpath(self.path)
 
 

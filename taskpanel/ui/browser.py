@@ -8,6 +8,7 @@ from taskpanel.layout.context import RowContext
 from taskpanel.layout.line import Line, span
 from taskpanel.layout.listing import Filter, Listing, search
 from taskpanel.layout.rows import Beneath, Rows, paint_rows
+from taskpanel.layout.sections import SectionRows
 from taskpanel.layout.selection import Selection
 from taskpanel.layout.styles import FAINT
 from taskpanel.layout.team import TeamRows, Workloads
@@ -67,13 +68,18 @@ class Browser:
 
     def move(self, step: int) -> None:
         """There is no cursor until one is asked for, and then it starts on the first row."""
-        if self.cursor is None:
+        if self.cursor is None and isinstance(self._rows, SectionRows):
+            self.select(self._rows.next_open())
+        elif self.cursor is None:
             self.select(step - 1 if step > 0 else 0)
         else:
             self.select(self.cursor + step)
 
     def select_likeliest(self) -> None:
         """The first task on screen that is in progress, or else the first of any."""
+        if isinstance(self._rows, SectionRows):
+            self._rest_at(self._rows.next_open())
+            return
         entries = {at: e for at in self.positions if (e := self._rows.window(at, 1)[0].entry)}
         self._rest_at(min(entries, key=lambda at: entries[at].group != Group.RUNNING, default=None))
 
@@ -96,6 +102,8 @@ class Browser:
             self._rows = TeamRows(loads, choice.members, width, context, is_gone=is_gone)
         elif self.mode is Mode.TREE:
             self._rows = TreeRows(self._forest.follow(table), width, context.glyphs)
+        elif choice.ref and choice.ref.is_file and not self.is_narrowed:
+            self._rows = SectionRows(table, width, context.glyphs)
         else:
             found = self._search.groups_in(table) if self._search else None
             self._rows = Listing(table, height, self.only, found)
@@ -114,12 +122,18 @@ class Browser:
             self.positions = rows.truncated(count, self.cursor)
             shown = rows.window(0, count - 1) + rows.window(self.positions[-1], 1)
             last = rows.hidden(shown, width - 2 - len(ellipsis))
+        elif isinstance(rows, SectionRows):
+            top = rows.resting_top(count) if self.cursor is None else self._top
+            self._top = scrolled(top, self.cursor, len(rows), count)
+            self.positions = rows.on_screen(self._top, count, self.cursor)
+            shown = [rows.window(position, 1)[0] for position in self.positions]
+            last = extent(self._top, count, len(rows))
         else:
             self._top = scrolled(self._top, self.cursor, len(rows), count)
             self.positions = range(self._top, self._top + count)
             shown = rows.window(self._top, count)
             last = extent(self._top, count, len(rows))
-        self.is_cut_short = count < len(rows)
+        self.is_cut_short = count < len(rows) and not isinstance(rows, SectionRows)
         self._line_positions = [
             position
             for position, row in zip(self.positions, shown, strict=True)

@@ -138,6 +138,8 @@ def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
 
 def _plan_switches(view: View) -> dict[str, str]:
     choice = view.choice
+    if choice.ref and choice.ref.is_file:
+        return {}
     tools = map(registry.tool, [agent.kind for agent in choice.agents] or registry.KINDS)
     wants_ledger = choice.ref and choice.ref.is_writable
     fitting = (tool for tool in tools if tool.writes_ledgers or not wants_ledger)

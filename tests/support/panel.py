@@ -102,12 +102,20 @@ class Panel:
 
 @asynccontextmanager
 async def open_panel(
-    config, name="work", size=(60, 12), *, epoch=None, reset=False, opening=_PLAINLY, **settings
+    config,
+    name="work",
+    size=(60, 12),
+    *,
+    epoch=None,
+    reset=False,
+    opening=_PLAINLY,
+    file=None,
+    **settings,
 ):
     clock = FakeClock(epoch)
     settings, store = Settings(str(config), no_reset=not reset, **settings), Store(clock, _TIMING)
     history = None if settings.no_history else History(config.parent / "history.sqlite3", clock)
-    request = request_for(settings, name, cwd=config.parent / "shop")
+    request = request_for(settings, name, cwd=config.parent / "shop", file=file and str(file))
     request = Request.for_no_list() if opening.on_board else request
     follower = Follower(store, request, settings, history)
     follower.start()

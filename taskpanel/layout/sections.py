@@ -1,0 +1,60 @@
+"""The rows of a Markdown plan: its tasks in the file's order, under their sections."""
+
+from itertools import groupby
+
+from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.line import cells, clipped, gap, span
+from taskpanel.layout.rows import Row
+from taskpanel.layout.styles import FAINT, STRONG
+from taskpanel.tasks.table import Entry, TaskTable
+
+
+class SectionRows:
+    def __init__(self, table: TaskTable, width: int, glyphs: Glyphs) -> None:
+        self._rows: list[Row] = []
+        self._headings: list[int | None] = []
+        """For each row, the position of its section's heading."""
+        for section, group in groupby(table.entries, lambda entry: entry.task.section):
+            entries = list(group)
+            heading = len(self._rows) if section else None
+            if section:
+                self._rows.append(_heading_row(section, entries, width, glyphs))
+            self._rows += map(Row, entries)
+            self._headings += [heading] * (len(self._rows) - len(self._headings))
+        self._entries = {at: row.entry for at, row in enumerate(self._rows) if row.entry}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def window(self, start: int, count: int) -> list[Row]:
+        return self._rows[start : start + count]
+
+    def position(self, task_id: str) -> int | None:
+        return next((at for at, entry in self._entries.items() if entry.task.id == task_id), None)
+
+    def next_open(self) -> int:
+        """Returns the position of the first open task, or of the row after the latest tick."""
+        entries = self._entries.items()
+        ticks = [(e.since, at) for at, e in entries if e.task.is_completed and e.witnessed]
+        if ticks:
+            return next((at for at, _ in entries if at > max(ticks)[1]), max(ticks)[1])
+        return next((at for at, e in entries if not e.task.is_completed), len(self) - 1)
+
+    def resting_top(self, count: int) -> int:
+        """Returns where `count` rows begin if nobody scrolls. A third are of what came before."""
+        return max(min(self.next_open() - count // 3, len(self) - count), 0)
+
+    def on_screen(self, top: int, count: int, cursor: int | None) -> list[int]:
+        """Returns the positions to show. The first section's heading takes the top row."""
+        positions = list(range(top, top + count))
+        heading = self._headings[top]
+        if heading is not None and count > 3 and cursor != top:
+            positions[0] = heading
+        return positions
+
+
+def _heading_row(section: str, entries: list[Entry], width: int, glyphs: Glyphs) -> Row:
+    done = sum(entry.task.is_completed for entry in entries)
+    count = gap(2) + span(f"{done}/{len(entries)}", FAINT)
+    title = span(section, FAINT if done == len(entries) else STRONG)
+    return Row(None, clipped(title, max(width - cells(count) - 2, 1), glyphs.ellipsis) + count)

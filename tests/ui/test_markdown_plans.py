@@ -1,0 +1,42 @@
+"""The panel on a plan in Markdown."""
+
+from tests.support.panel import open_panel
+
+
+def long_plan(done):
+    return "".join(
+        (f"\n## Phase {number // 30 + 1}\n" if number % 30 == 0 else "")
+        + f"- [{'x' if number < done else ' '}] T{number + 1:03} Lay brick {number + 1}\n"
+        for number in range(150)
+    )
+
+
+async def test_a_long_plan_opens_at_its_first_open_task_and_follows_the_ticks(config, tmp_path):
+    plan = tmp_path / "TODO.md"
+    plan.write_text(long_plan(done=70))
+    async with open_panel(config, None, file=plan) as panel:
+        assert "70/150" in panel.lines[0]
+        assert panel.lines[1] == " Phase 3  10/30"
+        assert "T071" in panel.text
+        plan.write_text(long_plan(done=100))
+        await panel.shows("Phase 4  10/30")
+        await panel.press("down")
+        assert "T101" in panel.current
+        await panel.press("/", *"brick 15", "enter")
+        assert "T150" in panel.text
+
+
+async def test_a_missing_file_is_waited_for_and_a_finished_one_is_left_alone(config, tmp_path):
+    plan = tmp_path / "specs" / "shed" / "tasks.md"
+    async with open_panel(config, None, file=plan, reset=True) as panel:
+        assert "Waiting for tasks" in panel.text
+        assert "No tasks coming?" not in panel.text
+        plan.parent.mkdir(parents=True)
+        plan.write_text("- [x] Dig\n")
+        await panel.shows_in_time("Dig")
+        assert "shed/tasks.md" in panel.lines[0]
+        panel.advance(60)
+        await panel.press("n")
+        assert "This list is read-only" in panel.text
+        assert "Clearing" not in panel.text
+        assert plan.read_text() == "- [x] Dig\n"
