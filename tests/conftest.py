@@ -9,7 +9,8 @@ settings.load_profile("seeded")
 # A job started in the background ignores SIGINT, and so would every process that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-_OWN_PREFIXES = ("CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_", "TASKPANEL_", "TMUX", "XDG_")
+_AGENT_PREFIXES = ("CLAUDE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "PI_")
+_OWN_PREFIXES = (*_AGENT_PREFIXES, "TASKPANEL_", "TMUX", "XDG_")
 
 
 @pytest.fixture(autouse=True)

@@ -69,12 +69,21 @@ class PlanSteps:
         if is_new_run:
             self.tasks, self.highest = [], 0
         known = dict(zip(_identities(self.tasks), self.tasks, strict=True))
-        self.tasks = []
-        for identity, each in zip(_identities(steps), steps, strict=True):
+        ids = []
+        for identity in _identities(steps):
             if identity not in known:
                 self.highest += 1
-            task_id = known[identity].id if identity in known else str(self.highest)
-            self.tasks.append(each._replace(id=task_id))
+            ids.append(known[identity].id if identity in known else str(self.highest))
+        # A step's dependencies name the ids that the vendor gave.
+        ours = {each.id: task_id for each, task_id in zip(steps, ids, strict=True)}
+        self.tasks = [
+            each._replace(
+                id=task_id,
+                blocks=tuple(ours[key] for key in each.blocks if key in ours),
+                blocked_by=tuple(ours[key] for key in each.blocked_by if key in ours),
+            )
+            for each, task_id in zip(steps, ids, strict=True)
+        ]
         return is_new_run
 
 

@@ -18,6 +18,8 @@ KINDS = (
     "codex",
     "gemini",
     "opencode",
+    "copilot",
+    "pi",
 )
 
 

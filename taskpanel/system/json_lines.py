@@ -58,6 +58,11 @@ def first_bytes(path: Path, count: int = 2**16) -> bytes:
     return read_with(lambda descriptor, _: _read_at(descriptor, 0, count), path)
 
 
+def first_record(path: Path) -> Record:
+    """Returns the object on the first line, if it is short. Raises as `first_bytes` does."""
+    return parse_line(first_bytes(path).partition(b"\n")[0])
+
+
 def parse_line(line: bytes) -> Record:
     """Returns the line's JSON object, or an empty one if it holds anything else."""
     with suppress(ValueError, RecursionError):

@@ -1,0 +1,110 @@
+"""Rebuilds Copilot's plan by running the model's SQL on a private database in memory.
+
+We never open the session's own database. Reading it would block the agent, and it keeps no times.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+
+from taskpanel.agents.plans import MAX_STEPS, step
+from taskpanel.tasks.plain import PlainTask
+
+_SCHEMA = """
+PRAGMA foreign_keys = ON;
+PRAGMA temp_store = MEMORY;
+PRAGMA max_page_count = 4096;
+CREATE TABLE todos (
+    id TEXT PRIMARY KEY, title TEXT NOT NULL, description TEXT, status TEXT DEFAULT 'pending',
+    created_at TEXT DEFAULT CURRENT_TIMESTAMP, updated_at TEXT DEFAULT CURRENT_TIMESTAMP
+);
+CREATE TABLE todo_deps (
+    todo_id TEXT REFERENCES todos (id), depends_on TEXT REFERENCES todos (id),
+    PRIMARY KEY (todo_id, depends_on)
+);
+"""
+_MOST_VALUE_BYTES = 2**15
+_MOST_QUERY_CHARACTERS = 2**18
+_MOST_MACHINE_STEPS = 200_000
+# ATTACH and VACUUM INTO write files, a pragma can lift a limit, and recursion need not end.
+_DENIED = (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_PRAGMA, sqlite3.SQLITE_RECURSIVE)
+_READING = ("select", "pragma", "explain")
+
+
+class Todos:
+    def __init__(self) -> None:
+        self.problem: str | None = None
+        """Why our copy may differ from Copilot's. Once it does, it stays so."""
+        # A cached statement would add up its steps over all its runs.
+        database = sqlite3.connect(
+            ":memory:", isolation_level=None, check_same_thread=False, cached_statements=0
+        )
+        database.executescript(_SCHEMA)
+        database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MOST_VALUE_BYTES)
+        database.set_authorizer(_authorize)
+        database.set_progress_handler(lambda: True, _MOST_MACHINE_STEPS)
+        self._database = database
+
+    def __del__(self) -> None:
+        self._database.close()
+
+    def run(self, query: str, succeeded: int | None = None) -> None:
+        """Runs a call's statements, or only the first few, if the next one failed in Copilot."""
+        if len(query) > _MOST_QUERY_CHARACTERS:
+            self._note_failure(query, "it is too long")
+            return
+        # SQLite refuses half an emoji.
+        query = query.encode(errors="replace").decode().replace("\0", " ")
+        for statement in list(_statements(query))[:succeeded]:
+            try:
+                if not statement.lower().startswith(_READING):
+                    self._database.executescript(statement)
+            except sqlite3.Error as error:
+                self._note_failure(statement, error.sqlite_errorname)
+
+    def steps(self) -> list[PlainTask]:
+        """Returns the todos in the order of their creation. Each has Copilot's own id."""
+        try:
+            rows = self._rows("id, title, description, status", "todos")
+            pairs = self._rows("todo_id, depends_on", "todo_deps")
+        except sqlite3.Error:
+            self.problem = "the model changed the tables of its plan"
+            return []
+        blocked_by, blocks = defaultdict(list), defaultdict(list)
+        for later, earlier in pairs:
+            blocked_by[later].append(earlier)
+            blocks[earlier].append(later)
+        return [
+            step(title, "completed" if status == "done" else status or "pending")._replace(
+                id=key,
+                description=description,
+                blocks=tuple(blocks[key]),
+                blocked_by=tuple(blocked_by[key]),
+            )
+            for key, title, description, status in rows
+        ]
+
+    def _rows(self, columns: str, table: str) -> list[list[str]]:
+        query = f"SELECT {columns} FROM {table} ORDER BY rowid LIMIT {MAX_STEPS + 1}"
+        return [[str(value or "") for value in row] for row in self._database.execute(query)]
+
+    def _note_failure(self, statement: str, reason: str) -> None:
+        if "todo" in statement.lower():
+            self.problem = f"the model changed its plan with SQL that is not run here ({reason})"
+
+
+def _authorize(action: int, *_: str | None) -> int:
+    return sqlite3.SQLITE_DENY if action in _DENIED else sqlite3.SQLITE_OK
+
+
+def _statements(query: str) -> Iterator[str]:
+    """Splits SQL at the semicolons that end a statement."""
+    statement = ""
+    for part in query.split(";"):
+        statement += f"{part};"
+        if sqlite3.complete_statement(statement):
+            if statement.strip() != ";":
+                yield statement.strip()
+            statement = ""
+    if statement:
+        yield statement.strip()

@@ -1,0 +1,66 @@
+"""Finds Pi's sessions and processes. No file ties the two, so they are paired by folder."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.vendor import AgentProcess, Vendor, file_transcript
+from taskpanel.system.files import entries
+from taskpanel.system.json_lines import first_record
+from taskpanel.system.processes import processes
+from taskpanel.system.records import folder_field, iso_field
+from taskpanel.tasks.source import ListRef
+from taskpanel.vendors.pi.translator import PiTranslator
+
+
+class Pi(Vendor):
+    kind = "pi"
+    translator = PiTranslator
+
+    def transcripts(self) -> list[Transcript]:
+        sessions = self.home / "sessions"
+        found = (each for name in entries(sessions) for each in self._in(sessions / name))
+        return sorted(found, key=lambda each: each.updated, reverse=True)
+
+    def info(self, transcript: Transcript) -> TranscriptInfo:
+        header, session = first_record(transcript.path), transcript.session
+        return TranscriptInfo(
+            self.kind,
+            session,
+            ListRef(session, transcript.path, self.kind),
+            cwd=folder_field(header, "cwd"),
+            started=iso_field(header, "timestamp") or 0.0,
+        )
+
+    def processes(self) -> Iterator[AgentProcess]:
+        # Pi replaces its command line with its name, so its flags cannot be seen.
+        for process in processes(lambda command: os.path.basename(command[0]).strip() == "pi"):
+            yield AgentProcess(process, is_interactive=process.has_terminal)
+
+    def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
+        own = (self._folder_of(each.process.cwd) for each in processes)
+        return [self.home, self.home / "sessions", *own]
+
+    def written_in(
+        self, cwd: Path, since: float, changed: Collection[str] | None
+    ) -> Iterator[Transcript]:
+        return (each for each in self._in(self._folder_of(cwd)) if each.updated >= since)
+
+    def has_plan(self, transcript: Transcript) -> bool:
+        return False
+
+    def _folder_of(self, cwd: Path) -> Path:
+        name = re.sub(r"[/\\:]", "-", str(cwd).removeprefix("/"))
+        return self.home / "sessions" / f"--{name}--"
+
+    def _in(self, folder: Path) -> Iterator[Transcript]:
+        for name in entries(folder):
+            session = name.removesuffix(".jsonl").partition("_")[2]
+            found = file_transcript(f"{self.kind}:{session}", folder / name, session)
+            if found and session and name.endswith(".jsonl"):
+                yield found
+
+
+VENDOR = Pi
