@@ -6,12 +6,15 @@ from pathlib import Path
 from taskpanel.agents.provider import Tool
 from taskpanel.settings.model import Settings
 
-
-def _homes(_: Settings) -> list[Path]:
-    above = os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
-    return [Path(os.path.abspath(above), ".gemini")]
-
+KIND = "gemini"
 
 _TRACKER_ON = '{"experimental": {"taskTracker": true}} in its settings.json (for Gemini 3)'
 
-TOOL = Tool("Gemini CLI", _homes, _TRACKER_ON)
+
+def _homes(_: Settings) -> list[Path]:
+    """Under macOS's sandbox, Gemini writes its chats to the second folder."""
+    above = os.path.abspath(os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~"))
+    return [Path(above, ".gemini"), Path(above, ".cache", ".gemini")]
+
+
+TOOL = Tool("Gemini CLI", _homes, _TRACKER_ON, checked_version="0.72.0")

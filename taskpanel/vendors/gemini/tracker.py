@@ -1,29 +1,23 @@
-"""The task tracker: a folder with a file for each task, which we only read."""
+"""Reads Gemini CLI's task tracker, a folder that has one file for each task."""
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from taskpanel.agents.logs import LogTail, Unseen
 from taskpanel.agents.plans import MAX_STEPS, step
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, read_small
+from taskpanel.system.json_lines import Record
 from taskpanel.system.records import field, parse_json
 from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import Changes, Sighting
-from taskpanel.vendors.gemini import chat, places
-from taskpanel.vendors.gemini.chat import Record
-
-CREATE_TOOL = "tracker_create_task"
-_CREATED = re.compile(r"Created task (\w+)")
+from taskpanel.vendors.gemini.chats import UNKNOWN_FORMAT
 
 
 def ledger_fields(record: Record) -> dict[str, Any]:
-    """What a task's file or a call's arguments give, under the ledger's keys."""
+    """Returns the fields of a task's file or a call's arguments, under the ledger's keys."""
     texts = {"subject": record.get("title"), "description": record.get("description")}
     fields: dict[str, Any] = {key: text for key, text in texts.items() if isinstance(text, str)}
     if word := field(record, "status", ""):
@@ -36,22 +30,15 @@ def ledger_fields(record: Record) -> dict[str, Any]:
     return fields
 
 
-def created_id(call: Record) -> str | None:
-    for part in chat.records_in(call, "result") if call.get("name") == CREATE_TOOL else ():
-        response = field(part, "functionResponse", Record()).get("response")
-        if match := _CREATED.search(field(response, "output", "")):
-            return match[1]
-    return None
-
-
 class TrackerSource:
     writable = False
     outdated = None
 
-    def __init__(self, folder: Path, reach: int | None = None) -> None:
+    def __init__(self, folder: Path, created: Callable[[], Iterable[str]]) -> None:
+        """Ids are random, so `created` must list them in the order in which they were made."""
         self.folder = folder
         self.problems: dict[str, str] = {}
-        self._reach = reach
+        self._created = created
         self._files: dict[str, Sighting] = {}
         self._shown: dict[str, Sighting] = {}
         self._positions: dict[str, int] = {}
@@ -69,7 +56,7 @@ class TrackerSource:
     def read(self, names: Iterable[str], *, force: bool = False) -> Changes:
         for name in filter(self.concerns, names):
             try:
-                self._take(name)
+                self._read_file(name)
                 self.problems.pop(name, None)
             except FileNotFoundError:
                 self._files.pop(name, None)
@@ -80,20 +67,20 @@ class TrackerSource:
         seen = [each for key, each in self._shown.items() if each != before.get(key)]
         return Changes(seen, [key for key in before if key not in self._shown])
 
-    def _take(self, name: str) -> None:
+    def _read_file(self, name: str) -> None:
         data, status = read_small(self.folder / name)
         if name not in self._files and len(self._files) >= MAX_STEPS:
             raise Unreadable(f"the tracker has more than {MAX_STEPS:,} tasks")
         record = parse_json(data)
         fields = ledger_fields(record) if isinstance(record, dict) else {}
         if not fields.keys() >= {"subject", "status"}:
-            raise Unreadable(chat.UNKNOWN_FORMAT)
+            raise Unreadable(UNKNOWN_FORMAT)
         task = task_from({**fields, "id": os.path.splitext(name)[0]})
         if name not in self._files or self._files[name].task != task:
             self._files[name] = Sighting(task, status.st_mtime, status.st_mtime)
 
     def _arranged(self) -> dict[str, Sighting]:
-        """With their rows, and with the far end of each dependency, which no file holds."""
+        """Returns the tasks with their rows and with `blocks`, which no file holds."""
         self._place([each for each in self._files.values() if each.task.id not in self._positions])
         ordered = sorted(self._files.values(), key=lambda each: self._positions[each.task.id])
         blocks = defaultdict(list)
@@ -109,22 +96,8 @@ class TrackerSource:
         }
 
     def _place(self, new: list[Sighting]) -> None:
-        """Ids are random, so the chat tells the order. It learns of a task after the folder."""
+        """Gives new tasks their rows. One that the chat does not name yet comes last."""
         ranks = {key: rank for rank, key in enumerate(self._created())} if len(new) > 1 else {}
         new.sort(key=lambda each: (ranks.get(each.task.id, len(ranks)), each.written, each.task.id))
         for each in new:
             self._positions[each.task.id] = len(self._positions)
-
-    def _created(self) -> list[str]:
-        def creations(unseen: Unseen) -> list[Record]:
-            lines = unseen.newest_first(f'"{CREATE_TOOL}"'.encode(), self._reach)
-            return [line.record() for line in lines][::-1]
-
-        shelf, messages = self.folder.parent.parent, []
-        for name in places.chat_names(shelf, self.folder.parent.name):
-            path = shelf / places.CHATS / name
-            with suppress(FileNotFoundError, Unreadable):
-                is_whole = chat.is_whole(path)
-                messages += chat.whole_messages(path) if is_whole else LogTail(path).read(creations)
-        found = (created_id(call) for message in messages for call in chat.successes(message))
-        return list(dict.fromkeys(filter(None, found)))

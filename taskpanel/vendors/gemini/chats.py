@@ -1,0 +1,204 @@
+"""Finds Gemini CLI's chats, and reads the files around them.
+
+Each project has a folder `tmp/NAME`. It holds `chats/session-*.jsonl`, a folder `chats/SESSION`
+for each session's subagents, and `SESSION/tracker`.
+"""
+
+import json
+import os
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.vendor import file_transcript
+from taskpanel.clock import Clock
+from taskpanel.errors import Unreadable
+from taskpanel.system.files import entries, modified_at, read_small, read_with
+from taskpanel.system.git import checkout_of
+from taskpanel.system.json_lines import Record, first_bytes, parse_beginning, parse_line
+from taskpanel.system.records import field, folder_field, iso_field, read_record
+from taskpanel.tasks.source import ListRef
+from taskpanel.vendors.gemini.tool import KIND
+
+CHATS = "chats"
+TRACKER = "tracker"
+UNKNOWN_FORMAT = "not in a format that this version knows"
+MAX_WHOLE_FILE_BYTES = 64 * 2**20
+
+_SHORT_ID = 8
+_HEADER_BYTES = 4096
+_REWRITE_SECONDS = 0.05
+_FULL_SCAN_SECONDS = 60.0
+
+
+def project_folder(home: Path, cwd: Path) -> Path:
+    """Returns the folder that holds the sessions of `cwd`. Early versions name it by a hash."""
+    names = read_record(home / "projects.json").get("projects")
+    if _is_file_name(name := field(names, os.path.normcase(cwd), "")):
+        return home / "tmp" / name
+    from hashlib import sha256
+
+    return home / "tmp" / sha256(os.fsencode(cwd)).hexdigest()
+
+
+def project_of(chat: Path) -> Path:
+    """Returns the project's folder that holds a lead's or a subagent's chat."""
+    return chat.parents[1 if chat.parent.name == CHATS else 2]
+
+
+def chat_names(names: Collection[str]) -> list[str]:
+    """Picks the chats. A `.json` chat that was resumed goes on in a `.jsonl` copy, which wins."""
+    present = set(names)
+    return [
+        name
+        for name in names
+        if name.endswith(".jsonl") or (name.endswith(".json") and f"{name}l" not in present)
+    ]
+
+
+def is_single_object(chat: Path) -> bool:
+    """Whether the chat has the older format: one JSON object, rewritten at each change."""
+    return chat.suffix == ".json"
+
+
+def transcript_at(path: Path | str) -> Transcript | None:
+    # The key stays the same when a chat is copied to a new folder or to the new format.
+    stem = os.path.basename(path).rpartition(".")[0]
+    session = stem[-_SHORT_ID:] if stem.startswith("session-") else stem
+    return file_transcript(f"{KIND}:{stem}", path, session)
+
+
+def transcripts_in(folder: Path) -> Iterator[Transcript]:
+    return filter(None, (transcript_at(folder / name) for name in chat_names(entries(folder))))
+
+
+def lead_chats(project: Path, session: str) -> list[Path]:
+    """Lists the chats whose name fits the session, the oldest first."""
+    names = sorted(chat_names(entries(project / CHATS)))
+    short = session[:_SHORT_ID]
+    return [project / CHATS / name for name in names if name.rpartition(".")[0].endswith(short)]
+
+
+def list_ref(session: str, chat: Path) -> ListRef:
+    """A session's list is its tracker if that has tasks, and else the plan in its chat."""
+    tracker = project_of(chat) / session / TRACKER
+    return ListRef(session, tracker if entries(tracker) else chat, KIND)
+
+
+def read_info(chat: Path) -> TranscriptInfo:
+    """Raises Unreadable, or FileNotFoundError, which also stands for a chat that is still empty."""
+    if not (head := first_bytes(chat, _HEADER_BYTES).removeprefix(b"\xef\xbb\xbf")):
+        raise FileNotFoundError(chat)
+    header = parse_line(head.partition(b"\n")[0]) or parse_beginning(head)
+    if not _is_file_name(session := field(header, "sessionId", "")):
+        raise Unreadable(UNKNOWN_FORMAT)
+    project, lead = project_of(chat), chat
+    if is_nested := chat.parent.name != CHATS:
+        session = chat.parent.name
+        lead = max(lead_chats(project, session), default=chat)
+    cwd = _working_folder(project)
+    return TranscriptInfo(
+        KIND,
+        session,
+        list_ref(session, lead),
+        project=cwd and checkout_of(cwd).project,
+        is_subagent=is_nested or header.get("kind") == "subagent",
+        cwd=cwd,
+        started=iso_field(header, "startTime") or 0.0,
+    )
+
+
+def read_whole(path: Path) -> Any:
+    """Parses a file that Gemini rewrites in place. Raises FileNotFoundError or Unreadable."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(read_with(_contents, path))
+    # We may have caught it in the middle of a write.
+    time.sleep(_REWRITE_SECONDS)
+    with suppress(ValueError, RecursionError):
+        return json.loads(read_with(_contents, path))
+    raise Unreadable("invalid JSON")
+
+
+def records_in(record: object, key: str) -> list[Record]:
+    return [each for each in field(record, key, list[object]()) if isinstance(each, dict)]
+
+
+def _contents(descriptor: int, status: os.stat_result) -> bytes:
+    if status.st_size > MAX_WHOLE_FILE_BYTES:
+        raise Unreadable(f"larger than {MAX_WHOLE_FILE_BYTES >> 20} MiB")
+    return os.read(descriptor, status.st_size)
+
+
+def _working_folder(project: Path) -> Path | None:
+    with suppress(FileNotFoundError, Unreadable, UnicodeError):
+        text = os.fsdecode(read_small(project / ".project_root")[0]).strip()
+        return folder_field({"root": text}, "root")
+    return None
+
+
+def _is_file_name(name: str) -> bool:
+    return name.isprintable() and name == os.path.basename(name) and bool(name.strip("."))
+
+
+class RecentChats:
+    """Finds the lately written chats of a folder, without a `stat` of each old one every time."""
+
+    def __init__(self, folder: Path, clock: Clock) -> None:
+        self.folder, self._clock = folder, clock
+        self._times: dict[str, float] = {}
+        self._next_full_scan = float("-inf")
+
+    def since(self, moment: float, changed: Collection[str] | None) -> Iterator[Transcript]:
+        # If the watcher is silent, only a full scan shows that an old chat was resumed.
+        if self._clock.now() >= self._next_full_scan:
+            self._times, self._next_full_scan = {}, self._clock.now() + _FULL_SCAN_SECONDS
+        written = {os.path.basename(path) for path in changed or ()}
+        if changed is None or not self._times or not written <= self._times.keys():
+            self._times = {n: self._times.get(n, 0.0) for n in chat_names(entries(self.folder))}
+        for name, known in self._times.items():
+            if name in written or not known:
+                self._times[name] = modified_at(os.path.join(self.folder, name))
+        names = sorted(name for name, at in self._times.items() if at >= moment)
+        return filter(None, (transcript_at(self.folder / name) for name in names))
+
+
+class TypedLog:
+    """Reads `logs.json`, which has what users typed at the prompt, and nothing of `gemini -p`."""
+
+    # Hooks run between `/clear` and the session that it begins.
+    _CLEAR_SECONDS = 10.0
+
+    def __init__(self, project: Path) -> None:
+        self._path = project / "logs.json"
+        self._stamp = ""
+        self._sessions: set[str] = set()
+        self._clears: list[float] = []
+
+    def has(self, info: TranscriptInfo) -> bool | None:
+        """Whether a user typed in this session, or None if the log cannot be read."""
+        if info.session in self._sessions:
+            return True
+        try:
+            self._refresh()
+        except (FileNotFoundError, Unreadable):
+            return None
+        # After `/clear`, the log goes on under the first session's id, so only the time tells.
+        follows_clear = any(0 <= info.started - at < self._CLEAR_SECONDS for at in self._clears)
+        return follows_clear or info.session in self._sessions
+
+    def _refresh(self) -> None:
+        listed = file_transcript("", self._path)
+        if listed is None:
+            raise FileNotFoundError(self._path)
+        if listed.stamp != self._stamp:
+            typed = records_in({"entries": read_whole(self._path)}, "entries")
+            self._stamp = listed.stamp
+            self._sessions = {field(each, "sessionId", "") for each in typed}
+            self._clears = [
+                iso_field(each, "timestamp") or 0.0
+                for each in typed
+                if field(each, "message", "").startswith(("/clear", "/new"))
+            ]

@@ -1,0 +1,350 @@
+"""Turns the records of a Gemini CLI chat into events.
+
+Gemini writes a reply again, whole, each time that one of its calls changes. The translator's
+notes say how much of the latest reply has already given events.
+"""
+
+import copy
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypedDict
+
+from taskpanel.agents.events import (
+    Action,
+    AgentEvent,
+    Batch,
+    CallEnded,
+    CallStarted,
+    CommandRan,
+    FileEdited,
+    PlanSet,
+    PlanUnreadable,
+    Prompted,
+    Said,
+    TaskChanged,
+    Tokens,
+    TokensUsed,
+    TranscriptInfo,
+    TurnEnded,
+    Undone,
+)
+from taskpanel.agents.plans import step
+from taskpanel.agents.reading import Span, Translator
+from taskpanel.errors import Unreadable
+from taskpanel.system.json_lines import Position, Record, parse_line, read_chunk
+from taskpanel.system.records import brief, field, iso_field, tokens_field
+from taskpanel.vendors.gemini import chats
+from taskpanel.vendors.gemini.chats import records_in
+from taskpanel.vendors.gemini.tool import KIND
+from taskpanel.vendors.gemini.tracker import ledger_fields
+
+SESSION_CONTEXT = "<session_context>"
+
+_USERS_COMMAND = "I ran the following shell command:"
+_SUMMARY = "<state_snapshot>"
+_COMPRESSED = "Context compressed"
+_CANCELLED = ("Request cancelled", "User cancelled")
+_API_ERROR = "[API Error: "
+_ENDED = ("success", "error", "cancelled")
+_DOUBTFUL = ":doubtful"
+_CREATED_TASK = re.compile(r"Created task (\w+)")
+
+# Each tool's action, and the argument that names its target.
+_TOOLS: dict[str, tuple[Action, str]] = {
+    "run_shell_command": ("run", "command"),
+    "write_file": ("write", "file_path"),
+    "replace": ("edit", "file_path"),
+    "read_file": ("read", "file_path"),
+    "list_directory": ("list", "dir_path"),
+    "glob": ("find", "pattern"),
+    "grep_search": ("search", "pattern"),
+    "search_file_content": ("search", "pattern"),
+    "google_web_search": ("search", "query"),
+    "web_fetch": ("fetch", "prompt"),
+    "activate_skill": ("skill", "name"),
+    "invoke_agent": ("delegate", "prompt"),
+    "ask_user": ("ask", ""),
+    "exit_plan_mode": ("approve_plan", ""),
+    "write_todos": ("keep_list", ""),
+}
+
+
+class _Part(TypedDict, total=False):
+    text: str
+    thought: bool
+
+
+_Shape = TypedDict(
+    "_Shape",
+    {
+        "id": str,
+        "type": str,
+        "timestamp": str,
+        "content": str | list[_Part],
+        "displayContent": Any,
+        "tokens": Any,
+        "toolCalls": Any,
+        "$rewindTo": str,
+        "$patch": TypedDict("_Patch", {}),  # noqa: UP013
+    },
+    total=False,
+)
+
+
+class ChatTranslator(Translator):
+    shape = _Shape
+    # Prompts, stops and patches are read too, because they tell Esc from `/rewind`.
+    plan_markers = (
+        *(b'"write_todos"', b'"tracker_', b'"$rewindTo"', b'"$patch"', b'"text":'),
+        *(text.encode() for text in (*_CANCELLED, _API_ERROR)),
+    )
+
+    def translate(self, record: Record) -> Iterator[AgentEvent]:
+        if "$rewindTo" in record or "$patch" in record:
+            yield from self._rewind(field(record, "$rewindTo", ""))
+        elif at := iso_field(record, "timestamp"):
+            key = f"{KIND}:{field(record, 'id', '') or at}"
+            match record.get("type"):
+                case "gemini":
+                    yield from self._reply(key, at, record)
+                case "user":
+                    yield from self._user_message(key, at, record)
+                case "info" | "warning" | "error":
+                    yield from self._remark(key, at, text_of(record))
+
+    def _user_message(self, key: str, at: float, message: Record) -> Iterator[AgentEvent]:
+        text = text_of(message)
+        if not text:
+            # It carries the results, so no call of the last reply is still open.
+            for call_id in self.notes.pop("open", ()):
+                yield CallEnded(call_id, at)
+        elif text.startswith(_USERS_COMMAND):
+            yield self._end(key, at)
+        elif not text.startswith(SESSION_CONTEXT) and _SUMMARY not in text:
+            self.notes |= {"is_in_turn": True, "will_roll_back": False, "open": []}
+            # With `@file`, the content has the file too, and this field has what was typed.
+            yield Prompted(key, at, text_of(message, "displayContent") or text)
+
+    def _remark(self, key: str, at: float, text: str) -> Iterator[AgentEvent]:
+        if text.startswith((_API_ERROR, *_CANCELLED)):
+            self.notes |= {"stopped": at, "will_roll_back": True}
+            error = _api_error(text) if text.startswith(_API_ERROR) else None
+            yield self._end(key, at)._replace(error=error, is_interrupted=not error)
+        elif self.notes.get("is_in_turn") and not self.notes.get("open"):
+            # A remark on a loop or a full context ends the turn, but others do not.
+            if not text.startswith(_COMPRESSED):
+                yield self._end(key + _DOUBTFUL, at)
+
+    def _end(self, key: str, at: float) -> TurnEnded:
+        self.notes["is_in_turn"] = False
+        return TurnEnded(key, at)
+
+    def _rewind(self, message_id: str) -> Iterator[Undone]:
+        # After Esc or an error, Gemini takes the prompt out of the chat, but keeps its plan.
+        is_roll_back = self.notes.pop("will_roll_back", False)
+        if message_id and not is_roll_back and not self.info.is_subagent:
+            if since := _time_of_message(self.info.list.path, message_id):
+                yield Undone(f"{KIND}:{message_id}", since, since)
+
+    def _reply(self, key: str, at: float, message: Record) -> Iterator[AgentEvent]:
+        calls, usage = records_in(message, "toolCalls"), field(message, "tokens", Record())
+        if isinstance(message.get("content"), list) and not (calls or usage):
+            # Gemini made this one up to repair or compress the history. No model said it.
+            return
+        if key != self.notes.get("reply"):
+            self.notes |= {"reply": key, "told": [], "open": []}
+        # A reply that Esc cut short is written after the stop, and must not reopen the turn.
+        is_current = at > self.notes.get("stopped", 0.0)
+        if usage and self._is_new("tokens"):
+            yield TokensUsed(key, at, _tokens(usage))
+        if (text := text_of(message).strip()) and is_current and self._is_new("text"):
+            yield Said(key, at, text)
+            if not calls:
+                yield self._end(key, at)
+        for index, call in enumerate(calls):
+            call_id, has_ended = f"{key}:{index}", call.get("status") in _ENDED
+            changed = iso_field(call, "timestamp") or at
+            if is_current and self._is_new(f"start {index}"):
+                self.notes["is_in_turn"] = True
+                self.notes.setdefault("open", []).append(call_id)
+                yield _call_started(call_id, at if has_ended else changed, call, key)
+            if has_ended and self._is_new(f"end {index}"):
+                self.notes["open"] = [n for n in self.notes.get("open", ()) if n != call_id]
+                yield from self._result(call_id, at, changed, call)
+                yield CallEnded(call_id, changed)
+        was_refused = calls and all(call.get("status") == "cancelled" for call in calls)
+        if was_refused and is_current and self._is_new("refusal"):
+            ended = max(iso_field(call, "timestamp") or at for call in calls)
+            yield self._end(f"{key}:refused", ended)._replace(is_interrupted=True)
+
+    def _is_new(self, part: str) -> bool:
+        """Notes that this part of the latest reply has given its events."""
+        if is_new := part not in self.notes["told"]:
+            self.notes["told"].append(part)
+        return is_new
+
+    def _result(self, key: str, started: float, at: float, call: Record) -> Iterator[AgentEvent]:
+        name, given, cwd = call.get("name"), field(call, "args", Record()), self.info.cwd
+        if call.get("status") != "success":
+            return
+        if name == "run_shell_command" and (command := field(given, "command", "")):
+            exit_code, output, is_cut = _shell_result(call)
+            folder = cwd and cwd / field(given, "dir_path", "")
+            yield CommandRan(key, at, command, exit_code, output, started, folder, is_cut)
+        elif name in ("write_file", "replace"):
+            shown = field(call, "resultDisplay", Record())
+            if path := field(shown, "filePath", "") or field(given, "file_path", ""):
+                _, mark, hunks = field(shown, "fileDiff", "").partition("\n@@")
+                edit = FileEdited(key, at, os.path.join(cwd or "", path), mark[1:] + hunks)
+                yield edit._replace(change="created") if shown.get("isNewFile") else edit
+        elif name == "write_todos" and not self.info.is_subagent:
+            yield _plan(key, at, given.get("todos"))
+        elif change := _task_change(key, at, call):
+            yield change
+
+
+class SingleObjectReader:
+    """Follows a chat of the older format, in which only the last message still changes."""
+
+    def __init__(self, path: Path, info: TranscriptInfo, span: Span) -> None:
+        self._path, self._info, self._cursor = path, info, span.cursor or {}
+        self._stamp = ""
+
+    def read(self) -> Iterator[Batch]:
+        if (listed := chats.transcript_at(self._path)) is None:
+            raise FileNotFoundError(self._path)
+        if listed.stamp == self._stamp:
+            return
+        chat = chats.read_whole(self._path)
+        if not isinstance(chat, dict) or not isinstance(chat.get("messages"), list):
+            raise Unreadable(chats.UNKNOWN_FORMAT)
+        messages = records_in(chat, "messages")
+        ids, last = [field(each, "id", "") for each in messages], self._cursor.get("last")
+        notes: Record = {}
+        # After a rewind, the last message that we read is gone.
+        starts_over = not last or last not in ids
+        if not starts_over:
+            notes = copy.deepcopy(field(self._cursor, "notes", notes))
+            index = ids.index(str(last))
+            is_reply = messages[index].get("type") == "gemini"
+            messages = messages[index if is_reply else index + 1 :]
+        translator = ChatTranslator(self._info, notes)
+        events = [event for message in messages for event in translator.translate(message)]
+        self._stamp, self._cursor = listed.stamp, {"last": ids[-1] if ids else "", "notes": notes}
+        yield Batch(self._info, events, self._cursor, listed.size, starts_over, len(messages))
+
+
+def is_doubtful(end: TurnEnded) -> bool:
+    """Whether only a remark suggests that the turn has ended."""
+    return end.id.endswith(_DOUBTFUL)
+
+
+def text_of(message: Record, key: str = "content") -> str:
+    parts = (part for part in records_in(message, key) if not part.get("thought"))
+    return field(message, key, "") or "".join(field(part, "text", "") for part in parts)
+
+
+def _time_of_message(chat: Path, message_id: str) -> float | None:
+    """Searches the chat from its start. A rewind is rare, and may go back any distance."""
+    position, has_more, wanted = Position(), True, message_id.encode(errors="replace")
+    with suppress(FileNotFoundError, Unreadable):
+        while has_more:
+            chunk = read_chunk(chat, position)
+            position, has_more = chunk.end, chunk.has_more
+            for line in chunk.data.split(b"\n") if wanted in chunk.data else ():
+                if wanted in line and (record := parse_line(line)).get("id") == message_id:
+                    return iso_field(record, "timestamp")
+    return None
+
+
+def _api_error(text: str) -> str:
+    """The server's answer may be a whole page, of which the status says enough."""
+    answer = text.removeprefix(_API_ERROR).rpartition("]")[0] or text
+    error = parse_line(answer.encode(errors="replace")).get("error")
+    code, status = field(error, "code", 0), field(error, "status", "")
+    return brief(f"{code} {status}" if code else answer) or "API error"
+
+
+def _tokens(usage: Record) -> Tokens:
+    def count(*keys: str) -> int:
+        return sum(tokens_field(usage, key) for key in keys)
+
+    fresh = max(count("input", "tool") - count("cached"), 0)
+    return Tokens(fresh, count("output", "thoughts"), count("cached"))
+
+
+def _call_started(key: str, at: float, call: Record, reply: str) -> CallStarted:
+    name, given = field(call, "name", ""), field(call, "args", Record())
+    action, argument = _TOOLS.get(
+        name, ("keep_list" if name.startswith("tracker_") else "other", "")
+    )
+    target = field(given, argument, "") or field(given, "url", "")
+    started = CallStarted(key, at, action, target, name, may_ask=True, reply=reply)
+    if action == "ask" and (questions := records_in(given, "questions")):
+        first, *more = (field(each, "question", "") for each in questions)
+        options = tuple(field(each, "label", "") for each in records_in(questions[0], "options"))
+        return started._replace(target=first, options=options, more_questions=tuple(more))
+    return started
+
+
+def _response(call: Record) -> str:
+    """Returns what the model was told of the call."""
+    responses = (field(part, "functionResponse", Record()) for part in records_in(call, "result"))
+    return next((field(each.get("response"), "output", "") for each in responses if each), "")
+
+
+def _shell_result(call: Record) -> tuple[int | None, str, bool]:
+    """Returns a command's exit code, its output, and whether Gemini cut that output.
+
+    The response is `Output: …` and then lines such as `Exit Code: 1`, of which success has none.
+    """
+    text, shown = _response(call), field(call, "resultDisplay", "")
+    if is_cut := text.startswith("Output too large."):
+        text = text.partition("\n")[2]
+    text = text.removeprefix("<untrusted_context>\n").removesuffix("\n</untrusted_context>")
+    text, has_ended = _without_last_line(text, "Process Group PGID: ")
+    if not (has_ended and text.startswith("Output: ")):
+        # It went to the background, was stopped, or a model summed its output up.
+        return None, shown, True
+    text, _ = _without_last_line(text.removeprefix("Output: "), "Background PIDs: ")
+    if text == shown:
+        # The user saw all of it, so a last line like `Exit Code: 1` is the command's own.
+        return 0, text, False
+    text, signal = _without_last_line(text, "Signal: ")
+    text, code = _without_last_line(text, "Exit Code: ")
+    exit_code = None
+    with suppress(ValueError):
+        exit_code = int(code or 0)
+    if signal and not exit_code:
+        exit_code = None
+    is_cut = is_cut or "[GEMINI_CLI_WARNING: Output truncated" in text
+    return exit_code, "" if text == "(empty)" else text, is_cut
+
+
+def _without_last_line(text: str, label: str) -> tuple[str, str]:
+    """Splits off the last line if it begins with `label`, and returns that line's value too."""
+    rest, _, last = text.rpartition("\n")
+    return (rest, last.removeprefix(label)) if rest and last.startswith(label) else (text, "")
+
+
+def _plan(key: str, at: float, todos: object) -> PlanSet | PlanUnreadable:
+    if not isinstance(todos, list) or not all(field(todo, "description", "") for todo in todos):
+        return PlanUnreadable(key, at, f"the newest plan is {chats.UNKNOWN_FORMAT}")
+    return PlanSet(
+        key, at, [step(todo["description"], field(todo, "status", "")) for todo in todos]
+    )
+
+
+def _task_change(key: str, at: float, call: Record) -> TaskChanged | None:
+    name, given = call.get("name"), field(call, "args", Record())
+    if name == "tracker_create_task" and (created := _CREATED_TASK.search(_response(call))):
+        fields = {"status": "pending", **ledger_fields(given)}
+        return TaskChanged(key, at, created[1], fields, is_new=True)
+    if name == "tracker_update_task" and (task_id := field(given, "id", "")):
+        return TaskChanged(key, at, task_id, ledger_fields(given))
+    if name == "tracker_add_dependency" and (task_id := field(given, "taskId", "")):
+        return TaskChanged(key, at, task_id, {"blockedBy": [field(given, "dependencyId", "")]})
+    return None

@@ -1,0 +1,258 @@
+"""Gemini CLI: its chats, its processes, and what those add to an agent's state."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from taskpanel.agents.events import CallStarted, TaskChanged, Transcript, TranscriptInfo
+from taskpanel.agents.model import State
+from taskpanel.agents.pairing import START_SLACK
+from taskpanel.agents.reading import Reader, Span
+from taskpanel.agents.turn import Status, Turn
+from taskpanel.agents.vendor import AgentProcess, Vendor
+from taskpanel.clock import Clock
+from taskpanel.errors import Unreadable
+from taskpanel.system.files import entries
+from taskpanel.system.json_lines import Position, Record, parse_line, read_chunk
+from taskpanel.system.processes import Process, processes
+from taskpanel.system.records import field
+from taskpanel.tasks.source import ListRef, Source
+from taskpanel.vendors.gemini import chats, translator
+from taskpanel.vendors.gemini.tool import KIND
+from taskpanel.vendors.gemini.tracker import TrackerSource
+
+_PROGRAMS = ("gemini", "gemini.js", "gemini.exe")
+_RUNTIME = re.compile(r"(node|nodejs|bun)[-\d.]*(\.exe)?")
+_COMMANDS_WITHOUT_CHAT = ("mcp", "extensions", "skills", "hooks")
+_APPROVES_ALL = {"-y", "--yolo", "yolo", "--approval-mode=yolo"}
+_TITLE_STATES: dict[str, State] = {"✋": "waiting", "✦": "working", "⏲": "working", "◇": "idle"}
+# Once it is allowed, such a call ends or starts its shell within `_SETTLE_SECONDS`.
+_QUICK_ACTIONS = ("run", "write", "edit", "read", "list", "skill", "keep_list")
+_QUICK_TOOLS = ("enter_plan_mode", "save_memory")
+_SETTLE_SECONDS = 1.0
+_LAST_RECORD_BYTES = 2**16
+
+
+class Gemini(Vendor):
+    kind = KIND
+    translator = translator.ChatTranslator
+
+    def __init__(self, home: Path, clock: Clock) -> None:
+        super().__init__(home, clock)
+        self._recent: dict[Path, chats.RecentChats] = {}
+        """The chats of each folder that has a running process."""
+        self._typed: dict[Path, chats.TypedLog] = {}
+        self._subagent_folders: set[Path] = set()
+        self._last_records: dict[str, tuple[str, Record]] = {}
+
+    def transcripts(self) -> Iterator[Transcript]:
+        copies, subagent_folders = defaultdict(list), []
+        for project in entries(self.home / "tmp"):
+            names = entries(folder := self.home / "tmp" / project / chats.CHATS)
+            subagent_folders += [folder / name for name in names if "." not in name]
+            for name in chats.chat_names(names):
+                copies[name.rpartition(".")[0]].append(os.path.join(folder, name))
+        # A name holds the time at which its chat began.
+        for stem in sorted(copies, reverse=True):
+            if found := list(filter(None, map(chats.transcript_at, copies[stem]))):
+                yield max(found, key=lambda each: each.updated)
+        for folder in subagent_folders:
+            yield from chats.transcripts_in(folder)
+
+    def info(self, transcript: Transcript) -> TranscriptInfo:
+        return chats.read_info(transcript.path)
+
+    def current_info(self, info: TranscriptInfo, transcript: Transcript) -> TranscriptInfo:
+        if info.is_subagent:
+            return info
+        project = chats.project_of(transcript.path)
+        is_typed = self._typed.setdefault(project, chats.TypedLog(project)).has(info)
+        if is_typed is False:
+            last_text = translator.text_of(self._last_record(transcript))
+            if last_text.startswith(translator.SESSION_CONTEXT):
+                # Nobody has prompted it yet.
+                is_typed = None
+        ref = chats.list_ref(info.session, transcript.path)
+        return info._replace(list=ref, is_interactive=is_typed)
+
+    def reader(self, transcript: Transcript, span: Span) -> Reader:
+        if chats.is_single_object(transcript.path):
+            return translator.SingleObjectReader(transcript.path, self.info(transcript), span)
+        return super().reader(transcript, span)
+
+    def subagents(self, lead: Transcript, since: float = 0.0) -> Iterable[Transcript]:
+        try:
+            folder = lead.path.parent / self.info(lead).session
+        except (FileNotFoundError, Unreadable):
+            return ()
+        self._subagent_folders.add(folder)
+        found = chats.transcripts_in(folder)
+        return [each for each in found if each.updated >= since - START_SLACK]
+
+    def transcript_of(self, ref: ListRef) -> Transcript | None:
+        path = ref.path
+        if path.name == chats.TRACKER:
+            path = max(chats.lead_chats(path.parent.parent, ref.name), default=None) or Path()
+        if path.name and (found := chats.transcript_at(path)):
+            return found
+        return next(iter(self.find(ref.name)), None)
+
+    def has_plan(self, transcript: Transcript) -> bool:
+        return self.info(transcript).list.path.name == chats.TRACKER or super().has_plan(transcript)
+
+    def open_plan(self, ref: ListRef) -> Source | None:
+        if ref.path.name == chats.TRACKER:
+            return TrackerSource(ref.path, partial(self._created_tasks, ref))
+        return None
+
+    def _created_tasks(self, ref: ListRef) -> Iterator[str]:
+        for chat in chats.lead_chats(ref.path.parent.parent, ref.name):
+            with suppress(FileNotFoundError, Unreadable):
+                if transcript := chats.transcript_at(chat):
+                    for batch in self.reader(transcript, Span(is_plan_only=True)).read():
+                        changes = (each for each in batch.events if isinstance(each, TaskChanged))
+                        yield from (each.task_id for each in changes if each.is_new)
+
+    def processes(self) -> list[AgentProcess]:
+        # The program starts itself again, directly or through a sandbox. The last one works.
+        found = list(processes(lambda command: _is_agent(command) or _is_sandbox(command)))
+        launchers = {each.parent for each in found}
+        agents = [each for each in found if _is_agent(each.command) and each.pid not in launchers]
+        earlier, self._recent = self._recent, {}
+        for cwd in {each.cwd for each in agents}:
+            folder = chats.project_folder(self.home, cwd) / chats.CHATS
+            is_known = cwd in earlier and earlier[cwd].folder == folder
+            self._recent[cwd] = earlier[cwd] if is_known else chats.RecentChats(folder, self.clock)
+        return [AgentProcess(each, _is_interactive(each)) for each in agents]
+
+    def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
+        # Each start of the program locks projects.json, which is in the home.
+        below, self._subagent_folders = self._subagent_folders, set()
+        return [self.home, *(each.folder for each in self._recent.values()), *below]
+
+    def written_in(
+        self, cwd: Path, since: float, changed: Collection[str] | None
+    ) -> Iterable[Transcript]:
+        return self._recent[cwd].since(since, changed)
+
+    def last_used(self, transcript: Transcript, turn: Turn) -> float:
+        # The file's time will not do: each start of the program may add a summary to an old chat.
+        if "$set" in self._last_record(transcript):
+            return transcript.updated
+        with suppress(FileNotFoundError, Unreadable):
+            return turn.last_at or self.info(transcript).started
+        return 0.0
+
+    def _last_record(self, transcript: Transcript) -> Record:
+        """Returns the chat's last message, or the record of a resume that came after it."""
+        stamp, last = self._last_records.get(transcript.key, ("", {}))
+        if stamp != transcript.stamp and not chats.is_single_object(transcript.path):
+            with suppress(FileNotFoundError, Unreadable):
+                lines = read_chunk(
+                    transcript.path, Position(), _LAST_RECORD_BYTES
+                ).data.splitlines()
+                last = next(filter(_is_use, map(parse_line, reversed(lines))), {})
+                self._last_records[transcript.key] = transcript.stamp, last
+        return last
+
+    def refine(
+        self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
+    ) -> Status:
+        """The chat shows a call that awaits permission just like one that runs.
+
+        The kind of call and the process's children settle most cases, and its title the rest.
+        """
+        if turn.last_at is None or turn.last_at < process.process.started:
+            return status
+        state, is_unsettled = status.state, False
+        if turn.end and translator.is_doubtful(turn.end):
+            state = "unknown" if process.is_interactive else "working"
+        elif state == "waiting" or not process.is_interactive:
+            pass
+        elif chats.is_single_object(transcript.path):
+            state = _state_of_older_chat(state, turn, process.process)
+        elif turn.open_calls:
+            is_unsettled = abs(self.clock.wall() - turn.last_at) < _SETTLE_SECONDS
+            state = "working" if is_unsettled else _state_at_calls(turn, process.process)
+        if state == "unknown":
+            state = _state_in_title(process.process, turn.last_at)
+        if state == "working":
+            # A reply is first written without its calls, so `turn.resumed` proves no wait.
+            return Status(state, turn.started, status.activity, is_unsettled=is_unsettled)
+        return status._replace(state=state)
+
+
+def _is_use(record: Record) -> bool:
+    return "type" in record or "sessionId" in field(record, "$set", Record())
+
+
+def _arguments(command: tuple[str, ...]) -> tuple[str, ...] | None:
+    """Returns the words after Gemini's name, or None if this is another program."""
+    program = os.path.basename(command[0])
+    if program in _PROGRAMS:
+        return command[1:]
+    if _RUNTIME.fullmatch(program):
+        for index, word in enumerate(command[1:], 2):
+            if not word.startswith("-"):
+                is_gemini = os.path.basename(word) in _PROGRAMS or f"gemini-cli{os.sep}dist" in word
+                return command[index:] if is_gemini else None
+    return None
+
+
+def _is_agent(command: tuple[str, ...]) -> bool:
+    words = _arguments(command)
+    return words is not None and not (words and words[0] in _COMMANDS_WITHOUT_CHAT)
+
+
+def _is_sandbox(command: tuple[str, ...]) -> bool:
+    return command[-1].startswith("SANDBOX=sandbox-exec ")
+
+
+def _is_interactive(process: Process) -> bool:
+    options = {word.partition("=")[0] for word in process.command}
+    has_editor = bool(options & {"--acp", "--experimental-acp"})
+    return has_editor or (process.has_terminal and not options & {"-p", "--prompt"})
+
+
+def _approves_all(process: Process) -> bool:
+    return not _APPROVES_ALL.isdisjoint(_arguments(process.command) or ())
+
+
+def _has_new_child(process: Process, turn: Turn) -> bool:
+    """Whether a shell command or a hook runs. MCP servers are children too, but older."""
+    since = (turn.open_calls[0].at if turn.open_calls else turn.last_at) or 0.0
+    children = (each for each in processes(lambda _: True) if each.parent == process.pid)
+    return any(each.started >= since - START_SLACK for each in children)
+
+
+def _is_quick(call: CallStarted) -> bool:
+    return call.action in _QUICK_ACTIONS or call.tool in _QUICK_TOOLS
+
+
+def _state_at_calls(turn: Turn, process: Process) -> State:
+    if _approves_all(process) or _has_new_child(process, turn):
+        return "working"
+    return "waiting" if all(map(_is_quick, turn.open_calls)) else "unknown"
+
+
+def _state_of_older_chat(state: State, turn: Turn, process: Process) -> State:
+    """That format records a call only when it has ended, so a prompt may follow any message."""
+    if turn.end and (turn.end.error or turn.end.is_interrupted):
+        return "idle"
+    if _has_new_child(process, turn):
+        return "working"
+    return state if _approves_all(process) else "unknown"
+
+
+def _state_in_title(process: Process, since: float) -> State:
+    # A status line loads this module every second, and seldom needs tmux.
+    from taskpanel.system.tmux import pane_title
+
+    return _TITLE_STATES.get((pane_title(process.pid, since) or "")[:1], "unknown")
+
+
+VENDOR = Gemini
