@@ -77,6 +77,10 @@ class _Part(TypedDict, total=False):
     thought: bool
 
 
+class _Skipped(TypedDict):
+    """Only the presence of this object matters."""
+
+
 _Shape = TypedDict(
     "_Shape",
     {
@@ -88,7 +92,7 @@ _Shape = TypedDict(
         "tokens": Any,
         "toolCalls": Any,
         "$rewindTo": str,
-        "$patch": TypedDict("_Patch", {}),  # noqa: UP013
+        "$patch": _Skipped,
     },
     total=False,
 )
@@ -129,14 +133,14 @@ class ChatTranslator(Translator):
             yield Prompted(key, at, text_of(message, "displayContent") or text)
 
     def _remark(self, key: str, at: float, text: str) -> Iterator[AgentEvent]:
+        awaits_model = self.notes.get("is_in_turn") and not self.notes.get("open")
         if text.startswith((_API_ERROR, *_CANCELLED)):
             self.notes |= {"stopped": at, "will_roll_back": True}
             error = _api_error(text) if text.startswith(_API_ERROR) else None
             yield self._end(key, at)._replace(error=error, is_interrupted=not error)
-        elif self.notes.get("is_in_turn") and not self.notes.get("open"):
+        elif awaits_model and not text.startswith(_COMPRESSED):
             # A remark on a loop or a full context ends the turn, but others do not.
-            if not text.startswith(_COMPRESSED):
-                yield self._end(key + _DOUBTFUL, at)
+            yield self._end(key + _DOUBTFUL, at)
 
     def _end(self, key: str, at: float) -> TurnEnded:
         self.notes["is_in_turn"] = False
@@ -145,9 +149,10 @@ class ChatTranslator(Translator):
     def _rewind(self, message_id: str) -> Iterator[Undone]:
         # After Esc or an error, Gemini takes the prompt out of the chat, but keeps its plan.
         is_roll_back = self.notes.pop("will_roll_back", False)
-        if message_id and not is_roll_back and not self.info.is_subagent:
-            if since := _time_of_message(self.info.list.path, message_id):
-                yield Undone(f"{KIND}:{message_id}", since, since)
+        if is_roll_back or not message_id or self.info.is_subagent:
+            return
+        if since := _time_of_message(self.info.list.path, message_id):
+            yield Undone(f"{KIND}:{message_id}", since, since)
 
     def _reply(self, key: str, at: float, message: Record) -> Iterator[AgentEvent]:
         calls, usage = records_in(message, "toolCalls"), field(message, "tokens", Record())

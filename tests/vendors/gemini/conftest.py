@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from taskpanel.vendors.gemini import runners
-from taskpanel.vendors.gemini.provider import GeminiProvider
+from taskpanel.agents.registry import make_provider
+from taskpanel.vendors.gemini import vendor
 from tests.support.process_table import ProcessTable
 from tests.support.waiting import FakeClock
 
@@ -20,15 +20,15 @@ class Rig:
 
     def __init__(self, home, table):
         self.home, self.table, self.clock = home / ".gemini", table, FakeClock(LAUNCHED + 600)
-        self.cwd, self.shelf = home / "project", self.home / "tmp" / "project"
-        (self.shelf / "chats").mkdir(parents=True)
-        (self.shelf / ".project_root").write_text(str(self.cwd))
+        self.cwd, self.project = home / "project", self.home / "tmp" / "project"
+        (self.project / "chats").mkdir(parents=True)
+        (self.project / ".project_root").write_text(str(self.cwd))
         projects = {"projects": {os.path.normcase(self.cwd): "project"}}
         (self.home / "projects.json").write_text(json.dumps(projects))
         self.provider = self.new_provider()
 
     def new_provider(self):
-        return GeminiProvider(self.home, self.clock)
+        return make_provider("gemini", self.home, self.clock)
 
     def launch(self, words="", started=LAUNCHED):
         outer = self.table.start(f"node /bin/gemini {words}", self.cwd, started - 1)
@@ -36,17 +36,17 @@ class Rig:
         return self.table.start(command, self.cwd, started, outer.pid)
 
     def install(self, recording):
-        shutil.copytree(FIXTURES / recording, self.shelf, dirs_exist_ok=True)
-        for path in self.shelf.rglob("*.json*"):
+        shutil.copytree(FIXTURES / recording, self.project, dirs_exist_ok=True)
+        for path in self.project.rglob("*.json*"):
             os.utime(path, (self.clock.wall(), self.clock.wall()))
-        return min((self.shelf / "chats").glob("session-*"))
+        return min((self.project / "chats").glob("session-*"))
 
     def play(self, recording, *until, pattern="session-*"):
         """Up to the first line that holds every text of `until`."""
         source = min((FIXTURES / recording / "chats").glob(pattern))
         lines = source.read_text("utf-8").splitlines(keepends=True)
         end = next(n for n, line in enumerate(lines) if all(text in line for text in until))
-        path = self.shelf / source.relative_to(FIXTURES / recording)
+        path = self.project / source.relative_to(FIXTURES / recording)
         path.parent.mkdir(exist_ok=True)
         done = len(path.read_bytes().splitlines()) if path.exists() else 0
         self.append(path, "".join(lines[done : end + 1]))
@@ -72,4 +72,4 @@ class Rig:
 
 @pytest.fixture
 def rig(home, monkeypatch):
-    return Rig(home, ProcessTable(monkeypatch, runners))
+    return Rig(home, ProcessTable(monkeypatch, vendor))

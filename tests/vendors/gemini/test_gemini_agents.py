@@ -38,11 +38,11 @@ def test_each_moment_of_a_recorded_session(rig):
         (("<session_context>",), ("idle", None, None)),
         (('"go"',), ("working", None, None)),
         (('"gemini"',), ("working", None, None)),
-        (("write_todos", "scheduled"), ("waiting", "Update the plan", None)),
+        (("write_todos", "scheduled"), ("waiting", "update the plan?", None)),
         (("write_todos", "success"), ("working", None, None)),
-        (SHELL, ("waiting", "Run sleep 4; touch built", None)),
+        (SHELL, ("waiting", "run sleep 4; touch built?", None)),
         (("ask_user", "scheduled"), ("waiting", "Which database?", None)),
-        (("write_file", "scheduled"), ("waiting", "Write schema.sql", None)),
+        (("write_file", "scheduled"), ("waiting", "Write schema.sql?", None)),
         (("API Error",), ("idle", None, "400 Bad Request")),
         (('"info"',), ("idle", None, "400 Bad Request")),
         (('"more"',), ("working", None, None)),
@@ -122,7 +122,7 @@ def test_a_call_that_may_run_unseen_is_unknown_unless_the_title_tells(rig, title
     titled(process.pid + 1, "✋  Action Required (other)")
     assert rig.agent().state == "unknown"
     titled(process.pid, "✋  Action Required (project)")
-    assert (rig.agent().state, rig.agent().waiting_for) == ("waiting", "Agent generalist")
+    assert (rig.agent().state, rig.agent().waiting_for) == ("waiting", "Agent Survey the tables?")
 
 
 def test_a_subagent_shows_its_job_and_its_wait_is_the_leads(rig):
@@ -131,8 +131,8 @@ def test_a_subagent_shows_its_job_and_its_wait_is_the_leads(rig):
     rig.play("interactive", "read_file", "scheduled", pattern="*/*")
     (subagent,) = rig.agent().subagents
     assert (subagent.job, subagent.activity) == ("Survey the tables", "Read schema.sql")
-    assert rig.agent().waiting_for == "Read schema.sql"
-    assert rig.shelf / "chats" / SESSION in rig.provider.survey().folders
+    assert rig.agent().waiting_for == "Read schema.sql?"
+    assert rig.project / "chats" / SESSION in rig.provider.survey().folders
     rig.play("interactive", "read_file", "success", pattern="*/*")
     assert rig.agent().state == "working"
     rig.play("interactive", "invoke_agent", "success")
@@ -148,7 +148,7 @@ def test_clear_moves_the_same_agent_to_a_new_list(rig):
     assert (after.id, after.list.ref.path, after.has_used_list) == (before.id, new, False)
     # As the real program logs them: all under the first session's id.
     typed = {"sessionId": SESSION, "message": "/clear", "timestamp": "2026-12-26T07:24:33Z"}
-    (rig.shelf / "logs.json").write_text(json.dumps([typed], indent=2))
+    (rig.project / "logs.json").write_text(json.dumps([typed], indent=2))
     rig.append(new, '{"timestamp":"2026-12-26T07:25:00Z","type":"user","content":[{"text":"a"}]}\n')
     assert (rig.agent().session, rig.agent().state) == (after.session, "working")
 
@@ -157,7 +157,7 @@ def test_a_finished_run_of_a_script_does_not_displace_the_typed_session(rig):
     rig.launch()
     rig.play("todos", "Done for now")
     typed = rig.agent().session
-    (rig.shelf / "logs.json").write_text(json.dumps([{"sessionId": typed}], indent=2))
+    (rig.project / "logs.json").write_text(json.dumps([{"sessionId": typed}], indent=2))
     rig.play("interactive", '"ok"')
     assert rig.agent().session == typed
 
@@ -194,17 +194,17 @@ def test_the_older_chat_hides_open_calls_so_only_the_title_tells(rig, titled):
     assert rig.agent().state == "idle"
 
 
-def test_a_shelf_named_by_its_hash_is_followed(rig):
+def test_a_folder_named_by_its_hash_is_followed(rig):
     rig.launch("--yolo")
     rig.install("older")
     (rig.home / "projects.json").unlink()
-    rig.shelf.rename(rig.shelf.with_name(sha256(os.fsencode(rig.cwd)).hexdigest()))
+    rig.project.rename(rig.project.with_name(sha256(os.fsencode(rig.cwd)).hexdigest()))
     assert rig.agent().state == "idle"
 
 
 def test_an_unknown_format_gives_one_notice_with_or_without_a_process(rig):
     for name in "ab":
-        rig.append(rig.shelf / "chats" / f"session-{name}.jsonl", {"version": 9})
+        rig.append(rig.project / "chats" / f"session-{name}.jsonl", {"version": 9})
     assert rig.provider.survey().notices == ()
     (finding,) = rig.provider.findings()
     rig.launch()

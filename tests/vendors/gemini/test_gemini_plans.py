@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from taskpanel.vendors.gemini import chat as chats
+from taskpanel.vendors.gemini import chats
 
 FINAL = [
     ("1", "Design the schema", "completed"),
@@ -25,8 +25,9 @@ def test_steps_keep_their_ids_and_a_status_that_we_lack(rig, recording):
 
 
 def test_only_a_call_that_succeeded_moves_the_plan(rig):
+    rig.launch()
     rig.play("todos", "write_todos", "scheduled")
-    source = opened(rig)
+    source = rig.provider.open(rig.agent().list.ref)
     assert rig.rows(source) == []
     rig.play("todos", "write_todos", "success")
     assert len(rig.rows(source)) == 3
@@ -49,7 +50,7 @@ def test_a_rewind_brings_back_the_plan_before_it(rig):
 def test_a_plan_of_an_unknown_shape_marks_the_last_as_old(rig):
     path = rig.install("todos")
     call = {"id": "x", "name": "write_todos", "status": "success", "args": {"items": []}}
-    rig.append(path, {"id": "m", "type": "gemini", "toolCalls": [call]})
+    rig.append(path, {"id": "m", "timestamp": "2026-12-26T07:29:00Z", "type": "gemini", "toolCalls": [call]})
     source = opened(rig)
     assert rig.rows(source) == FINAL
     assert "format" in source.outdated
@@ -63,7 +64,7 @@ def test_an_older_chat_that_is_torn_or_too_large_keeps_its_plan(rig, monkeypatch
     assert rig.rows(source) == [] and source.problems == {path.name: "invalid JSON"}
     path.write_bytes(b"\xef\xbb\xbf" + whole.replace(b"\n", b"\r\n"))
     assert rig.rows(source) == [] and not source.problems and len(source.tasks) == 4
-    monkeypatch.setattr(chats, "MAX_WHOLE_CHAT_BYTES", 100)
+    monkeypatch.setattr(chats, "MAX_WHOLE_FILE_BYTES", 100)
     path.write_bytes(whole)
     assert rig.rows(source) == [] and "larger" in source.problems[path.name]
 

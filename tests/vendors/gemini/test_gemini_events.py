@@ -88,11 +88,11 @@ def test_an_older_chat_is_told_once_and_keeps_its_ids_when_resumed(rig):
 
 
 def check_damaged(rig, data):
-    shutil.rmtree(rig.shelf)
+    shutil.rmtree(rig.project)
     rig.table.rows.clear()
     rig.launch()
     rig.install(data.draw(st.sampled_from(["todos", "tracker", "older", "interactive"])))
-    path = data.draw(st.sampled_from(sorted(rig.shelf.rglob("*.json*"))))
+    path = data.draw(st.sampled_from(sorted(rig.project.rglob("*.json*"))))
     text = path.read_text("utf-8")
     lines = text.splitlines() if path.suffix == ".jsonl" else [text]
     path.unlink()
