@@ -65,7 +65,8 @@ class RunningAgents:
         self._followed, self._unsettled = {}, []
         try:
             agents = [*self._of_held_sessions(), *self._of_paired_sessions(changed)]
-            self._sessions, said = self._followed, sorted(set(self._notices()))
+            self._sessions = self._followed
+            said = sorted(set(self._notices()))
         except Unreadable as error:
             # One failed read must not make its agents seem to have gone.
             pids = {each.process.pid for each in self._processes}
@@ -214,7 +215,10 @@ class RunningAgents:
         stops = [
             own for _, own in busy if own.state == "waiting" or (calls and own.state == "unknown")
         ]
-        if stops and status.state != "waiting":
+        if status.state == "waiting":
+            # A pane's title says only that something waits, and the subagent's call says what.
+            stops = [own for own in stops if own.state == "waiting" and status.request in calls]
+        if stops:
             stop = min(stops, key=lambda each: each.state != "waiting")
             status = stop._replace(activity=status.activity)
         is_unsettled = any(each.is_unsettled for each in (status, *statuses))

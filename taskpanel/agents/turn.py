@@ -153,6 +153,8 @@ def request_of(call: CallStarted, cwd: Path) -> str:
     if call.action == "ask":
         more = f" (+{len(call.more_questions)})" if call.more_questions else ""
         return (brief(call.target) or "a question") + more
+    if call.action == "keep_list":
+        return "update the plan?"
     if call.action == "approve_plan":
         heading = brief(call.target[:1000].strip().partition("\n")[0].lstrip("# "))
         return f"approve the plan: {heading}" if heading else "approve the plan?"

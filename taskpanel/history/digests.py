@@ -35,7 +35,7 @@ def digest(passage: Batch, floor: float) -> Digest:
             replies.append((entry.id, entry.at, *entry.tokens))
             moments.append(entry.at)
         elif isinstance(entry, FileEdited):
-            edits.append(entry)
+            edits.append((entry.id, entry.at, entry.path))
             moments.append(entry.at)
         elif isinstance(entry, Told) and is_usable(entry):
             told.append(entry)

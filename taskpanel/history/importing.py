@@ -8,13 +8,14 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import groupby
 from typing import NamedTuple
 
 from taskpanel.agents.events import Cursor, Transcript
 from taskpanel.agents.provider import Provider
 from taskpanel.agents.registry import installed_providers
+from taskpanel.errors import Unreadable
 from taskpanel.history import database
 from taskpanel.history.archive import History
 from taskpanel.history.digests import Digest, digest
@@ -105,7 +106,10 @@ def _journals(
     if may_share and is_long and (os.cpu_count() or 1) > 1:
         from taskpanel.history.readers import journals_of
 
-        jobs = [(type(e.provider), e.provider.home, e.transcript, e.cursor) for e in unread]
+        jobs = [
+            (e.transcript.key.partition(":")[0], e.provider.home, e.transcript, e.cursor)
+            for e in unread
+        ]
         return journals_of(jobs, floor)
     return nullcontext(_journal(each, floor) for each in unread)
 
@@ -141,11 +145,13 @@ def _passages(
     before = 0
     for (_, transcript, _, size), journal in zip(unread, journals, strict=True):
         read = 0
-        for passage in journal:
-            read += passage.consumed
-            yield transcript, passage, before + min(read, size)
+        # An unreadable transcript is not marked as read, so the next import tries it again.
+        with suppress(Unreadable):
+            for passage in journal:
+                read += passage.consumed
+                yield transcript, passage, before + min(read, size)
+            yield transcript, None, before + size
         before += size
-        yield transcript, None, before
 
 
 def _store(history: History, batch: list[tuple[Transcript, Digest | None]]) -> None:

@@ -12,6 +12,7 @@ from types import MappingProxyType
 
 from taskpanel.agents.events import Cursor, Transcript
 from taskpanel.agents.provider import Provider
+from taskpanel.agents.registry import make_provider
 from taskpanel.clock import Clock
 from taskpanel.history.digests import Digest, digest
 from taskpanel.history.model import HistoryError
@@ -19,7 +20,7 @@ from taskpanel.history.model import HistoryError
 # A third would mostly wait for the one process that writes, and each takes 30 MB.
 READERS = 2
 
-Job = tuple[type[Provider], Path, Transcript, Cursor | None]
+Job = tuple[str, Path, Transcript, Cursor | None]
 
 
 @contextmanager
@@ -66,11 +67,11 @@ def _explaining() -> Iterator[None]:
 def _read(pipe: Connection, floor: float) -> None:
     # A task's read-only mapping cannot be pickled as it is.
     copyreg.pickle(MappingProxyType, lambda mapping: (dict, (dict(mapping),)))  # type: ignore[arg-type, return-value]
-    providers: dict[tuple[type[Provider], Path], Provider] = {}
+    providers: dict[tuple[str, Path], Provider] = {}
     with suppress(EOFError, ConnectionError):
         for kind, home, transcript, cursor in pipe.recv():
             if (kind, home) not in providers:
-                providers[kind, home] = kind(home, Clock())
+                providers[kind, home] = make_provider(kind, home, Clock())
             for passage in providers[kind, home].events(transcript, cursor):
                 pipe.send(digest(passage, floor))
             pipe.send(None)

@@ -1,6 +1,10 @@
 """Recorded JSON with some of its values swapped for any others."""
 
+from contextlib import suppress
+
 from hypothesis import strategies as st
+
+from taskpanel.errors import Unreadable
 
 _ODD = st.sampled_from(["", "..", "a/b", "\0", "\ud800", "0001-01-01T00:00:00Z", 10**30, -1])
 VALUES = st.recursive(
@@ -33,7 +37,10 @@ def read_everything(provider):
     sources = [provider.open(each.ref) for each in [*lists, *(a.list for a in survey.agents)]]
     tasks = [each.task for source in sources for each in source.read(source.names()).seen]
     list(provider.findings())
-    passages = [p for each in provider.transcripts() for p in provider.events(each, None)]
+    passages = []
+    for each in provider.transcripts():
+        with suppress(Unreadable):
+            passages += provider.events(each, None)
     return [a.state for a in survey.agents], tasks, [e for p in passages for e in p.events]
 
 

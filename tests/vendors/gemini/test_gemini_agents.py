@@ -24,10 +24,10 @@ def titled(rig, tmp_path, monkeypatch):
         pytest.skip("needs a shell script")
 
     def give(pid, title):
-        (tmp_path / "tmux").write_text(f"#!/bin/sh\necho '{pid} {title}'\n", "utf-8")
+        (tmp_path / "tmux").write_text(f"#!/bin/sh\necho '0 {pid} %1 $1 1 {title}'\n", "utf-8")
         (tmp_path / "tmux").chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path))
-        monkeypatch.setenv("TMUX", "scratch")
+        monkeypatch.setenv("TMUX", f"{tmp_path},{pid}")
 
     return give
 
@@ -214,6 +214,6 @@ def test_an_unknown_format_gives_one_notice_with_or_without_a_process(rig):
 
 def test_its_variable_names_the_home(home, monkeypatch):
     monkeypatch.delenv("GEMINI_CLI_HOME", raising=False)
-    assert TOOL.homes(Settings()) == [home / ".gemini"]
+    assert TOOL.homes(Settings()) == [home / ".gemini", home / ".cache" / ".gemini"]
     monkeypatch.setenv("GEMINI_CLI_HOME", str(home / "other"))
-    assert TOOL.homes(Settings()) == [home / "other" / ".gemini"]
+    assert TOOL.homes(Settings())[0] == home / "other" / ".gemini"

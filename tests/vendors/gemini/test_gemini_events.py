@@ -88,7 +88,7 @@ def test_an_older_chat_is_told_once_and_keeps_its_ids_when_resumed(rig):
 
 
 def check_damaged(rig, data):
-    shutil.rmtree(rig.project)
+    shutil.rmtree(rig.project, ignore_errors=True)
     rig.table.rows.clear()
     rig.launch()
     rig.install(data.draw(st.sampled_from(["todos", "tracker", "older", "interactive"])))

@@ -50,7 +50,10 @@ def test_a_rewind_brings_back_the_plan_before_it(rig):
 def test_a_plan_of_an_unknown_shape_marks_the_last_as_old(rig):
     path = rig.install("todos")
     call = {"id": "x", "name": "write_todos", "status": "success", "args": {"items": []}}
-    rig.append(path, {"id": "m", "timestamp": "2026-12-26T07:29:00Z", "type": "gemini", "toolCalls": [call]})
+    rig.append(
+        path,
+        {"id": "m", "timestamp": "2026-12-26T07:29:00Z", "type": "gemini", "toolCalls": [call]},
+    )
     source = opened(rig)
     assert rig.rows(source) == FINAL
     assert "format" in source.outdated
