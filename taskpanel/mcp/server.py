@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +19,8 @@ from taskpanel.mcp.tools import TOOLS, Desk, Tool
 
 _INSTRUCTIONS = (
     "A task list that you share with the user and with other agents. Take work with task_claim, "
-    "do it, mark it completed with task_update, and claim again until no task is ready."
+    "do it, mark it completed with task_update, and claim again until no task is ready. "
+    "For an overview, call task_list with short=true."
 )
 _ADVICE = {NotFound: "task_list shows the tasks.", LockBusy: "Try again in a moment."}
 
@@ -61,13 +64,22 @@ def server_for(open_desk: Callable[[], Desk], version: str) -> Server[Any]:
 
 
 def serve(open_desk: Callable[[], Desk], version: str) -> None:
-    """On stdin and stdout, until the client closes them."""
+    """Serve on stdin and stdout until the client closes them, or SIGINT arrives."""
 
     async def run(server: Server[Any]) -> None:
+        loop = asyncio.get_running_loop()
+        signal.signal(signal.SIGINT, lambda *_: asyncio.run_coroutine_threadsafe(_exit(), loop))
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     asyncio.run(run(server_for(open_desk, version)))
+
+
+async def _exit() -> None:
+    """Let the calls under way finish and release their locks, and then end the process."""
+    await asyncio.get_running_loop().shutdown_default_executor()
+    # A normal exit would wait for the SDK's thread, which is blocked in a read of stdin.
+    os._exit(128 + signal.SIGINT)
 
 
 def _described(name: str, tool: type[Tool]) -> types.Tool:

@@ -16,6 +16,7 @@ from taskpanel.shapes import Record, list_record, task_record
 from taskpanel.tasks.table import Group
 
 MAX_LISTED = 200
+_SHORT_KEYS = ("id", "subject", "status", "owner", "openBlockers")
 
 TaskId = Annotated[str, Field(description='The id of a task, such as "3"')]
 ActiveForm = Annotated[str | None, Field(description='Shown while it runs: "Fixing the login"')]
@@ -76,21 +77,29 @@ class TaskGet(Tool):
 class TaskList(Tool):
     """List the shared tasks, each with its status, owner and `openBlockers`.
 
-    Use it when you begin, before you create tasks, and to see how far the work has come. Others
+    Use it when you begin, before you create tasks, and to see how far the work has come. Pass
+    short=true, which is much smaller, and read the one task that you need with task_get. Others
     change the list too, so take a task with task_claim, and never because it looked free here.
     """
 
     only_reads = True
     ready: bool = Field(False, description="Only those that are pending and wait on nothing")
+    short: bool = Field(False, description="Recommended. Leaves out descriptions and metadata.")
 
     def run(self, desk: Desk) -> Record:
         table, problems = read_once(LedgerReader(desk.editor.ref.path))
         entries = list(table.groups[Group.READY] if self.ready else table.entries)
-        if (left_out := len(entries) - MAX_LISTED) <= 0:
-            return list_record(desk.editor.ref, entries, problems)
-        entries.sort(key=lambda entry: entry.task.is_completed)
-        record = list_record(desk.editor.ref, entries[:MAX_LISTED], problems[:MAX_LISTED])
-        return record | {"leftOut": left_out}
+        if (left_out := len(entries) - MAX_LISTED) > 0:
+            entries.sort(key=lambda entry: entry.task.is_completed)
+            record = list_record(desk.editor.ref, entries[:MAX_LISTED], problems[:MAX_LISTED])
+            record["leftOut"] = left_out
+        else:
+            record = list_record(desk.editor.ref, entries, problems)
+        if self.short:
+            record["tasks"] = [
+                {key: task[key] for key in _SHORT_KEYS if key in task} for task in record["tasks"]
+            ]
+        return record
 
 
 class TaskUpdate(Tool):

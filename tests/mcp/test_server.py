@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -44,7 +45,7 @@ async def test_the_tools_take_the_arguments_of_the_agents_own():
     assert arguments == {
         "task_create": "subject description activeForm owner metadata addBlockedBy addBlocks",
         "task_get": "taskId",
-        "task_list": "ready",
+        "task_list": "ready short",
         "task_update": "taskId status subject description activeForm owner metadata"
         " addBlockedBy addBlocks removeBlockedBy removeBlocks",
         "task_claim": "taskId owner",
@@ -136,6 +137,29 @@ async def test_clients_that_claim_at_once_never_share_a_task(folder):
         answers = await asyncio.gather(*(call("claim") for call in [one, other] * 12))
     won = sorted((each["id"], each["owner"]) for each in answers if isinstance(each, dict))
     assert won == sorted((key, task.get("owner")) for key, task in on_disk(folder).items())
+
+
+async def test_the_short_list_has_no_descriptions_and_is_recommended(folder):
+    put(folder, 1, "in_progress", description="long " * 600, owner="ci", metadata={"a": 1})
+    put(folder, 2, description="long " * 600, blockedBy=["1"])
+    async with served("--list", "work") as call:
+        first, second = (await call("list", short=True))["tasks"]
+        whole = (await call("list"))["tasks"]
+        tools = {tool.name: tool for tool in (await call.client.list_tools()).tools}
+    assert second == {"id": "2", "subject": "Task 2", "status": "pending", "openBlockers": ["1"]}
+    assert (first["owner"], "metadata" in first) == ("ci", False)
+    assert whole[0]["description"] == "long " * 600
+    assert "short=true" in tools["task_list"].description
+
+
+def test_sigint_ends_it_while_its_input_is_open():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([TASKPANEL, "mcp", "--list", "work"], text=True, **pipes) as server:
+        ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+        print(json.dumps(ping), file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        assert (server.wait(30), server.stderr.read()) == (130, "")
 
 
 def test_only_the_protocol_goes_to_stdout_and_it_ends_with_its_input():
