@@ -30,6 +30,13 @@ input()
     [
         ({}, "\x1b]9;taskpanel: 4;1 x\x1b\\"),
         ({"VTE_VERSION": "7600"}, "\x1b]777;notify;taskpanel;4,1 x\x1b\\"),
+        ({"WT_SESSION": "id"}, "\x1b]777;notify;taskpanel;4,1 x\x1b\\"),
+        # VS Code inherits the variables of the terminal that started it.
+        ({"TERM_PROGRAM": "vscode", "WT_SESSION": "id"}, "\x1b]99;;taskpanel: 4;1 x\x1b\\"),
+        (
+            {"TERM_PROGRAM": "tmux", "TMUX": "socket", "VSCODE_GIT_IPC_HANDLE": "path"},
+            "\x1bPtmux;\x1b\x1b]99;;taskpanel: 4;1 x\x1b\x1b\\\x1b\\",
+        ),
         ({"TMUX": "socket"}, "\x1bPtmux;\x1b\x1b]9;taskpanel: 4;1 x\x1b\x1b\\\x1b\\"),
     ],
 )
