@@ -195,7 +195,9 @@ class PanelApp(App[None], inherit_bindings=False):
 
     async def _press(self, key: str, text: str) -> None:
         page = self.screen
-        if isinstance(page, Page) and not page.take_key(key, text):
+        if isinstance(page, Page) and not (
+            await page.type_key(key, text) or page.take_key(key, text)
+        ):
             action = self.panel.keymap.action_for(key, page.scope)
             if action and (do := self._doer(page, action)):
                 if reason := page.why_not(action):

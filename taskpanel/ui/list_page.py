@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from taskpanel.ui.details_pane import DetailsPane
     from taskpanel.ui.edits import Edits
     from taskpanel.ui.menu import Option
+    from taskpanel.ui.search_field import SearchField
 
 SIDE_BY_SIDE_FROM_WIDTH = 90
 _STATUSES: dict[str, Status] = {"p": "pending", "i": "in_progress", "c": "completed"}
@@ -38,11 +39,13 @@ class ListPage(Page):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         self._details: DetailsPane | None = None
+        self._search_field: SearchField | None = None
         self._start_over(None)
         self._details_x = self._body_top = self._body_height = 0
 
     def _start_over(self, ref: ListRef | None) -> None:
-        self._ref, self._browser, self._is_typing = ref, Browser(), False
+        self._ref, self._browser = ref, Browser()
+        self._end_typing()
         self._show_details(None)
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -56,8 +59,14 @@ class ListPage(Page):
             return top
         if view.choice.agent and (view.choice.agent.needs_user or not self._details):
             top += state_lines(view.choice, view.snapshot.table, width, height, panel.context)
-        notices = [*self._narrowing(), *wording.notices(panel)]
+        notices = wording.notices(panel)
+        if narrowing := self._narrowing():
+            notices.insert(0, Notice(narrowing, ACCENT))
         bottom = foot(notices, [], width, height, self.glyphs)[: max(height - len(top) - 1, 0)]
+        if self._search_field is not None:
+            # With no foot, this puts the field below the last line, where it is not drawn.
+            x = len(narrowing) + 1
+            self._search_field.place(x, height - len(bottom), width - x)
         self._body_top, self._body_height = len(top), height - len(top) - len(bottom)
         self._details_x, self.page_rows = details_column(width), max(self._body_height - 1, 1)
         if self._body_height < 1:
@@ -67,16 +76,19 @@ class ListPage(Page):
         bottom = foot(notices, self._hints(), width, height, self.glyphs)[: len(bottom)]
         return stacked([*top, *body], bottom, height)
 
-    def _narrowing(self) -> list[Notice]:
+    def _narrowing(self) -> str:
+        """Describe the filter and the search. While the user types, the field shows the query."""
         browser = self._browser
         parts = [] if browser.only is Filter.ALL else [f"Only {browser.only.name.lower()}"]
-        if browser.query or self._is_typing:
-            parts.append(f"/{browser.query}{'_' if self._is_typing else ''}")
-        return [Notice("  ".join(parts), ACCENT)] if parts else []
+        if self._search_field is not None:
+            parts.append("/")
+        elif browser.query:
+            parts.append(f"/{browser.query}")
+        return "  ".join(parts)
 
     def _hints(self) -> list[Hint]:
         browser, details, view = self._browser, self._details, self.panel.view
-        if self._is_typing:
+        if self._search_field is not None:
             return [(self.glyphs.enter, "done"), ("esc", "cancel")]
         if details:
             link = ["open jump" if details.chosen_link else "next_link"] * details.has_links
@@ -105,15 +117,24 @@ class ListPage(Page):
         entry = self.panel.view.snapshot.table.get(task_id) if task_id else None
         return entry.task if entry else None
 
-    def take_key(self, key: str, text: str) -> bool:
-        browser = self._browser
-        if not self._is_typing or key in ("up", "down"):
+    async def type_key(self, key: str, text: str) -> bool:
+        field, browser = self._search_field, self._browser
+        if field is None or key in ("up", "down"):
             return False
-        query = {"backspace": browser.query[:-1], "escape": "", "ctrl+u": ""}.get(key)
-        self._is_typing = key not in ("enter", "escape")
-        if query is not None or text:
-            browser.narrow(browser.only, browser.query + text if query is None else query)
+        if key == "escape":
+            browser.narrow(browser.only, "")
+        if key in ("enter", "escape"):
+            self._end_typing()
+            return True
+        await field.take_key(key, text)
+        if field.value != browser.query:
+            browser.narrow(browser.only, field.value)
         return True
+
+    def _end_typing(self) -> None:
+        if self._search_field is not None:
+            self._search_field.remove()
+            self._search_field = None
 
     def move(self, step: int) -> None:
         self.wheel(0, step)
@@ -179,8 +200,13 @@ class ListPage(Page):
     def do_show_all(self) -> None:
         self._browser.toggle_expanded()
 
-    def do_find(self) -> None:
-        self._is_typing = True
+    async def do_find(self) -> None:
+        from taskpanel.ui.search_field import SearchField
+
+        field = self._search_field = SearchField(self._browser.query)
+        self.panel.repaint()
+        await self.mount(field)
+        self.set_focus(field, scroll_visible=False)
         self._show_rows().narrow(self._browser.only, self._browser.query)
 
     def do_filter(self) -> None:

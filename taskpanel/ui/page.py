@@ -94,12 +94,17 @@ class Page(PanelScreen):
                 hints.append((keymap.labels(name)[0], words or action.hint))
         return hints
 
+    async def type_key(self, key: str, text: str) -> bool:
+        """Give the key to the page's text field, or return False if no field takes it."""
+        return False
+
     def take_key(self, key: str, text: str) -> bool:
-        """True if the page has its own use for the key, so that it is no action."""
+        """Return True if the page has its own use for the key, so that it starts no action."""
         return False
 
     async def take_paste(self, text: str) -> bool:
-        self.take_key("", clean(text))
+        if not await self.type_key("", clean(text)):
+            self.take_key("", clean(text))
         return True
 
     async def click(self, x: int, y: int) -> None:

@@ -82,7 +82,7 @@ async def test_letters_typed_into_a_search_are_not_commands(config, folder):
     async with open_panel(config) as panel:
         for character in "/quad?":
             panel.app.post_message(events.Key(character, character))
-        await panel.shows("/quad?_")
+        await panel.shows("/quad?")
         assert "Task 1" not in panel.text
         await panel.press("x")
         assert "No task matches" in panel.text
@@ -98,6 +98,25 @@ async def test_escape_glued_to_the_next_key_counts_as_both(config, folder):
         await panel.press("?")
         panel.app.post_message(events.Key("alt+t", "t"))
         await panel.shows("Ready and unclaimed")
+
+
+async def test_the_search_has_a_cursor_that_moves(config, folder):
+    put(folder, 1, subject="Fix the login")
+    put(folder, 2, subject="Fix the logo")
+    async with open_panel(config) as panel:
+        await panel.press("/", *"logn", "left", "i")
+        assert panel.lines[-2] == " /login"
+        assert [s.text for s in panel.strips[-2] if s.style and s.style.reverse] == ["n"]
+        assert "logo" not in panel.text
+        await panel.press("end", "ctrl+w")
+        await panel.paste("[the] logo")
+        await panel.press("home", "delete", "right", "right", "right", "delete", "enter")
+        assert panel.lines[-2] == " /the logo"
+        assert "login" not in panel.text
+        await panel.press("/", "backspace")
+        assert panel.lines[-2] == " /the log"
+        await panel.press("escape")
+        assert "/the" not in panel.text
 
 
 async def test_one_key_cycles_the_filters(config, folder):
