@@ -40,11 +40,15 @@ class KnownList(NamedTuple):
 
     @property
     def heading(self) -> str:
-        """Its title, with its project unless the title tells that, and its branch."""
+        return " · ".join(self.heading_parts)
+
+    @property
+    def heading_parts(self) -> list[str]:
+        """The list's title, its project unless the title includes that, and its branch."""
         project = self.project.name if self.project else ""
         is_told = f"{self.title}-".startswith(f"{project}-")
         parts = dict.fromkeys((self.title, "" if is_told else project, self.branch))
-        return " · ".join(filter(None, parts))
+        return [part for part in parts if part]
 
 
 class Member(NamedTuple):

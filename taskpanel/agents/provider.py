@@ -32,6 +32,10 @@ class Tool(NamedTuple):
     prepare: Callable[[Launch], Launch] = lambda launch: launch
     """For `beside`: turns the plan on. It is given every command, other tools' too."""
     writes_ledgers: bool = False
+    session_variable: str = ""
+    """The variable that holds the session's id in the commands that the agent runs."""
+    command_variable: str = ""
+    """A variable that is set in every command that the agent runs."""
     checked_version: str = ""
     """The newest release that the recordings were made with."""
     provider: str = ""

@@ -31,7 +31,7 @@ def _answer(config_dir: str | None) -> None:
     if not (call := hook_call(sys.stdin.buffer.read(MAX_CALL_BYTES + 1))):
         return
     caller = caller_of(call, config_folder(config_dir))
-    if news := take_news(caller):
+    if news := take_news(caller.list, caller.name, caller.started, caller.marks):
         from taskpanel.operations.news import message_about
 
         if message := message_about(caller.list, news):

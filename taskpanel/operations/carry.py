@@ -13,8 +13,7 @@ from taskpanel.ledger.edges import Edge, edges_in
 from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.state import make_room, name_for
-from taskpanel.settings.loading import state_path
+from taskpanel.operations.state import folder_for, make_room, name_for, old_name_start
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import entries, write_together
 from taskpanel.system.records import field, read_record
@@ -70,7 +69,7 @@ def forget_copies(target: ListRef, ids: Collection[str]) -> None:
 
 def _receipt(target: ListRef) -> Path:
     """Knows a copy that has since been edited, or finished and cleared."""
-    return state_path("carried") / name_for(target.key) / "copies.json"
+    return folder_for("carried", target.key) / "copies.json"
 
 
 def _keep(receipt: Path, copies: dict[str, str]) -> None:
@@ -89,8 +88,13 @@ def _survey(source: ListRef, target: ListRef, settings: Settings) -> _Survey:
     tasks = [entry.task for entry in table.entries]
     unfinished = [task for task in tasks if not (task.is_completed or task.other_status)]
     key = source.key
-    marks = {task.id: name_for(f"{key}\0{task.id}\0{task.subject}") for task in unfinished}
+    texts = {task.id: f"{key}\0{task.id}\0{task.subject}" for task in unfinished}
     receipt = read_record(_receipt(target))
+    old_marks = {mark[:8]: mark for mark in receipt if len(mark) == 16}
+    marks = {
+        task_id: old_marks.get(old_name_start(text)) or name_for(text)
+        for task_id, text in texts.items()
+    }
     # A list that was removed and begun again has not reached the ids of the old copies.
     reached = max(high_water_mark(target.path), highest_number(entries(target.path)))
     noted = {old: field(receipt, mark, "") for old, mark in marks.items()}

@@ -25,16 +25,22 @@ class ChangedMeanwhile(Refused):
         self.fields = fields
 
 
-def why_read_only(choice: Choice, writable: bool, settings: Settings) -> str | None:
-    """For the list that a panel shows. `writable` is its source's word."""
+def why_read_only(
+    choice: Choice, writable: bool, settings: Settings, pick_key: str | None = None
+) -> str | None:
+    """Say why the list that a panel shows may not be edited, or return None if it may.
+
+    `writable` comes from the list's source. `pick_key` is the key that opens the list picker.
+    """
+    advice = f"pick it with {pick_key} to edit it" if pick_key else "pick it to edit it"
     if choice.ref is None:
         return "There is no list yet"
     if settings.read_only or not writable or not choice.ref.is_writable:
         return READ_ONLY
     if choice.is_elsewhere:
-        return "This list is another project's: pick it to edit it"
+        return f"This list is another project's: {advice}"
     if choice.reached in (Reached.GUESS, Reached.RECENT) or choice.is_near_miss:
-        return "This list is a guess: pick it to edit it"
+        return f"This list is a guess: {advice}"
     return None
 
 

@@ -7,19 +7,19 @@ Making that file is one step, so hooks that run at once need no lock.
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from taskpanel.agents import registry
 from taskpanel.ledger.changes import FIELDS
 from taskpanel.operations.edit import Edit
-from taskpanel.operations.state import make_room, name_for
-from taskpanel.settings.loading import state_path
+from taskpanel.operations.state import folder_for, make_room, name_for
 from taskpanel.system.files import entries, write_together
+from taskpanel.system.processes import ancestors
 from taskpanel.system.records import brief, field, read_record
 from taskpanel.tasks.source import ListRef
-from taskpanel.vendors.claude.hook import Caller, runner_marks
 
 ADDED, DELETED = "added", "deleted"
 MAX_NOTES = 200
@@ -41,7 +41,7 @@ class Touched(NamedTuple):
 
 
 def notes_folder(ref: ListRef) -> Path:
-    return state_path("edits") / name_for(ref.key)
+    return folder_for("edits", ref.key)
 
 
 def touched_by(edit: Edit) -> list[Touched]:
@@ -53,7 +53,7 @@ def leave_note(ref: ListRef, touched: Sequence[Touched]) -> None:
     if not touched:
         return
     folder = notes_folder(ref)
-    note = {"tasks": [each._asdict() for each in touched[:_MAX_TOUCHED]], "by": runner_marks()}
+    note = {"tasks": [each._asdict() for each in touched[:_MAX_TOUCHED]], "by": _runner_marks()}
     name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
     with suppress(OSError):
         make_room(folder, MAX_LISTS)
@@ -61,14 +61,16 @@ def leave_note(ref: ListRef, touched: Sequence[Touched]) -> None:
         _prune(folder)
 
 
-def take_news(agent: Caller) -> list[Touched]:
-    """What `agent` has not heard yet. It will not be given again.
+def take_news(
+    ref: ListRef, agent: str, started: float | None, own_marks: Collection[str]
+) -> list[Touched]:
+    """Return the edits that the named agent has not been told of, and mark them as told.
 
-    Left out are the edits of commands that it ran itself, and those from before its start that
-    another has heard.
+    Two kinds are left out: edits by the agent's own commands, which carry one of `own_marks`,
+    and edits from before it started that another agent has been told of.
     """
-    folder, mark = notes_folder(agent.list), name_for(agent.name)
-    since = time.time() - _UNKNOWN_AGE if agent.started is None else agent.started
+    folder, mark = notes_folder(ref), name_for(agent)
+    since = time.time() - _UNKNOWN_AGE if started is None else started
     names = set(entries(folder))
     heard = {name.partition(".")[0] for name in names if name.count(".") == 1}
     news = []
@@ -80,9 +82,18 @@ def take_news(agent: Caller) -> list[Touched]:
         with suppress(FileExistsError):
             (folder / f"{name}.{mark}").touch(exist_ok=False)
             note = read_record(folder / name)
-            if not any(by in agent.marks for by in field(note, "by", list[object]())):
+            if not any(by in own_marks for by in field(note, "by", list[object]())):
                 news += [_touched_in(each) for each in field(note, "tasks", list[object]())]
     return news
+
+
+def _runner_marks() -> list[str]:
+    """Return the session ids and pids that identify the agent that runs this process, if any."""
+    tools = [registry.tool(kind) for kind in registry.KINDS]
+    marks = [session for tool in tools if (session := os.environ.get(tool.session_variable))]
+    if any(os.environ.get(tool.command_variable) for tool in tools):
+        marks += map(str, ancestors(os.getpid()))
+    return marks
 
 
 def _touched(edit: Edit, task_id: str) -> Touched:

@@ -3,16 +3,27 @@
 import os
 import shutil
 import zlib
+from hashlib import sha256
 from pathlib import Path
 
+from taskpanel.settings.loading import state_path
 from taskpanel.system.files import entries, modified_at
 
 
 def name_for(text: str) -> str:
-    """A file name that stands for `text`."""
-    # hashlib would load OpenSSL at each of the agent's steps.
-    data = text.encode(errors="surrogatepass")
-    return f"{zlib.crc32(data):08x}{zlib.crc32(data[::-1]):08x}"
+    """Return a hash of `text` that can serve as a file name."""
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:20]
+
+
+def old_name_start(text: str) -> str:
+    """Return the first half of the 16-digit name that earlier releases gave to `text`."""
+    return f"{zlib.crc32(text.encode(errors='surrogatepass')):08x}"
+
+
+def folder_for(purpose: str, key: str) -> Path:
+    """Return the folder that holds one kind of note about the list with this key."""
+    parent = state_path(purpose)
+    return next(parent.glob(old_name_start(key) + "?" * 8), parent / name_for(key))
 
 
 def make_room(folder: Path, most: int) -> None:

@@ -201,9 +201,8 @@ def why_unmet(need: Need, panel: Panel) -> str | None:
     choice, snapshot = view.choice, view.snapshot
     match need:
         case Need.EDITABLE:
-            reason = why_read_only(choice, snapshot.writable, panel.settings)
-            picking = "pick it" + panel.keymap.offer(" with {}", "lists")
-            return reason and reason.replace("pick it", picking)
+            pick_key = panel.keymap.offer("{}", "lists")
+            return why_read_only(choice, snapshot.writable, panel.settings, pick_key)
         case Need.TASKS if not snapshot.table.entries:
             return "There are no tasks"
         case Need.HISTORY if panel.history is None:

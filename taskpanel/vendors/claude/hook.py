@@ -34,7 +34,7 @@ class Caller(NamedTuple):
     name: str
     """The same through `/clear`, where its process is known."""
     marks: tuple[str, ...]
-    """A command that it ran has one of these among its `runner_marks`."""
+    """Its session's id and its pid, by which the edits of its own commands are recognised."""
     started: float | None
 
 
@@ -60,12 +60,6 @@ def caller_of(call: HookCall, config: Path) -> Caller:
         return Caller(ref, call.session, (call.session,), None)
     name = f"{session.pid} {session.started}"
     return Caller(ref, name, (call.session, str(session.pid)), session.started)
-
-
-def runner_marks() -> list[str]:
-    """What tells the agent whose command this process is. Empty if it is no agent's."""
-    above = map(str, ancestors(os.getpid())) if os.environ.get("CLAUDECODE") else ()
-    return list(filter(None, (os.environ.get("CLAUDE_CODE_SESSION_ID"), *above)))
 
 
 def _session_of(call: HookCall, config: Path) -> Session | None:

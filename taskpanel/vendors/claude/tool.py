@@ -16,4 +16,12 @@ def _with_task_tools(launch: Launch) -> Launch:
     return launch._replace(environment={**launch.environment, TOOLS_VARIABLE: "1"})
 
 
-TOOL = Tool("Claude Code", _homes, f"{TOOLS_VARIABLE}=1", _with_task_tools, writes_ledgers=True)
+TOOL = Tool(
+    "Claude Code",
+    _homes,
+    f"{TOOLS_VARIABLE}=1",
+    _with_task_tools,
+    writes_ledgers=True,
+    session_variable="CLAUDE_CODE_SESSION_ID",
+    command_variable="CLAUDECODE",
+)
