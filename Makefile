@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NODE_PEER := tests/node/node_modules
 
-.PHONY: demo test test-lowest soak lint bench screenshots
+.PHONY: demo test test-lowest soak lint bench screenshots agents
 
 demo: $(VENV)/.product
 	@$(BIN)/taskpanel demo
@@ -28,6 +28,10 @@ lint: $(VENV)/.tools
 
 bench: $(VENV)/.tools
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Holds the newest release of each agent to the contract test. ARGS=--record renews the recordings.
+agents: $(VENV)/.tools
+	$(BIN)/python -m tests.real_agents $(ARGS)
 
 screenshots: $(VENV)/.tools
 	$(BIN)/python -m screenshots $(ARGS)

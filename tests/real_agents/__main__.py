@@ -1,0 +1,105 @@
+"""Checks taskpanel against the newest release of each agent, offline: `make agents`.
+
+It needs Linux, npm, `ip` and `unshare`. Each agent is installed into a scratch folder, and runs
+in namespaces of its own, with a scratch home and no network but loopback.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from taskpanel.agents.census import Census
+from taskpanel.settings.model import Settings
+from tests.real_agents import contract, model, recording
+from tests.real_agents.releases import HOME, LAST_MESSAGE, PROJECT, RELEASES
+
+_NAMESPACES = "unshare --map-root-user --net --pid --mount-proc --fork --kill-child"
+_SECONDS_TO_SHOW = 10
+_SECONDS_TO_RUN = 300
+
+
+def install(name, folder):
+    """Installs the newest release with a Node of its own, and returns its version."""
+    package = RELEASES[name].package
+    node = f"node-linux-{'arm64' if os.uname().machine == 'aarch64' else 'x64'}@22"
+    npm = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", folder]
+    subprocess.run([*npm, f"{package}@latest", node], check=True)
+    return json.loads((folder / "node_modules" / package / "package.json").read_bytes())["version"]
+
+
+def drive(name, modules, should_record):
+    """Runs the agent through the story, and checks the contract. This runs in the namespaces."""
+    release, home, seen = RELEASES[name], Path(HOME), []
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "scratch", HOME], check=True)
+
+    def replies():
+        yield from setup.calls
+        seen.extend(_agents_at_work(release))
+        yield LAST_MESSAGE
+
+    setup = release.setup(model.serve(release.api, replies()))
+    Path(PROJECT).mkdir()
+    recording.unpack({path: {"text": text} for path, text in setup.files.items()}, home)
+    os.environ.clear()
+    os.environ.update(HOME=HOME, PATH=f"{modules / '.bin'}:/usr/bin:/bin", LANG="C.UTF-8")
+    command = [min(modules.glob(release.program)), *setup.arguments]
+    subprocess.run(
+        command,
+        env=os.environ | setup.environment,
+        cwd=PROJECT,
+        stdin=subprocess.DEVNULL,
+        timeout=_SECONDS_TO_RUN,
+        check=True,
+    )
+    contract.check_running(release, seen)
+    for check in contract.CHECKS:
+        check(release)
+    if should_record:
+        files = recording.pack(release.kind, home)
+        recording.save(name, recording.cut(release.kind, files, home / "copy"))
+
+
+def _agents_at_work(release):
+    """Returns the board's agents while this one waits for its last reply."""
+    deadline = time.monotonic() + _SECONDS_TO_SHOW
+    while True:
+        time.sleep(0.5)
+        found = Census(Settings()).survey().progress()
+        if time.monotonic() > deadline or contract.is_at_last_step(release, found):
+            return found
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make agents", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="AGENT", help=", ".join(RELEASES))
+    parser.add_argument("--record", action="store_true", help="renew the recordings that pass")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="install here, and keep it")
+    parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(RELEASES):
+        parser.error(f"no such agent: {', '.join(unknown)}")
+    if args.inside:
+        return drive(args.names[0], args.inside, args.record)
+    has_failed = False
+    for name in args.names or RELEASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = (args.keep or Path(scratch)).absolute() / name
+            version = install(name, folder)
+            inner = [sys.executable, "-m", __package__, name, "--inside", folder / "node_modules"]
+            command = [*_NAMESPACES.split(), *inner, *(["--record"] if args.record else [])]
+            run = subprocess.run(command, capture_output=True, text=True)
+        print(f"{name} {version}: {'FAILS' if run.returncode else 'passes'}", flush=True)
+        if run.returncode:
+            has_failed = True
+            print(run.stdout[-2000:], run.stderr[-4000:], sep="\n")
+    return int(has_failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

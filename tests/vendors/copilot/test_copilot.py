@@ -1,0 +1,194 @@
+import itertools
+import json
+import os
+from datetime import UTC, datetime
+
+import pytest
+
+from taskpanel.agents import events
+from taskpanel.vendors.copilot import vendor
+from tests.real_agents.recording import batches_of, provider_of
+from tests.support.process_table import ProcessTable
+
+SESSION = "717868d4-5948-442f-8b08-89da87f00d07"
+START = 1_800_000_000
+TWO_TODOS = "INSERT INTO todos (id, title) VALUES ('test', 'Test; then ship'), ('fix', 'Fix')"
+
+
+class Session:
+    """Writes records in the shapes of Copilot CLI 1.0.102."""
+
+    def __init__(self, home, name=SESSION):
+        self.folder = home / ".copilot" / "session-state" / name
+        self.folder.mkdir(parents=True)
+        self.cwd, self._numbers = home / "shop", itertools.count(1)
+        self.mark = self.folder / "inuse.1.hold"
+        self.mark.touch()
+        os.utime(self.mark, (START, START))
+
+    def begin(self):
+        self.write("session.start", context={"cwd": str(self.cwd)}, copilotVersion="1.0.102")
+        self.write("user.message", content="go")
+        return self
+
+    def write(self, kind, agent=None, **data):
+        number = next(self._numbers)
+        at = datetime.fromtimestamp(START + number, UTC).isoformat()
+        record = {"type": kind, "data": data, "id": f"e{number}", "timestamp": at}
+        with (self.folder / "events.jsonl").open("a") as file:
+            print(json.dumps(record | ({"agentId": agent} if agent else {})), file=file)
+
+    def start(self, tool, **arguments):
+        call = f"call{next(self._numbers)}"
+        self.write("tool.execution_start", toolCallId=call, toolName=tool, arguments=arguments)
+        return call
+
+    def end(self, call, success=True, **data):
+        self.write("tool.execution_complete", toolCallId=call, success=success, **data)
+
+    def sql(self, query, error=None):
+        self.end(self.start("sql", query=query), not error, error={"message": error})
+
+
+@pytest.fixture
+def session(home):
+    return Session(home).begin()
+
+
+@pytest.fixture
+def held(session, monkeypatch):
+    """The files that a running Copilot has open."""
+    ProcessTable(monkeypatch, vendor).start("/opt/copilot", session.cwd, START)
+    paths = [str(session.mark)]
+    monkeypatch.setattr(vendor, "open_files", lambda _: paths)
+    return paths
+
+
+def agent():
+    (found,) = provider_of("copilot").survey().agents
+    return found
+
+
+def plan():
+    provider = provider_of("copilot")
+    source = provider.open(next(iter(provider.lists())).ref)
+    return [each.task for each in source.read(source.names()).seen], source.outdated
+
+
+def found(kind):
+    return [e for batch in batches_of("copilot") for e in batch.events if isinstance(e, kind)]
+
+
+def test_the_plan_stands_in_order_with_its_dependencies(session):
+    session.sql(f"{TWO_TODOS}; INSERT INTO todo_deps VALUES ('test', 'fix')")
+    session.sql("update todos set status = 'done', description = 'In a.py' where id = 'fix'")
+    (test, fix), outdated = plan()
+    assert (test.id, test.subject, test.blocked_by) == ("1", "Test; then ship", ("2",))
+    assert (fix.status, fix.description, fix.blocks) == ("completed", "In a.py", ("1",))
+    assert outdated is None
+
+
+def test_only_the_statements_that_succeeded_count(session):
+    session.sql(TWO_TODOS)
+    session.sql("DELETE FROM todos", error="Permission denied")
+    done = "UPDATE todos SET status = 'done' WHERE id ="
+    error = "SQL Error after statement 2\n\nCompleted 1 statement(s) before failure:"
+    session.sql(f"{done} 'fix'; UPDATE absent SET a = 1; {done} 'test'", error)
+    assert [task.status for task in plan()[0]] == ["pending", "completed"]
+
+
+def test_a_reading_from_a_cursor_knows_the_earlier_todos(session):
+    session.sql(TWO_TODOS)
+    cursor = batches_of("copilot")[-1].cursor
+    session.sql("UPDATE todos SET title = title || '!' WHERE id = 'fix'")
+    provider = provider_of("copilot")
+    (batch,) = provider.events(*provider.transcripts(), cursor)
+    (changed,) = (each for each in batch.events if isinstance(each, events.PlanSet))
+    assert [step.subject for step in changed.steps] == ["Test; then ship", "Fix!"]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "ATTACH '{folder}/todo.db' AS other; CREATE TABLE other.todos (a)",
+        "VACUUM INTO '{folder}/todo.db'",
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
+        "INSERT INTO todos (id, title) SELECT i, i FROM n",
+        "UPDATE todos SET description = (SELECT count(*) FROM " + ", ".join(["todos"] * 40) + ")",
+        "UPDATE todos SET description = zeroblob(1000000000)",
+        "DROP TABLE todo_deps",
+    ],
+)
+def test_sql_that_would_write_a_file_or_not_end_makes_the_plan_old(session, tmp_path, query):
+    session.sql(TWO_TODOS)
+    session.sql(query.format(folder=tmp_path))
+    tasks, outdated = plan()
+    assert [task.subject for task in tasks] == ["Test; then ship", "Fix"]
+    assert outdated.startswith("the model changed")
+    assert not (tmp_path / "todo.db").exists()
+
+
+def test_half_an_emoji_in_a_todo_does_not_lose_it(session):
+    session.sql("INSERT INTO todos (id, title) VALUES ('a', 'Ship \ud83d')")
+    assert [task.subject for task in plan()[0]] == ["Ship ?"]
+
+
+def test_it_waits_at_a_permission_prompt_until_the_answer(session, held):
+    call = session.start("bash", command="npm publish")
+    session.write("permission.requested", permissionRequest={"toolCallId": call})
+    assert (agent().state, agent().waiting_for) == ("waiting", "run npm publish?")
+    session.write("permission.completed", toolCallId=call)
+    assert (agent().state, agent().activity) == ("working", "Run npm publish")
+
+
+def test_it_waits_at_a_question_and_is_idle_after_escape(session, held):
+    schema = {"properties": {"store": {"enum": ["Redis", "SQLite"]}}}
+    session.start("ask_user", message="Which store?", requestedSchema=schema)
+    assert (agent().waiting_for, agent().request.options) == ("Which store?", ("Redis", "SQLite"))
+    session.write("abort")
+    assert (agent().state, agent().turn_end.is_interrupted) == ("idle", True)
+
+
+def test_neither_the_end_of_a_reply_nor_a_subagent_ends_the_turn(session, held):
+    session.start("task", description="Look around")
+    session.write("assistant.turn_end")
+    session.write("assistant.message", agent="sub", content="Looked.", toolRequests=[])
+    assert (agent().state, agent().last_message) == ("working", None)
+    assert [each.job for each in agent().subagents] == ["Look around"]
+
+
+def test_it_stops_on_an_error(session, held):
+    session.write("session.error", message="400 Bad Request")
+    assert (agent().state, agent().error) == ("idle", "400 Bad Request")
+
+
+def test_after_new_it_is_one_agent_in_the_new_session(session, held, home):
+    session.write("assistant.message", content="Done.")
+    new = Session(home, "new-session")
+    os.utime(new.mark, (START + 60, START + 60))
+    held.append(str(new.mark))
+    assert (agent().session, agent().state, agent().cwd) == ("new-session", "idle", session.cwd)
+
+
+@pytest.mark.parametrize(("user_named", "name"), [("true", "auth: part 2"), ("false", None)])
+def test_only_a_name_that_the_user_gave_is_taken(session, held, user_named, name):
+    text = f"name: 'auth: part 2'\nuser_named: {user_named}\n"
+    (session.folder / "workspace.yaml").write_text(text)
+    assert agent().name == name
+
+
+def test_a_command_in_the_background_has_no_result_until_one_is_read(session):
+    started = {"content": "<command started in background with shellId: 2>"}
+    session.end(session.start("bash", command="pytest"), result=started)
+    ended = {"content": "1 failed\n<shellId: 2 completed with exit code 1>"}
+    session.end(session.start("read_bash"), result=ended, shellExecution={"exitCode": 1})
+    ran = [(each.command, each.exit_code, each.output) for each in found(events.CommandRan)]
+    assert ran == [("pytest", None, ""), ("pytest", 1, "1 failed")]
+
+
+def test_a_refused_command_and_the_users_own_are_not_the_agents_work(session):
+    session.end(session.start("bash", command="pytest"), success=False)
+    own = {"toolCallId": "own", "isUserRequested": True}
+    session.write("tool.execution_start", toolName="bash", arguments={"command": "make"}, **own)
+    session.write("tool.execution_complete", success=True, shellExecution={"exitCode": 0}, **own)
+    assert found(events.CommandRan) == []

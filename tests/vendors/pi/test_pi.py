@@ -1,0 +1,92 @@
+import json
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from taskpanel.agents import events
+from taskpanel.vendors.pi import vendor
+from tests.real_agents.recording import batches_of, provider_of
+from tests.support.process_table import ProcessTable
+
+
+@pytest.fixture
+def write(home, monkeypatch):
+    """Appends an entry, in the shape of Pi 1.10.0, to the session of a running Pi."""
+    cwd = home / "my shop"
+    ProcessTable(monkeypatch, vendor).start("pi", cwd, time.time() - 5)
+    folder = home / ".pi/agent/sessions" / f"-{str(cwd).replace('/', '-')}--"
+    folder.mkdir(parents=True)
+
+    def write(kind="message", **fields):
+        entry = {"type": kind, "id": "e", "timestamp": datetime.now(UTC).isoformat()}
+        entry |= {"message": fields} if kind == "message" else fields
+        with (folder / "2026-12-27T05-04-46-548Z_01a2b5e3.jsonl").open("a") as file:
+            print(json.dumps(entry), file=file)
+
+    write("session", cwd=str(cwd))
+    write(role="user", content="go")
+    return write
+
+
+def agent():
+    (found,) = provider_of("pi").survey().agents
+    return found
+
+
+def call(write, tool, **arguments):
+    block = {"type": "toolCall", "id": "c", "name": tool, "arguments": arguments}
+    write(role="assistant", content=[block], stopReason="toolUse")
+
+
+def answer(write, text, is_error, **more):
+    content = [{"type": "text", "text": text}]
+    write(role="toolResult", toolCallId="c", content=content, isError=is_error, **more)
+
+
+def found(kind):
+    return [e for batch in batches_of("pi") for e in batch.events if isinstance(e, kind)]
+
+
+def test_a_process_is_paired_with_the_session_of_its_folder(write):
+    call(write, "read", path="a.py")
+    write("session_info", name="auth")
+    assert (agent().session, agent().name, agent().has_used_list) == ("01a2b5e3", "auth", False)
+    assert (agent().state, agent().activity) == ("working", "Read a.py")
+
+
+def test_an_error_and_escape_end_the_turn(write):
+    write(role="assistant", content=[], stopReason="error", errorMessage="400 Bad Request")
+    assert (agent().state, agent().error) == ("idle", "400 Bad Request")
+    write(role="user", content="again")
+    write(role="assistant", content=[], stopReason="aborted")
+    assert (agent().error, agent().turn_end.is_interrupted) == (None, True)
+
+
+def test_the_users_own_command_starts_no_turn(write):
+    write(role="assistant", content=[{"type": "text", "text": "Done."}], stopReason="stop")
+    write(role="bashExecution", command="pytest", exitCode=1)
+    assert (agent().state, agent().last_message) == ("idle", "Done.")
+    assert found(events.CommandRan) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "is_error", "details", "result"),
+    [
+        ("(no output)", False, None, (0, "", False)),
+        ("Command aborted", True, None, (None, "Command aborted", False)),
+        ("Command exited with code 3", False, None, (0, "Command exited with code 3", False)),
+        ("ok", False, {"truncation": {"truncated": True}}, (0, "ok", True)),
+    ],
+)
+def test_a_command_has_only_the_result_that_is_proven(write, text, is_error, details, result):
+    call(write, "bash", command="make")
+    answer(write, text, is_error, details=details)
+    (ran,) = found(events.CommandRan)
+    assert (ran.exit_code, ran.output, ran.is_output_cut) == result
+
+
+def test_an_edit_that_failed_is_none(write):
+    call(write, "edit", path="a.py")
+    answer(write, "Could not find the text", True)
+    assert found(events.FileEdited) == []
