@@ -7,6 +7,7 @@ from pathlib import Path
 
 from taskpanel.agents import registry
 from taskpanel.agents.choice import Choice, Request
+from taskpanel.agents.found_plans import FoundPlans
 from taskpanel.agents.logs import GLANCE_BYTES
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.progress import AgentProgress, by_urgency, progress_of
@@ -42,6 +43,7 @@ class Census:
         self._surveys: dict[Home, Survey] = {}
         self._watched: dict[Home, set[str]] = {}
         self._counted: dict[str, tuple[Agent, Agent]] = {}
+        self._found: dict[tuple[str, str], FoundPlans] = {}
         self.folders: set[Path] = {path for _, path in self.homes}
         """Where to watch. It is replaced when that changes."""
 
@@ -118,6 +120,7 @@ class Census:
         """Live agents' lists, and those that providers offer."""
         found = {each.ref: each for p in self.providers.values() for each in p.lists()}
         found |= {a.list.ref: a.list for a in reversed(self.agents) if a.has_used_list}
+        found |= {each.ref: each for a in reversed(self.agents) for each in a.plan_files}
         return list(found.values())
 
     def _further(self, request: Request, is_there: bool) -> list[KnownList]:
@@ -177,7 +180,17 @@ class Census:
             # An agent that did not change stays the same object, which is quick to compare.
             given, counted = before.get(agent.id, (None, agent))
             if given is not agent or counted.is_helper != is_helper:
-                counted = agent._replace(ancestors=above, is_helper=is_helper)
+                counted = self._with_plan(agent)._replace(ancestors=above, is_helper=is_helper)
             self._counted[agent.id] = agent, counted
         self.agents = tuple(by_urgency(counted for _, counted in self._counted.values()))
+        listless = {(agent.id, agent.session) for agent in agents if not agent.has_used_list}
+        self._found = {key: each for key, each in self._found.items() if key in listless}
         return self
+
+    def _with_plan(self, agent: Agent) -> Agent:
+        """An agent that keeps no list of its own may be working through a Markdown plan."""
+        if agent.has_used_list or agent.home is None or agent.transcript is None:
+            return agent
+        if (key := (agent.id, agent.session)) not in self._found:
+            self._found[key] = FoundPlans(registry.make_vendor(agent.kind, agent.home, self._clock))
+        return self._found[key].applied_to(agent, agent.transcript)

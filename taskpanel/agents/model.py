@@ -124,6 +124,10 @@ class Agent(NamedTuple):
     """The last thing that it said in its latest turn. This is private too."""
     turn_end: TurnEnded | None = None
     """How its latest turn ended, while it is idle."""
+    plan_files: tuple[KnownList, ...] = ()
+    """The Markdown plans that it ticked or wrote while it kept no list. The first is its `list`."""
+    own_list: KnownList | None = None
+    """While a Markdown plan is its `list`, this is the unused list that its tool would write."""
 
     @property
     def title(self) -> str:

@@ -32,8 +32,9 @@ def one_agent_named(agents: Sequence[Agent], name: str) -> Agent:
 
 def ledger_of(agent: Agent) -> ListRef:
     """Returns the agent's list, even an empty one, if it is proven and we can write to it."""
-    if not agent.list.ref.is_writable:
+    ref = (agent.own_list or agent.list).ref
+    if not ref.is_writable:
         raise Refused(f"{agent.title} keeps its own plan, which taskpanel only reads")
     if agent.list_is_guess:
         raise Refused(f"no file proves which list {agent.title} uses: give --list")
-    return agent.list.ref
+    return ref

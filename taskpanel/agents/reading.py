@@ -37,6 +37,8 @@ class Span(NamedTuple):
     """With no cursor, begin about this many bytes before the end."""
     is_plan_only: bool = False
     """Events that say nothing of the plan may be left out."""
+    markers: tuple[bytes, ...] = ()
+    """If there are any, a record that holds none may be skipped, unless it ends an open call."""
 
 
 class Reader(Protocol):
@@ -78,6 +80,7 @@ class LineReader:
     ) -> None:
         self.path = path
         self._new_translator, self._info, self._span = translator, info, span
+        self._is_search = span.is_plan_only or bool(span.markers)
         cursor = self._cursor = span.cursor or {}
         self._position = Position(field(cursor, "offset", 0), field(cursor, "check", 0))
         self._translator = translator(info, copy.deepcopy(field(cursor, "notes", Record())))
@@ -120,13 +123,14 @@ class LineReader:
         if chunk.is_cut:
             return parse_beginning
         is_long = self._span.tail is None or len(chunk.data) >= _WORTH_MSGSPEC_BYTES
-        is_worth_it = is_long and not self._span.is_plan_only
+        is_worth_it = is_long and not self._is_search
         return typed_parser(self._translator.shape) if is_worth_it else parse_line
 
     def _lines(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         """Yields each line that must be parsed, with its offset in `data`."""
-        translator, is_search = self._translator, self._span.is_plan_only
-        marked = iter(_marked_lines(data, translator.plan_markers) if is_search else ())
+        translator, is_search = self._translator, self._is_search
+        markers = self._span.markers or translator.plan_markers
+        marked = iter(_marked_lines(data, markers) if is_search else ())
         start = 0
         while start < len(data):
             if is_search and not translator.open_calls:

@@ -23,7 +23,7 @@ def resolve(
     """`last` is the answer before, which keeps a panel from flitting."""
     if request.means_no_list:
         choice = Choice(None, request.reached)
-    elif request.ref is None:
+    elif request.ref is None or _works_from_file(request, agents, lists):
         choice = _follow(request, agents, lists, last, now)
     elif request.name is not None:
         choice = _look_up(request.name, request.ref, agents, lists, last)
@@ -58,6 +58,17 @@ def agents_here(request: Request, agents: Sequence[Agent]) -> list[Agent]:
             if found:
                 return found
     return []
+
+
+def _works_from_file(request: Request, agents: Sequence[Agent], lists: Sequence[KnownList]) -> bool:
+    """Whether the agent that `beside` started has left its list unused, and ticks a file."""
+    if not (request.under_pid and request.ref) or _known(request.ref, lists).updated:
+        return False
+    return any(agent.plan_files for agent in agents_here(request, agents))
+
+
+def _holds(agent: Agent, ref: ListRef) -> bool:
+    return any(each and each.ref == ref for each in (agent.list, agent.own_list, *agent.plan_files))
 
 
 def _keeps_plan(agent: Agent) -> bool:
@@ -197,7 +208,7 @@ def _with_agents(
     choice: Choice, known: KnownList, agents: Sequence[Agent], last: Choice | None, now: float
 ) -> Choice:
     last = last if last and last.ref == known.ref else None
-    holders = [a for a in agents if a.list.ref == known.ref and a not in choice.agents]
+    holders = [a for a in agents if _holds(a, known.ref) and a not in choice.agents]
     holders = by_urgency([*choice.agents, *holders])
     if holders:
         agent = holders[0]

@@ -63,6 +63,7 @@ class Item(NamedTuple):
     description: str = ""
     status: Status = "pending"
     section: str = ""
+    line: int = 0
 
     def as_task(self, task_id: str = "") -> PlainTask:
         metadata = {"section": self.section} if self.section else None
@@ -77,6 +78,7 @@ class Checklist(NamedTuple):
     """The numbers of the lines that hold text, and are in no task."""
     has_other_items: bool = False
     """Whether some of those lines are items, which `every_item` would take."""
+    has_boxes: bool = False
 
 
 _Kind = Literal["text", "blank", "heading", "rule", "code", "markup"]
@@ -123,9 +125,10 @@ def parse_checklist(text: str, *, every_item: bool = False) -> Checklist:
     Raises Refused for what is too large, or is not text.
     """
     lines = list(_lines(_normalized(text)))
+    has_boxes = any(line.marks.has_box and line.text for line in lines if line.kind == "text")
     if every_item:
         tasks = _all_items(lines)
-    elif any(line.marks.has_box and line.text for line in lines if line.kind == "text"):
+    elif has_boxes:
         tasks = _boxes(lines)
     else:
         tasks = _steps(lines) or _all_items(lines)
@@ -136,7 +139,8 @@ def parse_checklist(text: str, *, every_item: bool = False) -> Checklist:
     with_text = (line for line in lines if line.kind in ("text", "code") and line.text)
     left_out = [line for line in with_text if line.number not in used]
     has_other_items = any(at.marks.is_item and not _NO_TASK.fullmatch(at.text) for at in left_out)
-    return Checklist(_items(tasks, lines), [line.number for line in left_out], has_other_items)
+    numbers = [line.number for line in left_out]
+    return Checklist(_items(tasks, lines), numbers, has_other_items, has_boxes)
 
 
 def _normalized(text: str) -> str:
@@ -409,6 +413,7 @@ def _items(tasks: Sequence[_Task], lines: Sequence[_Line]) -> list[Item]:
             dedent("\n".join(line.raw for line in task.body)).strip("\n"),
             task.line.marks.status or "pending",
             sections.get(task.line.headings[-1].number, "") if task.line.headings else "",
+            task.line.number,
         )
         for task in tasks
     ]

@@ -261,7 +261,7 @@ def checklist_question(
     panel: Panel, text: str, as_many: Callable[[bool], None], as_one: Callable[[], None]
 ) -> Question | None:
     """None if `text` is no checklist. `as_many` is told whether to chain the tasks."""
-    items, left_out, _ = parse_checklist(text)
+    items, left_out, *_ = parse_checklist(text)
     if len(items) < 2:
         return None
     omitted = f", leaving out {counted(len(left_out), 'other line')}" if left_out else ""

@@ -31,7 +31,12 @@ ITEMS = [
 
 
 def items(text):
-    return parse_checklist(text).items
+    return [item._replace(line=0) for item in parse_checklist(text).items]
+
+
+def read(text):
+    checklist = parse_checklist(text)
+    return items(text), checklist.left_out, checklist.has_other_items
 
 
 def subjects(text):
@@ -59,7 +64,7 @@ def test_a_list_copied_from_claude_codes_screen():
 
 def test_a_table_and_a_struck_item_are_left_out_by_their_lines():
     text = "a. One\n1.2. Two\n- ~~Dropped~~\n| Task | Who |\n|---|---|\n"
-    assert parse_checklist(text) == ([Item("One"), Item("Two")], [3, 4, 5], False)
+    assert read(text) == ([Item("One"), Item("Two")], [3, 4, 5], False)
 
 
 def test_a_checklist_that_is_indented_as_a_whole_is_the_same():
@@ -129,7 +134,7 @@ def test_headings_rules_comments_and_empty_items_are_no_tasks(text):
 
 def test_prose_and_code_beside_a_list_are_left_out_and_named():
     text = "Some words\non the plan.\n\nDo these:\n1. a\n\n```\n- [ ] code\n```\n**Later**\n2. b"
-    assert parse_checklist(text) == ([Item("a"), Item("b")], [1, 2, 4, 8, 10], False)
+    assert read(text) == ([Item("a"), Item("b")], [1, 2, 4, 8, 10], False)
 
 
 def test_a_box_under_an_item_is_a_task_and_other_text_is_description():
@@ -154,7 +159,7 @@ SPEC_KIT = """\
 
 def test_where_a_text_has_boxes_a_list_with_none_is_left_out():
     expected = [Item("T001 Dig", status="completed"), Item("T002 Pour")]
-    assert parse_checklist(SPEC_KIT) == (expected, [1, 7, 8], True)
+    assert read(SPEC_KIT) == (expected, [1, 7, 8], True)
 
 
 def test_every_item_takes_the_lists_that_have_no_boxes_too():
@@ -202,7 +207,8 @@ def test_a_body_that_is_not_indented_keeps_its_code_and_ends_at_a_rule():
 
 
 def test_a_note_after_an_ordinary_box_is_not_its_body():
-    assert parse_checklist("- [ ] Dig\n\n**Checkpoint**: dug") == ([Item("Dig")], [3], False)
+    found = parse_checklist("- [ ] Dig\n\n**Checkpoint**: dug")
+    assert found[:3] == ([Item("Dig", line=1)], [3], False)
 
 
 def test_a_heading_that_recurs_is_named_with_the_one_above_it():
@@ -306,9 +312,13 @@ PIECES = ["\n", "\r", " ", "\t", "- ", "[x]", "[ ]", "1.", "# ", "```", "---", "
 NOISE = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=40).map("".join)
 
 
-@given(st.lists(st.builds(Item, WORDS, st.just("") | WORDS, STATUS, st.just("")), max_size=8))
+@given(
+    st.lists(
+        st.builds(Item, WORDS, st.just("") | WORDS, STATUS, st.just(""), st.just(0)), max_size=8
+    )
+)
 def test_items_that_are_written_out_are_read_back(written):
-    lines = (f"- [{BOXES[status]}] {text}\n  {about}\n" for text, about, status, _ in written)
+    lines = (f"- [{BOXES[status]}] {text}\n  {about}\n" for text, about, status, *_ in written)
     assert items("".join(lines)) == written
 
 
