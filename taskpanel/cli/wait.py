@@ -35,7 +35,8 @@ def wait_arguments(parser: ArgumentParser) -> None:
     )
     parser.epilog = (
         "Exits 0 when that is so, 3 if unfinished tasks vanish, 8 if the list's end was not seen,"
-        " and 124 on a timeout. Beside complete, a state has its own: 5 gone, 6 waiting, 7 idle."
+        " and 124 on a timeout. With --until complete, each state has its own status:"
+        " 5 gone, 6 waiting, 7 idle."
     )
 
 
@@ -58,9 +59,12 @@ def _wait(settings: Settings, request: Request, judge: "_Judge", timeout: float)
 
 
 class _Judge:
+    """Looks at each view, and gives the exit status once the wait is over."""
+
     def __init__(self, request: Request, until: Collection[str]) -> None:
         self._request, self._until = request, until
         self._seen_unfinished: set[ListRef | None] = set()
+        self._has_seen_agent = False
         self._said: set[str] = set()
 
     def verdict(self, view: View) -> int | None:
@@ -86,10 +90,25 @@ class _Judge:
 
     def _states(self, view: View) -> list[str]:
         choice = view.choice
-        if choice.is_elsewhere or (choice.ref is None and not self._request.name):
-            return ["gone"] if "gone" in self._until else []
-        states = ["idle" if a.waits_in_own_dialog else a.state for a in choice.agents]
-        return [*states] if choice.agents else [choice.state]
+        if choice.agents and not choice.is_elsewhere:
+            self._has_seen_agent = True
+            return ["idle" if a.waits_in_own_dialog else a.state for a in choice.agents]
+        has_no_list = choice.is_elsewhere or (choice.ref is None and not self._request.name)
+        if self._has_seen_agent:
+            return ["gone"] if has_no_list or choice.state == "gone" else []
+        # An old list in this folder says nothing of an agent that is only now starting.
+        if choice.state == "gone" and self._was_named(choice.ref):
+            return ["gone"]
+        if "gone" in self._until:
+            self._say("No agent has been seen yet. Waiting for one.")
+        return []
+
+    def _was_named(self, ref: ListRef | None) -> bool:
+        """Return True if the user gave this list's own id or folder, and not its project."""
+        name = self._request.name
+        return ref is not None and (
+            ref == self._request.ref or bool(name and ref.name.startswith(name))
+        )
 
     def _of_list(self, view: View) -> int | None:
         snapshot, ref = view.snapshot, view.choice.ref

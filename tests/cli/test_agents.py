@@ -176,6 +176,17 @@ def test_a_plain_wait_says_that_its_agent_is_gone_and_until_gone_ends_it(
     assert plain.wait(60) == 0
 
 
+@pytest.mark.parametrize("has_old_list", [False, True])
+def test_an_agent_that_was_never_seen_is_not_gone(run, config, project, has_old_list):
+    if has_old_list:
+        put_session(config, A, project, procStart="1")
+        append(transcript_path(config, project, A), prompt_line(cwd=str(project)))
+        put(config / "tasks" / A, 1)
+        assert run("wait", A[:8], "--until", "gone", "--timeout", 0).status == 0
+    status, _, err = run("wait", "--until", "complete", "--until", "gone", "--timeout", 0)
+    assert (status, "No agent has been seen yet" in err) == (124, True)
+
+
 def test_a_complete_list_outranks_its_gone_agent(run, config, project):
     put_session(config, A, project, procStart="1")
     put(config / "tasks" / A, 1, "completed")

@@ -11,6 +11,8 @@ from taskpanel.cli import wait
 from tests.support.agent_files import (
     append,
     created_line,
+    processes,
+    put_session,
     reply_line,
     result_line,
     session_id,
@@ -21,6 +23,7 @@ from tests.support.agent_files import (
 from tests.support.kernel_counts import wait_until_watching
 from tests.support.ledgers import put
 from tests.support.terminal import TASKPANEL
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -147,6 +150,28 @@ def test_a_list_whose_name_only_starts_as_typed_is_not_what_it_waits_for(run, co
 def test_some_old_complete_list_is_not_what_a_bare_wait_waits_for(run, folder):
     put(folder, 1, "completed")
     assert run("wait", "--timeout", 0).status == 124
+
+
+def test_a_wait_that_starts_before_its_agent_ends_when_that_has_gone(
+    run, monkeypatch, config, project
+):
+    live, verdict = [], wait._Judge.verdict
+
+    def judge_and_note(judge, view):
+        live.append(view.choice.live)
+        return verdict(judge, view)
+
+    monkeypatch.setattr(wait._Judge, "verdict", judge_and_note)
+    (config / "sessions").mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor() as pool, processes() as spawn:
+        result = pool.submit(run, "wait", "--until=complete", "--until=gone", "--timeout=30")
+        wait_until(lambda: live)
+        agent = spawn()
+        put_session(config, session_id(1), project, agent.pid)
+        wait_until(lambda: any(live))
+        assert not result.done()
+        agent.kill()
+        assert result.result().status == 5
 
 
 @pytest.mark.parametrize(("todos", "status"), [([todo("a", "completed")], 0), ([], 3)])
