@@ -27,7 +27,11 @@ def events(options: Namespace) -> None:
     request = None if options.all else request_to_read(settings, options)
     finder = ChangeFinder(all_agents=request is None)
     for view in views_of(
-        settings, request, all_lists=request is None, repeats=lambda: finder.is_holding
+        settings,
+        request,
+        all_lists=request is None,
+        repeats=lambda: finder.is_holding,
+        until_reader_goes=True,
     ):
         now = time.time()
         for change in finder.changes(view, now):

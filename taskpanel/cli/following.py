@@ -1,6 +1,11 @@
-"""The store's views one after another, for commands that keep running."""
+"""Gives the store's views one after another to the commands that keep running."""
 
 import math
+import os
+import select
+import stat
+import sys
+import threading
 import time
 from collections.abc import Callable, Generator
 from queue import Empty, SimpleQueue
@@ -23,19 +28,30 @@ def views_of(
     all_lists: bool = False,
     timeout: float = math.inf,
     repeats: Callable[[], bool] = lambda: False,
+    until_reader_goes: bool = False,
 ) -> Generator[View, None, None]:
-    """Even with no time to wait, there is one. With no `request`, they are of the agents alone.
+    """Yield a view at once, and another after each change, until `timeout` has passed.
 
-    While `repeats` is true, the last view soon comes again if there is no other.
+    With no `request`, the views show only the agents. While `repeats()` is true, the last view
+    is yielded again every tenth of a second. With `until_reader_goes`, BrokenPipeError is raised
+    as soon as the program that reads our stdout has ended.
     """
     deadline = time.monotonic() + timeout
-    views: SimpleQueue[View] = SimpleQueue()
+    views: SimpleQueue[View | BrokenPipeError] = SimpleQueue()
     store = Store(timing=UNGATHERED._replace(poll=1.0) if request else UNGATHERED)
     follower = Follower(store, request or Request.for_no_list(), settings, all_lists=all_lists)
     follower.listener = views.put
+
+    def next_view(seconds: float | None = None) -> View:
+        if isinstance(item := views.get(timeout=seconds), BrokenPipeError):
+            raise item
+        return item
+
+    if until_reader_goes:
+        when_reader_goes(lambda: views.put(BrokenPipeError()))
     follower.start()
     try:
-        view: View | None = views.get()
+        view: View | None = next_view()
         if request and view and view.choice.rivals:
             raise NotFound(view.choice.ambiguity(request))
         while view or time.monotonic() < deadline:
@@ -46,8 +62,31 @@ def views_of(
             left = deadline - time.monotonic()
             nap, again = (_REPEAT_SECONDS, view) if repeats() else (_LONGEST_NAP, None)
             try:
-                view = views.get(timeout=min(left, nap)) if left > 0 else None
+                view = next_view(min(left, nap)) if left > 0 else None
             except Empty:
                 view = again
     finally:
         follower.stop()
+
+
+def when_reader_goes(call: Callable[[], object]) -> None:
+    """If stdout is a pipe or a socket, run `call` on another thread once its other end closes.
+
+    Without this, a command would notice only at its next write, which may be hours away.
+    """
+    try:
+        descriptor = sys.stdout.fileno()
+        mode = os.fstat(descriptor).st_mode
+    except OSError:
+        return
+    if sys.platform == "win32" or not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
+        return
+    closing = select.POLLERR | select.POLLHUP
+    poller = select.poll()
+    poller.register(descriptor, closing)
+
+    def watch() -> None:
+        if any(events & closing for _, events in poller.poll()):
+            call()
+
+    threading.Thread(target=watch, name="taskpanel-reader", daemon=True).start()

@@ -108,7 +108,8 @@ def _line(settings: Settings, request: Request | None, form: _Form) -> str:
 def _lines(settings: Settings, request: Request | None, form: _Form) -> Iterator[str]:
     from taskpanel.cli.following import views_of
 
-    for view in views_of(settings, request, all_lists=request is None and form.as_json):
+    all_lists = request is None and form.as_json
+    for view in views_of(settings, request, all_lists=all_lists, until_reader_goes=True):
         snapshot = view.snapshot
         reading = Reading(view.choice, snapshot.table, snapshot.problems, snapshot.outdated)
         yield form.of_list(reading) if request else form.of_all(view.agents)

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.support.children import run_together
+from tests.support.kernel_counts import wait_until_watching
 from tests.support.ledgers import put
 from tests.support.terminal import TASKPANEL
 from tests.support.waiting import wait_until
@@ -28,6 +29,21 @@ def test_a_closed_pipe_is_quiet(folder, size):
     with open(writing) as pipe:
         done = subprocess.run([TASKPANEL, "show", "work"], stdout=pipe, stderr=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize("line", ["events work", "events --all", "status work --follow"])
+def test_a_command_that_follows_ends_with_its_reader_though_nothing_changes(folder, line):
+    put(folder, 1)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([TASKPANEL, *line.split()], **pipes) as process:
+        try:
+            wait_until_watching(process.pid)
+            if line.startswith("status"):
+                assert process.stdout.readline() == b"0/1\n"
+            process.stdout.close()
+            assert (process.wait(30), process.stderr.read()) == (141, b"")
+        finally:
+            process.kill()
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
