@@ -1,4 +1,8 @@
-"""Every command. Its module has a function `NAME(options)` and one `NAME_arguments(parser)`."""
+"""The table of commands.
+
+The module of the command NAME has two functions: `NAME_arguments(parser)` defines its
+arguments, and `NAME(options)` runs it.
+"""
 
 from typing import NamedTuple
 
@@ -6,29 +10,46 @@ from typing import NamedTuple
 class Command(NamedTuple):
     module: str
     summary: str | None
-    """None hides it."""
+    """A command with no summary is hidden from the help and from completion."""
     yields_to_list: bool = False
-    """Whether a list may bear this name from before there was such a command."""
+    """Set for each command added since the first release, where its name could open a list."""
 
 
-COMMANDS = {
+_WATCHING = {
     "watch": Command("watch", "show a list live (the default)"),
     "beside": Command("beside", "run an agent with the panel beside it, in tmux"),
-    "demo": Command("watch", "watch a simulated team"),
     "agents": Command("agents", "print every running agent and its state", True),
-    "events": Command("events", "print a line of JSON for each change", True),
+    "demo": Command("watch", "watch a simulated team"),
+}
+_REVIEWING = {
+    "report": Command("report", "print what got done, as Markdown", True),
+    "history": Command("history", "print past runs"),
+    "restore": Command("history", "put a past run's missing tasks back"),
+}
+_LISTS = {
     "show": Command("show", "print a list once"),
+    "lists": Command("lists", "print every list that has tasks"),
+    "task": Command("tasks", "add, change, claim or import tasks"),
+}
+_SCRIPTING = {
     "status": Command("status", "print one line, for a status bar"),
     "wait": Command("wait", "wait until a list is complete, or for its agent"),
-    "lists": Command("lists", "print every list that has tasks"),
-    "history": Command("history", "print past runs"),
-    "report": Command("report", "print what got done, as Markdown", True),
-    "restore": Command("history", "put a past run's missing tasks back"),
-    "task": Command("tasks", "the agent's task tools"),
-    "mcp": Command("mcp", "serve a list to any agent, over MCP", True),
-    "hook": Command("hook", "tell Claude Code of your edits, as one of its hooks", True),
+    "events": Command("events", "print a line of JSON for each change", True),
+}
+_SETTING_UP = {
     "doctor": Command("doctor", "check the set-up and say what to do about each fault"),
     "completion": Command("completion", "print a shell's completion script"),
-    "__complete": Command("completion", None),
-    "__launch": Command("beside", None),
+    "mcp": Command("mcp", "serve a list to any agent, over MCP", True),
+    "hook": Command("hook", "tell Claude Code of your edits, as one of its hooks", True),
 }
+_HIDDEN = {"__complete": Command("completion", None), "__launch": Command("beside", None)}
+
+GROUPS = {
+    "watch your agents": _WATCHING,
+    "see what got done": _REVIEWING,
+    "read and edit lists": _LISTS,
+    "for scripts and status bars": _SCRIPTING,
+    "set up": _SETTING_UP,
+}
+"""The commands under each heading of `--help`."""
+COMMANDS = {name: each for group in (*GROUPS.values(), _HIDDEN) for name, each in group.items()}

@@ -1,11 +1,19 @@
-"""Shell completion. The scripts only ask `taskpanel __complete`, so they never go out of date."""
+"""Shell completion.
+
+Each shell's script only calls `taskpanel __complete`, so an installed script never goes out of
+date. That command picks the parser, and argcomplete finds the candidates in it.
+"""
 
 import re
-from argparse import SUPPRESS, ArgumentParser, Namespace
-from itertools import pairwise
+import shlex
+from argparse import Action, ArgumentParser, Namespace
+from itertools import count, pairwise, takewhile
+
+from argcomplete import CompletionFinder
+from argcomplete.completers import BaseCompleter
 
 from taskpanel.cli.commands import COMMANDS
-from taskpanel.cli.parser import first_word, options_with_value, parser_of, subcommands
+from taskpanel.cli.parser import first_word, parser_of
 from taskpanel.ledger.finding import config_folder, list_names
 
 # bash 3.2 joins a slice of an array into one word if IFS is changed. It also keeps --list=auth as
@@ -33,7 +41,7 @@ end
 complete -c taskpanel -f -a '(__taskpanel_complete)'
 complete -c taskpanel -l dir -l file -l config-dir -r -F""",
 }
-# Any other name in that folder is not one that the agent made, and a shell might act on it.
+# The agent makes no list with any other character, and a shell might act on one.
 _SAFE_NAME = re.compile("[A-Za-z0-9_-]+")
 
 
@@ -50,6 +58,7 @@ def complete_arguments(parser: ArgumentParser) -> None:
 
 
 def complete(options: Namespace) -> None:
+    """Print the candidates for the last word. Users' installed scripts rely on this output."""
     *before, current = options.words or [""]
     # From 4.0, bash makes three words of --list=auth.
     before, current = [word for word in before if word != "="], current.removeprefix("=")
@@ -60,31 +69,31 @@ def complete(options: Namespace) -> None:
 
 
 def _candidates(before: list[str], current: str) -> list[str]:
-    if "--" in before:
+    if "--" in before or not re.fullmatch("[A-Za-z0-9_-]*", current):
         return []
-    config = dict(pairwise(before)).get("--config-dir")
-    last = before[-1] if before else ""
-    at = first_word(before)
-    has_command = at is not None and before[at] in COMMANDS
-    parser = parser_of(before.pop(at or 0) if has_command else "watch")
-    if (at := first_word(before)) is not None and before[at] in subcommands(parser):
-        parser = subcommands(parser)[before.pop(at)]
-    commands = (
-        list(subcommands(parser)) if has_command else [n for n, c in COMMANDS.items() if c.summary]
+    at = first_word([*before, ""])
+    name, commands = "watch", []
+    if at == len(before):
+        commands = [each for each, command in COMMANDS.items() if command.summary]
+    elif at is not None and before[at] in COMMANDS:
+        name = before.pop(at)
+    finder = CompletionFinder(
+        parser_of(name),
+        always_complete_options=False,
+        default_completer=_ListNames(dict(pairwise(before)).get("--config-dir")),
+        append_space=False,
     )
-    if last in ("--list", "--from"):
-        return list_names(config_folder(config))
-    if last in options_with_value(parser):
-        return [
-            str(c) for a in parser._actions if last in a.option_strings for c in a.choices or ()
-        ]
-    if current.startswith("-"):
-        return [n for a in parser._actions if a.help is not SUPPRESS for n in a.option_strings]
-    return [] if first_word(before) is not None else [*commands, *_values(parser, config)]
+    # This is argcomplete's interface for readline. It gives one whole line at a time.
+    start = shlex.join(before) + " "
+    lines = takewhile(bool, (finder.rl_complete(start + current, index) for index in count()))
+    return [*commands, *(line.removeprefix(start) for line in lines if line)]
 
 
-def _values(parser: ArgumentParser, config: str | None) -> list[str]:
-    positionals = {action.dest for action in parser._actions if not action.option_strings}
-    if "list" in positionals:
-        return list_names(config_folder(config))
-    return list(_SCRIPTS) if "shell" in positionals else []
+class _ListNames(BaseCompleter):
+    """Offers the ledgers for an argument that takes a LIST. The shell itself offers paths."""
+
+    def __init__(self, config_dir: str | None) -> None:
+        self._config = config_folder(config_dir)
+
+    def __call__(self, *, action: Action, **_: object) -> list[str]:
+        return list_names(self._config) if action.metavar == "LIST" else []

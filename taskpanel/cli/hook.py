@@ -14,7 +14,7 @@ from taskpanel.vendors.claude.hook import MAX_CALL_BYTES, caller_of, hook_call
 
 
 def hook_arguments(parser: ArgumentParser) -> None:
-    parser.error = _give_up  # type: ignore[method-assign]
+    parser.set_defaults(on_usage_error=_give_up)
 
 
 def hook(options: Namespace) -> None:

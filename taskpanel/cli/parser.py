@@ -1,16 +1,15 @@
-"""From a command line to one command's options. Only that command's module is imported."""
+"""Parses a command line. It imports only the module of the command that is named."""
 
 import argparse
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
 from taskpanel import __version__
-from taskpanel.cli.arguments import add_config_dir
-from taskpanel.cli.commands import COMMANDS
+from taskpanel.cli.arguments import add_config_dir, add_flags, add_panel_options
+from taskpanel.cli.commands import COMMANDS, GROUPS
 from taskpanel.ledger.finding import config_folder, ledger_ref
 from taskpanel.text import clean
 
@@ -31,31 +30,38 @@ _OPTIONS_WITH_VALUE = (
 )
 
 
-class _Parser(ArgumentParser):
+class Parser(ArgumentParser):
+    """A parser that remembers its subcommands, and which of its options take a value."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._formatter = options.get("formatter_class", argparse.HelpFormatter)
-        # Each new argument makes a formatter, which would load shutil to ask the terminal's width.
-        options["formatter_class"] = partial(self._formatter, width=80)
+        self.subcommands: Mapping[str, Parser] = {}
+        self.options_with_value: set[str] = set()
         super().__init__(*arguments, **options)
 
-    def format_usage(self) -> str:
-        self.formatter_class = self._formatter
-        return super().format_usage()
+    def add_argument(self, *names: Any, **options: Any) -> argparse.Action:
+        action = super().add_argument(*names, **options)
+        if action.nargs != 0:
+            self.options_with_value.update(action.option_strings)
+        return action
 
-    def format_help(self) -> str:
-        self.formatter_class = self._formatter
-        return super().format_help()
+    def add_subparsers(self, **options: Any) -> Any:
+        action = super().add_subparsers(**options)
+        self.subcommands = action.choices
+        return action
 
     def error(self, message: str) -> NoReturn:
+        # A command may define `on_usage_error`, to end with another status than argparse's 2.
+        if handle := self.get_default("on_usage_error"):
+            handle(message)
         super().error(clean(message))
 
 
 def parse(arguments: Sequence[str]) -> Namespace:
-    """`run` in the result is the command's function, and `parser` its parser."""
+    """Return the options, with the command's function as `run` and its parser as `parser`."""
     name, rest = _command_of(list(arguments))
     parser = parser_of(name) if name else _overview()
-    if inner := subcommands(parser):
-        takes_value = {option for each in inner.values() for option in options_with_value(each)}
+    if inner := parser.subcommands:
+        takes_value = {option for each in inner.values() for option in each.options_with_value}
         if (at := first_word(rest, takes_value)) is not None:
             rest.insert(0, rest.pop(at))
     options, extra = parser.parse_known_args(rest)
@@ -67,30 +73,21 @@ def parse(arguments: Sequence[str]) -> Namespace:
     return options
 
 
-def parser_of(name: str) -> ArgumentParser:
+def parser_of(name: str) -> Parser:
     command, stem = COMMANDS[name], name.lstrip("_")
     module = import_module(f"{__package__}.{command.module}")
-    parser = _Parser(f"taskpanel {name}", description=command.summary, allow_abbrev=False)
+    parser = Parser(f"taskpanel {name}", description=command.summary, allow_abbrev=False)
     getattr(module, f"{stem}_arguments")(parser)
-    for leaf in subcommands(parser).values() or [parser]:
+    for leaf in parser.subcommands.values() or [parser]:
         add_config_dir(leaf)
         leaf.set_defaults(parser=leaf, run=leaf.get_default("run") or getattr(module, stem))
     return parser
 
 
-def subcommands(parser: ArgumentParser) -> dict[str, ArgumentParser]:
-    found = (a.choices for a in parser._actions if isinstance(a, argparse._SubParsersAction))
-    return next(found, {})
-
-
-def options_with_value(parser: ArgumentParser) -> set[str]:
-    return {name for a in parser._actions if a.nargs != 0 for name in a.option_strings}
-
-
 def first_word(
     arguments: Sequence[str], takes_value: Collection[str] = _OPTIONS_WITH_VALUE
 ) -> int | None:
-    """Where the first argument is that is neither an option nor an option's value."""
+    """Find the index of the first argument that is neither an option nor an option's value."""
     for at, argument in enumerate(arguments):
         if argument == "--":
             break
@@ -100,7 +97,7 @@ def first_word(
 
 
 def _command_of(arguments: list[str]) -> tuple[str | None, list[str]]:
-    """Options may stand before the command, which is `watch` if there is none."""
+    """Split off the command's name, which may follow options. The default is `watch`."""
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:], "--help"]
     if arguments[:1] == ["run"] and arguments[1:2] and arguments[1] in COMMANDS:
@@ -113,25 +110,23 @@ def _command_of(arguments: list[str]) -> tuple[str | None, list[str]]:
 
 
 def _opens_a_list(arguments: list[str], at: int) -> bool:
-    """Whether this line opened a list before its first word became a command."""
+    """Return True if the word at `at` names an existing list, and only panel options are given.
+
+    Such a line opened that list before the word became a command, and it must keep doing so.
+    """
     if not COMMANDS[arguments[at]].yields_to_list:
         return False
-    given = [each.partition("=") for each in arguments]
-    folders = [
-        value or "".join(arguments[index + 1 : index + 2])
-        for index, (option, _, value) in enumerate(given)
-        if option == "--config-dir"
-    ]
-    config = config_folder(folders[-1] if folders else None)
-    if not os.path.isdir(ledger_ref(config, arguments[at]).path):
+    panel = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    add_config_dir(panel)
+    add_panel_options(panel)
+    add_flags(panel, "--json")
+    try:
+        options, others = panel.parse_known_args(arguments)
+    except argparse.ArgumentError:
         return False
-    known = {name for action in parser_of("watch")._actions for name in action.option_strings}
-    return {option for option, _, _ in given if option[:1] == "-"} <= known - {
-        "-h",
-        "--help",
-        "--all",
-        "--dir",
-    }
+    if any(word.startswith("-") for word in others):
+        return False
+    return os.path.isdir(ledger_ref(config_folder(options.config_dir), arguments[at]).path)
 
 
 def _hint(options: Namespace, extra: list[str]) -> str:
@@ -147,17 +142,18 @@ def _hint(options: Namespace, extra: list[str]) -> str:
     return " (name the list with --list)" if command == "task list" else ""
 
 
-def _overview() -> ArgumentParser:
-    parser = _Parser(
+def _overview() -> Parser:
+    """Build the parser that answers `taskpanel --help` and `taskpanel --version`."""
+    sections = ["A live panel for coding agents: their tasks, and which of them needs you."]
+    for heading, commands in GROUPS.items():
+        rows = (f"  {name:<12}{command.summary}" for name, command in commands.items())
+        sections.append("\n".join([f"{heading}:", *rows]))
+    parser = Parser(
         prog="taskpanel",
         usage="taskpanel [LIST] [options]\n       taskpanel [run] COMMAND ...",
-        description="A live panel for coding agents: their tasks, and which of them needs you.",
+        description="\n\n".join(sections),
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"taskpanel {__version__}")
-    listed = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, command in COMMANDS.items():
-        if command.summary:
-            listed.add_parser(name, help=command.summary)
     return parser

@@ -40,7 +40,7 @@ def _call(panel: Panel, width: int) -> str:
 def _names(panel: Panel) -> list[str]:
     if (known := panel.view.choice.list) is None:
         return ["taskpanel"]
-    names = known.heading.split(" · ")
+    names = known.heading_parts
     project = known.project.name if known.project else ""
     if known.project != panel.follower.request.project and project in names[1:]:
         # One name with its project first, so that no narrow pane drops either.

@@ -2,11 +2,11 @@ import pytest
 
 from taskpanel import __version__
 from taskpanel.cli import commands
-from taskpanel.cli.parser import parse, parser_of, subcommands
+from taskpanel.cli.parser import parse, parser_of
 from tests.support.ledgers import put
 
 COMMANDS = [name for name in commands.COMMANDS if not name.startswith("_")]
-TASK_COMMANDS = [f"task {name}" for name in subcommands(parser_of("task"))]
+TASK_COMMANDS = [f"task {name}" for name in parser_of("task").subcommands]
 
 
 def test_version(run):
@@ -17,8 +17,16 @@ def test_version(run):
 def test_help_names_every_command_and_hides_the_internal_ones(run, line):
     status, out, err = run(*line.split())
     assert (status, err) == (0, "")
-    assert [name for name in COMMANDS if f"\n    {name}" not in out] == []
+    assert [name for name in COMMANDS if f"\n  {name} " not in out] == []
     assert "__" not in out
+
+
+def test_help_groups_the_commands_with_the_everyday_ones_first(run):
+    sections = [each.splitlines() for each in run("--help").out.split("\n\n")]
+    groups = {heading: [row.split()[0] for row in rows] for heading, *rows in sections[2:]}
+    assert next(iter(groups.values()))[:2] == ["watch", "beside"]
+    assert "report" in groups["see what got done:"]
+    assert "doctor" in groups["set up:"]
 
 
 def test_every_example_in_the_help_parses(run):
