@@ -13,6 +13,7 @@ from taskpanel.text import timestamp
 
 if TYPE_CHECKING:
     from taskpanel.agents.summaries import ListSummary
+    from taskpanel.work.evidence import Evidence
 
 Record = dict[str, Any]
 
@@ -54,6 +55,18 @@ def agent_record(progress: AgentProgress) -> Record:
         "error": agent.error,
         "backgroundShell": agent.has_background_shell,
     } | ({"outdated": progress.outdated} if progress.outdated else {})
+
+
+def session_record(agent: Agent, evidence: "Evidence") -> Record:
+    """The keys that `agents --json` adds. They cost a reading of the whole transcript."""
+    return evidence.as_json() | {
+        "failedChecks": list(evidence.failed),
+        "files": list(evidence.files),
+        "pullRequest": evidence.pull_request,
+        "session": agent.session or None,
+        "title": agent.topic,
+        "lastMessage": agent.last_message,
+    }
 
 
 def _subagent_record(subagent: Subagent) -> Record:

@@ -88,3 +88,8 @@ def restore_summary(restored: Sequence[str], taken: Sequence[str]) -> str:
     if taken:
         return f"{summary}; other tasks now hold the ids {', '.join(taken)}"
     return summary if restored else "No task of that run is missing"
+
+
+def without_colours(text: str) -> str:
+    """Removes the escape sequences with which a program colours its output."""
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text)

@@ -1,5 +1,6 @@
 """Agents and lists as values, the same for every tool."""
 
+import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -9,6 +10,13 @@ from taskpanel.tasks.source import ListRef
 State = Literal["working", "waiting", "idle", "gone", "unknown"]
 # A list written more recently than this may have an agent that we cannot see.
 QUIET_SECONDS = 60.0
+
+
+def chosen_name(name: str | None, folder: Path) -> str | None:
+    """Returns an agent's name, unless its tool made that up from the folder, as in `docs-68`."""
+    stem, _, digits = (name or "").rpartition("-")
+    letters = [re.sub(r"[\W_]", "", each.lower()) for each in (stem, folder.name)]
+    return None if re.fullmatch("[0-9a-f]{2}", digits) and letters[0] == letters[1] else name
 
 
 class KnownList(NamedTuple):
@@ -132,6 +140,16 @@ class Agent(NamedTuple):
     @property
     def title(self) -> str:
         return self.name or self.project.name or self.kind
+
+    @property
+    def topic(self) -> str | None:
+        """What tells it from others in its project: the name that it was given, or its title."""
+        return chosen_name(chosen_name(self.name, self.cwd), self.project) or self.session_title
+
+    @property
+    def label(self) -> str:
+        """What it goes by on screen, as in "api · Rate limits for the login"."""
+        return " · ".join(filter(None, dict.fromkeys((self.project.name, self.topic)))) or self.kind
 
     @property
     def needs_user(self) -> bool:

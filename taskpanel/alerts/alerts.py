@@ -55,7 +55,9 @@ class Alerts:
         ]
         for change in changes:
             if settings.notify:
-                self._write(notification(message(change), os.environ))
+                work = view.work.get(change.agent.id) if change.agent else None
+                failing = work.evidence.failed if work else ()
+                self._write(notification(message(change, failing), os.environ))
                 rings = rings or not (settings.bell and change.type == "list.completed")
             self._hand_on(change)
         if rings and now - self._rang >= _RING_GAP_SECONDS:

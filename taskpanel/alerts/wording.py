@@ -1,5 +1,7 @@
 """What an alert and the terminal's title say. Each is one harmless line."""
 
+from collections.abc import Sequence
+
 from taskpanel.agents.model import Agent
 from taskpanel.store.events import Change
 from taskpanel.store.view import View
@@ -8,14 +10,15 @@ from taskpanel.text import clean
 _LONGEST_NAME, _LONGEST_LINE = 40, 160
 
 
-def message(change: Change) -> str:
-    agent = change.agent
+def message(change: Change, failing: Sequence[str] = ()) -> str:
+    """`failing` names the checks that the agent's session fails."""
+    agent, but = change.agent, f", but {', '.join(failing)} failed" if failing else ""
     if agent is None or change.type == "list.completed":
-        return f"{_name(agent) if agent else _cut(change.ref.name)} completed its list"
+        return f"{_name(agent) if agent else _cut(change.ref.name)} completed its list{but}"
     if agent.needs_user:
         news, detail = "needs you", agent.waiting_for
     else:
-        news, detail = "stopped on an error" if agent.error else "is idle", agent.error
+        news, detail = "stopped on an error" if agent.error else f"is idle{but}", agent.error
     return _cut(f"{_name(agent)} {news}" + (f": {detail}" if detail else ""), _LONGEST_LINE)
 
 
@@ -40,7 +43,8 @@ def _of_list(view: View) -> str:
         return ""
     state = _state(choice.agent) if choice.agent else choice.state
     progress = f" {snapshot.done}/{snapshot.total}" if snapshot.total else ""
-    return f"{'' if state == 'unknown' else f'{state}: '}{_cut(choice.list.title)}{progress}"
+    name = _name(choice.agent) if choice.agent and choice.list.is_generated else choice.list.title
+    return f"{'' if state == 'unknown' else f'{state}: '}{_cut(name)}{progress}"
 
 
 def _state(agent: Agent) -> str:
@@ -48,7 +52,7 @@ def _state(agent: Agent) -> str:
 
 
 def _name(agent: Agent) -> str:
-    return _cut(agent.title)
+    return _cut(agent.label)
 
 
 def _cut(text: str, longest: int = _LONGEST_NAME) -> str:

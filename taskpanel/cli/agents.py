@@ -4,11 +4,16 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from taskpanel.agents.census import Census
+from taskpanel.agents.model import Agent
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.cli.arguments import add_flags, settings_of
-from taskpanel.cli.output import note, print_columns, print_json
-from taskpanel.shapes import agent_record
+from taskpanel.cli.output import glyphs_for, note, print_columns, print_json
+from taskpanel.layout.glyphs import Glyphs
+from taskpanel.operations.sessions import log_of, read_work
+from taskpanel.settings.model import Settings
+from taskpanel.shapes import agent_record, session_record
 from taskpanel.text import duration
+from taskpanel.work.evidence import Evidence
 
 
 def agents_arguments(parser: ArgumentParser) -> None:
@@ -16,19 +21,26 @@ def agents_arguments(parser: ArgumentParser) -> None:
 
 
 def agents(options: Namespace) -> None:
-    census = Census(settings_of(options)).survey()
-    found = census.progress()
+    settings = settings_of(options)
+    census = Census(settings).survey()
+    found = [(each, _evidence(each.agent, settings)) for each in census.progress()]
     if options.json:
-        print_json({"agents": [agent_record(each) for each in found]})
+        records = [agent_record(each) | session_record(each.agent, known) for each, known in found]
+        print_json({"agents": records})
     elif found:
-        print_columns([_row(each) for each in found], right=(4, 6))
+        print_columns([_row(*each, glyphs_for(settings)) for each in found], right=(4, 6))
     else:
         note("No agent is running.")
     for notice in census.notices:
         note(f"! {notice}")
 
 
-def _row(progress: AgentProgress) -> list[str]:
+def _evidence(agent: Agent, settings: Settings) -> Evidence:
+    log = log_of(agent)
+    return read_work(log, settings.checks).evidence if log else Evidence()
+
+
+def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[str]:
     agent = progress.agent
     about = agent.waiting_for or (agent.error and f"stopped on an error: {agent.error}")
     if agent.waits_in_own_dialog:
@@ -45,5 +57,6 @@ def _row(progress: AgentProgress) -> list[str]:
         else "",
         agent.state,
         "" if agent.since is None else duration(time.time() - agent.since),
+        f"{glyphs.failed} {', '.join(evidence.failed)}" if evidence.failed else "",
         about or progress.current or agent.activity or "",
     ]

@@ -57,6 +57,15 @@ def activity_of(
     return Activity(beneath, apart)
 
 
+def turn_activity(agent: Agent | None, width: int, room: int, context: RowContext) -> list[Line]:
+    """Returns what stands under the turn that the agent is in, in at most `room` lines."""
+    if agent is None or room < 1:
+        return []
+    lines = [Subline(agent.activity)] if agent.activity else []
+    lines = _at_most(lines + _subagents(agent, context), room, context)
+    return [paint_subline(each, 5, width, context) for each in lines]
+
+
 def _own_task(agent: Agent, latest: dict[str, Entry], known: set[str]) -> Entry | None:
     """Its own by name, else nobody's, else that of an owner who is no teammate of its."""
     lead = agent.list.members[0].name if agent.list.members else agent.title

@@ -43,14 +43,17 @@ def header(
     width: int,
     glyphs: Glyphs,
     call: str = "",
+    failure: Line = (),
 ) -> Line:
     """As many of `names` as fit.
 
     `tag` qualifies them, as "not live" does, and `call` is for other agents that need the user.
-    Both outlast the bar and most of the name.
+    `failure` names a failed check. All three outlast the bar and most of the name.
     """
     note = span(f" {tag}" if tag else "", WARNING)
     right = span(f"{done}/{total}") if total else ()
+    if failure:
+        right = failure + gap(bool(right)) + right
     if call:
         right = span(call, LOUD) + gap(bool(right)) + right
     room = width - 3 - cells(right) - cells(note)

@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.style import Style
 
 from taskpanel.agents.model import State
 from taskpanel.layout.glyphs import Glyphs
+from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.table import Entry
 from taskpanel.text import duration
+
+if TYPE_CHECKING:
+    from taskpanel.work.session import Work
 
 # Ages in minutes may lag this much, so that many of them change in one repaint.
 _LAG_SECONDS = 5.0
@@ -34,3 +38,4 @@ class RowContext(NamedTuple):
     color_of: Callable[[str], Style]
     state_of: Callable[[Entry], State] = lambda _: "working"
     """How a task in progress stands."""
+    work_of: Callable[[PlainTask], "Work | None"] = lambda _: None

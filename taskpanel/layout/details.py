@@ -5,17 +5,20 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from taskpanel.layout.context import RowContext
+from taskpanel.layout.evidence import check_lines, markdown_section, work_facts
 from taskpanel.layout.glyphs import ASCII
 from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
 from taskpanel.layout.rows import Row, age, mark, paint_rows
 from taskpanel.layout.selection import Selection
-from taskpanel.layout.styles import FAINT, PLAIN, STRONG
+from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import duration, local_time
 
 _LABEL_CELLS = 9
 _MOST_LINKS = 200
+_NO_WORK = "It was completed with no work at all."
+_NEVER_STARTED = "It was never in progress, so no work counts for it."
 _STATES = {Group.RUNNING: "in progress", Group.READY: "ready to start", Group.BLOCKED: "blocked"}
 _HALTS = {"waiting": ", needs you", "idle": ", agent idle", "gone": ", agent gone"}
 
@@ -66,11 +69,26 @@ def details(
             lines += paint_rows([Row(other) for other in shown], width, context, cursor)
             if hidden := len(others) - len(shown):
                 lines.append(span(f" {context.glyphs.ellipsis} {hidden} more", FAINT))
-    for label, value in [*_facts(entry), *effort]:
-        style = context.color_of(value) if label == "Owner" else PLAIN
-        for at, line in enumerate(wrapped(value, room - _LABEL_CELLS, style)):
-            lines.append(gap(1) + span(("" if at else label).ljust(_LABEL_CELLS), FAINT) + line)
+    work, glyphs = context.work_of(task), context.glyphs
+    if work and task.is_completed and not (work.has_calls and work.ended):
+        lines += indented(wrapped(_NEVER_STARTED if work.has_calls else _NO_WORK, room, WARNING))
+    proven = dict(work_facts(work, work.session.project, glyphs)) if work else {}
+    facts = proven | dict(_facts(entry, work.evidence.waited if work else 0.0))
+    facts |= {label: words for label, words in effort if label not in proven}
+    lines += fact_lines(facts.items(), width, context)
+    if work:
+        lines += check_lines(work, width, glyphs)
+        lines += markdown_section("Last message", work.message, width, glyphs)
     return Details([clipped(line, width) for line in lines], links)
+
+
+def fact_lines(facts: Iterable[tuple[str, str]], width: int, context: RowContext) -> list[Line]:
+    lines = []
+    for label, value in facts:
+        style = context.color_of(value) if label == "Owner" else PLAIN
+        for at, line in enumerate(wrapped(value, width - 2 - _LABEL_CELLS, style)):
+            lines.append(gap(1) + span(("" if at else label).ljust(_LABEL_CELLS), FAINT) + line)
+    return lines
 
 
 def _state(entry: Entry, context: RowContext) -> str:
@@ -80,13 +98,13 @@ def _state(entry: Entry, context: RowContext) -> str:
     return state
 
 
-def _facts(entry: Entry) -> list[tuple[str, str]]:
+def _facts(entry: Entry, waited: float) -> list[tuple[str, str]]:
     task = entry.task
     facts = [("Owner", task.owner), ("Doing", task.label if task.label != task.subject else None)]
     if entry.witnessed and task.status != "pending":
         facts.append(("Finished" if task.is_completed else "Started", _moment(entry.since)))
     if entry.took is not None:
-        facts.append(("Took", duration(entry.took)))
+        facts.append(("Took", duration(entry.took - waited)))
     facts.append(("Written", _moment(entry.written)))
     pairs = (f"{key}: {_shown(value)}" for key, value in (task.metadata or {}).items())
     facts.append(("Metadata", "\n".join(pairs)))

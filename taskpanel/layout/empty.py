@@ -1,36 +1,28 @@
-"""The empty screen: what the panel waits on, and the likely reasons that nothing comes."""
+"""The empty screen, which says what the panel is waiting for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, indented, span, wrapped
-from taskpanel.layout.styles import ACCENT, FAINT, GOOD, PLAIN, WARNING
+from taskpanel.layout.styles import FAINT, PLAIN, WARNING
 
 
 def empty_lines(
     *,
-    finished: str,
+    finished: Line,
     awaited: str,
     folder: str,
     others: Sequence[str],
-    switches: Mapping[str, str],
+    advice: Line,
     width: int,
     height: int,
     glyphs: Glyphs,
 ) -> list[Line]:
-    """`finished` is the line on the run before, and `others` the lines on similar names.
-
-    `switches` has, by a tool's name, the setting without which it keeps no plan.
-    """
+    """`finished` is the line about the run before, and `others` are about similar names."""
     room = width - 1
-    done = [clipped(span(finished, GOOD), room - 1, glyphs.ellipsis)] if finished else []
+    done, why = [finished] if finished else [], [advice] if advice else []
     similar = [line for text in others for line in wrapped(text, room, WARNING)]
     where = wrapped(f"Waiting for {awaited} in", room) + wrapped(folder, room, FAINT)
-    needs = [
-        wrapped(f"{tool} needs", room, FAINT) + wrapped(switch, room, ACCENT)
-        for tool, switch in switches.items()
-    ]
-    why = [span("No tasks coming?", FAINT), *(line for n in needs for line in n)] if needs else []
     spaced = [line for part in (done, where, similar, why) if part for line in ((), *part)]
     for lines in (spaced, done + where + similar + why):
         if len(lines) <= height:
@@ -38,16 +30,20 @@ def empty_lines(
     brief = span("Waiting on ", PLAIN)
     brief += _tail(folder, room - cells(brief), glyphs)
     tight = [*done, brief, *(clipped(span(o, WARNING), room, glyphs.ellipsis) for o in others)]
-    for at, lines in enumerate(needs):
-        if len(tight) + len(lines) <= height:
-            tight += lines
-        elif not at:
-            tight += lines[1:]
-    return indented(tight)[:height]
+    return indented([*tight, *why])[:height]
+
+
+def advice_line(switches: Sequence[str], width: int) -> Line:
+    """Returns one quiet line about the settings without which these agents keep no list."""
+    if not switches:
+        return ()
+    named = [f"No list? It needs {switches[0]}", f"Lists need {switches[0]}"]
+    wordings = [*(named if len(switches) == 1 else []), "No list? Run taskpanel doctor"]
+    return span(next((each for each in wordings if len(each) < width), ""), FAINT)
 
 
 def _tail(path: str, width: int, glyphs: Glyphs) -> Line:
-    """A path says most at its end."""
+    """Shortens a path from its start, since its end says most."""
     line, keep = span(path, FAINT), width
     while cells(line) > width and keep > 0:
         line = span(glyphs.ellipsis + path[-keep:], FAINT)

@@ -26,6 +26,8 @@ class Glyphs(NamedTuple):
     """For an agent that needs the user."""
     dot: str
     """For an agent at rest, and between the parts of a name."""
+    failed: str
+    minus: str
 
     def joined(self, *parts: str | None) -> str:
         return f" {self.dot} ".join(filter(None, parts))
@@ -37,5 +39,5 @@ class Glyphs(NamedTuple):
         return {"completed": self.done, "in_progress": self.running}.get(status, self.ready)
 
 
-UNICODE = Glyphs(*"⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ▸ ✓ ○ ◌ › … ━ ─ │ └ ◆ ← ● ⏎ ▲ ·".split())  # noqa: SIM905
-ASCII = Glyphs(*"|/-\\ * x o . > ... = - | ` # < * enter ^ -".split())  # noqa: SIM905
+UNICODE = Glyphs(*"⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ▸ ✓ ○ ◌ › … ━ ─ │ └ ◆ ← ● ⏎ ▲ · ✗ −".split())  # noqa: SIM905
+ASCII = Glyphs(*"|/-\\ * x o . > ... = - | ` # < * enter ^ - X -".split())  # noqa: SIM905

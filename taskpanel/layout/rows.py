@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from taskpanel.agents.model import State
 from taskpanel.layout.context import RowContext
+from taskpanel.layout.evidence import row_facts
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span, spread
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, LOUD, PLAIN, SPINNING, STRONG, WARNING
@@ -15,6 +16,8 @@ AGE_FROM_WIDTH = 46
 OWNER_FROM_WIDTH = 36
 _AGE_CELLS = 4
 _TEXT_KEEPS = 18
+# Up to this width, facts stand at the right edge. In a wider pane they stay near the text.
+_NEAR_WIDTH = 80
 _BLOCKERS_NAMED = 3
 
 
@@ -95,11 +98,12 @@ def paint_rows(
     owner_cells = min(max(map(cells, owners), default=0), width // 4)
     has_room = width >= AGE_FROM_WIDTH or not any(row.entry and row.names_owner for row in rows)
     shows_age = has_room and any(entry.group is Group.RUNNING for entry in entries)
-    lines = []
+    halves: list[tuple[Line, Line]] = []
+    indents: dict[int, int] = {}
     for at, ((entry, lead, _), owner) in enumerate(zip(rows, owners, strict=True)):
         left = pointer(at == cursor, context.glyphs) + lead
         if entry is None:
-            lines.append(clipped(left, width, ellipsis))
+            halves.append((left, ()))
             continue
         task = entry.task
         left += mark(entry, context) + gap(1)
@@ -112,9 +116,34 @@ def paint_rows(
             right = note + gap(bool(right)) + right
         recedes = task.is_completed or entry.group is Group.ASIDE
         style = STRONG if at == cursor else FAINT if recedes else PLAIN
-        lines.append(spread(left + span(task.label, style), right, width - 1, ellipsis))
-        lines += [paint_subline(s, cells(left), width, context) for s in beneath.get(task.id, ())]
+        label = span(task.label, style)
+        if work := context.work_of(task):
+            room = facts_room(width - cells(left) - cells(right) - 2 - bool(right), label)
+            facts = row_facts(work, room, context.glyphs)
+            right = facts + gap(bool(facts and right)) + right
+        halves.append((left + label, right))
+        indents[at] = cells(left)
+    near, lines = near_width(halves, width), []
+    for at, (row, (left, right)) in enumerate(zip(rows, halves, strict=True)):
+        if row.entry is None:
+            lines.append(clipped(left, width, ellipsis))
+            continue
+        lines.append(spread(left, right, near - 1, ellipsis))
+        sublines = beneath.get(row.entry.task.id, ())
+        lines += [paint_subline(each, indents[at], near, context) for each in sublines]
     return lines
+
+
+def facts_room(room: int, text: Line) -> int:
+    """Returns how much of the room for a row's text and facts the facts may take."""
+    return room - min(cells(text), max(_TEXT_KEEPS, room // 2))
+
+
+def near_width(halves: Sequence[tuple[Line, Line]], width: int) -> int:
+    """Returns the width at which rows with these left and right halves are laid out."""
+    needed = max((cells(left) + cells(right) + 3 for left, right in halves), default=0)
+    # It grows in steps, so that the facts do not move with every change of a text.
+    return min(width, max(_NEAR_WIDTH, needed + -needed % 20))
 
 
 def _owner(row: Row, context: RowContext) -> Line:

@@ -12,6 +12,8 @@ GOOD = Style(color="green")
 WARNING = Style(color="yellow")
 LOUD = Style(color="yellow", bold=True)
 """Only for an agent that needs the user."""
+FAILED = Style(color="red", bold=True)
+"""Only for a check that failed."""
 ACCENT = Style(color="cyan")
 SPINNING = Style(color="cyan", bold=True)
 """Marks, by identity, the segment that the screen animates."""

@@ -36,6 +36,8 @@ class Need(Enum):
     LEFT_BEHIND = auto()
     LAST_EDIT = auto()
     PANE = auto()
+    TURNS = auto()
+    WORK = auto()
 
 
 class Action(NamedTuple):
@@ -57,6 +59,7 @@ _EDIT = Need.EDITABLE, Need.TASKS
 _EVERYDAY = (
     _row("open", "enter", _ANY, "open", "details, or open", Need.ROW),
     _row("close", "escape", _ANY, "back", "close, or clear"),
+    _row("diff", "v", _ANY, "diff", "the changes to files", Need.WORK),
     _row("board", "A", _LIST | _BOARD, "agents", "the board of every agent"),
     _row("go_to_pane", "w", _LIST | _BOARD, "go to its pane", "go to the agent's pane", Need.PANE),
     _row("history", "h", _LIST, "history", "history", Need.HISTORY),
@@ -68,6 +71,8 @@ _LOOKING = (
     _row("find", "/", _LIST, "find", "find by text, owner or id", Need.TASKS),
     _row("filter", "f", _LIST, "filter", "all, open, ready or blocked", Need.TASKS),
     _row("show_all", "a", _LIST, "all", "show all and scroll", Need.TASKS),
+    _row("turns", "T", _LIST, "turns", "turns, or back to tasks", Need.TURNS, Need.TASKS),
+    _row("message", "m", _LIST, "message", "the last message, whole", Need.TURNS),
     _row("team", "t", _LIST, "team", "team", Need.TASKS),
     _row("dependencies", "d", _LIST, "deps", "dependencies", Need.TASKS),
     _row("lists", "l", _LIST, "lists", "other lists"),

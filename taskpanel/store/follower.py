@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 from taskpanel.agents.choice import Choice, Reached, Request
 from taskpanel.agents.model import Agent, KnownList
@@ -19,6 +20,9 @@ from taskpanel.store.store import Store, Wanted
 from taskpanel.store.view import LeftBehind, View
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
+
+if TYPE_CHECKING:
+    from taskpanel.store.work_feed import WorkFeed
 
 # However many old lists there are, looking among them takes at most this share of the time.
 _SEARCH_SHARE = 0.01
@@ -69,6 +73,8 @@ class Follower:
         self._searched_look = self._resolved_look = 0
         self._search_at = 0.0
         self._feed: CensusFeed | None = None
+        self._wants_work = False
+        self._work: WorkFeed | None = None
 
     def start(self) -> None:
         self._store.add(self)
@@ -91,6 +97,11 @@ class Follower:
     def open_all_lists(self, wanted: bool) -> None:
         """Whether to read every agent's list, for its progress."""
         self._all_lists = wanted
+        self._store.wake()
+
+    def follow_work(self) -> None:
+        """From now on, views also have the work of the sessions on show."""
+        self._wants_work = True
         self._store.wake()
 
     def hold_reset(self, reason: str | None) -> None:
@@ -132,7 +143,18 @@ class Follower:
         ):
             left_behind = LeftBehind(ref, count)
         agents = tuple(_progress(agent, lists) for agent in census.agents)
-        self._publish(View(choice, snapshot, previous, left_behind, agents, lists, census.notices))
+        view = View(choice, snapshot, previous, left_behind, agents, lists, census.notices)
+        self._publish(self._with_work(view, self._feed.looks))
+
+    def _with_work(self, view: View, looks: int) -> View:
+        if not (self._wants_work and (view.agents or view.choice.list or self._work)):
+            return view
+        from taskpanel.store.work_feed import WorkFeed
+
+        self._work = self._work or WorkFeed(self._store, self.settings)
+        others = [each.agent for each in view.agents if self._all_lists]
+        work, sessions = self._work.step(view.choice, others, looks)
+        return replace(view, work=work, sessions=sessions)
 
     def crashed(self, error: Exception) -> None:
         self._publish(replace(self.view, snapshot=replace(self.view.snapshot, crash=error)))

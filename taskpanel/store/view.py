@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.agents.choice import Choice
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.store.snapshot import ListSnapshot
+from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
+
+if TYPE_CHECKING:
+    from taskpanel.work.session import SessionWork, Work
 
 
 class LeftBehind(NamedTuple):
@@ -31,3 +35,19 @@ class View:
     """The chosen list, and every agent's while the follower asks for all."""
     notices: tuple[str, ...] = ()
     """From providers, such as of a format that we do not know."""
+    work: Mapping[str, "SessionWork"] = field(default_factory=dict)
+    """By agent id, once read: of the chosen list's agents, and of all while all are asked for."""
+    sessions: tuple["SessionWork", ...] = ()
+    """The work of the sessions that have the chosen list, also after their agents have gone."""
+
+    @property
+    def session(self) -> "SessionWork | None":
+        return self.sessions[0] if self.sessions else None
+
+    def work_of(self, task: PlainTask) -> "Work | None":
+        """Returns the work that was done for a task of the chosen list."""
+        if not self.sessions:
+            return None
+        from taskpanel.work.session import work_of_task
+
+        return work_of_task(task, self.sessions)

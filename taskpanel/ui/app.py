@@ -124,6 +124,8 @@ class PanelApp(App[None], inherit_bindings=False):
         if warning := self.panel.opening.warning:
             self.panel.complain(warning)
         self.on_view_changed(ViewChanged(self.panel.follower.view))
+        # Reading whole transcripts must not delay the first frame.
+        self.call_after_refresh(self.panel.follower.follow_work)
 
     def on_unmount(self) -> None:
         self.panel.follower.listener = lambda _: None

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from taskpanel.agents.choice import Reached
 from taskpanel.agents.model import Agent
-from taskpanel.layout.activity import activity_of
+from taskpanel.layout.activity import activity_of, turn_activity
 from taskpanel.layout.agent_state import state_lines
 from taskpanel.layout.chrome import Hint, Notice, foot
-from taskpanel.layout.line import Line, fitted, span
+from taskpanel.layout.evidence import message_lines, summary_words
+from taskpanel.layout.line import Line, fitted, indented, span
 from taskpanel.layout.listing import Filter
 from taskpanel.layout.rows import NOTHING_BENEATH
 from taskpanel.layout.styles import ACCENT, FAINT
@@ -18,8 +19,9 @@ from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
 from taskpanel.ui import wording
 from taskpanel.ui.browser import Browser, Mode
-from taskpanel.ui.page import Page, stacked
+from taskpanel.ui.page import Page, Subject, stacked
 from taskpanel.ui.panel import Panel
+from taskpanel.ui.turn_browser import TurnBrowser
 
 # These modules load when they are first used, so that the first frame comes sooner.
 if TYPE_CHECKING:
@@ -27,8 +29,10 @@ if TYPE_CHECKING:
     from taskpanel.ui.edits import Edits
     from taskpanel.ui.menu import Option
     from taskpanel.ui.search_field import SearchField
+    from taskpanel.work.session import SessionWork
 
 SIDE_BY_SIDE_FROM_WIDTH = 90
+_MESSAGE_LINES = 3
 _STATUSES: dict[str, Status] = {"p": "pending", "i": "in_progress", "c": "completed"}
 
 
@@ -46,7 +50,27 @@ class ListPage(Page):
     def _start_over(self, ref: ListRef | None) -> None:
         self._ref, self._browser = ref, Browser()
         self._end_typing()
+        self._turns, self._wants_turns = TurnBrowser(), False
         self._show_details(None)
+
+    @property
+    def _session_on_show(self) -> "SessionWork | None":
+        """The session whose turns take the place of the tasks, if they do."""
+        view = self.panel.view
+        is_wanted = self._wants_turns or not view.snapshot.table.entries
+        return view.session if is_wanted and view.session and view.session.turns else None
+
+    def subject(self) -> Subject | None:
+        """With no cursor, this is the whole session."""
+        view, session = self.panel.view, self._session_on_show
+        if session and self._turns.cursor is not None:
+            index = self._turns.chosen(session)
+            return Subject(session.turns[index].prompt.partition("\n")[0], session.of_turn(index))
+        task_id = self._details.task_id if self._details else self._browser.task_id
+        if not session and task_id and (entry := view.snapshot.table.get(task_id)):
+            work = view.work_of(entry.task)
+            return Subject(entry.task.subject, work) if work else None
+        return Subject("the whole session", view.session.whole) if view.session else None
 
     def draw(self, width: int, height: int) -> list[Line]:
         panel, view = self.panel, self.panel.view
@@ -54,7 +78,8 @@ class ListPage(Page):
             self._start_over(view.choice.ref)
         if not view.snapshot.table.entries:
             self._show_rows().drop_cursor()
-        top = [wording.list_header(panel, self._browser.mode.value, width)]
+        mode = "turns" if self._wants_turns else self._browser.mode.value
+        top = [wording.list_header(panel, mode, width)]
         if not view.snapshot.loaded:
             return top
         if view.choice.agent and (view.choice.agent.needs_user or not self._details):
@@ -71,10 +96,28 @@ class ListPage(Page):
         self._details_x, self.page_rows = details_column(width), max(self._body_height - 1, 1)
         if self._body_height < 1:
             return top[:height]
-        body = list_body(panel, self._browser, self._details, width, self._body_height)
+        if session := self._session_on_show:
+            body = self._turns_body(session, width, self._body_height)
+        else:
+            body = list_body(panel, self._browser, self._details, width, self._body_height)
         # The hints depend on the body, and take the line that was kept for them.
         bottom = foot(notices, self._hints(), width, height, self.glyphs)[: len(bottom)]
         return stacked([*top, *body], bottom, height)
+
+    def _turns_body(self, session: "SessionWork", width: int, height: int) -> list[Line]:
+        """The turns keep half of the lines. What stands under them takes the rest in its order."""
+        panel, choice = self.panel, self.panel.view.choice
+        has_list, context = bool(panel.view.snapshot.table.entries), panel.context
+        room = max(height - len(session.turns), height // 2)
+        finished = () if has_list else wording.finished_line(panel, width)
+        under = indented([finished] if finished else [])[:room]
+        under += turn_activity(choice.agent, width, room - len(under), context)
+        under += _last_message(panel, width, room - len(under))
+        summary = span(summary_words(session.evidence, self.glyphs), FAINT)
+        advice = () if has_list else wording.advice(panel, width)
+        under += indented([each for each in (summary, advice) if each])[: room - len(under)]
+        rows = self._turns.lines(session, choice.state, width, height - len(under), context)
+        return [*rows, *under]
 
     def _narrowing(self) -> str:
         """Describe the filter and the search. While the user types, the field shows the query."""
@@ -90,27 +133,37 @@ class ListPage(Page):
         browser, details, view = self._browser, self._details, self.panel.view
         if self._search_field is not None:
             return [(self.glyphs.enter, "done"), ("esc", "cancel")]
+        subject = self.subject()
+        diff = ["diff"] if subject and subject.work.evidence.files else []
         if details:
             link = ["open jump" if details.chosen_link else "next_link"] * details.has_links
-            wanted = ["close close", *link, "edit", "status", "assign", "blockers", "delete"]
+            wanted = ["close close", *link, *diff, "edit", "status", "assign", "blockers", "delete"]
         elif browser.is_narrowed or browser.mode is not Mode.LIST:
             wanted = ["close all tasks", "open details", "edit"]
         else:
             is_called = bool(view.choice.agent and view.choice.agent.needs_user)
             wanted = [*self.own_hints, *["board"] * bool(wording.callers(view)), "open details"]
-            wanted += ["undo", "edit", *["go_to_pane"] * is_called]
+            if self._session_on_show:
+                wanted += ["turns tasks", *diff, "message", *["go_to_pane"] * is_called]
+                return self.hints([*wanted, "back", "board", "lists", "history", "help", "quit"])
+            wanted += ["undo", *diff, "edit", *["go_to_pane"] * is_called]
             wanted += ["show_all fewer" if browser.expanded else "show_all"] * browser.is_cut_short
             wanted += ["find", "back", "new", "board", "team", "dependencies", "lists", "history"]
+            wanted.append("turns")
         return self.hints(dict.fromkeys([*wanted, "help", "quit"]))
 
     def why_unmet(self, need: Need) -> str | None:
         if need is Need.DETAILS:
             return None if self._details else "The details are closed"
+        if need is Need.ROW and self._session_on_show:
+            return None
         if need is Need.ROW and self.panel.view.snapshot.table.entries:
             return None if self._details or self._browser.positions else "No task matches"
         return super().why_unmet(Need.TASKS if need is Need.ROW else need)
 
     def current_task(self) -> PlainTask | None:
+        if self._session_on_show:
+            return None
         if self._browser.cursor is None and not self._details:
             self._browser.select_likeliest()
         task_id = self._details.task_id if self._details else self._browser.task_id
@@ -149,7 +202,12 @@ class ListPage(Page):
         browser, line = self._browser, y - self._body_top
         if not 0 <= line < self._body_height:
             return
-        if self._details and x >= self._details_x:
+        if self._session_on_show:
+            if (index := self._turns.index_at(line)) is not None:
+                was_current, self._turns.cursor = index == self._turns.cursor, index
+                if was_current:
+                    await self.do_open()
+        elif self._details and x >= self._details_x:
             self._jump(self._details.link_at(line))
         elif (position := browser.position_at(line)) is not None:
             was_current = position == browser.cursor
@@ -159,8 +217,10 @@ class ListPage(Page):
         elif browser.is_count_line(line):
             browser.expanded = True
 
-    def do_open(self) -> None:
-        if self._details is None:
+    async def do_open(self) -> None:
+        if session := self._session_on_show:
+            await self._open_turn(session, self._turns.chosen(session))
+        elif self._details is None:
             self._show_details(task.id if (task := self.current_task()) else None)
         elif link := self._details.chosen_link:
             self._jump(link)
@@ -169,7 +229,9 @@ class ListPage(Page):
 
     def do_close(self) -> None:
         browser = self._browser
-        if self._details:
+        if self._wants_turns or (self._session_on_show and self._turns.cursor is not None):
+            self._turns, self._wants_turns = TurnBrowser(), False
+        elif self._details:
             self._show_rows()
         elif browser.is_narrowed or browser.mode is not Mode.LIST:
             browser.narrow(Filter.ALL, "")
@@ -218,6 +280,21 @@ class ListPage(Page):
     def do_dependencies(self) -> None:
         self._show_rows().toggle_mode(Mode.TREE)
 
+    def do_turns(self) -> None:
+        wants_turns = not self._wants_turns
+        self._show_rows()
+        self._turns, self._wants_turns = TurnBrowser(), wants_turns
+
+    async def do_message(self) -> None:
+        if session := self.panel.view.session:
+            spoken = [index for index, turn in enumerate(session.turns) if turn.message]
+            await self._open_turn(session, max(spoken, default=len(session.turns) - 1))
+
+    async def _open_turn(self, session: "SessionWork", index: int) -> None:
+        from taskpanel.ui.review_pages import TurnPage
+
+        await self.app.push_screen(TurnPage(self.panel, session, index))
+
     def do_keep(self) -> None:
         self.panel.follower.toggle_keep()
 
@@ -228,6 +305,9 @@ class ListPage(Page):
         self._show_rows()
 
     def _step(self, step: int) -> None:
+        if self._session_on_show:
+            self._turns.move(step)
+            return
         self._browser.move(step)
         if self._details and self._browser.task_id:
             self._show_details(self._browser.task_id)
@@ -248,6 +328,7 @@ class ListPage(Page):
 
     def _show_rows(self) -> Browser:
         self._show_details(None)
+        self._wants_turns = False
         return self._browser
 
     # The actions below write. Each fixes its list and task when the key is pressed, so that a
@@ -388,5 +469,21 @@ def _rows(panel: Panel, browser: Browser, width: int, height: int) -> list[Line]
     # Activity comes and goes, so it must never be what tips a list into another order.
     room = height - count if count <= height else (height - 1) // 3
     beneath, apart = activity_of(view.choice, view.snapshot.table, width, room, context)
-    height -= len(apart) + sum(map(len, beneath.values()))
-    return [*browser.lines(width, height, context, beneath), *apart]
+    taken = len(apart) + sum(map(len, beneath.values()))
+    message = _last_message(panel, width, room - taken if count <= height else min(room - taken, 1))
+    return [
+        *browser.lines(width, height - taken - len(message), context, beneath),
+        *apart,
+        *message,
+    ]
+
+
+def _last_message(panel: Panel, width: int, room: int) -> list[Line]:
+    """Quotes what the agent said when it last stopped, in at most `room` lines."""
+    agent, session = panel.view.choice.agent, panel.view.session
+    if agent:
+        message = agent.last_message if agent.state == "idle" else None
+    else:
+        message = session.whole.message if session else None
+    most = min(room, _MESSAGE_LINES)
+    return message_lines(message, width, most, panel.glyphs) if message and most > 0 else []

@@ -1,6 +1,7 @@
 """A full-pane screen that draws itself as lines and takes its keys one at a time."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from textual import events
 from textual.app import ComposeResult
@@ -15,7 +16,17 @@ from taskpanel.text import clean
 from taskpanel.ui.canvas import Canvas
 from taskpanel.ui.panel import Panel, why_unmet
 
+if TYPE_CHECKING:
+    from taskpanel.work.session import Work
+
 _FAR = 10**9
+
+
+class Subject(NamedTuple):
+    """The task, turn or session whose changes a page would show."""
+
+    title: str
+    work: "Work"
 
 
 def stacked(top: list[Line], bottom: list[Line], height: int) -> list[Line]:
@@ -69,6 +80,10 @@ class Page(PanelScreen):
         """The one that the page is about."""
         return self.panel.view.choice.agent
 
+    def subject(self) -> Subject | None:
+        """Returns the work that the cursor is on, if the page shows any."""
+        return None
+
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
@@ -76,6 +91,8 @@ class Page(PanelScreen):
         raise NotImplementedError
 
     def why_unmet(self, need: Need) -> str | None:
+        if need is Need.WORK:
+            return None if self.subject() else "No transcript tells of work on this"
         if need is Need.PANE and self.panel.opening.label:
             return "Simulated agents have no pane"
         if need is Need.PANE:
@@ -141,6 +158,14 @@ class Page(PanelScreen):
 
         if agent := self.agent:
             self.panel.attempt(lambda: go_to_pane(agent), arrived)
+
+    async def do_diff(self) -> None:
+        from taskpanel.operations.changes import read_changes
+        from taskpanel.ui.review_pages import DiffPage
+
+        if subject := self.subject():
+            page = DiffPage(self.panel, subject.title, lambda: read_changes(subject.work.sources))
+            await self.app.push_screen(page)
 
     def compose(self) -> ComposeResult:
         yield self.canvas

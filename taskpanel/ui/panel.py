@@ -122,7 +122,7 @@ class Panel:
 
     @property
     def context(self) -> RowContext:
-        return RowContext(self.glyphs, self.ages, self._colors, self._state_of)
+        return RowContext(self.glyphs, self.ages, self._colors, self._state_of, self.view.work_of)
 
     @property
     def passing_notices(self) -> list[Notice]:
@@ -213,6 +213,8 @@ def why_unmet(need: Need, panel: Panel) -> str | None:
             return "This list is not about to be cleared"
         case Need.LEFT_BEHIND if not view.left_behind:
             return "No tasks were left behind"
+        case Need.TURNS if not (view.session and view.session.turns):
+            return "No transcript tells of any turn"
         case Need.LAST_EDIT if not panel.memory.last_edit:
             return "There is no edit to undo in this list"
     return None

@@ -3,10 +3,12 @@
 import math
 
 from taskpanel.agents import registry
+from taskpanel.agents.model import chosen_name
 from taskpanel.layout.chrome import Notice, header
-from taskpanel.layout.empty import empty_lines
-from taskpanel.layout.line import Line
-from taskpanel.layout.styles import FAINT, GOOD
+from taskpanel.layout.empty import advice_line, empty_lines
+from taskpanel.layout.evidence import failure_mark
+from taskpanel.layout.line import Line, cells, clipped, span
+from taskpanel.layout.styles import FAILED, FAINT, GOOD
 from taskpanel.settings.keys import Need
 from taskpanel.store.snapshot import Phase
 from taskpanel.store.view import View
@@ -14,6 +16,7 @@ from taskpanel.text import counted, short_path
 from taskpanel.ui.panel import Panel, why_unmet
 
 _PROBLEMS_NAMED = 3
+_SHORTEST_TITLE = 12
 _CALLER_NAMED_FROM_WIDTH = 60
 
 
@@ -21,25 +24,37 @@ def list_header(panel: Panel, mode: str, width: int) -> Line:
     view = panel.view
     tags = ", ".join(filter(None, (panel.opening.label, _tag(view), mode)))
     done, total = view.snapshot.done, view.snapshot.total
-    return header(_names(panel), tags, done, total, width, panel.glyphs, _call(panel, width))
+    call, failure = _call(panel, width), failure_mark(_failing(view), panel.glyphs)
+    if failure and cells(failure) > width // 3:
+        failure = span(panel.glyphs.failed, FAILED)
+    return header(_names(panel, width), tags, done, total, width, panel.glyphs, call, failure)
+
+
+def _failing(view: View) -> list[str]:
+    return list(dict.fromkeys(name for each in view.sessions for name in each.evidence.failed))
 
 
 def callers(view: View) -> list[str]:
     """Other agents that need the user."""
     own = view.choice.agent and view.choice.agent.id
-    return [agent.title for agent, *_ in view.agents if agent.needs_user and agent.id != own]
+    return [agent.label for agent, *_ in view.agents if agent.needs_user and agent.id != own]
 
 
 def _call(panel: Panel, width: int) -> str:
     names, mark = callers(panel.view), panel.glyphs.calling
     if len(names) == 1 and width >= _CALLER_NAMED_FROM_WIDTH:
-        return f"{mark} {names[0][:16]}"
+        return f"{mark} {names[0][:16].rstrip(' ·')}"
     return f"{mark}{len(names)}" if names else ""
 
 
-def _names(panel: Panel) -> list[str]:
+def _names(panel: Panel, width: int) -> list[str]:
     if (known := panel.view.choice.list) is None:
         return ["taskpanel"]
+    if known.is_generated and known.project:
+        agent, most = panel.view.choice.agent, max(width // 2, _SHORTEST_TITLE)
+        topic = (agent.topic if agent else chosen_name(known.agent_name, known.project)) or ""
+        topic = topic if len(topic) <= most else topic[: most - 1].rstrip() + panel.glyphs.ellipsis
+        return list(filter(None, dict.fromkeys((known.project.name, topic, known.branch))))
     names = known.heading_parts
     project = known.project.name if known.project else ""
     if known.project != panel.follower.request.project and project in names[1:]:
@@ -106,10 +121,6 @@ def _about_reset(panel: Panel) -> list[Notice]:
 def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
     view, glyphs, request = panel.view, panel.glyphs, panel.follower.request
     choice, departure = view.choice, view.snapshot.departure
-    finished = ""
-    if departure and departure.kind == "finished":
-        tasks = counted(departure.count, "task")
-        finished = f"{glyphs.done} Finished {tasks}, last: {departure.last_subject}"
     others = []
     if departure and departure.kind == "unseen":
         others.append(f"{counted(departure.count, 'task')} cleared; the outcome was not seen")
@@ -119,28 +130,44 @@ def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
         others.append(f"Could be: {', '.join(choice.rivals[:5])}")
     elif choice.similar:
         others.append(f"Similar: {', '.join(choice.similar)}")
-    # An agent that has had tasks has its plan switched on already.
-    has_planned = departure or view.left_behind or (choice.agent and choice.agent.left_behind)
     # An id that a tool made up means nothing to a person.
     is_named = choice.list and not choice.list.is_generated
     folder = choice.agent.cwd if choice.agent else (choice.list and choice.list.project)
     return empty_lines(
-        finished=finished,
+        finished=finished_line(panel, width),
         awaited="tasks" if choice.ref else "an agent",
         folder=short_path(choice.ref.path if choice.ref and is_named else folder or request.cwd),
         others=others,
-        switches={} if has_planned else _plan_switches(view),
+        advice=advice(panel, width),
         width=width,
         height=height,
         glyphs=glyphs,
     )
 
 
-def _plan_switches(view: View) -> dict[str, str]:
-    choice = view.choice
-    if choice.ref and choice.ref.is_file:
-        return {}
+def finished_line(panel: Panel, width: int) -> Line:
+    """Tells of the list that has just been finished. A failed check takes the place of its tick."""
+    departure, glyphs = panel.view.snapshot.departure, panel.glyphs
+    if not (departure and departure.kind == "finished"):
+        return ()
+    tasks = counted(departure.count, "task")
+    if failing := _failing(panel.view):
+        line = span(f"{glyphs.failed} {', '.join(failing)} failed", FAILED)
+        line += span(f", finished {tasks}")
+    else:
+        line = span(f"{glyphs.done} Finished {tasks}, last: {departure.last_subject}", GOOD)
+    return clipped(line, width - 2, glyphs.ellipsis)
+
+
+def advice(panel: Panel, width: int) -> Line:
+    """Names the setting that makes an agent keep a list, unless that is known to be on."""
+    view, choice = panel.view, panel.view.choice
+    has_planned = any(each.has_used_list or each.left_behind for each in choice.agents)
+    # `beside` turns the setting on itself.
+    is_beside = panel.follower.request.under_pid
+    if has_planned or is_beside or view.snapshot.departure or (choice.ref and choice.ref.is_file):
+        return ()
     tools = map(registry.tool, [agent.kind for agent in choice.agents] or registry.KINDS)
     wants_ledger = choice.ref and choice.ref.is_writable
     fitting = (tool for tool in tools if tool.writes_ledgers or not wants_ledger)
-    return {tool.title: tool.plan_switch for tool in fitting if tool.plan_switch}
+    return advice_line(sorted({tool.plan_switch for tool in fitting if tool.plan_switch}), width)

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from taskpanel.agents.events import CommandRan
+from taskpanel.text import without_colours
 from taskpanel.work.runners import RUNNERS, Check, Runner, check_of, may_hold_check
 from taskpanel.work.shell import Command, Words, commands_of
 
@@ -18,7 +19,6 @@ Result = Literal["passed", "failed", "unclear"]
 _View = Literal["whole", "end", "start", "lines", "nothing"]
 """How much of a check's output is left after its pipes and redirects."""
 
-_COLOURS = r"\x1b\[[0-9;?]*[A-Za-z]|\r(?=\n)"
 # The shell, a wrapper or a package manager says that it could not start something.
 _NOT_STARTED = (
     r"(?m)^.*(?:: (?:command )?not found$|command not found: |\bcd:(?:\d+:)? "
@@ -58,7 +58,7 @@ def checks_in(ran: CommandRan, own_checks: Sequence[str] = (), cwd: str = "") ->
     found, others = _parsed(ran.command, tuple(own_checks))
     if not found:
         return []
-    ran = ran._replace(output=re.sub(_COLOURS, "", ran.output))
+    ran = ran._replace(output=without_colours(ran.output).replace("\r\n", "\n"))
     results = [_result(each, found, others, ran) for each in found]
     if ran.exit_code:
         _blame(results, found, others, ran)

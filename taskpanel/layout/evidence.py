@@ -1,0 +1,118 @@
+"""The evidence of some work in words: on a row, in a summary, and in the details."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from taskpanel.layout.effort import files_in_words
+from taskpanel.layout.glyphs import ASCII, Glyphs
+from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, wrapped
+from taskpanel.layout.styles import FAILED, FAINT, GOOD, PLAIN
+from taskpanel.text import counted, duration, local_time
+
+if TYPE_CHECKING:
+    from taskpanel.work.evidence import Evidence
+    from taskpanel.work.session import Work
+
+_TESTS = r"test|jest|mocha|spec|e2e|phpunit"
+_MOST_CHECKS_LISTED = 10
+_MOST_COMMAND_LINES = 3
+
+
+def failure_mark(failing: Sequence[str], glyphs: Glyphs) -> Line:
+    """Returns `✗ pytest`, or nothing if no check is named."""
+    more = f" +{len(failing) - 1}" if len(failing) > 1 else ""
+    return span(f"{glyphs.failed} {failing[0]}{more}", FAILED) if failing else ()
+
+
+def check_words(evidence: "Evidence") -> str:
+    """Says quietly how the checks stood. A failure that still stands has `failure_mark` instead."""
+    if evidence.check == "passed":
+        has_tests = any(re.search(_TESTS, each.name) for each in evidence.checks)
+        return "tests pass" if has_tests else "checks pass"
+    words = {"failed": "failed then", "unclear": "check unclear", "none": "not checked"}
+    return words.get(evidence.check or "", "")
+
+
+def lines_words(evidence: "Evidence", glyphs: Glyphs) -> str:
+    has_lines = evidence.added or evidence.removed
+    return f"+{evidence.added} {glyphs.minus}{evidence.removed}" if has_lines else ""
+
+
+def row_facts(work: "Work", room: int, glyphs: Glyphs, *more: str) -> Line:
+    """Returns as much as fits in `room`. `more` goes first, and a standing failure never goes."""
+    failure = failure_mark(work.failing, glyphs)
+    check = failure or span(check_words(work.evidence), FAINT)
+    words = [each for each in (*more, lines_words(work.evidence, glyphs)) if each]
+    for start in range(len(words) + 1):
+        counts = span("  ".join(words[start:]), FAINT)
+        facts = counts + gap(2 if counts and check else 0) + check
+        if cells(facts) <= room:
+            return facts
+    return span(glyphs.failed, FAILED) if failure else ()
+
+
+def summary_words(evidence: "Evidence", glyphs: Glyphs) -> str:
+    """Returns, for example, `3 files +81 −11 · 1 commit · PR 7`."""
+    files = counted(len(evidence.files), "file") if evidence.files else ""
+    url = evidence.pull_request
+    return glyphs.joined(
+        f"{files} {lines_words(evidence, glyphs)}".strip(),
+        counted(len(evidence.commits), "commit") if evidence.commits else "",
+        f"PR {url.rpartition('/')[2]}" if url else "",
+    )
+
+
+def message_lines(message: str, width: int, most: int, glyphs: Glyphs) -> list[Line]:
+    """Quotes a last message in at most so many lines. Its end is kept, as a question comes last."""
+    room = width - 2
+    words = " ".join(message[-2 * room * most :].replace("**", "").split())
+    lines = wrapped(f'"{words}"', room)
+    while len(lines) > most and " " in words:
+        words = words.partition(" ")[2]
+        if len(words) <= room * most:
+            lines = wrapped(f'"{glyphs.ellipsis}{words}"', room)
+    return indented([clipped(line, room, glyphs.ellipsis) for line in lines[:most]])
+
+
+def work_facts(work: "Work", project: Path | None, glyphs: Glyphs) -> list[tuple[str, str]]:
+    """Returns the labelled facts for the details."""
+    evidence = work.evidence
+    facts = (
+        ("Check", f"{', '.join(work.failing)} failed" if work.failing else check_words(evidence)),
+        ("Lines", lines_words(evidence, glyphs)),
+        ("Files", files_in_words(evidence.files, project)),
+        ("Commits", ", ".join(evidence.commits)),
+        ("PR", evidence.pull_request or ""),
+        ("Waited", duration(evidence.waited) if evidence.waited >= 1 else ""),
+    )
+    return [(label, words) for label, words in facts if words]
+
+
+def check_lines(work: "Work", width: int, glyphs: Glyphs) -> list[Line]:
+    """Lists the newest run of each check, with its command and the last lines of its output."""
+    marks = {"passed": span(glyphs.done, GOOD), "failed": span(glyphs.failed, FAILED)}
+    current = {each.id for each in work.evidence.checks}
+    lines: list[Line] = []
+    for check in work.checks[:_MOST_CHECKS_LISTED]:
+        when = local_time(check.at, "%H:%M") + ("" if check.id in current else ", before an edit")
+        heading = span(f" {check.name} {check.result}") + span(f"  {when}", FAINT)
+        lines += [(), gap(1) + marks.get(check.result, span("?", PLAIN)) + heading]
+        if text := work.session.texts.get(check.id):
+            command = wrapped(f"$ {text.command}", width - 4)
+            output = [span(line, FAINT) for line in text.last_lines.splitlines()]
+            lines += indented([*command[:_MOST_COMMAND_LINES], *output], 3)
+    return [clipped(line, width - 1, glyphs.ellipsis) for line in lines]
+
+
+def markdown_section(heading: str, text: str, width: int, glyphs: Glyphs) -> list[Line]:
+    if not text.strip():
+        return []
+    # The Markdown parser and its highlighter load here, and not at start-up.
+    from taskpanel.layout.markdown import markdown_lines
+
+    return [
+        (),
+        *indented([span(heading, FAINT), *markdown_lines(text, width - 2, glyphs is ASCII)]),
+    ]

@@ -1,0 +1,112 @@
+"""Reads the work of a session from its transcripts, whenever it is shown."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from taskpanel.agents import registry
+from taskpanel.agents.events import Transcript
+from taskpanel.agents.model import Agent, KnownList
+from taskpanel.agents.reading import Reader, Span
+from taskpanel.clock import Clock
+from taskpanel.errors import Unreadable
+from taskpanel.work.session import Log, SessionWork, TranscriptFold, session_work
+
+# A file's time may lag behind the clock.
+_SLACK_SECONDS = 5.0
+
+
+class SessionReader:
+    """Follows one session and its subagents. It belongs to one thread."""
+
+    def __init__(self, log: Log, own_checks: Sequence[str], clock: Clock) -> None:
+        self.work = SessionWork()
+        """This stays the same object until there is news."""
+        self._log, self._own_checks, self._clock = log, own_checks, clock
+        self._vendor = registry.make_vendor(log.kind, log.home, clock)
+        self._open: dict[str, tuple[TranscriptFold, Reader]] = {}
+        self._listed_at = 0.0
+
+    def read(self, has_subagents: bool = False) -> Iterator[None]:
+        """Reads what is new. It yields after each batch, so that other jobs can have a turn."""
+        lead, has_news = self._log.transcript, False
+        for _ in self._read(lead):
+            has_news = True
+            yield
+        if lead.key not in self._open:
+            return
+        fold = self._open[lead.key][0]
+        if has_subagents or fold.has_delegated or not self._listed_at:
+            since, self._listed_at = self._listed_at, self._clock.wall() - _SLACK_SECONDS
+            fold.has_delegated = False
+            for subagent in self._subagents(lead, since):
+                for _ in self._read(subagent):
+                    has_news = True
+                    yield
+        if has_news:
+            self.work = session_work(fold for fold, _ in self._open.values())
+
+    def _read(self, transcript: Transcript) -> Iterator[None]:
+        # The agent's own state tells of a transcript that cannot be read.
+        with suppress(FileNotFoundError, Unreadable):
+            fold, reader = self._open.get(transcript.key, (None, None))
+            reader = reader or self._vendor.reader(transcript, Span())
+            for batch in reader.read():
+                log = self._log._replace(transcript=transcript)
+                fold = fold or TranscriptFold(log, batch.info, self._own_checks)
+                self._open[transcript.key] = fold, reader
+                fold.take(batch)
+                if batch.events or batch.starts_over:
+                    yield
+
+    def _subagents(self, lead: Transcript, since: float) -> list[Transcript]:
+        found, waiting = {lead.key: lead}, [lead]
+        with suppress(FileNotFoundError, Unreadable):
+            while waiting:
+                new = [
+                    e for e in self._vendor.subagents(waiting.pop(), since) if e.key not in found
+                ]
+                found |= {each.key: each for each in new}
+                waiting += new
+        return list(found.values())[1:]
+
+
+def read_work(log: Log, own_checks: Sequence[str] = ()) -> SessionWork:
+    """Reads a whole session once."""
+    reader = SessionReader(log, own_checks, Clock())
+    for _ in reader.read():
+        pass
+    return reader.work
+
+
+def log_of(agent: Agent) -> Log | None:
+    """Returns the transcript that a running agent writes, if it has one."""
+    return (
+        Log(agent.kind, agent.home, agent.transcript) if agent.home and agent.transcript else None
+    )
+
+
+def find_sessions(start: str, homes: Iterable[tuple[str, Path]]) -> dict[str, Log]:
+    """Returns the lead's transcript of each session whose id begins so, by that id."""
+    found = {}
+    for kind, home in homes:
+        if not home.is_dir():
+            continue
+        vendor = registry.make_vendor(kind, home, Clock())
+        with suppress(FileNotFoundError, Unreadable):
+            for transcript in sorted(vendor.find(start), key=lambda each: each.updated):
+                info = vendor.info(transcript)
+                if not info.is_subagent and info.session.lower().startswith(start.lower()):
+                    found[info.session] = Log(kind, home, transcript)
+    return found
+
+
+def log_of_list(known: KnownList, homes: Iterable[tuple[str, Path]]) -> Log | None:
+    """Returns the transcript of the session that a list is named after, if there is one."""
+    ref = known.ref
+    fitting = [
+        (kind, home)
+        for kind, home in homes
+        if kind == ref.kind or (ref.is_writable and registry.tool(kind).writes_ledgers)
+    ]
+    return find_sessions(ref.name, fitting).get(ref.name) if known.is_generated else None

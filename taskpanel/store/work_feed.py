@@ -1,0 +1,109 @@
+"""Keeps the work of the sessions on show up to date. The reading is done on the store's worker."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from functools import partial
+
+from taskpanel.agents import registry
+from taskpanel.agents.choice import Choice
+from taskpanel.agents.model import Agent
+from taskpanel.operations.sessions import SessionReader, log_of, log_of_list
+from taskpanel.settings.model import Settings
+from taskpanel.store.store import Store
+from taskpanel.work.session import Log, SessionWork
+
+
+class _Followed:
+    """One session. At most one job reads it at a time, and a job reads one batch."""
+
+    def __init__(self, store: Store, settings: Settings, find: Callable[[], Log | None]) -> None:
+        self.work: SessionWork | None = None
+        self._store, self._settings, self._find = store, settings, find
+        self._reader: SessionReader | None = None
+        self._reading: Iterator[None] | None = None
+        self._job: Future[bool] | None = None
+        self._read_for: object = ()
+        self._had_subagents = self._is_broken = False
+
+    def step(self, version: object, has_subagents: bool = False) -> None:
+        """Reads on if `version` differs from the one for which the last reading began."""
+        if self._job:
+            if not self._job.done():
+                return
+            self._finish(self._job)
+        if self._reading is None and version != self._read_for and not self._is_broken:
+            # A subagent's last lines come just before it leaves the lead's state.
+            self._reading = self._read(has_subagents or self._had_subagents)
+            self._read_for, self._had_subagents = version, has_subagents
+        if self._reading:
+            self._job = self._store.worker.submit(_advance, self._reading)
+            self._job.add_done_callback(lambda _: self._store.wake())
+
+    def _finish(self, job: Future[bool]) -> None:
+        self._job = None
+        if error := job.exception():
+            # Formats change without warning, and the list must stay on show without its evidence.
+            logging.getLogger("taskpanel").error("a session cannot be read", exc_info=error)
+            self._reading, self.work, self._is_broken = None, None, True
+        elif job.result():
+            self._reading, self.work = (
+                None,
+                self._reader.work if self._reader and self._reader.work.logs else None,
+            )
+
+    def _read(self, has_subagents: bool) -> Iterator[None]:
+        if self._reader is None and (log := self._find()):
+            self._reader = SessionReader(log, self._settings.checks, self._store.clock)
+        if self._reader:
+            yield from self._reader.read(has_subagents)
+
+
+def _advance(reading: Iterator[None]) -> bool:
+    """Reads at most two batches, and returns whether that was all."""
+    return any(next(reading, True) for _ in range(2))
+
+
+class WorkFeed:
+    """It belongs to the store's thread."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+        self._followed: dict[object, _Followed] = {}
+        self._of_list: tuple[object, list[_Followed]] = (None, [])
+
+    def step(
+        self, choice: Choice, others: list[Agent], looks: int
+    ) -> tuple[Mapping[str, SessionWork], tuple[SessionWork, ...]]:
+        """Returns the work of each agent by its id, and that of the chosen list's sessions."""
+        before, self._followed = self._followed, {}
+        by_agent: dict[str, _Followed] = {}
+        for agent in (*choice.agents, *others):
+            if agent.id not in by_agent and (log := log_of(agent)):
+                key = log.transcript.key, log.transcript.path
+                followed = before.get(key) or self._follow(partial(log_of, agent))
+                self._followed[key] = by_agent[agent.id] = followed
+                has_subagents = bool(agent.subagents or agent.list.members)
+                version = log.transcript.stamp, agent.updated, agent.state
+                followed.step((version, has_subagents and looks), has_subagents)
+        of_list = self._sessions_of(choice, by_agent)
+        return (
+            {agent_id: each.work for agent_id, each in by_agent.items() if each.work},
+            tuple(each.work for each in of_list if each.work),
+        )
+
+    def _sessions_of(self, choice: Choice, by_agent: Mapping[str, _Followed]) -> list[_Followed]:
+        """The work of an agent that has gone stays on show with its list."""
+        ref, earlier = self._of_list
+        found = [by_agent[agent.id] for agent in choice.agents if agent.id in by_agent]
+        if choice.list and not choice.agents:
+            homes = registry.homes(self._settings) if ref != choice.ref else []
+            find = partial(log_of_list, choice.list, homes)
+            found = earlier if ref == choice.ref else [self._follow(find)]
+            for each in found:
+                each.step(choice.list.updated)
+        self._of_list = choice.ref, found
+        return found
+
+    def _follow(self, find: Callable[[], Log | None]) -> _Followed:
+        return _Followed(self._store, self._settings, find)
