@@ -23,6 +23,7 @@ _WATCHING = {
 }
 _REVIEWING = {
     "report": Command("report", "print what got done, as Markdown", True),
+    "diff": Command("diff", "print the changes that an agent made to files", True),
     "history": Command("history", "print past runs"),
     "restore": Command("history", "put a past run's missing tasks back"),
 }

@@ -26,7 +26,7 @@ examples:
 """
 _OPTIONS_WITH_VALUE = (
     *("--config-dir", "--dir", "--list", "--timeout", "--on-event", "--owner", "--until"),
-    *("--since", "--project", "--search", "--run", "--file"),
+    *("--since", "--project", "--search", "--run", "--task", "--session", "--file"),
 )
 
 

@@ -18,6 +18,9 @@ from taskpanel.work.session import Log
 MISSING = "Files that were changed by a command, and not by an edit, are missing here."
 
 
+Source = tuple[Log, Sequence[TimeSpan]]
+
+
 class Edit(NamedTuple):
     name: str
     """The file's path from the top of its project, or its absolute path if it is outside."""
@@ -43,7 +46,7 @@ class Changes(NamedTuple):
         return [*notes, MISSING]
 
 
-def read_changes(sources: Iterable[tuple[Log, Sequence[TimeSpan]]]) -> Changes:
+def read_changes(sources: Iterable[Source]) -> Changes:
     """Reads the edits that each transcript holds within its spans."""
     found: dict[tuple[str, str], tuple[float, Edit]] = {}
     lost = 0

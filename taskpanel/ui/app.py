@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from textual import events
 from textual.app import App
@@ -167,6 +168,14 @@ class PanelApp(App[None], inherit_bindings=False):
 
     async def do_board(self) -> None:
         await self.push_screen(self._board())
+
+    async def do_diff(self) -> None:
+        from taskpanel.operations.changes import read_changes
+        from taskpanel.ui.review_pages import DiffPage
+
+        if isinstance(page := self.screen, Page) and (subject := page.subject()):
+            read = partial(read_changes, subject.work.sources)
+            await self.push_screen(DiffPage(self.panel, subject.title, read))
 
     async def do_lists(self) -> None:
         from taskpanel.ui.picker_page import PickerPage

@@ -82,7 +82,9 @@ class Page(PanelScreen):
 
     def subject(self) -> Subject | None:
         """Returns the work that the cursor is on, if the page shows any."""
-        return None
+        agent = self.agent if self.scope is Scope.BOARD else None
+        session = self.panel.view.work.get(agent.id) if agent else None
+        return Subject(agent.label, session.whole) if agent and session else None
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
@@ -158,14 +160,6 @@ class Page(PanelScreen):
 
         if agent := self.agent:
             self.panel.attempt(lambda: go_to_pane(agent), arrived)
-
-    async def do_diff(self) -> None:
-        from taskpanel.operations.changes import read_changes
-        from taskpanel.ui.review_pages import DiffPage
-
-        if subject := self.subject():
-            page = DiffPage(self.panel, subject.title, lambda: read_changes(subject.work.sources))
-            await self.app.push_screen(page)
 
     def compose(self) -> ComposeResult:
         yield self.canvas

@@ -142,6 +142,7 @@ class SessionWork:
         self.project = next(
             (each.info.project or each.info.cwd for each in self._parts.values()), None
         )
+        self.session_id = next((each.info.session for each in self._parts.values()), "")
         self._of_tasks: dict[str, Work | None] = {}
         self._of_spans: dict[tuple[TimeSpan, ...], Work] = {}
 

@@ -1,0 +1,112 @@
+"""`diff`: the changes that an agent made to files, as a unified diff."""
+
+import os
+import shutil
+import subprocess
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+
+from taskpanel.agents import registry
+from taskpanel.agents.census import Census
+from taskpanel.agents.choice import Choice
+from taskpanel.agents.requests import request_for
+from taskpanel.cli.arguments import settings_of
+from taskpanel.cli.output import note
+from taskpanel.cli.target import choose, read_choice
+from taskpanel.errors import NotFound
+from taskpanel.layout.diff import styled_diff
+from taskpanel.operations.changes import Edit, Source, read_changes
+from taskpanel.operations.sessions import find_sessions, log_of, log_of_list, read_work
+from taskpanel.settings.model import Settings
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.text import clean, editable
+from taskpanel.work.session import Log, work_of_task
+
+
+def diff_arguments(parser: ArgumentParser) -> None:
+    whose = parser.add_mutually_exclusive_group()
+    whose.add_argument("--session", metavar="ID", help="a session's id, or its start")
+    parser.add_argument("--task", metavar="ID", help="only the changes made for this task")
+    parser.epilog = "With no option, it shows the changes of the agent in this folder."
+
+
+def diff(options: Namespace) -> None:
+    changes = read_changes(_sources(options, settings_of(options)))
+    files = [(_heading(edit), edit.hunks) for edit in changes.edits if edit.hunks]
+    if files and sys.stdout.isatty():
+        _page(files)
+    else:
+        # A patch needs the carriage returns that end its lines.
+        lines = "".join(f"{heading}\n{hunks}" for heading, hunks in files).split("\r\n")
+        sys.stdout.write("\r\n".join(_harmless(part) for part in lines))
+        sys.stdout.flush()
+    for text in changes.notes:
+        note(text)
+
+
+def _sources(options: Namespace, settings: Settings) -> Sequence[Source]:
+    census = Census(settings).survey()
+    if options.session is not None:
+        log = _session(options.session, settings)
+        work = read_work(log, settings.checks)
+        if options.task is None:
+            return work.whole.sources
+        choice, sessions = choose(census, request_for(settings, work.session_id)), [work]
+    else:
+        choice = choose(census, request_for(settings))
+        sessions = [read_work(log, settings.checks) for log in _logs_of(choice, settings)]
+        if options.task is None:
+            return sessions[0].whole.sources
+    entry = read_choice(census, choice).table.get(options.task)
+    task = entry.task if entry else PlainTask(options.task, "")
+    if found := work_of_task(task, sessions):
+        return found.sources
+    if entry:
+        return []
+    raise NotFound(f"there is no task {options.task}. For an earlier list, give --run too")
+
+
+def _session(start: str, settings: Settings) -> Log:
+    found = find_sessions(start, registry.homes(settings)) if start else {}
+    if len(found) > 1 and start not in found:
+        raise NotFound(f"{start!r} could be any of: {', '.join(sorted(found)[:10])}")
+    if not found:
+        raise NotFound(f"no transcript is of a session {start!r}")
+    return found.get(start) or found.popitem()[1]
+
+
+def _logs_of(choice: Choice, settings: Settings) -> list[Log]:
+    logs = [log for agent in choice.agents if (log := log_of(agent))]
+    if not logs and choice.list and not choice.is_elsewhere:
+        logs = list(filter(None, [log_of_list(choice.list, registry.homes(settings))]))
+    if not logs:
+        raise NotFound("no agent works in this folder: give --session or --run")
+    return logs
+
+
+def _heading(edit: Edit) -> str:
+    name = clean(edit.name).lstrip("/")
+    old = "/dev/null" if edit.change == "created" else f"a/{name}"
+    new = "/dev/null" if edit.change == "deleted" else f"b/{name}"
+    # `patch` takes a name to end at its first space, unless a tab ends it.
+    end = "\t" if " " in name else ""
+    return f"--- {old}{end}\n+++ {new}{end}"
+
+
+def _harmless(text: str) -> str:
+    """Removes what a terminal would act on. A form feed must not become a new line."""
+    return "\n".join(editable(line).replace("\n", " ") for line in text.split("\n"))
+
+
+def _page(files: Sequence[tuple[str, str]]) -> None:
+    lines = [(_harmless(line.rstrip("\r")), style) for line, style in styled_diff(files)]
+    is_plain = bool(os.environ.get("NO_COLOR"))
+    text = "".join(f"{line if is_plain else style.render(line)}\n" for line, style in lines)
+    pager = os.environ.get("PAGER", shutil.which("less") and "less")
+    if not pager:
+        sys.stdout.write(text)
+        return
+    # As for git, less shows colours and exits at once if all fits on the screen.
+    environment = {"LESS": "FRX", **os.environ}
+    subprocess.run(pager, shell=True, input=text.encode(), env=environment, check=False)
