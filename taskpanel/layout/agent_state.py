@@ -22,7 +22,7 @@ def state_lines(
         return []
     took = "" if agent.since is None else f" {context.age(agent.since)}"
     if agent.needs_user:
-        who = f"{agent.label} needs" if len(choice.agents) > 1 else "Needs"
+        who = f"{agent.topic or agent.title} needs" if len(choice.agents) > 1 else "Needs"
         what = f": {agent.waiting_for}" if agent.waiting_for else ""
         mark, notice = glyphs.calling, Notice(f"{who} you{took and ','}{took}{what}", LOUD)
     elif agent.error:
