@@ -83,6 +83,17 @@ def test_json_has_every_key_and_those_who_need_you_come_first(run, three, projec
         "needsUser": True,
         "error": None,
         "backgroundShell": False,
+        "session": A,
+        "title": "shop-0a",
+        "lastMessage": None,
+        "check": None,
+        "failedChecks": [],
+        "files": [],
+        "added": 0,
+        "removed": 0,
+        "commits": [],
+        "pullRequest": None,
+        "waited": 0,
     }
     assert [second[key] for key in ("name", "branch", "since", "total")] == [None, None, None, 0]
 

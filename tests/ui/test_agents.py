@@ -102,9 +102,9 @@ async def test_a_list_whose_end_was_not_seen_gets_no_tick(config):
         assert "✓" not in panel.text
 
 
-async def test_the_empty_screen_names_every_tools_switch_or_only_its_agents(config, start_agent):
+async def test_the_empty_screen_names_a_setting_only_for_a_known_agent(config, start_agent):
     async with open_panel(config, None, size=(120, 20)) as panel:
-        assert "Claude Code needs CLAUDE_CODE_ENABLE_TODO_TOOLS=1 Codex needs" in panel.words
+        assert "No list? Run taskpanel doctor" in panel.words
         start_agent()
         await panel.shows_in_time("Working: Edit a.py")
         assert "CLAUDE_CODE_ENABLE_TODO_TOOLS=1" in panel.text

@@ -30,7 +30,7 @@ async def test_a_missing_file_is_waited_for_and_a_finished_one_is_left_alone(con
     plan = tmp_path / "specs" / "shed" / "tasks.md"
     async with open_panel(config, None, file=plan, reset=True) as panel:
         assert "Waiting for tasks" in panel.text
-        assert "No tasks coming?" not in panel.text
+        assert "No list?" not in panel.text
         plan.parent.mkdir(parents=True)
         plan.write_text("- [x] Dig\n")
         await panel.shows_in_time("Dig")
