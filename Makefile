@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NODE_PEER := tests/node/node_modules
 
-.PHONY: demo test test-lowest soak lint bench screenshots agents
+.PHONY: demo test test-lowest test-as-macos soak lint bench screenshots agents
 
 demo: $(VENV)/.product
 	@$(BIN)/taskpanel demo
@@ -16,6 +16,10 @@ test: $(VENV)/.tools $(NODE_PEER)
 # The same tests, with each dependency at the lowest version that pyproject.toml allows.
 test-lowest:
 	$(MAKE) test VENV=.venv-lowest PINS="$$(sed -nE 's/.*"([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml | xargs)"
+
+# The vendors and the store, with psutil and a watcher that is silent about files held open.
+test-as-macos:
+	$(MAKE) test ARGS="--as-macos tests/agents tests/store tests/system tests/vendors"
 
 soak: $(VENV)/.tools $(NODE_PEER)
 	$(BIN)/pytest -m soak -rP --show-capture=stdout $(ARGS)

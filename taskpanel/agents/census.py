@@ -19,7 +19,7 @@ from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
-from taskpanel.system.processes import ancestors
+from taskpanel.system.processes import ancestors, one_scan
 from taskpanel.tasks.source import ListRef, Source
 from taskpanel.tasks.table import TaskTable
 
@@ -52,6 +52,10 @@ class Census:
         return {str(folder) for survey in self._surveys.values() for folder in survey.urgent}
 
     @property
+    def held_files(self) -> set[Path]:
+        return {path for survey in self._surveys.values() for path in survey.held_files}
+
+    @property
     def notices(self) -> tuple[str, ...]:
         return tuple(notice for survey in self._surveys.values() for notice in survey.notices)
 
@@ -61,13 +65,14 @@ class Census:
 
     def survey(self, changed: Collection[str] | None = None) -> "Census":
         """Ask the providers that `changed` concerns, or with None, all."""
-        for home in self.homes:
-            if changed is not None:
-                watched = self._watched.get(home, ())
-                if own := {path for path in changed if os.path.dirname(path) in watched}:
-                    self._ask(home, own)
-            elif home in self.providers or os.path.isdir(home[1]):
-                self._ask(home, None)
+        with one_scan():
+            for home in self.homes:
+                if changed is not None:
+                    watched = self._watched.get(home, ())
+                    if own := {path for path in changed if os.path.dirname(path) in watched}:
+                        self._ask(home, own)
+                elif home in self.providers or os.path.isdir(home[1]):
+                    self._ask(home, None)
         return self._count()
 
     def survey_those_of(self, pids: Collection[int]) -> None:
@@ -160,9 +165,14 @@ class Census:
             survey = self.providers[home].survey(changed)
         except Exception as error:
             # Formats change without warning, and one tool's surprise must not hide the others.
-            survey = Survey(notices=(f"{registry.tool(home[0]).title} cannot be read: {error!r}",))
+            # The error's own text could quote a transcript, so only its type is shown.
+            notice = f"{registry.tool(home[0]).title} cannot be read: {type(error).__name__}"
+            survey = Survey(notices=(notice,))
         self._surveys[home] = survey
-        if before is None or before.folders != survey.folders:
+        if before is None or (before.folders, before.held_files) != (
+            survey.folders,
+            survey.held_files,
+        ):
             self._watched[home] = set(map(str, survey.folders))
             absent = {path for kind, path in self.homes if (kind, path) not in self.providers}
             self.folders = absent.union(*(each.folders for each in self._surveys.values()))

@@ -53,6 +53,8 @@ class Survey(NamedTuple):
     """Such as a format that we do not know."""
     unsettled: tuple[int, ...] = ()
     """The pids of agents whose state may change in a moment, with no file written."""
+    held_files: tuple[Path, ...] = ()
+    """The files that an agent may keep open while it writes. macOS gives no events for them."""
 
 
 class Finding(NamedTuple):

@@ -76,13 +76,15 @@ class RunningAgents:
                 if agent.pid in pids
             ]
             said = [registry.unreadable_notice(vendor.kind, str(error))]
-        folders = {each.transcript.path.parent for each in self._sessions.values()}
-        folders.update(vendor.folders(self._processes))
+        files = {each.transcript.path for each in self._sessions.values()}
+        files.update(vendor.databases() if self._processes else ())
+        folders = {path.parent for path in files}.union(vendor.folders(self._processes))
         self._last = Survey(
             tuple({agent.id: agent for agent in agents}.values()),
             tuple(sorted(folders)),
             notices=tuple(said),
             unsettled=tuple(self._unsettled),
+            held_files=tuple(sorted(files)),
         )
         return self._last
 

@@ -79,6 +79,10 @@ class Vendor(ABC):
         The folders of the live transcripts are watched anyway. No watch is recursive.
         """
 
+    def databases(self) -> Iterable[Path]:
+        """Lists the databases in which a running process may begin a session."""
+        return ()
+
     def reader(self, transcript: Transcript, span: Span) -> Reader:
         """Opens a transcript's events. Raises FileNotFoundError or Unreadable."""
         return LineReader(transcript.path, self.translator, self.info(transcript), span)

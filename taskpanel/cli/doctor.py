@@ -1,17 +1,21 @@
 """`doctor`: what is there, what is wrong, and what to do about it."""
 
 import os
+import platform
+import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from taskpanel import __version__
 from taskpanel.agents import registry
 from taskpanel.agents.census import Census
 from taskpanel.agents.model import Agent
 from taskpanel.agents.provider import Finding
 from taskpanel.agents.requests import request_for
+from taskpanel.agents.unmatched import Unmatched, find_unmatched
 from taskpanel.cli.arguments import settings_of
+from taskpanel.cli.output import print_json
 from taskpanel.cli.target import caveat
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
@@ -23,9 +27,12 @@ from taskpanel.settings.model import Settings
 from taskpanel.store.watching.watcher import Watcher
 from taskpanel.text import clean, counted, short_path
 
+# The facts of other topics can hold a title, a list's name or a command from the settings.
+_SHAREABLE_TOPICS = ("format", "session", "lists", "watcher", "history")
+
 
 def doctor_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
+    parser.add_argument("--json", action="store_true", help="print the facts for a bug report")
 
 
 def doctor(options: Namespace) -> int:
@@ -35,23 +42,64 @@ def doctor(options: Namespace) -> int:
     except TaskpanelError as mistake:
         settings = Settings(options.config_dir)
         about_settings = Finding("settings", str(mistake), "Mend it, or remove that key.", True)
-    faults = 0
-    for topic, fact, advice, is_fault in chain([about_settings], _findings(settings)):
-        faults += is_fault
-        print(clean(f"{'!' if is_fault else ' '} {topic:<8} {fact}"))
-        if advice:
-            print(clean(f"{'':<10} {advice}"))
-    print(f"{counted(faults, 'fault')} found." if faults else "No faults found.")
+    census = Census(settings).survey()
+    unmatched = find_unmatched(census.providers, census.agents, time.time())
+    findings = [about_settings, *_findings(settings, census, unmatched)]
+    faults = sum(each.is_fault for each in findings)
+    if options.json:
+        print_json(_bug_report(census, unmatched, findings))
+    else:
+        for topic, fact, advice, is_fault in findings:
+            print(clean(f"{'!' if is_fault else ' '} {topic:<8} {fact}"))
+            if advice:
+                print(clean(f"{'':<10} {advice}"))
+        print(f"{counted(faults, 'fault')} found." if faults else "No faults found.")
     return 1 if faults else 0
 
 
-def _findings(settings: Settings) -> Iterator[Finding]:
-    config, census = config_folder(settings.config_dir), Census(settings).survey()
+def _bug_report(
+    census: Census, unmatched: Sequence[Unmatched], findings: Sequence[Finding]
+) -> dict[str, object]:
+    """Returns versions, states and faults, and no prompt, title or command."""
+    return {
+        "taskpanel": __version__,
+        "python": platform.python_version(),
+        "system": platform.platform(),
+        "tools": [
+            {"kind": kind, "home": short_path(home), "checked": registry.tool(kind).checked_version}
+            for kind, home in census.providers
+        ],
+        "agents": [
+            {
+                "kind": agent.kind,
+                "version": agent.version,
+                "state": agent.state,
+                "hasTranscript": agent.transcript is not None,
+                "hasList": agent.has_used_list,
+                "listIsGuess": agent.list_is_guess,
+            }
+            for agent in census.agents
+        ],
+        "unmatched": [{"kind": each.kind, "version": each.version} for each in unmatched],
+        "faults": [
+            {"topic": each.topic, "fact": each.fact if each.topic in _SHAREABLE_TOPICS else None}
+            for each in findings
+            if each.is_fault
+        ],
+    }
+
+
+def _findings(
+    settings: Settings, census: Census, unmatched: Sequence[Unmatched]
+) -> Iterator[Finding]:
+    config = config_folder(settings.config_dir)
     yield _config(config, has_other_tools=bool(census.providers))
     yield from _tools(census, config)
-    yield from (
-        map(_agent, census.agents) if census.agents else [Finding("agents", "none is running")]
-    )
+    yield from map(_agent, census.agents)
+    advice = "If it has had a prompt, its files may have moved. Try a newer taskpanel."
+    yield from (Finding("session", each.notice, advice, True) for each in unmatched)
+    if not (census.agents or unmatched):
+        yield Finding("agents", "none is running")
     choice = census.choose(request_for(settings))
     if known := choice.list:
         of_id = "" if known.title == known.ref.name else f", list {known.ref.name}"

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from taskpanel.agents.census import Census
+from taskpanel.agents.unmatched import Unmatched, find_unmatched
 from taskpanel.clock import Clock
 from taskpanel.store.feed import MakeWatch, Timing
-from taskpanel.system.processes import ProcessExits
+from taskpanel.system.processes import ProcessExits, one_scan
 from taskpanel.system.tmux import BackgroundTitles
 
 # The more transcripts are busy, the longer we gather. A state still shows within a second.
@@ -27,6 +28,9 @@ class CensusFeed:
         self.census = census
         self.looks = 0
         """How many surveys there have been."""
+        self.seeks_unmatched = False
+        """Whether each poll also looks for agents with no session. Only the board needs that."""
+        self.unmatched: tuple[Unmatched, ...] = ()
         self._clock, self._wake, self._timing = clock, wake, timing
         self._watch = make_watch(self._changed, self._upset)
         self._exits = ProcessExits()
@@ -84,8 +88,11 @@ class CensusFeed:
         self._poll_at, self._rescan_at = now + timing.poll, now + timing.debounce
         self._pulse_at = now + timing.pulse
         if not is_first:
-            self._watch.watch(self._folders)
-        self.census.survey()
+            self._watch.watch(self._folders, self.census.held_files)
+        with one_scan():
+            census = self.census.survey()
+            if self.seeks_unmatched:
+                self.unmatched = find_unmatched(census.providers, census.agents, self._clock.wall())
         if is_first and timing.watch_after:
             self.looks, self._folders = 1, self.census.folders
             self._urgent, self._poll_at = self.census.urgent_folders, now + timing.watch_after
@@ -98,7 +105,7 @@ class CensusFeed:
         if (folders := self.census.folders) is not self._folders:
             self._folders, self._urgent = folders, self.census.urgent_folders
             # What changed before a watch began gave no event, so a new watch means one more look.
-            self._watch.watch(folders)
+            self._watch.watch(folders, self.census.held_files)
             self._is_upset = True
 
     def _take_dirty(self) -> set[str]:

@@ -36,7 +36,7 @@ UNGATHERED = Timing(debounce=0.0, watch_after=None)
 class Watch(Protocol):
     error: str | None
 
-    def watch(self, folders: Iterable[Path]) -> bool: ...
+    def watch(self, folders: Iterable[Path], held_files: Iterable[Path] = ()) -> bool: ...
     def close(self) -> None: ...
 
 
@@ -164,7 +164,10 @@ class Feed:
         self._poll_at, self._rescan_at = now + self._timing.poll, now + self._timing.debounce
         self._poll_slack = self._timing.poll * _EARLY_SHARE
         self._watch = self._watch or self._make_watch(self.changed, self.upset)
-        self._watch.watch([self._source.folder])
+        folder = self._source.folder
+        # A ledger's files are closed after each write. A plan's file may stay open.
+        held = () if self._source.writable else self._source.names()
+        self._watch.watch([folder], [folder / name for name in held])
         return self._source.names()
 
     def _review_problems(self) -> None:

@@ -5,7 +5,9 @@ import select
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,10 @@ _MOST_ANCESTORS = 64
 # Each followed process takes a descriptor, and we may have as few as 1,024.
 _MOST_HELD = 400
 
+_shared_scan: ContextVar[Callable[[], dict[int, tuple[str, ...]]] | None] = ContextVar(
+    "shared_scan", default=None
+)
+
 ProcessId = tuple[int, str]
 """A pid, and the start time that tells its process from a later one with the same pid."""
 
@@ -24,7 +30,7 @@ class Process(NamedTuple):
     pid: int
     parent: int
     start_ticks: str
-    """Tells it from a later process with the same pid. Only Linux has it."""
+    """This tells the process from a later one with the same pid. Only Linux has it."""
     started: float
     command: tuple[str, ...]
     cwd: Path
@@ -40,7 +46,7 @@ def _contents(path: str) -> bytes:
 
 
 def _stat_fields(pid: int) -> list[bytes]:
-    """From the state on, or none if it has ended."""
+    """Returns the fields of /proc/PID/stat from the state on, or none if the process has ended."""
     with suppress(OSError):
         fields = _contents(f"/proc/{pid}/stat").rpartition(b")")[2].split(None, 20)
         return fields if fields and fields[0] not in b"ZX" else []
@@ -48,7 +54,7 @@ def _stat_fields(pid: int) -> list[bytes]:
 
 
 def is_running(pid: int, start_ticks: str = "", started_by: float | None = None) -> bool:
-    """`start_ticks`, or else a time by which it had started, tells it from a later process."""
+    """Whether the process runs. The other arguments rule out a later one with the same pid."""
     if not 0 < pid < 2**31:
         return False
     if _HAS_PROC:
@@ -60,16 +66,16 @@ def is_running(pid: int, start_ticks: str = "", started_by: float | None = None)
         process = psutil.Process(pid)
         is_same = not started_by or process.create_time() <= started_by + 1
         return is_same and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error as error:
-        return isinstance(error, psutil.AccessDenied)
+    except _psutil_errors() as error:
+        return not isinstance(error, psutil.NoSuchProcess)
 
 
 def ancestors(pid: int) -> tuple[int, ...]:
-    """Its parent first."""
+    """Returns the pids above a process, with its parent first."""
     if not _HAS_PROC:
         import psutil
 
-        with suppress(psutil.Error):
+        with suppress(*_psutil_errors()):
             return tuple(each.pid for each in psutil.Process(pid).parents())
         return ()
     found: list[int] = []
@@ -80,31 +86,74 @@ def ancestors(pid: int) -> tuple[int, ...]:
     return tuple(found)
 
 
+@contextmanager
+def one_scan() -> Iterator[None]:
+    """Inside this block, all calls of `processes` share one reading of the command lines."""
+    token = _shared_scan.set(_shared_scan.get() or cache(_command_lines))
+    try:
+        yield
+    finally:
+        _shared_scan.reset(token)
+
+
 def processes(is_wanted: Callable[[tuple[str, ...]], bool]) -> Iterator[Process]:
-    """This user's processes whose command line is wanted."""
-    if not _HAS_PROC:
-        yield from _by_psutil(is_wanted)
-        return
-    booted = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME"))  # noqa: B009
-    for pid in map(int, filter(str.isdigit, entries("/proc"))):
-        with suppress(OSError):
-            command = tuple(os.fsdecode(_contents(f"/proc/{pid}/cmdline")).rstrip("\0").split("\0"))
-            if is_wanted(command) and (fields := _stat_fields(pid)):
-                started = booted + int(fields[19]) / os.sysconf("SC_CLK_TCK")
-                cwd, has_terminal = Path(os.readlink(f"/proc/{pid}/cwd")), fields[4] != b"0"
-                ticks = fields[19].decode()
-                yield Process(pid, int(fields[1]), ticks, started, command, cwd, has_terminal)
+    """Yields this user's processes whose command line is wanted."""
+    describe = _from_proc if _HAS_PROC else _from_psutil
+    for pid, command in (_shared_scan.get() or _command_lines)().items():
+        if is_wanted(command) and (process := describe(pid, command)):
+            yield process
 
 
-def _by_psutil(is_wanted: Callable[[tuple[str, ...]], bool]) -> Iterator[Process]:
+def _command_lines() -> dict[int, tuple[str, ...]]:
+    """Returns each command line by its pid. The kernel's own threads have none."""
+    found = {}
+    if _HAS_PROC:
+        for name in filter(str.isdigit, entries("/proc")):
+            with suppress(OSError):
+                if line := _contents(f"/proc/{name}/cmdline").rstrip(b"\0"):
+                    found[int(name)] = tuple(os.fsdecode(line).split("\0"))
+    else:
+        import psutil
+
+        for pid in psutil.pids():
+            with suppress(*_psutil_errors()):
+                if command := tuple(psutil.Process(pid).cmdline()):
+                    found[pid] = command
+    return found
+
+
+def _from_proc(pid: int, command: tuple[str, ...]) -> Process | None:
+    with suppress(OSError):
+        if fields := _stat_fields(pid):
+            booted = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME"))  # noqa: B009
+            started = booted + int(fields[19]) / os.sysconf("SC_CLK_TCK")
+            cwd, has_terminal = Path(os.readlink(f"/proc/{pid}/cwd")), fields[4] != b"0"
+            ticks = fields[19].decode()
+            return Process(pid, int(fields[1]), ticks, started, command, cwd, has_terminal)
+    return None
+
+
+def _from_psutil(pid: int, command: tuple[str, ...]) -> Process | None:
     import psutil
 
-    for each in psutil.process_iter():
-        with suppress(psutil.Error):
-            if (command := tuple(each.cmdline())) and is_wanted(command):
-                has_terminal = not hasattr(each, "terminal") or bool(each.terminal())
-                started, cwd = each.create_time(), Path(each.cwd())
-                yield Process(each.pid, each.ppid(), "", started, command, cwd, has_terminal)
+    with suppress(*_psutil_errors()):
+        each = psutil.Process(pid)
+        has_terminal = not hasattr(each, "terminal") or bool(each.terminal())
+        if not has_terminal:
+            # psutil 7.2 lists the terminals once, and so misses those that were opened since.
+            with suppress(AttributeError):
+                sys.modules["psutil._psposix"].get_terminal_map.cache_clear()
+            has_terminal = bool(each.terminal())
+        started, cwd = each.create_time(), Path(each.cwd())
+        return Process(pid, each.ppid(), "", started, command, cwd, has_terminal)
+    return None
+
+
+def _psutil_errors() -> tuple[type[Exception], ...]:
+    """On macOS, psutil can raise more than its own errors for one process."""
+    import psutil
+
+    return psutil.Error, OSError, SystemError
 
 
 def is_foreign(pid_domain: str) -> bool:
@@ -128,7 +177,7 @@ def open_files(pid: int) -> list[str]:
     else:
         import psutil
 
-        with suppress(psutil.Error):
+        with suppress(*_psutil_errors()):
             paths = [each.path for each in psutil.Process(pid).open_files()]
     return paths
 

@@ -12,9 +12,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from taskpanel.agents.census import Census
 from taskpanel.settings.model import Settings
+from taskpanel.system import processes
 from tests.real_agents import contract, model, recording
 from tests.real_agents.releases import HOME, LAST_MESSAGE, PROJECT, RELEASES
 
@@ -57,7 +59,9 @@ def drive(name, modules, should_record):
         timeout=_SECONDS_TO_RUN,
         check=True,
     )
-    contract.check_running(release, seen)
+    contract.expect(len(seen), 2)
+    for board in seen:
+        contract.check_running(release, board)
     for check in contract.CHECKS:
         check(release)
     if should_record:
@@ -66,13 +70,15 @@ def drive(name, modules, should_record):
 
 
 def _agents_at_work(release):
-    """Returns the board's agents while this one waits for its last reply."""
+    """Returns the board's agents, read in two ways, while this one waits for its last reply."""
     deadline = time.monotonic() + _SECONDS_TO_SHOW
     while True:
         time.sleep(0.5)
         found = Census(Settings()).survey().progress()
         if time.monotonic() > deadline or contract.is_at_last_step(release, found):
-            return found
+            # macOS reads the process table with psutil.
+            with mock.patch.object(processes, "_HAS_PROC", False):
+                return found, Census(Settings()).survey().progress()
 
 
 def main():

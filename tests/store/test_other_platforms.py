@@ -15,6 +15,8 @@ from watchdog.observers.api import EventQueue, ObservedWatch
 from taskpanel.store.watching import observer, watcher
 from tests.support.ledgers import put
 
+pytestmark = pytest.mark.own_platform
+
 
 class Flags(SimpleNamespace):
     def __getattr__(self, _name):

@@ -34,6 +34,7 @@ def inotify_instances():
     return sum("inotify" in link for link in links)
 
 
+@pytest.mark.own_platform
 @pytest.mark.skipif(sys.platform != "linux", reason="counts inotify instances")
 def test_twenty_lists_take_the_threads_and_the_watcher_of_one(subscribe, config):
     threads, instances = set(threading.enumerate()), inotify_instances()

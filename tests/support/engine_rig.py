@@ -21,7 +21,7 @@ class FakeWatcher:
         self.changed, self.upset = changed, upset
         return self
 
-    def watch(self, folders):
+    def watch(self, folders, held_files=()):
         self.checks += 1
         return False
 

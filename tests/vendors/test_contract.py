@@ -9,9 +9,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from taskpanel.agents import registry
+from taskpanel.agents.choice import Request
+from taskpanel.settings.model import Settings
+from taskpanel.store.feed import Timing
+from taskpanel.store.follower import Follower
+from taskpanel.store.store import Store
 from tests.real_agents import contract, recording
-from tests.real_agents.releases import RELEASES
+from tests.real_agents.releases import RELEASES, STEPS
 from tests.support.damage import assert_sound, damage
+from tests.support.waiting import wait_until
 
 NAMES = sorted(path.stem for path in recording.RECORDINGS.glob("*.json"))
 
@@ -21,6 +27,8 @@ def _log_of(name):
 
 
 WITH_LOGS = list(filter(_log_of, NAMES))
+# Claude Code keeps its tasks in a ledger, and not in its transcript.
+WITH_PLANS = [name for name in WITH_LOGS if RELEASES[name].has_plan and name != "claude"]
 
 
 @pytest.mark.parametrize("check", contract.CHECKS, ids=lambda check: check.__name__)
@@ -72,3 +80,23 @@ def test_fields_of_any_type_do_no_harm(name, data, monkeypatch):
 
 def test_every_vendor_has_a_release_to_check():
     assert {release.kind for release in RELEASES.values()} == set(registry.KINDS)
+
+
+@pytest.mark.parametrize("name", WITH_PLANS)
+def test_a_transcript_that_stays_open_is_followed_without_the_poll(name, home):
+    log = home / _log_of(name)
+    recording.unpack(recording.load(name), home)
+    (known,) = recording.provider_of(RELEASES[name].kind).lists()
+    first, _, rest = log.read_bytes().partition(b"\n")
+    store = Store(timing=Timing(poll=3600.0, watch_after=None))
+    follower = Follower(store, Request(home, home, ref=known.ref), Settings())
+    with log.open("wb", buffering=0) as file:
+        file.write(first + b"\n")
+        follower.start()
+        try:
+            wait_until(lambda: follower.view.snapshot.loaded)
+            file.write(rest)
+            wait_until(lambda: follower.view.snapshot.table.done == 1)
+        finally:
+            follower.stop()
+    assert [task.subject for task in follower.view.snapshot.tasks] == list(STEPS)

@@ -6,7 +6,9 @@ watchdog's observer would add a thread for each folder, and hold events back aft
 import os
 import time
 from collections import deque
+from collections.abc import Collection
 from itertools import count
+from pathlib import Path
 
 from watchdog.observers.inotify_c import (
     CallbackId,
@@ -86,6 +88,9 @@ class InotifyBackend:
         descriptor, own_id, relay = self._watches.pop(folder)
         if relay.is_alive:
             self._inotify.remove_callbacks([(descriptor, own_id)])
+
+    def poll(self, files: Collection[Path]) -> None:
+        """inotify tells of every write, so there is nothing to poll."""
 
     def is_watching(self, folder: str) -> bool:
         return self._watches[folder][2].is_alive

@@ -2,14 +2,19 @@
 
 import os
 import sys
+import threading
+from collections.abc import Collection
+from pathlib import Path
 
 from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver, ObservedWatch
 
 from taskpanel.store.watching.backend import Hear
+from taskpanel.system.files import Signature, signature
 
 _MAX_PATH_BYTES = 1024
+_POLL_SECONDS = 0.25
 # Concrete classes only, and no opens or closes: our own reads must raise no events.
 _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
@@ -76,12 +81,40 @@ class Relay(events.FileSystemEventHandler):
                     self._hear(self._folder, name, exists)
 
 
+class _FilePoller(threading.Thread):
+    """macOS and Windows can stay silent about a file until its writer closes it."""
+
+    def __init__(self, hear: Hear) -> None:
+        super().__init__(name="taskpanel-poller", daemon=True)
+        self.files: frozenset[str] = frozenset()
+        self.stopped = threading.Event()
+        self._hear = hear
+
+    def run(self) -> None:
+        before: dict[str, Signature | None] = {}
+        while not self.stopped.wait(_POLL_SECONDS):
+            now = {path: _signature_of(path) for path in self.files}
+            for path, found in now.items():
+                if found != before.get(path):
+                    self._hear(*os.path.split(path), found is not None)
+            before = now
+
+
+def _signature_of(path: str) -> Signature | None:
+    try:
+        return signature(os.stat(path))
+    except OSError:
+        return None
+
+
 class ObserverBackend:
     def __init__(self, hear: Hear) -> None:
         self._hear = hear
         self._watches: dict[str, ObservedWatch] = {}
         self._observer = new_observer()
         self._observer.start()
+        self._poller = _FilePoller(hear)
+        self._poller.start()
 
     def add(self, folder: str) -> None:
         relay = Relay(folder, self._hear)
@@ -92,6 +125,11 @@ class ObserverBackend:
     def remove(self, folder: str) -> None:
         self._observer.unschedule(self._watches.pop(folder))
 
+    def poll(self, files: Collection[Path]) -> None:
+        paths = {os.path.join(os.path.realpath(each.parent), each.name) for each in files}
+        # SQLite writes to a log beside its database.
+        self._poller.files = frozenset(paths | {f"{p}-wal" for p in paths if p.endswith(".db")})
+
     def is_watching(self, folder: str) -> bool:
         watch = self._watches[folder]
         return any(each.watch == watch and each.is_alive() for each in self._observer.emitters)
@@ -101,4 +139,6 @@ class ObserverBackend:
 
     def close(self) -> None:
         self._observer.stop()
+        self._poller.stopped.set()
         self._observer.join()
+        self._poller.join()

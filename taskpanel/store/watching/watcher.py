@@ -64,8 +64,11 @@ class FolderWatch:
         self._tokens: set[object] = set()
         self._is_upset = False
 
-    def watch(self, folders: Iterable[Path]) -> bool:
-        """Make the watches match the disk, replacing any that died. True if one is new to us."""
+    def watch(self, folders: Iterable[Path], held_files: Iterable[Path] = ()) -> bool:
+        """Makes the watches match the disk, and returns whether one of them is new.
+
+        `held_files` are the files in these folders that their writer may keep open.
+        """
         paths, before = {os.fspath(folder) for folder in folders}, self._tokens
         try:
             # A folder made just before its parent's watch began gives no event, so look again.
@@ -75,6 +78,7 @@ class FolderWatch:
                 self._tokens = self._watcher.hold(self, self._planned)
                 if self._tokens <= before or not self._has_moved():
                     break
+            self._watcher.poll(self, held_files)
             self.error = None
         except (FileNotFoundError, NotADirectoryError):
             self._be_upset()
@@ -87,6 +91,7 @@ class FolderWatch:
 
     def close(self) -> None:
         self._tokens = self._watcher.hold(self, {})
+        self._watcher.poll(self, ())
 
     def hear(self, folder: str, name: str | None, exists: bool) -> None:
         is_step = name is None or os.path.join(folder, name) in self._steps
@@ -127,6 +132,7 @@ class Watcher:
         self._users: dict[str, tuple[FolderWatch, ...]] = {}
         self._held: dict[FolderWatch, set[str]] = {}
         self._in_doubt: set[str] = set()
+        self._polled: dict[FolderWatch, tuple[Path, ...]] = {}
 
     def new_watch(
         self, changed: Callable[[str, bool], None], upset: Callable[[], None]
@@ -148,6 +154,13 @@ class Watcher:
         if folders:
             self._held[user] = set(folders)
         return {self._begin(folder, identity) for folder, identity in folders.items()}
+
+    def poll(self, user: FolderWatch, files: Iterable[Path]) -> None:
+        self._polled.pop(user, None)
+        if files := tuple(files):
+            self._polled[user] = files
+        if self._backend:
+            self._backend.poll([path for each in self._polled.values() for path in each])
 
     def close(self) -> None:
         backend, self._backend = self._backend, None
