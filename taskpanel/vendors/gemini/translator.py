@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
+from taskpanel.agents.diffs import hunks_of
 from taskpanel.agents.events import (
     Action,
     AgentEvent,
@@ -202,8 +203,8 @@ class ChatTranslator(Translator):
         elif name in ("write_file", "replace"):
             shown = field(call, "resultDisplay", Record())
             if path := field(shown, "filePath", "") or field(given, "file_path", ""):
-                _, mark, hunks = field(shown, "fileDiff", "").partition("\n@@")
-                edit = FileEdited(key, at, os.path.join(cwd or "", path), mark[1:] + hunks)
+                diff = hunks_of(field(shown, "fileDiff", ""))
+                edit = FileEdited(key, at, os.path.join(cwd or "", path), diff)
                 yield edit._replace(change="created") if shown.get("isNewFile") else edit
         elif name == "write_todos" and not self.info.is_subagent:
             yield _plan(key, at, given.get("todos"))

@@ -1,4 +1,8 @@
-"""OpenCode's SQLite file. It also holds the user's logins, and its owner must never wait for us."""
+"""Reads OpenCode's SQLite file. It also holds the user's logins, and its owner must never wait.
+
+OpenCode 2 copies the sessions of OpenCode 1 into tables of its own, and leaves the old ones.
+Both versions can go on using the file.
+"""
 
 import json
 import os
@@ -10,17 +14,18 @@ from typing import Any
 
 from taskpanel.agents.plans import MAX_STEPS, Plan
 from taskpanel.errors import Unreadable
-from taskpanel.system.records import milliseconds_field
-from taskpanel.vendors.opencode import store
-from taskpanel.vendors.opencode.store import Call, Record, Session
+from taskpanel.system.json_lines import Record
+from taskpanel.system.records import folder_field, milliseconds_field
+from taskpanel.vendors.opencode import records
+from taskpanel.vendors.opencode.records import Message, Session
 
-TABLES = frozenset(("session", "todo", "message", "part"))
+TABLES = frozenset(("session", "todo", "message", "part", "session_v2", "session_message"))
 
 _BUSY_SECONDS = 0.2
-_SESSIONS = """SELECT id, parent_id, directory, title, time_created, time_updated, permission
-    FROM session"""
 # A larger record is left in the database, as if it were empty.
-_DATA = f"CASE WHEN length(CAST(data AS BLOB)) <= {store.MAX_RECORD_BYTES} THEN data END"
+_DATA = f"CASE WHEN length(CAST(data AS BLOB)) <= {records.MAX_RECORD_BYTES} THEN data END"
+_SESSION_COLUMNS = "id, parent_id, directory, title, version, time_created, time_updated, permission"
+_MESSAGE_TABLES = {"session": "message", "session_v2": "session_message"}
 
 
 def _authorize(action: int, table: str | None, *_: object) -> int:
@@ -34,7 +39,7 @@ def _authorize(action: int, table: str | None, *_: object) -> int:
 def opened(path: Path) -> Iterator["Database"]:
     """Raises Unreadable, also for a query that fails. A reader in WAL mode blocks no writer."""
     real = Path(os.path.realpath(path))
-    if not real.is_file():
+    if not os.path.isfile(real):
         raise Unreadable("not a regular file")
     # Even read-only, SQLite would create these two. Without them, nobody has the file open.
     is_in_use = all(os.path.exists(f"{real}-{ending}") for ending in ("wal", "shm"))
@@ -46,100 +51,138 @@ def opened(path: Path) -> Iterator["Database"]:
             yield Database(path, connection)
     except sqlite3.Error as error:
         is_strange = str(error).startswith(("no such", "access to", "file is not"))
-        raise Unreadable(f"{store.UNKNOWN_FORMAT} ({error})" if is_strange else error) from error
+        raise Unreadable(f"{records.UNKNOWN_FORMAT} ({error})" if is_strange else error) from error
 
 
-def _parsed(text: object) -> Any:
+class Database:
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self._path, self._rows = path, connection.execute
+        self._session_tables = [table for table in _MESSAGE_TABLES if self._has_table(table)]
+        if not self._session_tables:
+            raise Unreadable(f"{records.UNKNOWN_FORMAT} (no table of sessions)")
+        self._has_v1 = "session" in self._session_tables
+        self._has_v2 = "session_v2" in self._session_tables
+
+    def _has_table(self, table: str) -> bool:
+        try:
+            self._rows(f"SELECT id FROM {table} LIMIT 0")
+        except sqlite3.OperationalError as error:
+            if str(error).startswith("no such table"):
+                return False
+            raise
+        return True
+
+    def check_format(self) -> None:
+        """Runs each query, so that a missing table or column raises Unreadable."""
+        self.busy_sessions(0)
+        self.session("none")
+        self.plan("")
+        self.stamp("")
+        self.message("", "")
+
+    def listing(self) -> Iterator[tuple[str, float, Path | None]]:
+        for table in self._session_tables:
+            for key, at, folder in self._rows(f"SELECT id, time_updated, directory FROM {table}"):
+                if isinstance(key, str):
+                    yield key, _seconds(at), folder_field({"folder": folder}, "folder")
+
+    def session(self, session: str) -> Session | None:
+        found = self._sessions("id = :id", id=session) if records.is_id(session) else ()
+        return next(iter(found), None)
+
+    def sessions_in(self, folder: Path, since: float) -> list[Session]:
+        # On Windows, OpenCode writes forward slashes.
+        texts = (os.fsencode(each).decode(errors="replace") for each in (folder, folder.as_posix()))
+        native, forward = texts
+        where = "directory IN (:native, :forward) AND parent_id IS NULL AND time_updated >= :since"
+        return self._sessions(where, native=native, forward=forward, since=since * 1000)
+
+    def children(self, session: str, since: float) -> list[Session]:
+        where = "parent_id = :id AND time_updated >= :since"
+        return self._sessions(where, id=session, since=since * 1000)
+
+    def busy_sessions(self, since: float) -> list[Session]:
+        """Lists the sessions of OpenCode 2 whose turn began since then, and has not ended."""
+        where = "time_busy >= :since AND time_busy > ifnull(time_idle, 0) AND parent_id IS NULL"
+        return list(self._select("session_v2", where, since=since * 1000)) if self._has_v2 else []
+
+    def _sessions(self, where: str, **values: object) -> list[Session]:
+        found: dict[str, Session] = {}
+        for table in self._session_tables:
+            for each in self._select(table, where, **values):
+                if each.id not in found or each.updated > found[each.id].updated:
+                    found[each.id] = each
+        return list(found.values())
+
+    def _select(self, table: str, where: str, **values: object) -> Iterator[Session]:
+        query = f"SELECT {_SESSION_COLUMNS} FROM {table} WHERE {where}"
+        for *texts, created, updated, rules in self._rows(query, values):
+            record = dict(zip(("id", "parentID", "directory", "title", "version"), texts, strict=True))
+            record |= {"time": {"created": created, "updated": updated}, "permission": _json(rules)}
+            if session := records.session_from(record, is_v2=table == "session_v2"):
+                yield session
+
+    def stamp(self, session: str) -> str:
+        last = "WHERE session_id = ? ORDER BY time_created DESC, id DESC LIMIT 1"
+        queries = []
+        if self._has_v1:
+            parts = "(SELECT total(time_updated) FROM part WHERE message_id = message.id)"
+            queries.append(f"SELECT id, time_updated, {parts} FROM message {last}")
+        if self._has_v2:
+            queries.append(f"SELECT id, time_updated FROM session_message {last}")
+        return " ".join(str(self._rows(query, (session,)).fetchone()) for query in queries)
+
+    def plan_path(self, session: str) -> Path:
+        return self._path
+
+    def plan(self, session: str) -> Plan:
+        query = """SELECT content, status, time_updated FROM todo WHERE session_id = ?
+            ORDER BY position LIMIT ?"""
+        rows = self._rows(query, (session, MAX_STEPS + 1)).fetchall() if self._has_v1 else []
+        todos = [{"content": content, "status": status} for content, status, _ in rows]
+        if (plan := records.plan_from(todos, _seconds(rows[0][2]) if rows else 0.0)) is None:
+            raise Unreadable(records.UNKNOWN_FORMAT)
+        return plan
+
+    def message_ids(self, session: str) -> list[str]:
+        selects = (
+            f"SELECT id, time_created FROM {_MESSAGE_TABLES[table]} WHERE session_id = :session"
+            for table in self._session_tables
+        )
+        query = " UNION ALL ".join(selects) + " ORDER BY time_created, id"
+        keys = (key for key, _ in self._rows(query, {"session": session}) if isinstance(key, str))
+        return list(dict.fromkeys(keys))
+
+    def plan_message_ids(self, session: str) -> list[str]:
+        where = f"WHERE session_id = ? AND instr(data, '\"{records.PLAN_TOOL}\"')"
+        queries = [f"SELECT message_id FROM part {where}"] if self._has_v1 else []
+        if self._has_v2:
+            queries.append(f"SELECT id FROM session_message {where}")
+        return [key for query in queries for (key,) in self._rows(query, (session,))]
+
+    def message(self, session: str, message: str) -> Message:
+        # The copy that an upgrade made has other times, and so would give its events other ids.
+        if self._has_v1:
+            for (data,) in self._rows(f"SELECT {_DATA} FROM message WHERE id = ?", (message,)):
+                query = f"SELECT {_DATA} FROM part WHERE message_id = ? ORDER BY id"
+                parts = [_record(part) for (part,) in self._rows(query, (message,))]
+                return records.v1_message(_record(data), parts)
+        if self._has_v2:
+            query = f"SELECT CAST(type AS TEXT), {_DATA} FROM session_message WHERE id = ?"
+            for kind, data in self._rows(query, (message,)):
+                return records.v2_message(kind, _record(data))
+        return Message("", 0.0)
+
+
+def _json(text: object) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text) if isinstance(text, str | bytes) else None
     return None
 
 
 def _record(text: object) -> Record:
-    return found if isinstance(found := _parsed(text), dict) else {}
+    return found if isinstance(found := _json(text), dict) else {}
 
 
 def _seconds(milliseconds: object) -> float:
-    return milliseconds_field({"": milliseconds}, "") or 0.0
-
-
-class Database:
-    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
-        self._path, self._rows = path, connection.execute
-
-    def plan_path(self, session: str) -> Path:
-        return self._path
-
-    def session(self, session: str) -> Session | None:
-        return next(self._sessions("id = :id", id=session), None) if store.is_id(session) else None
-
-    def sessions_in(self, folder: Path, since: float) -> list[Session]:
-        """Those that are no subagent's and were written since then."""
-        where = "directory = :folder AND parent_id IS NULL AND time_updated >= :since"
-        text = os.fsencode(folder).decode(errors="replace")
-        return list(self._sessions(where, folder=text, since=since * 1000))
-
-    def _sessions(self, where: str, **values: object) -> Iterator[Session]:
-        for *texts, created, updated, rules in self._rows(f"{_SESSIONS} WHERE {where}", values):
-            record = dict(zip(("id", "parentID", "directory", "title"), texts, strict=True))
-            record |= {"time": {"created": created, "updated": updated}}
-            if session := store.session_from(record | {"permission": _parsed(rules)}):
-                yield session
-
-    def update_times(self) -> dict[str, float]:
-        return self._times("SELECT id, time_updated FROM session")
-
-    def plan_times(self) -> dict[str, float]:
-        return self._times("SELECT session_id, time_updated FROM todo WHERE position = 0")
-
-    def last_planned(self) -> Iterator[Session]:
-        query = """SELECT id, max(time_updated) FROM session WHERE parent_id IS NULL
-            AND EXISTS (SELECT session_id FROM todo WHERE session_id = id) GROUP BY directory"""
-        return filter(None, map(self.session, self._times(query)))
-
-    def _times(self, query: str) -> dict[str, float]:
-        return {key: _seconds(at) for key, at in self._rows(query) if isinstance(key, str)}
-
-    def has_plan(self, session: str) -> bool:
-        query = "SELECT position FROM todo WHERE session_id = :session LIMIT 1"
-        return bool(self._rows(query, {"session": session}).fetchall())
-
-    def plan(self, session: str) -> Plan:
-        query = """SELECT content, status, time_updated FROM todo WHERE session_id = :session
-            ORDER BY position LIMIT :limit"""
-        rows = self._rows(query, {"session": session, "limit": MAX_STEPS + 1}).fetchall()
-        todos = [{"content": content, "status": status} for content, status, _ in rows]
-        if (plan := store.plan_from(todos, _seconds(rows[0][2]) if rows else 0.0)) is None:
-            raise Unreadable(store.UNKNOWN_FORMAT)
-        return plan
-
-    def plan_calls(self, session: str) -> Iterator[Call]:
-        where = "session_id = :session AND instr(data, :tool) ORDER BY rowid DESC"
-        return self._calls(where, session=session, tool=f'"{store.PLAN_TOOL}"')
-
-    def calls(self, message: str) -> list[Call]:
-        where = "message_id = :message AND instr(data, '\"tool\"') ORDER BY id"
-        return list(self._calls(where, message=message))
-
-    def _calls(self, where: str, **values: str) -> Iterator[Call]:
-        rows = self._rows(f"SELECT {_DATA} FROM part WHERE {where}", values)
-        return filter(None, (store.call_from(_record(data)) for (data,) in rows))
-
-    def messages(self, session: str) -> Iterator[tuple[str, Record]]:
-        query = f"""SELECT CAST(id AS TEXT), {_DATA} FROM message WHERE session_id = :session
-            ORDER BY time_created DESC, id DESC"""
-        return ((key, _record(data)) for key, data in self._rows(query, {"session": session}))
-
-    def message_ids(self, session: str) -> list[str]:
-        query = "SELECT id FROM message WHERE session_id = :session ORDER BY time_created, id"
-        return [key for (key,) in self._rows(query, {"session": session}) if isinstance(key, str)]
-
-    def message(self, session: str, message: str) -> Record:
-        rows = self._rows(f"SELECT {_DATA} FROM message WHERE id = :id", {"id": message})
-        return next((_record(data) for (data,) in rows), {})
-
-    def stamp(self, session: str) -> str:
-        query = """SELECT id, time_updated,
-                (SELECT total(time_updated) FROM part WHERE message_id = message.id)
-            FROM message WHERE session_id = :session ORDER BY time_created DESC, id DESC LIMIT 1"""
-        return str(self._rows(query, {"session": session}).fetchone())
+    return milliseconds_field({"time": milliseconds}, "time") or 0.0

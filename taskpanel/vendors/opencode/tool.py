@@ -9,13 +9,9 @@ from taskpanel.settings.model import Settings
 KIND = "opencode"
 
 
-def database_path(home: Path) -> Path:
-    return home / (os.environ.get("OPENCODE_DB") or "opencode.db")
-
-
 def _homes(_: Settings) -> list[Path]:
     data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
     return [Path(os.path.abspath(data), "opencode")]
 
 
-TOOL = Tool("OpenCode", _homes)
+TOOL = Tool("OpenCode", _homes, checked_version="2.2.5")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from taskpanel.vendors.opencode import runners
-from taskpanel.vendors.opencode.provider import OpenCodeProvider
+from taskpanel.agents.registry import make_provider
+from taskpanel.vendors.opencode import vendor
 from tests.support.process_table import ProcessTable
 from tests.support.waiting import FakeClock
 
@@ -17,7 +17,7 @@ SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;
 CREATE TABLE session (id text PRIMARY KEY, parent_id text, directory text, title text,
-    permission text, time_created integer, time_updated integer);
+    version text, permission text, time_created integer, time_updated integer);
 CREATE TABLE todo (session_id text, content text, status text, position integer,
     time_updated integer, PRIMARY KEY (session_id, position));
 CREATE TABLE message (id text PRIMARY KEY, session_id text, time_created integer,
@@ -50,7 +50,7 @@ class Rig:
         self.owner = None
 
     def new_provider(self):
-        return OpenCodeProvider(self.home, self.clock)
+        return make_provider("opencode", self.home, self.clock)
 
     def launch(self, words="", started=LAUNCHED):
         return self.table.start(f"/bin/opencode {words}", self.cwd, started)
@@ -103,6 +103,6 @@ class Rig:
 @pytest.fixture
 def rig(home, monkeypatch):
     monkeypatch.delenv("OPENCODE_DB", raising=False)
-    rig = Rig(home, ProcessTable(monkeypatch, runners))
+    rig = Rig(home, ProcessTable(monkeypatch, vendor))
     yield rig
     rig.close()

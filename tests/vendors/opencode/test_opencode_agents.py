@@ -6,16 +6,16 @@ import pytest
 
 from taskpanel.settings.model import Settings
 from taskpanel.system.processes import processes
-from taskpanel.vendors.opencode import runners
+from taskpanel.vendors.opencode import vendor
 from taskpanel.vendors.opencode.tool import TOOL
 
 SESSION = "ses_d4ec4d263ffe2dlp0Wf4ZgQyVg"
 MOMENTS = {
-    "permission": ("waiting", "Run sleep 4; touch built", None),
+    "permission": ("waiting", "run sleep 4; touch built?", None),
     "running": ("working", None, None),
     "question": ("waiting", "Which database?", None),
-    "edit-permission": ("waiting", "Write schema.sql", None),
-    "subagent-permission": ("waiting", "Run sleep 3", None),
+    "edit-permission": ("waiting", "Write schema.sql?", None),
+    "subagent-permission": ("waiting", "run sleep 3?", None),
     "subagent": ("working", None, None),
     "idle": ("idle", None, None),
     "thinking": ("working", None, None),
@@ -102,15 +102,15 @@ def test_its_own_helper_processes_and_other_commands_are_no_agents(rig):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a process's open files")
 def test_a_real_process_counts_only_for_the_home_whose_log_it_holds(rig, home, monkeypatch):
-    monkeypatch.setattr(runners, "processes", processes)
+    monkeypatch.setattr(vendor, "processes", processes)
     with (rig.home / "log" / "opencode.log").open("w") as log:
         child = subprocess.Popen(["opencode"], executable="cat", stdin=-1, stdout=-1, stderr=log)
     with child:
         child.stdin.write(b"\n")
         child.stdin.flush()
         child.stdout.readline()
-        assert child.pid in [each.process.pid for each in runners.find_runners(rig.home)]
-        assert child.pid not in [each.process.pid for each in runners.find_runners(home)]
+        assert child.pid in [each.process.pid for each in vendor.VENDOR(rig.home, rig.clock).processes()]
+        assert child.pid not in [each.process.pid for each in vendor.VENDOR(home, rig.clock).processes()]
 
 
 def test_the_older_format_watches_where_the_next_write_will_be(rig):
@@ -126,7 +126,7 @@ def test_an_unknown_format_gives_one_notice_and_keeps_the_agent(rig):
     rig.launch()
     rig.play("interactive", "running")
     assert rig.agent() and not list(rig.provider.findings())
-    rig.sql("ALTER TABLE todo RENAME TO steps")
+    rig.sql("ALTER TABLE part RENAME TO pieces")
     (finding,) = rig.provider.findings()
     survey = rig.provider.survey()
     assert survey.notices == (finding.fact,) and "format" in finding.fact

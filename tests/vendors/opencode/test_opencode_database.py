@@ -17,8 +17,8 @@ def contents(folder):
 
 def in_another_process(rig, code):
     """SQLite shares what it has open within a process, so only another one reads as we do."""
-    start = f"""import sys, pathlib, taskpanel.clock, taskpanel.vendors.opencode.provider as own
-provider = own.PROVIDER(pathlib.Path(sys.argv[1]), taskpanel.clock.Clock())\n{code}"""
+    start = f"""import sys, pathlib, taskpanel.clock, taskpanel.agents.registry as own
+provider = own.make_provider("opencode", pathlib.Path(sys.argv[1]), taskpanel.clock.Clock())\n{code}"""
     return subprocess.check_output([sys.executable, "-c", start, rig.home], cwd=ROOT, text=True)
 
 
@@ -33,7 +33,7 @@ provider = own.PROVIDER(pathlib.Path(sys.argv[1]), taskpanel.clock.Clock())\n{co
         "VACUUM INTO ':memory:'",
     ],
 )
-def test_only_reading_the_four_tables_is_allowed(rig, query):
+def test_only_reading_the_tables_of_sessions_is_allowed(rig, query):
     rig.play("run")
     with pytest.raises(Unreadable, match=r"prohibited|authoriz"), database.opened(rig.path) as own:
         own._rows(query)
@@ -74,7 +74,7 @@ def test_what_a_kill_left_is_read_and_stays_as_it_is(rig):
 def test_neither_waits_for_the_other(rig):
     rig.play("run")
     with database.opened(rig.path) as own:
-        unfinished = own.messages(rig.provider.latest_list().ref.name)
+        unfinished = own.listing()
         next(unfinished)
         # The owner's connection has no patience, so any lock of ours would fail this.
         rig.sql("UPDATE session SET title = 'Committed'")
@@ -105,7 +105,7 @@ def test_an_event_with_no_write_causes_no_read(rig, monkeypatch):
 
 def test_sqlite_is_not_loaded_without_a_database(rig):
     rig.play("older-run")
-    code = "provider.survey(); print(len(provider.lists()), 'sqlite3' in sys.modules)"
+    code = "provider.survey(); print(len([*provider.lists()]), 'sqlite3' in sys.modules)"
     assert in_another_process(rig, code) == "1 False\n"
 
 

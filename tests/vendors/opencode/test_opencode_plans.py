@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from taskpanel.agents.events import FileEdited, PlanSet, Tokens, TokensUsed
-from taskpanel.vendors.opencode import journal
+from taskpanel.vendors.opencode import translator
 from tests.support.archives import assert_readers_agree
 from tests.support.damage import assert_sound, damage
 
@@ -85,7 +85,7 @@ def test_reading_at_each_moment_gives_what_one_reading_does(rig, recording, monk
         rig.play(recording, moment)
         entries += read(rig, cursors)
         assert "schema" not in json.dumps(cursors)
-    monkeypatch.setattr(journal, "MESSAGES_IN_A_PASSAGE", 2)
+    monkeypatch.setattr(translator, "MESSAGES_IN_A_BATCH", 2)
     assert sorted(entries, key=lambda entry: (entry.at, entry.id)) == read(rig) != []
     assert read(rig, cursors) == []
 

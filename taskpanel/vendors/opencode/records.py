@@ -1,0 +1,215 @@
+"""Gives OpenCode's sessions and messages one shape, whichever version stored them."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from taskpanel.agents.events import Tokens
+from taskpanel.agents.plans import Plan, step
+from taskpanel.system.json_lines import Record
+from taskpanel.system.records import brief, field, folder_field, milliseconds_field, tokens_field
+
+PLAN_TOOL = "todowrite"
+UNKNOWN_FORMAT = "not in a format that this version knows"
+MAX_RECORD_BYTES = 16 * 2**20
+
+_UNTITLED = ("New session - ", "Child session - ")
+_GOES_ON = ("tool-calls", "unknown")
+_INTERRUPTIONS = ("MessageAbortedError", "aborted")
+_REFUSALS = (
+    "The user rejected permission to use this specific tool call.",
+    "dismissed this question",
+)
+
+
+class Session(NamedTuple):
+    id: str
+    parent: str | None
+    directory: Path | None
+    title: str | None
+    created: float
+    updated: float
+    is_interactive: bool | None
+    """It is False if `opencode run` began the session. OpenCode 2 does not say."""
+    version: str | None
+    is_v2: bool
+    """Whether OpenCode 2 wrote to it last."""
+
+
+class Call(NamedTuple):
+    id: str
+    tool: str
+    status: str
+    input: Record
+    metadata: Record | None
+    """OpenCode 1 stores it once the call has been allowed."""
+    output: str
+    started: float
+    ended: float
+
+
+class Message(NamedTuple):
+    role: str
+    """It is `user`, `assistant` or `idle`. A message of any other role tells us nothing."""
+    created: float
+    completed: float | None = None
+    parts: Sequence[str | Call] = ()
+    """Its texts and calls, in order."""
+    tokens: Tokens = Tokens()
+    ends_turn: bool = False
+    error: str | None = None
+    is_interrupted: bool = False
+    retry_reason: str | None = None
+    is_v2: bool = False
+
+    @property
+    def calls(self) -> list[Call]:
+        return [part for part in self.parts if isinstance(part, Call)]
+
+
+class Store(Protocol):
+    """The database, or the older folder of JSON files. Any call may raise Unreadable."""
+
+    def listing(self) -> Iterable[tuple[str, float, Path | None]]:
+        """Lists each session's id, its last update, and its folder if that is cheap to tell."""
+
+    def session(self, session: str) -> Session | None: ...
+
+    def sessions_in(self, folder: Path, since: float) -> list[Session]:
+        """Lists the sessions of a folder, without subagents, that were written since then."""
+
+    def children(self, session: str, since: float) -> list[Session]:
+        """Lists the sessions of its subagents that were written since then."""
+
+    def stamp(self, session: str) -> str:
+        """Returns a text that changes with the last message, as the session's time may not."""
+
+    def plan_path(self, session: str) -> Path:
+        """Returns the file that is written when the session's plan changes."""
+
+    def plan(self, session: str) -> Plan:
+        """Returns the plan that OpenCode 1 shows now. It has no steps if there is none."""
+
+    def message_ids(self, session: str) -> list[str]:
+        """Lists them with the oldest first."""
+
+    def plan_message_ids(self, session: str) -> list[str]:
+        """Lists the messages that may have set a plan."""
+
+    def message(self, session: str, message: str) -> Message: ...
+
+
+def is_id(text: str) -> bool:
+    """Ids become file names, so they must hold no path."""
+    return text.isascii() and text.replace("_", "").replace("-", "").isalnum()
+
+
+def records_in(record: object, key: str) -> list[Record]:
+    return [each for each in field(record, key, list[object]()) if isinstance(each, dict)]
+
+
+def session_from(record: Record, is_v2: bool = False) -> Session | None:
+    times, title = record.get("time"), field(record, "title", "")
+    created = milliseconds_field(times, "created")
+    if not (is_id(own_id := field(record, "id", "")) and created):
+        return None
+    rules = records_in(record, "permission")
+    may_ask = not any((r.get("permission"), r.get("action")) == ("question", "deny") for r in rules)
+    return Session(
+        own_id,
+        parent if is_id(parent := field(record, "parentID", "")) else None,
+        folder_field(record, "directory"),
+        title if title and not title.startswith(_UNTITLED) else None,
+        created,
+        milliseconds_field(times, "updated") or created,
+        None if is_v2 else may_ask,
+        field(record, "version", "") or None,
+        is_v2,
+    )
+
+
+def plan_from(todos: object, at: float) -> Plan | None:
+    """Returns None if the steps have a shape that we do not know."""
+    if not isinstance(todos, list):
+        return None
+    if not all(isinstance(todo, dict) and isinstance(todo.get("content"), str) for todo in todos):
+        return None
+    return Plan([step(todo["content"], field(todo, "status", "")) for todo in todos], at)
+
+
+def v1_message(record: Record, parts: Sequence[Record]) -> Message:
+    """OpenCode 1 stores a message and each of its parts apart."""
+    own: list[str | Call] = []
+    was_refused = False
+    for part in parts:
+        if part.get("type") == "tool":
+            state = field(part, "state", Record())
+            started = milliseconds_field(state.get("time"), "start") or 0.0
+            ended = milliseconds_field(state.get("time"), "end") or started
+            names = field(part, "callID", ""), field(part, "tool", "")
+            own.append(_call(*names, state, field(state, "output", ""), started, ended))
+            was_refused |= field(state, "error", "").endswith(_REFUSALS)
+        elif part.get("type") == "text":
+            # OpenCode's own additions, and the summary of a compaction, are said to nobody.
+            is_hidden = part.get("synthetic") or record.get("summary") is True
+            own.append("" if is_hidden else field(part, "text", ""))
+    message = _message(field(record, "role", ""), record, own)
+    # A refused call ends the turn, although its message says that more is to come.
+    return message._replace(ends_turn=True, is_interrupted=True) if was_refused else message
+
+
+def v2_message(kind: str, record: Record) -> Message:
+    """OpenCode 2 stores a message whole, under a `kind` such as `assistant`."""
+    parts: list[str | Call] = [field(record, "text", "")] if kind == "user" else []
+    for block in records_in(record, "content"):
+        if block.get("type") == "tool":
+            state = field(block, "state", Record())
+            started = milliseconds_field(block.get("time"), "created") or 0.0
+            ended = milliseconds_field(block.get("time"), "completed") or started
+            # The blocks after the first are notes to the model.
+            output = next((field(each, "text", "") for each in records_in(state, "content")), "")
+            names = field(block, "id", ""), field(block, "name", "")
+            parts.append(_call(*names, state, output, started, ended))
+        elif block.get("type") == "text":
+            parts.append(field(block, "text", ""))
+    # A synthetic message, such as the end of a background command, wakes the agent.
+    message = _message("user" if kind == "synthetic" else kind, record, parts)._replace(is_v2=True)
+    if kind == "idle":
+        is_interrupted = record.get("outcome") == "interrupted"
+        return message._replace(ends_turn=True, is_interrupted=is_interrupted)
+    if kind == "compaction":
+        completed = None if record.get("status") == "running" else message.created
+        return Message("assistant", message.created, completed, (), message.tokens, is_v2=True)
+    reason = field(field(record, "retry", Record()).get("error"), "message", "")
+    return message._replace(retry_reason=brief(reason) or None)
+
+
+def _message(role: str, record: Record, parts: Sequence[str | Call]) -> Message:
+    created = milliseconds_field(record.get("time"), "created") or 0.0
+    completed = milliseconds_field(record.get("time"), "completed")
+    message = Message(role if created else "", created, completed, parts, _tokens(record))
+    if error := field(record, "error", Record()):
+        name = field(error, "name", "") or field(error, "type", "")
+        if name in _INTERRUPTIONS:
+            return message._replace(ends_turn=True, is_interrupted=True)
+        text = field(error.get("data", error), "message", "")
+        return message._replace(ends_turn=True, error=brief(text or name) or "API error")
+    return message._replace(ends_turn=bool(completed) and record.get("finish") not in _GOES_ON)
+
+
+def _call(key: str, tool: str, state: Record, output: str, started: float, ended: float) -> Call:
+    metadata = field(state, "metadata", Record()) if "metadata" in state else None
+    status, given = field(state, "status", ""), field(state, "input", Record())
+    return Call(key, tool, status, given, metadata, output, started, ended)
+
+
+def _tokens(record: Record) -> Tokens:
+    usage = field(record, "tokens", Record())
+    tokens = Tokens(
+        *(tokens_field(usage, key) for key in ("input", "output")),
+        *(tokens_field(usage.get("cache"), key) for key in ("read", "write")),
+    )
+    # Some versions count reasoning within the output, and the total tells which.
+    is_within = sum(tokens) == tokens_field(usage, "total")
+    reasoning = 0 if is_within else tokens_field(usage, "reasoning")
+    return tokens._replace(output=tokens.output + reasoning)

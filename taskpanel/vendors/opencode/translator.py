@@ -1,0 +1,352 @@
+"""Turns the messages of an OpenCode session into events.
+
+The last reply changes in place until it ends. The cursor holds the last message that can no longer
+change, and names the events that the open reply has already given.
+"""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Literal
+
+from taskpanel.agents.diffs import hunks_of, whole_file_diff
+from taskpanel.agents.events import (
+    Action,
+    AgentEvent,
+    Batch,
+    CallEnded,
+    CallStarted,
+    CommandRan,
+    FileEdited,
+    PlanSet,
+    Prompted,
+    Said,
+    TokensUsed,
+    Transcript,
+    TranscriptInfo,
+    TurnEnded,
+)
+from taskpanel.agents.reading import Span
+from taskpanel.system.files import modified_at
+from taskpanel.system.git import checkout_of
+from taskpanel.system.records import field
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef
+from taskpanel.vendors.opencode import records, storage
+from taskpanel.vendors.opencode.records import Call, Message, Session, Store, records_in
+from taskpanel.vendors.opencode.tool import KIND
+
+# The connection is closed between batches, so that OpenCode can trim its WAL.
+MESSAGES_IN_A_BATCH = 200
+
+# A tail is asked for in bytes, and we count this many for a message.
+_MESSAGE_BYTES = 2048
+# Prompts can queue behind the open reply, but hardly more than this many.
+LAST_MESSAGES = 8
+_DEEPEST_SUBAGENT = 16
+# A commit becomes visible just after its write, and file times move in ticks.
+_SETTLE_SECONDS = 0.05
+
+# Each tool's action, and the argument that names its target. OpenCode 1 has `filePath` for `path`.
+_TOOLS: dict[str, tuple[Action, str]] = {
+    "bash": ("run", "command"),
+    "shell": ("run", "command"),
+    "write": ("write", "path"),
+    "edit": ("edit", "path"),
+    "multiedit": ("edit", "path"),
+    "apply_patch": ("edit", ""),
+    "patch": ("edit", ""),
+    "read": ("read", "path"),
+    "list": ("list", "path"),
+    "glob": ("find", "pattern"),
+    "grep": ("search", "pattern"),
+    "websearch": ("search", "query"),
+    "webfetch": ("fetch", "url"),
+    "skill": ("skill", "name"),
+    "task": ("delegate", "description"),
+    "subagent": ("delegate", "description"),
+    "question": ("ask", ""),
+    "plan_enter": ("ask", ""),
+    "plan_exit": ("approve_plan", ""),
+    records.PLAN_TOOL: ("keep_list", ""),
+    "todoread": ("keep_list", ""),
+}
+_CHANGES: dict[str, Literal["created", "deleted"]] = {
+    "add": "created",
+    "added": "created",
+    "delete": "deleted",
+    "deleted": "deleted",
+}
+_NOTES_AFTER_OUTPUT = ("\n\n<shell_metadata>", "\n\n<bash_metadata>", "\n\nCommand exceeded timeout")
+
+
+def open_store(path: Path) -> AbstractContextManager[Store]:
+    if path.name == storage.FOLDER:
+        return nullcontext(storage.Storage(path))
+    # Without a database, we need not spend the time to import SQLite.
+    from taskpanel.vendors.opencode.database import opened
+
+    return opened(path)
+
+
+class WriteCheck:
+    """Tells whether a store may have been written since we last asked.
+
+    Run as root, SQLite sets the owner of the files that it opens, which raises a file event.
+    If an event alone were a reason to read, each read would cause the next.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._stamp: str | None = None
+
+    def has_changed(self) -> bool:
+        if self._path.name == storage.FOLDER:
+            return True
+        files = self._path, Path(f"{os.path.realpath(self._path)}-wal")
+        before, stamp = self._stamp, storage.files_stamp(*files)
+        is_settled = abs(time.time() - max(map(modified_at, files))) > _SETTLE_SECONDS
+        self._stamp = stamp if is_settled else None
+        return stamp != before
+
+
+def find_session(store: Store, transcript: Transcript) -> Session:
+    """Raises FileNotFoundError or Unreadable."""
+    if session := store.session(transcript.key.removeprefix(f"{KIND}:")):
+        return session
+    raise FileNotFoundError(transcript.key)
+
+
+def info_of(store: Store, session: Session) -> TranscriptInfo:
+    lead = session
+    for _ in range(_DEEPEST_SUBAGENT):
+        lead = (store.session(lead.parent) if lead.parent else None) or lead
+    return TranscriptInfo(
+        KIND,
+        lead.id,
+        ListRef(lead.id, store.plan_path(lead.id), KIND),
+        name=lead.title,
+        project=lead.directory and checkout_of(lead.directory).project,
+        is_subagent=session.parent is not None,
+        cwd=session.directory,
+        started=session.created,
+        title=lead.title,
+        is_interactive=session.is_interactive,
+        version=session.version,
+    )
+
+
+class SessionReader:
+    def __init__(self, transcript: Transcript, span: Span) -> None:
+        self._transcript, self._span = transcript, span
+        self._writes = WriteCheck(transcript.path)
+        self._is_first_read = not span.cursor
+        self._after = field(span.cursor, "after", "")
+        self._told = field(span.cursor, "told", list[str]())
+        self._is_in_turn = field(span.cursor, "is_in_turn", False)
+        self._replied = field(span.cursor, "replied", 0.0)
+        self._steps: Sequence[PlainTask] = []
+
+    def read(self) -> Iterator[Batch]:
+        left = self._transcript.size if self._writes.has_changed() else 0
+        while left:
+            if not os.path.lexists(self._transcript.path):
+                raise FileNotFoundError(self._transcript.path)
+            with open_store(self._transcript.path) as store:
+                batch = self._next_batch(store, find_session(store, self._transcript), left)
+            left -= batch.consumed
+            yield batch
+
+    def _unread(self, store: Store, session: str) -> list[str]:
+        ids = store.message_ids(session)
+        if self._is_first_read and self._span.tail and not self._span.is_plan_only:
+            before = ids[: -max(self._span.tail // _MESSAGE_BYTES, LAST_MESSAGES)]
+            self._after = before[-1] if before else ""
+        if self._after in ids:
+            unread = ids[ids.index(self._after) + 1 :]
+        else:
+            # An undo has removed that message. Ids grow with time.
+            unread = [key for key in ids if key > self._after]
+        if self._span.is_plan_only and len(unread) > LAST_MESSAGES:
+            wanted = {*store.plan_message_ids(session), *unread[-LAST_MESSAGES:]}
+            return [key for key in unread if key in wanted]
+        return unread
+
+    def _next_batch(self, store: Store, session: Session, left: int) -> Batch:
+        unread = self._unread(store, session.id)
+        starts_over, self._is_first_read = self._is_first_read and not self._after, False
+        messages = [store.message(session.id, key) for key in unread[:MESSAGES_IN_A_BATCH]]
+        # A fork begins with copies of messages that are older than itself.
+        copies = sum(0 < each.created < session.created for each in messages)
+        messages = messages[: copies or None]
+        is_last = len(messages) == len(unread)
+        settled = _settled_count(messages) if is_last else len(messages)
+        events = []
+        for key, message in zip(unread, messages[:settled], strict=False):
+            events += self._new_events(session, message, is_open=False)
+            self._after = key
+        if settled < len(messages):
+            events += self._new_events(session, messages[settled], is_open=True)
+        if self._span.is_plan_only:
+            events = self._with_stored_plan(events, store, session, is_last)
+        cursor = {
+            "after": self._after,
+            "told": self._told,
+            "is_in_turn": self._is_in_turn,
+            "replied": self._replied,
+        }
+        info = info_of(store, session)._replace(is_repeat=bool(copies))
+        consumed = left if is_last else left * len(messages) // len(unread)
+        return Batch(info, events, cursor, consumed, starts_over, settled)
+
+    def _new_events(self, session: Session, message: Message, is_open: bool) -> list[AgentEvent]:
+        events = list(self._events(session, message, is_open))
+        names = [f"{type(event).__name__} {event.id} {_part_size(event)}" for event in events]
+        new = [event for event, name in zip(events, names, strict=True) if name not in self._told]
+        self._told = names if is_open else []
+        return new
+
+    def _events(self, session: Session, message: Message, is_open: bool) -> Iterator[AgentEvent]:
+        # A fork copies messages under new ids, so an event is known by its time.
+        key, at = f"{KIND}:{message.created}", message.completed or message.created
+        if message.role == "user" and not is_open:
+            text = "\n".join(part for part in message.parts if part and isinstance(part, str))
+            if text or not self._is_in_turn:
+                self._is_in_turn = True
+                # A prompt that was queued begins its turn when the reply before it has ended.
+                yield Prompted(key, max(at, self._replied), text)
+        elif message.role == "assistant":
+            yield from _reply_events(key, session, message, is_open)
+            if not is_open:
+                self._replied = at
+                self._is_in_turn |= bool(message.parts) or message.ends_turn
+        is_end = message.ends_turn and message.role in ("assistant", "idle")
+        # OpenCode 2 marks most ends twice: in the last reply, and by an `idle` message.
+        if is_end and not is_open and self._is_in_turn:
+            self._is_in_turn = False
+            yield TurnEnded(key, at, message.error, message.is_interrupted)
+
+    def _with_stored_plan(
+        self, events: list[AgentEvent], store: Store, session: Session, is_last: bool
+    ) -> list[AgentEvent]:
+        """OpenCode 1 shows the plan that it stored, which an undo or a fork does not restore."""
+        for event in events:
+            if isinstance(event, PlanSet):
+                self._steps = event.steps
+        if session.is_v2 or session.parent or not is_last:
+            return events
+        stored = store.plan(session.id)
+        if list(stored.steps) == list(self._steps):
+            return events
+        self._steps = stored.steps
+        return [*events, PlanSet(f"{KIND}:stored:{stored.at}", stored.at, stored.steps)]
+
+
+def _part_size(event: AgentEvent) -> int:
+    """Tells apart the texts of one message, which share an id, without storing them."""
+    return len(event.text) if isinstance(event, Said) else 0
+
+
+def _settled_count(messages: Sequence[Message]) -> int:
+    """Counts the messages before the one that may still change, which is the last of its kind."""
+    for index, message in reversed(list(enumerate(messages))):
+        if message.role == "assistant":
+            if not (message.completed or message.error):
+                return index
+            break
+        if message.is_v2 and message.role:
+            # Only OpenCode 1 stores a prompt while the reply before it goes on.
+            break
+    last = messages[-1] if messages else None
+    # OpenCode 1 stores a prompt's text a moment after its message.
+    if last and not last.is_v2 and (not last.role or (last.role == "user" and not last.parts)):
+        return len(messages) - 1
+    return len(messages)
+
+
+def _reply_events(key: str, session: Session, reply: Message, is_open: bool) -> Iterator[AgentEvent]:
+    if reply.completed and any(reply.tokens):
+        tokens_id = f"{key}:{reply.completed}:{sum(reply.tokens)}"
+        yield TokensUsed(tokens_id, reply.created, reply.tokens)
+    for index, part in enumerate(reply.parts):
+        if isinstance(part, str):
+            is_whole = not is_open or index + 1 < len(reply.parts)
+            if is_whole and part.strip():
+                yield Said(key, reply.created, part.strip())
+        elif part.started and part.status in ("running", "completed", "error"):
+            started = call_started(reply, part)
+            yield started
+            if part.status == "completed":
+                yield from _results(started, part, session)
+            if part.status != "running":
+                yield CallEnded(started.id, part.ended)
+
+
+def call_started(reply: Message, call: Call) -> CallStarted:
+    action, argument = _TOOLS.get(call.tool, ("other", ""))
+    target = field(call.input, argument, "") or field(call.input, "filePath", "")
+    key = f"{KIND}:{reply.created}"
+    started = CallStarted(f"{key}:{call.id}", call.started, action, target, call.tool, reply=key)
+    if action == "ask" and (questions := records_in(call.input, "questions")):
+        first, *more = (field(each, "question", "") for each in questions)
+        options = tuple(field(each, "label", "") for each in records_in(questions[0], "options"))
+        return started._replace(target=first, options=options, more_questions=tuple(more))
+    return started._replace(may_ask=True)
+
+
+def _results(started: CallStarted, call: Call, session: Session) -> Iterator[AgentEvent]:
+    key, cwd = f"{KIND}:{call.started}:{call.id}", session.directory
+    if started.action == "run" and started.target:
+        code = (call.metadata or {}).get("exit")
+        is_cut = field(call.metadata, "truncated", False)
+        yield CommandRan(
+            started.id,
+            call.ended,
+            started.target,
+            code if type(code) is int else None,
+            _output(call, is_cut),
+            call.started,
+            cwd and cwd / field(call.input, "workdir", ""),
+            is_cut,
+        )
+    elif started.action in ("edit", "write"):
+        for index, edit in enumerate(each for each in _edits(started, call) if each.path):
+            yield edit._replace(id=f"{key}:{index}", path=os.path.join(cwd or "", edit.path))
+    elif call.tool == records.PLAN_TOOL and not session.parent:
+        plan = records.plan_from(call.input.get("todos"), call.ended)
+        if plan:
+            yield PlanSet(key, plan.at, plan.steps)
+
+
+def _output(call: Call, is_cut: bool) -> str:
+    """Returns what a command printed, without the notes that OpenCode adds for the model."""
+    text = call.output
+    if field(call.metadata, "shellID", ""):
+        # It went to the background.
+        return ""
+    if is_cut and text.startswith("...output truncated..."):
+        text = text.split("\n\n", 2)[-1]
+    elif is_cut and text.endswith(".out]"):
+        text = text.rpartition("\n")[0]
+    for note in _NOTES_AFTER_OUTPUT:
+        text = text.rpartition(note)[0] or text
+    return "" if text == "(no output)" else text
+
+
+def _edits(started: CallStarted, call: Call) -> Iterator[FileEdited]:
+    edit = FileEdited("", call.ended, started.target, hunks_of(field(call.metadata, "diff", "")))
+    if files := records_in(call.metadata, "files"):
+        for each in files:
+            paths = (field(each, name, "") for name in ("movePath", "filePath", "file"))
+            yield edit._replace(
+                path=next(filter(None, paths), ""),
+                diff=hunks_of(field(each, "patch", "") or field(each, "diff", "")),
+                change=_CHANGES.get(field(each, "type", "") or field(each, "status", ""), "updated"),
+            )
+    elif not field(call.metadata, "exists", True) or call.output.startswith("Created file"):
+        content = field(call.input, "content", "")
+        yield edit._replace(diff=edit.diff or whole_file_diff(content), change="created")
+    else:
+        yield edit

@@ -1,0 +1,292 @@
+"""OpenCode 1 and 2: their stores, their processes, and what their log adds to an agent's state.
+
+OpenCode 1 runs a session in the terminal's process. OpenCode 2 runs all of them in one service,
+which outlives the terminals. No file names a process, so a terminal is paired by its folder.
+"""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from taskpanel.agents import registry
+from taskpanel.agents.events import CallStarted, Transcript, TranscriptInfo
+from taskpanel.agents.model import State
+from taskpanel.agents.provider import Finding
+from taskpanel.agents.reading import Reader, Span
+from taskpanel.agents.turn import Status, Turn, status_of
+from taskpanel.agents.vendor import AgentProcess, Held, Vendor
+from taskpanel.clock import Clock
+from taskpanel.errors import Unreadable
+from taskpanel.system.files import entries
+from taskpanel.system.processes import Process, open_files, processes
+from taskpanel.tasks.source import ListRef
+from taskpanel.vendors.opencode import log, storage, translator
+from taskpanel.vendors.opencode.records import Message, Session, Store
+from taskpanel.vendors.opencode.tool import KIND
+from taskpanel.vendors.opencode.translator import WriteCheck, find_session, open_store
+
+_PROGRAMS = ("opencode", ".opencode", ".opencode-wrapped", "opencode.exe", "opencode-cli")
+_COMMANDS_WITHOUT_SESSION = {
+    *("agent", "api", "auth", "completion", "db", "debug", "export", "import", "mcp", "models"),
+    *("pair", "plugin", "providers", "reload", "service", "session", "stats", "uninstall"),
+    *("update", "upgrade"),
+}
+_SERVER_COMMANDS = {"serve", "web", "acp"}
+# Only reading a session would tell its size.
+_SIZE_ESTIMATE = 2**18
+# The last message of an older session has ended, so the session's own time is stamp enough.
+_RECENT_SECONDS = 86_400
+# Once it is allowed, any other call of OpenCode 1 ends at once or records that it began.
+_SILENT_ACTIONS = ("fetch", "other")
+# Once it is allowed, such a call of OpenCode 2 ends within `_SETTLE_SECONDS`, or a command starts.
+_QUICK_ACTIONS = ("edit", "write", "read", "skill")
+_SETTLE_SECONDS = 1.0
+
+
+class OpenCode(Vendor):
+    kind = KIND
+
+    def __init__(self, home: Path, clock: Clock) -> None:
+        super().__init__(home, clock)
+        self._database = home / (os.environ.get("OPENCODE_DB") or "opencode.db")
+        self._storage = storage.Storage(home / storage.FOLDER)
+        self._writes: dict[Path, WriteCheck] = {}
+        self._terminals: list[Process] = []
+        self._service: Process | None = None
+        self._in_storage: set[str] = set()
+        """The sessions of the older format that the survey under way has found."""
+        self._plans: dict[ListRef, tuple[WriteCheck, Transcript | None]] = {}
+
+    def _databases(self) -> list[Path]:
+        """A build of another channel, such as Nix's, has its own `opencode-CHANNEL.db`."""
+        names = (n for n in entries(self.home) if n.startswith("opencode-") and n.endswith(".db"))
+        paths = dict.fromkeys((self._database, *(self.home / name for name in sorted(names))))
+        return list(filter(os.path.exists, paths))
+
+    def _stores(self) -> list[Path]:
+        """A session that an upgrade copied into a database counts there, so those come first."""
+        return [*self._databases(), *filter(os.path.isdir, [self._storage.folder])]
+
+    def _transcript(
+        self, path: Path, store: Store, key: str, updated: float, cwd: Path | None
+    ) -> Transcript:
+        is_recent = self.clock.wall() - updated < _RECENT_SECONDS
+        stamp = f"{updated} {store.stamp(key) if is_recent else ''}"
+        return Transcript(f"{KIND}:{key}", path, stamp, _SIZE_ESTIMATE, updated, key, cwd)
+
+    def _transcripts(self, path: Path, store: Store, found: Iterable[Session]) -> list[Transcript]:
+        return [self._transcript(path, store, s.id, s.updated, s.directory) for s in found]
+
+    def transcripts(self) -> list[Transcript]:
+        found: dict[str, Transcript] = {}
+        for path in self._stores():
+            with suppress(Unreadable), open_store(path) as store:
+                for key, updated, cwd in sorted(store.listing(), key=lambda row: -row[1]):
+                    if key not in found:
+                        found[key] = self._transcript(path, store, key, updated, cwd)
+        return sorted(found.values(), key=lambda each: each.updated, reverse=True)
+
+    def find(self, start: str) -> Iterable[Transcript]:
+        return super().find(start) if start[:4].lower() == "ses_"[: len(start)] else ()
+
+    def info(self, transcript: Transcript) -> TranscriptInfo:
+        with open_store(transcript.path) as store:
+            return translator.info_of(store, find_session(store, transcript))
+
+    def reader(self, transcript: Transcript, span: Span) -> Reader:
+        return translator.SessionReader(transcript, span)
+
+    def has_plan(self, transcript: Transcript) -> bool:
+        with open_store(transcript.path) as store:
+            return bool(store.plan(transcript.session).steps)
+
+    def transcript_of(self, ref: ListRef) -> Transcript | None:
+        path = self._storage.folder if ref.path.suffix == ".json" else ref.path
+        writes, found = self._plans.get(ref) or (WriteCheck(path), None)
+        if writes.has_changed():
+            try:
+                with open_store(path) as store:
+                    sessions = filter(None, [store.session(ref.name)])
+                    found = next(iter(self._transcripts(path, store, sessions)), None)
+            except Unreadable:
+                # Its reader will say why, and the plan on show stays.
+                unread = Transcript(f"{KIND}:{ref.name}", path, "", _SIZE_ESTIMATE, 0.0, ref.name)
+                return unread if os.path.lexists(path) else None
+        self._plans[ref] = writes, found
+        return found
+
+    def subagents(self, lead: Transcript, since: float = 0.0) -> list[Transcript]:
+        with open_store(lead.path) as store:
+            found = self._transcripts(lead.path, store, store.children(lead.session, since))
+        self._in_storage.update(each.session for each in found if each.path == self._storage.folder)
+        return found
+
+    def written_in(
+        self, cwd: Path, since: float, changed: Collection[str] | None
+    ) -> list[Transcript]:
+        named = [key for each in self._terminals if each.cwd == cwd for key in _named_sessions(each)]
+        problem = None
+        found: dict[str, Transcript] = {}
+        for path in self._stores():
+            if found and path == self._storage.folder:
+                break
+            try:
+                with open_store(path) as store:
+                    sessions = [*store.sessions_in(cwd, since), *map(store.session, named)]
+                    for each in self._transcripts(path, store, filter(None, sessions)):
+                        found.setdefault(each.session, each)
+            except Unreadable as error:
+                problem = problem or error
+        if problem and not found:
+            raise problem
+        self._in_storage.update(key for key in found if found[key].path == self._storage.folder)
+        return list(found.values())
+
+    def processes(self) -> list[AgentProcess]:
+        found = [each for each in processes(_has_sessions) if not self._logs_elsewhere(each)]
+        services = [each for each in found if "--service" in each.command]
+        self._service = min(services, key=lambda each: each.started, default=None)
+        # It also starts its own program to install packages and to run language servers.
+        pids = {each.pid for each in found}
+        self._terminals = [e for e in found if e.parent not in pids and e not in services]
+        agents = [
+            AgentProcess(
+                each,
+                _is_interactive(each),
+                is_resuming=not {"-c", "--continue"}.isdisjoint(each.command),
+            )
+            for each in self._terminals
+        ]
+        if service := self._service:
+            held = tuple(Held(each, service.started) for each in self._busy_in(service))
+            agents.append(AgentProcess(service, held=held, is_server=True, is_daemon=True))
+        return agents
+
+    def _busy_in(self, service: Process) -> list[Transcript]:
+        """Lists the sessions at work in the service, which go on when their terminal has quit."""
+        from taskpanel.vendors.opencode.database import opened
+
+        found = []
+        for path in self._databases():
+            with suppress(Unreadable), opened(path) as database:
+                found += self._transcripts(path, database, database.busy_sessions(service.started))
+        return found
+
+    def _logs_elsewhere(self, process: Process) -> bool:
+        """Whether the process has the log of another home open."""
+        folders = {os.path.dirname(path) for path in open_files(process.pid)}
+        logs = {each for each in folders if each.endswith(os.path.join("opencode", log.FOLDER))}
+        return bool(logs) and os.path.realpath(self.home / log.FOLDER) not in logs
+
+    def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
+        folders = [self.home, self.home / log.FOLDER, self._database.parent]
+        if processes and self._storage.folder.is_dir():
+            folders += [self._storage.folder / "session", *self._storage.project_folders()]
+        while self._in_storage:
+            folders += self._storage.live_folders(self._in_storage.pop())
+        return folders
+
+    def is_news(self, changed: Collection[str]) -> bool:
+        databases = self._databases()
+        checks = [self._writes.setdefault(path, WriteCheck(path)) for path in databases]
+        written = [check.has_changed() for check in checks]
+        names = tuple(path.name for path in databases)
+        return any(written) or not all(os.path.basename(p).startswith(names) for p in changed)
+
+    def refine(
+        self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
+    ) -> Status:
+        """The database shows a call that awaits permission just like one that runs."""
+        if turn.end or turn.last_at is None:
+            return status
+        reply = self._last_reply(transcript)
+        if reply.is_v2 and self._service and status.state == "idle":
+            # The turn is older than this terminal, but the service may have run it all along.
+            cwd = transcript.cwd or process.process.cwd
+            status = status_of(turn, cwd, self._service.started, process.is_interactive)
+        if status.state in ("idle", "waiting"):
+            return status
+        working = Status("working", turn.resumed or turn.started, status.activity)
+        if not turn.open_calls:
+            reason = self._retry_reason(transcript.session, reply)
+            return working._replace(activity=f"Retrying: {reason}") if reason else working
+        if not process.is_interactive or "--auto" in process.process.command:
+            return working
+        if reply.is_v2 and abs(self.clock.wall() - turn.last_at) < _SETTLE_SECONDS:
+            return working._replace(is_unsettled=True)
+        if reply.is_v2:
+            states = {call: self._v2_state(call) for call in turn.open_calls}
+        else:
+            states = self._v1_states(transcript.session, reply)
+        stopped = [call for call, state in states.items() if state != "working"]
+        if call := min(stopped, key=lambda each: states[each] != "waiting", default=None):
+            return Status(states[call], call.at, status.activity, call)
+        return working
+
+    def _last_reply(self, transcript: Transcript) -> Message:
+        with open_store(transcript.path) as store:
+            last_ids = store.message_ids(transcript.session)[-translator.LAST_MESSAGES :]
+            messages = (store.message(transcript.session, key) for key in reversed(last_ids))
+            return next((m for m in messages if m.role == "assistant" or m.is_v2), Message("", 0.0))
+
+    def _retry_reason(self, session: str, reply: Message) -> str | None:
+        if reply.completed or reply.role != "assistant":
+            return None
+        if reply.is_v2:
+            return reply.retry_reason
+        return log.retry_reason(self.home, session, reply.created)
+
+    def _v1_states(self, session: str, reply: Message) -> dict[CallStarted, State]:
+        """Returns the calls that may be stopped. The log has each prompt, but not its answer."""
+        unsure = [c for c in reply.calls if c.status == "running" and c.metadata is None]
+        has_asked = log.has_asked(self.home, session, reply.created) if unsure else False
+        if has_asked is False:
+            return {}
+        calls = (translator.call_started(reply, call) for call in unsure)
+        return {
+            call: "waiting" if has_asked and not _runs_silently(call) else "unknown"
+            for call in calls
+        }
+
+    def _v2_state(self, call: CallStarted) -> State:
+        """OpenCode 2 records no prompt at all, but it logs each command that it starts."""
+        if call.action == "run":
+            has_started = log.has_spawned(self.home, call.target, call.at)
+            if has_started is None:
+                return "unknown"
+            return "working" if has_started else "waiting"
+        return "waiting" if call.action in _QUICK_ACTIONS else "unknown"
+
+    def findings(self) -> Iterator[Finding]:
+        for path in self._databases():
+            from taskpanel.vendors.opencode.database import opened
+
+            try:
+                with opened(path) as database:
+                    database.check_format()
+            except Unreadable as error:
+                yield Finding("format", registry.unreadable_notice(KIND, str(error)), is_fault=True)
+
+
+def _runs_silently(call: CallStarted) -> bool:
+    return call.action in _SILENT_ACTIONS or call.tool == "websearch"
+
+
+def _has_sessions(command: tuple[str, ...]) -> bool:
+    is_opencode = os.path.basename(command[0]) in _PROGRAMS
+    return is_opencode and _COMMANDS_WITHOUT_SESSION.isdisjoint(command[1:2])
+
+
+def _is_interactive(process: Process) -> bool:
+    is_server = not _SERVER_COMMANDS.isdisjoint(process.command[1:2])
+    return "run" not in process.command[1:] and (process.has_terminal or is_server)
+
+
+def _named_sessions(process: Process) -> list[str]:
+    words = [half for word in process.command for half in word.split("=", 1)]
+    return [value for option, value in pairwise(words) if option in ("-s", "--session")]
+
+
+VENDOR = OpenCode
