@@ -24,7 +24,9 @@ TABLES = frozenset(("session", "todo", "message", "part", "session_v2", "session
 _BUSY_SECONDS = 0.2
 # A larger record is left in the database, as if it were empty.
 _DATA = f"CASE WHEN length(CAST(data AS BLOB)) <= {records.MAX_RECORD_BYTES} THEN data END"
-_SESSION_COLUMNS = "id, parent_id, directory, title, version, time_created, time_updated, permission"
+_SESSION_COLUMNS = (
+    "id, parent_id, directory, title, version, time_created, time_updated, permission"
+)
 _MESSAGE_TABLES = {"session": "message", "session_v2": "session_message"}
 
 
@@ -117,7 +119,9 @@ class Database:
     def _select(self, table: str, where: str, **values: object) -> Iterator[Session]:
         query = f"SELECT {_SESSION_COLUMNS} FROM {table} WHERE {where}"
         for *texts, created, updated, rules in self._rows(query, values):
-            record = dict(zip(("id", "parentID", "directory", "title", "version"), texts, strict=True))
+            record = dict(
+                zip(("id", "parentID", "directory", "title", "version"), texts, strict=True)
+            )
             record |= {"time": {"created": created, "updated": updated}, "permission": _json(rules)}
             if session := records.session_from(record, is_v2=table == "session_v2"):
                 yield session

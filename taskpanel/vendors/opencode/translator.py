@@ -79,7 +79,11 @@ _CHANGES: dict[str, Literal["created", "deleted"]] = {
     "delete": "deleted",
     "deleted": "deleted",
 }
-_NOTES_AFTER_OUTPUT = ("\n\n<shell_metadata>", "\n\n<bash_metadata>", "\n\nCommand exceeded timeout")
+_NOTES_AFTER_OUTPUT = (
+    "\n\n<shell_metadata>",
+    "\n\n<bash_metadata>",
+    "\n\nCommand exceeded timeout",
+)
 
 
 def open_store(path: Path) -> AbstractContextManager[Store]:
@@ -266,7 +270,9 @@ def _settled_count(messages: Sequence[Message]) -> int:
     return len(messages)
 
 
-def _reply_events(key: str, session: Session, reply: Message, is_open: bool) -> Iterator[AgentEvent]:
+def _reply_events(
+    key: str, session: Session, reply: Message, is_open: bool
+) -> Iterator[AgentEvent]:
     if reply.completed and any(reply.tokens):
         tokens_id = f"{key}:{reply.completed}:{sum(reply.tokens)}"
         yield TokensUsed(tokens_id, reply.created, reply.tokens)
@@ -343,7 +349,9 @@ def _edits(started: CallStarted, call: Call) -> Iterator[FileEdited]:
             yield edit._replace(
                 path=next(filter(None, paths), ""),
                 diff=hunks_of(field(each, "patch", "") or field(each, "diff", "")),
-                change=_CHANGES.get(field(each, "type", "") or field(each, "status", ""), "updated"),
+                change=_CHANGES.get(
+                    field(each, "type", "") or field(each, "status", ""), "updated"
+                ),
             )
     elif not field(call.metadata, "exists", True) or call.output.startswith("Created file"):
         content = field(call.input, "content", "")

@@ -126,7 +126,9 @@ class OpenCode(Vendor):
     def written_in(
         self, cwd: Path, since: float, changed: Collection[str] | None
     ) -> list[Transcript]:
-        named = [key for each in self._terminals if each.cwd == cwd for key in _named_sessions(each)]
+        named = [
+            key for each in self._terminals if each.cwd == cwd for key in _named_sessions(each)
+        ]
         problem = None
         found: dict[str, Transcript] = {}
         for path in self._stores():

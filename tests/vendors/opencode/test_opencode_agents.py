@@ -109,8 +109,12 @@ def test_a_real_process_counts_only_for_the_home_whose_log_it_holds(rig, home, m
         child.stdin.write(b"\n")
         child.stdin.flush()
         child.stdout.readline()
-        assert child.pid in [each.process.pid for each in vendor.VENDOR(rig.home, rig.clock).processes()]
-        assert child.pid not in [each.process.pid for each in vendor.VENDOR(home, rig.clock).processes()]
+        assert child.pid in [
+            each.process.pid for each in vendor.VENDOR(rig.home, rig.clock).processes()
+        ]
+        assert child.pid not in [
+            each.process.pid for each in vendor.VENDOR(home, rig.clock).processes()
+        ]
 
 
 def test_the_older_format_watches_where_the_next_write_will_be(rig):
