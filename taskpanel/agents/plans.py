@@ -13,6 +13,7 @@ from taskpanel.errors import Unreadable
 from taskpanel.tasks.plain import OTHER_STATUS, STATUSES, PlainTask
 from taskpanel.tasks.reading import status_named
 from taskpanel.tasks.source import Changes, ListRef, Sighting
+from taskpanel.text import clean
 
 MAX_STEPS = 10_000
 # Ids come from replaying a run's plans, so this bounds the cost of opening one.
@@ -32,7 +33,8 @@ def step(subject: str, status: str) -> PlainTask:
     known = status_named(status)
     if known in STATUSES:
         return PlainTask("", subject, status=STATUSES[STATUSES.index(known)])
-    return PlainTask("", subject, extra={OTHER_STATUS: status.strip().lower()[:40] or "unknown"})
+    word = clean(status).strip().lower()[:40]
+    return PlainTask("", subject, extra={OTHER_STATUS: word or "unknown"})
 
 
 def _is_finished(steps: Sequence[PlainTask]) -> bool:

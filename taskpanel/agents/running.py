@@ -64,7 +64,8 @@ class RunningAgents:
         self._find_processes(changed)
         self._followed, self._unsettled = {}, []
         try:
-            agents = [*self._of_held_sessions(), *self._of_paired_sessions(changed)]
+            paired = list(self._of_paired_sessions(changed))
+            agents = [*self._of_held_sessions(paired), *paired]
             self._sessions = self._followed
             said = sorted(set(self._notices()))
         except Unreadable as error:
@@ -120,13 +121,18 @@ class RunningAgents:
             if session.info and session.info.is_subagent == subagents
         ]
 
-    def _of_held_sessions(self) -> Iterator[Agent]:
-        """Yields the agent of each terminal, and then those that only a server runs."""
+    def _of_held_sessions(self, paired: list[Agent]) -> Iterator[Agent]:
+        """Yields the agent of each terminal, and then those that only a server runs.
+
+        `paired` has the agents that were found by folder, whose sessions a daemon may hold too.
+        """
         kind, processes = self._vendor.kind, self._processes
         served = {e.info.session: e for p in processes if p.is_server for e in self._held_by(p)}
         shared = [e.candidate for e in served.values() if e.process.is_daemon and not _is_of_app(e)]
         owners, doubtful = self._terminals.pair([p for p in processes if p.is_client], shared)
-        taken = set()
+        taken = {agent.id for agent in paired}
+        for agent in paired:
+            served.pop(agent.session, None)
         for process in (each for each in processes if not each.is_server):
             pid = process.process.pid
             own = self._held_by(process) or [served[key] for key in owners.get(pid, ())]

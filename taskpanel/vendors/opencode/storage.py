@@ -33,7 +33,7 @@ class Storage:
 
     def session(self, session: str) -> Session | None:
         folders = self.project_folders() if records.is_id(session) else ()
-        return next(filter(None, (records.session_from(_read(f, session)) for f in folders)), None)
+        return next(filter(None, (_session(folder, session) for folder in folders)), None)
 
     def sessions_in(self, folder: Path, since: float) -> list[Session]:
         return [each for each in self._since(since) if each.directory == folder and not each.parent]
@@ -47,8 +47,8 @@ class Storage:
                 yield folder, key, modified_at(os.path.join(folder, f"{key}.json"))
 
     def _since(self, since: float) -> Iterator[Session]:
-        recent = (_read(folder, key) for folder, key, at in self._session_files() if at >= since)
-        return filter(None, map(records.session_from, recent))
+        files = self._session_files()
+        return filter(None, (_session(folder, key) for folder, key, at in files if at >= since))
 
     def stamp(self, session: str) -> str:
         paths = []
@@ -90,6 +90,12 @@ def files_stamp(*paths: Path) -> str:
             status = os.stat(path)
             stamps.append(f"{status.st_size}:{status.st_mtime_ns}")
     return " ".join(stamps)
+
+
+def _session(folder: Path, key: str) -> Session | None:
+    # A listing knows only the file's time, and both must agree.
+    session = records.session_from(_read(folder, key))
+    return session and session._replace(updated=modified_at(folder / f"{key}.json"))
 
 
 def _ids(folder: Path) -> list[str]:

@@ -59,7 +59,7 @@ class OpenCode(Vendor):
         """The sessions of the older format that the survey under way has found."""
         self._plans: dict[ListRef, tuple[WriteCheck, Transcript | None]] = {}
 
-    def _databases(self) -> list[Path]:
+    def databases(self) -> list[Path]:
         """A build of another channel, such as Nix's, has its own `opencode-CHANNEL.db`."""
         names = (n for n in entries(self.home) if n.startswith("opencode-") and n.endswith(".db"))
         paths = dict.fromkeys((self._database, *(self.home / name for name in sorted(names))))
@@ -67,7 +67,7 @@ class OpenCode(Vendor):
 
     def _stores(self) -> list[Path]:
         """A session that an upgrade copied into a database counts there, so those come first."""
-        return [*self._databases(), *filter(os.path.isdir, [self._storage.folder])]
+        return [*self.databases(), *filter(os.path.isdir, [self._storage.folder])]
 
     def _transcript(
         self, path: Path, store: Store, key: str, updated: float, cwd: Path | None
@@ -147,6 +147,7 @@ class OpenCode(Vendor):
         return list(found.values())
 
     def processes(self) -> list[AgentProcess]:
+        self._note_writes()
         found = [each for each in processes(_has_sessions) if not self._logs_elsewhere(each)]
         services = [each for each in found if "--service" in each.command]
         self._service = min(services, key=lambda each: each.started, default=None)
@@ -171,7 +172,7 @@ class OpenCode(Vendor):
         from taskpanel.vendors.opencode.database import opened
 
         found = []
-        for path in self._databases():
+        for path in self.databases():
             with suppress(Unreadable), opened(path) as database:
                 found += self._transcripts(path, database, database.busy_sessions(service.started))
         return found
@@ -191,11 +192,14 @@ class OpenCode(Vendor):
         return folders
 
     def is_news(self, changed: Collection[str]) -> bool:
-        databases = self._databases()
-        checks = [self._writes.setdefault(path, WriteCheck(path)) for path in databases]
-        written = [check.has_changed() for check in checks]
-        names = tuple(path.name for path in databases)
-        return any(written) or not all(os.path.basename(p).startswith(names) for p in changed)
+        names = tuple(path.name for path in self.databases())
+        is_database = all(os.path.basename(path).startswith(names) for path in changed)
+        return self._note_writes() or not is_database
+
+    def _note_writes(self) -> bool:
+        """Returns whether a database was written since the last call."""
+        checks = (self._writes.setdefault(path, WriteCheck(path)) for path in self.databases())
+        return bool([check for check in checks if check.has_changed()])
 
     def refine(
         self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
@@ -262,7 +266,7 @@ class OpenCode(Vendor):
         return "waiting" if call.action in _QUICK_ACTIONS else "unknown"
 
     def findings(self) -> Iterator[Finding]:
-        for path in self._databases():
+        for path in self.databases():
             from taskpanel.vendors.opencode.database import opened
 
             try:

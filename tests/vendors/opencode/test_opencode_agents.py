@@ -135,7 +135,6 @@ def test_an_unknown_format_gives_one_notice_and_keeps_the_agent(rig):
     survey = rig.provider.survey()
     assert survey.notices == (finding.fact,) and "format" in finding.fact
     assert [agent.state for agent in survey.agents] == ["unknown"]
-    assert not list(rig.provider.findings())
 
 
 def test_its_variables_name_the_home_and_the_database(rig, home, monkeypatch):

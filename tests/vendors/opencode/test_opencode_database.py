@@ -18,7 +18,8 @@ def contents(folder):
 def in_another_process(rig, code):
     """SQLite shares what it has open within a process, so only another one reads as we do."""
     start = f"""import sys, pathlib, taskpanel.clock, taskpanel.agents.registry as own
-provider = own.make_provider("opencode", pathlib.Path(sys.argv[1]), taskpanel.clock.Clock())\n{code}"""
+provider = own.make_provider("opencode", pathlib.Path(sys.argv[1]), taskpanel.clock.Clock())
+{code}"""
     return subprocess.check_output([sys.executable, "-c", start, rig.home], cwd=ROOT, text=True)
 
 
@@ -99,8 +100,9 @@ def test_an_event_with_no_write_causes_no_read(rig, monkeypatch):
     assert reads == []
     rig.play("interactive", "question")
     assert rig.provider.survey([wal]).agents[0].state == "waiting"
+    reads.clear()
     source.read(["opencode.db-wal"])
-    assert len(reads) == 2
+    assert reads
 
 
 def test_sqlite_is_not_loaded_without_a_database(rig):

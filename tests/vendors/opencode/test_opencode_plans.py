@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agents.events import FileEdited, PlanSet, Tokens, TokensUsed
+from taskpanel.agents.events import CallEnded, CallStarted, FileEdited, PlanSet, Tokens, TokensUsed
 from taskpanel.vendors.opencode import translator
 from tests.support.archives import assert_readers_agree
 from tests.support.damage import assert_sound, damage
@@ -28,7 +28,13 @@ def read(rig, cursors=None):
             cursors[transcript.key] = transcript.stamp, json.loads(json.dumps(passage.cursor))
             entries += passage.events
         assert sum(passage.consumed for passage in passages) in (0, transcript.size)
-    return sorted(entries, key=lambda entry: (entry.at, entry.id))
+    return in_order(entries)
+
+
+def in_order(entries):
+    # The older format moves a call's start when the call reports progress.
+    entries = [each._replace(at=0) if isinstance(each, CallStarted) else each for each in entries]
+    return sorted(entries, key=lambda entry: (entry.at, entry.id, type(entry).__name__))
 
 
 def only(kind, entries):
@@ -86,7 +92,7 @@ def test_reading_at_each_moment_gives_what_one_reading_does(rig, recording, monk
         entries += read(rig, cursors)
         assert "schema" not in json.dumps(cursors)
     monkeypatch.setattr(translator, "MESSAGES_IN_A_BATCH", 2)
-    assert sorted(entries, key=lambda entry: (entry.at, entry.id)) == read(rig) != []
+    assert in_order(entries) == read(rig) != []
     assert read(rig, cursors) == []
 
 
@@ -100,7 +106,7 @@ def test_a_plan_in_a_message_that_never_ended_is_told_once(rig):
     rig.write(**lines[0], message=message)
     assert read(rig, cursors) == []
     rig.write(part=first)
-    assert [type(entry) for entry in read(rig, cursors)] == [PlanSet]
+    assert [type(entry) for entry in read(rig, cursors)] == [CallStarted, CallEnded, PlanSet]
     message["data"]["time"]["completed"] = completed
     rig.write(message={**message, "time_updated": completed + 9})
     assert [type(entry) for entry in read(rig, cursors)] == [TokensUsed]
