@@ -114,6 +114,7 @@ class Follower:
 
     def wanted(self) -> list[Wanted]:
         feed = self._feed = self._store.census_feed(self.settings)
+        feed.seeks_unmatched |= self._all_lists
         choice = self._choose(feed)
         others = [a.list for a in feed.census.agents if self._all_lists and a.has_used_list]
         if choice.agent and choice.agent.left_behind:
@@ -143,7 +144,9 @@ class Follower:
         ):
             left_behind = LeftBehind(ref, count)
         agents = tuple(_progress(agent, lists) for agent in census.agents)
-        view = View(choice, snapshot, previous, left_behind, agents, lists, census.notices)
+        unmatched = self._feed.unmatched if self._all_lists else ()
+        notices = (*census.notices, *(each.notice for each in unmatched))
+        view = View(choice, snapshot, previous, left_behind, agents, lists, notices)
         self._publish(self._with_work(view, self._feed.looks))
 
     def _with_work(self, view: View, looks: int) -> View:

@@ -5,9 +5,15 @@ import time
 import pytest
 
 from taskpanel.agents import unmatched
+from taskpanel.agents.choice import Request
 from taskpanel.agents.model import Agent
 from taskpanel.cli import main
+from taskpanel.settings.model import Settings
+from taskpanel.store.feed import Timing
+from taskpanel.store.follower import Follower
+from taskpanel.store.store import Store
 from tests.support.process_table import ProcessTable
+from tests.support.waiting import wait_until
 
 STARTED = time.time() - 600
 
@@ -70,3 +76,17 @@ def test_doctor_names_it_and_its_json_holds_no_command(table, home, capsys):
     text = capsys.readouterr().out
     assert json.loads(text)["unmatched"] == [{"kind": "copilot", "version": None}]
     assert "marked" not in text
+
+
+def test_the_board_names_it_and_a_list_does_not(table, home):
+    table.start("copilot", home, STARTED)
+    panel = Follower(
+        Store(timing=Timing(poll=0.01)), Request(home, home), Settings(), all_lists=True
+    )
+    panel.start()
+    try:
+        wait_until(lambda: "no session of it was found" in "".join(panel.view.notices))
+        panel.open_all_lists(False)
+        wait_until(lambda: not panel.view.notices)
+    finally:
+        panel.stop()
