@@ -123,6 +123,13 @@ def test_silence_proves_no_work_where_a_failure_writes_nothing(machine, rollout,
     assert machine.agent(log).state == state
 
 
+@pytest.mark.parametrize(("policy", "state"), [("never", "working"), ("on-request", "unknown")])
+def test_a_call_can_prompt_only_if_the_approval_policy_allows(machine, begun, policy, state):
+    machine.run(begun).add("turn_context", approval_policy=policy)
+    begun.script("tools.exec_command({cmd: 'x', sandbox_permissions: 'require_escalated'})", None)
+    assert told(machine.agent(begun)) == f"{state}: Run x"
+
+
 def test_a_turn_that_was_killed_does_not_go_on_when_resumed(machine, begun):
     machine.start(10, begun.now + 60, "resume")
     machine.load(10, begun)
