@@ -106,10 +106,14 @@ class VendorProvider(Provider):
         return None
 
     def _with_plans(self, transcripts: Iterable[Transcript]) -> Iterator[KnownList]:
+        """A session can have several transcripts, as after a rewind. Its first one here counts."""
+        seen = set()
         for transcript in transcripts:
             with suppress(FileNotFoundError, Unreadable):
-                if (known := self._describe(transcript)) and self.vendor.has_plan(transcript):
-                    yield known
+                if (known := self._describe(transcript)) and known.ref.name not in seen:
+                    seen.add(known.ref.name)
+                    if self.vendor.has_plan(transcript):
+                        yield known
 
 
 PROVIDER = VendorProvider

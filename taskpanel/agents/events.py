@@ -95,6 +95,13 @@ class Tokens(NamedTuple):
     cache_write: int = 0
 
 
+class TurnStarted(NamedTuple):
+    """The agent is at work, but its prompt is not yet recorded. A `Prompted` event follows."""
+
+    id: str
+    at: float
+
+
 class Prompted(NamedTuple):
     """A turn began."""
 
@@ -256,10 +263,13 @@ class TurnEnded(NamedTuple):
     """The API error on which it stopped, in a few words."""
     is_interrupted: bool = False
     """Whether the user stopped it."""
+    may_go_on: bool = False
+    """Whether the tool may begin the next turn by itself in a moment, as for a goal."""
 
 
 AgentEvent = (
-    Prompted
+    TurnStarted
+    | Prompted
     | Said
     | CallStarted
     | PermissionAsked

@@ -76,7 +76,11 @@ class LineReader:
     """Follows one file. Its `path` may be changed when the file moves."""
 
     def __init__(
-        self, path: Path, translator: type[Translator], info: TranscriptInfo, span: Span
+        self,
+        path: Path,
+        translator: Callable[[TranscriptInfo, dict[str, Any]], Translator],
+        info: TranscriptInfo,
+        span: Span,
     ) -> None:
         self.path = path
         self._new_translator, self._info, self._span = translator, info, span

@@ -16,6 +16,7 @@ from taskpanel.agents.turn import Status, status_of
 from taskpanel.agents.vendor import AgentProcess, Vendor
 from taskpanel.errors import Unreadable
 from taskpanel.system.records import brief
+from taskpanel.tasks.source import ListRef
 
 # While an agent writes, events never cease, and reading the process table is costly.
 _PROCESS_SECONDS = 1.0
@@ -114,12 +115,14 @@ class RunningAgents:
                 )
 
     def _held_by(self, process: AgentProcess, subagents: bool = False) -> list[_Loaded]:
-        sessions = ((self._follow(each.transcript), each.loaded) for each in process.held)
-        return [
-            _Loaded(session, session.info, process, loaded)
-            for session, loaded in sessions
-            if session.info and session.info.is_subagent == subagents
-        ]
+        kind, found = self._vendor.kind, []
+        for transcript, loaded in process.held:
+            session, name = self._follow(transcript), transcript.session
+            # A held session is an agent even if its transcript cannot be read.
+            info = session.info or TranscriptInfo(kind, name, ListRef(name, transcript.path, kind))
+            if (session.info or session.problem) and info.is_subagent == subagents:
+                found.append(_Loaded(session, info, process, loaded))
+        return found
 
     def _of_held_sessions(self, paired: list[Agent]) -> Iterator[Agent]:
         """Yields the agent of each terminal, and then those that only a server runs.

@@ -14,6 +14,7 @@ from taskpanel.agents.events import (
     Prompted,
     Said,
     TurnEnded,
+    TurnStarted,
 )
 from taskpanel.agents.model import State
 from taskpanel.system.records import brief, brief_command
@@ -52,7 +53,7 @@ class Turn(NamedTuple):
     def after(self, event: AgentEvent) -> "Turn":
         """Returns the turn as it stands after this event."""
         match event:
-            case Prompted():
+            case TurnStarted() | Prompted():
                 return Turn(event.at, event.at)
             case Said():
                 return self._reopened(event.at)._replace(message=self._message_with(event))

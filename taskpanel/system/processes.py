@@ -18,6 +18,7 @@ _MOST_ANCESTORS = 64
 # Each followed process takes a descriptor, and we may have as few as 1,024.
 _MOST_HELD = 400
 
+_booted = 0.0
 _shared_scan: ContextVar[Callable[[], dict[int, tuple[str, ...]]] | None] = ContextVar(
     "shared_scan", default=None
 )
@@ -122,11 +123,19 @@ def _command_lines() -> dict[int, tuple[str, ...]]:
     return found
 
 
+def _boot_time() -> float:
+    """Returns the same time at each call, unless the system's clock has been set since."""
+    global _booted
+    booted = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME"))  # noqa: B009
+    if abs(booted - _booted) > 0.1:
+        _booted = booted
+    return _booted
+
+
 def _from_proc(pid: int, command: tuple[str, ...]) -> Process | None:
     with suppress(OSError):
         if fields := _stat_fields(pid):
-            booted = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME"))  # noqa: B009
-            started = booted + int(fields[19]) / os.sysconf("SC_CLK_TCK")
+            started = _boot_time() + int(fields[19]) / os.sysconf("SC_CLK_TCK")
             cwd, has_terminal = Path(os.readlink(f"/proc/{pid}/cwd")), fields[4] != b"0"
             ticks = fields[19].decode()
             return Process(pid, int(fields[1]), ticks, started, command, cwd, has_terminal)

@@ -1,68 +1,188 @@
-"""A tool call in a few words, and whether Codex may stop at it to ask."""
+"""Says what a tool call of Codex's does, and reads the results of commands and patches."""
 
 import os
 import re
-from typing import Any, NamedTuple
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
-from taskpanel.system.records import brief, brief_command, field
-from taskpanel.vendors.codex.lines import arguments_of, json_object
+from taskpanel.agents.diffs import hunks_of, whole_file_diff
+from taskpanel.agents.events import Action, CallStarted, CommandRan, FileEdited
+from taskpanel.system.json_lines import Record, parse_line
+from taskpanel.system.records import field, folder_field, milliseconds_field
+from taskpanel.vendors.codex.tool import KIND
 
-_SHELLS = ("exec_command", "shell", "shell_command")
-_BOOKKEEPING = ("update_plan", "exec", "wait", "")
-_ESCALATION = re.compile("require_escalated|with_escalated_permissions|request_permissions")
-_SCRIPTED_CALL = re.compile(r"tools\.(?!update_plan\b)(\w+)\(")
-_SCRIPTED_COMMAND = re.compile(r"""\s*\{[^{}]*?\bcmd["']?\s*:\s*(["'`])((?:\\.|(?!\1)[^\\])*)""")
-_PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (.+?)(?:\\n|\n)")
-_GLANCE = 4096
+ASYNC_QUESTION = "request_user_input_async"
+
+_ACTIONS: dict[str, Action] = {
+    "exec_command": "run",
+    "shell": "run",
+    "shell_command": "run",
+    "apply_patch": "edit",
+    "view_image": "read",
+    "request_user_input": "ask",
+    ASYNC_QUESTION: "ask",
+    "update_plan": "keep_list",
+}
+_SHELL_FLAGS = ("-lc", "-c", "-Command")
+_CHANGES: dict[str, Literal["created", "deleted"]] = {"add": "created", "delete": "deleted"}
+_PATCH_SECTION = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n", re.MULTILINE)
+_PATCH_MOVE = re.compile(r"\*\*\* Move to: (.+)\n")
+_PATCH_APPLIED = "Success. Updated the following files:\n"
+_EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)
+_STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
+_CUT_MARKS = (" truncated…", "output truncated for persistence", "[... omitted ")
 
 
 class Policy(NamedTuple):
+    """The settings that decide whether Codex asks before a call."""
+
     approval: str = ""
     sandbox: str = ""
 
 
-class Call(NamedTuple):
-    at: float
+class ToolCall(NamedTuple):
     tool: str
-    activity: str | None
-    question: str | None
-    escalates: bool
+    arguments: Record
+    """A tool that takes plain text has it under `input`."""
 
-    def may_prompt(self, policy: Policy) -> bool:
-        """An approval prompt writes nothing, so such a call may be running or waiting."""
+    @property
+    def action(self) -> Action:
+        return _ACTIONS.get(self.tool, "other")
+
+    @property
+    def command(self) -> str:
+        return field(self.arguments, "cmd", "") or _shell_source(self.arguments.get("command"))
+
+    @property
+    def patch(self) -> str:
+        """The patch that it may apply. The model can also give one to the shell."""
+        return field(self.arguments, "input", "") or self.command
+
+    def may_ask(self, policy: Policy) -> bool:
+        """Whether Codex may stop at a permission prompt, of which it writes no record."""
         if policy.approval == "never":
             return False
-        if policy.approval == "untrusted" and self.tool in (*_SHELLS, "apply_patch"):
+        if policy.approval == "untrusted" and self.action in ("run", "edit"):
             return True
-        return self.escalates or (self.tool == "apply_patch" and policy.sandbox == "read-only")
-
-
-def call_from(item: dict[str, Any], at: float, cwd: str) -> Call:
-    tool, text = field(item, "name", ""), field(item, "input", "")
-    given = arguments_of(item)
-    escalates = bool(_ESCALATION.search(tool + text + field(item, "arguments", "")))
-    if tool == "exec" and (scripted := _SCRIPTED_CALL.search(text)):
-        # A glance is enough for one row of text, and spares loading the parser.
-        tool, text = scripted[1], text[scripted.end() :][:_GLANCE]
-        if command := _SCRIPTED_COMMAND.match(text):
-            given = json_object(f'{{"cmd": "{command[2]}"}}') or {"cmd": command[2]}
-    question = None
-    if tool == "request_user_input":
-        questions = field(given, "questions", list[object]())
-        question = brief(field(questions[0], "question", "")) if questions else ""
-        question = (question or "a question") + (
-            f" (+{len(questions) - 1})" if questions[1:] else ""
+        return (
+            self.tool == "request_permissions"
+            or self.arguments.get("sandbox_permissions", "use_default") != "use_default"
+            or bool(self.arguments.get("with_escalated_permissions"))
+            or (self.action == "edit" and policy.sandbox == "read-only")
         )
-    return Call(at, tool, _activity(tool, given, text, cwd), question, escalates)
 
 
-def _activity(tool: str, given: dict[str, Any], text: str, cwd: str) -> str | None:
-    if tool in _SHELLS:
-        words = [word for word in field(given, "command", list[object]()) if isinstance(word, str)]
-        words = words[2:] if words[1:2] in (["-lc"], ["-c"]) else words
-        command = field(given, "cmd", "") or field(given, "command", "") or " ".join(words)
-        return f"Run {brief_command(command)}".strip()
-    if tool == "apply_patch":
-        patched = _PATCHED.search((text or field(given, "input", ""))[:_GLANCE])
-        return brief(f"Edit {patched[1].removeprefix(os.path.join(cwd, '')) if patched else ''}")
-    return None if tool in _BOOKKEEPING else brief(tool)
+def json_object(text: str) -> Record:
+    return parse_line(text.encode(errors="surrogatepass"))
+
+
+def call_started(call_id: str, at: float, calls: Sequence[ToolCall], policy: Policy) -> CallStarted:
+    """Describes one call, or a script's calls by the first that may ask, or else the first."""
+    asking = [each for each in calls if each.may_ask(policy)]
+    call = (asking or calls)[0]
+    event = CallStarted(call_id, at, call.action, tool=call.tool, may_ask=bool(asking))
+    if call.action == "run":
+        # No record says at which of a script's commands a prompt stands, so all are shown.
+        commands = [each.command for each in asking or [call] if each.action == "run"]
+        return event._replace(target="\n".join(commands))
+    if call.action == "edit":
+        section = _PATCH_SECTION.search(call.patch)
+        return event._replace(target=section[2] if section else "")
+    if call.action == "ask":
+        questions = field(call.arguments, "questions", list[object]()) or [{}]
+        texts = [field(each, "question", "") or field(each, "title", "") for each in questions]
+        options = field(questions[0], "options", list[object]())
+        labels = [each if isinstance(each, str) else field(each, "label", "") for each in options]
+        return event._replace(
+            target=texts[0], options=tuple(labels), more_questions=tuple(texts[1:])
+        )
+    return event._replace(target=field(call.arguments, "path", ""))
+
+
+def _shell_source(command: object) -> str:
+    if not isinstance(command, list):
+        return command if isinstance(command, str) else ""
+    words = [word for word in command if isinstance(word, str)]
+    has_wrapper = len(words) > 2 and all(word.startswith("-") for word in words[1:-1])
+    return words[-1] if has_wrapper and words[-2] in _SHELL_FLAGS else shlex.join(words)
+
+
+def is_cut(output: str) -> bool:
+    return any(mark in output for mark in _CUT_MARKS)
+
+
+def command_ran(item: Record, at: float) -> Iterator[CommandRan]:
+    """Reads a `CommandExecution` item, with the times of its record merged in."""
+    if item.get("status") != "declined":
+        output = field(item, "aggregated_output", "")
+        # Codex gives -1 to a command that it killed.
+        code = field(item, "exit_code", -1)
+        folder = unquote(field(item, "cwd", "").removeprefix("file://"))
+        yield CommandRan(
+            f"{KIND}:{field(item, 'id', '')}",
+            at,
+            _shell_source(item.get("command")),
+            code if code != -1 else None,
+            output,
+            milliseconds_field(item, "started_at_ms"),
+            folder_field({"cwd": folder}, "cwd"),
+            is_cut(output),
+        )
+
+
+def files_edited(item: Record, at: float, cwd: Path | None) -> Iterator[FileEdited]:
+    """Reads a `FileChange` item, or a `patch_apply_end` event."""
+    if item.get("status", "completed") != "completed" or not item.get("success", True):
+        return
+    call_id = field(item, "id", "") or field(item, "call_id", "")
+    for path, change in field(item, "changes", Record()).items():
+        kind = field(change, "type", "")
+        if kind in _CHANGES:
+            diff = whole_file_diff(field(change, "content", ""), "+" if kind == "add" else "-")
+        else:
+            diff = hunks_of(field(change, "unified_diff", ""))
+        yield _edit(call_id, at, cwd, field(change, "move_path", path), diff, kind)
+
+
+def _edit(call_id: str, at: float, cwd: Path | None, path: str, diff: str, kind: str) -> FileEdited:
+    path = os.path.normpath(os.path.join(cwd or "", path))
+    return FileEdited(f"{KIND}:{call_id}:{path}", at, path, diff, _CHANGES.get(kind, "updated"))
+
+
+class ToolReport(NamedTuple):
+    """What a command or a patch told the model. An older Codex keeps no other record of them."""
+
+    output: str
+    exit_code: int | None
+    process: str | None = None
+    """The id by which the model can ask for more, if the command still runs."""
+
+    @classmethod
+    def parse(cls, text: str) -> "ToolReport":
+        if text.startswith("{") and (report := json_object(text)):
+            code = field(report, "metadata", Record()).get("exit_code")
+            return cls(field(report, "output", ""), code if isinstance(code, int) else None)
+        head, _, output = text.partition("\nOutput:\n")
+        code, running = _EXIT_CODE.search(head), _STILL_RUNNING.search(head)
+        return cls(output, int(code[1]) if code else None, running[1] if running else None)
+
+    @property
+    def is_applied_patch(self) -> bool:
+        return self.output.startswith(_PATCH_APPLIED)
+
+
+def files_patched(call_id: str, at: float, cwd: Path | None, patch: str) -> Iterator[FileEdited]:
+    """Reads the edits from a patch in Codex's own format, whose hunks have no line numbers."""
+    parts = _PATCH_SECTION.split(patch.partition("\n*** End Patch")[0] + "\n")[1:]
+    for verb, name, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        moved = _PATCH_MOVE.match(body)
+        lines = [line for line in body.split("\n")[:-1] if not line.startswith("*** ")]
+        if verb == "Add":
+            diff = whole_file_diff("".join(f"{line[1:]}\n" for line in lines))
+        else:
+            diff = "".join(f"{line}\n" for line in lines)
+            diff = f"@@\n{diff}" if diff and not diff.startswith("@@") else diff
+        yield _edit(call_id, at, cwd, (moved[1] if moved else name).strip(), diff, verb.lower())

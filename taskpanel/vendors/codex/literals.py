@@ -1,7 +1,8 @@
-"""The value of a JavaScript literal, from its syntax tree. Nothing is run."""
+"""Reads the value of a JavaScript literal from its syntax tree. Nothing is run."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 from tree_sitter import Node
 
@@ -24,7 +25,7 @@ def parts_of(node: Node) -> list[Node]:
 
 
 def walk(root: Node) -> Iterator[Node]:
-    """Every named node, in the order of the source."""
+    """Yields every named node, in the order of the source."""
     stack = [root]
     while stack:
         yield (node := stack.pop())
@@ -50,16 +51,21 @@ def _string(node: Node) -> object:
 
 
 class Literals:
-    """Values in one script. It may raise ValueError or RecursionError."""
+    """Reads the values in one script. `value` may raise ValueError or RecursionError."""
 
-    def __init__(self, nodes: list[Node]) -> None:
-        self._mentions: dict[str, list[Node]] = defaultdict(list)
-        for node in nodes:
-            if node.type in _NAMES:
-                self._mentions[source_of(node)].append(node)
+    def __init__(self, root: Node) -> None:
+        self._root = root
         self._followed: set[int] = set()
         self._changeable: set[str] = set()
         self._count = 0
+
+    @cached_property
+    def _mentions(self) -> dict[str, list[Node]]:
+        mentions = defaultdict(list)
+        for node in walk(self._root):
+            if node.type in _NAMES:
+                mentions[source_of(node)].append(node)
+        return mentions
 
     def may_have_changed(self) -> bool:
         """Whether the script does anything else with an array or object that was read by name."""

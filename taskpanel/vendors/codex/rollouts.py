@@ -1,4 +1,7 @@
-"""Rollouts, one for each thread: where they are, and what their first line says."""
+"""Finds Codex's transcripts, which it calls rollouts, and reads their first lines and titles.
+
+A thread is a session. It has one rollout, and gets another each time the user rewinds it.
+"""
 
 import os
 import re
@@ -8,92 +11,114 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agents.logs import MAX_LINE_BYTES, LogLine, first_bytes
 from taskpanel.errors import Unreadable
-from taskpanel.system.files import entries
-from taskpanel.system.records import field, folder_field, iso_field
-from taskpanel.tasks.source import ListRef
-from taskpanel.vendors.codex.lines import payload_of, time_of
-from taskpanel.vendors.codex.tool import KIND
+from taskpanel.system.files import Signature, entries, signature
+from taskpanel.system.json_lines import (
+    MAX_LINE_BYTES,
+    Position,
+    Record,
+    first_bytes,
+    parse_beginning,
+    parse_line,
+    read_chunk,
+)
+from taskpanel.system.records import brief, field, folder_field, iso_field
 
 SESSIONS = "sessions"
 ARCHIVE = "archived_sessions"
-UNKNOWN_FORMAT = "Codex wrote a session in a format that this taskpanel does not know"
-THREAD_ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+UNKNOWN_FORMAT = "its first line has a format that this taskpanel does not know"
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
-_NAME = re.compile(rf"rollout-.*({THREAD_ID})\.jsonl")
-_TOLD_FOLDER = re.compile(rb"(?:<cwd>|Current working directory: )([^<\\]+)")
+_NAME = re.compile(rf"rollout-.*?({UUID})(?:_({UUID}))?\.jsonl")
+_FOLDER_IN_MESSAGE = re.compile(r"(?:<cwd>|Current working directory: )([^<\n]+)")
 _DAY = 86_400
-_DEEPEST = 3
+_FOLDER_LEVELS = 3
+_INDEX_TAIL_BYTES = 4 * 2**20
 
 
 class Header(NamedTuple):
-    id: str
+    """What the first line of a rollout says."""
+
+    thread: str
     started: float
     cwd: Path | None
     branch: str | None
-    version: str
+    version: str | None
     is_from_terminal: bool
     lead: str | None
-    """For a subagent, the thread that it works for."""
+    """For a subagent, this is the thread that it works for."""
     job: str
-    forked_from: str | None
-    repeats_parent: bool
+    base: str | None
+    """The rollout that this one goes on from without copying it, after a fork or a rewind."""
+    base_end: int
+    """The ordinal of the first line of `base` that no longer holds."""
+    copies_parent: bool
     """Whether it begins with a copy of the thread that it was forked from."""
-    own_ordinal: int
-    """Where that copy ends, if it says."""
+    copy_end: int
+    """The ordinal of the first line after that copy, or 0 if Codex did not record it."""
 
 
-def thread_id(path: Path | str) -> str | None:
-    found = _NAME.fullmatch(os.path.basename(path))
-    return found[1] if found else None
+def ids_of(path: Path | str) -> tuple[str, str]:
+    """Returns the ids of the thread and of the rollout, which differ only after a rewind."""
+    name = os.path.basename(path)
+    if found := _NAME.fullmatch(name):
+        return found[1], found[2] or found[1]
+    return name.removesuffix(".jsonl"), str(path)
 
 
-def ref_of(path: Path) -> ListRef:
-    return ListRef(thread_id(path) or path.stem, path, KIND)
+def payload_of(record: Record) -> Record:
+    """Returns a line's content. Files of mid-2025 have no wrapper around it."""
+    return field(record, "payload", record)
+
+
+def text_of(content: object) -> str:
+    """Returns the text of a message or an output, which is a string or a list of parts."""
+    if isinstance(content, list):
+        return "\n".join(field(part, "text", "") for part in content)
+    return content if isinstance(content, str) else field(content, "content", "")
 
 
 def read_header(path: Path) -> Header | None:
-    """None until the first line is whole. Raises FileNotFoundError or Unreadable."""
+    """Returns None until the first line is whole. Raises FileNotFoundError or Unreadable."""
     data = first_bytes(path)
     if b"\n" not in data:
         data = first_bytes(path, MAX_LINE_BYTES)
     first, newline, rest = data.partition(b"\n")
     if not newline and len(first) < MAX_LINE_BYTES:
         return None
-    line = LogLine(0, first, not newline)
-    meta = payload_of(line)
-    if not field(meta, "id", "") or not (started := time_of(line) or iso_field(meta, "timestamp")):
+    record = parse_line(first) if newline else parse_beginning(first)
+    meta = payload_of(record)
+    started = iso_field(record, "timestamp") or iso_field(meta, "timestamp")
+    if not field(meta, "id", "") or not started:
         raise Unreadable(UNKNOWN_FORMAT)
-    cwd = folder_field(meta, "cwd")
-    if not cwd and (told := _TOLD_FOLDER.search(rest)):
-        cwd = folder_field({"cwd": told[1].decode(errors="replace")}, "cwd")
-    source: dict[str, object] = field(meta, "source", {})
-    spawn: dict[str, object] = field(source.get("subagent"), "thread_spawn", {})
+    source = field(meta, "source", Record())
+    spawn = field(source.get("subagent"), "thread_spawn", Record())
     root = field(meta, "session_id", meta["id"])
     parent = field(meta, "parent_thread_id", "") or field(spawn, "parent_thread_id", "")
-    forked_from = field(meta, "forked_from_id", "") or None
+    base = field(meta, "history_base", Record())
     return Header(
-        id=thread_id(path) or meta["id"],
+        thread=ids_of(path)[0],
         started=started,
-        cwd=cwd,
+        cwd=folder_field(meta, "cwd") or _folder_in_messages(rest),
         branch=field(meta.get("git"), "branch", "") or None,
-        version=field(meta, "cli_version", ""),
-        is_from_terminal=field(meta, "originator", "")
-        in ("codex-tui", "codex_exec", "codex_cli_rs"),
+        version=field(meta, "cli_version", "") or None,
+        is_from_terminal=meta.get("originator") in ("codex-tui", "codex_cli_rs"),
         lead=(root if root != meta["id"] else parent) if "subagent" in source else None,
         job=field(spawn, "agent_path", "").rpartition("/")[2]
         or field(spawn, "agent_nickname", "")
         or field(source, "subagent", "subagent"),
-        forked_from=forked_from,
-        repeats_parent=bool(forked_from) and "history_base" not in meta,
-        own_ordinal=field(meta, "subagent_history_start_ordinal", 0),
+        base=field(base, "thread_id", "") or None,
+        base_end=field(base, "end_ordinal_exclusive", 0),
+        copies_parent=bool(meta.get("forked_from_id")) and not base,
+        copy_end=field(meta, "subagent_history_start_ordinal", 0),
     )
 
 
-def header_if_any(path: Path) -> Header | None:
-    with suppress(FileNotFoundError, Unreadable):
-        return read_header(path)
+def _folder_in_messages(lines: bytes) -> Path | None:
+    """Files of mid-2025 name their folder only in a message to the model."""
+    for line in lines.splitlines():
+        if found := _FOLDER_IN_MESSAGE.search(text_of(parse_line(line).get("content"))):
+            return folder_field({"cwd": found[1]}, "cwd")
     return None
 
 
@@ -101,38 +126,58 @@ def day_folder(home: Path, at: float) -> Path:
     return home / SESSIONS / time.strftime("%Y/%m/%d", time.localtime(at))
 
 
-def _born(thread: str) -> float:
-    """A thread's id is a UUID of version 7, which begins with its time."""
-    return int(thread[:8] + thread[9:13], 16) / 1000 if thread[14] == "7" else 0.0
+def _time_in(uuid: str) -> float:
+    """Codex's ids are UUIDs of version 7, which begin with the time at which they were made."""
+    seconds = int(uuid[:8] + uuid[9:13], 16) / 1000 if uuid[14] == "7" else 0.0
+    return min(max(seconds, _DAY), 2**31)
 
 
 def expected_path(home: Path, thread: str) -> Path:
-    """About where a thread's rollout will be. Codex makes it only at the first prompt."""
-    stamp = time.strftime("%Y-%m-%dT%H-%M-%S", time.localtime(min(_born(thread), 2**31)))
-    return day_folder(home, min(_born(thread), 2**31)) / f"rollout-{stamp}-{thread}.jsonl"
+    """Guesses where a thread's rollout will be. Codex makes the file only at the first prompt."""
+    stamp = time.strftime("%Y-%m-%dT%H-%M-%S", time.localtime(_time_in(thread)))
+    return day_folder(home, _time_in(thread)) / f"rollout-{stamp}-{thread}.jsonl"
 
 
-def find_rollout(home: Path, thread: str) -> Path | None:
-    """Looks only at the days on which it can have begun, in any time zone, and in the archive."""
-    if not re.fullmatch(THREAD_ID, thread):
+def likely_folders(home: Path, uuid: str) -> list[Path]:
+    """Lists where the rollout with this id can be: its day in any time zone, and the archive."""
+    if not re.fullmatch(UUID, uuid):
+        return []
+    days = [day_folder(home, _time_in(uuid) + days * _DAY) for days in (0, -1, 1)]
+    return [*days, home / ARCHIVE]
+
+
+def all_rollouts(home: Path, suffix: str = ".jsonl") -> Iterator[str]:
+    """Yields the paths, the last begun first. A day's folder is listed only when it is reached."""
+
+    def under(folder: Path | str, level: int) -> Iterator[str]:
+        for name in sorted(entries(folder), reverse=True):
+            if name.startswith("rollout-") and name.endswith(suffix):
+                yield os.path.join(folder, name)
+            elif name.isdigit() and level < _FOLDER_LEVELS:
+                yield from under(os.path.join(folder, name), level + 1)
+
+    yield from under(home / SESSIONS, 0)
+    yield from under(home / ARCHIVE, 0)
+
+
+class Titles:
+    """Looks up the threads' titles in the index that they share. A thread's last entry holds."""
+
+    def __init__(self, home: Path) -> None:
+        self._path = home / "session_index.jsonl"
+        self._signature: Signature | None = None
+        self._index = b""
+
+    def of(self, thread: str) -> str | None:
+        with suppress(OSError, Unreadable):
+            if (current := signature(os.stat(self._path))) != self._signature:
+                self._index = read_chunk(self._path, Position(), _INDEX_TAIL_BYTES).data
+                self._signature = current
+        # The index has a line for every old thread too, so only the wanted line is parsed.
+        index, end = self._index, len(self._index)
+        while thread and (found := index.rfind(thread.encode(errors="replace"), 0, end)) >= 0:
+            end = index.rfind(b"\n", 0, found) + 1
+            entry = parse_line(index[end : index.find(b"\n", found) + 1 or None])
+            if entry.get("id") == thread:
+                return brief(field(entry, "thread_name", "")) or None
         return None
-    born = min(max(_born(thread), _DAY), 2**31)
-    for folder in (*(day_folder(home, born + days * _DAY) for days in (0, -1, 1)), home / ARCHIVE):
-        for name in entries(folder):
-            if name.endswith(f"{thread}.jsonl"):
-                return folder / name
-    return None
-
-
-def newest_rollouts(folder: Path | str, depth: int = 0) -> Iterator[str]:
-    """Those under `folder`, by when they began. A day is listed only once it is reached."""
-    for name in sorted(entries(folder), reverse=True):
-        if name.startswith("rollout-") and name.endswith(".jsonl"):
-            yield os.path.join(folder, name)
-        elif name.isdigit() and depth < _DEEPEST:
-            yield from newest_rollouts(os.path.join(folder, name), depth + 1)
-
-
-def all_rollouts(home: Path) -> Iterator[str]:
-    yield from newest_rollouts(home / SESSIONS)
-    yield from newest_rollouts(home / ARCHIVE)

@@ -1,19 +1,23 @@
 import pytest
 
-from taskpanel.vendors.codex.provider import PROVIDER
-from tests.support.codex import NEW, Rollout
+from tests.support.codex import NEW, Machine, Rollout, provider
 from tests.support.waiting import FakeClock
 
 
 @pytest.fixture
 def codex(home, monkeypatch):
     monkeypatch.delenv("CODEX_HOME", raising=False)
-    return PROVIDER(home / ".codex", FakeClock())
+    return provider(home / ".codex", FakeClock())
 
 
 @pytest.fixture
 def rollout(codex):
     return lambda *which, **options: Rollout(codex.home, *which, **options)
+
+
+@pytest.fixture
+def machine(codex, monkeypatch):
+    return Machine(codex, monkeypatch)
 
 
 @pytest.fixture

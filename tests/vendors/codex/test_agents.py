@@ -9,61 +9,13 @@ import pytest
 from taskpanel.cli import main
 from taskpanel.cli.following import views_of
 from taskpanel.settings.model import Settings
-from taskpanel.system.processes import Process
-from taskpanel.vendors.codex import holders
-from taskpanel.vendors.codex.plan import COMPUTED_PLAN
-from taskpanel.vendors.codex.provider import PROVIDER
 from taskpanel.vendors.codex.rollouts import UNKNOWN_FORMAT, day_folder
-from taskpanel.vendors.codex.turns import SILENCE_SECONDS
-from tests.support.codex import NEW, OLD, PROJECT, update
+from taskpanel.vendors.codex.translator import COMPUTED_PLAN
+from taskpanel.vendors.codex.vendor import LOCKS, SILENCE_SECONDS
+from tests.support.codex import DAEMON, NEW, OLD, PROJECT, provider, told, update
 from tests.support.waiting import wait_until
 
-DAEMON = "app-server", "--listen", "unix://", "--managed-daemon"
 A, B, C = (f"01a2b139-c0e0-7291-b70a-00000000000{letter}" for letter in "abc")
-
-
-class Machine:
-    """A process table, with the files that the real processes were seen to hold."""
-
-    def __init__(self, codex, monkeypatch):
-        self.codex, self.running, self.files, self.locked = codex, {}, {}, {}
-        monkeypatch.setattr(holders, "processes", lambda _: list(self.running.values()))
-        monkeypatch.setattr(holders, "open_files", lambda pid: self.files[pid])
-        monkeypatch.setattr(holders, "modified_at", self.locked.get)
-
-    def start(self, pid, at, *words, cwd=PROJECT):
-        self.running[pid] = Process(pid, 1, "7", at, ("codex", *words), cwd, words != DAEMON)
-        self.files[pid] = [str(self.codex.home / "state_5.sqlite")]
-
-    def load(self, pid, log, at=None):
-        self.files[pid].append(str(log.path))
-        if at:
-            lock = str(self.codex.home / holders.LOCKS / f"{log.id}.lock")
-            self.files[pid].append(lock)
-            self.locked[lock] = at
-
-    def run(self, log, *words):
-        self.start(10, log.began - 1, *words)
-        self.load(10, log)
-        return log
-
-    def agent(self, log):
-        self.codex.clock.epoch = log.now
-        (agent,) = self.codex.survey([str(log.path)]).agents
-        return agent
-
-    def seats(self):
-        return {agent.session: agent.pid for agent in self.codex.survey().agents}
-
-
-@pytest.fixture
-def machine(codex, monkeypatch):
-    return Machine(codex, monkeypatch)
-
-
-def told(agent):
-    detail = agent.waiting_for or agent.activity or (agent.error and "error")
-    return f"{agent.state}: {detail}" if detail else agent.state
 
 
 @pytest.mark.parametrize(
@@ -72,13 +24,13 @@ def told(agent):
         (
             NEW,
             "turns",
-            "idle, working, unknown: Run echo asked, working, idle,"
-            " working, working: Run sleep 60, working, idle, working, idle: error",
+            "idle, working, unknown: Run echo asked, working: Run echo asked, idle,"
+            " working, working: Run sleep 60, idle, working, idle: error",
         ),
         (
             OLD,
             "turns",
-            "idle, working, idle, working, working: Run sleep 60, working, idle, working",
+            "idle, working, idle, working, working: Run sleep 60, idle, working",
         ),
         (OLD, "question", "idle, working, idle, working, waiting: Which one?, working, idle"),
     ],
@@ -89,7 +41,7 @@ def test_a_recording_tells_the_same_states_followed_or_met_at_any_line(
     log, seen = machine.run(rollout(version, name)), []
     for _ in log.steps():
         seen.append(told(agent := machine.agent(log)))
-        (late,) = PROVIDER(codex.home, codex.clock).survey().agents
+        (late,) = provider(codex.home, codex.clock).survey().agents
         assert late == agent
     assert ", ".join(state for state, _ in groupby(seen)) == states
 
@@ -109,7 +61,7 @@ def test_an_agents_particulars(codex, machine, rollout):
 
 def test_a_long_turn_still_knows_its_start(machine, begun):
     began = machine.agent(machine.run(begun)).turn_started
-    machine.codex = PROVIDER(machine.codex.home, machine.codex.clock)
+    machine.codex = provider(machine.codex.home, machine.codex.clock)
     for _ in range(100):
         begun.script("await tools.exec_command({cmd: 'ls'})")
     agent = machine.agent(begun.script(r'tools.exec_command({cmd: "echo \"hi\""})', None))
@@ -221,7 +173,8 @@ def test_each_thread_of_an_editors_server_is_an_agent(machine, rollout):
 def test_an_unknown_format_is_one_notice_and_no_state(codex, machine, rollout):
     machine.run(rollout(NEW, "plan").write("something new\n"))
     survey = codex.survey()
-    assert (survey.notices, survey.agents[0].state) == ((UNKNOWN_FORMAT,), "unknown")
+    assert [UNKNOWN_FORMAT in notice for notice in survey.notices] == [True]
+    assert [agent.state for agent in survey.agents] == ["unknown"]
     assert list(codex.findings()) == []
     machine.running.clear()
     assert codex.survey().notices == ()
@@ -236,7 +189,7 @@ def test_the_folders_cover_a_resumed_rollout_and_the_coming_day(codex, machine, 
     ):
         codex.clock.advance(10)
     days = {day_folder(codex.home, codex.clock.wall() + seconds) for seconds in (0, 10)}
-    assert set(codex.survey().folders) == {*days, begun.path.parent, codex.home / holders.LOCKS}
+    assert set(codex.survey().folders) == {*days, begun.path.parent, codex.home / LOCKS}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs cat")
@@ -248,13 +201,13 @@ def test_a_real_process_is_found_by_its_open_rollout_and_only_in_its_home(codex,
     ):
         assert [agent.pid for agent in wait_until(lambda: codex.survey().agents)] == [child.pid]
         assert codex.survey() == codex.survey()
-        assert PROVIDER(link, codex.clock).survey().agents[0].pid == child.pid
-        assert PROVIDER(tmp_path / "other", codex.clock).survey().agents == ()
+        assert provider(link, codex.clock).survey().agents[0].pid == child.pid
+        assert provider(tmp_path / "other", codex.clock).survey().agents == ()
     assert codex.survey().agents == ()
 
 
 def test_an_old_plan_names_no_running_task_and_says_that_it_is_old(machine, begun, capsys):
-    def told():
+    def counts():
         (view,) = views_of(Settings(), None, all_lists=True, timeout=0)
         (live,) = view.agents
         assert main(["agents", "--json"]) == 0
@@ -263,8 +216,8 @@ def test_an_old_plan_names_no_running_task_and_says_that_it_is_old(machine, begu
         return record["total"], live.current, live.outdated
 
     machine.run(begun).script(update("A", status="in_progress"))
-    assert told() == (1, "A", None)
+    assert counts() == (1, "A", None)
     begun.script("await tools.update_plan({plan: await steps()});")
-    assert told() == (1, None, COMPUTED_PLAN)
+    assert counts() == (1, None, COMPUTED_PLAN)
     assert main(["agents"]) == 0
     assert "0/1 (old)" in capsys.readouterr().out

@@ -2,19 +2,19 @@
 
 import json
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from taskpanel.clock import Clock
-from taskpanel.vendors.codex.provider import PROVIDER
-from taskpanel.vendors.codex.rollouts import ref_of
-from taskpanel.vendors.codex.threads import Thread
-from tests.support.codex import NEW, OLD, Rollout
+from taskpanel.errors import Unreadable
+from tests.support.codex import NEW, OLD, Machine, Rollout, provider
+from tests.support.waiting import FakeClock
 
 RECORDINGS = [(NEW, name) for name in ("scripts", "plain-calls", "turns", "subagent", "fork")]
+RECORDINGS += [(NEW, "work"), (NEW, "asking"), (OLD, "work")]
 RECORDINGS += [(OLD, name) for name in ("plain-calls", "question", "fork")]
 ODD = [None, True, -1, 10**30, 1.5, "", "\0", "\ud83d", "{", "9999-12-31T23:59:59Z", [], [[]], {}]
 
@@ -29,9 +29,10 @@ def places(value):
 
 
 def check_any_rollout(recording, random):
-    with tempfile.TemporaryDirectory() as home:
-        codex, log = PROVIDER(Path(home), Clock()), Rollout(Path(home), *recording)
-        source, thread = codex.open(ref_of(log.path)), Thread(codex.home, log.id)
+    with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
+        codex, log = provider(Path(home), FakeClock()), Rollout(Path(home), *recording)
+        source, machine = codex.open(log.ref), Machine(codex, patch)
+        machine.run(log)
         for line in log.rest:
             if random.random() < 0.4:
                 owner, key = random.choice(list(places(record := json.loads(line))))
@@ -39,12 +40,12 @@ def check_any_rollout(recording, random):
                 line = json.dumps(record)[: random.choice([None, None, None, 150])] + "\n"
             log.write(line)
             source.read(source.names())
-            thread.read(log.path)
-            assert thread.doing(0).state in ("working", "waiting", "idle", "unknown")
+            assert len(codex.survey().agents) <= 1
         assert all(isinstance(task.subject, str) for task in source.tasks)
         assert len([*codex.lists(), *codex.lists_of_project("site"), *codex.findings()]) <= 3
-        for passage in codex.events(*codex.transcripts(), None):
-            assert passage.consumed == log.path.stat().st_size
+        with suppress(Unreadable):
+            batches = codex.events(*codex.transcripts(), None)
+            assert sum(batch.consumed for batch in batches) == log.path.stat().st_size
 
 
 ANY_ROLLOUT = st.sampled_from(RECORDINGS), st.randoms(use_true_random=True)

@@ -3,8 +3,7 @@ from itertools import groupby
 
 import pytest
 
-from taskpanel.vendors.codex.plan import COMPUTED_PLAN
-from taskpanel.vendors.codex.rollouts import UNKNOWN_FORMAT, ref_of
+from taskpanel.vendors.codex.rollouts import UNKNOWN_FORMAT
 from tests.support.codex import NEW, OLD, marks, recorded, update
 
 COMMAND = "await tools.exec_command({cmd: 'make'});"
@@ -12,11 +11,11 @@ COMMAND = "await tools.exec_command({cmd: 'make'});"
 
 def shown(source):
     source.read(source.names())
-    return marks(source.tasks) + (" (old)" if source.outdated == COMPUTED_PLAN else "")
+    return marks(source.tasks) + (" (old)" if source.outdated else "")
 
 
 def opened(codex, rollout, reach=None):
-    return codex.open(ref_of(rollout.path), reach)
+    return codex.open(rollout.ref, reach)
 
 
 THREE_STEPS = [
@@ -34,8 +33,12 @@ THREE_STEPS = [
         (OLD, "plan", THREE_STEPS),
         (NEW, "plain-calls", ["A> B.", "A+ B>"]),
         (OLD, "plain-calls", ["A> B.", "A+ B>"]),
-        # As Codex itself printed them, with the computed one in the middle.
-        (NEW, "scripts", ["A> B.", "A+ B>", "A+ B.", "A+ B. (old)", "A+ B+ C>", "A+ B+ C+"]),
+        # As Codex itself printed them, but old after a script threw and after a computed plan.
+        (
+            NEW,
+            "scripts",
+            ["A> B.", "A+ B>", "A+ B> (old)", "A+ B.", "A+ B. (old)", "A+ B+ C>", "A+ B+ C+"],
+        ),
         (NEW, "subagent", ["Sub step>"]),
     ],
 )
@@ -88,7 +91,7 @@ def test_a_scripts_first_call_shows_at_once_and_a_later_one_when_it_ends(codex, 
         (update("B") + COMMAND, "aborted by user after 2.6s", "B."),
         (update("B") + COMMAND, "Script failed\nScript error:\nupdate_plan is not allowed", "A."),
         (update("B", status="done") + COMMAND, None, "A."),
-        (f"{COMMAND}\n{update('B')}\nx.y", "Script failed\nScript error:\nexec_main.mjs:3:1", "B."),
+        (update("B") + "x.y", "Script failed\nScript error:\nexec_main.mjs:1:80", "A. (old)"),
         (update(), "Script completed", ""),
     ],
 )

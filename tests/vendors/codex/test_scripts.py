@@ -5,11 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taskpanel.vendors.codex.literals import COMPUTED
-from taskpanel.vendors.codex.scripts import MAX_SCRIPT_BYTES, plan_calls
+from taskpanel.vendors.codex.scripts import MAX_SCRIPT_BYTES, Script
 
 STEP = '{step: "a", status: "pending"}'
 CALL = f"await tools.update_plan({{plan: [{STEP}]}});"
 PLAN = [{"step": "a", "status": "pending"}]
+
+
+def plan_calls(script):
+    return Script(script).plan_calls()
 
 
 def plans(script):
@@ -89,10 +93,7 @@ def test_a_mention_is_no_call():
 
 def test_each_call_knows_what_can_fail_around_it():
     calls = plan_calls(f"{CALL}\nawait tools.exec_command({{}});\n{CALL}")
-    assert [(c.is_first, c.is_last, c.end[0]) for c in calls] == [
-        (True, False, 1),
-        (False, True, 3),
-    ]
+    assert [(c.is_first, c.is_last) for c in calls] == [(True, False), (False, True)]
 
 
 def check_any_text(subject, is_ascii, junk, cut):

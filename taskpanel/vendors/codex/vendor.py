@@ -1,0 +1,273 @@
+"""Finds Codex's sessions and processes, and tells the states that no rollout records."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from taskpanel.agents.events import AgentEvent, Batch, PlanSet, Transcript, TranscriptInfo, Undone
+from taskpanel.agents.plans import Plan, current_run
+from taskpanel.agents.provider import Finding
+from taskpanel.agents.reading import LineReader, Reader, Span
+from taskpanel.agents.turn import Status, Turn
+from taskpanel.agents.vendor import PLAN_EVENTS, AgentProcess, Held, Vendor, file_transcript
+from taskpanel.clock import Clock
+from taskpanel.errors import Unreadable
+from taskpanel.system import tmux
+from taskpanel.system.files import entries, modified_at
+from taskpanel.system.git import checkout_of
+from taskpanel.system.processes import Process, open_files, processes
+from taskpanel.tasks.source import ListRef
+from taskpanel.text import counted
+from taskpanel.vendors.codex import rollouts
+from taskpanel.vendors.codex.rollouts import SESSIONS, UUID, Header, ids_of, read_header
+from taskpanel.vendors.codex.tool import KIND
+from taskpanel.vendors.codex.translator import CodexTranslator
+
+LOCKS = "thread-writer-locks"
+# An older Codex writes nothing when a request fails, so a long silence proves no work.
+SILENCE_SECONDS = 30.0
+
+_OLDER_VERSION = re.compile(r"0\.\d\d?\.")
+_LOCK = re.compile(rf"({UUID})\.lock")
+_SERVERS = {"app-server", "mcp-server", "exec-server"}
+_UNATTENDED = {"exec", "e", "review", "mcp-server"}
+_TITLE_AT_PROMPT = re.compile(r"\[ . \] Action Required")
+_TITLE_AT_WORK = re.compile("[\u2801-\u28ff] ")
+# A prompt opens within this long of its call, and no file changes when it does.
+_PROMPT_DELAY_SECONDS = 3.0
+# Under `/goal`, the next turn usually begins within 0.2 s.
+_NEXT_TURN_SECONDS = 2.0
+# Tomorrow's folder is watched from this long before midnight.
+_EVE_SECONDS = 60
+_MOST_BASES = 8
+_BASE_TAIL_BYTES = 64 * 2**20
+
+
+class Codex(Vendor):
+    kind = KIND
+
+    def __init__(self, home: Path, clock: Clock) -> None:
+        super().__init__(home, clock)
+        self._titles = rollouts.Titles(home)
+        self._older: set[str] = set()
+        """The threads that an older Codex began."""
+
+    def transcripts(self) -> Iterable[Transcript]:
+        return filter(None, map(_transcript_at, rollouts.all_rollouts(self.home)))
+
+    def find(self, start: str) -> Iterable[Transcript]:
+        start = start.lower()
+        paths = (path for path in rollouts.all_rollouts(self.home) if start in path)
+        return filter(None, (_transcript_at(p) for p in paths if ids_of(p)[0].startswith(start)))
+
+    def transcript_of(self, ref: ListRef) -> Transcript | None:
+        """Returns the thread's latest rollout, which a rewind has put in that day's folder."""
+        folders = [ref.path.parent, rollouts.day_folder(self.home, self.clock.wall())]
+        paths = _rollouts_named(ref.name, folders)
+        paths = paths or _rollouts_named(ref.name, rollouts.likely_folders(self.home, ref.name))
+        # A name begins with its time, but a rewind can come within the same second.
+        return _transcript_at(max(paths, key=lambda path: ids_of(path)[1])) if paths else None
+
+    def info(self, transcript: Transcript) -> TranscriptInfo:
+        try:
+            return self._info(transcript, read_header(transcript.path))
+        except FileNotFoundError:
+            return self._info(transcript, None)
+
+    def _info(self, transcript: Transcript, header: Header | None) -> TranscriptInfo:
+        thread = transcript.session
+        info = TranscriptInfo(KIND, thread, ListRef(thread, transcript.path, KIND))
+        if header:
+            if _OLDER_VERSION.match(header.version or ""):
+                self._older.add(thread)
+            info = info._replace(
+                session=header.lead or thread,
+                project=checkout_of(header.cwd).project if header.cwd else None,
+                branch=header.branch,
+                is_subagent=header.lead is not None,
+                cwd=header.cwd,
+                started=header.started,
+                is_interactive=header.is_from_terminal,
+                job=header.job if header.lead is not None else "",
+                version=header.version,
+            )
+        return self.current_info(info, transcript)
+
+    def current_info(self, info: TranscriptInfo, transcript: Transcript) -> TranscriptInfo:
+        title = self._titles.of(info.session)
+        return info._replace(name=title, title=title)
+
+    def reader(self, transcript: Transcript, span: Span) -> Reader:
+        return _RolloutReader(self, transcript, span)
+
+    def open_lines(self, transcript: Transcript, header: Header, span: Span) -> LineReader:
+        translator = partial(CodexTranslator, header, None)
+        return LineReader(transcript.path, translator, self._info(transcript, header), span)
+
+    def processes(self) -> Iterator[AgentProcess]:
+        """Lists the processes that have any file of this home open.
+
+        /proc/locks would name the threads too, but only for newer versions, and reading it stalls
+        every lock on the machine.
+        """
+        home, sessions = (
+            os.path.join(os.path.realpath(each), "") for each in (self.home, self.home / SESSIONS)
+        )
+        for process in processes(lambda command: os.path.basename(command[0]).startswith("codex")):
+            files = [path for path in open_files(process.pid) if path.startswith((home, sessions))]
+            if files:
+                yield _agent_process(process, self._held(process, files, sessions))
+
+    def _held(self, process: Process, files: list[str], sessions: str) -> tuple[Held, ...]:
+        loaded, paths = {}, {}
+        for path in sorted(files, key=os.path.basename):
+            if lock := _LOCK.fullmatch(os.path.basename(path)):
+                # A lock that a kill left behind is used again, and is then older than its holder.
+                loaded[lock[1]] = max(modified_at(path), process.started)
+            elif path.startswith(sessions) and path.endswith(".jsonl"):
+                paths[ids_of(path)[0]] = self.home / SESSIONS / path.removeprefix(sessions)
+        held = []
+        for thread in loaded | paths:
+            rollout = paths.get(thread) or rollouts.expected_path(self.home, thread)
+            unwritten = Transcript(f"{KIND}:{thread}", rollout, "", 0, 0.0, thread)
+            transcript = _transcript_at(rollout) or unwritten
+            held.append(Held(transcript, loaded.get(thread, process.started)))
+        return tuple(held)
+
+    def folders(self, processes: Collection[AgentProcess]) -> Iterable[Path]:
+        # The home itself is left out, because Codex's databases there change all the time.
+        now = self.clock.wall()
+        days = (rollouts.day_folder(self.home, at) for at in (now, now + _EVE_SECONDS))
+        return [self.home / LOCKS, *days]
+
+    def refine(
+        self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
+    ) -> Status:
+        silence = self.clock.wall() - (turn.last_at or 0.0)
+        if turn.end and turn.end.may_go_on and abs(silence) < _NEXT_TURN_SECONDS:
+            return Status("working", turn.started, is_unsettled=True)
+        if status.state not in ("working", "unknown"):
+            return status
+        if not turn.open_calls and transcript.session in self._older and silence > SILENCE_SECONDS:
+            return Status("unknown", turn.last_at)
+        # While a lead waits for its subagent, a prompt is the subagent's.
+        own_calls = [each for each in turn.open_calls if each.tool != "wait_agent"]
+        if not own_calls or process.is_server or not process.is_interactive:
+            return status
+        call = status.request or own_calls[-1]
+        title = tmux.pane_title(process.process.pid, call.at) or ""
+        if _TITLE_AT_PROMPT.match(title):
+            return Status("waiting", call.at, status.activity, call)
+        is_unsettled = tmux.is_inside() and abs(silence) < _PROMPT_DELAY_SECONDS
+        if _TITLE_AT_WORK.match(title):
+            status = Status("working", turn.resumed or turn.started, status.activity)
+        return status._replace(is_unsettled=is_unsettled)
+
+    def findings(self) -> Iterator[Finding]:
+        if count := sum(1 for _ in rollouts.all_rollouts(self.home, ".jsonl.zst")):
+            yield Finding(
+                KIND,
+                f"history leaves out {counted(count, 'compressed session')} (.jsonl.zst)",
+                "Turn off local_thread_store_compression in Codex, or unpack them with unzstd.",
+            )
+
+
+class _RolloutReader:
+    """Reads a rollout, after the plan that it takes over from the rollout that it goes on from."""
+
+    def __init__(self, codex: Codex, transcript: Transcript, span: Span) -> None:
+        self._codex, self._transcript, self._span = codex, transcript, span
+        self._lines: LineReader | None = None
+
+    def read(self) -> Iterator[Batch]:
+        if self._lines:
+            yield from self._lines.read()
+        elif header := read_header(self._transcript.path):
+            self._lines = self._codex.open_lines(self._transcript, header, self._span)
+            # A look at the latest turn needs no plan.
+            needs_plan = self._span.is_plan_only or self._span.tail is None
+            for batch in self._lines.read():
+                has_base = batch.starts_over and needs_plan
+                if has_base and (events := self._taken_over(header, batch.info)):
+                    yield Batch(batch.info._replace(is_repeat=True), events, {}, 0, True)
+                    yield batch._replace(starts_over=False)
+                else:
+                    yield batch
+
+    def _taken_over(self, header: Header, info: TranscriptInfo) -> list[AgentEvent]:
+        events = _latest_run(self._plans_before(header, info, _MOST_BASES))
+        thread, rollout = ids_of(self._transcript.path)
+        if thread != rollout:
+            since = events[-1].at + 0.001 if events else 0.0
+            events.append(Undone(f"{KIND}:{rollout}", header.started, since))
+        return events
+
+    def _plans_before(self, header: Header, info: TranscriptInfo, depth: int) -> list[AgentEvent]:
+        """Returns the plan's events in the rollouts that this one goes on from."""
+        if not header.base or info.is_subagent or not depth:
+            return []
+        folders = rollouts.likely_folders(self._codex.home, header.base)
+        for path in _rollouts_named(header.base, folders):
+            with suppress(FileNotFoundError, Unreadable):
+                if ids_of(path)[1] == header.base and (base := read_header(path)):
+                    translator = partial(CodexTranslator, base, header.base_end)
+                    span = Span(tail=_BASE_TAIL_BYTES, is_plan_only=True)
+                    batches = LineReader(path, translator, info, span).read()
+                    events = [event for batch in batches for event in batch.events]
+                    return self._plans_before(base, info, depth - 1) + events
+        return []
+
+
+def _latest_run(events: Iterable[AgentEvent]) -> list[AgentEvent]:
+    """Returns the plan's events from the first plan of its latest run on."""
+    kept: list[AgentEvent] = []
+    for event in events:
+        if isinstance(event, Undone):
+            kept = [each for each in kept if each.at < event.since]
+        elif isinstance(event, PLAN_EVENTS):
+            kept.append(event)
+    run = current_run(Plan(e.steps, e.at) for e in reversed(kept) if isinstance(e, PlanSet))
+    return [each for each in kept if not run or each.at >= run[0].at]
+
+
+def _transcript_at(path: Path | str) -> Transcript | None:
+    thread, rollout = ids_of(path)
+    return file_transcript(f"{KIND}:{rollout}", path, thread)
+
+
+def _rollouts_named(uuid: str, folders: Iterable[Path]) -> list[Path]:
+    return [
+        folder / name
+        for folder in dict.fromkeys(folders)
+        for name in entries(folder)
+        if uuid in name and name.endswith(".jsonl")
+    ]
+
+
+def _agent_process(process: Process, held: tuple[Held, ...]) -> AgentProcess:
+    words = set(process.command[1:])
+    is_server, is_unattended = bool(words & _SERVERS), bool(words & _UNATTENDED)
+    return AgentProcess(
+        process._replace(cwd=_working_folder(process)),
+        is_interactive=not is_unattended,
+        held=held,
+        is_server=is_server,
+        is_daemon=is_server and "--managed-daemon" in words,
+        is_client=process.has_terminal and not (held or is_server or is_unattended),
+        is_resuming="resume" in words,
+    )
+
+
+def _working_folder(process: Process) -> Path:
+    words = process.command
+    for word, following in zip(words, (*words[1:], ""), strict=True):
+        flag, _, value = word.partition("=")
+        if flag in ("-C", "--cd"):
+            return Path(os.path.normpath(process.cwd / (value or following)))
+    return process.cwd
+
+
+VENDOR = Codex
