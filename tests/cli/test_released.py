@@ -30,7 +30,7 @@ def correct_the_deleted_task(run):
 
 
 def test_every_flag_is_still_there(release, home):
-    now = flags_of(TASKPANEL, home)
+    now = flags_of(TASKPANEL, home, release["flags"])
     for command, flags in release["flags"].items():
         assert "--config-dir" in flags
         assert set(flags) <= set(now[command]), command

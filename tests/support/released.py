@@ -16,7 +16,8 @@ from tests.support.agent_files import append, session_id, todo, todo_line, trans
 
 COMMANDS = [
     *("watch", "beside", "demo", "show", "status", "wait", "lists", "history", "restore"),
-    *("doctor", "completion"),
+    *("doctor", "completion", "agents", "events", "report", "mcp", "hook"),
+    *("task import", "task carry"),
     *(f"task {each}" for each in ("create", "update", "claim", "delete", "get", "list")),
 ]
 LINES = f"""\
@@ -53,6 +54,21 @@ wait work
 status work --tmux
 history --clear
 history work --json
+task import ~/plan.md --list next --chain --json
+task carry --from next --list later --json
+task carry --from next --list later
+task update 1 2 --list later --owner ci --json
+status next --json
+status --all
+status --all --json
+agents --json
+--all --json
+run lists --json
+wait next --until complete --until waiting --timeout 0
+report --since nonsense
+__complete -- task c
+__complete -- show n
+__complete -- task get --list=n
 """
 _TIME = r"\d{4}-\d\d-\d\dT[\d:.]+\+00:00"
 
@@ -64,8 +80,8 @@ def _run(program, home, line):
     return done.returncode, re.sub(_TIME, "TIME", done.stdout.replace(str(home), "~"))
 
 
-def flags_of(program, home):
-    helps = {each: _run(program, home, f"{each} --help")[1] for each in COMMANDS}
+def flags_of(program, home, commands=COMMANDS):
+    helps = {each: _run(program, home, f"{each} --help")[1] for each in commands}
     listed = re.compile(r"(?:^  |, )(--[a-z-]+)", re.MULTILINE)
     return {each: sorted(set(listed.findall(text))) for each, text in helps.items()}
 
@@ -73,6 +89,7 @@ def flags_of(program, home):
 def results_of(program, home, lines):
     plan = todo_line(todo("Read", "completed"), todo("Write", "in_progress"))
     append(transcript_path(home / ".claude", "/elsewhere", session_id(1)), plan)
+    (home / "plan.md").write_text("- [x] Read\n- [ ] Write\n- [ ] Ship\n")
     results = []
     for line in lines:
         status, out = _run(program, home, line)
