@@ -1,1 +1,1 @@
-"""Tasks on disk: the model, the incremental reader, the locks and every write."""
+"""Finds, reads, locks and writes ledgers: Claude Code's folders with one file for each task."""

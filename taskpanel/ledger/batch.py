@@ -21,14 +21,15 @@ from taskpanel.tasks.plain import PlainTask
 def create_all(path: Path, drafts: Sequence[PlainTask], edges: Sequence[Edge]) -> list[PlainTask]:
     """Add `drafts` under the next ids, in order.
 
-    A draft's id only stands for it in `edges`, whose other ids are of tasks in the list.
+    A draft's id is temporary, and serves only to name it in `edges`. Any other id in `edges` is
+    that of a task already in the list.
     """
     folder = LedgerFolder(path)
     with folder.writing():
         for draft in drafts:
             encoded(draft)
         folder.prepare()
-        # With the mark raised the ids are ours, so the files can be written with no lock.
+        # Raising the high-water mark reserves the ids, so the files can be written with no lock.
         with wait_for_locks(folder.list_lock) as check:
             first = int(folder.next_id(room_for=len(drafts)))
             last = first + len(drafts) - 1
@@ -37,7 +38,7 @@ def create_all(path: Path, drafts: Sequence[PlainTask], edges: Sequence[Edge]) -
         edges = [Edge(ids.get(one, one), ids.get(other, other)) for one, other in edges]
         bare = (keeping_edges(draft, lambda _: False) for draft in drafts)
         tasks = linked({ids[each.id]: each._replace(id=ids[each.id]) for each in bare}, edges)
-        # Unfinished first, so that the list never looks complete on the way.
+        # Unfinished tasks go first, so that the list never looks complete on the way.
         in_order = sorted(tasks.values(), key=lambda task: task.is_completed)
         _place(folder, {folder.file_of(task.id): encoded(task) for task in in_order}, last)
         relink(folder, edges, set(tasks))
@@ -45,7 +46,10 @@ def create_all(path: Path, drafts: Sequence[PlainTask], edges: Sequence[Edge]) -
 
 
 def _place(folder: LedgerFolder, contents: dict[Path, bytes], last_id: int) -> None:
-    """Every file is written before any is moved into place, so a full disk adds none."""
+    """Write every file under a temporary name, and then move them all into place.
+
+    A full disk therefore adds no task.
+    """
     scratches = {path: scratch_beside(path) for path in contents}
     waiting, placed = deque(contents), []
     try:

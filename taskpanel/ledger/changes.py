@@ -1,4 +1,4 @@
-"""What can be asked of one task, and the task that results."""
+"""Describes the changes that can be made to one task, and applies them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
@@ -8,7 +8,7 @@ from taskpanel.ledger.edges import Edge, edges_of
 from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.tasks.reading import task_from
 
-# The attribute of each field that is set whole, with its key in the file.
+# These fields are replaced whole. The table maps each attribute to its key in the file.
 FIELDS = {
     "subject": "subject",
     "description": "description",
@@ -19,7 +19,7 @@ FIELDS = {
 
 
 class TaskChanges(TypedDict, total=False):
-    """None leaves a field as it is."""
+    """The changes to make to a task. A value of None leaves its field as it is."""
 
     subject: str | None
     description: str | None
@@ -27,7 +27,7 @@ class TaskChanges(TypedDict, total=False):
     status: Status | None
     owner: str | None
     metadata: Mapping[str, Any] | None
-    """Merged in. A None removes its key."""
+    """These keys are merged into the task's metadata. A value of None removes its key."""
     add_blocked_by: Sequence[str]
     add_blocks: Sequence[str]
     remove_blocked_by: Sequence[str]
@@ -39,7 +39,7 @@ def fields_asked(changes: TaskChanges) -> dict[str, object]:
 
 
 def edges_asked(task_id: str, changes: TaskChanges) -> tuple[list[Edge], list[Edge]]:
-    """Those to add, and those to remove."""
+    """Return the dependencies to add, and the dependencies to remove."""
     added = edges_of(task_id, changes.get("add_blocked_by", ()), changes.get("add_blocks", ()))
     removed = edges_of(
         task_id, changes.get("remove_blocked_by", ()), changes.get("remove_blocks", ())
@@ -51,7 +51,7 @@ def edges_asked(task_id: str, changes: TaskChanges) -> tuple[list[Edge], list[Ed
 
 
 def edited(task: PlainTask, changes: TaskChanges) -> PlainTask:
-    """`task` with the new fields and metadata. Its edges stay."""
+    """Return `task` with the new fields and metadata. Its dependencies are not changed."""
     record = task.to_dict()
     record |= {FIELDS[name]: new for name, new in fields_asked(changes).items()}
     if metadata := changes.get("metadata"):

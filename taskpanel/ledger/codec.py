@@ -1,4 +1,4 @@
-"""Between a task file's bytes and a task, with a plain reason for each refusal."""
+"""Converts between a task and the bytes of its file."""
 
 import json
 
@@ -12,6 +12,9 @@ def decode(data: bytes) -> PlainTask:
 
 
 def encode(task: PlainTask) -> bytes:
-    """The bytes that the agent would write. Half an emoji stays an escape, as in JavaScript."""
+    """Return the bytes that the agent would write.
+
+    Half an emoji stays an escape, as it does in JavaScript.
+    """
     text = json.dumps(task.to_dict(), ensure_ascii=False, indent=2, allow_nan=False)
     return text.encode("utf-8", "backslashreplace")

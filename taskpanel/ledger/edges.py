@@ -1,4 +1,8 @@
-"""Dependencies: both ends of each, and the cycles that we refuse to make."""
+"""Adds and removes dependencies between tasks, and refuses cycles.
+
+An edge is one dependency. It is stored twice: in the blocker's `blocks`, and in the blocked task's
+`blockedBy`.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -28,7 +32,7 @@ def edges_of(task_id: str, blocked_by: Iterable[str], blocks: Iterable[str]) -> 
 
 
 def edges_in(tasks: Iterable[PlainTask]) -> list[Edge]:
-    """Each edge that one of `tasks` knows of, once."""
+    """Return every edge that one of `tasks` names, without repeats."""
     found = (edge for task in tasks for edge in edges_of(task.id, task.blocked_by, task.blocks))
     return list(dict.fromkeys(found))
 
@@ -38,7 +42,7 @@ def other_ends(task_id: str, edges: Iterable[Edge]) -> list[str]:
 
 
 def linked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
-    """`tasks` with each edge written at whichever of its ends are among them."""
+    """Return `tasks` with each edge added to those of its two tasks that are among them."""
     result = dict(tasks)
     for blocker, blocked in edges:
         if task := result.get(blocker):
@@ -50,7 +54,7 @@ def linked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, P
 
 
 def unlinked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
-    """`tasks` with each edge taken out at whichever of its ends are among them."""
+    """Return `tasks` with each edge removed from those of its two tasks that are among them."""
     result = dict(tasks)
     for blocker, blocked in edges:
         if task := result.get(blocker):
@@ -72,7 +76,8 @@ def refuse_cycle(
     added: dict[str, list[str]] = {}
     for blocker, blocked in edges:
         added.setdefault(blocked, []).append(blocker)
-    # A state is a task, and whether the way to it used a new edge. Old cycles are not our doing.
+    # A search state is a task, and whether the path to it used a new edge. A cycle of old edges
+    # alone is not the caller's fault, so it is not refused.
     start, goal = (task_id, False), (task_id, True)
     came_from = {start: start}
     frontier = [start]

@@ -1,4 +1,4 @@
-"""What is wrong in a ledger's folder, and what to do about it."""
+"""Finds what is wrong in a ledger's folder, and says how to fix it, for `doctor`."""
 
 import os
 import shlex

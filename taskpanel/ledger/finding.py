@@ -35,12 +35,15 @@ def ledger_ref(config: Path, list_id: str) -> ListRef:
 
 
 def is_generated(name: str) -> bool:
-    """Whether the agent made this name up from a session id."""
+    """Return True if the agent generated this name from a session id."""
     return _GENERATED.fullmatch(name) is not None
 
 
 def list_in_settings(config: Path, *folders: Path) -> str | None:
-    """The id that an agent started in one of `folders` takes, whatever its environment says."""
+    """Return the list id that Claude Code's settings files set for an agent in one of `folders`.
+
+    That id overrides the agent's environment.
+    """
     names = ("settings.local.json", "settings.json")
     local = [folder / ".claude" / name for folder in folders for name in names]
     for path in (*local, config / "settings.json"):
@@ -52,7 +55,7 @@ def list_in_settings(config: Path, *folders: Path) -> str | None:
 
 
 def exact_ledger(config: Path, name: str) -> ListRef:
-    """The ledger that has this id or team name, whether or not it exists yet."""
+    """Return the ledger that has this id or team name, whether or not it exists yet."""
     ref = ledger_ref(config, name)
     if os.path.isdir(ref.path):
         # A disk that ignores letter case still reports events under the folder's own spelling.

@@ -1,4 +1,4 @@
-"""The steps that every write to a ledger is made of. Callers hold the locks."""
+"""Provides the file operations that every write to a ledger uses. Callers hold the locks."""
 
 import os
 import time
@@ -38,7 +38,10 @@ class LedgerFolder:
         self.list_lock = path / LIST_LOCK
 
     def writing(self) -> AbstractContextManager[None]:
-        """Wraps one operation: refuses another program's ledger and explains a disk's errors."""
+        """Return a context for one write, which turns disk errors into clear messages.
+
+        It raises Refused if another program keeps this ledger.
+        """
         if is_lookalike(self.path, entries(self.path)):
             raise Refused(f"{self.path} is another program's ledger, which taskpanel only reads")
         return explained(f"cannot write to {self.path}")
@@ -76,7 +79,7 @@ class LedgerFolder:
                 time.sleep(0.01)
 
     def store(self, tasks: Iterable[PlainTask], check: Check) -> None:
-        """Write these tasks in order, once all of them are known to be fit to write."""
+        """Check that every task can be stored, and then write them in order."""
         write_together({self.file_of(task.id): encoded(task) for task in tasks}, check)
 
     def remove_if_unchanged(self, name: str, digest: int, check: Check) -> bool:
@@ -100,13 +103,14 @@ class LedgerFolder:
         return unchanged
 
     def next_id(self, room_for: int = 1) -> str:
-        # Files before the mark: a delete raises the mark first, so one of the two has each id.
+        # List the files before reading the mark. A delete raises the mark first, so every id shows
+        # in one of the two.
         names = [name for name in os.listdir(self.path) if name[-5:].lower() == ".json"]
         self.refuse_if_full(names, room_for)
         return str(max(highest_number(names), high_water_mark(self.path)) + 1)
 
     def refuse_if_full(self, names: list[str], room_for: int) -> None:
-        """Past the limit, a reader would show the new task in place of an older one."""
+        """Refuse to grow past MAX_TASKS, beyond which a reader would leave some tasks out."""
         most = reader.MAX_TASKS - room_for
         if len(names) > most and sum(map(may_hold_task, names)) > most:
             raise Refused(f"a list holds at most {reader.MAX_TASKS:,} tasks: delete some first")

@@ -1,4 +1,7 @@
-"""The agent's locks, which are npm's proper-lockfile: mkdir takes one, rmdir gives it back."""
+"""Implements Claude Code's locks, which follow npm's proper-lockfile.
+
+Making a directory takes a lock, and removing it releases the lock.
+"""
 
 import os
 import random
@@ -31,8 +34,11 @@ def is_stale(status: os.stat_result) -> bool:
 
 
 @contextmanager
-def _sole_breaker(folder: str) -> Iterator[None]:
-    """Two writers that both find a lock stale must not remove each other's new one."""
+def _stale_lock_guard(folder: str) -> Iterator[None]:
+    """Let only one writer at a time remove a stale lock in this folder.
+
+    Otherwise, two writers that both find a lock stale could remove each other's new one.
+    """
     if sys.platform == "win32":
         yield
     else:
@@ -53,13 +59,16 @@ def _sole_breaker(folder: str) -> Iterator[None]:
 
 
 class AgentLock(BaseFileLock):
-    """A directory lock. filelock's own kinds do not exclude the agent, and leave a plain file
-    that blocks it for good. We never hold one long enough to need refreshing."""
+    """A lock that is held by making a directory.
+
+    filelock's own locks do not exclude the agent, and they leave a plain file that blocks it for
+    good. We never hold a lock long enough to need to refresh it.
+    """
 
     _identity: tuple[int, int] | None = None
 
     def is_still_ours(self) -> bool:
-        """False once another writer has broken it as stale, as after a suspend."""
+        """Return False if another writer has removed this lock as stale, as after a suspend."""
         return self._identity is not None and self._identify() == self._identity
 
     def _identify(self) -> tuple[int, int] | None:
@@ -90,7 +99,7 @@ class AgentLock(BaseFileLock):
                     f"{self.lock_file} is a file, which blocks the agent too: delete it"
                 )
             if is_stale(status):
-                with _sole_breaker(os.path.dirname(self.lock_file)):
+                with _stale_lock_guard(os.path.dirname(self.lock_file)):
                     if is_stale(patiently(os.lstat, self.lock_file)):
                         patiently(os.rmdir, self.lock_file)
                         return True

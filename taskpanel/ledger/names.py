@@ -1,4 +1,4 @@
-"""How lists and task files are named."""
+"""Holds the rules for the names of list folders and task files."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _LOOKALIKE_HOMES = {".qwen", ".tasks"}
 
 
 def folder_name(list_id: str) -> str:
-    """The folder that the agent keeps a list in."""
+    """Return the name of the folder in which the agent keeps this list."""
     # The agent counts UTF-16 units, so one emoji becomes two dashes.
     return re.sub("[^A-Za-z0-9_-]", lambda m: "--" if m[0] > "\uffff" else "-", list_id)
 
@@ -24,12 +24,15 @@ def is_task_id(text: str) -> bool:
 
 
 def may_hold_task(name: str) -> bool:
-    """A file of any other name is a stranger: we could delete it, but never write it back."""
+    """Return True if a task file could have this name.
+
+    Other files are ignored, since we could delete them but never restore them.
+    """
     return _ANY_TASK_FILE.fullmatch(name) is not None
 
 
 def must_hold_task(name: str) -> bool:
-    """Whether a file of this name is a fault, and not just a stranger, if it holds no task."""
+    """Return True if the name is a numbered task's, so that a file with no task is an error."""
     return _TASK_FILE.fullmatch(name) is not None
 
 
@@ -41,7 +44,10 @@ def names_task(name: str, task_id: str) -> bool:
 
 
 def is_lookalike(folder: Path, names: Iterable[str]) -> bool:
-    """Whether another program keeps this ledger. Its locks are unknown, so we never write."""
+    """Return True if another program keeps this ledger.
+
+    We do not know that program's locks, so we never write there.
+    """
     if not _LOOKALIKE_HOMES.isdisjoint(folder.parts[-3:]):
         return True
     return any(name.startswith("task_") and must_hold_task(name) for name in names)

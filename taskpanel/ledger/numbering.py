@@ -1,4 +1,8 @@
-"""Which ids a ledger has used so far."""
+"""Works out which ids a ledger has used.
+
+The high-water mark is a file that holds the highest id used so far, so that the ids of deleted
+tasks are not given out again.
+"""
 
 import os
 import re
@@ -41,5 +45,5 @@ def has_tasks(folder: Path | str) -> bool:
 
 
 def was_used(folder: Path) -> bool:
-    """Whether it ever held a task. A bare folder, such as a new team's, has not."""
+    """Return True if the folder ever held a task. A new team's empty folder has not."""
     return has_tasks(folder) or os.path.exists(folder / HIGH_WATER_MARK)

@@ -23,7 +23,7 @@ def read_once(source: Source) -> tuple[TaskTable, tuple[Problem, ...]]:
 
 
 def read_entry(source: Source, task_id: str) -> tuple[PlainTask, tuple[str, ...]]:
-    """One task, a placeholder too, and its open blockers."""
+    """Return one task and the ids of its unfinished blockers. A placeholder is found too."""
     builder = _read(source)
     if sighting := builder.sightings.get(task_id):
         return sighting.task, builder.open_blockers(sighting.task)

@@ -1,4 +1,4 @@
-"""Reads a ledger folder, and after that only what changed."""
+"""Reads a ledger's folder once in full, and from then on only the files that changed."""
 
 import os
 import time
@@ -35,8 +35,8 @@ def decode_named(name: str, data: bytes) -> PlainTask:
     return task
 
 
-def _weigh(data: bytes) -> int:
-    """About how much memory `data` takes once parsed."""
+def _memory_size(data: bytes) -> int:
+    """Estimate how many bytes of memory `data` takes once it is parsed."""
     # One emoji makes Python keep four bytes for every character of its string.
     width = 1 if data.isascii() and b"\\u" not in data else 4
     values = data.count(b",") + data.count(b"[")
@@ -51,7 +51,7 @@ class LedgerReader:
         self.problems: dict[str, str] = {}
         self.writable = not is_lookalike(folder, ())
         self.files: dict[str, TaskFile] = {}
-        """The last good content of each task file."""
+        """This holds the last readable content of each task file, by the file's name."""
         self.signatures: dict[str, Signature] = {}
         self._unsettled: set[str] = set()
         self._name_by_id: dict[str, str] = {}
@@ -123,16 +123,18 @@ class LedgerReader:
         digest = hash(data)
         if old and old.digest == digest:
             return
-        weight = _weigh(data)
+        weight = _memory_size(data)
         growth = weight - (old.weight if old else 0)
         if not old and len(self.files) >= MAX_TASKS:
-            raise self._for_now(name, f"the list has more than {MAX_TASKS:,} tasks")
+            raise self._temporary_error(name, f"the list has more than {MAX_TASKS:,} tasks")
         if self._weight + growth > MAX_LIST_BYTES:
-            raise self._for_now(name, f"the list needs more than {MAX_LIST_BYTES >> 20} MiB")
+            raise self._temporary_error(
+                name, f"the list needs more than {MAX_LIST_BYTES >> 20} MiB"
+            )
         task = decode_named(name, data)
         holder = self._name_by_id.setdefault(task.id, name)
         if holder != name:
-            raise self._for_now(name, f"has the same id as {holder}")
+            raise self._temporary_error(name, f"has the same id as {holder}")
         if old and old.sighting.task.id != task.id:
             self._drop(old, changes)
         sighting = Sighting(task, status.st_mtime, max(status.st_mtime, status.st_ctime))
@@ -140,8 +142,8 @@ class LedgerReader:
         self._weight += growth
         changes.seen.append(sighting)
 
-    def _for_now(self, name: str, reason: str) -> Unreadable:
-        """A refusal that a change to some other file can lift."""
+    def _temporary_error(self, name: str, reason: str) -> Unreadable:
+        """Return an error, and have the file read again, since another file's change may cure it."""
         self._unsettled.add(name)
         return Unreadable(reason)
 

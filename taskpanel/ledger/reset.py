@@ -1,4 +1,4 @@
-"""Clears a finished list without ever costing a task."""
+"""Clears a finished list, and never deletes a task that is unfinished or not yet saved."""
 
 import os
 import time
@@ -24,10 +24,10 @@ def reset_list(
     save: Callable[[list[Sighting]], None],
     expected: Mapping[str, Signature] | None = None,
 ) -> bool:
-    """Save a complete list and delete its task files. True if none of them is left.
+    """Save a complete list and delete its task files. Return True if none of them is left.
 
-    False means that the list is not complete, is no longer as `expected`, or changed under us.
-    Raises LockBusy to say "try again later". If `save` raises, nothing is deleted.
+    False means that the list is not complete, no longer matches `expected`, or changed during the
+    reset. LockBusy means "try again later". If `save` raises, nothing is deleted.
     """
     reader = LedgerReader(path)
     reader.read_all()
@@ -55,7 +55,8 @@ def reset_list(
             return False
         folder.raise_high_water_mark(highest, check_list)
         for name, file in files.items():
-            # With the mark raised no id can be used again, so a long list ends unlocked.
+            # The raised mark stops ids from being reused, so the rest of a long list can be deleted
+            # without the list lock.
             if time.monotonic() > deadline:
                 list_lock.close()
             if not path.is_dir():
@@ -67,7 +68,10 @@ def reset_list(
 
 
 def _is_as_read(reader: LedgerReader, deadline: float) -> bool:
-    """Whether nothing was added or written. Files that went are another reset's work."""
+    """Return True if no task file was added or written since `reader` read the list.
+
+    A missing file is fine, since another reset may have deleted it.
+    """
     for name in os.listdir(reader.folder):
         with suppress(FileNotFoundError):
             if name.endswith(".json.lock"):
@@ -76,7 +80,7 @@ def _is_as_read(reader: LedgerReader, deadline: float) -> bool:
             elif name not in reader.signatures:
                 if may_hold_task(name):
                     return False
-            # Past the deadline, the look that each file gets before it goes has to do.
+            # After the deadline, rely on the check that each file gets just before its deletion.
             elif (
                 time.monotonic() < deadline
                 and name in reader.files

@@ -14,7 +14,11 @@ from taskpanel.tasks.source import Restored
 
 
 def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection[str]) -> Restored:
-    """`seen_to_go` tells a new task under an old id from one that was merely renamed."""
+    """Write back those saved tasks whose files are missing.
+
+    `seen_to_go` holds the ids of the tasks that history saw leave. If such an id now has another
+    subject, it belongs to a new task, and not to a renamed one.
+    """
     folder = LedgerFolder(path)
     with folder.writing():
         if missing := _missing(folder, saved):
@@ -30,7 +34,7 @@ def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection
         tasks = {key: keeping_edges(task, ours.__contains__) for key, task in missing.items()}
         edges = edges_in(tasks.values())
         restored = []
-        # Unfinished first, so that a half-restored list never looks complete.
+        # Unfinished tasks go first, so that a half-restored list never looks complete.
         for task in sorted(linked(tasks, edges).values(), key=lambda task: task.is_completed):
             with wait_for_locks(folder.file_of(task.id)) as check:
                 if os.path.lexists(folder.file_of(task.id)):
@@ -55,7 +59,7 @@ def _is_taken(folder: LedgerFolder, saved: PlainTask, seen_to_go: bool) -> bool:
 
 
 def relink(folder: LedgerFolder, edges: list[Edge], arrived: set[str]) -> None:
-    """Give the tasks that were there already their end of each dependency."""
+    """Add these edges to the tasks that were in the list before those in `arrived`."""
     by_task: dict[str, list[Edge]] = {}
     for edge in edges:
         for end in set(edge) - arrived:

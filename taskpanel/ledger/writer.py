@@ -1,4 +1,4 @@
-"""The agent's task tools, under the agent's locks."""
+"""Creates, updates, claims and deletes tasks as Claude Code does, under the same locks."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -28,20 +28,20 @@ from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Sighting
 from taskpanel.tasks.table import Group
 
-# Each one is a lock and a file to write, all within the second that we may hold a lock for.
+# Each new edge needs a lock and a file write, and we may hold a lock for only a second.
 MAX_NEW_EDGES = 100
 _DELETE_ATTEMPTS = 5
 
 
 Tasks = dict[str, PlainTask]
-Witness = Callable[[PlainTask | None, PlainTask | None], None]
-"""Is told of each task that was written: as it was, and as it is. None is no task."""
+OnWrite = Callable[[PlainTask | None, PlainTask | None], None]
+"""This is called with the old and the new version of each written task. None means absent."""
 
 
 class LedgerWriter:
-    def __init__(self, folder: Path, witness: Witness = lambda _was, _now: None) -> None:
+    def __init__(self, folder: Path, on_write: OnWrite = lambda _was, _now: None) -> None:
         self._folder = LedgerFolder(folder)
-        self._witness = witness
+        self._on_write = on_write
 
     def create(
         self,
@@ -61,7 +61,7 @@ class LedgerWriter:
         draft = edited(PlainTask("(new)", ""), fields)
         others = [*blocked_by, *blocks]
         with folder.writing():
-            recheck = self._vet_edges(draft.id, edges_of(draft.id, blocked_by, blocks))
+            recheck = self._check_edges(draft.id, edges_of(draft.id, blocked_by, blocks))
             folder.prepare()
             with wait_for_locks(folder.list_lock, *map(folder.file_of, others)) as check:
                 recheck()
@@ -75,7 +75,10 @@ class LedgerWriter:
         guard: Callable[[PlainTask], None] = lambda _: None,
         **changes: Unpack[TaskChanges],
     ) -> PlainTask:
-        """Change only what is given, on the file as it is now, unless `guard` raises at that."""
+        """Apply the changes to the task as it is on disk now.
+
+        `guard` is called with that task under the lock, and may raise to stop the write.
+        """
 
         def edit(present: PlainTask) -> PlainTask:
             guard(present)
@@ -90,11 +93,11 @@ class LedgerWriter:
         added: Sequence[Edge],
         removed: Sequence[Edge],
     ) -> PlainTask:
-        """`edit` runs under the locks. Each edge is then changed at both of its ends."""
+        """Replace a task by `edit(task)` under the locks, and update both ends of each edge."""
         folder = self._folder
         with folder.writing():
             known = other_ends(task_id, edges_in([folder.load(task_id)[0]]))
-            recheck = self._vet_edges(task_id, added, removed)
+            recheck = self._check_edges(task_id, added, removed)
             # An edge to a task that has gone can still be taken out at this end.
             loose = [o for o in other_ends(task_id, removed) if o not in known or self._exists(o)]
             others = [*other_ends(task_id, added), *loose]
@@ -110,13 +113,13 @@ class LedgerWriter:
                 return self._store(before, linked(after, added), check)[task_id]
 
     def put_back(self, task: PlainTask, edges: Sequence[Edge]) -> PlainTask:
-        """Undo a delete, with those of `edges` whose other end is still there."""
+        """Undo a delete, and restore those of `edges` whose other task still exists."""
         folder = self._folder
         with folder.writing():
             others = list(filter(self._exists, other_ends(task.id, edges)))
             edges = [edge for edge in edges if set(edge) <= {task.id, *others}]
-            recheck = self._vet_edges(task.id, edges)
-            # The delete raised the mark, so a lower one is another list's under the same name.
+            recheck = self._check_edges(task.id, edges)
+            # The delete raised the mark, so a lower mark means that a new list has taken this name.
             if high_water_mark(folder.path) < highest_number([task.id]):
                 raise Refused(f"{folder.path.name} is no longer the list that had task {task.id}")
             folder.refuse_if_full(os.listdir(folder.path), 1)
@@ -142,9 +145,10 @@ class LedgerWriter:
         raise Refused(f"no task in {self._folder.path.name} is ready to claim")
 
     def delete(self, task_id: str, save: Callable[[list[Sighting]], None]) -> PlainTask:
-        """Delete a task once `save` has kept it, then take it out of other tasks' edges.
+        """Call `save` with a task, delete it, and remove it from other tasks' dependencies.
 
-        Only the very bytes that `save` was shown are deleted, so it can refuse by raising.
+        The file is deleted only if it still holds what `save` was given. `save` can stop the delete
+        by raising.
         """
         folder = self._folder
         name = folder.file_of(task_id).name
@@ -163,7 +167,7 @@ class LedgerWriter:
                         break
             else:
                 raise LockBusy(f"task {task_id} keeps changing, so it was not deleted")
-            self._witness(file.sighting.task, None)
+            self._on_write(file.sighting.task, None)
             for entry in reader.read_all().seen:
                 if task_id in entry.task.blocks or task_id in entry.task.blocked_by:
                     self._unlink(entry.task.id, task_id)
@@ -188,7 +192,7 @@ class LedgerWriter:
             claimed = task._replace(owner=owner, status="in_progress")
             return self._store({task_id: task}, {task_id: claimed}, check)[task_id]
 
-    def _vet_edges(
+    def _check_edges(
         self, task_id: str, edges: Sequence[Edge], removed: Sequence[Edge] = ()
     ) -> Check:
         """Check new edges now, and return the same check to repeat under the locks.
@@ -209,13 +213,13 @@ class LedgerWriter:
                     return [each for each in waits if (each, current) not in removed]
             return []
 
-        def vet() -> None:
+        def check_cycles() -> None:
             if edges:
                 refuse_cycle(task_id, edges, blockers_of)
 
         self._load_all(other_ends(task_id, edges))
-        vet()
-        return vet
+        check_cycles()
+        return check_cycles
 
     def _exists(self, task_id: str) -> bool:
         return is_task_id(task_id) and os.path.lexists(self._folder.file_of(task_id))
@@ -230,7 +234,7 @@ class LedgerWriter:
     def _store(self, before: Tasks, after: Tasks, check: Check) -> Tasks:
         self._folder.store(after.values(), check)
         for task_id, task in after.items():
-            self._witness(before.get(task_id), task)
+            self._on_write(before.get(task_id), task)
         return after
 
     def _unlink(self, task_id: str, deleted_id: str) -> None:
