@@ -1,1 +1,1 @@
-"""The model: a task, and a list of them with its blockers. No files."""
+"""Defines a task, and a list of tasks with their blockers. Nothing here touches a file."""

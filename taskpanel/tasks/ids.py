@@ -1,4 +1,4 @@
-"""How task ids are ordered."""
+"""Defines the order of task ids."""
 
 import re
 
@@ -11,7 +11,7 @@ def _padded(digits: str) -> str:
 
 
 def sort_key(task_id: str) -> str:
-    """A key for natural order: 2 before 10, and task_9 before task_10."""
+    """Return a key for natural order: 2 comes before 10, and task_9 before task_10."""
     if task_id.isdigit():
         return f"{_padded(task_id)}\0{task_id}"
     return f"{_DIGITS.sub(lambda m: _padded(m[0]), task_id)}\0{task_id}"

@@ -1,4 +1,4 @@
-"""The pydantic model of a task: the API's type, and the check on all that we write."""
+"""Defines the pydantic model of a task, which the API returns and every write is checked by."""
 
 from copy import deepcopy
 from typing import Any
@@ -10,7 +10,7 @@ from taskpanel.tasks.reading import loosened
 
 
 class Task(BaseModel):
-    """An immutable task. Keys that we do not know ride along and are written back."""
+    """An immutable task. Unknown keys are kept, and are written back unchanged."""
 
     model_config = ConfigDict(extra="allow", frozen=True, coerce_numbers_to_str=True)
 
@@ -40,20 +40,23 @@ class Task(BaseModel):
 
     @property
     def is_placeholder(self) -> bool:
-        """Whether this only stands for a teammate, and so is neither shown nor counted."""
+        """True if this entry only represents a teammate. It is neither shown nor counted."""
         return self._plain().is_placeholder
 
     @property
     def label(self) -> str:
-        """What to call the task now: its active form while it runs, else its subject."""
+        """The text to show: the active form while the task runs, and otherwise its subject."""
         return self._plain().label
 
     def to_dict(self) -> dict[str, Any]:
-        """The task with the ledger's own keys, in the ledger's order."""
+        """Return the task as a dict with the ledger's own keys, in the ledger's order."""
         return self._plain().to_dict()
 
 
 def model_of(task: PlainTask) -> Task:
-    """It shares nothing that can be altered with `task`, which others may be looking at."""
+    """Convert `task` to the public model.
+
+    Mutable values are copied, since other threads may share `task`.
+    """
     record = task.to_dict()
     return Task.model_validate(deepcopy(record) if task.metadata or task.extra else record)

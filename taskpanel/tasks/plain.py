@@ -1,4 +1,7 @@
-"""A task as it is read and drawn. Importing pydantic would triple a short command's time."""
+"""Defines the task that the rest of the package uses.
+
+It is a plain tuple, because importing pydantic would triple a short command's time.
+"""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -21,7 +24,7 @@ class PlainTask(NamedTuple):
     blocked_by: tuple[str, ...] = ()
     metadata: dict[str, Any] | None = None
     extra: Mapping[str, Any] = MappingProxyType({})
-    """Keys that we do not know. They ride along and are written back."""
+    """This holds the keys that we do not know, which are written back unchanged."""
 
     @property
     def is_completed(self) -> bool:
@@ -29,12 +32,15 @@ class PlainTask(NamedTuple):
 
     @property
     def is_placeholder(self) -> bool:
-        """Whether this only stands for a teammate, and so is neither shown nor counted."""
+        """True if this entry only represents a teammate. It is neither shown nor counted."""
         return bool(self.metadata and self.metadata.get("_internal"))
 
     @property
     def other_status(self) -> str | None:
-        """Another tool's word, such as "cancelled", for a task that is neither done nor open."""
+        """A status that the ledger lacks, such as "cancelled".
+
+        The task is neither done nor open.
+        """
         word = self.extra.get(OTHER_STATUS)
         return word if word and isinstance(word, str) and self.status == "pending" else None
 
@@ -46,13 +52,13 @@ class PlainTask(NamedTuple):
 
     @property
     def label(self) -> str:
-        """What to call the task now: its active form while it runs, else its subject."""
+        """The text to show: the active form while the task runs, and otherwise its subject."""
         if self.status == "in_progress" and self.active_form and self.active_form.strip():
             return self.active_form
         return self.subject
 
     def to_dict(self) -> dict[str, Any]:
-        """The task with the ledger's own keys, in the ledger's order."""
+        """Return the task as a dict with the ledger's own keys, in the ledger's order."""
         record = {
             "id": self.id,
             "subject": self.subject,

@@ -1,4 +1,7 @@
-"""The one reader of a task's record: loose about spelling, with a plain reason for each refusal."""
+"""Turns a JSON record into a task.
+
+It accepts other spellings of keys and statuses, and gives a plain reason when it refuses a record.
+"""
 
 from typing import Any
 
@@ -22,12 +25,12 @@ def _letters(word: str) -> str:
 
 
 def status_named(word: str) -> str:
-    """The ledger's spelling of a status, or `word` itself if it is none."""
+    """Return the ledger's spelling of a status, or `word` itself if it names no status."""
     return _STATUS_BY_LETTERS.get(_letters(word), word)
 
 
 def _respelled(record: dict[str, Any]) -> dict[str, Any]:
-    """`record` with keys such as `blocked_by` or `Status` in the ledger's own spelling."""
+    """Return `record` with keys such as `blocked_by` or `Status` in the ledger's spelling."""
     respelled: dict[str, Any] = {}
     for key, value in record.items():
         known = _KEY_BY_LETTERS.get(_letters(key), key)
@@ -36,8 +39,8 @@ def _respelled(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def loosened(record: dict[str, Any]) -> dict[str, Any]:
-    """`record` in the ledger's spelling, without its nulls."""
-    # Nulls first: one would hide another spelling of its key, until a write left the null out.
+    """Return `record` in the ledger's spelling, and without its nulls."""
+    # Drop the nulls first, since a null key would hide another spelling of the same key.
     if None in record.values():
         record = {
             k: v for k, v in record.items() if v is not None or _letters(k) not in _KEY_BY_LETTERS
@@ -80,7 +83,7 @@ def task_from(record: object) -> PlainTask:
         raise Unreadable("has no status")
     if record["status"] not in STATUSES:
         raise Unreadable(f"unknown status {str(record['status'])[:40]!r}")
-    # One shared string for each status, and not one for each task.
+    # All tasks share one string for each status, which saves memory in a long list.
     status = STATUSES[STATUSES.index(record["status"])]
     edges = _ids(get("blocks", ()), "blocks"), _ids(get("blockedBy", ()), "blockedBy")
     if not isinstance(metadata := get("metadata"), dict | None):

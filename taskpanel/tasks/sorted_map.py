@@ -14,7 +14,7 @@ _CHUNK = 256
 
 
 class SortedMap(Generic[V]):
-    """Chunks of sorted keys and their values. An edit copies one chunk and the chunk index."""
+    """A map stored as chunks of sorted keys. An edit copies only one chunk and the index."""
 
     __slots__ = ("_firsts", "_keys", "_length", "_values")
 
@@ -39,7 +39,7 @@ class SortedMap(Generic[V]):
         return sum(map(len, self._keys[: found[0]])) + found[1] if found else None
 
     def window(self, start: int, count: int) -> list[V]:
-        """Up to `count` values from position `start` on."""
+        """Return up to `count` values, starting at position `start`."""
         taken: list[V] = []
         for values in self._values:
             if len(taken) >= count:
@@ -49,12 +49,15 @@ class SortedMap(Generic[V]):
         return taken
 
     def not_shared(self, other: "SortedMap[V]") -> Iterator[V]:
-        """The values of each chunk that `other` lacks: all that differ, and a few more."""
+        """Yield the values of the chunks that `other` does not share.
+
+        They include every value that differs, and some that do not.
+        """
         shared = set(map(id, other._values))
         return chain.from_iterable(each for each in self._values if id(each) not in shared)
 
     def edited(self, edits: Mapping[str, V | None]) -> "SortedMap[V]":
-        """A new map with these keys set, or removed where the value is None."""
+        """Return a new map with these keys set, or removed where the value is None."""
         if not edits:
             return self
         new: SortedMap[V] = SortedMap()
@@ -67,7 +70,7 @@ class SortedMap(Generic[V]):
             by_chunk.setdefault(self._chunk_for(key), {})[key] = value
         new._firsts, new._keys, new._values = self._firsts[:], self._keys[:], self._values[:]
         new._length = self._length
-        # From the back, so that a split or an emptied chunk shifts none that is still to do.
+        # Work from the back, so that splitting or removing a chunk moves none that is still to do.
         for chunk in sorted(by_chunk, reverse=True):
             new._rewrite(chunk, by_chunk[chunk])
         return new

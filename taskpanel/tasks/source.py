@@ -1,4 +1,4 @@
-"""What the store needs from anything that holds tasks."""
+"""Defines how a list is identified, and the interface through which the store reads one."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -57,15 +57,15 @@ class Sighting(NamedTuple):
 
     task: PlainTask
     written: float
-    """When the file says that it was written."""
+    """This is the file's modification time."""
     version: float
-    """Orders the sightings of one task, even when an old file is copied back."""
+    """This orders the versions of one task, even when an old file is copied back."""
     displaces: bool = False
     """Whether another task had this id before, as happens when a new plan starts from 1 again."""
     position: int | None = None
-    """Its row in a plan. A ledger has none, and stands in id order."""
+    """This is the task's row in a plan. A ledger has no rows, and is shown in id order."""
     since: float | None = None
-    """When it took its status, if its source keeps that."""
+    """This is when the task took its status, if the source records that."""
 
 
 class Problem(NamedTuple):
@@ -95,7 +95,7 @@ class Source(Protocol):
 
     @property
     def problems(self) -> Mapping[str, str]:
-        """Why each file that is unreadable right now is so."""
+        """The reason why each unreadable file cannot be read, by the file's name."""
 
     @property
     def writable(self) -> bool:
@@ -103,16 +103,19 @@ class Source(Protocol):
 
     @property
     def outdated(self) -> str | None:
-        """Why these may no longer be the agent's tasks, if there is a reason."""
+        """The reason why these tasks may be out of date, or None."""
 
     def concerns(self, name: str) -> bool:
-        """Whether an event on this file can matter."""
+        """Return True if a change to the file of this name can affect the list."""
 
     def has_good(self, name: str) -> bool:
-        """Whether the last look at this file found it there and readable."""
+        """Return True if this file existed and was readable when it was last read."""
 
     def names(self) -> list[str]:
-        """Every file that a full check must look at, vanished ones first."""
+        """Return the names of all files that a full check must read, vanished ones first."""
 
     def read(self, names: Iterable[str], *, force: bool = False) -> Changes:
-        """Look at these files. Unless forced, skip those whose status is as it was."""
+        """Read these files.
+
+        Unless `force` is set, skip those whose size and times are unchanged.
+        """

@@ -1,4 +1,4 @@
-"""A list's tasks with what follows from them: order, open blockers, groups and times."""
+"""Holds a list's tasks with what is derived from them: order, open blockers, groups and times."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ FRESH_SECONDS = 30.0
 
 
 class Group(IntEnum):
-    """In the order in which tasks earn a row when not all fit."""
+    """The groups of tasks, in the order in which they are shown when not all tasks fit."""
 
     RUNNING = 0
     FRESH = 1
@@ -22,7 +22,7 @@ class Group(IntEnum):
     BLOCKED = 3
     DONE = 4
     ASIDE = 5
-    """In a status that only another tool has, such as cancelled: neither done nor open."""
+    """The task has a status such as cancelled, and is neither done nor open."""
 
 
 class Entry(NamedTuple):
@@ -31,19 +31,19 @@ class Entry(NamedTuple):
     open_blockers: tuple[str, ...]
     written: float
     since: float
-    """When it took its status. Unless `witnessed`, only the latest time that this can be."""
+    """This is when the task took its status. If not `witnessed`, it may have been earlier."""
     witnessed: bool
     took: float | None
-    """How long it ran, if both its start and its end were witnessed."""
+    """This is how long the task ran, if we saw both its start and its end."""
     key: str
-    """Orders the list."""
+    """The list is sorted by this key."""
 
 
 _NO_ENTRIES: SortedMap[Entry] = SortedMap()
 
 
 class TaskTable:
-    """Never changed once made, and equal only to itself."""
+    """An immutable list of tasks. Tables are compared by identity."""
 
     __slots__ = ("_plan_keys", "entries", "groups", "open_placeholders")
 
@@ -54,7 +54,7 @@ class TaskTable:
         open_placeholders: int = 0,
         plan_keys: Mapping[str, str] | None = None,
     ) -> None:
-        """`plan_keys` has the key of each task that does not stand in id order."""
+        """`plan_keys` maps an id to its sort key, for tasks that are not shown in id order."""
         self.entries, self.groups, self.open_placeholders = entries, groups, open_placeholders
         self._plan_keys = plan_keys or {}
 
@@ -73,7 +73,7 @@ class TaskTable:
 
     @property
     def written(self) -> float:
-        """When any task last changed. It looks at every one."""
+        """The time of the latest change to any task. This scans the whole list."""
         return max((entry.written for entry in self.entries), default=0.0)
 
     @property
@@ -89,7 +89,7 @@ class TaskTable:
 
 
 class TableBuilder:
-    """Folds changes into one TaskTable after another, at a cost that follows the change."""
+    """Applies changes to make each next TaskTable. The cost grows with the change only."""
 
     def __init__(self) -> None:
         self.table = TaskTable()
@@ -100,11 +100,11 @@ class TableBuilder:
 
     @property
     def next_expiry(self) -> float | None:
-        """When the oldest fresh completion stops being fresh."""
+        """The next time at which a completed task moves from FRESH to DONE."""
         return next(iter(self._fresh_until.values()), None)
 
     def apply(self, changes: Changes, *, now: float, wall: float, witnessed: bool) -> TaskTable:
-        """`witnessed` says that these changes happened while we were watching."""
+        """Return the table after these changes. `witnessed` means that we saw them happen."""
         affected: set[str] = set()
         for task_id in changes.gone:
             self._set(task_id, None, affected)
@@ -122,7 +122,7 @@ class TableBuilder:
         return self.table
 
     def move_starts(self, seconds: float) -> None:
-        """Keeps running tasks' ages true when the wall clock was stepped by so much."""
+        """Shift the start times of running tasks, so that their ages survive a clock change."""
         table = self.table
         moved = {e.key: e._replace(since=e.since + seconds) for e in table.groups[Group.RUNNING]}
         groups = (table.groups[Group.RUNNING].edited(moved), *table.groups[1:])
@@ -130,7 +130,7 @@ class TableBuilder:
         self.table = TaskTable(entries, groups, table.open_placeholders, table._plan_keys)
 
     def open_blockers(self, task: PlainTask) -> tuple[str, ...]:
-        """Only a blocker that exists and is unfinished blocks."""
+        """Return the ids of the task's blockers that exist and are unfinished."""
         return tuple(sorted(filter(self._is_open, set(task.blocked_by)), key=sort_key))
 
     def _is_open(self, task_id: str) -> bool:
