@@ -1,1 +1,1 @@
-"""Every change that a user can ask for, with its guards, once."""
+"""Implements each change that a user can ask for, once for the panel, the CLI, the API and MCP."""

@@ -29,10 +29,10 @@ _MAX_REMEMBERED = 5000
 class _Survey(NamedTuple):
     left: list[PlainTask]
     copies: dict[str, str]
-    """By each id in the source that has a copy, the copy's id."""
+    """This maps the id of each source task that has a copy to the copy's id."""
     edges: list[Edge]
     marks: dict[str, str]
-    """What stands for each of the source's tasks in a receipt."""
+    """This maps the id of each source task to its key in the receipt."""
 
 
 def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTask]:
@@ -61,19 +61,22 @@ def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTas
 
 
 def forget_copies(target: ListRef, ids: Collection[str]) -> None:
-    """After an undo, their originals can be carried again."""
+    """Remove these copies from the receipt, so that after an undo they can be carried again."""
     noted = read_record(receipt := _receipt(target))
     if (kept := {mark: new for mark, new in noted.items() if str(new) not in ids}) != noted:
         _keep(receipt, kept)
 
 
 def _receipt(target: ListRef) -> Path:
-    """Knows a copy that has since been edited, or finished and cleared."""
+    """Return the file that records which tasks were carried to `target`.
+
+    It lets us recognise a copy that has since been edited or cleared.
+    """
     return folder_for("carried", target.key) / "copies.json"
 
 
 def _keep(receipt: Path, copies: dict[str, str]) -> None:
-    # Without it, a copy is still known by its text.
+    # If the receipt cannot be written, a copy is still recognised by its text.
     with suppress(OSError):
         newest = dict(list(copies.items())[-_MAX_REMEMBERED:])
         write_together({receipt: json.dumps(newest).encode()}, lambda: None)
@@ -121,6 +124,9 @@ def _is_there(target: ListRef, task_id: str) -> bool:
 
 
 def _between(edges: list[Edge], ids: dict[str, str], new: dict[str, str]) -> list[Edge]:
-    """Under their new ids, the edges of the new tasks whose both ends will be in the list."""
+    """Translate the edges to the target's ids.
+
+    Only those are kept that touch a new task and have both ends in the target.
+    """
     wanted = (edge for edge in edges if set(edge) <= ids.keys() and set(edge) & new.keys())
     return [Edge(ids[blocker], ids[blocked]) for blocker, blocked in wanted]

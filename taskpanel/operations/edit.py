@@ -1,4 +1,4 @@
-"""What one operation did to a list."""
+"""Records what one operation did to a list."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,18 +9,18 @@ from taskpanel.tasks.source import ListRef
 
 
 class Edit(NamedTuple):
-    """All that it takes to undo it."""
+    """The tasks before and after one operation, which is enough to undo it."""
 
     ref: ListRef
     ids: tuple[str, ...]
-    """The tasks that were asked for."""
+    """These are the tasks that the caller asked to change."""
     before: Mapping[str, PlainTask]
-    """Each task that was written or deleted, the other ends of dependencies too."""
+    """This has every task that was written or deleted, including those linked to `ids`."""
     after: Mapping[str, PlainTask]
 
     @property
     def tasks(self) -> list[PlainTask]:
-        """As they are now, or as they were when they were deleted."""
+        """The tasks of `ids` after the edit. A deleted task is given as it last was."""
         return [self.after.get(each) or self.before[each] for each in self.ids]
 
     @property

@@ -1,4 +1,4 @@
-"""Every change to the tasks of one list. Each call may block."""
+"""Makes every change to the tasks of one list. Each call may block."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -26,9 +26,10 @@ if TYPE_CHECKING:
 
 
 class ListEditor:
-    """Where a task is given in place of its id, it is the task as the user saw it.
+    """Edits one list.
 
-    The call then raises Replaced or ChangedMeanwhile rather than act on what they have not seen.
+    A caller may pass the task that the user saw in place of its id. The call then raises Replaced
+    or ChangedMeanwhile if it would overwrite something that the user has not seen.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class ListEditor:
         *,
         by_user: bool = True,
     ) -> None:
-        """`by_user` is False for an agent's own calls, of which no agent is told."""
+        """Set `by_user` to False for an agent's own calls, so that the hook does not report them."""
         self.ref = known.ref
         self._known, self._settings, self._history = known, settings, history
         self._by_user = by_user
@@ -62,7 +63,7 @@ class ListEditor:
         )
 
     def update(self, task: str | PlainTask, **changes: Unpack[TaskChanges]) -> Edit:
-        """Dependencies are added and removed here too."""
+        """Change the given fields of a task, and add or remove its dependencies."""
 
         def guard(present: PlainTask) -> None:
             if isinstance(task, PlainTask):
@@ -75,7 +76,7 @@ class ListEditor:
         return self._write(lambda writer: writer.claim(task_id, owner))
 
     def delete(self, task: str | PlainTask) -> Edit:
-        """Saves it first, unless history is off."""
+        """Delete a task. It is saved to history first, unless history is off."""
 
         def guard(present: PlainTask) -> None:
             if isinstance(task, PlainTask):
@@ -84,11 +85,14 @@ class ListEditor:
         return self._write(lambda writer: self._delete(writer, _id_of(task), guard))
 
     def existing(self, ids: Sequence[str]) -> list[str]:
-        """`ids`, each once. Raises for one that is no task, so a slip changes none of the rest."""
+        """Return `ids` without repeats.
+
+        It raises if one is no task, so that a typo stops the command before anything is changed.
+        """
         return [self._load(each).id for each in dict.fromkeys(ids)]
 
     def import_checklist(self, text: str, *, chain: bool = False) -> Edit:
-        """All of its tasks or none. With `chain`, each waits on the one before."""
+        """Add all of a checklist's tasks or none. With `chain`, each waits on the one before."""
         self._refuse_if_read_only()
         return self.add_import(prepare_import(None, text, chain=chain))
 
@@ -105,7 +109,7 @@ class ListEditor:
         return self._added(carry(source, self.ref, self._settings))
 
     def undo(self, edit: Edit) -> Edit:
-        """Refuses if a task of that edit has changed since."""
+        """Reverse an edit, or raise Refused if one of its tasks has changed since."""
         if edit.ref.key != self.ref.key:
             raise Refused(f"that edit was made in {edit.ref.name}")
         if not edit.ids:
@@ -136,7 +140,7 @@ class ListEditor:
             self._write(lambda writer: self._delete(writer, task.id, guard), is_undo=True)
             gone[task.id] = task
 
-        # Completed first, so that the list never looks complete on the way.
+        # Completed tasks go first, so that the list never looks complete on the way.
         for task in sorted(tasks, key=lambda task: not task.is_completed):
             delete(task)
         forget_copies(self.ref, gone)
@@ -163,12 +167,14 @@ class ListEditor:
         before: dict[str, PlainTask] = {}
         after: dict[str, PlainTask] = {}
 
-        def witness(was: PlainTask | None, now: PlainTask | None) -> None:
-            before.update({was.id: was} if was else {})
-            after.update({now.id: now} if now else {})
+        def on_write(was: PlainTask | None, now: PlainTask | None) -> None:
+            if was:
+                before[was.id] = was
+            if now:
+                after[now.id] = now
 
         try:
-            task = act(LedgerWriter(self.ref.path, witness))
+            task = act(LedgerWriter(self.ref.path, on_write))
         except NotFound as error:
             # The ledger knows only its folder's name, which may be a UUID.
             raise NotFound(str(error).replace(self.ref.path.name, self._known.title)) from None
@@ -200,7 +206,7 @@ class ListEditor:
 def editor_outside_panel(
     ref: ListRef, settings: Settings, history: "History | None" = None, *, by_user: bool = True
 ) -> ListEditor:
-    """For a command or a program that exists to write. `read_only` is the panel's setting."""
+    """Make an editor for the CLI, the API or MCP. It ignores `read_only`, a panel's setting."""
     return ListEditor(KnownList(ref), settings._replace(read_only=False), history, by_user=by_user)
 
 

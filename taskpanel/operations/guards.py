@@ -1,4 +1,4 @@
-"""When a change must not be made."""
+"""Holds the checks that refuse a change."""
 
 from collections.abc import Mapping
 
@@ -11,17 +11,17 @@ READ_ONLY = "This list is read-only"
 
 
 class Replaced(Refused):
-    """The id is another task's than the one that the user saw."""
+    """The id now belongs to a different task from the one that the user saw."""
 
 
 class ChangedMeanwhile(Refused):
-    """The change would go over text that the user has not seen."""
+    """The change would overwrite text that the user has not seen."""
 
     def __init__(self, present: PlainTask, fields: tuple[str, ...]) -> None:
         names = " and ".join(fields).replace("_", " ")
         super().__init__(f"the {names} of task {present.id} changed meanwhile")
         self.present = present
-        """To change it all the same, give this as the task that was seen."""
+        """Pass this as the task that was seen to make the change anyway."""
         self.fields = fields
 
 
@@ -47,8 +47,11 @@ def why_read_only(
 def refuse_unless_as_seen(
     seen: PlainTask, present: PlainTask, saving: Mapping[str, object]
 ) -> None:
-    """`saving` has the new value of each field that is to be overwritten."""
-    # A file bears no mark of its birth. Only its text tells a renamed task from a new one.
+    """Raise if the task was replaced, or if a field to be saved has changed since it was seen.
+
+    `saving` has the new value of each field that is to be overwritten.
+    """
+    # A task file has no creation time, so only the text tells a renamed task from a new one.
     is_renamed = present.subject != seen.subject
     if is_renamed and not (seen.description and seen.description == present.description):
         raise Replaced(f"task {seen.id} is now another task: {present.subject[:200]}")

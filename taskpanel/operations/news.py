@@ -1,4 +1,4 @@
-"""The user's edits, in words for the agent."""
+"""Describes the user's edits in a message for the agent."""
 
 import json
 from collections.abc import Iterable
@@ -16,7 +16,10 @@ _LONGEST_MESSAGE = 8000
 
 
 def message_about(ref: ListRef, news: Iterable[Touched]) -> str | None:
-    """Values are read from the list now, so the agent is never told one that is out of date."""
+    """Write the message, or return None if there is nothing to tell.
+
+    The values are read from the list now, so that none is out of date.
+    """
     by_id = _by_task(news)
     seen = LedgerReader(ref.path).read(f"{each}.json" for each in by_id).seen
     present = {each.task.id: each.task for each in seen}
@@ -59,6 +62,6 @@ def _line(touched: Touched, task: PlainTask | None) -> str | None:
 
 
 def _quoted(value: object) -> str:
-    """On one line, so that no task's text can pass for a line of ours."""
+    """Quote a value on one line, so that a task's text cannot pass for a line of ours."""
     text = "empty" if value is None else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}… (cut short)"

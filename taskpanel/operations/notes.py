@@ -1,7 +1,7 @@
-"""Which tasks the user has edited, kept until each of the list's agents has been told once.
+"""Keeps a note of each edit by the user, until the hook has told each of the list's agents.
 
-A note is one file, named by its time. An empty `NOTE.LISTENER` beside it says who has heard it.
-Making that file is one step, so hooks that run at once need no lock.
+A note is one file, named by its time. An empty file `NOTE.AGENT` beside it records that this agent
+has been told. Creating that file is atomic, so hooks that run at once need no lock.
 """
 
 import json
@@ -26,7 +26,7 @@ MAX_NOTES = 200
 MAX_LISTS = 50
 KEEP_SECONDS = 7 * 86400
 
-# How long an agent that has no sessions file is taken to have run.
+# An agent with no sessions file is assumed to have run for this many seconds.
 _UNKNOWN_AGE = 600
 _MAX_TOUCHED = 5000
 _KEYS = FIELDS | {"blocked_by": "blockedBy", "blocks": "blocks", "metadata": "metadata"}
@@ -35,9 +35,9 @@ _KEYS = FIELDS | {"blocked_by": "blockedBy", "blocks": "blocks", "metadata": "me
 class Touched(NamedTuple):
     id: str
     what: Sequence[str]
-    """ADDED, DELETED, or the ledger's keys whose values changed."""
+    """This holds ADDED, DELETED, or the ledger's keys whose values changed."""
     subject: str = ""
-    """Only of a deleted task. The others' text is in the list."""
+    """This is set only for a deleted task. Other tasks' subjects are read from the list."""
 
 
 def notes_folder(ref: ListRef) -> Path:
@@ -49,7 +49,7 @@ def touched_by(edit: Edit) -> list[Touched]:
 
 
 def leave_note(ref: ListRef, touched: Sequence[Touched]) -> None:
-    """The edit is made by now, so a note that cannot be kept is no failure of it."""
+    """Save a note of an edit. A failure is ignored, since the edit itself has succeeded."""
     if not touched:
         return
     folder = notes_folder(ref)

@@ -1,4 +1,4 @@
-"""The tasks that an operation returns, as the JSON that callers are given."""
+"""Converts the tasks that an operation returns to the JSON that callers receive."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from taskpanel.tasks.source import ListRef
 
 
 def records_of(ref: ListRef, tasks: Sequence[PlainTask]) -> list[Record]:
-    """Reads only their blockers, however long the list."""
+    """Return each task's JSON record. Only the files of their blockers are read."""
     blockers = {each for task in tasks for each in task.blocked_by if is_task_id(each)}
     seen = LedgerReader(ref.path).read(f"{each}.json" for each in blockers).seen
     unfinished = {each.task.id for each in seen if not each.task.is_completed}

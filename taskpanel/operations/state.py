@@ -1,4 +1,4 @@
-"""Small notes of our own, kept beside history and never in a ledger."""
+"""Names and prunes the small files that taskpanel keeps in its state folder."""
 
 import os
 import shutil
@@ -27,7 +27,7 @@ def folder_for(purpose: str, key: str) -> Path:
 
 
 def make_room(folder: Path, most: int) -> None:
-    """Make `folder`, for this user alone, and remove its oldest siblings beyond `most` in all."""
+    """Create `folder`, private to this user, and keep only the newest `most` such folders."""
     if folder.is_dir():
         return
     for each in (folder.parent.parent, folder.parent):
