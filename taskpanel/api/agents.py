@@ -1,4 +1,4 @@
-"""The running agents, of every tool."""
+"""Gives programs the running agents of every tool."""
 
 import builtins
 import os
@@ -24,7 +24,7 @@ class Subagent:
 
 @dataclass(frozen=True)
 class Agent:
-    """One agent at one moment. What is not known is None."""
+    """One agent at one moment. A field is None if its value is not known."""
 
     id: str
     kind: str
@@ -72,23 +72,23 @@ def _public(found: Iterable[AgentProgress]) -> list[Agent]:
 
 
 class Agents:
-    """Every agent on this machine. It only reads."""
+    """Lists and follows the agents on this machine. It never writes."""
 
     def __init__(self, *, config_dir: str | os.PathLike[str] | None = None) -> None:
         self._settings = load_settings({"config_dir": config_dir and os.fspath(config_dir)})
 
     def list(self) -> builtins.list[Agent]:
-        """Those who need the user first. Gone ones are left out."""
+        """Return the running agents, with those that need the user first."""
         return _public(Census(self._settings).survey().progress())
 
     def subscribe(self, listener: Callable[[builtins.list[Agent]], object]) -> Callable[[], None]:
         """Call `listener` on a background thread, now and on each change, until stopped."""
-        told: builtins.list[Agent] | None = None
+        last: builtins.list[Agent] | None = None
 
-        def tell(found: Iterable[AgentProgress]) -> None:
-            nonlocal told
-            if (agents := _public(found)) != told:
-                told = agents
+        def call_if_changed(found: Iterable[AgentProgress]) -> None:
+            nonlocal last
+            if (agents := _public(found)) != last:
+                last = agents
                 listener([*agents])
 
-        return SUBSCRIPTIONS.to_agents(self._settings, tell)
+        return SUBSCRIPTIONS.to_agents(self._settings, call_if_changed)

@@ -9,14 +9,14 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-# After this long, a call counts as slow and the others get a thread of their own.
+# After this long, a call counts as slow, and the other listeners move to another thread.
 _PATIENCE_SECONDS = 0.05
 _THREADS_KEPT = 2
 _MOST_WAITING = 16
 
 
 class Mailbox(Generic[T]):
-    """One listener's news. It is called with one item at a time, in order."""
+    """The items that wait for one listener. It is called with one at a time, in order."""
 
     def __init__(self, listener: Callable[[T], object]) -> None:
         self.listener = listener
@@ -24,7 +24,7 @@ class Mailbox(Generic[T]):
 
 
 class Listeners:
-    """Two threads, and one more for each listener that is slow right now."""
+    """Delivers items to listeners, on two threads and one more for each slow listener."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -41,7 +41,10 @@ class Listeners:
         return mailbox
 
     def post(self, mailbox: Mailbox[T], item: T, *, is_milestone: bool = False) -> None:
-        """A later item takes the place of one that still waits, unless that is a milestone."""
+        """Queue an item.
+
+        It replaces the last waiting item, unless that one is a milestone and this one is not.
+        """
         with self._changed:
             if mailbox not in self._open:
                 return
@@ -53,7 +56,7 @@ class Listeners:
             self._changed.notify_all()
 
     def close(self, mailbox: Mailbox[Any]) -> None:
-        """Waits for a call under way, unless it is a listener that asks."""
+        """Stop deliveries, and wait for a call under way unless the caller is itself a listener."""
         with self._changed:
             self._open.discard(mailbox)
             mailbox.waiting.clear()
@@ -75,7 +78,7 @@ class Listeners:
             try:
                 mailbox.listener(item)
             except BaseException:
-                # Even SystemExit: one subscriber's bug must not stop the list for the others.
+                # Catch even SystemExit: one subscriber's bug must not stop the list for the others.
                 logging.getLogger("taskpanel").exception("a subscriber failed")
             with self._changed:
                 del self._calls[mailbox]

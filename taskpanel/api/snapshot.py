@@ -1,4 +1,4 @@
-"""What a subscriber is told."""
+"""Defines the snapshot of a list that a subscriber receives."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +16,7 @@ class Snapshot:
 
     @cached_property
     def tasks(self) -> tuple[Task, ...]:
-        """In id order, without placeholders."""
+        """The tasks in id order, without placeholders."""
         return tuple(map(model_of, self._list.tasks))
 
     @property
@@ -37,5 +37,5 @@ class Snapshot:
         return self._list.complete
 
     def open_blockers(self, task_id: str) -> tuple[str, ...]:
-        """The ids of the unfinished tasks that this one waits on."""
+        """Return the ids of the unfinished tasks that this one waits on."""
         return self._list.open_blockers(task_id)

@@ -1,4 +1,4 @@
-"""The one store that all of a program's subscriptions share."""
+"""Runs all of a program's subscriptions on one shared store."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -40,7 +40,7 @@ class _OneLedger:
             self._post(snapshot)
 
     def crashed(self, error: Exception) -> None:
-        """It is logged, and the next subscription starts the store again."""
+        """Do nothing. The store logs the error, and the next subscription starts it again."""
 
 
 class Subscriptions:
@@ -48,7 +48,7 @@ class Subscriptions:
         self.start_over()
 
     def start_over(self) -> None:
-        """A forked child has none of its parent's threads."""
+        """Make a new store. A forked child needs one, since it has none of its parent's threads."""
         self._store, self._listeners = Store(timing=UNGATHERED), Listeners()
 
     def to_ledger(self, ref: ListRef, listener: Callable[[ListSnapshot], object]) -> Stop:

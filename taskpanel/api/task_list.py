@@ -1,4 +1,4 @@
-"""The public Python API: one class for one task list."""
+"""Defines `TaskList`, through which a program reads and edits one list."""
 
 import builtins
 import os
@@ -77,7 +77,7 @@ class TaskList:
         return model_of(read_entry(LedgerReader(self.folder), str(task_id))[0])
 
     def list(self, *, ready: bool = False) -> builtins.list[Task]:
-        """The tasks in id order, or with `ready` only those that are pending and unblocked."""
+        """Return the tasks in id order, or with `ready` only the pending and unblocked ones."""
         table, _ = read_once(LedgerReader(self.folder))
         return [
             model_of(entry.task)
@@ -134,9 +134,10 @@ class TaskList:
         return list(map(model_of, self._editor().carry_from(source._ref).tasks))
 
     def subscribe(self, listener: Callable[[Snapshot], object]) -> Callable[[], None]:
-        """Call `listener` on a background thread, now and on each change. Returns the way to stop.
+        """Call `listener` on a background thread, now and on each change.
 
-        Subscribing only reads: it records no history and resets nothing.
+        It returns a function that stops the calls. Subscribing only reads: it records no history
+        and resets nothing.
         """
         return SUBSCRIPTIONS.to_ledger(self._ref, lambda each: listener(Snapshot(each)))
 

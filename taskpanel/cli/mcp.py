@@ -1,4 +1,4 @@
-"""`mcp`: a ledger's task tools for any agent."""
+"""`mcp` serves a ledger's task tools to any agent."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -32,18 +32,19 @@ def _serve(settings: Settings, request: Request, owner: str | None) -> None:
     except ImportError as error:
         raise TaskpanelError(f"{_NEEDS_EXTRA} ({error})") from None
     from taskpanel.history.archive import history_for
-    from taskpanel.mcp.tools import Desk
+    from taskpanel.mcp.tools import ToolContext
     from taskpanel.operations.editor import editor_outside_panel
 
-    def open_desk() -> Desk:
-        # For each call, as `task` would: a team's list may appear after we start.
+    def open_context() -> ToolContext:
+        # Find the list at each call, since a team's list may appear after the server starts.
         ref = list_to_write(settings, request)
         editor = editor_outside_panel(ref, settings, history_for(settings), by_user=False)
-        return Desk(editor, owner)
+        return ToolContext(editor, owner)
 
     try:
-        open_desk()
+        open_context()
     except Refused as refusal:
-        # Agents hide the last words of a server that exits. As a tool's error, they are seen.
+        # Agents hide the stderr of a server that exits, but they show a tool's error. So keep
+        # serving.
         note(f"taskpanel: every call will fail: {refusal}")
-    serve(open_desk, __version__)
+    serve(open_context, __version__)

@@ -1,1 +1,1 @@
-"""A ledger, served to any agent over the Model Context Protocol."""
+"""Serves a ledger to any agent over the Model Context Protocol."""

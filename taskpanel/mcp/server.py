@@ -1,4 +1,4 @@
-"""The tools, on the official SDK."""
+"""Serves the task tools through the official MCP SDK."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import NullableSchema
 
 from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
-from taskpanel.mcp.tools import TOOLS, Desk, Tool
+from taskpanel.mcp.tools import TOOLS, Tool, ToolContext
 
 _INSTRUCTIONS = (
     "A task list that you share with the user and with other agents. Take work with task_claim, "
@@ -26,7 +26,7 @@ _ADVICE = {NotFound: "task_list shows the tasks.", LockBusy: "Try again in a mom
 
 
 class _PlainSchema(GenerateJsonSchema):
-    """One type for each argument, which every vendor's model accepts, and no words to spare."""
+    """Generates a short schema with one type for each argument, which every model accepts."""
 
     def nullable_schema(self, schema: NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
@@ -38,8 +38,11 @@ class _PlainSchema(GenerateJsonSchema):
         return False
 
 
-def server_for(open_desk: Callable[[], Desk], version: str) -> Server[Any]:
-    """`open_desk` is called for each call, and its refusal is that call's error."""
+def server_for(open_context: Callable[[], ToolContext], version: str) -> Server[Any]:
+    """Build the server.
+
+    `open_context` runs for each tool call, and if it raises, that call fails.
+    """
 
     async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_described(*each) for each in TOOLS.items()])
@@ -48,7 +51,7 @@ def server_for(open_desk: Callable[[], Desk], version: str) -> Server[Any]:
         try:
             tool = _parsed(params.name, params.arguments or {})
             # A write may wait seconds for a lock, and other calls go on meanwhile.
-            record = await asyncio.to_thread(lambda: tool.run(open_desk()))
+            record = await asyncio.to_thread(lambda: tool.run(open_context()))
         except (TaskpanelError, OSError) as error:
             advice = [words for kind, words in _ADVICE.items() if isinstance(error, kind)]
             return _result(". ".join([str(error), *advice]), is_error=True)
@@ -63,7 +66,7 @@ def server_for(open_desk: Callable[[], Desk], version: str) -> Server[Any]:
     )
 
 
-def serve(open_desk: Callable[[], Desk], version: str) -> None:
+def serve(open_context: Callable[[], ToolContext], version: str) -> None:
     """Serve on stdin and stdout until the client closes them, or SIGINT arrives."""
 
     async def run(server: Server[Any]) -> None:
@@ -72,7 +75,7 @@ def serve(open_desk: Callable[[], Desk], version: str) -> None:
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
-    asyncio.run(run(server_for(open_desk, version)))
+    asyncio.run(run(server_for(open_context, version)))
 
 
 async def _exit() -> None:

@@ -1,4 +1,8 @@
-"""Each tool is one model: its fields are the arguments, and its docstring is what a model reads."""
+"""Defines the MCP tools.
+
+Each is a pydantic model, whose fields are its arguments and whose docstring is the description that
+the agent reads.
+"""
 
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
@@ -25,10 +29,10 @@ Blockers = Annotated[list[str], Field(description="Ids of tasks that must be com
 Dependents = Annotated[list[str], Field(description="Ids of tasks that must wait for this one")]
 
 
-class Desk(NamedTuple):
+class ToolContext(NamedTuple):
     editor: ListEditor
     owner: str | None
-    """Who claims a task, unless the call says."""
+    """This is the owner of a claim that names none."""
 
 
 class Tool(BaseModel):
@@ -37,7 +41,7 @@ class Tool(BaseModel):
     only_reads: ClassVar[bool] = False
 
     @abstractmethod
-    def run(self, desk: Desk) -> Record: ...
+    def run(self, context: ToolContext) -> Record: ...
 
 
 class TaskCreate(Tool):
@@ -55,9 +59,11 @@ class TaskCreate(Tool):
     add_blocked_by: Blockers = []
     add_blocks: Dependents = []
 
-    def run(self, desk: Desk) -> Record:
+    def run(self, context: ToolContext) -> Record:
         fields = self.model_dump(exclude={"add_blocked_by", "add_blocks"})
-        edit = desk.editor.create(**fields, blocked_by=self.add_blocked_by, blocks=self.add_blocks)
+        edit = context.editor.create(
+            **fields, blocked_by=self.add_blocked_by, blocks=self.add_blocks
+        )
         return _record(edit)
 
 
@@ -70,8 +76,8 @@ class TaskGet(Tool):
     only_reads = True
     task_id: TaskId
 
-    def run(self, desk: Desk) -> Record:
-        return task_record(*read_entry(LedgerReader(desk.editor.ref.path), self.task_id))
+    def run(self, context: ToolContext) -> Record:
+        return task_record(*read_entry(LedgerReader(context.editor.ref.path), self.task_id))
 
 
 class TaskList(Tool):
@@ -86,15 +92,15 @@ class TaskList(Tool):
     ready: bool = Field(False, description="Only those that are pending and wait on nothing")
     short: bool = Field(False, description="Recommended. Leaves out descriptions and metadata.")
 
-    def run(self, desk: Desk) -> Record:
-        table, problems = read_once(LedgerReader(desk.editor.ref.path))
+    def run(self, context: ToolContext) -> Record:
+        table, problems = read_once(LedgerReader(context.editor.ref.path))
         entries = list(table.groups[Group.READY] if self.ready else table.entries)
         if (left_out := len(entries) - MAX_LISTED) > 0:
             entries.sort(key=lambda entry: entry.task.is_completed)
-            record = list_record(desk.editor.ref, entries[:MAX_LISTED], problems[:MAX_LISTED])
+            record = list_record(context.editor.ref, entries[:MAX_LISTED], problems[:MAX_LISTED])
             record["leftOut"] = left_out
         else:
-            record = list_record(desk.editor.ref, entries, problems)
+            record = list_record(context.editor.ref, entries, problems)
         if self.short:
             record["tasks"] = [
                 {key: task[key] for key in _SHORT_KEYS if key in task} for task in record["tasks"]
@@ -122,12 +128,12 @@ class TaskUpdate(Tool):
     remove_blocked_by: list[str] = Field([], description="Ids that it no longer waits on")
     remove_blocks: list[str] = Field([], description="Ids that no longer wait for it")
 
-    def run(self, desk: Desk) -> Record:
+    def run(self, context: ToolContext) -> Record:
         if self.status == "deleted":
-            return _record(desk.editor.delete(self.task_id)) | {"deleted": True}
+            return _record(context.editor.delete(self.task_id)) | {"deleted": True}
         if not (changes := self.model_dump(exclude={"task_id"}, exclude_defaults=True)):
             raise Refused('give something to change, such as status "completed"')
-        return _record(desk.editor.update(self.task_id, **changes))
+        return _record(context.editor.update(self.task_id, **changes))
 
 
 class TaskClaim(Tool):
@@ -141,10 +147,10 @@ class TaskClaim(Tool):
     task_id: str | None = Field(None, description="Leave out to take the next that is ready")
     owner: str | None = Field(None, description="Your name. Leave out if the server was given one.")
 
-    def run(self, desk: Desk) -> Record:
-        if not (owner := self.owner or desk.owner):
+    def run(self, context: ToolContext) -> Record:
+        if not (owner := self.owner or context.owner):
             raise Refused("a claim needs an owner: call again with your name as owner")
-        return _record(desk.editor.claim(self.task_id, owner))
+        return _record(context.editor.claim(self.task_id, owner))
 
 
 TOOLS: dict[str, type[Tool]] = {
