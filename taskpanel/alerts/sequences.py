@@ -1,4 +1,4 @@
-"""The control sequence that makes a terminal raise a desktop notification."""
+"""Builds the control sequence that makes a terminal show a desktop notification."""
 
 from collections.abc import Mapping
 

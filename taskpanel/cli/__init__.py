@@ -1,4 +1,4 @@
-"""Arguments and output. Each command's module is imported only when that command runs."""
+"""Implements the command line. A command's module is imported only when that command runs."""
 
 import io
 import os
@@ -35,7 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _replace_closed_streams() -> None:
-    """After `>&-`, Python has no such stream, and the next file opened would take its number."""
+    """Open the null device for each standard stream that was closed, as by `>&-`.
+
+    Otherwise the next file opened would take that stream's descriptor.
+    """
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (open until the exit)
@@ -45,6 +48,6 @@ def _flush() -> None:
     try:
         sys.stdout.flush()
     except OSError:
-        # Python flushes once more on its way out, and would complain of the same thing.
+        # Python flushes once more at exit, and would report the same error again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise

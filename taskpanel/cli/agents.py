@@ -1,4 +1,4 @@
-"""`agents`: what the board shows."""
+"""`agents` prints every running agent, as the board shows them."""
 
 import time
 from argparse import ArgumentParser, Namespace

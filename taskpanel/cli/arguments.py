@@ -1,4 +1,4 @@
-"""Arguments that several commands share, and their way out of the Namespace."""
+"""Defines the arguments that several commands share, and reads their values."""
 
 import math
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
@@ -25,7 +25,7 @@ PANEL_FLAGS = {
 
 
 class _Switch(Action):
-    """A flag and its opposite, which undoes what the file or the environment turns on."""
+    """A flag with an opposite, such as --no-bell, which can override the settings file."""
 
     def __call__(
         self, _: ArgumentParser, options: Namespace, __: object, flag: str | None = None
@@ -80,7 +80,7 @@ def add_panel_options(parser: ArgumentParser) -> None:
 
 
 def panel_options_given(options: Namespace) -> list[str]:
-    """The words that give another panel the same options."""
+    """Return the arguments that would give another panel the same options."""
     given = {flag: getattr(options, flag[2:].replace("-", "_")) for flag in PANEL_FLAGS}
     words = [flag if on else _opposite(flag) for flag, on in given.items() if on is not None]
     return words if options.on_event is None else [*words, f"--on-event={options.on_event}"]

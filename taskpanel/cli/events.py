@@ -1,4 +1,4 @@
-"""`events`: a line of JSON for each change."""
+"""`events` prints a line of JSON for each change."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""`hook`: tells Claude Code of the user's edits. It never fails: that would stop the agent."""
+"""`hook` tells Claude Code of the user's edits. It always exits 0, so as not to stop the agent."""
 
 import os
 import sys
@@ -18,7 +18,7 @@ def hook_arguments(parser: ArgumentParser) -> None:
 
 
 def hook(options: Namespace) -> None:
-    # No setting bears on it, so a mistake in the settings file cannot silence it.
+    # The hook loads no settings, so a mistake in the settings file cannot silence it.
     try:
         _answer(options.config_dir)
     except (Exception, KeyboardInterrupt) as error:
@@ -39,12 +39,15 @@ def _answer(config_dir: str | None) -> None:
 
 
 def _give_up(message: str) -> NoReturn:
-    """Status 1 would show an error at each of the agent's steps, and 2 would block the prompt."""
+    """Print the message and exit 0.
+
+    Status 1 would show an error at each of the agent's steps, and 2 would block the prompt.
+    """
     with suppress(OSError):
         os.write(2, f"taskpanel hook: {clean(message)}\n".encode(errors="replace"))
     try:
         sys.stdout.flush()
     except OSError:
-        # What could not be printed must not fail again on the way out.
+        # Discard the unwritten output, or the flush at exit would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(0)

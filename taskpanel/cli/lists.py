@@ -1,4 +1,4 @@
-"""`lists`: what the panel's picker shows."""
+"""`lists` prints every list that has tasks."""
 
 import time
 from argparse import ArgumentParser, Namespace

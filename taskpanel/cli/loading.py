@@ -1,4 +1,4 @@
-"""Makes imports, which are most of a command's start, as quick as they can be."""
+"""Speeds up imports, which take most of a command's time to start."""
 
 import gc
 import os
@@ -10,7 +10,7 @@ _NO_PLUGINS = "PYDANTIC_DISABLE_PLUGINS"
 
 @contextmanager
 def loading() -> Iterator[None]:
-    # What is imported lives for good, and need never be searched for garbage.
+    # Imported objects live until the exit, so collecting garbage among them is wasted time.
     gc.disable()
     # pydantic would open every installed package's metadata in search of plugins.
     usual = os.environ.get(_NO_PLUGINS)

@@ -1,4 +1,4 @@
-"""Results on stdout, and everything else on stderr."""
+"""Prints results on stdout, and all other messages on stderr."""
 
 import json
 import sys
@@ -19,7 +19,7 @@ def note(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    # Escaped to ASCII, so that no character in a task can act on a terminal.
+    # JSON is escaped to ASCII, so that no character in a task can act on a terminal.
     print(json.dumps(value, indent=2))
 
 
@@ -28,7 +28,7 @@ def glyphs_for(settings: Settings) -> Glyphs:
 
 
 def task_line(mark: str, task: PlainTask, text: str, id_cells: int, *notes: str) -> str:
-    """Whole, however long: a pipe has no width."""
+    """Format a task as one line. It is never cut short, since a pipe has no width."""
     parts = (text, f"@{task.owner}" if task.owner else "", task.other_status or "", *notes)
     return clean(f"{mark} {task.id:<{id_cells}} " + "  ".join(filter(None, parts)))
 
@@ -40,7 +40,7 @@ def print_list(
     glyphs: Glyphs | None,
     outdated: str | None,
 ) -> None:
-    """With no `glyphs`, as JSON."""
+    """Print a list as text, or as JSON if `glyphs` is None."""
     if outdated:
         note(f"This plan is old: {outdated}")
     if glyphs is None:
@@ -63,7 +63,7 @@ def print_list(
 
 
 def print_columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
-    """`right` says which columns are set against their right edge. Empty ones are left out."""
+    """Print a table without its empty columns. `right` lists the columns to align right."""
     from rich.cells import cell_len
 
     cleaned = [[clean(cell) for cell in row] for row in rows]

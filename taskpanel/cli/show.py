@@ -1,4 +1,4 @@
-"""`show`: one look at a list."""
+"""`show` prints a list once."""
 
 from argparse import ArgumentParser, Namespace
 

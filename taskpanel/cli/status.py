@@ -1,4 +1,4 @@
-"""`status`: one line for a status bar."""
+"""`status` prints one line for a status bar."""
 
 import json
 import sys
@@ -23,6 +23,7 @@ from taskpanel.cli.arguments import (
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
 from taskpanel.cli.tmux_text import for_tmux
 from taskpanel.settings.model import Settings
+from taskpanel.shapes import agent_record, status_record
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean
 from taskpanel.vendors.claude.status_line import session_in
@@ -30,11 +31,11 @@ from taskpanel.vendors.claude.status_line import session_in
 _STATE_WORDS = ("needs you", "stopped", "working", "idle", "unknown")
 
 
-class _Form(NamedTuple):
+class _Format(NamedTuple):
     as_json: bool
     for_tmux: bool
     in_agent: bool
-    """In its own status line, an agent need not be told that it waits, or doubted."""
+    """This is True in an agent's own status line, which shows no state and no caveat."""
 
     def of_list(self, reading: Reading) -> str:
         if reading.choice.is_elsewhere:
@@ -47,17 +48,13 @@ class _Form(NamedTuple):
                 line = f"{word} · {line}"
         if not self.as_json:
             return self._as_text(line)
-        from taskpanel.shapes import status_record
-
         agent = progress_of(choice.agent, table, outdated) if choice.agent else None
         return json.dumps(status_record(line, choice, table, problems, agent))
 
     def of_all(self, agents: Sequence[AgentProgress]) -> str:
-        line = _headcount(agents)
+        line = _count_by_state(agents)
         if not self.as_json:
             return self._as_text(line)
-        from taskpanel.shapes import agent_record
-
         return json.dumps({"text": line, "agents": [agent_record(each) for each in agents]})
 
     def _as_text(self, line: str) -> str:
@@ -81,7 +78,7 @@ def status(options: Namespace) -> None:
     if options.all and names_list(options):
         options.parser.error("--all counts every agent, so it takes no LIST")
     settings = settings_of(options)
-    form = _Form(options.json, options.tmux, options.status_line)
+    form = _Format(options.json, options.tmux, options.status_line)
     request = None if options.all else request_to_read(settings, options)
     # The status line runs in the agent's environment, where a given id outranks its session's.
     if request and form.in_agent and request.ref is None:
@@ -95,17 +92,18 @@ def status(options: Namespace) -> None:
         print(_line(settings, request, form))
 
 
-def _line(settings: Settings, request: Request | None, form: _Form) -> str:
+def _line(settings: Settings, request: Request | None, form: _Format) -> str:
     census = Census(settings).survey()
     if request is None:
         agents = census.progress() if form.as_json else list(map(AgentProgress, census.agents))
         return form.of_all(agents)
-    # It is asked again and again, so it searches the whole of a long transcript only if named.
+    # A status bar runs this often, so the whole of a long transcript is searched only for a list
+    # that was named.
     reach = None if request.name and not form.in_agent else GLANCE_BYTES
     return form.of_list(read_choice(census, choose(census, request), reach))
 
 
-def _lines(settings: Settings, request: Request | None, form: _Form) -> Iterator[str]:
+def _lines(settings: Settings, request: Request | None, form: _Format) -> Iterator[str]:
     from taskpanel.cli.following import views_of
 
     all_lists = request is None and form.as_json
@@ -135,11 +133,11 @@ def _summary(reading: Reading) -> str:
 def _word(agent: Agent) -> str:
     if agent.needs_user:
         return "needs you"
-    # One in a dialog of the user's own is neither at work nor calling.
+    # An agent in a dialog that the user opened is not working, and does not need the user.
     return "stopped" if agent.error else agent.state.replace("waiting", "idle")
 
 
-def _headcount(agents: Sequence[AgentProgress]) -> str:
+def _count_by_state(agents: Sequence[AgentProgress]) -> str:
     words = Counter(_word(agent) for agent, *_ in agents if not agent.is_helper)
     parts = (f"{words[word]} {word}" for word in _STATE_WORDS if words[word])
     line = " · ".join(parts) or "no agents"

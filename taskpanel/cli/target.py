@@ -1,4 +1,4 @@
-"""One look at the list that a command means."""
+"""Finds the list that a command refers to, and reads it once."""
 
 import os
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Choice, Reached, Request
 from taskpanel.cli.commands import COMMANDS
+from taskpanel.cli.output import note
 from taskpanel.errors import NotFound
 from taskpanel.ledger.finding import similar_names
 from taskpanel.ledger.once import read_once
@@ -25,7 +26,7 @@ class Reading(NamedTuple):
 
 
 def choose(census: Census, request: Request) -> Choice:
-    """Refuses a name that could mean several lists."""
+    """Choose the list, or raise NotFound if the name could mean several."""
     choice = census.choose(request)
     if choice.rivals:
         raise NotFound(choice.ambiguity(request))
@@ -45,9 +46,6 @@ def read_choice(census: Census, choice: Choice, reach: int | None = None) -> Rea
 
 
 def explain_if_empty(reading: Reading) -> None:
-    # `status` runs every second, and needs nothing else of that module.
-    from taskpanel.cli.output import note
-
     choice = reading.choice
     if (ref := choice.ref) is None:
         note("No agent works in this folder, and no list has tasks.")
@@ -63,7 +61,7 @@ def explain_if_empty(reading: Reading) -> None:
 
 
 def command_meant(ref: ListRef | None) -> str | None:
-    """The command that someone who typed this list's name may have meant, if there is no list."""
+    """If the list does not exist, return a command whose name is close to the list's."""
     if ref is None or os.path.exists(ref.path):
         return None
     import difflib

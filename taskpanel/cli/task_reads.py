@@ -1,4 +1,4 @@
-"""`task get` and `task list`."""
+"""`task get` and `task list` print tasks."""
 
 import json
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""The `task` commands that write."""
+"""Implements the `task` commands that change a list."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""`wait`: blocks until a list is complete, or its agent is in a state."""
+"""`wait` blocks until a list is complete, or until its agent reaches a given state."""
 
 import math
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,4 @@
-"""`watch` and `demo`: the panel itself."""
+"""`watch` and `demo` open the panel."""
 
 import os
 import shutil
@@ -33,11 +33,11 @@ from taskpanel.system.processes import is_running
 
 # The first frame is painted before watchdog loads. A rescan then finds what was written meanwhile.
 _TIMING = Timing(watch_after=0.1)
-# How long before its panel an agent under `beside` can have started.
+# Under `beside`, the agent may have started this many seconds before its panel.
 _LAUNCH_SECONDS = 3.0
 _TEXTUAL = {
-    # At Textual's 60, a key waits up to two frames behind other repaints. Its timer sleeps when
-    # nothing has changed, so a higher rate costs nothing.
+    # At Textual's default of 60 frames a second, a key can wait two frames behind other repaints.
+    # Its timer sleeps when nothing has changed, so a higher rate costs nothing.
     "TEXTUAL_FPS": "240",
     # That keyboard mode can drop text from an input method, and we need nothing from it.
     "TEXTUAL_DISABLE_KITTY_KEY": "1",
@@ -128,7 +128,7 @@ def _run(
 
 @contextmanager
 def _textual_options() -> Iterator[None]:
-    """Textual reads these as it is imported. A user's on-event command must not inherit them."""
+    """Set Textual's variables only during its import, so that child processes do not get them."""
     added = _TEXTUAL.keys() - os.environ.keys()
     os.environ.update({name: _TEXTUAL[name] for name in added})
     yield

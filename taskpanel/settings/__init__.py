@@ -1,1 +1,1 @@
-"""Settings: one frozen value, from the file, then the environment, then the flags."""
+"""Loads the settings from the file, the environment and the flags. The later source wins."""

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-# A model would check the same, and take three times as long to load.
+# A pydantic model would make the same checks, and take three times as long to load.
 from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as schema
 
@@ -91,7 +91,7 @@ def _table(contents: bytes) -> dict[str, Any]:
     except RecursionError:
         raise TaskpanelError("nested too deeply") from None
     except ValueError as error:
-        # The line shows the key, which tomllib does not name.
+        # Quote the line, since tomllib's message does not name the key.
         number = str(error).rpartition("(at line ")[2].partition(",")[0]
         lines = text.rstrip().split("\n")
         line = lines[min(int(number), len(lines)) - 1 if number.isdigit() else -1]

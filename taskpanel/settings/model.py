@@ -1,4 +1,4 @@
-"""Every setting, with its default."""
+"""Defines every setting, with its default."""
 
 from typing import Literal, NamedTuple
 
@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 class Settings(NamedTuple):
     config_dir: str | None = None
     config_dirs: tuple[str, ...] = ()
-    """Further config folders, for people with several accounts."""
+    """These are more of Claude Code's folders, for people with several accounts."""
     no_reset: bool = False
     read_only: bool = False
     no_history: bool = False
@@ -19,10 +19,10 @@ class Settings(NamedTuple):
     history_days: float = 90.0
     import_history: bool = True
     pane_size: str | None = None
-    """For `beside`: cells, as in "48", or a share, as in "35%"."""
+    """This is the size of the pane that `beside` opens, in cells ("48") or as a share ("35%")."""
     pane_side: Literal["right", "left", "top", "bottom"] = "right"
     keys: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    """Each rebound action's name, with its keys."""
+    """This pairs the name of each action that the user has rebound with its keys."""
     checks: tuple[str, ...] = ()
     """The first words of the user's own commands that count as checks."""
 
