@@ -143,7 +143,7 @@ class LedgerReader:
         changes.seen.append(sighting)
 
     def _temporary_error(self, name: str, reason: str) -> Unreadable:
-        """Return an error, and have the file read again, since another file's change may cure it."""
+        """Return an error, and mark the file to be read again: another file may be the cause."""
         self._unsettled.add(name)
         return Unreadable(reason)
 

@@ -40,7 +40,7 @@ class ListEditor:
         *,
         by_user: bool = True,
     ) -> None:
-        """Set `by_user` to False for an agent's own calls, so that the hook does not report them."""
+        """Set `by_user` to False for an agent's own calls, which the hook must not report."""
         self.ref = known.ref
         self._known, self._settings, self._history = known, settings, history
         self._by_user = by_user
