@@ -34,7 +34,7 @@ class _OneLedger:
     def wanted(self) -> list[Wanted]:
         return self._wanted
 
-    def tell(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
+    def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
         if (snapshot := lists[self._ref]) is not self._told:
             self._told = snapshot
             self._post(snapshot)

@@ -1,1 +1,1 @@
-"""Keeps one immutable snapshot of a list up to date, off the UI thread."""
+"""Keeps immutable snapshots of the lists and the agents up to date, off the UI thread."""

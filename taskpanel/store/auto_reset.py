@@ -1,4 +1,4 @@
-"""Clears a finished list: the countdown, and the job that it starts."""
+"""Runs the countdown of a finished list, and then clears the list on the worker thread."""
 
 from collections.abc import Sequence
 from concurrent.futures import Future

@@ -1,4 +1,6 @@
-"""Decides when to ask the providers: on their files' events, on a death, and on the poll."""
+"""Decides when to survey the agents: after a file event, after a process exits, and at
+each poll.
+"""
 
 import os
 import threading
@@ -12,7 +14,8 @@ from taskpanel.store.feed import MakeWatch, Timing
 from taskpanel.system.processes import ProcessExits, one_scan
 from taskpanel.system.tmux import BackgroundTitles
 
-# The more transcripts are busy, the longer we gather. A state still shows within a second.
+# The more transcripts are busy, the longer events are gathered. A new state still shows within a
+# second.
 _FEW_FILES, _MOST_CROWDING = 4, 3
 
 
@@ -26,19 +29,19 @@ class CensusFeed:
         make_watch: MakeWatch,
     ) -> None:
         self.census = census
-        self.looks = 0
-        """How many surveys there have been."""
+        self.surveys = 0
+        """This counts the surveys so far."""
         self.seeks_unmatched = False
         """Whether each poll also looks for agents with no session. Only the board needs that."""
         self.unmatched: tuple[Unmatched, ...] = ()
         self._clock, self._wake, self._timing = clock, wake, timing
-        self._watch = make_watch(self._changed, self._upset)
+        self._watch = make_watch(self._changed, self._request_rescan)
         self._exits = ProcessExits()
         self._titles = BackgroundTitles(self._titles_changed)
         self._retitled: set[int] = set()
         self._lock = threading.Lock()
         self._dirty: set[str] = set()
-        self._is_urgent = self._is_upset = False
+        self._is_urgent = self._needs_rescan = False
         self._urgent: set[str] = set()
         self._folders: set[Path] = set()
         self._poll_at = self._quiet_at = self._rescan_at = self._pulse_at = clock.now()
@@ -50,7 +53,7 @@ class CensusFeed:
         soonest = min(self._poll_at, self._pulse_at) if self.census.agents else self._poll_at
         if self._dirty:
             soonest = min(soonest, self._clock.now() if self._is_urgent else self._quiet_at)
-        return min(soonest, self._rescan_at) if self._is_upset else soonest
+        return min(soonest, self._rescan_at) if self._needs_rescan else soonest
 
     def step(self) -> None:
         with self._titles.in_use():
@@ -63,17 +66,17 @@ class CensusFeed:
         if retitled:
             self.census.survey_those_of(retitled)
             self._surveyed()
-        if now >= self._poll_at or (self._is_upset and now >= self._rescan_at):
+        if now >= self._poll_at or (self._needs_rescan and now >= self._rescan_at):
             self._check_all(now)
         elif self._dirty and (self._is_urgent or now >= self._quiet_at):
-            # What explains a new state is written just after it, and should not have to wait.
+            # The reason for a new state is written just after the state, so read it without delay.
             crowding = min(max(len(self._dirty) / _FEW_FILES, 1), _MOST_CROWDING)
             self._quiet_at = now + (0.0 if self._is_urgent else timing.gather * crowding)
             self.census.survey(self._take_dirty())
             self._surveyed()
         if now >= self._pulse_at:
             self._pulse_at = now + timing.pulse
-            # A kill changes no file, nor does every prompt.
+            # A killed agent changes no file, and neither do some permission prompts.
             if pids := {pid for pid, _ in self._exits.ended()} | self.census.unsettled:
                 self.census.survey_those_of(pids)
                 self._surveyed()
@@ -83,8 +86,8 @@ class CensusFeed:
         self._exits.follow(())
 
     def _check_all(self, now: float) -> None:
-        timing, is_first = self._timing, not self.looks
-        self._is_upset = False
+        timing, is_first = self._timing, not self.surveys
+        self._needs_rescan = False
         self._poll_at, self._rescan_at = now + timing.poll, now + timing.debounce
         self._pulse_at = now + timing.pulse
         if not is_first:
@@ -94,19 +97,19 @@ class CensusFeed:
             if self.seeks_unmatched:
                 self.unmatched = find_unmatched(census.providers, census.agents, self._clock.wall())
         if is_first and timing.watch_after:
-            self.looks, self._folders = 1, self.census.folders
+            self.surveys, self._folders = 1, self.census.folders
             self._urgent, self._poll_at = self.census.urgent_folders, now + timing.watch_after
         else:
             self._surveyed()
 
     def _surveyed(self) -> None:
-        self.looks += 1
+        self.surveys += 1
         self._exits.follow({(a.pid, a.process_start) for a in self.census.agents if a.pid})
         if (folders := self.census.folders) is not self._folders:
             self._folders, self._urgent = folders, self.census.urgent_folders
-            # What changed before a watch began gave no event, so a new watch means one more look.
+            # A change made before a watch began raised no event, so survey once more.
             self._watch.watch(folders, self.census.held_files)
-            self._is_upset = True
+            self._needs_rescan = True
 
     def _take_dirty(self) -> set[str]:
         with self._lock:
@@ -116,7 +119,7 @@ class CensusFeed:
     def _changed(self, path: str, _exists: bool) -> None:
         folder, name = os.path.split(path)
         if name == os.curdir:
-            self._upset()
+            self._request_rescan()
             return
         is_urgent = folder in self._urgent
         with self._lock:
@@ -131,6 +134,6 @@ class CensusFeed:
             self._retitled.update(pids)
         self._wake()
 
-    def _upset(self) -> None:
-        self._is_upset = True
+    def _request_rescan(self) -> None:
+        self._needs_rescan = True
         self._wake()

@@ -1,4 +1,4 @@
-"""The reset timer: when a finished list is cleared, and why it is not."""
+"""Decides when a finished list is cleared, and records why a reset is held back."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -20,7 +20,7 @@ class Countdown:
         self.state = ResetState()
         self.kept = kept
         self.hold: str | None = None
-        """A reason of the user's own to wait, such as an open form."""
+        """This is a reason from the panel to wait, such as an open form."""
         self.deadline = float("inf")
         self._begin_reset = begin_reset
         self._delay = delay
@@ -45,7 +45,7 @@ class Countdown:
         self._plan(table, problems, now)
         if now >= self.deadline:
             self._job, self.deadline = self._begin_reset(), float("inf")
-            # While a reset is tried again and again, its reason stays on show.
+            # While a held reset is being retried, keep showing the reason.
             if self.state.phase is not Phase.HELD:
                 self.state = ResetState(Phase.CLEARING)
 
@@ -62,7 +62,7 @@ class Countdown:
             self._stop(ResetState(Phase.HELD, reason=f"{problems[0].file} is unreadable"))
         elif table.open_placeholders:
             self._stop(ResetState(Phase.HELD, reason="a teammate's placeholder is unfinished"))
-        # Any write starts the count again: unseen, it may have reopened and closed a task.
+        # Any write restarts the count, since it may have reopened a task without our seeing it.
         elif touched or self.deadline == float("inf"):
             self._count(now)
 

@@ -1,4 +1,4 @@
-"""Works out what it means when tasks leave: a finished list, a plain delete, or a loss."""
+"""Works out why tasks left a list: it was finished, one was deleted, or they were lost."""
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -7,22 +7,22 @@ from taskpanel.store.snapshot import Departure
 from taskpanel.tasks.source import Changes, Sighting
 from taskpanel.tasks.table import Entry, TableBuilder, TaskTable
 
-# Files go one at a time, so a verdict waits until none has gone for this long.
+# Files are deleted one at a time, so wait until none has gone for this long.
 SETTLE_SECONDS = 0.3
-# A transcript can be this far behind the files, so one that says nothing is asked once more.
+# A transcript can lag this far behind the files, so one with no answer is read once more.
 EVIDENCE_SECONDS = 1.0
 
 AskEvidence = Callable[[frozenset[str], float], Future[Mapping[str, str]]]
-"""Starts to look for the last statuses that these tasks took after that time."""
+"""This starts a search for the last status that each task took after the given time."""
 
 
 class Departures:
     def __init__(self, went_unread: Callable[[set[str]], bool], ask: AskEvidence) -> None:
-        """`went_unread` says whether each was written once more, and gone before we could look."""
+        """`went_unread` says whether all the given tasks had a last write that we missed."""
         self.latest: Departure | None = None
         self.deadline = float("inf")
         self.stand_in: TaskTable | None = None
-        """What to show while files go one by one, or until we know how they ended."""
+        """This table is shown while files are deleted one by one, until we know the outcome."""
         self._went_unread, self._ask = went_unread, ask
         self._unfinished: set[str] = set()
         self._count = 0
@@ -65,7 +65,10 @@ class Departures:
         self._complete = None
 
     def _forget_outdated(self, table: TaskTable, changes: Changes) -> None:
-        """A loss stays until its tasks are back. The other verdicts end with the next task."""
+        """Drop a verdict that no longer holds.
+
+        A loss holds until its tasks are back, and any other verdict until the next task appears.
+        """
         arrived = {sighting.task.id for sighting in changes.seen}
         if not changes.gone:
             # An editor that saves by delete and create has lost nothing.
@@ -92,7 +95,7 @@ class Departures:
             self._complete = table
 
     def _weigh(self, statuses: Mapping[str, str], now: float) -> TaskTable | None:
-        """The list as it ended, if that is proven to be complete."""
+        """Judge by the evidence. Return the list as it ended, if that proves it complete."""
         unfinished, whole, count = frozenset(self._unfinished), self._whole, self._count
         ended = {statuses.get(task_id) for task_id in unfinished}
         self._inquiry = None
@@ -107,7 +110,7 @@ class Departures:
             changes = Changes(Sighting(task, written, written) for task, written in tasks)
             table = TableBuilder().apply(changes, now=now, wall=whole.written, witnessed=False)
             self._finish(table)
-            # It stands for one snapshot, so that subscribers hear of the completion.
+            # The table is shown for one snapshot, so that subscribers see the completion.
             self.deadline = now
             return table
         elif unfinished:

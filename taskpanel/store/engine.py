@@ -1,4 +1,4 @@
-"""One list's step: read what is due, fold it in, and make the next snapshot.
+"""Keeps one list up to date. Each step reads the files that are due and makes a snapshot.
 
 It has no thread of its own, so tests drive it on a fake clock.
 """
@@ -25,7 +25,7 @@ from taskpanel.tasks.table import TableBuilder
 _CLOCK_STEP_SECONDS = 2.0
 
 Evidence = Callable[[frozenset[str], float], Mapping[str, str]]
-"""The last statuses that these tasks are known to have taken after that time. It may block."""
+"""This returns the last known status that each task took after the given time. It may block."""
 
 
 class Engine:
@@ -57,7 +57,7 @@ class Engine:
 
     @property
     def deadline(self) -> float:
-        """When `step` next has work, unless an event comes first."""
+        """The time at which `step` next has work, unless an event comes first."""
         soonest = min(self._feed.deadline, self._departures.deadline)
         soonest = min(soonest, self._builder.next_expiry or soonest)
         soonest = min(soonest, self._recorder.deadline) if self._recorder else soonest
@@ -75,13 +75,13 @@ class Engine:
             self._reset.countdown.toggle_keep()
 
     def rename(self, known: KnownList) -> None:
-        """Takes the names of its agent, project and branch, for history."""
+        """Update the names of the list's agent, project and branch, which history records."""
         if known._replace(updated=0.0, members=()) != self._known:
             self._known = known._replace(updated=0.0, members=())
             self._origin = origin_of(known, self._source.writable)
 
     def step(self, policy: ListPolicy | None = None, hold: str | None = None) -> ListSnapshot:
-        """`hold` is a reason for the reset to wait."""
+        """Read what is due and return the snapshot. `hold` is a reason for the reset to wait."""
         clock, builder = self._clock, self._builder
         began, was_loaded = clock.wall(), self.snapshot.loaded
         changes = self._feed.pull() if was_loaded else self._feed.load()
@@ -104,7 +104,7 @@ class Engine:
         if self._recorder:
             self._recorder.step(self._current_origin(), now)
         if self._reset:
-            # Files that only go, as in a reset, are no reason to count again.
+            # Deletions alone, as in a reset, do not restart the countdown.
             written = changes.touched and bool(changes.seen or not changes.gone)
             self._reset.countdown.hold = hold
             self._reset.step(self._current_origin(), table, self._feed.problems, written)

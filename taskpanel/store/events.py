@@ -1,4 +1,4 @@
-"""What happened between one view and the next."""
+"""Finds the changes between one view and the next, for `events` and the alerts."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -11,7 +11,7 @@ from taskpanel.tasks.table import Entry, TaskTable
 
 EventType = Literal["agent.state", "task.created", "task.updated", "task.deleted", "list.completed"]
 
-# A list is often opened because of its first task, which is then news, unlike an old list's.
+# A list is often opened because its first task appeared. A task this recent is reported as created.
 _FOUND_WITHIN_SECONDS = 2.0
 # What an agent waits for is written a moment after its state.
 _EXPLAINED_WITHIN_SECONDS = 0.4
@@ -20,13 +20,13 @@ _EXPLAINED_WITHIN_SECONDS = 0.4
 class Change(NamedTuple):
     type: EventType
     agent: Agent | None
-    """For `agent.state`, as it is now."""
+    """For `agent.state`, this is the agent in its new state."""
     ref: ListRef
     entry: Entry | None = None
 
 
 class ChangeFinder:
-    """The first view gives no change: what was already so is no news."""
+    """Compares each view with the one before. The first view gives no changes."""
 
     def __init__(self, *, all_agents: bool) -> None:
         self._all_agents = all_agents
@@ -37,7 +37,7 @@ class ChangeFinder:
 
     @property
     def is_holding(self) -> bool:
-        """Whether a wait is not yet told, and will be once more time has passed."""
+        """True while a new wait is held back until its reason is known, so call again soon."""
         return bool(self._held)
 
     def changes(self, view: View, now: float) -> list[Change]:
@@ -73,7 +73,7 @@ class ChangeFinder:
             if agent.is_wait_unexplained:
                 if before is None or before.state != agent.state:
                     self._held[agent.id] = now, change
-            elif before is None or _standing(before) != _standing(agent):
+            elif before is None or _reported_state(before) != _reported_state(agent):
                 self._held.pop(agent.id, None)
                 yield change
         for agent in self._agents.values():
@@ -100,7 +100,7 @@ class ChangeFinder:
             yield Change("list.completed", agent, ref)
 
 
-def _standing(agent: Agent) -> tuple[object, ...]:
+def _reported_state(agent: Agent) -> tuple[object, ...]:
     return agent.state, agent.waiting_for, agent.is_wait_unexplained
 
 

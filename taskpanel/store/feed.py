@@ -1,4 +1,7 @@
-"""Decides when to read which files: the debounce, the fallback poll and the grace for bad files."""
+"""Decides when to read which of a list's files.
+
+It debounces events, polls as a fallback, and gives an unreadable file time to be finished.
+"""
 
 import os
 import threading
@@ -10,7 +13,7 @@ from taskpanel.clock import Clock
 from taskpanel.ledger.once import sorted_problems
 from taskpanel.tasks.source import Changes, Problem, Source
 
-# The poll of a long list goes in slices, so that a change never waits behind all of it.
+# A long list is polled in slices, so that a change never waits behind the whole poll.
 _SLICE = 500
 _EARLY_SHARE = 0.1
 
@@ -18,18 +21,20 @@ _EARLY_SHARE = 0.1
 class Timing(NamedTuple):
     debounce: float = 0.05
     gather: float = 0.2
-    """The least time between two looks at busy transcripts, or at lists that we might show."""
+    """This is the least time between two reads of busy transcripts, or two searches for lists."""
     pulse: float = 0.5
-    """How often the agents' processes are checked."""
+    """This is the time between two checks of the agents' processes."""
     poll: float = 5.0
     grace: float = 1.0
-    """How long a file may be unreadable, as in mid-write, before we say so."""
+    """A file may be unreadable for this long, as in mid-write, before it is reported."""
     watch_after: float | None = 0.0
-    """How long after the first read the watch begins. With None it begins before, which delays
-    that read and lets no write go unheard."""
+    """The watch begins this long after the first read.
+
+    With None it begins before that read, which is then slower, but no write is missed.
+    """
 
 
-# Where nothing is painted there is no reason to gather changes, and every reason not to miss one.
+# Commands that paint nothing gain nothing from a debounce, and must not miss a change.
 UNGATHERED = Timing(debounce=0.0, watch_after=None)
 
 
@@ -44,7 +49,10 @@ MakeWatch = Callable[[Callable[[str, bool], None], Callable[[], None]], Watch]
 
 
 class Feed:
-    """`changed` and `upset` are for any thread. The rest is for the store's own."""
+    """Reads one list's files when they are due.
+
+    Any thread may call `changed` and `request_rescan`. Only the store's thread may call the rest.
+    """
 
     def __init__(
         self,
@@ -56,13 +64,13 @@ class Feed:
     ) -> None:
         self.problems: tuple[Problem, ...] = ()
         self.unread: set[str] = set()
-        """Files that were written, and then gone or unreadable by the time we looked."""
+        """These files were written, but were gone or unreadable by the time we read them."""
         self._source, self._clock, self._wake, self._timing = source, clock, wake, timing
         self._make_watch = make_watch
         self._watch: Watch | None = None
         self._lock = threading.Lock()
         self._dirty: dict[str, bool] = {}
-        self._is_upset = False
+        self._needs_rescan = False
         self._quiet_at = self._poll_at = self._rescan_at = clock.now()
         self._poll_slack = 0.0
         self._sweep: list[str] = []
@@ -80,10 +88,13 @@ class Feed:
         soonest = min(self._poll_at, self._grace_at)
         if self._dirty:
             soonest = min(soonest, self._quiet_at)
-        return min(soonest, self._rescan_at) if self._is_upset else soonest
+        return min(soonest, self._rescan_at) if self._needs_rescan else soonest
 
     def may_poll(self, now: float) -> bool:
-        """A poll that is nearly due joins a step, or each of many lists would cause its own."""
+        """Return True if the poll is nearly due.
+
+        Polling a little early lets many lists share one wake-up.
+        """
         return now >= self._poll_at - self._poll_slack
 
     def changed(self, path: str, exists: bool) -> None:
@@ -94,8 +105,8 @@ class Feed:
             if is_first:
                 self._wake()
 
-    def upset(self) -> None:
-        self._is_upset = True
+    def request_rescan(self) -> None:
+        self._needs_rescan = True
         self._wake()
 
     def load(self) -> Changes:
@@ -117,7 +128,7 @@ class Feed:
         changes = self._source.read([name for name in checks if name not in dirty])
         if dirty:
             written = self._read_dirty(dirty)
-            # A read of a truncated file shows nothing, so it does not use up the instant one.
+            # A truncated file yields nothing, so it must not start the debounce.
             if written.seen or written.gone:
                 self._quiet_at = now + self._timing.debounce
             changes.seen += written.seen
@@ -148,10 +159,11 @@ class Feed:
         return changes
 
     def _due_checks(self, now: float) -> list[str]:
-        """The files to look at though no event named them."""
-        if self._is_upset and now >= self._rescan_at:
-            # The whole list may be another by now, and half of each must never be shown.
-            self._is_upset, self._sweep = False, []
+        """Return the files that are due to be checked, though no event named them."""
+        if self._needs_rescan and now >= self._rescan_at:
+            # The folder may have been replaced. Read it in one go, so that two lists are never
+            # mixed.
+            self._needs_rescan, self._sweep = False, []
             return self._poll(now)
         if not self._sweep and self.may_poll(now):
             self._sweep = self._poll(now)
@@ -163,7 +175,7 @@ class Feed:
     def _poll(self, now: float) -> list[str]:
         self._poll_at, self._rescan_at = now + self._timing.poll, now + self._timing.debounce
         self._poll_slack = self._timing.poll * _EARLY_SHARE
-        self._watch = self._watch or self._make_watch(self.changed, self.upset)
+        self._watch = self._watch or self._make_watch(self.changed, self.request_rescan)
         folder = self._source.folder
         # A ledger's files are closed after each write. A plan's file may stay open.
         held = () if self._source.writable else self._source.names()

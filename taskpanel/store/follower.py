@@ -1,4 +1,4 @@
-"""A subscriber that stays on the right list as agents start, move and end."""
+"""Chooses the list to show as agents start, move and end, and publishes a view of it."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -24,7 +24,7 @@ from taskpanel.tasks.table import TaskTable
 if TYPE_CHECKING:
     from taskpanel.store.work_feed import WorkFeed
 
-# However many old lists there are, looking among them takes at most this share of the time.
+# Searching the old lists takes at most this share of the time, however many there are.
 _SEARCH_SHARE = 0.01
 _NO_LIST = ListSnapshot(loaded=True)
 
@@ -38,14 +38,17 @@ def _not_carried(old: TaskTable, new: TaskTable) -> int:
 def _last_statuses(
     ref: ListRef, settings: Settings, task_ids: frozenset[str], since: float
 ) -> dict[str, str]:
-    # Seldom needed, so what replays transcripts does not load at start-up.
+    # This is seldom needed, so it is not loaded at start-up.
     from taskpanel.history.evidence import last_statuses
 
     return last_statuses(ref, task_ids, since, settings)
 
 
 class Follower:
-    """`wanted`, `tell` and `crashed` are the store's to call. The rest is for any thread."""
+    """A subscriber of the store that follows one request.
+
+    Only the store calls `wanted`, `receive` and `crashed`. Any thread may call the rest.
+    """
 
     def __init__(
         self,
@@ -60,7 +63,7 @@ class Follower:
         self.clock = store.clock
         self.view = View(Choice(None, request.reached), ListSnapshot())
         self.listener: Callable[[View], object] = lambda _: None
-        """Called on the store's thread with each new view, so it must not block."""
+        """This is called on the store's thread with each new view, so it must not block."""
         self.deadline = float("inf")
         self._store, self._all_lists = store, all_lists
         self._asked = request
@@ -70,7 +73,7 @@ class Follower:
         self._lists: list[KnownList] = []
         self._similar: tuple[str, ...] = ()
         self._searched_for: object = None
-        self._searched_look = self._resolved_look = 0
+        self._searched_survey = self._resolved_survey = 0
         self._search_at = 0.0
         self._feed: CensusFeed | None = None
         self._wants_work = False
@@ -87,7 +90,7 @@ class Follower:
         self._ask(self._browsing()._replace(ref=ref) if ref else self.request)
 
     def browse_agent(self, agent: Agent) -> None:
-        """Show this agent's list, whichever that comes to be."""
+        """Show this agent's list, and follow the agent if it moves to another."""
         self._ask(self._browsing()._replace(agent_id=agent.id))
 
     def go_back(self) -> None:
@@ -95,7 +98,7 @@ class Follower:
         self.browse(self.view.previous if self._asked is self.request else None)
 
     def open_all_lists(self, wanted: bool) -> None:
-        """Whether to read every agent's list, for its progress."""
+        """Start or stop reading every agent's list, which the board needs for their progress."""
         self._all_lists = wanted
         self._store.wake()
 
@@ -129,7 +132,7 @@ class Follower:
             wanted.append(want(choice.list)._replace(policy=self._policy(choice), hold=self._hold))
         return wanted
 
-    def tell(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
+    def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
         assert self._feed
         choice, old, census = self._choice, self.view, self._feed.census
         snapshot = lists[choice.ref] if choice.ref else _NO_LIST
@@ -147,16 +150,16 @@ class Follower:
         unmatched = self._feed.unmatched if self._all_lists else ()
         notices = (*census.notices, *(each.notice for each in unmatched))
         view = View(choice, snapshot, previous, left_behind, agents, lists, notices)
-        self._publish(self._with_work(view, self._feed.looks))
+        self._publish(self._with_work(view, self._feed.surveys))
 
-    def _with_work(self, view: View, looks: int) -> View:
+    def _with_work(self, view: View, surveys: int) -> View:
         if not (self._wants_work and (view.agents or view.choice.list or self._work)):
             return view
         from taskpanel.store.work_feed import WorkFeed
 
         self._work = self._work or WorkFeed(self._store, self.settings)
         others = [each.agent for each in view.agents if self._all_lists]
-        work, sessions = self._work.step(view.choice, others, looks)
+        work, sessions = self._work.step(view.choice, others, surveys)
         return replace(view, work=work, sessions=sessions)
 
     def crashed(self, error: Exception) -> None:
@@ -174,13 +177,13 @@ class Follower:
         last = self._answers.get(request)
         shape = request, {(agent.id, agent.list.ref, agent.has_used_list) for agent in agents}
         is_settled = bool(last and last.agent and last.agent.has_used_list and not last.doubt)
-        is_stale = not is_settled and feed.looks != self._searched_look
+        is_stale = not is_settled and feed.surveys != self._searched_survey
         if shape != self._searched_for or (is_stale and now >= self._search_at):
             self._search(feed, request, last)
             self._searched_for, is_stale = shape, False
-        elif feed.looks == self._resolved_look:
+        elif feed.surveys == self._resolved_survey:
             return self._choice
-        self._resolved_look = feed.looks
+        self._resolved_survey = feed.surveys
         self.deadline = self._search_at if is_stale else float("inf")
         choice = resolve(request, agents, self._lists, last, self.clock.wall())
         if choice.ref == request.ref and self._similar:
@@ -197,13 +200,14 @@ class Follower:
         self._similar = similar_names(ref) if ref and is_awaited and ref.is_writable else ()
         took = self.clock.now() - began
         self._search_at = began + max(self._store.timing.gather, min(took / _SEARCH_SHARE, 5.0))
-        self._searched_look = feed.looks
+        self._searched_survey = feed.surveys
 
     def _policy(self, choice: Choice) -> ListPolicy | None:
         # A file does not say who ticked a box or when, so history learns that from transcripts.
         if self.history is None or (choice.ref and choice.ref.is_file):
             return None
-        # Looking never deletes: only a list asked for by its own id may be found complete.
+        # Browsing must not delete. A list that is already complete is reset only if the user named
+        # it by its id.
         is_named = choice.reached is Reached.NAMED
         reset = ResetPolicy.ALWAYS if is_named else ResetPolicy.IF_SEEN_TO_FINISH
         resets = self.settings.resets and not choice.is_elsewhere

@@ -1,4 +1,4 @@
-"""What a panel asks the store to do for a list, besides reading it."""
+"""Says whether the store records and resets a list, besides reading it."""
 
 from enum import Enum, auto
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""A thread that runs a step, then sleeps until the step's deadline or a wake-up."""
+"""Runs a step on a thread, and sleeps until the deadline that it returns or until woken."""
 
 import threading
 from collections.abc import Callable

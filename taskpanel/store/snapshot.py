@@ -1,4 +1,4 @@
-"""What the store tells its subscribers."""
+"""Defines the snapshot of a list that the store gives to its subscribers."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -25,10 +25,10 @@ class ResetState(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Departure:
-    """Tasks that left together.
+    """A group of tasks that left the list together.
 
-    "unseen" means that each unfinished one was written once more and removed before we could
-    read it, and that neither history nor a transcript tells how it ended.
+    The kind "unseen" means that each unfinished task was written once more and removed before we
+    could read it, and that neither history nor a transcript tells how it ended.
     """
 
     kind: Literal["finished", "unseen", "lost"]
@@ -39,7 +39,7 @@ class Departure:
 
 @dataclass(frozen=True)
 class ListSnapshot:
-    """A list at one moment. It keeps its identity until something changes."""
+    """A list at one moment. The store reuses the same object until something changes."""
 
     table: TaskTable = field(default_factory=TaskTable)
     problems: tuple[Problem, ...] = ()
@@ -52,14 +52,14 @@ class ListSnapshot:
     awaits_verdict: bool = False
     """Whether unfinished tasks have just gone, and we cannot yet say what that means."""
     outdated: str | None = None
-    """Why these may no longer be the agent's tasks, if there is a reason."""
+    """This is the reason why these tasks may be out of date, if there is one."""
     watch_error: str | None = None
     history_error: str | None = None
     crash: BaseException | None = None
 
     @property
     def tasks(self) -> tuple[PlainTask, ...]:
-        """In id order, without placeholders."""
+        """The tasks in id order, without placeholders."""
         return tuple(entry.task for entry in self.table.entries)
 
     @property
@@ -76,6 +76,6 @@ class ListSnapshot:
         return self.table.complete and not self.settling
 
     def open_blockers(self, task_id: str) -> tuple[str, ...]:
-        """The ids of the unfinished tasks that this one waits on."""
+        """Return the ids of the unfinished tasks that this one waits on."""
         entry = self.table.get(task_id)
         return entry.open_blockers if entry else ()

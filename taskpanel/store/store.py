@@ -1,6 +1,7 @@
-"""The process's one live picture of agents and lists.
+"""Keeps the agents and lists of one process up to date for its subscribers.
 
-One scheduler steps every list, one watcher hears for all, and one worker does what may block.
+One scheduler thread steps every list, one watcher receives all file events, and one worker thread
+does whatever may block.
 """
 
 import logging
@@ -29,16 +30,19 @@ class Wanted(NamedTuple):
     evidence: Evidence
     policy: ListPolicy | None = None
     hold: str | None = None
-    """A reason for its reset to wait."""
+    """This is a reason for the list's reset to wait."""
 
 
 class Subscriber(Protocol):
-    """It is called on the store's thread, at each step."""
+    """At each step, the store asks it which lists it wants, and gives it their snapshots.
+
+    These calls are made on the store's thread.
+    """
 
     deadline: float
 
     def wanted(self) -> Sequence[Wanted]: ...
-    def tell(self, lists: Mapping[ListRef, ListSnapshot]) -> None: ...
+    def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None: ...
     def crashed(self, error: Exception) -> None: ...
 
 
@@ -81,7 +85,7 @@ class _OpenList:
 
 
 class Store:
-    """Its threads run from the first subscriber to the last."""
+    """The store's threads start with the first subscriber, and stop when the last one leaves."""
 
     def __init__(self, clock: Clock | None = None, timing: Timing | None = None) -> None:
         self.clock, self.timing = clock or Clock(), timing or Timing()
@@ -89,7 +93,7 @@ class Store:
         self.worker = ThreadPoolExecutor(1, "taskpanel-worker")
         self._lock = threading.Lock()
         self._scheduler: Scheduler | None = None
-        # Replaced, never changed in place: the scheduler reads it without the lock.
+        # This tuple is replaced whole, because the scheduler reads it without the lock.
         self._subscribers: tuple[Subscriber, ...] = ()
         self._lists: dict[ListRef, _OpenList] = {}
         self._feeds: dict[Settings, CensusFeed] = {}
@@ -125,13 +129,16 @@ class Store:
             scheduler.wake()
 
     def toggle_keep(self, ref: ListRef) -> None:
-        """Keep a complete list from its reset, or let it go after all."""
+        """Stop a complete list from being reset, or allow the reset again."""
         if opened := self._lists.get(ref):
             opened.engine.toggle_keep()
             opened.wake()
 
     def census_feed(self, settings: Settings) -> CensusFeed:
-        """For a subscriber's `wanted`. It is up to date, and shared by all with these settings."""
+        """Return the feed of agents for these settings, which subscribers share.
+
+        Call it only from a subscriber's `wanted`.
+        """
         if settings not in self._feeds:
             census, watch = Census(settings, self.clock), self.watcher.new_watch
             self._feeds[settings] = CensusFeed(
@@ -142,12 +149,12 @@ class Store:
         return self._feeds[settings]
 
     def step(self) -> float:
-        """Do what is due, tell the subscribers, and say when there is next something to do."""
+        """Do what is due, update the subscribers, and return the time of the next work."""
         is_woken, self._is_woken = self._is_woken, False
-        looks = [feed.looks for feed in self._feeds.values()]
+        surveys = [feed.surveys for feed in self._feeds.values()]
         for feed in self._feeds.values():
             feed.step()
-        has_news = looks != [feed.looks for feed in self._feeds.values()]
+        has_news = surveys != [feed.surveys for feed in self._feeds.values()]
         if is_woken or has_news or self.clock.now() >= self._lists_due:
             self._lists_due = self._step_lists()
         return min([self._lists_due, *(feed.deadline for feed in self._feeds.values())])
@@ -159,14 +166,14 @@ class Store:
         for each in (each for _, lists in asked for each in lists):
             if each.policy or each.list.ref not in wanted:
                 wanted[each.list.ref] = each
-        self._let_go(wanted)
+        self._close_unwanted(wanted)
         now = self.clock.now()
         for ref, each in wanted.items():
             if ref not in self._lists:
                 self._lists[ref] = _OpenList(self, each, ref in self._kept)
             self._lists[ref].step(each, now)
         for subscriber, lists in asked:
-            subscriber.tell({e.list.ref: self._lists[e.list.ref].engine.snapshot for e in lists})
+            subscriber.receive({e.list.ref: self._lists[e.list.ref].engine.snapshot for e in lists})
         return min(
             now + self.timing.poll,
             *(opened.deadline for opened in self._lists.values()),
@@ -174,13 +181,16 @@ class Store:
             float("inf"),
         )
 
-    def _let_go(self, wanted: Mapping[ListRef, Wanted]) -> None:
+    def _close_unwanted(self, wanted: Mapping[ListRef, Wanted]) -> None:
         for settings in self._feeds.keys() - self._feeds_in_use:
             self._feeds.pop(settings).close()
         for ref in self._lists.keys() - wanted.keys():
             engine = self._lists.pop(ref).engine
             engine.close()
-            (self._kept.add if engine.is_kept else self._kept.discard)(ref)
+            if engine.is_kept:
+                self._kept.add(ref)
+            else:
+                self._kept.discard(ref)
 
     def _halt(self) -> None:
         scheduler, self._scheduler = self._scheduler, None
@@ -196,7 +206,7 @@ class Store:
 
     def _close(self) -> None:
         self._feeds_in_use = set()
-        self._let_go({})
+        self._close_unwanted({})
         self.watcher.close()
         self.worker.shutdown()
         self.worker = ThreadPoolExecutor(1, "taskpanel-worker")

@@ -1,4 +1,4 @@
-"""All that a panel shows, at one moment."""
+"""Defines the view: everything that a panel shows at one moment."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class LeftBehind(NamedTuple):
 class View:
     choice: Choice
     snapshot: ListSnapshot
-    """Of the chosen list."""
+    """This is the snapshot of the chosen list."""
     previous: ListRef | None = None
     """The last list before this one that had tasks to show."""
     left_behind: LeftBehind | None = None
@@ -34,7 +34,7 @@ class View:
     lists: Mapping[ListRef, ListSnapshot] = field(default_factory=dict)
     """The chosen list, and every agent's while the follower asks for all."""
     notices: tuple[str, ...] = ()
-    """From providers, such as of a format that we do not know."""
+    """These are warnings from the vendors, such as one about an unknown format."""
     work: Mapping[str, "SessionWork"] = field(default_factory=dict)
     """By agent id, once read: of the chosen list's agents, and of all while all are asked for."""
     sessions: tuple["SessionWork", ...] = ()

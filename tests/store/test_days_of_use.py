@@ -94,7 +94,7 @@ class Panel:
             notes = engines[0]._recorder
             is_written = not (notes._waiting or notes._writing)
             feeds = list(self.store._feeds.values())
-            is_settled = not any(feed._is_upset or feed._dirty for feed in feeds)
+            is_settled = not any(feed._needs_rescan or feed._dirty for feed in feeds)
             return len(engines) == 1 and is_written and is_settled and engines[0]._feed._watch
 
         # One reading may catch a file that is open for an instant, so take the least of a few.

@@ -122,7 +122,7 @@ def test_after_an_overflow_the_whole_true_list_comes_in_one_snapshot(folder):
     (folder / "9999.json").unlink()
     for task_id in range(600):
         put(folder, task_id)
-    rig.watcher.upset()
+    rig.watcher.request_rescan()
     rig.advance(0.05)
     assert [each.total for each in rig.published[before:]] == [600]
 

@@ -36,7 +36,7 @@ def listen(monkeypatch, platform, emitter_class, folder, watched):
     monkeypatch.setattr(observer, "new_observer", lambda: system)
     monkeypatch.setattr(watcher, "_new_backend", observer.ObserverBackend)
     ours = watcher.Watcher().new_watch(
-        lambda path, _: heard.append(os.path.basename(path)), lambda: heard.append("upset")
+        lambda path, _: heard.append(os.path.basename(path)), lambda: heard.append("rescan")
     )
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", platform)
@@ -105,7 +105,7 @@ def test_on_macos_the_lists_folder_appearing_is_noticed(on_macos, folder):
     folder.with_name("other").mkdir()
     assert report(folder.with_name("other"), is_directory=True, is_created=True) == set()
     folder.mkdir()
-    assert report(folder, is_directory=True, is_created=True) == {"upset"}
+    assert report(folder, is_directory=True, is_created=True) == {"rescan"}
 
 
 def test_on_macos_a_new_list_stirs_a_watcher_of_all_lists(on_macos, folder):
@@ -118,7 +118,7 @@ def test_on_macos_an_update_by_rename_names_its_file_and_causes_no_rescan(on_mac
     path = put(folder, 1)
     heard = on_macos(folder, folder)(folder / "1.json.tmp.1.0", path, is_renamed=True)
     assert "1.json" in heard
-    assert "upset" not in heard
+    assert "rescan" not in heard
 
 
 @pytest.mark.parametrize(("typed", "on_disk"), [("work", "Work"), ("caf\u00e9", "cafe\u0301")])
@@ -130,7 +130,7 @@ def test_on_macos_a_folder_is_heard_however_the_disk_spells_it(on_macos, tmp_pat
 
 def test_on_macos_a_moved_ancestor_causes_a_rescan(on_macos, folder):
     put(folder, 1)
-    assert on_macos(folder, folder)(folder, is_root_changed=True) == {"upset"}
+    assert on_macos(folder, folder)(folder, is_root_changed=True) == {"rescan"}
 
 
 @pytest.mark.parametrize(
@@ -143,8 +143,8 @@ def test_on_windows_each_kind_of_change_names_its_file(on_windows, folder, flag)
 
 def test_on_windows_an_overflow_or_a_removed_folder_causes_a_rescan(on_windows, folder):
     put(folder, 1)
-    assert on_windows(folder, folder, ".", "is_overflow") == {"upset"}
-    assert on_windows(folder, folder.parent, folder.name, "is_removed") == {"upset"}
+    assert on_windows(folder, folder, ".", "is_overflow") == {"rescan"}
+    assert on_windows(folder, folder.parent, folder.name, "is_removed") == {"rescan"}
 
 
 def test_on_windows_our_own_reads_are_not_asked_for(winapi, monkeypatch):

@@ -136,7 +136,7 @@ def watcher(folder, heard):
     put(folder, 1)
     shared = Watcher()
     watcher = shared.new_watch(
-        lambda path, _: heard.append(os.path.basename(path)), lambda: heard.append("upset")
+        lambda path, _: heard.append(os.path.basename(path)), lambda: heard.append("rescan")
     )
     watcher.watch([folder])
     yield watcher
@@ -167,8 +167,8 @@ def test_the_check_that_each_poll_makes_repairs_a_dead_watch(folder, watcher, he
 
 
 def test_a_watch_in_doubt_is_replaced_though_its_folder_looks_the_same(folder, watcher, heard):
-    watcher._watcher._hear(str(folder.resolve()), None, False)
-    assert heard == ["upset"]
+    watcher._watcher._on_event(str(folder.resolve()), None, False)
+    assert heard == ["rescan"]
     assert watcher.watch([folder])
 
 

@@ -17,8 +17,8 @@ class FakeWatcher:
         self.error = None
         self.checks = 0
 
-    def connect(self, changed, upset):
-        self.changed, self.upset = changed, upset
+    def connect(self, changed, request_rescan):
+        self.changed, self.request_rescan = changed, request_rescan
         return self
 
     def watch(self, folders, held_files=()):

@@ -23,7 +23,7 @@ class OneList:
         source = LedgerReader if self.ref.is_writable else TranscriptTodos
         return [Wanted(KnownList(self.ref), lambda: source(self.ref.path), lambda *_: {})]
 
-    def tell(self, lists):
+    def receive(self, lists):
         self.snapshot = lists[self.ref]
 
     def crashed(self, error):

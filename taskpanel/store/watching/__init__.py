@@ -1,1 +1,1 @@
-"""File events: one watcher for any number of folders."""
+"""Receives file events, with one watcher for any number of folders."""

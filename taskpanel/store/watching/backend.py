@@ -1,13 +1,13 @@
-"""What the watcher needs from the system."""
+"""Defines the interface to the operating system's file events."""
 
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Protocol
 
-Hear = Callable[[str, str | None, bool], None]
-"""Takes a watched folder, a name in it and whether that is there now.
+OnEvent = Callable[[str, str | None, bool], None]
+"""This is called with a watched folder, a name in it, and whether that name exists now.
 
-An empty name says that some folder in it came or went. None says that the watch is in doubt.
+An empty name means that some subfolder came or went. None means that the watch may be broken.
 """
 
 

@@ -1,4 +1,4 @@
-"""Linux: one inotify instance and one thread, however many folders are watched.
+"""Watches folders on Linux, with one inotify instance and one thread for all of them.
 
 watchdog's observer would add a thread for each folder, and hold events back after half a rename.
 """
@@ -19,11 +19,12 @@ from watchdog.observers.inotify_c import (
     WatchDescriptor,
 )
 
-from taskpanel.store.watching.backend import Hear
+from taskpanel.store.watching.backend import OnEvent
 
 _LEFT = InotifyConstants.IN_DELETE | InotifyConstants.IN_MOVED_FROM
 _ENDED = InotifyConstants.IN_DELETE_SELF | InotifyConstants.IN_MOVE_SELF
-# No opens or closes: our own reads must raise no events. A chmod can make a file readable.
+# Opens and closes are left out, so that our own reads raise no events. A chmod is included, since
+# it can make a file readable.
 _WRITTEN = (
     InotifyConstants.IN_CREATE
     | InotifyConstants.IN_MODIFY
@@ -31,14 +32,14 @@ _WRITTEN = (
     | InotifyConstants.IN_MOVED_TO
 )
 
-# Waking costs more than all that is done with an event, so a steady stream is read in batches.
+# Waking the thread costs more than handling an event, so a steady stream is read in batches.
 _STEADY_READS_A_SECOND = 25
 _BATCH_SECONDS = 0.03
 
 
 class _Reader(InotifyFD):
     def run(self) -> None:
-        """Hands events on itself, without watchdog's queue and second thread."""
+        """Deliver events directly, without watchdog's queue and second thread."""
         reads = deque([-1.0], maxlen=_STEADY_READS_A_SECOND)
         while True:
             for event in self.read_events():
@@ -51,36 +52,40 @@ class _Reader(InotifyFD):
 
 
 class _Relay:
-    def __init__(self, folder: str, hear: Hear) -> None:
+    def __init__(self, folder: str, on_event: OnEvent) -> None:
         self.is_alive = True
-        self._folder, self._hear = folder, hear
+        self._folder, self._on_event = folder, on_event
 
     def on_event(self, event: InotifyEvent) -> None:
         if event.mask & _ENDED:
-            self._hear(self._folder, None, False)
+            self._on_event(self._folder, None, False)
         elif event.name:
-            self._hear(self._folder, os.fsdecode(event.name), not event.mask & _LEFT)
+            self._on_event(self._folder, os.fsdecode(event.name), not event.mask & _LEFT)
 
     def on_watch_deleted(self, wd: WatchDescriptor) -> None:
         self.is_alive = False
 
     def on_queue_overflow(self) -> None:
-        """`on_events_lost` follows."""
+        """Do nothing, since watchdog calls `on_events_lost` next."""
 
     def on_events_lost(self) -> None:
-        self._hear(self._folder, None, False)
+        self._on_event(self._folder, None, False)
 
 
 class InotifyBackend:
-    def __init__(self, hear: Hear) -> None:
-        self._hear = hear
+    def __init__(self, on_event: OnEvent) -> None:
+        self._on_event = on_event
         self._watches: dict[str, tuple[WatchDescriptor, CallbackId, _Relay]] = {}
         self._ids = map(CallbackId, count())
         self._inotify = _Reader()
         self._inotify.start()
 
     def add(self, folder: str) -> None:
-        relay, own_id, mask = _Relay(folder, self._hear), next(self._ids), _WRITTEN | _LEFT | _ENDED
+        relay, own_id, mask = (
+            _Relay(folder, self._on_event),
+            next(self._ids),
+            _WRITTEN | _LEFT | _ENDED,
+        )
         descriptor = self._inotify.add_callback(os.fsencode(folder), Mask(mask), relay, own_id)
         self._watches[folder] = descriptor, own_id, relay
 

@@ -1,4 +1,4 @@
-"""macOS and Windows: watchdog's own observer, which has a thread for each folder."""
+"""Watches folders on macOS and Windows with watchdog's observer, one thread for each folder."""
 
 import os
 import sys
@@ -10,12 +10,13 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver, ObservedWatch
 
-from taskpanel.store.watching.backend import Hear
+from taskpanel.store.watching.backend import OnEvent
 from taskpanel.system.files import Signature, signature
 
 _MAX_PATH_BYTES = 1024
 _POLL_SECONDS = 0.25
-# Concrete classes only, and no opens or closes: our own reads must raise no events.
+# The filter needs concrete classes. Opens and closes are left out, so that our own reads raise no
+# events.
 _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
@@ -48,7 +49,10 @@ def new_observer() -> BaseObserver:
 
 
 def _spelling_on_disk(folder: str) -> str:
-    """FSEvents reports paths in the disk's case and normalisation, and watchdog drops the rest."""
+    """Return the folder's path in the disk's own letter case and Unicode form.
+
+    FSEvents reports paths in that form, and watchdog drops those that do not match.
+    """
     if sys.platform == "darwin":
         import fcntl
 
@@ -62,33 +66,33 @@ def _spelling_on_disk(folder: str) -> str:
 
 
 class Relay(events.FileSystemEventHandler):
-    def __init__(self, folder: str, hear: Hear) -> None:
-        self._folder, self._hear = folder, hear
+    def __init__(self, folder: str, on_event: OnEvent) -> None:
+        self._folder, self._on_event = folder, on_event
         self.on_disk = _spelling_on_disk(folder)
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         if isinstance(event, events.EventsLostEvent):
-            self._hear(self._folder, None, False)
+            self._on_event(self._folder, None, False)
         elif isinstance(event, events.DirModifiedEvent):
-            self._hear(self._folder, "", True)
+            self._on_event(self._folder, "", True)
         else:
             left = isinstance(event, events.FileSystemMovedEvent) or event.event_type == "deleted"
             for raw_path, exists in ((event.src_path, not left), (event.dest_path, True)):
                 folder, name = os.path.split(path := os.fsdecode(raw_path))
                 if path == self.on_disk and not exists:
-                    self._hear(self._folder, None, False)
+                    self._on_event(self._folder, None, False)
                 elif folder == self.on_disk:
-                    self._hear(self._folder, name, exists)
+                    self._on_event(self._folder, name, exists)
 
 
 class _FilePoller(threading.Thread):
     """macOS and Windows can stay silent about a file until its writer closes it."""
 
-    def __init__(self, hear: Hear) -> None:
+    def __init__(self, on_event: OnEvent) -> None:
         super().__init__(name="taskpanel-poller", daemon=True)
         self.files: frozenset[str] = frozenset()
         self.stopped = threading.Event()
-        self._hear = hear
+        self._on_event = on_event
 
     def run(self) -> None:
         before: dict[str, Signature | None] = {}
@@ -96,7 +100,7 @@ class _FilePoller(threading.Thread):
             now = {path: _signature_of(path) for path in self.files}
             for path, found in now.items():
                 if found != before.get(path):
-                    self._hear(*os.path.split(path), found is not None)
+                    self._on_event(*os.path.split(path), found is not None)
             before = now
 
 
@@ -108,16 +112,16 @@ def _signature_of(path: str) -> Signature | None:
 
 
 class ObserverBackend:
-    def __init__(self, hear: Hear) -> None:
-        self._hear = hear
+    def __init__(self, on_event: OnEvent) -> None:
+        self._on_event = on_event
         self._watches: dict[str, ObservedWatch] = {}
         self._observer = new_observer()
         self._observer.start()
-        self._poller = _FilePoller(hear)
+        self._poller = _FilePoller(on_event)
         self._poller.start()
 
     def add(self, folder: str) -> None:
-        relay = Relay(folder, self._hear)
+        relay = Relay(folder, self._on_event)
         self._watches[folder] = self._observer.schedule(
             relay, relay.on_disk, event_filter=event_filter()
         )

@@ -8,23 +8,23 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from taskpanel.errors import cause
-from taskpanel.store.watching.backend import Backend, Hear
+from taskpanel.store.watching.backend import Backend, OnEvent
 
 Identity = tuple[int, int]
 
 _LIMITS = {errno.ENOSPC: "no inotify watches left", errno.EMFILE: "too many watchers or open files"}
 
 
-def _new_backend(hear: Hear) -> Backend:
-    # Imported late, so that the first tasks are on screen before watchdog loads.
+def _new_backend(on_event: OnEvent) -> Backend:
+    # The import is late, so that the first tasks are on screen before watchdog loads.
     if sys.platform == "linux":
         from taskpanel.store.watching.inotify import InotifyBackend
 
-        return InotifyBackend(hear)
+        return InotifyBackend(on_event)
     else:  # noqa: RET505 (mypy skips platform code only in a branch)
         from taskpanel.store.watching.observer import ObserverBackend
 
-        return ObserverBackend(hear)
+        return ObserverBackend(on_event)
 
 
 def _identity(path: str) -> Identity | None:
@@ -36,7 +36,7 @@ def _identity(path: str) -> Identity | None:
 
 
 def _way_to(path: str) -> tuple[str, str]:
-    """The nearest existing folder above `path`, and the next step from there towards it."""
+    """Return the nearest existing folder above `path`, and its child on the way to `path`."""
     parent = os.path.dirname(path)
     while parent != path and not os.path.isdir(parent):
         path, parent = parent, os.path.dirname(parent)
@@ -45,24 +45,28 @@ def _way_to(path: str) -> tuple[str, str]:
 
 
 class FolderWatch:
-    """One user's share of the watcher.
+    """The folders that one client watches through the shared watcher.
 
-    It calls `changed(path, exists)` for an entry of a folder, and `upset()` when the folder itself
-    came or went or events were lost. After `upset`, call `watch` again and rescan.
+    It calls `changed(path, exists)` for an entry of a folder. It calls `request_rescan()` when the
+    folder itself came or went, or events were lost. The client must then call `watch` again, and
+    read everything.
     """
 
     def __init__(
-        self, watcher: "Watcher", changed: Callable[[str, bool], None], upset: Callable[[], None]
+        self,
+        watcher: "Watcher",
+        changed: Callable[[str, bool], None],
+        request_rescan: Callable[[], None],
     ) -> None:
         self.error: str | None = None
-        self._watcher, self._changed, self._upset = watcher, changed, upset
-        self._spellings: dict[str, list[str]] = {}
+        self._watcher, self._changed, self._request_rescan = watcher, changed, request_rescan
+        self._aliases: dict[str, list[str]] = {}
         self._steps: set[str] = set()
         self._planned: dict[str, Identity] = {}
         self._seen: dict[str, Identity | None] = {}
         self._paths: set[str] = set()
         self._tokens: set[object] = set()
-        self._is_upset = False
+        self._needs_rescan = False
 
     def watch(self, folders: Iterable[Path], held_files: Iterable[Path] = ()) -> bool:
         """Makes the watches match the disk, and returns whether one of them is new.
@@ -73,7 +77,7 @@ class FolderWatch:
         try:
             # A folder made just before its parent's watch began gives no event, so look again.
             while True:
-                if self._is_upset or paths != self._paths or self._has_moved():
+                if self._needs_rescan or paths != self._paths or self._has_moved():
                     self._plan(paths)
                 self._tokens = self._watcher.hold(self, self._planned)
                 if self._tokens <= before or not self._has_moved():
@@ -81,7 +85,7 @@ class FolderWatch:
             self._watcher.poll(self, held_files)
             self.error = None
         except (FileNotFoundError, NotADirectoryError):
-            self._be_upset()
+            self._invalidate()
         except (OSError, RuntimeError) as error:
             self.close()
             self.error = str(error)
@@ -93,54 +97,60 @@ class FolderWatch:
         self._tokens = self._watcher.hold(self, {})
         self._watcher.poll(self, ())
 
-    def hear(self, folder: str, name: str | None, exists: bool) -> None:
+    def on_event(self, folder: str, name: str | None, exists: bool) -> None:
         is_step = name is None or os.path.join(folder, name) in self._steps
         if is_step or (not name and self._has_moved()):
-            self._be_upset()
+            self._invalidate()
         else:
-            for spelling in self._spellings.get(folder, ()):
-                self._changed(os.path.join(spelling, name or os.curdir), exists)
+            for alias in self._aliases.get(folder, ()):
+                self._changed(os.path.join(alias, name or os.curdir), exists)
 
-    def _be_upset(self) -> None:
-        self._is_upset = True
-        self._upset()
+    def _invalidate(self) -> None:
+        self._needs_rescan = True
+        self._request_rescan()
 
     def _has_moved(self) -> bool:
         return any(_identity(path) != identity for path, identity in self._seen.items())
 
     def _plan(self, paths: set[str]) -> None:
-        self._is_upset, self._paths = False, paths
+        self._needs_rescan, self._paths = False, paths
         seen = {path: _identity(path) for path in paths}
-        spellings: dict[str, list[str]] = {}
+        aliases: dict[str, list[str]] = {}
         for path in paths:
-            spellings.setdefault(os.path.realpath(path), []).append(path)
-        # The parent too, as a folder swapped by rename gives no event of its own.
-        ways = {_way_to(path) for path in {*paths, *spellings}}
+            aliases.setdefault(os.path.realpath(path), []).append(path)
+        # Watch the parent too, since a folder that is swapped by a rename raises no event.
+        ways = {_way_to(path) for path in {*paths, *aliases}}
         steps = {step: _identity(step) for _, step in ways}
-        wanted = {path: _identity(path) for path in (*spellings, *(parent for parent, _ in ways))}
+        wanted = {path: _identity(path) for path in (*aliases, *(parent for parent, _ in ways))}
         self._planned = {path: identity for path, identity in wanted.items() if identity}
-        self._spellings, self._steps, self._seen = spellings, set(steps), wanted | steps | seen
+        self._aliases, self._steps, self._seen = aliases, set(steps), wanted | steps | seen
 
 
 class Watcher:
-    """Events come on the system's threads. All else belongs to one thread."""
+    """Shares the system's watches among clients.
+
+    Events arrive on the system's threads, and every other call must come from one thread.
+    """
 
     def __init__(self) -> None:
         self._backend: Backend | None = None
         self._watched: dict[str, tuple[Identity, object]] = {}
-        # Replaced, never changed in place: events are handed out without a lock.
+        # The tuples are replaced whole, because events are delivered without a lock.
         self._users: dict[str, tuple[FolderWatch, ...]] = {}
         self._held: dict[FolderWatch, set[str]] = {}
         self._in_doubt: set[str] = set()
         self._polled: dict[FolderWatch, tuple[Path, ...]] = {}
 
     def new_watch(
-        self, changed: Callable[[str, bool], None], upset: Callable[[], None]
+        self, changed: Callable[[str, bool], None], request_rescan: Callable[[], None]
     ) -> FolderWatch:
-        return FolderWatch(self, changed, upset)
+        return FolderWatch(self, changed, request_rescan)
 
     def hold(self, user: FolderWatch, folders: Mapping[str, Identity]) -> set[object]:
-        """Watch just these for `user`. The tokens differ whenever a watch was begun anew."""
+        """Watch exactly these folders for `user`, and return a token for each.
+
+        A folder's token changes whenever its watch is started again.
+        """
         if self._backend and not self._backend.is_alive():
             self.close()
         held = self._held.pop(user, set())
@@ -169,7 +179,7 @@ class Watcher:
             backend.close()
 
     def _begin(self, folder: str, identity: Identity) -> object:
-        backend = self._backend = self._backend or _new_backend(self._hear)
+        backend = self._backend = self._backend or _new_backend(self._on_event)
         known = self._watched.get(folder)
         is_sound = known and known[0] == identity and folder not in self._in_doubt
         if not (is_sound and backend.is_watching(folder)):
@@ -183,9 +193,9 @@ class Watcher:
         if self._watched.pop(folder, None) and self._backend:
             self._backend.remove(folder)
 
-    def _hear(self, folder: str, name: str | None, exists: bool) -> None:
-        # A folder made again can get its old inode, so the event is all that tells.
+    def _on_event(self, folder: str, name: str | None, exists: bool) -> None:
+        # A recreated folder can get its old inode, so only this event shows that it is new.
         if not exists and (path := os.path.join(folder, name) if name else folder) in self._watched:
             self._in_doubt.add(path)
         for user in self._users.get(folder, ()):
-            user.hear(folder, name, exists)
+            user.on_event(folder, name, exists)

@@ -101,7 +101,7 @@ def test_a_prompt_does_not_wait_for_the_poll_and_then_costs_no_further_look(rig,
         while feed.deadline <= seconds:
             rig.clock.elapsed = max(feed.deadline, rig.clock.elapsed)
             feed.step()
-        return census.agents[0].state, feed.looks
+        return census.agents[0].state, feed.surveys
 
     assert state_after(0.9)[0] == "working"
     state, looks = state_after(1.5)
