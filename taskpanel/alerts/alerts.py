@@ -1,10 +1,10 @@
-"""From a panel's views to the alerts that its settings ask for."""
+"""Sends the alerts that the settings ask for, as a panel's view changes."""
 
 import math
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from taskpanel.alerts.event_command import EventCommand
 from taskpanel.alerts.sequences import BELL, notification
 from taskpanel.alerts.settling import AgentChanges, Completions
 from taskpanel.alerts.wording import message
@@ -14,15 +14,12 @@ from taskpanel.shapes import event_record
 from taskpanel.store.events import Change
 from taskpanel.store.view import View
 
-if TYPE_CHECKING:
-    from taskpanel.alerts.event_command import EventCommand
-
-# A list's end and its agent's rest often come together, and are worth one ring.
+# A list often completes just as its agent goes idle, and one bell is enough for both.
 _RING_GAP_SECONDS = 1.0
 
 
 class Alerts:
-    """For one thread. No call blocks."""
+    """Sends one panel's alerts. It must be used from one thread, and no call blocks."""
 
     def __init__(self, settings: Settings, clock: Clock, write: Callable[[str], object]) -> None:
         """`write` sends a control sequence to the terminal."""
@@ -33,13 +30,13 @@ class Alerts:
 
     @property
     def deadline(self) -> float:
-        """When to call `take` again, by `clock.now()`. Infinite while nothing is pending."""
+        """The `clock.now()` at which to call `take` again, or infinity if nothing is pending."""
         of_command = self._command.deadline if self._command else math.inf
         return min(self._agents.deadline, self._completions.deadline, of_command)
 
     @property
     def failure(self) -> str | None:
-        """What went wrong with the user's command, until a run of it succeeds."""
+        """The last failure of the user's command. A successful run clears it."""
         return self._command.failure if self._command else None
 
     def take(self, view: View, *, all_agents: bool) -> None:
@@ -59,7 +56,7 @@ class Alerts:
                 failing = work.evidence.failed if work else ()
                 self._write(notification(message(change, failing), os.environ))
                 rings = rings or not (settings.bell and change.type == "list.completed")
-            self._hand_on(change)
+            self._queue_command(change)
         if rings and now - self._rang >= _RING_GAP_SECONDS:
             self._rang = now
             self._write(BELL)
@@ -69,13 +66,11 @@ class Alerts:
     def close(self) -> None:
         # An agent can complete its list and exit at once, which closes a panel beside it.
         for change in self._completions.settled(math.inf):
-            self._hand_on(change)
+            self._queue_command(change)
         if self._command:
             self._command.close(self._clock.now())
 
-    def _hand_on(self, change: Change) -> None:
+    def _queue_command(self, change: Change) -> None:
         if self._settings.on_event:
-            from taskpanel.alerts.event_command import EventCommand
-
             self._command = self._command or EventCommand(self._settings.on_event)
             self._command.add(event_record(self._clock.wall(), *change))

@@ -14,7 +14,7 @@ from taskpanel.errors import cause
 from taskpanel.shapes import Record
 
 MOST_RUNNING, MOST_QUEUED = 4, 64
-# Quick commands run strictly in turn. One that takes longer no longer holds up the next.
+# Commands run in order, but one that takes longer than this stops holding up the next.
 TURN_SECONDS = 1.0
 LONGEST_SECONDS = 30.0
 SLOW_SECONDS = 5.0
@@ -27,7 +27,7 @@ class EventCommand:
     def __init__(self, command: str) -> None:
         self.deadline = math.inf
         self.failure: str | None = None
-        """Of the run that ended last."""
+        """This is the failure of the run that ended last, if it failed."""
         self._command = command
         self._queue: deque[Record] = deque(maxlen=MOST_QUEUED)
         self._running: dict[subprocess.Popen[bytes], float] = {}
@@ -50,7 +50,10 @@ class EventCommand:
         self.deadline = now + pause if self._running else math.inf
 
     def close(self, now: float) -> None:
-        """The last alert often comes as the panel closes, so a run that has just begun goes on."""
+        """Kill the slow runs, and start those that are queued.
+
+        Recent runs are left to finish, since the last alert often comes as the panel closes.
+        """
         for process, started in list(self._running.items()):
             if process.poll() is not None or now - started >= SLOW_SECONDS:
                 _kill(process)
@@ -66,7 +69,7 @@ class EventCommand:
     def _start(self, now: float) -> None:
         line = json.dumps(self._queue.popleft()) + "\n"
         try:
-            # A pipe could fill, if the command never read it. This file has no name.
+            # A pipe could fill up if the command never read it, so use an unnamed file.
             with tempfile.TemporaryFile() as stdin:
                 stdin.write(line.encode())
                 stdin.seek(0)

@@ -1,4 +1,4 @@
-"""Which changes deserve an alert, and when they have lasted long enough to be believed."""
+"""Decides which changes deserve an alert, once they have lasted long enough to be trusted."""
 
 import math
 from typing import Literal, NamedTuple
@@ -9,81 +9,88 @@ from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.view import View
 from taskpanel.tasks.source import ListRef
 
-# Flickers last some 50 ms, and what an agent waits for is written just after its state.
+# A state can flicker for some 50 ms, and the reason for a wait is written just after it.
 SETTLE_SECONDS = 0.6
 
 
-_Standing = State | Literal["failed"]
+_AlertState = State | Literal["failed"]
 
 
-class _Course(NamedTuple):
-    settled: _Standing
+class _Tracked(NamedTuple):
+    settled: _AlertState
     has_worked: bool
-    """Since it was last idle."""
-    seen: _Standing
+    """This is True if the agent has worked since it was last idle."""
+    seen: _AlertState
     due: float = math.inf
     turn_started: float | None = None
 
 
 class AgentChanges:
-    """Follows every agent, so that what is on show can change without making old news new."""
+    """Tracks every agent's state, shown or not, so that switching lists raises no old alert."""
 
     def __init__(self, began: float) -> None:
         self._began = began
-        self._courses: dict[str, _Course] = {}
+        self._tracked: dict[str, _Tracked] = {}
         self._has_looked = False
 
     @property
     def deadline(self) -> float:
-        return min((course.due for course in self._courses.values()), default=math.inf)
+        return min((tracked.due for tracked in self._tracked.values()), default=math.inf)
 
     def settled(self, view: View, now: float) -> list[Agent]:
-        """Those that have begun to wait, stopped on an error or gone idle after work."""
+        """Return the agents that have begun to wait, stopped on an error, or gone idle
+        after work.
+        """
         alive = {each.agent.id: each.agent for each in view.agents if not each.agent.is_helper}
         found = []
-        for key in dict.fromkeys([*alive, *self._courses]):
+        for key in dict.fromkeys([*alive, *self._tracked]):
             agent = alive.get(key)
-            course = self._courses.get(key) or self._first_course(alive[key])
-            state = _standing(agent) if agent else "gone"
+            tracked = self._tracked.get(key) or self._start_tracking(alive[key])
+            state = _alert_state(agent) if agent else "gone"
             if agent and agent.waits_in_own_dialog:
-                state = course.settled
+                state = tracked.settled
             turn_started = agent.turn_started if agent else None
-            if state == course.settled == "failed" and turn_started != course.turn_started:
-                # Another try has failed, too soon to be seen at work.
-                course = _at_rest("working")
-            if state != course.seen:
-                due = math.inf if state == course.settled else now + SETTLE_SECONDS
-                course = course._replace(seen=state, due=due)
-            if course.due <= now:
+            if state == tracked.settled == "failed" and turn_started != tracked.turn_started:
+                # A retry failed before we saw the agent working.
+                tracked = _settled_in("working")
+            if state != tracked.seen:
+                due = math.inf if state == tracked.settled else now + SETTLE_SECONDS
+                tracked = tracked._replace(seen=state, due=due)
+            if tracked.due <= now:
                 is_called = state in ("waiting", "failed")
-                if agent and (is_called or (state == "idle" and course.has_worked)):
+                if agent and (is_called or (state == "idle" and tracked.has_worked)):
                     found.append(agent)
-                course = _at_rest(state, course.has_worked)._replace(turn_started=turn_started)
-            if course.settled == "gone":
-                self._courses.pop(key, None)
+                tracked = _settled_in(state, tracked.has_worked)._replace(turn_started=turn_started)
+            if tracked.settled == "gone":
+                self._tracked.pop(key, None)
             else:
-                self._courses[key] = course
+                self._tracked[key] = tracked
         self._has_looked = self._has_looked or view.snapshot.loaded or bool(alive)
         return found
 
-    def _first_course(self, agent: Agent) -> _Course:
+    def _start_tracking(self, agent: Agent) -> _Tracked:
         is_news = self._has_looked and (agent.since or math.inf) >= self._began
-        course = _at_rest("unknown" if is_news or agent.waits_in_own_dialog else _standing(agent))
-        return course._replace(turn_started=agent.turn_started)
+        tracked = _settled_in(
+            "unknown" if is_news or agent.waits_in_own_dialog else _alert_state(agent)
+        )
+        return tracked._replace(turn_started=agent.turn_started)
 
 
-def _standing(agent: Agent) -> _Standing:
-    """A request can fail before its work has lasted long enough to count."""
+def _alert_state(agent: Agent) -> _AlertState:
+    """Return the agent's state, or "failed".
+
+    An error is a state of its own, since a request can fail before the agent is seen to work.
+    """
     return "failed" if agent.error else agent.state
 
 
-def _at_rest(state: _Standing, had_worked: bool = False) -> _Course:
+def _settled_in(state: _AlertState, had_worked: bool = False) -> _Tracked:
     has_worked = had_worked if state == "unknown" else state not in ("idle", "failed")
-    return _Course(state, has_worked, state)
+    return _Tracked(state, has_worked, state)
 
 
 class Completions:
-    """A list counts only once it has been seen unfinished."""
+    """Detects lists that complete. A list counts only if it was first seen unfinished."""
 
     def __init__(self) -> None:
         self._unfinished: set[ListRef] = set()
@@ -94,7 +101,7 @@ class Completions:
         return min((due for due, _ in self._pending.values()), default=math.inf)
 
     def note(self, view: View, now: float, *, all_agents: bool) -> bool:
-        """Whether a list has finished this moment."""
+        """Take a new view, and return True if a list has just finished."""
         lists = dict(view.lists) if all_agents else {}
         if view.choice.ref:
             lists[view.choice.ref] = view.snapshot
@@ -119,7 +126,10 @@ class Completions:
 
 
 def _ending(snapshot: ListSnapshot) -> str | None:
-    """A list can be cleared so soon that no view shows it complete."""
+    """Say how the list ended, if it has.
+
+    A list can be cleared so soon that no view shows it complete.
+    """
     if snapshot.complete:
         return "finished"
     return snapshot.departure.kind if snapshot.departure and not snapshot.total else None

@@ -1,4 +1,4 @@
-"""What an alert and the terminal's title say. Each is one harmless line."""
+"""Writes the text of alerts and of the terminal's title, as one line with no control characters."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def message(change: Change, failing: Sequence[str] = ()) -> str:
 
 
 def terminal_title(view: View, all_agents: bool) -> str:
-    """The state comes first, since a tab shows only the start."""
+    """Return the title. The state comes first, since a narrow tab shows only the start."""
     return f"{_of_all(view) if all_agents else _of_list(view)} - taskpanel".removeprefix(" - ")
 
 

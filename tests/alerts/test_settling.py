@@ -144,4 +144,4 @@ def test_a_list_that_grows_again_at_once_has_not_completed(panel):
 def test_agents_that_have_gone_are_forgotten(panel):
     for number in range(50):
         panel.show(agent("working", f"job-{number}"))
-    assert list(panel.alerts._agents._courses) == ["job-49"]
+    assert list(panel.alerts._agents._tracked) == ["job-49"]
