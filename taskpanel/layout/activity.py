@@ -1,4 +1,4 @@
-"""What agents are doing now: quiet lines under their tasks, or under the list if they have none."""
+"""Draws what agents are doing now, under their tasks or else under the whole list."""
 
 from typing import NamedTuple
 
@@ -23,13 +23,13 @@ ACTIVITY_FROM_WIDTH = 47
 class Activity(NamedTuple):
     beneath: Beneath = NOTHING_BENEATH
     apart: tuple[Line, ...] = ()
-    """Of an agent that is at work on no task."""
+    """These lines go under the list, for an agent that is working on no task."""
 
 
 def activity_of(
     choice: Choice, table: TaskTable, width: int, room: int, context: RowContext
 ) -> Activity:
-    """It takes at most `room` lines."""
+    """Lay out the activity of a list's agents in at most `room` lines."""
     agent = choice.agent
     if agent is None or room < 1:
         return Activity()
@@ -67,7 +67,11 @@ def turn_activity(agent: Agent | None, width: int, room: int, context: RowContex
 
 
 def _own_task(agent: Agent, latest: dict[str, Entry], known: set[str]) -> Entry | None:
-    """Its own by name, else nobody's, else that of an owner who is no teammate of its."""
+    """Find the running task that the agent is working on.
+
+    It prefers a task that the agent owns, then one with no owner, then one whose owner is not a
+    known agent.
+    """
     lead = agent.list.members[0].name if agent.list.members else agent.title
     strangers = [] if agent.list.members else sorted(latest.keys() - known)
     return next(filter(None, map(latest.get, (agent.title, lead, "", *strangers[:1]))), None)

@@ -1,4 +1,4 @@
-"""The lines that say how a list's agent stands, when that is more than a spinner can."""
+"""Draws the lines under the header that say that the agent is waiting, idle or stopped."""
 
 from taskpanel.agents.choice import Choice
 from taskpanel.agents.model import Agent
@@ -16,7 +16,7 @@ IN_DIALOG = "in a dialog"
 def state_lines(
     choice: Choice, table: TaskTable, width: int, height: int, context: RowContext
 ) -> list[Line]:
-    """For a pane of this height. There are none while the agent works."""
+    """Return the lines for a pane of this size. There are none while the agent works."""
     agent, glyphs = choice.agent, context.glyphs
     if agent is None or agent.state not in ("waiting", "idle") or height < 2:
         return []

@@ -1,4 +1,4 @@
-"""What surrounds a view: the header, the notices and the key hints."""
+"""Draws the header, the notices and the key hints that surround a page."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,13 +24,13 @@ class Notice(NamedTuple):
 
 
 def place_of(title: str, project: Path | None, branch: str | None, glyphs: Glyphs) -> str:
-    """The project, unless the title tells it, and the branch."""
+    """Return the project and the branch. The project is left out if the title includes it."""
     name = project.name if project else ""
     return glyphs.joined("" if f"{title}-".startswith(f"{name}-") else name, branch)
 
 
 def progress_bar(done: int, total: int, width: int, glyphs: Glyphs) -> Line:
-    """Never empty once something is done, and never full until all is."""
+    """Draw a bar that is not empty once a task is done, and not full until all are."""
     filled = max(done * width // total, 1) if done else 0
     return span(glyphs.filled * filled, GOOD) + span(glyphs.rule * (width - filled), FAINT)
 
@@ -45,10 +45,10 @@ def header(
     call: str = "",
     failure: Line = (),
 ) -> Line:
-    """As many of `names` as fit.
+    """Draw the header, with as many of `names` as fit.
 
-    `tag` qualifies them, as "not live" does, and `call` is for other agents that need the user.
-    `failure` names a failed check. All three outlast the bar and most of the name.
+    `tag` is a caveat such as "not live", and `call` names other agents that need the user. In a
+    narrow pane, the bar and most of the name are dropped before these two.
     """
     note = span(f" {tag}" if tag else "", WARNING)
     right = span(f"{done}/{total}") if total else ()
@@ -70,7 +70,7 @@ def header(
 
 
 def hint_line(hints: Sequence[Hint], width: int) -> Line:
-    """As many as fit, from the front. The last two always stay."""
+    """Draw as many hints as fit, from the first on. The last two are always kept."""
     parts = [gap(1) + span(key, PLAIN) + span(f" {what} ", FAINT) for key, what in hints]
     while len(parts) > 2 and sum(map(cells, parts)) > width + 1:
         del parts[-3]
@@ -78,7 +78,10 @@ def hint_line(hints: Sequence[Hint], width: int) -> Line:
 
 
 def notice_lines(notices: Sequence[Notice], width: int, most: int, glyphs: Glyphs) -> list[Line]:
-    """A line for each of the first notices, and more for those that need it while any are spare."""
+    """Draw the notices in at most `most` lines.
+
+    Each gets one line, and a long one wraps if there are lines to spare.
+    """
     notices = notices[:most]
     spare = most - len(notices)
     lines: list[Line] = []
@@ -94,7 +97,7 @@ def notice_lines(notices: Sequence[Notice], width: int, most: int, glyphs: Glyph
 def foot(
     notices: Sequence[Notice], hints: Sequence[Hint], width: int, height: int, glyphs: Glyphs
 ) -> list[Line]:
-    """The lines under the body. They take under half the pane, and hints give way to notices."""
+    """Draw the notices and hints in under half the pane's height. Notices take priority."""
     most = max((height - 1) // 2, 1) if height > 2 else 0
     lines = notice_lines(notices, width, most, glyphs)
     if width >= HINTS_FROM_WIDTH and height >= HINTS_FROM_HEIGHT and len(lines) < most:
@@ -103,7 +106,7 @@ def foot(
 
 
 def scrolled(top: int, cursor: int | None, count: int, height: int) -> int:
-    """The first row to show, moved as little as keeps `cursor` in sight."""
+    """Return the first row to show, scrolling just enough to keep `cursor` in sight."""
     if cursor is not None:
         top = max(min(top, cursor), cursor - height + 1)
     return max(min(top, count - height), 0)

@@ -1,4 +1,4 @@
-"""All that a row depends on besides its task."""
+"""Holds what is needed to draw a row, besides its task."""
 
 import math
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _LAG_SECONDS = 5.0
 
 
 class Ages:
-    """Words the ages of one frame, and notes how long they hold, so that the panel can sleep."""
+    """Formats the ages in one frame, and notes how soon the next repaint is needed."""
 
     def __init__(self, wall: float) -> None:
         self.wall = wall
@@ -37,5 +37,5 @@ class RowContext(NamedTuple):
     age: Ages
     color_of: Callable[[str], Style]
     state_of: Callable[[Entry], State] = lambda _: "working"
-    """How a task in progress stands."""
+    """This gives the state of the agent that works on a running task."""
     work_of: Callable[[PlainTask], "Work | None"] = lambda _: None

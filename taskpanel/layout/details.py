@@ -1,4 +1,4 @@
-"""Everything about one task, with the tasks that it leads to."""
+"""Draws the details of one task, with links to the tasks that it blocks and waits on."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -26,11 +26,14 @@ _HALTS = {"waiting": ", needs you", "idle": ", agent idle", "gone": ", agent gon
 class Details(NamedTuple):
     lines: list[Line]
     links: dict[int, str]
-    """The task that each line of blockers and blocked tasks stands for."""
+    """This maps the index of each link's line to the id of the task that it leads to."""
 
 
 def dependents_of(task_id: str) -> Selection:
-    """A ledger may keep only `blockedBy`, so a task's own `blocks` can miss some."""
+    """Select the tasks that wait on this one.
+
+    Its own `blocks` can miss some, since a ledger may keep only `blockedBy`.
+    """
     return Selection(lambda task: task_id in task.blocked_by)
 
 
@@ -45,7 +48,11 @@ def details(
     effort: Sequence[tuple[str, str]] = (),
     is_tight: bool = False,
 ) -> Details:
-    """`link` says which link the cursor is on, counting from 0. `effort` has further facts."""
+    """Draw the details.
+
+    `link` is the index of the link under the cursor, and `effort` holds more labelled facts to
+    show.
+    """
     task, room = entry.task, width - 2
     space: list[Line] = [] if is_tight else [()]
     lines = indented(wrapped(task.subject, room, STRONG))

@@ -1,4 +1,4 @@
-"""The empty screen, which says what the panel is waiting for."""
+"""Draws the screen of a list with no tasks: what the panel waits for, and why none may come."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,11 @@ def empty_lines(
     height: int,
     glyphs: Glyphs,
 ) -> list[Line]:
-    """`finished` is the line about the run before, and `others` are about similar names."""
+    """Draw the fullest form of the screen that fits.
+
+    `finished` sums up the last run, and `others` are further lines, such as similar list names.
+    `switches` maps a tool's name to the setting that turns its plan on.
+    """
     room = width - 1
     done, why = [finished] if finished else [], [advice] if advice else []
     similar = [line for text in others for line in wrapped(text, room, WARNING)]

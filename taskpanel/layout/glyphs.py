@@ -1,4 +1,7 @@
-"""Our own marks. Each is one cell wide in tmux and in Rich alike, which rules out emoji."""
+"""Defines the symbols that the panel draws.
+
+Each is one cell wide in both tmux and Rich, which rules out emoji.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +11,7 @@ from taskpanel.tasks.table import Group
 class Glyphs(NamedTuple):
     spinner: str
     running: str
-    """For where nothing can turn: print, and history."""
+    """This replaces the spinner where nothing is animated, as in printed output and history."""
     done: str
     ready: str
     blocked: str
@@ -23,9 +26,9 @@ class Glyphs(NamedTuple):
     live: str
     enter: str
     calling: str
-    """For an agent that needs the user."""
+    """This marks an agent that needs the user."""
     dot: str
-    """For an agent at rest, and between the parts of a name."""
+    """This marks an idle agent, and separates the parts of a name."""
     failed: str
     minus: str
 
@@ -39,5 +42,45 @@ class Glyphs(NamedTuple):
         return {"completed": self.done, "in_progress": self.running}.get(status, self.ready)
 
 
-UNICODE = Glyphs(*"⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ▸ ✓ ○ ◌ › … ━ ─ │ └ ◆ ← ● ⏎ ▲ · ✗ −".split())  # noqa: SIM905
-ASCII = Glyphs(*"|/-\\ * x o . > ... = - | ` # < * enter ^ - X -".split())  # noqa: SIM905
+UNICODE = Glyphs(
+    spinner="⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏",
+    running="▸",
+    done="✓",
+    ready="○",
+    blocked="◌",
+    cursor="›",
+    ellipsis="…",
+    filled="━",
+    rule="─",
+    upright="│",
+    branch="└",
+    chain="◆",
+    waits="←",
+    live="●",
+    enter="⏎",
+    calling="▲",
+    dot="·",
+    failed="✗",
+    minus="−",
+)
+ASCII = Glyphs(
+    spinner="|/-\\",
+    running="*",
+    done="x",
+    ready="o",
+    blocked=".",
+    cursor=">",
+    ellipsis="...",
+    filled="=",
+    rule="-",
+    upright="|",
+    branch="`",
+    chain="#",
+    waits="<",
+    live="*",
+    enter="enter",
+    calling="^",
+    dot="-",
+    failed="X",
+    minus="-",
+)

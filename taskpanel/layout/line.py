@@ -1,4 +1,4 @@
-"""A line of styled text, measured and cut in terminal cells. No markup is ever parsed."""
+"""Builds lines of styled text, measured and cut in terminal cells. No markup is ever parsed."""
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
@@ -11,7 +11,7 @@ from taskpanel.text import clean, clean_block
 
 Line = tuple[Segment, ...]
 
-# No pane is this wide, so a subject of a megabyte costs no more than this to lay out.
+# No pane is this wide, so longer text is cut before it is measured.
 _LONGEST = 1000
 _MEASURER = Console(width=80, color_system=None)
 
@@ -47,13 +47,13 @@ def clipped(line: Line, width: int, ellipsis: str = "") -> Line:
 
 
 def fitted(line: Line, width: int, ellipsis: str = "") -> Line:
-    """Exactly `width` cells."""
+    """Cut or pad the line to exactly `width` cells."""
     line = clipped(line, width, ellipsis)
     return line + gap(width - cells(line))
 
 
 def spread(left: Line, right: Line, width: int, ellipsis: str) -> Line:
-    """`right` against the right edge. `left` gives way."""
+    """Put `right` against the right edge, and cut `left` if both do not fit."""
     if not right:
         return clipped(left, width, ellipsis)
     return clipped(fitted(left, width - cells(right) - 1, ellipsis) + gap(1) + right, width)

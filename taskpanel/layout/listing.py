@@ -1,4 +1,4 @@
-"""Which tasks the list shows, in what order, and what it says about the rest."""
+"""Decides which tasks the list shows and in what order, and sums up those that do not fit."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class Filter(Enum):
 
 
 def search(query: str) -> Selection:
-    """Each word must be in the text or the owner, or be the id. `#7` finds only the id."""
+    """Select the tasks that match every word, by text, owner or id. `#7` matches the id 7."""
     words = query.casefold().split()
 
     def matches(task: PlainTask) -> bool:
@@ -39,7 +39,10 @@ def _sorted(entries: list[Entry]) -> SortedMap[Entry]:
 
 
 class Listing:
-    """In id order when all fit in `height`. Otherwise group by group, the running first."""
+    """The rows of a list.
+
+    They are in id order if all fit in `height`, and otherwise by group, with running tasks first.
+    """
 
     def __init__(
         self,
@@ -48,7 +51,7 @@ class Listing:
         only: Filter = Filter.ALL,
         found: Sequence[SortedMap[Entry]] | None = None,
     ) -> None:
-        """`found` has what a search leaves of each group."""
+        """`found` holds the tasks of each group that match the search, if there is one."""
         self._table = table
         groups = found or table.groups
         self._groups: dict[Group, SortedMap[Entry]] = {each: groups[each] for each in only.value}
@@ -75,7 +78,10 @@ class Listing:
         return None
 
     def truncated(self, count: int, cursor: int | None) -> list[int]:
-        """The first `count` positions. The cursor keeps the last, unless a running task has it."""
+        """Return the positions of the `count` rows to show.
+
+        A cursor further down takes the last row, unless a running task needs it.
+        """
         positions = list(range(count))
         running = len(self._groups.get(Group.RUNNING, ()))
         if cursor is not None and cursor >= count > running:
@@ -83,7 +89,7 @@ class Listing:
         return positions
 
     def hidden(self, shown: list[Row], width: int) -> str:
-        """A count by status of what `shown` leaves out, in the longest wording that fits."""
+        """Count by status the tasks that `shown` leaves out, in the longest wording that fits."""
         counts = Counter({group: len(entries) for group, entries in self._groups.items()})
         counts.subtract(row.entry.group for row in shown if row.entry)
         pending = counts[Group.READY] + counts[Group.BLOCKED]

@@ -1,4 +1,4 @@
-"""A description as lines of Markdown, with no HTML, live links or colours of its own."""
+"""Draws a task's description as Markdown, without HTML, live links or colours of its own."""
 
 from functools import lru_cache
 
@@ -36,7 +36,7 @@ def markdown_lines(text: str, width: int, ascii_only: bool) -> tuple[Line, ...]:
     for segments in console.render_lines(markdown, pad=False):
         line: Line = ()
         for piece, style, _ in segments:
-            # Cleaned again, since an entity such as &#x202e; has only now become a character.
+            # `span` cleans the text again, since an entity such as &#x202e; is now a character.
             line += span(piece.translate(_TO_ASCII) if ascii_only else piece, style or PLAIN)
         lines.append(clipped(line, width))
     while lines and not lines[0]:

@@ -1,4 +1,4 @@
-"""The text of a task's row, and what it gives up as the pane narrows."""
+"""Draws a task's row, and drops its less important parts as the pane narrows."""
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -28,7 +28,7 @@ Look = RowContext
 class Row(NamedTuple):
     entry: Entry | None
     lead: Line = ()
-    """What stands before the task, or with no task the whole row."""
+    """This is drawn before the task. If there is no task, it is the whole row."""
     names_owner: bool = True
 
 
@@ -40,12 +40,12 @@ class Subline(NamedTuple):
 
 
 Beneath = Mapping[str, Sequence[Subline]]
-"""By task id."""
+"""This maps a task's id to the lines under its row."""
 NOTHING_BENEATH: Beneath = MappingProxyType({})
 
 
 class Rows(Protocol):
-    """A view's rows. Only those on screen need ever be made."""
+    """The rows of a list, team or dependency view. Only those on screen are ever built."""
 
     def __len__(self) -> int: ...
     def window(self, start: int, count: int) -> list[Row]: ...
@@ -53,12 +53,12 @@ class Rows(Protocol):
 
 
 def age(entry: Entry, context: RowContext) -> str:
-    """How long a task has been running. A `+` says that we did not see it start."""
+    """Say how long a task has been running. A `+` means that we did not see it start."""
     return context.age(entry.since) + ("" if entry.witnessed else "+")
 
 
 def state_mark(state: State, glyphs: Glyphs) -> Line:
-    """Only work that is going on spins."""
+    """Draw the mark of a running task. It spins only while its agent is working."""
     if state == "working":
         return span(glyphs.spinner[0], SPINNING)
     if state == "waiting":
@@ -90,7 +90,7 @@ def paint_rows(
     cursor: int | None,
     beneath: Beneath = NOTHING_BENEATH,
 ) -> list[Line]:
-    """Each row over its sublines, with the columns aligned. `cursor` is an index into `rows`."""
+    """Draw the rows and their sublines in aligned columns. `cursor` is an index into `rows`."""
     ellipsis = context.glyphs.ellipsis
     entries = [row.entry for row in rows if row.entry]
     id_cells = min(max((cells(span(e.task.id)) for e in entries), default=0), max(width // 5, 5))
@@ -153,7 +153,7 @@ def _owner(row: Row, context: RowContext) -> Line:
 
 
 def _note(entry: Entry, context: RowContext, room: int) -> Line:
-    """Why a task is not moving, in the longest wording that leaves its text enough room."""
+    """Say why a task is not moving, in the longest wording that leaves room for its text."""
     state = context.state_of(entry) if entry.group is Group.RUNNING else None
     if state == "gone":
         wordings, style = ["agent gone", "gone"], WARNING

@@ -1,4 +1,4 @@
-"""Keeps up with one table after another, at a cost that follows what changed."""
+"""Keeps a subset of a table up to date, at a cost that grows with the change only."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,10 @@ from taskpanel.tasks.table import Entry, Group, TaskTable
 
 
 def difference(old: TaskTable, new: TaskTable) -> tuple[list[Entry], list[Entry]]:
-    """The entries that only `old` has, and those that only `new` has. A changed one is in both."""
+    """Return the entries that left `old`, and those that came in `new`.
+
+    A changed entry is in both.
+    """
     before = {id(entry): entry for entry in old.entries.not_shared(new.entries)}
     came = [e for e in new.entries.not_shared(old.entries) if before.pop(id(e), None) is None]
     return list(before.values()), came

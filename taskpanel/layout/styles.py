@@ -11,12 +11,12 @@ FAINT = Style(dim=True)
 GOOD = Style(color="green")
 WARNING = Style(color="yellow")
 LOUD = Style(color="yellow", bold=True)
-"""Only for an agent that needs the user."""
+"""This is only for an agent that needs the user."""
 FAILED = Style(color="red", bold=True)
 """Only for a check that failed."""
 ACCENT = Style(color="cyan")
 SPINNING = Style(color="cyan", bold=True)
-"""Marks, by identity, the segment that the screen animates."""
+"""The canvas animates each segment whose style is this very object."""
 
 _MEMBER_COLORS = ("blue", "magenta", "green", "yellow", "cyan", "red")
 _MEMBER_STYLES = {
@@ -27,7 +27,7 @@ _MOST_REMEMBERED = 1000
 
 
 class OwnerColors:
-    """Gives each owner the roster's colour, or else the one least used, and keeps to it."""
+    """Gives each owner a lasting colour: the team's choice, or else the least used one."""
 
     def __init__(self, roster: Mapping[str, str] | None = None) -> None:
         named = {name: _ROSTER_WORDS.get(word, word) for name, word in (roster or {}).items()}

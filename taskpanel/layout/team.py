@@ -1,4 +1,4 @@
-"""The team view: who is on what, who is idle, and what is free to take."""
+"""Draws the team view: who works on what, who is idle, and which tasks are free to take."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -24,13 +24,13 @@ _WITHOUT_TASK: dict[State, Line] = {
 
 
 class Workloads:
-    """Each owner's tasks, kept up from one table to the next."""
+    """Tracks each owner's tasks, and updates them from the changes between two tables."""
 
     def __init__(self) -> None:
         self.table = TaskTable()
         self.owned: Counter[str] = Counter()
         self.assigned: Counter[str] = Counter()
-        """Those that are yet to be started."""
+        """This counts each owner's tasks that have not been started."""
         self.running: dict[str, SortedMap[Entry]] = {}
         self.free = _NONE
 
@@ -59,7 +59,7 @@ class Workloads:
 
 
 class TeamRows:
-    """The roster comes first, but it is only a hint: every owner is shown, as written."""
+    """The rows of the team view. Members come first, and then any other owner of a task."""
 
     def __init__(
         self,

@@ -27,15 +27,15 @@ class Node(NamedTuple):
 
 class Tree(NamedTuple):
     outline: list[tuple[str, int]]
-    """Each task with its depth, under the blocker that holds it up longest."""
+    """This lists each task with its depth, under the blocker with the longest open chain."""
     chain: list[str]
-    """Its longest chain of unfinished tasks."""
+    """This is the tree's longest chain of unfinished tasks."""
 
 
 def analyse(nodes: Mapping[str, Node]) -> tuple[list[Tree], list[list[str]]]:
-    """Trees that hold each task once, and some of the cycles."""
+    """Arrange the tasks into trees that hold each task once, and find some of the cycles."""
     order, cycles = _blockers_first(nodes)
-    # The length of the open chain that ends at a task, then its depth.
+    # A task's rank is the length of the open chain that ends at it, and then its depth.
     rank: dict[str, tuple[int, int]] = {}
     parents: dict[str, str | None] = {}
     for task_id in order:
@@ -66,7 +66,7 @@ def analyse(nodes: Mapping[str, Node]) -> tuple[list[Tree], list[list[str]]]:
 
 
 def _blockers_first(nodes: Mapping[str, Node]) -> tuple[list[str], list[list[str]]]:
-    """A depth-first order, and some of the cycles that it met, no two through the same end."""
+    """Order the tasks so that blockers come first, and collect a few distinct cycles."""
     order: list[str] = []
     cycles: list[list[str]] = []
     unfinished = set(nodes)
@@ -98,17 +98,19 @@ def _node(entry: Entry) -> Node:
 
 
 class Forest:
+    """The trees of a whole list, updated from the changes between two tables."""
+
     def __init__(self) -> None:
         self.table = TaskTable()
         self.cycles: list[list[str]] = []
         self.longest_chain: frozenset[str] = frozenset()
-        """Of unfinished tasks. Empty if none waits on another."""
+        """These ids form the longest chain of unfinished tasks. It is empty if none waits."""
         self._nodes: dict[str, Node] = {}
         self._keys: dict[str, str] = {}
         self._dependents: dict[str, set[str]] = {}
-        # For each task, the key of its tree's root and its row in that tree.
+        # This maps each task to the key of its tree's root, and its row in that tree.
         self._places: dict[str, tuple[str, int]] = {}
-        # These four run side by side, in the roots' order.
+        # These four lists are parallel, and sorted by the roots' keys.
         self._roots: list[str] = []
         self._trees: list[Tree] = []
         self._sizes: list[int] = []
@@ -119,7 +121,7 @@ class Forest:
         return self._starts[-1]
 
     def window(self, start: int, count: int) -> list[tuple[str, int]]:
-        """Ids, each with its depth."""
+        """Return the id and the depth of up to `count` rows, from row `start` on."""
         rows: list[tuple[str, int]] = []
         at = bisect_right(self._starts, start) - 1
         start -= self._starts[at]
@@ -138,11 +140,11 @@ class Forest:
         self.table = table
         old, new = ({e.task.id: (e.key, _node(e)) for e in entries} for entries in (left, came))
         if moved := [key for key in old.keys() | new.keys() if old.get(key) != new.get(key)]:
-            # Taken before the edit, so that it holds the tasks that the edit cuts loose.
+            # Collect these before the edit, to include the tasks that the edit disconnects.
             near = {*moved, *(b for key in moved if key in old for b in old[key][1].blockers)}
             for task_id in moved:
                 self._set(task_id, new.get(task_id))
-            self._replant(self._connected(near))
+            self._rebuild(self._connected(near))
         return self
 
     def _set(self, task_id: str, new: tuple[str, Node] | None) -> None:
@@ -169,9 +171,9 @@ class Forest:
                     waiting.append(other)
         return found
 
-    def _replant(self, ids: set[str]) -> None:
-        felled = {place[0] for task_id in ids if (place := self._places.pop(task_id, None))}
-        for root in sorted(felled, reverse=True):
+    def _rebuild(self, ids: set[str]) -> None:
+        removed = {place[0] for task_id in ids if (place := self._places.pop(task_id, None))}
+        for root in sorted(removed, reverse=True):
             at = bisect_left(self._roots, root)
             del self._roots[at], self._trees[at], self._sizes[at], self._chain_sizes[at]
         present = sorted(filter(self._nodes.__contains__, ids), key=self._keys.__getitem__)
