@@ -1,4 +1,8 @@
-"""The app: takes views from the store's thread and keys from the terminal, and repaints."""
+"""Runs the Textual app, which repaints on each view from the store and on each key.
+
+It also sends alerts, sets the terminal's title, and makes sure that the terminal is restored
+however the app ends.
+"""
 
 import asyncio
 import inspect
@@ -23,20 +27,24 @@ from taskpanel.settings.keys import Action
 from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import Phase
 from taskpanel.store.view import View
+from taskpanel.ui.help_page import HelpPage
 from taskpanel.ui.list_page import ListPage, VisitPage
 from taskpanel.ui.page import Page, PanelScreen
 from taskpanel.ui.panel import Opening, Panel
+from taskpanel.ui.picker_page import PickerPage
 
-_LOOK_SECONDS = 1.0
+_CHECK_SECONDS = 1.0
 # With its terminal gone, Textual can block for ever on its own output queue.
 _GRACE_SECONDS = 3.0
 _HANGUP = 129
 _COUNTDOWN_SECONDS = 0.25
-_PLAINLY = Opening()
+_DEFAULT_OPENING = Opening()
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 
 
 class Signals:
+    """Reaches a user who is not looking, through alerts and the terminal's title."""
+
     def __init__(self, panel: Panel) -> None:
         self._panel = panel
         self._alerts = Alerts(panel.settings, panel.follower.clock, panel.write)
@@ -52,13 +60,14 @@ class Signals:
         panel.alert_failure = self._alerts.failure
         title = terminal_title(panel.view, all_agents)
         if panel.view.snapshot.loaded and title != self._title:
-            panel.write(f"{_SAVE_TITLE * (self._title is None)}\x1b]2;{title}\x1b\\")
+            save = _SAVE_TITLE if self._title is None else ""
+            panel.write(f"{save}\x1b]2;{title}\x1b\\")
             self._title = title
 
     def close(self) -> str:
-        """What to write once the app has given the terminal back."""
+        """Stop the alerts, and return the sequence that restores the terminal's title."""
         self._alerts.close()
-        # A terminal that keeps no earlier title is at least not left with a stale state.
+        # Clear the title first, in case the terminal cannot restore the earlier one.
         return "" if self._title is None else f"\x1b]2;\x1b\\{_RESTORE_TITLE}"
 
 
@@ -74,18 +83,16 @@ class ViewChanged(Message):
 
 # Textual's own bindings include a Ctrl+Q that would quit from a half-typed form.
 class PanelApp(App[None], inherit_bindings=False):
-    """It performs the actions that lead to another page, each of which loads when first asked."""
+    """The app. It gives keys to the top page, and performs the actions that open a page."""
 
     CSS_PATH = "panel.tcss"
     TITLE = "taskpanel"
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(
-        self, follower: Follower, glyphs: Glyphs = UNICODE, opening: Opening = _PLAINLY
+        self, follower: Follower, glyphs: Glyphs = UNICODE, opening: Opening = _DEFAULT_OPENING
     ) -> None:
         super().__init__(ansi_color=True)
-        # We show neither, and each would be a widget to mount and style before the first frame.
-        self._disable_tooltips = self._disable_notifications = True
         self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write)
         self.signals = Signals(self.panel)
         self._asked: tuple[str | None, bool] | None = None
@@ -110,7 +117,7 @@ class PanelApp(App[None], inherit_bindings=False):
         if isinstance(page := screens[-1], Page):
             width, height = self.size
             page.canvas.show(page.draw(width, height), width)
-        # Only ages, the countdown and an alert come by themselves. Without them the panel sleeps.
+        # Only ages, the countdown and alerts change with time. Without them, the panel sleeps.
         is_counting = panel.view.snapshot.reset.phase is Phase.COUNTING
         counts_in = _COUNTDOWN_SECONDS if is_counting else math.inf
         self._wake_in(min(panel.ages.true_for, self.signals.due_in, counts_in))
@@ -140,8 +147,8 @@ class PanelApp(App[None], inherit_bindings=False):
         self.repaint()
 
     async def on_event(self, event: events.Event) -> None:
-        # Pages get keys here, strictly in turn. Through bindings, which run only once a key has
-        # bubbled back, text that follows `/` or `n` in one burst would be taken for commands.
+        # Pages get their keys here, strictly in order. Textual's bindings run later, so text typed
+        # in one burst after `/` or `n` would be taken for commands.
         screen = self._screens[-1] if isinstance(event, events.Key | events.Paste) else None
         if isinstance(event, events.Key) and event.key == "ctrl+c":
             self.do_quit()
@@ -149,7 +156,10 @@ class PanelApp(App[None], inherit_bindings=False):
             if not event.is_forwarded:
                 await self._take_key(event)
         elif isinstance(event, events.Paste) and screen and not event.is_forwarded:
-            self.repaint() if await screen.take_paste(event.text) else await super().on_event(event)
+            if await screen.take_paste(event.text):
+                self.repaint()
+            else:
+                await super().on_event(event)
         else:
             await super().on_event(event)
 
@@ -158,13 +168,11 @@ class PanelApp(App[None], inherit_bindings=False):
             self.exit()
 
     async def do_help(self) -> None:
-        from taskpanel.ui.help_page import HelpPage
-
         if isinstance(page := self.screen, Page):
             bound = [
                 a for a in self.panel.keymap.actions.values() if a.keys and a.scope & page.scope
             ]
-            await self.push_screen(HelpPage(page, [a for a in bound if self._doer(page, a)]))
+            await self.push_screen(HelpPage(page, [a for a in bound if self._handler(page, a)]))
 
     async def do_board(self) -> None:
         await self.push_screen(self._board())
@@ -178,8 +186,6 @@ class PanelApp(App[None], inherit_bindings=False):
             await self.push_screen(DiffPage(self.panel, subject.title, read))
 
     async def do_lists(self) -> None:
-        from taskpanel.ui.picker_page import PickerPage
-
         await self.push_screen(PickerPage(self.panel))
 
     async def do_history(self) -> None:
@@ -210,14 +216,14 @@ class PanelApp(App[None], inherit_bindings=False):
             await page.type_key(key, text) or page.take_key(key, text)
         ):
             action = self.panel.keymap.action_for(key, page.scope)
-            if action and (do := self._doer(page, action)):
+            if action and (do := self._handler(page, action)):
                 if reason := page.why_not(action):
                     self.panel.complain(reason)
                 elif inspect.isawaitable(doing := do()):
                     await doing
         self.repaint()
 
-    def _doer(self, page: Page, action: Action) -> Callable[[], object] | None:
+    def _handler(self, page: Page, action: Action) -> Callable[[], object] | None:
         name = f"do_{action.name}"
         return getattr(page, name, None) or getattr(self, name, None)
 
@@ -225,27 +231,27 @@ class PanelApp(App[None], inherit_bindings=False):
         if self._tick:
             self._tick.cancel()
         if seconds < math.inf:
-            # Through the queue, so that a failure ends the app as any other does.
+            # Go through the message queue, so that an error here ends the app like any other.
             self._tick = asyncio.get_running_loop().call_later(
                 seconds, self.call_next, self.repaint
             )
 
     def _write(self, sequence: str) -> None:
-        """Through the driver's own queue, so that it never lands in the middle of a frame."""
+        """Write through the driver's queue, so that the sequence never lands inside a frame."""
         if self._driver and self.return_code is None:
             self._driver.write(sequence)
             self._driver.flush()
 
 
-def run_panel(app: PanelApp, goes_on: Callable[[], bool] = lambda: True) -> int:
-    """The exit status. The panel also closes, as if by `q`, once `goes_on` is false."""
+def run_panel(app: PanelApp, should_run: Callable[[], bool] = lambda: True) -> int:
+    """Run the app and return its exit status. It also closes once `should_run` returns False."""
     # Textual would take these for the pane's size, and they are stale after any split or resize.
     for name in ("COLUMNS", "LINES"):
         os.environ.pop(name, None)
-    return asyncio.run(_run(app, goes_on))
+    return asyncio.run(_run(app, should_run))
 
 
-async def _run(app: PanelApp, goes_on: Callable[[], bool]) -> int:
+async def _run(app: PanelApp, should_run: Callable[[], bool]) -> int:
     loop = asyncio.get_running_loop()
     ended = threading.Event()
     asked: list[int] = []
@@ -255,11 +261,11 @@ async def _run(app: PanelApp, goes_on: Callable[[], bool]) -> int:
             asked.append(status)
             loop.call_soon_threadsafe(app.exit)
 
-    def keep_watch() -> None:
-        while not (asked or ended.wait(_LOOK_SECONDS)):
+    def watch_terminal() -> None:
+        while not (asked or ended.wait(_CHECK_SECONDS)):
             if not os.isatty(sys.stdin.fileno()):
                 end(_HANGUP)
-            elif not goes_on():
+            elif not should_run():
                 end(0)
         if not ended.wait(_GRACE_SECONDS):
             app.panel.follower.stop()
@@ -268,7 +274,7 @@ async def _run(app: PanelApp, goes_on: Callable[[], bool]) -> int:
     for name in ("SIGTERM", "SIGHUP", "SIGINT"):
         if number := getattr(signal, name, None):
             signal.signal(number, lambda caught, _frame: end(128 + caught))
-    threading.Thread(target=keep_watch, name="taskpanel-lifeline", daemon=True).start()
+    threading.Thread(target=watch_terminal, name="taskpanel-lifeline", daemon=True).start()
     try:
         await app.run_async(mouse=app.panel.settings.mouse)
     finally:

@@ -1,4 +1,4 @@
-"""Where the user is in a table: the view, the filter, the search, the cursor and the scroll."""
+"""Holds the user's place in a list: the view, the filter, the search, the cursor and the scroll."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -67,7 +67,7 @@ class Browser:
         self._search = None
 
     def move(self, step: int) -> None:
-        """There is no cursor until one is asked for, and then it starts on the first row."""
+        """Move the cursor. It is hidden until the first move, which starts from the top."""
         if self.cursor is None and isinstance(self._rows, SectionRows):
             self.select(self._rows.next_open())
         elif self.cursor is None:
@@ -76,26 +76,28 @@ class Browser:
             self.select(self.cursor + step)
 
     def select_likeliest(self) -> None:
-        """The first task on screen that is in progress, or else the first of any."""
+        """Put the cursor on the first running task on screen, or else on the first task."""
         if isinstance(self._rows, SectionRows):
-            self._rest_at(self._rows.next_open())
+            self._set_cursor(self._rows.next_open())
             return
         entries = {at: e for at in self.positions if (e := self._rows.window(at, 1)[0].entry)}
-        self._rest_at(min(entries, key=lambda at: entries[at].group != Group.RUNNING, default=None))
+        self._set_cursor(
+            min(entries, key=lambda at: entries[at].group != Group.RUNNING, default=None)
+        )
 
     def select(self, position: int) -> None:
-        self._rest_at(position)
+        self._set_cursor(position)
         self.expanded |= self.cursor is not None and self.cursor not in self.positions
 
     def position_at(self, line: int) -> int | None:
-        """Of the row that this line of the last frame is, or stands under."""
+        """Return the position of the row that was drawn on this line of the last frame."""
         return self._line_positions[line] if 0 <= line < len(self._line_positions) else None
 
     def is_count_line(self, line: int) -> bool:
         return line == len(self._line_positions)
 
     def arrange(self, view: View, width: int, height: int, context: RowContext) -> int:
-        """Makes the rows for `lines`, and says how many there are."""
+        """Build the rows that `lines` will draw, and return how many there are."""
         table, choice = view.snapshot.table, view.choice
         if self.mode is Mode.TEAM:
             loads, is_gone = self._workloads.follow(table), choice.state == "gone"
@@ -108,11 +110,11 @@ class Browser:
             found = self._search.groups_in(table) if self._search else None
             self._rows = Listing(table, height, self.only, found)
         position = None if self.task_id is None else self._rows.position(self.task_id)
-        self._rest_at(self.cursor if position is None else position)
+        self._set_cursor(self.cursor if position is None else position)
         return len(self._rows)
 
     def lines(self, width: int, height: int, context: RowContext, beneath: Beneath) -> list[Line]:
-        """`height` is for the rows, and what stands beneath them comes on top of it."""
+        """Draw the rows in `height` lines. The lines in `beneath` are added to that height."""
         rows, ellipsis = self._rows, context.glyphs.ellipsis
         if not len(rows):
             self.positions = self._line_positions = ()
@@ -145,7 +147,7 @@ class Browser:
             lines.append(span(f" {ellipsis} {last}", FAINT))
         return lines
 
-    def _rest_at(self, position: int | None) -> None:
+    def _set_cursor(self, position: int | None) -> None:
         self.cursor = self.task_id = None
         if position is not None and len(self._rows):
             self.cursor = max(min(position, len(self._rows) - 1), 0)

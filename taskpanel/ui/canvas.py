@@ -41,7 +41,7 @@ class Canvas(Widget):
         self.animate_if(bool(self._moves))
 
     def animate_if(self, wanted: bool) -> None:
-        """With nothing to turn there is no timer, so an idle panel neither wakes nor writes."""
+        """Start or stop the spinners' timer. Without it, an idle panel neither wakes nor writes."""
         if wanted and not self._next_turn:
             self._next_turn = asyncio.get_running_loop().call_later(FRAME_SECONDS, self._turn)
         elif self._next_turn and not wanted:
@@ -57,7 +57,9 @@ class Canvas(Widget):
         return Strip([frame if s.style is SPINNING else s for s in line], self.size.width)
 
     def _turn(self) -> None:
-        """Writes the cells itself, as a trip through the compositor costs several times as much."""
+        """Draw the spinners' next frame directly, since the compositor costs several
+        times as much.
+        """
         self._next_turn = None
         if not (self.is_attached and self.screen.is_active):
             return

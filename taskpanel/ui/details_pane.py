@@ -1,4 +1,4 @@
-"""The open details: which task, how far scrolled, and which link the cursor is on."""
+"""Holds the state of the open details: the task, the scroll position and the chosen link."""
 
 from itertools import chain
 

@@ -1,4 +1,4 @@
-"""Changes to one list from the panel: made off the UI thread, reported, and kept for undo."""
+"""Runs the panel's edits off the UI thread, reports them, and keeps the last one for undo."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,7 +11,7 @@ from taskpanel.ui.panel import Panel
 
 class Edits:
     def __init__(self, panel: Panel) -> None:
-        """For the list that is on show now."""
+        """Prepare to edit the list that is shown now."""
         known = panel.view.choice.list
         assert known
         self.editor = ListEditor(known, panel.settings, panel.history)

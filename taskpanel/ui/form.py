@@ -1,4 +1,7 @@
-"""Text to type and save. It stays open, with the text, until all of that is saved or given up."""
+"""The form in which the user adds or edits a task.
+
+It stays open until the text is saved or discarded, so that a failed save loses nothing.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
@@ -40,14 +43,16 @@ def _text(task: PlainTask | None, field: str) -> str:
 
 
 class Draft:
+    """Turns a form's texts into a change to a task, and adapts when a save is refused."""
+
     def __init__(self, edits: Edits, task: PlainTask | None, fields: Sequence[str]) -> None:
         self.edits = edits
         self.task = task
-        """As the user last saw it, or None for one that is yet to be made."""
+        """This is the task as the user last saw it, or None for a new task."""
         self.texts = {field: _text(task, field) for field in fields}
 
     def save(self, texts: Mapping[str, str], edited: Collection[str]) -> Edit:
-        """Off the UI thread."""
+        """Write the edited fields. This blocks, so it runs off the UI thread."""
         editor, task = self.edits.editor, self.task
         if task is None:
             return editor.create(texts["subject"], description=texts["description"])
@@ -66,7 +71,7 @@ class Draft:
         self.task = edit.task
 
     def refused(self, error: TaskpanelError) -> tuple[str, str]:
-        """What saving again would do, and any text to add to the description."""
+        """Adapt to a refused save. Return advice, and any text to append to the description."""
         seen = self.task
         if seen and isinstance(error, ChangedMeanwhile):
             present = self.task = error.present
@@ -89,7 +94,7 @@ class Form(PanelScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "save"),
         Binding("escape", "leave", priority=True),
-        # With priority, so that text typed straight after it goes to the next field.
+        # This has priority, so that text typed straight after Tab goes to the next field.
         Binding("tab,shift+tab", "app.focus_next", priority=True),
     ]
     hold = "a form is open"
@@ -99,9 +104,9 @@ class Form(PanelScreen):
         title = plain(clipped(span(heading), panel.app.size.width - 2, panel.glyphs.ellipsis))
         self._heading, self._draft = Static(Content(title), id="heading"), draft
         self._editors = {name: _editor(name, text) for name, text in draft.texts.items()}
-        # What was shown is cleaned text, so that is what an edit is measured against.
+        # The fields show cleaned text, so edits are compared with that and not with the file.
         self._saved_texts = self._texts()
-        self._told_of = self._saved_texts
+        self._texts_at_message = self._saved_texts
         self._may_discard: dict[str, str] | None = None
         self._is_saving = False
         self._message = Static(id="message")
@@ -126,11 +131,11 @@ class Form(PanelScreen):
         return self._agrees_to_discard("^C again quits")
 
     def action_leave(self) -> None:
-        # Behind the keys that the field has yet to take.
+        # Queue this behind the keys that the field has not handled yet.
         (self.focused or self).call_later(self._leave)
 
     async def take_paste(self, text: str) -> bool:
-        """A one-line field would keep only the first line."""
+        """Handle a paste of several lines, of which a one-line field would keep only the first."""
         field, text = self.focused, editable(text)
         if not (isinstance(field, Input) and "\n" in text):
             return False
@@ -146,7 +151,10 @@ class Form(PanelScreen):
             except TaskpanelError as error:
                 self._warn(f"Not pasted: {error}")
                 return True
-        await self.app.push_screen(question) if question else self._spread(field, text)
+        if question:
+            await self.app.push_screen(question)
+        else:
+            self._spread(field, text)
         return True
 
     def on_input_submitted(self) -> None:
@@ -164,17 +172,17 @@ class Form(PanelScreen):
     @on(Input.Changed)
     @on(TextArea.Changed)
     def _take_change(self) -> None:
-        if self._texts() != self._told_of:
+        if self._texts() != self._texts_at_message:
             self._may_discard = None
             self._show_hints()
 
     def _show_hints(self) -> None:
         save = "^S save  tab next" if len(self._editors) > 1 else f"{self.glyphs.enter} save"
-        self._told_of = self._texts()
+        self._texts_at_message = self._texts()
         self._message.remove_class("failed").update(Content(f"{save}  esc back"))
 
     def _warn(self, text: str) -> None:
-        self._told_of = self._texts()
+        self._texts_at_message = self._texts()
         self._message.add_class("failed").update(Content(f"! {clean(text)}"))
 
     def _texts(self) -> dict[str, str]:
@@ -195,12 +203,12 @@ class Form(PanelScreen):
         return False
 
     def _spread(self, field: Input, text: str) -> None:
-        """The first line into `field`, and the rest into the description if there is one."""
+        """Put the first line in `field`, and the rest in the description if the form has one."""
         description = self._editors.get("description")
         first, _, rest = text.strip("\n").partition("\n")
         field.replace(clean(first if description else text.strip()), *sorted(field.selection))
         if rest and isinstance(description, TextArea):
-            description.insert("\n" * bool(description.text) + rest, description.document.end)
+            description.insert(f"\n{rest}" if description.text else rest, description.document.end)
 
     def _begin_saving(self) -> bool:
         was_saving, self._is_saving = self._is_saving, True
@@ -228,8 +236,12 @@ class Form(PanelScreen):
 
     def _close_unless_changed(self, warning: str) -> None:
         self._is_saving = False
-        if self.is_active:
-            self.close() if self._texts() == self._saved_texts else self._warn(warning)
+        if not self.is_active:
+            return
+        if self._texts() == self._saved_texts:
+            self.close()
+        else:
+            self._warn(warning)
 
     def _failed(self, error: TaskpanelError) -> None:
         self._is_saving = False
@@ -245,9 +257,11 @@ class Form(PanelScreen):
 def _editor(name: str, text: str) -> Input | TextArea:
     editor: Input | TextArea
     if name in _PLACEHOLDERS:
-        # An owner is replaced, and a subject amended.
+        # An owner is usually replaced whole, while a subject is usually amended.
         replaces = name == "owner"
-        text = clean(text) + " " * (name == "blockers" and bool(text))
+        text = clean(text)
+        if name == "blockers" and text:
+            text += " "
         editor = Input(text, _PLACEHOLDERS[name], compact=True, select_on_focus=replaces)
     else:
         editor = TextArea(
@@ -260,7 +274,10 @@ def _editor(name: str, text: str) -> Input | TextArea:
 def checklist_question(
     panel: Panel, text: str, as_many: Callable[[bool], None], as_one: Callable[[], None]
 ) -> Question | None:
-    """None if `text` is no checklist. `as_many` is told whether to chain the tasks."""
+    """Ask how to add a pasted checklist, or return None if `text` is not one.
+
+    The argument of `as_many` says whether to chain the tasks.
+    """
     items, left_out, *_ = parse_checklist(text)
     if len(items) < 2:
         return None

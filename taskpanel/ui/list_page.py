@@ -1,4 +1,4 @@
-"""The main page: one list under its agent's state, and the actions on it."""
+"""The main page, which shows one list under its agent's state, and the actions on that list."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -19,6 +19,7 @@ from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
 from taskpanel.ui import wording
 from taskpanel.ui.browser import Browser, Mode
+from taskpanel.ui.menu import Option, Question
 from taskpanel.ui.page import Page, Subject, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.turn_browser import TurnBrowser
@@ -27,7 +28,6 @@ from taskpanel.ui.turn_browser import TurnBrowser
 if TYPE_CHECKING:
     from taskpanel.ui.details_pane import DetailsPane
     from taskpanel.ui.edits import Edits
-    from taskpanel.ui.menu import Option
     from taskpanel.ui.search_field import SearchField
     from taskpanel.work.session import SessionWork
 
@@ -135,19 +135,26 @@ class ListPage(Page):
             return [(self.glyphs.enter, "done"), ("esc", "cancel")]
         subject = self.subject()
         diff = ["diff"] if subject and subject.work.evidence.files else []
+        wanted: list[str] = []
         if details:
-            link = ["open jump" if details.chosen_link else "next_link"] * details.has_links
-            wanted = ["close close", *link, *diff, "edit", "status", "assign", "blockers", "delete"]
+            wanted.append("close close")
+            if details.has_links:
+                wanted.append("open jump" if details.chosen_link else "next_link")
+            wanted += [*diff, "edit", "status", "assign", "blockers", "delete"]
         elif browser.is_narrowed or browser.mode is not Mode.LIST:
-            wanted = ["close all tasks", "open details", "edit"]
+            wanted += ["close all tasks", "open details", "edit"]
         else:
-            is_called = bool(view.choice.agent and view.choice.agent.needs_user)
-            wanted = [*self.own_hints, *["board"] * bool(wording.callers(view)), "open details"]
+            pane = ["go_to_pane"] if view.choice.agent and view.choice.agent.needs_user else []
+            wanted += self.own_hints
+            if wording.callers(view):
+                wanted.append("board")
+            wanted.append("open details")
             if self._session_on_show:
-                wanted += ["turns tasks", *diff, "message", *["go_to_pane"] * is_called]
+                wanted += ["turns tasks", *diff, "message", *pane]
                 return self.hints([*wanted, "back", "board", "lists", "history", "help", "quit"])
-            wanted += ["undo", *diff, "edit", *["go_to_pane"] * is_called]
-            wanted += ["show_all fewer" if browser.expanded else "show_all"] * browser.is_cut_short
+            wanted += ["undo", *diff, "edit", *pane]
+            if browser.is_cut_short:
+                wanted.append("show_all fewer" if browser.expanded else "show_all")
             wanted += ["find", "back", "new", "board", "team", "dependencies", "lists", "history"]
             wanted.append("turns")
         return self.hints(dict.fromkeys([*wanted, "help", "quit"]))
@@ -196,7 +203,10 @@ class ListPage(Page):
         self.wheel(self._details_x, step)
 
     def wheel(self, x: int, step: int) -> None:
-        self._details.scroll(step) if self._details and x >= self._details_x else self._step(step)
+        if self._details and x >= self._details_x:
+            self._details.scroll(step)
+        else:
+            self._step(step)
 
     async def click(self, x: int, y: int) -> None:
         browser, line = self._browser, y - self._body_top
@@ -239,7 +249,7 @@ class ListPage(Page):
             self.clear()
 
     def clear(self) -> None:
-        """For Esc, when nothing is left to close."""
+        """Dismiss the notices and hide the cursor. Esc does this when nothing is left to close."""
         memory, view = self.panel.memory, self.panel.view
         if self._browser.cursor is None:
             memory.has_dismissed_left_behind |= bool(view.left_behind)
@@ -396,9 +406,7 @@ class ListPage(Page):
 
         return Edits(self.panel)
 
-    async def _ask(self, heading: str, options: list["Option"], cursor: int = 0) -> None:
-        from taskpanel.ui.menu import Question
-
+    async def _ask(self, heading: str, options: list[Option], cursor: int = 0) -> None:
         question = Question(self.panel, heading, options)
         question.cursor = cursor
         await self.app.push_screen(question)
@@ -437,7 +445,7 @@ class VisitPage(ListPage):
 
 
 def details_column(width: int) -> int:
-    """Where open details begin. At 0 they take the list's place."""
+    """Return the column at which the details begin. At 0, they replace the list."""
     return width * 2 // 5 if width >= SIDE_BY_SIDE_FROM_WIDTH else 0
 
 
@@ -466,7 +474,7 @@ def list_body(
 def _rows(panel: Panel, browser: Browser, width: int, height: int) -> list[Line]:
     view, context = panel.view, panel.context
     count = browser.arrange(view, width, height, context)
-    # Activity comes and goes, so it must never be what tips a list into another order.
+    # Activity lines come and go, so they must never be what makes the list change its order.
     room = height - count if count <= height else (height - 1) // 3
     beneath, apart = activity_of(view.choice, view.snapshot.table, width, room, context)
     taken = len(apart) + sum(map(len, beneath.values()))

@@ -1,4 +1,4 @@
-"""Pages that stand over the list: a scrolling text, and a menu to pick from."""
+"""Defines the pages that open over the list: a scrolling sheet, a menu and a question."""
 
 from collections.abc import Callable, Sequence
 
@@ -79,7 +79,7 @@ Option = tuple[str, str, Callable[[], object]]
 
 
 class Question(Menu):
-    """A few options, each with its own key. The first is what Enter gives."""
+    """A menu of a few options, each with its own key. The cursor starts on the first."""
 
     hold = "a question is open"
 

@@ -1,4 +1,4 @@
-"""A full-pane screen that draws itself as lines and takes its keys one at a time."""
+"""Defines the base of every page: a screen that draws lines and takes keys one at a time."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -30,16 +30,16 @@ class Subject(NamedTuple):
 
 
 def stacked(top: list[Line], bottom: list[Line], height: int) -> list[Line]:
-    """`top` from the first line down, and `bottom` on the last lines."""
+    """Fill `height` lines, with `top` at the top and `bottom` at the bottom."""
     room = height - len(bottom)
     return [*top[:room], *[()] * (room - len(top)), *bottom]
 
 
 class PanelScreen(Screen[None]):
-    """A page or a form."""
+    """The base of both pages and forms."""
 
     hold: str | None = None
-    """Why no list is reset while this is open."""
+    """If this is set, no list is reset while the screen is open, and this text says why."""
     shows_all_agents = False
 
     def __init__(self, panel: Panel) -> None:
@@ -50,7 +50,7 @@ class PanelScreen(Screen[None]):
         return True
 
     async def take_paste(self, text: str) -> bool:
-        """False leaves it to the field that has the focus."""
+        """Handle a paste, or return False to leave it to the field that has the focus."""
         return False
 
     def close(self) -> None:
@@ -66,7 +66,7 @@ class PanelScreen(Screen[None]):
 
 
 class Page(PanelScreen):
-    """It performs an action of its scope by `do_NAME`, which may be a coroutine."""
+    """A page performs the action NAME in its method `do_NAME`, which may be a coroutine."""
 
     scope = Scope.SHEET
     page_rows = 1
@@ -77,7 +77,7 @@ class Page(PanelScreen):
 
     @property
     def agent(self) -> Agent | None:
-        """The one that the page is about."""
+        """The agent that this page is about."""
         return self.panel.view.choice.agent
 
     def subject(self) -> Subject | None:
@@ -105,7 +105,11 @@ class Page(PanelScreen):
         return next(filter(None, map(self.why_unmet, action.needs)), None)
 
     def hints(self, wanted: Iterable[str]) -> list[Hint]:
-        """Of "NAME" or "NAME other words", for those actions that would do something now."""
+        """Return the hints of those actions that are usable now.
+
+        Each item of `wanted` is an action's name, which may be followed by words that replace its
+        usual hint.
+        """
         keymap, hints = self.panel.keymap, []
         for name, _, words in (each.partition(" ") for each in wanted):
             action = keymap.actions[name]

@@ -1,4 +1,4 @@
-"""What every page shares: the view on show, what was said of it, and a way off the UI thread."""
+"""Holds what all pages share: the current view, the keys, the messages, and background work."""
 
 import asyncio
 from collections import defaultdict
@@ -30,6 +30,8 @@ _PASSING_SECONDS = 6.0
 
 
 class Keymap:
+    """Maps keys to actions and back, with the user's bindings applied."""
+
     def __init__(self, bindings: Bindings, glyphs: Glyphs) -> None:
         self.actions = {action.name: action for action in bound_actions(bindings)}
         self._labels = {"enter": glyphs.enter, "escape": "esc", "shift+tab": "S-tab"}
@@ -44,19 +46,21 @@ class Keymap:
         return [self._labels.get(key, key.replace("ctrl+", "^")) for key in keys]
 
     def offer(self, wording: str, *names: str) -> str:
-        """`wording` with these actions' keys for its `{}`, or nothing if one has no key."""
+        """Put these actions' keys into the `{}` of `wording`, or return "" if one has no key."""
         labels = list(map(self.labels, names))
         return wording.format(*(each[0] for each in labels)) if all(labels) else ""
 
 
 class ListMemory:
+    """Holds the undo and the dismissed notices of one list, so that no other list gets them."""
+
     def __init__(self) -> None:
         self.last_edit: Edit | None = None
         self.dismissed_loss: Departure | None = None
         self.checked_loss: Departure | None = None
-        """The last of which history was asked whether it was a deliberate delete."""
+        """This is the last loss that was checked against history for a deliberate delete."""
         self.has_dismissed_left_behind = False
-        # Tasks that the user deleted are no loss to warn of. Each has whether it was seen to go.
+        # A task that the user deleted here is no loss. Each id maps to whether it has gone yet.
         self._deleted_here: dict[str, bool] = {}
 
     def expect_to_go(self, ids: Iterable[str]) -> None:
@@ -80,15 +84,15 @@ class ListMemory:
 
 
 class Opening(NamedTuple):
-    """How the panel was started, besides its settings."""
+    """How the panel was started, apart from its settings."""
 
     on_board: bool = False
     label: str = ""
-    """Stands in every header, as "demo" does."""
+    """This is shown in every header, such as "demo"."""
     command_meant: str | None = None
-    """A command whose name is like that of the list that was asked for."""
+    """This is a command whose name is close to that of the requested list."""
     warning: str | None = None
-    """Shown in passing, at the start."""
+    """This is shown for a few seconds at the start."""
 
 
 class Panel:
@@ -109,7 +113,7 @@ class Panel:
         self.catching_up = CatchingUp(self.history, self.settings)
         self.view = follower.view
         self.ages = Ages(follower.clock.wall())
-        """Of the frame that is being drawn."""
+        """This formats the ages of the frame that is being drawn."""
         self.alert_failure: str | None = None
         self._memories: dict[ListRef | None, ListMemory] = defaultdict(ListMemory)
         self._colors = OwnerColors()
@@ -169,7 +173,10 @@ class Panel:
         self.app.run_worker(run())
 
     def _check_loss(self, loss: Departure) -> None:
-        """What a command or another panel deleted is no loss. It is kept quiet while we ask."""
+        """Ask history whether a command or another panel deleted these tasks on purpose.
+
+        The warning of a loss stays hidden until the answer comes.
+        """
         memory, history, ref = self.memory, self.history, self.view.choice.ref
         if not (history and ref) or loss in (memory.checked_loss, memory.dismissed_loss):
             return
@@ -197,6 +204,7 @@ class Panel:
 
 
 def why_unmet(need: Need, panel: Panel) -> str | None:
+    """Say why the list on show fails an action's precondition, or return None if it meets it."""
     view = panel.view
     choice, snapshot = view.choice, view.snapshot
     match need:

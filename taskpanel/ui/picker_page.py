@@ -1,4 +1,4 @@
-"""The picker: every list that has tasks, kept up to date while it is open."""
+"""The page that offers every list that has tasks. It updates while it is open."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""What the panel says about a view: its header, its notices and its empty screen."""
+"""Writes the header, the notices and the empty screen for a view."""
 
 import math
 
@@ -35,7 +35,7 @@ def _failing(view: View) -> list[str]:
 
 
 def callers(view: View) -> list[str]:
-    """Other agents that need the user."""
+    """Return the names of the other agents that need the user."""
     own = view.choice.agent and view.choice.agent.id
     return [agent.label for agent, *_ in view.agents if agent.needs_user and agent.id != own]
 
@@ -58,14 +58,14 @@ def _names(panel: Panel, width: int) -> list[str]:
     names = known.heading_parts
     project = known.project.name if known.project else ""
     if known.project != panel.follower.request.project and project in names[1:]:
-        # One name with its project first, so that no narrow pane drops either.
+        # Join the project and the name, so that a narrow pane drops neither.
         names.remove(project)
         names[0] = panel.glyphs.joined(project, names[0])
     return names
 
 
 def _tag(view: View) -> str:
-    """How far the list on show can be trusted to be the one that the user means."""
+    """Return the header's caveat about the list, such as "best guess" or "read-only"."""
     choice = view.choice
     if choice.ref is None:
         return ""
@@ -77,13 +77,13 @@ def _tag(view: View) -> str:
 
 
 def notices(panel: Panel) -> list[Notice]:
-    """The most pressing first, since a small pane shows only the first."""
+    """Return the notices, the most urgent first, since a small pane shows only the first."""
     snapshot, left_behind, offer = panel.view.snapshot, panel.view.left_behind, panel.keymap.offer
     found = [*panel.passing_notices, *_about_reset(panel)]
     departure = snapshot.departure
     if departure and departure.kind == "lost" and departure is not panel.memory.dismissed_loss:
         can_restore = bool(panel.history and snapshot.writable and not panel.settings.read_only)
-        advice = offer(": {}, then {} restores", "history", "restore") * can_restore
+        advice = offer(": {}, then {} restores", "history", "restore") if can_restore else ""
         found.append(Notice(f"! {counted(departure.count, 'unfinished task')} vanished{advice}"))
     if left_behind and not panel.memory.has_dismissed_left_behind:
         advice = "" if why_unmet(Need.EDITABLE, panel) else offer(": {} carries over", "carry")
@@ -102,7 +102,7 @@ def notices(panel: Panel) -> list[Notice]:
 
 
 def general_notices(panel: Panel) -> list[Notice]:
-    """Those that are of no one list."""
+    """Return the notices that are not about any one list."""
     return [Notice(f"! {text}") for text in (panel.alert_failure, *panel.view.notices) if text]
 
 
