@@ -66,10 +66,16 @@ class Translator(ABC):
         """The calls that await a result, by id. A cursor stays before them, to read them again."""
         self.written = 0.0
         """When the file was last written, which can stand for a time that a record lacks."""
+        self.is_cut = False
+        """Whether the record is only the beginning of a line that is too long."""
 
     @abstractmethod
     def translate(self, record: Record) -> Iterable[AgentEvent]:
         """Returns the events that this record tells of."""
+
+    def is_aside(self, record: Record) -> bool:
+        """Whether a record that gave no event is of a known kind, and not of a new format."""
+        return False
 
 
 class LineReader:
@@ -106,10 +112,13 @@ class LineReader:
     def _batches(self, chunk: Chunk, starts_over: bool) -> Iterator[Batch]:
         translator, parse = self._translator, self._parser_for(chunk)
         translator.written, info, records = chunk.written, translator.info, 0
+        translator.is_cut = chunk.is_cut
         events: list[AgentEvent] = []
         for start, line in self._lines(chunk.data):
-            new = list(translator.translate(parse(line)))
-            records += 1
+            record = parse(line)
+            new = list(translator.translate(record))
+            if new or not translator.is_aside(record):
+                records += 1
             if translator.info is not info:
                 if events:
                     # An import that stops before the chunk's last batch must read it again.

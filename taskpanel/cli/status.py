@@ -26,7 +26,7 @@ from taskpanel.settings.model import Settings
 from taskpanel.shapes import agent_record, status_record
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean
-from taskpanel.vendors.claude.status_line import session_in
+from taskpanel.vendors.claude.hook import status_line_session
 
 _STATE_WORDS = ("needs you", "stopped", "working", "idle", "unknown")
 
@@ -82,7 +82,7 @@ def status(options: Namespace) -> None:
     request = None if options.all else request_to_read(settings, options)
     # The status line runs in the agent's environment, where a given id outranks its session's.
     if request and form.in_agent and request.ref is None:
-        request = request_for(settings, session_in(sys.stdin))
+        request = request_for(settings, status_line_session(sys.stdin))
     if options.follow:
         last = None
         for line in _lines(settings, request, form):

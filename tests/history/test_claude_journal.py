@@ -6,14 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agents import passages
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.history.selection import Selection, select
 from taskpanel.history.shapes import runs_record
 from taskpanel.settings.model import Settings
-from taskpanel.vendors.claude import journal_lines
-from taskpanel.vendors.claude.journal import journal, transcripts
+from taskpanel.system.json_lines import MAX_LINE_BYTES
 from tests.support.agent_files import append, pad
 from tests.support.conversations import Conversation
 from tests.support.observations import everything, spent
@@ -97,7 +95,7 @@ def test_a_record_that_only_quotes_a_call_or_a_reply_tells_nothing(history, talk
 
 def test_an_edit_of_a_file_past_the_line_limit_is_still_named(history, talk, caught_up):
     talk.create(1).update(1, "in_progress")
-    whole_file = {"originalFile": "x" * passages.MAX_LINE_BYTES}
+    whole_file = {"originalFile": "x" * MAX_LINE_BYTES}
     talk.call("Edit", {"file_path": "/big.txt"}, whole_file)
     pad(talk.path, 40)
     talk.update(1, "completed")
@@ -111,15 +109,6 @@ def test_an_old_agents_subagent_stands_beside_its_lead(history, talk, caught_up)
     Conversation(talk.config, talk.cwd, talk.at, path=path, isSidechain=True).edit("a.py")
     caught_up()
     assert spent(history) == [(None, ["a.py"], 1)]
-
-
-def test_calls_that_never_get_a_result_do_not_pile_up(talk, config):
-    talk.create(1)
-    for number in range(journal_lines.MAX_OPEN_CALLS + 9):
-        talk.reply({"type": "tool_use", "id": str(number), "name": "TaskList", "input": {}})
-    [transcript] = transcripts(config)
-    *_, last = journal(config, transcript, None)
-    assert len(last.cursor["notes"]["calls"]) == journal_lines.MAX_OPEN_CALLS
 
 
 RECORDS = [

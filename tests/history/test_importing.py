@@ -5,12 +5,13 @@ from contextlib import closing
 
 import pytest
 
-from taskpanel.agents import passages
+from taskpanel.agents import reading
 from taskpanel.history import database, importing, retention
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.settings.model import Settings
-from taskpanel.vendors.claude import journal
+from taskpanel.system import json_lines
+from taskpanel.system.json_lines import read_chunk
 from tests.support.agent_files import session_id
 from tests.support.children import run_together
 from tests.support.conversations import Conversation
@@ -23,8 +24,8 @@ DAY = 86400
 
 @pytest.fixture
 def in_small_steps(monkeypatch):
-    monkeypatch.setattr(passages, "STRETCH_BYTES", 2000)
-    monkeypatch.setattr(passages, "MAX_LINE_BYTES", 2000)
+    monkeypatch.setattr(json_lines, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(json_lines, "MAX_LINE_BYTES", 2000)
     monkeypatch.setattr(importing, "_ENTRIES_AT_ONCE", 1)
 
 
@@ -135,12 +136,12 @@ def test_only_new_bytes_are_read_even_after_a_move(history, talk, caught_up, mon
     read = []
 
     def spy(*arguments):
-        read.extend(found := list(passages.blocks(*arguments)))
-        return found
+        read.append(chunk := read_chunk(*arguments))
+        return chunk
 
-    monkeypatch.setattr(journal, "blocks", spy)
+    monkeypatch.setattr(reading, "read_chunk", spy)
     assert caught_up() == [ONE]
-    assert [each.consumed for each in read] == [talk.path.stat().st_size - size]
+    assert [len(each.data) for each in read] == [talk.path.stat().st_size - size]
 
 
 def test_importing_twice_changes_nothing(history, talk, caught_up):

@@ -14,7 +14,7 @@ CODE = """
     from taskpanel.history import importing, settling
     from taskpanel.settings.model import Settings
     from tests.support import killing
-    import taskpanel.vendors.claude.journal, taskpanel.vendors.claude.provider
+    import msgspec, taskpanel.vendors.claude.provider
     settling._TASKS_AT_ONCE = importing._ENTRIES_AT_ONCE = 1
     importing._TRANSACTION_SECONDS = importing._PAUSE_SECONDS = 0
     killing.WRITES["import"] = lambda _, history: importing.catch_up(history, Settings())

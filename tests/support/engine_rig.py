@@ -7,8 +7,8 @@ from taskpanel.ledger.reader import LedgerReader
 from taskpanel.store.engine import Engine
 from taskpanel.store.feed import Timing
 from taskpanel.tasks.source import ListRef
-from taskpanel.vendors.claude.todos import TranscriptTodos
 from tests.support.ledgers import put
+from tests.support.todos import todos_in
 from tests.support.waiting import FakeClock
 
 
@@ -44,7 +44,7 @@ class Rig:
         self.hold = None
         self.evidence = {}
         self._woken = True
-        source = LedgerReader(self.folder) if self.ref.is_writable else TranscriptTodos(self.folder)
+        source = LedgerReader(self.folder) if self.ref.is_writable else todos_in(self.folder)
         self.engine = Engine(
             KnownList(self.ref),
             source,

@@ -4,7 +4,7 @@ from taskpanel.agents.model import KnownList
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.store import Wanted
-from taskpanel.vendors.claude.todos import TranscriptTodos
+from tests.support.todos import todos_in
 
 
 class OneList:
@@ -20,7 +20,7 @@ class OneList:
         return self.store._lists[self.ref].engine._feed
 
     def wanted(self):
-        source = LedgerReader if self.ref.is_writable else TranscriptTodos
+        source = LedgerReader if self.ref.is_writable else todos_in
         return [Wanted(KnownList(self.ref), lambda: source(self.ref.path), lambda *_: {})]
 
     def receive(self, lists):

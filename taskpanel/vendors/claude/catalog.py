@@ -1,4 +1,4 @@
-"""Lists whose agent need not be running: whose they are, and which was a project's last."""
+"""Finds Claude Code's lists, and says whose each is, whether or not its agent still runs."""
 
 import os
 import re
@@ -15,21 +15,25 @@ from taskpanel.system.files import entries, modified_at
 from taskpanel.system.processes import is_running
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import folded
-from taskpanel.vendors.claude.own_list import named_list_fitting
-from taskpanel.vendors.claude.sessions import Sessions
-from taskpanel.vendors.claude.task_calls import SLACK_SECONDS, TaskCall, TaskCalls, misfit
-from taskpanel.vendors.claude.teams import Team
-from taskpanel.vendors.claude.todos import TodoSighting, todos_ref
+from taskpanel.vendors.claude.ledgers import (
+    SLACK_SECONDS,
+    LatestCalls,
+    distance,
+    named_list_of,
+    todos_ref,
+)
+from taskpanel.vendors.claude.sessions import SessionFiles, Team
 from taskpanel.vendors.claude.transcripts import (
     LONGEST_NAME,
     checkout_at,
+    cwd_of,
     dashed,
     ending_of,
     find_transcript,
     newest_first,
-    opening_of,
     sessions_in,
 )
+from taskpanel.vendors.claude.vendor import ClaudeVendor
 
 _SESSION_START = re.compile("[0-9a-f-]{4,}")
 # Telling whether a transcript has todos, or wrote a named list, takes a search of its end.
@@ -37,12 +41,13 @@ _TRANSCRIPTS_SEARCHED = 3
 
 
 class Catalog:
-    """One look at a home. It lists a folder only when a question needs that."""
+    """Answers questions about one home at one moment. It lists a folder only when it must."""
 
-    def __init__(self, config: Path, sessions: Sessions, teams: list[Team], now: float) -> None:
-        self._config, self._sessions, self._now = config, sessions, now
+    def __init__(self, vendor: ClaudeVendor, sessions: SessionFiles, teams: list[Team]) -> None:
+        self._vendor, self._config, self._now = vendor, vendor.home, vendor.clock.wall()
+        self._sessions = sessions
         self._teams = {team.folder: team for team in teams}
-        self._calls: dict[str, list[TaskCall]] = {}
+        self._calls: dict[str, LatestCalls] = {}
 
     def ledgers(self) -> Iterator[KnownList]:
         refs = (ledger_ref(self._config, name) for name in self._names)
@@ -51,7 +56,7 @@ class Catalog:
     def by_id(self, start: str) -> Iterator[KnownList]:
         typed = folder_name(start).lower()
         names = [name for name in self._names if name.lower().startswith(typed)]
-        # Only one of many can be meant, and then the rest need no more than their ids.
+        # If several match, only their ids are shown, so they need not be described.
         for name in names:
             ref = ledger_ref(self._config, name)
             if len(names) == 1 or name.lower() == typed:
@@ -75,7 +80,7 @@ class Catalog:
                 yield from self._last_in(self._config / "projects" / folder, name)
 
     def describe_named(self, ref: ListRef) -> KnownList:
-        """Whoever names a list needs no search of all transcripts to learn whose it is."""
+        """Describes a list that the user named, without searching every transcript for it."""
         if is_generated(ref.name) and not ref.name.startswith("session-"):
             return self.describe(ref, str(find_transcript(self._config, ref.name) or ""))
         return self.describe(ref, None if is_generated(ref.name) else "")
@@ -87,7 +92,7 @@ class Catalog:
         return self._written_since([name for name in self._names if not is_generated(name)], since)
 
     def describe(self, ref: ListRef, transcript: str | None = None) -> KnownList:
-        """With an empty `transcript`, none is sought."""
+        """Describes a list from its transcript, which is sought only if `transcript` is None."""
         made_up = ref.is_plan or is_generated(ref.name)
         known = KnownList(
             ref, modified_at(ref.path), is_generated=made_up, can_be_given=not made_up
@@ -99,15 +104,14 @@ class Catalog:
             transcript = self._transcript_of(known, team)
         has_left = False
         if transcript:
-            cwd, (title, branch, has_exited) = (
-                opening_of(transcript).cwd,
-                ending_of(Path(transcript)),
-            )
+            cwd, ending = cwd_of(transcript), ending_of(Path(transcript))
             project = checkout_at(cwd).project if cwd else None
-            known = known._replace(agent_name=title, project=project, branch=branch)
-            has_left = has_exited if made_up else self._has_left(known, transcript, has_exited)
+            known = known._replace(agent_name=ending.name, project=project, branch=ending.branch)
+            has_left = ending.has_exited
+            if not made_up:
+                has_left = self._has_left(known, transcript, ending.has_exited)
         if team:
-            cwd = next((entry.cwd for entry in team.roster if entry.cwd), None)
+            cwd = next((entry.cwd for entry in team.members if entry.cwd), None)
             known = known._replace(
                 project=known.project or (checkout_at(cwd).project if cwd else None),
                 aliases=(team.name,),
@@ -115,20 +119,20 @@ class Catalog:
                     Member(
                         entry.name, entry.color, "idle" if entry.is_active is False else "unknown"
                     )
-                    for entry in team.roster
+                    for entry in team.members
                 ),
             )
         written = max(known.updated, modified_at(transcript) if transcript else 0.0)
         return known._replace(is_abandoned=has_left or self._is_abandoned(known, team, written))
 
     def writer_of(self, known: KnownList) -> str | None:
-        """The transcript whose calls last wrote a list that has a name."""
+        """Returns the transcript whose calls last wrote this named list."""
         return self._transcript_of(known, None)
 
     def _has_left(self, known: KnownList, transcript: str, has_exited: bool) -> bool:
-        """Scripts may go on with a list that has a name, so this agent must have written last."""
-        calls, session = self._calls_in(transcript), Path(transcript).stem
-        if not calls or known.updated > calls[0].at + SLACK_SECONDS:
+        """Whether the agent that wrote a named list last has ended. A script may write it too."""
+        calls, session = self._calls_in(transcript).calls, Path(transcript).stem
+        if not calls or known.updated > calls[-1].at + SLACK_SECONDS:
             return False
         if has_exited or any(each.id == session for each in self._sessions.killed.values()):
             return True
@@ -157,11 +161,11 @@ class Catalog:
         nearby = {
             path for _, path in later[:_TRANSCRIPTS_SEARCHED] + later[-_TRANSCRIPTS_SEARCHED:]
         }
-        fits = ((misfit(known.ref.path, self._calls_in(path)), path) for path in nearby)
+        fits = ((distance(known.ref.path, self._calls_in(path).calls), path) for path in nearby)
         return min((fit for fit in fits if fit[0] is not None), default=(0.0, None))[1]
 
     def _last_in(self, folder: Path, project_name: str) -> Iterator[KnownList]:
-        cwds = (opening_of(path).cwd for path in sessions_in(folder).values())
+        cwds = (cwd_of(path) for path in sessions_in(folder).values())
         cwd = next(filter(None, cwds), None)
         if not cwd or folded(checkout_at(cwd).project.name) != folded(project_name):
             return
@@ -171,16 +175,16 @@ class Catalog:
             refs = (ledger_ref(self._config, name) for name in sorted(own))
             ref = next((each for each in refs if has_tasks(each.path)), None)
             if not own and rank < _TRANSCRIPTS_SEARCHED:
-                if named := named_list_fitting(self._config, self._calls_in(path)):
+                if named := named_list_of(self._config, self._calls_in(path).calls):
                     ref = named.ref
-                elif TodoSighting(Path(path)).has_todos():
+                elif self._calls_in(path).has_todos:
                     ref = todos_ref(session, Path(path))
             if ref:
                 yield self.describe(ref, path)
                 return
 
     def _written_since(self, names: list[str], since: float) -> Iterator[KnownList]:
-        """Those with tasks, the newest first."""
+        """Yields the lists that have tasks and were written since then, the newest first."""
         tasks = os.path.join(self._config, "tasks", "")
         for moment, name in sorted(((modified_at(tasks + n), n) for n in names), reverse=True):
             if moment > since and has_tasks(tasks + name):
@@ -188,7 +192,7 @@ class Catalog:
                 yield self.describe_named(ref) if is_generated(name) else self.describe(ref)
 
     def _todo_files(self, start: str) -> dict[str, str]:
-        """For each session whose id starts so, where its todos would be."""
+        """Maps each session whose id starts so to the file that would hold its todos."""
         files = {s: path for s, path in self._transcripts.items() if s.startswith(start)}
         for name in entries(self._config / "todos"):
             session, _, agent = name.removesuffix(".json").partition("-agent-")
@@ -199,11 +203,10 @@ class Catalog:
                 files[session] = path if is_better else files.get(session, path)
         return files
 
-    def _calls_in(self, path: str) -> list[TaskCall]:
+    def _calls_in(self, path: str) -> LatestCalls:
         if path not in self._calls:
-            calls = TaskCalls(Path(path))
-            calls.read()
-            self._calls[path] = calls.latest
+            self._calls[path] = LatestCalls(self._vendor)
+            self._calls[path].read(Path(path))
         return self._calls[path]
 
     @cached_property

@@ -1,19 +1,19 @@
-"""What the agent sends to a hook, and what it takes back."""
+"""Reads what Claude Code sends to a hook or a status line, and words a hook's answer."""
 
 import json
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from taskpanel.errors import Refused, Unreadable
 from taskpanel.ledger.finding import LIST_VARIABLE, ledger_ref
+from taskpanel.system.files import MAX_FILE_BYTES
 from taskpanel.system.processes import ancestors
 from taskpanel.system.records import field, parse_json
 from taskpanel.tasks.source import ListRef
-from taskpanel.vendors.claude.sessions import Session, Sessions
-from taskpanel.vendors.claude.teams import read_teams
+from taskpanel.vendors.claude.sessions import SessionFile, SessionFiles, read_teams
 
-# It holds the tool's whole result, which may be a picture.
+# A call holds the tool's whole result, which may be a picture.
 MAX_CALL_BYTES = 32 * 2**20
 
 # After any other event, the text would reach no request.
@@ -32,14 +32,14 @@ class HookCall(NamedTuple):
 class Caller(NamedTuple):
     list: ListRef
     name: str
-    """The same through `/clear`, where its process is known."""
+    """If its process is known, this stays the same through `/clear`."""
     marks: tuple[str, ...]
     """Its session's id and its pid, by which the edits of its own commands are recognised."""
     started: float | None
 
 
 def hook_call(data: bytes) -> HookCall | None:
-    """None where no text would reach the agent itself, as in a subagent's call."""
+    """Returns None if no answer would reach the agent itself, as in a subagent's call."""
     if len(data) > MAX_CALL_BYTES:
         raise Refused(f"a hook's input may have at most {MAX_CALL_BYTES >> 20} MiB")
     try:
@@ -49,6 +49,17 @@ def hook_call(data: bytes) -> HookCall | None:
     call = HookCall(field(given, "hook_event_name", ""), field(given, "session_id", ""))
     is_heard = call.event in _EVENTS and call.session and not field(given, "agent_id", "")
     return call if is_heard else None
+
+
+def status_line_session(stream: TextIO) -> str:
+    """Returns the id of the session that runs us as its status line."""
+    try:
+        given = parse_json(stream.read(MAX_FILE_BYTES).encode(errors="replace"))
+    except (Unreadable, ValueError):
+        given = None
+    if session := field(given, "session_id", ""):
+        return session
+    raise Refused("--status-line needs JSON with a session_id on stdin, of at most 1 MiB")
 
 
 def caller_of(call: HookCall, config: Path) -> Caller:
@@ -62,8 +73,8 @@ def caller_of(call: HookCall, config: Path) -> Caller:
     return Caller(ref, name, (call.session, str(session.pid)), session.started)
 
 
-def _session_of(call: HookCall, config: Path) -> Session | None:
-    sessions = Sessions(config)
+def _session_of(call: HookCall, config: Path) -> SessionFile | None:
+    sessions = SessionFiles(config)
     sessions.read_all()
     by_pid = {each.pid: each for each in sessions.live.values()}
     above = [by_pid[pid] for pid in ancestors(os.getpid()) if pid in by_pid]
@@ -72,7 +83,7 @@ def _session_of(call: HookCall, config: Path) -> Session | None:
     return next(iter(same_id or [each for each in above[:1] if not each.reports_clear]), None)
 
 
-def _team_of(call: HookCall, session: Session | None, config: Path) -> str | None:
+def _team_of(call: HookCall, session: SessionFile | None, config: Path) -> str | None:
     for team in read_teams(config):
         if team.lead_session == call.session or (session and team.is_led_by(session)):
             return team.folder

@@ -1,39 +1,46 @@
-"""Claude Code's provider."""
+"""Claude Code's own provider, which it needs for its ledgers, teams and sessions files."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from taskpanel.agents.events import Batch, Cursor, Transcript
 from taskpanel.agents.model import Agent, KnownList
+from taskpanel.agents.plans import Plan, PlanSource, TranscriptPlan
 from taskpanel.agents.provider import Finding, Provider, Survey
-from taskpanel.clock import Clock
+from taskpanel.agents.reading import Span
+from taskpanel.errors import Unreadable
 from taskpanel.ledger.finding import USUAL_HOME, config_folder, list_names
 from taskpanel.ledger.numbering import was_used
+from taskpanel.system.files import read_small
+from taskpanel.system.records import parse_json
 from taskpanel.tasks.source import ListRef, Source
 from taskpanel.text import short_path
-from taskpanel.vendors.claude.sessions import Sessions
-from taskpanel.vendors.claude.teams import Team, read_teams
-from taskpanel.vendors.claude.todos import TodoFile, TranscriptTodos
-from taskpanel.vendors.claude.tracker import Tracker
+from taskpanel.vendors.claude.ledgers import ListFinder
+from taskpanel.vendors.claude.running import RunningAgent
+from taskpanel.vendors.claude.sessions import SessionFiles, Team, read_teams
+from taskpanel.vendors.claude.task_tools import steps_from
+from taskpanel.vendors.claude.vendor import ClaudeVendor
 
 if TYPE_CHECKING:
-    from taskpanel.agents.events import Batch, Cursor, Transcript
     from taskpanel.vendors.claude.catalog import Catalog
 
 _GUESSES = 5
 
 
 class ClaudeProvider(Provider):
-    def __init__(self, home: Path, clock: Clock) -> None:
-        super().__init__(home, clock)
-        self._sessions = Sessions(home)
-        self._folders = self._sessions.folder, home / "teams", home / "tasks"
+    def __init__(self, vendor: ClaudeVendor) -> None:
+        super().__init__(vendor.home, vendor.clock)
+        self.vendor = vendor
+        self._sessions = SessionFiles(self.home)
+        self._folders = self._sessions.folder, self.home / "teams", self.home / "tasks"
         self._teams: list[Team] = []
-        self._trackers: dict[tuple[str, str], Tracker] = {}
-        self._agents: dict[Tracker, Agent] = {}
+        self._running: dict[tuple[str, str], RunningAgent] = {}
+        self._agents: dict[RunningAgent, Agent] = {}
         self._writers: dict[ListRef, str] = {}
+        self._finder = ListFinder(self.home)
         self._look: Catalog | None = None
 
     def survey(self, changed: Collection[str] | None = None) -> Survey:
@@ -54,30 +61,32 @@ class ClaudeProvider(Provider):
         have_teams_changed = self._teams != teams_before
         has_new_list = str(tasks) in by_folder
         live = self._sessions.live
-        trackers, self._trackers = self._trackers, {}
+        before, self._running = self._running, {}
         known, self._agents = self._agents, {}
-        for name, session in sorted(live.items()):
-            key = name, session.process_start or str(session.started)
-            tracker = trackers.get(key) or Tracker(self.home, f"claude-{name[:-5]}", session)
-            agent = known.get(tracker)
+        for name, file in sorted(live.items()):
+            key = name, file.process_start or str(file.started)
+            running = before.get(key) or RunningAgent(self.vendor, f"claude-{name[:-5]}", file)
+            agent = known.get(running)
             if (
                 agent is None
                 or have_teams_changed
-                or (changed is None and not tracker.is_as_it_was(session))
+                or (changed is None and not running.is_unchanged(file))
                 or name in rewritten
                 or (has_new_list and not agent.has_used_list)
-                or tracker.is_concerned(by_folder)
+                or running.is_concerned(by_folder)
             ):
-                agent = tracker.update(session, live.values(), self._teams, paths)
-            self._trackers[key], self._agents[tracker] = tracker, agent
+                agent = running.update(file, live.values(), self._teams, paths)
+            self._running[key], self._agents[running] = running, agent
         folders = [sessions, teams, tasks, *(teams / team.folder for team in self._teams)]
-        folders += [folder for tracker in self._agents for folder in tracker.folders]
-        return Survey(tuple(self._agents.values()), tuple(folders), (sessions,))
+        folders += [folder for running in self._agents for folder in running.folders]
+        notices = sorted({notice for running in self._agents if (notice := running.notice)})
+        return Survey(tuple(self._agents.values()), tuple(folders), (sessions,), tuple(notices))
 
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
-        return (
-            TranscriptTodos(ref.path, reach) if ref.path.suffix == ".jsonl" else TodoFile(ref.path)
-        )
+        if ref.path.suffix != ".jsonl":
+            return TodoFile(ref.path)
+        # The source may be read on another thread, so it gets a vendor of its own.
+        return TranscriptPlan(ClaudeVendor(self.home, self.clock), ref, reach)
 
     def lists(self) -> Iterable[KnownList]:
         return self._catalog().ledgers()
@@ -118,23 +127,35 @@ class ClaudeProvider(Provider):
                 advice = "Teammates in tmux panes need it too: tmux setenv CLAUDE_CONFIG_DIR PATH"
                 yield Finding("team", fact, advice, True)
 
-    def transcripts(self) -> Iterable["Transcript"]:
-        from taskpanel.vendors.claude.journal import transcripts
+    def transcripts(self) -> Iterable[Transcript]:
+        # A fork then follows its original, and subagents follow their lead.
+        return self.vendor.transcripts()[::-1]
 
-        return transcripts(self.home)
-
-    def events(self, transcript: "Transcript", cursor: "Cursor | None") -> Iterator["Batch"]:
-        from taskpanel.vendors.claude.journal import journal
-
-        return journal(self.home, transcript, cursor)
+    def events(self, transcript: Transcript, cursor: Cursor | None) -> Iterator[Batch]:
+        with suppress(FileNotFoundError):
+            batches = self.vendor.reader(transcript, Span(cursor)).read()
+            yield from self._finder.with_lists(batches, transcript.path, cursor or {})
 
     def _catalog(self) -> "Catalog":
-        """The same until the next survey."""
+        """Returns the same one until the next survey."""
         if self._look is None:
             from taskpanel.vendors.claude.catalog import Catalog
 
-            self._look = Catalog(self.home, self._sessions, self._teams, self.clock.wall())
+            self._look = Catalog(self.vendor, self._sessions, self._teams)
         return self._look
+
+
+class TodoFile(PlanSource):
+    """The file under `todos` in which old versions kept a session's TodoWrite list."""
+
+    def new_plans(self) -> list[Plan]:
+        data, status = read_small(self.path)
+        todos = parse_json(data)
+        if not isinstance(todos, list):
+            raise Unreadable("does not hold a list of todos")
+        steps, problem = steps_from(todos)
+        self.problems = {self.path.name: problem} if problem else {}
+        return [Plan(steps, status.st_mtime)]
 
 
 PROVIDER = ClaudeProvider

@@ -1,4 +1,4 @@
-"""Running agents, from sessions/<pid>.json."""
+"""Reads the files in which Claude Code describes its running processes and its teams."""
 
 import os
 import re
@@ -10,20 +10,25 @@ from taskpanel.ledger.names import folder_name
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.processes import is_foreign, is_running
 from taskpanel.system.records import field, folder_field, milliseconds_field, read_record
+from taskpanel.vendors.claude.transcripts import is_attended
 
-# Nothing else in that folder is ever opened: the .key files there are secrets.
+# We never open anything else in that folder, because its .key files are secrets.
 _SESSION_FILE = re.compile(r"[0-9]+\.json")
 _PANE = re.compile(r"%[0-9]+$")
 
 
-class Session(NamedTuple):
+class SessionFile(NamedTuple):
+    """What sessions/<pid>.json says of one process."""
+
     pid: int
     id: str
+    """The id of the session that the process is in."""
     cwd: Path
     started: float
     updated: float
     process_start: str
     is_foreign: bool
+    """Whether the process runs where we cannot see it, as in a container."""
     is_interactive: bool
     name: str | None
     status: str
@@ -34,19 +39,19 @@ class Session(NamedTuple):
 
     @property
     def reports_clear(self) -> bool:
-        """Whether its file follows `/clear`. Older agents leave the first id there."""
+        """Whether the file follows `/clear`. Older versions leave the first id there."""
         return bool(self.process_start or self.status)
 
     def is_running(self) -> bool:
         return self.is_foreign or is_running(self.pid, self.process_start, self.updated)
 
 
-def _session(record: dict[str, Any], updated: float) -> Session | None:
+def _session_file(record: dict[str, Any], updated: float) -> SessionFile | None:
     session_id, cwd = folder_name(field(record, "sessionId", ""))[:200], folder_field(record, "cwd")
     if not (session_id and cwd):
         return None
     pane = _PANE.search(field(record, "tmux", ""))
-    return Session(
+    return SessionFile(
         field(record, "pid", 0),
         session_id,
         cwd,
@@ -54,7 +59,7 @@ def _session(record: dict[str, Any], updated: float) -> Session | None:
         updated,
         field(record, "procStart", ""),
         is_foreign(field(record, "pidDomain", "")),
-        field(record, "entrypoint", "") != "sdk-cli",
+        is_attended(record),
         field(record, "name", "") or None,
         field(record, "status", ""),
         milliseconds_field(record, "statusUpdatedAt"),
@@ -64,12 +69,13 @@ def _session(record: dict[str, Any], updated: float) -> Session | None:
     )
 
 
-class Sessions:
+class SessionFiles:
+    """Keeps what the files in one `sessions` folder say, by file name."""
+
     def __init__(self, config: Path) -> None:
         self.folder = config / "sessions"
-        self.live: dict[str, Session] = {}
-        """By file name."""
-        self.killed: dict[str, Session] = {}
+        self.live: dict[str, SessionFile] = {}
+        self.killed: dict[str, SessionFile] = {}
         self._records: dict[str, dict[str, Any]] = {}
 
     def read_all(self) -> None:
@@ -90,5 +96,68 @@ class Sessions:
         updated = modified_at(path)
         if record := read_record(path, self._records.pop(name, None)):
             self._records[name] = record
-            if session := _session(record, updated or time.time()):
+            if session := _session_file(record, updated or time.time()):
                 (self.live if session.is_running() else self.killed)[name] = session
+
+
+class TeamMember(NamedTuple):
+    name: str
+    color: str
+    cwd: Path | None
+    is_lead: bool
+    has_own_pane: bool
+    is_active: bool | None
+
+
+class Team(NamedTuple):
+    """What teams/<folder>/config.json says."""
+
+    folder: str
+    """This is also the id of the team's list."""
+    name: str
+    created: int
+    lead_session: str
+    lead_pid: int
+    lead_process_start: str
+    members: tuple[TeamMember, ...]
+
+    def is_led_by(self, session: SessionFile) -> bool:
+        # A team outlives `/clear` under its first session id, so its lead's process counts too.
+        process = session.pid, session.process_start
+        return (
+            self.lead_session == session.id or (self.lead_pid, self.lead_process_start) == process
+        )
+
+
+def _team_member(record: object, lead_id: str) -> TeamMember:
+    name, is_active = field(record, "name", ""), field(record, "isActive", object())
+    return TeamMember(
+        name,
+        field(record, "color", ""),
+        folder_field(record, "cwd"),
+        field(record, "agentId", "") == lead_id if lead_id else name == "team-lead",
+        field(record, "tmuxPaneId", "").startswith("%"),
+        is_active if isinstance(is_active, bool) else None,
+    )
+
+
+def read_teams(config: Path) -> list[Team]:
+    """Returns the teams, the newest first."""
+    teams = []
+    for folder in entries(config / "teams"):
+        if record := read_record(config / "teams" / folder / "config.json"):
+            listed: list[object] = field(record, "members", [])
+            members = (_team_member(each, field(record, "leadAgentId", "")) for each in listed)
+            lead = record.get("leadProcess")
+            teams.append(
+                Team(
+                    folder,
+                    field(record, "name", folder),
+                    field(record, "createdAt", 0),
+                    field(record, "leadSessionId", ""),
+                    field(lead, "pid", 0),
+                    field(lead, "procStart", ""),
+                    tuple(member for member in members if member.name),
+                )
+            )
+    return sorted(teams, key=lambda team: (team.created, team.folder), reverse=True)

@@ -1,15 +1,21 @@
-"""An agent's state, from its sessions file, its own turn and its crew's."""
+"""Tells an agent's state from its sessions file, its own turn, and those of its workers."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agents.model import Agent, Member, State, Subagent
-from taskpanel.vendors.claude.calls import Call
-from taskpanel.vendors.claude.crew import Worker
-from taskpanel.vendors.claude.sessions import Session
-from taskpanel.vendors.claude.teams import RosterEntry
-from taskpanel.vendors.claude.turn import Turn
+from taskpanel.agents.events import CallStarted
+from taskpanel.agents.model import Member, State, Subagent
+from taskpanel.agents.session import Session
+from taskpanel.agents.turn import Status, Turn, is_question, status_of
+from taskpanel.system.files import entries, modified_at
+from taskpanel.system.records import brief, field, folder_field, read_record
+from taskpanel.vendors.claude.sessions import SessionFile, Team, TeamMember
+from taskpanel.vendors.claude.transcripts import newest_first, opening_of, subagent_folders
+from taskpanel.vendors.claude.vendor import ClaudeVendor
 
+_META = ".meta.json"
 _STATES: dict[str, State] = {
     "busy": "working",
     "waiting": "waiting",
@@ -18,103 +24,188 @@ _STATES: dict[str, State] = {
 }
 
 
+class Worker(NamedTuple):
+    """A subagent or a teammate, which has a transcript of its own."""
+
+    id: str
+    job: str
+    session: Session
+    cwd: Path
+    teammate: str = ""
+    """Its name in the team. A subagent has none."""
+    reports_end: bool = True
+    """Whether its meta file will say that it has ended. Those of 2.1.87 do not."""
+
+    @property
+    def turn(self) -> Turn:
+        return self.session.turn
+
+    @property
+    def activity(self) -> str | None:
+        return status_of(self.turn, self.cwd, 0.0).activity
+
+
+class Workers:
+    """Follows the subagents and teammates of the session that has this transcript."""
+
+    def __init__(self, vendor: ClaudeVendor, transcript: Path) -> None:
+        self.folders: list[str] = []
+        """Where subagents' files are, or would be."""
+        self._vendor, self._transcript = vendor, transcript
+        self._subagents: dict[str, Worker] = {}
+        self._in_panes: dict[str, Worker] = {}
+        self._ended: set[str] = set()
+
+    @property
+    def all(self) -> list[Worker]:
+        return [*self._subagents.values(), *self._in_panes.values()]
+
+    def read(self, lead: SessionFile, team: Team | None, changed: Collection[str]) -> None:
+        """A subagent that has ended is looked at again only if `changed` names its files."""
+        self.folders = subagent_folders(str(self._transcript.with_suffix("")))
+        stems = {
+            name.removesuffix(_META): folder
+            for folder in self.folders
+            for name in entries(folder)
+            if name.endswith(_META)
+        }
+        if self._ended:
+            self._ended -= {os.path.basename(path).partition(".")[0] for path in changed}
+        known, self._subagents = self._subagents, {}
+        for stem in sorted(stems.keys() - self._ended):
+            if worker := self._subagent(Path(stems[stem], f"{stem}.jsonl"), lead, known.get(stem)):
+                self._subagents[stem] = worker
+            else:
+                self._ended.add(stem)
+        self._find_panes(lead, team)
+        for worker in self.all:
+            worker.session.read(self._vendor.transcript_at(worker.session.transcript.path))
+
+    def _follow(self, path: Path) -> Session:
+        return Session(self._vendor, self._vendor.transcript_at(path), needs_prompt=False)
+
+    def _subagent(self, path: Path, lead: SessionFile, known: Worker | None) -> Worker | None:
+        meta_path = path.with_suffix(_META)
+        # The subagents of a killed process are never marked as ended.
+        if not known and max(modified_at(path), modified_at(meta_path)) < lead.started:
+            return None
+        meta = read_record(meta_path)
+        if not meta or meta.get("finished") or meta.get("stoppedByUser"):
+            return None
+        return known or Worker(
+            path.stem.removeprefix("agent-"),
+            brief(field(meta, "description", "") or field(meta, "agentType", "")),
+            self._follow(path),
+            lead.cwd,
+            field(meta, "name", "") if "teamName" in meta else "",
+            "requestShape" in meta,
+        )
+
+    def _find_panes(self, lead: SessionFile, team: Team | None) -> None:
+        """A teammate in a tmux pane has no sessions file, and its transcript is a top-level one."""
+        names = {each.name for each in team.members if each.has_own_pane} if team else set()
+        self._in_panes = {name: each for name, each in self._in_panes.items() if name in names}
+        if not team or names <= self._in_panes.keys():
+            return
+        for written, session_id, path in newest_first(self._transcript.parent):
+            if written < lead.started:
+                break
+            opening = opening_of(path)
+            name = field(opening, "agentName", "")
+            if name in names and opening.get("teamName") in (team.name, team.folder):
+                cwd = folder_field(opening, "cwd") or lead.cwd
+                worker = Worker(session_id, name, self._follow(Path(path)), cwd, name)
+                self._in_panes.setdefault(name, worker)
+
+
+class TeamStatus(NamedTuple):
+    status: Status
+    """The status of the agent as a whole."""
+    members: tuple[Member, ...]
+    subagents: tuple[Subagent, ...]
+
+
 class _Request(NamedTuple):
-    call: Call
+    call: CallStarted
     teammate: str
 
 
-def with_state(
-    agent: Agent,
-    session: Session,
-    turn: Turn,
-    crew: Sequence[Worker],
-    roster: Sequence[RosterEntry],
-) -> Agent:
-    is_delegating = any(call.delegates for call in turn.open_calls.values())
-    running = [w for w in crew if not w.turn.has_ended and (w.reports_end or is_delegating)]
-    has_ended = turn.has_ended and (turn.last_at or 0.0) >= (session.prompted or 0.0)
-    state, since = _STATES.get(session.status, "unknown"), session.status_since
-    if not session.status:
-        state, since = _from_transcript(session, turn)
-    teammates = [entry for entry in roster if not entry.is_lead]
-    # It stays busy for as long as a teammate has a pane, though nobody works.
+def team_status(
+    lead: SessionFile, turn: Turn, workers: Sequence[Worker], members: Sequence[TeamMember]
+) -> TeamStatus:
+    is_delegating = any(call.action == "delegate" for call in turn.open_calls)
+    running = [w for w in workers if not w.turn.end and (w.reports_end or is_delegating)]
+    has_ended = turn.end is not None and turn.end.at >= (lead.prompted or 0.0)
+    own = status_of(turn, lead.cwd, lead.started)
+    state, since = _STATES.get(lead.status, "unknown"), lead.status_since
+    if not lead.status:
+        state, since = (own.state, own.since) if _is_proven(own, turn) else ("unknown", None)
+    teammates = [each for each in members if not each.is_lead]
+    # The agent says `busy` for as long as a teammate has a pane, even if nobody works.
     are_resting = any(e.has_own_pane for e in teammates) and not any(e.is_active for e in teammates)
     if state == "working" and has_ended and are_resting and not running:
-        state, since = "idle", max(each.last_at or 0.0 for each in (turn, *(w.turn for w in crew)))
-    if state == "idle" and session.status:
+        turns = (turn, *(each.turn for each in workers))
+        state, since = "idle", max(each.last_at or 0.0 for each in turns)
+    if state == "idle" and lead.status:
         running = []
-    request = _request(session, turn, running) if state == "waiting" else None
+    request = _request(lead, turn, running) if state == "waiting" else None
     lead_state = state
     if request and request.teammate:
         lead_state = "idle" if has_ended else "working"
     elif state == "working" and has_ended and running and all(w.teammate for w in running):
         lead_state = "idle"
-    activity = (
-        turn.activity if state in ("working", "unknown") and _is_current(session, turn) else None
-    )
-    members = tuple(
-        Member(entry.name, entry.color, lead_state, activity)
-        if entry.is_lead
-        else _teammate(entry, crew, request, state)
-        for entry in roster
-    )
-    waiting_for = request.call.request if request else session.waiting_for or None
-    is_unexplained = state == "waiting" and not request
-    return agent._replace(
-        list=agent.list._replace(members=members),
-        state=state,
-        since=since,
-        waiting_for=waiting_for if state == "waiting" else None,
-        is_wait_unexplained=is_unexplained,
-        waits_in_own_dialog=is_unexplained and waiting_for == "dialog open",
-        activity=activity,
-        error=turn.error if state == "idle" and has_ended else None,
-        has_background_shell=session.status == "shell",
-        turn_started=session.prompted or turn.prompted,
-        subagents=tuple(
-            Subagent(w.id, w.job, w.started, w.turn.activity) for w in running if not w.teammate
+    activity = own.activity if state in ("working", "unknown") else None
+    error = turn.end.error if turn.end and state == "idle" and has_ended else None
+    return TeamStatus(
+        Status(state, since, activity, request.call if request else None, error),
+        tuple(
+            Member(each.name, each.color, lead_state, activity)
+            if each.is_lead
+            else _teammate(each, workers, request, state)
+            for each in members
         ),
+        tuple(_subagent(each) for each in running if not each.teammate),
     )
 
 
-def _is_current(session: Session, turn: Turn) -> bool:
-    """Whether the turn is this process's, and not one that an earlier process left open."""
-    return (turn.last_at or 0.0) >= session.started
+def _is_proven(status: Status, turn: Turn) -> bool:
+    """With no status in its file, a new process looks idle, and Esc can leave a prompt last."""
+    if status.state == "idle":
+        return turn.end is not None
+    return status.state != "unknown" and turn.last_call is not None
 
 
-def _from_transcript(session: Session, turn: Turn) -> tuple[State, float | None]:
-    state = turn.state
-    if state == "unknown" or not (turn.has_ended or _is_current(session, turn)):
-        return "unknown", None
-    if state == "working":
-        return state, turn.prompted
-    return state, max(turn.last_at or 0.0, session.started)
-
-
-def _request(session: Session, turn: Turn, running: Sequence[Worker]) -> _Request | None:
-    """Of a reply's open calls the first is being asked. Of several askers, the latest."""
-    is_question = session.waiting_for == "input needed" or not session.status
+def _request(lead: SessionFile, turn: Turn, running: Sequence[Worker]) -> _Request | None:
+    """The first open call of a reply is the one that asks. Of several askers, the latest counts."""
+    wants_answer = lead.waiting_for == "input needed" or not lead.status
     turns = [(worker.turn, worker.teammate) for worker in running]
-    turns += [(turn, "")] if _is_current(session, turn) else []
+    # An earlier process can have left a turn open.
+    if (turn.last_at or 0.0) >= lead.started:
+        turns.append((turn, ""))
     requests = []
     for each, teammate in turns:
-        calls = [c for c in each.open_calls.values() if not (c.delegates and running)]
-        calls.sort(key=lambda call: is_question and not call.always_asks)
+        calls = [call for call in each.open_calls if not (call.action == "delegate" and running)]
+        calls.sort(key=lambda call: wants_answer and not is_question(call))
         requests += [_Request(call, teammate) for call in calls[:1]]
     return max(requests, key=lambda request: request.call.at, default=None)
 
 
+def _subagent(worker: Worker) -> Subagent:
+    info, path = worker.session.info, worker.session.transcript.path
+    started = (info and info.started) or modified_at(path.with_suffix(_META))
+    return Subagent(worker.id, worker.job, started, worker.activity)
+
+
 def _teammate(
-    entry: RosterEntry, crew: Sequence[Worker], request: _Request | None, of_agent: State
+    member: TeamMember, workers: Sequence[Worker], request: _Request | None, of_agent: State
 ) -> Member:
-    turn = next((worker.turn for worker in crew if worker.teammate == entry.name), None)
+    worker = next((each for each in workers if each.teammate == member.name), None)
     state: State = "unknown"
-    if request and request.teammate == entry.name:
+    if request and request.teammate == member.name:
         state = "waiting"
-    elif entry.is_active is not None:
-        state = "working" if entry.is_active else "idle"
-    elif turn:
-        state = "idle" if turn.has_ended or of_agent == "idle" else "working"
-    return Member(
-        entry.name, entry.color, state, turn.activity if turn and state == "working" else None
-    )
+    elif member.is_active is not None:
+        state = "working" if member.is_active else "idle"
+    elif worker:
+        state = "idle" if worker.turn.end or of_agent == "idle" else "working"
+    activity = worker.activity if worker and state == "working" else None
+    return Member(member.name, member.color, state, activity)

@@ -24,4 +24,6 @@ TOOL = Tool(
     writes_ledgers=True,
     session_variable="CLAUDE_CODE_SESSION_ID",
     command_variable="CLAUDECODE",
+    checked_version="2.1.358",
+    provider="taskpanel.vendors.claude.provider",
 )

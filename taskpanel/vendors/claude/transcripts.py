@@ -1,84 +1,101 @@
-"""Where transcripts are, and what their two ends say of the session."""
+"""Finds Claude Code's transcripts, and reads what their two ends say of a session."""
 
-import json
 import os
-import re
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agents.logs import LogTail, Unseen, first_bytes
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.names import folder_name
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.git import Checkout, checkout_of
-from taskpanel.system.records import field, folder_field, iso_field
-
-# A longer folder name is cut here, and given a hash.
-LONGEST_NAME = 200
-
-_OPENING_FIELD = re.compile(
-    rb'"(cwd|entrypoint|timestamp|teamName|agentName)": ?("(?:[^"\\\n]|\\.)*")'
+from taskpanel.system.json_lines import (
+    MAX_LINE_BYTES,
+    Position,
+    Record,
+    first_bytes,
+    parse_line,
+    read_chunk,
 )
+from taskpanel.system.records import brief, field, folder_field
+
+# The agent cuts a longer folder name here, and adds a hash.
+LONGEST_NAME = 200
+SUBAGENT_PREFIX = "agent-"
+
+# The first message names the folder after its text, which can hold a pasted picture.
+_OPENING_BYTES = (2**13, 2**17, MAX_LINE_BYTES)
 _ENDING_BYTES = 2**18
 
 
-class Opening(NamedTuple):
-    cwd: Path | None = None
-    at: float | None = None
-    is_interactive: bool = True
-    team: str = ""
-    teammate: str = ""
-
-
 class Ending(NamedTuple):
+    name: str | None = None
+    """The name that the user gave the session."""
     title: str | None = None
+    """The title that the agent generated."""
     branch: str | None = None
     has_exited: bool = False
 
 
 def dashed(text: str) -> str:
+    """Spells a path as the agent does in the name of a project's folder."""
     return folder_name(text).replace("_", "-")
 
 
 def transcripts_folder(config: Path, cwd: Path) -> Path:
-    """For a long path with no transcript yet, a folder that will never exist."""
+    """Returns the folder for sessions in `cwd`. A long path has none until its first session."""
     name, projects = dashed(str(cwd)), config / "projects"
     if len(name) > LONGEST_NAME:
         name = name[:LONGEST_NAME]
         alike = [projects / each for each in entries(projects) if each.startswith(name)]
         for folder in alike:
-            if any(opening_of(path).cwd == cwd for path in list(sessions_in(folder).values())[:3]):
+            if any(cwd_of(path) == cwd for path in list(sessions_in(folder).values())[:3]):
                 return folder
     return projects / name
 
 
 def sessions_in(folder: Path) -> dict[str, str]:
-    """Each session's transcript. Older agents keep subagents' in the same folder."""
+    """Maps each session to its transcript. Old versions keep subagents' in the same folder."""
     prefix = os.path.join(folder, "")
     return {
-        name[:-6]: prefix + name
+        name.removesuffix(".jsonl"): prefix + name
         for name in entries(folder)
-        if name.endswith(".jsonl") and not name.startswith("agent-")
+        if name.endswith(".jsonl") and not name.startswith(SUBAGENT_PREFIX)
     }
 
 
 def newest_first(folder: Path) -> list[tuple[float, str, str]]:
-    """When each session in `folder` was last written, its id and its transcript."""
+    """Lists when each session in `folder` was last written, with its id and its transcript."""
     found = sessions_in(folder).items()
     return sorted(((modified_at(path), session, path) for session, path in found), reverse=True)
 
 
+def subagent_files(session_folder: str) -> Iterator[str]:
+    """Lists the transcripts of a session's subagents, and of the agents of its workflows."""
+    for folder in subagent_folders(session_folder):
+        for name in entries(folder):
+            if name.startswith(SUBAGENT_PREFIX) and name.endswith(".jsonl"):
+                yield os.path.join(folder, name)
+
+
+def subagent_folders(session_folder: str) -> list[str]:
+    own = os.path.join(session_folder, "subagents")
+    workflows = os.path.join(own, "workflows")
+    if not os.path.isdir(workflows):
+        return [own]
+    return [own, workflows, *(os.path.join(workflows, run) for run in entries(workflows))]
+
+
 def find_transcript(config: Path, session: str) -> Path | None:
-    """Wherever it is: a folder's name can be normalised, and a worktree moves the file."""
+    """Looks in every project, since a folder's name can be normalised and a worktree moves it."""
     projects = os.path.join(config, "projects")
     paths = (f"{projects}{os.sep}{folder}{os.sep}{session}.jsonl" for folder in entries(projects))
     return next(map(Path, filter(os.path.exists, paths)), None)
 
 
 def checkout_at(cwd: Path) -> Checkout:
-    """Its own worktrees belong to their project even once they are removed."""
+    """The agent's own worktrees belong to their project, even after they are removed."""
     checkout = checkout_of(cwd)
     above, inside, _ = str(cwd).partition(os.path.join(os.sep, ".claude", "worktrees", ""))
     if inside and not checkout.head:
@@ -86,40 +103,56 @@ def checkout_at(cwd: Path) -> Checkout:
     return checkout
 
 
-def opening_of(path: Path | str) -> Opening:
-    found: dict[str, object] = {}
-    with suppress(FileNotFoundError, Unreadable, ValueError):
-        start = first_bytes(Path(path))
-        # The first message has them all, and is the first line with a folder.
-        end = start.find(b"\n", max(start.find(b'"cwd"'), 0))
-        for key, value in _OPENING_FIELD.findall(start if end < 0 else start[:end]):
-            found[key.decode()] = json.loads(value)
-    return Opening(
-        folder_field(found, "cwd"),
-        iso_field(found, "timestamp"),
-        found.get("entrypoint") != "sdk-cli",
-        field(found, "teamName", ""),
-        field(found, "agentName", ""),
+def first_message(path: Path) -> Record:
+    """Returns the first record that names a folder. Raises FileNotFoundError or Unreadable."""
+    for count in _OPENING_BYTES:
+        data = first_bytes(path, count)
+        for line in data.split(b"\n"):
+            record = parse_line(line) if b'"cwd"' in line else {}
+            if "cwd" in record:
+                return record
+        if len(data) < count:
+            break
+    return {}
+
+
+def opening_of(path: Path | str) -> Record:
+    """Returns the first message, or an empty record if the file cannot be read."""
+    with suppress(FileNotFoundError, Unreadable):
+        return first_message(Path(path))
+    return {}
+
+
+def cwd_of(path: Path | str) -> Path | None:
+    return folder_field(opening_of(path), "cwd")
+
+
+def ending_of(path: Path) -> Ending:
+    try:
+        data = read_chunk(path, Position(), _ENDING_BYTES).data.rstrip()
+    except (FileNotFoundError, Unreadable):
+        return Ending()
+
+    def last_with(marker: bytes) -> Record:
+        if (found := data.rfind(marker)) < 0:
+            return {}
+        end = data.find(b"\n", found)
+        return parse_line(data[data.rfind(b"\n", 0, found) + 1 : end if end >= 0 else None])
+
+    return Ending(
+        brief(field(last_with(b'"customTitle"'), "customTitle", "")) or None,
+        brief(field(last_with(b'"aiTitle"'), "aiTitle", "")) or None,
+        branch_in(last_with(b'"gitBranch"')),
+        # The agent's last act is to note what the session cost.
+        last_with(b"}").get("type") == "cost-state",
     )
 
 
-def branch_in(record: object) -> str | None:
+def branch_in(record: Record) -> str | None:
     branch = field(record, "gitBranch", "")
     return branch if branch not in ("", "HEAD") else None
 
 
-def ending_of(path: Path) -> Ending:
-    def last(unseen: Unseen, marker: bytes) -> dict[str, object]:
-        lines = islice(unseen.newest_first(marker, _ENDING_BYTES), 1)
-        return next((line.record() for line in lines), {})
-
-    def take(unseen: Unseen) -> Ending:
-        # The agent's last act is to note what the session cost.
-        has_exited = last(unseen, b"").get("type") == "cost-state"
-        branch = branch_in(last(unseen, b'"gitBranch"'))
-        title = field(last(unseen, b'"customTitle"'), "customTitle", "") or None
-        return Ending(title, branch, has_exited)
-
-    with suppress(FileNotFoundError, Unreadable):
-        return LogTail(path).read(take)
-    return Ending()
+def is_attended(record: Record) -> bool:
+    """Whether a person began the session, and not `claude -p` or a program that uses the SDK."""
+    return not field(record, "entrypoint", "").startswith("sdk-")

@@ -1,6 +1,6 @@
 import pytest
 
-from taskpanel.agents import logs
+from taskpanel.system import json_lines
 from tests.support.agent_files import processes
 
 
@@ -21,7 +21,7 @@ def spawn():
 def bytes_read(monkeypatch):
     """A function that gives the bytes read from transcripts since it was last called."""
     sizes = []
-    read_at = logs._read_at
+    read_at = json_lines._read_at
 
     def counting(*arguments):
         data = read_at(*arguments)
@@ -33,5 +33,5 @@ def bytes_read(monkeypatch):
         sizes.clear()
         return total
 
-    monkeypatch.setattr(logs, "_read_at", counting)
+    monkeypatch.setattr(json_lines, "_read_at", counting)
     return take

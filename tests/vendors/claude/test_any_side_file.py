@@ -8,8 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from taskpanel.agents.registry import make_provider
 from taskpanel.clock import Clock
-from taskpanel.vendors.claude.provider import PROVIDER
 from tests.support.agent_files import (
     append,
     line,
@@ -60,6 +60,6 @@ def test_no_side_file_raises_or_leads_outside_the_config_folder(config, project,
         ref = finder.choose().ref
         assert finder.census.notices == ()
         assert ref is None or config in ref.path.resolve().parents
-        assert_sound(PROVIDER(config, Clock()))
+        assert_sound(make_provider("claude", config, Clock()))
 
     check()

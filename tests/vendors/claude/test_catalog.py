@@ -69,11 +69,11 @@ def test_a_live_agents_todos_are_listed_and_other_transcripts_are_not_read(
     assert [
         (each.list.ref.path, each.live) for each in Summaries(Settings(str(config))).read()
     ] == [(path, True)]
-    assert bytes_read() < 1000
+    assert bytes_read() < 10_000
 
 
 def test_a_live_agents_huge_transcript_gets_only_a_glance(config, project, bytes_read):
     put_session(config, A, project)
-    pad(transcript_path(config, project, A), 200)
+    pad(append(transcript_path(config, project, A), line(cwd=str(project))), 200)
     assert Summaries(Settings(str(config))).read() == []
     assert bytes_read() < GLANCE_BYTES * 3

@@ -6,7 +6,7 @@ from tests.support.finder import Finder, live_agents
 from tests.support.recordings import moments, replay
 
 RUN = "run sleep 6; touch released?"
-BASH = "Bash sleep 6; touch released"
+BASH = "Run sleep 6; touch released"
 # State, what it waits for, and its activity.
 TURNS = {
     "2.1.358": {

@@ -1,0 +1,457 @@
+"""Translates the records of a Claude Code transcript into events."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
+
+from taskpanel.agents.diffs import whole_file_diff
+from taskpanel.agents.events import (
+    Action,
+    AgentEvent,
+    CallEnded,
+    CallStarted,
+    CommandRan,
+    FileEdited,
+    PlanUnreadable,
+    Prompted,
+    PullRequestLinked,
+    Said,
+    Tokens,
+    TokensUsed,
+    TranscriptInfo,
+    TurnEnded,
+)
+from taskpanel.agents.reading import Translator
+from taskpanel.ledger.names import folder_name
+from taskpanel.system.json_lines import MAX_LINE_BYTES, Record
+from taskpanel.system.records import brief, field, folder_field, iso_field, tokens_field
+from taskpanel.vendors.claude.task_tools import TASK_INPUT_KEYS, TASK_TOOLS, task_event, tool_of
+from taskpanel.vendors.claude.transcripts import branch_in, checkout_at, is_attended
+
+# Each tool's action, and the key of the input that it acts on.
+_TOOLS: dict[str, tuple[Action, str]] = {
+    "Bash": ("run", "command"),
+    "PowerShell": ("run", "command"),
+    "Edit": ("edit", "file_path"),
+    "MultiEdit": ("edit", "file_path"),
+    "NotebookEdit": ("edit", "notebook_path"),
+    "Write": ("write", "file_path"),
+    "Read": ("read", "file_path"),
+    "LS": ("list", "path"),
+    "Glob": ("find", "pattern"),
+    "Grep": ("search", "pattern"),
+    "WebSearch": ("search", "query"),
+    "WebFetch": ("fetch", "url"),
+    "Skill": ("skill", "skill"),
+    "Agent": ("delegate", "description"),
+    "Task": ("delegate", "description"),
+    "AskUserQuestion": ("ask", ""),
+    "ExitPlanMode": ("approve_plan", "plan"),
+    **dict.fromkeys(TASK_TOOLS, ("keep_list", "")),
+}
+_OTHER_TARGETS = ("file_path", "command", "pattern", "url", "query", "skill", "description")
+# These can come by the hundred while nothing happens, as `progress` does during a long command.
+_ASIDES = frozenset(
+    """progress attachment system summary queue-operation file-history-snapshot file-history-delta
+    last-prompt mode permission-mode atis-latch api-request api-request-route api-request-blob
+    api-request-shape tools-used call-started custom-title ai-title agent-name cost-state
+    worktree-state""".split()  # noqa: SIM905
+)
+_LAST_REPLY_REASONS = ("end_turn", "stop_sequence", "refusal")
+_INTERRUPTED = "[Request interrupted"
+# The terminal records a command such as /model or `!ls` as a user's message. It starts no turn.
+_LOCAL_COMMANDS = ("<command-name>", "<local-command-", "<bash-")
+_NOTIFICATIONS = ("<task-notification>", "<teammate-message")
+_ADDED_CONTEXT = ("<ide_", "<system-reminder>")
+# If a command line ends with one of these, exit status 1 is reported as a success.
+_LENIENT_PROGRAMS = ("grep", "rg", "find", "diff", "test", "[")
+
+
+def _object(keys: str, **inner: Any) -> Any:
+    """Returns the type of a JSON object of which we read only these keys."""
+    return TypedDict("Object", dict.fromkeys(keys.split(), Any) | inner, total=False)  # type: ignore[operator]
+
+
+_INPUT = _object(" ".join([*_OTHER_TARGETS, *TASK_INPUT_KEYS, "notebook_path path plan questions"]))
+_BLOCK = _object(
+    "type text id name tool_use_id is_error",
+    input=_INPUT,
+    content=str | list[_object("text")],  # type: ignore[misc]
+)
+_USAGE = _object(
+    "input_tokens output_tokens cache_read_input_tokens cache_creation_input_tokens iterations"
+)
+_MESSAGE = _object("id role model stop_reason", usage=_USAGE, content=str | list[_BLOCK])  # type: ignore[valid-type]
+_RESULT = _object(
+    """type filePath content structuredPatch oldString stdout stderr interrupted backgroundTaskId
+    returnCodeInterpretation persistedOutputPath task tasks success taskId updatedFields
+    statusChange newTodos status team_name"""
+)
+_RECORD = _object(
+    """type subtype uuid timestamp cwd gitBranch version entrypoint sessionId session_id
+    requestSessionId teamName agentName isSidechain isMeta isCompactSummary isApiErrorMessage
+    apiErrorStatus error content customTitle aiTitle prUrl""",
+    message=_MESSAGE,
+    toolUseResult=_RESULT | str | list[Any] | None,
+)
+
+
+class _Call(NamedTuple):
+    started: CallStarted
+    input: Record
+    cwd: str
+    background_id: str = ""
+    """The id of the shell that runs the command, once it has gone to the background."""
+
+
+class ClaudeTranslator(Translator):
+    shape = _RECORD
+    plan_markers = (b'"newTodos"', b'"task', b'"name":"Task')
+
+    def __init__(self, info: TranscriptInfo, notes: dict[str, Any]) -> None:
+        super().__init__(info, notes)
+        self.info = info._replace(**field(notes, "info", Record()))
+        self._counted = TokensUsed("", 0.0, Tokens())
+        self._context: tuple[object, ...] = ()
+        self._use_team(field(notes, "team", ""))
+
+    def translate(self, record: Record) -> Iterable[AgentEvent]:
+        # A line that was cut short can have lost its `type`.
+        kind = record.get("type") or field(record.get("message"), "role", "")
+        if kind == "assistant" or kind == "user":
+            return self._message(record, kind)
+        if self.info.cwd is None and "cwd" in record:
+            self._follow_context(record, self._time_of(record))
+        if kind == "system" and record.get("subtype") == "turn_duration":
+            if self._is_own(record):
+                at = self._time_of(record)
+                return [TurnEnded(_id_of(record, at), at)]
+        elif kind == "queue-operation":
+            if self.info.cwd is None:
+                # `claude -p` queues its prompt first, so older messages after this are a fork's.
+                self.notes.setdefault("opened", iso_field(record, "timestamp") or 0.0)
+            return self._notified(field(record, "content", ""), self._time_of(record))
+        elif kind == "custom-title":
+            self._note(name=brief(field(record, "customTitle", "")) or None)
+        elif kind == "ai-title":
+            self._note(title=brief(field(record, "aiTitle", "")) or None)
+        elif kind == "pr-link" and (url := field(record, "prUrl", "")):
+            return [PullRequestLinked(f"{self.info.session} {url}", self._time_of(record), url)]
+        return ()
+
+    def is_aside(self, record: Record) -> bool:
+        kind = field(record, "type", "")
+        is_text = kind == "user" and bool(_text_of(record.get("message")))
+        return kind in _ASIDES or is_text or not self._is_own(record)
+
+    def _time_of(self, record: Record) -> float:
+        return iso_field(record, "timestamp") or self.written
+
+    def _is_own(self, record: Record) -> bool:
+        """The oldest versions kept a subagent's messages in its lead's transcript."""
+        return self.info.is_subagent or not record.get("isSidechain")
+
+    def _message(self, record: Record, kind: str) -> list[AgentEvent]:
+        at, message = self._time_of(record), record.get("message")
+        self._follow_context(record, at)
+        if not isinstance(message, dict):
+            message = {}
+        read = self._reply if kind == "assistant" else self._user_message
+        events = read(record, message, at)
+        if self._is_own(record):
+            return events
+        return [each for each in events if isinstance(each, TokensUsed | FileEdited | CommandRan)]
+
+    # Whose transcript it is
+
+    def _note(self, **changes: Any) -> None:
+        """Changes the info, also for a later reading that starts at a cursor."""
+        if (info := self.info._replace(**changes)) != self.info:
+            self.info = info
+            self.notes.setdefault("info", {}).update(changes)
+
+    def _use_team(self, team: str) -> None:
+        name = folder_name(team or self.info.session)
+        if name and name != (ledger := self.info.list).name:
+            ledger = ledger._replace(name=name, path=ledger.path.parent / name)
+            self.info = self.info._replace(list=ledger)
+
+    def _follow_context(self, record: Record, at: float) -> None:
+        get, notes = record.get, self.notes
+        if self.info.cwd is None and (cwd := folder_field(record, "cwd")):
+            self._take_opening(record, cwd, at)
+        # A fork repeats old messages under its own id, but some still name their first session.
+        if origin := get("session_id") or get("requestSessionId"):
+            notes["origin"] = origin if isinstance(origin, str) else ""
+        is_older = at < (notes.get("opened") or 0.0)
+        context = (get("gitBranch"), get("version"), get("teamName"), notes.get("origin"), is_older)
+        if context == self._context or self.is_cut:
+            return
+        self._context = context
+        is_copy = notes.get("origin", "") not in ("", field(record, "sessionId", self.info.session))
+        self._note(
+            branch=branch_in(record) if "gitBranch" in record else self.info.branch,
+            version=brief(field(record, "version", "")) or self.info.version,
+            is_repeat=is_older or is_copy,
+        )
+        # A teammate stays in its team. A lead's messages name the team only while it exists.
+        if self.info.member is None or "teamName" in record:
+            notes["team"] = field(record, "teamName", "")
+        self._use_team(notes.get("team", ""))
+
+    def _take_opening(self, record: Record, cwd: Path, at: float) -> None:
+        info = self.info
+        member = field(record, "agentName", "") if record.get("teamName") else ""
+        self.info = info._replace(
+            session=info.session or folder_name(field(record, "sessionId", ""))[:200],
+            cwd=cwd,
+            project=checkout_at(cwd).project,
+            member=info.member or member or None,
+            started=at,
+            is_interactive=is_attended(record),
+        )
+
+    # What the model wrote
+
+    def _reply(self, record: Record, message: Record, at: float) -> list[AgentEvent]:
+        reply, is_model = field(message, "id", ""), message.get("model") != "<synthetic>"
+        if record.get("isApiErrorMessage"):
+            return [TurnEnded(_id_of(record, at), at, _api_error(record))]
+        events: list[AgentEvent] = []
+        if is_model and reply and isinstance(usage := message.get("usage"), dict):
+            events += self._tokens(reply, usage, at)
+        kind = None
+        for block in _blocks(message):
+            kind = block.get("type")
+            if kind == "tool_use":
+                events.append(self._call(block, reply, at, field(record, "cwd", "")))
+            elif kind == "text" and is_model and (text := field(block, "text", "").strip()):
+                events.append(Said(reply or _id_of(record, at), at, text))
+        # Each block has a line with the reply's stop reason, and thinking is never the last.
+        if message.get("stop_reason") in _LAST_REPLY_REASONS and kind != "thinking":
+            events.append(TurnEnded(_id_of(record, at), at))
+        return events
+
+    def _tokens(self, reply: str, usage: Record, at: float) -> Iterator[TokensUsed]:
+        """Each line of a reply repeats its usage, and a later line can count more output."""
+        counted = self._counted
+        if reply != counted.id or tokens_field(usage, "output_tokens") > counted.tokens.output:
+            self._counted = TokensUsed(
+                reply, counted.at if reply == counted.id else at, _tokens(usage)
+            )
+            yield self._counted
+        if steps := usage.get("iterations"):
+            for number, step in enumerate(steps if isinstance(steps, list) else ()):
+                if field(step, "type", "") == "advisor_message":
+                    yield TokensUsed(f"{reply} advisor {number}", at, _tokens(step))
+
+    def _call(self, block: Record, reply: str, at: float, cwd: str) -> CallStarted:
+        tool, given = field(block, "name", ""), field(block, "input", Record())
+        action, key = _TOOLS.get(tool, ("other", ""))
+        if action == "other":
+            key = next((each for each in _OTHER_TARGETS if field(given, each, "")), "")
+        call_id, target = field(block, "id", ""), field(given, key, "")
+        call = CallStarted(call_id, at, action, target, tool, may_ask=True, reply=reply)
+        if action == "ask" and (questions := field(given, "questions", list[object]())):
+            first, *more = (field(each, "question", "") for each in questions)
+            options: list[object] = field(questions[0], "options", [])
+            labels = tuple(field(each, "label", "") for each in options)
+            call = call._replace(target=first, options=labels, more_questions=tuple(more))
+        self.open_calls[call_id] = _Call(call, given if action == "keep_list" else {}, cwd)
+        return call
+
+    # What the user and the tools answered
+
+    def _user_message(self, record: Record, message: Record, at: float) -> list[AgentEvent]:
+        result = record.get("toolUseResult")
+        results = [each for each in _blocks(message) if each.get("type") == "tool_result"]
+        if not (results or result):
+            return self._prompt(record, message, at)
+        if field(result, "status", "") == "teammate_spawned":
+            self.notes["led"] = field(result, "team_name", "")
+        # The details beside the message can belong to only one result.
+        details = result if isinstance(result, dict) and len(results) < 2 else None
+        events: list[AgentEvent] = []
+        for block in results or [{}]:
+            call_id = field(block, "tool_use_id", "") or _id_of(record, at)
+            events.append(CallEnded(call_id, at))
+            if outcome := self._outcome(call_id, block, details, at):
+                events.append(outcome)
+        return events
+
+    def _prompt(self, record: Record, message: Record, at: float) -> list[AgentEvent]:
+        if record.get("isMeta") or record.get("isCompactSummary") or not message.get("content"):
+            return []
+        parts = (field(block, "text", "") for block in _blocks(message))
+        text = "\n".join(part for part in parts if not part.startswith(_ADDED_CONTEXT)).strip()
+        key = _id_of(record, at)
+        if text.startswith(_INTERRUPTED):
+            return [TurnEnded(key, at, is_interrupted=True)]
+        if text.startswith(_LOCAL_COMMANDS):
+            return []
+        if text.startswith(_NOTIFICATIONS):
+            return [*self._notified(text, at), Prompted(key, at, "")]
+        if text.startswith("<command-message>"):
+            text = f"{_tagged(text, 'command-name')} {_tagged(text, 'command-args')}".strip()
+        return [Prompted(key, at, text)]
+
+    def _outcome(
+        self, call_id: str, block: Record, details: Record | None, at: float
+    ) -> AgentEvent | None:
+        """`block` is the result as the model got it. A subagent of 2.1.87 has no `details`."""
+        call: _Call | None = self.open_calls.pop(call_id, None)
+        if call and call.started.action == "run":
+            return self._command(call, block, details, at)
+        if block.get("is_error"):
+            return None
+        if call and call.started.action in ("edit", "write"):
+            return self._edit(call_id, call.started.target, call.cwd, details or {}, at)
+        if call is None and details and "structuredPatch" in details:
+            return self._edit(call_id, field(details, "filePath", ""), "", details, at)
+        tool = call.started.tool if call else tool_of(details)
+        if tool == "TaskOutput":
+            return self._output_read(field(details, "task", Record()), at)
+        if tool not in TASK_TOOLS:
+            return None
+        if tool == "TodoWrite" and self.is_cut:
+            return PlanUnreadable(call_id, at, f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
+        self.notes["tasks_from"] = self.notes.get("origin", "")
+        given = call.input if call else {}
+        return task_event(f"{call_id}@{at}", at, tool, given, _text_of(block), details, self.info)
+
+    def _edit(
+        self, call_id: str, path: str, cwd: str, details: Record, at: float
+    ) -> FileEdited | None:
+        if not path:
+            return None
+        if not os.path.isabs(path) and path[1:2] != ":":
+            path = os.path.normpath(os.path.join(cwd or self.info.cwd or "", path))
+        hunks: list[object] = field(details, "structuredPatch", [])
+        if details.get("type") == "create":
+            diff = whole_file_diff(field(details, "content", ""))
+        else:
+            diff = "".join(map(_hunk, hunks))
+        is_new = details.get("type") == "create" or details.get("oldString") == ""
+        change = "created" if is_new else "updated"
+        return FileEdited(call_id, at, path, "" if self.is_cut else diff, change)  # type: ignore[arg-type]
+
+    # Commands
+
+    def _command(
+        self, call: _Call, block: Record, details: Record | None, at: float
+    ) -> CommandRan | None:
+        text = _text_of(block)
+        if block.get("is_error"):
+            first, _, output = text.partition("\n")
+            if not (status := re.fullmatch(r"Exit code (-?\d{1,10})", first.strip())):
+                return None
+            was_stopped = _INTERRUPTED in output or output.startswith("Command timed out")
+            return self._ran(call, at, None if was_stopped else int(status[1]), output)
+        if details is None:
+            moved = re.match(r"Command .{0,80}background\w* .{0,20}with ID: (\w+)", text)
+            shell = moved[1] if moved else ""
+            is_silent = shell or text.endswith(" completed with no output)")
+            output = "" if is_silent else text
+            last = re.split(r"[;&|\n]", call.started.target.strip())[-1].strip().partition(" ")[0]
+            is_proven, is_cut = last not in _LENIENT_PROGRAMS, text.startswith("<persisted-output>")
+        else:
+            shell = field(details, "backgroundTaskId", "")
+            errors = field(details, "stderr", "").partition("\nShell cwd was reset to ")[0]
+            output = "\n".join(filter(None, (field(details, "stdout", ""), errors)))
+            is_proven = not (details.get("interrupted") or details.get("returnCodeInterpretation"))
+            is_cut = bool(details.get("persistedOutputPath"))
+        if shell:
+            self.open_calls[call.started.id] = call._replace(background_id=shell)
+        is_proven = is_proven and not (shell or self.is_cut)
+        return self._ran(call, at, 0 if is_proven else None, output, is_cut or bool(shell))
+
+    def _ran(
+        self, call: _Call, at: float, exit_code: int | None, output: str, is_cut: bool = False
+    ) -> CommandRan:
+        started, cwd = call.started, Path(call.cwd) if call.cwd else None
+        is_cut = is_cut or self.is_cut or " truncated] ..." in output
+        return CommandRan(
+            started.id, at, started.target, exit_code, output, started.at, cwd, is_cut
+        )
+
+    def _notified(self, text: str, at: float) -> list[AgentEvent]:
+        """A background command's end is told without its output, which is in a file of its own."""
+        if not text.startswith("<task-notification>") or not _tagged(text, "status"):
+            return []
+        status = re.search(r"exit code (-?\d{1,10})\)?$", _tagged(text, "summary"))
+        call = self._background_call(_tagged(text, "task-id"), _tagged(text, "tool-use-id"))
+        if call is None:
+            return []
+        ran = self._ran(call, at, int(status[1]) if status else None, "", is_cut=True)
+        return [ran._replace(id=f"{ran.id} end")]
+
+    def _output_read(self, task: Record, at: float) -> CommandRan | None:
+        """An agent that waits for a background command gets its end as a tool's result."""
+        exit_code = task.get("exitCode")
+        if not isinstance(exit_code, int) or task.get("status") not in ("completed", "failed"):
+            return None
+        if (call := self._background_call(field(task, "task_id", ""))) is None:
+            return None
+        output = field(task, "output", "")
+        ran = self._ran(call, at, exit_code, output, output.startswith("[Truncated"))
+        return ran._replace(id=f"{ran.id} end")
+
+    def _background_call(self, shell: str, call_id: str = "") -> _Call | None:
+        """Returns the command that this shell ran, and stops waiting for its end."""
+        calls: dict[str, _Call] = self.open_calls
+        for key, call in calls.items():
+            if call.started.action == "run" and (
+                key == call_id or call.background_id == shell != ""
+            ):
+                del self.open_calls[key]
+                return call
+        return None
+
+
+def _id_of(record: Record, at: float) -> str:
+    return field(record, "uuid", "") or str(at)
+
+
+def _blocks(message: Record) -> list[Record]:
+    content = message.get("content")
+    if isinstance(content, list):
+        return [each for each in content if isinstance(each, dict)]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else []
+
+
+def _text_of(holder: object) -> str:
+    """Returns the text of a message or a result, which is a string or a list of blocks."""
+    parts: list[object] = field(holder, "content", [])
+    return field(parts[0], "text", "") if parts else field(holder, "content", "")
+
+
+def _tagged(text: str, tag: str) -> str:
+    return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0]
+
+
+def _tokens(usage: object) -> Tokens:
+    return Tokens(
+        tokens_field(usage, "input_tokens"),
+        tokens_field(usage, "output_tokens"),
+        tokens_field(usage, "cache_read_input_tokens"),
+        tokens_field(usage, "cache_creation_input_tokens"),
+    )
+
+
+def _api_error(record: Record) -> str:
+    kind, status = field(record, "error", ""), field(record, "apiErrorStatus", 0)
+    details = ("" if kind == "unknown" else kind.replace("_", " "), status)
+    return brief(" ".join(str(each) for each in details if each)) or "API error"
+
+
+def _hunk(hunk: object) -> str:
+    lines = (each for each in field(hunk, "lines", list[object]()) if isinstance(each, str))
+    return "\n".join([f"@@ -{_range(hunk, 'old')} +{_range(hunk, 'new')} @@", *lines, ""])
+
+
+def _range(hunk: object, side: str) -> str:
+    start, count = field(hunk, f"{side}Start", 0), field(hunk, f"{side}Lines", 0)
+    # A unified diff gives an empty range the number of the line before it.
+    return f"{start if count else max(start - 1, 0)},{count}"
