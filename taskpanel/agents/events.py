@@ -188,6 +188,8 @@ class FileEdited(NamedTuple):
     diff: str = ""
     """Private: the hunks of a unified diff, from the first `@@` line on. Empty if unrecorded."""
     change: Literal["updated", "created", "deleted"] = "updated"
+    started: float | None = None
+    """When the edit began, if it may have no `CallStarted` of its own, as in a script."""
 
 
 class TaskChanged(NamedTuple):

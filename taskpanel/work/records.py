@@ -145,7 +145,7 @@ class RecordMaker:
         is_inside = not roots or path.startswith(tuple(roots))
         needs_check = is_inside and not path.lower().endswith(_MARKDOWN)
         if needs_check:
-            self._last_edit_began = self._edit_call_began
+            self._last_edit_began = event.started or self._edit_call_began
         added, removed = event.diff.count("\n+"), event.diff.count("\n-")
         return Edited(event.id, event.at, event.path, added, removed, needs_check)
 

@@ -90,6 +90,8 @@ def call_started(call_id: str, at: float, calls: Sequence[ToolCall], policy: Pol
         return event._replace(target="\n".join(commands))
     if call.action == "edit":
         section = _PATCH_SECTION.search(call.patch)
+        if section and section[1] == "Add":
+            event = event._replace(action="write")
         return event._replace(target=section[2] if section else "")
     if call.action == "ask":
         questions = field(call.arguments, "questions", list[object]()) or [{}]
@@ -115,7 +117,7 @@ def is_cut(output: str) -> bool:
 
 
 def command_ran(item: Record, at: float) -> Iterator[CommandRan]:
-    """Reads a `CommandExecution` item, with the times of its record merged in."""
+    """Reads a `CommandExecution` item."""
     if item.get("status") != "declined":
         output = field(item, "aggregated_output", "")
         # Codex gives -1 to a command that it killed.
@@ -144,7 +146,8 @@ def files_edited(item: Record, at: float, cwd: Path | None) -> Iterator[FileEdit
             diff = whole_file_diff(field(change, "content", ""), "+" if kind == "add" else "-")
         else:
             diff = hunks_of(field(change, "unified_diff", ""))
-        yield _edit(call_id, at, cwd, field(change, "move_path", path), diff, kind)
+        edit = _edit(call_id, at, cwd, field(change, "move_path", path), diff, kind)
+        yield edit._replace(started=milliseconds_field(item, "started_at_ms"))
 
 
 def _edit(call_id: str, at: float, cwd: Path | None, path: str, diff: str, kind: str) -> FileEdited:

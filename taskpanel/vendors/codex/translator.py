@@ -236,14 +236,14 @@ class CodexTranslator(Translator):
             yield Said(self._id("message", at), at, text)
 
     def _item_completed(self, payload: Record, at: float) -> Iterable[AgentEvent]:
-        item = field(payload, "item", Record())
+        item = field(payload, "item", Record()) | {"started_at_ms": payload.get("started_at_ms")}
         match item.get("type"):
             case "UserMessage":
                 return self._user_message(text_of(item.get("content")), at)
             case "AgentMessage":
                 return self._said(text_of(item.get("content")), at)
             case "CommandExecution":
-                return calls.command_ran(item | {"started_at_ms": payload.get("started_at_ms")}, at)
+                return calls.command_ran(item, at)
             case "FileChange":
                 return calls.files_edited(item, at, self.info.cwd)
             case "Plan":

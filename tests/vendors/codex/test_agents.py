@@ -54,7 +54,7 @@ def test_an_agents_particulars(codex, machine, rollout):
     (codex.home / "session_index.jsonl").write_text("".join(names))
     agent = machine.agent(log.play("apply_patch"))
     assert (agent.id, agent.pid, agent.name, agent.cwd) == ("codex-10", 10, "Renamed", PROJECT)
-    assert (agent.activity, agent.since, agent.turn_started) == ("Edit a.txt", began, began)
+    assert (agent.activity, agent.since, agent.turn_started) == ("Write a.txt", began, began)
     assert agent.list.ref == (log.id, log.path, "codex")
     assert agent.has_used_list and not agent.is_interactive
 
@@ -95,7 +95,7 @@ def test_a_subagent_shows_under_its_lead_while_it_works(machine, rollout):
     assert machine.seats() == {lead.id: 10}
     helper.play("apply_patch")
     (subagent,) = machine.agent(helper).subagents
-    assert (subagent.job, subagent.activity) == ("scout", "Edit s.txt")
+    assert (subagent.job, subagent.activity) == ("scout", "Write s.txt")
     assert machine.agent(helper.play()).subagents == ()
 
 
