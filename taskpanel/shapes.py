@@ -54,6 +54,7 @@ def agent_record(progress: AgentProgress) -> Record:
         "needsUser": agent.needs_user,
         "error": agent.error,
         "backgroundShell": agent.has_background_shell,
+        "suspended": agent.is_suspended,
     } | ({"outdated": progress.outdated} if progress.outdated else {})
 
 

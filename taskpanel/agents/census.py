@@ -19,7 +19,7 @@ from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
-from taskpanel.system.processes import ancestors, one_scan
+from taskpanel.system.processes import ancestors, is_suspended, one_scan
 from taskpanel.tasks.source import ListRef, Source
 from taskpanel.tasks.table import TaskTable
 
@@ -29,6 +29,19 @@ Home = tuple[str, Path]
 @lru_cache(maxsize=1024)
 def _ancestors(pid: int, _start: object) -> tuple[int, ...]:
     return ancestors(pid)
+
+
+def _is_suspended(agent: Agent) -> bool:
+    return agent.pid is not None and is_suspended(agent.pid)
+
+
+def _as_suspended(agent: Agent) -> Agent:
+    """Its files still tell of the turn that it was in, but it neither works nor can be answered."""
+    if agent.state != "idle":
+        agent = agent._replace(
+            state="unknown", since=None, activity=None, waiting_for=None, request=None, subagents=()
+        )
+    return agent._replace(is_suspended=True, waits_in_own_dialog=False)
 
 
 class Census:
@@ -61,7 +74,11 @@ class Census:
 
     @property
     def unsettled(self) -> set[int]:
-        return {pid for survey in self._surveys.values() for pid in survey.unsettled}
+        """The pids of the agents whose state may have changed with no file written."""
+        # An idle agent that is suspended can wait for the poll, which keeps an idle board cheap.
+        active = (each for each in self.agents if each.state != "idle" or each.is_suspended)
+        pids = {a.pid for a in active if a.pid and _is_suspended(a) != a.is_suspended}
+        return pids.union(*(survey.unsettled for survey in self._surveys.values()))
 
     def survey(self, changed: Collection[str] | None = None) -> "Census":
         """Ask the providers that `changed` concerns, or with None, all."""
@@ -189,8 +206,11 @@ class Census:
             )
             # An agent that did not change stays the same object, which is quick to compare.
             given, counted = before.get(agent.id, (None, agent))
-            if given is not agent or counted.is_helper != is_helper:
+            is_stopped = _is_suspended(agent)
+            was = counted.is_helper, counted.is_suspended
+            if given is not agent or was != (is_helper, is_stopped):
                 counted = self._with_plan(agent)._replace(ancestors=above, is_helper=is_helper)
+                counted = _as_suspended(counted) if is_stopped else counted
             self._counted[agent.id] = agent, counted
         self.agents = tuple(by_urgency(counted for _, counted in self._counted.values()))
         listless = {(agent.id, agent.session) for agent in agents if not agent.has_used_list}

@@ -127,8 +127,8 @@ class Choice(NamedTuple):
             # Later turns have gone on without it.
             return "idle"
         if agent.state == "unknown":
-            # An open call may be a permission prompt.
-            return "unknown" if agent.activity else "working"
+            # An open call may be a permission prompt, and a suspended agent does no work.
+            return "unknown" if agent.activity or agent.is_suspended else "working"
         if owner and running.since > (agent.since or running.since) + 1:
             # Somebody else has started it since, such as a script, or has only edited it.
             return "working" if running.witnessed else "unknown"

@@ -104,6 +104,8 @@ class Agent(NamedTuple):
     error: str | None = None
     """The API error on which its last turn stopped."""
     has_background_shell: bool = False
+    is_suspended: bool = False
+    """Whether its process is stopped, as by Ctrl+Z. Its state is then `idle` or `unknown`."""
     waits_in_own_dialog: bool = False
     """Whether it waits in a dialog that the user opened, which is no call for them."""
     turn_started: float | None = None

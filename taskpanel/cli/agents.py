@@ -45,6 +45,8 @@ def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[st
     about = agent.waiting_for or (agent.error and f"stopped on an error: {agent.error}")
     if agent.waits_in_own_dialog:
         about = "in a dialog that you opened"
+    if agent.is_suspended:
+        about = "suspended"
     if agent.has_background_shell:
         about = about or "a shell runs in the background"
     return [

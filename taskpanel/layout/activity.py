@@ -94,7 +94,7 @@ def _apart(
     agent: Agent, table: TaskTable, width: int, room: int, context: RowContext
 ) -> tuple[Line, ...]:
     lines: list[Line] = []
-    is_news = agent.activity or not table.entries
+    is_news = (agent.activity or not table.entries) and not agent.is_suspended
     if agent.state == "working" or (agent.state == "unknown" and is_news):
         is_working = agent.state == "working"
         left = gap(1) + state_mark(agent.state, context.glyphs)

@@ -18,10 +18,14 @@ def state_lines(
 ) -> list[Line]:
     """Return the lines for a pane of this size. There are none while the agent works."""
     agent, glyphs = choice.agent, context.glyphs
-    if agent is None or agent.state not in ("waiting", "idle") or height < 2:
+    if agent is None or height < 2:
+        return []
+    if agent.state not in ("waiting", "idle") and not agent.is_suspended:
         return []
     took = "" if agent.since is None else f" {context.age(agent.since)}"
-    if agent.needs_user:
+    if agent.is_suspended:
+        mark, notice = "!", Notice("Suspended: type fg in its terminal to go on")
+    elif agent.needs_user:
         who = f"{agent.topic or agent.title} needs" if len(choice.agents) > 1 else "Needs"
         what = f": {agent.waiting_for}" if agent.waiting_for else ""
         mark, notice = glyphs.calling, Notice(f"{who} you{took and ','}{took}{what}", LOUD)

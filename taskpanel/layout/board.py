@@ -77,9 +77,13 @@ def _texts(progress: AgentProgress, names_kind: bool, context: RowContext) -> _T
     mark = state_mark(agent.state, glyphs) if word != "idle" else span(glyphs.dot, FAINT)
     if agent.needs_user:
         word, style, mark = "waits", LOUD, state_mark("waiting", glyphs)
+    elif agent.is_suspended:
+        word, style, mark = "suspended", WARNING, span("!", WARNING)
     elif agent.error:
         word, style, mark = "error", WARNING, span("!", WARNING)
-    took = "" if agent.since is None or word == "unknown" else context.age(agent.since)
+    took = (
+        "" if agent.since is None or word in ("unknown", "suspended") else context.age(agent.since)
+    )
     done, total = progress.done or 0, progress.total or 0
     fraction, state = f"{done}/{total}" if total else "", f"{word} {took}".strip()
     detail = _detail(progress, glyphs)

@@ -71,6 +71,17 @@ def is_running(pid: int, start_ticks: str = "", started_by: float | None = None)
         return not isinstance(error, psutil.NoSuchProcess)
 
 
+def is_suspended(pid: int) -> bool:
+    """Whether a signal has stopped the process, as Ctrl+Z does."""
+    if _HAS_PROC:
+        return _stat_fields(pid)[:1] == [b"T"]
+    import psutil
+
+    with suppress(*_psutil_errors()):
+        return bool(psutil.Process(pid).status() == psutil.STATUS_STOPPED)
+    return False
+
+
 def ancestors(pid: int) -> tuple[int, ...]:
     """Returns the pids above a process, with its parent first."""
     if not _HAS_PROC:

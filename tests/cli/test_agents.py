@@ -83,6 +83,7 @@ def test_json_has_every_key_and_those_who_need_you_come_first(run, three, projec
         "needsUser": True,
         "error": None,
         "backgroundShell": False,
+        "suspended": False,
         "session": A,
         "title": "shop-0a",
         "lastMessage": None,

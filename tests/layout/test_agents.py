@@ -31,6 +31,7 @@ def beneath(one, table, width=60, room=9):
         ({"state": "waiting", "since": None}, DONE, "▲ Needs you"),
         ({"state": "waiting", "waits_in_own_dialog": True}, DONE, "· Idle 2m, in a dialog"),
         ({"state": "idle"}, DONE, "· Idle 2m"),
+        ({"is_suspended": True}, DONE, "! Suspended: type fg in its terminal to go on"),
         ({"state": "idle"}, ONE_RUNNING, "· Idle 2m, 2 tasks unfinished"),
         ({"state": "idle", "has_background_shell": True}, DONE, "· Idle 2m, a shell still runs"),
         ({"state": "idle", "error": "429"}, DONE, "! Stopped on an error, 2m: 429"),

@@ -1,0 +1,36 @@
+"""Ctrl+Z stops an agent's process, and changes none of its files."""
+
+import signal
+import sys
+
+import pytest
+
+from taskpanel.agents.census import Census
+from taskpanel.agents.progress import AgentProgress
+from taskpanel.layout.board import board_rows
+from taskpanel.layout.line import plain
+from taskpanel.settings.model import Settings
+from tests.layout.tables import look
+from tests.support.agent_files import processes, put_session, session_id
+from tests.support.waiting import wait_until
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no job control")
+@pytest.mark.parametrize(("status", "state"), [("busy", "working"), ("waiting", "waiting")])
+def test_a_suspended_agent_neither_works_nor_waits_until_it_goes_on(config, home, status, state):
+    with processes() as spawn:
+        process = spawn()
+        put_session(config, session_id("a"), home, process.pid, status=status)
+        census = Census(Settings(config_dir=config)).survey()
+
+        def agent_after(signal_number):
+            process.send_signal(signal_number)
+            census.survey_those_of(wait_until(lambda: census.unsettled))
+            return census.agents[0]
+
+        stopped = agent_after(signal.SIGSTOP)
+        assert (stopped.state, stopped.is_suspended, census.unsettled) == ("unknown", True, set())
+        ((row, *_),) = board_rows([AgentProgress(stopped)], 0, 60, 9, look())
+        assert "suspended" in plain(row)
+        resumed = agent_after(signal.SIGCONT)
+        assert (resumed.state, resumed.is_suspended) == (state, False)
