@@ -1,4 +1,4 @@
-"""Failures that a user can act on. Each message is fit to show as it is."""
+"""Defines the failures that a user can act on. Each message can be shown as it is."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ class TaskpanelError(Exception):
 
 
 class NotFound(TaskpanelError):
-    """No such task, list or run."""
+    """The task, list or run does not exist."""
 
 
 class Refused(TaskpanelError):
@@ -21,7 +21,7 @@ class LockBusy(TaskpanelError):
 
 
 class Unreadable(Exception):
-    """A file that exists and cannot be used. The message is the cause."""
+    """A file exists but cannot be used. The message gives the cause."""
 
 
 def cause(error: OSError) -> str:

@@ -1,4 +1,4 @@
-"""The one place where other people's text is made safe for a terminal, and shared wording."""
+"""Makes other people's text safe for a terminal, and formats counts, times and paths."""
 
 import os
 import re
@@ -15,24 +15,24 @@ _HALF_CHARACTERS = re.compile("[\ud800-\udfff]")
 
 
 def editable(text: str) -> str:
-    """`text` with its line breaks and tabs, and nothing else that a terminal would act on."""
+    """Removes every character that a terminal would act on, but for line breaks and tabs."""
     return _HALF_CHARACTERS.sub("\ufffd", _CONTROLS.sub("", _BREAKS.sub("\n", text)))
 
 
 def clean_block(text: str) -> str:
-    """`text` as harmless lines."""
+    """Returns `text` as lines that are safe to show in a terminal."""
     return editable(text).expandtabs(4)
 
 
 def clean(text: str) -> str:
-    """`text` as one harmless line."""
+    """Returns `text` as one line that is safe to show in a terminal."""
     if text.isprintable():
         return text
     return clean_block(text.replace("\t", " ")).replace("\n", " ")
 
 
 def folded(text: str) -> str:
-    """For comparing names: macOS stores an accent apart from its letter, and nobody types so."""
+    """Prepares a name for comparing, whatever its letter case or the form of its accents."""
     if not text.isascii():
         from unicodedata import normalize
 
@@ -53,7 +53,7 @@ def suggestion(name: str, known: Collection[str]) -> str:
 
 
 def duration(seconds: float) -> str:
-    """A span in its largest whole unit: 45s, 14m, 3h, 2d."""
+    """Formats a length of time in its largest whole unit: 45s, 14m, 3h, 2d."""
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= size:
             return f"{int(seconds // size)}{unit}"

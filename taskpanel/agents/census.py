@@ -1,4 +1,4 @@
-"""Every provider together: the live agents, and the lists that a request may mean."""
+"""Asks every provider for its running agents, and for the lists that a request may mean."""
 
 import os
 from collections.abc import Collection
@@ -8,10 +8,10 @@ from pathlib import Path
 from taskpanel.agents import registry
 from taskpanel.agents.choice import Choice, Request
 from taskpanel.agents.found_plans import FoundPlans
-from taskpanel.agents.logs import GLANCE_BYTES
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.progress import AgentProgress, by_urgency, progress_of
 from taskpanel.agents.provider import Provider, Survey
+from taskpanel.agents.reading import GLANCE_BYTES
 from taskpanel.agents.resolve import agents_here, resolve
 from taskpanel.clock import Clock
 from taskpanel.errors import NotFound
@@ -36,7 +36,7 @@ def _is_suspended(agent: Agent) -> bool:
 
 
 def _as_suspended(agent: Agent) -> Agent:
-    """Its files still tell of the turn that it was in, but it neither works nor can be answered."""
+    """Marks an agent as suspended. It neither works nor waits, whatever its files still say."""
     if agent.state != "idle":
         agent = agent._replace(
             state="unknown", since=None, activity=None, waiting_for=None, request=None, subagents=()
@@ -45,12 +45,12 @@ def _as_suspended(agent: Agent) -> Agent:
 
 
 class Census:
-    """It belongs to one thread, but for `open`."""
+    """Holds the running agents of all tools. Only `open` may be called from another thread."""
 
     def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
         self.homes = registry.homes(settings)
         self.agents: tuple[Agent, ...] = ()
-        """Those who need the user first."""
+        """The running agents. Those who need the user come first."""
         self.providers: dict[Home, Provider] = {}
         self._clock = clock or Clock()
         self._surveys: dict[Home, Survey] = {}
@@ -58,7 +58,7 @@ class Census:
         self._counted: dict[str, tuple[Agent, Agent]] = {}
         self._found: dict[tuple[str, str], FoundPlans] = {}
         self.folders: set[Path] = {path for _, path in self.homes}
-        """Where to watch. It is replaced when that changes."""
+        """The folders to watch. A new set is assigned whenever they change."""
 
     @property
     def urgent_folders(self) -> set[str]:
@@ -81,7 +81,7 @@ class Census:
         return pids.union(*(survey.unsettled for survey in self._surveys.values()))
 
     def survey(self, changed: Collection[str] | None = None) -> "Census":
-        """Ask the providers that `changed` concerns, or with None, all."""
+        """Asks the providers whose folders hold the `changed` paths, or with None, all."""
         with one_scan():
             for home in self.homes:
                 if changed is not None:
@@ -93,7 +93,7 @@ class Census:
         return self._count()
 
     def survey_those_of(self, pids: Collection[int]) -> None:
-        """Ask the providers of these processes, as when they have ended."""
+        """Asks the providers of these processes again, as when they have ended."""
         for home, survey in list(self._surveys.items()):
             if any(agent.pid in pids for agent in survey.agents):
                 self._ask(home, None)
@@ -116,7 +116,7 @@ class Census:
         return (holders or [own[0][1]])[0].open(ref, reach)
 
     def progress(self) -> list[AgentProgress]:
-        """The agents, each with one look at its list."""
+        """Reads each agent's list once, and returns the agents with their counts."""
         refs = {agent.list.ref for agent in self.agents if agent.has_used_list}
         sources = ((ref, self.open(ref, GLANCE_BYTES)) for ref in refs)
         read = {ref: (read_once(source)[0], source.outdated) for ref, source in sources}
@@ -129,9 +129,9 @@ class Census:
     def candidates(
         self, request: Request, shown: ListRef | None, *, traces: bool = True
     ) -> list[KnownList]:
-        """All that `resolve` may need besides the agents, and no more: old lists can be many.
+        """Returns only the lists that `resolve` may need, because old lists can be many.
 
-        `traces` is worth one search to a panel, and not to a command that runs every second.
+        `traces` allows a search of old transcripts, which is too slow for `status`.
         """
         held = {agent.list.ref: agent.list for agent in self.agents}
         refs = dict.fromkeys(filter(None, (request.ref, shown)))
@@ -139,7 +139,7 @@ class Census:
         return [*found, *self._further(request, bool(request.ref and found[0].updated))]
 
     def known_lists(self) -> list[KnownList]:
-        """Live agents' lists, and those that providers offer."""
+        """Returns the lists of running agents, and those that the providers offer."""
         found = {each.ref: each for p in self.providers.values() for each in p.lists()}
         found |= {a.list.ref: a.list for a in reversed(self.agents) if a.has_used_list}
         found |= {each.ref: each for a in reversed(self.agents) for each in a.plan_files}

@@ -1,4 +1,4 @@
-"""What the user asked to see, and what was found for it."""
+"""Describes the list that the user asked for, and the list that was found for that request."""
 
 from enum import Enum, auto
 from pathlib import Path
@@ -10,13 +10,15 @@ from taskpanel.tasks.table import Entry, TaskTable
 
 
 class Reached(Enum):
+    """Says how a list was found."""
+
     NAMED = auto()
-    """By its whole id, its team's name or its folder."""
+    """The user gave its whole id, its team's name or its folder."""
     PREFIX = auto()
     TITLE = auto()
-    """By the name of its agent or project."""
+    """The user gave the name of its agent or project."""
     AGENT = auto()
-    """As the list of the agent that works here."""
+    """It is the list of the agent that works in this folder."""
     GUESS = auto()
     """An agent works here, and this list is probably its own."""
     RECENT = auto()
@@ -25,12 +27,12 @@ class Reached(Enum):
 
 
 class Request(NamedTuple):
-    """A `ref`, a `name` to look up, or with neither, the agent that works in `cwd`."""
+    """Asks for a list by `ref` or `name`. With neither, it asks for that of the agent in `cwd`."""
 
     cwd: Path
     project: Path
     ref: ListRef | None = None
-    """With a `name`, the ledger of that id, which is waited for if nothing else answers to it."""
+    """With a `name`, this is the ledger of that id. We wait for it if nothing else matches."""
     name: str | None = None
     reached: Reached = Reached.NAMED
     under_pid: int | None = None
@@ -40,7 +42,7 @@ class Request(NamedTuple):
 
     @classmethod
     def for_no_list(cls) -> "Request":
-        """As for a board of agents."""
+        """Makes the request of the board, which shows agents and no list."""
         return cls(Path(), Path(), reached=Reached.BROWSED)
 
     @property
@@ -56,22 +58,22 @@ class Choice(NamedTuple):
     list: KnownList | None
     reached: Reached
     agents: tuple[Agent, ...] = ()
-    """The live agents that have this list. The one to speak of comes first."""
+    """The running agents that have this list. The header tells of the first."""
     gone_since: float | None = None
     """When we learnt that its agent is gone. None if it is there, or if we cannot know."""
     agents_here: int = 0
     rivals: tuple[str, ...] = ()
-    """What a name could mean, when that is several lists."""
+    """The lists that the name matches, if it matches several."""
     similar: tuple[str, ...] = ()
     is_near_miss: bool = False
-    """Reached by a prefix that may be another list's whole name, as `job-1` reaches `job-10`."""
+    """Whether the prefix may be the whole name of a list to come, as `job-1` matches `job-10`."""
     is_elsewhere: bool = False
-    """Shown for want of any list here, though it is another project's."""
+    """Whether it is another project's list, which is shown because this one has none."""
     is_fresh: bool = False
-    """This project's, and written a moment ago by an agent that we cannot see."""
+    """Whether it is this project's list, and an agent that we cannot see has just written it."""
     had_agent: bool = False
     possible_writers: frozenset[str] = frozenset()
-    """Agents with no list of their own, whose environment may have given them this one."""
+    """The ids of the agents with no list of their own, which a variable may have given this one."""
 
     @property
     def ref(self) -> ListRef | None:
@@ -100,7 +102,7 @@ class Choice(NamedTuple):
 
     @property
     def doubt(self) -> str:
-        """Why this may not be the list that the user means, if there is a reason."""
+        """The reason why this may not be the list that the user means, or an empty text."""
         if self.list and not self.live:
             if self.is_fresh and self.gone_since is None:
                 return "agent unknown"
@@ -112,7 +114,7 @@ class Choice(NamedTuple):
         return f"{request.name!r} could be any of: {', '.join(self.rivals[:10])}"
 
     def state_of(self, running: Entry, table: TaskTable) -> State:
-        """How a task in progress stands. It is `working` unless some file says otherwise."""
+        """Returns the state of a task in progress. It is `working` unless a file says otherwise."""
         if self.gone_since is not None:
             return "gone" if running.since <= self.gone_since else "working"
         owner = running.task.owner

@@ -24,7 +24,7 @@ class KnownList(NamedTuple):
 
     ref: ListRef
     updated: float = 0.0
-    """0 if it does not exist."""
+    """When the list was last written, or 0 if it does not exist."""
     agent_name: str | None = None
     project: Path | None = None
     branch: str | None = None
@@ -33,16 +33,16 @@ class KnownList(NamedTuple):
     is_generated: bool = False
     """Whether a tool made the id up, so that it means nothing to a person."""
     is_abandoned: bool = False
-    """Whether its files prove that the agent that had it is no longer on it."""
+    """Whether the files prove that its agent has ended or moved to another list."""
     members: tuple["Member", ...] = ()
     can_be_given: bool = False
     """Whether an agent can have been told to use it by a variable, which no file shows."""
     tool: str | None = None
-    """The kind of the agent that has it, where a ledger's is known."""
+    """For a ledger, the kind of the agent that uses it, if that is known."""
 
     @property
     def title(self) -> str:
-        """What people call it."""
+        """The name to show: its id, or its agent or project if a tool made the id up."""
         made_up = self.agent_name or (self.project and self.project.name)
         return made_up if made_up and self.is_generated else self.ref.name
 
@@ -60,7 +60,7 @@ class KnownList(NamedTuple):
 
 
 class Member(NamedTuple):
-    """One of a team. Its name is what stands in a task's `owner`."""
+    """A member of a team. A task's `owner` holds this name."""
 
     name: str
     color: str = ""
@@ -76,10 +76,10 @@ class Subagent(NamedTuple):
 
 
 class Agent(NamedTuple):
-    """One conversation of a coding tool. What its files do not tell is None."""
+    """One conversation of a coding tool. A field is None if its files do not tell it."""
 
     id: str
-    """Unique among live agents, and the same for as long as this one runs."""
+    """It is unique among running agents, and stays the same while this one runs."""
     kind: str
     cwd: Path
     project: Path
@@ -91,7 +91,7 @@ class Agent(NamedTuple):
     branch: str | None = None
     pid: int | None = None
     process_start: str = ""
-    """Tells the process from a later one with the same pid."""
+    """The process's start time, which tells it from a later one with the same pid."""
     started: float = 0.0
     updated: float = 0.0
     """When it last wrote anything."""
@@ -107,7 +107,7 @@ class Agent(NamedTuple):
     is_suspended: bool = False
     """Whether its process is stopped, as by Ctrl+Z. Its state is then `idle` or `unknown`."""
     waits_in_own_dialog: bool = False
-    """Whether it waits in a dialog that the user opened, which is no call for them."""
+    """Whether it waits in a dialog that the user opened, and so does not need them."""
     turn_started: float | None = None
     subagents: tuple[Subagent, ...] = ()
     has_used_list: bool = False
@@ -115,7 +115,7 @@ class Agent(NamedTuple):
     left_behind: ListRef | None = None
     """The list that this conversation had before it was cleared or forked."""
     other_folders: tuple[Path, ...] = ()
-    """Where else it works, as in its teammates' folders."""
+    """The other folders in which it works, such as those of its teammates."""
     tmux_pane: str | None = None
     is_interactive: bool = True
     ancestors: tuple[int, ...] = ()
@@ -145,12 +145,12 @@ class Agent(NamedTuple):
 
     @property
     def topic(self) -> str | None:
-        """What tells it from others in its project: the name that it was given, or its title."""
+        """The name that it was given, or its title. This tells it from others in its project."""
         return chosen_name(chosen_name(self.name, self.cwd), self.project) or self.session_title
 
     @property
     def label(self) -> str:
-        """What it goes by on screen, as in "api · Rate limits for the login"."""
+        """Its name on screen, as in "api · Rate limits for the login"."""
         return " · ".join(filter(None, dict.fromkeys((self.project.name, self.topic)))) or self.kind
 
     @property

@@ -1,4 +1,4 @@
-"""Plans: read-only lists that an agent replaces whole at each update."""
+"""Reads plans, which are read-only lists that an agent replaces whole at each update."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -22,14 +22,14 @@ MAX_PLANS_REPLAYED = 1000
 
 class Plan(NamedTuple):
     steps: Sequence[PlainTask]
-    """Their ids mean nothing yet."""
+    """The steps, with the vendor's ids or none. `PlanSteps` gives them ours."""
     at: float
     is_timed: bool = True
     """Whether each step that changed did so `at` that time. A file only says when it was saved."""
 
 
 def step(subject: str, status: str) -> PlainTask:
-    """A step in any status. One that the ledger lacks is kept as the tool spells it."""
+    """Makes a step. A status that the ledger lacks is kept as the tool spells it."""
     known = status_named(status)
     if known in STATUSES:
         return PlainTask("", subject, status=STATUSES[STATUSES.index(known)])
@@ -42,14 +42,14 @@ def _is_finished(steps: Sequence[PlainTask]) -> bool:
 
 
 def continues(old: Sequence[PlainTask], new: Sequence[PlainTask]) -> bool:
-    """Whether `new` is the same run. After a finished plan, a shared title is not enough."""
+    """Whether `new` shares a step with `old`. If `old` is finished, that step must stay so."""
     subjects = {each.subject for each in old}
     shared = [each for each in new if each.subject in subjects]
     return bool(shared) and (not _is_finished(old) or any(_is_finished([s]) for s in shared))
 
 
 def current_run(newest_first: Iterable[Plan]) -> list[Plan]:
-    """The plans of the latest run, oldest first. It takes only one more than it needs."""
+    """Returns the plans of the latest run, oldest first, and stops reading at its start."""
     run: list[Plan] = []
     for plan in newest_first:
         if run and (len(run) == MAX_PLANS_REPLAYED or not continues(plan.steps, run[-1].steps)):
@@ -66,7 +66,7 @@ class PlanSteps:
         self.highest = highest
 
     def replace(self, steps: Sequence[PlainTask]) -> bool:
-        """True if these steps begin a new run, whose ids start from 1 again."""
+        """Takes the new steps, and returns whether they begin a new run, with ids from 1."""
         is_new_run = not continues(self.tasks, steps)
         if is_new_run:
             self.tasks, self.highest = [], 0
@@ -90,7 +90,7 @@ class PlanSteps:
 
 
 def _identities(steps: Sequence[PlainTask]) -> Iterable[tuple[str, int]]:
-    """Steps with the same text are told apart by their order."""
+    """Yields a key for each step. Steps with the same text are told apart by their order."""
     seen: Counter[str] = Counter()
     for each in steps:
         seen[each.subject] += 1
@@ -98,7 +98,7 @@ def _identities(steps: Sequence[PlainTask]) -> Iterable[tuple[str, int]]:
 
 
 class PlanSource(ABC):
-    """A plan kept in one file. A subclass says only what is new in it."""
+    """Follows a plan that is kept in one file. A subclass reads the new versions of it."""
 
     writable = False
 
@@ -116,7 +116,7 @@ class PlanSource(ABC):
 
     @abstractmethod
     def new_plans(self) -> Sequence[Plan]:
-        """Those since the last call, oldest first; at the first call, the `current_run`.
+        """Returns the plans since the last call, oldest first, or at first the `current_run`.
 
         It keeps `problems` and `outdated` true, and may raise FileNotFoundError or Unreadable.
         """
@@ -171,7 +171,7 @@ class PlanSource(ABC):
 
 
 class TranscriptPlan(PlanSource):
-    """The plan that a transcript's events tell of. `reach` limits how far back it is sought."""
+    """Follows the plan in a transcript. `reach` is how many bytes back to search for it."""
 
     def __init__(self, vendor: Vendor, ref: ListRef, reach: int | None = None) -> None:
         super().__init__(ref.path)

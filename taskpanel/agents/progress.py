@@ -1,4 +1,4 @@
-"""Agents with how far each one is, in the order in which they want attention."""
+"""Gives each agent its counts of tasks, and sorts agents by how much they need attention."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ _ORDER = ("working", "unknown", "waiting", "idle", "gone")
 class AgentProgress(NamedTuple):
     agent: Agent
     done: int | None = None
-    """None while its list has not been read."""
+    """The count of completed tasks, or None while its list has not been read."""
     total: int | None = None
     current: str | None = None
     """The label of its first task in progress."""
@@ -32,7 +32,7 @@ def progress_of(
 
 
 def by_urgency(agents: Iterable[Agent]) -> list[Agent]:
-    """Those who need the user, the longest wait first. The rest keep their place in a state."""
+    """Sorts those who need the user first, by longest wait, and the rest by state and title."""
 
     def rank(agent: Agent) -> tuple[int, float, str, str]:
         if agent.needs_user:

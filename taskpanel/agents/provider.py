@@ -1,4 +1,4 @@
-"""What a tool's folder under `agents/` gives: a `TOOL` in tool.py, a `PROVIDER` in provider.py."""
+"""Describes a coding tool, and the provider through which its agents and lists are found."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -22,15 +22,15 @@ class Launch(NamedTuple):
 
 
 class Tool(NamedTuple):
-    """The little that is loaded even where the tool is not installed."""
+    """The few facts about a tool that are loaded even where it is not installed."""
 
     title: str
     homes: Callable[[Settings], list[Path]]
-    """Where its files would be. Its provider loads once one of these exists."""
+    """Returns the folders where its files would be. Its provider loads once one exists."""
     plan_switch: str | None = None
-    """The setting without which it keeps no plan."""
+    """The setting that makes the tool keep a plan, if it keeps none by default."""
     prepare: Callable[[Launch], Launch] = lambda launch: launch
-    """For `beside`: turns the plan on. It is given every command, other tools' too."""
+    """Changes a command of `beside` so that the tool keeps a plan. It gets other tools' too."""
     writes_ledgers: bool = False
     session_variable: str = ""
     """The variable that holds the session's id in the commands that the agent runs."""
@@ -44,13 +44,13 @@ class Tool(NamedTuple):
 
 class Survey(NamedTuple):
     agents: tuple[Agent, ...] = ()
-    """The live ones."""
+    """The agents that are running."""
     folders: tuple[Path, ...] = ()
-    """Where a change can alter this survey. They need not exist, and no watch is recursive."""
+    """The folders to watch for changes. They need not exist, and no watch is recursive."""
     urgent: tuple[Path, ...] = ()
-    """Those of `folders` whose changes are rare and tell a state, and so are never gathered."""
+    """The folders whose changes are read at once, because they are rare and tell a state."""
     notices: tuple[str, ...] = ()
-    """Such as a format that we do not know."""
+    """Warnings for the user, such as of a format that we do not know."""
     unsettled: tuple[int, ...] = ()
     """The pids of agents whose state may change in a moment, with no file written."""
     held_files: tuple[Path, ...] = ()
@@ -67,9 +67,9 @@ class Finding(NamedTuple):
 
 
 class Provider(ABC):
-    """One home of one tool. An instance belongs to one thread, and may remember what it read.
+    """Finds the agents and lists in one home of one tool. An instance belongs to one thread.
 
-    No call raises over what is in a file: a bad one is a notice, a problem or as good as absent.
+    A bad file never makes a call raise. It is reported as a notice or a problem, or skipped.
     """
 
     def __init__(self, home: Path, clock: Clock) -> None:
@@ -77,45 +77,45 @@ class Provider(ABC):
 
     @abstractmethod
     def survey(self, changed: Collection[str] | None = None) -> Survey:
-        """`changed` has the paths with events since the last call. None means "check all".
+        """Finds the running agents. `changed` has the paths with events, or is None to check all.
 
-        The cost follows what is live, never what is old.
+        The cost must not grow with the number of old sessions.
         """
 
     @abstractmethod
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
-        """One of this provider's plans. `reach` limits how far back in a log it is sought."""
+        """Opens one of this provider's plans. `reach` is how many bytes back to search for it."""
 
     @abstractmethod
     def lists(self) -> Iterable[KnownList]:
-        """The lists to offer besides live agents' own. Empty ones are dropped by the caller."""
+        """Returns the lists to offer besides those of running agents. Some may be empty."""
 
     @abstractmethod
     def lists_by_id(self, start: str) -> Iterable[KnownList]:
-        """Those whose id or alias begins with `start`, in any letter case."""
+        """Returns the lists whose id or alias begins with `start`, in any letter case."""
 
     @abstractmethod
     def lists_of_project(self, name: str) -> Iterable[KnownList]:
-        """For each project so named, in any letter case, its last list that has tasks."""
+        """Returns the last list with tasks of each project of this name, in any letter case."""
 
     def latest_list(self) -> KnownList | None:
-        """The list with tasks that was written last, if that is cheap to tell."""
+        """Returns the list with tasks that was written last, if that is cheap to find."""
         return None
 
     def unclaimed_lists(self, since: float) -> Iterable[KnownList]:
-        """Lists written since then that an agent may have been given without a file saying so."""
+        """Returns the lists written since then that a variable may have given to an agent."""
         return ()
 
     def describe(self, ref: ListRef) -> KnownList | None:
-        """What this provider knows of a list that was reached by its path or exact id."""
+        """Returns what this provider knows of a list that was named by its path or exact id."""
         return None
 
     def trace(self, known: KnownList) -> KnownList | None:
-        """Whose a list `can_be_given` was last. The first call may search old transcripts."""
+        """Adds to a named list the agent and project that last used it, from old transcripts."""
         return None
 
     def findings(self) -> Iterable[Finding]:
-        """For `doctor`, besides the survey's agents and notices."""
+        """Returns further lines for `doctor`, besides the survey's agents and notices."""
         return ()
 
     def transcripts(self) -> Iterable["Transcript"]:
@@ -123,5 +123,5 @@ class Provider(ABC):
         return ()
 
     def events(self, transcript: "Transcript", cursor: "Cursor | None") -> Iterator["Batch"]:
-        """What `transcript` tells after `cursor`, or with None from its start."""
+        """Yields the transcript's events after `cursor`, or with None, from its start."""
         return iter(())

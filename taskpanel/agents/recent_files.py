@@ -1,4 +1,4 @@
-"""The lately written files of a folder that may hold thousands of old ones."""
+"""Finds the recently written files of a folder, without a `stat` of each old one every time."""
 
 import os
 from collections.abc import Collection
@@ -20,7 +20,7 @@ class RecentFiles:
         self._next_full_look = float("-inf")
 
     def since(self, moment: float, changed: Collection[str] | None) -> list[str]:
-        """The names of those written since `moment`. `changed` is as in a survey."""
+        """Returns the names of the files written since then. `changed` is as in a survey."""
         if changed is None and self._clock.now() >= self._next_full_look:
             self._times.clear()
         if not self._times:

@@ -2,7 +2,6 @@
 
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,15 +29,12 @@ def tool(kind: str) -> Tool:
 
 
 def homes(settings: Settings) -> list[tuple[str, Path]]:
-    """Each tool's kind with each of its homes, whether or not that exists."""
+    """Returns each tool's kind with each of its homes, whether or not that exists."""
     return [(kind, home) for kind in KINDS for home in tool(kind).homes(settings)]
 
 
 def make_provider(kind: str, home: Path, clock: Clock) -> Provider:
-    """Most vendors share one provider. One whose lists really differ has a `PROVIDER` too."""
-    if find_spec(f"taskpanel.vendors.{kind}.vendor") is None:
-        old: Provider = import_module(f"taskpanel.vendors.{kind}.provider").PROVIDER(home, clock)
-        return old
+    """Makes the shared provider for a vendor, or the vendor's own if it has one."""
     vendor = make_vendor(kind, home, clock)
     own = tool(kind).provider
     provider: Provider = import_module(own or "taskpanel.agents.catalog").PROVIDER(vendor)

@@ -1,4 +1,4 @@
-"""From what a person typed, and where, to a request for a list."""
+"""Makes a request for a list from the user's arguments, settings and folder."""
 
 import os
 from pathlib import Path
@@ -66,7 +66,7 @@ def request_for(
 
 
 def list_to_write(settings: Settings, request: Request) -> ListRef:
-    """Only ever the ledger that was named in full."""
+    """Returns the ledger to write to. It must have been named in full, and is never a guess."""
     if request.ref is None:
         raise Refused(f"a write never goes to a guessed list: give --list or set {LIST_VARIABLE}")
     if request.name is None or os.path.isdir(request.ref.path):

@@ -1,10 +1,10 @@
-"""Every list that has tasks, for the picker and `taskpanel lists`."""
+"""Summarises every list that has tasks, for the picker and `taskpanel lists`."""
 
 from typing import NamedTuple
 
 from taskpanel.agents.census import Census
-from taskpanel.agents.logs import GLANCE_BYTES
 from taskpanel.agents.model import KnownList
+from taskpanel.agents.reading import GLANCE_BYTES
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef, Sighting, Source
@@ -19,14 +19,14 @@ class ListSummary(NamedTuple):
 
 
 class Summaries:
-    """It may be asked again and again, by one thread at a time, and rereads only what changed."""
+    """Keeps the summaries, and rereads only the lists that changed. It is not thread-safe."""
 
     def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
         self._census = Census(settings, clock)
         self._open: dict[ListRef, tuple[Source, dict[str, Sighting]]] = {}
 
     def read(self) -> list[ListSummary]:
-        """Live lists first, then the most recently written."""
+        """Returns the lists of running agents first, and then the most recently written."""
         census = self._census.survey()
         live = {agent.list.ref for agent in census.agents}
         before, self._open = self._open, {}

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Choice, Reached, Request
-from taskpanel.agents.logs import GLANCE_BYTES
 from taskpanel.agents.model import Agent
 from taskpanel.agents.progress import AgentProgress, progress_of
+from taskpanel.agents.reading import GLANCE_BYTES
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import (
     add_flags,

@@ -1,4 +1,4 @@
-"""Reads that cannot hang or balloon, and writes that cannot tear."""
+"""Reads files with limits on time and size, and replaces files in one step."""
 
 import os
 import stat
@@ -23,14 +23,14 @@ T = TypeVar("T")
 
 
 def signature(status: os.stat_result) -> Signature:
-    """What differs after any write, whether in place or by rename."""
+    """Returns a value that changes with any write to the file, in place or by rename."""
     # On Windows, stat gives the time of creation here, and fstat need not agree with it.
     changed = 0 if sys.platform == "win32" else status.st_ctime_ns
     return status.st_ino, status.st_size, status.st_mtime_ns, changed
 
 
 def patiently(call: Callable[..., T], *paths: Path | str) -> T:
-    """Windows denies access for an instant to a name that is open elsewhere or being deleted."""
+    """Retries a call, because Windows briefly denies access to a file that is in use."""
     for pause in _DENIAL_PAUSES if sys.platform == "win32" else ():
         with suppress(PermissionError):
             return call(*paths)
@@ -39,7 +39,7 @@ def patiently(call: Callable[..., T], *paths: Path | str) -> T:
 
 
 def modified_at(path: Path | str) -> float:
-    """When `path` was last written, or 0 if there is nothing there."""
+    """Returns when `path` was last written, or 0 if there is nothing there."""
     try:
         return os.stat(path).st_mtime
     except OSError:
@@ -47,7 +47,7 @@ def modified_at(path: Path | str) -> float:
 
 
 def entries(folder: Path | str) -> list[str]:
-    """The names in `folder`, or none if it cannot be listed."""
+    """Returns the names in `folder`, or none if it cannot be listed."""
     try:
         return os.listdir(folder)
     except OSError:
@@ -55,7 +55,7 @@ def entries(folder: Path | str) -> list[str]:
 
 
 def read_with(read: Callable[[int, os.stat_result], T], path: Path | str) -> T:
-    """Give `read` a regular file's descriptor and status.
+    """Opens a regular file, and calls `read` with its descriptor and status.
 
     Raises FileNotFoundError or Unreadable.
     """
@@ -88,12 +88,12 @@ def _whole(descriptor: int, status: os.stat_result) -> tuple[bytes, os.stat_resu
 
 
 def scratch_beside(path: Path) -> Path:
-    """A name in the agent's own pattern for an update on its way in."""
+    """Returns a temporary name beside `path`, in the pattern that the agent itself uses."""
     return path.with_name(f"{path.name}.tmp.{os.getpid()}.{os.urandom(4).hex()}")
 
 
 def write_together(contents: Mapping[Path, bytes], check: Callable[[], None]) -> None:
-    """Replace each path in one step, keeping its mode. `check` may veto at the last moment.
+    """Replaces each file in one step, and keeps its mode. `check` may raise to stop that.
 
     Every file is written before any is moved into place, so a full disk changes none.
     """

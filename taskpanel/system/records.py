@@ -19,7 +19,7 @@ T = TypeVar("T")
 MAX_NESTING = 64
 
 _TOO_DEEP = f"nested more than {MAX_NESTING} deep"
-# Anything that a system call takes.
+# This matches any path that a system call accepts.
 _PATH = re.compile("[^\0\ud800-\udc7f\udd00-\udfff]{1,4096}")
 _TRIES = 5
 _RETRY_SECONDS = 0.02
@@ -38,7 +38,7 @@ def _finite(spelling: str) -> float:
 
 @cache
 def _strict_decoder() -> json.JSONDecoder:
-    """Made once: a new one for each file adds half to the time that parsing takes."""
+    """Returns one shared decoder. A new one for each file makes parsing 50% slower."""
     return json.JSONDecoder(parse_constant=_refuse_number, parse_float=_finite)
 
 
@@ -54,7 +54,7 @@ def _too_deep(value: object) -> bool:
 
 
 def parse_json(data: bytes) -> Any:
-    """Any JSON value. Given bytes, `json` takes a BOM, UTF-16 and half an emoji by itself."""
+    """Parses any JSON value, also with a BOM, in UTF-16 or with half an emoji."""
     try:
         value = json.loads(data, cls=_strict_decoder)  # type: ignore[arg-type]
     except RecursionError:
@@ -73,7 +73,7 @@ def parse_json(data: bytes) -> Any:
 
 
 def read_record(path: Path, last: dict[str, Any] | None = None) -> dict[str, Any]:
-    """A file caught in mid-write is waited for, or stands as `last` if that was read before."""
+    """Reads a file's JSON object. If it is being written, this returns `last` or tries again."""
     for _ in range(_TRIES):
         try:
             record = parse_json(read_small(path)[0])
@@ -91,7 +91,7 @@ def read_record(path: Path, last: dict[str, Any] | None = None) -> dict[str, Any
 
 
 def field(record: object, key: str, default: T) -> T:
-    """The value under `key` if it has the type of `default`."""
+    """Returns the value under `key` if it has the type of `default`, and else `default`."""
     value = record.get(key) if isinstance(record, dict) else None
     return value if isinstance(value, type(default)) else default
 
@@ -102,31 +102,31 @@ def folder_field(record: object, key: str) -> Path | None:
 
 
 def iso_field(record: object, key: str) -> float | None:
-    """An ISO 8601 time, in seconds since the epoch."""
+    """Returns an ISO 8601 time as seconds since the epoch."""
     with suppress(ValueError, OverflowError, OSError):
         return max(datetime.fromisoformat(field(record, key, "")).timestamp(), 0.0)
     return None
 
 
 def milliseconds_field(record: object, key: str) -> float | None:
-    """A time in milliseconds, as seconds."""
+    """Returns a time that is written in milliseconds as seconds."""
     value = field(record, key, 0)
     return value / 1000 if 0 < value < YEAR_9000 * 1000 else None
 
 
 def tokens_field(record: object, key: str) -> int:
-    """A count of tokens. One that cannot be true counts for none."""
+    """Returns a count of tokens, or 0 if the number cannot be true."""
     count = field(record, key, 0)
     return int(count) if 0 < count < _MOST_TOKENS else 0
 
 
 def brief(text: str) -> str:
-    """Enough of a command or a question for one row of any pane."""
+    """Shortens a command or a question to one line that is long enough for any pane."""
     return " ".join(text[: 2 * _BRIEF].split())[:_BRIEF]
 
 
 def brief_command(text: str) -> str:
-    """Its lines run together would read as another command."""
+    """Returns a command's first line, and counts the rest. Joined lines would mislead."""
     first, _, rest = text.strip().replace("\\\n", " ").partition("\n")
     more = rest.count("\n") + 1
     return brief(first) + (f" (+{counted(more, 'line')})" if rest else "")

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.recent_files import RecentFiles
 from taskpanel.agents.vendor import AgentProcess, Vendor, file_transcript
+from taskpanel.clock import Clock
 from taskpanel.system.files import entries
 from taskpanel.system.json_lines import first_record
 from taskpanel.system.processes import processes
@@ -19,9 +21,13 @@ class Pi(Vendor):
     kind = "pi"
     translator = PiTranslator
 
+    def __init__(self, home: Path, clock: Clock) -> None:
+        super().__init__(home, clock)
+        self._recent: dict[Path, RecentFiles] = {}
+
     def transcripts(self) -> list[Transcript]:
-        sessions = self.home / "sessions"
-        found = (each for name in entries(sessions) for each in self._in(sessions / name))
+        folders = (self.home / "sessions" / name for name in entries(self.home / "sessions"))
+        found = (each for folder in folders for each in self._in(folder, entries(folder)))
         return sorted(found, key=lambda each: each.updated, reverse=True)
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
@@ -46,7 +52,10 @@ class Pi(Vendor):
     def written_in(
         self, cwd: Path, since: float, changed: Collection[str] | None
     ) -> Iterator[Transcript]:
-        return (each for each in self._in(self._folder_of(cwd)) if each.updated >= since)
+        if cwd not in self._recent:
+            self._recent[cwd] = RecentFiles(self._folder_of(cwd), self.clock)
+        recent = self._recent[cwd]
+        return self._in(recent.folder, recent.since(since, changed))
 
     def has_plan(self, transcript: Transcript) -> bool:
         return False
@@ -55,8 +64,8 @@ class Pi(Vendor):
         name = re.sub(r"[/\\:]", "-", str(cwd).removeprefix("/"))
         return self.home / "sessions" / f"--{name}--"
 
-    def _in(self, folder: Path) -> Iterator[Transcript]:
-        for name in entries(folder):
+    def _in(self, folder: Path, names: list[str]) -> Iterator[Transcript]:
+        for name in names:
             session = name.removesuffix(".jsonl").partition("_")[2]
             found = file_transcript(f"{self.kind}:{session}", folder / name, session)
             if found and session and name.endswith(".jsonl"):

@@ -1,6 +1,6 @@
 import pytest
 
-from taskpanel.agents.logs import GLANCE_BYTES
+from taskpanel.agents.reading import GLANCE_BYTES
 from taskpanel.agents.summaries import Summaries
 from taskpanel.settings.model import Settings
 from tests.support.agent_files import (

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from taskpanel.agents.choice import Reached
-from taskpanel.agents.logs import GLANCE_BYTES
+from taskpanel.agents.reading import GLANCE_BYTES
 from tests.support.agent_files import (
     age,
     append,
