@@ -28,7 +28,8 @@ from taskpanel.tasks.table import Group
 from taskpanel.text import clean
 from taskpanel.vendors.claude.hook import status_line_session
 
-_STATE_WORDS = ("needs you", "stopped", "working", "idle", "unknown")
+_STATE_WORDS = ("needs you", "stopped", "suspended", "working", "idle", "unknown")
+_WORDS_FOR_ONE_LIST = ("needs you", "stopped", "suspended")
 
 
 class _Format(NamedTuple):
@@ -44,7 +45,7 @@ class _Format(NamedTuple):
         line = _summary(reading)
         if not self.in_agent:
             line += caveat(choice) if table.entries else ""
-            if choice.agent and (word := _word(choice.agent)) in ("needs you", "stopped"):
+            if choice.agent and (word := _word(choice.agent)) in _WORDS_FOR_ONE_LIST:
                 line = f"{word} · {line}"
         if not self.as_json:
             return self._as_text(line)
@@ -133,6 +134,8 @@ def _summary(reading: Reading) -> str:
 def _word(agent: Agent) -> str:
     if agent.needs_user:
         return "needs you"
+    if agent.is_suspended:
+        return "suspended"
     # An agent in a dialog that the user opened is not working, and does not need the user.
     return "stopped" if agent.error else agent.state.replace("waiting", "idle")
 

@@ -7,6 +7,7 @@ import pytest
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.progress import AgentProgress
+from taskpanel.cli import main
 from taskpanel.layout.board import board_rows
 from taskpanel.layout.line import plain
 from taskpanel.settings.model import Settings
@@ -17,7 +18,9 @@ from tests.support.waiting import wait_until
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no job control")
 @pytest.mark.parametrize(("status", "state"), [("busy", "working"), ("waiting", "waiting")])
-def test_a_suspended_agent_neither_works_nor_waits_until_it_goes_on(config, home, status, state):
+def test_a_suspended_agent_neither_works_nor_waits_until_it_goes_on(
+    config, home, status, state, capsys
+):
     with processes() as spawn:
         process = spawn()
         put_session(config, session_id("a"), home, process.pid, status=status)
@@ -32,5 +35,7 @@ def test_a_suspended_agent_neither_works_nor_waits_until_it_goes_on(config, home
         assert (stopped.state, stopped.is_suspended, census.unsettled) == ("unknown", True, set())
         ((row, *_),) = board_rows([AgentProgress(stopped)], 0, 60, 9, look())
         assert "suspended" in plain(row)
+        assert main(["status", "--all"]) == 0
+        assert capsys.readouterr().out == "1 suspended\n"
         resumed = agent_after(signal.SIGCONT)
         assert (resumed.state, resumed.is_suspended) == (state, False)
