@@ -2,6 +2,7 @@
 
 import time
 from argparse import ArgumentParser, Namespace
+from functools import cache
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.model import Agent
@@ -9,6 +10,8 @@ from taskpanel.agents.progress import AgentProgress
 from taskpanel.cli.arguments import add_flags, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_columns, print_json
 from taskpanel.layout.glyphs import Glyphs
+from taskpanel.ledger.once import read_once
+from taskpanel.operations.claims import Claims, with_claimed_task
 from taskpanel.operations.sessions import log_of, read_work
 from taskpanel.settings.model import Settings
 from taskpanel.shapes import agent_record, session_record
@@ -23,7 +26,11 @@ def agents_arguments(parser: ArgumentParser) -> None:
 def agents(options: Namespace) -> None:
     settings = settings_of(options)
     census = Census(settings).survey()
-    found = [(each, _evidence(each.agent, settings)) for each in census.progress()]
+    claims, table_of = Claims().all(), cache(lambda ref: read_once(census.open(ref))[0])
+    found = [
+        (with_claimed_task(each, claims, table_of), _evidence(each.agent, settings))
+        for each in census.progress()
+    ]
     if options.json:
         records = [agent_record(each) | session_record(each.agent, known) for each, known in found]
         print_json({"agents": records})

@@ -73,7 +73,11 @@ class ListEditor:
 
     def claim(self, task_id: str | None, owner: str) -> Edit:
         """Take and start a task, or with no id the first that is ready."""
-        return self._write(lambda writer: writer.claim(task_id, owner))
+        from taskpanel.operations.claims import note_claim
+
+        edit = self._write(lambda writer: writer.claim(task_id, owner))
+        note_claim(self.ref, edit.task, self._settings)
+        return edit
 
     def delete(self, task: str | PlainTask) -> Edit:
         """Delete a task. It is saved to history first, unless history is off."""

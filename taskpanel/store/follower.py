@@ -120,6 +120,8 @@ class Follower:
         feed.seeks_unmatched |= self._all_lists
         choice = self._choose(feed)
         others = [a.list for a in feed.census.agents if self._all_lists and a.has_used_list]
+        if self._work and self._all_lists:
+            others += map(KnownList, self._work.claimed_lists(feed.census.agents))
         if choice.agent and choice.agent.left_behind:
             others.append(KnownList(choice.agent.left_behind))
 
@@ -158,9 +160,7 @@ class Follower:
         from taskpanel.store.work_feed import WorkFeed
 
         self._work = self._work or WorkFeed(self._store, self.settings)
-        others = [each.agent for each in view.agents if self._all_lists]
-        work, sessions = self._work.step(view.choice, others, surveys)
-        return replace(view, work=work, sessions=sessions)
+        return self._work.added_to(view, surveys, all_agents=self._all_lists)
 
     def crashed(self, error: Exception) -> None:
         self._publish(replace(self.view, snapshot=replace(self.view.snapshot, crash=error)))

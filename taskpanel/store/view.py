@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.agents.choice import Choice
+from taskpanel.agents.model import State
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
+from taskpanel.tasks.table import Entry
 
 if TYPE_CHECKING:
+    from taskpanel.operations.claims import Claim
     from taskpanel.work.session import SessionWork, Work
 
 
@@ -19,6 +23,13 @@ class LeftBehind(NamedTuple):
 
     ref: ListRef
     unfinished: int
+
+
+class Claimed(NamedTuple):
+    """A task that an agent has claimed by MCP or the CLI."""
+
+    claim: "Claim"
+    session: "SessionWork | None"
 
 
 @dataclass(frozen=True)
@@ -39,13 +50,27 @@ class View:
     """By agent id, once read: of the chosen list's agents, and of all while all are asked for."""
     sessions: tuple["SessionWork", ...] = ()
     """The work of the sessions that have the chosen list, also after their agents have gone."""
+    claimed: Mapping[str, Claimed] = field(default_factory=dict)
+    """By the id of a task of the chosen list."""
 
     @property
     def session(self) -> "SessionWork | None":
         return self.sessions[0] if self.sessions else None
 
+    def state_of(self, running: Entry) -> State:
+        """Returns the state of the agent that has this task in progress."""
+        if claimed := self.claimed.get(running.task.id):
+            agents = (each.agent for each in self.agents if claimed.claim.is_of(each.agent))
+            return next(("idle" if a.waits_in_own_dialog else a.state for a in agents), "gone")
+        state = self.choice.state_of(running, self.snapshot.table)
+        return "unknown" if self.snapshot.outdated and state in ("working", "waiting") else state
+
     def work_of(self, task: PlainTask) -> "Work | None":
         """Returns the work that was done for a task of the chosen list."""
+        claimed, entry = self.claimed.get(task.id), self.snapshot.table.get(task.id)
+        if claimed and claimed.session and entry:
+            ended = entry.since if task.is_completed else inf
+            return claimed.session.of_spans((claimed.claim.at, ended))
         if not self.sessions:
             return None
         from taskpanel.work.session import work_of_task

@@ -1,16 +1,22 @@
 """Keeps the work of the sessions on show up to date. The reading is done on the store's worker."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from taskpanel.agents import registry
 from taskpanel.agents.choice import Choice
 from taskpanel.agents.model import Agent
+from taskpanel.operations.claims import Claim, Claims, with_claimed_task
 from taskpanel.operations.sessions import SessionReader, log_of, log_of_list
 from taskpanel.settings.model import Settings
 from taskpanel.store.store import Store
+from taskpanel.store.view import Claimed, View
+from taskpanel.tasks.source import ListRef
+from taskpanel.tasks.table import TaskTable
 from taskpanel.work.session import Log, SessionWork
 
 
@@ -69,28 +75,50 @@ class WorkFeed:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
+        self._claims = Claims()
         self._followed: dict[object, _Followed] = {}
+        self._before: dict[object, _Followed] = {}
         self._of_list: tuple[object, list[_Followed]] = (None, [])
 
-    def step(
-        self, choice: Choice, others: list[Agent], looks: int
-    ) -> tuple[Mapping[str, SessionWork], tuple[SessionWork, ...]]:
-        """Returns the work of each agent by its id, and that of the chosen list's sessions."""
-        before, self._followed = self._followed, {}
+    def claimed_lists(self, agents: Sequence[Agent]) -> set[ListRef]:
+        """Returns the lists in which these agents have claimed tasks."""
+        return {claim.ref for claim in self._claims.all() if any(map(claim.is_of, agents))}
+
+    def added_to(self, view: View, surveys: int, *, all_agents: bool) -> View:
+        """Starts any reading that is due, and returns the view with the work read so far."""
+        self._before, self._followed = self._followed, {}
+        claims, choice = self._claims.all(), view.choice
+        on_show = [claim for claim in claims if _is_on_show(claim, view)]
         by_agent: dict[str, _Followed] = {}
-        for agent in (*choice.agents, *others):
-            if agent.id not in by_agent and (log := log_of(agent)):
-                key = log.transcript.key, log.transcript.path
-                followed = before.get(key) or self._follow(partial(log_of, agent))
-                self._followed[key] = by_agent[agent.id] = followed
+        for agent, *_ in view.agents:
+            is_wanted = all_agents or any(claim.is_of(agent) for claim in on_show)
+            is_chosen = any(agent.id == each.id for each in choice.agents)
+            if (is_wanted or is_chosen) and (log := log_of(agent)):
                 has_subagents = bool(agent.subagents or agent.list.members)
-                version = log.transcript.stamp, agent.updated, agent.state
-                followed.step((version, has_subagents and looks), has_subagents)
-        of_list = self._sessions_of(choice, by_agent)
-        return (
-            {agent_id: each.work for agent_id, each in by_agent.items() if each.work},
-            tuple(each.work for each in of_list if each.work),
+                version = log.transcript.stamp, agent.updated, agent.state, has_subagents and surveys
+                by_agent[agent.id] = self._read_on(log, version, has_subagents)
+
+        def table_of(ref: ListRef) -> TaskTable:
+            return view.lists[ref].table if ref in view.lists else TaskTable()
+
+        return replace(
+            view,
+            agents=tuple(with_claimed_task(each, claims, table_of) for each in view.agents),
+            work={agent_id: each.work for agent_id, each in by_agent.items() if each.work},
+            sessions=tuple(each.work for each in self._sessions_of(choice, by_agent) if each.work),
+            claimed={each.task_id: Claimed(each, self._claimant(each).work) for each in on_show},
         )
+
+    def _read_on(self, log: Log, version: object, has_subagents: bool = False) -> _Followed:
+        key = log.transcript.key, log.transcript.path
+        if key not in self._followed:
+            self._followed[key] = self._before.get(key) or self._follow(lambda: log)
+            self._followed[key].step(version, has_subagents)
+        return self._followed[key]
+
+    def _claimant(self, claim: Claim) -> _Followed:
+        """The session of a live agent has been read on already. Any other is read once."""
+        return self._read_on(Log(claim.kind, Path(claim.home), claim.transcript), "gone")
 
     def _sessions_of(self, choice: Choice, by_agent: Mapping[str, _Followed]) -> list[_Followed]:
         """The work of an agent that has gone stays on show with its list."""
@@ -107,3 +135,8 @@ class WorkFeed:
 
     def _follow(self, find: Callable[[], Log | None]) -> _Followed:
         return _Followed(self._store, self._settings, find)
+
+
+def _is_on_show(claim: Claim, view: View) -> bool:
+    ref, entry = view.choice.ref, view.snapshot.table.get(claim.task_id)
+    return bool(ref and entry and claim.folder == str(ref.path) and claim.holds_for(entry.task))

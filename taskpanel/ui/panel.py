@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 from textual.app import App
 
 from taskpanel.agents.choice import Reached
-from taskpanel.agents.model import State
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice
 from taskpanel.layout.context import Ages, RowContext
@@ -21,7 +20,6 @@ from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import Departure, ListSnapshot, Phase
 from taskpanel.store.view import View
 from taskpanel.tasks.source import ListRef
-from taskpanel.tasks.table import Entry
 from taskpanel.ui.catching_up import CatchingUp
 
 T = TypeVar("T")
@@ -126,7 +124,9 @@ class Panel:
 
     @property
     def context(self) -> RowContext:
-        return RowContext(self.glyphs, self.ages, self._colors, self._state_of, self.view.work_of)
+        return RowContext(
+            self.glyphs, self.ages, self._colors, self.view.state_of, self.view.work_of
+        )
 
     @property
     def passing_notices(self) -> list[Notice]:
@@ -187,11 +187,6 @@ class Panel:
                 memory.dismissed_loss = None
 
         self.attempt(lambda: history.ids_deleted(ref.key), judge, lambda _: judge(set()))
-
-    def _state_of(self, running: Entry) -> State:
-        snapshot = self.view.snapshot
-        state = self.view.choice.state_of(running, snapshot.table)
-        return "unknown" if snapshot.outdated and state in ("working", "waiting") else state
 
     def _show_in_passing(self, notice: Notice, about: ListRef | None) -> None:
         def expire() -> None:
