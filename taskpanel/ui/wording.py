@@ -73,7 +73,8 @@ def _tag(view: View) -> str:
         return f"latest of {choice.agents_here} agents"
     if view.snapshot.outdated:
         return "old plan"
-    return choice.doubt or ("" if choice.ref.is_writable else "read-only")
+    has_tasks = bool(view.snapshot.table.entries)
+    return choice.doubt or ("read-only" if has_tasks and not choice.ref.is_writable else "")
 
 
 def notices(panel: Panel) -> list[Notice]:
@@ -165,7 +166,8 @@ def advice(panel: Panel, width: int) -> Line:
     has_planned = any(each.has_used_list or each.left_behind for each in choice.agents)
     # `beside` turns the setting on itself.
     is_beside = panel.follower.request.under_pid
-    if has_planned or is_beside or view.snapshot.departure or (choice.ref and choice.ref.is_file):
+    is_over = view.snapshot.departure or (view.session and not choice.agents)
+    if has_planned or is_beside or is_over or (choice.ref and choice.ref.is_file):
         return ()
     tools = map(registry.tool, [agent.kind for agent in choice.agents] or registry.KINDS)
     wants_ledger = choice.ref and choice.ref.is_writable
