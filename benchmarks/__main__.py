@@ -54,6 +54,8 @@ class Bench:
             if size == self._sizes[0]:
                 with Fleet(self._scratch, 3 * self._scale) as fleet:
                     waits = many_agents.wait_to_screen_ms(fleet, self._samples)
+                    checks = many_agents.check_to_screen_ms(fleet, self._samples // 2)
+                self.table.add("A check's result to screen (ms)", checks, worst_within(checks, 300))
                 what = f"An agent of {fleet.agents} starts to wait, to screen (ms)"
                 self.table.add(what, waits, ratio(waits, ours, "a task's write", 2))
 

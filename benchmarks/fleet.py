@@ -70,6 +70,16 @@ class Fleet(ExitStack):
         record = result_line(key, text=_OUTPUT) if count % 2 else reply_line(call, reply=key)
         append(transcript_path(self.config, self.project(number), _session(number)), record)
 
+    def add_check(self, number: int, key: str, summary: str) -> float:
+        """Appends a piped test run. Returns when the write of its result began."""
+        path = transcript_path(self.config, self.project(number), _session(number))
+        append(path, reply_line((key, "Bash", {"command": "pytest -q 2>&1 | tail -41"}), reply=key))
+        # The call has just been read, so its result has the longest wait for the next look.
+        time.sleep(0.02)
+        began = time.monotonic()
+        append(path, result_line(key, {"stdout": _OUTPUT + summary}, _OUTPUT + summary))
+        return began
+
     def run(self, command: list[str], project: int = 0) -> Terminal:
         self.project(project).mkdir(exist_ok=True)
         return Terminal(

@@ -60,6 +60,22 @@ def wait_to_screen_ms(fleet: Fleet, count: int) -> list[float]:
     return samples
 
 
+def check_to_screen_ms(fleet: Fleet, count: int) -> list[float]:
+    samples, chance = [], random.Random(0)
+    with fleet.run([TASKPANEL]) as terminal:
+        terminal.shows(CURRENT_TASK)
+        fleet.set_status(0, "busy")
+        watch_for(terminal, 3)
+        for number in range(count):
+            began = fleet.add_check(0, f"failing-{number}", "1 failed in 0.10s")
+            samples.append((terminal.shows("✗ pytest") - began) * 1000)
+            fleet.add_check(0, f"passing-{number}", "1 passed in 0.10s")
+            terminal.until(lambda: "✗" not in terminal.text)
+            watch_for(terminal, chance.uniform(0.1, 0.4))
+    fleet.set_status(0, "idle")
+    return samples
+
+
 class BoardCost(NamedTuple):
     idle_percent: list[float]
     busy_percent: list[float]

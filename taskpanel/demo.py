@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
@@ -16,7 +16,7 @@ from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.ledger.writer import LedgerWriter
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.plain import Status
+from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.tasks.table import Group
 from taskpanel.vendors.claude.stand_in import StandIn
 
@@ -33,7 +33,7 @@ PLAN = (
     ("Back up the session table", "Backing up the session table", 4, ()),
     ("Write the token refresh", "Writing the token refresh", 16, (1,)),
     ("Migrate the session table", "Migrating the session table", 20, (3,)),
-    ("Add the logout route", "Adding the logout route", 8, (2,)),
+    ("Add the logout route", "Adding the logout route", 18, (2,)),
     ("Rotate signing keys", "Rotating signing keys", 8, (4, 5)),
     ("翻译登录页面", "正在翻译登录页面", 6, (2,)),
     ("Fix list[str] in [/api]", "Fixing list[str] in [/api]", 6, ()),
@@ -53,12 +53,16 @@ _FILES = (
     "auth/keys.py",
     "tests/test_login.py",
 )
-# Project, branch, tasks done, minutes in its state, and its tasks.
-_OTHERS = (
-    ("api", "main", 2, 14, ("List the routes", "Pick the limits", "Add rate limits", "Load-test")),
-    ("site", "footer", 1, 2, ("Draw the footer", "Fix the footer", "Check the links")),
-    ("docs", "main", 2, 31, ("Rewrite the guide", "Check the examples")),
-)
+_PASSED = "41 passed in 2.10s"
+_FAILED = "FAILED tests/test_logout.py::test_expiry\n2 failed, 41 passed in 2.31s"
+# The file that a step changes, how many lines it adds, and what the tests print then.
+_CHANGES = {
+    "Pick a token format": ("auth/tokens.py", 48, _PASSED),
+    "Map the login flows": ("docs/flows.md", 30, None),
+    "Write the token refresh": ("auth/refresh.py", 61, _PASSED),
+    "Migrate the session table": ("db/schema.sql", 12, None),
+    "Add the logout route": ("auth/logout.py", 23, _FAILED),
+}
 
 
 @contextmanager
@@ -69,7 +73,7 @@ def simulated_machine(rows: int) -> Iterator[tuple[Settings, Path, History]]:
         config = config_folder()
         team = stage_team(config, home)
         stage_others(config, home)
-        beats = _with_interruptions(work(config / "tasks" / LIST, rows), team)
+        beats = _with_interruptions(work(config / "tasks" / LIST, rows, team), team)
         stopping = threading.Event()
 
         def keep_time() -> None:
@@ -109,20 +113,54 @@ def stage_team(config: Path, home: Path, wall: Callable[[], float] = time.time) 
 
 def stage_others(config: Path, home: Path, wall: Callable[[], float] = time.time) -> None:
     """Agents of other projects, for the board."""
-    for number, (name, branch, done, minutes, subjects) in enumerate(_OTHERS, start=2):
-        agent = StandIn(config, number, home / name, name, branch, wall, 60 * minutes)
-        writer = LedgerWriter(agent.list_folder)
-        for at, subject in enumerate(subjects):
-            status: Status = (
-                "completed" if at < done else "in_progress" if at == done else "pending"
-            )
-            writer.update(writer.create(subject).id, status=status)
-        if done == len(subjects):
-            agent.rest()
-        elif name == "site":
-            agent.ask_question("Which footer should the blog get?")
-        else:
-            agent.edit("src/limits.py")
+    api = StandIn(config, 2, home / "api", "api", "main", wall, 24 * 60)
+    api.prompt("Add rate limits to the login")
+    _stage_list(api, ("List the routes", "Pick the limits", "Add rate limits", "Load-test"), 2)
+    _change(api, "src/limits.py", 35, _FAILED)
+    api.spend(10 * 60)
+    api.rest("2 tests still fail. Shall I go on?")
+
+    site = StandIn(config, 3, home / "site", "site", "footer", wall, 2 * 60)
+    _stage_list(site, ("Draw the footer", "Fix the footer", "Check the links"), 1)
+    site.ask_question("Which footer should the blog get?")
+
+    # Like most sessions, this one keeps no list.
+    docs = StandIn(config, 4, home / "docs", "docs", "main", wall, 31 * 60)
+    docs.prompt("Add a search box to the guide")
+    docs.spend(6 * 60)
+    _change(docs, "site/search.py", 54, _PASSED)
+    docs.rest("The search box is in.")
+    docs.prompt("Why is the build slow?")
+    docs.spend(2 * 60)
+    docs.rest("It resizes every image each time. A cache would fix that.")
+    docs.spend(20 * 60)
+    docs.prompt("Add the cache")
+    _change(docs, "site/images.py", 20, None)
+    docs.edit("site/build.py")
+
+
+def _stage_list(agent: StandIn, subjects: Sequence[str], done: int) -> None:
+    writer = LedgerWriter(agent.list_folder)
+    for at, subject in enumerate(subjects):
+        status: Status = "completed" if at < done else "in_progress" if at == done else "pending"
+        task = writer.update(writer.create(subject).id, status=status)
+        if status == "in_progress":
+            agent.set_status(task.id, status)
+
+
+def _change(agent: StandIn, path: str, lines: int, test_output: str | None) -> None:
+    added = "\n".join(f"step_{number} = {number}" for number in range(1, lines + 1))
+    agent.change(path, "# To do\npass", added)
+    if test_output:
+        agent.run("pytest -q 2>&1 | tail -3", test_output)
+
+
+def _record_work(lead: StandIn, task: PlainTask) -> None:
+    """Writes into the transcript what was done for a task that is about to be completed."""
+    if change := _CHANGES.get(task.subject):
+        lead.set_status(task.id, "in_progress")
+        _change(lead, *change)
+        lead.set_status(task.id, "completed")
 
 
 def _with_interruptions(beats: Iterator[None], lead: StandIn) -> Iterator[None]:
@@ -136,7 +174,7 @@ def _with_interruptions(beats: Iterator[None], lead: StandIn) -> Iterator[None]:
                 yield from [None] * _BEATS_WAITING
 
 
-def work(folder: Path, rows: int) -> Iterator[None]:
+def work(folder: Path, rows: int, lead: StandIn) -> Iterator[None]:
     """Yields after each beat, for ever. Once the list has been reset, the team starts again."""
     writer = LedgerWriter(folder)
     while True:
@@ -148,6 +186,7 @@ def work(folder: Path, rows: int) -> Iterator[None]:
             for task in running:
                 beats_left[task.id] = beats_left.get(task.id, 6) - 1
                 if beats_left[task.id] <= 0:
+                    _record_work(lead, task)
                     with suppress(TaskpanelError):
                         writer.update(task.id, status="completed")
             ready = [entry.task for entry in table.groups[Group.READY]]

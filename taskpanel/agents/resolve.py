@@ -117,7 +117,11 @@ def _follow(
     other = Choice(None, Reached.RECENT) if request.means_one_agent else _last(request, lists, now)
     if last and last.ref and last.reached is not Reached.RECENT:
         known = _known(last.ref, lists)
-        if known.updated or request.means_one_agent or other.is_elsewhere:
+        # With no list, its turns stay on show.
+        has_turns = (
+            last.agent.turn_started or last.agent.turn_end if last.agent else last.gone_since
+        )
+        if known.updated or has_turns or request.means_one_agent or other.is_elsewhere:
             return Choice(known, last.reached)
     return other
 

@@ -6,22 +6,22 @@ import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from math import inf
 
 from taskpanel.agents import registry
 from taskpanel.agents.census import Census
-from taskpanel.agents.choice import Choice
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import settings_of
 from taskpanel.cli.output import note
-from taskpanel.cli.target import choose, read_choice
+from taskpanel.cli.target import read_choice
 from taskpanel.errors import NotFound
 from taskpanel.layout.diff import styled_diff
 from taskpanel.operations.changes import Edit, Source, read_changes
-from taskpanel.operations.sessions import find_sessions, log_of, log_of_list, read_work
+from taskpanel.operations.sessions import find_sessions, latest_session, log_of, read_work
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, editable
-from taskpanel.work.session import Log, work_of_task
+from taskpanel.work.session import Log
 
 
 def diff_arguments(parser: ArgumentParser) -> None:
@@ -49,22 +49,18 @@ def _sources(options: Namespace, settings: Settings) -> Sequence[Source]:
     census = Census(settings).survey()
     if options.session is not None:
         log = _session(options.session, settings)
-        work = read_work(log, settings.checks)
-        if options.task is None:
-            return work.whole.sources
-        choice, sessions = choose(census, request_for(settings, work.session_id)), [work]
     else:
-        choice = choose(census, request_for(settings))
-        sessions = [read_work(log, settings.checks) for log in _logs_of(choice, settings)]
-        if options.task is None:
-            return sessions[0].whole.sources
-    entry = read_choice(census, choice).table.get(options.task)
-    task = entry.task if entry else PlainTask(options.task, "")
-    if found := work_of_task(task, sessions):
-        return found.sources
-    if entry:
-        return []
-    raise NotFound(f"there is no task {options.task}. For an earlier list, give --run too")
+        log = _session_here(census, settings)
+    session = read_work(log, settings.checks)
+    if options.task is None:
+        return session.whole.sources or [(log, [(-inf, inf)])]
+    is_live = options.session is None and log in map(log_of, census.agents)
+    # The step of a plan is known by its text, which only the list has.
+    name = None if is_live else session.session_id
+    entry = read_choice(census, census.choose(request_for(settings, name))).table.get(options.task)
+    if work := session.of_task(entry.task if entry else PlainTask(options.task, "")):
+        return work.sources
+    raise NotFound(f"no work is recorded for a task {options.task} in this session")
 
 
 def _session(start: str, settings: Settings) -> Log:
@@ -76,13 +72,13 @@ def _session(start: str, settings: Settings) -> Log:
     return found.get(start) or found.popitem()[1]
 
 
-def _logs_of(choice: Choice, settings: Settings) -> list[Log]:
-    logs = [log for agent in choice.agents if (log := log_of(agent))]
-    if not logs and choice.list and not choice.is_elsewhere:
-        logs = list(filter(None, [log_of_list(choice.list, registry.homes(settings))]))
-    if not logs:
-        raise NotFound("no agent works in this folder: give --session or --run")
-    return logs
+def _session_here(census: Census, settings: Settings) -> Log:
+    """Returns the session of this folder's agent, or else the last one of its project."""
+    request = request_for(settings)
+    logs = (log_of(agent) for agent in census.choose(request).agents)
+    if log := next(filter(None, logs), None) or latest_session(request.project, census.homes):
+        return log
+    raise NotFound("no agent has worked in this folder: give --session or --run")
 
 
 def _heading(edit: Edit) -> str:

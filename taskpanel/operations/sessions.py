@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from taskpanel.agents import registry
@@ -10,10 +11,12 @@ from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.reading import Reader, Span
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
+from taskpanel.system.git import checkout_of
 from taskpanel.work.session import Log, SessionWork, TranscriptFold, session_work
 
 # A file's time may lag behind the clock.
 _SLACK_SECONDS = 5.0
+_MOST_SEARCHED = 300
 
 
 class SessionReader:
@@ -99,6 +102,21 @@ def find_sessions(start: str, homes: Iterable[tuple[str, Path]]) -> dict[str, Lo
                 if not info.is_subagent and info.session.lower().startswith(start.lower()):
                     found[info.session] = Log(kind, home, transcript)
     return found
+
+
+def latest_session(project: Path, homes: Iterable[tuple[str, Path]]) -> Log | None:
+    """Returns the session that last worked in a project. Only recent transcripts are searched."""
+    vendors = [registry.make_vendor(kind, home, Clock()) for kind, home in homes if home.is_dir()]
+    recent = []
+    for vendor in vendors:
+        with suppress(FileNotFoundError, Unreadable):
+            recent += [(vendor, each) for each in islice(vendor.transcripts(), _MOST_SEARCHED)]
+    for vendor, transcript in sorted(recent, key=lambda each: -each[1].updated):
+        with suppress(FileNotFoundError, Unreadable):
+            info = vendor.info(transcript)
+            if info.cwd and not info.is_subagent and checkout_of(info.cwd).project == project:
+                return Log(vendor.kind, vendor.home, transcript)
+    return None
 
 
 def log_of_list(known: KnownList, homes: Iterable[tuple[str, Path]]) -> Log | None:

@@ -95,7 +95,9 @@ class WorkFeed:
             is_chosen = any(agent.id == each.id for each in choice.agents)
             if (is_wanted or is_chosen) and (log := log_of(agent)):
                 has_subagents = bool(agent.subagents or agent.list.members)
-                version = log.transcript.stamp, agent.updated, agent.state, has_subagents and surveys
+                # A subagent's writes change nothing of its lead, so any survey may mean news.
+                survey = surveys if has_subagents else None
+                version = log.transcript.stamp, agent.updated, agent.state, survey
                 by_agent[agent.id] = self._read_on(log, version, has_subagents)
 
         def table_of(ref: ListRef) -> TaskTable:

@@ -179,9 +179,12 @@ async def scene(name, config, size, **settings):
         if name == "unreadable":
             (folder / "11.json").write_text("null")
             await panel.shows("holds null")
+        if panel.view.choice.agent and name != "left-behind":
+            await panel.until(lambda: panel.view.session)
         await panel.press(*KEYS[name])
         if name == "board":
-            await panel.until(lambda: all(each.total for each in panel.view.agents))
+            await panel.until(lambda: len(panel.view.work) == len(panel.view.agents))
+            await panel.until(lambda: None not in [each.total for each in panel.view.agents])
         if name == "checklist":
             await panel.paste(_CHECKLIST)
         yield panel

@@ -23,7 +23,8 @@ class StandIn:
         """All that it does is dated `seconds_ago`."""
         self.cwd, self._config, self._number = cwd, config, number
         self._name, self._branch = name, branch
-        self._now: Callable[[], float] = lambda: wall() - seconds_ago
+        self._wall, self._seconds_ago, self._last_at = wall, seconds_ago, 0.0
+        self.pid = os.getpid()
         self.session = f"{number:08}-0000-4000-8000-{0:012}"
         self._transcript = transcripts_folder(config, cwd) / f"{self.session}.jsonl"
         self._started, self._replies = self._now() - 3600, 0
@@ -48,9 +49,45 @@ class StandIn:
         self._call("AskUserQuestion", {"questions": [{"question": question}]})
         self._stand("waiting", "input needed")
 
-    def rest(self) -> None:
-        self._reply([], "end_turn")
+    def prompt(self, text: str) -> None:
+        self._append({"type": "user", "message": {"role": "user", "content": text}})
+        self._stand("busy")
+
+    def change(self, path: str, old: str, new: str) -> None:
+        """Replaces the first lines of a file. With no old text, it makes the file."""
+        removed, added = old.splitlines(), new.splitlines()
+        hunk = {"oldStart": 1, "oldLines": len(removed), "newStart": 1, "newLines": len(added)}
+        lines = [*(f"-{line}" for line in removed), *(f"+{line}" for line in added)]
+        patch = {"structuredPatch": [{**hunk, "lines": lines}]}
+        self.edit(path)
+        self._result(patch if old else {"type": "create", "content": f"{new}\n"})
+
+    def run(self, command: str, output: str, exit_code: int = 0) -> None:
+        self._call("Bash", {"command": command})
+        self._result({"stdout": output}, f"Exit code {exit_code}\n{output}" if exit_code else "")
+
+    def set_status(self, task_id: str, status: str) -> None:
+        """Writes only the transcript's side of a task's change."""
+        self._call("TaskUpdate", {"taskId": task_id, "status": status})
+        self._result({"success": True, "taskId": task_id, "updatedFields": ["status"]})
+
+    def rest(self, message: str = "") -> None:
+        self._reply([{"type": "text", "text": message}] if message else [], "end_turn")
         self._stand("idle")
+
+    def spend(self, seconds: float) -> None:
+        """Dates what follows so much later."""
+        self._seconds_ago -= seconds
+
+    def _now(self) -> float:
+        """No two records have the same time, as with a real agent."""
+        self._last_at = max(self._wall() - self._seconds_ago, self._last_at + 0.002)
+        return self._last_at
+
+    def _result(self, details: object, error: str = "") -> None:
+        block = {"type": "tool_result", "tool_use_id": f"call-{self._replies - 1}"}
+        message = {"content": [{**block, "content": error, "is_error": bool(error)}]}
+        self._append({"type": "user", "message": message, "toolUseResult": details})
 
     def _call(self, tool: str, given: object) -> None:
         call = {"type": "tool_use", "id": f"call-{self._replies}", "name": tool, "input": given}
@@ -59,8 +96,11 @@ class StandIn:
     def _reply(self, blocks: list[object], stop_reason: str) -> None:
         self._replies += 1
         message = {"id": f"reply-{self._replies}", "content": blocks, "stop_reason": stop_reason}
+        self._append({"type": "assistant", "message": message})
+
+    def _append(self, record: dict[str, object]) -> None:
         place = {"cwd": str(self.cwd), "gitBranch": self._branch, "sessionId": self.session}
-        line = {"type": "assistant", "timestamp": timestamp(self._now()), "message": message}
+        line = record | {"timestamp": timestamp(self._now())}
         self._transcript.parent.mkdir(parents=True, exist_ok=True)
         with self._transcript.open("a", encoding="utf-8") as file:
             print(json.dumps(line | place), file=file)
@@ -69,7 +109,7 @@ class StandIn:
         if status != self._status:
             self._status, self._since = status, self._now()
         record = {
-            "pid": os.getpid(),
+            "pid": self.pid,
             "sessionId": self.session,
             "cwd": str(self.cwd),
             "name": self._name,

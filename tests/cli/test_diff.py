@@ -1,0 +1,61 @@
+"""`diff`, and the evidence in `agents`."""
+
+import subprocess
+import time
+
+import pytest
+
+from taskpanel.vendors.claude.stand_in import StandIn
+
+
+@pytest.fixture
+def agent(config, project):
+    agent = StandIn(config, 1, project, "project-3f", "main", time.time)
+    agent.prompt("Count")
+    agent.change("my notes.py", "", "one")
+    agent.set_status("1", "in_progress")
+    agent.change("my notes.py", "one", "two\nthree")
+    agent.run("pytest -q 2>&1 | tail -1", "1 failed in 0.01s")
+    agent.set_status("1", "completed")
+    agent.rest("One test fails.")
+    return agent
+
+
+def test_the_diff_of_the_agent_here_applies_as_a_patch(run, agent, tmp_path):
+    result = run("diff")
+    (copy := tmp_path / "copy").mkdir()
+    subprocess.run(["git", "apply"], input=result.out, text=True, cwd=copy, check=True)
+    assert (copy / "my notes.py").read_text() == "two\nthree\n"
+    assert "changed by a command" in result.err
+
+
+def test_a_task_and_a_session_can_be_named(run, agent):
+    assert run("diff", "--task", "1").out.splitlines()[2:] == [
+        "@@ -1,1 +1,2 @@",
+        "-one",
+        "+two",
+        "+three",
+    ]
+    assert run("diff", "--session", agent.session[:8]).out == run("diff").out
+    assert "no work is recorded" in run("diff", "--task", "9").err
+    assert "'beef'" in run("diff", "--session", "beef").err
+
+
+def test_the_last_session_here_stands_in_for_an_agent_that_has_gone(run, agent, config):
+    before = run("diff").out
+    (config / "sessions" / "1.json").unlink()
+    assert run("diff").out == before != ""
+
+
+def test_a_file_cannot_act_on_the_terminal(run, agent):
+    agent.change("a\x1b.py", "", "\x1b]0;title\x07")
+    assert "+]0;title\n" in (out := run("diff").out)
+    assert "\x1b" not in out
+
+
+def test_agents_has_the_evidence_of_the_session(run, agent):
+    [found] = run("agents", "--json").json["agents"]
+    wanted = {"check": "failed", "added": 3, "removed": 1, "lastMessage": "One test fails."}
+    assert {key: found[key] for key in wanted} == wanted
+    assert (found["name"], found["title"]) == ("project-3f", None)
+    assert "pytest" in run("agents").out

@@ -1,0 +1,125 @@
+"""Turns, evidence and changes on the panel."""
+
+import time
+
+from taskpanel.agents.model import KnownList
+from taskpanel.ledger.finding import ledger_ref
+from taskpanel.operations.editor import ListEditor
+from taskpanel.settings.model import Settings
+from taskpanel.vendors.claude.stand_in import StandIn
+from tests.support.agent_files import processes
+from tests.support.ledgers import put
+from tests.support.panel import open_panel
+
+FAILED = "FAILED tests/test_a.py::test_expiry\n1 failed, 2 passed in 0.12s"
+
+
+def row(panel, text):
+    return " ".join(next(line for line in panel.lines if text in line).split())
+
+
+def do_task(agent, task_id, *steps):
+    agent.set_status(str(task_id), "in_progress")
+    for step in steps:
+        step()
+    agent.set_status(str(task_id), "completed")
+    put(agent.list_folder, task_id, "completed")
+
+
+async def test_a_session_with_no_list_is_shown_by_its_turns(config, start_agent):
+    agent = start_agent()
+    agent.prompt("Add a [bold]limit\nof five a minute")
+    agent.change("limits.py", "old = 1", "new = 1\nnew = 2")
+    agent.run("pytest", "3 passed in 0.12s")
+    agent.rest("It is in.")
+    agent.prompt("Use Redis")
+    agent.change("store.py", "", "redis = 1")
+    agent.rest("# Done\n\nShall I open a PR?")
+    async with open_panel(config, None, (72, 16)) as panel:
+        await panel.shows("Use Redis")
+        assert row(panel, "limit") == "· Add a [bold]limit 1 file +2 −1 tests pass 0s"
+        assert row(panel, "Redis") == "· Use Redis 1 file +1 −0 not checked 0s"
+        assert 'Shall I open a PR?" 2 files +3 −1' in panel.words
+        await panel.press("k", "k", "enter")
+        assert "of five a minute Last message It is in." in panel.words
+        await panel.press("v")
+        assert "limits.py @@ -1,1 +1,2 @@ -old = 1 +new = 1 +new = 2" in panel.words
+        assert "redis" not in panel.text
+        assert "changed by a command" in panel.words
+
+
+async def test_the_newest_turn_stays_in_view_until_a_list_takes_over(config, start_agent):
+    agent = start_agent()
+    for number in range(30):
+        agent.prompt(f"Prompt {number}")
+    async with open_panel(config, None, (40, 8)) as panel:
+        await panel.shows("Prompt 29")
+        assert "earlier turns" in panel.text
+        put(agent.list_folder, 1)
+        await panel.shows_in_time("Task 1")
+        assert "Prompt" not in panel.text
+        await panel.press("T")
+        assert "Prompt 29" in panel.text
+
+
+async def test_a_failure_is_loud_only_while_it_stands(config, start_agent):
+    agent = start_agent()
+    do_task(agent, 1, lambda: agent.run("pytest | tail -2", FAILED))
+    do_task(agent, 2)
+    put(agent.list_folder, 3)
+    async with open_panel(config, None, (60, 20)) as panel:
+        await panel.shows("✗")
+        assert row(panel, "Task 1") == "✓ 1 Task 1 ✗ pytest"
+        assert "✗ pytest" in panel.lines[0]
+        await panel.press("j", "enter")
+        assert "$ pytest | tail -2 FAILED tests/test_a.py::test_expiry" in panel.words
+        await panel.press("right")
+        assert "completed with no work at all" in panel.words
+        await panel.press("escape")
+        agent.change("a.py", "1", "2")
+        await panel.shows_in_time("failed then")
+        assert "✗" not in panel.text
+
+
+async def test_a_tiny_pane_keeps_the_mark_and_the_text(config, start_agent):
+    agent = start_agent()
+    do_task(agent, 1, lambda: agent.run("npm run typecheck", "", 2))
+    async with open_panel(config, None, (20, 4)) as panel:
+        await panel.shows("✗")
+        assert row(panel, "Task 1") == "✓ 1 Task 1 ✗"
+
+
+async def test_the_finished_screen_and_the_alert_name_a_failed_check(config, start_agent):
+    agent, written = start_agent(), []
+    agent.prompt("Fix it")
+    put(agent.list_folder, 1)
+    async with open_panel(config, None, (72, 12), reset=True, notify=True) as panel:
+        panel.app.signals._alerts._write = written.append
+        await panel.shows("Task 1")
+        agent.run("pytest", FAILED, 1)
+        await panel.shows_in_time("✗")
+        do_task(agent, 1)
+        await panel.shows_in_time("✗ pytest failed, finished 1 task")
+        assert "completed its list, but pytest failed" in "".join(written)
+
+
+async def test_a_claimed_task_has_its_agents_state_and_evidence(config, folder, monkeypatch):
+    put(folder, 1)
+    agent = StandIn(config, 1, config.parent / "api", "api", "main", time.time)
+    with processes() as spawn:
+        process = spawn()
+        agent.pid = process.pid
+        agent.change("before.py", "", "a")
+        monkeypatch.setattr("taskpanel.operations.claims.ancestors", lambda _: (process.pid,))
+        ListEditor(KnownList(ledger_ref(config, "work")), Settings(str(config)), None).claim(
+            "1", "bot"
+        )
+        async with open_panel(config, size=(72, 8)) as panel:
+            agent.change("a.py", "", "a\nb")
+            await panel.shows_in_time("+2 −0  not checked")
+            await panel.press("A")
+            await panel.until(lambda: panel.view.agents[0].current)
+            await panel.press("A")
+            process.communicate()
+            await panel.shows_in_time("agent gone")
+            assert "+2 −0" in panel.text
