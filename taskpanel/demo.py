@@ -113,14 +113,14 @@ def stage_team(config: Path, home: Path, wall: Callable[[], float] = time.time) 
 
 def stage_others(config: Path, home: Path, wall: Callable[[], float] = time.time) -> None:
     """Agents of other projects, for the board."""
-    api = StandIn(config, 2, home / "api", "api", "main", wall, 24 * 60)
+    api = StandIn(config, 2, home / "api", "api", "main", wall, 24 * 60 + 1)
     api.prompt("Add rate limits to the login")
     _stage_list(api, ("List the routes", "Pick the limits", "Add rate limits", "Load-test"), 2)
     _change(api, "src/limits.py", 35, _FAILED)
     api.spend(10 * 60)
     api.rest("2 tests still fail. Shall I go on?")
 
-    site = StandIn(config, 3, home / "site", "site", "footer", wall, 2 * 60)
+    site = StandIn(config, 3, home / "site", "site", "footer", wall, 2 * 60 + 1)
     _stage_list(site, ("Draw the footer", "Fix the footer", "Check the links"), 1)
     site.ask_question("Which footer should the blog get?")
 

@@ -80,7 +80,7 @@ def put_subagent(transcript, key, job, started):
 def _set_stage(name, config):
     home = config.parent
     if name in ("no-tasks", "left-behind"):
-        lead = StandIn(config, 1, home / "shop", "shop", LIST, lambda: NOON, 20)
+        lead = StandIn(config, 1, home / "shop", "shop", LIST, lambda: NOON, 20.5)
         lead.edit("auth/tokens.py")
         return
     lead = stage_team(config, home, lambda: NOON - 130)
@@ -152,7 +152,7 @@ async def _clear_conversation(panel, config):
         put_at(NOON - 600, before, number, **_fields(number))
     await panel.shows("Add the logout route")
     await panel.until(lambda: panel.view.choice.agent.has_used_list)
-    after = StandIn(config, 1, config.parent / "shop", "shop", LIST, lambda: NOON, 20)
+    after = StandIn(config, 1, config.parent / "shop", "shop", LIST, lambda: NOON, 20.5)
     after.session = session_id(2)
     after.rest()
     await panel.shows("2 tasks left behind")
