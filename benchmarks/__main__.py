@@ -8,7 +8,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from benchmarks import importing, many_agents, prompts
+from benchmarks import importing, many_agents, prompts, ticking
 from benchmarks.extremes import long_transcripts, many_lists, tangles
 from benchmarks.fleet import CURRENT_TASK, Fleet
 from benchmarks.many_agents import BOARD, Start
@@ -18,7 +18,18 @@ from benchmarks.table import Table, median_within, ratio, worst_within
 from tests.support.terminal import TASKPANEL
 
 SMALL, LARGE = 20, 10_000
-PARTS = ("latency", "prompt", "storm", "start", "rest", "commands", "board", "history", "extremes")
+PARTS = (
+    "latency",
+    "ticks",
+    "prompt",
+    "storm",
+    "start",
+    "rest",
+    "commands",
+    "board",
+    "history",
+    "extremes",
+)
 _VIEWS = {"a search": "/mark\r", "the team view": "t", "the dependency view": "d"}
 _IN_A_PROJECT = {
     "`status`": ([TASKPANEL, "status"], "2/8"),
@@ -58,6 +69,10 @@ class Bench:
                 self.table.add("A check's result to screen (ms)", checks, worst_within(checks, 300))
                 what = f"An agent of {fleet.agents} starts to wait, to screen (ms)"
                 self.table.add(what, waits, ratio(waits, ours, "a task's write", 2))
+
+    def ticks(self) -> None:
+        for what, samples in ticking.tick_to_screen_ms(self._scratch, self._samples // 4).items():
+            self.table.add(what, samples, worst_within(samples, 300))
 
     def prompt(self) -> None:
         if self._agent:

@@ -6,13 +6,15 @@ from itertools import islice
 from pathlib import Path
 
 from taskpanel.agents import registry
-from taskpanel.agents.events import Transcript
+from taskpanel.agents.events import Batch, FileEdited, Transcript
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.reading import Reader, Span
+from taskpanel.agents.ticks import plan_edits, ticked_tasks
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.git import checkout_of
 from taskpanel.work.session import Log, SessionWork, TranscriptFold, session_work
+from taskpanel.work.ticks import Tick
 
 # A file's time may lag behind the clock.
 _SLACK_SECONDS = 5.0
@@ -58,7 +60,7 @@ class SessionReader:
                 log = self._log._replace(transcript=transcript)
                 fold = fold or TranscriptFold(log, batch.info, self._own_checks)
                 self._open[transcript.key] = fold, reader
-                fold.take(batch)
+                fold.take(batch, ticks_in(batch))
                 if batch.events or batch.starts_over:
                     yield
 
@@ -72,6 +74,14 @@ class SessionReader:
                 found |= {each.key: each for each in new}
                 waiting += new
         return list(found.values())[1:]
+
+
+def ticks_in(batch: Batch) -> Iterator[Tick]:
+    for event in batch.events:
+        for edit in plan_edits(event, batch.info.cwd):
+            subjects = tuple(task.subject for task in ticked_tasks(edit))
+            path = event.path if isinstance(event, FileEdited) else ""
+            yield Tick(edit.at, edit.ref.key, subjects, path)
 
 
 def read_work(log: Log, own_checks: Sequence[str] = ()) -> SessionWork:

@@ -75,4 +75,4 @@ class View:
             return None
         from taskpanel.work.session import work_of_task
 
-        return work_of_task(task, self.sessions)
+        return work_of_task(task, self.sessions, self.choice.ref)

@@ -6,6 +6,7 @@ The result holds private text for the screen. It lives in memory, and is never s
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from math import inf, nextafter
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from taskpanel.agents.events import (
 from taskpanel.agents.plans import PlanSteps
 from taskpanel.agents.turn import Turn
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef
 from taskpanel.text import without_colours
 from taskpanel.work.evidence import (
     Evidence,
@@ -34,6 +36,7 @@ from taskpanel.work.evidence import (
     standing_failures,
 )
 from taskpanel.work.records import Checked, Paused, RecordMaker, Resumed, WorkRecord
+from taskpanel.work.ticks import Tick, tick_spans, without_plan_edits
 
 _MOST_TEXT = 20_000
 _MOST_COMMAND = 1000
@@ -116,6 +119,7 @@ class _Part(NamedTuple):
     records: Sequence[WorkRecord]
     calls: Sequence[float]
     steps: Mapping[str, Sequence[_Step]]
+    ticks: Sequence[Tick] = ()
 
 
 class SessionWork:
@@ -144,6 +148,8 @@ class SessionWork:
         )
         self.session_id = next((each.info.session for each in self._parts.values()), "")
         self._of_tasks: dict[str, Work | None] = {}
+        self._ticks = [tick for part in self._parts.values() for tick in part.ticks]
+        self._of_ticks: dict[TimeSpan, Work] = {}
         self._of_spans: dict[tuple[TimeSpan, ...], Work] = {}
 
     def of_spans(self, *spans: TimeSpan) -> Work:
@@ -174,6 +180,22 @@ class SessionWork:
         if key not in self._of_tasks:
             self._of_tasks[key] = self._task_work(self._steps_of(key))
         return self._of_tasks[key]
+
+    def of_box(self, ref: ListRef, task: PlainTask) -> Work | None:
+        """Returns the work that led to a tick in a Markdown plan, if this session ticked it."""
+        span = self._tick_spans.get((ref.key, task.subject)) if task.is_completed else None
+        if span is None:
+            return None
+        if span not in self._of_ticks:
+            work = self.of_spans(span)
+            records = without_plan_edits(work.records, self._ticks)
+            evidence = evidence_of(records)._replace(waited=work.evidence.waited)
+            self._of_ticks[span] = work._replace(records=records, evidence=evidence)
+        return self._of_ticks[span]
+
+    @cached_property
+    def _tick_spans(self) -> Mapping[tuple[str, str], TimeSpan]:
+        return tick_spans(self._ticks, self.whole.records, [turn.started for turn in self.turns])
 
     def _steps_of(self, key: str) -> list[_Step]:
         found = (step for part in self._parts.values() for step in part.steps.get(key, ()))
@@ -246,6 +268,7 @@ class TranscriptFold:
         self._records: list[WorkRecord] = []
         self._calls: list[float] = []
         self._steps: dict[str, tuple[_Step, ...]] = {}
+        self._ticks: list[Tick] = []
         self._plan, self._turn = PlanSteps(), Turn()
         self._prompt: Prompted | None = None
         self._part: _Part | None = None
@@ -254,12 +277,16 @@ class TranscriptFold:
     def part(self) -> _Part:
         if self._part is None:
             records, calls = in_order(self._records), sorted(self._calls)
-            self._part = _Part(self._maker.info, records, calls, dict(self._steps))
+            self._part = _Part(
+                self._maker.info, records, calls, dict(self._steps), tuple(self._ticks)
+            )
         return self._part
 
-    def take(self, batch: Batch) -> None:
+    def take(self, batch: Batch, ticks: Iterable[Tick] = ()) -> None:
+        """`ticks` are those that the batch's events made in Markdown plans."""
         if batch.starts_over:
             self._start_over(batch.info)
+        self._ticks += ticks
         self._maker.info, self._part = batch.info, None
         for event in batch.events:
             records = self._maker.records(event)
@@ -316,10 +343,15 @@ class TranscriptFold:
                 self._steps[key] = (step,) if is_new else (*self._steps[key], step)
 
 
-def work_of_task(task: PlainTask, sessions: Iterable[SessionWork]) -> Work | None:
+def work_of_task(
+    task: PlainTask, sessions: Iterable[SessionWork], ref: ListRef | None = None
+) -> Work | None:
     """Of the sessions that share a list, the one that last worked on the task speaks for it."""
-    found = [work for session in sessions if (work := session.of_task(task))]
-    return max(found, key=lambda work: work.ended, default=None)
+    found = (
+        session.of_box(ref, task) if ref and ref.is_file else session.of_task(task)
+        for session in sessions
+    )
+    return max(filter(None, found), key=lambda work: work.ended, default=None)
 
 
 def session_work(folds: Iterable[TranscriptFold]) -> SessionWork:

@@ -1,6 +1,7 @@
 """The panel on a plan in Markdown."""
 
 from tests.support.panel import open_panel
+from tests.support.ticking import TickingAgent
 
 
 def long_plan(done):
@@ -40,3 +41,38 @@ async def test_a_missing_file_is_waited_for_and_a_finished_one_is_left_alone(con
         assert "This list is read-only" in panel.text
         assert "Clearing" not in panel.text
         assert plan.read_text() == "- [x] Dig\n"
+
+
+async def test_a_bare_panel_finds_the_plan_and_does_not_guess_the_next_box(config):
+    agent = TickingAgent(config, config.parent / "shop")
+    (agent.cwd / "TODO.md").write_text("- [ ] Dig\n- [ ] Pour\n")
+    async with open_panel(config, None) as panel:
+        agent.tick("TODO.md", "Dig")
+        await panel.shows_in_time("1/2")
+        assert "○ 2 Pour" in panel.text
+        assert "Working" in panel.text
+
+
+async def test_a_tick_shows_the_work_since_the_tick_before(config):
+    agent = TickingAgent(config, config.parent / "shop", seconds_ago=60)
+    subjects = ("Dig", "Pour", "Tile", "Seal", "Paint")
+    plan = "".join(f"- [ ] {subject}\n" for subject in subjects)
+    (agent.cwd / "TODO.md").write_text(f"{plan}- [x] Buy the land\n")
+    agent.write("hole.py", "a\nb\n")
+    agent.run("pytest", "3 passed in 0.1s")
+    agent.tick("TODO.md", "Dig")
+    agent.write("floor.py", "a\nb\nc\n")
+    agent.tick("TODO.md", "Pour", "Tile")
+    agent.tick("TODO.md", "Seal")
+    agent.write("wall.py", "a\n")
+    async with open_panel(config, None, size=(80, 14)) as panel:
+        await panel.shows("+3")
+        facts = {
+            subject: " ".join(line.partition(subject)[2].split())
+            for subject in (*subjects, "Buy the land")
+            for line in panel.lines
+            if subject in line
+        }
+    assert facts.pop("Dig") == "+2 −0 tests pass"
+    assert facts.pop("Paint") == facts.pop("Buy the land") == ""
+    assert facts == dict.fromkeys(("Pour", "Tile", "Seal"), "+3 −0 not checked")

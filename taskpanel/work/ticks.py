@@ -1,0 +1,57 @@
+"""Says which work counts for a box that was ticked in a Markdown plan."""
+
+from collections.abc import Iterable, Sequence
+from math import inf
+from typing import NamedTuple
+
+from taskpanel.work.evidence import TimeSpan
+from taskpanel.work.records import Edited, Resumed, WorkRecord
+
+# Agents often tick several boxes with one call each. Such calls come this close together.
+_TOGETHER_SECONDS = 15.0
+
+
+class Tick(NamedTuple):
+    """One call ticked these tasks. With no subjects, it wrote the plan, or did not name them."""
+
+    at: float
+    plan: str
+    """The key of the plan's list."""
+    subjects: tuple[str, ...]
+    path: str = ""
+    """The plan's path, as the call's `Edited` record spells it."""
+
+
+def without_plan_edits(records: Iterable[WorkRecord], ticks: Iterable[Tick]) -> list[WorkRecord]:
+    """The line that a tick changes is no part of the task's work."""
+    plans = {tick.path for tick in ticks}
+    return [each for each in records if not (isinstance(each, Edited) and each.path in plans)]
+
+
+def tick_spans(
+    ticks: Iterable[Tick], records: Sequence[WorkRecord], prompts: Sequence[float]
+) -> dict[tuple[str, str], TimeSpan]:
+    """Returns the time that counts for each ticked task, by its plan and its subject.
+
+    It begins at the tick before, or for a session's first tick, at the last of `prompts`.
+    """
+    ticks = sorted(ticks)
+    work = [each.at for each in without_plan_edits(records, ticks) if not isinstance(each, Resumed)]
+    spans: dict[tuple[str, str], TimeSpan] = {}
+    before: Tick | None = None
+    start = -inf
+    for tick in ticks:
+        if before is None:
+            start = max((at for at in prompts if at <= tick.at), default=-inf)
+        elif not _are_together(before, tick, work):
+            start = before.at
+        for subject in tick.subjects:
+            # A later command may name a box that is ticked already.
+            spans.setdefault((tick.plan, subject), (start, tick.at))
+        before = tick
+    return spans
+
+
+def _are_together(first: Tick, second: Tick, work: Sequence[float]) -> bool:
+    is_close = bool(first.subjects) and second.at - first.at <= _TOGETHER_SECONDS
+    return is_close and not any(first.at < at <= second.at for at in work)
