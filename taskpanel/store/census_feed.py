@@ -16,7 +16,7 @@ from taskpanel.system.tmux import BackgroundTitles
 
 # The more transcripts are busy, the longer events are gathered. A new state still shows within a
 # second.
-_FEW_FILES, _MOST_CROWDING = 4, 3
+_FEW_FILES, _LEAST_CROWDING, _MOST_CROWDING = 4, 0.5, 3
 
 
 class CensusFeed:
@@ -70,7 +70,7 @@ class CensusFeed:
             self._check_all(now)
         elif self._dirty and (self._is_urgent or now >= self._quiet_at):
             # The reason for a new state is written just after the state, so read it without delay.
-            crowding = min(max(len(self._dirty) / _FEW_FILES, 1), _MOST_CROWDING)
+            crowding = min(max(len(self._dirty) / _FEW_FILES, _LEAST_CROWDING), _MOST_CROWDING)
             self._quiet_at = now + (0.0 if self._is_urgent else timing.gather * crowding)
             self.census.survey(self._take_dirty())
             self._surveyed()

@@ -7,7 +7,7 @@ Both versions can go on using the file.
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -157,12 +157,12 @@ class Database:
         keys = (key for key, _ in self._rows(query, {"session": session}) if isinstance(key, str))
         return list(dict.fromkeys(keys))
 
-    def plan_message_ids(self, session: str) -> list[str]:
-        where = f"WHERE session_id = ? AND instr(data, '\"{records.PLAN_TOOL}\"')"
+    def message_ids_with(self, session: str, texts: Sequence[str]) -> list[str]:
+        where = f"WHERE session_id = ? AND ({' OR '.join(['instr(data, ?)'] * len(texts))})"
         queries = [f"SELECT message_id FROM part {where}"] if self._has_v1 else []
         if self._has_v2:
             queries.append(f"SELECT id FROM session_message {where}")
-        return [key for query in queries for (key,) in self._rows(query, (session,))]
+        return [key for query in queries for (key,) in self._rows(query, (session, *texts))]
 
     def message(self, session: str, message: str) -> Message:
         # The copy that an upgrade made has other times, and so would give its events other ids.

@@ -10,6 +10,7 @@ from taskpanel.system.json_lines import Record
 from taskpanel.system.records import brief, field, folder_field, milliseconds_field, tokens_field
 
 PLAN_TOOL = "todowrite"
+PLAN_MARKER = f'"{PLAN_TOOL}"'
 UNKNOWN_FORMAT = "not in a format that this version knows"
 MAX_RECORD_BYTES = 16 * 2**20
 
@@ -93,8 +94,8 @@ class Store(Protocol):
     def message_ids(self, session: str) -> list[str]:
         """Lists them with the oldest first."""
 
-    def plan_message_ids(self, session: str) -> list[str]:
-        """Lists the messages that may have set a plan."""
+    def message_ids_with(self, session: str, texts: Sequence[str]) -> list[str]:
+        """Lists the messages whose JSON may hold one of these texts."""
 
     def message(self, session: str, message: str) -> Message: ...
 

@@ -1,7 +1,7 @@
 """Reads the format before the database: a JSON file for each session, plan, message and part."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -73,8 +73,10 @@ class Storage:
     def message_ids(self, session: str) -> list[str]:
         return _ids(self.folder / "message" / session)
 
-    def plan_message_ids(self, session: str) -> list[str]:
-        return self.message_ids(session) if self.plan_path(session).exists() else []
+    def message_ids_with(self, session: str, texts: Sequence[str]) -> list[str]:
+        # Files cannot be searched quickly, and a session with no plan file never set a plan.
+        has_none = list(texts) == [records.PLAN_MARKER] and not self.plan_path(session).exists()
+        return [] if has_none else self.message_ids(session)
 
     def message(self, session: str, message: str) -> Message:
         folder = self.folder / "part" / message

@@ -35,7 +35,14 @@ from taskpanel.system.records import field
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.opencode import records, storage
-from taskpanel.vendors.opencode.records import Call, Message, Session, Store, records_in
+from taskpanel.vendors.opencode.records import (
+    PLAN_MARKER,
+    Call,
+    Message,
+    Session,
+    Store,
+    records_in,
+)
 from taskpanel.vendors.opencode.tool import KIND
 
 # The connection is closed between batches, so that OpenCode can trim its WAL.
@@ -173,8 +180,12 @@ class SessionReader:
         else:
             # An undo has removed that message. Ids grow with time.
             unread = [key for key in ids if key > self._after]
-        if self._span.is_plan_only and len(unread) > LAST_MESSAGES:
-            wanted = {*store.plan_message_ids(session), *unread[-LAST_MESSAGES:]}
+        texts = [marker.decode() for marker in self._span.markers]
+        if (texts or self._span.is_plan_only) and len(unread) > LAST_MESSAGES:
+            wanted = {
+                *store.message_ids_with(session, texts or [PLAN_MARKER]),
+                *unread[-LAST_MESSAGES:],
+            }
             return [key for key in unread if key in wanted]
         return unread
 
