@@ -176,6 +176,13 @@ class TypedLog:
         self._stamp = ""
         self._sessions: set[str] = set()
         self._clears: list[float] = []
+        self._prompts: dict[str, float] = {}
+
+    def last_prompt(self, short_id: str) -> float:
+        """Returns when a prompt was last typed in the session, or 0 if the log does not tell."""
+        with suppress(FileNotFoundError, Unreadable):
+            self._refresh()
+        return self._prompts.get(short_id, 0.0)
 
     def has(self, info: TranscriptInfo) -> bool | None:
         """Whether a user typed in this session, or None if the log cannot be read."""
@@ -197,6 +204,11 @@ class TypedLog:
             typed = records_in({"entries": read_whole(self._path)}, "entries")
             self._stamp = listed.stamp
             self._sessions = {field(each, "sessionId", "") for each in typed}
+            self._prompts = {
+                field(each, "sessionId", "")[:_SHORT_ID]: iso_field(each, "timestamp") or 0.0
+                for each in typed
+                if not field(each, "message", "").startswith("/")
+            }
             self._clears = [
                 iso_field(each, "timestamp") or 0.0
                 for each in typed

@@ -44,6 +44,8 @@ from taskpanel.vendors.gemini.tracker import ledger_fields
 
 SESSION_CONTEXT = "<session_context>"
 
+# Gemini writes these in the user's name.
+_OWN_MESSAGES = (SESSION_CONTEXT, "System: ")
 _USERS_COMMAND = "I ran the following shell command:"
 _SUMMARY = "<state_snapshot>"
 _COMPRESSED = "Context compressed"
@@ -128,7 +130,7 @@ class ChatTranslator(Translator):
                 yield CallEnded(call_id, at)
         elif text.startswith(_USERS_COMMAND):
             yield self._end(key, at)
-        elif not text.startswith(SESSION_CONTEXT) and _SUMMARY not in text:
+        elif not text.startswith(_OWN_MESSAGES) and _SUMMARY not in text:
             self.notes |= {"is_in_turn": True, "will_roll_back": False, "open": []}
             # With `@file`, the content has the file too, and this field has what was typed.
             yield Prompted(key, at, text_of(message, "displayContent") or text)

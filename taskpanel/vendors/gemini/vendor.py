@@ -69,8 +69,7 @@ class Gemini(Vendor):
     def current_info(self, info: TranscriptInfo, transcript: Transcript) -> TranscriptInfo:
         if info.is_subagent:
             return info
-        project = chats.project_of(transcript.path)
-        is_typed = self._typed.setdefault(project, chats.TypedLog(project)).has(info)
+        is_typed = self._typed_log(transcript).has(info)
         if is_typed is False:
             last_text = translator.text_of(self._last_record(transcript))
             if last_text.startswith(translator.SESSION_CONTEXT):
@@ -78,6 +77,10 @@ class Gemini(Vendor):
                 is_typed = None
         ref = chats.list_ref(info.session, transcript.path)
         return info._replace(list=ref, is_interactive=is_typed)
+
+    def _typed_log(self, transcript: Transcript) -> chats.TypedLog:
+        project = chats.project_of(transcript.path)
+        return self._typed.setdefault(project, chats.TypedLog(project))
 
     def reader(self, transcript: Transcript, span: Span) -> Reader:
         if chats.is_single_object(transcript.path):
@@ -132,7 +135,8 @@ class Gemini(Vendor):
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
         # Each start of the program locks projects.json, which is in the home.
         below, self._subagent_folders = self._subagent_folders, set()
-        return [self.home, *(each.folder for each in self._recent.values()), *below]
+        live = [each.folder for each in self._recent.values()]
+        return [self.home, *live, *(folder.parent for folder in live), *below]
 
     def written_in(
         self, cwd: Path, since: float, changed: Collection[str] | None
@@ -166,6 +170,11 @@ class Gemini(Vendor):
 
         The kind of call and the process's children settle most cases, and its title the rest.
         """
+        if status.state == "idle" and process.is_interactive:
+            typed = self._typed_log(transcript).last_prompt(transcript.session)
+            # Gemini compresses a long history before it writes the new prompt to the chat.
+            if typed > max(transcript.updated + START_SLACK, process.process.started):
+                return Status("working", typed)
         if turn.last_at is None or turn.last_at < process.process.started:
             return status
         state, is_unsettled = status.state, False
