@@ -32,11 +32,11 @@ class VendorProvider(Provider):
         super().__init__(vendor.home, vendor.clock)
         self.vendor = vendor
         self._running = RunningAgents(vendor)
-        self._has_notices = False
+        self._notices: tuple[str, ...] = ()
 
     def survey(self, changed: Collection[str] | None = None) -> Survey:
         survey = self._running.survey(changed)
-        self._has_notices = bool(survey.notices)
+        self._notices = survey.notices
         return survey
 
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
@@ -81,10 +81,10 @@ class VendorProvider(Provider):
                 continue
             except Unreadable as error:
                 # The survey has already told of a live transcript that cannot be read.
-                if not self._has_notices:
+                if not self._notices:
                     fact = registry.unreadable_notice(kind, str(error))
                     yield Finding("format", fact, "A newer taskpanel may know it.", True)
-        yield from self.vendor.findings()
+        yield from (each for each in self.vendor.findings() if each.fact not in self._notices)
 
     def transcripts(self) -> Iterable[Transcript]:
         # A fork then follows its original.

@@ -168,6 +168,9 @@ class RunningAgents:
         for process in self._processes:
             if not (process.held or process.is_client or process.is_daemon):
                 by_folder[process.process.cwd].append(process)
+        # A later process in an emptied folder may resume the session that was left there.
+        for cwd in self._pairings.keys() - by_folder.keys():
+            del self._pairings[cwd]
         for cwd, here in by_folder.items():
             sessions, candidates = {}, []
             for session, updated in self._written_in(cwd, here, changed):

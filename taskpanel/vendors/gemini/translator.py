@@ -48,6 +48,7 @@ SESSION_CONTEXT = "<session_context>"
 _OWN_MESSAGES = (SESSION_CONTEXT, "System: ")
 _USERS_COMMAND = "I ran the following shell command:"
 _SUMMARY = "<state_snapshot>"
+_AFTER_SUMMARY = "Got it. Thanks for the additional context!"
 _COMPRESSED = "Context compressed"
 _CANCELLED = ("Request cancelled", "User cancelled")
 _API_ERROR = "[API Error: "
@@ -111,13 +112,14 @@ class ChatTranslator(Translator):
 
     def translate(self, record: Record) -> Iterator[AgentEvent]:
         if "$rewindTo" in record or "$patch" in record:
+            self.notes.pop("is_copying", None)
             yield from self._rewind(field(record, "$rewindTo", ""))
         elif at := iso_field(record, "timestamp"):
             key = f"{KIND}:{field(record, 'id', '') or at}"
             match record.get("type"):
                 case "gemini":
                     yield from self._reply(key, at, record)
-                case "user":
+                case "user" if not self.notes.get("is_copying"):
                     yield from self._user_message(key, at, record)
                 case "info" | "warning" | "error":
                     yield from self._remark(key, at, text_of(record))
@@ -161,7 +163,11 @@ class ChatTranslator(Translator):
         calls, usage = records_in(message, "toolCalls"), field(message, "tokens", Record())
         if isinstance(message.get("content"), list) and not (calls or usage):
             # Gemini made this one up to repair or compress the history. No model said it.
+            if text_of(message) == _AFTER_SUMMARY:
+                # Copies of the messages that it keeps follow, under new ids, up to a patch.
+                self.notes["is_copying"] = True
             return
+        self.notes.pop("is_copying", None)
         if key != self.notes.get("reply"):
             self.notes |= {"reply": key, "told": [], "open": []}
         # A reply that Esc cut short is written after the stop, and must not reopen the turn.
@@ -316,7 +322,7 @@ def _shell_result(call: Record) -> tuple[int | None, str, bool]:
     text, has_ended = _without_last_line(text, "Process Group PGID: ")
     if not (has_ended and text.startswith("Output: ")):
         # It went to the background, was stopped, or a model summed its output up.
-        return None, shown, True
+        return None, "" if text.startswith("Command moved") else shown, True
     text, _ = _without_last_line(text.removeprefix("Output: "), "Background PIDs: ")
     if text == shown:
         # The user saw all of it, so a last line like `Exit Code: 1` is the command's own.
@@ -326,7 +332,7 @@ def _shell_result(call: Record) -> tuple[int | None, str, bool]:
     exit_code = None
     with suppress(ValueError):
         exit_code = int(code or 0)
-    if signal and not exit_code:
+    if not code and (signal or text.startswith(f"{shown or '(empty)'}\nError: ")):
         exit_code = None
     is_cut = is_cut or "[GEMINI_CLI_WARNING: Output truncated" in text
     return exit_code, "" if text == "(empty)" else text, is_cut

@@ -217,3 +217,71 @@ def test_its_variable_names_the_home(home, monkeypatch):
     assert TOOL.homes(Settings()) == [home / ".gemini", home / ".cache" / ".gemini"]
     monkeypatch.setenv("GEMINI_CLI_HOME", str(home / "other"))
     assert TOOL.homes(Settings())[0] == home / "other" / ".gemini"
+
+
+def message(kind, text, second):
+    at = f"2026-12-26T07:29:{second:02}Z"
+    return {"id": f"{kind}{second}", "timestamp": at, "type": kind, "content": [{"text": text}]}
+
+
+def test_a_shell_command_of_the_users_own_begins_no_turn(rig):
+    rig.launch()
+    chat = rig.play("interactive", '"ok"')
+    rig.append(chat, message("user", "I ran the following shell command:\necho hello", 1))
+    assert (rig.agent().state, rig.agent().last_message) == ("idle", "ok")
+
+
+def test_it_works_while_it_compresses_and_the_copies_begin_no_turn(rig):
+    rig.launch()
+    chat = rig.play("interactive", '"ok"')
+    started = rig.agent().turn_started
+    rig.clock.advance(5)
+    for text, state in [("/help", "idle"), ("Go on", "working")]:
+        typed = {"sessionId": SESSION, "message": text, "timestamp": "2026-12-26T07:31:04Z"}
+        (rig.project / "logs.json").write_text(json.dumps([typed]))
+        assert rig.agent().state == state
+    assert rig.project in rig.provider.survey().folders
+    rig.append(
+        chat,
+        {"$set": {"sessionId": SESSION}},
+        message("user", "<state_snapshot>…</state_snapshot>", 1),
+        message("gemini", "Got it. Thanks for the additional context!", 1),
+        message("user", "again", 2),
+        message("gemini", "ok", 2),
+        {"$patch": {"removeIds": []}},
+        message("info", "Context compressed from 50% to 9%.", 3),
+    )
+    assert (rig.agent().turn_started, rig.agent().last_message) == (started, "ok")
+    rig.append(chat, message("user", "Go on", 4), message("info", "Context compressed.", 5))
+    assert rig.agent().state == "working"
+
+
+def test_after_a_remark_only_the_title_tells_whether_the_turn_goes_on(rig, titled):
+    process = rig.launch()
+    chat = rig.play("interactive", '"again"')
+    rig.append(chat, message("info", "A potential loop was detected.", 1))
+    assert rig.agent().state == "unknown"
+    titled(process.pid, "✦  Working… (project)")
+    assert rig.agent().state == "working"
+
+
+@pytest.mark.parametrize("node", ["node-22", "node22", "node.exe"])
+def test_a_node_with_a_version_in_its_name_is_found(rig, node):
+    rig.play("interactive", *SHELL)
+    outer = rig.table.start("node /bin/gemini", rig.cwd, 0)
+    inner = rig.table.start(
+        f"/bin/{node} --max-old-space-size=1 /bin/gemini", rig.cwd, 1, outer.pid
+    )
+    assert (rig.agent().pid, rig.agent().state) == (inner.pid, "waiting")
+
+
+def test_under_the_sandbox_of_macos_the_inner_process_is_the_agent(rig, home):
+    rig.play("interactive", *SHELL)
+    (home / ".cache").mkdir()
+    rig.home.rename(home / ".cache" / ".gemini")
+    outer = rig.table.start("node /bin/gemini", rig.cwd, 0)
+    shell = rig.table.start("sh", rig.cwd, 1, outer.pid)
+    rig.table.rows[-1] = shell._replace(command=("sh", "-c", "SANDBOX=sandbox-exec node gemini"))
+    inner = rig.table.start("node /bin/gemini", rig.cwd, 2, shell.pid)
+    (agent,) = Census(Settings(), rig.clock).survey().agents
+    assert (agent.pid, agent.state) == (inner.pid, "waiting")

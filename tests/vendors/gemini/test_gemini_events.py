@@ -5,10 +5,20 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agents.events import FileEdited, PlanSet, TaskChanged, Tokens, TokensUsed
+from taskpanel.agents.events import (
+    CallStarted,
+    CommandRan,
+    FileEdited,
+    PlanSet,
+    TaskChanged,
+    Tokens,
+    TokensUsed,
+)
+from taskpanel.errors import Unreadable
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.settings.model import Settings
+from taskpanel.vendors.gemini import chats
 from tests.support.archives import assert_readers_agree
 from tests.support.damage import assert_sound, damage
 
@@ -123,3 +133,54 @@ def test_history_has_the_trackers_tasks_in_the_order_of_their_creation(rig):
 def test_other_processes_import_the_same(rig, recording, monkeypatch, tmp_path):
     rig.install(recording)
     assert_readers_agree(monkeypatch, tmp_path)
+
+
+def wrapped(text):
+    return f"<untrusted_context>\n{text}\nProcess Group PGID: 9\n</untrusted_context>"
+
+
+@pytest.mark.parametrize(
+    ("response", "shown", "expected"),
+    [
+        (wrapped("Output: bad\nExit Code: 3"), "bad", (3, "bad", False)),
+        (wrapped("Output: (empty)"), "", (0, "", False)),
+        (wrapped("Output: a\nExit Code: 7"), "a\nExit Code: 7", (0, "a\nExit Code: 7", False)),
+        (wrapped("Output: (empty)\nSignal: 9"), "Terminated", (None, "", False)),
+        (wrapped("Output: a\nError: spawn failed"), "a", (None, "a\nError: spawn failed", False)),
+        (wrapped("Output: a\nExit Code: 1\nBackground PIDs: 4, 5"), "a", (1, "a", False)),
+        ("Output too large.\n" + wrapped("Output: 1\nExit Code: 2"), "1\n2", (2, "1", True)),
+        ("Command moved to background (PID: 9).", "Command moved", (None, "", True)),
+    ],
+)
+def test_a_command_has_its_own_exit_code_and_output(rig, response, shown, expected):
+    call = {"name": "run_shell_command", "status": "success", "resultDisplay": shown}
+    call |= {"args": {"command": "make", "dir_path": "lib"}}
+    call |= {"result": [{"functionResponse": {"response": {"output": response}}}]}
+    reply = {"id": "m", "timestamp": "2026-12-26T07:29:00Z", "type": "gemini", "toolCalls": [call]}
+    rig.append(rig.play("todos", '"go"'), reply)
+    (command,) = only(CommandRan, read(rig))
+    assert (command.exit_code, command.output, command.is_output_cut) == expected
+    assert command.cwd == rig.cwd / "lib"
+
+
+def test_a_command_that_was_refused_gives_none(rig):
+    rig.install("interactive")
+    assert [each.command for each in only(CommandRan, read(rig))].count("touch refused") == 0
+    assert "touch refused" in [each.target for each in only(CallStarted, read(rig))]
+
+
+def test_a_status_with_half_an_emoji_is_imported(rig):
+    path = rig.install("todos")
+    path.write_bytes(path.read_bytes().replace(b'"status":"cancelled"', rb'"status":"x \ud83d"'))
+    assert catch_up(history := History(), Settings())
+    assert "x \ufffd" in [each.task.other_status for each in history.tasks(1)]
+
+
+def test_a_chat_that_cannot_be_read_raises_and_is_imported_later(rig, monkeypatch):
+    rig.install("older")
+    with monkeypatch.context() as patch:
+        patch.setattr(chats, "MAX_WHOLE_FILE_BYTES", 100)
+        with pytest.raises(Unreadable):
+            read(rig)
+        catch_up(history := History(), Settings())
+    assert catch_up(history, Settings()) and len(history.tasks(1)) == 4

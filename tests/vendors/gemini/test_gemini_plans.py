@@ -109,3 +109,16 @@ def test_lists_are_found_by_id_and_by_project(rig):
     assert rig.provider.describe(known.ref) == rig.provider.latest_list() == known
     assert not list(rig.provider.lists_by_id("1fd4e7a0-0"))
     assert not list(rig.provider.lists_of_project("other"))
+
+
+def test_esc_takes_the_prompt_back_but_keeps_the_plan(rig):
+    path = rig.install("todos")
+    source = opened(rig)
+    rig.rows(source)
+    line = next(line for line in path.read_text("utf-8").splitlines() if '"go"' in line)
+    rewind = {"$rewindTo": json.loads(line)["id"]}
+    note = {"timestamp": "2026-12-26T07:29:00Z", "type": "info", "content": "Request cancelled."}
+    rig.append(path, note, rewind)
+    assert rig.rows(source) == [] and len(source.tasks) == 4 and rig.rows() == FINAL
+    rig.append(path, rewind)
+    assert rig.rows(source) == [] and source.tasks == []

@@ -13,9 +13,12 @@ from tests.support.waiting import FakeClock
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "opencode"
 LAUNCHED = 1798269690.0
-SCHEMA = """
+SETUP = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;
+CREATE TABLE credential (value text);
+"""
+V1_SCHEMA = """
 CREATE TABLE session (id text PRIMARY KEY, parent_id text, directory text, title text,
     version text, permission text, time_created integer, time_updated integer);
 CREATE TABLE todo (session_id text, content text, status text, position integer,
@@ -24,7 +27,13 @@ CREATE TABLE message (id text PRIMARY KEY, session_id text, time_created integer
     time_updated integer, data text);
 CREATE TABLE part (id text PRIMARY KEY, message_id text, session_id text, time_updated integer,
     data text);
-CREATE TABLE credential (value text);
+"""
+V2_SCHEMA = """
+CREATE TABLE session_v2 (id text PRIMARY KEY, parent_id text, directory text, title text,
+    version text, permission text, time_created integer, time_updated integer, time_busy integer,
+    time_idle integer);
+CREATE TABLE session_message (id text PRIMARY KEY, session_id text, type text,
+    time_created integer, time_updated integer, data text);
 """
 
 
@@ -42,6 +51,7 @@ class Rig:
         shutil.rmtree(self.home, ignore_errors=True)
         (self.home / "log").mkdir(parents=True)
         self.played, self.provider = 0, self.new_provider()
+        self.schemas = set()
         self.table.rows.clear()
 
     def close(self):
@@ -67,7 +77,7 @@ class Rig:
 
     def write(self, moment=None, log=None, file=None, **rows):
         if log:
-            with (self.home / "log" / "opencode.log").open("a") as lines:
+            with (self.home / "log" / "opencode.log").open("a", encoding="utf-8") as lines:
                 print(log, file=lines)
             os.utime(lines.name, (self.clock.wall(), self.clock.wall()))
         if file:
@@ -83,7 +93,11 @@ class Rig:
     def sql(self, query, *values):
         if not self.owner:
             self.owner = sqlite3.connect(self.path, timeout=0, isolation_level=None)
-            self.owner.executescript(SCHEMA)
+            self.owner.executescript(SETUP)
+        schema = V2_SCHEMA if "session_v2" in query or "session_message" in query else V1_SCHEMA
+        if schema not in self.schemas:
+            self.schemas.add(schema)
+            self.owner.executescript(schema)
         return self.owner.execute(query, values).fetchall()
 
     def agent(self):

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import PureWindowsPath
 
 import pytest
 
@@ -135,6 +136,7 @@ def test_an_unknown_format_gives_one_notice_and_keeps_the_agent(rig):
     survey = rig.provider.survey()
     assert survey.notices == (finding.fact,) and "format" in finding.fact
     assert [agent.state for agent in survey.agents] == ["unknown"]
+    assert not list(rig.provider.findings())
 
 
 def test_its_variables_name_the_home_and_the_database(rig, home, monkeypatch):
@@ -147,3 +149,31 @@ def test_its_variables_name_the_home_and_the_database(rig, home, monkeypatch):
         assert rig.new_provider().latest_list().ref.path == rig.path
     monkeypatch.setenv("XDG_DATA_HOME", os.fspath(home / "data"))
     assert TOOL.homes(Settings()) == [home / "data" / "opencode"]
+
+
+def test_a_retry_is_told_until_the_next_request(rig):
+    rig.launch()
+    rig.play("interactive", "thinking")
+    line = "timestamp=2026-12-26T07:29:00.000Z level={} run=7622b72d message={} session.id={} {}"
+    error = 'error.error="AI_APICallError: Too Many Requests"'
+    rig.write(log=line.format("ERROR", '"stream error"', SESSION, f"small=true {error}"))
+    assert rig.agent().activity is None
+    rig.write(log=line.format("ERROR", '"stream error"', SESSION, f"small=false {error}"))
+    assert (rig.agent().state, rig.agent().activity) == ("working", "Retrying: Too Many Requests")
+    rig.write(log=line.format("INFO", "stream", SESSION, "small=false"))
+    assert rig.agent().activity is None
+
+
+def test_the_database_of_another_channel_is_read(rig):
+    rig.path = rig.home / "opencode-stable.db"
+    rig.launch()
+    rig.play("interactive", "running")
+    assert (rig.agent().state, rig.agent().list.ref.path) == ("working", rig.path)
+    assert len(rig.rows(rig.source())) == 2
+
+
+def test_a_windows_folder_with_forward_slashes_is_matched(rig):
+    rig.play("interactive", "running")
+    rig.sql("UPDATE session SET directory = 'C:/work/shop'")
+    found = rig.provider.vendor.written_in(PureWindowsPath(r"C:\work\shop"), 0.0, None)
+    assert [each.session for each in found] == [SESSION]

@@ -1,10 +1,23 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agents.events import CallEnded, CallStarted, FileEdited, PlanSet, Tokens, TokensUsed
+from taskpanel.agents.events import (
+    CallEnded,
+    CallStarted,
+    CommandRan,
+    FileEdited,
+    PlanSet,
+    Tokens,
+    TokensUsed,
+)
+from taskpanel.errors import Unreadable
+from taskpanel.history.archive import History
+from taskpanel.history.importing import catch_up
+from taskpanel.settings.model import Settings
 from taskpanel.vendors.opencode import translator
 from tests.support.archives import assert_readers_agree
 from tests.support.damage import assert_sound, damage
@@ -84,7 +97,7 @@ def test_a_run_gives_its_plans_files_and_each_reply_once(rig, recording):
     assert {passage.info.list for passage in passages} == {rig.provider.latest_list().ref}
 
 
-@pytest.mark.parametrize("recording", ["interactive", "older-interactive"])
+@pytest.mark.parametrize("recording", ["interactive", "older-interactive", "v2-interactive"])
 def test_reading_at_each_moment_gives_what_one_reading_does(rig, recording, monkeypatch):
     cursors, entries = {}, []
     for moment in filter(None, (line.get("moment") for line in rig.recording(recording))):
@@ -123,7 +136,9 @@ def test_a_fork_repeats_entries_under_the_same_ids(rig):
 def check_damaged(rig, data):
     rig.reset()
     rig.launch()
-    lines = rig.recording(data.draw(st.sampled_from(["interactive", "older-interactive"])))
+    lines = rig.recording(
+        data.draw(st.sampled_from(["interactive", "older-interactive", "v2-interactive"]))
+    )
     lines = lines[: data.draw(st.integers(8, len(lines)))]
     holders = [(row, key) for line in lines for row in line.values() for key in ("data", "json")]
     holders = [(row, key) for row, key in holders if isinstance(row, dict) and key in row]
@@ -152,3 +167,66 @@ def test_no_value_in_a_record_raises_at_length(rig, data):
 def test_other_processes_import_the_same(rig, recording, monkeypatch, tmp_path):
     rig.play(recording)
     assert_readers_agree(monkeypatch, tmp_path)
+
+
+def result_of(rig, tool, given, output="", **metadata):
+    """Returns the commands and edits that one more completed call adds to a recording."""
+    rig.play("run")
+    before = read(rig)
+    part = next(line["part"] for line in rig.recording("run") if "part" in line)
+    state = {"status": "completed", "input": given, "output": output, "metadata": metadata}
+    state["time"] = part["data"]["state"]["time"]
+    data = {"type": "tool", "tool": tool, "callID": "new", "state": state}
+    rig.write(part=part | {"id": "prt_new", "data": data})
+    return [each for each in only(CommandRan | FileEdited, read(rig)) if each not in before]
+
+
+@pytest.mark.parametrize(
+    ("output", "metadata", "expected"),
+    [
+        ("bad\n", {"exit": 3}, (3, "bad\n", False)),
+        ("(no output)", {"exit": 0}, (0, "", False)),
+        ("a\n\n<shell_metadata>\nTimed out\n</shell_metadata>", {"exit": None}, (None, "a", False)),
+        (
+            "...output truncated...\n\nFull output saved to: /x\n\n9\n\n10",
+            {"exit": 2, "truncated": True},
+            (2, "9\n\n10", True),
+        ),
+    ],
+)
+def test_a_command_has_its_own_exit_code_and_output(rig, output, metadata, expected):
+    (command,) = result_of(rig, "bash", {"command": "make", "workdir": "lib"}, output, **metadata)
+    assert (command.exit_code, command.output, command.is_output_cut) == expected
+    assert command.cwd == rig.cwd / "lib"
+
+
+def test_a_patch_gives_an_edit_for_each_file(rig):
+    files = [
+        {"filePath": "new.py", "type": "add", "patch": "--- a\n+++ b\n@@ -0,0 +1 @@\n+x\n"},
+        {"filePath": "old.py", "type": "move", "movePath": "moved.py"},
+    ]
+    edits = result_of(rig, "apply_patch", {}, files=files)
+    assert [(Path(each.path).name, each.change, each.diff) for each in edits] == [
+        ("new.py", "created", "@@ -0,0 +1 @@\n+x\n"),
+        ("moved.py", "updated", ""),
+    ]
+
+
+def test_a_status_with_half_an_emoji_is_imported(rig):
+    for line in rig.recording("run"):
+        if "part" in line:
+            line = json.loads(json.dumps(line).replace('"cancelled"', r'"done \ud83d"'))
+        rig.write(**line)
+    assert catch_up(history := History(), Settings())
+    assert "done \ufffd" in [each.task.other_status for each in history.tasks(1)]
+
+
+def test_a_session_that_cannot_be_read_raises_and_is_imported_later(rig):
+    rig.play("run")
+    transcript = rig.provider.transcripts()[0]
+    rig.sql("ALTER TABLE part RENAME TO away")
+    with pytest.raises(Unreadable):
+        list(rig.provider.events(transcript, None))
+    catch_up(history := History(), Settings())
+    rig.sql("ALTER TABLE away RENAME TO part")
+    assert catch_up(history, Settings()) and len(history.tasks(1)) == 4
