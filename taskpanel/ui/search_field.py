@@ -11,21 +11,6 @@ class SearchField(Input):
     one burst would be handled before the text that came ahead of them.
     """
 
-    DEFAULT_CSS = """
-    Screen > SearchField, Screen > SearchField.-textual-compact:focus {
-        position: absolute;
-        background: ansi_default;
-        background-tint: transparent;
-        color: ansi_cyan;
-
-        & > .input--cursor, & > .input--selection {
-            background: ansi_default;
-            color: ansi_default;
-            text-style: reverse;
-        }
-    }
-    """
-
     def __init__(self, query: str) -> None:
         super().__init__(query, compact=True, select_on_focus=False)
         self.cursor_blink = False

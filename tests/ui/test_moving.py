@@ -106,7 +106,9 @@ async def test_the_search_has_a_cursor_that_moves(config, folder):
     async with open_panel(config) as panel:
         await panel.press("/", *"logn", "left", "i")
         assert panel.lines[-2] == " /login"
-        assert [s.text for s in panel.strips[-2] if s.style and s.style.reverse] == ["n"]
+        (cursor,) = (each for each in panel.strips[-2] if each.style and each.style.reverse)
+        # Any colour of our own could hide it on a light or a dark terminal.
+        assert (cursor.text, cursor.style.color.is_default) == ("n", True)
         assert "logo" not in panel.text
         await panel.press("end", "ctrl+w")
         await panel.paste("[the] logo")
