@@ -1,5 +1,8 @@
 """An agent that keeps no list is given the Markdown plan that it works through."""
 
+import io
+import json
+
 import pytest
 
 from tests.support.ledgers import on_disk
@@ -54,3 +57,12 @@ def test_a_task_for_the_agent_goes_to_its_own_list_which_then_wins(run, agent):
     assert run("task", "create", "Sweep", "--agent", "project").status == 0
     assert len(on_disk(agent.stand_in.list_folder)) == 1
     assert shown(run) == agent.stand_in.session
+
+
+def test_the_status_line_and_a_name_reach_the_plan_too(run, agent, monkeypatch):
+    agent.tick("TODO.md", "T002")
+    monkeypatch.setattr(
+        "sys.stdin", io.StringIO(json.dumps({"session_id": agent.stand_in.session}))
+    )
+    assert run("status", "--status-line").out == "2/3\n"
+    assert run("status", "project").out == "2/3\n"
