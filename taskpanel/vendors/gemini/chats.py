@@ -14,9 +14,8 @@ from typing import Any
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.vendor import file_transcript
-from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
-from taskpanel.system.files import entries, modified_at, read_small, read_with
+from taskpanel.system.files import entries, read_small, read_with
 from taskpanel.system.git import checkout_of
 from taskpanel.system.json_lines import Record, first_bytes, parse_beginning, parse_line
 from taskpanel.system.records import field, folder_field, iso_field, read_record
@@ -31,7 +30,6 @@ MAX_WHOLE_FILE_BYTES = 64 * 2**20
 _SHORT_ID = 8
 _HEADER_BYTES = 4096
 _REWRITE_SECONDS = 0.05
-_FULL_SCAN_SECONDS = 60.0
 
 
 def project_folder(home: Path, cwd: Path) -> Path:
@@ -141,28 +139,6 @@ def _working_folder(project: Path) -> Path | None:
 
 def _is_file_name(name: str) -> bool:
     return name.isprintable() and name == os.path.basename(name) and bool(name.strip("."))
-
-
-class RecentChats:
-    """Finds the lately written chats of a folder, without a `stat` of each old one every time."""
-
-    def __init__(self, folder: Path, clock: Clock) -> None:
-        self.folder, self._clock = folder, clock
-        self._times: dict[str, float] = {}
-        self._next_full_scan = float("-inf")
-
-    def since(self, moment: float, changed: Collection[str] | None) -> Iterator[Transcript]:
-        # If the watcher is silent, only a full scan shows that an old chat was resumed.
-        if self._clock.now() >= self._next_full_scan:
-            self._times, self._next_full_scan = {}, self._clock.now() + _FULL_SCAN_SECONDS
-        written = {os.path.basename(path) for path in changed or ()}
-        if changed is None or not self._times or not written <= self._times.keys():
-            self._times = {n: self._times.get(n, 0.0) for n in chat_names(entries(self.folder))}
-        for name, known in self._times.items():
-            if name in written or not known:
-                self._times[name] = modified_at(os.path.join(self.folder, name))
-        names = sorted(name for name, at in self._times.items() if at >= moment)
-        return filter(None, (transcript_at(self.folder / name) for name in names))
 
 
 class TypedLog:

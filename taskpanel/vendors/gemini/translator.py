@@ -97,6 +97,7 @@ _Shape = TypedDict(
         "toolCalls": Any,
         "$rewindTo": str,
         "$patch": _Skipped,
+        "$set": _Skipped,
     },
     total=False,
 )
@@ -123,6 +124,10 @@ class ChatTranslator(Translator):
                     yield from self._user_message(key, at, record)
                 case "info" | "warning" | "error":
                     yield from self._remark(key, at, text_of(record))
+
+    def is_aside(self, record: Record) -> bool:
+        # A compression copies many messages at once, and `$set` follows each of them.
+        return "$set" in record or bool(self.notes.get("is_copying"))
 
     def _user_message(self, key: str, at: float, message: Record) -> Iterator[AgentEvent]:
         text = text_of(message)

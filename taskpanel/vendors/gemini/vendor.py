@@ -12,6 +12,7 @@ from taskpanel.agents.events import CallStarted, TaskChanged, Transcript, Transc
 from taskpanel.agents.model import State
 from taskpanel.agents.pairing import START_SLACK
 from taskpanel.agents.reading import Reader, Span
+from taskpanel.agents.recent_files import RecentFiles
 from taskpanel.agents.turn import Status, Turn
 from taskpanel.agents.vendor import AgentProcess, Vendor
 from taskpanel.clock import Clock
@@ -43,7 +44,7 @@ class Gemini(Vendor):
 
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
-        self._recent: dict[Path, chats.RecentChats] = {}
+        self._recent: dict[Path, RecentFiles] = {}
         """The chats of each folder that has a running process."""
         self._typed: dict[Path, chats.TypedLog] = {}
         self._subagent_folders: set[Path] = set()
@@ -129,7 +130,7 @@ class Gemini(Vendor):
         for cwd in {each.cwd for each in agents}:
             folder = chats.project_folder(self.home, cwd) / chats.CHATS
             is_known = cwd in earlier and earlier[cwd].folder == folder
-            self._recent[cwd] = earlier[cwd] if is_known else chats.RecentChats(folder, self.clock)
+            self._recent[cwd] = earlier[cwd] if is_known else RecentFiles(folder, self.clock)
         return [AgentProcess(each, _is_interactive(each)) for each in agents]
 
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
@@ -141,7 +142,9 @@ class Gemini(Vendor):
     def written_in(
         self, cwd: Path, since: float, changed: Collection[str] | None
     ) -> Iterable[Transcript]:
-        return self._recent[cwd].since(since, changed)
+        recent = self._recent[cwd]
+        names = sorted(chats.chat_names(recent.since(since, changed)))
+        return filter(None, (chats.transcript_at(recent.folder / name) for name in names))
 
     def last_used(self, transcript: Transcript, turn: Turn) -> float:
         # The file's time will not do: each start of the program may add a summary to an old chat.
