@@ -31,6 +31,13 @@ def _ancestors(pid: int, _start: object) -> tuple[int, ...]:
     return ancestors(pid)
 
 
+def _above(agent: Agent) -> tuple[int, ...]:
+    # A daemon descends from whichever terminal came first, which would mislead.
+    pid = agent.terminal_pid if agent.is_background else agent.pid
+    above = _ancestors(pid, (agent.id, agent.process_start)) if pid else ()
+    return (pid, *above) if pid and agent.is_background else above
+
+
 def _is_suspended(agent: Agent) -> bool:
     return agent.pid is not None and is_suspended(agent.pid)
 
@@ -200,7 +207,7 @@ class Census:
         attended = [agent for agent in agents if agent.is_interactive]
         before, self._counted = self._counted, {}
         for agent in agents:
-            above = _ancestors(agent.pid, (agent.id, agent.process_start)) if agent.pid else ()
+            above = _above(agent)
             is_helper = not agent.is_interactive and (
                 not pids.isdisjoint(above) or any(agent.cwd == each.cwd for each in attended)
             )

@@ -214,6 +214,14 @@ class TasksListed(NamedTuple):
     is_whole: bool = False
 
 
+class ListMoved(NamedTuple):
+    """The list was copied to another one, and goes on there."""
+
+    id: str
+    at: float
+    to: ListRef
+
+
 class PlanSet(NamedTuple):
     """The whole plan was replaced. `PlanSteps` gives its steps their ids."""
 
@@ -281,6 +289,7 @@ AgentEvent = (
     | FileEdited
     | TaskChanged
     | TasksListed
+    | ListMoved
     | PlanSet
     | PlanUnreadable
     | Undone

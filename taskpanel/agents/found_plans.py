@@ -40,7 +40,9 @@ class FoundPlans:
         if before != (self._ticked, self._written):
             self._ranked = self._rank()
         plans = tuple(
-            KnownList(ref, modified_at(ref.path), agent.name, agent.project, agent.branch)
+            KnownList(
+                ref, modified_at(ref.path), agent.list.agent_name, agent.project, agent.branch
+            )
             for ref in self._ranked
         )
         if not plans:

@@ -118,6 +118,10 @@ class Agent(NamedTuple):
     """The other folders in which it works, such as those of its teammates."""
     tmux_pane: str | None = None
     is_interactive: bool = True
+    is_background: bool = False
+    """Whether a daemon runs it, in no terminal of its own. Its `name` can then be a prompt."""
+    terminal_pid: int | None = None
+    """The process in a terminal that moved it to the background, while that still runs."""
     ancestors: tuple[int, ...] = ()
     """The pids above its process. The census fills this in, and `is_helper`."""
     is_helper: bool = False

@@ -58,8 +58,9 @@ def request_for(
         return request._replace(ref=exact_ledger(config, name), name=name)
     # As in the agent, its settings outrank the variable, and neither is ever a prefix.
     in_environment = os.environ.get(LIST_VARIABLE)
-    in_settings = list_in_settings(config, *dict.fromkeys((cwd, checkout.top)))
-    if list_id := in_settings or in_environment:
+    # An agent that works in this subfolder may also have been started at the top.
+    list_id = list_in_settings(config, cwd) or in_environment
+    if list_id := list_id or list_in_settings(config, checkout.top):
         reached = Reached.NAMED if list_id == in_environment else Reached.AGENT
         return request._replace(ref=ledger_ref(config, list_id), reached=reached)
     return request

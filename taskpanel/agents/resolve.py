@@ -28,9 +28,9 @@ def resolve(
     elif request.name is not None:
         choice = _look_up(request.name, request.ref, agents, lists, last)
     else:
-        here = agents_here(request, agents)
-        # One tool's settings say nothing of which plan another tool keeps.
-        if request.reached is Reached.AGENT and here and all(_keeps_plan(a) for a in here):
+        # The settings here do not bind another tool, or an agent that started in another folder.
+        lists_here = {agent.list.ref for agent in agents_here(request, agents)}
+        if request.reached is Reached.AGENT and lists_here and request.ref not in lists_here:
             choice = _follow(request, agents, lists, last, now)
         else:
             choice = Choice(_known(request.ref, lists), request.reached)
@@ -220,7 +220,7 @@ def _with_agents(
             known = agent.list
         else:
             known = known._replace(
-                agent_name=agent.name,
+                agent_name=agent.list.agent_name,
                 project=agent.project,
                 branch=agent.branch,
                 members=agent.list.members or known.members,

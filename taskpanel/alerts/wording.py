@@ -19,6 +19,9 @@ def message(change: Change, failing: Sequence[str] = ()) -> str:
         news, detail = "needs you", agent.waiting_for
     else:
         news, detail = "stopped on an error" if agent.error else f"is idle{but}", agent.error
+        if agent.has_background_shell:
+            # The shell's end will wake the agent, and so raise a second alert.
+            news += ", and a shell still runs"
     return _cut(f"{_name(agent)} {news}" + (f": {detail}" if detail else ""), _LONGEST_LINE)
 
 

@@ -28,7 +28,6 @@ from taskpanel.settings.loading import check_keys
 from taskpanel.settings.model import Settings
 from taskpanel.settings.rules import SIDES, from_text
 from taskpanel.system import tmux
-from taskpanel.system.git import checkout_of
 from taskpanel.text import clean
 
 # A pane closes with its command, and would take a failed agent's error message with it.
@@ -120,9 +119,7 @@ def _passed_on(options: Namespace, *names: str) -> list[str]:
 
 
 def _overruled(named: str, settings: Settings) -> str | None:
-    cwd = Path.cwd()
-    folders = dict.fromkeys((cwd, checkout_of(cwd).top))
-    winner = list_in_settings(config_folder(settings.config_dir), *folders)
+    winner = list_in_settings(config_folder(settings.config_dir), Path.cwd())
     if winner and folder_name(winner) != folder_name(named):
         return (
             f"--list {named} has no effect: the agent's settings set {LIST_VARIABLE},"

@@ -7,6 +7,7 @@ from pathlib import Path
 from taskpanel.errors import NotFound
 from taskpanel.ledger.names import folder_name
 from taskpanel.system.files import entries
+from taskpanel.system.git import checkout_of
 from taskpanel.system.records import field, read_record
 from taskpanel.tasks.source import ListRef
 
@@ -39,14 +40,12 @@ def is_generated(name: str) -> bool:
     return _GENERATED.fullmatch(name) is not None
 
 
-def list_in_settings(config: Path, *folders: Path) -> str | None:
-    """Return the list id that Claude Code's settings files set for an agent in one of `folders`.
-
-    That id overrides the agent's environment.
-    """
-    names = ("settings.local.json", "settings.json")
-    local = [folder / ".claude" / name for folder in folders for name in names]
-    for path in (*local, config / "settings.json"):
+def list_in_settings(config: Path, cwd: Path) -> str | None:
+    """Returns the id that an agent started in `cwd` takes, whatever its environment says."""
+    # In a subfolder or a worktree, it reads only the local settings of the repository.
+    local = (checkout_of(cwd).project, cwd)
+    paths = [folder / ".claude" / "settings.local.json" for folder in dict.fromkeys(local)]
+    for path in (*paths, cwd / ".claude" / "settings.json", config / "settings.json"):
         if os.path.exists(path) and (
             list_id := field(read_record(path).get("env"), LIST_VARIABLE, "")
         ):

@@ -90,3 +90,12 @@ def test_through_a_real_tmux_the_bell_always_arrives_and_the_rest_if_allowed(mon
             terminal.shows("sent")
             terminal.until(lambda: terminal.rings)
             assert (b"\x1b]9;taskpanel: shop needs you\x1b\\" in terminal.output) == passes
+
+
+def test_an_alert_names_the_shell_whose_end_will_wake_the_agent():
+    idle = agent("idle")
+    said = [
+        message(Change("agent.state", each, each.list.ref)).partition(" is ")[2]
+        for each in (idle._replace(has_background_shell=True), idle)
+    ]
+    assert said == ["idle, and a shell still runs", "idle"]

@@ -16,6 +16,7 @@ from taskpanel.agents.events import (
     AgentEvent,
     Batch,
     Cursor,
+    ListMoved,
     PlanSet,
     TaskChanged,
     TasksListed,
@@ -217,7 +218,11 @@ class ListFinder:
                     if index > start:
                         parts.append((_on_list(batch.info, current), batch.events[start:index]))
                     start, current = index, found
-            parts.append((_on_list(batch.info, current), batch.events[start:]))
+            info, events = _on_list(batch.info, current), batch.events[start:]
+            if info.list.name != info.session or info.list.is_plan:
+                # A list that has a name, or a team's, stays where it is.
+                events = [each for each in events if not isinstance(each, ListMoved)]
+            parts.append((info, events))
         for info, events in parts[:-1]:
             # An import that stops before the chunk's last batch must read it again.
             yield Batch(info, events, cursor, 0, starts_over)
@@ -253,7 +258,7 @@ class ListFinder:
         if team:
             return team.lower(), False
         possible = [each.name for each in shared if self._could_hold(each, calls)]
-        named = list_in_settings(self._config, *filter(None, [info.cwd])) if possible else None
+        named = list_in_settings(self._config, info.cwd) if possible and info.cwd else None
         if named and folder_name(named) in possible:
             return folder_name(named), False
         return (possible[0], False) if len(possible) == 1 else (session, True)

@@ -60,22 +60,25 @@ class ClaudeProvider(Provider):
             self._teams = read_teams(self.home)
         have_teams_changed = self._teams != teams_before
         has_new_list = str(tasks) in by_folder
-        live = self._sessions.live
+        files = self._sessions.agents(self.clock.wall())
         before, self._running = self._running, {}
         known, self._agents = self._agents, {}
-        for name, file in sorted(live.items()):
-            key = name, file.process_start or str(file.started)
-            running = before.get(key) or RunningAgent(self.vendor, f"claude-{name[:-5]}", file)
+        for agent_id, file in sorted(files.items()):
+            key = f"{agent_id} {file.pid}", file.process_start or str(file.started)
+            running = before.get(key) or RunningAgent(self.vendor, agent_id, file)
             agent = known.get(running)
             if (
                 agent is None
                 or have_teams_changed
                 or (changed is None and not running.is_unchanged(file))
-                or name in rewritten
+                or file is not running.stated
                 or (has_new_list and not agent.has_used_list)
                 or running.is_concerned(by_folder)
             ):
-                agent = running.update(file, live.values(), self._teams, paths)
+                agent = running.update(file, files.values(), self._teams, paths)
+            terminal = self._sessions.terminal_of(file.job) if file.job else None
+            if (pid := terminal and terminal.pid) != agent.terminal_pid:
+                agent = agent._replace(terminal_pid=pid)
             self._running[key], self._agents[running] = running, agent
         folders = [sessions, teams, tasks, *(teams / team.folder for team in self._teams)]
         folders += [folder for running in self._agents for folder in running.folders]

@@ -22,6 +22,7 @@ from taskpanel.vendors.claude.sessions import SessionFile, Team
 from taskpanel.vendors.claude.state import Workers, team_status
 from taskpanel.vendors.claude.transcripts import (
     checkout_at,
+    ending_of,
     find_transcript,
     is_attended,
     newest_first,
@@ -35,6 +36,8 @@ class RunningAgent:
     def __init__(self, vendor: ClaudeVendor, agent_id: str, file: SessionFile) -> None:
         self.folders: tuple[Path, ...] = ()
         """Where a change can alter this agent. The first holds its transcript."""
+        self.stated = file
+        """Its sessions file as it was at the last update."""
         self._vendor, self._config, self._id = vendor, vendor.home, agent_id
         self._found: FoundList | None = None
         self._left_behind: ListRef | None = None
@@ -92,6 +95,7 @@ class RunningAgent:
         teams: list[Team],
         changed: Collection[str],
     ) -> Agent:
+        self.stated = stated
         team = next((team for team in teams if team.is_led_by(stated)), None)
         file = stated if team else self._after_clear(stated, others)
         team = team or next((team for team in teams if team.is_led_by(file)), None)
@@ -133,6 +137,8 @@ class RunningAgent:
         left_behind = self._left_behind or self._list.forked_from
         return agent._replace(
             list=known,
+            name=agent.name or (file.job.name if file.job else None),
+            is_background=file.job is not None,
             pid=None if file.is_foreign else file.pid,
             process_start=file.process_start,
             started=file.started,
@@ -153,15 +159,20 @@ class RunningAgent:
 
     def _read_transcript(self) -> Path:
         session, transcript_at = self._session, self._vendor.transcript_at
-        if not session.read(transcript_at(session.transcript.path)):
+        path, job = session.transcript.path, self._file.job
+        if job and (job.moved_from or path.stem != self._file.id):
+            # A moved conversation gets a transcript of its own only with its next prompt.
+            own = path.with_stem(self._file.id)
+            path = own if own.exists() or not job.moved_from else path.with_stem(job.moved_from)
+        if not session.read(transcript_at(path)):
             # A search looks in every project, so it waits for a sign that there may be a file.
             written = self._file.updated + session.transcript.updated
             sign = written, modified_at(self._config / "projects")
             if sign != self._sought_at:
                 self._sought_at = sign
-                if path := find_transcript(self._config, self._file.id):
-                    self._workers = Workers(self._vendor, path)
-                    session.read(transcript_at(path))
+                if found := find_transcript(self._config, self._file.id):
+                    self._workers = Workers(self._vendor, found)
+                    session.read(transcript_at(found))
         return session.transcript.path
 
     def _after_clear(self, stated: SessionFile, others: Collection[SessionFile]) -> SessionFile:
@@ -217,15 +228,18 @@ class _SessionList:
         if is_used and (self._in_settings or modified_at(own.path) >= file.started):
             return FoundList(own, True)
         if self._latest.read(transcript) and not self._in_settings:
-            self._weigh_calls(file, own)
+            self._weigh_calls(file, own, transcript)
         if self._named:
             return self._named
         if not is_used and self._latest.has_todos:
             return FoundList(todos_ref(file.id, transcript), True)
         return FoundList(own, is_used)
 
-    def _weigh_calls(self, file: SessionFile, own: ListRef) -> None:
-        if (first := self._latest.first_session) != file.id and is_generated(first):
+    def _weigh_calls(self, file: SessionFile, own: ListRef, transcript: Path) -> None:
+        first = self._latest.first_session
+        # A conversation that moved took its tasks along, and a fork did not.
+        is_copy = first != file.id and is_generated(first)
+        if is_copy and not ending_of(transcript.with_stem(first)).has_moved:
             self.forked_from = ledger_ref(self._config, first)
         # The variable is not remembered, so an earlier process's calls say nothing of this one.
         calls = [call for call in self._latest.calls if call.at >= file.started]

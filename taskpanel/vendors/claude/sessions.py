@@ -9,12 +9,24 @@ from typing import Any, NamedTuple
 from taskpanel.ledger.names import folder_name
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.processes import is_foreign, is_running
-from taskpanel.system.records import field, folder_field, milliseconds_field, read_record
+from taskpanel.system.records import brief, field, folder_field, milliseconds_field, read_record
 from taskpanel.vendors.claude.transcripts import is_attended
 
 # We never open anything else in that folder, because its .key files are secrets.
 _SESSION_FILE = re.compile(r"[0-9]+\.json")
 _PANE = re.compile(r"%[0-9]+$")
+# A job's process has had this long to start after `←`.
+_HANDOVER_SECONDS = 30.0
+
+
+class Job(NamedTuple):
+    """A conversation that runs in the background, as jobs/<id>/state.json describes it."""
+
+    id: str
+    name: str | None
+    """This is the user's first prompt, so it is never stored."""
+    moved_from: str
+    """The session that `←` moved here. The file forgets it once the job has a transcript."""
 
 
 class SessionFile(NamedTuple):
@@ -36,6 +48,9 @@ class SessionFile(NamedTuple):
     waiting_for: str
     prompted: float | None
     tmux_pane: str | None
+    job: Job | None
+    parked_job: str
+    """The id of the job to which this terminal has moved its conversation."""
 
     @property
     def reports_clear(self) -> bool:
@@ -46,10 +61,24 @@ class SessionFile(NamedTuple):
         return self.is_foreign or is_running(self.pid, self.process_start, self.updated)
 
 
-def _session_file(record: dict[str, Any], updated: float) -> SessionFile | None:
-    session_id, cwd = folder_name(field(record, "sessionId", ""))[:200], folder_field(record, "cwd")
-    if not (session_id and cwd):
+def _job(config: Path, record: dict[str, Any]) -> Job | None:
+    job_id = folder_name(field(record, "jobId", ""))[:200]
+    if record.get("kind") != "bg" or not job_id:
         return None
+    state, name = read_record(config / "jobs" / job_id / "state.json"), field(record, "name", "")
+    name = field(state, "intent", "") if name in ("", job_id) else name
+    return Job(
+        job_id, brief(name) or None, folder_name(field(state, "movedFromSessionId", ""))[:200]
+    )
+
+
+def _session_file(config: Path, record: dict[str, Any], updated: float) -> SessionFile | None:
+    session_id, cwd = folder_name(field(record, "sessionId", ""))[:200], folder_field(record, "cwd")
+    # A spare process only waits for the next job.
+    if not (session_id and cwd) or record.get("spare"):
+        return None
+    job = _job(config, record)
+    is_named = not job or record.get("nameSource") == "user"
     pane = _PANE.search(field(record, "tmux", ""))
     return SessionFile(
         field(record, "pid", 0),
@@ -60,12 +89,14 @@ def _session_file(record: dict[str, Any], updated: float) -> SessionFile | None:
         field(record, "procStart", ""),
         is_foreign(field(record, "pidDomain", "")),
         is_attended(record),
-        field(record, "name", "") or None,
+        (field(record, "name", "") or None) if is_named else None,
         field(record, "status", ""),
         milliseconds_field(record, "statusUpdatedAt"),
         field(record, "waitingFor", ""),
         milliseconds_field(record, "promptedAt"),
         pane[0] if pane else None,
+        job,
+        field(record, "parkedJobId", ""),
     )
 
 
@@ -77,6 +108,29 @@ class SessionFiles:
         self.live: dict[str, SessionFile] = {}
         self.killed: dict[str, SessionFile] = {}
         self._records: dict[str, dict[str, Any]] = {}
+        self._job_ids: dict[str, str] = {}
+
+    def agents(self, now: float) -> dict[str, SessionFile]:
+        """Returns the file of each conversation, by the id of its agent.
+
+        A job keeps the id of the terminal that it came from, so it stays the same agent.
+        """
+        files = {f"claude-{name.removesuffix('.json')}": file for name, file in self.live.items()}
+        jobs = {file.job.id: key for key, file in files.items() if file.job}
+        for key, file in list(files.items()):
+            if job := file.parked_job:
+                if job in jobs:
+                    self._job_ids.setdefault(job, key)
+                # The terminal stands for its job until that has started.
+                if job in self._job_ids or now - file.updated > _HANDOVER_SECONDS:
+                    del files[key]
+        for job, key in jobs.items():
+            if key in files and self._job_ids.get(job, key) not in files:
+                files[self._job_ids[job]] = files.pop(key)
+        return files
+
+    def terminal_of(self, job: Job) -> SessionFile | None:
+        return next((each for each in self.live.values() if each.parked_job == job.id), None)
 
     def read_all(self) -> None:
         prefix = os.path.join(self.folder, "")
@@ -96,7 +150,7 @@ class SessionFiles:
         updated = modified_at(path)
         if record := read_record(path, self._records.pop(name, None)):
             self._records[name] = record
-            if session := _session_file(record, updated or time.time()):
+            if session := _session_file(self.folder.parent, record, updated or time.time()):
                 (self.live if session.is_running() else self.killed)[name] = session
 
 

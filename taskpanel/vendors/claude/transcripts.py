@@ -36,6 +36,8 @@ class Ending(NamedTuple):
     """The title that the agent generated."""
     branch: str | None = None
     has_exited: bool = False
+    has_moved: bool = False
+    """Whether the conversation went on in another session, as after `←`."""
 
 
 def dashed(text: str) -> str:
@@ -139,12 +141,14 @@ def ending_of(path: Path) -> Ending:
         end = data.find(b"\n", found)
         return parse_line(data[data.rfind(b"\n", 0, found) + 1 : end if end >= 0 else None])
 
+    last = last_with(b"}").get("type")
     return Ending(
         brief(field(last_with(b'"customTitle"'), "customTitle", "")) or None,
         brief(field(last_with(b'"aiTitle"'), "aiTitle", "")) or None,
         branch_in(last_with(b'"gitBranch"')),
         # The agent's last act is to note what the session cost.
-        last_with(b"}").get("type") == "cost-state",
+        last in ("cost-state", "continued-in"),
+        last == "continued-in",
     )
 
 

@@ -14,6 +14,7 @@ from taskpanel.agents.events import (
     CallStarted,
     CommandRan,
     FileEdited,
+    ListMoved,
     PlanUnreadable,
     Prompted,
     PullRequestLinked,
@@ -24,9 +25,11 @@ from taskpanel.agents.events import (
     TurnEnded,
 )
 from taskpanel.agents.reading import Translator
+from taskpanel.ledger.finding import is_generated
 from taskpanel.ledger.names import folder_name
 from taskpanel.system.json_lines import MAX_LINE_BYTES, Record
 from taskpanel.system.records import brief, field, folder_field, iso_field, tokens_field
+from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.claude.task_tools import TASK_INPUT_KEYS, TASK_TOOLS, task_event, tool_of
 from taskpanel.vendors.claude.transcripts import branch_in, checkout_at, is_attended
 
@@ -57,7 +60,7 @@ _ASIDES = frozenset(
     """progress attachment system summary queue-operation file-history-snapshot file-history-delta
     last-prompt mode permission-mode atis-latch api-request api-request-route api-request-blob
     api-request-shape tools-used call-started custom-title ai-title agent-name cost-state
-    worktree-state""".split()  # noqa: SIM905
+    worktree-state agent-setting""".split()  # noqa: SIM905
 )
 _LAST_REPLY_REASONS = ("end_turn", "stop_sequence", "refusal")
 _INTERRUPTED = "[Request interrupted"
@@ -92,7 +95,7 @@ _RESULT = _object(
 _RECORD = _object(
     """type subtype uuid timestamp cwd gitBranch version entrypoint sessionId session_id
     requestSessionId teamName agentName isSidechain isMeta isCompactSummary isApiErrorMessage
-    apiErrorStatus error content customTitle aiTitle prUrl""",
+    apiErrorStatus error content customTitle aiTitle prUrl continuedInSessionId""",
     message=_MESSAGE,
     toolUseResult=_RESULT | str | list[Any] | None,
 )
@@ -139,6 +142,8 @@ class ClaudeTranslator(Translator):
             self._note(title=brief(field(record, "aiTitle", "")) or None)
         elif kind == "pr-link" and (url := field(record, "prUrl", "")):
             return [PullRequestLinked(f"{self.info.session} {url}", self._time_of(record), url)]
+        elif kind == "continued-in":
+            return self._moved(field(record, "continuedInSessionId", ""), self._time_of(record))
         return ()
 
     def is_aside(self, record: Record) -> bool:
@@ -172,11 +177,19 @@ class ClaudeTranslator(Translator):
             self.info = info
             self.notes.setdefault("info", {}).update(changes)
 
+    def _ledger(self, list_id: str) -> ListRef:
+        name = folder_name(list_id)
+        return ListRef(name, self.info.list.path.parent / name)
+
     def _use_team(self, team: str) -> None:
         name = folder_name(team or self.info.session)
-        if name and name != (ledger := self.info.list).name:
-            ledger = ledger._replace(name=name, path=ledger.path.parent / name)
-            self.info = self.info._replace(list=ledger)
+        if name and name != self.info.list.name:
+            self.info = self.info._replace(list=self._ledger(name))
+
+    def _moved(self, session: str, at: float) -> list[AgentEvent]:
+        """`←` moves the conversation to a new session, with a copy of the session's own list."""
+        moved = ListMoved(f"{self.info.session} {session}", at, self._ledger(session))
+        return [moved] if is_generated(session) else []
 
     def _follow_context(self, record: Record, at: float) -> None:
         get, notes = record.get, self.notes

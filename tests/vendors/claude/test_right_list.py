@@ -64,6 +64,51 @@ def test_settings_win_over_the_environment(config, project, monkeypatch, files, 
     assert (choice.reached is Reached.NAMED) == (not files), "only a named list is found complete"
 
 
+@pytest.mark.parametrize(
+    ("files", "winner"),
+    [
+        (["top shared"], A),
+        (["top local", "own shared"], "top-local"),
+        (["top local", "own local"], "top-local"),
+        (["top shared", "own shared", "own local"], "own-local"),
+    ],
+)
+@pytest.mark.parametrize("is_worktree", [False, True])
+def test_below_the_top_an_agent_reads_only_the_repositorys_local_settings(
+    config, project, files, winner, is_worktree
+):
+    own = project.with_name("trial") if is_worktree else project / "pkg"
+    put_repository(project, worktree=own if is_worktree else None)
+    for name in files:
+        file = "settings.local.json" if "local" in name else "settings.json"
+        path = (project if "top" in name else own) / ".claude" / file
+        append(path, json.dumps({"env": {VARIABLE: name}}).encode())
+    put_session(config, A, own)
+    choice = Finder(config, own).choose()
+    assert (choice.ref.name, choice.live) == (winner, True)
+
+
+def test_a_panel_in_a_subfolder_has_the_list_of_the_top_until_an_agent_starts_there(
+    config, project
+):
+    put_repository(project)
+    append(project / ".claude" / "settings.json", json.dumps({"env": {VARIABLE: "top"}}).encode())
+    finder = Finder(config, project / "pkg")
+    assert finder.choose().ref.name == "top"
+    put_session(config, A, project / "pkg")
+    assert finder.choose().ref.name == A
+
+
+@pytest.mark.parametrize("entrypoint", ["sdk-cli", "sdk-py", "sdk-ts"])
+def test_a_program_that_uses_the_sdk_is_a_helper(config, project, spawn, entrypoint):
+    put_session(config, A, project, spawn().pid, entrypoint="cli")
+    put_session(config, B, project, spawn().pid, entrypoint=entrypoint, status="busy")
+    put(config / "tasks" / B, 1)
+    finder = Finder(config, project)
+    assert finder.choose().ref.name == A
+    assert {each.session: each.is_helper for each in finder.census.agents} == {A: False, B: True}
+
+
 def test_each_of_two_agents_is_tied_to_the_named_list_that_it_wrote(config, project, spawn):
     for session, name in ((A, "one"), (B, "two")):
         put_session(config, session, project / name, spawn().pid)

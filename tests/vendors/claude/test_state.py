@@ -229,6 +229,26 @@ def test_a_subagent_runs_until_it_is_marked_or_its_process_is_another(
     assert [each.job for each in agent_after(status="busy").subagents] == jobs
 
 
+def test_new_records_that_give_no_event_are_noticed(agent_after, finder, transcript):
+    progress = line(type="progress", data={"type": "bash_progress"}) * 500
+    agent_after(prompt_line(version="2.9.0"), reply_line(PUBLISH), progress, status="busy")
+    append(transcript, line(type="model-output", parts=[]) * 50)
+    assert finder.choose().agent.state == "working"
+    [notice] = finder.census.notices
+    assert "Claude Code 2.9.0" in notice
+    assert "2.1.358" in notice
+    agent_after(result_line())
+
+
+def test_the_agent_of_a_workflow_is_a_subagent(agent_after, transcript):
+    path = transcript.with_suffix("") / "subagents" / "workflows" / "wf_1" / "agent-1.jsonl"
+    append(path, prompt_line() + reply_line(PUBLISH))
+    meta = {"description": "Write the notes", "requestShape": "foreground"}
+    append(path.with_suffix(".meta.json"), json.dumps(meta).encode())
+    [subagent] = agent_after(status="busy").subagents
+    assert (subagent.job, subagent.activity) == ("Write the notes", "Run npm publish")
+
+
 KEYS = st.sampled_from(
     [
         "type",

@@ -1,0 +1,229 @@
+"""The events that Claude Code's transcripts give, beyond what the contract of all vendors asks."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from taskpanel.agents import events as ev
+from taskpanel.agents.registry import make_provider
+from taskpanel.clock import Clock
+from taskpanel.system.json_lines import MAX_LINE_BYTES
+from tests.support.agent_files import (
+    append,
+    iso,
+    line,
+    prompt_line,
+    reply_line,
+    result_line,
+    session_id,
+    transcript_path,
+)
+
+RECORDINGS = Path(__file__).parents[2] / "fixtures" / "history" / "claude"
+A = session_id("a")
+
+
+@pytest.fixture
+def provider(config):
+    return make_provider("claude", config, Clock())
+
+
+@pytest.fixture
+def path(config, project):
+    return append(transcript_path(config, project, A), prompt_line(cwd=str(project), sessionId=A))
+
+
+@pytest.fixture
+def recorded(config):
+    return lambda name: shutil.copytree(RECORDINGS / name, config / "projects" / "project")
+
+
+def batches(provider, cursor=None):
+    return [batch for each in provider.transcripts() for batch in provider.events(each, cursor)]
+
+
+def events(provider, kind, cursor=None):
+    return [e for batch in batches(provider, cursor) for e in batch.events if isinstance(e, kind)]
+
+
+def failure_line(text):
+    block = {"type": "tool_result", "tool_use_id": "c1", "content": text, "is_error": True}
+    return line(type="user", message={"content": [block]}, timestamp=iso(), toolUseResult=text)
+
+
+def notification(shell, summary):
+    text = f"<task-id>{shell}</task-id><status>failed</status><summary>{summary}</summary>"
+    return line(type="queue-operation", timestamp=iso(), content=f"<task-notification>{text}")
+
+
+@pytest.mark.parametrize("version", ["2.1.358", "2.1.87"])
+def test_a_command_has_an_exit_code_only_where_that_is_proven(provider, recorded, version):
+    recorded(f"{version}/commands")
+    codes = {}
+    for each in events(provider, ev.CommandRan):
+        codes.setdefault(each.command, []).append(each.exit_code)
+    assert codes["true"] == [0]
+    assert codes["seq 1 30000; exit 1"] == [1]
+    assert codes["grep nothing /dev/null"] == [None]
+    assert codes["echo bgout; sleep 1; exit 2"] == [None, 2]
+    assert codes["echo bgok; sleep 1"] == [None, 0]
+    assert codes["sleep 6; echo late; exit 1"] == [None, 1]
+    assert set(codes["echo a; tail -f /dev/null"]) == {None}
+
+
+def test_a_commands_output_is_its_own_and_says_if_it_was_cut(provider, recorded):
+    recorded("2.1.358/commands")
+    ran = {each.command: each for each in events(provider, ev.CommandRan)}
+    assert ran["echo out; echo err >&2"].output == "out\nerr"
+    assert ran["cd /usr; echo x"].output == "x"
+    assert ran["seq 1 30000; exit 1"].output.startswith("1\n2\n")
+    names = ("true", "seq 1 30000", "seq 1 30000; exit 1", "echo bgok; sleep 1")
+    assert [ran[name].is_output_cut for name in names] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("tool", ["Bash", "PowerShell"])
+@pytest.mark.parametrize(
+    ("command", "result", "codes"),
+    [
+        ("pytest", failure_line("Exit code 1\r\n1 failed"), [1]),
+        ("pytest", failure_line("Exit code 137\n[Request interrupted by user]"), [None]),
+        ("pytest", failure_line("The user refused"), []),
+        ("pytest", result_line(result={"stdout": "", "interrupted": True}), [None]),
+        # A subagent of 2.1.87 records only the text.
+        ("npm test", result_line(text="1 passed"), [0]),
+        ("npm test && grep ok log", result_line(text="1 failed"), [None]),
+        ("pytest", result_line(text="Command running in background with ID: b1. Wait."), [None]),
+    ],
+)
+def test_how_a_command_ended(provider, path, tool, command, result, codes):
+    append(path, reply_line(("c1", tool, {"command": command})) + result)
+    assert [each.exit_code for each in events(provider, ev.CommandRan)] == codes
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        notification("b1", 'Background command "exit code 0" failed with exit code 2'),
+        reply_line(("c2", "TaskOutput", {}), reply="m2")
+        + result_line("c2", {"task": {"task_id": "b1", "status": "failed", "exitCode": 2}}),
+    ],
+)
+def test_a_background_command_ends_in_a_later_reading_though_no_cursor_holds_it(
+    provider, path, end
+):
+    append(path, reply_line(("c1", "Bash", {"command": "make secret"})))
+    append(path, result_line(result={"stdout": "", "backgroundTaskId": "b1"}))
+    cursor = json.dumps(batches(provider)[-1].cursor)
+    assert "secret" not in cursor
+    append(path, end + end)
+    ran = events(provider, ev.CommandRan, json.loads(cursor))
+    assert [(each.command, each.exit_code) for each in ran[1:]] == [("make secret", 2)]
+    assert ran[0].id != ran[1].id
+
+
+@pytest.mark.parametrize("version", ["2.1.358", "2.1.87"])
+def test_edits_have_their_diffs_and_a_failed_one_gives_none(provider, recorded, version):
+    recorded(f"{version}/commands")
+    edits = events(provider, ev.FileEdited)
+    assert [(each.path, each.change) for each in edits] == [
+        ("/project/a.txt", "created"),
+        ("/project/a.txt", "updated"),
+        ("/project/n.txt", "created"),
+        ("/project/rel.txt", "created"),
+    ]
+    assert edits[0].diff == "@@ -0,0 +1,3 @@\n+a\n+\tb\n+c\n"
+    assert edits[1].diff.startswith("@@ -1,3 +1,3 @@\n a\n-  b\n+  B\n c\n")
+    assert edits[2].diff == "@@ -0,0 +1,1 @@\n+new\n"
+
+
+def test_a_result_that_is_too_long_to_read_proves_nothing(provider, path):
+    append(path, reply_line(("c1", "Bash", {"command": "pytest"})))
+    append(path, result_line(result={"stdout": "x" * MAX_LINE_BYTES, "interrupted": True}))
+    [ran] = events(provider, ev.CommandRan)
+    assert (ran.exit_code, ran.is_output_cut) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "prompts"),
+    [
+        ("Half an emoji \ud83d", ["Half an emoji \ud83d"]),
+        ([{"type": "text", "text": t} for t in ("<ide_opened_file>a", "Fix it")], ["Fix it"]),
+        ([{"type": "image"}, {"type": "text", "text": "Like this"}], ["Like this"]),
+        ("<command-name>/model</command-name><command-message>model</command-message>", []),
+        ("<bash-input>ls</bash-input>", []),
+        (
+            "<command-message>review</command-message>\n<command-name>/review</command-name>\n"
+            "<command-args>12</command-args>",
+            ["/review 12"],
+        ),
+        ("<task-notification>\n<task-id>b1</task-id>", [""]),
+        ("[Request interrupted by user]", []),
+    ],
+)
+def test_what_counts_as_a_prompt(provider, path, content, prompts):
+    append(path, prompt_line(content) + prompt_line("Added by the agent", isMeta=True))
+    assert [each.text for each in events(provider, ev.Prompted)][1:] == prompts
+
+
+def test_a_reply_counts_its_greatest_output_and_its_advisors_tokens(provider, path):
+    advice = {"type": "advisor_message", "input_tokens": 3000, "output_tokens": 1000}
+    steps = [{"type": "message", "output_tokens": 159}, advice]
+    for usage in ({"output_tokens": 9}, {"output_tokens": 159, "iterations": steps}):
+        message = {"id": "m1", "content": [], "usage": usage}
+        append(path, line(type="assistant", message=message, timestamp=iso()) * 2)
+    counted = {each.id: each.tokens for each in events(provider, ev.TokensUsed)}
+    assert list(counted.values()) == [ev.Tokens(0, 159), ev.Tokens(3000, 1000)]
+
+
+def test_titles_and_a_pull_request(provider, path):
+    append(path, line(type="ai-title", aiTitle="First") + line(type="ai-title", aiTitle="Limits"))
+    append(path, line(type="custom-title", customTitle="mine"))
+    cursor = batches(provider)[-1].cursor
+    append(path, line(type="pr-link", prUrl="https://example.com/pull/7", timestamp=iso()))
+    [batch] = batches(provider, cursor)
+    [transcript] = provider.transcripts()
+    for info in (batch.info, provider.vendor.info(transcript)):
+        assert (info.name, info.title) == ("mine", "Limits")
+    assert [each.url for each in batch.events] == ["https://example.com/pull/7"]
+
+
+def test_the_agent_of_a_workflow_is_a_subagent_of_its_lead(provider, recorded):
+    recorded("2.1.358/workflow")
+    lead, agent = provider.transcripts()
+    assert list(provider.vendor.subagents(lead)) == [agent]
+    info = provider.vendor.info(agent)
+    assert (info.session, info.is_subagent, info.job) == (lead.session, True, "Write the notes")
+    assert len(events(provider, ev.FileEdited)) == 1
+
+
+def test_an_old_versions_subagent_stands_beside_its_lead(provider, config, project):
+    fields = {"cwd": str(project), "version": "2.0.77"}
+    lead = append(transcript_path(config, project, A), prompt_line(sessionId=A, **fields))
+    own = append(lead.with_stem("agent-1"), prompt_line(sessionId=A, isSidechain=True, **fields))
+    append(lead.with_stem("agent-2"), prompt_line(sessionId="other", isSidechain=True, **fields))
+    [found] = provider.vendor.subagents(provider.vendor.transcript_at(lead))
+    [batch] = provider.events(found, None)
+    assert (found.path, batch.info.session, batch.info.is_subagent) == (own, A, True)
+
+
+def test_a_moved_conversation_says_where_its_list_went_and_repeats_its_old_events(
+    provider, recorded
+):
+    recorded("2.1.358/moved")
+    found = batches(provider)
+    [(old, new)] = [
+        (batch.info.list, event.to)
+        for batch in found
+        for event in batch.events
+        if isinstance(event, ev.ListMoved)
+    ]
+    assert (old.name[:8], new.name[:8], new.path.parent) == (
+        "51bb585b",
+        "615e6adb",
+        old.path.parent,
+    )
+    copied = [e.id for b in found if b.info.is_repeat for e in b.events]
+    originals = [e.id for b in found if b.info.session == old.name for e in b.events]
+    assert copied[: len(originals) - 1] == originals[:-1]
