@@ -142,7 +142,9 @@ class Follower:
         if choice.ref != old.choice.ref:
             # A list that never showed a task is not worth going back to.
             previous = old.choice.ref if old.snapshot.total or old.snapshot.departure else previous
-            previous = None if previous == choice.ref else previous
+            previous = (
+                None if previous and choice.ref and previous.key == choice.ref.key else previous
+            )
         left_behind = None
         if (ref := choice.agent and choice.agent.left_behind) and (
             count := _not_carried(lists[ref].table, snapshot.table)

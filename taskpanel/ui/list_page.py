@@ -150,7 +150,7 @@ class ListPage(Page):
                 wanted.append("board")
             wanted.append("open details")
             if self._session_on_show:
-                wanted += ["turns tasks", *diff, "message", *pane]
+                wanted += ["turns tasks", *diff, "last_message", *pane]
                 return self.hints([*wanted, "back", "board", "lists", "history", "help", "quit"])
             wanted += ["undo", *diff, "edit", *pane]
             if browser.is_cut_short:
@@ -295,7 +295,7 @@ class ListPage(Page):
         self._show_rows()
         self._turns, self._wants_turns = TurnBrowser(), wants_turns
 
-    async def do_message(self) -> None:
+    async def do_last_message(self) -> None:
         if session := self.panel.view.session:
             spoken = [index for index, turn in enumerate(session.turns) if turn.message]
             await self._open_turn(session, max(spoken, default=len(session.turns) - 1))

@@ -35,8 +35,8 @@ _PRINTERS = ("cat", "head", "tail", "grep", "rg", "sed", "awk", "less", "gh", "c
 _COSMETIC = r"-[qvxs]+|-r[a-zA-Z]|--(?:quiet|verbose|silent|no-header|(?:no-)?color|tb|pretty)\b.*"
 # With these, a run goes on after a failure, so that its last summary may be of another part.
 _SEVERAL_PARTS = ("-r", "--recursive", "--workspaces", "-ws", "--filter", "-F")
-# With these, a runner writes its report to a file.
-_REPORT_FILE = r"-o|--output-file\b.*|--outputFile\b.*"
+# With these, a runner writes its report to a file, or not at all.
+_REPORT_FILE = r"-o|-q+|--output-file\b.*|--outputFile\b.*"
 # A runner's output may begin or end with this many empty lines, which a vendor may have trimmed.
 _EMPTY_LINES = 3
 
@@ -78,11 +78,15 @@ def _parsed(script: str, own_checks: Words) -> tuple[Sequence[_Found], Sequence[
     """Returns the script's checks, and its other commands."""
     found: list[_Found] = []
     others: list[Command] = []
+    is_stashed = False
     for command in commands_of(script) if may_hold_check(script, own_checks) else ():
         last = found[-1].command if found else None
-        if check := check_of(command.words, own_checks):
+        if command.words[:2] == ("git", "stash"):
+            is_stashed = {"pop", "apply", "list", "show", "drop"}.isdisjoint(command.words)
+        # While the edits are stashed, a check says nothing of them.
+        if not is_stashed and (check := check_of(command.words, own_checks)):
             found.append(_Found(command, check))
-        elif last and _prints_log_of(command, last):
+        elif last and _prints_log_of(command, last, others):
             shown = last._replace(stdout=None, filters=(command.words[:-1], *command.filters))
             found[-1] = found[-1]._replace(command=shown)
             others.append(command._replace(is_filter=True))
@@ -91,9 +95,10 @@ def _parsed(script: str, own_checks: Words) -> tuple[Sequence[_Found], Sequence[
     return found, others
 
 
-def _prints_log_of(command: Command, check: Command) -> bool:
+def _prints_log_of(command: Command, check: Command, others: Sequence[Command]) -> bool:
     """Whether it is the `tail` of `pytest > log; tail log`."""
     is_fresh = check.must_run and not check.filters and check.folder == command.folder
+    is_fresh = is_fresh and all(each.stdout != check.stdout for each in others)
     is_log = check.stdout not in (None, "", "/dev/null") and command.words[-1] == check.stdout
     return is_fresh and is_log and command.stdout is None and command.words[0] in _LINE_FILTERS
 

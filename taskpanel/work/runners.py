@@ -159,6 +159,11 @@ _TASK_RUNNERS = {
 _TARGET = re.compile(
     r"(?::?[\w-]+:)*?(tests?|spec|e2e|build|compile|lint|type-?check|check|verify|ci|tsc)(?![a-z])"
 )
+# With one of these words, a target such as `test-db-up` only serves the checks.
+_NO_CHECK_TARGET = re.compile(
+    r"\b(?:watch|clean|setup|prepare|up|down|start|stop|serve|server|install|deps|updates?|seed"
+    r"|reset|open|report|env|data|help|list)\b"
+)
 _OTHER_TARGETS = {"make": ("all",), "maven": ("package", "install"), "gradle": ("assemble",)}
 _WRAPPERS = re.split(
     r",\s+",
@@ -272,8 +277,8 @@ def _task_check(words: Words) -> Check | None:
     if program == "make" and not targets:
         return Check("make", words[1:])
     for target in targets:
-        found = _TARGET.match(target)
-        if "watch" in target or not (found or target in _OTHER_TARGETS.get(runner or program, ())):
+        found = None if _NO_CHECK_TARGET.search(target.replace("_", "-")) else _TARGET.match(target)
+        if not (found or target in _OTHER_TARGETS.get(runner or program, ())):
             continue
         arguments = tuple(word for word in words[1:] if word != "run")
         return Check(f"{program} {found[1] if found else target}", arguments, runner)

@@ -52,8 +52,15 @@ def commands_of(script: str) -> list[Command]:
         commands = list(_Walk().visit(root, Command()))
     except RecursionError:
         return []
-    if root.has_error or any(each.words[0] in _JUMPS for each in commands):
+    jumps = [each.words for each in commands if each.words[0] in _JUMPS]
+    if root.has_error or any(words != ("exit", "1") for words in jumps):
         return [each._replace(must_pass=False, must_run=False) for each in commands]
+    if jumps:
+        # As in `cd api || exit 1`, which leaves a status of 0 its meaning.
+        return [
+            each._replace(must_run=False, can_fail=each.can_fail or each.words in jumps)
+            for each in commands
+        ]
     return commands
 
 

@@ -116,6 +116,8 @@ def test_a_check_is_found_behind_what_wraps_it(command, name):
         "pytest --collect-only",
         "make clean",
         "make -n test",
+        "make test-db-up",
+        "git stash && pytest; git stash pop",
         "npm ci",
         "npm run dev",
         "npm run test:watch",
@@ -139,6 +141,7 @@ def test_a_setting_adds_the_users_own():
 @pytest.mark.parametrize(
     ("command", "exit_code", "output", "expected"),
     [
+        ("cd api || exit 1; pytest", 0, "", "passed"),
         ("pytest && git commit -m x", 0, "", "passed"),
         ("set -o pipefail; pytest | wc -l", 0, "9", "passed"),
         ("set -euo pipefail\npytest | tail -1", 1, "", "failed"),
