@@ -5,7 +5,7 @@ from unittest import mock
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taskpanel.layout import forest
+from taskpanel.layout import tree
 from taskpanel.layout.glyphs import UNICODE
 from taskpanel.layout.listing import Listing, search
 from taskpanel.layout.selection import Selection
@@ -66,7 +66,7 @@ def test_one_change_to_a_long_list_is_looked_at_with_its_neighbours_alone():
     found.groups_in(apply(builder, *tasks))
     trees.follow(builder.table)
     tested.clear()
-    with mock.patch.object(forest, "analyse", wraps=forest.analyse) as analyse:
+    with mock.patch.object(tree, "analyse", wraps=tree.analyse) as analyse:
         trees.follow(apply(builder, tasks[10]._replace(subject="renamed")))
         assert not analyse.called
         trees.follow(apply(builder, tasks[10]._replace(status="completed")))
