@@ -73,7 +73,7 @@ def _fields(number):
 def put_subagent(transcript, key, job, started):
     stem = transcript.with_suffix("") / "subagents" / f"agent-{key}"
     prompt = {"type": "user", "message": {"content": job}, "timestamp": timestamp(started)}
-    append(stem.with_suffix(".jsonl"), line(**prompt))
+    append(stem.with_suffix(".jsonl"), line(cwd=str(transcript.parent), **prompt))
     append(stem.with_suffix(".meta.json"), line(description=job, requestShape="background"))
 
 
