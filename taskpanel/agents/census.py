@@ -1,7 +1,7 @@
 """Asks every provider for its running agents, and for the lists that a request may mean."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from pathlib import Path
 
@@ -54,7 +54,15 @@ def _as_suspended(agent: Agent) -> Agent:
 class Census:
     """Holds the running agents of all tools. Only `open` may be called from another thread."""
 
-    def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        clock: Clock | None = None,
+        *,
+        needs_plan: Callable[[Agent], bool] = lambda _: True,
+    ) -> None:
+        """The search for a Markdown plan is costly, so `needs_plan` can spare some agents."""
+        self._needs_plan = needs_plan
         self.homes = registry.homes(settings)
         self.agents: tuple[Agent, ...] = ()
         """The running agents. Those who need the user come first."""
@@ -227,6 +235,8 @@ class Census:
     def _with_plan(self, agent: Agent) -> Agent:
         """An agent that keeps no list of its own may be working through a Markdown plan."""
         if agent.has_used_list or agent.home is None or agent.transcript is None:
+            return agent
+        if not self._needs_plan(agent):
             return agent
         if (key := (agent.id, agent.session)) not in self._found:
             self._found[key] = FoundPlans(registry.make_vendor(agent.kind, agent.home, self._clock))

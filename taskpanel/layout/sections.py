@@ -1,12 +1,16 @@
 """The rows of a Markdown plan: its tasks in the file's order, under their sections."""
 
+from collections.abc import Sequence
 from itertools import groupby
 
+from taskpanel.layout.chrome import extent
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import cells, clipped, gap, span
 from taskpanel.layout.rows import Row
 from taskpanel.layout.styles import FAINT, STRONG
 from taskpanel.tasks.table import Entry, TaskTable
+
+_HEADING_STAYS_FROM_ROWS = 4
 
 
 class SectionRows:
@@ -42,13 +46,20 @@ class SectionRows:
 
     def resting_top(self, count: int) -> int:
         """Returns where `count` rows begin if nobody scrolls. A third are of what came before."""
-        return max(min(self.next_open() - count // 3, len(self) - count), 0)
+        # The heading covers the top row, and the latest tick should still show.
+        before = max(count // 3, 2) if count >= _HEADING_STAYS_FROM_ROWS else count // 3
+        return max(min(self.next_open() - before, len(self) - count), 0)
+
+    def extent(self, positions: Sequence[int]) -> str:
+        """Says which of the tasks are on screen. Headings do not count."""
+        shown = [index for index, at in enumerate(self._entries) if at in positions]
+        return extent(shown[0], len(shown), len(self._entries)) if shown else ""
 
     def on_screen(self, top: int, count: int, cursor: int | None) -> list[int]:
         """Returns the positions to show. The first section's heading takes the top row."""
         positions = list(range(top, top + count))
         heading = self._headings[top]
-        if heading is not None and count > 3 and cursor != top:
+        if heading is not None and count >= _HEADING_STAYS_FROM_ROWS and cursor != top:
             positions[0] = heading
         return positions
 

@@ -129,7 +129,7 @@ class Browser:
             self._top = scrolled(top, self.cursor, len(rows), count)
             self.positions = rows.on_screen(self._top, count, self.cursor)
             shown = [rows.window(position, 1)[0] for position in self.positions]
-            last = extent(self._top, count, len(rows))
+            last = rows.extent(self.positions)
         else:
             self._top = scrolled(self._top, self.cursor, len(rows), count)
             self.positions = range(self._top, self._top + count)

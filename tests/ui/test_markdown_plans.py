@@ -19,6 +19,7 @@ async def test_a_long_plan_opens_at_its_first_open_task_and_follows_the_ticks(co
         assert "70/150" in panel.lines[0]
         assert panel.lines[1] == " Phase 3  10/30"
         assert "T071" in panel.text
+        assert "69-76 of 150" in panel.text
         plan.write_text(long_plan(done=100))
         await panel.shows("Phase 4  10/30")
         await panel.press("down")
