@@ -14,3 +14,6 @@ class Clock:
     def wall(self) -> float:
         """Seconds since the epoch, for ages and history only."""
         return time.time()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)

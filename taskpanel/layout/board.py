@@ -1,28 +1,36 @@
-"""The board: a row for every agent, over a line on what it does or waits for."""
+"""The board's rows. Each names an agent, and says what it does, waits for or last said."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from types import MappingProxyType
 from typing import NamedTuple
 
 from rich.style import Style
 
+from taskpanel.agents.model import Agent
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.layout.agent_state import IN_DIALOG, SHELL_RUNS
-from taskpanel.layout.chrome import place_of, progress_bar
+from taskpanel.layout.chrome import progress_bar
 from taskpanel.layout.context import RowContext
+from taskpanel.layout.evidence import failure_mark, message_lines
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span, spread
+from taskpanel.layout.line import Line, cells, clipped, fitted, gap, plain, span, spread
 from taskpanel.layout.rows import pointer, state_mark
-from taskpanel.layout.styles import FAINT, LOUD, PLAIN, STRONG, WARNING
-from taskpanel.text import counted
+from taskpanel.layout.styles import FAILED, FAINT, LOUD, PLAIN, STRONG, WARNING
+from taskpanel.text import counted, folded
 
-ONE_LINE_FROM_WIDTH = 100
-_BAR_CELLS, _STATE_CELLS, _PLACE_KEEPS = 8, 9, 6
+_ONE_LINE_FROM_WIDTH = 100
+_BAR_CELLS, _STATE_CELLS, _PLACE_KEEPS, _NAME_KEEPS = 8, 9, 6, 12
+_DETAIL_INDENT = 5
 _STATE_WORDS = {"working": "", "waiting": "idle"}
+
+Failures = Mapping[str, Sequence[str]]
+"""The names of the checks that now fail, by the agent's id."""
+_NO_FAILURES: Failures = MappingProxyType({})
 
 
 class _Texts(NamedTuple):
-    """What is said of one agent. The first four stand in columns."""
+    """What a row says of one agent."""
 
     name: str
     place: str
@@ -30,16 +38,20 @@ class _Texts(NamedTuple):
     state: str
     detail: str
     mark: Line
+    failure: Line
     style: Style
     done: int
     total: int
 
 
 class _Columns(NamedTuple):
+    """The width of each column, which is 0 if the column is left out."""
+
     name: int
     place: int
     progress: int
     bar: int
+    failure: int
     detail: int
 
 
@@ -51,28 +63,52 @@ def board_title(agents: Sequence[AgentProgress], tag: str, glyphs: Glyphs) -> Li
     return title + span(f" {tag}" if tag else "", WARNING)
 
 
+def matches(progress: AgentProgress, query: str) -> bool:
+    """Returns whether each word of the query is in the agent's names, state or current work."""
+    agent = progress.agent
+    names = agent.label, agent.name, agent.branch, agent.kind, agent.state
+    work = progress.current, agent.waiting_for, agent.activity, agent.last_message
+    text = folded("\n".join(filter(None, (*names, *work))))
+    return all(word in text for word in folded(query).split())
+
+
 def board_rows(
-    agents: Sequence[AgentProgress], cursor: int, width: int, height: int, context: RowContext
+    agents: Sequence[AgentProgress],
+    cursor: int,
+    width: int,
+    height: int,
+    context: RowContext,
+    failures: Failures = _NO_FAILURES,
 ) -> list[list[Line]]:
-    """Each agent's lines. Who needs the user has a second one, and others while there is room."""
+    """Returns each agent's lines.
+
+    An agent that needs the user always has a second line, and the others while there is room.
+    """
     names_kind = len({each.agent.kind for each in agents}) > 1
-    texts = [_texts(each, names_kind, context) for each in agents]
+    texts = [_texts(each, names_kind, failures, width, context) for each in agents]
     columns, spare = _columns(texts, width), height - len(agents)
     rows = []
     for at, each in enumerate(texts):
         lines = [_row(each, columns, at == cursor, width, context.glyphs)]
         if each.detail and not columns.detail and (spare > 0 or each.style is LOUD):
             spare -= 1
-            detail = gap(5) + span(each.detail, each.style)
+            detail = gap(_DETAIL_INDENT) + span(each.detail, each.style)
             lines.append(clipped(detail, width - 1, context.glyphs.ellipsis))
         rows.append(lines)
     return rows
 
 
-def _texts(progress: AgentProgress, names_kind: bool, context: RowContext) -> _Texts:
+def _texts(
+    progress: AgentProgress, names_kind: bool, failures: Failures, width: int, context: RowContext
+) -> _Texts:
     agent, glyphs = progress.agent, context.glyphs
-    place = place_of(agent.title, agent.project, agent.branch, glyphs)
-    place = glyphs.joined(place, agent.kind if names_kind else "", "helper" * agent.is_helper)
+    name = agent.project.name or agent.kind
+    place = glyphs.joined(
+        agent.topic if agent.topic != name else "",
+        agent.branch,
+        agent.kind if names_kind else "",
+        "helper" if agent.is_helper else "",
+    )
     word, style = _STATE_WORDS.get(agent.state, agent.state), FAINT
     mark = state_mark(agent.state, glyphs) if word != "idle" else span(glyphs.dot, FAINT)
     if agent.needs_user:
@@ -86,11 +122,15 @@ def _texts(progress: AgentProgress, names_kind: bool, context: RowContext) -> _T
     )
     done, total = progress.done or 0, progress.total or 0
     fraction, state = f"{done}/{total}" if total else "", f"{word} {took}".strip()
-    detail = _detail(progress, glyphs)
-    return _Texts(agent.title, place, fraction, state, detail, mark, style, done, total)
+    failure = failure_mark(failures.get(agent.id, ()), glyphs)
+    if cells(failure) > width // 4:
+        failure = span(glyphs.failed, FAILED)
+    room = width // 2 - 10 if width >= _ONE_LINE_FROM_WIDTH else width - _DETAIL_INDENT - 1
+    detail = _detail(progress, room, glyphs)
+    return _Texts(name, place, fraction, state, detail, mark, failure, style, done, total)
 
 
-def _detail(progress: AgentProgress, glyphs: Glyphs) -> str:
+def _detail(progress: AgentProgress, room: int, glyphs: Glyphs) -> str:
     agent, unfinished = progress.agent, (progress.total or 0) - (progress.done or 0)
     if agent.needs_user:
         return agent.waiting_for or progress.current or ""
@@ -98,14 +138,26 @@ def _detail(progress: AgentProgress, glyphs: Glyphs) -> str:
         return f"stopped on an error: {agent.error}"
     old = "old plan" if progress.outdated else ""
     if agent.state in ("idle", "waiting"):
-        return glyphs.joined(
+        notes = glyphs.joined(
             IN_DIALOG if agent.waits_in_own_dialog else "",
             SHELL_RUNS if agent.has_background_shell else "",
-            old or (f"{counted(unfinished, 'task')} unfinished" if unfinished else ""),
-            progress.current,
+            old,
         )
-    crew = counted(len(agent.subagents), "subagent") if agent.subagents else ""
-    return glyphs.joined(old, progress.current, agent.activity, crew)
+        if agent.last_message:
+            return glyphs.joined(
+                notes, _quote(agent, room - (len(notes) + 3 if notes else 0), glyphs)
+            )
+        left = f"{counted(unfinished, 'task')} unfinished" if unfinished and not old else ""
+        return glyphs.joined(notes, left, progress.current)
+    subagents = counted(len(agent.subagents), "subagent") if agent.subagents else ""
+    doing = glyphs.joined(old, progress.current, agent.activity, subagents)
+    return doing or (_quote(agent, room, glyphs) if agent.last_message else "")
+
+
+def _quote(agent: Agent, room: int, glyphs: Glyphs) -> str:
+    """Quotes as much of the last message's end as fits, since a question comes last."""
+    room = max(room, 20)
+    return plain(message_lines(agent.last_message or "", room + 2, 1, glyphs)[0]).strip()
 
 
 @lru_cache(maxsize=1024)
@@ -114,16 +166,22 @@ def _cells(text: str) -> int:
 
 
 def _columns(texts: Sequence[_Texts], width: int) -> _Columns:
-    name, place, progress = (max((_cells(t[at]) for t in texts), default=0) for at in range(3))
-    room = width - 5 - _STATE_CELLS - (progress and progress + 1)
-    detail = room // 2 if width >= ONE_LINE_FROM_WIDTH else 0
+    name = max((_cells(each.name) for each in texts), default=0)
+    place = max((_cells(each.place) for each in texts), default=0)
+    progress = max((len(each.progress) for each in texts), default=0)
+    failure = max((cells(each.failure) for each in texts), default=0)
+    room = width - 5 - _STATE_CELLS - sum(each + 1 for each in (progress, failure) if each)
+    detail = width // 2 - 8 if width >= _ONE_LINE_FROM_WIDTH else 0
     room -= detail
-    name = min(name, max(room - place - 2, room // 2, min(room, 12)))
+    name = min(name, max(room - place - 2, room // 2, min(room, _NAME_KEEPS)))
     spare = room - name - 2
-    bar = _BAR_CELLS if progress and spare - _BAR_CELLS > min(place, 11) else 0
-    spare -= bar and bar + 1
+    bar = _BAR_CELLS if progress and spare - _BAR_CELLS > min(place, 20) else 0
+    if bar:
+        spare -= bar + 1
     place = min(place, spare) if spare >= min(place, _PLACE_KEEPS) else 0
-    return _Columns(name, place, progress, bar, detail and detail + max(spare - place, 0))
+    if detail:
+        detail += max(spare - place, 0)
+    return _Columns(name, place, progress, bar, failure, detail)
 
 
 @lru_cache(maxsize=256)
@@ -133,11 +191,16 @@ def _row(texts: _Texts, columns: _Columns, is_current: bool, width: int, glyphs:
     left += fitted(span(texts.name, STRONG if is_current else PLAIN), columns.name, ellipsis)
     if columns.place:
         left += gap(2) + fitted(span(texts.place, FAINT), columns.place, ellipsis)
-    right = span(texts.progress.rjust(columns.progress)) + gap(bool(columns.progress))
+    right: Line = ()
+    if columns.progress:
+        right += span(texts.progress.rjust(columns.progress)) + gap(1)
     if columns.bar:
         bar = progress_bar(texts.done, texts.total, columns.bar, glyphs) if texts.total else ()
         right += fitted(bar, columns.bar + 1)
+    if columns.failure:
+        right += fitted(texts.failure, columns.failure + 1)
     right += span(texts.state.rjust(_STATE_CELLS), texts.style)
     if columns.detail:
         right += gap(2) + fitted(span(texts.detail, texts.style), columns.detail - 2, ellipsis)
-    return spread(left, right, width - 1, ellipsis)
+    # In a wide pane the facts stay near the names, and do not go to the right edge.
+    return spread(left, right, min(width - 1, cells(left) + 2 + cells(right)), ellipsis)

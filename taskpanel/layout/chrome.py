@@ -77,6 +77,14 @@ def hint_line(hints: Sequence[Hint], width: int) -> Line:
     return clipped(sum(parts, ()), width)
 
 
+def hint_at(line: Line, x: int) -> Hint | None:
+    """Returns the hint that stands at this column of a line from `hint_line`."""
+    for start in range(0, len(line) - 2, 3):
+        if x < cells(line[: start + 3]):
+            return line[start + 1].text, line[start + 2].text.strip()
+    return None
+
+
 def notice_lines(notices: Sequence[Notice], width: int, most: int, glyphs: Glyphs) -> list[Line]:
     """Draw the notices in at most `most` lines.
 

@@ -14,6 +14,8 @@ LOUD = Style(color="yellow", bold=True)
 """This is only for an agent that needs the user."""
 FAILED = Style(color="red", bold=True)
 """Only for a check that failed."""
+BANNER = LOUD + Style(reverse=True)
+"""Only for the line that says that the user's keys go to an agent."""
 ACCENT = Style(color="cyan")
 SPINNING = Style(color="cyan", bold=True)
 """The canvas animates each segment whose style is this very object."""

@@ -13,10 +13,21 @@ def why_no_pane(agent: Agent) -> str | None:
     if agent.is_background:
         return f"{agent.label} runs in the background, in no pane of its own"
     if not (agent.is_interactive or agent.tmux_pane):
-        return f"{agent.title} has no terminal"
+        return f"{agent.label} has no terminal"
     if not tmux.is_inside():
         return "This panel is not in tmux"
-    return None if agent.pid else f"No process of {agent.title} is known on this machine"
+    return None if agent.pid else f"No process of {agent.label} is known on this machine"
+
+
+def why_not_idle(agent: Agent) -> str | None:
+    """Returns the reason why the agent can take no message, or None if it is proven idle."""
+    if agent.state == "idle":
+        return None
+    if agent.state == "waiting":
+        return f"{agent.label} is at a prompt, where text could approve something"
+    if agent.state == "working":
+        return f"{agent.label} is working, and could reach a prompt at any moment"
+    return f"{agent.label} is not known to be idle"
 
 
 def find_pane(agent: Agent) -> tmux.Pane:
@@ -26,7 +37,7 @@ def find_pane(agent: Agent) -> tmux.Pane:
     if pane := agent.pid and tmux.pane_of(agent.pid, tmux.panes()):
         return pane
     where = "another tmux server" if agent.tmux_pane else "no pane of this tmux"
-    raise Refused(f"{agent.title} is in {where}")
+    raise Refused(f"{agent.label} is in {where}")
 
 
 def go_to_pane(agent: Agent) -> bool:

@@ -17,9 +17,10 @@ class Scope(Flag):
     LIST = auto()
     BOARD = auto()
     HISTORY = auto()
+    PREVIEW = auto()
     SHEET = auto()
     """Any other page that opens over the list, such as the help or a menu."""
-    ANY = LIST | BOARD | HISTORY | SHEET
+    ANY = LIST | BOARD | HISTORY | PREVIEW | SHEET
 
 
 class Need(Enum):
@@ -35,7 +36,11 @@ class Need(Enum):
     FINISHED = auto()
     LEFT_BEHIND = auto()
     LAST_EDIT = auto()
+    AGENT = auto()
     PANE = auto()
+    MAY_SEND = auto()
+    WAITING = auto()
+    IDLE = auto()
     TURNS = auto()
     WORK = auto()
 
@@ -54,6 +59,8 @@ def _row(name: str, keys: str, scope: Scope, hint: str, help: str, *needs: Need)
 
 
 _ANY, _LIST, _BOARD = Scope.ANY, Scope.LIST, Scope.BOARD
+_OF_AGENT = _LIST | _BOARD | Scope.PREVIEW
+_SEND = Need.AGENT, Need.MAY_SEND, Need.PANE
 _EDIT = Need.EDITABLE, Need.TASKS
 
 _EVERYDAY = (
@@ -61,14 +68,17 @@ _EVERYDAY = (
     _row("close", "escape", _ANY, "back", "close, or clear"),
     _row("diff", "v", _ANY, "diff", "the changes to files", Need.WORK),
     _row("board", "A", _LIST | _BOARD, "agents", "the board of every agent"),
-    _row("go_to_pane", "w", _LIST | _BOARD, "go to its pane", "go to the agent's pane", Need.PANE),
-    _row("history", "h", _LIST, "history", "history", Need.HISTORY),
+    _row("respond", "r", _OF_AGENT, "respond", "answer the agent's prompt", *_SEND, Need.WAITING),
+    _row("message", "m", _OF_AGENT, "message", "write to the idle agent", *_SEND, Need.IDLE),
+    _row("preview", "space", _OF_AGENT, "preview", "its prompt or last message", Need.AGENT),
+    _row("go_to_pane", "w", _OF_AGENT, "go to its pane", "go to the agent's pane", Need.PANE),
+    _row("history", "h", _LIST | _BOARD, "history", "history", Need.HISTORY),
     _row("restore", "r", Scope.HISTORY, "restore", "restore a run", Need.ROW, Need.RESTORABLE),
     _row("help", "?", _ANY, "help", "this help"),
     _row("quit", "q", _ANY, "quit", "quit"),
 )
 _LOOKING = (
-    _row("find", "/", _LIST, "find", "find by text, owner or id", Need.TASKS),
+    _row("find", "/", _LIST | _BOARD, "find", "find by text, owner or id", Need.TASKS),
     _row("filter", "f", _LIST, "filter", "all, open, ready or blocked", Need.TASKS),
     _row("show_all", "a", _LIST, "all", "show all and scroll", Need.TASKS),
     _row("turns", "T", _LIST, "turns", "turns, or back to tasks", Need.TURNS, Need.TASKS),
@@ -84,7 +94,7 @@ _EDITING = (
     _row("edit", "e", _LIST, "edit", "edit subject and description", *_EDIT),
     _row("status", "s", _LIST, "status", "set the status", *_EDIT),
     _row("assign", "o", _LIST, "assign", "assign or release", *_EDIT),
-    _row("blockers", "D", _LIST, "waits on", "set what it waits on", *_EDIT),
+    _row("blockers", "D", _LIST, "blocked by", "set what it is blocked by", *_EDIT),
     _row("delete", "x", _LIST, "delete", "delete, to history first", *_EDIT),
     _row("undo", "u", _LIST, "undo", "undo the last edit or delete", Need.LAST_EDIT),
     _row("carry", "c", _LIST, "carry", "carry over what was left", Need.EDITABLE, Need.LEFT_BEHIND),
@@ -100,7 +110,7 @@ _MOVING = (
     _row("previous_task", "left", _LIST, "previous", "the task before", Need.TASKS),
     _row("next_link", "tab", _LIST, "links", "in details, next linked task", Need.DETAILS),
     _row("previous_link", "shift+tab", _LIST, "links", "the linked task before", Need.DETAILS),
-    _row("leave", "backspace left", Scope.HISTORY | Scope.SHEET, "back", "leave a page"),
+    _row("leave", "backspace left", _ANY & ~(_LIST | _BOARD), "back", "leave a page"),
 )
 
 GROUPS = {"Every day": _EVERYDAY, "Look around": _LOOKING, "Edit": _EDITING, "Move": _MOVING}

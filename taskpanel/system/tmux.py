@@ -155,6 +155,12 @@ _background: ContextVar[BackgroundTitles | None] = ContextVar("background", defa
 _last_listing = _Listing()
 
 
+def forget_titles() -> None:
+    """Makes the next `pane_title` ask tmux, unless its thread has `BackgroundTitles` in use."""
+    global _last_listing
+    _last_listing = _Listing()
+
+
 def pane_title(pid: int, since: float = 0.0) -> str | None:
     """Returns the title of the pane that holds a process, or None if that is not known.
 

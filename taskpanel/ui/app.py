@@ -95,6 +95,7 @@ class PanelApp(App[None], inherit_bindings=False):
         super().__init__(ansi_color=True)
         self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write)
         self.signals = Signals(self.panel)
+        self._unsent_messages: dict[str, str] = {}
         self._asked: tuple[str | None, bool] | None = None
         self._tick: asyncio.TimerHandle | None = None
 
@@ -176,6 +177,25 @@ class PanelApp(App[None], inherit_bindings=False):
 
     async def do_board(self) -> None:
         await self.push_screen(self._board())
+
+    async def do_respond(self) -> None:
+        from taskpanel.ui.answer_page import AnswerPage
+
+        if isinstance(page := self.screen, Page) and page.agent:
+            await self.push_screen(AnswerPage(self.panel, page.agent, page.preview))
+
+    async def do_message(self) -> None:
+        from taskpanel.ui.message_page import MessagePage
+
+        if isinstance(page := self.screen, Page) and page.agent:
+            start, unsent = page.message_start(), self._unsent_messages
+            await self.push_screen(MessagePage(self.panel, page.agent, start, unsent))
+
+    async def do_preview(self) -> None:
+        from taskpanel.ui.preview import PreviewPage
+
+        if isinstance(page := self.screen, Page) and page.agent:
+            await self.push_screen(PreviewPage(self.panel, page.agent))
 
     async def do_diff(self) -> None:
         from taskpanel.operations.changes import read_changes

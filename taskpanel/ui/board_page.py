@@ -1,91 +1,154 @@
-"""The board of every agent. The cursor stays on its agent as rows move."""
+"""The board of every agent, with a preview of the one that the cursor is on."""
 
+import math
 from collections.abc import Awaitable, Callable
 
 from taskpanel.agents.model import Agent
-from taskpanel.layout.board import board_rows, board_title
-from taskpanel.layout.chrome import extent, foot
-from taskpanel.layout.line import Line, indented, span, spread, wrapped
-from taskpanel.layout.styles import FAINT
+from taskpanel.agents.progress import AgentProgress
+from taskpanel.layout.board import board_rows, board_title, matches
+from taskpanel.layout.chrome import Hint, Notice, extent, foot
+from taskpanel.layout.line import Line, clipped, fitted, gap, indented, span, spread, wrapped
+from taskpanel.layout.styles import ACCENT, FAINT, STRONG
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.ui import wording
 from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.panel import Panel
+from taskpanel.ui.preview import Preview
+from taskpanel.ui.search_field import SearchField
 
 _NOBODY = "An agent shows here as soon as it starts, in any folder."
+_BESIDE_FROM_WIDTH = 90
+_FEWEST_PREVIEW_LINES = 8
+_NARROWEST_ROWS, _WIDEST_ROWS = 44, 72
+# For this long after a key or a click, the cursor does not go to a new prompt by itself.
+_BUSY_SECONDS = 3.0
+
+_Wait = tuple[str, float | None]
+"""An agent's id, and the time at which it began to wait."""
 
 
 class BoardPage(Page):
+    """The cursor stays on its agent as rows move, unless a prompt ends or a new one appears."""
+
     scope = Scope.BOARD
     hold = "the board is open"
     shows_all_agents = True
 
     def __init__(self, panel: Panel, visit: Callable[[Agent], Awaitable[object]]) -> None:
         super().__init__(panel)
+        self.preview: Preview = Preview(panel)
         self._visit = visit
         self._agent_id: str | None = None
         self._cursor = self._top = 0
+        self._query = ""
+        self._search_field: SearchField | None = None
+        self._known_waits: set[_Wait] = set()
+        self._wait_at_cursor: _Wait | None = None
+        self._busy_until = -math.inf
         self._row_of_line: list[int] = []
+        self._rows_width = 0
+
+    @property
+    def _agents(self) -> list[AgentProgress]:
+        return [
+            each for each in self.panel.view.agents if not self._query or matches(each, self._query)
+        ]
 
     @property
     def agent(self) -> Agent | None:
-        agents = self.panel.view.agents
-        return agents[self._cursor].agent if self._cursor < len(agents) else None
+        """The agent that the cursor was last drawn on, so that a key never acts on another."""
+        return self.agent_with_id(self._agent_id)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        panel, agents = self.panel, self.panel.view.agents
-        if not panel.view.snapshot.loaded and not agents:
+        panel = self.panel
+        if not panel.view.snapshot.loaded and not panel.view.agents:
             return []
-        ids = [each.agent.id for each in agents]
-        self._rest_at(ids.index(self._agent_id) if self._agent_id in ids else self._cursor)
-        leaving = [] if panel.opening.on_board else ["close"]
-        hints = self.hints(["open", "go_to_pane", *leaving, "help", "quit"])
-        notices = [*panel.passing_notices, *wording.general_notices(panel)]
-        bottom = foot(notices, hints, width, height, self.glyphs)
-        room = max(height - 1 - len(bottom), 1)
-        rows = board_rows(agents, self._cursor, width, room, panel.context)
+        self._place_cursor()
+        bottom = self._foot(width, height)
+        room, agent = height - len(bottom), self.agent
+        if agent and width >= _BESIDE_FROM_WIDTH and room >= _FEWEST_PREVIEW_LINES:
+            return stacked(self._side_by_side(agent, width, room), bottom, height)
+        lines = self._title_and_rows(width, room)
+        if agent and room - len(lines) >= _FEWEST_PREVIEW_LINES:
+            rule = span(f" {self.glyphs.rule * (width - 2)}", FAINT)
+            preview = self.preview.lines(agent, width - 2, room - len(lines) - 1)
+            lines += [rule, *indented(preview)]
+        else:
+            self.preview.stop()
+        return stacked(lines, bottom, height)
+
+    def _side_by_side(self, agent: Agent, width: int, height: int) -> list[Line]:
+        left = min(max(width * 2 // 5, _NARROWEST_ROWS), _WIDEST_ROWS)
+        right = width - left - 3
+        heading = span(agent.label, STRONG) + span(f"  {agent.kind}", FAINT)
+        preview = [clipped(heading, right, self.glyphs.ellipsis)]
+        preview += self.preview.lines(agent, right, height - 1)
+        rows = stacked(self._title_and_rows(left, height), [], height)
+        divider = span(self.glyphs.upright, FAINT) + gap(1)
+        pairs = zip(rows, stacked(preview, [], height), strict=True)
+        return [fitted(row, left) + divider + line for row, line in pairs]
+
+    def _title_and_rows(self, width: int, height: int) -> list[Line]:
+        panel, room = self.panel, max(height - 1, 1)
+        failures = {key: session.evidence.failed for key, session in panel.view.work.items()}
+        rows = board_rows(self._agents, self._cursor, width, room, panel.context, failures)
         shown = self._in_sight(list(map(len, rows)), room)
         self._row_of_line = [at for at in shown for _ in rows[at]]
-        self.page_rows = max(len(shown), 1)
-        where = extent(self._top, len(shown), len(rows)) if len(shown) < len(rows) else ""
-        title = board_title(agents, panel.opening.label, self.glyphs)
-        top = spread(title, span(where * (width >= 40), FAINT), width - 1, self.glyphs.ellipsis)
+        self._rows_width, self.page_rows = width, max(len(shown), 1)
+        is_cut = len(shown) < len(rows) and width >= 40
+        where = span(extent(self._top, len(shown), len(rows)), FAINT) if is_cut else ()
+        title = board_title(panel.view.agents, panel.opening.label, self.glyphs)
         body = [line for at in shown for line in rows[at]]
-        body = body or indented(wrapped(_NOBODY, width - 2, FAINT))
-        return stacked([top, *body], bottom, height)
+        nobody = "No agent matches" if panel.view.agents else _NOBODY
+        body = body or indented(wrapped(nobody, width - 2, FAINT))
+        return [spread(title, where, width - 1, self.glyphs.ellipsis), *body]
 
-    def why_unmet(self, need: Need) -> str | None:
-        if need in (Need.ROW, Need.PANE) and not self.agent:
-            return "No agent is running"
-        return super().why_unmet(need)
+    def _foot(self, width: int, height: int) -> list[Line]:
+        notices = [*self.panel.passing_notices, *wording.general_notices(self.panel)]
+        if self._search_field is not None:
+            notices.insert(0, Notice("/", ACCENT))
+        elif self._query:
+            notices.insert(0, Notice(f"/{self._query}", ACCENT))
+        lines = foot(notices, self._hints(), width, height, self.glyphs)
+        if self._search_field is not None:
+            self._search_field.place(2, height - len(lines), width - 2)
+        return lines
 
-    def move(self, step: int) -> None:
-        self._rest_at(self._cursor + step)
+    def _hints(self) -> list[Hint]:
+        if self._search_field is not None:
+            return [(self.glyphs.enter, "done"), ("esc", "cancel")]
+        wanted = ["close all agents"] if self._query else []
+        wanted += ["respond", "message", "open", "go_to_pane", "preview", "diff"]
+        if not (self._query or self.panel.opening.on_board):
+            wanted.insert(3, "close")
+        return self.hints([*wanted, "find", "history", "help", "quit"])
 
-    async def click(self, x: int, y: int) -> None:
-        if 0 < y <= len(self._row_of_line):
-            was_current = self._row_of_line[y - 1] == self._cursor
-            self._rest_at(self._row_of_line[y - 1])
-            if was_current:
-                await self.do_open()
-
-    async def do_open(self) -> None:
-        if agent := self.agent:
-            await self._visit(agent)
-
-    def do_close(self) -> None:
-        if not self.panel.opening.on_board:
-            self.close()
-
-    def do_board(self) -> None:
-        self.do_close()
+    def _place_cursor(self) -> None:
+        """Goes to the next who waits after an answer, and to a new one unless the user is busy."""
+        agents = [each.agent for each in self._agents]
+        waits = [(each.id, each.since) for each in agents if each.needs_user]
+        ids = [each.id for each in agents]
+        is_busy = self.panel.follower.clock.now() < self._busy_until
+        is_on_a_prompt = self._wait_at_cursor in waits
+        was_answered = self._wait_at_cursor is not None and not is_on_a_prompt
+        new = [each for each in waits if each not in self._known_waits]
+        if waits and was_answered:
+            self._agent_id = waits[0][0]
+        elif new and not (is_on_a_prompt or is_busy):
+            self._agent_id = new[0][0]
+        if not is_busy:
+            self._known_waits = set(waits)
+        self._rest_at(ids.index(self._agent_id) if self._agent_id in ids else self._cursor)
 
     def _rest_at(self, position: int) -> None:
-        self._cursor = max(min(position, len(self.panel.view.agents) - 1), 0)
-        self._agent_id = self.agent.id if self.agent else None
+        agents = self._agents
+        self._cursor = max(min(position, len(agents) - 1), 0)
+        agent = agents[self._cursor].agent if agents else None
+        self._agent_id = agent.id if agent else None
+        self._wait_at_cursor = (agent.id, agent.since) if agent and agent.needs_user else None
 
     def _in_sight(self, sizes: list[int], room: int) -> range:
-        """The rows to show, scrolled as little as keeps the cursor's whole."""
+        """Returns the rows to show. It scrolls as little as keeps the cursor's row whole."""
         top = min(self._top, self._cursor)
         while top < self._cursor and sum(sizes[top : self._cursor + 1]) > room:
             top += 1
@@ -96,3 +159,59 @@ class BoardPage(Page):
             end, used = end + 1, used + sizes[end]
         self._top = top
         return range(top, end)
+
+    def _note_user_is_busy(self) -> None:
+        """A prompt that is on the board when the user moves the cursor is no longer new."""
+        self._busy_until = self.panel.follower.clock.now() + _BUSY_SECONDS
+        self._known_waits = {(a.id, a.since) for a, *_ in self.panel.view.agents if a.needs_user}
+
+    def why_unmet(self, need: Need) -> str | None:
+        if need is Need.TASKS:
+            return None if self.panel.view.agents else "No agent is running"
+        if need in (Need.ROW, Need.PANE, Need.AGENT) and not self.agent:
+            return "No agent matches" if self.panel.view.agents else "No agent is running"
+        return super().why_unmet(need)
+
+    async def type_key(self, key: str, text: str) -> bool:
+        field = self._search_field
+        if field is None or key in ("up", "down"):
+            return False
+        self._note_user_is_busy()
+        if key not in ("enter", "escape"):
+            await field.take_key(key, text)
+        self._query = "" if key == "escape" else field.value
+        if key in ("enter", "escape"):
+            self._search_field = None
+            await field.remove()
+        return True
+
+    def move(self, step: int) -> None:
+        self._note_user_is_busy()
+        self._rest_at(self._cursor + step)
+
+    async def click(self, x: int, y: int) -> None:
+        if 0 < y <= len(self._row_of_line) and x < self._rows_width:
+            step = self._row_of_line[y - 1] - self._cursor
+            self.move(step)
+            if not step:
+                await self.do_open()
+
+    async def do_open(self) -> None:
+        if agent := self.agent:
+            await self._visit(agent)
+
+    async def do_find(self) -> None:
+        field = self._search_field = SearchField(self._query)
+        self.panel.repaint()
+        await self.mount(field)
+        self.set_focus(field, scroll_visible=False)
+
+    def do_close(self) -> None:
+        if self._query:
+            self._query = ""
+        else:
+            self.do_board()
+
+    def do_board(self) -> None:
+        if not self.panel.opening.on_board:
+            self.close()

@@ -145,10 +145,10 @@ class ListPage(Page):
             wanted += ["close all tasks", "open details", "edit"]
         else:
             pane = ["go_to_pane"] if view.choice.agent and view.choice.agent.needs_user else []
-            wanted += self.own_hints
+            wanted += ["respond", *self.own_hints]
             if wording.callers(view):
                 wanted.append("board")
-            wanted.append("open details")
+            wanted += ["open details", "message"]
             if self._session_on_show:
                 wanted += ["turns tasks", *diff, "last_message", *pane]
                 return self.hints([*wanted, "back", "board", "lists", "history", "help", "quit"])
@@ -167,6 +167,15 @@ class ListPage(Page):
         if need is Need.ROW and self.panel.view.snapshot.table.entries:
             return None if self._details or self._browser.positions else "No task matches"
         return super().why_unmet(Need.TASKS if need is Need.ROW else need)
+
+    def message_start(self) -> str:
+        task_id = self._details.task_id if self._details else self._browser.task_id
+        entry = self.panel.view.snapshot.table.get(task_id) if task_id else None
+        if entry is None or self._session_on_show:
+            return ""
+        # Only a ledger's ids are known to the agent.
+        number = f" #{entry.task.id}" if self._ref and self._ref.is_writable else ""
+        return f"Please do this task{number}: {entry.task.subject}"
 
     def current_task(self) -> PlainTask | None:
         if self._session_on_show:
@@ -357,7 +366,7 @@ class ListPage(Page):
 
     async def do_blockers(self) -> None:
         if task := self._task_or_complaint():
-            await self._form(f"Task {task.id} waits on", task, "blockers")
+            await self._form(f"Task {task.id} is blocked by", task, "blockers")
 
     async def do_status(self) -> None:
         if task := self._task_or_complaint():

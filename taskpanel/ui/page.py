@@ -8,15 +8,16 @@ from textual.app import ComposeResult
 from textual.screen import Screen
 
 from taskpanel.agents.model import Agent
-from taskpanel.layout.chrome import Hint
+from taskpanel.layout.chrome import Hint, hint_at
 from taskpanel.layout.line import Line
-from taskpanel.operations.panes import go_to_pane, why_no_pane
+from taskpanel.operations.panes import go_to_pane, why_no_pane, why_not_idle
 from taskpanel.settings.keys import Action, Need, Scope
 from taskpanel.text import clean
 from taskpanel.ui.canvas import Canvas
 from taskpanel.ui.panel import Panel, why_unmet
 
 if TYPE_CHECKING:
+    from taskpanel.ui.preview import Preview
     from taskpanel.work.session import Work
 
 _FAR = 10**9
@@ -70,19 +71,30 @@ class Page(PanelScreen):
 
     scope = Scope.SHEET
     page_rows = 1
+    preview: "Preview | None" = None
 
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         self.canvas = Canvas(self.glyphs.spinner, panel.write)
+        self._hinted_keys: dict[Hint, str] = {}
 
     @property
     def agent(self) -> Agent | None:
         """The agent that this page is about."""
         return self.panel.view.choice.agent
 
+    def agent_with_id(self, agent_id: str | None) -> Agent | None:
+        return next(
+            (each.agent for each in self.panel.view.agents if each.agent.id == agent_id), None
+        )
+
+    def message_start(self) -> str:
+        """Returns the text with which a message to the page's agent begins."""
+        return ""
+
     def subject(self) -> Subject | None:
         """Returns the work that the cursor is on, if the page shows any."""
-        agent = self.agent if self.scope is Scope.BOARD else None
+        agent = self.agent if self.scope in (Scope.BOARD, Scope.PREVIEW) else None
         session = self.panel.view.work.get(agent.id) if agent else None
         return Subject(agent.label, session.whole) if agent and session else None
 
@@ -95,11 +107,19 @@ class Page(PanelScreen):
     def why_unmet(self, need: Need) -> str | None:
         if need is Need.WORK:
             return None if self.subject() else "No transcript tells of work on this"
+        if need is Need.MAY_SEND:
+            return "This panel is read-only" if self.panel.settings.read_only else None
         if need is Need.PANE and self.panel.opening.label:
             return "Simulated agents have no pane"
-        if need is Need.PANE:
-            return why_no_pane(self.agent) if self.agent else "No agent is running here"
-        return why_unmet(need, self.panel)
+        if need not in (Need.AGENT, Need.PANE, Need.WAITING, Need.IDLE):
+            return why_unmet(need, self.panel)
+        if (agent := self.agent) is None:
+            return "No agent is running here"
+        if need is Need.WAITING:
+            return None if agent.needs_user else f"{agent.label} is not known to wait for you"
+        if need is Need.IDLE:
+            return why_not_idle(agent)
+        return why_no_pane(agent) if need is Need.PANE else None
 
     def why_not(self, action: Action) -> str | None:
         return next(filter(None, map(self.why_unmet, action.needs)), None)
@@ -115,6 +135,7 @@ class Page(PanelScreen):
             action = keymap.actions[name]
             if action.keys and not self.why_not(action):
                 hints.append((keymap.labels(name)[0], words or action.hint))
+                self._hinted_keys[hints[-1]] = action.keys[0]
         return hints
 
     async def type_key(self, key: str, text: str) -> bool:
@@ -176,9 +197,17 @@ class Page(PanelScreen):
 
     def on_screen_suspend(self) -> None:
         self.canvas.animate_if(False)
+        if self.preview:
+            self.preview.stop()
 
     async def on_click(self, event: events.Click) -> None:
-        await self.click(event.screen_x, event.screen_y)
+        x, y, lines = event.screen_x, event.screen_y, self.canvas.lines
+        hint = hint_at(lines[y], x) if y == len(lines) - 1 else None
+        if hint in self._hinted_keys:
+            key = self._hinted_keys[hint]
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        else:
+            await self.click(x, y)
         self.panel.repaint()
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:

@@ -1,0 +1,141 @@
+"""The lines of an agent's preview: its pane, its whole request, or what it last said and did."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from rich.console import Console
+from rich.style import Style
+from rich.text import Span, Text
+
+from taskpanel.agents.model import Agent
+from taskpanel.layout.context import RowContext
+from taskpanel.layout.evidence import check_words, failure_mark, summary_words
+from taskpanel.layout.glyphs import ASCII, Glyphs
+from taskpanel.layout.line import Line, clipped, gap, span, wrapped
+from taskpanel.layout.listing import Listing
+from taskpanel.layout.markdown import markdown_lines
+from taskpanel.layout.rows import paint_rows
+from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
+from taskpanel.tasks.table import TaskTable
+from taskpanel.work.session import SessionWork, work_of_task
+
+_CONSOLE = Console(color_system=None)
+# A wide gap or a rule only fills the pane's width, so it can be shortened.
+_FILLER = re.compile(r"(?<=\S) {8,}|([\u2500-\u259f])\1{2,}")
+_BLANK = re.compile(r"[\s│┃║]*")
+_MOST_REQUEST_CHARACTERS = 100_000
+
+
+def pane_lines(screen: Sequence[Text], width: int, height: int) -> list[Line]:
+    """Fits a pane's lines to our width, and leaves out blank ones if they exceed `height`.
+
+    No text is cut off, since the end of a command matters as much as its start.
+    """
+    lines: list[Line] = []
+    for text in screen:
+        if not _BLANK.fullmatch(text.plain):
+            lines += _fitted(text.plain, tuple(text.spans), max(width, 2))
+        elif lines and lines[-1]:
+            lines.append(())
+    if lines and not lines[-1]:
+        lines.pop()
+    return lines if len(lines) <= height else [line for line in lines if line]
+
+
+@lru_cache(maxsize=256)
+def _fitted(plain: str, spans: tuple[Span, ...], width: int) -> tuple[Line, ...]:
+    text = Text(plain, spans=list(spans))
+    text.rstrip()
+    while (excess := text.cell_len - width) > 0 and (runs := list(_FILLER.finditer(text.plain))):
+        start, end = max(runs, key=lambda run: len(run[0])).span()
+        text = text[: max(end - excess, start + 2)] + text[end:]
+    return tuple(
+        sum((span(piece, _colours(style)) for piece, style, _ in line.render(_CONSOLE)), ())
+        for line in text.wrap(_CONSOLE, width, overflow="fold")
+    )
+
+
+def _colours(style: Style | None) -> Style:
+    """Keeps colour and emphasis. A link, blinking and hidden text do not reach our terminal."""
+    if style is None:
+        return PLAIN
+    return Style(
+        color=style.color,
+        bgcolor=style.bgcolor,
+        bold=style.bold,
+        dim=style.dim,
+        italic=style.italic,
+        underline=style.underline,
+        reverse=style.reverse,
+    )
+
+
+def request_lines(agent: Agent, width: int) -> list[Line]:
+    """Shows the whole command, question or plan at which the agent waits, from its transcript."""
+    call = agent.request
+    if call is None:
+        return wrapped(agent.waiting_for or "Its transcript does not say what it asks", width)
+    headings = {"run": "Run this command?", "ask": "", "approve_plan": "Approve this plan?"}
+    heading = headings.get(call.action, agent.waiting_for)
+    lines = wrapped(heading, width, STRONG) if heading else []
+    lines += _wrapped_request(call.target[:_MOST_REQUEST_CHARACTERS], width)
+    if (rest := len(call.target) - _MOST_REQUEST_CHARACTERS) > 0:
+        lines += wrapped(f"{rest:,} more characters are not shown", width, WARNING)
+    # The options get no numbers, since only the agent's own screen says which key means what.
+    lines += [line for option in call.options for line in wrapped(f"- {option}", width)]
+    return lines + [line for each in call.more_questions for line in ((), *wrapped(each, width))]
+
+
+@lru_cache(maxsize=4)
+def _wrapped_request(text: str, width: int) -> tuple[Line, ...]:
+    return tuple(wrapped(text, width))
+
+
+def summary_lines(
+    agent: Agent,
+    table: TaskTable,
+    session: SessionWork | None,
+    width: int,
+    height: int,
+    context: RowContext,
+) -> list[Line]:
+    """Shows the evidence, the last message and the list. Message and list share what is left."""
+    glyphs = context.glyphs
+    evidence = _evidence_lines(session, width, glyphs) if session else []
+    if agent.last_message:
+        message = list(markdown_lines(agent.last_message, width, glyphs is ASCII))
+    else:
+        message = wrapped(agent.activity or "No message yet", width, FAINT)
+    room = height - len(evidence) - 1 - bool(evidence)
+    most = max(room - min(len(table.entries), room // 2), 1)
+    if len(message) > most:
+        # The end is kept, since a question to the user comes last.
+        cut = [span(glyphs.ellipsis, FAINT)] if most > 1 else []
+        message = cut + message[len(cut) - most :]
+    context = context._replace(
+        state_of=lambda _: agent.state,
+        work_of=lambda task: work_of_task(task, [session]) if session else None,
+    )
+    parts = message, evidence, _task_lines(table, width, room - len(message), context)
+    return [line for part in parts if part for line in ((), *part)][1 : height + 1]
+
+
+def _evidence_lines(session: SessionWork, width: int, glyphs: Glyphs) -> list[Line]:
+    evidence = session.evidence
+    check = failure_mark(evidence.failed, glyphs) or span(check_words(evidence))
+    counts = span(summary_words(evidence, glyphs), FAINT)
+    line = check + gap(2 if check and counts else 0) + counts
+    return [clipped(line, width, glyphs.ellipsis)] if line else []
+
+
+def _task_lines(table: TaskTable, width: int, height: int, context: RowContext) -> list[Line]:
+    """Shows as many tasks as fit, in the panel's own order, and then counts the rest."""
+    if height < 1:
+        return []
+    listing = Listing(table, height)
+    if len(listing) <= height:
+        return paint_rows(listing.window(0, len(listing)), width, context, None)
+    shown = listing.window(0, height - 1)
+    rest = span(f" {context.glyphs.ellipsis} {listing.hidden(shown, width - 4)}", FAINT)
+    return [*paint_rows(shown, width, context, None), clipped(rest, width)]

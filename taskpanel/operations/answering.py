@@ -1,0 +1,192 @@
+"""Passes the user's keys to the prompt that they are looking at, and to no other.
+
+A key is sent only if the agent's files still name the same prompt, and the pane shows what the
+user had time to see. After a key that may have answered something, keys are dropped until the
+user has seen the result. Only a key that is known not to answer, such as an arrow or a letter in
+a text field, may be followed by another at once.
+"""
+
+import math
+import re
+import string
+from enum import Enum, auto
+from typing import NamedTuple
+
+from taskpanel.agents.model import Agent
+from taskpanel.errors import Refused
+from taskpanel.operations.agent_pane import AgentPane, Screen, Sight, is_same_prompt
+
+LOOK_SECONDS = 0.3
+"""A key that is pressed sooner than this after a screen appeared was not meant for it."""
+# A key that is held down begins to repeat after as much as 0.66 s.
+_REPEAT_SECONDS = 0.7
+# We wait this long for an agent to react to a key, and then this long for it to stop drawing.
+_REACTION_SECONDS, _SETTLE_SECONDS = 1.0, 0.25
+_POLL_SECONDS = 0.02
+
+# The keys that we pass on, with their names in tmux. These never answer a question.
+_EDITING_KEYS = {"up": "Up", "down": "Down", "backspace": "BSpace", "delete": "DC"}
+_EDITING_KEYS |= {"home": "Home", "end": "End", "ctrl+u": "C-u", "ctrl+w": "C-w"}
+# These, and a space, act within a question in one dialog, and leave it in another.
+_SWITCHING_KEYS = {"left": "Left", "right": "Right", "tab": "Tab"}
+# Ctrl+C, D and Z are left out, since they can end or suspend the agent.
+_NAMED_KEYS = {f"ctrl+{each}": f"C-{each}" for each in string.ascii_lowercase if each not in "cdz"}
+_NAMED_KEYS |= {"enter": "Enter", "shift+tab": "BTab"} | _EDITING_KEYS | _SWITCHING_KEYS
+
+
+class KeyPress(NamedTuple):
+    key: str
+    """A character, a key's name such as "enter", or the pasted text."""
+    at: float
+    sight: Sight | None
+    is_paste: bool = False
+
+
+class Outcome(Enum):
+    SENT = auto()
+    DROPPED = auto()
+    """The key was pressed before the user could have seen the screen that it would reach."""
+    ANSWERED = auto()
+    """The key was sent, and then the prompt ended."""
+    PROMPT_GONE = auto()
+    """The prompt had already ended, so the key was not sent."""
+
+
+class Answering:
+    """The answer to one prompt. It belongs to one thread, which gives it the keys in order."""
+
+    def __init__(self, agent: Agent, pane: AgentPane) -> None:
+        self._agent, self._pane, self._clock = agent, pane, pane.clock
+        self.has_sent = False
+        self._has_ended = False
+        self._is_typing = False
+        """Whether a text field is known to have the focus."""
+        self._foreseen: Screen | None = None
+        """The screen that the user's harmless keys led to, which they need not wait to see."""
+        self._drop_until = -math.inf
+        self._last_answer: KeyPress | None = None
+
+    def press(self, press: KeyPress) -> Outcome:
+        """Sends the key if that is safe. Raises `Refused` if the pane or the key is in doubt."""
+        if self._has_ended:
+            return Outcome.PROMPT_GONE
+        if press.at < self._drop_until or self._is_repeat(press):
+            return self._drop(press)
+        try:
+            return self._send(press)
+        except Refused:
+            # The keys behind this one were typed in the belief that it had arrived.
+            self._foreseen, self._drop_until = None, self._clock.now() + LOOK_SECONDS
+            raise
+
+    def cancel(self) -> None:
+        """Stops every key that has not yet been sent. Any thread may call this."""
+        self._has_ended = True
+
+    def _is_repeat(self, press: KeyPress) -> bool:
+        last = self._last_answer
+        return last is not None and press.key == last.key and press.at < last.at + _REPEAT_SECONDS
+
+    def _drop(self, press: KeyPress) -> Outcome:
+        """Drops the key, and with it the rest of its burst."""
+        if self._is_repeat(press):
+            self._last_answer = press
+        self._foreseen = None
+        self._drop_until = max(self._drop_until, press.at + LOOK_SECONDS)
+        return Outcome.DROPPED
+
+    def _send(self, press: KeyPress) -> Outcome:
+        is_character = len(press.key) == 1 and not press.is_paste
+        if not (press.is_paste or is_character or press.key in _NAMED_KEYS):
+            raise Refused(f"{press.key} is not passed on")
+        if not (agent := self._waiting_agent()):
+            return Outcome.PROMPT_GONE
+        pane = self._pane.check(agent)
+        before = pane.screen
+        if not (self._foreseen and self._foreseen.content == before.content):
+            self._is_typing = False
+            if not _was_seen(before, press):
+                return self._drop(press)
+        if press.is_paste and not self._is_typing:
+            raise Refused("a paste could choose an answer, so type the first letter yourself")
+        if self._has_ended:
+            return Outcome.PROMPT_GONE
+        # The files can show the end of the prompt before tmux has returned.
+        had_sent, self.has_sent = self.has_sent, True
+        try:
+            if press.is_paste or is_character:
+                pane.send_text(press.key, as_paste=press.is_paste)
+            else:
+                pane.send_key(_NAMED_KEYS[press.key])
+        except Refused:
+            self.has_sent = had_sent
+            raise
+        self._foreseen = self._await_harmless_result(press, before)
+        if self._foreseen:
+            self._last_answer = None
+            return Outcome.SENT
+        self._is_typing, self._last_answer = False, press
+        self._drop_until = self._clock.now() + LOOK_SECONDS
+        return Outcome.SENT if self._waiting_agent() else Outcome.ANSWERED
+
+    def _waiting_agent(self) -> Agent | None:
+        """Reads the agent afresh, and returns it if it still waits at our prompt."""
+        now = self._pane.read_agent()
+        if now is None or not is_same_prompt(self._agent, now):
+            self._has_ended = True
+            return None
+        self._agent = now
+        return now
+
+    def _await_harmless_result(self, press: KeyPress, before: Screen) -> Screen | None:
+        """Returns the screen after the agent has reacted, or None if the key may have answered."""
+        key, is_text = press.key, press.is_paste or len(press.key) == 1
+        if self._is_typing and key == " ":
+            return before
+        is_editing = (self._is_typing and is_text) or key in _EDITING_KEYS
+        is_switching = (key in _SWITCHING_KEYS or key == " ") and not is_editing
+        if key in ("up", "down") or is_switching:
+            self._is_typing = False
+        # An arrow at the end of a menu changes nothing, and should not hold up the next key.
+        patience = _SETTLE_SECONDS if is_switching or key in _EDITING_KEYS else _REACTION_SECONDS
+        last, began = before, self._clock.now()
+        deadline = began + patience
+        while self._clock.now() < deadline:
+            self._clock.sleep(_POLL_SECONDS)
+            screen = self._pane.screen()
+            if screen.content != last.content:
+                last = screen
+                deadline = min(self._clock.now() + _SETTLE_SECONDS, began + 2 * _REACTION_SECONDS)
+            elif last is not before and is_editing:
+                break
+            elif last is not before and is_text and _is_echo(key, before, last):
+                self._is_typing = True
+                return last
+        return last if is_editing or (is_switching and last.text == before.text) else None
+
+
+def _was_seen(screen: Screen, press: KeyPress) -> bool:
+    sight = press.sight
+    if sight is None or press.at < sight.since + LOOK_SECONDS:
+        return False
+    return sight.screen.content == screen.content
+
+
+def _is_echo(character: str, before: Screen, after: Screen) -> bool:
+    """Returns whether the character has appeared in a text field, and little else has changed."""
+    old, new = _phrases(before), _phrases(after)
+    # The field and a line of hints may change. The next question would change more.
+    if len(new - old) > 2:
+        return False
+    for lead in (each[:-1] for each in new - old if each.endswith(character)):
+        # A digit also chooses, so it counts only where a field begins, as in "3. 4".
+        is_plausible = not character.isdigit() or len(lead) <= len("10.")
+        if is_plausible and any(each.startswith(lead) for each in old):
+            return True
+    return False
+
+
+def _phrases(screen: Screen) -> set[str]:
+    """Splits the screen at line ends and wide gaps, and removes the spaces."""
+    parts = (part for line in screen.steady_lines for part in re.split(r" {3,}", line))
+    return {re.sub(r"[\s\0]", "", part) for part in parts}

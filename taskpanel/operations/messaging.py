@@ -1,0 +1,92 @@
+"""Sends the user's message to an idle agent, and looks for it in the agent's transcript.
+
+Text and Enter can approve a command at a prompt, and would run in a shell. So the agent and its
+pane are checked before the paste, and again before Enter.
+"""
+
+from contextlib import suppress
+
+from taskpanel.agents import registry
+from taskpanel.agents.events import Prompted
+from taskpanel.agents.model import Agent
+from taskpanel.agents.reading import Span
+from taskpanel.clock import Clock
+from taskpanel.errors import Refused, TaskpanelError, Unreadable
+from taskpanel.operations.agent_pane import AgentPane, CheckedPane, Screen, screen_of
+from taskpanel.operations.panes import why_not_idle
+from taskpanel.text import editable
+
+_SHOW_SECONDS, _ARRIVAL_SECONDS = 3.0, 8.0
+# Gemini CLI takes an Enter that closely follows a paste for part of the paste.
+_POLL_SECONDS = 0.2
+_ENDING_CHARACTERS = 12
+_TAIL_BYTES = 2**22
+
+
+class NotConfirmed(TaskpanelError):
+    """The message was pasted into the agent's pane, but is not known to have arrived."""
+
+
+def send_message(pane: AgentPane, text: str) -> None:
+    """Returns once the transcript has the message. `Refused` means that nothing was written."""
+    # Without control characters, the text cannot end its own paste and go on as keys.
+    text = editable(text)
+    if not text.strip():
+        raise Refused("the message is empty")
+    checked = _check_idle(pane)
+    began = pane.clock.wall()
+    checked.send_text(text, as_paste=True)
+    try:
+        _await_paste(pane, text, checked.screen).send_key("Enter")
+    except TaskpanelError as error:
+        raise NotConfirmed(f"Pasted, but Enter was not sent: {error}") from error
+    deadline = pane.clock.now() + _ARRIVAL_SECONDS
+    while pane.clock.now() < deadline:
+        pane.clock.sleep(_POLL_SECONDS)
+        if (agent := pane.read_agent()) and _has_arrived(agent, text, began, pane.clock):
+            return
+    raise NotConfirmed("Enter was sent, but the message is not in its transcript")
+
+
+def _check_idle(pane: AgentPane) -> CheckedPane:
+    if (agent := pane.read_agent()) is None:
+        raise Refused("the agent has ended")
+    if reason := why_not_idle(agent):
+        raise Refused(reason)
+    return pane.check(agent)
+
+
+def _await_paste(pane: AgentPane, text: str, before: Screen) -> CheckedPane:
+    """Waits until the paste shows. An idle agent can have a menu open, where Enter would choose."""
+    ending = screen_of(text).text[-_ENDING_CHARACTERS:]
+
+    def has_paste(screen: Screen) -> bool:
+        # In place of a long paste, each agent shows a note such as "[Pasted text #1 +9 lines]".
+        signs = filter(None, (ending, "[Paste"))
+        return any(screen.text.count(sign) > before.text.count(sign) for sign in signs)
+
+    deadline = pane.clock.now() + _SHOW_SECONDS
+    while pane.clock.now() < deadline:
+        is_shown = has_paste(pane.screen())
+        pane.clock.sleep(_POLL_SECONDS)
+        if is_shown and has_paste((checked := _check_idle(pane)).screen):
+            return checked
+    _check_idle(pane)
+    raise Refused("the text did not show in its message box")
+
+
+def _has_arrived(agent: Agent, text: str, since: float, clock: Clock) -> bool:
+    """The prompt may begin with what was half typed, and agents trim or expand white space."""
+    if not (agent.home and agent.transcript):
+        return False
+    wanted = "".join(text.split())
+    with suppress(FileNotFoundError, Unreadable):
+        vendor = registry.make_vendor(agent.kind, agent.home, clock)
+        return any(
+            isinstance(event, Prompted)
+            and event.at >= since
+            and wanted in "".join(event.text.split())
+            for batch in vendor.reader(agent.transcript, Span(tail=_TAIL_BYTES)).read()
+            for event in batch.events
+        )
+    return False

@@ -1,0 +1,135 @@
+"""The page that shows a waiting agent's pane, and passes the user's own keys to its prompt."""
+
+import asyncio
+from collections import deque
+
+from taskpanel.agents.model import Agent
+from taskpanel.errors import TaskpanelError
+from taskpanel.layout.chrome import Notice, notice_lines
+from taskpanel.layout.line import Line, fitted, gap, indented, span, spread
+from taskpanel.layout.styles import BANNER, GOOD, STRONG
+from taskpanel.operations.agent_pane import AgentPane, is_same_prompt
+from taskpanel.operations.answering import Answering, KeyPress, Outcome
+from taskpanel.text import clean
+from taskpanel.ui.page import Page, stacked
+from taskpanel.ui.panel import Panel
+from taskpanel.ui.preview import Preview
+
+_CAPTURE_SECONDS = 0.2
+# Once the prompt has ended, the page stays until no key has come for this long. Otherwise the rest
+# of a burst would run as commands of the page beneath.
+QUIET_SECONDS = 0.5
+_CHECK_SECONDS = 0.05
+
+
+class AnswerPage(Page):
+    hold = "an answer is being given"
+    shows_all_agents = True
+
+    def __init__(self, panel: Panel, agent: Agent, earlier: Preview | None) -> None:
+        """`earlier` is the preview in which the user has been looking at this agent."""
+        super().__init__(panel)
+        self.preview: Preview = Preview(panel, _CAPTURE_SECONDS)
+        if earlier:
+            self.preview.carry_on_from(earlier)
+        self._agent, self._clock = agent, panel.follower.clock
+        self._answering = Answering(agent, AgentPane(agent, panel.settings, self._clock))
+        self._presses: deque[KeyPress] = deque()
+        """The first of these is being sent."""
+        self._notice: Notice | None = None
+        self._closes_at: float | None = None
+        """This is set once the prompt has ended."""
+        self._scrolled = 0
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        agent = self.agent_with_id(self._agent.id)
+        if agent and is_same_prompt(self._agent, agent):
+            self._agent = agent
+        else:
+            self._end()
+        if self._closes_at is not None:
+            self.preview.stop()
+            return [gap(1) + span(self._ending(), GOOD + STRONG)]
+        most = max((height - 1) // 3, 1)
+        bottom = notice_lines([self._notice] if self._notice else [], width, most, self.glyphs)
+        room = self.page_rows = max(height - 1 - len(bottom), 1)
+        whole = self.preview.whole_pane(self._agent, width - 2, room)
+        self._scrolled = max(min(self._scrolled, len(whole) - room), 0)
+        body = self.preview.pane(self._agent, width - 2, room, self._scrolled)
+        return stacked([self._banner(width), *indented(body)], bottom, height)
+
+    def _banner(self, width: int) -> Line:
+        wide = width >= 50
+        left = span(f" {'Your keys go' if wide else 'Keys go'} to {self._agent.label}")
+        right = span("esc leaves " if wide else "esc ")
+        line = fitted(spread(left, right, width, self.glyphs.ellipsis), width)
+        return tuple(segment._replace(style=BANNER) for segment in line)
+
+    def take_key(self, key: str, text: str) -> bool:
+        if key == "escape":
+            self._leave()
+        elif key in ("pageup", "pagedown"):
+            self.move(self.page_rows if key == "pagedown" else -self.page_rows)
+        else:
+            self._queue(text or key, is_paste=False)
+        return True
+
+    async def take_paste(self, text: str) -> bool:
+        self._queue(clean(text), is_paste=True)
+        return True
+
+    def move(self, step: int) -> None:
+        self._scrolled -= step
+
+    def _queue(self, key: str, *, is_paste: bool) -> None:
+        if self._closes_at is not None:
+            self._closes_at = self._clock.now() + QUIET_SECONDS
+        elif self._scrolled:
+            self._scrolled = 0
+            self._notice = Notice("! Not sent: the choices were scrolled out of sight")
+        else:
+            self._presses.append(KeyPress(key, self._clock.now(), self.preview.sight, is_paste))
+            if len(self._presses) == 1:
+                self.run_worker(self._send_in_order())
+
+    async def _send_in_order(self) -> None:
+        while self._presses:
+            press = self._presses[0]
+            try:
+                outcome = await asyncio.to_thread(self._answering.press, press)
+            except TaskpanelError as error:
+                self._notice = Notice(f"! Not sent: {error}")
+            else:
+                self._take_outcome(outcome)
+            self._presses.popleft()
+            self.preview.hurry()
+            self.panel.repaint()
+
+    def _take_outcome(self, outcome: Outcome) -> None:
+        if outcome is Outcome.DROPPED:
+            self._notice = self._notice or Notice("! Dropped keys typed before this screen showed")
+        elif outcome is not Outcome.PROMPT_GONE:
+            self._notice = None
+        if outcome in (Outcome.ANSWERED, Outcome.PROMPT_GONE):
+            self._end()
+
+    def _end(self) -> None:
+        if self._closes_at is None:
+            self._answering.cancel()
+            self._closes_at = self._clock.now() + QUIET_SECONDS
+            self.set_interval(_CHECK_SECONDS, self._close_when_quiet)
+
+    def _ending(self) -> str:
+        if self._answering.has_sent:
+            return f"Answered {self._agent.label}"
+        return f"That prompt of {self._agent.label} has gone. No key was sent."
+
+    def _close_when_quiet(self) -> None:
+        if self._closes_at is not None and self._clock.now() >= self._closes_at and self.is_active:
+            self._leave()
+
+    def _leave(self) -> None:
+        self._answering.cancel()
+        if self._closes_at is not None:
+            self.panel.say(self._ending())
+        self.close()

@@ -1,0 +1,141 @@
+"""The page on which the user writes a message to an idle agent, under that agent's pane."""
+
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.widgets import TextArea
+
+from taskpanel.agents.model import Agent
+from taskpanel.errors import TaskpanelError
+from taskpanel.layout.chrome import Notice, hint_line, notice_lines
+from taskpanel.layout.line import Line, clipped, gap, indented, span
+from taskpanel.layout.styles import FAINT, STRONG
+from taskpanel.operations.agent_pane import AgentPane
+from taskpanel.operations.messaging import NotConfirmed, send_message
+from taskpanel.operations.panes import why_not_idle
+from taskpanel.text import editable
+from taskpanel.ui.page import Page, stacked
+from taskpanel.ui.panel import Panel
+from taskpanel.ui.preview import Preview
+
+_CAPTURE_SECONDS = 0.5
+_NEW_LINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
+
+
+class _Editor(TextArea):
+    """A text area that lies over the page, which gives it each key in order."""
+
+    DEFAULT_CSS = """
+    Screen > _Editor, Screen > _Editor.-textual-compact:focus {
+        position: absolute;
+        padding: 0;
+        scrollbar-size: 0 0;
+        background: ansi_default;
+        color: ansi_default;
+
+        & > .text-area--cursor, & > .text-area--selection {
+            background: ansi_default;
+            color: ansi_default;
+            text-style: reverse;
+        }
+    }
+    """
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text, compact=True, highlight_cursor_line=False)
+        self.cursor_blink = False
+
+    async def take_key(self, key: str, text: str) -> None:
+        if text:
+            self.replace(text, *self.selection, maintain_selection_offset=False)
+            return
+        for binding in Binding.make_bindings(TextArea.BINDINGS):
+            if binding.key == key:
+                await self.run_action(binding.action)
+
+
+class MessagePage(Page):
+    hold = "a message is being written"
+
+    def __init__(self, panel: Panel, agent: Agent, start: str, unsent: dict[str, str]) -> None:
+        """`start` is the text to begin with. `unsent` keeps what was left, by the agent's id."""
+        super().__init__(panel)
+        self.preview: Preview = Preview(panel, _CAPTURE_SECONDS)
+        self._agent, self._start, self._unsent = agent, editable(start), unsent
+        draft = unsent.get(agent.id, "")
+        parts = [draft] if draft.startswith(self._start) else [self._start, draft]
+        self._editor = _Editor("\n".join(filter(None, parts)))
+        self._notice: Notice | None = None
+        self._is_sending = self._may_discard = False
+
+    def compose(self) -> ComposeResult:
+        yield self.canvas
+        yield self._editor
+
+    def on_mount(self) -> None:
+        self._editor.move_cursor(self._editor.document.end)
+        self.set_focus(self._editor, scroll_visible=False)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        agent, glyphs = self.agent_with_id(self._agent.id), self.glyphs
+        reason = why_not_idle(agent) if agent else "The agent has ended"
+        notice = self._notice or (Notice(f"! {reason}") if reason else None)
+        hints = [(glyphs.enter, "send"), ("^j", "new line"), ("esc", "back")]
+        bottom = notice_lines([notice] if notice else [], width, max(height // 3, 1), glyphs)
+        bottom = bottom or [hint_line(hints, width)]
+        rows = max(min(self._editor.wrapped_document.height, (height - len(bottom)) // 2), 1)
+        room = max(height - len(bottom) - rows - 1, 0)
+        heading = span(f"{glyphs.rule * 2} ", FAINT) + span(f"To {self._agent.label} ", STRONG)
+        heading = clipped(gap(1) + heading + span(glyphs.rule * width, FAINT), width - 1)
+        styles = self._editor.styles
+        styles.offset, styles.width, styles.height = (1, room + 1), max(width - 2, 1), rows
+        pane = indented(self.preview.pane(agent or self._agent, width - 2, room))
+        return stacked([*stacked(pane, [], room), heading], bottom, height)
+
+    async def type_key(self, key: str, text: str) -> bool:
+        if key == "escape":
+            self._keep_text()
+            self.close()
+        elif self._is_sending:
+            pass
+        elif key == "enter":
+            self._send()
+        else:
+            self._notice, self._may_discard = None, False
+            await self._editor.take_key(key, "\n" if key in _NEW_LINE_KEYS else text)
+        return True
+
+    async def take_paste(self, text: str) -> bool:
+        return await self.type_key("", editable(text))
+
+    def move(self, step: int) -> None:
+        """The wheel has nothing to scroll here."""
+
+    def lets_quit(self) -> bool:
+        if self._may_discard or self._editor.text.strip() == self._start.strip():
+            return True
+        self._notice, self._may_discard = Notice("! Not sent yet: ^C again quits"), True
+        self.panel.repaint()
+        return False
+
+    def _keep_text(self) -> None:
+        text = self._editor.text
+        self._unsent[self._agent.id] = "" if text == self._start else text
+
+    def _send(self) -> None:
+        self._is_sending, self._notice = True, Notice("Sending", FAINT)
+        self.preview.hurry()
+        pane = AgentPane(self._agent, self.panel.settings, self.panel.follower.clock)
+        self.panel.attempt(partial(send_message, pane, self._editor.text), self._sent, self._failed)
+
+    def _sent(self, _: None) -> None:
+        self._unsent.pop(self._agent.id, None)
+        self.panel.say(f"{self._agent.label} got your message")
+        self.close()
+
+    def _failed(self, error: TaskpanelError) -> None:
+        trouble = str(error) if isinstance(error, NotConfirmed) else f"Not sent: {error}"
+        self._is_sending, self._notice = False, Notice(f"! {trouble}")
+        if not self.is_active:
+            self.panel.complain(trouble)

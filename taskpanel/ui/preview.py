@@ -1,0 +1,179 @@
+"""The preview of one agent, beside the board's rows or as a page of its own."""
+
+import asyncio
+
+from taskpanel.agents.model import Agent
+from taskpanel.errors import TaskpanelError
+from taskpanel.layout.chrome import foot
+from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
+from taskpanel.layout.preview import pane_lines, request_lines, summary_lines
+from taskpanel.layout.styles import FAINT, STRONG
+from taskpanel.operations.agent_pane import PaneReader, Screen, Sight, is_same_prompt
+from taskpanel.operations.panes import why_no_pane
+from taskpanel.settings.keys import Scope
+from taskpanel.tasks.table import TaskTable
+from taskpanel.ui.page import Page, stacked
+from taskpanel.ui.panel import Panel
+
+# Each capture starts a process, so a pane that stands still is captured less and less often.
+_SOONEST_SECONDS, _LATEST_SECONDS = 0.1, 2.0
+_UNLIMITED = 10_000
+
+
+class Preview:
+    """Draws an agent. It captures the agent's pane for as long as that is drawn, and no other."""
+
+    def __init__(self, panel: Panel, latest: float = _LATEST_SECONDS) -> None:
+        """`latest` is the longest time between two captures."""
+        self.sight: Sight | None = None
+        """The pane's screen as it was last drawn."""
+        self.trouble: str | None = None
+        """Why the pane cannot be shown."""
+        self._panel, self._latest = panel, latest
+        self._agent: Agent | None = None
+        self._screen: Screen | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._is_hurried = asyncio.Event()
+
+    def lines(self, agent: Agent, width: int, height: int, back: int = 0) -> list[Line]:
+        """Returns a waiting agent's prompt, or else the last message, evidence and list."""
+        if agent.needs_user:
+            return self.pane(agent, width, height, back)
+        self.stop()
+        view = self._panel.view
+        snapshot = view.lists.get(agent.list.ref)
+        table = snapshot.table if snapshot else TaskTable()
+        session = view.work.get(agent.id)
+        return summary_lines(agent, table, session, width, height, self._panel.context)
+
+    def pane(self, agent: Agent, width: int, height: int, back: int = 0) -> list[Line]:
+        """Returns the end of the pane, or the part that lies `back` lines before the end."""
+        lines = self.whole_pane(agent, width, height)
+        if self._screen is None:
+            return _from_top(lines[back:], height, self._panel.glyphs.ellipsis)
+        lines = lines[: max(len(lines) - back, height)]
+        if len(lines) <= height or height < 3:
+            return lines[-height:] if height > 0 else []
+        above = f"{self._panel.glyphs.ellipsis} {len(lines) - height + 1} lines above"
+        return [span(above, FAINT), *lines[1 - height :]]
+
+    def whole_pane(self, agent: Agent, width: int, height: int) -> list[Line]:
+        """Returns all of the pane. With no pane, it returns the request from the transcript."""
+        self._follow(agent)
+        if (screen := self._screen) is None:
+            request = request_lines(agent, width) if agent.needs_user else []
+            return [*request, (), *wrapped(self.trouble, width, FAINT)] if self.trouble else []
+        if not (self.sight and self.sight.screen.content == screen.content):
+            self.sight = Sight(screen, self._panel.follower.clock.now())
+        lines = pane_lines(screen.lines, width, height)
+        if agent.request and "\n" in agent.request.target.strip():
+            # A long command or plan can have scrolled out of the agent's own screen.
+            return [*request_lines(agent, width), (), *lines]
+        return lines
+
+    def carry_on_from(self, other: "Preview") -> None:
+        """Takes over what the user has already been shown, so that they need not look anew."""
+        self._agent, self._screen, self.sight = other._agent, other._screen, other.sight
+
+    def hurry(self) -> None:
+        """Captures the pane at once, as after a key."""
+        self._is_hurried.set()
+
+    def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+        self._task = self._agent = self._screen = self.sight = self.trouble = None
+
+    def _follow(self, agent: Agent) -> None:
+        before = self._agent
+        if not before or (before.id, before.pid) != (agent.id, agent.pid):
+            self.stop()
+        elif agent.needs_user and not is_same_prompt(before, agent):
+            # The old prompt's picture must not stand for the new one.
+            self.stop()
+        self._agent = agent
+        if self._panel.opening.label:
+            self.trouble = "Simulated agents have no pane"
+        elif reason := why_no_pane(agent):
+            self.trouble = reason
+        elif self._task is None:
+            self._task = asyncio.create_task(self._keep_capturing(PaneReader(agent)))
+            self._task.add_done_callback(self._end_app_on_bug)
+
+    async def _keep_capturing(self, reader: PaneReader) -> None:
+        pause = _SOONEST_SECONDS
+        while True:
+            self._is_hurried.clear()
+            screen, trouble = None, None
+            try:
+                screen = await asyncio.to_thread(reader.screen)
+            except TaskpanelError as error:
+                trouble = f"No pane to show: {error}"
+            is_news = (screen and screen.content) != (self._screen and self._screen.content)
+            if screen is not self._screen or trouble != self.trouble:
+                self._screen, self.trouble = screen, trouble
+                self.sight = self.sight if screen else None
+                self._panel.repaint()
+            pause = min(max(pause / 2, _SOONEST_SECONDS) if is_news else pause * 2, self._latest)
+            try:
+                await asyncio.wait_for(self._is_hurried.wait(), pause)
+                pause = _SOONEST_SECONDS / 2
+            except TimeoutError:
+                pass
+
+    def _end_app_on_bug(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled():
+            self._panel.app.call_next(task.result)
+
+
+def _from_top(lines: list[Line], height: int, ellipsis: str) -> list[Line]:
+    if len(lines) <= height or height < 2:
+        return lines[:height]
+    return [*lines[: height - 1], span(f"{ellipsis} {len(lines) - height + 1} more lines", FAINT)]
+
+
+class PreviewPage(Page):
+    """The preview in the whole pane, where it scrolls."""
+
+    scope = Scope.PREVIEW
+    hold = "a preview is open"
+    shows_all_agents = True
+
+    def __init__(self, panel: Panel, agent: Agent) -> None:
+        super().__init__(panel)
+        self.preview: Preview = Preview(panel)
+        self._agent_id, self._label = agent.id, agent.label
+        self._scrolled = 0
+        """How many lines lie below a pane's visible part, or above that of any other text."""
+
+    @property
+    def agent(self) -> Agent | None:
+        return self.agent_with_id(self._agent_id)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        hints = self.hints(["respond", "message", "go_to_pane", "down scroll", "close"])
+        bottom = foot(self.panel.passing_notices, hints, width, height, self.glyphs)
+        room = self.page_rows = max(height - 1 - len(bottom), 1)
+        title = clipped(gap(1) + span(self._label, STRONG), width - 1, self.glyphs.ellipsis)
+        return stacked([title, *indented(self._body(width - 2, room))], bottom, height)
+
+    def _body(self, width: int, room: int) -> list[Line]:
+        if (agent := self.agent) is None:
+            self.preview.stop()
+            return [span("This agent has ended", FAINT)]
+        if agent.needs_user:
+            lines = self.preview.whole_pane(agent, width, room)
+        else:
+            lines = self.preview.lines(agent, width, _UNLIMITED)
+        self._scrolled = max(min(self._scrolled, len(lines) - room), 0)
+        if agent.needs_user:
+            return self.preview.pane(agent, width, room, self._scrolled)
+        return _from_top(lines[self._scrolled :], room, self.glyphs.ellipsis)
+
+    def move(self, step: int) -> None:
+        self._scrolled += -step if self.preview.sight else step
+
+    def do_close(self) -> None:
+        self.close()
+
+    do_leave = do_preview = do_close
