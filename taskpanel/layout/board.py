@@ -175,7 +175,7 @@ def _columns(texts: Sequence[_Texts], width: int) -> _Columns:
     room -= detail
     name = min(name, max(room - place - 2, room // 2, min(room, _NAME_KEEPS)))
     spare = room - name - 2
-    bar = _BAR_CELLS if progress and spare - _BAR_CELLS > min(place, 20) else 0
+    bar = _BAR_CELLS if progress and spare - _BAR_CELLS > min(place, 11) else 0
     if bar:
         spare -= bar + 1
     place = min(place, spare) if spare >= min(place, _PLACE_KEEPS) else 0

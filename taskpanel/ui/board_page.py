@@ -78,7 +78,7 @@ class BoardPage(Page):
         return stacked(lines, bottom, height)
 
     def _side_by_side(self, agent: Agent, width: int, height: int) -> list[Line]:
-        left = min(max(width * 2 // 5, _NARROWEST_ROWS), _WIDEST_ROWS)
+        left = min(max(width * 9 // 20, _NARROWEST_ROWS), _WIDEST_ROWS)
         right = width - left - 3
         heading = span(agent.label, STRONG) + span(f"  {agent.kind}", FAINT)
         preview = [clipped(heading, right, self.glyphs.ellipsis)]
