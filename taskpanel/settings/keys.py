@@ -110,7 +110,7 @@ _MOVING = (
     _row("previous_task", "left", _LIST, "previous", "the task before", Need.TASKS),
     _row("next_link", "tab", _LIST, "links", "in details, next linked task", Need.DETAILS),
     _row("previous_link", "shift+tab", _LIST, "links", "the linked task before", Need.DETAILS),
-    _row("leave", "backspace left", _ANY & ~(_LIST | _BOARD), "back", "leave a page"),
+    _row("leave", "backspace left", Scope.HISTORY | Scope.SHEET, "back", "leave a page"),
 )
 
 GROUPS = {"Every day": _EVERYDAY, "Look around": _LOOKING, "Edit": _EDITING, "Move": _MOVING}

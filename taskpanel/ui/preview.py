@@ -176,4 +176,5 @@ class PreviewPage(Page):
     def do_close(self) -> None:
         self.close()
 
-    do_leave = do_preview = do_close
+    def do_preview(self) -> None:
+        self.close()

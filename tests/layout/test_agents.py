@@ -79,7 +79,7 @@ def test_an_agent_with_no_running_task_still_shows_what_it_does(state, line):
     [
         (
             {"state": "working", "name": "fix", "branch": "main"},
-            "⠋ fix shop · main 1/2 ━━━━──── 2m Go",
+            "⠋ shop fix · main 1/2 ━━━━──── 2m Go",
         ),
         ({"state": "waiting", "waiting_for": "ok?"}, "▲ shop 1/2 ━━━━──── waits 2m ok?"),
         ({"state": "unknown"}, "▸ shop 1/2 ━━━━──── unknown Go"),

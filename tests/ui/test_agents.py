@@ -185,4 +185,4 @@ async def test_w_is_not_offered_outside_tmux_and_says_why(config, start_agent):
 
 async def test_an_empty_board_offers_nothing_to_open(config):
     async with open_panel(config, opening=ON_BOARD) as panel:
-        assert (panel.lines[0], panel.lines[-1]) == (" No agents", " ? help  q quit")
+        assert (panel.lines[0], panel.lines[-1]) == (" No agents", " h history  ? help  q quit")
