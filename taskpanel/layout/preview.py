@@ -139,3 +139,10 @@ def _task_lines(table: TaskTable, width: int, height: int, context: RowContext) 
     shown = listing.window(0, height - 1)
     rest = span(f" {context.glyphs.ellipsis} {listing.hidden(shown, width - 4)}", FAINT)
     return [*paint_rows(shown, width, context, None), clipped(rest, width)]
+
+
+def first_lines(lines: list[Line], height: int, ellipsis: str) -> list[Line]:
+    """Returns as many lines as fit, and says how many more there are."""
+    if len(lines) <= height or height < 2:
+        return lines[:height]
+    return [*lines[: height - 1], span(f"{ellipsis} {len(lines) - height + 1} more lines", FAINT)]

@@ -192,7 +192,7 @@ class PanelApp(App[None], inherit_bindings=False):
             await self.push_screen(MessagePage(self.panel, page.agent, start, unsent))
 
     async def do_preview(self) -> None:
-        from taskpanel.ui.preview import PreviewPage
+        from taskpanel.ui.preview_page import PreviewPage
 
         if isinstance(page := self.screen, Page) and page.agent:
             await self.push_screen(PreviewPage(self.panel, page.agent))

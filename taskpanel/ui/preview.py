@@ -1,23 +1,19 @@
-"""The preview of one agent, beside the board's rows or as a page of its own."""
+"""The preview of one agent, which keeps a live picture of its pane while that is on show."""
 
 import asyncio
 
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
-from taskpanel.layout.chrome import foot
-from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
-from taskpanel.layout.preview import pane_lines, request_lines, summary_lines
-from taskpanel.layout.styles import FAINT, STRONG
+from taskpanel.layout.line import Line, span, wrapped
+from taskpanel.layout.preview import first_lines, pane_lines, request_lines, summary_lines
+from taskpanel.layout.styles import FAINT
 from taskpanel.operations.agent_pane import PaneReader, Screen, Sight, is_same_prompt
 from taskpanel.operations.panes import why_no_pane
-from taskpanel.settings.keys import Scope
 from taskpanel.tasks.table import TaskTable
-from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.panel import Panel
 
 # Each capture starts a process, so a pane that stands still is captured less and less often.
 _SOONEST_SECONDS, _LATEST_SECONDS = 0.1, 2.0
-_UNLIMITED = 10_000
 
 
 class Preview:
@@ -50,7 +46,7 @@ class Preview:
         """Returns the end of the pane, or the part that lies `back` lines before the end."""
         lines = self.whole_pane(agent, width, height)
         if self._screen is None:
-            return _from_top(lines[back:], height, self._panel.glyphs.ellipsis)
+            return first_lines(lines[back:], height, self._panel.glyphs.ellipsis)
         lines = lines[: max(len(lines) - back, height)]
         if len(lines) <= height or height < 3:
             return lines[-height:] if height > 0 else []
@@ -124,57 +120,3 @@ class Preview:
     def _end_app_on_bug(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled():
             self._panel.app.call_next(task.result)
-
-
-def _from_top(lines: list[Line], height: int, ellipsis: str) -> list[Line]:
-    if len(lines) <= height or height < 2:
-        return lines[:height]
-    return [*lines[: height - 1], span(f"{ellipsis} {len(lines) - height + 1} more lines", FAINT)]
-
-
-class PreviewPage(Page):
-    """The preview in the whole pane, where it scrolls."""
-
-    scope = Scope.PREVIEW
-    hold = "a preview is open"
-    shows_all_agents = True
-
-    def __init__(self, panel: Panel, agent: Agent) -> None:
-        super().__init__(panel)
-        self.preview: Preview = Preview(panel)
-        self._agent_id, self._label = agent.id, agent.label
-        self._scrolled = 0
-        """How many lines lie below a pane's visible part, or above that of any other text."""
-
-    @property
-    def agent(self) -> Agent | None:
-        return self.agent_with_id(self._agent_id)
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        hints = self.hints(["respond", "message", "go_to_pane", "down scroll", "close"])
-        bottom = foot(self.panel.passing_notices, hints, width, height, self.glyphs)
-        room = self.page_rows = max(height - 1 - len(bottom), 1)
-        title = clipped(gap(1) + span(self._label, STRONG), width - 1, self.glyphs.ellipsis)
-        return stacked([title, *indented(self._body(width - 2, room))], bottom, height)
-
-    def _body(self, width: int, room: int) -> list[Line]:
-        if (agent := self.agent) is None:
-            self.preview.stop()
-            return [span("This agent has ended", FAINT)]
-        if agent.needs_user:
-            lines = self.preview.whole_pane(agent, width, room)
-        else:
-            lines = self.preview.lines(agent, width, _UNLIMITED)
-        self._scrolled = max(min(self._scrolled, len(lines) - room), 0)
-        if agent.needs_user:
-            return self.preview.pane(agent, width, room, self._scrolled)
-        return _from_top(lines[self._scrolled :], room, self.glyphs.ellipsis)
-
-    def move(self, step: int) -> None:
-        self._scrolled += -step if self.preview.sight else step
-
-    def do_close(self) -> None:
-        self.close()
-
-    def do_preview(self) -> None:
-        self.close()
