@@ -82,7 +82,7 @@ _LOOKING = (
     _row("filter", "f", _LIST, "filter", "all, open, ready or blocked", Need.TASKS),
     _row("show_all", "a", _LIST, "all", "show all and scroll", Need.TASKS),
     _row("turns", "T", _LIST, "turns", "turns, or back to tasks", Need.TURNS, Need.TASKS),
-    _row("last_message", "M", _LIST, "message", "the last message, whole", Need.TURNS),
+    _row("last_message", "M", _LIST, "last message", "the last message, whole", Need.TURNS),
     _row("team", "t", _LIST, "team", "team", Need.TASKS),
     _row("dependencies", "d", _LIST, "deps", "dependencies", Need.TASKS),
     _row("lists", "l", _LIST, "lists", "other lists"),
