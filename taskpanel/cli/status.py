@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from taskpanel.agents.census import Census
@@ -13,6 +14,7 @@ from taskpanel.agents.model import Agent
 from taskpanel.agents.progress import AgentProgress, progress_of
 from taskpanel.agents.reading import GLANCE_BYTES
 from taskpanel.agents.requests import request_for
+from taskpanel.agents.resolve import agents_here
 from taskpanel.cli.arguments import (
     add_flags,
     add_list_to_read,
@@ -94,7 +96,7 @@ def status(options: Namespace) -> None:
 
 
 def _line(settings: Settings, request: Request | None, form: _Format) -> str:
-    census = Census(settings).survey()
+    census = Census(settings, needs_plan=partial(_may_show_list, request, form)).survey()
     if request is None:
         agents = census.progress() if form.as_json else list(map(AgentProgress, census.agents))
         return form.of_all(agents)
@@ -102,6 +104,14 @@ def _line(settings: Settings, request: Request | None, form: _Format) -> str:
     # that was named.
     reach = None if request.name and not form.in_agent else GLANCE_BYTES
     return form.of_list(read_choice(census, choose(census, request), reach))
+
+
+def _may_show_list(request: Request | None, form: _Format, agent: Agent) -> bool:
+    if request is None:
+        return form.as_json
+    if request.name is not None:
+        return agent.session == request.name or not form.in_agent
+    return bool(agents_here(request, [agent]))
 
 
 def _lines(settings: Settings, request: Request | None, form: _Format) -> Iterator[str]:
