@@ -8,7 +8,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from benchmarks import importing, many_agents, prompts, ticking
+from benchmarks import importing, many_agents, prompts, remotes, ticking
 from benchmarks.extremes import long_transcripts, many_lists, tangles
 from benchmarks.fleet import CURRENT_TASK, Fleet
 from benchmarks.many_agents import BOARD, Start
@@ -27,6 +27,7 @@ PARTS = (
     "rest",
     "commands",
     "board",
+    "remotes",
     "history",
     "extremes",
 )
@@ -164,6 +165,14 @@ class Bench:
                 ours,
                 ratio(ours, samples[name], "one agent's home", 1.3),
             )
+
+    def remotes(self) -> None:
+        add, samples = self.table.add, self._samples
+        idle, stream, waits = remotes.remote_cost(self._scratch, max(samples // 5, 2), samples // 2)
+        what = f"The board, {remotes.REMOTES} idle remotes of {remotes.AGENTS_EACH} agents"
+        add(f"{what}: CPU (%)", idle, median_within(idle, 1))
+        add("The same: CPU of one remote's stream (%)", stream)
+        add("The same: a remote agent waits, to screen (ms)", waits, worst_within(waits, 300))
 
     def history(self) -> None:
         count, megabytes = max(self._samples // 13, 2), 1000 * self._scale

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]
 
+STREAM_FORMAT = 1
+"""The number in each line of `agents --follow --json`. It rises only if a reader would break."""
+LONGEST_MESSAGE = 4000
+
 
 def task_record(task: PlainTask, open_blockers: Sequence[str]) -> Record:
     return task.to_dict() | {"openBlockers": list(open_blockers)}
@@ -55,6 +59,7 @@ def agent_record(progress: AgentProgress) -> Record:
         "error": agent.error,
         "backgroundShell": agent.has_background_shell,
         "suspended": agent.is_suspended,
+        **({"host": agent.host} if agent.host else {}),
     } | ({"outdated": progress.outdated} if progress.outdated else {})
 
 
@@ -67,6 +72,19 @@ def session_record(agent: Agent, evidence: "Evidence") -> Record:
         "session": agent.session or None,
         "title": agent.topic,
         "lastMessage": agent.last_message,
+    }
+
+
+def stream_record(progress: AgentProgress, evidence: "Evidence") -> Record:
+    """An agent in `agents --follow --json`. It has all that a board on another machine needs."""
+    agent = progress.agent
+    return {
+        **agent_record(progress),
+        **session_record(agent, evidence),
+        "lastMessage": agent.last_message and agent.last_message[-LONGEST_MESSAGE:],
+        "helper": agent.is_helper,
+        "interrupted": bool(agent.turn_end and agent.turn_end.is_interrupted),
+        "waitUnexplained": agent.is_wait_unexplained,
     }
 
 
@@ -119,6 +137,8 @@ def event_record(
     record["list"] = ref.name
     if agent:
         record |= {"name": agent.title, "project": agent.project.name}
+    if agent and agent.host:
+        record["host"] = agent.host
     if agent and kind == "agent.state":
         record |= {"state": agent.state, "waitingFor": agent.waiting_for, "error": agent.error}
         record["needsUser"] = agent.needs_user

@@ -142,6 +142,21 @@ class Agent(NamedTuple):
     """The Markdown plans that it ticked or wrote while it kept no list. The first is its `list`."""
     own_list: KnownList | None = None
     """While a Markdown plan is its `list`, this is the unused list that its tool would write."""
+    host: str | None = None
+    """The name of the remote on which it runs. It then has no pid, and its paths are not ours."""
+    host_since: float | None = None
+    is_out_of_reach: bool = False
+    """Whether the link to its host is lost. Its state is then `unknown`."""
+
+    @property
+    def own_since(self) -> float | None:
+        """`since` by its own machine's clock, which is the same in every panel and every link."""
+        return self.host_since if self.host else self.since
+
+    @property
+    def place(self) -> str:
+        """Its project's name, which is after its host's on another machine, as in "build:api"."""
+        return f"{self.host}:{self.project.name}" if self.host else self.project.name
 
     @property
     def title(self) -> str:
@@ -155,7 +170,7 @@ class Agent(NamedTuple):
     @property
     def label(self) -> str:
         """Its name on screen, as in "api · Rate limits for the login"."""
-        return " · ".join(filter(None, dict.fromkeys((self.project.name, self.topic)))) or self.kind
+        return " · ".join(filter(None, dict.fromkeys((self.place, self.topic)))) or self.kind
 
     @property
     def needs_user(self) -> bool:

@@ -4,6 +4,7 @@ import math
 from typing import Literal, NamedTuple
 
 from taskpanel.agents.model import Agent, State
+from taskpanel.agents.progress import AgentProgress
 from taskpanel.store.events import Change
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.view import View
@@ -23,6 +24,7 @@ class _Tracked(NamedTuple):
     seen: _AlertState
     due: float = math.inf
     turn_started: float | None = None
+    since: float | None = None
 
 
 class AgentChanges:
@@ -31,6 +33,7 @@ class AgentChanges:
     def __init__(self, began: float) -> None:
         self._began = began
         self._tracked: dict[str, _Tracked] = {}
+        self._out_of_reach: set[str] = set()
         self._has_looked = False
 
     @property
@@ -49,6 +52,17 @@ class AgentChanges:
             state = _alert_state(agent) if agent else "gone"
             if agent and agent.waits_in_own_dialog:
                 state = tracked.settled
+            if agent and agent.is_out_of_reach:
+                # Nothing is known to have changed, so nothing is new when it comes back.
+                self._tracked[key] = tracked._replace(seen=tracked.settled, due=math.inf)
+                self._out_of_reach.add(key)
+                continue
+            if key in self._out_of_reach:
+                self._out_of_reach.remove(key)
+                if agent and state == tracked.settled and agent.own_since != tracked.since:
+                    # It left this state and came to it again while we could not see it.
+                    tracked = _settled_in("working")
+            tracked = tracked._replace(since=agent.own_since if agent else None)
             turn_started = agent.turn_started if agent else None
             if state == tracked.settled == "failed" and turn_started != tracked.turn_started:
                 # A retry failed before we saw the agent working.
@@ -60,7 +74,8 @@ class AgentChanges:
                 is_called = state in ("waiting", "failed")
                 if agent and (is_called or (state == "idle" and tracked.has_worked)):
                     found.append(agent)
-                tracked = _settled_in(state, tracked.has_worked)._replace(turn_started=turn_started)
+                settled = _settled_in(state, tracked.has_worked)
+                tracked = settled._replace(turn_started=turn_started, since=tracked.since)
             if tracked.settled == "gone":
                 self._tracked.pop(key, None)
             else:
@@ -105,8 +120,9 @@ class Completions:
         lists = dict(view.lists) if all_agents else {}
         if view.choice.ref:
             lists[view.choice.ref] = view.snapshot
-        self._unfinished &= lists.keys()
-        has_finished = False
+        remote = [each for each in view.agents if each.agent.host and all_agents]
+        self._unfinished &= {*lists, *(each.agent.list.ref for each in remote)}
+        has_finished = bool([each for each in remote if self._has_completed(each, now)])
         for ref, snapshot in lists.items():
             if snapshot.done < snapshot.total:
                 self._unfinished.add(ref)
@@ -119,6 +135,18 @@ class Completions:
                 if ending == "finished" and not (agent and agent.is_helper):
                     self._pending[ref] = now + SETTLE_SECONDS, Change("list.completed", agent, ref)
         return has_finished
+
+    def _has_completed(self, remote: AgentProgress, now: float) -> bool:
+        """Of a list on another machine, we have only the counts."""
+        agent, ref = remote.agent, remote.agent.list.ref
+        if (remote.done or 0) < (remote.total or 0):
+            self._unfinished.add(ref)
+            self._pending.pop(ref, None)
+        elif remote.total and ref in self._unfinished and not agent.is_helper:
+            self._unfinished.remove(ref)
+            self._pending[ref] = now + SETTLE_SECONDS, Change("list.completed", agent, ref)
+            return True
+        return False
 
     def settled(self, now: float) -> list[Change]:
         ready = [ref for ref, (due, _) in self._pending.items() if due <= now]

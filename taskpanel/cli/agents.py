@@ -1,45 +1,91 @@
 """`agents` prints every running agent, as the board shows them."""
 
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Sequence
 from functools import cache
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.model import Agent
-from taskpanel.agents.progress import AgentProgress
-from taskpanel.cli.arguments import add_flags, settings_of
-from taskpanel.cli.output import glyphs_for, note, print_columns, print_json
+from taskpanel.agents.progress import AgentProgress, by_urgency
+from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
+from taskpanel.cli.output import glyphs_for, note, print_columns, print_json, print_message
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.ledger.once import read_once
 from taskpanel.operations.claims import Claims, with_claimed_task
 from taskpanel.operations.sessions import log_of, read_work
-from taskpanel.settings.model import Settings
-from taskpanel.shapes import agent_record, session_record
+from taskpanel.settings.model import Remote, Settings
+from taskpanel.shapes import agent_record, session_record, stream_record
 from taskpanel.text import duration
 from taskpanel.work.evidence import Evidence
 
 
 def agents_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, "--json")
+    about = "with --json: keep running, and print a line on each change"
+    parser.add_argument("--follow", action="store_true", help=about)
+    add_remotes(parser)
+    add_tethered(parser)
+    parser.add_argument("--with-events", action="store_true", help=SUPPRESS)
 
 
 def agents(options: Namespace) -> None:
+    if options.follow and not options.json:
+        options.parser.error("--follow needs --json. To watch the agents, run taskpanel --all")
     settings = settings_of(options)
+    remotes = remotes_of(options, settings)
+    if options.tethered:
+        from taskpanel.remotes.serving import end_with_caller
+
+        end_with_caller()
+    if options.follow:
+        from taskpanel.cli.agent_stream import print_stream
+
+        print_stream(
+            settings, remotes, is_tethered=options.tethered, with_events=options.with_events
+        )
+    elif options.tethered:
+        _answer_caller(settings)
+    else:
+        print_agents(settings, remotes, as_json=options.json)
+
+
+def print_agents(settings: Settings, remotes: Sequence[Remote], *, as_json: bool) -> None:
     census = Census(settings).survey()
-    claims, table_of = Claims().all(), cache(lambda ref: read_once(census.open(ref))[0])
-    found = [
-        (with_claimed_task(each, claims, table_of), _evidence(each.agent, settings))
-        for each in census.progress()
-    ]
-    if options.json:
+    found, notices = _read(census, settings), list(census.notices)
+    if remotes:
+        from taskpanel.remotes.link import agents_now
+
+        elsewhere, troubles = agents_now(remotes)
+        by_id = {each[0].agent.id: each for each in (*found, *elsewhere)}
+        found = [by_id[a.id] for a in by_urgency(each.agent for each, _ in by_id.values())]
+        notices += [f"{name}: {text}" for name, text in troubles.items()]
+    if as_json:
         records = [agent_record(each) | session_record(each.agent, known) for each, known in found]
         print_json({"agents": records})
     elif found:
-        print_columns([_row(*each, glyphs_for(settings)) for each in found], right=(4, 6))
+        print_columns([_row(*each, glyphs_for(settings)) for each in found], right=(5, 7))
     else:
         note("No agent is running.")
-    for notice in census.notices:
+    for notice in notices:
         note(f"! {notice}")
+
+
+def _answer_caller(settings: Settings) -> None:
+    from taskpanel.remotes.serving import use_tmux_of
+
+    census = Census(settings).survey()
+    if use_tmux_of(census.agents):
+        census.survey()
+    print_message({"agents": [stream_record(*each) for each in _read(census, settings)]})
+
+
+def _read(census: Census, settings: Settings) -> list[tuple[AgentProgress, Evidence]]:
+    claims, table_of = Claims().all(), cache(lambda ref: read_once(census.open(ref))[0])
+    return [
+        (with_claimed_task(each, claims, table_of), _evidence(each.agent, settings))
+        for each in census.progress()
+    ]
 
 
 def _evidence(agent: Agent, settings: Settings) -> Evidence:
@@ -57,6 +103,7 @@ def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[st
     if agent.has_background_shell:
         about = about or "a shell runs in the background"
     return [
+        agent.host or "",
         agent.title,
         agent.kind,
         agent.project.name,

@@ -1,14 +1,15 @@
 """Defines the arguments that several commands share, and reads their values."""
 
 import math
-from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 
 from taskpanel.agents.choice import Request
 from taskpanel.agents.requests import request_for
+from taskpanel.errors import NotFound
 from taskpanel.ledger.finding import HOME_VARIABLE, LIST_VARIABLE, USUAL_HOME
-from taskpanel.settings.loading import load_settings
-from taskpanel.settings.model import Settings
-from taskpanel.text import parse_duration
+from taskpanel.settings.loading import load_settings, settings_path
+from taskpanel.settings.model import Remote, Settings
+from taskpanel.text import parse_duration, short_path
 
 ANY_LIST = "a list's id or its start, or the name of a team, an agent or a project"
 LIST_TO_READ = f"{ANY_LIST} (default: ${LIST_VARIABLE}, else this folder's agent's)"
@@ -84,6 +85,36 @@ def panel_options_given(options: Namespace) -> list[str]:
     given = {flag: getattr(options, flag[2:].replace("-", "_")) for flag in PANEL_FLAGS}
     words = [flag if on else _opposite(flag) for flag, on in given.items() if on is not None]
     return words if options.on_event is None else [*words, f"--on-event={options.on_event}"]
+
+
+def add_remote(parser: ArgumentParser) -> None:
+    about = "also show the agents of this ssh host (may be repeated)"
+    parser.add_argument("--remote", action="append", default=[], metavar="HOST", help=about)
+
+
+def add_remotes(parser: ArgumentParser) -> None:
+    """These are for a command that connects nowhere unless it is asked to."""
+    about = "also ask every remote in the settings"
+    parser.add_argument("--remotes", dest="all_remotes", action="store_true", help=about)
+    add_remote(parser)
+
+
+def add_tethered(parser: ArgumentParser) -> None:
+    """Another machine's taskpanel gives this flag: see remotes/serving.py."""
+    parser.add_argument("--tethered", action="store_true", help=SUPPRESS)
+
+
+def remotes_of(options: Namespace, settings: Settings) -> list[Remote]:
+    """Return the remotes to connect to. A command with no `--remotes` flag takes them all."""
+    wants_all = getattr(options, "all_remotes", None)
+    remotes = [] if wants_all is False else list(settings.remotes)
+    if options.remote:
+        from taskpanel.settings.remotes import with_hosts
+
+        return with_hosts(remotes, options.remote, settings)
+    if wants_all and not remotes:
+        raise NotFound(f"--remotes: {short_path(settings_path())} has no [remotes.NAME]")
+    return remotes
 
 
 def settings_of(options: Namespace) -> Settings:

@@ -14,7 +14,7 @@ from taskpanel.agents.model import Agent
 from taskpanel.agents.provider import Finding
 from taskpanel.agents.requests import request_for
 from taskpanel.agents.unmatched import Unmatched, find_unmatched
-from taskpanel.cli.arguments import settings_of
+from taskpanel.cli.arguments import add_remote, remotes_of, settings_of
 from taskpanel.cli.output import print_json
 from taskpanel.cli.target import caveat
 from taskpanel.errors import TaskpanelError
@@ -23,7 +23,7 @@ from taskpanel.ledger.faults import faults_in
 from taskpanel.ledger.finding import HOME_VARIABLE, config_folder, ledger_ref, list_names
 from taskpanel.ledger.numbering import has_tasks
 from taskpanel.settings.loading import check_keys, settings_path
-from taskpanel.settings.model import Settings
+from taskpanel.settings.model import Remote, Settings
 from taskpanel.store.watching.watcher import Watcher
 from taskpanel.text import clean, counted, short_path
 
@@ -33,6 +33,7 @@ _SHAREABLE_TOPICS = ("format", "session", "lists", "watcher", "history")
 
 def doctor_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the facts for a bug report")
+    add_remote(parser)
 
 
 def doctor(options: Namespace) -> int:
@@ -42,6 +43,7 @@ def doctor(options: Namespace) -> int:
     except TaskpanelError as mistake:
         settings = Settings(options.config_dir)
         about_settings = Finding("settings", str(mistake), "Mend it, or remove that key.", True)
+    settings = settings._replace(remotes=tuple(remotes_of(options, settings)))
     census = Census(settings).survey()
     unmatched = find_unmatched(census.providers, census.agents, time.time())
     findings = [about_settings, *_findings(settings, census, unmatched)]
@@ -107,6 +109,8 @@ def _findings(
     yield from _lists(config)
     yield _watcher(config)
     yield _history()
+    if settings.remotes:
+        yield from _remotes(settings.remotes)
 
 
 def _settings() -> Finding:
@@ -174,6 +178,19 @@ def _watcher(config: Path) -> Finding:
         " and fs.inotify.max_user_instances with sysctl."
     )
     return Finding("watcher", watch.error, advice, True)
+
+
+def _remotes(remotes: Sequence[Remote]) -> Iterator[Finding]:
+    from taskpanel.remotes.link import agents_now
+    from taskpanel.remotes.transport import advice_for
+
+    found, troubles = agents_now(remotes)
+    for remote in remotes:
+        if trouble := troubles.get(remote.name):
+            yield Finding("remote", f"{remote.name}: {trouble}", advice_for(remote), True)
+        else:
+            count = sum(each.progress.agent.host == remote.name for each in found)
+            yield Finding("remote", f"{remote.name} answers, with {counted(count, 'agent')}")
 
 
 def _history() -> Finding:

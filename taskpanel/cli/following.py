@@ -7,12 +7,13 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from queue import Empty, SimpleQueue
 
 from taskpanel.agents.choice import Request
 from taskpanel.errors import NotFound
-from taskpanel.settings.model import Settings
+from taskpanel.settings.model import Remote, Settings
+from taskpanel.shapes import Record
 from taskpanel.store.feed import UNGATHERED
 from taskpanel.store.follower import Follower
 from taskpanel.store.store import Store
@@ -28,19 +29,27 @@ def views_of(
     all_lists: bool = False,
     timeout: float = math.inf,
     repeats: Callable[[], bool] = lambda: False,
+    repeat_at: Callable[[], float] = lambda: math.inf,
     until_reader_goes: bool = False,
+    with_work: bool = False,
+    remotes: Sequence[Remote] = (),
+    on_remote_event: Callable[[Record], object] | None = None,
 ) -> Generator[View, None, None]:
     """Yield a view at once, and another after each change, until `timeout` has passed.
 
     With no `request`, the views show only the agents. While `repeats()` is true, the last view
-    is yielded again every tenth of a second. With `until_reader_goes`, BrokenPipeError is raised
-    as soon as the program that reads our stdout has ended.
+    is yielded again every tenth of a second, and in any case at the monotonic time `repeat_at()`.
+    With `until_reader_goes`, BrokenPipeError is raised as soon as the program that reads our
+    stdout has ended.
     """
     deadline = time.monotonic() + timeout
     views: SimpleQueue[View | BrokenPipeError] = SimpleQueue()
     store = Store(timing=UNGATHERED._replace(poll=1.0) if request else UNGATHERED)
     follower = Follower(store, request or Request.for_no_list(), settings, all_lists=all_lists)
     follower.listener = views.put
+    follower.follow_remotes(remotes, on_remote_event)
+    if with_work:
+        follower.follow_work()
 
     def next_view(seconds: float | None = None) -> View:
         if isinstance(item := views.get(timeout=seconds), BrokenPipeError):
@@ -61,6 +70,8 @@ def views_of(
                 yield view
             left = deadline - time.monotonic()
             nap, again = (_REPEAT_SECONDS, view) if repeats() else (_LONGEST_NAP, None)
+            if (until_repeat := repeat_at() - time.monotonic()) < nap:
+                nap, again = max(until_repeat, 0.0), view
             try:
                 view = next_view(min(left, nap)) if left > 0 else None
             except Empty:

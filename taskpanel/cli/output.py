@@ -1,17 +1,19 @@
 """Prints results on stdout, and all other messages on stderr."""
 
 import json
+import os
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
 from taskpanel.settings.model import Settings
-from taskpanel.shapes import list_record
+from taskpanel.shapes import STREAM_FORMAT, Record, list_record
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef, Problem
 from taskpanel.tasks.table import Entry
-from taskpanel.text import clean
+from taskpanel.text import clean, timestamp
 
 
 def note(text: str) -> None:
@@ -21,6 +23,25 @@ def note(text: str) -> None:
 def print_json(value: object) -> None:
     # JSON is escaped to ASCII, so that no character in a task can act on a terminal.
     print(json.dumps(value, indent=2))
+
+
+def print_message(fields: Record) -> None:
+    """Print one line for the taskpanel of another machine, or for a reader of the stream."""
+    head = {"format": STREAM_FORMAT, "at": timestamp(time.time())}
+    print(json.dumps(head | ({"pid": os.getpid()} if fields else {}) | fields), flush=True)
+
+
+class LinkNotes:
+    """Names on stderr each remote that is out of reach, and again only for another reason."""
+
+    def __init__(self) -> None:
+        self._said: Mapping[str, str] = {}
+
+    def update(self, unreachable: Mapping[str, str]) -> None:
+        for name, reason in unreachable.items():
+            if self._said.get(name) != reason:
+                note(f"! {name}: {reason}")
+        self._said = unreachable
 
 
 def glyphs_for(settings: Settings) -> Glyphs:

@@ -18,13 +18,15 @@ from taskpanel.agents.resolve import agents_here
 from taskpanel.cli.arguments import (
     add_flags,
     add_list_to_read,
+    add_remote,
     names_list,
+    remotes_of,
     request_to_read,
     settings_of,
 )
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
 from taskpanel.cli.tmux_text import for_tmux
-from taskpanel.settings.model import Settings
+from taskpanel.settings.model import Remote, Settings
 from taskpanel.shapes import agent_record, status_record
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean
@@ -54,8 +56,10 @@ class _Format(NamedTuple):
         agent = progress_of(choice.agent, table, outdated) if choice.agent else None
         return json.dumps(status_record(line, choice, table, problems, agent))
 
-    def of_all(self, agents: Sequence[AgentProgress]) -> str:
+    def of_all(self, agents: Sequence[AgentProgress], unreachable: Sequence[str] = ()) -> str:
         line = _count_by_state(agents)
+        if unreachable:
+            line += f" · {', '.join(unreachable)} out of reach"
         if not self.as_json:
             return self._as_text(line)
         return json.dumps({"text": line, "agents": [agent_record(each) for each in agents]})
@@ -75,11 +79,14 @@ def status_arguments(parser: ArgumentParser) -> None:
     }
     for flag, about in flags.items():
         parser.add_argument(flag, action="store_true", help=about)
+    add_remote(parser)
 
 
 def status(options: Namespace) -> None:
     if options.all and names_list(options):
         options.parser.error("--all counts every agent, so it takes no LIST")
+    if options.remote and not (options.all and options.follow):
+        options.parser.error("--remote needs --all and --follow")
     settings = settings_of(options)
     form = _Format(options.json, options.tmux, options.status_line)
     request = None if options.all else request_to_read(settings, options)
@@ -88,7 +95,7 @@ def status(options: Namespace) -> None:
         request = request_for(settings, status_line_session(sys.stdin))
     if options.follow:
         last = None
-        for line in _lines(settings, request, form):
+        for line in _lines(settings, request, form, remotes_of(options, settings)):
             if line != last:
                 print(last := line, flush=True)
     else:
@@ -114,14 +121,21 @@ def _may_show_list(request: Request | None, form: _Format, agent: Agent) -> bool
     return bool(agents_here(request, [agent]))
 
 
-def _lines(settings: Settings, request: Request | None, form: _Format) -> Iterator[str]:
+def _lines(
+    settings: Settings, request: Request | None, form: _Format, remotes: Sequence[Remote]
+) -> Iterator[str]:
     from taskpanel.cli.following import views_of
+    from taskpanel.cli.output import LinkNotes
 
+    notes = LinkNotes()
     all_lists = request is None and form.as_json
-    for view in views_of(settings, request, all_lists=all_lists, until_reader_goes=True):
+    for view in views_of(
+        settings, request, all_lists=all_lists, until_reader_goes=True, remotes=remotes
+    ):
+        notes.update(view.unreachable)
         snapshot = view.snapshot
         reading = Reading(view.choice, snapshot.table, snapshot.problems, snapshot.outdated)
-        yield form.of_list(reading) if request else form.of_all(view.agents)
+        yield form.of_list(reading) if request else form.of_all(view.agents, list(view.unreachable))
 
 
 def _summary(reading: Reading) -> str:

@@ -5,16 +5,19 @@ import shutil
 import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Request
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import (
     add_flags,
     add_list_to_read,
     add_panel_options,
+    add_remote,
     names_list,
+    remotes_of,
     request_to_read,
     settings_of,
 )
@@ -25,7 +28,7 @@ from taskpanel.cli.target import command_meant
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History, history_for
 from taskpanel.settings.loading import check_keys
-from taskpanel.settings.model import Settings
+from taskpanel.settings.model import Remote, Settings
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
 from taskpanel.store.store import Store
@@ -47,32 +50,61 @@ _TEXTUAL = {
 def watch_arguments(parser: ArgumentParser) -> None:
     add_list_to_read(parser)
     parser.add_argument("--all", action="store_true", help="open the board of every agent")
+    about = "only look at this running agent, by its name, id or project"
+    parser.add_argument("--agent", metavar="NAME", help=about)
+    add_remote(parser)
     add_panel_options(parser)
     add_flags(parser, "--json")
     parser.add_argument("--until-pid", type=int, help=SUPPRESS)
     parser.add_argument("--warning", help=SUPPRESS)
+    parser.add_argument("--from-board", action="store_true", help=SUPPRESS)
 
 
 def watch(options: Namespace) -> int:
     settings = settings_of(options)
     prints = options.json or not _has_terminal()
-    if options.all:
+    if options.agent is not None:
+        if options.all or options.remote or names_list(options):
+            raise Refused("--agent takes the place of LIST, --dir, --file and --all")
+        settings = settings._replace(no_reset=True)
+    elif options.all or options.remote:
         if names_list(options):
             raise Refused("--all shows every agent, so it takes no LIST, --dir or --file")
         if prints:
-            from taskpanel.cli.agents import agents
+            from taskpanel.cli.agents import print_agents
 
-            agents(options)
+            # This prints once, so it connects only to the hosts that were named.
+            options.all_remotes = False
+            print_agents(settings, remotes_of(options, settings), as_json=options.json)
             return 0
         settings = settings._replace(no_reset=True)
-        return _run(Request.for_no_list(), settings, history_for(settings))
+        remotes = remotes_of(options, settings)
+        return _run(Request.for_no_list(), settings, history_for(settings), remotes=remotes)
     request = request_to_read(settings, options)
+    if options.agent is not None:
+        request = _request_for_agent(settings, request, options.agent)
     if pid := options.until_pid:
         request = request._replace(under_pid=pid, under_since=time.time() - _LAUNCH_SECONDS)
     if prints:
         print_once(settings, request, as_json=options.json)
         return 0
-    return _run(request, settings, history_for(settings), warning=options.warning)
+    return _run(
+        request,
+        settings,
+        history_for(settings),
+        warning=options.warning,
+        from_board=options.from_board,
+        remotes=settings.remotes,
+    )
+
+
+def _request_for_agent(settings: Settings, here: Request, name: str) -> Request:
+    from taskpanel.agents.named import one_agent_named
+    from taskpanel.remotes.serving import use_tmux_of
+
+    agent = one_agent_named(Census(settings).survey().agents, name)
+    use_tmux_of([agent])
+    return Request(here.cwd, here.project, agent_id=agent.id)
 
 
 def demo_arguments(parser: ArgumentParser) -> None:
@@ -105,10 +137,13 @@ def _run(
     history: History | None,
     label: str = "",
     warning: str | None = None,
+    remotes: Sequence[Remote] = (),
+    from_board: bool = False,
 ) -> int:
     check_keys(settings)
     on_board = request.means_no_list
     follower = Follower(Store(timing=_TIMING), request, settings, history, all_lists=on_board)
+    follower.follow_remotes(remotes)
     with loading(), _textual_options():
         from taskpanel.ui.app import PanelApp, run_panel
         from taskpanel.ui.panel import Opening
@@ -117,7 +152,7 @@ def _run(
             # Textual paints on this, so `2>log` would otherwise send the panel to the log.
             setattr(sys, "__stderr__", sys.__stdout__)  # noqa: B010 (typed as final)
         meant = command_meant(request.ref if request.name else None)
-        opening = Opening(on_board, label, meant, warning)
+        opening = Opening(on_board, label, meant, warning, from_board)
         app = PanelApp(follower, glyphs_for(settings), opening)
     follower.start()
     try:

@@ -102,9 +102,9 @@ def _texts(
     progress: AgentProgress, names_kind: bool, failures: Failures, width: int, context: RowContext
 ) -> _Texts:
     agent, glyphs = progress.agent, context.glyphs
-    name = agent.project.name or agent.kind
+    name = agent.place or agent.kind
     place = glyphs.joined(
-        agent.topic if agent.topic != name else "",
+        agent.topic if agent.topic != agent.project.name else "",
         agent.branch,
         agent.kind if names_kind else "",
         "helper" if agent.is_helper else "",

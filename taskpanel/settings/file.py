@@ -10,7 +10,7 @@ from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as schema
 
 from taskpanel.errors import TaskpanelError, cause
-from taskpanel.settings.model import Settings
+from taskpanel.settings.model import Remote, Settings
 from taskpanel.settings.rules import RULES, checked
 from taskpanel.text import short_path, suggestion
 
@@ -67,7 +67,20 @@ def parse_settings(contents: bytes) -> dict[str, Any]:
         raise TaskpanelError(_mistake(error.errors()[0]["loc"], table)) from None
     if "keys" in values:
         values["keys"] = tuple(values["keys"].items())
+    if "remotes" in table:
+        values["remotes"] = _remotes(table["remotes"])
     return values
+
+
+def _remotes(tables: object) -> tuple[Remote, ...]:
+    from taskpanel.settings.remotes import remote_from
+
+    if not (isinstance(tables, dict) and all(isinstance(each, dict) for each in tables.values())):
+        raise TaskpanelError("remotes: expected a table for each, that starts with [remotes.NAME]")
+    return tuple(
+        remote_from(name, _normalised(each, f"remotes.{name[:60]}."))
+        for name, each in tables.items()
+    )
 
 
 def _contents(path: Path) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any
 
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.model import Settings
-from taskpanel.settings.rules import from_text
+from taskpanel.settings.rules import RULES, from_text
 from taskpanel.text import short_path
 
 _PREFIX = "TASKPANEL_"
@@ -47,8 +47,8 @@ def _in_file() -> dict[str, Any]:
 
 def _in_environment() -> dict[str, Any]:
     values: dict[str, Any] = {"config_dir": None} if os.environ.get(_CONFIG_DIR_VARIABLE) else {}
-    for name in Settings._fields:
-        if name != "keys" and (text := os.environ.get(variable := _PREFIX + name.upper())):
+    for name in RULES:
+        if text := os.environ.get(variable := _PREFIX + name.upper()):
             try:
                 values[name] = from_text(name, text)
             except ValueError as error:

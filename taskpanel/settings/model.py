@@ -3,6 +3,18 @@
 from typing import Literal, NamedTuple
 
 
+class Remote(NamedTuple):
+    """Another machine or a container that runs its own taskpanel."""
+
+    name: str
+    transport: str
+    """This is `ssh`, `docker` or `podman`."""
+    target: str
+    """This is the host or the container."""
+    user: str | None = None
+    taskpanel: str = "taskpanel"
+
+
 class Settings(NamedTuple):
     config_dir: str | None = None
     config_dirs: tuple[str, ...] = ()
@@ -25,6 +37,7 @@ class Settings(NamedTuple):
     """This pairs the name of each action that the user has rebound with its keys."""
     checks: tuple[str, ...] = ()
     """The first words of the user's own commands that count as checks."""
+    remotes: tuple[Remote, ...] = ()
 
     @property
     def resets(self) -> bool:

@@ -70,6 +70,9 @@ class ChangeFinder:
         for agent in agents.values():
             before = self._agents.get(agent.id)
             change = Change("agent.state", agent, agent.list.ref)
+            if before is None and agent.host and (agent.since or 0.0) < (self._began or now):
+                # Its link has only now come up, and this state is older than the first view.
+                continue
             if agent.is_wait_unexplained:
                 if before is None or before.state != agent.state:
                     self._held[agent.id] = now, change

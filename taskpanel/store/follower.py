@@ -1,7 +1,7 @@
 """Chooses the list to show as agents start, move and end, and publishes a view of it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from taskpanel.agents.progress import AgentProgress, progress_of
 from taskpanel.agents.resolve import resolve
 from taskpanel.history.archive import History
 from taskpanel.ledger.finding import similar_names
-from taskpanel.settings.model import Settings
+from taskpanel.settings.model import Remote, Settings
 from taskpanel.store.census_feed import CensusFeed
 from taskpanel.store.policy import ListPolicy, ResetPolicy
 from taskpanel.store.snapshot import ListSnapshot
@@ -22,6 +22,8 @@ from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
 
 if TYPE_CHECKING:
+    from taskpanel.shapes import Record
+    from taskpanel.store.remote_feed import RemoteFeed
     from taskpanel.store.work_feed import WorkFeed
 
 # Searching the old lists takes at most this share of the time, however many there are.
@@ -78,12 +80,16 @@ class Follower:
         self._feed: CensusFeed | None = None
         self._wants_work = False
         self._work: WorkFeed | None = None
+        self.remotes: RemoteFeed | None = None
+        self._make_remotes: Callable[[], RemoteFeed] | None = None
 
     def start(self) -> None:
         self._store.add(self)
 
     def stop(self) -> None:
         self._store.remove(self)
+        if self.remotes:
+            self.remotes.disconnect()
 
     def browse(self, ref: ListRef | None) -> None:
         """Show this list until told otherwise, or with None return to what was asked for."""
@@ -106,6 +112,18 @@ class Follower:
         """From now on, views also have the work of the sessions on show."""
         self._wants_work = True
         self._store.wake()
+
+    def follow_remotes(
+        self, remotes: Sequence[Remote], on_event: Callable[["Record"], object] | None = None
+    ) -> None:
+        """Views also have the agents of these remotes, for as long as all agents are on show."""
+
+        def make() -> "RemoteFeed":
+            from taskpanel.store.remote_feed import RemoteFeed
+
+            return RemoteFeed(self._store, remotes, on_event)
+
+        self._make_remotes = make if remotes else None
 
     def hold_reset(self, reason: str | None) -> None:
         self._hold = reason
@@ -154,7 +172,15 @@ class Follower:
         unmatched = self._feed.unmatched if self._all_lists else ()
         notices = (*census.notices, *(each.notice for each in unmatched))
         view = View(choice, snapshot, previous, left_behind, agents, lists, notices)
-        self._publish(self._with_work(view, self._feed.surveys))
+        self._publish(self._with_remotes(self._with_work(view, self._feed.surveys)))
+
+    def _with_remotes(self, view: View) -> View:
+        if self._make_remotes and (self._all_lists or self.request.means_no_list):
+            self.remotes = self.remotes or self._make_remotes()
+            self.remotes.connect()
+        elif self.remotes:
+            self.remotes.disconnect()
+        return self.remotes.added_to(view) if self.remotes else view
 
     def _with_work(self, view: View, surveys: int) -> View:
         if not (self._wants_work and (view.agents or view.choice.list or self._work)):

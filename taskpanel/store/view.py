@@ -52,6 +52,8 @@ class View:
     """The work of the sessions that have the chosen list, also after their agents have gone."""
     claimed: Mapping[str, Claimed] = field(default_factory=dict)
     """By the id of a task of the chosen list."""
+    unreachable: Mapping[str, str] = field(default_factory=dict)
+    """The reason why each lost remote is out of reach, by its name."""
 
     @property
     def session(self) -> "SessionWork | None":

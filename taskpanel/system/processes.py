@@ -202,6 +202,34 @@ def open_files(pid: int) -> list[str]:
     return paths
 
 
+def name_of(pid: int) -> str:
+    """Returns the short name of a process, or an empty text if we may not see it."""
+    if _HAS_PROC:
+        return os.fsdecode(_contents(f"/proc/{pid}/comm")).strip()
+    import psutil
+
+    with suppress(*_psutil_errors()):
+        return psutil.Process(pid).name()
+    return ""
+
+
+def listening_socket(pid: int) -> str | None:
+    """Returns the path of a Unix socket that this process serves, if there is one."""
+    if _HAS_PROC:
+        held = set(open_files(pid))
+        table = os.fsdecode(_contents(f"/proc/{pid}/net/unix"))
+        rows = (line.split(maxsplit=7) for line in table.splitlines())
+        return next((r[7] for r in rows if len(r) == 8 and f"socket:[{r[6]}]" in held), None)
+    import psutil
+
+    with suppress(*_psutil_errors()):
+        process = psutil.Process(pid)
+        # psutil 6 renamed this method.
+        sockets = getattr(process, "net_connections", None) or process.connections
+        return next((str(each.laddr) for each in sockets("unix") if each.laddr), None)
+    return None
+
+
 class ProcessExits:
     """Tells which of the followed processes have ended, cheaply enough to ask twice a second.
 

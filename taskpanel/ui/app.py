@@ -21,6 +21,7 @@ from textual.message import Message
 
 from taskpanel.agents.model import Agent
 from taskpanel.alerts import Alerts, terminal_title
+from taskpanel.errors import TaskpanelError
 from taskpanel.layout.context import Ages
 from taskpanel.layout.glyphs import UNICODE, Glyphs
 from taskpanel.settings.keys import Action
@@ -28,7 +29,7 @@ from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import Phase
 from taskpanel.store.view import View
 from taskpanel.ui.help_page import HelpPage
-from taskpanel.ui.list_page import ListPage, VisitPage
+from taskpanel.ui.list_page import GuestPage, ListPage, VisitPage
 from taskpanel.ui.page import Page, PanelScreen
 from taskpanel.ui.panel import Opening, Panel
 from taskpanel.ui.picker_page import PickerPage
@@ -64,6 +65,10 @@ class Signals:
             panel.write(f"{save}\x1b]2;{title}\x1b\\")
             self._title = title
 
+    def send_alerts_only(self) -> None:
+        """Keep alerting while a remote's panel has the terminal and its title."""
+        self._alerts.take(self._panel.follower.view, all_agents=True)
+
     def close(self) -> str:
         """Stop the alerts, and return the sequence that restores the terminal's title."""
         self._alerts.close()
@@ -98,6 +103,8 @@ class PanelApp(App[None], inherit_bindings=False):
         self._unsent_messages: dict[str, str] = {}
         self._asked: tuple[str | None, bool] | None = None
         self._tick: asyncio.TimerHandle | None = None
+        self._is_away = False
+        """Whether a remote's own panel has our terminal."""
 
     @property
     def _screens(self) -> list[PanelScreen]:
@@ -105,7 +112,7 @@ class PanelApp(App[None], inherit_bindings=False):
 
     def repaint(self) -> None:
         panel, screens = self.panel, self._screens
-        if not screens or self.return_code is not None:
+        if not screens or self._is_away or self.return_code is not None:
             return
         hold = next((each.hold for each in screens if each.hold), None)
         all_agents = any(each.shows_all_agents for each in screens)
@@ -126,7 +133,7 @@ class PanelApp(App[None], inherit_bindings=False):
     def get_default_screen(self) -> Page:
         if self.panel.opening.on_board:
             return self._board()
-        return ListPage(self.panel)
+        return GuestPage(self.panel) if self.panel.opening.from_board else ListPage(self.panel)
 
     def on_mount(self) -> None:
         self.panel.follower.listener = lambda view: self.post_message(ViewChanged(view))
@@ -220,7 +227,18 @@ class PanelApp(App[None], inherit_bindings=False):
         return BoardPage(self.panel, self._visit)
 
     async def _visit(self, agent: Agent) -> None:
-        await self.push_screen(VisitPage(self.panel, agent))
+        if not agent.host:
+            await self.push_screen(VisitPage(self.panel, agent))
+        elif isinstance(page := self.screen, Page) and not self._is_away:
+            from taskpanel.ui.remote_panel import visit_remote
+
+            self._is_away = True
+            page.on_screen_suspend()
+            try:
+                await visit_remote(self.panel, agent, self.signals.send_alerts_only)
+            except TaskpanelError as error:
+                self.panel.complain(error)
+            self._is_away = False
 
     async def _take_key(self, event: events.Key) -> None:
         self.panel.hush()
@@ -258,7 +276,10 @@ class PanelApp(App[None], inherit_bindings=False):
 
     def _write(self, sequence: str) -> None:
         """Write through the driver's queue, so that the sequence never lands inside a frame."""
-        if self._driver and self.return_code is None:
+        if self._is_away:
+            with suppress(OSError):
+                os.write(1, sequence.encode())
+        elif self._driver and self.return_code is None:
             self._driver.write(sequence)
             self._driver.flush()
 

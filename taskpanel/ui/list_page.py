@@ -453,6 +453,17 @@ class VisitPage(ListPage):
         self.clear()
 
 
+class GuestPage(ListPage):
+    """An agent's list, opened from the board of another machine. Closing it ends this panel."""
+
+    own_hints = ("close board",)
+
+    def clear(self) -> None:
+        self.app.exit()
+
+    do_board = clear
+
+
 def details_column(width: int) -> int:
     """Return the column at which the details begin. At 0, they replace the list."""
     return width * 2 // 5 if width >= SIDE_BY_SIDE_FROM_WIDTH else 0

@@ -95,7 +95,7 @@ class Page(PanelScreen):
     def subject(self) -> Subject | None:
         """Returns the work that the cursor is on, if the page shows any."""
         agent = self.agent if self.scope in (Scope.BOARD, Scope.PREVIEW) else None
-        session = self.panel.view.work.get(agent.id) if agent else None
+        session = self.panel.view.work.get(agent.id) if agent and not agent.host else None
         return Subject(agent.label, session.whole) if agent and session else None
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -105,6 +105,8 @@ class Page(PanelScreen):
         raise NotImplementedError
 
     def why_unmet(self, need: Need) -> str | None:
+        if need is Need.WORK and self.agent and self.agent.host:
+            return f"It runs on {self.agent.host}: open it to see its changes"
         if need is Need.WORK:
             return None if self.subject() else "No transcript tells of work on this"
         if need is Need.MAY_SEND:

@@ -91,6 +91,8 @@ class Opening(NamedTuple):
     """This is a command whose name is close to that of the requested list."""
     warning: str | None = None
     """This is shown for a few seconds at the start."""
+    from_board: bool = False
+    """Whether the board of another machine opened this panel, and waits for it to end."""
 
 
 class Panel:

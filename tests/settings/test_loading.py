@@ -13,7 +13,7 @@ from taskpanel.cli.parser import parse
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.file import MAX_BYTES, parse_settings
 from taskpanel.settings.loading import load_settings, settings_path
-from taskpanel.settings.model import Settings
+from taskpanel.settings.model import Remote, Settings
 from taskpanel.settings.rules import RULES
 
 WHOLE = """\
@@ -38,11 +38,15 @@ checks = ["./verify.sh"]
 [keys]
 quit = "Q"
 down = ["J", "down"]
+
+[remotes.build]
+ssh = "build"
 """
 AS_WRITTEN = Settings(
     *("~/Work", ("/a", "~/b"), True, True, True, True, True, False, True, "say Café"),
     *(2.0, 7.5, False, "60", "left", (("quit", ("Q",)), ("down", ("J", "down")))),
     checks=("./verify.sh",),
+    remotes=(Remote("build", "ssh", "build"),),
 )
 
 
@@ -213,7 +217,7 @@ def test_with_no_file_its_parsers_are_not_loaded(monkeypatch):
 
 def test_every_setting_has_a_rule_and_a_row_in_the_docs():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
-    assert {*RULES, "keys"} == set(Settings._fields)
+    assert {*RULES, "keys", "remotes"} == set(Settings._fields)
     assert [name for name in RULES if f"| `{name}` |" not in page] == []
 
 
@@ -241,7 +245,7 @@ def gives_settings_or_a_message(contents):
         assert 0 < len(str(error)) < 600
     else:
         hash(Settings(**values))
-        for name in values.keys() - {"keys"}:
+        for name in values.keys() - {"keys", "remotes"}:
             assert type(values[name]) is RULES[name].type
             assert RULES[name].holds(values[name])
 

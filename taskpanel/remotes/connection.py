@@ -1,0 +1,145 @@
+"""Runs one command on a remote, and reads its messages within limits of size and time."""
+
+import os
+import selectors
+import subprocess
+import time
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import TypeVar
+
+from taskpanel.clock import Clock
+from taskpanel.errors import TaskpanelError
+from taskpanel.remotes import serving
+from taskpanel.remotes.messages import Message, message_in
+from taskpanel.remotes.transport import command_for, running, why_ended
+from taskpanel.settings.model import Remote
+
+T = TypeVar("T")
+
+LONGEST_LINE = 4 << 20
+_CHUNK_BYTES, _STDERR_BYTES = 1 << 16, 4096
+_LONGEST_WAIT_SECONDS = 1.0
+_EXIT_SECONDS = 1.0
+# After each read we rest this many times the CPU time that it cost, so that a remote that floods
+# us cannot hold up the board or the other links.
+_REST_FACTOR = 9
+
+
+class Stop:
+    """An event that a thread can wait for along with its pipes."""
+
+    def __init__(self) -> None:
+        self._read, self._write = os.pipe()
+        self.is_set = False
+
+    def fileno(self) -> int:
+        return self._read
+
+    def set(self) -> None:
+        self.is_set = True
+        os.write(self._write, b"\n")
+
+    def wait(self, seconds: float) -> None:
+        with selectors.PollSelector() as selector:
+            selector.register(self, selectors.EVENT_READ)
+            selector.select(seconds)
+
+    def close(self) -> None:
+        os.close(self._read)
+        os.close(self._write)
+
+
+def messages_from(
+    remote: Remote,
+    arguments: Sequence[str],
+    stop: Stop,
+    clock: Clock,
+    longest_line: int = LONGEST_LINE,
+) -> Generator[Message | None, None, None]:
+    """Yields each message, and None at least once a second, until `stop` is set.
+
+    It raises `TaskpanelError` with the reason when the command ends, or breaks a limit.
+    """
+    command = command_for(remote, ["run", *arguments, "--json", serving.FLAG])
+    with running(command) as process, selectors.PollSelector() as selector:
+        assert process.stdin and process.stdout and process.stderr
+        os.set_blocking(process.stdin.fileno(), False)
+        for source in (process.stdout, process.stderr, stop):
+            selector.register(source, selectors.EVENT_READ)
+        unfinished, stderr, renewed = bytearray(), b"", clock.now()
+        while len(selector.get_map()) > 1 and not stop.is_set:
+            ready = selector.select(_LONGEST_WAIT_SECONDS)
+            began = time.thread_time()
+            for key in (key for key, _ in ready if key.fileobj is not stop):
+                if not (data := os.read(key.fd, _CHUNK_BYTES)):
+                    selector.unregister(key.fileobj)
+                elif key.fileobj is process.stderr:
+                    stderr = (stderr + data)[-_STDERR_BYTES:]
+                else:
+                    lines = _whole_lines(unfinished, data, longest_line)
+                    yield from filter(None, map(message_in, lines))
+            if not ready and process.poll() is not None:
+                # Some child of it still holds the pipes.
+                break
+            if clock.now() - renewed >= serving.RENEW_SECONDS:
+                renewed = clock.now()
+                with suppress(OSError):
+                    process.stdin.write(b"\n")
+            yield None
+            if ready:
+                stop.wait((time.thread_time() - began) * _REST_FACTOR)
+        if not stop.is_set:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_EXIT_SECONDS)
+            raise TaskpanelError(why_ended(remote, process.returncode or 0, stderr))
+
+
+def _whole_lines(unfinished: bytearray, data: bytes, longest: int) -> list[bytes]:
+    """Returns the lines that `data` completes, and leaves the rest in `unfinished`."""
+    first, *others = data.split(b"\n")
+    unfinished += first
+    if len(unfinished) > longest:
+        raise TaskpanelError(f"it sent a line of more than {longest >> 20} MiB")
+    if not others:
+        return []
+    lines = [bytes(unfinished), *others[:-1]]
+    unfinished[:] = others[-1]
+    return lines
+
+
+def ask_each(
+    remotes: Sequence[Remote],
+    arguments: Sequence[str],
+    read: Callable[[str, Message, float], T],
+    patience: float = 20.0,
+    longest_line: int = LONGEST_LINE,
+) -> tuple[dict[str, T], dict[str, str]]:
+    """Runs a command on all remotes at once. Returns the answers and the failures, by name.
+
+    `read` is given a remote's name, its message, and how far our clock is ahead of its own.
+    """
+    clock = Clock()
+    deadline = clock.now() + patience
+
+    def ask(remote: Remote) -> T:
+        with closing(messages_from(remote, arguments, stop, clock, longest_line)) as messages:
+            for message in messages:
+                if message:
+                    return read(remote.name, message, clock.wall() - message.at.timestamp())
+                if clock.now() >= deadline:
+                    break
+        raise TaskpanelError(f"no answer in {patience:.0f} s")
+
+    answers, failures = {}, {}
+    with closing(Stop()) as stop, ThreadPoolExecutor(max(len(remotes), 1)) as threads:
+        try:
+            for name, job in [(each.name, threads.submit(ask, each)) for each in remotes]:
+                try:
+                    answers[name] = job.result()
+                except TaskpanelError as error:
+                    failures[name] = str(error)
+        finally:
+            stop.set()
+    return answers, failures

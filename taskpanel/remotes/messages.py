@@ -1,0 +1,224 @@
+"""Turns a remote's JSON into agents. Everything in it is untrusted, and is only ever shown."""
+
+import json
+import os
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args
+
+import msgspec
+
+from taskpanel.agents.events import TurnEnded
+from taskpanel.agents.model import Agent, KnownList, State, Subagent
+from taskpanel.agents.progress import AgentProgress
+from taskpanel.clock import YEAR_9000
+from taskpanel.errors import TaskpanelError
+from taskpanel.shapes import LONGEST_MESSAGE, STREAM_FORMAT, Record
+from taskpanel.tasks.source import ListRef
+from taskpanel.text import clean, clean_block, timestamp
+from taskpanel.work.evidence import Evidence, Verdict
+from taskpanel.work.records import Checked
+
+T = TypeVar("T")
+
+MOST_AGENTS = 200
+_LONGEST_TEXT, _MOST_ITEMS = 500, 1000
+_START = b'{"format":'
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=YEAR_9000)]
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
+
+
+class Message(msgspec.Struct):
+    """One line from a remote. A heartbeat has only the time."""
+
+    at: Time
+    pid: Count = 0
+    agents: list[Record] | None = None
+    events: list[Record] = []
+    report: Record = {}
+
+
+class _Subagent(msgspec.Struct):
+    id: str
+    job: str
+    since: Time
+    activity: str | None = None
+
+
+class _Agent(msgspec.Struct, rename="camel"):
+    id: str
+    kind: str
+    state: str
+    cwd: str = ""
+    project: str = ""
+    name: str | None = None
+    title: str | None = None
+    session: str | None = None
+    branch: str | None = None
+    since: Time | None = None
+    waiting_for: str | None = None
+    needs_user: bool = True
+    activity: str | None = None
+    error: str | None = None
+    background_shell: bool = False
+    suspended: bool = False
+    helper: bool = False
+    interrupted: bool = False
+    wait_unexplained: bool = False
+    subagents: tuple[_Subagent, ...] = ()
+    last_message: str | None = None
+    list: str = ""
+    done: Count | None = None
+    total: Count | None = None
+    task: str | None = None
+    outdated: str | None = None
+    check: str | None = None
+    failed_checks: tuple[str, ...] = ()
+    added: Count = 0
+    removed: Count = 0
+    files: tuple[str, ...] = ()
+    commits: tuple[str, ...] = ()
+    pull_request: str | None = None
+    waited: Seconds = 0.0
+
+
+class _Event(msgspec.Struct, omit_defaults=True):
+    at: Time
+    type: str
+    agent: str | None
+    list: str
+    name: str | None = None
+    project: str | None = None
+    task: Record | None = None
+
+
+class RemoteAgent(NamedTuple):
+    progress: AgentProgress
+    evidence: Evidence
+
+    def out_of_reach(self) -> "RemoteAgent":
+        """Returns what can still be said of it once its link is lost."""
+        agent = self.progress.agent._replace(
+            is_out_of_reach=True,
+            state="unknown",
+            since=None,
+            waiting_for=None,
+            is_wait_unexplained=False,
+            activity=None,
+            error=None,
+            is_suspended=False,
+            subagents=(),
+        )
+        return self._replace(progress=self.progress._replace(agent=agent, current=None))
+
+
+def message_in(line: bytes) -> Message | None:
+    """Returns None for a line that is not ours, such as one of a login banner."""
+    # A banner need not end with a newline.
+    if (start := line.find(_START)) < 0:
+        return None
+    try:
+        fields = json.loads(line[start:], parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        raise TaskpanelError("it sent a line that is not JSON") from None
+    if fields["format"] != STREAM_FORMAT:
+        raise TaskpanelError("its taskpanel is too new: upgrade the one on this machine")
+    return checked(fields, Message)
+
+
+def checked(fields: object, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(fields, shape)
+    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+        raise TaskpanelError(f"it sent JSON that we cannot read: {_text(str(error))}") from None
+
+
+def local_time(moment: datetime, shift: float) -> float:
+    """`shift` is how far our clock is ahead of the remote's."""
+    return min(max(moment.timestamp() + shift, 0.0), YEAR_9000)
+
+
+def own_id(agent: Agent) -> str:
+    """Returns the id that a remote agent has on its own host."""
+    return agent.id.removeprefix(f"{agent.host}/")
+
+
+def agents_in(records: list[Record], host: str, shift: float) -> tuple[RemoteAgent, ...]:
+    found = (_agent(checked(each, _Agent), host, shift) for each in records[:MOST_AGENTS])
+    return tuple({each.progress.agent.id: each for each in found}.values())
+
+
+def event_in(record: Record, host: str, shift: float) -> Record:
+    event = checked(record, _Event)
+    fields: dict[str, Any] = msgspec.to_builtins(event)
+    agent = event.agent and f"{host}/{_text(event.agent)}"
+    return fields | {"at": timestamp(local_time(event.at, shift)), "agent": agent, "host": host}
+
+
+def _agent(sent: _Agent, host: str, shift: float) -> RemoteAgent:
+    state = cast(State, sent.state) if sent.state in get_args(State) else "unknown"
+    since = local_time(sent.since, shift) if sent.since else None
+    # Nothing here can open a list of this kind, and its path leads nowhere.
+    ref = ListRef(_text(sent.list), Path(os.devnull), f"remote {host}")
+    agent = Agent(
+        id=f"{host}/{_text(sent.id)}",
+        kind=_text(sent.kind),
+        cwd=Path(_text(sent.cwd)),
+        project=Path(_text(sent.project)),
+        list=KnownList(ref),
+        host=host,
+        host_since=sent.since.timestamp() if sent.since else None,
+        session=_text(sent.session),
+        name=_text(sent.name) or None,
+        session_title=_text(sent.title) or None,
+        branch=_text(sent.branch) or None,
+        state=state,
+        since=since,
+        waiting_for=_text(sent.waiting_for) or None,
+        waits_in_own_dialog=state == "waiting" and not sent.needs_user,
+        is_wait_unexplained=sent.wait_unexplained,
+        activity=_text(sent.activity) or None,
+        error=_text(sent.error) or None,
+        has_background_shell=sent.background_shell,
+        is_suspended=sent.suspended,
+        is_helper=sent.helper,
+        turn_end=TurnEnded("", since or 0.0, is_interrupted=True) if sent.interrupted else None,
+        subagents=tuple(
+            Subagent(
+                _text(each.id),
+                _text(each.job),
+                local_time(each.since, shift),
+                _text(each.activity) or None,
+            )
+            for each in sent.subagents[:_MOST_ITEMS]
+        ),
+        last_message=sent.last_message and clean_block(sent.last_message[-LONGEST_MESSAGE:]),
+    )
+    done = sent.done and min(sent.done, sent.total or 0)
+    progress = AgentProgress(
+        agent, done, sent.total, _text(sent.task) or None, _text(sent.outdated) or None
+    )
+    return RemoteAgent(progress, _evidence(sent))
+
+
+def _evidence(sent: _Agent) -> Evidence:
+    return Evidence(
+        check=cast(Verdict, sent.check) if sent.check in get_args(Verdict) else None,
+        added=sent.added,
+        removed=sent.removed,
+        files=_texts(sent.files),
+        commits=_texts(sent.commits),
+        pull_request=_text(sent.pull_request) or None,
+        waited=sent.waited,
+        checks=tuple(Checked("", 0.0, name, name, "failed") for name in _texts(sent.failed_checks)),
+    )
+
+
+def _text(text: str | None) -> str:
+    return clean((text or "")[:_LONGEST_TEXT])
+
+
+def _texts(texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(_text, texts[:_MOST_ITEMS]))

@@ -1,0 +1,63 @@
+"""Holds a link to each remote while the agents are on show, and adds their agents to the view."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from threading import Thread
+
+from taskpanel.agents.progress import by_urgency
+from taskpanel.remotes.connection import Stop
+from taskpanel.remotes.link import Link
+from taskpanel.settings.model import Remote
+from taskpanel.shapes import Record
+from taskpanel.store.store import Store
+from taskpanel.store.view import View
+from taskpanel.work.evidence import Evidence
+from taskpanel.work.session import SessionWork
+
+
+class RemoteFeed:
+    """It belongs to the store's thread, until that has stopped."""
+
+    def __init__(
+        self, store: Store, remotes: Sequence[Remote], on_event: Callable[[Record], object] | None
+    ) -> None:
+        self.links = {each.name: Link(each, store.clock, store.wake, on_event) for each in remotes}
+        self._stop: Stop | None = None
+        self._threads: list[Thread] = []
+
+    def connect(self) -> None:
+        if self._stop is None:
+            self._stop = Stop()
+            self._threads = [link.start(self._stop) for link in self.links.values()]
+
+    def disconnect(self) -> None:
+        """The agents stay, out of reach, so that a later connection repeats no alert."""
+        stop, self._stop = self._stop, None
+        if stop:
+            stop.set()
+            for thread in self._threads:
+                thread.join()
+            stop.close()
+
+    def added_to(self, view: View) -> View:
+        states = {name: link.state for name, link in self.links.items()}
+        remote = [each for state in states.values() for each in state.agents]
+        by_id = {each.agent.id: each for each in (*view.agents, *(r.progress for r in remote))}
+        in_order = by_urgency(each.agent for each in by_id.values())
+        notices = {name: state.trouble or state.warning for name, state in states.items()}
+        return replace(
+            view,
+            agents=tuple(by_id[agent.id] for agent in in_order),
+            work={**view.work, **{r.progress.agent.id: _as_work(r.evidence) for r in remote}},
+            notices=(*(f"{name}: {text}" for name, text in notices.items() if text), *view.notices),
+            unreachable={name: state.trouble for name, state in states.items() if state.trouble},
+        )
+
+
+@lru_cache(maxsize=4096)
+def _as_work(evidence: Evidence) -> SessionWork:
+    """Equal evidence gives the same object, so that a view with no news equals the last one."""
+    work = SessionWork()
+    work.evidence = evidence
+    return work

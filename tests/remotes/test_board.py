@@ -1,0 +1,100 @@
+"""The real board in a terminal, with a real taskpanel behind a stand-in ssh or docker."""
+
+import os
+import signal
+
+import psutil
+import pytest
+
+from taskpanel.system.processes import is_running
+from tests.remotes.test_commands import WAITS, A, put_agent
+from tests.support.agent_files import put_session
+from tests.support.hosts import agent, message
+from tests.support.ledgers import on_disk, put
+from tests.support.terminal import TASKPANEL, Terminal
+from tests.support.waiting import wait_until
+
+
+def board(*options):
+    return Terminal([TASKPANEL, "--all", *options], (80, 24))
+
+
+def test_a_remote_agent_has_its_row_its_message_and_its_check_and_no_pane_here(hosts, home):
+    put_agent(home, status="busy")
+    ended = agent(state="idle", done=9, total=9, failedChecks=["pytest"], lastMessage="Go [on]?")
+    hosts.add_scripted("build", message(agent("a2", state="waiting", project="api"), ended))
+    hosts.configure("typo", ssh="nowhere")
+    with board() as terminal:
+        terminal.shows("3 agents · 1 needs you")
+        terminal.shows("! typo: ssh: Could not resolve hostname nowhere")
+        rows = [line.split()[1] for line in terminal.text.splitlines()[1:] if "/" in line]
+        assert rows[:2] == ["shop", "build:shop"]
+        assert "build:api" in terminal.text.splitlines()[1]
+        assert "✗ pytest" in terminal.text
+        assert '"Go [on]?"' in terminal.text
+        terminal.type("gr")
+        terminal.shows("! It runs on build: open it")
+
+
+@pytest.mark.parametrize(("transport", "key"), [("ssh", "q"), ("docker", "\x1b")])
+def test_enter_opens_the_remotes_panel_which_resets_nothing_and_leads_back(transport, key, hosts):
+    far = hosts.add("build", transport, login="export TASKPANEL_RESET_DELAY=0")
+    put_agent(far, status="busy")
+    folder = far / ".claude" / "tasks" / A
+    with board("--notify") as terminal:
+        terminal.shows("build:shop")
+        terminal.type("\r")
+        terminal.shows("esc board")
+        put(folder, 2, "completed")
+        terminal.shows("2/2")
+        # The board still alerts while it is away.
+        terminal.until(lambda: b"build:shop completed its list" in terminal.output)
+        put_session(far / ".claude", A, far / "shop", **WAITS)
+        terminal.until(lambda: b"build:shop needs you" in terminal.output)
+        terminal.type(key)
+        terminal.shows("1 agent · 1 needs you")
+        terminal.type("q")
+        assert terminal.exit_status() == 0
+        assert terminal.is_restored
+    assert len(on_disk(folder)) == 2
+
+
+def test_an_id_reaches_the_remote_shell_as_one_word_with_our_read_only(hosts):
+    sent = "-x'; touch hacked; $(touch hacked)"
+    far = hosts.add("build", taskpanel="~/fake")
+    (far / "line").write_text(message(agent(sent)))
+    script = '[ "$2" = agents ] && exec cat line -; printf "%s\\n" "$@" > given; exit 3'
+    (far / "fake").write_text(f"#!/bin/sh\n{script}\n")
+    (far / "fake").chmod(0o755)
+    with board("--read-only") as terminal:
+        terminal.shows("build:shop")
+        terminal.type("\r")
+        terminal.shows("! The panel on build ended with status 3")
+    assert {f"--agent={sent}", "--read-only"} <= set((far / "given").read_text().splitlines())
+    assert not (far / "hacked").exists()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_board_that_is_ended_during_a_visit_leaves_nothing_running(ending, hosts):
+    put_agent(hosts.add("build"), status="busy")
+    with board() as terminal:
+        terminal.shows("build:shop")
+        terminal.type("\r")
+        terminal.shows("esc board")
+        started = [each.pid for each in psutil.Process(terminal.process.pid).children(True)]
+        os.kill(terminal.process.pid, ending)
+        terminal.exit_status()
+        wait_until(lambda: not any(map(is_running, started)))
+        assert ending == signal.SIGKILL or terminal.is_restored
+
+
+def test_a_lists_panel_is_linked_only_while_its_board_is_open(hosts):
+    put_agent(hosts.add("build"), status="busy")
+    with Terminal([TASKPANEL, "work"], (80, 24)) as terminal:
+        terminal.shows("Waiting for tasks")
+        assert hosts.calls == []
+        terminal.type("A")
+        terminal.shows("build:shop")
+        link = hosts.pids("build")
+        terminal.type("A")
+        wait_until(lambda: not any(map(is_running, link)))
