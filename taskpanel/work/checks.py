@@ -156,7 +156,7 @@ def _blame(
 def _is_reliable(command: Command) -> bool:
     # `head` can end a check early by closing its pipe.
     is_plain_filter = command.is_filter and command.words[0] in ("tail", "cat", "tee")
-    return is_plain_filter or command.words[0] in _RELIABLE
+    return is_plain_filter or (command.words[0] in _RELIABLE and not command.hides_errors)
 
 
 def _runners(check: Check, siblings: Sequence[_Found]) -> Sequence[Runner]:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -53,7 +52,10 @@ def commands_of(script: str) -> list[Command]:
     except RecursionError:
         return []
     jumps = [each.words for each in commands if each.words[0] in _JUMPS]
-    if root.has_error or any(words != ("exit", "1") for words in jumps):
+    # The grammar takes the braces of `! { a; }` for commands.
+    if root.has_error or any(each.words[0] in ("{", "}") for each in commands):
+        return [each._replace(must_pass=False, must_run=False, stdout="") for each in commands]
+    if any(words != ("exit", "1") for words in jumps):
         return [each._replace(must_pass=False, must_run=False) for each in commands]
     if jumps:
         # As in `cd api || exit 1`, which leaves a status of 0 its meaning.
@@ -110,10 +112,7 @@ class _Walk:
             elif statement != statements[-1]:
                 # `set -e` has too many exceptions to prove a pass, but it can end the script here.
                 inner = place._replace(must_pass=False, can_fail=place.can_fail and _exits(node))
-            for command in self.visit(statement, inner):
-                # The script's status does not tell whether `b` ran in `a && b; c`.
-                is_skippable = statement != statements[-1] and _is_conditional(statement)
-                yield command._replace(must_run=False) if is_skippable else command
+            yield from self.visit(statement, inner)
         if node.type == "subshell":
             self._folder, self._has_pipefail = before
 
@@ -121,7 +120,7 @@ class _Walk:
         """Visits pipelines that are joined by `&&` and `||`."""
         pipelines: list[list[_Stage]] = []
         for stage in stages:
-            if stage.operator in ("|", "|&"):
+            if pipelines and stage.operator in ("|", "|&"):
                 pipelines[-1].append(stage)
             else:
                 pipelines.append([stage])
@@ -129,10 +128,14 @@ class _Walk:
         for index, pipeline in enumerate(pipelines):
             is_rescued = "||" in operators[index + 1 :]
             is_needed = not is_rescued and operators[index] != "||"
+            # In `a && b; c`, only a message tells that `b` was skipped. A `cd` gives one.
+            follows_cd = "||" not in operators[: index + 1] and all(
+                map(_is_plain_cd, pipelines[:index])
+            )
             inner = place._replace(
                 must_pass=place.must_pass and is_needed,
                 can_fail=place.can_fail and not is_rescued,
-                must_run=place.must_run and (is_needed or index == 0),
+                must_run=place.must_run and (follows_cd or (is_needed and place.must_pass)),
             )
             yield from self._pipeline(pipeline, inner)
 
@@ -208,13 +211,8 @@ def _after_heredoc(redirect: "Node") -> list[_Stage]:
     return _flatten(pipes[0]) if pipes else []
 
 
-def _is_conditional(statement: "Node") -> bool:
-    """Whether a part of it may be skipped with no message. A `cd` that fails says so."""
-    stages = _flatten(statement)
-    return any(
-        stage.operator in ("&&", "||") and _words(before.node)[:1] != ("cd",)
-        for before, stage in pairwise(stages)
-    )
+def _is_plain_cd(pipeline: list[_Stage]) -> bool:
+    return _words(pipeline[0].node)[:1] == ("cd",) and not (pipeline[1:] or pipeline[0].redirects)
 
 
 def _exits(sequence: "Node") -> bool:

@@ -105,7 +105,7 @@ async def test_the_finished_screen_and_the_alert_name_a_failed_check(config, sta
 
 async def test_a_claimed_task_has_its_agents_state_and_evidence(config, folder, monkeypatch):
     put(folder, 1)
-    agent = StandIn(config, 1, config.parent / "api", "api", "main", time.time)
+    agent = StandIn(config, 1, config.parent / "api", "api", "main", time.time, 5)
     with processes() as spawn:
         process = spawn()
         agent.pid = process.pid
@@ -115,6 +115,7 @@ async def test_a_claimed_task_has_its_agents_state_and_evidence(config, folder, 
             "1", "bot"
         )
         async with open_panel(config, size=(72, 8)) as panel:
+            agent.spend(6)
             agent.change("a.py", "", "a\nb")
             await panel.shows_in_time("+2 −0  not checked")
             await panel.press("A")

@@ -72,3 +72,31 @@ def contradictions(folder, seed, count):
 @pytest.mark.skipif(not shutil.which("bash"), reason="it needs bash")
 def test_no_result_contradicts_what_bash_did(tmp_path):
     assert list(contradictions(tmp_path, 0, 300)) == []
+
+
+def test_broken_scripts_raise_nothing():
+    chance = random.Random(0)
+    pieces = [
+        "pytest",
+        "npm",
+        "run",
+        "make",
+        "uv",
+        "python",
+        "-c",
+        "bash",
+        "cd",
+        "set",
+        "pipefail",
+        "echo",
+        "tail",
+        "git",
+        "log",
+        "x=",
+        "2>&1",
+    ]
+    pieces += [*"|&;()<>{}!'\"`$\\\n\0\ud83d", "&&", "||", "<<E", "E", "$(", "if", "then", "''"]
+    for _ in range(3000):
+        script = " ".join(chance.choices(pieces, k=chance.randint(1, 9)))
+        for check in checks_in(CommandRan("c", 0.0, script, 1)):
+            assert check.result != "passed", script
