@@ -103,9 +103,12 @@ def folder_field(record: object, key: str) -> Path | None:
 
 def iso_field(record: object, key: str) -> float | None:
     """Returns an ISO 8601 time as seconds since the epoch."""
-    with suppress(ValueError, OverflowError, OSError):
-        return max(datetime.fromisoformat(field(record, key, "")).timestamp(), 0.0)
-    return None
+    # An import calls this for every line, and `suppress` would double its cost.
+    try:
+        seconds = datetime.fromisoformat(field(record, key, "")).timestamp()
+    except (ValueError, OverflowError, OSError):
+        return None
+    return seconds if seconds > 0 else 0.0
 
 
 def milliseconds_field(record: object, key: str) -> float | None:
@@ -116,8 +119,8 @@ def milliseconds_field(record: object, key: str) -> float | None:
 
 def tokens_field(record: object, key: str) -> int:
     """Returns a count of tokens, or 0 if the number cannot be true."""
-    count = field(record, key, 0)
-    return int(count) if 0 < count < _MOST_TOKENS else 0
+    count = record.get(key) if isinstance(record, dict) else None
+    return count if type(count) is int and 0 < count < _MOST_TOKENS else 0
 
 
 def brief(text: str) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
@@ -148,8 +149,9 @@ class ClaudeTranslator(Translator):
 
     def is_aside(self, record: Record) -> bool:
         kind = field(record, "type", "")
-        is_text = kind == "user" and bool(_text_of(record.get("message")))
-        return kind in _ASIDES or is_text or not self._is_own(record)
+        if kind in _ASIDES or not self._is_own(record):
+            return True
+        return kind == "user" and bool(_text_of(record.get("message")))
 
     def _time_of(self, record: Record) -> float:
         return iso_field(record, "timestamp") or self.written
@@ -282,8 +284,6 @@ class ClaudeTranslator(Translator):
         results = [each for each in _blocks(message) if each.get("type") == "tool_result"]
         if not (results or result):
             return self._prompt(record, message, at)
-        if field(result, "status", "") == "teammate_spawned":
-            self.notes["led"] = field(result, "team_name", "")
         # The details beside the message can belong to only one result.
         details = result if isinstance(result, dict) and len(results) < 2 else None
         events: list[AgentEvent] = []
@@ -315,15 +315,18 @@ class ClaudeTranslator(Translator):
     ) -> AgentEvent | None:
         """`block` is the result as the model got it. A subagent of 2.1.87 has no `details`."""
         call: _Call | None = self.open_calls.pop(call_id, None)
-        if call and call.started.action == "run":
+        action = call.started.action if call else None
+        if call and action == "run":
             return self._command(call, block, details, at)
-        if block.get("is_error"):
+        if action == "read" or block.get("is_error"):
             return None
-        if call and call.started.action in ("edit", "write"):
+        if call and action in ("edit", "write"):
             return self._edit(call_id, call.started.target, call.cwd, details or {}, at)
         if call is None and details and "structuredPatch" in details:
             return self._edit(call_id, field(details, "filePath", ""), "", details, at)
         tool = call.started.tool if call else tool_of(details)
+        if details and details.get("status") == "teammate_spawned":
+            self.notes["led"] = field(details, "team_name", "")
         if tool == "TaskOutput":
             return self._output_read(field(details, "task", Record()), at)
         if tool not in TASK_TOOLS:
@@ -355,14 +358,14 @@ class ClaudeTranslator(Translator):
     def _command(
         self, call: _Call, block: Record, details: Record | None, at: float
     ) -> CommandRan | None:
-        text = _text_of(block)
         if block.get("is_error"):
-            first, _, output = text.partition("\n")
+            first, _, output = _text_of(block).partition("\n")
             if not (status := re.fullmatch(r"Exit code (-?\d{1,10})", first.strip())):
                 return None
             was_stopped = _INTERRUPTED in output or output.startswith("Command timed out")
             return self._ran(call, at, None if was_stopped else int(status[1]), output)
         if details is None:
+            text = _text_of(block)
             moved = re.match(r"Command .{0,80}background\w* .{0,20}with ID: (\w+)", text)
             shell = moved[1] if moved else ""
             is_silent = shell or text.endswith(" completed with no output)")
@@ -383,7 +386,7 @@ class ClaudeTranslator(Translator):
     def _ran(
         self, call: _Call, at: float, exit_code: int | None, output: str, is_cut: bool = False
     ) -> CommandRan:
-        started, cwd = call.started, Path(call.cwd) if call.cwd else None
+        started, cwd = call.started, _folder(call.cwd) if call.cwd else None
         is_cut = is_cut or self.is_cut or " truncated] ..." in output
         return CommandRan(
             started.id, at, started.target, exit_code, output, started.at, cwd, is_cut
@@ -421,6 +424,10 @@ class ClaudeTranslator(Translator):
                 del self.open_calls[key]
                 return call
         return None
+
+
+# Nearly all commands of a session run in one folder, and a `Path` is slow to make.
+_folder = lru_cache(maxsize=64)(Path)
 
 
 def _id_of(record: Record, at: float) -> str:
