@@ -80,7 +80,7 @@ class Session:
             turn = self.turn
             is_clear = turn.started or (turn.end and turn.message)
             # Only the last reply can have open calls, so the one before it is far enough back.
-            is_enough = replies > 1 and not self._needs_prompt
+            is_enough = replies > (0 if turn.end else 1) and not self._needs_prompt
             is_far = tail >= GLANCE_BYTES and (turn.last_at or self.is_unknown_format)
             if is_whole or is_clear or is_enough or is_far or tail >= self.transcript.size:
                 break
