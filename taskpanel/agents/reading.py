@@ -1,6 +1,6 @@
 """Turns a transcript of JSON lines into batches of events, with a vendor's translator."""
 
-import copy
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -93,7 +93,7 @@ class LineReader:
         self._is_search = span.is_plan_only or bool(span.markers)
         cursor = self._cursor = span.cursor or {}
         self._position = Position(field(cursor, "offset", 0), field(cursor, "check", 0))
-        self._translator = translator(info, copy.deepcopy(field(cursor, "notes", Record())))
+        self._translator = translator(info, _copy(field(cursor, "notes", Record())))
         self._call_offsets: dict[str, int] = {}
 
     def read(self) -> Iterator[Batch]:
@@ -168,15 +168,22 @@ class LineReader:
         self._call_offsets = {key: at for key, at in self._call_offsets.items() if key in calls}
         near = [at for at in self._call_offsets.values() if end.offset - at <= _MOST_BYTES_REREAD]
         position = position_at(self.path, min(near)) if near else end
-        return position._asdict() | {"notes": copy.deepcopy(self._translator.notes)}
+        return position._asdict() | {"notes": _copy(self._translator.notes)}
+
+
+def _copy(notes: Record) -> Record:
+    """Notes are JSON, and importing `copy` would slow `status`."""
+    copied: Record = json.loads(json.dumps(notes))
+    return copied
 
 
 def _marked_lines(data: bytes, markers: Iterable[bytes]) -> list[int]:
     """Returns the sorted offsets of the lines that hold a marker."""
     starts = set()
     for marker in markers:
-        found = data.find(marker)
-        while found >= 0:
-            starts.add(data.rfind(b"\n", 0, found) + 1)
-            found = data.find(marker, data.find(b"\n", found) + 1 or len(data))
+        # For a short marker, Python searches backwards up to twice as fast.
+        start = len(data)
+        while (found := data.rfind(marker, 0, start)) >= 0:
+            start = data.rfind(b"\n", 0, found) + 1
+            starts.add(start)
     return sorted(starts)

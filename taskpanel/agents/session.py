@@ -12,7 +12,7 @@ from taskpanel.errors import Unreadable
 from taskpanel.system.git import Checkout, checkout_of
 
 # We read ever longer tails until the turn is clear. One line can be tens of megabytes.
-_TAILS = (2**14, 2**17, 2**20, GLANCE_BYTES, 2**27)
+_TAILS = (2**12, 2**15, 2**18, 2**21, GLANCE_BYTES, 2**27)
 # No known format has this many records in a row that tell us nothing.
 _MOST_SILENT_RECORDS = 40
 

@@ -26,6 +26,7 @@ SUBAGENT_PREFIX = "agent-"
 
 # The first message names the folder after its text, which can hold a pasted picture.
 _OPENING_BYTES = (2**13, 2**17, MAX_LINE_BYTES)
+# The agent repeats a session's titles as it goes. We have seen gaps of half this size.
 _ENDING_BYTES = 2**18
 
 
@@ -131,7 +132,7 @@ def cwd_of(path: Path | str) -> Path | None:
 
 def ending_of(path: Path) -> Ending:
     try:
-        data = read_chunk(path, Position(), _ENDING_BYTES).data.rstrip()
+        data = read_chunk(path, Position(), _ENDING_BYTES).data
     except (FileNotFoundError, Unreadable):
         return Ending()
 

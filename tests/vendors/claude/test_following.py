@@ -12,8 +12,10 @@ from tests.support.agent_files import (
     append,
     line,
     pad,
+    prompt_line,
     put_session,
     put_team,
+    reply_line,
     session_id,
     start_ticks,
     todo,
@@ -246,3 +248,28 @@ def test_a_huge_transcript_with_no_todos_gets_one_glance_and_then_only_what_is_n
     assert bytes_read() < 100_000
     append(path, todo_line(todo("Read")))
     assert finder.choose().ref.kind == "claude"
+
+
+def test_an_idle_poll_opens_no_transcript_and_looks_at_no_old_session(
+    finder, config, project, bytes_read, monkeypatch
+):
+    def costs_of_a_poll():
+        for _ in range(2):
+            finder.choose()
+        bytes_read()
+        looks.clear()
+        assert finder.choose().ref.name == A
+        return len(looks), bytes_read()
+
+    age(60, put_session(config, A, project), put(config / "tasks" / A, 1))
+    append(transcript_path(config, project, A), prompt_line(cwd=str(project)) + reply_line())
+    looks = []
+    for name in ("stat", "listdir", "scandir"):
+        call = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda *a, call=call, **k: looks.append(a) or call(*a, **k))
+    alone = costs_of_a_poll()
+    for number in range(100):
+        session = f"{number:08x}{B[8:]}"
+        append(transcript_path(config, project, session), prompt_line(cwd=str(project)))
+        put(config / "tasks" / session, 1)
+    assert costs_of_a_poll() == alone == (alone[0], 0)
