@@ -124,13 +124,19 @@ class AgentPane(PaneReader):
             self._census.survey()
         return self._find()
 
-    def check(self, agent: Agent) -> CheckedPane:
+    def look(self) -> tuple[panes.Capture, Agent | None]:
+        """Captures the pane, and then reads the agent.
+
+        In this order, a change before the capture shows in the files, and tmux notices a later one.
+        """
+        return self.capture(), self.read_agent()
+
+    def check(self, captured: panes.Capture, agent: Agent) -> CheckedPane:
         """Raises `Refused` unless a key that is sent now would reach this agent alone."""
         if self._settings.read_only:
             raise Refused("this panel is read-only")
         if agent.list_is_guess and (agent.own_list or agent.list).is_generated:
             raise Refused("no file proves which session runs in its pane")
-        captured = self.capture()
         if captured.obstacle:
             raise Refused(captured.obstacle)
         if not (agent.pid and panes.is_in_foreground(agent.pid, captured.tty)):

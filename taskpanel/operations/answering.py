@@ -99,9 +99,10 @@ class Answering:
         is_character = len(press.key) == 1 and not press.is_paste
         if not (press.is_paste or is_character or press.key in _NAMED_KEYS):
             raise Refused(f"{press.key} is not passed on")
-        if not (agent := self._waiting_agent()):
+        captured, agent = self._pane.look()
+        if not self._still_waits(agent):
             return Outcome.PROMPT_GONE
-        pane = self._pane.check(agent)
+        pane = self._pane.check(captured, self._agent)
         before = pane.screen
         if not (self._foreseen and self._foreseen.content == before.content):
             self._is_typing = False
@@ -127,16 +128,15 @@ class Answering:
             return Outcome.SENT
         self._is_typing, self._last_answer = False, press
         self._drop_until = self._clock.now() + LOOK_SECONDS
-        return Outcome.SENT if self._waiting_agent() else Outcome.ANSWERED
+        return Outcome.SENT if self._still_waits(self._pane.read_agent()) else Outcome.ANSWERED
 
-    def _waiting_agent(self) -> Agent | None:
-        """Reads the agent afresh, and returns it if it still waits at our prompt."""
-        now = self._pane.read_agent()
+    def _still_waits(self, now: Agent | None) -> bool:
+        """Returns whether the agent is at our prompt. Once it is not, no key is sent again."""
         if now is None or not is_same_prompt(self._agent, now):
             self._has_ended = True
-            return None
+            return False
         self._agent = now
-        return now
+        return True
 
     def _await_harmless_result(self, press: KeyPress, before: Screen) -> Screen | None:
         """Returns the screen after the agent has reacted, or None if the key may have answered."""

@@ -49,11 +49,12 @@ def send_message(pane: AgentPane, text: str) -> None:
 
 
 def _check_idle(pane: AgentPane) -> CheckedPane:
-    if (agent := pane.read_agent()) is None:
+    captured, agent = pane.look()
+    if agent is None:
         raise Refused("the agent has ended")
     if reason := why_not_idle(agent):
         raise Refused(reason)
-    return pane.check(agent)
+    return pane.check(captured, agent)
 
 
 def _await_paste(pane: AgentPane, text: str, before: Screen) -> CheckedPane:

@@ -23,6 +23,8 @@ def why_no_pane(agent: Agent) -> str | None:
 
 def why_not_idle(agent: Agent) -> str | None:
     """Returns the reason why the agent can take no message, or None if it is proven idle."""
+    if agent.is_suspended:
+        return f"{agent.label} is suspended"
     if agent.state == "idle":
         return None
     if agent.state == "waiting":

@@ -126,7 +126,7 @@ def test_a_pane_that_is_in_doubt_gets_no_key(program, upset, reason):
 def test_the_shell_of_a_suspended_agent_gets_no_message(program):
     user = User(program)
     program.leave_to_shell(signal.SIGSTOP)
-    with pytest.raises(Refused, match="not in the foreground"):
+    with pytest.raises(Refused, match=r"suspended|not in the foreground"):
         send_message(user.pane, "rm -r build")
     assert program.shell_input() == ""
 

@@ -99,6 +99,11 @@ def test_tmux_itself_stops_a_key_when_the_pane_changes_after_the_last_check(
     assert [went_through for _, went_through in outcomes] == [False]
 
 
+def test_a_prompt_that_appears_at_any_step_of_a_message_gets_no_key(monkeypatch, config):
+    outcomes = play(monkeypatch, config, [("another prompt", False, at, []) for at in range(6)])
+    assert outcomes == {("messages", False): 6}
+
+
 @pytest.mark.parametrize("count", [20, pytest.param(500, marks=pytest.mark.soak)])
 def test_no_key_reaches_a_wrong_prompt_or_a_shell(monkeypatch, config, count):
     outcomes = play(monkeypatch, config, seeded_rounds(count))
