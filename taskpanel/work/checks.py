@@ -126,6 +126,8 @@ def _result(
     if this.command.is_repeated or ran.exit_code is None or re.search(_NO_TESTS, output):
         return "unclear"
     is_passed = _has_passing_summary(this, runners, view, output, len(rivals))
+    if is_passed and re.search(_NOT_STARTED, output):
+        return "unclear"
     return "passed" if is_passed or _passed_silently(this, view, ran) else "unclear"
 
 

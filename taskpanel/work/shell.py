@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -46,14 +47,13 @@ def commands_of(script: str) -> list[Command]:
     source = script.encode(errors="replace")
     if len(source) > _MOST_BYTES:
         return []
-    root = _parser().parse(source).root_node
+    root, walk = _parser().parse(source).root_node, _Walk(source)
     try:
-        commands = list(_Walk().visit(root, Command()))
+        commands = list(walk.visit(root, Command()))
     except RecursionError:
         return []
     jumps = [each.words for each in commands if each.words[0] in _JUMPS]
-    # The grammar takes the braces of `! { a; }` for commands.
-    if root.has_error or any(each.words[0] in ("{", "}") for each in commands):
+    if root.has_error or walk.is_misread:
         return [each._replace(must_pass=False, must_run=False, stdout="") for each in commands]
     if any(words != ("exit", "1") for words in jumps):
         return [each._replace(must_pass=False, must_run=False) for each in commands]
@@ -77,7 +77,10 @@ def _parser() -> "Parser":
 class _Walk:
     """Visits a script in order. `place` is a `Command` that holds what the outer nodes imply."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: bytes) -> None:
+        self.is_misread = False
+        """Whether the grammar has read the script differently from a shell."""
+        self._source = source
         self._folder = ""
         self._has_pipefail = False
 
@@ -160,12 +163,17 @@ class _Walk:
         words = _words(node)
         if not words:
             return
+        # It takes the braces of `! { a; }` for commands, and can join two lines into one command.
+        gaps = (self._source[a.end_byte : b.start_byte] for a, b in pairwise(node.children))
+        self.is_misread |= words[0] in ("{", "}") or any(
+            gap.strip(b" \t")[:1] == b"\n" for gap in gaps
+        )
         place = _redirected(place, [c for c in node.children if c.type in _REDIRECTS])
         if words[0] in ("cd", "pushd"):
             self._folder = os.path.join(self._folder, words[-1] if words[1:] else "~")
         elif words[0] == "set" and "pipefail" in words:
             is_on = words[words.index("pipefail") - 1].startswith("-")
-            self._has_pipefail = is_on and place.must_run
+            self._has_pipefail = is_on and place.must_run and not (place.is_filter or place.filters)
         if os.path.basename(words[0]) in _SHELLS and words[2:] and words[1] in ("-c", "-lc"):
             for inner in commands_of(words[2]):
                 yield _nested(inner, place._replace(folder=self._folder))
