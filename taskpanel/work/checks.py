@@ -21,11 +21,11 @@ _View = Literal["whole", "end", "start", "lines", "nothing"]
 
 # The shell, a wrapper or a package manager says that it could not start something.
 _NOT_STARTED = (
-    r"(?m)^.*(?:: (?:command )?not found$|command not found: |\bcd:(?:\d+:)? "
-    r"|(?:sh|source|\.)\b.*: No such file or directory$|python[\d.]*: No module named "
+    r".{0,200}?(?:: (?:command )?not found$|command not found: |\bcd:(?:\d+:)? "
+    r"|(?:sh|source): .{0,200}No such file or directory$|: No module named \w+$"
     r"|Missing script: |No rule to make target|No targets specified|Failed to spawn: )"
 )
-_NO_TESTS = r"(?m)^(?:Ran 0 tests in |No tests found|No test files found|[#ℹ] tests 0$)"
+_NO_TESTS = r"Ran 0 tests in |No tests found|No test files found|[#ℹ] tests 0$"
 # These rarely fail, and say so when they do.
 _RELIABLE = ("cd", "pushd", "popd", "echo", "printf", "set", "source", ".", ":", "true", "sleep")
 _LINE_FILTERS = ("head", "tail", "cat", "tee")
@@ -110,11 +110,11 @@ def _result(
     view, output = _view(this.command, ran), ran.output
     siblings = [each for each in found if each is not this]
     runners = _runners(this.check, siblings)
-    has_failure = view != "nothing" and any(_find(r.failed, output) for r in runners)
+    has_failure = view != "nothing" and bool(_find("|".join(r.failed for r in runners), output))
     if ran.exit_code == 0 and this.command.must_pass:
         # A script can swallow the status of what it runs.
         is_swallowed = has_failure and this.check.runner is None and not siblings
-        return "unclear" if is_swallowed or re.search(_NO_TESTS, output) else "passed"
+        return "unclear" if is_swallowed or _find(_NO_TESTS, output) else "passed"
     if view == "nothing" or any(_may_imitate(each, runners) for each in others):
         return "unclear"
     rivals = [each for each in siblings if _may_print_as(each.check, this.check)]
@@ -123,10 +123,10 @@ def _result(
         has_suspect = any(ran.exit_code or not each.command.must_pass for each in rivals)
         has_pass = any(_find(r.passed, output) for r in runners)
         return "unclear" if has_suspect and has_pass else "failed"
-    if this.command.is_repeated or ran.exit_code is None or re.search(_NO_TESTS, output):
+    if this.command.is_repeated or ran.exit_code is None or _find(_NO_TESTS, output):
         return "unclear"
     is_passed = _has_passing_summary(this, runners, view, output, len(rivals))
-    if is_passed and re.search(_NOT_STARTED, output):
+    if is_passed and _find(_NOT_STARTED, output):
         return "unclear"
     return "passed" if is_passed or _passed_silently(this, view, ran) else "unclear"
 
@@ -145,7 +145,7 @@ def _blame(
         and len(open_suspects) == 1
         and found[open_suspects[0]].command.must_pass
         and not any(each.can_fail and not _is_reliable(each) for each in others)
-        and not re.search(_NOT_STARTED, ran.output)
+        and not _find(_NOT_STARTED, ran.output)
     )
     if is_own:
         results[open_suspects[0]] = "failed"
@@ -170,7 +170,8 @@ def _runners(check: Check, siblings: Sequence[_Found]) -> Sequence[Runner]:
 
 
 def _find(pattern: str, text: str) -> list[re.Match[str]]:
-    return list(re.finditer(f"(?m)^(?:{pattern})", text)) if pattern else []
+    """Finds the lines that begin so. A search for a line break is far quicker than one for `^`."""
+    return list(re.finditer(f"(?m)\n(?:{pattern})", f"\n{text}")) if pattern else []
 
 
 def _may_print_as(other: Check, check: Check) -> bool:
@@ -233,7 +234,7 @@ def _has_passing_summary(
         if check.runner and not runner.needs_end and "-s" not in check.arguments:
             return True
         # A script may go on to another step, and `timeout` may stop a run between two parts.
-        rest = output[summaries[-1].end() :].splitlines()
+        rest = summaries[-1].string[summaries[-1].end() :].splitlines()
         trailer = rf"\s*$|make.*: Leaving directory|Done in |{runner.trailer or '$'}"
         is_last = all(re.match(trailer, line) for line in rest)
         if sees_end and is_last and not rivals and not check.has_timeout:

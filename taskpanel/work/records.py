@@ -125,18 +125,17 @@ class RecordMaker:
         return () if self.info.is_subagent else self._waits(event)
 
     def _checks(self, event: CommandRan) -> list[Checked]:
-        # These are imported late, so that a start that meets no command does not pay for them.
-        from hashlib import sha256
-
+        # This is imported late, so that a start that meets no command does not pay for it.
         from taskpanel.work.checks import checks_in
 
         # A check that was running while a file was edited says nothing of that edit.
         is_outdated = event.started is not None and event.started < self._last_edit_began
         records = []
         for index, run in enumerate(checks_in(event, self._own_checks, str(self.info.cwd or ""))):
-            key = sha256(ascii(run.identity).encode()).hexdigest()[:12]
             result = "unclear" if is_outdated and run.result == "passed" else run.result
-            records.append(Checked(f"{event.id}#{index}", event.at, run.name, key, result))
+            records.append(
+                Checked(f"{event.id}#{index}", event.at, run.name, _hash(run.identity), result)
+            )
         return records
 
     def _edit(self, event: FileEdited) -> Edited:
@@ -170,6 +169,13 @@ class RecordMaker:
                 self._requests.discard(event.id)
         is_paused = self._is_between_turns or bool(self._requests)
         return [Resumed(event.id, event.at)] if was_paused and not is_paused else ()
+
+
+def _hash(identity: Sequence[str]) -> str:
+    # Importing hashlib loads OpenSSL, which a session with no check can do without.
+    from hashlib import sha256
+
+    return sha256(ascii(identity).encode()).hexdigest()[:12]
 
 
 def _is_request(event: PermissionAsked | CallStarted) -> bool:
