@@ -1,4 +1,4 @@
-"""Writes what a running agent would, for the demo. This process stands for the agent's."""
+"""Writes the files of a running agent for the demo, with our own process as the agent's."""
 
 import json
 import os
@@ -20,7 +20,7 @@ class StandIn:
         wall: Callable[[], float],
         seconds_ago: float = 0.0,
     ) -> None:
-        """All that it does is dated `seconds_ago`."""
+        """Its records get times that lie `seconds_ago` in the past."""
         self.cwd, self._config, self._number = cwd, config, number
         self._name, self._branch = name, branch
         self._wall, self._seconds_ago, self._last_at = wall, seconds_ago, 0.0
@@ -32,7 +32,7 @@ class StandIn:
         self.list_folder = config / "tasks" / self.session
 
     def lead_team(self, team: str, colors: Mapping[str, str]) -> None:
-        """As its first member."""
+        """Makes a team that this agent leads. The first of `colors` is the lead's name."""
         members = [{"name": name, "agentId": name, "color": each} for name, each in colors.items()]
         lead = {"leadSessionId": self.session, "leadAgentId": next(iter(colors))}
         _replace(self._config / "teams" / team / "config.json", {"members": members, **lead})
