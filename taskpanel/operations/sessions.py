@@ -31,13 +31,12 @@ class SessionReader:
         self._vendor = registry.make_vendor(log.kind, log.home, clock)
         self._open: dict[str, tuple[TranscriptFold, Reader]] = {}
         self._listed_at = 0.0
+        self._has_news = False
 
     def read(self, has_subagents: bool = False) -> Iterator[None]:
         """Reads what is new. It yields after each batch, so that other jobs can have a turn."""
-        lead, has_news = self._log.transcript, False
-        for _ in self._read(lead):
-            has_news = True
-            yield
+        lead = self._log.transcript
+        yield from self._read(lead)
         if lead.key not in self._open:
             return
         fold = self._open[lead.key][0]
@@ -45,10 +44,9 @@ class SessionReader:
             since, self._listed_at = self._listed_at, self._clock.wall() - _SLACK_SECONDS
             fold.has_delegated = False
             for subagent in self._subagents(lead, since):
-                for _ in self._read(subagent):
-                    has_news = True
-                    yield
-        if has_news:
+                yield from self._read(subagent)
+        if self._has_news:
+            self._has_news = False
             self.work = session_work(fold for fold, _ in self._open.values())
 
     def _read(self, transcript: Transcript) -> Iterator[None]:
@@ -60,9 +58,8 @@ class SessionReader:
                 log = self._log._replace(transcript=transcript)
                 fold = fold or TranscriptFold(log, batch.info, self._own_checks)
                 self._open[transcript.key] = fold, reader
-                fold.take(batch, ticks_in(batch))
-                if batch.events or batch.starts_over:
-                    yield
+                self._has_news |= fold.take(batch, list(ticks_in(batch)))
+                yield
 
     def _subagents(self, lead: Transcript, since: float) -> list[Transcript]:
         found, waiting = {lead.key: lead}, [lead]

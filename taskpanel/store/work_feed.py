@@ -21,7 +21,7 @@ from taskpanel.work.session import Log, SessionWork
 
 
 class _Followed:
-    """One session. At most one job reads it at a time, and a job reads one batch."""
+    """One session. At most one job reads it at a time, and each job is short."""
 
     def __init__(self, store: Store, settings: Settings, find: Callable[[], Log | None]) -> None:
         self.work: SessionWork | None = None
@@ -30,10 +30,11 @@ class _Followed:
         self._reading: Iterator[None] | None = None
         self._job: Future[bool] | None = None
         self._read_for: object = ()
-        self._had_subagents = self._is_broken = False
+        self._had_subagents = self._is_broken = self._is_behind = False
 
     def step(self, version: object, has_subagents: bool = False) -> None:
         """Reads on if `version` differs from the one for which the last reading began."""
+        self._is_behind = version != self._read_for
         if self._job:
             if not self._job.done():
                 return
@@ -42,9 +43,19 @@ class _Followed:
             # A subagent's last lines come just before it leaves the lead's state.
             self._reading = self._read(has_subagents or self._had_subagents)
             self._read_for, self._had_subagents = version, has_subagents
+            self._is_behind = False
         if self._reading:
             self._job = self._store.worker.submit(_advance, self._reading)
-            self._job.add_done_callback(lambda _: self._store.wake())
+            self._job.add_done_callback(self._wake_if_needed)
+
+    def _wake_if_needed(self, job: Future[bool]) -> None:
+        """Most readings find nothing to show, and a wake makes the store step every list."""
+        is_done = not job.exception() and job.result()
+        if self._is_behind or not is_done or self._latest() is not self.work:
+            self._store.wake()
+
+    def _latest(self) -> SessionWork | None:
+        return self._reader.work if self._reader and self._reader.work.logs else None
 
     def _finish(self, job: Future[bool]) -> None:
         self._job = None
@@ -53,10 +64,7 @@ class _Followed:
             logging.getLogger("taskpanel").error("a session cannot be read", exc_info=error)
             self._reading, self.work, self._is_broken = None, None, True
         elif job.result():
-            self._reading, self.work = (
-                None,
-                self._reader.work if self._reader and self._reader.work.logs else None,
-            )
+            self._reading, self.work = None, self._latest()
 
     def _read(self, has_subagents: bool) -> Iterator[None]:
         if self._reader is None and (log := self._find()):

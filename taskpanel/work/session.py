@@ -18,6 +18,7 @@ from taskpanel.agents.events import (
     CommandRan,
     PlanSet,
     Prompted,
+    Said,
     TaskChanged,
     Transcript,
     TranscriptInfo,
@@ -282,8 +283,12 @@ class TranscriptFold:
             )
         return self._part
 
-    def take(self, batch: Batch, ticks: Iterable[Tick] = ()) -> None:
-        """`ticks` are those that the batch's events made in Markdown plans."""
+    def take(self, batch: Batch, ticks: Sequence[Tick] = ()) -> bool:
+        """Returns whether the batch changes anything that is shown. Most calls do not.
+
+        `ticks` are those that the batch's events made in Markdown plans.
+        """
+        has_news = batch.starts_over or bool(ticks)
         if batch.starts_over:
             self._start_over(batch.info)
         self._ticks += ticks
@@ -291,6 +296,7 @@ class TranscriptFold:
         for event in batch.events:
             records = self._maker.records(event)
             self._records += records
+            has_news |= bool(records) or isinstance(event, (Prompted, Said, TaskChanged, PlanSet))
             if not batch.info.is_subagent:
                 self._follow_turn(event)
             match event:
@@ -305,6 +311,7 @@ class TranscriptFold:
                 case PlanSet() if not batch.info.is_subagent:
                     self._set_plan(event)
         self._note_turn()
+        return has_news
 
     def _follow_turn(self, event: AgentEvent) -> None:
         # A turn that began by itself goes on with the work of the last prompt.
