@@ -45,7 +45,7 @@ class VendorProvider(Provider):
         return vendor.open_plan(ref) or TranscriptPlan(vendor, ref, reach)
 
     def lists(self) -> Iterable[KnownList]:
-        return self._with_plans(self._newest(OFFERED))
+        return self._with_plans(self._searched(OFFERED))
 
     def lists_by_id(self, start: str) -> Iterable[KnownList]:
         found = self.vendor.find(start) if len(start) >= _SHORTEST_ID else ()
@@ -56,7 +56,7 @@ class VendorProvider(Provider):
     def lists_of_project(self, name: str) -> Iterable[KnownList]:
         project_of = cache(lambda cwd: checkout_of(cwd).project)
         by_project: dict[Path, list[Transcript]] = {}
-        for transcript in self._newest(SEARCHED_FOR_PROJECT):
+        for transcript in self._searched(SEARCHED_FOR_PROJECT):
             with suppress(FileNotFoundError, Unreadable):
                 cwd = transcript.cwd or self.vendor.info(transcript).cwd
                 if cwd and folded(project_of(cwd).name) == folded(name):
@@ -65,7 +65,7 @@ class VendorProvider(Provider):
             yield from islice(self._with_plans(transcripts[:OFFERED]), 1)
 
     def latest_list(self) -> KnownList | None:
-        return next(self._with_plans(self._newest(_SEARCHED_FOR_LATEST)), None)
+        return next(self._with_plans(self._searched(_SEARCHED_FOR_LATEST)), None)
 
     def describe(self, ref: ListRef) -> KnownList | None:
         transcript = self.vendor.transcript_of(ref) if ref.kind == self.vendor.kind else None
@@ -97,6 +97,10 @@ class VendorProvider(Provider):
     def _newest(self, count: int) -> list[Transcript]:
         found = islice(self.vendor.transcripts(), max(count, OFFERED))
         return sorted(found, key=lambda each: each.updated, reverse=True)[:count]
+
+    def _searched(self, count: int) -> list[Transcript]:
+        """Returns the transcripts in which to look for a plan."""
+        return self._newest(count) if self.vendor.keeps_plans else []
 
     def _describe(self, transcript: Transcript) -> KnownList | None:
         with suppress(FileNotFoundError, Unreadable):

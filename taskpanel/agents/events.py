@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from taskpanel.system.records import field
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 
@@ -138,6 +139,15 @@ class CallStarted(NamedTuple):
     """Private: the further questions of the same dialog."""
     reply: str = ""
     """The reply that holds the call, if known. A new reply ends the calls of the one before."""
+
+    def asking(self, questions: Sequence[Mapping[str, Any]]) -> "CallStarted":
+        """Adds a dialog's questions, which most tools record in the same shape."""
+        if not questions:
+            return self
+        first, *more = (field(q, "question", "") or field(q, "title", "") for q in questions)
+        options = field(questions[0], "options", list[object]())
+        labels = (each if isinstance(each, str) else field(each, "label", "") for each in options)
+        return self._replace(target=first, options=tuple(labels), more_questions=tuple(more))
 
 
 class PermissionAsked(NamedTuple):

@@ -40,6 +40,8 @@ class Pairing:
     def pair(self, running: Sequence[AgentProcess], sessions: Iterable[Candidate]) -> list[Pair]:
         earliest = min(agent.process.started for agent in running) - START_SLACK
         pairs: dict[int, Pair] = {}
+        # The process that began such a session has ended, so whoever is in it now resumed it.
+        sessions = (s._replace(created=0.0) if s.id in self._left_at else s for s in sessions)
         # In the order in which they were taken up. Of a resumed one, only the last write is known.
         for session in sorted(
             sessions, key=lambda s: s.created if s.created >= earliest else s.updated

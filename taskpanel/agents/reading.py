@@ -77,6 +77,11 @@ class Translator(ABC):
         """Whether a record that gave no event is of a known kind, and not of a new format."""
         return False
 
+    def note_whether_copied(self, at: float) -> None:
+        """Marks the events of a record that is older than its session, as a fork's copies are."""
+        if (is_copy := at < self.info.started) != self.info.is_repeat:
+            self.info = self.info._replace(is_repeat=is_copy)
+
 
 class LineReader:
     """Follows one file. Its `path` may be changed when the file moves."""

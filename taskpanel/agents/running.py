@@ -21,6 +21,8 @@ from taskpanel.tasks.source import ListRef
 # While an agent writes, events never cease, and reading the process table is costly.
 _PROCESS_SECONDS = 1.0
 _DEEPEST_SUBAGENT = 3
+# A tool that goes on by itself usually begins its next turn within 0.3 s.
+_NEXT_TURN_SECONDS = 2.0
 
 
 class _Loaded(NamedTuple):
@@ -203,6 +205,9 @@ class RunningAgents:
         session, process = loaded.session, loaded.process
         if session.problem or session.is_unknown_format:
             return Status("unknown")
+        end, now = session.turn.end, self._vendor.clock.wall()
+        if end and end.may_go_on and not end.error and abs(now - end.at) < _NEXT_TURN_SECONDS:
+            return Status("working", session.turn.started, is_unsettled=True)
         status = status_of(session.turn, loaded.cwd, loaded.since, process.is_interactive)
         return self._vendor.refine(status, session.turn, process, session.transcript)
 

@@ -50,6 +50,8 @@ class Vendor(ABC):
     kind: ClassVar[str]
     translator: ClassVar[type[Translator]]
     """The default `reader` gives this each line. A vendor with a database overrides `reader`."""
+    keeps_plans: ClassVar[bool] = True
+    """If the tool has no plan at all, its old sessions are never searched for one."""
 
     def __init__(self, home: Path, clock: Clock) -> None:
         self.home, self.clock = home, clock
@@ -130,6 +132,8 @@ class Vendor(ABC):
 
     def has_plan(self, transcript: Transcript) -> bool:
         """Whether the session has kept a plan. Raises FileNotFoundError or Unreadable."""
+        if not self.keeps_plans:
+            return False
         batches = self.reader(transcript, Span(tail=GLANCE_BYTES, is_plan_only=True)).read()
         return any(isinstance(event, PLAN_EVENTS) for batch in batches for event in batch.events)
 

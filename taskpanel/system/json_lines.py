@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -46,6 +46,15 @@ def read_chunk(path: Path, position: Position, tail: int | None = None) -> Chunk
     goes on from `position`. Raises FileNotFoundError or Unreadable.
     """
     return read_with(partial(_read_chunk, position, tail), path)
+
+
+def all_lines(path: Path) -> Iterator[bytes]:
+    """Yields a file's lines from its start. Raises FileNotFoundError or Unreadable."""
+    position, has_more = Position(), True
+    while has_more:
+        chunk = read_chunk(path, position)
+        position, has_more = chunk.end, chunk.has_more
+        yield from chunk.data.split(b"\n")
 
 
 def position_at(path: Path, offset: int) -> Position:

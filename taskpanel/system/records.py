@@ -95,6 +95,11 @@ def field(record: object, key: str, default: T) -> T:
     return value if isinstance(value, type(default)) else default
 
 
+def records_in(record: object, key: str) -> list[dict[str, Any]]:
+    """Returns the objects in the list under `key`."""
+    return [each for each in field(record, key, list[object]()) if isinstance(each, dict)]
+
+
 def folder_field(record: object, key: str) -> Path | None:
     text = field(record, key, "")
     return Path(text) if _PATH.fullmatch(text) else None

@@ -52,6 +52,14 @@ def test_the_session_of_an_ended_process_goes_to_another_only_when_written_again
     assert paired([runner(1, 100)], own, left._replace(updated=300), pairing=pairing) == {1: "b"}
 
 
+def test_a_left_session_that_is_written_again_goes_to_the_process_that_has_none():
+    pairing, own, left = Pairing(), Candidate("a", 101, 110), Candidate("b", 201, 210)
+    paired([runner(1, 100), runner(2, 200)], own, left, pairing=pairing)
+    later = [runner(1, 100), runner(3, 250)]
+    assert paired(later, own, left, pairing=pairing) == {1: "a"}
+    assert paired(later, own, left._replace(updated=300), pairing=pairing) == {1: "a", 3: "b"}
+
+
 def test_old_files_are_looked_at_only_on_an_event_or_once_a_minute(tmp_path, monkeypatch):
     folder, clock, looks = tmp_path / "chats", FakeClock(), []
     folder.mkdir()

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from taskpanel.agents.diffs import hunks_of, whole_file_diff
 from taskpanel.agents.events import Action, CallStarted, CommandRan, FileEdited
 from taskpanel.system.json_lines import Record, parse_line
-from taskpanel.system.records import field, folder_field, milliseconds_field
+from taskpanel.system.records import field, folder_field, milliseconds_field, records_in
 from taskpanel.vendors.codex.tool import KIND
 
 ASYNC_QUESTION = "request_user_input_async"
@@ -94,13 +94,7 @@ def call_started(call_id: str, at: float, calls: Sequence[ToolCall], policy: Pol
             event = event._replace(action="write")
         return event._replace(target=section[2] if section else "")
     if call.action == "ask":
-        questions = field(call.arguments, "questions", list[object]()) or [{}]
-        texts = [field(each, "question", "") or field(each, "title", "") for each in questions]
-        options = field(questions[0], "options", list[object]())
-        labels = [each if isinstance(each, str) else field(each, "label", "") for each in options]
-        return event._replace(
-            target=texts[0], options=tuple(labels), more_questions=tuple(texts[1:])
-        )
+        return event.asking(records_in(call.arguments, "questions"))
     return event._replace(target=field(call.arguments, "path", ""))
 
 

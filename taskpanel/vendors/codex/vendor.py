@@ -38,8 +38,6 @@ _TITLE_AT_PROMPT = re.compile(r"\[ . \] Action Required")
 _TITLE_AT_WORK = re.compile("[\u2801-\u28ff] ")
 # A prompt opens within this long of its call, and no file changes when it does.
 _PROMPT_DELAY_SECONDS = 3.0
-# Under `/goal`, the next turn usually begins within 0.2 s.
-_NEXT_TURN_SECONDS = 2.0
 # Tomorrow's folder is watched from this long before midnight.
 _EVE_SECONDS = 60
 _MOST_BASES = 8
@@ -147,8 +145,6 @@ class Codex(Vendor):
         self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
     ) -> Status:
         silence = self.clock.wall() - (turn.last_at or 0.0)
-        if turn.end and turn.end.may_go_on and abs(silence) < _NEXT_TURN_SECONDS:
-            return Status("working", turn.started, is_unsettled=True)
         if status.state not in ("working", "unknown"):
             return status
         if not turn.open_calls and transcript.session in self._older and silence > SILENCE_SECONDS:

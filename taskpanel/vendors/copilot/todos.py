@@ -1,19 +1,26 @@
 """Rebuilds Copilot's plan by running the model's SQL on a private database in memory.
 
-We never open the session's own database. Reading it would block the agent, and it keeps no times.
+The session's own database keeps no times, and a query on it would block the agent. When the SQL
+does not tell the plan, we copy that file's bytes, which takes no lock.
 """
 
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from taskpanel.agents.plans import MAX_STEPS, step
+from taskpanel.errors import Unreadable
+from taskpanel.system.files import read_small
 from taskpanel.tasks.plain import PlainTask
 
-_SCHEMA = """
+_SETTINGS = """
 PRAGMA foreign_keys = ON;
 PRAGMA temp_store = MEMORY;
 PRAGMA max_page_count = 4096;
+"""
+_SCHEMA = """
 CREATE TABLE todos (
     id TEXT PRIMARY KEY, title TEXT NOT NULL, description TEXT, status TEXT DEFAULT 'pending',
     created_at TEXT DEFAULT CURRENT_TIMESTAMP, updated_at TEXT DEFAULT CURRENT_TIMESTAMP
@@ -23,6 +30,8 @@ CREATE TABLE todo_deps (
     PRIMARY KEY (todo_id, depends_on)
 );
 """
+# A record has its time in whole milliseconds, and a file in ticks.
+_TIME_SLACK = 0.01
 _MOST_VALUE_BYTES = 2**15
 _MOST_QUERY_CHARACTERS = 2**18
 _MOST_MACHINE_STEPS = 200_000
@@ -32,18 +41,20 @@ _READING = ("select", "pragma", "explain")
 
 
 class Todos:
-    def __init__(self) -> None:
+    def __init__(self, saved: bytes = b"") -> None:
+        """`saved` is the content of Copilot's own database. Raises sqlite3.Error if it is bad."""
         self.problem: str | None = None
-        """Why our copy may differ from Copilot's. Once it does, it stays so."""
+        """Why our copy may differ from Copilot's."""
         # A cached statement would add up its steps over all its runs.
-        database = sqlite3.connect(
+        database = self._database = sqlite3.connect(
             ":memory:", isolation_level=None, check_same_thread=False, cached_statements=0
         )
-        database.executescript(_SCHEMA)
+        if saved:
+            database.deserialize(saved)
+        database.executescript(_SETTINGS if saved else _SETTINGS + _SCHEMA)
         database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MOST_VALUE_BYTES)
         database.set_authorizer(_authorize)
         database.set_progress_handler(lambda: True, _MOST_MACHINE_STEPS)
-        self._database = database
 
     def __del__(self) -> None:
         self._database.close()
@@ -91,6 +102,17 @@ class Todos:
     def _note_failure(self, statement: str, reason: str) -> None:
         if "todo" in statement.lower():
             self.problem = f"the model changed its plan with SQL that is not run here ({reason})"
+
+
+def saved_todos(database: Path, at: float) -> Todos | None:
+    """Returns a copy of Copilot's own todos, unless they have changed since that time."""
+    with suppress(FileNotFoundError, Unreadable, sqlite3.Error):
+        content, status = read_small(database)
+        if content and status.st_mtime <= at + _TIME_SLACK:
+            todos = Todos(content)
+            todos.steps()
+            return None if todos.problem else todos
+    return None
 
 
 def _authorize(action: int, *_: str | None) -> int:

@@ -3,15 +3,17 @@
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TypedDict
 
 from taskpanel.agents import events
 from taskpanel.agents.diffs import hunks_of
 from taskpanel.agents.events import Action, AgentEvent, CallStarted, TranscriptInfo
 from taskpanel.agents.reading import Translator
-from taskpanel.system.json_lines import Position, Record, parse_line, read_chunk
+from taskpanel.system.json_lines import Record, all_lines, parse_line
 from taskpanel.system.records import brief, field, iso_field, tokens_field
-from taskpanel.vendors.copilot.todos import Todos
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.vendors.copilot.todos import Todos, saved_todos
 
 # Each tool's action, and the argument that holds its target.
 _TOOLS: dict[str, tuple[Action, str]] = {
@@ -30,8 +32,12 @@ _TOOLS: dict[str, tuple[Action, str]] = {
     "sql": ("keep_list", "query"),
 }
 _CHANGES: dict[str, Any] = {"create": "created", "delete": "deleted"}
-_SHELL_NOTE = re.compile(r"(?:\A|\n)<[^\n]*shellId: (\w+)[^\n]*>\Z")
+_SHELL_NOTE = re.compile(r"(?:\A|\n)<[^\n]*shellId: ([^\s>]+)([^\n]*)>\Z")
+_EXIT_NOTE = re.compile(r" completed with exit code (\d{1,10})")
 _STATEMENTS_RUN = re.compile(r"\nCompleted (\d{1,6}) statement")
+_REWOUND = "the session was rewound, which hides how its plan changed"
+# Records of these kinds can come in great numbers with no word from the model.
+_ASIDES = ("session.mode", "hook.", "subagent.", "system.")
 
 
 class _Line(TypedDict, total=False):
@@ -44,26 +50,37 @@ class _Line(TypedDict, total=False):
 
 class CopilotTranslator(Translator):
     shape = _Line
-    plan_markers = (b'"sql"',)
+    plan_markers = (b'"sql"', b'"rewind"')
 
     def __init__(self, info: TranscriptInfo, notes: dict[str, Any]) -> None:
         super().__init__(info, notes)
         self._todos: Todos | None = None
-        self._shells: dict[str, CallStarted] = {}
-        """The commands that went on in the background, by their shell's id."""
+        self._shells: dict[str, str] = {}
+        """The ids of the calls whose commands went on in the background, by their shell's id."""
+
+    def is_aside(self, record: Record) -> bool:
+        is_users_command = field(record.get("data"), "isUserRequested", False)
+        return is_users_command or field(record, "type", "").startswith(_ASIDES)
 
     def translate(self, record: Record) -> Iterator[AgentEvent]:
         key, data = field(record, "id", ""), field(record, "data", Record())
         at = iso_field(record, "timestamp") or self.written
         call_id = field(data, "toolCallId", "")
+        self.note_whether_copied(at)
         match record.get("type"):
             case "tool.execution_start" if not data.get("isUserRequested"):
                 self.open_calls[call_id] = call = _call(data, at)
                 yield call
             case "tool.execution_complete" if not data.get("isUserRequested"):
-                if call := self.open_calls.pop(call_id, None):
-                    yield from self._results(call, data, at)
-                yield events.CallEnded(call_id, at)
+                yield from self._call_returned(data, at)
+            case "subagent.started" if data.get("executionMode") == "background":
+                self.notes["subagents"] = sorted({*self.notes.get("subagents", ()), call_id})
+            case "subagent.completed" | "subagent.failed":
+                yield from self._subagent_ended(key, call_id, at)
+            case "session.resume":
+                self._forget_calls()
+            case "session.info" if _is_rewind(record):
+                yield from self._rewound(key, at)
             case "permission.requested":
                 asked = field(data, "permissionRequest", Record())
                 yield events.PermissionAsked(field(asked, "toolCallId", ""), at)
@@ -78,34 +95,63 @@ class CopilotTranslator(Translator):
     def _turn_events(self, kind: object, key: str, data: Record, at: float) -> Iterator[AgentEvent]:
         text = field(data, "content", "")
         if kind == "user.message":
+            is_autopilot = data.get("agentMode") == "autopilot"
+            self.notes |= {"is_autopilot": is_autopilot, "is_done": False, "subagents": []}
             yield events.Prompted(key, at, text)
         elif kind == "assistant.message":
             if text.strip():
                 yield events.Said(key, at, text)
             # `assistant.turn_end` follows every reply, so only a reply with no call ends the turn.
-            if not data.get("toolRequests"):
-                yield events.TurnEnded(key, at)
+            self.notes["is_done"] = not data.get("toolRequests")
+            if self.notes["is_done"] and not self.notes.get("subagents"):
+                yield events.TurnEnded(key, at, may_go_on=bool(self.notes.get("is_autopilot")))
         elif kind == "session.error":
             yield events.TurnEnded(key, at, brief(field(data, "message", "")) or "an error")
         elif kind == "session.task_complete":
+            if summary := field(data, "summary", ""):
+                yield events.Said(key, at, summary)
             yield events.TurnEnded(key, at)
         elif kind == "abort":
-            self.open_calls.clear()
+            self._forget_calls()
             yield events.TurnEnded(key, at, is_interrupted=True)
+
+    def _forget_calls(self) -> None:
+        self.open_calls.clear()
+        self.notes.pop("subagents", None)
+
+    def _call_returned(self, data: Record, at: float) -> Iterator[AgentEvent]:
+        call_id = field(data, "toolCallId", "")
+        # The call of a subagent in the background stays open until the subagent ends.
+        if call_id in self.notes.get("subagents", ()) and data.get("success") is True:
+            return
+        if call := self.open_calls.pop(call_id, None):
+            if call.tool == "sql":
+                yield from self._sql_ran(call, data, at)
+            elif data.get("success") is True:
+                yield from self._results(call, data, at)
+        # After a resume, Copilot closes the calls that a kill left open. That is no new work.
+        if data.get("interactionId") != "resume":
+            yield events.CallEnded(call_id, at)
+
+    def _subagent_ended(self, key: str, call_id: str, at: float) -> Iterator[AgentEvent]:
+        if call_id in self.notes.get("subagents", ()):
+            self.notes["subagents"] = [each for each in self.notes["subagents"] if each != call_id]
+            self.open_calls.pop(call_id, None)
+            yield events.CallEnded(call_id, at)
+            if self.notes.get("is_done") and not self.notes["subagents"]:
+                # The lead had stopped to wait for its subagents. It usually wakes now.
+                yield events.TurnEnded(key, at, may_go_on=True)
 
     def _results(self, call: CallStarted, data: Record, at: float) -> Iterator[AgentEvent]:
         result = field(data, "result", Record())
-        if call.tool == "sql":
-            yield from self._plan(call, data, at)
-        elif data.get("success") is True:
-            yield from self._command(call, data, field(result, "content", ""), at)
-            diffs = field(result, "detailedContent", "").split("\ndiff --git ")[1:]
-            for number, edit in enumerate(field(data, "fileEdits", list[object]())):
-                if path := field(edit, "path", ""):
-                    diff = hunks_of(diffs[number]) if number < len(diffs) else ""
-                    change = _CHANGES.get(field(edit, "kind", ""), "updated")
-                    path = os.path.join(self.info.cwd or "", path)
-                    yield events.FileEdited(f"{call.id}:{number}", at, path, diff, change)
+        yield from self._command(call, data, field(result, "content", ""), at)
+        diffs = field(result, "detailedContent", "").split("\ndiff --git ")[1:]
+        for number, edit in enumerate(field(data, "fileEdits", list[object]())):
+            if path := field(edit, "path", ""):
+                diff = hunks_of(diffs[number]) if number < len(diffs) else ""
+                change = _CHANGES.get(field(edit, "kind", ""), "updated")
+                path = os.path.join(self.info.cwd or "", path)
+                yield events.FileEdited(f"{call.id}:{number}", at, path, diff, change)
 
     def _command(
         self, call: CallStarted, data: Record, text: str, at: float
@@ -114,13 +160,19 @@ class CopilotTranslator(Translator):
         note = _SHELL_NOTE.search(text, max(len(text) - 1000, 0)) or _SHELL_NOTE.match(text)
         shell, output = (note[1], text[: note.start()]) if note else ("", text)
         code = field(data, "shellExecution", Record()).get("exitCode")
-        code = code if isinstance(code, int) else None
+        if not isinstance(code, int):
+            # When Copilot itself reads a shell that has ended, only its note has the code.
+            is_shell = call.tool.endswith(("bash", "powershell"))
+            exited = _EXIT_NOTE.fullmatch(note[2]) if note and is_shell else None
+            code = int(exited[1]) if exited else None
         if call.action == "run":
             began = call
-            if code is None:
-                self._shells[shell] = call
-        elif code is not None and shell in self._shells:
-            began = self._shells.pop(shell)
+            # A shell's id can be used again, and an earlier command must not get this result.
+            self.open_calls.pop(self._shells.pop(shell, ""), None)
+            if code is None and shell:
+                self._shells[shell], self.open_calls[call.id] = call.id, call
+        elif code is not None and self._shells.get(shell) in self.open_calls:
+            began = self.open_calls.pop(self._shells.pop(shell))
         else:
             return
         is_cut = began is not call or code is None or text.startswith("Output too large to read")
@@ -128,34 +180,63 @@ class CopilotTranslator(Translator):
             call.id, at, began.target, code, output, began.at, self.info.cwd, is_cut
         )
 
-    def _plan(self, call: CallStarted, data: Record, at: float) -> Iterator[AgentEvent]:
-        todos = self._todos = self._todos or self._todos_before(call.id)
-        before = todos.steps()
+    def _sql_ran(self, call: CallStarted, data: Record, at: float) -> Iterator[AgentEvent]:
+        todos = self._todos_before(call.id)
+        before = None if todos.problem else todos.steps()
         _replay(todos, call, data)
-        steps = todos.steps()
-        if todos.problem:
-            yield events.PlanUnreadable(call.id, at, todos.problem)
-        elif steps != before:
-            yield events.PlanSet(call.id, at, steps)
+        yield from self._plan(call.id, at, todos, before)
 
-    def _todos_before(self, call_id: str) -> Todos:
-        """Replays the earlier SQL of the file, because a reading may begin in its middle."""
-        todos, calls = Todos(), dict[str, CallStarted]()
-        position, has_more = Position(), True
-        while has_more:
-            chunk = read_chunk(self.info.list.path, position)
-            position, has_more = chunk.end, chunk.has_more
-            for line in chunk.data.split(b"\n"):
-                record = parse_line(line) if calls or b'"sql"' in line else {}
-                kind, data = record.get("type"), field(record, "data", Record())
-                key = field(data, "toolCallId", "")
-                if kind == "tool.execution_start" and data.get("toolName") == "sql":
-                    calls[key] = _call(data, 0.0)
-                elif kind == "tool.execution_complete" and key in calls:
-                    if key == call_id:
-                        return todos
-                    _replay(todos, calls.pop(key), data)
+    def _rewound(self, key: str, at: float) -> Iterator[AgentEvent]:
+        """A rewind cuts the later records out of the file, but keeps what their SQL did."""
+        if self._database.exists():
+            todos = self._todos_before(key)
+            before = None if todos.problem else todos.steps()
+            todos.problem = _REWOUND
+            yield from self._plan(key, at, todos, before)
+
+    @property
+    def _database(self) -> Path:
+        return self.info.list.path.with_name("session.db")
+
+    def _plan(
+        self, key: str, at: float, todos: Todos, before: list[PlainTask] | None
+    ) -> Iterator[AgentEvent]:
+        steps = todos.steps()
+        if todos.problem and (saved := saved_todos(self._database, at)):
+            todos = self._todos = saved
+            steps = saved.steps()
+        if todos.problem:
+            yield events.PlanUnreadable(key, at, todos.problem)
+        elif steps != before:
+            yield events.PlanSet(key, at, steps)
+
+    def _todos_before(self, key: str) -> Todos:
+        """Returns the todos before the result or the rewind with this id.
+
+        A reading may begin in the middle of the file, so the earlier SQL is run at first use.
+        """
+        if self._todos:
+            return self._todos
+        todos = self._todos = Todos()
+        calls: dict[str, CallStarted] = {}
+        for line in all_lines(self.info.list.path):
+            is_wanted = calls or any(marker in line for marker in self.plan_markers)
+            record = parse_line(line) if is_wanted else {}
+            kind, data = record.get("type"), field(record, "data", Record())
+            call_id = field(data, "toolCallId", "")
+            if key == (call_id if kind == "tool.execution_complete" else record.get("id")):
+                break
+            if kind == "tool.execution_start" and data.get("toolName") == "sql":
+                calls[call_id] = _call(data, 0.0)
+            elif kind == "tool.execution_complete" and call_id in calls:
+                _replay(todos, calls.pop(call_id), data)
+            elif _is_rewind(record):
+                todos.problem = _REWOUND
         return todos
+
+
+def _is_rewind(record: Record) -> bool:
+    return field(record.get("data"), "infoType", "") == "rewind"
 
 
 def _replay(todos: Todos, call: CallStarted, ending: Record) -> None:

@@ -1,20 +1,26 @@
 """Finds Copilot's sessions, each a folder of session-state, and the processes that hold them."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.reading import GLANCE_BYTES
 from taskpanel.agents.vendor import AgentProcess, Held, Vendor, file_transcript
+from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, modified_at
-from taskpanel.system.json_lines import first_bytes, first_record
-from taskpanel.system.processes import open_files, processes
+from taskpanel.system.json_lines import Position, first_bytes, first_record, read_chunk
+from taskpanel.system.processes import Process, open_files, processes
 from taskpanel.system.records import brief, field, folder_field, iso_field
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.copilot.translator import CopilotTranslator
 
+_EVENTS = "events.jsonl"
+_LOGS = "logs"
+_ON_SCREEN = re.compile(rb"^([-\d:.TZ]+) \[INFO\] Registering foreground session: ([-\w]+)", re.M)
 _UNATTENDED_FLAGS = {"-p", "--prompt"}
 _SERVER_FLAGS = {"--acp", "--server", "--headless"}
 
@@ -23,13 +29,22 @@ class Copilot(Vendor):
     kind = "copilot"
     translator = CopilotTranslator
 
-    @property
-    def _sessions(self) -> Path:
-        return self.home / "session-state"
+    def __init__(self, home: Path, clock: Clock) -> None:
+        super().__init__(home, clock)
+        self._sessions = home / "session-state"
+        self._logs: dict[Path, _Log] = {}
 
-    def transcripts(self) -> list[Transcript]:
-        found = filter(None, map(self._transcript, entries(self._sessions)))
-        return sorted(found, key=lambda each: each.updated, reverse=True)
+    def transcripts(self) -> Iterator[Transcript]:
+        # No name tells a session's age. Paths are joined as text, since there can be thousands.
+        def written(session: str) -> float:
+            return modified_at(f"{self._sessions}/{session}/{_EVENTS}")
+
+        newest_first = sorted(entries(self._sessions), key=written, reverse=True)
+        return filter(None, map(self._transcript, newest_first))
+
+    def find(self, start: str) -> Iterator[Transcript]:
+        names = (name for name in entries(self._sessions) if name.startswith(start.lower()))
+        return filter(None, map(self._transcript, names))
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
         session, path = transcript.session, transcript.path
@@ -52,29 +67,66 @@ class Copilot(Vendor):
         return info._replace(name=_given_name(transcript.path.parent))
 
     def processes(self) -> Iterator[AgentProcess]:
+        sessions, logs = os.path.realpath(self._sessions), os.path.realpath(self.home / _LOGS)
+        earlier, self._logs = self._logs, {}
         for process in processes(_is_copilot):
-            # A process keeps a file open in the folder of each session that it has loaded.
-            marks = [Path(each) for each in open_files(process.pid) if each.endswith(".hold")]
-            sessions = os.path.realpath(self._sessions)
-            held = tuple(self._held(mark) for mark in marks if str(mark.parent.parent) == sessions)
-            flags = {word.partition("=")[0] for word in process.command}
-            if held:
-                is_interactive = not flags & _UNATTENDED_FLAGS
-                is_server = bool(flags & _SERVER_FLAGS)
-                yield AgentProcess(process, is_interactive, held, is_server)
+            held, shown = {}, None
+            for path in map(Path, open_files(process.pid)):
+                if path.suffix == ".hold" and str(path.parent.parent) == sessions:
+                    # A process keeps this file open for each session that it has written to.
+                    held[path.parent.name] = modified_at(path)
+                elif path.suffix == ".log" and str(path.parent) == logs:
+                    log = self._logs[path] = earlier.get(path) or _Log(path)
+                    shown = log.session_on_screen() or shown
+            yield from self._as_agents(process, held, shown)
+
+    def _as_agents(
+        self, process: Process, held: dict[str, float], shown: tuple[str, float] | None
+    ) -> Iterator[AgentProcess]:
+        """`held` has each session with the time at which it was loaded, as does `shown`."""
+        flags = {word.partition("=")[0] for word in process.command}
+        is_server = bool(flags & _SERVER_FLAGS)
+        agent = AgentProcess(process, not flags & _UNATTENDED_FLAGS, is_server=is_server)
+        sessions = {session: self._held(session, loaded) for session, loaded in held.items()}
+        if shown and not is_server:
+            sessions.setdefault(shown[0], self._held(*shown))
+            yield agent._replace(held=(sessions.pop(shown[0]),))
+            # The others can work on out of sight, just as if a daemon ran them.
+            agent = agent._replace(is_server=True, is_daemon=True)
+        if sessions:
+            yield agent._replace(held=tuple(sessions.values()))
 
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
-        return [self.home, self._sessions]
+        return [self.home, self._sessions, self.home / _LOGS]
 
     def _transcript(self, session: str) -> Transcript | None:
-        path = self._sessions / session / "events.jsonl"
+        path = self._sessions / session / _EVENTS
         return file_transcript(f"{self.kind}:{session}", path, session)
 
-    def _held(self, mark: Path) -> Held:
-        session, loaded = mark.parent.name, modified_at(mark)
-        path = self._sessions / session / "events.jsonl"
+    def _held(self, session: str, loaded: float) -> Held:
+        path = self._sessions / session / _EVENTS
         unwritten = Transcript(f"{self.kind}:{session}", path, "", 0, loaded, session)
         return Held(self._transcript(session) or unwritten, loaded)
+
+
+class _Log:
+    """Follows the log of one process, which alone tells the session that is on its screen."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._position = path, Position()
+        self._shown: tuple[str, float] | None = None
+
+    def session_on_screen(self) -> tuple[str, float] | None:
+        """Returns that session's id, and since when it has been shown."""
+        has_more = True
+        with suppress(FileNotFoundError, Unreadable):
+            while has_more:
+                chunk = read_chunk(self._path, self._position, GLANCE_BYTES)
+                self._position, has_more = chunk.end, chunk.has_more
+                for found in _ON_SCREEN.finditer(chunk.data):
+                    since = iso_field({"time": found[1].decode()}, "time")
+                    self._shown = found[2].decode(), since or chunk.written
+        return self._shown
 
 
 def _is_copilot(command: tuple[str, ...]) -> bool:

@@ -17,8 +17,8 @@ from taskpanel.agents.vendor import file_transcript
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, read_small, read_with
 from taskpanel.system.git import checkout_of
-from taskpanel.system.json_lines import Record, first_bytes, parse_beginning, parse_line
-from taskpanel.system.records import field, folder_field, iso_field, read_record
+from taskpanel.system.json_lines import first_bytes, parse_beginning, parse_line
+from taskpanel.system.records import field, folder_field, iso_field, read_record, records_in
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.gemini.tool import KIND
 
@@ -118,10 +118,6 @@ def read_whole(path: Path) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(read_with(_contents, path))
     raise Unreadable("invalid JSON")
-
-
-def records_in(record: object, key: str) -> list[Record]:
-    return [each for each in field(record, key, list[object]()) if isinstance(each, dict)]
 
 
 def _contents(descriptor: int, status: os.stat_result) -> bytes:

@@ -35,10 +35,9 @@ from taskpanel.agents.events import (
 from taskpanel.agents.plans import step
 from taskpanel.agents.reading import Span, Translator
 from taskpanel.errors import Unreadable
-from taskpanel.system.json_lines import Position, Record, parse_line, read_chunk
-from taskpanel.system.records import brief, field, iso_field, tokens_field
+from taskpanel.system.json_lines import Record, all_lines, parse_line
+from taskpanel.system.records import brief, field, iso_field, records_in, tokens_field
 from taskpanel.vendors.gemini import chats
-from taskpanel.vendors.gemini.chats import records_in
 from taskpanel.vendors.gemini.tool import KIND
 from taskpanel.vendors.gemini.tracker import ledger_fields
 
@@ -268,14 +267,11 @@ def text_of(message: Record, key: str = "content") -> str:
 
 def _time_of_message(chat: Path, message_id: str) -> float | None:
     """Searches the chat from its start. A rewind is rare, and may go back any distance."""
-    position, has_more, wanted = Position(), True, message_id.encode(errors="replace")
+    wanted = message_id.encode(errors="replace")
     with suppress(FileNotFoundError, Unreadable):
-        while has_more:
-            chunk = read_chunk(chat, position)
-            position, has_more = chunk.end, chunk.has_more
-            for line in chunk.data.split(b"\n") if wanted in chunk.data else ():
-                if wanted in line and (record := parse_line(line)).get("id") == message_id:
-                    return iso_field(record, "timestamp")
+        for line in all_lines(chat):
+            if wanted in line and (record := parse_line(line)).get("id") == message_id:
+                return iso_field(record, "timestamp")
     return None
 
 
@@ -302,11 +298,7 @@ def _call_started(key: str, at: float, call: Record, reply: str) -> CallStarted:
     )
     target = field(given, argument, "") or field(given, "url", "")
     started = CallStarted(key, at, action, target, name, may_ask=True, reply=reply)
-    if action == "ask" and (questions := records_in(given, "questions")):
-        first, *more = (field(each, "question", "") for each in questions)
-        options = tuple(field(each, "label", "") for each in records_in(questions[0], "options"))
-        return started._replace(target=first, options=options, more_questions=tuple(more))
-    return started
+    return started.asking(records_in(given, "questions")) if action == "ask" else started
 
 
 def _response(call: Record) -> str:

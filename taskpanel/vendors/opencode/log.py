@@ -60,6 +60,21 @@ def has_spawned(home: Path, command: str, since: float) -> bool | None:
     return None
 
 
+def had_own_server(home: Path, folder: Path | None, since: float, until: float) -> bool:
+    """Whether OpenCode 2 ran with `--standalone` in the folder between these times."""
+    for lines in _tails(home, since):
+        for line in lines:
+            if 'message="location services booted"' in line and _time(line) <= until:
+                is_there = f" directory={folder} " in line or _quoted(line, "directory") == str(
+                    folder
+                )
+                if is_there and (run := _RUN.search(line[:_PREFIX_LENGTH])):
+                    is_standalone = "--stdio" in _last(lines, f'{run[0]}message="cli starting"')
+                    if is_standalone and _time(_last(lines, run[0])) >= since - _TICK_SECONDS:
+                        return True
+    return False
+
+
 def _tails(home: Path, since: float) -> Iterator[list[str]]:
     """Yields the lines of a short tail and then a long one, of each log written since then."""
     for name in sorted(entries(home / FOLDER), reverse=True):

@@ -7,7 +7,14 @@ from typing import NamedTuple, Protocol
 from taskpanel.agents.events import Tokens
 from taskpanel.agents.plans import Plan, step
 from taskpanel.system.json_lines import Record
-from taskpanel.system.records import brief, field, folder_field, milliseconds_field, tokens_field
+from taskpanel.system.records import (
+    brief,
+    field,
+    folder_field,
+    milliseconds_field,
+    records_in,
+    tokens_field,
+)
 
 PLAN_TOOL = "todowrite"
 PLAN_MARKER = f'"{PLAN_TOOL}"'
@@ -103,10 +110,6 @@ class Store(Protocol):
 def is_id(text: str) -> bool:
     """Ids become file names, so they must hold no path."""
     return text.isascii() and text.replace("_", "").replace("-", "").isalnum()
-
-
-def records_in(record: object, key: str) -> list[Record]:
-    return [each for each in field(record, key, list[object]()) if isinstance(each, dict)]
 
 
 def session_from(record: Record, is_v2: bool = False) -> Session | None:

@@ -31,18 +31,11 @@ from taskpanel.agents.events import (
 from taskpanel.agents.reading import Span
 from taskpanel.system.files import modified_at
 from taskpanel.system.git import checkout_of
-from taskpanel.system.records import field
+from taskpanel.system.records import field, records_in
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.opencode import records, storage
-from taskpanel.vendors.opencode.records import (
-    PLAN_MARKER,
-    Call,
-    Message,
-    Session,
-    Store,
-    records_in,
-)
+from taskpanel.vendors.opencode.records import PLAN_MARKER, Call, Message, Session, Store
 from taskpanel.vendors.opencode.tool import KIND
 
 # The connection is closed between batches, so that OpenCode can trim its WAL.
@@ -307,9 +300,7 @@ def call_started(reply: Message, call: Call) -> CallStarted:
     key = f"{KIND}:{reply.created}"
     started = CallStarted(f"{key}:{call.id}", call.started, action, target, call.tool, reply=key)
     if action == "ask" and (questions := records_in(call.input, "questions")):
-        first, *more = (field(each, "question", "") for each in questions)
-        options = tuple(field(each, "label", "") for each in records_in(questions[0], "options"))
-        return started._replace(target=first, options=options, more_questions=tuple(more))
+        return started.asking(questions)
     return started._replace(may_ask=True)
 
 

@@ -55,6 +55,8 @@ class OpenCode(Vendor):
         self._writes: dict[Path, WriteCheck] = {}
         self._terminals: list[Process] = []
         self._service: Process | None = None
+        self._served: dict[str, bool] = {}
+        """Says of each session that was seen at work whether the service runs it."""
         self._in_storage: set[str] = set()
         """The sessions of the older format that the survey under way has found."""
         self._plans: dict[ListRef, tuple[WriteCheck, Transcript | None]] = {}
@@ -174,8 +176,16 @@ class OpenCode(Vendor):
         found = []
         for path in self.databases():
             with suppress(Unreadable), opened(path) as database:
-                found += self._transcripts(path, database, database.busy_sessions(service.started))
+                busy = filter(self._is_served, database.busy_sessions(service.started))
+                found += self._transcripts(path, database, busy)
         return found
+
+    def _is_served(self, session: Session) -> bool:
+        """A session that was killed with its standalone terminal stays busy in the database."""
+        if session.id not in self._served:
+            span = session.created, session.updated
+            self._served[session.id] = not log.had_own_server(self.home, session.directory, *span)
+        return self._served[session.id]
 
     def _logs_elsewhere(self, process: Process) -> bool:
         """Whether the process has the log of another home open."""
@@ -208,7 +218,8 @@ class OpenCode(Vendor):
         if turn.end or turn.last_at is None:
             return status
         reply = self._last_reply(transcript)
-        if reply.is_v2 and self._service and status.state == "idle":
+        is_served = reply.is_v2 and self._served.get(transcript.session, True)
+        if is_served and self._service and status.state == "idle":
             # The turn is older than this terminal, but the service may have run it all along.
             cwd = transcript.cwd or process.process.cwd
             status = status_of(turn, cwd, self._service.started, process.is_interactive)

@@ -7,10 +7,10 @@ from typing import Any, TypedDict
 
 from taskpanel.agents import events
 from taskpanel.agents.diffs import hunks_of, whole_file_diff
-from taskpanel.agents.events import Action, AgentEvent, CallStarted
+from taskpanel.agents.events import Action, AgentEvent, CallStarted, TranscriptInfo
 from taskpanel.agents.reading import Translator
 from taskpanel.system.json_lines import Record
-from taskpanel.system.records import brief, field, iso_field, tokens_field
+from taskpanel.system.records import brief, field, iso_field, records_in, tokens_field
 
 # Each tool's action, and the argument that holds its target.
 _TOOLS: dict[str, tuple[Action, str]] = {
@@ -24,6 +24,7 @@ _TOOLS: dict[str, tuple[Action, str]] = {
     "grep": ("search", "pattern"),
 }
 _TOKEN_KEYS = ("input", "output", "cacheRead", "cacheWrite")
+_ASIDES = ("model_change", "thinking_level_change", "label", "custom", "custom_message")
 _EXIT_NOTE = re.compile(r"Command exited with code (\d{1,10})")
 
 
@@ -32,17 +33,32 @@ class _Entry(TypedDict, total=False):
     id: str
     timestamp: str
     name: str
+    targetId: str
     message: dict[str, Any]
 
 
 class PiTranslator(Translator):
     shape = _Entry
 
+    def __init__(self, info: TranscriptInfo, notes: dict[str, Any]) -> None:
+        super().__init__(info, notes)
+        self._failure: events.TurnEnded | None = None
+        """The end of the turn at the last request that failed."""
+
+    def is_aside(self, record: Record) -> bool:
+        is_users_command = field(record.get("message"), "role", "") == "bashExecution"
+        return is_users_command or record.get("type") in _ASIDES
+
     def translate(self, record: Record) -> Iterator[AgentEvent]:
         at = iso_field(record, "timestamp") or self.written
         # An entry's id is short. With its time it is unique, and the same in a fork.
         key, message = f"{field(record, 'id', '')}@{at}", field(record, "message", Record())
-        if record.get("type") == "session_info":
+        self.note_whether_copied(at)
+        if record.get("type") == "context_edit":
+            # Pi takes a failed reply out of the context when it is going to try again.
+            if self._failure and self._failure.id.startswith(f"{record.get('targetId')}@"):
+                yield self._failure._replace(may_go_on=True)
+        elif record.get("type") == "session_info":
             self.info = self.info._replace(name=brief(field(record, "name", "")) or None)
         elif message.get("role") == "user":
             yield events.Prompted(key, at, _text(message))
@@ -62,7 +78,9 @@ class PiTranslator(Translator):
             yield events.Said(key, at, text)
         reason, calls = message.get("stopReason"), _blocks(message, "toolCall")
         if reason == "error":
-            yield events.TurnEnded(key, at, brief(field(message, "errorMessage", "")) or "an error")
+            error = brief(field(message, "errorMessage", "")) or "an error"
+            self._failure = events.TurnEnded(key, at, error)
+            yield self._failure
         elif reason == "aborted" or not calls:
             yield events.TurnEnded(key, at, is_interrupted=reason == "aborted")
         else:
@@ -96,9 +114,8 @@ class PiTranslator(Translator):
             yield events.FileEdited(call.id, at, path, whole_file_diff(content), "created")
 
 
-def _blocks(message: Record, kind: str) -> list[object]:
-    content = field(message, "content", list[object]())
-    return [block for block in content if field(block, "type", "") == kind]
+def _blocks(message: Record, kind: str) -> list[Record]:
+    return [block for block in records_in(message, "content") if block.get("type") == kind]
 
 
 def _text(message: Record) -> str:

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.reading import GLANCE_BYTES, LineReader, Reader, Span
 from taskpanel.agents.recent_files import RecentFiles
+from taskpanel.agents.turn import Status, Turn
 from taskpanel.agents.vendor import AgentProcess, Vendor, file_transcript
 from taskpanel.clock import Clock
 from taskpanel.system.files import entries
@@ -16,10 +18,14 @@ from taskpanel.system.records import folder_field, iso_field
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.pi.translator import PiTranslator
 
+# By default Pi waits up to 8 s before it tries again, and then the model has to reply.
+_RETRY_SECONDS = 60.0
+
 
 class Pi(Vendor):
     kind = "pi"
     translator = PiTranslator
+    keeps_plans = False
 
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
@@ -40,6 +46,15 @@ class Pi(Vendor):
             started=iso_field(header, "timestamp") or 0.0,
         )
 
+    def reader(self, transcript: Transcript, span: Span) -> Reader:
+        info = self.info(transcript)
+        if span.tail and span.tail < transcript.size:
+            # The user may have named the session long before the part that is read.
+            search = Span(tail=GLANCE_BYTES, markers=(b'"session_info"',))
+            for batch in LineReader(transcript.path, PiTranslator, info, search).read():
+                info = info._replace(name=batch.info.name)
+        return LineReader(transcript.path, PiTranslator, info, span)
+
     def processes(self) -> Iterator[AgentProcess]:
         # Pi replaces its command line with its name, so its flags cannot be seen.
         for process in processes(lambda command: os.path.basename(command[0]).strip() == "pi"):
@@ -57,8 +72,14 @@ class Pi(Vendor):
         recent = self._recent[cwd]
         return self._in(recent.folder, recent.since(since, changed))
 
-    def has_plan(self, transcript: Transcript) -> bool:
-        return False
+    def refine(
+        self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
+    ) -> Status:
+        """Pi records that it will try a request again, but not that the user cancelled that."""
+        end = turn.end
+        if status.error and end and end.may_go_on and self.clock.wall() - end.at < _RETRY_SECONDS:
+            return Status("unknown", end.at, f"Retrying: {status.error}")
+        return status
 
     def _folder_of(self, cwd: Path) -> Path:
         name = re.sub(r"[/\\:]", "-", str(cwd).removeprefix("/"))

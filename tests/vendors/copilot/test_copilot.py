@@ -1,14 +1,19 @@
 import itertools
 import json
 import os
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
 from taskpanel.agents import events
+from taskpanel.agents.registry import make_provider
 from taskpanel.vendors.copilot import vendor
 from tests.real_agents.recording import batches_of, provider_of
 from tests.support.process_table import ProcessTable
+from tests.support.waiting import FakeClock
 
 SESSION = "717868d4-5948-442f-8b08-89da87f00d07"
 START = 1_800_000_000
@@ -192,3 +197,143 @@ def test_a_refused_command_and_the_users_own_are_not_the_agents_work(session):
     session.write("tool.execution_start", toolName="bash", arguments={"command": "make"}, **own)
     session.write("tool.execution_complete", success=True, shellExecution={"exitCode": 0}, **own)
     assert found(events.CommandRan) == []
+
+
+def save_todos(session, written, *rows):
+    """Writes Copilot's own database."""
+    path = session.folder / "session.db"
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.execute("CREATE TABLE todos (id, title, description, status)")
+        database.execute("CREATE TABLE todo_deps (todo_id, depends_on)")
+        database.executemany("INSERT INTO todos VALUES (?, ?, '', ?)", rows)
+    os.utime(path, (written, written))
+    return path
+
+
+def test_a_rewind_keeps_the_todos_whose_sql_it_cut_out(session):
+    session.sql(TWO_TODOS)
+    save_todos(session, START, ("fix", "Fix", "done"), ("doc", "Document", "pending"))
+    session.write("session.info", infoType="rewind")
+    assert [(task.subject, task.status) for task in plan()[0]] == [
+        ("Fix", "completed"),
+        ("Document", "pending"),
+    ]
+    session.sql("UPDATE todos SET status = 'done' WHERE id = 'doc'")
+    tasks, outdated = plan()
+    assert ([task.status for task in tasks], outdated) == (["completed"] * 2, None)
+
+
+def test_saved_todos_are_not_dated_before_they_were_written(session):
+    session.sql(TWO_TODOS)
+    session.write("session.info", infoType="rewind")
+    cursor = batches_of("copilot")[-1].cursor
+    save_todos(session, START + 8, ("fix", "Fix", "done"))
+    assert "rewound" in plan()[1]
+    session.sql("UPDATE todos SET status = 'done' WHERE id = 'fix'")
+    provider = provider_of("copilot")
+    (batch,) = provider.events(*provider.transcripts(), cursor)
+    (changed,) = (each for each in batch.events if isinstance(each, events.PlanSet))
+    assert (changed.at, [step.subject for step in changed.steps]) == (START + 9, ["Fix"])
+    assert plan()[1] is None
+
+
+def test_a_damaged_database_leaves_the_plan_old_after_a_rewind(session):
+    session.sql(TWO_TODOS)
+    (path := session.folder / "session.db").write_bytes(b"no database" * 100)
+    os.utime(path, (START, START))
+    session.write("session.info", infoType="rewind")
+    tasks, outdated = plan()
+    assert len(tasks) == 2 and "rewound" in outdated
+
+
+def put_on_screen(session, held, seconds):
+    log = session.folder.parents[1] / "logs" / "process-1-1.log"
+    log.parent.mkdir(exist_ok=True)
+    at = datetime.fromtimestamp(START + seconds, UTC).strftime("%FT%T.000Z")
+    with log.open("a") as file:
+        print(f"{at} [INFO] Registering foreground session: {session.folder.name}", file=file)
+    held.append(str(log))
+
+
+def test_a_resumed_session_shows_before_its_first_prompt(session, held):
+    session.start("bash", command="killed")
+    held.clear()
+    put_on_screen(session, held, 60)
+    assert (agent().session, agent().state, agent().since) == (SESSION, "idle", START + 60)
+
+
+def test_closing_a_killed_call_after_a_resume_is_no_work(session, held):
+    call = session.start("bash", command="killed")
+    session.write("session.resume")
+    os.utime(session.mark, (START + 5.5, START + 5.5))
+    session.end(call, success=False, interactionId="resume")
+    assert agent().state == "idle"
+
+
+def test_a_session_that_is_out_of_sight_shows_while_it_needs_the_user(session, held, home):
+    call = session.start("bash", command="npm publish")
+    session.write("permission.requested", permissionRequest={"toolCallId": call})
+    put_on_screen(Session(home, "new-session"), held, 60)
+    shown, behind = provider_of("copilot").survey().agents
+    assert (shown.session, shown.state) == ("new-session", "idle") and shown.pid
+    assert (behind.session, behind.state, behind.pid) == (SESSION, "waiting", None)
+    session.write("abort")
+    assert agent().session == "new-session"
+    put_on_screen(session, held, 70)
+    assert (agent().session, agent().pid) == (SESSION, shown.pid)
+
+
+def state_at(seconds):
+    clock = FakeClock()
+    clock.epoch = START + seconds
+    (found,) = make_provider("copilot", Path.home() / ".copilot", clock).survey().agents
+    return found.state
+
+
+def test_autopilot_works_between_its_turns_and_ends_with_its_summary(session, held):
+    session.write("user.message", content="go on", agentMode="autopilot")
+    session.write("assistant.message", content="One.")
+    assert (state_at(4.3), state_at(10)) == ("working", "idle")
+    session.write("session.task_complete", summary="All is done.")
+    assert agent().last_message == "All is done."
+    assert state_at(5.3) == "idle"
+
+
+def test_a_subagent_in_the_background_keeps_its_lead_at_work(session, held):
+    call = session.start("task", description="Look around", mode="background")
+    session.write("subagent.started", "sub", toolCallId=call, executionMode="background")
+    session.end(call)
+    own = session.start("bash", command="npm publish")
+    session.write("permission.requested", "sub", permissionRequest={"toolCallId": own})
+    session.write("assistant.message", content="I wait.")
+    assert (agent().state, agent().waiting_for) == ("waiting", "run npm publish?")
+    session.end(own)
+    assert (agent().state, [each.job for each in agent().subagents]) == ("working", ["Look around"])
+    session.write("subagent.completed", "sub", toolCallId=call)
+    assert (state_at(600), agent().subagents) == ("idle", ())
+
+
+def test_each_shell_gets_its_own_result_also_in_a_later_reading(session):
+    for name in ("unit", "slow"):
+        started = {"content": f"<command started in background with shellId: test-{name}>"}
+        session.end(session.start("bash", command=f"pytest {name}"), result=started)
+    cursor = batches_of("copilot")[-1].cursor
+    ended = {"content": "\n<shellId: test-unit completed with exit code 4>"}
+    session.end(session.start("view"), result=ended)
+    session.end(session.start("read_bash"), result=ended)
+    provider = provider_of("copilot")
+    (batch,) = provider.events(*provider.transcripts(), cursor)
+    ran = [each for each in batch.events if isinstance(each, events.CommandRan) and each.exit_code]
+    assert [(each.command, each.exit_code, each.at) for each in ran] == [
+        ("pytest unit", 4, START + 14)
+    ]
+
+
+def test_what_a_fork_copied_is_marked_as_repeated(home):
+    fork = Session(home)
+    start = {"type": "session.start", "timestamp": datetime.fromtimestamp(START + 2, UTC)}
+    (fork.folder / "events.jsonl").write_text(json.dumps(start, default=str) + "\n")
+    fork.write("user.message", content="copied")
+    fork.write("user.message", content="own")
+    prompts = [(e.text, b.info.is_repeat) for b in batches_of("copilot") for e in b.events]
+    assert prompts == [("copied", True), ("own", False)]

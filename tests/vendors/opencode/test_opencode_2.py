@@ -81,6 +81,22 @@ def test_a_session_works_on_in_the_service_and_a_new_terminal_takes_it_up(rig, t
     assert rig.provider.survey().agents == ()
 
 
+@pytest.mark.parametrize(
+    ("server", "minute", "states"),
+    [("--stdio", 17, []), ("--service", 17, ["working"]), ("--stdio", 10, ["working"])],
+)
+def test_a_session_that_was_killed_with_its_own_server_is_not_the_services(
+    rig, terminal, server, minute, states
+):
+    start = f"timestamp=2026-12-27T05:{minute}:44.000Z level=INFO run=63678b29"
+    rig.write(log=f'{start} message="cli starting" args="[\\"serve\\",\\"{server}\\"]"')
+    rig.write(log=f'{start} message="location services booted" directory={rig.cwd} role=server')
+    rig.write(log=f"{start.replace(':44.', ':48.')} role=server")
+    rig.play(RECORDING, "running")
+    rig.table.end(terminal)
+    assert [agent.state for agent in rig.provider.survey().agents] == states
+
+
 def test_doctor_names_the_version_and_a_table_that_has_moved(rig):
     rig.play(RECORDING, "idle")
     (finding,) = rig.provider.findings()

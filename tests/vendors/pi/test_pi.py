@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from taskpanel.agents import events
+from taskpanel.clock import Clock
 from taskpanel.vendors.pi import vendor
 from tests.real_agents.recording import batches_of, provider_of
 from tests.support.process_table import ProcessTable
@@ -90,3 +91,45 @@ def test_an_edit_that_failed_is_none(write):
     call(write, "edit", path="a.py")
     answer(write, "Could not find the text", True)
     assert found(events.FileEdited) == []
+
+
+def test_a_request_that_is_tried_again_is_no_stop_for_a_minute(write, monkeypatch):
+    write(role="assistant", content=[], stopReason="error", errorMessage="529 Overloaded")
+    write("context_edit", targetId="e", replacement=None)
+    assert (agent().state, agent().error) == ("unknown", None)
+    assert agent().activity == "Retrying: 529 Overloaded"
+    monkeypatch.setattr(Clock, "wall", lambda _: time.time() + 61)
+    assert (agent().state, agent().error) == ("idle", "529 Overloaded")
+
+
+def test_a_name_from_before_the_latest_turns_is_kept(write):
+    write("session_info", name="auth")
+    write(role="user", content="long " * 10_000)
+    write(role="user", content="again")
+    assert agent().name == "auth"
+
+
+def test_many_settings_and_commands_of_the_users_are_no_unknown_format(write):
+    provider = provider_of("pi")
+    provider.survey()
+    for _ in range(50):
+        write("thinking_level_change")
+        write(role="bashExecution", command="ls")
+    assert provider.survey().notices == ()
+
+
+def test_what_a_fork_copied_is_marked_as_repeated(write):
+    write("message", role="user", content="own")
+    (path,) = (each.path for each in provider_of("pi").transcripts())
+    header, copied, own = map(json.loads, path.read_text().splitlines())
+    copied["timestamp"] = "2020-01-01T00:00:00Z"
+    path.write_text("".join(f"{json.dumps(each)}\n" for each in (header, copied, own)))
+    prompts = [(e.text, batch.info.is_repeat) for batch in batches_of("pi") for e in batch.events]
+    assert prompts == [("go", True), ("own", False)]
+
+
+def test_old_sessions_are_not_searched_for_a_plan(write, monkeypatch):
+    provider = provider_of("pi")
+    monkeypatch.setattr(vendor.Pi, "transcripts", lambda _: pytest.fail("listed"))
+    assert [*provider.lists(), *provider.lists_of_project("my shop")] == []
+    assert provider.latest_list() is None
