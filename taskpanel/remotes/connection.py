@@ -23,8 +23,8 @@ _CHUNK_BYTES, _STDERR_BYTES = 1 << 16, 4096
 _LONGEST_WAIT_SECONDS = 1.0
 _EXIT_SECONDS = 1.0
 # After each read we rest this many times the CPU time that it cost, so that a remote that floods
-# us cannot hold up the board or the other links.
-_REST_FACTOR = 9
+# us cannot hold up the board or the other links. The shortest rest limits the repaints.
+_REST_FACTOR, _SHORTEST_REST = 9, 0.02
 
 
 class Stop:
@@ -79,7 +79,10 @@ def messages_from(
                     stderr = (stderr + data)[-_STDERR_BYTES:]
                 else:
                     lines = _whole_lines(unfinished, data, longest_line)
-                    yield from filter(None, map(message_in, lines))
+                    for message in filter(None, map(message_in, lines)):
+                        # What came before, such as sshd's banner, explains no later failure.
+                        stderr = b""
+                        yield message
             if not ready and process.poll() is not None:
                 # Some child of it still holds the pipes.
                 break
@@ -89,7 +92,7 @@ def messages_from(
                     process.stdin.write(b"\n")
             yield None
             if ready:
-                stop.wait((time.thread_time() - began) * _REST_FACTOR)
+                stop.wait(max((time.thread_time() - began) * _REST_FACTOR, _SHORTEST_REST))
         if not stop.is_set:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_EXIT_SECONDS)

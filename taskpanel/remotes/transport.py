@@ -17,8 +17,7 @@ from taskpanel.text import clean, without_colours
 _SSH_OPTIONS = ("ControlMaster=no", "ClearAllForwardings=yes", "RemoteCommand=none")
 # ssh gives up on a silent server after 8 s, which is just before we do, so its reason is shown.
 _SSH_TIMEOUTS = ("ConnectTimeout=8", "ServerAliveInterval=4", "ServerAliveCountMax=1")
-_CANNOT_RUN = (126, 127)
-_USAGE_ERROR = 2
+_USAGE_ERROR, _CANNOT_RUN, _NOT_FOUND = 2, 126, 127
 _TERMINATE_SECONDS = 1.0
 _LONGEST_REASON = 200
 # Its stdin is a pipe that only we hold, so the `read` returns when we die, even by SIGKILL.
@@ -89,14 +88,16 @@ def _kill(process: "subprocess.Popen[bytes]", target: int) -> None:
 def why_ended(remote: Remote, status: int, stderr: bytes) -> str:
     """Returns one line that says why the command ended, and what to do if we know."""
     text = without_colours(stderr.decode(errors="replace"))
-    if status in _CANNOT_RUN:
+    last_line = text.strip().rpartition("\n")[2]
+    # Docker may give the status 126 for a missing program, and then writes its reason to stdout.
+    is_missing = status == _CANNOT_RUN and (not last_line or "not found" in last_line)
+    if status == _NOT_FOUND or is_missing:
         return (
             f"{remote.taskpanel} is not found there: install it, "
             "or give its path as `taskpanel` in this remote's settings"
         )
     if status == _USAGE_ERROR and "usage: taskpanel" in text:
         return "its taskpanel is too old: upgrade it there"
-    last_line = text.strip().rpartition("\n")[2]
     return clean(last_line)[:_LONGEST_REASON] or f"{remote.transport} ended with status {status}"
 
 

@@ -110,6 +110,7 @@ def test_what_was_reached_is_printed_and_each_other_host_gets_one_line(hosts, ru
     hosts.configure("typo", ssh="nowhere")
     hosts.add("bare", taskpanel="/no/such/taskpanel")
     hosts.add("old", login="echo 'usage: taskpanel agents [-h]\nerror: unrecognized' >&2; exit 2")
+    hosts.add("box", "docker", login="echo 'unable to find user me' >&2; exit 126")
     hosts.add_scripted("new", message(format=2))
     result = run("agents", "--remotes", "--json")
     assert [each["host"] for each in result.json["agents"]] == ["good"]
@@ -118,6 +119,7 @@ def test_what_was_reached_is_printed_and_each_other_host_gets_one_line(hosts, ru
         "! bare: /no/such/taskpanel is not found there: install it, "
         "or give its path as `taskpanel` in this remote's settings",
         "! old: its taskpanel is too old: upgrade it there",
+        "! box: unable to find user me",
         "! new: its taskpanel is too new: upgrade the one on this machine",
     ]
 
@@ -181,7 +183,7 @@ def test_ages_are_right_when_the_clocks_differ(hosts, run):
 
 
 def test_status_counts_remote_agents_and_says_when_their_host_is_lost(hosts, start):
-    home = hosts.add("build")
+    home = hosts.add("build", login="echo 'Authorised use only' >&2")
     put_agent(home, **WAITS)
     status = start("status", "--all", "--follow")
     assert any(line.startswith("1 needs you") for line in status.stdout)
