@@ -190,8 +190,8 @@ def test_subscribe_gives_the_list_now_and_on_each_change_and_only_reads(tasks, f
     heard = []
     stop = tasks.subscribe(heard.append)
     first = wait_until(lambda: heard)[0]
-    for task_id in "12":
-        tasks.update(task_id, status="completed")
+    put(folder, 1, "completed")
+    put(folder, 2, "completed", blockedBy=["1"])
     wait_until(lambda: heard[-1].complete)
     stop()
     assert isinstance(first, taskpanel.Snapshot)

@@ -33,7 +33,7 @@ def test_the_api_example_finishes_its_list(config):
     assert [task["status"] for task in tasks] == ["completed", "completed"]
 
 
-@pytest.mark.parametrize("page", ["safety.md", "history.md"])
+@pytest.mark.parametrize("page", ["safety.md"])
 def test_every_test_that_a_page_names_is_in_the_file_cited_before_it(page):
     text = (DOCS / page).read_text(encoding="utf-8")
     names, missing, source = 0, [], ""

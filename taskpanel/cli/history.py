@@ -1,19 +1,23 @@
 """`history` and `restore`."""
 
+import json
 import re
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from math import inf
 
 from taskpanel.cli.arguments import ANY_LIST, add_flags, add_list, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_json, task_line
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
-from taskpanel.history.model import HistoryError, RecordedTask, Run
-from taskpanel.history.selection import Selection, Story, moment_named, select
-from taskpanel.history.shapes import runs_record
+from taskpanel.history.model import HistoryError, RecordedTask, Run, RunDetails
+from taskpanel.history.selection import Filters, Selection, moment_named
+from taskpanel.history.shapes import run_record, session_record
 from taskpanel.layout.effort import effort_in_words
+from taskpanel.layout.evidence import check_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
+from taskpanel.operations.runs import clear_history, restore_run
 from taskpanel.settings.model import Settings
 from taskpanel.text import clean, duration, local_time, restore_summary
 
@@ -43,30 +47,50 @@ def history_arguments(parser: ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON")
     form.add_argument("--markdown", action="store_true", help="print Markdown")
-    form.add_argument("--clear", action="store_true", help="forget every run of every list")
+    form.add_argument("--clear", action="store_true", help="forget every run and session")
 
 
 def history(options: Namespace) -> None:
-    settings, wanted = settings_of(options), _selection_of(options)
+    settings, wanted = settings_of(options), _filters_of(options)
     if options.clear:
-        if wanted != Selection():
+        if wanted != Filters():
             options.parser.error("--clear forgets every list, so it takes no LIST and no filter")
-        History().clear()
+        clear_history(History())
         note("History is empty.")
         return
-    stories = select(caught_up(settings), wanted)
+    selection = Selection(caught_up(settings, wanted.since), wanted)
     if options.json:
-        print_json(runs_record(stories))
+        print_records(selection)
         return
-    if not stories:
-        note(_why_none(wanted, settings))
-    for story in stories:
-        if story is not stories[0]:
+    is_first = True
+    for details in selection.runs():
+        if not is_first:
             print()
+        is_first = False
         if options.markdown:
-            _print_markdown(story)
+            _print_markdown(details)
         else:
-            _print_text(story, glyphs_for(settings))
+            _print_text(details, glyphs_for(settings))
+    if is_first:
+        note(_why_none(wanted, settings))
+
+
+def print_records(selection: Selection) -> None:
+    """Prints one JSON object, a record at a time, so that a long history needs little memory."""
+    parts = (
+        ("runs", map(run_record, selection.runs()), ","),
+        ("sessions", map(session_record, selection.sessions()), ""),
+    )
+    print("{")
+    for name, records, ending in parts:
+        print(f'  "{name}": [', end="")
+        separator = ""
+        for record in records:
+            text = "\n" + json.dumps(record, indent=2)
+            print(separator + text.replace("\n", "\n    "), end="")
+            separator = ","
+        print(("\n  ]" if separator else "]") + ending)
+    print("}")
 
 
 def restore_arguments(parser: ArgumentParser) -> None:
@@ -77,7 +101,8 @@ def restore_arguments(parser: ArgumentParser) -> None:
 
 def restore(options: Namespace) -> None:
     # A task that was finished unseen must not come back as unfinished.
-    restored, taken = caught_up(settings_of(options)).restore(options.run_id, options.task)
+    settings = settings_of(options)._replace(read_only=False)
+    restored, taken = restore_run(options.run_id, settings, caught_up(settings), options.task)
     if options.json:
         print_json({"run": options.run_id, "restored": restored, "taken": taken})
     else:
@@ -89,7 +114,7 @@ def restore(options: Namespace) -> None:
         note(f"Task {options.task} is not missing.")
 
 
-def caught_up(settings: Settings) -> History:
+def caught_up(settings: Settings, since: float = -inf) -> History:
     """History that cannot be written can still be read."""
     archive, shown = History(keep_days=settings.history_days), ""
 
@@ -105,7 +130,7 @@ def caught_up(settings: Settings) -> History:
 
     try:
         try:
-            catch_up(archive, settings, progress, may_use_all_cores=True)
+            catch_up(archive, settings, progress, since=since, may_use_all_cores=True)
         finally:
             was_long = bool(shown)
             show("")
@@ -123,8 +148,8 @@ def escaped(text: str) -> str:
     return _MARKDOWN_SIGNS.sub(r"\\\g<0>", clean(text))
 
 
-def _selection_of(options: Namespace) -> Selection:
-    wanted = Selection(list=options.list, project=options.project, search=options.search)
+def _filters_of(options: Namespace) -> Filters:
+    wanted = Filters(list=options.list, project=options.project, search=options.search)
     if options.dir is not None:
         from taskpanel.agents.requests import folder_ref
 
@@ -132,9 +157,9 @@ def _selection_of(options: Namespace) -> Selection:
     return wanted if options.since is None else wanted._replace(since=options.since)
 
 
-def _why_none(wanted: Selection, settings: Settings) -> str:
+def _why_none(wanted: Filters, settings: Settings) -> str:
     of_list = f" of {asked}" if (asked := wanted.list or wanted.folder) else ""
-    if wanted._replace(list=None, folder=None) != Selection():
+    if wanted._replace(list=None, folder=None) != Filters():
         return f"No runs{of_list} match."
     if settings.no_history:
         return f"No runs{of_list}. History is turned off."
@@ -155,7 +180,7 @@ def _summary(run: Run) -> str:
 
 
 def _took(recorded: RecordedTask) -> str:
-    return "" if recorded.seconds is None else duration(recorded.seconds)
+    return "" if (seconds := recorded.working_seconds) is None else duration(seconds)
 
 
 def _notes(recorded: RecordedTask, run: Run) -> list[str]:
@@ -164,21 +189,24 @@ def _notes(recorded: RecordedTask, run: Run) -> list[str]:
     return [*(f"was: {subject}" for subject in recorded.former_subjects), *filter(None, [spent])]
 
 
-def _print_text(story: Story, glyphs: Glyphs) -> None:
-    print(clean(f"{_heading(story.run)}  {_summary(story.run)}"))
-    id_cells = max((len(each.task.id) for each in story.tasks), default=0)
-    for each in story.tasks:
+def _print_text(details: RunDetails, glyphs: Glyphs) -> None:
+    print(clean(f"{_heading(details.run)}  {_summary(details.run)}"))
+    id_cells = max((len(each.task.id) for each in details.tasks), default=0)
+    for each in details.tasks:
         task, deleted = each.task, "deleted" if each.deleted else ""
         mark = "-" if task.other_status else glyphs.of_status(task.status)
-        print(" ", task_line(mark, task, task.subject, id_cells, _took(each), deleted))
-        for line in _notes(each, story.run):
+        evidence, failing = each.effort.evidence, ", ".join(each.effort.failing)
+        check = f"{glyphs.failed} {failing}" if failing else check_words(evidence)
+        facts = _took(each), lines_words(evidence, glyphs), check, deleted
+        print(" ", task_line(mark, task, task.subject, id_cells, *facts))
+        for line in _notes(each, details.run):
             print(" " * (id_cells + 4), clean(line))
 
 
-def _print_markdown(story: Story) -> None:
-    print(f"## {escaped(_heading(story.run))}\n\n{_summary(story.run)}\n")
+def _print_markdown(details: RunDetails) -> None:
+    print(f"## {escaped(_heading(details.run))}\n\n{_summary(details.run)}\n")
     print("| Id | Task | Status | Owner | Took |\n|---|---|---|---|---|")
-    for each in story.tasks:
+    for each in details.tasks:
         task = each.task
         status = "deleted" if each.deleted else task.other_status or task.status.replace("_", " ")
         columns = (task.id, task.subject, status, task.owner or "", _took(each))

@@ -1,19 +1,31 @@
-"""`report`: what got done, as Markdown to paste into a stand-up or a pull request."""
+"""`report`: a stand-up in Markdown, to paste into a chat or a pull request."""
 
+import re
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
+from taskpanel.agents import registry
 from taskpanel.cli.arguments import add_flags, settings_of
-from taskpanel.cli.history import add_run_filters, caught_up, escaped
-from taskpanel.cli.output import note, print_json
-from taskpanel.history.model import RecordedTask
+from taskpanel.cli.history import add_run_filters, caught_up, print_records
+from taskpanel.cli.output import glyphs_for, note
+from taskpanel.history.model import Effort, RecordedTask, Session, merged_spans
 from taskpanel.history.report import Section, sections
-from taskpanel.history.selection import Selection, moment_named, select
-from taskpanel.history.shapes import runs_record
-from taskpanel.layout.effort import effort_in_words, tokens_in_words
+from taskpanel.history.selection import Filters, Selection, moment_named
+from taskpanel.layout.effort import effort_in_words, files_in_words, tokens_in_words
+from taskpanel.layout.evidence import check_words, lines_words
+from taskpanel.layout.glyphs import Glyphs
+from taskpanel.system.git import commit_subjects
 from taskpanel.text import clean, counted, duration, local_time
+
+# Unless the report is verbose, a longer list of open tasks or of commits is cut.
+_MOST_LISTED = 6
+_MOST_FILES_NAMED = 3
+_CODE_OR_WORD = re.compile(r"(?<![^\s(])`[^`]+`(?=[).,:;!?]*(?:\s|$))|\S+")
+# A word with one of these could be drawn as something else, or notify someone.
+_ACTIVE_MARKDOWN = re.compile(
+    r"(?<!\w)@\w|[\\*`$]|~~|<[\w/!?]|\]\(|\]\[|&#?\w+;|(?<![^\W_])_|_(?![^\W_])"
+)
 
 
 def report_arguments(parser: ArgumentParser) -> None:
@@ -21,71 +33,155 @@ def report_arguments(parser: ArgumentParser) -> None:
     # `run` in the options is the command's own function.
     about = "only this run, whenever it was"
     parser.add_argument("--run", dest="run_id", type=int, metavar="RUN", help=about)
-    add_flags(parser, "--json")
+    about = "add files and tokens, and cut no list short"
+    parser.add_argument("--verbose", action="store_true", help=about)
+    add_flags(parser, "--ascii", "--json")
 
 
 def report(options: Namespace) -> None:
-    since = options.since
+    settings, since = settings_of(options), options.since
     if since is None:
         since = moment_named("today", time.time()) if options.run_id is None else 0.0
-    wanted = Selection(options.run_id, since=since, project=options.project)
-    stories = select(caught_up(settings_of(options)), wanted)
+    wanted = Filters(options.run_id, since=since, project=options.project)
+    selection = Selection(caught_up(settings, since), wanted)
     if options.json:
-        print_json(runs_record(stories))
-    elif found := sections(stories, since):
-        print("\n\n".join(block for each in found for block in _blocks(each)))
+        print_records(selection)
+        return
+    # A run's sessions may have done much else, which is not asked for.
+    sessions = selection.sessions(since) if wanted.run is None else ()
+    if found := sections(selection.runs(), sessions, since):
+        writers = (_Writer(each, glyphs_for(settings), options.verbose) for each in found)
+        print("\n\n".join("\n".join(writer.lines()) for writer in writers))
     else:
         of_project = f" for {wanted.project}" if wanted.project else ""
         note(f"Nothing to report{of_project}" + (f" since {local_time(since)}." if since else "."))
 
 
-def _blocks(section: Section) -> Iterator[str]:
-    yield f"## {escaped(section.name)}" + (f" ({escaped(b)})" if (b := section.branch) else "")
-    if section.done:
-        yield "### Done"
-        yield _checklist(section.done, section.project)
-    if section.left:
-        yield "### Left"
-        yield _checklist(section.left, section.project)
-    yield _total(section)
+class _Writer:
+    """Writes one section."""
 
+    def __init__(self, section: Section, glyphs: Glyphs, is_verbose: bool) -> None:
+        self._section, self._glyphs, self._is_verbose = section, glyphs, is_verbose
 
-def _checklist(tasks: Sequence[RecordedTask], project: Path | None) -> str:
-    return "\n".join(line for each in tasks for line in _item(each, project))
+    def lines(self) -> Iterator[str]:
+        section = self._section
+        branch = f" ({as_text(section.branch)})" if section.branch else ""
+        yield f"## {as_text(section.name)}{branch}"
+        failed = [*map(self._task, section.failed), *map(self._session, section.failed_sessions)]
+        parts = {
+            "Done": list(map(self._task, section.done)),
+            "Failed its check": failed,
+            "Left": self._cut(list(map(self._task, sorted(section.left, key=_is_untouched)))),
+            "Without a list": self._unlisted(),
+            "Commits": self._commits(),
+        }
+        for heading, items in parts.items():
+            if items:
+                yield f"### {heading}"
+                yield from (f"- {item}" for item in items)
+        if self._is_verbose:
+            yield f"\n{self._total()}"
 
+    def _task(self, recorded: RecordedTask) -> str:
+        task, seconds = recorded.task, recorded.working_seconds
+        state = task.other_status or ("in progress" if task.status == "in_progress" else "")
+        if recorded.gone and not task.is_completed:
+            state = "no longer in its list"
+        facts = state, "" if seconds is None else duration(seconds), task.owner or ""
+        box = "[x]" if task.is_completed else "[ ]"
+        return f"{box} {self._item(task.subject, facts, recorded.effort)}"
 
-def _item(recorded: RecordedTask, project: Path | None) -> Iterator[str]:
-    task, effort = recorded.task, recorded.effort
-    state = task.other_status or ("in progress" if task.status == "in_progress" else "")
-    facts = _listed(
-        [
-            "no longer in its list" if recorded.gone and not task.is_completed else state,
-            "" if recorded.seconds is None else duration(recorded.seconds),
-            # With an @, a pull request would notify whoever has that name.
-            task.owner or "",
+    def _session(self, session: Session) -> str:
+        effort, title = session.effort, session.title
+        if not title and effort.files:
+            title = (
+                f"Edited {files_in_words(effort.files, session.project, most=_MOST_FILES_NAMED)}"
+            )
+        turns = counted(session.turns, "turn") if session.turns else ""
+        tool = registry.tool(session.kind).title if session.kind in registry.KINDS else session.kind
+        # A title could begin like a heading or a list.
+        return re.sub(
+            r"^([#>+-]+|\d+[.)])(?= |$)",
+            r"`\1`",
+            self._item(title or "A session", (tool, turns), effort),
+        )
+
+    def _item(self, text: str, facts: Iterable[str], effort: Effort) -> str:
+        check = f"{', '.join(effort.failing)} failed" if effort.failing else ""
+        lines = lines_words(effort.evidence, self._glyphs)
+        all_facts = _listed([*facts, lines, check or check_words(effort.evidence)])
+        item = as_text(text) + (f" ({as_text(all_facts)})" if all_facts else "")
+        if self._is_verbose:
+            project = self._section.project
+            if spent := effort_in_words(
+                effort.files, effort.tokens, effort.is_shared, project, _code
+            ):
+                item += f"\n  - {spent}"
+        return item
+
+    def _unlisted(self) -> list[str]:
+        sessions = [each for each in self._section.unlisted if not each.effort.failing]
+        shown = [each for each in sessions if self._is_verbose or _has_result(each.effort)]
+        rest = len(sessions) - len(shown)
+        summary = [f"{counted(rest, 'session')} with no edit, check or commit"] if rest else []
+        return [*map(self._session, shown), *summary]
+
+    def _commits(self) -> list[str]:
+        section, hashes = self._section, self._section.commits
+        subjects = commit_subjects(section.project, hashes) if section.project and hashes else {}
+        commits = [f"{each[:7]} {as_text(subjects.get(each, ''))}".strip() for each in hashes]
+        urls = dict.fromkeys(each.evidence.pull_request for each in section.efforts)
+        return [*self._cut(commits), *(f"Pull request: {clean(url)}" for url in urls if url)]
+
+    def _cut(self, items: Sequence[str]) -> list[str]:
+        if self._is_verbose or len(items) <= _MOST_LISTED + 1:
+            return list(items)
+        return [*items[:_MOST_LISTED], f"and {len(items) - _MOST_LISTED} more"]
+
+    def _total(self) -> str:
+        section = self._section
+        spans = merged_spans(span for each in section.tasks for span in each.spans)
+        seconds = sum(end - start for start, end in spans)
+        files = {path for each in section.efforts for path in each.files}
+        replies = {key: tokens for each in section.efforts for key, tokens in each.replies.items()}
+        counts = [
+            f"{len(section.done) + len(section.failed)} done" if section.tasks else "",
+            f"{len(section.left)} left" if section.left else "",
+            f"{duration(seconds)} in progress" if seconds else "",
+            f"{counted(len(files), 'file')} edited",
         ]
-    )
-    tick = "x" if task.is_completed else " "
-    yield f"- [{tick}] {escaped(task.subject)}" + (f" ({escaped(facts)})" if facts else "")
-    if spent := effort_in_words(effort.files, effort.tokens, effort.is_shared, project, _code):
-        yield f"  - {spent}"
+        tokens = Effort(replies=replies).tokens
+        return f"In all: {_listed(counts)}" + (f"; {tokens_in_words(tokens)}." if tokens else ".")
 
 
-def _total(section: Section) -> str:
-    effort, seconds = section.effort, section.seconds
-    counts = [
-        f"{len(section.done)} done",
-        f"{len(section.left)} left" if section.left else "",
-        f"{duration(seconds)} in progress" if seconds else "",
-        f"{counted(len(effort.files), 'file')} edited" if effort.files else "",
-    ]
-    tokens = f"; {tokens_in_words(effort.tokens)}" if effort.tokens else ""
-    return f"In all: {_listed(counts)}{tokens}."
+def as_text(text: str) -> str:
+    """Makes people's text safe in Markdown, and leaves it readable where Markdown is not drawn.
+
+    A word that Markdown would act on is set as code. Code that the text marks itself stays so.
+    """
+
+    def protect(found: re.Match[str]) -> str:
+        word = found[0]
+        is_code = len(word) > 2 and word[0] == word[-1] == "`" and word.count("`") == 2
+        return word if is_code or not _ACTIVE_MARKDOWN.search(word) else _code(word)
+
+    return _CODE_OR_WORD.sub(protect, clean(text))
+
+
+def _code(text: str) -> str:
+    if "`" not in text:
+        return f"`{clean(text)}`"
+    fence = "`" * (max(map(len, re.findall("`+", text))) + 1)
+    return f"{fence} {clean(text)} {fence}"
+
+
+def _is_untouched(recorded: RecordedTask) -> bool:
+    return recorded.task.status != "in_progress" and not recorded.effort.failing
+
+
+def _has_result(effort: Effort) -> bool:
+    return bool(effort.files or effort.evidence.check or effort.evidence.commits)
 
 
 def _listed(parts: Iterable[str]) -> str:
     return ", ".join(filter(None, parts))
-
-
-def _code(text: str) -> str:
-    return escaped(text) if "`" in text else f"`{clean(text)}`"

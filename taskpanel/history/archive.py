@@ -1,20 +1,39 @@
 """History as the rest of the program sees it."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from math import inf
 from pathlib import Path
 
 from taskpanel.clock import Clock
-from taskpanel.errors import NotFound, Refused, explained
-from taskpanel.history import database, queries, retention
-from taskpanel.history.model import Effort, Observation, Origin, RecordedTask, Run
-from taskpanel.history.recording import Recording
+from taskpanel.errors import NotFound, Refused
+from taskpanel.history import cache, database, facts, retention, tables
+from taskpanel.history.effort import Efforts, joined
+from taskpanel.history.model import (
+    Effort,
+    HistoryError,
+    Observation,
+    Origin,
+    RecordedTask,
+    Run,
+    RunDetails,
+    Session,
+    WorkSource,
+)
 from taskpanel.history.retention import KEEP_DAYS
-from taskpanel.ledger.names import is_task_id
+from taskpanel.history.runs import FoldedTask
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import Restored, Sighting
 
 _MAX_ID = 2**63 - 1
+_PRUNE_SECONDS = 3600
+_TRANSACTION_SECONDS = 0.1
+# SQLite keeps no queue: a writer that waits for the lock must find it free when it next tries.
+_PAUSE_SECONDS = 0.03
+# A live task is sought in so many of its list's latest runs.
+_RUNS_SEARCHED = 3
 
 
 class History:
@@ -26,106 +45,217 @@ class History:
         self.path = path or database.default_path()
         self.clock = clock or Clock()
         self._keep_days = keep_days
-        self._pruned_at: float | None = None
 
-    def record(self, origin: Origin, looks: Iterable[Observation], *, insist: bool = False) -> None:
+    def record(self, origin: Origin, looks: Iterable[Observation]) -> None:
+        """Adds what was read from a list. About once an hour it also removes what has expired."""
+        now = self.clock.wall()
         with database.writing(self.path) as db:
-            # Pruning comes first, so that it never takes what this call was asked to keep.
-            if self._pruned_at is None or self.clock.now() - self._pruned_at > 3600:
-                self.prune(db)
-            for look in looks:
-                Recording(db, origin, look, self.clock.wall(), insist).apply()
+            pruned_at = db.execute("SELECT pruned_at FROM state").fetchone()[0]
+            if found := [fact for look in looks for fact in facts.observed_in(look)]:
+                tables.add_observed(db, origin, found, now)
+        if abs(now - pruned_at) > _PRUNE_SECONDS:
+            self.prune()
 
     def save(self, origin: Origin, sightings: Sequence[Sighting], read_since: float) -> None:
-        """Make sure that exactly these versions are on disk, before their files are deleted."""
-        self.record(origin, [Observation(read_since, self.clock.wall(), sightings)], insist=True)
+        """Makes sure that exactly these versions are stored, before their files are deleted."""
+        now = self.clock.wall()
+        with database.writing(self.path) as db:
+            tables.add_observed(
+                db, origin, [facts.saved(s, read_since, now) for s in sightings], now
+            )
 
-    def runs(self, limit: int | None = None, since: float = float("-inf")) -> list[Run]:
-        """The newest first, of those in which anything happened since then."""
+    def listed_at(self, key: str) -> float:
+        """Says when all of a list's tasks were last recorded, or 0 if they never were."""
+        if database.is_outdated(self.path):
+            return 0.0
         with database.reading(self.path) as db:
-            return queries.select_runs(db, self.clock.wall(), "last_seen >= ?", since, limit)
+            query = "SELECT listed_at FROM lists WHERE key = ?"
+            row = db.execute(query, (tables.stored_key(key),)).fetchone()
+        return float(row[0]) if row else 0.0
+
+    def refresh(self, should_stop: Callable[[], bool] = lambda: False) -> bool:
+        """Folds the lists that have new facts, in short transactions. False if it stopped early."""
+        with database.reading(self.path) as db:
+            is_done = not cache.is_stale(db)
+        while not (is_done or should_stop()):
+            with database.writing(self.path) as db:
+                is_done = cache.refresh(db, self._time_limit())
+            if not is_done:
+                time.sleep(_PAUSE_SECONDS)
+        return is_done
+
+    def prune(self) -> None:
+        self.refresh()
+        with database.writing(self.path) as db:
+            retention.prune(db, self.clock.wall() - self._keep_days * 86400)
+            db.execute("UPDATE state SET pruned_at = ?", (self.clock.wall(),))
+
+    def runs(self, limit: int | None = None, since: float = -inf) -> list[Run]:
+        """Returns the runs in which anything happened since then, the newest first."""
+        with self._reading() as db:
+            return cache.select_runs(db, self.clock.wall(), "last_seen >= ?", since, limit)
 
     def run(self, run_id: int) -> Run:
-        if 0 < run_id < _MAX_ID:
-            with database.reading(self.path) as db:
-                for found in queries.select_runs(db, self.clock.wall(), "id = ?", run_id):
-                    return found
-        raise NotFound(f"no run {run_id} in history; `taskpanel history` lists them")
+        with self._reading() as db:
+            return self._run(db, run_id)
 
-    def tasks(self, run_id: int) -> list[RecordedTask]:
-        return self.tasks_of([run_id])[0]
+    def tasks(self, run_id: int) -> Sequence[RecordedTask]:
+        """Returns a run's tasks, or none if there is no such run."""
+        try:
+            return next(self.details([self.run(run_id)])).tasks
+        except NotFound:
+            return []
 
-    def tasks_of(self, run_ids: Iterable[int]) -> list[list[RecordedTask]]:
-        found = []
-        with database.reading(self.path) as db:
-            for run_id in run_ids:
-                # A transaction for each, so that a long listing never keeps a writer waiting.
-                db.commit()
-                db.execute("BEGIN")
-                found.append(queries.select_tasks(db, run_id))
-        return found
+    def details(self, runs: Iterable[Run]) -> Iterator[RunDetails]:
+        """Yields each run with its tasks. No lock is held while the caller works."""
+        with self._reading() as db:
+            db.commit()
+            efforts = Efforts(db)
+            for run in runs:
+                tasks = cache.tasks_of(db, run.id)
+                spent, total = efforts.of_run(run.id, run.origin, tasks)
+                yield RunDetails(run, list(map(_recorded, tasks, spent)), total)
+
+    def sessions(
+        self,
+        since: float = -inf,
+        is_wanted: Callable[[Session], bool] = lambda session: True,
+        work_since: float = -inf,
+    ) -> Iterator[Session]:
+        """Yields the sessions that were at work since then, the newest first.
+
+        `is_wanted` is asked before the effort is loaded. Work up to `work_since` is left out.
+        """
+        with self._reading() as db:
+            db.commit()
+            efforts = Efforts(db)
+            for session in filter(is_wanted, efforts.sessions(since)):
+                yield efforts.with_effort(session, work_since)
+
+    def work_of_run(self, run_id: int, task_id: str | None = None) -> list[WorkSource]:
+        """Says which transcripts and times hold the work of a run, or of one of its tasks."""
+        with self._reading() as db:
+            efforts, origin = Efforts(db), self._run(db, run_id).origin
+            tasks = cache.tasks_of(db, run_id)
+            by_task = zip(tasks, efforts.sources(run_id, origin, tasks), strict=True)
+            wanted = [sources for each, sources in by_task if task_id in (None, each.task.id)]
+            if not wanted:
+                raise NotFound(f"run {run_id} has no task {task_id}")
+            return efforts.describe(joined(wanted))
+
+    def work_of_session(self, start: str) -> list[WorkSource]:
+        """Says which transcripts hold the work of the session whose id begins so."""
+        with self._reading() as db:
+            efforts = Efforts(db)
+            found = [s for s in efforts.sessions(-inf) if s.id.lower().startswith(start.lower())]
+            found = [each for each in found if each.id == start] or found
+            if len(found) > 1:
+                raise NotFound(f"{len(found)} sessions begin with {start!r}; give more of the id")
+            if not found:
+                raise NotFound(f"no session {start!r}; `taskpanel history --json` lists them")
+            return efforts.describe(efforts.of_session(found[0]))
+
+    def run_with(self, key: str, task_id: str) -> int | None:
+        """Returns the id of a list's latest run that has a task with this id."""
+        with self._reading() as db:
+            for run_id in cache.latest_runs(db, key, _RUNS_SEARCHED):
+                if any(each.task.id == task_id for each in cache.tasks_of(db, run_id)):
+                    return run_id
+        return None
 
     def effort_of(self, key: str, task_id: str) -> Effort:
-        """A live task's, as of the last `catch_up`. `key` is its list's."""
-        with database.reading(self.path) as db:
-            run_id = queries.latest_run_with(db, key, task_id) if is_task_id(task_id) else None
-            recorded = queries.select_tasks(db, run_id) if run_id else []
+        """Returns the effort of a live task as of the last import. `key` is its list's."""
+        recorded = self.tasks(run_id) if (run_id := self.run_with(key, task_id)) else []
         return next((each.effort for each in recorded if each.task.id == task_id), Effort())
 
-    def subjects_present(self, key: str) -> dict[str, str]:
-        """Of a list's latest run, the tasks that are not known to have gone."""
-        with database.reading(self.path) as db:
-            return queries.subjects_present(db, queries.latest_run(db, key))
-
     def ids_deleted(self, key: str) -> set[str]:
-        """Of a list's latest run, the tasks that someone is known to have deleted."""
-        with database.reading(self.path) as db:
-            return queries.ids_deleted(db, queries.latest_run(db, key))
+        """Returns the tasks of a list's latest run that someone is known to have deleted."""
+        with self._reading() as db:
+            tasks = [t for run in cache.latest_runs(db, key, 1) for t in cache.tasks_of(db, run)]
+        return {each.task.id for each in tasks if each.removal in ("deleted", "undone")}
 
     def restore(self, run_id: int, task_id: str | None = None) -> Restored:
         # filelock loads here, and not at start-up.
         from taskpanel.ledger.restore import restore_tasks
 
-        origin = self.run(run_id).origin
+        with self._reading() as db:
+            origin, tasks = self._run(db, run_id).origin, cache.tasks_of(db, run_id)
         if not origin.restorable:
             raise Refused(f"run {run_id} is from a source that taskpanel only reads")
-        recorded = self.tasks(run_id)
-        if task_id is not None:
-            recorded = [each for each in recorded if each.task.id == task_id]
-            if not recorded:
-                raise NotFound(f"run {run_id} has no task {task_id}")
-        # Whoever recovers a loss does not want back what was deleted on purpose before it.
-        elif any(each.gone and not (each.deleted or each.task.is_completed) for each in recorded):
-            recorded = [each for each in recorded if not each.deleted]
-        else:
-            # While the run goes on, only a known delete can be told from a loss.
-            with database.reading(self.path) as db:
-                known = queries.ids_deleted(db, run_id)
-            if any(each.deleted and each.task.id not in known for each in recorded):
-                recorded = [each for each in recorded if each.task.id not in known]
-        seen_to_go = {each.task.id for each in recorded if each.gone}
-        return restore_tasks(origin.path, [each.task for each in recorded], seen_to_go)
+        if task_id is None:
+            tasks = _to_restore(tasks)
+        elif not (tasks := [each for each in tasks if each.task.id == task_id]):
+            raise NotFound(f"run {run_id} has no task {task_id}")
+        seen_to_go = {each.task.id for each in tasks if each.gone is not None}
+        return restore_tasks(origin.path, [each.task for each in tasks], seen_to_go)
 
     def clear(self) -> None:
+        """Forgets everything, also if the file is corrupt or the disk is full."""
+        now = self.clock.wall()
         try:
-            self._forget_all()
-        except database.Corrupt:
-            with explained(f"cannot remove {self.path}"):
-                self.path.unlink()
-            self._forget_all()
+            with database.writing(self.path) as db:
+                retention.forget_all(db, now)
+        except (database.Corrupt, database.NoSpace):
+            database.erase(self.path, now)
+        with database.explaining(self.path):
+            database.shred(database.backup_path(self.path))
 
     def check_writable(self) -> None:
         """Raises HistoryError if there is a history that cannot be written. Changes nothing."""
         database.check_writable(self.path)
 
-    def prune(self, db: sqlite3.Connection) -> None:
-        retention.prune(db, self.clock.wall() - self._keep_days * 86400)
-        self._pruned_at = self.clock.now()
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        """Opens history with its runs up to date. If it cannot be written, a copy is folded."""
+        with database.reading(self.path) as db:
+            if not cache.is_stale(db):
+                yield db
+                return
+        is_fresh = False
+        with suppress(HistoryError):
+            is_fresh = self.refresh()
+        with database.reading(self.path) as db:
+            if is_fresh:
+                yield db
+                return
+            with database.copy_in_memory(db) as copy:
+                db.commit()
+                cache.refresh(copy)
+                yield copy
 
-    def _forget_all(self) -> None:
-        with database.writing(self.path) as db:
-            retention.forget_all(db, self.clock.wall())
+    def _run(self, db: sqlite3.Connection, run_id: int) -> Run:
+        if 0 < run_id < _MAX_ID:
+            for found in cache.select_runs(db, self.clock.wall(), "id = ?", run_id):
+                return found
+        raise NotFound(f"no run {run_id} in history; `taskpanel history` lists them")
+
+    def _time_limit(self) -> Callable[[], bool]:
+        deadline = self.clock.now() + _TRANSACTION_SECONDS
+        return lambda: self.clock.now() < deadline
 
 
 def history_for(settings: Settings) -> History | None:
     return None if settings.no_history else History(keep_days=settings.history_days)
+
+
+def _recorded(each: FoldedTask, effort: Effort) -> RecordedTask:
+    return RecordedTask(
+        each.task,
+        tuple(step.event for step in each.timeline),
+        each.gone is not None,
+        each.is_deleted,
+        list(each.spans()),
+        effort,
+        tuple(each.former_subjects),
+        each.is_restored,
+    )
+
+
+def _to_restore(tasks: list[FoldedTask]) -> list[FoldedTask]:
+    """Whoever recovers a loss does not want back what was deleted on purpose before it."""
+    missing = [each for each in tasks if each.gone is not None and not each.task.is_completed]
+    if any(not each.is_deleted for each in missing):
+        return [each for each in tasks if not each.is_deleted]
+    if any(each.removal == "vanished" for each in missing):
+        return [each for each in tasks if each.removal not in ("deleted", "undone")]
+    return tasks

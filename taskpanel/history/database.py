@@ -1,21 +1,29 @@
 """The history file: where it is, how it is opened, and what can go wrong with it."""
 
+import errno
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from taskpanel.errors import Unreadable, cause
-from taskpanel.history.formats import FORMAT_VERSION, migrate
+from taskpanel.errors import Unreadable, cause, explained
+from taskpanel.history import tables
 from taskpanel.history.model import HistoryError
+from taskpanel.history.tables import FORMAT_VERSION
 from taskpanel.settings.loading import state_path
+from taskpanel.system.files import modified_at
 
 BUSY_SECONDS = 3.0
+_ZEROS = bytes(4096)
 
 
 class Corrupt(HistoryError):
     """The file is not a history that can be read."""
+
+
+class NoSpace(HistoryError):
+    """The disk, a quota or a limit on a file's size leaves no room to write."""
 
 
 def default_path() -> Path:
@@ -24,7 +32,7 @@ def default_path() -> Path:
 
 @contextmanager
 def writing(path: Path) -> Iterator[sqlite3.Connection]:
-    """One connection for one transaction, so a file that was replaced is never written blind."""
+    """Opens one connection for one transaction, so that a file which was replaced is noticed."""
     with explaining(path):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
@@ -32,7 +40,12 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
             path.touch(mode=0o600)
         with closing(_connect(path)) as db:
             db.execute("BEGIN IMMEDIATE")
-            migrate(db, _version(db, path))
+            if 0 < (version := _version(db, path)) < FORMAT_VERSION:
+                _migrate_file(db, path, version)
+            elif version == 0:
+                tables.create(db, _cleared_at(path))
+            if os.path.lexists(backup_path(path)) and _is_migration_checked(db):
+                backup_path(path).unlink(missing_ok=True)
             yield db
             db.execute("COMMIT")
 
@@ -45,10 +58,86 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         if (version := _version(db, path)) == FORMAT_VERSION:
             yield db
             return
-        with closing(_connect(None)) as copy:
-            db.backup(copy)
-            migrate(copy, version)
+        with copy_in_memory(db) as copy:
+            if version:
+                _migrate(copy, version)
+            else:
+                tables.create(copy, _cleared_at(path))
             yield copy
+
+
+@contextmanager
+def copy_in_memory(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
+    with closing(_connect(None)) as copy:
+        db.backup(copy)
+        yield copy
+
+
+def is_outdated(path: Path) -> bool:
+    """Whether there is a file in an earlier format."""
+    with explaining(path), closing(_connect(path if os.path.lexists(path) else None)) as db:
+        return 0 < _version(db, path) < FORMAT_VERSION
+
+
+def backup_path(path: Path) -> Path:
+    """Returns where the old file is kept until its migration has been checked."""
+    return path.with_name(f"{path.name}.before-format-{FORMAT_VERSION}")
+
+
+def erase(path: Path, now: float) -> None:
+    """Removes the file without needing any free space, and notes when that was done."""
+    with explained(f"cannot remove {path}"):
+        # An empty file takes no space. Its time says what must not be imported again.
+        _cleared_path(path).touch(mode=0o600)
+        os.utime(_cleared_path(path), (now, now))
+        shred(path)
+        path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
+
+
+def shred(path: Path) -> None:
+    """Overwrites a file as far as the disk allows, and removes it."""
+    with suppress(OSError), path.open("r+b") as file:
+        for _ in range(0, os.fstat(file.fileno()).st_size, len(_ZEROS)):
+            file.write(_ZEROS)
+    path.unlink(missing_ok=True)
+
+
+def _cleared_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.cleared")
+
+
+def _cleared_at(path: Path) -> float:
+    return modified_at(_cleared_path(path))
+
+
+def _migrate_file(db: sqlite3.Connection, path: Path, version: int) -> None:
+    """Copies the file, migrates it in one transaction, and then begins the caller's."""
+    backup = backup_path(path)
+    backup.unlink(missing_ok=True)
+    backup.touch(mode=0o600)
+    try:
+        # SQLite cannot copy from a connection that is writing. Our lock keeps the file still.
+        with closing(_connect(path)) as source, closing(_connect(backup)) as copy:
+            source.backup(copy)
+        _migrate(db, version)
+    except BaseException:
+        # The old file is unchanged, and a full disk needs the space.
+        backup.unlink(missing_ok=True)
+        raise
+    db.execute("COMMIT")
+    db.execute("BEGIN IMMEDIATE")
+
+
+def _migrate(db: sqlite3.Connection, version: int) -> None:
+    # This is needed once, so it is not loaded at every start.
+    from taskpanel.history.migration import migrate
+
+    migrate(db, version)
+
+
+def _is_migration_checked(db: sqlite3.Connection) -> bool:
+    has_every_task = db.execute("SELECT is_migration_checked FROM state").fetchone()[0]
+    return bool(has_every_task) and db.execute("PRAGMA quick_check").fetchone()[0] == "ok"
 
 
 def check_writable(path: Path) -> None:
@@ -62,7 +151,6 @@ def check_writable(path: Path) -> None:
 
 def _connect(path: Path | None) -> sqlite3.Connection:
     db = sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None)
-    db.execute("PRAGMA foreign_keys = ON")
     # Always on, or text that was replaced or pruned earlier would outlive `--clear`.
     db.execute("PRAGMA secure_delete = ON")
     return db
@@ -82,7 +170,8 @@ def explaining(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise HistoryError(f"history cannot be opened: {cause(error)} ({path})") from error
+        kind = NoSpace if error.errno == errno.ENOSPC else HistoryError
+        raise kind(f"history cannot be opened: {cause(error)} ({path})") from error
     except sqlite3.Error as error:
         raise _explained(error, path) from error
     except (ValueError, KeyError, Unreadable) as error:
@@ -106,4 +195,5 @@ def _explained(error: sqlite3.Error, path: Path) -> HistoryError:
     }
     if code == sqlite3.SQLITE_CANTOPEN and not os.access(path.parent, os.W_OK):
         code = sqlite3.SQLITE_READONLY
-    return HistoryError(f"history {reasons.get(code, f'failed: {error}')} ({path})")
+    kind = NoSpace if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) else HistoryError
+    return kind(f"history {reasons.get(code, f'failed: {error}')} ({path})")

@@ -1,4 +1,4 @@
-"""Catches history up with every provider's transcripts.
+"""Adds what is new in the agents' transcripts to history.
 
 Reading is done with no lock held, and writing in short transactions, each of which leaves history
 whole. So an import can be stopped or killed at any point, and the next goes on from there.
@@ -6,42 +6,27 @@ whole. So an import can be stopped or killed at any point, and the next goes on 
 
 import json
 import os
-import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
-from itertools import groupby
-from typing import NamedTuple
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from math import inf, nextafter
 
-from taskpanel.agents.events import Cursor, Transcript
-from taskpanel.agents.provider import Provider
-from taskpanel.agents.registry import installed_providers
-from taskpanel.errors import Unreadable
-from taskpanel.history import database
+from taskpanel.agents import registry
+from taskpanel.agents.events import TranscriptInfo
+from taskpanel.history import database, tables
 from taskpanel.history.archive import History
-from taskpanel.history.digests import Digest, digest
-from taskpanel.history.intake import Intake, stored_key
-from taskpanel.history.retention import forgotten_until
-from taskpanel.history.settling import Settling, unsettled
+from taskpanel.history.digests import Digest, Job, Reader, Work
+from taskpanel.history.facts import Changed, Migrated, Observed
+from taskpanel.history.routing import CONTINUED_WITHIN_SECONDS
+from taskpanel.history.tables import FactWriter, compact, stored_key
 from taskpanel.settings.model import Settings
 
 Progress = Callable[[int, int], None]
-Journals = Iterator[Iterator[Digest]]
 
-# Less is read before other processes could start.
+# Less than this is read before other processes could start.
 SHARED_FROM_BYTES = 128 * 2**20
-_ENTRIES_AT_ONCE = 3000
+_FACTS_AT_ONCE = 3000
 _BYTES_AT_ONCE = 64 * 2**20
-_LISTS_AT_ONCE = 100
-_TRANSACTION_SECONDS = 0.1
-# SQLite keeps no queue: a writer that waits for the lock must find it free when it next tries.
-_PAUSE_SECONDS = 0.03
-
-
-class _Unread(NamedTuple):
-    provider: Provider
-    transcript: Transcript
-    cursor: Cursor | None
-    size: int
 
 
 def catch_up(
@@ -50,137 +35,243 @@ def catch_up(
     progress: Progress | None = None,
     should_stop: Callable[[], bool] | None = None,
     *,
+    since: float = -inf,
     may_use_all_cores: bool = False,
 ) -> bool:
-    """False if it stopped early. `progress` is given the bytes read, and the bytes to read.
+    """Imports the transcripts that were written since then. Returns False if it stopped early.
 
-    Raises HistoryError. With nothing new it writes nothing, and so creates no history.
+    `progress` is given the bytes read and the bytes to read. With nothing new, nothing is written
+    and no history is created. Raises HistoryError.
     """
     if settings.no_history or not settings.import_history:
         return True
-    should_stop = should_stop or (lambda: False)
-    unread, floor = _unread(history, installed_providers(settings, history.clock))
-    with _journals(unread, floor, may_use_all_cores) as journals:
-        for batch in _batches(
-            unread, journals, progress or (lambda done, total: None), should_stop
-        ):
-            _store(history, batch)
-    if should_stop() or not _settle(history, should_stop):
+    run = _Import(history, settings, progress, should_stop, may_use_all_cores)
+    has_news = run.read(since)
+    # Tasks that were worked on in the window may have been planned in a session before it.
+    if since > 0 and run.lacks_creations():
+        run.read(since - CONTINUED_WITHIN_SECONDS)
+    if run.should_stop() or not history.refresh(run.should_stop):
         return False
-    if unread:
-        with database.writing(history.path) as db:
-            history.prune(db)
+    if has_news:
+        history.prune()
     return True
 
 
-def _unread(history: History, providers: list[Provider]) -> tuple[list[_Unread], float]:
-    """With the moment up to which nothing is imported."""
-    with database.reading(history.path) as db:
-        floor = forgotten_until(db)
-        query = "SELECT key, stamp, cursor, consumed FROM transcripts"
-        known = {row[0]: row for row in db.execute(query)}
-    if floor > (now := history.clock.wall()):
-        # History was cleared while the clock ran ahead.
-        with database.writing(history.path) as db:
-            db.execute("UPDATE forgotten SET until = min(until, ?)", (floor := now,))
-    unread, met = [], set()
-    for provider in providers:
-        for transcript in provider.transcripts():
-            key = stored_key(transcript.key)
-            _, stamp, cursor, consumed = known.get(key) or (key, None, "null", 0)
-            if (
-                stamp != stored_key(transcript.stamp)
-                and transcript.updated > floor
-                and key not in met
-            ):
-                size = max(transcript.size - consumed, 0)
-                unread.append(_Unread(provider, transcript, json.loads(cursor), size))
-            met.add(key)
-    return unread, floor
+class _Import:
+    def __init__(
+        self,
+        history: History,
+        settings: Settings,
+        progress: Progress | None,
+        should_stop: Callable[[], bool] | None,
+        may_use_all_cores: bool,
+    ) -> None:
+        self.should_stop = should_stop or (lambda: False)
+        self._history, self._settings = history, settings
+        self._progress = progress or (lambda done, total: None)
+        self._may_use_all_cores = may_use_all_cores
+        self._uncreated: dict[str, set[str]] = {}
+
+    def read(self, since: float) -> bool:
+        """Returns whether there was anything to read."""
+        if self.should_stop():
+            return False
+        floor = self._floor()
+        jobs = self._unread(max(since, nextafter(floor, inf)))
+        if jobs:
+            # What was observed gets its run ids first, as it came first.
+            self._history.refresh(self.should_stop)
+        total, done, stored, weight = sum(job.unread_bytes for job in jobs), 0, 0, 0
+        waiting: list[tuple[Job, Digest]] = []
+        with self._digests(jobs, Reader(floor, self._settings.checks)) as digests:
+            for job, digest, done in _with_progress(jobs, digests):
+                waiting.append((job, digest))
+                weight += 10 + len(digest.facts)
+                self._progress(done, total)
+                if self.should_stop():
+                    break
+                if weight >= _FACTS_AT_ONCE or done - stored >= _BYTES_AT_ONCE:
+                    self._store(waiting)
+                    waiting, stored, weight = [], done, 0
+        self._store(waiting)
+        return bool(jobs)
+
+    def lacks_creations(self) -> bool:
+        """Whether some task was changed whose beginning no fact tells of."""
+        with database.reading(self._history.path) as db:
+            for key, ids in self._uncreated.items():
+                for fact in tables.load_facts(db, "f.list = ?", tables.list_id_of(db, key)):
+                    if isinstance(content := fact.content, Observed | Migrated):
+                        ids.discard(content.task.id)
+                    elif isinstance(content, Changed) and content.how == "created":
+                        ids.discard(content.task_id)
+        return any(self._uncreated.values())
+
+    def _floor(self) -> float:
+        """Returns the moment up to which nothing is imported."""
+        path, now = self._history.path, self._history.clock.wall()
+        with (database.writing if database.is_outdated(path) else database.reading)(path) as db:
+            floor = tables.forgotten_until(db)
+        if floor > now:
+            # History was cleared while the clock ran ahead.
+            with database.writing(path) as db:
+                db.execute("UPDATE state SET forgotten_until = min(forgotten_until, ?)", (now,))
+        return min(floor, now)
+
+    def _unread(self, since: float) -> list[Job]:
+        found: dict[str, Job] = {}
+        for kind, home in registry.homes(self._settings):
+            if home.is_dir():
+                for each in registry.make_provider(kind, home, self._history.clock).transcripts():
+                    if each.updated >= since:
+                        found.setdefault(stored_key(each.key), Job(kind, home, each, None, 0))
+        jobs = []
+        with database.reading(self._history.path) as db:
+            for key, job in found.items():
+                query = "SELECT stamp, cursor, consumed FROM transcripts WHERE key = ?"
+                stamp, cursor, consumed = db.execute(query, (key,)).fetchone() or (None, "null", 0)
+                if stamp != stored_key(job.transcript.stamp):
+                    unread = max(job.transcript.size - consumed, 0)
+                    jobs.append(job._replace(cursor=json.loads(cursor), unread_bytes=unread))
+        return jobs
+
+    def _digests(
+        self, jobs: Sequence[Job], reader: Reader
+    ) -> AbstractContextManager[Iterator[Iterator[Digest]]]:
+        is_long = sum(job.unread_bytes for job in jobs) >= SHARED_FROM_BYTES
+        if self._may_use_all_cores and is_long and (os.cpu_count() or 1) > 1:
+            from taskpanel.history.readers import read_in_parallel
+
+            return read_in_parallel(jobs, reader)
+        return nullcontext(map(reader.read, jobs))
+
+    def _store(self, digests: Sequence[tuple[Job, Digest]]) -> None:
+        if not digests:
+            return
+        with database.writing(self._history.path) as db:
+            # History may have been cleared since these were read.
+            floor = tables.forgotten_until(db)
+            for job, digest in digests:
+                _store_digest(db, job, digest, floor)
+                if digest.origin and digest.uncreated:
+                    ids = self._uncreated.setdefault(digest.origin.list_key, set())
+                    ids.update(digest.uncreated)
 
 
-def _journals(
-    unread: list[_Unread], floor: float, may_share: bool
-) -> AbstractContextManager[Journals]:
-    is_long = sum(each.size for each in unread) >= SHARED_FROM_BYTES
-    if may_share and is_long and (os.cpu_count() or 1) > 1:
-        from taskpanel.history.readers import journals_of
-
-        jobs = [
-            (e.transcript.key.partition(":")[0], e.provider.home, e.transcript, e.cursor)
-            for e in unread
-        ]
-        return journals_of(jobs, floor)
-    return nullcontext(_journal(each, floor) for each in unread)
-
-
-def _journal(each: _Unread, floor: float) -> Iterator[Digest]:
-    passages = each.provider.events(each.transcript, each.cursor)
-    return (digest(passage, floor) for passage in passages)
-
-
-def _batches(
-    unread: list[_Unread], journals: Journals, progress: Progress, should_stop: Callable[[], bool]
-) -> Iterator[list[tuple[Transcript, Digest | None]]]:
-    """None follows a transcript's last passage."""
-    batch: list[tuple[Transcript, Digest | None]] = []
-    total, done, stored, weight = sum(each.size for each in unread), 0, 0, 0
-    for transcript, passage, done in _passages(unread, journals):
-        batch.append((transcript, passage))
-        weight += 10 + len(passage.told) if passage else 10
-        progress(done, total)
-        if should_stop():
-            break
-        if weight >= _ENTRIES_AT_ONCE or done - stored >= _BYTES_AT_ONCE:
-            yield batch
-            batch, stored, weight = [], done, 0
-    if batch:
-        yield batch
-
-
-def _passages(
-    unread: list[_Unread], journals: Journals
-) -> Iterator[tuple[Transcript, Digest | None, int]]:
-    """Each with the bytes read so far."""
+def _with_progress(
+    jobs: Sequence[Job], digests: Iterator[Iterator[Digest]]
+) -> Iterator[tuple[Job, Digest, int]]:
+    """Yields each digest with the number of bytes that have been read so far."""
     before = 0
-    for (_, transcript, _, size), journal in zip(unread, journals, strict=True):
+    for job, its_digests in zip(jobs, digests, strict=True):
         read = 0
-        # An unreadable transcript is not marked as read, so the next import tries it again.
-        with suppress(Unreadable):
-            for passage in journal:
-                read += passage.consumed
-                yield transcript, passage, before + min(read, size)
-            yield transcript, None, before + size
-        before += size
+        for digest in its_digests:
+            read = job.unread_bytes if digest.is_last else read + digest.consumed
+            yield job, digest, before + min(read, job.unread_bytes)
+        before += job.unread_bytes
 
 
-def _store(history: History, batch: list[tuple[Transcript, Digest | None]]) -> None:
-    with database.writing(history.path) as db:
-        for transcript, pairs in groupby(batch, key=lambda pair: pair[0]):
-            intake = Intake(db, transcript)
-            for _, passage in pairs:
-                intake.take(passage) if passage else intake.finish()
+def _store_digest(db: sqlite3.Connection, job: Job, digest: Digest, floor: float) -> None:
+    """Stores a digest together with the cursor after it. Storing one twice changes nothing."""
+    transcript, info, key = job.transcript, digest.info, stored_key(job.transcript.key)
+    query = "SELECT id, fold_order, migrated_until, about, last FROM transcripts WHERE key = ?"
+    if (row := db.execute(query, (key,)).fetchone()) is None:
+        row = (
+            db.execute("INSERT INTO transcripts (key) VALUES (?)", (key,)).lastrowid,
+            0,
+            0,
+            "{}",
+            None,
+        )
+    row_id, order, migrated_until, about, last_work = row
+    if info:
+        if info.is_repeat:
+            migrated_until = db.execute("SELECT migrated_until FROM state").fetchone()[0]
+        order = _store_facts(
+            db, row_id, digest, 0 if digest.starts_over else order, max(floor, migrated_until)
+        )
+        if digest.work and digest.work.last > floor:
+            source = "repeat" if info.is_repeat else "read"
+            _store_work(db, row_id, digest.work, source, is_first=last_work is None)
+        _store_own_calls(db, row_id, digest)
+        _store_ticks(db, row_id, digest, floor)
+        known = {name: value for name, value in digest.about._asdict().items() if value}
+        db.execute(
+            "UPDATE transcripts SET (cursor, consumed, fold_order, session, is_subagent, member,"
+            " list_key, started, about) = (?, consumed + ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+            (
+                *(digest.cursor, digest.consumed, order, _session_key(info)),
+                *(
+                    info.is_subagent,
+                    json.dumps(info.member),
+                    stored_key(info.list.key) if info.member else None,
+                ),
+                *(info.started, compact(json.loads(about) | known), row_id),
+            ),
+        )
+    if digest.is_last:
+        values = stored_key(transcript.stamp), transcript.size, row_id
+        db.execute("UPDATE transcripts SET stamp = ?, consumed = ? WHERE id = ?", values)
 
 
-def _settle(history: History, should_stop: Callable[[], bool]) -> bool:
-    with database.reading(history.path) as db:
-        keys = unsettled(db)
-    for start in range(0, len(keys), _LISTS_AT_ONCE):
-        with database.reading(history.path) as db:
-            waiting = [Settling(db, key) for key in keys[start : start + _LISTS_AT_ONCE]]
-        with database.explaining(history.path):
-            for each in waiting:
-                each.prepare()
-        while waiting:
-            if should_stop():
-                return False
-            with database.writing(history.path) as db:
-                deadline = history.clock.now() + _TRANSACTION_SECONDS
-                while waiting:
-                    if waiting[0].step(db):
-                        waiting.pop(0)
-                    if history.clock.now() >= deadline:
-                        break
-            if waiting:
-                time.sleep(_PAUSE_SECONDS)
-    return True
+def _store_facts(
+    db: sqlite3.Connection, transcript: int, digest: Digest, order: float, floor: float
+) -> float:
+    """Returns the order of the last fact. A transcript's order holds if the clock is set back."""
+    facts = [fact for fact in digest.facts if fact.at > floor]
+    if digest.origin and facts:
+        writer = FactWriter(db, digest.origin, transcript)
+        for fact in facts:
+            order = max(fact.at, nextafter(order, inf))
+            writer.add(fact, order)
+    return order
+
+
+def _store_ticks(db: sqlite3.Connection, transcript: int, digest: Digest, floor: float) -> None:
+    """A Markdown file is the list only of an agent that has used none of its own."""
+    if not (digest.ticks and digest.info):
+        return
+    used_own_since = db.execute(
+        "SELECT min(at) FROM facts WHERE kind IN ('changed', 'planned') AND transcript IN"
+        " (SELECT id FROM transcripts WHERE session = ? UNION SELECT ?)",
+        (_session_key(digest.info), transcript),
+    ).fetchone()[0]
+    for origin, fact in digest.ticks:
+        if floor < fact.at < (used_own_since or inf):
+            FactWriter(db, origin, transcript).add(fact, fact.at)
+
+
+def _session_key(info: TranscriptInfo) -> str:
+    return stored_key(f"{info.kind}:{info.session}")
+
+
+def _store_work(
+    db: sqlite3.Connection, transcript: int, work: Work, source: str, is_first: bool
+) -> None:
+    content = work.content
+    if not is_first:
+        overlap = "FROM work WHERE transcript = ? AND last >= ? AND first <= ?"
+        span = transcript, work.first, work.last
+        # What an earlier format held of this time is replaced, as its ids may differ.
+        db.execute(f"DELETE {overlap} AND source = 'migrated'", span)
+        # Some tools rewrite their transcripts, so that each reading repeats all earlier work.
+        if texts := db.execute(f"SELECT content {overlap}", span).fetchall():
+            stored = {tuple(row) for (text,) in texts for row in json.loads(text)}
+            content = compact([row for row in json.loads(content) if tuple(row) not in stored])
+    if content != "[]":
+        values = transcript, work.first, work.last, source, content
+        db.execute("INSERT INTO work VALUES (?, ?, ?, ?, ?)", values)
+    if source != "repeat":
+        db.execute(
+            "UPDATE transcripts SET first = min(ifnull(first, :first), :first),"
+            " last = max(ifnull(last, :last), :last) WHERE id = :id",
+            {"first": work.first, "last": work.last, "id": transcript},
+        )
+
+
+def _store_own_calls(db: sqlite3.Connection, transcript: int, digest: Digest) -> None:
+    for started, ended in digest.own_calls if digest.info and not digest.info.is_repeat else ():
+        db.execute("INSERT OR IGNORE INTO own_calls VALUES (?, ?, ?)", (ended, started, transcript))
+        query = "SELECT DISTINCT list FROM facts WHERE kind = 'observed' AND at BETWEEN ? AND ?"
+        for (list_id,) in db.execute(query, (started, ended + 1)).fetchall():
+            tables.mark_stale(db, list_id, started, has_news=False)

@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from taskpanel.agents.events import Tokens
 from taskpanel.errors import TaskpanelError
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Sighting
+from taskpanel.work.evidence import Evidence, TimeSpan
 
 Outcome = Literal["open", "completed", "unfinished"]
 
-# How long an agent leaves a finished list before it resets it.
+# An agent resets a finished list after this long.
 RESET_SECONDS = 5.0
-# How far apart a file and a transcript may put one change.
+# A file and a transcript may put one change this far apart.
 SLACK_SECONDS = 2.0
 
 
@@ -23,13 +24,13 @@ class HistoryError(TaskpanelError):
 
 
 class Origin(NamedTuple):
-    """The list that a run belongs to, and whose it was."""
+    """The list that a run belongs to, and the agent that worked on it."""
 
     name: str
     path: Path
     restorable: bool = True
     key: str | None = None
-    """The list's identity, as `ListRef.key`. Without one, its path is."""
+    """The list's identity, as `ListRef.key`. Without one, the path identifies the list."""
     kind: str | None = None
     agent_name: str | None = None
     project: Path | None = None
@@ -37,14 +38,27 @@ class Origin(NamedTuple):
     is_generated: bool = False
 
     @property
+    def list_key(self) -> str:
+        return self.key or str(self.path)
+
+    @property
     def title(self) -> str:
-        """What people call it."""
+        """The list's name, or its agent's or project's name if a tool made the list's up."""
         made_up = self.agent_name or (self.project and self.project.name)
         return made_up if made_up and self.is_generated else self.name
 
+    def to_row(self) -> list[Any]:
+        values = self._replace(key=self.list_key)
+        return [str(each) if isinstance(each, Path) else each for each in values]
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> "Origin":
+        origin = cls(*row)
+        return origin._replace(path=Path(origin.path), project=row[6] and Path(row[6]))
+
 
 class Observation(NamedTuple):
-    """What one look at a list found. The reading took from `began` to `ended`."""
+    """What one reading of a list found. The reading took from `began` to `ended`."""
 
     began: float
     ended: float
@@ -57,42 +71,41 @@ class Observation(NamedTuple):
     clock_shift: float = 0.0
     """Wall time less monotonic time, or 0 if unknown. It moves when the clock is stepped."""
     on_disk: frozenset[str] | None = None
-    """For a look that read only some tasks, the ids of all that have a file."""
-    is_own_delete: bool = False
-    """Whether the one who looked has deleted `gone`."""
+    """If only some tasks were read, this has the ids of all that have a file."""
+    edited: Mapping[str, PlainTask | None] | None = None
+    """After an edit of ours, this has each edited task as it was before, or None for a new one."""
     is_undo: bool = False
-    """Whether that took back their making, so that even a completed one was never done."""
+    """Whether the edit took back the creation of `gone`, so that they never count as done."""
 
 
 class Event(NamedTuple):
+    """A task took a status or an owner."""
+
     at: float
     status: str
     owner: str | None
     witnessed: bool
-    """Whether `at` is exact: a panel saw it happen, or a transcript tells of it."""
+    """Whether `at` is exact, because a panel saw the change or a transcript has it."""
 
 
 class Effort(NamedTuple):
-    """What was edited and spent while a task was in progress."""
+    """What an agent edited, spent and checked for a task, a run or a session."""
 
-    files: tuple[str, ...] = ()
+    evidence: Evidence = Evidence()
     replies: Mapping[str, Tokens] = MappingProxyType({})
-    """By id, so that a total counts each once."""
+    """The tokens of each reply by its id, so that a total can count each once."""
     is_shared: bool = False
-    """Whether some of it also counts for another task that its agent had in progress."""
+    """Whether some of it also counts for another task that was in progress at the time."""
+    failing: tuple[str, ...] = ()
+    """The names of the failed checks that its session has not mended since."""
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.evidence.files
 
     @property
     def tokens(self) -> Tokens | None:
         return Tokens(*map(sum, zip(*self.replies.values(), strict=True))) if self.replies else None
-
-
-def total_effort(efforts: Iterable[Effort]) -> Effort:
-    files: dict[str, None] = {}
-    replies: dict[str, Tokens] = {}
-    for each in efforts:
-        files |= dict.fromkeys(each.files)
-        replies |= each.replies
-    return Effort(tuple(files), replies)
 
 
 class RecordedTask(NamedTuple):
@@ -100,18 +113,28 @@ class RecordedTask(NamedTuple):
     events: tuple[Event, ...]
     gone: bool
     deleted: bool
-    """Whether it was removed unfinished and not lost with the rest, or its making was undone."""
-    spans: Sequence[tuple[float, float]] = ()
-    """The stretches in progress whose start and end were both witnessed, less the clock's steps."""
+    """Whether someone removed it on purpose before it was finished. A lost task is only `gone`."""
+    spans: Sequence[TimeSpan] = ()
+    """The stretches in progress whose start and end are exact, without the clock's steps."""
     effort: Effort = Effort()
     former_subjects: tuple[str, ...] = ()
+    is_restored: bool = False
+    """Whether it came back from an earlier run of its list."""
 
     @property
     def seconds(self) -> float | None:
         return sum(end - start for start, end in self.spans) if self.spans else None
 
+    @property
+    def working_seconds(self) -> float | None:
+        """Its time in progress, less the time in which its agent waited for the user."""
+        seconds = self.seconds
+        return None if seconds is None else max(seconds - self.effort.evidence.waited, 0.0)
+
 
 class Run(NamedTuple):
+    """One list from its first task to its reset, or one plan until another replaces it."""
+
     id: int
     origin: Origin
     first_seen: float
@@ -119,3 +142,46 @@ class Run(NamedTuple):
     outcome: Outcome
     done: int
     total: int
+
+
+class RunDetails(NamedTuple):
+    run: Run
+    tasks: Sequence[RecordedTask]
+    effort: Effort
+    """The work of all its tasks, counted once."""
+
+
+class Session(NamedTuple):
+    """One conversation with an agent, together with its subagents."""
+
+    id: str
+    kind: str
+    title: str | None
+    project: Path | None
+    branch: str | None
+    first_seen: float
+    last_seen: float
+    runs: tuple[int, ...]
+    turns: int = 0
+    effort: Effort = Effort()
+
+
+class WorkSource(NamedTuple):
+    """Says which part of which transcript holds some work."""
+
+    kind: str
+    home: Path | None
+    """The tool's home. It is None if the transcript was last read by an earlier release."""
+    transcript_key: str
+    spans: Sequence[TimeSpan]
+
+
+def merged_spans(spans: Iterable[TimeSpan]) -> list[TimeSpan]:
+    """Sorts the spans, and joins those that overlap."""
+    merged: list[TimeSpan] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((start, end))
+    return merged

@@ -1,77 +1,125 @@
-"""What got done and what is left, by project and branch."""
+"""Sorts runs and sessions into a stand-up: what was done, what failed and what is left."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-from taskpanel.history.model import Effort, RecordedTask, total_effort
-from taskpanel.history.selection import Story
+from taskpanel.history.model import Effort, RecordedTask, Run, RunDetails, Session
 from taskpanel.tasks.plain import CANCELLED
 
 
-class Section(NamedTuple):
+@dataclass
+class Section:
+    """The work on one branch of one project."""
+
     name: str
-    """The project's, or where that is unknown the list's."""
+    """The project's name, or the list's if the project is unknown."""
     project: Path | None
     branch: str | None
-    done: list[RecordedTask]
-    left: list[RecordedTask]
+    done: list[RecordedTask] = field(default_factory=list)
+    failed: list[RecordedTask] = field(default_factory=list)
+    """These tasks were completed, but a check that failed for them still fails."""
+    left: list[RecordedTask] = field(default_factory=list)
+    listed: list[Session] = field(default_factory=list)
+    unlisted: list[Session] = field(default_factory=list)
+    """These sessions kept no list."""
 
     @property
-    def effort(self) -> Effort:
-        return total_effort(each.effort for each in (*self.done, *self.left))
+    def tasks(self) -> list[RecordedTask]:
+        return [*self.done, *self.failed, *self.left]
 
     @property
-    def seconds(self) -> float:
-        """How long any task was in progress, with overlaps counted once."""
-        total, reached = 0.0, float("-inf")
-        for start, end in sorted(span for each in (*self.done, *self.left) for span in each.spans):
-            total += max(end - max(start, reached), 0.0)
-            reached = max(reached, end)
-        return total
+    def failed_sessions(self) -> list[Session]:
+        """Lists the sessions with a failed check that none of the tasks shows."""
+        shown = {key for each in self.tasks if each.effort.failing for key in _failed(each.effort)}
+        listed = [each for each in self.listed if _failed(each.effort) - shown]
+        return [*listed, *(each for each in self.unlisted if each.effort.failing)]
+
+    @property
+    def efforts(self) -> list[Effort]:
+        """A session's effort includes that of its tasks, unless they began before the window."""
+        return [
+            *(s.effort for s in (*self.listed, *self.unlisted)),
+            *(t.effort for t in self.tasks),
+        ]
+
+    @property
+    def commits(self) -> list[str]:
+        """A session knows best, as a commit that was made for a task can be amended later."""
+        sessions = [*self.listed, *self.unlisted]
+        efforts = [each.effort for each in sessions] or self.efforts
+        return list(dict.fromkeys(c for each in efforts for c in each.evidence.commits))
 
 
-def sections(newest_first: Iterable[Story], since: float) -> list[Section]:
+def sections(
+    runs: Iterable[RunDetails], sessions: Iterable[Session], since: float
+) -> list[Section]:
+    """Both the runs and the sessions are given with the newest first."""
     found: dict[object, Section] = {}
-    for run, tasks in reversed(_each_task_once(newest_first)):
-        project, branch = run.origin.project, run.origin.branch
-        name = project.name or str(project) if project else run.origin.title
-        section = found.setdefault((name, project, branch), Section(name, project, branch, [], []))
-        for each in tasks:
-            if each.deleted:
-                continue
-            if each.task.is_completed:
-                section.done.extend([each] if _completed_at(each, run.last_seen) >= since else [])
-            elif each.task.other_status != CANCELLED:
-                section.left.append(each)
-    wanted = (each for each in found.values() if each.done or each.left)
+
+    def section_of(project: Path | None, branch: str | None, title: str) -> Section:
+        name = project.name or str(project) if project else title
+        return found.setdefault((name, project, branch), Section(name, project, branch))
+
+    reported: dict[int, Section] = {}
+    for run, each in _each_task_once(runs):
+        section = section_of(run.origin.project, run.origin.branch, run.origin.title)
+        if not each.task.is_completed:
+            section.left.append(each)
+        elif _completed_at(each, run.last_seen) >= since:
+            (section.failed if each.effort.failing else section.done).append(each)
+        else:
+            continue
+        reported[run.id] = section
+    for session in reversed(list(sessions)):
+        if own := [reported[run_id] for run_id in session.runs if run_id in reported]:
+            own[-1].listed.append(session)
+        else:
+            section_of(session.project, session.branch, session.kind).unlisted.append(session)
+    wanted = (each for each in found.values() if each.tasks or each.unlisted)
     return sorted(wanted, key=lambda each: (each.name.casefold(), each.branch or ""))
 
 
-def _each_task_once(newest_first: Iterable[Story]) -> list[Story]:
+def _each_task_once(newest_first: Iterable[RunDetails]) -> Iterator[tuple[Run, RecordedTask]]:
     """A task that was left, and then carried or restored to a later run, counts there."""
-    stories: list[Story] = []
-    later: dict[object, tuple[list[RecordedTask], int]] = {}
-    for run, tasks in newest_first:
-        kept: list[RecordedTask] = []
-        own: dict[object, tuple[list[RecordedTask], int]] = {}
+    kept: dict[tuple[int, str], tuple[Run, RecordedTask]] = {}
+    earlier: dict[object, tuple[int, str]] = {}
+    for run, tasks, _ in reversed(list(newest_first)):
+        origin, own = run.origin, dict[object, tuple[int, str]]()
         for each in tasks:
-            key = run.origin.project or run.origin.key, each.task.subject, each.task.description
-            if key in later and not each.task.is_completed:
-                holder, at = later[key]
-                holder[at] = holder[at]._replace(
-                    spans=[*each.spans, *holder[at].spans],
-                    effort=total_effort([each.effort, holder[at].effort])._replace(
-                        is_shared=each.effort.is_shared or holder[at].effort.is_shared
-                    ),
-                )
-            else:
-                if not each.deleted:
-                    own[key] = kept, len(kept)
-                kept.append(each)
-        later |= own
-        stories.append(Story(run, kept))
-    return stories
+            if each.deleted or each.task.other_status == CANCELLED:
+                continue
+            text = each.task.subject, each.task.description
+            keys = [(origin.key, *text), (origin.project or origin.key, origin.branch, *text)]
+            before = next((earlier[key] for key in keys if earlier.get(key) in kept), None)
+            if before and not kept[before][1].task.is_completed:
+                each = _continued(kept.pop(before)[1], each)
+            elif before and each.is_restored and len(each.events) == 1:
+                # It was done in the earlier run, and has only been put back.
+                continue
+            kept[run.id, each.task.id] = run, each
+            own |= dict.fromkeys(keys, (run.id, each.task.id))
+        earlier |= own
+    return iter(kept.values())
+
+
+def _continued(before: RecordedTask, after: RecordedTask) -> RecordedTask:
+    old, new = before.effort, after.effort
+    judged = new if new.evidence.check else old
+    evidence = judged.evidence._replace(
+        added=old.evidence.added + new.evidence.added,
+        removed=old.evidence.removed + new.evidence.removed,
+        files=tuple(dict.fromkeys([*old.files, *new.files])),
+        commits=(*old.evidence.commits, *new.evidence.commits),
+        waited=old.evidence.waited + new.evidence.waited,
+    )
+    is_shared = old.is_shared or new.is_shared
+    effort = Effort(evidence, {**old.replies, **new.replies}, is_shared, judged.failing)
+    return after._replace(spans=[*before.spans, *after.spans], effort=effort)
+
+
+def _failed(effort: Effort) -> set[str]:
+    return {check.key for check in effort.evidence.checks if check.result == "failed"}
 
 
 def _completed_at(recorded: RecordedTask, otherwise: float) -> float:

@@ -1,59 +1,71 @@
-"""What history forgets, and how it keeps from importing that again."""
+"""Removes facts that have expired or are cleared, and keeps them from being imported again."""
 
+import json
 import sqlite3
 
+from taskpanel.history import tables
+
 KEEP_DAYS = 90.0
-# Kept whatever their age, so that a clock set far ahead cannot empty history.
-KEEP_NEWEST_RUNS = 200
-
-
-def forgotten_until(db: sqlite3.Connection) -> float:
-    """Nothing up to this moment is imported."""
-    until: float = db.execute("SELECT until FROM forgotten").fetchone()[0]
-    return until
+# So many runs and sessions stay whatever their age, so a clock set far ahead cannot empty history.
+KEEP_NEWEST = 200
 
 
 def forget_all(db: sqlite3.Connection, now: float) -> None:
-    for table in ("runs", "changes", "lists", "transcripts"):
+    for table in (*tables.FACT_TABLES, *tables.CACHE_TABLES):
         db.execute(f"DELETE FROM {table}")
-    db.execute("UPDATE forgotten SET until = ?", (now,))
+    db.execute("UPDATE state SET forgotten_until = ?", (now,))
 
 
 def prune(db: sqlite3.Connection, before: float) -> None:
-    old = db.execute(
-        "SELECT id, key, last_seen FROM runs WHERE max(last_seen, ifnull(ended, 0)) < ?"
-        " AND id NOT IN (SELECT id FROM runs ORDER BY last_seen DESC, id DESC LIMIT ?)",
-        (before, KEEP_NEWEST_RUNS),
-    ).fetchall()
-    for run, key, last_seen in old:
-        db.execute(
-            """DELETE FROM changes WHERE at <= :last AND list IN (
-                SELECT :key UNION SELECT list FROM changes
-                WHERE id IN (SELECT substr(told, instr(told, ' ') + 1) FROM tasks WHERE run = :run)
-            )""",
-            {"last": last_seen, "key": key, "run": run},
-        )
-        db.execute("DELETE FROM runs WHERE id = ?", (run,))
-    if old:
-        db.execute("UPDATE forgotten SET until = max(until, ?)", (max(row[2] for row in old),))
-        _prune_leftovers(db)
-    # Work from before its conversation's first task that is still kept counts for none.
-    db.execute(
-        """DELETE FROM work WHERE last < ? AND NOT EXISTS (
-            SELECT 1 FROM transcripts own JOIN transcripts t ON t.session = own.session
-            JOIN changes c ON c.transcript = t.id
-            WHERE own.id = work.transcript AND (c.at <= work.last OR own.member != 'null')
+    """Removes what last changed before that time. It leaves lists that are not folded yet."""
+    expired = db.execute(
+        """SELECT r.rowid, r.id, list, last_seen, facts FROM runs r JOIN lists l ON l.id = r.list
+        WHERE last_seen < :before AND ifnull(ended, 0) < :before AND stale_since IS NULL
+        AND ifnull(r.id, 0) NOT IN (
+            SELECT id FROM runs WHERE id NOTNULL ORDER BY last_seen DESC, id DESC LIMIT :keep
         )""",
-        (before,),
-    )
+        {"before": before, "keep": KEEP_NEWEST},
+    ).fetchall()
+    for row, run_id, list_id, last_seen, text in expired:
+        facts = [(fact,) for fact in json.loads(text)]
+        db.executemany("DELETE FROM facts WHERE id = ?", facts)
+        db.executemany("DELETE FROM routes WHERE fact = ?", facts)
+        db.execute("DELETE FROM runs WHERE rowid = ?", (row,))
+        db.execute("DELETE FROM participants WHERE list = ? AND run = ?", (list_id, run_id))
+        # Our next edit of the list must read all of it again.
+        db.execute("UPDATE lists SET listed_at = 0 WHERE id = ?", (list_id,))
+        tables.mark_stale(db, list_id, last_seen, has_news=False)
+        if run_id:
+            db.execute("UPDATE state SET forgotten_until = max(forgotten_until, ?)", (last_seen,))
+    if expired:
+        db.execute(
+            "DELETE FROM lists WHERE id NOT IN (SELECT list FROM facts)"
+            " AND id NOT IN (SELECT target FROM routes)"
+        )
+        db.execute("DELETE FROM origins WHERE id NOT IN (SELECT origin FROM facts)")
+    _prune_sessions(db, before)
 
 
-def _prune_leftovers(db: sqlite3.Connection) -> None:
-    db.execute("DELETE FROM lists WHERE NOT EXISTS (SELECT 1 FROM changes WHERE list = lists.key)")
-    # A transcript that was last written before then is not opened again.
-    db.execute(
-        """DELETE FROM transcripts WHERE updated <= (SELECT until FROM forgotten)
-        AND ifnull(session, '') NOT IN (
-            SELECT session FROM transcripts WHERE id IN (SELECT transcript FROM changes)
-        )"""
+def _prune_sessions(db: sqlite3.Connection, before: float) -> None:
+    """A session stays while a run needs its work."""
+    expired = db.execute(
+        """SELECT id FROM transcripts t WHERE last < :before AND session NOT IN (
+            SELECT session FROM transcripts WHERE last >= :before
+            UNION SELECT session FROM transcripts WHERE id IN (
+                SELECT transcript FROM participants UNION SELECT transcript FROM facts
+            )
+            UNION SELECT * FROM (
+                SELECT session FROM transcripts WHERE last NOTNULL
+                GROUP BY session ORDER BY max(last) DESC LIMIT :keep
+            )
+        ) AND (member = 'null' OR list_key NOT IN (SELECT key FROM lists))""",
+        {"before": before, "keep": KEEP_NEWEST},
+    ).fetchall()
+    db.executemany("DELETE FROM work WHERE transcript = ?", expired)
+    db.executemany("DELETE FROM own_calls WHERE transcript = ?", expired)
+    # The key and the stamp stay, so that the transcript is not read again unless it changes.
+    db.executemany(
+        "UPDATE transcripts SET (cursor, consumed, member, list_key, about, first, last)"
+        " = ('null', 0, 'null', NULL, '{}', NULL, NULL) WHERE id = ?",
+        expired,
     )

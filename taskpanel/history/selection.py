@@ -1,41 +1,76 @@
-"""Which runs a person asks for."""
+"""Picks the runs and sessions that a person asks for."""
 
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.history.archive import History
-from taskpanel.history.model import RecordedTask, Run
+from taskpanel.history.model import RecordedTask, Run, RunDetails, Session
 from taskpanel.ledger.names import folder_name
-from taskpanel.text import folded
+from taskpanel.text import folded, parse_duration
 
-_AGO = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([mhdw])")
-_SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_LONGEST_SPAN = 20
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
-class Selection(NamedTuple):
+class Filters(NamedTuple):
     run: int | None = None
     list: str | None = None
     folder: Path | None = None
-    since: float = float("-inf")
+    since: float = -inf
     project: str | None = None
     search: str | None = None
 
 
-class Story(NamedTuple):
-    run: Run
-    tasks: Sequence[RecordedTask]
+class Selection:
+    """Loads the details of one run or session at a time, so that a long history streams."""
+
+    def __init__(self, history: History, wanted: Filters) -> None:
+        self.wanted, self._history = wanted, history
+        self._search = folded(wanted.search or "")
+        self._runs = _runs(history, wanted)
+        self._found_runs: set[int] = set()
+
+    def runs(self) -> Iterator[RunDetails]:
+        """Yields the newest first."""
+        for each in self._history.details(self._runs) if self._runs else ():
+            if not self._search or any(_mentions(task, self._search) for task in each.tasks):
+                self._found_runs.add(each.run.id)
+                yield each
+
+    def sessions(self, work_since: float = -inf) -> Iterator[Session]:
+        """Yields the newest first. Take the runs first: a search finds sessions by their runs."""
+        run_ids = {run.id for run in self._runs}
+        found = self._history.sessions(
+            self.wanted.since, lambda each: self._is_wanted(each, run_ids), work_since
+        )
+        for each in found:
+            texts = each.title or "", *each.effort.files
+            is_found = not self._search or any(self._search in folded(text) for text in texts)
+            if is_found or self._found_runs.intersection(each.runs):
+                yield each
+
+    def _is_wanted(self, session: Session, run_ids: set[int]) -> bool:
+        wanted = self.wanted
+        if wanted.project is not None and not _is_project(session.project, wanted.project):
+            return False
+        if run_ids.intersection(session.runs):
+            return True
+        if wanted.run is not None or wanted.folder is not None:
+            return False
+        return wanted.list is None or _is_named(session, wanted.list)
 
 
 def moment_named(text: str, now: float) -> float | None:
-    """`today`, `yesterday`, a span such as `8h`, or a date, in local time."""
+    """Reads `today`, `yesterday`, a span such as `8h`, or a date, in local time."""
     word = text.strip().lower()
-    if found := _AGO.fullmatch(word):
-        return max(now - float(found[1]) * _SECONDS[found[2]], 0.0)
+    if word[:1].isdecimal() and word[-1:].isalpha() and len(word) <= _LONGEST_SPAN:
+        with suppress(ValueError):
+            return max(now - parse_duration(word), 0.0)
     if word in _DAYS_BACK:
         day = datetime.fromtimestamp(now).date() - timedelta(_DAYS_BACK[word])
         word = day.isoformat()
@@ -45,8 +80,7 @@ def moment_named(text: str, now: float) -> float | None:
         return None
 
 
-def select(history: History, wanted: Selection) -> list[Story]:
-    """The newest first."""
+def _runs(history: History, wanted: Filters) -> list[Run]:
     runs = history.runs(since=wanted.since) if wanted.run is None else [history.run(wanted.run)]
     if wanted.folder is not None:
         path = Path(os.path.realpath(wanted.folder))
@@ -55,9 +89,7 @@ def select(history: History, wanted: Selection) -> list[Story]:
         runs = _of_list(runs, wanted.list)
     if wanted.project is not None:
         runs = [run for run in runs if _is_project(run.origin.project, wanted.project)]
-    stories = map(Story, runs, history.tasks_of([run.id for run in runs]) if runs else [])
-    text = folded(wanted.search or "")
-    return [s for s in stories if not text or any(_mentions(each, text) for each in s.tasks)]
+    return runs
 
 
 def _of_list(runs: list[Run], typed: str) -> list[Run]:
@@ -71,8 +103,14 @@ def _of_list(runs: list[Run], typed: str) -> list[Run]:
     )
 
 
+def _is_named(session: Session, typed: str) -> bool:
+    has_title = folded(session.title or "") == folded(typed)
+    has_id = session.id.lower().startswith(typed.lower())
+    return has_id or has_title or _is_project(session.project, typed)
+
+
 def _is_project(project: Path | None, typed: str) -> bool:
-    """By its name in any letter case, or by its folder."""
+    """A project is given by its name in any letter case, or by its folder."""
     if project is None or not typed:
         return False
     if typed != "." and os.sep not in typed:

@@ -1,21 +1,16 @@
 """The JSON of `history` and `report`. Later releases may add keys, and never remove one."""
 
-from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
-from taskpanel.history.model import Effort, RecordedTask, total_effort
-from taskpanel.history.selection import Story
+from taskpanel.history.model import Effort, RecordedTask, RunDetails, Session
 from taskpanel.text import timestamp
 
 Record = dict[str, Any]
 
 
-def runs_record(stories: Iterable[Story]) -> Record:
-    return {"runs": [_run_record(story) for story in stories]}
-
-
-def _run_record(story: Story) -> Record:
-    run, origin = story.run, story.run.origin
+def run_record(details: RunDetails) -> Record:
+    run, origin = details.run, details.run.origin
     return {
         "id": run.id,
         "list": origin.name,
@@ -23,16 +18,29 @@ def _run_record(story: Story) -> Record:
         "title": origin.title,
         "agent": origin.agent_name,
         "kind": origin.kind,
-        "project": origin.project and origin.project.name,
-        "projectPath": origin.project and str(origin.project),
-        "branch": origin.branch,
+        **_place_record(origin.project, origin.branch),
         "firstSeen": timestamp(run.first_seen),
         "lastSeen": timestamp(run.last_seen),
         "outcome": run.outcome,
         "done": run.done,
         "total": run.total,
-        **_effort_record(total_effort(each.effort for each in story.tasks)),
-        "tasks": [_task_record(each) for each in story.tasks],
+        **_effort_record(details.effort),
+        "tasks": [_task_record(each) for each in details.tasks],
+    }
+
+
+def session_record(session: Session) -> Record:
+    return {
+        "id": session.id,
+        "kind": session.kind,
+        "title": session.title,
+        **_place_record(session.project, session.branch),
+        "firstSeen": timestamp(session.first_seen),
+        "lastSeen": timestamp(session.last_seen),
+        "turns": session.turns,
+        "runs": list(session.runs),
+        **_effort_record(session.effort),
+        "pullRequest": session.effort.evidence.pull_request,
     }
 
 
@@ -47,6 +55,15 @@ def _task_record(recorded: RecordedTask) -> Record:
     }
 
 
+def _place_record(project: Path | None, branch: str | None) -> Record:
+    name, path = (project.name, str(project)) if project else (None, None)
+    return {"project": name, "projectPath": path, "branch": branch}
+
+
 def _effort_record(effort: Effort) -> Record:
     names, tokens = ("input", "output", "cacheRead", "cacheWrite"), effort.tokens
-    return {"files": list(effort.files), "tokens": tokens and dict(zip(names, tokens, strict=True))}
+    return {
+        "files": list(effort.files),
+        "tokens": tokens and dict(zip(names, tokens, strict=True)),
+        **effort.evidence.as_json(),
+    }

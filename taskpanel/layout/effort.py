@@ -22,19 +22,26 @@ def token_count(count: int) -> str:
 
 
 def tokens_in_words(tokens: Tokens) -> str:
+    return f"tokens {token_figures(tokens)}"
+
+
+def token_figures(tokens: Tokens) -> str:
     """What was written to the cache was sent as input too."""
     given = token_count(tokens.input + tokens.cache_write)
     cached = f", {token_count(tokens.cache_read)} cached" if tokens.cache_read else ""
-    return f"tokens {given} in, {token_count(tokens.output)} out{cached}"
+    return f"{given} in, {token_count(tokens.output)} out{cached}"
 
 
 def files_in_words(
-    files: Sequence[str], project: Path | None = None, quote: Callable[[str], str] = str
+    files: Sequence[str],
+    project: Path | None = None,
+    quote: Callable[[str], str] = str,
+    most: int = _FILES_NAMED,
 ) -> str:
     """Each from the project's folder, where it is in that."""
     names = [
         str(path.relative_to(project)) if project and project in path.parents else short_path(path)
-        for path in map(Path, files[:_FILES_NAMED])
+        for path in map(Path, files[:most])
     ]
     more = f" and {len(files) - len(names)} more" if len(files) > len(names) else ""
     return ", ".join(map(quote, names)) + more

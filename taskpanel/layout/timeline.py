@@ -1,85 +1,101 @@
-"""A past run: who did what, when and for how long."""
+"""Draws a past run as a timeline, and one of its tasks in full."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from taskpanel.agents.events import Tokens
-from taskpanel.layout.effort import files_in_words, tokens_in_words
-from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span, spread
-from taskpanel.layout.rows import Look
-from taskpanel.layout.styles import ACCENT, FAINT, GOOD, WARNING
+from taskpanel.layout.context import RowContext
+from taskpanel.layout.details import fact_lines
+from taskpanel.layout.effort import files_in_words
+from taskpanel.layout.evidence import check_words, failure_mark, lines_words, markdown_section
+from taskpanel.layout.line import Line, cells, clipped, fitted, gap, indented, span, spread, wrapped
+from taskpanel.layout.styles import ACCENT, FAINT, GOOD, STRONG, WARNING
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.text import duration
+from taskpanel.text import duration, local_time
 
-_TRACK_FROM_WIDTH = 56
+if TYPE_CHECKING:
+    from taskpanel.work.evidence import Evidence
+
+_TRACK_FROM_WIDTH = 54
 
 
-class Stint(NamedTuple):
+class PastTask(NamedTuple):
     task: PlainTask
     spans: Sequence[tuple[float, float]]
-    """Only those whose start and end were both witnessed."""
+    """The stretches in progress whose start and end are known."""
     seconds: float | None
-    deleted: bool = False
-    files: Sequence[str] = ()
-    tokens: Tokens | None = None
+    """Its working time."""
+    evidence: "Evidence"
+    failing: Sequence[str] = ()
+    is_deleted: bool = False
+    tokens: str = ""
     is_shared: bool = False
     former_subjects: Sequence[str] = ()
 
 
 class Timeline:
-    """The timed tasks in the order in which they started, then the rest, each over its notes."""
+    """Has a row for each timed task in the order in which they started, and then for the rest."""
 
-    def __init__(self, stints: Sequence[Stint], project: Path | None = None) -> None:
-        ordered = sorted(stints, key=lambda s: s.spans[0][0] if s.spans else float("inf"))
-        self._rows = [(stint, note) for stint in ordered for note in ("", *_notes(stint, project))]
-        moments = [moment for stint in stints for pair in stint.spans for moment in pair]
+    def __init__(self, tasks: Sequence[PastTask]) -> None:
+        self.tasks = sorted(
+            tasks, key=lambda each: each.spans[0][0] if each.spans else float("inf")
+        )
+        moments = [moment for each in tasks for pair in each.spans for moment in pair]
         self._start, self._end = min(moments, default=0.0), max(moments, default=0.0)
+        owners = {each.task.owner for each in tasks if each.task.owner}
+        self._owner_cells = max((cells(span(f"@{owner}")) for owner in owners), default=0)
+        self._id_cells = max((len(each.task.id) for each in tasks), default=0)
 
-    def __len__(self) -> int:
-        return len(self._rows)
+    def line(self, index: int, width: int, context: RowContext) -> Line:
+        past, glyphs = self.tasks[index], context.glyphs
+        task, aside = past.task, "deleted" if past.is_deleted else past.task.other_status
+        mark = span(glyphs.of_status(task.status), GOOD if task.is_completed else WARNING)
+        left = (span("-", FAINT) if aside else mark) + gap(1)
+        left += fitted(span(task.id, FAINT), min(self._id_cells, width // 5)) + gap(1)
+        left += span(f"{aside}: " if aside else "", FAINT) + span(task.subject)
+        failure = clipped(failure_mark(past.failing, glyphs), width // 3, glyphs.ellipsis)
+        owner = span(f"@{task.owner}", context.color_of(task.owner)) if task.owner else ()
+        right = failure + gap(1 if failure and self._owner_cells else 0)
+        right += fitted(owner, min(self._owner_cells, width // 4), glyphs.ellipsis)
+        if self._end > self._start:
+            right += span(("" if past.seconds is None else duration(past.seconds)).rjust(4), FAINT)
+            if width >= _TRACK_FROM_WIDTH:
+                right += gap(1) + self._track(past, width // 3, context)
+        return spread(left, right, width, glyphs.ellipsis)
 
-    def lines(self, start: int, count: int, width: int, look: Look) -> list[Line]:
-        glyphs, rows = look.glyphs, self._rows[start : start + count]
-        stints = [stint for stint, _ in rows]
-        owners = [span(f"@{o}", look.color_of(o)) if (o := s.task.owner) else () for s in stints]
-        owner_cells = min(max(map(cells, owners), default=0), width // 4)
-        id_cells = min(max((len(stint.task.id) for stint in stints), default=0), width // 5)
-        lines = []
-        for (stint, note), owner in zip(rows, owners, strict=True):
-            if note:
-                lines.append(
-                    clipped(gap(id_cells + 4) + span(note, FAINT), width - 1, glyphs.ellipsis)
-                )
-                continue
-            task = stint.task
-            mark = span(glyphs.of_status(task.status), GOOD if task.is_completed else WARNING)
-            aside = "deleted" if stint.deleted else task.other_status
-            left = gap(1) + (span("-", FAINT) if aside else mark) + gap(1)
-            left += fitted(span(task.id, FAINT), id_cells)
-            right = fitted(owner, owner_cells, glyphs.ellipsis)
-            if self._end > self._start:
-                took = "" if stint.seconds is None else duration(stint.seconds)
-                right += span(took.rjust(4), FAINT)
-                if width >= _TRACK_FROM_WIDTH:
-                    right += gap(1) + self._track(stint, width // 3, look)
-            left += gap(1) + span(f"{aside}: " if aside else "", FAINT) + span(task.subject)
-            lines.append(spread(left, right, width - 1, glyphs.ellipsis))
-        return lines
-
-    def _track(self, stint: Stint, width: int, look: Look) -> Line:
+    def _track(self, past: PastTask, width: int, context: RowContext) -> Line:
         scale = width / (self._end - self._start)
         track = [" "] * width
-        for began, ended in stint.spans:
+        for began, ended in past.spans:
             first = min(int((began - self._start) * scale), width - 1)
             for cell in range(first, max(round((ended - self._start) * scale), first + 1)):
-                track[cell] = look.glyphs.filled
-        return span("".join(track), look.color_of(o) if (o := stint.task.owner) else ACCENT)
+                track[cell] = context.glyphs.filled
+        owner = past.task.owner
+        return span("".join(track), context.color_of(owner) if owner else ACCENT)
 
 
-def _notes(stint: Stint, project: Path | None) -> list[str]:
-    """Files and tokens have a row each, so that a narrow pane shows some of both."""
-    shared = "shared: " if stint.is_shared else ""
-    spent = files_in_words(stint.files, project), stint.tokens and tokens_in_words(stint.tokens)
-    former = (f"was: {subject}" for subject in stint.former_subjects)
-    return [*former, *(shared + words for words in spent if words)]
+def past_task_lines(
+    past: PastTask, project: Path | None, width: int, context: RowContext
+) -> list[Line]:
+    """Draws all that history has of one task."""
+    task, evidence, glyphs = past.task, past.evidence, context.glyphs
+    status = task.other_status or task.status.replace("_", " ")
+    facts = (
+        ("Status", "deleted" if past.is_deleted else status),
+        ("Check", f"{', '.join(past.failing)} failed" if past.failing else check_words(evidence)),
+        ("Checks", "\n".join(f"{each.name} {each.result}" for each in evidence.checks)),
+        ("Lines", lines_words(evidence, glyphs)),
+        ("Files", files_in_words(evidence.files, project, most=len(evidence.files))),
+        ("Commits", ", ".join(evidence.commits)),
+        ("Tokens", past.tokens),
+        ("Shared", "with another task in progress" if past.is_shared else ""),
+        ("Owner", task.owner or ""),
+        ("Started", local_time(past.spans[0][0]) if past.spans else ""),
+        ("Took", "" if past.seconds is None else duration(past.seconds)),
+        ("Waited", duration(evidence.waited) if evidence.waited >= 1 else ""),
+        ("Was", "\n".join(past.former_subjects)),
+    )
+    lines = indented(wrapped(task.subject, width - 2, STRONG))
+    lines += fact_lines([(label, words) for label, words in facts if words], width, context)
+    lines += markdown_section("Description", task.description, width, glyphs)
+    return [clipped(line, width) for line in lines]

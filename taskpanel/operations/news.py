@@ -48,7 +48,8 @@ def _line(touched: Touched, task: PlainTask | None) -> str | None:
     is_new = what[:1] == [ADDED]
     if task is None:
         is_news = DELETED in what and not is_new
-        return f"deleted task #{touched.id} {_quoted(touched.subject)}" if is_news else None
+        subject = f" {_quoted(touched.subject)}" if touched.subject else ""
+        return f"deleted task #{touched.id}{subject}" if is_news else None
     record = task.to_dict()
     if is_new:
         keys = [key for key in ("status", "owner", "blockedBy", "description") if record.get(key)]

@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents import registry
+from taskpanel.errors import explained
 from taskpanel.ledger.changes import FIELDS
 from taskpanel.operations.edit import Edit
 from taskpanel.operations.state import folder_for, make_room, name_for
+from taskpanel.settings.loading import state_path
 from taskpanel.system.files import entries, write_together
 from taskpanel.system.processes import ancestors
 from taskpanel.system.records import brief, field, read_record
@@ -59,6 +61,23 @@ def leave_note(ref: ListRef, touched: Sequence[Touched]) -> None:
         make_room(folder, MAX_LISTS)
         write_together({folder / name: json.dumps(note).encode()}, lambda: None)
         _prune(folder)
+
+
+def forget_subjects() -> None:
+    """Removes the subjects from all notes. The agents still hear which tasks were deleted."""
+    root = state_path("edits")
+    for folder in entries(root):
+        for name in filter(_is_note, entries(root / folder)):
+            note = read_record(path := root / folder / name)
+            tasks = [_touched_in(each) for each in field(note, "tasks", list[object]())]
+            if any(each.subject for each in tasks):
+                note["tasks"] = [each._replace(subject="")._asdict() for each in tasks]
+                try:
+                    write_together({path: json.dumps(note).encode()}, lambda: None)
+                except OSError:
+                    # On a full disk, the whole note goes.
+                    with explained(f"cannot remove {path}"):
+                        path.unlink(missing_ok=True)
 
 
 def take_news(

@@ -1,7 +1,7 @@
-"""Tells history of our own writes, since no transcript does and no panel may be open."""
+"""Records our own writes in history, since no transcript has them and no panel may be open."""
 
+import os
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -14,36 +14,51 @@ from taskpanel.tasks.source import Sighting
 if TYPE_CHECKING:
     from taskpanel.history.archive import History
 
+# A file's time can lag the clock by this much.
+_TICK_SECONDS = 0.05
 
-def record_edit(history: "History", origin: Origin, edit: Edit, is_undo: bool) -> None:
+
+def record_edit(history: "History", origin: Origin, edit: Edit, is_undo: bool = False) -> None:
     """The edit has been made, so a history that fails is no reason to say that it was not."""
     with suppress(HistoryError):
-        if looks := _looks(edit, history.subjects_present(edit.ref.key), is_undo):
-            history.record(origin, looks)
+        history.record(origin, [_look(edit, history.listed_at(edit.ref.key), is_undo)])
 
 
-def _looks(edit: Edit, known: Mapping[str, str], is_undo: bool) -> list[Observation]:
-    """`known` has the subject of each task that history takes to be in the list."""
+def record_restore(history: "History", origin: Origin) -> None:
+    """Records the list as it is now, so that the restored tasks no longer count as gone."""
+    began, reader = time.time(), LedgerReader(origin.path)
+    seen = reader.read_all().seen
+    with suppress(HistoryError):
+        history.record(origin, [Observation(began, time.time(), seen, whole=not reader.problems)])
+
+
+def _look(edit: Edit, listed_at: float, is_undo: bool) -> Observation:
+    """Reads the edited tasks, and the others that have changed since history last knew them all."""
     began, reader, before, after = time.time(), LedgerReader(edit.ref.path), edit.before, edit.after
-    on_disk = frozenset(name[:-5] for name in reader.names() if may_hold_task(name))
-    if reader.problems:
-        return []
-    moved = {key for key in after if key not in before or before[key].status != after[key].status}
-    # A list enters history once work on it begins.
-    is_followed = bool(known.keys() & on_disk or moved & before.keys())
-    # Ids that other tasks have taken mean that it was begun again, so all of it is news.
-    is_whole = any(
-        key not in before or before[key].subject != known[key] for key in known.keys() & after
+    names = [name for name in reader.names() if may_hold_task(name)]
+    on_disk = None if reader.problems else frozenset(name.removesuffix(".json") for name in names)
+    since = listed_at - _TICK_SECONDS if listed_at <= began else 0.0
+    wanted = {f"{task_id}.json" for task_id in after}
+    wanted.update(name for name in names if _changed_at(os.path.join(reader.folder, name)) >= since)
+
+    seen = reader.read(sorted(wanted)).seen
+    # Another writer may have changed a task again already, and that version is not ours.
+    ours = {each.task.id for each in seen if each.task == after.get(each.task.id)}
+    moved = {key for key in ours if key not in before or before[key].status != after[key].status}
+    return Observation(
+        began,
+        time.time(),
+        [e._replace(since=e.written) if e.task.id in moved else e for e in seen],
+        [Sighting(before[key], began, began) for key in before.keys() - after.keys()],
+        on_disk=on_disk,
+        edited={task_id: before.get(task_id) for task_id in ours},
+        is_undo=is_undo,
     )
-    wanted = on_disk if is_whole else after.keys() | (on_disk - known.keys())
-    seen = [
-        each._replace(since=each.written) if each.task.id in moved else each
-        for each in reader.read(f"{key}.json" for key in wanted if is_followed).seen
-    ]
-    deleted = [Sighting(before[key], began, began) for key in before.keys() - after.keys()]
-    look = Observation(began, time.time(), on_disk=on_disk)
-    looks = [
-        look._replace(gone=deleted, is_own_delete=True, is_undo=is_undo),
-        look._replace(seen=seen, whole=is_whole and not reader.problems),
-    ]
-    return [each for each in looks if each.seen or each.gone]
+
+
+def _changed_at(path: str) -> float:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0.0
+    return max(status.st_mtime, status.st_ctime)

@@ -1,8 +1,9 @@
-"""Bringing a past run's tasks back."""
+"""The changes that a user can ask of history: restoring a run's tasks, and forgetting all."""
 
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
-from taskpanel.operations.notes import ADDED, Touched, leave_note
+from taskpanel.operations.notes import ADDED, Touched, forget_subjects, leave_note
+from taskpanel.operations.recording import record_restore
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef, Restored
 
@@ -10,13 +11,21 @@ from taskpanel.tasks.source import ListRef, Restored
 def restore_run(
     run_id: int, settings: Settings, history: History | None, task_id: str | None = None
 ) -> Restored:
-    """Put its missing tasks, or only that one, back in the list that the run was in."""
+    """Puts a run's missing tasks, or only that one, back in the list that the run was in."""
     if settings.read_only:
         raise Refused("This panel is read-only")
     if history is None:
         raise Refused("History is off (--no-history)")
     origin = history.run(run_id).origin
     outcome = history.restore(run_id, task_id)
+    if outcome.restored and not settings.no_history:
+        record_restore(history, origin)
     added = [Touched(each, [ADDED]) for each in outcome.restored]
     leave_note(ListRef(origin.name, origin.path), added)
     return outcome
+
+
+def clear_history(history: History) -> None:
+    """Also removes the subjects of deleted tasks from the notes that wait for the hook."""
+    history.clear()
+    forget_subjects()

@@ -1,7 +1,8 @@
-"""A folder's repository and branch, from git's own files."""
+"""A folder's repository and branch, from git's own files, and the subjects of commits."""
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from taskpanel.system.files import entries, modified_at, read_small
 
 _CHECKOUT = re.compile(rb"> (\d{1,15}) [+-]\d{4}\tcheckout: moving from (\S+) to ")
 _COMMIT = re.compile(rb"[0-9a-f]{40,}")
+_GIT_SECONDS = 5
 
 
 class Checkout(NamedTuple):
@@ -72,3 +74,26 @@ def branch_at(project: Path, at: float) -> str | None:
             if int(moment) > at:
                 return None if _COMMIT.fullmatch(left) else os.fsdecode(left)
     return None
+
+
+def commit_subjects(project: Path, hashes: Sequence[str]) -> dict[str, str]:
+    """Asks git for the subject of each commit that it still has. It blocks for up to 5 s."""
+    # The store imports this module, and need not load what only a report uses.
+    import subprocess
+
+    wanted = [each for each in hashes if re.fullmatch("[0-9a-f]{7,64}", each)]
+    options = "--no-walk", "--ignore-missing", "--no-show-signature", "--format=%H %s", "--stdin"
+    try:
+        output = subprocess.run(
+            ["git", "-C", project, "log", *options],
+            input="\n".join(wanted),
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_GIT_SECONDS,
+            check=False,
+        ).stdout
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return {}
+    found = [line.partition(" ") for line in output.split("\n")]
+    return {each: text for each in wanted for full, _, text in found if full.startswith(each)}

@@ -1,10 +1,10 @@
-"""The files and tokens of the task whose details are open, fetched from history meanwhile."""
+"""Fetches from history the files and tokens of the task whose details are open."""
 
 import asyncio
 from contextlib import suppress
 
 from taskpanel.history.model import Effort, HistoryError
-from taskpanel.layout.effort import files_in_words, tokens_in_words
+from taskpanel.layout.effort import files_in_words, token_figures
 from taskpanel.ui.panel import Panel
 
 _FRESH_SECONDS = 10.0
@@ -19,7 +19,7 @@ class LiveEffort:
         self._is_fetching = self._is_closed = False
 
     def facts(self, status: str) -> list[tuple[str, str]]:
-        """As last known. It asks again when the status changes, and now and then while it runs."""
+        """Returns what was last fetched. It asks again at a new status, and now and then."""
         now = self._panel.follower.clock.now()
         is_old = status == "in_progress" and now - self._asked_at >= _FRESH_SECONDS
         if (status != self._asked_for or is_old) and not self._is_fetching:
@@ -27,7 +27,7 @@ class LiveEffort:
             self._panel.app.run_worker(self._fetch(is_first=self._asked_for is None))
             self._asked_for, self._asked_at = status, now
         effort, project = self._effort, self._list.project if self._list else None
-        tokens = tokens_in_words(effort.tokens).removeprefix("tokens ") if effort.tokens else ""
+        tokens = token_figures(effort.tokens) if effort.tokens else ""
         shared = " (shared with another task)" * effort.is_shared
         facts = ("Files", files_in_words(effort.files, project)), ("Tokens", tokens)
         return [(label, words + shared) for label, words in facts if words]

@@ -1,15 +1,17 @@
-"""Past runs, one run's timeline, and putting a run's tasks back."""
+"""Defines the pages of history: past runs, one run's timeline, and one of its tasks."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
 from taskpanel.history.model import RecordedTask, Run
 from taskpanel.layout.chrome import place_of
+from taskpanel.layout.effort import token_figures
 from taskpanel.layout.line import Line, gap, span, spread
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, WARNING
-from taskpanel.layout.timeline import Stint, Timeline
+from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
 from taskpanel.operations.origins import origin_of
 from taskpanel.operations.runs import restore_run
 from taskpanel.settings.keys import Need, Scope
@@ -24,7 +26,7 @@ _PROGRESS_SECONDS = 0.5
 
 
 def _likeliest(runs: list[Run], view: View) -> int:
-    """The shown list's loss, or else its newest run."""
+    """Returns the index of the run in which the shown list lost tasks, or else of its newest."""
     known, departure = view.choice.list, view.snapshot.departure
     path = origin_of(known, restorable=True).path if known else None
     own = [at for at, run in enumerate(runs) if run.origin.path == path]
@@ -138,12 +140,12 @@ class RunsPage(Menu):
         self.panel.repaint()
 
 
-class TimelinePage(Sheet):
+class TimelinePage(Menu):
     scope = Scope.HISTORY
 
     def __init__(self, panel: Panel, history: History, run: Run, leave: Callable[[], None]) -> None:
         heading = f"Run {run.id}, {run.done}/{run.total} {run.outcome}: {run.origin.title}"
-        super().__init__(panel, heading, ["restore"])
+        super().__init__(panel, heading, ["open", "restore"])
         self._history, self._run, self._leave = history, run, leave
         self._timeline = Timeline([])
 
@@ -151,24 +153,51 @@ class TimelinePage(Sheet):
         self.panel.attempt(lambda: self._history.tasks(self._run.id), self._fill)
 
     def count(self, width: int) -> int:
-        return len(self._timeline)
+        return len(self._timeline.tasks)
 
-    def rows(self, start: int, count: int, width: int) -> list[Line]:
-        return self._timeline.lines(start, count, width, self.panel.context)
+    def item(self, index: int, width: int) -> Line:
+        return self._timeline.line(index, width, self.panel.context)
 
     def why_unmet(self, need: Need) -> str | None:
         if need is Need.RESTORABLE:
             return _why_not_restorable(self.panel, self._run)
         return super().why_unmet(need)
 
+    async def do_open(self) -> None:
+        past = self._timeline.tasks[self.cursor or 0]
+        await self.app.push_screen(PastTaskPage(self.panel, self._run, past))
+
     async def do_restore(self) -> None:
         await self.app.push_screen(_restore_question(self.panel, self._run, self._leave))
 
-    def _fill(self, tasks: list[RecordedTask]) -> None:
-        self._timeline = Timeline(list(map(_stint, tasks)), self._run.origin.project)
+    def _fill(self, tasks: Sequence[RecordedTask]) -> None:
+        self._timeline = Timeline(list(map(_past_task, tasks)))
 
 
-def _stint(recorded: RecordedTask) -> Stint:
-    task, _, _, deleted, spans, effort, former = recorded
-    files, tokens, is_shared = effort.files, effort.tokens, effort.is_shared
-    return Stint(task, spans, recorded.seconds, deleted, files, tokens, is_shared, former)
+class PastTaskPage(Sheet):
+    def __init__(self, panel: Panel, run: Run, past: PastTask) -> None:
+        super().__init__(panel, f"Run {run.id}, task {past.task.id}")
+        project = run.origin.project
+        # Drawing a description is slow, and each frame asks for its lines twice.
+        self._lines = cache(lambda width: past_task_lines(past, project, width, panel.context))
+
+    def count(self, width: int) -> int:
+        return len(self._lines(width))
+
+    def rows(self, start: int, count: int, width: int) -> list[Line]:
+        return self._lines(width)[start : start + count]
+
+
+def _past_task(recorded: RecordedTask) -> PastTask:
+    effort = recorded.effort
+    return PastTask(
+        recorded.task,
+        recorded.spans,
+        recorded.working_seconds,
+        effort.evidence,
+        effort.failing,
+        recorded.deleted,
+        token_figures(effort.tokens) if effort.tokens else "",
+        effort.is_shared,
+        recorded.former_subjects,
+    )

@@ -62,9 +62,10 @@ def test_json(run, folder, ended):
     assert found.pop("firstSeen") < found.pop("lastSeen")
     summary = {"id": 1, "list": "work", "path": str(folder), "outcome": "completed"}
     unknown = dict.fromkeys(["agent", "kind", "project", "projectPath", "branch"])
-    untold = {"files": [], "tokens": None}
-    assert found == summary | unknown | untold | {"title": "work", "done": 1, "total": 1}
-    more = untold | {"seconds": 90, "deleted": False, "shared": False, "formerSubjects": []}
+    no_work = {"files": [], "tokens": None, "check": None, "commits": []}
+    no_work |= {"added": 0, "removed": 0, "waited": 0}
+    assert found == summary | unknown | no_work | {"title": "work", "done": 1, "total": 1}
+    more = no_work | {"seconds": 90, "deleted": False, "shared": False, "formerSubjects": []}
     assert task == record(1, "completed", subject=SUBJECT, owner="bob", **more)
     assert all(event.pop("at").endswith("+00:00") for event in events)
     assert events == [
@@ -89,7 +90,7 @@ def test_a_name_a_prefix_or_a_folder_picks_runs(run, folder):
 
 def test_clear(run, ended):
     assert run("history", "--clear") == (0, "", "History is empty.\n")
-    assert run("history", "--json").json == {"runs": []}
+    assert run("history", "--json").json == {"runs": [], "sessions": []}
 
 
 def test_a_corrupt_history_says_how_to_mend_it(run, ended):
@@ -130,7 +131,7 @@ def test_history_first_catches_up_and_shows_names_files_and_tokens(run, talk):
     talk.create(1, "First").update(1, subject="Second").work(1, 90, "src/a.py")
     assert run("history").out.splitlines() == [
         f"Run 1: auth (project on main)  1/1 completed, {local_time(talk.at)}",
-        "  ✓ 1 Second  1m",
+        "  ✓ 1 Second  1m  not checked",
         "      was: First",
         "      src/a.py; tokens 26 in, 200 out, 4.0k cached",
     ]

@@ -92,7 +92,7 @@ def test_a_carried_task_is_reported_once_with_all_its_files(run, config, project
     old.create(1, "Carried").create(2, "Stays").update(1, "in_progress").edit("a.py")
     new = Conversation(config, project, old.at + 10, old.session.replace("1", "2"))
     new.create(1, "Carried").work(1, 3, "b.py")
-    report = run("report", "--since", "1h").out
+    report = run("report", "--since", "1h", "--verbose").out
     assert report.count("Carried") == 1
     assert "`a.py`, `b.py`" in report
     assert "1 done, 1 left" in report

@@ -27,6 +27,8 @@ def without_new_keys(new, old):
 def correct_the_deleted_task(run):
     """With no panel open, the first release took a `task delete` for the loss of the list."""
     run["outcome"], run["total"], run["tasks"][0]["deleted"] = "open", 0, True
+    # Earlier releases did not record `task create`, and so lacked the exact time.
+    run["tasks"][0]["events"][0]["witnessed"] = True
 
 
 def test_every_flag_is_still_there(release, home):
@@ -41,4 +43,6 @@ def test_each_line_gives_its_status_and_output_but_for_new_keys(release, home):
     for new, old in zip(results, release["results"], strict=True):
         if new["line"] == "history --json":
             correct_the_deleted_task(old["out"]["runs"][0])
+            # Earlier releases missed a plan whose call is not in its transcript.
+            assert new["out"]["runs"].pop()["kind"] == "claude"
         assert without_new_keys(new, old) == old

@@ -1,7 +1,9 @@
+import subprocess
 import time
 from datetime import datetime
 
 import pytest
+from markdown_it import MarkdownIt
 
 from taskpanel.history.selection import moment_named
 from tests.support.agent_files import session_id
@@ -49,31 +51,81 @@ def test_today_by_project_and_branch(run, day):
         0,
         """\
 ## api (fix)
-
 ### Done
-
 - [x] One (1m)
-  - tokens 39 in, 300 out, 6.0k cached (shared)
 - [x] Two (1m)
-  - tokens 13 in, 100 out, 2.0k cached (shared)
-
-In all: 2 done, 1m in progress; tokens 39 in, 300 out, 6.0k cached.
 
 ## shop (main)
-
 ### Done
-
-- [x] Log in (2m, alice)
-  - `src/login.py`; tokens 26 in, 200 out, 4.0k cached
-
+- [x] Log in (2m, alice, not checked)
 ### Left
-
 - [ ] Log out (in progress)
-
-In all: 1 done, 1 left, 2m in progress, 1 file edited; tokens 26 in, 200 out, 4.0k cached.
 """,
         "",
     )
+
+
+def test_files_and_tokens_are_for_a_verbose_report(run, day):
+    lines = run("report", "--verbose", "--project", "shop").out.splitlines()
+    assert lines[3] == "  - `src/login.py`; tokens 26 in, 200 out, 4.0k cached"
+    assert lines[-1] == (
+        "In all: 1 done, 1 left, 2m in progress, 1 file edited; tokens 65 in, 500 out, 10k cached."
+    )
+
+
+def test_a_morning_with_checks_commits_and_work_that_had_no_list(run, start, tmp_path):
+    talk = start(1, "shop", 900)
+    git = ["git", "-C", talk.cwd, "-c", "user.name=A", "-c", "user.email=a@example.com"]
+    subprocess.run([*git, "init", "-qb", "main"], check=True)
+    commit = [*git, "commit", "--allow-empty", "-m", "Add the login for @alice"]
+    printed = subprocess.run(commit, check=True, capture_output=True, text=True).stdout
+    for number, subject in enumerate(["Log in", "Fix the expiry", *"abcdefgh"], 1):
+        talk.create(number, subject)
+    talk.update(1, "in_progress").writes("login.py", "a\nb\n").runs("pytest", "2 passed in 0.1s")
+    talk.runs("git commit -m x", printed).ends_turn().wait(600).prompts().wait(60)
+    talk.update(1, "completed").update(2, "in_progress").writes("expiry.py", "a\n")
+    talk.runs("pytest 2>&1 | tail -1", "1 failed, 1 passed in 0.1s").update(2, "completed")
+    titled = start(2, "shop", 100).writes("limits.py", "a\n").ends_turn().prompts()
+    titled.write({"type": "ai-title", "aiTitle": "Rate limits"})
+    start(3, "shop", 90).writes("notes.md", "a\n")
+    start(4, "shop", 80).reply()
+    start(5, "shop", 70).runs("make test", "Exit code 2", has_failed=True)
+    assert (
+        run("report").out
+        == f"""\
+## shop (main)
+### Done
+- [x] Log in (1m, +2 −0, tests pass)
+### Failed its check
+- [x] Fix the expiry (0s, +1 −0, pytest failed)
+- A session (Claude Code, 1 turn, make test failed)
+### Left
+- [ ] a
+- [ ] b
+- [ ] c
+- [ ] d
+- [ ] e
+- [ ] f
+- and 2 more
+### Without a list
+- Rate limits (Claude Code, 2 turns, +1 −0, not checked)
+- Edited notes.md (Claude Code, 1 turn, +1 −0)
+- 1 session with no edit, check or commit
+### Commits
+- {printed.partition("]")[0][-7:]} Add the login for `@alice`
+"""
+    )
+
+
+def test_a_failure_that_was_mended_later_is_not_reported_as_one(run, start):
+    talk = start(1, "shop", 60).create(1, "Write a failing test").update(1, "in_progress")
+    talk.writes("test_a.py", "a\n").runs("pytest", "1 failed in 0.1s", has_failed=True)
+    talk.update(1, "completed").writes("a.py", "a\n").runs("pytest", "1 passed in 0.1s")
+    assert run("report").out.splitlines()[1:] == [
+        "### Done",
+        "- [x] Write a failing test (0s, +1 −0, failed then)",
+    ]
+    assert run("history", "--json").json["runs"][0]["tasks"][0]["check"] == "failed"
 
 
 @pytest.mark.parametrize(
@@ -101,13 +153,29 @@ def test_its_json_is_that_of_history(run, day, tmp_path):
     assert [task["shared"] for task in api["tasks"]] == [True, True]
 
 
-def test_peoples_text_stays_text(run, start):
-    talk = start(1, "a_b", 60).create(1, "fix [x](y) <b>\x1b[2J\n# no")
-    talk.work(1, 1, "a`b*.py", "c*.py")
-    lines = run("report").out.splitlines()
-    assert lines[0] == r"## a\_b (main)"
-    assert lines[4].startswith(r"- [x] fix \[x\](y) \<b\>\[2J \# no (")
-    assert lines[5].startswith(r"  - a\`b\*.py, `c*.py`;")
+@pytest.mark.parametrize(
+    "subject",
+    [
+        "fix [x](y) <b> &amp; ~~a~~ $1 $2",
+        "a `b*.py and c*.py",
+        "__init__.py, C:\\*.txt and \\",
+        "ask @alice (or @org/team)",
+        "``x` y",
+    ],
+)
+def test_peoples_text_stays_text(run, start, subject):
+    start(1, "shop", 60).create(1, f"{subject}\x1b[2J\n# no")
+    line = run("report").out.splitlines()[2].removeprefix("- [ ] ")
+    parts = MarkdownIt().enable("strikethrough").parseInline(line)[0].children
+    assert {each.type for each in parts} <= {"text", "code_inline"}
+    assert "".join(each.content for each in parts) == f"{subject}[2J # no"
+    assert not any("@" in each.content for each in parts if each.type == "text")
+
+
+def test_ordinary_text_is_printed_to_the_letter(run, start):
+    subject = "Fix list[str] in snake_case.py & `a_b`, see #12 - 100% done!"
+    start(1, "a_b", 60).create(1, subject)
+    assert run("report").out.splitlines()[::2] == ["## a_b (main)", f"- [ ] {subject}"]
 
 
 def test_with_nothing_to_report_stdout_is_empty(run):

@@ -27,7 +27,7 @@ def names(history):
 
 @pytest.fixture
 def keeps_two(monkeypatch):
-    monkeypatch.setattr(retention, "KEEP_NEWEST_RUNS", 2)
+    monkeypatch.setattr(retention, "KEEP_NEWEST", 2)
 
 
 def test_history_is_in_the_users_own_folder_and_private(history, clock, home):

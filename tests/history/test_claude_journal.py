@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
-from taskpanel.history.selection import Selection, select
-from taskpanel.history.shapes import runs_record
+from taskpanel.history.shapes import run_record
 from taskpanel.settings.model import Settings
 from taskpanel.system.json_lines import MAX_LINE_BYTES
 from tests.support.agent_files import append, pad
@@ -157,7 +156,9 @@ def survives(scratch, changes, cut, junk):
     Conversation(scratch, scratch, 100.0).create(1, "Sound")
     history = History(scratch / "history")
     assert catch_up(history, Settings(config_dir=str(scratch)))
-    assert "Sound" in json.dumps(runs_record(select(history, Selection())), allow_nan=False)
+    assert "Sound" in json.dumps(
+        list(map(run_record, history.details(history.runs()))), allow_nan=False
+    )
 
 
 @settings(max_examples=40)

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from taskpanel.history.formats import FORMAT_VERSION
 from taskpanel.history.model import HistoryError
+from taskpanel.history.tables import FORMAT_VERSION
 from tests.support.children import run_together
 from tests.support.observations import WORK, look, story, written
 
@@ -35,7 +35,7 @@ def test_a_newer_history_is_neither_read_nor_cleared(history):
 DAMAGE = {
     "not a database": lambda history: history.path.write_text("not a database " * 20),
     "cut short": lambda history: history.path.write_bytes(history.path.read_bytes()[:5000]),
-    "a broken record": lambda history: run_sql(history, "UPDATE tasks SET record = '{'"),
+    "a broken record": lambda history: run_sql(history, "UPDATE facts SET content = '{'"),
 }
 
 

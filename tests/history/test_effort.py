@@ -1,4 +1,4 @@
-from taskpanel.history.model import Effort, total_effort
+from taskpanel.history.model import Effort
 from tests.support.agent_files import session_id
 from tests.support.conversations import Conversation
 from tests.support.observations import spent
@@ -31,7 +31,8 @@ def test_overlapping_tasks_share_a_figure_and_a_total_has_it_once(history, talk,
     caught_up()
     efforts = [each.effort for each in history.tasks(1)]
     assert [each.is_shared for each in efforts] == [True, True, False]
-    assert (outputs(history), total_effort(efforts).tokens.output) == ([400, 200, 100], 500)
+    [whole] = history.details(history.runs())
+    assert (outputs(history), whole.effort.tokens.output) == ([400, 200, 100], 500)
 
 
 def test_a_subagents_work_is_its_own_tasks_or_else_its_leads(history, talk, caught_up):

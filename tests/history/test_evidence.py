@@ -49,7 +49,7 @@ def test_a_plan_that_was_finished_and_replaced(talk):
 
 def test_history_proves_a_completion_and_our_own_delete_but_not_a_loss(history, folder):
     done, deleted, lost = written(20, 1, "completed"), written(10, 2), written(10, 3)
-    looks = [look(21, done, deleted, lost), Observation(22, 22, gone=[deleted], is_own_delete=True)]
+    looks = [look(21, done, deleted, lost), Observation(22, 22, gone=[deleted], edited={})]
     history.record(origin(folder), [*looks, look(30, gone=[done, lost])])
     before, ref = history.path.read_bytes(), ListRef("work", folder)
     assert statuses(ref, 15) == {"1": "completed", "2": "deleted"}

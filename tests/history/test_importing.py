@@ -26,7 +26,7 @@ DAY = 86400
 def in_small_steps(monkeypatch):
     monkeypatch.setattr(json_lines, "CHUNK_BYTES", 2000)
     monkeypatch.setattr(json_lines, "MAX_LINE_BYTES", 2000)
-    monkeypatch.setattr(importing, "_ENTRIES_AT_ONCE", 1)
+    monkeypatch.setattr(importing, "_FACTS_AT_ONCE", 1)
 
 
 def test_a_run_has_its_true_times_its_files_and_whose_it_was(history, talk, shop, caught_up):
@@ -256,7 +256,7 @@ def test_a_clear_while_the_clock_ran_ahead_does_not_stop_imports(history, talk, 
 
 
 def test_what_retention_removed_is_not_imported_again(history, talk, clock, caught_up, monkeypatch):
-    monkeypatch.setattr(retention, "KEEP_NEWEST_RUNS", 1)
+    monkeypatch.setattr(retention, "KEEP_NEWEST", 1)
     old = Conversation(talk.config, talk.cwd, 50.0, session_id(2))
     old.create(1, "Secret").work(1, 1, "secret.py")
     os.utime(old.path, (old.at, old.at))
@@ -268,11 +268,13 @@ def test_what_retention_removed_is_not_imported_again(history, talk, clock, caug
     assert b"ecret" not in history.path.read_bytes()
     for each in (old, talk):
         each.path.write_bytes(b"{}\n" + each.path.read_bytes())
-    monkeypatch.setattr(retention, "KEEP_NEWEST_RUNS", 9)
+    monkeypatch.setattr(retention, "KEEP_NEWEST", 9)
     assert caught_up() == [("open", ["Task 3"])]
 
 
-def test_work_that_counts_for_no_task_goes_once_it_is_old(history, talk, clock, caught_up):
+def test_a_session_with_no_run_goes_once_it_is_old(history, talk, clock, caught_up, monkeypatch):
+    monkeypatch.setattr(retention, "KEEP_NEWEST", 1)
+    talk.write({"type": "custom-title", "customTitle": "secret"})
     talk.subagent("a").edit("secret.py")
     Conversation(talk.config, talk.cwd, 200.0, session_id(2)).create(1).work(1, 1, "kept.py")
     caught_up()

@@ -11,12 +11,12 @@ from tests.support.children import run_together
 from tests.support.observations import everything, look, story, written
 
 CODE = """
-    from taskpanel.history import importing, settling
+    from taskpanel.history import archive, importing
     from taskpanel.settings.model import Settings
     from tests.support import killing
     import msgspec, taskpanel.vendors.claude.provider
-    settling._TASKS_AT_ONCE = importing._ENTRIES_AT_ONCE = 1
-    importing._TRANSACTION_SECONDS = importing._PAUSE_SECONDS = 0
+    importing._FACTS_AT_ONCE = 1
+    archive._TRANSACTION_SECONDS = archive._PAUSE_SECONDS = 0
     killing.WRITES["import"] = lambda _, history: importing.catch_up(history, Settings())
     result = killing.kill_at_every_step("import", folder)
 """
@@ -31,8 +31,8 @@ def test_an_import_killed_at_any_step_leaves_history_whole(talk, tmp_path):
     [copies] = run_together(CODE, place)
     *killed, whole = (History(Path(copy) / "history.sqlite3") for copy in copies)
     done = ("completed", ["Task 1"])
-    states = [[("open", ["Task 1"])], [done], [done, ("open", ["Task 2"])]]
-    assert {states.index(story(each)) for each in killed} == {0, 1, 2}
+    states = [[("open", ["Task 1"])], [done, ("open", ["Task 2"])]]
+    assert {states.index(story(each)) for each in killed} == {0, 1}
     for history in killed:
         assert catch_up(history, Settings())
         assert everything(history) == everything(whole)

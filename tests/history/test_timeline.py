@@ -2,39 +2,40 @@ from pathlib import Path
 
 import pytest
 
-from taskpanel.agents.events import Tokens
 from taskpanel.layout.effort import files_in_words, token_count
 from taskpanel.layout.line import cells, plain
-from taskpanel.layout.timeline import Stint, Timeline
+from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.work.evidence import Evidence
 from tests.layout.tables import look
 
-STINTS = [
-    Stint(PlainTask("1", "Left"), [], None, former_subjects=["Old"]),
-    Stint(PlainTask("2", "Dropped"), [], None, deleted=True),
-    Stint(
-        PlainTask("3", "Done", status="completed"),
-        [(0, 90)],
-        90,
-        files=["/shop/db/a.sql"],
-        tokens=Tokens(200, 340, 61_500, 1000),
-        is_shared=True,
-    ),
+FAILED = Evidence("failed", 4, 1, ("/shop/db/a.sql",), ("cc76de3",), waited=30)
+DONE = PlainTask("3", "Done", "Why", status="completed")
+TASKS = [
+    PastTask(PlainTask("1", "Left"), [], None, Evidence()),
+    PastTask(PlainTask("2", "Dropped"), [], None, Evidence(), is_deleted=True),
+    PastTask(DONE, [(0, 120)], 90, FAILED, ["pytest"], False, "1.2k in", True, ["Old"]),
 ]
 
 
-def test_a_timeline_shows_files_tokens_earlier_subjects_and_what_was_deleted():
-    timeline = Timeline(STINTS, Path("/shop"))
-    lines = timeline.lines(0, len(timeline), 50, look())
-    assert [" ".join(plain(line).split()) for line in lines] == [
-        "✓ 3 Done 1m",
-        "shared: db/a.sql",
-        "shared: tokens 1.2k in, 340 out, 61k cached",
-        "○ 1 Left",
-        "was: Old",
-        "- 2 deleted: Dropped",
+def words(lines):
+    return [" ".join(plain(line).split()) for line in lines]
+
+
+def test_a_timeline_has_one_row_for_each_task():
+    timeline = Timeline(TASKS)
+    lines = [timeline.line(index, 50, look()) for index in range(3)]
+    assert words(lines) == ["✓ 3 Done ✗ pytest 1m", "○ 1 Left", "- 2 deleted: Dropped"]
+    assert max(cells(timeline.line(index, 20, look())) for index in range(3)) == 20
+
+
+def test_an_opened_task_has_its_evidence_its_tokens_and_its_earlier_subjects():
+    lines = words(past_task_lines(TASKS[2], Path("/shop"), 50, look()))
+    assert [line for line in lines if line and not line.startswith("Started")] == [
+        *["Done", "Status completed", "Check pytest failed", "Lines +4 −1", "Files db/a.sql"],
+        *["Commits cc76de3", "Tokens 1.2k in", "Shared with another task in progress"],
+        *["Took 1m", "Waited 30s", "Was Old", "Description", "Why"],
     ]
-    assert max(map(cells, timeline.lines(0, 9, 20, look()))) < 20
 
 
 @pytest.mark.parametrize(

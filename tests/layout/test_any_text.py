@@ -18,8 +18,9 @@ from taskpanel.layout.line import clipped, span
 from taskpanel.layout.listing import Listing
 from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.team import TeamRows, Workloads
-from taskpanel.layout.timeline import Stint, Timeline
+from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
 from taskpanel.layout.tree import Forest, TreeRows
+from taskpanel.work.evidence import Evidence
 from tests.layout.tables import agent, choice_of, look, table_of
 from tests.support.ledgers import record
 
@@ -66,8 +67,12 @@ def test_rows_of_every_view(records, width, glyphs, state):
         TreeRows(Forest().follow(table), width, glyphs),
     ):
         assert_harmless(paint_rows(rows.window(0, 9), width, how, 0), width)
-    stints = [Stint(entry.task, [(at, at + 1.5)], 1.5) for at, entry in enumerate(table.entries)]
-    assert_harmless(Timeline(stints).lines(0, 9, width, how), width)
+    past = [
+        PastTask(e.task, [(at, at + 1.5)], 1.5, Evidence()) for at, e in enumerate(table.entries)
+    ]
+    for index, each in enumerate(past):
+        assert_harmless([Timeline(past).line(index, width, how)], width)
+        assert_harmless(past_task_lines(each, None, width, how), width)
 
 
 @settings(max_examples=60)

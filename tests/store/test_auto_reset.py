@@ -287,12 +287,13 @@ def test_a_todo_list_is_recorded_and_never_reset(tmp_path, resetting, history):
 
 @pytest.mark.parametrize("jump", [86400, -86400])
 def test_a_wall_clock_that_jumps_moves_neither_the_reset_nor_the_poll(rig, history, jump):
+    history.clock = rig.clock
     rig.clock.epoch += jump
     assert_reset_after(rig, 4.9)
     put(rig.folder, 3)
     rig.advance(5)
     assert rig.statuses == {"3": "pending"}
-    assert history.runs()[-1].done == 2
+    assert history.run(1).done == 2
 
 
 @pytest.mark.parametrize("clock_runs_on", [True, False])

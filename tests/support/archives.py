@@ -40,7 +40,7 @@ def assert_readers_agree(monkeypatch, folder):
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     alone, shared = History(folder / "alone"), History(folder / "shared")
     assert importing.catch_up(alone, Settings())
-    monkeypatch.setattr(importing, "_journal", None)
+    monkeypatch.setattr(importing, "nullcontext", None)
     assert importing.catch_up(shared, Settings(), may_use_all_cores=True)
     assert everything(shared) == everything(alone) != []
     assert not multiprocessing.active_children()

@@ -101,6 +101,27 @@ class Conversation:
             "Write", {"file_path": path, "content": text}, {"filePath": path, "content": text}
         )
 
+    def writes(self, name, text):
+        """Creates a file, with the result that tells its lines."""
+        path = str(self.cwd / name)
+        result = {"type": "create", "filePath": path, "content": text, "structuredPatch": []}
+        return self.call("Write", {"file_path": path, "content": text}, result)
+
+    def runs(self, command, output, has_failed=False):
+        if has_failed:
+            return self.call("Bash", {"command": command}, "Error", f"Exit code 1\n{output}")
+        return self.call("Bash", {"command": command}, {"stdout": output, "stderr": ""}, output)
+
+    def ends_turn(self, text="private reply"):
+        message = {"id": f"msg_{next(_numbers):024}", "role": "assistant", "model": "claude"}
+        message |= {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}
+        self._message({"message": message, "type": "assistant"})
+        return self
+
+    def prompts(self, text="private prompt"):
+        self._user(text)
+        return self
+
     def work(self, task_id, seconds, *files):
         """Starts a task, edits, and completes it `seconds` later."""
         began = self.update(task_id, "in_progress").at

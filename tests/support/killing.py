@@ -53,7 +53,7 @@ def _die_before(step):
     sys.setprofile(profile)
 
 
-def kill_at_every_step(name, place):
+def kill_at_every_step(name, place, stride=1):
     """Try the write in `place`, afresh for each step, and return the copies of what it left.
 
     The last copy is from the run that reached its end.
@@ -61,7 +61,7 @@ def kill_at_every_step(name, place):
     start = shutil.copytree(place, place.with_name("start"))
     copies = []
     while True:
-        step = len(copies)
+        step = len(copies) * stride
         if (child := os.fork()) == 0:
             try:
                 _die_before(step)

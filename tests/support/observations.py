@@ -27,7 +27,7 @@ def story(history):
 
 
 def everything(history):
-    return [(run, history.tasks(run.id)) for run in history.runs()]
+    return [(each.run, each.tasks) for each in history.details(history.runs())]
 
 
 def spent(history, run_id=1):

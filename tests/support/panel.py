@@ -110,11 +110,16 @@ async def open_panel(
     reset=False,
     opening=_PLAINLY,
     file=None,
+    history_path=None,
     **settings,
 ):
     clock = FakeClock(epoch)
     settings, store = Settings(str(config), no_reset=not reset, **settings), Store(clock, _TIMING)
-    history = None if settings.no_history else History(config.parent / "history.sqlite3", clock)
+    history = (
+        None
+        if settings.no_history
+        else History(history_path or config.parent / "history.sqlite3", clock)
+    )
     request = request_for(settings, name, cwd=config.parent / "shop", file=file and str(file))
     request = Request.for_no_list() if opening.on_board else request
     follower = Follower(store, request, settings, history)

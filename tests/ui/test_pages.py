@@ -126,7 +126,7 @@ def exchange(agent, number, tool, given, result):
     )
 
 
-async def test_details_and_timeline_show_files_and_tokens(config, start_agent):
+async def test_a_live_task_and_a_past_one_show_files_and_tokens(config, start_agent):
     agent = start_agent(seconds_ago=60)
     edited = str(agent.cwd / "db.sql")
     started = {"success": True, "taskId": "1", "updatedFields": ["status"]}
@@ -144,5 +144,7 @@ async def test_details_and_timeline_show_files_and_tokens(config, start_agent):
         await panel.shows("Files    db.sql")
         assert "Tokens 1.2k in, 30 out" in panel.words
         await panel.press("h", "enter")
-        assert "db.sql tokens 1.2k in, 30 out" in panel.words
+        assert "db.sql" not in panel.words
+        await panel.press("enter")
+        assert "Files db.sql Tokens 1.2k in, 30 out" in panel.words
         assert agent.session[:8] not in panel.text

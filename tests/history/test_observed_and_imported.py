@@ -125,7 +125,7 @@ def test_restored_tasks_go_on_in_their_new_run(history, talk, own, caught_up):
     assert caught_up() == [("unfinished", ["Task 1"]), ("completed", ["Task 1"])]
 
 
-def test_a_task_that_only_a_transcript_told_of_can_be_restored(history, talk, own, caught_up):
+def test_a_task_that_only_a_transcript_has_can_be_restored(history, talk, own, caught_up):
     talk.create(1, description="Why")
     caught_up()
     assert history.restore(1).restored == ["1"]
@@ -137,12 +137,12 @@ def test_steps_that_a_panel_numbered_by_position_are_matched_by_subject(history,
     plan = Origin(talk.session, talk.path, restorable=False, key=f"claude:{talk.session}")
     history.record(plan, [look(101, written(talk.at, 1, "in_progress", subject="A"), whole=True)])
     talk.wait(2.98).todos(("A", "completed"))
-    assert caught_up() == [("completed", ["A", "Dropped"])]
-    assert spent(history)[0] == (3, [], 1)
+    assert caught_up() == [("completed", ["Dropped", "A"])]
+    assert spent(history)[1] == (3, [], 1)
 
 
 @pytest.mark.parametrize("jump", [3600, -3600])
-def test_a_step_of_the_clock_that_a_panel_saw_is_not_in_a_told_time(
+def test_a_step_of_the_clock_that_a_panel_saw_is_not_in_an_imported_time(
     history, talk, own, clock, caught_up, jump
 ):
     clock.epoch = began = talk.wait(5000).create(1).update(1, "in_progress").at

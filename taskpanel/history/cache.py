@@ -1,0 +1,149 @@
+"""Keeps the folded runs in the database, so that only lists with new facts are folded again."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from taskpanel.history import routing, tables
+from taskpanel.history.facts import Fact, Observed, Present, timeline_from
+from taskpanel.history.fold import TICK_SECONDS, fold
+from taskpanel.history.model import RESET_SECONDS, SLACK_SECONDS, Origin, Outcome, Run
+from taskpanel.history.runs import FoldedRun, FoldedTask
+from taskpanel.history.tables import compact
+from taskpanel.tasks.reading import task_from
+
+# An agent's call of taskpanel is taken to last no longer than this.
+_LONGEST_CALL_SECONDS = 3600
+
+
+def is_stale(db: sqlite3.Connection) -> bool:
+    query = "SELECT 1 FROM lists WHERE stale_since NOTNULL UNION ALL"
+    return bool(db.execute(f"{query} SELECT 1 FROM lists WHERE needs_routing > 0").fetchone())
+
+
+def refresh(db: sqlite3.Connection, has_time: Callable[[], bool] = lambda: True) -> bool:
+    """Folds stale lists, at least one, inside a write transaction. Returns whether all are done."""
+    if db.execute("SELECT 1 FROM lists WHERE needs_routing > 0 AND needs_routing > 1").fetchone():
+        routing.mark_affected(db)
+    while True:
+        if row := db.execute("SELECT id FROM lists WHERE needs_routing > 0 LIMIT 1").fetchone():
+            routing.route(db, row[0])
+        # The oldest come first, so that run ids mostly follow time.
+        elif row := db.execute(
+            "SELECT id FROM lists WHERE stale_since NOTNULL ORDER BY stale_since, id LIMIT 1"
+        ).fetchone():
+            _fold_list(db, row[0])
+        else:
+            return True
+        if not has_time():
+            return not is_stale(db)
+
+
+def drop(db: sqlite3.Connection) -> None:
+    """Empties the cache. The next refresh makes the same runs again, with the same ids."""
+    for table in tables.CACHE_TABLES:
+        db.execute(f"DELETE FROM {table}")
+    db.execute("UPDATE lists SET stale_since = 0, needs_routing = 1")
+
+
+def _fold_list(db: sqlite3.Connection, list_id: int) -> None:
+    facts = [_with_caller(db, fact) for fact in tables.routed_facts(db, list_id)]
+    db.execute("DELETE FROM runs WHERE list = ?", (list_id,))
+    db.execute("DELETE FROM participants WHERE list = ?", (list_id,))
+    for run in fold(facts, tables.origin_of_list(db, list_id)):
+        _store(db, list_id, run)
+    db.execute("UPDATE lists SET stale_since = NULL WHERE id = ?", (list_id,))
+
+
+def _with_caller(db: sqlite3.Connection, fact: Fact) -> Fact:
+    """An edit of ours belongs to an agent if that one alone was calling taskpanel at the time."""
+    if not (isinstance(seen := fact.content, Observed) and seen.how == "edited" and seen.is_exact):
+        return fact
+    calls = db.execute(
+        "SELECT transcript, ended FROM own_calls WHERE ended BETWEEN ? AND ? AND started <= ?",
+        (fact.at - TICK_SECONDS, fact.at + _LONGEST_CALL_SECONDS, fact.at),
+    ).fetchall()
+    # A call that ended much later was probably waiting for permission meanwhile.
+    callers = {transcript for transcript, ended in calls if ended - fact.at <= SLACK_SECONDS}
+    callers = callers or {transcript for transcript, _ in calls}
+    if len(callers) != 1:
+        return fact
+    query = "SELECT id, session, about FROM transcripts WHERE id = ?"
+    transcript, session, text = db.execute(query, (*callers,)).fetchone()
+    about, kind = tables.about_from(text), tables.key_from(session).partition(":")[0]
+    origin = fact.origin._replace(kind=kind, project=about.project_path, branch=about.branch)
+    return fact._replace(transcript=transcript, origin=origin)
+
+
+def _store(db: sqlite3.Connection, list_id: int, run: FoldedRun) -> None:
+    run_id = (run.id or _new_id(db, run.facts)) if run.tasks else None
+    counted = [e.task for e in run.tasks if not (e.is_deleted or e.task.other_status)]
+    db.execute(
+        "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            *(run_id, list_id, run.first_seen, run.last_seen, run.ended, run.is_imported),
+            *(sum(task.is_completed for task in counted), len(counted)),
+            compact(run.origin.to_row()),
+            compact([fact.row for fact in run.facts]),
+            compact([[each.task.to_dict(), *each[1:]] for each in run.tasks]),
+        ),
+    )
+    started: dict[int, float] = {}
+    last: dict[int, float] = {}
+    for event, transcript, _ in (step for each in run.tasks for step in each.timeline):
+        if transcript is not None and run_id:
+            last[transcript] = max(last.get(transcript, event.at), event.at)
+            if event.status == "in_progress":
+                started[transcript] = min(started.get(transcript, event.at), event.at)
+    rows = [(list_id, run_id, each, started.get(each), at) for each, at in last.items()]
+    db.executemany("INSERT INTO participants VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def _new_id(db: sqlite3.Connection, facts: Sequence[Fact]) -> int:
+    """Gives out the next id, and ties it to the run's first fact about a task."""
+    db.execute("UPDATE state SET last_run_id = last_run_id + 1")
+    run_id: int = db.execute("SELECT last_run_id FROM state").fetchone()[0]
+    first = next((fact for fact in facts if not isinstance(fact.content, Present)), facts[0])
+    db.execute("UPDATE facts SET run_id = ? WHERE id = ?", (run_id, first.row))
+    return run_id
+
+
+def select_runs(
+    db: sqlite3.Connection, now: float, condition: str, value: float, limit: int | None = None
+) -> list[Run]:
+    """Returns the newest first. An imported run can be older than one with a lower id."""
+    rows = db.execute(
+        "SELECT id, origin, first_seen, last_seen, ended, is_imported, done, total FROM runs"
+        f" WHERE id NOTNULL AND {condition} ORDER BY first_seen DESC, id DESC LIMIT ?",
+        (value, limit or -1),
+    )
+    return [_run(row, now) for row in rows]
+
+
+def _run(row: Sequence[Any], now: float) -> Run:
+    run_id, text, first_seen, last_seen, ended, is_imported, done, total = row
+    origin: Origin = tables.origin_from(text)
+    # Nothing ever empties a plan, and a reset leaves no record in a transcript.
+    ends_unobserved = not origin.restorable or (is_imported and now - last_seen >= RESET_SECONDS)
+    outcome: Outcome = "open" if ended is None else "unfinished"
+    if done == total > 0 and (ended is not None or ends_unobserved):
+        outcome = "completed"
+    return Run(run_id, origin, first_seen, last_seen, outcome, done, total)
+
+
+def tasks_of(db: sqlite3.Connection, run_id: int | None) -> list[FoldedTask]:
+    row = db.execute("SELECT tasks FROM runs WHERE id = ?", (run_id,)).fetchone()
+    return [
+        FoldedTask(task_from(record), timeline_from(timeline), *rest)
+        for record, timeline, *rest in json.loads(row[0] if row else "[]")
+    ]
+
+
+def latest_runs(db: sqlite3.Connection, key: str, count: int) -> list[int]:
+    rows = db.execute(
+        "SELECT id FROM runs WHERE list = ? AND id NOTNULL"
+        " ORDER BY first_seen DESC, id DESC LIMIT ?",
+        (tables.list_id_of(db, key), count),
+    )
+    return [run_id for (run_id,) in rows]

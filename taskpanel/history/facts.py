@@ -1,0 +1,271 @@
+"""The facts that history is made of. They are only ever added, and runs are folded from them.
+
+A fact is *observed* if we read it from a list's own files, and *imported* if a transcript has it.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from taskpanel.agents.events import AgentEvent, PlanSet, TaskChanged, TasksListed, Undone
+from taskpanel.agents.plans import MAX_STEPS
+from taskpanel.history.model import Event, Observation, Origin
+from taskpanel.ledger.names import is_task_id
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import Sighting
+
+Removal = Literal["vanished", "deleted", "undone"]
+"""A task has `vanished` if nobody is known to have removed it."""
+
+Reading = Literal["found", "watched", "saved", "nearby", "created", "edited"]
+"""Says how we came to read a task.
+
+A panel `found` it when it opened, or `watched` it change. It was `saved` before a delete. One of
+our own edits `created` or `edited` it, or read it because it lay `nearby` in the same list.
+"""
+
+_LONGEST_NUMBER = 15
+
+
+class Step(NamedTuple):
+    """One event of a task's timeline."""
+
+    event: Event
+    transcript: int | None = None
+    """The transcript of the agent that made the change, if that is known."""
+    stepped: float = 0.0
+    """How far the clock had been stepped by then. Only differences mean anything."""
+
+
+class Observed(NamedTuple):
+    """A task's file held this version."""
+
+    task: PlainTask
+    how: Reading
+    version: float
+    changed: float
+    """When the task took its status, or else when its file was written."""
+    is_exact: bool
+    """Whether the status is known to have changed at `changed`."""
+    seen_at: float
+    clock_shift: float = 0.0
+    displaces: bool = False
+    subject_before: str | None = None
+    """The subject that our own edit found."""
+
+
+class Gone(NamedTuple):
+    """A task's file was removed."""
+
+    task: PlainTask
+    how: Removal
+    written: float
+    last_there: float
+    """Until about this moment, the task was still in the list."""
+
+
+class Present(NamedTuple):
+    """The list held these tasks and no others."""
+
+    ranges: Sequence[str | Sequence[int]]
+    """Each is an id, or the first and last of consecutive numbers. Every edit stores these."""
+    clock_shift: float = 0.0
+
+    @classmethod
+    def of(cls, ids: Iterable[str], clock_shift: float = 0.0) -> "Present":
+        words: list[str] = []
+        ranges: list[list[int]] = []
+        for each in sorted(ids, key=lambda each: (len(each), each)):
+            if not (each.isdecimal() and len(each) <= _LONGEST_NUMBER and str(int(each)) == each):
+                words.append(each)
+            elif ranges and ranges[-1][1] + 1 == int(each):
+                ranges[-1][1] += 1
+            else:
+                ranges.append([int(each), int(each)])
+        return cls([*ranges, *words], clock_shift)
+
+    def ids(self) -> set[str]:
+        found: set[str] = set()
+        for each in self.ranges:
+            found.update([each] if isinstance(each, str) else map(str, range(each[0], each[1] + 1)))
+        return found
+
+
+class Changed(NamedTuple):
+    """An agent changed or read a task. `named` gives the subject in its file at the import."""
+
+    task_id: str
+    how: Literal["created", "updated", "deleted", "read", "named"]
+    fields: Mapping[str, Any]
+
+
+class Planned(NamedTuple):
+    """An agent replaced its whole plan."""
+
+    steps: Sequence[PlainTask]
+    event_id: str
+
+
+class Rewound(NamedTuple):
+    """The user took the conversation back, so the plans that were set since then do not hold."""
+
+    since: float
+
+
+class Ticked(NamedTuple):
+    """An agent ticked boxes of a plan in a Markdown file, or wrote the plan."""
+
+    done: Sequence[PlainTask]
+    left: Sequence[PlainTask] | None
+    """The tasks that were open in the file at the import, if it was read then."""
+
+
+class Migrated(NamedTuple):
+    """A task as an earlier format held it, in a run that keeps its id."""
+
+    task: PlainTask
+    timeline: Sequence[Step]
+    gone: float | None
+    removal: Removal
+    former_subjects: Sequence[str]
+    run: int
+    first_seen: float
+    last_seen: float
+    is_imported: bool
+
+
+Content = Observed | Gone | Present | Changed | Planned | Rewound | Ticked | Migrated
+
+
+class Fact(NamedTuple):
+    content: Content
+    at: float
+    order: float
+    """Facts are folded in this order. It is `at`, unless the clock had been set back."""
+    origin: Origin
+    transcript: int | None = None
+    is_helper: bool = False
+    """Whether it comes from a subagent or a teammate, whose branch may not be the run's."""
+    row: int = 0
+    run_id: int | None = None
+    """The id that was given to the run which this fact began."""
+
+
+def observed_in(look: Observation) -> Iterator[tuple[float, Content]]:
+    """Returns the facts of one reading of a list, each with its time."""
+    for sighting in look.seen:
+        observed = _observed(look, sighting)
+        # A file's time can lag the clock, so our own edits stand at the moment after their write.
+        is_own = observed.how in ("created", "edited")
+        yield look.began if is_own else min(sighting.version, look.ended), observed
+    # Tasks that went may have been replaced by those that came with the same reading.
+    last_there = min([look.began, *(each.version for each in look.seen if look.witnessed)])
+    how: Removal = "vanished" if look.edited is None else "undone" if look.is_undo else "deleted"
+    for sighting in look.gone:
+        yield look.ended, Gone(sighting.task, how, sighting.written, last_there)
+    ids = {each.task.id for each in look.seen} if look.whole else look.on_disk
+    if ids is not None:
+        yield look.began, Present.of(ids, look.clock_shift)
+
+
+def saved(sighting: Sighting, read_since: float, now: float) -> tuple[float, Observed]:
+    """A file's time can mislead, so a save stands at the moment when the file was read."""
+    changed = min(sighting.written, now)
+    observed = Observed(sighting.task, "saved", sighting.version, changed, False, now)
+    return min(max(sighting.version, read_since), now), observed
+
+
+def _observed(look: Observation, sighting: Sighting) -> Observed:
+    how: Reading = "watched" if look.witnessed else "found"
+    before = None
+    if look.edited is not None:
+        how = "nearby"
+        if sighting.task.id in look.edited:
+            before = look.edited[sighting.task.id]
+            how = "edited" if before else "created"
+    return Observed(
+        sighting.task,
+        how,
+        sighting.version,
+        changed=min(sighting.since or sighting.written, look.ended),
+        is_exact=look.witnessed or sighting.since is not None,
+        seen_at=look.ended,
+        clock_shift=look.clock_shift,
+        displaces=sighting.displaces,
+        subject_before=before.subject if before else None,
+    )
+
+
+def imported_from(event: AgentEvent) -> Iterator[tuple[str, Content]]:
+    """Returns the facts that an event holds, each with an id that is the same in a fork."""
+    match event:
+        case TaskChanged() if is_task_id(event.task_id):
+            change = Changed(event.task_id, "created" if event.is_new else "updated", event.fields)
+            yield event.id, change._replace(how="deleted") if event.is_deleted else change
+        case TasksListed():
+            tasks = {str(each.get("id", "")): each for each in event.tasks}
+            ids = list(filter(is_task_id, tasks))
+            for task_id in ids:
+                yield f"{event.id} {task_id}", Changed(task_id, "read", tasks[task_id])
+            if event.is_whole:
+                yield event.id, Present.of(ids)
+        case PlanSet() if len(event.steps) <= MAX_STEPS:
+            yield event.id, Planned(event.steps, event.id)
+        case Undone():
+            yield event.id, Rewound(event.since)
+
+
+def label_of(content: Content) -> str | None:
+    """Returns a text that is equal wherever the same task or plan is named, also in other lists."""
+    match content:
+        case Observed() | Migrated():
+            return task_label(content.task.id, content.task.subject)
+        case Changed() if isinstance(subject := content.fields.get("subject"), str):
+            return task_label(content.task_id, subject)
+        case Planned():
+            return f"plan {content.event_id}"
+    return None
+
+
+def task_label(task_id: str, subject: str) -> str:
+    return f"task {task_id} {subject}"
+
+
+def encode(content: Content) -> tuple[str, str]:
+    """Returns the kind and the JSON. JSON can hold half an emoji, which SQLite's text cannot."""
+    values: list[Any] = list(content)
+    if isinstance(content, Planned):
+        values[0] = [each.to_dict() for each in content.steps]
+    elif isinstance(content, Ticked):
+        values[0] = [each.to_dict() for each in content.done]
+        values[1] = None if content.left is None else [each.to_dict() for each in content.left]
+    elif isinstance(content, Observed | Gone | Migrated):
+        values[0] = content.task.to_dict()
+    return type(content).__name__.lower(), json.dumps(values, separators=(",", ":"), default=dict)
+
+
+def decode(kind: str, text: str) -> Content:
+    first, *rest = json.loads(text)
+    match kind:
+        case "observed":
+            return Observed(task_from(first), *rest)
+        case "gone":
+            return Gone(task_from(first), *rest)
+        case "present":
+            return Present(first, *rest)
+        case "changed":
+            return Changed(first, *rest)
+        case "planned":
+            return Planned([task_from(each) for each in first], *rest)
+        case "rewound":
+            return Rewound(first)
+        case "ticked":
+            return Ticked(list(map(task_from, first)), rest[0] and list(map(task_from, rest[0])))
+        case "migrated":
+            return Migrated(task_from(first), timeline_from(rest[0]), *rest[1:])
+    raise ValueError(f"no fact is of the kind {kind}")
+
+
+def timeline_from(rows: Iterable[Sequence[Any]]) -> list[Step]:
+    return [Step(Event(*event), *rest) for event, *rest in rows]

@@ -1,0 +1,206 @@
+"""Finds the list that facts belong to, where their transcript could only guess or is a fork.
+
+The answer follows from the facts alone. It is kept in the table `routes`, which is a cache.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from taskpanel.history.facts import Changed, Fact, Migrated, Observed, Planned, label_of, task_label
+from taskpanel.history.fold import fold
+from taskpanel.history.model import SLACK_SECONDS
+from taskpanel.history.runs import FoldedRun, FoldedTask, is_finished
+from taskpanel.history.tables import hashed, load_facts, mark_stale, origin_of_list
+
+# A task that is left unfinished is looked for in other lists for this long.
+CONTINUED_WITHIN_SECONDS = 14 * 86400
+# A file's time may follow the transcript's record of its write by this much.
+_PROMPT_SECONDS = 0.25
+
+
+class _Proof(NamedTuple):
+    """A fact of the list that some other facts belong to."""
+
+    fact: int
+    list: int
+
+
+def mark_affected(db: sqlite3.Connection) -> None:
+    """Marks the lists whose routes can change because other lists have new facts."""
+    db.execute(
+        """UPDATE lists SET needs_routing = 1 WHERE needs_routing = 0 AND id IN (
+            SELECT other.list FROM (
+                SELECT label, min(at) AS first FROM facts
+                WHERE label NOTNULL AND list IN (SELECT id FROM lists WHERE needs_routing > 1)
+                GROUP BY label
+            ) new JOIN facts other ON other.label = new.label AND other.at >= new.first - :within
+            WHERE other.may_move
+            UNION SELECT f.list FROM transcripts t JOIN facts f ON f.transcript = t.id
+            WHERE t.is_subagent AND f.may_move AND t.session IN (
+                SELECT session FROM transcripts WHERE id IN (
+                    SELECT transcript FROM facts
+                    WHERE list IN (SELECT id FROM lists WHERE needs_routing > 1)
+                )
+            )
+        )""",
+        {"within": CONTINUED_WITHIN_SECONDS},
+    )
+    db.execute("UPDATE lists SET needs_routing = 1 WHERE needs_routing > 1")
+
+
+def route(db: sqlite3.Connection, list_id: int) -> None:
+    """Brings one list's routes up to date, and marks every list that this changes."""
+    db.execute("UPDATE lists SET needs_routing = 0 WHERE id = ?", (list_id,))
+    old = dict(db.execute("SELECT fact, target FROM routes WHERE source = ?", (list_id,)))
+    new = {}
+    for facts, proof in _proofs(db, list_id):
+        moved = db.execute("SELECT target FROM routes WHERE fact = ?", (proof.fact,)).fetchone()
+        if (target := moved[0] if moved else proof.list) != list_id:
+            new.update({fact.row: target for fact in facts})
+    if new == old:
+        return
+    db.execute("DELETE FROM routes WHERE source = ?", (list_id,))
+    rows = [(fact, list_id, target) for fact, target in new.items()]
+    db.executemany("INSERT OR REPLACE INTO routes VALUES (?, ?, ?)", rows)
+    changed = {list_id, *old.values(), *new.values()}
+    for each in changed:
+        mark_stale(db, each, 0.0, has_news=False)
+    # Facts that were sent to this list must follow those that have moved on.
+    db.executemany(
+        "UPDATE lists SET needs_routing = max(needs_routing, 1)"
+        " WHERE id IN (SELECT source FROM routes WHERE target = ? AND source != ?)",
+        [(each, list_id) for each in {list_id, *old.values()}],
+    )
+
+
+def _proofs(db: sqlite3.Connection, list_id: int) -> Iterator[tuple[list[Fact], _Proof]]:
+    """Yields groups of facts, each with the proof of where it belongs. The later one counts."""
+    origin = origin_of_list(db, list_id)
+    if _shares_a_label(db, list_id):
+        condition = "f.list = ? AND f.may_move" if origin.restorable else "f.list = ?"
+        for run in fold(load_facts(db, condition, list_id), origin):
+            find = _proof_of_guess if origin.restorable else _original_plan
+            if proof := find(db, list_id, run):
+                yield list(run.facts), proof
+    # A subagent uses its lead's list.
+    guessed = "f.list = ? AND f.may_move AND t.is_subagent"
+    for fact in load_facts(db, guessed, list_id) if origin.restorable else ():
+        if (proof := _nearest_of_lead(db, fact)) and proof.list != list_id:
+            yield [fact], proof
+
+
+def _shares_a_label(db: sqlite3.Connection, list_id: int) -> bool:
+    query = """SELECT 1 FROM facts f WHERE list = ? AND may_move AND EXISTS (
+        SELECT 1 FROM facts WHERE label = f.label AND list != f.list)"""
+    return db.execute(query, (list_id,)).fetchone() is not None
+
+
+def _original_plan(db: sqlite3.Connection, _list_id: int, run: FoldedRun) -> _Proof | None:
+    """A plan that a fork repeats and carries on stays one run, in the list of the original."""
+    first = next((fact.content for fact in run.facts if isinstance(fact.content, Planned)), None)
+    row = db.execute(
+        "SELECT f.id, f.list FROM facts f JOIN transcripts t ON t.id = f.transcript"
+        " WHERE label = ? ORDER BY rank DESC, at, t.started, t.key LIMIT 1",
+        (first and hashed(label_of(first) or ""),),
+    ).fetchone()
+    return _Proof(*row) if row else None
+
+
+def _proof_of_guess(db: sqlite3.Connection, list_id: int, run: FoldedRun) -> _Proof | None:
+    by_id = {each.task.id: each for each in run.tasks}
+    for fact in run.facts:
+        change = fact.content
+        if isinstance(change, Changed) and change.how in ("created", "updated"):
+            task = by_id.get(change.task_id)
+            if task and (proof := _same_write(db, list_id, task, fact.at)):
+                return proof
+    created = {
+        fact.content.task_id
+        for fact in run.facts
+        if isinstance(fact.content, Changed) and fact.content.how == "created"
+    }
+    for task in run.tasks:
+        began = task.timeline[0].event.at if task.timeline else task.changed
+        proof = None if task.task.id in created else _earlier_mention(db, list_id, task, began)
+        if proof := proof or _continuation(db, list_id, task, began):
+            return proof
+    return None
+
+
+def _same_write(db: sqlite3.Connection, list_id: int, task: FoldedTask, at: float) -> _Proof | None:
+    """Finds the list in which the very write was observed that a transcript recorded at `at`."""
+    latest = at + _PROMPT_SECONDS
+    for subject in (task.task.subject, *task.former_subjects):
+        row = db.execute(
+            "SELECT id, list FROM facts WHERE label = ? AND at BETWEEN ? AND ?"
+            " AND kind IN ('observed', 'migrated') ORDER BY list != ?, abs(at - ?) LIMIT 1",
+            (
+                hashed(task_label(task.task.id, subject)),
+                latest - SLACK_SECONDS,
+                latest,
+                list_id,
+                at,
+            ),
+        ).fetchone()
+        if row:
+            return _Proof(*row)
+    return None
+
+
+def _earlier_mention(
+    db: sqlite3.Connection, list_id: int, task: FoldedTask, began: float
+) -> _Proof | None:
+    """Finds the list that is proven to have had a task before the agent first read it."""
+    first_subject = (*task.former_subjects, task.task.subject)[0]
+    label = hashed(task_label(task.task.id, first_subject))
+    row = db.execute(
+        "SELECT id, list FROM facts WHERE label = ? AND at BETWEEN ? AND ? AND list != ?"
+        " AND NOT may_move ORDER BY at DESC, identity LIMIT 1",
+        (label, began - CONTINUED_WITHIN_SECONDS, began, list_id),
+    ).fetchone()
+    return _Proof(*row) if row and origin_of_list(db, row[1]).restorable else None
+
+
+def _continuation(
+    db: sqlite3.Connection, list_id: int, task: FoldedTask, began: float
+) -> _Proof | None:
+    """Finds a list that went on with a task while it was open, though nothing created it there."""
+    label = hashed(task_label(task.task.id, task.task.subject))
+    until = task.gone or task.changed + CONTINUED_WITHIN_SECONDS
+    row = db.execute(
+        "SELECT id, list FROM facts WHERE label = ? AND at BETWEEN ? AND ? AND list != ?"
+        " ORDER BY at, identity LIMIT 1",
+        (label, began, task.changed if is_finished(task.task) else until, list_id),
+    ).fetchone()
+    if row is None:
+        return None
+    # The plus keeps SQLite on the list's index, since a common label can have many facts.
+    mentions = load_facts(db, "f.list = ? AND +f.label = ?", row[1], label)
+    first = min(mentions, key=lambda fact: fact.at)
+    is_taken_up = first.at >= began and first.origin.restorable and _is_taken_up(first)
+    has_creation = any(
+        isinstance(f.content, Changed) and f.content.how == "created" for f in mentions
+    )
+    return _Proof(*row) if is_taken_up and not has_creation else None
+
+
+def _is_taken_up(fact: Fact) -> bool:
+    """Whether the first mention of a task in a list shows that it was there before."""
+    content = fact.content
+    if isinstance(content, Observed):
+        return content.how in ("edited", "saved") or (
+            content.how != "created" and content.task.status != "pending"
+        )
+    return not isinstance(content, Migrated)
+
+
+def _nearest_of_lead(db: sqlite3.Connection, fact: Fact) -> _Proof | None:
+    row = db.execute(
+        """SELECT f.id, f.list FROM transcripts own
+        JOIN transcripts t ON t.session = own.session AND NOT t.is_subagent
+        JOIN facts f ON f.transcript = t.id AND f.kind = 'changed'
+        WHERE own.id = :own ORDER BY f.at > :at, abs(f.at - :at) LIMIT 1""",
+        {"own": fact.transcript, "at": fact.at},
+    ).fetchone()
+    return _Proof(*row) if row else None

@@ -1,0 +1,223 @@
+"""Histories that released versions wrote open whole."""
+
+import json
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from taskpanel.history import database, migration
+from taskpanel.history.archive import History
+from taskpanel.history.importing import catch_up
+from taskpanel.history.model import Origin
+from taskpanel.history.shapes import run_record
+from taskpanel.history.tables import FORMAT_VERSION
+from taskpanel.settings.model import Settings
+from tests.support.agent_files import session_id
+from tests.support.children import run_together
+from tests.support.conversations import Conversation
+from tests.support.observations import WORK, look, written
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "history"
+RECORDED_HOME = "/tmp/scratch-home"
+# Format 1 called a finished plan open.
+CORRECTED = {1: {3: {"outcome": "completed"}}, 2: {}}
+
+
+def printed(version, home=RECORDED_HOME):
+    text = (FIXTURES / f"format-{version}.json").read_text().replace(RECORDED_HOME, str(home))
+    return [run | CORRECTED[version].get(run["id"], {}) for run in json.loads(text)["runs"]]
+
+
+def moment(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+@pytest.fixture
+def install(history, clock):
+    def install(version):
+        history.path.parent.mkdir(parents=True)
+        shutil.copy(FIXTURES / f"format-{version}.sqlite3", history.path)
+        clock.epoch = moment(printed(version)[0]["lastSeen"]) + 100
+        return history.path.read_bytes()
+
+    return install
+
+
+@pytest.fixture
+def with_transcripts(history, install, home):
+    """Format 2 in the home that it was written in, which has moved."""
+    install(2)
+    shutil.unpack_archive(FIXTURES / "format-2-home.zip", home)
+    (home / ".gemini/tmp/project/.project_root").write_text(str(home / "project"))
+    with closing(sqlite3.connect(home / ".local/share/opencode/opencode.db")) as db:
+        # The recording was cut to the columns that the release read.
+        db.execute("ALTER TABLE session ADD version")
+    paths = {"runs": ["path", "key"], "lists": ["path", "key"], "changes": ["list"]}
+    texts = {"runs": ["about"], "changes": ["about"], "transcripts": ["key"]}
+    with closing(sqlite3.connect(history.path)) as db, db:
+        for columns, kind in ((paths | {"transcripts": ["list"]}, "BLOB"), (texts, "TEXT")):
+            for table, column in [(name, each) for name in columns for each in columns[name]]:
+                moved = f"CAST(replace(CAST({column} AS TEXT), ?, ?) AS {kind})"
+                db.execute(f"UPDATE {table} SET {column} = {moved}", (RECORDED_HOME, str(home)))
+
+
+def version_of(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def as_far_as(new, old):
+    """`new` with only the keys that `old` has."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: as_far_as(new[key], value) for key, value in old.items()}
+    if isinstance(old, list) and len(old) == len(new):
+        return list(map(as_far_as, new, old))
+    return new
+
+
+def assert_whole(history, expected):
+    assert as_far_as(list(map(run_record, history.details(history.runs()))), expected) == expected
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_it_is_read_whole_and_left_as_it_is(history, install, version):
+    before = install(version)
+    assert_whole(history, printed(version))
+    history.check_writable()
+    assert history.path.read_bytes() == before
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_first_write_migrates_it_whole_though_its_transcripts_are_gone(
+    history, install, version
+):
+    install(version)
+    history.record(WORK, [])
+    assert version_of(history.path) == FORMAT_VERSION
+    assert_whole(history, printed(version))
+    assert list(history.path.parent.iterdir()) == [history.path]
+
+
+def test_nothing_doubles_and_what_was_cleared_stays_cleared(history, with_transcripts, home):
+    assert b"Cleared" in b"".join(path.read_bytes() for path in home.glob(".claude/*/*/*.jsonl"))
+    assert catch_up(history, Settings())
+    assert_whole(history, printed(2, home))
+    sessions = list(history.sessions())
+    assert sorted(run for each in sessions for run in each.runs) == list(range(4, 11))
+    assert {source.home for run in range(4, 11) for source in history.work_of_run(run)} == {
+        home / each for each in (".claude", ".codex", ".gemini", ".local/share/opencode")
+    }
+
+
+def test_a_migrated_run_goes_on_from_its_transcript(history, with_transcripts, config, clock):
+    [path] = config.glob("projects/*/2023c499*.jsonl")
+    talk = Conversation(config, Path("/project"), clock.wall() - 9, path.stem, path=path)
+    talk.todos(("Read the code", "completed"), ("Fix the bug", "completed"))
+    assert catch_up(history, Settings())
+    assert (len(history.runs()), history.run(7).done, history.run(7).total) == (9, 2, 2)
+
+
+def test_runs_of_format_1_join_what_their_transcripts_tell(history, install, config, shop):
+    install(1)
+    [plan] = [run for run in printed(1) if run["id"] == 3]
+    first, second = plan["tasks"]
+    talk = Conversation(config, shop, 0, plan["list"])
+    statuses = [("pending", "pending"), ("in_progress", "pending"), ("completed", "in_progress")]
+    for event, pair in zip(first["events"], statuses, strict=True):
+        talk.at = moment(event["at"]) - 0.02
+        talk.todos(*zip((first["subject"], second["subject"]), pair, strict=True)).edit("a.py")
+    talk.at = moment(second["events"][-1]["at"]) - 0.02
+    talk.todos((first["subject"], "completed"), (second["subject"], "completed"))
+    # This transcript does not name its list, in which a panel saw the same write.
+    [announce] = next(run for run in printed(1) if run["id"] == 2)["tasks"]
+    other = Conversation(config, shop, moment(announce["events"][0]["at"]), session_id(2))
+    other.create(6, announce["subject"]).wait(3).work(6, 2)
+    assert catch_up(history, Settings())
+    assert {run.id: run.done for run in history.runs()} == {1: 4, 2: 1, 3: 2, 4: 0}
+    tasks = history.tasks(3)
+    assert [(len(each.events), each.effort.files) for each in tasks] == [
+        (3, (str(shop / "a.py"),))
+    ] * 2
+
+
+def test_open_runs_go_on_under_their_ids_and_a_new_one_takes_the_next(history, install, clock):
+    install(1)
+    ledger, plan, now = history.run(2).origin, history.run(3).origin, clock.wall() - 1
+    assert plan.key == f"claude:{plan.name}"
+    history.record(Origin(ledger.name, ledger.path), [look(now, written(now, 7))])
+    history.record(plan._replace(path=Path("moved")), [look(now, written(now, 3))])
+    history.record(WORK, [look(now, written(now, 1))])
+    assert {run.id: run.total for run in history.runs()} == {1: 4, 2: 2, 3: 3, 4: 2, 5: 1}
+
+
+def test_changes_that_an_interrupted_import_had_read_are_kept(history, install):
+    install(2)
+    with closing(sqlite3.connect(history.path)) as db, db:
+        db.execute("UPDATE lists SET unsettled_since = 0")
+        for table, column in (("events", "run"), ("tasks", "run"), ("runs", "id")):
+            db.execute(f"DELETE FROM {table} WHERE {column} = 10")
+    history.record(WORK, [])
+    assert_whole(history, [run | {"id": 11} if run["id"] == 10 else run for run in printed(2)])
+
+
+def test_the_copy_stays_if_the_check_fails_until_history_is_cleared(history, install, monkeypatch):
+    install(2)
+    monkeypatch.setattr(migration, "_migrate_runs", lambda db: None)
+    history.record(WORK, [])
+    monkeypatch.undo()
+    assert_whole(History(database.backup_path(history.path), history.clock), printed(2))
+    history.clear()
+    assert list(history.path.parent.iterdir()) == [history.path]
+
+
+def test_a_disk_that_fills_at_any_step_leaves_the_old_format(history, install, folder):
+    before = install(2)
+    code = """
+        import resource
+        from taskpanel.history.model import HistoryError
+        from tests.support.observations import WORK
+        limits, result, history = resource.getrlimit(resource.RLIMIT_FSIZE), [], History()
+        before = history.path.read_bytes()
+        for size in range(0, 2**20, 2**15):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+            try:
+                history.record(WORK, [])
+                break
+            except HistoryError:
+                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+                result.append([size, len(history.runs()), history.path.read_bytes() == before])
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    """
+    [failures] = run_together(code, folder, 1)
+    assert failures[-1][0] > len(before)
+    assert {tuple(each[1:]) for each in failures} == {(9, True)}
+    assert version_of(history.path) == FORMAT_VERSION
+    assert_whole(history, printed(2))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+@pytest.mark.parametrize("stride", [29, pytest.param(1, marks=pytest.mark.soak)])
+def test_a_kill_at_any_step_loses_nothing(tmp_path, clock, stride):
+    place = tmp_path / "kills" / "place"
+    place.mkdir(parents=True)
+    shutil.copy(FIXTURES / "format-2.sqlite3", place / "history.sqlite3")
+    code = f"""
+        import taskpanel.history.migration
+        from tests.support import killing
+        from tests.support.observations import WORK
+        killing.WRITES["migrate"] = lambda _, history: history.record(WORK, [])
+        result = killing.kill_at_every_step("migrate", folder, {stride})
+    """
+    [copies] = run_together(code, place)
+    clock.epoch = moment(printed(2)[0]["lastSeen"]) + 100
+    assert len(copies) > 10
+    for history in (History(Path(copy) / "history.sqlite3", clock) for copy in copies):
+        assert_whole(history, printed(2))
+        history.record(WORK, [])
+        assert_whole(history, printed(2))
+        assert not database.backup_path(history.path).exists()
