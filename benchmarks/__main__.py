@@ -8,7 +8,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from benchmarks import importing, many_agents, prompts, remotes, ticking
+from benchmarks import importing, many_agents, previewing, prompts, remotes, ticking
 from benchmarks.extremes import long_transcripts, many_lists, tangles
 from benchmarks.fleet import CURRENT_TASK, Fleet
 from benchmarks.many_agents import BOARD, Start
@@ -27,6 +27,7 @@ PARTS = (
     "rest",
     "commands",
     "board",
+    "preview",
     "remotes",
     "history",
     "extremes",
@@ -173,6 +174,10 @@ class Bench:
         add(f"{what}: CPU (%)", idle, median_within(idle, 1))
         add("The same: CPU of one remote's stream (%)", stream)
         add("The same: a remote agent waits, to screen (ms)", waits, worst_within(waits, 300))
+
+    def preview(self) -> None:
+        cpu = previewing.preview_cpu_percent(self._scratch, max(self._samples // 10, 2))
+        self.table.add("CPU, an idle board with a preview (%)", cpu, median_within(cpu, 1))
 
     def history(self) -> None:
         count, megabytes = max(self._samples // 13, 2), 1000 * self._scale

@@ -13,7 +13,7 @@ from tests.support.terminal import TASKPANEL
 _LISTS, _TASKS_IN_EACH = 1000, 5
 _GRAPHS: dict[str, tuple[int, Callable[[int], range]]] = {
     "a chain of 5,000": (5000, lambda number: range(max(number - 1, 1), number)),
-    "300 tasks that each wait on all before": (300, lambda number: range(1, number)),
+    "300 tasks that are each blocked by all before": (300, lambda number: range(1, number)),
 }
 
 Figure = tuple[str, list[float]]

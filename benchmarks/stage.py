@@ -18,7 +18,7 @@ _DESCRIPTION = "Keep the old route working for existing clients, and cover expir
 class Stage:
     """Of `size` tasks, the first `running` are in progress and the last third are completed.
 
-    Every fourth waits on the one before.
+    Every fourth is blocked by the one before.
     """
 
     def __init__(self, scratch: Path, size: int, running: int) -> None:

@@ -26,7 +26,7 @@ _BEAT_SECONDS = 0.4
 _BEATS_AT_REST, _BEATS_PER_EDIT, _BEATS_WAITING = 8, 10, 12
 _KEPT = ("TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_", "TZ", "PATH", "SYSTEMROOT", "TEXTUAL")
 
-# Subject, active form, beats of work, and the earlier steps that it waits on.
+# Subject, active form, beats of work, and the earlier steps that block it.
 PLAN = (
     ("Pick a token format", "Picking a token format", 6, ()),
     ("Map the login flows", "Mapping the login flows", 9, ()),

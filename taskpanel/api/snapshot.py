@@ -37,5 +37,5 @@ class Snapshot:
         return self._list.complete
 
     def open_blockers(self, task_id: str) -> tuple[str, ...]:
-        """Return the ids of the unfinished tasks that this one waits on."""
+        """Return the ids of the unfinished tasks that block this one."""
         return self._list.open_blockers(task_id)

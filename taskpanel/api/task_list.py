@@ -124,7 +124,7 @@ class TaskList:
         return model_of(self._editor(history_for(load_settings())).delete(str(task_id)).task)
 
     def import_checklist(self, text: str, *, chain: bool = False) -> builtins.list[Task]:
-        """Add a task for each item, all or none. With `chain`, each waits on the one before."""
+        """Add a task for each item, all or none. With `chain`, each blocks the next."""
         return list(map(model_of, self._editor().import_checklist(text, chain=chain).tasks))
 
     def carry_from(self, source: "TaskList") -> builtins.list[Task]:

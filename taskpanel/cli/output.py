@@ -77,8 +77,10 @@ def print_list(
         if section:
             print(clean(f"{section}  {sum(e.task.is_completed for e in part)}/{len(part)}"))
         for task, group, blockers, *_ in part:
-            waits = f"waits on {' '.join(blockers)}" if blockers and not task.is_completed else ""
-            print(task_line(glyphs.of(group), task, task.label, id_cells, waits))
+            blocked = (
+                f"blocked by {' '.join(blockers)}" if blockers and not task.is_completed else ""
+            )
+            print(task_line(glyphs.of(group), task, task.label, id_cells, blocked))
     for file, reason in problems:
         note(f"! {file}: {reason}")
 

@@ -8,7 +8,7 @@ from taskpanel.cli.arguments import ANY_LIST, LIST_TO_READ, LIST_TO_WRITE, add_f
 from taskpanel.tasks.plain import STATUSES
 
 _IMPORT_FLAGS = {
-    "--chain": "each waits on the one before",
+    "--chain": "each is blocked by the one before",
     "--dry-run": "print the tasks that it would add, and add none",
     "--new-only": "skip a task whose subject the list already has",
     "--every-item": "take every item, also those around the boxes or the steps",
@@ -59,10 +59,10 @@ def task_arguments(parser: ArgumentParser) -> None:
         each.add_argument("--active-form", metavar="TEXT", help="what to show while it runs")
         each.add_argument("--owner", metavar="NAME", help="'' releases it")
         each.add_argument("--metadata", metavar="JSON", help="keys to merge; null removes one")
-        _add_ids(each, "--blocked-by", "add tasks that it waits on, such as 2,5")
-        _add_ids(each, "--blocks", "add tasks that wait on it")
-    _add_ids(update, "--remove-blocked-by", "it no longer waits on these")
-    _add_ids(update, "--remove-blocks", "these no longer wait on it")
+        _add_ids(each, "--blocked-by", "add tasks that block it, such as 2,5")
+        _add_ids(each, "--blocks", "add tasks that are blocked by it")
+    _add_ids(update, "--remove-blocked-by", "these no longer block it")
+    _add_ids(update, "--remove-blocks", "it no longer blocks these")
 
 
 def _add_ids(parser: ArgumentParser, flag: str, about: str) -> None:

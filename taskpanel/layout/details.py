@@ -1,4 +1,4 @@
-"""Draws the details of one task, with links to the tasks that it blocks and waits on."""
+"""Draws the details of one task, with links to the tasks that it blocks and is blocked by."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ class Details(NamedTuple):
 
 
 def dependents_of(task_id: str) -> Selection:
-    """Select the tasks that wait on this one.
+    """Select the tasks that are blocked by this one.
 
     Its own `blocks` can miss some, since a ledger may keep only `blockedBy`.
     """

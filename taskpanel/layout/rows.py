@@ -163,7 +163,7 @@ def _note(entry: Entry, context: RowContext, room: int) -> Line:
         wordings, style = [entry.task.other_status or ""], FAINT
     elif (blockers := entry.open_blockers) and not entry.task.is_completed:
         some, first, sign = _ids(blockers, _BLOCKERS_NAMED), _ids(blockers, 1), context.glyphs.waits
-        wordings, style = [f"waits on {some}", f"{sign} {some}", f"{sign}{first}"], FAINT
+        wordings, style = [f"blocked by {some}", f"{sign} {some}", f"{sign}{first}"], FAINT
     else:
         return ()
     spare = room - min(_TEXT_KEEPS, cells(span(entry.task.label)))

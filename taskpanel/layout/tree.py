@@ -104,7 +104,7 @@ class Forest:
         self.table = TaskTable()
         self.cycles: list[list[str]] = []
         self.longest_chain: frozenset[str] = frozenset()
-        """These ids form the longest chain of unfinished tasks. It is empty if none waits."""
+        """These ids form the longest chain of unfinished tasks. It is empty if none is blocked."""
         self._nodes: dict[str, Node] = {}
         self._keys: dict[str, str] = {}
         self._dependents: dict[str, set[str]] = {}

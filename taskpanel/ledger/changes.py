@@ -46,7 +46,7 @@ def edges_asked(task_id: str, changes: TaskChanges) -> tuple[list[Edge], list[Ed
     )
     if both := set(added).intersection(removed):
         blocker, blocked = min(both)
-        raise Refused(f"task {blocked} cannot both start and stop waiting on {blocker}")
+        raise Refused(f"task {blocked} cannot both start and stop being blocked by {blocker}")
     return added, removed
 
 

@@ -94,4 +94,4 @@ def refuse_cycle(
             path.append(came_from[path[-1]])
         ids = [step[0] for step in reversed(path)]
         ids = ids if len(ids) <= 8 else [*ids[:4], "...", *ids[-3:]]
-        raise Refused(f"that would make a cycle: {' waits on '.join(ids)}")
+        raise Refused(f"that would make a cycle: {' is blocked by '.join(ids)}")

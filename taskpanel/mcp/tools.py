@@ -26,7 +26,7 @@ TaskId = Annotated[str, Field(description='The id of a task, such as "3"')]
 ActiveForm = Annotated[str | None, Field(description='Shown while it runs: "Fixing the login"')]
 Metadata = Annotated[dict[str, Any] | None, Field(description="Keys to merge; null removes one")]
 Blockers = Annotated[list[str], Field(description="Ids of tasks that must be completed first")]
-Dependents = Annotated[list[str], Field(description="Ids of tasks that must wait for this one")]
+Dependents = Annotated[list[str], Field(description="Ids of the tasks that this one blocks")]
 
 
 class ToolContext(NamedTuple):
@@ -68,7 +68,7 @@ class TaskCreate(Tool):
 
 
 class TaskGet(Tool):
-    """Read one task as it is now. `openBlockers` are the unfinished tasks that it waits on.
+    """Read one task as it is now. `openBlockers` are the unfinished tasks that block it.
 
     Use it before you go back to a task, since the user or another agent may have edited it.
     """
@@ -89,7 +89,7 @@ class TaskList(Tool):
     """
 
     only_reads = True
-    ready: bool = Field(False, description="Only those that are pending and wait on nothing")
+    ready: bool = Field(False, description="Only those that are pending and not blocked")
     short: bool = Field(False, description="Recommended. Leaves out descriptions and metadata.")
 
     def run(self, context: ToolContext) -> Record:
@@ -112,7 +112,7 @@ class TaskUpdate(Tool):
     """Change only the given fields of a task, and get it back.
 
     Set status to "completed" as soon as a task of yours is wholly done: that frees the tasks that
-    wait on it. To give a task up, set status to "pending" and owner to "". To start one, use
+    it blocks. To give a task up, set status to "pending" and owner to "". To start one, use
     task_claim instead. Status "deleted" removes a task that is no longer needed.
     """
 
@@ -125,8 +125,8 @@ class TaskUpdate(Tool):
     metadata: Metadata = None
     add_blocked_by: Blockers = []
     add_blocks: Dependents = []
-    remove_blocked_by: list[str] = Field([], description="Ids that it no longer waits on")
-    remove_blocks: list[str] = Field([], description="Ids that no longer wait for it")
+    remove_blocked_by: list[str] = Field([], description="Ids that no longer block it")
+    remove_blocks: list[str] = Field([], description="Ids that it no longer blocks")
 
     def run(self, context: ToolContext) -> Record:
         if self.status == "deleted":
@@ -141,7 +141,7 @@ class TaskClaim(Tool):
 
     Use it before you work on any task. With no taskId it takes the first that is ready. It refuses
     one that is blocked, started, completed or someone else's: claim another. If none is ready,
-    task_list shows whether all is done or the rest waits on others.
+    task_list shows whether all is done or the rest is blocked.
     """
 
     task_id: str | None = Field(None, description="Leave out to take the next that is ready")

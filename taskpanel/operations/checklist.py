@@ -30,7 +30,7 @@ def prepare_import(
     new_only: bool = False,
     every_item: bool = False,
 ) -> Import:
-    """With `chain`, each new task waits on the item before it, even if that one is skipped."""
+    """With `chain`, each new task is blocked by the item before it, even if that one is skipped."""
     checklist = parse_checklist(text, every_item=every_item)
     if not checklist.items:
         raise Refused("the checklist has no tasks")

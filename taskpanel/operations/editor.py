@@ -96,7 +96,7 @@ class ListEditor:
         return [self._load(each).id for each in dict.fromkeys(ids)]
 
     def import_checklist(self, text: str, *, chain: bool = False) -> Edit:
-        """Add all of a checklist's tasks or none. With `chain`, each waits on the one before."""
+        """Add all of a checklist's tasks or none. With `chain`, each blocks the next."""
         self._refuse_if_read_only()
         return self.add_import(prepare_import(None, text, chain=chain))
 

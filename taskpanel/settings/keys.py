@@ -94,7 +94,7 @@ _EDITING = (
     _row("edit", "e", _LIST, "edit", "edit subject and description", *_EDIT),
     _row("status", "s", _LIST, "status", "set the status", *_EDIT),
     _row("assign", "o", _LIST, "assign", "assign or release", *_EDIT),
-    _row("blockers", "D", _LIST, "blocked by", "set what it is blocked by", *_EDIT),
+    _row("blockers", "D", _LIST, "blocked by", "set what blocks it", *_EDIT),
     _row("delete", "x", _LIST, "delete", "delete, to history first", *_EDIT),
     _row("undo", "u", _LIST, "undo", "undo the last edit or delete", Need.LAST_EDIT),
     _row("carry", "c", _LIST, "carry", "carry over what was left", Need.EDITABLE, Need.LEFT_BEHIND),

@@ -284,7 +284,7 @@ def checklist_question(
     omitted = f", leaving out {counted(len(left_out), 'other line')}" if left_out else ""
     options: list[Option] = [
         ("y", f"add {len(items)} tasks{omitted}", partial(as_many, False)),
-        ("c", "add them, each waiting on the last", partial(as_many, True)),
+        ("c", "add them, each blocked by the last", partial(as_many, True)),
         ("o", "make it one task", as_one),
     ]
     return Question(panel, f"Add a checklist of {len(items)}?", options)

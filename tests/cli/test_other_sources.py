@@ -33,7 +33,7 @@ def test_a_lookalike_ledger_is_read_through_dir(run, lookalike):
     assert run("show", "--dir", ".tasks").out.splitlines() == [
         "project  0/3",
         "○ 1           One",
-        "◌ 2           Two  waits on 1",
+        "◌ 2           Two  blocked by 1",
         "▸ task_9_0042 Three",
     ]
     assert run("task", "get", 1, "--dir", lookalike, "--json").json["worktree"] == "x"

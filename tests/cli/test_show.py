@@ -17,7 +17,7 @@ def test_text_has_marks_owners_and_open_blockers_in_natural_order(run, folder):
         "work  1/4",
         "✓ 1  Task 1",
         "▸ 2  Working  @alice",
-        "◌ 10 Task 10  waits on 2",
+        "◌ 10 Task 10  blocked by 2",
         "○ 11 fix [/api] list[str]",
     ]
     assert run("show", "work", "--ascii").out.isascii()

@@ -99,7 +99,7 @@ def test_a_narrowing_header_drops_whole_names_from_the_end():
 def test_only_blockers_that_exist_and_are_unfinished_are_named():
     rows = rows_of(record(1, "completed"), record(2), waiting(3, 1, 2, 99), waiting(4, 1, 99))
     assert [line.split() for line in painted(rows, 48)[2:]] == [
-        ["◌", "3", "Task", "3", "waits", "on", "2"],
+        ["◌", "3", "Task", "3", "blocked", "by", "2"],
         ["○", "4", "Task", "4"],
     ]
 

@@ -18,7 +18,7 @@ def edges(folder):
 
 @pytest.fixture
 def chain(folder):
-    """3 waits on 2, which waits on 1."""
+    """3 is blocked by 2, which is blocked by 1."""
     put(folder, 1, blocks=["2"])
     put(folder, 2, blockedBy=["1"], blocks=["3"])
     put(folder, 3, blockedBy=["2"])
@@ -55,7 +55,7 @@ def test_a_dependency_on_no_task_is_refused(writer, folder, chain):
 def test_a_cycle_is_refused_and_spelled_out(writer, folder, chain, write, cycle):
     with pytest.raises(Refused) as refusal:
         write(writer)
-    assert str(refusal.value) == f"that would make a cycle: {cycle.replace(' ', ' waits on ')}"
+    assert str(refusal.value) == f"that would make a cycle: {cycle.replace(' ', ' is blocked by ')}"
     assert edges(folder) == chain
 
 
@@ -67,7 +67,9 @@ def test_a_cycle_that_the_agent_made_does_not_stop_other_dependencies(writer, fo
 
 
 def test_a_cycle_through_5000_tasks_is_found_and_told_briefly():
-    with pytest.raises(Refused, match=r"1 waits on 5000 .{,50} \.\.\. .{,50} 2 waits on 1$"):
+    with pytest.raises(
+        Refused, match=r"1 is blocked by 5000 .{,50} \.\.\. .{,50} 2 is blocked by 1$"
+    ):
         refuse_cycle(
             "1", [Edge("5000", "1")], lambda key: [] if key == "1" else [f"{int(key) - 1}"]
         )

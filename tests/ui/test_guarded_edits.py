@@ -139,9 +139,9 @@ async def test_dependencies_are_added_removed_and_refused_if_circular(config, fo
         put(folder, number)
     async with open_panel(config) as panel:
         await panel.press("D", *"2, #3", "enter")
-        await panel.shows("waits on 2 3")
+        await panel.shows("blocked by 2 3")
         await panel.press("D", "home", "delete", "enter")
-        await panel.shows("waits on 3")
+        await panel.shows("blocked by 3")
         await panel.press("G", "D", "1", "enter")
         assert "Not saved" in panel.text
     assert [on_disk(folder)[key]["blocks"] for key in "123"] == [[], [], ["1"]]
