@@ -5,6 +5,8 @@ import re
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterable
+from itertools import chain
 from math import inf
 
 from taskpanel.cli.arguments import ANY_LIST, add_flags, add_list, settings_of
@@ -13,7 +15,7 @@ from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.history.model import HistoryError, RecordedTask, Run, RunDetails
 from taskpanel.history.selection import Filters, Selection, moment_named
-from taskpanel.history.shapes import run_record, session_record
+from taskpanel.history.shapes import Record, run_record, session_record
 from taskpanel.layout.effort import effort_in_words
 from taskpanel.layout.evidence import check_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
@@ -75,11 +77,13 @@ def history(options: Namespace) -> None:
         note(_why_none(wanted, settings))
 
 
-def print_records(selection: Selection) -> None:
+def print_records(
+    selection: Selection, more_runs: Iterable[Record] = (), more_sessions: Iterable[Record] = ()
+) -> None:
     """Prints one JSON object, a record at a time, so that a long history needs little memory."""
     parts = (
-        ("runs", map(run_record, selection.runs()), ","),
-        ("sessions", map(session_record, selection.sessions()), ""),
+        ("runs", chain(map(run_record, selection.runs()), more_runs), ","),
+        ("sessions", chain(map(session_record, selection.sessions()), more_sessions), ""),
     )
     print("{")
     for name, records, ending in parts:

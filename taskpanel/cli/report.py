@@ -2,21 +2,27 @@
 
 import re
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.agents import registry
-from taskpanel.cli.arguments import add_flags, settings_of
+from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
 from taskpanel.cli.history import add_run_filters, caught_up, print_records
-from taskpanel.cli.output import glyphs_for, note
+from taskpanel.cli.output import LinkNotes, glyphs_for, note, print_message
 from taskpanel.history.model import Effort, RecordedTask, Session, merged_spans
 from taskpanel.history.report import Section, sections
 from taskpanel.history.selection import Filters, Selection, moment_named
+from taskpanel.history.shapes import run_record, session_record
 from taskpanel.layout.effort import effort_in_words, files_in_words, tokens_in_words
 from taskpanel.layout.evidence import check_words, lines_words
-from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
+from taskpanel.settings.model import Remote, Settings
 from taskpanel.system.git import commit_subjects
 from taskpanel.text import clean, counted, duration, local_time
+
+if TYPE_CHECKING:
+    from taskpanel.remotes.reports import HostReport
 
 # Unless the report is verbose, a longer list of open tasks or of commits is cut.
 _MOST_LISTED = 6
@@ -36,37 +42,106 @@ def report_arguments(parser: ArgumentParser) -> None:
     about = "add files and tokens, and cut no list short"
     parser.add_argument("--verbose", action="store_true", help=about)
     add_flags(parser, "--ascii", "--json")
+    add_remotes(parser)
+    add_tethered(parser)
+    # The caller of a tethered report gives this if it wants the Markdown and not the records.
+    parser.add_argument("--sections", action="store_true", help=SUPPRESS)
 
 
 def report(options: Namespace) -> None:
     settings, since = settings_of(options), options.since
+    if (remotes := remotes_of(options, settings)) and options.run_id is not None:
+        options.parser.error("--run is a run of this machine, so it takes no remotes")
     if since is None:
         since = moment_named("today", time.time()) if options.run_id is None else 0.0
     wanted = Filters(options.run_id, since=since, project=options.project)
-    selection = Selection(caught_up(settings, since), wanted)
-    if options.json:
-        print_records(selection)
+    if options.tethered:
+        _answer_caller(settings, wanted, options)
         return
-    # A run's sessions may have done much else, which is not asked for.
-    sessions = selection.sessions(since) if wanted.run is None else ()
-    if found := sections(selection.runs(), sessions, since):
-        writers = (_Writer(each, glyphs_for(settings), options.verbose) for each in found)
-        print("\n\n".join("\n".join(writer.lines()) for writer in writers))
+    selection = Selection(caught_up(settings, since), wanted)
+    elsewhere = _ask(remotes, settings, wanted, options) if remotes else {}
+    if options.json:
+        runs = (each for found in elsewhere.values() for each in found.runs)
+        sessions = (each for found in elsewhere.values() for each in found.sessions)
+        print_records(selection, runs, sessions)
+        return
+    written = _written(selection, wanted, glyphs_for(settings), options.verbose)
+    written += [
+        _Written(f"{host}:{each.name}", each.branch, list(map(_as_safe_line, each.lines)))
+        for host, found in elsewhere.items()
+        for each in found.sections
+    ]
+    if written:
+        print("\n\n".join("\n".join([each.heading, *each.lines]) for each in written))
     else:
         of_project = f" for {wanted.project}" if wanted.project else ""
         note(f"Nothing to report{of_project}" + (f" since {local_time(since)}." if since else "."))
 
 
+class _Written(NamedTuple):
+    name: str
+    branch: str | None
+    lines: list[str]
+
+    @property
+    def heading(self) -> str:
+        return f"## {as_text(self.name)}" + (f" ({as_text(self.branch)})" if self.branch else "")
+
+
+def _written(
+    selection: Selection, wanted: Filters, glyphs: Glyphs, is_verbose: bool
+) -> list[_Written]:
+    # A run's sessions may have done much else, which is not asked for.
+    sessions = selection.sessions(wanted.since) if wanted.run is None else ()
+    return [
+        _Written(each.name, each.branch, list(_Writer(each, glyphs, is_verbose).lines()))
+        for each in sections(selection.runs(), sessions, wanted.since)
+    ]
+
+
+def _ask(
+    remotes: Sequence[Remote], settings: Settings, wanted: Filters, options: Namespace
+) -> dict[str, "HostReport"]:
+    from taskpanel.remotes.reports import reports_of
+
+    passed_on = {
+        f"--project={wanted.project}": wanted.project is not None,
+        "--sections": not options.json,
+        "--verbose": options.verbose,
+        "--ascii": glyphs_for(settings) is ASCII,
+    }
+    found, failures = reports_of(remotes, wanted.since, [w for w, on in passed_on.items() if on])
+    LinkNotes().update(failures)
+    return found
+
+
+def _answer_caller(settings: Settings, wanted: Filters, options: Namespace) -> None:
+    from taskpanel.remotes.serving import end_with_caller
+
+    end_with_caller()
+    selection = Selection(caught_up(settings, wanted.since), wanted)
+    if options.sections:
+        written = _written(selection, wanted, ASCII if options.ascii else UNICODE, options.verbose)
+        print_message({"report": {"sections": [each._asdict() for each in written]}})
+    else:
+        runs, sessions = map(run_record, selection.runs()), selection.sessions()
+        found = {"runs": list(runs), "sessions": list(map(session_record, sessions))}
+        print_message({"report": found})
+
+
+def _as_safe_line(line: str) -> str:
+    """A remote has protected its text already, so this changes only what it should not send."""
+    return "\n".join(map(as_text, line.split("\n")))
+
+
 class _Writer:
-    """Writes one section."""
+    """Writes the lines under the heading of one section."""
 
     def __init__(self, section: Section, glyphs: Glyphs, is_verbose: bool) -> None:
         self._section, self._glyphs, self._is_verbose = section, glyphs, is_verbose
 
     def lines(self) -> Iterator[str]:
         section = self._section
-        branch = f" ({as_text(section.branch)})" if section.branch else ""
-        yield f"## {as_text(section.name)}{branch}"
         failed = [*map(self._task, section.failed), *map(self._session, section.failed_sessions)]
         parts = {
             "Done": list(map(self._task, section.done)),

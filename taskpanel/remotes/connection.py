@@ -12,7 +12,7 @@ from typing import TypeVar
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.remotes import serving
-from taskpanel.remotes.messages import Message, message_in
+from taskpanel.remotes.messages import Message, clock_shift, message_in
 from taskpanel.remotes.transport import command_for, running, why_ended
 from taskpanel.settings.model import Remote
 
@@ -130,7 +130,7 @@ def ask_each(
         with closing(messages_from(remote, arguments, stop, clock, longest_line)) as messages:
             for message in messages:
                 if message:
-                    return read(remote.name, message, clock.wall() - message.at.timestamp())
+                    return read(remote.name, message, clock_shift(message, clock))
                 if clock.now() >= deadline:
                     break
         raise TaskpanelError(f"no answer in {patience:.0f} s")

@@ -9,15 +9,20 @@ from typing import NamedTuple
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.remotes.connection import Stop, ask_each, messages_from
-from taskpanel.remotes.messages import MOST_AGENTS, Message, RemoteAgent, agents_in, event_in
+from taskpanel.remotes.messages import (
+    MOST_AGENTS,
+    Message,
+    RemoteAgent,
+    agents_in,
+    clock_shift,
+    event_in,
+)
 from taskpanel.settings.model import Remote
 from taskpanel.shapes import Record
 
 # A silent link is marked first and dropped later, since a slow machine may still answer.
 _MARK_SECONDS, _DROP_SECONDS = 8.5, 20.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
-# Each message takes a little time to arrive, and that must not make the ages jitter.
-_CLOCK_TOLERANCE = 1.0
 
 
 class HostState(NamedTuple):
@@ -87,10 +92,8 @@ class Link:
 
     def _take(self, message: Message) -> None:
         name = self.remote.name
-        shift = self._clock.wall() - message.at.timestamp()
-        has_clock_moved = abs(shift - self._shift) > _CLOCK_TOLERANCE
-        if has_clock_moved:
-            self._shift = shift
+        shift = clock_shift(message, self._clock, self._shift)
+        has_clock_moved, self._shift = shift != self._shift, shift
         if self._on_event:
             for record in message.events:
                 self._on_event(event_in(record, name, self._shift))

@@ -11,7 +11,7 @@ import msgspec
 from taskpanel.agents.events import TurnEnded
 from taskpanel.agents.model import Agent, KnownList, State, Subagent
 from taskpanel.agents.progress import AgentProgress
-from taskpanel.clock import YEAR_9000
+from taskpanel.clock import YEAR_9000, Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.shapes import LONGEST_MESSAGE, STREAM_FORMAT, Record
 from taskpanel.tasks.source import ListRef
@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 MOST_AGENTS = 200
 _LONGEST_TEXT, _MOST_ITEMS = 500, 1000
+# Each message takes a little time to arrive, and that must not make the ages jitter.
+_CLOCK_TOLERANCE = 1.0
 _START = b'{"format":'
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
@@ -135,8 +137,13 @@ def checked(fields: object, shape: type[T]) -> T:
         raise TaskpanelError(f"it sent JSON that we cannot read: {_text(str(error))}") from None
 
 
+def clock_shift(message: Message, clock: Clock, known: float = 0.0) -> float:
+    """Returns how far our clock is ahead of the remote's, which is `known` if that is close."""
+    shift = clock.wall() - message.at.timestamp()
+    return shift if abs(shift - known) > _CLOCK_TOLERANCE else known
+
+
 def local_time(moment: datetime, shift: float) -> float:
-    """`shift` is how far our clock is ahead of the remote's."""
     return min(max(moment.timestamp() + shift, 0.0), YEAR_9000)
 
 
