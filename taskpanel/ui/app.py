@@ -38,6 +38,7 @@ _CHECK_SECONDS = 1.0
 # With its terminal gone, Textual can block for ever on its own output queue.
 _GRACE_SECONDS = 3.0
 _HANGUP = 129
+_EVIDENCE_DELAY_SECONDS = 0.15
 _COUNTDOWN_SECONDS = 0.25
 _DEFAULT_OPENING = Opening()
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
@@ -102,6 +103,7 @@ class PanelApp(App[None], inherit_bindings=False):
         self.signals = Signals(self.panel)
         self._unsent_messages: dict[str, str] = {}
         self._asked: tuple[str | None, bool] | None = None
+        self._follows_work = False
         self._tick: asyncio.TimerHandle | None = None
         self._is_away = False
         """Whether a remote's own panel has our terminal."""
@@ -140,8 +142,6 @@ class PanelApp(App[None], inherit_bindings=False):
         if warning := self.panel.opening.warning:
             self.panel.complain(warning)
         self.on_view_changed(ViewChanged(self.panel.follower.view))
-        # Reading whole transcripts must not delay the first frame.
-        self.call_after_refresh(self.panel.follower.follow_work)
 
     def on_unmount(self) -> None:
         self.panel.follower.listener = lambda _: None
@@ -153,6 +153,12 @@ class PanelApp(App[None], inherit_bindings=False):
             raise crash
         self.panel.take(message.view)
         self.repaint()
+        if message.view.snapshot.loaded and not self._follows_work:
+            self._follows_work = True
+            # Reading whole transcripts must not delay the first rows, if there are any.
+            has_rows = message.view.snapshot.total or self.panel.opening.on_board
+            delay = _EVIDENCE_DELAY_SECONDS if has_rows else 0.0
+            asyncio.get_running_loop().call_later(delay, self.panel.follower.follow_work)
 
     async def on_event(self, event: events.Event) -> None:
         # Pages get their keys here, strictly in order. Textual's bindings run later, so text typed
