@@ -142,6 +142,9 @@ class CodexTranslator(Translator):
             events.insert(0, self._prompt("", at))
         return events
 
+    def is_aside(self, record: Record) -> bool:
+        return self.info.is_repeat
+
     def _events(
         self, kind: str, payload: Record, at: float, has_items: bool
     ) -> Iterable[AgentEvent]:

@@ -79,7 +79,7 @@ class CopilotTranslator(Translator):
                 yield from self._subagent_ended(key, call_id, at)
             case "session.resume":
                 self._forget_calls()
-            case "session.info" if _is_rewind(record):
+            case "session.info" if _is_rewind(record) and not self.info.is_repeat:
                 yield from self._rewound(key, at)
             case "permission.requested":
                 asked = field(data, "permissionRequest", Record())
@@ -125,7 +125,8 @@ class CopilotTranslator(Translator):
         if call_id in self.notes.get("subagents", ()) and data.get("success") is True:
             return
         if call := self.open_calls.pop(call_id, None):
-            if call.tool == "sql":
+            # A fork copies the conversation, but begins with no todos.
+            if call.tool == "sql" and not self.info.is_repeat:
                 yield from self._sql_ran(call, data, at)
             elif data.get("success") is True:
                 yield from self._results(call, data, at)
@@ -220,12 +221,15 @@ class CopilotTranslator(Translator):
         todos = self._todos = Todos()
         calls: dict[str, CallStarted] = {}
         for line in all_lines(self.info.list.path):
-            is_wanted = calls or any(marker in line for marker in self.plan_markers)
-            record = parse_line(line) if is_wanted else {}
+            if not (calls or any(marker in line for marker in self.plan_markers)):
+                continue
+            record = parse_line(line)
             kind, data = record.get("type"), field(record, "data", Record())
             call_id = field(data, "toolCallId", "")
             if key == (call_id if kind == "tool.execution_complete" else record.get("id")):
                 break
+            if (iso_field(record, "timestamp") or self.info.started) < self.info.started:
+                continue
             if kind == "tool.execution_start" and data.get("toolName") == "sql":
                 calls[call_id] = _call(data, 0.0)
             elif kind == "tool.execution_complete" and call_id in calls:

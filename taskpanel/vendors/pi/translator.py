@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TypedDict
 
 from taskpanel.agents import events
@@ -96,7 +97,7 @@ class PiTranslator(Translator):
         self, call: CallStarted, content: str, result: Record, at: float
     ) -> Iterator[AgentEvent]:
         details, has_succeeded = field(result, "details", Record()), result.get("isError") is False
-        path = os.path.normpath(os.path.join(self.info.cwd or "", call.target))
+        path = _absolute(call.target, self.info.cwd)
         if call.action == "run":
             output, code = _text(result), 0 if has_succeeded else None
             before, _, last = output.rpartition("\n")
@@ -112,6 +113,14 @@ class PiTranslator(Translator):
         elif has_succeeded and call.action == "write":
             # Pi does not record what the file held before.
             yield events.FileEdited(call.id, at, path, whole_file_diff(content), "created")
+
+
+def _absolute(path: str, cwd: Path | None) -> str:
+    """Pi also takes a path that begins with `@` or `~/`."""
+    path = path.removeprefix("@")
+    if path.startswith("~/"):
+        path = os.path.expanduser("~") + path[1:]
+    return os.path.normpath(os.path.join(cwd or "", path))
 
 
 def _blocks(message: Record, kind: str) -> list[Record]:

@@ -99,6 +99,13 @@ def test_a_subagent_shows_under_its_lead_while_it_works(machine, rollout):
     assert machine.agent(helper.play()).subagents == ()
 
 
+def test_a_subagents_long_copy_of_its_lead_is_no_unknown_format(codex, machine, rollout):
+    machine.run(rollout(NEW, "lead").play("wait_agent"))
+    helper = rollout(NEW, "subagent").play("session_meta")
+    machine.load(10, helper.write(helper.rest[0] * 50), at=helper.began)
+    assert codex.survey().notices == ()
+
+
 @pytest.fixture
 def terminal(machine, rollout):
     """Starts a terminal, and has the daemon load a thread for it."""

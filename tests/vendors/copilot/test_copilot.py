@@ -337,3 +337,15 @@ def test_what_a_fork_copied_is_marked_as_repeated(home):
     fork.write("user.message", content="own")
     prompts = [(e.text, b.info.is_repeat) for b in batches_of("copilot") for e in b.events]
     assert prompts == [("copied", True), ("own", False)]
+
+
+def test_a_fork_begins_with_no_todos(home):
+    fork = Session(home)
+    start = {"type": "session.start", "timestamp": datetime.fromtimestamp(START + 5, UTC)}
+    (fork.folder / "events.jsonl").write_text(json.dumps(start, default=str) + "\n")
+    fork.sql(TWO_TODOS)
+    fork.write("session.info", infoType="rewind")
+    assert found(events.PlanSet) == []
+    fork.sql("INSERT INTO todos (id, title) VALUES ('fix', 'Fix it another way')")
+    tasks, outdated = plan()
+    assert ([task.subject for task in tasks], outdated) == (["Fix it another way"], None)

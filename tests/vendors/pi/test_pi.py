@@ -133,3 +133,10 @@ def test_old_sessions_are_not_searched_for_a_plan(write, monkeypatch):
     monkeypatch.setattr(vendor.Pi, "transcripts", lambda _: pytest.fail("listed"))
     assert [*provider.lists(), *provider.lists_of_project("my shop")] == []
     assert provider.latest_list() is None
+
+
+@pytest.mark.parametrize(("given", "meant"), [("@a.py", "my shop/a.py"), ("~/a.py", "a.py")])
+def test_a_path_is_read_as_pi_reads_it(write, home, given, meant):
+    call(write, "write", path=given, content="x")
+    answer(write, "Written", False)
+    assert [each.path for each in found(events.FileEdited)] == [str(home / meant)]
