@@ -9,7 +9,7 @@ from taskpanel.agents.choice import Request
 from taskpanel.agents.model import KnownList
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.api.listeners import Listeners, Mailbox
-from taskpanel.history.evidence import last_statuses
+from taskpanel.history.endings import last_statuses
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.settings.model import Settings
 from taskpanel.store.feed import UNGATHERED

@@ -3,13 +3,15 @@
 import builtins
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from taskpanel.agents.requests import folder_ref
 from taskpanel.api.snapshot import Snapshot
 from taskpanel.api.subscriptions import SUBSCRIPTIONS
-from taskpanel.history.archive import History, history_for
+from taskpanel.errors import TaskpanelError
+from taskpanel.history.archive import history_for
 from taskpanel.ledger.finding import config_folder, exact_ledger
 from taskpanel.ledger.once import read_entry, read_once
 from taskpanel.ledger.reader import LedgerReader
@@ -121,7 +123,8 @@ class TaskList:
 
     def delete(self, task_id: str) -> Task:
         """Save a task to history, delete it, and take it out of other tasks' dependencies."""
-        return model_of(self._editor(history_for(load_settings())).delete(str(task_id)).task)
+        editor = editor_outside_panel(self._ref, Settings(), history_for(load_settings()))
+        return model_of(editor.delete(str(task_id)).task)
 
     def import_checklist(self, text: str, *, chain: bool = False) -> builtins.list[Task]:
         """Add a task for each item, all or none. With `chain`, each blocks the next."""
@@ -141,5 +144,9 @@ class TaskList:
         """
         return SUBSCRIPTIONS.to_ledger(self._ref, lambda each: listener(Snapshot(each)))
 
-    def _editor(self, history: History | None = None) -> ListEditor:
+    def _editor(self) -> ListEditor:
+        history = None
+        # A mistake in the settings stops only a delete, which must be saved first.
+        with suppress(TaskpanelError):
+            history = history_for(load_settings())
         return editor_outside_panel(self._ref, Settings(), history)

@@ -199,7 +199,11 @@ class ListEditor:
         if self._history:
             record_edit(self._history, origin_of(self._known, restorable=True), edit, is_undo)
         if self._by_user:
-            leave_note(self.ref, touched_by(edit))
+            touched = touched_by(edit)
+            # With history off, no file of ours keeps the subject of a deleted task.
+            leave_note(
+                self.ref, touched if self._history else [t._replace(subject="") for t in touched]
+            )
         return edit
 
     def _refuse_if_read_only(self) -> None:

@@ -41,7 +41,7 @@ def _last_statuses(
     ref: ListRef, settings: Settings, task_ids: frozenset[str], since: float
 ) -> dict[str, str]:
     # This is seldom needed, so it is not loaded at start-up.
-    from taskpanel.history.evidence import last_statuses
+    from taskpanel.history.endings import last_statuses
 
     return last_statuses(ref, task_ids, since, settings)
 
