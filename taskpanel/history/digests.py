@@ -16,6 +16,7 @@ from taskpanel.agents.events import (
     CallEnded,
     CallStarted,
     Cursor,
+    ListMoved,
     PlanSet,
     Prompted,
     TaskChanged,
@@ -128,7 +129,7 @@ class _Digester:
                 known = replies.setdefault(event.id, ["reply", event.id, event.at, *event.tokens])
                 if event.tokens.output > known[4]:
                     known[3:] = event.tokens
-            elif isinstance(event, TaskChanged | TasksListed | PlanSet | Undone):
+            elif isinstance(event, TaskChanged | TasksListed | PlanSet | Undone | ListMoved):
                 changes += [(key, event.at, content) for key, content in imported_from(event)]
             else:
                 rows += map(to_row, self._maker.records(event))

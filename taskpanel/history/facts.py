@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from taskpanel.agents.events import AgentEvent, PlanSet, TaskChanged, TasksListed, Undone
+from taskpanel.agents.events import AgentEvent, ListMoved, PlanSet, TaskChanged, TasksListed, Undone
 from taskpanel.agents.plans import MAX_STEPS
 from taskpanel.history.model import Event, Observation, Origin
 from taskpanel.ledger.names import is_task_id
@@ -113,6 +113,12 @@ class Rewound(NamedTuple):
     since: float
 
 
+class Moved(NamedTuple):
+    """The agent copied the list to the one with this name, and goes on there."""
+
+    name: str
+
+
 class Ticked(NamedTuple):
     """An agent ticked boxes of a plan in a Markdown file, or wrote the plan."""
 
@@ -135,7 +141,7 @@ class Migrated(NamedTuple):
     is_imported: bool
 
 
-Content = Observed | Gone | Present | Changed | Planned | Rewound | Ticked | Migrated
+Content = Observed | Gone | Present | Changed | Planned | Rewound | Moved | Ticked | Migrated
 
 
 class Fact(NamedTuple):
@@ -214,6 +220,8 @@ def imported_from(event: AgentEvent) -> Iterator[tuple[str, Content]]:
             yield event.id, Planned(event.steps, event.id)
         case Undone():
             yield event.id, Rewound(event.since)
+        case ListMoved():
+            yield event.id, Moved(event.to.name)
 
 
 def label_of(content: Content) -> str | None:
@@ -260,6 +268,8 @@ def decode(kind: str, text: str) -> Content:
             return Planned([task_from(each) for each in first], *rest)
         case "rewound":
             return Rewound(first)
+        case "moved":
+            return Moved(first)
         case "ticked":
             return Ticked(list(map(task_from, first)), rest[0] and list(map(task_from, rest[0])))
         case "migrated":

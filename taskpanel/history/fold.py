@@ -24,6 +24,7 @@ from taskpanel.history.facts import (
     Fact,
     Gone,
     Migrated,
+    Moved,
     Observed,
     Planned,
     Present,
@@ -50,7 +51,7 @@ TICK_SECONDS = 0.05
 _LEAST_STEP = 0.5
 _OTHER_END = {"blocks": "blockedBy", "blockedBy": "blocks"}
 # Facts of one moment are played in this order.
-_KINDS = (Changed, Planned, Rewound, Migrated, Observed, Gone, Present)
+_KINDS = (Changed, Planned, Rewound, Migrated, Observed, Gone, Present, Moved)
 
 
 def fold(facts: Sequence[Fact], origin: Origin) -> list[FoldedRun]:

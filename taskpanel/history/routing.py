@@ -1,4 +1,4 @@
-"""Finds the list that facts belong to, where their transcript could only guess or is a fork.
+"""Finds the list that facts belong to, after a guess, a fork or a move of the list.
 
 The answer follows from the facts alone. It is kept in the table `routes`, which is a cache.
 """
@@ -7,11 +7,20 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from taskpanel.history.facts import Changed, Fact, Migrated, Observed, Planned, label_of, task_label
+from taskpanel.history.facts import (
+    Changed,
+    Fact,
+    Migrated,
+    Moved,
+    Observed,
+    Planned,
+    label_of,
+    task_label,
+)
 from taskpanel.history.fold import fold
 from taskpanel.history.model import SLACK_SECONDS
 from taskpanel.history.runs import FoldedRun, FoldedTask, is_finished
-from taskpanel.history.tables import hashed, load_facts, mark_stale, origin_of_list
+from taskpanel.history.tables import FactWriter, hashed, load_facts, mark_stale, origin_of_list
 
 # A task that is left unfinished is looked for in other lists for this long.
 CONTINUED_WITHIN_SECONDS = 14 * 86400
@@ -88,6 +97,21 @@ def _proofs(db: sqlite3.Connection, list_id: int) -> Iterator[tuple[list[Fact], 
     for fact in load_facts(db, guessed, list_id) if origin.restorable else ():
         if (proof := _nearest_of_lead(db, fact)) and proof.list != list_id:
             yield [fact], proof
+    yield from _moves(db, list_id)
+
+
+def _moves(db: sqlite3.Connection, list_id: int) -> Iterator[tuple[list[Fact], _Proof]]:
+    """All that happened in a list before it moved belongs to the list that it became."""
+    moves = load_facts(db, "f.list = ? AND f.kind = 'moved'", list_id)
+    for move in sorted(moves, key=lambda each: each.at, reverse=True):
+        assert isinstance(move.content, Moved)
+        name, old = move.content.name, move.origin
+        new = old._replace(name=name, path=old.path.with_name(name), key=None)
+        target = FactWriter(db, new).list_id
+        # If that list has moved on too, these facts go where the fact of its move went.
+        query = "SELECT id FROM facts WHERE list = ? AND kind = 'moved' AND at > ? ORDER BY at"
+        (onward,) = db.execute(query, (target, move.at)).fetchone() or (0,)
+        yield load_facts(db, "f.list = ? AND f.at <= ?", list_id, move.at), _Proof(onward, target)
 
 
 def _shares_a_label(db: sqlite3.Connection, list_id: int) -> bool:

@@ -11,9 +11,11 @@ from taskpanel.history.importing import catch_up
 from taskpanel.history.shapes import run_record
 from taskpanel.settings.model import Settings
 from taskpanel.system.json_lines import MAX_LINE_BYTES
-from tests.support.agent_files import append, pad
-from tests.support.conversations import Conversation
-from tests.support.observations import everything, spent
+from tests.support.agent_files import append, pad, session_id
+from tests.support.archives import origin
+from tests.support.conversations import Conversation, stamp
+from tests.support.ledgers import put
+from tests.support.observations import everything, look, spent, written
 
 RECORDINGS = Path(__file__).parents[1] / "fixtures" / "history" / "claude"
 VERSIONS = ["2.1.358", "2.1.87"]
@@ -76,6 +78,39 @@ def test_lines_in_another_layout_give_the_same(history, recorded, tmp_path, vers
         path.write_bytes(text.encode("utf-8-sig"))
     catch_up(other := History(tmp_path / "other", history.clock), Settings())
     assert [tasks for _, tasks in sorted_runs(other)] == [t for _, t in sorted_runs(history)]
+
+
+@pytest.mark.parametrize("has_folders", [False, True])
+@pytest.mark.parametrize("steps", [[(0, 1)], [(0,), (1,)], [(1,), (0,)]])
+def test_a_list_that_moved_to_the_background_is_one_run(
+    history, recorded, caught_up, config, steps, has_folders
+):
+    paths = sorted(recorded("2.1.358", "moved").iterdir())
+    texts = [path.read_bytes() for path in paths]
+    for path in paths:
+        path.unlink()
+        if has_folders:
+            put(config / "tasks" / path.stem, 1)
+    for step in steps:
+        for number in step:
+            paths[number].write_bytes(texts[number])
+        caught_up()
+    [run] = history.runs()
+    assert (run.origin.name, run.done, run.total) == (paths[1].stem, 2, 2)
+
+
+def test_what_panels_saw_before_and_after_a_move_is_one_run(history, talk, caught_up, config):
+    old, new = (origin(config / "tasks" / each) for each in (talk.session, session_id(2)))
+    talk.create(1).create(2).update(1, "completed").update(2, "in_progress")
+    for where in (old, new):
+        tasks = written(talk.at, 1, "completed"), written(talk.at, 2, "in_progress")
+        history.record(where, [look(talk.at + 0.5, *tasks, whole=True)])
+        talk.wait(10)
+    moved = {"type": "continued-in", "continuedInSessionId": session_id(2)}
+    talk.write(moved | {"timestamp": stamp(talk.at - 9.75)})
+    assert caught_up() == [("open", ["Task 1", "Task 2"])]
+    history.record(new, [look(talk.at, written(talk.at, 2, "completed"))])
+    assert [(run.origin.name, run.done) for run in history.runs()] == [(session_id(2), 2)]
 
 
 def sorted_runs(history):
