@@ -16,7 +16,14 @@ from taskpanel.cli.output import note
 from taskpanel.cli.target import read_choice
 from taskpanel.errors import NotFound
 from taskpanel.layout.diff import styled_diff
-from taskpanel.operations.changes import Edit, Source, read_changes
+from taskpanel.operations.changes import (
+    Changes,
+    Edit,
+    Source,
+    changes_of_past_session,
+    changes_of_run,
+    read_changes,
+)
 from taskpanel.operations.sessions import find_sessions, latest_session, log_of, read_work
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
@@ -26,13 +33,14 @@ from taskpanel.work.session import Log
 
 def diff_arguments(parser: ArgumentParser) -> None:
     whose = parser.add_mutually_exclusive_group()
+    whose.add_argument("--run", dest="run_id", type=int, metavar="RUN", help="a run in history")
     whose.add_argument("--session", metavar="ID", help="a session's id, or its start")
     parser.add_argument("--task", metavar="ID", help="only the changes made for this task")
     parser.epilog = "With no option, it shows the changes of the agent in this folder."
 
 
 def diff(options: Namespace) -> None:
-    changes = read_changes(_sources(options, settings_of(options)))
+    changes = _changes(options, settings_of(options))
     files = [(_heading(edit), edit.hunks) for edit in changes.edits if edit.hunks]
     if files and sys.stdout.isatty():
         _page(files)
@@ -45,12 +53,24 @@ def diff(options: Namespace) -> None:
         note(text)
 
 
-def _sources(options: Namespace, settings: Settings) -> Sequence[Source]:
+def _changes(options: Namespace, settings: Settings) -> Changes:
+    if options.run_id is not None:
+        from taskpanel.cli.history import caught_up
+
+        return changes_of_run(caught_up(settings), settings, options.run_id, options.task)
     census = Census(settings).survey()
-    if options.session is not None:
-        log = _session(options.session, settings)
-    else:
+    if options.session is None:
         log = _session_here(census, settings)
+    elif found := _session(options.session, settings):
+        log = found
+    else:
+        from taskpanel.history.archive import History
+
+        return changes_of_past_session(History(), settings, options.session)
+    return read_changes(_sources(log, census, options, settings))
+
+
+def _sources(log: Log, census: Census, options: Namespace, settings: Settings) -> Sequence[Source]:
     session = read_work(log, settings.checks)
     if options.task is None:
         return session.whole.sources or [(log, [(-inf, inf)])]
@@ -60,16 +80,16 @@ def _sources(options: Namespace, settings: Settings) -> Sequence[Source]:
     entry = read_choice(census, census.choose(request_for(settings, name))).table.get(options.task)
     if work := session.of_task(entry.task if entry else PlainTask(options.task, "")):
         return work.sources
-    raise NotFound(f"no work is recorded for a task {options.task} in this session")
+    raise NotFound(f"no work is recorded for a task {options.task} in this session: try --run")
 
 
-def _session(start: str, settings: Settings) -> Log:
-    found = find_sessions(start, registry.homes(settings)) if start else {}
+def _session(start: str, settings: Settings) -> Log | None:
+    if not start:
+        raise NotFound("the session's id is empty")
+    found = find_sessions(start, registry.homes(settings))
     if len(found) > 1 and start not in found:
         raise NotFound(f"{start!r} could be any of: {', '.join(sorted(found)[:10])}")
-    if not found:
-        raise NotFound(f"no transcript is of a session {start!r}")
-    return found.get(start) or found.popitem()[1]
+    return found.get(start) or next(iter(found.values()), None)
 
 
 def _session_here(census: Census, settings: Settings) -> Log:

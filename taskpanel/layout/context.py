@@ -1,7 +1,8 @@
 """Holds what is needed to draw a row, besides its task."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.style import Style
@@ -39,3 +40,5 @@ class RowContext(NamedTuple):
     state_of: Callable[[Entry], State] = lambda _: "working"
     """This gives the state of the agent that works on a running task."""
     work_of: Callable[[PlainTask], "Work | None"] = lambda _: None
+    commit_subjects: Callable[[Path, tuple[str, ...]], Mapping[str, str]] = lambda *_: {}
+    """Returns the subjects that git has given so far for these hashes in this project."""

@@ -79,7 +79,7 @@ def details(
     work, glyphs = context.work_of(task), context.glyphs
     if work and task.is_completed and not (work.has_calls and work.ended):
         lines += indented(wrapped(_NEVER_STARTED if work.has_calls else _NO_WORK, room, WARNING))
-    proven = dict(work_facts(work, work.session.project, glyphs)) if work else {}
+    proven = dict(work_facts(work, context)) if work else {}
     facts = proven | dict(_facts(entry, work.evidence.waited if work else 0.0))
     facts |= {label: words for label, words in effort if label not in proven}
     lines += fact_lines(facts.items(), width, context)

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from taskpanel.layout.context import RowContext
 from taskpanel.layout.effort import files_in_words
 from taskpanel.layout.glyphs import ASCII, Glyphs
 from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, wrapped
@@ -76,14 +76,16 @@ def message_lines(message: str, width: int, most: int, glyphs: Glyphs) -> list[L
     return indented([clipped(line, room, glyphs.ellipsis) for line in lines[:most]])
 
 
-def work_facts(work: "Work", project: Path | None, glyphs: Glyphs) -> list[tuple[str, str]]:
+def work_facts(work: "Work", context: RowContext) -> list[tuple[str, str]]:
     """Returns the labelled facts for the details."""
-    evidence = work.evidence
+    evidence, project, glyphs = work.evidence, work.session.project, context.glyphs
+    hashes = evidence.commits
+    subjects = context.commit_subjects(project, hashes) if project and hashes else {}
     facts = (
         ("Check", f"{', '.join(work.failing)} failed" if work.failing else check_words(evidence)),
         ("Lines", lines_words(evidence, glyphs)),
         ("Files", files_in_words(evidence.files, project)),
-        ("Commits", ", ".join(evidence.commits)),
+        ("Commits", "\n".join(f"{each} {subjects.get(each, '')}" for each in hashes)),
         ("PR", evidence.pull_request or ""),
         ("Waited", duration(evidence.waited) if evidence.waited >= 1 else ""),
     )

@@ -21,10 +21,6 @@ _NEAR_WIDTH = 80
 _BLOCKERS_NAMED = 3
 
 
-# The timeline's name for it.
-Look = RowContext
-
-
 class Row(NamedTuple):
     entry: Entry | None
     lead: Line = ()

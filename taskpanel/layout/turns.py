@@ -1,7 +1,6 @@
 """A session as a list of its turns, and the details of one turn."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from taskpanel.agents.model import State
 from taskpanel.layout.context import RowContext
@@ -49,14 +48,12 @@ def turn_rows(
     return [spread(left, right, width - 1, context.glyphs.ellipsis) for left, right in rows]
 
 
-def turn_details(
-    session: SessionWork, index: int, project: Path | None, width: int, context: RowContext
-) -> list[Line]:
+def turn_details(session: SessionWork, index: int, width: int, context: RowContext) -> list[Line]:
     turn, work, glyphs = session.turns[index], session.of_turn(index), context.glyphs
     facts = [
         ("Started", local_time(turn.started, "%Y-%m-%d %H:%M:%S")),
         ("Worked", duration(session.worked_in(index))),
-        *work_facts(work, project, glyphs),
+        *work_facts(work, context),
     ]
     return [
         *indented(wrapped(turn.prompt, width - 2)),

@@ -2,18 +2,25 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.agents import registry
-from taskpanel.agents.events import FileEdited
+from taskpanel.agents.events import FileEdited, Transcript
 from taskpanel.agents.reading import Span
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
+from taskpanel.settings.model import Settings
 from taskpanel.system.git import checkout_of
 from taskpanel.text import counted
-from taskpanel.work.evidence import TimeSpan, is_within
+from taskpanel.work.evidence import Evidence, TimeSpan, is_within
 from taskpanel.work.session import Log
+
+if TYPE_CHECKING:
+    from taskpanel.history.archive import History
+    from taskpanel.history.model import WorkSource
 
 MISSING = "Files that were changed by a command, and not by an edit, are missing here."
 
@@ -34,13 +41,19 @@ class Changes(NamedTuple):
     """They are grouped by file, and a file's edits are in the order in which they were made."""
     lost: int = 0
     """How many of the transcripts are gone or cannot be read."""
+    counts: Evidence | None = None
+    """What history has kept, if a transcript is gone."""
 
     @property
     def notes(self) -> list[str]:
         """Says what the diff leaves out."""
         notes = [] if self.edits or self.lost else ["No file was edited."]
         if self.lost:
-            notes.append(f"{counted(self.lost, 'transcript')} gone, and its changes with it.")
+            what = "The transcript is" if self.lost == 1 else f"{self.lost} transcripts are"
+            notes.append(f"{what} gone or unreadable, so changes are missing.")
+        if counts := self.counts:
+            files = counted(len(counts.files), "file")
+            notes.append(f"In all: {files}, +{counts.added} -{counts.removed}.")
         if names := dict.fromkeys(edit.name for edit in self.edits if not edit.hunks):
             notes.append(f"No diff was recorded for an edit of {', '.join(names)}.")
         return [*notes, MISSING]
@@ -62,6 +75,41 @@ def read_changes(sources: Iterable[Source]) -> Changes:
             lost += 1
     edits = [edit for _, edit in sorted(found.values(), key=lambda each: each[0])]
     return Changes(sorted(edits, key=lambda edit: edit.name), lost)
+
+
+def changes_of_run(
+    history: "History", settings: Settings, run_id: int, task_id: str | None
+) -> Changes:
+    """Reads the changes of a run in history, or of one of its tasks."""
+    changes = _read_past(history.work_of_run(run_id, task_id), settings)
+    if not changes.lost:
+        return changes
+    details = next(history.details([history.run(run_id)]))
+    own = (each.effort for each in details.tasks if each.task.id == task_id)
+    return changes._replace(counts=next(own, details.effort).evidence)
+
+
+def changes_of_past_session(history: "History", settings: Settings, start: str) -> Changes:
+    """Reads what is left of a session whose own transcript is gone."""
+    changes = _read_past(history.work_of_session(start), settings)
+    found = (each for each in history.sessions() if each.id.lower().startswith(start.lower()))
+    return changes._replace(counts=next(found).effort.evidence)
+
+
+def _read_past(sources: Sequence["WorkSource"], settings: Settings) -> Changes:
+    @cache
+    def listing(kind: str, home: Path) -> dict[str, Transcript]:
+        with suppress(FileNotFoundError, Unreadable):
+            return {e.key: e for e in registry.make_vendor(kind, home, Clock()).transcripts()}
+        return {}
+
+    found: list[Source] = []
+    for kind, known_home, key, spans in sources:
+        homes = [known_home] if known_home else registry.tool(kind).homes(settings)
+        logs = [Log(kind, h, listing(kind, h)[key]) for h in homes if key in listing(kind, h)]
+        found += [(log, spans) for log in logs[:1]]
+    changes = read_changes(found)
+    return changes._replace(lost=changes.lost + len(sources) - len(found))
 
 
 def _edit_of(event: FileEdited, cwd: Path | None) -> Edit:

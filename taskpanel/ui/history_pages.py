@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
@@ -12,13 +12,16 @@ from taskpanel.layout.effort import token_figures
 from taskpanel.layout.line import Line, gap, span, spread
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, WARNING
 from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
+from taskpanel.operations.changes import changes_of_run
 from taskpanel.operations.origins import origin_of
 from taskpanel.operations.runs import restore_run
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import View
+from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import local_time, restore_summary
 from taskpanel.ui.menu import Menu, Question, Sheet
 from taskpanel.ui.panel import Panel
+from taskpanel.ui.review_pages import DiffPage
 
 RUNS_SHOWN = 200
 _YEAR_FROM_WIDTH = 56
@@ -53,13 +56,19 @@ def _restore_question(panel: Panel, run: Run, leave: Callable[[], None]) -> Ques
     return Question(panel, f"Restore run {run.id} to {run.origin.title}?", options)
 
 
+def _diff_page(panel: Panel, run: Run, task: PlainTask | None = None) -> DiffPage:
+    assert panel.history
+    read = partial(changes_of_run, panel.history, panel.settings, run.id, task.id if task else None)
+    return DiffPage(panel, task.subject if task else f"run {run.id}", read)
+
+
 class RunsPage(Menu):
     """It shows what history has at once, and again when the transcripts have been read."""
 
     scope = Scope.HISTORY
 
     def __init__(self, panel: Panel, history: History) -> None:
-        super().__init__(panel, "History", ["open", "restore"])
+        super().__init__(panel, "History", ["open", "diff", "restore"])
         self._history = history
         self._runs: list[Run] = []
         self._is_loaded = self._has_moved = self._is_closed = False
@@ -100,7 +109,7 @@ class RunsPage(Menu):
     def why_unmet(self, need: Need) -> str | None:
         if need is Need.RESTORABLE:
             return _why_not_restorable(self.panel, self._run)
-        return super().why_unmet(need)
+        return super().why_unmet(Need.ROW if need is Need.WORK else need)
 
     async def do_open(self) -> None:
         self._has_moved = True
@@ -108,6 +117,9 @@ class RunsPage(Menu):
 
     async def do_restore(self) -> None:
         await self.app.push_screen(_restore_question(self.panel, self._run, self._leave))
+
+    async def do_diff(self) -> None:
+        await self.app.push_screen(_diff_page(self.panel, self._run))
 
     @property
     def _run(self) -> Run:
@@ -145,7 +157,7 @@ class TimelinePage(Menu):
 
     def __init__(self, panel: Panel, history: History, run: Run, leave: Callable[[], None]) -> None:
         heading = f"Run {run.id}, {run.done}/{run.total} {run.outcome}: {run.origin.title}"
-        super().__init__(panel, heading, ["open", "restore"])
+        super().__init__(panel, heading, ["open", "diff", "restore"])
         self._history, self._run, self._leave = history, run, leave
         self._timeline = Timeline([])
 
@@ -161,7 +173,7 @@ class TimelinePage(Menu):
     def why_unmet(self, need: Need) -> str | None:
         if need is Need.RESTORABLE:
             return _why_not_restorable(self.panel, self._run)
-        return super().why_unmet(need)
+        return super().why_unmet(Need.ROW if need is Need.WORK else need)
 
     async def do_open(self) -> None:
         past = self._timeline.tasks[self.cursor or 0]
@@ -170,13 +182,18 @@ class TimelinePage(Menu):
     async def do_restore(self) -> None:
         await self.app.push_screen(_restore_question(self.panel, self._run, self._leave))
 
+    async def do_diff(self) -> None:
+        task = self._timeline.tasks[self.cursor or 0].task
+        await self.app.push_screen(_diff_page(self.panel, self._run, task))
+
     def _fill(self, tasks: Sequence[RecordedTask]) -> None:
         self._timeline = Timeline(list(map(_past_task, tasks)))
 
 
 class PastTaskPage(Sheet):
     def __init__(self, panel: Panel, run: Run, past: PastTask) -> None:
-        super().__init__(panel, f"Run {run.id}, task {past.task.id}")
+        super().__init__(panel, f"Run {run.id}, task {past.task.id}", ["diff"])
+        self._run, self._past = run, past
         project = run.origin.project
         # Drawing a description is slow, and each frame asks for its lines twice.
         self._lines = cache(lambda width: past_task_lines(past, project, width, panel.context))
@@ -186,6 +203,12 @@ class PastTaskPage(Sheet):
 
     def rows(self, start: int, count: int, width: int) -> list[Line]:
         return self._lines(width)[start : start + count]
+
+    def why_unmet(self, need: Need) -> str | None:
+        return None if need is Need.WORK else super().why_unmet(need)
+
+    async def do_diff(self) -> None:
+        await self.app.push_screen(_diff_page(self.panel, self._run, self._past.task))
 
 
 def _past_task(recorded: RecordedTask) -> PastTask:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from textual.app import App
@@ -19,6 +20,7 @@ from taskpanel.settings.keys import Action, Bindings, Need, Scope, bound_actions
 from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import Departure, ListSnapshot, Phase
 from taskpanel.store.view import View
+from taskpanel.system.git import commit_subjects
 from taskpanel.tasks.source import ListRef
 from taskpanel.ui.catching_up import CatchingUp
 
@@ -118,6 +120,7 @@ class Panel:
         self._memories: dict[ListRef | None, ListMemory] = defaultdict(ListMemory)
         self._colors = OwnerColors()
         self._colored_for: object = None
+        self._subjects: dict[tuple[Path, tuple[str, ...]], dict[str, str]] = {}
         self._passing: tuple[Notice, ListRef | None] | None = None
 
     @property
@@ -127,7 +130,12 @@ class Panel:
     @property
     def context(self) -> RowContext:
         return RowContext(
-            self.glyphs, self.ages, self._colors, self.view.state_of, self.view.work_of
+            self.glyphs,
+            self.ages,
+            self._colors,
+            self.view.state_of,
+            self.view.work_of,
+            self._commit_subjects,
         )
 
     @property
@@ -189,6 +197,13 @@ class Panel:
                 memory.dismissed_loss = None
 
         self.attempt(lambda: history.ids_deleted(ref.key), judge, lambda _: judge(set()))
+
+    def _commit_subjects(self, project: Path, hashes: tuple[str, ...]) -> dict[str, str]:
+        """Asks git once, off the UI thread. The result is empty until it has answered."""
+        if (project, hashes) not in self._subjects:
+            found = self._subjects[project, hashes] = {}
+            self.attempt(lambda: commit_subjects(project, hashes), found.update)
+        return self._subjects[project, hashes]
 
     def _show_in_passing(self, notice: Notice, about: ListRef | None) -> None:
         def expire() -> None:

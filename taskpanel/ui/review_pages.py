@@ -33,8 +33,7 @@ class TurnPage(Sheet):
         for session in (*view.sessions, *view.work.values()):
             if session.logs[0].transcript.key == key and self._index < len(session.turns):
                 self._session = session
-        project = self._session.project
-        self._lines = turn_details(self._session, self._index, project, width, self.panel.context)
+        self._lines = turn_details(self._session, self._index, width, self.panel.context)
         return len(self._lines)
 
     def rows(self, start: int, count: int, width: int) -> list[Line]:

@@ -6,12 +6,14 @@ import time
 import pytest
 
 from taskpanel.vendors.claude.stand_in import StandIn
+from tests.support.agent_files import append, created_line, transcript_path
 
 
 @pytest.fixture
 def agent(config, project):
     agent = StandIn(config, 1, project, "project-3f", "main", time.time)
     agent.prompt("Count")
+    append(transcript_path(config, project, agent.session), created_line(1, ago=1))
     agent.change("my notes.py", "", "one")
     agent.set_status("1", "in_progress")
     agent.change("my notes.py", "one", "two\nthree")
@@ -59,3 +61,15 @@ def test_agents_has_the_evidence_of_the_session(run, agent):
     assert {key: found[key] for key in wanted} == wanted
     assert (found["name"], found["title"]) == ("project-3f", None)
     assert "pytest" in run("agents").out
+
+
+def test_history_leads_to_the_changes_or_says_that_they_are_gone(run, agent, config):
+    wanted = run("diff", "--task", "1").out
+    assert run("diff", "--run", "1", "--task", "1").out == run("diff", "--run", "1").out == wanted
+    for path in config.glob("projects/*/*.jsonl"):
+        path.unlink()
+    for whose, counts in ((["--run", "1"], "+2 -1"), (["--session", agent.session], "+3 -1")):
+        result = run("diff", *whose)
+        assert result.out == ""
+        assert "transcript is gone" in result.err
+        assert f"1 file, {counts}" in result.err

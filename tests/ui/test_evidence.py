@@ -1,5 +1,6 @@
 """Turns, evidence and changes on the panel."""
 
+import subprocess
 import time
 
 from taskpanel.agents.model import KnownList
@@ -124,3 +125,25 @@ async def test_a_claimed_task_has_its_agents_state_and_evidence(config, folder, 
             process.communicate()
             await panel.shows_in_time("agent gone")
             assert "+2 −0" in panel.text
+
+
+async def test_a_run_in_history_opens_its_changes(config, start_agent):
+    agent = start_agent()
+    do_task(agent, 1, lambda: agent.change("a.py", "old", "new"))
+    async with open_panel(config, None) as panel:
+        for keys in (["h"], ["escape", "enter"], ["escape", "enter"]):
+            await panel.press(*keys)
+            await panel.press("v")
+            assert "-old +new" in panel.words
+
+
+async def test_the_details_ask_git_for_the_subject_of_a_commit(config, start_agent):
+    agent = start_agent()
+    git = "git init -q; git -c user.name=a -c user.email=a@b commit --allow-empty -m 'Say [b]hello'"
+    agent.cwd.mkdir(exist_ok=True)
+    output = subprocess.check_output(git, shell=True, cwd=agent.cwd, text=True)
+    do_task(agent, 1, lambda: agent.run(git, output))
+    async with open_panel(config, None, (60, 20)) as panel:
+        await panel.until(lambda: panel.view.session and panel.view.snapshot.total)
+        await panel.press("enter")
+        await panel.shows("Say [b]hello")
