@@ -32,9 +32,13 @@ class Pi(Vendor):
         self._recent: dict[Path, RecentFiles] = {}
 
     def transcripts(self) -> list[Transcript]:
-        folders = (self.home / "sessions" / name for name in entries(self.home / "sessions"))
-        found = (each for folder in folders for each in self._in(folder, entries(folder)))
-        return sorted(found, key=lambda each: each.updated, reverse=True)
+        return sorted(self.find(""), key=lambda each: each.updated, reverse=True)
+
+    def find(self, start: str) -> Iterator[Transcript]:
+        # A file's name is its time, an underscore and its session's id.
+        for folder in (self.home / "sessions" / name for name in entries(self.home / "sessions")):
+            names = [name for name in entries(folder) if f"_{start.lower()}" in name.lower()]
+            yield from self._in(folder, names)
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
         header, session = first_record(transcript.path), transcript.session

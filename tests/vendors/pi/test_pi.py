@@ -140,3 +140,9 @@ def test_a_path_is_read_as_pi_reads_it(write, home, given, meant):
     call(write, "write", path=given, content="x")
     answer(write, "Written", False)
     assert [each.path for each in found(events.FileEdited)] == [str(home / meant)]
+
+
+def test_a_session_is_found_by_the_start_of_its_id(write):
+    provider = provider_of("pi")
+    assert [each.ref.name for each in provider.lists_by_id("01A2")] == ["01a2b5e3"]
+    assert provider.lists_by_id("b5e3") == []
