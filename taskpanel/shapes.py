@@ -59,6 +59,7 @@ def agent_record(progress: AgentProgress) -> Record:
         "error": agent.error,
         "backgroundShell": agent.has_background_shell,
         "suspended": agent.is_suspended,
+        "unseen": agent.unseen,
         **({"host": agent.host} if agent.host else {}),
     } | ({"outdated": progress.outdated} if progress.outdated else {})
 
@@ -83,7 +84,7 @@ def stream_record(progress: AgentProgress, evidence: "Evidence") -> Record:
         **session_record(agent, evidence),
         "lastMessage": agent.last_message and agent.last_message[-LONGEST_MESSAGE:],
         "helper": agent.is_helper,
-        "interrupted": bool(agent.turn_end and agent.turn_end.is_interrupted),
+        "interrupted": agent.was_interrupted,
         "waitUnexplained": agent.is_wait_unexplained,
     }
 

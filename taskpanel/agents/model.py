@@ -138,6 +138,8 @@ class Agent(NamedTuple):
     """The last thing that it said in its latest turn. This is private too."""
     turn_end: TurnEnded | None = None
     """How its latest turn ended, while it is idle."""
+    unseen: bool = False
+    """Whether it has ended a turn, or died, since the user last looked. `SeenMarks` sets this."""
     plan_files: tuple[KnownList, ...] = ()
     """The Markdown plans that it ticked or wrote while it kept no list. The first is its `list`."""
     own_list: KnownList | None = None
@@ -171,6 +173,11 @@ class Agent(NamedTuple):
     def label(self) -> str:
         """Its name on screen, as in "api · Rate limits for the login"."""
         return " · ".join(filter(None, dict.fromkeys((self.place, self.topic)))) or self.kind
+
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether it is idle because the user stopped its turn, as by Esc."""
+        return self.turn_end is not None and self.turn_end.is_interrupted
 
     @property
     def needs_user(self) -> bool:

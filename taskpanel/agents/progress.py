@@ -18,6 +18,8 @@ class AgentProgress(NamedTuple):
     """The label of its first task in progress."""
     outdated: str | None = None
     """Why the counts may be of an old plan, whose running task is then left out."""
+    finished: int = 0
+    """How many tasks its list had when it was reset, while it has no new ones."""
 
 
 def progress_of(
@@ -31,12 +33,15 @@ def progress_of(
     )
 
 
+def urgency(agent: Agent) -> tuple[int, float, str, str]:
+    """Ranks those who need the user first, and then the unseen, each with the oldest first.
+
+    The rest go by state and title.
+    """
+    if agent.needs_user or agent.unseen:
+        return -2 if agent.needs_user else -1, agent.since or 0.0, agent.title, agent.id
+    return _ORDER.index(agent.state), agent.is_helper, agent.title, agent.id
+
+
 def by_urgency(agents: Iterable[Agent]) -> list[Agent]:
-    """Sorts those who need the user first, by longest wait, and the rest by state and title."""
-
-    def rank(agent: Agent) -> tuple[int, float, str, str]:
-        if agent.needs_user:
-            return -1, agent.since or 0.0, agent.title, agent.id
-        return _ORDER.index(agent.state), agent.is_helper, agent.title, agent.id
-
-    return sorted(agents, key=rank)
+    return sorted(agents, key=urgency)

@@ -12,9 +12,10 @@ from taskpanel.tasks.source import ListRef
 
 # A state can flicker for some 50 ms, and the reason for a wait is written just after it.
 SETTLE_SECONDS = 0.6
+_MOST_LEFT = 100
 
 
-_AlertState = State | Literal["failed"]
+_AlertState = State | Literal["failed", "interrupted"]
 
 
 class _Tracked(NamedTuple):
@@ -72,7 +73,9 @@ class AgentChanges:
                 tracked = tracked._replace(seen=state, due=due)
             if tracked.due <= now:
                 is_called = state in ("waiting", "failed")
-                if agent and (is_called or (state == "idle" and tracked.has_worked)):
+                # A reply that is written late makes a turn look interrupted for a moment.
+                is_late = tracked.settled == "interrupted" and agent and agent.turn_end
+                if agent and (is_called or (state == "idle" and (tracked.has_worked or is_late))):
                     found.append(agent)
                 settled = _settled_in(state, tracked.has_worked)
                 tracked = settled._replace(turn_started=turn_started, since=tracked.since)
@@ -83,6 +86,10 @@ class AgentChanges:
         self._has_looked = self._has_looked or view.snapshot.loaded or bool(alive)
         return found
 
+    def is_in_turn(self, agent_id: str) -> bool:
+        """Whether the agent is working, so that an alert will tell when it goes idle."""
+        return agent_id in self._tracked and self._tracked[agent_id].has_worked
+
     def _start_tracking(self, agent: Agent) -> _Tracked:
         is_news = self._has_looked and (agent.since or math.inf) >= self._began
         tracked = _settled_in(
@@ -92,16 +99,36 @@ class AgentChanges:
 
 
 def _alert_state(agent: Agent) -> _AlertState:
-    """Return the agent's state, or "failed".
+    """Return the agent's state, "failed" or "interrupted".
 
     An error is a state of its own, since a request can fail before the agent is seen to work.
     """
-    return "failed" if agent.error else agent.state
+    if agent.error:
+        return "failed"
+    return "interrupted" if agent.was_interrupted else agent.state
 
 
 def _settled_in(state: _AlertState, had_worked: bool = False) -> _Tracked:
-    has_worked = had_worked if state == "unknown" else state not in ("idle", "failed")
+    has_worked = had_worked if state == "unknown" else state in ("working", "waiting")
     return _Tracked(state, has_worked, state)
+
+
+class Deaths:
+    """Detects the agents that die with work undone, among those that the panel has seen running."""
+
+    def __init__(self) -> None:
+        self._is_own: dict[str, bool] = {}
+        """Whether each agent had the list on show when it was last seen running."""
+
+    def new(self, view: View, *, all_agents: bool) -> list[Agent]:
+        gone = [agent for agent, *_ in view.gone if agent.id in self._is_own]
+        found = [agent for agent in gone if self._is_own.pop(agent.id) or all_agents]
+        own = {agent.id for agent in view.choice.agents}
+        running = {agent.id: agent.id in own for agent, *_ in view.agents}
+        # An agent can leave the view a moment before its process ends.
+        left = [pair for pair in self._is_own.items() if pair[0] not in running]
+        self._is_own = dict(left[-_MOST_LEFT:]) | running
+        return found
 
 
 class Completions:
@@ -115,14 +142,14 @@ class Completions:
     def deadline(self) -> float:
         return min((due for due, _ in self._pending.values()), default=math.inf)
 
-    def note(self, view: View, now: float, *, all_agents: bool) -> bool:
-        """Take a new view, and return True if a list has just finished."""
+    def note(self, view: View, now: float, *, all_agents: bool) -> list[ListRef]:
+        """Take a new view, and return the lists that have just finished."""
         lists = dict(view.lists) if all_agents else {}
         if view.choice.ref:
             lists[view.choice.ref] = view.snapshot
         remote = [each for each in view.agents if each.agent.host and all_agents]
         self._unfinished &= {*lists, *(each.agent.list.ref for each in remote)}
-        has_finished = bool([each for each in remote if self._has_completed(each, now)])
+        finished = [each.agent.list.ref for each in remote if self._has_completed(each, now)]
         for ref, snapshot in lists.items():
             if snapshot.done < snapshot.total:
                 self._unfinished.add(ref)
@@ -131,10 +158,11 @@ class Completions:
                 self._unfinished.remove(ref)
                 agent = _holder(view, ref)
                 is_asked_for = not all_agents or not (agent and agent.is_helper)
-                has_finished = has_finished or (is_asked_for and ending != "lost")
+                if is_asked_for and ending != "lost":
+                    finished.append(ref)
                 if ending == "finished" and not (agent and agent.is_helper):
                     self._pending[ref] = now + SETTLE_SECONDS, Change("list.completed", agent, ref)
-        return has_finished
+        return finished
 
     def _has_completed(self, remote: AgentProgress, now: float) -> bool:
         """Of a list on another machine, we have only the counts."""

@@ -15,6 +15,8 @@ def message(change: Change, failing: Sequence[str] = ()) -> str:
     agent, but = change.agent, f", but {', '.join(failing)} failed" if failing else ""
     if agent is None or change.type == "list.completed":
         return f"{_name(agent) if agent else _cut(change.ref.name)} completed its list{but}"
+    if agent.state == "gone":
+        return f"{_name(agent)} has gone, with its work unfinished"
     if agent.needs_user:
         news, detail = "needs you", agent.waiting_for
     else:

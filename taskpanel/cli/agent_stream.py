@@ -26,6 +26,7 @@ def print_stream(
         None,
         all_lists=True,
         with_work=True,
+        with_unseen=True,
         remotes=remotes,
         repeat_at=lambda: due,  # noqa: B023 (it must see the latest value)
         until_reader_goes=True,

@@ -13,6 +13,7 @@ from taskpanel.cli.output import glyphs_for, note, print_columns, print_json, pr
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.ledger.once import read_once
 from taskpanel.operations.claims import Claims, with_claimed_task
+from taskpanel.operations.seen import SeenMarks
 from taskpanel.operations.sessions import log_of, read_work
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.shapes import agent_record, session_record, stream_record
@@ -84,7 +85,7 @@ def _read(census: Census, settings: Settings) -> list[tuple[AgentProgress, Evide
     claims, table_of = Claims().all(), cache(lambda ref: read_once(census.open(ref))[0])
     return [
         (with_claimed_task(each, claims, table_of), _evidence(each.agent, settings))
-        for each in census.progress()
+        for each in SeenMarks().marked_now(census.progress())
     ]
 
 
@@ -111,7 +112,7 @@ def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[st
         f"{progress.done}/{progress.total}{' (old)' if progress.outdated else ''}"
         if progress.total
         else "",
-        agent.state,
+        f"{agent.state}, unseen" if agent.unseen else agent.state,
         "" if agent.since is None else duration(time.time() - agent.since),
         f"{glyphs.failed} {', '.join(evidence.failed)}" if evidence.failed else "",
         about or progress.current or agent.activity or "",

@@ -19,6 +19,7 @@ _WATCHING = {
     "watch": Command("watch", "show a list live (the default)"),
     "beside": Command("beside", "run an agent with the panel beside it, in tmux"),
     "agents": Command("agents", "print every running agent and its state", True),
+    "next": Command("next", "go to the tmux pane of the agent that needs you most", True),
     "demo": Command("watch", "watch a simulated team"),
 }
 _REVIEWING = {

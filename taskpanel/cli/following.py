@@ -32,6 +32,7 @@ def views_of(
     repeat_at: Callable[[], float] = lambda: math.inf,
     until_reader_goes: bool = False,
     with_work: bool = False,
+    with_unseen: bool = False,
     remotes: Sequence[Remote] = (),
     on_remote_event: Callable[[Record], object] | None = None,
 ) -> Generator[View, None, None]:
@@ -48,6 +49,8 @@ def views_of(
     follower = Follower(store, request or Request.for_no_list(), settings, all_lists=all_lists)
     follower.listener = views.put
     follower.follow_remotes(remotes, on_remote_event)
+    if with_unseen:
+        follower.follow_inbox(for_panel=False)
     if with_work:
         follower.follow_work()
 

@@ -1,11 +1,13 @@
 """`status` prints one line for a status bar."""
 
 import json
+import math
 import sys
+import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from taskpanel.agents.census import Census
@@ -26,13 +28,17 @@ from taskpanel.cli.arguments import (
 )
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
 from taskpanel.cli.tmux_text import for_tmux
+from taskpanel.errors import TaskpanelError
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.shapes import agent_record, status_record
+from taskpanel.system import tmux
 from taskpanel.tasks.table import Group
-from taskpanel.text import clean
+from taskpanel.text import clean, duration
 from taskpanel.vendors.claude.hook import status_line_session
 
 _STATE_WORDS = ("needs you", "stopped", "suspended", "working", "idle", "unknown")
+# With --follow, tmux is asked this often where an agent is.
+_WINDOW_SECONDS = 5
 _WORDS_FOR_ONE_LIST = ("needs you", "stopped", "suspended")
 
 
@@ -54,6 +60,7 @@ class _Format(NamedTuple):
         if not self.as_json:
             return self._as_text(line)
         agent = progress_of(choice.agent, table, outdated) if choice.agent else None
+        agent = _marked([agent])[0] if agent else None
         return json.dumps(status_record(line, choice, table, problems, agent))
 
     def of_all(self, agents: Sequence[AgentProgress], unreachable: Sequence[str] = ()) -> str:
@@ -72,7 +79,7 @@ def status_arguments(parser: ArgumentParser) -> None:
     add_list_to_read(parser)
     add_flags(parser, "--json")
     flags = {
-        "--all": "count every agent by its state",
+        "--all": "count every agent by its state, and name the first who waits",
         "--follow": "keep running, and print a new line on each change",
         "--tmux": "escape it for tmux's status bar",
         "--status-line": "for Claude Code's status line: show the list of the session on stdin",
@@ -105,8 +112,9 @@ def status(options: Namespace) -> None:
 def _line(settings: Settings, request: Request | None, form: _Format) -> str:
     census = Census(settings, needs_plan=partial(_may_show_list, request, form)).survey()
     if request is None:
-        agents = census.progress() if form.as_json else list(map(AgentProgress, census.agents))
-        return form.of_all(agents)
+        if form.as_json:
+            return form.of_all(_marked(census.progress()))
+        return form.of_all(list(map(AgentProgress, census.agents)))
     # A status bar runs this often, so the whole of a long transcript is searched only for a list
     # that was named.
     reach = None if request.name and not form.in_agent else GLANCE_BYTES
@@ -130,12 +138,26 @@ def _lines(
     notes = LinkNotes()
     all_lists = request is None and form.as_json
     for view in views_of(
-        settings, request, all_lists=all_lists, until_reader_goes=True, remotes=remotes
+        settings,
+        request,
+        all_lists=all_lists,
+        with_unseen=form.as_json,
+        # The length of a wait changes with no new view.
+        repeat_at=lambda: math.inf if request else time.monotonic() + 1,
+        until_reader_goes=True,
+        remotes=remotes,
     ):
         notes.update(view.unreachable)
         snapshot = view.snapshot
         reading = Reading(view.choice, snapshot.table, snapshot.problems, snapshot.outdated)
         yield form.of_list(reading) if request else form.of_all(view.agents, list(view.unreachable))
+
+
+def _marked(agents: Sequence[AgentProgress]) -> Sequence[AgentProgress]:
+    # Only JSON tells of unseen results, so a status bar does not load this.
+    from taskpanel.operations.seen import SeenMarks
+
+    return SeenMarks().marked(agents)
 
 
 def _summary(reading: Reading) -> str:
@@ -165,7 +187,28 @@ def _word(agent: Agent) -> str:
 
 
 def _count_by_state(agents: Sequence[AgentProgress]) -> str:
-    words = Counter(_word(agent) for agent, *_ in agents if not agent.is_helper)
-    parts = (f"{words[word]} {word}" for word in _STATE_WORDS if words[word])
-    line = " · ".join(parts) or "no agents"
-    return line.replace("needs", "need") if words["needs you"] > 1 else line
+    counted = [agent for agent, *_ in agents if not agent.is_helper]
+    words = Counter(map(_word, counted))
+    parts = [f"{words[word]} {word}" for word in _STATE_WORDS if words[word]]
+    if waiting := [agent for agent in counted if agent.needs_user]:
+        verb = "needs" if len(waiting) == 1 else "need"
+        parts[0] = f"{len(waiting)} {verb} you ({_who_waits(waiting[0])})"
+    return " · ".join(parts) or "no agents"
+
+
+def _who_waits(agent: Agent) -> str:
+    """Names the agent, its window and the length of its wait, as in "shop, window 2, 3m"."""
+    has_pane = agent.pid and tmux.is_inside() and not agent.is_background
+    window = _window_of(agent.pid, int(time.monotonic() // _WINDOW_SECONDS)) if has_pane else None
+    waited = None if agent.since is None else duration(time.time() - agent.since)
+    return ", ".join(
+        filter(None, (agent.place or agent.kind, window and f"window {window}", waited))
+    )
+
+
+@lru_cache(maxsize=1)
+def _window_of(pid: int, _period: int) -> str | None:
+    try:
+        return tmux.window_of(pid)
+    except TaskpanelError:
+        return None

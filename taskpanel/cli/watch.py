@@ -100,10 +100,12 @@ def watch(options: Namespace) -> int:
 
 def _request_for_agent(settings: Settings, here: Request, name: str) -> Request:
     from taskpanel.agents.named import one_agent_named
+    from taskpanel.operations.seen import SeenMarks
     from taskpanel.remotes.serving import use_tmux_of
 
     agent = one_agent_named(Census(settings).survey().agents, name)
     use_tmux_of([agent])
+    SeenMarks().see(agent)
     return Request(here.cwd, here.project, agent_id=agent.id)
 
 

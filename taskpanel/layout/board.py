@@ -16,7 +16,7 @@ from taskpanel.layout.evidence import failure_mark, message_lines
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, plain, span, spread
 from taskpanel.layout.rows import pointer, state_mark
-from taskpanel.layout.styles import FAILED, FAINT, LOUD, PLAIN, STRONG, WARNING
+from taskpanel.layout.styles import ACCENT, FAILED, FAINT, LOUD, PLAIN, STRONG, WARNING
 from taskpanel.text import counted, folded
 
 _ONE_LINE_FROM_WIDTH = 100
@@ -60,6 +60,8 @@ def board_title(agents: Sequence[AgentProgress], tag: str, glyphs: Glyphs) -> Li
     if calling := sum(each.agent.needs_user for each in agents):
         title += span(f" {glyphs.dot} ", FAINT)
         title += span(f"{calling} {'needs' if calling == 1 else 'need'} you", LOUD)
+    if unseen := sum(each.agent.unseen for each in agents):
+        title += span(f" {glyphs.dot} ", FAINT) + span(f"{unseen} unseen")
     return title + span(f" {tag}" if tag else "", WARNING)
 
 
@@ -113,14 +115,18 @@ def _texts(
     mark = state_mark(agent.state, glyphs) if word != "idle" else span(glyphs.dot, FAINT)
     if agent.needs_user:
         word, style, mark = "waits", LOUD, state_mark("waiting", glyphs)
+    elif agent.state == "gone":
+        style = WARNING
     elif agent.is_suspended:
         word, style, mark = "suspended", WARNING, span("!", WARNING)
     elif agent.error:
         word, style, mark = "error", WARNING, span("!", WARNING)
+    elif agent.unseen:
+        style, mark = PLAIN, span(glyphs.live, ACCENT)
     took = (
         "" if agent.since is None or word in ("unknown", "suspended") else context.age(agent.since)
     )
-    done, total = progress.done or 0, progress.total or 0
+    done, total = progress.done or progress.finished, progress.total or progress.finished
     fraction, state = f"{done}/{total}" if total else "", f"{word} {took}".strip()
     failure = failure_mark(failures.get(agent.id, ()), glyphs)
     if cells(failure) > width // 4:
@@ -136,6 +142,9 @@ def _detail(progress: AgentProgress, room: int, glyphs: Glyphs) -> str:
         return agent.waiting_for or progress.current or ""
     if agent.error:
         return f"stopped on an error: {agent.error}"
+    if agent.state == "gone":
+        left = f"{counted(unfinished, 'task')} unfinished" if unfinished else ""
+        return glyphs.joined("" if agent.turn_end else "ended in a turn", left, progress.current)
     old = "old plan" if progress.outdated else ""
     if agent.state in ("idle", "waiting"):
         notes = glyphs.joined(

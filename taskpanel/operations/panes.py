@@ -12,6 +12,8 @@ def why_no_pane(agent: Agent) -> str | None:
     """Returns the reason why the agent has no pane, as far as we can tell without asking tmux."""
     if agent.host:
         return f"It runs on {agent.host}: open it to reach its pane"
+    if agent.state == "gone":
+        return f"{agent.label} has gone"
     if agent.is_background:
         return f"{agent.label} runs in the background, in no pane of its own"
     if not (agent.is_interactive or agent.tmux_pane):

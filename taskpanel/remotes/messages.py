@@ -66,6 +66,7 @@ class _Agent(msgspec.Struct, rename="camel"):
     error: str | None = None
     background_shell: bool = False
     suspended: bool = False
+    unseen: bool = False
     helper: bool = False
     interrupted: bool = False
     wait_unexplained: bool = False
@@ -111,6 +112,7 @@ class RemoteAgent(NamedTuple):
             activity=None,
             error=None,
             is_suspended=False,
+            unseen=False,
             subagents=(),
         )
         return self._replace(progress=self.progress._replace(agent=agent, current=None))
@@ -190,6 +192,7 @@ def _agent(sent: _Agent, host: str, shift: float) -> RemoteAgent:
         error=_text(sent.error) or None,
         has_background_shell=sent.background_shell,
         is_suspended=sent.suspended,
+        unseen=sent.unseen,
         is_helper=sent.helper,
         turn_end=TurnEnded("", since or 0.0, is_interrupted=True) if sent.interrupted else None,
         subagents=tuple(

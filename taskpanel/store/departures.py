@@ -61,7 +61,7 @@ class Departures:
 
     def _finish(self, table: TaskTable) -> None:
         last: Entry = max(table.entries, key=lambda entry: entry.since)
-        self.latest = Departure("finished", table.total, frozenset(), last.task.subject)
+        self.latest = Departure("finished", table.total, frozenset(), last.task.subject, table)
         self._complete = None
 
     def _forget_outdated(self, table: TaskTable, changes: Changes) -> None:

@@ -92,9 +92,13 @@ class Engine:
         before = builder.table
         gone = [builder.sightings[key] for key in changes.gone if key in builder.sightings]
         table = builder.apply(changes, now=now, wall=wall, witnessed=was_loaded)
-        self._was_kept &= table.complete
         if self._known.ref.is_writable:
             self._departures.update(before, table, changes, now)
+        latest = self._departures.latest
+        if self.is_kept and latest and latest.table and not table.entries:
+            # The agent has cleared the files, but a kept list stays kept until the next task.
+            table = latest.table
+        self._was_kept &= table.complete
         if not self._departures.settling:
             self._feed.forget_gone()
         if policy != self.policy:
@@ -170,6 +174,8 @@ class Engine:
             watch_error=self._feed.watch_error,
             history_error=self._recorder.error if self._recorder else None,
         )
+        if self.is_kept:
+            snapshot = snapshot.with_finished_list()
         if snapshot != self.snapshot:
             self.snapshot = snapshot
         return self.snapshot

@@ -23,6 +23,7 @@ from taskpanel.tasks.table import TaskTable
 
 if TYPE_CHECKING:
     from taskpanel.shapes import Record
+    from taskpanel.store.inbox_feed import InboxFeed
     from taskpanel.store.remote_feed import RemoteFeed
     from taskpanel.store.work_feed import WorkFeed
 
@@ -66,7 +67,7 @@ class Follower:
         self.view = View(Choice(None, request.reached), ListSnapshot())
         self.listener: Callable[[View], object] = lambda _: None
         """This is called on the store's thread with each new view, so it must not block."""
-        self.deadline = float("inf")
+        self.deadline = self._choose_at = float("inf")
         self._store, self._all_lists = store, all_lists
         self._asked = request
         self._answers: dict[Request, Choice] = {}
@@ -80,6 +81,8 @@ class Follower:
         self._feed: CensusFeed | None = None
         self._wants_work = False
         self._work: WorkFeed | None = None
+        self._inbox: InboxFeed | None = None
+        self._shows_cleared = False
         self.remotes: RemoteFeed | None = None
         self._make_remotes: Callable[[], RemoteFeed] | None = None
 
@@ -88,6 +91,8 @@ class Follower:
 
     def stop(self) -> None:
         self._store.remove(self)
+        if self._inbox:
+            self._inbox.save_looks()
         if self.remotes:
             self.remotes.disconnect()
 
@@ -113,6 +118,22 @@ class Follower:
         self._wants_work = True
         self._store.wake()
 
+    def follow_inbox(self, *, for_panel: bool) -> None:
+        """From now on, views mark unseen results.
+
+        A panel's views also keep the agents that died and, with `no_reset`, a cleared list.
+        """
+        from taskpanel.store.inbox_feed import InboxFeed
+
+        self._inbox = InboxFeed(self._store, keeps_gone=for_panel)
+        self._shows_cleared = for_panel and self.settings.no_reset
+        self._store.wake()
+
+    def look_at(self, agent: Agent | None) -> None:
+        """Says that the user looks at this agent now, or with None, at none."""
+        if self._inbox:
+            self._inbox.look_at(agent)
+
     def follow_remotes(
         self, remotes: Sequence[Remote], on_event: Callable[["Record"], object] | None = None
     ) -> None:
@@ -137,7 +158,9 @@ class Follower:
         feed = self._feed = self._store.census_feed(self.settings)
         feed.seeks_unmatched |= self._all_lists
         choice = self._choose(feed)
-        others = [a.list for a in feed.census.agents if self._all_lists and a.has_used_list]
+        if self._inbox:
+            self._inbox.step(feed.census)
+        others = [a.list for a in self._agents(feed) if self._all_lists and a.has_used_list]
         if self._work and self._all_lists:
             others += map(KnownList, self._work.claimed_lists(feed.census.agents))
         if choice.agent and choice.agent.left_behind:
@@ -156,6 +179,8 @@ class Follower:
         assert self._feed
         choice, old, census = self._choice, self.view, self._feed.census
         snapshot = lists[choice.ref] if choice.ref else _NO_LIST
+        if self._shows_cleared:
+            snapshot = snapshot.with_finished_list()
         previous = old.previous
         if choice.ref != old.choice.ref:
             # A list that never showed a task is not worth going back to.
@@ -168,11 +193,19 @@ class Follower:
             count := _not_carried(lists[ref].table, snapshot.table)
         ):
             left_behind = LeftBehind(ref, count)
-        agents = tuple(_progress(agent, lists) for agent in census.agents)
+        agents = tuple(_progress(agent, lists) for agent in self._agents(self._feed))
         unmatched = self._feed.unmatched if self._all_lists else ()
         notices = (*census.notices, *(each.notice for each in unmatched))
         view = View(choice, snapshot, previous, left_behind, agents, lists, notices)
-        self._publish(self._with_remotes(self._with_work(view, self._feed.surveys)))
+        view = self._with_remotes(self._with_work(view, self._feed.surveys))
+        self.deadline = self._choose_at
+        if inbox := self._inbox:
+            view = inbox.added_to(view)
+            self.deadline = min(self.deadline, inbox.deadline)
+        self._publish(view)
+
+    def _agents(self, feed: CensusFeed) -> Sequence[Agent]:
+        return (*feed.census.agents, *self._inbox.gone) if self._inbox else feed.census.agents
 
     def _with_remotes(self, view: View) -> View:
         if self._make_remotes and (self._all_lists or self.request.means_no_list):
@@ -212,7 +245,7 @@ class Follower:
         elif feed.surveys == self._resolved_survey:
             return self._choice
         self._resolved_survey = feed.surveys
-        self.deadline = self._search_at if is_stale else float("inf")
+        self._choose_at = self._search_at if is_stale else float("inf")
         choice = resolve(request, agents, self._lists, last, self.clock.wall())
         if choice.ref == request.ref and self._similar:
             choice = choice._replace(similar=self._similar)

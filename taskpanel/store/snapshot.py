@@ -1,6 +1,6 @@
 """Defines the snapshot of a list that the store gives to its subscribers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
@@ -35,6 +35,8 @@ class Departure:
     count: int
     ids: frozenset[str] = frozenset()
     last_subject: str = ""
+    table: TaskTable | None = None
+    """A finished list, as it stood before its files went."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,13 @@ class ListSnapshot:
     watch_error: str | None = None
     history_error: str | None = None
     crash: BaseException | None = None
+    is_cleared: bool = False
+    """Whether the files have gone, and `table` is the finished list that the user keeps on show."""
+
+    def with_finished_list(self) -> "ListSnapshot":
+        """Returns the snapshot with its finished list back in it, if that has been cleared."""
+        finished = self.departure.table if self.departure and not self.table.entries else None
+        return replace(self, table=finished, is_cleared=True) if finished else self
 
     @property
     def tasks(self) -> tuple[PlainTask, ...]:

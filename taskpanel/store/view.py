@@ -1,13 +1,14 @@
 """Defines the view: everything that a panel shows at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.agents.choice import Choice
 from taskpanel.agents.model import State
-from taskpanel.agents.progress import AgentProgress
+from taskpanel.agents.progress import AgentProgress, urgency
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
@@ -54,6 +55,21 @@ class View:
     """By the id of a task of the chosen list."""
     unreachable: Mapping[str, str] = field(default_factory=dict)
     """The reason why each lost remote is out of reach, by its name."""
+    gone: tuple[AgentProgress, ...] = ()
+    """The agents that died with work undone, until the user has seen them."""
+    just_seen: str | None = None
+    """The id of the agent that lost its mark because the user is looking at it."""
+
+    @cached_property
+    def board(self) -> Sequence[AgentProgress]:
+        """The running and the gone agents. One that was just seen has not yet moved down."""
+
+        def rank(progress: AgentProgress) -> tuple[int, float, str, str]:
+            agent = progress.agent
+            keeps_place = agent.id == self.just_seen and agent.state in ("idle", "gone")
+            return urgency(agent._replace(unseen=True) if keeps_place else agent)
+
+        return sorted((*self.agents, *self.gone), key=rank)
 
     @property
     def session(self) -> "SessionWork | None":

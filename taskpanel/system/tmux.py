@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from taskpanel.errors import TaskpanelError, explained
 from taskpanel.system.processes import ancestors
@@ -79,6 +79,41 @@ def pane_of(pid: int, among: Mapping[int, Pane]) -> Pane | None:
     Every server has a pane `%1`, so a pane's id in an agent's files proves nothing.
     """
     return next((among[each] for each in (pid, *ancestors(pid)) if each in among), None)
+
+
+def current_panes() -> dict[int, float]:
+    """Returns the pid of each pane that a terminal is in, with the time of its last key."""
+    found: dict[int, float] = {}
+    fields = "#{client_control_mode} #{pane_pid} #{client_activity}"
+    for line in run(["list-clients", "-F", fields], timeout=_TITLE_TIMEOUT_SECONDS).splitlines():
+        is_program, pid, at = line.split()
+        # A program that controls tmux, such as iTerm2, can be active with no key pressed.
+        found[int(pid)] = max(found.get(int(pid), 0.0), 0.0 if is_program == "1" else float(at))
+    return found
+
+
+def visibility(pane_id: str) -> Literal["on screen", "hidden", "detached"]:
+    """Says whether a terminal shows the pane, only another part of its session, or none of it."""
+    is_covered = "#{&&:#{window_zoomed_flag},#{!=:#{pane_active},1}}"
+    unless_covered = f"#{{?{is_covered},0,#{{window_active_clients}}}}"
+    command = ["display-message", "-p", "-t", pane_id, f"{unless_covered} #{{session_attached}}"]
+    viewers, _, attached = run(command, timeout=_TITLE_TIMEOUT_SECONDS).partition(" ")
+    if viewers != "0":
+        return "on screen"
+    return "detached" if attached == "0" else "hidden"
+
+
+def window_of(pid: int) -> str | None:
+    """Names the window that holds a process: "2", or "work:2" if there are several sessions."""
+    command = ["list-panes", "-a", "-F", "#{pane_dead}:#{pane_pid}:#{window_index}:#S"]
+    lines = run(command, timeout=_TITLE_TIMEOUT_SECONDS).split("\n")
+    rows = [line.split(":", 3) for line in lines if line.startswith("0:")]
+    own = {str(each) for each in (pid, *ancestors(pid))}
+    has_several = len({session for *_, session in rows}) > 1
+    for _, pane_pid, window, session in rows:
+        if pane_pid in own:
+            return f"{session}:{window}" if has_several else window
+    return None
 
 
 class _Listing(NamedTuple):

@@ -99,6 +99,7 @@ class PanelApp(App[None], inherit_bindings=False):
         self, follower: Follower, glyphs: Glyphs = UNICODE, opening: Opening = _DEFAULT_OPENING
     ) -> None:
         super().__init__(ansi_color=True)
+        follower.follow_inbox(for_panel=True)
         self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write)
         self.signals = Signals(self.panel)
         self._unsent_messages: dict[str, str] = {}
@@ -208,6 +209,7 @@ class PanelApp(App[None], inherit_bindings=False):
         from taskpanel.ui.preview_page import PreviewPage
 
         if isinstance(page := self.screen, Page) and page.agent:
+            self.panel.follower.look_at(page.agent)
             await self.push_screen(PreviewPage(self.panel, page.agent))
 
     async def do_diff(self) -> None:

@@ -47,11 +47,12 @@ class BoardPage(Page):
         self._busy_until = -math.inf
         self._row_of_line: list[int] = []
         self._rows_width = 0
+        self._has_preview = False
 
     @property
     def _agents(self) -> list[AgentProgress]:
         return [
-            each for each in self.panel.view.agents if not self._query or matches(each, self._query)
+            each for each in self.panel.view.board if not self._query or matches(each, self._query)
         ]
 
     @property
@@ -61,11 +62,12 @@ class BoardPage(Page):
 
     def draw(self, width: int, height: int) -> list[Line]:
         panel = self.panel
-        if not panel.view.snapshot.loaded and not panel.view.agents:
+        if not panel.view.snapshot.loaded and not panel.view.board:
             return []
         self._place_cursor()
         bottom = self._foot(width, height)
         room, agent = height - len(bottom), self.agent
+        self._has_preview = True
         if agent and width >= _BESIDE_FROM_WIDTH and room >= _FEWEST_PREVIEW_LINES:
             return stacked(self._side_by_side(agent, width, room), bottom, height)
         lines = self._title_and_rows(width, room)
@@ -74,6 +76,7 @@ class BoardPage(Page):
             preview = self.preview.lines(agent, width - 2, room - len(lines) - 1)
             lines += [rule, *indented(preview)]
         else:
+            self._has_preview = False
             self.preview.stop()
         return stacked(lines, bottom, height)
 
@@ -97,9 +100,9 @@ class BoardPage(Page):
         self._rows_width, self.page_rows = width, max(len(shown), 1)
         is_cut = len(shown) < len(rows) and width >= 40
         where = span(extent(self._top, len(shown), len(rows)), FAINT) if is_cut else ()
-        title = board_title(panel.view.agents, panel.opening.label, self.glyphs)
+        title = board_title(panel.view.board, panel.opening.label, self.glyphs)
         body = [line for at in shown for line in rows[at]]
-        nobody = "No agent matches" if panel.view.agents else _NOBODY
+        nobody = "No agent matches" if panel.view.board else _NOBODY
         body = body or indented(wrapped(nobody, width - 2, FAINT))
         return [spread(title, where, width - 1, self.glyphs.ellipsis), *body]
 
@@ -163,13 +166,13 @@ class BoardPage(Page):
     def _note_user_is_busy(self) -> None:
         """A prompt that is on the board when the user moves the cursor is no longer new."""
         self._busy_until = self.panel.follower.clock.now() + _BUSY_SECONDS
-        self._known_waits = {(a.id, a.since) for a, *_ in self.panel.view.agents if a.needs_user}
+        self._known_waits = {(a.id, a.since) for a, *_ in self.panel.view.board if a.needs_user}
 
     def why_unmet(self, need: Need) -> str | None:
         if need is Need.TASKS:
-            return None if self.panel.view.agents else "No agent is running"
+            return None if self.panel.view.board else "No agent is running"
         if need in (Need.ROW, Need.PANE, Need.AGENT) and not self.agent:
-            return "No agent matches" if self.panel.view.agents else "No agent is running"
+            return "No agent matches" if self.panel.view.board else "No agent is running"
         return super().why_unmet(need)
 
     async def type_key(self, key: str, text: str) -> bool:
@@ -188,6 +191,8 @@ class BoardPage(Page):
     def move(self, step: int) -> None:
         self._note_user_is_busy()
         self._rest_at(self._cursor + step)
+        agent = self.agent
+        self.panel.follower.look_at(agent if self._has_preview and agent and agent.unseen else None)
 
     async def click(self, x: int, y: int) -> None:
         if 0 < y <= len(self._row_of_line) and x < self._rows_width:
@@ -198,6 +203,7 @@ class BoardPage(Page):
 
     async def do_open(self) -> None:
         if agent := self.agent:
+            self.panel.follower.look_at(agent)
             await self._visit(agent)
 
     async def do_find(self) -> None:
@@ -214,4 +220,5 @@ class BoardPage(Page):
 
     def do_board(self) -> None:
         if not self.panel.opening.on_board:
+            self.panel.follower.look_at(None)
             self.close()

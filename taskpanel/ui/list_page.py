@@ -436,8 +436,11 @@ class VisitPage(ListPage):
         before = panel.view.choice
         is_picked = before.reached is Reached.BROWSED and not panel.opening.on_board
         self._returns_to = before.ref if is_picked else None
-        self._stale = None if agent in before.agents else before
-        panel.follower.browse_agent(agent)
+        self._stale = None if any(each.id == agent.id for each in before.agents) else before
+        if agent.state == "gone":
+            panel.follower.browse(agent.list.ref)
+        else:
+            panel.follower.browse_agent(agent)
 
     def draw(self, width: int, height: int) -> list[Line]:
         return [] if self.panel.view.choice is self._stale else super().draw(width, height)

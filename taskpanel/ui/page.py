@@ -85,7 +85,7 @@ class Page(PanelScreen):
 
     def agent_with_id(self, agent_id: str | None) -> Agent | None:
         return next(
-            (each.agent for each in self.panel.view.agents if each.agent.id == agent_id), None
+            (each.agent for each in self.panel.view.board if each.agent.id == agent_id), None
         )
 
     def message_start(self) -> str:
@@ -124,6 +124,8 @@ class Page(PanelScreen):
         return why_no_pane(agent) if need is Need.PANE else None
 
     def why_not(self, action: Action) -> str | None:
+        if self.panel.view.snapshot.is_cleared and {Need.EDITABLE, Need.TASKS} <= set(action.needs):
+            return "This list has been cleared, and is only kept on show"
         return next(filter(None, map(self.why_unmet, action.needs)), None)
 
     def hints(self, wanted: Iterable[str]) -> list[Hint]:
@@ -182,6 +184,7 @@ class Page(PanelScreen):
 
     def do_go_to_pane(self) -> None:
         def arrived(is_in_popup: bool) -> None:
+            self.panel.follower.look_at(agent)
             if is_in_popup:
                 self.panel.app.exit()
 

@@ -41,6 +41,8 @@ from taskpanel.work.ticks import Tick, tick_spans, without_plan_edits
 
 _MOST_TEXT = 20_000
 _MOST_COMMAND = 1000
+# Claude Code clears a list this long after its last task is completed.
+_RESET_SECONDS = 5.0
 _LAST_LINES = 6
 _LAST_CHARACTERS = 1200
 
@@ -197,6 +199,28 @@ class SessionWork:
     @cached_property
     def _tick_spans(self) -> Mapping[tuple[str, str], TimeSpan]:
         return tick_spans(self._ticks, self.whole.records, [turn.started for turn in self.turns])
+
+    @cached_property
+    def finished_tasks(self) -> int:
+        """How many tasks the session's ledger had when it was last reset, or 0 if any is open."""
+        steps = [
+            (step.at, key, step.status or ("pending" if step.is_new else None))
+            for part in self._parts.values()
+            for key, own in part.steps.items()
+            for step in own
+        ]
+        unfinished: set[str] = set()
+        completed: set[str] = set()
+        changed_at = -inf
+        for at, key, status in sorted((each for each in steps if each[2]), key=lambda e: e[0]):
+            if not unfinished and at - changed_at >= _RESET_SECONDS:
+                completed.clear()
+            changed_at = at
+            unfinished.discard(key)
+            completed.discard(key)
+            if status != "deleted":
+                (completed if status == "completed" else unfinished).add(key)
+        return 0 if unfinished else len(completed)
 
     def _steps_of(self, key: str) -> list[_Step]:
         found = (step for part in self._parts.values() for step in part.steps.get(key, ()))

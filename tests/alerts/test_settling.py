@@ -93,7 +93,10 @@ def test_only_the_board_alerts_for_other_agents(panel, on_board):
     panel.show(agent("waiting", "api"), api=tasks("completed"))
     panel.all_agents = True
     panel.show(agent("waiting", "api"), api=tasks("completed"))
-    assert panel.said == (["api completed its list", "api needs you"] if on_board else [])
+    assert panel.said == (["api needs you"] if on_board else [])
+    panel.show(agent("waiting", "api"), api=tasks("completed"), lasting=600)
+    panel.show(agent("idle", "api"), api=tasks("completed"))
+    assert panel.said[1:] == (["api completed its list"] if on_board else [])
 
 
 @pytest.mark.parametrize(
@@ -101,8 +104,8 @@ def test_only_the_board_alerts_for_other_agents(panel, on_board):
     [
         ({}, [], 0),
         ({"bell": True}, [], 1),
-        ({"notify": True}, [DONE, IDLE], 1),
-        ({"bell": True, "notify": True}, [DONE, IDLE], 1),
+        ({"notify": True}, [DONE], 1),
+        ({"bell": True, "notify": True}, [DONE], 1),
     ],
 )
 def test_a_list_that_completes_as_the_turn_ends_rings_once(settings, said, rings):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from contextlib import ExitStack
 
@@ -84,6 +85,7 @@ def test_json_has_every_key_and_those_who_need_you_come_first(run, three, projec
         "error": None,
         "backgroundShell": False,
         "suspended": False,
+        "unseen": False,
         "session": A,
         "title": "shop-0a",
         "lastMessage": None,
@@ -112,7 +114,7 @@ def test_with_none_there_is_a_note(run):
 
 def test_status_marks_a_waiting_agent_and_counts_all(run, three):
     assert run("status").out == "needs you · 1/2 Task 2\n"
-    assert run("status", "--all").out == "1 needs you · 2 working\n"
+    assert re.fullmatch(r"1 needs you \(project, \d+d\) · 2 working\n", run("status", "--all").out)
     status = run("status", "--json").json
     assert [status[key] for key in ("list", "done", "total", "state")] == [A, 1, 2, "waiting"]
     assert len(run("status", "--all", "--json").json["agents"]) == 3

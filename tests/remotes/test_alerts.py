@@ -68,7 +68,7 @@ def test_what_happened_while_the_link_was_lost_alerts_once(before, after, board)
 
 def test_a_list_that_completes_alerts_once(board):
     board.hears("working", -60, done=1, total=2)
-    (alert,) = board.hears("working", -60, done=2, total=2)
+    (alert,) = board.hears("idle", -1, done=2, total=2)
     assert "build:shop completed its list" in alert
     board.loses_link()
-    assert board.hears("working", -60, done=2, total=2) == []
+    assert board.hears("idle", -1, done=2, total=2) == []

@@ -48,6 +48,7 @@ def test_enter_opens_the_remotes_panel_which_resets_nothing_and_leads_back(trans
         put(folder, 2, "completed")
         terminal.shows("2/2")
         # The board still alerts while it is away.
+        put_session(far / ".claude", A, far / "shop", status="idle")
         terminal.until(lambda: b"build:shop completed its list" in terminal.output)
         put_session(far / ".claude", A, far / "shop", **WAITS)
         terminal.until(lambda: b"build:shop needs you" in terminal.output)

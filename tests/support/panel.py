@@ -123,8 +123,8 @@ async def open_panel(
     request = request_for(settings, name, cwd=config.parent / "shop", file=file and str(file))
     request = Request.for_no_list() if opening.on_board else request
     follower = Follower(store, request, settings, history)
-    follower.start()
     app = PanelApp(follower, ASCII if settings.ascii else UNICODE, opening)
+    follower.start()
     try:
         with mock.patch("taskpanel.ui.canvas.FRAME_SECONDS", 3600):
             async with app.run_test(size=size) as pilot:

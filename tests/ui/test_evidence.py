@@ -101,6 +101,8 @@ async def test_the_finished_screen_and_the_alert_name_a_failed_check(config, sta
         await panel.shows_in_time("✗")
         do_task(agent, 1)
         await panel.shows_in_time("✗ pytest failed, finished 1 task")
+        agent.rest()
+        await panel.until(lambda: written or panel.advance(0.05))
         assert "completed its list, but pytest failed" in "".join(written)
 
 

@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from taskpanel.agents import registry
-from taskpanel.agents.events import TranscriptInfo
+from taskpanel.agents.events import TranscriptInfo, TurnEnded
 from taskpanel.agents.model import Agent
 from taskpanel.agents.session import Session, build_agent
+from taskpanel.agents.turn import Status, Turn
 from taskpanel.ledger.finding import is_generated, ledger_ref, list_in_settings
 from taskpanel.ledger.numbering import was_used
 from taskpanel.system.files import modified_at
@@ -148,6 +149,7 @@ class RunningAgent:
             waits_in_own_dialog=is_unexplained and file.waiting_for == "dialog open",
             has_background_shell=file.status == "shell",
             turn_started=file.prompted or agent.turn_started,
+            turn_end=agent.turn_end or _end_before_reply(status, session.turn),
             subagents=subagents,
             has_used_list=found.is_used,
             list_is_guess=found.is_guess,
@@ -202,6 +204,13 @@ class RunningAgent:
             folders += [own.path, found.ref.path]
         if (watched := set(map(str, folders))) != self._watched:
             self.folders, self._watched = tuple(folders), watched
+
+
+def _end_before_reply(status: Status, turn: Turn) -> TurnEnded | None:
+    """Esc before the reply began writes no record, and leaves the prompt last."""
+    if status.state == "idle" and turn.started and not (turn.last_call or turn.message):
+        return TurnEnded("", status.since or turn.started, is_interrupted=True)
+    return None
 
 
 class _SessionList:

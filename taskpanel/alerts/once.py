@@ -1,0 +1,70 @@
+"""Lets the open panels agree which of them sends each alert."""
+
+import json
+import os
+import threading
+from contextlib import suppress
+
+from taskpanel.clock import Clock
+from taskpanel.errors import TaskpanelError
+from taskpanel.settings.loading import state_path
+from taskpanel.system import tmux
+from taskpanel.system.files import write_together
+from taskpanel.system.records import read_record
+
+_LOCK_SECONDS = 0.25
+_MOST_KEPT = 500
+# tmux can drop a notification from a window that is not on screen, and a session with no terminal
+# cannot even ring. Such a panel therefore lets the others go first.
+_DELAYS = {"on screen": 0.0, "hidden": 0.3, "detached": 0.6}
+_POLL_SECONDS = 0.02
+
+
+class SentAlerts:
+    """A file that all panels share. It holds a hash of each recent alert, and who sent it."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._path = clock, state_path("alerts.json")
+        self._own_name = os.urandom(8).hex()
+
+    def claim(self, key: object, seconds: float) -> bool:
+        """Returns False if another panel has claimed this key in the last `seconds`.
+
+        If the file cannot be used, it returns True, since two alerts are better than none.
+        """
+        from filelock import FileLock
+
+        from taskpanel.operations.state import name_for
+
+        name, now = name_for(repr(key)), self._clock.wall()
+        with suppress(OSError):
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(self._path.with_suffix(".lock"), _LOCK_SECONDS):
+                sent = read_record(self._path)
+                match sent.pop(name, None):
+                    case [float(at), sender] if sender != self._own_name:
+                        if abs(now - at) < seconds:
+                            return False
+                kept = dict(list(sent.items())[-_MOST_KEPT:]) | {name: [now, self._own_name]}
+                write_together({self._path: json.dumps(kept).encode()}, lambda: None)
+        return True
+
+
+class HeadStart:
+    """Gives the panels on screen a head start. It asks tmux about ours on another thread."""
+
+    def __init__(self, now: float) -> None:
+        self._began = now
+        self._delay: float | None = 0.0
+        if tmux.is_inside() and (pane := os.environ.get("TMUX_PANE")):
+            self._delay = None
+            threading.Thread(target=self._ask, args=[pane], daemon=True).start()
+
+    def due(self, now: float) -> float:
+        return now + _POLL_SECONDS if self._delay is None else self._began + self._delay
+
+    def _ask(self, pane: str) -> None:
+        try:
+            self._delay = _DELAYS[tmux.visibility(pane)]
+        except TaskpanelError:
+            self._delay = 0.0

@@ -1,0 +1,32 @@
+"""`next` goes to the tmux pane of the agent that needs the user most."""
+
+from argparse import ArgumentParser, Namespace
+
+from taskpanel.agents.census import Census
+from taskpanel.agents.progress import AgentProgress
+from taskpanel.cli.arguments import add_flags, settings_of
+from taskpanel.errors import NotFound, Refused
+from taskpanel.operations.panes import go_to_pane
+from taskpanel.operations.seen import SeenMarks
+from taskpanel.system import tmux
+
+
+def next_arguments(parser: ArgumentParser) -> None:
+    add_flags(parser)
+
+
+def next(options: Namespace) -> None:
+    if not tmux.is_inside():
+        raise Refused("next goes to a tmux pane, so it must run inside tmux")
+    agents, marks = Census(settings_of(options)).survey().agents, SeenMarks()
+    refusals = []
+    for agent, *_ in marks.marked_now(list(map(AgentProgress, agents))):
+        if agent.needs_user or agent.unseen:
+            try:
+                go_to_pane(agent)
+            except Refused as refusal:
+                refusals.append(refusal)
+            else:
+                marks.see(agent)
+                return
+    raise refusals[0] if refusals else NotFound("no agent needs you, and no result is unseen")

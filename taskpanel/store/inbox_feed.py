@@ -1,0 +1,111 @@
+"""Adds to a view what happened while the user was away: unseen results, and agents that died."""
+
+import math
+from concurrent.futures import Future
+from dataclasses import replace
+from queue import SimpleQueue
+from typing import TYPE_CHECKING
+
+from taskpanel.agents.census import Census
+from taskpanel.agents.model import Agent
+from taskpanel.agents.progress import AgentProgress
+from taskpanel.operations.seen import SeenMarks, Visits
+from taskpanel.store.store import Store
+from taskpanel.store.view import View
+from taskpanel.system import tmux
+
+if TYPE_CHECKING:
+    from taskpanel.operations.gone import GoneAgents
+
+# While anything is unseen, we look this often for a visit to its pane or in another panel.
+LOOK_SECONDS = 1.5
+
+
+class InboxFeed:
+    """Any thread may call `look_at`. The rest belongs to the store's thread."""
+
+    def __init__(self, store: Store, *, keeps_gone: bool) -> None:
+        self.deadline = math.inf
+        self.gone: list[Agent] = []
+        self._store, self._marks, self._visits = store, SeenMarks(store.clock), Visits()
+        self._keeps_gone = keeps_gone
+        self._deaths: GoneAgents | None = None
+        self._looked_at: SimpleQueue[Agent | None] = SimpleQueue()
+        self._held: Agent | None = None
+        self._visited: Future[list[Agent]] | None = None
+        self._look_at = -math.inf
+
+    def look_at(self, agent: Agent | None) -> None:
+        """Marks the agent as seen. It keeps its place on this panel's board until the next call."""
+        self._looked_at.put(agent)
+        self._store.wake()
+
+    def save_looks(self) -> None:
+        while not self._looked_at.empty():
+            agent = self._looked_at.get()
+            if agent and agent.unseen:
+                self._held = agent
+            elif not (agent and self._held and agent.id == self._held.id):
+                self._held = None
+            if agent and agent.state == "gone" and self._deaths:
+                self._deaths.see(agent)
+            elif agent:
+                self._marks.see(agent)
+
+    def step(self, census: Census) -> None:
+        """Brings `gone` up to date."""
+        self.save_looks()
+        if self._keeps_gone and self._deaths is None:
+            from taskpanel.operations.gone import GoneAgents
+
+            self._deaths = GoneAgents(self._store.clock)
+        gone = self._deaths.find(census) if self._deaths else []
+        if self._held and self._held.state == "gone":
+            gone.append(self._held._replace(unseen=False))
+        # A row is known by its id, which a later process can have too.
+        running = {agent.id for agent in census.agents}
+        self.gone = list({each.id: each for each in gone if each.id not in running}.values())
+
+    def added_to(self, view: View) -> View:
+        """Takes a view whose agents include those in `gone`, and moves these to `view.gone`."""
+        if self._visited and self._visited.done():
+            visited, self._visited = self._visited.result(), None
+            for agent in visited:
+                self._marks.see(agent)
+        gone_ids = {agent.id for agent in self.gone}
+        rows = [_with_finished_count(each, view) for each in view.agents]
+        running = self._marks.marked([each for each in rows if each.agent.id not in gone_ids])
+        self._plan_look([each.agent for each in running if each.agent.unseen])
+        return replace(
+            view,
+            agents=running,
+            gone=tuple(each for each in rows if each.agent.id in gone_ids),
+            just_seen=self._held.id if self._held else None,
+        )
+
+    def _plan_look(self, unseen: list[Agent]) -> None:
+        now = self._store.clock.now()
+        if now >= self._look_at:
+            self._look_at = now + LOOK_SECONDS
+            if unseen and self._visited is None and tmux.is_inside():
+                self._visited = self._store.worker.submit(self._visits.among, unseen)
+                self._visited.add_done_callback(self._wake_if_visited)
+        is_pending = unseen or self.gone or (self._deaths and self._deaths.awaits_exit)
+        self.deadline = self._look_at if is_pending else math.inf
+
+    def _wake_if_visited(self, job: Future[list[Agent]]) -> None:
+        if job.exception() or job.result():
+            self._store.wake()
+
+
+def _with_finished_count(progress: AgentProgress, view: View) -> AgentProgress:
+    """Gives an agent whose ledger has been reset the number of tasks that it finished."""
+    agent = progress.agent
+    snapshot = view.lists.get(agent.list.ref)
+    if progress.total or snapshot is None or not agent.list.ref.is_writable:
+        return progress
+    departure, session = snapshot.departure, view.work.get(agent.id)
+    if departure and departure.kind != "unseen":
+        return progress._replace(finished=departure.count if departure.kind == "finished" else 0)
+    # No panel need have been open, because the transcript tells it too.
+    return progress._replace(finished=session.finished_tasks) if session else progress
