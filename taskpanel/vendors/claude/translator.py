@@ -96,7 +96,8 @@ _RESULT = _object(
 _RECORD = _object(
     """type subtype uuid timestamp cwd gitBranch version entrypoint sessionId session_id
     requestSessionId teamName agentName isSidechain isMeta isCompactSummary isApiErrorMessage
-    apiErrorStatus error content customTitle aiTitle prUrl continuedInSessionId""",
+    apiErrorStatus error content customTitle aiTitle prUrl continuedInSessionId promptId
+    turnPromptId""",
     message=_MESSAGE,
     toolUseResult=_RESULT | str | list[Any] | None,
 )
@@ -200,6 +201,9 @@ class ClaudeTranslator(Translator):
         # A fork repeats old messages under its own id, but some still name their first session.
         if origin := get("session_id") or get("requestSessionId"):
             notes["origin"] = origin if isinstance(origin, str) else ""
+        elif (prompt := get("turnPromptId")) and prompt == get("promptId"):
+            # A prompt names no session. One that was copied has been given a new `promptId`.
+            notes["origin"] = ""
         is_older = at < (notes.get("opened") or 0.0)
         context = (get("gitBranch"), get("version"), get("teamName"), notes.get("origin"), is_older)
         if context == self._context or self.is_cut:

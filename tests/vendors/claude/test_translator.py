@@ -227,3 +227,18 @@ def test_a_moved_conversation_says_where_its_list_went_and_repeats_its_old_event
     copied = [e.id for b in found if b.info.is_repeat for e in b.events]
     originals = [e.id for b in found if b.info.session == old.name for e in b.events]
     assert copied[: len(originals) - 1] == originals[:-1]
+
+
+def test_the_first_new_prompt_after_a_copy_is_no_repeat(provider, config, project):
+    fields = {"cwd": str(project), "sessionId": A, "promptId": "p2"}
+    lines = prompt_line("Old", turnPromptId="p1", **fields) + reply_line(session_id="b", **fields)
+    append(
+        transcript_path(config, project, A), lines + prompt_line("New", turnPromptId="p2", **fields)
+    )
+    prompts = [
+        (event.text, batch.info.is_repeat)
+        for batch in batches(provider)
+        for event in batch.events
+        if isinstance(event, ev.Prompted)
+    ]
+    assert prompts == [("Old", True), ("New", False)]
