@@ -1,4 +1,4 @@
-"""Time as an argument, so that timing rules are tested without sleeping."""
+"""Provides the time as an object, so that timing rules are tested without sleeping."""
 
 import time
 
@@ -8,11 +8,11 @@ YEAR_9000 = 221_845_392_000
 
 class Clock:
     def now(self) -> float:
-        """Seconds that never jump. Every deadline uses these."""
+        """Returns seconds on a clock that never jumps. Every deadline uses these."""
         return time.monotonic()
 
     def wall(self) -> float:
-        """Seconds since the epoch, for ages and history only."""
+        """Returns the seconds since the epoch, which are used only for ages and history."""
         return time.time()
 
     def sleep(self, seconds: float) -> None:

@@ -20,7 +20,7 @@ def resolve(
     last: Choice | None,
     now: float,
 ) -> Choice:
-    """`last` is the answer before, which keeps a panel from flitting."""
+    """Returns the list to show. It prefers `last`, the answer before, so that a panel is calm."""
     if request.means_no_list:
         choice = Choice(None, request.reached)
     elif request.ref is None or _works_from_file(request, agents, lists):
@@ -40,7 +40,7 @@ def resolve(
 
 
 def agents_here(request: Request, agents: Sequence[Agent]) -> list[Agent]:
-    """Those that a bare panel may follow. One that runs unattended never displaces a person's."""
+    """Returns the agents that the request may mean. Helpers count only if no other does."""
     if request.agent_id:
         return [agent for agent in agents if agent.id == request.agent_id]
     if pid := request.under_pid:
@@ -102,7 +102,7 @@ def _follow(
         choice = _of_agent(agent, Reached.AGENT)._replace(agents_here=len(here))
         if agent.has_used_list or _keeps_plan(agent) or request.means_one_agent:
             return choice
-        # The id in its environment is in no file, so offer what nobody else accounts for.
+        # A list that a variable names is in no file, so we offer one that no other agent has.
         owned = {other.list.ref for other in agents}
         offer = _newest(
             each
@@ -185,7 +185,7 @@ def _look_up(
 
 
 def _by_title(name: str, agents: Sequence[Agent], lists: Sequence[KnownList]) -> list[Choice]:
-    """Agents so named, else those of the project so named, else that project's last list."""
+    """Finds the agents of this name, or else of this project, or else the project's last list."""
 
     def answers(title: str | None) -> bool:
         return title is not None and folded(title) == folded(name)
@@ -227,7 +227,7 @@ def _with_agents(
             )
         return choice._replace(list=known, agents=tuple(holders), gone_since=None, had_agent=True)
     if last and last.list and last.had_agent:
-        # An agent's own name for itself ends with it.
+        # The files forget an agent's name when it ends, so we keep the one that we had.
         names = {key: getattr(last.list, key) for key in _NAMES}
         known = known._replace(**names)
     writers = frozenset(
