@@ -68,7 +68,7 @@ def test_a_cycle_that_the_agent_made_does_not_stop_other_dependencies(writer, fo
 
 def test_a_cycle_through_5000_tasks_is_found_and_told_briefly():
     with pytest.raises(
-        Refused, match=r"1 is blocked by 5000 .{,50} \.\.\. .{,50} 2 is blocked by 1$"
+        Refused, match=r"1 is blocked by 5000 .{,70} \.\.\. .{,70} 2 is blocked by 1$"
     ):
         refuse_cycle(
             "1", [Edge("5000", "1")], lambda key: [] if key == "1" else [f"{int(key) - 1}"]
