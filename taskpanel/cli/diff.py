@@ -16,6 +16,7 @@ from taskpanel.cli.output import note
 from taskpanel.cli.target import read_choice
 from taskpanel.errors import NotFound
 from taskpanel.layout.diff import styled_diff
+from taskpanel.ledger.once import read_once
 from taskpanel.operations.changes import (
     Changes,
     Edit,
@@ -24,6 +25,7 @@ from taskpanel.operations.changes import (
     changes_of_run,
     read_changes,
 )
+from taskpanel.operations.claims import Claims
 from taskpanel.operations.sessions import find_sessions, latest_session, log_of, read_work
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
@@ -80,6 +82,11 @@ def _sources(log: Log, census: Census, options: Namespace, settings: Settings) -
     entry = read_choice(census, census.choose(request_for(settings, name))).table.get(options.task)
     if work := session.of_task(entry.task if entry else PlainTask(options.task, "")):
         return work.sources
+    for claim in reversed(Claims().all()):
+        if (claim.session, claim.task_id) == (session.session_id, options.task):
+            entry = read_once(census.open(claim.ref))[0].get(claim.task_id)
+            if entry and claim.holds_for(entry.task):
+                return session.of_spans(claim.span_of(entry)).sources
     raise NotFound(f"no work is recorded for a task {options.task} in this session: try --run")
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rich.style import Style
 
+from taskpanel.agents.model import chosen_name
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, gap, span, spread, wrapped
 from taskpanel.layout.styles import FAINT, GOOD, LOUD, PLAIN, STRONG, WARNING
@@ -21,6 +22,11 @@ Hint = tuple[str, str]
 class Notice(NamedTuple):
     text: str
     style: Style = WARNING
+
+
+def shown_title(title: str, project: Path | None) -> str:
+    """Returns the project's name in place of a title such as `docs-68`, which a tool made up."""
+    return chosen_name(title, project) or project.name if project else title
 
 
 def place_of(title: str, project: Path | None, branch: str | None, glyphs: Glyphs) -> str:

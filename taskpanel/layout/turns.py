@@ -13,6 +13,7 @@ from taskpanel.text import counted, duration, local_time
 from taskpanel.work.session import SessionWork
 
 _AGE_CELLS = 4
+_FILES_FROM_WIDTH = 70
 
 
 def turn_rows(
@@ -40,7 +41,8 @@ def turn_rows(
                 context.age(turn.started + work.evidence.waited) if is_timed else duration(worked)
             )
             time = span(words.rjust(_AGE_CELLS), FAINT)
-        files = counted(len(work.evidence.files), "file") if work.evidence.files else ""
+        has_files = work.evidence.files and width >= _FILES_FROM_WIDTH
+        files = counted(len(work.evidence.files), "file") if has_files else ""
         room = facts_room(width - cells(left) - cells(time) - 3, text)
         facts = row_facts(work, room, context.glyphs, files)
         rows.append((left + text, facts + gap(bool(facts and time)) + time))

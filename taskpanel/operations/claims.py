@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from taskpanel.system.processes import ancestors
 from taskpanel.system.records import field, read_record
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
-from taskpanel.tasks.table import TaskTable
+from taskpanel.tasks.table import Entry, TaskTable
 
 MAX_CLAIMS = 500
 
@@ -52,6 +53,10 @@ class Claim(NamedTuple):
     def holds_for(self, task: PlainTask) -> bool:
         """A claim ends when the task is released, or given to someone else."""
         return task.owner == self.owner and task.status != "pending"
+
+    def span_of(self, entry: Entry) -> tuple[float, float]:
+        """Returns the time in which the agent's work counts for the task."""
+        return self.at, entry.since if entry.task.is_completed else inf
 
     def is_of(self, agent: Agent) -> bool:
         return agent.kind == self.kind and (

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.agents.choice import Choice
@@ -87,8 +86,7 @@ class View:
         """Returns the work that was done for a task of the chosen list."""
         claimed, entry = self.claimed.get(task.id), self.snapshot.table.get(task.id)
         if claimed and claimed.session and entry:
-            ended = entry.since if task.is_completed else inf
-            return claimed.session.of_spans((claimed.claim.at, ended))
+            return claimed.session.of_spans(claimed.claim.span_of(entry))
         if not self.sessions:
             return None
         from taskpanel.work.session import work_of_task

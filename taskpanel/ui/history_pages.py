@@ -7,7 +7,7 @@ from functools import cache, partial
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
 from taskpanel.history.model import RecordedTask, Run
-from taskpanel.layout.chrome import place_of
+from taskpanel.layout.chrome import place_of, shown_title
 from taskpanel.layout.effort import token_figures
 from taskpanel.layout.line import Line, gap, span, spread
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, WARNING
@@ -96,7 +96,9 @@ class RunsPage(Menu):
         number = str(run.id).ljust(len(str(max(each.id for each in self._runs))))
         left = marks.get(run.outcome, span("!", WARNING)) + span(f" {number} ", FAINT)
         place = place_of(origin.title, origin.project, origin.branch, glyphs)
-        left += span(origin.title) + span(f"  {place}" if place else "", FAINT)
+        left += span(shown_title(origin.title, origin.project)) + span(
+            f"  {place}" if place else "", FAINT
+        )
         pattern = "%Y-%m-%d %H:%M" if width >= _YEAR_FROM_WIDTH else "%m-%d %H:%M"
         right = span(f"{run.done}/{run.total}") + gap(1)
         right += span(local_time(run.last_seen, pattern), FAINT)
@@ -156,7 +158,8 @@ class TimelinePage(Menu):
     scope = Scope.HISTORY
 
     def __init__(self, panel: Panel, history: History, run: Run, leave: Callable[[], None]) -> None:
-        heading = f"Run {run.id}, {run.done}/{run.total} {run.outcome}: {run.origin.title}"
+        title = shown_title(run.origin.title, run.origin.project)
+        heading = f"Run {run.id}, {run.done}/{run.total} {run.outcome}: {title}"
         super().__init__(panel, heading, ["open", "diff", "restore"])
         self._history, self._run, self._leave = history, run, leave
         self._timeline = Timeline([])

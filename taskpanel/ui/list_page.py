@@ -151,7 +151,9 @@ class ListPage(Page):
             wanted += ["open details", "message"]
             if self._session_on_show:
                 wanted += ["turns tasks", *diff, "last_message", *pane]
-                return self.hints([*wanted, "back", "board", "lists", "history", "help", "quit"])
+                return self.hints(
+                    dict.fromkeys([*wanted, "board", "lists", "history", "help", "quit"])
+                )
             wanted += ["undo", *diff, "edit", *pane]
             if browser.is_cut_short:
                 wanted.append("show_all fewer" if browser.expanded else "show_all")

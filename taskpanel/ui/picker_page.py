@@ -3,7 +3,7 @@
 import time
 
 from taskpanel.agents.summaries import ListSummary, Summaries
-from taskpanel.layout.chrome import place_of
+from taskpanel.layout.chrome import place_of, shown_title
 from taskpanel.layout.line import Line, cells, fitted, gap, span, spread
 from taskpanel.layout.styles import FAINT, GOOD
 from taskpanel.ui.menu import Menu
@@ -34,7 +34,11 @@ class PickerPage(Menu):
         age = self.panel.ages(summary.updated)
         name_cells = min(self._name_cells, (width - len(progress) - 8) * 3 // 5)
         left = span(glyphs.live, GOOD) if summary.live else gap(1)
-        left += gap(1) + fitted(span(known.title), name_cells, glyphs.ellipsis) + gap(2)
+        left += (
+            gap(1)
+            + fitted(span(shown_title(known.title, known.project)), name_cells, glyphs.ellipsis)
+            + gap(2)
+        )
         left += span(place_of(known.title, known.project, known.branch, glyphs), FAINT)
         return spread(left, span(progress) + span(age.rjust(4), FAINT), width, glyphs.ellipsis)
 
