@@ -36,7 +36,7 @@ from taskpanel.history.model import Origin
 from taskpanel.history.tables import About, NewFact, compact, imported_fact
 from taskpanel.ledger.codec import decode
 from taskpanel.system.files import read_small
-from taskpanel.system.git import branch_at
+from taskpanel.system.git import branch_at, checkout_of
 from taskpanel.work.evidence import TimeSpan
 from taskpanel.work.records import RecordMaker, to_row
 
@@ -116,7 +116,10 @@ class _Digester:
         self._own_calls: dict[str, float] = {}
 
     def digest(self, batch: Batch) -> Digest:
-        info = self._maker.info = batch.info
+        info = batch.info
+        if info.project is None and info.cwd:
+            info = info._replace(project=checkout_of(info.cwd).project)
+        self._maker.info = info
         replies: dict[str, list[Any]] = {}
         rows: list[list[Any]] = []
         changes: list[tuple[str, float, Content]] = []

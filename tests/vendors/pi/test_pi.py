@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from taskpanel.agents import events
+from taskpanel.cli import main
 from taskpanel.clock import Clock
 from taskpanel.vendors.pi import vendor
 from tests.real_agents.recording import batches_of, provider_of
@@ -146,3 +147,12 @@ def test_a_session_is_found_by_the_start_of_its_id(write):
     provider = provider_of("pi")
     assert [each.ref.name for each in provider.lists_by_id("01A2")] == ["01a2b5e3"]
     assert provider.lists_by_id("b5e3") == []
+
+
+def test_a_tick_is_reported_under_its_project(write, capsys):
+    call(write, "edit", path="TODO.md")
+    answer(write, "Done", False, details={"patch": "@@ -1 +1 @@\n-- [ ] Dig\n+- [x] Dig\n"})
+    main(["report", "--since", "1h"])
+    report = capsys.readouterr().out
+    assert "## my shop" in report
+    assert "- [x] Dig" in report
