@@ -83,6 +83,7 @@ def stream_record(progress: AgentProgress, evidence: "Evidence") -> Record:
         **agent_record(progress),
         **session_record(agent, evidence),
         "lastMessage": agent.last_message and agent.last_message[-LONGEST_MESSAGE:],
+        "finished": progress.finished,
         "helper": agent.is_helper,
         "interrupted": agent.was_interrupted,
         "waitUnexplained": agent.is_wait_unexplained,

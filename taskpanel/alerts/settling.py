@@ -170,7 +170,7 @@ class Completions:
         if (remote.done or 0) < (remote.total or 0):
             self._unfinished.add(ref)
             self._pending.pop(ref, None)
-        elif remote.total and ref in self._unfinished and not agent.is_helper:
+        elif (remote.total or remote.finished) and ref in self._unfinished and not agent.is_helper:
             self._unfinished.remove(ref)
             self._pending[ref] = now + SETTLE_SECONDS, Change("list.completed", agent, ref)
             return True

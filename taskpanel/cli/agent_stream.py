@@ -27,6 +27,7 @@ def print_stream(
         all_lists=True,
         with_work=True,
         with_unseen=True,
+        with_gone=is_tethered,
         remotes=remotes,
         repeat_at=lambda: due,  # noqa: B023 (it must see the latest value)
         until_reader_goes=True,
@@ -47,8 +48,12 @@ def print_stream(
 
 
 def _records(view: View) -> list[Record]:
+    """There are gone agents only for the board of another machine."""
     known = {key: work.evidence for key, work in view.work.items()}
-    return [stream_record(each, known.get(each.agent.id, Evidence())) for each in view.agents]
+    return [
+        stream_record(each, known.get(each.agent.id, Evidence()))
+        for each in (*view.agents, *view.gone)
+    ]
 
 
 def _task_events(finder: ChangeFinder, view: View) -> list[Record]:

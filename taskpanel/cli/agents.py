@@ -58,7 +58,11 @@ def print_agents(settings: Settings, remotes: Sequence[Remote], *, as_json: bool
         from taskpanel.remotes.link import agents_now
 
         elsewhere, troubles = agents_now(remotes)
-        by_id = {each[0].agent.id: each for each in (*found, *elsewhere)}
+        # What the user has seen on this machine's board is not known over there.
+        evidence = {each.agent.id: known for each, known in elsewhere}
+        marked = SeenMarks().marked([each for each, _ in elsewhere])
+        found += [(each, evidence[each.agent.id]) for each in marked]
+        by_id = {each[0].agent.id: each for each in found}
         found = [by_id[a.id] for a in by_urgency(each.agent for each, _ in by_id.values())]
         notices += [f"{name}: {text}" for name, text in troubles.items()]
     if as_json:

@@ -33,6 +33,7 @@ def views_of(
     until_reader_goes: bool = False,
     with_work: bool = False,
     with_unseen: bool = False,
+    with_gone: bool = False,
     remotes: Sequence[Remote] = (),
     on_remote_event: Callable[[Record], object] | None = None,
 ) -> Generator[View, None, None]:
@@ -50,7 +51,7 @@ def views_of(
     follower.listener = views.put
     follower.follow_remotes(remotes, on_remote_event)
     if with_unseen:
-        follower.follow_inbox(for_panel=False)
+        follower.follow_inbox(for_panel=with_gone)
     if with_work:
         follower.follow_work()
 

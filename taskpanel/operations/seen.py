@@ -25,10 +25,11 @@ _BEGAN = "began"
 
 def result_time(agent: Agent) -> float | None:
     """Returns when an idle agent ended its turn, or None if the user cannot have missed that."""
+    if agent.host:
+        # Its own machine says whether there is a result, and counts its death as one.
+        return agent.own_since if agent.unseen else None
     if agent.state != "idle" or agent.is_helper:
         return None
-    if agent.host:
-        return agent.own_since if agent.unseen else None
     end = agent.turn_end
     if end is None or end.is_interrupted:
         return None

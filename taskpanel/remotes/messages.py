@@ -75,6 +75,7 @@ class _Agent(msgspec.Struct, rename="camel"):
     list: str = ""
     done: Count | None = None
     total: Count | None = None
+    finished: Count = 0
     task: str | None = None
     outdated: str | None = None
     check: str | None = None
@@ -103,6 +104,8 @@ class RemoteAgent(NamedTuple):
 
     def out_of_reach(self) -> "RemoteAgent":
         """Returns what can still be said of it once its link is lost."""
+        if self.progress.agent.state == "gone":
+            return self
         agent = self.progress.agent._replace(
             is_out_of_reach=True,
             state="unknown",
@@ -208,7 +211,12 @@ def _agent(sent: _Agent, host: str, shift: float) -> RemoteAgent:
     )
     done = sent.done and min(sent.done, sent.total or 0)
     progress = AgentProgress(
-        agent, done, sent.total, _text(sent.task) or None, _text(sent.outdated) or None
+        agent,
+        done,
+        sent.total,
+        _text(sent.task) or None,
+        _text(sent.outdated) or None,
+        sent.finished,
     )
     return RemoteAgent(progress, _evidence(sent))
 

@@ -47,7 +47,7 @@ class InboxFeed:
                 self._held = agent
             elif not (agent and self._held and agent.id == self._held.id):
                 self._held = None
-            if agent and agent.state == "gone" and self._deaths:
+            if agent and agent.state == "gone" and self._deaths and not agent.host:
                 self._deaths.see(agent)
             elif agent:
                 self._marks.see(agent)
@@ -60,7 +60,7 @@ class InboxFeed:
 
             self._deaths = GoneAgents(self._store.clock)
         gone = self._deaths.find(census) if self._deaths else []
-        if self._held and self._held.state == "gone":
+        if self._held and self._held.state == "gone" and not self._held.host:
             gone.append(self._held._replace(unseen=False))
         # A row is known by its id, which a later process can have too.
         running = {agent.id for agent in census.agents}
@@ -74,21 +74,30 @@ class InboxFeed:
                 self._marks.see(agent)
         gone_ids = {agent.id for agent in self.gone}
         rows = [_with_finished_count(each, view) for each in view.agents]
-        running = self._marks.marked([each for each in rows if each.agent.id not in gone_ids])
+        # Until now, `view.gone` has only the agents that died on other machines.
+        marked = self._marks.marked([*(e for e in rows if e.agent.id not in gone_ids), *view.gone])
+        running = tuple(each for each in marked if each.agent.state != "gone")
+        held_id = self._held.id if self._held else None
+        remote = [
+            each
+            for each in marked
+            if each.agent.state == "gone" and (each.agent.unseen or each.agent.id == held_id)
+        ]
         self._plan_look([each.agent for each in running if each.agent.unseen])
         return replace(
             view,
             agents=running,
-            gone=tuple(each for each in rows if each.agent.id in gone_ids),
-            just_seen=self._held.id if self._held else None,
+            gone=(*(each for each in rows if each.agent.id in gone_ids), *remote),
+            just_seen=held_id,
         )
 
     def _plan_look(self, unseen: list[Agent]) -> None:
         now = self._store.clock.now()
         if now >= self._look_at:
             self._look_at = now + LOOK_SECONDS
-            if unseen and self._visited is None and tmux.is_inside():
-                self._visited = self._store.worker.submit(self._visits.among, unseen)
+            here = [agent for agent in unseen if not agent.host]
+            if here and self._visited is None and tmux.is_inside():
+                self._visited = self._store.worker.submit(self._visits.among, here)
                 self._visited.add_done_callback(self._wake_if_visited)
         is_pending = unseen or self.gone or (self._deaths and self._deaths.awaits_exit)
         self.deadline = self._look_at if is_pending else math.inf

@@ -43,12 +43,14 @@ class RemoteFeed:
     def added_to(self, view: View) -> View:
         states = {name: link.state for name, link in self.links.items()}
         remote = [each for state in states.values() for each in state.agents]
-        by_id = {each.agent.id: each for each in (*view.agents, *(r.progress for r in remote))}
+        running = [each.progress for each in remote if each.progress.agent.state != "gone"]
+        by_id = {each.agent.id: each for each in (*view.agents, *running)}
         in_order = by_urgency(each.agent for each in by_id.values())
         notices = {name: state.trouble or state.warning for name, state in states.items()}
         return replace(
             view,
             agents=tuple(by_id[agent.id] for agent in in_order),
+            gone=tuple(each.progress for each in remote if each.progress.agent.state == "gone"),
             work={**view.work, **{r.progress.agent.id: _as_work(r.evidence) for r in remote}},
             notices=(*(f"{name}: {text}" for name, text in notices.items() if text), *view.notices),
             unreachable={name: state.trouble for name, state in states.items() if state.trouble},

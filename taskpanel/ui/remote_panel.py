@@ -21,7 +21,7 @@ async def visit_remote(panel: Panel, agent: Agent, meanwhile: Callable[[], objec
     """Returns once the user is back. `meanwhile` is called often until then."""
     assert panel.follower.remotes and agent.host
     app, link = panel.app, panel.follower.remotes.links[agent.host]
-    if agent.is_out_of_reach:
+    if agent.is_out_of_reach or link.state.trouble:
         raise Refused(f"{agent.host} is out of reach")
     command = command_for(link.remote, _arguments(panel, agent, link), terminal=True)
     with _terminal_given_away(panel), running(command, terminal=True) as process:
@@ -37,8 +37,15 @@ async def visit_remote(panel: Panel, agent: Agent, meanwhile: Callable[[], objec
 
 def _arguments(panel: Panel, agent: Agent, link: Link) -> list[str]:
     # The board goes on alerting, so that panel must not.
-    words = ["run", "watch", f"--agent={own_id(agent)}", "--from-board"]
-    words += ["--no-bell", "--no-notify", "--on-event="]
+    words = [
+        "run",
+        "watch",
+        "--from-board",
+        "--no-reset",
+        "--no-bell",
+        "--no-notify",
+        "--on-event=",
+    ]
     passed_on = {
         "--read-only": panel.settings.read_only,
         "--no-history": panel.settings.no_history,
@@ -49,7 +56,9 @@ def _arguments(panel: Panel, agent: Agent, link: Link) -> list[str]:
     if link.remote.transport != "ssh":
         # A container's terminal stays open after its client has died, but the stream then ends.
         words.append(f"--until-pid={link.state.stream_pid}")
-    return words
+    if agent.state == "gone":
+        return [*words, "--", agent.list.ref.name]
+    return [*words, f"--agent={own_id(agent)}"]
 
 
 @contextmanager

@@ -66,6 +66,12 @@ def test_what_happened_while_the_link_was_lost_alerts_once(before, after, board)
     assert board.hears(after, 10) == []
 
 
+def test_a_list_that_is_cleared_as_it_completes_alerts_too(board):
+    board.hears("working", -60, done=1, total=2)
+    (alert,) = board.hears("idle", 5, done=0, total=0, finished=2)
+    assert "build:shop completed its list" in alert
+
+
 def test_a_list_that_completes_alerts_once(board):
     board.hears("working", -60, done=1, total=2)
     (alert,) = board.hears("idle", -1, done=2, total=2)

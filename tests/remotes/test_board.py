@@ -8,7 +8,14 @@ import pytest
 
 from taskpanel.system.processes import is_running
 from tests.remotes.test_commands import WAITS, A, put_agent
-from tests.support.agent_files import put_session
+from tests.support.agent_files import (
+    append,
+    processes,
+    prompt_line,
+    put_session,
+    reply_line,
+    transcript_path,
+)
 from tests.support.hosts import agent, message
 from tests.support.ledgers import on_disk, put
 from tests.support.terminal import TASKPANEL, Terminal
@@ -99,3 +106,40 @@ def test_a_lists_panel_is_linked_only_while_its_board_is_open(hosts):
         link = hosts.pids("build")
         terminal.type("A")
         wait_until(lambda: not any(map(is_running, link)))
+
+
+def test_an_agent_that_dies_over_there_alerts_and_stays_until_it_is_seen(hosts):
+    far = hosts.add("build")
+    with processes() as spawn, board("--notify") as terminal:
+        process = spawn()
+        put_agent(far, pid=process.pid, status="busy")
+        append(transcript_path(far / ".claude", far / "shop", A), prompt_line() + reply_line())
+        terminal.shows("build:shop")
+        wait_until(lambda: list((far / "state" / "taskpanel" / "agents").glob("*")))
+        process.kill()
+        process.wait()
+        terminal.until(lambda: b"build:shop has gone" in terminal.output)
+        terminal.shows("1 task unfinished")
+        terminal.type("\r")
+        terminal.shows("esc board")
+        assert "1/2" in terminal.text
+        terminal.type("q")
+        terminal.shows("build:shop")
+        terminal.type("j")
+        terminal.until(lambda: "build:shop" not in terminal.text)
+
+
+def test_a_result_over_there_is_unseen_until_it_is_looked_at_here(hosts, run):
+    ended = agent(state="idle", unseen=True, since="2020-01-01T00:00:00Z", total=0, finished=9)
+    hosts.add_scripted("build", message(agent("a0"), ended))
+
+    def marks():
+        found = run("agents", "--remotes", "--json").json["agents"]
+        return [(each["id"], each["unseen"]) for each in found]
+
+    assert marks() == [("build/a1", True), ("build/a0", False)]
+    with board() as terminal:
+        terminal.shows("1 unseen")
+        assert "9/9" in terminal.text
+        terminal.type(" ")
+        wait_until(lambda: marks() == [("build/a0", False), ("build/a1", False)])
