@@ -183,11 +183,13 @@ class Bench:
         count, megabytes = max(self._samples // 13, 2), 1000 * self._scale
         costs = dict(importing.first_import(self._scratch, count, megabytes, self._ccusage))
         seconds = {name: [cost.seconds for cost in each] for name, each in costs.items()}
-        what, *others = seconds
+        report, what, *others = seconds
         for name in others:
             self.table.add(f"{name}, {megabytes // 1000} GB (s)", seconds[name])
-            verdict = ratio(seconds[what], seconds[name], "that", 1 if name == "ccusage" else 0.5)
-            self.table.add(f"{what}, beside that (s)", seconds[what], verdict)
+            targets = {report: 0.25, what: 1} if name == "ccusage" else {what: 0.5}
+            for ours, target in targets.items():
+                verdict = ratio(seconds[ours], seconds[name], "that", target)
+                self.table.add(f"{ours}, beside that (s)", seconds[ours], verdict)
         peaks = [cost.peak_megabytes for cost in costs[what]]
         self.table.add(f"{what}: peak memory (MB)", peaks, worst_within(peaks, 150))
         old = 5000 * self._scale

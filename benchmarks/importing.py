@@ -1,4 +1,4 @@
-"""A first import beside parsing every line and beside ccusage, and `report` with nothing new."""
+"""Times a first report and a first import beside ccusage, and a report with nothing new."""
 
 import json
 import os
@@ -30,6 +30,21 @@ for path in pathlib.Path(".claude").rglob("*.jsonl"):
 """
 # Source code has the quotes and line breaks that JSON must escape.
 _CODE = Path(json.__file__).with_name("decoder.py").read_text(encoding="utf-8") * 20
+# Each is a command and the last line of its output. Most real checks are piped.
+_CHECKS = [
+    ("python3 -m pytest tests/test_{}.py -x -q 2>&1 | tail -20", "12 passed in 0.31s"),
+    ("python3 -m pytest -k {} 2>&1 | tail -5", "1 failed, 11 passed in 0.40s"),
+    ("npx tsc --noEmit 2>&1 | head -30", "Found 2 errors in 1 file."),
+    ("npm run build", "Done in 2.1s"),
+]
+_OTHER_COMMANDS = [
+    ("grep -rn 'def {}' src | head -20", ""),
+    ("git status --short && git diff --stat", ""),
+    ("ls -la src tests", ""),
+    ("sed -n 1,80p src/{}.py", ""),
+    ("python3 - <<'EOF'\nimport {}\nprint(dir())\nEOF", ""),
+    ("git add -A && git commit -m 'Mend {}'", "[main cc76de3] Mend it"),
+]
 
 Figure = tuple[str, list[float]]
 
@@ -42,25 +57,28 @@ class Cost(NamedTuple):
 def first_import(
     scratch: Path, count: int, megabytes: int = 1000, ccusage: Sequence[str] = ()
 ) -> Iterator[tuple[str, list[Cost]]]:
-    """Ours first. `ccusage` is the command that starts it, without its arguments."""
+    """Each turn starts with no history. `ccusage` is its command, without the arguments."""
     home = scratch / f"import-{megabytes}"
     tasks = write_transcripts(home, megabytes)
     commands = {
-        "First import": [TASKPANEL, "report"],
+        "First `report` of a day": [TASKPANEL, "report", "--since", "1d"],
+        "First import of everything": [TASKPANEL, "history"],
         "`json.loads` on every line": [sys.executable, "-c", _PARSE_EVERY_LINE],
     }
     if ccusage:
         commands["ccusage"] = [*ccusage, "daily", "--json", "--offline"]
     # Or the first turns would share the machine with the writing of all that to disk.
     os.sync()
-    turns = []
+    costs: dict[str, list[Cost]] = {name: [] for name in commands}
     # In turns, so that a busy moment falls on all alike.
     for _ in range(count):
-        shutil.rmtree(home / "state", ignore_errors=True)
-        turns.append([_cost(home, command) for command in commands.values()])
+        for name, command in commands.items():
+            if command[0] == TASKPANEL:
+                shutil.rmtree(home / "state", ignore_errors=True)
+            costs[name].append(_cost(home, command))
     assert _tasks_in_history(home) == tasks
     shutil.rmtree(home)
-    yield from zip(commands, map(list, zip(*turns, strict=True)), strict=True)
+    yield from costs.items()
 
 
 def report_with_nothing_new(scratch: Path, count: int, old: int = 5000) -> Iterator[Figure]:
@@ -69,7 +87,7 @@ def report_with_nothing_new(scratch: Path, count: int, old: int = 5000) -> Itera
     chance = random.Random(0)
     for number in range(old):
         talk = _conversation(stage.home, number, chance.uniform(2, 30) * _DAY)
-        talk.create(1).work(1, 60, "a.py").flush()
+        _save(talk.create(1).work(1, 60, "a.py"))
     _conversation(stage.home, old, 2).create(1, "Today's task").work(1, 1).flush()
     assert _tasks_in_history(stage.home) == old + 1
     commands = {
@@ -81,15 +99,19 @@ def report_with_nothing_new(scratch: Path, count: int, old: int = 5000) -> Itera
 
 
 def write_transcripts(home: Path, megabytes: int) -> int:
-    """Sessions of about 4 MB over a month, two in three with tasks. Gives the number of tasks."""
+    """Writes sessions of about 4 MB evenly over 30 days, and returns the number of their tasks.
+
+    One session in eight keeps a list, as in real homes.
+    """
     chance, room, number, tasks = random.Random(0), megabytes * 10**6, 0, 0
     while room > 0:
-        talk = _conversation(home, number := number + 1, chance.uniform(2, 30) * _DAY)
+        ago = 3 * 3600 + 30 * _DAY * (1 - room / (megabytes * 10**6))
+        talk = _conversation(home, number := number + 1, ago)
+        has_tasks = number % 8 == 1
         for first in range(1, 5 * chance.randint(1, 9), 5):
             plan = range(first, first + 5)
-            has_tasks = number % 3 != 0
             for task in plan if has_tasks else ():
-                talk.create(task, description=_text(chance, 150))
+                talk.create(task, _text(chance, 40), description=_text(chance, 150))
             for task in plan:
                 if has_tasks:
                     talk.update(task, "in_progress")
@@ -100,11 +122,19 @@ def write_transcripts(home: Path, megabytes: int) -> int:
                 talk.at = worker.at
                 if has_tasks:
                     talk.update(task, "completed")
-                room -= sum(map(len, worker.lines))
-                worker.flush()
+                room -= _save(worker)
             tasks += 5 * has_tasks
-            talk.wait(120).flush()
+            talk.ends_turn(_text(chance, 600)).wait(120).prompts(_text(chance, 100))
+            room -= _save(talk)
     return tasks
+
+
+def _save(talk: Conversation) -> int:
+    """Writes what is held back, dates the file by its last line, and returns the bytes written."""
+    size = sum(map(len, talk.lines))
+    talk.flush()
+    os.utime(talk.path, (talk.at, talk.at))
+    return size
 
 
 def _conversation(home: Path, number: int, ago: float) -> Conversation:
@@ -137,15 +167,19 @@ def _step(talk: Conversation, chance: random.Random) -> None:
             "old_string": _text(chance, 200),
             "new_string": _text(chance, 300),
         }
-        talk.call(
-            "Edit", given, {"filePath": path, "originalFile": _text(chance, 8000)}, "Edited", key
-        )
+        lines = [f"-{line}" for line in given["old_string"].splitlines()]
+        lines += [f"+{line}" for line in given["new_string"].splitlines()]
+        hunk = {"oldStart": 1, "oldLines": 5, "newStart": 1, "newLines": 7, "lines": lines}
+        result = {"filePath": path, "originalFile": _text(chance, 8000), "structuredPatch": [hunk]}
+        talk.call("Edit", given, result, "Edited", key)
     elif kind < 0.5:
         text = _text(chance, 4000)
         talk.call("Read", {"file_path": path}, {"file": {"content": text}}, text, key)
     else:
-        text = _text(chance, 600)
-        talk.call("Bash", {"command": _text(chance, 80)}, {"stdout": text}, text, key)
+        command, last_line = chance.choice(_CHECKS if kind < 0.58 else _OTHER_COMMANDS)
+        command = f"cd {talk.cwd} && {command.format(f'module_{chance.randrange(40)}')}"
+        text = f"{_text(chance, 600)}\n{last_line}"
+        talk.call("Bash", {"command": command}, {"stdout": text}, text, key)
 
 
 def _environment(home: Path) -> dict[str, str]:

@@ -41,6 +41,7 @@ from taskpanel.work.evidence import TimeSpan
 from taskpanel.work.records import RecordMaker, to_row
 
 _OWN_TOOLS = ("task_claim", "task_update")
+_LIST_EVENTS = (TaskChanged, TasksListed, PlanSet, Undone, ListMoved)
 
 
 class Job(NamedTuple):
@@ -132,7 +133,7 @@ class _Digester:
                 known = replies.setdefault(event.id, ["reply", event.id, event.at, *event.tokens])
                 if event.tokens.output > known[4]:
                     known[3:] = event.tokens
-            elif isinstance(event, TaskChanged | TasksListed | PlanSet | Undone | ListMoved):
+            elif isinstance(event, _LIST_EVENTS):
                 changes += [(key, event.at, content) for key, content in imported_from(event)]
             else:
                 rows += map(to_row, self._maker.records(event))
