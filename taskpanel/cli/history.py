@@ -16,8 +16,7 @@ from taskpanel.history.importing import catch_up
 from taskpanel.history.model import HistoryError, RecordedTask, Run, RunDetails
 from taskpanel.history.selection import Filters, Selection, moment_named
 from taskpanel.history.shapes import Record, run_record, session_record
-from taskpanel.layout.effort import effort_in_words
-from taskpanel.layout.evidence import check_words, lines_words
+from taskpanel.layout.effort import check_words, effort_in_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.operations.runs import clear_history, restore_run
 from taskpanel.settings.model import Settings

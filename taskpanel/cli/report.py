@@ -14,8 +14,13 @@ from taskpanel.history.model import Effort, RecordedTask, Session, merged_spans
 from taskpanel.history.report import Section, sections
 from taskpanel.history.selection import Filters, Selection, moment_named
 from taskpanel.history.shapes import run_record, session_record
-from taskpanel.layout.effort import effort_in_words, files_in_words, tokens_in_words
-from taskpanel.layout.evidence import check_words, lines_words
+from taskpanel.layout.effort import (
+    check_words,
+    effort_in_words,
+    files_in_words,
+    lines_words,
+    tokens_in_words,
+)
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.system.git import commit_subjects

@@ -200,6 +200,12 @@ class History:
         with database.explaining(self.path):
             database.shred(database.backup_path(self.path))
 
+    def forget_unshown(self, key: str, task_id: str) -> None:
+        """Forgets a task that was only planned. It neither creates nor migrates a history."""
+        if self.listed_at(key):
+            with database.writing(self.path) as db:
+                retention.forget_unshown(db, key, task_id)
+
     def check_writable(self) -> None:
         """Raises HistoryError if there is a history that cannot be written. Changes nothing."""
         database.check_writable(self.path)

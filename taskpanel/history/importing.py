@@ -123,7 +123,8 @@ class _Import:
         for kind, home in registry.homes(self._settings):
             if home.is_dir():
                 for each in registry.make_provider(kind, home, self._history.clock).transcripts():
-                    if each.updated >= since:
+                    # A transcript whose time is unknown may hold anything.
+                    if each.updated >= since or not each.updated:
                         found.setdefault(stored_key(each.key), Job(kind, home, each, None, 0))
         jobs = []
         with database.reading(self._history.path) as db:

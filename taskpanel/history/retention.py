@@ -4,6 +4,8 @@ import json
 import sqlite3
 
 from taskpanel.history import tables
+from taskpanel.history.facts import Observed
+from taskpanel.history.fold import fold
 
 KEEP_DAYS = 90.0
 # So many runs and sessions stay whatever their age, so a clock set far ahead cannot empty history.
@@ -14,6 +16,18 @@ def forget_all(db: sqlite3.Connection, now: float) -> None:
     for table in (*tables.FACT_TABLES, *tables.CACHE_TABLES):
         db.execute(f"DELETE FROM {table}")
     db.execute("UPDATE state SET forgotten_until = ?", (now,))
+
+
+def forget_unshown(db: sqlite3.Connection, key: str, task_id: str) -> None:
+    """Removes what our own edits recorded of a task, unless a run already shows it."""
+    if (list_id := tables.list_id_of(db, key)) is None:
+        return
+    for run in fold(tables.routed_facts(db, list_id), tables.origin_of_list(db, list_id)):
+        if all(each.task.id != task_id for each in run.tasks):
+            for fact in run.facts:
+                if isinstance(fact.content, Observed) and fact.content.task.id == task_id:
+                    db.execute("DELETE FROM facts WHERE id = ?", (fact.row,))
+                    tables.mark_stale(db, list_id, fact.at)
 
 
 def prune(db: sqlite3.Connection, before: float) -> None:

@@ -1,12 +1,16 @@
-"""A task's files and tokens in words, for the panel and the commands alike."""
+"""Puts files, tokens, lines and checks in words, for the panel and the commands alike."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from taskpanel.agents.events import Tokens
+from taskpanel.layout.glyphs import Glyphs
 from taskpanel.text import short_path
+from taskpanel.work.evidence import Evidence
 
 _FILES_NAMED = 8
+_TESTS = r"test|jest|mocha|spec|e2e|phpunit"
 
 
 def token_count(count: int) -> str:
@@ -57,3 +61,17 @@ def effort_in_words(
     parts = files_in_words(files, project, quote), tokens_in_words(tokens) if tokens else ""
     words = "; ".join(filter(None, parts))
     return f"{words} (shared)" if words and is_shared else words
+
+
+def check_words(evidence: Evidence) -> str:
+    """Says quietly how the checks stood. A failure that still stands has `failure_mark` instead."""
+    if evidence.check == "passed":
+        has_tests = any(re.search(_TESTS, each.name) for each in evidence.checks)
+        return "tests pass" if has_tests else "checks pass"
+    words = {"failed": "failed then", "unclear": "check unclear", "none": "not checked"}
+    return words.get(evidence.check or "", "")
+
+
+def lines_words(evidence: Evidence, glyphs: Glyphs) -> str:
+    has_lines = evidence.added or evidence.removed
+    return f"+{evidence.added} {glyphs.minus}{evidence.removed}" if has_lines else ""

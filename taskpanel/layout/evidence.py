@@ -1,11 +1,10 @@
 """The evidence of some work in words: on a row, in a summary, and in the details."""
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from taskpanel.layout.context import RowContext
-from taskpanel.layout.effort import files_in_words
+from taskpanel.layout.effort import check_words, files_in_words, lines_words
 from taskpanel.layout.glyphs import ASCII, Glyphs
 from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, wrapped
 from taskpanel.layout.styles import FAILED, FAINT, GOOD, PLAIN
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from taskpanel.work.evidence import Evidence
     from taskpanel.work.session import Work
 
-_TESTS = r"test|jest|mocha|spec|e2e|phpunit"
 _MOST_CHECKS_LISTED = 10
 _MOST_COMMAND_LINES = 3
 
@@ -24,20 +22,6 @@ def failure_mark(failing: Sequence[str], glyphs: Glyphs) -> Line:
     """Returns `✗ pytest`, or nothing if no check is named."""
     more = f" +{len(failing) - 1}" if len(failing) > 1 else ""
     return span(f"{glyphs.failed} {failing[0]}{more}", FAILED) if failing else ()
-
-
-def check_words(evidence: "Evidence") -> str:
-    """Says quietly how the checks stood. A failure that still stands has `failure_mark` instead."""
-    if evidence.check == "passed":
-        has_tests = any(re.search(_TESTS, each.name) for each in evidence.checks)
-        return "tests pass" if has_tests else "checks pass"
-    words = {"failed": "failed then", "unclear": "check unclear", "none": "not checked"}
-    return words.get(evidence.check or "", "")
-
-
-def lines_words(evidence: "Evidence", glyphs: Glyphs) -> str:
-    has_lines = evidence.added or evidence.removed
-    return f"+{evidence.added} {glyphs.minus}{evidence.removed}" if has_lines else ""
 
 
 def row_facts(work: "Work", room: int, glyphs: Glyphs, *more: str) -> Line:

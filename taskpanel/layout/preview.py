@@ -10,7 +10,8 @@ from rich.text import Span, Text
 
 from taskpanel.agents.model import Agent
 from taskpanel.layout.context import RowContext
-from taskpanel.layout.evidence import check_words, failure_mark, summary_words
+from taskpanel.layout.effort import check_words
+from taskpanel.layout.evidence import failure_mark, summary_words
 from taskpanel.layout.glyphs import ASCII, Glyphs
 from taskpanel.layout.line import Line, clipped, gap, span, wrapped
 from taskpanel.layout.listing import Listing

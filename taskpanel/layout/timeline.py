@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.details import fact_lines
-from taskpanel.layout.effort import files_in_words
-from taskpanel.layout.evidence import check_words, failure_mark, lines_words, markdown_section
+from taskpanel.layout.effort import check_words, files_in_words, lines_words
+from taskpanel.layout.evidence import failure_mark, markdown_section
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, indented, span, spread, wrapped
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, STRONG, WARNING
 from taskpanel.tasks.plain import PlainTask

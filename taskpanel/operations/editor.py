@@ -15,7 +15,7 @@ from taskpanel.operations.edit import Edit
 from taskpanel.operations.guards import READ_ONLY, refuse_unless_as_seen
 from taskpanel.operations.notes import leave_note, touched_by
 from taskpanel.operations.origins import origin_of
-from taskpanel.operations.recording import record_edit
+from taskpanel.operations.recording import forget_deleted, record_edit
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef, Sighting
@@ -198,6 +198,8 @@ class ListEditor:
     def _noted(self, edit: Edit, is_undo: bool = False) -> Edit:
         if self._history:
             record_edit(self._history, origin_of(self._known, restorable=True), edit, is_undo)
+        else:
+            forget_deleted(edit)
         if self._by_user:
             touched = touched_by(edit)
             # With history off, no file of ours keeps the subject of a deleted task.

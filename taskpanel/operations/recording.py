@@ -24,6 +24,15 @@ def record_edit(history: "History", origin: Origin, edit: Edit, is_undo: bool = 
         history.record(origin, [_look(edit, history.listed_at(edit.ref.key), is_undo)])
 
 
+def forget_deleted(edit: Edit) -> None:
+    """With history off, a delete also takes back what creating the task had recorded."""
+    from taskpanel.history.archive import History
+
+    with suppress(HistoryError):
+        for task_id in edit.before.keys() - edit.after.keys():
+            History().forget_unshown(edit.ref.key, task_id)
+
+
 def record_restore(history: "History", origin: Origin) -> None:
     """Records the list as it is now, so that the restored tasks no longer count as gone."""
     began, reader = time.time(), LedgerReader(origin.path)

@@ -11,6 +11,8 @@ from taskpanel.cli import main
 from taskpanel.errors import NotFound
 from taskpanel.history import digests
 from taskpanel.history.archive import History
+from tests.real_agents import recording
+from tests.real_agents.releases import FILE, RELEASES
 from tests.support.agent_files import session_id
 from tests.support.conversations import Conversation
 
@@ -263,3 +265,16 @@ def test_no_prompt_reply_command_output_or_file_content_is_in_a_file_of_ours(
     ours = [path for path in home.rglob("*") if path.is_file() and ".claude" not in path.parts]
     assert History().path in ours
     assert [path for path in ours if mark.encode() in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in recording.RECORDINGS.glob("*.json")))
+def test_each_real_agents_run_is_a_session_with_evidence_and_no_private_text(printed, home, name):
+    """The word "marked" is in the run's prompt, reply, commands, output and file."""
+    recording.unpack(recording.load(name), home)
+    found = printed()
+    [session] = found["sessions"]
+    assert (session["kind"], session["turns"]) == (RELEASES[name].kind, 1)
+    assert (session["files"], *evidence(session)[:3]) == ([FILE], "failed", 2, 1)
+    assert session["tokens"]["output"] > 0
+    assert session["runs"] == [run["id"] for run in found["runs"]] == [1] * RELEASES[name].has_plan
+    assert b"marked" not in History().path.read_bytes()

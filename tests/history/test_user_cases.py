@@ -136,8 +136,6 @@ def test_work_through_the_python_api_is_a_run():
 def test_a_deleted_tasks_subject_is_in_no_file_of_ours(cli, home, how):
     flags = ["--no-history"] if how == "never kept" else []
     cli("task", "create", "Top secret")
-    if flags:
-        cli("history", "--clear")
     cli("task", "delete", "1", *flags)
     if not flags:
         cli("history", "--clear")
