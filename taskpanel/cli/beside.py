@@ -13,7 +13,7 @@ from typing import NoReturn
 from taskpanel.agents.provider import Launch
 from taskpanel.agents.registry import KINDS, tool
 from taskpanel.cli.arguments import add_panel_options, panel_options_given, settings_of
-from taskpanel.cli.tmux_panes import OURSELVES, become, launch_from, open_session, split
+from taskpanel.cli.tmux_launch import OURSELVES, become, launch_from, open_session, split
 from taskpanel.cli.tmux_teammates import teammate_variables
 from taskpanel.errors import NotFound, TaskpanelError, cause
 from taskpanel.ledger.finding import (

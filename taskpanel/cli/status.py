@@ -27,11 +27,11 @@ from taskpanel.cli.arguments import (
     settings_of,
 )
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
-from taskpanel.cli.tmux_text import for_tmux
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.shapes import agent_record, status_record
 from taskpanel.system import tmux
+from taskpanel.system.tmux import status_text
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean, duration
 from taskpanel.vendors.claude.hook import status_line_session
@@ -72,7 +72,7 @@ class _Format(NamedTuple):
         return json.dumps({"text": line, "agents": [agent_record(each) for each in agents]})
 
     def _as_text(self, line: str) -> str:
-        return for_tmux(clean(line)) if self.for_tmux else clean(line)
+        return status_text(clean(line)) if self.for_tmux else clean(line)
 
 
 def status_arguments(parser: ArgumentParser) -> None:

@@ -17,7 +17,7 @@ from taskpanel.clock import Clock
 from taskpanel.errors import Refused
 from taskpanel.operations.panes import find_pane
 from taskpanel.settings.model import Settings
-from taskpanel.system import panes, tmux
+from taskpanel.system import tmux, tmux_keys
 
 # Timers, counts of tokens and marks that blink or spin all change while a prompt stays the same.
 _TICKING = re.compile(r"\b\d+(?:\.\d+)?(?:[smh]|k? tokens)\b|[\u00b7\u2190-\u2bff]")
@@ -79,9 +79,9 @@ class PaneReader:
         self._agent = agent
         self._pane: tmux.Pane | None = None
 
-    def capture(self) -> panes.Capture:
+    def capture(self) -> tmux_keys.Capture:
         self._pane = self._pane or find_pane(self._agent)
-        return panes.capture(self._pane)
+        return tmux_keys.capture(self._pane)
 
     def screen(self) -> Screen:
         return screen_of(self.capture().screen)
@@ -90,17 +90,17 @@ class PaneReader:
 class CheckedPane(NamedTuple):
     """A pane in which a key has just been found to reach the agent, and nothing else."""
 
-    capture: panes.Capture
+    capture: tmux_keys.Capture
 
     @property
     def screen(self) -> Screen:
         return screen_of(self.capture.screen)
 
     def send_key(self, name: str) -> None:
-        panes.send_key(self.capture, self.screen.steady_lines, name)
+        tmux_keys.send_key(self.capture, self.screen.steady_lines, name)
 
     def send_text(self, text: str, *, as_paste: bool) -> None:
-        panes.send_text(self.capture, self.screen.steady_lines, text, as_paste=as_paste)
+        tmux_keys.send_text(self.capture, self.screen.steady_lines, text, as_paste=as_paste)
 
 
 class AgentPane(PaneReader):
@@ -124,14 +124,14 @@ class AgentPane(PaneReader):
             self._census.survey()
         return self._find()
 
-    def look(self) -> tuple[panes.Capture, Agent | None]:
+    def look(self) -> tuple[tmux_keys.Capture, Agent | None]:
         """Captures the pane, and then reads the agent.
 
         In this order, a change before the capture shows in the files, and tmux notices a later one.
         """
         return self.capture(), self.read_agent()
 
-    def check(self, captured: panes.Capture, agent: Agent) -> CheckedPane:
+    def check(self, captured: tmux_keys.Capture, agent: Agent) -> CheckedPane:
         """Raises `Refused` unless a key that is sent now would reach this agent alone."""
         if self._settings.read_only:
             raise Refused("this panel is read-only")
@@ -139,9 +139,9 @@ class AgentPane(PaneReader):
             raise Refused("no file proves which session runs in its pane")
         if captured.obstacle:
             raise Refused(captured.obstacle)
-        if not (agent.pid and panes.is_in_foreground(agent.pid, captured.tty)):
+        if not (agent.pid and tmux_keys.is_in_foreground(agent.pid, captured.tty)):
             raise Refused("it is not in the foreground of its pane")
-        if panes.has_unread_input(captured.tty):
+        if tmux_keys.has_unread_input(captured.tty):
             raise Refused("it has not yet read the keys before this one")
         return CheckedPane(captured)
 

@@ -5,6 +5,7 @@ is imported only when a command runs.
 """
 
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -59,6 +60,16 @@ def attach_new_session(command: Sequence[str]) -> None:
 
     if subprocess.run(["tmux", "new-session", *command]).returncode:
         raise TaskpanelError("tmux new-session failed")
+
+
+def status_text(text: str) -> str:
+    """Escapes a command's output, so that tmux's status bar shows it to the letter."""
+    # tmux has named itself to its jobs since 3.2, which also changed how it draws.
+    if is_inside() and os.environ.get("TERM_PROGRAM") != "tmux":
+        # Every `#[` begins a style there, so a space of no width separates the two.
+        return text.replace("#", "##").replace("#[", "#\u200b[")
+    # tmux halves a run of `#` as it expands it, unless `[` follows, and again as it draws.
+    return re.sub(r"(#+)(\[?)", lambda run: run[1] * (2 if run[2] else 4) + run[2], text)
 
 
 def panes(timeout: float = _TIMEOUT_SECONDS) -> dict[int, Pane]:

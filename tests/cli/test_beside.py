@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from taskpanel.cli.tmux_panes import panel_cells
+from taskpanel.cli.tmux_launch import panel_cells
 from tests.support.agent_files import put_session, session_id
 from tests.support.ledgers import put
 from tests.support.terminal import TASKPANEL, Terminal

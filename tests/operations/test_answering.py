@@ -7,7 +7,7 @@ from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.operations.agent_pane import screen_of
 from taskpanel.operations.answering import Outcome
 from taskpanel.operations.messaging import NotConfirmed, send_message
-from taskpanel.system import panes
+from taskpanel.system import tmux_keys
 from tests.support.agent_panes import User, agents_in_tmux
 from tests.support.waiting import wait_until
 
@@ -135,25 +135,25 @@ def test_a_pane_of_the_same_id_on_another_server_gets_no_key(program):
     checked = User(program).pane.capture()
     elsewhere = checked._replace(pane=checked.pane._replace(server_pid=os.getpid()))
     with pytest.raises(Refused, match="closed"):
-        panes.capture(elsewhere.pane)
+        tmux_keys.capture(elsewhere.pane)
     with pytest.raises(Refused, match="changed"):
-        panes.send_text(elsewhere, [], "1", as_paste=False)
+        tmux_keys.send_text(elsewhere, [], "1", as_paste=False)
     assert (program.keys, program.tmux("list-buffers")) == ([], "")
 
 
 def test_a_process_is_in_the_foreground_only_of_its_own_terminal(program):
     other = program.tmux("display-message", "-p", "-t", "%0", "#{pane_tty}")
-    assert panes.is_in_foreground(program.pid, program.show("#{pane_tty}"))
-    assert not panes.is_in_foreground(program.pid, other)
+    assert tmux_keys.is_in_foreground(program.pid, program.show("#{pane_tty}"))
+    assert not tmux_keys.is_in_foreground(program.pid, other)
 
 
 def test_keys_that_a_busy_program_has_not_read_are_noticed(program):
     pane = program.tmux("new-window", "-P", "-F", "#{pane_id}", "stty raw; echo ready; sleep 600")
     wait_until(lambda: "ready" in program.tmux("capture-pane", "-p", "-t", pane))
     tty = program.tmux("display-message", "-p", "-t", pane, "#{pane_tty}")
-    assert not panes.has_unread_input(tty)
+    assert not tmux_keys.has_unread_input(tty)
     program.tmux("send-keys", "-t", pane, "1")
-    wait_until(lambda: panes.has_unread_input(tty))
+    wait_until(lambda: tmux_keys.has_unread_input(tty))
 
 
 def test_a_message_arrives_to_the_letter_and_cannot_end_its_own_paste(program):

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from taskpanel.cli.tmux_text import for_tmux
+from taskpanel.system.tmux import status_text
 from tests.support.terminal import Terminal
 
 AWKWARD = "a#b ## #S #{pid} #[fg=red]x ##[y] #(echo z) end#"
@@ -14,12 +14,12 @@ AWKWARD = "a#b ## #S #{pid} #[fg=red]x ##[y] #(echo z) end#"
 def test_each_version_gets_its_own_escapes(monkeypatch, program, escaped):
     monkeypatch.setenv("TMUX", "socket")
     monkeypatch.setenv("TERM_PROGRAM", program)
-    assert for_tmux("#1 #[x]") == escaped
+    assert status_text("#1 #[x]") == escaped
 
 
 def test_a_real_tmux_shows_the_text_to_the_letter(tmux, home):
     (home / "line.py").write_text(
-        f"from taskpanel.cli.tmux_text import for_tmux\nprint(for_tmux({AWKWARD!r}))"
+        f"from taskpanel.system.tmux import status_text\nprint(status_text({AWKWARD!r}))"
     )
     (home / ".tmux.conf").write_text(
         f"set -g status-left '#({sys.executable} ~/line.py)'\nset -g status-left-length 120\n"
