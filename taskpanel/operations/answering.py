@@ -57,7 +57,8 @@ class Answering:
 
     def __init__(self, agent: Agent, pane: AgentPane) -> None:
         self._agent, self._pane, self._clock = agent, pane, pane.clock
-        self.has_sent = False
+        self.has_answered = False
+        """Whether a key that may have answered has been sent."""
         self._has_ended = False
         self._is_typing = False
         """Whether a text field is known to have the focus."""
@@ -113,18 +114,18 @@ class Answering:
         if self._has_ended:
             return Outcome.PROMPT_GONE
         # The files can show the end of the prompt before tmux has returned.
-        had_sent, self.has_sent = self.has_sent, True
+        had_answered, self.has_answered = self.has_answered, True
         try:
             if press.is_paste or is_character:
                 pane.send_text(press.key, as_paste=press.is_paste)
             else:
                 pane.send_key(_NAMED_KEYS[press.key])
         except Refused:
-            self.has_sent = had_sent
+            self.has_answered = had_answered
             raise
         self._foreseen = self._await_harmless_result(press, before)
         if self._foreseen:
-            self._last_answer = None
+            self._last_answer, self.has_answered = None, had_answered
             return Outcome.SENT
         self._is_typing, self._last_answer = False, press
         self._drop_until = self._clock.now() + LOOK_SECONDS

@@ -120,9 +120,9 @@ class AnswerPage(Page):
             self.set_interval(_CHECK_SECONDS, self._close_when_quiet)
 
     def _ending(self) -> str:
-        if self._answering.has_sent:
+        if self._answering.has_answered:
             return f"Answered {self._agent.label}"
-        return f"That prompt of {self._agent.label} has gone. No key was sent."
+        return f"That prompt of {self._agent.label} has gone, and you did not answer it"
 
     def _close_when_quiet(self) -> None:
         if self._closes_at is not None and self._clock.now() >= self._closes_at and self.is_active:

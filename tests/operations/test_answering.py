@@ -37,6 +37,15 @@ def test_arrows_and_enter_may_come_in_one_burst(program):
     assert [key for _, key in program.keys] == [DOWN, DOWN, DOWN, "\r"]
 
 
+def test_an_arrow_does_not_count_as_an_answer(program):
+    program.order("ask", "make")
+    user = User(program)
+    user.press("down")
+    assert not user.answering.has_answered
+    user.press("enter")
+    assert user.answering.has_answered
+
+
 def test_the_next_question_of_a_dialog_takes_keys_only_once_it_has_been_seen(program):
     program.order("question", "Delete file 2", "Delete file 1")
     user = User(program)

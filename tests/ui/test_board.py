@@ -61,7 +61,7 @@ async def test_the_mode_ends_when_the_prompt_is_replaced(config, start_in_pane):
         await panel.shows("1. Yes")
         await panel.press("r")
         program.order("ask", "rm -rf build")
-        await panel.shows("has gone. No key was sent")
+        await panel.shows("has gone, and you did not answer it")
         await panel.press("1")
         assert program.keys == []
 
