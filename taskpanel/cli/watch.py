@@ -1,11 +1,12 @@
 """`watch` and `demo` open the panel."""
 
+import math
 import os
 import shutil
 import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from taskpanel.agents.census import Census
@@ -38,6 +39,7 @@ from taskpanel.system.processes import is_running
 _TIMING = Timing(watch_after=0.1)
 # Under `beside`, the agent may have started this many seconds before its panel.
 _LAUNCH_SECONDS = 3.0
+_LAST_ALERT_SECONDS = 1.5
 _TEXTUAL = {
     # At Textual's default of 60 frames a second, a key can wait two frames behind other repaints.
     # Its timer sleeps when nothing has changed, so a higher rate costs nothing.
@@ -158,9 +160,23 @@ def _run(
         app = PanelApp(follower, glyphs_for(settings), opening)
     follower.start()
     try:
-        return run_panel(app, lambda: not request.under_pid or is_running(request.under_pid))
+        return run_panel(app, _while_agent_runs(request, settings))
     finally:
         follower.stop()
+
+
+def _while_agent_runs(request: Request, settings: Settings) -> Callable[[], bool]:
+    """A panel beside an agent closes with it, but first has the time to alert of its end."""
+    grace = _LAST_ALERT_SECONDS if settings.notify or settings.on_event else 0.0
+    closes_at = math.inf
+
+    def should_run() -> bool:
+        nonlocal closes_at
+        if request.under_pid and not is_running(request.under_pid):
+            closes_at = min(closes_at, time.monotonic() + grace)
+        return time.monotonic() < closes_at
+
+    return should_run
 
 
 @contextmanager

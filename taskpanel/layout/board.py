@@ -111,6 +111,8 @@ def _texts(
         agent.kind if names_kind else "",
         "helper" if agent.is_helper else "",
     )
+    done, total = progress.done or progress.finished, progress.total or progress.finished
+    is_finished = 0 < total == done and not progress.outdated
     word, style = _STATE_WORDS.get(agent.state, agent.state), FAINT
     mark = state_mark(agent.state, glyphs) if word != "idle" else span(glyphs.dot, FAINT)
     if agent.needs_user:
@@ -123,10 +125,11 @@ def _texts(
         word, style, mark = "error", WARNING, span("!", WARNING)
     elif agent.unseen:
         style, mark = PLAIN, span(glyphs.live, ACCENT)
+    elif word == "idle" and is_finished and not failures.get(agent.id):
+        mark = span(glyphs.done, FAINT)
     took = (
         "" if agent.since is None or word in ("unknown", "suspended") else context.age(agent.since)
     )
-    done, total = progress.done or progress.finished, progress.total or progress.finished
     fraction, state = f"{done}/{total}" if total else "", f"{word} {took}".strip()
     failure = failure_mark(failures.get(agent.id, ()), glyphs)
     if cells(failure) > width // 4:

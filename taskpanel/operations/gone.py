@@ -165,6 +165,7 @@ class GoneAgents:
         agent = build_agent(note.id, vendor, session, info, status, Path(note.cwd))
         self._gone[name] = agent._replace(
             name=last.name if last else agent.name,
+            process_start=note.process_start,
             started=note.started,
             has_used_list=note.has_used_list,
             turn_end=session.turn.end,

@@ -110,3 +110,12 @@ def test_a_panel_knows_whether_it_is_on_screen(attached, tmux):
     ]
     tmux("resize-pane", "-Z", "-t", "%0")
     assert [visibility("%0"), visibility("%3")] == ["on screen", "hidden"]
+
+
+def test_claude_codes_esc_before_the_reply_is_no_result(run, start, config):
+    agent = start("api")
+    agent.rest("Done.")
+    agent.prompt("More")
+    agent._stand("idle")
+    (found,) = Census(Settings(str(config))).survey().agents
+    assert (found.was_interrupted, unseen(run)) == (True, [])

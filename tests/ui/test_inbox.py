@@ -7,7 +7,7 @@ import pytest
 from taskpanel.operations.seen import FIRST_RUN_SECONDS
 from taskpanel.settings.loading import state_path
 from taskpanel.store.snapshot import Phase
-from tests.support.agent_files import processes
+from tests.support.agent_files import processes, put_session, session_id
 from tests.support.ledgers import on_disk, put
 from tests.support.panel import ON_BOARD, open_panel
 
@@ -147,6 +147,16 @@ async def test_a_finished_list_keeps_its_count_and_check(config, start_agent, is
         await panel.shows("0/1")
 
 
+async def test_a_finished_list_that_has_been_seen_has_a_tick(config, start_agent):
+    agent = start_agent("api", FIRST_RUN_SECONDS + 60)
+    put(agent.list_folder, 1, "completed")
+    agent.rest("Done.")
+    async with board(config) as panel:
+        await panel.shows("✓ api")
+        put(agent.list_folder, 2)
+        await panel.shows("· api")
+
+
 @pytest.mark.parametrize("by_key", [True, False])
 async def test_a_kept_list_stays_on_show_after_the_agent_clears_it(config, folder, by_key):
     put(folder, 1, "completed")
@@ -232,6 +242,21 @@ async def test_only_work_left_undone_makes_an_agent_gone(
     async with board(config) as panel:
         assert bool(panel.view.gone) == is_gone
         assert len(list(state_path("agents").iterdir())) == is_gone
+
+
+async def test_a_gone_agent_that_is_seen_leaves_every_board(config):
+    with processes() as spawn:
+        process = spawn()
+        put_session(config, session_id("a"), config.parent / "api", process.pid, status="busy")
+        async with board(config) as other:
+            await other.shows("api")
+            process.kill()
+            await other.shows_in_time("gone")
+            async with board(config) as panel:
+                await panel.shows("gone")
+                await panel.press("space")
+            other.advance(2)
+            await other.shows("No agents")
 
 
 async def test_an_agent_whose_process_still_runs_has_not_gone(config, mortal):
