@@ -44,9 +44,19 @@ KEYS = {
     "no-tasks": [],
     "called": [],
     "board": ["A"],
+    "preview": ["A", *"jjj"],
+    "turns": [],
+    "diff": ["j", "v"],
     "blockers": ["D"],
     "checklist": ["n"],
     "left-behind": [],
+}
+_SHOWN = {
+    "waiting": "auth-rewrok",
+    "no-tasks": None,
+    "left-behind": None,
+    "turns": "docs",
+    "diff": "api",
 }
 _CHECKLIST = "# Release\n- [x] Write the notes\n- [ ] Tag the commit\n- [ ] Publish\n"
 # Task, minutes before noon, status and owner.
@@ -95,7 +105,7 @@ def _set_stage(name, config):
     if name == "subagents":
         put_subagent(transcript, "a", "Find every use of the old cookie", NOON - 95)
         put_subagent(transcript, "b", "Review the token format", NOON - 40)
-    if name in ("board", "called", "lists"):
+    if name in ("board", "preview", "turns", "diff", "called", "lists"):
         stage_others(config, home, lambda: NOON)
         for at, folder in enumerate(sorted((config / "tasks").iterdir()), start=1):
             for path in folder.iterdir():
@@ -163,7 +173,7 @@ async def scene(name, config, size, **settings):
     _set_stage(name, config)
     _remember_past_runs(config)
     folder = config / "tasks" / LIST
-    shown = {"waiting": "auth-rewrok", "no-tasks": None, "left-behind": None}.get(name, LIST)
+    shown = _SHOWN.get(name, LIST)
     options = {"ascii": name == "ascii", "import_history": False, **settings}
     async with open_panel(config, shown, size, epoch=NOON, reset=True, **options) as panel:
         if shown == LIST:
@@ -182,7 +192,7 @@ async def scene(name, config, size, **settings):
         if panel.view.choice.agent and name != "left-behind":
             await panel.until(lambda: panel.view.session)
         await panel.press(*KEYS[name])
-        if name == "board":
+        if name in ("board", "preview"):
             await panel.until(lambda: len(panel.view.work) == len(panel.view.agents))
             await panel.until(lambda: None not in [each.total for each in panel.view.agents])
         if name == "checklist":
