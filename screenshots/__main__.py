@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from rich.segment import Segment
+from rich.style import Style
+
 from screenshots import beside, picture
 from tests.support.scenes import KEYS, scene
 
@@ -18,6 +21,8 @@ _OTHER_SIZES = {
     "details": (110, 20),
     "help": (72, 26),
     "board": (72, 10),
+    "preview": (110, 10),
+    "diff": (72, 13),
     "subagents": (72, 16),
     "all": (44, 8),
     "ascii": (44, 8),
@@ -35,10 +40,24 @@ def _scratch_home() -> Iterator[Path]:
         yield Path(home)
 
 
-async def _draw(view: str, size: tuple[int, int], name: str) -> None:
+async def _rows(view: str, size: tuple[int, int]) -> list[list[Segment]]:
     with _scratch_home() as home:
         async with scene(view, home / ".claude", size) as panel:
-            picture.save(HERE / f"{name}.png", panel.strips, size[0])
+            return [list(strip) for strip in panel.strips]
+
+
+def _draw(view: str, size: tuple[int, int], name: str) -> None:
+    picture.save(HERE / f"{name}.png", asyncio.run(_rows(view, size)), size[0])
+
+
+def _draw_overview() -> None:
+    """Draws three panes: the board, a list that fails a check, and a session with no list."""
+    width, line = 56, Style(dim=True)
+    board = asyncio.run(_rows("preview", (2 * width + 1, 10)))
+    left, right = (asyncio.run(_rows(view, (width, 8))) for view in ("failed", "turns"))
+    rule = [Segment(f"{'─' * width}┬{'─' * width}", line)]
+    panes = [[*one, Segment("│", line), *other] for one, other in zip(left, right, strict=True)]
+    picture.save(HERE / "overview.png", [*board, rule, *panes], 2 * width + 1)
 
 
 def main() -> None:
@@ -56,8 +75,9 @@ def main() -> None:
     os.environ["TZ"] = "UTC"
     time.tzset()
     for view in KEYS:
-        asyncio.run(_draw(view, _OTHER_SIZES.get(view, _SIZE), view))
-    asyncio.run(_draw("list", (30, 5), "tiny"))
+        _draw(view, _OTHER_SIZES.get(view, _SIZE), view)
+    _draw("list", (30, 5), "tiny")
+    _draw_overview()
     if options.agent:
         with _scratch_home() as home:
             rows = beside.capture(options.agent, options.after, home)

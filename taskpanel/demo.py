@@ -53,6 +53,13 @@ _FILES = (
     "auth/keys.py",
     "tests/test_login.py",
 )
+_LIMITS = """\
+def allow(user, now):
+    recent = [at for at in attempts[user] if now - at < 60]
+    attempts[user] = [*recent, now]
+    return len(recent) < MOST_PER_MINUTE
+"""
+_TEST_COMMAND = "pytest -q 2>&1 | tail -3"
 _PASSED = "41 passed in 2.10s"
 _FAILED = "FAILED tests/test_logout.py::test_expiry\n2 failed, 41 passed in 2.31s"
 # The file that a step changes, how many lines it adds, and what the tests print then.
@@ -116,7 +123,8 @@ def stage_others(config: Path, home: Path, wall: Callable[[], float] = time.time
     api = StandIn(config, 2, home / "api", "api", "main", wall, 24 * 60 + 1)
     api.prompt("Add rate limits to the login")
     _stage_list(api, ("List the routes", "Pick the limits", "Add rate limits", "Load-test"), 2)
-    _change(api, "src/limits.py", 35, _FAILED)
+    api.change("src/limits.py", "def allow(user):\n    return True", _LIMITS)
+    api.run(_TEST_COMMAND, _FAILED)
     api.spend(10 * 60)
     api.rest("2 tests still fail. Shall I go on?")
 
@@ -152,7 +160,7 @@ def _change(agent: StandIn, path: str, lines: int, test_output: str | None) -> N
     added = "\n".join(f"step_{number} = {number}" for number in range(1, lines + 1))
     agent.change(path, "# To do\npass", added)
     if test_output:
-        agent.run("pytest -q 2>&1 | tail -3", test_output)
+        agent.run(_TEST_COMMAND, test_output)
 
 
 def _record_work(lead: StandIn, task: PlainTask) -> None:

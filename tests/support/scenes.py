@@ -44,9 +44,10 @@ KEYS = {
     "no-tasks": [],
     "called": [],
     "board": ["A"],
-    "preview": ["A", *"jjj"],
+    "preview": ["A", *"jj"],
     "turns": [],
-    "diff": ["j", "v"],
+    "failed": [],
+    "diff": [*"jjj", "v"],
     "blockers": ["D"],
     "checklist": ["n"],
     "left-behind": [],
@@ -56,6 +57,7 @@ _SHOWN = {
     "no-tasks": None,
     "left-behind": None,
     "turns": "docs",
+    "failed": "api",
     "diff": "api",
 }
 _CHECKLIST = "# Release\n- [x] Write the notes\n- [ ] Tag the commit\n- [ ] Publish\n"
@@ -105,7 +107,7 @@ def _set_stage(name, config):
     if name == "subagents":
         put_subagent(transcript, "a", "Find every use of the old cookie", NOON - 95)
         put_subagent(transcript, "b", "Review the token format", NOON - 40)
-    if name in ("board", "preview", "turns", "diff", "called", "lists"):
+    if name in ("board", "preview", "turns", "failed", "diff", "called", "lists"):
         stage_others(config, home, lambda: NOON)
         for at, folder in enumerate(sorted((config / "tasks").iterdir()), start=1):
             for path in folder.iterdir():
@@ -195,6 +197,8 @@ async def scene(name, config, size, **settings):
         if name in ("board", "preview"):
             await panel.until(lambda: len(panel.view.work) == len(panel.view.agents))
             await panel.until(lambda: None not in [each.total for each in panel.view.agents])
+        if name == "diff":
+            await panel.shows("def allow")
         if name == "checklist":
             await panel.paste(_CHECKLIST)
         yield panel
