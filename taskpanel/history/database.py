@@ -60,7 +60,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
             return
         with copy_in_memory(db) as copy:
             if version:
-                _migrate(copy, version)
+                _migrate(copy, path, version)
             else:
                 tables.create(copy, _cleared_at(path))
             yield copy
@@ -119,7 +119,7 @@ def _migrate_file(db: sqlite3.Connection, path: Path, version: int) -> None:
         # SQLite cannot copy from a connection that is writing. Our lock keeps the file still.
         with closing(_connect(path)) as source, closing(_connect(backup)) as copy:
             source.backup(copy)
-        _migrate(db, version)
+        _migrate(db, path, version)
     except BaseException:
         # The old file is unchanged, and a full disk needs the space.
         backup.unlink(missing_ok=True)
@@ -128,11 +128,11 @@ def _migrate_file(db: sqlite3.Connection, path: Path, version: int) -> None:
     db.execute("BEGIN IMMEDIATE")
 
 
-def _migrate(db: sqlite3.Connection, version: int) -> None:
+def _migrate(db: sqlite3.Connection, path: Path, version: int) -> None:
     # This is needed once, so it is not loaded at every start.
     from taskpanel.history.migration import migrate
 
-    migrate(db, version)
+    migrate(db, version, modified_at(path))
 
 
 def _is_migration_checked(db: sqlite3.Connection) -> bool:

@@ -5,6 +5,7 @@ even if its transcripts are gone. Transcripts are read again for their evidence,
 of tasks that format 2 had already imported are skipped.
 """
 
+import heapq
 import json
 import os
 import sqlite3
@@ -15,7 +16,7 @@ from typing import Any
 from taskpanel.agents.events import AgentEvent, PlanSet, TaskChanged, TasksListed
 from taskpanel.history import cache, tables
 from taskpanel.history.facts import Migrated, Removal, Step, imported_from
-from taskpanel.history.model import Event, Origin
+from taskpanel.history.model import SLACK_SECONDS, Event, Origin
 from taskpanel.history.tables import FactWriter, compact
 from taskpanel.tasks.reading import task_from
 from taskpanel.work.records import Edited, to_row
@@ -44,11 +45,18 @@ _OLD_TABLES = ("events", "tasks", "runs", "work", "changes", "lists", "transcrip
 _REMOVALS: tuple[Removal, ...] = ("vanished", "deleted", "undone")
 
 
-def migrate(db: sqlite3.Connection, version: int) -> None:
-    """Migrates inside the caller's write transaction, so a failure leaves the old format."""
+def migrate(db: sqlite3.Connection, version: int, written_at: float) -> None:
+    """Migrates inside the caller's write transaction, so a failure leaves the old format.
+
+    `written_at` is the time at which the old file last changed.
+    """
     for statement in _FORMAT_1_AS_2.split(";\n") if version == 1 else ():
         db.execute(statement)
     last_run = db.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = 'runs'").fetchone()[0]
+    if version == 1 and last_run and not db.execute("SELECT 1 FROM runs WHERE id = 1").fetchone():
+        # Format 1 did not note when it was cleared. It was before the oldest run that is left.
+        query = "INSERT INTO forgotten SELECT ifnull(min(first_seen), ?) FROM runs"
+        db.execute(query, (written_at,))
     query = "SELECT name FROM sqlite_master WHERE type = 'index' AND sql NOTNULL"
     for (index,) in db.execute(query).fetchall():
         db.execute(f"DROP INDEX {index}")
@@ -87,12 +95,35 @@ def _migrate_runs(db: sqlite3.Connection) -> None:
         ).fetchall():
             task = Migrated(
                 task_from(json.loads(record)),
-                timelines[task_id],
+                _each_change_once(timelines[task_id]),
                 *(gone, _REMOVALS[is_deleted], json.loads(former)),
                 *(run, first_seen, last_seen, bool(is_imported)),
             )
             at = min(version, last_seen)
             writer.add(tables.new_fact(f"migrated {run} {task_id}", at, task), at)
+
+
+def _each_change_once(steps: list[Step]) -> list[Step]:
+    """Format 2 could hold a change twice: as a panel saw it, and as a transcript recorded it."""
+    observed = [step for step in steps if step.transcript is None]
+    imported, stepped = [], 0.0
+    for event, transcript, _ in steps:
+        if transcript is None:
+            continue
+        distances = {
+            step: abs(step.event.at - event.at)
+            for step in observed
+            if (step.event.status, step.event.owner) == (event.status, event.owner)
+        }
+        twin = min(distances, key=distances.__getitem__, default=None)
+        if twin and distances[twin] <= SLACK_SECONDS:
+            observed.remove(twin)
+            # Only the panel knew whether the clock had been stepped.
+            stepped = twin.stepped
+            imported.append(Step(event if event.witnessed else twin.event, transcript, stepped))
+        else:
+            imported.append(Step(event, transcript, stepped))
+    return list(heapq.merge(imported, observed, key=lambda step: step.event.at - step.stepped))
 
 
 def _migrate_transcripts(db: sqlite3.Connection) -> None:

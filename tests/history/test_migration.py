@@ -1,6 +1,7 @@
 """Histories that released versions wrote open whole."""
 
 import json
+import os
 import shutil
 import sqlite3
 import sys
@@ -143,6 +144,38 @@ def test_runs_of_format_1_join_what_their_transcripts_tell(history, install, con
     assert [(len(each.events), each.effort.files) for each in tasks] == [
         (3, (str(shop / "a.py"),))
     ] * 2
+
+
+@pytest.mark.parametrize("runs_left", [0, 3])
+def test_what_format_1_had_cleared_is_not_imported(history, install, config, shop, runs_left):
+    install(1)
+    cleared_at = moment(printed(1)[-2]["firstSeen"]) - 1
+    with closing(sqlite3.connect(history.path)) as db, db:
+        db.execute("PRAGMA foreign_keys = ON")
+        db.execute("DELETE FROM runs WHERE id <= ?", (4 - runs_left,))
+    os.utime(history.path, (cleared_at, cleared_at))
+    Conversation(config, shop, cleared_at - 60).create(1, "Cleared").work(1, 5)
+    Conversation(config, shop, cleared_at + 60, session_id(2)).create(1, "Later").work(1, 5)
+    assert catch_up(history, Settings())
+    subjects = {each.task.subject for run in history.runs() for each in history.tasks(run.id)}
+    assert (len(history.runs()), subjects & {"Cleared", "Later"}) == (runs_left + 1, {"Later"})
+
+
+def test_quick_changes_that_a_panel_and_a_transcript_both_told_stand_once(history, install):
+    install(2)
+    with closing(sqlite3.connect(history.path)) as db, db:
+        # The panel saw all of this task's changes before the transcript recorded the first.
+        where = "WHERE run = 7 AND task = '1'"
+        (began,) = db.execute(f"SELECT min(at) FROM events {where}").fetchone()
+        db.execute(f"DELETE FROM events {where}")
+        changes = [(None, 0.0, "in_progress"), (None, 0.01, "completed")]
+        changes += [(1, 0.02, "in_progress"), (1, 0.03, "completed")]
+        db.executemany(
+            "INSERT INTO events (run, task, owner, witnessed, transcript, at, status)"
+            " VALUES (7, '1', 'null', 1, ?, ?, ?)",
+            [(transcript, began + after, status) for transcript, after, status in changes],
+        )
+    assert [event.status for event in history.tasks(7)[0].events] == ["in_progress", "completed"]
 
 
 def test_open_runs_go_on_under_their_ids_and_a_new_one_takes_the_next(history, install, clock):
