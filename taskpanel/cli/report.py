@@ -35,7 +35,7 @@ _MOST_FILES_NAMED = 3
 _CODE_OR_WORD = re.compile(r"(?<![^\s(])`[^`]+`(?=[).,:;!?]*(?:\s|$))|\S+")
 # A word with one of these could be drawn as something else, or notify someone.
 _ACTIVE_MARKDOWN = re.compile(
-    r"(?<!\w)@\w|[\\*`$]|~~|<[\w/!?]|\]\(|\]\[|&#?\w+;|(?<![^\W_])_|_(?![^\W_])"
+    r"(?<![A-Za-z0-9])@\w|[\\*`$]|~~|<[\w/!?]|\]\(|\]\[|&#?\w+;|(?<![^\W_])_|_(?![^\W_])"
 )
 
 
@@ -174,16 +174,13 @@ class _Writer:
     def _session(self, session: Session) -> str:
         effort, title = session.effort, session.title
         if not title and effort.files:
-            title = (
-                f"Edited {files_in_words(effort.files, session.project, most=_MOST_FILES_NAMED)}"
-            )
+            title = _edited(session, effort.files)
         turns = counted(session.turns, "turn") if session.turns else ""
-        tool = registry.tool(session.kind).title if session.kind in registry.KINDS else session.kind
         # A title could begin like a heading or a list.
         return re.sub(
             r"^([#>+-]+|\d+[.)])(?= |$)",
             r"`\1`",
-            self._item(title or "A session", (tool, turns), effort),
+            self._item(title or "A session", (_tool_of(session), turns), effort),
         )
 
     def _item(self, text: str, facts: Iterable[str], effort: Effort) -> str:
@@ -204,7 +201,11 @@ class _Writer:
         shown = [each for each in sessions if self._is_verbose or _has_result(each.effort)]
         rest = len(sessions) - len(shown)
         summary = [f"{counted(rest, 'session')} with no edit, check or commit"] if rest else []
-        return [*map(self._session, shown), *summary]
+        outside = [
+            as_text(f"{_edited(session, files)} ({_tool_of(session)}, outside its tasks)")
+            for session, files in self._section.edits_outside_tasks
+        ]
+        return [*map(self._session, shown), *outside, *summary]
 
     def _commits(self) -> list[str]:
         section, hashes = self._section, self._section.commits
@@ -253,6 +254,14 @@ def _code(text: str) -> str:
         return f"`{clean(text)}`"
     fence = "`" * (max(map(len, re.findall("`+", text))) + 1)
     return f"{fence} {clean(text)} {fence}"
+
+
+def _edited(session: Session, files: Sequence[str]) -> str:
+    return f"Edited {files_in_words(files, session.project, most=_MOST_FILES_NAMED)}"
+
+
+def _tool_of(session: Session) -> str:
+    return registry.tool(session.kind).title if session.kind in registry.KINDS else session.kind
 
 
 def _is_untouched(recorded: RecordedTask) -> bool:

@@ -1,6 +1,6 @@
 """Sorts runs and sessions into a stand-up: what was done, what failed and what is left."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +23,8 @@ class Section:
     listed: list[Session] = field(default_factory=list)
     unlisted: list[Session] = field(default_factory=list)
     """These sessions kept no list."""
+    edits_outside_tasks: list[tuple[Session, list[str]]] = field(default_factory=list)
+    """These sessions kept a list, and edited these files only while no task was in progress."""
 
     @property
     def tasks(self) -> list[RecordedTask]:
@@ -62,6 +64,9 @@ def sections(
         return found.setdefault((name, project, branch), Section(name, project, branch))
 
     reported: dict[int, Section] = {}
+    runs = list(runs)
+    # A Markdown plan's own file is edited by each tick.
+    files_of_runs = {run.id: {str(run.origin.path), *effort.files} for run, _, effort in runs}
     for run, each in _each_task_once(runs):
         section = section_of(run.origin.project, run.origin.branch, run.origin.title)
         if not each.task.is_completed:
@@ -74,17 +79,20 @@ def sections(
     for session in reversed(list(sessions)):
         if own := [reported[run_id] for run_id in session.runs if run_id in reported]:
             own[-1].listed.append(session)
+            covered = {path for run_id in session.runs for path in files_of_runs.get(run_id, ())}
+            if files := [path for path in session.effort.files if path not in covered]:
+                own[-1].edits_outside_tasks.append((session, files))
         else:
             section_of(session.project, session.branch, session.kind).unlisted.append(session)
     wanted = (each for each in found.values() if each.tasks or each.unlisted)
     return sorted(wanted, key=lambda each: (each.name.casefold(), each.branch or ""))
 
 
-def _each_task_once(newest_first: Iterable[RunDetails]) -> Iterator[tuple[Run, RecordedTask]]:
+def _each_task_once(newest_first: Sequence[RunDetails]) -> Iterator[tuple[Run, RecordedTask]]:
     """A task that was left, and then carried or restored to a later run, counts there."""
     kept: dict[tuple[int, str], tuple[Run, RecordedTask]] = {}
     earlier: dict[object, tuple[int, str]] = {}
-    for run, tasks, _ in reversed(list(newest_first)):
+    for run, tasks, _ in reversed(newest_first):
         origin, own = run.origin, dict[object, tuple[int, str]]()
         for each in tasks:
             if each.deleted or each.task.other_status == CANCELLED:

@@ -124,6 +124,8 @@ def test_a_failure_that_was_mended_later_is_not_reported_as_one(run, start):
     assert run("report").out.splitlines()[1:] == [
         "### Done",
         "- [x] Write a failing test (0s, +1 −0, failed then)",
+        "### Without a list",
+        "- Edited a.py (Claude Code, outside its tasks)",
     ]
     assert run("history", "--json").json["runs"][0]["tasks"][0]["check"] == "failed"
 
@@ -140,6 +142,16 @@ def test_a_failure_that_was_mended_later_is_not_reported_as_one(run, start):
 def test_filters(run, day, arguments, done):
     lines = run("report", *arguments).out.splitlines()
     assert [line[6:].partition(" (")[0] for line in lines if line.startswith("- [x]")] == done
+
+
+def test_work_that_a_session_did_outside_its_tasks_is_reported(run, start):
+    talk = start(1, "shop", 600).create(1, "Log in").work(1, 60.5, "login.py").ends_turn()
+    talk.wait(60).prompts().edit("login.py").edit("limits.py")
+    assert run("report").out.splitlines()[2:] == [
+        "- [x] Log in (1m, not checked)",
+        "### Without a list",
+        "- Edited limits.py (Claude Code, outside its tasks)",
+    ]
 
 
 def test_its_json_is_that_of_history(run, day, tmp_path):
@@ -161,6 +173,7 @@ def test_its_json_is_that_of_history(run, day, tmp_path):
         "__init__.py, C:\\*.txt and \\",
         "ask @alice (or @org/team)",
         "``x` y",
+        "请问@alice",
     ],
 )
 def test_peoples_text_stays_text(run, start, subject):
