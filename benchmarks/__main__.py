@@ -32,6 +32,10 @@ PARTS = (
     "history",
     "extremes",
 )
+_CLEARED_VARIABLES = (
+    *("ANTHROPIC_", "CLAUDE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "PI_"),
+    *("TASKPANEL_", "XDG_", "TMUX"),
+)
 _VIEWS = {"a search": "/mark\r", "the team view": "t", "the dependency view": "d"}
 _IN_A_PROJECT = {
     "`status`": ([TASKPANEL, "status"], "2/8"),
@@ -151,10 +155,13 @@ class Bench:
                     f"{name}, full": Start(full, command, text),
                 }
             samples = many_agents.starts_ms(starts, self._samples // 2)
+            early = many_agents.while_reading_ms(full, self._samples // 2)
             cost = many_agents.board_cost(full, max(self._samples // 10, 2), scale)
         what = f"The board, {full.agents} agents, {5000 * scale:,} old transcripts"
         verdict = ratio(samples["board"], samples["floor"], "the empty app", 1.6)
         add(f"{what}: start (ms)", samples["board"], verdict)
+        for name, each in early.items():
+            add(f"The same: {name} to screen, while it reads (ms)", each, worst_within(each, 150))
         add("The same: CPU, idle (%)", cost.idle_percent, median_within(cost.idle_percent, 0.5))
         add("The same: threads", cost.threads, worst_within(cost.threads, 10))
         what = f"The same: CPU, {10 * scale} agents append 10 records/s each (%)"
@@ -232,18 +239,7 @@ def main() -> None:
     options = parser.parse_args()
     # None of these may lead a command out of its scratch home.
     for name in list(os.environ):
-        if name.startswith(
-            (
-                "ANTHROPIC_",
-                "CLAUDE_",
-                "CODEX_",
-                "GEMINI_",
-                "OPENCODE_",
-                "TASKPANEL_",
-                "XDG_",
-                "TMUX",
-            )
-        ):
+        if name.startswith(_CLEARED_VARIABLES):
             del os.environ[name]
     if options.samples < 4 or min(options.sizes) < SMALL:
         parser.error(f"it takes at least 4 samples and {SMALL} tasks")

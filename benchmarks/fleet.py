@@ -8,10 +8,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.stage import PANE, scratch_environment
+from tests.real_agents import recording
 from tests.support.agent_files import (
     age,
     append,
     created_line,
+    iso,
+    line,
     prompt_line,
     put_repository,
     put_session,
@@ -23,6 +26,8 @@ from tests.support.ledgers import put
 from tests.support.terminal import Terminal
 
 CURRENT_TASK = "Step 3"
+LAST_MESSAGE = "The routes are done."
+_OTHER_TOOLS = ("codex", "gemini", "opencode2", "copilot", "pi")
 _OLD_PROJECTS = 100
 _OUTPUT = "A line of a tool's output.\n" * 40
 
@@ -35,6 +40,7 @@ class Fleet(ExitStack):
     """Each agent is a sleeping process, with 8 tasks and a transcript of 1 MB. They start idle.
 
     Three in five old sessions have a list. The first agent's project has its share of them.
+    A home with old sessions also has the folder of each other tool, with one recorded session.
     """
 
     def __init__(self, scratch: Path, agents: int, old_sessions: int = 0) -> None:
@@ -46,6 +52,8 @@ class Fleet(ExitStack):
         self._calls = [0] * agents
         for number in range(old_sessions):
             self._write_old(agents + number, has_list=number % 5 < 3)
+        for name in _OTHER_TOOLS if old_sessions else ():
+            recording.unpack(recording.load(name), self.home)
         for number in range(agents):
             self._write_live(number)
         # Or what is timed next would wait behind the writing of all this to disk.
@@ -106,7 +114,9 @@ class Fleet(ExitStack):
             put(self.config / "tasks" / session, task, status, subject=f"Step {task}")
             records.append(created_line(task, f"Step {task}"))
         work = reply_line(("c", "Bash", {"command": "make"})) + result_line("c", text=_OUTPUT)
-        records += [work * (10**6 // len(work)), reply_line(reply="last")]
+        last = {"content": [{"type": "text", "text": LAST_MESSAGE}], "stop_reason": "end_turn"}
+        records.append(work * (10**6 // len(work)))
+        records.append(line(type="assistant", message={"id": "last", **last}, timestamp=iso(0)))
         append(transcript_path(self.config, cwd, session), b"".join(records))
         self.set_status(number, "idle")
 

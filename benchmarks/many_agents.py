@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.fleet import CURRENT_TASK, Fleet
+from benchmarks.fleet import CURRENT_TASK, LAST_MESSAGE, Fleet
 from benchmarks.measures import WINDOW_SECONDS, cpu_seconds, watch_for
 from benchmarks.stage import FLOOR
 from tests.support.terminal import TASKPANEL, Terminal
@@ -76,6 +76,32 @@ def check_to_screen_ms(fleet: Fleet, count: int) -> list[float]:
     return samples
 
 
+def while_reading_ms(fleet: Fleet, count: int) -> dict[str, list[float]]:
+    """Times a key and a new wait just after a board's start, while it reads every transcript."""
+    samples: dict[str, list[float]] = {"a key": [], "a wait": []}
+    for _ in range(count):
+        with fleet.run(BOARD) as terminal:
+            terminal.shows("2/8")
+            watch_for(terminal, 0.5)
+            began = fleet.set_status(0, "waiting", waitingFor="permission prompt")
+            samples["a wait"].append((terminal.shows("permission prompt") - began) * 1000)
+            watch_for(terminal, 0.1)
+            began = time.monotonic()
+            terminal.type("j")
+            samples["a key"].append((terminal.shows(LAST_MESSAGE) - began) * 1000)
+        fleet.set_status(0, "idle")
+    return samples
+
+
+def _wait_until_read(terminal: Terminal) -> None:
+    """Waits for the first second in which the board is nearly idle, but at most two minutes."""
+    for _ in range(120):
+        before = cpu_seconds(terminal.process.pid)
+        watch_for(terminal, 1)
+        if cpu_seconds(terminal.process.pid) - before < 0.05:
+            return
+
+
 class BoardCost(NamedTuple):
     idle_percent: list[float]
     busy_percent: list[float]
@@ -89,7 +115,7 @@ def board_cost(fleet: Fleet, windows: int, scale: int) -> BoardCost:
         # An age changes each second for its first minute, and idle agents are mostly older.
         for number in range(fleet.agents):
             fleet.set_status(number, "idle", seconds_ago=3600)
-        watch_for(terminal, WINDOW_SECONDS)
+        _wait_until_read(terminal)
         cost.idle_percent.extend(_window(terminal, fleet, range(0)) for _ in range(windows))
         for number in busy:
             fleet.set_status(number, "busy")

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Collection
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from taskpanel.agents import registry
 from taskpanel.agents.choice import Choice, Request
-from taskpanel.agents.found_plans import FoundPlans
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.progress import AgentProgress, by_urgency, progress_of
 from taskpanel.agents.provider import Provider, Survey
@@ -19,9 +19,12 @@ from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
-from taskpanel.system.processes import ancestors, is_suspended, one_scan
+from taskpanel.system.processes import ancestors, command_words, is_suspended, one_scan
 from taskpanel.tasks.source import ListRef, Source
 from taskpanel.tasks.table import TaskTable
+
+if TYPE_CHECKING:
+    from taskpanel.agents.found_plans import FoundPlans
 
 Home = tuple[str, Path]
 
@@ -66,7 +69,8 @@ class Census:
         self.homes = registry.homes(settings)
         self.agents: tuple[Agent, ...] = ()
         """The running agents. Those who need the user come first."""
-        self.providers: dict[Home, Provider] = {}
+        self._providers: dict[Home, Provider] = {}
+        self._skipped: list[Home] = []
         self._clock = clock or Clock()
         self._surveys: dict[Home, Survey] = {}
         self._watched: dict[Home, set[str]] = {}
@@ -74,6 +78,13 @@ class Census:
         self._found: dict[tuple[str, str], FoundPlans] = {}
         self.folders: set[Path] = {path for _, path in self.homes}
         """The folders to watch. A new set is assigned whenever they change."""
+
+    @property
+    def providers(self) -> dict[Home, Provider]:
+        """The provider of each installed tool. Those that `survey_running` skipped load now."""
+        for home in self._skipped:
+            self._provider_of(home)
+        return self._providers
 
     @property
     def urgent_folders(self) -> set[str]:
@@ -103,8 +114,26 @@ class Census:
                     watched = self._watched.get(home, ())
                     if own := {path for path in changed if os.path.dirname(path) in watched}:
                         self._ask(home, own)
-                elif home in self.providers or os.path.isdir(home[1]):
+                elif home in self._providers or os.path.isdir(home[1]):
                     self._ask(home, None)
+        return self._count()
+
+    def survey_running(self) -> "Census":
+        """Finds the same agents as a first `survey`, but loads no tool that has no process.
+
+        Loading a tool takes longer than reading its agents. The folders of the tools that were
+        skipped are missing from `folders` until the next `survey`.
+        """
+        with one_scan():
+            words = cache(command_words)
+            for kind, path in self.homes:
+                if not os.path.isdir(path):
+                    continue
+                # A tool with its own provider finds its agents by their files, not by name.
+                if registry.tool(kind).provider or kind in words():
+                    self._ask((kind, path), None)
+                else:
+                    self._skipped.append((kind, path))
         return self._count()
 
     def survey_those_of(self, pids: Collection[int]) -> None:
@@ -122,9 +151,8 @@ class Census:
             from taskpanel.agents.plan_file import PlanFile
 
             return PlanFile(ref.path)
-        own = [
-            (home, each) for (kind, home), each in list(self.providers.items()) if kind == ref.kind
-        ]
+        homes = [home for home in (*self._providers, *self._skipped) if home[0] == ref.kind]
+        own = [(home[1], self._provider_of(home)) for home in homes]
         if not own:
             raise NotFound(f"{ref.name} is in no folder of {registry.tool(ref.kind).title}")
         holders = [provider for home, provider in own if home in ref.path.parents]
@@ -161,10 +189,10 @@ class Census:
         return list(found.values())
 
     def _further(self, request: Request, is_there: bool) -> list[KnownList]:
-        providers = self.providers.values()
         if (name := request.name) is not None:
             if is_there or any(agent.session == name for agent in self.agents):
                 return []
+            providers = self.providers.values()
             return [e for p in providers for e in (*p.lists_by_id(name), *p.lists_of_project(name))]
         if request.ref or request.means_one_agent or request.means_no_list:
             return []
@@ -172,7 +200,8 @@ class Census:
             if any(agent.has_used_list for agent in here):
                 return []
             since = min(agent.started for agent in here)
-            return [each for provider in providers for each in provider.unclaimed_lists(since)]
+            return [each for p in self._providers.values() for each in p.unclaimed_lists(since)]
+        providers = self.providers.values()
         own = [each for p in providers for each in p.lists_of_project(request.project.name)]
         if any(each.project == request.project for each in own):
             return own
@@ -181,20 +210,27 @@ class Census:
     def _describe(self, ref: ListRef, traces: bool) -> KnownList:
         if ref.is_file:
             return KnownList(ref, modified_at(ref.path))
-        described = (provider.describe(ref) for provider in self.providers.values())
+        described = (provider.describe(ref) for provider in self._providers_for(ref))
         bare = KnownList(ref, modified_at(ref.path), is_generated=ref.is_plan)
         known = next(filter(None, described), bare)
         if traces and known.can_be_given and known.updated and not known.aliases:
-            traced = (provider.trace(known) for provider in self.providers.values())
+            traced = (provider.trace(known) for provider in self._providers_for(ref))
             return next(filter(None, traced), known)
         return known
 
+    def _providers_for(self, ref: ListRef) -> list[Provider]:
+        """A ledger belongs to a tool with its own provider, which is never skipped."""
+        return list((self._providers if ref.is_writable else self.providers).values())
+
+    def _provider_of(self, home: Home) -> Provider:
+        if home not in self._providers:
+            self._providers[home] = registry.make_provider(*home, self._clock)
+        return self._providers[home]
+
     def _ask(self, home: Home, changed: Collection[str] | None) -> None:
-        if home not in self.providers:
-            self.providers[home] = registry.make_provider(*home, self._clock)
-        before = self._surveys.get(home)
+        provider, before = self._provider_of(home), self._surveys.get(home)
         try:
-            survey = self.providers[home].survey(changed)
+            survey = provider.survey(changed)
         except Exception as error:
             # Formats change without warning, and one tool's surprise must not hide the others.
             # The error's own text could quote a transcript, so only its type is shown.
@@ -206,7 +242,7 @@ class Census:
             survey.held_files,
         ):
             self._watched[home] = set(map(str, survey.folders))
-            absent = {path for kind, path in self.homes if (kind, path) not in self.providers}
+            absent = {path for kind, path in self.homes if (kind, path) not in self._surveys}
             self.folders = absent.union(*(each.folders for each in self._surveys.values()))
 
     def _count(self) -> "Census":
@@ -239,5 +275,7 @@ class Census:
         if not self._needs_plan(agent):
             return agent
         if (key := (agent.id, agent.session)) not in self._found:
+            from taskpanel.agents.found_plans import FoundPlans
+
             self._found[key] = FoundPlans(registry.make_vendor(agent.kind, agent.home, self._clock))
         return self._found[key].applied_to(agent, agent.transcript)

@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Reached, Request
 from taskpanel.errors import NotFound, Refused, explained
 from taskpanel.ledger.finding import (
@@ -14,7 +13,6 @@ from taskpanel.ledger.finding import (
     ledger_ref,
     list_in_settings,
 )
-from taskpanel.ledger.once import read_once
 from taskpanel.settings.model import Settings
 from taskpanel.system.git import checkout_of
 from taskpanel.tasks.source import ListRef
@@ -72,6 +70,10 @@ def list_to_write(settings: Settings, request: Request) -> ListRef:
         raise Refused(f"a write never goes to a guessed list: give --list or set {LIST_VARIABLE}")
     if request.name is None or os.path.isdir(request.ref.path):
         return request.ref
+    # Most commands never get here, and some of them read no agent at all.
+    from taskpanel.agents.census import Census
+    from taskpanel.ledger.once import read_once
+
     census = Census(settings).survey()
     choice = census.choose(request)
     ref = choice.ref or request.ref

@@ -2,14 +2,16 @@
 
 import math
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
+from typing import TYPE_CHECKING
 
-from taskpanel.agents.choice import Request
-from taskpanel.agents.requests import request_for
 from taskpanel.errors import NotFound
 from taskpanel.ledger.finding import HOME_VARIABLE, LIST_VARIABLE, USUAL_HOME
 from taskpanel.settings.loading import load_settings, settings_path
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.text import parse_duration, short_path
+
+if TYPE_CHECKING:
+    from taskpanel.agents.choice import Request
 
 ANY_LIST = "a list's id or its start, or the name of a team, an agent or a project"
 LIST_TO_READ = f"{ANY_LIST} (default: ${LIST_VARIABLE}, else this folder's agent's)"
@@ -58,7 +60,10 @@ def names_list(options: Namespace) -> bool:
     return any(each is not None for each in (options.list, options.dir, options.file))
 
 
-def request_to_read(settings: Settings, options: Namespace) -> Request:
+def request_to_read(settings: Settings, options: Namespace) -> "Request":
+    # Every command loads this module, and `hook` must not pay for the agents' model.
+    from taskpanel.agents.requests import request_for
+
     if options.file is not None and (options.list is not None or options.dir is not None):
         options.parser.error("--file takes the place of LIST and --dir: give only one")
     return request_for(settings, options.list, options.dir, file=options.file)

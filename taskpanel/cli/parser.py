@@ -4,6 +4,7 @@ import argparse
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -37,7 +38,18 @@ class Parser(ArgumentParser):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self.subcommands: Mapping[str, Parser] = {}
         self.options_with_value: set[str] = set()
+        # Each new argument makes a formatter, which would load shutil to ask the terminal's width.
+        self._formatter = options.get("formatter_class", argparse.HelpFormatter)
+        options["formatter_class"] = partial(self._formatter, width=80)
         super().__init__(*arguments, **options)
+
+    def format_usage(self) -> str:
+        self.formatter_class = self._formatter
+        return super().format_usage()
+
+    def format_help(self) -> str:
+        self.formatter_class = self._formatter
+        return super().format_help()
 
     def add_argument(self, *names: Any, **options: Any) -> argparse.Action:
         action = super().add_argument(*names, **options)

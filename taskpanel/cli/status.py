@@ -1,4 +1,7 @@
-"""`status` prints one line for a status bar."""
+"""`status` prints one line for a status bar.
+
+It may run every second, and imports take most of its time, so it loads only what a line needs.
+"""
 
 import json
 import math
@@ -29,12 +32,9 @@ from taskpanel.cli.arguments import (
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.model import Remote, Settings
-from taskpanel.shapes import agent_record, status_record
-from taskpanel.system import tmux
 from taskpanel.system.tmux import status_text
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean, duration
-from taskpanel.vendors.claude.hook import status_line_session
 
 _STATE_WORDS = ("needs you", "stopped", "suspended", "working", "idle", "unknown")
 # With --follow, tmux is asked this often where an agent is.
@@ -59,6 +59,8 @@ class _Format(NamedTuple):
                 line = f"{word} · {line}"
         if not self.as_json:
             return self._as_text(line)
+        from taskpanel.shapes import status_record
+
         agent = progress_of(choice.agent, table, outdated) if choice.agent else None
         agent = _marked([agent])[0] if agent else None
         return json.dumps(status_record(line, choice, table, problems, agent))
@@ -69,6 +71,8 @@ class _Format(NamedTuple):
             line += f" · {', '.join(unreachable)} out of reach"
         if not self.as_json:
             return self._as_text(line)
+        from taskpanel.shapes import agent_record
+
         return json.dumps({"text": line, "agents": [agent_record(each) for each in agents]})
 
     def _as_text(self, line: str) -> str:
@@ -99,6 +103,8 @@ def status(options: Namespace) -> None:
     request = None if options.all else request_to_read(settings, options)
     # The status line runs in the agent's environment, where a given id outranks its session's.
     if request and form.in_agent and request.ref is None:
+        from taskpanel.vendors.claude.hook import status_line_session
+
         request = request_for(settings, status_line_session(sys.stdin))
     if options.follow:
         last = None
@@ -110,7 +116,7 @@ def status(options: Namespace) -> None:
 
 
 def _line(settings: Settings, request: Request | None, form: _Format) -> str:
-    census = Census(settings, needs_plan=partial(_may_show_list, request, form)).survey()
+    census = Census(settings, needs_plan=partial(_may_show_list, request, form)).survey_running()
     if request is None:
         if form.as_json:
             return form.of_all(_marked(census.progress()))
@@ -198,6 +204,8 @@ def _count_by_state(agents: Sequence[AgentProgress]) -> str:
 
 def _who_waits(agent: Agent) -> str:
     """Names the agent, its window and the length of its wait, as in "shop, window 2, 3m"."""
+    from taskpanel.system import tmux
+
     has_pane = agent.pid and tmux.is_inside() and not agent.is_background
     window = _window_of(agent.pid, int(time.monotonic() // _WINDOW_SECONDS)) if has_pane else None
     waited = None if agent.since is None else duration(time.time() - agent.since)
@@ -208,6 +216,8 @@ def _who_waits(agent: Agent) -> str:
 
 @lru_cache(maxsize=1)
 def _window_of(pid: int, _period: int) -> str | None:
+    from taskpanel.system import tmux
+
     try:
         return tmux.window_of(pid)
     except TaskpanelError:

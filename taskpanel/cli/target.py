@@ -6,7 +6,6 @@ from typing import NamedTuple
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Choice, Reached, Request
 from taskpanel.cli.commands import COMMANDS
-from taskpanel.cli.output import note
 from taskpanel.errors import NotFound
 from taskpanel.ledger.finding import similar_names
 from taskpanel.ledger.once import read_once
@@ -46,6 +45,9 @@ def read_choice(census: Census, choice: Choice, reach: int | None = None) -> Rea
 
 
 def explain_if_empty(reading: Reading) -> None:
+    # `status` loads this module, and prints no notes.
+    from taskpanel.cli.output import note
+
     choice = reading.choice
     if (ref := choice.ref) is None:
         note("No agent works in this folder, and no list has tasks.")

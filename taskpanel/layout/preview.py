@@ -15,7 +15,6 @@ from taskpanel.layout.evidence import failure_mark, summary_words
 from taskpanel.layout.glyphs import ASCII, Glyphs
 from taskpanel.layout.line import Line, clipped, gap, span, wrapped
 from taskpanel.layout.listing import Listing
-from taskpanel.layout.markdown import markdown_lines
 from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
 from taskpanel.tasks.table import TaskTable
@@ -105,6 +104,9 @@ def summary_lines(
     glyphs = context.glyphs
     evidence = _evidence_lines(session, width, glyphs) if session else []
     if agent.last_message:
+        # The parser is slow to load, so the board's first frame does without it.
+        from taskpanel.layout.markdown import markdown_lines
+
         message = list(markdown_lines(agent.last_message, width, glyphs is ASCII))
     else:
         message = wrapped(agent.activity or "No message yet", width, FAINT)

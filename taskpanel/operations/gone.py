@@ -7,8 +7,7 @@ A note holds ids, paths and times. All text is read again from the transcript.
 import json
 from contextlib import suppress
 from pathlib import Path
-
-import msgspec
+from typing import NamedTuple
 
 from taskpanel.agents import registry
 from taskpanel.agents.census import Census
@@ -31,7 +30,7 @@ from taskpanel.tasks.source import ListRef
 KEEP_SECONDS = 7 * 86400
 
 
-class _Note(msgspec.Struct, frozen=True):
+class _Note(NamedTuple):
     id: str
     kind: str
     home: str
@@ -120,8 +119,7 @@ class GoneAgents:
             self._noted[name] = agent, note
 
     def _save(self, name: str, note: _Note) -> None:
-        # A path need not be valid UTF-8, which only the standard encoder allows.
-        save(self._folder / name, json.dumps(msgspec.structs.asdict(note)))
+        save(self._folder / name, json.dumps(note._asdict()))
 
     def _forget(self, name: str) -> None:
         self._gone.pop(name, None)
@@ -129,8 +127,12 @@ class GoneAgents:
             (self._folder / name).unlink()
 
     def _examine(self, name: str, census: Census) -> None:
+        # Most panels find no note of a missing agent, and start sooner without this.
+        import msgspec
+
+        record = read_record(self._folder / name)
         try:
-            note = msgspec.convert(read_record(self._folder / name), _Note)
+            note = msgspec.convert([record.get(key) for key in _Note._fields], _Note)
         except (msgspec.ValidationError, UnicodeError):
             self._forget(name)
             return
@@ -157,7 +159,7 @@ class GoneAgents:
                 self._forget(name)
                 return
             at = self._clock.wall() if last else session.turn.last_at or note.started
-            note = msgspec.structs.replace(note, gone_at=at)
+            note = note._replace(gone_at=at)
             self._save(name, note)
         info = session.info or TranscriptInfo(note.kind, note.session, note.ref)
         info = info._replace(session=note.session, list=note.ref)

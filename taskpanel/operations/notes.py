@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agents import registry
 from taskpanel.errors import explained
 from taskpanel.ledger.changes import FIELDS
 from taskpanel.operations.edit import Edit
@@ -108,6 +107,9 @@ def take_news(
 
 def _runner_marks() -> list[str]:
     """Return the session ids and pids that identify the agent that runs this process, if any."""
+    # Only a writer needs this, and `hook` runs at each of the agent's steps.
+    from taskpanel.agents import registry
+
     tools = [registry.tool(kind) for kind in registry.KINDS]
     marks = [session for tool in tools if (session := os.environ.get(tool.session_variable))]
     if any(os.environ.get(tool.command_variable) for tool in tools):

@@ -1,7 +1,6 @@
 """Names and prunes the small files that taskpanel keeps in its state folder."""
 
 import os
-import shutil
 import zlib
 from hashlib import sha256
 from pathlib import Path
@@ -30,6 +29,9 @@ def make_room(folder: Path, most: int) -> None:
     """Create `folder`, private to this user, and keep only the newest `most` such folders."""
     if folder.is_dir():
         return
+    # `hook` loads this module at each of the agent's steps, and never gets here.
+    import shutil
+
     for each in (folder.parent.parent, folder.parent):
         each.mkdir(mode=0o700, parents=True, exist_ok=True)
     siblings = sorted((folder.parent / name for name in entries(folder.parent)), key=modified_at)

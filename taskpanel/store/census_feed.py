@@ -92,15 +92,17 @@ class CensusFeed:
         self._pulse_at = now + timing.pulse
         if not is_first:
             self._watch.watch(self._folders, self.census.held_files)
+        if is_first and timing.watch_after:
+            # The first frame needs only the agents. The rest follows when the watch begins.
+            census = self.census.survey_running()
+            self.surveys, self._folders = 1, census.folders
+            self._urgent, self._poll_at = census.urgent_folders, now + timing.watch_after
+            return
         with one_scan():
             census = self.census.survey()
             if self.seeks_unmatched:
                 self.unmatched = find_unmatched(census.providers, census.agents, self._clock.wall())
-        if is_first and timing.watch_after:
-            self.surveys, self._folders = 1, self.census.folders
-            self._urgent, self._poll_at = self.census.urgent_folders, now + timing.watch_after
-        else:
-            self._surveyed()
+        self._surveyed()
 
     def _surveyed(self) -> None:
         self.surveys += 1

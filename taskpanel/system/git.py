@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ class Checkout(NamedTuple):
 
 def checkout_of(cwd: Path) -> Checkout:
     home = os.path.expanduser("~")
-    for folder in (cwd, *cwd.parents):
+    for folder in chain([cwd], cwd.parents):
         # A home that is kept in git does not make one project of all that is in it.
         if folder != cwd and str(folder) == home:
             break

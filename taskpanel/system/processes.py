@@ -1,6 +1,7 @@
 """The process table. Nothing here reads another process's environment."""
 
 import os
+import re
 import select
 import sys
 import time
@@ -114,6 +115,12 @@ def processes(is_wanted: Callable[[tuple[str, ...]], bool]) -> Iterator[Process]
     for pid, command in (_shared_scan.get() or _command_lines)().items():
         if is_wanted(command) and (process := describe(pid, command)):
             yield process
+
+
+def command_words() -> set[str]:
+    """Returns each run of small letters in the command lines of all processes."""
+    commands = (_shared_scan.get() or _command_lines)().values()
+    return set(re.findall("[a-z]+", " ".join(word for each in commands for word in each)))
 
 
 def _command_lines() -> dict[int, tuple[str, ...]]:

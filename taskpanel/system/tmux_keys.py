@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -92,7 +91,7 @@ def send_key(checked: Capture, lines: Iterable[str], name: str) -> None:
 
 def send_text(checked: Capture, lines: Iterable[str], text: str, *, as_paste: bool) -> None:
     """Types or pastes the text. It goes through a buffer, so it is never part of a command."""
-    buffer = f"taskpanel-{secrets.token_hex(8)}"
+    buffer = f"taskpanel-{os.urandom(8).hex()}"
     paste = f"paste-buffer -d {'-p ' if as_paste else ''}-b {buffer} -t {checked.pane.id}"
     try:
         _run_if_unchanged(checked, lines, paste, buffer, text)

@@ -28,11 +28,9 @@ from taskpanel.settings.keys import Action
 from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import Phase
 from taskpanel.store.view import View
-from taskpanel.ui.help_page import HelpPage
 from taskpanel.ui.list_page import GuestPage, ListPage, VisitPage
 from taskpanel.ui.page import Page, PanelScreen
 from taskpanel.ui.panel import Opening, Panel
-from taskpanel.ui.picker_page import PickerPage
 
 _CHECK_SECONDS = 1.0
 # With its terminal gone, Textual can block for ever on its own output queue.
@@ -183,6 +181,8 @@ class PanelApp(App[None], inherit_bindings=False):
             self.exit()
 
     async def do_help(self) -> None:
+        from taskpanel.ui.help_page import HelpPage
+
         if isinstance(page := self.screen, Page):
             bound = [
                 a for a in self.panel.keymap.actions.values() if a.keys and a.scope & page.scope
@@ -221,6 +221,8 @@ class PanelApp(App[None], inherit_bindings=False):
             await self.push_screen(DiffPage(self.panel, subject.title, read))
 
     async def do_lists(self) -> None:
+        from taskpanel.ui.picker_page import PickerPage
+
         await self.push_screen(PickerPage(self.panel))
 
     async def do_history(self) -> None:

@@ -47,7 +47,7 @@ class BoardPage(Page):
         self._busy_until = -math.inf
         self._row_of_line: list[int] = []
         self._rows_width = 0
-        self._has_preview = False
+        self._has_preview = self._has_painted = False
 
     @property
     def _agents(self) -> list[AgentProgress]:
@@ -73,7 +73,7 @@ class BoardPage(Page):
         lines = self._title_and_rows(width, room)
         if agent and room - len(lines) >= _FEWEST_PREVIEW_LINES:
             rule = span(f" {self.glyphs.rule * (width - 2)}", FAINT)
-            preview = self.preview.lines(agent, width - 2, room - len(lines) - 1)
+            preview = self._preview_lines(agent, width - 2, room - len(lines) - 1)
             lines += [rule, *indented(preview)]
         else:
             self._has_preview = False
@@ -85,11 +85,22 @@ class BoardPage(Page):
         right = width - left - 3
         heading = span(agent.label, STRONG) + span(f"  {agent.kind}", FAINT)
         preview = [clipped(heading, right, self.glyphs.ellipsis)]
-        preview += self.preview.lines(agent, right, height - 1)
+        preview += self._preview_lines(agent, right, height - 1)
         rows = stacked(self._title_and_rows(left, height), [], height)
         divider = span(self.glyphs.upright, FAINT) + gap(1)
         pairs = zip(rows, stacked(preview, [], height), strict=True)
         return [fitted(row, left) + divider + line for row, line in pairs]
+
+    def _preview_lines(self, agent: Agent, width: int, height: int) -> list[Line]:
+        if self._has_painted or agent.needs_user:
+            return self.preview.lines(agent, width, height)
+        # The last message follows a frame later, since its Markdown parser is slow to load.
+        self.call_after_refresh(self._after_first_frame)
+        return []
+
+    def _after_first_frame(self) -> None:
+        self._has_painted = True
+        self.panel.repaint()
 
     def _title_and_rows(self, width: int, height: int) -> list[Line]:
         panel, room = self.panel, max(height - 1, 1)
