@@ -26,7 +26,7 @@ from tests.support.ledgers import put
 from tests.support.terminal import Terminal
 
 CURRENT_TASK = "Step 3"
-LAST_MESSAGE = "The routes are done."
+_LAST_MESSAGE = "The routes are done."
 _OTHER_TOOLS = ("codex", "gemini", "opencode2", "copilot", "pi")
 _OLD_PROJECTS = 100
 _OUTPUT = "A line of a tool's output.\n" * 40
@@ -111,10 +111,10 @@ class Fleet(ExitStack):
         records = [prompt_line(cwd=os.fspath(cwd))]
         for task in range(1, 9):
             status = "completed" if task < 3 else "in_progress" if task == 3 else "pending"
-            put(self.config / "tasks" / session, task, status, subject=f"Step {task}")
+            age(3600, put(self.config / "tasks" / session, task, status, subject=f"Step {task}"))
             records.append(created_line(task, f"Step {task}"))
         work = reply_line(("c", "Bash", {"command": "make"})) + result_line("c", text=_OUTPUT)
-        last = {"content": [{"type": "text", "text": LAST_MESSAGE}], "stop_reason": "end_turn"}
+        last = {"content": [{"type": "text", "text": _LAST_MESSAGE}], "stop_reason": "end_turn"}
         records.append(work * (10**6 // len(work)))
         records.append(line(type="assistant", message={"id": "last", **last}, timestamp=iso(0)))
         append(transcript_path(self.config, cwd, session), b"".join(records))

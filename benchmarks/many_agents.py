@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.fleet import CURRENT_TASK, LAST_MESSAGE, Fleet
+from benchmarks.fleet import CURRENT_TASK, Fleet
 from benchmarks.measures import WINDOW_SECONDS, cpu_seconds, watch_for
 from benchmarks.stage import FLOOR
 from tests.support.terminal import TASKPANEL, Terminal
@@ -86,9 +86,11 @@ def while_reading_ms(fleet: Fleet, count: int) -> dict[str, list[float]]:
             began = fleet.set_status(0, "waiting", waitingFor="permission prompt")
             samples["a wait"].append((terminal.shows("permission prompt") - began) * 1000)
             watch_for(terminal, 0.1)
+            assert "Step 8" not in terminal.text
             began = time.monotonic()
             terminal.type("j")
-            samples["a key"].append((terminal.shows(LAST_MESSAGE) - began) * 1000)
+            # The preview of the next agent has its list, and a waiting agent's has none.
+            samples["a key"].append((terminal.shows("Step 8") - began) * 1000)
         fleet.set_status(0, "idle")
     return samples
 

@@ -15,8 +15,10 @@ QUIET_SECONDS = 60.0
 def chosen_name(name: str | None, folder: Path) -> str | None:
     """Returns an agent's name, unless its tool made that up from the folder, as in `docs-68`."""
     stem, _, digits = (name or "").rpartition("-")
+    if len(digits) != 2 or digits.strip("0123456789abcdef"):
+        return name
     letters = [re.sub(r"[\W_]", "", each.lower()) for each in (stem, folder.name)]
-    return None if re.fullmatch("[0-9a-f]{2}", digits) and letters[0] == letters[1] else name
+    return None if letters[0] == letters[1] else name
 
 
 class KnownList(NamedTuple):

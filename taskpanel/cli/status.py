@@ -32,7 +32,6 @@ from taskpanel.cli.arguments import (
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.model import Remote, Settings
-from taskpanel.system.tmux import status_text
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean, duration
 
@@ -76,7 +75,11 @@ class _Format(NamedTuple):
         return json.dumps({"text": line, "agents": [agent_record(each) for each in agents]})
 
     def _as_text(self, line: str) -> str:
-        return status_text(clean(line)) if self.for_tmux else clean(line)
+        if not self.for_tmux:
+            return clean(line)
+        from taskpanel.system.tmux import status_text
+
+        return status_text(clean(line))
 
 
 def status_arguments(parser: ArgumentParser) -> None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from rich.style import Style
 
-from taskpanel.agents.model import Agent
 from taskpanel.agents.progress import AgentProgress
 from taskpanel.layout.agent_state import IN_DIALOG, SHELL_RUNS
 from taskpanel.layout.chrome import progress_bar
@@ -157,19 +156,20 @@ def _detail(progress: AgentProgress, room: int, glyphs: Glyphs) -> str:
         )
         if agent.last_message:
             return glyphs.joined(
-                notes, _quote(agent, room - (len(notes) + 3 if notes else 0), glyphs)
+                notes, _quote(agent.last_message, room - (len(notes) + 3 if notes else 0), glyphs)
             )
         left = f"{counted(unfinished, 'task')} unfinished" if unfinished and not old else ""
         return glyphs.joined(notes, left, progress.current)
     subagents = counted(len(agent.subagents), "subagent") if agent.subagents else ""
     doing = glyphs.joined(old, progress.current, agent.activity, subagents)
-    return doing or (_quote(agent, room, glyphs) if agent.last_message else "")
+    return doing or (_quote(agent.last_message, room, glyphs) if agent.last_message else "")
 
 
-def _quote(agent: Agent, room: int, glyphs: Glyphs) -> str:
+@lru_cache(maxsize=256)
+def _quote(message: str, room: int, glyphs: Glyphs) -> str:
     """Quotes as much of the last message's end as fits, since a question comes last."""
     room = max(room, 20)
-    return plain(message_lines(agent.last_message or "", room + 2, 1, glyphs)[0]).strip()
+    return plain(message_lines(message, room + 2, 1, glyphs)[0]).strip()
 
 
 @lru_cache(maxsize=1024)

@@ -65,7 +65,7 @@ class SeenMarks:
         at = result_time(agent)
         if at is None or at == self._seen.get(agent.id) or (at < self._began and not agent.host):
             return False
-        if at != _read_time(self._folder / file_name(agent)):
+        if at != _read_time(os.path.join(self._folder, file_name(agent))):
             return True
         self._seen[agent.id] = at
         return False
@@ -135,7 +135,7 @@ def save(path: Path, text: str) -> None:
         write_together({path: text.encode()}, lambda: None)
 
 
-def _read_time(path: Path) -> float | None:
+def _read_time(path: Path | str) -> float | None:
     try:
         return float(read_small(path)[0])
     except (OSError, ValueError, TaskpanelError):

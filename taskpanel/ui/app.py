@@ -37,6 +37,7 @@ _CHECK_SECONDS = 1.0
 _GRACE_SECONDS = 3.0
 _HANGUP = 129
 _EVIDENCE_DELAY_SECONDS = 0.15
+_SWITCH_SECONDS = 0.0005
 _COUNTDOWN_SECONDS = 0.25
 _DEFAULT_OPENING = Opening()
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
@@ -157,7 +158,12 @@ class PanelApp(App[None], inherit_bindings=False):
             # Reading whole transcripts must not delay the first rows, if there are any.
             has_rows = message.view.snapshot.total or self.panel.opening.on_board
             delay = _EVIDENCE_DELAY_SECONDS if has_rows else 0.0
-            asyncio.get_running_loop().call_later(delay, self.panel.follower.follow_work)
+            asyncio.get_running_loop().call_later(delay, self._follow_work)
+
+    def _follow_work(self) -> None:
+        # After each system call, a thread waits this long for the one that reads transcripts.
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        self.panel.follower.follow_work()
 
     async def on_event(self, event: events.Event) -> None:
         # Pages get their keys here, strictly in order. Textual's bindings run later, so text typed
