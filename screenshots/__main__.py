@@ -35,7 +35,8 @@ _OTHER_SIZES |= dict.fromkeys(
 
 @contextmanager
 def _scratch_home() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as home:
+    # A real agent can still write there as it exits.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         os.environ["HOME"] = home
         yield Path(home)
 
@@ -65,7 +66,7 @@ def main() -> None:
     parser.add_argument(
         "--agent",
         metavar="COMMAND",
-        help="also redraw beside.png, with this shell command as the agent, in a scratch $HOME",
+        help="also redraw beside.png and prompt.png, with this command as the agent, in a new $HOME",
     )
     parser.add_argument("--after", type=float, default=20, help="seconds to let the agent work")
     options = parser.parse_args()
@@ -80,8 +81,9 @@ def main() -> None:
     _draw_overview()
     if options.agent:
         with _scratch_home() as home:
-            rows = beside.capture(options.agent, options.after, home)
-        picture.save(HERE / "beside.png", rows, beside.COLUMNS)
+            pictures = beside.capture(options.agent, options.after, home)
+        for name, rows in pictures.items():
+            picture.save(HERE / f"{name}.png", rows, beside.COLUMNS)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def ledger_of(agent: Agent) -> ListRef:
     """Returns the agent's list, even an empty one, if it is proven and we can write to it."""
     ref = (agent.own_list or agent.list).ref
     if not ref.is_writable:
-        raise Refused(f"{agent.title} keeps its own plan, which taskpanel only reads")
+        raise Refused(f"{agent.title} has no list that taskpanel can write to")
     if agent.list_is_guess:
         raise Refused(f"no file proves which list {agent.title} uses: give --list")
     return ref
