@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument(
         "--agent",
         metavar="COMMAND",
-        help="also redraw beside.png and prompt.png, with this command as the agent, in a new $HOME",
+        help="also redraw beside.png and prompt.png, with this agent in a scratch $HOME",
     )
     parser.add_argument("--after", type=float, default=20, help="seconds to let the agent work")
     options = parser.parse_args()

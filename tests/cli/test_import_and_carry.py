@@ -125,7 +125,7 @@ def test_an_agent_whose_list_is_a_guess_or_a_plan_is_refused(tmp_path):
     agent = Agent("a", "claude", tmp_path, tmp_path, ledger)
     with pytest.raises(Refused, match="no file proves"):
         ledger_of(agent._replace(list_is_guess=True))
-    with pytest.raises(Refused, match="only reads"):
+    with pytest.raises(Refused, match="no list that taskpanel can write to"):
         ledger_of(agent._replace(list=KnownList(ListRef("a", tmp_path, "codex"))))
 
 

@@ -44,7 +44,7 @@ KEYS = {
     "no-tasks": [],
     "called": [],
     "board": ["A"],
-    "preview": ["A", *"jj"],
+    "preview": ["A"],
     "turns": [],
     "failed": [],
     "diff": [*"jjj", "v"],
@@ -197,6 +197,8 @@ async def scene(name, config, size, **settings):
         if name in ("board", "preview"):
             await panel.until(lambda: len(panel.view.work) == len(panel.view.agents))
             await panel.until(lambda: None not in [each.total for each in panel.view.agents])
+        if name == "preview":
+            await panel.press("j", "j")
         if name == "diff":
             await panel.shows("def allow")
         if name == "checklist":
