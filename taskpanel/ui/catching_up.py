@@ -2,9 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from math import inf
 
 from taskpanel.history.archive import History
 from taskpanel.settings.model import Settings
+
+DAY_SECONDS = 86400
 
 
 class CatchingUp:
@@ -13,10 +16,12 @@ class CatchingUp:
         """How far it is, while it reads."""
         self._history, self._settings = history, settings
         self._turn = asyncio.Lock()
-        self._done_at = float("-inf")
+        self._done_at = -inf
         self._is_closed = False
 
-    async def run(self, is_wanted: Callable[[], bool], unless_within: float = 0.0) -> bool:
+    async def run(
+        self, is_wanted: Callable[[], bool], unless_within: float = 0.0, since: float = -inf
+    ) -> bool:
         """False if it was not needed, or gave up as nobody wanted it any longer."""
 
         def should_stop() -> bool:
@@ -27,7 +32,7 @@ class CatchingUp:
             if not history or should_stop() or history.clock.now() - self._done_at < unless_within:
                 return False
             try:
-                if is_done := await asyncio.to_thread(self._read, history, should_stop):
+                if is_done := await asyncio.to_thread(self._read, history, should_stop, since):
                     self._done_at = history.clock.now()
             finally:
                 self.percent = None
@@ -36,11 +41,11 @@ class CatchingUp:
     def close(self) -> None:
         self._is_closed = True
 
-    def _read(self, history: History, should_stop: Callable[[], bool]) -> bool:
+    def _read(self, history: History, should_stop: Callable[[], bool], since: float) -> bool:
         # The importer loads here, and not at start-up.
         from taskpanel.history.importing import catch_up
 
         def note(read: int, total: int) -> None:
             self.percent = 100 * read // max(total, 1)
 
-        return catch_up(history, self._settings, note, should_stop)
+        return catch_up(history, self._settings, note, should_stop, since=since)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from taskpanel.history.model import Effort, HistoryError
 from taskpanel.layout.effort import files_in_words, token_figures
+from taskpanel.ui.catching_up import DAY_SECONDS
 from taskpanel.ui.panel import Panel
 
 _FRESH_SECONDS = 10.0
@@ -14,6 +15,9 @@ class LiveEffort:
     def __init__(self, panel: Panel, task_id: str) -> None:
         self._panel, self._task_id, self._list = panel, task_id, panel.view.choice.list
         self._effort = Effort()
+        entry = panel.view.snapshot.table.get(task_id)
+        # Only transcripts from about the task's time can hold its work.
+        self._since = (entry.since if entry else panel.follower.clock.wall()) - DAY_SECONDS
         self._asked_for: str | None = None
         self._asked_at = 0.0
         self._is_fetching = self._is_closed = False
@@ -41,7 +45,9 @@ class LiveEffort:
             if is_first:
                 await self._read()
             catching_up = self._panel.catching_up
-            if await catching_up.run(lambda: not self._is_closed, unless_within=2.0 * is_first):
+            if await catching_up.run(
+                lambda: not self._is_closed, 2.0 if is_first else 0.0, self._since
+            ):
                 await self._read()
         self._is_fetching = False
 

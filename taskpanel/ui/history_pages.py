@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from math import inf
 
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
@@ -19,6 +20,7 @@ from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import View
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import local_time, restore_summary
+from taskpanel.ui.catching_up import DAY_SECONDS
 from taskpanel.ui.menu import Menu, Question, Sheet
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.review_pages import DiffPage
@@ -136,8 +138,10 @@ class RunsPage(Menu):
         showing = panel.app.set_interval(_PROGRESS_SECONDS, panel.repaint)
         try:
             await self._fill()
-            if await panel.catching_up.run(lambda: not self._is_closed):
-                await self._fill()
+            # A first import of everything can be long, so the last day is shown before the rest.
+            for since in (self._history.clock.wall() - DAY_SECONDS, -inf):
+                if await panel.catching_up.run(lambda: not self._is_closed, since=since):
+                    await self._fill()
         except TaskpanelError as error:
             panel.complain(error)
         finally:

@@ -90,7 +90,7 @@ async def test_history_shows_what_it_has_while_it_catches_up(config, folder):
     put(config / "tasks" / "late", 1)
     may_finish = threading.Event()
 
-    def slow_catch_up(history, _settings, progress, _should_stop):
+    def slow_catch_up(history, _settings, progress, _should_stop, since):
         progress(1, 4)
         may_finish.wait(30)
         record_whole_list(history, config / "tasks" / "late")
