@@ -35,6 +35,7 @@ def long_transcripts(scratch: Path, count: int) -> Iterator[Figure]:
     commands = {}
     for digit, megabytes in enumerate((1, 200)):
         path = transcript_path(stage.home / ".claude", stage.home, session_id(digit))
+        append(path, line(type="user", cwd=str(stage.home)))
         for _ in range(megabytes):
             append(path, talk * (10**6 // len(talk)) + todo_line(todo("Read the end")))
         commands[f"{megabytes} MB"] = [TASKPANEL, session_id(digit)]

@@ -202,19 +202,17 @@ class TranscriptPlan(PlanSource):
 
     def _search(self, transcript: Transcript) -> list[Plan]:
         """Returns the latest run, from ever longer tails of the transcript."""
-        tail, found = min(self._reach or GLANCE_BYTES, GLANCE_BYTES), -1
+        tail = min(self._reach or GLANCE_BYTES, GLANCE_BYTES)
         while True:
             reader = self._vendor.reader(transcript, Span(tail=tail, is_plan_only=True))
             self.outdated = None
             self.problems.clear()
             plans = self._plans_in(event for batch in reader.read() for event in batch.events)
-            run = current_run(reversed(plans))
-            # A run's earlier plans only give its steps their ids and ages, so a long gap ends it.
-            is_whole_run = len(run) < len(plans) or 0 < len(plans) == found
-            if is_whole_run or tail >= min(transcript.size, self._reach or transcript.size):
+            # A run's earlier plans only give its steps their ids and ages, so none is sought.
+            if plans or tail >= min(transcript.size, self._reach or transcript.size):
                 self._reader = reader
-                return run
-            tail, found = tail * 8, len(plans)
+                return current_run(reversed(plans))
+            tail *= 8
 
     def _plans_in(self, events: Iterable[AgentEvent]) -> list[Plan]:
         plans: list[Plan] = []

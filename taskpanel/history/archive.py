@@ -85,9 +85,14 @@ class History:
         return is_done
 
     def prune(self) -> None:
-        self.refresh()
+        before = self.clock.wall() - self._keep_days * 86400
+        with database.reading(self.path) as db:
+            needs_folding = retention.has_unfolded_facts(db, before)
+        # Folding a long list takes a panel more time and memory than showing it.
+        if needs_folding:
+            self.refresh()
         with database.writing(self.path) as db:
-            retention.prune(db, self.clock.wall() - self._keep_days * 86400)
+            retention.prune(db, before)
             db.execute("UPDATE state SET pruned_at = ?", (self.clock.wall(),))
 
     def runs(self, limit: int | None = None, since: float = -inf) -> list[Run]:

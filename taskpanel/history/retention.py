@@ -30,6 +30,13 @@ def forget_unshown(db: sqlite3.Connection, key: str, task_id: str) -> None:
                     tables.mark_stale(db, list_id, fact.at)
 
 
+def has_unfolded_facts(db: sqlite3.Connection, before: float) -> bool:
+    """Whether a list that is not folded yet has facts from before that time."""
+    query = """SELECT 1 FROM lists l JOIN facts f ON f.list = l.id
+        WHERE (stale_since NOTNULL OR needs_routing > 0) AND f.at < ? LIMIT 1"""
+    return bool(db.execute(query, (before,)).fetchone())
+
+
 def prune(db: sqlite3.Connection, before: float) -> None:
     """Removes what last changed before that time. It leaves lists that are not folded yet."""
     expired = db.execute(

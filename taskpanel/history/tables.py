@@ -7,7 +7,6 @@ import json
 import sqlite3
 from collections.abc import Iterable
 from functools import lru_cache
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from taskpanel.history.facts import (
     label_of,
 )
 from taskpanel.history.model import Origin
+from taskpanel.system.hashing import digest
 
 FORMAT_VERSION = 3
 
@@ -185,8 +185,7 @@ def compact(value: object) -> str:
 
 
 def hashed(text: str) -> int:
-    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True)
+    return int.from_bytes(digest(text, 8), signed=True)
 
 
 def new_fact(

@@ -2,16 +2,16 @@
 
 import os
 import zlib
-from hashlib import sha256
 from pathlib import Path
 
 from taskpanel.settings.loading import state_path
 from taskpanel.system.files import entries, modified_at
+from taskpanel.system.hashing import digest
 
 
 def name_for(text: str) -> str:
     """Return a hash of `text` that can serve as a file name."""
-    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:20]
+    return digest(text, 10).hex()
 
 
 def old_name_start(text: str) -> str:
