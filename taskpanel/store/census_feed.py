@@ -96,7 +96,8 @@ class CensusFeed:
             # The first frame needs only the agents. The rest follows when the watch begins.
             census = self.census.survey_running()
             self.surveys, self._folders = 1, census.folders
-            self._urgent, self._poll_at = census.urgent_folders, now + timing.watch_after
+            self._urgent = census.urgent_folders
+            self._poll_at = self._clock.now() + timing.watch_after
             return
         with one_scan():
             census = self.census.survey()

@@ -95,7 +95,7 @@ class BoardPage(Page):
         if self._has_painted or agent.needs_user:
             return self.preview.lines(agent, width, height)
         # The last message follows a frame later, since its Markdown parser is slow to load.
-        self.call_after_refresh(self._after_first_frame)
+        self.canvas.call_after_refresh(self._after_first_frame)
         return []
 
     def _after_first_frame(self) -> None:
