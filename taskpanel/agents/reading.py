@@ -24,6 +24,8 @@ GLANCE_BYTES = 8 * 2**20
 # A call that never gets its result, as after a kill, is forgotten in the end.
 _MOST_OPEN_CALLS = 200
 _MOST_BYTES_REREAD = 8 * 2**20
+# A search passes over each chunk several times, which is quicker if the chunk fits a CPU's cache.
+_SEARCH_CHUNK_BYTES = 2**19
 # Importing msgspec takes as long as `json` needs for about this much.
 _WORTH_MSGSPEC_BYTES = 2 * 2**20
 
@@ -105,7 +107,8 @@ class LineReader:
         has_more = True
         while has_more:
             before = self._position.offset
-            chunk = read_chunk(self.path, self._position, self._span.tail)
+            most = _SEARCH_CHUNK_BYTES if self._is_search else None
+            chunk = read_chunk(self.path, self._position, self._span.tail, most)
             self._position, has_more = chunk.end, chunk.has_more
             was_replaced = before > 0 and chunk.start != before
             if was_replaced:

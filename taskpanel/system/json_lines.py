@@ -39,13 +39,17 @@ class Chunk(NamedTuple):
     written: float
 
 
-def read_chunk(path: Path, position: Position, tail: int | None = None) -> Chunk:
+def read_chunk(
+    path: Path, position: Position, tail: int | None = None, most: int | None = None
+) -> Chunk:
     """Reads the whole lines after `position`, or those within `tail` bytes of the end.
 
     A file that shrank or was replaced is read from its start, or its tail. One that only moved
-    goes on from `position`. Raises FileNotFoundError or Unreadable.
+    goes on from `position`. `most` makes the chunk smaller than usual, unless one line is longer.
+    Raises FileNotFoundError or Unreadable.
     """
-    return read_with(partial(_read_chunk, position, tail), path)
+    count = min(most or CHUNK_BYTES, CHUNK_BYTES)
+    return read_with(partial(_read_chunk, position, tail, count), path)
 
 
 def all_lines(path: Path) -> Iterator[bytes]:
@@ -108,12 +112,12 @@ def typed_parser(shape: type) -> Callable[[bytes], Record]:
 
 
 def _read_chunk(
-    position: Position, tail: int | None, descriptor: int, status: os.stat_result
+    position: Position, tail: int | None, count: int, descriptor: int, status: os.stat_result
 ) -> Chunk:
     start, size = position.offset, status.st_size
     if not 0 < start <= size or _position(descriptor, start) != position:
         start = _start_of_tail(descriptor, size, tail)
-    data = _read_at(descriptor, start, min(CHUNK_BYTES, size - start))
+    data = _read_at(descriptor, start, min(count, size - start))
     if b"\n" not in data:
         data += os.read(descriptor, max(MAX_LINE_BYTES - len(data), 0))
     length, read = data.rfind(b"\n") + 1, len(data)

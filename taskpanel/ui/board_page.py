@@ -22,6 +22,7 @@ _FEWEST_PREVIEW_LINES = 8
 _NARROWEST_ROWS, _WIDEST_ROWS = 44, 72
 # For this long after a key or a click, the cursor does not go to a new prompt by itself.
 _BUSY_SECONDS = 3.0
+_FIRST_FRAME_SECONDS = 0.03
 
 _Wait = tuple[str, float | None]
 """An agent's id, and the time at which it began to wait."""
@@ -94,8 +95,8 @@ class BoardPage(Page):
     def _preview_lines(self, agent: Agent, width: int, height: int) -> list[Line]:
         if self._has_painted or agent.needs_user:
             return self.preview.lines(agent, width, height)
-        # The last message follows a frame later, since its Markdown parser is slow to load.
-        self.canvas.call_after_refresh(self._after_first_frame)
+        # The rows are painted first, since the last message's Markdown parser is slow to load.
+        self.set_timer(_FIRST_FRAME_SECONDS, self._after_first_frame)
         return []
 
     def _after_first_frame(self) -> None:
