@@ -1,10 +1,13 @@
 """Reads many transcripts in other processes, while this one stores what they found."""
 
+import gc
 import multiprocessing
 import signal
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import cycle
+from itertools import chain, cycle
 from multiprocessing.connection import Connection
 
 from taskpanel.history.digests import Digest, Job, Reader
@@ -12,6 +15,8 @@ from taskpanel.history.model import HistoryError
 
 # A third would mostly wait for the one process that writes, and each takes 30 MB.
 READERS = 2
+# A pipe holds only about one digest, so a reader would often wait for its turn without a queue.
+_MOST_QUEUED = 64
 
 
 @contextmanager
@@ -56,8 +61,15 @@ def _explaining() -> Iterator[None]:
 
 
 def _read(pipe: Connection, reader: Reader) -> None:
-    with suppress(EOFError, ConnectionError):
+    """Sends each job's digests, and then None."""
+    # At the default of 700, a batch's events would be searched for garbage over and over.
+    gc.set_threshold(20_000)
+    queued: deque[Future[None]] = deque()
+    with suppress(EOFError, ConnectionError), ThreadPoolExecutor(1) as sender:
         for job in pipe.recv():
-            for digest in reader.read(job):
-                pipe.send(digest)
-            pipe.send(None)
+            for digest in chain(reader.read(job), [None]):
+                queued.append(sender.submit(pipe.send, digest))
+                while queued and (queued[0].done() or len(queued) > _MOST_QUEUED):
+                    queued.popleft().result()
+        for sending in queued:
+            sending.result()
