@@ -99,16 +99,17 @@ def report_with_nothing_new(scratch: Path, count: int, old: int = 5000) -> Itera
 
 
 def write_transcripts(home: Path, megabytes: int) -> int:
-    """Writes sessions of about 4 MB evenly over 30 days, and returns the number of their tasks.
+    """Writes sessions of about 1.25 MB evenly over 30 days, and returns the number of their tasks.
 
-    One session in eight keeps a list, as in real homes.
+    It follows what was counted in 304 MB of real transcripts: 242 sessions, of which one in eight
+    kept a list, 413 checks and 1,436 edited files.
     """
     chance, room, number, tasks = random.Random(0), megabytes * 10**6, 0, 0
     while room > 0:
         ago = 3 * 3600 + 30 * _DAY * (1 - room / (megabytes * 10**6))
         talk = _conversation(home, number := number + 1, ago)
         has_tasks = number % 8 == 1
-        for first in range(1, 5 * chance.randint(1, 9), 5):
+        for first in range(1, 5 * chance.choice((1, 1, 2, 3)), 5):
             plan = range(first, first + 5)
             for task in plan if has_tasks else ():
                 talk.create(task, _text(chance, 40), description=_text(chance, 150))
@@ -160,7 +161,7 @@ def _step(talk: Conversation, chance: random.Random) -> None:
         key = talk.reply({"type": "thinking", "thinking": _text(chance, 600)}, output=9)
     if chance.random() < 0.3:
         key = talk.reply({"type": "text", "text": _text(chance, 150)}, key, output=9)
-    path, kind = str(talk.cwd / f"module_{chance.randrange(40)}.py"), chance.random()
+    path, kind = str(talk.cwd / f"module_{chance.randrange(6)}.py"), chance.random()
     if kind < 0.2:
         given = {
             "file_path": path,
@@ -176,7 +177,7 @@ def _step(talk: Conversation, chance: random.Random) -> None:
         text = _text(chance, 4000)
         talk.call("Read", {"file_path": path}, {"file": {"content": text}}, text, key)
     else:
-        command, last_line = chance.choice(_CHECKS if kind < 0.58 else _OTHER_COMMANDS)
+        command, last_line = chance.choice(_CHECKS if kind < 0.516 else _OTHER_COMMANDS)
         command = f"cd {talk.cwd} && {command.format(f'module_{chance.randrange(40)}')}"
         text = f"{_text(chance, 600)}\n{last_line}"
         talk.call("Bash", {"command": command}, {"stdout": text}, text, key)
