@@ -5,7 +5,7 @@ Without this, a release that moves its files would make its agents vanish in sil
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,12 @@ class Unmatched(NamedTuple):
             " but no session of it was found. It may have had no prompt yet."
             f" The newest release checked is {tool.checked_version}."
         )
+
+
+def board_notices(unmatched: Sequence[Unmatched]) -> list[str]:
+    """Returns at most one notice, so that several such agents do not crowd out the board."""
+    more = f" `taskpanel doctor` names {len(unmatched) - 1} more." if unmatched[1:] else ""
+    return [each.notice + more for each in unmatched[:1]]
 
 
 def find_unmatched(

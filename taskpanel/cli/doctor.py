@@ -98,7 +98,7 @@ def _findings(
     yield _config(config, has_other_tools=bool(census.providers))
     yield from _tools(census, config)
     yield from map(_agent, census.agents)
-    advice = "If it has had a prompt, its files may have moved. Try a newer taskpanel."
+    advice = "If it has had a prompt, it uses another home folder, or a newer taskpanel is needed."
     yield from (Finding("session", each.notice, advice, True) for each in unmatched)
     if not (census.agents or unmatched):
         yield Finding("agents", "none is running")
@@ -151,7 +151,8 @@ def _agent(agent: Agent) -> Finding:
     is_listed = has_tasks(ref.path) if ref.is_writable else agent.has_used_list
     if is_listed or agent.left_behind or not switch:
         return Finding("agent", fact)
-    return Finding("agent", fact, f"No tasks yet. If none come, start it with {switch}")
+    why = "Its list is empty now." if agent.has_used_list else "No tasks yet."
+    return Finding("agent", fact, f"{why} If none come, start it with {switch}")
 
 
 def _lists(config: Path) -> Iterator[Finding]:

@@ -41,7 +41,10 @@ def advice_line(switches: Sequence[str], width: int) -> Line:
     """Returns one quiet line about the settings without which these agents keep no list."""
     if not switches:
         return ()
-    named = [f"No list? It needs {switches[0]}", f"Needs {switches[0]}"]
+    named = [f"No list? It needs {switches[0]}"]
+    # Only a variable's name says by itself what it is needed for.
+    if " " not in switches[0]:
+        named.append(f"Needs {switches[0]}")
     wordings = [*(named if len(switches) == 1 else []), "No list? Run taskpanel doctor"]
     return span(next((each for each in wordings if len(each) < width), ""), FAINT)
 

@@ -10,6 +10,7 @@ from taskpanel.agents.choice import Choice, Reached, Request
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.progress import AgentProgress, progress_of
 from taskpanel.agents.resolve import resolve
+from taskpanel.agents.unmatched import board_notices
 from taskpanel.history.archive import History
 from taskpanel.ledger.finding import similar_names
 from taskpanel.settings.model import Remote, Settings
@@ -195,7 +196,7 @@ class Follower:
             left_behind = LeftBehind(ref, count)
         agents = tuple(_progress(agent, lists) for agent in self._agents(self._feed))
         unmatched = self._feed.unmatched if self._all_lists else ()
-        notices = (*census.notices, *(each.notice for each in unmatched))
+        notices = (*census.notices, *board_notices(unmatched))
         view = View(choice, snapshot, previous, left_behind, agents, lists, notices)
         view = self._with_remotes(self._with_work(view, self._feed.surveys))
         self.deadline = self._choose_at

@@ -59,7 +59,8 @@ class HelpPage(Sheet):
     def _legend(self) -> str:
         marks = self.glyphs
         return (
-            f"{marks.calling} needs you, {marks.running} started but not seen to move,"
+            f"{marks.calling} needs you, {marks.live} unseen result, {marks.failed} failed check,"
+            f" {marks.dot} idle, {marks.running} started but not seen to move,"
             f" {marks.ready} ready, {marks.blocked} blocked, {marks.done} done, ! agent gone."
             " An age such as 5m+ means that the start was not seen."
         )

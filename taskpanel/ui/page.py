@@ -118,7 +118,7 @@ class Page(PanelScreen):
         if (agent := self.agent) is None:
             return "No agent is running here"
         if need is Need.WAITING:
-            return None if agent.needs_user else f"{agent.label} is not known to wait for you"
+            return None if agent.needs_user else "This needs an agent that waits for you"
         if need is Need.IDLE:
             return why_not_idle(agent)
         return why_no_pane(agent) if need is Need.PANE else None

@@ -68,6 +68,14 @@ def test_a_process_that_need_have_no_session_is_left_out(
     assert found(home) == ()
 
 
+def test_several_take_one_notice_on_the_board(table, home):
+    for name in ("shop", "api", "docs"):
+        table.start("copilot", home / name, STARTED)
+    (notice,) = unmatched.board_notices(found(home))
+    assert "runs in ~/shop" in notice
+    assert notice.endswith("`taskpanel doctor` names 2 more.")
+
+
 def test_doctor_names_it_and_its_json_holds_no_command(table, home, capsys):
     table.start("copilot -i marked-prompt", home, STARTED)
     assert main(["doctor"]) == 1
