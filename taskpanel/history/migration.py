@@ -63,6 +63,7 @@ def migrate(db: sqlite3.Connection, version: int, written_at: float) -> None:
     for table in _OLD_TABLES:
         db.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
     db.execute("CREATE INDEX old_events_by_run ON old_events (run)")
+    db.execute("CREATE INDEX old_events_by_transcript ON old_events (transcript, at)")
     tables.create(db, db.execute("SELECT ifnull(max(until), 0) FROM old_forgotten").fetchone()[0])
     db.execute("UPDATE state SET last_run_id = ?", (last_run or 0,))
     _migrate_transcripts(db)

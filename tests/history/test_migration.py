@@ -198,6 +198,25 @@ def test_changes_that_an_interrupted_import_had_read_are_kept(history, install):
     assert_whole(history, [run | {"id": 11} if run["id"] == 10 else run for run in printed(2)])
 
 
+def test_the_work_of_a_migration_grows_in_step_with_the_history():
+    def steps_with(copies):
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+            db.deserialize((FIXTURES / "format-2.sqlite3").read_bytes())
+            for table in ("changes", "events"):
+                rows = db.execute(f"SELECT * FROM {table}").fetchall()
+                if table == "changes":
+                    rows = [(f"{n} {row[0]}", *row[1:]) for n in range(copies) for row in rows]
+                else:
+                    rows *= copies
+                db.executemany(f"INSERT INTO {table} VALUES (?{', ?' * len(rows[0][1:])})", rows)
+            steps = []
+            db.set_progress_handler(lambda: steps.append(1), 100)
+            migration.migrate(db, 2, 0.0)
+            return len(steps)
+
+    assert steps_with(20) < 2.2 * steps_with(10)
+
+
 def test_the_copy_stays_if_the_check_fails_until_history_is_cleared(history, install, monkeypatch):
     install(2)
     monkeypatch.setattr(migration, "_migrate_runs", lambda db: None)
