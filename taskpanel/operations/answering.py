@@ -71,7 +71,8 @@ class Answering:
         """Sends the key if that is safe. Raises `Refused` if the pane or the key is in doubt."""
         if self._has_ended:
             return Outcome.PROMPT_GONE
-        if press.at < self._drop_until or self._is_repeat(press):
+        is_early = press.at < self._drop_until or self._is_repeat(press)
+        if is_early and not self._continues_sideways(press):
             return self._drop(press)
         try:
             return self._send(press)
@@ -87,6 +88,15 @@ class Answering:
     def _is_repeat(self, press: KeyPress) -> bool:
         last = self._last_answer
         return last is not None and press.key == last.key and press.at < last.at + _REPEAT_SECONDS
+
+    def _continues_sideways(self, press: KeyPress) -> bool:
+        """Returns whether this is Left or Right after another, which needs no look between.
+
+        In OpenCode each button changes the text above it. If the second Right were dropped, the
+        user would stop on "Always allow" on their way to "Reject".
+        """
+        last = self._last_answer
+        return last is not None and {last.key, press.key} <= {"left", "right"}
 
     def _drop(self, press: KeyPress) -> Outcome:
         """Drops the key, and with it the rest of its burst."""
@@ -105,10 +115,11 @@ class Answering:
             return Outcome.PROMPT_GONE
         pane = self._pane.check(captured, self._agent)
         before = pane.screen
-        if not (self._foreseen and self._foreseen.content == before.content):
-            self._is_typing = False
-            if not _was_seen(before, press):
-                return self._drop(press)
+        is_known = self._foreseen is not None and self._foreseen.content == before.content
+        if not is_known:
+            self._is_typing, is_known = False, _was_seen(before, press)
+        if not (is_known or self._continues_sideways(press)):
+            return self._drop(press)
         if press.is_paste and not self._is_typing:
             raise Refused("a paste could choose an answer, so type the first letter yourself")
         if self._has_ended:
@@ -123,7 +134,8 @@ class Answering:
         except Refused:
             self.has_answered = had_answered
             raise
-        self._foreseen = self._await_harmless_result(press, before)
+        result = self._await_harmless_result(press, before)
+        self._foreseen = result if is_known else None
         if self._foreseen:
             self._last_answer, self.has_answered = None, had_answered
             return Outcome.SENT
@@ -179,7 +191,9 @@ def _is_echo(character: str, before: Screen, after: Screen) -> bool:
     # The field and a line of hints may change. The next question would change more.
     if len(new - old) > 2:
         return False
-    for lead in (each[:-1] for each in new - old if each.endswith(character)):
+    # Copilot keeps a hint such as "(Esc to stop)" after the text of its field.
+    changed = (re.sub(r"\(\w+\)$", "", each) for each in new - old)
+    for lead in (each[:-1] for each in changed if each.endswith(character)):
         # A digit also chooses, so it counts only where a field begins, as in "3. 4".
         is_plausible = not character.isdigit() or len(lead) <= len("10.")
         if is_plausible and any(each.startswith(lead) for each in old):

@@ -4,6 +4,7 @@ Text and Enter can approve a command at a prompt, and would run in a shell. So t
 pane are checked before the paste, and again before Enter.
 """
 
+import re
 from contextlib import suppress
 
 from taskpanel.agents import registry
@@ -21,6 +22,12 @@ _SHOW_SECONDS, _ARRIVAL_SECONDS = 3.0, 8.0
 _POLL_SECONDS = 0.2
 _ENDING_CHARACTERS = 12
 _TAIL_BYTES = 2**22
+# After a backslash, Enter would start a new line. After `@file` or `/command` it would pick from a
+# list of completions. A space prevents both, and agents trim it from the message.
+_NEEDS_SPACE = re.compile(r"(\\|(?<!\S)([@/]\S*|[$#]\w*))\Z")
+# A menu names its keys or its field, as in "esc to cancel", "ctrl+s sort" or "Type to search:".
+_MENU_HINT = re.compile(r"(?i)(?<!\S)(esc(ape)?(?![^\s/)])|ctrl\+\w sort|search( \w+)?:)")
+_HINT_LINES_ABOVE = 3
 
 
 class NotConfirmed(TaskpanelError):
@@ -33,9 +40,9 @@ def send_message(pane: AgentPane, text: str) -> None:
     text = editable(text)
     if not text.strip():
         raise Refused("the message is empty")
-    checked = _check_idle(pane)
+    checked, _ = _check_idle(pane)
     began = pane.clock.wall()
-    checked.send_text(text, as_paste=True)
+    checked.send_text(f"{text} " if _NEEDS_SPACE.search(text) else text, as_paste=True)
     try:
         _await_paste(pane, text, checked.screen).send_key("Enter")
     except TaskpanelError as error:
@@ -48,36 +55,58 @@ def send_message(pane: AgentPane, text: str) -> None:
     raise NotConfirmed("Enter was sent, but the message is not in its transcript")
 
 
-def _check_idle(pane: AgentPane) -> CheckedPane:
+def _check_idle(pane: AgentPane) -> tuple[CheckedPane, Agent]:
     captured, agent = pane.look()
     if agent is None:
         raise Refused("the agent has ended")
     if reason := why_not_idle(agent):
         raise Refused(reason)
-    return pane.check(captured, agent)
+    return pane.check(captured, agent), agent
 
 
 def _await_paste(pane: AgentPane, text: str, before: Screen) -> CheckedPane:
     """Waits until the paste shows. An idle agent can have a menu open, where Enter would choose."""
-    ending = screen_of(text).text[-_ENDING_CHARACTERS:]
+    ending = screen_of(text).text[-_ENDING_CHARACTERS:].lower()
 
     def has_paste(screen: Screen) -> bool:
         # In place of a long paste, each agent shows a note such as "[Pasted text #1 +9 lines]".
-        signs = filter(None, (ending, "[Paste"))
-        return any(screen.text.count(sign) > before.text.count(sign) for sign in signs)
+        old, new = before.text.lower(), screen.text.lower()
+        return any(new.count(sign) > old.count(sign) for sign in (ending, "[paste") if sign)
 
     deadline = pane.clock.now() + _SHOW_SECONDS
     while pane.clock.now() < deadline:
-        is_shown = has_paste(pane.screen())
+        was_shown = has_paste(pane.screen())
         pane.clock.sleep(_POLL_SECONDS)
-        if is_shown and has_paste((checked := _check_idle(pane)).screen):
+        checked, agent = _check_idle(pane)
+        if was_shown and has_paste(checked.screen):
+            if shows_menu(before, checked.screen, f"{agent.last_message or ''} {text}"):
+                raise Refused("a menu seems to be open in its pane")
             return checked
-    _check_idle(pane)
     raise Refused("the text did not show in its message box")
 
 
+def shows_menu(before: Screen, after: Screen, conversation: str) -> bool:
+    """Returns whether a paste seems to have gone into a menu's search field.
+
+    We look for a menu's hints just above the first line that the paste changed, and anywhere
+    below it. A line that only shows a part of `conversation` is no hint.
+    """
+    old, said = set(map(_letters, before.steady_lines)), _letters(conversation)
+    lines = after.steady_lines
+    field = next((at for at, line in enumerate(lines) if _letters(line) not in old), 0)
+    nearby = lines[max(field - _HINT_LINES_ABOVE, 0) :]
+    return any(_MENU_HINT.search(line) and _letters(line) not in said for line in nearby)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text)
+
+
 def _has_arrived(agent: Agent, text: str, since: float, clock: Clock) -> bool:
-    """The prompt may begin with what was half typed, and agents trim or expand white space."""
+    """Returns whether a prompt in the transcript has the text.
+
+    The prompt may begin with what was half typed, and agents trim or expand white space.
+    """
     if not (agent.home and agent.transcript):
         return False
     wanted = "".join(text.split())

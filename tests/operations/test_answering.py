@@ -6,7 +6,7 @@ import pytest
 from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.operations.agent_pane import screen_of
 from taskpanel.operations.answering import Outcome
-from taskpanel.operations.messaging import NotConfirmed, send_message
+from taskpanel.operations.messaging import NotConfirmed, send_message, shows_menu
 from taskpanel.system import tmux_keys
 from tests.support.agent_panes import User, agents_in_tmux
 from tests.support.waiting import wait_until
@@ -74,6 +74,21 @@ def test_an_answer_can_be_typed_and_pasted_at_full_speed(program):
     assert set(user.press("down", "down", *"42; é #x")) == {SENT}
     assert user.press("and more", is_paste=True) + user.press("enter") == [SENT, ANSWERED]
     assert "".join(key for _, key in program.keys) == f"{DOWN}{DOWN}42; é #x{pasted('and more')}\r"
+
+
+def test_an_answer_can_be_typed_into_a_field_that_has_a_hint_after_it(program):
+    program.order("set", "field_hint", " (Esc to stop)")
+    program.order("question", "Which database?")
+    assert User(program).press("down", "down", *"no pg", "enter") == [*[SENT] * 7, ANSWERED]
+
+
+def test_a_second_right_passes_a_button_that_changes_the_text_but_enter_must_wait(program):
+    program.order("set", "explains_choices", True)
+    program.order("ask", "make")
+    user = User(program)
+    assert user.press("right", "right", "right", "enter") == [SENT, SENT, SENT, DROPPED]
+    user.look()
+    assert user.press("enter") == [ANSWERED]
 
 
 @pytest.mark.parametrize(
@@ -185,6 +200,40 @@ def test_enter_is_not_sent_to_a_menu_that_the_files_do_not_show(program):
     with pytest.raises(NotConfirmed, match="Enter was not sent: the text did not show"):
         send_message(User(program).pane, "Yes")
     assert program.keys == [("menu", pasted("Yes"))]
+
+
+def test_enter_is_not_sent_to_a_menu_whose_search_field_shows_the_text(program):
+    program.order("open_search")
+    with pytest.raises(NotConfirmed, match="Enter was not sent: a menu"):
+        send_message(User(program).pane, "Yes")
+    assert program.keys == [("search", pasted("Yes"))]
+
+
+@pytest.mark.parametrize(
+    ("screen", "is_menu"),
+    [
+        ("Sessions        esc\n\n{}\n\nToday", True),
+        ("ctrl+s sort · ctrl+n named\n> {}\n\n  first", True),
+        ("  Type to search: {}\n────\n  first", True),
+        ("> {}\n\na\nb\nc\nd\n  Enter to select · Escape/Ctrl+C to cancel", True),
+        ("● Press Esc to close it.\n────\n> {}\n────\n~/search/esc-keys (esc-fix)", False),
+        ("  esc to go back\na\nb\nc\n> {}", False),
+    ],
+)
+def test_a_menu_is_told_from_a_message_box_by_the_hints_near_the_text(screen, is_menu):
+    before, after = (screen_of(screen.format(text)) for text in ("", "Bind esc too"))
+    assert shows_menu(before, after, "Press **Esc** to close it. Bind esc too") == is_menu
+
+
+@pytest.mark.parametrize("text", ["See C:\\dir\\", "Read @ma", "/c"])
+def test_a_space_keeps_enter_from_completing_or_continuing_the_last_word(program, text):
+    send_message(User(program).pane, text)
+    assert program.keys == [("idle", pasted(f"{text} ")), ("idle", "\r")]
+
+
+def test_a_long_message_is_sent_when_the_agent_shows_only_a_note_of_it(program):
+    send_message(User(program).pane, "A line\n" * 20)
+    assert program.keys[-1] == ("idle", "\r")
 
 
 def test_an_earlier_prompt_with_the_same_text_confirms_nothing(program):

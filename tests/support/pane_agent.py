@@ -18,7 +18,7 @@ from pathlib import Path
 from taskpanel.vendors.claude.stand_in import StandIn
 
 _INPUT = re.compile(r"\x1b\[200~.*?\x1b\[201~|\x1b\[\d+;\d+R|\x1b\[[A-Z]|[^\x1b]", re.DOTALL)
-_MOVES = {"\x1b[A": -1, "\x1b[B": 1}
+_MOVES = {"\x1b[A": -1, "\x1b[B": 1, "\x1b[D": -1, "\x1b[C": 1}
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 
 
@@ -27,6 +27,7 @@ class Program:
         cwd = config.parent / f"project{number}"
         self.files = StandIn(config, number, cwd, cwd.name, "main", time.time)
         self.notes, self.unread, self.reports = [], "", 0
+        self.field_hint, self.explains_choices = "", False
         self.rest()
 
     def enter(self, place, later=()):
@@ -56,6 +57,13 @@ class Program:
         """Opens a menu of which the files say nothing."""
         self.enter("menu")
 
+    def open_search(self):
+        """Opens a menu with a search field, of which the files say nothing."""
+        self.enter("search")
+
+    def set(self, name, value):
+        setattr(self, name, value)
+
     def go_deaf(self):
         """Takes messages, and writes none of them to the transcript."""
         self.files.prompt = lambda text: None
@@ -70,7 +78,7 @@ class Program:
         elif key == "\r" and self.place == "idle":
             self.files.prompt(self.typed)
             self.enter("working")
-        elif self.place in ("idle", "working") or (is_field and key != "\r"):
+        elif self.place in ("idle", "working", "search") or (is_field and key != "\r"):
             self.typed += (
                 key.removeprefix(_PASTE_START).removesuffix(_PASTE_END).replace("\r", "\n")
             )
@@ -84,9 +92,16 @@ class Program:
     def draw(self):
         if self.place in ("idle", "working"):
             lines = ["Thinking" if self.place == "working" else "", f"> {self.typed}", "? for help"]
+            if self.typed.count("\n") > 9:
+                lines[1] = "[paste #1]"
+        elif self.place == "search":
+            lines = ["Resume a session", f"> {self.typed}", "enter resume · esc exit"]
         else:
             lines = [f"\x1b[1m{self.place}\x1b[m"]
-            for at, choice in enumerate(["Yes", "No", self.typed or "Something else"]):
+            if self.explains_choices:
+                lines.append(f"About choice {self.cursor + 1}")
+            field = (self.typed or "Something else") + self.field_hint
+            for at, choice in enumerate(["Yes", "No", field]):
                 lines.append(
                     f"\x1b[36m{at + 1}. {choice}\x1b[m"
                     if at == self.cursor
