@@ -19,6 +19,8 @@ from taskpanel.system.processes import ancestors
 _TIMEOUT_SECONDS = 5.0
 _TITLE_TIMEOUT_SECONDS = 1.0
 _TITLES_FRESH_SECONDS = 0.4
+# A prompt usually changes the title within a second of its call, so we then look more often.
+_EAGER_SECONDS, _EAGER_PAUSE_SECONDS = 1.0, 0.1
 
 
 class Pane(NamedTuple):
@@ -157,7 +159,8 @@ class BackgroundTitles:
     """Answers `pane_title` from a cache, for a thread that must never wait for tmux.
 
     A lookup in an old cache starts a refresh on another thread. That thread then calls
-    `on_change` with the pids whose answer has changed.
+    `on_change` with the pids to look up again: those whose answer has changed, and those whose
+    `since` is so recent that it soon may.
     """
 
     def __init__(self, on_change: Callable[[Iterable[int]], None]) -> None:
@@ -178,13 +181,15 @@ class BackgroundTitles:
     def title(self, pid: int, since: float) -> str | None:
         with self._lock:
             title = self._listing.title(pid, since)
-            if not self._listing.is_fresh(since):
+            if _is_recent(since) or not self._listing.is_fresh(since):
                 if not self._answers:
                     threading.Thread(target=self._refresh, name="tmux titles", daemon=True).start()
                 self._answers[pid] = since, title
         return title
 
     def _refresh(self) -> None:
+        if 0 <= (age := time.time() - self._listing.at) < _EAGER_PAUSE_SECONDS:
+            time.sleep(_EAGER_PAUSE_SECONDS - age)
         listing = _Listing.read()
         with self._lock:
             self._listing = listing
@@ -192,9 +197,13 @@ class BackgroundTitles:
         if changed := [
             pid
             for pid, (since, title) in answers.items()
-            if listing.title(pid, since) != title or listing.at < since
+            if listing.title(pid, since) != title or listing.at < since or _is_recent(since)
         ]:
             self._on_change(changed)
+
+
+def _is_recent(moment: float) -> bool:
+    return 0 <= time.time() - moment < _EAGER_SECONDS
 
 
 _background: ContextVar[BackgroundTitles | None] = ContextVar("background", default=None)

@@ -6,8 +6,8 @@ from collections import deque
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice, notice_lines
-from taskpanel.layout.line import Line, fitted, gap, indented, span, spread
-from taskpanel.layout.styles import BANNER, GOOD, STRONG
+from taskpanel.layout.line import Line, fitted, indented, span, spread
+from taskpanel.layout.styles import BANNER
 from taskpanel.operations.agent_pane import AgentPane, is_same_prompt
 from taskpanel.operations.answering import Answering, KeyPress, Outcome
 from taskpanel.text import clean
@@ -16,10 +16,6 @@ from taskpanel.ui.panel import Panel
 from taskpanel.ui.preview import Preview
 
 _CAPTURE_SECONDS = 0.2
-# Once the prompt has ended, the page stays until no key has come for this long. Otherwise the rest
-# of a burst would run as commands of the page beneath.
-QUIET_SECONDS = 0.5
-_CHECK_SECONDS = 0.05
 
 
 class AnswerPage(Page):
@@ -37,8 +33,7 @@ class AnswerPage(Page):
         self._presses: deque[KeyPress] = deque()
         """The first of these is being sent."""
         self._notice: Notice | None = None
-        self._closes_at: float | None = None
-        """This is set once the prompt has ended."""
+        self._has_ended = False
         self._scrolled = 0
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -47,9 +42,8 @@ class AnswerPage(Page):
             self._agent = agent
         else:
             self._end()
-        if self._closes_at is not None:
-            self.preview.stop()
-            return [gap(1) + span(self._ending(), GOOD + STRONG)]
+        if self._has_ended:
+            return []
         most = max((height - 1) // 3, 1)
         bottom = notice_lines([self._notice] if self._notice else [], width, most, self.glyphs)
         room = self.page_rows = max(height - 1 - len(bottom), 1)
@@ -67,7 +61,9 @@ class AnswerPage(Page):
 
     def take_key(self, key: str, text: str) -> bool:
         if key == "escape":
-            self._leave()
+            self._has_ended = True
+            self._answering.cancel()
+            self.close()
         elif key in ("pageup", "pagedown"):
             self.move(self.page_rows if key == "pagedown" else -self.page_rows)
         else:
@@ -82,15 +78,13 @@ class AnswerPage(Page):
         self._scrolled -= step
 
     def _queue(self, key: str, *, is_paste: bool) -> None:
-        if self._closes_at is not None:
-            self._closes_at = self._clock.now() + QUIET_SECONDS
-        elif self._scrolled:
+        if self._scrolled:
             self._scrolled = 0
             self._notice = Notice("! Not sent: the choices were scrolled out of sight")
         else:
             self._presses.append(KeyPress(key, self._clock.now(), self.preview.sight, is_paste))
             if len(self._presses) == 1:
-                self.run_worker(self._send_in_order())
+                self.app.run_worker(self._send_in_order())
 
     async def _send_in_order(self) -> None:
         while self._presses:
@@ -114,22 +108,15 @@ class AnswerPage(Page):
             self._end()
 
     def _end(self) -> None:
-        if self._closes_at is None:
+        """Leaves the page, because its prompt has been answered or has gone."""
+        if not self._has_ended:
+            self._has_ended = True
             self._answering.cancel()
-            self._closes_at = self._clock.now() + QUIET_SECONDS
-            self.set_interval(_CHECK_SECONDS, self._close_when_quiet)
+            self.panel.ignore_typing()
+            self.panel.say(self._ending())
+            self.app.call_next(self.close)
 
     def _ending(self) -> str:
         if self._answering.has_answered:
             return f"Answered {self._agent.label}"
         return f"That prompt of {self._agent.label} has gone, and you did not answer it"
-
-    def _close_when_quiet(self) -> None:
-        if self._closes_at is not None and self._clock.now() >= self._closes_at and self.is_active:
-            self._leave()
-
-    def _leave(self) -> None:
-        self._answering.cancel()
-        if self._closes_at is not None:
-            self.panel.say(self._ending())
-        self.close()

@@ -24,7 +24,7 @@ from taskpanel.alerts import Alerts, terminal_title
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.context import Ages
 from taskpanel.layout.glyphs import UNICODE, Glyphs
-from taskpanel.settings.keys import Action
+from taskpanel.settings.keys import Action, Need
 from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import Phase
 from taskpanel.store.view import View
@@ -39,6 +39,8 @@ _HANGUP = 129
 _EVIDENCE_DELAY_SECONDS = 0.15
 _SWITCH_SECONDS = 0.0005
 _COUNTDOWN_SECONDS = 0.25
+# After a refused `r` or `m`, the user may need this long to begin typing, or to notice.
+_REFUSAL_SECONDS = 1.0
 _DEFAULT_OPENING = Opening()
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 
@@ -257,7 +259,6 @@ class PanelApp(App[None], inherit_bindings=False):
             self._is_away = False
 
     async def _take_key(self, event: events.Key) -> None:
-        self.panel.hush()
         text = (event.character or "") if event.is_printable else ""
         # tmux holds Escape back, and sends it glued to a key that soon follows, as Alt.
         if text and event.key.startswith("alt+"):
@@ -265,6 +266,9 @@ class PanelApp(App[None], inherit_bindings=False):
         await self._press(text or event.key, text)
 
     async def _press(self, key: str, text: str) -> None:
+        if self.panel.ignores(key):
+            return
+        self.panel.hush()
         page = self.screen
         if isinstance(page, Page) and not (
             await page.type_key(key, text) or page.take_key(key, text)
@@ -273,6 +277,8 @@ class PanelApp(App[None], inherit_bindings=False):
             if action and (do := self._handler(page, action)):
                 if reason := page.why_not(action):
                     self.panel.complain(reason)
+                    if Need.MAY_SEND in action.needs:
+                        self.panel.ignore_typing(_REFUSAL_SECONDS)
                 elif inspect.isawaitable(doing := do()):
                     await doing
         self.repaint()

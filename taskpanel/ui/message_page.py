@@ -132,6 +132,9 @@ class MessagePage(Page):
     def _sent(self, _: None) -> None:
         self._unsent.pop(self._agent.id, None)
         self.panel.say(f"{self._agent.label} got your message")
+        if self.is_active:
+            # The user may have meant Enter as a new line, and still be typing.
+            self.panel.ignore_typing()
         self.close()
 
     def _failed(self, error: TaskpanelError) -> None:

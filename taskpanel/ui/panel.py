@@ -1,6 +1,7 @@
 """Holds what all pages share: the current view, the keys, the messages, and background work."""
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 from pathlib import Path
@@ -27,6 +28,7 @@ from taskpanel.ui.catching_up import CatchingUp
 T = TypeVar("T")
 
 _PASSING_SECONDS = 6.0
+_QUIET_SECONDS = 0.5
 
 
 class Keymap:
@@ -122,6 +124,7 @@ class Panel:
         self._colored_for: object = None
         self._subjects: dict[tuple[Path, tuple[str, ...]], dict[str, str]] = {}
         self._passing: tuple[Notice, ListRef | None] | None = None
+        self._ignores_until, self._quiet_seconds = -math.inf, 0.0
 
     @property
     def memory(self) -> ListMemory:
@@ -162,6 +165,21 @@ class Panel:
 
     def hush(self) -> None:
         self._passing = None
+
+    def ignore_typing(self, quiet_seconds: float = _QUIET_SECONDS) -> None:
+        """Ignore keys until none has come for this long.
+
+        They were meant for an agent, and would otherwise run as our commands.
+        """
+        self._quiet_seconds = quiet_seconds
+        self._ignores_until = self.follower.clock.now() + quiet_seconds
+
+    def ignores(self, key: str) -> bool:
+        """Return True if the key belongs to typing that is being ignored."""
+        if key in ("escape", "up", "down") or self.follower.clock.now() >= self._ignores_until:
+            return False
+        self.ignore_typing(self._quiet_seconds)
+        return True
 
     def attempt(
         self,

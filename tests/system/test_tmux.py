@@ -1,6 +1,7 @@
 import os
 import queue
 import signal
+import threading
 import time
 
 import pytest
@@ -69,3 +70,16 @@ def test_a_background_lookup_answers_while_tmux_is_frozen_and_tells_of_the_title
         assert tmux.pane_title(pid, since) is None
         assert changes.get(timeout=10) == [pid]
         assert tmux.pane_title(pid, since) == "Ready"
+
+
+def test_an_unchanged_title_is_looked_up_again_only_just_after_a_call(server, pid, monkeypatch):
+    changes, since = queue.Queue(), time.time()
+    monkeypatch.setattr(tmux, "_EAGER_SECONDS", 600.0)
+    with tmux.BackgroundTitles(changes.put).in_use():
+        for _ in range(3):
+            tmux.pane_title(pid, since)
+            assert changes.get(timeout=10) == [pid]
+        monkeypatch.setattr(tmux, "_EAGER_SECONDS", 0.0)
+        tmux.pane_title(pid, since)
+        wait_until(lambda: all(each.name != "tmux titles" for each in threading.enumerate()))
+    assert changes.empty()

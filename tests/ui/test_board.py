@@ -104,6 +104,33 @@ async def test_a_message_that_is_refused_is_kept_and_can_be_sent_later(config, s
         assert program.keys == [("idle", "\x1b[200~q\rtwo\rthree\x1b[201~"), ("idle", "\r")]
 
 
+async def test_what_is_typed_after_a_refused_message_runs_no_command(config, start_in_pane):
+    program = start_in_pane()
+    program.order("ask", "make")
+    async with open_panel(config, size=WIDE, opening=ON_BOARD) as panel:
+        keep_in_step(panel.clock, program)
+        await panel.shows("1. Yes")
+        for key in "mr1q":
+            panel.advance(0.7)
+            await burst(panel, key)
+        assert "project1 is at a prompt" in panel.text
+        assert (program.keys, panel.app.return_code) == ([], None)
+        panel.advance(1.1)
+        await panel.press("r")
+        await panel.shows("Your keys go to")
+
+
+async def test_typing_that_goes_on_after_a_message_is_sent_runs_no_command(config, start_in_pane):
+    program = start_in_pane()
+    async with open_panel(config, size=WIDE, opening=ON_BOARD) as panel:
+        keep_in_step(panel.clock, program)
+        await panel.shows("m message")
+        await burst(panel, "m", "a", "enter")
+        await panel.shows("got your message")
+        await burst(panel, "q")
+        assert panel.app.return_code is None
+
+
 async def test_on_a_task_a_message_begins_with_a_request_to_do_it(config, start_in_pane):
     program = start_in_pane()
     put(program.read().list.ref.path, 3, subject="Rotate the keys")
