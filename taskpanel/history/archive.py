@@ -1,4 +1,4 @@
-"""History as the rest of the program sees it."""
+"""`History`, through which the rest of the program records, reads, restores and clears runs."""
 
 import sqlite3
 import time
@@ -37,7 +37,7 @@ _RUNS_SEARCHED = 3
 
 
 class History:
-    """Holds no connection, so any thread may call it. Every failure is a HistoryError."""
+    """Opens the file for each call, so any thread may use it. Every failure is a HistoryError."""
 
     def __init__(
         self, path: Path | None = None, clock: Clock | None = None, keep_days: float = KEEP_DAYS
@@ -263,7 +263,7 @@ def _recorded(each: FoldedTask, effort: Effort) -> RecordedTask:
 
 
 def _to_restore(tasks: list[FoldedTask]) -> list[FoldedTask]:
-    """Whoever recovers a loss does not want back what was deleted on purpose before it."""
+    """Chooses the tasks to restore. After a loss, those that were deleted on purpose stay out."""
     missing = [each for each in tasks if each.gone is not None and not each.task.is_completed]
     if any(not each.is_deleted for each in missing):
         return [each for each in tasks if not each.is_deleted]

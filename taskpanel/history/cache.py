@@ -57,7 +57,7 @@ def _fold_list(db: sqlite3.Connection, list_id: int) -> None:
 
 
 def _with_caller(db: sqlite3.Connection, fact: Fact) -> Fact:
-    """An edit of ours belongs to an agent if that one alone was calling taskpanel at the time."""
+    """Credits an edit by the CLI or MCP to an agent, if it alone was calling taskpanel then."""
     if not (isinstance(seen := fact.content, Observed) and seen.how == "edited" and seen.is_exact):
         return fact
     calls = db.execute(

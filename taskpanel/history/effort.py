@@ -62,7 +62,7 @@ class _Agent(NamedTuple):
 
 
 class Efforts:
-    """Answers for one connection. It keeps the transcripts that it read last."""
+    """Works out efforts from one database connection, and caches the transcripts it loaded last."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -157,7 +157,7 @@ class Efforts:
         return {transcript: [(since, inf)] for (transcript,) in rows}
 
     def _session(self, key: str, rows: Sequence[Sequence[Any]]) -> Session:
-        """The last row is the lead's, unless only its subagents' transcripts are left."""
+        """Builds a session from its transcripts' rows. The lead's, if there is one, comes last."""
         kind, _, session_id = tables.key_from(key).partition(":")
         about = tables.about_from(rows[-1][0])
         runs = self._db.execute(
@@ -212,7 +212,7 @@ class Efforts:
         return Effort(evidence, replies, failing=failing)
 
     def _load_session_checks(self, session: str) -> list[WorkRecord]:
-        """Returns as much of a session as tells whether a failure stands."""
+        """Returns a session's checks and its last edit, which show whether a failure stands."""
         rows = self._db.execute("SELECT id FROM transcripts WHERE session = ?", (session,))
         records = [record for (each,) in rows.fetchall() for record in self._work(each).records]
         edits = sorted((r for r in records if isinstance(r, Edited) and r.needs_check), key=_AT)

@@ -176,7 +176,7 @@ def observed_in(look: Observation) -> Iterator[tuple[float, Content]]:
 
 
 def saved(sighting: Sighting, read_since: float, now: float) -> tuple[float, Observed]:
-    """A file's time can mislead, so a save stands at the moment when the file was read."""
+    """Returns the fact of a save, dated when the file was read, as a file's time can mislead."""
     changed = min(sighting.written, now)
     observed = Observed(sighting.task, "saved", sighting.version, changed, False, now)
     return min(max(sighting.version, read_since), now), observed

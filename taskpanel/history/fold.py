@@ -209,7 +209,7 @@ class _ListModel:
         return tracked
 
     def _is_still(self, gone: TrackedTask, task: PlainTask, seen: Observed) -> bool:
-        """Whether a version belongs to a task that we take to be gone, and leaves it so."""
+        """Whether a version is only a late reading of a removed task, which then stays removed."""
         if gone.removal is None and gone.is_finished and is_finished(task):
             is_edit = seen.how == "watched" or seen.subject_before == gone.task.subject
             return seen.how != "created" and (is_edit or gone.may_be(task))

@@ -128,7 +128,7 @@ def _each_change_once(steps: list[Step]) -> list[Step]:
 
 
 def _migrate_transcripts(db: sqlite3.Connection) -> None:
-    """Their cursors are left behind, so each is read again from its start."""
+    """Copies the transcripts without their cursors, so each is read again from its start."""
     last_changes: dict[int, tuple[float, str]] = {}
     query = "SELECT transcript, max(at), about FROM old_changes GROUP BY transcript"
     for transcript, at, about in db.execute(query):

@@ -39,7 +39,7 @@ class Section:
 
     @property
     def efforts(self) -> list[Effort]:
-        """A session's effort includes that of its tasks, unless they began before the window."""
+        """Lists the efforts of sessions and tasks. They overlap, so a total must drop repeats."""
         return [
             *(s.effort for s in (*self.listed, *self.unlisted)),
             *(t.effort for t in self.tasks),
@@ -47,7 +47,7 @@ class Section:
 
     @property
     def commits(self) -> list[str]:
-        """A session knows best, as a commit that was made for a task can be amended later."""
+        """Lists the sessions' commits if there are sessions, as a task's may have been amended."""
         sessions = [*self.listed, *self.unlisted]
         efforts = [each.effort for each in sessions] or self.efforts
         return list(dict.fromkeys(c for each in efforts for c in each.evidence.commits))
@@ -56,7 +56,7 @@ class Section:
 def sections(
     runs: Iterable[RunDetails], sessions: Iterable[Session], since: float
 ) -> list[Section]:
-    """Both the runs and the sessions are given with the newest first."""
+    """Groups runs and sessions, both given with the newest first, by project and branch."""
     found: dict[object, Section] = {}
 
     def section_of(project: Path | None, branch: str | None, title: str) -> Section:
@@ -89,7 +89,7 @@ def sections(
 
 
 def _each_task_once(newest_first: Sequence[RunDetails]) -> Iterator[tuple[Run, RecordedTask]]:
-    """A task that was left, and then carried or restored to a later run, counts there."""
+    """Yields each task once. One that was carried or restored counts in the later run."""
     kept: dict[tuple[int, str], tuple[Run, RecordedTask]] = {}
     earlier: dict[object, tuple[int, str]] = {}
     for run, tasks, _ in reversed(newest_first):
@@ -131,7 +131,7 @@ def _failed(effort: Effort) -> set[str]:
 
 
 def _completed_at(recorded: RecordedTask, otherwise: float) -> float:
-    """A later event can be a mere change of owner."""
+    """Returns when the task became completed. A later change of its owner does not count."""
     at = otherwise
     for event in reversed(recorded.events):
         if event.status != "completed":

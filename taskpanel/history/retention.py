@@ -68,7 +68,7 @@ def prune(db: sqlite3.Connection, before: float) -> None:
 
 
 def _prune_sessions(db: sqlite3.Connection, before: float) -> None:
-    """A session stays while a run needs its work."""
+    """Removes the work of expired sessions, unless a run that is kept still needs it."""
     expired = db.execute(
         """SELECT id FROM transcripts t WHERE last < :before AND session NOT IN (
             SELECT session FROM transcripts WHERE last >= :before

@@ -1,4 +1,4 @@
-"""A run and its tasks while they are folded, and what is said of them in the end."""
+"""The state of a run and its tasks during the fold, and the result that the fold returns."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -209,7 +209,7 @@ def _finish_task(each: TrackedTask, is_deleted: bool) -> FoldedTask:
 def _is_deleted(
     each: TrackedTask, origin: Origin, ended: float | None, vanished: Sequence[float]
 ) -> bool:
-    """A task that vanished alone, while its run went on, was deleted. With others, it was lost."""
+    """Whether a task was deleted. Tasks that vanished together were lost instead."""
     if each.gone is None or (each.is_finished and each.removal != "undone"):
         return False
     if each.removal != "vanished":
@@ -222,7 +222,7 @@ def _is_deleted(
 
 
 def _origin_of(facts: Sequence[Fact], origin: Origin, last_seen: float) -> Origin:
-    """A lead's transcript is believed first, then a helper's, and then what a panel knew."""
+    """Finds a run's agent, project and branch. The lead's transcript is trusted most."""
     ranked: dict[tuple[int, Origin], int] = {}
     for position, fact in enumerate(facts):
         content = fact.content
