@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from taskpanel.agents.events import (
-    AgentEvent,
     Batch,
     CallEnded,
     CallStarted,
@@ -41,6 +40,7 @@ from taskpanel.work.evidence import TimeSpan
 from taskpanel.work.records import RecordMaker, to_row
 
 _OWN_TOOLS = ("task_claim", "task_update")
+_CALL_EVENTS = (CallStarted, CallEnded)
 _LIST_EVENTS = (TaskChanged, TasksListed, PlanSet, Undone, ListMoved)
 
 
@@ -136,12 +136,15 @@ class _Digester:
             elif isinstance(event, _LIST_EVENTS):
                 changes += [(key, event.at, content) for key, content in imported_from(event)]
             else:
-                rows += map(to_row, self._maker.records(event))
-                edits += plan_edits(event, info.cwd)
-                if isinstance(event, Prompted) and event.text:
+                if records := self._maker.records(event):
+                    rows += map(to_row, records)
+                if isinstance(event, _CALL_EVENTS):
+                    if span := self._own_call(event):
+                        own_calls.append(span)
+                elif isinstance(event, Prompted) and event.text:
                     rows.append(["turn", event.id, event.at])
-                elif span := self._own_call(event):
-                    own_calls.append(span)
+                else:
+                    edits += plan_edits(event, info.cwd)
         rows += replies.values()
         times = [row[2] for row in rows]
         last = max([*times, *(at for _, at, _ in changes)], default=None)
@@ -172,13 +175,13 @@ class _Digester:
             batch.starts_over,
         )
 
-    def _own_call(self, event: AgentEvent) -> TimeSpan | None:
+    def _own_call(self, event: CallStarted | CallEnded) -> TimeSpan | None:
         """Returns the time of a call that ran taskpanel, when that call ends."""
         if isinstance(event, CallStarted):
             is_command = event.action == "run" and "taskpanel" in event.target
             if is_command or event.tool.endswith(_OWN_TOOLS):
                 self._own_calls[event.id] = event.at
-        elif isinstance(event, CallEnded) and event.id in self._own_calls:
+        elif event.id in self._own_calls:
             return self._own_calls.pop(event.id), event.at
         return None
 

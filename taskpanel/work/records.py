@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from taskpanel.agents.events import (
@@ -113,15 +115,16 @@ class RecordMaker:
         self._edit_call_began = self._last_edit_began = 0.0
 
     def records(self, event: AgentEvent) -> Sequence[WorkRecord]:
-        match event:
-            case CommandRan():
-                return [*self._checks(event), *_commits(event), *_pull_requests(event)]
-            case FileEdited():
-                return [self._edit(event)]
-            case PullRequestLinked():
-                return [Linked(event.id, event.at, event.url)]
-            case CallStarted(action="edit" | "write"):
+        # An import calls this for every event, and `match` is slower.
+        if isinstance(event, CallStarted):
+            if event.action in ("edit", "write"):
                 self._edit_call_began = event.at
+        elif isinstance(event, CommandRan):
+            return [*self._checks(event), *_commits(event), *_pull_requests(event)]
+        elif isinstance(event, FileEdited):
+            return [self._edit(event)]
+        elif isinstance(event, PullRequestLinked):
+            return [Linked(event.id, event.at, event.url)]
         return () if self.info.is_subagent else self._waits(event)
 
     def _checks(self, event: CommandRan) -> list[Checked]:
@@ -140,8 +143,8 @@ class RecordMaker:
 
     def _edit(self, event: FileEdited) -> Edited:
         path = os.path.normpath(event.path)
-        roots = [os.path.join(root, "") for root in (self.info.project, self.info.cwd) if root]
-        is_inside = not roots or path.startswith(tuple(roots))
+        roots = _prefixes(self.info.project, self.info.cwd)
+        is_inside = not roots or path.startswith(roots)
         needs_check = is_inside and not path.lower().endswith(_MARKDOWN)
         if needs_check:
             self._last_edit_began = event.started or self._edit_call_began
@@ -149,15 +152,16 @@ class RecordMaker:
         return Edited(event.id, event.at, event.path, added, removed, needs_check)
 
     def _waits(self, event: AgentEvent) -> Sequence[WorkRecord]:
-        was_paused = self._is_between_turns or bool(self._requests)
+        if isinstance(event, TurnEnded):
+            self._is_between_turns = True
+            return [Paused(event.id, event.at)]
+        if _is_request(event):
+            self._is_between_turns = False
+            self._requests.add(event.id)
+            return [Paused(event.id, event.at)]
+        if not (self._is_between_turns or self._requests):
+            return ()
         match event:
-            case TurnEnded():
-                self._is_between_turns = True
-                return [Paused(event.id, event.at)]
-            case PermissionAsked() | CallStarted() if _is_request(event):
-                self._is_between_turns = False
-                self._requests.add(event.id)
-                return [Paused(event.id, event.at)]
             case Prompted():
                 self._is_between_turns = False
                 self._requests.clear()
@@ -168,7 +172,13 @@ class RecordMaker:
             case PermissionAnswered() | CallEnded():
                 self._requests.discard(event.id)
         is_paused = self._is_between_turns or bool(self._requests)
-        return [Resumed(event.id, event.at)] if was_paused and not is_paused else ()
+        return () if is_paused else [Resumed(event.id, event.at)]
+
+
+@lru_cache(maxsize=16)
+def _prefixes(*folders: Path | None) -> tuple[str, ...]:
+    """Returns how a path within each folder begins."""
+    return tuple(os.path.join(folder, "") for folder in folders if folder)
 
 
 def _hash(identity: Sequence[str]) -> str:
@@ -178,8 +188,10 @@ def _hash(identity: Sequence[str]) -> str:
     return sha256(ascii(identity).encode()).hexdigest()[:12]
 
 
-def _is_request(event: PermissionAsked | CallStarted) -> bool:
-    return isinstance(event, PermissionAsked) or is_question(event)
+def _is_request(event: AgentEvent) -> bool:
+    if isinstance(event, CallStarted):
+        return is_question(event)
+    return isinstance(event, PermissionAsked)
 
 
 def _commits(event: CommandRan) -> list[Committed]:

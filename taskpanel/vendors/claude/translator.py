@@ -267,7 +267,8 @@ class ClaudeTranslator(Translator):
                     yield TokensUsed(f"{reply} advisor {number}", at, _tokens(step))
 
     def _call(self, block: Record, reply: str, at: float, cwd: str) -> CallStarted:
-        tool, given = field(block, "name", ""), field(block, "input", Record())
+        tool = field(block, "name", "")
+        given: Record = field(block, "input", {})
         action, key = _TOOLS.get(tool, ("other", ""))
         if action == "other":
             key = next((each for each in _OTHER_TARGETS if field(given, each, "")), "")
@@ -471,7 +472,8 @@ def _api_error(record: Record) -> str:
 
 
 def _hunk(hunk: object) -> str:
-    lines = (each for each in field(hunk, "lines", list[object]()) if isinstance(each, str))
+    given: list[object] = field(hunk, "lines", [])
+    lines = [each for each in given if isinstance(each, str)]
     return "\n".join([f"@@ -{_range(hunk, 'old')} +{_range(hunk, 'new')} @@", *lines, ""])
 
 
