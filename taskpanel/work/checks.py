@@ -16,21 +16,33 @@ from taskpanel.work.runners import RUNNERS, Check, Runner, check_of, may_hold_ch
 from taskpanel.work.shell import Command, Words, commands_of
 
 Result = Literal["passed", "failed", "unclear"]
-_View = Literal["whole", "end", "start", "lines", "nothing"]
-"""How much of a check's output is left after its pipes and redirects."""
+_View = Literal["whole", "end", "start", "lines", "altered", "nothing"]
+"""How much of a check's output is left after its pipes and redirects.
+
+Altered lines can still tell of a failure, but they prove no pass.
+"""
 
 # The shell, a wrapper or a package manager says that it could not start something.
 _NOT_STARTED = (
     r".{0,200}?(?:: (?:command )?not found$|command not found: |\bcd:(?:\d+:)? "
     r"|(?:sh|source): .{0,200}No such file or directory$|: No module named \w+$"
-    r"|Missing script: |No rule to make target|No targets specified|Failed to spawn: )"
+    r"|Missing script: |No rule to make target|No targets specified|Failed to spawn: "
+    r"|(?:service|[Cc]ontainer) \S+ is not running|No such container: |to the Docker daemon)"
 )
-_NO_TESTS = r"Ran 0 tests in |No tests found|No test files found|[#ℹ] tests 0$"
+_NO_TESTS = (
+    r"Ran 0 tests in |No tests (?:were )?found|No test files found|[#ℹ] tests 0$|  0 passing \("
+    r"|0 examples, 0 failures$|0 runs, 0 assertions|(?:=+ )?\d+ skipped(?:, \d+ deselected)? in \d"
+    r"| *Tests:? +\d+ skipped(?:, \d+ total| \(\d+\))$"
+)
+# Cargo, Go and .NET report each part of a project by itself, and some parts have no tests.
+_EMPTY_PART = r"test result: ok\. 0 passed|(?:ok|\?) +\t.*\[no test|No test matches the given "
+_TESTED_PART = r"test result: ok\. [1-9]|ok  \t(?!.*\[no test)|Passed! "
 # These rarely fail, and say so when they do.
 _RELIABLE = ("cd", "pushd", "popd", "echo", "printf", "set", "source", ".", ":", "true", "sleep")
 _LINE_FILTERS = ("head", "tail", "cat", "tee")
 # These can print an old log, which would pass for the runner's output.
 _PRINTERS = ("cat", "head", "tail", "grep", "rg", "sed", "awk", "less", "gh", "curl", "docker")
+_SOURCE_FILE = r"\S+\.(?:py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb|c|h|cpp|toml)"
 # These options change how a check reports, and not what it checks.
 _COSMETIC = r"-[qvxs]+|-r[a-zA-Z]|--(?:quiet|verbose|silent|no-header|(?:no-)?color|tb|pretty)\b.*"
 # With these, a run goes on after a failure, so that its last summary may be of another part.
@@ -113,22 +125,31 @@ def _result(
     has_failure = view != "nothing" and bool(_find("|".join(r.failed for r in runners), output))
     if ran.exit_code == 0 and this.command.must_pass:
         # A script can swallow the status of what it runs.
-        is_swallowed = has_failure and this.check.runner is None and not siblings
-        return "unclear" if is_swallowed or _find(_NO_TESTS, output) else "passed"
+        may_swallow = this.check.runner is None or runners[0].may_ignore_failures
+        is_swallowed = has_failure and may_swallow and all(e.command.must_pass for e in siblings)
+        return "unclear" if is_swallowed or _ran_no_tests(output, view) else "passed"
     if view == "nothing" or any(_may_imitate(each, runners) for each in others):
         return "unclear"
     rivals = [each for each in siblings if _may_print_as(each.check, this.check)]
+    if view == "altered":
+        return "failed" if has_failure and not rivals else "unclear"
     if has_failure:
         # Among checks that print alike, the output does not say which one failed.
         has_suspect = any(ran.exit_code or not each.command.must_pass for each in rivals)
         has_pass = any(_find(r.passed, output) for r in runners)
         return "unclear" if has_suspect and has_pass else "failed"
-    if this.command.is_repeated or ran.exit_code is None or _find(_NO_TESTS, output):
+    if this.command.is_repeated or ran.exit_code is None or _ran_no_tests(output, view):
         return "unclear"
     is_passed = _has_passing_summary(this, runners, view, output, len(rivals))
     if is_passed and _find(_NOT_STARTED, output):
         return "unclear"
-    return "passed" if is_passed or _passed_silently(this, view, ran) else "unclear"
+    return "passed" if is_passed or _passed_silently(this, others, view, ran) else "unclear"
+
+
+def _ran_no_tests(output: str, view: _View) -> bool:
+    if _find(_NO_TESTS, output):
+        return True
+    return view == "whole" and bool(_find(_EMPTY_PART, output)) and not _find(_TESTED_PART, output)
 
 
 def _blame(
@@ -187,6 +208,10 @@ def _may_imitate(command: Command, runners: Sequence[Runner]) -> bool:
         text = " ".join(word for word in arguments if word not in ("-e", "-n"))
         is_variable = re.search(r"\$(?!\?|\{PIPESTATUS)|`|\\n|%s", text) is not None
         return is_variable or any(_find(r.passed, text) or _find(r.failed, text) for r in runners)
+    if program in ("cat", "head", "tail", "grep", "rg", "sed"):
+        files = [word for word in arguments if "." in word]
+        if files and all(re.fullmatch(_SOURCE_FILE, name) for name in files):
+            return False
     return program in _PRINTERS
 
 
@@ -200,15 +225,15 @@ def _view(command: Command, ran: CommandRan) -> _View:
             part: _View = "start" if program == "head" else "end"
             limit = _line_limit(words)
             if limit is None:
-                return "nothing"
+                return "altered"
             if ran.output.strip("\n").count("\n") + 1 + _EMPTY_LINES >= limit:
                 view = part if view in ("whole", part) else "lines"
         elif program in ("grep", "egrep", "rg"):
             if any(re.fullmatch(r"-[a-zA-Z]*[or][a-zA-Z]*|--only.*", word) for word in words):
-                return "nothing"
+                return "altered"
             view = "lines"
         elif program != "tee" and words != ("cat",):
-            return "nothing"
+            return "altered"
     return view
 
 
@@ -242,22 +267,28 @@ def _has_passing_summary(
     return False
 
 
-def _passed_silently(this: _Found, view: _View, ran: CommandRan) -> bool:
+def _passed_silently(this: _Found, others: Sequence[Command], view: _View, ran: CommandRan) -> bool:
     """Whether a runner that always reports its failures has reported nothing."""
     command, check = this
     if not command.must_run or command.hides_errors or check.has_timeout or ran.exit_code != 0:
         return False
-    lines = [line for line in ran.output.splitlines() if line.strip()]
+    echoed = {_echoed(each) for each in others}
+    lines = [line for line in ran.output.splitlines() if line.strip() and line not in echoed]
     if check.runner is None and len(lines) == 2 and all(line[:2] == "> " for line in lines):
         # npm and pnpm print the name of the script, and then its command.
         inner = _parsed(lines[1][2:], ())
         if len(inner[0]) != 1 or inner[1] or inner[0][0].command != Command(inner[0][0][0].words):
             return False
         check, lines = inner[0][0].check, []
-    if (
-        any(re.fullmatch(_REPORT_FILE, word) for word in check.arguments)
-        and check.name != "go build"
-    ):
+    is_compiler = check.runner in ("go build", "cc")
+    if not is_compiler and any(re.fullmatch(_REPORT_FILE, word) for word in check.arguments):
         return False
     is_silent = check.runner is not None and RUNNERS[check.runner].is_silent
     return is_silent and view == "whole" and not lines and not check.has_timeout
+
+
+def _echoed(command: Command) -> str:
+    """Returns the line that an unconditional `echo` prints if all is well, as in `echo rc=$?`."""
+    if command.words[0] != "echo" or not command.must_run:
+        return ""
+    return re.sub(r"\$\?|\$\{PIPESTATUS\[0\]\}", "0", " ".join(command.words[1:]))

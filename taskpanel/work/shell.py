@@ -1,6 +1,7 @@
 """Parses a shell script into its commands, and says what its status and output prove of each."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
@@ -64,6 +65,11 @@ def commands_of(script: str) -> list[Command]:
             for each in commands
         ]
     return commands
+
+
+def is_code_option(word: str) -> bool:
+    """Whether it is the `-c` of a shell, alone or among other letters, as in `-lc`."""
+    return re.fullmatch(r"-[eilux]*c[eilux]*", word) is not None
 
 
 @cache
@@ -174,7 +180,7 @@ class _Walk:
         elif words[0] == "set" and "pipefail" in words:
             is_on = words[words.index("pipefail") - 1].startswith("-")
             self._has_pipefail = is_on and place.must_run and not (place.is_filter or place.filters)
-        if os.path.basename(words[0]) in _SHELLS and words[2:] and words[1] in ("-c", "-lc"):
+        if os.path.basename(words[0]) in _SHELLS and words[2:] and is_code_option(words[1]):
             for inner in commands_of(words[2]):
                 yield _nested(inner, place._replace(folder=self._folder))
         else:

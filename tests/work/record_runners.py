@@ -44,6 +44,24 @@ GO_TESTS = GO | {
 }
 GO_TYPES = GO | {"a.go": "package shop\n\nvar Total int = ANSWER\n"}
 C = {"a.c": "int main(void) { return NAME; }\n", "Makefile": "a: a.c\n\tcc -o a a.c\n"}
+CMAKE = {
+    "CMakeLists.txt": "cmake_minimum_required(VERSION 3.16)\nproject(shop NONE)\nenable_testing()\n"
+    "add_test(sum test ANSWER = 2)\nadd_test(one true)\n"
+}
+RSPEC = {"spec/a_spec.rb": 'describe("sum") { it("is two") { expect(ANSWER).to eq(2) } }\n'}
+MINITEST = {
+    "test/a_test.rb": 'require "minitest/autorun"\n'
+    "class SumTest < Minitest::Test\n  def test_sum = assert_equal(2, ANSWER)\nend\n"
+}
+MAVEN_PLUGIN = "<plugin><artifactId>maven-{}-plugin</artifactId><version>{}</version></plugin>"
+MAVEN = {
+    "pom.xml": "<project><modelVersion>4.0.0</modelVersion><groupId>shop</groupId>"
+    "<artifactId>shop</artifactId><version>1</version><build><plugins>"
+    + MAVEN_PLUGIN.format("resources", "3.3.1")
+    + MAVEN_PLUGIN.format("compiler", "3.13.0")
+    + "</plugins></build></project>",
+    "src/main/java/Sum.java": "class Sum { int total = ANSWER; }\n",
+}
 
 
 def javascript(header, extension="js"):
@@ -81,6 +99,11 @@ PROJECTS = {
     "go test -v ./...": GO_TESTS,
     "go build ./...": GO_TYPES,
     "go vet ./...": GO_TYPES,
+    "gcc -o a a.c": C,
+    "ctest": CMAKE,
+    "rspec": RSPEC,
+    "ruby -Itest test/a_test.rb": MINITEST,
+    "mvn -B compile": MAVEN,
     "make": C,
     "make test": PYTHON | {"Makefile": "test:\n\tpytest -q\n"},
     "make check": PYTHON | {"Makefile": "check:\n\tpytest -q test_b.py\n\t@test ANSWER = 2\n"},
@@ -92,10 +115,15 @@ FAILING = {"ANSWER": '"three"', "NAME": "missing", "SPACE": ""}
 def record(command, files, values):
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
-            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_text(re.sub("|".join(values), lambda m: values[m[0]], text))
         if "package.json" in files:
             Path(folder, "node_modules").symlink_to(os.environ["NODE_MODULES"])
+        if "CMakeLists.txt" in files:
+            subprocess.run(["cmake", "."], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        if "pom.xml" in files:
+            # The first run downloads Maven's plugins, which is not worth recording.
+            subprocess.run(command, shell=True, cwd=folder, stdout=subprocess.DEVNULL)
         run = subprocess.run(
             f"{command} 2>&1", shell=True, cwd=folder, stdout=subprocess.PIPE, text=True
         )

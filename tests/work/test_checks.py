@@ -10,6 +10,9 @@ from taskpanel.work.checks import checks_in
 
 RUNS = json.loads(Path(__file__).with_name("runners.json").read_text())
 PASS, FAIL = "3 passed in 0.12s\n", "1 failed, 2 passed in 0.12s\n"
+DOTNET_FAILED = "Failed!  - Failed:     1, Passed:     2, Skipped:     0, Total:     3\n"
+DOTNET_PASSED = "Passed!  - Failed:     0, Passed:     2, Skipped:     0, Total:     2\n"
+GRADLE_IGNORED = "3 tests completed, 1 failed\n\nBUILD SUCCESSFUL in 3s\n"
 
 
 def results(command, exit_code=0, output="", own=(), **more):
@@ -88,6 +91,22 @@ def test_a_silenced_run_is_unclear(run):
         ("./gradlew :app:testDebug", "gradlew test"),
         ("cargo +nightly clippy", "cargo clippy"),
         ("bundle exec rspec", "rspec"),
+        ("bundle exec rake", "rake"),
+        ("uv --directory api run pytest", "pytest"),
+        ("cargo --locked test", "cargo test"),
+        ("go -C api test ./...", "go test"),
+        ("docker compose exec -T -e CI=1 web pytest", "pytest"),
+        ("node --experimental-vm-modules node_modules/.bin/jest", "jest"),
+        ("npx nx run-many -t test", "nx test"),
+        ("npm t", "npm test"),
+        ("make unit-test", "make test"),
+        ("./gradlew.bat assembleDebug", "gradlew assemble"),
+        ("g++ -std=c++17 a.cpp -o a", "g++"),
+        ("bash scripts/test.sh", "test.sh"),
+        ("bash -ec 'pytest'", "pytest"),
+        # These run no test, so the row must not say that tests pass.
+        ("cargo test --no-run", "cargo build"),
+        ("mvn test -DskipTests", "mvn build"),
         ("bash -lc 'cd api && go vet ./...'", "go vet"),
         ("(cd api; time ruff check .)", "ruff"),
         ("cat > a.py <<'END'\nx = 1\nEND\nmypy a.py", "mypy"),
@@ -125,6 +144,19 @@ def test_a_check_is_found_behind_what_wraps_it(command, name):
         "ruff format .",
         "cargo run",
         "node app.js",
+        "node --check node_modules/.bin/jest",
+        "bash -n test.sh",
+        "timeout 9 bash -c 'true || bin/pytest'",
+        "docker exec -d web pytest",
+        "docker exec pytest ls",
+        "./gradlew help --task test",
+        "./gradlew dependencies --configuration testRuntimeClasspath",
+        "rake db:test:load",
+        "cmake --build build --target clean",
+        "ctest -N",
+        "dotnet test --list-tests",
+        "tsc -b --clean",
+        "gcc -E a.c",
     ],
 )
 def test_other_commands_are_no_checks(command):
@@ -152,7 +184,29 @@ def test_a_setting_adds_the_users_own():
         ("pytest; echo $?", 0, FAIL + "1", "failed"),
         ("pytest | grep passed", 0, f"\x1b[32m{PASS}", "passed"),
         ("cd web && npx tsc --noEmit 2>&1 | head", 0, "", "passed"),
+        ('npx tsc | head; echo "exit: $?"', 0, "exit: 0", "passed"),
+        ("pytest | tail -3; grep -n total a.py", 0, FAIL + "3:total", "failed"),
+        ("pytest | tail -c 2000", 0, FAIL, "failed"),
+        ("pytest | Select-Object -Last 5", 0, FAIL, "failed"),
+        ("pytest --cov | tail -9", 0, "ERROR: Coverage failure: total of 5\n" + PASS, "failed"),
+        ("dotnet test | tail", 0, DOTNET_FAILED + DOTNET_PASSED, "failed"),
+        ("./gradlew test | tail", 0, GRADLE_IGNORED, "failed"),
+        ("./gradlew test | tail", 0, "BUILD SUCCESSFUL in 3s\n4 actionable tasks", "passed"),
+        # The project ignores failures.
+        ("./gradlew test", 0, GRADLE_IGNORED, "unclear"),
+        ("mvn test", 0, "[ERROR] There are test failures.\n[INFO] BUILD SUCCESS", "unclear"),
+        # No test ran.
+        ("cargo test typo", 0, "test result: ok. 0 passed; 0 failed; 3 filtered out", "unclear"),
+        ("go test -run Typo ./...", 0, "ok  \tshop/a\t0.1s [no tests to run]", "unclear"),
+        ("go test ./...", 0, "?   \tshop/a\t[no test files]", "unclear"),
+        ("go test ./...", 0, "?   \tshop/a\t[no test files]\nok  \tshop/b\t0.1s", "passed"),
+        ("pytest -q", 0, "3 skipped in 0.01s", "unclear"),
+        ("npx jest -t typo", 0, "Tests:       3 skipped, 3 total", "unclear"),
+        ("ctest", 0, "No tests were found!!!", "unclear"),
+        ("rspec", 0, "0 examples, 0 failures", "unclear"),
+        ("dotnet test --filter x", 0, "No test matches the given testcase filter", "unclear"),
         # The status is another command's.
+        ("docker compose exec web pytest", 1, 'service "web" is not running', "unclear"),
         ("pytest | wc -l", 0, "9", "unclear"),
         ("pytest; ls", 0, "", "unclear"),
         ("pytest || echo broken", 0, "", "unclear"),
@@ -186,6 +240,10 @@ def test_a_setting_adds_the_users_own():
         ("test -f x && npx tsc; true", 0, "", "unclear"),
         ("eslint -o report.txt . | head", 0, "", "unclear"),
         ("pytest | head", 0, "", "unclear"),
+        ("npx tsc; echo $?", 0, "137", "unclear"),
+        ("npx tsc || echo broken", 0, "broken", "unclear"),
+        ("dotnet test | tail -1", 0, DOTNET_PASSED, "unclear"),
+        ("pytest | tail -c 18", 0, PASS, "unclear"),
         # The summary may not be the runner's, or may not cover the whole run.
         ("pytest | tail -0; cat old.log", 0, PASS, "unclear"),
         ("pytest >> log; tail -1 log", 0, PASS, "unclear"),
@@ -230,4 +288,11 @@ def test_the_same_check_is_known_again():
         "uv run pytest tests | tail", "/shop/api"
     )
     assert identity("pytest tests/a.py") != identity("pytest tests/b.py")
+    for command in (
+        "uv run --package={} pytest",
+        "pnpm --filter {} exec vitest",
+        "go -C {} test",
+        "docker exec {} pytest",
+    ):
+        assert identity(command.format("api")) != identity(command.format("web")), command
     assert identity("npm test") == identity("npm run test") != identity("cd web; npm test")
