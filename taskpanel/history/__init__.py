@@ -1,1 +1,1 @@
-"""What was seen and when, in SQLite."""
+"""Stores past task lists and the agents' work on them, in SQLite."""

@@ -32,7 +32,10 @@ def default_path() -> Path:
 
 @contextmanager
 def writing(path: Path) -> Iterator[sqlite3.Connection]:
-    """Opens one connection for one transaction, so that a file which was replaced is noticed."""
+    """Opens the file for one write transaction.
+
+    Each call makes a new connection, so that it notices if the file was replaced.
+    """
     with explaining(path):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
@@ -52,7 +55,7 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """Changes nothing, so it works on a read-only disk. A file that is not there reads as empty."""
+    """Opens the file read-only, which works on a read-only disk. A missing file reads as empty."""
     with explaining(path), closing(_connect(path if os.path.lexists(path) else None)) as db:
         db.execute("BEGIN")
         if (version := _version(db, path)) == FORMAT_VERSION:
@@ -74,7 +77,7 @@ def copy_in_memory(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
 
 
 def is_outdated(path: Path) -> bool:
-    """Whether there is a file in an earlier format."""
+    """Whether the history file exists and has an earlier format."""
     with explaining(path), closing(_connect(path if os.path.lexists(path) else None)) as db:
         return 0 < _version(db, path) < FORMAT_VERSION
 

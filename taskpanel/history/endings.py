@@ -1,4 +1,4 @@
-"""Finds out how tasks ended that a panel saw go before it could read their last change."""
+"""Finds the final status of tasks whose files were removed before a panel could read it."""
 
 from collections.abc import Collection
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What goes into history and what comes out of it."""
+"""Defines the values that are passed to history and returned from it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -79,7 +79,7 @@ class Observation(NamedTuple):
 
 
 class Event(NamedTuple):
-    """A task took a status or an owner."""
+    """One change of a task's status or owner, with its time."""
 
     at: float
     status: str
@@ -89,7 +89,7 @@ class Event(NamedTuple):
 
 
 class Effort(NamedTuple):
-    """What an agent edited, spent and checked for a task, a run or a session."""
+    """The edited files, tokens and check results of a task, a run or a session."""
 
     evidence: Evidence = Evidence()
     replies: Mapping[str, Tokens] = MappingProxyType({})
@@ -133,7 +133,7 @@ class RecordedTask(NamedTuple):
 
 
 class Run(NamedTuple):
-    """One list from its first task to its reset, or one plan until another replaces it."""
+    """One use of a list: from its first task to its reset, or a plan until another replaces it."""
 
     id: int
     origin: Origin
@@ -167,7 +167,7 @@ class Session(NamedTuple):
 
 
 class WorkSource(NamedTuple):
-    """Says which part of which transcript holds some work."""
+    """A transcript, and the time ranges in it that hold a piece of work."""
 
     kind: str
     home: Path | None
@@ -177,7 +177,7 @@ class WorkSource(NamedTuple):
 
 
 def merged_spans(spans: Iterable[TimeSpan]) -> list[TimeSpan]:
-    """Sorts the spans, and joins those that overlap."""
+    """Sorts the time ranges, and joins those that overlap."""
     merged: list[TimeSpan] = []
     for start, end in sorted(spans):
         if merged and start <= merged[-1][1]:

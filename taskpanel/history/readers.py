@@ -21,9 +21,10 @@ _MOST_QUEUED = 64
 
 @contextmanager
 def read_in_parallel(jobs: Sequence[Job], reader: Reader) -> Iterator[Iterator[Iterator[Digest]]]:
-    """Yields each job's digests. Call it on the main thread, and take them in order.
+    """Reads the transcripts in other processes, and yields the rows of each, in order.
 
-    A reader only writes to its pipe, so it cannot outlive us even if we are killed.
+    Call it on the main thread, and consume the results in order. A reader only writes to its pipe,
+    so it cannot outlive us even if we are killed.
     """
     context = multiprocessing.get_context("spawn")
     with ExitStack() as stack:

@@ -1,6 +1,7 @@
-"""Finds the list that facts belong to, after a guess, a fork or a move of the list.
+"""Reassigns facts that were filed under the wrong list, or under a list that has since moved.
 
-The answer follows from the facts alone. It is kept in the table `routes`, which is a cache.
+That happens when a transcript's list was guessed, a session was forked, or a list was copied. The
+assignments follow from the facts alone, and are cached in the table `routes`.
 """
 
 import sqlite3
@@ -29,14 +30,14 @@ _PROMPT_SECONDS = 0.25
 
 
 class _Proof(NamedTuple):
-    """A fact of the list that some other facts belong to."""
+    """The list that some facts belong to, and the id of the fact there that shows it."""
 
     fact: int
     list: int
 
 
 def mark_affected(db: sqlite3.Connection) -> None:
-    """Marks the lists whose routes can change because other lists have new facts."""
+    """Flags the lists whose facts may need reassigning because other lists have new facts."""
     db.execute(
         """UPDATE lists SET needs_routing = 1 WHERE needs_routing = 0 AND id IN (
             SELECT other.list FROM (
@@ -59,7 +60,10 @@ def mark_affected(db: sqlite3.Connection) -> None:
 
 
 def route(db: sqlite3.Connection, list_id: int) -> None:
-    """Brings one list's routes up to date, and marks every list that this changes."""
+    """Works out again which list each of this list's facts belongs to.
+
+    It marks every list that gains or loses facts as out of date.
+    """
     db.execute("UPDATE lists SET needs_routing = 0 WHERE id = ?", (list_id,))
     old = dict(db.execute("SELECT fact, target FROM routes WHERE source = ?", (list_id,)))
     new = {}
@@ -84,7 +88,10 @@ def route(db: sqlite3.Connection, list_id: int) -> None:
 
 
 def _proofs(db: sqlite3.Connection, list_id: int) -> Iterator[tuple[list[Fact], _Proof]]:
-    """Yields groups of facts, each with the proof of where it belongs. The later one counts."""
+    """Yields groups of this list's facts, each with the list that it belongs to.
+
+    If a fact is in several groups, the last group decides.
+    """
     origin = origin_of_list(db, list_id)
     if _shares_a_label(db, list_id):
         condition = "f.list = ? AND f.may_move" if origin.restorable else "f.list = ?"
@@ -101,7 +108,7 @@ def _proofs(db: sqlite3.Connection, list_id: int) -> Iterator[tuple[list[Fact], 
 
 
 def _moves(db: sqlite3.Connection, list_id: int) -> Iterator[tuple[list[Fact], _Proof]]:
-    """All that happened in a list before it moved belongs to the list that it became."""
+    """Yields the facts from before each move of this list, with the list that it moved to."""
     moves = load_facts(db, "f.list = ? AND f.kind = 'moved'", list_id)
     for move in sorted(moves, key=lambda each: each.at, reverse=True):
         assert isinstance(move.content, Moved)
@@ -121,7 +128,10 @@ def _shares_a_label(db: sqlite3.Connection, list_id: int) -> bool:
 
 
 def _original_plan(db: sqlite3.Connection, _list_id: int, run: FoldedRun) -> _Proof | None:
-    """A plan that a fork repeats and carries on stays one run, in the list of the original."""
+    """Finds the list that first had this run's plan.
+
+    A plan that a forked session copies and continues thus stays one run, in the original's list.
+    """
     first = next((fact.content for fact in run.facts if isinstance(fact.content, Planned)), None)
     row = db.execute(
         "SELECT f.id, f.list FROM facts f JOIN transcripts t ON t.id = f.transcript"
@@ -153,7 +163,11 @@ def _proof_of_guess(db: sqlite3.Connection, list_id: int, run: FoldedRun) -> _Pr
 
 
 def _same_write(db: sqlite3.Connection, list_id: int, task: FoldedTask, at: float) -> _Proof | None:
-    """Finds the list in which the very write was observed that a transcript recorded at `at`."""
+    """Finds the list in which a panel saw this task's file change at about the time `at`.
+
+    A transcript recorded a change to the task at `at`, but its list was only guessed. A task with
+    the same id and subject that was written at that moment shows which list it really was.
+    """
     latest = at + _PROMPT_SECONDS
     for subject in (task.task.subject, *task.former_subjects):
         row = db.execute(
@@ -175,7 +189,7 @@ def _same_write(db: sqlite3.Connection, list_id: int, task: FoldedTask, at: floa
 def _earlier_mention(
     db: sqlite3.Connection, list_id: int, task: FoldedTask, began: float
 ) -> _Proof | None:
-    """Finds the list that is proven to have had a task before the agent first read it."""
+    """Finds another list that certainly held this task before the agent first read it."""
     first_subject = (*task.former_subjects, task.task.subject)[0]
     label = hashed(task_label(task.task.id, first_subject))
     row = db.execute(
@@ -189,7 +203,7 @@ def _earlier_mention(
 def _continuation(
     db: sqlite3.Connection, list_id: int, task: FoldedTask, began: float
 ) -> _Proof | None:
-    """Finds a list that went on with a task while it was open, though nothing created it there."""
+    """Finds another list in which this task was continued, although it was not created there."""
     label = hashed(task_label(task.task.id, task.task.subject))
     until = task.gone or task.changed + CONTINUED_WITHIN_SECONDS
     row = db.execute(

@@ -36,14 +36,17 @@ class Selection:
         self._found_runs: set[int] = set()
 
     def runs(self) -> Iterator[RunDetails]:
-        """Yields the newest first."""
+        """Yields the selected runs with their tasks, the newest first."""
         for each in self._history.details(self._runs) if self._runs else ():
             if not self._search or any(_mentions(task, self._search) for task in each.tasks):
                 self._found_runs.add(each.run.id)
                 yield each
 
     def sessions(self, work_since: float = -inf) -> Iterator[Session]:
-        """Yields the newest first. Take the runs first: a search finds sessions by their runs."""
+        """Yields the selected sessions, the newest first.
+
+        Call `runs` first, because a text search finds sessions through their runs.
+        """
         run_ids = {run.id for run in self._runs}
         found = self._history.sessions(
             self.wanted.since, lambda each: self._is_wanted(each, run_ids), work_since
@@ -66,7 +69,7 @@ class Selection:
 
 
 def moment_named(text: str, now: float) -> float | None:
-    """Reads `today`, `yesterday`, a span such as `8h`, or a date, in local time."""
+    """Parses `today`, `yesterday`, an age such as `8h`, or a local date into a timestamp."""
     word = text.strip().lower()
     if word[:1].isdecimal() and word[-1:].isalpha() and len(word) <= _LONGEST_SPAN:
         with suppress(ValueError):
@@ -110,7 +113,7 @@ def _is_named(session: Session, typed: str) -> bool:
 
 
 def _is_project(project: Path | None, typed: str) -> bool:
-    """A project is given by its name in any letter case, or by its folder."""
+    """Whether the text names this project, by its name in any letter case or by its folder."""
     if project is None or not typed:
         return False
     if typed != "." and os.sep not in typed:

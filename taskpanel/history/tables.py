@@ -200,7 +200,10 @@ def new_fact(
 def imported_fact(
     origin: Origin, event_id: str, at: float, content: Content, is_repeat: bool, is_guess: bool
 ) -> NewFact:
-    """An original outranks a fork's copy, and then a list that is proven outranks a guess."""
+    """Makes the storable fact for a transcript's event, with a rank that decides among duplicates.
+
+    An original outranks a fork's copy. After that, a known list outranks a guessed one.
+    """
     # A fork keeps its own copy of a plan, which shows whether its later plans continue that one.
     scope = origin.list_key if isinstance(content, Planned) else ""
     rank = (0 if is_repeat else 2) + (0 if is_guess else 1)
@@ -210,7 +213,7 @@ def imported_fact(
 def add_observed(
     db: sqlite3.Connection, origin: Origin, facts: Iterable[tuple[float, Content]], now: float
 ) -> None:
-    """Adds what was read from a list's files. What several panels read alike is kept once."""
+    """Stores facts read from a list's files. A fact that several panels read is stored once."""
     writer = FactWriter(db, origin)
     query = "SELECT observed_at FROM lists WHERE id = ?"
     observed_at: float = db.execute(query, (writer.list_id,)).fetchone()[0]
@@ -312,7 +315,7 @@ def routed_facts(db: sqlite3.Connection, list_id: int) -> list[Fact]:
 
 
 class About(NamedTuple):
-    """What is stored of a transcript, besides the columns that are searched."""
+    """The details of a transcript that are stored as JSON, because no query searches them."""
 
     home: str | None = None
     title: str | None = None

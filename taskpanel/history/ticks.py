@@ -1,4 +1,4 @@
-"""Folds the facts of a plan in a Markdown file, where a ticked box is the only sign of work."""
+"""Computes the runs of a Markdown plan, where a ticked box is the only sign of work."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +14,10 @@ _Identity = tuple[str, str]
 
 
 def fold_ticks(facts: Iterable[Fact], origin: Origin) -> list[FoldedRun]:
-    """Each ticked task counts once. A box that no agent is known to have ticked is left out."""
+    """Returns the runs of a Markdown plan, with each ticked task counted once.
+
+    A ticked box is left out unless an agent is known to have ticked it.
+    """
     runs: list[OpenRun] = []
     done: dict[_Identity, TrackedTask] = {}
     left: dict[_Identity, TrackedTask] = {}
@@ -55,7 +58,10 @@ def _new(task: PlainTask, run: OpenRun, fact: Fact) -> TrackedTask:
 
 
 def _number(run: OpenRun, tasks: Sequence[TrackedTask]) -> None:
-    """Ticked tasks come first, in the order of their ticks, so that they keep their ids."""
+    """Makes these the run's tasks, with ids from 1 in the given order.
+
+    Ticked tasks are passed first, in the order of their ticks, so that their ids do not change.
+    """
     run.tasks = {str(number): tracked for number, tracked in enumerate(tasks, 1)}
     for task_id, tracked in run.tasks.items():
         if tracked.task.id != task_id:

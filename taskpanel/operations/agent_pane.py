@@ -35,7 +35,9 @@ class Screen(NamedTuple):
 
     @property
     def text(self) -> str:
-        """The steady words with no spaces, so that it does not depend on where lines break."""
+        """The screen's words that do not animate, joined with no spaces so that wrapping is
+        ignored.
+        """
         return "".join(word for word, _ in self.content)
 
 
@@ -88,7 +90,7 @@ class PaneReader:
 
 
 class CheckedPane(NamedTuple):
-    """A pane in which a key has just been found to reach the agent, and nothing else."""
+    """A pane that has just been checked: a key sent to it will reach the agent and nothing else."""
 
     capture: tmux_keys.Capture
 
@@ -104,7 +106,7 @@ class CheckedPane(NamedTuple):
 
 
 class AgentPane(PaneReader):
-    """The pane of an agent that the user wants to write to. It belongs to one thread."""
+    """The pane of an agent that the user wants to write to. It is not thread-safe."""
 
     def __init__(self, agent: Agent, settings: Settings, clock: Clock) -> None:
         super().__init__(agent)
@@ -132,7 +134,7 @@ class AgentPane(PaneReader):
         return self.capture(), self.read_agent()
 
     def check(self, captured: tmux_keys.Capture, agent: Agent) -> CheckedPane:
-        """Raises `Refused` unless a key that is sent now would reach this agent alone."""
+        """Returns the checked pane. Raises `Refused` unless a key would reach only this agent."""
         if self._settings.read_only:
             raise Refused("this panel is read-only")
         if agent.list_is_guess and (agent.own_list or agent.list).is_generated:

@@ -53,7 +53,10 @@ class Outcome(Enum):
 
 
 class Answering:
-    """The answer to one prompt. It belongs to one thread, which gives it the keys in order."""
+    """Sends the user's keys to one prompt of an agent, in order.
+
+    It is not thread-safe, except for `cancel`.
+    """
 
     def __init__(self, agent: Agent, pane: AgentPane) -> None:
         self._agent, self._pane, self._clock = agent, pane, pane.clock
@@ -99,7 +102,7 @@ class Answering:
         return last is not None and {last.key, press.key} <= {"left", "right"}
 
     def _drop(self, press: KeyPress) -> Outcome:
-        """Drops the key, and with it the rest of its burst."""
+        """Discards the key, and the other keys that were typed in quick succession with it."""
         if self._is_repeat(press):
             self._last_answer = press
         self._foreseen = None

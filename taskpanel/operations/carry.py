@@ -61,7 +61,10 @@ def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTas
 
 
 def forget_copies(target: ListRef, ids: Collection[str]) -> None:
-    """Remove these copies from the receipt, so that after an undo they can be carried again."""
+    """Removes these tasks from the record of carried tasks, so that they can be carried again.
+
+    This is needed after an undo.
+    """
     noted = read_record(receipt := _receipt(target))
     if (kept := {mark: new for mark, new in noted.items() if str(new) not in ids}) != noted:
         _keep(receipt, kept)

@@ -46,7 +46,7 @@ class Changes(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        """Says what the diff leaves out."""
+        """Returns messages for the user about what the diff leaves out."""
         notes = [] if self.edits or self.lost else ["No file was edited."]
         if self.lost:
             what = "The transcript is" if self.lost == 1 else f"{self.lost} transcripts are"
@@ -60,7 +60,7 @@ class Changes(NamedTuple):
 
 
 def read_changes(sources: Iterable[Source]) -> Changes:
-    """Reads the edits that each transcript holds within its spans."""
+    """Reads the file edits that each transcript holds within its time ranges."""
     found: dict[tuple[str, str], tuple[float, Edit]] = {}
     lost = 0
     for log, spans in sources:
@@ -90,7 +90,7 @@ def changes_of_run(
 
 
 def changes_of_past_session(history: "History", settings: Settings, start: str) -> Changes:
-    """Reads what is left of a session whose own transcript is gone."""
+    """Reads the file changes that can still be found for a session whose transcript is gone."""
     changes = _read_past(history.work_of_session(start), settings)
     found = (each for each in history.sessions() if each.id.lower().startswith(start.lower()))
     return changes._replace(counts=next(found).effort.evidence)

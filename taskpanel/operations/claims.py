@@ -51,7 +51,7 @@ class Claim(NamedTuple):
         return Transcript(self.transcript_key, Path(self.transcript_path), "", 0, 0.0, self.session)
 
     def holds_for(self, task: PlainTask) -> bool:
-        """A claim ends when the task is released, or given to someone else."""
+        """Whether the agent still has the task, which has been neither released nor reassigned."""
         return task.owner == self.owner and task.status != "pending"
 
     def span_of(self, entry: Entry) -> tuple[float, float]:
@@ -65,7 +65,10 @@ class Claim(NamedTuple):
 
 
 def note_claim(ref: ListRef, task: PlainTask, settings: Settings) -> None:
-    """Notes the agent that runs this process, if one does. The claim stands even if this fails."""
+    """Records that the agent which runs this process, if any, has taken the task.
+
+    The task stays assigned even if the record cannot be written.
+    """
     from taskpanel.agents.census import Census
 
     at, folder = time.time(), state_path("claims")
@@ -87,7 +90,10 @@ def note_claim(ref: ListRef, task: PlainTask, settings: Settings) -> None:
 
 
 def _caller(agents: Sequence[Agent]) -> Agent | None:
-    """Returns the nearest agent above this process, or else the only one that is making a claim."""
+    """Returns the agent that called us: the nearest one among this process's ancestors.
+
+    Failing that, it is the only agent that is claiming a task right now.
+    """
     nearest = (found for pid in ancestors(os.getpid()) if (found := _with_pid(agents, pid)))
     candidates = next(nearest, [])
     if len(candidates) == 1:
@@ -104,7 +110,7 @@ def _with_pid(agents: Sequence[Agent], pid: int) -> list[Agent]:
 
 
 class Claims:
-    """Reads the notes again only when their folder has changed."""
+    """Reads the records of which agent took which task, and caches them until they change."""
 
     def __init__(self) -> None:
         self._folder = state_path("claims")
@@ -112,7 +118,7 @@ class Claims:
         self._known: dict[tuple[str, float], Claim | None] = {}
 
     def all(self) -> list[Claim]:
-        """Returns them from the oldest to the newest."""
+        """Returns every record of an agent taking a task, the oldest first."""
         changed = modified_at(self._folder)
         # Two writes in quick succession can leave the folder with the same time.
         if changed != self._read_at or time.time() - changed < 1:

@@ -40,7 +40,10 @@ class ListEditor:
         *,
         by_user: bool = True,
     ) -> None:
-        """Set `by_user` to False for an agent's own calls, which the hook must not report."""
+        """Makes an editor for the list.
+
+        Set `by_user` to False for an agent's own calls, which the hook must not report.
+        """
         self.ref = known.ref
         self._known, self._settings, self._history = known, settings, history
         self._by_user = by_user

@@ -75,7 +75,7 @@ def _note_of(agent: Agent) -> _Note | None:
 
 
 class GoneAgents:
-    """It belongs to one thread."""
+    """Tracks the agents that died with work unfinished. It is not thread-safe."""
 
     def __init__(self, clock: Clock) -> None:
         self._folder, self._clock = state_path("agents"), clock
@@ -86,11 +86,11 @@ class GoneAgents:
 
     @property
     def awaits_exit(self) -> bool:
-        """Whether an agent has just left the census, and its process has yet to end."""
+        """Whether an agent is no longer listed as running, but its process has not yet ended."""
         return any(self._clock.now() - at < 10 for at in self._missing_since.values())
 
     def find(self, census: Census) -> list[Agent]:
-        """Notes the running agents, and returns those that have gone and are not yet seen."""
+        """Records the running agents, and returns the dead ones that the user has not yet seen."""
         running = {_name_of(agent): agent for agent in census.agents}
         for name, agent in running.items():
             self._note(name, agent)
@@ -147,7 +147,10 @@ class GoneAgents:
             self._judge(name, note, census)
 
     def _judge(self, name: str, note: _Note, census: Census) -> None:
-        """Reads the files once more, because an agent can finish and exit between two surveys."""
+        """Decides whether an agent that has ended left work unfinished, and forgets it if not.
+
+        It reads the transcript again, because an agent can finish and exit between two surveys.
+        """
         last, _ = self._noted.get(name, (None, None))
         vendor = registry.make_vendor(note.kind, Path(note.home), self._clock)
         key, path = note.transcript_key, Path(note.transcript_path)
@@ -176,12 +179,18 @@ class GoneAgents:
 
 
 def _name_of(agent: Agent) -> str:
-    """A later process can have the same id, but not the same start."""
+    """Returns the name of the file that records a running agent.
+
+    It includes the process's start time, because a later process can have the same id.
+    """
     return f"{file_name(agent)}-{agent.process_start or int(agent.started)}"
 
 
 def _was_in_turn(turn: Turn, note: _Note, last: Agent | None) -> bool:
-    """`last` is the agent as this panel last saw it running."""
+    """Whether the agent was in the middle of a turn when it ended.
+
+    `last` is the agent as this panel last saw it running.
+    """
     if turn.end or (last and (last.state == "idle" or last.waits_in_own_dialog)):
         return False
     if last and last.state != "unknown":

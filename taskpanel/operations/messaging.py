@@ -35,7 +35,10 @@ class NotConfirmed(TaskpanelError):
 
 
 def send_message(pane: AgentPane, text: str) -> None:
-    """Returns once the transcript has the message. `Refused` means that nothing was written."""
+    """Sends the text to the agent, and returns once its transcript shows it.
+
+    If this raises `Refused`, nothing was written to the pane.
+    """
     # Without control characters, the text cannot end its own paste and go on as keys.
     text = editable(text)
     if not text.strip():

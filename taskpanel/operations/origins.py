@@ -1,4 +1,4 @@
-"""What history files a list's runs under."""
+"""Builds the description of a list and its agent under which history stores the list's runs."""
 
 import os
 from pathlib import Path

@@ -19,13 +19,16 @@ _TICK_SECONDS = 0.05
 
 
 def record_edit(history: "History", origin: Origin, edit: Edit, is_undo: bool = False) -> None:
-    """The edit has been made, so a history that fails is no reason to say that it was not."""
+    """Records an edit in history. A failure is ignored, since the edit itself has succeeded."""
     with suppress(HistoryError):
         history.record(origin, [_look(edit, history.listed_at(edit.ref.key), is_undo)])
 
 
 def forget_deleted(edit: Edit) -> None:
-    """With history off, a delete also takes back what creating the task had recorded."""
+    """Removes from history the tasks that this edit deleted, unless a run already shows them.
+
+    It is used when history is off, to take back what creating a task had recorded.
+    """
     from taskpanel.history.archive import History
 
     with suppress(HistoryError):
@@ -42,7 +45,10 @@ def record_restore(history: "History", origin: Origin) -> None:
 
 
 def _look(edit: Edit, listed_at: float, is_undo: bool) -> Observation:
-    """Reads the edited tasks, and the others that have changed since history last knew them all."""
+    """Returns a reading of the list after an edit, for history to store.
+
+    It has the edited tasks, and any others that changed since `listed_at`.
+    """
     began, reader, before, after = time.time(), LedgerReader(edit.ref.path), edit.before, edit.after
     names = [name for name in reader.names() if may_hold_task(name)]
     on_disk = None if reader.problems else frozenset(name.removesuffix(".json") for name in names)

@@ -1,4 +1,4 @@
-"""The changes that a user can ask of history: restoring a run's tasks, and forgetting all."""
+"""Restores a run's tasks from history, and clears history."""
 
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
@@ -26,6 +26,6 @@ def restore_run(
 
 
 def clear_history(history: History) -> None:
-    """Also removes the subjects of deleted tasks from the notes that wait for the hook."""
+    """Erases history, and the subjects of deleted tasks in the notes that wait for the hook."""
     history.clear()
     forget_subjects()

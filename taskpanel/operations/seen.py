@@ -44,7 +44,7 @@ class SeenMarks:
         self._seen: dict[str, float] = {}
 
     def marked(self, agents: Sequence[AgentProgress]) -> tuple[AgentProgress, ...]:
-        """Returns the agents with `unseen` set, and with those after the ones who wait."""
+        """Returns the agents with `unseen` up to date, sorted by how much they need attention."""
         self._seen = {a.id: self._seen[a.id] for a, *_ in agents if a.id in self._seen}
         found = []
         for each in agents:
@@ -54,7 +54,10 @@ class SeenMarks:
         return tuple(sorted(found, key=lambda each: urgency(each.agent)))
 
     def marked_now(self, agents: Sequence[AgentProgress]) -> tuple[AgentProgress, ...]:
-        """This is for a command that runs once. It first asks tmux which pane the user is in."""
+        """Does what `marked` does, after asking tmux which pane the user is in.
+
+        It is for a command that runs once.
+        """
         for agent in Visits().among([a for a, *_ in agents if self.is_unseen(a)]):
             self.see(agent)
         return self.marked(agents)
@@ -100,9 +103,9 @@ class Visits:
         self._earlier_results: set[tuple[str, float | None]] = set()
 
     def among(self, unseen: Sequence[Agent]) -> list[Agent]:
-        """Returns those whose pane the user has come to, or has pressed a key in.
+        """Returns the agents whose pane the user has switched to, or has pressed a key in.
 
-        That a pane is on screen proves nothing, because the user may have left the desk.
+        It is not enough that a pane is on screen, because the user may have left the desk.
         """
         if not (unseen and tmux.is_inside()):
             return []

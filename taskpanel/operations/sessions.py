@@ -22,7 +22,7 @@ _MOST_SEARCHED = 300
 
 
 class SessionReader:
-    """Follows one session and its subagents. It belongs to one thread."""
+    """Reads the work of one session and its subagents as it grows. It is not thread-safe."""
 
     def __init__(self, log: Log, own_checks: Sequence[str], clock: Clock) -> None:
         self.work = SessionWork()
@@ -97,7 +97,7 @@ def log_of(agent: Agent) -> Log | None:
 
 
 def find_sessions(start: str, homes: Iterable[tuple[str, Path]]) -> dict[str, Log]:
-    """Returns the lead's transcript of each session whose id begins so, by that id."""
+    """Returns the main transcript of each session whose id begins with `start`, by session id."""
     found = {}
     for kind, home in homes:
         if not home.is_dir():

@@ -26,7 +26,11 @@ def folder_for(purpose: str, key: str) -> Path:
 
 
 def make_room(folder: Path, most: int) -> None:
-    """Create `folder`, private to this user, and keep only the newest `most` such folders."""
+    """Creates `folder` if it is missing, so that only this user can read it.
+
+    It first deletes the oldest folders beside it, so that at most `most` remain, counting the new
+    one.
+    """
     if folder.is_dir():
         return
     # `hook` loads this module at each of the agent's steps, and never gets here.

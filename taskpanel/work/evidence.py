@@ -1,4 +1,4 @@
-"""Folds records of work into the evidence for a task, a turn, a run or a session."""
+"""Sums up work records as evidence: the edits, checks and commits of a task, turn or session."""
 
 from collections.abc import Iterable, Sequence
 from math import inf
@@ -12,7 +12,7 @@ TimeSpan = tuple[float, float]
 
 
 class Evidence(NamedTuple):
-    """What the transcripts prove of some work, as it stood at its end."""
+    """The edits, check results and commits that the transcripts show for a piece of work."""
 
     check: Verdict | None = None
     """`none` means that no check has run since the last edit. With neither, this is None."""
@@ -42,7 +42,10 @@ class Evidence(NamedTuple):
 
 
 def evidence_of(records: Iterable[WorkRecord], spans: Sequence[TimeSpan] | None = None) -> Evidence:
-    """Folds the records that lie in `spans`, or all of them. A repeated record counts once."""
+    """Sums up the edits, checks and commits among the records, counting a repeated record once.
+
+    With `spans`, only the records within those time ranges count.
+    """
     ordered = in_order(records)
     checks: dict[str, Checked] = {}
     edits: list[Edited] = []
@@ -119,7 +122,10 @@ def _failed_names(checks: Iterable[Checked]) -> tuple[str, ...]:
 
 
 def _waited(records: Sequence[WorkRecord], spans: Sequence[TimeSpan]) -> float:
-    """Adds up the pauses within the spans. One that goes on counts only if the span has ended."""
+    """Returns the seconds within these time ranges in which the agent was paused.
+
+    A pause that has not ended counts only in a range that has.
+    """
     pauses: list[TimeSpan] = []
     since = None
     for record in records:

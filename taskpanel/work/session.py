@@ -1,4 +1,4 @@
-"""Folds the events of one session, with its subagents', into its turns and its tasks' work.
+"""Splits the events of a session and its subagents into the work of each turn and each task.
 
 The result holds private text for the screen. It lives in memory, and is never stored.
 """
@@ -95,7 +95,7 @@ class Work(NamedTuple):
 
     @property
     def ended(self) -> float:
-        """This is infinite while the work goes on, and 0 if it never began."""
+        """When the work ended. It is infinite while the work goes on, and 0 if it never began."""
         return max((end for spans in self.spans.values() for _, end in spans), default=0.0)
 
     @property
@@ -116,7 +116,7 @@ class _Step(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """What one transcript holds, each in the order of time."""
+    """What was read from one transcript. Each list is in the order of time."""
 
     info: TranscriptInfo
     records: Sequence[WorkRecord]
@@ -126,7 +126,7 @@ class _Part(NamedTuple):
 
 
 class SessionWork:
-    """A session at one moment. It never changes, and it works out a row's evidence when asked."""
+    """An immutable snapshot of a session's work. It sums up a task's or turn's work on demand."""
 
     def __init__(
         self,
@@ -156,7 +156,7 @@ class SessionWork:
         self._of_spans: dict[tuple[TimeSpan, ...], Work] = {}
 
     def of_spans(self, *spans: TimeSpan) -> Work:
-        """Returns all that the session did in these times."""
+        """Returns all that the session did in these time ranges."""
         if spans not in self._of_spans:
             self._of_spans[spans] = self._work(dict.fromkeys(self._parts, spans), spans)
         return self._of_spans[spans]
@@ -229,7 +229,10 @@ class SessionWork:
         return steps[max((i for i, step in enumerate(steps) if step.is_new), default=0) :]
 
     def _task_work(self, steps: Sequence[_Step]) -> Work | None:
-        """Work counts for the task's owner. With no owner, it counts for the one who started it."""
+        """Returns the work done for a task, given its changes of status and owner.
+
+        That is its owner's work, or with no owner, the work of the agent that started it.
+        """
         by_worker = self._spans_by_worker(steps)
         spans = [span for own in by_worker.values() for span in own]
         if not spans:
@@ -278,7 +281,7 @@ class SessionWork:
 
 
 class TranscriptFold:
-    """Takes the batches of one transcript, in order."""
+    """Collects the turns, task changes and work of one transcript from its batches, in order."""
 
     def __init__(self, log: Log, info: TranscriptInfo, own_checks: Sequence[str]) -> None:
         self.log, self._own_checks = log, own_checks
@@ -308,9 +311,9 @@ class TranscriptFold:
         return self._part
 
     def take(self, batch: Batch, ticks: Sequence[Tick] = ()) -> bool:
-        """Returns whether the batch changes anything that is shown. Most calls do not.
+        """Adds a batch of events, and returns whether anything that is shown has changed.
 
-        `ticks` are those that the batch's events made in Markdown plans.
+        `ticks` are the boxes that the batch's events ticked in Markdown plans.
         """
         has_news = batch.starts_over or bool(ticks)
         if batch.starts_over:
@@ -377,7 +380,7 @@ class TranscriptFold:
 def work_of_task(
     task: PlainTask, sessions: Iterable[SessionWork], ref: ListRef | None = None
 ) -> Work | None:
-    """Of the sessions that share a list, the one that last worked on the task speaks for it."""
+    """Returns the work done for a task by the session that worked on it last, if any did."""
     found = (
         session.of_box(ref, task) if ref and ref.is_file else session.of_task(task)
         for session in sessions
@@ -386,7 +389,7 @@ def work_of_task(
 
 
 def session_work(folds: Iterable[TranscriptFold]) -> SessionWork:
-    """Joins the transcripts of a session. The lead's comes first."""
+    """Combines a session's transcripts into one snapshot. Pass the main agent's first."""
     lead, *_ = folds = list(folds)
     return SessionWork(
         [each.log for each in folds],
@@ -397,7 +400,10 @@ def session_work(folds: Iterable[TranscriptFold]) -> SessionWork:
 
 
 def _plan_key(subject: str) -> str:
-    """The steps of a plan have no ids of their own. No task's id holds a line break."""
+    """Returns the key for a step of a plan, which has no id of its own.
+
+    It starts with a line break, so that it cannot equal a task's id.
+    """
     return f"\n{subject}"
 
 

@@ -12,7 +12,10 @@ _TOGETHER_SECONDS = 15.0
 
 
 class Tick(NamedTuple):
-    """One call ticked these tasks. With no subjects, it wrote the plan, or did not name them."""
+    """One tool call that ticked boxes in a Markdown plan.
+
+    `subjects` is empty if the call wrote the plan, or if we cannot tell which boxes it ticked.
+    """
 
     at: float
     plan: str
@@ -23,7 +26,7 @@ class Tick(NamedTuple):
 
 
 def without_plan_edits(records: Iterable[WorkRecord], ticks: Iterable[Tick]) -> list[WorkRecord]:
-    """The line that a tick changes is no part of the task's work."""
+    """Returns the records without the edits that ticked the boxes, as those are not real work."""
     plans = {tick.path for tick in ticks}
     return [each for each in records if not (isinstance(each, Edited) and each.path in plans)]
 
