@@ -110,7 +110,10 @@ class VendorProvider(Provider):
         return None
 
     def _with_plans(self, transcripts: Iterable[Transcript]) -> Iterator[KnownList]:
-        """A session can have several transcripts, as after a rewind. Its first one here counts."""
+        """Yields the plan of each session that has one.
+
+        If a session has several transcripts, as after a rewind, only the first one given is used.
+        """
         seen = set()
         for transcript in transcripts:
             with suppress(FileNotFoundError, Unreadable):

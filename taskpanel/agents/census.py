@@ -64,7 +64,10 @@ class Census:
         *,
         needs_plan: Callable[[Agent], bool] = lambda _: True,
     ) -> None:
-        """The search for a Markdown plan is costly, so `needs_plan` can spare some agents."""
+        """Makes a census that searches for a Markdown plan only where `needs_plan(agent)` is true.
+
+        That search is costly.
+        """
         self._needs_plan = needs_plan
         self.homes = registry.homes(settings)
         self.agents: tuple[Agent, ...] = ()
@@ -100,14 +103,17 @@ class Census:
 
     @property
     def unsettled(self) -> set[int]:
-        """The pids of the agents whose state may have changed with no file written."""
+        """The pids of the agents whose state may change without any file being written."""
         # An idle agent that is suspended can wait for the poll, which keeps an idle board cheap.
         active = (each for each in self.agents if each.state != "idle" or each.is_suspended)
         pids = {a.pid for a in active if a.pid and _is_suspended(a) != a.is_suspended}
         return pids.union(*(survey.unsettled for survey in self._surveys.values()))
 
     def survey(self, changed: Collection[str] | None = None) -> "Census":
-        """Asks the providers whose folders hold the `changed` paths, or with None, all."""
+        """Updates the running agents, and returns this census.
+
+        It asks only the providers whose folders hold the `changed` paths, or all if that is None.
+        """
         with one_scan():
             for home in self.homes:
                 if changed is not None:
@@ -219,7 +225,10 @@ class Census:
         return known
 
     def _providers_for(self, ref: ListRef) -> list[Provider]:
-        """A ledger belongs to a tool with its own provider, which is never skipped."""
+        """Returns the providers that may know this list, loading the skipped tools only for a plan.
+
+        A ledger belongs to a tool with its own provider, which is never skipped.
+        """
         return list((self._providers if ref.is_writable else self.providers).values())
 
     def _provider_of(self, home: Home) -> Provider:
@@ -269,7 +278,7 @@ class Census:
         return self
 
     def _with_plan(self, agent: Agent) -> Agent:
-        """An agent that keeps no list of its own may be working through a Markdown plan."""
+        """Returns the agent with the Markdown plan that it works through, if it keeps no list."""
         if agent.has_used_list or agent.home is None or agent.transcript is None:
             return agent
         if not self._needs_plan(agent):

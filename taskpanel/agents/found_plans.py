@@ -17,7 +17,7 @@ _BOXES = Span(tail=GLANCE_BYTES, markers=(b"[ ]", b"[x]", b"[X]", b"[ \\"))
 
 
 class FoundPlans:
-    """Follows one session and its subagents. It belongs to one thread."""
+    """Finds the Markdown plans that a session and its subagents work on. It is not thread-safe."""
 
     def __init__(self, vendor: Vendor) -> None:
         self._vendor = vendor
@@ -76,7 +76,10 @@ class FoundPlans:
                         times[edit.ref] = max(edit.at, times.get(edit.ref, 0.0))
 
     def _rank(self) -> tuple[ListRef, ...]:
-        """The plan that was ticked last is first. Once it is finished, a newer plan is."""
+        """Returns the plans with the most likely current one first.
+
+        That is the one ticked last, unless it is finished and a newer plan has been written.
+        """
         from taskpanel.agents.ticks import tasks_in
 
         ticked, written = self._ticked, self._written

@@ -154,12 +154,12 @@ class Agent(NamedTuple):
 
     @property
     def own_since(self) -> float | None:
-        """`since` by its own machine's clock, which is the same in every panel and every link."""
+        """The time `since` as the agent's own machine reported it, so all panels agree."""
         return self.host_since if self.host else self.since
 
     @property
     def place(self) -> str:
-        """Its project's name, which is after its host's on another machine, as in "build:api"."""
+        """The project's name, with the host in front for a remote agent, as in "build:api"."""
         return f"{self.host}:{self.project.name}" if self.host else self.project.name
 
     @property

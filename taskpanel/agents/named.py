@@ -31,7 +31,7 @@ def one_agent_named(agents: Sequence[Agent], name: str) -> Agent:
 
 
 def ledger_of(agent: Agent) -> ListRef:
-    """Returns the agent's list, even an empty one, if it is proven and we can write to it."""
+    """Returns the agent's list, even an empty one, if we know it for sure and can write to it."""
     ref = (agent.own_list or agent.list).ref
     if not ref.is_writable:
         raise Refused(f"{agent.title} has no list that taskpanel can write to")

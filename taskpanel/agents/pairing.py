@@ -90,7 +90,10 @@ def _able(
 def _claim(
     agent: AgentProcess, session: Candidate, pairs: dict[int, Pair], owner: int | None
 ) -> tuple[float, ...]:
-    """Returns the reasons why this process may own the session, the strongest first."""
+    """Returns a score for how likely this process is to own the session.
+
+    Scores are compared as tuples, so the strongest reason comes first.
+    """
     current = pairs.get(agent.process.pid)
     return (
         _names(agent, session),
@@ -106,7 +109,7 @@ def _claim(
 def _is_evident(
     chosen: AgentProcess, able: list[AgentProcess], session: Candidate, pairs: dict[int, Pair]
 ) -> bool:
-    """Whether more than the order of events speaks for the choice."""
+    """Whether the chosen process fits the session better than all others, timing aside."""
     best = _claim(chosen, session, pairs, None)[:-1]
     return all(
         _claim(each, session, pairs, None)[:-1] < best for each in able if each is not chosen
@@ -157,7 +160,7 @@ class TerminalPairing:
     def _terminals_for(
         self, session: Candidate, terminals: Sequence[AgentProcess]
     ) -> list[AgentProcess]:
-        """Returns the terminals that have the strongest claim to the session."""
+        """Returns the terminals that are the most likely to show this session."""
         earlier = [each for each in terminals if each.process.started <= session.updated]
         free = [each for each in earlier if _process_id(each) not in self._owners.values()]
         just_started = [

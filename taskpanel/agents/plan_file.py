@@ -60,7 +60,10 @@ class _FileSteps(PlanSteps):
 
 
 class PlanFile(PlanSource):
-    """While its file is missing, empty or unreadable, as during a save, it keeps its tasks."""
+    """A Markdown file that is read as a list.
+
+    It keeps its last tasks while the file is missing, empty or unreadable, as during a save.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)

@@ -42,7 +42,10 @@ def _is_finished(steps: Sequence[PlainTask]) -> bool:
 
 
 def continues(old: Sequence[PlainTask], new: Sequence[PlainTask]) -> bool:
-    """Whether `new` shares a step with `old`. If `old` is finished, that step must stay so."""
+    """Whether plan `new` continues plan `old`, which it does if they share a step.
+
+    If `old` is finished, the shared step must still be finished in `new`.
+    """
     subjects = {each.subject for each in old}
     shared = [each for each in new if each.subject in subjects]
     return bool(shared) and (not _is_finished(old) or any(_is_finished([s]) for s in shared))
@@ -201,7 +204,7 @@ class TranscriptPlan(PlanSource):
         return run[-1:] if run and continues(self.tasks, run[-1].steps) else [Plan((), 0.0), *run]
 
     def _search(self, transcript: Transcript) -> list[Plan]:
-        """Returns the latest run, from ever longer tails of the transcript."""
+        """Returns the plans of the latest run, reading ever more of the transcript's end."""
         tail = min(self._reach or GLANCE_BYTES, GLANCE_BYTES)
         while True:
             reader = self._vendor.reader(transcript, Span(tail=tail, is_plan_only=True))

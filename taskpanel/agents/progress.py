@@ -34,9 +34,10 @@ def progress_of(
 
 
 def urgency(agent: Agent) -> tuple[int, float, str, str]:
-    """Ranks those who need the user first, and then the unseen, each with the oldest first.
+    """Returns a key that sorts agents by how much they need attention.
 
-    The rest go by state and title.
+    Those who need the user come first, and then those with an unseen result, each with the oldest
+    first. The rest go by state and title.
     """
     if agent.needs_user or agent.unseen:
         return -2 if agent.needs_user else -1, agent.since or 0.0, agent.title, agent.id

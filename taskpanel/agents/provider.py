@@ -67,7 +67,7 @@ class Finding(NamedTuple):
 
 
 class Provider(ABC):
-    """Finds the agents and lists in one home of one tool. An instance belongs to one thread.
+    """Finds the agents and lists in one home folder of one tool. It is not thread-safe.
 
     A bad file never makes a call raise. It is reported as a notice or a problem, or skipped.
     """

@@ -20,7 +20,10 @@ class RecentFiles:
         self._next_full_look = float("-inf")
 
     def since(self, moment: float, changed: Collection[str] | None) -> list[str]:
-        """Returns the names of the files written since then. `changed` is as in a survey."""
+        """Returns the names of the files written since then.
+
+        `changed` has the paths with file events since the last call, or is None to check all.
+        """
         if changed is None and self._clock.now() >= self._next_full_look:
             self._times.clear()
         if not self._times:

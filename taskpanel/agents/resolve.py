@@ -20,7 +20,10 @@ def resolve(
     last: Choice | None,
     now: float,
 ) -> Choice:
-    """Returns the list to show. It prefers `last`, the answer before, so that a panel is calm."""
+    """Returns the list to show.
+
+    It prefers `last`, the previous choice, so that the panel does not jump between lists.
+    """
     if request.means_no_list:
         choice = Choice(None, request.reached)
     elif request.ref is None or _works_from_file(request, agents, lists):
@@ -61,7 +64,7 @@ def agents_here(request: Request, agents: Sequence[Agent]) -> list[Agent]:
 
 
 def _works_from_file(request: Request, agents: Sequence[Agent], lists: Sequence[KnownList]) -> bool:
-    """Whether the agent that `beside` started has left its list unused, and ticks a file."""
+    """Whether the agent that `beside` started uses a Markdown plan, and not its list."""
     if not (request.under_pid and request.ref) or _known(request.ref, lists).updated:
         return False
     return any(agent.plan_files for agent in agents_here(request, agents))

@@ -40,7 +40,10 @@ class _Loaded(NamedTuple):
 
     @property
     def candidate(self) -> Candidate:
-        """The session as a terminal sees it: `created` is when the daemon loaded it."""
+        """The session, in the form that is paired with terminals.
+
+        Its `created` is the time at which the daemon loaded it.
+        """
         turn = self.session.turn
         used = max(self.since, turn.started or turn.last_at or 0.0)
         return Candidate(self.info.session, self.since, used, cwd=self.info.cwd)
@@ -60,7 +63,10 @@ class RunningAgents:
         self._last = Survey()
 
     def survey(self, changed: Collection[str] | None) -> Survey:
-        """`changed` has the paths with events since the last call. None means "check all"."""
+        """Finds the running agents.
+
+        `changed` has the paths with file events since the last call, or is None to check all.
+        """
         vendor = self._vendor
         if changed and not vendor.is_news(changed):
             return self._last
@@ -212,7 +218,10 @@ class RunningAgents:
         return self._vendor.refine(status, session.turn, process, session.transcript)
 
     def _status(self, loaded: _Loaded, depth: int = 0) -> tuple[Status, tuple[Subagent, ...]]:
-        """Returns a session's status and its subagents. A subagent's prompt is its lead's too."""
+        """Returns a session's status and its subagents.
+
+        If a subagent waits for the user, its lead counts as waiting too.
+        """
         status, turn = self._own_status(loaded), loaded.session.turn
         calls = [c for c in turn.open_calls if c.action == "delegate" and status.state != "idle"]
         below = self._subagent_sessions(loaded, calls[0].at if calls else None, depth)
@@ -244,7 +253,10 @@ class RunningAgents:
         return status._replace(is_unsettled=is_unsettled), tuple(subagents)
 
     def _subagent_sessions(self, lead: _Loaded, since: float | None, depth: int) -> list[_Loaded]:
-        """`since` is the time of the lead's first open call to a subagent, if there is one."""
+        """Returns the sessions of the lead's subagents, the oldest first.
+
+        `since` is the time of the lead's first open call to a subagent, if there is one.
+        """
         found = [] if depth else self._held_by(lead.process, subagents=True)
         found = [each for each in found if each.info.session == lead.info.session]
         if not found and since is not None and depth < _DEEPEST_SUBAGENT:
@@ -253,7 +265,10 @@ class RunningAgents:
         return sorted(found, key=lambda each: each.info.started)
 
     def _agent(self, agent_id: str, loaded: _Loaded, shown_in: AgentProcess) -> Agent:
-        """`shown_in` is the process that the user sees, which is not the daemon."""
+        """Builds the agent for a session.
+
+        `shown_in` is the process that the user sees, which is not the daemon.
+        """
         process = shown_in.process
         if shown_in.is_client:
             loaded = loaded._replace(process=shown_in._replace(held=loaded.process.held))

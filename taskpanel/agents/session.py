@@ -18,10 +18,13 @@ _MOST_SILENT_RECORDS = 40
 
 
 class Session:
-    """One transcript that a running agent writes. It belongs to one thread."""
+    """Follows the transcript that a running agent writes. It is not thread-safe."""
 
     def __init__(self, vendor: Vendor, transcript: Transcript, needs_prompt: bool = True) -> None:
-        """Without `needs_prompt`, a long turn is not searched for its beginning."""
+        """Prepares to follow a transcript.
+
+        Without `needs_prompt`, a long turn is not searched for its beginning.
+        """
         self.transcript = transcript
         self.info: TranscriptInfo | None = None
         self.turn = Turn()
@@ -88,7 +91,10 @@ class Session:
         self._reader = reader if self.info.cwd or self.turn.last_at else None
 
     def _fold(self, batches: Iterable[Batch]) -> tuple[bool, int]:
-        """Returns whether the batches began at the start, and how many replies made calls."""
+        """Updates the turn from these batches of events.
+
+        Returns whether they began at the transcript's start, and how many replies made calls.
+        """
         is_whole, replies, has_read = False, set(), False
         for batch in batches:
             if batch.starts_over:

@@ -63,7 +63,10 @@ class PlanEdit(NamedTuple):
 
 
 def plan_edits(event: AgentEvent, cwd: Path | None) -> Sequence[PlanEdit]:
-    """`cwd` is the session's folder. For a shell command, the file as it is now is the proof."""
+    """Returns the ticks and new Markdown plans that this event made.
+
+    `cwd` is the session's folder. For a shell command, we check against the file as it is now.
+    """
     if isinstance(event, FileEdited) and event.change != "deleted" and _may_be_plan(event.path):
         return _in_diff(event)
     if isinstance(event, CommandRan) and event.exit_code is not None and "[" in event.command:
@@ -72,7 +75,7 @@ def plan_edits(event: AgentEvent, cwd: Path | None) -> Sequence[PlanEdit]:
 
 
 def ticked_tasks(edit: PlanEdit) -> list[Item]:
-    """Returns the task of each ticked box. If the file no longer has it, the box's text stands."""
+    """Returns the task of each ticked box, or one made from the box's text if the file lacks it."""
     items, found = list(tasks_in(edit.ref.path)), []
     for box in edit.ticked:
         # A subject goes on past its box's line if that is wrapped, or if its section is added.

@@ -1,4 +1,4 @@
-"""Folds events into an agent's latest turn, and says in words what the agent is doing."""
+"""Builds an agent's latest turn from events, and says in words what the agent is doing."""
 
 import os
 from pathlib import Path
@@ -117,7 +117,10 @@ class Status(NamedTuple):
 
 
 def status_of(turn: Turn, cwd: Path, loaded: float, is_interactive: bool = True) -> Status:
-    """Returns what the transcript alone proves. `loaded` is when the process took it up."""
+    """Returns an agent's status as far as its transcript alone shows it.
+
+    `loaded` is when the process opened the session.
+    """
     if turn.last_at is None or turn.last_at < loaded:
         # A turn that an earlier process left open was killed.
         return Status("idle", loaded)
@@ -141,7 +144,10 @@ def is_question(call: CallStarted) -> bool:
 
 
 def activity_of(call: CallStarted, cwd: Path) -> str | None:
-    """Describes a call in one row, as in "Edit db/schema.sql". Keeping the list is no activity."""
+    """Describes a call in one row, as in "Edit db/schema.sql".
+
+    Returns None for a call that only updates the task list.
+    """
     if call.action == "keep_list" or is_question(call):
         return None
     return f"{_VERBS.get(call.action) or brief(call.tool)} {_target(call, cwd)}".strip() or None

@@ -93,7 +93,10 @@ def _is_conversation(process: Process, now: float) -> bool:
 
 
 def _may_use(process: Process, home: Path) -> bool:
-    """A process that is older than everything in this home was given another one."""
+    """Whether the process may be using this home folder.
+
+    A process that is older than everything in the folder must be using another one.
+    """
     paths = [home, *(home / name for name in entries(home))]
     return min(map(modified_at, paths)) <= process.started + _SECONDS_TO_START
 

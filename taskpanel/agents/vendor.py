@@ -45,7 +45,7 @@ class AgentProcess(NamedTuple):
 
 
 class Vendor(ABC):
-    """Translates the files in one home of one tool. An instance belongs to one thread."""
+    """Reads the files in one home folder of one tool. It is not thread-safe."""
 
     kind: ClassVar[str]
     translator: ClassVar[type[Translator]]
@@ -118,7 +118,10 @@ class Vendor(ABC):
         return info
 
     def is_news(self, changed: Collection[str]) -> bool:
-        """Whether events on these paths can matter. Our own reads of a database raise some."""
+        """Whether changes to these paths are worth a new survey.
+
+        Our own reads of a database also raise file events, which are not.
+        """
         return True
 
     def find(self, start: str) -> Iterable[Transcript]:
@@ -144,7 +147,10 @@ class Vendor(ABC):
         return next((each for each in self.find(ref.name) if each.session == ref.name), None)
 
     def open_plan(self, ref: ListRef) -> Source | None:
-        """Opens a plan that is kept outside the transcript. With None, its events are folded."""
+        """Opens a plan that is kept outside the transcript.
+
+        Returns None if the plan is to be built from the transcript's events.
+        """
         return None
 
     def findings(self) -> Iterable[Finding]:

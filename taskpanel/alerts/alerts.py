@@ -27,7 +27,7 @@ _DAY = 86400.0
 
 
 class _Event(NamedTuple):
-    """What tells one event from another, in the same way in every panel."""
+    """Identifies an event. Every panel computes the same value for the same event."""
 
     key: tuple[object, ...]
     seconds: float
@@ -35,7 +35,7 @@ class _Event(NamedTuple):
 
 
 class _Signal(NamedTuple):
-    """A notification, a ring or both, which waits for the panels on screen to go first."""
+    """A pending notification or bell, delayed so that a visible panel can send it first."""
 
     event: _Event
     text: str | None
@@ -44,10 +44,13 @@ class _Signal(NamedTuple):
 
 
 class Alerts:
-    """Sends one panel's alerts. It must be used from one thread."""
+    """Sends one panel's alerts. It is not thread-safe."""
 
     def __init__(self, settings: Settings, clock: Clock, write: Callable[[str], object]) -> None:
-        """`write` sends a control sequence to the terminal."""
+        """Prepares the alerts that the settings ask for.
+
+        `write` sends a control sequence to the terminal.
+        """
         self._settings, self._clock, self._write = settings, clock, write
         self._agents, self._completions = AgentChanges(clock.wall()), Completions()
         self._deaths = Deaths()
@@ -106,7 +109,10 @@ class Alerts:
     def _notify(
         self, completions: list[Change], states: list[Change], view: View, now: float
     ) -> None:
-        """Makes one notification of a list that completes and of its agent going idle."""
+        """Queues notifications for completed lists and for agents whose state has changed.
+
+        A list that completes and its agent going idle are merged into one notification.
+        """
         told = self._told_idle.items()
         self._told_idle = {key: at for key, at in told if now - at < _SAME_EVENT_SECONDS}
         for change in completions:

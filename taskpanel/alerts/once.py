@@ -28,9 +28,10 @@ class SentAlerts:
         self._own_name = os.urandom(8).hex()
 
     def claim(self, key: object, seconds: float) -> bool:
-        """Returns False if another panel has claimed this key in the last `seconds`.
+        """Reserves an alert for this panel, and returns whether this panel should send it.
 
-        If the file cannot be used, it returns True, since two alerts are better than none.
+        It returns False if another panel has reserved this key in the last `seconds`. If the file
+        cannot be used, it returns True, since two alerts are better than none.
         """
         from filelock import FileLock
 

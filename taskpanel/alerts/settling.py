@@ -165,7 +165,7 @@ class Completions:
         return finished
 
     def _has_completed(self, remote: AgentProgress, now: float) -> bool:
-        """Of a list on another machine, we have only the counts."""
+        """Whether a remote agent's list has just been completed, going by its task counts."""
         agent, ref = remote.agent, remote.agent.list.ref
         if (remote.done or 0) < (remote.total or 0):
             self._unfinished.add(ref)

@@ -11,7 +11,10 @@ _LONGEST_NAME, _LONGEST_LINE = 40, 160
 
 
 def message(change: Change, failing: Sequence[str] = ()) -> str:
-    """`failing` names the checks that the agent's session fails."""
+    """Returns the text of the alert for a change.
+
+    `failing` names the checks that still fail in the agent's session.
+    """
     agent, but = change.agent, f", but {', '.join(failing)} failed" if failing else ""
     if agent is None or change.type == "list.completed":
         return f"{_name(agent) if agent else _cut(change.ref.name)} completed its list{but}"

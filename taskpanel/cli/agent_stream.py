@@ -48,7 +48,10 @@ def print_stream(
 
 
 def _records(view: View) -> list[Record]:
-    """There are gone agents only for the board of another machine."""
+    """Returns the JSON records of the view's agents, the running ones and any dead ones.
+
+    A view has dead agents only if it is for the board of another machine.
+    """
     known = {key: work.evidence for key, work in view.work.items()}
     return [
         stream_record(each, known.get(each.agent.id, Evidence()))
@@ -57,6 +60,9 @@ def _records(view: View) -> list[Record]:
 
 
 def _task_events(finder: ChangeFinder, view: View) -> list[Record]:
-    """The caller finds the changes of state itself, since only it knows of a lost link."""
+    """Returns the JSON events for the changes to tasks in this view.
+
+    Changes of an agent's state are left to the receiving machine, as only it knows of a lost link.
+    """
     now = time.time()
     return [event_record(now, *c) for c in finder.changes(view, now) if c.type != "agent.state"]

@@ -98,14 +98,17 @@ def add_remote(parser: ArgumentParser) -> None:
 
 
 def add_remotes(parser: ArgumentParser) -> None:
-    """These are for a command that connects nowhere unless it is asked to."""
+    """Adds the arguments that choose remotes, for a command that connects to none by default."""
     about = "also ask every remote in the settings"
     parser.add_argument("--remotes", dest="all_remotes", action="store_true", help=about)
     add_remote(parser)
 
 
 def add_tethered(parser: ArgumentParser) -> None:
-    """Another machine's taskpanel gives this flag: see remotes/serving.py."""
+    """Adds the flag that another machine's taskpanel passes when it runs us.
+
+    See remotes/serving.py.
+    """
     parser.add_argument("--tethered", action="store_true", help=SUPPRESS)
 
 

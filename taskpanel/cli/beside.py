@@ -99,7 +99,7 @@ def launch_arguments(parser: ArgumentParser) -> None:
 
 
 def launch(options: Namespace) -> NoReturn:
-    """Runs first in a new pane, and becomes the command that the file holds."""
+    """Replaces this process with the command in the launch file. It runs first in a new pane."""
     launch_from(Path(options.file))
 
 

@@ -118,7 +118,10 @@ def restore(options: Namespace) -> None:
 
 
 def caught_up(settings: Settings, since: float = -inf) -> History:
-    """History that cannot be written can still be read."""
+    """Returns history after importing new transcripts.
+
+    If history cannot be written, it is returned as it is, since it can still be read.
+    """
     archive, shown = History(keep_days=settings.history_days), ""
 
     def show(line: str) -> None:

@@ -135,7 +135,10 @@ def _answer_caller(settings: Settings, wanted: Filters, options: Namespace) -> N
 
 
 def _as_safe_line(line: str) -> str:
-    """A remote has protected its text already, so this changes only what it should not send."""
+    """Returns a line of a remote's report, made safe to print as Markdown.
+
+    The remote has escaped its text already, so this changes only what it should not have sent.
+    """
     return "\n".join(map(as_text, line.split("\n")))
 
 

@@ -166,7 +166,10 @@ def _run(
 
 
 def _while_agent_runs(request: Request, settings: Settings) -> Callable[[], bool]:
-    """A panel beside an agent closes with it, but first has the time to alert of its end."""
+    """Returns a function that says whether the panel should stay open.
+
+    A panel beside an agent closes with it, but first has the time to alert of its end.
+    """
     grace = _LAST_ALERT_SECONDS if settings.notify or settings.on_event else 0.0
     closes_at = math.inf
 

@@ -47,7 +47,7 @@ class History:
         self._keep_days = keep_days
 
     def record(self, origin: Origin, looks: Iterable[Observation]) -> None:
-        """Adds what was read from a list. About once an hour it also removes what has expired."""
+        """Stores these readings of a list. About once an hour it also removes expired history."""
         now = self.clock.wall()
         with database.writing(self.path) as db:
             pruned_at = db.execute("SELECT pruned_at FROM state").fetchone()[0]
@@ -57,7 +57,7 @@ class History:
             self.prune()
 
     def save(self, origin: Origin, sightings: Sequence[Sighting], read_since: float) -> None:
-        """Makes sure that exactly these versions are stored, before their files are deleted."""
+        """Stores these versions of tasks, so that their files can safely be deleted."""
         now = self.clock.wall()
         with database.writing(self.path) as db:
             tables.add_observed(
@@ -74,7 +74,10 @@ class History:
         return float(row[0]) if row else 0.0
 
     def refresh(self, should_stop: Callable[[], bool] = lambda: False) -> bool:
-        """Folds the lists that have new facts, in short transactions. False if it stopped early."""
+        """Rebuilds the cached runs of the lists that have new facts, in short transactions.
+
+        Returns False if it stopped early.
+        """
         with database.reading(self.path) as db:
             is_done = not cache.is_stale(db)
         while not (is_done or should_stop()):
@@ -127,9 +130,10 @@ class History:
         is_wanted: Callable[[Session], bool] = lambda session: True,
         work_since: float = -inf,
     ) -> Iterator[Session]:
-        """Yields the sessions that were at work since then, the newest first.
+        """Yields the sessions that were active since `since`, the newest first.
 
-        `is_wanted` is asked before the effort is loaded. Work up to `work_since` is left out.
+        `is_wanted` filters them before their files, tokens and check results are loaded. Those
+        count only the work after `work_since`.
         """
         with self._reading() as db:
             db.commit()
@@ -138,7 +142,7 @@ class History:
                 yield efforts.with_effort(session, work_since)
 
     def work_of_run(self, run_id: int, task_id: str | None = None) -> list[WorkSource]:
-        """Says which transcripts and times hold the work of a run, or of one of its tasks."""
+        """Returns the transcripts and time ranges that hold the work of a run, or of one task."""
         with self._reading() as db:
             efforts, origin = Efforts(db), self._run(db, run_id).origin
             tasks = cache.tasks_of(db, run_id)
@@ -149,7 +153,7 @@ class History:
             return efforts.describe(joined(wanted))
 
     def work_of_session(self, start: str) -> list[WorkSource]:
-        """Says which transcripts hold the work of the session whose id begins so."""
+        """Returns the transcripts of the session whose id begins with `start`."""
         with self._reading() as db:
             efforts = Efforts(db)
             found = [s for s in efforts.sessions(-inf) if s.id.lower().startswith(start.lower())]
@@ -169,12 +173,15 @@ class History:
         return None
 
     def effort_of(self, key: str, task_id: str) -> Effort:
-        """Returns the effort of a live task as of the last import. `key` is its list's."""
+        """Returns the files, tokens and evidence that history has for a task of the list `key`.
+
+        They are as recent as the last import of transcripts, and empty for an unknown task.
+        """
         recorded = self.tasks(run_id) if (run_id := self.run_with(key, task_id)) else []
         return next((each.effort for each in recorded if each.task.id == task_id), Effort())
 
     def ids_deleted(self, key: str) -> set[str]:
-        """Returns the tasks of a list's latest run that someone is known to have deleted."""
+        """Returns the ids of the tasks in a list's latest run that were deleted on purpose."""
         with self._reading() as db:
             tasks = [t for run in cache.latest_runs(db, key, 1) for t in cache.tasks_of(db, run)]
         return {each.task.id for each in tasks if each.removal in ("deleted", "undone")}
@@ -195,7 +202,7 @@ class History:
         return restore_tasks(origin.path, [each.task for each in tasks], seen_to_go)
 
     def clear(self) -> None:
-        """Forgets everything, also if the file is corrupt or the disk is full."""
+        """Erases all history, even if the file is corrupt or the disk is full."""
         now = self.clock.wall()
         try:
             with database.writing(self.path) as db:
@@ -206,7 +213,10 @@ class History:
             database.shred(database.backup_path(self.path))
 
     def forget_unshown(self, key: str, task_id: str) -> None:
-        """Forgets a task that was only planned. It neither creates nor migrates a history."""
+        """Removes what was recorded of a task, unless a run in history already shows it.
+
+        It neither creates nor migrates a history file.
+        """
         if self.listed_at(key):
             with database.writing(self.path) as db:
                 retention.forget_unshown(db, key, task_id)
@@ -217,7 +227,10 @@ class History:
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
-        """Opens history with its runs up to date. If it cannot be written, a copy is folded."""
+        """Opens history for reading, with its cached runs up to date.
+
+        If the file cannot be written, the runs are updated in a copy in memory.
+        """
         with database.reading(self.path) as db:
             if not cache.is_stale(db):
                 yield db

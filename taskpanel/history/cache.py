@@ -1,4 +1,4 @@
-"""Keeps the folded runs in the database, so that only lists with new facts are folded again."""
+"""Caches the computed runs in the database, so that only lists with new facts are recomputed."""
 
 import json
 import sqlite3
@@ -23,7 +23,10 @@ def is_stale(db: sqlite3.Connection) -> bool:
 
 
 def refresh(db: sqlite3.Connection, has_time: Callable[[], bool] = lambda: True) -> bool:
-    """Folds stale lists, at least one, inside a write transaction. Returns whether all are done."""
+    """Recomputes the runs of out-of-date lists, and returns whether none is left.
+
+    It does at least one list, and goes on while `has_time` allows. Call it in a write transaction.
+    """
     if db.execute("SELECT 1 FROM lists WHERE needs_routing > 0 AND needs_routing > 1").fetchone():
         routing.mark_affected(db)
     while True:
@@ -101,7 +104,7 @@ def _store(db: sqlite3.Connection, list_id: int, run: FoldedRun) -> None:
 
 
 def _new_id(db: sqlite3.Connection, facts: Sequence[Fact]) -> int:
-    """Gives out the next id, and ties it to the run's first fact about a task."""
+    """Returns the next run id, and stores it on the run's first fact about a task."""
     db.execute("UPDATE state SET last_run_id = last_run_id + 1")
     run_id: int = db.execute("SELECT last_run_id FROM state").fetchone()[0]
     first = next((fact for fact in facts if not isinstance(fact.content, Present)), facts[0])
@@ -112,7 +115,10 @@ def _new_id(db: sqlite3.Connection, facts: Sequence[Fact]) -> int:
 def select_runs(
     db: sqlite3.Connection, now: float, condition: str, value: float, limit: int | None = None
 ) -> list[Run]:
-    """Returns the newest first. An imported run can be older than one with a lower id."""
+    """Returns the runs that meet an SQL condition, the newest first.
+
+    They are sorted by time, because an imported run can be older than one with a lower id.
+    """
     rows = db.execute(
         "SELECT id, origin, first_seen, last_seen, ended, is_imported, done, total FROM runs"
         f" WHERE id NOTNULL AND {condition} ORDER BY first_seen DESC, id DESC LIMIT ?",

@@ -74,7 +74,7 @@ class Efforts:
     def of_run(
         self, run_id: int, origin: Origin, tasks: Sequence[FoldedTask]
     ) -> tuple[list[Effort], Effort]:
-        """Returns the effort of each task, and of the whole run."""
+        """Returns the files, tokens and evidence of each task, and those of the whole run."""
         sources = self.sources(run_id, origin, tasks)
         # The line that a tick changes is no part of a task's work.
         plan = str(origin.path)
@@ -91,7 +91,7 @@ class Efforts:
         return efforts, total._replace(evidence=total.evidence._replace(files=files))
 
     def sources(self, run_id: int, origin: Origin, tasks: Sequence[FoldedTask]) -> list[Sources]:
-        """Says for each task whose work counts for it, and when."""
+        """Returns, for each task, the transcripts and time ranges whose work counts for it."""
         changers = {step.transcript for each in tasks for step in each.timeline}
         agents = [agent for each in changers if each and (agent := self._agent(each))]
         members = self._members(origin, agents) if any(map(_has_owner, tasks)) else {}
@@ -128,7 +128,7 @@ class Efforts:
         return found
 
     def sessions(self, since: float) -> list[Session]:
-        """Lists the sessions that were at work since then, newest first, without their effort."""
+        """Lists the sessions active since then, newest first, without loading their work."""
         rows = self._db.execute(
             """SELECT session, about, is_subagent, first, last, id FROM transcripts
             WHERE last NOTNULL AND session IN (SELECT session FROM transcripts WHERE last >= ?)
@@ -142,7 +142,10 @@ class Efforts:
         return sorted(found, key=lambda each: (each.first_seen, each.id), reverse=True)
 
     def with_effort(self, session: Session, since: float = -inf) -> Session:
-        """Adds the turns and the work after that time, leaving out what a fork only repeats."""
+        """Returns the session with its turns, files, tokens and evidence after `since`.
+
+        Work that a fork only copied from its parent is left out.
+        """
         sources = self.of_session(session, since)
         work = {each: self._load_work(each, has_repeats=False) for each in sources}
         leads = [work[each] for each in work if not _is_subagent(self._agent(each))]
@@ -179,7 +182,7 @@ class Efforts:
     def _within(
         self, sources: Sources, loaded: Mapping[int, _Work] | None = None, plan: str = ""
     ) -> tuple[dict[str, Tokens], list[WorkRecord], float]:
-        """Returns the replies and records in these sources, and the seconds that were waited."""
+        """Returns the tokens, work records and seconds of waiting that these sources hold."""
         replies: dict[str, Tokens] = {}
         records: list[WorkRecord] = []
         waited = 0.0
@@ -248,7 +251,7 @@ class Efforts:
         )
 
     def _load_tick_spans(self, transcript: int) -> dict[float, TimeSpan]:
-        """Returns the time that counts for each of a transcript's ticks, by the tick's time."""
+        """Returns the time range of the work behind each ticked box, keyed by the tick's time."""
         ticks = [
             Tick(fact.at, "", (str(fact.at),) if fact.content.done else (), str(fact.origin.path))
             for fact in tables.load_facts(self._db, "f.transcript = ?", transcript)
@@ -276,13 +279,13 @@ class Efforts:
         return members
 
     def _leads(self, agents: Iterable[_Agent]) -> list[int]:
-        """Lists the transcripts of these agents' sessions, but for those of subagents."""
+        """Lists the main transcripts of these agents' sessions, leaving out those of subagents."""
         query = "SELECT id FROM transcripts WHERE session = ? AND NOT is_subagent"
         sessions = sorted({agent.session for agent in agents})
         return [each for session in sessions for (each,) in self._db.execute(query, (session,))]
 
     def _subagents(self, lead: int, spans: Sequence[TimeSpan]) -> list[int]:
-        """Lists the lead's subagents that worked within the spans. Teammates are not among them."""
+        """Lists the lead's subagents that worked in these time ranges, leaving out teammates."""
         agent = self._agent(lead)
         if agent is None or agent.is_subagent:
             return []
@@ -330,7 +333,7 @@ def _stints(task: FoldedTask, members: Mapping[str, list[int]]) -> Iterator[tupl
 
 
 def _without(spans: Iterable[TimeSpan], holes: Sequence[TimeSpan]) -> Iterator[TimeSpan]:
-    """Yields the parts of the spans that lie outside the holes, which must be sorted."""
+    """Yields the parts of the time ranges that lie outside `holes`, which must be sorted."""
     for start, end in spans:
         for hole_start, hole_end in holes:
             if hole_start < end and start < hole_end:

@@ -1,4 +1,4 @@
-"""The facts that history is made of. They are only ever added, and runs are folded from them.
+"""Defines the facts that history stores. Facts are only added, and runs are computed from them.
 
 A fact is *observed* if we read it from a list's own files, and *imported* if a transcript has it.
 """
@@ -39,7 +39,7 @@ class Step(NamedTuple):
 
 
 class Observed(NamedTuple):
-    """A task's file held this version."""
+    """The fact that a task's file held this version of the task."""
 
     task: PlainTask
     how: Reading
@@ -66,7 +66,7 @@ class Gone(NamedTuple):
 
 
 class Present(NamedTuple):
-    """The list held these tasks and no others."""
+    """The fact that the list held these tasks and no others."""
 
     ranges: Sequence[str | Sequence[int]]
     """Each is an id, or the first and last of consecutive numbers. Every edit stores these."""
@@ -93,7 +93,10 @@ class Present(NamedTuple):
 
 
 class Changed(NamedTuple):
-    """An agent changed or read a task. `named` gives the subject in its file at the import."""
+    """The fact that an agent changed or read a task.
+
+    With `how` set to "named", it only gives the subject that the task's file had at the import.
+    """
 
     task_id: str
     how: Literal["created", "updated", "deleted", "read", "named"]
@@ -108,13 +111,13 @@ class Planned(NamedTuple):
 
 
 class Rewound(NamedTuple):
-    """The user took the conversation back, so the plans that were set since then do not hold."""
+    """The user rewound the conversation, which cancels the plans set after that point."""
 
     since: float
 
 
 class Moved(NamedTuple):
-    """The agent copied the list to the one with this name, and goes on there."""
+    """The agent copied the list to a list with this name, and uses that one from now on."""
 
     name: str
 
@@ -128,7 +131,7 @@ class Ticked(NamedTuple):
 
 
 class Migrated(NamedTuple):
-    """A task as an earlier format held it, in a run that keeps its id."""
+    """A task that was taken over from an earlier history format. Its run keeps its old id."""
 
     task: PlainTask
     timeline: Sequence[Step]
@@ -225,7 +228,7 @@ def imported_from(event: AgentEvent) -> Iterator[tuple[str, Content]]:
 
 
 def label_of(content: Content) -> str | None:
-    """Returns a text that is equal wherever the same task or plan is named, also in other lists."""
+    """Returns a key by which the same task or plan can be recognised in other lists."""
     match content:
         case Observed() | Migrated():
             return task_label(content.task.id, content.task.subject)
@@ -241,7 +244,10 @@ def task_label(task_id: str, subject: str) -> str:
 
 
 def encode(content: Content) -> tuple[str, str]:
-    """Returns the kind and the JSON. JSON can hold half an emoji, which SQLite's text cannot."""
+    """Returns a fact's kind and its content as JSON, for storing.
+
+    JSON can hold an unpaired surrogate (half an emoji), which SQLite's text cannot.
+    """
     values: list[Any] = list(content)
     if isinstance(content, Planned):
         values[0] = [each.to_dict() for each in content.steps]

@@ -55,7 +55,7 @@ _KINDS = (Changed, Planned, Rewound, Migrated, Observed, Gone, Present, Moved)
 
 
 def fold(facts: Sequence[Fact], origin: Origin) -> list[FoldedRun]:
-    """Returns the runs of the list that `origin` names."""
+    """Computes the runs of the list that `origin` describes, by replaying its facts in order."""
     if any(isinstance(fact.content, Ticked) for fact in facts):
         return fold_ticks(facts, origin)
     model = _ListModel(_in_order(facts))
@@ -216,7 +216,7 @@ class _ListModel:
         return seen.how == "saved" and gone.may_be(task) and seen.version <= (gone.gone or 0.0)
 
     def _is_another_task(self, tracked: TrackedTask, fact: Fact, seen: Observed) -> bool:
-        """Whether a version shows that the list was begun again, and the id given out anew."""
+        """Whether this version is a new task that reuses the id, because the list was reset."""
         if seen.how == "created":
             return not self._is_being_created(tracked, fact.at, seen.task.subject)
         if seen.subject_before is not None:
@@ -228,7 +228,7 @@ class _ListModel:
         return seen.displaces or self._are_all_replaced(seen)
 
     def _are_all_replaced(self, seen: Observed) -> bool:
-        """Whether the same reading found each other task gone or replaced as well."""
+        """Whether the same reading of the list found every other task gone or replaced too."""
         if seen.seen_at <= self._same_list_until:
             return False
         new = {each.task.id for each in self._came_with(seen)}
@@ -296,7 +296,11 @@ class _ListModel:
         return None
 
     def _note_clock(self, seen: Observed) -> None:
-        """A new panel may run after a restart, so only a panel that watched can tell of a step."""
+        """Adds up the jumps of the system clock, so that they do not count as working time.
+
+        Only changes that a panel watched live count, as a new panel may have started after a
+        reboot.
+        """
         if seen.how == "watched" and seen.clock_shift:
             step = seen.clock_shift - self._clock_shift
             if self._clock_shift and abs(step) > _LEAST_STEP:
@@ -355,7 +359,7 @@ class _ListModel:
         return tracked
 
     def _is_being_created(self, tracked: TrackedTask, at: float, subject: object) -> bool:
-        """Whether the task was met a moment before the record of its creation."""
+        """Whether the task was first seen just before the transcript's record of its creation."""
         is_alike = not tracked.subjects or subject in tracked.subjects
         return is_alike and not tracked.has_creation and at - tracked.entered < SLACK_SECONDS
 
@@ -382,7 +386,10 @@ class _ListModel:
         return self._add(task, at, at)
 
     def _assume_reset(self, placed: _Placed) -> None:
-        """Ends a run that has been finished for long enough. Its files may yet turn out to stay."""
+        """Ends a run that has been finished for so long that the agent has probably reset it.
+
+        A later fact may show that its files stayed after all.
+        """
         at, finished_at = placed.fact.at, self._finished_at
         if finished_at is not None and at - finished_at >= RESET_SECONDS and not placed.was_watched:
             finished = list(self._present.values())
@@ -410,7 +417,10 @@ class _ListModel:
                     tracked.become(task, tracked.changed, fact.at)
 
     def _replanned(self, fact: Fact, plan: Planned) -> TrackedTask | None:
-        """Returns one of the plan's steps, so that the fact stays with that step's run."""
+        """Applies a new version of a plan, and returns one of its steps, if any.
+
+        The caller files the fact under that step's run.
+        """
         if plan.event_id in self._plans_played or any(a <= fact.at <= b for a, b in self._undone):
             return None
         self._plans_played.add(plan.event_id)
@@ -434,13 +444,16 @@ class _ListModel:
         return tracked
 
     def _is_imported_plan(self, at: float) -> bool:
-        """Whether imported plans cover this time. What a panel read then adds nothing."""
+        """Whether plans from transcripts cover this time, so a panel's reading adds nothing."""
         if self._planned is None:
             return False
         return self._planned[0] - TICK_SECONDS <= at <= self._planned[1] + TICK_SECONDS
 
     def _as_step(self, task: PlainTask) -> PlainTask:
-        """A step's id depends on how far back its plan was read, so its subject identifies it."""
+        """Returns the task with the id of the plan's step that has the same subject.
+
+        The id that a panel read is unreliable, as it depends on how far back it read the plan.
+        """
         if not self._planned:
             return task
         for known in (self._present.get(task.id), self._latest_by_subject.get(task.subject)):
@@ -508,7 +521,10 @@ class _ListModel:
         return tracked
 
     def _bring_back(self, tracked: TrackedTask, at: float) -> TrackedTask | None:
-        """Returns None for a task of an ended run, which comes back as a new task instead."""
+        """Puts a removed task back in the current run, and returns it.
+
+        Returns None if its run has really ended, as the task then comes back as a new one.
+        """
         run, task_id = self.runs[-1], tracked.task.id
         was_never_reset = tracked.removal is None and tracked.is_finished
         if tracked.run is not run and (not was_never_reset or task_id in run.tasks):
@@ -560,7 +576,7 @@ class _ListModel:
 
 
 def _came_after(tracked: TrackedTask, gone: Gone, at: float) -> bool:
-    """Whether the task took the id while a panel was still reading that another had gone."""
+    """Whether `tracked` is a new task that took the id before the old one's removal was noted."""
     if gone.how != "vanished" or not gone.last_there < tracked.entered <= at:
         return False
     return at - tracked.entered < TICK_SECONDS or not tracked.may_be(gone.task)

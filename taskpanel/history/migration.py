@@ -105,7 +105,10 @@ def _migrate_runs(db: sqlite3.Connection) -> None:
 
 
 def _each_change_once(steps: list[Step]) -> list[Step]:
-    """Format 2 could hold a change twice: as a panel saw it, and as a transcript recorded it."""
+    """Returns a task's timeline without duplicate changes.
+
+    Format 2 could hold a change twice: as a panel saw it, and as a transcript recorded it.
+    """
     observed = [step for step in steps if step.transcript is None]
     imported, stepped = [], 0.0
     for event, transcript, _ in steps:
@@ -190,7 +193,7 @@ def _origin(*row: Any) -> Origin:
 
 
 def _has_every_task(db: sqlite3.Connection) -> bool:
-    """Whether each old run folds to a run with the same id and at least the same subjects."""
+    """Whether each old run came out of the migration with its id and all of its subjects."""
     subjects = defaultdict(set)
     for run, record in db.execute("SELECT run, record FROM old_tasks WHERE NOT placeholder"):
         subjects[run].add(json.loads(record)["subject"])

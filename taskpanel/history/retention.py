@@ -19,7 +19,7 @@ def forget_all(db: sqlite3.Connection, now: float) -> None:
 
 
 def forget_unshown(db: sqlite3.Connection, key: str, task_id: str) -> None:
-    """Removes what our own edits recorded of a task, unless a run already shows it."""
+    """Removes the recorded versions of a task, except from runs that already show the task."""
     if (list_id := tables.list_id_of(db, key)) is None:
         return
     for run in fold(tables.routed_facts(db, list_id), tables.origin_of_list(db, list_id)):
@@ -38,7 +38,10 @@ def has_unfolded_facts(db: sqlite3.Connection, before: float) -> bool:
 
 
 def prune(db: sqlite3.Connection, before: float) -> None:
-    """Removes what last changed before that time. It leaves lists that are not folded yet."""
+    """Removes the history that last changed before that time.
+
+    It skips lists whose cached runs are out of date.
+    """
     expired = db.execute(
         """SELECT r.rowid, r.id, list, last_seen, facts FROM runs r JOIN lists l ON l.id = r.list
         WHERE last_seen < :before AND ifnull(ended, 0) < :before AND stale_since IS NULL

@@ -30,7 +30,7 @@ class FoldedTask(NamedTuple):
     """Whether it is a box that an agent ticked, which is never known to be in progress."""
 
     def spans(self) -> Iterator[TimeSpan]:
-        """Yields the stretches in progress whose start and end are exact."""
+        """Yields the time ranges in which the task was in progress, if both ends are exact."""
         start: Step | None = None
         for step in self.timeline:
             if step.event.status == "in_progress":
@@ -56,7 +56,7 @@ class FoldedRun(NamedTuple):
 
 
 class OpenRun:
-    """The facts and tasks that the fold has so far put in one run."""
+    """A run that is still being built: the facts and tasks that have been put in it so far."""
 
     def __init__(self) -> None:
         self.tasks: dict[str, TrackedTask] = {}
@@ -67,7 +67,7 @@ class OpenRun:
 
 
 class TrackedTask:
-    """One task, from the first fact about it. It has no subject until a fact gives one."""
+    """A task's state while facts are replayed. It has no subject until a fact gives one."""
 
     def __init__(self, task: PlainTask, run: OpenRun, at: float, seen_at: float) -> None:
         self.task, self.run = task, run
@@ -95,11 +95,15 @@ class TrackedTask:
             self.subjects.append(task.subject)
 
     def may_be(self, task: PlainTask) -> bool:
-        """Whether the subject fits, as it does for any task while this one has none."""
+        """Whether `task` could be this task: it has one of its subjects, or none is known yet."""
         return not self.subjects or task.subject in self.subjects
 
     def add_step(self, step: Step) -> None:
-        """Adds a change of status or owner. Of two accounts of one change, the better one stays."""
+        """Adds a change of status or owner to the timeline, unless it repeats the last one.
+
+        A panel and a transcript can both report one change. If the two times are close, the exact
+        one is kept, and if that does not decide, the transcript's.
+        """
         last = self.timeline[-1] if self.timeline else None
         if last is None or last.event[1:3] != step.event[1:3]:
             self.timeline.append(step)
@@ -116,7 +120,7 @@ def is_finished(task: PlainTask) -> bool:
 
 
 def with_fields(task: PlainTask, fields: Mapping[str, Any]) -> PlainTask:
-    """Returns the task with an agent's change. A change that no task could hold is left out."""
+    """Returns the task with these fields applied, or unchanged if the result would be invalid."""
     if len(fields) == 1 and fields.get("status") in STATUSES and not task.extra:
         return task._replace(status=fields["status"])
     record = task.to_dict()
@@ -135,13 +139,16 @@ def with_fields(task: PlainTask, fields: Mapping[str, Any]) -> PlainTask:
 
 
 def finish(runs: Iterable[OpenRun], origin: Origin) -> list[FoldedRun]:
-    """Sums up each run. `origin` stands for the list where no fact of a run does."""
+    """Builds the final result of each run. `origin` is the default for a run's list and agent."""
     kept = (run for run in _regrouped(runs) if run.tasks or run.facts)
     return [_finish_run(run, origin) for run in kept]
 
 
 def _regrouped(runs: Iterable[OpenRun]) -> Iterator[OpenRun]:
-    """Puts migrated tasks back in the runs that they had. The tasks around them go along."""
+    """Yields the runs, with migrated tasks put back in the runs that the old format gave them.
+
+    Other tasks of the same run move with them.
+    """
     migrated: dict[int, OpenRun] = {}
     for run in runs:
         ids = [each.migrated.run for each in run.tasks.values() if each.migrated]

@@ -1,4 +1,4 @@
-"""Puts files, tokens, lines and checks in words, for the panel and the commands alike."""
+"""Formats files, tokens, line counts and check results as text, for the panel and commands."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ _TESTS = r"test|jest|mocha|spec|e2e|phpunit"
 
 
 def token_count(count: int) -> str:
-    """950, 1.2k, 61k, 3.4M."""
+    """Formats a count of tokens briefly, as in 950, 1.2k, 61k or 3.4M."""
     for unit, size in (("B", 10**9), ("M", 10**6), ("k", 10**3)):
         if count >= size:
             return (
@@ -30,7 +30,7 @@ def tokens_in_words(tokens: Tokens) -> str:
 
 
 def token_figures(tokens: Tokens) -> str:
-    """What was written to the cache was sent as input too."""
+    """Formats token usage as text. Tokens written to the cache are counted as input."""
     given = token_count(tokens.input + tokens.cache_write)
     cached = f", {token_count(tokens.cache_read)} cached" if tokens.cache_read else ""
     return f"{given} in, {token_count(tokens.output)} out{cached}"
@@ -42,7 +42,7 @@ def files_in_words(
     quote: Callable[[str], str] = str,
     most: int = _FILES_NAMED,
 ) -> str:
-    """Each from the project's folder, where it is in that."""
+    """Lists file paths as text. Those inside the project are given relative to its folder."""
     names = [
         str(path.relative_to(project)) if project and project in path.parents else short_path(path)
         for path in map(Path, files[:most])
@@ -64,7 +64,10 @@ def effort_in_words(
 
 
 def check_words(evidence: Evidence) -> str:
-    """Says quietly how the checks stood. A failure that still stands has `failure_mark` instead."""
+    """Returns a few plain words for the result of the checks.
+
+    A check that still fails is shown with `failure_mark` instead.
+    """
     if evidence.check == "passed":
         has_tests = any(re.search(_TESTS, each.name) for each in evidence.checks)
         return "tests pass" if has_tests else "checks pass"

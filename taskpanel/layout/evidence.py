@@ -25,7 +25,10 @@ def failure_mark(failing: Sequence[str], glyphs: Glyphs) -> Line:
 
 
 def row_facts(work: "Work", room: int, glyphs: Glyphs, *more: str) -> Line:
-    """Returns as much as fits in `room`. `more` goes first, and a standing failure never goes."""
+    """Returns the evidence to show on a row, cut to fit in `room`.
+
+    `more` is dropped first, and a check that still fails is never dropped.
+    """
     failure = failure_mark(work.failing, glyphs)
     check = failure or span(check_words(work.evidence), FAINT)
     words = [each for each in (*more, lines_words(work.evidence, glyphs)) if each]

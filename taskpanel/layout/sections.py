@@ -45,7 +45,10 @@ class SectionRows:
         return next((at for at, e in entries if not e.task.is_completed), len(self) - 1)
 
     def resting_top(self, count: int) -> int:
-        """Returns where `count` rows begin if nobody scrolls. A third are of what came before."""
+        """Returns the first of `count` rows to show when the user has not scrolled.
+
+        A third of the rows come before the next open task.
+        """
         # The heading covers the top row, and the latest tick should still show.
         before = max(count // 3, 2) if count >= _HEADING_STAYS_FROM_ROWS else count // 3
         return max(min(self.next_open() - before, len(self) - count), 0)

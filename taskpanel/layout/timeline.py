@@ -34,7 +34,7 @@ class PastTask(NamedTuple):
 
 
 class Timeline:
-    """Has a row for each timed task in the order in which they started, and then for the rest."""
+    """The rows of a past run: the timed tasks in the order in which they started, then the rest."""
 
     def __init__(self, tasks: Sequence[PastTask]) -> None:
         self.tasks = sorted(

@@ -45,7 +45,10 @@ class Link:
         on_change: Callable[[], object],
         on_event: Callable[[Record], object] | None = None,
     ) -> None:
-        """With `on_event`, the remote also sends the changes to its tasks."""
+        """Prepares a link to the remote.
+
+        With `on_event`, the remote also sends the changes to its tasks.
+        """
         self.remote = remote
         self.state = HostState()
         """Any thread may read this, since it is replaced whole."""

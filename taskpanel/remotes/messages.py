@@ -103,7 +103,10 @@ class RemoteAgent(NamedTuple):
     evidence: Evidence
 
     def out_of_reach(self) -> "RemoteAgent":
-        """Returns what can still be said of it once its link is lost."""
+        """Returns the agent marked as out of reach, with its state unknown.
+
+        A dead one is unchanged.
+        """
         if self.progress.agent.state == "gone":
             return self
         agent = self.progress.agent._replace(
@@ -122,7 +125,7 @@ class RemoteAgent(NamedTuple):
 
 
 def message_in(line: bytes) -> Message | None:
-    """Returns None for a line that is not ours, such as one of a login banner."""
+    """Parses a line from a remote. Returns None if it is not ours, as a login banner is not."""
     # A banner need not end with a newline.
     if (start := line.find(_START)) < 0:
         return None
@@ -143,7 +146,10 @@ def checked(fields: object, shape: type[T]) -> T:
 
 
 def clock_shift(message: Message, clock: Clock, known: float = 0.0) -> float:
-    """Returns how far our clock is ahead of the remote's, which is `known` if that is close."""
+    """Returns how many seconds our clock is ahead of the remote's.
+
+    It keeps the earlier estimate `known` if the new one is close to it.
+    """
     shift = clock.wall() - message.at.timestamp()
     return shift if abs(shift - known) > _CLOCK_TOLERANCE else known
 

@@ -16,7 +16,10 @@ class Countdown:
     def __init__(
         self, begin_reset: Callable[[], Future[object]], delay: float, *, trusted: bool, kept: bool
     ) -> None:
-        """Unless `trusted`, a list is reset only after we have seen it unfinished."""
+        """Makes a countdown.
+
+        Unless `trusted`, a list is reset only after we have seen it unfinished.
+        """
         self.state = ResetState()
         self.kept = kept
         self.hold: str | None = None

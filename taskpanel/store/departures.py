@@ -18,7 +18,10 @@ AskEvidence = Callable[[frozenset[str], float], Future[Mapping[str, str]]]
 
 class Departures:
     def __init__(self, went_unread: Callable[[set[str]], bool], ask: AskEvidence) -> None:
-        """`went_unread` says whether all the given tasks had a last write that we missed."""
+        """Starts with no departure.
+
+        `went_unread` says whether all the given tasks had a last write that we missed.
+        """
         self.latest: Departure | None = None
         self.deadline = float("inf")
         self.stand_in: TaskTable | None = None
@@ -95,7 +98,10 @@ class Departures:
             self._complete = table
 
     def _weigh(self, statuses: Mapping[str, str], now: float) -> TaskTable | None:
-        """Judge by the evidence. Return the list as it ended, if that proves it complete."""
+        """Decides how the removed tasks ended, from their last recorded statuses.
+
+        Returns the list as it ended if all were completed, and otherwise None.
+        """
         unfinished, whole, count = frozenset(self._unfinished), self._whole, self._count
         ended = {statuses.get(task_id) for task_id in unfinished}
         self._inquiry = None

@@ -120,9 +120,9 @@ class Follower:
         self._store.wake()
 
     def follow_inbox(self, *, for_panel: bool) -> None:
-        """From now on, views mark unseen results.
+        """From now on, views mark the results that the user has not seen.
 
-        A panel's views also keep the agents that died and, with `no_reset`, a cleared list.
+        With `for_panel`, they also keep the agents that died and, under `no_reset`, a cleared list.
         """
         from taskpanel.store.inbox_feed import InboxFeed
 

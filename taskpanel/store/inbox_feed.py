@@ -22,7 +22,10 @@ LOOK_SECONDS = 1.5
 
 
 class InboxFeed:
-    """Any thread may call `look_at`. The rest belongs to the store's thread."""
+    """Tracks unseen results and dead agents.
+
+    Only `look_at` may be called from outside the store's thread.
+    """
 
     def __init__(self, store: Store, *, keeps_gone: bool) -> None:
         self.deadline = math.inf
@@ -53,7 +56,7 @@ class InboxFeed:
                 self._marks.see(agent)
 
     def step(self, census: Census) -> None:
-        """Brings `gone` up to date."""
+        """Updates `gone`, the list of agents that died with their work unfinished."""
         self.save_looks()
         if self._keeps_gone and self._deaths is None:
             from taskpanel.operations.gone import GoneAgents
@@ -67,7 +70,7 @@ class InboxFeed:
         self.gone = list({each.id: each for each in gone if each.id not in running}.values())
 
     def added_to(self, view: View) -> View:
-        """Takes a view whose agents include those in `gone`, and moves these to `view.gone`."""
+        """Returns the view with unseen results marked, and dead agents moved to `view.gone`."""
         if self._visited and self._visited.done():
             visited, self._visited = self._visited.result(), None
             for agent in visited:

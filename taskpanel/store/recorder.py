@@ -40,7 +40,7 @@ class Recorder:
             self._collect(now)
 
     def flush(self, origin: Origin) -> None:
-        """Start writing what waits, unless a write is under way."""
+        """Starts writing the queued readings to history, unless a write is under way."""
         if self._waiting and not self._writing:
             looks = list(self._waiting)
             self._waiting.clear()

@@ -17,7 +17,7 @@ from taskpanel.work.session import SessionWork
 
 
 class RemoteFeed:
-    """It belongs to the store's thread, until that has stopped."""
+    """Keeps the links to the remotes. While the store's thread runs, no other may use it."""
 
     def __init__(
         self, store: Store, remotes: Sequence[Remote], on_event: Callable[[Record], object] | None
@@ -32,7 +32,10 @@ class RemoteFeed:
             self._threads = [link.start(self._stop) for link in self.links.values()]
 
     def disconnect(self) -> None:
-        """The agents stay, out of reach, so that a later connection repeats no alert."""
+        """Closes all links, and waits for their threads.
+
+        The remote agents are kept as out of reach, so that a later connection repeats no alert.
+        """
         stop, self._stop = self._stop, None
         if stop:
             stop.set()
@@ -59,7 +62,10 @@ class RemoteFeed:
 
 @lru_cache(maxsize=4096)
 def _as_work(evidence: Evidence) -> SessionWork:
-    """Equal evidence gives the same object, so that a view with no news equals the last one."""
+    """Wraps a remote's evidence as a `SessionWork`.
+
+    Equal evidence gives the same object, so that an unchanged view equals the last one.
+    """
     work = SessionWork()
     work.evidence = evidence
     return work

@@ -85,6 +85,6 @@ class ListSnapshot:
         return self.table.complete and not self.settling
 
     def open_blockers(self, task_id: str) -> tuple[str, ...]:
-        """Return the ids of the unfinished tasks that this one waits on."""
+        """Return the ids of the unfinished tasks that this one is blocked by."""
         entry = self.table.get(task_id)
         return entry.open_blockers if entry else ()

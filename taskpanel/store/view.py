@@ -61,7 +61,10 @@ class View:
 
     @cached_property
     def board(self) -> Sequence[AgentProgress]:
-        """The running and the gone agents. One that was just seen has not yet moved down."""
+        """The running and the dead agents, in the board's order.
+
+        One that the user has just seen keeps its place for now.
+        """
 
         def rank(progress: AgentProgress) -> tuple[int, float, str, str]:
             agent = progress.agent

@@ -33,7 +33,10 @@ class _Followed:
         self._had_subagents = self._is_broken = self._is_behind = False
 
     def step(self, version: object, has_subagents: bool = False) -> None:
-        """Reads on if `version` differs from the one for which the last reading began."""
+        """Continues reading the session in the background.
+
+        A new reading begins when `version` differs from that of the last one.
+        """
         self._is_behind = version != self._read_for
         if self._job:
             if not self._job.done():
@@ -49,7 +52,10 @@ class _Followed:
             self._job.add_done_callback(self._wake_if_needed)
 
     def _wake_if_needed(self, job: Future[bool]) -> None:
-        """Most readings find nothing to show, and a wake makes the store step every list."""
+        """Wakes the store after a reading job, if there is something new to show or more to read.
+
+        Most readings find nothing, and a wake makes the store step every list.
+        """
         is_done = not job.exception() and job.result()
         if self._is_behind or not is_done or self._latest() is not self.work:
             self._store.wake()
@@ -79,7 +85,7 @@ def _advance(reading: Iterator[None]) -> bool:
 
 
 class WorkFeed:
-    """It belongs to the store's thread."""
+    """Reads the work of the sessions on show. Only the store's thread may use it."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
@@ -127,11 +133,17 @@ class WorkFeed:
         return self._followed[key]
 
     def _claimant(self, claim: Claim) -> _Followed:
-        """The session of a live agent has been read on already. Any other is read once."""
+        """Returns the session of the agent that claimed a task.
+
+        The session of a running agent is already being followed. Any other is read once.
+        """
         return self._read_on(Log(claim.kind, Path(claim.home), claim.transcript), "gone")
 
     def _sessions_of(self, choice: Choice, by_agent: Mapping[str, _Followed]) -> list[_Followed]:
-        """The work of an agent that has gone stays on show with its list."""
+        """Returns the sessions whose work is shown with the chosen list.
+
+        The session of an agent that has ended stays for as long as its list is shown.
+        """
         ref, earlier = self._of_list
         found = [by_agent[agent.id] for agent in choice.agents if agent.id in by_agent]
         if choice.list and not choice.agents:

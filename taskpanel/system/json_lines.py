@@ -62,12 +62,12 @@ def all_lines(path: Path) -> Iterator[bytes]:
 
 
 def position_at(path: Path, offset: int) -> Position:
-    """Raises FileNotFoundError or Unreadable."""
+    """Returns the position for this byte offset. Raises FileNotFoundError or Unreadable."""
     return read_with(lambda descriptor, _: _position(descriptor, offset), path)
 
 
 def first_bytes(path: Path, count: int = 2**16) -> bytes:
-    """Raises FileNotFoundError or Unreadable."""
+    """Returns up to `count` bytes from a file's start. Raises FileNotFoundError or Unreadable."""
     return read_with(lambda descriptor, _: _read_at(descriptor, 0, count), path)
 
 

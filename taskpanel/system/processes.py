@@ -118,7 +118,7 @@ def processes(is_wanted: Callable[[tuple[str, ...]], bool]) -> Iterator[Process]
 
 
 def command_words() -> set[str]:
-    """Returns each run of small letters in the command lines of all processes."""
+    """Returns the words, as runs of lowercase letters, in the command lines of all processes."""
     commands = (_shared_scan.get() or _command_lines)().values()
     return set(re.findall("[a-z]+", " ".join(word for each in commands for word in each)))
 
@@ -177,7 +177,10 @@ def _from_psutil(pid: int, command: tuple[str, ...]) -> Process | None:
 
 
 def _psutil_errors() -> tuple[type[Exception], ...]:
-    """On macOS, psutil can raise more than its own errors for one process."""
+    """Returns the exceptions to expect when psutil inspects a process.
+
+    On macOS these include more than its own errors.
+    """
     import psutil
 
     return psutil.Error, OSError, SystemError

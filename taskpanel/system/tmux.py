@@ -65,7 +65,7 @@ def attach_new_session(command: Sequence[str]) -> None:
 
 
 def status_text(text: str) -> str:
-    """Escapes a command's output, so that tmux's status bar shows it to the letter."""
+    """Escapes a command's output, so that tmux's status bar shows it literally."""
     # tmux has named itself to its jobs since 3.2, which also changed how it draws.
     if is_inside() and os.environ.get("TERM_PROGRAM") != "tmux":
         # Every `#[` begins a style there, so a space of no width separates the two.

@@ -225,7 +225,10 @@ def _as_commonmark(raw: str) -> str:
 
 
 def _all_items(lines: Sequence[_Line]) -> list[_Task]:
-    """Every item or plain line is a task. One with a status is a task even under another."""
+    """Returns a task for every item or plain line.
+
+    A nested item is a task of its own only if it has a status.
+    """
     prose = _prose(lines)
     return _gather(
         lines,
@@ -235,7 +238,7 @@ def _all_items(lines: Sequence[_Line]) -> list[_Task]:
 
 
 def _boxes(lines: Sequence[_Line]) -> list[_Task]:
-    """The boxes are the tasks, with any other item that stands directly among them."""
+    """Returns a task for each checkbox, and for any other item directly among the checkboxes."""
     own_tasks: set[int] = set()
     among_boxes: set[int] = set()
     for paragraph in _paragraphs(lines):
@@ -392,7 +395,10 @@ def _paragraphs(lines: Sequence[_Line]) -> Iterator[list[_Line]]:
 
 
 def _prose(lines: Sequence[_Line]) -> set[int]:
-    """Beside a list, a paragraph with no item is prose, and so is a line that leads in to one."""
+    """Returns the numbers of the lines that are prose around a list, and so are not tasks.
+
+    These are the paragraphs with no item, and the lines that introduce a list.
+    """
     paragraphs = list(_paragraphs(lines))
     starts_with_item = bool(paragraphs) and paragraphs[0][0].marks.is_item
     if not starts_with_item and not any(at.marks.is_item and not at.indent for at in lines):

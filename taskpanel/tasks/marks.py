@@ -53,7 +53,10 @@ class Marks(NamedTuple):
 
 
 def read_marks(line: str, *, is_heading: bool = False) -> Marks:
-    """`line` has no indentation. A heading keeps its number, and may end with its tick."""
+    """Splits a line, given without its indentation, into its bullet, its checkbox and its text.
+
+    A heading keeps its number, and may end with its tick.
+    """
     found = None if is_heading else _BULLET.match(line)
     bullet = found[0] if found else ""
     text = line.removeprefix(bullet)

@@ -104,7 +104,10 @@ class TableBuilder:
         return next(iter(self._fresh_until.values()), None)
 
     def apply(self, changes: Changes, *, now: float, wall: float, witnessed: bool) -> TaskTable:
-        """Return the table after these changes. `witnessed` means that we saw them happen."""
+        """Return the table after these changes.
+
+        `witnessed` means that we saw them as they happened, so their times are exact.
+        """
         affected: set[str] = set()
         for task_id in changes.gone:
             self._set(task_id, None, affected)

@@ -23,7 +23,10 @@ class AnswerPage(Page):
     shows_all_agents = True
 
     def __init__(self, panel: Panel, agent: Agent, earlier: Preview | None) -> None:
-        """`earlier` is the preview in which the user has been looking at this agent."""
+        """Opens the page for an agent.
+
+        `earlier` is the preview in which the user has been looking at it.
+        """
         super().__init__(panel)
         self.preview: Preview = Preview(panel, _CAPTURE_SECONDS)
         if earlier:

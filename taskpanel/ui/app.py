@@ -84,7 +84,7 @@ class ViewChanged(Message):
         self.view = view
 
     def can_replace(self, message: Message) -> bool:
-        """Views that come faster than we paint collapse into the last."""
+        """Lets a newer view replace a queued one, so that we paint only the last of a burst."""
         return isinstance(message, ViewChanged)
 
 

@@ -29,7 +29,10 @@ _Wait = tuple[str, float | None]
 
 
 class BoardPage(Page):
-    """The cursor stays on its agent as rows move, unless a prompt ends or a new one appears."""
+    """The page that lists every agent.
+
+    The cursor stays on its agent as rows move, unless a prompt ends or a new one appears.
+    """
 
     scope = Scope.BOARD
     hold = "the board is open"
@@ -139,7 +142,10 @@ class BoardPage(Page):
         return self.hints([*wanted, "find", "history", "help", "quit"])
 
     def _place_cursor(self) -> None:
-        """Goes to the next who waits after an answer, and to a new one unless the user is busy."""
+        """Moves the cursor to the next waiting agent after an answer.
+
+        It also moves to an agent that has just begun to wait, unless the user is busy.
+        """
         agents = [each.agent for each in self._agents]
         waits = [(each.id, each.since) for each in agents if each.needs_user]
         ids = [each.id for each in agents]
@@ -176,7 +182,7 @@ class BoardPage(Page):
         return range(top, end)
 
     def _note_user_is_busy(self) -> None:
-        """A prompt that is on the board when the user moves the cursor is no longer new."""
+        """Records that the user moved the cursor, so the prompts now shown stop attracting it."""
         self._busy_until = self.panel.follower.clock.now() + _BUSY_SECONDS
         self._known_waits = {(a.id, a.since) for a, *_ in self.panel.view.board if a.needs_user}
 

@@ -22,7 +22,10 @@ class CatchingUp:
     async def run(
         self, is_wanted: Callable[[], bool], unless_within: float = 0.0, since: float = -inf
     ) -> bool:
-        """False if it was not needed, or gave up as nobody wanted it any longer."""
+        """Imports new transcripts into history.
+
+        Returns False if that was not needed, or was stopped because `is_wanted` turned false.
+        """
 
         def should_stop() -> bool:
             return self._is_closed or not is_wanted()

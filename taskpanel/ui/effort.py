@@ -23,7 +23,10 @@ class LiveEffort:
         self._is_fetching = self._is_closed = False
 
     def facts(self, status: str) -> list[tuple[str, str]]:
-        """Returns what was last fetched. It asks again at a new status, and now and then."""
+        """Returns the task's files and tokens as last fetched, as pairs of label and text.
+
+        It fetches them again when the status changes, and at intervals.
+        """
         now = self._panel.follower.clock.now()
         is_old = status == "in_progress" and now - self._asked_at >= _FRESH_SECONDS
         if (status != self._asked_for or is_old) and not self._is_fetching:

@@ -65,7 +65,10 @@ def _diff_page(panel: Panel, run: Run, task: PlainTask | None = None) -> DiffPag
 
 
 class RunsPage(Menu):
-    """It shows what history has at once, and again when the transcripts have been read."""
+    """The page that lists past runs.
+
+    It shows what history has at once, and updates when the transcripts have been imported.
+    """
 
     scope = Scope.HISTORY
 

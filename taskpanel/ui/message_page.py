@@ -59,7 +59,10 @@ class MessagePage(Page):
     hold = "a message is being written"
 
     def __init__(self, panel: Panel, agent: Agent, start: str, unsent: dict[str, str]) -> None:
-        """`start` is the text to begin with. `unsent` keeps what was left, by the agent's id."""
+        """Opens the page with `start` as its text.
+
+        `unsent` keeps unsent drafts, by the agent's id.
+        """
         super().__init__(panel)
         self.preview: Preview = Preview(panel, _CAPTURE_SECONDS)
         self._agent, self._start, self._unsent = agent, editable(start), unsent
@@ -110,7 +113,7 @@ class MessagePage(Page):
         return await self.type_key("", editable(text))
 
     def move(self, step: int) -> None:
-        """The wheel has nothing to scroll here."""
+        """Does nothing, since this page has nothing to scroll."""
 
     def lets_quit(self) -> bool:
         if self._may_discard or self._editor.text.strip() == self._start.strip():

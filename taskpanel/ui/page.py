@@ -156,7 +156,7 @@ class Page(PanelScreen):
         return True
 
     async def click(self, x: int, y: int) -> None:
-        """Pages with nothing to pick ignore clicks."""
+        """Handles a mouse click. By default it does nothing."""
 
     def wheel(self, x: int, step: int) -> None:
         self.move(step)

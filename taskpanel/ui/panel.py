@@ -109,7 +109,7 @@ class Panel:
         repaint: Callable[[], None],
         write: Callable[[str], None],
     ) -> None:
-        """`write` sends control sequences straight to the terminal."""
+        """Sets up the shared state. `write` sends control sequences straight to the terminal."""
         self.app, self.follower, self.glyphs, self.opening = app, follower, glyphs, opening
         self.repaint, self.write = repaint, write
         self.settings, self.history = follower.settings, follower.history
@@ -217,7 +217,10 @@ class Panel:
         self.attempt(lambda: history.ids_deleted(ref.key), judge, lambda _: judge(set()))
 
     def _commit_subjects(self, project: Path, hashes: tuple[str, ...]) -> dict[str, str]:
-        """Asks git once, off the UI thread. The result is empty until it has answered."""
+        """Returns the subjects of these commits by hash, or nothing until git has answered.
+
+        It asks git once, off the UI thread.
+        """
         if (project, hashes) not in self._subjects:
             found = self._subjects[project, hashes] = {}
             self.attempt(lambda: commit_subjects(project, hashes), found.update)

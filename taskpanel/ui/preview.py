@@ -20,7 +20,7 @@ class Preview:
     """Draws an agent. It captures the agent's pane for as long as that is drawn, and no other."""
 
     def __init__(self, panel: Panel, latest: float = _LATEST_SECONDS) -> None:
-        """`latest` is the longest time between two captures."""
+        """Makes a preview. `latest` is the longest time between two captures of the pane."""
         self.sight: Sight | None = None
         """The pane's screen as it was last drawn."""
         self.trouble: str | None = None

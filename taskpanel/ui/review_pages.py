@@ -41,7 +41,10 @@ class TurnPage(Sheet):
 
 
 class DiffPage(Sheet):
-    """`read` may block, so it runs off the UI thread once the page is open."""
+    """The page that shows a diff.
+
+    `read` may block, so it runs off the UI thread once the page is open.
+    """
 
     def __init__(self, panel: Panel, title: str, read: Callable[[], Changes]) -> None:
         super().__init__(panel, title, ["down scroll", "page_down"])

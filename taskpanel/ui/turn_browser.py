@@ -20,7 +20,7 @@ class TurnBrowser:
         self._on_screen: list[int | None] = []
 
     def move(self, step: int) -> None:
-        """The cursor starts on the newest turn."""
+        """Moves the cursor by `step` turns. It starts on the newest turn."""
         start = self._count - 1 + (step == -1) if self.cursor is None else self.cursor
         self.cursor = max(min(start + step, self._count - 1), 0)
 

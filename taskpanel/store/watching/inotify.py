@@ -95,7 +95,7 @@ class InotifyBackend:
             self._inotify.remove_callbacks([(descriptor, own_id)])
 
     def poll(self, files: Collection[Path]) -> None:
-        """inotify tells of every write, so there is nothing to poll."""
+        """Does nothing, since inotify reports every write."""
 
     def is_watching(self, folder: str) -> bool:
         return self._watches[folder][2].is_alive

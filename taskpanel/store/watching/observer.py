@@ -86,7 +86,7 @@ class Relay(events.FileSystemEventHandler):
 
 
 class _FilePoller(threading.Thread):
-    """macOS and Windows can stay silent about a file until its writer closes it."""
+    """Polls open files, as macOS and Windows may report no change until they are closed."""
 
     def __init__(self, on_event: OnEvent) -> None:
         super().__init__(name="taskpanel-poller", daemon=True)

@@ -130,7 +130,10 @@ class Catalog:
         return self._transcript_of(known, None)
 
     def _has_left(self, known: KnownList, transcript: str, has_exited: bool) -> bool:
-        """Whether the agent that wrote a named list last has ended. A script may write it too."""
+        """Whether the agent that last wrote this named list has ended.
+
+        It is False if something else, such as a script, has written the list since.
+        """
         calls, session = self._calls_in(transcript).calls, Path(transcript).stem
         if not calls or known.updated > calls[-1].at + SLACK_SECONDS:
             return False

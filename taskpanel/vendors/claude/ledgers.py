@@ -1,7 +1,8 @@
-"""Works out which ledger a transcript's task calls wrote.
+"""Works out which task folder (ledger) a transcript's task calls wrote to.
 
-A list id that is given by a variable stands in no file of the agent's. The tasks' files prove it
-while they last. After a reset, the times of the lock file and the high-water mark still can.
+A list id that is set by an environment variable appears in none of the agent's files. We match the
+calls against the tasks' files instead. After a reset has removed those, we use the times of the
+lock file and the high-water mark.
 """
 
 import os
@@ -43,7 +44,7 @@ _LIST_EVENTS = (TaskChanged, TasksListed, PlanSet)
 
 
 class TaskCall(NamedTuple):
-    """What one call says of one task's file."""
+    """What one tool call tells about a task, for matching it against the task's file."""
 
     at: float
     task_id: str
@@ -69,7 +70,10 @@ def calls_in(events: Iterable[AgentEvent]) -> Iterator[TaskCall]:
 
 
 def distance(folder: Path | str, calls: Iterable[TaskCall]) -> float | None:
-    """Returns the seconds between a call and the file that it wrote, or None for another list."""
+    """Returns the smallest gap in seconds between a call and the matching task file in `folder`.
+
+    Returns None if the files do not match the calls, which then wrote another list.
+    """
     distances, subjects = [], []
     for call in calls:
         with suppress(FileNotFoundError, Unreadable):
@@ -97,7 +101,7 @@ class FoundList(NamedTuple):
 
 
 class LatestCalls:
-    """Follows the last calls with which one transcript kept its list."""
+    """Follows a transcript, and keeps the latest calls that read or changed its task list."""
 
     def __init__(self, vendor: ClaudeVendor) -> None:
         self.calls: list[TaskCall] = []
@@ -109,7 +113,7 @@ class LatestCalls:
         self._readers: dict[Path, Reader] = {}
 
     def read(self, path: Path) -> bool:
-        """Returns whether there are new task calls."""
+        """Reads what is new in the transcript, and returns whether it has new task calls."""
         with suppress(FileNotFoundError, Unreadable):
             if reader := self._readers.get(path):
                 return self._take(reader)
@@ -175,7 +179,10 @@ class ListFinder:
         self._listed_at = self._tasks_changed = 0.0
 
     def with_lists(self, batches: Iterable[Batch], path: Path, cursor: Cursor) -> Iterator[Batch]:
-        """`batches` were read from `path`, beginning at `cursor`."""
+        """Yields the batches, each labelled with the list that its events belong to.
+
+        `batches` were read from `path`, beginning at `cursor`.
+        """
         # More calls prove more, so all the batches of one chunk of the file are judged together.
         chunk: list[Batch] = []
         for batch in batches:
@@ -264,13 +271,17 @@ class ListFinder:
         return (possible[0], False) if len(possible) == 1 else (session, True)
 
     def _folder(self, name: str) -> _Folder:
-        """A list's lock file is made with its first task, and is never written again."""
+        """Returns when the list with this name was first and last used.
+
+        The first use is the time of its lock file, which is made with its first task and never
+        written again.
+        """
         path = self._tasks + name
         last_used = modified_at(path) if was_used(Path(path)) else 0.0
         return _Folder(name, last_used and modified_at(os.path.join(path, LIST_LOCK)), last_used)
 
     def _others(self, until: float) -> list[_Folder]:
-        """Returns the lists that can be a session's although they do not have its id."""
+        """Returns the lists that a session may have used although they are not named after it."""
         changed = modified_at(self._tasks)
         if self._listed_at <= until or changed != self._tasks_changed:
             self._listed_at, self._tasks_changed = time.time(), changed

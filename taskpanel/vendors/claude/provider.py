@@ -140,7 +140,7 @@ class ClaudeProvider(Provider):
             yield from self._finder.with_lists(batches, transcript.path, cursor or {})
 
     def _catalog(self) -> "Catalog":
-        """Returns the same one until the next survey."""
+        """Returns the catalog of this home's lists, which is cached until the next survey."""
         if self._look is None:
             from taskpanel.vendors.claude.catalog import Catalog
 

@@ -59,7 +59,7 @@ class RunningAgent:
 
     @property
     def notice(self) -> str | None:
-        """Says why its transcript tells us nothing, if that is so."""
+        """The reason why the agent's transcript is of no use to us, or None."""
         session, kind = self._session, self._vendor.kind
         if session.problem:
             return registry.unreadable_notice(kind, session.problem)
@@ -68,7 +68,10 @@ class RunningAgent:
         return None
 
     def is_concerned(self, changed: Mapping[str, Collection[str]]) -> bool:
-        """Whether events on these names, by folder, can change this agent."""
+        """Whether changes to these files can affect this agent.
+
+        `changed` has their names by folder.
+        """
         # Other sessions' transcripts matter only if one may be its own, or a teammate's.
         is_alone = self._file.reports_clear and not self._has_teammates
         beside = str(self.folders[0])
@@ -79,7 +82,10 @@ class RunningAgent:
         )
 
     def is_unchanged(self, file: SessionFile) -> bool:
-        """This is a quick check for the poll, since most agents rest most of the time."""
+        """Whether the agent's files are as they were at the last reading.
+
+        This is a quick check for the poll, since most agents are idle most of the time.
+        """
         return file is self._file and self._stamp == self._take_stamp() is not None
 
     def _take_stamp(self) -> object:
@@ -178,7 +184,11 @@ class RunningAgent:
         return session.transcript.path
 
     def _after_clear(self, stated: SessionFile, others: Collection[SessionFile]) -> SessionFile:
-        """An older version that is alone in its folder is taken to write the newest transcript."""
+        """Returns the session file with its session id corrected for a `/clear`.
+
+        Older versions leave the first id in the file. If such an agent is alone in its folder, we
+        assume that it writes the newest transcript there.
+        """
         if stated.reports_clear or not stated.is_interactive:
             return stated
         others = [other for other in others if other is not stated]
@@ -207,7 +217,10 @@ class RunningAgent:
 
 
 def _end_before_reply(status: Status, turn: Turn) -> TurnEnded | None:
-    """Esc before the reply began writes no record, and leaves the prompt last."""
+    """Returns an interrupted end of the turn, if the agent is idle but never began its reply.
+
+    Pressing Esc that early writes no record, so the transcript ends with the prompt.
+    """
     if status.state == "idle" and turn.started and not (turn.last_call or turn.message):
         return TurnEnded("", status.since or turn.started, is_interrupted=True)
     return None

@@ -54,7 +54,7 @@ class SessionFile(NamedTuple):
 
     @property
     def reports_clear(self) -> bool:
-        """Whether the file follows `/clear`. Older versions leave the first id there."""
+        """Whether this version updates the file's session id after `/clear`. Older ones do not."""
         return bool(self.process_start or self.status)
 
     def is_running(self) -> bool:

@@ -20,7 +20,7 @@ class StandIn:
         wall: Callable[[], float],
         seconds_ago: float = 0.0,
     ) -> None:
-        """Its records get times that lie `seconds_ago` in the past."""
+        """Sets up a pretend agent whose records are dated `seconds_ago` in the past."""
         self.cwd, self._config, self._number = cwd, config, number
         self._name, self._branch = name, branch
         self._wall, self._seconds_ago, self._last_at = wall, seconds_ago, 0.0
@@ -67,7 +67,7 @@ class StandIn:
         self._result({"stdout": output}, f"Exit code {exit_code}\n{output}" if exit_code else "")
 
     def set_status(self, task_id: str, status: str) -> None:
-        """Writes only the transcript's side of a task's change."""
+        """Records a task's new status in the transcript, without changing the task's file."""
         self._call("TaskUpdate", {"taskId": task_id, "status": status})
         self._result({"success": True, "taskId": task_id, "updatedFields": ["status"]})
 
@@ -76,11 +76,11 @@ class StandIn:
         self._stand("idle")
 
     def spend(self, seconds: float) -> None:
-        """Dates what follows so much later."""
+        """Advances the pretend agent's clock, so that later records are dated this much later."""
         self._seconds_ago -= seconds
 
     def _now(self) -> float:
-        """No two records have the same time, as with a real agent."""
+        """Returns the time for the next record. No two are equal, as with a real agent."""
         self._last_at = max(self._wall() - self._seconds_ago, self._last_at + 0.002)
         return self._last_at
 

@@ -61,7 +61,10 @@ class Workers:
         return [*self._subagents.values(), *self._in_panes.values()]
 
     def read(self, lead: SessionFile, team: Team | None, changed: Collection[str]) -> None:
-        """A subagent that has ended is looked at again only if `changed` names its files."""
+        """Reads what is new in the transcripts of the subagents and teammates.
+
+        A subagent that has ended is read again only if `changed` names its files.
+        """
         self.folders = subagent_folders(str(self._transcript.with_suffix("")))
         stems = {
             name.removesuffix(_META): folder
@@ -102,7 +105,10 @@ class Workers:
         )
 
     def _find_panes(self, lead: SessionFile, team: Team | None) -> None:
-        """A teammate in a tmux pane has no sessions file, and its transcript is a top-level one."""
+        """Finds the transcripts of the teammates that run in tmux panes.
+
+        Such a teammate has no sessions file, and its transcript is a top-level one.
+        """
         names = {each.name for each in team.members if each.has_own_pane} if team else set()
         self._in_panes = {name: each for name, each in self._in_panes.items() if name in names}
         if not team or names <= self._in_panes.keys():
@@ -169,14 +175,20 @@ def team_status(
 
 
 def _is_proven(status: Status, turn: Turn) -> bool:
-    """With no status in its file, a new process looks idle, and Esc can leave a prompt last."""
+    """Whether the transcript supports this status, for an agent whose sessions file gives none.
+
+    Without this check a new process would look idle, and one stopped early by Esc would look busy.
+    """
     if status.state == "idle":
         return turn.end is not None
     return status.state != "unknown" and turn.last_call is not None
 
 
 def _request(lead: SessionFile, turn: Turn, running: Sequence[Worker]) -> _Request | None:
-    """The first open call of a reply is the one that asks. Of several askers, the latest counts."""
+    """Returns the tool call at which the agent or one of its workers waits for the user.
+
+    In each reply that is the first open call. If several agents wait, the latest call is returned.
+    """
     wants_answer = lead.waiting_for == "input needed" or not lead.status
     turns = [(worker.turn, worker.teammate) for worker in running]
     # An earlier process can have left a turn open.

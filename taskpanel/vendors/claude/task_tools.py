@@ -53,7 +53,10 @@ def task_event(
     details: Record | None,
     info: TranscriptInfo,
 ) -> AgentEvent | None:
-    """Returns what a call did. `text` is its result, and `details` stand beside that."""
+    """Returns the event for a finished call of a task tool, or None if there is none.
+
+    `text` is the call's result, and `details` is the structured result recorded with it.
+    """
     given = {ours: call_input[each] for each, ours in TASK_INPUT_KEYS.items() if each in call_input}
     task = field(details, "task", Record())
     if tool == "TaskCreate":

@@ -42,7 +42,7 @@ class Ending(NamedTuple):
 
 
 def dashed(text: str) -> str:
-    """Spells a path as the agent does in the name of a project's folder."""
+    """Converts a path to the name that Claude Code gives the project's transcript folder."""
     return folder_name(text).replace("_", "-")
 
 
@@ -91,14 +91,20 @@ def subagent_folders(session_folder: str) -> list[str]:
 
 
 def find_transcript(config: Path, session: str) -> Path | None:
-    """Looks in every project, since a folder's name can be normalised and a worktree moves it."""
+    """Returns the path of a session's transcript, or None.
+
+    It searches every project, since a folder's name can be normalised and a worktree moves it.
+    """
     projects = os.path.join(config, "projects")
     paths = (f"{projects}{os.sep}{folder}{os.sep}{session}.jsonl" for folder in entries(projects))
     return next(map(Path, filter(os.path.exists, paths)), None)
 
 
 def checkout_at(cwd: Path) -> Checkout:
-    """The agent's own worktrees belong to their project, even after they are removed."""
+    """Returns the checkout that holds `cwd`.
+
+    A worktree that Claude Code made counts as part of its project, even after it is removed.
+    """
     checkout = checkout_of(cwd)
     above, inside, _ = str(cwd).partition(os.path.join(os.sep, ".claude", "worktrees", ""))
     if inside and not checkout.head:

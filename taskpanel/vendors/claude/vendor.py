@@ -37,7 +37,7 @@ class ClaudeVendor(Vendor):
         self._versions: dict[str, str] = {}
 
     def transcripts(self) -> list[Transcript]:
-        """Lists the newest first. A lead's subagents stand just before it."""
+        """Lists all transcripts, the newest first, with each lead's subagents just before it."""
         found: dict[str, tuple[float, Transcript]] = {}
 
         def add(transcript: Transcript, rank: float) -> None:
@@ -99,7 +99,7 @@ class ClaudeVendor(Vendor):
         return LineReader(transcript.path, ClaudeTranslator, info, span)
 
     def processes(self) -> Iterable[AgentProcess]:
-        """Lists none: its own provider finds each agent by its file in `sessions`."""
+        """Returns nothing, because `ClaudeProvider` finds agents by their files in `sessions`."""
         return ()
 
     def folders(self, processes: Collection[AgentProcess]) -> Iterable[Path]:

@@ -58,7 +58,7 @@ class ToolCall(NamedTuple):
 
     @property
     def patch(self) -> str:
-        """The patch that it may apply. The model can also give one to the shell."""
+        """The patch that this call may apply, whether it goes to the patch tool or to the shell."""
         return field(self.arguments, "input", "") or self.command
 
     def may_ask(self, policy: Policy) -> bool:
@@ -80,7 +80,10 @@ def json_object(text: str) -> Record:
 
 
 def call_started(call_id: str, at: float, calls: Sequence[ToolCall], policy: Policy) -> CallStarted:
-    """Describes one call, or a script's calls by the first that may ask, or else the first."""
+    """Returns the event for the start of a call, or of a script that makes several.
+
+    A script is described by its first call that may ask for permission, or else its first call.
+    """
     asking = [each for each in calls if each.may_ask(policy)]
     call = (asking or calls)[0]
     event = CallStarted(call_id, at, call.action, tool=call.tool, may_ask=bool(asking))

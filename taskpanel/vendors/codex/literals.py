@@ -68,7 +68,10 @@ class Literals:
         return mentions
 
     def may_have_changed(self) -> bool:
-        """Whether the script does anything else with an array or object that was read by name."""
+        """Whether the script may have modified an array or object that we read from a variable.
+
+        Any other mention of that variable counts.
+        """
         return any(
             node.id not in self._followed
             for name in self._changeable

@@ -115,7 +115,10 @@ def read_header(path: Path) -> Header | None:
 
 
 def _folder_in_messages(lines: bytes) -> Path | None:
-    """Files of mid-2025 name their folder only in a message to the model."""
+    """Returns the working folder that a message to the model names, or None.
+
+    Files of mid-2025 name it nowhere else.
+    """
     for line in lines.splitlines():
         if found := _FOLDER_IN_MESSAGE.search(text_of(parse_line(line).get("content"))):
             return folder_field({"cwd": found[1]}, "cwd")
@@ -127,7 +130,10 @@ def day_folder(home: Path, at: float) -> Path:
 
 
 def _time_in(uuid: str) -> float:
-    """Codex's ids are UUIDs of version 7, which begin with the time at which they were made."""
+    """Returns the time at which a Codex id was made.
+
+    The ids are UUIDs of version 7, which begin with a timestamp.
+    """
     seconds = int(uuid[:8] + uuid[9:13], 16) / 1000 if uuid[14] == "7" else 0.0
     return min(max(seconds, _DAY), 2**31)
 
@@ -161,7 +167,7 @@ def all_rollouts(home: Path, suffix: str = ".jsonl") -> Iterator[str]:
 
 
 class Titles:
-    """Looks up the threads' titles in the index that they share. A thread's last entry holds."""
+    """Looks up the threads' titles in Codex's index file. The last entry for a thread counts."""
 
     def __init__(self, home: Path) -> None:
         self._path = home / "session_index.jsonl"

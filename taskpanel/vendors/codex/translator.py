@@ -84,7 +84,10 @@ class _Payload(TypedDict, total=False):
 
 
 class _Line(_Payload, total=False):
-    """In files of mid-2025, the payload's fields stand in the line itself."""
+    """The fields that we read from a rollout's line.
+
+    In files of mid-2025, the payload's fields are in the line itself.
+    """
 
     timestamp: Any
     ordinal: Any
@@ -119,7 +122,7 @@ class CodexTranslator(Translator):
     def __init__(
         self, header: Header, end: int | None, info: TranscriptInfo, notes: dict[str, Any]
     ) -> None:
-        """Lines from the ordinal `end` on are left out."""
+        """Makes a translator that skips the lines numbered `end` and higher."""
         super().__init__(info, notes)
         self._header, self._end = header, end
 
@@ -201,7 +204,10 @@ class CodexTranslator(Translator):
         return is_copy
 
     def _of_copy(self, kind: str, events: list[AgentEvent]) -> list[AgentEvent]:
-        """A fork keeps its parent's plan. The copied turns and work are the parent's alone."""
+        """Returns the events to keep from a line that a fork copied from its parent.
+
+        Only the plan is kept, since the copied turns and work are the parent's.
+        """
         if self.info.is_subagent:
             return []
         if kind == "session_meta" and not self.notes.get("has_header"):
@@ -278,7 +284,7 @@ class CodexTranslator(Translator):
         return [e for e in events if e.action == "approve_plan" or e.tool == calls.ASYNC_QUESTION]
 
     def _close_calls(self, at: float, keep: Iterable[str] = ()) -> Iterator[AgentEvent]:
-        """Gives up the calls whose results will no longer be recorded."""
+        """Yields an end for the open calls whose results will no longer be recorded."""
         for call_id in [each for each in self.open_calls if each not in keep]:
             opened = self.open_calls.pop(call_id)
             if opened.plan_calls[opened.plans_shown :]:
@@ -405,7 +411,10 @@ class CodexTranslator(Translator):
     # Tokens
 
     def _tokens_used(self, name: str, at: float, counts: list[int]) -> TokensUsed:
-        """Dates the tokens by their reply. Codex counts them just before or after its results."""
+        """Returns the event for a reply's tokens, with the time of that reply.
+
+        Codex records the count just before or after the reply's results.
+        """
         given, output, read, written = counts
         # Codex counts what the cache read or took as input too.
         tokens = Tokens(max(given - read - written, 0), output, read, written)

@@ -42,7 +42,10 @@ _READING = ("select", "pragma", "explain")
 
 class Todos:
     def __init__(self, saved: bytes = b"") -> None:
-        """`saved` is the content of Copilot's own database. Raises sqlite3.Error if it is bad."""
+        """Makes the database, from the bytes of Copilot's own if `saved` is given.
+
+        Raises sqlite3.Error if those are not a valid database.
+        """
         self.problem: str | None = None
         """Why our copy may differ from Copilot's."""
         # A cached statement would add up its steps over all its runs.

@@ -157,7 +157,10 @@ class CopilotTranslator(Translator):
     def _command(
         self, call: CallStarted, data: Record, text: str, at: float
     ) -> Iterator[events.CommandRan]:
-        """A later call, such as `read_bash`, tells how a command in the background ended."""
+        """Yields the event for a shell command that this call ran or reported on.
+
+        A later call, such as `read_bash`, tells how a command in the background ended.
+        """
         note = _SHELL_NOTE.search(text, max(len(text) - 1000, 0)) or _SHELL_NOTE.match(text)
         shell, output = (note[1], text[: note.start()]) if note else ("", text)
         code = field(data, "shellExecution", Record()).get("exitCode")
@@ -188,7 +191,10 @@ class CopilotTranslator(Translator):
         yield from self._plan(call.id, at, todos, before)
 
     def _rewound(self, key: str, at: float) -> Iterator[AgentEvent]:
-        """A rewind cuts the later records out of the file, but keeps what their SQL did."""
+        """Yields the events for a rewind of the conversation.
+
+        A rewind cuts the later records out of the file, but keeps what their SQL did.
+        """
         if self._database.exists():
             todos = self._todos_before(key)
             before = None if todos.problem else todos.steps()

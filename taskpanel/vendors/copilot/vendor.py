@@ -83,7 +83,10 @@ class Copilot(Vendor):
     def _as_agents(
         self, process: Process, held: dict[str, float], shown: tuple[str, float] | None
     ) -> Iterator[AgentProcess]:
-        """`held` has each session with the time at which it was loaded, as does `shown`."""
+        """Yields the process as an agent for its session on screen, and as a server for any others.
+
+        `held` and `shown` give each session with the time at which it was loaded.
+        """
         flags = {word.partition("=")[0] for word in process.command}
         is_server = bool(flags & _SERVER_FLAGS)
         agent = AgentProcess(process, not flags & _UNATTENDED_FLAGS, is_server=is_server)

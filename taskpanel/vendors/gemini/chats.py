@@ -48,7 +48,10 @@ def project_of(chat: Path) -> Path:
 
 
 def chat_names(names: Collection[str]) -> list[str]:
-    """Picks the chats. A `.json` chat that was resumed goes on in a `.jsonl` copy, which wins."""
+    """Returns the file names that are chats.
+
+    A resumed `.json` chat is left out in favour of its `.jsonl` copy.
+    """
     present = set(names)
     return [
         name
@@ -81,13 +84,16 @@ def lead_chats(project: Path, session: str) -> list[Path]:
 
 
 def list_ref(session: str, chat: Path) -> ListRef:
-    """A session's list is its tracker if that has tasks, and else the plan in its chat."""
+    """Returns a session's list: its tracker folder if that has tasks, or else its chat's plan."""
     tracker = project_of(chat) / session / TRACKER
     return ListRef(session, tracker if entries(tracker) else chat, KIND)
 
 
 def read_info(chat: Path) -> TranscriptInfo:
-    """Raises Unreadable, or FileNotFoundError, which also stands for a chat that is still empty."""
+    """Reads which session and project a chat belongs to.
+
+    Raises Unreadable, or FileNotFoundError if the chat is missing or still empty.
+    """
     if not (head := first_bytes(chat, _HEADER_BYTES).removeprefix(b"\xef\xbb\xbf")):
         raise FileNotFoundError(chat)
     header = parse_line(head.partition(b"\n")[0]) or parse_beginning(head)

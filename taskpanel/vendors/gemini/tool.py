@@ -12,7 +12,7 @@ _TRACKER_ON = '{"experimental": {"taskTracker": true}} in its settings.json (for
 
 
 def _homes(_: Settings) -> list[Path]:
-    """Under macOS's sandbox, Gemini writes its chats to the second folder."""
+    """Returns Gemini's two possible home folders. It uses the second under macOS's sandbox."""
     above = os.path.abspath(os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~"))
     return [Path(above, ".gemini"), Path(above, ".cache", ".gemini")]
 

@@ -35,7 +35,10 @@ class TrackerSource:
     outdated = None
 
     def __init__(self, folder: Path, created: Callable[[], Iterable[str]]) -> None:
-        """Ids are random, so `created` must list them in the order in which they were made."""
+        """Opens a tracker folder.
+
+        `created` must list the ids in order of creation, since the ids are random.
+        """
         self.folder = folder
         self.problems: dict[str, str] = {}
         self._created = created

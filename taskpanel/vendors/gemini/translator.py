@@ -81,7 +81,7 @@ class _Part(TypedDict, total=False):
 
 
 class _Skipped(TypedDict):
-    """Only the presence of this object matters."""
+    """A JSON object whose content we do not parse, since only its presence matters."""
 
 
 _Shape = TypedDict(
@@ -199,7 +199,7 @@ class ChatTranslator(Translator):
             yield self._end(f"{key}:refused", ended)._replace(is_interrupted=True)
 
     def _is_new(self, part: str) -> bool:
-        """Notes that this part of the latest reply has given its events."""
+        """Returns whether this part of the latest reply is new, and remembers it as handled."""
         if is_new := part not in self.notes["told"]:
             self.notes["told"].append(part)
         return is_new
@@ -256,7 +256,7 @@ class SingleObjectReader:
 
 
 def is_doubtful(end: TurnEnded) -> bool:
-    """Whether only a remark suggests that the turn has ended."""
+    """Whether the turn's end is only inferred from a remark in the chat, and so may be wrong."""
     return end.id.endswith(_DOUBTFUL)
 
 
@@ -266,7 +266,10 @@ def text_of(message: Record, key: str = "content") -> str:
 
 
 def _time_of_message(chat: Path, message_id: str) -> float | None:
-    """Searches the chat from its start. A rewind is rare, and may go back any distance."""
+    """Returns the time of the message with this id, or None.
+
+    It searches the chat from its start, since a rewind is rare and may go back any distance.
+    """
     wanted = message_id.encode(errors="replace")
     with suppress(FileNotFoundError, Unreadable):
         for line in all_lines(chat):
@@ -276,7 +279,10 @@ def _time_of_message(chat: Path, message_id: str) -> float | None:
 
 
 def _api_error(text: str) -> str:
-    """The server's answer may be a whole page, of which the status says enough."""
+    """Returns a short form of an API error: its code and status if it has them.
+
+    The server's full answer may be a whole page.
+    """
     answer = text.removeprefix(_API_ERROR).rpartition("]")[0] or text
     error = parse_line(answer.encode(errors="replace")).get("error")
     code, status = field(error, "code", 0), field(error, "status", "")

@@ -169,9 +169,10 @@ class Gemini(Vendor):
     def refine(
         self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
     ) -> Status:
-        """The chat shows a call that awaits permission just like one that runs.
+        """Corrects the status, chiefly to tell a call that awaits permission from one that runs.
 
-        The kind of call and the process's children settle most cases, and its title the rest.
+        The chat shows both alike. The kind of call and the process's children settle most cases,
+        and the pane's title settles the rest.
         """
         if status.state == "idle" and process.is_interactive:
             typed = self._typed_log(transcript).last_prompt(transcript.session)
@@ -252,7 +253,10 @@ def _state_at_calls(turn: Turn, process: Process) -> State:
 
 
 def _state_of_older_chat(state: State, turn: Turn, process: Process) -> State:
-    """That format records a call only when it has ended, so a prompt may follow any message."""
+    """Returns the state of an agent whose chat has the older format, which is often `unknown`.
+
+    That format records a call only when it has ended, so a permission prompt leaves no trace.
+    """
     if turn.end and (turn.end.error or turn.end.is_interrupted):
         return "idle"
     if _has_new_child(process, turn):

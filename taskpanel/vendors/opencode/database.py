@@ -39,7 +39,10 @@ def _authorize(action: int, table: str | None, *_: object) -> int:
 
 @contextmanager
 def opened(path: Path) -> Iterator["Database"]:
-    """Raises Unreadable, also for a query that fails. A reader in WAL mode blocks no writer."""
+    """Opens the database read-only, without blocking OpenCode's writes.
+
+    Raises Unreadable, also for a query that fails.
+    """
     real = Path(os.path.realpath(path))
     if not os.path.isfile(real):
         raise Unreadable("not a regular file")

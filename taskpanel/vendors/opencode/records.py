@@ -90,7 +90,10 @@ class Store(Protocol):
         """Lists the sessions of its subagents that were written since then."""
 
     def stamp(self, session: str) -> str:
-        """Returns a text that changes with the last message, as the session's time may not."""
+        """Returns a value that changes whenever the session's last message does.
+
+        The session's own update time is not enough, as it may stay the same.
+        """
 
     def plan_path(self, session: str) -> Path:
         """Returns the file that is written when the session's plan changes."""
@@ -99,7 +102,7 @@ class Store(Protocol):
         """Returns the plan that OpenCode 1 shows now. It has no steps if there is none."""
 
     def message_ids(self, session: str) -> list[str]:
-        """Lists them with the oldest first."""
+        """Lists the ids of a session's messages, the oldest first."""
 
     def message_ids_with(self, session: str, texts: Sequence[str]) -> list[str]:
         """Lists the messages whose JSON may hold one of these texts."""
@@ -108,7 +111,10 @@ class Store(Protocol):
 
 
 def is_id(text: str) -> bool:
-    """Ids become file names, so they must hold no path."""
+    """Whether the text is safe to use as an id.
+
+    Ids become file names, so they must hold no path.
+    """
     return text.isascii() and text.replace("_", "").replace("-", "").isalnum()
 
 
@@ -133,7 +139,7 @@ def session_from(record: Record, is_v2: bool = False) -> Session | None:
 
 
 def plan_from(todos: object, at: float) -> Plan | None:
-    """Returns None if the steps have a shape that we do not know."""
+    """Converts OpenCode's todos to a plan, or returns None if their shape is unknown."""
     if not isinstance(todos, list):
         return None
     if not all(isinstance(todo, dict) and isinstance(todo.get("content"), str) for todo in todos):
@@ -142,7 +148,7 @@ def plan_from(todos: object, at: float) -> Plan | None:
 
 
 def v1_message(record: Record, parts: Sequence[Record]) -> Message:
-    """OpenCode 1 stores a message and each of its parts apart."""
+    """Builds a message from OpenCode 1's records, which keep the message's parts apart."""
     own: list[str | Call] = []
     was_refused = False
     for part in parts:
@@ -163,7 +169,7 @@ def v1_message(record: Record, parts: Sequence[Record]) -> Message:
 
 
 def v2_message(kind: str, record: Record) -> Message:
-    """OpenCode 2 stores a message whole, under a `kind` such as `assistant`."""
+    """Builds a message from OpenCode 2's single record. `kind` is its type, such as `assistant`."""
     parts: list[str | Call] = [field(record, "text", "")] if kind == "user" else []
     for block in records_in(record, "content"):
         if block.get("type") == "tool":

@@ -110,7 +110,10 @@ def _contents(descriptor: int, status: os.stat_result) -> bytes:
 
 
 def _read(folder: Path, name: str) -> Record:
-    """Raises Unreadable if the file cannot be opened. One that holds no record is empty."""
+    """Reads one JSON record, which is empty if the file holds none.
+
+    Raises Unreadable if the file cannot be opened.
+    """
     with suppress(FileNotFoundError):
         return parse_line(read_with(_contents, folder / f"{name}.json"))
     return {}

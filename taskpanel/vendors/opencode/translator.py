@@ -117,7 +117,7 @@ class WriteCheck:
 
 
 def find_session(store: Store, transcript: Transcript) -> Session:
-    """Raises FileNotFoundError or Unreadable."""
+    """Returns the stored session of a transcript. Raises FileNotFoundError or Unreadable."""
     if session := store.session(transcript.key.removeprefix(f"{KIND}:")):
         return session
     raise FileNotFoundError(transcript.key)
@@ -239,7 +239,10 @@ class SessionReader:
     def _with_stored_plan(
         self, events: list[AgentEvent], store: Store, session: Session, is_last: bool
     ) -> list[AgentEvent]:
-        """OpenCode 1 shows the plan that it stored, which an undo or a fork does not restore."""
+        """Returns the events, plus OpenCode 1's stored plan if it differs from theirs.
+
+        OpenCode 1 shows the stored plan, which an undo or a fork does not restore.
+        """
         for event in events:
             if isinstance(event, PlanSet):
                 self._steps = event.steps
@@ -253,7 +256,10 @@ class SessionReader:
 
 
 def _part_size(event: AgentEvent) -> int:
-    """Tells apart the texts of one message, which share an id, without storing them."""
+    """Returns the length of a `Said` event's text, and 0 for any other event.
+
+    It tells apart the texts of one message, which share an id, without storing them.
+    """
     return len(event.text) if isinstance(event, Said) else 0
 
 

@@ -62,13 +62,19 @@ class OpenCode(Vendor):
         self._plans: dict[ListRef, tuple[WriteCheck, Transcript | None]] = {}
 
     def databases(self) -> list[Path]:
-        """A build of another channel, such as Nix's, has its own `opencode-CHANNEL.db`."""
+        """Lists OpenCode's database files.
+
+        A build of another channel, such as Nix's, has its own `opencode-CHANNEL.db`.
+        """
         names = (n for n in entries(self.home) if n.startswith("opencode-") and n.endswith(".db"))
         paths = dict.fromkeys((self._database, *(self.home / name for name in sorted(names))))
         return list(filter(os.path.exists, paths))
 
     def _stores(self) -> list[Path]:
-        """A session that an upgrade copied into a database counts there, so those come first."""
+        """Lists the places that hold sessions, with the databases first.
+
+        A session that an upgrade copied into a database is thus read from there.
+        """
         return [*self.databases(), *filter(os.path.isdir, [self._storage.folder])]
 
     def _transcript(
@@ -181,7 +187,10 @@ class OpenCode(Vendor):
         return found
 
     def _is_served(self, session: Session) -> bool:
-        """A session that was killed with its standalone terminal stays busy in the database."""
+        """Whether the session ran in the shared service, and not in a `--standalone` terminal.
+
+        A session that was killed with its standalone terminal stays busy in the database.
+        """
         if session.id not in self._served:
             span = session.created, session.updated
             self._served[session.id] = not log.had_own_server(self.home, session.directory, *span)
@@ -214,7 +223,10 @@ class OpenCode(Vendor):
     def refine(
         self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
     ) -> Status:
-        """The database shows a call that awaits permission just like one that runs."""
+        """Corrects the status for permission prompts and retries, using OpenCode's log.
+
+        The database shows a call that awaits permission just like one that runs.
+        """
         if turn.end or turn.last_at is None:
             return status
         reply = self._last_reply(transcript)
@@ -268,7 +280,10 @@ class OpenCode(Vendor):
         }
 
     def _v2_state(self, call: CallStarted) -> State:
-        """OpenCode 2 records no prompt at all, but it logs each command that it starts."""
+        """Returns the state of an open call of OpenCode 2: working, waiting or unknown.
+
+        That version records no permission prompt, but it logs each command that it starts.
+        """
         if call.action == "run":
             has_started = log.has_spawned(self.home, call.target, call.at)
             if has_started is None:

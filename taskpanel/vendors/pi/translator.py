@@ -116,7 +116,7 @@ class PiTranslator(Translator):
 
 
 def _absolute(path: str, cwd: Path | None) -> str:
-    """Pi also takes a path that begins with `@` or `~/`."""
+    """Returns a tool's path as an absolute one. Pi also accepts a leading `@` or `~/`."""
     path = path.removeprefix("@")
     if path.startswith("~/"):
         path = os.path.expanduser("~") + path[1:]

@@ -79,7 +79,10 @@ class Pi(Vendor):
     def refine(
         self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
     ) -> Status:
-        """Pi records that it will try a request again, but not that the user cancelled that."""
+        """Changes the status to `unknown` for a while after an error that Pi may retry.
+
+        Pi records that it will try a request again, but not that the user cancelled that.
+        """
         end = turn.end
         if status.error and end and end.may_go_on and self.clock.wall() - end.at < _RETRY_SECONDS:
             return Status("unknown", end.at, f"Retrying: {status.error}")
