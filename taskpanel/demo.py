@@ -74,7 +74,10 @@ _CHANGES = {
 
 @contextmanager
 def simulated_machine(rows: int) -> Iterator[tuple[Settings, Path, History]]:
-    """Gives the team's project too. Its list is longer than `rows`, so that truncation shows."""
+    """Runs simulated agents, and yields the settings, project folder and history to show.
+
+    The team's list is longer than `rows`, so that truncation shows.
+    """
     with tempfile.TemporaryDirectory(prefix="taskpanel-demo-") as scratch, _living_in(scratch):
         home = Path(scratch).resolve()
         config = config_folder()
@@ -99,7 +102,10 @@ def simulated_machine(rows: int) -> Iterator[tuple[Settings, Path, History]]:
 
 @contextmanager
 def _living_in(home: str) -> Iterator[None]:
-    """Any variable could lead a provider to the user's real agents, so only the terminal's stay."""
+    """Points the environment at a scratch home for the length of the block.
+
+    Only the terminal's variables stay, as any other could lead us to the user's real agents.
+    """
     usual = dict(os.environ)
     os.environ.clear()
     os.environ.update({name: value for name, value in usual.items() if name.startswith(_KEPT)})
@@ -119,7 +125,7 @@ def stage_team(config: Path, home: Path, wall: Callable[[], float] = time.time) 
 
 
 def stage_others(config: Path, home: Path, wall: Callable[[], float] = time.time) -> None:
-    """Agents of other projects, for the board."""
+    """Makes the simulated agents of other projects, which the board shows."""
     api = StandIn(config, 2, home / "api", "api", "main", wall, 24 * 60 + 1)
     api.prompt("Add rate limits to the login")
     _stage_list(api, ("List the routes", "Pick the limits", "Add rate limits", "Load-test"), 2)
@@ -183,7 +189,10 @@ def _with_interruptions(beats: Iterator[None], lead: StandIn) -> Iterator[None]:
 
 
 def work(folder: Path, rows: int, lead: StandIn) -> Iterator[None]:
-    """Yields after each beat, for ever. Once the list has been reset, the team starts again."""
+    """Simulates the team's work for ever, and yields after each step.
+
+    Once the list has been reset, the team starts again.
+    """
     writer = LedgerWriter(folder)
     while True:
         beats_left = _plan(writer, rows)

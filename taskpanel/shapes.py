@@ -65,7 +65,10 @@ def agent_record(progress: AgentProgress) -> Record:
 
 
 def session_record(agent: Agent, evidence: "Evidence") -> Record:
-    """The keys that `agents --json` adds. They cost a reading of the whole transcript."""
+    """Returns the extra keys that `agents --json` has for an agent's session.
+
+    They cost a reading of the whole transcript.
+    """
     return evidence.as_json() | {
         "failedChecks": list(evidence.failed),
         "files": list(evidence.files),
@@ -77,7 +80,10 @@ def session_record(agent: Agent, evidence: "Evidence") -> Record:
 
 
 def stream_record(progress: AgentProgress, evidence: "Evidence") -> Record:
-    """An agent in `agents --follow --json`. It has all that a board on another machine needs."""
+    """Returns an agent's record for `agents --follow --json`.
+
+    It has all that a board on another machine needs.
+    """
     agent = progress.agent
     return {
         **agent_record(progress),

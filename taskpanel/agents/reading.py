@@ -76,7 +76,10 @@ class Translator(ABC):
         """Returns the events that this record tells of."""
 
     def is_aside(self, record: Record) -> bool:
-        """Whether a record that gave no event is of a known kind, and not of a new format."""
+        """Whether a record that gave no event is of a kind that we know and ignore.
+
+        Other such records may mean that the format has changed.
+        """
         return False
 
     def note_whether_copied(self, at: float) -> None:
@@ -171,7 +174,11 @@ class LineReader:
             del calls[next(iter(calls))]
 
     def _cursor_at(self, end: Position) -> Cursor:
-        """A call's input may not be stored, so the cursor stays before the calls that are open."""
+        """Returns the cursor from which to resume reading after `end`.
+
+        It stays before any recent call that is still open, so that the call's input is read again
+        and need not be stored.
+        """
         calls = self._translator.open_calls
         self._call_offsets = {key: at for key, at in self._call_offsets.items() if key in calls}
         near = [at for at in self._call_offsets.values() if end.offset - at <= _MOST_BYTES_REREAD]
@@ -180,7 +187,7 @@ class LineReader:
 
 
 def _copy(notes: Record) -> Record:
-    """Notes are JSON, and importing `copy` would slow `status`."""
+    """Returns a deep copy of the notes. It uses JSON, as importing `copy` would slow `status`."""
     copied: Record = json.loads(json.dumps(notes))
     return copied
 

@@ -37,7 +37,11 @@ _RUNS_SEARCHED = 3
 
 
 class History:
-    """Opens the file for each call, so any thread may use it. Every failure is a HistoryError."""
+    """Reads and writes the history file.
+
+    It is thread-safe, as each call opens its own connection. Every failure is raised as a
+    HistoryError.
+    """
 
     def __init__(
         self, path: Path | None = None, clock: Clock | None = None, keep_days: float = KEEP_DAYS

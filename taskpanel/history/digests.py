@@ -45,7 +45,7 @@ _LIST_EVENTS = (TaskChanged, TasksListed, PlanSet, Undone, ListMoved)
 
 
 class Job(NamedTuple):
-    """A transcript that has something new."""
+    """A transcript that has new content to import."""
 
     kind: str
     home: Path
@@ -62,7 +62,7 @@ class Work(NamedTuple):
 
 
 class Digest(NamedTuple):
-    """What one batch of events leaves in history."""
+    """The rows that history stores for one batch of a transcript's events."""
 
     info: TranscriptInfo | None = None
     """This is None if the transcript had no new events."""
@@ -83,12 +83,15 @@ class Digest(NamedTuple):
 
 class Reader:
     def __init__(self, floor: float, own_checks: Sequence[str]) -> None:
-        """What happened up to `floor` is left out."""
+        """Makes a reader that skips everything that happened up to the time `floor`."""
         self._floor, self._own_checks = floor, own_checks
         self._providers: dict[tuple[str, Path], Provider] = {}
 
     def read(self, job: Job) -> Iterator[Digest]:
-        """Yields a digest for each batch. If the file cannot be read, none of them is the last."""
+        """Yields the rows to store for each batch of a transcript's events.
+
+        If the file cannot be read, no digest is marked as the last.
+        """
         if (provider := self._providers.get((job.kind, job.home))) is None:
             provider = make_provider(job.kind, job.home, Clock())
             self._providers[job.kind, job.home] = provider
@@ -106,7 +109,7 @@ class Reader:
 
 
 class _Digester:
-    """Digests the batches of one transcript, in order."""
+    """Turns the batches of one transcript into rows for history, in order."""
 
     def __init__(
         self, job: Job, info: TranscriptInfo, floor: float, own_checks: Sequence[str]
@@ -176,7 +179,7 @@ class _Digester:
         )
 
     def _own_call(self, event: CallStarted | CallEnded) -> TimeSpan | None:
-        """Returns the time of a call that ran taskpanel, when that call ends."""
+        """Returns the start and end of a call that ran taskpanel, if this event ends one."""
         if isinstance(event, CallStarted):
             is_command = event.action == "run" and "taskpanel" in event.target
             if is_command or event.tool.endswith(_OWN_TOOLS):
@@ -188,7 +191,11 @@ class _Digester:
     def _name_uncreated(
         self, info: TranscriptInfo, changes: list[tuple[str, float, Content]]
     ) -> set[str]:
-        """An agent can take up a task without reading it. Its file then gives the subject."""
+        """Returns the ids of the tasks that were changed here with no record of their creation.
+
+        It also adds to `changes` the subject from each updated task's file, because an agent can
+        update a task without ever reading it.
+        """
         uncreated: set[str] = set()
         for _, _, change in changes:
             if isinstance(change, Changed) and change.how == "created":
@@ -211,7 +218,10 @@ class _Digester:
 def _ticks(
     info: TranscriptInfo, branch: str | None, edits: Sequence[PlanEdit]
 ) -> Iterator[tuple[Origin, NewFact]]:
-    """The last edit of each file also gets the tasks that are open in it now."""
+    """Yields a fact for each edit of a Markdown plan, with the tasks that the edit ticked.
+
+    The fact for each file's last edit also lists the tasks that are open in the file now.
+    """
     last_edits = {edit.ref: edit for edit in edits}
     for edit in edits:
         done = [item._replace(status="completed").as_task("0") for item in ticked_tasks(edit)]

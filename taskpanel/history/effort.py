@@ -62,7 +62,10 @@ class _Agent(NamedTuple):
 
 
 class Efforts:
-    """Works out efforts from one database connection, and caches the transcripts it loaded last."""
+    """Computes the files, tokens and evidence of tasks, runs and sessions.
+
+    It uses one database connection, and caches the transcripts that it loaded last.
+    """
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db

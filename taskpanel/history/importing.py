@@ -97,7 +97,7 @@ class _Import:
         return bool(jobs)
 
     def lacks_creations(self) -> bool:
-        """Whether some task was changed whose beginning no fact tells of."""
+        """Whether the import met a change to a task whose creation history does not have."""
         with database.reading(self._history.path) as db:
             for key, ids in self._uncreated.items():
                 for fact in tables.load_facts(db, "f.list = ?", tables.list_id_of(db, key)):
@@ -108,7 +108,7 @@ class _Import:
         return any(self._uncreated.values())
 
     def _floor(self) -> float:
-        """Returns the moment up to which nothing is imported."""
+        """Returns the cut-off time: events up to it are not imported."""
         path, now = self._history.path, self._history.clock.wall()
         with (database.writing if database.is_outdated(path) else database.reading)(path) as db:
             floor = tables.forgotten_until(db)
@@ -173,7 +173,10 @@ def _with_progress(
 
 
 def _store_digest(db: sqlite3.Connection, job: Job, digest: Digest, floor: float) -> None:
-    """Stores a digest together with the cursor after it. Storing one twice changes nothing."""
+    """Stores one batch's rows, and the position in the transcript after it.
+
+    Storing the same batch twice changes nothing.
+    """
     transcript, info, key = job.transcript, digest.info, stored_key(job.transcript.key)
     query = "SELECT id, fold_order, migrated_until, about, last FROM transcripts WHERE key = ?"
     if (row := db.execute(query, (key,)).fetchone()) is None:
@@ -218,7 +221,10 @@ def _store_digest(db: sqlite3.Connection, job: Job, digest: Digest, floor: float
 def _store_facts(
     db: sqlite3.Connection, transcript: int, digest: Digest, order: float, floor: float
 ) -> float:
-    """Returns the order of the last fact. A transcript's order holds if the clock is set back."""
+    """Stores a batch's facts that are newer than `floor`, and returns the last one's sort key.
+
+    Sort keys only grow, so a transcript's facts stay in order even if the clock was set back.
+    """
     facts = [fact for fact in digest.facts if fact.at > floor]
     if digest.origin and facts:
         writer = FactWriter(db, digest.origin, transcript)
@@ -229,7 +235,10 @@ def _store_facts(
 
 
 def _store_ticks(db: sqlite3.Connection, transcript: int, digest: Digest, floor: float) -> None:
-    """A Markdown file is the list only of an agent that has used none of its own."""
+    """Stores the boxes that an agent ticked in Markdown plans.
+
+    Ticks are skipped from the moment when the session first used a task list of its own.
+    """
     if not (digest.ticks and digest.info):
         return
     used_own_since = db.execute(

@@ -39,7 +39,10 @@ class Section:
 
     @property
     def efforts(self) -> list[Effort]:
-        """Lists the efforts of sessions and tasks. They overlap, so a total must drop repeats."""
+        """Lists the files, tokens and evidence of each session and each task.
+
+        They overlap, so a total must drop repeats.
+        """
         return [
             *(s.effort for s in (*self.listed, *self.unlisted)),
             *(t.effort for t in self.tasks),

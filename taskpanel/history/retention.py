@@ -31,7 +31,7 @@ def forget_unshown(db: sqlite3.Connection, key: str, task_id: str) -> None:
 
 
 def has_unfolded_facts(db: sqlite3.Connection, before: float) -> bool:
-    """Whether a list that is not folded yet has facts from before that time."""
+    """Whether a list whose cached runs are out of date has facts from before that time."""
     query = """SELECT 1 FROM lists l JOIN facts f ON f.list = l.id
         WHERE (stale_since NOTNULL OR needs_routing > 0) AND f.at < ? LIMIT 1"""
     return bool(db.execute(query, (before,)).fetchone())

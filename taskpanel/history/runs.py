@@ -1,4 +1,4 @@
-"""The state of a run and its tasks during the fold, and the result that the fold returns."""
+"""Holds runs and tasks while their facts are replayed, and builds the final results."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -216,7 +216,11 @@ def _finish_task(each: TrackedTask, is_deleted: bool) -> FoldedTask:
 def _is_deleted(
     each: TrackedTask, origin: Origin, ended: float | None, vanished: Sequence[float]
 ) -> bool:
-    """Whether a task was deleted. Tasks that vanished together were lost instead."""
+    """Returns whether a removed task was deleted on purpose, and not lost or merely finished.
+
+    If no record says why its file went, it counts as deleted when it went alone and its run went
+    on. Several tasks that went at once count as lost, unless they are steps of a plan.
+    """
     if each.gone is None or (each.is_finished and each.removal != "undone"):
         return False
     if each.removal != "vanished":

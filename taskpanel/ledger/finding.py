@@ -41,7 +41,10 @@ def is_generated(name: str) -> bool:
 
 
 def list_in_settings(config: Path, cwd: Path) -> str | None:
-    """Returns the id that an agent started in `cwd` takes, whatever its environment says."""
+    """Returns the list id that Claude Code's settings files set for `cwd`, if any.
+
+    That id overrides the one in the agent's environment.
+    """
     # In a subfolder or a worktree, it reads only the local settings of the repository.
     local = (checkout_of(cwd).project, cwd)
     paths = [folder / ".claude" / "settings.local.json" for folder in dict.fromkeys(local)]

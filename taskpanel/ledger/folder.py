@@ -83,7 +83,10 @@ class LedgerFolder:
         write_together({self.file_of(task.id): encoded(task) for task in tasks}, check)
 
     def remove_if_unchanged(self, name: str, digest: int, check: Check) -> bool:
-        """Delete a file whose bytes hash to `digest`. False means that it changed and stays."""
+        """Delete a file if its bytes hash to `digest`.
+
+        Return False if it has changed, and is kept.
+        """
         path = self.path / name
         aside = scratch_beside(path)
         try:

@@ -93,10 +93,11 @@ class Answering:
         return last is not None and press.key == last.key and press.at < last.at + _REPEAT_SECONDS
 
     def _continues_sideways(self, press: KeyPress) -> bool:
-        """Returns whether this is Left or Right after another, which needs no look between.
+        """Returns whether this key is Left or Right after another such key.
 
-        In OpenCode each button changes the text above it. If the second Right were dropped, the
-        user would stop on "Always allow" on their way to "Reject".
+        It may then be sent before the user has seen the screen change. In OpenCode each button
+        changes the text above it. If the second Right were dropped, the user would stop on "Always
+        allow" on their way to "Reject".
         """
         last = self._last_answer
         return last is not None and {last.key, press.key} <= {"left", "right"}

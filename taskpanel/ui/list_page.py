@@ -55,13 +55,13 @@ class ListPage(Page):
 
     @property
     def _session_on_show(self) -> "SessionWork | None":
-        """The session whose turns take the place of the tasks, if they do."""
+        """Returns the session whose turns are shown in place of tasks, if there is one."""
         view = self.panel.view
         is_wanted = self._wants_turns or not view.snapshot.table.entries
         return view.session if is_wanted and view.session and view.session.turns else None
 
     def subject(self) -> Subject | None:
-        """With no cursor, this is the whole session."""
+        """Returns the task or turn under the cursor, or the whole session if there is no cursor."""
         view, session = self.panel.view, self._session_on_show
         if session and self._turns.cursor is not None:
             index = self._turns.chosen(session)
@@ -105,7 +105,10 @@ class ListPage(Page):
         return stacked([*top, *body], bottom, height)
 
     def _turns_body(self, session: "SessionWork", width: int, height: int) -> list[Line]:
-        """The turns keep half of the lines. What stands under them takes the rest in its order."""
+        """Draws the turns and the lines under them.
+
+        The turns get half the height if they need it.
+        """
         panel, choice = self.panel, self.panel.view.choice
         has_list, context = bool(panel.view.snapshot.table.entries), panel.context
         room = max(height - len(session.turns), height // 2)

@@ -108,7 +108,7 @@ def _parsed(script: str, own_checks: Words) -> tuple[Sequence[_Found], Sequence[
 
 
 def _prints_log_of(command: Command, check: Command, others: Sequence[Command]) -> bool:
-    """Whether it is the `tail` of `pytest > log; tail log`."""
+    """Whether the command prints the check's log, like `tail` in `pytest > log; tail log`."""
     is_fresh = check.must_run and not check.filters and check.folder == command.folder
     is_fresh = is_fresh and all(each.stdout != check.stdout for each in others)
     is_log = check.stdout not in (None, "", "/dev/null") and command.words[-1] == check.stdout
@@ -118,7 +118,10 @@ def _prints_log_of(command: Command, check: Command, others: Sequence[Command]) 
 def _result(
     this: _Found, found: Sequence[_Found], others: Sequence[Command], ran: CommandRan
 ) -> Result:
-    """Judges a check by a status of 0, or else by its output."""
+    """Returns whether a check passed, failed or is unclear.
+
+    An exit status of 0 decides if it must be the check's own. Otherwise the output decides.
+    """
     view, output = _view(this.command, ran), ran.output
     siblings = [each for each in found if each is not this]
     runners = _runners(this.check, siblings)
@@ -155,7 +158,10 @@ def _ran_no_tests(output: str, view: _View) -> bool:
 def _blame(
     results: list[Result], found: Sequence[_Found], others: Sequence[Command], ran: CommandRan
 ) -> None:
-    """Gives a status other than 0 to a check, if no other command can have caused it."""
+    """Updates `results` for a nonzero exit status.
+
+    A check is marked as failed only if no other command can have caused the status.
+    """
     suspects = [index for index, each in enumerate(found) if each.command.can_fail]
     if any(results[index] == "failed" for index in suspects):
         return
@@ -183,7 +189,10 @@ def _is_reliable(command: Command) -> bool:
 
 
 def _runners(check: Check, siblings: Sequence[_Found]) -> Sequence[Runner]:
-    """A script may run any runner, but one that is also run directly speaks for itself."""
+    """Returns the runners whose output patterns apply to this check.
+
+    For a script that may run anything, these are all but those that a sibling check runs directly.
+    """
     if check.runner:
         return [RUNNERS[check.runner]]
     taken = {each.check.runner for each in siblings}
@@ -191,7 +200,10 @@ def _runners(check: Check, siblings: Sequence[_Found]) -> Sequence[Runner]:
 
 
 def _find(pattern: str, text: str) -> list[re.Match[str]]:
-    """Finds the lines that begin so. A search for a line break is far quicker than one for `^`."""
+    """Finds the lines that begin with `pattern`.
+
+    It searches for a line break, which is far quicker than a search for `^`.
+    """
     return list(re.finditer(f"(?m)\n(?:{pattern})", f"\n{text}")) if pattern else []
 
 

@@ -74,7 +74,7 @@ class Paused(NamedTuple):
 
 
 class Resumed(NamedTuple):
-    """The agent is at work. One that follows no `Paused` means nothing."""
+    """The agent went back to work. It is ignored unless it follows a `Paused` record."""
 
     id: str
     at: float
@@ -104,7 +104,10 @@ def from_row(row: Sequence[Any]) -> WorkRecord:
 
 
 class RecordMaker:
-    """Makes the records of one transcript. It is given every event in order, from any point on."""
+    """Turns one transcript's events into work records.
+
+    Give it every event in order. It may start in the middle of the transcript.
+    """
 
     def __init__(self, info: TranscriptInfo, own_checks: Sequence[str] = ()) -> None:
         self.info = info

@@ -293,7 +293,7 @@ _WINDOWS_SUFFIX = re.compile(r"\.(?:exe|cmd|bat)\b")
 
 
 def may_hold_check(script: str, own_checks: Sequence[str]) -> bool:
-    """A quick test that spares most commands the parser."""
+    """Whether the script might run a check. This quick test saves parsing most scripts."""
     words = _WORD.findall(_WINDOWS_SUFFIX.sub("", script))
     return not _PROGRAMS.isdisjoint(words) or any(
         _program(word) in script for own in own_checks for word in own.split()[:1]
@@ -410,7 +410,7 @@ def _unwrapped(words: Words) -> Words:
 
 
 def _after_options(words: Words, program: str) -> Words:
-    """Skips options, variables and durations."""
+    """Returns the words that follow a wrapper's options, variables and durations."""
     index, no_value = 0, _NO_VALUE.get(program, "").split()
     while index < len(words) and re.match(r"-|\w+=|[\d.]+[smh]?$|\$\(nproc", words[index]):
         index += 2 if words[index] in _VALUE_OPTIONS and words[index] not in no_value else 1

@@ -230,7 +230,7 @@ def _is_plain_cd(pipeline: list[_Stage]) -> bool:
 
 
 def _exits(sequence: "Node") -> bool:
-    """Whether the sequence has `set -e`."""
+    """Whether the sequence of commands has `set -e`, and so stops at the first failure."""
     settings = (_words(child) for child in sequence.named_children if child.type == "command")
     return any(
         words[:1] == ("set",) and any(w == "errexit" or (w[:1] == "-" and "e" in w) for w in words)
@@ -257,7 +257,7 @@ def _redirected(place: Command, redirects: "tuple[Node, ...] | list[Node]") -> C
 
 
 def _nested(inner: Command, outer: Command) -> Command:
-    """Places a command of `bash -c` in the outer script."""
+    """Returns a command from inside `bash -c`, adjusted for where that call is in the script."""
     return inner._replace(
         folder=os.path.join(outer.folder, inner.folder),
         must_pass=inner.must_pass and outer.must_pass,
