@@ -14,4 +14,5 @@ def whole_file_diff(content: str, sign: str = "+") -> str:
         return ""
     span = f"1,{len(lines)}"
     header = f"@@ -0,0 +{span} @@" if sign == "+" else f"@@ -{span} +0,0 @@"
-    return "\n".join([header, *(sign + line for line in lines)]) + "\n"
+    end = "\n" if content.endswith("\n") else "\n\\ No newline at end of file\n"
+    return "\n".join([header, *(sign + line for line in lines)]) + end

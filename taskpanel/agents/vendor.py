@@ -103,6 +103,10 @@ class Vendor(ABC):
         """Says when a process last used the session, for pairing by folder."""
         return transcript.updated
 
+    def earlier(self, transcript: Transcript) -> Iterable[Transcript]:
+        """Returns the transcripts that the same session wrote before this one."""
+        return ()
+
     def subagents(self, lead: Transcript, since: float = 0.0) -> Iterable[Transcript]:
         """Lists the transcripts of a session's subagents that were written since then."""
         return ()

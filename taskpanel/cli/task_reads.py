@@ -8,8 +8,7 @@ from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Choice, Request
 from taskpanel.agents.model import Agent
 from taskpanel.agents.named import one_agent_named
-from taskpanel.agents.requests import request_for
-from taskpanel.cli.arguments import settings_of
+from taskpanel.cli.arguments import request_to_read, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_json, print_list, task_line
 from taskpanel.cli.target import choose, explain_if_empty, read_list
 from taskpanel.errors import NotFound
@@ -64,7 +63,9 @@ def agent_in(options: Namespace) -> Agent | None:
 
 
 def _request(settings: Settings, options: Namespace) -> Request:
-    request = request_for(settings, options.list, options.dir)
+    if options.file is not None and options.agent is not None:
+        options.parser.error("--agent takes the place of --file: give only one")
+    request = request_to_read(settings, options)
     agent = agent_in(options)
     return Request(request.cwd, request.project, agent_id=agent.id) if agent else request
 

@@ -39,6 +39,8 @@ def task_arguments(parser: ArgumentParser) -> None:
     update.add_argument("--status", choices=STATUSES)
     listing = command(task_reads.run_list, "print the tasks", LIST_TO_READ)
     add_flags(listing, "--ascii")
+    for each in (get, listing):
+        each.add_argument("--file", metavar="PATH", help="a plan in Markdown, in place of LIST")
     listing.add_argument("--ready", action="store_true", help="only those that can start now")
     claim = command(task_writes.run_claim, "take and start a task, and print its id")
     claim.add_argument("id", nargs="?", metavar="ID", help="default: the first that is ready")

@@ -30,6 +30,7 @@ class SessionReader:
         self._log, self._own_checks, self._clock = log, own_checks, clock
         self._vendor = registry.make_vendor(log.kind, log.home, clock)
         self._open: dict[str, tuple[TranscriptFold, Reader]] = {}
+        self._earlier: set[str] = set()
         self._listed_at = 0.0
         self._has_news = False
 
@@ -40,6 +41,10 @@ class SessionReader:
         if lead.key not in self._open:
             return
         fold = self._open[lead.key][0]
+        if not self._listed_at:
+            for earlier in self._vendor.earlier(lead):
+                self._earlier.add(earlier.key)
+                yield from self._read(earlier)
         if has_subagents or fold.has_delegated or not self._listed_at:
             since, self._listed_at = self._listed_at, self._clock.wall() - _SLACK_SECONDS
             fold.has_delegated = False
@@ -47,7 +52,7 @@ class SessionReader:
                 yield from self._read(subagent)
         if self._has_news:
             self._has_news = False
-            self.work = session_work(fold for fold, _ in self._open.values())
+            self.work = session_work((fold for fold, _ in self._open.values()), self._earlier)
 
     def _read(self, transcript: Transcript) -> Iterator[None]:
         # The agent's own state tells of a transcript that cannot be read.

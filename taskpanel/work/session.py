@@ -5,7 +5,7 @@ The result holds private text for the screen. It lives in memory, and is never s
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from math import inf, nextafter
 from pathlib import Path
@@ -243,7 +243,7 @@ class SessionWork:
         lead = self.logs[0].transcript.key
         for key, part in self._parts.items():
             # A subagent works for its lead's task, unless it has started one of its own.
-            if part.info.is_subagent and not (part.info.member or _starts_tasks(part)):
+            if key != lead and not (part.info.member or _starts_tasks(part)):
                 by_worker[key] = by_worker.get(lead, [])
         return self._work(by_worker, spans)
 
@@ -388,13 +388,23 @@ def work_of_task(
     return max(filter(None, found), key=lambda work: work.ended, default=None)
 
 
-def session_work(folds: Iterable[TranscriptFold]) -> SessionWork:
-    """Combines a session's transcripts into one snapshot. Pass the main agent's first."""
+def session_work(folds: Iterable[TranscriptFold], earlier: Collection[str] = ()) -> SessionWork:
+    """Combines a session's transcripts into one snapshot. Pass the main agent's first.
+
+    `earlier` has the keys of those that the lead wrote before a rewind. Their turns and their work
+    count, but their plans do not, since the lead's transcript repeats what still holds.
+    """
     lead, *_ = folds = list(folds)
+    parts, turns = {}, dict(lead.turns)
+    for fold in folds:
+        key = fold.log.transcript.key
+        parts[key] = fold.part._replace(steps={}) if key in earlier else fold.part
+        if key in earlier:
+            turns |= fold.turns
     return SessionWork(
         [each.log for each in folds],
-        {each.log.transcript.key: each.part for each in folds},
-        sorted(lead.turns.values(), key=lambda turn: turn.started),
+        parts,
+        sorted(turns.values(), key=lambda turn: turn.started),
         {key: text for each in folds for key, text in each.texts.items()},
     )
 

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from taskpanel.agents.diffs import whole_file_diff
 from taskpanel.vendors.claude.stand_in import StandIn
 from tests.support.agent_files import append, created_line, transcript_path
 
@@ -73,3 +74,8 @@ def test_history_leads_to_the_changes_or_says_that_they_are_gone(run, agent, con
         assert result.out == ""
         assert "transcript is gone" in result.err
         assert f"1 file, {counts}" in result.err
+
+
+def test_a_new_file_with_no_last_line_break_is_marked():
+    assert whole_file_diff("a") == "@@ -0,0 +1,1 @@\n+a\n\\ No newline at end of file\n"
+    assert whole_file_diff("a\n") == "@@ -0,0 +1,1 @@\n+a\n"

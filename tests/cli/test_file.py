@@ -80,3 +80,8 @@ def test_events_tell_of_a_tick_and_not_of_the_save_around_it(run, plan, monkeypa
     monkeypatch.setattr("taskpanel.cli.events.views_of", views_around_a_save)
     (event,) = map(json.loads, run("events", "--file", plan).out.splitlines())
     assert (event["type"], event["list"], event["task"]["id"]) == ("task.updated", "TODO.md", "3")
+
+
+def test_task_list_and_get_read_a_file(run, plan):
+    assert "T003 Tile" in run("task", "list", "--file", plan).out
+    assert "Let it dry" in run("task", "get", "2", "--file", plan).out

@@ -61,6 +61,13 @@ class Codex(Vendor):
         paths = (path for path in rollouts.all_rollouts(self.home) if start in path)
         return filter(None, (_transcript_at(p) for p in paths if ids_of(p)[0].startswith(start)))
 
+    def earlier(self, transcript: Transcript) -> Iterable[Transcript]:
+        """A rewind begins a new rollout, but what the old one edited stays on the disk."""
+        thread, rollout = ids_of(transcript.path)
+        if thread == rollout:
+            return ()
+        return [each for each in self.find(thread) if each.key != transcript.key]
+
     def transcript_of(self, ref: ListRef) -> Transcript | None:
         """Returns the thread's latest rollout, which a rewind has put in that day's folder."""
         folders = [ref.path.parent, rollouts.day_folder(self.home, self.clock.wall())]

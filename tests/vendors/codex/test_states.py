@@ -6,9 +6,11 @@ import pytest
 
 from taskpanel.agents.events import PlanSet, Undone
 from taskpanel.cli import main
+from taskpanel.operations.sessions import read_work
 from taskpanel.system import tmux
 from taskpanel.work.evidence import evidence_of
 from taskpanel.work.records import RecordMaker
+from taskpanel.work.session import Log
 from tests.support.codex import DAEMON, NEW, marks, provider, told
 
 AT_PROMPT = "[ ! ] Action Required | Fix it | site"
@@ -139,6 +141,16 @@ def test_a_rewind_keeps_the_agent_and_undoes_the_plan(codex, machine, rollout, r
         assert marks(each.tasks) == "A> B."
     assert [each.ref.name for each in codex.lists()] == [first.id]
     assert [each.ref.name for each in codex.lists_by_id(first.id)] == [first.id]
+
+
+def test_a_rewind_keeps_the_earlier_turns_on_show(codex, rollout, rewind):
+    rollout(NEW, "before-rewind").play(), rewind()
+    old, new = (
+        read_work(Log("codex", codex.home, each))
+        for each in sorted(codex.transcripts(), key=lambda each: len(each.path.name))
+    )
+    assert new.turns[: len(old.turns)] == old.turns != []
+    assert len(new.whole.sources) == 2
 
 
 def test_a_rewind_tells_history_which_plans_no_longer_hold(codex, rollout, rewind):
