@@ -1,5 +1,7 @@
 """Makes the `diff` of a `FileEdited` event from what a vendor recorded."""
 
+import re
+
 
 def hunks_of(patch: str) -> str:
     """Returns a unified diff of one file without the header lines before its first hunk."""
@@ -16,3 +18,24 @@ def whole_file_diff(content: str, sign: str = "+") -> str:
     header = f"@@ -0,0 +{span} @@" if sign == "+" else f"@@ -{span} +0,0 @@"
     end = "\n" if content.endswith("\n") else "\n\\ No newline at end of file\n"
     return "\n".join([header, *(sign + line for line in lines)]) + end
+
+
+def with_lines_of(diff: str, before: str, after: str) -> str:
+    """Gives each line of a diff the indentation that it has in the file itself."""
+    old, new = before.split("\n"), after.split("\n")
+    old_index = new_index = 0
+    lines = []
+    for line in diff.split("\n"):
+        sign, text = line[:1], line[1:]
+        if header := re.match(r"@@ -(\d{1,9})\S* \+(\d{1,9})", line):
+            old_index, new_index = int(header[1]) - 1, int(header[2]) - 1
+        elif sign in (" ", "-", "+"):
+            source, index = (new, new_index) if sign == "+" else (old, old_index)
+            if 0 <= index < len(source) and source[index].lstrip() == text.lstrip():
+                text = source[index]
+            if sign != "+":
+                old_index += 1
+            if sign != "-":
+                new_index += 1
+        lines.append(sign + text)
+    return "\n".join(lines)

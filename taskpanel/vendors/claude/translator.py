@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-from taskpanel.agents.diffs import whole_file_diff
+from taskpanel.agents.diffs import whole_file_diff, with_lines_of
 from taskpanel.agents.events import (
     Action,
     AgentEvent,
@@ -91,7 +91,7 @@ _MESSAGE = _object("id role model stop_reason", usage=_USAGE, content=str | list
 _RESULT = _object(
     """type filePath content structuredPatch oldString stdout stderr interrupted backgroundTaskId
     returnCodeInterpretation persistedOutputPath task tasks success taskId updatedFields
-    statusChange newTodos status team_name"""
+    statusChange newTodos status team_name originalFile newString replaceAll"""
 )
 _RECORD = _object(
     """type subtype uuid timestamp cwd gitBranch version entrypoint sessionId session_id
@@ -353,7 +353,7 @@ class ClaudeTranslator(Translator):
         if details.get("type") == "create":
             diff = whole_file_diff(field(details, "content", ""))
         else:
-            diff = "".join(map(_hunk, hunks))
+            diff = _with_tabs("".join(map(_hunk, hunks)), details)
         is_new = details.get("type") == "create" or details.get("oldString") == ""
         change = "created" if is_new else "updated"
         return FileEdited(call_id, at, path, "" if self.is_cut else diff, change)  # type: ignore[arg-type]
@@ -469,6 +469,18 @@ def _api_error(record: Record) -> str:
     kind, status = field(record, "error", ""), field(record, "apiErrorStatus", 0)
     details = ("" if kind == "unknown" else kind.replace("_", " "), status)
     return brief(" ".join(str(each) for each in details if each)) or "API error"
+
+
+def _with_tabs(diff: str, details: Record) -> str:
+    """Claude Code's hunks have two spaces for each leading tab. This puts the tabs back."""
+    before, inserted = field(details, "originalFile", ""), field(details, "newString", "")
+    after = field(details, "content", "")
+    if not (before and any("\t" in text for text in (before, inserted, after))):
+        return diff
+    if "newString" in details:
+        count = -1 if details.get("replaceAll") else 1
+        after = before.replace(field(details, "oldString", ""), inserted, count)
+    return with_lines_of(diff, before, after)
 
 
 def _hunk(hunk: object) -> str:

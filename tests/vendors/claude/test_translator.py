@@ -133,9 +133,24 @@ def test_edits_have_their_diffs_and_a_failed_one_gives_none(provider, recorded, 
         ("/project/n.txt", "created"),
         ("/project/rel.txt", "created"),
     ]
-    assert edits[0].diff == "@@ -0,0 +1,3 @@\n+a\n+\tb\n+c\n"
+    assert edits[0].diff == "@@ -0,0 +1,3 @@\n+a\n+\tb\n+c\n\\ No newline at end of file\n"
     assert edits[1].diff.startswith("@@ -1,3 +1,3 @@\n a\n-  b\n+  B\n c\n")
     assert edits[2].diff == "@@ -0,0 +1,1 @@\n+new\n"
+
+
+def test_an_edit_keeps_the_tabs_of_its_file(provider, path):
+    hunk = {"oldStart": 2, "oldLines": 2, "newStart": 2, "newLines": 2}
+    result = {
+        "filePath": "/a.go",
+        "originalFile": "{\n\tx = 1\n\t\ty\n",
+        "oldString": "1",
+        "newString": "2",
+        "structuredPatch": [hunk | {"lines": ["-  x = 1", "+  x = 2", "     y"]}],
+    }
+    append(path, reply_line(("c1", "Edit", {"file_path": "/a.go"})))
+    append(path, result_line(result=result))
+    [edit] = events(provider, ev.FileEdited)
+    assert edit.diff == "@@ -2,2 +2,2 @@\n-\tx = 1\n+\tx = 2\n \t\ty\n"
 
 
 def test_a_result_that_is_too_long_to_read_proves_nothing(provider, path):
