@@ -158,7 +158,10 @@ class ClaudeTranslator(Translator):
         return iso_field(record, "timestamp") or self.written
 
     def _is_own(self, record: Record) -> bool:
-        """The oldest versions kept a subagent's messages in its lead's transcript."""
+        """Whether the record is this transcript's own, and not a subagent's.
+
+        The oldest versions kept a subagent's messages in its lead's transcript.
+        """
         return self.info.is_subagent or not record.get("isSidechain")
 
     def _message(self, record: Record, kind: str) -> list[AgentEvent]:
@@ -175,7 +178,7 @@ class ClaudeTranslator(Translator):
     # Whose transcript it is
 
     def _note(self, **changes: Any) -> None:
-        """Changes the info, also for a later reading that starts at a cursor."""
+        """Updates fields of `info`, and saves them so that a reading resumed later has them too."""
         if (info := self.info._replace(**changes)) != self.info:
             self.info = info
             self.notes.setdefault("info", {}).update(changes)
@@ -190,7 +193,10 @@ class ClaudeTranslator(Translator):
             self.info = self.info._replace(list=self._ledger(name))
 
     def _moved(self, session: str, at: float) -> list[AgentEvent]:
-        """`←` moves the conversation to a new session, with a copy of the session's own list."""
+        """Returns a `ListMoved` event if the list moved with the conversation to a new session.
+
+        Pressing `←` moves the conversation, with a copy of the session's own list.
+        """
         moved = ListMoved(f"{self.info.session} {session}", at, self._ledger(session))
         return [moved] if is_generated(session) else []
 
@@ -254,7 +260,10 @@ class ClaudeTranslator(Translator):
         return events
 
     def _tokens(self, reply: str, usage: Record, at: float) -> Iterator[TokensUsed]:
-        """Each line of a reply repeats its usage, and a later line can count more output."""
+        """Yields a reply's token usage if it is new or has grown, and that of any advisor calls.
+
+        Each line of a reply repeats its usage, and a later line can count more output.
+        """
         counted = self._counted
         if reply != counted.id or tokens_field(usage, "output_tokens") > counted.tokens.output:
             self._counted = TokensUsed(
@@ -318,7 +327,10 @@ class ClaudeTranslator(Translator):
     def _outcome(
         self, call_id: str, block: Record, details: Record | None, at: float
     ) -> AgentEvent | None:
-        """`block` is the result as the model got it. A subagent of 2.1.87 has no `details`."""
+        """Returns the event for what a finished tool call did, if it is of interest.
+
+        `block` is the result as the model got it. A subagent of 2.1.87 has no `details`.
+        """
         call: _Call | None = self.open_calls.pop(call_id, None)
         action = call.started.action if call else None
         if call and action == "run":
@@ -398,7 +410,10 @@ class ClaudeTranslator(Translator):
         )
 
     def _notified(self, text: str, at: float) -> list[AgentEvent]:
-        """A background command's end is told without its output, which is in a file of its own."""
+        """Returns the event for a background command's end, if the text is a notification of one.
+
+        The event has no output, because Claude Code keeps that in a separate file.
+        """
         if not text.startswith("<task-notification>") or not _tagged(text, "status"):
             return []
         status = re.search(r"exit code (-?\d{1,10})\)?$", _tagged(text, "summary"))
@@ -409,7 +424,9 @@ class ClaudeTranslator(Translator):
         return [ran._replace(id=f"{ran.id} end")]
 
     def _output_read(self, task: Record, at: float) -> CommandRan | None:
-        """An agent that waits for a background command gets its end as a tool's result."""
+        """Returns the event for a background command's end, from the result of a call that awaited
+        it.
+        """
         exit_code = task.get("exitCode")
         if not isinstance(exit_code, int) or task.get("status") not in ("completed", "failed"):
             return None

@@ -179,7 +179,7 @@ class Codex(Vendor):
 
 
 class _RolloutReader:
-    """Reads a rollout, after the plan that it takes over from the rollout that it goes on from."""
+    """Reads a rollout's events. If it continues an earlier rollout, that one's plan comes first."""
 
     def __init__(self, codex: Codex, transcript: Transcript, span: Span) -> None:
         self._codex, self._transcript, self._span = codex, transcript, span
@@ -209,7 +209,7 @@ class _RolloutReader:
         return events
 
     def _plans_before(self, header: Header, info: TranscriptInfo, depth: int) -> list[AgentEvent]:
-        """Returns the plan's events in the rollouts that this one goes on from."""
+        """Returns the plan events of the earlier rollouts that this one continues."""
         if not header.base or info.is_subagent or not depth:
             return []
         folders = rollouts.likely_folders(self._codex.home, header.base)
