@@ -6,17 +6,19 @@ import time
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
-_BREAKS = re.compile("\r\n|[\r\x0b\x0c\x85\u2028\u2029]")
+# Most commands use none of these patterns, so `re` compiles each at its first use.
+_BREAKS = "\r\n|[\r\x0b\x0c\x85\u2028\u2029]"
 # C0 and C1 controls but for tab and newline, then the marks that reorder text.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]"
+_DURATION = r"(\d+(?:\.\d+)?) ?([smhdw])"
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_HALF_CHARACTERS = re.compile("[\ud800-\udfff]")
+_HALF_CHARACTERS = "[\ud800-\udfff]"
 
 
 def editable(text: str) -> str:
     """Removes every character that a terminal would act on, but for line breaks and tabs."""
-    return _HALF_CHARACTERS.sub("\ufffd", _CONTROLS.sub("", _BREAKS.sub("\n", text)))
+    text = re.sub(_CONTROLS, "", re.sub(_BREAKS, "\n", text))
+    return re.sub(_HALF_CHARACTERS, "\ufffd", text)
 
 
 def clean_block(text: str) -> str:
@@ -65,7 +67,7 @@ def parse_duration(text: str, unit: str = "s") -> float:
 
     A bare number is taken to be in that unit already.
     """
-    if found := _DURATION.fullmatch(text.strip().lower()):
+    if found := re.fullmatch(_DURATION, text.strip().lower()):
         return float(found[1]) * _UNIT_SECONDS[found[2]] / _UNIT_SECONDS[unit]
     return float(text)
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, modified_at, read_small
 
-_CHECKOUT = re.compile(rb"> (\d{1,15}) [+-]\d{4}\tcheckout: moving from (\S+) to ")
-_COMMIT = re.compile(rb"[0-9a-f]{40,}")
+_CHECKOUT = rb"> (\d{1,15}) [+-]\d{4}\tcheckout: moving from (\S+) to "
+_COMMIT = rb"[0-9a-f]{40,}"
 _GIT_SECONDS = 5
 
 
@@ -71,9 +71,9 @@ def branch_at(project: Path, at: float) -> str | None:
         return checkout.branch()
     with suppress(FileNotFoundError, Unreadable):
         log = read_small(Path(checkout.head).with_name("logs") / "HEAD")[0]
-        for moment, left in _CHECKOUT.findall(log):
+        for moment, left in re.findall(_CHECKOUT, log):
             if int(moment) > at:
-                return None if _COMMIT.fullmatch(left) else os.fsdecode(left)
+                return None if re.fullmatch(_COMMIT, left) else os.fsdecode(left)
     return None
 
 
