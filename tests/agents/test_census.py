@@ -3,8 +3,11 @@ import sys
 
 from taskpanel.agents.census import Census
 from taskpanel.settings.model import Settings
+from taskpanel.system.processes import command_words
 from taskpanel.vendors.claude.provider import ClaudeProvider
+from tests.real_agents import recording
 from tests.support.agent_files import processes, put_session, session_id
+from tests.support.waiting import wait_until
 
 
 def test_a_tool_that_is_not_installed_is_never_loaded(config):
@@ -32,3 +35,22 @@ def test_further_config_folders_add_their_agents_and_one_that_fails_hides_no_oth
         assert [a.session for a in census.survey().agents] == [session_id(2)]
         (notice,) = census.notices
         assert notice.startswith("Claude Code cannot be read")
+
+
+def test_a_tool_with_no_process_is_loaded_only_when_its_lists_are_asked_for(home, monkeypatch):
+    for name in ("codex", "copilot"):
+        recording.unpack(recording.load(name), home)
+    monkeypatch.setattr("taskpanel.agents.census.command_words", lambda: {"node", "copilot"})
+    census = Census(Settings()).survey_running()
+    assert home / ".copilot" / "session-state" in census.folders
+    assert not any(home / ".codex" in folder.parents for folder in census.folders)
+    assert set(census.known_lists()) == set(Census(Settings()).survey().known_lists())
+    assert "codex" in {each.ref.kind for each in census.known_lists()}
+    assert any(home / ".codex" in folder.parents for folder in census.survey().folders)
+
+
+def test_a_tools_name_is_found_in_the_path_of_its_program():
+    command = [sys.executable, "-c", "input()", "/lib/@maker/rareword-cli/dist/index.js"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        wait_until(lambda: "rareword" in command_words())
+        process.communicate(b"\n")

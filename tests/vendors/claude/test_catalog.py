@@ -69,7 +69,7 @@ def test_a_live_agents_todos_are_listed_and_other_transcripts_are_not_read(
     assert [
         (each.list.ref.path, each.live) for each in Summaries(Settings(str(config))).read()
     ] == [(path, True)]
-    assert bytes_read() < 10_000
+    assert bytes_read() < 3000
 
 
 def test_a_live_agents_huge_transcript_gets_only_a_glance(config, project, bytes_read):

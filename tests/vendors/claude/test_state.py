@@ -132,14 +132,14 @@ def test_lines_of_tens_of_megabytes_still_open_and_close_their_calls(agent_after
     assert agent_after(result_line(text=text), status="waiting").waiting_for is None
     bytes_read()
     agent = agent_after(reply_line(PUBLISH, reply="m2"), status="busy")
-    assert (agent.activity, bytes_read() < 20_000) == ("Run npm publish", True)
+    assert (agent.activity, bytes_read() < 10_000) == ("Run npm publish", True)
 
 
 def test_a_long_transcript_is_read_from_its_end(agent_after, config, transcript, bytes_read):
     put(config / "tasks" / A, 1)
     pad(append(transcript, prompt_line(cwd="/")), 300)
     agent = agent_after(prompt_line(), reply_line(PUBLISH), status="busy")
-    assert (agent.activity, bytes_read() < 2**20) == ("Run npm publish", True)
+    assert (agent.activity, bytes_read() < 2**18) == ("Run npm publish", True)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_200_mb_opens_with_the_same_glance_as_20_mb(tmp_path, bytes_read):
         append(path, todo_line(todo("Read")) + line(text="x" * 1000))
         assert subjects(todos_in(path)) == ["Read"]
         costs.append(bytes_read())
-    assert 0 < costs[1] <= costs[0] < GLANCE_BYTES * 2
+    assert 0 < costs[0] == costs[1] < GLANCE_BYTES * 1.05
 
 
 def test_after_that_only_what_is_appended_is_read(path, source, bytes_read):
