@@ -241,8 +241,8 @@ def main() -> None:
     for name in list(os.environ):
         if name.startswith(_CLEARED_VARIABLES):
             del os.environ[name]
-    if options.samples < 4 or min(options.sizes) < SMALL:
-        parser.error(f"it takes at least 4 samples and {SMALL} tasks")
+    if options.samples < 8 or min(options.sizes) < SMALL:
+        parser.error(f"it takes at least 8 samples and {SMALL} tasks")
     # The thread that stamps output must not wait long for the one that emulates the screen.
     sys.setswitchinterval(0.0002)
     with tempfile.TemporaryDirectory(prefix="taskpanel-bench-") as scratch:
