@@ -29,6 +29,7 @@ _EDITING_KEYS = {"up": "Up", "down": "Down", "backspace": "BSpace", "delete": "D
 _EDITING_KEYS |= {"home": "Home", "end": "End", "ctrl+u": "C-u", "ctrl+w": "C-w"}
 # These, and a space, act within a question in one dialog, and leave it in another.
 _SWITCHING_KEYS = {"left": "Left", "right": "Right", "tab": "Tab"}
+_MOVING_KEYS = {"up", "down", *_SWITCHING_KEYS}
 # Ctrl+C, D and Z are left out, since they can end or suspend the agent.
 _NAMED_KEYS = {f"ctrl+{each}": f"C-{each}" for each in string.ascii_lowercase if each not in "cdz"}
 _NAMED_KEYS |= {"enter": "Enter", "shift+tab": "BTab"} | _EDITING_KEYS | _SWITCHING_KEYS
@@ -69,6 +70,8 @@ class Answering:
         """The screen that the user's harmless keys led to, which they need not wait to see."""
         self._drop_until = -math.inf
         self._last_answer: KeyPress | None = None
+        self._has_lost_move = False
+        """Whether a key that moves the choice was not sent, so that Enter would choose another."""
 
     def press(self, press: KeyPress) -> Outcome:
         """Sends the key if that is safe. Raises `Refused` if the pane or the key is in doubt."""
@@ -81,7 +84,8 @@ class Answering:
             return self._send(press)
         except Refused:
             # The keys behind this one were typed in the belief that it had arrived.
-            self._foreseen, self._drop_until = None, self._clock.now() + LOOK_SECONDS
+            self._drop(press)
+            self._drop_until = self._clock.now() + LOOK_SECONDS
             raise
 
     def cancel(self) -> None:
@@ -107,6 +111,7 @@ class Answering:
         if self._is_repeat(press):
             self._last_answer = press
         self._foreseen = None
+        self._has_lost_move |= press.key in _MOVING_KEYS and not press.is_paste
         self._drop_until = max(self._drop_until, press.at + LOOK_SECONDS)
         return Outcome.DROPPED
 
@@ -124,6 +129,9 @@ class Answering:
             self._is_typing, is_known = False, _was_seen(before, press)
         if not (is_known or self._continues_sideways(press)):
             return self._drop(press)
+        if press.key == "enter" and self._has_lost_move:
+            self._has_lost_move = False
+            raise Refused("an arrow key was lost, so check the choice and press Enter again")
         if press.is_paste and not self._is_typing:
             raise Refused("a paste could choose an answer, so type the first letter yourself")
         if self._has_ended:
@@ -162,7 +170,7 @@ class Answering:
             return before
         is_editing = (self._is_typing and is_text) or key in _EDITING_KEYS
         is_switching = (key in _SWITCHING_KEYS or key == " ") and not is_editing
-        if key in ("up", "down") or is_switching:
+        if key in _MOVING_KEYS or is_switching:
             self._is_typing = False
         # An arrow at the end of a menu changes nothing, and should not hold up the next key.
         patience = _SETTLE_SECONDS if is_switching or key in _EDITING_KEYS else _REACTION_SECONDS

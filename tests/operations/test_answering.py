@@ -117,6 +117,19 @@ def test_a_key_is_dropped_if_the_screen_had_only_just_appeared(program):
     assert (user.press("1"), program.keys) == ([DROPPED], [])
 
 
+def test_after_a_lost_arrow_enter_must_be_pressed_twice(program):
+    program.order("ask", "make")
+    user = User(program)
+    user.look(0.1)
+    assert user.press("down") == [DROPPED]
+    user.look()
+    with pytest.raises(Refused, match="arrow key was lost"):
+        user.press("enter")
+    assert program.keys == []
+    user.look()
+    assert user.press("enter") == [ANSWERED]
+
+
 def test_enter_is_dropped_if_the_choice_has_moved_by_colour_alone(program):
     program.order("ask", "make")
     user = User(program)
