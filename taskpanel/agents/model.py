@@ -56,7 +56,7 @@ class KnownList(NamedTuple):
     def heading_parts(self) -> list[str]:
         """The list's title, its project unless the title includes that, and its branch."""
         project = self.project.name if self.project else ""
-        is_told = f"{self.title}-".startswith(f"{project}-")
+        is_told = f"{self.title}-".startswith((f"{project}-", f"{project}/"))
         parts = dict.fromkeys((self.title, "" if is_told else project, self.branch))
         return [part for part in parts if part]
 

@@ -39,6 +39,15 @@ def state_lines(
     return [clipped(lead + line, width) for lead, line in zip(leads, lines, strict=False)]
 
 
+def idle_words(agent: Agent | None, context: RowContext) -> str:
+    """Returns, for example, `idle 4m`, if that is all there is to say of the agent's state."""
+    if agent is None or agent.state != "idle" or agent.needs_user or agent.error:
+        return ""
+    if agent.is_suspended or agent.waits_in_own_dialog or agent.has_background_shell:
+        return ""
+    return "idle" if agent.since is None else f"idle {context.age(agent.since)}"
+
+
 def _at_rest(agent: Agent, took: str, unfinished: int) -> Notice:
     is_in_dialog = agent.waits_in_own_dialog
     parts = (

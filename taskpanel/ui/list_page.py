@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from taskpanel.agents.choice import Reached
 from taskpanel.agents.model import Agent
 from taskpanel.layout.activity import activity_of, turn_activity
-from taskpanel.layout.agent_state import state_lines
+from taskpanel.layout.agent_state import idle_words, state_lines
 from taskpanel.layout.chrome import Hint, Notice, foot
 from taskpanel.layout.evidence import message_lines, summary_words
 from taskpanel.layout.line import Line, fitted, indented, span
@@ -79,10 +79,13 @@ class ListPage(Page):
         if not view.snapshot.table.entries:
             self._show_rows().drop_cursor()
         mode = "turns" if self._wants_turns else self._browser.mode.value
-        top = [wording.list_header(panel, mode, width)]
+        # Above the turns, a line of its own would look like one more turn.
+        has_only_turns = self._session_on_show and not view.snapshot.total
+        idle = idle_words(view.choice.agent, panel.context) if has_only_turns else ""
+        top = [wording.list_header(panel, mode, width, idle)]
         if not view.snapshot.loaded:
             return top
-        if view.choice.agent and (view.choice.agent.needs_user or not self._details):
+        if view.choice.agent and not idle and (view.choice.agent.needs_user or not self._details):
             top += state_lines(view.choice, view.snapshot.table, width, height, panel.context)
         notices = wording.notices(panel)
         if narrowing := self._narrowing():

@@ -7,7 +7,7 @@ from taskpanel.agents.model import chosen_name
 from taskpanel.layout.chrome import Notice, header
 from taskpanel.layout.empty import advice_line, empty_lines
 from taskpanel.layout.evidence import failure_mark
-from taskpanel.layout.line import Line, cells, clipped, span
+from taskpanel.layout.line import Line, cells, clipped, gap, span
 from taskpanel.layout.styles import FAILED, FAINT, GOOD
 from taskpanel.settings.keys import Need
 from taskpanel.store.snapshot import Phase
@@ -20,14 +20,15 @@ _SHORTEST_TITLE = 12
 _CALLER_NAMED_FROM_WIDTH = 60
 
 
-def list_header(panel: Panel, mode: str, width: int) -> Line:
+def list_header(panel: Panel, mode: str, width: int, state: str = "") -> Line:
     view = panel.view
     tags = ", ".join(filter(None, (panel.opening.label, _tag(view), mode)))
     done, total = view.snapshot.done, view.snapshot.total
     call, failure = _call(panel, width), failure_mark(_failing(view), panel.glyphs)
     if failure and cells(failure) > width // 3:
         failure = span(panel.glyphs.failed, FAILED)
-    return header(_names(panel, width), tags, done, total, width, panel.glyphs, call, failure)
+    right = failure + gap(2 if failure and state else 0) + span(state, FAINT)
+    return header(_names(panel, width), tags, done, total, width, panel.glyphs, call, right)
 
 
 def _failing(view: View) -> list[str]:
@@ -73,8 +74,9 @@ def _tag(view: View) -> str:
         return f"latest of {choice.agents_here} agents"
     if view.snapshot.outdated:
         return "old plan"
-    has_tasks = bool(view.snapshot.table.entries)
-    return choice.doubt or ("read-only" if has_tasks and not choice.ref.is_writable else "")
+    # The name of a Markdown file already says that it is no ledger.
+    is_read_only = not (choice.ref.is_writable or choice.ref.is_file)
+    return choice.doubt or ("read-only" if is_read_only and view.snapshot.table.entries else "")
 
 
 def notices(panel: Panel) -> list[Notice]:

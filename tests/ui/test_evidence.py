@@ -39,6 +39,8 @@ async def test_a_session_with_no_list_is_shown_by_its_turns(config, start_agent)
     async with open_panel(config, None, (72, 16)) as panel:
         await panel.shows("Use Redis")
         assert row(panel, "limit") == "· Add a [bold]limit 1 file +2 −1 tests pass 0s"
+        assert "idle" in panel.lines[0]
+        assert "Add a" in panel.lines[1]
         assert row(panel, "Redis") == "· Use Redis 1 file +1 −0 not checked 0s"
         assert 'Shall I open a PR?" 2 files +3 −1' in panel.words
         await panel.press("k", "k", "enter")

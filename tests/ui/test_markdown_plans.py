@@ -37,6 +37,7 @@ async def test_a_missing_file_is_waited_for_and_a_finished_one_is_left_alone(con
         plan.write_text("- [x] Dig\n")
         await panel.shows_in_time("Dig")
         assert "shed/tasks.md" in panel.lines[0]
+        assert "read-only" not in panel.lines[0]
         panel.advance(60)
         await panel.press("n")
         assert "This list is read-only" in panel.text
