@@ -58,6 +58,7 @@ class CheckRun(NamedTuple):
     identity: Words
     """Private: it is equal for two runs of the same check."""
     result: Result
+    folder: str
 
 
 class _Found(NamedTuple):
@@ -78,7 +79,7 @@ def checks_in(ran: CommandRan, own_checks: Sequence[str] = (), cwd: str = "") ->
     for (command, check), result in zip(found, results, strict=True):
         folder = os.path.normpath(os.path.join(ran.cwd or cwd, command.folder))
         arguments = [os.path.normpath(a) for a in check.arguments if not re.fullmatch(_COSMETIC, a)]
-        runs.append(CheckRun(check.name, (folder, check.name, *arguments), result))
+        runs.append(CheckRun(check.name, (folder, check.name, *arguments), result, folder))
         if result == "failed" and command.must_pass and check.runner:
             # The rest of its `&&` chain did not run.
             break

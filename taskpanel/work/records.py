@@ -138,11 +138,17 @@ class RecordMaker:
         is_outdated = event.started is not None and event.started < self._last_edit_began
         records = []
         for index, run in enumerate(checks_in(event, self._own_checks, str(self.info.cwd or ""))):
-            result = "unclear" if is_outdated and run.result == "passed" else run.result
+            proves_nothing = is_outdated or self._is_elsewhere(run.folder)
+            result = "unclear" if proves_nothing and run.result == "passed" else run.result
             records.append(
                 Checked(f"{event.id}#{index}", event.at, run.name, _hash(run.identity), result)
             )
         return records
+
+    def _is_elsewhere(self, folder: str) -> bool:
+        """Whether the folder is neither in the project nor above it."""
+        folder, roots = os.path.join(folder, ""), _prefixes(self.info.project, self.info.cwd)
+        return bool(roots) and not any(folder.startswith(r) or r.startswith(folder) for r in roots)
 
     def _edit(self, event: FileEdited) -> Edited:
         path = os.path.normpath(event.path)

@@ -127,3 +127,11 @@ def test_records_can_be_stored_and_hold_no_private_text():
     assert len(records) == 5
     assert "SECRET" not in stored
     assert [from_row(row) for row in json.loads(stored)] == records
+
+
+@pytest.mark.parametrize(
+    ("folder", "check"), [("api", "passed"), ("..", "passed"), ("../shop-old", "unclear")]
+)
+def test_a_pass_outside_the_project_proves_nothing(folder, check):
+    ran = events.CommandRan("2", 2, f"cd {folder} && pytest", 0)
+    assert evidence_of(records_of(STEPS["edit"]("1", 1), ran)).check == check
