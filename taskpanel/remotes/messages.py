@@ -1,6 +1,7 @@
 """Turns a remote's JSON into agents. Everything in it is untrusted, and is only ever shown."""
 
 import json
+import math
 import os
 from datetime import datetime
 from pathlib import Path
@@ -130,12 +131,17 @@ def message_in(line: bytes) -> Message | None:
     if (start := line.find(_START)) < 0:
         return None
     try:
-        fields = json.loads(line[start:], parse_constant=lambda _: None)
+        fields = json.loads(line[start:], parse_constant=_finite, parse_float=_finite)
     except (ValueError, RecursionError):
         raise TaskpanelError("it sent a line that is not JSON") from None
     if fields["format"] != STREAM_FORMAT:
         raise TaskpanelError("its taskpanel is too new: upgrade the one on this machine")
     return checked(fields, Message)
+
+
+def _finite(spelling: str) -> float | None:
+    """Reads NaN and infinity as null, because the JSON that we print cannot hold them."""
+    return number if math.isfinite(number := float(spelling)) else None
 
 
 def checked(fields: object, shape: type[T]) -> T:

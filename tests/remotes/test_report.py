@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 
+from taskpanel.remotes.messages import message_in
 from taskpanel.text import timestamp
 from tests.support.agent_files import session_id
 from tests.support.conversations import Conversation
@@ -59,3 +60,8 @@ def test_a_remotes_markdown_stays_text(hosts, run):
     result = run("report", "--remotes")
     assert result.out == "## build:a # b\n- [2J `@all` `![x](http://x)`\n"
     assert result.err.startswith("! odd: it sent JSON that we cannot read")
+
+
+def test_a_number_that_json_cannot_hold_is_read_as_null():
+    line = b'{"format":1,"at":1.5,"report":{"seconds":1e999,"waited":NaN}}'
+    assert message_in(line).report == {"seconds": None, "waited": None}
