@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from dataclasses import field as dataclass_field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -94,18 +92,18 @@ class _Line(_Payload, total=False):
     payload: _Payload
 
 
-@dataclass
 class _OpenCall:
-    event: CallStarted
-    call: ToolCall
-    """For a script, this is the call of `exec` itself."""
-    plan_calls: list["PlanCall"] = dataclass_field(default_factory=list)
-    plans_shown: int = 0
-    """How many of a script's plans were given before its result."""
-    handle: str | None = None
-    """The id of the script or command that runs on after the call has returned."""
-    output: str = ""
-    """What that command has printed so far."""
+    # This is no dataclass, because importing `dataclasses` would slow `status` by a tenth.
+    def __init__(self, event: CallStarted, call: ToolCall, plan_calls: list["PlanCall"]) -> None:
+        self.event, self.plan_calls = event, plan_calls
+        self.call = call
+        """For a script, this is the call of `exec` itself."""
+        self.plans_shown = 0
+        """How many of a script's plans were given before its result."""
+        self.handle: str | None = None
+        """The id of the script or command that runs on after the call has returned."""
+        self.output = ""
+        """What that command has printed so far."""
 
 
 class CodexTranslator(Translator):
@@ -259,7 +257,7 @@ class CodexTranslator(Translator):
                 # The turn ends next, and Codex asks whether to carry the plan out.
                 text = field(item, "text", "")
                 offer = CallStarted(self._id("plan", at), at, "approve_plan", text)
-                self.open_calls[offer.id] = _OpenCall(offer, ToolCall("", {}))
+                self.open_calls[offer.id] = _OpenCall(offer, ToolCall("", {}), [])
                 return [offer]
         return ()
 
