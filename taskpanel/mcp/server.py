@@ -26,7 +26,7 @@ _ADVICE = {NotFound: "task_list shows the tasks.", LockBusy: "Try again in a mom
 
 
 class _PlainSchema(GenerateJsonSchema):
-    """Generates a short schema with one type for each argument, which every model accepts."""
+    """Generates a schema with no null types, defaults or titles, which every model accepts."""
 
     def nullable_schema(self, schema: NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])

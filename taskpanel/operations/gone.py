@@ -181,7 +181,7 @@ class GoneAgents:
 def _name_of(agent: Agent) -> str:
     """Returns the name of the file that records a running agent.
 
-    It includes the process's start time, because a later process can have the same id.
+    It includes the process's start time, because a later agent can have the same `id`.
     """
     return f"{file_name(agent)}-{agent.process_start or int(agent.started)}"
 

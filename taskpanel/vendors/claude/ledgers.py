@@ -113,7 +113,7 @@ class LatestCalls:
         self._readers: dict[Path, Reader] = {}
 
     def read(self, path: Path) -> bool:
-        """Reads what is new in the transcript, and returns whether it has new task calls."""
+        """Reads the new records, or at first the last ones. Returns whether any is a task call."""
         with suppress(FileNotFoundError, Unreadable):
             if reader := self._readers.get(path):
                 return self._take(reader)

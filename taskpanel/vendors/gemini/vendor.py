@@ -236,7 +236,10 @@ def _approves_all(process: Process) -> bool:
 
 
 def _has_new_child(process: Process, turn: Turn) -> bool:
-    """Whether a shell command or a hook runs. MCP servers are children too, but older."""
+    """Whether a child process began after the first open call, or else after the last event.
+
+    Such a child is a shell command or a hook. MCP servers are children too, but older.
+    """
     since = (turn.open_calls[0].at if turn.open_calls else turn.last_at) or 0.0
     children = (each for each in processes(lambda _: True) if each.parent == process.pid)
     return any(each.started >= since - START_SLACK for each in children)
