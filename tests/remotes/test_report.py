@@ -63,5 +63,5 @@ def test_a_remotes_markdown_stays_text(hosts, run):
 
 
 def test_a_number_that_json_cannot_hold_is_read_as_null():
-    line = b'{"format":1,"at":1.5,"report":{"seconds":1e999,"waited":NaN}}'
+    line = b'{"format":1,"at":"2026-01-01T00:00:00Z","report":{"seconds":1e999,"waited":NaN}}'
     assert message_in(line).report == {"seconds": None, "waited": None}
