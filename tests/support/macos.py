@@ -1,5 +1,6 @@
 """Makes taskpanel take the paths that it takes on macOS, with Linux standing in for the system."""
 
+import psutil
 from watchdog import events
 
 from taskpanel.store.watching import observer, watcher
@@ -22,3 +23,11 @@ def act_as_macos(monkeypatch):
     monkeypatch.setattr(watcher, "_new_backend", observer.ObserverBackend)
     monkeypatch.setattr(observer, "event_filter", lambda: wanted)
     monkeypatch.setattr(observer, "Relay", _RelayOnClose)
+
+
+def start_processes_long_ago(monkeypatch):
+    """For tests that backdate an agent's files, or replay old ones, under a new process.
+
+    Without /proc, a process that is younger than its sessions file is taken for another.
+    """
+    monkeypatch.setattr(psutil.Process, "create_time", lambda _: 1.0)

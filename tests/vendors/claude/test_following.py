@@ -24,9 +24,15 @@ from tests.support.agent_files import (
 )
 from tests.support.finder import Finder
 from tests.support.ledgers import put
+from tests.support.macos import start_processes_long_ago
 from tests.support.waiting import FakeClock
 
 A, B, C = map(session_id, "abc")
+
+
+@pytest.fixture(autouse=True)
+def _old_processes(monkeypatch):
+    start_processes_long_ago(monkeypatch)
 
 
 @pytest.fixture

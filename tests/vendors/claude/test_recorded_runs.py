@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.finder import Finder, live_agents
+from tests.support.macos import start_processes_long_ago
 from tests.support.recordings import moments, replay
 
 RUN = "run sleep 6; touch released?"
@@ -32,6 +33,11 @@ TURNS = {
         "clear": ("unknown", None, None),
     },
 }
+
+
+@pytest.fixture(autouse=True)
+def _old_processes(monkeypatch):
+    start_processes_long_ago(monkeypatch)
 
 
 @pytest.fixture

@@ -42,6 +42,7 @@ def test_the_file_of_a_killed_agent_is_no_agent(config, project, spawn, old):
 
 
 @linux_only
+@pytest.mark.own_platform
 def test_a_later_process_with_the_same_pid_is_not_the_agent(config, project):
     put_session(config, A, project, procStart="1")
     assert sessions(config) == []
@@ -56,6 +57,7 @@ def test_an_agent_that_ended_and_was_not_yet_reaped_is_gone(spawn):
 
 
 @linux_only
+@pytest.mark.own_platform
 def test_an_agent_in_a_container_is_not_judged_by_our_pids(config, project):
     put_session(config, A, project, procStart="1", pidDomain="linux:box:pid:[1]")
     assert sessions(config) == [A]
