@@ -47,6 +47,13 @@ def _contents(path: str) -> bytes:
         os.close(descriptor)
 
 
+def _proc_text(pid: int, name: str) -> str:
+    """Returns a whole file of a process in /proc, or an empty text if the process has ended."""
+    with suppress(OSError):
+        return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes())
+    return ""
+
+
 def _stat_fields(pid: int) -> list[bytes]:
     """Returns the fields of /proc/PID/stat from the state on, or none if the process has ended."""
     with suppress(OSError):
@@ -215,7 +222,7 @@ def open_files(pid: int) -> list[str]:
 def name_of(pid: int) -> str:
     """Returns the short name of a process, or an empty text if we may not see it."""
     if _HAS_PROC:
-        return os.fsdecode(_contents(f"/proc/{pid}/comm")).strip()
+        return _proc_text(pid, "comm").strip()
     import psutil
 
     with suppress(*_psutil_errors()):
@@ -227,8 +234,7 @@ def listening_socket(pid: int) -> str | None:
     """Returns the path of a Unix socket that this process serves, if there is one."""
     if _HAS_PROC:
         held = set(open_files(pid))
-        table = os.fsdecode(_contents(f"/proc/{pid}/net/unix"))
-        rows = (line.split(maxsplit=7) for line in table.splitlines())
+        rows = (line.split(maxsplit=7) for line in _proc_text(pid, "net/unix").splitlines())
         return next((r[7] for r in rows if len(r) == 8 and f"socket:[{r[6]}]" in held), None)
     import psutil
 

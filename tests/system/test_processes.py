@@ -63,3 +63,9 @@ def test_one_scan_is_shared_until_its_block_ends(sleeper, tmp_path):
         pid = sleeper("late")
         assert ours(tmp_path) == []
     assert [each.pid for each in ours(tmp_path)] == [pid]
+
+
+def test_a_process_that_has_ended_has_no_name_and_no_socket():
+    ended = subprocess.Popen(["true"])
+    ended.wait()
+    assert (processes.name_of(ended.pid), processes.listening_socket(ended.pid)) == ("", None)
