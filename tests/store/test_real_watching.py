@@ -1,6 +1,8 @@
 """The store on real files and a real watchdog."""
 
+import contextlib
 import errno
+import itertools
 import json
 import os
 import shutil
@@ -170,6 +172,28 @@ def test_a_watch_in_doubt_is_replaced_though_its_folder_looks_the_same(folder, w
     watcher._watcher._on_event(str(folder.resolve()), None, False)
     assert heard == ["rescan"]
     assert watcher.watch([folder])
+
+
+@pytest.mark.parametrize("nth_look", range(1, 9))
+def test_a_parent_that_is_made_while_the_watch_is_planned_is_followed(
+    folder, config, heard, nth_look
+):
+    real_stat, looks = os.stat, itertools.count(1)
+
+    def stat(path, **options):
+        if next(looks) == nth_look:
+            os.mkdir(config)
+        return real_stat(path, **options)
+
+    with contextlib.closing(Watcher()) as shared:
+        watcher = shared.new_watch(lambda *_: None, lambda: heard.append("rescan"))
+        watcher.watch([config.parent / "other"])  # This loads the backend.
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(os, "stat", stat)
+            watcher.watch([folder])
+        assert config.is_dir()
+        put(folder, 1)
+        assert wait_until(lambda: heard)[0] == "rescan"
 
 
 def test_a_folder_stays_watched_until_its_last_user_leaves(folder, watcher, heard):

@@ -35,10 +35,10 @@ def _identity(path: str) -> Identity | None:
     return (status.st_dev, status.st_ino) if stat.S_ISDIR(status.st_mode) else None
 
 
-def _way_to(path: str) -> tuple[str, str]:
+def _way_to(path: str, look: Callable[[str], Identity | None]) -> tuple[str, str]:
     """Return the nearest existing folder above `path`, and its child on the way to `path`."""
     parent = os.path.dirname(path)
-    while parent != path and not os.path.isdir(parent):
+    while parent != path and not look(parent):
         path, parent = parent, os.path.dirname(parent)
     real = os.path.realpath(parent)
     return real, os.path.join(real, os.path.basename(path))
@@ -75,12 +75,15 @@ class FolderWatch:
         """
         paths, before = {os.fspath(folder) for folder in folders}, self._tokens
         try:
-            # A folder made just before its parent's watch began gives no event, so look again.
+            is_stale = self._needs_rescan or paths != self._paths or self._has_moved()
             while True:
-                if self._needs_rescan or paths != self._paths or self._has_moved():
+                if is_stale:
                     self._plan(paths)
                 self._tokens = self._watcher.hold(self, self._planned)
-                if self._tokens <= before or not self._has_moved():
+                # A folder that is made while a plan or a watch is set up gives no event.
+                has_changed = is_stale or not self._tokens <= before
+                is_stale = has_changed and self._has_moved()
+                if not is_stale:
                     break
             self._watcher.poll(self, held_files)
             self.error = None
@@ -114,16 +117,24 @@ class FolderWatch:
 
     def _plan(self, paths: set[str]) -> None:
         self._needs_rescan, self._paths = False, paths
-        seen = {path: _identity(path) for path in paths}
+        seen: dict[str, Identity | None] = {}
+
+        def look(path: str) -> Identity | None:
+            # Each path is looked at once, so `_has_moved` notices a change in mid-plan.
+            if path not in seen:
+                seen[path] = _identity(path)
+            return seen[path]
+
         aliases: dict[str, list[str]] = {}
         for path in paths:
+            look(path)
             aliases.setdefault(os.path.realpath(path), []).append(path)
         # Watch the parent too, since a folder that is swapped by a rename raises no event.
-        ways = {_way_to(path) for path in {*paths, *aliases}}
-        steps = {step: _identity(step) for _, step in ways}
-        wanted = {path: _identity(path) for path in (*aliases, *(parent for parent, _ in ways))}
+        ways = {_way_to(path, look) for path in {*paths, *aliases}}
+        steps = {step: look(step) for _, step in ways}
+        wanted = {path: look(path) for path in (*aliases, *(parent for parent, _ in ways))}
         self._planned = {path: identity for path, identity in wanted.items() if identity}
-        self._aliases, self._steps, self._seen = aliases, set(steps), wanted | steps | seen
+        self._aliases, self._steps, self._seen = aliases, set(steps), seen
 
 
 class Watcher:
@@ -195,7 +206,9 @@ class Watcher:
 
     def _on_event(self, folder: str, name: str | None, exists: bool) -> None:
         # A recreated folder can get its old inode, so only this event shows that it is new.
-        if not exists and (path := os.path.join(folder, name) if name else folder) in self._watched:
+        if name is None:
+            self._in_doubt.add(folder)
+        elif not exists and (path := os.path.join(folder, name)) in self._watched:
             self._in_doubt.add(path)
         for user in self._users.get(folder, ()):
             user.on_event(folder, name, exists)
