@@ -33,8 +33,10 @@ Check = Callable[[], None]
 
 
 class LedgerFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, title: str | None = None) -> None:
         self.path = path
+        # Messages use the title, since the folder's name may be a UUID.
+        self.title = title or path.name
         self.list_lock = path / LIST_LOCK
 
     def writing(self) -> AbstractContextManager[None]:
@@ -71,7 +73,7 @@ class LedgerFolder:
                 data = read_small(path)[0]
                 return reader.decode_named(path.name, data), data
             except FileNotFoundError:
-                raise NotFound(f"no task {task_id} in {self.path.name}") from None
+                raise NotFound(f"no task {task_id} in {self.title}") from None
             except Unreadable as error:
                 # The agent writes in place, at times with no task lock.
                 if not (retries := retries - 1):

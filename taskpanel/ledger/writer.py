@@ -39,8 +39,10 @@ OnWrite = Callable[[PlainTask | None, PlainTask | None], None]
 
 
 class LedgerWriter:
-    def __init__(self, folder: Path, on_write: OnWrite = lambda _was, _now: None) -> None:
-        self._folder = LedgerFolder(folder)
+    def __init__(
+        self, folder: Path, on_write: OnWrite = lambda _was, _now: None, title: str | None = None
+    ) -> None:
+        self._folder = LedgerFolder(folder, title)
         self._on_write = on_write
 
     def create(
@@ -121,7 +123,7 @@ class LedgerWriter:
             recheck = self._check_edges(task.id, edges)
             # The delete raised the mark, so a lower mark means that a new list has taken this name.
             if high_water_mark(folder.path) < highest_number([task.id]):
-                raise Refused(f"{folder.path.name} is no longer the list that had task {task.id}")
+                raise Refused(f"{folder.title} is no longer the list that had task {task.id}")
             folder.refuse_if_full(os.listdir(folder.path), 1)
             targets = map(folder.file_of, (task.id, *others))
             with wait_for_locks(folder.list_lock, *targets) as check:
@@ -142,7 +144,7 @@ class LedgerWriter:
                 if (entry.task.owner or owner) == owner:
                     with suppress(Refused, NotFound):
                         return self._claim(entry.task.id, owner)
-        raise Refused(f"no task in {self._folder.path.name} is ready to claim")
+        raise Refused(f"no task in {self._folder.title} is ready to claim")
 
     def delete(self, task_id: str, save: Callable[[list[Sighting]], None]) -> PlainTask:
         """Call `save` with a task, delete it, and remove it from other tasks' dependencies.

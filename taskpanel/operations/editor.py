@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from taskpanel.agents.model import KnownList
-from taskpanel.errors import NotFound, Refused
+from taskpanel.errors import Refused
 from taskpanel.ledger.changes import TaskChanges, fields_asked
 from taskpanel.ledger.edges import keeping_edges
 from taskpanel.operations.carry import carry, forget_copies
@@ -180,17 +180,13 @@ class ListEditor:
             if now:
                 after[now.id] = now
 
-        try:
-            task = act(LedgerWriter(self.ref.path, on_write))
-        except NotFound as error:
-            # The ledger knows only its folder's name, which may be a UUID.
-            raise NotFound(str(error).replace(self.ref.path.name, self._known.title)) from None
+        task = act(LedgerWriter(self.ref.path, on_write, self._known.title))
         return self._noted(Edit(self.ref, (task.id,), before, after), is_undo)
 
     def _load(self, task_id: str) -> PlainTask:
         from taskpanel.ledger.folder import LedgerFolder
 
-        folder = LedgerFolder(self.ref.path)
+        folder = LedgerFolder(self.ref.path, self._known.title)
         with folder.writing():
             return folder.load(task_id)[0]
 

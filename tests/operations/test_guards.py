@@ -6,7 +6,7 @@ import pytest
 
 from taskpanel.agents.choice import Choice, Reached
 from taskpanel.agents.model import KnownList
-from taskpanel.errors import Refused
+from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.history.archive import History
 from taskpanel.ledger.codec import decode
 from taskpanel.operations.editor import ListEditor, editor_outside_panel
@@ -63,6 +63,21 @@ def test_every_operation_of_a_read_only_panel_refuses(ref, folder, act):
     with pytest.raises(Refused, match="read-only"):
         act(ListEditor(KnownList(ref), READ_ONLY, History()))
     assert on_disk(folder) == {"1": record(1)}
+
+
+@pytest.mark.parametrize(
+    "act",
+    [
+        lambda editor: editor.delete("9"),
+        lambda editor: editor.existing(["9"]),
+        lambda editor: editor.claim(None, "me"),
+    ],
+)
+def test_a_refusal_names_a_list_with_a_generated_id_by_its_title(ref, folder, act):
+    put(folder, 1, "completed")
+    known = KnownList(ref, agent_name="pricing", is_generated=True)
+    with pytest.raises(TaskpanelError, match="in pricing"):
+        act(ListEditor(known, Settings(), History()))
 
 
 def test_the_panel_being_read_only_stops_no_command(ref):
