@@ -14,12 +14,13 @@ from taskpanel.ledger.finding import (
     list_in_settings,
 )
 from taskpanel.settings.model import Settings
+from taskpanel.system.files import full_path
 from taskpanel.system.git import checkout_of
 from taskpanel.tasks.source import ListRef
 
 
 def folder_ref(path: str | os.PathLike[str]) -> ListRef:
-    folder = Path(os.path.abspath(os.path.expanduser(path)))
+    folder = full_path(path)
     # Every project's look-alike ledger is called .tasks, so the project is the better name.
     return ListRef(folder.parent.name if folder.name == ".tasks" else folder.name, folder)
 

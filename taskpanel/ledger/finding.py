@@ -6,7 +6,7 @@ from pathlib import Path
 
 from taskpanel.errors import NotFound
 from taskpanel.ledger.names import folder_name
-from taskpanel.system.files import entries
+from taskpanel.system.files import entries, full_path
 from taskpanel.system.git import checkout_of
 from taskpanel.system.records import field, read_record
 from taskpanel.tasks.source import ListRef
@@ -20,8 +20,7 @@ _GENERATED = re.compile("session-[0-9a-f]{8}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-
 
 
 def config_folder(given: str | os.PathLike[str] | None = None) -> Path:
-    chosen = given or os.environ.get(HOME_VARIABLE) or USUAL_HOME
-    return Path(os.path.abspath(os.path.expanduser(chosen)))
+    return full_path(given or os.environ.get(HOME_VARIABLE) or USUAL_HOME)
 
 
 def list_names(config: Path) -> list[str]:

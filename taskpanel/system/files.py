@@ -38,6 +38,11 @@ def patiently(call: Callable[..., T], *paths: Path | str) -> T:
     return call(*paths)
 
 
+def full_path(path: str | os.PathLike[str]) -> Path:
+    """Make a path that the user gave absolute, without following its links."""
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
 def modified_at(path: Path | str) -> float:
     """Returns when `path` was last written, or 0 if there is nothing there."""
     try:

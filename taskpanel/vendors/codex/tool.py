@@ -5,13 +5,14 @@ from pathlib import Path
 
 from taskpanel.agents.provider import Launch, Tool
 from taskpanel.settings.model import Settings
+from taskpanel.system.files import full_path
 
 KIND = "codex"
 PLAN_FLAG = "tools.update_plan.enabled=true"
 
 
 def _homes(_: Settings) -> list[Path]:
-    return [Path(os.path.abspath(os.path.expanduser(os.environ.get("CODEX_HOME") or "~/.codex")))]
+    return [full_path(os.environ.get("CODEX_HOME") or "~/.codex")]
 
 
 def _with_plan(launch: Launch) -> Launch:

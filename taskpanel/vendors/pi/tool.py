@@ -5,11 +5,11 @@ from pathlib import Path
 
 from taskpanel.agents.provider import Tool
 from taskpanel.settings.model import Settings
+from taskpanel.system.files import full_path
 
 
 def _homes(_: Settings) -> list[Path]:
-    home = os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
-    return [Path(os.path.abspath(os.path.expanduser(home)))]
+    return [full_path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")]
 
 
 TOOL = Tool("Pi", _homes, checked_version="1.10.0")
