@@ -19,10 +19,10 @@ from taskpanel.tasks.plain import PlainTask
 
 
 def create_all(path: Path, drafts: Sequence[PlainTask], edges: Sequence[Edge]) -> list[PlainTask]:
-    """Add `drafts` under the next ids, in order.
+    """Add `drafts` to the ledger at `path` under the next free ids, and return the new tasks.
 
-    A draft's id is temporary, and serves only to name it in `edges`. Any other id in `edges` is
-    that of a task already in the list.
+    A draft's id is temporary, and serves only to name it in `edges`, the dependencies. Any other id
+    in `edges` is that of a task already in the list.
     """
     folder = LedgerFolder(path)
     with folder.writing():
@@ -46,9 +46,10 @@ def create_all(path: Path, drafts: Sequence[PlainTask], edges: Sequence[Edge]) -
 
 
 def _place(folder: LedgerFolder, contents: dict[Path, bytes], last_id: int) -> None:
-    """Write every file under a temporary name, and then move them all into place.
+    """Create all the task files in `contents`, or on an error remove those made and raise.
 
-    A full disk therefore adds no task.
+    All are written under temporary names first, so a full disk adds no task. `last_id` is the
+    highest id reserved for them: if the high-water mark is below it, the list has been replaced.
     """
     scratches = {path: scratch_beside(path) for path in contents}
     waiting, placed = deque(contents), []

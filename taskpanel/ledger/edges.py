@@ -32,7 +32,7 @@ def edges_of(task_id: str, blocked_by: Iterable[str], blocks: Iterable[str]) -> 
 
 
 def edges_in(tasks: Iterable[PlainTask]) -> list[Edge]:
-    """Return every edge that one of `tasks` names, without repeats."""
+    """Return every dependency in the `blocks` and `blocked_by` of `tasks`, without repeats."""
     found = (edge for task in tasks for edge in edges_of(task.id, task.blocked_by, task.blocks))
     return list(dict.fromkeys(found))
 
@@ -42,7 +42,7 @@ def other_ends(task_id: str, edges: Iterable[Edge]) -> list[str]:
 
 
 def linked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
-    """Return `tasks` with each edge added to those of its two tasks that are among them."""
+    """Return a copy of `tasks` with these dependencies added. An end not in `tasks` is skipped."""
     result = dict(tasks)
     for blocker, blocked in edges:
         if task := result.get(blocker):
@@ -54,7 +54,7 @@ def linked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, P
 
 
 def unlinked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
-    """Return `tasks` with each edge removed from those of its two tasks that are among them."""
+    """Return a copy of `tasks` without these dependencies. An end not in `tasks` is skipped."""
     result = dict(tasks)
     for blocker, blocked in edges:
         if task := result.get(blocker):

@@ -49,7 +49,7 @@ class LedgerFolder:
         return explained(f"cannot write to {self.path}")
 
     def prepare(self) -> None:
-        """Make the folder and the empty file that the list lock is named after."""
+        """Make the folder and its empty `.lock` file, on which the list is locked, if missing."""
         self.path.mkdir(parents=True, exist_ok=True)
         if not self.list_lock.exists():
             self.list_lock.touch()
@@ -81,13 +81,16 @@ class LedgerFolder:
                 time.sleep(0.01)
 
     def store(self, tasks: Iterable[PlainTask], check: Check) -> None:
-        """Check that every task can be stored, and then write them in order."""
+        """Write the tasks' files in order, or raise Refused and write none if a task is invalid.
+
+        `check` is called before the files change, and raises if the caller has lost its locks.
+        """
         write_together({self.file_of(task.id): encoded(task) for task in tasks}, check)
 
     def remove_if_unchanged(self, name: str, digest: int, check: Check) -> bool:
-        """Delete a file if its bytes hash to `digest`.
+        """Delete a file if its bytes hash to `digest`. `check` raises if our lock was lost.
 
-        Return False if it has changed, and is kept.
+        Return True if the file is deleted or was gone, and False if it has changed and is kept.
         """
         path = self.path / name
         aside = scratch_beside(path)
@@ -115,7 +118,10 @@ class LedgerFolder:
         return str(max(highest_number(names), high_water_mark(self.path)) + 1)
 
     def refuse_if_full(self, names: list[str], room_for: int) -> None:
-        """Refuse to grow past MAX_TASKS, beyond which a reader would leave some tasks out."""
+        """Raise Refused if `room_for` more tasks beside the files `names` would pass MAX_TASKS.
+
+        A reader would leave some tasks of a longer list out.
+        """
         most = reader.MAX_TASKS - room_for
         if len(names) > most and sum(map(may_hold_task, names)) > most:
             raise Refused(f"a list holds at most {reader.MAX_TASKS:,} tasks: delete some first")

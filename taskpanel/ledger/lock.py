@@ -138,7 +138,10 @@ def try_locks(*targets: Path) -> Iterator[Callable[[], None]]:
 
 @contextmanager
 def wait_for_locks(*targets: Path) -> Iterator[Callable[[], None]]:
-    """Like `try_locks`, waiting up to WAIT_SECONDS. No lock is held while we wait for another."""
+    """Hold every target's lock as `try_locks` does, but wait up to WAIT_SECONDS for them.
+
+    No lock is held while we wait for another.
+    """
     # The agent gives up after 30 tries, so a loop of our writes must leave it gaps.
     time.sleep(max(getattr(_pace, "rest_until", 0.0) - time.monotonic(), 0.0))
     deadline = time.monotonic() + WAIT_SECONDS

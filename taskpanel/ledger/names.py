@@ -32,7 +32,7 @@ def may_hold_task(name: str) -> bool:
 
 
 def must_hold_task(name: str) -> bool:
-    """Return True if the name is a numbered task's, so that a file with no task is an error."""
+    """Return True for a name like `7.json` or `task_7.json`, which is an error if not a task."""
     return _TASK_FILE.fullmatch(name) is not None
 
 
@@ -44,9 +44,9 @@ def names_task(name: str, task_id: str) -> bool:
 
 
 def is_lookalike(folder: Path, names: Iterable[str]) -> bool:
-    """Return True if another program keeps this ledger.
+    """Return True if the folder's path or its files' `names` show it is not Claude Code's ledger.
 
-    We do not know that program's locks, so we never write there.
+    We do not know the other program's locks, so we never write there.
     """
     if not _LOOKALIKE_HOMES.isdisjoint(folder.parts[-3:]):
         return True

@@ -23,7 +23,10 @@ def read_once(source: Source) -> tuple[TaskTable, tuple[Problem, ...]]:
 
 
 def read_entry(source: Source, task_id: str) -> tuple[PlainTask, tuple[str, ...]]:
-    """Return one task and the ids of its unfinished blockers. A placeholder is found too."""
+    """Read the list, and return one task and the ids of its unfinished blockers.
+
+    This also finds a teammate's placeholder, which lists hide. Raises NotFound or Refused.
+    """
     builder = _read(source)
     if sighting := builder.sightings.get(task_id):
         return sighting.task, builder.open_blockers(sighting.task)

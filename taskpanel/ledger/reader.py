@@ -143,7 +143,10 @@ class LedgerReader:
         changes.seen.append(sighting)
 
     def _temporary_error(self, name: str, reason: str) -> Unreadable:
-        """Return an error, and mark the file to be read again: another file may be the cause."""
+        """Return an Unreadable, and mark the file to be read again even if it does not change.
+
+        The cause may lie in another file, such as one with the same id.
+        """
         self._unsettled.add(name)
         return Unreadable(reason)
 

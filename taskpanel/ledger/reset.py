@@ -24,10 +24,11 @@ def reset_list(
     save: Callable[[list[Sighting]], None],
     expected: Mapping[str, Signature] | None = None,
 ) -> bool:
-    """Save a complete list and delete its task files. Return True if none of them is left.
+    """Pass a complete list's tasks to `save`, delete their files, and return True if all went.
 
-    False means that the list is not complete, no longer matches `expected`, or changed during the
-    reset. LockBusy means "try again later". If `save` raises, nothing is deleted.
+    False means that the list is not complete, no longer has the `expected` file signatures, or
+    changed during the reset. LockBusy means "try again later". If `save` raises, nothing is
+    deleted.
     """
     reader = LedgerReader(path)
     reader.read_all()
@@ -70,7 +71,8 @@ def reset_list(
 def _is_as_read(reader: LedgerReader, deadline: float) -> bool:
     """Return True if no task file was added or written since `reader` read the list.
 
-    A missing file is fine, since another reset may have deleted it.
+    A missing file is fine, since another reset may have deleted it. After `deadline`, only added
+    files are looked for. Raises LockBusy if another writer holds a task's lock.
     """
     for name in os.listdir(reader.folder):
         with suppress(FileNotFoundError):

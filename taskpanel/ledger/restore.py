@@ -59,7 +59,10 @@ def _is_taken(folder: LedgerFolder, saved: PlainTask, seen_to_go: bool) -> bool:
 
 
 def relink(folder: LedgerFolder, edges: list[Edge], arrived: set[str]) -> None:
-    """Add these edges to the tasks that were in the list before those in `arrived`."""
+    """Write these dependencies into the files of the tasks that they name, under their locks.
+
+    Tasks whose ids are in `arrived` are skipped, since they were just written with theirs.
+    """
     by_task: dict[str, list[Edge]] = {}
     for edge in edges:
         for end in set(edge) - arrived:

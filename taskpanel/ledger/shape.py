@@ -18,7 +18,7 @@ _TYPE_NAMES = {str: "text", list: "a list", dict: "an object"}
 
 
 def why_agent_ignores(name: str, data: bytes) -> str | None:
-    """Say why the agent would skip this file, or return None. We must be able to read it."""
+    """Say why the agent would skip this file, or return None. Pass only a file we can decode."""
     if not name.endswith(".json"):
         return "its name does not end in lower-case .json"
     if data.startswith(codecs.BOM_UTF8):

@@ -95,7 +95,10 @@ class LedgerWriter:
         added: Sequence[Edge],
         removed: Sequence[Edge],
     ) -> PlainTask:
-        """Replace a task by `edit(task)` under the locks, and update both ends of each edge."""
+        """Replace a task by `edit(task)` under the locks, and return the new task.
+
+        The dependencies `added` and `removed` are written to both of their tasks.
+        """
         folder = self._folder
         with folder.writing():
             known = other_ends(task_id, edges_in([folder.load(task_id)[0]]))
@@ -115,7 +118,7 @@ class LedgerWriter:
                 return self._store(before, linked(after, added), check)[task_id]
 
     def put_back(self, task: PlainTask, edges: Sequence[Edge]) -> PlainTask:
-        """Undo a delete, and restore those of `edges` whose other task still exists."""
+        """Write a deleted task back, with those of `edges` whose other task still exists."""
         folder = self._folder
         with folder.writing():
             others = list(filter(self._exists, other_ends(task.id, edges)))
@@ -133,7 +136,10 @@ class LedgerWriter:
                 return self._add(keeping_edges(task, others.__contains__), edges, check)
 
     def claim(self, task_id: str | None, owner: str) -> PlainTask:
-        """Take and start a task, or with no id the first that is ready."""
+        """Give a task to `owner`, set it in progress and return it, or raise Refused.
+
+        With no id, take the first pending, unblocked task that nobody else owns.
+        """
         if not owner.strip():
             raise Refused("a claim needs an owner")
         with self._folder.writing():
@@ -197,9 +203,10 @@ class LedgerWriter:
     def _check_edges(
         self, task_id: str, edges: Sequence[Edge], removed: Sequence[Edge] = ()
     ) -> Check:
-        """Check new edges now, and return the same check to repeat under the locks.
+        """Raise if the new `edges` are too many, name a missing task or would close a cycle.
 
-        The second run rereads only what changed, so a long chain does not hold the locks.
+        Return a function that repeats the cycle check, to call under the locks. It rereads only
+        what changed, so a long chain does not hold the locks.
         """
         for verb, some in (("add", edges), ("remove", removed)):
             if len(some) > MAX_NEW_EDGES:

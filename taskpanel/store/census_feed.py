@@ -1,6 +1,4 @@
-"""Decides when to survey the agents: after a file event, after a process exits, and at
-each poll.
-"""
+"""Decides when to reread the running agents: on a file event, a process's exit, and each poll."""
 
 import os
 import threading
@@ -30,7 +28,7 @@ class CensusFeed:
     ) -> None:
         self.census = census
         self.surveys = 0
-        """This counts the surveys so far."""
+        """This counts the times that the agents have been reread."""
         self.seeks_unmatched = False
         """Whether each poll also looks for agents with no session. Only the board needs that."""
         self.unmatched: tuple[Unmatched, ...] = ()

@@ -16,9 +16,10 @@ class Countdown:
     def __init__(
         self, begin_reset: Callable[[], Future[object]], delay: float, *, trusted: bool, kept: bool
     ) -> None:
-        """Makes a countdown.
+        """Makes a countdown that calls `begin_reset` once a list has been complete for `delay`.
 
-        Unless `trusted`, a list is reset only after we have seen it unfinished.
+        Unless `trusted`, a list is reset only after we have seen it unfinished. `kept` means that
+        the user has asked for the list not to be reset.
         """
         self.state = ResetState()
         self.kept = kept

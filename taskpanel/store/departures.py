@@ -13,14 +13,15 @@ SETTLE_SECONDS = 0.3
 EVIDENCE_SECONDS = 1.0
 
 AskEvidence = Callable[[frozenset[str], float], Future[Mapping[str, str]]]
-"""This starts a search for the last status that each task took after the given time."""
+"""This starts a search of history and transcripts for these tasks' last statuses since a time."""
 
 
 class Departures:
     def __init__(self, went_unread: Callable[[set[str]], bool], ask: AskEvidence) -> None:
-        """Starts with no departure.
+        """Takes two functions that tell how tasks ended if they left the list unfinished.
 
-        `went_unread` says whether all the given tasks had a last write that we missed.
+        `went_unread` says whether all the given tasks had a last write that we missed. If so, `ask`
+        looks up their last statuses.
         """
         self.latest: Departure | None = None
         self.deadline = float("inf")
@@ -68,9 +69,9 @@ class Departures:
         self._complete = None
 
     def _forget_outdated(self, table: TaskTable, changes: Changes) -> None:
-        """Drop a verdict that no longer holds.
+        """Clear `latest`, the last departure of tasks, if these changes make it out of date.
 
-        A loss holds until its tasks are back, and any other verdict until the next task appears.
+        A loss holds until its tasks are back, and any other departure until the next task appears.
         """
         arrived = {sighting.task.id for sighting in changes.seen}
         if not changes.gone:
@@ -98,7 +99,7 @@ class Departures:
             self._complete = table
 
     def _weigh(self, statuses: Mapping[str, str], now: float) -> TaskTable | None:
-        """Decides how the removed tasks ended, from their last recorded statuses.
+        """Sets `latest` from the removed tasks' last statuses, or schedules one more search.
 
         Returns the list as it ended if all were completed, and otherwise None.
         """

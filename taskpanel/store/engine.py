@@ -25,7 +25,7 @@ from taskpanel.tasks.table import TableBuilder
 _CLOCK_STEP_SECONDS = 2.0
 
 Evidence = Callable[[frozenset[str], float], Mapping[str, str]]
-"""This returns the last known status that each task took after the given time. It may block."""
+"""This maps the given task ids to the last status that each took after a time. It may block."""
 
 
 class Engine:
@@ -81,7 +81,11 @@ class Engine:
             self._origin = origin_of(known, self._source.writable)
 
     def step(self, policy: ListPolicy | None = None, hold: str | None = None) -> ListSnapshot:
-        """Read what is due and return the snapshot. `hold` is a reason for the reset to wait."""
+        """Read the list's changed files, apply `policy`, and return the current snapshot.
+
+        `policy` says whether to record the list in history and reset it when it is complete. With
+        None, the list is only read. `hold` is a reason for the reset to wait.
+        """
         clock, builder = self._clock, self._builder
         began, was_loaded = clock.wall(), self.snapshot.loaded
         changes = self._feed.pull() if was_loaded else self._feed.load()

@@ -37,7 +37,7 @@ class ChangeFinder:
 
     @property
     def is_holding(self) -> bool:
-        """True while a new wait is held back until its reason is known, so call again soon."""
+        """True while we delay reporting a waiting agent until we know why, so call again soon."""
         return bool(self._held)
 
     def changes(self, view: View, now: float) -> list[Change]:

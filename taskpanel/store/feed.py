@@ -28,7 +28,7 @@ class Timing(NamedTuple):
     grace: float = 1.0
     """A file may be unreadable for this long, as in mid-write, before it is reported."""
     watch_after: float | None = 0.0
-    """The watch begins this long after the first read.
+    """Watching for file events begins this many seconds after the first read.
 
     With None it begins before that read, which is then slower, but no write is missed.
     """
@@ -49,7 +49,7 @@ MakeWatch = Callable[[Callable[[str, bool], None], Callable[[], None]], Watch]
 
 
 class Feed:
-    """Reads one list's files when they are due.
+    """Reads one list's files after file events, and at regular polls in case an event was missed.
 
     Any thread may call `changed` and `request_rescan`. Only the store's thread may call the rest.
     """
@@ -120,7 +120,10 @@ class Feed:
         return changes
 
     def pull(self) -> Changes:
-        """Read whatever is due."""
+        """Read the files that events named or a poll has reached, and return the tasks' changes.
+
+        Events wait until the debounce has passed. This also updates `problems` and `unread`.
+        """
         now = self._clock.now()
         # Checks share a step with the events, or steady writing would starve them.
         checks = self._due_checks(now)
@@ -159,7 +162,11 @@ class Feed:
         return changes
 
     def _due_checks(self, now: float) -> list[str]:
-        """Return the files that are due to be checked, though no event named them."""
+        """Return the names of the files to check now without an event, and advance the poll.
+
+        They are all files after a rescan request, or else the poll's next slice, or else the
+        unreadable files once one has used up its grace time.
+        """
         if self._needs_rescan and now >= self._rescan_at:
             # The folder may have been replaced. Read it in one go, so that two lists are never
             # mixed.

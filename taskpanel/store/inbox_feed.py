@@ -39,7 +39,10 @@ class InboxFeed:
         self._look_at = -math.inf
 
     def look_at(self, agent: Agent | None) -> None:
-        """Marks the agent as seen. It keeps its place on this panel's board until the next call."""
+        """Marks the agent as seen. It keeps its place on this panel's board until the next call.
+
+        None means that the user has looked away. The mark is saved at the store's next step.
+        """
         self._looked_at.put(agent)
         self._store.wake()
 
@@ -111,7 +114,7 @@ class InboxFeed:
 
 
 def _with_finished_count(progress: AgentProgress, view: View) -> AgentProgress:
-    """Gives an agent whose ledger has been reset the number of tasks that it finished."""
+    """Returns `progress` with `finished` set to the tasks done, if its ledger is now empty."""
     agent = progress.agent
     snapshot = view.lists.get(agent.list.ref)
     if progress.total or snapshot is None or not agent.list.ref.is_writable:
@@ -119,5 +122,5 @@ def _with_finished_count(progress: AgentProgress, view: View) -> AgentProgress:
     departure, session = snapshot.departure, view.work.get(agent.id)
     if departure and departure.kind != "unseen":
         return progress._replace(finished=departure.count if departure.kind == "finished" else 0)
-    # No panel need have been open, because the transcript tells it too.
+    # The transcript has the count too, for a reset that no panel saw.
     return progress._replace(finished=session.finished_tasks) if session else progress

@@ -1,4 +1,4 @@
-"""Holds a link to each remote while the agents are on show, and adds their agents to the view."""
+"""Connects to other machines while all agents are shown, and adds their agents to the view."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -25,7 +25,7 @@ class ResetState(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Departure:
-    """A group of tasks that left the list together.
+    """A group of tasks that left the list together: "finished" if all were done, or else "lost".
 
     The kind "unseen" means that each unfinished task was written once more and removed before we
     could read it, and that neither history nor a transcript tells how it ended.
@@ -50,9 +50,9 @@ class ListSnapshot:
     reset: ResetState = field(default_factory=ResetState)
     departure: Departure | None = None
     settling: bool = False
-    """Whether the list only looks complete: unfinished tasks have just gone, or a file is bad."""
+    """Whether not to call the list complete yet: unfinished tasks just went, or a file is bad."""
     awaits_verdict: bool = False
-    """Whether unfinished tasks have just gone, and we cannot yet say what that means."""
+    """Whether unfinished tasks have just gone, and we cannot yet say if they were done or lost."""
     outdated: str | None = None
     """This is the reason why these tasks may be out of date, if there is one."""
     watch_error: str | None = None
@@ -62,13 +62,13 @@ class ListSnapshot:
     """Whether the files have gone, and `table` is the finished list that the user keeps on show."""
 
     def with_finished_list(self) -> "ListSnapshot":
-        """Returns the snapshot with its finished list back in it, if that has been cleared."""
+        """Returns a copy that shows the finished tasks if the list was cleared, or else itself."""
         finished = self.departure.table if self.departure and not self.table.entries else None
         return replace(self, table=finished, is_cleared=True) if finished else self
 
     @property
     def tasks(self) -> tuple[PlainTask, ...]:
-        """The tasks in id order, without placeholders."""
+        """The tasks in id order, or in a plan's own order, without teammates' placeholders."""
         return tuple(entry.task for entry in self.table.entries)
 
     @property

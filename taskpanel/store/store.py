@@ -34,7 +34,7 @@ class Wanted(NamedTuple):
 
 
 class Subscriber(Protocol):
-    """At each step, the store asks it which lists it wants, and gives it their snapshots.
+    """A client of the store, which asks it for the lists it wants and gives it their snapshots.
 
     These calls are made on the store's thread.
     """
@@ -85,7 +85,10 @@ class _OpenList:
 
 
 class Store:
-    """The store's threads start with the first subscriber, and stop when the last one leaves."""
+    """Keeps the lists and agents that its subscribers want up to date, on background threads.
+
+    The threads start with the first subscriber, and stop when the last one leaves.
+    """
 
     def __init__(self, clock: Clock | None = None, timing: Timing | None = None) -> None:
         self.clock, self.timing = clock or Clock(), timing or Timing()
@@ -149,7 +152,7 @@ class Store:
         return self._feeds[settings]
 
     def step(self) -> float:
-        """Do what is due, update the subscribers, and return the time of the next work."""
+        """Reread changed agents and lists, update the subscribers, and return when to step next."""
         is_woken, self._is_woken = self._is_woken, False
         surveys = [feed.surveys for feed in self._feeds.values()]
         for feed in self._feeds.values():

@@ -43,21 +43,21 @@ class View:
     agents: tuple[AgentProgress, ...] = ()
     """Every live agent, those who need the user first."""
     lists: Mapping[ListRef, ListSnapshot] = field(default_factory=dict)
-    """The chosen list, and every agent's while the follower asks for all."""
+    """The snapshot of the chosen list, and of every agent's list while all are asked for."""
     notices: tuple[str, ...] = ()
     """These are warnings from the vendors, such as one about an unknown format."""
     work: Mapping[str, "SessionWork"] = field(default_factory=dict)
-    """By agent id, once read: of the chosen list's agents, and of all while all are asked for."""
+    """The work read so far, by agent id: for the chosen list's agents, or for all if asked for."""
     sessions: tuple["SessionWork", ...] = ()
     """The work of the sessions that have the chosen list, also after their agents have gone."""
     claimed: Mapping[str, Claimed] = field(default_factory=dict)
-    """By the id of a task of the chosen list."""
+    """The claims on the chosen list's tasks, by task id."""
     unreachable: Mapping[str, str] = field(default_factory=dict)
     """The reason why each lost remote is out of reach, by its name."""
     gone: tuple[AgentProgress, ...] = ()
     """The agents that died with work undone, until the user has seen them."""
     just_seen: str | None = None
-    """The id of the agent that lost its mark because the user is looking at it."""
+    """The id of the agent whose result was unseen until the user began to look at it."""
 
     @cached_property
     def board(self) -> Sequence[AgentProgress]:

@@ -1,4 +1,4 @@
-"""Keeps the work of the sessions on show up to date. The reading is done on the store's worker."""
+"""Keeps the shown sessions' edits, commands and checks up to date, on the store's worker."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ from taskpanel.work.session import Log, SessionWork
 
 
 class _Followed:
-    """One session. At most one job reads it at a time, and each job is short."""
+    """Keeps one session's `work` up to date, by short background jobs that run one at a time."""
 
     def __init__(self, store: Store, settings: Settings, find: Callable[[], Log | None]) -> None:
         self.work: SessionWork | None = None
@@ -33,9 +33,9 @@ class _Followed:
         self._had_subagents = self._is_broken = self._is_behind = False
 
     def step(self, version: object, has_subagents: bool = False) -> None:
-        """Continues reading the session in the background.
+        """Collects the last background job's result into `work`, and starts the next job if needed.
 
-        A new reading begins when `version` differs from that of the last one.
+        `version` is any value that changes when the session may have grown, and so starts a read.
         """
         self._is_behind = version != self._read_for
         if self._job:
@@ -43,7 +43,7 @@ class _Followed:
                 return
             self._finish(self._job)
         if self._reading is None and version != self._read_for and not self._is_broken:
-            # A subagent's last lines come just before it leaves the lead's state.
+            # A subagent writes its last lines just before its lead drops it, so read once more.
             self._reading = self._read(has_subagents or self._had_subagents)
             self._read_for, self._had_subagents = version, has_subagents
             self._is_behind = False
@@ -80,12 +80,12 @@ class _Followed:
 
 
 def _advance(reading: Iterator[None]) -> bool:
-    """Reads at most two batches, and returns whether that was all."""
+    """Reads at most two batches of a transcript, and returns True if the reading has ended."""
     return any(next(reading, True) for _ in range(2))
 
 
 class WorkFeed:
-    """Reads the work of the sessions on show. Only the store's thread may use it."""
+    """Reads the shown sessions' edits, commands and checks. Only the store's thread may use it."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
@@ -99,7 +99,11 @@ class WorkFeed:
         return {claim.ref for claim in self._claims.all() if any(map(claim.is_of, agents))}
 
     def added_to(self, view: View, surveys: int, *, all_agents: bool) -> View:
-        """Starts any reading that is due, and returns the view with the work read so far."""
+        """Starts reading the sessions that changed, and returns the view with the work read so far.
+
+        `surveys` counts the times that the agents were reread. Without `all_agents`, only the
+        sessions that have the chosen list or a claim in it are read.
+        """
         self._before, self._followed = self._followed, {}
         claims, choice = self._claims.all(), view.choice
         on_show = [claim for claim in claims if _is_on_show(claim, view)]

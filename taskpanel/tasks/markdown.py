@@ -59,7 +59,7 @@ _NAMES_BACKGROUND = re.compile(
 
 class Item(NamedTuple):
     subject: str
-    """If the same text stands in several sections, it ends with its section in brackets."""
+    """If items in several sections have the same text, each gets " (its section)" added."""
     description: str = ""
     status: Status = "pending"
     section: str = ""
@@ -77,7 +77,7 @@ class Checklist(NamedTuple):
     left_out: list[int]
     """The numbers of the lines that hold text, and are in no task."""
     has_other_items: bool = False
-    """Whether some of those lines are items, which `every_item` would take."""
+    """Whether `left_out` has list items, which parsing with `every_item` would make tasks of."""
     has_boxes: bool = False
 
 
@@ -120,9 +120,10 @@ def checklist_text(data: bytes) -> str:
 
 
 def parse_checklist(text: str, *, every_item: bool = False) -> Checklist:
-    """Returns the text's boxes, or else its steps, or else all of its items.
+    """Finds the tasks in a text: its checkboxes, or else its steps, or else all of its items.
 
-    Raises Refused for what is too large, or is not text.
+    With `every_item`, it takes all items even if there are checkboxes or steps. Raises Refused for
+    what is too large, or is not text.
     """
     lines = list(_lines(_normalized(text)))
     has_boxes = any(line.marks.has_box and line.text for line in lines if line.kind == "text")
@@ -144,7 +145,10 @@ def parse_checklist(text: str, *, every_item: bool = False) -> Checklist:
 
 
 def _normalized(text: str) -> str:
-    """Removes what saving, quoting or copying added. Every line keeps its number."""
+    """Removes byte order marks, colours, quote marks and front matter, and evens out whitespace.
+
+    Every line keeps its number. Raises Refused if the text is too large, or holds a NUL.
+    """
     if len(text) > MAX_CHECKLIST_BYTES:
         raise Refused(_TOO_LARGE)
     if "\0" in text:
@@ -183,7 +187,7 @@ def _lines(text: str) -> Iterator[_Line]:
 
 
 def _blocks(raws: Sequence[str]) -> tuple[dict[int, _Kind], dict[int, tuple[int, str]]]:
-    """Returns the kind of each line that is not plain text, and each heading's level and title."""
+    """Returns two maps by line index: kinds of code, markup and rules; headings' (level, title)."""
     # `status` imports this module, and must not pay for the parser unless it reads a plan.
     from markdown_it import MarkdownIt
 
@@ -212,7 +216,7 @@ def _blocks(raws: Sequence[str]) -> tuple[dict[int, _Kind], dict[int, tuple[int,
 
 
 def _as_commonmark(raw: str) -> str:
-    """Spells a line so that markdown-it sees the block that its writer meant."""
+    """Rewrites a loosely typed item or heading as CommonMark, and an HTML tag as plain text."""
     body = raw.lstrip()
     margin = raw.removesuffix(body)
     marks = read_marks(body)
@@ -225,9 +229,9 @@ def _as_commonmark(raw: str) -> str:
 
 
 def _all_items(lines: Sequence[_Line]) -> list[_Task]:
-    """Returns a task for every item or plain line.
+    """Returns a task for every list item, and every plain line that is not prose around a list.
 
-    A nested item is a task of its own only if it has a status.
+    A nested item is a task of its own only if it has a checkbox or a status symbol.
     """
     prose = _prose(lines)
     return _gather(
@@ -238,7 +242,7 @@ def _all_items(lines: Sequence[_Line]) -> list[_Task]:
 
 
 def _boxes(lines: Sequence[_Line]) -> list[_Task]:
-    """Returns a task for each checkbox, and for any other item directly among the checkboxes."""
+    """Returns a task for each checkbox, and for other items at its indent in its paragraph."""
     own_tasks: set[int] = set()
     among_boxes: set[int] = set()
     for paragraph in _paragraphs(lines):
@@ -263,7 +267,10 @@ def _boxes(lines: Sequence[_Line]) -> list[_Task]:
 
 
 def _steps(lines: Sequence[_Line]) -> list[_Task]:
-    """Returns the steps of a plan that has no boxes, or nothing if the text is a plain list."""
+    """Returns a task for each heading or list item that looks like a step of a plan.
+
+    It is for plans with no checkboxes. A plain list with no such structure gives no tasks.
+    """
     work = [line for line in lines if not _is_background(line)]
     headings = [line for line in work if line.kind == "heading"]
 
@@ -305,7 +312,7 @@ def _is_background(line: _Line) -> bool:
 
 
 def _heading_tasks(headings: Sequence[_Line], lines: Sequence[_Line]) -> list[_Task]:
-    """Makes a task of each heading of the commonest level, with all that stands under it."""
+    """Makes a task of each of `headings` at their commonest level, with its section as the body."""
     if not headings:
         return []
     level = Counter(each.level for each in headings).most_common(1)[0][0]
@@ -336,9 +343,11 @@ def _gather(
     stands_alone: Callable[[_Line], bool],
     takes_loose_body: bool = False,
 ) -> list[_Task]:
-    """Makes tasks of the lines that start one, and gives each the lines indented under it.
+    """Returns a task for each line that `starts_task`. Lines indented under it are its body.
 
-    A line that `stands_alone` is never part of another task's body.
+    An indented line that `stands_alone` is kept out of the body, so it can be a task itself. With
+    `takes_loose_body`, a task that is all bold or starts with "Step 1" also gets the unindented
+    text below it, up to the next task, heading or rule.
     """
     tasks: list[_Task] = []
     parents: list[_Task] = []
@@ -366,7 +375,7 @@ def _gather(
 
 
 def _is_under(line: _Line, item: _Line) -> bool:
-    # One space before a bullet is a slip, or a number set against its right edge.
+    # One more space before a bullet is a typo or a right-aligned number, and is not nesting.
     slack = 1 if line.marks.is_item else 0
     return line.indent > item.indent + slack
 
@@ -433,7 +442,10 @@ def _items(tasks: Sequence[_Task], lines: Sequence[_Line]) -> list[Item]:
 
 
 def _section_names(lines: Sequence[_Line]) -> dict[int, str]:
-    """Names the section of each heading, by its line. The text's one title is no section."""
+    """Maps each heading's line number to a section name. A lone level 1 title is left out.
+
+    A heading whose text is repeated is named "parent / heading".
+    """
     headings = [line for line in lines if line.kind == "heading"]
     if sum(each.level == 1 for each in headings) == 1:
         headings = [each for each in headings if each.level > 1]

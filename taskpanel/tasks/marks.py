@@ -39,9 +39,9 @@ class Marks(NamedTuple):
     """The line without its bullet and its box."""
     bullet: str = ""
     status: Status | None = None
-    """What its box or its symbol says, if it has one."""
+    """The status that the line's checkbox or symbol stands for, or None if it has neither."""
     has_box: bool = False
-    """A symbol such as ✅ is no box, because plans also use it to decorate their criteria."""
+    """Whether the line has a checkbox. A symbol such as ✅ is not one, as it may only decorate."""
 
     @property
     def is_item(self) -> bool:
@@ -55,7 +55,7 @@ class Marks(NamedTuple):
 def read_marks(line: str, *, is_heading: bool = False) -> Marks:
     """Splits a line, given without its indentation, into its bullet, its checkbox and its text.
 
-    A heading keeps its number, and may end with its tick.
+    In a heading, a leading number stays in the text, and a final ✅ means completed.
     """
     found = None if is_heading else _BULLET.match(line)
     bullet = found[0] if found else ""
@@ -69,7 +69,7 @@ def read_marks(line: str, *, is_heading: bool = False) -> Marks:
 
 
 def split_label(subject: str) -> tuple[str, str]:
-    """Returns a plan's own label for a task, such as `T001` or `2.1`, and the rest."""
+    """Splits a subject into its leading label, such as `T001`, `2.1` or "", and the rest."""
     found = _LABEL.match(subject)
     return (found[1], subject[found.end() :]) if found else ("", subject)
 

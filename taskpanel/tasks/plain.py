@@ -37,9 +37,9 @@ class PlainTask(NamedTuple):
 
     @property
     def other_status(self) -> str | None:
-        """A status that the ledger lacks, such as "cancelled".
+        """The task's status if it is one that the ledger lacks, such as "cancelled", or else None.
 
-        The task is neither done nor open.
+        Such a task counts as neither done nor open.
         """
         word = self.extra.get(OTHER_STATUS)
         return word if word and isinstance(word, str) and self.status == "pending" else None

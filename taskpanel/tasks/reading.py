@@ -39,7 +39,7 @@ def _respelled(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def loosened(record: dict[str, Any]) -> dict[str, Any]:
-    """Return `record` in the ledger's spelling, and without its nulls."""
+    """Return `record` in the ledger's spelling of keys and status, without null task fields."""
     # Drop the nulls first, since a null key would hide another spelling of the same key.
     if None in record.values():
         record = {

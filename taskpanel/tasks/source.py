@@ -19,11 +19,11 @@ class ListRef(NamedTuple):
     path: Path
     """The folder or file that holds the list now."""
     kind: str = _LEDGER
-    """For an agent's own plan, this is the kind of the vendor that opens it."""
+    """This is "ledger", "markdown", or for an agent's own plan the vendor that reads it."""
 
     @classmethod
     def of_file(cls, path: str | os.PathLike[str]) -> "ListRef":
-        """Returns the list that a Markdown file holds."""
+        """Returns a reference to the list in a Markdown file, without reading the file."""
         real = Path(os.path.realpath(path))
         # Several tools call every plan tasks.md, and name its folder after the work.
         is_common = real.stem.lower() == "tasks"
@@ -41,12 +41,12 @@ class ListRef(NamedTuple):
 
     @property
     def is_plan(self) -> bool:
-        """Whether the list is replaced whole, as a session's plan or a Markdown file is."""
+        """Whether the list is not a ledger, but a session's plan or a Markdown file."""
         return self.kind != _LEDGER
 
     @property
     def key(self) -> str:
-        """A key that is the same however the list is reached, and wherever a plan's file moves."""
+        """A string that identifies the list, even through a link or after a transcript moves."""
         if self.is_file:
             return f"{self.kind}:{self.path}"
         return f"{self.kind}:{self.name}" if self.is_plan else os.path.realpath(self.path)
@@ -59,7 +59,7 @@ class Sighting(NamedTuple):
     written: float
     """This is the file's modification time."""
     version: float
-    """This orders the versions of one task, even when an old file is copied back."""
+    """This is higher for a later version of the task, even when an old file is copied back."""
     displaces: bool = False
     """Whether another task had this id before, as happens when a new plan starts from 1 again."""
     position: int | None = None
@@ -76,7 +76,7 @@ class Problem(NamedTuple):
 class Restored(NamedTuple):
     restored: list[str]
     taken: list[str]
-    """Ids that another task holds now. Their saved tasks stay in history only."""
+    """The ids not restored because another task has them now. The old tasks stay in history."""
 
 
 class Changes:
@@ -115,7 +115,7 @@ class Source(Protocol):
         """Return the names of all files that a full check must read, vanished ones first."""
 
     def read(self, names: Iterable[str], *, force: bool = False) -> Changes:
-        """Read these files.
+        """Read these files, and return the tasks that appeared, changed or went since last time.
 
         Unless `force` is set, skip those whose size and times are unchanged.
         """

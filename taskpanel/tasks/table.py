@@ -100,13 +100,14 @@ class TableBuilder:
 
     @property
     def next_expiry(self) -> float | None:
-        """The next time at which a completed task moves from FRESH to DONE."""
+        """The next time at which a task stops counting as just completed (FRESH), or None."""
         return next(iter(self._fresh_until.values()), None)
 
     def apply(self, changes: Changes, *, now: float, wall: float, witnessed: bool) -> TaskTable:
-        """Return the table after these changes.
+        """Apply the changes to `self.table`, and return the new table.
 
-        `witnessed` means that we saw them as they happened, so their times are exact.
+        `now` is monotonic time and `wall` is Unix time. `witnessed` means that we saw the changes
+        as they happened, so their times are exact.
         """
         affected: set[str] = set()
         for task_id in changes.gone:

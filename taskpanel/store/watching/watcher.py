@@ -47,9 +47,9 @@ def _way_to(path: str, look: Callable[[str], Identity | None]) -> tuple[str, str
 class FolderWatch:
     """The folders that one client watches through the shared watcher.
 
-    It calls `changed(path, exists)` for an entry of a folder. It calls `request_rescan()` when the
-    folder itself came or went, or events were lost. The client must then call `watch` again, and
-    read everything.
+    It calls `changed(path, exists)` when a file in one changes. It calls `request_rescan()` when
+    the folder itself came or went, or events were lost. The client must then call `watch` again,
+    and read everything.
     """
 
     def __init__(
@@ -69,9 +69,10 @@ class FolderWatch:
         self._needs_rescan = False
 
     def watch(self, folders: Iterable[Path], held_files: Iterable[Path] = ()) -> bool:
-        """Makes the watches match the disk, and returns whether one of them is new.
+        """Watches exactly these folders as they now are, and returns whether a watch was started.
 
-        `held_files` are the files in these folders that their writer may keep open.
+        `held_files` are the files in these folders that their writer may keep open. A failure sets
+        `error`, and is not raised.
         """
         paths, before = {os.fspath(folder) for folder in folders}, self._tokens
         try:
