@@ -1,4 +1,4 @@
-"""The provider of every vendor that keeps plans: its running agents, and its old plans."""
+"""The provider that vendors share by default. It finds running agents and old sessions' plans."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -87,7 +87,7 @@ class VendorProvider(Provider):
         yield from (each for each in self.vendor.findings() if each.fact not in self._notices)
 
     def transcripts(self) -> Iterable[Transcript]:
-        # A fork then follows its original.
+        # The oldest come first, so that a fork is read after its original.
         return sorted(self.vendor.transcripts(), key=lambda each: each.updated)
 
     def events(self, transcript: Transcript, cursor: Cursor | None) -> Iterator[Batch]:
@@ -99,7 +99,7 @@ class VendorProvider(Provider):
         return sorted(found, key=lambda each: each.updated, reverse=True)[:count]
 
     def _searched(self, count: int) -> list[Transcript]:
-        """Returns the transcripts in which to look for a plan."""
+        """Returns the newest `count` transcripts, or none if the tool never keeps a plan."""
         return self._newest(count) if self.vendor.keeps_plans else []
 
     def _describe(self, transcript: Transcript) -> KnownList | None:

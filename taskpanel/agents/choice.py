@@ -32,7 +32,7 @@ class Request(NamedTuple):
     cwd: Path
     project: Path
     ref: ListRef | None = None
-    """With a `name`, this is the ledger of that id. We wait for it if nothing else matches."""
+    """The list. With `name`, it is the ledger of that id, awaited if nothing else matches."""
     name: str | None = None
     reached: Reached = Reached.NAMED
     under_pid: int | None = None
@@ -58,7 +58,7 @@ class Choice(NamedTuple):
     list: KnownList | None
     reached: Reached
     agents: tuple[Agent, ...] = ()
-    """The running agents that have this list. The header tells of the first."""
+    """The running agents that have this list. The header shows the first."""
     gone_since: float | None = None
     """When we learnt that its agent is gone. None if it is there, or if we cannot know."""
     agents_here: int = 0
@@ -73,7 +73,7 @@ class Choice(NamedTuple):
     """Whether it is this project's list, and an agent that we cannot see has just written it."""
     had_agent: bool = False
     possible_writers: frozenset[str] = frozenset()
-    """The ids of the agents with no list of their own, which a variable may have given this one."""
+    """The ids of agents with no list, which may use this one through an environment variable."""
 
     @property
     def ref(self) -> ListRef | None:
@@ -114,7 +114,10 @@ class Choice(NamedTuple):
         return f"{request.name!r} could be any of: {', '.join(self.rivals[:10])}"
 
     def state_of(self, running: Entry, table: TaskTable) -> State:
-        """Returns the state of a task in progress. It is `working` unless a file says otherwise."""
+        """Returns the state to show for a task in progress, from its owner's or agent's state.
+
+        It is `working` unless a file says otherwise.
+        """
         if self.gone_since is not None:
             return "gone" if running.since <= self.gone_since else "working"
         owner = running.task.owner
@@ -126,7 +129,7 @@ class Choice(NamedTuple):
             return "working"
         agent = next((each for each in agents if each.state == "working"), agents[0])
         if agent.list.ref.is_plan and table.written < (agent.turn_started or 0.0):
-            # Later turns have gone on without it.
+            # The agent has not updated the plan in its latest turn.
             return "idle"
         if agent.state == "unknown":
             # An open call may be a permission prompt, and a suspended agent does no work.

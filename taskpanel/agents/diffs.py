@@ -21,7 +21,7 @@ def whole_file_diff(content: str, sign: str = "+") -> str:
 
 
 def with_lines_of(diff: str, before: str, after: str) -> str:
-    """Gives each line of a diff the indentation that it has in the file itself."""
+    """Returns the diff with each line indented as it is in the file's text `before` or `after`."""
     old, new = before.split("\n"), after.split("\n")
     old_index = new_index = 0
     lines = []

@@ -28,7 +28,7 @@ class FoundPlans:
         self._subagents_since: float | None = None
 
     def applied_to(self, agent: Agent, transcript: Transcript) -> Agent:
-        """Reads what is new, and returns the agent with its plan as its list, if it has one."""
+        """Reads new records, and returns the agent with its Markdown plan, if any, as its list."""
         if self._subagents_since is None:
             self._subagents_since = agent.turn_started or agent.updated
         before = dict(self._ticked), dict(self._written)

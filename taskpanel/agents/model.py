@@ -13,7 +13,7 @@ QUIET_SECONDS = 60.0
 
 
 def chosen_name(name: str | None, folder: Path) -> str | None:
-    """Returns an agent's name, unless its tool made that up from the folder, as in `docs-68`."""
+    """Returns `name`, or None if the tool generated it from the folder's name, as in `docs-68`."""
     stem, _, digits = (name or "").rpartition("-")
     if len(digits) != 2 or digits.strip("0123456789abcdef"):
         return name
@@ -22,7 +22,7 @@ def chosen_name(name: str | None, folder: Path) -> str | None:
 
 
 class KnownList(NamedTuple):
-    """What can be said of a list without reading its tasks."""
+    """A list's names, project and last write, which are known without reading its tasks."""
 
     ref: ListRef
     updated: float = 0.0
@@ -38,7 +38,7 @@ class KnownList(NamedTuple):
     """Whether the files prove that its agent has ended or moved to another list."""
     members: tuple["Member", ...] = ()
     can_be_given: bool = False
-    """Whether an agent can have been told to use it by a variable, which no file shows."""
+    """Whether an environment variable, which no file shows, may have given it to an agent."""
     tool: str | None = None
     """For a ledger, the kind of the agent that uses it, if that is known."""
 
@@ -87,7 +87,7 @@ class Agent(NamedTuple):
     project: Path
     """The repository's main folder, also for a worktree. Outside a repository, `cwd`."""
     list: KnownList
-    """The list that it writes, or would with its first task."""
+    """The agent's list. If it has no tasks yet, this is where its first task would go."""
     session: str = ""
     name: str | None = None
     branch: str | None = None
@@ -101,7 +101,7 @@ class Agent(NamedTuple):
     since: float | None = None
     waiting_for: str | None = None
     is_wait_unexplained: bool = False
-    """Whether `waiting_for` is only the kind of wait, as it is until the call is written."""
+    """Whether `waiting_for` names only the kind of wait, because the call is not yet recorded."""
     activity: str | None = None
     error: str | None = None
     """The API error on which its last turn stopped."""
@@ -125,7 +125,7 @@ class Agent(NamedTuple):
     terminal_pid: int | None = None
     """The process in a terminal that moved it to the background, while that still runs."""
     ancestors: tuple[int, ...] = ()
-    """The pids above its process. The census fills this in, and `is_helper`."""
+    """The pids of its process's ancestors. `Census` sets this and `is_helper`."""
     is_helper: bool = False
     """Whether it runs unattended for another agent, as when a hook starts it."""
     home: Path | None = None
@@ -135,7 +135,7 @@ class Agent(NamedTuple):
     """The title that its tool generated."""
     version: str | None = None
     request: CallStarted | None = None
-    """The call at which it waits. Its text is private, so it is shown and never stored."""
+    """The tool call that waits for the user. Its text is private: it is shown, never stored."""
     last_message: str | None = None
     """The last thing that it said in its latest turn. This is private too."""
     turn_end: TurnEnded | None = None
@@ -168,7 +168,7 @@ class Agent(NamedTuple):
 
     @property
     def topic(self) -> str | None:
-        """The name that it was given, or its title. This tells it from others in its project."""
+        """Its chosen name, or else its session's title, to tell it from others in its project."""
         return chosen_name(chosen_name(self.name, self.cwd), self.project) or self.session_title
 
     @property

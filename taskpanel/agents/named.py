@@ -9,7 +9,7 @@ from taskpanel.text import folded, short_path
 
 
 def agents_named(agents: Sequence[Agent], name: str) -> list[Agent]:
-    """Returns the agents with this id, or else with this name, or else in this project."""
+    """Returns the agents whose id, or else session, name or project's name, equals `name`."""
     attended = [agent for agent in agents if not agent.is_helper]
     wanted = folded(name)
     return (
@@ -31,7 +31,7 @@ def one_agent_named(agents: Sequence[Agent], name: str) -> Agent:
 
 
 def ledger_of(agent: Agent) -> ListRef:
-    """Returns the agent's list, even an empty one, if we know it for sure and can write to it."""
+    """Returns the agent's ledger, even if empty. Raises Refused if it is read-only or a guess."""
     ref = (agent.own_list or agent.list).ref
     if not ref.is_writable:
         raise Refused(f"{agent.title} has no list that taskpanel can write to")

@@ -14,7 +14,7 @@ FIRST_SESSION_SECONDS = 10.0
 
 
 class Candidate(NamedTuple):
-    """A session, as far as pairing needs it."""
+    """The facts about a session that are used to match it to a process."""
 
     id: str
     created: float
@@ -42,7 +42,8 @@ class Pairing:
         pairs: dict[int, Pair] = {}
         # The process that began such a session has ended, so whoever is in it now resumed it.
         sessions = (s._replace(created=0.0) if s.id in self._left_at else s for s in sessions)
-        # In the order in which they were taken up. Of a resumed one, only the last write is known.
+        # Sessions go in the order in which they were opened. For a resumed one, we know only its
+        # last write.
         for session in sorted(
             sessions, key=lambda s: s.created if s.created >= earliest else s.updated
         ):
@@ -56,7 +57,11 @@ class Pairing:
         return list(pairs.values())
 
     def _was_left(self, session: Candidate, running: Sequence[AgentProcess]) -> bool:
-        """Whether its process has ended, and no other has written to it since."""
+        """Whether the session's process has ended and nothing has written to it since.
+
+        On first seeing that the process has ended, it moves the session from `_owners` to
+        `_left_at`.
+        """
         owner = self._owners.get(session.id)
         if owner and all(agent.process.pid != owner for agent in running):
             del self._owners[session.id]
@@ -109,7 +114,7 @@ def _claim(
 def _is_evident(
     chosen: AgentProcess, able: list[AgentProcess], session: Candidate, pairs: dict[int, Pair]
 ) -> bool:
-    """Whether the chosen process fits the session better than all others, timing aside."""
+    """Whether `chosen` outscores all others in `able` without the last tie-break, by time."""
     best = _claim(chosen, session, pairs, None)[:-1]
     return all(
         _claim(each, session, pairs, None)[:-1] < best for each in able if each is not chosen
@@ -130,7 +135,10 @@ class TerminalPairing:
     def pair(
         self, terminals: Sequence[AgentProcess], sessions: Sequence[Candidate]
     ) -> tuple[dict[int, list[str]], set[str]]:
-        """Returns each terminal's sessions by its pid, and those that fit several terminals."""
+        """Assigns sessions to terminals, and remembers the result for the next call.
+
+        Returns the session ids by each terminal's pid, and the ids that fit several terminals.
+        """
         self._forget_ended({_process_id(each) for each in terminals}, sessions)
         doubtful = set()
         for session in sorted(sessions, key=lambda each: each.created):
@@ -179,7 +187,11 @@ class TerminalPairing:
         return next(filter(None, groups), [])
 
     def _reconnect(self, terminal: AgentProcess, sessions: Sequence[Candidate]) -> None:
-        """Pairs a terminal that resumed a session which the daemon still had, and wrote nothing."""
+        """Gives an unpaired, resuming terminal the one unpaired session that fits it, if any.
+
+        A session fits if the command line names it, or else if it has the terminal's folder. Times
+        cannot tell, because resuming a session that the daemon still holds writes nothing.
+        """
         if not terminal.is_resuming or _process_id(terminal) in self._owners.values():
             return
         spare = [each for each in sessions if each.id not in self._owners]

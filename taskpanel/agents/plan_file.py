@@ -25,7 +25,7 @@ _LIKENESSES: tuple[Callable[[PlainTask], object], ...] = (
 
 
 def read_plan(path: Path) -> tuple[list[Item], os.stat_result]:
-    """Returns the file's tasks and its status. Raises FileNotFoundError or Unreadable."""
+    """Returns the file's tasks and its `stat` result. Raises FileNotFoundError or Unreadable."""
     data, status = read_small(path)
     try:
         return parse_checklist(checklist_text(data)).items, status
@@ -34,7 +34,7 @@ def read_plan(path: Path) -> tuple[list[Item], os.stat_result]:
 
 
 class _FileSteps(PlanSteps):
-    """Keeps each task's id while lines move, and while the task is away on another branch."""
+    """Keeps a task's id when lines move, or when it vanishes and returns, as between branches."""
 
     def __init__(self) -> None:
         super().__init__()

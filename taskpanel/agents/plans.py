@@ -25,7 +25,7 @@ class Plan(NamedTuple):
     """The steps, with the vendor's ids or none. `PlanSteps` gives them ours."""
     at: float
     is_timed: bool = True
-    """Whether each step that changed did so `at` that time. A file only says when it was saved."""
+    """Whether `at` is when the steps changed. For a file, it is only the time of the save."""
 
 
 def step(subject: str, status: str) -> PlainTask:
@@ -52,7 +52,10 @@ def continues(old: Sequence[PlainTask], new: Sequence[PlainTask]) -> bool:
 
 
 def current_run(newest_first: Iterable[Plan]) -> list[Plan]:
-    """Returns the plans of the latest run, oldest first, and stops reading at its start."""
+    """Returns the latest run, oldest first: the plans that each continue the one before.
+
+    It stops consuming `newest_first` at the start of the run.
+    """
     run: list[Plan] = []
     for plan in newest_first:
         if run and (len(run) == MAX_PLANS_REPLAYED or not continues(plan.steps, run[-1].steps)):
@@ -62,14 +65,14 @@ def current_run(newest_first: Iterable[Plan]) -> list[Plan]:
 
 
 class PlanSteps:
-    """Gives a step one id for its whole run, however the steps around it move."""
+    """Numbers a plan's steps. A step keeps its id as long as each new plan continues the last."""
 
     def __init__(self, tasks: Sequence[PlainTask] = (), highest: int = 0) -> None:
         self.tasks = list(tasks)
         self.highest = highest
 
     def replace(self, steps: Sequence[PlainTask]) -> bool:
-        """Takes the new steps, and returns whether they begin a new run, with ids from 1."""
+        """Sets `tasks` to these steps. Returns True if they begin a new run, with ids from 1."""
         is_new_run = not continues(self.tasks, steps)
         if is_new_run:
             self.tasks, self.highest = [], 0
@@ -119,9 +122,9 @@ class PlanSource(ABC):
 
     @abstractmethod
     def new_plans(self) -> Sequence[Plan]:
-        """Returns the plans since the last call, oldest first, or at first the `current_run`.
+        """Returns the plan's new versions, oldest first. The first call returns the `current_run`.
 
-        It keeps `problems` and `outdated` true, and may raise FileNotFoundError or Unreadable.
+        It also updates `problems` and `outdated`, and may raise FileNotFoundError or Unreadable.
         """
 
     def concerns(self, name: str) -> bool:
@@ -211,7 +214,7 @@ class TranscriptPlan(PlanSource):
             self.outdated = None
             self.problems.clear()
             plans = self._plans_in(event for batch in reader.read() for event in batch.events)
-            # A run's earlier plans only give its steps their ids and ages, so none is sought.
+            # Earlier plans only give the steps their ids and ages, so one plan is enough.
             if plans or tail >= min(transcript.size, self._reach or transcript.size):
                 self._reader = reader
                 return current_run(reversed(plans))

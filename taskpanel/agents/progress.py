@@ -17,7 +17,7 @@ class AgentProgress(NamedTuple):
     current: str | None = None
     """The label of its first task in progress."""
     outdated: str | None = None
-    """Why the counts may be of an old plan, whose running task is then left out."""
+    """Why the counts may come from an outdated plan. If this is set, `current` is None."""
     finished: int = 0
     """How many tasks its list had when it was reset, while it has no new ones."""
 

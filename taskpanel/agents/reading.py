@@ -40,7 +40,7 @@ class Span(NamedTuple):
     is_plan_only: bool = False
     """Events that say nothing of the plan may be left out."""
     markers: tuple[bytes, ...] = ()
-    """If there are any, a record that holds none may be skipped, unless it ends an open call."""
+    """If given, a record with none of these bytes may be skipped, unless it ends an open call."""
 
 
 class Reader(Protocol):
@@ -63,7 +63,7 @@ class Translator(ABC):
         self.info = info
         """Replace this when a record changes it. That record's events then begin a new batch."""
         self.notes = notes
-        """What the next reading needs. It is stored in the cursor, so it holds no private text."""
+        """State for when reading resumes. It is stored in the cursor, so it has no private text."""
         self.open_calls: dict[str, Any] = {}
         """The calls that await a result, by id. A cursor stays before them, to read them again."""
         self.written = 0.0
@@ -83,13 +83,13 @@ class Translator(ABC):
         return False
 
     def note_whether_copied(self, at: float) -> None:
-        """Marks the events of a record that is older than its session, as a fork's copies are."""
+        """Sets `info.is_repeat` to whether `at` precedes the session, as a fork's copies do."""
         if (is_copy := at < self.info.started) != self.info.is_repeat:
             self.info = self.info._replace(is_repeat=is_copy)
 
 
 class LineReader:
-    """Follows one file. Its `path` may be changed when the file moves."""
+    """Reads a growing file of JSON lines as events. Its `path` may be changed when it moves."""
 
     def __init__(
         self,

@@ -20,9 +20,10 @@ class RecentFiles:
         self._next_full_look = float("-inf")
 
     def since(self, moment: float, changed: Collection[str] | None) -> list[str]:
-        """Returns the names of the files written since then.
+        """Returns the names of the files written at or after `moment`.
 
-        `changed` has the paths with file events since the last call, or is None to check all.
+        `changed` has the paths with file events since the last call. If it is None, the folder is
+        listed again, but the times of known files are read again only once a minute.
         """
         if changed is None and self._clock.now() >= self._next_full_look:
             self._times.clear()

@@ -55,7 +55,7 @@ def unreadable_notice(kind: str, reason: str) -> str:
 
 
 def format_notice(kind: str, version: str | None) -> str:
-    """Says that a tool writes records from which we can make no event."""
+    """Returns the warning for a tool whose transcripts are in a format that we cannot read."""
     title, checked = tool(kind).title, tool(kind).checked_version
     name = f"{title} {version}" if version else title
     return f"{name} writes records that taskpanel cannot read. The newest checked is {checked}."

@@ -66,7 +66,11 @@ def request_for(
 
 
 def list_to_write(settings: Settings, request: Request) -> ListRef:
-    """Returns the ledger to write to. It must have been named in full, and is never a guess."""
+    """Returns the ledger to write to, which need not exist yet.
+
+    Raises Refused if the request names no list, only a prefix of a generated id, or an agent's own
+    plan. A write never goes to a guessed list.
+    """
     if request.ref is None:
         raise Refused(f"a write never goes to a guessed list: give --list or set {LIST_VARIABLE}")
     if request.name is None or os.path.isdir(request.ref.path):

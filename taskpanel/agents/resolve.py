@@ -43,7 +43,10 @@ def resolve(
 
 
 def agents_here(request: Request, agents: Sequence[Agent]) -> list[Agent]:
-    """Returns the agents that the request may mean. Helpers count only if no other does."""
+    """Returns the agents that the request may mean, by id, by process or by nearest folder.
+
+    An agent that runs unattended for another (`is_helper`) counts only if no other agent does.
+    """
     if request.agent_id:
         return [agent for agent in agents if agent.id == request.agent_id]
     if pid := request.under_pid:
@@ -105,7 +108,8 @@ def _follow(
         choice = _of_agent(agent, Reached.AGENT)._replace(agents_here=len(here))
         if agent.has_used_list or _keeps_plan(agent) or request.means_one_agent:
             return choice
-        # A list that a variable names is in no file, so we offer one that no other agent has.
+        # No file shows a list that an environment variable names, so we guess one that no other
+        # agent has.
         owned = {other.list.ref for other in agents}
         offer = _newest(
             each
@@ -120,7 +124,7 @@ def _follow(
     other = Choice(None, Reached.RECENT) if request.means_one_agent else _last(request, lists, now)
     if last and last.ref and last.reached is not Reached.RECENT:
         known = _known(last.ref, lists)
-        # With no list, its turns stay on show.
+        # If the agent had no list, its turns stay on screen.
         has_turns = (
             last.agent.turn_started or last.agent.turn_end if last.agent else last.gone_since
         )
@@ -188,7 +192,11 @@ def _look_up(
 
 
 def _by_title(name: str, agents: Sequence[Agent], lists: Sequence[KnownList]) -> list[Choice]:
-    """Finds the agents of this name, or else of this project, or else the project's last list."""
+    """Returns the lists of running agents whose name, or else project's name, is `name`.
+
+    If no such agent runs, it returns past lists: those of that agent, or each such project's
+    newest.
+    """
 
     def answers(title: str | None) -> bool:
         return title is not None and folded(title) == folded(name)

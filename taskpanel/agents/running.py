@@ -40,7 +40,7 @@ class _Loaded(NamedTuple):
 
     @property
     def candidate(self) -> Candidate:
-        """The session, in the form that is paired with terminals.
+        """The session as a `Candidate` to pair with terminals.
 
         Its `created` is the time at which the daemon loaded it.
         """
@@ -133,9 +133,10 @@ class RunningAgents:
         return found
 
     def _of_held_sessions(self, paired: list[Agent]) -> Iterator[Agent]:
-        """Yields the agent of each terminal, and then those that only a server runs.
+        """Yields an agent for each terminal with a loaded session, then those only a server runs.
 
-        `paired` has the agents that were found by folder, whose sessions a daemon may hold too.
+        `paired` has the agents already matched by folder. A daemon may hold their sessions too, and
+        they are not yielded again.
         """
         kind, processes = self._vendor.kind, self._processes
         served = {e.info.session: e for p in processes if p.is_server for e in self._held_by(p)}
@@ -160,7 +161,8 @@ class RunningAgents:
                 agent_id = earlier_ids.get(key, "")
                 agent_id = agent_id if agent_id and agent_id not in taken else f"{kind}-{key}"
                 agent = self._agent(agent_id, loaded, loaded.process)._replace(started=loaded.since)
-                # The daemon descends from whichever terminal came first, which would mislead.
+                # The daemon is a child of whichever terminal started first, so its pid would point
+                # to the wrong pane.
                 is_daemon = loaded.process.is_daemon
                 yield agent._replace(pid=None, process_start="") if is_daemon else agent
 
@@ -171,7 +173,7 @@ class RunningAgents:
         return max(own, key=lambda each: (each.candidate.updated, each.info.session))
 
     def _of_paired_sessions(self, changed: Collection[str] | None) -> Iterator[Agent]:
-        """Yields the agents of the processes that name no session."""
+        """Yields agents for the processes with no known session, matched by folder and time."""
         by_folder = defaultdict(list)
         for process in self._processes:
             if not (process.held or process.is_client or process.is_daemon):
@@ -194,7 +196,7 @@ class RunningAgents:
     def _written_in(
         self, cwd: Path, here: list[AgentProcess], changed: Collection[str] | None
     ) -> list[tuple[Session, float]]:
-        """Returns the sessions that these processes may be in, each with its last use."""
+        """Returns the sessions that the processes `here` may be running, with times of last use."""
         started = min(each.process.started for each in here)
         found = list(self._vendor.written_in(cwd, started - START_SLACK, changed))
         if not found and len(here) == 1 and here[0].is_resuming:
@@ -253,9 +255,10 @@ class RunningAgents:
         return status._replace(is_unsettled=is_unsettled), tuple(subagents)
 
     def _subagent_sessions(self, lead: _Loaded, since: float | None, depth: int) -> list[_Loaded]:
-        """Returns the sessions of the lead's subagents, the oldest first.
+        """Returns the sessions of the subagents that `lead` started, the oldest first.
 
-        `since` is the time of the lead's first open call to a subagent, if there is one.
+        `since` is the time of the lead's first open call to a subagent, if there is one. `depth` is
+        0 unless the lead is itself a subagent.
         """
         found = [] if depth else self._held_by(lead.process, subagents=True)
         found = [each for each in found if each.info.session == lead.info.session]
@@ -267,7 +270,8 @@ class RunningAgents:
     def _agent(self, agent_id: str, loaded: _Loaded, shown_in: AgentProcess) -> Agent:
         """Builds the agent for a session.
 
-        `shown_in` is the process that the user sees, which is not the daemon.
+        `shown_in` is the process that the user sees, which may be a terminal of the session's
+        daemon.
         """
         process = shown_in.process
         if shown_in.is_client:

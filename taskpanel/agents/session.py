@@ -50,9 +50,10 @@ class Session:
         return self._has_plan
 
     def read(self, transcript: Transcript | None = None) -> bool:
-        """Reads what is new, and returns False if the transcript does not exist.
+        """Updates `turn` and `info` from new records. Returns False if the transcript is missing.
 
-        `transcript` is a newer listing of the same session, whose file may have moved.
+        `transcript` is a newer listing of the same session, whose file may have moved. If the file
+        cannot be read, this sets `problem` and returns True.
         """
         if transcript and transcript.path != self.transcript.path:
             self._reader = None
@@ -87,7 +88,7 @@ class Session:
             is_far = tail >= GLANCE_BYTES and (turn.last_at or self.is_unknown_format)
             if is_whole or is_clear or is_enough or is_far or tail >= self.transcript.size:
                 break
-        # An empty file has not said whose it is, so it is opened afresh next time.
+        # An empty file has no session details yet, so it is opened afresh next time.
         self._reader = reader if self.info.cwd or self.turn.last_at else None
 
     def _fold(self, batches: Iterable[Batch]) -> tuple[bool, int]:
@@ -108,7 +109,8 @@ class Session:
                 elif isinstance(event, PLAN_EVENTS):
                     self._has_plan = True
         listed = self.transcript
-        # A listing can be older than what we have just read. A database is no one session's file.
+        # The listed size and time may be older than what we just read. A database is shared by all
+        # sessions, so its size and time say nothing of this one.
         if has_read and listed.path.suffix in (".jsonl", ".json"):
             self.transcript = (
                 file_transcript(listed.key, listed.path, listed.session, listed.cwd) or listed
@@ -117,7 +119,7 @@ class Session:
 
 
 def known_list(info: TranscriptInfo, updated: float) -> KnownList:
-    """Describes the plan of a session."""
+    """Returns the `KnownList` for a session's plan, which was last written at `updated`."""
     project = info.project or (checkout_of(info.cwd).project if info.cwd else None)
     return KnownList(info.list, updated, info.name, project, info.branch, is_generated=True)
 

@@ -26,7 +26,7 @@ class Summaries:
         self._open: dict[ListRef, tuple[Source, dict[str, Sighting]]] = {}
 
     def read(self) -> list[ListSummary]:
-        """Returns the lists of running agents first, and then the most recently written."""
+        """Summarises each list that has tasks: running agents' first, then the newest first."""
         census = self._census.survey()
         live = {agent.list.ref for agent in census.agents}
         before, self._open = self._open, {}

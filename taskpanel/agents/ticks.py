@@ -58,7 +58,7 @@ class PlanEdit(NamedTuple):
     at: float
     ref: ListRef
     ticked: tuple[Box, ...] = ()
-    """A command may tick boxes without naming them, and then this is empty."""
+    """The boxes that were ticked. It is empty if a command ticked boxes without naming them."""
     is_new_plan: bool = False
 
 
@@ -161,7 +161,10 @@ def _diff_lines(diff: str) -> Iterator[tuple[str, int | None, str]]:
 
 
 def _open_box_like(text: str, opened: Counter[str]) -> str | None:
-    """Returns the open box that became this ticked one. Agents often add a note as they tick."""
+    """Returns the text in `opened` of the unticked box that became this ticked one, or None.
+
+    The texts need not be equal, because agents often add a note as they tick.
+    """
     left, label = list(+opened), split_label(text)[0]
     if text in left:
         return text
@@ -198,7 +201,7 @@ def _in_command(event: CommandRan, cwd: Path | None) -> Iterator[PlanEdit]:
 
 
 def _named_in(script: str, items: Sequence[Item]) -> Iterator[Box]:
-    """Yields the tasks that a script names by label, as in `T00[1-3]`, or by their first words."""
+    """Yields a box for each task that a script names by label (`T00[1-3]`) or by first words."""
     patterns = [each.rstrip(".") for each in _LABEL_PATTERN.findall(script)]
     starts = [without_bold(each).strip(" *") for each in _TEXT_AFTER_TICK.findall(script)]
     for item in items:

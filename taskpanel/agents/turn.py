@@ -71,7 +71,7 @@ class Turn(NamedTuple):
 
     @property
     def request(self) -> CallStarted | None:
-        """The call at which the transcript proves that the agent waits for the user."""
+        """The first open call that is a question or waits for permission, or None."""
         asked = {each.id for each in self.asked}
         return next((c for c in self.open_calls if is_question(c) or c.id in asked), None)
 
@@ -110,7 +110,7 @@ class Status(NamedTuple):
     since: float | None = None
     activity: str | None = None
     request: CallStarted | None = None
-    """The call at which it waits, or while it is `unknown`, the one at which it may be waiting."""
+    """The call that waits for the user. In the state `unknown`, it is the one that may wait."""
     error: str | None = None
     is_unsettled: bool = False
     """Whether the state may change in a moment with no file written, so that we ask again."""
@@ -126,7 +126,7 @@ def status_of(turn: Turn, cwd: Path, loaded: float, is_interactive: bool = True)
         return Status("idle", loaded)
     if turn.end:
         return Status("idle", turn.end.at, error=turn.end.error)
-    # The last call stands while the model thinks, or the line would blink.
+    # We keep showing the last call while the model thinks, or the line would blink.
     shown = turn.open_calls[0] if turn.open_calls else turn.last_call
     activity = activity_of(shown, cwd) if shown else None
     if request := turn.request:
@@ -146,7 +146,7 @@ def is_question(call: CallStarted) -> bool:
 def activity_of(call: CallStarted, cwd: Path) -> str | None:
     """Describes a call in one row, as in "Edit db/schema.sql".
 
-    Returns None for a call that only updates the task list.
+    Returns None for a question to the user, and for a call that only uses the task list.
     """
     if call.action == "keep_list" or is_question(call):
         return None

@@ -52,7 +52,10 @@ def board_notices(unmatched: Sequence[Unmatched]) -> list[str]:
 def find_unmatched(
     homes: Iterable[tuple[str, Path]], agents: Collection[Agent], now: float
 ) -> tuple[Unmatched, ...]:
-    """`homes` has each installed tool's kind with its home folder."""
+    """Returns the tools' processes that run in a terminal but belong to none of `agents`.
+
+    `homes` has each installed tool's kind with its home folder.
+    """
     homes = list(homes)
     kinds = {kind for kind, _ in homes}
     running = {each.pid: each for each in processes(lambda command: _name(command) in kinds)}

@@ -1,6 +1,7 @@
-"""What a vendor must tell of its tool. Everything else is written once, for all vendors.
+"""The interface that each vendor implements to read its tool's files and processes.
 
-A folder under `vendors/` has a `TOOL` in tool.py and a `VENDOR` in vendor.py.
+A folder under `vendors/` has a `TOOL` in tool.py and a `VENDOR` in vendor.py. Everything else is
+written once, for all vendors.
 """
 
 import os
@@ -33,7 +34,7 @@ class AgentProcess(NamedTuple):
     process: Process
     is_interactive: bool = True
     held: tuple[Held, ...] = ()
-    """The sessions that its files name, subagents' too. With none, it is paired by folder."""
+    """The sessions that it has loaded, subagents' too. If empty, one is matched by folder."""
     is_server: bool = False
     """Whether each session that it holds is an agent, as in an editor's server."""
     is_daemon: bool = False
@@ -65,9 +66,9 @@ class Vendor(ABC):
 
     @abstractmethod
     def info(self, transcript: Transcript) -> TranscriptInfo:
-        """Says whose transcript it is. Raises FileNotFoundError or Unreadable.
+        """Reads the details of the transcript's session. Raises FileNotFoundError or Unreadable.
 
-        For a held session that has no file yet, it returns what it can, with no `cwd`.
+        For a loaded session that has no file yet, it returns what it can, with no `cwd`.
         """
 
     @abstractmethod
@@ -76,7 +77,7 @@ class Vendor(ABC):
 
     @abstractmethod
     def folders(self, processes: Collection[AgentProcess]) -> Iterable[Path]:
-        """Lists the folders where a new agent or session shows. They need not exist.
+        """Lists the folders to watch for a new agent or session. They need not exist.
 
         The folders of the live transcripts are watched anyway. No watch is recursive.
         """
@@ -92,10 +93,10 @@ class Vendor(ABC):
     def written_in(
         self, cwd: Path, since: float, changed: Collection[str] | None
     ) -> Iterable[Transcript]:
-        """Lists the sessions written in `cwd` since then, for a process that holds none.
+        """Lists the sessions of the folder `cwd` that were written at or after `since`.
 
-        `changed` has the paths with events since the last call, or is None at the poll. The cost
-        must follow what is live, and not what is old.
+        They are matched to processes that have no `held` session. `changed` has the paths with file
+        events since the last call, or is None at a poll. Old sessions must not add to the cost.
         """
         return ()
 
@@ -114,22 +115,22 @@ class Vendor(ABC):
     def refine(
         self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
     ) -> Status:
-        """Corrects a status by what no transcript tells, such as a pane's title."""
+        """Returns `status`, corrected by what the transcript lacks, such as a pane's title."""
         return status
 
     def current_info(self, info: TranscriptInfo, transcript: Transcript) -> TranscriptInfo:
-        """Renews what can change outside a live transcript, such as a name kept in an index."""
+        """Returns `info`, updated with what is kept outside the transcript, such as a name."""
         return info
 
     def is_news(self, changed: Collection[str]) -> bool:
-        """Whether changes to these paths are worth a new survey.
+        """Whether changes to these paths are a reason to look for running agents again.
 
-        Our own reads of a database also raise file events, which are not.
+        Our own reads of a database also raise file events, and those are no reason.
         """
         return True
 
     def find(self, start: str) -> Iterable[Transcript]:
-        """Lists the transcripts whose session id may begin so, in any letter case."""
+        """Lists the transcripts whose session id may begin with `start`, in any letter case."""
         start = start.lower()
         return (
             each
@@ -138,7 +139,7 @@ class Vendor(ABC):
         )
 
     def has_plan(self, transcript: Transcript) -> bool:
-        """Whether the session has kept a plan. Raises FileNotFoundError or Unreadable."""
+        """Whether the last `GLANCE_BYTES` have a plan. Raises FileNotFoundError or Unreadable."""
         if not self.keeps_plans:
             return False
         batches = self.reader(transcript, Span(tail=GLANCE_BYTES, is_plan_only=True)).read()
@@ -158,7 +159,7 @@ class Vendor(ABC):
         return None
 
     def findings(self) -> Iterable[Finding]:
-        """Gives `doctor` what is particular to this tool."""
+        """Returns the lines of `taskpanel doctor` that are particular to this tool."""
         return ()
 
 

@@ -30,7 +30,7 @@ def signature(status: os.stat_result) -> Signature:
 
 
 def patiently(call: Callable[..., T], *paths: Path | str) -> T:
-    """Retries a call, because Windows briefly denies access to a file that is in use."""
+    """Returns `call(*paths)`. Retries on Windows, which briefly denies access to a file in use."""
     for pause in _DENIAL_PAUSES if sys.platform == "win32" else ():
         with suppress(PermissionError):
             return call(*paths)
@@ -39,7 +39,7 @@ def patiently(call: Callable[..., T], *paths: Path | str) -> T:
 
 
 def full_path(path: str | os.PathLike[str]) -> Path:
-    """Make a path that the user gave absolute, without following its links."""
+    """Makes a path that the user gave absolute. It expands `~`, and follows no links."""
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
@@ -93,14 +93,15 @@ def _whole(descriptor: int, status: os.stat_result) -> tuple[bytes, os.stat_resu
 
 
 def scratch_beside(path: Path) -> Path:
-    """Returns a temporary name beside `path`, in the pattern that the agent itself uses."""
+    """Returns a unique temporary path beside `path`, named as Claude Code names its own."""
     return path.with_name(f"{path.name}.tmp.{os.getpid()}.{os.urandom(4).hex()}")
 
 
 def write_together(contents: Mapping[Path, bytes], check: Callable[[], None]) -> None:
-    """Replaces each file in one step, and keeps its mode. `check` may raise to stop that.
+    """Replaces each file's contents in one step, and keeps its mode.
 
-    Every file is written before any is moved into place, so a full disk changes none.
+    Every file is written before any is moved into place, so a full disk changes none. `check` is
+    called between the writes and the moves, and if it raises, no file changes.
     """
     scratches = {path: scratch_beside(path) for path in contents}
     try:

@@ -1,4 +1,4 @@
-"""A folder's repository and branch, from git's own files, and the subjects of commits."""
+"""Reads a folder's repository and branch from git's files, and asks git for commit subjects."""
 
 import os
 import re
@@ -78,7 +78,7 @@ def branch_at(project: Path, at: float) -> str | None:
 
 
 def commit_subjects(project: Path, hashes: Sequence[str]) -> dict[str, str]:
-    """Asks git for the subject of each commit that it still has. It blocks for up to 5 s."""
+    """Returns each commit's subject by its hash, if git still has it. Blocks for up to 5 s."""
     # The store imports this module, and need not load what only a report uses.
     import subprocess
 

@@ -42,11 +42,12 @@ class Chunk(NamedTuple):
 def read_chunk(
     path: Path, position: Position, tail: int | None = None, most: int | None = None
 ) -> Chunk:
-    """Reads the whole lines after `position`, or those within `tail` bytes of the end.
+    """Reads the next chunk of whole lines from `position`.
 
-    A file that shrank or was replaced is read from its start, or its tail. One that only moved
-    goes on from `position`. `most` makes the chunk smaller than usual, unless one line is longer.
-    Raises FileNotFoundError or Unreadable.
+    With a new `Position()`, or if the file shrank or was replaced, it begins `tail` bytes before
+    the end, or with no `tail`, at the start. A file that only moved goes on from `position`. `most`
+    lowers the chunk's size in bytes, unless one line is longer. Raises FileNotFoundError or
+    Unreadable.
     """
     count = min(most or CHUNK_BYTES, CHUNK_BYTES)
     return read_with(partial(_read_chunk, position, tail, count), path)
@@ -72,7 +73,10 @@ def first_bytes(path: Path, count: int = 2**16) -> bytes:
 
 
 def first_record(path: Path) -> Record:
-    """Returns the object on the first line, if it is short. Raises as `first_bytes` does."""
+    """Returns the first line's object, or an empty one if it is invalid or over 64 KiB.
+
+    Raises FileNotFoundError or Unreadable.
+    """
     return parse_line(first_bytes(path).partition(b"\n")[0])
 
 
@@ -144,7 +148,7 @@ def _start_of_tail(descriptor: int, size: int, tail: int | None) -> int:
 
 
 def _rest_of_line(descriptor: int) -> int:
-    """Counts the bytes up to and with the next line break. Returns 0 if there is none yet."""
+    """Reads on and counts the bytes through the next line break. Returns 0 if there is none yet."""
     length, count = 0, 2**14
     while piece := os.read(descriptor, count):
         if (end := piece.find(b"\n")) >= 0:

@@ -53,7 +53,7 @@ def _too_deep(value: object) -> bool:
 
 
 def parse_json(data: bytes) -> Any:
-    """Parses any JSON value, also with a BOM, in UTF-16 or with half an emoji."""
+    """Parses JSON, also with a BOM, in UTF-16 or with half an emoji. Raises Unreadable."""
     try:
         value = json.loads(data, cls=_strict_decoder)  # type: ignore[arg-type]
     except RecursionError:
@@ -72,7 +72,11 @@ def parse_json(data: bytes) -> Any:
 
 
 def read_record(path: Path, last: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Reads a file's JSON object. If it is being written, this returns `last` or tries again."""
+    """Returns a file's JSON object, or an empty one if the file is missing or invalid.
+
+    An invalid file that was written within the last second may be half written. Then this returns
+    `last`, the caller's previous result, or without one, tries again briefly.
+    """
     for _ in range(_TRIES):
         try:
             record = parse_json(read_small(path)[0])
@@ -106,7 +110,7 @@ def folder_field(record: object, key: str) -> Path | None:
 
 
 def iso_field(record: object, key: str) -> float | None:
-    """Returns an ISO 8601 time as seconds since the epoch."""
+    """Returns the ISO 8601 time under `key` as seconds since the epoch, or None if invalid."""
     # An import calls this for every line, and `suppress` would double its cost.
     try:
         seconds = datetime.fromisoformat(field(record, key, "")).timestamp()
@@ -116,24 +120,24 @@ def iso_field(record: object, key: str) -> float | None:
 
 
 def milliseconds_field(record: object, key: str) -> float | None:
-    """Returns a time that is written in milliseconds as seconds."""
+    """Returns the time in milliseconds under `key` as seconds, or None if it is invalid."""
     value = field(record, key, 0)
     return value / 1000 if 0 < value < YEAR_9000 * 1000 else None
 
 
 def tokens_field(record: object, key: str) -> int:
-    """Returns a count of tokens, or 0 if the number cannot be true."""
+    """Returns the count of tokens under `key`, or 0 if it is missing or implausible."""
     count = record.get(key) if isinstance(record, dict) else None
     return count if type(count) is int and 0 < count < _MOST_TOKENS else 0
 
 
 def brief(text: str) -> str:
-    """Shortens a command or a question to one line that is long enough for any pane."""
+    """Joins text into one line of at most 300 characters, which is enough to fill any pane."""
     return " ".join(text[: 2 * _BRIEF].split())[:_BRIEF]
 
 
 def brief_command(text: str) -> str:
-    """Returns a command's first line, and counts the rest. Joined lines would mislead."""
+    """Returns a command's first line and a note like "(+2 lines)". Joined lines would mislead."""
     first, _, rest = text.strip().replace("\\\n", " ").partition("\n")
     more = rest.count("\n") + 1
     return brief(first) + (f" (+{counted(more, 'line')})" if rest else "")

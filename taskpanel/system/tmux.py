@@ -95,7 +95,7 @@ def pane_of(pid: int, among: Mapping[int, Pane]) -> Pane | None:
 
 
 def current_panes() -> dict[int, float]:
-    """Returns the pid of each pane that a terminal is in, with the time of its last key."""
+    """Maps the pid of each attached client's active pane to the time of its last key press."""
     found: dict[int, float] = {}
     fields = "#{client_control_mode} #{pane_pid} #{client_activity}"
     for line in run(["list-clients", "-F", fields], timeout=_TITLE_TIMEOUT_SECONDS).splitlines():
@@ -168,7 +168,7 @@ class BackgroundTitles:
         self._lock = threading.Lock()
         self._listing = _Listing()
         self._answers: dict[int, tuple[float, str | None]] = {}
-        """The `since` and the answer of each lookup that waits for the running refresh."""
+        """By pid, the `since` and the title given for each lookup that awaits the refresh."""
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
