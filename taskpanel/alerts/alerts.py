@@ -31,7 +31,7 @@ class _Event(NamedTuple):
 
     key: tuple[object, ...]
     seconds: float
-    """How long the key stands for this event alone."""
+    """For this many seconds, another event with the same key counts as this one."""
 
 
 class _Signal(NamedTuple):
@@ -75,7 +75,7 @@ class Alerts:
 
     @property
     def failure(self) -> str | None:
-        """The last failure of the user's command. A successful run clears it."""
+        """Why the on-event command last failed, or None. A successful run clears it."""
         return self._command.failure if self._command else None
 
     def take(self, view: View, *, all_agents: bool) -> None:

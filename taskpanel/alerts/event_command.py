@@ -27,7 +27,7 @@ class EventCommand:
     def __init__(self, command: str) -> None:
         self.deadline = math.inf
         self.failure: str | None = None
-        """This is the failure of the run that ended last, if it failed."""
+        """A message for the user about the latest failure. A successful run clears it."""
         self._command = command
         self._queue: deque[Record] = deque(maxlen=MOST_QUEUED)
         self._running: dict[subprocess.Popen[bytes], float] = {}
@@ -50,7 +50,7 @@ class EventCommand:
         self.deadline = now + pause if self._running else math.inf
 
     def close(self, now: float) -> None:
-        """Kill the slow runs, and start those that are queued.
+        """Kill the slow runs, start as many queued ones as may run at once, and drop the rest.
 
         Recent runs are left to finish, since the last alert often comes as the panel closes.
         """

@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.02
 
 
 class SentAlerts:
-    """A file that all panels share. It holds a hash of each recent alert, and who sent it."""
+    """Records in a shared file which panel sent each recent alert, so that only one sends it."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock, self._path = clock, state_path("alerts.json")
@@ -52,7 +52,10 @@ class SentAlerts:
 
 
 class HeadStart:
-    """Gives the panels on screen a head start. It asks tmux about ours on another thread."""
+    """Delays an alert if our tmux pane is not on screen, so that a visible panel sends it first.
+
+    It asks tmux on another thread.
+    """
 
     def __init__(self, now: float) -> None:
         self._began = now

@@ -9,9 +9,10 @@ _SIGNS_OF_777 = {"VTE_VERSION", "KONSOLE_VERSION", "WT_SESSION"}
 
 
 def notification(text: str, environment: Mapping[str, str]) -> str:
-    """Build the sequence for this terminal. `text` must hold no control characters.
+    """Build the escape sequence that shows `text` as a desktop notification in this terminal.
 
-    Only one form is sent, since some terminals would show a notification for each.
+    `text` must hold no control characters. Only one form is sent, since some terminals would show a
+    notification for each.
     """
     if _is_vs_code(environment):
         sequence = f"{_ESCAPE}]99;;taskpanel: {text}{_END}"

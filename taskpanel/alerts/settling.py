@@ -42,8 +42,9 @@ class AgentChanges:
         return min((tracked.due for tracked in self._tracked.values()), default=math.inf)
 
     def settled(self, view: View, now: float) -> list[Agent]:
-        """Return the agents that have begun to wait, stopped on an error, or gone idle
-        after work.
+        """Record a view, and return the agents that now wait, have failed, or are idle after work.
+
+        Each change is returned once, after it has lasted for `SETTLE_SECONDS`.
         """
         alive = {each.agent.id: each.agent for each in view.agents if not each.agent.is_helper}
         found = []
@@ -87,7 +88,7 @@ class AgentChanges:
         return found
 
     def is_in_turn(self, agent_id: str) -> bool:
-        """Whether the agent is working, so that an alert will tell when it goes idle."""
+        """Whether the agent has worked since it was last idle, so that going idle will alert."""
         return agent_id in self._tracked and self._tracked[agent_id].has_worked
 
     def _start_tracking(self, agent: Agent) -> _Tracked:
@@ -118,7 +119,7 @@ class Deaths:
 
     def __init__(self) -> None:
         self._is_own: dict[str, bool] = {}
-        """Whether each agent had the list on show when it was last seen running."""
+        """By agent id, whether the panel was showing its list when it was last seen running."""
 
     def new(self, view: View, *, all_agents: bool) -> list[Agent]:
         gone = [agent for agent, *_ in view.gone if agent.id in self._is_own]
@@ -143,7 +144,10 @@ class Completions:
         return min((due for due, _ in self._pending.values()), default=math.inf)
 
     def note(self, view: View, now: float, *, all_agents: bool) -> list[ListRef]:
-        """Take a new view, and return the lists that have just finished."""
+        """Record a view, and return the lists that have just finished.
+
+        It also queues their alerts, which `settled` returns after a short delay.
+        """
         lists = dict(view.lists) if all_agents else {}
         if view.choice.ref:
             lists[view.choice.ref] = view.snapshot
@@ -165,7 +169,10 @@ class Completions:
         return finished
 
     def _has_completed(self, remote: AgentProgress, now: float) -> bool:
-        """Whether a remote agent's list has just been completed, going by its task counts."""
+        """Record a remote agent's task counts. If its list just completed, queue an alert.
+
+        It returns whether it queued one.
+        """
         agent, ref = remote.agent, remote.agent.list.ref
         if (remote.done or 0) < (remote.total or 0):
             self._unfinished.add(ref)
@@ -182,7 +189,7 @@ class Completions:
 
 
 def _ending(snapshot: ListSnapshot) -> str | None:
-    """Say how the list ended, if it has.
+    """Return "finished", "lost" or "unseen" for a list that has ended, or else None.
 
     A list can be cleared so soon that no view shows it complete.
     """

@@ -31,7 +31,7 @@ def message(change: Change, failing: Sequence[str] = ()) -> str:
 
 
 def terminal_title(view: View, all_agents: bool) -> str:
-    """Return the title. The state comes first, since a narrow tab shows only the start."""
+    """Return the terminal's title. The state comes first, as a narrow tab shows only the start."""
     return f"{_of_all(view) if all_agents else _of_list(view)} - taskpanel".removeprefix(" - ")
 
 
