@@ -82,7 +82,10 @@ class Agents:
         return _public(Census(self._settings).survey().progress())
 
     def subscribe(self, listener: Callable[[builtins.list[Agent]], object]) -> Callable[[], None]:
-        """Call `listener` on a background thread, now and on each change, until stopped."""
+        """Call `listener` with the agents on a background thread, now and on each change.
+
+        It returns a function that stops the calls.
+        """
         last: builtins.list[Agent] | None = None
 
         def call_if_changed(found: Iterable[AgentProgress]) -> None:

@@ -16,7 +16,7 @@ _MOST_WAITING = 16
 
 
 class Mailbox(Generic[T]):
-    """The items that wait for one listener. It is called with one at a time, in order."""
+    """One listener and its queue of items, which it is given one at a time, in order."""
 
     def __init__(self, listener: Callable[[T], object]) -> None:
         self.listener = listener
@@ -41,9 +41,9 @@ class Listeners:
         return mailbox
 
     def post(self, mailbox: Mailbox[T], item: T, *, is_milestone: bool = False) -> None:
-        """Queue an item.
+        """Queue an item for the mailbox's listener, in place of the last one that still waits.
 
-        It replaces the last waiting item, unless that one is a milestone and this one is not.
+        A milestone, such as a completed list, is replaced only by another milestone.
         """
         with self._changed:
             if mailbox not in self._open:

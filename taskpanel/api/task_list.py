@@ -101,7 +101,10 @@ class TaskList:
         remove_blocked_by: Iterable[str] = (),
         remove_blocks: Iterable[str] = (),
     ) -> Task:
-        """Change only what is given. `owner=""` releases; a None in `metadata` removes its key."""
+        """Change the given fields of a task, and return it.
+
+        `owner=""` removes the owner, and a None in `metadata` removes its key.
+        """
         edit = self._editor().update(
             str(task_id),
             subject=subject,
@@ -118,7 +121,7 @@ class TaskList:
         return model_of(edit.task)
 
     def claim(self, task_id: str | None = None, *, owner: str) -> Task:
-        """Take and start a task, or with no id the first that is ready."""
+        """Give a task to `owner`, start it and return it. With no id, take the first ready one."""
         return model_of(self._editor().claim(None if task_id is None else str(task_id), owner).task)
 
     def delete(self, task_id: str) -> Task:
@@ -127,7 +130,10 @@ class TaskList:
         return model_of(editor.delete(str(task_id)).task)
 
     def import_checklist(self, text: str, *, chain: bool = False) -> builtins.list[Task]:
-        """Add a task for each item, all or none. With `chain`, each blocks the next."""
+        """Add a task for each item of a Markdown list, or none on failure, and return them.
+
+        With `chain`, each blocks the next.
+        """
         return list(map(model_of, self._editor().import_checklist(text, chain=chain).tasks))
 
     def carry_from(self, source: "TaskList") -> builtins.list[Task]:
