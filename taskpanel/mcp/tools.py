@@ -32,7 +32,7 @@ Dependents = Annotated[list[str], Field(description="Ids of the tasks that this 
 class ToolContext(NamedTuple):
     editor: ListEditor
     owner: str | None
-    """This is the owner of a claim that names none."""
+    """The owner that `task_claim` uses when the call names none."""
 
 
 class Tool(BaseModel):
@@ -82,6 +82,8 @@ class TaskGet(Tool):
 
 class TaskList(Tool):
     """List the shared tasks, each with its status, owner and `openBlockers`.
+
+    At most 200 are listed, unfinished ones first if there are more, and `leftOut` counts the rest.
 
     Use it when you begin, before you create tasks, and to see how far the work has come. Pass
     short=true, which is much smaller, and read the one task that you need with task_get. Others
