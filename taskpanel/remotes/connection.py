@@ -28,7 +28,7 @@ _REST_FACTOR, _SHORTEST_REST = 9, 0.02
 
 
 class Stop:
-    """An event that a thread can wait for along with its pipes."""
+    """A flag that tells threads to stop. It has a descriptor, so `select` can wait for it."""
 
     def __init__(self) -> None:
         self._read, self._write = os.pipe()
@@ -58,9 +58,10 @@ def messages_from(
     clock: Clock,
     longest_line: int = LONGEST_LINE,
 ) -> Generator[Message | None, None, None]:
-    """Yields each message, and None at least once a second, until `stop` is set.
+    """Runs taskpanel with `arguments` on the remote, and yields its messages until `stop` is set.
 
-    It raises `TaskpanelError` with the reason when the command ends, or breaks a limit.
+    It also yields None at least once a second, so that the caller can check the time. It raises
+    `TaskpanelError` with the reason when the command ends or sends too long a line.
     """
     command = command_for(remote, ["run", *arguments, "--json", serving.FLAG])
     with running(command) as process, selectors.PollSelector() as selector:
@@ -119,9 +120,10 @@ def ask_each(
     patience: float = 20.0,
     longest_line: int = LONGEST_LINE,
 ) -> tuple[dict[str, T], dict[str, str]]:
-    """Runs a command on all remotes at once. Returns the answers and the failures, by name.
+    """Runs taskpanel on all remotes at once. Returns the answers and the failures, by name.
 
-    `read` is given a remote's name, its message, and how far our clock is ahead of its own.
+    `read` makes an answer of a remote's name, its first message, and how far our clock is ahead of
+    its own. A remote that sends nothing for `patience` seconds has failed.
     """
     clock = Clock()
     deadline = clock.now() + patience

@@ -45,19 +45,22 @@ class Link:
         on_change: Callable[[], object],
         on_event: Callable[[Record], object] | None = None,
     ) -> None:
-        """Prepares a link to the remote.
+        """Prepares a link to the remote. `on_change` is called each time that `state` changes.
 
-        With `on_event`, the remote also sends the changes to its tasks.
+        If `on_event` is given, it is called with each change to the remote's tasks.
         """
         self.remote = remote
         self.state = HostState()
-        """Any thread may read this, since it is replaced whole."""
+        """The remote's latest agents. Any thread may read this, since it is replaced whole."""
         self._clock, self._on_change, self._on_event = clock, on_change, on_event
         self._records: list[Record] = []
         self._shift = 0.0
 
     def start(self, stop: Stop) -> threading.Thread:
-        """Keeps the link up until `stop` is set. The thread then ends with its processes."""
+        """Starts and returns a thread that keeps the link up until `stop` is set.
+
+        The thread then ends the processes that it started.
+        """
         thread = threading.Thread(target=self._run, args=[stop], name="taskpanel-link", daemon=True)
         thread.start()
         return thread
@@ -114,7 +117,7 @@ class Link:
 
 
 def agents_now(remotes: Sequence[Remote]) -> tuple[list[RemoteAgent], dict[str, str]]:
-    """Asks each remote once. Returns their agents, and what is wrong with any, by its name."""
+    """Asks each remote once. Returns all their agents, and any failure or warning by remote."""
 
     def read(name: str, message: Message, shift: float) -> HostState:
         records = message.agents or []

@@ -104,10 +104,7 @@ class RemoteAgent(NamedTuple):
     evidence: Evidence
 
     def out_of_reach(self) -> "RemoteAgent":
-        """Returns the agent marked as out of reach, with its state unknown.
-
-        A dead one is unchanged.
-        """
+        """Returns a copy that is out of reach and in an unknown state, unless the agent is gone."""
         if self.progress.agent.state == "gone":
             return self
         agent = self.progress.agent._replace(
@@ -126,7 +123,7 @@ class RemoteAgent(NamedTuple):
 
 
 def message_in(line: bytes) -> Message | None:
-    """Parses a line from a remote. Returns None if it is not ours, as a login banner is not."""
+    """Parses a line from a remote. Returns None for other output, such as a login banner."""
     # A banner need not end with a newline.
     if (start := line.find(_START)) < 0:
         return None

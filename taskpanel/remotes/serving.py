@@ -14,7 +14,7 @@ _PATIENCE_SECONDS = 30.0
 
 
 def end_with_caller() -> None:
-    """Ends this process once its stdin has closed, or has been silent for too long.
+    """Starts a thread that ends this process once stdin closes, or is silent for too long.
 
     A closed stdout is not enough. Docker goes on reading it after its client has died, and sshd
     may need a quarter of an hour to notice a lost network. So the caller keeps writing to us.

@@ -44,10 +44,10 @@ def command_for(remote: Remote, arguments: Sequence[str], *, terminal: bool = Fa
 def running(
     command: Sequence[str], *, terminal: bool = False
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """Starts a process that ends with the block, or with us if we are killed first.
+    """Starts a process that is ended when the `with` block ends, or if we are killed first.
 
-    Unless it is given our terminal, it has three pipes and a session of its own. There it cannot
-    open the terminal to ask for a password, and neither can the ssh of a jump host.
+    With `terminal`, it shares our terminal. Otherwise it has three pipes and a session of its own,
+    so that neither it nor the ssh of a jump host can ask for a password.
     """
     options: dict[str, Any] = {}
     if not terminal:
@@ -102,7 +102,7 @@ def why_ended(remote: Remote, status: int, stderr: bytes) -> str:
 
 
 def advice_for(remote: Remote) -> str:
-    """Returns a short command with which the user can try the remote by hand."""
+    """Returns a line of advice, with a command by which the user can try the remote by hand."""
     if remote.transport == "ssh":
         words = ["ssh", remote.target, remote.taskpanel, "--version"]
     else:
