@@ -50,7 +50,10 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def parse_settings(contents: bytes) -> dict[str, Any]:
-    """Return the file's values by their names in `Settings`. The keys are checked later."""
+    """Check the TOML and return its values by their names in `Settings`.
+
+    The actions and key names under `[keys]` are checked later, by `check_keys`.
+    """
     table = _normalised(_table(contents))
     for name in table:
         if name not in Settings._fields:

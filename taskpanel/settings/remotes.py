@@ -34,7 +34,7 @@ def remote_from(name: str, table: Mapping[str, Any]) -> Remote:
 
 
 def with_hosts(remotes: Iterable[Remote], hosts: Iterable[str], settings: Settings) -> list[Remote]:
-    """Adds the hosts of `--remote`. The name of a remote in the settings means that remote."""
+    """Returns `remotes` and one for each host: the settings' remote of that name, or else ssh."""
     found, known = {r.name: r for r in remotes}, {r.name: r for r in settings.remotes}
     for host in hosts:
         _check_word("--remote", host)

@@ -58,7 +58,7 @@ _TRUTHS |= dict.fromkeys(("0", "false", "no", "off"), False)
 
 
 def checked(name: str, value: Any) -> Any:
-    """Return the value in its normal form, or raise ValueError if it breaks its rule."""
+    """Return a setting's value in its normal form, or raise ValueError if it is not allowed."""
     if RULES[name].unit and isinstance(value, str):
         value = parse_duration(value, RULES[name].unit)
     value = value.lower() if name == "pane_side" else value
