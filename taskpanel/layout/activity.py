@@ -29,7 +29,7 @@ class Activity(NamedTuple):
 def activity_of(
     choice: Choice, table: TaskTable, width: int, room: int, context: RowContext
 ) -> Activity:
-    """Lay out the activity of a list's agents in at most `room` lines."""
+    """Lay out what a list's agents are doing now, in at most `room` lines."""
     agent = choice.agent
     if agent is None or room < 1:
         return Activity()
@@ -58,7 +58,7 @@ def activity_of(
 
 
 def turn_activity(agent: Agent | None, width: int, room: int, context: RowContext) -> list[Line]:
-    """Returns what stands under the turn that the agent is in, in at most `room` lines."""
+    """Draws the agent's current activity and subagents in at most `room` lines, under its turn."""
     if agent is None or room < 1:
         return []
     lines = [Subline(agent.activity)] if agent.activity else []
@@ -67,7 +67,7 @@ def turn_activity(agent: Agent | None, width: int, room: int, context: RowContex
 
 
 def _own_task(agent: Agent, latest: dict[str, Entry], known: set[str]) -> Entry | None:
-    """Find the running task that the agent is working on.
+    """Find the agent's own task in `latest`, which has each owner's newest running task.
 
     It prefers a task that the agent owns, then one with no owner, then one whose owner is not a
     known agent.

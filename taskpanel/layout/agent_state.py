@@ -16,7 +16,7 @@ IN_DIALOG = "in a dialog"
 def state_lines(
     choice: Choice, table: TaskTable, width: int, height: int, context: RowContext
 ) -> list[Line]:
-    """Return the lines for a pane of this size. There are none while the agent works."""
+    """Draw the notice that the agent waits, is idle, has failed or is suspended, if it is so."""
     agent, glyphs = choice.agent, context.glyphs
     if agent is None or height < 2:
         return []

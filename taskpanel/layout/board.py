@@ -29,7 +29,7 @@ _NO_FAILURES: Failures = MappingProxyType({})
 
 
 class _Texts(NamedTuple):
-    """What a row says of one agent."""
+    """The texts and marks in one agent's row, before they are fitted into columns."""
 
     name: str
     place: str
@@ -81,9 +81,10 @@ def board_rows(
     context: RowContext,
     failures: Failures = _NO_FAILURES,
 ) -> list[list[Line]]:
-    """Returns each agent's lines.
+    """Returns the lines of each agent's row on the board.
 
-    An agent that needs the user always has a second line, and the others while there is room.
+    In a narrow pane the detail takes a second line: always for an agent that needs the user, and
+    for the others while there is room.
     """
     names_kind = len({each.agent.kind for each in agents}) > 1
     texts = [_texts(each, names_kind, failures, width, context) for each in agents]
@@ -167,7 +168,7 @@ def _detail(progress: AgentProgress, room: int, glyphs: Glyphs) -> str:
 
 @lru_cache(maxsize=256)
 def _quote(message: str, room: int, glyphs: Glyphs) -> str:
-    """Quotes as much of the last message's end as fits, since a question comes last."""
+    """Quotes the message's end, since a question comes last, in `room` cells but at least 20."""
     room = max(room, 20)
     return plain(message_lines(message, room + 2, 1, glyphs)[0]).strip()
 

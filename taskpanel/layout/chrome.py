@@ -25,12 +25,12 @@ class Notice(NamedTuple):
 
 
 def shown_title(title: str, project: Path | None) -> str:
-    """Returns the project's name in place of a title such as `docs-68`, which a tool made up."""
+    """Returns the title, or the project's name if a tool made the title up, as with `docs-68`."""
     return chosen_name(title, project) or project.name if project else title
 
 
 def place_of(title: str, project: Path | None, branch: str | None, glyphs: Glyphs) -> str:
-    """Return the project and the branch. The project is left out if the title includes it."""
+    """Join the project's name and the branch. The name is left out if the title begins with it."""
     name = project.name if project else ""
     return glyphs.joined("" if f"{title}-".startswith(f"{name}-") else name, branch)
 
@@ -111,7 +111,10 @@ def notice_lines(notices: Sequence[Notice], width: int, most: int, glyphs: Glyph
 def foot(
     notices: Sequence[Notice], hints: Sequence[Hint], width: int, height: int, glyphs: Glyphs
 ) -> list[Line]:
-    """Draw the notices and hints in under half the pane's height. Notices take priority."""
+    """Draw the notices and key hints at a page's bottom, in less than half of `height`.
+
+    Notices take priority.
+    """
     most = max((height - 1) // 2, 1) if height > 2 else 0
     lines = notice_lines(notices, width, most, glyphs)
     if width >= HINTS_FROM_WIDTH and height >= HINTS_FROM_HEIGHT and len(lines) < most:

@@ -21,7 +21,10 @@ _LAG_SECONDS = 5.0
 
 
 class Ages:
-    """Formats the ages in one frame, and notes how soon the next repaint is needed."""
+    """Formats the time since a moment, for one frame.
+
+    `true_for` is the number of seconds until an age that it has formatted needs a repaint.
+    """
 
     def __init__(self, wall: float) -> None:
         self.wall = wall

@@ -48,10 +48,10 @@ def details(
     effort: Sequence[tuple[str, str]] = (),
     is_tight: bool = False,
 ) -> Details:
-    """Draw the details.
+    """Draw one task's details. `dependents` are the tasks that it blocks.
 
-    `link` is the index of the link under the cursor, and `effort` holds more labelled facts to
-    show.
+    `link` is the index of the link under the cursor, `effort` holds more labelled facts to show,
+    and `is_tight` leaves out the blank line before the description.
     """
     task, room = entry.task, width - 2
     space: list[Line] = [] if is_tight else [()]

@@ -42,7 +42,7 @@ def files_in_words(
     quote: Callable[[str], str] = str,
     most: int = _FILES_NAMED,
 ) -> str:
-    """Lists file paths as text. Those inside the project are given relative to its folder."""
+    """Lists the first `most` paths and counts the rest. Those in the project are relative to it."""
     names = [
         str(path.relative_to(project)) if project and project in path.parents else short_path(path)
         for path in map(Path, files[:most])
@@ -64,9 +64,9 @@ def effort_in_words(
 
 
 def check_words(evidence: Evidence) -> str:
-    """Returns a few plain words for the result of the checks.
+    """Returns a few words for the result of the checks, such as "tests pass", or "" if unknown.
 
-    A check that still fails is shown with `failure_mark` instead.
+    A failure reads "failed then", because one that still stands is shown by `failure_mark`.
     """
     if evidence.check == "passed":
         has_tests = any(re.search(_TESTS, each.name) for each in evidence.checks)

@@ -18,10 +18,10 @@ def empty_lines(
     height: int,
     glyphs: Glyphs,
 ) -> list[Line]:
-    """Draw the fullest form of the screen that fits.
+    """Draw the screen of a list with no tasks, in the fullest form that fits.
 
-    `finished` sums up the last run, and `others` are further lines, such as similar list names.
-    `switches` maps a tool's name to the setting that turns its plan on.
+    It says that we wait for `awaited` in `folder`. `finished` sums up the last run, `others` are
+    warnings such as similar list names, and `advice` comes last.
     """
     room = width - 1
     done, why = [finished] if finished else [], [advice] if advice else []
@@ -38,7 +38,10 @@ def empty_lines(
 
 
 def advice_line(switches: Sequence[str], width: int) -> Line:
-    """Returns one quiet line about the settings without which these agents keep no list."""
+    """Returns a dim hint on how to make an agent keep a list, or an empty line if none fits.
+
+    `switches` are the agents' own settings that turn their lists on.
+    """
     if not switches:
         return ()
     named = [f"No list? It needs {switches[0]}"]

@@ -1,4 +1,4 @@
-"""The evidence of some work in words: on a row, in a summary, and in the details."""
+"""Draws what an agent's work changed and how its checks went, for rows and details."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -19,15 +19,15 @@ _MOST_COMMAND_LINES = 3
 
 
 def failure_mark(failing: Sequence[str], glyphs: Glyphs) -> Line:
-    """Returns `✗ pytest`, or nothing if no check is named."""
+    """Returns a mark such as `✗ pytest +2` for the failing checks, or nothing if there are none."""
     more = f" +{len(failing) - 1}" if len(failing) > 1 else ""
     return span(f"{glyphs.failed} {failing[0]}{more}", FAILED) if failing else ()
 
 
 def row_facts(work: "Work", room: int, glyphs: Glyphs, *more: str) -> Line:
-    """Returns the evidence to show on a row, cut to fit in `room`.
+    """Returns the texts in `more`, the lines changed and the checks' result, within `room` cells.
 
-    `more` is dropped first, and a check that still fails is never dropped.
+    Parts are dropped from the left to fit, but a failing check always keeps its mark.
     """
     failure = failure_mark(work.failing, glyphs)
     check = failure or span(check_words(work.evidence), FAINT)
@@ -52,7 +52,7 @@ def summary_words(evidence: "Evidence", glyphs: Glyphs) -> str:
 
 
 def message_lines(message: str, width: int, most: int, glyphs: Glyphs) -> list[Line]:
-    """Quotes a last message in at most so many lines. Its end is kept, as a question comes last."""
+    """Quotes a message in at most `most` lines. Its end is kept, as a question comes last."""
     room = width - 2
     words = " ".join(message[-2 * room * most :].replace("**", "").split())
     lines = wrapped(f'"{words}"', room)
@@ -64,7 +64,7 @@ def message_lines(message: str, width: int, most: int, glyphs: Glyphs) -> list[L
 
 
 def work_facts(work: "Work", context: RowContext) -> list[tuple[str, str]]:
-    """Returns the labelled facts for the details."""
+    """Returns the work's checks, lines, files, commits, PR and wait, as pairs of label and text."""
     evidence, project, glyphs = work.evidence, work.session.project, context.glyphs
     hashes = evidence.commits
     subjects = context.commit_subjects(project, hashes) if project and hashes else {}

@@ -51,7 +51,7 @@ class Listing:
         only: Filter = Filter.ALL,
         found: Sequence[SortedMap[Entry]] | None = None,
     ) -> None:
-        """`found` holds the tasks of each group that match the search, if there is one."""
+        """Lists the tasks that pass `only`. In a search, `found` has the matches of each group."""
         self._table = table
         groups = found or table.groups
         self._groups: dict[Group, SortedMap[Entry]] = {each: groups[each] for each in only.value}
@@ -78,7 +78,7 @@ class Listing:
         return None
 
     def truncated(self, count: int, cursor: int | None) -> list[int]:
-        """Return the positions of the `count` rows to show.
+        """Return the positions of the first `count` rows, for a list that is cut short.
 
         A cursor further down takes the last row, unless a running task needs it.
         """

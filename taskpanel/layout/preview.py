@@ -28,7 +28,7 @@ _MOST_REQUEST_CHARACTERS = 100_000
 
 
 def pane_lines(screen: Sequence[Text], width: int, height: int) -> list[Line]:
-    """Fits a pane's lines to our width, and leaves out blank ones if they exceed `height`.
+    """Wraps a captured pane's lines to `width`, and drops blank ones if all exceed `height`.
 
     No text is cut off, since the end of a command matters as much as its start.
     """
@@ -100,7 +100,7 @@ def summary_lines(
     height: int,
     context: RowContext,
 ) -> list[Line]:
-    """Shows the evidence, the last message and the list. Message and list share what is left."""
+    """Draws the agent's last message, a line of evidence and its tasks, within `height` lines."""
     glyphs = context.glyphs
     evidence = _evidence_lines(session, width, glyphs) if session else []
     if agent.last_message:

@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
 
 class Subline(NamedTuple):
-    """A quiet line under a task."""
+    """A dim line under a task. If `since` is set, the line ends with the time since then."""
 
     text: str
     since: float | None = None
@@ -41,7 +41,7 @@ NOTHING_BENEATH: Beneath = MappingProxyType({})
 
 
 class Rows(Protocol):
-    """The rows of a list, team or dependency view. Only those on screen are ever built."""
+    """The rows of a list, team or dependency view. `window` gives only those that are wanted."""
 
     def __len__(self) -> int: ...
     def window(self, start: int, count: int) -> list[Row]: ...
@@ -131,12 +131,12 @@ def paint_rows(
 
 
 def facts_room(room: int, text: Line) -> int:
-    """Returns how much of the room for a row's text and facts the facts may take."""
+    """Returns how many of `room` cells are left for a row's evidence once `text` has its share."""
     return room - min(cells(text), max(_TEXT_KEEPS, room // 2))
 
 
 def near_width(halves: Sequence[tuple[Line, Line]], width: int) -> int:
-    """Returns the width at which rows with these left and right halves are laid out."""
+    """Returns the width to draw these rows in, so that a wide pane keeps their halves close."""
     needed = max((cells(left) + cells(right) + 3 for left, right in halves), default=0)
     # It grows in steps, so that the facts do not move with every change of a text.
     return min(width, max(_NEAR_WIDTH, needed + -needed % 20))
@@ -149,7 +149,7 @@ def _owner(row: Row, context: RowContext) -> Line:
 
 
 def _note(entry: Entry, context: RowContext, room: int) -> Line:
-    """Say why a task is not moving, in the longest wording that leaves room for its text."""
+    """Return a note such as "blocked by 3" or "idle", short enough to fit beside the subject."""
     state = context.state_of(entry) if entry.group is Group.RUNNING else None
     if state == "gone":
         wordings, style = ["agent gone", "gone"], WARNING

@@ -37,7 +37,10 @@ class SectionRows:
         return next((at for at, entry in self._entries.items() if entry.task.id == task_id), None)
 
     def next_open(self) -> int:
-        """Returns the position of the first open task, or of the row after the latest tick."""
+        """Returns the position of the task after the last one that we saw being ticked.
+
+        If we saw no tick, it is that of the first unfinished task.
+        """
         entries = self._entries.items()
         ticks = [(e.since, at) for at, e in entries if e.task.is_completed and e.witnessed]
         if ticks:
@@ -59,7 +62,10 @@ class SectionRows:
         return extent(shown[0], len(shown), len(self._entries)) if shown else ""
 
     def on_screen(self, top: int, count: int, cursor: int | None) -> list[int]:
-        """Returns the positions to show. The first section's heading takes the top row."""
+        """Returns the positions of `count` rows from `top`.
+
+        The first is replaced by the heading of its section, so that this stays in view.
+        """
         positions = list(range(top, top + count))
         heading = self._headings[top]
         if heading is not None and count >= _HEADING_STAYS_FROM_ROWS and cursor != top:

@@ -18,7 +18,7 @@ def difference(old: TaskTable, new: TaskTable) -> tuple[list[Entry], list[Entry]
 
 
 class Selection:
-    """The tasks that pass a test."""
+    """Keeps the tasks that pass a test, and tests only the changed ones in each new table."""
 
     def __init__(self, test: Callable[[PlainTask], bool]) -> None:
         self._test = test

@@ -24,7 +24,7 @@ class PastTask(NamedTuple):
     spans: Sequence[tuple[float, float]]
     """The stretches in progress whose start and end are known."""
     seconds: float | None
-    """Its working time."""
+    """How many seconds were spent working on the task, if that is known."""
     evidence: "Evidence"
     failing: Sequence[str] = ()
     is_deleted: bool = False

@@ -27,7 +27,10 @@ class Node(NamedTuple):
 
 class Tree(NamedTuple):
     outline: list[tuple[str, int]]
-    """This lists each task with its depth, under the blocker with the longest open chain."""
+    """Each task's id and depth, in the order drawn.
+
+    A task is nested under the blocker that has the longest chain of unfinished tasks.
+    """
     chain: list[str]
     """This is the tree's longest chain of unfinished tasks."""
 
