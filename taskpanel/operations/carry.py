@@ -32,7 +32,7 @@ class _Survey(NamedTuple):
     """This maps the id of each source task that has a copy to the copy's id."""
     edges: list[Edge]
     marks: dict[str, str]
-    """This maps the id of each source task to its key in the receipt."""
+    """This maps the id of each source task to its key in the file of carried tasks."""
 
 
 def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTask]:
@@ -127,9 +127,9 @@ def _is_there(target: ListRef, task_id: str) -> bool:
 
 
 def _between(edges: list[Edge], ids: dict[str, str], new: dict[str, str]) -> list[Edge]:
-    """Translate the edges to the target's ids.
+    """Translate dependencies from the source's task ids to the target's, by the map `ids`.
 
-    Only those are kept that touch a new task and have both ends in the target.
+    Only those are kept that have both ends in `ids`, and at least one in `new`.
     """
     wanted = (edge for edge in edges if set(edge) <= ids.keys() and set(edge) & new.keys())
     return [Edge(ids[blocker], ids[blocked]) for blocker, blocked in wanted]

@@ -33,7 +33,7 @@ class Edit(NamedTuple):
     """The file's path from the top of its project, or its absolute path if it is outside."""
     change: str
     hunks: str
-    """Whole lines. It is empty if the transcript has no diff."""
+    """The hunks of a unified diff, ending in a newline, or "" if the transcript has none."""
 
 
 class Changes(NamedTuple):
@@ -42,7 +42,7 @@ class Changes(NamedTuple):
     lost: int = 0
     """How many of the transcripts are gone or cannot be read."""
     counts: Evidence | None = None
-    """What history has kept, if a transcript is gone."""
+    """The totals of files and lines from history. It is set only if a transcript is gone."""
 
     @property
     def notes(self) -> list[str]:
@@ -80,7 +80,7 @@ def read_changes(sources: Iterable[Source]) -> Changes:
 def changes_of_run(
     history: "History", settings: Settings, run_id: int, task_id: str | None
 ) -> Changes:
-    """Reads the changes of a run in history, or of one of its tasks."""
+    """Reads the file edits of a run in history, or of one of its tasks, from the transcripts."""
     changes = _read_past(history.work_of_run(run_id, task_id), settings)
     if not changes.lost:
         return changes
@@ -90,7 +90,10 @@ def changes_of_run(
 
 
 def changes_of_past_session(history: "History", settings: Settings, start: str) -> Changes:
-    """Reads the file changes that can still be found for a session whose transcript is gone."""
+    """Reads the file edits that can still be found for a session whose transcript is gone.
+
+    `start` is the beginning of the session's id.
+    """
     changes = _read_past(history.work_of_session(start), settings)
     found = (each for each in history.sessions() if each.id.lower().startswith(start.lower()))
     return changes._replace(counts=next(found).effort.evidence)

@@ -15,7 +15,7 @@ from taskpanel.tasks.source import ListRef
 
 class Import(NamedTuple):
     drafts: list[PlainTask]
-    """The tasks to add. Their ids only stand for them in `edges`."""
+    """The tasks to add. Their ids are placeholders, which `edges` refers to."""
     edges: list[Edge]
     already_there: int
     """How many items have the subject of a task that the list already has."""
@@ -30,7 +30,12 @@ def prepare_import(
     new_only: bool = False,
     every_item: bool = False,
 ) -> Import:
-    """With `chain`, each new task is blocked by the item before it, even if that one is skipped."""
+    """Parses a checklist into the tasks to add to the list `ref`, and writes nothing.
+
+    `new_only` skips subjects that the list already has, and `every_item` also takes the items
+    around the checkboxes or steps. With `chain`, each new task is blocked by the item before it,
+    even if that one is skipped.
+    """
     checklist = parse_checklist(text, every_item=every_item)
     if not checklist.items:
         raise Refused("the checklist has no tasks")

@@ -55,7 +55,7 @@ class Claim(NamedTuple):
         return task.owner == self.owner and task.status != "pending"
 
     def span_of(self, entry: Entry) -> tuple[float, float]:
-        """Returns the time in which the agent's work counts for the task."""
+        """Returns the task's working time: from the claim to its completion, or to infinity."""
         return self.at, entry.since if entry.task.is_completed else inf
 
     def is_of(self, agent: Agent) -> bool:
@@ -90,9 +90,10 @@ def note_claim(ref: ListRef, task: PlainTask, settings: Settings) -> None:
 
 
 def _caller(agents: Sequence[Agent]) -> Agent | None:
-    """Returns the agent that called us: the nearest one among this process's ancestors.
+    """Returns the agent that runs this process, or None if that is not clear.
 
-    Failing that, it is the only agent that is claiming a task right now.
+    It is the nearest agent among our ancestors. Failing that, it is the only one whose session id
+    is in our environment, or the only one that is calling `task_claim`.
     """
     nearest = (found for pid in ancestors(os.getpid()) if (found := _with_pid(agents, pid)))
     candidates = next(nearest, [])
@@ -138,7 +139,7 @@ def _read(path: Path) -> Claim | None:
 def with_claimed_task(
     progress: AgentProgress, claims: Iterable[Claim], table_of: Callable[[ListRef], TaskTable]
 ) -> AgentProgress:
-    """Makes a claimed task the agent's current one, if none of its own is in progress."""
+    """Returns `progress`, with the agent's latest open claim as its current task if it has none."""
     own = [claim for claim in claims if claim.is_of(progress.agent)]
     for claim in () if progress.current else reversed(own):
         entry = table_of(claim.ref).get(claim.task_id)

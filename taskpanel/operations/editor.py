@@ -40,9 +40,9 @@ class ListEditor:
         *,
         by_user: bool = True,
     ) -> None:
-        """Makes an editor for the list.
+        """Makes an editor for the list. `history` is None if history is off.
 
-        Set `by_user` to False for an agent's own calls, which the hook must not report.
+        The hook tells the list's agents of edits made `by_user`, so pass False for an agent's own.
         """
         self.ref = known.ref
         self._known, self._settings, self._history = known, settings, history
@@ -75,7 +75,7 @@ class ListEditor:
         return self._write(lambda writer: writer.update(_id_of(task), guard=guard, **changes))
 
     def claim(self, task_id: str | None, owner: str) -> Edit:
-        """Take and start a task, or with no id the first that is ready."""
+        """Give a task to `owner` and start it. With no id, take the first that is ready."""
         from taskpanel.operations.claims import note_claim
 
         edit = self._write(lambda writer: writer.claim(task_id, owner))
@@ -92,9 +92,9 @@ class ListEditor:
         return self._write(lambda writer: self._delete(writer, _id_of(task), guard))
 
     def existing(self, ids: Sequence[str]) -> list[str]:
-        """Return `ids` without repeats.
+        """Check that each id names a task, and return the ids without repeats.
 
-        It raises if one is no task, so that a typo stops the command before anything is changed.
+        It raises for an unknown id, so that a typo stops the command before anything is changed.
         """
         return [self._load(each).id for each in dict.fromkeys(ids)]
 
@@ -111,7 +111,7 @@ class ListEditor:
         return self._added(create_all(self.ref.path, prepared.drafts, prepared.edges))
 
     def carry_from(self, source: ListRef) -> Edit:
-        """Copy the unfinished tasks that are not here yet. The result may hold none."""
+        """Copy those unfinished tasks of `source` that have no copy here yet. There may be none."""
         self._refuse_if_read_only()
         return self._added(carry(source, self.ref, self._settings))
 

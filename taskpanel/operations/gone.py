@@ -45,7 +45,7 @@ class _Note(NamedTuple):
     """The name, path and kind of its list."""
     has_used_list: bool
     gone_at: float | None = None
-    """The first panel to find that the agent left work undone sets this, for all the others."""
+    """When the agent was found dead with work undone. The first panel to find that saves it."""
 
     @property
     def ref(self) -> ListRef:
@@ -86,7 +86,7 @@ class GoneAgents:
 
     @property
     def awaits_exit(self) -> bool:
-        """Whether an agent is no longer listed as running, but its process has not yet ended."""
+        """Whether an agent stopped being listed in the last 10 seconds, but its process lives."""
         return any(self._clock.now() - at < 10 for at in self._missing_since.values())
 
     def find(self, census: Census) -> list[Agent]:
@@ -147,7 +147,7 @@ class GoneAgents:
             self._judge(name, note, census)
 
     def _judge(self, name: str, note: _Note, census: Census) -> None:
-        """Decides whether an agent that has ended left work unfinished, and forgets it if not.
+        """Adds an ended agent to the dead ones if it left work unfinished, or deletes its note.
 
         It reads the transcript again, because an agent can finish and exit between two surveys.
         """

@@ -21,7 +21,7 @@ class ChangedMeanwhile(Refused):
         names = " and ".join(fields).replace("_", " ")
         super().__init__(f"the {names} of task {present.id} changed meanwhile")
         self.present = present
-        """Pass this as the task that was seen to make the change anyway."""
+        """The task as it is now. To overwrite it anyway, repeat the call with this task."""
         self.fields = fields
 
 

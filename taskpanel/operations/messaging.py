@@ -35,9 +35,10 @@ class NotConfirmed(TaskpanelError):
 
 
 def send_message(pane: AgentPane, text: str) -> None:
-    """Sends the text to the agent, and returns once its transcript shows it.
+    """Pastes the text into the agent's pane, presses Enter, and waits to see it in the transcript.
 
-    If this raises `Refused`, nothing was written to the pane.
+    If this raises `Refused`, nothing was written to the pane. `NotConfirmed` means that the text
+    was pasted, but may not have arrived.
     """
     # Without control characters, the text cannot end its own paste and go on as keys.
     text = editable(text)
@@ -68,7 +69,10 @@ def _check_idle(pane: AgentPane) -> tuple[CheckedPane, Agent]:
 
 
 def _await_paste(pane: AgentPane, text: str, before: Screen) -> CheckedPane:
-    """Waits until the paste shows. An idle agent can have a menu open, where Enter would choose."""
+    """Waits until the pasted text shows, and returns the pane, checked again for Enter.
+
+    Raises `Refused` if it never shows, or if a menu seems open, where Enter would choose.
+    """
     ending = screen_of(text).text[-_ENDING_CHARACTERS:].lower()
 
     def has_paste(screen: Screen) -> bool:

@@ -16,7 +16,7 @@ _LONGEST_MESSAGE = 8000
 
 
 def message_about(ref: ListRef, news: Iterable[Touched]) -> str | None:
-    """Write the message, or return None if there is nothing to tell.
+    """Return the text that tells an agent of the user's edits, or None if there is nothing to say.
 
     The values are read from the list now, so that none is out of date.
     """

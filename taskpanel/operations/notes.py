@@ -50,7 +50,10 @@ def touched_by(edit: Edit) -> list[Touched]:
 
 
 def leave_note(ref: ListRef, touched: Sequence[Touched]) -> None:
-    """Save a note of an edit. A failure is ignored, since the edit itself has succeeded."""
+    """Save a note of the user's edit, which the hook later passes on to the list's agents.
+
+    A failure is ignored, since the edit itself has succeeded.
+    """
     if not touched:
         return
     folder = notes_folder(ref)

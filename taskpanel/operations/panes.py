@@ -47,7 +47,7 @@ def find_pane(agent: Agent) -> tmux.Pane:
 
 
 def go_to_pane(agent: Agent) -> bool:
-    """Selects the agent's pane. Returns True if we run in a popup, which now hides that pane."""
+    """Switches tmux to the agent's pane. Returns True if we run in a popup, which hides it."""
     pane = find_pane(agent)
     own = tmux.pane_of(os.getpid(), tmux.panes())
     if own is None or own.session != pane.session:

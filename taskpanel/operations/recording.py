@@ -45,9 +45,10 @@ def record_restore(history: "History", origin: Origin) -> None:
 
 
 def _look(edit: Edit, listed_at: float, is_undo: bool) -> Observation:
-    """Returns a reading of the list after an edit, for history to store.
+    """Reads the list after an edit, and returns the observation for history to store.
 
-    It has the edited tasks, and any others that changed since `listed_at`.
+    It has the edited tasks, and any others that changed since history last listed the folder, at
+    `listed_at`.
     """
     began, reader, before, after = time.time(), LedgerReader(edit.ref.path), edit.before, edit.after
     names = [name for name in reader.names() if may_hold_task(name)]

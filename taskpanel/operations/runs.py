@@ -11,7 +11,7 @@ from taskpanel.tasks.source import ListRef, Restored
 def restore_run(
     run_id: int, settings: Settings, history: History | None, task_id: str | None = None
 ) -> Restored:
-    """Puts a run's missing tasks, or only that one, back in the list that the run was in."""
+    """Puts a past run's missing tasks, or only the task `task_id`, back in the run's list."""
     if settings.read_only:
         raise Refused("This panel is read-only")
     if history is None:

@@ -1,6 +1,7 @@
 """Remembers which results the user has seen, for every panel and across restarts.
 
-Each agent has one small file, which holds the time of the last result that was seen.
+A result is the end of an agent's turn. Each agent has one small file, which holds the time of the
+last result that was seen.
 """
 
 import os
@@ -54,7 +55,7 @@ class SeenMarks:
         return tuple(sorted(found, key=lambda each: urgency(each.agent)))
 
     def marked_now(self, agents: Sequence[AgentProgress]) -> tuple[AgentProgress, ...]:
-        """Does what `marked` does, after asking tmux which pane the user is in.
+        """Marks as seen the agents whose tmux pane the user has used, and then calls `marked`.
 
         It is for a command that runs once.
         """
@@ -74,7 +75,7 @@ class SeenMarks:
         return False
 
     def see(self, agent: Agent) -> None:
-        """Marks the result that `agent` shows as seen. A later result stays unseen."""
+        """Records that the user has seen the end of this agent's turn. A later one is unseen."""
         if (at := result_time(agent)) is not None:
             self._seen[agent.id] = at
             save(self._folder / file_name(agent), repr(at))

@@ -26,7 +26,7 @@ class SessionReader:
 
     def __init__(self, log: Log, own_checks: Sequence[str], clock: Clock) -> None:
         self.work = SessionWork()
-        """This stays the same object until there is news."""
+        """The work read so far. It is replaced by a new object only when it has changed."""
         self._log, self._own_checks, self._clock = log, own_checks, clock
         self._vendor = registry.make_vendor(log.kind, log.home, clock)
         self._open: dict[str, tuple[TranscriptFold, Reader]] = {}
@@ -35,7 +35,11 @@ class SessionReader:
         self._has_news = False
 
     def read(self, has_subagents: bool = False) -> Iterator[None]:
-        """Reads what is new. It yields after each batch, so that other jobs can have a turn."""
+        """Reads what the transcripts have gained, and updates `work`.
+
+        It yields after each batch, so that other jobs can have a turn. `has_subagents` makes it
+        look for new subagents' transcripts even if none was seen to start.
+        """
         lead = self._log.transcript
         yield from self._read(lead)
         if lead.key not in self._open:
@@ -87,7 +91,7 @@ def ticks_in(batch: Batch) -> Iterator[Tick]:
 
 
 def read_work(log: Log, own_checks: Sequence[str] = ()) -> SessionWork:
-    """Reads a whole session once."""
+    """Reads a session and its subagents once. `own_checks` are the user's own check commands."""
     reader = SessionReader(log, own_checks, Clock())
     for _ in reader.read():
         pass

@@ -20,7 +20,10 @@ def old_name_start(text: str) -> str:
 
 
 def folder_for(purpose: str, key: str) -> Path:
-    """Return the folder that holds one kind of note about the list with this key."""
+    """Return the state folder for `purpose`, such as "edits", and the list with this key.
+
+    It may not exist yet. A folder that an earlier release named is used if there is one.
+    """
     parent = state_path(purpose)
     return next(parent.glob(old_name_start(key) + "?" * 8), parent / name_for(key))
 
