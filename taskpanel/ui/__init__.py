@@ -1,1 +1,1 @@
-"""The Textual app. It touches no files: it paints what the store gives it."""
+"""The Textual app. It paints what the store gives it, and leaves writing to `operations`."""

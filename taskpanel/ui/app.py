@@ -68,7 +68,7 @@ class Signals:
             self._title = title
 
     def send_alerts_only(self) -> None:
-        """Keep alerting while a remote's panel has the terminal and its title."""
+        """Send the alerts that are due but set no title, as a remote's panel has the terminal."""
         self._alerts.take(self._panel.follower.view, all_agents=True)
 
     def close(self) -> str:
@@ -163,7 +163,7 @@ class PanelApp(App[None], inherit_bindings=False):
             asyncio.get_running_loop().call_later(delay, self._follow_work)
 
     def _follow_work(self) -> None:
-        # After each system call, a thread waits this long for the one that reads transcripts.
+        # After each system call, a thread may wait this long while another reads transcripts.
         sys.setswitchinterval(_SWITCH_SECONDS)
         self.panel.follower.follow_work()
 

@@ -182,7 +182,10 @@ class BoardPage(Page):
         return range(top, end)
 
     def _note_user_is_busy(self) -> None:
-        """Records that the user moved the cursor, so the prompts now shown stop attracting it."""
+        """Notes a key or click, so that the cursor jumps to no prompt for a few seconds.
+
+        It will not jump later to the prompts that are already shown.
+        """
         self._busy_until = self.panel.follower.clock.now() + _BUSY_SECONDS
         self._known_waits = {(a.id, a.since) for a, *_ in self.panel.view.board if a.needs_user}
 

@@ -67,7 +67,10 @@ class Browser:
         self._search = None
 
     def move(self, step: int) -> None:
-        """Move the cursor. It is hidden until the first move, which starts from the top."""
+        """Move the cursor by `step` rows.
+
+        It is hidden until the first move, which starts at the top, or at a plan's next task.
+        """
         if self.cursor is None and isinstance(self._rows, SectionRows):
             self.select(self._rows.next_open())
         elif self.cursor is None:
@@ -76,7 +79,10 @@ class Browser:
             self.select(self.cursor + step)
 
     def select_likeliest(self) -> None:
-        """Put the cursor on the first running task on screen, or else on the first task."""
+        """Put the cursor on the first running task on screen, or else on the first task.
+
+        In a Markdown plan, it goes to the next task to do.
+        """
         if isinstance(self._rows, SectionRows):
             self._set_cursor(self._rows.next_open())
             return
@@ -114,7 +120,7 @@ class Browser:
         return len(self._rows)
 
     def lines(self, width: int, height: int, context: RowContext, beneath: Beneath) -> list[Line]:
-        """Draw the rows in `height` lines. The lines in `beneath` are added to that height."""
+        """Scroll to the cursor, and draw the rows in `height` lines plus those in `beneath`."""
         rows, ellipsis = self._rows, context.glyphs.ellipsis
         if not len(rows):
             self.positions = self._line_positions = ()

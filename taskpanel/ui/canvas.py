@@ -57,8 +57,9 @@ class Canvas(Widget):
         return Strip([frame if s.style is SPINNING else s for s in line], self.size.width)
 
     def _turn(self) -> None:
-        """Draw the spinners' next frame directly, since the compositor costs several
-        times as much.
+        """Write the spinners' next frame straight to the terminal, and schedule the one after.
+
+        Textual's compositor would cost several times as much.
         """
         self._next_turn = None
         if not (self.is_attached and self.screen.is_active):

@@ -25,7 +25,8 @@ class LiveEffort:
     def facts(self, status: str) -> list[tuple[str, str]]:
         """Returns the task's files and tokens as last fetched, as pairs of label and text.
 
-        It fetches them again when the status changes, and at intervals.
+        It starts a new fetch when the status changes, and at intervals while the task is in
+        progress.
         """
         now = self._panel.follower.clock.now()
         is_old = status == "in_progress" and now - self._asked_at >= _FRESH_SECONDS

@@ -52,7 +52,7 @@ class Draft:
         self.texts = {field: _text(task, field) for field in fields}
 
     def save(self, texts: Mapping[str, str], edited: Collection[str]) -> Edit:
-        """Write the edited fields. This blocks, so it runs off the UI thread."""
+        """Create the task, or save its edited fields. It blocks, so keep it off the UI thread."""
         editor, task = self.edits.editor, self.task
         if task is None:
             return editor.create(texts["subject"], description=texts["description"])
@@ -71,7 +71,11 @@ class Draft:
         self.task = edit.task
 
     def refused(self, error: TaskpanelError) -> tuple[str, str]:
-        """Adapt to a refused save. Return advice, and any text to append to the description."""
+        """Return advice on a refused save, and any text to append to the description.
+
+        It also updates `task`, so that saving again overwrites the other change, or adds a new task
+        if the old one is gone.
+        """
         seen = self.task
         if seen and isinstance(error, ChangedMeanwhile):
             present = self.task = error.present
@@ -135,7 +139,10 @@ class Form(PanelScreen):
         (self.focused or self).call_later(self._leave)
 
     async def take_paste(self, text: str) -> bool:
-        """Handle a paste of several lines, of which a one-line field would keep only the first."""
+        """Take a paste of several lines, of which a one-line field would keep only the first.
+
+        For a new task, it offers to import a checklist. It returns False for any other paste.
+        """
         field, text = self.focused, editable(text)
         if not (isinstance(field, Input) and "\n" in text):
             return False
@@ -274,9 +281,9 @@ def _editor(name: str, text: str) -> Input | TextArea:
 def checklist_question(
     panel: Panel, text: str, as_many: Callable[[bool], None], as_one: Callable[[], None]
 ) -> Question | None:
-    """Ask how to add a pasted checklist, or return None if `text` is not one.
+    """Build the question of how to add a pasted checklist, or return None if `text` is not one.
 
-    The argument of `as_many` says whether to chain the tasks.
+    The answer calls `as_one` to make one task, or `as_many` with whether to chain the tasks.
     """
     items, left_out, *_ = parse_checklist(text)
     if len(items) < 2:

@@ -59,9 +59,9 @@ class MessagePage(Page):
     hold = "a message is being written"
 
     def __init__(self, panel: Panel, agent: Agent, start: str, unsent: dict[str, str]) -> None:
-        """Opens the page with `start` as its text.
+        """Opens the page with `start`, and any earlier draft for this agent, as its text.
 
-        `unsent` keeps unsent drafts, by the agent's id.
+        The page keeps drafts in `unsent`, by the agent's id.
         """
         super().__init__(panel)
         self.preview: Preview = Preview(panel, _CAPTURE_SECONDS)

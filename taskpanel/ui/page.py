@@ -40,7 +40,7 @@ class PanelScreen(Screen[None]):
     """The base of both pages and forms."""
 
     hold: str | None = None
-    """If this is set, no list is reset while the screen is open, and this text says why."""
+    """If set, no finished list is cleared while this screen is open, and the text says why."""
     shows_all_agents = False
 
     def __init__(self, panel: Panel) -> None:
@@ -147,7 +147,7 @@ class Page(PanelScreen):
         return False
 
     def take_key(self, key: str, text: str) -> bool:
-        """Return True if the page has its own use for the key, so that it starts no action."""
+        """Handle a key that the page itself uses, and return True so that it starts no action."""
         return False
 
     async def take_paste(self, text: str) -> bool:

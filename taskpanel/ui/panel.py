@@ -54,13 +54,13 @@ class Keymap:
 
 
 class ListMemory:
-    """Holds the undo and the dismissed notices of one list, so that no other list gets them."""
+    """Holds one list's last edit and dismissed notices, so that no other list gets them."""
 
     def __init__(self) -> None:
         self.last_edit: Edit | None = None
         self.dismissed_loss: Departure | None = None
         self.checked_loss: Departure | None = None
-        """This is the last loss that was checked against history for a deliberate delete."""
+        """The last vanished tasks that we looked up in history, in case they were deleted."""
         self.has_dismissed_left_behind = False
         # A task that the user deleted here is no loss. Each id maps to whether it has gone yet.
         self._deleted_here: dict[str, bool] = {}
@@ -175,7 +175,7 @@ class Panel:
         self._ignores_until = self.follower.clock.now() + quiet_seconds
 
     def ignores(self, key: str) -> bool:
-        """Return True if the key belongs to typing that is being ignored."""
+        """Return True if typing is being ignored and this key is too, which prolongs the pause."""
         if key in ("escape", "up", "down") or self.follower.clock.now() >= self._ignores_until:
             return False
         self.ignore_typing(self._quiet_seconds)
@@ -187,7 +187,10 @@ class Panel:
         done: Callable[[T], object] = lambda _: None,
         failed: Callable[[TaskpanelError], object] | None = None,
     ) -> None:
-        """Run `work` off the UI thread, then `done` or `failed` on it."""
+        """Start `work` on another thread, then call `done` or `failed` on the UI thread.
+
+        Without `failed`, the error is shown as a notice.
+        """
 
         async def run() -> None:
             try:
@@ -201,9 +204,9 @@ class Panel:
         self.app.run_worker(run())
 
     def _check_loss(self, loss: Departure) -> None:
-        """Ask history whether a command or another panel deleted these tasks on purpose.
+        """Ask history whether a command or another panel deleted the vanished tasks on purpose.
 
-        The warning of a loss stays hidden until the answer comes.
+        Their warning is hidden meanwhile, and appears only if one of them was not.
         """
         memory, history, ref = self.memory, self.history, self.view.choice.ref
         if not (history and ref) or loss in (memory.checked_loss, memory.dismissed_loss):

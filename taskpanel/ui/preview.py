@@ -17,7 +17,7 @@ _SOONEST_SECONDS, _LATEST_SECONDS = 0.1, 2.0
 
 
 class Preview:
-    """Draws an agent. It captures the agent's pane for as long as that is drawn, and no other."""
+    """Draws one agent's prompt or summary. It captures the agent's pane only while it is drawn."""
 
     def __init__(self, panel: Panel, latest: float = _LATEST_SECONDS) -> None:
         """Makes a preview. `latest` is the longest time between two captures of the pane."""
@@ -32,7 +32,10 @@ class Preview:
         self._is_hurried = asyncio.Event()
 
     def lines(self, agent: Agent, width: int, height: int, back: int = 0) -> list[Line]:
-        """Returns a waiting agent's prompt, or else the last message, evidence and list."""
+        """Draws a waiting agent's pane, or any other agent's last message, evidence and list.
+
+        `back` scrolls the pane up by that many lines.
+        """
         if agent.needs_user:
             return self.pane(agent, width, height, back)
         self.stop()
@@ -54,7 +57,10 @@ class Preview:
         return [span(above, FAINT), *lines[1 - height :]]
 
     def whole_pane(self, agent: Agent, width: int, height: int) -> list[Line]:
-        """Returns all of the pane. With no pane, it returns the request from the transcript."""
+        """Returns all of the agent's pane, keeps capturing it, and records it in `sight` as shown.
+
+        With no pane, it returns the request from the transcript, and why there is none.
+        """
         self._follow(agent)
         if (screen := self._screen) is None:
             request = request_lines(agent, width) if agent.needs_user else []
@@ -68,11 +74,11 @@ class Preview:
         return lines
 
     def carry_on_from(self, other: "Preview") -> None:
-        """Takes over what the user has already been shown, so that they need not look anew."""
+        """Copies what another preview has shown, so that its screen still counts as seen."""
         self._agent, self._screen, self.sight = other._agent, other._screen, other.sight
 
     def hurry(self) -> None:
-        """Captures the pane at once, as after a key."""
+        """Asks for the next capture of the pane to be made at once, as after a key."""
         self._is_hurried.set()
 
     def stop(self) -> None:

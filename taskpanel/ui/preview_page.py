@@ -23,7 +23,7 @@ class PreviewPage(Page):
         self.preview: Preview = Preview(panel)
         self._agent_id, self._label = agent.id, agent.label
         self._scrolled = 0
-        """How many lines lie below a pane's visible part, or above that of any other text."""
+        """The lines scrolled: up from a pane's end, or down from a text's start."""
 
     @property
     def agent(self) -> Agent | None:

@@ -18,7 +18,10 @@ _CHECK_SECONDS = 0.1
 
 
 async def visit_remote(panel: Panel, agent: Agent, meanwhile: Callable[[], object]) -> None:
-    """Returns once the user is back. `meanwhile` is called often until then."""
+    """Runs the panel of the agent's remote in our terminal, until it ends or the link is lost.
+
+    `meanwhile` is called often until then.
+    """
     assert panel.follower.remotes and agent.host
     app, link = panel.app, panel.follower.remotes.links[agent.host]
     if agent.is_out_of_reach or link.state.trouble:

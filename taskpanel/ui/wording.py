@@ -149,7 +149,10 @@ def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
 
 
 def finished_line(panel: Panel, width: int) -> Line:
-    """Tells of the list that has just been finished. A failed check takes the place of its tick."""
+    """Returns a line that sums up a list that was just finished and cleared, or an empty one.
+
+    If a check still fails, the line names it in place of the tick.
+    """
     departure, glyphs = panel.view.snapshot.departure, panel.glyphs
     if not (departure and departure.kind == "finished"):
         return ()
@@ -163,7 +166,7 @@ def finished_line(panel: Panel, width: int) -> Line:
 
 
 def advice(panel: Panel, width: int) -> Line:
-    """Names the setting that makes an agent keep a list, unless that is known to be on."""
+    """Returns a hint that names the setting by which an agent keeps a list, if it may be off."""
     view, choice = panel.view, panel.view.choice
     has_planned = any(each.has_used_list or each.left_behind for each in choice.agents)
     # `beside` turns the setting on itself.
