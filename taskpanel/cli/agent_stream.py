@@ -60,7 +60,7 @@ def _records(view: View) -> list[Record]:
 
 
 def _task_events(finder: ChangeFinder, view: View) -> list[Record]:
-    """Returns the JSON events for the changes to tasks in this view.
+    """Gives `finder` a view, and returns JSON events for the changes to tasks since the last one.
 
     Changes of an agent's state are left to the receiving machine, as only it knows of a lost link.
     """

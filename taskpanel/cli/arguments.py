@@ -56,7 +56,7 @@ def add_list_to_read(parser: ArgumentParser, name: str = "list") -> None:
 
 
 def names_list(options: Namespace) -> bool:
-    """Whether any argument of `add_list_to_read` was given."""
+    """Whether the user named a list, by LIST, `--dir` or `--file`."""
     return any(each is not None for each in (options.list, options.dir, options.file))
 
 
@@ -113,7 +113,10 @@ def add_tethered(parser: ArgumentParser) -> None:
 
 
 def remotes_of(options: Namespace, settings: Settings) -> list[Remote]:
-    """Return the remotes to connect to. A command with no `--remotes` flag takes them all."""
+    """Return the hosts of `--remote`, and with `--remotes` those in the settings.
+
+    A command that does not define `--remotes` always gets those in the settings.
+    """
     wants_all = getattr(options, "all_remotes", None)
     remotes = [] if wants_all is False else list(settings.remotes)
     if options.remote:

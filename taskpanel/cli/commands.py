@@ -12,7 +12,10 @@ class Command(NamedTuple):
     summary: str | None
     """A command with no summary is hidden from the help and from completion."""
     yields_to_list: bool = False
-    """Set for each command added since the first release, where its name could open a list."""
+    """Whether an existing list of this name is opened in place of running the command.
+
+    It is set for each command added since the first release, so that old command lines still work.
+    """
 
 
 _WATCHING = {

@@ -62,7 +62,7 @@ def doctor(options: Namespace) -> int:
 def _bug_report(
     census: Census, unmatched: Sequence[Unmatched], findings: Sequence[Finding]
 ) -> dict[str, object]:
-    """Returns versions, states and faults, and no prompt, title or command."""
+    """Returns the JSON for a bug report: versions, states and faults, but no user's text."""
     return {
         "taskpanel": __version__,
         "python": platform.python_version(),

@@ -1,4 +1,4 @@
-"""`history` and `restore`."""
+"""`history` prints or clears past runs, and `restore` puts a run's missing tasks back."""
 
 import json
 import re
@@ -23,7 +23,7 @@ from taskpanel.settings.model import Settings
 from taskpanel.text import clean, duration, local_time, restore_summary
 
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|&~#!$]")
-# Less than this is read before a line of progress could be.
+# A smaller import ends too soon for its progress to be worth showing.
 _PROGRESS_FROM_BYTES = 32 * 2**20
 
 
@@ -79,7 +79,7 @@ def history(options: Namespace) -> None:
 def print_records(
     selection: Selection, more_runs: Iterable[Record] = (), more_sessions: Iterable[Record] = ()
 ) -> None:
-    """Prints one JSON object, a record at a time, so that a long history needs little memory."""
+    """Prints runs and sessions as one JSON object, a record at a time so as to save memory."""
     parts = (
         ("runs", chain(map(run_record, selection.runs()), more_runs), ","),
         ("sessions", chain(map(session_record, selection.sessions()), more_sessions), ""),
@@ -103,7 +103,7 @@ def restore_arguments(parser: ArgumentParser) -> None:
 
 
 def restore(options: Namespace) -> None:
-    # A task that was finished unseen must not come back as unfinished.
+    # Import first, or a task that was finished with no panel open would come back as unfinished.
     settings = settings_of(options)._replace(read_only=False)
     restored, taken = restore_run(options.run_id, settings, caught_up(settings), options.task)
     if options.json:

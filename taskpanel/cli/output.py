@@ -26,7 +26,10 @@ def print_json(value: object) -> None:
 
 
 def print_message(fields: Record) -> None:
-    """Print one line for the taskpanel of another machine, or for a reader of the stream."""
+    """Print `fields` as one line of JSON with the format and the time, for another taskpanel.
+
+    `agents --follow --json` prints the same lines. With no fields, the line is a heartbeat.
+    """
     head = {"format": STREAM_FORMAT, "at": timestamp(time.time())}
     print(json.dumps(head | ({"pid": os.getpid()} if fields else {}) | fields), flush=True)
 

@@ -239,9 +239,9 @@ class _Writer:
 
 
 def as_text(text: str) -> str:
-    """Makes people's text safe in Markdown, and leaves it readable where Markdown is not drawn.
+    """Makes a user's text safe in Markdown, and keeps it readable as plain text.
 
-    A word that Markdown would act on is set as code. Code that the text marks itself stays so.
+    A word that Markdown would act on is put in backticks. What is already in backticks stays so.
     """
 
     def protect(found: re.Match[str]) -> str:

@@ -25,7 +25,10 @@ def this_pane() -> list[str]:
 
 
 def panel_cells(size: str | None, room: int, *, is_column: bool) -> int:
-    """Returns the panel's size. The agent, the border and the panel share `room` cells."""
+    """Returns the panel's width in cells if `is_column`, or else its height.
+
+    `size` is the user's wish, as "48" or "35%". The agent, the border and the panel share `room`.
+    """
     smallest = min(_SMALLEST_COLUMNS if is_column else _SMALLEST_ROWS, room // 2)
     if size:
         cells = room * int(size[:-1]) // 100 if size.endswith("%") else int(size)

@@ -20,7 +20,10 @@ COMMAND_VARIABLE = "CLAUDE_CODE_TEAMMATE_COMMAND"
 
 
 def teammate_variables(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
-    """Writes the script for a lead with this command, and returns the variable that names it."""
+    """Writes a script that starts teammates with the lead's list and folder.
+
+    Returns the variable that points Claude Code at it, or nothing if it could not run.
+    """
     folder = state_path("teammates")
     if not (program := _claude_program(command, environment, folder)):
         return {}
@@ -48,7 +51,10 @@ def teammate_variables(command: Sequence[str], environment: Mapping[str, str]) -
 def _claude_program(
     command: Sequence[str], environment: Mapping[str, str], our_folder: Path
 ) -> str | None:
-    """Returns the user's own teammate command, or the `claude` in the command or on the PATH."""
+    """Returns the path of the program that starts a teammate, or None if none is found.
+
+    It is the user's own teammate command, or else the `claude` in `command` or on the PATH.
+    """
     chosen = environment.get(COMMAND_VARIABLE)
     if chosen and Path(chosen).parent != our_folder:
         return shutil.which(chosen)

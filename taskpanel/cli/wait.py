@@ -59,7 +59,7 @@ def _wait(settings: Settings, request: Request, judge: "_Judge", timeout: float)
 
 
 class _Judge:
-    """Looks at each view, and gives the exit status once the wait is over."""
+    """Decides from each view whether `wait` is over, and with which exit status."""
 
     def __init__(self, request: Request, until: Collection[str]) -> None:
         self._request, self._until = request, until
