@@ -63,7 +63,10 @@ class Todos:
         self._database.close()
 
     def run(self, query: str, succeeded: int | None = None) -> None:
-        """Runs a call's statements, or only the first few, if the next one failed in Copilot."""
+        """Runs the SQL on our copy, or if Copilot stopped early, its first `succeeded` statements.
+
+        A statement about todos that fails here sets `problem`, and does not raise.
+        """
         if len(query) > _MOST_QUERY_CHARACTERS:
             self._note_failure(query, "it is too long")
             return
@@ -108,7 +111,7 @@ class Todos:
 
 
 def saved_todos(database: Path, at: float) -> Todos | None:
-    """Returns a copy of Copilot's own todos, unless they have changed since that time."""
+    """Returns a copy of Copilot's database, or None if it is unreadable or written after `at`."""
     with suppress(FileNotFoundError, Unreadable, sqlite3.Error):
         content, status = read_small(database)
         if content and status.st_mtime <= at + _TIME_SLACK:

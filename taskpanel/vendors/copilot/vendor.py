@@ -113,14 +113,14 @@ class Copilot(Vendor):
 
 
 class _Log:
-    """Follows the log of one process, which alone tells the session that is on its screen."""
+    """Follows the log of one process, the only file that says which session is on its screen."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._position = path, Position()
         self._shown: tuple[str, float] | None = None
 
     def session_on_screen(self) -> tuple[str, float] | None:
-        """Returns that session's id, and since when it has been shown."""
+        """Reads new log lines, and returns the shown session's id and since when, or None."""
         has_more = True
         with suppress(FileNotFoundError, Unreadable):
             while has_more:

@@ -43,7 +43,7 @@ def project_folder(home: Path, cwd: Path) -> Path:
 
 
 def project_of(chat: Path) -> Path:
-    """Returns the project's folder that holds a lead's or a subagent's chat."""
+    """Returns the folder `tmp/NAME` that holds this chat, also for a subagent's chat."""
     return chat.parents[1 if chat.parent.name == CHATS else 2]
 
 
@@ -77,7 +77,7 @@ def transcripts_in(folder: Path) -> Iterator[Transcript]:
 
 
 def lead_chats(project: Path, session: str) -> list[Path]:
-    """Lists the chats whose name fits the session, the oldest first."""
+    """Lists the session's own chats, found by its short id in their names, the oldest first."""
     names = sorted(chat_names(entries(project / CHATS)))
     short = session[:_SHORT_ID]
     return [project / CHATS / name for name in names if name.rpartition(".")[0].endswith(short)]
@@ -116,7 +116,10 @@ def read_info(chat: Path) -> TranscriptInfo:
 
 
 def read_whole(path: Path) -> Any:
-    """Parses a file that Gemini rewrites in place. Raises FileNotFoundError or Unreadable."""
+    """Parses a JSON file, and tries once more if it is invalid, as Gemini rewrites it in place.
+
+    Raises FileNotFoundError or Unreadable.
+    """
     with suppress(ValueError, RecursionError):
         return json.loads(read_with(_contents, path))
     # We may have caught it in the middle of a write.

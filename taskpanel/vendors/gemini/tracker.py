@@ -17,7 +17,7 @@ from taskpanel.vendors.gemini.chats import UNKNOWN_FORMAT
 
 
 def ledger_fields(record: Record) -> dict[str, Any]:
-    """Returns the fields of a task's file or a call's arguments, under the ledger's keys."""
+    """Converts a tracker's task, or a call's arguments, to fields with the ledger's keys."""
     texts = {"subject": record.get("title"), "description": record.get("description")}
     fields: dict[str, Any] = {key: text for key, text in texts.items() if isinstance(text, str)}
     if word := field(record, "status", ""):
@@ -83,7 +83,7 @@ class TrackerSource:
             self._files[name] = Sighting(task, status.st_mtime, status.st_mtime)
 
     def _arranged(self) -> dict[str, Sighting]:
-        """Returns the tasks with their rows and with `blocks`, which no file holds."""
+        """Returns the tasks by id, with their `position` and `blocks`, which no file holds."""
         self._place([each for each in self._files.values() if each.task.id not in self._positions])
         ordered = sorted(self._files.values(), key=lambda each: self._positions[each.task.id])
         blocks = defaultdict(list)

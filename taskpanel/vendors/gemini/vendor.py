@@ -122,7 +122,8 @@ class Gemini(Vendor):
                         yield from (each.task_id for each in changes if each.is_new)
 
     def processes(self) -> list[AgentProcess]:
-        # The program starts itself again, directly or through a sandbox. The last one works.
+        # The program starts itself again, directly or through a sandbox. The last process is the
+        # agent.
         found = list(processes(lambda command: _is_agent(command) or _is_sandbox(command)))
         launchers = {each.parent for each in found}
         agents = [each for each in found if _is_agent(each.command) and each.pid not in launchers]

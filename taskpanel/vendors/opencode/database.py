@@ -1,7 +1,7 @@
-"""Reads OpenCode's SQLite file. It also holds the user's logins, and its owner must never wait.
+"""Reads sessions from OpenCode's SQLite file, without blocking it or reading the logins there.
 
-OpenCode 2 copies the sessions of OpenCode 1 into tables of its own, and leaves the old ones.
-Both versions can go on using the file.
+OpenCode 2 copies the sessions of OpenCode 1 into tables of its own, and leaves the old ones. Both
+versions can go on using the file.
 """
 
 import json

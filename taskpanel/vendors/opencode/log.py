@@ -76,7 +76,7 @@ def had_own_server(home: Path, folder: Path | None, since: float, until: float) 
 
 
 def _tails(home: Path, since: float) -> Iterator[list[str]]:
-    """Yields the lines of a short tail and then a long one, of each log written since then."""
+    """Yields the last lines of each log written since then: first a few, and then many more."""
     for name in sorted(entries(home / FOLDER), reverse=True):
         if modified_at(path := home / FOLDER / name) >= since - _TICK_SECONDS:
             with suppress(FileNotFoundError, Unreadable):

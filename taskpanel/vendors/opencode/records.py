@@ -50,7 +50,7 @@ class Call(NamedTuple):
     status: str
     input: Record
     metadata: Record | None
-    """OpenCode 1 stores it once the call has been allowed."""
+    """The call's details. In OpenCode 1, this is None until the call has been allowed."""
     output: str
     started: float
     ended: float
@@ -105,7 +105,7 @@ class Store(Protocol):
         """Lists the ids of a session's messages, the oldest first."""
 
     def message_ids_with(self, session: str, texts: Sequence[str]) -> list[str]:
-        """Lists the messages whose JSON may hold one of these texts."""
+        """Lists the ids of the messages whose JSON may hold one of these texts."""
 
     def message(self, session: str, message: str) -> Message: ...
 

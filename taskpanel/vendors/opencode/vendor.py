@@ -36,7 +36,7 @@ _COMMANDS_WITHOUT_SESSION = {
 _SERVER_COMMANDS = {"serve", "web", "acp"}
 # Only reading a session would tell its size.
 _SIZE_ESTIMATE = 2**18
-# The last message of an older session has ended, so the session's own time is stamp enough.
+# The last message of an older session has ended, so the session's own time shows any change.
 _RECENT_SECONDS = 86_400
 # Once it is allowed, any other call of OpenCode 1 ends at once or records that it began.
 _SILENT_ACTIONS = ("fetch", "other")
@@ -56,7 +56,7 @@ class OpenCode(Vendor):
         self._terminals: list[Process] = []
         self._service: Process | None = None
         self._served: dict[str, bool] = {}
-        """Says of each session that was seen at work whether the service runs it."""
+        """For each session that was seen busy, whether OpenCode 2's shared service runs it."""
         self._in_storage: set[str] = set()
         """The sessions of the older format that the survey under way has found."""
         self._plans: dict[ListRef, tuple[WriteCheck, Transcript | None]] = {}
@@ -268,7 +268,10 @@ class OpenCode(Vendor):
         return log.retry_reason(self.home, session, reply.created)
 
     def _v1_states(self, session: str, reply: Message) -> dict[CallStarted, State]:
-        """Returns the calls that may be stopped. The log has each prompt, but not its answer."""
+        """Maps each call of OpenCode 1 that may await permission to `waiting` or `unknown`.
+
+        The log has each prompt, but not its answer.
+        """
         unsure = [c for c in reply.calls if c.status == "running" and c.metadata is None]
         has_asked = log.has_asked(self.home, session, reply.created) if unsure else False
         if has_asked is False:

@@ -44,7 +44,7 @@ class PiTranslator(Translator):
     def __init__(self, info: TranscriptInfo, notes: dict[str, Any]) -> None:
         super().__init__(info, notes)
         self._failure: events.TurnEnded | None = None
-        """The end of the turn at the last request that failed."""
+        """The `TurnEnded` event of the last failed request, which Pi may yet retry."""
 
     def is_aside(self, record: Record) -> bool:
         is_users_command = field(record.get("message"), "role", "") == "bashExecution"
