@@ -1,4 +1,4 @@
-"""Simulated agents in a scratch home. Their team works through a ledger with the real writer."""
+"""Simulates agents in a scratch home for the demo. Their team writes a real ledger."""
 
 import os
 import tempfile
@@ -178,7 +178,7 @@ def _record_work(lead: StandIn, task: PlainTask) -> None:
 
 
 def _with_interruptions(beats: Iterator[None], lead: StandIn) -> Iterator[None]:
-    """Now and then all work stops at a permission prompt, as if somebody then answered it."""
+    """Yields the steps of `beats` for ever, while the lead edits files and pauses at prompts."""
     while True:
         for at, path in enumerate(_FILES):
             lead.edit(path)
@@ -216,7 +216,7 @@ def work(folder: Path, rows: int, lead: StandIn) -> Iterator[None]:
 
 
 def _plan(writer: LedgerWriter, rows: int) -> dict[str, int]:
-    """Create the tasks, and say how many beats each takes."""
+    """Creates at least `rows` tasks, and returns how many steps each takes, by its id."""
     beats: dict[str, int] = {}
     for subject, active_form, count, waits in PLAN:
         blockers = [list(beats)[step - 1] for step in waits]

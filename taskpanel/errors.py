@@ -30,7 +30,7 @@ def cause(error: OSError) -> str:
 
 @contextmanager
 def explained(failure: str) -> Iterator[None]:
-    """Turn an OSError into "`failure`: its cause"."""
+    """Raise an OSError from the block as a TaskpanelError that says "`failure`: its cause"."""
     try:
         yield
     except OSError as error:

@@ -34,7 +34,7 @@ def clean(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """Prepares a name for comparing, whatever its letter case or the form of its accents."""
+    """Returns `text` case-folded and with composed accents, for comparing names."""
     if not text.isascii():
         from unicodedata import normalize
 
@@ -47,7 +47,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    """Suggest the known name that is closest to a misspelt one, or else list them all."""
+    """Return a sentence that suggests the closest known name, or else lists them all."""
     import difflib
 
     close = difflib.get_close_matches(name[:60], known, n=1)

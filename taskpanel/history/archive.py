@@ -1,4 +1,4 @@
-"""`History`, through which the rest of the program records, reads, restores and clears runs."""
+"""Defines `History`, which records, reads, restores and clears past task lists (runs)."""
 
 import sqlite3
 import time
@@ -61,7 +61,7 @@ class History:
             self.prune()
 
     def save(self, origin: Origin, sightings: Sequence[Sighting], read_since: float) -> None:
-        """Stores these versions of tasks, so that their files can safely be deleted."""
+        """Stores these tasks, read at `read_since` or later, so that their files can be deleted."""
         now = self.clock.wall()
         with database.writing(self.path) as db:
             tables.add_observed(
@@ -69,7 +69,7 @@ class History:
             )
 
     def listed_at(self, key: str) -> float:
-        """Says when all of a list's tasks were last recorded, or 0 if they never were."""
+        """Returns when history last recorded all the task ids of the list `key`, or 0 if never."""
         if database.is_outdated(self.path):
             return 0.0
         with database.reading(self.path) as db:
@@ -119,7 +119,7 @@ class History:
             return []
 
     def details(self, runs: Iterable[Run]) -> Iterator[RunDetails]:
-        """Yields each run with its tasks. No lock is held while the caller works."""
+        """Yields each run with its tasks and their work. No lock is held between two runs."""
         with self._reading() as db:
             db.commit()
             efforts = Efforts(db)
@@ -169,7 +169,7 @@ class History:
             return efforts.describe(efforts.of_session(found[0]))
 
     def run_with(self, key: str, task_id: str) -> int | None:
-        """Returns the id of a list's latest run that has a task with this id."""
+        """Returns the id of the newest of a list's last few runs that has this task id, or None."""
         with self._reading() as db:
             for run_id in cache.latest_runs(db, key, _RUNS_SEARCHED):
                 if any(each.task.id == task_id for each in cache.tasks_of(db, run_id)):
@@ -217,7 +217,7 @@ class History:
             database.shred(database.backup_path(self.path))
 
     def forget_unshown(self, key: str, task_id: str) -> None:
-        """Removes what was recorded of a task, unless a run in history already shows it.
+        """Erases the versions of a task that were read from its file, unless a shown run has it.
 
         It neither creates nor migrates a history file.
         """
@@ -280,7 +280,7 @@ def _recorded(each: FoldedTask, effort: Effort) -> RecordedTask:
 
 
 def _to_restore(tasks: list[FoldedTask]) -> list[FoldedTask]:
-    """Chooses the tasks to restore. After a loss, those that were deleted on purpose stay out."""
+    """Returns a run's tasks to restore: all, but after a loss not those deleted on purpose."""
     missing = [each for each in tasks if each.gone is not None and not each.task.is_completed]
     if any(not each.is_deleted for each in missing):
         return [each for each in tasks if not each.is_deleted]

@@ -60,7 +60,10 @@ def _fold_list(db: sqlite3.Connection, list_id: int) -> None:
 
 
 def _with_caller(db: sqlite3.Connection, fact: Fact) -> Fact:
-    """Credits an edit by the CLI or MCP to an agent, if it alone was calling taskpanel then."""
+    """Returns a CLI or MCP edit's fact credited to an agent, if it alone ran taskpanel then.
+
+    Any other fact is returned unchanged.
+    """
     if not (isinstance(seen := fact.content, Observed) and seen.how == "edited" and seen.is_exact):
         return fact
     calls = db.execute(
@@ -115,7 +118,7 @@ def _new_id(db: sqlite3.Connection, facts: Sequence[Fact]) -> int:
 def select_runs(
     db: sqlite3.Connection, now: float, condition: str, value: float, limit: int | None = None
 ) -> list[Run]:
-    """Returns the runs that meet an SQL condition, the newest first.
+    """Returns the runs that meet an SQL condition, whose one `?` is `value`, the newest first.
 
     They are sorted by time, because an imported run can be older than one with a lower id.
     """

@@ -32,7 +32,7 @@ def default_path() -> Path:
 
 @contextmanager
 def writing(path: Path) -> Iterator[sqlite3.Connection]:
-    """Opens the file for one write transaction.
+    """Opens the file for one write transaction, creating or migrating it first if needed.
 
     Each call makes a new connection, so that it notices if the file was replaced.
     """
@@ -55,7 +55,10 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """Opens the file read-only, which works on a read-only disk. A missing file reads as empty."""
+    """Opens the file without writing to it, so this works on a read-only disk.
+
+    A missing file reads as empty, and an earlier format is migrated in a copy in memory.
+    """
     with explaining(path), closing(_connect(path if os.path.lexists(path) else None)) as db:
         db.execute("BEGIN")
         if (version := _version(db, path)) == FORMAT_VERSION:
@@ -88,7 +91,7 @@ def backup_path(path: Path) -> Path:
 
 
 def erase(path: Path, now: float) -> None:
-    """Removes the file without needing any free space, and notes when that was done."""
+    """Removes the history file, even on a full disk, and leaves an empty file dated `now`."""
     with explained(f"cannot remove {path}"):
         # An empty file takes no space. Its time says what must not be imported again.
         _cleared_path(path).touch(mode=0o600)
@@ -114,7 +117,7 @@ def _cleared_at(path: Path) -> float:
 
 
 def _migrate_file(db: sqlite3.Connection, path: Path, version: int) -> None:
-    """Copies the file, migrates it in one transaction, and then begins the caller's."""
+    """Backs up the file, migrates it and commits, and begins a new transaction for the caller."""
     backup = backup_path(path)
     backup.unlink(missing_ok=True)
     backup.touch(mode=0o600)

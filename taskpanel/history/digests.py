@@ -71,7 +71,7 @@ class Digest(NamedTuple):
     facts: Sequence[NewFact] = ()
     ticks: Sequence[tuple[Origin, NewFact]] = ()
     uncreated: Collection[str] = ()
-    """The ids of changed tasks whose creation this reading has not met."""
+    """The ids of the tasks that changed here, and whose creation this import did not read."""
     work: Work | None = None
     own_calls: Sequence[TimeSpan] = ()
     cursor: str = "null"
@@ -90,7 +90,7 @@ class Reader:
     def read(self, job: Job) -> Iterator[Digest]:
         """Yields the rows to store for each batch of a transcript's events.
 
-        If the file cannot be read, no digest is marked as the last.
+        The last has `is_last` set, unless reading failed. Such a failure is not raised.
         """
         if (provider := self._providers.get((job.kind, job.home))) is None:
             provider = make_provider(job.kind, job.home, Clock())
@@ -179,7 +179,7 @@ class _Digester:
         )
 
     def _own_call(self, event: CallStarted | CallEnded) -> TimeSpan | None:
-        """Returns the start and end of a call that ran taskpanel, if this event ends one."""
+        """Tracks the agent's calls of taskpanel, and returns (start, end) if the event ends one."""
         if isinstance(event, CallStarted):
             is_command = event.action == "run" and "taskpanel" in event.target
             if is_command or event.tool.endswith(_OWN_TOOLS):

@@ -26,7 +26,7 @@ from taskpanel.work.records import Checked, Edited, Paused, Resumed, WorkRecord,
 from taskpanel.work.ticks import Tick, tick_spans
 
 Sources = Mapping[int, Sequence[TimeSpan]]
-"""For each transcript, this has the sorted spans of time in which its work counts."""
+"""This maps a transcript's row id to the sorted time ranges in which its work counts."""
 
 # A reply's tokens can be recorded with the answer to its call, or a millisecond after it.
 _TOKEN_LAG_SECONDS = 0.002
@@ -185,7 +185,10 @@ class Efforts:
     def _within(
         self, sources: Sources, loaded: Mapping[int, _Work] | None = None, plan: str = ""
     ) -> tuple[dict[str, Tokens], list[WorkRecord], float]:
-        """Returns the tokens, work records and seconds of waiting that these sources hold."""
+        """Returns the tokens by reply, the work records and the seconds waited in these ranges.
+
+        `loaded` is work to use instead of the database's. Edits of the file `plan` are left out.
+        """
         replies: dict[str, Tokens] = {}
         records: list[WorkRecord] = []
         waited = 0.0
@@ -218,7 +221,7 @@ class Efforts:
         return Effort(evidence, replies, failing=failing)
 
     def _load_session_checks(self, session: str) -> list[WorkRecord]:
-        """Returns a session's checks and its last edit, which show whether a failure stands."""
+        """Returns a session's checks and its last edit, which show whether a check still fails."""
         rows = self._db.execute("SELECT id FROM transcripts WHERE session = ?", (session,))
         records = [record for (each,) in rows.fetchall() for record in self._work(each).records]
         edits = sorted((r for r in records if isinstance(r, Edited) and r.needs_check), key=_AT)
@@ -270,7 +273,7 @@ class Efforts:
         return _Agent(transcript, row[0], json.loads(row[1]), bool(row[2])) if row else None
 
     def _members(self, origin: Origin, agents: Iterable[_Agent]) -> dict[str, list[int]]:
-        """Finds the teammates of the list and of these agents, by their names."""
+        """Returns the transcript ids of the teammates of this list or these agents, by name."""
         query = "SELECT id, member FROM transcripts WHERE member != 'null' AND"
         key = tables.stored_key(origin.list_key)
         rows = set(self._db.execute(f"{query} list_key = ?", (key,)))
@@ -300,7 +303,7 @@ class Efforts:
         return [transcript for (transcript,) in rows]
 
     def _other_plans(self, transcript: int, run_id: int) -> list[TimeSpan]:
-        """Returns the times at which a subagent worked through a plan of its own."""
+        """Returns the time ranges in which this transcript's agent worked on other runs' tasks."""
         query = "SELECT started, last FROM participants WHERE transcript = ? AND run != ?"
         return self._db.execute(f"{query} AND started NOTNULL", (transcript, run_id)).fetchall()
 
@@ -322,7 +325,10 @@ def _has_owner(task: FoldedTask) -> bool:
 
 
 def _stints(task: FoldedTask, members: Mapping[str, list[int]]) -> Iterator[tuple[int, TimeSpan]]:
-    """Yields each transcript whose agent had the task in progress, with the time."""
+    """Yields a transcript id and a time range for each stretch that the task was in progress.
+
+    It is the owner's transcript if `members` has the owner's name, and otherwise the starter's.
+    """
     starter = None
     for step, following in pairwise([*task.timeline, None]):
         assert step

@@ -19,7 +19,7 @@ from taskpanel.tasks.source import ListRef
 def last_statuses(
     ref: ListRef, task_ids: Collection[str], since: float, settings: Settings
 ) -> dict[str, str]:
-    """Returns "completed", "deleted" or another tool's word for each task that provably ended so.
+    """Maps each task id whose ending is recorded to "completed", "deleted" or another status.
 
     `since` is the wall time at which the tasks were last known to be there. An agent writes its
     transcript a moment after its list, so a caller that has just seen them go should ask again.

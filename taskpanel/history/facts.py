@@ -35,7 +35,7 @@ class Step(NamedTuple):
     transcript: int | None = None
     """The transcript of the agent that made the change, if that is known."""
     stepped: float = 0.0
-    """How far the clock had been stepped by then. Only differences mean anything."""
+    """The sum of the system clock's jumps until then, in seconds. Only differences matter."""
 
 
 class Observed(NamedTuple):
@@ -52,7 +52,7 @@ class Observed(NamedTuple):
     clock_shift: float = 0.0
     displaces: bool = False
     subject_before: str | None = None
-    """The subject that our own edit found."""
+    """The task's subject before the edit, if the edit was ours, and otherwise None."""
 
 
 class Gone(NamedTuple):
@@ -69,7 +69,7 @@ class Present(NamedTuple):
     """The fact that the list held these tasks and no others."""
 
     ranges: Sequence[str | Sequence[int]]
-    """Each is an id, or the first and last of consecutive numbers. Every edit stores these."""
+    """Each is an id, or a (first, last) range of numbers, which keeps this frequent fact small."""
     clock_shift: float = 0.0
 
     @classmethod
@@ -155,7 +155,7 @@ class Fact(NamedTuple):
     origin: Origin
     transcript: int | None = None
     is_helper: bool = False
-    """Whether it comes from a subagent or a teammate, whose branch may not be the run's."""
+    """Whether it comes from a subagent or a teammate, whose git branch may not be the run's."""
     row: int = 0
     run_id: int | None = None
     """The id that was given to the run which this fact began."""
@@ -179,7 +179,10 @@ def observed_in(look: Observation) -> Iterator[tuple[float, Content]]:
 
 
 def saved(sighting: Sighting, read_since: float, now: float) -> tuple[float, Observed]:
-    """Returns the fact of a save, dated when the file was read, as a file's time can mislead."""
+    """Returns the time and the fact for a task that is saved just before its file is deleted.
+
+    The time is kept between `read_since` and `now`, as a file's own time can mislead.
+    """
     changed = min(sighting.written, now)
     observed = Observed(sighting.task, "saved", sighting.version, changed, False, now)
     return min(max(sighting.version, read_since), now), observed
@@ -207,7 +210,7 @@ def _observed(look: Observation, sighting: Sighting) -> Observed:
 
 
 def imported_from(event: AgentEvent) -> Iterator[tuple[str, Content]]:
-    """Returns the facts that an event holds, each with an id that is the same in a fork."""
+    """Yields (id, fact) for what an event says of a list. A fork's copy gets the same ids."""
     match event:
         case TaskChanged() if is_task_id(event.task_id):
             change = Changed(event.task_id, "created" if event.is_new else "updated", event.fields)
@@ -228,7 +231,7 @@ def imported_from(event: AgentEvent) -> Iterator[tuple[str, Content]]:
 
 
 def label_of(content: Content) -> str | None:
-    """Returns a key by which the same task or plan can be recognised in other lists."""
+    """Returns a key that matches the same task or plan in other lists, or None if it has none."""
     match content:
         case Observed() | Migrated():
             return task_label(content.task.id, content.task.subject)

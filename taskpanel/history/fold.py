@@ -209,7 +209,7 @@ class _ListModel:
         return tracked
 
     def _is_still(self, gone: TrackedTask, task: PlainTask, seen: Observed) -> bool:
-        """Whether a version is only a late reading of a removed task, which then stays removed."""
+        """Whether `task` is only a late reading of the removed task `gone`, and not its return."""
         if gone.removal is None and gone.is_finished and is_finished(task):
             is_edit = seen.how == "watched" or seen.subject_before == gone.task.subject
             return seen.how != "created" and (is_edit or gone.may_be(task))
@@ -228,7 +228,7 @@ class _ListModel:
         return seen.displaces or self._are_all_replaced(seen)
 
     def _are_all_replaced(self, seen: Observed) -> bool:
-        """Whether the same reading of the list found every other task gone or replaced too."""
+        """Whether the reading that found `seen` also found every other task gone or replaced."""
         if seen.seen_at <= self._same_list_until:
             return False
         new = {each.task.id for each in self._came_with(seen)}
@@ -296,7 +296,7 @@ class _ListModel:
         return None
 
     def _note_clock(self, seen: Observed) -> None:
-        """Adds up the jumps of the system clock, so that they do not count as working time.
+        """Adds any jump of the system clock to `_stepped`, so that it is not counted as work.
 
         Only changes that a panel watched live count, as a new panel may have started after a
         reboot.
@@ -364,7 +364,11 @@ class _ListModel:
         return is_alike and not tracked.has_creation and at - tracked.entered < SLACK_SECONDS
 
     def _target_of(self, placed: _Placed, change: Changed) -> TrackedTask | None:
-        """Finds the task that an agent changed or read. Its creation may be unknown."""
+        """Returns the task that an agent changed or read, adding it or putting it back if needed.
+
+        Adding it may begin a new run. Returns None if the agent only read a completed task that is
+        not in the list.
+        """
         at, tracked = placed.fact.at, self._latest.get(change.task_id)
         is_left_done = change.fields.get("status", "completed") == "completed"
         if tracked and tracked.gone is not None:
@@ -386,7 +390,7 @@ class _ListModel:
         return self._add(task, at, at)
 
     def _assume_reset(self, placed: _Placed) -> None:
-        """Ends a run that has been finished for so long that the agent has probably reset it.
+        """Begins a new run if this one finished so long ago that the agent has probably reset it.
 
         A later fact may show that its files stayed after all.
         """
@@ -450,7 +454,7 @@ class _ListModel:
         return self._planned[0] - TICK_SECONDS <= at <= self._planned[1] + TICK_SECONDS
 
     def _as_step(self, task: PlainTask) -> PlainTask:
-        """Returns the task with the id of the plan's step that has the same subject.
+        """Returns the task with the id of the plan's step that has its subject, if there is one.
 
         The id that a panel read is unreliable, as it depends on how far back it read the plan.
         """
@@ -547,14 +551,14 @@ class _ListModel:
         was_there = max(tracked.was_there, self._all_there_at)
         oldest = next(iter(self._present.values()), None)
         if oldest and oldest.is_imported and not tracked.is_finished:
-            # An agent does not record that it saw a task still there, as it must have for a moment.
+            # The task probably outlived its last mention, since a transcript has only changes.
             was_there += SLACK_SECONDS
         run.removed_were_there = max(run.removed_were_there, was_there)
         if oldest is None or (removal == "vanished" and oldest.entered >= run.removed_were_there):
             self._begin_run(at, keeping=list(self._present.values()))
 
     def _begin_run(self, at: float, keeping: Iterable[TrackedTask] = ()) -> None:
-        """Ends the run. Its tasks are taken to be gone, but for those that move to the next."""
+        """Starts a new run with the tasks in `keeping`, and marks the old run's others as gone."""
         if not self.runs[-1].tasks:
             return
         ending, self._present = self._present, {}
@@ -583,7 +587,7 @@ def _came_after(tracked: TrackedTask, gone: Gone, at: float) -> bool:
 
 
 def _looks_new(tracked: TrackedTask, seen: Observed) -> bool:
-    """Whether a version has another subject, or is open again after the task was finished."""
+    """Whether `seen` has a subject that `tracked` never had, or is open though it had finished."""
     status = seen.task.status
     is_open_again = status == "pending" or (seen.displaces and status == "in_progress")
     is_reopened = tracked.is_finished and is_open_again and not is_finished(seen.task)

@@ -38,7 +38,7 @@ def catch_up(
     since: float = -inf,
     may_use_all_cores: bool = False,
 ) -> bool:
-    """Imports the transcripts that were written since then. Returns False if it stopped early.
+    """Imports what is new in transcripts changed since `since`. Returns False if stopped early.
 
     `progress` is given the bytes read and the bytes to read. With nothing new, nothing is written
     and no history is created. Raises HistoryError.
@@ -73,7 +73,7 @@ class _Import:
         self._uncreated: dict[str, set[str]] = {}
 
     def read(self, since: float) -> bool:
-        """Returns whether there was anything to read."""
+        """Imports what is new in transcripts changed since `since`, and returns whether any was."""
         if self.should_stop():
             return False
         floor = self._floor()
@@ -108,7 +108,10 @@ class _Import:
         return any(self._uncreated.values())
 
     def _floor(self) -> float:
-        """Returns the cut-off time: events up to it are not imported."""
+        """Returns the time up to which history was cleared or expired, so nothing is imported.
+
+        It also migrates an old file, and moves a stored time that lies in the future back to now.
+        """
         path, now = self._history.path, self._history.clock.wall()
         with (database.writing if database.is_outdated(path) else database.reading)(path) as db:
             floor = tables.forgotten_until(db)
@@ -221,9 +224,9 @@ def _store_digest(db: sqlite3.Connection, job: Job, digest: Digest, floor: float
 def _store_facts(
     db: sqlite3.Connection, transcript: int, digest: Digest, order: float, floor: float
 ) -> float:
-    """Stores a batch's facts that are newer than `floor`, and returns the last one's sort key.
+    """Stores a batch's facts that are newer than `floor`, and returns the last sort key used.
 
-    Sort keys only grow, so a transcript's facts stay in order even if the clock was set back.
+    Keys only grow from `order`, so a transcript's facts stay in order if the clock was set back.
     """
     facts = [fact for fact in digest.facts if fact.at > floor]
     if digest.origin and facts:

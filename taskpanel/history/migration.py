@@ -46,9 +46,9 @@ _REMOVALS: tuple[Removal, ...] = ("vanished", "deleted", "undone")
 
 
 def migrate(db: sqlite3.Connection, version: int, written_at: float) -> None:
-    """Migrates inside the caller's write transaction, so a failure leaves the old format.
+    """Converts a database of format `version` to the current one, in the caller's transaction.
 
-    `written_at` is the time at which the old file last changed.
+    So a failure leaves the old format. `written_at` is the time at which the old file last changed.
     """
     for statement in _FORMAT_1_AS_2.split(";\n") if version == 1 else ():
         db.execute(statement)
@@ -131,7 +131,7 @@ def _each_change_once(steps: list[Step]) -> list[Step]:
 
 
 def _migrate_transcripts(db: sqlite3.Connection) -> None:
-    """Copies the transcripts without their cursors, so each is read again from its start."""
+    """Copies the transcripts' rows and work, but no read positions, so each is read again."""
     last_changes: dict[int, tuple[float, str]] = {}
     query = "SELECT transcript, max(at), about FROM old_changes GROUP BY transcript"
     for transcript, at, about in db.execute(query):
@@ -164,7 +164,7 @@ def _migrate_transcripts(db: sqlite3.Connection) -> None:
 
 
 def _migrate_unsettled_changes(db: sqlite3.Connection) -> None:
-    """Keeps the changes that an interrupted import had read, but not yet put in a run."""
+    """Stores as facts the changes that an interrupted import had read, but put in no run."""
     for event_id, transcript, order, at, body, about, is_guess, *where in db.execute(
         """SELECT c.id, transcript, turn, at, body, about, is_guess, name, path, restorable, key
         FROM old_changes c JOIN old_lists l ON l.key = c.list

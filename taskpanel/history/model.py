@@ -43,7 +43,7 @@ class Origin(NamedTuple):
 
     @property
     def title(self) -> str:
-        """The list's name, or its agent's or project's name if a tool made the list's up."""
+        """The list's name, or if that was generated, the name of its agent or project."""
         made_up = self.agent_name or (self.project and self.project.name)
         return made_up if made_up and self.is_generated else self.name
 
@@ -69,13 +69,13 @@ class Observation(NamedTuple):
     witnessed: bool = False
     """Whether the changes happened while we watched, which makes their times exact."""
     clock_shift: float = 0.0
-    """Wall time less monotonic time, or 0 if unknown. It moves when the clock is stepped."""
+    """Wall time less monotonic time, or 0 if unknown. It changes when the system clock jumps."""
     on_disk: frozenset[str] | None = None
     """If only some tasks were read, this has the ids of all that have a file."""
     edited: Mapping[str, PlainTask | None] | None = None
     """After an edit of ours, this has each edited task as it was before, or None for a new one."""
     is_undo: bool = False
-    """Whether the edit took back the creation of `gone`, so that they never count as done."""
+    """Whether the tasks in `gone` went by an undo of their creation, and so never count as done."""
 
 
 class Event(NamedTuple):
@@ -97,7 +97,7 @@ class Effort(NamedTuple):
     is_shared: bool = False
     """Whether some of it also counts for another task that was in progress at the time."""
     failing: tuple[str, ...] = ()
-    """The names of the failed checks that its session has not mended since."""
+    """The names of its failed checks that still fail at the end of its session."""
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -115,7 +115,7 @@ class RecordedTask(NamedTuple):
     deleted: bool
     """Whether someone removed it on purpose before it was finished. A lost task is only `gone`."""
     spans: Sequence[TimeSpan] = ()
-    """The stretches in progress whose start and end are exact, without the clock's steps."""
+    """The time ranges in progress whose start and end are exact, corrected for clock jumps."""
     effort: Effort = Effort()
     former_subjects: tuple[str, ...] = ()
     is_restored: bool = False

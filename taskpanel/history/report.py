@@ -50,7 +50,7 @@ class Section:
 
     @property
     def commits(self) -> list[str]:
-        """Lists the sessions' commits if there are sessions, as a task's may have been amended."""
+        """Lists the sessions' commits, as a task's may be amended. With no sessions, the tasks'."""
         sessions = [*self.listed, *self.unlisted]
         efforts = [each.effort for each in sessions] or self.efforts
         return list(dict.fromkeys(c for each in efforts for c in each.evidence.commits))
@@ -59,7 +59,10 @@ class Section:
 def sections(
     runs: Iterable[RunDetails], sessions: Iterable[Session], since: float
 ) -> list[Section]:
-    """Groups runs and sessions, both given with the newest first, by project and branch."""
+    """Groups runs and sessions, both given with the newest first, by project and branch.
+
+    Tasks that were completed before `since` are left out.
+    """
     found: dict[object, Section] = {}
 
     def section_of(project: Path | None, branch: str | None, title: str) -> Section:
@@ -92,7 +95,10 @@ def sections(
 
 
 def _each_task_once(newest_first: Sequence[RunDetails]) -> Iterator[tuple[Run, RecordedTask]]:
-    """Yields each task once. One that was carried or restored counts in the later run."""
+    """Yields each task once with its run, leaving out deleted and cancelled ones.
+
+    An unfinished task that appears again in a later run counts there, with the work of both.
+    """
     kept: dict[tuple[int, str], tuple[Run, RecordedTask]] = {}
     earlier: dict[object, tuple[int, str]] = {}
     for run, tasks, _ in reversed(newest_first):

@@ -128,10 +128,7 @@ def _shares_a_label(db: sqlite3.Connection, list_id: int) -> bool:
 
 
 def _original_plan(db: sqlite3.Connection, _list_id: int, run: FoldedRun) -> _Proof | None:
-    """Finds the list that first had this run's plan.
-
-    A plan that a forked session copies and continues thus stays one run, in the original's list.
-    """
+    """Finds the list that first had this run's plan, so that a fork's copy joins the original."""
     first = next((fact.content for fact in run.facts if isinstance(fact.content, Planned)), None)
     row = db.execute(
         "SELECT f.id, f.list FROM facts f JOIN transcripts t ON t.id = f.transcript"
@@ -224,7 +221,7 @@ def _continuation(
 
 
 def _is_taken_up(fact: Fact) -> bool:
-    """Whether the first mention of a task in a list shows that it was there before."""
+    """Whether a list's first fact about a task shows that the task existed before that fact."""
     content = fact.content
     if isinstance(content, Observed):
         return content.how in ("edited", "saved") or (

@@ -139,7 +139,7 @@ def with_fields(task: PlainTask, fields: Mapping[str, Any]) -> PlainTask:
 
 
 def finish(runs: Iterable[OpenRun], origin: Origin) -> list[FoldedRun]:
-    """Builds the final result of each run. `origin` is the default for a run's list and agent."""
+    """Returns the final form of each non-empty run. `origin` is the default list and agent."""
     kept = (run for run in _regrouped(runs) if run.tasks or run.facts)
     return [_finish_run(run, origin) for run in kept]
 
@@ -233,7 +233,7 @@ def _is_deleted(
 
 
 def _origin_of(facts: Sequence[Fact], origin: Origin, last_seen: float) -> Origin:
-    """Finds a run's agent, project and branch. The lead's transcript is trusted most."""
+    """Returns a run's list, agent, project and branch. The lead's transcript is trusted most."""
     ranked: dict[tuple[int, Origin], int] = {}
     for position, fact in enumerate(facts):
         content = fact.content

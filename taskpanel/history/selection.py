@@ -27,7 +27,7 @@ class Filters(NamedTuple):
 
 
 class Selection:
-    """Loads the details of one run or session at a time, so that a long history streams."""
+    """The runs and sessions that match the filters, loaded one at a time to save memory."""
 
     def __init__(self, history: History, wanted: Filters) -> None:
         self.wanted, self._history = wanted, history
@@ -43,7 +43,7 @@ class Selection:
                 yield each
 
     def sessions(self, work_since: float = -inf) -> Iterator[Session]:
-        """Yields the selected sessions, the newest first.
+        """Yields the selected sessions, the newest first, with their work after `work_since`.
 
         Call `runs` first, because a text search finds sessions through their runs.
         """
@@ -69,7 +69,7 @@ class Selection:
 
 
 def moment_named(text: str, now: float) -> float | None:
-    """Parses `today`, `yesterday`, an age such as `8h`, or a local date into a timestamp."""
+    """Returns the timestamp of `today`, `yesterday`, an age like `8h` or a local date, or None."""
     word = text.strip().lower()
     if word[:1].isdecimal() and word[-1:].isalpha() and len(word) <= _LONGEST_SPAN:
         with suppress(ValueError):

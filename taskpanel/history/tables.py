@@ -1,7 +1,4 @@
-"""The tables of format 3, and adding facts to them and loading them again.
-
-Text from outside is stored as JSON, since SQLite refuses half an emoji.
-"""
+"""Defines the SQLite tables of history format 3, and stores and loads the facts in them."""
 
 import json
 import sqlite3
@@ -237,7 +234,7 @@ def add_observed(
 
 
 class FactWriter:
-    """Adds facts of one origin, inside a write transaction. Adding one twice changes nothing."""
+    """Adds facts about one list, inside a write transaction. Adding one twice changes nothing."""
 
     def __init__(
         self, db: sqlite3.Connection, origin: Origin, transcript: int | None = None

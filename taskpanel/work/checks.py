@@ -56,7 +56,7 @@ _EMPTY_LINES = 3
 class CheckRun(NamedTuple):
     name: str
     identity: Words
-    """Private: it is equal for two runs of the same check."""
+    """The folder, name and arguments, equal for two runs of a check. Only a hash may be stored."""
     result: Result
     folder: str
 
@@ -67,7 +67,11 @@ class _Found(NamedTuple):
 
 
 def checks_in(ran: CommandRan, own_checks: Sequence[str] = (), cwd: str = "") -> list[CheckRun]:
-    """Returns each check that the command ran. `cwd` stands in if the event names no folder."""
+    """Returns each test, build or lint that the shell command ran, with its result.
+
+    `own_checks` are further commands that the user counts as checks. `cwd` is used if the event
+    names no folder.
+    """
     found, others = _parsed(ran.command, tuple(own_checks))
     if not found:
         return []
@@ -88,7 +92,7 @@ def checks_in(ran: CommandRan, own_checks: Sequence[str] = (), cwd: str = "") ->
 
 @lru_cache(maxsize=256)
 def _parsed(script: str, own_checks: Words) -> tuple[Sequence[_Found], Sequence[Command]]:
-    """Returns the script's checks, and its other commands."""
+    """Returns the script's checks and its other commands, or neither if it can have no check."""
     found: list[_Found] = []
     others: list[Command] = []
     is_stashed = False
@@ -119,7 +123,7 @@ def _prints_log_of(command: Command, check: Command, others: Sequence[Command]) 
 def _result(
     this: _Found, found: Sequence[_Found], others: Sequence[Command], ran: CommandRan
 ) -> Result:
-    """Returns whether a check passed, failed or is unclear.
+    """Returns "passed", "failed" or "unclear" for one of the checks `found` in a script.
 
     An exit status of 0 decides if it must be the check's own. Otherwise the output decides.
     """
@@ -159,9 +163,10 @@ def _ran_no_tests(output: str, view: _View) -> bool:
 def _blame(
     results: list[Result], found: Sequence[_Found], others: Sequence[Command], ran: CommandRan
 ) -> None:
-    """Updates `results` for a nonzero exit status.
+    """Changes `results`, one for each check in `found`, to fit a nonzero exit status.
 
-    A check is marked as failed only if no other command can have caused the status.
+    A check is marked as failed only if no other command can have caused the status. If only checks
+    can have, but we cannot tell which, they become unclear.
     """
     suspects = [index for index, each in enumerate(found) if each.command.can_fail]
     if any(results[index] == "failed" for index in suspects):
@@ -281,7 +286,7 @@ def _has_passing_summary(
 
 
 def _passed_silently(this: _Found, others: Sequence[Command], view: _View, ran: CommandRan) -> bool:
-    """Whether a runner that always reports its failures has reported nothing."""
+    """Whether the check passed by printing nothing, as `tsc` and some other runners do."""
     command, check = this
     if not command.must_run or command.hides_errors or check.has_timeout or ran.exit_code != 0:
         return False
@@ -301,7 +306,7 @@ def _passed_silently(this: _Found, others: Sequence[Command], view: _View, ran: 
 
 
 def _echoed(command: Command) -> str:
-    """Returns the line that an unconditional `echo` prints if all is well, as in `echo rc=$?`."""
+    """Returns what an `echo` that always runs prints if `$?` is 0, or "" for other commands."""
     if command.words[0] != "echo" or not command.must_run:
         return ""
     return re.sub(r"\$\?|\$\{PIPESTATUS\[0\]\}", "0", " ".join(command.words[1:]))

@@ -8,14 +8,14 @@ from taskpanel.work.records import Checked, Committed, Edited, Linked, Paused, R
 
 Verdict = Literal["failed", "passed", "unclear", "none"]
 TimeSpan = tuple[float, float]
-"""It holds the times after its start, up to and including its end."""
+"""A time range, which excludes its start and includes its end."""
 
 
 class Evidence(NamedTuple):
     """The edits, check results and commits that the transcripts show for a piece of work."""
 
     check: Verdict | None = None
-    """`none` means that no check has run since the last edit. With neither, this is None."""
+    """"none" means that no check has run since the last edit. None means no edits or checks."""
     added: int = 0
     removed: int = 0
     files: tuple[str, ...] = ()
@@ -78,9 +78,9 @@ def evidence_of(records: Iterable[WorkRecord], spans: Sequence[TimeSpan] | None 
 
 
 def standing_failures(evidence: Evidence, session: Iterable[WorkRecord]) -> tuple[str, ...]:
-    """Names the failed checks of a task or a turn that its whole session still fails.
+    """Names the failed checks in `evidence` that still fail at the end of the whole `session`.
 
-    A failure stands while that check has not passed since, and has failed since the last edit.
+    A check still fails if it has not passed since, and has failed since the session's last edit.
     """
     if evidence.check != "failed":
         return ()
@@ -124,7 +124,7 @@ def _failed_names(checks: Iterable[Checked]) -> tuple[str, ...]:
 def _waited(records: Sequence[WorkRecord], spans: Sequence[TimeSpan]) -> float:
     """Returns the seconds within these time ranges in which the agent was paused.
 
-    A pause that has not ended counts only in a range that has.
+    A pause that has not ended counts only in a range with a finite end.
     """
     pauses: list[TimeSpan] = []
     since = None

@@ -186,7 +186,7 @@ class RecordMaker:
 
 @lru_cache(maxsize=16)
 def _prefixes(*folders: Path | None) -> tuple[str, ...]:
-    """Returns how a path within each folder begins."""
+    """Returns each folder's path with a separator at its end, skipping None."""
     return tuple(os.path.join(folder, "") for folder in folders if folder)
 
 

@@ -140,7 +140,7 @@ class Check(NamedTuple):
     """A command that runs tests, a build, a type checker or a linter."""
 
     name: str
-    """It comes from the tables here or from the user's setting, so it may be stored."""
+    """A name such as "pytest". It is ours or from the user's settings, so it may be stored."""
     arguments: Words
     runner: str | None = None
     """Its key in `RUNNERS`. With None, it may run any of them, as a script does."""
@@ -301,7 +301,7 @@ def may_hold_check(script: str, own_checks: Sequence[str]) -> bool:
 
 
 def check_of(words: Words, own_checks: Sequence[str] = ()) -> Check | None:
-    """Returns the check that a command runs, also behind wrappers such as `timeout 60 uv run`."""
+    """Returns the check that a command runs, even behind `timeout 60 uv run`, or else None."""
     has_timeout = False
     places: list[str] = []
     while words:

@@ -75,7 +75,7 @@ class Work(NamedTuple):
     session: "SessionWork"
     evidence: Evidence
     failing: tuple[str, ...]
-    """The names of its failed checks that still fail in the session. Only these are loud."""
+    """The names of its failed checks that still fail in the session. Only these are highlighted."""
     records: Sequence[WorkRecord]
     spans: Mapping[str, Sequence[TimeSpan]]
     """The times that count for it, by the key of each transcript."""
@@ -176,7 +176,7 @@ class SessionWork:
         return turn.last_at - turn.started - self.of_turn(index).evidence.waited
 
     def of_task(self, task: PlainTask) -> Work | None:
-        """Returns the work done while the task was in progress, or None if no step is recorded."""
+        """Returns the work done while the task was in progress, or None if it never began here."""
         known = (k for k in (_plan_key(task.subject), task.id) if self._steps_of(k))
         if (key := next(known, None)) is None:
             return None
@@ -202,7 +202,7 @@ class SessionWork:
 
     @cached_property
     def finished_tasks(self) -> int:
-        """How many tasks the session's ledger had when it was last reset, or 0 if any is open."""
+        """How many tasks the session completed in its latest list, or 0 if any is unfinished."""
         steps = [
             (step.at, key, step.status or ("pending" if step.is_new else None))
             for part in self._parts.values()
@@ -229,7 +229,7 @@ class SessionWork:
         return steps[max((i for i, step in enumerate(steps) if step.is_new), default=0) :]
 
     def _task_work(self, steps: Sequence[_Step]) -> Work | None:
-        """Returns the work done for a task, given its changes of status and owner.
+        """Returns the work for a task with these changes, or None if it neither ran nor finished.
 
         That is its owner's work, or with no owner, the work of the agent that started it.
         """
@@ -380,7 +380,10 @@ class TranscriptFold:
 def work_of_task(
     task: PlainTask, sessions: Iterable[SessionWork], ref: ListRef | None = None
 ) -> Work | None:
-    """Returns the work done for a task by the session that worked on it last, if any did."""
+    """Returns the work done for a task by the session that worked on it last, or None.
+
+    `ref` is the task's list. If it is a Markdown file, the work before the task's tick counts.
+    """
     found = (
         session.of_box(ref, task) if ref and ref.is_file else session.of_task(task)
         for session in sessions

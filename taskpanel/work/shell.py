@@ -1,4 +1,4 @@
-"""Parses a shell script into its commands, and says what its status and output prove of each."""
+"""Parses a shell script into commands, and says how each affects its exit status and output."""
 
 import os
 import re
@@ -29,7 +29,7 @@ class Command(NamedTuple):
     must_pass: bool = True
     """Whether the script can only exit with 0 if this command ran and exited with 0."""
     can_fail: bool = True
-    """Whether the script's status may be this command's."""
+    """Whether this command's failure can become the script's exit status."""
     must_run: bool = True
     """Whether the script can only exit with 0 if this command ran once, to its end."""
     is_repeated: bool = False
@@ -38,13 +38,17 @@ class Command(NamedTuple):
     """The commands that its output is piped through."""
     is_filter: bool = False
     stdout: str | None = None
-    """The file that takes its output, or an empty text if that is captured in another way."""
+    """The file that its output overwrites, "" if it is hidden otherwise, or None if it is shown."""
     hides_errors: bool = False
     """Whether its standard error is sent somewhere other than its output or the terminal."""
 
 
 def commands_of(script: str) -> list[Command]:
-    """Returns the script's commands in order. If it has a syntax error, nothing is proven."""
+    """Returns the script's simple commands in order, or none if it is too long or too deep.
+
+    After a syntax error, each has `must_pass` and `must_run` false and its output marked as hidden,
+    so that no check in the script can count as passed.
+    """
     source = script.encode(errors="replace")
     if len(source) > _MOST_BYTES:
         return []
@@ -59,7 +63,7 @@ def commands_of(script: str) -> list[Command]:
     if any(words != ("exit", "1") for words in jumps):
         return [each._replace(must_pass=False, must_run=False) for each in commands]
     if jumps:
-        # As in `cd api || exit 1`, which leaves a status of 0 its meaning.
+        # An `exit 1`, as in `cd api || exit 1`, cannot be the cause of a status of 0.
         return [
             each._replace(must_run=False, can_fail=each.can_fail or each.words in jumps)
             for each in commands
@@ -81,7 +85,10 @@ def _parser() -> "Parser":
 
 
 class _Walk:
-    """Visits a script in order. `place` is a `Command` that holds what the outer nodes imply."""
+    """Walks a script's syntax tree in order, and yields its commands.
+
+    Each `place` is a `Command` with no words, whose flags come from the enclosing nodes.
+    """
 
     def __init__(self, source: bytes) -> None:
         self.is_misread = False
@@ -126,7 +133,7 @@ class _Walk:
             self._folder, self._has_pipefail = before
 
     def _chain(self, stages: list["_Stage"], place: Command) -> Iterator[Command]:
-        """Visits pipelines that are joined by `&&` and `||`."""
+        """Yields the commands of pipelines that are joined by `&&` and `||`."""
         pipelines: list[list[_Stage]] = []
         for stage in stages:
             if pipelines and stage.operator in ("|", "|&"):
@@ -169,7 +176,7 @@ class _Walk:
         words = _words(node)
         if not words:
             return
-        # It takes the braces of `! { a; }` for commands, and can join two lines into one command.
+        # The grammar reads the braces of `! { a; }` as commands, and can join two lines into one.
         gaps = (self._source[a.end_byte : b.start_byte] for a, b in pairwise(node.children))
         self.is_misread |= words[0] in ("{", "}") or any(
             gap.strip(b" \t")[:1] == b"\n" for gap in gaps
@@ -195,10 +202,10 @@ class _Stage(NamedTuple):
 
 
 def _flatten(node: "Node", operator: str = "") -> list[_Stage]:
-    """Lists the stages of a chain from left to right.
+    """Lists the commands that `&&`, `||` and `|` join, from left to right.
 
-    The grammar reads `a && b 2>&1 | c` as `((a && b) 2>&1) | c`. The shell gives both the
-    redirect and the pipe to `b` alone, so we ignore how the tree is nested.
+    The grammar reads `a && b 2>&1 | c` as `((a && b) 2>&1) | c`. The shell gives both the redirect
+    and the pipe to `b` alone, so we ignore how the tree is nested.
     """
     if node.type not in ("list", "pipeline", "redirected_statement"):
         return [_Stage(operator, node)]

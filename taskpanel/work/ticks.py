@@ -34,9 +34,10 @@ def without_plan_edits(records: Iterable[WorkRecord], ticks: Iterable[Tick]) -> 
 def tick_spans(
     ticks: Iterable[Tick], records: Sequence[WorkRecord], prompts: Sequence[float]
 ) -> dict[tuple[str, str], TimeSpan]:
-    """Returns the time that counts for each ticked task, by its plan and its subject.
+    """Returns the time range of the work on each ticked task, by its plan and its subject.
 
-    It begins at the tick before, or for a session's first tick, at the last of `prompts`.
+    It runs from the tick before, or for the first tick from the last prompt before it. Ticks that
+    come close together with no work between them share a start.
     """
     ticks = sorted(ticks)
     work = [each.at for each in without_plan_edits(records, ticks) if not isinstance(each, Resumed)]
