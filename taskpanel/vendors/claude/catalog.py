@@ -41,7 +41,7 @@ _TRANSCRIPTS_SEARCHED = 3
 
 
 class Catalog:
-    """Answers questions about one home at one moment. It lists a folder only when it must."""
+    """Looks up the lists of one home folder. It reads folders lazily and caches what it finds."""
 
     def __init__(self, vendor: ClaudeVendor, sessions: SessionFiles, teams: list[Team]) -> None:
         self._vendor, self._config, self._now = vendor, vendor.home, vendor.clock.wall()
@@ -92,7 +92,11 @@ class Catalog:
         return self._written_since([name for name in self._names if not is_generated(name)], since)
 
     def describe(self, ref: ListRef, transcript: str | None = None) -> KnownList:
-        """Describes a list from its transcript, which is sought only if `transcript` is None."""
+        """Returns a list's agent, project and team, and whether its agent has ended.
+
+        `transcript` is the path of its writer's transcript. With None it is searched for, and with
+        "" none is read.
+        """
         made_up = ref.is_plan or is_generated(ref.name)
         known = KnownList(
             ref, modified_at(ref.path), is_generated=made_up, can_be_given=not made_up
@@ -126,7 +130,7 @@ class Catalog:
         return known._replace(is_abandoned=has_left or self._is_abandoned(known, team, written))
 
     def writer_of(self, known: KnownList) -> str | None:
-        """Returns the transcript whose calls last wrote this named list."""
+        """Returns the path of the transcript whose calls last wrote this named list, or None."""
         return self._transcript_of(known, None)
 
     def _has_left(self, known: KnownList, transcript: str, has_exited: bool) -> bool:

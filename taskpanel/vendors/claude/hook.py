@@ -32,14 +32,17 @@ class HookCall(NamedTuple):
 class Caller(NamedTuple):
     list: ListRef
     name: str
-    """If its process is known, this stays the same through `/clear`."""
+    """A key for the agent. If its process is known, the key stays the same through `/clear`."""
     marks: tuple[str, ...]
     """Its session's id and its pid, by which the edits of its own commands are recognised."""
     started: float | None
 
 
 def hook_call(data: bytes) -> HookCall | None:
-    """Returns None if no answer would reach the agent itself, as in a subagent's call."""
+    """Parses a hook's input, and raises Refused if it is too large or is not JSON.
+
+    Returns None if no answer would reach the agent itself, as in a subagent's call.
+    """
     if len(data) > MAX_CALL_BYTES:
         raise Refused(f"a hook's input may have at most {MAX_CALL_BYTES >> 20} MiB")
     try:
@@ -52,7 +55,7 @@ def hook_call(data: bytes) -> HookCall | None:
 
 
 def status_line_session(stream: TextIO) -> str:
-    """Returns the id of the session that runs us as its status line."""
+    """Returns the session id from the JSON that a status line gets on stdin, or raises Refused."""
     try:
         given = parse_json(stream.read(MAX_FILE_BYTES).encode(errors="replace"))
     except (Unreadable, ValueError):

@@ -113,7 +113,7 @@ class LatestCalls:
         self._readers: dict[Path, Reader] = {}
 
     def read(self, path: Path) -> bool:
-        """Reads the new records, or at first the last ones. Returns whether any is a task call."""
+        """Updates `calls` from new records, or at first the last ones. True if any is new."""
         with suppress(FileNotFoundError, Unreadable):
             if reader := self._readers.get(path):
                 return self._take(reader)
@@ -171,7 +171,7 @@ class _Placed(NamedTuple):
 
 
 class ListFinder:
-    """Gives each batch of a transcript the list that its events really belong to."""
+    """Works out which list each part of a transcript wrote to, for importing it into history."""
 
     def __init__(self, config: Path) -> None:
         self._config, self._tasks = config, os.path.join(config, "tasks", "")
@@ -281,7 +281,11 @@ class ListFinder:
         return _Folder(name, last_used and modified_at(os.path.join(path, LIST_LOCK)), last_used)
 
     def _others(self, until: float) -> list[_Folder]:
-        """Returns the lists that a session may have used although they are not named after it."""
+        """Returns the lists that any session may have used: the named ones, and those of teams.
+
+        The cached listing is reused if it was made after the time `until` and the folder is
+        unchanged.
+        """
         changed = modified_at(self._tasks)
         if self._listed_at <= until or changed != self._tasks_changed:
             self._listed_at, self._tasks_changed = time.time(), changed
@@ -308,7 +312,7 @@ class ListFinder:
         return min((gap for gap in gaps if gap < SLACK_SECONDS), default=None)
 
     def _could_hold(self, folder: _Folder, calls: Sequence[TaskCall]) -> bool:
-        """Whether the list was in use at the time, and has given out these ids."""
+        """Whether the list was in use at the first call, and has given out the calls' task ids."""
         if not calls or not 0 < folder.first_used <= calls[0].at + SLACK_SECONDS:
             return False
         if folder.last_used < calls[0].at - SLACK_SECONDS:
@@ -321,7 +325,7 @@ class ListFinder:
 
 
 def _by_list(placed: Iterable[_Placed]) -> Iterator[list[_Placed]]:
-    """Splits events wherever the list may have changed, as it has where the ids start again."""
+    """Groups the events, with a new group wherever the list may change, as when ids restart."""
     alike = groupby(placed, key=lambda p: (p.info.list, p.info.is_repeat, type(p.event) is PlanSet))
     for _, run in alike:
         group: list[_Placed] = []

@@ -24,9 +24,9 @@ class Job(NamedTuple):
 
     id: str
     name: str | None
-    """This is the user's first prompt, so it is never stored."""
+    """The job's name. It can be the user's first prompt, so it is never stored."""
     moved_from: str
-    """The session that `←` moved here. The file forgets it once the job has a transcript."""
+    """The session that the user sent to this job with `←`. Empty once the job has a transcript."""
 
 
 class SessionFile(NamedTuple):
@@ -111,9 +111,9 @@ class SessionFiles:
         self._job_ids: dict[str, str] = {}
 
     def agents(self, now: float) -> dict[str, SessionFile]:
-        """Returns the file of each conversation, by the id of its agent.
+        """Returns the live sessions file of each conversation, by the id of its agent.
 
-        A job keeps the id of the terminal that it came from, so it stays the same agent.
+        A background job keeps the id of the terminal that it came from, so it stays the same agent.
         """
         files = {f"claude-{name.removesuffix('.json')}": file for name, file in self.live.items()}
         jobs = {file.job.id: key for key, file in files.items() if file.job}
@@ -121,7 +121,7 @@ class SessionFiles:
             if job := file.parked_job:
                 if job in jobs:
                     self._job_ids.setdefault(job, key)
-                # The terminal stands for its job until that has started.
+                # We show the terminal as the agent until its job has started.
                 if job in self._job_ids or now - file.updated > _HANDOVER_SECONDS:
                     del files[key]
         for job, key in jobs.items():

@@ -32,7 +32,7 @@ class StandIn:
         self.list_folder = config / "tasks" / self.session
 
     def lead_team(self, team: str, colors: Mapping[str, str]) -> None:
-        """Makes a team that this agent leads. The first of `colors` is the lead's name."""
+        """Writes a team that this agent leads. `colors` has each member's colour, lead first."""
         members = [{"name": name, "agentId": name, "color": each} for name, each in colors.items()]
         lead = {"leadSessionId": self.session, "leadAgentId": next(iter(colors))}
         _replace(self._config / "teams" / team / "config.json", {"members": members, **lead})
@@ -54,7 +54,7 @@ class StandIn:
         self._stand("busy")
 
     def change(self, path: str, old: str, new: str) -> None:
-        """Replaces the first lines of a file. With no old text, it makes the file."""
+        """Records an edit of a file's first lines, or with no `old`, a new file. It edits none."""
         removed, added = old.splitlines(), new.splitlines()
         hunk = {"oldStart": 1, "oldLines": len(removed), "newStart": 1, "newLines": len(added)}
         lines = [*(f"-{line}" for line in removed), *(f"+{line}" for line in added)]

@@ -34,7 +34,7 @@ class Worker(NamedTuple):
     teammate: str = ""
     """Its name in the team. A subagent has none."""
     reports_end: bool = True
-    """Whether its meta file will say that it has ended. Those of 2.1.87 do not."""
+    """Whether its meta file will say that it has ended, which in Claude Code 2.1.87 it does not."""
 
     @property
     def turn(self) -> Turn:
@@ -105,7 +105,7 @@ class Workers:
         )
 
     def _find_panes(self, lead: SessionFile, team: Team | None) -> None:
-        """Finds the transcripts of the teammates that run in tmux panes.
+        """Updates `_in_panes` with the transcripts of the teammates that run in tmux panes.
 
         Such a teammate has no sessions file, and its transcript is a top-level one.
         """

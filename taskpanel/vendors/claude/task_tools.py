@@ -30,7 +30,7 @@ _UPDATED = r"Updated task #(\S+) ?(.*)"
 
 
 def tool_of(details: Record | None) -> str:
-    """Names the task tool that gave a result whose call was not read, or returns ""."""
+    """Infers from a result's fields which task tool gave it, or returns "" if none did."""
     if not details:
         return ""
     if "newTodos" in details:
@@ -79,7 +79,7 @@ def task_event(
 
 
 def steps_from(todos: list[object]) -> tuple[list[PlainTask], str | None]:
-    """Returns the todos that can be read, and the reason why another one cannot."""
+    """Returns the readable todos as steps, and why the last bad one was left out, or None."""
     steps, problem = [], None
     for position, todo in enumerate(todos, start=1):
         if isinstance(todo, dict):

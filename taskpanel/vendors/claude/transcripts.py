@@ -1,4 +1,4 @@
-"""Finds Claude Code's transcripts, and reads what their two ends say of a session."""
+"""Finds Claude Code's transcripts, and reads a session's details from their start and end."""
 
 import os
 from collections.abc import Iterator
@@ -47,7 +47,10 @@ def dashed(text: str) -> str:
 
 
 def transcripts_folder(config: Path, cwd: Path) -> Path:
-    """Returns the folder for sessions in `cwd`. A long path has none until its first session."""
+    """Returns the folder that holds the transcripts of sessions in `cwd`. It need not exist.
+
+    The folder for a long path ends in a hash, so it can be found only after its first session.
+    """
     name, projects = dashed(str(cwd)), config / "projects"
     if len(name) > LONGEST_NAME:
         name = name[:LONGEST_NAME]
@@ -59,7 +62,7 @@ def transcripts_folder(config: Path, cwd: Path) -> Path:
 
 
 def sessions_in(folder: Path) -> dict[str, str]:
-    """Maps each session to its transcript. Old versions keep subagents' in the same folder."""
+    """Maps each session's id to its transcript's path, without old versions' subagent files."""
     prefix = os.path.join(folder, "")
     return {
         name.removesuffix(".jsonl"): prefix + name
@@ -113,7 +116,7 @@ def checkout_at(cwd: Path) -> Checkout:
 
 
 def first_message(path: Path) -> Record:
-    """Returns the first record that names a folder. Raises FileNotFoundError or Unreadable."""
+    """Returns the first record with a `cwd`, or `{}`. Raises FileNotFoundError or Unreadable."""
     for count in _OPENING_BYTES:
         data = first_bytes(path, count)
         for line in data.split(b"\n"):

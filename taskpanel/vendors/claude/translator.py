@@ -424,9 +424,7 @@ class ClaudeTranslator(Translator):
         return [ran._replace(id=f"{ran.id} end")]
 
     def _output_read(self, task: Record, at: float) -> CommandRan | None:
-        """Returns the event for a background command's end, from the result of a call that awaited
-        it.
-        """
+        """Returns the event for a background command's end from a `TaskOutput` result, or None."""
         exit_code = task.get("exitCode")
         if not isinstance(exit_code, int) or task.get("status") not in ("completed", "failed"):
             return None
@@ -437,7 +435,7 @@ class ClaudeTranslator(Translator):
         return ran._replace(id=f"{ran.id} end")
 
     def _background_call(self, shell: str, call_id: str = "") -> _Call | None:
-        """Returns the command that this shell ran, and stops waiting for its end."""
+        """Removes and returns the open command with this background shell or call id, or None."""
         calls: dict[str, _Call] = self.open_calls
         for key, call in calls.items():
             if call.started.action == "run" and (
@@ -464,7 +462,7 @@ def _blocks(message: Record) -> list[Record]:
 
 
 def _text_of(holder: object) -> str:
-    """Returns the text of a message or a result, which is a string or a list of blocks."""
+    """Returns a message's or result's `content`: the string, or the first block's text."""
     parts: list[object] = field(holder, "content", [])
     return field(parts[0], "text", "") if parts else field(holder, "content", "")
 
@@ -489,7 +487,7 @@ def _api_error(record: Record) -> str:
 
 
 def _with_tabs(diff: str, details: Record) -> str:
-    """Claude Code's hunks have two spaces for each leading tab. This puts the tabs back."""
+    """Returns the diff with its leading tabs restored, which Claude Code writes as two spaces."""
     before, inserted = field(details, "originalFile", ""), field(details, "newString", "")
     after = field(details, "content", "")
     if not (before and any("\t" in text for text in (before, inserted, after))):

@@ -51,7 +51,7 @@ def _string(node: Node) -> object:
 
 
 class Literals:
-    """Reads the values in one script. `value` may raise ValueError or RecursionError."""
+    """Evaluates the literals in one script. `value` may raise ValueError or RecursionError."""
 
     def __init__(self, root: Node) -> None:
         self._root = root

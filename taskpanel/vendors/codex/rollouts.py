@@ -51,7 +51,7 @@ class Header(NamedTuple):
     base: str | None
     """The rollout that this one goes on from without copying it, after a fork or a rewind."""
     base_end: int
-    """The ordinal of the first line of `base` that no longer holds."""
+    """The `ordinal` (line number) from which on the lines of `base` are not inherited."""
     copies_parent: bool
     """Whether it begins with a copy of the thread that it was forked from."""
     copy_end: int
@@ -79,7 +79,10 @@ def text_of(content: object) -> str:
 
 
 def read_header(path: Path) -> Header | None:
-    """Returns None until the first line is whole. Raises FileNotFoundError or Unreadable."""
+    """Parses the first line, or returns None until it is whole.
+
+    Raises FileNotFoundError or Unreadable.
+    """
     data = first_bytes(path)
     if b"\n" not in data:
         data = first_bytes(path, MAX_LINE_BYTES)
@@ -153,7 +156,7 @@ def likely_folders(home: Path, uuid: str) -> list[Path]:
 
 
 def all_rollouts(home: Path, suffix: str = ".jsonl") -> Iterator[str]:
-    """Yields the paths, the last begun first. A day's folder is listed only when it is reached."""
+    """Yields the rollouts' paths, newest first, then the archived ones. Folders are read lazily."""
 
     def under(folder: Path | str, level: int) -> Iterator[str]:
         for name in sorted(entries(folder), reverse=True):

@@ -31,7 +31,7 @@ _HARMLESS = ("text", "notify", "JSON.stringify", "Promise.all", "Promise.allSett
 
 class PlanCall(NamedTuple):
     argument: object
-    """It is COMPUTED also if only running the script would tell whether the call is made."""
+    """The argument of `update_plan`, or COMPUTED if its value or the call itself is uncertain."""
     is_first: bool
     """Whether nothing before it can fail or take time."""
     is_last: bool
@@ -60,7 +60,10 @@ class Script:
         return found
 
     def plan_calls(self) -> list[PlanCall]:
-        """Returns its calls of `update_plan`, in order."""
+        """Returns the script's calls of `update_plan`, in order.
+
+        If the script cannot be analysed, it returns one call whose argument is COMPUTED.
+        """
         if b"update_plan" not in self._source:
             return []
         if len(self._source) > MAX_SCRIPT_BYTES:
@@ -104,7 +107,7 @@ def _names_the_tool(node: Node) -> bool:
 
 
 def _call_of(mention: Node) -> Node | None:
-    """Returns the call of a tool, or None if the script only passes the tool on."""
+    """Returns the node that calls `tools.NAME` at this mention, or None if it is not called."""
     callee = mention if mention.type == "subscript_expression" else mention.parent
     call = callee and callee.parent
     if not callee or not call or call.child_by_field_name("function") != callee:

@@ -99,7 +99,7 @@ class _OpenCall:
         self.call = call
         """For a script, this is the call of `exec` itself."""
         self.plans_shown = 0
-        """How many of a script's plans were given before its result."""
+        """How many of a script's plans were yielded as events before its result came."""
         self.handle: str | None = None
         """The id of the script or command that runs on after the call has returned."""
         self.output = ""
@@ -282,7 +282,11 @@ class CodexTranslator(Translator):
         return [e for e in events if e.action == "approve_plan" or e.tool == calls.ASYNC_QUESTION]
 
     def _close_calls(self, at: float, keep: Iterable[str] = ()) -> Iterator[AgentEvent]:
-        """Yields an end for the open calls whose results will no longer be recorded."""
+        """Forgets the open calls, except those in `keep`, as their results will never be recorded.
+
+        It yields `PlanUnreadable` for a script with unconfirmed plans, and `CommandRan` with no
+        exit code for a command that still ran.
+        """
         for call_id in [each for each in self.open_calls if each not in keep]:
             opened = self.open_calls.pop(call_id)
             if opened.plan_calls[opened.plans_shown :]:
@@ -424,7 +428,11 @@ class CodexTranslator(Translator):
         yield self._tokens_used(name, at, _counts(payload.get("usage")))
 
     def _token_count(self, info: Record, at: float) -> Iterator[AgentEvent]:
-        """Reads the running total of an older Codex, which it often repeats."""
+        """Yields the tokens used since an older Codex's last running total, which it often repeats.
+
+        Such a version marks no end of a turn, so this also ends the turn after a reply with no
+        call.
+        """
         total, before = _counts(info.get("total_token_usage")), self.notes.get("total")
         is_read_again = before and at <= self.notes["total_at"] and sum(total) <= sum(before)
         is_new = any(total) and total != before and not is_read_again
@@ -445,7 +453,7 @@ def _counts(usage: object) -> list[int]:
 
 
 def _was_made(call: "PlanCall", result: str) -> bool | None:
-    """Whether a script that ended with this result made the call. None if nothing proves it."""
+    """Whether a script with this result made the plan call successfully, or None if unproven."""
     if result.startswith("Script completed"):
         return True
     _, has_error, error = result.rpartition("Script error:\n")

@@ -62,14 +62,17 @@ class Codex(Vendor):
         return filter(None, (_transcript_at(p) for p in paths if ids_of(p)[0].startswith(start)))
 
     def earlier(self, transcript: Transcript) -> Iterable[Transcript]:
-        """A rewind begins a new rollout, but what the old one edited stays on the disk."""
+        """Returns the thread's other rollouts if this one began with a rewind.
+
+        They still count, because a rewind does not undo their edits to files.
+        """
         thread, rollout = ids_of(transcript.path)
         if thread == rollout:
             return ()
         return [each for each in self.find(thread) if each.key != transcript.key]
 
     def transcript_of(self, ref: ListRef) -> Transcript | None:
-        """Returns the thread's latest rollout, which a rewind has put in that day's folder."""
+        """Returns the thread's latest rollout, or None. After a rewind, it is in today's folder."""
         folders = [ref.path.parent, rollouts.day_folder(self.home, self.clock.wall())]
         paths = _rollouts_named(ref.name, folders)
         paths = paths or _rollouts_named(ref.name, rollouts.likely_folders(self.home, ref.name))
@@ -225,7 +228,7 @@ class _RolloutReader:
 
 
 def _latest_run(events: Iterable[AgentEvent]) -> list[AgentEvent]:
-    """Returns the plan's events from the first plan of its latest run on."""
+    """Returns the plan events of the latest run of related plans, without those undone."""
     kept: list[AgentEvent] = []
     for event in events:
         if isinstance(event, Undone):

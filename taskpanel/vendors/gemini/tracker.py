@@ -99,7 +99,7 @@ class TrackerSource:
         }
 
     def _place(self, new: list[Sighting]) -> None:
-        """Gives new tasks their rows. One that the chat does not name yet comes last."""
+        """Records positions for new tasks, in order of creation. Any not in the chat go last."""
         ranks = {key: rank for rank, key in enumerate(self._created())} if len(new) > 1 else {}
         new.sort(key=lambda each: (ranks.get(each.task.id, len(ranks)), each.written, each.task.id))
         for each in new:

@@ -78,7 +78,7 @@ class Database:
         return True
 
     def check_format(self) -> None:
-        """Runs each query, so that a missing table or column raises Unreadable."""
+        """Tries sample queries. A missing table or column makes `opened` raise Unreadable."""
         self.busy_sessions(0)
         self.session("none")
         self.plan("")
