@@ -4,6 +4,9 @@ A key is sent only if the agent's files still name the same prompt, and the pane
 user had time to see. After a key that may have answered something, keys are dropped until the
 user has seen the result. Only a key that is known not to answer, such as an arrow or a letter in
 a text field, may be followed by another at once.
+
+The keys behind a lost key were typed in the belief that it had arrived, so they are dropped too.
+The next Enter is refused once however late it comes, since the user may not have been looking.
 """
 
 import math
@@ -13,7 +16,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from taskpanel.agents.model import Agent
-from taskpanel.errors import Refused
+from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.operations.agent_pane import AgentPane, Screen, Sight, is_same_prompt
 
 LOOK_SECONDS = 0.3
@@ -30,6 +33,7 @@ _EDITING_KEYS |= {"home": "Home", "end": "End", "ctrl+u": "C-u", "ctrl+w": "C-w"
 # These, and a space, act within a question in one dialog, and leave it in another.
 _SWITCHING_KEYS = {"left": "Left", "right": "Right", "tab": "Tab"}
 _MOVING_KEYS = {"up", "down", *_SWITCHING_KEYS}
+_CONFIRMING_KEYS = {"enter", "ctrl+j"}
 # Ctrl+C, D and Z are left out, since they can end or suspend the agent.
 _NAMED_KEYS = {f"ctrl+{each}": f"C-{each}" for each in string.ascii_lowercase if each not in "cdz"}
 _NAMED_KEYS |= {"enter": "Enter", "shift+tab": "BTab"} | _EDITING_KEYS | _SWITCHING_KEYS
@@ -41,6 +45,8 @@ class KeyPress(NamedTuple):
     at: float
     sight: Sight | None
     is_paste: bool = False
+    is_scrolled: bool = False
+    """Whether the user had scrolled away from the end of the pane, where the choices are."""
 
 
 class Outcome(Enum):
@@ -68,25 +74,28 @@ class Answering:
         """Whether a text field is known to have the focus."""
         self._foreseen: Screen | None = None
         """The screen that the user's harmless keys led to, which they need not wait to see."""
-        self._drop_until = -math.inf
+        self._result_seen_at = self._loss_seen_at = -math.inf
+        """When the user can have seen the result of the last answer, and the last lost key."""
         self._last_answer: KeyPress | None = None
-        self._has_lost_move = False
-        """Whether a key that moves the choice was not sent, so that Enter would choose another."""
+        self._is_choice_in_doubt = False
+        """Whether a key was lost, so that Enter could confirm something that was not meant."""
 
     def press(self, press: KeyPress) -> Outcome:
         """Sends the key if that is safe. Raises `Refused` if the pane or the key is in doubt."""
         if self._has_ended:
             return Outcome.PROMPT_GONE
-        is_early = press.at < self._drop_until or self._is_repeat(press)
-        if is_early and not self._continues_sideways(press):
+        is_early = press.at < self._result_seen_at or self._is_repeat(press)
+        if press.at < self._loss_seen_at or (is_early and not self._continues_sideways(press)):
             return self._drop(press)
         try:
             return self._send(press)
-        except Refused:
-            # The keys behind this one were typed in the belief that it had arrived.
+        except TaskpanelError:
             self._drop(press)
-            self._drop_until = self._clock.now() + LOOK_SECONDS
             raise
+
+    def wait_for_look(self) -> None:
+        """Drops every key until the user has had time, from now, to see that one was lost."""
+        self._loss_seen_at = self._clock.now() + LOOK_SECONDS
 
     def cancel(self) -> None:
         """Stops every key that has not yet been sent. Any thread may call this."""
@@ -107,18 +116,21 @@ class Answering:
         return last is not None and {last.key, press.key} <= {"left", "right"}
 
     def _drop(self, press: KeyPress) -> Outcome:
-        """Discards the key, and the other keys that were typed in quick succession with it."""
+        """Discards the key, and those that are typed before the user can know of it."""
         if self._is_repeat(press):
             self._last_answer = press
         self._foreseen = None
-        self._has_lost_move |= press.key in _MOVING_KEYS and not press.is_paste
-        self._drop_until = max(self._drop_until, press.at + LOOK_SECONDS)
+        # Any other key can move the choice, as `l` does in OpenCode, or be part of a typed answer.
+        self._is_choice_in_doubt |= press.key not in _CONFIRMING_KEYS
+        self.wait_for_look()
         return Outcome.DROPPED
 
     def _send(self, press: KeyPress) -> Outcome:
         is_character = len(press.key) == 1 and not press.is_paste
         if not (press.is_paste or is_character or press.key in _NAMED_KEYS):
             raise Refused(f"{press.key} is not passed on")
+        if press.is_scrolled:
+            raise Refused("the choices were scrolled out of sight")
         captured, agent = self._pane.look()
         if not self._still_waits(agent):
             return Outcome.PROMPT_GONE
@@ -129,9 +141,10 @@ class Answering:
             self._is_typing, is_known = False, _was_seen(before, press)
         if not (is_known or self._continues_sideways(press)):
             return self._drop(press)
-        if press.key == "enter" and self._has_lost_move:
-            self._has_lost_move = False
-            raise Refused("an arrow key was lost, so check the choice and press Enter again")
+        if press.key in _CONFIRMING_KEYS and self._is_choice_in_doubt:
+            # If this Enter is held down, its repeats must not count as the second one.
+            self._is_choice_in_doubt, self._last_answer = False, press
+            raise Refused("a key may have been lost. Check the choice, then press Enter again")
         if press.is_paste and not self._is_typing:
             raise Refused("a paste could choose an answer, so type the first letter yourself")
         if self._has_ended:
@@ -146,13 +159,17 @@ class Answering:
         except Refused:
             self.has_answered = had_answered
             raise
+        should_move = press.key in _MOVING_KEYS and not self._is_typing
         result = self._await_harmless_result(press, before)
+        if should_move and result and result.content == before.content:
+            # The agent may have ignored the key.
+            self._is_choice_in_doubt = True
         self._foreseen = result if is_known else None
         if self._foreseen:
             self._last_answer, self.has_answered = None, had_answered
             return Outcome.SENT
         self._is_typing, self._last_answer = False, press
-        self._drop_until = self._clock.now() + LOOK_SECONDS
+        self._result_seen_at = self._clock.now() + LOOK_SECONDS
         return Outcome.SENT if self._still_waits(self._pane.read_agent()) else Outcome.ANSWERED
 
     def _still_waits(self, now: Agent | None) -> bool:

@@ -81,13 +81,11 @@ class AnswerPage(Page):
         self._scrolled -= step
 
     def _queue(self, key: str, *, is_paste: bool) -> None:
-        if self._scrolled:
-            self._scrolled = 0
-            self._notice = Notice("! Not sent: the choices were scrolled out of sight")
-        else:
-            self._presses.append(KeyPress(key, self._clock.now(), self.preview.sight, is_paste))
-            if len(self._presses) == 1:
-                self.app.run_worker(self._send_in_order())
+        is_scrolled, self._scrolled = self._scrolled > 0, 0
+        now, sight = self._clock.now(), self.preview.sight
+        self._presses.append(KeyPress(key, now, sight, is_paste, is_scrolled))
+        if len(self._presses) == 1:
+            self.app.run_worker(self._send_in_order())
 
     async def _send_in_order(self) -> None:
         while self._presses:
@@ -96,11 +94,14 @@ class AnswerPage(Page):
                 outcome = await asyncio.to_thread(self._answering.press, press)
             except TaskpanelError as error:
                 self._notice = Notice(f"! Not sent: {error}")
-            else:
-                self._take_outcome(outcome)
+                outcome = Outcome.DROPPED
+            self._take_outcome(outcome)
             self._presses.popleft()
             self.preview.hurry()
             self.panel.repaint()
+            if outcome is Outcome.DROPPED:
+                # On a busy machine, the notice is drawn well after the key was lost.
+                self._answering.wait_for_look()
 
     def _take_outcome(self, outcome: Outcome) -> None:
         if outcome is Outcome.DROPPED:

@@ -1,11 +1,12 @@
 import os
 import signal
+from unittest import mock
 
 import pytest
 
 from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.operations.agent_pane import screen_of
-from taskpanel.operations.answering import Outcome
+from taskpanel.operations.answering import KeyPress, Outcome
 from taskpanel.operations.messaging import NotConfirmed, send_message, shows_menu
 from taskpanel.system import tmux_keys
 from tests.support.agent_panes import User, agents_in_tmux
@@ -33,8 +34,8 @@ def test_a_burst_answers_one_prompt_and_leaves_nothing_in_the_next(program):
 
 def test_arrows_and_enter_may_come_in_one_burst(program):
     program.order("ask", "make")
-    assert User(program).press("down", "down", "down", "enter") == [SENT, SENT, SENT, ANSWERED]
-    assert [key for _, key in program.keys] == [DOWN, DOWN, DOWN, "\r"]
+    assert User(program).press("down", "down", "enter") == [SENT, SENT, ANSWERED]
+    assert [key for _, key in program.keys] == [DOWN, DOWN, "\r"]
 
 
 def test_an_arrow_does_not_count_as_an_answer(program):
@@ -86,7 +87,7 @@ def test_a_second_right_passes_a_button_that_changes_the_text_but_enter_must_wai
     program.order("set", "explains_choices", True)
     program.order("ask", "make")
     user = User(program)
-    assert user.press("right", "right", "right", "enter") == [SENT, SENT, SENT, DROPPED]
+    assert user.press("right", "right", "enter") == [SENT, SENT, DROPPED]
     user.look()
     assert user.press("enter") == [ANSWERED]
 
@@ -117,17 +118,50 @@ def test_a_key_is_dropped_if_the_screen_had_only_just_appeared(program):
     assert (user.press("1"), program.keys) == ([DROPPED], [])
 
 
-def test_after_a_lost_arrow_enter_must_be_pressed_twice(program):
+@pytest.mark.parametrize("key", ["down", "l", "shift+tab"])
+def test_after_a_lost_key_enter_must_be_pressed_twice(program, key):
     program.order("ask", "make")
     user = User(program)
     user.look(0.1)
-    assert user.press("down") == [DROPPED]
+    assert user.press(key) == [DROPPED]
     user.look()
-    with pytest.raises(Refused, match="arrow key was lost"):
+    with pytest.raises(Refused, match="may have been lost"):
         user.press("enter")
-    assert program.keys == []
+    # This is the first repeat of an Enter that is held down.
+    user.look(0.5)
+    assert (user.press("enter"), program.keys) == ([DROPPED], [])
     user.look()
     assert user.press("enter") == [ANSWERED]
+
+
+def test_enter_is_refused_after_an_arrow_that_the_agent_ignored(program):
+    program.order("ask", "make")
+    with pytest.raises(Refused, match="may have been lost"):
+        User(program).press("up", "enter")
+    assert program.keys == [("run make", "\x1b[A")]
+
+
+def test_a_key_that_tmux_fails_to_send_stops_the_keys_behind_it(program):
+    program.order("ask", "make")
+    user = User(program)
+    failing = mock.patch.object(tmux_keys, "send_key", side_effect=TaskpanelError("no answer"))
+    with failing, pytest.raises(TaskpanelError):
+        user.press("down")
+    assert (user.press("enter"), program.keys) == ([DROPPED], [])
+
+
+def test_a_key_that_waited_behind_a_lost_one_is_dropped_however_long_after_it_came(program):
+    program.order("ask", "make")
+    user = User(program)
+    user.look(2)
+    lost, later = (KeyPress("1", user.sight.since + delay, user.sight) for delay in (0.1, 1.5))
+    assert [user.answering.press(each) for each in (lost, later)] == [DROPPED, DROPPED]
+
+
+def test_a_second_right_does_not_overtake_a_lost_key(program):
+    program.order("set", "explains_choices", True)
+    program.order("ask", "make")
+    assert User(program).press("right", "tab", "right") == [SENT, DROPPED, DROPPED]
 
 
 def test_enter_is_dropped_if_the_choice_has_moved_by_colour_alone(program):

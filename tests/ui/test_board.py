@@ -1,5 +1,6 @@
 import pytest
 
+from taskpanel.operations.answering import Answering
 from taskpanel.system import tmux
 from tests.support.agent_panes import agents_in_tmux, keep_in_step
 from tests.support.ledgers import put
@@ -52,6 +53,45 @@ async def test_a_key_that_comes_before_the_pane_shows_is_dropped_and_esc_sends_n
         assert "Dropped keys" in panel.text
         await panel.press("escape")
         assert ("1 needs you" in panel.text, program.keys) == (True, [])
+
+
+async def test_a_key_that_only_scrolls_back_stops_the_enter_behind_it(config, start_in_pane):
+    program = start_in_pane()
+    program.order("ask", "make " * 40)
+    async with open_panel(config, size=NARROW, opening=ON_BOARD) as panel:
+        keep_in_step(panel.clock, program)
+        await panel.shows("1 needs you")
+        await panel.press("r")
+        await panel.shows("1. Yes")
+        panel.advance(1)
+        await burst(panel, "pageup", "down", "enter")
+        await panel.until(lambda: not getattr(panel.app.screen, "_presses", None))
+        assert program.keys == []
+        assert "scrolled out of sight" in panel.words
+
+
+async def test_keys_are_dropped_until_a_late_notice_of_a_lost_key_has_been_on_show(
+    config, start_in_pane, monkeypatch
+):
+    program = start_in_pane()
+    program.order("ask", "make")
+    press = Answering.press
+
+    def press_and_stall(answering, key):
+        try:
+            return press(answering, key)
+        finally:
+            panel.clock.advance(1)
+
+    monkeypatch.setattr(Answering, "press", press_and_stall)
+    async with open_panel(config, size=WIDE, opening=ON_BOARD) as panel:
+        keep_in_step(panel.clock, program)
+        await panel.shows("1. Yes")
+        await burst(panel, "r", "f5")
+        await panel.shows("Not sent")
+        await burst(panel, "1")
+        await panel.until(lambda: not getattr(panel.app.screen, "_presses", None))
+        assert program.keys == []
 
 
 async def test_the_mode_ends_when_the_prompt_is_replaced(config, start_in_pane):
