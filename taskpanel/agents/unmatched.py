@@ -12,7 +12,7 @@ from typing import NamedTuple
 from taskpanel.agents import registry
 from taskpanel.agents.model import Agent
 from taskpanel.system.files import entries, modified_at
-from taskpanel.system.processes import Process, ancestors, processes
+from taskpanel.system.processes import Process, ancestors, executable, processes
 from taskpanel.system.records import field, read_record
 from taskpanel.text import short_path
 
@@ -107,7 +107,7 @@ def _may_use(process: Process, home: Path) -> bool:
 def _version(process: Process) -> str | None:
     """Reads the version from where the program is installed. We never run it to ask."""
     program = _program(process.command)
-    path = Path(os.path.realpath(program if os.path.isabs(program) else f"/proc/{process.pid}/exe"))
+    path = Path(os.path.realpath(program if os.path.isabs(program) else executable(process.pid)))
     if _INTERPRETER.fullmatch(path.name):
         return None
     manifests = (read_record(folder / "package.json") for folder in path.parents[:3])

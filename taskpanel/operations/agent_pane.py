@@ -17,7 +17,7 @@ from taskpanel.clock import Clock
 from taskpanel.errors import Refused
 from taskpanel.operations.panes import find_pane
 from taskpanel.settings.model import Settings
-from taskpanel.system import tmux, tmux_keys
+from taskpanel.system import processes, tmux, tmux_keys
 
 # Timers, counts of tokens and marks that blink or spin all change while a prompt stays the same.
 _TICKING = re.compile(r"\b\d+(?:\.\d+)?(?:[smh]|k? tokens)\b|[\u00b7\u2190-\u2bff]")
@@ -141,7 +141,7 @@ class AgentPane(PaneReader):
             raise Refused("no file proves which session runs in its pane")
         if captured.obstacle:
             raise Refused(captured.obstacle)
-        if not (agent.pid and tmux_keys.is_in_foreground(agent.pid, captured.tty)):
+        if not (agent.pid and processes.is_in_foreground(agent.pid, captured.tty)):
             raise Refused("it is not in the foreground of its pane")
         if tmux_keys.has_unread_input(captured.tty):
             raise Refused("it has not yet read the keys before this one")

@@ -90,6 +90,27 @@ def is_suspended(pid: int) -> bool:
     return False
 
 
+def is_in_foreground(pid: int, tty: str) -> bool:
+    """Whether the process runs, and is of the job that reads this very terminal.
+
+    An agent in a terminal within the pane, as in an editor or a nested tmux, has another terminal.
+    """
+    import subprocess
+
+    with suppress(OSError, ValueError, subprocess.TimeoutExpired):
+        if _HAS_PROC:
+            state, _, group, _, device, foreground = map(bytes.decode, _stat_fields(pid)[:6])
+            is_same_terminal = int(device) == os.stat(tty).st_rdev
+        else:
+            # psutil does not tell which job is in a terminal's foreground.
+            command = ["ps", "-o", "state=,pgid=,tpgid=,tty=", "-p", str(pid)]
+            status = subprocess.run(command, capture_output=True, text=True, timeout=5).stdout
+            state, group, foreground, name = status.split()
+            is_same_terminal = tty == f"/dev/{name}"
+        return is_same_terminal and group == foreground and state[0] not in "TtZX"
+    return False
+
+
 def ancestors(pid: int) -> tuple[int, ...]:
     """Returns the pids above a process, with its parent first."""
     if not _HAS_PROC:
@@ -228,6 +249,11 @@ def name_of(pid: int) -> str:
     with suppress(*_psutil_errors()):
         return psutil.Process(pid).name()
     return ""
+
+
+def executable(pid: int) -> str:
+    """Returns a link to the program that a process runs. It leads nowhere without /proc."""
+    return f"/proc/{pid}/exe"
 
 
 def listening_socket(pid: int) -> str | None:

@@ -2,11 +2,9 @@
 
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.errors import Refused, TaskpanelError
@@ -52,25 +50,6 @@ def capture(pane: tmux.Pane) -> Capture:
         raise Refused("its pane has closed")
     found = (why for flag, why in zip(flags, _OBSTACLES.values(), strict=True) if flag == "1")
     return Capture(pane, screen, tty, command, next(found, None))
-
-
-def is_in_foreground(pid: int, tty: str) -> bool:
-    """Returns whether the process runs, and is of the job that reads this very terminal.
-
-    An agent in a terminal within the pane, as in an editor or a nested tmux, has another terminal.
-    """
-    with suppress(OSError, ValueError, subprocess.TimeoutExpired):
-        if sys.platform == "linux":
-            status = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode()
-            state, _, group, _, device, foreground = status.split()[:6]
-            is_same_terminal = int(device) == os.stat(tty).st_rdev
-        else:
-            command = ["ps", "-o", "state=,pgid=,tpgid=,tty=", "-p", str(pid)]
-            status = subprocess.run(command, capture_output=True, text=True, timeout=5).stdout
-            state, group, foreground, name = status.split()
-            is_same_terminal = tty == f"/dev/{name}"
-        return is_same_terminal and group == foreground and state[0] not in "TtZX"
-    return False
 
 
 def has_unread_input(tty: str) -> bool:

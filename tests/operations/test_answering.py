@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from unittest import mock
 
@@ -8,7 +9,7 @@ from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.operations.agent_pane import screen_of
 from taskpanel.operations.answering import KeyPress, Outcome
 from taskpanel.operations.messaging import NotConfirmed, send_message, shows_menu
-from taskpanel.system import tmux_keys
+from taskpanel.system import processes, tmux_keys
 from tests.support.agent_panes import User, agents_in_tmux
 from tests.support.waiting import wait_until
 
@@ -212,10 +213,16 @@ def test_a_pane_of_the_same_id_on_another_server_gets_no_key(program):
     assert (program.keys, program.tmux("list-buffers")) == ([], "")
 
 
-def test_a_process_is_in_the_foreground_only_of_its_own_terminal(program):
+@pytest.mark.parametrize("has_proc", [True, False])
+def test_a_process_is_in_the_foreground_only_of_its_own_terminal(program, monkeypatch, has_proc):
+    if not (has_proc or shutil.which("ps")):
+        pytest.skip("needs ps")
+    monkeypatch.setattr(processes, "_HAS_PROC", has_proc and processes._HAS_PROC)
     other = program.tmux("display-message", "-p", "-t", "%0", "#{pane_tty}")
-    assert tmux_keys.is_in_foreground(program.pid, program.show("#{pane_tty}"))
-    assert not tmux_keys.is_in_foreground(program.pid, other)
+    assert processes.is_in_foreground(program.pid, program.show("#{pane_tty}"))
+    assert not processes.is_in_foreground(program.pid, other)
+    program.leave_to_shell()
+    assert not processes.is_in_foreground(program.pid, program.show("#{pane_tty}"))
 
 
 def test_keys_that_a_busy_program_has_not_read_are_noticed(program):
