@@ -94,7 +94,9 @@ class _Walk:
         self.is_misread = False
         """Whether the grammar has read the script differently from a shell."""
         self._source = source
-        self._folder = ""
+        # The folder before the script's first one is unknown, so it gets a name of its own.
+        self._folder, self._last_folder = "", "-"
+        self._pushed: tuple[str, ...] = ()
         self._has_pipefail = False
 
     def visit(self, node: "Node", place: Command) -> Iterator[Command]:
@@ -117,7 +119,7 @@ class _Walk:
                 yield place._replace(words=("[",) if node.type == "test_command" else (":",))
 
     def _sequence(self, node: "Node", place: Command) -> Iterator[Command]:
-        before = self._folder, self._has_pipefail
+        before = self._folder, self._last_folder, self._pushed, self._has_pipefail
         statements = [child for child in node.named_children if child.type != "comment"]
         for statement in statements:
             inner, following = place, statement.next_sibling
@@ -130,7 +132,7 @@ class _Walk:
                 inner = place._replace(must_pass=False, can_fail=place.can_fail and _exits(node))
             yield from self.visit(statement, inner)
         if node.type == "subshell":
-            self._folder, self._has_pipefail = before
+            self._folder, self._last_folder, self._pushed, self._has_pipefail = before
 
     def _chain(self, stages: list["_Stage"], place: Command) -> Iterator[Command]:
         """Yields the commands of pipelines that are joined by `&&` and `||`."""
@@ -182,8 +184,8 @@ class _Walk:
             gap.strip(b" \t")[:1] == b"\n" for gap in gaps
         )
         place = _redirected(place, [c for c in node.children if c.type in _REDIRECTS])
-        if words[0] in ("cd", "pushd"):
-            self._folder = os.path.join(self._folder, words[-1] if words[1:] else "~")
+        if words[0] in ("cd", "pushd", "popd"):
+            self._change_folder(words[0], words[-1] if words[1:] else "~")
         elif words[0] == "set" and "pipefail" in words:
             is_on = words[words.index("pipefail") - 1].startswith("-")
             self._has_pipefail = is_on and place.must_run and not (place.is_filter or place.filters)
@@ -192,6 +194,14 @@ class _Walk:
                 yield _nested(inner, place._replace(folder=self._folder))
         else:
             yield place._replace(words=words, folder=self._folder)
+
+    def _change_folder(self, program: str, target: str) -> None:
+        folder = self._last_folder if target == "-" else os.path.join(self._folder, target)
+        if program == "pushd":
+            self._pushed += (self._folder,)
+        elif program == "popd" and self._pushed:
+            folder, self._pushed = self._pushed[-1], self._pushed[:-1]
+        self._folder, self._last_folder = folder, self._folder
 
 
 class _Stage(NamedTuple):

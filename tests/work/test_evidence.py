@@ -135,3 +135,17 @@ def test_records_can_be_stored_and_hold_no_private_text():
 def test_a_pass_outside_the_project_proves_nothing(folder, check):
     ran = events.CommandRan("2", 2, f"cd {folder} && pytest", 0)
     assert evidence_of(records_of(STEPS["edit"]("1", 1), ran)).check == check
+
+
+@pytest.mark.parametrize(
+    ("script", "check"),
+    [
+        ("pushd api && ls && popd && pytest", "failed"),
+        ("pushd api && pushd ../web && popd && pytest", "passed"),
+        ("pushd api && (popd) && pytest", "passed"),
+        ("cd api && cd /tmp && cd - && pytest", "passed"),
+    ],
+)
+def test_only_a_pass_in_the_same_folder_mends_a_failure(script, check):
+    failed = events.CommandRan("1", 1, "cd api && pytest", 1)
+    assert evidence_of(records_of(failed, events.CommandRan("2", 2, script, 0))).check == check
