@@ -176,7 +176,7 @@ class SessionWork:
         return turn.last_at - turn.started - self.of_turn(index).evidence.waited
 
     def of_task(self, task: PlainTask) -> Work | None:
-        """Returns the work done while the task was in progress, or None if it never began here."""
+        """Returns the work done for the task, or None if it neither ran nor finished here."""
         known = (k for k in (_plan_key(task.subject), task.id) if self._steps_of(k))
         if (key := next(known, None)) is None:
             return None
