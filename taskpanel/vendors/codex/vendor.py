@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from taskpanel.agents.events import AgentEvent, Batch, PlanSet, Transcript, TranscriptInfo, Undone
@@ -34,6 +35,8 @@ _OLDER_VERSION = re.compile(r"0\.\d\d?\.")
 _LOCK = re.compile(rf"({UUID})\.lock")
 _SERVERS = {"app-server", "mcp-server", "exec-server"}
 _UNATTENDED = {"exec", "e", "review", "mcp-server"}
+# The word after one of these is a name that the user chose, even if it spells a subcommand.
+_BEFORE_NAME = {"-p", "--profile", "-C", "--cd", "--add-dir", "resume"}
 _TITLE_AT_PROMPT = re.compile(r"\[ . \] Action Required")
 _TITLE_AT_WORK = re.compile("[\u2801-\u28ff] ")
 # A prompt opens within this long of its call, and no file changes when it does.
@@ -254,7 +257,7 @@ def _rollouts_named(uuid: str, folders: Iterable[Path]) -> list[Path]:
 
 
 def _agent_process(process: Process, held: tuple[Held, ...]) -> AgentProcess:
-    words = set(process.command[1:])
+    words = {word for before, word in pairwise(process.command) if before not in _BEFORE_NAME}
     is_server, is_unattended = bool(words & _SERVERS), bool(words & _UNATTENDED)
     return AgentProcess(
         process._replace(cwd=_working_folder(process)),

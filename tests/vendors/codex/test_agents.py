@@ -59,6 +59,24 @@ def test_an_agents_particulars(codex, machine, rollout):
     assert agent.has_used_list and not agent.is_interactive
 
 
+@pytest.mark.parametrize(
+    ("arguments", "is_interactive"),
+    [
+        ("--profile review", True),
+        ("-C mcp-server", True),
+        ("resume review", True),
+        ("review", False),
+        ("-p review exec go", False),
+        ("exec resume review", False),
+    ],
+)
+def test_a_name_that_spells_a_subcommand_is_no_subcommand(
+    machine, begun, arguments, is_interactive
+):
+    agent = machine.agent(machine.run(begun, *arguments.split()))
+    assert (agent.id, agent.is_interactive) == ("codex-10", is_interactive)
+
+
 def test_a_long_turn_still_knows_its_start(machine, begun):
     began = machine.agent(machine.run(begun)).turn_started
     machine.codex = provider(machine.codex.home, machine.codex.clock)
