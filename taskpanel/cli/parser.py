@@ -129,7 +129,7 @@ def _opens_a_list(arguments: list[str], at: int) -> bool:
     """
     if not COMMANDS[arguments[at]].yields_to_list:
         return False
-    panel = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    panel = Parser(add_help=False, allow_abbrev=False, exit_on_error=False)
     add_config_dir(panel)
     add_panel_options(panel)
     add_flags(panel, "--json")

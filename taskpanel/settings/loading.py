@@ -1,6 +1,7 @@
 """Builds the settings from their three sources."""
 
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,12 @@ _CONFIG_DIR_VARIABLE = "CLAUDE_CONFIG_DIR"
 
 
 def settings_path() -> Path:
-    base = os.environ.get("XDG_CONFIG_HOME", "")
-    base = base if os.path.isabs(base) else os.path.expanduser("~/.config")
-    return Path(base, "taskpanel", "config.toml")
+    return _xdg_folder("XDG_CONFIG_HOME", "~/.config") / "config.toml"
+
+
+def _xdg_folder(variable: str, default: str) -> Path:
+    base = os.environ.get(variable, "")
+    return Path(base if os.path.isabs(base) else os.path.expanduser(default), "taskpanel")
 
 
 def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
@@ -58,6 +62,9 @@ def _in_environment() -> dict[str, Any]:
 
 def state_path(name: str) -> Path:
     """Return the path of a file or folder in taskpanel's state folder, where history is kept."""
+    # Importing platformdirs would take a tenth of the time of `hook`.
+    if sys.platform == "linux" and os.path.isabs(os.environ.get("HOME", "")):
+        return _xdg_folder("XDG_STATE_HOME", "~/.local/state") / name
     from platformdirs import user_state_path
 
     return user_state_path("taskpanel", appauthor=False) / name

@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from platformdirs import user_state_path
 
 from taskpanel.cli import main
 from taskpanel.cli.arguments import PANEL_FLAGS, panel_options_given, settings_of
 from taskpanel.cli.parser import parse
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.file import MAX_BYTES, parse_settings
-from taskpanel.settings.loading import load_settings, settings_path
+from taskpanel.settings.loading import load_settings, settings_path, state_path
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.settings.rules import RULES
 
@@ -260,3 +261,9 @@ def test_any_file_gives_settings_or_a_message(contents):
 @given(_FILES)
 def test_fuzzed_files(contents):
     gives_settings_or_a_message(contents)
+
+
+@pytest.mark.parametrize("given", ["", "/some/where"])
+def test_the_state_folder_is_the_platforms_own(monkeypatch, given):
+    monkeypatch.setenv("XDG_STATE_HOME", given)
+    assert state_path("a") == user_state_path("taskpanel", appauthor=False) / "a"
