@@ -1,7 +1,7 @@
 """Asks every provider for its running agents, and for the lists that a request may mean."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,6 +41,10 @@ def _above(agent: Agent) -> tuple[int, ...]:
     return (pid, *above) if pid and agent.is_background else above
 
 
+def _transcripts(agents: Iterable[Agent]) -> set[str]:
+    return {str(agent.transcript.path) for agent in agents if agent.transcript}
+
+
 def _is_suspended(agent: Agent) -> bool:
     return agent.pid is not None and is_suspended(agent.pid)
 
@@ -74,6 +78,7 @@ class Census:
         """The running agents. Those who need the user come first."""
         self._providers: dict[Home, Provider] = {}
         self._skipped: list[Home] = []
+        self._has_skimmed = False
         self._clock = clock or Clock()
         self._surveys: dict[Home, Survey] = {}
         self._watched: dict[Home, set[str]] = {}
@@ -124,12 +129,16 @@ class Census:
                     self._ask(home, None)
         return self._count()
 
-    def survey_running(self) -> "Census":
+    def survey_running(self, *, skims: bool = False) -> "Census":
         """Finds the same agents as a first `survey`, but loads no tool that has no process.
 
         Loading a tool takes longer than reading its agents. The folders of the tools that were
         skipped are missing from `folders` until the next `survey`.
+
+        With `skims`, it may read only the transcripts of the agents that need a plan. Another
+        agent's state and name are then complete only once `choose` has returned it.
         """
+        self._has_skimmed = skims
         with one_scan():
             words = cache(command_words)
             for kind, path in self.homes:
@@ -137,9 +146,12 @@ class Census:
                     continue
                 # A tool with its own provider finds its agents by their files, not by name.
                 if registry.tool(kind).provider or kind in words():
-                    self._ask((kind, path), None)
+                    self._ask((kind, path), None, skims)
                 else:
                     self._skipped.append((kind, path))
+        if skims:
+            agents = (agent for survey in self._surveys.values() for agent in survey.agents)
+            return self.survey(_transcripts(filter(self._needs_plan, agents)))
         return self._count()
 
     def survey_those_of(self, pids: Collection[int]) -> None:
@@ -173,7 +185,11 @@ class Census:
 
     def choose(self, request: Request) -> Choice:
         lists = self.candidates(request, None, traces=False)
-        return resolve(request, self.agents, lists, None, self._clock.wall())
+        choice = resolve(request, self.agents, lists, None, self._clock.wall())
+        if self._has_skimmed and not all(map(self._needs_plan, choice.agents)):
+            self.survey(_transcripts(choice.agents))
+            choice = resolve(request, self.agents, lists, None, self._clock.wall())
+        return choice
 
     def candidates(
         self, request: Request, shown: ListRef | None, *, traces: bool = True
@@ -236,10 +252,10 @@ class Census:
             self._providers[home] = registry.make_provider(*home, self._clock)
         return self._providers[home]
 
-    def _ask(self, home: Home, changed: Collection[str] | None) -> None:
+    def _ask(self, home: Home, changed: Collection[str] | None, skims: bool = False) -> None:
         provider, before = self._provider_of(home), self._surveys.get(home)
         try:
-            survey = provider.survey(changed)
+            survey = provider.skim() if skims else provider.survey(changed)
         except Exception as error:
             # Formats change without warning, and one tool's surprise must not hide the others.
             # The error's own text could quote a transcript, so only its type is shown.

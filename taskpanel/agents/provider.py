@@ -82,6 +82,13 @@ class Provider(ABC):
         The cost must not grow with the number of old sessions.
         """
 
+    def skim(self) -> Survey:
+        """Makes a first survey that may leave transcripts unread, and so the states incomplete.
+
+        An agent is completed by a later survey that names its transcript as changed.
+        """
+        return self.survey()
+
     @abstractmethod
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
         """Opens one of this provider's plans. `reach` is how many bytes back to search for it."""

@@ -119,7 +119,9 @@ def status(options: Namespace) -> None:
 
 
 def _line(settings: Settings, request: Request | None, form: _Format) -> str:
-    census = Census(settings, needs_plan=partial(_may_show_list, request, form)).survey_running()
+    census = Census(settings, needs_plan=partial(_may_show_list, request, form))
+    # Only a count of all, or a search by an agent's name, needs every agent's transcript.
+    census.survey_running(skims=request is not None and (request.name is None or form.in_agent))
     if request is None:
         if form.as_json:
             return form.of_all(_marked(census.progress()))

@@ -3,7 +3,17 @@ import json
 
 import pytest
 
-from tests.support.agent_files import put_session, put_team, session_id
+from taskpanel.agents.session import Session
+from tests.support.agent_files import (
+    append,
+    processes,
+    prompt_line,
+    put_session,
+    put_team,
+    reply_line,
+    session_id,
+    transcript_path,
+)
 from tests.support.ledgers import put
 from tests.support.terminal import Terminal
 
@@ -73,6 +83,36 @@ def test_a_status_line_needs_a_session(status_line, given):
     status, out, err = status_line(given)
     assert (status, out) == (1, "")
     assert "session_id" in err
+
+
+@pytest.fixture
+def other_has_stopped(config, home, project):
+    """The agent here is idle, and one in another folder has stopped on an error."""
+    failure = reply_line(isApiErrorMessage=True, error="rate_limit")
+    with processes() as spawn:
+        for digit, cwd, reply in ((1, project, reply_line()), (2, home / "other", failure)):
+            put(config / "tasks" / session_id(digit), 1)
+            put_session(config, session_id(digit), cwd, spawn().pid)
+            append(transcript_path(config, cwd, session_id(digit)), prompt_line() + reply)
+        yield
+
+
+def test_it_reads_no_transcript_of_an_agent_that_it_does_not_show(
+    run, other_has_stopped, monkeypatch
+):
+    assert run("status", "--all").out == "1 stopped · 1 idle\n"
+    opened, read = [], Session.read
+    monkeypatch.setattr(Session, "read", lambda s, t: opened.append(t.session) or read(s, t))
+    assert run("status").out == "0/1\n"
+    assert opened == [session_id(1)]
+
+
+def test_it_tells_the_state_of_an_agent_elsewhere_that_shares_the_list(
+    run, other_has_stopped, config, folder
+):
+    put(folder, 1)
+    (config / "settings.json").write_text('{"env": {"CLAUDE_CODE_TASK_LIST_ID": "work"}}')
+    assert run("status").out == "stopped · 0/1\n"
 
 
 def test_tmux_shows_any_subject_to_the_letter(tmux, home, config, project):

@@ -44,6 +44,12 @@ class ClaudeProvider(Provider):
         self._look: Catalog | None = None
 
     def survey(self, changed: Collection[str] | None = None) -> Survey:
+        return self._survey(changed, skims=False)
+
+    def skim(self) -> Survey:
+        return self._survey(None, skims=True)
+
+    def _survey(self, changed: Collection[str] | None, skims: bool) -> Survey:
         self._look = None
         sessions, teams, tasks = self._folders
         paths = changed or ()
@@ -75,7 +81,7 @@ class ClaudeProvider(Provider):
                 or (has_new_list and not agent.has_used_list)
                 or running.is_concerned(by_folder)
             ):
-                agent = running.update(file, files.values(), self._teams, paths)
+                agent = running.update(file, files.values(), self._teams, paths, skims)
             terminal = self._sessions.terminal_of(file.job) if file.job else None
             if (pid := terminal and terminal.pid) != agent.terminal_pid:
                 agent = agent._replace(terminal_pid=pid)

@@ -101,7 +101,9 @@ class RunningAgent:
         others: Collection[SessionFile],
         teams: list[Team],
         changed: Collection[str],
+        skims: bool,
     ) -> Agent:
+        """Returns the agent as it is now. With `skims`, only its list need be right."""
         self.stated = stated
         team = next((team for team in teams if team.is_led_by(stated)), None)
         file = stated if team else self._after_clear(stated, others)
@@ -113,15 +115,18 @@ class RunningAgent:
         elif file.cwd != self._file.cwd:
             self._checkout = checkout_at(file.cwd)
         self._file, self._has_teammates = file, bool(team and team.members[1:])
-        transcript = self._read_transcript()
-        self._workers.read(file, team, changed)
+        # Only a reading finds the transcript of a job, or one that has moved.
+        skims = skims and bool(self._session.transcript.updated) and not file.job
+        transcript = self._session.transcript.path if skims else self._read_transcript()
+        if not skims:
+            self._workers.read(file, team, changed)
         found = self._found = self._list.find(file, team, transcript)
         agent = self._agent(team, found)
         self._plan_watches(transcript, team, found)
         is_settled = agent.list.updated and self._session.transcript.updated == modified_at(
             transcript
         )
-        self._stamp = self._take_stamp() if is_settled else None
+        self._stamp = self._take_stamp() if is_settled and not skims else None
         if file is not stated and agent.list.is_generated:
             return agent._replace(list_is_guess=True)
         return agent
