@@ -1,9 +1,10 @@
 """Says whether the store records and resets a list, besides reading it."""
 
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from taskpanel.history.archive import History
+if TYPE_CHECKING:
+    from taskpanel.history.archive import History
 
 
 class ResetPolicy(Enum):
@@ -13,6 +14,6 @@ class ResetPolicy(Enum):
 
 
 class ListPolicy(NamedTuple):
-    history: History
+    history: "History"
     reset: ResetPolicy
     reset_delay: float = 5.0
