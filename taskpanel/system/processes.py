@@ -1,4 +1,4 @@
-"""The process table. Nothing here reads another process's environment."""
+"""Looks up running processes. Nothing here reads another process's environment."""
 
 import os
 import re
@@ -63,7 +63,11 @@ def _stat_fields(pid: int) -> list[bytes]:
 
 
 def is_running(pid: int, start_ticks: str = "", started_by: float | None = None) -> bool:
-    """Whether the process runs. The other arguments rule out a later one with the same pid."""
+    """Whether the process is running, and is not a later one with the same pid.
+
+    On Linux, its start must equal `start_ticks`. Elsewhere, it must have started by the time
+    `started_by`. Either check is skipped if its argument is not given.
+    """
     if not 0 < pid < 2**31:
         return False
     if _HAS_PROC:
@@ -91,7 +95,7 @@ def is_suspended(pid: int) -> bool:
 
 
 def is_in_foreground(pid: int, tty: str) -> bool:
-    """Whether the process runs, and is of the job that reads this very terminal.
+    """Whether the process is running in the foreground job of the terminal `tty`.
 
     An agent in a terminal within the pane, as in an editor or a nested tmux, has another terminal.
     """
@@ -112,7 +116,7 @@ def is_in_foreground(pid: int, tty: str) -> bool:
 
 
 def ancestors(pid: int) -> tuple[int, ...]:
-    """Returns the pids above a process, with its parent first."""
+    """Returns the pids of a process's ancestors, with its parent first."""
     if not _HAS_PROC:
         import psutil
 
@@ -170,7 +174,7 @@ def _command_lines() -> dict[int, tuple[str, ...]]:
 
 
 def _boot_time() -> float:
-    """Returns the same time at each call, unless the system's clock has been set since."""
+    """Returns when the system booted. The value changes only if the system's clock is set."""
     global _booted
     booted = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME"))  # noqa: B009
     if abs(booted - _booted) > 0.1:
@@ -205,9 +209,9 @@ def _from_psutil(pid: int, command: tuple[str, ...]) -> Process | None:
 
 
 def _psutil_errors() -> tuple[type[Exception], ...]:
-    """Returns the exceptions to expect when psutil inspects a process.
+    """Returns the exception types to catch around a psutil call that inspects a process.
 
-    On macOS these include more than its own errors.
+    Besides `psutil.Error`, such a call can raise `OSError` or `SystemError` on macOS.
     """
     import psutil
 
@@ -215,7 +219,7 @@ def _psutil_errors() -> tuple[type[Exception], ...]:
 
 
 def is_foreign(pid_domain: str) -> bool:
-    """Whether pids of this domain, such as a container's, mean nothing in ours."""
+    """Whether `pid_domain` names a Linux pid namespace other than ours, such as a container's."""
     if "pid:[" not in pid_domain:
         return False
     try:

@@ -64,12 +64,15 @@ def has_unread_input(tty: str) -> bool:
 
 
 def send_key(checked: Capture, lines: Iterable[str], name: str) -> None:
-    """Sends a key by its name in tmux, such as `Enter`. See `_run_if_unchanged`."""
+    """Sends a key such as `Enter`. Raises `Refused` if the pane changed or lacks `lines`."""
     _run_if_unchanged(checked, lines, f"send-keys -t {checked.pane.id} {name}")
 
 
 def send_text(checked: Capture, lines: Iterable[str], text: str, *, as_paste: bool) -> None:
-    """Types or pastes the text. It goes through a buffer, so it is never part of a command."""
+    """Types or pastes the text. Raises `Refused` if the pane changed or no longer has `lines`.
+
+    The text goes through a tmux buffer, so it is never part of a command.
+    """
     buffer = f"taskpanel-{os.urandom(8).hex()}"
     paste = f"paste-buffer -d {'-p ' if as_paste else ''}-b {buffer} -t {checked.pane.id}"
     try:
