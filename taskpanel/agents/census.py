@@ -35,7 +35,7 @@ def _ancestors(pid: int, _start: object) -> tuple[int, ...]:
 
 
 def _above(agent: Agent) -> tuple[int, ...]:
-    # A daemon descends from whichever terminal came first, which would mislead.
+    # A daemon descends from whichever terminal started first, so we use the agent's own terminal.
     pid = agent.terminal_pid if agent.is_background else agent.pid
     above = _ancestors(pid, (agent.id, agent.process_start)) if pid else ()
     return (pid, *above) if pid and agent.is_background else above
@@ -50,7 +50,10 @@ def _is_suspended(agent: Agent) -> bool:
 
 
 def _as_suspended(agent: Agent) -> Agent:
-    """Marks an agent as suspended. It neither works nor waits, whatever its files still say."""
+    """Returns the agent marked as suspended. Unless it is idle, its state becomes `unknown`.
+
+    A stopped process neither works nor waits, whatever its files still say.
+    """
     if agent.state != "idle":
         agent = agent._replace(
             state="unknown", since=None, activity=None, waiting_for=None, request=None, subagents=()
@@ -155,7 +158,7 @@ class Census:
         return self._count()
 
     def survey_those_of(self, pids: Collection[int]) -> None:
-        """Asks the providers of these processes again, as when they have ended."""
+        """Updates `agents` from the providers that reported these pids, as after one has ended."""
         for home, survey in list(self._surveys.items()):
             if any(agent.pid in pids for agent in survey.agents):
                 self._ask(home, None)
@@ -196,7 +199,8 @@ class Census:
     ) -> list[KnownList]:
         """Returns only the lists that `resolve` may need, because old lists can be many.
 
-        `traces` allows a search of old transcripts, which is too slow for `status`.
+        `shown` is the list now on screen, which is always included. `traces` allows a search of old
+        transcripts for a list's agent and project, which is too slow for `status`.
         """
         held = {agent.list.ref: agent.list for agent in self.agents}
         refs = dict.fromkeys(filter(None, (request.ref, shown)))
@@ -294,7 +298,7 @@ class Census:
         return self
 
     def _with_plan(self, agent: Agent) -> Agent:
-        """Returns the agent with the Markdown plan that it works through, if it keeps no list."""
+        """Returns the agent. If it keeps no list, a Markdown plan that it uses becomes its list."""
         if agent.has_used_list or agent.home is None or agent.transcript is None:
             return agent
         if not self._needs_plan(agent):

@@ -30,16 +30,16 @@ class Tool(NamedTuple):
     plan_switch: str | None = None
     """The setting that makes the tool keep a plan, if it keeps none by default."""
     prepare: Callable[[Launch], Launch] = lambda launch: launch
-    """Changes a command of `beside` so that the tool keeps a plan. It gets other tools' too."""
+    """Adjusts what `beside` launches so that this tool keeps a plan. It gets any tool's command."""
     writes_ledgers: bool = False
     session_variable: str = ""
     """The variable that holds the session's id in the commands that the agent runs."""
     command_variable: str = ""
     """A variable that is set in every command that the agent runs."""
     checked_version: str = ""
-    """The newest release that the recordings were made with."""
+    """The tool's newest release that our tests' recordings were made with."""
     provider: str = ""
-    """The module of its own `PROVIDER`, if the shared one cannot find its agents and lists."""
+    """The name of the module with its own `PROVIDER`, or empty if it uses the shared one."""
 
 
 class Survey(NamedTuple):
@@ -58,7 +58,7 @@ class Survey(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """A line of `doctor`."""
+    """One line of the report that `taskpanel doctor` prints."""
 
     topic: str
     fact: str
@@ -95,7 +95,7 @@ class Provider(ABC):
 
     @abstractmethod
     def lists(self) -> Iterable[KnownList]:
-        """Returns the lists to offer besides those of running agents. Some may be empty."""
+        """Returns the lists for the picker, besides those of running agents. Some may be empty."""
 
     @abstractmethod
     def lists_by_id(self, start: str) -> Iterable[KnownList]:
@@ -103,14 +103,14 @@ class Provider(ABC):
 
     @abstractmethod
     def lists_of_project(self, name: str) -> Iterable[KnownList]:
-        """Returns the last list with tasks of each project of this name, in any letter case."""
+        """Returns the newest list with tasks of each project called `name`, in any letter case."""
 
     def latest_list(self) -> KnownList | None:
         """Returns the list with tasks that was written last, if that is cheap to find."""
         return None
 
     def unclaimed_lists(self, since: float) -> Iterable[KnownList]:
-        """Returns the lists written since then that a variable may have given to an agent."""
+        """Returns the lists written since then that an agent's environment variable may name."""
         return ()
 
     def describe(self, ref: ListRef) -> KnownList | None:
@@ -118,7 +118,7 @@ class Provider(ABC):
         return None
 
     def trace(self, known: KnownList) -> KnownList | None:
-        """Adds to a named list the agent and project that last used it, from old transcripts."""
+        """Returns `known` with the agent and project that old transcripts show for it, or None."""
         return None
 
     def findings(self) -> Iterable[Finding]:

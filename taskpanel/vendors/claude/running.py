@@ -36,7 +36,7 @@ from taskpanel.vendors.claude.vendor import ClaudeVendor
 class RunningAgent:
     def __init__(self, vendor: ClaudeVendor, agent_id: str, file: SessionFile) -> None:
         self.folders: tuple[Path, ...] = ()
-        """Where a change can alter this agent. The first holds its transcript."""
+        """The folders to watch for changes to this agent. The first holds its transcript."""
         self.stated = file
         """Its sessions file as it was at the last update."""
         self._vendor, self._config, self._id = vendor, vendor.home, agent_id
@@ -59,7 +59,7 @@ class RunningAgent:
 
     @property
     def notice(self) -> str | None:
-        """The reason why the agent's transcript is of no use to us, or None."""
+        """The warning to show if the transcript is unreadable or of an unknown format, or None."""
         session, kind = self._session, self._vendor.kind
         if session.problem:
             return registry.unreadable_notice(kind, session.problem)
@@ -268,7 +268,8 @@ class _SessionList:
         is_copy = first != file.id and is_generated(first)
         if is_copy and not ending_of(transcript.with_stem(first)).has_moved:
             self.forked_from = ledger_ref(self._config, first)
-        # The variable is not remembered, so an earlier process's calls say nothing of this one.
+        # A resumed session does not keep the list's environment variable, so an earlier process's
+        # calls say nothing of this one.
         calls = [call for call in self._latest.calls if call.at >= file.started]
         named = self._named
         is_settled = named and not named.is_guess and distance(named.ref.path, calls) is not None
