@@ -56,7 +56,7 @@ def list_in_settings(config: Path, cwd: Path) -> str | None:
 
 
 def exact_ledger(config: Path, name: str) -> ListRef:
-    """Return the ledger that has this id or team name, whether or not it exists yet."""
+    """Return a reference to the ledger with this id or team name, which need not exist yet."""
     ref = ledger_ref(config, name)
     if os.path.isdir(ref.path):
         # A disk that ignores letter case still reports events under the folder's own spelling.
@@ -72,7 +72,7 @@ def exact_ledger(config: Path, name: str) -> ListRef:
 
 
 def similar_names(ref: ListRef) -> tuple[str, ...]:
-    """Returns up to three ledgers beside `ref` whose names the user may have meant."""
+    """Returns the names of up to three other ledgers that the user may have meant by `ref`."""
     import difflib
 
     typed, config = ref.name.lower(), ref.path.parent.parent

@@ -49,7 +49,7 @@ def _last_statuses(
 
 
 class Follower:
-    """A subscriber of the store that follows one request.
+    """Keeps `view` up to date with the list that a request leads to, and with the agents.
 
     Only the store calls `wanted`, `receive` and `crashed`. Any thread may call the rest.
     """
@@ -98,7 +98,7 @@ class Follower:
             self.remotes.disconnect()
 
     def browse(self, ref: ListRef | None) -> None:
-        """Show this list until told otherwise, or with None return to what was asked for."""
+        """Show this list until told otherwise, or with None return to the original request."""
         self._ask(self._browsing()._replace(ref=ref) if ref else self.request)
 
     def browse_agent(self, agent: Agent) -> None:
@@ -106,7 +106,7 @@ class Follower:
         self._ask(self._browsing()._replace(agent_id=agent.id))
 
     def go_back(self) -> None:
-        """Swap between what was asked for and the list before this one."""
+        """Show the previous list, or if the user is browsing, return to the original request."""
         self.browse(self.view.previous if self._asked is self.request else None)
 
     def open_all_lists(self, wanted: bool) -> None:
@@ -115,14 +115,15 @@ class Follower:
         self._store.wake()
 
     def follow_work(self) -> None:
-        """From now on, views also have the work of the sessions on show."""
+        """From now on, views also have the edits, commands and checks of the sessions shown."""
         self._wants_work = True
         self._store.wake()
 
     def follow_inbox(self, *, for_panel: bool) -> None:
-        """From now on, views mark the results that the user has not seen.
+        """From now on, views mark the agents whose results the user has not seen.
 
-        With `for_panel`, they also keep the agents that died and, under `no_reset`, a cleared list.
+        With `for_panel`, they also keep the agents that died. If the `no_reset` setting is on too,
+        they keep showing a finished list after the agent has cleared it.
         """
         from taskpanel.store.inbox_feed import InboxFeed
 
@@ -131,14 +132,14 @@ class Follower:
         self._store.wake()
 
     def look_at(self, agent: Agent | None) -> None:
-        """Says that the user looks at this agent now, or with None, at none."""
+        """Mark this agent's result as seen. None means that the user has looked away."""
         if self._inbox:
             self._inbox.look_at(agent)
 
     def follow_remotes(
         self, remotes: Sequence[Remote], on_event: Callable[["Record"], object] | None = None
     ) -> None:
-        """Views also have the agents of these remotes, for as long as all agents are on show."""
+        """Add these remotes' agents to the views, whenever all agents are shown."""
 
         def make() -> "RemoteFeed":
             from taskpanel.store.remote_feed import RemoteFeed
