@@ -2,6 +2,9 @@
 
 import re
 
+# An empty diff means that none was recorded, so a new, empty file has this one.
+EMPTY_FILE = "@@ -0,0 +0,0 @@\n"
+
 
 def hunks_of(patch: str) -> str:
     """Returns a unified diff of one file without the header lines before its first hunk."""
@@ -11,9 +14,9 @@ def hunks_of(patch: str) -> str:
 
 def whole_file_diff(content: str, sign: str = "+") -> str:
     """Returns the hunk that adds a new file, or with the sign "-", that removes one."""
-    lines = content.removesuffix("\n").split("\n") if content else []
-    if not lines:
-        return ""
+    if not content:
+        return EMPTY_FILE if sign == "+" else ""
+    lines = content.removesuffix("\n").split("\n")
     span = f"1,{len(lines)}"
     header = f"@@ -0,0 +{span} @@" if sign == "+" else f"@@ -{span} +0,0 @@"
     end = "\n" if content.endswith("\n") else "\n\\ No newline at end of file\n"

@@ -200,6 +200,8 @@ class FileEdited(NamedTuple):
     change: Literal["updated", "created", "deleted"] = "updated"
     started: float | None = None
     """When the edit began, if it may have no `CallStarted` of its own, as in a script."""
+    moved_from: str = ""
+    """The file's absolute path before this edit, if the edit moved it."""
 
 
 class TaskChanged(NamedTuple):

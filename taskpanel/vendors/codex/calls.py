@@ -143,13 +143,16 @@ def files_edited(item: Record, at: float, cwd: Path | None) -> Iterator[FileEdit
             diff = whole_file_diff(field(change, "content", ""), "+" if kind == "add" else "-")
         else:
             diff = hunks_of(field(change, "unified_diff", ""))
-        edit = _edit(call_id, at, cwd, field(change, "move_path", path), diff, kind)
+        edit = _edit(call_id, at, cwd, path, field(change, "move_path", ""), diff, kind)
         yield edit._replace(started=milliseconds_field(item, "started_at_ms"))
 
 
-def _edit(call_id: str, at: float, cwd: Path | None, path: str, diff: str, kind: str) -> FileEdited:
-    path = os.path.normpath(os.path.join(cwd or "", path))
-    return FileEdited(f"{KIND}:{call_id}:{path}", at, path, diff, _CHANGES.get(kind, "updated"))
+def _edit(
+    call_id: str, at: float, cwd: Path | None, path: str, moved_to: str, diff: str, kind: str
+) -> FileEdited:
+    old, new = (os.path.normpath(os.path.join(cwd or "", p)) for p in (path, moved_to or path))
+    edit = FileEdited(f"{KIND}:{call_id}:{new}", at, new, diff, _CHANGES.get(kind, "updated"))
+    return edit if old == new else edit._replace(moved_from=old)
 
 
 class ToolReport(NamedTuple):
@@ -185,4 +188,5 @@ def files_patched(call_id: str, at: float, cwd: Path | None, patch: str) -> Iter
         else:
             diff = "".join(f"{line}\n" for line in lines)
             diff = f"@@\n{diff}" if diff and not diff.startswith("@@") else diff
-        yield _edit(call_id, at, cwd, (moved[1] if moved else name).strip(), diff, verb.lower())
+        moved_to = moved[1].strip() if moved else ""
+        yield _edit(call_id, at, cwd, name.strip(), moved_to, diff, verb.lower())

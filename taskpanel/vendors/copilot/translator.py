@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from taskpanel.agents import events
-from taskpanel.agents.diffs import hunks_of
+from taskpanel.agents.diffs import EMPTY_FILE, hunks_of
 from taskpanel.agents.events import Action, AgentEvent, CallStarted, TranscriptInfo
 from taskpanel.agents.reading import Translator
 from taskpanel.system.json_lines import Record, all_lines, parse_line
@@ -34,6 +34,7 @@ _TOOLS: dict[str, tuple[Action, str]] = {
 _CHANGES: dict[str, Any] = {"create": "created", "delete": "deleted"}
 _SHELL_NOTE = re.compile(r"(?:\A|\n)<[^\n]*shellId: ([^\s>]+)([^\n]*)>\Z")
 _EXIT_NOTE = re.compile(r" completed with exit code (\d{1,10})")
+_HUNK_HEADER = re.compile(r"@@ -(\d+),(\d{1,9}) \+(\d+),(\d{1,9}) @@")
 _STATEMENTS_RUN = re.compile(r"\nCompleted (\d{1,6}) statement")
 _REWOUND = "the session was rewound, which hides how its plan changed"
 # Records of these kinds can come in great numbers with no word from the model.
@@ -145,11 +146,14 @@ class CopilotTranslator(Translator):
 
     def _results(self, call: CallStarted, data: Record, at: float) -> Iterator[AgentEvent]:
         result = field(data, "result", Record())
-        yield from self._command(call, data, field(result, "content", ""), at)
+        text = field(result, "content", "")
+        yield from self._command(call, data, text, at)
         diffs = field(result, "detailedContent", "").split("\ndiff --git ")[1:]
         for number, edit in enumerate(field(data, "fileEdits", list[object]())):
             if path := field(edit, "path", ""):
-                diff = hunks_of(diffs[number]) if number < len(diffs) else ""
+                diff = _hunks(diffs[number]) if number < len(diffs) else ""
+                if call.tool == "create" and text.endswith(" with 0 characters"):
+                    diff = EMPTY_FILE
                 change = _CHANGES.get(field(edit, "kind", ""), "updated")
                 path = os.path.join(self.info.cwd or "", path)
                 yield events.FileEdited(f"{call.id}:{number}", at, path, diff, change)
@@ -243,6 +247,20 @@ class CopilotTranslator(Translator):
             elif _is_rewind(record):
                 todos.problem = _REWOUND
         return todos
+
+
+def _hunks(patch: str) -> str:
+    """Returns the hunks of a patch, without an empty last line of context.
+
+    Copilot counts the end of a file as one more, empty line, which `git apply` cannot find.
+    """
+    hunks = hunks_of(patch)
+    start = hunks.rfind("\n@@") + 1
+    last = _HUNK_HEADER.match(hunks, start)
+    if not (last and hunks.endswith("\n \n")):
+        return hunks
+    header = f"@@ -{last[1]},{int(last[2]) - 1} +{last[3]},{int(last[4]) - 1} @@"
+    return hunks[:start] + header + hunks[last.end() :].removesuffix(" \n")
 
 
 def _is_rewind(record: Record) -> bool:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
-from taskpanel.agents.diffs import hunks_of
+from taskpanel.agents.diffs import EMPTY_FILE, hunks_of
 from taskpanel.agents.events import (
     Action,
     AgentEvent,
@@ -216,6 +216,8 @@ class ChatTranslator(Translator):
             shown = field(call, "resultDisplay", Record())
             if path := field(shown, "filePath", "") or field(given, "file_path", ""):
                 diff = hunks_of(field(shown, "fileDiff", ""))
+                if shown.get("isNewFile") and shown.get("newContent") == "":
+                    diff = EMPTY_FILE
                 edit = FileEdited(key, at, os.path.join(cwd or "", path), diff)
                 yield edit._replace(change="created") if shown.get("isNewFile") else edit
         elif name == "write_todos" and not self.info.is_subagent:

@@ -5,6 +5,8 @@ change, and names the events that the open reply has already given.
 """
 
 import os
+import re
+import textwrap
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -79,6 +81,7 @@ _CHANGES: dict[str, Literal["created", "deleted"]] = {
     "delete": "deleted",
     "deleted": "deleted",
 }
+_INDENTATION = re.compile(r"^[ \t]{1,64}", re.MULTILINE)
 _NOTES_AFTER_OUTPUT = (
     "\n\n<shell_metadata>",
     "\n\n<bash_metadata>",
@@ -356,6 +359,7 @@ def _edits(started: CallStarted, call: Call) -> Iterator[FileEdited]:
             paths = (field(each, name, "") for name in ("movePath", "filePath", "file"))
             yield edit._replace(
                 path=next(filter(None, paths), ""),
+                moved_from=field(each, "movePath", "") and field(each, "filePath", ""),
                 diff=hunks_of(field(each, "patch", "") or field(each, "diff", "")),
                 change=_CHANGES.get(
                     field(each, "type", "") or field(each, "status", ""), "updated"
@@ -365,4 +369,19 @@ def _edits(started: CallStarted, call: Call) -> Iterator[FileEdited]:
         content = field(call.input, "content", "")
         yield edit._replace(diff=edit.diff or whole_file_diff(content), change="created")
     else:
-        yield edit
+        old, new = (field(call.input, key, "") for key in ("oldString", "newString"))
+        yield edit._replace(diff=_indented(edit.diff, old, new))
+
+
+def _indented(diff: str, old: str, new: str) -> str:
+    """Puts back the indentation that all lines of a diff share, which OpenCode 1 removes.
+
+    It is the least with which the diff holds the edit's `old` and `new` text, if there is any.
+    """
+    deepest = max(_INDENTATION.findall(f"{old}\n{new}"), key=len, default="")
+    before, after = ("\n".join(re.findall(f"(?m)^[ {sign}](.*)", diff)) + "\n" for sign in "-+")
+    for width in range(len(deepest) + 1):
+        indent = deepest[:width]
+        if old in textwrap.indent(before, indent) and new in textwrap.indent(after, indent):
+            return re.sub(r"(?m)^[ +-](?=.*\S)", rf"\g<0>{indent}", diff)
+    return diff

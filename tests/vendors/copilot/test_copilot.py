@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from taskpanel.agents import events
+from taskpanel.agents.diffs import EMPTY_FILE
 from taskpanel.agents.registry import make_provider
 from taskpanel.vendors.copilot import vendor
 from tests.real_agents.recording import batches_of, provider_of
@@ -349,3 +350,22 @@ def test_a_fork_begins_with_no_todos(home):
     fork.sql("INSERT INTO todos (id, title) VALUES ('fix', 'Fix it another way')")
     tasks, outdated = plan()
     assert ([task.subject for task in tasks], outdated) == (["Fix it another way"], None)
+
+
+def diff_of(session, tool, hunks, said=""):
+    result = {"content": said, "detailedContent": f"\ndiff --git a/a b/a\n--- a\n+++ b\n{hunks}"}
+    session.end(session.start(tool, path="a"), fileEdits=[{"path": "a"}], result=result)
+    return found(events.FileEdited)[-1].diff
+
+
+def test_the_end_of_a_file_is_no_line_of_its_diff(session):
+    first = "@@ -1,2 +1,3 @@\n a\n+b\n \n"
+    assert diff_of(session, "edit", f"{first}@@ -8,3 +9,3 @@\n x\n-y\n+z\n \n") == (
+        f"{first}@@ -8,2 +9,2 @@\n x\n-y\n+z\n"
+    )
+    assert diff_of(session, "edit", whole := "@@ -1,2 +1,2 @@\n-x\n+y\n z\n") == whole
+
+
+def test_an_empty_file_has_no_line(session):
+    said = "Created file a with 0 characters"
+    assert diff_of(session, "create", "@@ -1,0 +1,1 @@\n+\n", said) == EMPTY_FILE

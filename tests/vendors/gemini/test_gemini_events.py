@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from taskpanel.agents.diffs import EMPTY_FILE
 from taskpanel.agents.events import (
     CallStarted,
     CommandRan,
@@ -161,6 +162,14 @@ def test_a_command_has_its_own_exit_code_and_output(rig, response, shown, expect
     (command,) = only(CommandRan, read(rig))
     assert (command.exit_code, command.output, command.is_output_cut) == expected
     assert command.cwd == rig.cwd / "lib"
+
+
+def test_a_new_empty_file_has_a_diff(rig):
+    shown = {"filePath": "a.py", "fileDiff": "--- a\n+++ b\n", "newContent": "", "isNewFile": True}
+    call = {"name": "write_file", "status": "success", "resultDisplay": shown}
+    reply = {"id": "m", "timestamp": "2026-12-26T07:29:00Z", "type": "gemini", "toolCalls": [call]}
+    rig.append(rig.play("todos", '"go"'), reply)
+    assert [each.diff for each in only(FileEdited, read(rig))] == [EMPTY_FILE]
 
 
 def test_a_command_that_was_refused_gives_none(rig):

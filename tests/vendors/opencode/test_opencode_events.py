@@ -210,6 +210,23 @@ def test_a_patch_gives_an_edit_for_each_file(rig):
         ("new.py", "created", "@@ -0,0 +1 @@\n+x\n"),
         ("moved.py", "updated", ""),
     ]
+    assert [each.moved_from for each in edits] == ["", "old.py"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "indent"),
+    [
+        ("        b()", "        c()", "    "),
+        ("if a:\n\t    b()\n", "if a:\n\t    c()\n", "\t"),
+        ("b()", "c()", ""),
+        ("if a:\n  b( )", "if a:\n        c()", ""),
+    ],
+)
+def test_a_diff_gets_back_the_indentation_that_the_edit_shows(rig, old, new, indent):
+    diff = "@@ -5,3 +5,3 @@\n \n {0}if a:\n-{0}    b()\n+{0}    c()\n"
+    given = {"filePath": "a.py", "oldString": old, "newString": new}
+    (edit,) = result_of(rig, "edit", given, diff=diff.format(""))
+    assert edit.diff == diff.format(indent)
 
 
 def test_a_status_with_half_an_emoji_is_imported(rig):
