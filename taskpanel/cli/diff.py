@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
@@ -10,6 +11,7 @@ from math import inf
 
 from taskpanel.agents import registry
 from taskpanel.agents.census import Census
+from taskpanel.agents.diffs import EMPTY_FILE
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import settings_of
 from taskpanel.cli.output import note
@@ -30,7 +32,7 @@ from taskpanel.operations.sessions import find_sessions, latest_session, log_of,
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, editable
-from taskpanel.work.session import Log
+from taskpanel.work.session import Log, work_of_task
 
 
 def diff_arguments(parser: ArgumentParser) -> None:
@@ -43,14 +45,11 @@ def diff_arguments(parser: ArgumentParser) -> None:
 
 def diff(options: Namespace) -> None:
     changes = _changes(options, settings_of(options))
-    files = [(_heading(edit), edit.hunks) for edit in changes.edits if edit.hunks]
+    files = [_in_git_format(edit) for edit in changes.edits if edit.is_known]
     if files and sys.stdout.isatty():
         _page(files)
     else:
-        # A patch needs the carriage returns that end its lines.
-        lines = "".join(f"{heading}\n{hunks}" for heading, hunks in files).split("\r\n")
-        sys.stdout.write("\r\n".join(_harmless(part) for part in lines))
-        sys.stdout.flush()
+        _print_patch("".join(f"{heading}\n{hunks}" for heading, hunks in files))
     for text in changes.notes:
         note(text)
 
@@ -79,8 +78,10 @@ def _sources(log: Log, census: Census, options: Namespace, settings: Settings) -
     is_live = options.session is None and log in map(log_of, census.agents)
     # The step of a plan is known by its text, which only the list has.
     name = None if is_live else session.session_id
-    entry = read_choice(census, census.choose(request_for(settings, name))).table.get(options.task)
-    if work := session.of_task(entry.task if entry else PlainTask(options.task, "")):
+    choice = census.choose(request_for(settings, name))
+    entry = read_choice(census, choice).table.get(options.task)
+    task = entry.task if entry else PlainTask(options.task, "")
+    if work := work_of_task(task, [session], choice.ref):
         return work.sources
     for claim in reversed(Claims().all()):
         if (claim.session, claim.task_id) == (session.session_id, options.task):
@@ -108,13 +109,39 @@ def _session_here(census: Census, settings: Settings) -> Log:
     raise NotFound("no agent has worked in this folder: give --session or --run")
 
 
-def _heading(edit: Edit) -> str:
-    name = clean(edit.name).lstrip("/")
-    old = "/dev/null" if edit.change == "created" else f"a/{name}"
-    new = "/dev/null" if edit.change == "deleted" else f"b/{name}"
-    # `patch` takes a name to end at its first space, unless a tab ends it.
-    end = "\t" if " " in name else ""
-    return f"--- {old}{end}\n+++ {new}{end}"
+def _in_git_format(edit: Edit) -> tuple[str, str]:
+    """Returns the heading and the hunks of an edit."""
+    name, old_name = (clean(each).lstrip("/") for each in (edit.name, edit.old_name or edit.name))
+    old, new = f"a/{old_name}", f"b/{name}"
+    lines = [f"diff --git {old} {new}"]
+    if edit.change == "created":
+        old = "/dev/null"
+        lines.append("new file mode 100644")
+    elif edit.change == "deleted":
+        new = "/dev/null"
+        lines.append("deleted file mode 100644")
+    elif old_name != name:
+        lines += [f"rename from {old_name}", f"rename to {name}"]
+    if hunks := "" if edit.hunks == EMPTY_FILE else edit.hunks:
+        # `patch` takes a name to end at its first space, unless a tab ends it.
+        lines += [each + "\t" * (" " in each[4:]) for each in (f"--- {old}", f"+++ {new}")]
+    return "\n".join(lines), hunks
+
+
+def _print_patch(patch: str) -> None:
+    """Prints a patch exactly to a file. A pipe gets no control characters: it may end on screen."""
+    # A patch needs the carriage returns that end its lines.
+    printed = patch if _prints_to_file() else "\r\n".join(map(_harmless, patch.split("\r\n")))
+    print(printed, end="", flush=True)
+    if printed != patch:
+        note("Control characters were removed. For an exact patch, redirect it to a file.")
+
+
+def _prints_to_file() -> bool:
+    try:
+        return stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+    except OSError:
+        return False
 
 
 def _harmless(text: str) -> str:

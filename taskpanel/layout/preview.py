@@ -118,7 +118,7 @@ def summary_lines(
         message = cut + message[len(cut) - most :]
     context = context._replace(
         state_of=lambda _: agent.state,
-        work_of=lambda task: work_of_task(task, [session]) if session else None,
+        work_of=lambda task: work_of_task(task, [session], agent.list.ref) if session else None,
     )
     parts = message, evidence, _task_lines(table, width, room - len(message), context)
     return [line for part in parts if part for line in ((), *part)][1 : height + 1]

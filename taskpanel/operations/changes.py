@@ -34,6 +34,12 @@ class Edit(NamedTuple):
     change: str
     hunks: str
     """The hunks of a unified diff, ending in a newline, or "" if the transcript has none."""
+    old_name: str = ""
+    """The name that the file had before it was moved. Only its first edit has this."""
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.hunks or self.old_name)
 
 
 class Changes(NamedTuple):
@@ -54,7 +60,7 @@ class Changes(NamedTuple):
         if counts := self.counts:
             files = counted(len(counts.files), "file")
             notes.append(f"In all: {files}, +{counts.added} -{counts.removed}.")
-        if names := dict.fromkeys(edit.name for edit in self.edits if not edit.hunks):
+        if names := dict.fromkeys(edit.name for edit in self.edits if not edit.is_known):
             notes.append(f"No diff was recorded for an edit of {', '.join(names)}.")
         return [*notes, MISSING]
 
@@ -73,7 +79,7 @@ def read_changes(sources: Iterable[Source]) -> Changes:
                         found[event.id, event.path] = event.at, edit
         except (FileNotFoundError, Unreadable):
             lost += 1
-    edits = [edit for _, edit in sorted(found.values(), key=lambda each: each[0])]
+    edits = _under_last_names(edit for _, edit in sorted(found.values(), key=lambda each: each[0]))
     return Changes(sorted(edits, key=lambda edit: edit.name), lost)
 
 
@@ -115,7 +121,23 @@ def _read_past(sources: Sequence["WorkSource"], settings: Settings) -> Changes:
     return changes._replace(lost=changes.lost + len(sources) - len(found))
 
 
+def _under_last_names(in_order: Iterable[Edit]) -> list[Edit]:
+    """Gives all edits of a moved file its last name, as `git apply` needs the move to be first."""
+    files: dict[str, list[Edit]] = {}
+    for edit in in_order:
+        own = [edit]
+        if earlier := files.pop(edit.old_name, None):
+            first, *rest = earlier
+            old_name = "" if first.change == "created" else first.old_name or first.name
+            own = [first._replace(old_name=old_name), *rest]
+            own += [edit._replace(old_name="")] if edit.hunks else []
+        files.setdefault(edit.name, []).extend(own)
+    return [each._replace(name=name) for name, edits in files.items() for each in edits]
+
+
 def _edit_of(event: FileEdited, cwd: Path | None) -> Edit:
-    name = event.path.removeprefix(os.path.join(checkout_of(cwd).top, "")) if cwd else event.path
+    top = os.path.join(checkout_of(cwd).top, "") if cwd else ""
     hunks = event.diff if event.diff.endswith("\n") or not event.diff else f"{event.diff}\n"
-    return Edit(name, event.change, hunks)
+    return Edit(
+        event.path.removeprefix(top), event.change, hunks, event.moved_from.removeprefix(top)
+    )

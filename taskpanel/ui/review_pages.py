@@ -58,6 +58,7 @@ class DiffPage(Sheet):
         for name, group in groupby(changes.edits, lambda edit: edit.name):
             edits = list(group)
             change = next((f" ({e.change})" for e in reversed(edits) if e.change != "updated"), "")
+            change += f" (moved from {edits[0].old_name})" if edits[0].old_name else ""
             files.append((name + change, "".join(edit.hunks for edit in edits) + "\n"))
         self._diff = styled_diff(files)
         if files:

@@ -1,13 +1,18 @@
 """`diff`, and the evidence in `agents`."""
 
+import itertools
 import subprocess
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from taskpanel.agents.diffs import whole_file_diff
+from taskpanel.agents.events import FileEdited
+from taskpanel.operations import changes
 from taskpanel.vendors.claude.stand_in import StandIn
 from tests.support.agent_files import append, created_line, transcript_path
+from tests.support.terminal import TASKPANEL
 
 
 @pytest.fixture
@@ -33,7 +38,7 @@ def test_the_diff_of_the_agent_here_applies_as_a_patch(run, agent, tmp_path):
 
 
 def test_a_task_and_a_session_can_be_named(run, agent):
-    assert run("diff", "--task", "1").out.splitlines()[2:] == [
+    assert run("diff", "--task", "1").out.splitlines()[3:] == [
         "@@ -1,1 +1,2 @@",
         "-one",
         "+two",
@@ -54,6 +59,44 @@ def test_a_file_cannot_act_on_the_terminal(run, agent):
     agent.change("a\x1b.py", "", "\x1b]0;title\x07")
     assert "+]0;title\n" in (out := run("diff").out)
     assert "\x1b" not in out
+
+
+def test_a_file_gets_the_exact_patch_and_a_pipe_is_told_that_it_does_not(agent, tmp_path):
+    agent.change("bold.sh", "", "echo \x1b[1m")
+    with (tmp_path / "patch").open("w") as file:
+        exact = subprocess.run([TASKPANEL, "diff"], stdout=file, stderr=subprocess.PIPE, check=True)
+    piped = subprocess.run([TASKPANEL, "diff"], capture_output=True, check=True)
+    assert "+echo \x1b[1m\n" in (tmp_path / "patch").read_text()
+    assert b"+echo [1m\n" in piped.stdout
+    assert [b"Control characters" in each.stderr for each in (exact, piped)] == [False, True]
+
+
+def test_moves_and_empty_files_apply_as_a_patch(run, agent, project, monkeypatch):
+    def edit(name, diff="", change="updated", old=""):
+        at = next(times)
+        return FileEdited(str(at), at, str(project / name), diff, change, None, old)
+
+    times, count = itertools.count(1), "@@ -1 +1 @@\n-{}\n+{}\n".format
+    edits = [
+        edit("__init__.py", whole_file_diff(""), "created"),
+        edit("z", count(1, 2)),
+        edit("m", count(2, 3), old=str(project / "z")),
+        edit("a b", old=str(project / "m")),
+        edit("draft", whole_file_diff("new\n"), "created"),
+        edit("final", old=str(project / "draft")),
+        edit("kept", old=str(project / "lone")),
+        edit("gone", whole_file_diff("1\n", "-"), "deleted"),
+    ]
+    batch = SimpleNamespace(events=edits, info=SimpleNamespace(cwd=project))
+    vendor = SimpleNamespace(reader=lambda *_: SimpleNamespace(read=lambda: [batch]))
+    monkeypatch.setattr(changes, "registry", SimpleNamespace(make_vendor=lambda *_: vendor))
+    for name in ("z", "lone", "gone"):
+        (project / name).write_text("1\n")
+    result = run("diff")
+    subprocess.run(["git", "apply"], input=result.out, text=True, check=True)
+    files = {path.name: path.read_text() for path in project.iterdir()}
+    assert files == {"__init__.py": "", "a b": "3\n", "final": "new\n", "kept": "1\n"}
+    assert "No diff was recorded" not in result.err
 
 
 def test_agents_has_the_evidence_of_the_session(run, agent):

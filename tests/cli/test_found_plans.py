@@ -66,3 +66,13 @@ def test_the_status_line_and_a_name_reach_the_plan_too(run, agent, monkeypatch):
     )
     assert run("status", "--status-line").out == "2/3\n"
     assert run("status", "project").out == "2/3\n"
+
+
+def test_the_diff_of_a_box_has_the_work_since_the_tick_before(run, agent):
+    agent.write("floor.py", "concrete\n")
+    agent.tick("TODO.md", "T002")
+    agent.write("wall.py", "tiles\n")
+    agent.tick("TODO.md", "T003")
+    tile = run("show", "--json").json["tasks"][2]["id"]
+    out = run("diff", "--task", tile).out
+    assert ("+tiles" in out, "+concrete" in out) == (True, False)

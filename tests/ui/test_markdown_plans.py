@@ -78,3 +78,18 @@ async def test_a_tick_shows_the_work_since_the_tick_before(config):
     assert facts.pop("Dig") == "+2 −0 tests pass"
     assert facts.pop("Paint") == facts.pop("Buy the land") == ""
     assert facts == dict.fromkeys(("Pour", "Tile", "Seal"), "+3 −0 not checked")
+
+
+async def test_the_board_marks_the_box_whose_check_fails(config):
+    agent = TickingAgent(config, config.parent / "shop", seconds_ago=60)
+    (agent.cwd / "TODO.md").write_text("- [ ] Dig\n- [ ] Pour\n")
+    agent.write("hole.py", "a\n")
+    agent.run("pytest | tail -1", "1 failed in 0.1s")
+    agent.tick("TODO.md", "Dig")
+    async with open_panel(config, None, size=(160, 14)) as panel:
+        await panel.press("A")
+        await panel.shows_in_time("✗ pytest  2 files")
+        await panel.shows_in_time("1 Dig")
+        assert any(
+            "1 Dig" in line and "✗ pytest" in line.partition("Dig")[2] for line in panel.lines
+        )
