@@ -114,7 +114,7 @@ def is_cut(output: str) -> bool:
 
 
 def command_ran(item: Record, at: float) -> Iterator[CommandRan]:
-    """Reads a `CommandExecution` item."""
+    """Yields the event for a `CommandExecution` item, or none if the user declined the command."""
     if item.get("status") != "declined":
         output = field(item, "aggregated_output", "")
         # Codex gives -1 to a command that it killed.
@@ -133,7 +133,7 @@ def command_ran(item: Record, at: float) -> Iterator[CommandRan]:
 
 
 def files_edited(item: Record, at: float, cwd: Path | None) -> Iterator[FileEdited]:
-    """Reads a `FileChange` item, or a `patch_apply_end` event."""
+    """Yields an event for each file of a successful `FileChange` item or `patch_apply_end`."""
     if item.get("status", "completed") != "completed" or not item.get("success", True):
         return
     call_id = field(item, "id", "") or field(item, "call_id", "")
@@ -156,7 +156,7 @@ def _edit(
 
 
 class ToolReport(NamedTuple):
-    """What a command or a patch told the model. An older Codex keeps no other record of them."""
+    """A command's or patch's result as the model got it. An older Codex keeps no other record."""
 
     output: str
     exit_code: int | None

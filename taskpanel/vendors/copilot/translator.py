@@ -90,7 +90,7 @@ class CopilotTranslator(Translator):
             case "session.usage_record":
                 yield events.TokensUsed(key, at, _tokens(field(data, "usage", Record())))
             case kind if not record.get("agentId"):
-                # A subagent's records stand among its lead's. Its prompt and reply are no turn.
+                # A subagent's records are mixed with its lead's, but never begin or end a turn.
                 yield from self._turn_events(kind, key, data, at)
 
     def _turn_events(self, kind: object, key: str, data: Record, at: float) -> Iterator[AgentEvent]:
@@ -222,9 +222,10 @@ class CopilotTranslator(Translator):
             yield events.PlanSet(key, at, steps)
 
     def _todos_before(self, key: str) -> Todos:
-        """Returns the todos before the result or the rewind with this id.
+        """Returns our copy of the todos, as they stand before the result or rewind with id `key`.
 
-        A reading may begin in the middle of the file, so the earlier SQL is run at first use.
+        A reading may begin in the middle of the file, so the first call builds the copy from all
+        the earlier SQL. Later calls return the copy that we keep.
         """
         if self._todos:
             return self._todos

@@ -227,7 +227,7 @@ class ChatTranslator(Translator):
 
 
 class SingleObjectReader:
-    """Follows a chat of the older format, in which only the last message still changes."""
+    """Reads events from a chat of the older format: one JSON object, whose last message changes."""
 
     def __init__(self, path: Path, info: TranscriptInfo, span: Span) -> None:
         self._path, self._info, self._cursor = path, info, span.cursor or {}
@@ -258,7 +258,7 @@ class SingleObjectReader:
 
 
 def is_doubtful(end: TurnEnded) -> bool:
-    """Whether the turn's end is only inferred from a remark in the chat, and so may be wrong."""
+    """Whether the turn's end is only inferred from a notice of Gemini's, and so may be wrong."""
     return end.id.endswith(_DOUBTFUL)
 
 
@@ -310,7 +310,7 @@ def _call_started(key: str, at: float, call: Record, reply: str) -> CallStarted:
 
 
 def _response(call: Record) -> str:
-    """Returns what the model was told of the call."""
+    """Returns the call's output as Gemini sent it to the model."""
     responses = (field(part, "functionResponse", Record()) for part in records_in(call, "result"))
     return next((field(each.get("response"), "output", "") for each in responses if each), "")
 
@@ -344,7 +344,10 @@ def _shell_result(call: Record) -> tuple[int | None, str, bool]:
 
 
 def _without_last_line(text: str, label: str) -> tuple[str, str]:
-    """Splits off the last line if it begins with `label`, and returns that line's value too."""
+    """Splits off a last line that begins with `label`. Returns the rest, and the line's value.
+
+    Without such a line, it returns the whole text and an empty value.
+    """
     rest, _, last = text.rpartition("\n")
     return (rest, last.removeprefix(label)) if rest and last.startswith(label) else (text, "")
 

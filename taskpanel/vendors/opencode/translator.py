@@ -267,7 +267,10 @@ def _part_size(event: AgentEvent) -> int:
 
 
 def _settled_count(messages: Sequence[Message]) -> int:
-    """Counts the messages before the one that may still change, which is the last of its kind."""
+    """Returns how many of the first messages can no longer change.
+
+    The count stops at an unfinished last reply, or at a last prompt whose text is not yet stored.
+    """
     for index, message in reversed(list(enumerate(messages))):
         if message.role == "assistant":
             if not (message.completed or message.error):
