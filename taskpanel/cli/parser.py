@@ -110,7 +110,10 @@ def first_word(
 
 
 def _command_of(arguments: list[str]) -> tuple[str | None, list[str]]:
-    """Split off the command's name, which may follow options. The default is `watch`."""
+    """Return the command's name, which may follow options, and the other arguments.
+
+    The default is `watch`. The name is None for the program's own `--help` or `--version`.
+    """
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:], "--help"]
     if arguments[:1] == ["run"] and arguments[1:2] and arguments[1] in COMMANDS:

@@ -45,7 +45,7 @@ class _Format(NamedTuple):
     as_json: bool
     for_tmux: bool
     in_agent: bool
-    """This is True in an agent's own status line, which shows no state and no caveat."""
+    """Whether the line is for an agent's own status bar, which omits its state and any doubt."""
 
     def of_list(self, reading: Reading) -> str:
         if reading.choice.is_elsewhere:

@@ -31,13 +31,11 @@ class Screen(NamedTuple):
     steady_lines: tuple[str, ...]
     """The lines as plain text, with NULs in place of whatever changes by itself."""
     content: tuple[tuple[str, tuple[str | Style, ...]], ...]
-    """Each steady word with its styles, since a choice can be marked by colour alone."""
+    """Each word of `steady_lines` with its styles, since colour alone can mark a choice."""
 
     @property
     def text(self) -> str:
-        """The screen's words that do not animate, joined with no spaces so that wrapping is
-        ignored.
-        """
+        """The words of `steady_lines`, joined with no spaces so that wrapping is ignored."""
         return "".join(word for word, _ in self.content)
 
 
@@ -127,9 +125,10 @@ class AgentPane(PaneReader):
         return self._find()
 
     def look(self) -> tuple[tmux_keys.Capture, Agent | None]:
-        """Captures the pane, and then reads the agent.
+        """Returns a capture of the pane, and the agent as read after it, or None if it has ended.
 
-        In this order, a change before the capture shows in the files, and tmux notices a later one.
+        In this order, a change before the capture shows in the files. A later change to the screen
+        is caught when a key is sent.
         """
         return self.capture(), self.read_agent()
 

@@ -73,7 +73,7 @@ class Answering:
         self._is_typing = False
         """Whether a text field is known to have the focus."""
         self._foreseen: Screen | None = None
-        """The screen that the user's harmless keys led to, which they need not wait to see."""
+        """The screen after a key that cannot have answered. The next key may go to it at once."""
         self._result_seen_at = self._loss_seen_at = -math.inf
         """When the user can have seen the result of the last answer, and the last lost key."""
         self._last_answer: KeyPress | None = None
@@ -81,7 +81,10 @@ class Answering:
         """Whether a key was lost, so that Enter could confirm something that was not meant."""
 
     def press(self, press: KeyPress) -> Outcome:
-        """Sends the key if that is safe. Raises `Refused` if the pane or the key is in doubt."""
+        """Sends the key only if the user has seen the prompt as it is now, and returns the outcome.
+
+        Raises `Refused` if the pane or the key is in doubt.
+        """
         if self._has_ended:
             return Outcome.PROMPT_GONE
         is_early = press.at < self._result_seen_at or self._is_repeat(press)
@@ -173,7 +176,7 @@ class Answering:
         return Outcome.SENT if self._still_waits(self._pane.read_agent()) else Outcome.ANSWERED
 
     def _still_waits(self, now: Agent | None) -> bool:
-        """Returns whether the agent is at our prompt. Once it is not, no key is sent again."""
+        """Returns whether the agent is still at our prompt. If not, it stops all later keys."""
         if now is None or not is_same_prompt(self._agent, now):
             self._has_ended = True
             return False
@@ -181,7 +184,10 @@ class Answering:
         return True
 
     def _await_harmless_result(self, press: KeyPress, before: Screen) -> Screen | None:
-        """Returns the screen after the agent has reacted, or None if the key may have answered."""
+        """Waits for the agent to react to a key that was just sent, and returns the new screen.
+
+        Returns None if the key may have answered. It also notes whether a text field has the focus.
+        """
         key, is_text = press.key, press.is_paste or len(press.key) == 1
         if self._is_typing and key == " ":
             return before

@@ -23,9 +23,9 @@ class AnswerPage(Page):
     shows_all_agents = True
 
     def __init__(self, panel: Panel, agent: Agent, earlier: Preview | None) -> None:
-        """Opens the page for an agent.
+        """Opens the page for a waiting agent.
 
-        `earlier` is the preview in which the user has been looking at it.
+        `earlier` is the preview that already showed its prompt, if any. That screen counts as seen.
         """
         super().__init__(panel)
         self.preview: Preview = Preview(panel, _CAPTURE_SECONDS)
@@ -34,7 +34,7 @@ class AnswerPage(Page):
         self._agent, self._clock = agent, panel.follower.clock
         self._answering = Answering(agent, AgentPane(agent, panel.settings, self._clock))
         self._presses: deque[KeyPress] = deque()
-        """The first of these is being sent."""
+        """The keys that wait to be sent, in order. The first is being sent now."""
         self._notice: Notice | None = None
         self._has_ended = False
         self._scrolled = 0

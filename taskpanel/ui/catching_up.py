@@ -16,7 +16,7 @@ DAY_SECONDS = 86400
 class CatchingUp:
     def __init__(self, history: "History | None", settings: Settings) -> None:
         self.percent: int | None = None
-        """How far it is, while it reads."""
+        """The progress of the import that is under way, or None if there is none."""
         self._history, self._settings = history, settings
         self._turn = asyncio.Lock()
         self._done_at = -inf
@@ -25,9 +25,10 @@ class CatchingUp:
     async def run(
         self, is_wanted: Callable[[], bool], unless_within: float = 0.0, since: float = -inf
     ) -> bool:
-        """Imports new transcripts into history.
+        """Imports the transcripts written after `since` into history, and returns True if it did.
 
-        Returns False if that was not needed, or was stopped because `is_wanted` turned false.
+        It does nothing if an import finished in the last `unless_within` seconds, and stops once
+        `is_wanted` returns False.
         """
 
         def should_stop() -> bool:

@@ -108,7 +108,7 @@ class ListPage(Page):
         return stacked([*top, *body], bottom, height)
 
     def _turns_body(self, session: "SessionWork", width: int, height: int) -> list[Line]:
-        """Draws the turns and the lines under them.
+        """Draws the session's turns, and under them the activity, last message and totals.
 
         The turns get half the height if they need it.
         """
