@@ -67,7 +67,10 @@ def _changes(options: Namespace, settings: Settings) -> Changes:
     else:
         from taskpanel.history.archive import History
 
-        return changes_of_past_session(History(), settings, options.session)
+        changes = changes_of_past_session(History(), settings, options.session)
+        if options.task is not None:
+            raise NotFound("this session's transcript is gone, so its tasks are unknown: try --run")
+        return changes
     return read_changes(_sources(log, census, options, settings))
 
 

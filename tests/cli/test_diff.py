@@ -119,6 +119,16 @@ def test_history_leads_to_the_changes_or_says_that_they_are_gone(run, agent, con
         assert f"1 file, {counts}" in result.err
 
 
+def test_a_task_is_not_given_the_counts_of_its_whole_session(run, agent, config):
+    run("history")
+    for path in config.glob("projects/*/*.jsonl"):
+        path.unlink()
+    result = run("diff", "--session", agent.session, "--task", "1")
+    assert "+3 -1" not in result.err
+    assert "try --run" in result.err
+    assert "no session 'beef'" in run("diff", "--session", "beef", "--task", "1").err
+
+
 def test_a_new_file_with_no_last_line_break_is_marked():
     assert whole_file_diff("a") == "@@ -0,0 +1,1 @@\n+a\n\\ No newline at end of file\n"
     assert whole_file_diff("a\n") == "@@ -0,0 +1,1 @@\n+a\n"
