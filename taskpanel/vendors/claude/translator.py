@@ -69,8 +69,10 @@ _INTERRUPTED = "[Request interrupted"
 _LOCAL_COMMANDS = ("<command-name>", "<local-command-", "<bash-")
 _NOTIFICATIONS = ("<task-notification>", "<teammate-message")
 _ADDED_CONTEXT = ("<ide_", "<system-reminder>")
-# If a command line ends with one of these, exit status 1 is reported as a success.
-_LENIENT_PROGRAMS = ("grep", "rg", "find", "diff", "test", "[")
+# If the last command of a line begins like this, exit status 1 is reported as a success.
+_LENIENT = r"\s*(?:git .*?)?(?:[ef]?grep|rg|find|diff|test|\[)(?:\s|$)"
+# A separator of commands has no such meaning inside these.
+_QUOTED = r"""\\[\s\S]|'.*?'|"(?:\\.|[^"\\\n])*"|>&|&>"""
 
 
 def _object(keys: str, **inner: Any) -> Any:
@@ -98,6 +100,7 @@ _RECORD = _object(
     requestSessionId teamName agentName isSidechain isMeta isCompactSummary isApiErrorMessage
     apiErrorStatus error content customTitle aiTitle prUrl continuedInSessionId promptId
     turnPromptId""",
+    attachment=_object("prompt"),
     message=_MESSAGE,
     toolUseResult=_RESULT | str | list[Any] | None,
 )
@@ -138,6 +141,10 @@ class ClaudeTranslator(Translator):
                 # `claude -p` queues its prompt first, so older messages after this are a fork's.
                 self.notes.setdefault("opened", iso_field(record, "timestamp") or 0.0)
             return self._notified(field(record, "content", ""), self._time_of(record))
+        elif kind == "attachment":
+            # A subagent hears here that its background command has ended.
+            if text := field(record.get("attachment"), "prompt", ""):
+                return self._notified(text, self._time_of(record))
         elif kind == "custom-title":
             self._note(name=brief(field(record, "customTitle", "")) or None)
         elif kind == "ai-title":
@@ -329,7 +336,8 @@ class ClaudeTranslator(Translator):
     ) -> AgentEvent | None:
         """Returns the event for what a finished tool call did, if it is of interest.
 
-        `block` is the result as the model got it. A subagent of 2.1.87 has no `details`.
+        `block` is the result as the model got it. A subagent has no `details` in 2.1.87, nor
+        under `claude -p`.
         """
         call: _Call | None = self.open_calls.pop(call_id, None)
         action = call.started.action if call else None
@@ -383,12 +391,12 @@ class ClaudeTranslator(Translator):
             return self._ran(call, at, None if was_stopped else int(status[1]), output)
         if details is None:
             text = _text_of(block)
-            moved = re.match(r"Command .{0,80}background\w* .{0,20}with ID: (\w+)", text)
+            moved = re.match(r"Command .{0,200}?background.{0,40}?ID: (\w+)", text)
             shell = moved[1] if moved else ""
             is_silent = shell or text.endswith(" completed with no output)")
             output = "" if is_silent else text
-            last = re.split(r"[;&|\n]", call.started.target.strip())[-1].strip().partition(" ")[0]
-            is_proven, is_cut = last not in _LENIENT_PROGRAMS, text.startswith("<persisted-output>")
+            is_proven = not _ends_leniently(call.started.target)
+            is_cut = text.startswith("<persisted-output>")
         else:
             shell = field(details, "backgroundTaskId", "")
             errors = field(details, "stderr", "").partition("\nShell cwd was reset to ")[0]
@@ -448,6 +456,12 @@ class ClaudeTranslator(Translator):
 
 # Nearly all commands of a session run in one folder, and a `Path` is slow to make.
 _folder = lru_cache(maxsize=64)(Path)
+
+
+def _ends_leniently(script: str) -> bool:
+    """Whether Claude Code would report this script as a success if it exited with 1."""
+    commands = re.split(r"[;&|\n]", re.sub(_QUOTED, "", script).rstrip("; \n"))
+    return re.match(_LENIENT, commands[-1]) is not None
 
 
 def _id_of(record: Record, at: float) -> str:

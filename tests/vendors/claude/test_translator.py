@@ -23,6 +23,9 @@ from tests.support.agent_files import (
 
 RECORDINGS = Path(__file__).parents[2] / "fixtures" / "history" / "claude"
 A = session_id("a")
+TIMED_OUT = (
+    "Command did not complete within its 9s timeout and was moved to the background (ID: b1)"
+)
 
 
 @pytest.fixture
@@ -55,7 +58,7 @@ def failure_line(text):
 
 def notification(shell, summary):
     text = f"<task-id>{shell}</task-id><status>failed</status><summary>{summary}</summary>"
-    return line(type="queue-operation", timestamp=iso(), content=f"<task-notification>{text}")
+    return f"<task-notification>{text}"
 
 
 @pytest.mark.parametrize("version", ["2.1.358", "2.1.87"])
@@ -91,10 +94,17 @@ def test_a_commands_output_is_its_own_and_says_if_it_was_cut(provider, recorded)
         ("pytest", failure_line("Exit code 137\n[Request interrupted by user]"), [None]),
         ("pytest", failure_line("The user refused"), []),
         ("pytest", result_line(result={"stdout": "", "interrupted": True}), [None]),
-        # A subagent of 2.1.87 records only the text.
+        # A subagent of 2.1.87, or of `claude -p`, records only the text.
         ("npm test", result_line(text="1 passed"), [0]),
         ("npm test && grep ok log", result_line(text="1 failed"), [None]),
         ("pytest", result_line(text="Command running in background with ID: b1. Wait."), [None]),
+        ("pytest", result_line(text=TIMED_OUT), [None]),
+        ("pytest && git -C api diff", result_line(), [None]),
+        ("pytest && egrep x log 2>&1;", result_line(), [None]),
+        ("set -o pipefail; pytest | grep -E 'passed|failed'", result_line(), [None]),
+        ('pytest && grep "a;b" \\\n  log', result_line(), [None]),
+        ("grep x log; pytest -k 'a | grep b'", result_line(), [0]),
+        ("pytest && git status", result_line(), [0]),
     ],
 )
 def test_how_a_command_ended(provider, path, tool, command, result, codes):
@@ -105,7 +115,8 @@ def test_how_a_command_ended(provider, path, tool, command, result, codes):
 @pytest.mark.parametrize(
     "end",
     [
-        notification("b1", 'Background command "exit code 0" failed with exit code 2'),
+        line(type="queue-operation", content=notification("b1", '"exit code 0" has exit code 2')),
+        line(type="attachment", attachment={"prompt": notification("b1", "It has exit code 2")}),
         reply_line(("c2", "TaskOutput", {}), reply="m2")
         + result_line("c2", {"task": {"task_id": "b1", "status": "failed", "exitCode": 2}}),
     ],
