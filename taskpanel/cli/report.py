@@ -3,7 +3,9 @@
 import re
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.agents import registry
@@ -25,13 +27,18 @@ from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.system.git import commit_subjects
 from taskpanel.text import clean, counted, duration, local_time
+from taskpanel.work.evidence import Verdict
 
 if TYPE_CHECKING:
     from taskpanel.remotes.reports import HostReport
 
-# Unless the report is verbose, a longer list of open tasks or of commits is cut.
+# Unless the report is verbose, it is shortened beyond these. A terminal's size plays no part, so
+# that what is pasted is what was seen.
+_SCREEN_LINES = 40
 _MOST_LISTED = 6
 _MOST_FILES_NAMED = 3
+_MOST_TASKS_NAMED = 2
+_CHECKS: dict[Verdict, str] = {"passed": "passed", "unclear": "unclear", "none": "not checked"}
 _CODE_OR_WORD = re.compile(r"(?<![^\s(])`[^`]+`(?=[).,:;!?]*(?:\s|$))|\S+")
 # A word with one of these could be drawn as something else, or notify someone.
 _ACTIVE_MARKDOWN = re.compile(
@@ -44,7 +51,7 @@ def report_arguments(parser: ArgumentParser) -> None:
     # `run` in the options is the command's own function.
     about = "only this run, whenever it was"
     parser.add_argument("--run", dest="run_id", type=int, metavar="RUN", help=about)
-    about = "add files and tokens, and cut no list short"
+    about = "add files and tokens, and shorten nothing"
     parser.add_argument("--verbose", action="store_true", help=about)
     add_flags(parser, "--ascii", "--json")
     add_remotes(parser)
@@ -98,10 +105,14 @@ def _written(
 ) -> list[_Written]:
     # A run's sessions may have done much else, which is not asked for.
     sessions = selection.sessions(wanted.since) if wanted.run is None else ()
-    return [
-        _Written(each.name, each.branch, list(_Writer(each, glyphs, is_verbose).lines()))
-        for each in sections(selection.runs(), sessions, wanted.since)
-    ]
+    found = sections(selection.runs(), sessions, wanted.since)
+    writers = [_Writer(each, glyphs, is_verbose) for each in found]
+    bodies = [list(each.lines()) for each in writers]
+    # A section also has a heading and an empty line.
+    is_long = sum(len(body) + 2 for body in bodies) > _SCREEN_LINES
+    if is_long and not is_verbose and wanted.run is None:
+        bodies = [list(each.short_lines()) for each in writers]
+    return [_Written(s.name, s.branch, body) for s, body in zip(found, bodies, strict=True)]
 
 
 def _ask(
@@ -143,20 +154,21 @@ def _as_safe_line(line: str) -> str:
 
 
 class _Writer:
-    """Writes the lines under the heading of one section."""
+    """Writes the lines under the heading of one section, in full or in short."""
 
     def __init__(self, section: Section, glyphs: Glyphs, is_verbose: bool) -> None:
         self._section, self._glyphs, self._is_verbose = section, glyphs, is_verbose
 
     def lines(self) -> Iterator[str]:
         section = self._section
-        failed = [*map(self._task, section.failed), *map(self._session, section.failed_sessions)]
         parts = {
-            "Done": list(map(self._task, section.done)),
-            "Failed its check": failed,
-            "Left": self._cut(list(map(self._task, sorted(section.left, key=_is_untouched)))),
+            "Done": [f"[x] {self._task(each)}" for each in section.done],
+            "Failed its check": self._failed("[x] "),
+            "Left": [
+                f"[ ] {each}" for each in self._left(inf if self._is_verbose else _MOST_LISTED)
+            ],
             "Without a list": self._unlisted(),
-            "Commits": self._commits(),
+            "Commits": [*self._cut(self._commits()), *self._pull_requests()],
         }
         for heading, items in parts.items():
             if items:
@@ -165,14 +177,51 @@ class _Writer:
         if self._is_verbose:
             yield f"\n{self._total()}"
 
+    def short_lines(self) -> Iterator[str]:
+        """Sums up what went well, and still names every failure and every task that is left."""
+        hashes = self._cut([each[:7] for each in self._section.commits])
+        parts = {
+            "Done": [line for run in self._section.done_by_run for line in self._done_in(run)],
+            "Failed its check": self._failed(),
+            "Left": self._left(1),
+            "Without a list": self._cut(self._unlisted()),
+            "Commits": [_listed(hashes)] if hashes else [],
+        }
+        yield from (f"- {label}: {item}" for label, items in parts.items() for item in items)
+        yield from (f"- {each}" for each in self._pull_requests())
+
+    def _done_in(self, run: int) -> list[str]:
+        """Sums up a run by its session's title and its largest tasks."""
+        tasks = self._section.done_by_run[run]
+        summed = [each for each in tasks if each.effort.evidence.check != "failed"]
+        if len(summed) <= _MOST_TASKS_NAMED:
+            return list(map(self._task, tasks))
+        titles = (f" of {s.title}" for s in self._section.listed if s.title and run in s.runs)
+        largest = sorted(summed, key=_lines_changed, reverse=True)[:_MOST_TASKS_NAMED]
+        names = " and ".join(each.task.subject for each in largest)
+        checks = Counter(each.effort.evidence.check for each in summed)
+        facts = _listed(f"{checks[key]} {words}" for key, words in _CHECKS.items() if checks[key])
+        text = f"{len(summed)} tasks{next(titles, '')}, such as {names}"
+        failed_then = (each for each in tasks if each.effort.evidence.check == "failed")
+        return [as_text(text) + (f" ({facts})" if facts else ""), *map(self._task, failed_then)]
+
+    def _failed(self, box: str = "") -> list[str]:
+        tasks = (box + self._task(each) for each in self._section.failed)
+        return [*tasks, *map(self._session, self._section.failed_sessions)]
+
+    def _left(self, most_apart: float) -> list[str]:
+        """Names every open task. More than `most_apart` untouched ones share one line."""
+        begun = [self._task(each) for each in self._section.left if not _is_untouched(each)]
+        rest = [self._task(each) for each in self._section.left if _is_untouched(each)]
+        return [*begun, *(["; ".join(rest)] if len(rest) > most_apart else rest)]
+
     def _task(self, recorded: RecordedTask) -> str:
         task, seconds = recorded.task, recorded.working_seconds
         state = task.other_status or ("in progress" if task.status == "in_progress" else "")
         if recorded.gone and not task.is_completed:
             state = "no longer in its list"
         facts = state, "" if seconds is None else duration(seconds), task.owner or ""
-        box = "[x]" if task.is_completed else "[ ]"
-        return f"{box} {self._item(task.subject, facts, recorded.effort)}"
+        return self._item(task.subject, facts, recorded.effort)
 
     def _session(self, session: Session) -> str:
         effort, title = session.effort, session.title
@@ -213,9 +262,11 @@ class _Writer:
     def _commits(self) -> list[str]:
         section, hashes = self._section, self._section.commits
         subjects = commit_subjects(section.project, hashes) if section.project and hashes else {}
-        commits = [f"{each[:7]} {as_text(subjects.get(each, ''))}".strip() for each in hashes]
-        urls = dict.fromkeys(each.evidence.pull_request for each in section.efforts)
-        return [*self._cut(commits), *(f"Pull request: {clean(url)}" for url in urls if url)]
+        return [f"{each[:7]} {as_text(subjects.get(each, ''))}".strip() for each in hashes]
+
+    def _pull_requests(self) -> list[str]:
+        urls = dict.fromkeys(each.evidence.pull_request for each in self._section.efforts)
+        return [f"Pull request: {clean(url)}" for url in urls if url]
 
     def _cut(self, items: Sequence[str]) -> list[str]:
         if self._is_verbose or len(items) <= _MOST_LISTED + 1:
@@ -269,6 +320,10 @@ def _tool_of(session: Session) -> str:
 
 def _is_untouched(recorded: RecordedTask) -> bool:
     return recorded.task.status != "in_progress" and not recorded.effort.failing
+
+
+def _lines_changed(recorded: RecordedTask) -> int:
+    return recorded.effort.evidence.added + recorded.effort.evidence.removed
 
 
 def _has_result(effort: Effort) -> bool:

@@ -16,7 +16,7 @@ class Section:
     """The project's name, or the list's if the project is unknown."""
     project: Path | None
     branch: str | None
-    done: list[RecordedTask] = field(default_factory=list)
+    done_by_run: dict[int, list[RecordedTask]] = field(default_factory=dict)
     failed: list[RecordedTask] = field(default_factory=list)
     """These tasks were completed, but a check that failed for them still fails."""
     left: list[RecordedTask] = field(default_factory=list)
@@ -25,6 +25,10 @@ class Section:
     """These sessions kept no list."""
     edits_outside_tasks: list[tuple[Session, list[str]]] = field(default_factory=list)
     """These sessions kept a list, and edited these files only while no task was in progress."""
+
+    @property
+    def done(self) -> list[RecordedTask]:
+        return [each for tasks in self.done_by_run.values() for each in tasks]
 
     @property
     def tasks(self) -> list[RecordedTask]:
@@ -77,10 +81,12 @@ def sections(
         section = section_of(run.origin.project, run.origin.branch, run.origin.title)
         if not each.task.is_completed:
             section.left.append(each)
-        elif _completed_at(each, run.last_seen) >= since:
-            (section.failed if each.effort.failing else section.done).append(each)
-        else:
+        elif _completed_at(each, run.last_seen) < since:
             continue
+        elif each.effort.failing:
+            section.failed.append(each)
+        else:
+            section.done_by_run.setdefault(run.id, []).append(each)
         reported[run.id] = section
     for session in reversed(list(sessions)):
         if own := [reported[run_id] for run_id in session.runs if run_id in reported]:

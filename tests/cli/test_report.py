@@ -100,13 +100,7 @@ def test_a_morning_with_checks_commits_and_work_that_had_no_list(run, start, tmp
 - [x] Fix the expiry (0s, +1 −0, pytest failed)
 - A session (Claude Code, 1 turn, make test failed)
 ### Left
-- [ ] a
-- [ ] b
-- [ ] c
-- [ ] d
-- [ ] e
-- [ ] f
-- and 2 more
+- [ ] a; b; c; d; e; f; g; h
 ### Without a list
 - Rate limits (Claude Code, 2 turns, +1 −0, not checked)
 - Edited notes.md (Claude Code, 1 turn, +1 −0)
@@ -115,6 +109,50 @@ def test_a_morning_with_checks_commits_and_work_that_had_no_list(run, start, tmp
 - {printed.partition("]")[0][-7:]} Add the login for `@alice`
 """
     )
+
+
+@pytest.fixture
+def long_morning(start):
+    shop = start(1, "shop", 900)
+    shop.write({"type": "ai-title", "aiTitle": "@alice coupons"})
+    for number in range(1, 51):
+        shop.create(number)
+    for number in range(1, 41):
+        shop.update(number, "in_progress").writes(f"{number}.py", "a\n" * number)
+        if number > 1:
+            shop.runs(
+                "pytest | tail -1", "1 failed in 0.1s" if number % 20 == 0 else "1 passed in 0.1s"
+            )
+        shop.update(number, "completed")
+    shop.update(41, "in_progress").runs("git commit -m x", "[main cc76de3] x")
+    start(2, "api", 300).create(1, "Page the orders").work(1, 5)
+    start(3, "api", 200).runs("make test", "Exit code 2", has_failed=True)
+    start(4, "api", 100).writes("notes.md", "a\n")
+
+
+def test_a_long_report_sums_up_what_went_well_and_names_all_else(run, long_morning):
+    assert run("report").out.splitlines() == [
+        "## api (main)",
+        "- Done: Page the orders (5s)",
+        "- Failed its check: A session (Claude Code, 1 turn, make test failed)",
+        "- Without a list: Edited notes.md (Claude Code, 1 turn, +1 −0)",
+        "",
+        "## shop (main)",
+        "- Done: 38 tasks of `@alice` coupons, such as Task 39 and Task 38"
+        " (37 passed, 1 not checked)",
+        "- Done: Task 20 (0s, +20 −0, failed then)",
+        "- Failed its check: Task 40 (0s, +40 −0, pytest failed)",
+        "- Left: Task 41 (in progress)",
+        "- Left: " + "; ".join(f"Task {number}" for number in range(42, 51)),
+        "- Commits: cc76de3",
+    ]
+
+
+def test_a_verbose_report_and_that_of_one_run_are_never_shortened(run, long_morning):
+    (shop,) = run("report", "--project", "shop", "--json").json["runs"]
+    assert len(shop["tasks"]) == 50
+    assert run("report", "--verbose").out.count("] Task ") == 50
+    assert run("report", "--run", shop["id"]).out.count("[x] Task ") == 40
 
 
 def test_a_failure_that_was_mended_later_is_not_reported_as_one(run, start):
