@@ -10,7 +10,7 @@ from taskpanel.ledger.names import folder_name
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.processes import is_foreign, is_running
 from taskpanel.system.records import brief, field, folder_field, milliseconds_field, read_record
-from taskpanel.vendors.claude.transcripts import is_attended
+from taskpanel.vendors.claude.transcripts import is_attended, name_in
 
 # We never open anything else in that folder, because its .key files are secrets.
 _SESSION_FILE = re.compile(r"[0-9]+\.json")
@@ -89,7 +89,7 @@ def _session_file(config: Path, record: dict[str, Any], updated: float) -> Sessi
         field(record, "procStart", ""),
         is_foreign(field(record, "pidDomain", "")),
         is_attended(record),
-        (field(record, "name", "") or None) if is_named else None,
+        name_in(record, "name") if is_named else None,
         field(record, "status", ""),
         milliseconds_field(record, "statusUpdatedAt"),
         field(record, "waitingFor", ""),

@@ -1,6 +1,7 @@
 """Finds Claude Code's transcripts, and reads a session's details from their start and end."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -153,13 +154,19 @@ def ending_of(path: Path) -> Ending:
 
     last = last_with(b"}").get("type")
     return Ending(
-        brief(field(last_with(b'"customTitle"'), "customTitle", "")) or None,
+        name_in(last_with(b'"customTitle"'), "customTitle"),
         brief(field(last_with(b'"aiTitle"'), "aiTitle", "")) or None,
         branch_in(last_with(b'"gitBranch"')),
         # The agent's last act is to note what the session cost.
         last in ("cost-state", "continued-in"),
         last == "continued-in",
     )
+
+
+def name_in(record: Record, key: str) -> str | None:
+    """Returns a session's name, unless `/branch` made it from the first prompt."""
+    name = field(record, key, "")
+    return None if re.search(r" \(Branch(?: \d+)?\)$", name) else brief(name) or None
 
 
 def branch_in(record: Record) -> str | None:

@@ -16,6 +16,8 @@ from taskpanel.agents.events import (
     CommandRan,
     FileEdited,
     ListMoved,
+    PermissionAnswered,
+    PermissionAsked,
     PlanUnreadable,
     Prompted,
     PullRequestLinked,
@@ -32,7 +34,7 @@ from taskpanel.system.json_lines import MAX_LINE_BYTES, Record
 from taskpanel.system.records import brief, field, folder_field, iso_field, tokens_field
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.claude.task_tools import TASK_INPUT_KEYS, TASK_TOOLS, task_event, tool_of
-from taskpanel.vendors.claude.transcripts import branch_in, checkout_at, is_attended
+from taskpanel.vendors.claude.transcripts import branch_in, checkout_at, is_attended, name_in
 
 # Each tool's action, and the key of the input that it acts on.
 _TOOLS: dict[str, tuple[Action, str]] = {
@@ -70,7 +72,7 @@ _LOCAL_COMMANDS = ("<command-name>", "<local-command-", "<bash-")
 _NOTIFICATIONS = ("<task-notification>", "<teammate-message")
 _ADDED_CONTEXT = ("<ide_", "<system-reminder>")
 # If the last command of a line begins like this, exit status 1 is reported as a success.
-_LENIENT = r"\s*(?:git .*?)?(?:[ef]?grep|rg|find|diff|test|\[)(?:\s|$)"
+_LENIENT = r"\s*(?:git .*?(?:diff|grep)|[ef]?grep|rg|find|diff|test|\[)(?:\s|$)"
 # A separator of commands has no such meaning inside these.
 _QUOTED = r"""\\[\s\S]|'.*?'|"(?:\\.|[^"\\\n])*"|>&|&>"""
 
@@ -99,8 +101,10 @@ _RECORD = _object(
     """type subtype uuid timestamp cwd gitBranch version entrypoint sessionId session_id
     requestSessionId teamName agentName isSidechain isMeta isCompactSummary isApiErrorMessage
     apiErrorStatus error content customTitle aiTitle prUrl continuedInSessionId promptId
-    turnPromptId""",
+    turnPromptId toolUseId toolDenialByPerson toolDenialBeforeRun""",
     attachment=_object("prompt"),
+    forkedFrom=_object("sessionId"),
+    permissionDecision=_object("source"),
     message=_MESSAGE,
     toolUseResult=_RESULT | str | list[Any] | None,
 )
@@ -123,6 +127,9 @@ class ClaudeTranslator(Translator):
         self.info = info._replace(**field(notes, "info", Record()))
         self._counted = TokensUsed("", 0.0, Tokens())
         self._context: tuple[object, ...] = ()
+        self._last_message_at = 0.0
+        self._last_run = ("", 0.0)
+        """The id of the latest call that began to run, and when it did."""
         self._use_team(field(notes, "team", ""))
 
     def translate(self, record: Record) -> Iterable[AgentEvent]:
@@ -141,12 +148,14 @@ class ClaudeTranslator(Translator):
                 # `claude -p` queues its prompt first, so older messages after this are a fork's.
                 self.notes.setdefault("opened", iso_field(record, "timestamp") or 0.0)
             return self._notified(field(record, "content", ""), self._time_of(record))
+        elif kind == "call-started":
+            self._last_run = field(record, "toolUseId", ""), self._time_of(record)
         elif kind == "attachment":
             # A subagent hears here that its background command has ended.
             if text := field(record.get("attachment"), "prompt", ""):
                 return self._notified(text, self._time_of(record))
         elif kind == "custom-title":
-            self._note(name=brief(field(record, "customTitle", "")) or None)
+            self._note(name=name_in(record, "customTitle"))
         elif kind == "ai-title":
             self._note(title=brief(field(record, "aiTitle", "")) or None)
         elif kind == "pr-link" and (url := field(record, "prUrl", "")):
@@ -178,6 +187,7 @@ class ClaudeTranslator(Translator):
             message = {}
         read = self._reply if kind == "assistant" else self._user_message
         events = read(record, message, at)
+        self._last_message_at = at
         if self._is_own(record):
             return events
         return [each for each in events if isinstance(each, TokensUsed | FileEdited | CommandRan)]
@@ -212,7 +222,10 @@ class ClaudeTranslator(Translator):
         if self.info.cwd is None and (cwd := folder_field(record, "cwd")):
             self._take_opening(record, cwd, at)
         # A fork repeats old messages under its own id, but some still name their first session.
-        if origin := get("session_id") or get("requestSessionId"):
+        if "forkedFrom" in record or "is_branch" in notes:
+            # `/branch` marks each copy. Its new messages go on naming the first session.
+            notes["is_branch"], notes["origin"] = True, field(get("forkedFrom"), "sessionId", "")
+        elif origin := get("session_id") or get("requestSessionId"):
             notes["origin"] = origin if isinstance(origin, str) else ""
         elif (prompt := get("turnPromptId")) and prompt == get("promptId"):
             # A prompt names no session. One that was copied has been given a new `promptId`.
@@ -310,10 +323,28 @@ class ClaudeTranslator(Translator):
         events: list[AgentEvent] = []
         for block in results or [{}]:
             call_id = field(block, "tool_use_id", "") or _id_of(record, at)
-            events.append(CallEnded(call_id, at))
+            events += [*self._permission_wait(record, call_id, at), CallEnded(call_id, at)]
             if outcome := self._outcome(call_id, block, details, at):
                 events.append(outcome)
         return events
+
+    def _permission_wait(self, result: Record, call_id: str, at: float) -> list[AgentEvent]:
+        """Returns the start and end of a call's permission prompt, if its result proves one.
+
+        The prompt opens after the last message. A call that can change something records when it
+        began to run. A refusal, or the reading of a file, has its result as soon as it is answered.
+        """
+        is_refused = result.get("toolDenialByPerson") and result.get("toolDenialBeforeRun")
+        is_allowed = field(result.get("permissionDecision"), "source", "").startswith("user")
+        if not (is_refused or is_allowed) or (call := self.open_calls.get(call_id)) is None:
+            return []
+        if self._last_run[0] == call_id:
+            at = self._last_run[1]
+        elif not (is_refused or call.started.action == "read"):
+            return []
+        if at <= self._last_message_at:
+            return []
+        return [PermissionAsked(call_id, self._last_message_at), PermissionAnswered(call_id, at)]
 
     def _prompt(self, record: Record, message: Record, at: float) -> list[AgentEvent]:
         if record.get("isMeta") or record.get("isCompactSummary") or not message.get("content"):
@@ -323,11 +354,11 @@ class ClaudeTranslator(Translator):
         key = _id_of(record, at)
         if text.startswith(_INTERRUPTED):
             return [TurnEnded(key, at, is_interrupted=True)]
-        if text.startswith(_LOCAL_COMMANDS):
+        if text.startswith(_LOCAL_COMMANDS) and not _is_plan_prompt(text):
             return []
         if text.startswith(_NOTIFICATIONS):
             return [*self._notified(text, at), Prompted(key, at, "")]
-        if text.startswith("<command-message>"):
+        if text.startswith("<command-"):
             text = f"{_tagged(text, 'command-name')} {_tagged(text, 'command-args')}".strip()
         return [Prompted(key, at, text)]
 
@@ -462,6 +493,12 @@ def _ends_leniently(script: str) -> bool:
     """Whether Claude Code would report this script as a success if it exited with 1."""
     commands = re.split(r"[;&|\n]", re.sub(_QUOTED, "", script).rstrip("; \n"))
     return re.match(_LENIENT, commands[-1]) is not None
+
+
+def _is_plan_prompt(command: str) -> bool:
+    """Whether it is `/plan` with a prompt, which starts a turn although it is a local command."""
+    has_prompt = _tagged(command, "command-args") not in ("", "open")
+    return has_prompt and command.startswith("<command-name>/plan<")
 
 
 def _id_of(record: Record, at: float) -> str:

@@ -10,11 +10,14 @@ from taskpanel.agents import events as ev
 from taskpanel.agents.registry import make_provider
 from taskpanel.clock import Clock
 from taskpanel.system.json_lines import MAX_LINE_BYTES
+from taskpanel.work.evidence import evidence_of
+from taskpanel.work.records import RecordMaker
 from tests.support.agent_files import (
     append,
     iso,
     line,
     prompt_line,
+    put_session,
     reply_line,
     result_line,
     session_id,
@@ -179,6 +182,8 @@ def test_a_result_that_is_too_long_to_read_proves_nothing(provider, path):
         ([{"type": "image"}, {"type": "text", "text": "Like this"}], ["Like this"]),
         ("<command-name>/model</command-name><command-message>model</command-message>", []),
         ("<bash-input>ls</bash-input>", []),
+        ("<command-name>/plan</command-name><command-args>Add it</command-args>", ["/plan Add it"]),
+        ("<command-name>/plan</command-name><command-args></command-args>", []),
         (
             "<command-message>review</command-message>\n<command-name>/review</command-name>\n"
             "<command-args>12</command-args>",
@@ -268,3 +273,52 @@ def test_the_first_new_prompt_after_a_copy_is_no_repeat(provider, config, projec
         if isinstance(event, ev.Prompted)
     ]
     assert prompts == [("Old", True), ("New", False)]
+
+
+def test_a_branch_repeats_only_the_messages_that_it_copied(provider, config, project):
+    fields = {"cwd": str(project), "sessionId": A, "session_id": "first"}
+    copy = fields | {"forkedFrom": {"sessionId": "first"}}
+    path = append(transcript_path(config, project, A), prompt_line("Old", **copy))
+    append(path, reply_line(("c1", "Bash", {}), **copy) + result_line(**copy))
+    old = batches(provider)
+    append(path, prompt_line("New", **fields) + reply_line(("c2", "Bash", {}), **fields))
+    new = batches(provider, old[-1].cursor)
+    assert {each.info.is_repeat for each in old} == {True}
+    assert [(each.info.is_repeat, len(each.events)) for each in new] == [(False, 2)]
+
+
+@pytest.mark.parametrize("name", ["my secret prompt (Branch)", "my secret prompt (Branch 2)"])
+def test_the_prompt_after_which_a_branch_is_named_is_no_name(provider, config, path, name):
+    append(path, line(type="custom-title", customTitle=name))
+    put_session(config, A, path.parent, name=name, nameSource="user")
+    [batch], [transcript] = batches(provider), provider.transcripts()
+    [agent] = provider.survey().agents
+    assert [batch.info.name, provider.vendor.info(transcript).name, agent.name] == [None] * 3
+    assert "secret" not in json.dumps(batch.cursor)
+
+
+ALLOWED = {"permissionDecision": {"decision": "accept", "source": "user_temporary"}}
+BY_RULE = {"permissionDecision": {"decision": "accept", "source": "config"}}
+
+
+@pytest.mark.parametrize(
+    ("tool", "began", "answer", "waited"),
+    [
+        ("Bash", "c2", ALLOWED, 30),
+        ("Bash", "c2", BY_RULE, 0),
+        ("Bash", "c2", {}, 0),
+        ("Bash", "c1", {"toolDenialByPerson": True, "toolDenialBeforeRun": True}, 70),
+        ("Read", "c1", ALLOWED, 70),
+        # Nothing says when the wait ended and the command began.
+        ("Bash", "c1", ALLOWED, 0),
+    ],
+)
+def test_the_time_at_a_permission_prompt_is_a_wait(provider, path, tool, began, answer, waited):
+    append(path, prompt_line(ago=100) + reply_line(("c1", "Bash", {}), ("c2", tool, {}), ago=90))
+    append(path, result_line("c1", ago=80))
+    append(path, line(type="call-started", toolUseId=began, timestamp=iso(50)))
+    append(path, result_line("c2", ago=10, **answer))
+    [batch] = batches(provider)
+    maker = RecordMaker(batch.info)
+    records = [record for event in batch.events for record in maker.records(event)]
+    assert round(evidence_of(records).waited) == waited
