@@ -82,7 +82,8 @@ class Session:
             self.turn, self._silent_records = Turn(), 0
             is_whole, replies = self._fold(reader.read())
             turn = self.turn
-            is_clear = turn.started or (turn.end and turn.message)
+            may_miss_prompt = self._vendor.asks_after_turns and not replies
+            is_clear = turn.started or (turn.end and turn.message and not may_miss_prompt)
             # Only the last reply can have open calls, so the one before it is far enough back.
             is_enough = replies > (0 if turn.end else 1) and not self._needs_prompt
             is_far = tail >= GLANCE_BYTES and (turn.last_at or self.is_unknown_format)

@@ -53,6 +53,8 @@ class Vendor(ABC):
     """The default `reader` gives this each line. A vendor with a database overrides `reader`."""
     keeps_plans: ClassVar[bool] = True
     """If the tool has no plan at all, its old sessions are never searched for one."""
+    asks_after_turns: ClassVar[bool] = False
+    """Whether a turn's last reply can open a prompt that stands after the turn has ended."""
 
     def __init__(self, home: Path, clock: Clock) -> None:
         self.home, self.clock = home, clock

@@ -266,16 +266,16 @@ class CodexTranslator(Translator):
     ) -> Iterator[AgentEvent]:
         error = brief(field(payload.get("error"), "message", "")) or None
         is_normal = not (error or is_interrupted)
-        questions = self._open_questions() if is_normal else []
-        yield from self._close_calls(at, keep=[each.id for each in questions])
+        # Codex takes an unanswered question off its screen now, but goes on offering a plan.
+        offers = [e for e in self._open_questions() if is_normal and e.action == "approve_plan"]
+        yield from self._close_calls(at, keep=[each.id for each in offers])
         if not self.notes.get("has_said"):
             yield from self._said(field(payload, "last_agent_message", ""), at)
         self.notes.pop("replied_at", None)
         self.notes["may_be_last"] = False
         may_go_on = is_normal and bool(self.notes.get("has_goal"))
         yield TurnEnded(self._id("end", at), at, error, is_interrupted, may_go_on)
-        # These outlast their turn, and stand until the user's next message.
-        yield from questions
+        yield from offers
 
     def _open_questions(self) -> list[CallStarted]:
         events = (each.event for each in self.open_calls.values())

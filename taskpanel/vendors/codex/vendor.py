@@ -23,6 +23,7 @@ from taskpanel.system.processes import Process, open_files, processes
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
 from taskpanel.vendors.codex import rollouts
+from taskpanel.vendors.codex.calls import ASYNC_QUESTION
 from taskpanel.vendors.codex.rollouts import SESSIONS, UUID, Header, ids_of, read_header
 from taskpanel.vendors.codex.tool import KIND
 from taskpanel.vendors.codex.translator import CodexTranslator
@@ -49,6 +50,7 @@ _BASE_TAIL_BYTES = 64 * 2**20
 
 class Codex(Vendor):
     kind = KIND
+    asks_after_turns = True
 
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
@@ -158,7 +160,9 @@ class Codex(Vendor):
         self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
     ) -> Status:
         silence = self.clock.wall() - (turn.last_at or 0.0)
-        if status.state not in ("working", "unknown"):
+        # Codex works on during such a question, and only its title shows that the user skipped it.
+        may_be_skipped = status.request is not None and status.request.tool == ASYNC_QUESTION
+        if status.state not in ("working", "unknown") and not may_be_skipped:
             return status
         if not turn.open_calls and transcript.session in self._older and silence > SILENCE_SECONDS:
             return Status("unknown", turn.last_at)
@@ -166,7 +170,7 @@ class Codex(Vendor):
         own_calls = [each for each in turn.open_calls if each.tool != "wait_agent"]
         if not own_calls or process.is_server or not process.is_interactive:
             return status
-        call = status.request or own_calls[-1]
+        call = next((each for each in own_calls if each.may_ask), status.request or own_calls[-1])
         title = tmux.pane_title(process.process.pid, call.at) or ""
         if _TITLE_AT_PROMPT.match(title):
             return Status("waiting", call.at, status.activity, call)

@@ -87,7 +87,7 @@ def test_questions_plans_and_goals_read_the_same_followed_or_met_at_any_line(
         ]
     assert [state for state, _ in groupby(seen)] == [
         *("idle", "working", "idle"),
-        *("working", "waiting: Which database?", "working", "idle"),
+        *("working", "waiting: Which database?", "idle", "working", "idle"),
         *("working", "waiting: approve the plan: Add a cache", "working", "idle"),
         # The goal has two turns.
         "working",
@@ -95,9 +95,28 @@ def test_questions_plans_and_goals_read_the_same_followed_or_met_at_any_line(
 
 
 def test_a_question_comes_with_its_options(machine, rollout):
-    log = machine.run(rollout(NEW, "asking").play("I asked.").play("task_complete"))
+    log = machine.run(rollout(NEW, "asking").play("I asked."))
     agent = machine.agent(log)
     assert (agent.request.options, agent.last_message) == (("Postgres", "SQLite"), "I asked.")
+
+
+def test_the_title_tells_that_a_question_was_skipped(machine, rollout, titles):
+    log = machine.run(rollout(NEW, "asking").play("I asked."))
+    titles[10] = AT_PROMPT
+    assert told(machine.agent(log)) == "waiting: Which database?"
+    titles[10] = "⠧ Fix it | site"
+    assert told(machine.agent(log)) == "working"
+    titles[10] = AT_PROMPT
+    assert (
+        told(machine.agent(log.script(f"await {ESCALATED}", None))) == "waiting: run npm publish?"
+    )
+
+
+def test_a_long_plan_that_was_offered_before_we_looked_is_waiting(machine, begun):
+    plan = "# Add a cache\n" + "- Measure it\n" * 4000
+    begun.add("item_completed", item={"type": "Plan", "text": plan})
+    machine.run(begun.add("task_complete", last_agent_message="Here is my plan."))
+    assert told(machine.agent(begun)) == "waiting: approve the plan: Add a cache"
 
 
 def test_a_goal_that_starts_no_further_turn_leaves_the_agent_idle(codex, machine, rollout):
