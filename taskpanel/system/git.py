@@ -79,6 +79,9 @@ def branch_at(project: Path, at: float) -> str | None:
 
 def commit_subjects(project: Path, hashes: Sequence[str]) -> dict[str, str]:
     """Returns each commit's subject by its hash, if git still has it. Blocks for up to 5 s."""
+    # A report may name many projects that are gone, and starting git takes milliseconds.
+    if not os.path.isdir(project):
+        return {}
     # The store imports this module, and need not load what only a report uses.
     import subprocess
 
