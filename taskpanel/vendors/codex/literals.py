@@ -1,5 +1,6 @@
 """Reads the value of a JavaScript literal from its syntax tree. Nothing is run."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -40,12 +41,16 @@ def _unescaped(escape: str) -> str:
 
 
 def _string(node: Node) -> object:
-    pieces = []
-    for part in node.named_children:
-        if part.type == "template_substitution":
+    try:
+        # Most strings are JSON too. Reading a patch node by node takes many times as long.
+        pieces = [json.loads(source_of(node))]
+    except ValueError:
+        parts = node.named_children
+        if any(part.type == "template_substitution" for part in parts):
             return COMPUTED
-        text = source_of(part)
-        pieces.append(_unescaped(text) if part.type == "escape_sequence" else text)
+        pieces = [
+            _unescaped(source_of(p)) if p.type == "escape_sequence" else source_of(p) for p in parts
+        ]
     # Two escapes can spell one character.
     return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
