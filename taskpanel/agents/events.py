@@ -42,7 +42,10 @@ class Transcript(NamedTuple):
     """A transcript as it is found in a listing, before it is opened."""
 
     key: str
-    """It is unique across vendors, and stays the same when the file moves."""
+    """It is unique across vendors, and stays the same when the file moves.
+
+    If the listing shows a subagent's lead, it begins with the lead's key and a slash.
+    """
     path: Path
     stamp: str
     """It differs whenever there may be something new to read."""

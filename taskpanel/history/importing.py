@@ -77,7 +77,7 @@ class _Import:
         if self.should_stop():
             return False
         floor = self._floor()
-        jobs = self._unread(max(since, nextafter(floor, inf)))
+        jobs = self._unread(max(since, nextafter(floor, inf)), floor)
         if jobs:
             # What was observed gets its run ids first, as it came first.
             self._history.refresh(self.should_stop)
@@ -121,13 +121,17 @@ class _Import:
                 db.execute("UPDATE state SET forgotten_until = min(forgotten_until, ?)", (now,))
         return min(floor, now)
 
-    def _unread(self, since: float) -> list[Job]:
+    def _unread(self, since: float, floor: float) -> list[Job]:
         found: dict[str, Job] = {}
         for kind, home in registry.homes(self._settings):
             if home.is_dir():
-                for each in registry.make_provider(kind, home, self._history.clock).transcripts():
-                    # A transcript whose time is unknown may hold anything.
-                    if each.updated >= since or not each.updated:
+                listed = list(registry.make_provider(kind, home, self._history.clock).transcripts())
+                # A transcript whose time is unknown may hold anything.
+                recent = {each.key for each in listed if each.updated >= since or not each.updated}
+                for each in listed:
+                    # A subagent that ended earlier may have worked on what its lead finished since.
+                    has_recent_lead = each.key.partition("/")[0] in recent
+                    if each.key in recent or (has_recent_lead and each.updated > floor):
                         found.setdefault(stored_key(each.key), Job(kind, home, each, None, 0))
         jobs = []
         with database.reading(self._history.path) as db:

@@ -293,3 +293,12 @@ def test_a_setting_turns_importing_off(history, talk, setting):
 
 def test_with_no_transcript_no_history_is_made(caught_up):
     assert (caught_up(), database.default_path().exists()) == ([], False)
+
+
+def test_a_window_has_the_earlier_work_of_a_subagent_whose_lead_is_in_it(history, talk):
+    talk.create(1).update(1, "in_progress").wait(1).runs("pytest", "1 passed in 0.1s")
+    helper = talk.subagent("a").wait(5).runs("pytest", "1 failed in 0.1s", has_failed=True)
+    os.utime(helper.path, (helper.at, helper.at))
+    talk.wait(500).update(1, "completed")
+    assert catch_up(history, Settings(), since=talk.at - 60)
+    assert history.tasks(1)[0].effort.evidence.check == "failed"
