@@ -554,7 +554,8 @@ class _ListModel:
             # The task probably outlived its last mention, since a transcript has only changes.
             was_there += SLACK_SECONDS
         run.removed_were_there = max(run.removed_were_there, was_there)
-        if oldest is None or (removal == "vanished" and oldest.entered >= run.removed_were_there):
+        are_all_new = oldest and _made_by(oldest, at) >= run.removed_were_there
+        if oldest is None or (removal == "vanished" and are_all_new):
             self._begin_run(at, keeping=list(self._present.values()))
 
     def _begin_run(self, at: float, keeping: Iterable[TrackedTask] = ()) -> None:
@@ -579,9 +580,17 @@ class _ListModel:
                 self._unfinished.add(tracked.task.id)
 
 
+def _made_by(tracked: TrackedTask, removed_at: float) -> float:
+    """Returns when the task was made, for comparison with a removal at `removed_at`.
+
+    If it was first read only after that removal, its file's time may have lagged the clock.
+    """
+    return tracked.entered + (TICK_SECONDS if tracked.first_seen > removed_at else 0.0)
+
+
 def _came_after(tracked: TrackedTask, gone: Gone, at: float) -> bool:
     """Whether `tracked` is a new task that took the id before the old one's removal was noted."""
-    if gone.how != "vanished" or not gone.last_there < tracked.entered <= at:
+    if gone.how != "vanished" or tracked.entered > at or _made_by(tracked, at) <= gone.last_there:
         return False
     return at - tracked.entered < TICK_SECONDS or not tracked.may_be(gone.task)
 

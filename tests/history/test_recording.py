@@ -59,8 +59,9 @@ def test_a_panel_that_lags_into_the_next_run_adds_nothing(history):
 
 
 @pytest.mark.parametrize("next_id", [1, 3])
-def test_a_task_after_a_reset_begins_a_new_run(history, next_id):
-    history.record(WORK, [*ONE_RUN, look(41, written(40, next_id))])
+@pytest.mark.parametrize("file_time", [40, 35.998], ids=["later", "at once, with a lagging time"])
+def test_a_task_after_a_reset_begins_a_new_run(history, next_id, file_time):
+    history.record(WORK, [*ONE_RUN, look(41, written(file_time, next_id))])
     assert story(history) == [FINISHED, ("open", [f"Task {next_id}"])]
 
 
