@@ -4,7 +4,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agents.model import Agent, KnownList, Member, State
+from taskpanel.agents.model import Agent, KnownList, Member, State, chosen_name
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import Entry, TaskTable
 
@@ -82,6 +82,22 @@ class Choice(NamedTuple):
     @property
     def agent(self) -> Agent | None:
         return self.agents[0] if self.agents else None
+
+    @property
+    def topic(self) -> str | None:
+        """The name or title of the list's agent, unless its tool made that up from the folder."""
+        if self.agent:
+            return self.agent.topic
+        known = self.list
+        return chosen_name(known.agent_name, known.project) if known and known.project else None
+
+    @property
+    def heading(self) -> str:
+        """The list's name as the panel shows it, such as "shop · Token refresh · main"."""
+        if (known := self.list) and known.is_generated and known.project:
+            parts = dict.fromkeys((known.project.name, self.topic, known.branch))
+            return " · ".join(filter(None, parts))
+        return " · ".join(known.heading_parts if known else ())
 
     @property
     def live(self) -> bool:

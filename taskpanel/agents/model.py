@@ -49,10 +49,6 @@ class KnownList(NamedTuple):
         return made_up if made_up and self.is_generated else self.ref.name
 
     @property
-    def heading(self) -> str:
-        return " · ".join(self.heading_parts)
-
-    @property
     def heading_parts(self) -> list[str]:
         """The list's title, its project unless the title includes that, and its branch."""
         project = self.project.name if self.project else ""

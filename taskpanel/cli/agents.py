@@ -107,6 +107,8 @@ def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[st
         about = "suspended"
     if agent.has_background_shell:
         about = about or "a shell runs in the background"
+    # The name is what `--agent` takes. A title tells idle agents of one project apart.
+    title = "" if agent.session_title == agent.title else agent.session_title
     return [
         agent.host or "",
         agent.title,
@@ -119,5 +121,5 @@ def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[st
         f"{agent.state}, unseen" if agent.unseen else agent.state,
         "" if agent.since is None else duration(time.time() - agent.since),
         f"{glyphs.failed} {', '.join(evidence.failed)}" if evidence.failed else "",
-        about or progress.current or agent.activity or "",
+        about or progress.current or agent.activity or title or "",
     ]

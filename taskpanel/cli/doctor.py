@@ -105,7 +105,7 @@ def _findings(
     choice = census.choose(request_for(settings))
     if known := choice.list:
         of_id = "" if known.title == known.ref.name else f", list {known.ref.name}"
-        yield Finding("panel", f"would show {known.heading}{of_id}{caveat(choice)}")
+        yield Finding("panel", f"would show {choice.heading}{of_id}{caveat(choice)}")
     yield from _lists(config)
     yield _watcher(config)
     yield _history()

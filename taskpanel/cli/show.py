@@ -29,6 +29,6 @@ def print_once(settings: Settings, request: Request, *, as_json: bool) -> None:
     reading = choice, table, problems, outdated = read_list(settings, request)
     glyphs = None if as_json else glyphs_for(settings)
     if choice.list and not (as_json or command_meant(choice.ref if request.name else None)):
-        print(clean(f"{choice.list.heading}  {table.done}/{table.total}{caveat(choice)}"))
+        print(clean(f"{choice.heading}  {table.done}/{table.total}{caveat(choice)}"))
     print_list(choice.ref, table.entries, problems, glyphs, outdated)
     explain_if_empty(reading)

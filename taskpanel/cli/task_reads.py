@@ -72,7 +72,7 @@ def _request(settings: Settings, options: Namespace) -> Request:
 
 def _name_if_elsewhere(choice: Choice) -> None:
     if choice.list and choice.is_elsewhere:
-        note(f"This project has no list. This is another's: {choice.list.heading}")
+        note(f"This project has no list. This is another's: {choice.heading}")
 
 
 def _as_text(key: str, value: Any) -> str:

@@ -3,7 +3,6 @@
 import math
 
 from taskpanel.agents import registry
-from taskpanel.agents.model import chosen_name
 from taskpanel.layout.chrome import Notice, header
 from taskpanel.layout.empty import advice_line, empty_lines
 from taskpanel.layout.evidence import failure_mark
@@ -52,8 +51,7 @@ def _names(panel: Panel, width: int) -> list[str]:
     if (known := panel.view.choice.list) is None:
         return ["taskpanel"]
     if known.is_generated and known.project:
-        agent, most = panel.view.choice.agent, max(width // 2, _SHORTEST_TITLE)
-        topic = (agent.topic if agent else chosen_name(known.agent_name, known.project)) or ""
+        topic, most = panel.view.choice.topic or "", max(width // 2, _SHORTEST_TITLE)
         topic = topic if len(topic) <= most else topic[: most - 1].rstrip() + panel.glyphs.ellipsis
         return list(filter(None, dict.fromkeys((known.project.name, topic, known.branch))))
     names = known.heading_parts

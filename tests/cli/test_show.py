@@ -1,8 +1,11 @@
 import json
+import re
+import time
 
 import pytest
 
-from tests.support.agent_files import put_session, put_team, session_id
+from taskpanel.vendors.claude.stand_in import StandIn
+from tests.support.agent_files import append, put_session, put_team, session_id, transcript_path
 from tests.support.ledgers import put, record
 
 
@@ -124,3 +127,15 @@ def test_an_empty_name_and_a_file_as_folder_are_refused(run, folder):
     status, _, err = run("show", "--dir", put(folder, 1))
     assert status == 1
     assert "is a file" in err
+
+
+def test_a_made_up_name_is_printed_only_where_it_can_be_typed(run, config, project):
+    agent = StandIn(config, 1, project, "project-3f", "main", time.time)
+    title = json.dumps({"type": "ai-title", "aiTitle": "Rate limits"})
+    agent.rest()
+    append(transcript_path(config, project, agent.session), f"{title}\n".encode())
+    assert run("task", "create", "Count", "--agent", "project-3f").status == 0
+    assert run("show").out.startswith("project · Rate limits · main  0/1\n")
+    assert "would show project · Rate limits · main," in run("doctor").out
+    assert re.fullmatch(r"project-3f .*  Rate limits\n", run("agents").out)
+    assert run("lists").out.startswith("project-3f ")

@@ -193,7 +193,7 @@ def test_with_no_agent_this_projects_last_list_comes_before_a_newer_one(
 def test_another_projects_list_bears_that_projects_name(config, project, tmp_path, past_session):
     past_session(C, tmp_path / "other", gitBranch="fix")
     choice = Finder(config, project).choose()
-    assert (choice.list.heading, choice.is_elsewhere) == ("other · fix", True)
+    assert (choice.heading, choice.is_elsewhere) == ("other · fix", True)
 
 
 @pytest.mark.parametrize(("seconds_ago", "state"), [(5, "unknown"), (3600, "gone")])
@@ -272,7 +272,7 @@ def test_a_projects_name_opens_its_last_list_under_its_title(tmp_path, named, pa
     append(past_session(A, tmp_path / "shop"), line(type="custom-title", customTitle="Checkout"))
     past_session(B, tmp_path / "shop-2")
     choice = named("shop")
-    assert (choice.list.heading, choice.reached) == ("Checkout · shop", Reached.RECENT)
+    assert (choice.heading, choice.reached) == ("shop · Checkout", Reached.RECENT)
 
 
 def test_an_old_team_whose_lead_has_no_session_is_gone(config, folder, named):
