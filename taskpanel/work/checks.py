@@ -29,14 +29,28 @@ _NOT_STARTED = (
     r"|Missing script: |No rule to make target|No targets specified|Failed to spawn: "
     r"|(?:service|[Cc]ontainer) \S+ is not running|No such container: |to the Docker daemon)"
 )
-_NO_TESTS = (
-    r"Ran 0 tests in |No tests (?:were )?found|No test files found|[#ℹ] tests 0$|  0 passing \("
-    r"|0 examples, 0 failures$|0 runs, 0 assertions|(?:=+ )?\d+ skipped(?:, \d+ deselected)? in \d"
-    r"| *Tests:? +\d+ skipped(?:, \d+ total| \(\d+\))$"
+# A runner says that it found nothing to check, or skipped all of it.
+_NOTHING_CHECKED = (
+    r"Ran 0 tests in |Ran (\d+) tests? in .*\n\nOK \(skipped=\1\)$|[#ℹ] pass 0\n[#ℹ] fail 0$"
+    r"|No tests (?:were )?found|No test files found|  0 passing \(|0 runs, 0 assertions"
+    r"|0 examples, 0 failures$| *Tests:? +(?:\d+ (?:skipped|todo)[,| ]+)+(?:\d+ total|\(\d+\))$"
+    r"|(?:=+ )?(?:no tests ran|[\d/]+ tests? collected.*"
+    r"|(?:\d+ (?:skipped|deselected|xfailed|warnings?)(?:, )?)+) in \d[\d.]*s"
+    r"|warning: No Python files found|No projects matched the filters"
+    r"|g?make: (?:Nothing to be done for )?[`'](?:tests?|check|lint)'"
 )
-# Cargo, Go and .NET report each part of a project by itself, and some parts have no tests.
-_EMPTY_PART = r"test result: ok\. 0 passed|(?:ok|\?) +\t.*\[no test|No test matches the given "
-_TESTED_PART = r"test result: ok\. [1-9]|ok  \t(?!.*\[no test)|Passed! "
+# These runners report each part of a project by itself, and some parts have nothing to check.
+_EMPTY_PART = (
+    r"test result: ok\. 0 passed|(?:ok|\?) +\t.*\[no test|No test matches the given "
+    r"|\[INFO\] (?:No tests to run|Tests are skipped)|.*\(no files to check\)Skipped$"
+)
+_TESTED_PART = (
+    r"test result: ok\. [1-9]|ok  \t(?!.*\[no test)|Passed! "
+    r"|(?:\[\w+\] )?Tests run: [1-9]|.*\.Passed$"
+)
+_IGNORED_ERROR = r"g?make(?:\[\d+\])?: \[.*\] Error \d+ \(ignored\)$"
+# A package manager prints each script that it runs: npm after its name, and the others after `$`.
+_SCRIPT = r"(?:> .*\n>|\$) (.+)"
 # These rarely fail, and say so when they do.
 _RELIABLE = ("cd", "pushd", "popd", "echo", "printf", "set", "source", ".", ":", "true", "sleep")
 _LINE_FILTERS = ("head", "tail", "cat", "tee")
@@ -58,7 +72,8 @@ class CheckRun(NamedTuple):
     identity: Words
     """The folder, name and arguments, equal for two runs of a check. Only a hash may be stored."""
     result: Result
-    folder: str
+    place: str
+    """The folder in which it ran, or the file that it checked if it was given a whole path."""
 
 
 class _Found(NamedTuple):
@@ -83,7 +98,9 @@ def checks_in(ran: CommandRan, own_checks: Sequence[str] = (), cwd: str = "") ->
     for (command, check), result in zip(found, results, strict=True):
         folder = os.path.normpath(os.path.join(ran.cwd or cwd, command.folder))
         arguments = [os.path.normpath(a) for a in check.arguments if not re.fullmatch(_COSMETIC, a)]
-        runs.append(CheckRun(check.name, (folder, check.name, *arguments), result, folder))
+        sources = [each for each in arguments if re.fullmatch(_SOURCE_FILE, each)]
+        place = sources[0] if sources and all(map(os.path.isabs, sources)) else folder
+        runs.append(CheckRun(check.name, (folder, check.name, *arguments), result, place))
         if result == "failed" and command.must_pass and check.runner:
             # The rest of its `&&` chain did not run.
             break
@@ -131,11 +148,10 @@ def _result(
     siblings = [each for each in found if each is not this]
     runners = _runners(this.check, siblings)
     has_failure = view != "nothing" and bool(_find("|".join(r.failed for r in runners), output))
-    if ran.exit_code == 0 and this.command.must_pass:
-        # A script can swallow the status of what it runs.
-        may_swallow = this.check.runner is None or runners[0].may_ignore_failures
-        is_swallowed = has_failure and may_swallow and all(e.command.must_pass for e in siblings)
-        return "unclear" if is_swallowed or _ran_no_tests(output, view) else "passed"
+    if ran.exit_code == 0 and this.command.must_pass and not _hides_status(this.check, output):
+        # A project can be set up to exit with 0 although something has failed.
+        is_swallowed = has_failure and all(each.command.must_pass for each in siblings)
+        return "unclear" if is_swallowed or _checked_nothing(this.check, output, view) else "passed"
     if view == "nothing" or any(_may_imitate(each, runners) for each in others):
         return "unclear"
     rivals = [each for each in siblings if _may_print_as(each.check, this.check)]
@@ -146,7 +162,11 @@ def _result(
         has_suspect = any(ran.exit_code or not each.command.must_pass for each in rivals)
         has_pass = any(_find(r.passed, output) for r in runners)
         return "unclear" if has_suspect and has_pass else "failed"
-    if this.command.is_repeated or ran.exit_code is None or _ran_no_tests(output, view):
+    if (
+        this.command.is_repeated
+        or ran.exit_code is None
+        or _checked_nothing(this.check, output, view)
+    ):
         return "unclear"
     is_passed = _has_passing_summary(this, runners, view, output, len(rivals))
     if is_passed and _find(_NOT_STARTED, output):
@@ -154,10 +174,34 @@ def _result(
     return "passed" if is_passed or _passed_silently(this, others, view, ran) else "unclear"
 
 
-def _ran_no_tests(output: str, view: _View) -> bool:
-    if _find(_NO_TESTS, output):
+def _hides_status(check: Check, output: str) -> bool:
+    """Whether the output shows that this script or target exits with 0 whatever happens."""
+    if check.runner:
+        return False
+    scripts = (found[1] for found in _find(_SCRIPT, output))
+    return bool(_find(_IGNORED_ERROR, output)) or any(map(_proves_nothing, scripts))
+
+
+@lru_cache(maxsize=64)
+def _proves_nothing(script: str) -> bool:
+    """Whether a script can exit with 0 with no check passed, as `echo todo` or `jest || true`."""
+    commands = [each for each in commands_of(script) if each.words[0] not in _RELIABLE]
+    checks = [each for each in commands if check_of(each.words)]
+    return not (any(e.must_pass for e in commands) and all(e.must_pass for e in checks))
+
+
+def _checked_nothing(check: Check, output: str, view: _View) -> bool:
+    if _find(_NOTHING_CHECKED, output):
         return True
-    return view == "whole" and bool(_find(_EMPTY_PART, output)) and not _find(_TESTED_PART, output)
+    if check.name.startswith("pnpm ") and view == "whole" and not output.strip():
+        # It passes over the packages that have no such script, and says nothing.
+        return not set(_SEVERAL_PARTS).isdisjoint(check.arguments)
+    if check.runner and "test" not in check.name:
+        return False
+    # A part that was cut off may have had tests, but a mistyped name leaves every part empty.
+    has_operand = any(not word.startswith("-") for word in check.arguments)
+    is_empty = bool(_find(_EMPTY_PART, output)) and not _find(_TESTED_PART, output)
+    return is_empty and (view == "whole" or has_operand)
 
 
 def _blame(
@@ -178,7 +222,7 @@ def _blame(
         and len(open_suspects) == 1
         and found[open_suspects[0]].command.must_pass
         and not any(each.can_fail and not _is_reliable(each) for each in others)
-        and not _find(_NOT_STARTED, ran.output)
+        and not (_find(_NOT_STARTED, ran.output) or _find(_NOTHING_CHECKED, ran.output))
     )
     if is_own:
         results[open_suspects[0]] = "failed"

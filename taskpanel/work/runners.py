@@ -20,8 +20,6 @@ class Runner(NamedTuple):
     """Whether a failure may still follow the summary, so that the output's end must be seen."""
     is_silent: bool = False
     """Whether it prints nothing when it passes, and always something when it fails."""
-    may_ignore_failures: bool = False
-    """Whether a project can set it up to exit with 0 although a test has failed."""
 
 
 _PYTEST_COUNT = r"\d+ (?:subtests )?(?:passed|skipped|deselected|xfailed|xpassed|warnings?|rerun)"
@@ -98,13 +96,11 @@ RUNNERS = {
         r"|There are test failures|Tests run: .*, Skipped: \d+$|.* -> \[Help 1\]$"
         r"|\[Help 1\] http)",
         r"\[INFO\] BUILD SUCCESS$",
-        may_ignore_failures=True,
     ),
     "gradle": Runner(
         r"BUILD FAILED in |FAILURE: Build |\d+ tests? completed, \d+ failed"
         r"|There were failing tests\.|> Task \S+ FAILED$",
         r"BUILD SUCCESSFUL in .*",
-        may_ignore_failures=True,
     ),
     # Each project of a solution has its own summary, so none covers the whole run.
     "dotnet": Runner(

@@ -12,6 +12,8 @@ RUNS = json.loads(Path(__file__).with_name("runners.json").read_text())
 PASS, FAIL = "3 passed in 0.12s\n", "1 failed, 2 passed in 0.12s\n"
 DOTNET_FAILED = "Failed!  - Failed:     1, Passed:     2, Skipped:     0, Total:     3\n"
 DOTNET_PASSED = "Passed!  - Failed:     0, Passed:     2, Skipped:     0, Total:     2\n"
+NO_MAVEN_TESTS = "[INFO] No tests to run.\n[INFO] BUILD SUCCESS\n"
+NPM = "\n> shop@1.0.0 test\n> "
 GRADLE_IGNORED = "3 tests completed, 1 failed\n\nBUILD SUCCESSFUL in 3s\n"
 
 
@@ -205,6 +207,38 @@ def test_a_setting_adds_the_users_own():
         ("ctest", 0, "No tests were found!!!", "unclear"),
         ("rspec", 0, "0 examples, 0 failures", "unclear"),
         ("dotnet test --filter x", 0, "No test matches the given testcase filter", "unclear"),
+        ("pytest", 0, "===== 1 skipped, 1 warning in 0.03s =====", "unclear"),
+        ("pytest -q -k typo", 5, "1 deselected in 0.01s", "unclear"),
+        ("pytest", 5, "===== no tests ran in 0.02s =====", "unclear"),
+        ("PYTEST_ADDOPTS=--co pytest -q", 0, "1 test collected in 0.01s", "unclear"),
+        ("python -m unittest", 0, "Ran 2 tests in 0.000s\n\nOK (skipped=2)", "unclear"),
+        ("python -m unittest", 0, "Ran 2 tests in 0.000s\n\nOK (skipped=1)", "passed"),
+        ("npx jest", 0, "Tests:       1 skipped, 1 todo, 2 total", "unclear"),
+        ("npx jest", 0, "Tests:       1 skipped, 1 passed, 2 total", "passed"),
+        ("npx vitest run", 0, "      Tests  1 skipped | 1 todo (2)", "unclear"),
+        ("node --test", 0, "# tests 1\n# suites 0\n# pass 0\n# fail 0\n# skipped 1", "unclear"),
+        ("cargo test typo | tail -1", 0, "test result: ok. 0 passed; 0 failed", "unclear"),
+        ("mvn test", 0, NO_MAVEN_TESTS, "unclear"),
+        ("mvn package", 0, NO_MAVEN_TESTS, "passed"),
+        ("make test", 0, "make: 'test' is up to date.", "unclear"),
+        ("make test", 0, "make: Nothing to be done for 'test'.", "unclear"),
+        ("make", 0, "make: Nothing to be done for 'all'.", "passed"),
+        ("ruff check", 0, "warning: No Python files found under the given path(s)", "unclear"),
+        ("pre-commit run", 0, "ruff....(no files to check)Skipped", "unclear"),
+        ("pre-commit run", 0, "ruff....(no files to check)Skipped\nyaml....Passed", "passed"),
+        ("pnpm --filter typo test", 0, 'No projects matched the filters in "/shop"', "unclear"),
+        ("pnpm -r test", 0, "", "unclear"),
+        # The script or the target exits with 0 whatever happens.
+        ("npm test", 0, NPM + 'echo "no tests yet"\n\nno tests yet', "unclear"),
+        ("npm test", 0, NPM + "echo none && exit 0\n\nnone", "unclear"),
+        ("npm test", 0, NPM + "node test.js || true", "unclear"),
+        ("npm test", 0, NPM + "jest >/dev/null; rm -r tmp", "unclear"),
+        ("npm test", 0, NPM + "pytest || true\n\n" + FAIL, "failed"),
+        ("npm test", 0, NPM + "pytest || true\n\n" + PASS, "passed"),
+        ("npm test", 0, NPM + "echo testing && node test.js\n\ntesting", "passed"),
+        ("yarn test", 0, "yarn run v1.22.22\n$ true\nDone in 0.17s.", "unclear"),
+        ("make test", 0, "false\nmake: [Makefile:2: test] Error 1 (ignored)", "unclear"),
+        ("pytest", 0, FAIL, "unclear"),
         # The status is another command's.
         ("docker compose exec web pytest", 1, 'service "web" is not running', "unclear"),
         ("pytest | wc -l", 0, "9", "unclear"),

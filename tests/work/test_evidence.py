@@ -130,10 +130,19 @@ def test_records_can_be_stored_and_hold_no_private_text():
 
 
 @pytest.mark.parametrize(
-    ("folder", "check"), [("api", "passed"), ("..", "passed"), ("../shop-old", "unclear")]
+    ("command", "check"),
+    [
+        ("cd api && pytest", "passed"),
+        ("cd .. && pytest", "passed"),
+        ("cd ../shop-old && pytest", "unclear"),
+        ("cd ~/other && pytest", "unclear"),
+        ("gcc -o try /tmp/try.c", "unclear"),
+        ("gcc -o /tmp/try try.c", "passed"),
+        ("pytest /shop/test_a.py", "passed"),
+    ],
 )
-def test_a_pass_outside_the_project_proves_nothing(folder, check):
-    ran = events.CommandRan("2", 2, f"cd {folder} && pytest", 0)
+def test_a_pass_outside_the_project_proves_nothing(command, check):
+    ran = events.CommandRan("2", 2, command, 0)
     assert evidence_of(records_of(STEPS["edit"]("1", 1), ran)).check == check
 
 
