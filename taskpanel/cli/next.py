@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.progress import AgentProgress
-from taskpanel.cli.arguments import add_flags, settings_of
+from taskpanel.cli.arguments import settings_of
 from taskpanel.errors import NotFound, Refused
 from taskpanel.operations.panes import go_to_pane
 from taskpanel.operations.seen import SeenMarks
@@ -12,7 +12,7 @@ from taskpanel.system import tmux
 
 
 def next_arguments(parser: ArgumentParser) -> None:
-    add_flags(parser)
+    """Adds nothing, since the command takes no arguments."""
 
 
 def next(options: Namespace) -> None:

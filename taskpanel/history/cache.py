@@ -8,10 +8,11 @@ from typing import Any
 from taskpanel.history import routing, tables
 from taskpanel.history.facts import Fact, Observed, Present, timeline_from
 from taskpanel.history.fold import TICK_SECONDS, fold
-from taskpanel.history.model import RESET_SECONDS, SLACK_SECONDS, Origin, Outcome, Run
+from taskpanel.history.model import SLACK_SECONDS, Origin, Outcome, Run
 from taskpanel.history.runs import FoldedRun, FoldedTask
 from taskpanel.history.tables import compact
 from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import RESET_SECONDS
 
 # An agent's call of taskpanel is taken to last no longer than this.
 _LONGEST_CALL_SECONDS = 3600

@@ -33,7 +33,7 @@ from taskpanel.history.facts import (
     Step,
     Ticked,
 )
-from taskpanel.history.model import RESET_SECONDS, SLACK_SECONDS, Event, Origin
+from taskpanel.history.model import SLACK_SECONDS, Event, Origin
 from taskpanel.history.runs import (
     FoldedRun,
     OpenRun,
@@ -44,6 +44,7 @@ from taskpanel.history.runs import (
 )
 from taskpanel.history.ticks import fold_ticks
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import RESET_SECONDS
 
 # A file's time can lag the clock by this much.
 TICK_SECONDS = 0.05

@@ -13,8 +13,6 @@ from taskpanel.work.evidence import Evidence, TimeSpan
 
 Outcome = Literal["open", "completed", "unfinished"]
 
-# An agent resets a finished list after this long.
-RESET_SECONDS = 5.0
 # A file and a transcript may put one change this far apart.
 SLACK_SECONDS = 2.0
 

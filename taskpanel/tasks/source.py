@@ -7,6 +7,9 @@ from typing import NamedTuple, Protocol
 
 from taskpanel.tasks.plain import PlainTask
 
+# Claude Code clears a list this long after its last task is completed.
+RESET_SECONDS = 5.0
+
 _LEDGER = "ledger"
 _MARKDOWN = "markdown"
 

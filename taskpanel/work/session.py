@@ -26,7 +26,7 @@ from taskpanel.agents.events import (
 from taskpanel.agents.plans import PlanSteps
 from taskpanel.agents.turn import Turn
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import ListRef
+from taskpanel.tasks.source import RESET_SECONDS, ListRef
 from taskpanel.text import without_colours
 from taskpanel.work.evidence import (
     Evidence,
@@ -41,8 +41,6 @@ from taskpanel.work.ticks import Tick, tick_spans, without_plan_edits
 
 _MOST_TEXT = 20_000
 _MOST_COMMAND = 1000
-# Claude Code clears a list this long after its last task is completed.
-_RESET_SECONDS = 5.0
 _LAST_LINES = 6
 _LAST_CHARACTERS = 1200
 
@@ -213,7 +211,7 @@ class SessionWork:
         completed: set[str] = set()
         changed_at = -inf
         for at, key, status in sorted((each for each in steps if each[2]), key=lambda e: e[0]):
-            if not unfinished and at - changed_at >= _RESET_SECONDS:
+            if not unfinished and at - changed_at >= RESET_SECONDS:
                 completed.clear()
             changed_at = at
             unfinished.discard(key)

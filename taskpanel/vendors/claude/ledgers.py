@@ -31,13 +31,12 @@ from taskpanel.ledger.names import HIGH_WATER_MARK, LIST_LOCK, folder_name, is_t
 from taskpanel.ledger.numbering import high_water_mark, highest_number, was_used
 from taskpanel.system.files import entries, modified_at, read_small
 from taskpanel.system.records import field
-from taskpanel.tasks.source import ListRef
+from taskpanel.tasks.source import RESET_SECONDS, ListRef
 from taskpanel.vendors.claude.vendor import ClaudeVendor
 
 # A task's file is written just before the record of its call.
 SLACK_SECONDS = 2.0
 
-_RESET_SECONDS = 5.0
 _CALLS_COMPARED = 8
 _TAILS = (2**17, GLANCE_BYTES)
 _LIST_EVENTS = (TaskChanged, TasksListed, PlanSet)
@@ -306,7 +305,7 @@ class ListFinder:
         if not self._could_hold(folder, calls):
             return None
         marked = modified_at(os.path.join(self._tasks, folder.name, HIGH_WATER_MARK))
-        delays = {"completed": _RESET_SECONDS, "deleted": 0.0}
+        delays = {"completed": RESET_SECONDS, "deleted": 0.0}
         gaps = [abs(marked - c.at - delays[c.status]) for c in calls if c.status in delays]
         gaps += [abs(folder.first_used - c.at) for c in calls if c.is_write and c.task_id == "1"]
         return min((gap for gap in gaps if gap < SLACK_SECONDS), default=None)
