@@ -9,11 +9,13 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from math import inf, nextafter
+from pathlib import Path
 
 from taskpanel.agents import registry
-from taskpanel.agents.events import TranscriptInfo
-from taskpanel.history import database, tables
+from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.history import cache, database, tables
 from taskpanel.history.archive import History
 from taskpanel.history.digests import Digest, Job, Reader, Work
 from taskpanel.history.facts import Changed, Migrated, Observed
@@ -50,6 +52,9 @@ def catch_up(
     # Tasks that were worked on in the window may have been planned in a session before it.
     if since > 0 and run.lacks_creations():
         run.read(since - CONTINUED_WITHIN_SECONDS)
+    # Their work before the window, and so a check that failed, may be in an older transcript too.
+    if since > 0 and history.refresh(run.should_stop) and (began := run.work_began(since)) < since:
+        has_news |= run.read(max(began, since - CONTINUED_WITHIN_SECONDS))
     if run.should_stop() or not history.refresh(run.should_stop):
         return False
     if has_news:
@@ -107,6 +112,20 @@ class _Import:
                         ids.discard(content.task_id)
         return any(self._uncreated.values())
 
+    def work_began(self, since: float) -> float:
+        """Returns the earliest start of the tasks that were still worked on at `since`."""
+        runs = [run for run in self._history.runs(since=since) if run.first_seen < since]
+        with database.reading(self._history.path) as db:
+            tasks = [each for run in runs for each in cache.tasks_of(db, run.id)]
+        starts = (
+            step.event.at
+            for each in tasks
+            if each.task.status == "in_progress" or any(s.event.at >= since for s in each.timeline)
+            for step in each.timeline
+            if step.event.status == "in_progress"
+        )
+        return min(starts, default=since)
+
     def _floor(self) -> float:
         """Returns the time up to which history was cleared or expired, so nothing is imported.
 
@@ -121,18 +140,26 @@ class _Import:
                 db.execute("UPDATE state SET forgotten_until = min(forgotten_until, ?)", (now,))
         return min(floor, now)
 
+    @cached_property
+    def _listed(self) -> list[tuple[str, Path, Transcript]]:
+        return [
+            (kind, home, each)
+            for kind, home in registry.homes(self._settings)
+            if home.is_dir()
+            for each in registry.make_provider(kind, home, self._history.clock).transcripts()
+        ]
+
     def _unread(self, since: float, floor: float) -> list[Job]:
+        # A transcript whose time is unknown may hold anything.
+        recent = {
+            each.key for _, _, each in self._listed if each.updated >= since or not each.updated
+        }
         found: dict[str, Job] = {}
-        for kind, home in registry.homes(self._settings):
-            if home.is_dir():
-                listed = list(registry.make_provider(kind, home, self._history.clock).transcripts())
-                # A transcript whose time is unknown may hold anything.
-                recent = {each.key for each in listed if each.updated >= since or not each.updated}
-                for each in listed:
-                    # A subagent that ended earlier may have worked on what its lead finished since.
-                    has_recent_lead = each.key.partition("/")[0] in recent
-                    if each.key in recent or (has_recent_lead and each.updated > floor):
-                        found.setdefault(stored_key(each.key), Job(kind, home, each, None, 0))
+        for kind, home, each in self._listed:
+            # A subagent that ended earlier may have worked on what its lead finished since.
+            has_recent_lead = each.key.partition("/")[0] in recent
+            if each.key in recent or (has_recent_lead and each.updated > floor):
+                found.setdefault(stored_key(each.key), Job(kind, home, each, None, 0))
         jobs = []
         with database.reading(self._history.path) as db:
             for key, job in found.items():

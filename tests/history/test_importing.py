@@ -302,3 +302,18 @@ def test_a_window_has_the_earlier_work_of_a_subagent_whose_lead_is_in_it(history
     talk.wait(500).update(1, "completed")
     assert catch_up(history, Settings(), since=talk.at - 60)
     assert history.tasks(1)[0].effort.evidence.check == "failed"
+
+
+def test_a_window_has_a_tasks_earlier_work_where_no_listing_shows_the_lead(
+    history, talk, monkeypatch
+):
+    monkeypatch.setattr("taskpanel.vendors.claude.vendor._key", lambda stem, _: f"claude:{stem}")
+    old = Conversation(talk.config, talk.cwd, 10.0, session_id(2)).create(1, "Long ago")
+    talk.create(1).update(1, "in_progress").wait(1).runs("pytest", "1 passed in 0.1s")
+    helper = talk.subagent("a").wait(5).runs("pytest", "1 failed in 0.1s", has_failed=True)
+    for each in (old, helper):
+        os.utime(each.path, (each.at, each.at))
+    talk.wait(500).update(1, "completed")
+    assert catch_up(history, Settings(), since=talk.at - 60)
+    assert story(history) == [ONE]
+    assert history.tasks(1)[0].effort.evidence.check == "failed"
