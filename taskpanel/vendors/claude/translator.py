@@ -82,7 +82,8 @@ def _object(keys: str, **inner: Any) -> Any:
     return TypedDict("Object", dict.fromkeys(keys.split(), Any) | inner, total=False)  # type: ignore[operator]
 
 
-_INPUT = _object(" ".join([*_OTHER_TARGETS, *TASK_INPUT_KEYS, "notebook_path path plan questions"]))
+_MORE_INPUT = "notebook_path path plan questions old_string new_string"
+_INPUT = _object(" ".join([*_OTHER_TARGETS, *TASK_INPUT_KEYS, _MORE_INPUT]))
 _BLOCK = _object(
     "type text id name tool_use_id is_error",
     input=_INPUT,
@@ -225,21 +226,23 @@ class ClaudeTranslator(Translator):
         if "forkedFrom" in record or "is_branch" in notes:
             # `/branch` marks each copy. Its new messages go on naming the first session.
             notes["is_branch"], notes["origin"] = True, field(get("forkedFrom"), "sessionId", "")
-        elif origin := get("session_id") or get("requestSessionId"):
-            notes["origin"] = origin if isinstance(origin, str) else ""
+        elif named := get("session_id") or get("requestSessionId"):
+            notes["origin"] = named if isinstance(named, str) else ""
         elif (prompt := get("turnPromptId")) and prompt == get("promptId"):
             # A prompt names no session. One that was copied has been given a new `promptId`.
             notes["origin"] = ""
-        is_older = at < (notes.get("opened") or 0.0)
-        context = (get("gitBranch"), get("version"), get("teamName"), notes.get("origin"), is_older)
+        session = field(record, "sessionId", self.info.session)
+        # `/branch` copies the transcripts of subagents as they are, into another session's folder.
+        origin = self.info.session if self.info.is_subagent else notes.get("origin", "")
+        is_repeat = at < (notes.get("opened") or 0.0) or origin not in ("", session)
+        context = (get("gitBranch"), get("version"), get("teamName"), is_repeat)
         if context == self._context or self.is_cut:
             return
         self._context = context
-        is_copy = notes.get("origin", "") not in ("", field(record, "sessionId", self.info.session))
         self._note(
             branch=branch_in(record) if "gitBranch" in record else self.info.branch,
             version=brief(field(record, "version", "")) or self.info.version,
-            is_repeat=is_older or is_copy,
+            is_repeat=is_repeat,
         )
         # A teammate stays in its team. A lead's messages name the team only while it exists.
         if self.info.member is None or "teamName" in record:
@@ -308,7 +311,7 @@ class ClaudeTranslator(Translator):
             options: list[object] = field(questions[0], "options", [])
             labels = tuple(field(each, "label", "") for each in options)
             call = call._replace(target=first, options=labels, more_questions=tuple(more))
-        self.open_calls[call_id] = _Call(call, given if action == "keep_list" else {}, cwd)
+        self.open_calls[call_id] = _Call(call, given, cwd)
         return call
 
     # What the user and the tools answered
@@ -377,7 +380,8 @@ class ClaudeTranslator(Translator):
         if action == "read" or block.get("is_error"):
             return None
         if call and action in ("edit", "write"):
-            return self._edit(call_id, call.started.target, call.cwd, details or {}, at)
+            details = details or _edit_details(call.input, _text_of(block))
+            return self._edit(call_id, call.started.target, call.cwd, details, at)
         if call is None and details and "structuredPatch" in details:
             return self._edit(call_id, field(details, "filePath", ""), "", details, at)
         tool = call.started.tool if call else tool_of(details)
@@ -403,6 +407,8 @@ class ClaudeTranslator(Translator):
         hunks: list[object] = field(details, "structuredPatch", [])
         if details.get("type") == "create":
             diff = whole_file_diff(field(details, "content", ""))
+        elif "structuredPatch" not in details:
+            diff = _replacement(field(details, "oldString", ""), field(details, "newString", ""))
         else:
             diff = _with_tabs("".join(map(_hunk, hunks)), details)
         is_new = details.get("type") == "create" or details.get("oldString") == ""
@@ -535,6 +541,21 @@ def _api_error(record: Record) -> str:
     kind, status = field(record, "error", ""), field(record, "apiErrorStatus", 0)
     details = ("" if kind == "unknown" else kind.replace("_", " "), status)
     return brief(" ".join(str(each) for each in details if each)) or "API error"
+
+
+def _edit_details(given: Record, text: str) -> Record:
+    """Makes up for an edit's missing details, from the call's input and the result's text."""
+    if text.startswith("File created"):
+        return {"type": "create", "content": given.get("content")}
+    return {"oldString": given.get("old_string"), "newString": given.get("new_string")}
+
+
+def _replacement(old: str, new: str) -> str:
+    """Returns the hunks that replace one text with another, at an unknown place in a file."""
+    from difflib import unified_diff
+
+    lines = list(unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:]
+    return "".join("@@\n" if line.startswith("@@") else f"{line}\n" for line in lines)
 
 
 def _with_tabs(diff: str, details: Record) -> str:

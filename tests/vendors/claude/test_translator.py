@@ -167,6 +167,19 @@ def test_an_edit_keeps_the_tabs_of_its_file(provider, path):
     assert edit.diff == "@@ -2,2 +2,2 @@\n-\tx = 1\n+\tx = 2\n \t\ty\n"
 
 
+def test_an_edit_with_no_details_has_the_diff_of_its_input(provider, path):
+    edit = {"file_path": "/a.py", "old_string": "a\nb = 1", "new_string": "a\nb = 2\nc"}
+    write = {"file_path": "/b.py", "content": "x\n"}
+    append(path, reply_line(("c1", "Edit", edit), ("c2", "Write", write), ("c3", "Write", write)))
+    append(path, result_line("c1") + result_line("c2", text="File created successfully at: /b.py"))
+    append(path, result_line("c3", text="The file /b.py has been updated successfully."))
+    assert [(each.change, each.diff) for each in events(provider, ev.FileEdited)] == [
+        ("updated", "@@\n a\n-b = 1\n+b = 2\n+c\n"),
+        ("created", "@@ -0,0 +1,1 @@\n+x\n"),
+        ("updated", ""),
+    ]
+
+
 def test_a_result_that_is_too_long_to_read_proves_nothing(provider, path):
     append(path, reply_line(("c1", "Bash", {"command": "pytest"})))
     append(path, result_line(result={"stdout": "x" * MAX_LINE_BYTES, "interrupted": True}))
@@ -285,6 +298,14 @@ def test_a_branch_repeats_only_the_messages_that_it_copied(provider, config, pro
     new = batches(provider, old[-1].cursor)
     assert {each.info.is_repeat for each in old} == {True}
     assert [(each.info.is_repeat, len(each.events)) for each in new] == [(False, 2)]
+
+
+@pytest.mark.parametrize(("session", "is_repeat"), [(A, False), ("first", True)])
+def test_a_subagent_that_a_branch_copied_is_a_repeat(provider, path, project, session, is_repeat):
+    agent = path.with_suffix("") / "subagents" / "agent-1.jsonl"
+    append(agent, prompt_line(cwd=str(project), sessionId=session))
+    [batch] = provider.events(provider.vendor.transcript_at(agent), None)
+    assert (batch.info.session, batch.info.is_repeat) == (A, is_repeat)
 
 
 @pytest.mark.parametrize("name", ["my secret prompt (Branch)", "my secret prompt (Branch 2)"])
