@@ -13,11 +13,12 @@ from taskpanel.layout.context import RowContext
 from taskpanel.layout.effort import check_words
 from taskpanel.layout.evidence import failure_mark, summary_words
 from taskpanel.layout.glyphs import ASCII, Glyphs
-from taskpanel.layout.line import Line, clipped, gap, span, wrapped
+from taskpanel.layout.line import Line, clipped, gap, plain, span, wrapped
 from taskpanel.layout.listing import Listing
 from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
 from taskpanel.tasks.table import TaskTable
+from taskpanel.text import clean_block
 from taskpanel.work.session import SessionWork, work_of_task
 
 _CONSOLE = Console(color_system=None)
@@ -44,8 +45,8 @@ def pane_lines(screen: Sequence[Text], width: int, height: int) -> list[Line]:
 
 
 @lru_cache(maxsize=256)
-def _fitted(plain: str, spans: tuple[Span, ...], width: int) -> tuple[Line, ...]:
-    text = Text(plain, spans=list(spans))
+def _fitted(content: str, spans: tuple[Span, ...], width: int) -> tuple[Line, ...]:
+    text = Text(content, spans=list(spans))
     text.rstrip()
     while (excess := text.cell_len - width) > 0 and (runs := list(_FILLER.finditer(text.plain))):
         start, end = max(runs, key=lambda run: len(run[0])).span()
@@ -69,6 +70,33 @@ def _colours(style: Style | None) -> Style:
         underline=style.underline,
         reverse=style.reverse,
     )
+
+
+def hides_command(lines: list[Line], agent: Agent) -> bool:
+    """Returns whether the agent asks to run a command of which these lines lack some part."""
+    call = agent.request
+    if call is None or call.action != "run":
+        return False
+    # Both the agent and we wrap lines, so spaces and borders are left out of the comparison.
+    shown = _BLANK.sub("", "".join(map(plain, lines)))
+    parts = call.target[:_MOST_REQUEST_CHARACTERS].splitlines()
+    return any(_BLANK.sub("", clean_block(part)) not in shown for part in parts)
+
+
+def last_lines(
+    lines: list[Line], agent: Agent, width: int, height: int, ellipsis: str
+) -> list[Line]:
+    """Returns as much of a pane's end as fits, under a line that says what is left out."""
+    if len(lines) <= height or height < 1:
+        return lines[: max(height, 0)]
+    if height < 3 and not hides_command(lines[-height:], agent):
+        return lines[-height:]
+    above = len(lines) - height + 1
+    if hides_command(lines[above:], agent):
+        note = span(f"! Command is cut: {above} lines above", WARNING)
+    else:
+        note = span(f"{ellipsis} {above} lines above", FAINT)
+    return [clipped(note, width, ellipsis), *lines[above:]]
 
 
 def request_lines(agent: Agent, width: int) -> list[Line]:

@@ -140,4 +140,6 @@ def brief_command(text: str) -> str:
     """Returns a command's first line and a note like "(+2 lines)". Joined lines would mislead."""
     first, _, rest = text.strip().replace("\\\n", " ").partition("\n")
     more = rest.count("\n") + 1
-    return brief(first) + (f" (+{counted(more, 'line')})" if rest else "")
+    words = " ".join(first.split())
+    shown = words if len(words) <= _BRIEF else f"{words[:_BRIEF]}..."
+    return shown + (f" (+{counted(more, 'line')})" if rest else "")

@@ -49,7 +49,9 @@ class AnswerPage(Page):
             return []
         most = max((height - 1) // 3, 1)
         bottom = notice_lines([self._notice] if self._notice else [], width, most, self.glyphs)
-        room = self.page_rows = max(height - 1 - len(bottom), 1)
+        room = max(height - 1 - len(bottom), 1)
+        # One row counts the lines that are left out, so a step of `room` would skip a line.
+        self.page_rows = max(room - 1, 1)
         whole = self.preview.whole_pane(self._agent, width - 2, room)
         self._scrolled = max(min(self._scrolled, len(whole) - room), 0)
         body = self.preview.pane(self._agent, width - 2, room, self._scrolled)

@@ -4,8 +4,15 @@ import asyncio
 
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
-from taskpanel.layout.line import Line, span, wrapped
-from taskpanel.layout.preview import first_lines, pane_lines, request_lines, summary_lines
+from taskpanel.layout.line import Line, wrapped
+from taskpanel.layout.preview import (
+    first_lines,
+    hides_command,
+    last_lines,
+    pane_lines,
+    request_lines,
+    summary_lines,
+)
 from taskpanel.layout.styles import FAINT
 from taskpanel.operations.agent_pane import PaneReader, Screen, Sight, is_same_prompt
 from taskpanel.operations.panes import why_no_pane
@@ -51,10 +58,7 @@ class Preview:
         if self._screen is None:
             return first_lines(lines[back:], height, self._panel.glyphs.ellipsis)
         lines = lines[: max(len(lines) - back, height)]
-        if len(lines) <= height or height < 3:
-            return lines[-height:] if height > 0 else []
-        above = f"{self._panel.glyphs.ellipsis} {len(lines) - height + 1} lines above"
-        return [span(above, FAINT), *lines[1 - height :]]
+        return last_lines(lines, agent, width, height, self._panel.glyphs.ellipsis)
 
     def whole_pane(self, agent: Agent, width: int, height: int) -> list[Line]:
         """Returns all of the agent's pane, keeps capturing it, and records it in `sight` as shown.
@@ -68,8 +72,8 @@ class Preview:
         if not (self.sight and self.sight.screen.content == screen.content):
             self.sight = Sight(screen, self._panel.follower.clock.now())
         lines = pane_lines(screen.lines, width, height)
-        if agent.request and "\n" in agent.request.target.strip():
-            # A long command or plan can have scrolled out of the agent's own screen.
+        if (agent.request and "\n" in agent.request.target.strip()) or hides_command(lines, agent):
+            # The agent's own screen can leave out part of a long command or plan.
             return [*request_lines(agent, width), (), *lines]
         return lines
 

@@ -32,7 +32,9 @@ class PreviewPage(Page):
     def draw(self, width: int, height: int) -> list[Line]:
         hints = self.hints(["respond", "message", "go_to_pane", "down scroll", "close"])
         bottom = foot(self.panel.passing_notices, hints, width, height, self.glyphs)
-        room = self.page_rows = max(height - 1 - len(bottom), 1)
+        room = max(height - 1 - len(bottom), 1)
+        # One row counts the lines that are left out, so a step of `room` would skip a line.
+        self.page_rows = max(room - 1, 1)
         title = clipped(gap(1) + span(self._label, STRONG), width - 1, self.glyphs.ellipsis)
         return stacked([title, *indented(self._body(width - 2, room))], bottom, height)
 

@@ -5,6 +5,7 @@ from taskpanel.agents.events import CallStarted
 from taskpanel.layout.line import cells, plain
 from taskpanel.layout.preview import pane_lines, request_lines
 from taskpanel.operations.agent_pane import screen_of
+from taskpanel.system.records import brief_command
 from tests.layout.tables import agent
 
 SEQUENCES = ["\x1b[31m", "\x1b[5;8m", "\x1b]8;;http://a\x1b\\", "\x1b]52;c;QQ==\x07", "\x1b[2J"]
@@ -42,6 +43,11 @@ def test_a_narrow_preview_shortens_rules_and_gaps_and_cuts_no_text():
         "echo one two three ",
         "&& rm -r data",
     ]
+
+
+def test_a_command_in_one_row_never_loses_its_end_unmarked():
+    assert brief_command(f"ls{' ' * 700}; rm -r data") == "ls ; rm -r data"
+    assert brief_command(f"echo {'a' * 400}; rm -r data").endswith("a...")
 
 
 def test_a_question_shows_its_options_without_numbers():

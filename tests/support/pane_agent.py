@@ -27,7 +27,7 @@ class Program:
         cwd = config.parent / f"project{number}"
         self.files = StandIn(config, number, cwd, cwd.name, "main", time.time)
         self.notes, self.unread, self.reports = [], "", 0
-        self.field_hint, self.explains_choices = "", False
+        self.banner, self.field_hint, self.explains_choices = "", "", False
         self.rest()
 
     def enter(self, place, later=()):
@@ -97,7 +97,7 @@ class Program:
         elif self.place == "search":
             lines = ["Resume a session", f"> {self.typed}", "enter resume · esc exit"]
         else:
-            lines = [f"\x1b[1m{self.place}\x1b[m"]
+            lines = [f"{self.banner}\x1b[1m{self.place}\x1b[m"]
             if self.explains_choices:
                 lines.append(f"About choice {self.cursor + 1}")
             field = (self.typed or "Something else") + self.field_hint

@@ -199,6 +199,38 @@ async def test_with_no_pane_the_preview_has_the_whole_command(config, start_agen
         assert "This panel is not in tmux" in panel.text
 
 
+@pytest.mark.parametrize(("height", "is_cut"), [(3, True), (7, True), (11, False)])
+async def test_a_command_that_is_partly_out_of_sight_is_said_to_be_cut(
+    config, start_in_pane, height, is_cut
+):
+    program = start_in_pane()
+    program.order("set", "banner", "Earlier output\n" * 10)
+    program.order("ask", "rm -r data" + " && echo again" * 9)
+    async with open_panel(config, size=(50, height), opening=ON_BOARD) as panel:
+        await panel.shows("1 needs you")
+        await panel.press("r")
+        await panel.shows("3. Something else")
+        assert "lines above" in panel.text
+        assert ("Command is cut" in panel.text, "rm -r data" in panel.text) == (is_cut, not is_cut)
+
+
+@pytest.mark.parametrize("key", ["r", "space"])
+async def test_paging_up_shows_every_word_of_a_command_longer_than_the_agents_screen(
+    config, start_in_pane, key
+):
+    program, words = start_in_pane(), [f"word{number}" for number in range(300)]
+    program.order("ask", " ".join(words))
+    async with open_panel(config, size=(50, 12), opening=ON_BOARD) as panel:
+        await panel.shows("1 needs you")
+        await panel.press(key)
+        await panel.shows("3. Something else")
+        seen = set(panel.text.split())
+        while "lines above" in panel.text:
+            await panel.press("pageup")
+            seen.update(panel.text.split())
+        assert set(words) <= seen
+
+
 async def test_a_failed_check_and_the_last_message_show_on_the_row_and_in_the_preview(
     config, start_agent
 ):
