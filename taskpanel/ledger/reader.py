@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.errors import Unreadable, cause
-from taskpanel.ledger.codec import decode
+from taskpanel.ledger.codec import decode, quick_decoder
 from taskpanel.ledger.names import is_lookalike, may_hold_task, must_hold_task, names_task
 from taskpanel.system.files import Signature, read_small, signature
 from taskpanel.tasks.plain import PlainTask
@@ -20,6 +20,8 @@ _BYTES_PER_VALUE = 80
 _BYTES_PER_OBJECT = 192
 # File times move in ticks, so a file read this soon after a write can change unnoticed.
 _TICK_SECONDS = 0.02
+# The quick decoder takes as long to load as it saves on about this many files.
+_LONG_LIST = 2000
 
 
 class TaskFile(NamedTuple):
@@ -28,8 +30,8 @@ class TaskFile(NamedTuple):
     weight: int
 
 
-def decode_named(name: str, data: bytes) -> PlainTask:
-    task = decode(data)
+def decode_named(name: str, data: bytes, parse: Callable[[bytes], PlainTask] = decode) -> PlainTask:
+    task = parse(data)
     if not names_task(name, task.id):
         raise Unreadable(f"its id {task.id[:40]!r} does not match its name")
     return task
@@ -56,6 +58,7 @@ class LedgerReader:
         self._unsettled: set[str] = set()
         self._name_by_id: dict[str, str] = {}
         self._weight = 0
+        self._decode: Callable[[bytes], PlainTask] = decode
         self._prefix = os.path.join(folder, "")
 
     def concerns(self, name: str) -> bool:
@@ -74,6 +77,8 @@ class LedgerReader:
         except OSError as error:
             self.problems[own_name] = cause(error)
             return []
+        if len(present) >= _LONG_LIST:
+            self._decode = quick_decoder()
         known = self.signatures
         vanished = known.keys() - present
         return [*vanished, *(name for name in present if name in known or may_hold_task(name))]
@@ -131,7 +136,7 @@ class LedgerReader:
             raise self._temporary_error(
                 name, f"the list needs more than {MAX_LIST_BYTES >> 20} MiB"
             )
-        task = decode_named(name, data)
+        task = decode_named(name, data, self._decode)
         holder = self._name_by_id.setdefault(task.id, name)
         if holder != name:
             raise self._temporary_error(name, f"has the same id as {holder}")

@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from taskpanel.errors import Unreadable
-from taskpanel.ledger.codec import decode, encode
+from taskpanel.ledger.codec import decode, encode, quick_decoder
 from taskpanel.ledger.shape import why_agent_ignores
 from taskpanel.system.records import MAX_NESTING
 from tests.support.ledgers import record
@@ -135,3 +135,20 @@ def check_decoding(data):
     else:
         assert decode(encode(task)) == task
         assert why_agent_ignores("1.json", encode(task)) is None
+
+
+def outcome(parse, data):
+    try:
+        return parse(data)
+    except Unreadable as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("key", [*CLEAN, "activeForm", "metadata", "blocked_by", "unknown"])
+def test_the_quick_decoder_reads_and_refuses_what_the_plain_one_does(key):
+    values = [None, 1, 1.5, True, "", "open", "completed", "\ud83d", ["1"], [1], [None], {"a": 1}]
+    files = [as_bytes(CLEAN | {key: value}) for value in values]
+    files += [as_bytes({k: v for k, v in CLEAN.items() if k != key}), b"", b"[" * 100_000]
+    files += [TEXT.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16")]
+    for data in [*files, TEXT.encode().replace(b"alice", b"\xff"), TEXT.encode()[:-1]]:
+        assert outcome(quick_decoder(), data) == outcome(decode, data)

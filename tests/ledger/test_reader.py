@@ -178,3 +178,12 @@ def test_one_entry_comes_with_its_open_blockers_or_the_reason_why_not(folder):
         read_entry(LedgerReader(folder), "3")
     with pytest.raises(NotFound, match="no task 4 in work"):
         read_entry(LedgerReader(folder), "4")
+
+
+def test_a_long_list_reads_as_a_short_one(folder, monkeypatch):
+    put(folder, 1, "in_progress", owner="qa", activeForm="Doing", blocks=["2"])
+    put(folder, 2, metadata={"a": 1})
+    short = LedgerReader(folder).read_all().seen
+    monkeypatch.setattr(reader_module, "_LONG_LIST", 2)
+    monkeypatch.setattr(reader_module, "decode", None)
+    assert LedgerReader(folder).read_all().seen == short != []
