@@ -291,7 +291,8 @@ class _ListModel:
             tracked = self._present[task_id]
             is_hidden = is_imported and tracked.task.is_placeholder
             is_too_new = settled < tracked.entered <= fact.at + SLACK_SECONDS
-            if not (is_hidden or (is_too_new and (is_imported or tracked.version == -inf))):
+            may_be_later = is_imported or tracked.version == -inf or tracked.first_seen > fact.at
+            if not (is_hidden or (is_too_new and may_be_later)):
                 self._remove(tracked, fact.at, "vanished")
         self._all_there_at = fact.at
         return None

@@ -65,6 +65,11 @@ def test_a_task_after_a_reset_begins_a_new_run(history, next_id, file_time):
     assert story(history) == [FINISHED, ("open", [f"Task {next_id}"])]
 
 
+def test_a_task_that_is_made_right_after_a_listing_is_not_gone_for_its_lagging_time(history):
+    history.record(WORK, [look(11, written(10, 1), whole=True), look(12, written(10.998, 2))])
+    assert [each.gone for each in history.tasks(1)] == [False, False]
+
+
 @pytest.mark.parametrize(
     "next_look",
     [
