@@ -9,6 +9,7 @@ import pytest
 
 from taskpanel import TaskList
 from taskpanel.cli import main
+from taskpanel.clock import Clock
 from taskpanel.history.archive import History
 from tests.mcp.test_server import served
 from tests.support.agent_files import session_id
@@ -92,6 +93,10 @@ def begin(command, config):
     return tasks
 
 
+def shown(panel):
+    return {each.task.id: each.task.to_dict() for each in panel.view.snapshot.table.entries}
+
+
 def recorded():
     history = History()
     return [
@@ -127,9 +132,10 @@ async def test_every_front_door_does_the_same(command, config, folder, name):
         assert (on_disk(folder), recorded(), news(command)) == (files, history, "")
     if keys:
         begin(command, config)
-        async with open_panel(config, history_path=History().path) as panel:
+        # The panel records what it sees, so its clock must agree with that of the edits.
+        async with open_panel(config, history_path=History().path, clock=Clock()) as panel:
             await panel.shows("Second")
             for key in keys:
                 await panel.press(key)
-            await panel.until(lambda: on_disk(folder) == files, patience=5)
+            await panel.until(lambda: on_disk(folder) == files == shown(panel))
         assert (recorded(), news(command)) == (history, told)

@@ -111,9 +111,10 @@ async def open_panel(
     opening=_PLAINLY,
     file=None,
     history_path=None,
+    clock=None,
     **settings,
 ):
-    clock = FakeClock(epoch)
+    clock = clock or FakeClock(epoch)
     settings, store = Settings(str(config), no_reset=not reset, **settings), Store(clock, _TIMING)
     history = (
         None
