@@ -587,7 +587,8 @@ def _made_by(tracked: TrackedTask, removed_at: float) -> float:
 
     If it was first read only after that removal, its file's time may have lagged the clock.
     """
-    return tracked.entered + (TICK_SECONDS if tracked.first_seen > removed_at else 0.0)
+    may_lag = tracked.entered <= removed_at < tracked.first_seen
+    return tracked.entered + (TICK_SECONDS if may_lag else 0.0)
 
 
 def _came_after(tracked: TrackedTask, gone: Gone, at: float) -> bool:
