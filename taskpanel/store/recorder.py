@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from taskpanel.history.model import HistoryError, Observation, Origin
+from taskpanel.history.observations import HistoryError, Observation, Origin
 
 if TYPE_CHECKING:
     from taskpanel.history.archive import History

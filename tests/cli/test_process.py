@@ -100,7 +100,7 @@ def test_status_loads_nothing_that_only_watching_or_writing_needs(folder):
 
 def test_a_panel_can_be_made_before_history_is_loaded():
     modules = "taskpanel.cli.watch, taskpanel.ui.app, taskpanel.store.inbox_feed"
-    code = f"import sys, {modules}; print('sqlite3' in sys.modules)"
+    code = f"import sys, {modules}; print('taskpanel.history.model' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
