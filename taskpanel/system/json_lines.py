@@ -46,8 +46,8 @@ def read_chunk(
 
     With a new `Position()`, or if the file shrank or was replaced, it begins `tail` bytes before
     the end, or with no `tail`, at the start. A file that only moved goes on from `position`. `most`
-    lowers the chunk's size in bytes, unless one line is longer. Raises FileNotFoundError or
-    Unreadable.
+    lowers the chunk's size in bytes, unless one line is longer. Of a line over MAX_LINE_BYTES, only
+    the beginning is returned. Raises FileNotFoundError or Unreadable.
     """
     count = min(most or CHUNK_BYTES, CHUNK_BYTES)
     return read_with(partial(_read_chunk, position, tail, count), path)

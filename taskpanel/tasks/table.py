@@ -89,7 +89,7 @@ class TaskTable:
 
 
 class TableBuilder:
-    """Applies changes to make each next TaskTable. The cost grows with the change only."""
+    """Builds each TaskTable from the last one, recomputing only the tasks that a change affects."""
 
     def __init__(self) -> None:
         self.table = TaskTable()

@@ -350,7 +350,10 @@ def _passed_silently(this: _Found, others: Sequence[Command], view: _View, ran: 
 
 
 def _echoed(command: Command) -> str:
-    """Returns what an `echo` that always runs prints if `$?` is 0, or "" for other commands."""
+    """Returns what an `echo` prints if `$?` is 0.
+
+    It returns "" for any other command, and for an `echo` that a successful script may skip.
+    """
     if command.words[0] != "echo" or not command.must_run:
         return ""
     return re.sub(r"\$\?|\$\{PIPESTATUS\[0\]\}", "0", " ".join(command.words[1:]))

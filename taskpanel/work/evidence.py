@@ -44,7 +44,8 @@ class Evidence(NamedTuple):
 def evidence_of(records: Iterable[WorkRecord], spans: Sequence[TimeSpan] | None = None) -> Evidence:
     """Sums up the edits, checks and commits among the records, counting a repeated record once.
 
-    With `spans`, only the records within those time ranges count.
+    Of the checks, it keeps the newest run of each since the last edit. With `spans`, only the
+    records within those time ranges count.
     """
     ordered = in_order(records)
     checks: dict[str, Checked] = {}

@@ -163,7 +163,7 @@ class _Folder(NamedTuple):
 
 
 class _Placed(NamedTuple):
-    """An event, with the info of its batch."""
+    """An event, with what its transcript said of the session, which tells the list it wrote to."""
 
     event: AgentEvent
     info: TranscriptInfo
