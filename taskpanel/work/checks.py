@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from taskpanel.agents.events import CommandRan
@@ -50,7 +51,9 @@ _TESTED_PART = (
 )
 _IGNORED_ERROR = r"g?make(?:\[\d+\])?: \[.*\] Error \d+ \(ignored\)$"
 # A package manager prints each script that it runs: npm after its name, and the others after `$`.
-_SCRIPT = r"(?:> .*\n>|\$) (.+)"
+_SCRIPT = r"(?:> (?:\S++ )?(\S++).*\n>|\$) (.+)"
+# The word after one of these is no name of a test.
+_WITH_VALUE = r"-[CFjp]|--(?:package|exclude|features|manifest-path|profile|target|test-threads)"
 # These rarely fail, and say so when they do.
 _RELIABLE = ("cd", "pushd", "popd", "echo", "printf", "set", "source", ".", ":", "true", "sleep")
 _LINE_FILTERS = ("head", "tail", "cat", "tee")
@@ -72,8 +75,8 @@ class CheckRun(NamedTuple):
     identity: Words
     """The folder, name and arguments, equal for two runs of a check. Only a hash may be stored."""
     result: Result
-    place: str
-    """The folder in which it ran, or the file that it checked if it was given a whole path."""
+    places: Words
+    """The folder in which it ran, and the file that it checked if it was given a whole path."""
 
 
 class _Found(NamedTuple):
@@ -99,8 +102,10 @@ def checks_in(ran: CommandRan, own_checks: Sequence[str] = (), cwd: str = "") ->
         folder = os.path.normpath(os.path.join(ran.cwd or cwd, command.folder))
         arguments = [os.path.normpath(a) for a in check.arguments if not re.fullmatch(_COSMETIC, a)]
         sources = [each for each in arguments if re.fullmatch(_SOURCE_FILE, each)]
-        place = sources[0] if sources and all(map(os.path.isabs, sources)) else folder
-        runs.append(CheckRun(check.name, (folder, check.name, *arguments), result, place))
+        # A path in a container says nothing of where the file is on this machine.
+        is_located = all(map(os.path.isabs, sources)) and "docker" not in command.words[0]
+        places = (folder, *sources[:1]) if is_located else (folder,)
+        runs.append(CheckRun(check.name, (folder, check.name, *arguments), result, places))
         if result == "failed" and command.must_pass and check.runner:
             # The rest of its `&&` chain did not run.
             break
@@ -178,8 +183,11 @@ def _hides_status(check: Check, output: str) -> bool:
     """Whether the output shows that this script or target exits with 0 whatever happens."""
     if check.runner:
         return False
-    scripts = (found[1] for found in _find(_SCRIPT, output))
-    return bool(_find(_IGNORED_ERROR, output)) or any(map(_proves_nothing, scripts))
+    scripts = [found.groups("") for found in _find(_SCRIPT, output)]
+    # These only prepare or tidy up, so they may well echo or ignore an error.
+    chores = {"clean", *(when + name for name, _ in scripts for when in ("pre", "post"))}
+    is_hidden = any(_proves_nothing(script) for name, script in scripts if name not in chores)
+    return is_hidden or bool(_find(_IGNORED_ERROR, output))
 
 
 @lru_cache(maxsize=64)
@@ -199,9 +207,12 @@ def _checked_nothing(check: Check, output: str, view: _View) -> bool:
     if check.runner and "test" not in check.name:
         return False
     # A part that was cut off may have had tests, but a mistyped name leaves every part empty.
-    has_operand = any(not word.startswith("-") for word in check.arguments)
+    pairs = pairwise(("", *check.arguments))
+    operands = sum(not (b.startswith("-") or re.fullmatch(_WITH_VALUE, a)) for a, b in pairs)
+    # The first operand of `make` or `npm` is the target.
+    may_name_test = operands > (0 if check.runner else 1)
     is_empty = bool(_find(_EMPTY_PART, output)) and not _find(_TESTED_PART, output)
-    return is_empty and (view == "whole" or has_operand)
+    return is_empty and (view == "whole" or may_name_test)
 
 
 def _blame(

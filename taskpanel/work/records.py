@@ -138,7 +138,7 @@ class RecordMaker:
         is_outdated = event.started is not None and event.started < self._last_edit_began
         records = []
         for index, run in enumerate(checks_in(event, self._own_checks, str(self.info.cwd or ""))):
-            proves_nothing = is_outdated or self._is_elsewhere(run.place)
+            proves_nothing = is_outdated or any(map(self._is_elsewhere, run.places))
             result = "unclear" if proves_nothing and run.result == "passed" else run.result
             records.append(
                 Checked(f"{event.id}#{index}", event.at, run.name, _hash(run.identity), result)

@@ -185,7 +185,7 @@ class _Walk:
         )
         place = _redirected(place, [c for c in node.children if c.type in _REDIRECTS])
         if words[0] in ("cd", "pushd", "popd"):
-            self._change_folder(words[0], os.path.expanduser(words[-1] if words[1:] else "~"))
+            self._change_folder(words[0], words[-1] if words[1:] else "~")
         elif words[0] == "set" and "pipefail" in words:
             is_on = words[words.index("pipefail") - 1].startswith("-")
             self._has_pipefail = is_on and place.must_run and not (place.is_filter or place.filters)
@@ -196,6 +196,8 @@ class _Walk:
             yield place._replace(words=words, folder=self._folder)
 
     def _change_folder(self, program: str, target: str) -> None:
+        # The lookup of a user's name refuses a NUL.
+        target = target if "\0" in target else os.path.expanduser(target)
         folder = self._last_folder if target == "-" else os.path.join(self._folder, target)
         if program == "pushd":
             self._pushed += (self._folder,)

@@ -14,6 +14,7 @@ DOTNET_FAILED = "Failed!  - Failed:     1, Passed:     2, Skipped:     0, Total:
 DOTNET_PASSED = "Passed!  - Failed:     0, Passed:     2, Skipped:     0, Total:     2\n"
 NO_MAVEN_TESTS = "[INFO] No tests to run.\n[INFO] BUILD SUCCESS\n"
 NPM = "\n> shop@1.0.0 test\n> "
+NO_DOC_TESTS = "test result: ok. 0 passed; 0 failed"
 GRADLE_IGNORED = "3 tests completed, 1 failed\n\nBUILD SUCCESSFUL in 3s\n"
 
 
@@ -25,6 +26,21 @@ def results(command, exit_code=0, output="", own=(), **more):
 def result(*arguments, **more):
     [(_, found)] = results(*arguments, **more)
     return found
+
+
+@pytest.mark.parametrize(
+    ("scripts", "expected"),
+    [
+        ({"prebuild": "rm -r dist || true", "build": "node make.js"}, "passed"),
+        ({"build": "node make.js", "postbuild": "echo done"}, "passed"),
+        ({"build": "npm run clean && node make.js", "clean": "rm -r dist || true"}, "passed"),
+        ({"prebuild": "node make.js", "build": "echo todo"}, "unclear"),
+        ({"build": "npm run prerender", "prerender": "node make.js || true"}, "unclear"),
+    ],
+)
+def test_a_script_that_only_prepares_or_tidies_up_may_hide_its_status(scripts, expected):
+    output = "".join(f"\n> shop@1.0.0 {name}\n> {script}\n\n" for name, script in scripts.items())
+    assert result("npm run build", 0, output) == expected
 
 
 def truth(run):
@@ -217,7 +233,11 @@ def test_a_setting_adds_the_users_own():
         ("npx jest", 0, "Tests:       1 skipped, 1 passed, 2 total", "passed"),
         ("npx vitest run", 0, "      Tests  1 skipped | 1 todo (2)", "unclear"),
         ("node --test", 0, "# tests 1\n# suites 0\n# pass 0\n# fail 0\n# skipped 1", "unclear"),
-        ("cargo test typo | tail -1", 0, "test result: ok. 0 passed; 0 failed", "unclear"),
+        ("cargo test typo | tail -1", 0, NO_DOC_TESTS, "unclear"),
+        ("cargo test -p shop typo | tail -1", 0, NO_DOC_TESTS, "unclear"),
+        ("cargo test -p shop --features x | tail -1", 0, NO_DOC_TESTS, "passed"),
+        ("make test | tail -1", 0, NO_DOC_TESTS, "passed"),
+        ("make test ONLY=typo | tail -1", 0, NO_DOC_TESTS, "unclear"),
         ("mvn test", 0, NO_MAVEN_TESTS, "unclear"),
         ("mvn package", 0, NO_MAVEN_TESTS, "passed"),
         ("make test", 0, "make: 'test' is up to date.", "unclear"),

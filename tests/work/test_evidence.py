@@ -139,6 +139,9 @@ def test_records_can_be_stored_and_hold_no_private_text():
         ("gcc -o try /tmp/try.c", "unclear"),
         ("gcc -o /tmp/try try.c", "passed"),
         ("pytest /shop/test_a.py", "passed"),
+        ("cd ../shop-old && pytest -c /shop/pyproject.toml", "unclear"),
+        ("docker exec web pytest /app/test_a.py", "passed"),
+        ("cd ~\0 && pytest", "passed"),
     ],
 )
 def test_a_pass_outside_the_project_proves_nothing(command, check):
