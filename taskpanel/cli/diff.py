@@ -11,6 +11,7 @@ from math import inf
 
 from taskpanel.agents import registry
 from taskpanel.agents.census import Census
+from taskpanel.agents.choice import Reached
 from taskpanel.agents.diffs import EMPTY_FILE
 from taskpanel.agents.requests import request_for
 from taskpanel.cli.arguments import settings_of
@@ -106,7 +107,9 @@ def _session(start: str, settings: Settings) -> Log | None:
 def _session_here(census: Census, settings: Settings) -> Log:
     """Returns the session of this folder's agent, or else the last one of its project."""
     request = request_for(settings)
-    logs = (log_of(agent) for agent in census.choose(request).agents)
+    choice = census.choose(request)
+    # With no agent here, the list that stands in may have a running agent of another project.
+    logs = map(log_of, () if choice.reached is Reached.RECENT else choice.agents)
     if log := next(filter(None, logs), None) or latest_session(request.project, census.homes):
         return log
     raise NotFound("no agent has worked in this folder: give --session or --run")

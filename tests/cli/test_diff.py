@@ -12,6 +12,7 @@ from taskpanel.agents.events import FileEdited
 from taskpanel.operations import changes
 from taskpanel.vendors.claude.stand_in import StandIn
 from tests.support.agent_files import append, created_line, transcript_path
+from tests.support.ledgers import put
 from tests.support.terminal import TASKPANEL
 
 
@@ -52,6 +53,16 @@ def test_a_task_and_a_session_can_be_named(run, agent):
 def test_the_last_session_here_stands_in_for_an_agent_that_has_gone(run, agent, config):
     before = run("diff").out
     (config / "sessions" / "1.json").unlink()
+    assert run("diff").out == before != ""
+
+
+def test_an_agent_of_another_project_never_stands_in(run, agent, config, project):
+    before = run("diff").out
+    (config / "sessions" / "1.json").unlink()
+    other = StandIn(config, 1, project.with_name("blog"), "blog-3f", "main", time.time)
+    other.prompt("Write")
+    other.change("post.md", "", "Hello")
+    put(other.list_folder, 1)
     assert run("diff").out == before != ""
 
 
