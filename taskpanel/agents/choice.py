@@ -119,6 +119,8 @@ class Choice(NamedTuple):
     @property
     def doubt(self) -> str:
         """The reason why this may not be the list that the user means, or an empty text."""
+        if self.is_elsewhere:
+            return "other project"
         if self.list and not self.live:
             if self.is_fresh and self.gone_since is None:
                 return "agent unknown"

@@ -50,11 +50,14 @@ def explain_if_empty(reading: Reading) -> None:
 
     choice = reading.choice
     if (ref := choice.ref) is None:
-        note("No agent works in this folder, and no list has tasks.")
+        note("No agent or list is in this folder. `taskpanel report` prints what got done.")
     elif ref.is_file:
         if not (reading.table.entries or reading.problems):
             note(f"{short_path(ref.path)} does not exist.")
     elif not reading.table.entries:
+        if choice.agents and choice.list and choice.list.is_generated:
+            note("This agent has no tasks.")
+            return
         is_awaited = choice.reached is Reached.NAMED and not os.path.exists(ref.path)
         hint = similar_hint(similar_names(ref)) if is_awaited and ref.is_writable else ""
         if is_awaited and (command := command_meant(ref)):
