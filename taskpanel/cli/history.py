@@ -16,8 +16,10 @@ from taskpanel.history.importing import catch_up
 from taskpanel.history.model import HistoryError, RecordedTask, Run, RunDetails
 from taskpanel.history.selection import Filters, Selection, moment_named
 from taskpanel.history.shapes import Record, run_record, session_record
+from taskpanel.layout.chrome import shown_title
 from taskpanel.layout.effort import check_words, effort_in_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
+from taskpanel.ledger.finding import is_generated
 from taskpanel.operations.runs import clear_history, restore_run
 from taskpanel.settings.model import Settings
 from taskpanel.text import clean, duration, local_time, restore_summary
@@ -177,8 +179,11 @@ def _why_none(wanted: Filters, settings: Settings) -> str:
 def _heading(run: Run) -> str:
     origin = run.origin
     project = origin.project.name if origin.project else None
-    place = " on ".join(filter(None, ("" if project == origin.title else project, origin.branch)))
-    return f"Run {run.id}: {origin.title}" + (f" ({place})" if place else "")
+    # A list that the user called `shop-12` keeps that name.
+    is_made_up = origin.is_generated or is_generated(origin.name)
+    title = shown_title(origin.title, origin.project) if is_made_up else origin.name
+    place = " on ".join(filter(None, ("" if project == title else project, origin.branch)))
+    return f"Run {run.id}: {title}" + (f" ({place})" if place else "")
 
 
 def _summary(run: Run) -> str:

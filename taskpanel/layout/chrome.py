@@ -10,6 +10,7 @@ from taskpanel.agents.model import chosen_name
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, gap, span, spread, wrapped
 from taskpanel.layout.styles import FAINT, GOOD, LOUD, PLAIN, STRONG, WARNING
+from taskpanel.ledger.finding import is_generated
 
 HINTS_FROM_WIDTH = 32
 HINTS_FROM_HEIGHT = 7
@@ -26,6 +27,8 @@ class Notice(NamedTuple):
 
 def shown_title(title: str, project: Path | None) -> str:
     """Returns the title, or the project's name if a tool made the title up, as with `docs-68`."""
+    if is_generated(title):
+        return project.name if project else f"session {title.removeprefix('session-')[:8]}"
     return chosen_name(title, project) or project.name if project else title
 
 

@@ -3,19 +3,22 @@ import sqlite3
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from taskpanel.history import database
 from taskpanel.history.archive import History
 from taskpanel.text import local_time
-from tests.support.agent_files import pad
+from tests.support.agent_files import pad, session_id
 from tests.support.archives import origin, record_whole_list
 from tests.support.conversations import Conversation
 from tests.support.ledgers import on_disk, put, record
 from tests.support.observations import look, written
 
 SUBJECT = "a | *b* <i>"
+SESSION = session_id("a")
+IN_SHOP = {"project": Path("/code/shop"), "branch": "main"}
 
 
 @pytest.fixture
@@ -47,6 +50,21 @@ def lost(folder):
 def test_text(run, ended):
     expected = f"Run 1: work  1/1 completed, {ended}\n  ✓ 1 {SUBJECT}  @bob  1m\n"
     assert run("history") == (0, expected, "")
+
+
+@pytest.mark.parametrize(
+    ("name", "about", "heading"),
+    [
+        (SESSION, {"agent_name": "shop-63", "is_generated": True, **IN_SHOP}, "shop (main)"),
+        (SESSION, IN_SHOP, "shop (main)"),
+        (SESSION, {"is_generated": True}, "session aaaaaaaa"),
+        ("shop-12", IN_SHOP, "shop-12 (shop on main)"),
+    ],
+)
+def test_a_heading_has_no_name_that_a_tool_made_up(run, config, name, about, heading):
+    seen = look(now := int(time.time()), written(now, 1), whole=True)
+    History().record(origin(config / "tasks" / name)._replace(**about), [seen])
+    assert run("history").out.startswith(f"Run 1: {heading}  0/1")
 
 
 def test_markdown_keeps_a_subject_as_text(run, ended):
