@@ -6,7 +6,7 @@ from collections import deque
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice, notice_lines
-from taskpanel.layout.line import Line, fitted, indented, span, spread
+from taskpanel.layout.line import Line, cells, fitted, indented, span, spread
 from taskpanel.layout.styles import BANNER
 from taskpanel.operations.agent_pane import AgentPane, is_same_prompt
 from taskpanel.operations.answering import Answering, KeyPress, Outcome
@@ -55,12 +55,16 @@ class AnswerPage(Page):
         whole = self.preview.whole_pane(self._agent, width - 2, room)
         self._scrolled = max(min(self._scrolled, len(whole) - room), 0)
         body = self.preview.pane(self._agent, width - 2, room, self._scrolled)
-        return stacked([self._banner(width), *indented(body)], bottom, height)
+        return stacked([self._banner(width, len(whole) > room), *indented(body)], bottom, height)
 
-    def _banner(self, width: int) -> Line:
+    def _banner(self, width: int, can_scroll: bool) -> Line:
         wide = width >= 50
         left = span(f" {'Your keys go' if wide else 'Keys go'} to {self._agent.label}")
         right = span("esc leaves " if wide else "esc ")
+        scroll = span("pgup scrolls  ")
+        # The name of the agent that gets the keys matters more than this hint.
+        if can_scroll and cells(left + scroll + right) < width:
+            right = scroll + right
         line = fitted(spread(left, right, width, self.glyphs.ellipsis), width)
         return tuple(segment._replace(style=BANNER) for segment in line)
 

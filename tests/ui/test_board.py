@@ -199,6 +199,21 @@ async def test_with_no_pane_the_preview_has_the_whole_command(config, start_agen
         assert "This panel is not in tmux" in panel.text
 
 
+@pytest.mark.parametrize(
+    ("size", "has_hint"), [((40, 7), True), ((30, 7), False), ((80, 40), False)]
+)
+async def test_the_banner_says_how_to_scroll_if_that_leaves_the_name_whole(
+    config, start_in_pane, size, has_hint
+):
+    start_in_pane().order("ask", "make " * 40)
+    async with open_panel(config, size=size, opening=ON_BOARD) as panel:
+        await panel.shows("1 needs you")
+        await panel.press("r")
+        await panel.shows("3. Something else")
+        assert "to project1" in panel.lines[0]
+        assert ("pgup scrolls" in panel.lines[0]) == has_hint
+
+
 @pytest.mark.parametrize(("height", "is_cut"), [(3, True), (7, True), (11, False)])
 async def test_a_command_that_is_partly_out_of_sight_is_said_to_be_cut(
     config, start_in_pane, height, is_cut
