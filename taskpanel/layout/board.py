@@ -151,6 +151,7 @@ def _detail(progress: AgentProgress, room: int, glyphs: Glyphs) -> str:
     old = "old plan" if progress.outdated else ""
     if agent.state in ("idle", "waiting"):
         notes = glyphs.joined(
+            "interrupted" if agent.was_interrupted else "",
             IN_DIALOG if agent.waits_in_own_dialog else "",
             SHELL_RUNS if agent.has_background_shell else "",
             old,

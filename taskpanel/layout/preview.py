@@ -137,7 +137,8 @@ def summary_lines(
 
         message = list(markdown_lines(agent.last_message, width, glyphs is ASCII))
     else:
-        message = wrapped(agent.activity or "No message yet", width, FAINT)
+        silence = "Interrupted before it replied" if agent.was_interrupted else "No message yet"
+        message = wrapped(agent.activity or silence, width, FAINT)
     room = height - len(evidence) - 1 - bool(evidence)
     most = max(room - min(len(table.entries), room // 2), 1)
     if len(message) > most:

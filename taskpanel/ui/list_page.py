@@ -151,7 +151,8 @@ class ListPage(Page):
             wanted += ["close all tasks", "open details", "edit"]
         else:
             pane = ["go_to_pane"] if view.choice.agent and view.choice.agent.needs_user else []
-            wanted += ["respond", *self.own_hints]
+            # Esc leads from the turns back to the tasks first.
+            wanted += ["respond", *(() if self._wants_turns else self.own_hints)]
             if wording.callers(view):
                 wanted.append("board")
             wanted += ["open details", "message"]
@@ -256,7 +257,7 @@ class ListPage(Page):
 
     def do_close(self) -> None:
         browser = self._browser
-        if self._wants_turns or (self._session_on_show and self._turns.cursor is not None):
+        if self._wants_turns:
             self._turns, self._wants_turns = TurnBrowser(), False
         elif self._details:
             self._show_rows()
@@ -268,10 +269,11 @@ class ListPage(Page):
     def clear(self) -> None:
         """Dismiss the notices and hide the cursor. Esc does this when nothing is left to close."""
         memory, view = self.panel.memory, self.panel.view
-        if self._browser.cursor is None:
+        if self._browser.cursor is None and self._turns.cursor is None:
             memory.has_dismissed_left_behind |= bool(view.left_behind)
         memory.dismissed_loss = view.snapshot.departure
         self._browser.drop_cursor()
+        self._turns.cursor = None
 
     def do_next_task(self) -> None:
         self._step(1)

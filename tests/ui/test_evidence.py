@@ -10,7 +10,7 @@ from taskpanel.settings.model import Settings
 from taskpanel.vendors.claude.stand_in import StandIn
 from tests.support.agent_files import processes
 from tests.support.ledgers import put
-from tests.support.panel import open_panel
+from tests.support.panel import ON_BOARD, open_panel
 
 FAILED = "FAILED tests/test_a.py::test_expiry\n1 failed, 2 passed in 0.12s"
 
@@ -49,6 +49,30 @@ async def test_a_session_with_no_list_is_shown_by_its_turns(config, start_agent)
         assert "limits.py @@ -1,1 +1,2 @@ -old = 1 +new = 1 +new = 2" in panel.words
         assert "redis" not in panel.text
         assert "changed by a command" in panel.words
+
+
+async def test_one_esc_leads_back_to_the_board_from_a_chosen_turn(config, start_agent):
+    agent = start_agent()
+    agent.prompt("Use Redis")
+    agent.rest("It is in.")
+    async with open_panel(config, None, (72, 16), opening=ON_BOARD) as panel:
+        await panel.shows("It is in.")
+        await panel.press("enter")
+        await panel.shows("Use Redis")
+        await panel.press("up")
+        assert "esc board" in panel.text
+        await panel.press("escape")
+        assert panel.lines[0].startswith(" 1 agent")
+
+
+async def test_an_interrupted_agent_is_said_to_be_so_on_the_board(config, start_agent):
+    agent = start_agent()
+    agent.prompt("Remove the tests")
+    agent.prompt("[Request interrupted by user for tool use]")
+    agent._stand("idle")
+    async with open_panel(config, None, (80, 24), opening=ON_BOARD) as panel:
+        await panel.shows("Interrupted before it replied")
+        assert panel.lines[2].strip() == "interrupted"
 
 
 async def test_the_newest_turn_stays_in_view_until_a_list_takes_over(config, start_agent):
