@@ -12,14 +12,13 @@ from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.progress import AgentProgress, by_urgency, progress_of
 from taskpanel.agents.provider import Provider, Survey
 from taskpanel.agents.reading import GLANCE_BYTES
-from taskpanel.agents.resolve import agents_here, is_of_other_project, resolve
+from taskpanel.agents.resolve import agents_here, resolve
 from taskpanel.clock import Clock
 from taskpanel.errors import NotFound
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
-from taskpanel.system.git import checkout_of
 from taskpanel.system.processes import ancestors, command_words, is_suspended, one_scan
 from taskpanel.tasks.source import ListRef, Source
 from taskpanel.tasks.table import TaskTable
@@ -232,11 +231,7 @@ class Census:
         own = [each for p in providers for each in p.lists_of_project(request.project.name)]
         if any(each.project == request.project for each in own):
             return own
-        latest = [each for provider in providers if (each := provider.latest_list())]
-        # In a repository, another project's list would be taken for this one's.
-        if checkout_of(request.cwd).head:
-            return [each for each in latest if not is_of_other_project(each, request)]
-        return latest
+        return [latest for provider in providers if (latest := provider.latest_list())]
 
     def _describe(self, ref: ListRef, traces: bool) -> KnownList:
         if ref.is_file:

@@ -133,14 +133,11 @@ def _follow(
     return other
 
 
-def is_of_other_project(known: KnownList, request: Request) -> bool:
-    return known.project not in (None, request.project, request.cwd, *request.cwd.parents)
-
-
 def _last(request: Request, lists: Sequence[KnownList], now: float) -> Choice:
+    nearby = {request.project, request.cwd, *request.cwd.parents}
     own = _newest(each for each in lists if each.project == request.project)
     found = own or _newest(lists)
-    is_elsewhere = bool(found and is_of_other_project(found, request))
+    is_elsewhere = bool(found and found.project and found.project not in nearby)
     is_fresh = bool(own and now - own.updated < QUIET_SECONDS)
     return Choice(found, Reached.RECENT, is_elsewhere=is_elsewhere, is_fresh=is_fresh)
 

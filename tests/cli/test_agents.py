@@ -129,16 +129,11 @@ def test_status_never_shows_another_projects_list(run, config, tmp_path):
     assert run("status", "other").out == "0/1 (not live)\n"
 
 
-def test_a_repository_is_never_shown_another_projects_list(run, config, project, tmp_path):
+def test_another_projects_list_is_tagged_while_its_agent_runs_too(run, config, tmp_path):
     put_session(config, A, other := tmp_path / "other")
     append(transcript_path(config, other, A), prompt_line(cwd=str(other)))
     put(config / "tasks" / A, 1)
     assert run("show").out.startswith("other  0/1 (other project)")
-    put_repository(project, "main")
-    status, out, err = run("show")
-    assert (status, out) == (0, "")
-    assert err.startswith("No agent or list is in this folder.")
-    assert "Task 1" in run("show", "other").out
 
 
 def test_an_agent_with_no_tasks_is_not_named_by_its_session_id(run, config, project):
