@@ -178,7 +178,7 @@ class _Writer:
             yield f"\n{self._total()}"
 
     def short_lines(self) -> Iterator[str]:
-        """Sums up what went well, and still names every failure and every task that is left."""
+        """Sums up what went well, and still names every failure and every task in progress."""
         hashes = self._cut([each[:7] for each in self._section.commits])
         parts = {
             "Done": [line for run in self._section.done_by_run for line in self._done_in(run)],
@@ -210,10 +210,10 @@ class _Writer:
         return [*tasks, *map(self._session, self._section.failed_sessions)]
 
     def _left(self, most_apart: float) -> list[str]:
-        """Names every open task. More than `most_apart` untouched ones share one line."""
+        """Names each begun task. More than `most_apart` untouched ones share a line, cut short."""
         begun = [self._task(each) for each in self._section.left if not _is_untouched(each)]
         rest = [self._task(each) for each in self._section.left if _is_untouched(each)]
-        return [*begun, *(["; ".join(rest)] if len(rest) > most_apart else rest)]
+        return [*begun, *(["; ".join(self._cut(rest))] if len(rest) > most_apart else rest)]
 
     def _task(self, recorded: RecordedTask) -> str:
         task, seconds = recorded.task, recorded.working_seconds

@@ -100,7 +100,7 @@ def test_a_morning_with_checks_commits_and_work_that_had_no_list(run, start, tmp
 - [x] Fix the expiry (0s, +1 −0, pytest failed)
 - A session (Claude Code, 1 turn, make test failed)
 ### Left
-- [ ] a; b; c; d; e; f; g; h
+- [ ] a; b; c; d; e; f; and 2 more
 ### Without a list
 - Rate limits (Claude Code, 2 turns, +1 −0, not checked)
 - Edited notes.md (Claude Code, 1 turn, +1 −0)
@@ -130,7 +130,7 @@ def long_morning(start):
     start(4, "api", 100).writes("notes.md", "a\n")
 
 
-def test_a_long_report_sums_up_what_went_well_and_names_all_else(run, long_morning):
+def test_a_long_report_sums_up_what_went_well_and_names_what_needs_attention(run, long_morning):
     assert run("report").out.splitlines() == [
         "## api (main)",
         "- Done: Page the orders (5s)",
@@ -143,7 +143,7 @@ def test_a_long_report_sums_up_what_went_well_and_names_all_else(run, long_morni
         "- Done: Task 20 (0s, +20 −0, failed then)",
         "- Failed its check: Task 40 (0s, +40 −0, pytest failed)",
         "- Left: Task 41 (in progress)",
-        "- Left: " + "; ".join(f"Task {number}" for number in range(42, 51)),
+        "- Left: " + "; ".join(f"Task {number}" for number in range(42, 48)) + "; and 3 more",
         "- Commits: cc76de3",
     ]
 
