@@ -8,8 +8,6 @@ import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, cast
 
 from taskpanel.agents.census import Census
 from taskpanel.agents.choice import Request
@@ -29,15 +27,13 @@ from taskpanel.cli.output import glyphs_for, note
 from taskpanel.cli.show import print_once
 from taskpanel.cli.target import command_meant
 from taskpanel.errors import Refused
+from taskpanel.history.archive import History, history_for
 from taskpanel.settings.loading import check_keys
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
 from taskpanel.store.store import Store
 from taskpanel.system.processes import is_running
-
-if TYPE_CHECKING:
-    from taskpanel.history.archive import History
 
 # The first frame is painted before watchdog loads. A rescan then finds what was written meanwhile.
 _TIMING = Timing(watch_after=0.1)
@@ -51,26 +47,6 @@ _TEXTUAL = {
     # That keyboard mode can drop text from an input method, and we need nothing from it.
     "TEXTUAL_DISABLE_KITTY_KEY": "1",
 }
-
-
-class _LateHistory:
-    """Stands for a `History`, whose code loads at its first use. That follows the first frame."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-
-    @cached_property
-    def _history(self) -> "History | None":
-        from taskpanel.history.archive import history_for
-
-        return history_for(self._settings)
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._history, name)
-
-
-def _history(settings: Settings) -> "History | None":
-    return None if settings.no_history else cast("History", _LateHistory(settings))
 
 
 def watch_arguments(parser: ArgumentParser) -> None:
@@ -105,7 +81,7 @@ def watch(options: Namespace) -> int:
             return 0
         settings = settings._replace(no_reset=True)
         remotes = remotes_of(options, settings)
-        return _run(Request.for_no_list(), settings, _history(settings), remotes=remotes)
+        return _run(Request.for_no_list(), settings, history_for(settings), remotes=remotes)
     request = request_to_read(settings, options)
     if options.agent is not None:
         request = _request_for_agent(settings, request, options.agent)
@@ -117,7 +93,7 @@ def watch(options: Namespace) -> int:
     return _run(
         request,
         settings,
-        _history(settings),
+        history_for(settings),
         warning=options.warning,
         from_board=options.from_board,
         remotes=settings.remotes,
@@ -162,7 +138,7 @@ def _has_terminal() -> bool:
 def _run(
     request: Request,
     settings: Settings,
-    history: "History | None",
+    history: History | None,
     label: str = "",
     warning: str | None = None,
     remotes: Sequence[Remote] = (),

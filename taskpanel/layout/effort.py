@@ -3,14 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from taskpanel.agents.events import Tokens
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.text import short_path
-
-if TYPE_CHECKING:
-    from taskpanel.work.evidence import Evidence
+from taskpanel.work.evidence import Evidence
 
 _FILES_NAMED = 8
 _TESTS = r"test|jest|mocha|spec|e2e|phpunit"
@@ -66,7 +63,7 @@ def effort_in_words(
     return f"{words} (shared)" if words and is_shared else words
 
 
-def check_words(evidence: "Evidence") -> str:
+def check_words(evidence: Evidence) -> str:
     """Returns a few words for the result of the checks, such as "tests pass", or "" if unknown.
 
     A failure reads "failed then", because one that still stands is shown by `failure_mark`.
@@ -78,6 +75,6 @@ def check_words(evidence: "Evidence") -> str:
     return words.get(evidence.check or "", "")
 
 
-def lines_words(evidence: "Evidence", glyphs: Glyphs) -> str:
+def lines_words(evidence: Evidence, glyphs: Glyphs) -> str:
     has_lines = evidence.added or evidence.removed
     return f"+{evidence.added} {glyphs.minus}{evidence.removed}" if has_lines else ""

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from taskpanel.agents.model import KnownList
-from taskpanel.history.observations import Origin
+from taskpanel.history.model import Origin
 
 
 def origin_of(known: KnownList, restorable: bool) -> Origin:

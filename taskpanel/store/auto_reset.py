@@ -5,7 +5,7 @@ from concurrent.futures import Future
 
 from taskpanel.clock import Clock
 from taskpanel.errors import Refused
-from taskpanel.history.observations import Origin
+from taskpanel.history.model import Origin
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.store.countdown import Countdown
 from taskpanel.store.policy import ListPolicy, ResetPolicy

@@ -10,7 +10,7 @@ from typing import cast
 
 from taskpanel.agents.model import KnownList
 from taskpanel.clock import Clock
-from taskpanel.history.observations import Observation, Origin
+from taskpanel.history.model import Observation, Origin
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.origins import origin_of
 from taskpanel.store.auto_reset import AutoReset

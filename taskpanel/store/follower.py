@@ -11,6 +11,7 @@ from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.progress import AgentProgress, progress_of
 from taskpanel.agents.resolve import resolve
 from taskpanel.agents.unmatched import board_notices
+from taskpanel.history.archive import History
 from taskpanel.ledger.finding import similar_names
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.store.census_feed import CensusFeed
@@ -22,7 +23,6 @@ from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
 
 if TYPE_CHECKING:
-    from taskpanel.history.archive import History
     from taskpanel.shapes import Record
     from taskpanel.store.inbox_feed import InboxFeed
     from taskpanel.store.remote_feed import RemoteFeed
@@ -59,7 +59,7 @@ class Follower:
         store: Store,
         request: Request,
         settings: Settings,
-        history: "History | None" = None,
+        history: History | None = None,
         *,
         all_lists: bool = False,
     ) -> None:

@@ -1,10 +1,9 @@
 """Says whether the store records and resets a list, besides reading it."""
 
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from taskpanel.history.archive import History
+from taskpanel.history.archive import History
 
 
 class ResetPolicy(Enum):
@@ -14,6 +13,6 @@ class ResetPolicy(Enum):
 
 
 class ListPolicy(NamedTuple):
-    history: "History"
+    history: History
     reset: ResetPolicy
     reset_delay: float = 5.0

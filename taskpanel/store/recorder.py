@@ -5,12 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
-from taskpanel.history.observations import HistoryError, Observation, Origin
-
-if TYPE_CHECKING:
-    from taskpanel.history.archive import History
+from taskpanel.history.archive import History
+from taskpanel.history.model import HistoryError, Observation, Origin
 
 GATHER_SECONDS = 0.25
 RETRY_SECONDS = 5.0
@@ -21,7 +18,7 @@ Submit = Callable[[Callable[[], object]], Future[object]]
 
 
 class Recorder:
-    def __init__(self, history: "History", submit: Submit) -> None:
+    def __init__(self, history: History, submit: Submit) -> None:
         self.error: str | None = None
         self._history, self._submit = history, submit
         self._waiting: deque[Observation] = deque(maxlen=_BACKLOG)

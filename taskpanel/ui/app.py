@@ -100,8 +100,6 @@ class PanelApp(App[None], inherit_bindings=False):
         self, follower: Follower, glyphs: Glyphs = UNICODE, opening: Opening = _DEFAULT_OPENING
     ) -> None:
         super().__init__(ansi_color=True)
-        # We show neither, and their hidden widgets would cost each screen a further layout.
-        self._disable_notifications = self._disable_tooltips = True
         follower.follow_inbox(for_panel=True)
         self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write)
         self.signals = Signals(self.panel)

@@ -3,18 +3,15 @@
 import asyncio
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING
 
+from taskpanel.history.archive import History
 from taskpanel.settings.model import Settings
-
-if TYPE_CHECKING:
-    from taskpanel.history.archive import History
 
 DAY_SECONDS = 86400
 
 
 class CatchingUp:
-    def __init__(self, history: "History | None", settings: Settings) -> None:
+    def __init__(self, history: History | None, settings: Settings) -> None:
         self.percent: int | None = None
         """The progress of the import that is under way, or None if there is none."""
         self._history, self._settings = history, settings
@@ -48,7 +45,7 @@ class CatchingUp:
     def close(self) -> None:
         self._is_closed = True
 
-    def _read(self, history: "History", should_stop: Callable[[], bool], since: float) -> bool:
+    def _read(self, history: History, should_stop: Callable[[], bool], since: float) -> bool:
         # The importer loads here, and not at start-up.
         from taskpanel.history.importing import catch_up
 

@@ -19,6 +19,7 @@ from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
 from taskpanel.ui import wording
 from taskpanel.ui.browser import Browser, Mode
+from taskpanel.ui.menu import Option, Question
 from taskpanel.ui.page import Page, Subject, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.turn_browser import TurnBrowser
@@ -27,7 +28,6 @@ from taskpanel.ui.turn_browser import TurnBrowser
 if TYPE_CHECKING:
     from taskpanel.ui.details_pane import DetailsPane
     from taskpanel.ui.edits import Edits
-    from taskpanel.ui.menu import Option
     from taskpanel.ui.search_field import SearchField
     from taskpanel.work.session import SessionWork
 
@@ -425,9 +425,7 @@ class ListPage(Page):
 
         return Edits(self.panel)
 
-    async def _ask(self, heading: str, options: "list[Option]", cursor: int = 0) -> None:
-        from taskpanel.ui.menu import Question
-
+    async def _ask(self, heading: str, options: list[Option], cursor: int = 0) -> None:
         question = Question(self.panel, heading, options)
         question.cursor = cursor
         await self.app.push_screen(question)

@@ -98,12 +98,6 @@ def test_status_loads_nothing_that_only_watching_or_writing_needs(folder):
     assert loaded & {"textual", "rich", "watchdog", "filelock", "sqlite3"} == set()
 
 
-def test_a_panel_can_be_made_before_history_is_loaded():
-    modules = "taskpanel.cli.watch, taskpanel.ui.app, taskpanel.store.inbox_feed"
-    code = f"import sys, {modules}; print('taskpanel.history.model' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
-
-
 @pytest.mark.parametrize("closed", [">&-", "<&-", "2>&-", "<&- >&- 2>&-"])
 def test_a_closed_stream_stops_no_command(folder, closed):
     put(folder, 1, status="completed")
