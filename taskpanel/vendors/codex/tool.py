@@ -24,4 +24,4 @@ def _with_plan(launch: Launch) -> Launch:
 
 _SWITCH = f"-c {PLAN_FLAG}, or enabled = true under [tools.update_plan] in its config.toml"
 
-TOOL = Tool("Codex", _homes, _SWITCH, _with_plan, checked_version="0.177.3")
+TOOL = Tool("Codex", _homes, _SWITCH, _with_plan, checked_version="0.177.4")

@@ -12,4 +12,4 @@ def _homes(_: Settings) -> list[Path]:
     return [full_path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")]
 
 
-TOOL = Tool("Pi", _homes, checked_version="1.10.0")
+TOOL = Tool("Pi", _homes, checked_version="1.11.0")
