@@ -193,7 +193,7 @@ def _hides_status(check: Check, output: str) -> bool:
 @lru_cache(maxsize=64)
 def _proves_nothing(script: str) -> bool:
     """Whether a script can exit with 0 with no check passed, as `echo todo` or `jest || true`."""
-    commands = [each for each in commands_of(script) if each.words[0] not in _RELIABLE]
+    commands = [e for e in commands_of(script) if e.words[0] not in (*_RELIABLE, *_LINE_FILTERS)]
     checks = [each for each in commands if check_of(each.words)]
     return not (any(e.must_pass for e in commands) and all(e.must_pass for e in checks))
 

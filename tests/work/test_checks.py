@@ -252,6 +252,8 @@ def test_a_setting_adds_the_users_own():
         ("npm test", 0, NPM + 'echo "no tests yet"\n\nno tests yet', "unclear"),
         ("npm test", 0, NPM + "echo none && exit 0\n\nnone", "unclear"),
         ("npm test", 0, NPM + "node test.js || true", "unclear"),
+        ("npm test", 0, NPM + "node test.js | tee log", "unclear"),
+        ("npm test", 0, NPM + "cat cases.txt | node test.js", "passed"),
         ("npm test", 0, NPM + "jest >/dev/null; rm -r tmp", "unclear"),
         ("npm test", 0, NPM + "pytest || true\n\n" + FAIL, "failed"),
         ("npm test", 0, NPM + "pytest || true\n\n" + PASS, "passed"),
