@@ -95,8 +95,7 @@ class Choice(NamedTuple):
     def heading(self) -> str:
         """The list's name as the panel shows it, such as "shop · Token refresh · main"."""
         if (known := self.list) and known.is_generated and known.project:
-            parts = dict.fromkeys((known.project.name, self.topic, known.branch))
-            return " · ".join(filter(None, parts))
+            return " · ".join(known.project_heading_parts(self.topic))
         return " · ".join(known.heading_parts if known else ())
 
     @property

@@ -56,6 +56,11 @@ class KnownList(NamedTuple):
         parts = dict.fromkeys((self.title, "" if is_told else project, self.branch))
         return [part for part in parts if part]
 
+    def project_heading_parts(self, topic: str | None) -> list[str]:
+        """Returns the project, `topic` and the branch, which name a list with a generated id."""
+        parts = dict.fromkeys((self.project.name if self.project else "", topic, self.branch))
+        return [part for part in parts if part]
+
 
 class Member(NamedTuple):
     """A member of a team. A task's `owner` holds this name."""

@@ -556,7 +556,7 @@ class _ListModel:
             # The task probably outlived its last mention, since a transcript has only changes.
             was_there += SLACK_SECONDS
         run.removed_were_there = max(run.removed_were_there, was_there)
-        are_all_new = oldest and _made_by(oldest, at) >= run.removed_were_there
+        are_all_new = oldest and _created_at(oldest, at) >= run.removed_were_there
         if oldest is None or (removal == "vanished" and are_all_new):
             self._begin_run(at, keeping=list(self._present.values()))
 
@@ -582,7 +582,7 @@ class _ListModel:
                 self._unfinished.add(tracked.task.id)
 
 
-def _made_by(tracked: TrackedTask, removed_at: float) -> float:
+def _created_at(tracked: TrackedTask, removed_at: float) -> float:
     """Returns when the task was made, for comparison with a removal at `removed_at`.
 
     If it was first read only after that removal, its file's time may have lagged the clock.
@@ -593,7 +593,11 @@ def _made_by(tracked: TrackedTask, removed_at: float) -> float:
 
 def _came_after(tracked: TrackedTask, gone: Gone, at: float) -> bool:
     """Whether `tracked` is a new task that took the id before the old one's removal was noted."""
-    if gone.how != "vanished" or tracked.entered > at or _made_by(tracked, at) <= gone.last_there:
+    if (
+        gone.how != "vanished"
+        or tracked.entered > at
+        or _created_at(tracked, at) <= gone.last_there
+    ):
         return False
     return at - tracked.entered < TICK_SECONDS or not tracked.may_be(gone.task)
 

@@ -45,11 +45,11 @@ def list_in_settings(config: Path, cwd: Path) -> str | None:
     That id overrides the one in the agent's environment.
     """
     # In a subfolder or a worktree, it reads only the local settings of the repository.
-    local = dict.fromkeys((checkout_of(cwd).project, cwd))
-    paths = [f"{folder}/.claude/settings.local.json" for folder in local]
-    for path in (*paths, f"{cwd}/.claude/settings.json", f"{config}/settings.json"):
+    local = (checkout_of(cwd).project, cwd)
+    paths = [folder / ".claude" / "settings.local.json" for folder in dict.fromkeys(local)]
+    for path in (*paths, cwd / ".claude" / "settings.json", config / "settings.json"):
         if os.path.exists(path) and (
-            list_id := field(read_record(Path(path)).get("env"), LIST_VARIABLE, "")
+            list_id := field(read_record(path).get("env"), LIST_VARIABLE, "")
         ):
             return list_id
     return None

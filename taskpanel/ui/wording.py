@@ -53,7 +53,7 @@ def _names(panel: Panel, width: int) -> list[str]:
     if known.is_generated and known.project:
         topic, most = panel.view.choice.topic or "", max(width // 2, _SHORTEST_TITLE)
         topic = topic if len(topic) <= most else topic[: most - 1].rstrip() + panel.glyphs.ellipsis
-        return list(filter(None, dict.fromkeys((known.project.name, topic, known.branch))))
+        return known.project_heading_parts(topic)
     names = known.heading_parts
     project = known.project.name if known.project else ""
     if known.project != panel.follower.request.project and project in names[1:]:

@@ -306,11 +306,8 @@ class ClaudeTranslator(Translator):
             key = next((each for each in _OTHER_TARGETS if field(given, each, "")), "")
         call_id, target = field(block, "id", ""), field(given, key, "")
         call = CallStarted(call_id, at, action, target, tool, may_ask=True, reply=reply)
-        if action == "ask" and (questions := field(given, "questions", list[object]())):
-            first, *more = (field(each, "question", "") for each in questions)
-            options: list[object] = field(questions[0], "options", [])
-            labels = tuple(field(each, "label", "") for each in options)
-            call = call._replace(target=first, options=labels, more_questions=tuple(more))
+        if action == "ask":
+            call = call.asking(field(given, "questions", []))
         self.open_calls[call_id] = _Call(call, given, cwd)
         return call
 
