@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from taskpanel.agents.choice import Choice
+from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import Agent, Subagent
-from taskpanel.agents.progress import AgentProgress
+from taskpanel.agents.running.progress import AgentProgress
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef, Problem
 from taskpanel.tasks.table import Entry, TaskTable
 from taskpanel.text import timestamp
 
 if TYPE_CHECKING:
-    from taskpanel.agents.summaries import ListSummary
+    from taskpanel.agents.lists.summaries import ListSummary
     from taskpanel.work.evidence import Evidence
 
 Record = dict[str, Any]

@@ -5,12 +5,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from taskpanel.agents.provider import Provider, Tool
+from taskpanel.agents.transcripts.provider import Provider, Tool
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
 
 if TYPE_CHECKING:
-    from taskpanel.agents.vendor import Vendor
+    from taskpanel.agents.transcripts.vendor import Vendor
 
 KINDS = (
     "claude",
@@ -37,7 +37,7 @@ def make_provider(kind: str, home: Path, clock: Clock) -> Provider:
     """Makes the shared provider for a vendor, or the vendor's own if it has one."""
     vendor = make_vendor(kind, home, clock)
     own = tool(kind).provider
-    provider: Provider = import_module(own or "taskpanel.agents.catalog").PROVIDER(vendor)
+    provider: Provider = import_module(own or "taskpanel.agents.running.catalog").PROVIDER(vendor)
     return provider
 
 

@@ -35,7 +35,7 @@ class SentAlerts:
         """
         from filelock import FileLock
 
-        from taskpanel.operations.state import name_for
+        from taskpanel.operations.state.files import name_for
 
         name, now = name_for(repr(key)), self._clock.wall()
         with suppress(OSError):

@@ -4,7 +4,7 @@ import math
 from typing import Literal, NamedTuple
 
 from taskpanel.agents.model import Agent, State
-from taskpanel.agents.progress import AgentProgress
+from taskpanel.agents.running.progress import AgentProgress
 from taskpanel.store.events import Change
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.store.view import View

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from taskpanel.agents.census import Census
+from taskpanel.agents.lists.census import Census
 from taskpanel.agents.model import State
-from taskpanel.agents.progress import AgentProgress
+from taskpanel.agents.running.progress import AgentProgress
 from taskpanel.api.subscriptions import SUBSCRIPTIONS
 from taskpanel.settings.loading import load_settings
 

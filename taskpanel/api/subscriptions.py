@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from taskpanel.agents.choice import Request
+from taskpanel.agents.lists.choice import Request
 from taskpanel.agents.model import KnownList
-from taskpanel.agents.progress import AgentProgress
+from taskpanel.agents.running.progress import AgentProgress
 from taskpanel.api.listeners import Listeners, Mailbox
 from taskpanel.history.endings import last_statuses
 from taskpanel.ledger.reader import LedgerReader

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from taskpanel.agents.requests import folder_ref
+from taskpanel.agents.lists.requests import folder_ref
 from taskpanel.api.snapshot import Snapshot
 from taskpanel.api.subscriptions import SUBSCRIPTIONS
 from taskpanel.errors import TaskpanelError
@@ -15,7 +15,7 @@ from taskpanel.history.archive import history_for
 from taskpanel.ledger.finding import config_folder, exact_ledger
 from taskpanel.ledger.once import read_entry, read_once
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.editor import ListEditor, editor_outside_panel
+from taskpanel.operations.edits.editor import ListEditor, editor_outside_panel
 from taskpanel.settings.loading import load_settings
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.model import Task, model_of

@@ -5,16 +5,16 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from functools import cache
 
-from taskpanel.agents.census import Census
+from taskpanel.agents.lists.census import Census
 from taskpanel.agents.model import Agent
-from taskpanel.agents.progress import AgentProgress, by_urgency
+from taskpanel.agents.running.progress import AgentProgress, by_urgency
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_columns, print_json, print_message
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.ledger.once import read_once
-from taskpanel.operations.claims import Claims, with_claimed_task
-from taskpanel.operations.seen import SeenMarks
-from taskpanel.operations.sessions import log_of, read_work
+from taskpanel.operations.review.sessions import log_of, read_work
+from taskpanel.operations.state.claims import Claims, with_claimed_task
+from taskpanel.operations.state.seen import SeenMarks
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.shapes import agent_record, session_record, stream_record
 from taskpanel.text import duration

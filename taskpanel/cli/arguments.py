@@ -11,7 +11,7 @@ from taskpanel.settings.model import Remote, Settings
 from taskpanel.text import parse_duration, short_path
 
 if TYPE_CHECKING:
-    from taskpanel.agents.choice import Request
+    from taskpanel.agents.lists.choice import Request
 
 ANY_LIST = "a list's id or its start, or the name of a team, an agent or a project"
 LIST_TO_READ = f"{ANY_LIST} (default: ${LIST_VARIABLE}, else this folder's agent's)"
@@ -62,7 +62,7 @@ def names_list(options: Namespace) -> bool:
 
 def request_to_read(settings: Settings, options: Namespace) -> "Request":
     # Every command loads this module, and `hook` must not pay for the agents' model.
-    from taskpanel.agents.requests import request_for
+    from taskpanel.agents.lists.requests import request_for
 
     if options.file is not None and (options.list is not None or options.dir is not None):
         options.parser.error("--file takes the place of LIST and --dir: give only one")

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from taskpanel.agents.provider import Launch
 from taskpanel.agents.registry import KINDS, tool
+from taskpanel.agents.transcripts.provider import Launch
 from taskpanel.cli.arguments import add_panel_options, panel_options_given, settings_of
 from taskpanel.cli.tmux_launch import OURSELVES, become, launch_from, open_session, split
 from taskpanel.cli.tmux_teammates import teammate_variables

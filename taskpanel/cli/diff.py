@@ -10,17 +10,17 @@ from collections.abc import Sequence
 from math import inf
 
 from taskpanel.agents import registry
-from taskpanel.agents.census import Census
-from taskpanel.agents.choice import Reached
-from taskpanel.agents.diffs import EMPTY_FILE
-from taskpanel.agents.requests import request_for
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.requests import request_for
+from taskpanel.agents.transcripts.diffs import EMPTY_FILE
 from taskpanel.cli.arguments import settings_of
 from taskpanel.cli.output import note
 from taskpanel.cli.target import read_choice
 from taskpanel.errors import NotFound
 from taskpanel.layout.diff import styled_diff
 from taskpanel.ledger.once import read_once
-from taskpanel.operations.changes import (
+from taskpanel.operations.review.changes import (
     Changes,
     Edit,
     Source,
@@ -28,8 +28,8 @@ from taskpanel.operations.changes import (
     changes_of_run,
     read_changes,
 )
-from taskpanel.operations.claims import Claims
-from taskpanel.operations.sessions import find_sessions, latest_session, log_of, read_work
+from taskpanel.operations.review.sessions import find_sessions, latest_session, log_of, read_work
+from taskpanel.operations.state.claims import Claims
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, editable

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from taskpanel import __version__
 from taskpanel.agents import registry
-from taskpanel.agents.census import Census
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.requests import request_for
 from taskpanel.agents.model import Agent
-from taskpanel.agents.provider import Finding
-from taskpanel.agents.requests import request_for
-from taskpanel.agents.unmatched import Unmatched, find_unmatched
+from taskpanel.agents.running.unmatched import Unmatched, find_unmatched
+from taskpanel.agents.transcripts.provider import Finding
 from taskpanel.cli.arguments import add_remote, remotes_of, settings_of
 from taskpanel.cli.output import print_json
 from taskpanel.cli.target import caveat

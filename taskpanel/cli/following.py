@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from queue import Empty, SimpleQueue
 
-from taskpanel.agents.choice import Request
+from taskpanel.agents.lists.choice import Request
 from taskpanel.errors import NotFound
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.shapes import Record

@@ -20,7 +20,7 @@ from taskpanel.layout.chrome import shown_title
 from taskpanel.layout.effort import check_words, effort_in_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.ledger.finding import is_generated
-from taskpanel.operations.runs import clear_history, restore_run
+from taskpanel.operations.edits.runs import clear_history, restore_run
 from taskpanel.settings.model import Settings
 from taskpanel.text import clean, duration, local_time, restore_summary
 
@@ -159,7 +159,7 @@ def escaped(text: str) -> str:
 def _filters_of(options: Namespace) -> Filters:
     wanted = Filters(list=options.list, project=options.project, search=options.search)
     if options.dir is not None:
-        from taskpanel.agents.requests import folder_ref
+        from taskpanel.agents.lists.requests import folder_ref
 
         wanted = wanted._replace(folder=folder_ref(options.dir).path)
     return wanted if options.since is None else wanted._replace(since=options.since)

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from taskpanel.errors import Refused
 from taskpanel.ledger.finding import config_folder
-from taskpanel.operations.notes import take_news
+from taskpanel.operations.edits.notes import take_news
 from taskpanel.text import clean
 from taskpanel.vendors.claude.hook import MAX_CALL_BYTES, caller_of, hook_call
 
@@ -32,7 +32,7 @@ def _answer(config_dir: str | None) -> None:
         return
     caller = caller_of(call, config_folder(config_dir))
     if news := take_news(caller.list, caller.name, caller.started, caller.marks):
-        from taskpanel.operations.news import message_about
+        from taskpanel.operations.edits.news import message_about
 
         if message := message_about(caller.list, news):
             print(call.answer(message), flush=True)

@@ -3,7 +3,7 @@
 import time
 from argparse import ArgumentParser, Namespace
 
-from taskpanel.agents.summaries import ListSummary, Summaries
+from taskpanel.agents.lists.summaries import ListSummary, Summaries
 from taskpanel.cli.arguments import add_flags, settings_of
 from taskpanel.cli.output import note, print_columns, print_json
 from taskpanel.ledger.finding import config_folder

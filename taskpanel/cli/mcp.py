@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from taskpanel import __version__
-from taskpanel.agents.choice import Request
-from taskpanel.agents.requests import list_to_write, request_for
+from taskpanel.agents.lists.choice import Request
+from taskpanel.agents.lists.requests import list_to_write, request_for
 from taskpanel.cli.arguments import LIST_TO_WRITE, add_list, settings_of
 from taskpanel.cli.output import note
 from taskpanel.errors import Refused, TaskpanelError
@@ -33,7 +33,7 @@ def _serve(settings: Settings, request: Request, owner: str | None) -> None:
         raise TaskpanelError(f"{_NEEDS_EXTRA} ({error})") from None
     from taskpanel.history.archive import history_for
     from taskpanel.mcp.tools import ToolContext
-    from taskpanel.operations.editor import editor_outside_panel
+    from taskpanel.operations.edits.editor import editor_outside_panel
 
     def open_context() -> ToolContext:
         # Find the list at each call, since a team's list may appear after the server starts.

@@ -2,12 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from taskpanel.agents.census import Census
-from taskpanel.agents.progress import AgentProgress
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.running.progress import AgentProgress
 from taskpanel.cli.arguments import settings_of
 from taskpanel.errors import NotFound, Refused
-from taskpanel.operations.panes import go_to_pane
-from taskpanel.operations.seen import SeenMarks
+from taskpanel.operations.pane.panes import go_to_pane
+from taskpanel.operations.state.seen import SeenMarks
 from taskpanel.system import tmux
 
 

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from taskpanel.agents.choice import Request
+from taskpanel.agents.lists.choice import Request
 from taskpanel.cli.arguments import (
     add_flags,
     add_list_to_read,

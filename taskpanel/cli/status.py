@@ -13,13 +13,13 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from taskpanel.agents.census import Census
-from taskpanel.agents.choice import Choice, Reached, Request
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.choice import Choice, Reached, Request
+from taskpanel.agents.lists.requests import request_for
+from taskpanel.agents.lists.resolve import agents_here
 from taskpanel.agents.model import Agent
-from taskpanel.agents.progress import AgentProgress, progress_of
-from taskpanel.agents.reading import GLANCE_BYTES
-from taskpanel.agents.requests import request_for
-from taskpanel.agents.resolve import agents_here
+from taskpanel.agents.running.progress import AgentProgress, progress_of
+from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.cli.arguments import (
     add_flags,
     add_list_to_read,
@@ -166,7 +166,7 @@ def _lines(
 
 def _marked(agents: Sequence[AgentProgress]) -> Sequence[AgentProgress]:
     # Only JSON tells of unseen results, so a status bar does not load this.
-    from taskpanel.operations.seen import SeenMarks
+    from taskpanel.operations.state.seen import SeenMarks
 
     return SeenMarks().marked(agents)
 

@@ -3,8 +3,8 @@
 import os
 from typing import NamedTuple
 
-from taskpanel.agents.census import Census
-from taskpanel.agents.choice import Choice, Reached, Request
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.choice import Choice, Reached, Request
 from taskpanel.cli.commands import COMMANDS
 from taskpanel.errors import NotFound
 from taskpanel.ledger.finding import similar_names

@@ -4,10 +4,10 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from taskpanel.agents.census import Census
-from taskpanel.agents.choice import Choice, Request
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.choice import Choice, Request
 from taskpanel.agents.model import Agent
-from taskpanel.agents.named import one_agent_named
+from taskpanel.agents.running.named import one_agent_named
 from taskpanel.cli.arguments import request_to_read, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_json, print_list, task_line
 from taskpanel.cli.target import choose, explain_if_empty, read_list

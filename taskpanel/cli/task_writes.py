@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from taskpanel.agents.census import Census
-from taskpanel.agents.choice import Reached
-from taskpanel.agents.named import agents_named, ledger_of
-from taskpanel.agents.requests import list_to_write, request_for
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.requests import list_to_write, request_for
+from taskpanel.agents.running.named import agents_named, ledger_of
 from taskpanel.cli.arguments import settings_of
 from taskpanel.cli.output import note, print_json
 from taskpanel.cli.target import choose, similar_hint
@@ -20,10 +20,10 @@ from taskpanel.errors import NotFound, Refused, Unreadable, explained
 from taskpanel.history.archive import history_for
 from taskpanel.ledger.changes import TaskChanges
 from taskpanel.ledger.finding import similar_names
-from taskpanel.operations.checklist import Import, prepare_import
-from taskpanel.operations.edit import Edit
-from taskpanel.operations.editor import ListEditor, editor_outside_panel
-from taskpanel.operations.results import records_of
+from taskpanel.operations.edits.checklist import Import, prepare_import
+from taskpanel.operations.edits.edit import Edit
+from taskpanel.operations.edits.editor import ListEditor, editor_outside_panel
+from taskpanel.operations.edits.results import records_of
 from taskpanel.settings.model import Settings
 from taskpanel.shapes import task_record
 from taskpanel.system.records import parse_json

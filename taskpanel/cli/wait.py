@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from contextlib import closing
 
-from taskpanel.agents.choice import Reached, Request
+from taskpanel.agents.lists.choice import Reached, Request
 from taskpanel.cli.arguments import (
     add_list_to_read,
     request_to_read,

@@ -9,9 +9,9 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from taskpanel.agents.census import Census
-from taskpanel.agents.choice import Request
-from taskpanel.agents.requests import request_for
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.choice import Request
+from taskpanel.agents.lists.requests import request_for
 from taskpanel.cli.arguments import (
     add_flags,
     add_list_to_read,
@@ -101,8 +101,8 @@ def watch(options: Namespace) -> int:
 
 
 def _request_for_agent(settings: Settings, here: Request, name: str) -> Request:
-    from taskpanel.agents.named import one_agent_named
-    from taskpanel.operations.seen import SeenMarks
+    from taskpanel.agents.running.named import one_agent_named
+    from taskpanel.operations.state.seen import SeenMarks
     from taskpanel.remotes.serving import use_tmux_of
 
     agent = one_agent_named(Census(settings).survey().agents, name)

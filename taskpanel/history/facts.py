@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from taskpanel.agents.events import AgentEvent, ListMoved, PlanSet, TaskChanged, TasksListed, Undone
-from taskpanel.agents.plans import MAX_STEPS
+from taskpanel.agents.transcripts.plans import MAX_STEPS
 from taskpanel.history.model import Event, Observation, Origin
 from taskpanel.ledger.names import is_task_id
 from taskpanel.tasks.plain import PlainTask

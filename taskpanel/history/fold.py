@@ -18,7 +18,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
-from taskpanel.agents.plans import PlanSteps
+from taskpanel.agents.transcripts.plans import PlanSteps
 from taskpanel.history.facts import (
     Changed,
     Fact,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from taskpanel.agents.choice import Choice
+from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import Agent
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.line import Line, gap, span, spread

@@ -1,6 +1,6 @@
 """Draws the lines under the header that say that the agent is waiting, idle or stopped."""
 
-from taskpanel.agents.choice import Choice
+from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import Agent
 from taskpanel.layout.chrome import Notice, notice_lines
 from taskpanel.layout.context import RowContext

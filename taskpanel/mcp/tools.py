@@ -13,9 +13,9 @@ from pydantic.alias_generators import to_camel
 from taskpanel.errors import Refused
 from taskpanel.ledger.once import read_entry, read_once
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.edit import Edit
-from taskpanel.operations.editor import ListEditor
-from taskpanel.operations.results import records_of
+from taskpanel.operations.edits.edit import Edit
+from taskpanel.operations.edits.editor import ListEditor
+from taskpanel.operations.edits.results import records_of
 from taskpanel.shapes import Record, list_record, task_record
 from taskpanel.tasks.table import Group
 

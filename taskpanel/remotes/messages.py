@@ -11,7 +11,7 @@ import msgspec
 
 from taskpanel.agents.events import TurnEnded
 from taskpanel.agents.model import Agent, KnownList, State, Subagent
-from taskpanel.agents.progress import AgentProgress
+from taskpanel.agents.running.progress import AgentProgress
 from taskpanel.clock import YEAR_9000, Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.shapes import LONGEST_MESSAGE, STREAM_FORMAT, Record

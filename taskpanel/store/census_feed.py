@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from taskpanel.agents.census import Census
-from taskpanel.agents.unmatched import Unmatched, find_unmatched
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.running.unmatched import Unmatched, find_unmatched
 from taskpanel.clock import Clock
 from taskpanel.store.feed import MakeWatch, Timing
 from taskpanel.system.processes import ProcessExits, one_scan

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
-from taskpanel.agents.choice import Choice, Reached, Request
+from taskpanel.agents.lists.choice import Choice, Reached, Request
+from taskpanel.agents.lists.resolve import resolve
 from taskpanel.agents.model import Agent, KnownList
-from taskpanel.agents.progress import AgentProgress, progress_of
-from taskpanel.agents.resolve import resolve
-from taskpanel.agents.unmatched import board_notices
+from taskpanel.agents.running.progress import AgentProgress, progress_of
+from taskpanel.agents.running.unmatched import board_notices
 from taskpanel.history.archive import History
 from taskpanel.ledger.finding import similar_names
 from taskpanel.settings.model import Remote, Settings

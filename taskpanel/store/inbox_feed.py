@@ -6,16 +6,16 @@ from dataclasses import replace
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from taskpanel.agents.census import Census
+from taskpanel.agents.lists.census import Census
 from taskpanel.agents.model import Agent
-from taskpanel.agents.progress import AgentProgress
-from taskpanel.operations.seen import SeenMarks, Visits
+from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.operations.state.seen import SeenMarks, Visits
 from taskpanel.store.store import Store
 from taskpanel.store.view import View
 from taskpanel.system import tmux
 
 if TYPE_CHECKING:
-    from taskpanel.operations.gone import GoneAgents
+    from taskpanel.operations.state.gone import GoneAgents
 
 # While anything is unseen, we look this often for a visit to its pane or in another panel.
 LOOK_SECONDS = 1.5
@@ -62,7 +62,7 @@ class InboxFeed:
         """Updates `gone`, the list of agents that died with their work unfinished."""
         self.save_looks()
         if self._keeps_gone and self._deaths is None:
-            from taskpanel.operations.gone import GoneAgents
+            from taskpanel.operations.state.gone import GoneAgents
 
             self._deaths = GoneAgents(self._store.clock)
         gone = self._deaths.find(census) if self._deaths else []

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from taskpanel.agents.choice import Choice
+from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import State
-from taskpanel.agents.progress import AgentProgress, urgency
+from taskpanel.agents.running.progress import AgentProgress, urgency
 from taskpanel.store.snapshot import ListSnapshot
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import Entry
 
 if TYPE_CHECKING:
-    from taskpanel.operations.claims import Claim
+    from taskpanel.operations.state.claims import Claim
     from taskpanel.work.session import SessionWork, Work
 
 

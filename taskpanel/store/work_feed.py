@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from taskpanel.agents import registry
-from taskpanel.agents.choice import Choice
+from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import Agent
-from taskpanel.operations.claims import Claim, Claims, with_claimed_task
-from taskpanel.operations.sessions import SessionReader, log_of, log_of_list
+from taskpanel.operations.review.sessions import SessionReader, log_of, log_of_list
+from taskpanel.operations.state.claims import Claim, Claims, with_claimed_task
 from taskpanel.settings.model import Settings
 from taskpanel.store.store import Store
 from taskpanel.store.view import Claimed, View

@@ -8,8 +8,8 @@ from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice, notice_lines
 from taskpanel.layout.line import Line, cells, fitted, indented, span, spread
 from taskpanel.layout.styles import BANNER
-from taskpanel.operations.agent_pane import AgentPane, is_same_prompt
-from taskpanel.operations.answering import Answering, KeyPress, Outcome
+from taskpanel.operations.pane.agent_pane import AgentPane, is_same_prompt
+from taskpanel.operations.pane.answering import Answering, KeyPress, Outcome
 from taskpanel.text import clean
 from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.panel import Panel

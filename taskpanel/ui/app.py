@@ -221,7 +221,7 @@ class PanelApp(App[None], inherit_bindings=False):
             await self.push_screen(PreviewPage(self.panel, page.agent))
 
     async def do_diff(self) -> None:
-        from taskpanel.operations.changes import read_changes
+        from taskpanel.operations.review.changes import read_changes
         from taskpanel.ui.review_pages import DiffPage
 
         if isinstance(page := self.screen, Page) and (subject := page.subject()):

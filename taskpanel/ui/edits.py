@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from taskpanel.errors import TaskpanelError
-from taskpanel.operations.edit import Edit
-from taskpanel.operations.editor import ListEditor
+from taskpanel.operations.edits.edit import Edit
+from taskpanel.operations.edits.editor import ListEditor
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.ui.panel import Panel
 

@@ -18,8 +18,8 @@ from textual.widgets import Input, Static, TextArea
 from taskpanel.errors import NotFound, TaskpanelError
 from taskpanel.layout.line import clipped, plain, span
 from taskpanel.ledger.changes import TaskChanges
-from taskpanel.operations.edit import Edit
-from taskpanel.operations.guards import ChangedMeanwhile, Replaced
+from taskpanel.operations.edits.edit import Edit
+from taskpanel.operations.edits.guards import ChangedMeanwhile, Replaced
 from taskpanel.tasks.markdown import parse_checklist
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, counted, editable

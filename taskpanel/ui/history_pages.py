@@ -13,9 +13,9 @@ from taskpanel.layout.effort import token_figures
 from taskpanel.layout.line import Line, gap, span, spread
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, WARNING
 from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
-from taskpanel.operations.changes import changes_of_run
-from taskpanel.operations.origins import origin_of
-from taskpanel.operations.runs import restore_run
+from taskpanel.operations.edits.origins import origin_of
+from taskpanel.operations.edits.runs import restore_run
+from taskpanel.operations.review.changes import changes_of_run
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import View
 from taskpanel.tasks.plain import PlainTask

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from taskpanel.agents.choice import Reached
+from taskpanel.agents.lists.choice import Reached
 from taskpanel.agents.model import Agent
 from taskpanel.layout.activity import activity_of, turn_activity
 from taskpanel.layout.agent_state import idle_words, state_lines

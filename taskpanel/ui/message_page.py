@@ -11,9 +11,9 @@ from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice, hint_line, notice_lines
 from taskpanel.layout.line import Line, clipped, gap, indented, span
 from taskpanel.layout.styles import FAINT, STRONG
-from taskpanel.operations.agent_pane import AgentPane
-from taskpanel.operations.messaging import NotConfirmed, send_message
-from taskpanel.operations.panes import why_not_idle
+from taskpanel.operations.pane.agent_pane import AgentPane
+from taskpanel.operations.pane.messaging import NotConfirmed, send_message
+from taskpanel.operations.pane.panes import why_not_idle
 from taskpanel.text import editable
 from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.panel import Panel

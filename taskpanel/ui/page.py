@@ -10,7 +10,7 @@ from textual.screen import Screen
 from taskpanel.agents.model import Agent
 from taskpanel.layout.chrome import Hint, hint_at
 from taskpanel.layout.line import Line
-from taskpanel.operations.panes import go_to_pane, why_no_pane, why_not_idle
+from taskpanel.operations.pane.panes import go_to_pane, why_no_pane, why_not_idle
 from taskpanel.settings.keys import Action, Need, Scope
 from taskpanel.text import clean
 from taskpanel.ui.canvas import Canvas

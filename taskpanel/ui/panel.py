@@ -9,14 +9,14 @@ from typing import NamedTuple, TypeVar
 
 from textual.app import App
 
-from taskpanel.agents.choice import Reached
+from taskpanel.agents.lists.choice import Reached
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice
 from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.styles import GOOD, OwnerColors
-from taskpanel.operations.edit import Edit
-from taskpanel.operations.guards import why_read_only
+from taskpanel.operations.edits.edit import Edit
+from taskpanel.operations.edits.guards import why_read_only
 from taskpanel.settings.keys import Action, Bindings, Need, Scope, bound_actions
 from taskpanel.store.follower import Follower
 from taskpanel.store.snapshot import Departure, ListSnapshot, Phase

@@ -2,7 +2,7 @@
 
 import time
 
-from taskpanel.agents.summaries import ListSummary, Summaries
+from taskpanel.agents.lists.summaries import ListSummary, Summaries
 from taskpanel.layout.chrome import place_of, shown_title
 from taskpanel.layout.line import Line, cells, fitted, gap, span, spread
 from taskpanel.layout.styles import FAINT, GOOD

@@ -14,8 +14,8 @@ from taskpanel.layout.preview import (
     summary_lines,
 )
 from taskpanel.layout.styles import FAINT
-from taskpanel.operations.agent_pane import PaneReader, Screen, Sight, is_same_prompt
-from taskpanel.operations.panes import why_no_pane
+from taskpanel.operations.pane.agent_pane import PaneReader, Screen, Sight, is_same_prompt
+from taskpanel.operations.pane.panes import why_no_pane
 from taskpanel.tasks.table import TaskTable
 from taskpanel.ui.panel import Panel
 

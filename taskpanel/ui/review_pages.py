@@ -9,7 +9,7 @@ from taskpanel.layout.diff import styled_diff
 from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
 from taskpanel.layout.styles import FAINT
 from taskpanel.layout.turns import turn_details
-from taskpanel.operations.changes import Changes
+from taskpanel.operations.review.changes import Changes
 from taskpanel.text import counted
 from taskpanel.ui.menu import Sheet
 from taskpanel.ui.page import Subject

@@ -21,7 +21,7 @@ from taskpanel.agents.events import (
     TranscriptInfo,
     TurnEnded,
 )
-from taskpanel.agents.turn import is_question
+from taskpanel.agents.transcripts.turn import is_question
 
 _MARKDOWN = (".md", ".markdown")
 _COMMITTING = r"\bgit\b.*\b(?:commit|cherry-pick|revert)\b"

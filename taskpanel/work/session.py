@@ -23,8 +23,8 @@ from taskpanel.agents.events import (
     Transcript,
     TranscriptInfo,
 )
-from taskpanel.agents.plans import PlanSteps
-from taskpanel.agents.turn import Turn
+from taskpanel.agents.transcripts.plans import PlanSteps
+from taskpanel.agents.transcripts.turn import Turn
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import RESET_SECONDS, ListRef
 from taskpanel.text import without_colours

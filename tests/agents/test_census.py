@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from taskpanel.agents.census import Census
+from taskpanel.agents.lists.census import Census
 from taskpanel.settings.model import Settings
 from taskpanel.system.processes import command_words
 from taskpanel.vendors.claude.provider import ClaudeProvider
@@ -40,7 +40,7 @@ def test_further_config_folders_add_their_agents_and_one_that_fails_hides_no_oth
 def test_a_tool_with_no_process_is_loaded_only_when_its_lists_are_asked_for(home, monkeypatch):
     for name in ("codex", "copilot"):
         recording.unpack(recording.load(name), home)
-    monkeypatch.setattr("taskpanel.agents.census.command_words", lambda: {"node", "copilot"})
+    monkeypatch.setattr("taskpanel.agents.lists.census.command_words", lambda: {"node", "copilot"})
     census = Census(Settings()).survey_running()
     assert home / ".copilot" / "session-state" in census.folders
     assert not any(home / ".codex" in folder.parents for folder in census.folders)

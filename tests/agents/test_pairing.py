@@ -1,10 +1,10 @@
 import os
 from pathlib import Path
 
-from taskpanel.agents import recent_files
-from taskpanel.agents.pairing import Candidate, Pairing
-from taskpanel.agents.recent_files import RecentFiles
-from taskpanel.agents.vendor import AgentProcess
+from taskpanel.agents.running.pairing import Candidate, Pairing
+from taskpanel.agents.transcripts import recent_files
+from taskpanel.agents.transcripts.recent_files import RecentFiles
+from taskpanel.agents.transcripts.vendor import AgentProcess
 from taskpanel.system.processes import Process
 from tests.support.waiting import FakeClock
 

@@ -3,7 +3,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taskpanel.agents.plans import MAX_STEPS, Plan, PlanSource, current_run, step
+from taskpanel.agents.transcripts.plans import MAX_STEPS, Plan, PlanSource, current_run, step
 from taskpanel.tasks.table import Group, TableBuilder
 
 

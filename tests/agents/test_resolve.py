@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from taskpanel.agents.choice import Request
+from taskpanel.agents.lists.choice import Request
+from taskpanel.agents.lists.resolve import STAY_SECONDS, resolve
 from taskpanel.agents.model import Agent, KnownList
-from taskpanel.agents.resolve import STAY_SECONDS, resolve
 from taskpanel.tasks.source import ListRef
 
 HERE = Path("/shop")

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from taskpanel.agents.census import Census
-from taskpanel.agents.progress import AgentProgress
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.running.progress import AgentProgress
 from taskpanel.cli import main
 from taskpanel.layout.board import board_rows
 from taskpanel.layout.line import plain

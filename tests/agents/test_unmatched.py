@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from taskpanel.agents import unmatched
-from taskpanel.agents.choice import Request
+from taskpanel.agents.lists.choice import Request
 from taskpanel.agents.model import Agent
+from taskpanel.agents.running import unmatched
 from taskpanel.cli import main
 from taskpanel.settings.model import Settings
 from taskpanel.store.feed import Timing

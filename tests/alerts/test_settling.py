@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from taskpanel.agents.choice import Choice, Reached
+from taskpanel.agents.lists.choice import Choice, Reached
 from taskpanel.store.snapshot import Departure, ListSnapshot
 from taskpanel.store.view import View
 from tests.alerts.views import Panel, agent, tasks

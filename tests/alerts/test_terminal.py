@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taskpanel.agents.choice import Choice, Reached
+from taskpanel.agents.lists.choice import Choice, Reached
 from taskpanel.alerts import terminal_title
 from taskpanel.alerts.sequences import notification
 from taskpanel.alerts.wording import message

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from taskpanel.agents.choice import Choice, Reached
+from taskpanel.agents.lists.choice import Choice, Reached
 from taskpanel.agents.model import Agent, KnownList
-from taskpanel.agents.progress import AgentProgress
+from taskpanel.agents.running.progress import AgentProgress
 from taskpanel.alerts import Alerts
 from taskpanel.settings.model import Settings
 from taskpanel.store.snapshot import ListSnapshot

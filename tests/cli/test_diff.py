@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from taskpanel.agents.diffs import whole_file_diff
 from taskpanel.agents.events import FileEdited
-from taskpanel.operations import changes
+from taskpanel.agents.transcripts.diffs import whole_file_diff
+from taskpanel.operations.review import changes
 from taskpanel.vendors.claude.stand_in import StandIn
 from tests.support.agent_files import append, created_line, transcript_path
 from tests.support.ledgers import put

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from taskpanel import TaskList
 from taskpanel.history.archive import History
-from taskpanel.operations import notes
-from taskpanel.operations.news import MAX_TOLD
-from taskpanel.operations.runs import restore_run
+from taskpanel.operations.edits import notes
+from taskpanel.operations.edits.news import MAX_TOLD
+from taskpanel.operations.edits.runs import restore_run
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.claude.hook import MAX_CALL_BYTES

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from taskpanel.agents.census import Census
-from taskpanel.operations.seen import Visits
+from taskpanel.agents.lists.census import Census
+from taskpanel.operations.state.seen import Visits
 from taskpanel.settings.model import Settings
 from taskpanel.system.tmux import visibility
 from taskpanel.vendors.claude.stand_in import StandIn

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from taskpanel.history.archive import History
-from taskpanel.operations.editor import editor_outside_panel
-from taskpanel.operations.recording import record_edit
+from taskpanel.operations.edits.editor import editor_outside_panel
+from taskpanel.operations.edits.recording import record_edit
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef
 from tests.support.conversations import Conversation
@@ -58,7 +58,9 @@ def test_a_claim_keeps_its_start_though_another_worker_recorded_it_first(run, ta
     task("create", "Ship")
     late = []
     with monkeypatch.context() as patch:
-        patch.setattr("taskpanel.operations.editor.record_edit", lambda *each: late.append(each))
+        patch.setattr(
+            "taskpanel.operations.edits.editor.record_edit", lambda *each: late.append(each)
+        )
         task("claim", "--owner", "slow")
     task("claim", "--owner", "quick")
     record_edit(*late.pop())

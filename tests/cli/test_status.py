@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from taskpanel.agents.session import Session
+from taskpanel.agents.transcripts.session import Session
 from tests.support.agent_files import (
     append,
     processes,

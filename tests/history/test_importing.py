@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from taskpanel.agents import reading
+from taskpanel.agents.transcripts import reading
 from taskpanel.history import database, importing, retention
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up

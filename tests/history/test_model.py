@@ -12,7 +12,7 @@ from taskpanel.history.model import Observation
 from taskpanel.history.report import sections
 from taskpanel.history.shapes import run_record
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.editor import editor_outside_panel
+from taskpanel.operations.edits.editor import editor_outside_panel
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef, Sighting
 from tests.support.agent_files import append
@@ -47,7 +47,7 @@ class World:
             decoy = append(root / "tasks" / "decoy" / ".highwatermark", b"99").parent
             os.utime(append(decoy / ".lock", b""), (1, 1))
         monkeypatch.setattr("time.time", clock.wall)
-        monkeypatch.setattr("taskpanel.operations.recording._changed_at", self.time_of)
+        monkeypatch.setattr("taskpanel.operations.edits.recording._changed_at", self.time_of)
         monkeypatch.setattr("taskpanel.ledger.reader.Sighting", self.sighting)
         monkeypatch.setattr("taskpanel.ledger.writer.Sighting", self.sighting)
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agents.plans import step
+from taskpanel.agents.transcripts.plans import step
 from taskpanel.history.archive import History
 from taskpanel.history.model import Event, Origin
 from taskpanel.tasks.plain import STATUSES

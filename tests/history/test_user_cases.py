@@ -17,7 +17,7 @@ from taskpanel.agents.events import (
     TranscriptInfo,
     Undone,
 )
-from taskpanel.agents.plans import step
+from taskpanel.agents.transcripts.plans import step
 from taskpanel.cli import main
 from taskpanel.errors import Unreadable
 from taskpanel.history import cache, digests, importing

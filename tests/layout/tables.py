@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from taskpanel.agents.choice import Choice, Reached
+from taskpanel.agents.lists.choice import Choice, Reached
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import UNICODE

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from taskpanel.agents.events import CallStarted
 from taskpanel.layout.line import cells, plain
 from taskpanel.layout.preview import pane_lines, request_lines
-from taskpanel.operations.agent_pane import screen_of
+from taskpanel.operations.pane.agent_pane import screen_of
 from taskpanel.system.records import brief_command
 from tests.layout.tables import agent
 

@@ -2,7 +2,7 @@ import pytest
 
 from taskpanel.agents.model import KnownList
 from taskpanel.history.archive import History
-from taskpanel.operations.editor import ListEditor
+from taskpanel.operations.edits.editor import ListEditor
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef
 

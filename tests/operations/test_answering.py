@@ -6,9 +6,9 @@ from unittest import mock
 import pytest
 
 from taskpanel.errors import Refused, TaskpanelError
-from taskpanel.operations.agent_pane import screen_of
-from taskpanel.operations.answering import KeyPress, Outcome
-from taskpanel.operations.messaging import NotConfirmed, send_message, shows_menu
+from taskpanel.operations.pane.agent_pane import screen_of
+from taskpanel.operations.pane.answering import KeyPress, Outcome
+from taskpanel.operations.pane.messaging import NotConfirmed, send_message, shows_menu
 from taskpanel.system import processes, tmux_keys
 from tests.support.agent_panes import User, agents_in_tmux
 from tests.support.waiting import wait_until

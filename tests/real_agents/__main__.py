@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from taskpanel.agents.census import Census
+from taskpanel.agents.lists.census import Census
 from taskpanel.settings.model import Settings
 from taskpanel.system import processes
 from tests.real_agents import contract, model, recording

@@ -6,7 +6,7 @@ Each check reads the folder that HOME names, which a real run or a recording has
 from pathlib import Path
 
 from taskpanel.agents import events
-from taskpanel.agents.turn import Turn, activity_of, status_of
+from taskpanel.agents.transcripts.turn import Turn, activity_of, status_of
 from tests.real_agents import model
 from tests.real_agents import releases as story
 from tests.real_agents.recording import batches_of

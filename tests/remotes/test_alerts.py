@@ -2,7 +2,7 @@
 
 import pytest
 
-from taskpanel.agents.choice import Choice, Reached
+from taskpanel.agents.lists.choice import Choice, Reached
 from taskpanel.alerts import Alerts
 from taskpanel.remotes.messages import agents_in
 from taskpanel.settings.model import Settings

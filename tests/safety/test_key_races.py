@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 from taskpanel.errors import TaskpanelError
-from taskpanel.operations.messaging import send_message
+from taskpanel.operations.pane.messaging import send_message
 from taskpanel.system import tmux
 from tests.support.agent_panes import User, agents_in_tmux
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import psutil
 import pytest
 
-from taskpanel.agents.requests import request_for
+from taskpanel.agents.lists.requests import request_for
 from taskpanel.settings.model import Settings
 from taskpanel.store import recorder
 from taskpanel.store.feed import Timing

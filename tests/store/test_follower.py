@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from taskpanel.agents.census import Census
-from taskpanel.agents.choice import Reached
-from taskpanel.agents.requests import request_for
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.requests import request_for
 from taskpanel.settings.model import Settings
 from taskpanel.store import follower
 from taskpanel.store.feed import Timing

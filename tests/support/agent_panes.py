@@ -9,9 +9,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from taskpanel.agents.census import Census
-from taskpanel.operations.agent_pane import AgentPane, PaneReader, Sight
-from taskpanel.operations.answering import Answering, KeyPress
+from taskpanel.agents.lists.census import Census
+from taskpanel.operations.pane.agent_pane import AgentPane, PaneReader, Sight
+from taskpanel.operations.pane.answering import Answering, KeyPress
 from taskpanel.settings.model import Settings
 from tests.support.tmux import private_tmux
 from tests.support.waiting import FakeClock, wait_until

@@ -1,8 +1,8 @@
 """Asks for a list again and again, as a panel does, with no thread or watcher."""
 
-from taskpanel.agents.census import Census
-from taskpanel.agents.requests import request_for
-from taskpanel.agents.resolve import resolve
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.requests import request_for
+from taskpanel.agents.lists.resolve import resolve
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
 

@@ -9,8 +9,8 @@ from unittest import mock
 
 from textual import events
 
-from taskpanel.agents.choice import Request
-from taskpanel.agents.requests import request_for
+from taskpanel.agents.lists.choice import Request
+from taskpanel.agents.lists.requests import request_for
 from taskpanel.history.archive import History
 from taskpanel.layout.glyphs import ASCII, UNICODE
 from taskpanel.settings.model import Settings

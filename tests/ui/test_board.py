@@ -1,6 +1,6 @@
 import pytest
 
-from taskpanel.operations.answering import Answering
+from taskpanel.operations.pane.answering import Answering
 from taskpanel.system import tmux
 from tests.support.agent_panes import agents_in_tmux, keep_in_step
 from tests.support.ledgers import put

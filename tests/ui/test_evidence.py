@@ -5,7 +5,7 @@ import time
 
 from taskpanel.agents.model import KnownList
 from taskpanel.ledger.finding import ledger_ref
-from taskpanel.operations.editor import ListEditor
+from taskpanel.operations.edits.editor import ListEditor
 from taskpanel.settings.model import Settings
 from taskpanel.vendors.claude.stand_in import StandIn
 from tests.support.agent_files import processes
@@ -139,7 +139,7 @@ async def test_a_claimed_task_has_its_agents_state_and_evidence(config, folder, 
         process = spawn()
         agent.pid = process.pid
         agent.change("before.py", "", "a")
-        monkeypatch.setattr("taskpanel.operations.claims.ancestors", lambda _: (process.pid,))
+        monkeypatch.setattr("taskpanel.operations.state.claims.ancestors", lambda _: (process.pid,))
         ListEditor(KnownList(ledger_ref(config, "work")), Settings(str(config)), None).claim(
             "1", "bot"
         )

@@ -4,7 +4,7 @@ import json
 import os
 from unittest import mock
 
-from taskpanel.operations.editor import editor_outside_panel
+from taskpanel.operations.edits.editor import editor_outside_panel
 from taskpanel.settings.model import Settings
 from tests.support.archives import record_whole_list
 from tests.support.ledgers import on_disk, put

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from taskpanel.operations.editor import ListEditor
+from taskpanel.operations.edits.editor import ListEditor
 from taskpanel.store.snapshot import Phase
 from tests.support.agent_files import session_id
 from tests.support.ledgers import on_disk, put, record

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from taskpanel.operations.seen import FIRST_RUN_SECONDS
+from taskpanel.operations.state.seen import FIRST_RUN_SECONDS
 from taskpanel.settings.loading import state_path
 from taskpanel.store.snapshot import Phase
 from tests.support.agent_files import processes, put_session, session_id

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from taskpanel.agents import registry
-from taskpanel.agents.choice import Request
+from taskpanel.agents.lists.choice import Request
 from taskpanel.settings.model import Settings
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower

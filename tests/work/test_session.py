@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from taskpanel.agents import events
-from taskpanel.agents.plans import step
+from taskpanel.agents.transcripts.plans import step
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.work.session import Log, TranscriptFold, session_work

@@ -23,7 +23,7 @@ from taskpanel.agents.events import (
     TasksListed,
     TranscriptInfo,
 )
-from taskpanel.agents.reading import GLANCE_BYTES, Reader, Span
+from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
 from taskpanel.errors import Refused, Unreadable
 from taskpanel.ledger.codec import decode
 from taskpanel.ledger.finding import is_generated, ledger_ref, list_in_settings, list_names

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from taskpanel.agents.events import Batch, Cursor, Transcript
 from taskpanel.agents.model import Agent, KnownList
-from taskpanel.agents.plans import Plan, PlanSource, TranscriptPlan
-from taskpanel.agents.provider import Finding, Provider, Survey
-from taskpanel.agents.reading import Span
+from taskpanel.agents.transcripts.plans import Plan, PlanSource, TranscriptPlan
+from taskpanel.agents.transcripts.provider import Finding, Provider, Survey
+from taskpanel.agents.transcripts.reading import Span
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.finding import USUAL_HOME, config_folder, list_names
 from taskpanel.ledger.numbering import was_used

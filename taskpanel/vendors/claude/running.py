@@ -6,8 +6,8 @@ from pathlib import Path
 from taskpanel.agents import registry
 from taskpanel.agents.events import TranscriptInfo, TurnEnded
 from taskpanel.agents.model import Agent
-from taskpanel.agents.session import Session, build_agent
-from taskpanel.agents.turn import Status, Turn
+from taskpanel.agents.transcripts.session import Session, build_agent
+from taskpanel.agents.transcripts.turn import Status, Turn
 from taskpanel.ledger.finding import is_generated, ledger_ref, list_in_settings
 from taskpanel.ledger.numbering import was_used
 from taskpanel.system.files import modified_at

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from taskpanel.agents.events import CallStarted
 from taskpanel.agents.model import Member, State, Subagent
-from taskpanel.agents.session import Session
-from taskpanel.agents.turn import Status, Turn, is_question, status_of
+from taskpanel.agents.transcripts.session import Session
+from taskpanel.agents.transcripts.turn import Status, Turn, is_question, status_of
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.records import brief, field, folder_field, read_record
 from taskpanel.vendors.claude.sessions import SessionFile, Team, TeamMember

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from taskpanel.agents.provider import Launch, Tool
+from taskpanel.agents.transcripts.provider import Launch, Tool
 from taskpanel.ledger.finding import TOOLS_VARIABLE, config_folder
 from taskpanel.settings.model import Settings
 

@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-from taskpanel.agents.diffs import whole_file_diff, with_lines_of
 from taskpanel.agents.events import (
     Action,
     AgentEvent,
@@ -27,7 +26,8 @@ from taskpanel.agents.events import (
     TranscriptInfo,
     TurnEnded,
 )
-from taskpanel.agents.reading import Translator
+from taskpanel.agents.transcripts.diffs import whole_file_diff, with_lines_of
+from taskpanel.agents.transcripts.reading import Translator
 from taskpanel.ledger.finding import is_generated
 from taskpanel.ledger.names import folder_name
 from taskpanel.system.json_lines import MAX_LINE_BYTES, Record

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
-from taskpanel.agents.reading import LineReader, Reader, Span
-from taskpanel.agents.vendor import AgentProcess, Vendor, file_transcript
+from taskpanel.agents.transcripts.reading import LineReader, Reader, Span
+from taskpanel.agents.transcripts.vendor import AgentProcess, Vendor, file_transcript
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.finding import ledger_ref

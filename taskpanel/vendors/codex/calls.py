@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
-from taskpanel.agents.diffs import hunks_of, whole_file_diff
 from taskpanel.agents.events import Action, CallStarted, CommandRan, FileEdited
+from taskpanel.agents.transcripts.diffs import hunks_of, whole_file_diff
 from taskpanel.system.json_lines import Record, parse_line
 from taskpanel.system.records import field, folder_field, milliseconds_field, records_in
 from taskpanel.vendors.codex.tool import KIND

@@ -21,8 +21,8 @@ from taskpanel.agents.events import (
     TurnStarted,
     Undone,
 )
-from taskpanel.agents.plans import step
-from taskpanel.agents.reading import Translator
+from taskpanel.agents.transcripts.plans import step
+from taskpanel.agents.transcripts.reading import Translator
 from taskpanel.system.json_lines import Record
 from taskpanel.system.records import brief, field, folder_field, iso_field, tokens_field
 from taskpanel.tasks.plain import STATUSES, PlainTask

@@ -9,11 +9,17 @@ from itertools import pairwise
 from pathlib import Path
 
 from taskpanel.agents.events import AgentEvent, Batch, PlanSet, Transcript, TranscriptInfo, Undone
-from taskpanel.agents.plans import Plan, current_run
-from taskpanel.agents.provider import Finding
-from taskpanel.agents.reading import LineReader, Reader, Span
-from taskpanel.agents.turn import Status, Turn
-from taskpanel.agents.vendor import PLAN_EVENTS, AgentProcess, Held, Vendor, file_transcript
+from taskpanel.agents.transcripts.plans import Plan, current_run
+from taskpanel.agents.transcripts.provider import Finding
+from taskpanel.agents.transcripts.reading import LineReader, Reader, Span
+from taskpanel.agents.transcripts.turn import Status, Turn
+from taskpanel.agents.transcripts.vendor import (
+    PLAN_EVENTS,
+    AgentProcess,
+    Held,
+    Vendor,
+    file_transcript,
+)
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system import tmux

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from taskpanel.agents.plans import MAX_STEPS, step
+from taskpanel.agents.transcripts.plans import MAX_STEPS, step
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import read_small
 from taskpanel.tasks.plain import PlainTask

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from taskpanel.agents import events
-from taskpanel.agents.diffs import EMPTY_FILE, hunks_of
 from taskpanel.agents.events import Action, AgentEvent, CallStarted, TranscriptInfo
-from taskpanel.agents.reading import Translator
+from taskpanel.agents.transcripts.diffs import EMPTY_FILE, hunks_of
+from taskpanel.agents.transcripts.reading import Translator
 from taskpanel.system.json_lines import Record, all_lines, parse_line
 from taskpanel.system.records import brief, field, iso_field, tokens_field
 from taskpanel.tasks.plain import PlainTask

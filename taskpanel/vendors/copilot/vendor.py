@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
-from taskpanel.agents.reading import GLANCE_BYTES
-from taskpanel.agents.vendor import AgentProcess, Held, Vendor, file_transcript
+from taskpanel.agents.transcripts.reading import GLANCE_BYTES
+from taskpanel.agents.transcripts.vendor import AgentProcess, Held, Vendor, file_transcript
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, modified_at

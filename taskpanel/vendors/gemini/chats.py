@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
-from taskpanel.agents.vendor import file_transcript
+from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, read_small, read_with
 from taskpanel.system.git import checkout_of

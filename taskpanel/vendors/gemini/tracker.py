@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from taskpanel.agents.plans import MAX_STEPS, step
+from taskpanel.agents.transcripts.plans import MAX_STEPS, step
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, read_small
 from taskpanel.system.json_lines import Record

@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
-from taskpanel.agents.diffs import EMPTY_FILE, hunks_of
 from taskpanel.agents.events import (
     Action,
     AgentEvent,
@@ -32,8 +31,9 @@ from taskpanel.agents.events import (
     TurnEnded,
     Undone,
 )
-from taskpanel.agents.plans import step
-from taskpanel.agents.reading import Span, Translator
+from taskpanel.agents.transcripts.diffs import EMPTY_FILE, hunks_of
+from taskpanel.agents.transcripts.plans import step
+from taskpanel.agents.transcripts.reading import Span, Translator
 from taskpanel.errors import Unreadable
 from taskpanel.system.json_lines import Record, all_lines, parse_line
 from taskpanel.system.records import brief, field, iso_field, records_in, tokens_field

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from taskpanel.agents.events import CallStarted, TaskChanged, Transcript, TranscriptInfo
 from taskpanel.agents.model import State
-from taskpanel.agents.pairing import START_SLACK
-from taskpanel.agents.reading import Reader, Span
-from taskpanel.agents.recent_files import RecentFiles
-from taskpanel.agents.turn import Status, Turn
-from taskpanel.agents.vendor import AgentProcess, Vendor
+from taskpanel.agents.running.pairing import START_SLACK
+from taskpanel.agents.transcripts.reading import Reader, Span
+from taskpanel.agents.transcripts.recent_files import RecentFiles
+from taskpanel.agents.transcripts.turn import Status, Turn
+from taskpanel.agents.transcripts.vendor import AgentProcess, Vendor
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from taskpanel.agents.plans import MAX_STEPS, Plan
+from taskpanel.agents.transcripts.plans import MAX_STEPS, Plan
 from taskpanel.errors import Unreadable
 from taskpanel.system.json_lines import Record
 from taskpanel.system.records import folder_field, milliseconds_field

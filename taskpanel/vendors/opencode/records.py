@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from taskpanel.agents.events import Tokens
-from taskpanel.agents.plans import Plan, step
+from taskpanel.agents.transcripts.plans import Plan, step
 from taskpanel.system.json_lines import Record
 from taskpanel.system.records import (
     brief,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from taskpanel.agents.plans import Plan
+from taskpanel.agents.transcripts.plans import Plan
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, modified_at, read_small, read_with
 from taskpanel.system.json_lines import Record, parse_line

@@ -13,7 +13,6 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal
 
-from taskpanel.agents.diffs import hunks_of, whole_file_diff
 from taskpanel.agents.events import (
     Action,
     AgentEvent,
@@ -30,7 +29,8 @@ from taskpanel.agents.events import (
     TranscriptInfo,
     TurnEnded,
 )
-from taskpanel.agents.reading import Span
+from taskpanel.agents.transcripts.diffs import hunks_of, whole_file_diff
+from taskpanel.agents.transcripts.reading import Span
 from taskpanel.system.files import modified_at
 from taskpanel.system.git import checkout_of
 from taskpanel.system.records import field, records_in

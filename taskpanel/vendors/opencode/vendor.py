@@ -13,10 +13,10 @@ from pathlib import Path
 from taskpanel.agents import registry
 from taskpanel.agents.events import CallStarted, Transcript, TranscriptInfo
 from taskpanel.agents.model import State
-from taskpanel.agents.provider import Finding
-from taskpanel.agents.reading import Reader, Span
-from taskpanel.agents.turn import Status, Turn, status_of
-from taskpanel.agents.vendor import AgentProcess, Held, Vendor
+from taskpanel.agents.transcripts.provider import Finding
+from taskpanel.agents.transcripts.reading import Reader, Span
+from taskpanel.agents.transcripts.turn import Status, Turn, status_of
+from taskpanel.agents.transcripts.vendor import AgentProcess, Held, Vendor
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from taskpanel.agents.provider import Tool
+from taskpanel.agents.transcripts.provider import Tool
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import full_path
 

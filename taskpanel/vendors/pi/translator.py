@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from taskpanel.agents import events
-from taskpanel.agents.diffs import hunks_of, whole_file_diff
 from taskpanel.agents.events import Action, AgentEvent, CallStarted, TranscriptInfo
-from taskpanel.agents.reading import Translator
+from taskpanel.agents.transcripts.diffs import hunks_of, whole_file_diff
+from taskpanel.agents.transcripts.reading import Translator
 from taskpanel.system.json_lines import Record
 from taskpanel.system.records import brief, field, iso_field, records_in, tokens_field
 

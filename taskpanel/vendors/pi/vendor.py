@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
-from taskpanel.agents.reading import GLANCE_BYTES, LineReader, Reader, Span
-from taskpanel.agents.recent_files import RecentFiles
-from taskpanel.agents.turn import Status, Turn
-from taskpanel.agents.vendor import AgentProcess, Vendor, file_transcript
+from taskpanel.agents.transcripts.reading import GLANCE_BYTES, LineReader, Reader, Span
+from taskpanel.agents.transcripts.recent_files import RecentFiles
+from taskpanel.agents.transcripts.turn import Status, Turn
+from taskpanel.agents.transcripts.vendor import AgentProcess, Vendor, file_transcript
 from taskpanel.clock import Clock
 from taskpanel.system.files import entries
 from taskpanel.system.json_lines import first_record

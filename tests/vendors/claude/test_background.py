@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from taskpanel.operations.panes import why_no_pane
+from taskpanel.operations.pane.panes import why_no_pane
 from tests.support.agent_files import (
     age,
     append,

@@ -1,7 +1,7 @@
 import pytest
 
-from taskpanel.agents.reading import GLANCE_BYTES
-from taskpanel.agents.summaries import Summaries
+from taskpanel.agents.lists.summaries import Summaries
+from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.settings.model import Settings
 from tests.support.agent_files import (
     age,

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from taskpanel.agents.choice import Reached
-from taskpanel.agents.reading import GLANCE_BYTES
+from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from tests.support.agent_files import (
     age,
     append,

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from taskpanel.agents.choice import Reached
-from taskpanel.agents.requests import folder_ref
+from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.requests import folder_ref
 from taskpanel.errors import NotFound
 from taskpanel.ledger.finding import exact_ledger, ledger_ref, similar_names
 from tests.support.agent_files import (

@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from taskpanel.agents.choice import Reached
+from taskpanel.agents.lists.choice import Reached
 from tests.support.agent_files import (
     age,
     append,

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agents.summaries import Summaries
+from taskpanel.agents.lists.summaries import Summaries
 from taskpanel.ledger.finding import config_folder
 from taskpanel.settings.model import Settings
 from taskpanel.system import records

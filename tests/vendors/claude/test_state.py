@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agents.summaries import Summaries
+from taskpanel.agents.lists.summaries import Summaries
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.tasks.table import TableBuilder

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agents.reading import GLANCE_BYTES
+from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.system import json_lines
 from taskpanel.vendors.claude.provider import TodoFile
 from tests.support.agent_files import append, line, pad, todo, todo_line

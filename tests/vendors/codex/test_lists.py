@@ -1,6 +1,6 @@
 import pytest
 
-from taskpanel.agents.provider import Launch
+from taskpanel.agents.transcripts.provider import Launch
 from taskpanel.vendors.codex.tool import PLAN_FLAG, TOOL
 from tests.support.codex import NEW, OLD, PROJECT
 

@@ -6,7 +6,7 @@ import pytest
 
 from taskpanel.agents.events import PlanSet, Undone
 from taskpanel.cli import main
-from taskpanel.operations.sessions import read_work
+from taskpanel.operations.review.sessions import read_work
 from taskpanel.system import tmux
 from taskpanel.work.evidence import evidence_of
 from taskpanel.work.records import RecordMaker

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from taskpanel.agents import events
-from taskpanel.agents.diffs import EMPTY_FILE
 from taskpanel.agents.registry import make_provider
+from taskpanel.agents.transcripts.diffs import EMPTY_FILE
 from taskpanel.vendors.copilot import vendor
 from tests.real_agents.recording import batches_of, provider_of
 from tests.support.process_table import ProcessTable

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from taskpanel.agents.census import Census
+from taskpanel.agents.lists.census import Census
 from taskpanel.settings.model import Settings
 from taskpanel.store.census_feed import CensusFeed
 from taskpanel.store.feed import Timing

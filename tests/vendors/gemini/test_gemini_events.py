@@ -5,7 +5,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agents.diffs import EMPTY_FILE
 from taskpanel.agents.events import (
     CallStarted,
     CommandRan,
@@ -15,6 +14,7 @@ from taskpanel.agents.events import (
     Tokens,
     TokensUsed,
 )
+from taskpanel.agents.transcripts.diffs import EMPTY_FILE
 from taskpanel.errors import Unreadable
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up

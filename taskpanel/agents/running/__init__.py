@@ -1,0 +1,1 @@
+"""Finds the agents that are running, and the session that each is in."""

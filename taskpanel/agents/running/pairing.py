@@ -1,0 +1,209 @@
+"""Works out which process is in which session, where no file says so, from folders and times."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from taskpanel.agents.transcripts.vendor import AgentProcess
+from taskpanel.system.processes import ProcessId
+
+# A process's start is known only to a clock tick, and a file's time to another.
+START_SLACK = 0.05
+# A terminal asks its daemon for a first session as it starts.
+FIRST_SESSION_SECONDS = 10.0
+
+
+class Candidate(NamedTuple):
+    """The facts about a session that are used to match it to a process."""
+
+    id: str
+    created: float
+    updated: float
+    is_interactive: bool | None = None
+    """Whether a user at a prompt began it, if its files tell."""
+    cwd: Path | None = None
+
+
+class Pair(NamedTuple):
+    agent: AgentProcess
+    session: Candidate
+    is_guess: bool
+
+
+class Pairing:
+    """Pairs the processes of one folder with the sessions written there since they started."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, int] = {}
+        self._left_at: dict[str, float] = {}
+
+    def pair(self, running: Sequence[AgentProcess], sessions: Iterable[Candidate]) -> list[Pair]:
+        earliest = min(agent.process.started for agent in running) - START_SLACK
+        pairs: dict[int, Pair] = {}
+        # The process that began such a session has ended, so whoever is in it now resumed it.
+        sessions = (s._replace(created=0.0) if s.id in self._left_at else s for s in sessions)
+        # Sessions go in the order in which they were opened. For a resumed one, we know only its
+        # last write.
+        for session in sorted(
+            sessions, key=lambda s: s.created if s.created >= earliest else s.updated
+        ):
+            if self._was_left(session, running) or not (able := _able(running, session, pairs)):
+                continue
+            owner = self._owners.get(session.id)
+            chosen = max(able, key=lambda agent: _claim(agent, session, pairs, owner))
+            is_guess = len(able) > 1 and not _is_evident(chosen, able, session, pairs)
+            pairs[chosen.process.pid] = Pair(chosen, session, is_guess)
+        self._owners |= {pair.session.id: pid for pid, pair in pairs.items() if not pair.is_guess}
+        return list(pairs.values())
+
+    def _was_left(self, session: Candidate, running: Sequence[AgentProcess]) -> bool:
+        """Whether the session's process has ended and nothing has written to it since.
+
+        On first seeing that the process has ended, it moves the session from `_owners` to
+        `_left_at`.
+        """
+        owner = self._owners.get(session.id)
+        if owner and all(agent.process.pid != owner for agent in running):
+            del self._owners[session.id]
+            self._left_at[session.id] = session.updated
+        return self._left_at.get(session.id) == session.updated
+
+
+def _names(agent: AgentProcess, session: Candidate) -> bool:
+    return any(word.rpartition("=")[2] == session.id for word in agent.process.command)
+
+
+def _could_begin(agent: AgentProcess, session: Candidate) -> bool:
+    return agent.process.started - START_SLACK <= session.created
+
+
+def _able(
+    running: Sequence[AgentProcess], session: Candidate, pairs: dict[int, Pair]
+) -> list[AgentProcess]:
+    def is_able(agent: AgentProcess) -> bool:
+        if current := pairs.get(agent.process.pid):
+            # Only a user moves on to another session, and the one left behind falls silent.
+            if not agent.is_interactive or current.session.updated > session.updated:
+                return False
+            if session.is_interactive is False and _could_begin(agent, session):
+                return False
+        return agent.process.started - START_SLACK <= session.updated or _names(agent, session)
+
+    return list(filter(is_able, running))
+
+
+def _claim(
+    agent: AgentProcess, session: Candidate, pairs: dict[int, Pair], owner: int | None
+) -> tuple[float, ...]:
+    """Returns a score for how likely this process is to own the session.
+
+    Scores are compared as tuples, so the strongest reason comes first.
+    """
+    current = pairs.get(agent.process.pid)
+    return (
+        _names(agent, session),
+        agent.process.pid == owner,
+        _could_begin(agent, session),
+        session.is_interactive in (None, agent.is_interactive),
+        current is None,
+        current is None or current.session.updated <= session.created,
+        current.session.updated if current else agent.process.started,
+    )
+
+
+def _is_evident(
+    chosen: AgentProcess, able: list[AgentProcess], session: Candidate, pairs: dict[int, Pair]
+) -> bool:
+    """Whether `chosen` outscores all others in `able` without the last tie-break, by time."""
+    best = _claim(chosen, session, pairs, None)[:-1]
+    return all(
+        _claim(each, session, pairs, None)[:-1] < best for each in able if each is not chosen
+    )
+
+
+class TerminalPairing:
+    """Pairs terminals with the sessions that their daemon holds.
+
+    A daemon can keep a session for a minute after its terminal has quit or turned to another.
+    """
+
+    def __init__(self) -> None:
+        self._owners: dict[str, ProcessId] = {}
+        self._left_at: dict[str, float] = {}
+        """For a session whose terminal has quit, this is when it was last used there."""
+
+    def pair(
+        self, terminals: Sequence[AgentProcess], sessions: Sequence[Candidate]
+    ) -> tuple[dict[int, list[str]], set[str]]:
+        """Assigns sessions to terminals, and remembers the result for the next call.
+
+        Returns the session ids by each terminal's pid, and the ids that fit several terminals.
+        """
+        self._forget_ended({_process_id(each) for each in terminals}, sessions)
+        doubtful = set()
+        for session in sorted(sessions, key=lambda each: each.created):
+            if session.id not in self._owners and session.id not in self._left_at:
+                found = self._terminals_for(session, terminals)
+                if len(found) == 1:
+                    self._owners[session.id] = _process_id(found[0])
+                elif found:
+                    doubtful.add(session.id)
+        for terminal in terminals:
+            self._reconnect(terminal, [each for each in sessions if each.id not in doubtful])
+        by_pid: dict[int, list[str]] = {}
+        for session_id, (pid, _) in self._owners.items():
+            by_pid.setdefault(pid, []).append(session_id)
+        return by_pid, doubtful
+
+    def _forget_ended(self, present: set[ProcessId], sessions: Sequence[Candidate]) -> None:
+        owners, left_at = {}, {}
+        for session in sessions:
+            owner = self._owners.get(session.id)
+            if owner and owner in present:
+                owners[session.id] = owner
+            elif owner or self._left_at.get(session.id) == session.updated:
+                left_at[session.id] = session.updated
+        self._owners, self._left_at = owners, left_at
+
+    def _terminals_for(
+        self, session: Candidate, terminals: Sequence[AgentProcess]
+    ) -> list[AgentProcess]:
+        """Returns the terminals that are the most likely to show this session."""
+        earlier = [each for each in terminals if each.process.started <= session.updated]
+        free = [each for each in earlier if _process_id(each) not in self._owners.values()]
+        just_started = [
+            each
+            for each in free
+            if 0 <= session.created - each.process.started < FIRST_SESSION_SECONDS
+        ]
+        groups = (
+            [each for each in earlier if _names(each, session)],
+            [each for each in just_started if _works_there(each, session)],
+            [each for each in free if _works_there(each, session)],
+            [each for each in earlier if _works_there(each, session)],
+            # A resumed session, or one in a worktree, need not have begun in its terminal's folder.
+            [each for each in free if each.process.started <= session.created],
+        )
+        return next(filter(None, groups), [])
+
+    def _reconnect(self, terminal: AgentProcess, sessions: Sequence[Candidate]) -> None:
+        """Gives an unpaired, resuming terminal the one unpaired session that fits it, if any.
+
+        A session fits if the command line names it, or else if it has the terminal's folder. Times
+        cannot tell, because resuming a session that the daemon still holds writes nothing.
+        """
+        if not terminal.is_resuming or _process_id(terminal) in self._owners.values():
+            return
+        spare = [each for each in sessions if each.id not in self._owners]
+        found = [each for each in spare if _names(terminal, each)]
+        found = found or [each for each in spare if each.cwd == terminal.process.cwd]
+        if len(found) == 1:
+            self._owners[found[0].id] = _process_id(terminal)
+
+
+def _process_id(terminal: AgentProcess) -> ProcessId:
+    return terminal.process.pid, terminal.process.start_ticks
+
+
+def _works_there(terminal: AgentProcess, session: Candidate) -> bool:
+    return session.cwd in (None, terminal.process.cwd)

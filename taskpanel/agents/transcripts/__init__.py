@@ -1,0 +1,1 @@
+"""Reads an agent's transcripts into events, turns and plans."""

@@ -1,0 +1,165 @@
+"""Follows the end of one live transcript, and builds the `Agent` that it tells of."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from taskpanel.agents.events import Batch, CallStarted, Transcript, TranscriptInfo
+from taskpanel.agents.model import Agent, KnownList
+from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
+from taskpanel.agents.transcripts.turn import Status, Turn, request_of
+from taskpanel.agents.transcripts.vendor import PLAN_EVENTS, Vendor, file_transcript
+from taskpanel.errors import Unreadable
+from taskpanel.system.git import Checkout, checkout_of
+
+# We read ever longer tails until the turn is clear. One line can be tens of megabytes.
+_TAILS = (2**12, 2**15, 2**18, 2**21, GLANCE_BYTES, 2**27)
+# No known format has this many records in a row that tell us nothing.
+_MOST_SILENT_RECORDS = 40
+
+
+class Session:
+    """Follows the transcript that a running agent writes. It is not thread-safe."""
+
+    def __init__(self, vendor: Vendor, transcript: Transcript, needs_prompt: bool = True) -> None:
+        """Prepares to follow a transcript.
+
+        Without `needs_prompt`, a long turn is not searched for its beginning.
+        """
+        self.transcript = transcript
+        self.info: TranscriptInfo | None = None
+        self.turn = Turn()
+        self.problem: str | None = None
+        """Why the transcript cannot be read just now."""
+        self._vendor, self._needs_prompt = vendor, needs_prompt
+        self._reader: Reader | None = None
+        self._has_plan: bool | None = None
+        self._silent_records = 0
+
+    @property
+    def is_unknown_format(self) -> bool:
+        """Whether the latest records have given no event, as when a release changes the format."""
+        return self._silent_records >= _MOST_SILENT_RECORDS
+
+    @property
+    def has_plan(self) -> bool:
+        if self._has_plan is None:
+            try:
+                self._has_plan = self._vendor.has_plan(self.transcript)
+            except (FileNotFoundError, Unreadable):
+                return False
+        return self._has_plan
+
+    def read(self, transcript: Transcript | None = None) -> bool:
+        """Updates `turn` and `info` from new records. Returns False if the transcript is missing.
+
+        `transcript` is a newer listing of the same session, whose file may have moved. If the file
+        cannot be read, this sets `problem` and returns True.
+        """
+        if transcript and transcript.path != self.transcript.path:
+            self._reader = None
+            self.transcript = transcript
+        elif transcript and transcript.updated >= self.transcript.updated:
+            self.transcript = transcript
+        self.problem = None
+        try:
+            if self._reader:
+                self._fold(self._reader.read())
+            else:
+                self._open()
+            if self.info:
+                self.info = self._vendor.current_info(self.info, self.transcript)
+        except FileNotFoundError:
+            self._reader, self.turn, self._has_plan = None, Turn(), None
+            return False
+        except Unreadable as error:
+            self._reader, self.problem = None, str(error)
+        return True
+
+    def _open(self) -> None:
+        self.info, self._has_plan = self._vendor.info(self.transcript), None
+        for tail in _TAILS:
+            reader = self._vendor.reader(self.transcript, Span(tail=tail))
+            self.turn, self._silent_records = Turn(), 0
+            is_whole, replies = self._fold(reader.read())
+            turn = self.turn
+            may_miss_prompt = self._vendor.asks_after_turns and not replies
+            is_clear = turn.started or (turn.end and turn.message and not may_miss_prompt)
+            # Only the last reply can have open calls, so the one before it is far enough back.
+            is_enough = replies > (0 if turn.end else 1) and not self._needs_prompt
+            is_far = tail >= GLANCE_BYTES and (turn.last_at or self.is_unknown_format)
+            if is_whole or is_clear or is_enough or is_far or tail >= self.transcript.size:
+                break
+        # An empty file has no session details yet, so it is opened afresh next time.
+        self._reader = reader if self.info.cwd or self.turn.last_at else None
+
+    def _fold(self, batches: Iterable[Batch]) -> tuple[bool, int]:
+        """Updates the turn from these batches of events.
+
+        Returns whether they began at the transcript's start, and how many replies made calls.
+        """
+        is_whole, replies, has_read = False, set(), False
+        for batch in batches:
+            if batch.starts_over:
+                self.turn, self._has_plan, is_whole = Turn(), None, True
+            self.info, has_read = batch.info, True
+            self._silent_records = 0 if batch.events else self._silent_records + batch.records
+            for event in batch.events:
+                self.turn = self.turn.after(event)
+                if isinstance(event, CallStarted):
+                    replies.add(event.reply)
+                elif isinstance(event, PLAN_EVENTS):
+                    self._has_plan = True
+        listed = self.transcript
+        # The listed size and time may be older than what we just read. A database is shared by all
+        # sessions, so its size and time say nothing of this one.
+        if has_read and listed.path.suffix in (".jsonl", ".json"):
+            self.transcript = (
+                file_transcript(listed.key, listed.path, listed.session, listed.cwd) or listed
+            )
+        return is_whole, len(replies)
+
+
+def known_list(info: TranscriptInfo, updated: float) -> KnownList:
+    """Returns the `KnownList` for a session's plan, which was last written at `updated`."""
+    project = info.project or (checkout_of(info.cwd).project if info.cwd else None)
+    return KnownList(info.list, updated, info.name, project, info.branch, is_generated=True)
+
+
+def build_agent(
+    agent_id: str,
+    vendor: Vendor,
+    session: Session,
+    info: TranscriptInfo,
+    status: Status,
+    cwd: Path,
+    checkout: Checkout | None = None,
+) -> Agent:
+    """Builds an agent from its session and status. The caller adds what it knows of the process."""
+    checkout, turn = checkout or checkout_of(cwd), session.turn
+    branch = checkout.branch() or info.branch
+    info = info._replace(project=checkout.project, branch=branch)
+    request = status.request if status.state == "waiting" else None
+    return Agent(
+        id=agent_id,
+        kind=vendor.kind,
+        cwd=cwd,
+        project=checkout.project,
+        list=known_list(info, session.transcript.updated),
+        session=info.session,
+        name=info.name,
+        branch=branch,
+        updated=session.transcript.updated,
+        state=status.state,
+        since=status.since,
+        waiting_for=request_of(request, cwd) if request else None,
+        activity=status.activity if status.state in ("working", "unknown") else None,
+        error=status.error,
+        turn_started=turn.started,
+        home=vendor.home,
+        transcript=session.transcript,
+        session_title=info.title,
+        version=info.version,
+        request=request,
+        last_message=turn.message.text if turn.message else None,
+        turn_end=turn.end if status.state == "idle" else None,
+    )

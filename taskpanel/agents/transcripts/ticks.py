@@ -1,0 +1,211 @@
+"""Finds the boxes that an agent ticked, and the plans that it wrote, in its events.
+
+The live view, the evidence and history all learn of a Markdown plan from `plan_edits`.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from taskpanel.agents.events import AgentEvent, CommandRan, FileEdited
+from taskpanel.agents.transcripts.plan_file import read_plan
+from taskpanel.errors import Refused, Unreadable
+from taskpanel.system.files import Signature, modified_at, signature
+from taskpanel.tasks.markdown import Item, parse_checklist
+from taskpanel.tasks.marks import read_marks, split_label, without_bold
+from taskpanel.tasks.source import ListRef
+
+_MARKDOWN = (".md", ".markdown")
+# These have boxes too, but they are forms to fill in, or instructions for an agent.
+_NO_PLAN = re.compile(
+    r"(?:pull|merge)[-_]?request|issue[-_]template"
+    r"|(?:^|[-_.])(?:[pm]r|issue)[-_.]?(?:body|desc\w*|template|summary|message)|^(?:[pm]r|body)\."
+    r"|^(?:skill|claude|agents|gemini)\.",
+    re.IGNORECASE,
+)
+_HUNK = re.compile(r"@@ -\S+ \+(\d+)")
+
+_PATH = re.compile(r"[\w./~@+-]+\.(?:md|markdown)\b", re.IGNORECASE)
+_FOLDER = re.compile(r"""\bcd\s+["']?([\w./~@+-]+)""")
+# These commands may name a task without changing it.
+_BYSTANDER = re.compile(r"(?:^|&&|[;\n]|\|\|?\s)\s*(?:git|gh|grep|rg|echo)\s[^;&\n]*")
+_WRITES_WHOLE = re.compile(r"""\b(?:cat\b[^\n|;&]*>|tee(?:\s+-a)?)\s*["']?(\S+?)["']?(?:\s|$)""")
+_EDITS = re.compile(
+    r"\b(?:g?sed|perl|ruby|awk)\b[^\n]*?\s(?:-[A-Za-z0]*i|--in-place)"
+    r"|\b(?:mv|sd|sponge|write|write_text|writeFileSync)\b"
+)
+_TEXT_AFTER_TICK = re.compile(r"""\[[xX]\]\*? +([^/|#"'\n]+)""")
+_LABEL_PATTERN = re.compile(r"\b(?:[A-Z]{1,5}-?|\d+\.)(?:[\d.]|\[[\d-]+\])+[a-z]?")
+# A file's time can be coarser than a transcript's.
+_CLOCK_SLACK = 2.0
+
+
+class Box(NamedTuple):
+    text: str
+    line: int | None = None
+    """Its line's number just after the tick, if that was recorded."""
+
+
+class PlanEdit(NamedTuple):
+    """An agent ticked boxes in a Markdown file, or wrote a new plan there."""
+
+    id: str
+    at: float
+    ref: ListRef
+    ticked: tuple[Box, ...] = ()
+    """The boxes that were ticked. It is empty if a command ticked boxes without naming them."""
+    is_new_plan: bool = False
+
+
+def plan_edits(event: AgentEvent, cwd: Path | None) -> Sequence[PlanEdit]:
+    """Returns the ticks and new Markdown plans that this event made.
+
+    `cwd` is the session's folder. For a shell command, we check against the file as it is now.
+    """
+    if isinstance(event, FileEdited) and event.change != "deleted" and _may_be_plan(event.path):
+        return _in_diff(event)
+    if isinstance(event, CommandRan) and event.exit_code is not None and "[" in event.command:
+        return list(_in_command(event, event.cwd or cwd))
+    return ()
+
+
+def ticked_tasks(edit: PlanEdit) -> list[Item]:
+    """Returns the task of each ticked box, or one made from the box's text if the file lacks it."""
+    items, found = list(tasks_in(edit.ref.path)), []
+    for box in edit.ticked:
+        # A subject goes on past its box's line if that is wrapped, or if its section is added.
+        alike = [each for each in items if f"{each.subject} ".startswith(f"{box.text} ")]
+        alike = [each for each in alike if each.subject == box.text] or alike
+        alike = [each for each in alike if each.status == "completed"] or alike
+        if not alike:
+            found.append(Item(box.text, status="completed"))
+            continue
+        line = box.line or alike[-1].line
+        found.append(min(alike, key=lambda each: abs(each.line - line)))
+        items.remove(found[-1])
+    return found
+
+
+def tasks_in(path: Path) -> Sequence[Item]:
+    """Returns the file's tasks as they are now, or none if it cannot be read."""
+    try:
+        return _tasks_of_version(path, signature(os.stat(path)))
+    except (OSError, ValueError, Unreadable):
+        return ()
+
+
+@lru_cache(maxsize=8)
+def _tasks_of_version(path: Path, _: Signature) -> Sequence[Item]:
+    return read_plan(path)[0]
+
+
+def _may_be_plan(path: str) -> bool:
+    if not path.lower().endswith(_MARKDOWN) or "\0" in path:
+        return False
+    folder, name = os.path.split(path)
+    folder = os.path.basename(folder)
+    is_form_folder = "template" in folder.lower() and _NO_PLAN.search(folder)
+    return not (is_form_folder or _NO_PLAN.search(name))
+
+
+def _in_diff(event: FileEdited) -> Sequence[PlanEdit]:
+    opened: Counter[str] = Counter()
+    closed: Counter[str] = Counter()
+    added: list[Box] = []
+    new_open, has_old_boxes = 0, False
+    for sign, number, line in _diff_lines(event.diff):
+        marks = read_marks(line.strip().lstrip("\ufeff> "))
+        if not (marks.has_box and marks.text):
+            continue
+        text, is_ticked = without_bold(marks.text), marks.status == "completed"
+        if sign == "-":
+            (closed if is_ticked else opened)[text] += 1
+        elif sign == " ":
+            has_old_boxes = True
+        elif is_ticked:
+            added.append(Box(text, number))
+        elif not opened[text]:
+            new_open += 1
+    ticked = []
+    for box in added:
+        if closed[box.text]:
+            # It was ticked before, and has only moved.
+            closed[box.text] -= 1
+        elif before := _open_box_like(box.text, opened):
+            opened[before] -= 1
+            ticked.append(box)
+    if ticked:
+        return [PlanEdit(event.id, event.at, ListRef.of_file(event.path), tuple(ticked))]
+    is_new = new_open >= (1 if event.change == "created" else 2) and not has_old_boxes
+    if is_new and _has_boxes_outside_code(event.diff):
+        return [PlanEdit(event.id, event.at, ListRef.of_file(event.path), is_new_plan=True)]
+    return ()
+
+
+def _diff_lines(diff: str) -> Iterator[tuple[str, int | None, str]]:
+    """Yields each line's sign, its number in the new file if that is known, and its text."""
+    number = None
+    for line in diff.split("\n"):
+        if line.startswith("@@"):
+            found = _HUNK.match(line)
+            number = int(found[1][:9]) if found else None
+        elif line.startswith(("+", "-", " ")):
+            yield line[0], number, line[1:]
+            if number is not None and line[0] != "-":
+                number += 1
+
+
+def _open_box_like(text: str, opened: Counter[str]) -> str | None:
+    """Returns the text in `opened` of the unticked box that became this ticked one, or None.
+
+    The texts need not be equal, because agents often add a note as they tick.
+    """
+    left, label = list(+opened), split_label(text)[0]
+    if text in left:
+        return text
+    alike = (each for each in left if each in text or (label and split_label(each)[0] == label))
+    return next(alike, None)
+
+
+def _has_boxes_outside_code(diff: str) -> bool:
+    text = "\n".join(line for sign, _, line in _diff_lines(diff) if sign != "-")
+    try:
+        return parse_checklist(text).has_boxes
+    except Refused:
+        return False
+
+
+def _in_command(event: CommandRan, cwd: Path | None) -> Iterator[PlanEdit]:
+    # Without its backslashes, a pattern for a box reads like the box.
+    script = _BYSTANDER.sub("", event.command).replace("\\", "")
+    whole = _WRITES_WHOLE.findall(script) if "[ ]" in script else []
+    is_ticking = "[x]" in script.lower() and not whole and _EDITS.search(script)
+    if cwd is None or not (whole or is_ticking):
+        return
+    folders = [cwd / os.path.expanduser(each) for each in _FOLDER.findall(script)[:1]]
+    for name in filter(_may_be_plan, dict.fromkeys(whole or _PATH.findall(script))):
+        path = (folders or [cwd])[0] / os.path.expanduser(name)
+        if modified_at(path) < (event.started or event.at) - _CLOCK_SLACK:
+            continue
+        items, ref = tasks_in(path), ListRef.of_file(path)
+        done = [item for item in items if item.status == "completed"]
+        if whole and items:
+            yield PlanEdit(event.id, event.at, ref, is_new_plan=True)
+        elif done:
+            yield PlanEdit(event.id, event.at, ref, tuple(_named_in(script, done)))
+
+
+def _named_in(script: str, items: Sequence[Item]) -> Iterator[Box]:
+    """Yields a box for each task that a script names by label (`T00[1-3]`) or by first words."""
+    patterns = [each.rstrip(".") for each in _LABEL_PATTERN.findall(script)]
+    starts = [without_bold(each).strip(" *") for each in _TEXT_AFTER_TICK.findall(script)]
+    for item in items:
+        label = split_label(item.subject)[0]
+        has_label = label and any(fnmatchcase(label, pattern) for pattern in patterns)
+        if has_label or any(f"{item.subject} ".startswith(f"{start} ") for start in starts):
+            yield Box(item.subject, item.line)

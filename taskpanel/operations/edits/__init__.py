@@ -1,0 +1,1 @@
+"""Changes the tasks of a list, and records each change."""

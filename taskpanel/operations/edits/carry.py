@@ -1,0 +1,135 @@
+"""Copies one list's unfinished tasks to another, each only once."""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from taskpanel.agents.lists.census import Census
+from taskpanel.errors import Refused, explained
+from taskpanel.ledger.edges import Edge, edges_in
+from taskpanel.ledger.numbering import high_water_mark, highest_number
+from taskpanel.ledger.once import read_once
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.operations.state.files import folder_for, make_room, name_for, old_name_start
+from taskpanel.settings.model import Settings
+from taskpanel.system.files import entries, write_together
+from taskpanel.system.records import field, read_record
+from taskpanel.tasks.markdown import MAX_ITEMS
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef
+
+_NUMBER = re.compile("[0-9]{1,200}")
+_MAX_RECEIPTS = 200
+_MAX_REMEMBERED = 5000
+
+
+class _Survey(NamedTuple):
+    left: list[PlainTask]
+    copies: dict[str, str]
+    """This maps the id of each source task that has a copy to the copy's id."""
+    edges: list[Edge]
+    marks: dict[str, str]
+    """This maps the id of each source task to its key in the file of carried tasks."""
+
+
+def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTask]:
+    from taskpanel.ledger.batch import create_all
+    from taskpanel.ledger.lock import wait_for_locks
+
+    if source.key == target.key:
+        raise Refused(f"{source.name} cannot be carried to itself")
+    receipt = _receipt(target)
+    with explained(f"cannot write to {receipt.parent}"):
+        make_room(receipt.parent, _MAX_RECEIPTS)
+    # This lock is ours alone. It keeps two carries at once from each making the copies.
+    with explained(f"cannot write to {receipt.parent}"), wait_for_locks(receipt):
+        left, copies, edges, marks = _survey(source, target, settings)
+        if len(left) > MAX_ITEMS:
+            raise Refused(f"at most {MAX_ITEMS:,} tasks can be carried, not {len(left):,}")
+        stand_ins = {task.id: f"({task.id})" for task in left}
+        # Nobody works on a copy yet.
+        drafts = [task._replace(id=stand_ins[task.id], status="pending") for task in left]
+        ids = {old: new for old, new in copies.items() if _is_there(target, new)} | stand_ins
+        edges = _between(edges, ids, stand_ins)
+        made = create_all(target.path, drafts, edges) if drafts else []
+        copies |= {old.id: new.id for old, new in zip(left, made, strict=True)}
+        _keep(receipt, read_record(receipt) | {marks[old]: new for old, new in copies.items()})
+    return made
+
+
+def forget_copies(target: ListRef, ids: Collection[str]) -> None:
+    """Removes these tasks from the record of carried tasks, so that they can be carried again.
+
+    This is needed after an undo.
+    """
+    noted = read_record(receipt := _receipt(target))
+    if (kept := {mark: new for mark, new in noted.items() if str(new) not in ids}) != noted:
+        _keep(receipt, kept)
+
+
+def _receipt(target: ListRef) -> Path:
+    """Return the file that records which tasks were carried to `target`.
+
+    It lets us recognise a copy that has since been edited or cleared.
+    """
+    return folder_for("carried", target.key) / "copies.json"
+
+
+def _keep(receipt: Path, copies: dict[str, str]) -> None:
+    # If the receipt cannot be written, a copy is still recognised by its text.
+    with suppress(OSError):
+        newest = dict(list(copies.items())[-_MAX_REMEMBERED:])
+        write_together({receipt: json.dumps(newest).encode()}, lambda: None)
+
+
+def _survey(source: ListRef, target: ListRef, settings: Settings) -> _Survey:
+    is_ledger = source.is_writable
+    opened = LedgerReader(source.path) if is_ledger else Census(settings).survey().open(source)
+    table, problems = read_once(opened)
+    if problems:
+        raise Refused(f"cannot read {problems[0].file} of {source.name}: {problems[0].reason}")
+    tasks = [entry.task for entry in table.entries]
+    unfinished = [task for task in tasks if not (task.is_completed or task.other_status)]
+    key = source.key
+    texts = {task.id: f"{key}\0{task.id}\0{task.subject}" for task in unfinished}
+    receipt = read_record(_receipt(target))
+    old_marks = {mark[:8]: mark for mark in receipt if len(mark) == 16}
+    marks = {
+        task_id: old_marks.get(old_name_start(text)) or name_for(text)
+        for task_id, text in texts.items()
+    }
+    # A list that was removed and begun again has not reached the ids of the old copies.
+    reached = max(high_water_mark(target.path), highest_number(entries(target.path)))
+    noted = {old: field(receipt, mark, "") for old, mark in marks.items()}
+    copies = {old: new for old, new in noted.items() if _NUMBER.fullmatch(new)}
+    copies = {old: new for old, new in copies.items() if int(new) <= reached}
+    _match_by_text(unfinished, target, copies)
+    left = [task for task in unfinished if task.id not in copies]
+    return _Survey(left, copies, edges_in(unfinished), marks)
+
+
+def _match_by_text(tasks: Sequence[PlainTask], target: ListRef, copies: dict[str, str]) -> None:
+    taken = set(copies.values())
+    alike: dict[tuple[str, str], list[str]] = {}
+    for task, *_ in read_once(LedgerReader(target.path))[0].entries:
+        if task.id not in taken:
+            alike.setdefault((task.subject, task.description), []).append(task.id)
+    for task in tasks:
+        if task.id not in copies and (ids := alike.get((task.subject, task.description))):
+            copies[task.id] = ids.pop(0)
+
+
+def _is_there(target: ListRef, task_id: str) -> bool:
+    return (target.path / f"{task_id}.json").exists()
+
+
+def _between(edges: list[Edge], ids: dict[str, str], new: dict[str, str]) -> list[Edge]:
+    """Translate dependencies from the source's task ids to the target's, by the map `ids`.
+
+    Only those are kept that have both ends in `ids`, and at least one in `new`.
+    """
+    wanted = (edge for edge in edges if set(edge) <= ids.keys() and set(edge) & new.keys())
+    return [Edge(ids[blocker], ids[blocked]) for blocker, blocked in wanted]

@@ -1,0 +1,228 @@
+"""Makes every change to the tasks of one list. Each call may block."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+from taskpanel.agents.model import KnownList
+from taskpanel.errors import Refused
+from taskpanel.ledger.changes import TaskChanges, fields_asked
+from taskpanel.ledger.edges import keeping_edges
+from taskpanel.operations.edits.carry import carry, forget_copies
+from taskpanel.operations.edits.checklist import Import, prepare_import
+from taskpanel.operations.edits.edit import Edit
+from taskpanel.operations.edits.guards import READ_ONLY, refuse_unless_as_seen
+from taskpanel.operations.edits.notes import leave_note, touched_by
+from taskpanel.operations.edits.origins import origin_of
+from taskpanel.operations.edits.recording import forget_deleted, record_edit
+from taskpanel.settings.model import Settings
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef, Sighting
+
+if TYPE_CHECKING:
+    from taskpanel.history.archive import History
+    from taskpanel.ledger.writer import LedgerWriter
+
+
+class ListEditor:
+    """Edits one list.
+
+    A caller may pass the task that the user saw in place of its id. The call then raises Replaced
+    or ChangedMeanwhile if it would overwrite something that the user has not seen.
+    """
+
+    def __init__(
+        self,
+        known: KnownList,
+        settings: Settings,
+        history: "History | None",
+        *,
+        by_user: bool = True,
+    ) -> None:
+        """Makes an editor for the list. `history` is None if history is off.
+
+        The hook tells the list's agents of edits made `by_user`, so pass False for an agent's own.
+        """
+        self.ref = known.ref
+        self._known, self._settings, self._history = known, settings, history
+        self._by_user = by_user
+
+    def create(
+        self,
+        subject: str,
+        *,
+        description: str = "",
+        active_form: str | None = None,
+        owner: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        blocked_by: Sequence[str] = (),
+        blocks: Sequence[str] = (),
+    ) -> Edit:
+        texts: dict[str, Any] = {"description": description, "active_form": active_form}
+        texts |= {"owner": owner, "metadata": metadata}
+        return self._write(
+            lambda writer: writer.create(subject, blocked_by=blocked_by, blocks=blocks, **texts)
+        )
+
+    def update(self, task: str | PlainTask, **changes: Unpack[TaskChanges]) -> Edit:
+        """Change the given fields of a task, and add or remove its dependencies."""
+
+        def guard(present: PlainTask) -> None:
+            if isinstance(task, PlainTask):
+                refuse_unless_as_seen(task, present, fields_asked(changes))
+
+        return self._write(lambda writer: writer.update(_id_of(task), guard=guard, **changes))
+
+    def claim(self, task_id: str | None, owner: str) -> Edit:
+        """Give a task to `owner` and start it. With no id, take the first that is ready."""
+        from taskpanel.operations.state.claims import note_claim
+
+        edit = self._write(lambda writer: writer.claim(task_id, owner))
+        note_claim(self.ref, edit.task, self._settings)
+        return edit
+
+    def delete(self, task: str | PlainTask) -> Edit:
+        """Delete a task. It is saved to history first, unless history is off."""
+
+        def guard(present: PlainTask) -> None:
+            if isinstance(task, PlainTask):
+                refuse_unless_as_seen(task, present, {"description": task.description})
+
+        return self._write(lambda writer: self._delete(writer, _id_of(task), guard))
+
+    def existing(self, ids: Sequence[str]) -> list[str]:
+        """Check that each id names a task, and return the ids without repeats.
+
+        It raises for an unknown id, so that a typo stops the command before anything is changed.
+        """
+        return [self._load(each).id for each in dict.fromkeys(ids)]
+
+    def import_checklist(self, text: str, *, chain: bool = False) -> Edit:
+        """Add all of a checklist's tasks or none. With `chain`, each blocks the next."""
+        self._refuse_if_read_only()
+        return self.add_import(prepare_import(None, text, chain=chain))
+
+    def add_import(self, prepared: Import) -> Edit:
+        """Adds all of the prepared tasks or none."""
+        from taskpanel.ledger.batch import create_all
+
+        self._refuse_if_read_only()
+        return self._added(create_all(self.ref.path, prepared.drafts, prepared.edges))
+
+    def carry_from(self, source: ListRef) -> Edit:
+        """Copy those unfinished tasks of `source` that have no copy here yet. There may be none."""
+        self._refuse_if_read_only()
+        return self._added(carry(source, self.ref, self._settings))
+
+    def undo(self, edit: Edit) -> Edit:
+        """Reverse an edit, or raise Refused if one of its tasks has changed since."""
+        if edit.ref.key != self.ref.key:
+            raise Refused(f"that edit was made in {edit.ref.name}")
+        if not edit.ids:
+            raise Refused("that edit changed nothing")
+        task_id = edit.task.id
+        if task_id not in edit.before:
+            return self._undo_adding(edit.tasks)
+        was = edit.before[task_id]
+        if task_id not in edit.after:
+            return self._write(lambda writer: writer.put_back(was, edit.edges_removed))
+
+        def revert(present: PlainTask) -> PlainTask:
+            _refuse_if_changed(edit.task, present)
+            return was
+
+        # An edge that was only ever written at this end comes back with the task.
+        added = [edge for edge in edit.edges_removed if set(edge) <= edit.before.keys()]
+        return self._write(lambda writer: writer.rewrite(task_id, revert, added, edit.edges_added))
+
+    def _undo_adding(self, tasks: list[PlainTask]) -> Edit:
+        for task in tasks:
+            _refuse_if_changed(task, self._load(task.id))
+        gone: dict[str, PlainTask] = {}
+
+        def delete(task: PlainTask) -> None:
+            expected = keeping_edges(task, lambda other: other not in gone)
+            guard = partial(_refuse_if_changed, expected)
+            self._write(lambda writer: self._delete(writer, task.id, guard), is_undo=True)
+            gone[task.id] = task
+
+        # Completed tasks go first, so that the list never looks complete on the way.
+        for task in sorted(tasks, key=lambda task: not task.is_completed):
+            delete(task)
+        forget_copies(self.ref, gone)
+        return Edit(self.ref, tuple(task.id for task in tasks), gone, {})
+
+    def _delete(
+        self, writer: "LedgerWriter", task_id: str, guard: Callable[[PlainTask], None]
+    ) -> PlainTask:
+        history, began = self._history, time.time()
+        origin = origin_of(self._known, restorable=True)
+
+        def save(sightings: list[Sighting]) -> None:
+            guard(sightings[0].task)
+            if history:
+                history.save(origin, sightings, began)
+
+        return writer.delete(task_id, save)
+
+    def _write(self, act: Callable[["LedgerWriter"], PlainTask], is_undo: bool = False) -> Edit:
+        # filelock and pydantic load here, at the first write, and not at start-up.
+        from taskpanel.ledger.writer import LedgerWriter
+
+        self._refuse_if_read_only()
+        before: dict[str, PlainTask] = {}
+        after: dict[str, PlainTask] = {}
+
+        def on_write(was: PlainTask | None, now: PlainTask | None) -> None:
+            if was:
+                before[was.id] = was
+            if now:
+                after[now.id] = now
+
+        task = act(LedgerWriter(self.ref.path, on_write, self._known.title))
+        return self._noted(Edit(self.ref, (task.id,), before, after), is_undo)
+
+    def _load(self, task_id: str) -> PlainTask:
+        from taskpanel.ledger.folder import LedgerFolder
+
+        folder = LedgerFolder(self.ref.path, self._known.title)
+        with folder.writing():
+            return folder.load(task_id)[0]
+
+    def _added(self, tasks: list[PlainTask]) -> Edit:
+        by_id = {task.id: task for task in tasks}
+        return self._noted(Edit(self.ref, tuple(by_id), {}, by_id))
+
+    def _noted(self, edit: Edit, is_undo: bool = False) -> Edit:
+        if self._history:
+            record_edit(self._history, origin_of(self._known, restorable=True), edit, is_undo)
+        else:
+            forget_deleted(edit)
+        if self._by_user:
+            touched = touched_by(edit)
+            # With history off, no file of ours keeps the subject of a deleted task.
+            leave_note(
+                self.ref, touched if self._history else [t._replace(subject="") for t in touched]
+            )
+        return edit
+
+    def _refuse_if_read_only(self) -> None:
+        if self._settings.read_only or not self.ref.is_writable:
+            raise Refused(READ_ONLY)
+
+
+def editor_outside_panel(
+    ref: ListRef, settings: Settings, history: "History | None" = None, *, by_user: bool = True
+) -> ListEditor:
+    """Make an editor for the CLI, the API or MCP. It ignores `read_only`, a panel's setting."""
+    return ListEditor(KnownList(ref), settings._replace(read_only=False), history, by_user=by_user)
+
+
+def _id_of(task: str | PlainTask) -> str:
+    return task.id if isinstance(task, PlainTask) else task
+
+
+def _refuse_if_changed(expected: PlainTask, present: PlainTask) -> None:
+    if present != expected:
+        raise Refused(f"task {present.id} has changed since")

@@ -1,0 +1,1 @@
+"""Keeps the small files of the state folder."""

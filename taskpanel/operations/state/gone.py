@@ -1,0 +1,211 @@
+"""Finds the agents that died in a turn or with tasks unfinished, and keeps them until seen.
+
+Every panel notes each running agent in a file, so that any panel can later tell that it has gone.
+A note holds ids, paths and times. All text is read again from the transcript.
+"""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from taskpanel.agents import registry
+from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.lists.census import Census
+from taskpanel.agents.model import Agent
+from taskpanel.agents.transcripts.reading import GLANCE_BYTES
+from taskpanel.agents.transcripts.session import Session, build_agent
+from taskpanel.agents.transcripts.turn import Status, Turn
+from taskpanel.agents.transcripts.vendor import file_transcript
+from taskpanel.clock import Clock
+from taskpanel.errors import TaskpanelError
+from taskpanel.ledger.once import read_once
+from taskpanel.operations.state.seen import file_name, save
+from taskpanel.settings.loading import state_path
+from taskpanel.system.files import entries, modified_at
+from taskpanel.system.processes import is_running
+from taskpanel.system.records import read_record
+from taskpanel.tasks.source import ListRef
+
+KEEP_SECONDS = 7 * 86400
+
+
+class _Note(NamedTuple):
+    id: str
+    kind: str
+    home: str
+    pid: int
+    process_start: str
+    started: float
+    cwd: str
+    session: str
+    transcript_key: str
+    transcript_path: str
+    list: tuple[str, str, str]
+    """The name, path and kind of its list."""
+    has_used_list: bool
+    gone_at: float | None = None
+    """When the agent was found dead with work undone. The first panel to find that saves it."""
+
+    @property
+    def ref(self) -> ListRef:
+        name, path, kind = self.list
+        return ListRef(name, Path(path), kind)
+
+
+def _note_of(agent: Agent) -> _Note | None:
+    # Without a process, nothing could prove that the agent has ended.
+    if agent.is_helper or not (agent.pid and agent.home and agent.transcript):
+        return None
+    ref = agent.list.ref
+    return _Note(
+        agent.id,
+        agent.kind,
+        str(agent.home),
+        agent.pid,
+        agent.process_start,
+        agent.started,
+        str(agent.cwd),
+        agent.session,
+        agent.transcript.key,
+        str(agent.transcript.path),
+        (ref.name, str(ref.path), ref.kind),
+        agent.has_used_list,
+    )
+
+
+class GoneAgents:
+    """Tracks the agents that died with work unfinished. It is not thread-safe."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._folder, self._clock = state_path("agents"), clock
+        self._noted: dict[str, tuple[Agent, _Note | None]] = {}
+        """Each agent as it was last seen running, by the name of its file."""
+        self._gone: dict[str, Agent] = {}
+        self._missing_since: dict[str, float] = {}
+
+    @property
+    def awaits_exit(self) -> bool:
+        """Whether an agent stopped being listed in the last 10 seconds, but its process lives."""
+        return any(self._clock.now() - at < 10 for at in self._missing_since.values())
+
+    def find(self, census: Census) -> list[Agent]:
+        """Records the running agents, and returns the dead ones that the user has not yet seen."""
+        running = {_name_of(agent): agent for agent in census.agents}
+        for name, agent in running.items():
+            self._note(name, agent)
+        names = {name for name in entries(self._folder) if "." not in name} - running.keys()
+        self._gone = {name: each for name, each in self._gone.items() if name in names}
+        self._missing_since = {n: at for n, at in self._missing_since.items() if n in names}
+        for name in names - self._gone.keys():
+            self._examine(name, census)
+        self._noted = {n: each for n, each in self._noted.items() if n in names or n in running}
+        resumed = {(agent.kind, agent.session) for agent in census.agents}
+        for name, agent in list(self._gone.items()):
+            is_old = (agent.since or 0.0) < self._clock.wall() - KEEP_SECONDS
+            if is_old or (agent.kind, agent.session) in resumed:
+                self._forget(name)
+        return list(self._gone.values())
+
+    def see(self, agent: Agent) -> None:
+        self._forget(_name_of(agent))
+
+    def _note(self, name: str, agent: Agent) -> None:
+        before, saved = self._noted.get(name, (None, None))
+        if agent is not before:
+            note = _note_of(agent)
+            if note and note != saved:
+                self._save(name, note)
+            self._noted[name] = agent, note
+
+    def _save(self, name: str, note: _Note) -> None:
+        save(self._folder / name, json.dumps(note._asdict()))
+
+    def _forget(self, name: str) -> None:
+        self._gone.pop(name, None)
+        with suppress(OSError):
+            (self._folder / name).unlink()
+
+    def _examine(self, name: str, census: Census) -> None:
+        # Most panels find no note of a missing agent, and start sooner without this.
+        import msgspec
+
+        record = read_record(self._folder / name)
+        try:
+            note = msgspec.convert([record.get(key) for key in _Note._fields], _Note)
+        except (msgspec.ValidationError, UnicodeError):
+            self._forget(name)
+            return
+        if (note.kind, Path(note.home)) not in census.homes:
+            # It is for a panel with other settings.
+            if modified_at(self._folder / name) < self._clock.wall() - KEEP_SECONDS:
+                self._forget(name)
+        elif is_running(note.pid, note.process_start, note.started):
+            self._missing_since.setdefault(name, self._clock.now())
+        else:
+            self._missing_since.pop(name, None)
+            self._judge(name, note, census)
+
+    def _judge(self, name: str, note: _Note, census: Census) -> None:
+        """Adds an ended agent to the dead ones if it left work unfinished, or deletes its note.
+
+        It reads the transcript again, because an agent can finish and exit between two surveys.
+        """
+        last, _ = self._noted.get(name, (None, None))
+        vendor = registry.make_vendor(note.kind, Path(note.home), self._clock)
+        key, path = note.transcript_key, Path(note.transcript_path)
+        transcript = file_transcript(key, path, note.session, Path(note.cwd))
+        session = Session(vendor, transcript or Transcript(key, path, "", 0, 0.0, note.session))
+        session.read()
+        if note.gone_at is None:
+            if not (_was_in_turn(session.turn, note, last) or _left_tasks(note, census)):
+                self._forget(name)
+                return
+            at = self._clock.wall() if last else session.turn.last_at or note.started
+            note = note._replace(gone_at=at)
+            self._save(name, note)
+        info = session.info or TranscriptInfo(note.kind, note.session, note.ref)
+        info = info._replace(session=note.session, list=note.ref)
+        status = Status("gone", note.gone_at)
+        agent = build_agent(note.id, vendor, session, info, status, Path(note.cwd))
+        self._gone[name] = agent._replace(
+            name=last.name if last else agent.name,
+            process_start=note.process_start,
+            started=note.started,
+            has_used_list=note.has_used_list,
+            turn_end=session.turn.end,
+            unseen=True,
+        )
+
+
+def _name_of(agent: Agent) -> str:
+    """Returns the name of the file that records a running agent.
+
+    It includes the process's start time, because a later agent can have the same `id`.
+    """
+    return f"{file_name(agent)}-{agent.process_start or int(agent.started)}"
+
+
+def _was_in_turn(turn: Turn, note: _Note, last: Agent | None) -> bool:
+    """Whether the agent was in the middle of a turn when it ended.
+
+    `last` is the agent as this panel last saw it running.
+    """
+    if turn.end or (last and (last.state == "idle" or last.waits_in_own_dialog)):
+        return False
+    if last and last.state != "unknown":
+        return True
+    # A prompt alone proves no turn, since Esc before the reply leaves nothing after it.
+    return turn.last_call is not None and turn.last_call.at >= note.started
+
+
+def _left_tasks(note: _Note, census: Census) -> bool:
+    ref = note.ref
+    # A Markdown plan outlives its sessions, and a shared list is still another agent's.
+    if not note.has_used_list or ref.is_file or any(a.list.ref == ref for a in census.agents):
+        return False
+    try:
+        table, _ = read_once(census.open(ref, GLANCE_BYTES))
+    except TaskpanelError:
+        return False
+    return table.done < table.total
