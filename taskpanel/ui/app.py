@@ -103,7 +103,7 @@ class PanelApp(App[None], inherit_bindings=False):
         follower.follow_inbox(for_panel=True)
         self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write)
         self.signals = Signals(self.panel)
-        self._unsent_messages: dict[str, str] = {}
+        self._drafts: dict[str, tuple[str, str]] = {}
         self._asked: tuple[str | None, bool] | None = None
         self._follows_work = False
         self._tick: asyncio.TimerHandle | None = None
@@ -210,8 +210,7 @@ class PanelApp(App[None], inherit_bindings=False):
         from taskpanel.ui.message_page import MessagePage
 
         if isinstance(page := self.screen, Page) and page.agent:
-            start, unsent = page.message_start(), self._unsent_messages
-            await self.push_screen(MessagePage(self.panel, page.agent, start, unsent))
+            await self.push_screen(MessagePage(page, page.agent, self._drafts))
 
     async def do_preview(self) -> None:
         from taskpanel.ui.preview_page import PreviewPage

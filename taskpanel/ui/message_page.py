@@ -16,7 +16,6 @@ from taskpanel.operations.pane.messaging import NotConfirmed, send_message
 from taskpanel.operations.pane.panes import why_not_idle
 from taskpanel.text import editable
 from taskpanel.ui.page import Page, stacked
-from taskpanel.ui.panel import Panel
 from taskpanel.ui.preview import Preview
 
 _CAPTURE_SECONDS = 0.5
@@ -55,20 +54,28 @@ class _Editor(TextArea):
                 await self.run_action(binding.action)
 
 
+def _resumed(start: str, old_start: str, draft: str) -> str:
+    """Returns the text to edit: `start`, with all that the user wrote in an earlier draft."""
+    if draft and start in ("", old_start):
+        return draft
+    if old_start and draft.startswith(old_start):
+        return start + draft.removeprefix(old_start)
+    return "\n".join(filter(None, (start, draft)))
+
+
 class MessagePage(Page):
     hold = "a message is being written"
 
-    def __init__(self, panel: Panel, agent: Agent, start: str, unsent: dict[str, str]) -> None:
-        """Opens the page with `start`, and any earlier draft for this agent, as its text.
+    def __init__(self, opener: Page, agent: Agent, drafts: dict[str, tuple[str, str]]) -> None:
+        """Opens the page with the text that `opener` fills in, and any draft for this agent.
 
-        The page keeps drafts in `unsent`, by the agent's id.
+        `drafts` has the filled-in text and the whole text of each unsent message, by agent id.
         """
-        super().__init__(panel)
-        self.preview: Preview = Preview(panel, _CAPTURE_SECONDS)
-        self._agent, self._start, self._unsent = agent, editable(start), unsent
-        draft = unsent.get(agent.id, "")
-        parts = [draft] if draft.startswith(self._start) else [self._start, draft]
-        self._editor = _Editor("\n".join(filter(None, parts)))
+        super().__init__(opener.panel)
+        self.preview: Preview = Preview(self.panel, _CAPTURE_SECONDS)
+        self._opener, self._agent, self._drafts = opener, agent, drafts
+        self._start = editable(opener.message_start())
+        self._editor = _Editor(_resumed(self._start, *drafts.get(agent.id, ("", ""))))
         self._notice: Notice | None = None
         self._is_sending = self._may_discard = False
 
@@ -124,7 +131,7 @@ class MessagePage(Page):
 
     def _keep_text(self) -> None:
         text = self._editor.text
-        self._unsent[self._agent.id] = "" if text == self._start else text
+        self._drafts[self._agent.id] = ("", "") if text == self._start else (self._start, text)
 
     def _send(self) -> None:
         self._is_sending, self._notice = True, Notice("Sending", FAINT)
@@ -133,7 +140,8 @@ class MessagePage(Page):
         self.panel.attempt(partial(send_message, pane, self._editor.text), self._sent, self._failed)
 
     def _sent(self, _: None) -> None:
-        self._unsent.pop(self._agent.id, None)
+        self._drafts.pop(self._agent.id, None)
+        self._opener.message_arrived(self._editor.text)
         self.panel.say(f"{self._agent.label} got your message")
         if self.is_active:
             # The user may have meant Enter as a new line, and still be typing.

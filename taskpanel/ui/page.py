@@ -92,6 +92,9 @@ class Page(PanelScreen):
         """Returns the text with which a message to the page's agent begins."""
         return ""
 
+    def message_arrived(self, text: str) -> None:
+        """Is called once the agent's transcript shows a message that was begun on this page."""
+
     def subject(self) -> Subject | None:
         """Returns the work that the cursor is on, if the page shows any."""
         agent = self.agent if self.scope in (Scope.BOARD, Scope.PREVIEW) else None
