@@ -6,6 +6,8 @@ seconds since the epoch.
 
 A field that is marked private holds a prompt, a reply, a command, its output or a diff. Such text
 may be shown, and must never be stored.
+
+Paths are absolute, and spelt as on this system, whichever wrote the transcript: see `local_path`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -33,9 +35,14 @@ Action = Literal[
     "ask",
     "approve_plan",
     "keep_list",
+    "mcp",
     "other",
 ]
-"""What a tool call does. `keep_list` is a call that only reads or writes the agent's list."""
+"""What a tool call does.
+
+`keep_list` only reads or writes the agent's list. `mcp` is a tool that the user added, as by an MCP
+server, so it can do anything. `other` is any other tool of the agent's own.
+"""
 
 
 class Transcript(NamedTuple):
@@ -80,6 +87,7 @@ class TranscriptInfo(NamedTuple):
     is_repeat: bool = False
     """Whether these events are copies from another transcript. The originals take precedence."""
     cwd: Path | None = None
+    """The session's folder at the time of these events. If it changes, so does `project`."""
     started: float = 0.0
     title: str | None = None
     """The session's generated title. It is stored, so it is never a prompt."""
@@ -133,7 +141,7 @@ class CallStarted(NamedTuple):
     target: str = ""
     """Private: the whole command, path, pattern, question, plan or subagent's job."""
     tool: str = ""
-    """The tool's own name, which is shown for the action `other`."""
+    """The tool's own name, which is shown for the actions `mcp` and `other`."""
     may_ask: bool = False
     """Whether the call may be stopped at a permission prompt that leaves no record."""
     options: tuple[str, ...] = ()
@@ -186,9 +194,21 @@ class CommandRan(NamedTuple):
     output: str = ""
     """Private: what the command printed, without the lines that the vendor adds around it."""
     started: float | None = None
+    """No later than the command began, and after any recorded wait for permission."""
     cwd: Path | None = None
     is_output_cut: bool = False
     """Whether the vendor left out part of the output."""
+    is_background: bool = False
+    """Whether the agent went on while it ran. A second event follows if its end is recorded."""
+
+
+class McpToolRan(NamedTuple):
+    """A call with the action `mcp` ended. If it plainly wrote a file, a `FileEdited` follows."""
+
+    id: str
+    at: float
+    started: float
+    """As in `CommandRan`."""
 
 
 class FileEdited(NamedTuple):
@@ -197,14 +217,22 @@ class FileEdited(NamedTuple):
     id: str
     at: float
     path: str
-    """An absolute path."""
     diff: str = ""
     """Private: the hunks of a unified diff, from the first `@@` line on. Empty if unrecorded."""
     change: Literal["updated", "created", "deleted"] = "updated"
     started: float | None = None
     """When the edit began, if it may have no `CallStarted` of its own, as in a script."""
     moved_from: str = ""
-    """The file's absolute path before this edit, if the edit moved it."""
+    """The file's path before this edit, if the edit moved it."""
+    command: str = ""
+    """The id of the earlier `CommandRan`, if the vendor saw this change while a command ran."""
+
+
+class Rewound(NamedTuple):
+    """The user went back to before an edit, in a way that may have restored the files."""
+
+    id: str
+    at: float
 
 
 class TaskChanged(NamedTuple):
@@ -301,7 +329,9 @@ AgentEvent = (
     | PermissionAnswered
     | CallEnded
     | CommandRan
+    | McpToolRan
     | FileEdited
+    | Rewound
     | TaskChanged
     | TasksListed
     | ListMoved

@@ -1,6 +1,7 @@
 """Reads JSON that other programs wrote, in which any field may be missing or of another type."""
 
 import json
+import os
 import re
 import time
 from datetime import datetime
@@ -20,6 +21,11 @@ MAX_NESTING = 64
 _TOO_DEEP = f"nested more than {MAX_NESTING} deep"
 # This matches any path that a system call accepts.
 _PATH = re.compile("[^\0\ud800-\udc7f\udd00-\udfff]{1,4096}")
+# A drive as Windows writes it, also in a long path or a file URL, and a folder of WSL's own.
+_DRIVE = re.compile(r"(?:[\\/]{2}\?[\\/]|/)?([A-Za-z]):(?:[\\/]|$)")
+_INSIDE_WSL = re.compile(r"(?i)[\\/]{2}wsl(?:\$|\.localhost)[\\/][^\\/]+")
+_GIT_BASH_DRIVE = re.compile(r"/(?:cygdrive/)?([A-Za-z])(?:/|$)")
+_LOCAL_DRIVE = re.compile(r"[A-Za-z]:|/mnt/[a-z](?:/|$)|[\\/]{2}\w")
 _TRIES = 5
 _RETRY_SECONDS = 0.02
 _BRIEF = 300
@@ -104,9 +110,31 @@ def records_in(record: object, key: str) -> list[dict[str, Any]]:
     return [each for each in field(record, key, list[object]()) if isinstance(each, dict)]
 
 
-def folder_field(record: object, key: str) -> Path | None:
+def local_path(text: str, cwd: Path | str | None = None) -> str:
+    """Returns a path that an agent wrote in the folder `cwd`, as this system spells it.
+
+    `cwd` must already be spelt so. Outside Windows, `C:\\src` becomes `/mnt/c/src`, as under WSL.
+    In a folder on a Windows drive, both slashes separate, Git Bash's `/c/src` is `C:\\src`, and
+    `cwd` is recognised in any letter case.
+    """
+    cwd = str(cwd or "")
+    is_on_drive = _LOCAL_DRIVE.match(cwd) is not None
+    if drive := _DRIVE.match(text) or (is_on_drive and _GIT_BASH_DRIVE.match(text)):
+        root = f"{drive[1].upper()}:/" if os.name == "nt" else f"/mnt/{drive[1].lower()}/"
+        text = root + text[drive.end() :]
+    if drive or is_on_drive or text.startswith("\\\\"):
+        inside = _INSIDE_WSL.match(text) if os.name != "nt" else None
+        text = text[inside.end() if inside else 0 :].replace("\\", "/")
+    path = os.path.normpath(os.path.join(cwd, text))
+    if is_on_drive and f"{path}{os.sep}".lower().startswith(f"{cwd}{os.sep}".lower()):
+        return cwd + path[len(cwd) :]
+    return path
+
+
+def folder_field(record: object, key: str, cwd: Path | None = None) -> Path | None:
+    """Returns the path under `key` as `local_path` gives it, or None if it is no valid path."""
     text = field(record, key, "")
-    return Path(text) if _PATH.fullmatch(text) else None
+    return Path(local_path(text, cwd)) if _PATH.fullmatch(text) else None
 
 
 def iso_field(record: object, key: str) -> float | None:
