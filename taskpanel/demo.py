@@ -109,7 +109,7 @@ def _living_in(home: str) -> Iterator[None]:
     usual = dict(os.environ)
     os.environ.clear()
     os.environ.update({name: value for name, value in usual.items() if name.startswith(_KEPT)})
-    os.environ.update(HOME=home, USERPROFILE=home)
+    os.environ.update(HOME=home, USERPROFILE=home, TASKPANEL_STATE_DIR=os.path.join(home, "state"))
     try:
         yield
     finally:

@@ -1,22 +1,30 @@
-import os
 import signal
 
 import pytest
 from hypothesis import settings
 
 from tests.support.macos import act_as_macos
+from tests.support.scratch import paths_outside, use_scratch_home
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # A job started in the background ignores SIGINT, and so would every process that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-_AGENT_PREFIXES = ("CLAUDE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "PI_")
-_OWN_PREFIXES = (*_AGENT_PREFIXES, "TASKPANEL_", "TMUX", "XDG_")
-
 
 def pytest_addoption(parser):
     parser.addoption("--as-macos", action="store_true", help="use the code that macOS would run")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _scratch_session(tmp_path_factory):
+    """Stops the whole run, before any test, if taskpanel would use a folder of the real user."""
+    path = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        use_scratch_home(patch, path)
+        if outside := paths_outside(path):
+            pytest.exit(f"These paths are outside the tests' scratch folder: {outside}", 3)
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -32,11 +40,7 @@ def home(tmp_path, monkeypatch):
     """A scratch home for every test and the processes it starts, so none can reach a real one."""
     path = tmp_path / "home"
     path.mkdir()
-    for name in list(os.environ):
-        if name.startswith(_OWN_PREFIXES) or name in ("NO_COLOR", "COLUMNS", "LINES"):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(path))
-    monkeypatch.setenv("XDG_STATE_HOME", str(path / "state"))
+    use_scratch_home(monkeypatch, path)
     return path
 
 

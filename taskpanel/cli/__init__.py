@@ -15,8 +15,11 @@ FAILED, LOCK_BUSY, INTERRUPTED, PIPE_CLOSED = 1, 4, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     _replace_closed_streams()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    # Windows would write to a pipe or a file in its ANSI code page, which lacks most scripts.
+    encoding = "utf-8" if sys.platform == "win32" else None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="replace")
     try:
         try:
             with loading():

@@ -9,6 +9,7 @@ from typing import Any
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.model import Settings
 from taskpanel.settings.rules import RULES, from_text
+from taskpanel.system.files import full_path
 from taskpanel.text import short_path
 
 _PREFIX = "TASKPANEL_"
@@ -62,6 +63,8 @@ def _in_environment() -> dict[str, Any]:
 
 def state_path(name: str) -> Path:
     """Return the path of a file or folder in taskpanel's state folder, where history is kept."""
+    if folder := os.environ.get("TASKPANEL_STATE_DIR"):
+        return full_path(folder) / name
     # Importing platformdirs would take a tenth of the time of `hook`.
     if sys.platform == "linux" and os.path.isabs(os.environ.get("HOME", "")):
         return _xdg_folder("XDG_STATE_HOME", "~/.local/state") / name

@@ -265,5 +265,12 @@ def test_fuzzed_files(contents):
 
 @pytest.mark.parametrize("given", ["", "/some/where"])
 def test_the_state_folder_is_the_platforms_own(monkeypatch, given):
+    monkeypatch.delenv("TASKPANEL_STATE_DIR")
     monkeypatch.setenv("XDG_STATE_HOME", given)
     assert state_path("a") == user_state_path("taskpanel", appauthor=False) / "a"
+
+
+def test_one_variable_moves_the_state_folder_on_every_system(monkeypatch, home):
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "other"))
+    monkeypatch.setenv("TASKPANEL_STATE_DIR", "~/mine")
+    assert state_path("a") == home / "mine" / "a"

@@ -32,7 +32,7 @@ if not home.is_dir():
 line = " ".join(words[1:]) if program == "ssh" else shlex.join(words[1:])
 command = ["/bin/sh", "-c", f"[ -f login ] && . ./login; exec {line}"]
 os.chdir(home)
-os.environ.update(HOME=str(home), XDG_STATE_HOME=str(home / "state"))
+os.environ.update(HOME=str(home), TASKPANEL_STATE_DIR=str(home / "state" / "taskpanel"))
 os.environ.pop("TMUX", None)
 if has_terminal:
     os.execv(command[0], command)
