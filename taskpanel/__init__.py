@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING
 from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
 
 if TYPE_CHECKING:
-    from taskpanel.api.agents import Agent, Agents
-    from taskpanel.api.snapshot import Snapshot
-    from taskpanel.api.task_list import TaskList
+    from taskpanel.api import Agent, Agents, Snapshot, TaskList
     from taskpanel.tasks.model import Task
 
 __version__ = "0.1.0"
@@ -27,18 +25,9 @@ __all__ = [
     "TaskpanelError",
 ]
 
-# Loaded on first use, so that `--help` and completion do not pay for pydantic.
-_LAZY = {
-    "Agent": "api.agents",
-    "Agents": "api.agents",
-    "Snapshot": "api.snapshot",
-    "Task": "tasks.model",
-    "TaskList": "api.task_list",
-}
-
 if not TYPE_CHECKING:
-
+    # The rest is loaded on first use, so that `--help` and completion do not pay for pydantic.
     def __getattr__(name: str) -> object:
-        if name not in _LAZY:
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+        return getattr(import_module(f"{__name__}.api"), name)

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from taskpanel.agents.lists.choice import Choice
-from taskpanel.agents.model import Agent, Subagent
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.model import Agent, AgentProgress, Subagent
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef, Problem
 from taskpanel.tasks.table import Entry, TaskTable

@@ -1,11 +1,15 @@
-"""Agents and lists as values, the same for every tool."""
+"""Agents and lists as values, the same for every tool, and how agents are sorted and named."""
 
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from taskpanel.agents.events import CallStarted, Transcript, TurnEnded
+from taskpanel.errors import NotFound, Refused
 from taskpanel.tasks.source import ListRef
+from taskpanel.tasks.table import TaskTable
+from taskpanel.text import folded, short_path
 
 State = Literal["working", "waiting", "idle", "gone", "unknown"]
 # A list written more recently than this may have an agent that we cannot see.
@@ -126,7 +130,7 @@ class Agent(NamedTuple):
     terminal_pid: int | None = None
     """The process in a terminal that moved it to the background, while that still runs."""
     ancestors: tuple[int, ...] = ()
-    """The pids of its process's ancestors. `Census` sets this and `is_helper`."""
+    """The pids of its process's ancestors. `Machine` sets this and `is_helper`."""
     is_helper: bool = False
     """Whether it runs unattended for another agent, as when a hook starts it."""
     home: Path | None = None
@@ -185,3 +189,77 @@ class Agent(NamedTuple):
     @property
     def needs_user(self) -> bool:
         return self.state == "waiting" and not self.waits_in_own_dialog
+
+
+_ORDER = ("working", "unknown", "waiting", "idle", "gone")
+
+
+class AgentProgress(NamedTuple):
+    agent: Agent
+    done: int | None = None
+    """The count of completed tasks, or None while its list has not been read."""
+    total: int | None = None
+    current: str | None = None
+    """The label of its first task in progress."""
+    outdated: str | None = None
+    """Why the counts may come from an outdated plan. If this is set, `current` is None."""
+    finished: int = 0
+    """How many tasks its list had when it was reset, while it has no new ones."""
+
+
+def progress_of(
+    agent: Agent, table: TaskTable | None, outdated: str | None = None
+) -> AgentProgress:
+    if table is None:
+        return AgentProgress(agent)
+    running = None if outdated else table.running
+    return AgentProgress(
+        agent, table.done, table.total, running.label if running else None, outdated
+    )
+
+
+def urgency(agent: Agent) -> tuple[int, float, str, str]:
+    """Returns a key that sorts agents by how much they need attention.
+
+    Those who need the user come first, and then those with an unseen result, each with the oldest
+    first. The rest go by state and title.
+    """
+    if agent.needs_user or agent.unseen:
+        return -2 if agent.needs_user else -1, agent.since or 0.0, agent.title, agent.id
+    return _ORDER.index(agent.state), agent.is_helper, agent.title, agent.id
+
+
+def by_urgency(agents: Iterable[Agent]) -> list[Agent]:
+    return sorted(agents, key=urgency)
+
+
+def agents_named(agents: Sequence[Agent], name: str) -> list[Agent]:
+    """Returns the agents whose id, or else session, name or project's name, equals `name`."""
+    attended = [agent for agent in agents if not agent.is_helper]
+    wanted = folded(name)
+    return (
+        [agent for agent in agents if agent.id == name]
+        or [agent for agent in agents if agent.session and agent.session == name]
+        or [agent for agent in attended if agent.name and folded(agent.name) == wanted]
+        or [agent for agent in attended if name and folded(agent.project.name) == wanted]
+    )
+
+
+def one_agent_named(agents: Sequence[Agent], name: str) -> Agent:
+    found = agents_named(agents, name)
+    if not found:
+        raise NotFound(f"no running agent goes by {name!r}: `taskpanel agents` lists them")
+    if len(found) > 1:
+        rivals = ", ".join(f"{each.id} ({each.title}, {short_path(each.cwd)})" for each in found)
+        raise NotFound(f"{name!r} could be any of: {rivals}")
+    return found[0]
+
+
+def ledger_of(agent: Agent) -> ListRef:
+    """Returns the agent's ledger, even if empty. Raises Refused if it is read-only or a guess."""
+    ref = (agent.own_list or agent.list).ref
+    if not ref.is_writable:
+        raise Refused(f"{agent.title} has no list that taskpanel can write to")
+    if agent.list_is_guess:
+        raise Refused(f"no file proves which list {agent.title} uses: give --list")
+    return ref

@@ -3,11 +3,9 @@
 import math
 from typing import Literal, NamedTuple
 
-from taskpanel.agents.model import Agent, State
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.model import Agent, AgentProgress, State
 from taskpanel.store.events import Change
-from taskpanel.store.snapshot import ListSnapshot
-from taskpanel.store.view import View
+from taskpanel.store.view import ListSnapshot, View
 from taskpanel.tasks.source import ListRef
 
 # A state can flicker for some 50 ms, and the reason for a wait is written just after it.

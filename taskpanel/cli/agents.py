@@ -5,9 +5,8 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from functools import cache
 
-from taskpanel.agents.lists.census import Census
-from taskpanel.agents.model import Agent
-from taskpanel.agents.running.progress import AgentProgress, by_urgency
+from taskpanel.agents.lists.machine import Machine
+from taskpanel.agents.model import Agent, AgentProgress, by_urgency
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_columns, print_json, print_message
 from taskpanel.layout.glyphs import Glyphs
@@ -52,8 +51,8 @@ def agents(options: Namespace) -> None:
 
 
 def print_agents(settings: Settings, remotes: Sequence[Remote], *, as_json: bool) -> None:
-    census = Census(settings).survey()
-    found, notices = _read(census, settings), list(census.notices)
+    machine = Machine(settings).scan()
+    found, notices = _read(machine, settings), list(machine.notices)
     if remotes:
         from taskpanel.remotes.link import agents_now
 
@@ -79,17 +78,17 @@ def print_agents(settings: Settings, remotes: Sequence[Remote], *, as_json: bool
 def _answer_caller(settings: Settings) -> None:
     from taskpanel.remotes.serving import use_tmux_of
 
-    census = Census(settings).survey()
-    if use_tmux_of(census.agents):
-        census.survey()
-    print_message({"agents": [stream_record(*each) for each in _read(census, settings)]})
+    machine = Machine(settings).scan()
+    if use_tmux_of(machine.agents):
+        machine.scan()
+    print_message({"agents": [stream_record(*each) for each in _read(machine, settings)]})
 
 
-def _read(census: Census, settings: Settings) -> list[tuple[AgentProgress, Evidence]]:
-    claims, table_of = Claims().all(), cache(lambda ref: read_once(census.open(ref))[0])
+def _read(machine: Machine, settings: Settings) -> list[tuple[AgentProgress, Evidence]]:
+    claims, table_of = Claims().all(), cache(lambda ref: read_once(machine.open(ref))[0])
     return [
         (with_claimed_task(each, claims, table_of), _evidence(each.agent, settings))
-        for each in SeenMarks().marked_now(census.progress())
+        for each in SeenMarks().marked_now(machine.progress())
     ]
 
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from math import inf
 
 from taskpanel.agents import registry
-from taskpanel.agents.lists.census import Census
-from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.choice import FoundBy
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
 from taskpanel.agents.transcripts.diffs import EMPTY_FILE
 from taskpanel.cli.arguments import settings_of
@@ -60,9 +60,9 @@ def _changes(options: Namespace, settings: Settings) -> Changes:
         from taskpanel.cli.history import caught_up
 
         return changes_of_run(caught_up(settings), settings, options.run_id, options.task)
-    census = Census(settings).survey()
+    machine = Machine(settings).scan()
     if options.session is None:
-        log = _session_here(census, settings)
+        log = _session_here(machine, settings)
     elif found := _session(options.session, settings):
         log = found
     else:
@@ -72,24 +72,26 @@ def _changes(options: Namespace, settings: Settings) -> Changes:
         if options.task is not None:
             raise NotFound("this session's transcript is gone, so its tasks are unknown: try --run")
         return changes
-    return read_changes(_sources(log, census, options, settings))
+    return read_changes(_sources(log, machine, options, settings))
 
 
-def _sources(log: Log, census: Census, options: Namespace, settings: Settings) -> Sequence[Source]:
+def _sources(
+    log: Log, machine: Machine, options: Namespace, settings: Settings
+) -> Sequence[Source]:
     session = read_work(log, settings.checks)
     if options.task is None:
         return session.whole.sources or [(log, [(-inf, inf)])]
-    is_live = options.session is None and log in map(log_of, census.agents)
+    is_live = options.session is None and log in map(log_of, machine.agents)
     # The step of a plan is known by its text, which only the list has.
     name = None if is_live else session.session_id
-    choice = census.choose(request_for(settings, name))
-    entry = read_choice(census, choice).table.get(options.task)
+    choice = machine.choose(request_for(settings, name))
+    entry = read_choice(machine, choice).table.get(options.task)
     task = entry.task if entry else PlainTask(options.task, "")
     if work := work_of_task(task, [session], choice.ref):
         return work.sources
     for claim in reversed(Claims().all()):
         if (claim.session, claim.task_id) == (session.session_id, options.task):
-            entry = read_once(census.open(claim.ref))[0].get(claim.task_id)
+            entry = read_once(machine.open(claim.ref))[0].get(claim.task_id)
             if entry and claim.holds_for(entry.task):
                 return session.of_spans(claim.span_of(entry)).sources
     raise NotFound(f"no work is recorded for a task {options.task} in this session: try --run")
@@ -104,13 +106,13 @@ def _session(start: str, settings: Settings) -> Log | None:
     return found.get(start) or next(iter(found.values()), None)
 
 
-def _session_here(census: Census, settings: Settings) -> Log:
+def _session_here(machine: Machine, settings: Settings) -> Log:
     """Returns the session of this folder's agent, or else the last one of its project."""
     request = request_for(settings)
-    choice = census.choose(request)
+    choice = machine.choose(request)
     # With no agent here, the list that stands in may have a running agent of another project.
-    logs = map(log_of, () if choice.reached is Reached.RECENT else choice.agents)
-    if log := next(filter(None, logs), None) or latest_session(request.project, census.homes):
+    logs = map(log_of, () if choice.found_by is FoundBy.RECENT else choice.agents)
+    if log := next(filter(None, logs), None) or latest_session(request.project, machine.homes):
         return log
     raise NotFound("no agent has worked in this folder: give --session or --run")
 

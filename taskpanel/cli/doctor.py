@@ -9,7 +9,7 @@ from pathlib import Path
 
 from taskpanel import __version__
 from taskpanel.agents import registry
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
 from taskpanel.agents.model import Agent
 from taskpanel.agents.running.unmatched import Unmatched, find_unmatched
@@ -44,12 +44,12 @@ def doctor(options: Namespace) -> int:
         settings = Settings(options.config_dir)
         about_settings = Finding("settings", str(mistake), "Mend it, or remove that key.", True)
     settings = settings._replace(remotes=tuple(remotes_of(options, settings)))
-    census = Census(settings).survey()
-    unmatched = find_unmatched(census.providers, census.agents, time.time())
-    findings = [about_settings, *_findings(settings, census, unmatched)]
+    machine = Machine(settings).scan()
+    unmatched = find_unmatched(machine.providers, machine.agents, time.time())
+    findings = [about_settings, *_findings(settings, machine, unmatched)]
     faults = sum(each.is_fault for each in findings)
     if options.json:
-        print_json(_bug_report(census, unmatched, findings))
+        print_json(_bug_report(machine, unmatched, findings))
     else:
         for topic, fact, advice, is_fault in findings:
             print(clean(f"{'!' if is_fault else ' '} {topic:<8} {fact}"))
@@ -60,7 +60,7 @@ def doctor(options: Namespace) -> int:
 
 
 def _bug_report(
-    census: Census, unmatched: Sequence[Unmatched], findings: Sequence[Finding]
+    machine: Machine, unmatched: Sequence[Unmatched], findings: Sequence[Finding]
 ) -> dict[str, object]:
     """Returns the JSON for a bug report: versions, states and faults, but no user's text."""
     return {
@@ -69,7 +69,7 @@ def _bug_report(
         "system": platform.platform(),
         "tools": [
             {"kind": kind, "home": short_path(home), "checked": registry.tool(kind).checked_version}
-            for kind, home in census.providers
+            for kind, home in machine.providers
         ],
         "agents": [
             {
@@ -80,7 +80,7 @@ def _bug_report(
                 "hasList": agent.has_used_list,
                 "listIsGuess": agent.list_is_guess,
             }
-            for agent in census.agents
+            for agent in machine.agents
         ],
         "unmatched": [{"kind": each.kind, "version": each.version} for each in unmatched],
         "faults": [
@@ -92,17 +92,17 @@ def _bug_report(
 
 
 def _findings(
-    settings: Settings, census: Census, unmatched: Sequence[Unmatched]
+    settings: Settings, machine: Machine, unmatched: Sequence[Unmatched]
 ) -> Iterator[Finding]:
     config = config_folder(settings.config_dir)
-    yield _config(config, has_other_tools=bool(census.providers))
-    yield from _tools(census, config)
-    yield from map(_agent, census.agents)
+    yield _config(config, has_other_tools=bool(machine.providers))
+    yield from _tools(machine, config)
+    yield from map(_agent, machine.agents)
     advice = "If it has had a prompt, it uses another home folder, or a newer taskpanel is needed."
     yield from (Finding("session", each.notice, advice, True) for each in unmatched)
-    if not (census.agents or unmatched):
+    if not (machine.agents or unmatched):
         yield Finding("agents", "none is running")
-    choice = census.choose(request_for(settings))
+    choice = machine.choose(request_for(settings))
     if known := choice.list:
         of_id = "" if known.title == known.ref.name else f", list {known.ref.name}"
         yield Finding("panel", f"would show {choice.heading}{of_id}{caveat(choice)}")
@@ -129,8 +129,8 @@ def _config(config: Path, has_other_tools: bool) -> Finding:
     return Finding("config", where)
 
 
-def _tools(census: Census, config: Path) -> Iterator[Finding]:
-    for (kind, home), provider in census.providers.items():
+def _tools(machine: Machine, config: Path) -> Iterator[Finding]:
+    for (kind, home), provider in machine.providers.items():
         if home != config:
             tool = registry.tool(kind)
             needs_switch = tool.plan_switch and not any(provider.lists())
@@ -139,7 +139,7 @@ def _tools(census: Census, config: Path) -> Iterator[Finding]:
             )
             yield Finding(kind, short_path(home), advice)
         yield from provider.findings()
-    for notice in census.notices:
+    for notice in machine.notices:
         yield Finding("format", notice, "A newer taskpanel may know it.", True)
 
 

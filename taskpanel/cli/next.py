@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from taskpanel.agents.lists.census import Census
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.lists.machine import Machine
+from taskpanel.agents.model import AgentProgress
 from taskpanel.cli.arguments import settings_of
 from taskpanel.errors import NotFound, Refused
 from taskpanel.operations.pane.panes import go_to_pane
@@ -18,7 +18,7 @@ def next_arguments(parser: ArgumentParser) -> None:
 def next(options: Namespace) -> None:
     if not tmux.is_inside():
         raise Refused("next goes to a tmux pane, so it must run inside tmux")
-    agents, marks = Census(settings_of(options)).survey().agents, SeenMarks()
+    agents, marks = Machine(settings_of(options)).scan().agents, SeenMarks()
     refusals = []
     for agent, *_ in marks.marked_now(list(map(AgentProgress, agents))):
         if agent.needs_user or agent.unseen:

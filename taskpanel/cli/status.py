@@ -13,12 +13,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from taskpanel.agents.lists.census import Census
-from taskpanel.agents.lists.choice import Choice, Reached, Request
+from taskpanel.agents.lists.choice import Choice, FoundBy, Request, agents_here
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
-from taskpanel.agents.lists.resolve import agents_here
-from taskpanel.agents.model import Agent
-from taskpanel.agents.running.progress import AgentProgress, progress_of
+from taskpanel.agents.model import Agent, AgentProgress, progress_of
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.cli.arguments import (
     add_flags,
@@ -49,7 +47,7 @@ class _Format(NamedTuple):
 
     def of_list(self, reading: Reading) -> str:
         if reading.choice.is_elsewhere:
-            reading = Reading(Choice(None, Reached.RECENT))
+            reading = Reading(Choice(None, FoundBy.RECENT))
         choice, table, problems, outdated = reading
         line = _summary(reading)
         if not self.in_agent:
@@ -119,17 +117,17 @@ def status(options: Namespace) -> None:
 
 
 def _line(settings: Settings, request: Request | None, form: _Format) -> str:
-    census = Census(settings, needs_plan=partial(_may_show_list, request, form))
+    machine = Machine(settings, needs_plan=partial(_may_show_list, request, form))
     # Only a count of all, or a search by an agent's name, needs every agent's transcript.
-    census.survey_running(skims=request is not None and (request.name is None or form.in_agent))
+    machine.scan_running(skims=request is not None and (request.name is None or form.in_agent))
     if request is None:
         if form.as_json:
-            return form.of_all(_marked(census.progress()))
-        return form.of_all(list(map(AgentProgress, census.agents)))
+            return form.of_all(_marked(machine.progress()))
+        return form.of_all(list(map(AgentProgress, machine.agents)))
     # A status bar runs this often, so the whole of a long transcript is searched only for a list
     # that was named.
     reach = None if request.name and not form.in_agent else GLANCE_BYTES
-    return form.of_list(read_choice(census, choose(census, request), reach))
+    return form.of_list(read_choice(machine, choose(machine, request), reach))
 
 
 def _may_show_list(request: Request | None, form: _Format, agent: Agent) -> bool:

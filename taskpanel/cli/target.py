@@ -3,8 +3,8 @@
 import os
 from typing import NamedTuple
 
-from taskpanel.agents.lists.census import Census
-from taskpanel.agents.lists.choice import Choice, Reached, Request
+from taskpanel.agents.lists.choice import Choice, FoundBy, Request
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.cli.commands import COMMANDS
 from taskpanel.errors import NotFound
 from taskpanel.ledger.finding import similar_names
@@ -24,23 +24,23 @@ class Reading(NamedTuple):
     outdated: str | None = None
 
 
-def choose(census: Census, request: Request) -> Choice:
+def choose(machine: Machine, request: Request) -> Choice:
     """Choose the list, or raise NotFound if the name could mean several."""
-    choice = census.choose(request)
+    choice = machine.choose(request)
     if choice.rivals:
         raise NotFound(choice.ambiguity(request))
     return choice
 
 
 def read_list(settings: Settings, request: Request, reach: int | None = None) -> Reading:
-    census = Census(settings).survey()
-    return read_choice(census, choose(census, request), reach)
+    machine = Machine(settings).scan()
+    return read_choice(machine, choose(machine, request), reach)
 
 
-def read_choice(census: Census, choice: Choice, reach: int | None = None) -> Reading:
+def read_choice(machine: Machine, choice: Choice, reach: int | None = None) -> Reading:
     if choice.ref is None:
         return Reading(choice)
-    source = census.open(choice.ref, reach)
+    source = machine.open(choice.ref, reach)
     return Reading(choice, *read_once(source), source.outdated)
 
 
@@ -58,7 +58,7 @@ def explain_if_empty(reading: Reading) -> None:
         if choice.agents and choice.list and choice.list.is_generated:
             note("This agent has no tasks.")
             return
-        is_awaited = choice.reached is Reached.NAMED and not os.path.exists(ref.path)
+        is_awaited = choice.found_by is FoundBy.NAMED and not os.path.exists(ref.path)
         hint = similar_hint(similar_names(ref)) if is_awaited and ref.is_writable else ""
         if is_awaited and (command := command_meant(ref)):
             hint += f" Did you mean `taskpanel {command}`?"

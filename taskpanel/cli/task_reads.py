@@ -4,10 +4,9 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from taskpanel.agents.lists.census import Census
 from taskpanel.agents.lists.choice import Choice, Request
-from taskpanel.agents.model import Agent
-from taskpanel.agents.running.named import one_agent_named
+from taskpanel.agents.lists.machine import Machine
+from taskpanel.agents.model import Agent, one_agent_named
 from taskpanel.cli.arguments import request_to_read, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_json, print_list, task_line
 from taskpanel.cli.target import choose, explain_if_empty, read_list
@@ -31,12 +30,12 @@ def run_list(options: Namespace) -> None:
 
 def run_get(options: Namespace) -> None:
     settings = settings_of(options)
-    census = Census(settings).survey()
-    choice = choose(census, _request(settings, options))
+    machine = Machine(settings).scan()
+    choice = choose(machine, _request(settings, options))
     if (ref := choice.ref) is None:
         raise NotFound("no list was found: give --list")
     _name_if_elsewhere(choice)
-    task, blockers = read_entry(census.open(ref), options.id)
+    task, blockers = read_entry(machine.open(ref), options.id)
     record = task_record(task, blockers)
     if options.json:
         print_json(record)
@@ -59,7 +58,7 @@ def agent_in(options: Namespace) -> Agent | None:
         return None
     if options.list is not None or options.dir is not None:
         options.parser.error("--agent takes the place of --list and --dir: give only one")
-    return one_agent_named(Census(settings_of(options)).survey().agents, options.agent)
+    return one_agent_named(Machine(settings_of(options)).scan().agents, options.agent)
 
 
 def _request(settings: Settings, options: Namespace) -> Request:

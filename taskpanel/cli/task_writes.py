@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from taskpanel.agents.lists.census import Census
-from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.choice import FoundBy
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import list_to_write, request_for
-from taskpanel.agents.running.named import agents_named, ledger_of
+from taskpanel.agents.model import agents_named, ledger_of
 from taskpanel.cli.arguments import settings_of
 from taskpanel.cli.output import note, print_json
 from taskpanel.cli.target import choose, similar_hint
@@ -155,7 +155,7 @@ def _list_to_write(options: Namespace) -> ListRef:
 
 
 def _warn_if_agents_name(settings: Settings, name: str, ref: ListRef) -> None:
-    named = agents_named(Census(settings).survey().agents, name)
+    named = agents_named(Machine(settings).scan().agents, name)
     if named and all(agent.list.ref != ref for agent in named):
         note(
             f"A running agent goes by {name}, but --list {name} is another list, which it does not"
@@ -171,12 +171,12 @@ def _existing(editor: ListEditor) -> ListEditor:
 
 def _source(settings: Settings, name: str) -> ListRef:
     request = request_for(settings, name)
-    choice = choose(Census(settings).survey(), request)
+    choice = choose(Machine(settings).scan(), request)
     if choice.ref is None:
         raise NotFound(f"there is no list {name}")
     if choice.is_near_miss:
         raise NotFound(f"there is no list {name}. Similar: {choice.ref.name}")
-    if choice.reached is Reached.NAMED and not os.path.lexists(choice.ref.path):
+    if choice.found_by is FoundBy.NAMED and not os.path.lexists(choice.ref.path):
         raise _no_list(choice.ref)
     return choice.ref
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from contextlib import closing
 
-from taskpanel.agents.lists.choice import Reached, Request
+from taskpanel.agents.lists.choice import FoundBy, Request
 from taskpanel.cli.arguments import (
     add_list_to_read,
     request_to_read,
@@ -15,8 +15,7 @@ from taskpanel.cli.arguments import (
 from taskpanel.cli.following import views_of
 from taskpanel.cli.output import note
 from taskpanel.settings.model import Settings
-from taskpanel.store.snapshot import ListSnapshot
-from taskpanel.store.view import View
+from taskpanel.store.view import ListSnapshot, View
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
 
@@ -117,7 +116,7 @@ class _Judge:
         if snapshot.done < snapshot.total and not view.choice.is_elsewhere:
             self._seen_unfinished.add(ref)
         # Some old list that is complete, with no agent here, is not what the caller waits for.
-        if view.choice.reached is Reached.RECENT and ref not in self._seen_unfinished:
+        if view.choice.found_by is FoundBy.RECENT and ref not in self._seen_unfinished:
             return None
         departure = snapshot.departure
         if departure and departure.kind == "lost":

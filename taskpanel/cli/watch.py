@@ -9,8 +9,8 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from taskpanel.agents.lists.census import Census
 from taskpanel.agents.lists.choice import Request
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
 from taskpanel.cli.arguments import (
     add_flags,
@@ -101,11 +101,11 @@ def watch(options: Namespace) -> int:
 
 
 def _request_for_agent(settings: Settings, here: Request, name: str) -> Request:
-    from taskpanel.agents.running.named import one_agent_named
+    from taskpanel.agents.model import one_agent_named
     from taskpanel.operations.state.seen import SeenMarks
     from taskpanel.remotes.serving import use_tmux_of
 
-    agent = one_agent_named(Census(settings).survey().agents, name)
+    agent = one_agent_named(Machine(settings).scan().agents, name)
     use_tmux_of([agent])
     SeenMarks().see(agent)
     return Request(here.cwd, here.project, agent_id=agent.id)

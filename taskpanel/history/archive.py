@@ -25,7 +25,7 @@ from taskpanel.history.model import (
 from taskpanel.history.retention import KEEP_DAYS
 from taskpanel.history.runs import FoldedTask
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.source import Restored, Sighting
+from taskpanel.tasks.source import Restored, TaskReading
 
 _MAX_ID = 2**63 - 1
 _PRUNE_SECONDS = 3600
@@ -60,12 +60,12 @@ class History:
         if abs(now - pruned_at) > _PRUNE_SECONDS:
             self.prune()
 
-    def save(self, origin: Origin, sightings: Sequence[Sighting], read_since: float) -> None:
+    def save(self, origin: Origin, readings: Sequence[TaskReading], read_since: float) -> None:
         """Stores these tasks, read at `read_since` or later, so that their files can be deleted."""
         now = self.clock.wall()
         with database.writing(self.path) as db:
             tables.add_observed(
-                db, origin, [facts.saved(s, read_since, now) for s in sightings], now
+                db, origin, [facts.saved(s, read_since, now) for s in readings], now
             )
 
     def listed_at(self, key: str) -> float:

@@ -13,7 +13,7 @@ from taskpanel.history.model import Event, Observation, Origin
 from taskpanel.ledger.names import is_task_id
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.reading import task_from
-from taskpanel.tasks.source import Sighting
+from taskpanel.tasks.source import TaskReading
 
 Removal = Literal["vanished", "deleted", "undone"]
 """A task has `vanished` if nobody is known to have removed it."""
@@ -163,48 +163,48 @@ class Fact(NamedTuple):
 
 def observed_in(look: Observation) -> Iterator[tuple[float, Content]]:
     """Returns the facts of one reading of a list, each with its time."""
-    for sighting in look.seen:
-        observed = _observed(look, sighting)
+    for reading in look.seen:
+        observed = _observed(look, reading)
         # A file's time can lag the clock, so our own edits stand at the moment after their write.
         is_own = observed.how in ("created", "edited")
-        yield look.began if is_own else min(sighting.version, look.ended), observed
+        yield look.began if is_own else min(reading.version, look.ended), observed
     # Tasks that went may have been replaced by those that came with the same reading.
     last_there = min([look.began, *(each.version for each in look.seen if look.witnessed)])
     how: Removal = "vanished" if look.edited is None else "undone" if look.is_undo else "deleted"
-    for sighting in look.gone:
-        yield look.ended, Gone(sighting.task, how, sighting.written, last_there)
+    for reading in look.gone:
+        yield look.ended, Gone(reading.task, how, reading.written, last_there)
     ids = {each.task.id for each in look.seen} if look.whole else look.on_disk
     if ids is not None:
         yield look.began, Present.of(ids, look.clock_shift)
 
 
-def saved(sighting: Sighting, read_since: float, now: float) -> tuple[float, Observed]:
+def saved(reading: TaskReading, read_since: float, now: float) -> tuple[float, Observed]:
     """Returns the time and the fact for a task that is saved just before its file is deleted.
 
     The time is kept between `read_since` and `now`, as a file's own time can mislead.
     """
-    changed = min(sighting.written, now)
-    observed = Observed(sighting.task, "saved", sighting.version, changed, False, now)
-    return min(max(sighting.version, read_since), now), observed
+    changed = min(reading.written, now)
+    observed = Observed(reading.task, "saved", reading.version, changed, False, now)
+    return min(max(reading.version, read_since), now), observed
 
 
-def _observed(look: Observation, sighting: Sighting) -> Observed:
+def _observed(look: Observation, reading: TaskReading) -> Observed:
     how: Reading = "watched" if look.witnessed else "found"
     before = None
     if look.edited is not None:
         how = "nearby"
-        if sighting.task.id in look.edited:
-            before = look.edited[sighting.task.id]
+        if reading.task.id in look.edited:
+            before = look.edited[reading.task.id]
             how = "edited" if before else "created"
     return Observed(
-        sighting.task,
+        reading.task,
         how,
-        sighting.version,
-        changed=min(sighting.since or sighting.written, look.ended),
-        is_exact=look.witnessed or sighting.since is not None,
+        reading.version,
+        changed=min(reading.since or reading.written, look.ended),
+        is_exact=look.witnessed or reading.since is not None,
         seen_at=look.ended,
         clock_shift=look.clock_shift,
-        displaces=sighting.displaces,
+        displaces=reading.displaces,
         subject_before=before.subject if before else None,
     )
 

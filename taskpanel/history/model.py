@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from taskpanel.agents.events import Tokens
 from taskpanel.errors import TaskpanelError
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import Sighting
+from taskpanel.tasks.source import TaskReading
 from taskpanel.work.evidence import Evidence, TimeSpan
 
 Outcome = Literal["open", "completed", "unfinished"]
@@ -60,8 +60,8 @@ class Observation(NamedTuple):
 
     began: float
     ended: float
-    seen: Sequence[Sighting] = ()
-    gone: Sequence[Sighting] = ()
+    seen: Sequence[TaskReading] = ()
+    gone: Sequence[TaskReading] = ()
     whole: bool = False
     """Whether `seen` is the entire list."""
     witnessed: bool = False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.style import Style
 
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.model import AgentProgress
 from taskpanel.layout.agent_state import IN_DIALOG, SHELL_RUNS
 from taskpanel.layout.chrome import progress_bar
 from taskpanel.layout.context import RowContext

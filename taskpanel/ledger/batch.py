@@ -14,7 +14,7 @@ from taskpanel.ledger.lock import wait_for_locks
 from taskpanel.ledger.numbering import high_water_mark
 from taskpanel.ledger.reset import LIST_LOCK_SECONDS
 from taskpanel.ledger.restore import relink
-from taskpanel.system.files import patiently, scratch_beside
+from taskpanel.system.files import retried, scratch_beside
 from taskpanel.tasks.plain import PlainTask
 
 
@@ -66,7 +66,7 @@ def _place(folder: LedgerFolder, contents: dict[Path, bytes], last_id: int) -> N
                         raise Refused(f"another writer made {path.name} meanwhile")
                     check()
                     placed.append(path)
-                    patiently(os.replace, scratches[path], path)
+                    retried(os.replace, scratches[path], path)
                     if time.monotonic() > deadline:
                         break
     except BaseException:

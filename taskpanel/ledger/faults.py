@@ -59,7 +59,7 @@ def _files(folder: Path) -> Iterator[Fault]:
     for name, file in sorted(reader.files.items()) if reader.writable else ():
         with suppress(FileNotFoundError, Unreadable):
             if why := why_agent_ignores(name, read_small(folder / name)[0]):
-                task = file.sighting.task
+                task = file.reading.task
                 words = ["task", "update", task.id, "--dir", str(folder), "--status", task.status]
                 advice = f"Rewrite it in the agent's shape: taskpanel {shlex.join(words)}"
                 if name != f"{task.id}.json":

@@ -20,8 +20,8 @@ from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.system.files import (
     MAX_FILE_BYTES,
     entries,
-    patiently,
     read_small,
+    retried,
     scratch_beside,
     write_together,
 )
@@ -100,14 +100,14 @@ class LedgerFolder:
             check()
             # Older agents rewrite in place with no lock. Moving the file aside before the
             # last look means that such a write is either seen here or lands in a new file.
-            patiently(os.rename, path, aside)
+            retried(os.rename, path, aside)
         except FileNotFoundError:
             return True
         unchanged = _holds(aside, digest)
         if unchanged or os.path.lexists(path):
-            patiently(os.unlink, aside)
+            retried(os.unlink, aside)
         else:
-            patiently(os.rename, aside, path)
+            retried(os.rename, aside, path)
         return unchanged
 
     def next_id(self, room_for: int = 1) -> str:

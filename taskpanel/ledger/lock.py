@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import BaseFileLock, Timeout
 
 from taskpanel.errors import LockBusy, TaskpanelError
-from taskpanel.system.files import patiently
+from taskpanel.system.files import retried
 
 STALE_SECONDS = 10.0
 # Long enough to outlast the lock of a writer that was killed.
@@ -73,7 +73,7 @@ class AgentLock(BaseFileLock):
 
     def _identify(self) -> tuple[int, int] | None:
         try:
-            status = patiently(os.lstat, self.lock_file)
+            status = retried(os.lstat, self.lock_file)
         except FileNotFoundError:
             return None
         return status.st_ino, status.st_mtime_ns
@@ -86,22 +86,22 @@ class AgentLock(BaseFileLock):
 
     def _make(self) -> bool:
         try:
-            patiently(os.mkdir, self.lock_file)
+            retried(os.mkdir, self.lock_file)
         except FileExistsError:
             return False
         return True
 
     def _break_if_stale(self) -> bool:
         with suppress(FileNotFoundError, BlockingIOError):
-            status = patiently(os.lstat, self.lock_file)
+            status = retried(os.lstat, self.lock_file)
             if not stat.S_ISDIR(status.st_mode):
                 raise TaskpanelError(
                     f"{self.lock_file} is a file, which blocks the agent too: delete it"
                 )
             if is_stale(status):
                 with _stale_lock_guard(os.path.dirname(self.lock_file)):
-                    if is_stale(patiently(os.lstat, self.lock_file)):
-                        patiently(os.rmdir, self.lock_file)
+                    if is_stale(retried(os.lstat, self.lock_file)):
+                        retried(os.rmdir, self.lock_file)
                         return True
         return False
 
@@ -111,7 +111,7 @@ class AgentLock(BaseFileLock):
             os.close(descriptor)
         if self.is_still_ours():
             with suppress(FileNotFoundError):
-                patiently(os.rmdir, self.lock_file)
+                retried(os.rmdir, self.lock_file)
 
 
 @contextmanager

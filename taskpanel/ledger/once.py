@@ -28,8 +28,8 @@ def read_entry(source: Source, task_id: str) -> tuple[PlainTask, tuple[str, ...]
     This also finds a teammate's placeholder, which lists hide. Raises NotFound or Refused.
     """
     builder = _read(source)
-    if sighting := builder.sightings.get(task_id):
-        return sighting.task, builder.open_blockers(sighting.task)
+    if reading := builder.readings.get(task_id):
+        return reading.task, builder.open_blockers(reading.task)
     for name, reason in source.problems.items():
         if names_task(name, task_id):
             raise Refused(f"cannot read {name}: {reason}")

@@ -11,7 +11,7 @@ from taskpanel.ledger.codec import decode, quick_decoder
 from taskpanel.ledger.names import is_lookalike, may_hold_task, must_hold_task, names_task
 from taskpanel.system.files import Signature, read_small, signature
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.source import Changes, TaskReading
 
 MAX_TASKS = 200_000
 MAX_LIST_BYTES = 256 * 2**20
@@ -25,7 +25,7 @@ _LONG_LIST = 2000
 
 
 class TaskFile(NamedTuple):
-    sighting: Sighting
+    reading: TaskReading
     digest: int
     weight: int
 
@@ -140,12 +140,12 @@ class LedgerReader:
         holder = self._name_by_id.setdefault(task.id, name)
         if holder != name:
             raise self._temporary_error(name, f"has the same id as {holder}")
-        if old and old.sighting.task.id != task.id:
+        if old and old.reading.task.id != task.id:
             self._drop(old, changes)
-        sighting = Sighting(task, status.st_mtime, max(status.st_mtime, status.st_ctime))
-        self.files[name] = TaskFile(sighting, digest, weight)
+        reading = TaskReading(task, status.st_mtime, max(status.st_mtime, status.st_ctime))
+        self.files[name] = TaskFile(reading, digest, weight)
         self._weight += growth
-        changes.seen.append(sighting)
+        changes.seen.append(reading)
 
     def _temporary_error(self, name: str, reason: str) -> Unreadable:
         """Return an Unreadable, and mark the file to be read again even if it does not change.
@@ -163,5 +163,5 @@ class LedgerReader:
             self._drop(old, changes)
 
     def _drop(self, file: TaskFile, changes: Changes) -> None:
-        del self._name_by_id[file.sighting.task.id]
-        changes.gone.append(file.sighting.task.id)
+        del self._name_by_id[file.reading.task.id]
+        changes.gone.append(file.reading.task.id)

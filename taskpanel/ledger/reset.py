@@ -13,7 +13,7 @@ from taskpanel.ledger.names import may_hold_task
 from taskpanel.ledger.numbering import highest_number
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.system.files import Signature, signature
-from taskpanel.tasks.source import Sighting
+from taskpanel.tasks.source import TaskReading
 
 # The agent's TaskCreate fails after about 2.5 s without the list lock.
 LIST_LOCK_SECONDS = 0.25
@@ -21,7 +21,7 @@ LIST_LOCK_SECONDS = 0.25
 
 def reset_list(
     path: Path,
-    save: Callable[[list[Sighting]], None],
+    save: Callable[[list[TaskReading]], None],
     expected: Mapping[str, Signature] | None = None,
 ) -> bool:
     """Pass a complete list's tasks to `save`, delete their files, and return True if all went.
@@ -38,14 +38,14 @@ def reset_list(
     files = reader.files
     if not files:
         return True
-    if not all(file.sighting.task.is_completed for file in files.values()):
+    if not all(file.reading.task.is_completed for file in files.values()):
         return False
     if expected is not None and any(expected.get(n) != reader.signatures[n] for n in files):
         return False
     folder = LedgerFolder(path)
     with folder.writing(), ExitStack() as list_lock:
         # History can be slow or locked, so it is written before the lock and verified under it.
-        save([file.sighting for file in files.values()])
+        save([file.reading for file in files.values()])
         highest = highest_number(files)
         if not path.is_dir():
             return True

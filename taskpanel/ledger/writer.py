@@ -25,7 +25,7 @@ from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.ledger.once import read_once
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import Sighting
+from taskpanel.tasks.source import TaskReading
 from taskpanel.tasks.table import Group
 
 # Each new edge needs a lock and a file write, and we may hold a lock for only a second.
@@ -152,7 +152,7 @@ class LedgerWriter:
                         return self._claim(entry.task.id, owner)
         raise Refused(f"no task in {self._folder.title} is ready to claim")
 
-    def delete(self, task_id: str, save: Callable[[list[Sighting]], None]) -> PlainTask:
+    def delete(self, task_id: str, save: Callable[[list[TaskReading]], None]) -> PlainTask:
         """Call `save` with a task, delete it, and remove it from other tasks' dependencies.
 
         The file is deleted only if it still holds what `save` was given. `save` can stop the delete
@@ -167,7 +167,7 @@ class LedgerWriter:
                 reader.read([name], force=True)
                 if not (file := reader.files.get(name)):
                     continue
-                save([file.sighting])
+                save([file.reading])
                 folder.prepare()
                 with wait_for_locks(folder.list_lock, folder.path / name) as check:
                     folder.raise_high_water_mark(highest_number([task_id]), check)
@@ -175,11 +175,11 @@ class LedgerWriter:
                         break
             else:
                 raise LockBusy(f"task {task_id} keeps changing, so it was not deleted")
-            self._on_write(file.sighting.task, None)
+            self._on_write(file.reading.task, None)
             for entry in reader.read_all().seen:
                 if task_id in entry.task.blocks or task_id in entry.task.blocked_by:
                     self._unlink(entry.task.id, task_id)
-        return file.sighting.task
+        return file.reading.task
 
     def _claim(self, task_id: str, owner: str) -> PlainTask:
         folder = self._folder
@@ -218,7 +218,7 @@ class LedgerWriter:
                 name = self._folder.file_of(current).name
                 reader.read([name])
                 if file := reader.files.get(name):
-                    waits = file.sighting.task.blocked_by
+                    waits = file.reading.task.blocked_by
                     return [each for each in waits if (each, current) not in removed]
             return []
 

@@ -10,8 +10,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args
 import msgspec
 
 from taskpanel.agents.events import TurnEnded
-from taskpanel.agents.model import Agent, KnownList, State, Subagent
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.model import Agent, AgentProgress, KnownList, State, Subagent
 from taskpanel.clock import YEAR_9000, Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.shapes import LONGEST_MESSAGE, STREAM_FORMAT, Record

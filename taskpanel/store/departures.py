@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
-from taskpanel.store.snapshot import Departure
-from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.store.view import Departure
+from taskpanel.tasks.source import Changes, TaskReading
 from taskpanel.tasks.table import Entry, TableBuilder, TaskTable
 
 # Files are deleted one at a time, so wait until none has gone for this long.
@@ -52,7 +52,7 @@ class Departures:
             self._finish(self._complete)
         proven = None
         if self._inquiry and self._inquiry.done():
-            proven = self._weigh(self._inquiry.result(), now)
+            proven = self._conclude(self._inquiry.result(), now)
         elif now >= self.deadline and not self._inquiry:
             self._judge(after)
         if self._unfinished:
@@ -73,7 +73,7 @@ class Departures:
 
         A loss holds until its tasks are back, and any other departure until the next task appears.
         """
-        arrived = {sighting.task.id for sighting in changes.seen}
+        arrived = {reading.task.id for reading in changes.seen}
         if not changes.gone:
             # An editor that saves by delete and create has lost nothing.
             self._unfinished -= arrived
@@ -98,7 +98,7 @@ class Departures:
             # Deleting the last open task finishes a list too.
             self._complete = table
 
-    def _weigh(self, statuses: Mapping[str, str], now: float) -> TaskTable | None:
+    def _conclude(self, statuses: Mapping[str, str], now: float) -> TaskTable | None:
         """Sets `latest` from the removed tasks' last statuses, or schedules one more search.
 
         Returns the list as it ended if all were completed, and otherwise None.
@@ -114,7 +114,7 @@ class Departures:
             self.latest = Departure("lost", len(deleted), deleted)
         elif ended == {"completed"}:
             tasks = ((e.task._replace(status="completed"), e.written) for e in whole.entries)
-            changes = Changes(Sighting(task, written, written) for task, written in tasks)
+            changes = Changes(TaskReading(task, written, written) for task, written in tasks)
             table = TableBuilder().apply(changes, now=now, wall=whole.written, witnessed=False)
             self._finish(table)
             # The table is shown for one snapshot, so that subscribers see the completion.

@@ -13,13 +13,11 @@ from taskpanel.clock import Clock
 from taskpanel.history.model import Observation, Origin
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.edits.origins import origin_of
-from taskpanel.store.auto_reset import AutoReset
 from taskpanel.store.departures import Departures
 from taskpanel.store.feed import Feed, MakeWatch, Timing
-from taskpanel.store.policy import ListPolicy, ResetPolicy
-from taskpanel.store.recorder import Recorder, Submit
-from taskpanel.store.snapshot import ListSnapshot, ResetState
-from taskpanel.tasks.source import Changes, Sighting, Source
+from taskpanel.store.reset import AutoReset, ListPolicy, Recorder, ResetPolicy, Submit
+from taskpanel.store.view import ListSnapshot, ResetState
+from taskpanel.tasks.source import Changes, Source, TaskReading
 from taskpanel.tasks.table import TableBuilder
 
 _CLOCK_STEP_SECONDS = 2.0
@@ -94,7 +92,7 @@ class Engine:
             builder.move_starts(jump)
         self._clock_shift = wall - now
         before = builder.table
-        gone = [builder.sightings[key] for key in changes.gone if key in builder.sightings]
+        gone = [builder.readings[key] for key in changes.gone if key in builder.readings]
         table = builder.apply(changes, now=now, wall=wall, witnessed=was_loaded)
         if self._known.ref.is_writable:
             self._departures.update(before, table, changes, now)
@@ -125,13 +123,13 @@ class Engine:
     def _current_origin(self) -> Origin:
         return self._origin._replace(restorable=self._source.writable)
 
-    def _observation(self, changes: Changes, gone: list[Sighting], began: float) -> Observation:
-        if any(sighting.displaces for sighting in changes.seen):
+    def _observation(self, changes: Changes, gone: list[TaskReading], began: float) -> Observation:
+        if any(reading.displaces for reading in changes.seen):
             return self._whole_list(began)
         return self._look(began)._replace(seen=changes.seen, gone=gone, witnessed=True)
 
     def _whole_list(self, began: float) -> Observation:
-        seen = list(self._builder.sightings.values())
+        seen = list(self._builder.readings.values())
         return self._look(began)._replace(seen=seen, whole=not self._source.problems)
 
     def _look(self, began: float) -> Observation:

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from taskpanel.agents.model import Agent
-from taskpanel.store.snapshot import ListSnapshot
-from taskpanel.store.view import View
+from taskpanel.store.view import ListSnapshot, View
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import Entry, TaskTable
 

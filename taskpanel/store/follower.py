@@ -6,19 +6,16 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
-from taskpanel.agents.lists.choice import Choice, Reached, Request
-from taskpanel.agents.lists.resolve import resolve
-from taskpanel.agents.model import Agent, KnownList
-from taskpanel.agents.running.progress import AgentProgress, progress_of
+from taskpanel.agents.lists.choice import Choice, FoundBy, Request, resolve
+from taskpanel.agents.model import Agent, AgentProgress, KnownList, progress_of
 from taskpanel.agents.running.unmatched import board_notices
 from taskpanel.history.archive import History
 from taskpanel.ledger.finding import similar_names
 from taskpanel.settings.model import Remote, Settings
-from taskpanel.store.census_feed import CensusFeed
-from taskpanel.store.policy import ListPolicy, ResetPolicy
-from taskpanel.store.snapshot import ListSnapshot
-from taskpanel.store.store import Store, Wanted
-from taskpanel.store.view import LeftBehind, View
+from taskpanel.store.agent_feed import AgentFeed
+from taskpanel.store.reset import ListPolicy, ResetPolicy
+from taskpanel.store.store import Store, WatchedList
+from taskpanel.store.view import LeftBehind, ListSnapshot, View
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
 
@@ -65,7 +62,7 @@ class Follower:
     ) -> None:
         self.request, self.settings, self.history = request, settings, history
         self.clock = store.clock
-        self.view = View(Choice(None, request.reached), ListSnapshot())
+        self.view = View(Choice(None, request.found_by), ListSnapshot())
         self.listener: Callable[[View], object] = lambda _: None
         """This is called on the store's thread with each new view, so it must not block."""
         self.deadline = self._choose_at = float("inf")
@@ -77,9 +74,9 @@ class Follower:
         self._lists: list[KnownList] = []
         self._similar: tuple[str, ...] = ()
         self._searched_for: object = None
-        self._searched_survey = self._resolved_survey = 0
+        self._searched_scan = self._resolved_scan = 0
         self._search_at = 0.0
-        self._feed: CensusFeed | None = None
+        self._feed: AgentFeed | None = None
         self._wants_work = False
         self._work: WorkFeed | None = None
         self._inbox: InboxFeed | None = None
@@ -156,21 +153,21 @@ class Follower:
         if ref := self.view.choice.ref:
             self._store.toggle_keep(ref)
 
-    def wanted(self) -> list[Wanted]:
-        feed = self._feed = self._store.census_feed(self.settings)
+    def wanted(self) -> list[WatchedList]:
+        feed = self._feed = self._store.agent_feed(self.settings)
         feed.seeks_unmatched |= self._all_lists
         choice = self._choose(feed)
         if self._inbox:
-            self._inbox.step(feed.census)
+            self._inbox.step(feed.machine)
         others = [a.list for a in self._agents(feed) if self._all_lists and a.has_used_list]
         if self._work and self._all_lists:
-            others += map(KnownList, self._work.claimed_lists(feed.census.agents))
+            others += map(KnownList, self._work.claimed_lists(feed.machine.agents))
         if choice.agent and choice.agent.left_behind:
             others.append(KnownList(choice.agent.left_behind))
 
-        def want(known: KnownList) -> Wanted:
+        def want(known: KnownList) -> WatchedList:
             evidence = partial(_last_statuses, known.ref, self.settings)
-            return Wanted(known, partial(feed.census.open, known.ref), evidence)
+            return WatchedList(known, partial(feed.machine.open, known.ref), evidence)
 
         wanted = list(map(want, others))
         if choice.list:
@@ -179,7 +176,7 @@ class Follower:
 
     def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
         assert self._feed
-        choice, old, census = self._choice, self.view, self._feed.census
+        choice, old, machine = self._choice, self.view, self._feed.machine
         snapshot = lists[choice.ref] if choice.ref else _NO_LIST
         if self._shows_cleared:
             snapshot = snapshot.with_finished_list()
@@ -197,17 +194,17 @@ class Follower:
             left_behind = LeftBehind(ref, count)
         agents = tuple(_progress(agent, lists) for agent in self._agents(self._feed))
         unmatched = self._feed.unmatched if self._all_lists else ()
-        notices = (*census.notices, *board_notices(unmatched))
+        notices = (*machine.notices, *board_notices(unmatched))
         view = View(choice, snapshot, previous, left_behind, agents, lists, notices)
-        view = self._with_remotes(self._with_work(view, self._feed.surveys))
+        view = self._with_remotes(self._with_work(view, self._feed.scans))
         self.deadline = self._choose_at
         if inbox := self._inbox:
             view = inbox.added_to(view)
             self.deadline = min(self.deadline, inbox.deadline)
         self._publish(view)
 
-    def _agents(self, feed: CensusFeed) -> Sequence[Agent]:
-        return (*feed.census.agents, *self._inbox.gone) if self._inbox else feed.census.agents
+    def _agents(self, feed: AgentFeed) -> Sequence[Agent]:
+        return (*feed.machine.agents, *self._inbox.gone) if self._inbox else feed.machine.agents
 
     def _with_remotes(self, view: View) -> View:
         if self._make_remotes and (self._all_lists or self.request.means_no_list):
@@ -217,36 +214,36 @@ class Follower:
             self.remotes.disconnect()
         return self.remotes.added_to(view) if self.remotes else view
 
-    def _with_work(self, view: View, surveys: int) -> View:
+    def _with_work(self, view: View, scans: int) -> View:
         if not (self._wants_work and (view.agents or view.choice.list or self._work)):
             return view
         from taskpanel.store.work_feed import WorkFeed
 
         self._work = self._work or WorkFeed(self._store, self.settings)
-        return self._work.added_to(view, surveys, all_agents=self._all_lists)
+        return self._work.added_to(view, scans, all_agents=self._all_lists)
 
     def crashed(self, error: Exception) -> None:
         self._publish(replace(self.view, snapshot=replace(self.view.snapshot, crash=error)))
 
     def _browsing(self) -> Request:
-        return Request(self.request.cwd, self.request.project, reached=Reached.BROWSED)
+        return Request(self.request.cwd, self.request.project, found_by=FoundBy.BROWSED)
 
     def _ask(self, request: Request) -> None:
         self._asked = request
         self._store.wake()
 
-    def _choose(self, feed: CensusFeed) -> Choice:
-        request, agents, now = self._asked, feed.census.agents, self.clock.now()
+    def _choose(self, feed: AgentFeed) -> Choice:
+        request, agents, now = self._asked, feed.machine.agents, self.clock.now()
         last = self._answers.get(request)
         shape = request, {(agent.id, agent.list.ref, agent.has_used_list) for agent in agents}
         is_settled = bool(last and last.agent and last.agent.has_used_list and not last.doubt)
-        is_stale = not is_settled and feed.surveys != self._searched_survey
+        is_stale = not is_settled and feed.scans != self._searched_scan
         if shape != self._searched_for or (is_stale and now >= self._search_at):
             self._search(feed, request, last)
             self._searched_for, is_stale = shape, False
-        elif feed.surveys == self._resolved_survey:
+        elif feed.scans == self._resolved_scan:
             return self._choice
-        self._resolved_survey = feed.surveys
+        self._resolved_scan = feed.scans
         self._choose_at = self._search_at if is_stale else float("inf")
         choice = resolve(request, agents, self._lists, last, self.clock.wall())
         if choice.ref == request.ref and self._similar:
@@ -255,15 +252,15 @@ class Follower:
         self._answers = {self.request: self._answers.get(self.request, choice), request: choice}
         return choice
 
-    def _search(self, feed: CensusFeed, request: Request, last: Choice | None) -> None:
+    def _search(self, feed: AgentFeed, request: Request, last: Choice | None) -> None:
         began = self.clock.now()
-        self._lists = feed.census.candidates(request, last.ref if last else None)
+        self._lists = feed.machine.candidates(request, last.ref if last else None)
         ref = request.ref
-        is_awaited = request.reached is Reached.NAMED and ref and not os.path.exists(ref.path)
+        is_awaited = request.found_by is FoundBy.NAMED and ref and not os.path.exists(ref.path)
         self._similar = similar_names(ref) if ref and is_awaited and ref.is_writable else ()
         took = self.clock.now() - began
         self._search_at = began + max(self._store.timing.gather, min(took / _SEARCH_SHARE, 5.0))
-        self._searched_survey = feed.surveys
+        self._searched_scan = feed.scans
 
     def _policy(self, choice: Choice) -> ListPolicy | None:
         # A file does not say who ticked a box or when, so history learns that from transcripts.
@@ -271,7 +268,7 @@ class Follower:
             return None
         # Browsing must not delete. A list that is already complete is reset only if the user named
         # it by its id.
-        is_named = choice.reached is Reached.NAMED
+        is_named = choice.found_by is FoundBy.NAMED
         reset = ResetPolicy.ALWAYS if is_named else ResetPolicy.IF_SEEN_TO_FINISH
         resets = self.settings.resets and not choice.is_elsewhere
         return ListPolicy(

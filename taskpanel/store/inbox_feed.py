@@ -6,9 +6,8 @@ from dataclasses import replace
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from taskpanel.agents.lists.census import Census
-from taskpanel.agents.model import Agent
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.lists.machine import Machine
+from taskpanel.agents.model import Agent, AgentProgress
 from taskpanel.operations.state.seen import SeenMarks, Visits
 from taskpanel.store.store import Store
 from taskpanel.store.view import View
@@ -58,18 +57,18 @@ class InboxFeed:
             elif agent:
                 self._marks.see(agent)
 
-    def step(self, census: Census) -> None:
+    def step(self, machine: Machine) -> None:
         """Updates `gone`, the list of agents that died with their work unfinished."""
         self.save_looks()
         if self._keeps_gone and self._deaths is None:
             from taskpanel.operations.state.gone import GoneAgents
 
             self._deaths = GoneAgents(self._store.clock)
-        gone = self._deaths.find(census) if self._deaths else []
+        gone = self._deaths.find(machine) if self._deaths else []
         if self._held and self._held.state == "gone" and not self._held.host:
             gone.append(self._held._replace(unseen=False))
         # A row is known by its id, which a later process can have too.
-        running = {agent.id for agent in census.agents}
+        running = {agent.id for agent in machine.agents}
         self.gone = list({each.id: each for each in gone if each.id not in running}.values())
 
     def added_to(self, view: View) -> View:

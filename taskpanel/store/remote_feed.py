@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from threading import Thread
 
-from taskpanel.agents.running.progress import by_urgency
+from taskpanel.agents.model import by_urgency
 from taskpanel.remotes.connection import Stop
 from taskpanel.remotes.link import Link
 from taskpanel.settings.model import Remote

@@ -10,21 +10,58 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import KnownList
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
-from taskpanel.store.census_feed import CensusFeed
+from taskpanel.store.agent_feed import AgentFeed
 from taskpanel.store.engine import Engine, Evidence
 from taskpanel.store.feed import Timing
-from taskpanel.store.policy import ListPolicy
-from taskpanel.store.scheduler import Scheduler
-from taskpanel.store.snapshot import ListSnapshot
+from taskpanel.store.reset import ListPolicy
+from taskpanel.store.view import ListSnapshot
 from taskpanel.store.watching.watcher import Watcher
 from taskpanel.tasks.source import ListRef, Source
 
 
-class Wanted(NamedTuple):
+class Scheduler:
+    def __init__(self, name: str, clock: Clock) -> None:
+        self._name, self._clock = name, clock
+        self._woken = threading.Event()
+        self._stopping = False
+        self._thread: threading.Thread | None = None
+
+    def start(
+        self,
+        step: Callable[[], float],
+        close: Callable[[], None],
+        crashed: Callable[[Exception], None],
+    ) -> None:
+        def run() -> None:
+            try:
+                while True:
+                    self._woken.clear()
+                    if self._stopping:
+                        break
+                    self._woken.wait(max(step() - self._clock.now(), 0.0))
+            except Exception as error:
+                crashed(error)
+            finally:
+                close()
+
+        self._thread = threading.Thread(target=run, name=self._name, daemon=True)
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.wake()
+        if self._thread and self._thread is not threading.current_thread():
+            self._thread.join()
+
+
+class WatchedList(NamedTuple):
     list: KnownList
     open: Callable[[], Source]
     evidence: Evidence
@@ -41,13 +78,13 @@ class Subscriber(Protocol):
 
     deadline: float
 
-    def wanted(self) -> Sequence[Wanted]: ...
+    def wanted(self) -> Sequence[WatchedList]: ...
     def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None: ...
     def crashed(self, error: Exception) -> None: ...
 
 
 class _OpenList:
-    def __init__(self, store: "Store", wanted: Wanted, kept: bool) -> None:
+    def __init__(self, store: "Store", wanted: WatchedList, kept: bool) -> None:
         self._store = store
         self.deadline = 0.0
         self._is_due = True
@@ -68,7 +105,7 @@ class _OpenList:
         self._is_due = True
         self._store.wake()
 
-    def step(self, wanted: Wanted, now: float) -> None:
+    def step(self, wanted: WatchedList, now: float) -> None:
         engine = self.engine
         if wanted.policy:
             engine.rename(wanted.list)
@@ -99,7 +136,7 @@ class Store:
         # This tuple is replaced whole, because the scheduler reads it without the lock.
         self._subscribers: tuple[Subscriber, ...] = ()
         self._lists: dict[ListRef, _OpenList] = {}
-        self._feeds: dict[Settings, CensusFeed] = {}
+        self._feeds: dict[Settings, AgentFeed] = {}
         self._feeds_in_use: set[Settings] = set()
         self._kept: set[ListRef] = set()
         self._has_crashed = self._is_woken = False
@@ -137,15 +174,15 @@ class Store:
             opened.engine.toggle_keep()
             opened.wake()
 
-    def census_feed(self, settings: Settings) -> CensusFeed:
+    def agent_feed(self, settings: Settings) -> AgentFeed:
         """Return the feed of agents for these settings, which subscribers share.
 
         Call it only from a subscriber's `wanted`.
         """
         if settings not in self._feeds:
-            census, watch = Census(settings, self.clock), self.watcher.new_watch
-            self._feeds[settings] = CensusFeed(
-                census, self.clock, self._wake_feeds, self.timing, watch
+            machine, watch = Machine(settings, self.clock), self.watcher.new_watch
+            self._feeds[settings] = AgentFeed(
+                machine, self.clock, self._wake_feeds, self.timing, watch
             )
             self._feeds[settings].step()
         self._feeds_in_use.add(settings)
@@ -154,10 +191,10 @@ class Store:
     def step(self) -> float:
         """Reread changed agents and lists, update the subscribers, and return when to step next."""
         is_woken, self._is_woken = self._is_woken, False
-        surveys = [feed.surveys for feed in self._feeds.values()]
+        scans = [feed.scans for feed in self._feeds.values()]
         for feed in self._feeds.values():
             feed.step()
-        has_news = surveys != [feed.surveys for feed in self._feeds.values()]
+        has_news = scans != [feed.scans for feed in self._feeds.values()]
         if is_woken or has_news or self.clock.now() >= self._lists_due:
             self._lists_due = self._step_lists()
         return min([self._lists_due, *(feed.deadline for feed in self._feeds.values())])
@@ -165,7 +202,7 @@ class Store:
     def _step_lists(self) -> float:
         self._feeds_in_use = set()
         asked = [(subscriber, subscriber.wanted()) for subscriber in self._subscribers]
-        wanted: dict[ListRef, Wanted] = {}
+        wanted: dict[ListRef, WatchedList] = {}
         for each in (each for _, lists in asked for each in lists):
             if each.policy or each.list.ref not in wanted:
                 wanted[each.list.ref] = each
@@ -184,7 +221,7 @@ class Store:
             float("inf"),
         )
 
-    def _close_unwanted(self, wanted: Mapping[ListRef, Wanted]) -> None:
+    def _close_unwanted(self, wanted: Mapping[ListRef, WatchedList]) -> None:
         for settings in self._feeds.keys() - self._feeds_in_use:
             self._feeds.pop(settings).close()
         for ref in self._lists.keys() - wanted.keys():

@@ -98,10 +98,10 @@ class WorkFeed:
         """Returns the lists in which these agents have claimed tasks."""
         return {claim.ref for claim in self._claims.all() if any(map(claim.is_of, agents))}
 
-    def added_to(self, view: View, surveys: int, *, all_agents: bool) -> View:
+    def added_to(self, view: View, scans: int, *, all_agents: bool) -> View:
         """Starts reading the sessions that changed, and returns the view with the work read so far.
 
-        `surveys` counts the times that the agents were reread. Without `all_agents`, only the
+        `scans` counts the times that the agents were reread. Without `all_agents`, only the
         sessions that have the chosen list or a claim in it are read.
         """
         self._before, self._followed = self._followed, {}
@@ -113,9 +113,9 @@ class WorkFeed:
             is_chosen = any(agent.id == each.id for each in choice.agents)
             if (is_wanted or is_chosen) and (log := log_of(agent)):
                 has_subagents = bool(agent.subagents or agent.list.members)
-                # A subagent's writes change nothing of its lead, so any survey may mean news.
-                survey = surveys if has_subagents else None
-                version = log.transcript.stamp, agent.updated, agent.state, survey
+                # A subagent's writes change nothing of its lead, so any scan may mean news.
+                scan = scans if has_subagents else None
+                version = log.transcript.stamp, agent.updated, agent.state, scan
                 by_agent[agent.id] = self._read_on(log, version, has_subagents)
 
         def table_of(ref: ListRef) -> TaskTable:

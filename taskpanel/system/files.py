@@ -29,7 +29,7 @@ def signature(status: os.stat_result) -> Signature:
     return status.st_ino, status.st_size, status.st_mtime_ns, changed
 
 
-def patiently(call: Callable[..., T], *paths: Path | str) -> T:
+def retried(call: Callable[..., T], *paths: Path | str) -> T:
     """Returns `call(*paths)`. Retries on Windows, which briefly denies access to a file in use."""
     for pause in _DENIAL_PAUSES if sys.platform == "win32" else ():
         with suppress(PermissionError):
@@ -112,7 +112,7 @@ def write_together(contents: Mapping[Path, bytes], check: Callable[[], None]) ->
                 file.write(contents[path])
         check()
         for path, scratch in scratches.items():
-            patiently(os.replace, scratch, path)
+            retried(os.replace, scratch, path)
     except BaseException:
         for scratch in scratches.values():
             with suppress(OSError):

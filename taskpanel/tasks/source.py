@@ -55,7 +55,7 @@ class ListRef(NamedTuple):
         return f"{self.kind}:{self.name}" if self.is_plan else os.path.realpath(self.path)
 
 
-class Sighting(NamedTuple):
+class TaskReading(NamedTuple):
     """One version of a task, as read from disk."""
 
     task: PlainTask
@@ -84,7 +84,7 @@ class Restored(NamedTuple):
 
 class Changes:
     def __init__(
-        self, seen: Iterable[Sighting] = (), gone: Iterable[str] = (), touched: bool = False
+        self, seen: Iterable[TaskReading] = (), gone: Iterable[str] = (), touched: bool = False
     ) -> None:
         self.seen, self.gone = list(seen), list(gone)
         self.touched = touched

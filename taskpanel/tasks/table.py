@@ -8,7 +8,7 @@ from typing import NamedTuple
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.plain import CANCELLED, PlainTask
 from taskpanel.tasks.sorted_map import SortedMap
-from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.source import Changes, TaskReading
 
 FRESH_SECONDS = 30.0
 
@@ -93,7 +93,7 @@ class TableBuilder:
 
     def __init__(self) -> None:
         self.table = TaskTable()
-        self.sightings: dict[str, Sighting] = {}
+        self.readings: dict[str, TaskReading] = {}
         self._dependents: dict[str, set[str]] = {}
         self._open_placeholders: set[str] = set()
         self._fresh_until: OrderedDict[str, float] = OrderedDict()
@@ -112,13 +112,13 @@ class TableBuilder:
         affected: set[str] = set()
         for task_id in changes.gone:
             self._set(task_id, None, affected)
-        displaced = {sighting.task.id for sighting in changes.seen if sighting.displaces}
-        for sighting in changes.seen:
-            task = sighting.task
-            was_completed = task.id in self.sightings and not self._is_open(task.id)
+        displaced = {reading.task.id for reading in changes.seen if reading.displaces}
+        for reading in changes.seen:
+            task = reading.task
+            was_completed = task.id in self.readings and not self._is_open(task.id)
             if witnessed and task.is_completed and not was_completed:
                 self._fresh_until[task.id] = now + FRESH_SECONDS
-            self._set(task.id, sighting, affected)
+            self._set(task.id, reading, affected)
         while (expiry := self.next_expiry) is not None and expiry <= now:
             affected.add(self._fresh_until.popitem(last=False)[0])
         if affected:
@@ -138,11 +138,11 @@ class TableBuilder:
         return tuple(sorted(filter(self._is_open, set(task.blocked_by)), key=sort_key))
 
     def _is_open(self, task_id: str) -> bool:
-        sighting = self.sightings.get(task_id)
-        return sighting is not None and not sighting.task.is_completed
+        reading = self.readings.get(task_id)
+        return reading is not None and not reading.task.is_completed
 
-    def _set(self, task_id: str, new: Sighting | None, affected: set[str]) -> None:
-        old = self.sightings.pop(task_id, None)
+    def _set(self, task_id: str, new: TaskReading | None, affected: set[str]) -> None:
+        old = self.readings.pop(task_id, None)
         was_open = old is not None and not old.task.is_completed
         is_open = new is not None and not new.task.is_completed
         if old:
@@ -152,7 +152,7 @@ class TableBuilder:
                     del self._dependents[blocker]
         self._open_placeholders.discard(task_id)
         if new:
-            self.sightings[task_id] = new
+            self.readings[task_id] = new
             for blocker in new.task.blocked_by:
                 self._dependents.setdefault(blocker, set()).add(task_id)
             if is_open and new.task.is_placeholder:
@@ -174,14 +174,14 @@ class TableBuilder:
             if old := None if is_first else self.table.get(task_id):
                 edits[old.key] = group_edits[old.group][old.key] = None
                 plan_keys.pop(task_id, None)
-            sighting = self.sightings.get(task_id)
-            if sighting and not sighting.task.is_placeholder:
+            reading = self.readings.get(task_id)
+            if reading and not reading.task.is_placeholder:
                 if task_id in displaced:
-                    entry = self._entry(sighting, None, wall, witnessed=False)
+                    entry = self._entry(reading, None, wall, witnessed=False)
                 else:
-                    entry = self._entry(sighting, old, wall, witnessed)
+                    entry = self._entry(reading, old, wall, witnessed)
                 edits[entry.key] = group_edits[entry.group][entry.key] = entry
-                if sighting.position is not None:
+                if reading.position is not None:
                     plan_keys[task_id] = entry.key
         self.table = TaskTable(
             self.table.entries.edited(edits),
@@ -190,8 +190,10 @@ class TableBuilder:
             plan_keys,
         )
 
-    def _entry(self, sighting: Sighting, old: Entry | None, wall: float, witnessed: bool) -> Entry:
-        task = sighting.task
+    def _entry(
+        self, reading: TaskReading, old: Entry | None, wall: float, witnessed: bool
+    ) -> Entry:
+        task = reading.task
         blockers = self.open_blockers(task) if task.blocked_by else ()
         if task.is_completed:
             group = Group.FRESH if task.id in self._fresh_until else Group.DONE
@@ -201,13 +203,13 @@ class TableBuilder:
             group = Group.ASIDE
         else:
             group = Group.BLOCKED if blockers else Group.READY
-        key = sort_key(task.id) if sighting.position is None else f"{sighting.position:09}{task.id}"
-        written = min(sighting.written, wall)
+        key = sort_key(task.id) if reading.position is None else f"{reading.position:09}{task.id}"
+        written = min(reading.written, wall)
         if old and old.task.status == task.status:
             written = old.written if old.task is task else written
             return Entry(task, group, blockers, written, old.since, old.witnessed, old.took, key)
-        since, took = written if sighting.since is None else min(sighting.since, wall), None
+        since, took = written if reading.since is None else min(reading.since, wall), None
         if old and old.witnessed and old.group is Group.RUNNING and task.is_completed:
             took = max(since - old.since, 0.0)
-        witnessed = witnessed or sighting.since is not None
+        witnessed = witnessed or reading.since is not None
         return Entry(task, group, blockers, written, since, witnessed, took, key)

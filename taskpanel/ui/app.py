@@ -26,8 +26,7 @@ from taskpanel.layout.context import Ages
 from taskpanel.layout.glyphs import UNICODE, Glyphs
 from taskpanel.settings.keys import Action, Need
 from taskpanel.store.follower import Follower
-from taskpanel.store.snapshot import Phase
-from taskpanel.store.view import View
+from taskpanel.store.view import Phase, View
 from taskpanel.ui.list_page import GuestPage, ListPage, VisitPage
 from taskpanel.ui.page import Page, PanelScreen
 from taskpanel.ui.panel import Opening, Panel

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable
 
-from taskpanel.agents.model import Agent
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.model import Agent, AgentProgress
 from taskpanel.layout.board import board_rows, board_title, matches
 from taskpanel.layout.chrome import Hint, Notice, extent, foot
 from taskpanel.layout.line import Line, clipped, fitted, gap, indented, span, spread, wrapped

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.agents.model import Agent
 from taskpanel.layout.activity import activity_of, turn_activity
 from taskpanel.layout.agent_state import idle_words, state_lines
@@ -444,7 +444,7 @@ class VisitPage(ListPage):
     def __init__(self, panel: Panel, agent: Agent) -> None:
         super().__init__(panel)
         before = panel.view.choice
-        is_picked = before.reached is Reached.BROWSED and not panel.opening.on_board
+        is_picked = before.found_by is FoundBy.BROWSED and not panel.opening.on_board
         self._returns_to = before.ref if is_picked else None
         self._stale = None if any(each.id == agent.id for each in before.agents) else before
         if agent.state == "gone":

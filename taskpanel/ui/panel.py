@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from textual.app import App
 
-from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice
 from taskpanel.layout.context import Ages, RowContext
@@ -19,8 +19,7 @@ from taskpanel.operations.edits.edit import Edit
 from taskpanel.operations.edits.guards import why_read_only
 from taskpanel.settings.keys import Action, Bindings, Need, Scope, bound_actions
 from taskpanel.store.follower import Follower
-from taskpanel.store.snapshot import Departure, ListSnapshot, Phase
-from taskpanel.store.view import View
+from taskpanel.store.view import Departure, ListSnapshot, Phase, View
 from taskpanel.system.git import commit_subjects
 from taskpanel.tasks.source import ListRef
 from taskpanel.ui.catching_up import CatchingUp
@@ -251,7 +250,7 @@ def why_unmet(need: Need, panel: Panel) -> str | None:
             return "There are no tasks"
         case Need.HISTORY if panel.history is None:
             return "History is off"
-        case Need.EARLIER_LIST if not (view.previous or choice.reached is Reached.BROWSED):
+        case Need.EARLIER_LIST if not (view.previous or choice.found_by is FoundBy.BROWSED):
             return "There is no list before this one"
         case Need.FINISHED if snapshot.reset.phase is Phase.IDLE:
             return "This list is not about to be cleared"

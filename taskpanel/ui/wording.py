@@ -9,8 +9,7 @@ from taskpanel.layout.evidence import failure_mark
 from taskpanel.layout.line import Line, cells, clipped, gap, span
 from taskpanel.layout.styles import FAILED, FAINT, GOOD
 from taskpanel.settings.keys import Need
-from taskpanel.store.snapshot import Phase
-from taskpanel.store.view import View
+from taskpanel.store.view import Phase, View
 from taskpanel.text import counted, short_path
 from taskpanel.ui.panel import Panel, why_unmet
 

@@ -1,7 +1,6 @@
 from pathlib import Path
 
-from taskpanel.agents.lists.choice import Request
-from taskpanel.agents.lists.resolve import STAY_SECONDS, resolve
+from taskpanel.agents.lists.choice import STAY_SECONDS, Request, resolve
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.tasks.source import ListRef
 

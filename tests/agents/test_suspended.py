@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from taskpanel.agents.lists.census import Census
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.lists.machine import Machine
+from taskpanel.agents.model import AgentProgress
 from taskpanel.cli import main
 from taskpanel.layout.board import board_rows
 from taskpanel.layout.line import plain
@@ -24,15 +24,15 @@ def test_a_suspended_agent_neither_works_nor_waits_until_it_goes_on(
     with processes() as spawn:
         process = spawn()
         put_session(config, session_id("a"), home, process.pid, status=status)
-        census = Census(Settings(config_dir=config)).survey()
+        machine = Machine(Settings(config_dir=config)).scan()
 
         def agent_after(signal_number):
             process.send_signal(signal_number)
-            census.survey_those_of(wait_until(lambda: census.unsettled))
-            return census.agents[0]
+            machine.scan_those_of(wait_until(lambda: machine.unsettled))
+            return machine.agents[0]
 
         stopped = agent_after(signal.SIGSTOP)
-        assert (stopped.state, stopped.is_suspended, census.unsettled) == ("unknown", True, set())
+        assert (stopped.state, stopped.is_suspended, machine.unsettled) == ("unknown", True, set())
         ((row, *_),) = board_rows([AgentProgress(stopped)], 0, 60, 9, look())
         assert "suspended" in plain(row)
         assert main(["status", "--all"]) == 0

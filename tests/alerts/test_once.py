@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from taskpanel.agents.events import TurnEnded
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.model import AgentProgress
 from taskpanel.alerts import alerts, once
 from taskpanel.settings.loading import state_path
 from tests.alerts.views import Panel, agent, tasks, view

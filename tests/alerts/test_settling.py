@@ -2,9 +2,8 @@ import math
 
 import pytest
 
-from taskpanel.agents.lists.choice import Choice, Reached
-from taskpanel.store.snapshot import Departure, ListSnapshot
-from taskpanel.store.view import View
+from taskpanel.agents.lists.choice import Choice, FoundBy
+from taskpanel.store.view import Departure, ListSnapshot, View
 from tests.alerts.views import Panel, agent, tasks
 
 NEEDS, IDLE, DONE = "shop needs you", "shop is idle", "shop completed its list"
@@ -72,7 +71,7 @@ def test_an_api_error_is_named(panel):
 
 
 def test_what_was_so_at_start_is_no_news_however_late_it_is_found(panel):
-    panel.alerts.take(View(Choice(None, Reached.AGENT), ListSnapshot()), all_agents=False)
+    panel.alerts.take(View(Choice(None, FoundBy.AGENT), ListSnapshot()), all_agents=False)
     panel.all_agents = True
     panel.show(agent("waiting"), shop=tasks("completed"))
     panel.show(agent("waiting"), agent("waiting", "api", since=panel.clock.epoch - 9))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taskpanel.agents.lists.choice import Choice, Reached
+from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.alerts import terminal_title
 from taskpanel.alerts.sequences import notification
 from taskpanel.alerts.wording import message
@@ -47,7 +47,7 @@ def test_each_terminal_gets_one_form(environment, sequence):
 @given(st.text(st.sampled_from("a;#\x07\x1b\\\x9c\x18\n\u202e\ud83d修"), max_size=300))
 def test_users_text_stays_text(text):
     asking = agent("waiting", waiting_for=text)._replace(name=text)
-    shown = View(Choice(agent("idle", text).list, Reached.NAMED), tasks())
+    shown = View(Choice(agent("idle", text).list, FoundBy.NAMED), tasks())
     for line in (
         message(Change("agent.state", asking, asking.list.ref)),
         message(Change("list.completed", None, shown.choice.ref)),
@@ -74,7 +74,7 @@ def test_the_title_leads_with_the_state(states, of_list, of_board):
 
 
 def test_the_title_with_no_list():
-    assert terminal_title(View(Choice(None, Reached.AGENT), tasks()), False) == "taskpanel"
+    assert terminal_title(View(Choice(None, FoundBy.AGENT), tasks()), False) == "taskpanel"
 
 
 @pytest.mark.parametrize("passes", [True, False])

@@ -3,15 +3,13 @@
 import re
 from pathlib import Path
 
-from taskpanel.agents.lists.choice import Choice, Reached
-from taskpanel.agents.model import Agent, KnownList
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.lists.choice import Choice, FoundBy
+from taskpanel.agents.model import Agent, AgentProgress, KnownList
 from taskpanel.alerts import Alerts
 from taskpanel.settings.model import Settings
-from taskpanel.store.snapshot import ListSnapshot
-from taskpanel.store.view import View
+from taskpanel.store.view import ListSnapshot, View
 from taskpanel.tasks.reading import task_from
-from taskpanel.tasks.source import Changes, ListRef, Sighting
+from taskpanel.tasks.source import Changes, ListRef, TaskReading
 from taskpanel.tasks.table import TableBuilder
 from tests.support.ledgers import record
 from tests.support.waiting import FakeClock
@@ -23,7 +21,7 @@ def agent(state, name="shop", **fields):
 
 
 def tasks(*statuses, **fields):
-    seen = [Sighting(task_from(record(n, each)), 0.0, 0.0) for n, each in enumerate(statuses, 1)]
+    seen = [TaskReading(task_from(record(n, each)), 0.0, 0.0) for n, each in enumerate(statuses, 1)]
     table = TableBuilder().apply(Changes(seen), now=0.0, wall=0.0, witnessed=False)
     return ListSnapshot(table, loaded=True, **fields)
 
@@ -33,7 +31,7 @@ def view(*agents, **lists):
     shown = agent("idle").list
     own = tuple(each for each in agents if each.list == shown)
     return View(
-        Choice(shown, Reached.NAMED, own),
+        Choice(shown, FoundBy.NAMED, own),
         lists.get("shop", tasks()),
         agents=tuple(map(AgentProgress, agents)),
         lists={agent("idle", name).list.ref: each for name, each in lists.items()},

@@ -5,8 +5,7 @@ import zlib
 
 import pytest
 
-from taskpanel.agents.model import Agent, KnownList
-from taskpanel.agents.running.named import ledger_of
+from taskpanel.agents.model import Agent, KnownList, ledger_of
 from taskpanel.errors import Refused
 from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import (

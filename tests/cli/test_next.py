@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.operations.state.seen import Visits
 from taskpanel.settings.model import Settings
 from taskpanel.system.tmux import visibility
@@ -92,7 +92,7 @@ def test_a_pane_on_screen_is_seen_only_once_a_key_is_pressed(run, start, tmux, a
 
 def test_coming_to_a_pane_with_no_key_is_a_visit(start, tmux, config):
     start("api", -3600).rest("Done.")
-    agents, visits = Census(Settings(str(config))).survey().agents, Visits()
+    agents, visits = Machine(Settings(str(config))).scan().agents, Visits()
     assert visits.among(agents) == []
     tmux("select-window", "-t", "1")
     assert visits.among(agents) == list(agents)
@@ -117,5 +117,5 @@ def test_claude_codes_esc_before_the_reply_is_no_result(run, start, config):
     agent.rest("Done.")
     agent.prompt("More")
     agent._stand("idle")
-    (found,) = Census(Settings(str(config))).survey().agents
+    (found,) = Machine(Settings(str(config))).scan().agents
     assert (found.was_interrupted, unseen(run)) == (True, [])

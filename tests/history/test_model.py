@@ -14,7 +14,7 @@ from taskpanel.history.shapes import run_record
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.edits.editor import editor_outside_panel
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.source import ListRef, Sighting
+from taskpanel.tasks.source import ListRef, TaskReading
 from tests.support.agent_files import append
 from tests.support.archives import origin
 from tests.support.conversations import Conversation
@@ -48,8 +48,8 @@ class World:
             os.utime(append(decoy / ".lock", b""), (1, 1))
         monkeypatch.setattr("time.time", clock.wall)
         monkeypatch.setattr("taskpanel.operations.edits.recording._changed_at", self.time_of)
-        monkeypatch.setattr("taskpanel.ledger.reader.Sighting", self.sighting)
-        monkeypatch.setattr("taskpanel.ledger.writer.Sighting", self.sighting)
+        monkeypatch.setattr("taskpanel.ledger.reader.TaskReading", self.reading)
+        monkeypatch.setattr("taskpanel.ledger.writer.TaskReading", self.reading)
 
     def time_of(self, path):
         """A file's time is the moment at which we first meet that version of it."""
@@ -59,9 +59,9 @@ class World:
             self.times[str(path)] = version, self.clock.wall()
         return self.times[str(path)][1]
 
-    def sighting(self, task, *_):
+    def reading(self, task, *_):
         at = self.time_of(self.folder / f"{task.id}.json")
-        return Sighting(task, at, at)
+        return TaskReading(task, at, at)
 
     def wait(self, seconds):
         self.talk.at = self.clock.epoch = round(self.talk.at + seconds, 3)

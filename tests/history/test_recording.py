@@ -9,7 +9,7 @@ from taskpanel.agents.transcripts.plans import step
 from taskpanel.history.archive import History
 from taskpanel.history.model import Event, Origin
 from taskpanel.tasks.plain import STATUSES
-from taskpanel.tasks.source import Sighting
+from taskpanel.tasks.source import TaskReading
 from tests.support.observations import WORK, look, story, written
 
 DONE = [written(30, 1, "completed", owner="alice"), written(31, 2, "completed")]
@@ -219,7 +219,7 @@ PLAN = Origin("session", Path("a.jsonl"), restorable=False, key="tool:session")
 
 def planned(at, *steps, displaces=False):
     tasks = [step(*each)._replace(id=str(n)) for n, each in enumerate(steps, start=1)]
-    seen = [Sighting(task, at, at, displaces, since=at) for task in tasks]
+    seen = [TaskReading(task, at, at, displaces, since=at) for task in tasks]
     return look(at + 1, *seen, whole=True)
 
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from taskpanel.agents.lists.choice import Choice, Reached
+from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import UNICODE
@@ -8,7 +8,7 @@ from taskpanel.layout.line import plain
 from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.styles import OwnerColors
 from taskpanel.tasks.reading import task_from
-from taskpanel.tasks.source import Changes, ListRef, Sighting
+from taskpanel.tasks.source import Changes, ListRef, TaskReading
 from taskpanel.tasks.table import TableBuilder
 from tests.support.ledgers import record
 
@@ -24,14 +24,14 @@ def agent(members=(), kind="claude", **fields):
 
 
 def choice_of(*agents):
-    return Choice(agents[0].list, Reached.AGENT, agents)
+    return Choice(agents[0].list, FoundBy.AGENT, agents)
 
 
 def table_of(*found, later=()):
     """`found` were there at the first look. `later` were seen to happen, at time 0."""
     builder = TableBuilder()
     for records, witnessed in ((found, False), (later, True)):
-        seen = [Sighting(task_from(each), 0.0, 0.0) for each in records]
+        seen = [TaskReading(task_from(each), 0.0, 0.0) for each in records]
         builder.apply(Changes(seen), now=0.0, wall=0.0, witnessed=witnessed)
     return builder.table
 

@@ -1,7 +1,6 @@
 import pytest
 
-from taskpanel.agents.model import Member, Subagent
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.model import AgentProgress, Member, Subagent
 from taskpanel.layout.activity import activity_of
 from taskpanel.layout.agent_state import state_lines
 from taskpanel.layout.board import board_rows

@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from taskpanel.agents.model import Subagent
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.model import AgentProgress, Subagent
 from taskpanel.layout.activity import activity_of
 from taskpanel.layout.agent_state import state_lines
 from taskpanel.layout.board import board_rows

@@ -12,7 +12,7 @@ from taskpanel.layout.selection import Selection
 from taskpanel.layout.team import TeamRows, Workloads
 from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.source import Changes, TaskReading
 from taskpanel.tasks.table import TableBuilder
 from tests.layout.tables import look
 
@@ -29,7 +29,7 @@ TASKS = st.builds(
 
 def apply(builder, *steps):
     """A task is written, and an id deleted."""
-    seen = [Sighting(step, 0.0, 0.0) for step in steps if isinstance(step, PlainTask)]
+    seen = [TaskReading(step, 0.0, 0.0) for step in steps if isinstance(step, PlainTask)]
     gone = [step for step in steps if isinstance(step, str)]
     return builder.apply(Changes(seen, gone), now=0.0, wall=0.0, witnessed=False)
 

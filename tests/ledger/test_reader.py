@@ -20,7 +20,7 @@ def reader(folder):
 
 
 def seen(changes):
-    return sorted(sighting.task.id for sighting in changes.seen)
+    return sorted(reading.task.id for reading in changes.seen)
 
 
 def test_a_missing_folder_is_an_empty_list_and_is_not_created(reader, config):
@@ -64,7 +64,7 @@ def test_a_half_written_file_keeps_its_last_good_value(reader, folder):
     path.write_text('{"id": "1", "sub')
     changes = reader.read_all()
     assert (changes.seen, changes.gone) == ([], [])
-    assert reader.files["1.json"].sighting.task.to_dict() == record(1)
+    assert reader.files["1.json"].reading.task.to_dict() == record(1)
     assert not reader.has_good("1.json")
     put(folder, 1, "completed")
     assert seen(reader.read_all()) == ["1"]
@@ -143,7 +143,7 @@ def test_of_two_files_with_one_id_the_second_waits_for_the_first_to_go(reader, f
     reader.read_all()
     assert reader.problems == {"task_1.json": "has the same id as 1.json"}
     first.unlink()
-    assert [sighting.task.subject for sighting in reader.read_all().seen] == ["Twin"]
+    assert [reading.task.subject for reading in reader.read_all().seen] == ["Twin"]
 
 
 @pytest.mark.parametrize(

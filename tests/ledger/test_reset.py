@@ -20,11 +20,11 @@ def finished(folder):
     return on_disk(folder)
 
 
-def discard(_sightings):
+def discard(_readings):
     pass
 
 
-def never(_sightings):
+def never(_readings):
     pytest.fail("a list that is not to be reset was saved")
 
 
@@ -112,7 +112,7 @@ def test_locks_left_an_hour_ago_do_not_stop_it(folder, finished):
 
 
 def test_saving_holds_no_lock_and_its_failure_deletes_nothing(folder, finished):
-    def fail(_sightings):
+    def fail(_readings):
         assert litter(folder) == []
         raise TaskpanelError("history is full")
 

@@ -11,7 +11,7 @@ from tests.support.ledgers import on_disk, put, record
 from tests.support.locks import hold, litter
 
 
-def discard(_sightings):
+def discard(_readings):
     pass
 
 
@@ -173,7 +173,7 @@ def test_a_delete_saves_first_and_its_id_is_not_used_again(writer, folder):
 
 
 def test_a_delete_that_cannot_save_deletes_nothing(writer, folder):
-    def fail(_sightings):
+    def fail(_readings):
         raise TaskpanelError("history is full")
 
     put(folder, 1)
@@ -186,8 +186,8 @@ def test_a_task_that_changes_while_it_is_saved_is_saved_again(writer, folder):
     put(folder, 1)
     saved = []
 
-    def save(sightings):
-        saved.append(sightings[0].task.subject)
+    def save(readings):
+        saved.append(readings[0].task.subject)
         put(folder, 1, subject="Edited")
 
     assert writer.delete("1", save).subject == "Edited"

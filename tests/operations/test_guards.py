@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from taskpanel.agents.lists.choice import Choice, Reached
+from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import KnownList
 from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.history.archive import History
@@ -27,20 +27,20 @@ def seen(path):
     ("differences", "reason"),
     [
         ({"list": None}, "no list"),
-        ({"reached": Reached.GUESS}, "a guess"),
-        ({"reached": Reached.RECENT}, "a guess"),
-        ({"reached": Reached.PREFIX, "is_near_miss": True}, "a guess"),
-        ({"reached": Reached.RECENT, "is_elsewhere": True}, "another project's"),
+        ({"reached": FoundBy.GUESS}, "a guess"),
+        ({"reached": FoundBy.RECENT}, "a guess"),
+        ({"reached": FoundBy.PREFIX, "is_near_miss": True}, "a guess"),
+        ({"reached": FoundBy.RECENT, "is_elsewhere": True}, "another project's"),
     ],
 )
 def test_a_list_that_may_not_be_the_one_meant_is_not_edited(ref, differences, reason):
-    choice = Choice(KnownList(ref), Reached.NAMED)
+    choice = Choice(KnownList(ref), FoundBy.NAMED)
     assert why_read_only(choice, True, Settings()) is None
     assert reason in why_read_only(choice._replace(**differences), True, Settings())
 
 
 def test_a_plan_a_look_alike_and_a_read_only_panel_are_not_edited(ref):
-    choice = Choice(KnownList(ref), Reached.AGENT)
+    choice = Choice(KnownList(ref), FoundBy.AGENT)
     plan = choice._replace(list=KnownList(ref._replace(kind="codex")))
     for given in ((choice, True, READ_ONLY), (choice, False, Settings()), (plan, True, Settings())):
         assert why_read_only(*given) == "This list is read-only"

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.settings.model import Settings
 from taskpanel.system import processes
 from tests.real_agents import contract, model, recording
@@ -74,11 +74,11 @@ def _agents_at_work(release):
     deadline = time.monotonic() + _SECONDS_TO_SHOW
     while True:
         time.sleep(0.5)
-        found = Census(Settings()).survey().progress()
+        found = Machine(Settings()).scan().progress()
         if time.monotonic() > deadline or contract.is_at_last_step(release, found):
             # macOS reads the process table with psutil.
             with mock.patch.object(processes, "_HAS_PROC", False):
-                return found, Census(Settings()).survey().progress()
+                return found, Machine(Settings()).scan().progress()
 
 
 def main():

@@ -2,12 +2,11 @@
 
 import pytest
 
-from taskpanel.agents.lists.choice import Choice, Reached
+from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.alerts import Alerts
 from taskpanel.remotes.messages import agents_in
 from taskpanel.settings.model import Settings
-from taskpanel.store.snapshot import ListSnapshot
-from taskpanel.store.view import View
+from taskpanel.store.view import ListSnapshot, View
 from taskpanel.text import timestamp
 from tests.support.hosts import agent
 from tests.support.waiting import FakeClock
@@ -30,7 +29,7 @@ class Board:
 
     def _show(self, agents):
         progress = tuple(each.progress for each in agents)
-        view = View(Choice(None, Reached.BROWSED), ListSnapshot(loaded=True), agents=progress)
+        view = View(Choice(None, FoundBy.BROWSED), ListSnapshot(loaded=True), agents=progress)
         self._written.clear()
         for _ in range(4):
             self._alerts.take(view, all_agents=True)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.model import AgentProgress
 from taskpanel.errors import TaskpanelError
 from taskpanel.remotes.connection import LONGEST_LINE, Stop
 from taskpanel.remotes.link import Link

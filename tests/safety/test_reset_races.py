@@ -26,8 +26,8 @@ def race(folder, history, nodes, chance):
     orders = [("create", folder, "New"), ("reopen", folder, chance.choice(sorted(before)))]
     racers = chance.sample(list(zip(nodes, orders, strict=True)), chance.randint(1, 2))
 
-    def save_and_start_the_race(sightings):
-        save(sightings)
+    def save_and_start_the_race(readings):
+        save(readings)
         for node, order in racers:
             node.send("after", chance.uniform(0, 6), *order)
         time.sleep(chance.uniform(0, 0.002))

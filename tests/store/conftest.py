@@ -5,7 +5,7 @@ import pytest
 from taskpanel.history.archive import History
 from taskpanel.ledger import reader
 from taskpanel.store.feed import Timing
-from taskpanel.store.policy import ListPolicy, ResetPolicy
+from taskpanel.store.reset import ListPolicy, ResetPolicy
 from taskpanel.store.store import Store
 from taskpanel.tasks.source import ListRef
 from tests.support.subscribers import OneList

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from taskpanel.store.policy import ListPolicy, ResetPolicy
-from taskpanel.store.snapshot import Phase
+from taskpanel.store.reset import ListPolicy, ResetPolicy
+from taskpanel.store.view import Phase
 from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.engine_rig import Rig, reset_as_the_agent

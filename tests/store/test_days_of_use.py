@@ -12,7 +12,7 @@ import pytest
 
 from taskpanel.agents.lists.requests import request_for
 from taskpanel.settings.model import Settings
-from taskpanel.store import recorder
+from taskpanel.store import reset
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
 from taskpanel.store.store import Store
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts watches 
 TASKS = 20
 
 
-class Held(NamedTuple):
+class LoadedSession(NamedTuple):
     resident_kib: int
     blocks: int
     threads: int
@@ -39,7 +39,7 @@ def held():
     gc.collect()
     process = psutil.Process()
     memory = process.memory_info().rss >> 10, sys.getallocatedblocks()
-    return Held(*memory, threading.active_count(), process.num_fds(), inotify_watches())
+    return LoadedSession(*memory, threading.active_count(), process.num_fds(), inotify_watches())
 
 
 class Panel:
@@ -98,12 +98,12 @@ class Panel:
             return len(engines) == 1 and is_written and is_settled and engines[0]._feed._watch
 
         # One reading may catch a file that is open for an instant, so take the least of a few.
-        return Held(*map(min, *(wait_until(resting) and held() for _ in range(3))))
+        return LoadedSession(*map(min, *(wait_until(resting) and held() for _ in range(3))))
 
 
 @pytest.fixture
 def panel(config, folder, history, monkeypatch):
-    monkeypatch.setattr(recorder, "GATHER_SECONDS", 0.02)
+    monkeypatch.setattr(reset, "GATHER_SECONDS", 0.02)
     folder.mkdir(parents=True)
     panel = Panel(config, history)
     panel.follower.start()

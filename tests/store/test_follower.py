@@ -6,14 +6,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from taskpanel.agents.lists.census import Census
-from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.choice import FoundBy
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
 from taskpanel.settings.model import Settings
 from taskpanel.store import follower
 from taskpanel.store.feed import Timing
-from taskpanel.store.snapshot import Phase
 from taskpanel.store.store import Store
+from taskpanel.store.view import Phase
 from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import (
     append,
@@ -89,9 +89,9 @@ def test_clear_moves_the_panel_and_the_old_list_is_one_key_away(follow, config, 
         put_session(config, session, project)
         assert wait_for(panel, session, 0).previous.name == A
     panel.go_back()
-    assert wait_for(panel, A, 1).choice.reached is Reached.BROWSED
+    assert wait_for(panel, A, 1).choice.found_by is FoundBy.BROWSED
     panel.go_back()
-    assert wait_for(panel, C, 0).choice.reached is Reached.AGENT
+    assert wait_for(panel, C, 0).choice.found_by is FoundBy.AGENT
 
 
 def test_a_switch_never_shows_a_blank_or_one_lists_tasks_under_anothers_name(follow, config):
@@ -158,7 +158,7 @@ def test_looking_never_deletes(follow, config, project, folder, history, way):
     if way == "browsed":
         panel.browse(ListRef("work", folder))
     view = wait_for(panel, "work", 1)
-    assert (view.choice.reached, view.snapshot.reset.phase) == (Reached[way.upper()], Phase.IDLE)
+    assert (view.choice.found_by, view.snapshot.reset.phase) == (FoundBy[way.upper()], Phase.IDLE)
     put(folder, 2)
     wait_for(panel, "work", 2)
     put(folder, 2, "completed")
@@ -270,6 +270,6 @@ def test_stopping_ends_every_thread(follow, folder, history):
 
 def test_a_crash_reaches_the_view(follow, config, monkeypatch):
     panel = follow()
-    monkeypatch.setattr(Census, "candidates", lambda *_: 1 / 0)
+    monkeypatch.setattr(Machine, "candidates", lambda *_: 1 / 0)
     panel.browse(ListRef("other", config))
     assert isinstance(wait_until(lambda: panel.view.snapshot.crash), ZeroDivisionError)

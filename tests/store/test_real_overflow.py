@@ -15,7 +15,7 @@ from tests.support.waiting import wait_until
 SUBSCRIBER = """
 import sys
 from taskpanel import TaskList
-from taskpanel.api import subscriptions
+from taskpanel.store import subscriptions
 
 subscriptions.SUBSCRIPTIONS._store.timing = subscriptions.UNGATHERED._replace(poll=3600)
 tasks = TaskList(folder=sys.argv[1])

@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.operations.pane.agent_pane import AgentPane, PaneReader, Sight
 from taskpanel.operations.pane.answering import Answering, KeyPress
 from taskpanel.settings.model import Settings
@@ -88,7 +88,7 @@ class PaneAgent:
         self.tmux("set-option", "-w", "-t", self.pane, "synchronize-panes", state)
 
     def read(self):
-        agents = Census(Settings(str(self.config))).survey().agents
+        agents = Machine(Settings(str(self.config))).scan().agents
         return next(agent for agent in agents if agent.pid == self.pid)
 
 

@@ -78,7 +78,7 @@ class Rollout:
         return self.add("custom_tool_call_output", call_id=self.call_id, output=output)
 
 
-class Machine:
+class CodexProcesses:
     """A process table, with the files that the real processes were seen to hold."""
 
     def __init__(self, codex, monkeypatch):
@@ -105,11 +105,11 @@ class Machine:
 
     def agent(self, log):
         self.codex.clock.epoch = log.now
-        (agent,) = self.codex.survey([str(log.path)]).agents
+        (agent,) = self.codex.scan([str(log.path)]).agents
         return agent
 
     def seats(self):
-        return {agent.session: agent.pid for agent in self.codex.survey().agents}
+        return {agent.session: agent.pid for agent in self.codex.scan().agents}
 
 
 def told(agent):

@@ -32,16 +32,16 @@ def damage(data, records):
 
 def read_everything(provider):
     """Every call of a provider. Gives the states, tasks and entries that came back."""
-    survey = provider.survey()
+    scan = provider.scan()
     lists = [*provider.lists(), *provider.lists_by_id(""), *provider.lists_of_project("project")]
-    sources = [provider.open(each.ref) for each in [*lists, *(a.list for a in survey.agents)]]
+    sources = [provider.open(each.ref) for each in [*lists, *(a.list for a in scan.agents)]]
     tasks = [each.task for source in sources for each in source.read(source.names()).seen]
     list(provider.findings())
     passages = []
     for each in provider.transcripts():
         with suppress(Unreadable):
             passages += provider.events(each, None)
-    return [a.state for a in survey.agents], tasks, [e for p in passages for e in p.events]
+    return [a.state for a in scan.agents], tasks, [e for p in passages for e in p.events]
 
 
 def assert_sound(provider):

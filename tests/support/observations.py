@@ -4,14 +4,14 @@ from pathlib import Path
 
 from taskpanel.history.model import Observation, Origin
 from taskpanel.tasks.reading import task_from
-from taskpanel.tasks.source import Sighting
+from taskpanel.tasks.source import TaskReading
 from tests.support.ledgers import record
 
 WORK = Origin("work", Path("lists", "work"), key="lists/work")
 
 
 def written(at, task_id, status="pending", **fields):
-    return Sighting(task_from(record(task_id, status, **fields)), at, at)
+    return TaskReading(task_from(record(task_id, status, **fields)), at, at)
 
 
 def look(at, *seen, gone=(), whole=False):

@@ -7,7 +7,7 @@ from taskpanel.demo import DESCRIPTION, LIST, PLAN, stage_others, stage_team
 from taskpanel.history.archive import History
 from taskpanel.history.model import Observation, Origin
 from taskpanel.tasks.reading import task_from
-from taskpanel.tasks.source import Sighting
+from taskpanel.tasks.source import TaskReading
 from taskpanel.text import timestamp
 from taskpanel.vendors.claude.stand_in import StandIn
 from tests.support.agent_files import append, line, session_id, transcript_path
@@ -128,7 +128,7 @@ def _remember(config, name, start, steps):
     for minutes, task_id, subject, status, owner in sorted(steps):
         at = start + 60 * minutes
         task = task_from(record(task_id, status, subject=subject, owner=owner))
-        last[task_id] = Sighting(task, at, at)
+        last[task_id] = TaskReading(task, at, at)
         looks.append(Observation(at, at, [last[task_id]], witnessed=True))
     looks.append(Observation(at + 5, at + 5, gone=list(last.values()), witnessed=True))
     history.record(Origin(name, config / "tasks" / name), looks)

@@ -2,8 +2,8 @@
 
 from taskpanel.agents.model import KnownList
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.store.snapshot import ListSnapshot
-from taskpanel.store.store import Wanted
+from taskpanel.store.store import WatchedList
+from taskpanel.store.view import ListSnapshot
 from tests.support.todos import todos_in
 
 
@@ -21,7 +21,7 @@ class OneList:
 
     def wanted(self):
         source = LedgerReader if self.ref.is_writable else todos_in
-        return [Wanted(KnownList(self.ref), lambda: source(self.ref.path), lambda *_: {})]
+        return [WatchedList(KnownList(self.ref), lambda: source(self.ref.path), lambda *_: {})]
 
     def receive(self, lists):
         self.snapshot = lists[self.ref]

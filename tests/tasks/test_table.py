@@ -2,13 +2,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from taskpanel.tasks.reading import task_from
-from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.source import Changes, TaskReading
 from taskpanel.tasks.table import FRESH_SECONDS, Group, TableBuilder
 from tests.support.ledgers import record
 
 
 def apply(builder, *records, gone=(), at=0.0, witnessed=True, displaces=False):
-    seen = [Sighting(task_from(each), at, at, displaces) for each in records]
+    seen = [TaskReading(task_from(each), at, at, displaces) for each in records]
     return builder.apply(Changes(seen, list(gone)), now=at, wall=at, witnessed=witnessed)
 
 

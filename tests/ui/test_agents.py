@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from taskpanel.store.snapshot import Departure, Phase
+from taskpanel.store.view import Departure, Phase
 from taskpanel.ui.app import ViewChanged
 from taskpanel.ui.panel import Opening
 from tests.support.agent_files import put_team, session_id

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from taskpanel.operations.edits.editor import ListEditor
-from taskpanel.store.snapshot import Phase
+from taskpanel.store.view import Phase
 from tests.support.agent_files import session_id
 from tests.support.ledgers import on_disk, put, record
 from tests.support.panel import open_panel

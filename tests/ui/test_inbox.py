@@ -6,7 +6,7 @@ import pytest
 
 from taskpanel.operations.state.seen import FIRST_RUN_SECONDS
 from taskpanel.settings.loading import state_path
-from taskpanel.store.snapshot import Phase
+from taskpanel.store.view import Phase
 from tests.support.agent_files import processes, put_session, session_id
 from tests.support.ledgers import on_disk, put
 from tests.support.panel import ON_BOARD, open_panel

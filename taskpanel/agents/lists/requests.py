@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from taskpanel.agents.lists.choice import Reached, Request
+from taskpanel.agents.lists.choice import FoundBy, Request
 from taskpanel.errors import NotFound, Refused, explained
 from taskpanel.ledger.finding import (
     LIST_VARIABLE,
@@ -60,8 +60,8 @@ def request_for(
     # An agent that works in this subfolder may also have been started at the top.
     list_id = list_in_settings(config, cwd) or in_environment
     if list_id := list_id or list_in_settings(config, checkout.top):
-        reached = Reached.NAMED if list_id == in_environment else Reached.AGENT
-        return request._replace(ref=ledger_ref(config, list_id), reached=reached)
+        found_by = FoundBy.NAMED if list_id == in_environment else FoundBy.AGENT
+        return request._replace(ref=ledger_ref(config, list_id), found_by=found_by)
     return request
 
 
@@ -76,18 +76,18 @@ def list_to_write(settings: Settings, request: Request) -> ListRef:
     if request.name is None or os.path.isdir(request.ref.path):
         return request.ref
     # Most commands never get here, and some of them read no agent at all.
-    from taskpanel.agents.lists.census import Census
+    from taskpanel.agents.lists.machine import Machine
     from taskpanel.ledger.once import read_once
 
-    census = Census(settings).survey()
-    choice = census.choose(request)
+    machine = Machine(settings).scan()
+    choice = machine.choose(request)
     ref = choice.ref or request.ref
-    meant = (ref.name,) if choice.reached is Reached.PREFIX else choice.rivals
+    meant = (ref.name,) if choice.found_by is FoundBy.PREFIX else choice.rivals
     # Nobody means to start a new list called 3fa9, but `auth` may well join `auth-v1`.
     if any(map(is_generated, meant)):
         raise Refused(f"a write needs the list's whole id, such as {meant[0]}")
-    if choice.reached is not Reached.NAMED:
+    if choice.found_by is not FoundBy.NAMED:
         return request.ref
-    if ref.is_plan and read_once(census.open(ref))[0].entries:
+    if ref.is_plan and read_once(machine.open(ref))[0].entries:
         raise Refused(f"{ref.name} is an agent's own plan, which taskpanel only reads")
     return ref if ref.is_writable else request.ref

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import KnownList
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.source import ListRef, Sighting, Source
+from taskpanel.tasks.source import ListRef, Source, TaskReading
 
 
 class ListSummary(NamedTuple):
@@ -22,24 +22,24 @@ class Summaries:
     """Keeps the summaries, and rereads only the lists that changed. It is not thread-safe."""
 
     def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
-        self._census = Census(settings, clock)
-        self._open: dict[ListRef, tuple[Source, dict[str, Sighting]]] = {}
+        self._machine = Machine(settings, clock)
+        self._open: dict[ListRef, tuple[Source, dict[str, TaskReading]]] = {}
 
     def read(self) -> list[ListSummary]:
         """Summarises each list that has tasks: running agents' first, then the newest first."""
-        census = self._census.survey()
-        live = {agent.list.ref for agent in census.agents}
+        machine = self._machine.scan()
+        live = {agent.list.ref for agent in machine.agents}
         before, self._open = self._open, {}
         found = []
-        for known in census.known_lists():
+        for known in machine.known_lists():
             ref = known.ref
-            source, sightings = before.get(ref) or (census.open(ref, GLANCE_BYTES), {})
-            self._open[ref] = source, sightings
+            source, readings = before.get(ref) or (machine.open(ref, GLANCE_BYTES), {})
+            self._open[ref] = source, readings
             changes = source.read(source.names())
             for task_id in changes.gone:
-                sightings.pop(task_id, None)
-            sightings.update((each.task.id, each) for each in changes.seen)
-            if shown := [each for each in sightings.values() if not each.task.is_placeholder]:
+                readings.pop(task_id, None)
+            readings.update((each.task.id, each) for each in changes.seen)
+            if shown := [each for each in readings.values() if not each.task.is_placeholder]:
                 done = sum(each.task.is_completed for each in shown)
                 total = sum(not each.task.other_status for each in shown)
                 updated = max(each.written for each in shown)

@@ -11,7 +11,7 @@ from taskpanel.agents.events import Batch, Cursor, Transcript
 from taskpanel.agents.model import KnownList
 from taskpanel.agents.running.finder import RunningAgents
 from taskpanel.agents.transcripts.plans import TranscriptPlan
-from taskpanel.agents.transcripts.provider import Finding, Provider, Survey
+from taskpanel.agents.transcripts.provider import Finding, Provider, ScanResult
 from taskpanel.agents.transcripts.reading import Span
 from taskpanel.agents.transcripts.session import known_list
 from taskpanel.agents.transcripts.vendor import Vendor
@@ -34,10 +34,10 @@ class VendorProvider(Provider):
         self._running = RunningAgents(vendor)
         self._notices: tuple[str, ...] = ()
 
-    def survey(self, changed: Collection[str] | None = None) -> Survey:
-        survey = self._running.survey(changed)
-        self._notices = survey.notices
-        return survey
+    def scan(self, changed: Collection[str] | None = None) -> ScanResult:
+        scan = self._running.scan(changed)
+        self._notices = scan.notices
+        return scan
 
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
         # The source may be read on another thread, so it gets a vendor of its own.
@@ -80,7 +80,7 @@ class VendorProvider(Provider):
             except FileNotFoundError:
                 continue
             except Unreadable as error:
-                # The survey has already told of a live transcript that cannot be read.
+                # The scan has already told of a live transcript that cannot be read.
                 if not self._notices:
                     fact = registry.unreadable_notice(kind, str(error))
                     yield Finding("format", fact, "A newer taskpanel may know it.", True)

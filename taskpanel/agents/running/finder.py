@@ -10,7 +10,7 @@ from taskpanel.agents import registry
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.model import Agent, Subagent
 from taskpanel.agents.running.pairing import START_SLACK, Candidate, Pairing, TerminalPairing
-from taskpanel.agents.transcripts.provider import Survey
+from taskpanel.agents.transcripts.provider import ScanResult
 from taskpanel.agents.transcripts.session import Session, build_agent
 from taskpanel.agents.transcripts.turn import Status, status_of
 from taskpanel.agents.transcripts.vendor import AgentProcess, Vendor
@@ -56,13 +56,13 @@ class RunningAgents:
         self._next_look = float("-inf")
         self._sessions: dict[str, Session] = {}
         self._followed: dict[str, Session] = {}
-        """The sessions that the survey under way has read."""
+        """The sessions that the scan under way has read."""
         self._pairings: dict[Path, Pairing] = defaultdict(Pairing)
         self._terminals = TerminalPairing()
         self._unsettled: list[int] = []
-        self._last = Survey()
+        self._last = ScanResult()
 
-    def survey(self, changed: Collection[str] | None) -> Survey:
+    def scan(self, changed: Collection[str] | None) -> ScanResult:
         """Finds the running agents.
 
         `changed` has the paths with file events since the last call, or is None to check all.
@@ -89,7 +89,7 @@ class RunningAgents:
         files = {each.transcript.path for each in self._sessions.values()}
         files.update(vendor.databases() if self._processes else ())
         folders = {path.parent for path in files}.union(vendor.folders(self._processes))
-        self._last = Survey(
+        self._last = ScanResult(
             tuple({agent.id: agent for agent in agents}.values()),
             tuple(sorted(folders)),
             notices=tuple(said),

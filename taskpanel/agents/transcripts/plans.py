@@ -12,7 +12,7 @@ from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.errors import Unreadable
 from taskpanel.tasks.plain import OTHER_STATUS, STATUSES, PlainTask
 from taskpanel.tasks.reading import status_named
-from taskpanel.tasks.source import Changes, ListRef, Sighting
+from taskpanel.tasks.source import Changes, ListRef, TaskReading
 from taskpanel.text import clean
 
 MAX_STEPS = 10_000
@@ -114,7 +114,7 @@ class PlanSource(ABC):
         self.problems: dict[str, str] = {}
         self.outdated: str | None = None
         self._steps = PlanSteps()
-        self._sightings: dict[str, Sighting] = {}
+        self._readings: dict[str, TaskReading] = {}
 
     @property
     def tasks(self) -> list[PlainTask]:
@@ -147,13 +147,13 @@ class PlanSource(ABC):
         except Unreadable as error:
             self.problems[self.path.name] = str(error)
             plans = []
-        before, displaced = self._sightings, False
+        before, displaced = self._readings, False
         for plan in plans:
             if len(plan.steps) > MAX_STEPS:
                 self.problems[self.path.name] = f"a plan has more than {MAX_STEPS:,} steps"
             else:
                 displaced |= self._take(plan)
-        after = self._sightings
+        after = self._readings
         seen = [
             each._replace(displaces=displaced and key in before)
             for key, each in after.items()
@@ -163,16 +163,16 @@ class PlanSource(ABC):
 
     def _take(self, plan: Plan) -> bool:
         is_new_run = self._steps.replace(plan.steps)
-        before, self._sightings = {} if is_new_run else self._sightings, {}
+        before, self._readings = {} if is_new_run else self._readings, {}
         for position, task in enumerate(self._steps.tasks):
             old = before.get(task.id)
             if old and old.task == task:
-                sighting = old if old.position == position else old._replace(position=position)
+                reading = old if old.position == position else old._replace(position=position)
             else:
                 since = old.since if old and old.task.status == task.status else plan.at
                 since = since if plan.is_timed else None
-                sighting = Sighting(task, plan.at, plan.at, position=position, since=since)
-            self._sightings[task.id] = sighting
+                reading = TaskReading(task, plan.at, plan.at, position=position, since=since)
+            self._readings[task.id] = reading
         return is_new_run
 
 

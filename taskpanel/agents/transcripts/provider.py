@@ -42,7 +42,7 @@ class Tool(NamedTuple):
     """The name of the module with its own `PROVIDER`, or empty if it uses the shared one."""
 
 
-class Survey(NamedTuple):
+class ScanResult(NamedTuple):
     agents: tuple[Agent, ...] = ()
     """The agents that are running."""
     folders: tuple[Path, ...] = ()
@@ -76,18 +76,18 @@ class Provider(ABC):
         self.home, self.clock = home, clock
 
     @abstractmethod
-    def survey(self, changed: Collection[str] | None = None) -> Survey:
+    def scan(self, changed: Collection[str] | None = None) -> ScanResult:
         """Finds the running agents. `changed` has the paths with events, or is None to check all.
 
         The cost must not grow with the number of old sessions.
         """
 
-    def skim(self) -> Survey:
-        """Makes a first survey that may leave transcripts unread, and so the states incomplete.
+    def skim(self) -> ScanResult:
+        """Makes a first scan that may leave transcripts unread, and so the states incomplete.
 
-        An agent is completed by a later survey that names its transcript as changed.
+        An agent is completed by a later scan that names its transcript as changed.
         """
-        return self.survey()
+        return self.scan()
 
     @abstractmethod
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
@@ -122,7 +122,7 @@ class Provider(ABC):
         return None
 
     def findings(self) -> Iterable[Finding]:
-        """Returns further lines for `doctor`, besides the survey's agents and notices."""
+        """Returns further lines for `doctor`, besides the scan's agents and notices."""
         return ()
 
     def transcripts(self) -> Iterable["Transcript"]:

@@ -21,7 +21,7 @@ from taskpanel.tasks.source import ListRef, Source
 PLAN_EVENTS = (PlanSet, PlanUnreadable, TaskChanged)
 
 
-class Held(NamedTuple):
+class LoadedSession(NamedTuple):
     """A session that a process is proven to have loaded. Its file need not exist yet."""
 
     transcript: Transcript
@@ -33,7 +33,7 @@ class AgentProcess(NamedTuple):
 
     process: Process
     is_interactive: bool = True
-    held: tuple[Held, ...] = ()
+    held: tuple[LoadedSession, ...] = ()
     """The sessions that it has loaded, subagents' too. If empty, one is matched by folder."""
     is_server: bool = False
     """Whether each session that it holds is an agent, as in an editor's server."""

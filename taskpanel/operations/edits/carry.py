@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.errors import Refused, explained
 from taskpanel.ledger.edges import Edge, edges_in
 from taskpanel.ledger.numbering import high_water_mark, highest_number
@@ -87,7 +87,7 @@ def _keep(receipt: Path, copies: dict[str, str]) -> None:
 
 def _survey(source: ListRef, target: ListRef, settings: Settings) -> _Survey:
     is_ledger = source.is_writable
-    opened = LedgerReader(source.path) if is_ledger else Census(settings).survey().open(source)
+    opened = LedgerReader(source.path) if is_ledger else Machine(settings).scan().open(source)
     table, problems = read_once(opened)
     if problems:
         raise Refused(f"cannot read {problems[0].file} of {source.name}: {problems[0].reason}")

@@ -18,7 +18,7 @@ from taskpanel.operations.edits.origins import origin_of
 from taskpanel.operations.edits.recording import forget_deleted, record_edit
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import ListRef, Sighting
+from taskpanel.tasks.source import ListRef, TaskReading
 
 if TYPE_CHECKING:
     from taskpanel.history.archive import History
@@ -159,10 +159,10 @@ class ListEditor:
         history, began = self._history, time.time()
         origin = origin_of(self._known, restorable=True)
 
-        def save(sightings: list[Sighting]) -> None:
-            guard(sightings[0].task)
+        def save(readings: list[TaskReading]) -> None:
+            guard(readings[0].task)
             if history:
-                history.save(origin, sightings, began)
+                history.save(origin, readings, began)
 
         return writer.delete(task_id, save)
 

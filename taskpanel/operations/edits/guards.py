@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from taskpanel.agents.lists.choice import Choice, Reached
+from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.errors import Refused
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
@@ -39,7 +39,7 @@ def why_read_only(
         return READ_ONLY
     if choice.is_elsewhere:
         return f"This list is another project's: {advice}"
-    if choice.reached in (Reached.GUESS, Reached.RECENT) or choice.is_near_miss:
+    if choice.found_by in (FoundBy.GUESS, FoundBy.RECENT) or choice.is_near_miss:
         return f"This list is a guess: {advice}"
     return None
 

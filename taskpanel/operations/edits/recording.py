@@ -9,7 +9,7 @@ from taskpanel.history.model import HistoryError, Observation, Origin
 from taskpanel.ledger.names import may_hold_task
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.edits.edit import Edit
-from taskpanel.tasks.source import Sighting
+from taskpanel.tasks.source import TaskReading
 
 if TYPE_CHECKING:
     from taskpanel.history.archive import History
@@ -65,7 +65,7 @@ def _look(edit: Edit, listed_at: float, is_undo: bool) -> Observation:
         began,
         time.time(),
         [e._replace(since=e.written) if e.task.id in moved else e for e in seen],
-        [Sighting(before[key], began, began) for key in before.keys() - after.keys()],
+        [TaskReading(before[key], began, began) for key in before.keys() - after.keys()],
         on_disk=on_disk,
         edited={task_id: before.get(task_id) for task_id in ours},
         is_undo=is_undo,

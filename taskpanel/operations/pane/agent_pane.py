@@ -11,7 +11,7 @@ from rich.ansi import AnsiDecoder
 from rich.style import Style
 from rich.text import Text
 
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import Agent
 from taskpanel.clock import Clock
 from taskpanel.errors import Refused
@@ -110,7 +110,7 @@ class AgentPane(PaneReader):
         super().__init__(agent)
         self.clock = clock
         self._settings = settings
-        self._census = Census(settings, clock)
+        self._machine = Machine(settings, clock)
 
     def read_agent(self) -> Agent | None:
         """Reads the agent's files now, as the panel's view can be half a second old.
@@ -119,9 +119,9 @@ class AgentPane(PaneReader):
         """
         tmux.forget_titles()
         if known := self._find():
-            self._census.survey_those_of([known.pid or 0])
+            self._machine.scan_those_of([known.pid or 0])
         else:
-            self._census.survey()
+            self._machine.scan()
         return self._find()
 
     def look(self) -> tuple[tmux_keys.Capture, Agent | None]:
@@ -149,5 +149,5 @@ class AgentPane(PaneReader):
     def _find(self) -> Agent | None:
         wanted = self._agent.id, self._agent.pid, self._agent.process_start
         return next(
-            (a for a in self._census.agents if (a.id, a.pid, a.process_start) == wanted), None
+            (a for a in self._machine.agents if (a.id, a.pid, a.process_start) == wanted), None
         )

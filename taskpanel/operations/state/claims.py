@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Transcript
-from taskpanel.agents.model import Agent
-from taskpanel.agents.running.progress import AgentProgress
+from taskpanel.agents.model import Agent, AgentProgress
 from taskpanel.operations.state.files import name_for
 from taskpanel.settings.loading import state_path
 from taskpanel.settings.model import Settings
@@ -69,11 +68,11 @@ def note_claim(ref: ListRef, task: PlainTask, settings: Settings) -> None:
 
     The task stays assigned even if the record cannot be written.
     """
-    from taskpanel.agents.lists.census import Census
+    from taskpanel.agents.lists.machine import Machine
 
     at, folder = time.time(), state_path("claims")
     path = folder / name_for(f"{ref.path}/{task.id}")
-    agent = _caller(Census(settings).survey().agents)
+    agent = _caller(Machine(settings).scan().agents)
     with suppress(OSError):
         if not (agent and agent.home and agent.transcript):
             path.unlink()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Transcript, TranscriptInfo
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import Agent
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.agents.transcripts.session import Session, build_agent
@@ -89,18 +89,18 @@ class GoneAgents:
         """Whether an agent stopped being listed in the last 10 seconds, but its process lives."""
         return any(self._clock.now() - at < 10 for at in self._missing_since.values())
 
-    def find(self, census: Census) -> list[Agent]:
+    def find(self, machine: Machine) -> list[Agent]:
         """Records the running agents, and returns the dead ones that the user has not yet seen."""
-        running = {_name_of(agent): agent for agent in census.agents}
+        running = {_name_of(agent): agent for agent in machine.agents}
         for name, agent in running.items():
             self._note(name, agent)
         names = {name for name in entries(self._folder) if "." not in name} - running.keys()
         self._gone = {name: each for name, each in self._gone.items() if name in names}
         self._missing_since = {n: at for n, at in self._missing_since.items() if n in names}
         for name in names - self._gone.keys():
-            self._examine(name, census)
+            self._examine(name, machine)
         self._noted = {n: each for n, each in self._noted.items() if n in names or n in running}
-        resumed = {(agent.kind, agent.session) for agent in census.agents}
+        resumed = {(agent.kind, agent.session) for agent in machine.agents}
         for name, agent in list(self._gone.items()):
             is_old = (agent.since or 0.0) < self._clock.wall() - KEEP_SECONDS
             if is_old or (agent.kind, agent.session) in resumed:
@@ -126,7 +126,7 @@ class GoneAgents:
         with suppress(OSError):
             (self._folder / name).unlink()
 
-    def _examine(self, name: str, census: Census) -> None:
+    def _examine(self, name: str, machine: Machine) -> None:
         # Most panels find no note of a missing agent, and start sooner without this.
         import msgspec
 
@@ -136,7 +136,7 @@ class GoneAgents:
         except (msgspec.ValidationError, UnicodeError):
             self._forget(name)
             return
-        if (note.kind, Path(note.home)) not in census.homes:
+        if (note.kind, Path(note.home)) not in machine.homes:
             # It is for a panel with other settings.
             if modified_at(self._folder / name) < self._clock.wall() - KEEP_SECONDS:
                 self._forget(name)
@@ -144,12 +144,12 @@ class GoneAgents:
             self._missing_since.setdefault(name, self._clock.now())
         else:
             self._missing_since.pop(name, None)
-            self._judge(name, note, census)
+            self._judge(name, note, machine)
 
-    def _judge(self, name: str, note: _Note, census: Census) -> None:
+    def _judge(self, name: str, note: _Note, machine: Machine) -> None:
         """Adds an ended agent to the dead ones if it left work unfinished, or deletes its note.
 
-        It reads the transcript again, because an agent can finish and exit between two surveys.
+        It reads the transcript again, because an agent can finish and exit between two scans.
         """
         last, _ = self._noted.get(name, (None, None))
         vendor = registry.make_vendor(note.kind, Path(note.home), self._clock)
@@ -158,7 +158,7 @@ class GoneAgents:
         session = Session(vendor, transcript or Transcript(key, path, "", 0, 0.0, note.session))
         session.read()
         if note.gone_at is None:
-            if not (_was_in_turn(session.turn, note, last) or _left_tasks(note, census)):
+            if not (_was_in_turn(session.turn, note, last) or _left_tasks(note, machine)):
                 self._forget(name)
                 return
             at = self._clock.wall() if last else session.turn.last_at or note.started
@@ -199,13 +199,13 @@ def _was_in_turn(turn: Turn, note: _Note, last: Agent | None) -> bool:
     return turn.last_call is not None and turn.last_call.at >= note.started
 
 
-def _left_tasks(note: _Note, census: Census) -> bool:
+def _left_tasks(note: _Note, machine: Machine) -> bool:
     ref = note.ref
     # A Markdown plan outlives its sessions, and a shared list is still another agent's.
-    if not note.has_used_list or ref.is_file or any(a.list.ref == ref for a in census.agents):
+    if not note.has_used_list or ref.is_file or any(a.list.ref == ref for a in machine.agents):
         return False
     try:
-        table, _ = read_once(census.open(ref, GLANCE_BYTES))
+        table, _ = read_once(machine.open(ref, GLANCE_BYTES))
     except TaskpanelError:
         return False
     return table.done < table.total

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from taskpanel.agents.model import Agent
-from taskpanel.agents.running.progress import AgentProgress, urgency
+from taskpanel.agents.model import Agent, AgentProgress, urgency
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.loading import state_path

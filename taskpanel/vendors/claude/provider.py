@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from taskpanel.agents.events import Batch, Cursor, Transcript
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.transcripts.plans import Plan, PlanSource, TranscriptPlan
-from taskpanel.agents.transcripts.provider import Finding, Provider, Survey
+from taskpanel.agents.transcripts.provider import Finding, Provider, ScanResult
 from taskpanel.agents.transcripts.reading import Span
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.finding import USUAL_HOME, config_folder, list_names
@@ -43,13 +43,13 @@ class ClaudeProvider(Provider):
         self._finder = ListFinder(self.home)
         self._look: Catalog | None = None
 
-    def survey(self, changed: Collection[str] | None = None) -> Survey:
-        return self._survey(changed, skims=False)
+    def scan(self, changed: Collection[str] | None = None) -> ScanResult:
+        return self._scan(changed, skims=False)
 
-    def skim(self) -> Survey:
-        return self._survey(None, skims=True)
+    def skim(self) -> ScanResult:
+        return self._scan(None, skims=True)
 
-    def _survey(self, changed: Collection[str] | None, skims: bool) -> Survey:
+    def _scan(self, changed: Collection[str] | None, skims: bool) -> ScanResult:
         self._look = None
         sessions, teams, tasks = self._folders
         paths = changed or ()
@@ -89,7 +89,7 @@ class ClaudeProvider(Provider):
         folders = [sessions, teams, tasks, *(teams / team.folder for team in self._teams)]
         folders += [folder for running in self._agents for folder in running.folders]
         notices = sorted({notice for running in self._agents if (notice := running.notice)})
-        return Survey(tuple(self._agents.values()), tuple(folders), (sessions,), tuple(notices))
+        return ScanResult(tuple(self._agents.values()), tuple(folders), (sessions,), tuple(notices))
 
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
         if ref.path.suffix != ".jsonl":
@@ -146,7 +146,7 @@ class ClaudeProvider(Provider):
             yield from self._finder.with_lists(batches, transcript.path, cursor or {})
 
     def _catalog(self) -> "Catalog":
-        """Returns the catalog of this home's lists, which is cached until the next survey."""
+        """Returns the catalog of this home's lists, which is cached until the next scan."""
         if self._look is None:
             from taskpanel.vendors.claude.catalog import Catalog
 

@@ -16,7 +16,7 @@ from taskpanel.agents.transcripts.turn import Status, Turn
 from taskpanel.agents.transcripts.vendor import (
     PLAN_EVENTS,
     AgentProcess,
-    Held,
+    LoadedSession,
     Vendor,
     file_transcript,
 )
@@ -140,7 +140,7 @@ class Codex(Vendor):
             if files:
                 yield _agent_process(process, self._held(process, files, sessions))
 
-    def _held(self, process: Process, files: list[str], sessions: str) -> tuple[Held, ...]:
+    def _held(self, process: Process, files: list[str], sessions: str) -> tuple[LoadedSession, ...]:
         loaded, paths = {}, {}
         for path in sorted(files, key=os.path.basename):
             if lock := _LOCK.fullmatch(os.path.basename(path)):
@@ -153,7 +153,7 @@ class Codex(Vendor):
             rollout = paths.get(thread) or rollouts.expected_path(self.home, thread)
             unwritten = Transcript(f"{KIND}:{thread}", rollout, "", 0, 0.0, thread)
             transcript = _transcript_at(rollout) or unwritten
-            held.append(Held(transcript, loaded.get(thread, process.started)))
+            held.append(LoadedSession(transcript, loaded.get(thread, process.started)))
         return tuple(held)
 
     def folders(self, processes: Collection[AgentProcess]) -> Iterable[Path]:
@@ -266,7 +266,7 @@ def _rollouts_named(uuid: str, folders: Iterable[Path]) -> list[Path]:
     ]
 
 
-def _agent_process(process: Process, held: tuple[Held, ...]) -> AgentProcess:
+def _agent_process(process: Process, held: tuple[LoadedSession, ...]) -> AgentProcess:
     words = {word for before, word in pairwise(process.command) if before not in _BEFORE_NAME}
     is_server, is_unattended = bool(words & _SERVERS), bool(words & _UNATTENDED)
     return AgentProcess(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
-from taskpanel.agents.transcripts.vendor import AgentProcess, Held, Vendor, file_transcript
+from taskpanel.agents.transcripts.vendor import AgentProcess, LoadedSession, Vendor, file_transcript
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, modified_at
@@ -106,10 +106,10 @@ class Copilot(Vendor):
         path = self._sessions / session / _EVENTS
         return file_transcript(f"{self.kind}:{session}", path, session)
 
-    def _held(self, session: str, loaded: float) -> Held:
+    def _held(self, session: str, loaded: float) -> LoadedSession:
         path = self._sessions / session / _EVENTS
         unwritten = Transcript(f"{self.kind}:{session}", path, "", 0, loaded, session)
-        return Held(self._transcript(session) or unwritten, loaded)
+        return LoadedSession(self._transcript(session) or unwritten, loaded)
 
 
 class _Log:

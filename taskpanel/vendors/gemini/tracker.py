@@ -12,7 +12,7 @@ from taskpanel.system.files import entries, read_small
 from taskpanel.system.json_lines import Record
 from taskpanel.system.records import field, parse_json
 from taskpanel.tasks.reading import task_from
-from taskpanel.tasks.source import Changes, Sighting
+from taskpanel.tasks.source import Changes, TaskReading
 from taskpanel.vendors.gemini.chats import UNKNOWN_FORMAT
 
 
@@ -42,8 +42,8 @@ class TrackerSource:
         self.folder = folder
         self.problems: dict[str, str] = {}
         self._created = created
-        self._files: dict[str, Sighting] = {}
-        self._shown: dict[str, Sighting] = {}
+        self._files: dict[str, TaskReading] = {}
+        self._shown: dict[str, TaskReading] = {}
         self._positions: dict[str, int] = {}
 
     def concerns(self, name: str) -> bool:
@@ -80,9 +80,9 @@ class TrackerSource:
             raise Unreadable(UNKNOWN_FORMAT)
         task = task_from({**fields, "id": os.path.splitext(name)[0]})
         if name not in self._files or self._files[name].task != task:
-            self._files[name] = Sighting(task, status.st_mtime, status.st_mtime)
+            self._files[name] = TaskReading(task, status.st_mtime, status.st_mtime)
 
-    def _arranged(self) -> dict[str, Sighting]:
+    def _arranged(self) -> dict[str, TaskReading]:
         """Returns the tasks by id, with their `position` and `blocks`, which no file holds."""
         self._place([each for each in self._files.values() if each.task.id not in self._positions])
         ordered = sorted(self._files.values(), key=lambda each: self._positions[each.task.id])
@@ -98,7 +98,7 @@ class TrackerSource:
             for each in ordered
         }
 
-    def _place(self, new: list[Sighting]) -> None:
+    def _place(self, new: list[TaskReading]) -> None:
         """Records positions for new tasks, in order of creation. Any not in the chat go last."""
         ranks = {key: rank for rank, key in enumerate(self._created())} if len(new) > 1 else {}
         new.sort(key=lambda each: (ranks.get(each.task.id, len(ranks)), each.written, each.task.id))

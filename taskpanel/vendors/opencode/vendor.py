@@ -16,7 +16,7 @@ from taskpanel.agents.model import State
 from taskpanel.agents.transcripts.provider import Finding
 from taskpanel.agents.transcripts.reading import Reader, Span
 from taskpanel.agents.transcripts.turn import Status, Turn, status_of
-from taskpanel.agents.transcripts.vendor import AgentProcess, Held, Vendor
+from taskpanel.agents.transcripts.vendor import AgentProcess, LoadedSession, Vendor
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries
@@ -58,7 +58,7 @@ class OpenCode(Vendor):
         self._served: dict[str, bool] = {}
         """For each session that was seen busy, whether OpenCode 2's shared service runs it."""
         self._in_storage: set[str] = set()
-        """The sessions of the older format that the survey under way has found."""
+        """The sessions of the older format that the scan under way has found."""
         self._plans: dict[ListRef, tuple[WriteCheck, Transcript | None]] = {}
 
     def databases(self) -> list[Path]:
@@ -171,7 +171,7 @@ class OpenCode(Vendor):
             for each in self._terminals
         ]
         if service := self._service:
-            held = tuple(Held(each, service.started) for each in self._busy_in(service))
+            held = tuple(LoadedSession(each, service.started) for each in self._busy_in(service))
             agents.append(AgentProcess(service, held=held, is_server=True, is_daemon=True))
         return agents
 

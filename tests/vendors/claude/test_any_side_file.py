@@ -58,7 +58,7 @@ def test_no_side_file_raises_or_leads_outside_the_config_folder(config, project,
         (project / ".git" / "HEAD").write_bytes(b"ref: refs/heads/" + junk)
         finder = Finder(config, project)
         ref = finder.choose().ref
-        assert finder.census.notices == ()
+        assert finder.machine.notices == ()
         assert ref is None or config in ref.path.resolve().parents
         assert_sound(make_provider("claude", config, Clock()))
 

@@ -73,7 +73,7 @@ def test_it_stays_one_agent_and_the_panel_follows_its_list(config, project, term
     for step in (lambda: None, terminal.park, terminal.start_job):
         step()
         choice = finder.choose()
-        seen.append(([agent.id for agent in finder.census.agents], choice.ref.name))
+        seen.append(([agent.id for agent in finder.machine.agents], choice.ref.name))
     ids = [f"claude-{terminal.process.pid}"]
     assert seen == [(ids, OLD), (ids, OLD), (ids, NEW)]
     assert (choice.agent.pid, choice.agent.left_behind) == (terminal.job.pid, None)
@@ -109,7 +109,10 @@ def test_a_spare_becomes_an_agent_when_it_is_given_a_job(config, project, termin
     terminal.put_job(SPARE[:8], intent="Fix the parser")
     terminal.put_spare(status="waiting")
     assert finder.choose().ref.name == NEW
-    assert [agent.name for agent in finder.census.agents] == ["Fix the parser", "my private prompt"]
+    assert [agent.name for agent in finder.machine.agents] == [
+        "Fix the parser",
+        "my private prompt",
+    ]
 
 
 def test_a_job_outlives_its_terminal_and_no_key_can_reach_it(config, project, terminal):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from tests.support.agent_files import (
     age,
@@ -55,21 +55,21 @@ def write_list(config):
 
 def found(finder):
     choice = finder.choose()
-    return choice.ref and choice.ref.name, choice.reached, choice.live
+    return choice.ref and choice.ref.name, choice.found_by, choice.live
 
 
 def test_it_waits_for_an_agent_and_then_for_its_first_task(finder, config, project):
-    assert found(finder) == (None, Reached.RECENT, False)
+    assert found(finder) == (None, FoundBy.RECENT, False)
     assert not config.exists()
     put_session(config, A, project)
-    assert found(finder) == (A, Reached.AGENT, True)
+    assert found(finder) == (A, FoundBy.AGENT, True)
     assert finder.choose().ref.path == config / "tasks" / A
 
 
 def test_a_named_team_gives_its_list_and_its_members(finder, config, project):
     put_session(config, A, project, old=True)
     put_team(config, "auth-team", A, [{"name": "lead", "color": "red"}], name="Auth Team")
-    assert found(finder) == ("auth-team", Reached.AGENT, True)
+    assert found(finder) == ("auth-team", FoundBy.AGENT, True)
     assert [(each.name, each.color) for each in finder.choose().members] == [("lead", "red")]
 
 
@@ -84,7 +84,7 @@ def test_a_session_team_keeps_its_list_across_clear(finder, config, project):
     put_team(config, "session-aaaaaaaa", A, leadProcess=lead)
     for session in (A, B):
         put_session(config, session, project)
-        assert found(finder) == ("session-aaaaaaaa", Reached.AGENT, True)
+        assert found(finder) == ("session-aaaaaaaa", FoundBy.AGENT, True)
 
 
 def test_a_team_left_by_an_earlier_process_with_the_same_pid_is_not_taken(finder, config, project):
@@ -113,17 +113,17 @@ def test_it_moves_with_clear(finder, config, project, write_list):
     write_list(A)
     assert found(finder)[0] == A
     put_session(config, B, project)
-    assert found(finder) == (B, Reached.AGENT, True)
+    assert found(finder) == (B, FoundBy.AGENT, True)
 
 
 def test_an_older_agents_clear_is_guessed_from_its_newest_transcript(finder, config, project):
     put_session(config, A, project, old=True)
     age(30, append(transcript_path(config, project, A), line()))
-    assert found(finder) == (A, Reached.AGENT, True)
+    assert found(finder) == (A, FoundBy.AGENT, True)
     age(20, append(transcript_path(config, project, B), line()))
-    assert found(finder) == (B, Reached.GUESS, True)
+    assert found(finder) == (B, FoundBy.GUESS, True)
     append(transcript_path(config, project, "agent-1234"), line())
-    assert found(finder) == (B, Reached.GUESS, True)
+    assert found(finder) == (B, FoundBy.GUESS, True)
 
 
 def test_a_transcript_from_before_the_agent_started_is_not_its_own(finder, config, project):
@@ -146,7 +146,7 @@ def test_it_stays_with_an_ended_agents_list_and_moves_on_a_resume(
         assert (choice.ref.name, choice.live, choice.gone_since) == (A, False, ended)
         clock.advance(5)
     put_session(config, B, project)
-    assert (found(finder), finder.choose().gone_since) == ((B, Reached.AGENT, True), None)
+    assert (found(finder), finder.choose().gone_since) == ((B, FoundBy.AGENT, True), None)
 
 
 def test_of_several_it_takes_the_most_active_and_does_not_flit(
@@ -179,7 +179,7 @@ def test_with_no_agent_here_it_shows_the_most_recent_list_as_not_live(finder, co
     write_list("older", 20)
     write_list("newer", 10)
     (config / "tasks" / "empty").mkdir()
-    assert found(finder) == ("newer", Reached.RECENT, False)
+    assert found(finder) == ("newer", FoundBy.RECENT, False)
     (config / "tasks" / "newer" / "1.json").unlink()
     assert found(finder)[0] == "newer"
 
@@ -195,11 +195,11 @@ def test_an_agent_with_no_list_of_its_own_is_offered_the_one_written_now(
         append(config / "tasks" / own / ".lock", b"")
     write_list("from-before-it-started", 3600)
     write_list(B)
-    assert found(finder) == (own, Reached.AGENT, True)
+    assert found(finder) == (own, FoundBy.AGENT, True)
     write_list("given-by-variable")
-    assert found(finder) == ("given-by-variable", Reached.GUESS, True)
+    assert found(finder) == ("given-by-variable", FoundBy.GUESS, True)
     write_list(own)
-    assert found(finder) == (own, Reached.AGENT, True)
+    assert found(finder) == (own, FoundBy.AGENT, True)
 
 
 def test_no_guess_replaces_an_agents_list_after_its_reset(finder, config, project, write_list):
@@ -236,7 +236,7 @@ def test_an_agent_that_uses_todowrite_is_followed_there(finder, config, project)
     put_session(config, A, project)
     path = append(transcript_path(config, project, A), line(type="user"))
     assert finder.choose().ref.kind == "ledger"
-    assert path.parent in finder.census.folders
+    assert path.parent in finder.machine.folders
     append(path, todo_line(todo("Read")))
     assert finder.choose().ref == (A, path, "claude")
 

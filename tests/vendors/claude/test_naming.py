@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.agents.lists.requests import folder_ref
 from taskpanel.errors import NotFound
 from taskpanel.ledger.finding import exact_ledger, ledger_ref, similar_names
@@ -37,7 +37,7 @@ def finder_for(config, project):
 
 def found(finder):
     choice = finder.choose()
-    return choice.ref.name, choice.reached
+    return choice.ref.name, choice.found_by
 
 
 @pytest.mark.parametrize(("name", "stored"), [("My Team.v2/é", "My-Team-v2--"), ("../x", "---x")])
@@ -55,11 +55,11 @@ def test_a_look_alike_ledger_is_named_after_its_project(project):
 
 
 def test_an_exact_name_beats_a_longer_one(finder_for):
-    assert found(finder_for("work", "work", "work-2")) == ("work", Reached.NAMED)
+    assert found(finder_for("work", "work", "work-2")) == ("work", FoundBy.NAMED)
 
 
 def test_a_unique_prefix_finds_its_list_and_is_marked_as_one(finder_for):
-    assert found(finder_for("aaaa", A, B)) == (A, Reached.PREFIX)
+    assert found(finder_for("aaaa", A, B)) == (A, FoundBy.PREFIX)
 
 
 def test_a_prefix_of_several_picks_none_and_names_them(finder_for):
@@ -71,21 +71,21 @@ def test_a_prefix_keeps_its_list_until_one_has_that_very_name(finder_for, config
     finder = finder_for("web", "web-a")
     finder.choose()
     put(config / "tasks" / "web-b", 1)
-    assert found(finder) == ("web-a", Reached.PREFIX)
+    assert found(finder) == ("web-a", FoundBy.PREFIX)
     shutil.rmtree(config / "tasks")
-    assert found(finder) == ("web-a", Reached.PREFIX)
+    assert found(finder) == ("web-a", FoundBy.PREFIX)
     put(config / "tasks" / "web", 1)
-    assert found(finder) == ("web", Reached.NAMED)
+    assert found(finder) == ("web", FoundBy.NAMED)
 
 
 def test_a_teams_name_finds_its_list_before_during_and_after_the_team(finder_for, config):
     finder = finder_for("Auth Team")
-    assert found(finder) == ("Auth-Team", Reached.NAMED)
+    assert found(finder) == ("Auth-Team", FoundBy.NAMED)
     put_team(config, "auth-team", A, name="Auth Team")
-    assert found(finder) == ("auth-team", Reached.NAMED)
+    assert found(finder) == ("auth-team", FoundBy.NAMED)
     put(config / "tasks" / "auth-team", 1)
     shutil.rmtree(config / "teams")
-    assert found(finder) == ("auth-team", Reached.PREFIX)
+    assert found(finder) == ("auth-team", FoundBy.PREFIX)
 
 
 def test_on_a_disk_that_ignores_case_the_folders_own_spelling_is_used(config, folder, monkeypatch):
@@ -97,7 +97,7 @@ def test_on_a_disk_that_ignores_case_the_folders_own_spelling_is_used(config, fo
 def test_a_leads_session_id_finds_its_teams_list(finder_for, config, project):
     put_session(config, A, project)
     put_team(config, "auth", A)
-    assert found(finder_for(A)) == ("auth", Reached.NAMED)
+    assert found(finder_for(A)) == ("auth", FoundBy.NAMED)
 
 
 def test_a_list_that_is_not_there_comes_with_similar_names(finder_for):

@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from taskpanel.agents.lists.choice import Reached
+from taskpanel.agents.lists.choice import FoundBy
 from tests.support.agent_files import (
     age,
     append,
@@ -61,7 +61,7 @@ def test_settings_win_over_the_environment(config, project, monkeypatch, files, 
     put_session(config, A, project)
     choice = Finder(config, project).choose()
     assert (choice.ref.name, choice.live) == (winner, bool(files))
-    assert (choice.reached is Reached.NAMED) == (not files), "only a named list is found complete"
+    assert (choice.found_by is FoundBy.NAMED) == (not files), "only a named list is found complete"
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_a_program_that_uses_the_sdk_is_a_helper(config, project, spawn, entrypo
     put(config / "tasks" / B, 1)
     finder = Finder(config, project)
     assert finder.choose().ref.name == A
-    assert {each.session: each.is_helper for each in finder.census.agents} == {A: False, B: True}
+    assert {each.session: each.is_helper for each in finder.machine.agents} == {A: False, B: True}
 
 
 def test_each_of_two_agents_is_tied_to_the_named_list_that_it_wrote(config, project, spawn):
@@ -156,7 +156,7 @@ def test_a_hooks_helper_never_takes_the_panel(config, project, spawn, old, helpe
     if helper_runs:
         put_session(config, B, project, spawn().pid, old=old, entrypoint="sdk-cli")
     choice = Finder(config, project).choose()
-    assert (choice.ref.name, choice.reached, choice.agents_here) == (A, Reached.AGENT, 1)
+    assert (choice.ref.name, choice.found_by, choice.agents_here) == (A, FoundBy.AGENT, 1)
     assert [a.session for a in live_agents(config) if a.is_helper] == [B] * helper_runs
 
 
@@ -256,7 +256,7 @@ def test_a_name_opens_the_one_agent_or_project_so_named(config, tmp_path, spawn,
     put_session(config, A, tmp_path / "shop", name="Checkout")
     put_session(config, B, tmp_path / "api", spawn().pid)
     for name in ("shop", "SHOP", "checkout"):
-        assert (named(name).ref.name, named(name).reached) == (A, Reached.TITLE)
+        assert (named(name).ref.name, named(name).found_by) == (A, FoundBy.TITLE)
     put(config / "tasks" / "shop", 1)
     assert named("shop").ref.name == "shop"
 
@@ -272,7 +272,7 @@ def test_a_projects_name_opens_its_last_list_under_its_title(tmp_path, named, pa
     append(past_session(A, tmp_path / "shop"), line(type="custom-title", customTitle="Checkout"))
     past_session(B, tmp_path / "shop-2")
     choice = named("shop")
-    assert (choice.heading, choice.reached) == ("shop · Checkout", Reached.RECENT)
+    assert (choice.heading, choice.found_by) == ("shop · Checkout", FoundBy.RECENT)
 
 
 def test_an_old_team_whose_lead_has_no_session_is_gone(config, folder, named):

@@ -184,6 +184,6 @@ def test_odd_values_in_side_files_never_lead_outside_the_lists(
         path.write_text(json.dumps(json.loads(path.read_text()) | odd))
     finder = Finder(config, project)
     ref = finder.choose().ref
-    assert not finder.census.notices
+    assert not finder.machine.notices
     assert ref is None or ref.path.parent == config / "tasks"
     assert Summaries(Settings(str(config))).read() == []

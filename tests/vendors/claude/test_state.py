@@ -50,7 +50,7 @@ def agent_after(config, project, transcript, finder):
         append(transcript, b"".join(lines))
         put_session(config, A, project, **fields)
         agent = finder.choose().agent
-        assert not finder.census.notices
+        assert not finder.machine.notices
         return agent
 
     return agent_after
@@ -58,7 +58,7 @@ def agent_after(config, project, transcript, finder):
 
 def task_states(finder):
     choice = finder.choose()
-    table = read_once(finder.census.open(choice.ref))[0]
+    table = read_once(finder.machine.open(choice.ref))[0]
     return [choice.state_of(entry, table) for entry in table.entries]
 
 
@@ -214,7 +214,7 @@ def test_a_teammate_in_a_pane_is_the_one_who_asks(agent_after, pane_team, finder
 @pytest.mark.parametrize(
     ("meta", "seconds_ago", "jobs"),
     [
-        ({}, 0, ["Survey"]),
+        ({}, 0, ["ScanResult"]),
         ({"finished": True}, 0, []),
         ({"stoppedByUser": True}, 0, []),
         ({}, 600, []),
@@ -224,7 +224,7 @@ def test_a_subagent_runs_until_it_is_marked_or_its_process_is_another(
     agent_after, transcript, meta, seconds_ago, jobs
 ):
     path = append(transcript.with_suffix("") / "subagents" / "agent-1.jsonl", prompt_line())
-    meta = {"description": "Survey", "requestShape": "background"} | meta
+    meta = {"description": "ScanResult", "requestShape": "background"} | meta
     age(seconds_ago, path, append(path.with_suffix(".meta.json"), json.dumps(meta).encode()))
     assert [each.job for each in agent_after(status="busy").subagents] == jobs
 
@@ -234,7 +234,7 @@ def test_new_records_that_give_no_event_are_noticed(agent_after, finder, transcr
     agent_after(prompt_line(version="2.9.0"), reply_line(PUBLISH), progress, status="busy")
     append(transcript, line(type="model-output", parts=[]) * 50)
     assert finder.choose().agent.state == "working"
-    [notice] = finder.census.notices
+    [notice] = finder.machine.notices
     assert "Claude Code 2.9.0" in notice
     assert "2.1.358" in notice
     agent_after(result_line())
@@ -321,8 +321,8 @@ def test_any_transcript_gives_an_agent_and_a_list(config, project, transcript, e
         path = put_session(config, A, project, status=status)
         finder = Finder(config, project)
         choice = finder.choose()
-        assert (choice.agent.session, finder.census.notices) == (A, ())
-        read_once(finder.census.open(choice.ref))
+        assert (choice.agent.session, finder.machine.notices) == (A, ())
+        read_once(finder.machine.open(choice.ref))
         path.unlink()
         assert not Finder(config, project).choose().live
         assert [each.total for each in Summaries(finder.settings).read()] == [1]

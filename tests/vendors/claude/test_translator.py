@@ -313,7 +313,7 @@ def test_the_prompt_after_which_a_branch_is_named_is_no_name(provider, config, p
     append(path, line(type="custom-title", customTitle=name))
     put_session(config, A, path.parent, name=name, nameSource="user")
     [batch], [transcript] = batches(provider), provider.transcripts()
-    [agent] = provider.survey().agents
+    [agent] = provider.scan().agents
     assert [batch.info.name, provider.vendor.info(transcript).name, agent.name] == [None] * 3
     assert "secret" not in json.dumps(batch.cursor)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.codex import NEW, Machine, Rollout, provider
+from tests.support.codex import NEW, CodexProcesses, Rollout, provider
 from tests.support.waiting import FakeClock
 
 
@@ -17,7 +17,7 @@ def rollout(codex):
 
 @pytest.fixture
 def machine(codex, monkeypatch):
-    return Machine(codex, monkeypatch)
+    return CodexProcesses(codex, monkeypatch)
 
 
 @pytest.fixture

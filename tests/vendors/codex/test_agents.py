@@ -41,7 +41,7 @@ def test_a_recording_tells_the_same_states_followed_or_met_at_any_line(
     log, seen = machine.run(rollout(version, name)), []
     for _ in log.steps():
         seen.append(told(agent := machine.agent(log)))
-        (late,) = provider(codex.home, codex.clock).survey().agents
+        (late,) = provider(codex.home, codex.clock).scan().agents
         assert late == agent
     assert ", ".join(state for state, _ in groupby(seen)) == states
 
@@ -121,7 +121,7 @@ def test_a_subagents_long_copy_of_its_lead_is_no_unknown_format(codex, machine, 
     machine.run(rollout(NEW, "lead").play("wait_agent"))
     helper = rollout(NEW, "subagent").play("session_meta")
     machine.load(10, helper.write(helper.rest[0] * 50), at=helper.began)
-    assert codex.survey().notices == ()
+    assert codex.scan().notices == ()
 
 
 @pytest.fixture
@@ -181,9 +181,7 @@ def test_a_turn_left_to_the_daemon_is_the_same_agent_until_it_ends(codex, machin
     log = terminal(10, A, 0, through="turn_context")
     assert machine.seats() == {A: 10}
     del machine.running[10]
-    assert [(a.id, a.pid, a.state) for a in codex.survey().agents] == [
-        ("codex-10", None, "working")
-    ]
+    assert [(a.id, a.pid, a.state) for a in codex.scan().agents] == [("codex-10", None, "working")]
     log.play("task_complete")
     assert machine.seats() == {}
 
@@ -197,12 +195,12 @@ def test_each_thread_of_an_editors_server_is_an_agent(machine, rollout):
 
 def test_an_unknown_format_is_one_notice_and_no_state(codex, machine, rollout):
     machine.run(rollout(NEW, "plan").write("something new\n"))
-    survey = codex.survey()
-    assert [UNKNOWN_FORMAT in notice for notice in survey.notices] == [True]
-    assert [agent.state for agent in survey.agents] == ["unknown"]
+    scan = codex.scan()
+    assert [UNKNOWN_FORMAT in notice for notice in scan.notices] == [True]
+    assert [agent.state for agent in scan.agents] == ["unknown"]
     assert list(codex.findings()) == []
     machine.running.clear()
-    assert codex.survey().notices == ()
+    assert codex.scan().notices == ()
     assert [UNKNOWN_FORMAT in finding.fact for finding in codex.findings()] == [True]
 
 
@@ -214,7 +212,7 @@ def test_the_folders_cover_a_resumed_rollout_and_the_coming_day(codex, machine, 
     ):
         codex.clock.advance(10)
     days = {day_folder(codex.home, codex.clock.wall() + seconds) for seconds in (0, 10)}
-    assert set(codex.survey().folders) == {*days, begun.path.parent, codex.home / LOCKS}
+    assert set(codex.scan().folders) == {*days, begun.path.parent, codex.home / LOCKS}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs cat")
@@ -224,11 +222,11 @@ def test_a_real_process_is_found_by_its_open_rollout_and_only_in_its_home(codex,
         begun.path.open("a") as file,
         subprocess.Popen(["codex"], executable="cat", stdin=subprocess.PIPE, stdout=file) as child,
     ):
-        assert [agent.pid for agent in wait_until(lambda: codex.survey().agents)] == [child.pid]
-        assert codex.survey() == codex.survey()
-        assert provider(link, codex.clock).survey().agents[0].pid == child.pid
-        assert provider(tmp_path / "other", codex.clock).survey().agents == ()
-    assert codex.survey().agents == ()
+        assert [agent.pid for agent in wait_until(lambda: codex.scan().agents)] == [child.pid]
+        assert codex.scan() == codex.scan()
+        assert provider(link, codex.clock).scan().agents[0].pid == child.pid
+        assert provider(tmp_path / "other", codex.clock).scan().agents == ()
+    assert codex.scan().agents == ()
 
 
 def test_an_old_plan_names_no_running_task_and_says_that_it_is_old(machine, begun, capsys):

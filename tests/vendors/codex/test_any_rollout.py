@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taskpanel.errors import Unreadable
-from tests.support.codex import NEW, OLD, Machine, Rollout, provider
+from tests.support.codex import NEW, OLD, CodexProcesses, Rollout, provider
 from tests.support.waiting import FakeClock
 
 RECORDINGS = [(NEW, name) for name in ("scripts", "plain-calls", "turns", "subagent", "fork")]
@@ -31,7 +31,7 @@ def places(value):
 def check_any_rollout(recording, random):
     with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
         codex, log = provider(Path(home), FakeClock()), Rollout(Path(home), *recording)
-        source, machine = codex.open(log.ref), Machine(codex, patch)
+        source, machine = codex.open(log.ref), CodexProcesses(codex, patch)
         machine.run(log)
         for line in log.rest:
             if random.random() < 0.4:
@@ -40,7 +40,7 @@ def check_any_rollout(recording, random):
                 line = json.dumps(record)[: random.choice([None, None, None, 150])] + "\n"
             log.write(line)
             source.read(source.names())
-            assert len(codex.survey().agents) <= 1
+            assert len(codex.scan().agents) <= 1
         assert all(isinstance(task.subject, str) for task in source.tasks)
         assert len([*codex.lists(), *codex.lists_of_project("site"), *codex.findings()]) <= 3
         with suppress(Unreadable):

@@ -48,7 +48,7 @@ def test_the_panes_title_tells_a_prompt_from_a_running_command(
 
 def test_a_prompt_that_opens_just_after_its_call_is_noticed(codex, machine, begun, titles):
     machine.run(begun).script("await tools.mcp__mail__send({})", None)
-    assert (told(machine.agent(begun)), codex.survey().unsettled) == (
+    assert (told(machine.agent(begun)), codex.scan().unsettled) == (
         "working: mcp__mail__send",
         (10,),
     )
@@ -65,7 +65,7 @@ def test_the_title_is_the_terminals_and_never_the_daemons(machine, rollout, titl
     assert machine.agent(begun).state == "unknown"
     machine.start(10, begun.began - 1)
     titles[10] = AT_PROMPT
-    assert [(each.pid, each.state) for each in machine.codex.survey().agents] == [(10, "waiting")]
+    assert [(each.pid, each.state) for each in machine.codex.scan().agents] == [(10, "waiting")]
 
 
 def test_a_subagents_prompt_is_its_leads(machine, rollout, titles):
@@ -82,9 +82,7 @@ def test_questions_plans_and_goals_read_the_same_followed_or_met_at_any_line(
     log, seen = machine.run(rollout(NEW, "asking")), []
     for _ in log.steps():
         seen.append(told(machine.agent(log)))
-        assert [told(late) for late in provider(codex.home, codex.clock).survey().agents] == seen[
-            -1:
-        ]
+        assert [told(late) for late in provider(codex.home, codex.clock).scan().agents] == seen[-1:]
     assert [state for state, _ in groupby(seen)] == [
         *("idle", "working", "idle"),
         *("working", "waiting: Which database?", "idle", "working", "idle"),
@@ -121,9 +119,9 @@ def test_a_long_plan_that_was_offered_before_we_looked_is_waiting(machine, begun
 
 def test_a_goal_that_starts_no_further_turn_leaves_the_agent_idle(codex, machine, rollout):
     log = machine.run(rollout(NEW, "asking").play())
-    assert (machine.agent(log).state, codex.survey().unsettled) == ("working", (10,))
+    assert (machine.agent(log).state, codex.scan().unsettled) == ("working", (10,))
     log.now += 3
-    assert (machine.agent(log).state, codex.survey().unsettled) == ("idle", ())
+    assert (machine.agent(log).state, codex.scan().unsettled) == ("idle", ())
 
 
 def test_a_goal_that_is_met_ends_at_once(machine, rollout):

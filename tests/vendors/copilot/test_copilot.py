@@ -71,7 +71,7 @@ def held(session, monkeypatch):
 
 
 def agent():
-    (found,) = provider_of("copilot").survey().agents
+    (found,) = provider_of("copilot").scan().agents
     return found
 
 
@@ -275,7 +275,7 @@ def test_a_session_that_is_out_of_sight_shows_while_it_needs_the_user(session, h
     call = session.start("bash", command="npm publish")
     session.write("permission.requested", permissionRequest={"toolCallId": call})
     put_on_screen(Session(home, "new-session"), held, 60)
-    shown, behind = provider_of("copilot").survey().agents
+    shown, behind = provider_of("copilot").scan().agents
     assert (shown.session, shown.state) == ("new-session", "idle") and shown.pid
     assert (behind.session, behind.state, behind.pid) == (SESSION, "waiting", None)
     session.write("abort")
@@ -287,7 +287,7 @@ def test_a_session_that_is_out_of_sight_shows_while_it_needs_the_user(session, h
 def state_at(seconds):
     clock = FakeClock()
     clock.epoch = START + seconds
-    (found,) = make_provider("copilot", Path.home() / ".copilot", clock).survey().agents
+    (found,) = make_provider("copilot", Path.home() / ".copilot", clock).scan().agents
     return found.state
 
 

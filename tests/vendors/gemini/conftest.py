@@ -60,8 +60,8 @@ class Rig:
 
     def agent(self):
         """As a panel that was open all along sees it, and as a new one must."""
-        (agent,) = self.provider.survey().agents
-        assert self.new_provider().survey().agents == (agent,)
+        (agent,) = self.provider.scan().agents
+        assert self.new_provider().scan().agents == (agent,)
         return agent
 
     def rows(self, source=None):

@@ -6,9 +6,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.settings.model import Settings
-from taskpanel.store.census_feed import CensusFeed
+from taskpanel.store.agent_feed import AgentFeed
 from taskpanel.store.feed import Timing
 from taskpanel.system.processes import ProcessExits
 from taskpanel.vendors.gemini.tool import TOOL
@@ -94,14 +94,14 @@ def test_a_prompt_does_not_wait_for_the_poll_and_then_costs_no_further_look(rig,
     rig.launch()
     rig.play("interactive", *SHELL)
     rig.clock.epoch = rig.agent().since
-    census = Census(Settings(), rig.clock)
-    feed = CensusFeed(census, rig.clock, Mock(), Timing(), Mock())
+    machine = Machine(Settings(), rig.clock)
+    feed = AgentFeed(machine, rig.clock, Mock(), Timing(), Mock())
 
     def state_after(seconds):
         while feed.deadline <= seconds:
             rig.clock.elapsed = max(feed.deadline, rig.clock.elapsed)
             feed.step()
-        return census.agents[0].state, feed.surveys
+        return machine.agents[0].state, feed.scans
 
     assert state_after(0.9)[0] == "working"
     state, looks = state_after(1.5)
@@ -122,7 +122,10 @@ def test_a_call_that_may_run_unseen_is_unknown_unless_the_title_tells(rig, title
     titled(process.pid + 1, "✋  Action Required (other)")
     assert rig.agent().state == "unknown"
     titled(process.pid, "✋  Action Required (project)")
-    assert (rig.agent().state, rig.agent().waiting_for) == ("waiting", "Agent Survey the tables?")
+    assert (rig.agent().state, rig.agent().waiting_for) == (
+        "waiting",
+        "Agent ScanResult the tables?",
+    )
 
 
 def test_a_subagent_shows_its_job_and_its_wait_is_the_leads(rig):
@@ -130,9 +133,9 @@ def test_a_subagent_shows_its_job_and_its_wait_is_the_leads(rig):
     rig.play("interactive", "invoke_agent", "scheduled")
     rig.play("interactive", "read_file", "scheduled", pattern="*/*")
     (subagent,) = rig.agent().subagents
-    assert (subagent.job, subagent.activity) == ("Survey the tables", "Read schema.sql")
+    assert (subagent.job, subagent.activity) == ("ScanResult the tables", "Read schema.sql")
     assert rig.agent().waiting_for == "Read schema.sql?"
-    assert rig.project / "chats" / SESSION in rig.provider.survey().folders
+    assert rig.project / "chats" / SESSION in rig.provider.scan().folders
     rig.play("interactive", "read_file", "success", pattern="*/*")
     assert rig.agent().state == "working"
     rig.play("interactive", "invoke_agent", "success")
@@ -144,7 +147,7 @@ def test_clear_moves_the_same_agent_to_a_new_list(rig):
     rig.play("interactive", '"ok"')
     before = rig.agent()
     new = rig.play("interactive", "<session_context>", pattern="*97ce59b2*")
-    (after,) = rig.provider.survey([str(new)]).agents
+    (after,) = rig.provider.scan([str(new)]).agents
     assert (after.id, after.list.ref.path, after.has_used_list) == (before.id, new, False)
     # As the real program logs them: all under the first session's id.
     typed = {"sessionId": SESSION, "message": "/clear", "timestamp": "2026-12-26T07:24:33Z"}
@@ -166,7 +169,7 @@ def test_a_process_needs_a_chat_of_this_home_that_was_used_since_it_began(rig):
     chat = rig.play("interactive", *SHELL)
     rig.launch(started=rig.clock.wall() - 10)
     rig.append(chat, {"$set": {"summary": "Added by a later start"}})
-    assert rig.provider.survey().agents == ()
+    assert rig.provider.scan().agents == ()
     rig.append(chat, {"$set": {"sessionId": SESSION}})
     assert (rig.agent().session, rig.agent().state) == (SESSION, "idle")
 
@@ -175,7 +178,7 @@ def test_a_process_needs_a_chat_of_this_home_that_was_used_since_it_began(rig):
 def test_other_programs_are_no_agents(rig, command):
     rig.play("todos", "Done for now")
     rig.table.start(command, rig.cwd, 0)
-    assert rig.provider.survey().agents == ()
+    assert rig.provider.scan().agents == ()
 
 
 def test_an_ended_process_is_no_agent(rig):
@@ -183,7 +186,7 @@ def test_an_ended_process_is_no_agent(rig):
     rig.play("interactive", *SHELL)
     assert rig.agent()
     rig.table.rows.clear()
-    assert rig.provider.survey().agents == ()
+    assert rig.provider.scan().agents == ()
 
 
 def test_the_older_chat_hides_open_calls_so_only_the_title_tells(rig, titled):
@@ -205,10 +208,10 @@ def test_a_folder_named_by_its_hash_is_followed(rig):
 def test_an_unknown_format_gives_one_notice_with_or_without_a_process(rig):
     for name in "ab":
         rig.append(rig.project / "chats" / f"session-{name}.jsonl", {"version": 9})
-    assert rig.provider.survey().notices == ()
+    assert rig.provider.scan().notices == ()
     (finding,) = rig.provider.findings()
     rig.launch()
-    assert rig.provider.survey().notices == (finding.fact,)
+    assert rig.provider.scan().notices == (finding.fact,)
     assert "format" in finding.fact and not list(rig.provider.findings())
 
 
@@ -240,7 +243,7 @@ def test_it_works_while_it_compresses_and_the_copies_begin_no_turn(rig):
         typed = {"sessionId": SESSION, "message": text, "timestamp": "2026-12-26T07:31:04Z"}
         (rig.project / "logs.json").write_text(json.dumps([typed]))
         assert rig.agent().state == state
-    assert rig.project in rig.provider.survey().folders
+    assert rig.project in rig.provider.scan().folders
     rig.append(
         chat,
         {"$set": {"sessionId": SESSION}},
@@ -283,5 +286,5 @@ def test_under_the_sandbox_of_macos_the_inner_process_is_the_agent(rig, home):
     shell = rig.table.start("sh", rig.cwd, 1, outer.pid)
     rig.table.rows[-1] = shell._replace(command=("sh", "-c", "SANDBOX=sandbox-exec node gemini"))
     inner = rig.table.start("node /bin/gemini", rig.cwd, 2, shell.pid)
-    (agent,) = Census(Settings(), rig.clock).survey().agents
+    (agent,) = Machine(Settings(), rig.clock).scan().agents
     assert (agent.pid, agent.state) == (inner.pid, "waiting")

@@ -9,7 +9,7 @@ MOMENTS = {
     "question": ("waiting", "Which database?", None, None),
     "edit-permission": ("waiting", "Write schema.sql?", None, None),
     "subagent-permission": ("waiting", "run sleep 3?", None, None),
-    "subagent": ("working", None, "Agent Survey the tables", None),
+    "subagent": ("working", None, "Agent ScanResult the tables", None),
     "idle": ("idle", None, None, None),
     "thinking": ("working", None, None, None),
     "interrupted": ("idle", None, None, None),
@@ -59,7 +59,7 @@ def test_each_turn_begins_and_ends_once_and_only_what_ran_is_a_command(rig):
 def test_a_call_just_made_is_not_yet_a_wait(rig, terminal):
     rig.play(RECORDING, "permission")
     rig.clock.epoch = rig.agent().since + 0.5
-    assert (rig.agent().state, rig.provider.survey().unsettled) == ("working", (terminal.pid,))
+    assert (rig.agent().state, rig.provider.scan().unsettled) == ("working", (terminal.pid,))
 
 
 def test_without_its_log_an_open_command_is_unknown(rig, terminal):
@@ -72,13 +72,13 @@ def test_a_session_works_on_in_the_service_and_a_new_terminal_takes_it_up(rig, t
     rig.play(RECORDING, "running")
     before = rig.agent()
     rig.table.end(terminal)
-    (alone,) = rig.provider.survey().agents
+    (alone,) = rig.provider.scan().agents
     assert (alone.id, alone.state, alone.pid, alone.cwd) == (before.id, "working", None, rig.cwd)
     later = rig.launch("-c", started=rig.clock.wall())
     assert (rig.agent().pid, rig.agent().state) == (later.pid, "working")
     rig.table.end(later)
     rig.play(RECORDING, "idle")
-    assert rig.provider.survey().agents == ()
+    assert rig.provider.scan().agents == ()
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_session_that_was_killed_with_its_own_server_is_not_the_services(
     rig.write(log=f"{start.replace(':44.', ':48.')} role=server")
     rig.play(RECORDING, "running")
     rig.table.end(terminal)
-    assert [agent.state for agent in rig.provider.survey().agents] == states
+    assert [agent.state for agent in rig.provider.scan().agents] == states
 
 
 def test_doctor_names_the_version_and_a_table_that_has_moved(rig):

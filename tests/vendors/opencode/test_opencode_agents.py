@@ -44,7 +44,7 @@ def test_activity_and_subagents(rig):
     assert (rig.agent().activity, rig.agent().subagents) == ("Run sleep 4; touch built", ())
     rig.play("interactive", "subagent")
     (subagent,) = rig.agent().subagents
-    assert (subagent.job, subagent.activity) == ("Survey the tables", "Run sleep 3")
+    assert (subagent.job, subagent.activity) == ("ScanResult the tables", "Run sleep 3")
     assert (rig.agent().session, rig.agent().name) == (SESSION, "Scripted title")
 
 
@@ -84,7 +84,7 @@ def test_a_prompt_queued_behind_a_question_does_not_hide_it(rig):
 def test_a_session_that_was_killed_at_work_is_idle_when_taken_up(rig, words):
     rig.play("interactive", "running")
     stranger = rig.launch(started=rig.clock.wall())
-    assert rig.provider.survey().agents == ()
+    assert rig.provider.scan().agents == ()
     rig.table.end(stranger)
     rig.launch(words, started=rig.clock.wall())
     assert (rig.agent().session, rig.agent().state) == (SESSION, "idle")
@@ -98,7 +98,7 @@ def test_its_own_helper_processes_and_other_commands_are_no_agents(rig):
     assert (rig.agent().pid, rig.agent().is_interactive) == (process.pid, False)
     rig.table.end(process)
     rig.table.rows.pop(0)
-    assert rig.provider.survey().agents == ()
+    assert rig.provider.scan().agents == ()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a process's open files")
@@ -121,7 +121,7 @@ def test_a_real_process_counts_only_for_the_home_whose_log_it_holds(rig, home, m
 def test_the_older_format_watches_where_the_next_write_will_be(rig):
     rig.launch()
     rig.play("older-interactive", "permission")
-    watched, before = set(rig.provider.survey().folders), rig.played
+    watched, before = set(rig.provider.scan().folders), rig.played
     rig.play("older-interactive", "running")
     lines = rig.recording("older-interactive")[before : rig.played]
     assert {(rig.home / n["file"]["path"]).parent for n in lines if "file" in n} & watched
@@ -133,9 +133,9 @@ def test_an_unknown_format_gives_one_notice_and_keeps_the_agent(rig):
     assert rig.agent() and not list(rig.provider.findings())
     rig.sql("ALTER TABLE part RENAME TO pieces")
     (finding,) = rig.provider.findings()
-    survey = rig.provider.survey()
-    assert survey.notices == (finding.fact,) and "format" in finding.fact
-    assert [agent.state for agent in survey.agents] == ["unknown"]
+    scan = rig.provider.scan()
+    assert scan.notices == (finding.fact,) and "format" in finding.fact
+    assert [agent.state for agent in scan.agents] == ["unknown"]
     assert not list(rig.provider.findings())
 
 

@@ -90,16 +90,16 @@ def test_an_event_with_no_write_causes_no_read(rig, monkeypatch):
     wal, source, reads = f"{rig.path}-wal", rig.source(), []
     for path in (rig.path, wal):
         os.utime(path, (1, 1))
-    first = rig.provider.survey()
+    first = rig.provider.scan()
     rig.rows(source)
     monkeypatch.setattr(
         database, "opened", lambda p, real=database.opened: reads.append(p) or real(p)
     )
-    assert rig.provider.survey([wal, f"{rig.path}-shm"]) == first
+    assert rig.provider.scan([wal, f"{rig.path}-shm"]) == first
     source.read(["opencode.db-wal"], force=True)
     assert reads == []
     rig.play("interactive", "question")
-    assert rig.provider.survey([wal]).agents[0].state == "waiting"
+    assert rig.provider.scan([wal]).agents[0].state == "waiting"
     reads.clear()
     source.read(["opencode.db-wal"])
     assert reads
@@ -107,7 +107,7 @@ def test_an_event_with_no_write_causes_no_read(rig, monkeypatch):
 
 def test_sqlite_is_not_loaded_without_a_database(rig):
     rig.play("older-run")
-    code = "provider.survey(); print(len([*provider.lists()]), 'sqlite3' in sys.modules)"
+    code = "provider.scan(); print(len([*provider.lists()]), 'sqlite3' in sys.modules)"
     assert in_another_process(rig, code) == "1 False\n"
 
 

@@ -32,7 +32,7 @@ def write(home, monkeypatch):
 
 
 def agent():
-    (found,) = provider_of("pi").survey().agents
+    (found,) = provider_of("pi").scan().agents
     return found
 
 
@@ -112,11 +112,11 @@ def test_a_name_from_before_the_latest_turns_is_kept(write):
 
 def test_many_settings_and_commands_of_the_users_are_no_unknown_format(write):
     provider = provider_of("pi")
-    provider.survey()
+    provider.scan()
     for _ in range(50):
         write("thinking_level_change")
         write(role="bashExecution", command="ls")
-    assert provider.survey().notices == ()
+    assert provider.scan().notices == ()
 
 
 def test_what_a_fork_copied_is_marked_as_repeated(write):

@@ -1,15 +1,18 @@
-"""Defines `TaskList`, through which a program reads and edits one list."""
+"""The public Python API: one task list, and the running agents. The top package exports it."""
 
 import builtins
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import folder_ref
-from taskpanel.api.snapshot import Snapshot
-from taskpanel.api.subscriptions import SUBSCRIPTIONS
+from taskpanel.agents.model import AgentProgress, State
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import history_for
 from taskpanel.ledger.finding import config_folder, exact_ledger
@@ -18,9 +21,45 @@ from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.edits.editor import ListEditor, editor_outside_panel
 from taskpanel.settings.loading import load_settings
 from taskpanel.settings.model import Settings
+from taskpanel.store.subscriptions import SUBSCRIPTIONS
+from taskpanel.store.view import ListSnapshot
 from taskpanel.tasks.model import Task, model_of
 from taskpanel.tasks.plain import Status
+from taskpanel.tasks.source import Problem
 from taskpanel.tasks.table import Group
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A list at one moment. Each listener has its own, so none can alter another's."""
+
+    _list: ListSnapshot = field(default_factory=ListSnapshot)
+
+    @cached_property
+    def tasks(self) -> tuple[Task, ...]:
+        """The tasks in id order, without placeholders."""
+        return tuple(map(model_of, self._list.tasks))
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return self._list.problems
+
+    @property
+    def done(self) -> int:
+        return self._list.done
+
+    @property
+    def total(self) -> int:
+        return self._list.total
+
+    @property
+    def complete(self) -> bool:
+        """Whether there are tasks, all are completed, and no task file is unreadable."""
+        return self._list.complete
+
+    def open_blockers(self, task_id: str) -> tuple[str, ...]:
+        """Return the ids of the unfinished tasks that block this one."""
+        return self._list.open_blockers(task_id)
 
 
 def _ids(given: Iterable[str]) -> list[str]:
@@ -156,3 +195,86 @@ class TaskList:
         with suppress(TaskpanelError):
             history = history_for(load_settings())
         return editor_outside_panel(self._ref, Settings(), history)
+
+
+@dataclass(frozen=True)
+class SubagentInfo:
+    id: str
+    job: str
+    since: datetime
+    activity: str | None
+
+
+@dataclass(frozen=True)
+class Agent:
+    """One agent at one moment. A field is None if its value is not known."""
+
+    id: str
+    kind: str
+    name: str | None
+    pid: int | None
+    cwd: Path
+    project: str
+    branch: str | None
+    state: State
+    waiting_for: str | None
+    since: datetime | None
+    activity: str | None
+    list: str
+    done: int | None
+    total: int | None
+    subagents: tuple[SubagentInfo, ...]
+
+
+def _public(found: Iterable[AgentProgress]) -> list[Agent]:
+    return [
+        Agent(
+            agent.id,
+            agent.kind,
+            agent.name,
+            agent.pid,
+            agent.cwd,
+            agent.project.name,
+            agent.branch,
+            agent.state,
+            agent.waiting_for,
+            None if agent.since is None else datetime.fromtimestamp(agent.since, UTC),
+            agent.activity,
+            agent.list.ref.name,
+            done,
+            total,
+            tuple(
+                SubagentInfo(
+                    each.id, each.job, datetime.fromtimestamp(each.started, UTC), each.activity
+                )
+                for each in agent.subagents
+            ),
+        )
+        for agent, done, total, *_ in found
+    ]
+
+
+class Agents:
+    """Lists and follows the agents on this machine. It never writes."""
+
+    def __init__(self, *, config_dir: str | os.PathLike[str] | None = None) -> None:
+        self._settings = load_settings({"config_dir": config_dir and os.fspath(config_dir)})
+
+    def list(self) -> builtins.list[Agent]:
+        """Return the running agents, with those that need the user first."""
+        return _public(Machine(self._settings).scan().progress())
+
+    def subscribe(self, listener: Callable[[builtins.list[Agent]], object]) -> Callable[[], None]:
+        """Call `listener` with the agents on a background thread, now and on each change.
+
+        It returns a function that stops the calls.
+        """
+        last: builtins.list[Agent] | None = None
+
+        def call_if_changed(found: Iterable[AgentProgress]) -> None:
+            nonlocal last
+            if (agents := _public(found)) != last:
+                last = agents
+                listener([*agents])
+
+        return SUBSCRIPTIONS.to_agents(self._settings, call_if_changed)

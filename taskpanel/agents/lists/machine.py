@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from taskpanel.agents import registry
-from taskpanel.agents.lists.choice import Choice, Request
-from taskpanel.agents.lists.resolve import agents_here, resolve
-from taskpanel.agents.model import Agent, KnownList
-from taskpanel.agents.running.progress import AgentProgress, by_urgency, progress_of
-from taskpanel.agents.transcripts.provider import Provider, Survey
+from taskpanel.agents.lists.choice import Choice, Request, agents_here, resolve
+from taskpanel.agents.model import Agent, AgentProgress, KnownList, by_urgency, progress_of
+from taskpanel.agents.transcripts.provider import Provider, ScanResult
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.clock import Clock
 from taskpanel.errors import NotFound
@@ -61,7 +59,7 @@ def _as_suspended(agent: Agent) -> Agent:
     return agent._replace(is_suspended=True, waits_in_own_dialog=False)
 
 
-class Census:
+class Machine:
     """Holds the running agents of all tools. Only `open` may be called from another thread."""
 
     def __init__(
@@ -71,7 +69,7 @@ class Census:
         *,
         needs_plan: Callable[[Agent], bool] = lambda _: True,
     ) -> None:
-        """Makes a census that searches for a Markdown plan only where `needs_plan(agent)` is true.
+        """Makes a machine that searches for a Markdown plan only where `needs_plan(agent)` is true.
 
         That search is costly.
         """
@@ -83,7 +81,7 @@ class Census:
         self._skipped: list[Home] = []
         self._has_skimmed = False
         self._clock = clock or Clock()
-        self._surveys: dict[Home, Survey] = {}
+        self._scans: dict[Home, ScanResult] = {}
         self._watched: dict[Home, set[str]] = {}
         self._counted: dict[str, tuple[Agent, Agent]] = {}
         self._found: dict[tuple[str, str], FoundPlans] = {}
@@ -92,22 +90,22 @@ class Census:
 
     @property
     def providers(self) -> dict[Home, Provider]:
-        """The provider of each installed tool. Those that `survey_running` skipped load now."""
+        """The provider of each installed tool. Those that `scan_running` skipped load now."""
         for home in self._skipped:
             self._provider_of(home)
         return self._providers
 
     @property
     def urgent_folders(self) -> set[str]:
-        return {str(folder) for survey in self._surveys.values() for folder in survey.urgent}
+        return {str(folder) for scan in self._scans.values() for folder in scan.urgent}
 
     @property
     def held_files(self) -> set[Path]:
-        return {path for survey in self._surveys.values() for path in survey.held_files}
+        return {path for scan in self._scans.values() for path in scan.held_files}
 
     @property
     def notices(self) -> tuple[str, ...]:
-        return tuple(notice for survey in self._surveys.values() for notice in survey.notices)
+        return tuple(notice for scan in self._scans.values() for notice in scan.notices)
 
     @property
     def unsettled(self) -> set[int]:
@@ -115,10 +113,10 @@ class Census:
         # An idle agent that is suspended can wait for the poll, which keeps an idle board cheap.
         active = (each for each in self.agents if each.state != "idle" or each.is_suspended)
         pids = {a.pid for a in active if a.pid and _is_suspended(a) != a.is_suspended}
-        return pids.union(*(survey.unsettled for survey in self._surveys.values()))
+        return pids.union(*(scan.unsettled for scan in self._scans.values()))
 
-    def survey(self, changed: Collection[str] | None = None) -> "Census":
-        """Updates the running agents, and returns this census.
+    def scan(self, changed: Collection[str] | None = None) -> "Machine":
+        """Updates the running agents, and returns this machine.
 
         It asks only the providers whose folders hold the `changed` paths, or all if that is None.
         """
@@ -132,11 +130,11 @@ class Census:
                     self._ask(home, None)
         return self._count()
 
-    def survey_running(self, *, skims: bool = False) -> "Census":
-        """Finds the same agents as a first `survey`, but loads no tool that has no process.
+    def scan_running(self, *, skims: bool = False) -> "Machine":
+        """Finds the same agents as a first `scan`, but loads no tool that has no process.
 
         Loading a tool takes longer than reading its agents. The folders of the tools that were
-        skipped are missing from `folders` until the next `survey`.
+        skipped are missing from `folders` until the next `scan`.
 
         With `skims`, it may read only the transcripts of the agents that need a plan. Another
         agent's state and name are then complete only once `choose` has returned it.
@@ -153,14 +151,14 @@ class Census:
                 else:
                     self._skipped.append((kind, path))
         if skims:
-            agents = (agent for survey in self._surveys.values() for agent in survey.agents)
-            return self.survey(_transcripts(filter(self._needs_plan, agents)))
+            agents = (agent for scan in self._scans.values() for agent in scan.agents)
+            return self.scan(_transcripts(filter(self._needs_plan, agents)))
         return self._count()
 
-    def survey_those_of(self, pids: Collection[int]) -> None:
+    def scan_those_of(self, pids: Collection[int]) -> None:
         """Updates `agents` from the providers that reported these pids, as after one has ended."""
-        for home, survey in list(self._surveys.items()):
-            if any(agent.pid in pids for agent in survey.agents):
+        for home, scan in list(self._scans.items()):
+            if any(agent.pid in pids for agent in scan.agents):
                 self._ask(home, None)
         self._count()
 
@@ -190,7 +188,7 @@ class Census:
         lists = self.candidates(request, None, traces=False)
         choice = resolve(request, self.agents, lists, None, self._clock.wall())
         if self._has_skimmed and not all(map(self._needs_plan, choice.agents)):
-            self.survey(_transcripts(choice.agents))
+            self.scan(_transcripts(choice.agents))
             choice = resolve(request, self.agents, lists, None, self._clock.wall())
         return choice
 
@@ -257,25 +255,25 @@ class Census:
         return self._providers[home]
 
     def _ask(self, home: Home, changed: Collection[str] | None, skims: bool = False) -> None:
-        provider, before = self._provider_of(home), self._surveys.get(home)
+        provider, before = self._provider_of(home), self._scans.get(home)
         try:
-            survey = provider.skim() if skims else provider.survey(changed)
+            scan = provider.skim() if skims else provider.scan(changed)
         except Exception as error:
             # Formats change without warning, and one tool's surprise must not hide the others.
             # The error's own text could quote a transcript, so only its type is shown.
             notice = f"{registry.tool(home[0]).title} cannot be read: {type(error).__name__}"
-            survey = Survey(notices=(notice,))
-        self._surveys[home] = survey
+            scan = ScanResult(notices=(notice,))
+        self._scans[home] = scan
         if before is None or (before.folders, before.held_files) != (
-            survey.folders,
-            survey.held_files,
+            scan.folders,
+            scan.held_files,
         ):
-            self._watched[home] = set(map(str, survey.folders))
-            absent = {path for kind, path in self.homes if (kind, path) not in self._surveys}
-            self.folders = absent.union(*(each.folders for each in self._surveys.values()))
+            self._watched[home] = set(map(str, scan.folders))
+            absent = {path for kind, path in self.homes if (kind, path) not in self._scans}
+            self.folders = absent.union(*(each.folders for each in self._scans.values()))
 
-    def _count(self) -> "Census":
-        agents = [agent for survey in self._surveys.values() for agent in survey.agents]
+    def _count(self) -> "Machine":
+        agents = [agent for scan in self._scans.values() for agent in scan.agents]
         pids = {agent.pid for agent in agents}
         attended = [agent for agent in agents if agent.is_interactive]
         before, self._counted = self._counted, {}

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.settings.model import Settings
 from taskpanel.system.processes import command_words
 from taskpanel.vendors.claude.provider import ClaudeProvider
@@ -24,29 +24,29 @@ def test_further_config_folders_add_their_agents_and_one_that_fails_hides_no_oth
     with processes() as spawn:
         put_session(config, session_id(1), home)
         put_session(home / "work-account", session_id(2), home, spawn().pid, status="waiting")
-        census = Census(Settings(config_dirs=("~/work-account",)))
-        assert [a.session for a in census.survey().agents] == [session_id(2), session_id(1)]
-        survey = ClaudeProvider.survey
+        machine = Machine(Settings(config_dirs=("~/work-account",)))
+        assert [a.session for a in machine.scan().agents] == [session_id(2), session_id(1)]
+        scan = ClaudeProvider.scan
         monkeypatch.setattr(
             ClaudeProvider,
-            "survey",
-            lambda p, changed: 1 / (p.home != config) and survey(p, changed),
+            "scan",
+            lambda p, changed: 1 / (p.home != config) and scan(p, changed),
         )
-        assert [a.session for a in census.survey().agents] == [session_id(2)]
-        (notice,) = census.notices
+        assert [a.session for a in machine.scan().agents] == [session_id(2)]
+        (notice,) = machine.notices
         assert notice.startswith("Claude Code cannot be read")
 
 
 def test_a_tool_with_no_process_is_loaded_only_when_its_lists_are_asked_for(home, monkeypatch):
     for name in ("codex", "copilot"):
         recording.unpack(recording.load(name), home)
-    monkeypatch.setattr("taskpanel.agents.lists.census.command_words", lambda: {"node", "copilot"})
-    census = Census(Settings()).survey_running()
-    assert home / ".copilot" / "session-state" in census.folders
-    assert not any(home / ".codex" in folder.parents for folder in census.folders)
-    assert set(census.known_lists()) == set(Census(Settings()).survey().known_lists())
-    assert "codex" in {each.ref.kind for each in census.known_lists()}
-    assert any(home / ".codex" in folder.parents for folder in census.survey().folders)
+    monkeypatch.setattr("taskpanel.agents.lists.machine.command_words", lambda: {"node", "copilot"})
+    machine = Machine(Settings()).scan_running()
+    assert home / ".copilot" / "session-state" in machine.folders
+    assert not any(home / ".codex" in folder.parents for folder in machine.folders)
+    assert set(machine.known_lists()) == set(Machine(Settings()).scan().known_lists())
+    assert "codex" in {each.ref.kind for each in machine.known_lists()}
+    assert any(home / ".codex" in folder.parents for folder in machine.scan().folders)
 
 
 def test_a_tools_name_is_found_in_the_path_of_its_program():

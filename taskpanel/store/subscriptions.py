@@ -1,11 +1,27 @@
-"""Calls listeners off the store's thread, so that a slow one holds up nobody else."""
+"""Runs all of a program's subscriptions on one shared store.
+
+Listeners are called off the store's thread, so that a slow one holds up nobody else.
+"""
 
 import logging
+import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Generic, TypeVar
+
+from taskpanel.agents.lists.choice import Request
+from taskpanel.agents.model import AgentProgress, KnownList
+from taskpanel.history.endings import last_statuses
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.settings.model import Settings
+from taskpanel.store.feed import UNGATHERED
+from taskpanel.store.follower import Follower
+from taskpanel.store.store import Store, Subscriber, WatchedList
+from taskpanel.store.view import ListSnapshot, View
+from taskpanel.tasks.source import ListRef
 
 T = TypeVar("T")
 
@@ -99,3 +115,74 @@ class Listeners:
                 self._changed.wait(pause if self._ready else None)
             self._threads.discard(threading.current_thread())
             return None
+
+
+Stop = Callable[[], None]
+
+
+class _OneLedger:
+    deadline = float("inf")
+
+    def __init__(self, ref: ListRef, post: Callable[[ListSnapshot], None]) -> None:
+        self._ref, self._post = ref, post
+        evidence = partial(last_statuses, ref, settings=Settings(str(ref.path.parent.parent)))
+        self._wanted = [WatchedList(KnownList(ref), partial(LedgerReader, ref.path), evidence)]
+        self._told: ListSnapshot | None = None
+
+    def wanted(self) -> list[WatchedList]:
+        return self._wanted
+
+    def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
+        if (snapshot := lists[self._ref]) is not self._told:
+            self._told = snapshot
+            self._post(snapshot)
+
+    def crashed(self, error: Exception) -> None:
+        """Do nothing. The store logs the error, and the next subscription starts it again."""
+
+
+class Subscriptions:
+    def __init__(self) -> None:
+        self.start_over()
+
+    def start_over(self) -> None:
+        """Make a new store. A forked child needs one, since it has none of its parent's threads."""
+        self._store, self._listeners = Store(timing=UNGATHERED), Listeners()
+
+    def to_ledger(self, ref: ListRef, listener: Callable[[ListSnapshot], object]) -> Stop:
+        listeners = self._listeners
+        mailbox = listeners.open(listener)
+
+        def post(snapshot: ListSnapshot) -> None:
+            listeners.post(mailbox, snapshot, is_milestone=snapshot.complete)
+
+        return self._start(_OneLedger(ref, post), mailbox)
+
+    def to_agents(
+        self, settings: Settings, listener: Callable[[tuple[AgentProgress, ...]], object]
+    ) -> Stop:
+        listeners = self._listeners
+        mailbox = listeners.open(listener)
+
+        def post(view: View) -> None:
+            listeners.post(mailbox, view.agents)
+
+        follower = Follower(self._store, Request.for_no_list(), settings, all_lists=True)
+        follower.listener = post
+        return self._start(follower, mailbox)
+
+    def _start(self, subscriber: Subscriber, mailbox: Mailbox[Any]) -> Stop:
+        store, listeners = self._store, self._listeners
+        store.add(subscriber)
+
+        def stop() -> None:
+            if store is self._store:
+                store.remove(subscriber)
+                listeners.close(mailbox)
+
+        return stop
+
+
+SUBSCRIPTIONS = Subscriptions()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=SUBSCRIPTIONS.start_over)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from taskpanel.agents.lists.census import Census
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.running.unmatched import Unmatched, find_unmatched
 from taskpanel.clock import Clock
 from taskpanel.store.feed import MakeWatch, Timing
@@ -17,17 +17,17 @@ from taskpanel.system.tmux import BackgroundTitles
 _FEW_FILES, _LEAST_CROWDING, _MOST_CROWDING = 4, 0.5, 3
 
 
-class CensusFeed:
+class AgentFeed:
     def __init__(
         self,
-        census: Census,
+        machine: Machine,
         clock: Clock,
         wake: Callable[[], None],
         timing: Timing,
         make_watch: MakeWatch,
     ) -> None:
-        self.census = census
-        self.surveys = 0
+        self.machine = machine
+        self.scans = 0
         """This counts the times that the agents have been reread."""
         self.seeks_unmatched = False
         """Whether each poll also looks for agents with no session. Only the board needs that."""
@@ -48,7 +48,7 @@ class CensusFeed:
     def deadline(self) -> float:
         if self._retitled:
             return self._clock.now()
-        soonest = min(self._poll_at, self._pulse_at) if self.census.agents else self._poll_at
+        soonest = min(self._poll_at, self._pulse_at) if self.machine.agents else self._poll_at
         if self._dirty:
             soonest = min(soonest, self._clock.now() if self._is_urgent else self._quiet_at)
         return min(soonest, self._rescan_at) if self._needs_rescan else soonest
@@ -62,54 +62,56 @@ class CensusFeed:
         with self._lock:
             retitled, self._retitled = self._retitled, set()
         if retitled:
-            self.census.survey_those_of(retitled)
-            self._surveyed()
+            self.machine.scan_those_of(retitled)
+            self._scanned()
         if now >= self._poll_at or (self._needs_rescan and now >= self._rescan_at):
             self._check_all(now)
         elif self._dirty and (self._is_urgent or now >= self._quiet_at):
             # The reason for a new state is written just after the state, so read it without delay.
             crowding = min(max(len(self._dirty) / _FEW_FILES, _LEAST_CROWDING), _MOST_CROWDING)
             self._quiet_at = now + (0.0 if self._is_urgent else timing.gather * crowding)
-            self.census.survey(self._take_dirty())
-            self._surveyed()
+            self.machine.scan(self._take_dirty())
+            self._scanned()
         if now >= self._pulse_at:
             self._pulse_at = now + timing.pulse
             # A killed agent changes no file, and neither do some permission prompts.
-            if pids := {pid for pid, _ in self._exits.ended()} | self.census.unsettled:
-                self.census.survey_those_of(pids)
-                self._surveyed()
+            if pids := {pid for pid, _ in self._exits.ended()} | self.machine.unsettled:
+                self.machine.scan_those_of(pids)
+                self._scanned()
 
     def close(self) -> None:
         self._watch.close()
         self._exits.follow(())
 
     def _check_all(self, now: float) -> None:
-        timing, is_first = self._timing, not self.surveys
+        timing, is_first = self._timing, not self.scans
         self._needs_rescan = False
         self._poll_at, self._rescan_at = now + timing.poll, now + timing.debounce
         self._pulse_at = now + timing.pulse
         if not is_first:
-            self._watch.watch(self._folders, self.census.held_files)
+            self._watch.watch(self._folders, self.machine.held_files)
         if is_first and timing.watch_after:
             # The first frame needs only the agents. The rest follows when the watch begins.
-            census = self.census.survey_running()
-            self.surveys, self._folders = 1, census.folders
-            self._urgent = census.urgent_folders
+            machine = self.machine.scan_running()
+            self.scans, self._folders = 1, machine.folders
+            self._urgent = machine.urgent_folders
             self._poll_at = self._clock.now() + timing.watch_after
             return
         with one_scan():
-            census = self.census.survey()
+            machine = self.machine.scan()
             if self.seeks_unmatched:
-                self.unmatched = find_unmatched(census.providers, census.agents, self._clock.wall())
-        self._surveyed()
+                self.unmatched = find_unmatched(
+                    machine.providers, machine.agents, self._clock.wall()
+                )
+        self._scanned()
 
-    def _surveyed(self) -> None:
-        self.surveys += 1
-        self._exits.follow({(a.pid, a.process_start) for a in self.census.agents if a.pid})
-        if (folders := self.census.folders) is not self._folders:
-            self._folders, self._urgent = folders, self.census.urgent_folders
-            # A change made before a watch began raised no event, so survey once more.
-            self._watch.watch(folders, self.census.held_files)
+    def _scanned(self) -> None:
+        self.scans += 1
+        self._exits.follow({(a.pid, a.process_start) for a in self.machine.agents if a.pid})
+        if (folders := self.machine.folders) is not self._folders:
+            self._folders, self._urgent = folders, self.machine.urgent_folders
+            # A change made before a watch began raised no event, so scan once more.
+            self._watch.watch(folders, self.machine.held_files)
             self._needs_rescan = True
 
     def _take_dirty(self) -> set[str]:

@@ -1,1 +1,0 @@
-"""The public Python API. Its names are exported by the top package."""

@@ -1,0 +1,222 @@
+"""Records a list in history, and clears it once it has been finished for a while.
+
+Both are done on the worker thread, so that a slow or locked file never delays the screen.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from enum import Enum, auto
+from functools import partial
+from typing import NamedTuple
+
+from taskpanel.clock import Clock
+from taskpanel.errors import LockBusy, Refused, TaskpanelError
+from taskpanel.history.archive import History
+from taskpanel.history.model import HistoryError, Observation, Origin
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.store.view import Phase, ResetState
+from taskpanel.tasks.source import Problem, TaskReading
+from taskpanel.tasks.table import TaskTable
+
+
+class ResetPolicy(Enum):
+    NEVER = auto()
+    IF_SEEN_TO_FINISH = auto()
+    ALWAYS = auto()
+
+
+class ListPolicy(NamedTuple):
+    history: History
+    reset: ResetPolicy
+    reset_delay: float = 5.0
+
+
+GATHER_SECONDS = 0.25
+RETRY_SECONDS = 5.0
+# While history is out of order the oldest changes are dropped. A reset saves its tasks anew.
+_BACKLOG = 2000
+
+Submit = Callable[[Callable[[], object]], Future[object]]
+
+
+class Recorder:
+    def __init__(self, history: History, submit: Submit) -> None:
+        self.error: str | None = None
+        self._history, self._submit = history, submit
+        self._waiting: deque[Observation] = deque(maxlen=_BACKLOG)
+        self._writing: tuple[Future[object], list[Observation]] | None = None
+        self._due = float("inf")
+
+    @property
+    def deadline(self) -> float:
+        return float("inf") if self._writing else self._due
+
+    def add(self, look: Observation, now: float) -> None:
+        self._waiting.append(look)
+        self._due = min(self._due, now + (RETRY_SECONDS if self.error else GATHER_SECONDS))
+
+    def step(self, origin: Origin, now: float) -> None:
+        if not self._writing and now >= self._due:
+            self.flush(origin)
+        if self._writing and self._writing[0].done():
+            self._collect(now)
+
+    def flush(self, origin: Origin) -> None:
+        """Starts writing the queued readings to history, unless a write is under way."""
+        if self._waiting and not self._writing:
+            looks = list(self._waiting)
+            self._waiting.clear()
+            self._due = float("inf")
+            self._writing = self._submit(partial(self._history.record, origin, looks)), looks
+
+    def close(self, origin: Origin) -> None:
+        self._collect(0.0)
+        # A history that has just failed would only hold up the exit.
+        if self._waiting and not self.error:
+            with suppress(HistoryError):
+                self._history.record(origin, self._waiting)
+
+    def _collect(self, now: float) -> None:
+        if self._writing:
+            (job, looks), self._writing = self._writing, None
+            try:
+                job.result()
+                self.error = None
+            except HistoryError as error:
+                self.error = str(error)
+                self._waiting = deque([*looks, *self._waiting], maxlen=_BACKLOG)
+                self._due = now + RETRY_SECONDS
+
+
+_RETRY_SECONDS = 5.0
+_BUSY_RETRY_SECONDS = 1.0
+
+
+class Countdown:
+    def __init__(
+        self, begin_reset: Callable[[], Future[object]], delay: float, *, trusted: bool, kept: bool
+    ) -> None:
+        """Makes a countdown that calls `begin_reset` once a list has been complete for `delay`.
+
+        Unless `trusted`, a list is reset only after we have seen it unfinished. `kept` means that
+        the user has asked for the list not to be reset.
+        """
+        self.state = ResetState()
+        self.kept = kept
+        self.hold: str | None = None
+        """This is a reason from the panel to wait, such as an open form."""
+        self.deadline = float("inf")
+        self._begin_reset = begin_reset
+        self._delay = delay
+        self._allowed = trusted or kept
+        self._touched = False
+        self._job: Future[object] | None = None
+
+    def toggle_keep(self) -> None:
+        if self.state.phase is not Phase.IDLE:
+            self.kept = not self.kept
+
+    def update(
+        self, table: TaskTable, problems: Sequence[Problem], touched: bool, now: float
+    ) -> None:
+        self._allowed |= table.done < table.total
+        self._touched |= touched
+        if self._job:
+            if not self._job.done():
+                return
+            job, self._job = self._job, None
+            self._collect(job, now)
+        self._plan(table, problems, now)
+        if now >= self.deadline:
+            self._job, self.deadline = self._begin_reset(), float("inf")
+            # While a held reset is being retried, keep showing the reason.
+            if self.state.phase is not Phase.HELD:
+                self.state = ResetState(Phase.CLEARING)
+
+    def _plan(self, table: TaskTable, problems: Sequence[Problem], now: float) -> None:
+        touched, self._touched = self._touched, False
+        if not (table.complete and self._allowed):
+            self.kept = False
+            self._stop(ResetState())
+        elif self.kept:
+            self._stop(ResetState(Phase.KEPT))
+        elif self.hold:
+            self._stop(ResetState(Phase.HELD, reason=self.hold))
+        elif problems:
+            self._stop(ResetState(Phase.HELD, reason=f"{problems[0].file} is unreadable"))
+        elif table.open_placeholders:
+            self._stop(ResetState(Phase.HELD, reason="a teammate's placeholder is unfinished"))
+        # Any write restarts the count, since it may have reopened a task without our seeing it.
+        elif touched or self.deadline == float("inf"):
+            self._count(now)
+
+    def _count(self, now: float) -> None:
+        self.deadline = now + self._delay
+        self.state = ResetState(Phase.COUNTING, self.deadline)
+
+    def _stop(self, state: ResetState) -> None:
+        self.state, self.deadline = state, float("inf")
+
+    def _collect(self, job: Future[object], now: float) -> None:
+        try:
+            if job.result():
+                # It stays "clearing" until the store has read that the files are gone.
+                self.state, self.deadline = ResetState(Phase.CLEARING), now + _RETRY_SECONDS
+            else:
+                self._count(now)
+        except LockBusy:
+            self.state = ResetState(Phase.HELD, reason="a lock is busy; trying again")
+            self.deadline = now + _BUSY_RETRY_SECONDS
+        except TaskpanelError as error:
+            self.state = ResetState(Phase.HELD, reason=str(error))
+            self.deadline = now + _RETRY_SECONDS
+
+
+class AutoReset:
+    def __init__(
+        self,
+        reader: LedgerReader,
+        policy: ListPolicy,
+        recorder: Recorder,
+        clock: Clock,
+        submit: Submit,
+        *,
+        kept: bool,
+    ) -> None:
+        trusted = policy.reset is ResetPolicy.ALWAYS
+        self.countdown = Countdown(self._begin, policy.reset_delay, trusted=trusted, kept=kept)
+        self._reader, self._history = reader, policy.history
+        self._recorder, self._clock, self._submit = recorder, clock, submit
+        self._origin: Origin | None = None
+        self._is_closed = False
+
+    def step(
+        self, origin: Origin, table: TaskTable, problems: Sequence[Problem], touched: bool
+    ) -> None:
+        self._origin = origin
+        resettable = table if self._reader.writable else TaskTable()
+        self.countdown.update(resettable, problems, touched, self._clock.now())
+
+    def close(self) -> None:
+        self._is_closed = True
+
+    def _begin(self) -> Future[object]:
+        assert self._origin
+        origin, history, began = self._origin, self._history, self._clock.wall()
+        folder, expected = self._reader.folder, dict(self._reader.signatures)
+
+        def save(readings: list[TaskReading]) -> None:
+            history.save(origin, readings, began)
+            if self.countdown.kept or self.countdown.hold or self._is_closed:
+                raise Refused("the list was kept")
+
+        def reset() -> bool:
+            # filelock loads here, at the first reset, and not at start-up.
+            from taskpanel.ledger.reset import reset_list
+
+            return reset_list(folder, save, expected)
+
+        self._recorder.flush(origin)
+        return self._submit(reset)
