@@ -14,8 +14,8 @@ def test_a_tool_that_is_not_installed_is_never_loaded(config):
     config.mkdir()
     code = "from taskpanel.cli import main; main(['agents']); import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    providers = [name for name in loaded if name.endswith(".provider") and name.count(".") == 3]
-    assert providers == ["taskpanel.vendors.claude.provider"]
+    providers = [name for name in loaded if name.endswith(".vendor") and ".vendors." in name]
+    assert providers == ["taskpanel.vendors.claude.vendor"]
 
 
 def test_further_config_folders_add_their_agents_and_one_that_fails_hides_no_other(
