@@ -1,8 +1,12 @@
-"""Reads a folder's repository and branch from git's files, and asks git for commit subjects."""
+"""Reads a git repository: its place and branch from its files, and the rest by running git.
+
+Our git only reads, and always starts in `run_git`. The functions that use it block, take the top
+of a working tree, give absolute paths, and return None where git cannot tell.
+"""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -14,6 +18,35 @@ from taskpanel.system.files import entries, modified_at, read_small
 _CHECKOUT = rb"> (\d{1,15}) [+-]\d{4}\tcheckout: moving from (\S+) to "
 _COMMIT = rb"[0-9a-f]{40,}"
 _GIT_SECONDS = 5
+_LONGEST_REFLOG = 2000
+_COMMAND_LINE_LENGTH = 24_000 if os.name == "nt" else 200_000
+
+# An agent can write the repository's config from inside its sandbox, and our git runs outside it.
+_SAFE_CONFIG = (
+    "core.fsmonitor=",
+    f"core.hooksPath={os.devnull}",
+    "log.showSignature=false",
+    # With either of these, writing a temporary index would also write in the repository.
+    "core.splitIndex=false",
+    "index.sparse=false",
+    # A larger file is only named, as a binary one is.
+    "core.bigFileThreshold=4m",
+    "i18n.logOutputEncoding=UTF-8",
+)
+_SAFE_ENVIRONMENT = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    # A partial clone fetches the objects that it lacks. Only a recent git knows the first of these.
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_ALLOW_PROTOCOL": "",
+}
+# Git looks for changes in a submodule by running there, under the submodule's own config.
+_NOT_IN_SUBMODULES = "--ignore-submodules=dirty"
+_SAFE_OPTIONS = {
+    "status": (_NOT_IN_SUBMODULES,),
+    "diff-index": (_NOT_IN_SUBMODULES, "--no-ext-diff", "--no-textconv"),
+    "log": ("--no-ext-diff", "--no-textconv", "--no-color"),
+}
+_READS_WORKING_FILES = ("status", "diff-index", "update-index")
 
 
 class Checkout(NamedTuple):
@@ -27,6 +60,22 @@ class Checkout(NamedTuple):
         prefix, found, name = _first_line(self.head).partition("ref: refs/heads/")
         # A repository in the reftable format keeps a dummy here.
         return name if found and not prefix and name != ".invalid" else None
+
+
+class HeadMove(NamedTuple):
+    """An entry of HEAD's reflog."""
+
+    at: int
+    """Git keeps whole seconds."""
+    before: str
+    """The commit that HEAD left, or "" if there was none yet."""
+    after: str
+    message: str
+
+    @property
+    def is_commit(self) -> bool:
+        """Whether the move made a new commit, and not only a merge of other commits."""
+        return bool(re.match(r"(commit( \((initial|amend)\))?|cherry-pick|revert):", self.message))
 
 
 def checkout_of(cwd: Path) -> Checkout:
@@ -49,6 +98,12 @@ def _main_folder(git: Path) -> Path | None:
     if git.parent.name != "worktrees":
         return None
     common = git.parent.parent
+    # A submodule's repository is inside its parent's, and its config says where its files are.
+    with suppress(FileNotFoundError, Unreadable, ValueError):
+        if found := re.search(
+            rb'(?m)^\s*worktree = "?(.+?)"?\r?$', read_small(common / "config")[0]
+        ):
+            return Path(os.path.normpath(common / os.fsdecode(found[1])))
     return common.parent if common.name.startswith(".") else common
 
 
@@ -77,27 +132,194 @@ def branch_at(project: Path, at: float) -> str | None:
     return None
 
 
-def commit_subjects(project: Path, hashes: Sequence[str]) -> dict[str, str]:
-    """Returns each commit's subject by its hash, if git still has it. Blocks for up to 5 s."""
+def run_git(
+    top: Path, command: str, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None
+) -> str | None:
+    """Returns what a git command prints, or None if it fails or takes over 5 seconds.
+
+    Git runs no program that a config names, takes no lock and opens no connection. Its output is
+    a pipe, so it starts no pager. Never ask for `diff`, which always rewrites the index.
+    """
+    settings = list(_SAFE_CONFIG)
+    if command in _READS_WORKING_FILES:
+        # No option turns off all filters, so each is emptied by its name.
+        names = run_git(top, "config", "--list", "--name-only", "-z")
+        filters = dict.fromkeys(re.findall(r"(?:^|\0)(filter\.[^\0]*)\.", names or ""))
+        # `-c` cannot set a name that holds an equals sign.
+        if names is None or any("=" in each for each in filters):
+            return None
+        settings += [f"{f}.{key}=" for f in filters for key in ("clean", "process", "required")]
     # A report may name many projects that are gone, and starting git takes milliseconds.
-    if not os.path.isdir(project):
-        return {}
-    # The store imports this module, and need not load what only a report uses.
+    if not os.path.isdir(top):
+        return None
+    # `status` and `hook` import this module, and never run git.
     import subprocess
 
-    wanted = [each for each in hashes if re.fullmatch("[0-9a-f]{7,64}", each)]
-    options = "--no-walk", "--ignore-missing", "--no-show-signature", "--format=%H %s", "--stdin"
+    # GIT_DIR and the like, as set for a hook, would lead git to another repository.
+    inherited = {k: v for k, v in os.environ.items() if not re.match("GIT_(?!CONFIG_)", k)}
+    inherited["GIT_CEILING_DIRECTORIES"] = os.path.dirname(top)
+    options = [word for each in settings for word in ("-c", each)]
     try:
-        output = subprocess.run(
-            ["git", "-C", project, "log", *options],
-            input="\n".join(wanted),
+        done = subprocess.run(
+            ["git", "-C", top, *options, command, *_SAFE_OPTIONS.get(command, ()), *arguments],
+            input=stdin.encode(errors="surrogateescape"),
             capture_output=True,
-            encoding="utf-8",
-            errors="replace",
+            env={**inherited, **_SAFE_ENVIRONMENT, **(env or {})},
             timeout=_GIT_SECONDS,
             check=False,
-        ).stdout
+        )
     except (OSError, ValueError, subprocess.TimeoutExpired):
-        return {}
-    found = [line.partition(" ") for line in output.split("\n")]
-    return {each: text for each in wanted for full, _, text in found if full.startswith(each)}
+        return None
+    # A status of 1 with no complaint is an answer, such as "no such commit" or "none is ignored".
+    is_answer = done.returncode == 0 or (done.returncode == 1 and not done.stderr)
+    return done.stdout.decode(errors="surrogateescape") if is_answer else None
+
+
+def _paths(top: Path, names: Iterable[str]) -> set[str]:
+    return {os.path.normpath(os.path.join(top, name)) for name in names if name}
+
+
+def head(top: Path) -> str | None:
+    """Returns the commit that is checked out, or "" before the first commit."""
+    output = run_git(top, "rev-parse", "--verify", "--quiet", "HEAD")
+    return output and output.strip()
+
+
+def uncommitted(top: Path) -> set[str] | None:
+    """Returns the files that are changed, staged or untracked. Ignored files are left out."""
+    output = run_git(top, "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
+    return None if output is None else _paths(top, (each[3:] for each in output.split("\0")))
+
+
+def changed_since(top: Path, commit: str) -> set[str] | None:
+    """Returns the files that differ from a commit, untracked ones included.
+
+    The commit "" stands for the time before the first commit.
+    """
+    # With --name-only, git would also list the files that were only touched.
+    tracked = run_git(top, "diff-index", "--numstat", "-z", _tree_of(top, commit), "--")
+    untracked = run_git(top, "ls-files", "--others", "--exclude-standard", "-z")
+    if tracked is None or untracked is None:
+        return None
+    names = [each.split("\t", 2)[-1] for each in tracked.split("\0")]
+    return _paths(top, [*names, *untracked.split("\0")])
+
+
+def patch_since(top: Path, commit: str, paths: Iterable[str]) -> str | None:
+    """Returns the patch from a commit to these files as they are now, with moves found."""
+    return _diff_since(top, commit, paths, "--patch", "--find-renames")
+
+
+def line_counts(top: Path, commit: str, paths: Iterable[str]) -> dict[str, tuple[int, int]] | None:
+    """Returns the lines added and removed since a commit, for those of these files that differ."""
+    if (output := _diff_since(top, commit, paths, "--numstat", "-z")) is None:
+        return None
+    rows = (each.split("\t", 2) for each in output.split("\0") if each)
+    # A binary file has dashes for counts.
+    return {
+        os.path.normpath(top / name): (int(added.strip("-") or 0), int(removed.strip("-") or 0))
+        for added, removed, name in rows
+    }
+
+
+def _diff_since(top: Path, commit: str, paths: Iterable[str], *options: str) -> str | None:
+    """Runs `diff-index` on these files, untracked ones included, and on no others.
+
+    Git compares only the files that an index names, so it gets a temporary index of our own.
+    """
+    from tempfile import TemporaryDirectory
+
+    tree, outputs = _tree_of(top, commit), []
+    with TemporaryDirectory() as folder:
+        for number, names in enumerate(_in_groups(top, paths)):
+            env = {"GIT_LITERAL_PATHSPECS": "1"}
+            listing = "ls-files", "--stage", "--others", "--exclude-standard", "-z", "--", *names
+            if (listed := run_git(top, *listing, env=env)) is None:
+                return None
+            # An entry with no size or time is always read from its file, so any hash will do.
+            rows = re.findall(r"(?:(\d{6}) \w+ \d\t)?([^\0]+)\0", listed)
+            index = "".join(f"{mode or 100644} {tree}\t{name}\0" for mode, name in rows)
+            env["GIT_INDEX_FILE"] = os.path.join(folder, str(number))
+            if run_git(top, "update-index", "-z", "--index-info", stdin=index, env=env) is None:
+                return None
+            outputs.append(run_git(top, "diff-index", *options, tree, "--", *names, env=env))
+    return None if None in outputs else "".join(filter(None, outputs))
+
+
+def _in_groups(top: Path, paths: Iterable[str]) -> list[list[str]]:
+    """Returns the names of the paths under `top`, in groups that each fit on a command line."""
+    prefix, room = os.path.join(top, ""), 0
+    groups: list[list[str]] = []
+    for path in sorted(each for each in map(os.path.normpath, paths) if each.startswith(prefix)):
+        if (room := room - len(path)) < 0:
+            groups.append([])
+            room = _COMMAND_LINE_LENGTH
+        groups[-1].append(path.removeprefix(prefix).replace(os.sep, "/"))
+    return groups
+
+
+def _tree_of(top: Path, commit: str) -> str:
+    """Returns the commit, or for "" the empty tree, whose name depends on the repository's hash."""
+    return commit or (run_git(top, "hash-object", "-t", "tree", "--stdin") or "").strip()
+
+
+def ignored(top: Path, paths: Iterable[str]) -> set[str] | None:
+    """Returns those of `paths` that git ignores. They must all lie in this working tree."""
+    output = run_git(top, "check-ignore", "--stdin", "-z", stdin="\0".join(paths))
+    return None if output is None else _paths(top, output.split("\0"))
+
+
+def reflog(top: Path) -> list[HeadMove] | None:
+    """Returns the latest moves of HEAD, the oldest first."""
+    options = (
+        "--walk-reflogs",
+        f"-{_LONGEST_REFLOG}",
+        "--date=unix",
+        "--format=%gd%x00%H%x00%P%x00%gs",
+    )
+    output = run_git(top, "log", *options, "HEAD", "--")
+    if output is None:
+        return [] if head(top) == "" else None
+    moves: list[HeadMove] = []
+    entry = r"@\{(\d+)\}\0(\w+)\0(\w*).*\0(.*)"
+    for at, after, parent, message in reversed(re.findall(entry, output)):
+        move = HeadMove(int(at), moves[-1].after if moves else after, after, message)
+        # Git does not print where the oldest move began, but a commit began at its parent.
+        moves.append(move._replace(before=parent) if move.is_commit and not moves else move)
+    return moves
+
+
+def _log_of(top: Path, hashes: Iterable[str], *options: str) -> str | None:
+    """Runs `git log` on those of `hashes` that git still has. They come from transcripts."""
+    wanted = "\n".join(each for each in hashes if re.fullmatch("[0-9a-f]{7,64}", each))
+    options = "--no-walk", "--ignore-missing", *options, "--stdin"
+    return run_git(top, "log", *options, stdin=wanted) if wanted else ""
+
+
+def commit_subjects(project: Path, hashes: Sequence[str]) -> dict[str, str]:
+    """Returns each commit's subject by its hash, if git still has it."""
+    output = _log_of(project, hashes, "--format=%H %s") or ""
+    found = [line.partition(" ") for line in output.split("\n") if line]
+    return {each: text for each in hashes for full, _, text in found if full.startswith(each)}
+
+
+def files_of_commits(top: Path, hashes: Iterable[str]) -> dict[str, set[str]] | None:
+    """Returns the files that each commit changed, by its full hash. A merge has none."""
+    options = "--format=/%H", "--name-only", "--no-renames", "--root", "-z"
+    if (output := _log_of(top, hashes, *options)) is None:
+        return None
+    # No file's name begins with a slash.
+    commits = (each.replace("\0\n", "\0", 1).split("\0") for each in f"\0{output}".split("\0/")[1:])
+    return {commit: _paths(top, names) for commit, *names in commits}
+
+
+def unpushed(top: Path, hashes: Sequence[str]) -> set[str] | None:
+    """Returns those of `hashes` that a local branch or HEAD has, and no remote branch has.
+
+    It goes by the refs at hand. With no remote there is nowhere to push to, so it returns None.
+    """
+    if not run_git(top, "remote"):
+        return None
+    options = "--ignore-missing", "HEAD", "--branches", "--not", "--remotes", "--"
+    local = run_git(top, "rev-list", *options) if hashes else ""
+    return None if local is None else {each for each in hashes if f"\n{each}" in f"\n{local}"}
