@@ -41,7 +41,7 @@ def test_every_flag_is_still_there(release, home):
 def test_each_line_gives_its_status_and_output_but_for_new_keys(release, home):
     results = results_of(TASKPANEL, home, [each["line"] for each in release["results"]])
     for new, old in zip(results, release["results"], strict=True):
-        if new["line"] == "history --json":
+        if new["line"] == "history --json" and len(old["out"]["runs"]) == 1:
             correct_the_deleted_task(old["out"]["runs"][0])
             # Earlier releases missed a plan whose call is not in its transcript.
             assert new["out"]["runs"].pop()["kind"] == "claude"

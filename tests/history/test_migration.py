@@ -15,7 +15,7 @@ from taskpanel.history import database, migration
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.history.model import Origin
-from taskpanel.history.shapes import run_record
+from taskpanel.history.shapes import run_record, session_record
 from taskpanel.history.tables import FORMAT_VERSION
 from taskpanel.settings.model import Settings
 from tests.support.agent_files import session_id
@@ -26,7 +26,7 @@ from tests.support.observations import WORK, look, written
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "history"
 RECORDED_HOME = "/tmp/scratch-home"
 # Format 1 called a finished plan open.
-CORRECTED = {1: {3: {"outcome": "completed"}}, 2: {}}
+CORRECTED = {1: {3: {"outcome": "completed"}}, 2: {}, 3: {}}
 
 
 def printed(version, home=RECORDED_HOME):
@@ -85,7 +85,7 @@ def assert_whole(history, expected):
     assert as_far_as(list(map(run_record, history.details(history.runs()))), expected) == expected
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_it_is_read_whole_and_left_as_it_is(history, install, version):
     before = install(version)
     assert_whole(history, printed(version))
@@ -93,7 +93,7 @@ def test_it_is_read_whole_and_left_as_it_is(history, install, version):
     assert history.path.read_bytes() == before
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_the_first_write_migrates_it_whole_though_its_transcripts_are_gone(
     history, install, version
 ):
@@ -102,6 +102,14 @@ def test_the_first_write_migrates_it_whole_though_its_transcripts_are_gone(
     assert version_of(history.path) == FORMAT_VERSION
     assert_whole(history, printed(version))
     assert list(history.path.parent.iterdir()) == [history.path]
+
+
+def test_the_sessions_of_format_3_keep_their_verdicts_with_no_transcript(history, install):
+    install(3)
+    history.record(WORK, [])
+    expected = json.loads((FIXTURES / "format-3.json").read_text())["sessions"]
+    assert {each["check"] for each in expected} == {"passed", "failed", "none", None}
+    assert as_far_as(list(map(session_record, history.sessions())), expected) == expected
 
 
 def test_nothing_doubles_and_what_was_cleared_stays_cleared(history, with_transcripts, home):

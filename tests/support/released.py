@@ -16,7 +16,7 @@ from tests.support.agent_files import append, session_id, todo, todo_line, trans
 
 COMMANDS = [
     *("watch", "beside", "demo", "show", "status", "wait", "lists", "history", "restore"),
-    *("doctor", "completion", "agents", "events", "report", "mcp", "hook"),
+    *("doctor", "completion", "agents", "events", "report", "mcp", "hook", "diff", "next"),
     *("task import", "task carry"),
     *(f"task {each}" for each in ("create", "update", "claim", "delete", "get", "list")),
 ]
