@@ -1,7 +1,7 @@
 """Reads the tasks of a plan in Markdown, for the live view, an import and a paste.
 
-markdown-it says which lines are headings, code, tables and comments. Items nest by their
-indentation, because people also type bullets and boxes that CommonMark does not know.
+markdown-it says which lines are headings, rules and comments. Items nest by their indentation and
+code fences nest too, because people and agents write much that CommonMark reads otherwise.
 """
 
 import json
@@ -14,7 +14,7 @@ from textwrap import dedent
 from typing import Literal, NamedTuple
 
 from taskpanel.errors import Refused
-from taskpanel.tasks.marks import Marks, read_marks, without_bold
+from taskpanel.tasks.marks import Marks, read_marks, stated_status, without_bold
 from taskpanel.tasks.plain import PlainTask, Status
 
 MAX_ITEMS = 1000
@@ -28,13 +28,15 @@ _WRAP_COLUMNS = 60
 # A byte order mark, also where files were joined, and the colours of a terminal's output.
 _INVISIBLE = re.compile("\ufeff|\x1b\\[[0-9;]*m")
 _FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n(?:[ \t].*\n|- [^\[\n].*\n)*)+---\n")
-_QUOTE = re.compile(r"^(?:>(?: |$))+", re.MULTILINE)
+_QUOTE = re.compile(r"^( *)(?:>(?: |$))+", re.MULTILINE)
 # Agents draw one of these before the first line of their list.
 _ELBOW = re.compile(r"^( *)[⎿└](?=\s)", re.MULTILINE)
 _TIGHT_HEADING = re.compile(r"^(#{2,6})(?=[^#\s])")
+_FENCE = re.compile(r"( *(?:[-*+] +|\d+\. +)?)(`{3,}(?!.*`)|~{3,}(?!.*~))(.*)")
 _RULE = re.compile(r"={2,}|-{3,}")
 # A table's row, an item that is struck out, or a tag that folds part of a page.
 _NO_TASK = re.compile(r"\|.*\||~~[^~]+~~|</?(?:details|summary)\b.*")
+_FIELD = re.compile(r"\*\*[^*]+(?:[:：]\*\*|\*\*[:：])")
 _LEAD_IN = re.compile(r".*[:：]|\*\*[^*]+\*\*")
 _HAS_LOOSE_BODY = re.compile(r"\*\*[^*]+\*\*:?$|\W*step \d", re.IGNORECASE)
 
@@ -79,6 +81,8 @@ class Checklist(NamedTuple):
     has_other_items: bool = False
     """Whether `left_out` has list items, which parsing with `every_item` would make tasks of."""
     has_boxes: bool = False
+    problem: str | None = None
+    """Names a line that looks like an open box and is no task. The plan is then not complete."""
 
 
 _Kind = Literal["text", "blank", "heading", "rule", "code", "markup"]
@@ -104,10 +108,13 @@ class _Line(NamedTuple):
 @dataclass
 class _Task:
     line: _Line
-    text: str
+    subject: list[str]
+    """The text of its line, and of each line onto which that was wrapped."""
     body: list[_Line] = field(default_factory=list)
-    last_number: int = 0
-    """The number of the last line of its subject."""
+
+    @property
+    def next_number(self) -> int:
+        return self.line.number + len(self.subject)
 
 
 def checklist_text(data: bytes) -> str:
@@ -125,8 +132,10 @@ def parse_checklist(text: str, *, every_item: bool = False) -> Checklist:
     With `every_item`, it takes all items even if there are checkboxes or steps. Raises Refused for
     what is too large, or is not text.
     """
-    lines = list(_lines(_normalized(text)))
-    has_boxes = any(line.marks.has_box and line.text for line in lines if line.kind == "text")
+    raws = _normalized(text).split("\n")
+    code, unclosed = _code_blocks(raws)
+    lines = _with_stated_statuses(list(_lines(raws, code)))
+    has_boxes = any(line.marks.has_box and line.text for line in lines)
     if every_item:
         tasks = _all_items(lines)
     elif has_boxes:
@@ -136,12 +145,25 @@ def parse_checklist(text: str, *, every_item: bool = False) -> Checklist:
     if len(tasks) > MAX_ITEMS:
         raise Refused(f"a checklist may have at most {MAX_ITEMS:,} items")
     used = {line.number for task in tasks for line in task.body}
-    used.update(n for task in tasks for n in range(task.line.number, task.last_number + 1))
+    used.update(n for task in tasks for n in range(task.line.number, task.next_number))
     with_text = (line for line in lines if line.kind in ("text", "code") and line.text)
     left_out = [line for line in with_text if line.number not in used]
     has_other_items = any(at.marks.is_item and not _NO_TASK.fullmatch(at.text) for at in left_out)
     numbers = [line.number for line in left_out]
-    return Checklist(_items(tasks, lines), numbers, has_other_items, has_boxes)
+    problem = _problem(lines, unclosed)
+    return Checklist(_items(tasks, lines), numbers, has_other_items, has_boxes, problem)
+
+
+def _problem(lines: Sequence[_Line], unclosed: int | None) -> str | None:
+    for line in lines:
+        if line.marks.has_box and line.marks.status != "completed" and not line.text:
+            return f"the box on line {line.number} has no text"
+        # Any earlier fence may be the one that lacks its end, so any code may be meant as tasks.
+        if unclosed and line.kind == "code" and line.number < unclosed:
+            marks = read_marks(line.text)
+            if marks.has_box and marks.status != "completed":
+                return f"the box on line {line.number} may be a task: a code fence is not closed"
+    return None
 
 
 def _normalized(text: str) -> str:
@@ -156,7 +178,7 @@ def _normalized(text: str) -> str:
     text = re.sub("\r\n?", "\n", _INVISIBLE.sub("", text))
     if text.count("\n") > MAX_LINES:
         raise Refused(f"a checklist may have at most {MAX_LINES:,} lines")
-    text = _QUOTE.sub("", _ELBOW.sub(r"\1 ", text))
+    text = _QUOTE.sub(r"\1", _ELBOW.sub(r"\1 ", text))
     text = "\n".join(map(_indented_with_spaces, text.split("\n")))
     return _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
 
@@ -168,9 +190,37 @@ def _indented_with_spaces(line: str) -> str:
     return " " * len(margin) + body
 
 
-def _lines(text: str) -> Iterator[_Line]:
-    raws = text.split("\n")
-    kinds, titles = _blocks(raws)
+def _code_blocks(raws: Sequence[str]) -> tuple[dict[int, _Kind], int | None]:
+    """Returns the kind of each line of a code block by index, and a stray fence's line number.
+
+    A fence that names a language opens a block even inside another, and one that is never closed
+    hides nothing. A stray fence is a bare one that is left over.
+    """
+    opened: list[tuple[int, int, str]] = []
+    blocks: list[tuple[int, int]] = []
+    for index, raw in enumerate(raws):
+        if not (fence := _FENCE.match(raw)):
+            continue
+        margin, marks, language = fence.groups()
+        if opened and (not marks.startswith(opened[-1][2]) or len(margin) > opened[-1][1] + 3):
+            continue
+        if language or not opened:
+            opened.append((index, len(margin), marks))
+            continue
+        first = opened.pop()[0]
+        while blocks and blocks[-1][0] > first:
+            blocks.pop()
+        blocks.append((first, index))
+    kinds: dict[int, _Kind] = {index: "markup" for index, *_ in opened}
+    for first, last in blocks:
+        kinds.update(dict.fromkeys(range(first, last), "code"))
+        kinds[first] = kinds[last] = "markup"
+    return kinds, next((at + 1 for at, _, marks in opened if raws[at].endswith(marks)), None)
+
+
+def _lines(raws: Sequence[str], code: dict[int, _Kind]) -> Iterator[_Line]:
+    kinds, titles = _blocks(["" if index in code else raw for index, raw in enumerate(raws)])
+    kinds |= code
     headings: tuple[_Line, ...] = ()
     for index, raw in enumerate(raws):
         body = raw.lstrip()
@@ -186,23 +236,33 @@ def _lines(text: str) -> Iterator[_Line]:
         yield line
 
 
+def _with_stated_statuses(lines: list[_Line]) -> list[_Line]:
+    """Gives a heading the status that a field below it states, unless it has boxes to tell that."""
+    with_boxes = {at.number for line in lines if line.marks.has_box for at in line.headings}
+    for line in lines:
+        if line.kind == "text" and line.headings and (status := stated_status(line.text)):
+            heading = line.headings[-1]
+            if heading.level > 1 and heading.number not in with_boxes and not heading.marks.status:
+                marks = heading.marks._replace(status=status, has_box=bool(with_boxes))
+                lines[heading.number - 1] = heading._replace(marks=marks)
+    return lines
+
+
 def _blocks(raws: Sequence[str]) -> tuple[dict[int, _Kind], dict[int, tuple[int, str]]]:
-    """Returns two maps by line index: kinds of code, markup and rules; headings' (level, title)."""
+    """Returns two maps by line index: the kinds of comments and rules; headings' (level, title)."""
     # `status` imports this module, and must not pay for the parser unless it reads a plan.
     from markdown_it import MarkdownIt
 
     # People indent freely, so indentation alone does not make code.
-    parser = MarkdownIt("commonmark").disable(["code", "reference", "inline"])
-    tokens = parser.parse("\n".join(map(_as_commonmark, raws)))
+    parser = MarkdownIt("commonmark").disable(["code", "fence", "reference", "inline"])
+    # A comment that is never closed hides nothing.
+    closed, end_mark, rest = "\n".join(map(_as_commonmark, raws)).rpartition("-->")
+    tokens = parser.parse(closed + end_mark + rest.replace("<!--", "text"))
     kinds: dict[int, _Kind] = {}
     titles: dict[int, tuple[int, str]] = {}
     for index, token in enumerate(tokens):
         first, end = token.map or (0, 0)
-        if token.type == "fence":
-            is_closed = raws[end - 1].lstrip().startswith(token.markup)
-            kinds.update(dict.fromkeys(range(first, end), "code"))
-            kinds.update(dict.fromkeys((first, end - 1) if is_closed else (first,), "markup"))
-        elif token.type == "html_block":
+        if token.type == "html_block":
             kinds.update(dict.fromkeys(range(first, end), "markup"))
         elif token.type == "hr":
             kinds[first] = "rule"
@@ -243,19 +303,21 @@ def _all_items(lines: Sequence[_Line]) -> list[_Task]:
 
 def _boxes(lines: Sequence[_Line]) -> list[_Task]:
     """Returns a task for each checkbox, and for other items at its indent in its paragraph."""
-    own_tasks: set[int] = set()
+    own_tasks = {line.number for line in lines if line.marks.has_box}
     among_boxes: set[int] = set()
     for paragraph in _paragraphs(lines):
         boxes = [line for line in paragraph if line.marks.has_box]
-        indents = {line.indent for line in boxes}
+        indents = {line.indent for line in boxes if line.marks.bullet != "|"}
         # An agent's screen has no bullets, so there a symbol is a box and a plain line an item.
         is_screen = bool(boxes) and not any(line.marks.bullet for line in boxes)
-        with_status = [line for line in paragraph if line.marks.status]
-        own_tasks.update(line.number for line in (with_status if is_screen else boxes))
+        symbols = {line.marks.status for line in paragraph if not line.marks.has_box}
+        if is_screen or "pending" in symbols:
+            own_tasks.update(line.number for line in paragraph if line.marks.status)
         among_boxes.update(
             line.number
             for line in paragraph
             if line.indent in indents
+            and not (_FIELD.match(line.text) or stated_status(line.text))
             and (line.marks.is_item or (is_screen and not _LEAD_IN.fullmatch(line.text)))
         )
     return _gather(
@@ -280,10 +342,16 @@ def _steps(lines: Sequence[_Line]) -> list[_Task]:
     def under(pattern: re.Pattern[str], among: Sequence[_Line]) -> list[_Line]:
         return [at for at in among if at.headings and pattern.search(at.headings[-1].text)]
 
+    def listed(phases: list[_Task]) -> list[_Task]:
+        """Returns the numbered items of the phases if each has some, and otherwise the phases."""
+        lists = [_list_tasks(phase.body, only_numbered=True) for phase in phases]
+        return [task for each in lists for task in each] if all(lists) else phases
+
     found = (
         titled(_STEP_HEADING, headings)
         or titled(_NUMBERED_HEADING, under(_NAMES_STEPS, headings))
         or _list_tasks(under(_NAMES_STEPS, work), only_numbered=True)
+        or listed(titled(_PHASE_HEADING, under(_NAMES_STEPS, headings)))
         or titled(_NUMBERED_HEADING, headings)
     )
     if found or len(work) == len(lines):
@@ -316,11 +384,7 @@ def _heading_tasks(headings: Sequence[_Line], lines: Sequence[_Line]) -> list[_T
     if not headings:
         return []
     level = Counter(each.level for each in headings).most_common(1)[0][0]
-    tasks = {
-        each.number: _Task(each, each.text, last_number=each.number)
-        for each in headings
-        if each.level == level
-    }
+    tasks = {each.number: _Task(each, [each.text]) for each in headings if each.level == level}
     for line in lines:
         for heading in line.headings:
             if heading.number in tasks and line.kind != "rule":
@@ -354,19 +418,20 @@ def _gather(
     loose: _Task | None = None
     for line in lines:
         if tasks and _continues_subject(tasks[-1], line):
-            tasks[-1].text += f" {line.text}"
-            tasks[-1].last_number = line.number
+            tasks[-1].subject.append(line.text)
             continue
         while parents and line.kind != "blank" and not _is_under(line, parents[-1].line):
             parents.pop()
-        is_text = line.kind == "text" and bool(line.text) and not _NO_TASK.fullmatch(line.text)
+        can_be_task = line.kind == "text" or line.marks.has_box
+        is_text = can_be_task and bool(line.text) and not _NO_TASK.fullmatch(line.text)
         if parents and not stands_alone(line):
             parents[-1].body.append(line)
         elif is_text and starts_task(line):
-            tasks.append(_Task(line, line.text, last_number=line.number))
+            tasks.append(_Task(line, [line.text]))
             parents.append(tasks[-1])
             # A step that is written like a heading owns the text below it, indented or not.
-            loose = tasks[-1] if takes_loose_body and _HAS_LOOSE_BODY.match(line.text) else None
+            is_heading = line.kind == "heading" or _HAS_LOOSE_BODY.match(line.text)
+            loose = tasks[-1] if takes_loose_body and is_heading else None
         elif line.kind in ("heading", "rule") or line.marks.has_box:
             loose = None
         elif loose:
@@ -382,18 +447,23 @@ def _is_under(line: _Line, item: _Line) -> bool:
 
 def _continues_subject(task: _Task, line: _Line) -> bool:
     """Whether the line is the rest of an item that was wrapped."""
-    marks = task.line.marks
-    if line.number != task.last_number + 1 or line.kind != "text" or line.marks.is_item:
+    marks, before = task.line.marks, task.subject[-1]
+    if line.number != task.next_number or line.kind != "text" or line.marks.is_item:
         return False
-    if not marks.is_item or _LEAD_IN.fullmatch(line.text) or _NO_TASK.fullmatch(line.text):
+    if (
+        task.line.level
+        or not marks.is_item
+        or _LEAD_IN.fullmatch(line.text)
+        or _NO_TASK.fullmatch(line.text)
+    ):
         return False
-    is_long = len(task.text) >= _WRAP_COLUMNS
+    is_long = len(before) >= _WRAP_COLUMNS
     if line.indent > task.line.indent:
-        is_mid_sentence = not (task.text.endswith((".", ":", "*")) or line.text[0].isupper())
+        is_mid_sentence = not (before.endswith((".", ":", "*")) or line.text[0].isupper())
         return marks.has_box and is_long and is_mid_sentence
     if marks.has_box and marks.bullet:
-        return not _LEAD_IN.fullmatch(task.text) and not line.text.startswith("**")
-    return is_long or (" " in task.text and line.text[0].islower())
+        return not _LEAD_IN.fullmatch(before) and not line.text.startswith("**")
+    return is_long or (" " in before and line.text[0].islower())
 
 
 def _paragraphs(lines: Sequence[_Line]) -> Iterator[list[_Line]]:
@@ -424,7 +494,7 @@ def _items(tasks: Sequence[_Task], lines: Sequence[_Line]) -> list[Item]:
     sections = _section_names(lines)
     items = [
         Item(
-            without_bold(task.text),
+            without_bold(" ".join(task.subject)),
             dedent("\n".join(line.raw for line in task.body)).strip("\n"),
             task.line.marks.status or "pending",
             sections.get(task.line.headings[-1].number, "") if task.line.headings else "",

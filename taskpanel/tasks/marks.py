@@ -15,23 +15,34 @@ _BULLET = re.compile(
     """,
     re.VERBOSE,
 )
+_STATUS_OF: dict[str, Status] = {
+    **dict.fromkeys([*"xｘ✓✔☑☒✅√", "done", "complete", "completed"], "completed"),
+    **dict.fromkeys([*"-~/•>◼", "in_progress", "in progress", "in-progress", "wip"], "in_progress"),
+    **dict.fromkeys(["pending", "todo", "blocked", "not started"], "pending"),
+}
+_WORDS = "|".join(mark for mark in _STATUS_OF if len(mark) > 1)
+_LABELS = r"[A-Z]{1,5}-?\d{1,4}[a-z]?|\d{1,3}(?:\.\d{1,3})+|\d{1,3}(?=[.:)])"
 _BOX = re.compile(
-    r"""
-    (?: [\[［] \s? (?P<inside>[-~/•>xXｘ✓✔]?) \s? [\]］] (?!\()     # [x], but not a link
-        (?: \\?\* (?=\s) )?                                         # Kiro's mark for optional
+    rf"""
+    (?P<wrap>`|\*\*)? \\?
+    (?: [\[［] \s? (?P<inside>
+            [^\]\dP\s\\]? | (?i:{_WORDS.replace(" ", "[ ]")})   # spec-kit's [P] is a tag
+            | [\w ]{{1,20}} (?= \] [ ] (?:{_LABELS}) \W )       # any mark before a task's label
+        ) \ufe0f? \s? \\? [\]］] (?![(:])                       # [x], but not a link
+        (?: \\?\* (?=\s) )?                                     # Kiro's mark for optional
       | (?P<box>[☐☑☒])
       | (?P<symbol>[□◻⬜◼✅✓✔])
-    ) \ufe0f? \s*
+    ) \ufe0f? (?P<unwrap>(?P=wrap))? \s*
     """,
     re.VERBOSE,
 )
-_STATUS_OF: dict[str, Status] = {
-    **dict.fromkeys("xXｘ✓✔☑☒✅", "completed"),
-    **dict.fromkeys("-~/•>◼", "in_progress"),
-}
+# A box may also follow a label, end an item, or start a cell of a table.
+_LATE_BOX = re.compile(r"^(?:\S*|\w+ \S*)[\d:][.)*]* \[([ xX])\](?= )| \[([ xX])\]$")
+_CELL_BOX = re.compile(r"\| *(?:- )?`?(\[[ xX]\]|[☐☑☒])`?(?=[ |])")
+_STATUS_FIELD = re.compile(rf"\W*status\W*[:：]\W*({_WORDS})\b", re.IGNORECASE)
 # Code is matched first, so that its stars stay. So do those of `src/**/*.py` and `**kwargs`.
 _BOLD = re.compile(r"(`+)[^`]+\1|(?<![/*])\*\*(?![\s/*,)])(?P<bold>.{1,500}?)(?<![\s/(])\*\*")
-_LABEL = re.compile(r"([A-Z]{1,5}-?\d{1,4}[a-z]?|\d{1,3}(?:\.\d{1,3})+|\d{1,3}(?=[.:)]))[.:)]?\s+")
+_LABEL = re.compile(rf"({_LABELS})[.:)]?\s+")
 
 
 class Marks(NamedTuple):
@@ -55,17 +66,37 @@ class Marks(NamedTuple):
 def read_marks(line: str, *, is_heading: bool = False) -> Marks:
     """Splits a line, given without its indentation, into its bullet, its checkbox and its text.
 
-    In a heading, a leading number stays in the text, and a final ✅ means completed.
+    A box with a mark that we do not know is open. In a heading, a leading number stays in the
+    text, and a final ✅ means completed.
     """
     found = None if is_heading else _BULLET.match(line)
     bullet = found[0] if found else ""
     text = line.removeprefix(bullet)
     if box := _BOX.match(text):
-        status = _STATUS_OF.get(box["inside"] or box["box"] or box["symbol"], "pending")
-        return Marks(text[box.end() :], bullet, status, not (is_heading or box["symbol"]))
+        # Bold marks that close after the text still need their opening.
+        opening = box["wrap"] if box["wrap"] and not box["unwrap"] else ""
+        status = _status_of(box["inside"] or box["box"] or box["symbol"] or "")
+        return Marks(opening + text[box.end() :], bullet, status, not box["symbol"])
+    if (bullet or is_heading) and (late := _LATE_BOX.search(text)):
+        start, end = late.span(late.lastindex or 0)
+        return Marks(text[: start - 2] + text[end + 1 :], bullet, _status_of(text[start]), True)
+    if text.startswith("|") and (cells := _CELL_BOX.findall(text)):
+        is_done = all(_status_of(each.strip("[]")) == "completed" for each in cells)
+        words = filter(None, map(str.strip, _CELL_BOX.sub("|", text).split("|")))
+        return Marks(" · ".join(words), "|", "completed" if is_done else "pending", True)
     if is_heading and text.endswith(" ✅"):
         return Marks(text.removesuffix(" ✅"), status="completed")
     return Marks(text, bullet)
+
+
+def _status_of(mark: str) -> Status:
+    return _STATUS_OF.get(mark.lower(), "pending")
+
+
+def stated_status(text: str) -> Status | None:
+    """Returns the status in a field such as `**Status:** complete`, or None for other text."""
+    found = _STATUS_FIELD.match(text)
+    return _status_of(found[1]) if found else None
 
 
 def split_label(subject: str) -> tuple[str, str]:

@@ -85,3 +85,17 @@ def test_events_tell_of_a_tick_and_not_of_the_save_around_it(run, plan, monkeypa
 def test_task_list_and_get_read_a_file(run, plan):
     assert "T003 Tile" in run("task", "list", "--file", plan).out
     assert "Let it dry" in run("task", "get", "2", "--file", plan).out
+
+
+@pytest.mark.parametrize(
+    ("rest", "reason"),
+    [
+        ("```\nmake\n\n- [ ] Pour\n\n```\nls\n```\n", "the box on line 6 may be a task"),
+        ("- [ ]\n  Pour\n", "the box on line 3 has no text"),
+    ],
+)
+def test_a_plan_with_a_box_in_doubt_is_never_complete(run, plan, rest, reason):
+    plan.write_text(f"- [x] Dig\n\n{rest}")
+    assert run("wait", "--file", plan, "--timeout", 0).status == 124
+    assert reason in run("show", "--file", plan).err
+    assert reason in run("status", "--file", plan).out

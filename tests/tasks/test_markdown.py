@@ -342,3 +342,81 @@ test_any_file_gives_whole_subjects_or_is_refused = given(ANY_FILE)(gives_whole_s
 @given(ANY_FILE)
 def test_fuzzed_checklists(data):
     gives_whole_subjects_or_refuses(data)
+
+
+DONE, RUNNING, OPEN = "completed", "in_progress", "pending"
+DIG_DONE_POUR_OPEN = [("Dig", DONE), ("Pour", OPEN)]
+
+
+def statuses(text):
+    assert parse_checklist(text).problem is None
+    return [(item.subject, item.status) for item in items(text)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("- [!] Pour", "- [?] Pour", "- [b] Pour", "- [⚠️] Pour", "- [Blocked] Pour"),
+        *("- `[ ]` Pour", "- **[ ] Pour**", "- **[ ]** Pour", "- \\[ \\] Pour", "- Pour [ ]"),
+        *("### [ ] Pour", "### Pour [ ]", "- ⬜ Pour", "  > - [ ] Pour", "| [ ] | Pour |"),
+        *("| Pour | [x] | [ ] |", "### Pour\n**Status:** pending"),
+        *("```sh\nmake\n\n- [ ] Pour", "<!-- later\n\n- [ ] Pour"),
+    ],
+)
+def test_whatever_looks_like_an_open_box_is_an_open_task(line):
+    assert statuses(f"## A\n- [x] Dig\n\n## B\n{line}") == DIG_DONE_POUR_OPEN
+
+
+@pytest.mark.parametrize("line", ["[!] 2.1 Pour", "[on hold] 2.1 Pour", "2.1 [ ] Pour"])
+def test_a_label_may_stand_on_either_side_of_any_mark(line):
+    assert statuses(f"## A\n- [x] Dig\n\n## B\n- {line}") == [("Dig", DONE), ("2.1 Pour", OPEN)]
+
+
+def test_tags_and_links_under_a_plan_are_no_boxes():
+    notes = "- [P] tasks = different files\n- [Story] labels\n- [a](url)\n- [1] A book\n[a]: url"
+    assert statuses(f"- [x] Dig\n\n## Notes\n{notes}") == [("Dig", DONE)]
+
+
+def test_a_fence_inside_a_fence_of_the_same_length_hides_no_step():
+    code = "```markdown\n- [ ] an example\n```sh\nmake\n```\n- [ ] another\n```"
+    text = f"- [x] Dig\n\n{code}\n\n- [ ] Pour\n\n```\nls\n```\n\n- [ ] Wait"
+    assert statuses(text) == [*DIG_DONE_POUR_OPEN, ("Wait", OPEN)]
+
+
+def test_a_fence_that_lacks_its_end_hides_no_step_before_the_next_block():
+    assert statuses("- [x] Dig\n\n```sh\na\n\n- [ ] Pour\n\n```sh\nb\n```") == DIG_DONE_POUR_OPEN
+
+
+@pytest.mark.parametrize("field", ["**Status:** complete", "**Owner**: Ann", "Status: done"])
+def test_a_field_among_boxes_is_no_task(field):
+    text = f"### Phase 1\n- [x] Dig\n- [x] Pour\n- {field}"
+    assert statuses(text) == [("Dig", DONE), ("Pour", DONE)]
+
+
+def test_a_heading_with_a_box_is_a_task_and_its_list_is_its_description():
+    text = "### [x] Step: Dig\n1. Find a spade\n2. Use it\n\n### [ ] Step: Pour"
+    assert items(text) == [
+        Item("Step: Dig", "1. Find a spade\n2. Use it", DONE),
+        Item("Step: Pour"),
+    ]
+
+
+def test_a_status_may_be_spelt_out():
+    text = "## Phases\n- [in_progress] Dig\n- [pending] Pour\n\n## Errors Encountered\n- None yet"
+    assert statuses(text) == [("Dig", RUNNING), ("Pour", OPEN)]
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [("", ["Dig", "Pour"]), ("\n### Phase 2: Go\n- Run", ["Phase 1: Set up", "Phase 2: Go"])],
+)
+def test_the_steps_are_taken_and_not_the_numbered_components(more, expected):
+    text = (
+        "## Components\n### 1. Server\n### 2. Page\n"
+        "## Implementation Steps\n### Phase 1: Set up\n1. Dig\n2. Pour"
+    )
+    assert subjects(text + more) == expected
+
+
+def test_a_box_may_be_wrapped_over_nearly_all_the_lines_allowed():
+    assert subjects("- [ ] Dig\n" + "and dig\n" * 19_000) == ["Dig" + " and dig" * 19_000]

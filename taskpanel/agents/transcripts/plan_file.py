@@ -9,7 +9,7 @@ from pathlib import Path
 from taskpanel.agents.transcripts.plans import Plan, PlanSource, PlanSteps
 from taskpanel.errors import Refused, Unreadable
 from taskpanel.system.files import Signature, read_small, signature
-from taskpanel.tasks.markdown import MAX_ITEMS, Item, checklist_text, parse_checklist
+from taskpanel.tasks.markdown import MAX_ITEMS, Checklist, checklist_text, parse_checklist
 from taskpanel.tasks.marks import split_label
 from taskpanel.tasks.plain import PlainTask
 
@@ -24,11 +24,11 @@ _LIKENESSES: tuple[Callable[[PlainTask], object], ...] = (
 )
 
 
-def read_plan(path: Path) -> tuple[list[Item], os.stat_result]:
+def read_plan(path: Path) -> tuple[Checklist, os.stat_result]:
     """Returns the file's tasks and its `stat` result. Raises FileNotFoundError or Unreadable."""
     data, status = read_small(path)
     try:
-        return parse_checklist(checklist_text(data)).items, status
+        return parse_checklist(checklist_text(data)), status
     except Refused as error:
         raise Unreadable(str(error)) from None
 
@@ -77,14 +77,15 @@ class PlanFile(PlanSource):
         except OSError:
             self._signature = None
         try:
-            items, status = read_plan(self.path)
+            checklist, status = read_plan(self.path)
         except FileNotFoundError:
             if self.tasks:
                 raise Unreadable("the file is gone; these were its tasks") from None
             raise
-        if not items:
+        if not checklist.items:
             before = " now; these were its tasks" if self.tasks else ""
             raise Unreadable(f"the file has no tasks{before}")
         self._signature = signature(status)
-        self.problems.clear()
-        return [Plan([item.as_task() for item in items], status.st_mtime, is_timed=False)]
+        self.problems = {self.path.name: checklist.problem} if checklist.problem else {}
+        steps = [item.as_task() for item in checklist.items]
+        return [Plan(steps, status.st_mtime, is_timed=False)]

@@ -101,7 +101,7 @@ def tasks_in(path: Path) -> Sequence[Item]:
 
 @lru_cache(maxsize=8)
 def _tasks_of_version(path: Path, _: Signature) -> Sequence[Item]:
-    return read_plan(path)[0]
+    return read_plan(path)[0].items
 
 
 def _may_be_plan(path: str) -> bool:
@@ -119,7 +119,7 @@ def _in_diff(event: FileEdited) -> Sequence[PlanEdit]:
     added: list[Box] = []
     new_open, has_old_boxes = 0, False
     for sign, number, line in _diff_lines(event.diff):
-        marks = read_marks(line.strip().lstrip("\ufeff> "))
+        marks = read_marks(line.strip().lstrip("\ufeff># "))
         if not (marks.has_box and marks.text):
             continue
         text, is_ticked = without_bold(marks.text), marks.status == "completed"
