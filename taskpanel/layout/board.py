@@ -8,14 +8,29 @@ from typing import NamedTuple
 from rich.style import Style
 
 from taskpanel.agents.model import AgentProgress
-from taskpanel.layout.agent_state import IN_DIALOG, SHELL_RUNS
+from taskpanel.layout.activity import IN_DIALOG, SHELL_RUNS
 from taskpanel.layout.chrome import progress_bar
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.evidence import failure_mark, message_lines
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import Line, cells, clipped, fitted, gap, plain, span, spread
+from taskpanel.layout.line import (
+    ACCENT,
+    FAILED,
+    FAINT,
+    LOUD,
+    PLAIN,
+    STRONG,
+    WARNING,
+    Line,
+    cells,
+    clipped,
+    fitted,
+    gap,
+    plain,
+    span,
+    spread,
+)
 from taskpanel.layout.rows import pointer, state_mark
-from taskpanel.layout.styles import ACCENT, FAILED, FAINT, LOUD, PLAIN, STRONG, WARNING
 from taskpanel.text import counted, folded
 
 _ONE_LINE_FROM_WIDTH = 100

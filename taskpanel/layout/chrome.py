@@ -8,8 +8,21 @@ from rich.style import Style
 
 from taskpanel.agents.model import chosen_name
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import Line, cells, clipped, gap, span, spread, wrapped
-from taskpanel.layout.styles import FAINT, GOOD, LOUD, PLAIN, STRONG, WARNING
+from taskpanel.layout.line import (
+    FAINT,
+    GOOD,
+    LOUD,
+    PLAIN,
+    STRONG,
+    WARNING,
+    Line,
+    cells,
+    clipped,
+    gap,
+    span,
+    spread,
+    wrapped,
+)
 from taskpanel.ledger.finding import is_generated
 
 HINTS_FROM_WIDTH = 32
@@ -123,13 +136,6 @@ def foot(
     if width >= HINTS_FROM_WIDTH and height >= HINTS_FROM_HEIGHT and len(lines) < most:
         lines.append(hint_line(hints, width))
     return lines
-
-
-def scrolled(top: int, cursor: int | None, count: int, height: int) -> int:
-    """Return the first row to show, scrolling just enough to keep `cursor` in sight."""
-    if cursor is not None:
-        top = max(min(top, cursor), cursor - height + 1)
-    return max(min(top, count - height), 0)
 
 
 def extent(top: int, shown: int, count: int) -> str:

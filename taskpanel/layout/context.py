@@ -1,9 +1,10 @@
 """Holds what is needed to draw a row, besides its task."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rich.style import Style
 
@@ -12,12 +13,35 @@ from taskpanel.layout.glyphs import Glyphs
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.table import Entry
 from taskpanel.text import duration
-
-if TYPE_CHECKING:
-    from taskpanel.work.session import Work
+from taskpanel.work.session import Work
 
 # Ages in minutes may lag this much, so that many of them change in one repaint.
 _LAG_SECONDS = 5.0
+
+
+_MEMBER_COLORS = ("blue", "magenta", "green", "yellow", "cyan", "red")
+_MEMBER_STYLES = {
+    name: Style(color=name) for name in (*_MEMBER_COLORS, *(f"bright_{c}" for c in _MEMBER_COLORS))
+}
+_ROSTER_WORDS = {"purple": "magenta", "pink": "bright_magenta", "orange": "bright_red"}
+_MOST_REMEMBERED = 1000
+
+
+class OwnerColors:
+    """Gives each owner a lasting colour: the team's choice, or else the least used one."""
+
+    def __init__(self, roster: Mapping[str, str] | None = None) -> None:
+        named = {name: _ROSTER_WORDS.get(word, word) for name, word in (roster or {}).items()}
+        self._roster = {name: color for name, color in named.items() if color in _MEMBER_STYLES}
+        self._given = dict(self._roster)
+
+    def __call__(self, owner: str) -> Style:
+        if owner not in self._given:
+            if len(self._given) > _MOST_REMEMBERED:
+                self._given = dict(self._roster)
+            uses = Counter(self._given.values())
+            self._given[owner] = min(_MEMBER_STYLES, key=uses.__getitem__)
+        return _MEMBER_STYLES[self._given[owner]]
 
 
 class Ages:
@@ -42,6 +66,6 @@ class RowContext(NamedTuple):
     color_of: Callable[[str], Style]
     state_of: Callable[[Entry], State] = lambda _: "working"
     """This gives the state of the agent that works on a running task."""
-    work_of: Callable[[PlainTask], "Work | None"] = lambda _: None
+    work_of: Callable[[PlainTask], Work | None] = lambda _: None
     commit_subjects: Callable[[Path, tuple[str, ...]], Mapping[str, str]] = lambda *_: {}
     """Returns the subjects that git has given so far for these hashes in this project."""

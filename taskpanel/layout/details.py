@@ -1,4 +1,4 @@
-"""Draws the details of one task, with links to the tasks that it blocks and is blocked by."""
+"""Draws the details of a task, with links to its dependencies, and those of a turn."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,13 +7,24 @@ from typing import NamedTuple
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.evidence import check_lines, markdown_section, work_facts
 from taskpanel.layout.glyphs import ASCII
-from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
+from taskpanel.layout.line import (
+    FAINT,
+    PLAIN,
+    STRONG,
+    WARNING,
+    Line,
+    clipped,
+    gap,
+    indented,
+    span,
+    wrapped,
+)
+from taskpanel.layout.listing import TaskSubset
 from taskpanel.layout.rows import Row, age, mark, paint_rows
-from taskpanel.layout.selection import Selection
-from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import duration, local_time
+from taskpanel.work.session import SessionWork
 
 _LABEL_CELLS = 9
 _MOST_LINKS = 200
@@ -29,12 +40,12 @@ class Details(NamedTuple):
     """This maps the index of each link's line to the id of the task that it leads to."""
 
 
-def dependents_of(task_id: str) -> Selection:
+def dependents_of(task_id: str) -> TaskSubset:
     """Select the tasks that are blocked by this one.
 
     Its own `blocks` can miss some, since a ledger may keep only `blockedBy`.
     """
-    return Selection(lambda task: task_id in task.blocked_by)
+    return TaskSubset(lambda task: task_id in task.blocked_by)
 
 
 def details(
@@ -124,3 +135,19 @@ def _moment(moment: float) -> str:
 
 def _shown(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def turn_details(session: SessionWork, index: int, width: int, context: RowContext) -> list[Line]:
+    turn, work, glyphs = session.turns[index], session.of_turn(index), context.glyphs
+    facts = [
+        ("Started", local_time(turn.started, "%Y-%m-%d %H:%M:%S")),
+        ("Worked", duration(session.worked_in(index))),
+        *work_facts(work, context),
+    ]
+    return [
+        *indented(wrapped(turn.prompt, width - 2)),
+        *markdown_section("Last message", turn.message, width, glyphs),
+        (),
+        *fact_lines(facts, width, context),
+        *check_lines(work, width, glyphs),
+    ]

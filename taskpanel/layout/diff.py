@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rich.style import Style
 
-from taskpanel.layout.styles import ACCENT, FAINT, GOOD, PLAIN, STRONG
+from taskpanel.layout.line import ACCENT, FAINT, GOOD, PLAIN, STRONG
 
 _STYLES = {"+": GOOD, "-": Style(color="red"), "@": ACCENT, "\\": FAINT, "#": FAINT}
 

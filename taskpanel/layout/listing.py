@@ -1,14 +1,49 @@
-"""Decides which tasks the list shows and in what order, and sums up those that do not fit."""
+"""Decides which tasks a list shows, and in what order: by status, by section or by owner."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from enum import Enum
+from itertools import groupby
 
+from taskpanel.agents.model import Member, State
+from taskpanel.layout.chrome import extent
+from taskpanel.layout.context import RowContext
+from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.line import FAINT, LOUD, STRONG, Line, cells, clipped, fitted, gap, span
 from taskpanel.layout.rows import Row
-from taskpanel.layout.selection import Selection
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.sorted_map import SortedMap
 from taskpanel.tasks.table import Entry, Group, TaskTable
+
+
+def difference(old: TaskTable, new: TaskTable) -> tuple[list[Entry], list[Entry]]:
+    """Return the entries that left `old`, and those that came in `new`.
+
+    A changed entry is in both.
+    """
+    before = {id(entry): entry for entry in old.entries.not_shared(new.entries)}
+    came = [e for e in new.entries.not_shared(old.entries) if before.pop(id(e), None) is None]
+    return list(before.values()), came
+
+
+class TaskSubset:
+    """Keeps the tasks that pass a test, and tests only the changed ones in each new table."""
+
+    def __init__(self, test: Callable[[PlainTask], bool]) -> None:
+        self._test = test
+        self._table = TaskTable()
+        self._groups = self._table.groups
+
+    def groups_in(self, table: TaskTable) -> tuple[SortedMap[Entry], ...]:
+        left, came = difference(self._table, table)
+        edits: list[dict[str, Entry | None]] = [{} for _ in Group]
+        for entry in left:
+            edits[entry.group][entry.key] = None
+        for entry in came:
+            if self._test(entry.task):
+                edits[entry.group][entry.key] = entry
+        self._table, self._groups = table, tuple(map(SortedMap.edited, self._groups, edits))
+        return self._groups
 
 
 class Filter(Enum):
@@ -22,7 +57,7 @@ class Filter(Enum):
         return filters[(filters.index(self) + 1) % len(filters)]
 
 
-def search(query: str) -> Selection:
+def search(query: str) -> TaskSubset:
     """Select the tasks that match every word, by text, owner or id. `#7` matches the id 7."""
     words = query.casefold().split()
 
@@ -31,7 +66,7 @@ def search(query: str) -> Selection:
         text = "\n".join(parts).casefold()
         return all(word in text or word.removeprefix("#") == task.id.casefold() for word in words)
 
-    return Selection(matches)
+    return TaskSubset(matches)
 
 
 def _sorted(entries: list[Entry]) -> SortedMap[Entry]:
@@ -102,3 +137,179 @@ class Listing:
         full = by_status("running", "pending", "done", "set aside")
         wordings = (f"{sum(numbers)} more: {full}", full, by_status("run", "pend", "done", "aside"))
         return next((each for each in wordings if len(each) <= width), wordings[-1])
+
+
+_HEADING_STAYS_FROM_ROWS = 4
+
+
+class SectionRows:
+    """The rows of a Markdown plan: its tasks in the file's order, under their sections."""
+
+    def __init__(self, table: TaskTable, width: int, glyphs: Glyphs) -> None:
+        self._rows: list[Row] = []
+        self._headings: list[int | None] = []
+        """For each row, the position of its section's heading."""
+        for section, group in groupby(table.entries, lambda entry: entry.task.section):
+            entries = list(group)
+            heading = len(self._rows) if section else None
+            if section:
+                self._rows.append(_heading_row(section, entries, width, glyphs))
+            self._rows += map(Row, entries)
+            self._headings += [heading] * (len(self._rows) - len(self._headings))
+        self._entries = {at: row.entry for at, row in enumerate(self._rows) if row.entry}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def window(self, start: int, count: int) -> list[Row]:
+        return self._rows[start : start + count]
+
+    def position(self, task_id: str) -> int | None:
+        return next((at for at, entry in self._entries.items() if entry.task.id == task_id), None)
+
+    def next_open(self) -> int:
+        """Returns the position of the task after the last one that we saw being ticked.
+
+        If we saw no tick, it is that of the first unfinished task.
+        """
+        entries = self._entries.items()
+        ticks = [(e.since, at) for at, e in entries if e.task.is_completed and e.witnessed]
+        if ticks:
+            return next((at for at, _ in entries if at > max(ticks)[1]), max(ticks)[1])
+        return next((at for at, e in entries if not e.task.is_completed), len(self) - 1)
+
+    def resting_top(self, count: int) -> int:
+        """Returns the first of `count` rows to show when the user has not scrolled.
+
+        A third of the rows come before the next open task.
+        """
+        # The heading covers the top row, and the latest tick should still show.
+        before = max(count // 3, 2) if count >= _HEADING_STAYS_FROM_ROWS else count // 3
+        return max(min(self.next_open() - before, len(self) - count), 0)
+
+    def extent(self, positions: Sequence[int]) -> str:
+        """Says which of the tasks are on screen. Headings do not count."""
+        shown = [index for index, at in enumerate(self._entries) if at in positions]
+        return extent(shown[0], len(shown), len(self._entries)) if shown else ""
+
+    def on_screen(self, top: int, count: int, cursor: int | None) -> list[int]:
+        """Returns the positions of `count` rows from `top`.
+
+        The first is replaced by the heading of its section, so that this stays in view.
+        """
+        positions = list(range(top, top + count))
+        heading = self._headings[top]
+        if heading is not None and count >= _HEADING_STAYS_FROM_ROWS and cursor != top:
+            positions[0] = heading
+        return positions
+
+
+def _heading_row(section: str, entries: list[Entry], width: int, glyphs: Glyphs) -> Row:
+    done = sum(entry.task.is_completed for entry in entries)
+    count = gap(2) + span(f"{done}/{len(entries)}", FAINT)
+    title = span(section, FAINT if done == len(entries) else STRONG)
+    return Row(None, clipped(title, max(width - cells(count) - 2, 1), glyphs.ellipsis) + count)
+
+
+_NOBODY = "no owner"
+_NONE: SortedMap[Entry] = SortedMap()
+_WITHOUT_TASK: dict[State, Line] = {
+    "working": span("working, on no task", FAINT),
+    "waiting": span("needs you", LOUD),
+    "idle": span("idle", FAINT),
+    "gone": span("gone", FAINT),
+    "unknown": span("no task", FAINT),
+}
+
+
+class Workloads:
+    """Tracks each owner's tasks, and updates them from the changes between two tables."""
+
+    def __init__(self) -> None:
+        self.table = TaskTable()
+        self.owned: Counter[str] = Counter()
+        self.assigned: Counter[str] = Counter()
+        """This counts each owner's tasks that have not been started."""
+        self.running: dict[str, SortedMap[Entry]] = {}
+        self.free = _NONE
+
+    def follow(self, table: TaskTable) -> "Workloads":
+        left, came = difference(self.table, table)
+        running: dict[str, dict[str, Entry | None]] = defaultdict(dict)
+        free: dict[str, Entry | None] = {}
+        for entries, step in ((left, -1), (came, 1)):
+            for entry in entries:
+                owner, kept = entry.task.owner or "", entry if step > 0 else None
+                self.owned[owner] += step
+                if entry.group is Group.RUNNING:
+                    running[owner][entry.key] = kept
+                elif owner and entry.group in (Group.READY, Group.BLOCKED):
+                    self.assigned[owner] += step
+                elif entry.group is Group.READY:
+                    free[entry.key] = kept
+        for owner, edits in running.items():
+            self.running[owner] = self.running.get(owner, _NONE).edited(edits)
+        for owner in {entry.task.owner or "" for entry in left}:
+            if not self.owned[owner]:
+                del self.owned[owner], self.assigned[owner]
+                self.running.pop(owner, None)
+        self.table, self.free = table, self.free.edited(free)
+        return self
+
+
+class TeamRows:
+    """The rows of the team view. Members come first, and then any other owner of a task."""
+
+    def __init__(
+        self,
+        loads: Workloads,
+        roster: Sequence[Member],
+        width: int,
+        context: RowContext,
+        *,
+        is_gone: bool = False,
+    ) -> None:
+        self._loads, self._context = loads, context
+        self._states = {member.name: member.state for member in roster}
+        self._unlisted: State = "gone" if is_gone else "unknown"
+        names = [*self._states, *sorted(loads.owned.keys() - {"", *self._states}), ""]
+        self._busy = {name: tasks for name in names if (tasks := loads.running.get(name))}
+        self._others = [name for name in names if name and name not in self._busy]
+        widest = max((cells(span(n or _NOBODY)) for n in (*self._busy, *self._others)), default=0)
+        self._name_cells = min(widest, width // 4)
+        self._before_free = sum(map(len, self._busy.values())) + len(self._others) + 1
+
+    def __len__(self) -> int:
+        return self._before_free + len(self._loads.free)
+
+    def window(self, start: int, count: int) -> list[Row]:
+        rows: list[Row] = []
+        for name, tasks in self._busy.items():
+            if start < len(tasks) and len(rows) < count:
+                lead = self._lead(name)
+                rows += [Row(e, lead, False) for e in tasks.window(start, count - len(rows))]
+            start = max(start - len(tasks), 0)
+        rows += map(self._without_task, self._others[start : start + count - len(rows)])
+        free = self._loads.free
+        if start <= len(self._others) and len(rows) < count:
+            rows.append(Row(None, span(f"Ready and unclaimed: {len(free) or 'none'}", STRONG)))
+        start = max(start - len(self._others) - 1, 0)
+        return rows + [Row(e, names_owner=False) for e in free.window(start, count - len(rows))]
+
+    def position(self, task_id: str) -> int | None:
+        before, key = 0, self._loads.table.key_of(task_id)
+        for tasks in self._busy.values():
+            if (offset := tasks.position(key)) is not None:
+                return before + offset
+            before += len(tasks)
+        offset = self._loads.free.position(key)
+        return None if offset is None else self._before_free + offset
+
+    def _lead(self, name: str) -> Line:
+        label = span(name, self._context.color_of(name)) if name else span(_NOBODY, FAINT)
+        return fitted(label, self._name_cells, self._context.glyphs.ellipsis) + gap(1)
+
+    def _without_task(self, name: str) -> Row:
+        state, assigned = self._states.get(name, self._unlisted), self._loads.assigned[name]
+        queued = span(f", {assigned} assigned" if assigned else "", FAINT)
+        return Row(None, self._lead(name) + _WITHOUT_TASK[state] + queued)

@@ -13,10 +13,20 @@ from taskpanel.layout.context import RowContext
 from taskpanel.layout.effort import check_words
 from taskpanel.layout.evidence import failure_mark, summary_words
 from taskpanel.layout.glyphs import ASCII, Glyphs
-from taskpanel.layout.line import Line, clipped, gap, plain, span, wrapped
+from taskpanel.layout.line import (
+    FAINT,
+    PLAIN,
+    STRONG,
+    WARNING,
+    Line,
+    clipped,
+    gap,
+    plain,
+    span,
+    wrapped,
+)
 from taskpanel.layout.listing import Listing
 from taskpanel.layout.rows import paint_rows
-from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
 from taskpanel.tasks.table import TaskTable
 from taskpanel.text import clean_block
 from taskpanel.work.session import SessionWork, work_of_task

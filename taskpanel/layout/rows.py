@@ -1,4 +1,4 @@
-"""Draws a task's row, and drops its less important parts as the pane narrows."""
+"""Draws the rows of tasks and turns, and drops their less important parts as the pane narrows."""
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -8,13 +8,31 @@ from taskpanel.agents.model import State
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.evidence import row_facts
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span, spread
-from taskpanel.layout.styles import ACCENT, FAINT, GOOD, LOUD, PLAIN, SPINNING, STRONG, WARNING
+from taskpanel.layout.line import (
+    ACCENT,
+    FAINT,
+    GOOD,
+    LOUD,
+    PLAIN,
+    SPINNING,
+    STRONG,
+    WARNING,
+    Line,
+    cells,
+    clipped,
+    fitted,
+    gap,
+    span,
+    spread,
+)
 from taskpanel.tasks.table import Entry, Group
+from taskpanel.text import counted, duration
+from taskpanel.work.session import SessionWork
 
 AGE_FROM_WIDTH = 46
 OWNER_FROM_WIDTH = 36
 _AGE_CELLS = 4
+_FILES_FROM_WIDTH = 70
 _TEXT_KEEPS = 18
 # Up to this width, facts stand at the right edge. In a wider pane they stay near the text.
 _NEAR_WIDTH = 80
@@ -114,12 +132,12 @@ def paint_rows(
         style = STRONG if at == cursor else FAINT if recedes else PLAIN
         label = span(task.label, style)
         if work := context.work_of(task):
-            room = facts_room(width - cells(left) - cells(right) - 2 - bool(right), label)
+            room = _facts_room(width - cells(left) - cells(right) - 2 - bool(right), label)
             facts = row_facts(work, room, context.glyphs)
             right = facts + gap(bool(facts and right)) + right
         halves.append((left + label, right))
         indents[at] = cells(left)
-    near, lines = near_width(halves, width), []
+    near, lines = _near_width(halves, width), []
     for at, (row, (left, right)) in enumerate(zip(rows, halves, strict=True)):
         if row.entry is None:
             lines.append(clipped(left, width, ellipsis))
@@ -130,12 +148,46 @@ def paint_rows(
     return lines
 
 
-def facts_room(room: int, text: Line) -> int:
+def turn_rows(
+    session: SessionWork,
+    indexes: Sequence[int],
+    state: State,
+    width: int,
+    context: RowContext,
+    cursor: int | None,
+) -> list[Line]:
+    """Returns a row for each of these turns. `state` is the agent's, and shows on the last turn."""
+    rows = []
+    for index in indexes:
+        turn, work = session.turns[index], session.of_turn(index)
+        is_last = index == len(session.turns) - 1
+        is_running = is_last and not turn.has_ended and state != "idle"
+        mark = state_mark(state, context.glyphs) if is_running else span(context.glyphs.dot, FAINT)
+        left = pointer(index == cursor, context.glyphs) + mark + gap(1)
+        text = span(turn.prompt.partition("\n")[0], STRONG if index == cursor else PLAIN)
+        time: Line = ()
+        if width >= AGE_FROM_WIDTH:
+            is_timed = is_running and state == "working"
+            worked = session.worked_in(index)
+            words = (
+                context.age(turn.started + work.evidence.waited) if is_timed else duration(worked)
+            )
+            time = span(words.rjust(_AGE_CELLS), FAINT)
+        has_files = work.evidence.files and width >= _FILES_FROM_WIDTH
+        files = counted(len(work.evidence.files), "file") if has_files else ""
+        room = _facts_room(width - cells(left) - cells(time) - 3, text)
+        facts = row_facts(work, room, context.glyphs, files)
+        rows.append((left + text, facts + gap(bool(facts and time)) + time))
+    width = _near_width(rows, width)
+    return [spread(left, right, width - 1, context.glyphs.ellipsis) for left, right in rows]
+
+
+def _facts_room(room: int, text: Line) -> int:
     """Returns how many of `room` cells are left for a row's evidence once `text` has its share."""
     return room - min(cells(text), max(_TEXT_KEEPS, room // 2))
 
 
-def near_width(halves: Sequence[tuple[Line, Line]], width: int) -> int:
+def _near_width(halves: Sequence[tuple[Line, Line]], width: int) -> int:
     """Returns the width to draw these rows in, so that a wide pane keeps their halves close."""
     needed = max((cells(left) + cells(right) + 3 for left, right in halves), default=0)
     # It grows in steps, so that the facts do not move with every change of a text.

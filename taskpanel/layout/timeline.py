@@ -8,8 +8,22 @@ from taskpanel.layout.context import RowContext
 from taskpanel.layout.details import fact_lines
 from taskpanel.layout.effort import check_words, files_in_words, lines_words
 from taskpanel.layout.evidence import failure_mark, markdown_section
-from taskpanel.layout.line import Line, cells, clipped, fitted, gap, indented, span, spread, wrapped
-from taskpanel.layout.styles import ACCENT, FAINT, GOOD, STRONG, WARNING
+from taskpanel.layout.line import (
+    ACCENT,
+    FAINT,
+    GOOD,
+    STRONG,
+    WARNING,
+    Line,
+    cells,
+    clipped,
+    fitted,
+    gap,
+    indented,
+    span,
+    spread,
+    wrapped,
+)
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import duration, local_time
 

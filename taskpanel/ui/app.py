@@ -188,7 +188,7 @@ class PanelApp(App[None], inherit_bindings=False):
             self.exit()
 
     async def do_help(self) -> None:
-        from taskpanel.ui.help_page import HelpPage
+        from taskpanel.ui.menu import HelpPage
 
         if isinstance(page := self.screen, Page):
             bound = [
@@ -212,7 +212,7 @@ class PanelApp(App[None], inherit_bindings=False):
             await self.push_screen(MessagePage(page, page.agent, self._drafts))
 
     async def do_preview(self) -> None:
-        from taskpanel.ui.preview_page import PreviewPage
+        from taskpanel.ui.board_page import PreviewPage
 
         if isinstance(page := self.screen, Page) and page.agent:
             self.panel.follower.look_at(page.agent)
@@ -227,7 +227,7 @@ class PanelApp(App[None], inherit_bindings=False):
             await self.push_screen(DiffPage(self.panel, subject.title, read))
 
     async def do_lists(self) -> None:
-        from taskpanel.ui.picker_page import PickerPage
+        from taskpanel.ui.menu import PickerPage
 
         await self.push_screen(PickerPage(self.panel))
 

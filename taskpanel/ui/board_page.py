@@ -5,15 +5,30 @@ from collections.abc import Awaitable, Callable
 
 from taskpanel.agents.model import Agent, AgentProgress
 from taskpanel.layout.board import board_rows, board_title, matches
-from taskpanel.layout.chrome import Hint, Notice, extent, foot
-from taskpanel.layout.line import Line, clipped, fitted, gap, indented, span, spread, wrapped
-from taskpanel.layout.styles import ACCENT, FAINT, STRONG
+from taskpanel.layout.chrome import Hint
+from taskpanel.layout.details import turn_details
+from taskpanel.layout.line import (
+    FAINT,
+    STRONG,
+    Line,
+    clipped,
+    fitted,
+    gap,
+    indented,
+    span,
+    spread,
+    wrapped,
+)
+from taskpanel.layout.preview import (
+    first_lines,
+)
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.ui import wording
-from taskpanel.ui.page import Page, stacked
+from taskpanel.ui.menu import Sheet
+from taskpanel.ui.page import Page, Subject, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.preview import Preview
-from taskpanel.ui.search_field import SearchField
+from taskpanel.work.session import SessionWork
 
 _NOBODY = "An agent shows here as soon as it starts, in any folder."
 _BESIDE_FROM_WIDTH = 90
@@ -42,21 +57,17 @@ class BoardPage(Page):
         self.preview: Preview = Preview(panel)
         self._visit = visit
         self._agent_id: str | None = None
-        self._cursor = self._top = 0
-        self._query = ""
-        self._search_field: SearchField | None = None
+        self.scroller.cursor = 0
         self._known_waits: set[_Wait] = set()
         self._wait_at_cursor: _Wait | None = None
         self._busy_until = -math.inf
-        self._row_of_line: list[int] = []
         self._rows_width = 0
         self._has_preview = self._has_painted = False
 
     @property
     def _agents(self) -> list[AgentProgress]:
-        return [
-            each for each in self.panel.view.board if not self._query or matches(each, self._query)
-        ]
+        query = self.search.query
+        return [each for each in self.panel.view.board if not query or matches(each, query)]
 
     @property
     def agent(self) -> Agent | None:
@@ -68,7 +79,7 @@ class BoardPage(Page):
         if not panel.view.snapshot.loaded and not panel.view.board:
             return []
         self._place_cursor()
-        bottom = self._foot(width, height)
+        bottom = self.foot(self._hints(), width, height, wording.general_notices(panel))
         room, agent = height - len(bottom), self.agent
         self._has_preview = True
         if agent and width >= _BESIDE_FROM_WIDTH and room >= _FEWEST_PREVIEW_LINES:
@@ -108,35 +119,22 @@ class BoardPage(Page):
     def _title_and_rows(self, width: int, height: int) -> list[Line]:
         panel, room = self.panel, max(height - 1, 1)
         failures = {key: session.evidence.failed for key, session in panel.view.work.items()}
-        rows = board_rows(self._agents, self._cursor, width, room, panel.context, failures)
-        shown = self._in_sight(list(map(len, rows)), room)
-        self._row_of_line = [at for at in shown for _ in rows[at]]
+        rows = board_rows(
+            self._agents, self.scroller.cursor or 0, width, room, panel.context, failures
+        )
+        shown = self.scroller.scroll(len(rows), room, lambda at: len(rows[at]))
         self._rows_width, self.page_rows = width, max(len(shown), 1)
-        is_cut = len(shown) < len(rows) and width >= 40
-        where = span(extent(self._top, len(shown), len(rows)), FAINT) if is_cut else ()
+        where = span(self.scroller.extent, FAINT) if width >= 40 else ()
         title = board_title(panel.view.board, panel.opening.label, self.glyphs)
         body = [line for at in shown for line in rows[at]]
         nobody = "No agent matches" if panel.view.board else _NOBODY
         body = body or indented(wrapped(nobody, width - 2, FAINT))
         return [spread(title, where, width - 1, self.glyphs.ellipsis), *body]
 
-    def _foot(self, width: int, height: int) -> list[Line]:
-        notices = [*self.panel.passing_notices, *wording.general_notices(self.panel)]
-        if self._search_field is not None:
-            notices.insert(0, Notice("/", ACCENT))
-        elif self._query:
-            notices.insert(0, Notice(f"/{self._query}", ACCENT))
-        lines = foot(notices, self._hints(), width, height, self.glyphs)
-        if self._search_field is not None:
-            self._search_field.place(2, height - len(lines), width - 2)
-        return lines
-
     def _hints(self) -> list[Hint]:
-        if self._search_field is not None:
-            return [(self.glyphs.enter, "done"), ("esc", "cancel")]
-        wanted = ["close all agents"] if self._query else []
+        wanted = ["close all agents"] if self.search.query else []
         wanted += ["respond", "message", "open", "go_to_pane", "preview", "diff"]
-        if not (self._query or self.panel.opening.on_board):
+        if not (self.search.query or self.panel.opening.on_board):
             wanted.insert(3, "close")
         return self.hints([*wanted, "find", "history", "help", "quit"])
 
@@ -158,27 +156,17 @@ class BoardPage(Page):
             self._agent_id = new[0][0]
         if not is_busy:
             self._known_waits = set(waits)
-        self._rest_at(ids.index(self._agent_id) if self._agent_id in ids else self._cursor)
+        self._rest_at(
+            ids.index(self._agent_id) if self._agent_id in ids else self.scroller.cursor or 0
+        )
 
     def _rest_at(self, position: int) -> None:
         agents = self._agents
-        self._cursor = max(min(position, len(agents) - 1), 0)
-        agent = agents[self._cursor].agent if agents else None
+        self.scroller.count = len(agents)
+        self.scroller.select(position)
+        agent = agents[self.scroller.cursor or 0].agent if agents else None
         self._agent_id = agent.id if agent else None
         self._wait_at_cursor = (agent.id, agent.since) if agent and agent.needs_user else None
-
-    def _in_sight(self, sizes: list[int], room: int) -> range:
-        """Returns the rows to show. It scrolls as little as keeps the cursor's row whole."""
-        top = min(self._top, self._cursor)
-        while top < self._cursor and sum(sizes[top : self._cursor + 1]) > room:
-            top += 1
-        while top and sum(sizes[top - 1 :]) <= room:
-            top -= 1
-        end, used = top, 0
-        while end < len(sizes) and used < room:
-            end, used = end + 1, used + sizes[end]
-        self._top = top
-        return range(top, end)
 
     def _note_user_is_busy(self) -> None:
         """Notes a key or click, so that the cursor jumps to no prompt for a few seconds.
@@ -195,28 +183,18 @@ class BoardPage(Page):
             return "No agent matches" if self.panel.view.board else "No agent is running"
         return super().why_unmet(need)
 
-    async def type_key(self, key: str, text: str) -> bool:
-        field = self._search_field
-        if field is None or key in ("up", "down"):
-            return False
+    def query_changed(self) -> None:
         self._note_user_is_busy()
-        if key not in ("enter", "escape"):
-            await field.take_key(key, text)
-        self._query = "" if key == "escape" else field.value
-        if key in ("enter", "escape"):
-            self._search_field = None
-            await field.remove()
-        return True
 
     def move(self, step: int) -> None:
         self._note_user_is_busy()
-        self._rest_at(self._cursor + step)
+        self._rest_at((self.scroller.cursor or 0) + step)
         agent = self.agent
         self.panel.follower.look_at(agent if self._has_preview and agent and agent.unseen else None)
 
     async def click(self, x: int, y: int) -> None:
-        if 0 < y <= len(self._row_of_line) and x < self._rows_width:
-            step = self._row_of_line[y - 1] - self._cursor
+        if (position := self.scroller.row_at(y - 1)) is not None and x < self._rows_width:
+            step = position - (self.scroller.cursor or 0)
             self.move(step)
             if not step:
                 await self.do_open()
@@ -226,15 +204,9 @@ class BoardPage(Page):
             self.panel.follower.look_at(agent)
             await self._visit(agent)
 
-    async def do_find(self) -> None:
-        field = self._search_field = SearchField(self._query)
-        self.panel.repaint()
-        await self.mount(field)
-        self.set_focus(field, scroll_visible=False)
-
     def do_close(self) -> None:
-        if self._query:
-            self._query = ""
+        if self.search.query:
+            self.search.query = ""
         else:
             self.do_board()
 
@@ -242,3 +214,72 @@ class BoardPage(Page):
         if not self.panel.opening.on_board:
             self.panel.follower.look_at(None)
             self.close()
+
+
+_UNLIMITED = 10_000
+
+
+class TurnPage(Sheet):
+    """One turn's prompt, last message, evidence and checks. It follows a turn that goes on."""
+
+    def __init__(self, panel: Panel, session: SessionWork, index: int) -> None:
+        super().__init__(panel, f"Turn {index + 1}", ["diff", "down scroll"])
+        self._session, self._index = session, index
+
+    def subject(self) -> Subject:
+        return Subject(self.heading, self._session.of_turn(self._index))
+
+    def lines(self, width: int) -> list[Line]:
+        view, key = self.panel.view, self._session.logs[0].transcript.key
+        for session in (*view.sessions, *view.work.values()):
+            if session.logs[0].transcript.key == key and self._index < len(session.turns):
+                self._session = session
+        return turn_details(self._session, self._index, width, self.panel.context)
+
+
+class PreviewPage(Page):
+    scope = Scope.PREVIEW
+    hold = "a preview is open"
+    shows_all_agents = True
+
+    def __init__(self, panel: Panel, agent: Agent) -> None:
+        super().__init__(panel)
+        self.preview: Preview = Preview(panel)
+        self._agent_id, self._label = agent.id, agent.label
+        self._scrolled = 0
+        """The lines scrolled: up from a pane's end, or down from a text's start."""
+
+    @property
+    def agent(self) -> Agent | None:
+        return self.agent_with_id(self._agent_id)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        hints = self.hints(["respond", "message", "go_to_pane", "down scroll", "close"])
+        bottom = self.foot(hints, width, height)
+        room = max(height - 1 - len(bottom), 1)
+        # One row counts the lines that are left out, so a step of `room` would skip a line.
+        self.page_rows = max(room - 1, 1)
+        title = clipped(gap(1) + span(self._label, STRONG), width - 1, self.glyphs.ellipsis)
+        return stacked([title, *indented(self._body(width - 2, room))], bottom, height)
+
+    def _body(self, width: int, room: int) -> list[Line]:
+        if (agent := self.agent) is None:
+            self.preview.stop()
+            return [span("This agent has ended", FAINT)]
+        if agent.needs_user:
+            lines = self.preview.whole_pane(agent, width, room)
+        else:
+            lines = self.preview.lines(agent, width, _UNLIMITED)
+        self._scrolled = max(min(self._scrolled, len(lines) - room), 0)
+        if agent.needs_user:
+            return self.preview.pane(agent, width, room, self._scrolled)
+        return first_lines(lines[self._scrolled :], room, self.glyphs.ellipsis)
+
+    def move(self, step: int) -> None:
+        self._scrolled += -step if self.preview.sight else step
+
+    def do_close(self) -> None:
+        self.close()
+
+    def do_preview(self) -> None:
+        self.close()

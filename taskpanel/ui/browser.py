@@ -1,20 +1,33 @@
-"""Holds the user's place in a list: the view, the filter, the search, the cursor and the scroll."""
+"""The three bodies of the list page, each with the user's place in it: tasks, turns and details."""
 
 from collections.abc import Sequence
 from enum import Enum
+from itertools import chain
 
-from taskpanel.layout.chrome import extent, scrolled
+from taskpanel.agents.model import State
 from taskpanel.layout.context import RowContext
-from taskpanel.layout.line import Line, span
-from taskpanel.layout.listing import Filter, Listing, search
-from taskpanel.layout.rows import Beneath, Rows, paint_rows
-from taskpanel.layout.sections import SectionRows
-from taskpanel.layout.selection import Selection
-from taskpanel.layout.styles import FAINT
-from taskpanel.layout.team import TeamRows, Workloads
+from taskpanel.layout.details import Details, dependents_of, details
+from taskpanel.layout.line import FAINT, Line, span
+from taskpanel.layout.listing import (
+    Filter,
+    Listing,
+    SectionRows,
+    TaskSubset,
+    TeamRows,
+    Workloads,
+    search,
+)
+from taskpanel.layout.rows import Beneath, Rows, paint_rows, turn_rows
 from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.store.view import View
 from taskpanel.tasks.table import Group, TaskTable
+from taskpanel.text import counted
+from taskpanel.ui.effort import LiveEffort
+from taskpanel.ui.navigation import Scroller
+from taskpanel.ui.panel import Panel
+from taskpanel.work.session import SessionWork
+
+_TIGHT_BELOW_HEIGHT = 10
 
 
 class Mode(Enum):
@@ -23,22 +36,25 @@ class Mode(Enum):
     TREE = "dependencies"
 
 
-class Browser:
+def _rows_that_fit(count: int, height: int) -> int:
+    """Returns how many rows to show. If not all fit, one line is kept to say what is left out."""
+    return count if count <= height else max(height - 1, 1)
+
+
+class TaskBrowser(Scroller):
+    """The tasks of a list, in one of its arrangements."""
+
     def __init__(self) -> None:
+        super().__init__()
         self.mode = Mode.LIST
         self.only = Filter.ALL
         self.query = ""
         self.expanded = False
         self.task_id: str | None = None
         """The task under the cursor. The cursor follows it as rows move."""
-        self.cursor: int | None = None
-        self.positions: Sequence[int] = ()
-        """The position of each row on screen."""
         self.is_cut_short = False
-        self._line_positions: Sequence[int] = ()
-        self._top = 0
         self._rows: Rows = Listing(TaskTable(), 0)
-        self._search: Selection | None = None
+        self._search: TaskSubset | None = None
         self._workloads, self._forest = Workloads(), Forest()
 
     @property
@@ -52,7 +68,7 @@ class Browser:
 
     def narrow(self, only: Filter, query: str) -> None:
         self.mode, self.only, self.query = Mode.LIST, only, query
-        self.cursor, self._top = None, 0
+        self.cursor, self.top = None, 0
         self._search = search(query) if query.strip() else None
 
     def toggle_expanded(self) -> None:
@@ -60,7 +76,7 @@ class Browser:
 
     def drop_cursor(self) -> None:
         self.cursor = self.task_id = None
-        self.expanded, self._top = False, 0
+        self.expanded, self.top = False, 0
 
     def jump_to(self, task_id: str) -> None:
         self.only, self.query, self.task_id, self.expanded = Filter.ALL, "", task_id, True
@@ -86,21 +102,14 @@ class Browser:
         if isinstance(self._rows, SectionRows):
             self._set_cursor(self._rows.next_open())
             return
-        entries = {at: e for at in self.positions if (e := self._rows.window(at, 1)[0].entry)}
+        entries = {at: e for at in self.shown if (e := self._rows.window(at, 1)[0].entry)}
         self._set_cursor(
             min(entries, key=lambda at: entries[at].group != Group.RUNNING, default=None)
         )
 
     def select(self, position: int) -> None:
         self._set_cursor(position)
-        self.expanded |= self.cursor is not None and self.cursor not in self.positions
-
-    def position_at(self, line: int) -> int | None:
-        """Return the position of the row that was drawn on this line of the last frame."""
-        return self._line_positions[line] if 0 <= line < len(self._line_positions) else None
-
-    def is_count_line(self, line: int) -> bool:
-        return line == len(self._line_positions)
+        self.expanded |= self.cursor is not None and self.cursor not in self.shown
 
     def arrange(self, view: View, width: int, height: int, context: RowContext) -> int:
         """Build the rows that `lines` will draw, and return how many there are."""
@@ -123,32 +132,28 @@ class Browser:
         """Scroll to the cursor, and draw the rows in `height` lines plus those in `beneath`."""
         rows, ellipsis = self._rows, context.glyphs.ellipsis
         if not len(rows):
-            self.positions = self._line_positions = ()
+            self.show(())
             return [span(" No task matches", FAINT)]
-        count = len(rows) if len(rows) <= height else max(height - 1, 1)
+        count = _rows_that_fit(len(rows), height)
+        if isinstance(rows, SectionRows) and self.cursor is None:
+            self.top = rows.resting_top(count)
+        positions: Sequence[int]
         if count < len(rows) and isinstance(rows, Listing) and not self.expanded:
-            self.positions = rows.truncated(count, self.cursor)
-            shown = rows.window(0, count - 1) + rows.window(self.positions[-1], 1)
+            positions = rows.truncated(count, self.cursor)
+            shown = rows.window(0, count - 1) + rows.window(positions[-1], 1)
             last = rows.hidden(shown, width - 2 - len(ellipsis))
         elif isinstance(rows, SectionRows):
-            top = rows.resting_top(count) if self.cursor is None else self._top
-            self._top = scrolled(top, self.cursor, len(rows), count)
-            self.positions = rows.on_screen(self._top, count, self.cursor)
-            shown = [rows.window(position, 1)[0] for position in self.positions]
-            last = rows.extent(self.positions)
+            positions = rows.on_screen(self.scroll(len(rows), count).start, count, self.cursor)
+            shown = [rows.window(position, 1)[0] for position in positions]
+            last = rows.extent(positions)
         else:
-            self._top = scrolled(self._top, self.cursor, len(rows), count)
-            self.positions = range(self._top, self._top + count)
-            shown = rows.window(self._top, count)
-            last = extent(self._top, count, len(rows))
+            positions = self.scroll(len(rows), count)
+            shown, last = rows.window(self.top, count), self.extent
         self.is_cut_short = count < len(rows) and not isinstance(rows, SectionRows)
-        self._line_positions = [
-            position
-            for position, row in zip(self.positions, shown, strict=True)
-            for _ in (row, *(beneath.get(row.entry.task.id, ()) if row.entry else ()))
-        ]
-        at = next((at for at, each in enumerate(self.positions) if each == self.cursor), None)
-        lines = paint_rows(shown, width, context, at, beneath)
+        ids = {at: row.entry.task.id for at, row in zip(positions, shown, strict=True) if row.entry}
+        self.show(positions, lambda at: 1 + len(beneath.get(ids.get(at, ""), ())))
+        cursor = next((at for at, each in enumerate(positions) if each == self.cursor), None)
+        lines = paint_rows(shown, width, context, cursor, beneath)
         if count < min(len(rows), height):
             lines.append(span(f" {ellipsis} {last}", FAINT))
         return lines
@@ -159,3 +164,90 @@ class Browser:
             self.cursor = max(min(position, len(self._rows) - 1), 0)
             if entry := self._rows.window(self.cursor, 1)[0].entry:
                 self.task_id = entry.task.id
+
+
+class TurnBrowser(Scroller):
+    """The turns of a session. Until the user moves, the newest turn stays in view."""
+
+    def move(self, step: int) -> None:
+        # The cursor is hidden until the first move, which shows it on the newest turn.
+        start = self.count - 1 + (step == -1) if self.cursor is None else self.cursor
+        self.select(start + step)
+
+    def chosen(self, session: SessionWork) -> int:
+        last = len(session.turns) - 1
+        return last if self.cursor is None else min(self.cursor, last)
+
+    def row_at(self, line: int) -> int | None:
+        return super().row_at(line - bool(self.extent))
+
+    def lines(
+        self, session: SessionWork, state: State, width: int, height: int, context: RowContext
+    ) -> list[Line]:
+        total = len(session.turns)
+        shown = self.scroll(total, _rows_that_fit(total, height), keep=total - 1)
+        lines = turn_rows(session, shown, state, width, context, self.cursor)
+        if len(shown) < min(total, height):
+            counts = (shown.start, "earlier turn"), (total - shown.stop, "later turn")
+            hidden = ", ".join(counted(number, noun) for number, noun in counts if number)
+            lines.insert(0, span(f" {context.glyphs.ellipsis} {hidden}", FAINT))
+        return lines
+
+
+class DetailsPane(Scroller):
+    """The open details of a task, and the link that is chosen in them."""
+
+    def __init__(self, panel: Panel, task_id: str) -> None:
+        super().__init__()
+        self.task_id, self._panel = task_id, panel
+        self._dependents, self._effort = dependents_of(task_id), LiveEffort(panel, task_id)
+        self._link: int | None = None
+        self._shown = Details([], {})
+
+    @property
+    def chosen_link(self) -> str | None:
+        return None if self._link_line is None else self._shown.links[self._link_line]
+
+    def link_at(self, row: int) -> str | None:
+        return self._shown.links.get(self.top + row)
+
+    @property
+    def has_links(self) -> bool:
+        return bool(self._shown.links)
+
+    def close(self) -> None:
+        self._effort.close()
+
+    def move(self, step: int) -> None:
+        self.top, self._link = self.top + step, None
+
+    def next_link(self, step: int) -> None:
+        if count := len(self._shown.links):
+            self._link = (min(step, 0) if self._link is None else self._link + step) % count
+
+    def lines(self, width: int, height: int) -> list[Line]:
+        table, context = self._panel.view.snapshot.table, self._panel.context
+        if (entry := table.get(self.task_id)) is None:
+            self._shown = Details([span(f" Task {self.task_id} has left the list", FAINT)], {})
+        else:
+            self._shown = details(
+                table,
+                entry,
+                chain.from_iterable(self._dependents.groups_in(table)),
+                width,
+                context,
+                link=self._link,
+                effort=self._effort.facts(entry.task.status),
+                is_tight=height < _TIGHT_BELOW_HEIGHT,
+            )
+        lines = self._shown.lines
+        self.scroll(len(lines), _rows_that_fit(len(lines), height), keep=self._link_line)
+        shown = [lines[at] for at in self.shown]
+        if len(shown) < min(len(lines), height):
+            shown.append(span(f" {context.glyphs.ellipsis} lines {self.extent}", FAINT))
+        return shown
+
+    @property
+    def _link_line(self) -> int | None:
+        lines = list(self._shown.links)
+        return lines[self._link] if self._link is not None and self._link < len(lines) else None

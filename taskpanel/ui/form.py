@@ -1,7 +1,4 @@
-"""The form in which the user adds or edits a task.
-
-It stays open until the text is saved or discarded, so that a failed save loses nothing.
-"""
+"""The panel's edits, and the form in which the user adds or edits a task."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
@@ -19,14 +16,67 @@ from taskpanel.errors import NotFound, TaskpanelError
 from taskpanel.layout.line import clipped, plain, span
 from taskpanel.ledger.changes import TaskChanges
 from taskpanel.operations.edits.edit import Edit
+from taskpanel.operations.edits.editor import ListEditor
 from taskpanel.operations.edits.guards import ChangedMeanwhile, Replaced
 from taskpanel.tasks.markdown import parse_checklist
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, counted, editable
-from taskpanel.ui.edits import Edits
 from taskpanel.ui.menu import Option, Question
 from taskpanel.ui.page import PanelScreen
 from taskpanel.ui.panel import Panel
+
+
+class Edits:
+    """Runs edits off the UI thread, reports them, and keeps the last one for undo."""
+
+    def __init__(self, panel: Panel) -> None:
+        """Prepare to edit the list that is shown now."""
+        known = panel.view.choice.list
+        assert known
+        self.editor = ListEditor(known, panel.settings, panel.history)
+        self._panel, self._memory = panel, panel.memory
+
+    def make(
+        self,
+        work: Callable[[], Edit],
+        report: Callable[[Edit], str] = lambda _: "",
+        deleting: Sequence[str] = (),
+    ) -> None:
+        def failed(error: TaskpanelError) -> None:
+            self._memory.expect_to_stay(deleting)
+            self._panel.complain(error)
+
+        self._memory.expect_to_go(deleting)
+        self._panel.attempt(work, lambda edit: self.note(edit, report(edit)), failed)
+
+    def note(self, edit: Edit, report: str) -> None:
+        if edit.before != edit.after:
+            self._memory.last_edit = edit
+        if report:
+            self._panel.say(report, self.editor.ref)
+
+    def delete(self, task: PlainTask) -> None:
+        report = f"Deleted task {task.id}{self._panel.keymap.offer(', {} undoes it', 'undo')}"
+        self.make(lambda: self.editor.delete(task), lambda _: report, [task.id])
+
+    def undo(self) -> None:
+        edit, self._memory.last_edit = self._memory.last_edit, None
+        if edit is None:
+            return
+        added = [each for each in edit.ids if each not in edit.before]
+
+        def failed(error: TaskpanelError) -> None:
+            self._memory.expect_to_stay(added)
+            self._memory.last_edit = self._memory.last_edit or edit
+            self._panel.complain(f"Not undone: {error}")
+
+        self._memory.expect_to_go(added)
+        self._panel.attempt(
+            lambda: self.editor.undo(edit),
+            lambda _: self._panel.say("Undone", self.editor.ref),
+            failed,
+        )
+
 
 _QUOTED = 200
 _PLACEHOLDERS = {
@@ -94,6 +144,8 @@ class Draft:
 
 
 class Form(PanelScreen):
+    """A form stays open until its text is saved or discarded, so a failed save loses nothing."""
+
     CSS_PATH = "form.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "save"),

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from math import inf
 
 from taskpanel.errors import TaskpanelError
@@ -10,8 +10,7 @@ from taskpanel.history.archive import History
 from taskpanel.history.model import RecordedTask, Run
 from taskpanel.layout.chrome import place_of, shown_title
 from taskpanel.layout.effort import token_figures
-from taskpanel.layout.line import Line, gap, span, spread
-from taskpanel.layout.styles import ACCENT, FAINT, GOOD, WARNING
+from taskpanel.layout.line import ACCENT, FAINT, GOOD, WARNING, Line, gap, span, spread
 from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
 from taskpanel.operations.edits.origins import origin_of
 from taskpanel.operations.edits.runs import restore_run
@@ -130,7 +129,7 @@ class RunsPage(Menu):
 
     @property
     def _run(self) -> Run:
-        return self._runs[self.cursor or 0]
+        return self._runs[self.cursor]
 
     def _leave(self) -> None:
         self.uncover()
@@ -157,7 +156,7 @@ class RunsPage(Menu):
         start = _likeliest(runs, self.panel.view)
         if self._runs and self._has_moved:
             start = next((at for at, run in enumerate(runs) if run.id == self._run.id), start)
-        self._runs, self.cursor = runs, start
+        self._runs, self.scroller.cursor = runs, start
         self.panel.repaint()
 
 
@@ -186,14 +185,14 @@ class TimelinePage(Menu):
         return super().why_unmet(Need.ROW if need is Need.WORK else need)
 
     async def do_open(self) -> None:
-        past = self._timeline.tasks[self.cursor or 0]
+        past = self._timeline.tasks[self.cursor]
         await self.app.push_screen(PastTaskPage(self.panel, self._run, past))
 
     async def do_restore(self) -> None:
         await self.app.push_screen(_restore_question(self.panel, self._run, self._leave))
 
     async def do_diff(self) -> None:
-        task = self._timeline.tasks[self.cursor or 0].task
+        task = self._timeline.tasks[self.cursor].task
         await self.app.push_screen(_diff_page(self.panel, self._run, task))
 
     def _fill(self, tasks: Sequence[RecordedTask]) -> None:
@@ -204,15 +203,9 @@ class PastTaskPage(Sheet):
     def __init__(self, panel: Panel, run: Run, past: PastTask) -> None:
         super().__init__(panel, f"Run {run.id}, task {past.task.id}", ["diff"])
         self._run, self._past = run, past
-        project = run.origin.project
-        # Drawing a description is slow, and each frame asks for its lines twice.
-        self._lines = cache(lambda width: past_task_lines(past, project, width, panel.context))
 
-    def count(self, width: int) -> int:
-        return len(self._lines(width))
-
-    def rows(self, start: int, count: int, width: int) -> list[Line]:
-        return self._lines(width)[start : start + count]
+    def lines(self, width: int) -> list[Line]:
+        return past_task_lines(self._past, self._run.origin.project, width, self.panel.context)
 
     def why_unmet(self, need: Need) -> str | None:
         return None if need is Need.WORK else super().why_unmet(need)

@@ -5,31 +5,25 @@ from typing import TYPE_CHECKING
 
 from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.agents.model import Agent
-from taskpanel.layout.activity import activity_of, turn_activity
-from taskpanel.layout.agent_state import idle_words, state_lines
-from taskpanel.layout.chrome import Hint, Notice, foot
+from taskpanel.layout.activity import activity_of, idle_words, state_lines, turn_activity
+from taskpanel.layout.chrome import Hint
 from taskpanel.layout.evidence import message_lines, summary_words
-from taskpanel.layout.line import Line, fitted, indented, span
+from taskpanel.layout.line import FAINT, Line, fitted, indented, span
 from taskpanel.layout.listing import Filter
 from taskpanel.layout.rows import NOTHING_BENEATH
-from taskpanel.layout.styles import ACCENT, FAINT
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
 from taskpanel.ui import wording
-from taskpanel.ui.browser import Browser, Mode
+from taskpanel.ui.browser import DetailsPane, Mode, TaskBrowser, TurnBrowser
 from taskpanel.ui.menu import Option, Question
 from taskpanel.ui.page import Page, Subject, stacked
 from taskpanel.ui.panel import Panel
-from taskpanel.ui.turn_browser import TurnBrowser
+from taskpanel.work.session import SessionWork
 
-# These modules load when they are first used, so that the first frame comes sooner.
 if TYPE_CHECKING:
-    from taskpanel.ui.details_pane import DetailsPane
-    from taskpanel.ui.edits import Edits
-    from taskpanel.ui.search_field import SearchField
-    from taskpanel.work.session import SessionWork
+    from taskpanel.ui.form import Edits
 
 SIDE_BY_SIDE_FROM_WIDTH = 90
 _MESSAGE_LINES = 3
@@ -43,18 +37,17 @@ class ListPage(Page):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         self._details: DetailsPane | None = None
-        self._search_field: SearchField | None = None
         self._start_over(None)
         self._details_x = self._body_top = self._body_height = 0
 
     def _start_over(self, ref: ListRef | None) -> None:
-        self._ref, self._browser = ref, Browser()
-        self._end_typing()
+        self._ref, self._browser = ref, TaskBrowser()
+        self.search.end()
         self._turns, self._wants_turns = TurnBrowser(), False
         self._show_details(None)
 
     @property
-    def _session_on_show(self) -> "SessionWork | None":
+    def _session_on_show(self) -> SessionWork | None:
         """Returns the session whose turns are shown in place of tasks, if there is one."""
         view = self.panel.view
         is_wanted = self._wants_turns or not view.snapshot.table.entries
@@ -78,6 +71,9 @@ class ListPage(Page):
             self._start_over(view.choice.ref)
         if not view.snapshot.table.entries:
             self._show_rows().drop_cursor()
+        if not self.search.is_typing:
+            # A change of arrangement, or a jump to a linked task, drops the query.
+            self.search.query = self._browser.query
         mode = "turns" if self._wants_turns else self._browser.mode.value
         # Above the turns, a line of its own would look like one more turn.
         has_only_turns = self._session_on_show and not view.snapshot.total
@@ -88,13 +84,8 @@ class ListPage(Page):
         if view.choice.agent and not idle and (view.choice.agent.needs_user or not self._details):
             top += state_lines(view.choice, view.snapshot.table, width, height, panel.context)
         notices = wording.notices(panel)
-        if narrowing := self._narrowing():
-            notices.insert(0, Notice(narrowing, ACCENT))
-        bottom = foot(notices, [], width, height, self.glyphs)[: max(height - len(top) - 1, 0)]
-        if self._search_field is not None:
-            # With no foot, this puts the field below the last line, where it is not drawn.
-            x = len(narrowing) + 1
-            self._search_field.place(x, height - len(bottom), width - x)
+        only = "" if self._browser.only is Filter.ALL else f"Only {self._browser.only.name.lower()}"
+        bottom = self.foot([], width, height, notices, only, max(height - len(top) - 1, 0))
         self._body_top, self._body_height = len(top), height - len(top) - len(bottom)
         self._details_x, self.page_rows = details_column(width), max(self._body_height - 1, 1)
         if self._body_height < 1:
@@ -104,10 +95,10 @@ class ListPage(Page):
         else:
             body = list_body(panel, self._browser, self._details, width, self._body_height)
         # The hints depend on the body, and take the line that was kept for them.
-        bottom = foot(notices, self._hints(), width, height, self.glyphs)[: len(bottom)]
+        bottom = self.foot(self._hints(), width, height, notices, only, len(bottom))
         return stacked([*top, *body], bottom, height)
 
-    def _turns_body(self, session: "SessionWork", width: int, height: int) -> list[Line]:
+    def _turns_body(self, session: SessionWork, width: int, height: int) -> list[Line]:
         """Draws the session's turns, and under them the activity, last message and totals.
 
         The turns get half the height if they need it.
@@ -125,20 +116,8 @@ class ListPage(Page):
         rows = self._turns.lines(session, choice.state, width, height - len(under), context)
         return [*rows, *under]
 
-    def _narrowing(self) -> str:
-        """Describe the filter and the search. While the user types, the field shows the query."""
-        browser = self._browser
-        parts = [] if browser.only is Filter.ALL else [f"Only {browser.only.name.lower()}"]
-        if self._search_field is not None:
-            parts.append("/")
-        elif browser.query:
-            parts.append(f"/{browser.query}")
-        return "  ".join(parts)
-
     def _hints(self) -> list[Hint]:
         browser, details, view = self._browser, self._details, self.panel.view
-        if self._search_field is not None:
-            return [(self.glyphs.enter, "done"), ("esc", "cancel")]
         subject = self.subject()
         diff = ["diff"] if subject and subject.work.evidence.files else []
         wanted: list[str] = []
@@ -174,7 +153,7 @@ class ListPage(Page):
         if need is Need.ROW and self._session_on_show:
             return None
         if need is Need.ROW and self.panel.view.snapshot.table.entries:
-            return None if self._details or self._browser.positions else "No task matches"
+            return None if self._details or self._browser.shown else "No task matches"
         return super().why_unmet(Need.TASKS if need is Need.ROW else need)
 
     def message_start(self) -> str:
@@ -195,24 +174,8 @@ class ListPage(Page):
         entry = self.panel.view.snapshot.table.get(task_id) if task_id else None
         return entry.task if entry else None
 
-    async def type_key(self, key: str, text: str) -> bool:
-        field, browser = self._search_field, self._browser
-        if field is None or key in ("up", "down"):
-            return False
-        if key == "escape":
-            browser.narrow(browser.only, "")
-        if key in ("enter", "escape"):
-            self._end_typing()
-            return True
-        await field.take_key(key, text)
-        if field.value != browser.query:
-            browser.narrow(browser.only, field.value)
-        return True
-
-    def _end_typing(self) -> None:
-        if self._search_field is not None:
-            self._search_field.remove()
-            self._search_field = None
+    def query_changed(self) -> None:
+        self._browser.narrow(self._browser.only, self.search.query)
 
     def move(self, step: int) -> None:
         self.wheel(0, step)
@@ -222,7 +185,7 @@ class ListPage(Page):
 
     def wheel(self, x: int, step: int) -> None:
         if self._details and x >= self._details_x:
-            self._details.scroll(step)
+            self._details.move(step)
         else:
             self._step(step)
 
@@ -231,18 +194,18 @@ class ListPage(Page):
         if not 0 <= line < self._body_height:
             return
         if self._session_on_show:
-            if (index := self._turns.index_at(line)) is not None:
+            if (index := self._turns.row_at(line)) is not None:
                 was_current, self._turns.cursor = index == self._turns.cursor, index
                 if was_current:
                     await self.do_open()
         elif self._details and x >= self._details_x:
             self._jump(self._details.link_at(line))
-        elif (position := browser.position_at(line)) is not None:
+        elif (position := browser.row_at(line)) is not None:
             was_current = position == browser.cursor
             browser.select(position)
             if was_current or self._details:
                 self._show_details(browser.task_id)
-        elif browser.is_count_line(line):
+        elif browser.row_at(line - 1) is not None:
             browser.expanded = True
 
     async def do_open(self) -> None:
@@ -292,12 +255,7 @@ class ListPage(Page):
         self._browser.toggle_expanded()
 
     async def do_find(self) -> None:
-        from taskpanel.ui.search_field import SearchField
-
-        field = self._search_field = SearchField(self._browser.query)
-        self.panel.repaint()
-        await self.mount(field)
-        self.set_focus(field, scroll_visible=False)
+        await super().do_find()
         self._show_rows().narrow(self._browser.only, self._browser.query)
 
     def do_filter(self) -> None:
@@ -319,8 +277,8 @@ class ListPage(Page):
             spoken = [index for index, turn in enumerate(session.turns) if turn.message]
             await self._open_turn(session, max(spoken, default=len(session.turns) - 1))
 
-    async def _open_turn(self, session: "SessionWork", index: int) -> None:
-        from taskpanel.ui.review_pages import TurnPage
+    async def _open_turn(self, session: SessionWork, index: int) -> None:
+        from taskpanel.ui.board_page import TurnPage
 
         await self.app.push_screen(TurnPage(self.panel, session, index))
 
@@ -351,11 +309,9 @@ class ListPage(Page):
             self._details.close()
             self._details = None
         if task_id and not self._details:
-            from taskpanel.ui.details_pane import DetailsPane
-
             self._details = DetailsPane(self.panel, task_id)
 
-    def _show_rows(self) -> Browser:
+    def _show_rows(self) -> TaskBrowser:
         self._show_details(None)
         self._wants_turns = False
         return self._browser
@@ -421,13 +377,13 @@ class ListPage(Page):
 
     def _edits(self) -> "Edits":
         # What writes loads at the first edit, and not at start-up.
-        from taskpanel.ui.edits import Edits
+        from taskpanel.ui.form import Edits
 
         return Edits(self.panel)
 
     async def _ask(self, heading: str, options: list[Option], cursor: int = 0) -> None:
         question = Question(self.panel, heading, options)
-        question.cursor = cursor
+        question.scroller.cursor = cursor
         await self.app.push_screen(question)
 
     async def _form(self, heading: str, task: PlainTask | None, *fields: str) -> None:
@@ -483,7 +439,7 @@ def details_column(width: int) -> int:
 
 
 def list_body(
-    panel: Panel, browser: Browser, details: "DetailsPane | None", width: int, height: int
+    panel: Panel, browser: TaskBrowser, details: DetailsPane | None, width: int, height: int
 ) -> list[Line]:
     view, context = panel.view, panel.context
     if not view.snapshot.table.entries:
@@ -504,7 +460,7 @@ def list_body(
     return [fitted(row, left) + divider + right for row, right in columns]
 
 
-def _rows(panel: Panel, browser: Browser, width: int, height: int) -> list[Line]:
+def _rows(panel: Panel, browser: TaskBrowser, width: int, height: int) -> list[Line]:
     view, context = panel.view, panel.context
     count = browser.arrange(view, width, height, context)
     # Activity lines come and go, so they must never be what makes the list change its order.

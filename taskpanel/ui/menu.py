@@ -1,46 +1,61 @@
-"""Defines the pages that open over the list: a scrolling sheet, a menu and a question."""
+"""The small pages that open over the list: a question, the help and the picker of lists."""
 
+import time
 from collections.abc import Callable, Sequence
 
-from taskpanel.layout.chrome import extent, foot, scrolled
-from taskpanel.layout.line import Line, clipped, gap, span, spread
+from rich.style import Style
+
+from taskpanel.agents.lists.summaries import ListSummary, Summaries
+from taskpanel.layout.chrome import place_of, shown_title
+from taskpanel.layout.line import (
+    FAINT,
+    GOOD,
+    PLAIN,
+    STRONG,
+    Line,
+    cells,
+    clipped,
+    fitted,
+    gap,
+    indented,
+    span,
+    spread,
+    wrapped,
+)
 from taskpanel.layout.rows import pointer
-from taskpanel.layout.styles import FAINT, STRONG
-from taskpanel.settings.keys import Need
+from taskpanel.settings.keys import GROUPS, Action, Need
+from taskpanel.ui import wording
 from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.panel import Panel
 
 
 class Sheet(Page):
-    """A title over rows that scroll."""
+    """A title over rows that scroll.
 
-    cursor: int | None = None
+    A subclass gives all of its `lines`, or else `count` and `rows` to draw only those on screen.
+    """
 
     def __init__(self, panel: Panel, heading: str, hinted: Sequence[str] = ()) -> None:
         super().__init__(panel)
-        self.heading, self.top = heading, 0
-        self._hinted = [*hinted, "close"]
+        self.heading, self._hinted = heading, [*hinted, "close"]
+        self._lines: list[Line] = []
+
+    def lines(self, width: int) -> list[Line]:
+        raise NotImplementedError
 
     def count(self, width: int) -> int:
-        raise NotImplementedError
+        self._lines = self.lines(width)
+        return len(self._lines)
 
     def rows(self, start: int, count: int, width: int) -> list[Line]:
-        raise NotImplementedError
+        return self._lines[start : start + count]
 
     def draw(self, width: int, height: int) -> list[Line]:
-        hints = self.hints(self._hinted)
-        bottom = foot(self.panel.passing_notices, hints, width, height, self.glyphs)
-        total, room = self.count(width), max(height - 1 - len(bottom), 1)
-        self.top, self.page_rows = scrolled(self.top, self.cursor, total, room), room
-        where = span(extent(self.top, room, total), FAINT) if total > room else ()
-        title = spread(gap(1) + span(self.heading, STRONG), where, width - 1, self.glyphs.ellipsis)
-        return stacked([title, *self.rows(self.top, room, width)], bottom, height)
-
-    def move(self, step: int) -> None:
-        if self.cursor is None:
-            self.top += step
-        else:
-            self.cursor = max(min(self.cursor + step, self.count(self.app.size.width) - 1), 0)
+        bottom = self.foot(self.hints(self._hinted), width, height)
+        self.page_rows = max(height - 1 - len(bottom), 1)
+        shown = self.scroller.scroll(self.count(width), self.page_rows)
+        rows = self.rows(shown.start, len(shown), width)
+        return stacked([self.title_line(self.heading, width), *rows], bottom, height)
 
     def do_close(self) -> None:
         self.close()
@@ -52,7 +67,11 @@ class Sheet(Page):
 class Menu(Sheet):
     def __init__(self, panel: Panel, heading: str, hinted: Sequence[str]) -> None:
         super().__init__(panel, heading, hinted)
-        self.cursor = 0
+        self.scroller.cursor = 0
+
+    @property
+    def cursor(self) -> int:
+        return self.scroller.cursor or 0
 
     def item(self, index: int, width: int) -> Line:
         raise NotImplementedError
@@ -66,12 +85,12 @@ class Menu(Sheet):
         return super().why_unmet(need)
 
     def rows(self, start: int, count: int, width: int) -> list[Line]:
-        indexes = range(start, min(start + count, self.count(width)))
+        indexes = range(start, start + count)
         return [pointer(i == self.cursor, self.glyphs) + self.item(i, width - 2) for i in indexes]
 
     async def click(self, x: int, y: int) -> None:
-        if 0 < y <= min(self.page_rows, self.count(self.app.size.width) - self.top):
-            self.cursor = self.top + y - 1
+        if (position := self.scroller.row_at(y - 1)) is not None:
+            self.scroller.select(position)
             await self.do_open()
 
 
@@ -101,8 +120,116 @@ class Question(Menu):
         return bool(chosen)
 
     async def do_open(self) -> None:
-        self._choose(self._options[self.cursor or 0])
+        self._choose(self._options[self.cursor])
 
     def _choose(self, option: Option) -> None:
         self.close()
         option[2]()
+
+
+_KEY_CELLS = 8
+
+
+class HelpPage(Sheet):
+    def __init__(self, about: Page, actions: list[Action]) -> None:
+        super().__init__(about.panel, "Keys", ["down scroll"])
+        self._about, self._actions = about, {action.name: action for action in actions}
+
+    def do_help(self) -> None:
+        self.close()
+
+    def lines(self, width: int) -> list[Line]:
+        room = width - 2
+        notices = [*self.panel.passing_notices, *wording.notices(self.panel)]
+        lines = [line for text, style in notices for line in wrapped(text, room, style)]
+        for heading, group in GROUPS.items():
+            if actions := [self._actions[a.name] for a in group if a.name in self._actions]:
+                lines += [(), span(heading, STRONG), *self._group(actions, room)]
+        lines += [(), *wrapped(self._legend(), room)]
+        return indented(lines if notices else lines[1:])
+
+    def _group(self, actions: list[Action], room: int) -> list[Line]:
+        """List the usable actions first, and then the others under the reason that stops them."""
+        by_reason: dict[str | None, list[Action]] = {None: []}
+        for action in actions:
+            by_reason.setdefault(self._about.why_not(action), []).append(action)
+        lines: list[Line] = []
+        for reason, alike in by_reason.items():
+            if reason:
+                lines += wrapped(f"{reason}:", room, FAINT)
+            for action in alike:
+                lines += self._entry(action, room, FAINT if reason else PLAIN)
+        return lines
+
+    def _entry(self, action: Action, room: int, style: Style) -> list[Line]:
+        keys = " ".join(self.panel.keymap.labels(action.name))
+        lead = span(f"{keys} ".ljust(_KEY_CELLS), STRONG if style is PLAIN else style)
+        indent = max(_KEY_CELLS, len(keys) + 1)
+        lines = wrapped(action.help, room - indent, style)
+        return [(gap(indent) if at else lead) + line for at, line in enumerate(lines)]
+
+    def _legend(self) -> str:
+        marks = self.glyphs
+        return (
+            f"{marks.calling} needs you, {marks.live} unseen result, {marks.failed} failed check,"
+            f" {marks.dot} idle, {marks.running} started but not seen to move,"
+            f" {marks.ready} ready, {marks.blocked} blocked, {marks.done} done, ! agent gone."
+            " An age such as 5m+ means that the start was not seen."
+        )
+
+
+REREAD_SECONDS = 0.5
+# However many lists there are, rereading them takes at most this share of the time.
+_READING_SHARE = 0.1
+
+
+class PickerPage(Menu):
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel, "Lists", ["open show"])
+        self._summaries = Summaries(panel.settings, panel.follower.clock)
+        self._lists: list[ListSummary] = []
+        self._progress_cells = self._name_cells = 0
+
+    def on_mount(self) -> None:
+        self._read()
+
+    def count(self, width: int) -> int:
+        return len(self._lists)
+
+    def item(self, index: int, width: int) -> Line:
+        summary, glyphs = self._lists[index], self.glyphs
+        known = summary.list
+        progress = f"{summary.done}/{summary.total}".rjust(self._progress_cells)
+        age = self.panel.ages(summary.updated)
+        name_cells = min(self._name_cells, (width - len(progress) - 8) * 3 // 5)
+        left = span(glyphs.live, GOOD) if summary.live else gap(1)
+        left += (
+            gap(1)
+            + fitted(span(shown_title(known.title, known.project)), name_cells, glyphs.ellipsis)
+            + gap(2)
+        )
+        left += span(place_of(known.title, known.project, known.branch, glyphs), FAINT)
+        return spread(left, span(progress) + span(age.rjust(4), FAINT), width, glyphs.ellipsis)
+
+    async def do_open(self) -> None:
+        self.panel.follower.browse(self._lists[self.cursor].list.ref)
+        self.close()
+
+    def _read(self) -> None:
+        def timed() -> tuple[list[ListSummary], float]:
+            began = time.thread_time()
+            return self._summaries.read(), time.thread_time() - began
+
+        self.panel.attempt(timed, lambda result: self._fill(*result))
+
+    def _fill(self, lists: list[ListSummary], took: float) -> None:
+        before = self._lists[self.cursor].list.ref if self._lists else None
+        refs = [each.list.ref for each in lists]
+        wanted = before or self.panel.view.choice.ref
+        self._lists, self.heading = lists, "Lists" if lists else "No list has tasks"
+        if wanted and wanted in refs:
+            self.scroller.cursor = refs.index(wanted)
+        self._progress_cells = max((len(f"{each.done}/{each.total}") for each in lists), default=0)
+        self._name_cells = max((cells(span(each.list.title)) for each in lists), default=0)
+        if self.is_attached:
+            self.set_timer(max(REREAD_SECONDS, min(took / _READING_SHARE, 5.0)), self._read)

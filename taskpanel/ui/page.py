@@ -1,6 +1,6 @@
 """Defines the base of every page: a screen that draws lines and takes keys one at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from textual import events
@@ -8,12 +8,13 @@ from textual.app import ComposeResult
 from textual.screen import Screen
 
 from taskpanel.agents.model import Agent
-from taskpanel.layout.chrome import Hint, hint_at
-from taskpanel.layout.line import Line
+from taskpanel.layout.chrome import Hint, Notice, foot, hint_at
+from taskpanel.layout.line import ACCENT, FAINT, STRONG, Line, gap, span, spread
 from taskpanel.operations.pane.panes import go_to_pane, why_no_pane, why_not_idle
 from taskpanel.settings.keys import Action, Need, Scope
 from taskpanel.text import clean
 from taskpanel.ui.canvas import Canvas
+from taskpanel.ui.navigation import Scroller, Search
 from taskpanel.ui.panel import Panel, why_unmet
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ class Page(PanelScreen):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         self.canvas = Canvas(self.glyphs.spinner, panel.write)
+        self.scroller, self.search = Scroller(), Search()
         self._hinted_keys: dict[Hint, str] = {}
 
     @property
@@ -104,8 +106,39 @@ class Page(PanelScreen):
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
+    def title_line(self, title: str, width: int) -> Line:
+        """Draws a title, and on its right which rows the scroller shows."""
+        where = span(self.scroller.extent, FAINT)
+        return spread(gap(1) + span(title, STRONG), where, width - 1, self.glyphs.ellipsis)
+
+    def foot(
+        self,
+        hints: Sequence[Hint],
+        width: int,
+        height: int,
+        notices: Sequence[Notice] = (),
+        narrowing: str = "",
+        most: int | None = None,
+    ) -> list[Line]:
+        """Draws the search after `narrowing`, the notices and the hints, in up to `most` lines."""
+        label = "  ".join(filter(None, (narrowing, self.search.label)))
+        notices = [
+            *([Notice(label, ACCENT)] if label else ()),
+            *self.panel.passing_notices,
+            *notices,
+        ]
+        if self.search.is_typing:
+            hints = [(self.glyphs.enter, "done"), ("esc", "cancel")]
+        lines = foot(notices, hints, width, height, self.glyphs)[:most]
+        # With no foot, this puts the field below the last line, where it is not drawn.
+        self.search.place(len(label) + 1, height - len(lines), width - len(label) - 1)
+        return lines
+
     def move(self, step: int) -> None:
-        raise NotImplementedError
+        self.scroller.move(step)
+
+    def query_changed(self) -> None:
+        """Is called after each key that changes `search.query`."""
 
     def why_unmet(self, need: Need) -> str | None:
         if need is Need.WORK and self.agent and self.agent.host:
@@ -147,7 +180,11 @@ class Page(PanelScreen):
 
     async def type_key(self, key: str, text: str) -> bool:
         """Give the key to the page's text field, or return False if no field takes it."""
-        return False
+        before = self.search.query
+        is_taken = await self.search.take_key(key, text)
+        if self.search.query != before:
+            self.query_changed()
+        return is_taken
 
     def take_key(self, key: str, text: str) -> bool:
         """Handle a key that the page itself uses, and return True so that it starts no action."""
@@ -184,6 +221,9 @@ class Page(PanelScreen):
 
     def do_last(self) -> None:
         self.move(_FAR)
+
+    async def do_find(self) -> None:
+        await self.search.start(self, self.panel.repaint)
 
     def do_go_to_pane(self) -> None:
         def arrived(is_in_popup: bool) -> None:

@@ -12,9 +12,9 @@ from textual.app import App
 from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice
-from taskpanel.layout.context import Ages, RowContext
+from taskpanel.layout.context import Ages, OwnerColors, RowContext
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.styles import GOOD, OwnerColors
+from taskpanel.layout.line import GOOD
 from taskpanel.operations.edits.edit import Edit
 from taskpanel.operations.edits.guards import why_read_only
 from taskpanel.settings.keys import Action, Bindings, Need, Scope, bound_actions

@@ -1,4 +1,4 @@
-"""The pages for reviewing work: the details of a turn, and the changes to files."""
+"""The page for reviewing the changes to files."""
 
 from collections.abc import Callable
 from itertools import groupby
@@ -6,38 +6,11 @@ from itertools import groupby
 from rich.style import Style
 
 from taskpanel.layout.diff import styled_diff
-from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
-from taskpanel.layout.styles import FAINT
-from taskpanel.layout.turns import turn_details
+from taskpanel.layout.line import FAINT, Line, clipped, gap, indented, span, wrapped
 from taskpanel.operations.review.changes import Changes
 from taskpanel.text import counted
 from taskpanel.ui.menu import Sheet
-from taskpanel.ui.page import Subject
 from taskpanel.ui.panel import Panel
-from taskpanel.work.session import SessionWork
-
-
-class TurnPage(Sheet):
-    """One turn's prompt, last message, evidence and checks. It follows a turn that goes on."""
-
-    def __init__(self, panel: Panel, session: SessionWork, index: int) -> None:
-        super().__init__(panel, f"Turn {index + 1}", ["diff", "down scroll"])
-        self._session, self._index = session, index
-        self._lines: list[Line] = []
-
-    def subject(self) -> Subject:
-        return Subject(self.heading, self._session.of_turn(self._index))
-
-    def count(self, width: int) -> int:
-        view, key = self.panel.view, self._session.logs[0].transcript.key
-        for session in (*view.sessions, *view.work.values()):
-            if session.logs[0].transcript.key == key and self._index < len(session.turns):
-                self._session = session
-        self._lines = turn_details(self._session, self._index, width, self.panel.context)
-        return len(self._lines)
-
-    def rows(self, start: int, count: int, width: int) -> list[Line]:
-        return self._lines[start : start + count]
 
 
 class DiffPage(Sheet):

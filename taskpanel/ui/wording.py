@@ -1,13 +1,26 @@
 """Writes the header, the notices and the empty screen for a view."""
 
 import math
+from collections.abc import Sequence
 
 from taskpanel.agents import registry
 from taskpanel.layout.chrome import Notice, header
-from taskpanel.layout.empty import advice_line, empty_lines
 from taskpanel.layout.evidence import failure_mark
-from taskpanel.layout.line import Line, cells, clipped, gap, span
-from taskpanel.layout.styles import FAILED, FAINT, GOOD
+from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.line import (
+    FAILED,
+    FAINT,
+    GOOD,
+    PLAIN,
+    WARNING,
+    Line,
+    cells,
+    clipped,
+    gap,
+    indented,
+    span,
+    wrapped,
+)
 from taskpanel.settings.keys import Need
 from taskpanel.store.view import Phase, View
 from taskpanel.text import counted, short_path
@@ -79,7 +92,7 @@ def _tag(view: View) -> str:
 def notices(panel: Panel) -> list[Notice]:
     """Return the notices, the most urgent first, since a small pane shows only the first."""
     snapshot, left_behind, offer = panel.view.snapshot, panel.view.left_behind, panel.keymap.offer
-    found = [*panel.passing_notices, *_about_reset(panel)]
+    found = _about_reset(panel)
     departure = snapshot.departure
     if departure and departure.kind == "lost" and departure is not panel.memory.dismissed_loss:
         can_restore = bool(panel.history and snapshot.writable and not panel.settings.read_only)
@@ -175,3 +188,57 @@ def advice(panel: Panel, width: int) -> Line:
     wants_ledger = choice.ref and choice.ref.is_writable
     fitting = (tool for tool in tools if tool.writes_ledgers or not wants_ledger)
     return advice_line(sorted({tool.plan_switch for tool in fitting if tool.plan_switch}), width)
+
+
+def empty_lines(
+    *,
+    finished: Line,
+    awaited: str,
+    folder: str,
+    others: Sequence[str],
+    advice: Line,
+    width: int,
+    height: int,
+    glyphs: Glyphs,
+) -> list[Line]:
+    """Draw the screen of a list with no tasks, in the fullest form that fits.
+
+    It says that we wait for `awaited` in `folder`. `finished` sums up the last run, `others` are
+    warnings such as similar list names, and `advice` comes last.
+    """
+    room = width - 1
+    done, why = [finished] if finished else [], [advice] if advice else []
+    similar = [line for text in others for line in wrapped(text, room, WARNING)]
+    where = wrapped(f"Waiting for {awaited} in", room) + wrapped(folder, room, FAINT)
+    spaced = [line for part in (done, where, similar, why) if part for line in ((), *part)]
+    for lines in (spaced, done + where + similar + why):
+        if len(lines) <= height:
+            return indented(lines)
+    brief = span("Waiting on ", PLAIN)
+    brief += _tail(folder, room - cells(brief), glyphs)
+    tight = [*done, brief, *(clipped(span(o, WARNING), room, glyphs.ellipsis) for o in others)]
+    return indented([*tight, *why])[:height]
+
+
+def advice_line(switches: Sequence[str], width: int) -> Line:
+    """Returns a dim hint on how to make an agent keep a list, or an empty line if none fits.
+
+    `switches` are the agents' own settings that turn their lists on.
+    """
+    if not switches:
+        return ()
+    named = [f"No list? It needs {switches[0]}"]
+    # Only a variable's name says by itself what it is needed for.
+    if " " not in switches[0]:
+        named.append(f"Needs {switches[0]}")
+    wordings = [*(named if len(switches) == 1 else []), "No list? Run taskpanel doctor"]
+    return span(next((each for each in wordings if len(each) < width), ""), FAINT)
+
+
+def _tail(path: str, width: int, glyphs: Glyphs) -> Line:
+    """Shortens a path from its start, since its end says most."""
+    line, keep = span(path, FAINT), width
+    while cells(line) > width and keep > 0:
+        line = span(glyphs.ellipsis + path[-keep:], FAINT)
+        keep -= 1
+    return line

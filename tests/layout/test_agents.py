@@ -1,8 +1,7 @@
 import pytest
 
 from taskpanel.agents.model import AgentProgress, Member, Subagent
-from taskpanel.layout.activity import activity_of
-from taskpanel.layout.agent_state import state_lines
+from taskpanel.layout.activity import activity_of, state_lines
 from taskpanel.layout.board import board_rows
 from taskpanel.layout.line import plain
 from tests.layout.tables import agent, choice_of, look, table_of

@@ -7,16 +7,14 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from taskpanel.agents.model import AgentProgress, Subagent
-from taskpanel.layout.activity import activity_of
-from taskpanel.layout.agent_state import state_lines
+from taskpanel.layout.activity import activity_of, state_lines
 from taskpanel.layout.board import board_rows
 from taskpanel.layout.chrome import Notice, foot, header
 from taskpanel.layout.details import details
 from taskpanel.layout.glyphs import ASCII, UNICODE
 from taskpanel.layout.line import clipped, span
-from taskpanel.layout.listing import Listing
+from taskpanel.layout.listing import Listing, TeamRows, Workloads
 from taskpanel.layout.rows import paint_rows
-from taskpanel.layout.team import TeamRows, Workloads
 from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
 from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.work.evidence import Evidence

@@ -7,9 +7,7 @@ from hypothesis import strategies as st
 
 from taskpanel.layout import tree
 from taskpanel.layout.glyphs import UNICODE
-from taskpanel.layout.listing import Listing, search
-from taskpanel.layout.selection import Selection
-from taskpanel.layout.team import TeamRows, Workloads
+from taskpanel.layout.listing import Listing, TaskSubset, TeamRows, Workloads, search
 from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Changes, TaskReading
@@ -62,7 +60,7 @@ def test_any_changes(bursts):
 def test_one_change_to_a_long_list_is_looked_at_with_its_neighbours_alone():
     builder, tested = TableBuilder(), []
     tasks = [PlainTask(str(n), "x", blocked_by=(str(n - 1),) * (n % 2)) for n in range(2000)]
-    found, trees = Selection(lambda task: tested.append(task.id)), Forest()
+    found, trees = TaskSubset(lambda task: tested.append(task.id)), Forest()
     found.groups_in(apply(builder, *tasks))
     trees.follow(builder.table)
     tested.clear()

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from taskpanel.agents.model import Member
 from taskpanel.layout.glyphs import UNICODE
-from taskpanel.layout.team import TeamRows, Workloads
+from taskpanel.layout.listing import TeamRows, Workloads
 from taskpanel.layout.tree import Forest, Node, TreeRows, analyse
 from tests.layout.tables import ids, look, painted, table_of, waiting
 from tests.support.ledgers import record

@@ -1,0 +1,125 @@
+"""The scroller and the search, with which every page finds its way among its rows."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from textual.binding import Binding
+from textual.screen import Screen
+from textual.widgets import Input
+
+from taskpanel.layout.chrome import extent
+
+
+class Scroller:
+    """A window over rows, which follows the cursor. With no cursor, a move scrolls the window."""
+
+    def __init__(self, cursor: int | None = None) -> None:
+        self.cursor = cursor
+        self.top = self.count = 0
+        self.shown: Sequence[int] = ()
+        """The positions of the rows on screen."""
+        self._row_of_line: list[int] = []
+
+    @property
+    def extent(self) -> str:
+        """Which rows are on screen, such as "3-9 of 20", or "" if all are."""
+        return extent(self.top, len(self.shown), self.count) if len(self.shown) < self.count else ""
+
+    def move(self, step: int) -> None:
+        if self.cursor is None:
+            self.top += step
+        else:
+            self.select(self.cursor + step)
+
+    def select(self, position: int) -> None:
+        self.cursor = max(min(position, self.count - 1), 0)
+
+    def scroll(
+        self,
+        count: int,
+        height: int,
+        size: Callable[[int], int] = lambda _: 1,
+        keep: int | None = None,
+    ) -> range:
+        """Returns those of `count` rows that go in `height` lines. The last may be cut off.
+
+        It scrolls as little as keeps the cursor's row whole, or else the row `keep`. `size` gives
+        a row's number of lines, and is asked only about rows near the window and the end.
+        """
+
+        def first_with(last: int) -> int:
+            first, used = last, size(last)
+            while first > 0 and (used := used + size(first - 1)) <= height:
+                first -= 1
+            return first
+
+        self.count = count
+        if self.cursor is not None:
+            keep = self.cursor = max(min(self.cursor, count - 1), 0)
+        if count and keep is not None:
+            self.top = max(min(self.top, keep), first_with(keep))
+        end = self.top = max(min(self.top, first_with(count - 1)), 0) if count else 0
+        while end < count and height > 0:
+            end, height = end + 1, height - size(end)
+        self.show(range(self.top, end), size)
+        return range(self.top, end)
+
+    def show(self, positions: Iterable[int], size: Callable[[int], int] = lambda _: 1) -> None:
+        """Notes which rows are drawn, where that is not just what `scroll` returned."""
+        self.shown = list(positions)
+        self._row_of_line = [at for at in self.shown for _ in range(size(at))]
+
+    def row_at(self, line: int) -> int | None:
+        """Returns the position of the row that was last drawn on this line of the window."""
+        return self._row_of_line[line] if 0 <= line < len(self._row_of_line) else None
+
+
+class Search:
+    """A page's query, and the field in which the user types it, which lies over one line.
+
+    The page gives the field each key directly. Through Textual's queue, the keys that follow
+    Enter in one burst would be handled before the text that came ahead of them.
+    """
+
+    def __init__(self) -> None:
+        self.query = ""
+        self._field: Input | None = None
+
+    @property
+    def is_typing(self) -> bool:
+        return self._field is not None
+
+    @property
+    def label(self) -> str:
+        """The text that stands for the search in a page's foot. The field is drawn after it."""
+        return "/" if self.is_typing else self.query and f"/{self.query}"
+
+    async def start(self, screen: Screen[None], repaint: Callable[[], None]) -> None:
+        field = self._field = Input(self.query, id="search", compact=True, select_on_focus=False)
+        field.cursor_blink = False
+        repaint()
+        await screen.mount(field)
+        screen.set_focus(field, scroll_visible=False)
+
+    def place(self, x: int, y: int, width: int) -> None:
+        if self._field is not None:
+            self._field.styles.offset, self._field.styles.width = (x, y), max(width, 1)
+
+    async def take_key(self, key: str, text: str) -> bool:
+        """Types the key, or returns False if it is not for the field. Esc drops the query."""
+        if (field := self._field) is None or key in ("up", "down"):
+            return False
+        if key in ("enter", "escape"):
+            self.end(self.query if key == "enter" else "")
+            return True
+        if text:
+            field.replace(text, *sorted(field.selection))
+        for binding in Binding.make_bindings(Input.BINDINGS):
+            if binding.key == key and not text:
+                await field.run_action(binding.action)
+        self.query = field.value
+        return True
+
+    def end(self, query: str = "") -> None:
+        if self._field is not None:
+            self._field.remove()
+        self._field, self.query = None, query
