@@ -7,7 +7,6 @@ import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from math import inf
 
 from taskpanel.agents import registry
 from taskpanel.agents.lists.choice import FoundBy
@@ -20,19 +19,13 @@ from taskpanel.cli.target import read_choice
 from taskpanel.errors import NotFound
 from taskpanel.layout.diff import styled_diff
 from taskpanel.ledger.once import read_once
-from taskpanel.operations.review.changes import (
-    Changes,
-    Edit,
-    Source,
-    changes_of_past_session,
-    changes_of_run,
-    read_changes,
-)
+from taskpanel.operations.review.changes import Edit, read_changes
 from taskpanel.operations.review.sessions import find_sessions, latest_session, log_of, read_work
 from taskpanel.operations.state.claims import Claims
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, editable
+from taskpanel.work.evidence import Evidence
 from taskpanel.work.session import Log, work_of_task
 
 
@@ -45,7 +38,8 @@ def diff_arguments(parser: ArgumentParser) -> None:
 
 
 def diff(options: Namespace) -> None:
-    changes = _changes(options, settings_of(options))
+    settings = settings_of(options)
+    changes = read_changes(_work(options, settings), settings)
     files = [_in_git_format(edit) for edit in changes.edits if edit.is_known]
     if files and sys.stdout.isatty():
         _page(files)
@@ -55,11 +49,11 @@ def diff(options: Namespace) -> None:
         note(text)
 
 
-def _changes(options: Namespace, settings: Settings) -> Changes:
+def _work(options: Namespace, settings: Settings) -> Evidence:
     if options.run_id is not None:
         from taskpanel.cli.history import caught_up
 
-        return changes_of_run(caught_up(settings), settings, options.run_id, options.task)
+        return caught_up(settings).evidence_of(options.run_id, options.task)
     machine = Machine(settings).scan()
     if options.session is None:
         log = _session_here(machine, settings)
@@ -68,19 +62,17 @@ def _changes(options: Namespace, settings: Settings) -> Changes:
     else:
         from taskpanel.history.archive import History
 
-        changes = changes_of_past_session(History(), settings, options.session)
+        past = History().session(options.session)
         if options.task is not None:
             raise NotFound("this session's transcript is gone, so its tasks are unknown: try --run")
-        return changes
-    return read_changes(_sources(log, machine, options, settings))
+        return past.evidence
+    return _work_in(log, machine, options, settings)
 
 
-def _sources(
-    log: Log, machine: Machine, options: Namespace, settings: Settings
-) -> Sequence[Source]:
+def _work_in(log: Log, machine: Machine, options: Namespace, settings: Settings) -> Evidence:
     session = read_work(log, settings.checks)
     if options.task is None:
-        return session.whole.sources or [(log, [(-inf, inf)])]
+        return session.evidence if session.log else Evidence(sources=[log.source])
     is_live = options.session is None and log in map(log_of, machine.agents)
     # The step of a plan is known by its text, which only the list has.
     name = None if is_live else session.session_id
@@ -88,12 +80,12 @@ def _sources(
     entry = read_choice(machine, choice).table.get(options.task)
     task = entry.task if entry else PlainTask(options.task, "")
     if work := work_of_task(task, [session], choice.ref):
-        return work.sources
+        return work
     for claim in reversed(Claims().all()):
         if (claim.session, claim.task_id) == (session.session_id, options.task):
             entry = read_once(machine.open(claim.ref))[0].get(claim.task_id)
             if entry and claim.holds_for(entry.task):
-                return session.of_spans(claim.span_of(entry)).sources
+                return session.of_claim(claim.span_of(entry))
     raise NotFound(f"no work is recorded for a task {options.task} in this session: try --run")
 
 

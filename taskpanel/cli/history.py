@@ -195,8 +195,8 @@ def _took(recorded: RecordedTask) -> str:
 
 
 def _notes(recorded: RecordedTask, run: Run) -> list[str]:
-    effort = recorded.effort
-    spent = effort_in_words(effort.files, effort.tokens, effort.is_shared, run.origin.project)
+    evidence = recorded.evidence
+    spent = effort_in_words(evidence.files, evidence.tokens, evidence.is_shared, run.origin.project)
     return [*(f"was: {subject}" for subject in recorded.former_subjects), *filter(None, [spent])]
 
 
@@ -206,7 +206,7 @@ def _print_text(details: RunDetails, glyphs: Glyphs) -> None:
     for each in details.tasks:
         task, deleted = each.task, "deleted" if each.deleted else ""
         mark = "-" if task.other_status else glyphs.of_status(task.status)
-        evidence, failing = each.effort.evidence, ", ".join(each.effort.failing)
+        evidence, failing = each.evidence, ", ".join(each.evidence.failing)
         check = f"{glyphs.failed} {failing}" if failing else check_words(evidence)
         facts = _took(each), lines_words(evidence, glyphs), check, deleted
         print(" ", task_line(mark, task, task.subject, id_cells, *facts))

@@ -12,7 +12,7 @@ from taskpanel.agents import registry
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
 from taskpanel.cli.history import add_run_filters, caught_up, print_records
 from taskpanel.cli.output import LinkNotes, glyphs_for, note, print_message
-from taskpanel.history.model import Effort, RecordedTask, Session, merged_spans
+from taskpanel.history.model import RecordedTask, Session
 from taskpanel.history.report import Section, sections
 from taskpanel.history.selection import Filters, Selection, moment_named
 from taskpanel.history.shapes import run_record, session_record
@@ -27,7 +27,8 @@ from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.system.git import commit_subjects
 from taskpanel.text import clean, counted, duration, local_time
-from taskpanel.work.evidence import Verdict
+from taskpanel.work.attribution import merged_spans
+from taskpanel.work.evidence import Evidence, Verdict
 
 if TYPE_CHECKING:
     from taskpanel.remotes.reports import HostReport
@@ -193,16 +194,16 @@ class _Writer:
     def _done_in(self, run: int) -> list[str]:
         """Sums up a run by its session's title and its largest tasks."""
         tasks = self._section.done_by_run[run]
-        summed = [each for each in tasks if each.effort.evidence.check != "failed"]
+        summed = [each for each in tasks if each.evidence.check != "failed"]
         if len(summed) <= _MOST_TASKS_NAMED:
             return list(map(self._task, tasks))
         titles = (f" of {s.title}" for s in self._section.listed if s.title and run in s.runs)
         largest = sorted(summed, key=_lines_changed, reverse=True)[:_MOST_TASKS_NAMED]
         names = " and ".join(each.task.subject for each in largest)
-        checks = Counter(each.effort.evidence.check for each in summed)
+        checks = Counter(each.evidence.check for each in summed)
         facts = _listed(f"{checks[key]} {words}" for key, words in _CHECKS.items() if checks[key])
         text = f"{len(summed)} tasks{next(titles, '')}, such as {names}"
-        failed_then = (each for each in tasks if each.effort.evidence.check == "failed")
+        failed_then = (each for each in tasks if each.evidence.check == "failed")
         return [as_text(text) + (f" ({facts})" if facts else ""), *map(self._task, failed_then)]
 
     def _failed(self, box: str = "") -> list[str]:
@@ -221,36 +222,36 @@ class _Writer:
         if recorded.gone and not task.is_completed:
             state = "no longer in its list"
         facts = state, "" if seconds is None else duration(seconds), task.owner or ""
-        return self._item(task.subject, facts, recorded.effort)
+        return self._item(task.subject, facts, recorded.evidence)
 
     def _session(self, session: Session) -> str:
-        effort, title = session.effort, session.title
-        if not title and effort.files:
-            title = _edited(session, effort.files)
+        evidence, title = session.evidence, session.title
+        if not title and evidence.files:
+            title = _edited(session, evidence.files)
         turns = counted(session.turns, "turn") if session.turns else ""
         # A title could begin like a heading or a list.
         return re.sub(
             r"^([#>+-]+|\d+[.)])(?= |$)",
             r"`\1`",
-            self._item(title or "A session", (_tool_of(session), turns), effort),
+            self._item(title or "A session", (_tool_of(session), turns), evidence),
         )
 
-    def _item(self, text: str, facts: Iterable[str], effort: Effort) -> str:
-        check = f"{', '.join(effort.failing)} failed" if effort.failing else ""
-        lines = lines_words(effort.evidence, self._glyphs)
-        all_facts = _listed([*facts, lines, check or check_words(effort.evidence)])
+    def _item(self, text: str, facts: Iterable[str], evidence: Evidence) -> str:
+        check = f"{', '.join(evidence.failing)} failed" if evidence.failing else ""
+        lines = lines_words(evidence, self._glyphs)
+        all_facts = _listed([*facts, lines, check or check_words(evidence)])
         item = as_text(text) + (f" ({as_text(all_facts)})" if all_facts else "")
         if self._is_verbose:
             project = self._section.project
             if spent := effort_in_words(
-                effort.files, effort.tokens, effort.is_shared, project, _code
+                evidence.files, evidence.tokens, evidence.is_shared, project, _code
             ):
                 item += f"\n  - {spent}"
         return item
 
     def _unlisted(self) -> list[str]:
-        sessions = [each for each in self._section.unlisted if not each.effort.failing]
-        shown = [each for each in sessions if self._is_verbose or _has_result(each.effort)]
+        sessions = [each for each in self._section.unlisted if not each.evidence.failing]
+        shown = [each for each in sessions if self._is_verbose or _has_result(each.evidence)]
         rest = len(sessions) - len(shown)
         summary = [f"{counted(rest, 'session')} with no edit, check or commit"] if rest else []
         outside = [
@@ -265,7 +266,7 @@ class _Writer:
         return [f"{each[:7]} {as_text(subjects.get(each, ''))}".strip() for each in hashes]
 
     def _pull_requests(self) -> list[str]:
-        urls = dict.fromkeys(each.evidence.pull_request for each in self._section.efforts)
+        urls = dict.fromkeys(each.pull_request for each in self._section.all_evidence)
         return [f"Pull request: {clean(url)}" for url in urls if url]
 
     def _cut(self, items: Sequence[str]) -> list[str]:
@@ -277,15 +278,17 @@ class _Writer:
         section = self._section
         spans = merged_spans(span for each in section.tasks for span in each.spans)
         seconds = sum(end - start for start, end in spans)
-        files = {path for each in section.efforts for path in each.files}
-        replies = {key: tokens for each in section.efforts for key, tokens in each.replies.items()}
+        files = {path for each in section.all_evidence for path in each.files}
+        replies = {
+            key: tokens for each in section.all_evidence for key, tokens in each.replies.items()
+        }
         counts = [
             f"{len(section.done) + len(section.failed)} done" if section.tasks else "",
             f"{len(section.left)} left" if section.left else "",
             f"{duration(seconds)} in progress" if seconds else "",
             f"{counted(len(files), 'file')} edited",
         ]
-        tokens = Effort(replies=replies).tokens
+        tokens = Evidence(replies=replies).tokens
         return f"In all: {_listed(counts)}" + (f"; {tokens_in_words(tokens)}." if tokens else ".")
 
 
@@ -319,15 +322,15 @@ def _tool_of(session: Session) -> str:
 
 
 def _is_untouched(recorded: RecordedTask) -> bool:
-    return recorded.task.status != "in_progress" and not recorded.effort.failing
+    return recorded.task.status != "in_progress" and not recorded.evidence.failing
 
 
 def _lines_changed(recorded: RecordedTask) -> int:
-    return recorded.effort.evidence.added + recorded.effort.evidence.removed
+    return recorded.evidence.added + recorded.evidence.removed
 
 
-def _has_result(effort: Effort) -> bool:
-    return bool(effort.files or effort.evidence.check or effort.evidence.commits)
+def _has_result(evidence: Evidence) -> bool:
+    return bool(evidence.files or evidence.check or evidence.commits)
 
 
 def _listed(parts: Iterable[str]) -> str:

@@ -10,9 +10,7 @@ from pathlib import Path
 from taskpanel.clock import Clock
 from taskpanel.errors import NotFound, Refused
 from taskpanel.history import cache, database, facts, retention, tables
-from taskpanel.history.effort import Efforts, joined
 from taskpanel.history.model import (
-    Effort,
     HistoryError,
     Observation,
     Origin,
@@ -20,20 +18,19 @@ from taskpanel.history.model import (
     Run,
     RunDetails,
     Session,
-    WorkSource,
 )
 from taskpanel.history.retention import KEEP_DAYS
 from taskpanel.history.runs import FoldedTask
+from taskpanel.history.work import StoredWork
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import Restored, TaskReading
+from taskpanel.work.evidence import Evidence
 
 _MAX_ID = 2**63 - 1
 _PRUNE_SECONDS = 3600
 _TRANSACTION_SECONDS = 0.1
 # SQLite keeps no queue: a writer that waits for the lock must find it free when it next tries.
 _PAUSE_SECONDS = 0.03
-# A live task is sought in so many of its list's latest runs.
-_RUNS_SEARCHED = 3
 
 
 class History:
@@ -122,10 +119,10 @@ class History:
         """Yields each run with its tasks and their work. No lock is held between two runs."""
         with self._reading() as db:
             db.commit()
-            efforts = Efforts(db)
+            work = StoredWork(db)
             for run in runs:
                 tasks = cache.tasks_of(db, run.id)
-                spent, total = efforts.of_run(run.id, run.origin, tasks)
+                spent, total = work.of_run(run.id, run.origin, tasks)
                 yield RunDetails(run, list(map(_recorded, tasks, spent)), total)
 
     def sessions(
@@ -141,48 +138,27 @@ class History:
         """
         with self._reading() as db:
             db.commit()
-            efforts = Efforts(db)
-            for session in filter(is_wanted, efforts.sessions(since)):
-                yield efforts.with_effort(session, work_since)
+            work = StoredWork(db)
+            for session in filter(is_wanted, work.sessions(since)):
+                yield work.with_evidence(session, work_since)
 
-    def work_of_run(self, run_id: int, task_id: str | None = None) -> list[WorkSource]:
-        """Returns the transcripts and time ranges that hold the work of a run, or of one task."""
-        with self._reading() as db:
-            efforts, origin = Efforts(db), self._run(db, run_id).origin
-            tasks = cache.tasks_of(db, run_id)
-            by_task = zip(tasks, efforts.sources(run_id, origin, tasks), strict=True)
-            wanted = [sources for each, sources in by_task if task_id in (None, each.task.id)]
-            if not wanted:
-                raise NotFound(f"run {run_id} has no task {task_id}")
-            return efforts.describe(joined(wanted))
+    def session(self, start: str) -> Session:
+        """Returns the session whose id begins with `start`."""
+        found = list(self.sessions(is_wanted=lambda s: s.id.lower().startswith(start.lower())))
+        found = [each for each in found if each.id == start] or found
+        if len(found) > 1:
+            raise NotFound(f"{len(found)} sessions begin with {start!r}; give more of the id")
+        if not found:
+            raise NotFound(f"no session {start!r}; `taskpanel history --json` lists them")
+        return found[0]
 
-    def work_of_session(self, start: str) -> list[WorkSource]:
-        """Returns the transcripts of the session whose id begins with `start`."""
-        with self._reading() as db:
-            efforts = Efforts(db)
-            found = [s for s in efforts.sessions(-inf) if s.id.lower().startswith(start.lower())]
-            found = [each for each in found if each.id == start] or found
-            if len(found) > 1:
-                raise NotFound(f"{len(found)} sessions begin with {start!r}; give more of the id")
-            if not found:
-                raise NotFound(f"no session {start!r}; `taskpanel history --json` lists them")
-            return efforts.describe(efforts.of_session(found[0]))
-
-    def run_with(self, key: str, task_id: str) -> int | None:
-        """Returns the id of the newest of a list's last few runs that has this task id, or None."""
-        with self._reading() as db:
-            for run_id in cache.latest_runs(db, key, _RUNS_SEARCHED):
-                if any(each.task.id == task_id for each in cache.tasks_of(db, run_id)):
-                    return run_id
-        return None
-
-    def effort_of(self, key: str, task_id: str) -> Effort:
-        """Returns the files, tokens and evidence that history has for a task of the list `key`.
-
-        They are as recent as the last import of transcripts, and empty for an unknown task.
-        """
-        recorded = self.tasks(run_id) if (run_id := self.run_with(key, task_id)) else []
-        return next((each.effort for each in recorded if each.task.id == task_id), Effort())
+    def evidence_of(self, run_id: int, task_id: str | None = None) -> Evidence:
+        """Returns the work of a run, or of one of its tasks."""
+        [details] = self.details([self.run(run_id)])
+        own = [each.evidence for each in details.tasks if each.task.id == task_id]
+        if task_id is not None and not own:
+            raise NotFound(f"run {run_id} has no task {task_id}")
+        return own[0] if own else details.evidence
 
     def ids_deleted(self, key: str) -> set[str]:
         """Returns the ids of the tasks in a list's latest run that were deleted on purpose."""
@@ -266,14 +242,14 @@ def history_for(settings: Settings) -> History | None:
     return None if settings.no_history else History(keep_days=settings.history_days)
 
 
-def _recorded(each: FoldedTask, effort: Effort) -> RecordedTask:
+def _recorded(each: FoldedTask, evidence: Evidence) -> RecordedTask:
     return RecordedTask(
         each.task,
         tuple(step.event for step in each.timeline),
         each.gone is not None,
         each.is_deleted,
         list(each.spans()),
-        effort,
+        evidence,
         tuple(each.former_subjects),
         each.is_restored,
     )

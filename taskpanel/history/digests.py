@@ -26,8 +26,8 @@ from taskpanel.agents.events import (
     Undone,
 )
 from taskpanel.agents.registry import make_provider
+from taskpanel.agents.transcripts.plan_edits import PlanEdit, plan_edits, tasks_in, ticked_tasks
 from taskpanel.agents.transcripts.provider import Provider
-from taskpanel.agents.transcripts.ticks import PlanEdit, plan_edits, tasks_in, ticked_tasks
 from taskpanel.clock import YEAR_9000, Clock
 from taskpanel.errors import Unreadable
 from taskpanel.history.facts import Changed, Content, Ticked, imported_from

@@ -1,11 +1,9 @@
 """Defines the values that are passed to history and returned from it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from taskpanel.agents.events import Tokens
 from taskpanel.errors import TaskpanelError
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import TaskReading
@@ -86,26 +84,6 @@ class Event(NamedTuple):
     """Whether `at` is exact, because a panel saw the change or a transcript has it."""
 
 
-class Effort(NamedTuple):
-    """The edited files, tokens and check results of a task, a run or a session."""
-
-    evidence: Evidence = Evidence()
-    replies: Mapping[str, Tokens] = MappingProxyType({})
-    """The tokens of each reply by its id, so that a total can count each once."""
-    is_shared: bool = False
-    """Whether some of it also counts for another task that was in progress at the time."""
-    failing: tuple[str, ...] = ()
-    """The names of its failed checks that still fail at the end of its session."""
-
-    @property
-    def files(self) -> tuple[str, ...]:
-        return self.evidence.files
-
-    @property
-    def tokens(self) -> Tokens | None:
-        return Tokens(*map(sum, zip(*self.replies.values(), strict=True))) if self.replies else None
-
-
 class RecordedTask(NamedTuple):
     task: PlainTask
     events: tuple[Event, ...]
@@ -114,7 +92,7 @@ class RecordedTask(NamedTuple):
     """Whether someone removed it on purpose before it was finished. A lost task is only `gone`."""
     spans: Sequence[TimeSpan] = ()
     """The time ranges in progress whose start and end are exact, corrected for clock jumps."""
-    effort: Effort = Effort()
+    evidence: Evidence = Evidence()
     former_subjects: tuple[str, ...] = ()
     is_restored: bool = False
     """Whether it came back from an earlier run of its list."""
@@ -127,7 +105,7 @@ class RecordedTask(NamedTuple):
     def working_seconds(self) -> float | None:
         """Its time in progress, less the time in which its agent waited for the user."""
         seconds = self.seconds
-        return None if seconds is None else max(seconds - self.effort.evidence.waited, 0.0)
+        return None if seconds is None else max(seconds - self.evidence.waited, 0.0)
 
 
 class Run(NamedTuple):
@@ -145,7 +123,7 @@ class Run(NamedTuple):
 class RunDetails(NamedTuple):
     run: Run
     tasks: Sequence[RecordedTask]
-    effort: Effort
+    evidence: Evidence
     """The work of all its tasks, counted once."""
 
 
@@ -161,25 +139,4 @@ class Session(NamedTuple):
     last_seen: float
     runs: tuple[int, ...]
     turns: int = 0
-    effort: Effort = Effort()
-
-
-class WorkSource(NamedTuple):
-    """A transcript, and the time ranges in it that hold a piece of work."""
-
-    kind: str
-    home: Path | None
-    """The tool's home. It is None if the transcript was last read by an earlier release."""
-    transcript_key: str
-    spans: Sequence[TimeSpan]
-
-
-def merged_spans(spans: Iterable[TimeSpan]) -> list[TimeSpan]:
-    """Sorts the time ranges, and joins those that overlap."""
-    merged: list[TimeSpan] = []
-    for start, end in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(merged[-1][1], end)
-        else:
-            merged.append((start, end))
-    return merged
+    evidence: Evidence = Evidence()

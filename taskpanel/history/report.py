@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from taskpanel.history.model import Effort, RecordedTask, Run, RunDetails, Session
+from taskpanel.history.model import RecordedTask, Run, RunDetails, Session
 from taskpanel.tasks.plain import CANCELLED
+from taskpanel.work.evidence import Evidence
 
 
 @dataclass
@@ -37,27 +38,29 @@ class Section:
     @property
     def failed_sessions(self) -> list[Session]:
         """Lists the sessions with a failed check that none of the tasks shows."""
-        shown = {key for each in self.tasks if each.effort.failing for key in _failed(each.effort)}
-        listed = [each for each in self.listed if _failed(each.effort) - shown]
-        return [*listed, *(each for each in self.unlisted if each.effort.failing)]
+        shown = {
+            key for each in self.tasks if each.evidence.failing for key in _failed(each.evidence)
+        }
+        listed = [each for each in self.listed if _failed(each.evidence) - shown]
+        return [*listed, *(each for each in self.unlisted if each.evidence.failing)]
 
     @property
-    def efforts(self) -> list[Effort]:
+    def all_evidence(self) -> list[Evidence]:
         """Lists the files, tokens and evidence of each session and each task.
 
         They overlap, so a total must drop repeats.
         """
         return [
-            *(s.effort for s in (*self.listed, *self.unlisted)),
-            *(t.effort for t in self.tasks),
+            *(s.evidence for s in (*self.listed, *self.unlisted)),
+            *(t.evidence for t in self.tasks),
         ]
 
     @property
     def commits(self) -> list[str]:
         """Lists the sessions' commits, as a task's may be amended. With no sessions, the tasks'."""
         sessions = [*self.listed, *self.unlisted]
-        efforts = [each.effort for each in sessions] or self.efforts
-        return list(dict.fromkeys(c for each in efforts for c in each.evidence.commits))
+        all_evidence = [each.evidence for each in sessions] or self.all_evidence
+        return list(dict.fromkeys(c for each in all_evidence for c in each.commits))
 
 
 def sections(
@@ -76,14 +79,14 @@ def sections(
     reported: dict[int, Section] = {}
     runs = list(runs)
     # A Markdown plan's own file is edited by each tick.
-    files_of_runs = {run.id: {str(run.origin.path), *effort.files} for run, _, effort in runs}
+    files_of_runs = {run.id: {str(run.origin.path), *evidence.files} for run, _, evidence in runs}
     for run, each in _each_task_once(runs):
         section = section_of(run.origin.project, run.origin.branch, run.origin.title)
         if not each.task.is_completed:
             section.left.append(each)
         elif _completed_at(each, run.last_seen) < since:
             continue
-        elif each.effort.failing:
+        elif each.evidence.failing:
             section.failed.append(each)
         else:
             section.done_by_run.setdefault(run.id, []).append(each)
@@ -92,7 +95,7 @@ def sections(
         if own := [reported[run_id] for run_id in session.runs if run_id in reported]:
             own[-1].listed.append(session)
             covered = {path for run_id in session.runs for path in files_of_runs.get(run_id, ())}
-            if files := [path for path in session.effort.files if path not in covered]:
+            if files := [path for path in session.evidence.files if path not in covered]:
                 own[-1].edits_outside_tasks.append((session, files))
         else:
             section_of(session.project, session.branch, session.kind).unlisted.append(session)
@@ -127,22 +130,21 @@ def _each_task_once(newest_first: Sequence[RunDetails]) -> Iterator[tuple[Run, R
 
 
 def _continued(before: RecordedTask, after: RecordedTask) -> RecordedTask:
-    old, new = before.effort, after.effort
-    judged = new if new.evidence.check else old
-    evidence = judged.evidence._replace(
-        added=old.evidence.added + new.evidence.added,
-        removed=old.evidence.removed + new.evidence.removed,
+    old, new = before.evidence, after.evidence
+    evidence = (new if new.check else old)._replace(
+        added=old.added + new.added,
+        removed=old.removed + new.removed,
         files=tuple(dict.fromkeys([*old.files, *new.files])),
-        commits=(*old.evidence.commits, *new.evidence.commits),
-        waited=old.evidence.waited + new.evidence.waited,
+        commits=(*old.commits, *new.commits),
+        waited=old.waited + new.waited,
+        replies={**old.replies, **new.replies},
+        is_shared=old.is_shared or new.is_shared,
     )
-    is_shared = old.is_shared or new.is_shared
-    effort = Effort(evidence, {**old.replies, **new.replies}, is_shared, judged.failing)
-    return after._replace(spans=[*before.spans, *after.spans], effort=effort)
+    return after._replace(spans=[*before.spans, *after.spans], evidence=evidence)
 
 
-def _failed(effort: Effort) -> set[str]:
-    return {check.key for check in effort.evidence.checks if check.result == "failed"}
+def _failed(evidence: Evidence) -> set[str]:
+    return {check.key for check in evidence.checks if check.result == "failed"}
 
 
 def _completed_at(recorded: RecordedTask, otherwise: float) -> float:

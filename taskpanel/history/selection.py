@@ -52,7 +52,7 @@ class Selection:
             self.wanted.since, lambda each: self._is_wanted(each, run_ids), work_since
         )
         for each in found:
-            texts = each.title or "", *each.effort.files
+            texts = each.title or "", *each.evidence.files
             is_found = not self._search or any(self._search in folded(text) for text in texts)
             if is_found or self._found_runs.intersection(each.runs):
                 yield each
@@ -124,4 +124,4 @@ def _is_project(project: Path | None, typed: str) -> bool:
 def _mentions(recorded: RecordedTask, text: str) -> bool:
     task = recorded.task
     texts = (task.subject, task.description, task.owner or "", *recorded.former_subjects)
-    return any(text in folded(each) for each in (*texts, *recorded.effort.files))
+    return any(text in folded(each) for each in (*texts, *recorded.evidence.files))

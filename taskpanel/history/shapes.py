@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from taskpanel.history.model import Effort, RecordedTask, RunDetails, Session
+from taskpanel.history.model import RecordedTask, RunDetails, Session
 from taskpanel.text import timestamp
+from taskpanel.work.evidence import Evidence
 
 Record = dict[str, Any]
 
@@ -24,7 +25,7 @@ def run_record(details: RunDetails) -> Record:
         "outcome": run.outcome,
         "done": run.done,
         "total": run.total,
-        **_effort_record(details.effort),
+        **_evidence_record(details.evidence),
         "tasks": [_task_record(each) for each in details.tasks],
     }
 
@@ -39,8 +40,8 @@ def session_record(session: Session) -> Record:
         "lastSeen": timestamp(session.last_seen),
         "turns": session.turns,
         "runs": list(session.runs),
-        **_effort_record(session.effort),
-        "pullRequest": session.effort.evidence.pull_request,
+        **_evidence_record(session.evidence),
+        "pullRequest": session.evidence.pull_request,
     }
 
 
@@ -49,8 +50,8 @@ def _task_record(recorded: RecordedTask) -> Record:
         "seconds": None if recorded.seconds is None else round(recorded.seconds, 3),
         "deleted": recorded.deleted,
         "formerSubjects": list(recorded.former_subjects),
-        **_effort_record(recorded.effort),
-        "shared": recorded.effort.is_shared,
+        **_evidence_record(recorded.evidence),
+        "shared": recorded.evidence.is_shared,
         "events": [event._asdict() | {"at": timestamp(event.at)} for event in recorded.events],
     }
 
@@ -60,10 +61,10 @@ def _place_record(project: Path | None, branch: str | None) -> Record:
     return {"project": name, "projectPath": path, "branch": branch}
 
 
-def _effort_record(effort: Effort) -> Record:
-    names, tokens = ("input", "output", "cacheRead", "cacheWrite"), effort.tokens
+def _evidence_record(evidence: Evidence) -> Record:
+    names, tokens = ("input", "output", "cacheRead", "cacheWrite"), evidence.tokens
     return {
-        "files": list(effort.files),
+        "files": list(evidence.files),
         "tokens": tokens and dict(zip(names, tokens, strict=True)),
-        **effort.evidence.as_json(),
+        **evidence.as_json(),
     }

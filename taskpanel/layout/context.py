@@ -13,7 +13,7 @@ from taskpanel.layout.glyphs import Glyphs
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.table import Entry
 from taskpanel.text import duration
-from taskpanel.work.session import Work
+from taskpanel.work.evidence import Evidence
 
 # Ages in minutes may lag this much, so that many of them change in one repaint.
 _LAG_SECONDS = 5.0
@@ -66,6 +66,6 @@ class RowContext(NamedTuple):
     color_of: Callable[[str], Style]
     state_of: Callable[[Entry], State] = lambda _: "working"
     """This gives the state of the agent that works on a running task."""
-    work_of: Callable[[PlainTask], Work | None] = lambda _: None
+    work_of: Callable[[PlainTask], Evidence | None] = lambda _: None
     commit_subjects: Callable[[Path, tuple[str, ...]], Mapping[str, str]] = lambda *_: {}
     """Returns the subjects that git has given so far for these hashes in this project."""

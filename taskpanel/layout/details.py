@@ -1,7 +1,7 @@
 """Draws the details of a task, with links to its dependencies, and those of a turn."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from taskpanel.layout.context import RowContext
@@ -56,13 +56,12 @@ def details(
     context: RowContext,
     *,
     link: int | None = None,
-    effort: Sequence[tuple[str, str]] = (),
     is_tight: bool = False,
 ) -> Details:
     """Draw one task's details. `dependents` are the tasks that it blocks.
 
-    `link` is the index of the link under the cursor, `effort` holds more labelled facts to show,
-    and `is_tight` leaves out the blank line before the description.
+    `link` is the index of the link under the cursor, and `is_tight` leaves out the blank line
+    before the description.
     """
     task, room = entry.task, width - 2
     space: list[Line] = [] if is_tight else [()]
@@ -91,8 +90,7 @@ def details(
     if work and task.is_completed and not (work.has_calls and work.ended):
         lines += indented(wrapped(_NEVER_STARTED if work.has_calls else _NO_WORK, room, WARNING))
     proven = dict(work_facts(work, context)) if work else {}
-    facts = proven | dict(_facts(entry, work.evidence.waited if work else 0.0))
-    facts |= {label: words for label, words in effort if label not in proven}
+    facts = proven | dict(_facts(entry, work.waited if work else 0.0))
     lines += fact_lines(facts.items(), width, context)
     if work:
         lines += check_lines(work, width, glyphs)

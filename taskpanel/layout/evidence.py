@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from taskpanel.layout.context import RowContext
-from taskpanel.layout.effort import check_words, files_in_words, lines_words
+from taskpanel.layout.effort import check_words, files_in_words, lines_words, token_figures
 from taskpanel.layout.glyphs import ASCII, Glyphs
 from taskpanel.layout.line import (
     FAILED,
@@ -23,7 +23,6 @@ from taskpanel.text import counted, duration, local_time
 
 if TYPE_CHECKING:
     from taskpanel.work.evidence import Evidence
-    from taskpanel.work.session import Work
 
 _MOST_CHECKS_LISTED = 10
 _MOST_COMMAND_LINES = 3
@@ -35,14 +34,14 @@ def failure_mark(failing: Sequence[str], glyphs: Glyphs) -> Line:
     return span(f"{glyphs.failed} {failing[0]}{more}", FAILED) if failing else ()
 
 
-def row_facts(work: "Work", room: int, glyphs: Glyphs, *more: str) -> Line:
+def row_facts(evidence: "Evidence", room: int, glyphs: Glyphs, *more: str) -> Line:
     """Returns the texts in `more`, the lines changed and the checks' result, within `room` cells.
 
     Parts are dropped from the left to fit, but a failing check always keeps its mark.
     """
-    failure = failure_mark(work.failing, glyphs)
-    check = failure or span(check_words(work.evidence), FAINT)
-    words = [each for each in (*more, lines_words(work.evidence, glyphs)) if each]
+    failure = failure_mark(evidence.failing, glyphs)
+    check = failure or span(check_words(evidence), FAINT)
+    words = [each for each in (*more, lines_words(evidence, glyphs)) if each]
     for start in range(len(words) + 1):
         counts = span("  ".join(words[start:]), FAINT)
         facts = counts + gap(2 if counts and check else 0) + check
@@ -74,15 +73,21 @@ def message_lines(message: str, width: int, most: int, glyphs: Glyphs) -> list[L
     return indented([clipped(line, room, glyphs.ellipsis) for line in lines[:most]])
 
 
-def work_facts(work: "Work", context: RowContext) -> list[tuple[str, str]]:
-    """Returns the work's checks, lines, files, commits, PR and wait, as pairs of label and text."""
-    evidence, project, glyphs = work.evidence, work.session.project, context.glyphs
+def work_facts(evidence: "Evidence", context: RowContext) -> list[tuple[str, str]]:
+    """Returns the checks, lines, files, tokens, commits, PR and wait, with their labels."""
+    project, glyphs = evidence.project, context.glyphs
+    tokens = token_figures(evidence.tokens) if evidence.tokens else ""
+    shared = " (shared with another task)" * evidence.is_shared
     hashes = evidence.commits
     subjects = context.commit_subjects(project, hashes) if project and hashes else {}
     facts = (
-        ("Check", f"{', '.join(work.failing)} failed" if work.failing else check_words(evidence)),
+        (
+            "Check",
+            f"{', '.join(evidence.failing)} failed" if evidence.failing else check_words(evidence),
+        ),
         ("Lines", lines_words(evidence, glyphs)),
         ("Files", files_in_words(evidence.files, project)),
+        ("Tokens", tokens and tokens + shared),
         ("Commits", "\n".join(f"{each} {subjects.get(each, '')}" for each in hashes)),
         ("PR", evidence.pull_request or ""),
         ("Waited", duration(evidence.waited) if evidence.waited >= 1 else ""),
@@ -90,16 +95,16 @@ def work_facts(work: "Work", context: RowContext) -> list[tuple[str, str]]:
     return [(label, words) for label, words in facts if words]
 
 
-def check_lines(work: "Work", width: int, glyphs: Glyphs) -> list[Line]:
+def check_lines(evidence: "Evidence", width: int, glyphs: Glyphs) -> list[Line]:
     """Lists the newest run of each check, with its command and the last lines of its output."""
     marks = {"passed": span(glyphs.done, GOOD), "failed": span(glyphs.failed, FAILED)}
-    current = {each.id for each in work.evidence.checks}
+    current = {each.id for each in evidence.checks}
     lines: list[Line] = []
-    for check in work.checks[:_MOST_CHECKS_LISTED]:
+    for check in evidence.runs[:_MOST_CHECKS_LISTED]:
         when = local_time(check.at, "%H:%M") + ("" if check.id in current else ", before an edit")
         heading = span(f" {check.name} {check.result}") + span(f"  {when}", FAINT)
         lines += [(), gap(1) + marks.get(check.result, span("?", PLAIN)) + heading]
-        if text := work.session.texts.get(check.id):
+        if text := check.text:
             command = wrapped(f"$ {text.command}", width - 4)
             output = [span(line, FAINT) for line in text.last_lines.splitlines()]
             lines += indented([*command[:_MOST_COMMAND_LINES], *output], 3)

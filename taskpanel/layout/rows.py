@@ -169,12 +169,10 @@ def turn_rows(
         if width >= AGE_FROM_WIDTH:
             is_timed = is_running and state == "working"
             worked = session.worked_in(index)
-            words = (
-                context.age(turn.started + work.evidence.waited) if is_timed else duration(worked)
-            )
+            words = context.age(turn.started + work.waited) if is_timed else duration(worked)
             time = span(words.rjust(_AGE_CELLS), FAINT)
-        has_files = work.evidence.files and width >= _FILES_FROM_WIDTH
-        files = counted(len(work.evidence.files), "file") if has_files else ""
+        has_files = work.files and width >= _FILES_FROM_WIDTH
+        files = counted(len(work.files), "file") if has_files else ""
         room = _facts_room(width - cells(left) - cells(time) - 3, text)
         facts = row_facts(work, room, context.glyphs, files)
         rows.append((left + text, facts + gap(bool(facts and time)) + time))

@@ -238,6 +238,7 @@ def _evidence(sent: _Agent) -> Evidence:
         commits=_texts(sent.commits),
         pull_request=_text(sent.pull_request) or None,
         waited=sent.waited,
+        failing=tuple(_texts(sent.failed_checks)),
         checks=tuple(Checked("", 0.0, name, name, "failed") for name in _texts(sent.failed_checks)),
     )
 

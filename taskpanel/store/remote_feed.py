@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from threading import Thread
 
 from taskpanel.agents.model import by_urgency
@@ -12,7 +11,6 @@ from taskpanel.settings.model import Remote
 from taskpanel.shapes import Record
 from taskpanel.store.store import Store
 from taskpanel.store.view import View
-from taskpanel.work.evidence import Evidence
 from taskpanel.work.session import SessionWork
 
 
@@ -54,18 +52,7 @@ class RemoteFeed:
             view,
             agents=tuple(by_id[agent.id] for agent in in_order),
             gone=tuple(each.progress for each in remote if each.progress.agent.state == "gone"),
-            work={**view.work, **{r.progress.agent.id: _as_work(r.evidence) for r in remote}},
+            work={**view.work, **{r.progress.agent.id: SessionWork(r.evidence) for r in remote}},
             notices=(*(f"{name}: {text}" for name, text in notices.items() if text), *view.notices),
             unreachable={name: state.trouble for name, state in states.items() if state.trouble},
         )
-
-
-@lru_cache(maxsize=4096)
-def _as_work(evidence: Evidence) -> SessionWork:
-    """Wraps a remote's evidence as a `SessionWork`.
-
-    Equal evidence gives the same object, so that an unchanged view equals the last one.
-    """
-    work = SessionWork()
-    work.evidence = evidence
-    return work

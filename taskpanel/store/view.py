@@ -14,7 +14,8 @@ from taskpanel.tasks.table import Entry, TaskTable
 
 if TYPE_CHECKING:
     from taskpanel.operations.state.claims import Claim
-    from taskpanel.work.session import SessionWork, Work
+    from taskpanel.work.evidence import Evidence
+    from taskpanel.work.session import SessionWork
 
 
 class Phase(Enum):
@@ -165,11 +166,11 @@ class View:
         state = self.choice.state_of(running, self.snapshot.table)
         return "unknown" if self.snapshot.outdated and state in ("working", "waiting") else state
 
-    def work_of(self, task: PlainTask) -> "Work | None":
+    def work_of(self, task: PlainTask) -> "Evidence | None":
         """Returns the work that was done for a task of the chosen list."""
         claimed, entry = self.claimed.get(task.id), self.snapshot.table.get(task.id)
         if claimed and claimed.session and entry:
-            return claimed.session.of_spans(claimed.claim.span_of(entry))
+            return claimed.session.of_claim(claimed.claim.span_of(entry))
         if not self.sessions:
             return None
         from taskpanel.work.session import work_of_task

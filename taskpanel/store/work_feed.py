@@ -61,7 +61,7 @@ class _Followed:
             self._store.wake()
 
     def _latest(self) -> SessionWork | None:
-        return self._reader.work if self._reader and self._reader.work.logs else None
+        return self._reader.work if self._reader and self._reader.work.log else None
 
     def _finish(self, job: Future[bool]) -> None:
         self._job = None

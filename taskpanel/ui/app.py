@@ -223,7 +223,7 @@ class PanelApp(App[None], inherit_bindings=False):
         from taskpanel.ui.review_pages import DiffPage
 
         if isinstance(page := self.screen, Page) and (subject := page.subject()):
-            read = partial(read_changes, subject.work.sources)
+            read = partial(read_changes, subject.work, self.panel.follower.settings)
             await self.push_screen(DiffPage(self.panel, subject.title, read))
 
     async def do_lists(self) -> None:

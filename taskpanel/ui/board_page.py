@@ -230,9 +230,9 @@ class TurnPage(Sheet):
         return Subject(self.heading, self._session.of_turn(self._index))
 
     def lines(self, width: int) -> list[Line]:
-        view, key = self.panel.view, self._session.logs[0].transcript.key
+        view, key = self.panel.view, self._session.session_id
         for session in (*view.sessions, *view.work.values()):
-            if session.logs[0].transcript.key == key and self._index < len(session.turns):
+            if session.session_id == key and self._index < len(session.turns):
                 self._session = session
         return turn_details(self._session, self._index, width, self.panel.context)
 

@@ -22,7 +22,6 @@ from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.store.view import View
 from taskpanel.tasks.table import Group, TaskTable
 from taskpanel.text import counted
-from taskpanel.ui.effort import LiveEffort
 from taskpanel.ui.navigation import Scroller
 from taskpanel.ui.panel import Panel
 from taskpanel.work.session import SessionWork
@@ -200,7 +199,7 @@ class DetailsPane(Scroller):
     def __init__(self, panel: Panel, task_id: str) -> None:
         super().__init__()
         self.task_id, self._panel = task_id, panel
-        self._dependents, self._effort = dependents_of(task_id), LiveEffort(panel, task_id)
+        self._dependents = dependents_of(task_id)
         self._link: int | None = None
         self._shown = Details([], {})
 
@@ -214,9 +213,6 @@ class DetailsPane(Scroller):
     @property
     def has_links(self) -> bool:
         return bool(self._shown.links)
-
-    def close(self) -> None:
-        self._effort.close()
 
     def move(self, step: int) -> None:
         self.top, self._link = self.top + step, None
@@ -237,7 +233,6 @@ class DetailsPane(Scroller):
                 width,
                 context,
                 link=self._link,
-                effort=self._effort.facts(entry.task.status),
                 is_tight=height < _TIGHT_BELOW_HEIGHT,
             )
         lines = self._shown.lines

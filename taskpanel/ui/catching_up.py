@@ -16,16 +16,12 @@ class CatchingUp:
         """The progress of the import that is under way, or None if there is none."""
         self._history, self._settings = history, settings
         self._turn = asyncio.Lock()
-        self._done_at = -inf
         self._is_closed = False
 
-    async def run(
-        self, is_wanted: Callable[[], bool], unless_within: float = 0.0, since: float = -inf
-    ) -> bool:
+    async def run(self, is_wanted: Callable[[], bool], since: float = -inf) -> bool:
         """Imports the transcripts written after `since` into history, and returns True if it did.
 
-        It does nothing if an import finished in the last `unless_within` seconds, and stops once
-        `is_wanted` returns False.
+        It stops once `is_wanted` returns False.
         """
 
         def should_stop() -> bool:
@@ -33,14 +29,12 @@ class CatchingUp:
 
         async with self._turn:
             history = self._history
-            if not history or should_stop() or history.clock.now() - self._done_at < unless_within:
+            if not history or should_stop():
                 return False
             try:
-                if is_done := await asyncio.to_thread(self._read, history, should_stop, since):
-                    self._done_at = history.clock.now()
+                return await asyncio.to_thread(self._read, history, should_stop, since)
             finally:
                 self.percent = None
-            return is_done
 
     def close(self) -> None:
         self._is_closed = True

@@ -14,7 +14,7 @@ from taskpanel.layout.line import ACCENT, FAINT, GOOD, WARNING, Line, gap, span,
 from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
 from taskpanel.operations.edits.origins import origin_of
 from taskpanel.operations.edits.runs import restore_run
-from taskpanel.operations.review.changes import changes_of_run
+from taskpanel.operations.review.changes import read_changes
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import View
 from taskpanel.tasks.plain import PlainTask
@@ -59,8 +59,9 @@ def _restore_question(panel: Panel, run: Run, leave: Callable[[], None]) -> Ques
 
 def _diff_page(panel: Panel, run: Run, task: PlainTask | None = None) -> DiffPage:
     assert panel.history
-    read = partial(changes_of_run, panel.history, panel.settings, run.id, task.id if task else None)
-    return DiffPage(panel, task.subject if task else f"run {run.id}", read)
+    work = partial(panel.history.evidence_of, run.id, task.id if task else None)
+    title = task.subject if task else f"run {run.id}"
+    return DiffPage(panel, title, lambda: read_changes(work(), panel.settings))
 
 
 class RunsPage(Menu):
@@ -215,15 +216,15 @@ class PastTaskPage(Sheet):
 
 
 def _past_task(recorded: RecordedTask) -> PastTask:
-    effort = recorded.effort
+    evidence = recorded.evidence
     return PastTask(
         recorded.task,
         recorded.spans,
         recorded.working_seconds,
-        effort.evidence,
-        effort.failing,
+        evidence,
+        evidence.failing,
         recorded.deleted,
-        token_figures(effort.tokens) if effort.tokens else "",
-        effort.is_shared,
+        token_figures(evidence.tokens) if evidence.tokens else "",
+        evidence.is_shared,
         recorded.former_subjects,
     )

@@ -63,7 +63,7 @@ class ListPage(Page):
         if not session and task_id and (entry := view.snapshot.table.get(task_id)):
             work = view.work_of(entry.task)
             return Subject(entry.task.subject, work) if work else None
-        return Subject("the whole session", view.session.whole) if view.session else None
+        return Subject("the whole session", view.session.evidence) if view.session else None
 
     def draw(self, width: int, height: int) -> list[Line]:
         panel, view = self.panel, self.panel.view
@@ -119,7 +119,7 @@ class ListPage(Page):
     def _hints(self) -> list[Hint]:
         browser, details, view = self._browser, self._details, self.panel.view
         subject = self.subject()
-        diff = ["diff"] if subject and subject.work.evidence.files else []
+        diff = ["diff"] if subject and subject.work.files else []
         wanted: list[str] = []
         if details:
             wanted.append("close close")
@@ -306,7 +306,6 @@ class ListPage(Page):
 
     def _show_details(self, task_id: str | None) -> None:
         if self._details and self._details.task_id != task_id:
-            self._details.close()
             self._details = None
         if task_id and not self._details:
             self._details = DetailsPane(self.panel, task_id)
@@ -481,6 +480,6 @@ def _last_message(panel: Panel, width: int, room: int) -> list[Line]:
     if agent:
         message = agent.last_message if agent.state == "idle" else None
     else:
-        message = session.whole.message if session else None
+        message = session.evidence.message if session else None
     most = min(room, _MESSAGE_LINES)
     return message_lines(message, width, most, panel.glyphs) if message and most > 0 else []

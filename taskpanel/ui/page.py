@@ -19,7 +19,7 @@ from taskpanel.ui.panel import Panel, why_unmet
 
 if TYPE_CHECKING:
     from taskpanel.ui.preview import Preview
-    from taskpanel.work.session import Work
+    from taskpanel.work.evidence import Evidence
 
 _FAR = 10**9
 
@@ -28,7 +28,7 @@ class Subject(NamedTuple):
     """The task, turn or session whose changes a page would show."""
 
     title: str
-    work: "Work"
+    work: "Evidence"
 
 
 def stacked(top: list[Line], bottom: list[Line], height: int) -> list[Line]:
@@ -101,7 +101,7 @@ class Page(PanelScreen):
         """Returns the work that the cursor is on, if the page shows any."""
         agent = self.agent if self.scope in (Scope.BOARD, Scope.PREVIEW) else None
         session = self.panel.view.work.get(agent.id) if agent and not agent.host else None
-        return Subject(agent.label, session.whole) if agent and session else None
+        return Subject(agent.label, session.evidence) if agent and session else None
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Makes small records of work from events. They hold no private text, so they can be stored."""
+"""Makes small records of work from events. Their rows hold no private text, and can be stored."""
 
 import os
 import re
@@ -22,11 +22,20 @@ from taskpanel.agents.events import (
     TurnEnded,
 )
 from taskpanel.agents.transcripts.turn import is_question
+from taskpanel.text import without_colours
 
+_MOST_COMMAND = 1000
+_LAST_LINES = 6
+_LAST_CHARACTERS = 1200
 _MARKDOWN = (".md", ".markdown")
 _COMMITTING = r"\bgit\b.*\b(?:commit|cherry-pick|revert)\b"
 _COMMIT = r"(?m)^\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,64})\] "
 _PULL_REQUEST = r"(?m)^https://[\w.-]+/[\w.-]+/[\w.-]+/pull/\d+$"
+
+
+class CheckText(NamedTuple):
+    command: str
+    last_lines: str
 
 
 class Checked(NamedTuple):
@@ -39,6 +48,8 @@ class Checked(NamedTuple):
     """A hash that is equal for two runs of the same check in the same folder."""
     result: str
     """`passed`, `failed` or `unclear`."""
+    text: CheckText | None = None
+    """Private: it is for the screen, and no part of a stored row."""
 
 
 class Edited(NamedTuple):
@@ -96,7 +107,7 @@ _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 def to_row(record: WorkRecord) -> list[Any]:
     """Returns the record as a JSON list that begins with its kind, id and time."""
-    return [_NAMES[type(record)], *record]
+    return [_NAMES[type(record)], *(record[:-1] if isinstance(record, Checked) else record)]
 
 
 def from_row(row: Sequence[Any]) -> WorkRecord:
@@ -140,9 +151,8 @@ class RecordMaker:
         for index, run in enumerate(checks_in(event, self._own_checks, str(self.info.cwd or ""))):
             proves_nothing = is_outdated or any(map(self._is_elsewhere, run.places))
             result = "unclear" if proves_nothing and run.result == "passed" else run.result
-            records.append(
-                Checked(f"{event.id}#{index}", event.at, run.name, _hash(run.identity), result)
-            )
+            key, text = _hash(run.identity), _check_text(event)
+            records.append(Checked(f"{event.id}#{index}", event.at, run.name, key, result, text))
         return records
 
     def _is_elsewhere(self, folder: str) -> bool:
@@ -188,6 +198,11 @@ class RecordMaker:
 def _prefixes(*folders: Path | None) -> tuple[str, ...]:
     """Returns each folder's path with a separator at its end, skipping None."""
     return tuple(os.path.join(folder, "") for folder in folders if folder)
+
+
+def _check_text(ran: CommandRan) -> CheckText:
+    lines = [line for line in ran.output[-_LAST_CHARACTERS:].splitlines() if line.strip()]
+    return CheckText(ran.command[:_MOST_COMMAND], without_colours("\n".join(lines[-_LAST_LINES:])))
 
 
 def _hash(identity: Sequence[str]) -> str:

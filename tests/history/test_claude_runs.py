@@ -63,7 +63,7 @@ def test_a_real_run_with_failed_calls_and_then_a_fork(history, recorded, caught_
     fork, first = history.runs()
     assert fork.origin.name != first.origin.name
     assert figures(history, first)[:2] == [(None, 1, ["hello.sh"], 4), (None, 2, [], 4)]
-    assert history.tasks(first.id)[0].effort.tokens.output == 107 + 108 + 109 + 110
+    assert history.tasks(first.id)[0].evidence.tokens.output == 107 + 108 + 109 + 110
     assert history.tasks(first.id)[2].deleted
 
 

@@ -38,7 +38,7 @@ def test_a_run_has_its_true_times_its_files_and_whose_it_was(history, talk, shop
     assert spent(history) == [(30, ["a.py", "b.py"], 4), (4, [], 1)]
     origin, first = history.run(1).origin, history.tasks(1)[0]
     assert (origin.kind, origin.title, origin.project) == ("claude", "auth", shop)
-    assert (origin.branch, first.effort.tokens) == ("login", (40, 400, 8000, 12))
+    assert (origin.branch, first.evidence.tokens) == ("login", (40, 400, 8000, 12))
     assert first.task[2:4] + first.task[6:7] == ("Why", "Doing it", ("2",))
 
 
@@ -301,7 +301,7 @@ def test_a_window_has_the_earlier_work_of_a_subagent_whose_lead_is_in_it(history
     os.utime(helper.path, (helper.at, helper.at))
     talk.wait(500).update(1, "completed")
     assert catch_up(history, Settings(), since=talk.at - 60)
-    assert history.tasks(1)[0].effort.evidence.check == "failed"
+    assert history.tasks(1)[0].evidence.check == "failed"
 
 
 def test_a_window_has_a_tasks_earlier_work_where_no_listing_shows_the_lead(
@@ -316,4 +316,4 @@ def test_a_window_has_a_tasks_earlier_work_where_no_listing_shows_the_lead(
     talk.wait(500).update(1, "completed")
     assert catch_up(history, Settings(), since=talk.at - 60)
     assert story(history) == [ONE]
-    assert history.tasks(1)[0].effort.evidence.check == "failed"
+    assert history.tasks(1)[0].evidence.check == "failed"

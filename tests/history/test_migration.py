@@ -118,7 +118,7 @@ def test_nothing_doubles_and_what_was_cleared_stays_cleared(history, with_transc
     assert_whole(history, printed(2, home))
     sessions = list(history.sessions())
     assert sorted(run for each in sessions for run in each.runs) == list(range(4, 11))
-    assert {source.home for run in range(4, 11) for source in history.work_of_run(run)} == {
+    assert {source.home for run in range(4, 11) for source in history.evidence_of(run).sources} == {
         home / each for each in (".claude", ".codex", ".gemini", ".local/share/opencode")
     }
 
@@ -149,7 +149,7 @@ def test_runs_of_format_1_join_what_their_transcripts_tell(history, install, con
     assert catch_up(history, Settings())
     assert {run.id: run.done for run in history.runs()} == {1: 4, 2: 1, 3: 2, 4: 0}
     tasks = history.tasks(3)
-    assert [(len(each.events), each.effort.files) for each in tasks] == [
+    assert [(len(each.events), each.evidence.files) for each in tasks] == [
         (3, (str(shop / "a.py"),))
     ] * 2
 

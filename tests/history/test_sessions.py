@@ -115,12 +115,12 @@ def test_the_work_of_a_task_a_run_and_a_session_can_be_found_again(printed, star
     talk.subagent("a").writes("b.py", "1\n")
     ended = talk.wait(1).update(2, "completed").at
     printed()
-    lead, helper = History().work_of_run(1, "2")
-    assert lead == ("claude", config, f"claude:{talk.session}", [(began, ended)])
+    lead, helper = History().evidence_of(1, "2").sources
+    assert lead[:4] == ("claude", config, f"claude:{talk.session}", [(began, ended)])
     assert helper.transcript_key.endswith("agent-a")
-    assert [len(each.spans) for each in History().work_of_run(1)] == [2, 1]
-    assert len(History().work_of_session("1111")) == 2
-    for ask in (lambda: History().work_of_run(1, "9"), lambda: History().work_of_session("9")):
+    assert [len(each.spans) for each in History().evidence_of(1).sources] == [2, 2]
+    assert len(History().session("1111").evidence.sources) == 2
+    for ask in (lambda: History().evidence_of(1, "9"), lambda: History().session("9")):
         with pytest.raises(NotFound):
             ask()
 

@@ -193,7 +193,7 @@ def test_tokens_that_are_recorded_with_a_calls_answer_or_just_after(
     scripted.given = [plan(100, ("A", "in_progress")), plan(110, ("A", "completed"))]
     scripted.given += [TokensUsed(str(at), at + lag, Tokens(output=at)) for at in (100, 105, 110)]
     caught_up()
-    assert history.tasks(1)[0].effort.tokens.output == 105 + 110
+    assert history.tasks(1)[0].evidence.tokens.output == 105 + 110
 
 
 def test_plans_that_a_rewind_undid_leave_no_step(scripted, caught_up):
@@ -216,7 +216,7 @@ def test_a_workflows_agent_is_a_subagent_and_an_advisors_tokens_count(
     usage = {"input_tokens": 1, "output_tokens": 7, "iterations": rounds}
     talk._message({"type": "assistant", "message": message | {"usage": usage}})
     caught_up()
-    effort = history.tasks(1)[0].effort
+    effort = history.tasks(1)[0].evidence
     assert (effort.files, effort.tokens.output) == ((str(talk.cwd / "a.py"),), 4107)
 
 

@@ -35,8 +35,8 @@ def spent(history, run_id=1):
     return [
         (
             each.seconds and round(each.seconds, 2),
-            [Path(file).name for file in each.effort.files],
-            len(each.effort.replies),
+            [Path(file).name for file in each.evidence.files],
+            len(each.evidence.replies),
         )
         for each in history.tasks(run_id)
     ]

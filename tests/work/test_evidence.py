@@ -1,13 +1,15 @@
 """Records of work, and the evidence that they add up to."""
 
 import json
+from math import inf
 from pathlib import Path
 
 import pytest
 
 from taskpanel.agents import events
 from taskpanel.tasks.source import ListRef
-from taskpanel.work.evidence import evidence_of, standing_failures
+from taskpanel.work.attribution import AgentWork, evidence_in
+from taskpanel.work.evidence import Judge, Source
 from taskpanel.work.records import RecordMaker, from_row, to_row
 
 INFO = events.TranscriptInfo(
@@ -27,6 +29,13 @@ STEPS = {
     "ask": lambda _, at: events.CallStarted("question", at, "ask"),
     "answer": lambda _, at: events.CallEnded("question", at),
 }
+
+
+def evidence_of(records, spans=((-inf, inf),)):
+    agent = AgentWork(Source("claude", None, "s"), "s")
+    for record in records:
+        agent.add(record)
+    return evidence_in({agent: spans})
 
 
 def records_of(*happened):
@@ -60,9 +69,9 @@ def test_the_check_is_of_the_runs_since_the_last_edit(steps, check):
     assert evidence_of(story(steps)).check == check
 
 
-def test_lines_and_files_count_once_in_any_order():
+def test_lines_and_files_count_once_however_often_they_are_read():
     records = story("edit docs edit pass")
-    evidence = evidence_of([*reversed(records), *records])
+    evidence = evidence_of([*records, *reversed(records)])
     assert (evidence.added, evidence.removed, evidence.check) == (5, 2, "passed")
     assert evidence.files == ("/shop/a.py", "/shop/README.MD")
 
@@ -82,7 +91,7 @@ def test_a_task_keeps_its_verdict_but_is_loud_only_while_the_failure_stands(late
     records = story(f"edit fail {later}")
     task = evidence_of(records, [(0, 2)])
     assert (task.check, task.failed) == ("failed", ("pytest",))
-    assert standing_failures(task, records) == standing
+    assert Judge(records).outcome(task).failing == standing
 
 
 def test_waited_is_the_time_between_turns_and_at_questions():
@@ -126,6 +135,7 @@ def test_records_can_be_stored_and_hold_no_private_text():
     stored = json.dumps([to_row(record) for record in records])
     assert len(records) == 5
     assert "SECRET" not in stored
+    records[2] = records[2]._replace(text=None)
     assert [from_row(row) for row in json.loads(stored)] == records
 
 

@@ -6,7 +6,7 @@ from taskpanel.agents import events
 from taskpanel.agents.transcripts.plans import step
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
-from taskpanel.work.session import Log, TranscriptFold, session_work
+from taskpanel.work.session import Log, SessionFold
 
 LEAD = events.TranscriptInfo("claude", "s", ListRef("s", Path("/lists/s")), cwd=Path("/shop"))
 
@@ -14,9 +14,14 @@ LEAD = events.TranscriptInfo("claude", "s", ListRef("s", Path("/lists/s")), cwd=
 def fold(key, *happened, **about):
     info = LEAD._replace(**about)
     log = Log("claude", Path("/home"), events.Transcript(key, Path(key), "", 0, 0.0))
-    folded = TranscriptFold(log, info, ())
-    folded.take(events.Batch(info, happened, {}, 0))
-    return folded
+    return log, events.Batch(info, happened, {}, 0)
+
+
+def session_work(transcripts):
+    session = SessionFold()
+    for log, batch in transcripts:
+        session.take(log, batch)
+    return session.snapshot()
 
 
 def edit(at, name):
@@ -28,7 +33,7 @@ def status(at, task_id, value, **more):
 
 
 def files(session, task_id, subject=""):
-    return [Path(each).name for each in session.of_task(PlainTask(task_id, subject)).evidence.files]
+    return [Path(each).name for each in session.of_task(PlainTask(task_id, subject)).files]
 
 
 def test_a_subagent_works_for_its_leads_task_and_a_teammate_for_its_own():
@@ -95,6 +100,6 @@ def test_turns_have_their_own_work_and_a_task_waits_between_them():
         ("First", "Done."),
         ("Second", ""),
     ]
-    assert [session.of_turn(i).evidence.files for i in (0, 1)] == [("/shop/a.py",), ("/shop/b.py",)]
+    assert [session.of_turn(i).files for i in (0, 1)] == [("/shop/a.py",), ("/shop/b.py",)]
     assert session.worked_in(0) == 4
-    assert session.of_task(PlainTask("1", "")).evidence.waited == 86
+    assert session.of_task(PlainTask("1", "")).waited == 86

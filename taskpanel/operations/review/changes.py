@@ -5,27 +5,19 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from taskpanel.agents import registry
-from taskpanel.agents.events import FileEdited, Transcript
+from taskpanel.agents.events import Batch, FileEdited, Transcript
 from taskpanel.agents.transcripts.reading import Span
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.settings.model import Settings
 from taskpanel.system.git import checkout_of
 from taskpanel.text import counted
-from taskpanel.work.evidence import Evidence, TimeSpan, is_within
-from taskpanel.work.session import Log
-
-if TYPE_CHECKING:
-    from taskpanel.history.archive import History
-    from taskpanel.history.model import WorkSource
+from taskpanel.work.evidence import Evidence, Source, is_within
 
 MISSING = "Files that were changed by a command, and not by an edit, are missing here."
-
-
-Source = tuple[Log, Sequence[TimeSpan]]
 
 
 class Edit(NamedTuple):
@@ -65,60 +57,35 @@ class Changes(NamedTuple):
         return [*notes, MISSING]
 
 
-def read_changes(sources: Iterable[Source]) -> Changes:
-    """Reads the file edits that each transcript holds within its time ranges."""
-    found: dict[tuple[str, str], tuple[float, Edit]] = {}
-    lost = 0
-    for log, spans in sources:
-        vendor = registry.make_vendor(log.kind, log.home, Clock())
-        try:
-            for batch in vendor.reader(log.transcript, Span()).read():
-                for event in batch.events:
-                    if isinstance(event, FileEdited) and is_within(event.at, spans):
-                        edit = _edit_of(event, batch.info.cwd or batch.info.project)
-                        found[event.id, event.path] = event.at, edit
-        except (FileNotFoundError, Unreadable):
-            lost += 1
-    edits = _under_last_names(edit for _, edit in sorted(found.values(), key=lambda each: each[0]))
-    return Changes(sorted(edits, key=lambda edit: edit.name), lost)
+def read_changes(evidence: Evidence, settings: Settings) -> Changes:
+    """Reads the file edits of a piece of work from its transcripts."""
 
-
-def changes_of_run(
-    history: "History", settings: Settings, run_id: int, task_id: str | None
-) -> Changes:
-    """Reads the file edits of a run in history, or of one of its tasks, from the transcripts."""
-    changes = _read_past(history.work_of_run(run_id, task_id), settings)
-    if not changes.lost:
-        return changes
-    details = next(history.details([history.run(run_id)]))
-    own = (each.effort for each in details.tasks if each.task.id == task_id)
-    return changes._replace(counts=next(own, details.effort).evidence)
-
-
-def changes_of_past_session(history: "History", settings: Settings, start: str) -> Changes:
-    """Reads the file edits that can still be found for a session whose transcript is gone.
-
-    `start` is the beginning of the session's id.
-    """
-    changes = _read_past(history.work_of_session(start), settings)
-    found = (each for each in history.sessions() if each.id.lower().startswith(start.lower()))
-    return changes._replace(counts=next(found).effort.evidence)
-
-
-def _read_past(sources: Sequence["WorkSource"], settings: Settings) -> Changes:
     @cache
     def listing(kind: str, home: Path) -> dict[str, Transcript]:
         with suppress(FileNotFoundError, Unreadable):
             return {e.key: e for e in registry.make_vendor(kind, home, Clock()).transcripts()}
         return {}
 
-    found: list[Source] = []
-    for kind, known_home, key, spans in sources:
-        homes = [known_home] if known_home else registry.tool(kind).homes(settings)
-        logs = [Log(kind, h, listing(kind, h)[key]) for h in homes if key in listing(kind, h)]
-        found += [(log, spans) for log in logs[:1]]
-    changes = read_changes(found)
-    return changes._replace(lost=changes.lost + len(sources) - len(found))
+    def batches(source: Source) -> Iterable[Batch]:
+        kind = source.kind
+        for home in [source.home] if source.home else registry.tool(kind).homes(settings):
+            if transcript := source.transcript or listing(kind, home).get(source.transcript_key):
+                return registry.make_vendor(kind, home, Clock()).reader(transcript, Span()).read()
+        raise FileNotFoundError(source.transcript_key)
+
+    found: dict[tuple[str, str], tuple[float, Edit]] = {}
+    lost = 0
+    for source in evidence.sources:
+        try:
+            for batch in batches(source):
+                for event in batch.events:
+                    if isinstance(event, FileEdited) and is_within(event.at, source.spans):
+                        edit = _edit_of(event, batch.info.cwd or batch.info.project)
+                        found[event.id, event.path] = event.at, edit
+        except (FileNotFoundError, Unreadable):
+            lost += 1
+    edits = _under_last_names(edit for _, edit in sorted(found.values(), key=lambda each: each[0]))
+    return Changes(sorted(edits, key=lambda edit: edit.name), lost, evidence if lost else None)
 
 
 def _under_last_names(in_order: Iterable[Edit]) -> list[Edit]:

@@ -6,15 +6,13 @@ from itertools import islice
 from pathlib import Path
 
 from taskpanel.agents import registry
-from taskpanel.agents.events import Batch, FileEdited, Transcript
+from taskpanel.agents.events import Transcript
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.transcripts.reading import Reader, Span
-from taskpanel.agents.transcripts.ticks import plan_edits, ticked_tasks
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.git import checkout_of
-from taskpanel.work.session import Log, SessionWork, TranscriptFold, session_work
-from taskpanel.work.ticks import Tick
+from taskpanel.work.session import Log, SessionFold, SessionWork
 
 # A file's time may lag behind the clock.
 _SLACK_SECONDS = 5.0
@@ -27,10 +25,9 @@ class SessionReader:
     def __init__(self, log: Log, own_checks: Sequence[str], clock: Clock) -> None:
         self.work = SessionWork()
         """The work read so far. It is replaced by a new object only when it has changed."""
-        self._log, self._own_checks, self._clock = log, own_checks, clock
+        self._log, self._clock, self._fold = log, clock, SessionFold(own_checks)
         self._vendor = registry.make_vendor(log.kind, log.home, clock)
-        self._open: dict[str, tuple[TranscriptFold, Reader]] = {}
-        self._earlier: set[str] = set()
+        self._readers: dict[str, Reader] = {}
         self._listed_at = 0.0
         self._has_news = False
 
@@ -42,12 +39,11 @@ class SessionReader:
         """
         lead = self._log.transcript
         yield from self._read(lead)
-        if lead.key not in self._open:
+        if (fold := self._fold.folds.get(lead.key)) is None:
             return
-        fold = self._open[lead.key][0]
         if not self._listed_at:
             for earlier in self._vendor.earlier(lead):
-                self._earlier.add(earlier.key)
+                self._fold.earlier.add(earlier.key)
                 yield from self._read(earlier)
         if has_subagents or fold.has_delegated or not self._listed_at:
             since, self._listed_at = self._listed_at, self._clock.wall() - _SLACK_SECONDS
@@ -55,19 +51,15 @@ class SessionReader:
             for subagent in self._subagents(lead, since):
                 yield from self._read(subagent)
         if self._has_news:
-            self._has_news = False
-            self.work = session_work((fold for fold, _ in self._open.values()), self._earlier)
+            self._has_news, self.work = False, self._fold.snapshot()
 
     def _read(self, transcript: Transcript) -> Iterator[None]:
         # The agent's own state tells of a transcript that cannot be read.
         with suppress(FileNotFoundError, Unreadable):
-            fold, reader = self._open.get(transcript.key, (None, None))
-            reader = reader or self._vendor.reader(transcript, Span())
-            for batch in reader.read():
-                log = self._log._replace(transcript=transcript)
-                fold = fold or TranscriptFold(log, batch.info, self._own_checks)
-                self._open[transcript.key] = fold, reader
-                self._has_news |= fold.take(batch, list(ticks_in(batch)))
+            if transcript.key not in self._readers:
+                self._readers[transcript.key] = self._vendor.reader(transcript, Span())
+            for batch in self._readers[transcript.key].read():
+                self._has_news |= self._fold.take(self._log._replace(transcript=transcript), batch)
                 yield
 
     def _subagents(self, lead: Transcript, since: float) -> list[Transcript]:
@@ -80,14 +72,6 @@ class SessionReader:
                 found |= {each.key: each for each in new}
                 waiting += new
         return list(found.values())[1:]
-
-
-def ticks_in(batch: Batch) -> Iterator[Tick]:
-    for event in batch.events:
-        for edit in plan_edits(event, batch.info.cwd):
-            subjects = tuple(task.subject for task in ticked_tasks(edit))
-            path = event.path if isinstance(event, FileEdited) else ""
-            yield Tick(edit.at, edit.ref.key, subjects, path)
 
 
 def read_work(log: Log, own_checks: Sequence[str] = ()) -> SessionWork:

@@ -1,11 +1,10 @@
-from taskpanel.history.model import Effort
 from tests.support.agent_files import session_id
 from tests.support.conversations import Conversation
 from tests.support.observations import spent
 
 
 def outputs(history):
-    return [each.effort.tokens.output for each in history.tasks(1)]
+    return [each.evidence.tokens.output for each in history.tasks(1)]
 
 
 def test_a_reply_of_several_lines_counts_once_with_its_greatest_output(history, talk, caught_up):
@@ -15,7 +14,7 @@ def test_a_reply_of_several_lines_counts_once_with_its_greatest_output(history, 
         caught_up()
     talk.reply(model="<synthetic>")
     caught_up()
-    assert history.tasks(1)[0].effort.tokens == (10, 159, 2000, 3)
+    assert history.tasks(1)[0].evidence.tokens == (10, 159, 2000, 3)
 
 
 def test_a_reply_in_the_leads_transcript_and_in_a_subagents_counts_once(history, talk, caught_up):
@@ -29,10 +28,10 @@ def test_overlapping_tasks_share_a_figure_and_a_total_has_it_once(history, talk,
     talk.create(1).create(2).create(3).update(1, "in_progress").work(2, 1, "a.py")
     talk.update(1, "completed").work(3, 1)
     caught_up()
-    efforts = [each.effort for each in history.tasks(1)]
+    efforts = [each.evidence for each in history.tasks(1)]
     assert [each.is_shared for each in efforts] == [True, True, False]
     [whole] = history.details(history.runs())
-    assert (outputs(history), whole.effort.tokens.output) == ([400, 200, 100], 500)
+    assert (outputs(history), whole.evidence.tokens.output) == ([400, 200, 100], 500)
 
 
 def test_a_subagents_work_is_its_own_tasks_or_else_its_leads(history, talk, caught_up):
@@ -41,7 +40,7 @@ def test_a_subagents_work_is_its_own_tasks_or_else_its_leads(history, talk, caug
     talk.wait(2).update(1, "completed")
     caught_up()
     assert spent(history) == [(2.02, ["for-lead.py"], 4), (1, ["own.py"], 2)]
-    assert not any(each.effort.is_shared for each in history.tasks(1))
+    assert not any(each.evidence.is_shared for each in history.tasks(1))
 
 
 def test_a_subagents_own_plan_is_a_run_and_its_work_counts_there_only(history, talk, caught_up):
@@ -68,13 +67,10 @@ def test_teammates_share_one_run_and_each_has_their_own_work(history, talk, caug
     assert (history.run(1).origin.name, history.run(1).origin.branch) == ("auth-team", "main")
 
 
-def test_a_live_tasks_effort_grows_with_its_transcript(history, talk, caught_up):
+def test_a_tasks_work_grows_with_its_transcript(history, talk, caught_up):
     talk.create(1).update(1, "in_progress").edit("a.py")
-    key = str(talk.config / "tasks" / talk.session)
-    assert history.effort_of(key, "1") == Effort()
     caught_up()
     talk.edit("b.py")
     caught_up()
-    effort = history.effort_of(key, "1")
-    assert (len(effort.files), effort.tokens.output, effort.is_shared) == (2, 200, False)
-    assert history.effort_of(key, "2") == Effort()
+    work = history.evidence_of(1, "1")
+    assert (len(work.files), work.tokens.output, work.is_shared) == (2, 200, False)

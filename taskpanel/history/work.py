@@ -1,0 +1,177 @@
+"""Loads the agents' work from history, and sums it up for each task, run and session."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from taskpanel.agents.events import Tokens
+from taskpanel.history import tables
+from taskpanel.history.facts import Ticked
+from taskpanel.history.model import Origin, Session
+from taskpanel.history.runs import FoldedTask
+from taskpanel.work.attribution import (
+    AgentWork,
+    Spans,
+    TaskState,
+    TaskTimeline,
+    Tick,
+    attribute,
+    evidence_in,
+    in_order,
+    joined,
+    overlaps,
+    rank,
+)
+from taskpanel.work.evidence import Evidence, Judge, Source
+from taskpanel.work.records import from_row
+
+_SESSIONS_KEPT = 32
+
+
+class StoredWork:
+    """Computes the evidence of tasks, runs and sessions.
+
+    It uses one database connection, and caches the sessions that it loaded last.
+    """
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._agents = lru_cache(_SESSIONS_KEPT)(self._load_agents)
+        self._judge = lru_cache(_SESSIONS_KEPT)(self._load_judge)
+
+    def of_run(
+        self, run_id: int, origin: Origin, tasks: Sequence[FoldedTask]
+    ) -> tuple[list[Evidence], Evidence]:
+        """Returns the evidence of each task, and that of the whole run."""
+        agents = {
+            transcript: agent
+            for session in self._sessions_in(origin, tasks)
+            for transcript, agent in self._agents(session).items()
+        }
+        timelines = [
+            TaskTimeline(
+                [TaskState(*s.event[:3], agents.get(s.transcript or 0)) for s in each.timeline],
+                each.gone,
+                is_plan_step=not origin.restorable,
+                is_ticked=each.is_ticked,
+            )
+            for each in tasks
+        ]
+        query = "SELECT started, last FROM participants WHERE transcript = ? AND run != ?"
+        elsewhere = {
+            agent: self._db.execute(f"{query} AND started NOTNULL", (key, run_id)).fetchall()
+            for key, agent in agents.items()
+            if agent.is_subagent
+        }
+        spans = attribute(timelines, list(agents.values()), elsewhere)
+        shared, plan = overlaps(spans), str(origin.path)
+        found = [self._judged(each, evidence_in(each, shared, plan)) for each in spans]
+        whole = joined(spans)
+        files = tuple(dict.fromkeys(path for each in found for path in each.files))
+        return found, self._judged(whole, evidence_in(whole, plan=plan))._replace(files=files)
+
+    def sessions(self, since: float) -> list[Session]:
+        """Lists the sessions active since then, newest first, without loading their work."""
+        rows = self._db.execute(
+            """SELECT session, about, is_subagent, first, last, id FROM transcripts
+            WHERE last NOTNULL AND session IN (SELECT session FROM transcripts WHERE last >= ?)
+            ORDER BY is_subagent DESC, last""",
+            (since,),
+        )
+        by_session = defaultdict(list)
+        for key, *row in rows:
+            by_session[key].append(row)
+        found = [self._session(key, rows) for key, rows in by_session.items()]
+        return sorted(found, key=lambda each: (each.first_seen, each.id), reverse=True)
+
+    def with_evidence(self, session: Session, since: float = -inf) -> Session:
+        """Returns the session with its turns and its evidence after `since`.
+
+        Work that a fork only copied from its parent is left out.
+        """
+        agents = self._agents(tables.stored_key(f"{session.kind}:{session.id}")).values()
+        starts = {agent: max(since, agent.copied_until) for agent in agents}
+        turns = {
+            key
+            for agent, start in starts.items()
+            for key, at in agent.prompts.items()
+            if at > start and not agent.is_subagent
+        }
+        evidence = evidence_in({agent: [(start, inf)] for agent, start in starts.items()})
+        return session._replace(turns=len(turns), evidence=evidence)
+
+    def _session(self, key: str, rows: Sequence[Sequence[Any]]) -> Session:
+        """Builds a session from its transcripts' rows. The lead's, if there is one, comes last."""
+        kind, _, session_id = tables.key_from(key).partition(":")
+        about = tables.about_from(rows[-1][0])
+        runs = self._db.execute(
+            "SELECT DISTINCT run FROM transcripts t JOIN participants p ON p.transcript = t.id"
+            " WHERE session = ? ORDER BY run",
+            (key,),
+        )
+        return Session(
+            session_id,
+            kind,
+            None if rows[-1][1] else about.title or about.name,
+            about.project_path,
+            about.branch,
+            min(row[2] for row in rows),
+            max(row[3] for row in rows),
+            tuple(run for (run,) in runs),
+        )
+
+    def _sessions_in(self, origin: Origin, tasks: Sequence[FoldedTask]) -> set[str]:
+        """Returns the sessions that changed a run's tasks, and those of its list's teammates."""
+        changers = {step.transcript for each in tasks for step in each.timeline} - {None}
+        query = "SELECT session FROM transcripts WHERE"
+        rows = [row for each in changers for row in self._db.execute(f"{query} id = ?", (each,))]
+        if any(step.event.owner for each in tasks for step in each.timeline):
+            key = tables.stored_key(origin.list_key)
+            rows += self._db.execute(f"{query} member != 'null' AND list_key = ?", (key,))
+        return {session for (session,) in rows if session}
+
+    def _judged(self, spans: Spans, evidence: Evidence) -> Evidence:
+        if evidence.check is None:
+            return evidence
+        return self._judge(frozenset(agent.session for agent in spans)).outcome(evidence)
+
+    def _load_judge(self, sessions: frozenset[str]) -> Judge:
+        agents = sorted((a for each in sessions for a in self._agents(each).values()), key=rank)
+        return Judge(in_order(record for agent in agents for record in agent.records))
+
+    def _load_agents(self, session: str) -> dict[int, AgentWork]:
+        """Returns the work of each transcript of a session, by the transcript's row id."""
+        query = "SELECT id, key, about, member, is_subagent FROM transcripts WHERE session = ?"
+        kind, agents = tables.key_from(session).partition(":")[0], {}
+        for row_id, key, about, member, is_subagent in self._db.execute(query, (session,)):
+            home = tables.about_from(about).home
+            source = Source(kind, Path(home) if home else None, tables.key_from(key))
+            agents[row_id] = AgentWork(source, session, json.loads(member), bool(is_subagent))
+            self._load_work(row_id, agents[row_id])
+        return agents
+
+    def _load_work(self, transcript: int, agent: AgentWork) -> None:
+        query = "SELECT content, source, last FROM work WHERE transcript = ?"
+        query += " ORDER BY source != 'migrated', rowid"
+        for content, source, last in self._db.execute(query, (transcript,)):
+            if source == "repeat":
+                agent.copied_until = max(agent.copied_until, last)
+            for row in json.loads(content):
+                if row[0] == "reply":
+                    agent.add_reply(row[1], row[2], Tokens(*row[3:]))
+                elif row[0] == "turn":
+                    agent.prompts[row[1]] = row[2]
+                else:
+                    agent.add(from_row(row))
+        agent.ticks = sorted(
+            Tick(fact.at, str(fact.origin.path), bool(fact.content.done))
+            for fact in tables.load_facts(
+                self._db, "f.transcript = ? AND f.kind = 'ticked'", transcript
+            )
+            if isinstance(fact.content, Ticked)
+        )
