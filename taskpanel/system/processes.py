@@ -94,11 +94,8 @@ def is_suspended(pid: int) -> bool:
     return False
 
 
-def is_in_foreground(pid: int, tty: str) -> bool:
-    """Whether the process is running in the foreground job of the terminal `tty`.
-
-    An agent in a terminal within the pane, as in an editor or a nested tmux, has another terminal.
-    """
+def why_not_in_foreground(pid: int, tty: str) -> str | None:
+    """Says why keys in the pane with the terminal `tty` may not reach the process, if so."""
     import subprocess
 
     with suppress(OSError, ValueError, subprocess.TimeoutExpired):
@@ -111,8 +108,11 @@ def is_in_foreground(pid: int, tty: str) -> bool:
             status = subprocess.run(command, capture_output=True, text=True, timeout=5).stdout
             state, group, foreground, name = status.split()
             is_same_terminal = tty == f"/dev/{name}"
-        return is_same_terminal and group == foreground and state[0] not in "TtZX"
-    return False
+        if not is_same_terminal:
+            return "it has a terminal of its own in the pane, as under script or in an editor"
+        if group == foreground and state[0] not in "TtZX":
+            return None
+    return "it is not in the foreground of its pane"
 
 
 def ancestors(pid: int) -> tuple[int, ...]:

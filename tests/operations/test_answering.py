@@ -8,7 +8,7 @@ import pytest
 from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.operations.pane.agent_pane import screen_of
 from taskpanel.operations.pane.answering import KeyPress, Outcome
-from taskpanel.operations.pane.messaging import NotConfirmed, send_message, shows_menu
+from taskpanel.operations.pane.messaging import send_message
 from taskpanel.system import processes, tmux_keys
 from tests.support.agent_panes import User, agents_in_tmux
 from tests.support.waiting import wait_until
@@ -209,7 +209,7 @@ def test_a_pane_of_the_same_id_on_another_server_gets_no_key(program):
     with pytest.raises(Refused, match="closed"):
         tmux_keys.capture(elsewhere.pane)
     with pytest.raises(Refused, match="changed"):
-        tmux_keys.send_text(elsewhere, [], "1", as_paste=False)
+        tmux_keys.send_text(tmux_keys.Guard(elsewhere, []), "1", as_paste=False)
     assert (program.keys, program.tmux("list-buffers")) == ([], "")
 
 
@@ -219,10 +219,10 @@ def test_a_process_is_in_the_foreground_only_of_its_own_terminal(program, monkey
         pytest.skip("needs ps")
     monkeypatch.setattr(processes, "_HAS_PROC", has_proc and processes._HAS_PROC)
     other = program.tmux("display-message", "-p", "-t", "%0", "#{pane_tty}")
-    assert processes.is_in_foreground(program.pid, program.show("#{pane_tty}"))
-    assert not processes.is_in_foreground(program.pid, other)
+    assert not processes.why_not_in_foreground(program.pid, program.show("#{pane_tty}"))
+    assert "terminal of its own" in processes.why_not_in_foreground(program.pid, other)
     program.leave_to_shell()
-    assert not processes.is_in_foreground(program.pid, program.show("#{pane_tty}"))
+    assert processes.why_not_in_foreground(program.pid, program.show("#{pane_tty}"))
 
 
 def test_keys_that_a_busy_program_has_not_read_are_noticed(program):
@@ -232,73 +232,3 @@ def test_keys_that_a_busy_program_has_not_read_are_noticed(program):
     assert not tmux_keys.has_unread_input(tty)
     program.tmux("send-keys", "-t", pane, "1")
     wait_until(lambda: tmux_keys.has_unread_input(tty))
-
-
-def test_a_message_arrives_to_the_letter_and_cannot_end_its_own_paste(program):
-    send_message(User(program).pane, "Run `ls`; #{pane_id} 日本\n\t$HOME\x1b[201~;")
-    text = "Run `ls`; #{pane_id} 日本\r\t$HOME[201~;"
-    assert program.keys == [("idle", pasted(text)), ("idle", "\r")]
-
-
-@pytest.mark.parametrize(("order", "reason"), [(["work"], "working"), (["ask", "rm"], "a prompt")])
-def test_a_message_is_refused_in_a_state_that_began_while_it_was_typed(program, order, reason):
-    user = User(program)
-    program.order(*order)
-    with pytest.raises(Refused, match=reason):
-        send_message(user.pane, "No, do not")
-    assert program.keys == []
-
-
-def test_enter_is_not_sent_to_a_menu_that_the_files_do_not_show(program):
-    program.order("open_menu")
-    with pytest.raises(NotConfirmed, match="Enter was not sent: the text did not show"):
-        send_message(User(program).pane, "Yes")
-    assert program.keys == [("menu", pasted("Yes"))]
-
-
-def test_enter_is_not_sent_to_a_menu_whose_search_field_shows_the_text(program):
-    program.order("open_search")
-    with pytest.raises(NotConfirmed, match="Enter was not sent: a menu"):
-        send_message(User(program).pane, "Yes")
-    assert program.keys == [("search", pasted("Yes"))]
-
-
-@pytest.mark.parametrize(
-    ("screen", "is_menu"),
-    [
-        ("Sessions        esc\n\n{}\n\nToday", True),
-        ("ctrl+s sort · ctrl+n named\n> {}\n\n  first", True),
-        ("  Type to search: {}\n────\n  first", True),
-        ("> {}\n\na\nb\nc\nd\n  Enter to select · Escape/Ctrl+C to cancel", True),
-        ("● Press Esc to close it.\n────\n> {}\n────\n~/search/esc-keys (esc-fix)", False),
-        ("  esc to go back\na\nb\nc\n> {}", False),
-    ],
-)
-def test_a_menu_is_told_from_a_message_box_by_the_hints_near_the_text(screen, is_menu):
-    before, after = (screen_of(screen.format(text)) for text in ("", "Bind esc too"))
-    assert shows_menu(before, after, "Press **Esc** to close it. Bind esc too") == is_menu
-
-
-@pytest.mark.parametrize("text", ["See C:\\dir\\", "Read @ma", "/c"])
-def test_a_space_keeps_enter_from_completing_or_continuing_the_last_word(program, text):
-    send_message(User(program).pane, text)
-    assert program.keys == [("idle", pasted(f"{text} ")), ("idle", "\r")]
-
-
-def test_a_long_message_is_sent_when_the_agent_shows_only_a_note_of_it(program):
-    send_message(User(program).pane, "A line\n" * 20)
-    assert program.keys[-1] == ("idle", "\r")
-
-
-def test_an_earlier_prompt_with_the_same_text_confirms_nothing(program):
-    send_message(User(program).pane, "Go on")
-    program.order("rest")
-    program.order("go_deaf")
-    with pytest.raises(NotConfirmed, match="not in its transcript"):
-        send_message(User(program).pane, "Go on")
-
-
-def test_a_read_only_panel_writes_nothing(program):
-    with pytest.raises(TaskpanelError, match="read-only"):
-        send_message(User(program, read_only=True).pane, "Go on")
-    assert program.keys == []

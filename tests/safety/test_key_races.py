@@ -22,11 +22,18 @@ UPSETS = {
     "another prompt": lambda program, command: program.order("ask", command),
     "work": lambda program, command: program.order("work"),
     "rest": lambda program, command: program.order("rest"),
+    "shell mode": lambda program, command: program.order("leave_in_box", "!"),
+    "half typed": lambda program, command: program.order("leave_in_box", "Also "),
+    "slash menu": lambda program, command: program.order("leave_in_box", "/"),
+    "menu": lambda program, command: program.order("open_menu"),
+    "search": lambda program, command: program.order("open_search"),
     "copy mode": lambda program, command: program.tmux("copy-mode", "-t", program.pane),
     "synchronize-panes": lambda program, command: program.synchronize("on"),
     "exit": lambda program, command: program.leave_to_shell(),
     "suspend": lambda program, command: program.leave_to_shell(signal.SIGSTOP),
 }
+# The last two scroll in the box, and are shortened to a placeholder.
+MESSAGES = ("Go on", "Go on\n`日本語`", "Go on\n" * 6, "Go on\n" * 20)
 ANSWERS = (["1"], ["1", "1", "1"], ["down", "enter", "enter"], ["enter", "2"])
 
 
@@ -51,15 +58,17 @@ def play_round(program, number, name, is_answer, calls_before, burst):
     shown = f"touch shown-{number}"
     program.order("ask", shown, f"touch next-{number}") if is_answer else program.order("rest")
     start, user = len(program.keys), User(program)
+    text = f"{MESSAGES[number % len(MESSAGES)]} {number}"
     before = race(
         program,
         lambda: UPSETS[name](program, f"touch unseen-{number}"),
         calls_before,
-        lambda: user.press(*burst) if is_answer else send_message(user.pane, f"Go on\n{number}"),
+        lambda: user.press(*burst) if is_answer else send_message(user.pane, text),
     )
     keys, story = program.keys, f"round {number}: {name} before call {calls_before}"
     allowed = {f"run {shown}"} if is_answer else {"idle", "working"}
     assert {place for place, _ in keys[start:]} <= allowed, story
+    assert set(program.prompts) <= {text}, story
     if name in ("copy mode", "synchronize-panes"):
         assert keys == before, story
         program.tmux("send-keys", "-X", "-t", program.pane, "cancel")
@@ -67,6 +76,7 @@ def play_round(program, number, name, is_answer, calls_before, burst):
     if not program.is_running:
         assert program.shell_input() == "", story
         program.start()
+    program.order("set", "prompts", [])
     return any(key in ("1", "\r") for _, key in keys[start:])
 
 
@@ -94,13 +104,16 @@ def test_tmux_itself_stops_a_key_when_the_pane_changes_after_the_last_check(
     monkeypatch, config, is_answer
 ):
     # We list the panes, capture ours, and then write.
-    names = ("another prompt", "copy mode", "synchronize-panes", "exit", "suspend")
+    names = ("another prompt", "copy mode", "synchronize-panes", "exit", "suspend", "menu")
+    names += () if is_answer else ("shell mode", "half typed")
     outcomes = play(monkeypatch, config, [(name, is_answer, 2, ["1"]) for name in names])
     assert [went_through for _, went_through in outcomes] == [False]
 
 
-def test_a_prompt_that_appears_at_any_step_of_a_message_gets_no_key(monkeypatch, config):
-    outcomes = play(monkeypatch, config, [("another prompt", False, at, []) for at in range(6)])
+@pytest.mark.parametrize("name", ["another prompt", "shell mode", "half typed", "search"])
+def test_a_message_gets_no_enter_if_the_box_changes_at_any_step(monkeypatch, config, name):
+    # We list the panes, capture ours, paste, capture twice, and press Enter.
+    outcomes = play(monkeypatch, config, [(name, False, at, []) for at in range(6)])
     assert outcomes == {("messages", False): 6}
 
 

@@ -62,7 +62,7 @@ class PaneAgent:
                 connection.connect(str(self._address))
                 connection.sendall(f"{json.dumps(words)}\n".encode())
                 with connection.makefile() as stream:
-                    self.pid, self._notes = json.loads(stream.readline())
+                    self.pid, self._notes, self.prompts = json.loads(stream.readline())
         return [tuple(note) for note in self._notes]
 
     @property

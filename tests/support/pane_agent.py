@@ -20,14 +20,16 @@ from taskpanel.vendors.claude.stand_in import StandIn
 _INPUT = re.compile(r"\x1b\[200~.*?\x1b\[201~|\x1b\[\d+;\d+R|\x1b\[[A-Z]|[^\x1b]", re.DOTALL)
 _MOVES = {"\x1b[A": -1, "\x1b[B": 1, "\x1b[D": -1, "\x1b[C": 1}
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
+_SAVE_CURSOR, _BOX_ROWS = "\x1b7", 4
 
 
 class Program:
     def __init__(self, config, number):
         cwd = config.parent / f"project{number}"
         self.files = StandIn(config, number, cwd, cwd.name, "main", time.time)
-        self.notes, self.unread, self.reports = [], "", 0
+        self.notes, self.prompts, self.unread, self.reports = [], [], "", 0
         self.banner, self.field_hint, self.explains_choices = "", "", False
+        self.hint, self.long_paste, self.undrawn = 'Try "fix the tests"', "\0", ""
         self.rest()
 
     def enter(self, place, later=()):
@@ -61,6 +63,14 @@ class Program:
         """Opens a menu with a search field, of which the files say nothing."""
         self.enter("search")
 
+    def leave_in_box(self, text):
+        """Types into the message box, as its own user would. A first `!` starts shell mode."""
+        self.typed += text
+
+    def type_unseen(self, text):
+        """Takes keys, but draws them only with the next one."""
+        self.undrawn = text
+
     def set(self, name, value):
         setattr(self, name, value)
 
@@ -76,12 +86,15 @@ class Program:
         if key in _MOVES:
             self.cursor = max(min(self.cursor + _MOVES[key], 2), 0)
         elif key == "\r" and self.place == "idle":
+            if self.typed.startswith("!"):
+                self.notes[-1][0] = "shell"
+            self.prompts.append(self.typed)
             self.files.prompt(self.typed)
             self.enter("working")
         elif self.place in ("idle", "working", "search") or (is_field and key != "\r"):
-            self.typed += (
-                key.removeprefix(_PASTE_START).removesuffix(_PASTE_END).replace("\r", "\n")
-            )
+            text = key.removeprefix(_PASTE_START).removesuffix(_PASTE_END).replace("\r", "\n")
+            self.long_paste = text if text.count("\n") > 9 else self.long_paste
+            self.typed, self.undrawn = self.typed + self.undrawn + text, ""
         elif key in "123\r" and not self.later:
             self.work()
         elif key in "123\r" and self.place.startswith("run"):
@@ -91,9 +104,7 @@ class Program:
 
     def draw(self):
         if self.place in ("idle", "working"):
-            lines = ["Thinking" if self.place == "working" else "", f"> {self.typed}", "? for help"]
-            if self.typed.count("\n") > 9:
-                lines[1] = "[paste #1]"
+            lines = ["Thinking" if self.place == "working" else "", *self.box(), "? for help"]
         elif self.place == "search":
             lines = ["Resume a session", f"> {self.typed}", "enter resume · esc exit"]
         else:
@@ -107,7 +118,18 @@ class Program:
                     if at == self.cursor
                     else f"{at + 1}. {choice}"
                 )
-        os.write(1, ("\x1b[H\x1b[2J" + "\n".join(lines).replace("\n", "\r\n")).encode())
+        screen = "\x1b[H\x1b[2J" + "\n".join(lines).replace("\n", "\r\n")
+        os.write(1, (screen + ("\x1b8" if _SAVE_CURSOR in screen else "")).encode())
+
+    def box(self):
+        """Draws the message box. Like the real one, it shortens a long paste and can scroll."""
+        is_shell = self.typed.startswith("!")
+        text = self.typed.removeprefix("!").replace(self.long_paste, "[Pasted text #1]")
+        rows = f"{'!' if is_shell else '❯'} {text}".replace("\n", "\n  ").split("\n")
+        rows[-1] += _SAVE_CURSOR + ("" if self.typed else f"\x1b[2m{self.hint}\x1b[m")
+        more = f" ↑ {len(rows) - _BOX_ROWS} more " if len(rows) > _BOX_ROWS else ""
+        top, bottom = (f"\x1b[{35 if is_shell else 37}m───{each}───\x1b[m" for each in (more, ""))
+        return [top, *rows[-_BOX_ROWS:], bottom]
 
     def read_keys(self):
         self.unread += os.read(0, 2**16).decode()
@@ -144,7 +166,7 @@ def main(config, number, address):
                 getattr(program, order)(*arguments)
                 program.draw()
             program.catch_up()
-            print(json.dumps([os.getpid(), program.notes]), file=stream)
+            print(json.dumps([os.getpid(), program.notes, program.prompts]), file=stream)
 
 
 if __name__ == "__main__":

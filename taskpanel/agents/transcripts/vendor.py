@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from taskpanel.agents.events import PlanSet, PlanUnreadable, TaskChanged, Transcript, TranscriptInfo
+from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.transcripts.provider import Finding
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, LineReader, Reader, Span, Translator
 from taskpanel.agents.transcripts.turn import Status, Turn
@@ -49,6 +50,7 @@ class Vendor(ABC):
     """Reads the files in one home folder of one tool. It is not thread-safe."""
 
     kind: ClassVar[str]
+    message_box: ClassVar[MessageBox]
     translator: ClassVar[type[Translator]]
     """The default `reader` gives this each line. A vendor with a database overrides `reader`."""
     keeps_plans: ClassVar[bool] = True

@@ -87,22 +87,6 @@ class PaneReader:
         return screen_of(self.capture().screen)
 
 
-class CheckedPane(NamedTuple):
-    """A pane that has just been checked: a key sent to it will reach the agent and nothing else."""
-
-    capture: tmux_keys.Capture
-
-    @property
-    def screen(self) -> Screen:
-        return screen_of(self.capture.screen)
-
-    def send_key(self, name: str) -> None:
-        tmux_keys.send_key(self.capture, self.screen.steady_lines, name)
-
-    def send_text(self, text: str, *, as_paste: bool) -> None:
-        tmux_keys.send_text(self.capture, self.screen.steady_lines, text, as_paste=as_paste)
-
-
 class AgentPane(PaneReader):
     """The pane of an agent that the user wants to write to. It is not thread-safe."""
 
@@ -132,19 +116,19 @@ class AgentPane(PaneReader):
         """
         return self.capture(), self.read_agent()
 
-    def check(self, captured: tmux_keys.Capture, agent: Agent) -> CheckedPane:
-        """Returns the checked pane. Raises `Refused` unless a key would reach only this agent."""
+    def check(self, captured: tmux_keys.Capture, agent: Agent) -> tmux_keys.Guard:
+        """Returns the guard for a key. Raises `Refused` unless it would reach only this agent."""
         if self._settings.read_only:
             raise Refused("this panel is read-only")
         if agent.list_is_guess and (agent.own_list or agent.list).is_generated:
             raise Refused("no file proves which session runs in its pane")
         if captured.obstacle:
             raise Refused(captured.obstacle)
-        if not (agent.pid and processes.is_in_foreground(agent.pid, captured.tty)):
-            raise Refused("it is not in the foreground of its pane")
+        if reason := processes.why_not_in_foreground(agent.pid or 0, captured.tty):
+            raise Refused(reason)
         if tmux_keys.has_unread_input(captured.tty):
             raise Refused("it has not yet read the keys before this one")
-        return CheckedPane(captured)
+        return tmux_keys.Guard(captured, screen_of(captured.screen).steady_lines)
 
     def _find(self) -> Agent | None:
         wanted = self._agent.id, self._agent.pid, self._agent.process_start

@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 from taskpanel.agents.model import Agent
 from taskpanel.errors import Refused, TaskpanelError
-from taskpanel.operations.pane.agent_pane import AgentPane, Screen, Sight, is_same_prompt
+from taskpanel.operations.pane.agent_pane import AgentPane, Screen, Sight, is_same_prompt, screen_of
+from taskpanel.system import tmux_keys
 
 LOOK_SECONDS = 0.3
 """A key that is pressed sooner than this after a screen appeared was not meant for it."""
@@ -137,8 +138,7 @@ class Answering:
         captured, agent = self._pane.look()
         if not self._still_waits(agent):
             return Outcome.PROMPT_GONE
-        pane = self._pane.check(captured, self._agent)
-        before = pane.screen
+        guard, before = self._pane.check(captured, self._agent), screen_of(captured.screen)
         is_known = self._foreseen is not None and self._foreseen.content == before.content
         if not is_known:
             self._is_typing, is_known = False, _was_seen(before, press)
@@ -156,9 +156,9 @@ class Answering:
         had_answered, self.has_answered = self.has_answered, True
         try:
             if press.is_paste or is_character:
-                pane.send_text(press.key, as_paste=press.is_paste)
+                tmux_keys.send_text(guard, press.key, as_paste=press.is_paste)
             else:
-                pane.send_key(_NAMED_KEYS[press.key])
+                tmux_keys.send_key(guard, _NAMED_KEYS[press.key])
         except Refused:
             self.has_answered = had_answered
             raise

@@ -1,37 +1,72 @@
 """Sends the user's message to an idle agent, and looks for it in the agent's transcript.
 
-Text and Enter can approve a command at a prompt, and would run in a shell. So the agent and its
-pane are checked before the paste, and again before Enter.
+Text and Enter can approve a command at a prompt, choose from a menu, or run in a shell. So each
+step needs positive proof. The paste needs an idle agent whose ordinary message box is empty, and
+Enter needs that same box with the message alone in it.
 """
 
 import re
+import unicodedata
 from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+from rich.color import Color
+from rich.style import Style
+from rich.text import Text
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Prompted
+from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.model import Agent
 from taskpanel.agents.transcripts.reading import Span
 from taskpanel.clock import Clock
 from taskpanel.errors import Refused, TaskpanelError, Unreadable
-from taskpanel.operations.pane.agent_pane import AgentPane, CheckedPane, Screen, screen_of
+from taskpanel.operations.pane.agent_pane import AgentPane, screen_of
 from taskpanel.operations.pane.panes import why_not_idle
+from taskpanel.system import tmux_keys
 from taskpanel.text import editable
 
 _SHOW_SECONDS, _ARRIVAL_SECONDS = 3.0, 8.0
 # Gemini CLI takes an Enter that closely follows a paste for part of the paste.
 _POLL_SECONDS = 0.2
-_ENDING_CHARACTERS = 12
 _TAIL_BYTES = 2**22
+# An agent runs these itself, even from its ordinary box.
+_COMMAND = re.compile(r"[!/]|(exit|quit|:w?q!?)\Z")
 # After a backslash, Enter would start a new line. After `@file` or `/command` it would pick from a
 # list of completions. A space prevents both, and agents trim it from the message.
 _NEEDS_SPACE = re.compile(r"(\\|(?<!\S)([@/]\S*|[$#]\w*))\Z")
-# A menu names its keys or its field, as in "esc to cancel", "ctrl+s sort" or "Type to search:".
-_MENU_HINT = re.compile(r"(?i)(?<!\S)(esc(ape)?(?![^\s/)])|ctrl\+\w sort|search( \w+)?:)")
-_HINT_LINES_ABOVE = 3
+# In place of a long paste, each agent shows a note such as "[Pasted text #1 +9 lines]".
+_PLACEHOLDER = re.compile(r"(?i)\[paste[^\[\]]*\]")
+# This only words a refusal: what allows a message is the vendor's `MessageBox`.
+_SHELL_MODE = re.compile(r"(?m)^ ?!(\s|$)|┃ +Shell\b")
+_SIDEBAR_EDGE = re.compile(r" *╹▀+")
+# Some boxes scroll with no sign of it, but only once they have at least this many rows.
+_SCROLLING_ROWS = 3
 
 
 class NotConfirmed(TaskpanelError):
     """The message was pasted into the agent's pane, but is not known to have arrived."""
+
+
+class BoxContent(NamedTuple):
+    """What an agent's ordinary message box shows."""
+
+    text: str
+    """The rows that were typed or pasted. A hint is no text."""
+    is_scrolled: bool
+    frame: Color | None
+    """The colour of the box's lower edge. Shell mode changes it, even with `!` out of sight."""
+
+    def holds_only(self, message: str) -> bool:
+        shown, wanted = _legible(self.text), _legible(message)
+        if not self.text.strip():
+            return False
+        if shown == wanted or (_PLACEHOLDER.fullmatch(shown) and not self.is_scrolled):
+            return True
+        may_scroll = self.is_scrolled or self.text.count("\n") + 1 >= _SCROLLING_ROWS
+        return may_scroll and bool(shown) and wanted.endswith(shown)
 
 
 def send_message(pane: AgentPane, text: str) -> None:
@@ -41,14 +76,17 @@ def send_message(pane: AgentPane, text: str) -> None:
     was pasted, but may not have arrived.
     """
     # Without control characters, the text cannot end its own paste and go on as keys.
-    text = editable(text)
-    if not text.strip():
+    text = editable(text).strip()
+    if not text:
         raise Refused("the message is empty")
-    checked, _ = _check_idle(pane)
+    if command := _COMMAND.match(text):
+        raise Refused(f'an agent takes "{command[0]}" as a command, so begin with another word')
+    guard, empty = _look_at_box(pane)
+    _refuse_unless_empty(empty)
     began = pane.clock.wall()
-    checked.send_text(f"{text} " if _NEEDS_SPACE.search(text) else text, as_paste=True)
+    tmux_keys.send_text(guard, f"{text} " if _NEEDS_SPACE.search(text) else text, as_paste=True)
     try:
-        _await_paste(pane, text, checked.screen).send_key("Enter")
+        tmux_keys.send_key(_await_paste(pane, text, empty), "Enter")
     except TaskpanelError as error:
         raise NotConfirmed(f"Pasted, but Enter was not sent: {error}") from error
     deadline = pane.clock.now() + _ARRIVAL_SECONDS
@@ -59,60 +97,98 @@ def send_message(pane: AgentPane, text: str) -> None:
     raise NotConfirmed("Enter was sent, but the message is not in its transcript")
 
 
-def _check_idle(pane: AgentPane) -> tuple[CheckedPane, Agent]:
+def _read_box(box: MessageBox, captured: str, cursor_row: int) -> BoxContent:
+    """Returns what the message box shows. Raises `Refused` unless it is the ordinary box."""
+    lines = screen_of(captured).lines
+    rows = [line.plain for line in lines]
+    # OpenCode draws a sidebar to the right of its box, whose lower edge gives the box's width.
+    if edge := next(filter(None, map(_SIDEBAR_EDGE.match, rows[cursor_row:])), None):
+        rows = [set_cell_size(row, cell_len(edge[0])) for row in rows]
+    rows = [row.rstrip() for row in rows]
+    if not (place := box.find(rows, cursor_row)):
+        if _SHELL_MODE.search("\n".join(rows if box.parks_cursor else rows[cursor_row:])):
+            raise Refused("its message box is in shell mode")
+        raise Refused("a menu or another view is in the way of its message box")
+    parts = [lines[row][start : len(rows[row])] for row, start in place.starts]
+    text = "\n".join(part.plain for part in parts)
+    words = " ".join(text.split())
+    if words and (_is_dim(Text().join(parts)) or (box.hint and re.fullmatch(box.hint, words))):
+        if box.foreign_hint and re.match(box.foreign_hint, words):
+            raise Refused(f'its message box is for something else: "{words}"')
+        text = ""
+    edge_line = Text().join(lines[place.starts[-1][0] + 1 :][:1])
+    color = _style_at(edge_line, len(edge_line) - len(edge_line.plain.lstrip())).color
+    return BoxContent(text, place.is_scrolled, color if color and not color.is_default else None)
+
+
+def _refuse_unless_empty(content: BoxContent) -> None:
+    words = " ".join(content.text.split())
+    if words.startswith("!"):
+        raise Refused("its message box is in shell mode")
+    # Blank rows count, since they may have pushed other text out of sight.
+    if content.text or content.is_scrolled:
+        quoted = f'"{words:.40}"' if words else "blank lines"
+        raise Refused(f"its message box already holds {quoted}")
+
+
+def _look_at_box(pane: AgentPane) -> tuple[tmux_keys.Guard, BoxContent]:
     captured, agent = pane.look()
     if agent is None:
         raise Refused("the agent has ended")
     if reason := why_not_idle(agent):
         raise Refused(reason)
-    return pane.check(captured, agent), agent
+    guard = pane.check(captured, agent)._replace(pins_cursor=True)
+    box = registry.make_vendor(agent.kind, agent.home or Path(), pane.clock).message_box
+    return guard, _read_box(box, captured.screen, captured.cursor[1])
 
 
-def _await_paste(pane: AgentPane, text: str, before: Screen) -> CheckedPane:
-    """Waits until the pasted text shows, and returns the pane, checked again for Enter.
-
-    Raises `Refused` if it never shows, or if a menu seems open, where Enter would choose.
-    """
-    ending = screen_of(text).text[-_ENDING_CHARACTERS:].lower()
-
-    def has_paste(screen: Screen) -> bool:
-        # In place of a long paste, each agent shows a note such as "[Pasted text #1 +9 lines]".
-        old, new = before.text.lower(), screen.text.lower()
-        return any(new.count(sign) > old.count(sign) for sign in (ending, "[paste") if sign)
-
-    deadline = pane.clock.now() + _SHOW_SECONDS
-    while pane.clock.now() < deadline:
-        was_shown = has_paste(pane.screen())
+def _await_paste(pane: AgentPane, text: str, empty: BoxContent) -> tmux_keys.Guard:
+    """Waits until the box has held the message alone for two looks, and returns Enter's guard."""
+    deadline, was_shown = pane.clock.now() + _SHOW_SECONDS, False
+    while True:
         pane.clock.sleep(_POLL_SECONDS)
-        checked, agent = _check_idle(pane)
-        if was_shown and has_paste(checked.screen):
-            if shows_menu(before, checked.screen, f"{agent.last_message or ''} {text}"):
-                raise Refused("a menu seems to be open in its pane")
-            return checked
-    raise Refused("the text did not show in its message box")
+        try:
+            guard, content = _look_at_box(pane)
+            if content.frame != empty.frame:
+                raise Refused("its message box has changed to another mode")
+            if not content.holds_only(text):
+                raise Refused("its message box does not show the message alone")
+        except Refused:
+            # A busy agent may not have read the paste, or be half way through drawing it.
+            if pane.clock.now() >= deadline:
+                raise
+            was_shown = False
+            continue
+        if was_shown:
+            return guard
+        was_shown = True
 
 
-def shows_menu(before: Screen, after: Screen, conversation: str) -> bool:
-    """Returns whether a paste seems to have gone into a menu's search field.
+def _is_dim(text: Text) -> bool:
+    """Whether all of the text is dim, but for a first character that is drawn as the cursor."""
+    visible = [at for at, character in enumerate(text.plain) if not character.isspace()]
+    if len(visible) > 1 and _style_at(text, visible[0]).reverse:
+        del visible[0]
+    return all(_style_at(text, at).dim for at in visible)
 
-    We look for a menu's hints just above the first line that the paste changed, and anywhere
-    below it. A line that only shows a part of `conversation` is no hint.
+
+def _style_at(text: Text, at: int) -> Style:
+    styles = (each.style for each in text.spans if each.start <= at < each.end)
+    return next((each for each in styles if isinstance(each, Style)), Style())
+
+
+def _legible(text: str) -> str:
+    """Keeps letters, digits and ASCII's punctuation, which every terminal shows as they are.
+
+    Agents wrap and indent the text, and disagree with tmux on the width of emoji.
     """
-    old, said = set(map(_letters, before.steady_lines)), _letters(conversation)
-    lines = after.steady_lines
-    field = next((at for at, line in enumerate(lines) if _letters(line) not in old), 0)
-    nearby = lines[max(field - _HINT_LINES_ABOVE, 0) :]
-    return any(_MENU_HINT.search(line) and _letters(line) not in said for line in nearby)
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"[\W_]", "", text)
+    return re.sub(r"[^\w!-~]", "", unicodedata.normalize("NFC", text))
 
 
 def _has_arrived(agent: Agent, text: str, since: float, clock: Clock) -> bool:
     """Returns whether a prompt in the transcript has the text.
 
-    The prompt may begin with what was half typed, and agents trim or expand white space.
+    Agents trim or expand white space, and may add the files that the text names.
     """
     if not (agent.home and agent.transcript):
         return False

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.transcripts.reading import LineReader, Reader, Span
 from taskpanel.agents.transcripts.vendor import AgentProcess, Vendor, file_transcript
 from taskpanel.clock import Clock
@@ -29,6 +30,15 @@ _OLD_VERSIONS = ("1.", "2.0.")
 
 class ClaudeVendor(Vendor):
     kind = "claude"
+    message_box = MessageBox(
+        above=r"^─.*\n",
+        prompt=r"❯\s",
+        margin=r"  |\n",
+        below=r"─.*\n(?! *(search prompts|no matching prompt))",
+        scrolled=r"\A|^─+ ↑.*\n",
+        foreign_hint="Message @",
+        parks_cursor=True,
+    )
     translator = ClaudeTranslator
 
     def __init__(self, home: Path, clock: Clock) -> None:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from taskpanel.agents.events import AgentEvent, Batch, PlanSet, Transcript, TranscriptInfo, Undone
+from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.transcripts.plans import Plan, current_run
 from taskpanel.agents.transcripts.provider import Finding
 from taskpanel.agents.transcripts.reading import LineReader, Reader, Span
@@ -56,6 +57,12 @@ _BASE_TAIL_BYTES = 64 * 2**20
 
 class Codex(Vendor):
     kind = KIND
+    message_box = MessageBox(
+        above=r"\A|^(─.*)?\n",
+        prompt=r"›\s",
+        margin=r"  (?!reverse-i-search)|\n",
+        below=r"─|(\n(  .*\n)*)?\Z",
+    )
     asks_after_turns = True
 
     def __init__(self, home: Path, clock: Clock) -> None:

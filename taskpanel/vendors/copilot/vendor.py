@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.agents.transcripts.vendor import AgentProcess, LoadedSession, Vendor, file_transcript
 from taskpanel.clock import Clock
@@ -27,6 +28,9 @@ _SERVER_FLAGS = {"--acp", "--server", "--headless"}
 
 class Copilot(Vendor):
     kind = "copilot"
+    message_box = MessageBox(
+        above=r"^[─╻].*\n", prompt=r"[❯┃]\s", margin=r"[ ┃] |┃?\n", below="[─╹]"
+    )
     translator = CopilotTranslator
 
     def __init__(self, home: Path, clock: Clock) -> None:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from taskpanel.agents.events import CallStarted, TaskChanged, Transcript, TranscriptInfo
+from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.model import State
 from taskpanel.agents.running.pairing import START_SLACK
 from taskpanel.agents.transcripts.reading import Reader, Span
@@ -40,6 +41,15 @@ _LAST_RECORD_BYTES = 2**16
 
 class Gemini(Vendor):
     kind = KIND
+    message_box = MessageBox(
+        above=r"\A|^([▄─].*)?\n",
+        prompt=r" [>*]\s",
+        margin=r"   |\n",
+        below=r"(([▀─].*)?\n( \S.*\n){0,3})?\Z",
+        scrolled=r"\A",
+        hint=r"Type your message.*|Press '\w+' for \w+ mode.*",
+        parks_cursor=True,
+    )
     translator = translator.ChatTranslator
 
     def __init__(self, home: Path, clock: Clock) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import CallStarted, Transcript, TranscriptInfo
+from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.model import State
 from taskpanel.agents.transcripts.provider import Finding
 from taskpanel.agents.transcripts.reading import Reader, Span
@@ -47,6 +48,13 @@ _SETTLE_SECONDS = 1.0
 
 class OpenCode(Vendor):
     kind = KIND
+    message_box = MessageBox(
+        above=r"(\A|^[^┃\n]*\n) *┃\n",
+        prompt=" *┃",
+        margin=r" *┃(?!.*┃\n)",
+        below=r" *┃\n(?! *┃ +Shell\b)( *┃ +\S.*\n)*( *╹|\n)",
+        hint="Ask anything.*",
+    )
 
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)

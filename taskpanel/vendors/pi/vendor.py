@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, LineReader, Reader, Span
 from taskpanel.agents.transcripts.recent_files import RecentFiles
 from taskpanel.agents.transcripts.turn import Status, Turn
@@ -24,6 +25,9 @@ _RETRY_SECONDS = 60.0
 
 class Pi(Vendor):
     kind = "pi"
+    message_box = MessageBox(
+        above=r"^─+\n", prompt="", margin="", below=r"─+\n", scrolled=r"^─+ ↑.*\n"
+    )
     translator = PiTranslator
     keeps_plans = False
 
