@@ -147,3 +147,26 @@ def test_a_command_that_the_file_does_not_bear_out_ticks_nothing(shell):
 def test_a_command_can_write_a_new_plan(shell):
     (found,) = shell(f"cat > TODO.md <<'EOF'\n{PLAN}EOF")
     assert (found.ref.name, found.is_new_plan, found.ticked) == ("TODO.md", True, ())
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        r"""sed -i 's/\[ \] T002/[x] T002/' 'our specs/my plan.md'""",
+        r"""sed -i "s/\[ \] T002/[x] T002/" "our specs/my plan.md" && echo done""",
+        r"""sed -i 's/\[\ \] T002/[x] T002/' our\ specs/my\ plan.md""",
+        r"""cd "our specs" && sed -i 's/\[ \] T002/[x] T002/' 'my plan.md'""",
+        r"""sh -c "cd our\ specs; sed -i s/'\[ \] T002'/'[x] T002'/ my\ plan.md" """,
+    ],
+)
+def test_a_name_with_spaces_is_ticked_like_any_other(shell, tmp_path, command):
+    (tmp_path / "our specs").mkdir()
+    for name in ("plan.md", "our specs/plan.md", "our specs/my plan.md"):
+        (tmp_path / name).write_text(PLAN)
+    found = shell(command)
+    assert ([each.ref.name for each in found], subjects(found)) == (["my plan.md"], [POUR])
+
+
+def test_a_new_plan_can_have_spaces_in_its_name(shell):
+    (found,) = shell(f"cat > 'my plan.md' <<'EOF'\n{PLAN}EOF")
+    assert (found.ref.name, found.is_new_plan) == ("my plan.md", True)

@@ -30,11 +30,14 @@ _NO_PLAN = re.compile(
 )
 _HUNK = re.compile(r"@@ -\S+ \+(\d+)")
 
-_PATH = re.compile(r"[\w./~@+-]+\.(?:md|markdown)\b", re.IGNORECASE)
-_FOLDER = re.compile(r"""\bcd\s+["']?([\w./~@+-]+)""")
+_BARE = r"(?:\\ |[\w./~@+-])+"
+_WORD = rf"""("[^"\n]+"|'[^'\n]+'|{_BARE})"""
+_BARE_PATH = re.compile(rf"{_BARE}\.(?:md|markdown)\b", re.IGNORECASE)
+_PATH = re.compile(rf"""(?<=["'])[^"'\n]+\.(?:md|markdown)(?=["'])|{_BARE_PATH.pattern}""", re.I)
+_FOLDER = re.compile(rf"\bcd\s+{_WORD}")
 # These commands may name a task without changing it.
 _BYSTANDER = re.compile(r"(?:^|&&|[;\n]|\|\|?\s)\s*(?:git|gh|grep|rg|echo)\s[^;&\n]*")
-_WRITES_WHOLE = re.compile(r"""\b(?:cat\b[^\n|;&]*>|tee(?:\s+-a)?)\s*["']?(\S+?)["']?(?:\s|$)""")
+_WRITES_WHOLE = re.compile(rf"\b(?:cat\b[^\n|;&]*>|tee(?:\s+-a)?)\s*{_WORD}")
 _EDITS = re.compile(
     r"\b(?:g?sed|perl|ruby|awk)\b[^\n]*?\s(?:-[A-Za-z0]*i|--in-place)"
     r"|\b(?:mv|sd|sponge|write|write_text|writeFileSync)\b"
@@ -181,15 +184,23 @@ def _has_boxes_outside_code(diff: str) -> bool:
 
 
 def _in_command(event: CommandRan, cwd: Path | None) -> Iterator[PlanEdit]:
-    # Without its backslashes, a pattern for a box reads like the box.
-    script = _BYSTANDER.sub("", event.command).replace("\\", "")
-    whole = _WRITES_WHOLE.findall(script) if "[ ]" in script else []
+    # Without its backslashes, a pattern for a box reads like the box. A name needs those of spaces.
+    command = re.sub(r"\\(?! )", "", _BYSTANDER.sub("", event.command))
+    script = command.replace("\\", "")
+    whole = _WRITES_WHOLE.findall(command) if "[ ]" in script else []
     is_ticking = "[x]" in script.lower() and not whole and _EDITS.search(script)
     if cwd is None or not (whole or is_ticking):
         return
-    folders = [cwd / os.path.expanduser(each) for each in _FOLDER.findall(script)[:1]]
-    for name in filter(_may_be_plan, dict.fromkeys(whole or _PATH.findall(script))):
-        path = (folders or [cwd])[0] / os.path.expanduser(name)
+    folder = next((_path_of(each, cwd) for each in _FOLDER.findall(command)), cwd)
+    names = whole or [
+        name
+        for text in _PATH.findall(command)
+        # Text in quotes is either one name with spaces, or a script that ends with a name.
+        for name in ([text] if modified_at(_path_of(text, folder)) else _BARE_PATH.findall(text))
+    ]
+    for path in dict.fromkeys(_path_of(name, folder) for name in names):
+        if not _may_be_plan(str(path)):
+            continue
         if modified_at(path) < (event.started or event.at) - _CLOCK_SLACK:
             continue
         items, ref = tasks_in(path), ListRef.of_file(path)
@@ -198,6 +209,10 @@ def _in_command(event: CommandRan, cwd: Path | None) -> Iterator[PlanEdit]:
             yield PlanEdit(event.id, event.at, ref, is_new_plan=True)
         elif done:
             yield PlanEdit(event.id, event.at, ref, tuple(_named_in(script, done)))
+
+
+def _path_of(word: str, folder: Path) -> Path:
+    return folder / os.path.expanduser(word.strip("\"'").replace("\\ ", " "))
 
 
 def _named_in(script: str, items: Sequence[Item]) -> Iterator[Box]:
