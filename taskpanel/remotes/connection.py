@@ -18,7 +18,7 @@ from taskpanel.settings.model import Remote
 
 T = TypeVar("T")
 
-LONGEST_LINE = 4 << 20
+LONGEST_LINE = 32 << 20
 _CHUNK_BYTES, _STDERR_BYTES = 1 << 16, 4096
 _LONGEST_WAIT_SECONDS = 1.0
 _EXIT_SECONDS = 1.0
@@ -56,7 +56,6 @@ def messages_from(
     arguments: Sequence[str],
     stop: Stop,
     clock: Clock,
-    longest_line: int = LONGEST_LINE,
 ) -> Generator[Message | None, None, None]:
     """Runs taskpanel with `arguments` on the remote, and yields its messages until `stop` is set.
 
@@ -79,7 +78,7 @@ def messages_from(
                 elif key.fileobj is process.stderr:
                     stderr = (stderr + data)[-_STDERR_BYTES:]
                 else:
-                    lines = _whole_lines(unfinished, data, longest_line)
+                    lines = _whole_lines(unfinished, data)
                     for message in filter(None, map(message_in, lines)):
                         # What came before, such as sshd's banner, explains no later failure.
                         stderr = b""
@@ -93,19 +92,20 @@ def messages_from(
                     process.stdin.write(b"\n")
             yield None
             if ready:
-                stop.wait(max((time.thread_time() - began) * _REST_FACTOR, _SHORTEST_REST))
+                shortest = 0.0 if unfinished else _SHORTEST_REST
+                stop.wait(max((time.thread_time() - began) * _REST_FACTOR, shortest))
         if not stop.is_set:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_EXIT_SECONDS)
             raise TaskpanelError(why_ended(remote, process.returncode or 0, stderr))
 
 
-def _whole_lines(unfinished: bytearray, data: bytes, longest: int) -> list[bytes]:
+def _whole_lines(unfinished: bytearray, data: bytes) -> list[bytes]:
     """Returns the lines that `data` completes, and leaves the rest in `unfinished`."""
     first, *others = data.split(b"\n")
     unfinished += first
-    if len(unfinished) > longest:
-        raise TaskpanelError(f"it sent a line of more than {longest >> 20} MiB")
+    if len(unfinished) > LONGEST_LINE:
+        raise TaskpanelError(f"it sent a line of more than {LONGEST_LINE >> 20} MiB")
     if not others:
         return []
     lines = [bytes(unfinished), *others[:-1]]
@@ -118,7 +118,6 @@ def ask_each(
     arguments: Sequence[str],
     read: Callable[[str, Message, float], T],
     patience: float = 20.0,
-    longest_line: int = LONGEST_LINE,
 ) -> tuple[dict[str, T], dict[str, str]]:
     """Runs taskpanel on all remotes at once. Returns the answers and the failures, by name.
 
@@ -129,7 +128,7 @@ def ask_each(
     deadline = clock.now() + patience
 
     def ask(remote: Remote) -> T:
-        with closing(messages_from(remote, arguments, stop, clock, longest_line)) as messages:
+        with closing(messages_from(remote, arguments, stop, clock)) as messages:
             for message in messages:
                 if message:
                     return read(remote.name, message, clock_shift(message, clock))

@@ -13,7 +13,6 @@ from taskpanel.text import timestamp
 
 # A remote's first report has to read its transcripts.
 _PATIENCE_SECONDS = 120.0
-_LONGEST_LINE = 32 << 20
 
 
 class WrittenSection(msgspec.Struct):
@@ -36,7 +35,7 @@ def reports_of(
     """Returns the reports, and the reason for each that is missing, by the remote's name."""
     # A span means the same there, whatever its clock and its time zone.
     span = f"--since={max(time.time() - since, 0):.0f}s"
-    return ask_each(remotes, ["report", span, *options], _read, _PATIENCE_SECONDS, _LONGEST_LINE)
+    return ask_each(remotes, ["report", span, *options], _read, _PATIENCE_SECONDS)
 
 
 def _read(host: str, message: Message, shift: float) -> HostReport:

@@ -14,7 +14,11 @@ from taskpanel.text import clean, without_colours
 
 # None of these weakens a check. They keep the user's ssh config from starting a port forward, a
 # command, or a shared connection that would outlive us. An existing one is still used.
-_SSH_OPTIONS = ("ControlMaster=no", "ClearAllForwardings=yes", "RemoteCommand=none")
+_SSH_OPTIONS = (
+    *("ControlMaster=no", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no"),
+    # These keep our command and its pipes. OpenSSH before 8.7 does not know them.
+    *("IgnoreUnknown=*", "StdinNull=no", "SessionType=default", "ForkAfterAuthentication=no"),
+)
 # ssh gives up on a silent server after 8 s, which is just before we do, so its reason is shown.
 _SSH_TIMEOUTS = ("ConnectTimeout=8", "ServerAliveInterval=4", "ServerAliveCountMax=1")
 _USAGE_ERROR, _CANNOT_RUN, _NOT_FOUND = 2, 126, 127
@@ -22,22 +26,28 @@ _TERMINATE_SECONDS = 1.0
 _LONGEST_REASON = 200
 # Its stdin is a pipe that only we hold, so the `read` returns when we die, even by SIGKILL.
 _GUARD = 'read line; kill -s "$1" -- "$2"'
+# Agents and tmux get their folders from the user's profile, which only a login shell reads. The
+# first PATH is kept, because /etc/profile may reset it. csh cannot take -l with -c.
+_LOGIN = (
+    'export FIRST_PATH="$PATH"; case $SHELL in ""|*csh|*nologin|*false) SHELL=sh;; esac; '
+    'exec "$SHELL" -l -c "$0"'
+)
 
 
 def command_for(remote: Remote, arguments: Sequence[str], *, terminal: bool = False) -> list[str]:
-    if remote.transport != "ssh":
-        user = ["--user", remote.user] if remote.user else []
-        tty = ["-t", "-e", f"TERM={os.environ.get('TERM', 'xterm')}"] if terminal else []
-        start = [remote.transport, "exec", "-i", *tty, *user, remote.target]
-        return [*start, remote.taskpanel, *arguments]
-    # With its escape key, ssh could be suspended apart from the board that waits for it.
-    own = ["LogLevel=ERROR", "EscapeChar=none"] if terminal else ["BatchMode=yes"]
-    options = [*_SSH_OPTIONS, *_SSH_TIMEOUTS, *own]
     # The remote's shell must see a leading ~/ unquoted.
     home = "~/" if remote.taskpanel.startswith("~/") else ""
     line = home + shlex.join([remote.taskpanel.removeprefix(home), *arguments])
+    words = ["sh", "-c", _LOGIN, f'exec env PATH="$FIRST_PATH:$PATH" {line}']
+    if remote.transport != "ssh":
+        user = ["--user", remote.user] if remote.user else []
+        tty = ["-t", "-e", f"TERM={os.environ.get('TERM', 'xterm')}"] if terminal else []
+        return [remote.transport, "exec", "-i", *tty, *user, remote.target, *words]
+    # With its escape key, ssh could be suspended apart from the board that waits for it.
+    own = ["LogLevel=ERROR", "EscapeChar=none"] if terminal else ["BatchMode=yes"]
+    options = [*_SSH_OPTIONS, *_SSH_TIMEOUTS, *own]
     flags = ["-t" if terminal else "-T", "-a", "-x", *(w for o in options for w in ("-o", o))]
-    return ["ssh", *flags, "--", remote.target, line]
+    return ["ssh", *flags, "--", remote.target, shlex.join(words)]
 
 
 @contextmanager
@@ -103,8 +113,7 @@ def why_ended(remote: Remote, status: int, stderr: bytes) -> str:
 
 def advice_for(remote: Remote) -> str:
     """Returns a line of advice, with a command by which the user can try the remote by hand."""
-    if remote.transport == "ssh":
-        words = ["ssh", remote.target, remote.taskpanel, "--version"]
-    else:
-        words = command_for(remote, ["--version"])
+    start = ["ssh"] if remote.transport == "ssh" else [remote.transport, "exec"]
+    user = ["--user", remote.user] if remote.user else []
+    words = [*start, *user, remote.target, remote.taskpanel, "--version"]
     return f"This must work without asking anything: {shlex.join(words)}"

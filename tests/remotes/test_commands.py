@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,11 +14,14 @@ from itertools import count
 
 import pytest
 
+from taskpanel.remotes.transport import command_for
+from taskpanel.settings.model import Remote
 from taskpanel.system.processes import is_running
 from tests.support.agent_files import append, put_session, reply_line, session_id, transcript_path
 from tests.support.hosts import agent, message, put_script
 from tests.support.kernel_counts import wait_until_watching
 from tests.support.ledgers import put
+from tests.support.programs import require
 from tests.support.terminal import TASKPANEL
 from tests.support.waiting import wait_until
 
@@ -238,3 +242,48 @@ def test_the_remote_side_ends_when_its_caller_falls_silent():
             assert process.wait(30) == 0
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("transport", ["ssh", "docker"])
+@pytest.mark.parametrize(
+    ("shell", "profile"),
+    [
+        *(("sh", ".profile"), ("bash", ".profile"), ("zsh", ".zprofile")),
+        ("fish", ".config/fish/config.fish"),
+    ],
+)
+def test_a_home_that_the_remotes_profile_sets_is_found(
+    transport, shell, profile, hosts, run, monkeypatch
+):
+    require(shell)
+    monkeypatch.setenv("SHELL", shutil.which(shell))
+    home = hosts.add("build", transport)
+    put_agent(home)
+    (home / ".claude").rename(home / "moved")
+    put_script(home / profile, 'export CLAUDE_CONFIG_DIR="$HOME/moved"; echo Welcome')
+    assert len(run("agents", "--remotes", "--json").json["agents"]) == 1
+
+
+def test_a_remote_may_have_many_agents_with_long_messages_in_any_script(hosts, run):
+    agents = [agent(f"a{number}", lastMessage="漢" * 4000) for number in range(180)]
+    hosts.add_scripted("build", message(*agents))
+    found = run("agents", "--remotes", "--json").json["agents"]
+    assert [each["lastMessage"] for each in found] == ["漢" * 4000] * 180
+
+
+def test_ssh_runs_our_command_on_our_pipes_whatever_its_config_says(tmp_path, monkeypatch):
+    # This leaves the stand-in out.
+    monkeypatch.setenv("PATH", os.defpath)
+    require("ssh")
+    config = tmp_path / "config"
+    config.write_text(
+        "IgnoreUnknown UseKeychain\nUseKeychain yes\nStdinNull yes\nSessionType none\n"
+        "ForkAfterAuthentication yes\nPermitLocalCommand yes\nLocalCommand sleep 100\n"
+    )
+    program, *words = command_for(Remote("build", "ssh", "build"), ["agents"])
+    # With -G, ssh prints the options that it would use, and connects to nothing.
+    options = subprocess.check_output([program, "-G", "-F", config, *words], text=True)
+    assert set(options.splitlines()) >= {
+        *("stdinnull no", "sessiontype default"),
+        *("forkafterauthentication no", "permitlocalcommand no"),
+    }

@@ -102,7 +102,7 @@ def test_a_host_that_floods_or_hangs_does_not_hold_up_another(hosts, connect):
 @pytest.mark.parametrize(
     ("line", "trouble"),
     [
-        ("x" * (LONGEST_LINE + 1), "it sent a line of more than 4 MiB"),
+        ("x" * (LONGEST_LINE + 1), "it sent a line of more than 32 MiB"),
         ('{"format": 1, "at\n', "it sent a line that is not JSON"),
         ('{"format":' + "[" * 200_000 + "\n", "it sent a line that is not JSON"),
         (message(agent(done=-1)), "it sent JSON that we cannot read"),
