@@ -8,11 +8,12 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.errors import Unreadable
-from taskpanel.system.files import Signature, entries, signature
+from taskpanel.system.files import Signature, entries, modified_at, signature
 from taskpanel.system.json_lines import (
     MAX_LINE_BYTES,
     Position,
@@ -32,6 +33,7 @@ UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _NAME = re.compile(rf"rollout-.*?({UUID})(?:_({UUID}))?\.jsonl")
 _FOLDER_IN_MESSAGE = re.compile(r"(?:<cwd>|Current working directory: )([^<\n]+)")
 _DAY = 86_400
+_LONGEST_THREAD = 365 * _DAY
 _FOLDER_LEVELS = 3
 _INDEX_TAIL_BYTES = 4 * 2**20
 
@@ -153,6 +155,31 @@ def likely_folders(home: Path, uuid: str) -> list[Path]:
         return []
     days = [day_folder(home, _time_in(uuid) + days * _DAY) for days in (0, -1, 1)]
     return [*days, home / ARCHIVE]
+
+
+def subagent_rollouts(home: Path, lead: Path, since: float) -> Iterator[Path]:
+    """Yields the rollouts of a thread's subagents that were written since then.
+
+    Only its first line says whose a rollout is, so we open only those begun in the thread's time.
+    """
+    thread, ended = ids_of(lead)[0], modified_at(lead)
+    began = _time_in(thread) if re.fullmatch(UUID, thread) else ended
+    days = range(int(max(began, ended - _LONGEST_THREAD)) - _DAY, int(ended) + 2 * _DAY, _DAY)
+    for folder in dict.fromkeys([lead.parent, *(day_folder(home, day) for day in days)]):
+        for found in filter(None, map(_NAME.fullmatch, entries(folder))):
+            path = folder / found[0]
+            if began <= _time_in(found[1]) <= ended + _DAY and modified_at(path) >= since:
+                with suppress(FileNotFoundError, Unreadable):
+                    if _lead_of(path) == thread:
+                        yield path
+
+
+@lru_cache(maxsize=1024)
+def _lead_of(path: Path) -> str | None:
+    # An error is not cached, so a first line that is still being written is read again.
+    if (header := read_header(path)) is None:
+        raise FileNotFoundError(path)
+    return header.lead
 
 
 def all_rollouts(home: Path, suffix: str = ".jsonl") -> Iterator[str]:

@@ -79,6 +79,10 @@ class Codex(Vendor):
         paths = (path for path in rollouts.all_rollouts(self.home) if start in path)
         return filter(None, (_transcript_at(p) for p in paths if ids_of(p)[0].startswith(start)))
 
+    def subagents(self, lead: Transcript, since: float = 0.0) -> Iterable[Transcript]:
+        found = map(_transcript_at, rollouts.subagent_rollouts(self.home, lead.path, since))
+        return filter(None, found)
+
     def earlier(self, transcript: Transcript) -> Iterable[Transcript]:
         """Returns the thread's other rollouts if this one began with a rewind.
 

@@ -167,7 +167,7 @@ def test_a_rewind_keeps_the_earlier_turns_on_show(codex, rollout, rewind):
         for each in sorted(codex.transcripts(), key=lambda each: len(each.path.name))
     )
     assert new.turns[: len(old.turns)] == old.turns != []
-    assert len(new.whole.sources) == 2
+    assert len(new.evidence.sources) == 2
 
 
 def test_a_rewind_tells_history_which_plans_no_longer_hold(codex, rollout, rewind):
