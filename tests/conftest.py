@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.macos import act_as_macos
+from tests.support.platforms import IS_WINDOWS, skip_what_is_missing
 from tests.support.scratch import paths_outside, use_scratch_home
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -29,6 +30,8 @@ def _scratch_session(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _platform(request, monkeypatch):
+    if IS_WINDOWS:
+        skip_what_is_missing(monkeypatch)
     if request.config.getoption("--as-macos"):
         if request.node.get_closest_marker("own_platform"):
             pytest.skip("it tests one platform's own code")

@@ -3,6 +3,8 @@
 import os
 import selectors
 import subprocess
+import sys
+import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -32,19 +34,21 @@ class Stop:
 
     def __init__(self) -> None:
         self._read, self._write = os.pipe()
-        self.is_set = False
+        self._event = threading.Event()
+
+    @property
+    def is_set(self) -> bool:
+        return self._event.is_set()
 
     def fileno(self) -> int:
         return self._read
 
     def set(self) -> None:
-        self.is_set = True
+        self._event.set()
         os.write(self._write, b"\n")
 
     def wait(self, seconds: float) -> None:
-        with selectors.PollSelector() as selector:
-            selector.register(self, selectors.EVENT_READ)
-            selector.select(seconds)
+        self._event.wait(seconds)
 
     def close(self) -> None:
         os.close(self._read)
@@ -62,6 +66,8 @@ def messages_from(
     It also yields None at least once a second, so that the caller can check the time. It raises
     `TaskpanelError` with the reason when the command ends or sends too long a line.
     """
+    if sys.platform == "win32":
+        raise TaskpanelError("a remote cannot be reached from Windows: run taskpanel under WSL")
     command = command_for(remote, ["run", *arguments, "--json", serving.FLAG])
     with running(command) as process, selectors.PollSelector() as selector:
         assert process.stdin and process.stdout and process.stderr

@@ -12,6 +12,7 @@ from taskpanel.ledger.reader import LedgerReader
 from taskpanel.system.files import MAX_FILE_BYTES
 from tests.support.ledgers import put, record
 from tests.support.locks import hold
+from tests.support.platforms import make_fifo
 
 
 @pytest.fixture
@@ -97,7 +98,7 @@ BAD_FILES = {
     "larger than 1 MiB": lambda path: put(path.parent, 7, description="x" * MAX_FILE_BYTES),
     "nested more than": lambda path: path.write_text("[" * 10_000),
     "a folder, not a file": lambda path: path.mkdir(),
-    "not a regular file": lambda path: os.mkfifo(path),
+    "not a regular file": make_fifo,
     "symbolic links": lambda path: path.symlink_to(path.name),
     "a link to nothing": lambda path: path.symlink_to("nowhere"),
 }

@@ -1,7 +1,6 @@
 """What Windows and network disks answer, played by stand-ins."""
 
 import errno
-import fcntl
 import os
 from types import SimpleNamespace
 from unittest.mock import DEFAULT, patch
@@ -66,7 +65,7 @@ def test_on_windows_a_list_is_reset_though_stat_and_fstat_differ(windows, folder
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK])
 def test_a_stale_lock_is_broken_on_a_disk_with_no_flock(folder, code):
     hold(put(folder, 1), age=3600)
-    with patch.object(fcntl, "flock", side_effect=OSError(code, os.strerror(code))):
+    with patch("fcntl.flock", side_effect=OSError(code, os.strerror(code))):
         LedgerWriter(folder).update("1", owner="alice")
     assert (on_disk(folder)["1"]["owner"], litter(folder)) == ("alice", [])
 
@@ -76,7 +75,7 @@ def test_a_stale_lock_that_another_writer_is_breaking_is_busy(folder, code):
     path = put(folder, 1)
     hold(path, age=3600)
     with (
-        patch.object(fcntl, "flock", side_effect=OSError(code, os.strerror(code))),
+        patch("fcntl.flock", side_effect=OSError(code, os.strerror(code))),
         pytest.raises(LockBusy),
         try_locks(path),
     ):

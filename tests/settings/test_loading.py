@@ -16,6 +16,7 @@ from taskpanel.settings.file import MAX_BYTES, parse_settings
 from taskpanel.settings.loading import load_settings, settings_path, state_path
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.settings.rules import RULES
+from tests.support.platforms import make_fifo
 
 WHOLE = """\
 # Every setting, none as its default.
@@ -158,7 +159,7 @@ def test_a_length_of_time_may_have_a_unit(monkeypatch, text, seconds):
     assert parse(["wait", "--timeout", text]).timeout == seconds
 
 
-@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: os.symlink("nothing", path)])
+@pytest.mark.parametrize("make", [os.mkdir, make_fifo, lambda path: os.symlink("nothing", path)])
 def test_what_is_no_file_is_refused_without_hanging(make):
     settings_path().parent.mkdir(parents=True)
     make(settings_path())

@@ -1,6 +1,5 @@
 """Our watcher behind watchdog's own macOS and Windows code, with the system's part stood in for."""
 
-import fcntl
 import importlib.util
 import os
 import sys
@@ -15,6 +14,7 @@ from watchdog.observers.api import EventQueue, ObservedWatch
 from taskpanel.store.watching import observer, watcher
 from tests.support.ledgers import put
 
+fcntl = pytest.importorskip("fcntl", reason="Windows has no fcntl, which the stand-ins need")
 pytestmark = pytest.mark.own_platform
 
 

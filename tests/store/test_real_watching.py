@@ -9,12 +9,12 @@ import shutil
 import time
 
 import pytest
-from watchdog.observers.inotify_c import InotifyFD
 
 from taskpanel.store.watching.watcher import Watcher
 from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.ledgers import put, record
+from tests.support.platforms import skip_on_windows
 from tests.support.waiting import wait_until
 
 
@@ -214,7 +214,8 @@ def test_with_no_watch_to_be_had_the_poll_carries_on_until_there_is_one(folder, 
         raise OSError(code, "limit reached")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(InotifyFD, "add_callback", refuse)
+        skip_on_windows("inotify")
+        patch.setattr("watchdog.observers.inotify_c.InotifyFD.add_callback", refuse)
         store = watch(folder, poll=0.05)
         put(folder, 1)
         wait_for_ids(store, 1)

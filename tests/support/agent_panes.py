@@ -69,11 +69,11 @@ class PaneAgent:
     def keys(self):
         return self.order("notes")
 
-    def leave_to_shell(self, signal_number=signal.SIGKILL):
+    def leave_to_shell(self, signal_number=None):
         """Ends or suspends the agent. Its screen and its files stay as they are."""
         self.order("notes")
         self.is_running = False
-        os.kill(self.pid, signal_number)
+        os.kill(self.pid, signal_number or signal.SIGKILL)
         wait_until(lambda: self.show("#{pane_current_command}") == "cat")
 
     def shell_input(self):

@@ -21,7 +21,7 @@ def provider(home, clock):
 
 
 def recorded(version, name):
-    return (_RECORDINGS / version / f"{name}.jsonl").read_text().splitlines(keepends=True)
+    return (_RECORDINGS / version / f"{name}.jsonl").read_text("utf-8").splitlines(keepends=True)
 
 
 def time_of(line):

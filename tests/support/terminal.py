@@ -1,22 +1,24 @@
 """A command in a real pty, with an emulator that tells what is on its screen and since when."""
 
-import fcntl
 import os
 import re
 import select
 import signal
 import subprocess
-import sys
-import termios
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 from queue import Empty, SimpleQueue
 
 import pyte
 
-TASKPANEL = str(Path(sys.executable).with_name("taskpanel"))
+from tests.support.platforms import IS_WINDOWS, skip_on_windows
+from tests.support.platforms import TASKPANEL as TASKPANEL
+
+if not IS_WINDOWS:
+    import fcntl
+    import termios
+
 # Keyboard modes and queries that pyte does not know, and would print or choke on.
 _UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[(?:[<=>][0-9;]*[a-z]|\?[0-9;]*(?:[mnu]|\$p))")
 # pyte drops all the text that follows one, where a terminal goes on.
@@ -29,6 +31,7 @@ def _take_terminal():
 
 class Terminal:
     def __init__(self, command, size=(80, 24), env=None, cwd=None):
+        skip_on_windows("pty")
         self.output = bytearray()
         self.screen = pyte.Screen(*size)
         self.screen.write_process_input = self.type

@@ -8,7 +8,7 @@ import pytest
 from taskpanel.agents.events import CommandRan
 from taskpanel.work.checks import checks_in
 
-RUNS = json.loads(Path(__file__).with_name("runners.json").read_text())
+RUNS = json.loads(Path(__file__).with_name("runners.json").read_text("utf-8"))
 PASS, FAIL = "3 passed in 0.12s\n", "1 failed, 2 passed in 0.12s\n"
 DOTNET_FAILED = "Failed!  - Failed:     1, Passed:     2, Skipped:     0, Total:     3\n"
 DOTNET_PASSED = "Passed!  - Failed:     0, Passed:     2, Skipped:     0, Total:     2\n"

@@ -9,6 +9,7 @@ from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.system import json_lines
 from taskpanel.vendors.claude.provider import TodoFile
 from tests.support.agent_files import append, line, pad, todo, todo_line
+from tests.support.platforms import make_fifo
 from tests.support.todos import todos_in
 
 
@@ -111,7 +112,7 @@ def test_a_transcript_that_is_cut_replaced_or_deleted_is_read_afresh(path, sourc
     assert (subjects(source), source.problems) == ([], {})
 
 
-@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir])
+@pytest.mark.parametrize("make", [make_fifo, os.mkdir])
 def test_what_is_not_a_file_is_named_and_never_waited_on(path, source, make):
     make(path)
     assert subjects(source) == []

@@ -1,0 +1,53 @@
+"""Says why a test cannot run on Windows, and tells Wine's own gaps apart from those."""
+
+import ctypes
+import os
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+IS_WINDOWS = sys.platform == "win32"
+IS_WINE = IS_WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
+TASKPANEL = os.path.join(sysconfig.get_path("scripts"), "taskpanel" + ".exe" * IS_WINDOWS)
+
+
+def not_on_windows(lacks):
+    return pytest.mark.skipif(IS_WINDOWS, reason=f"Windows has no {lacks}")
+
+
+def skip_on_windows(lacks):
+    if IS_WINDOWS:
+        pytest.skip(f"Windows has no {lacks}", allow_module_level=True)
+
+
+def not_under_wine(gap):
+    """Marks a test that should pass on a real Windows."""
+    return pytest.mark.skipif(IS_WINE, reason=f"A gap in Wine: {gap}")
+
+
+def make_fifo(path):
+    skip_on_windows("FIFOs")
+    os.mkfifo(path)
+
+
+def skip_what_is_missing(monkeypatch):
+    """On Windows, skips a test at the moment that it needs a link or a command that is missing."""
+    symlink, start = os.symlink, subprocess.Popen.__init__
+
+    def link_or_skip(*arguments, **options):
+        if IS_WINE:
+            pytest.skip("A gap in Wine: it makes no symbolic links")
+        try:
+            symlink(*arguments, **options)
+        except OSError:
+            skip_on_windows("symbolic links outside its developer mode")
+
+    def start_or_skip(process, command, *arguments, **options):
+        if command[0] == TASKPANEL and not os.path.exists(TASKPANEL):
+            pytest.skip("taskpanel.exe is not installed: install the project with pip")
+        start(process, command, *arguments, **options)
+
+    monkeypatch.setattr(os, "symlink", link_or_skip)
+    monkeypatch.setattr(subprocess.Popen, "__init__", start_or_skip)
