@@ -20,7 +20,7 @@ from pathlib import Path
 from benchmarks.scripted_model import Call, ScriptedModel
 from taskpanel import TaskList
 from taskpanel.history.archive import History
-from taskpanel.ledger.reset import reset_list
+from taskpanel.ledger.batch import reset_list
 from tests.support.archives import saver
 from tests.support.ledgers import on_disk, put
 

@@ -16,8 +16,7 @@ from taskpanel.agents.model import AgentProgress, State
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import history_for
 from taskpanel.ledger.finding import config_folder, exact_ledger
-from taskpanel.ledger.once import read_entry, read_once
-from taskpanel.ledger.reader import LedgerReader
+from taskpanel.ledger.reader import LedgerReader, read_entry, read_once
 from taskpanel.operations.edits.editor import ListEditor, editor_outside_panel
 from taskpanel.settings.loading import load_settings
 from taskpanel.settings.model import Settings

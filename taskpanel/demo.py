@@ -12,8 +12,7 @@ from pathlib import Path
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
 from taskpanel.ledger.finding import config_folder
-from taskpanel.ledger.once import read_once
-from taskpanel.ledger.reader import LedgerReader
+from taskpanel.ledger.reader import LedgerReader, read_once
 from taskpanel.ledger.writer import LedgerWriter
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask, Status

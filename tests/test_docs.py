@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 from taskpanel.agents import registry
-from taskpanel.cli.commands import GROUPS
-from taskpanel.cli.parser import parser_of
+from taskpanel.cli.parser import GROUPS, parser_of
 from taskpanel.settings.keys import ACTIONS
 from taskpanel.settings.loading import check_keys, load_settings, settings_path
 from taskpanel.settings.model import Settings

@@ -1,11 +1,12 @@
 """Implements the command line. A command's module is imported only when that command runs."""
 
+import gc
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from taskpanel.cli.loading import loading
 from taskpanel.cli.parser import parse
 from taskpanel.errors import LockBusy, TaskpanelError
 from taskpanel.text import clean
@@ -54,3 +55,25 @@ def _flush() -> None:
         # Python flushes once more at exit, and would report the same error again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise
+
+
+_NO_PLUGINS = "PYDANTIC_DISABLE_PLUGINS"
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    # Imported objects live until the exit, so collecting garbage among them is wasted time.
+    gc.disable()
+    # pydantic would open every installed package's metadata in search of plugins.
+    usual = os.environ.get(_NO_PLUGINS)
+    os.environ[_NO_PLUGINS] = usual or "__all__"
+    try:
+        yield
+    finally:
+        # The agent that `beside` starts must not inherit it.
+        if not usual:
+            del os.environ[_NO_PLUGINS]
+        gc.freeze()
+        # At the default of 700, a long list would be searched over and over as it is read.
+        gc.set_threshold(20_000)
+        gc.enable()

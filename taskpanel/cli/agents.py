@@ -10,7 +10,7 @@ from taskpanel.agents.model import Agent, AgentProgress, by_urgency
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_columns, print_json, print_message
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.ledger.once import read_once
+from taskpanel.ledger.reader import read_once
 from taskpanel.operations.review.sessions import log_of, read_work
 from taskpanel.operations.state.claims import Claims, with_claimed_task
 from taskpanel.operations.state.seen import SeenMarks
@@ -39,7 +39,7 @@ def agents(options: Namespace) -> None:
 
         end_with_caller()
     if options.follow:
-        from taskpanel.cli.agent_stream import print_stream
+        from taskpanel.cli.following import print_stream
 
         print_stream(
             settings, remotes, is_tethered=options.tethered, with_events=options.with_events

@@ -2,12 +2,14 @@
 
 import math
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from taskpanel.errors import NotFound
 from taskpanel.ledger.finding import HOME_VARIABLE, LIST_VARIABLE, USUAL_HOME
-from taskpanel.settings.loading import load_settings, settings_path
-from taskpanel.settings.model import Remote, Settings
+from taskpanel.settings.loading import load_settings, settings_path, with_hosts
+from taskpanel.settings.model import RULES, Remote, Rule, Settings
 from taskpanel.text import parse_duration, short_path
 
 if TYPE_CHECKING:
@@ -16,15 +18,7 @@ if TYPE_CHECKING:
 ANY_LIST = "a list's id or its start, or the name of a team, an agent or a project"
 LIST_TO_READ = f"{ANY_LIST} (default: ${LIST_VARIABLE}, else this folder's agent's)"
 LIST_TO_WRITE = f"a list's whole id or a team's name (default: ${LIST_VARIABLE})"
-PANEL_FLAGS = {
-    "--no-reset": "never clear a finished list",
-    "--read-only": "never write under the agent's folders",
-    "--no-history": "record nothing, and so never clear a list",
-    "--bell": "ring the terminal when the list completes",
-    "--notify": "tell you when an agent waits, goes idle or completes its list",
-    "--ascii": "draw with ASCII only",
-    "--mouse": "take clicks and the wheel (the default), or leave them to the terminal",
-}
+_PANEL_SETTINGS = (*(n for n, rule in RULES.items() if rule.type is bool and rule.help), "on_event")
 
 
 class _Switch(Action):
@@ -70,26 +64,43 @@ def request_to_read(settings: Settings, options: Namespace) -> "Request":
 
 
 def add_flags(parser: ArgumentParser, *flags: str) -> None:
+    """Adds `--json`, or the flag of a setting. Its default of None leaves the setting as it is."""
     for flag in flags:
         if flag == "--json":
             parser.add_argument(flag, action="store_true", help="print JSON")
+        elif (rule := RULES[flag[2:].replace("-", "_")]).type is bool:
+            parser.add_argument(flag, _opposite(flag), action=_Switch, nargs=0, help=rule.help)
         else:
-            # Its default of None leaves a setting as the file or the environment has it.
-            about = PANEL_FLAGS[flag]
-            parser.add_argument(flag, _opposite(flag), action=_Switch, nargs=0, help=about)
+            read = partial(_flag_value, rule)
+            parser.add_argument(
+                flag, type=read, choices=rule.choices, metavar=rule.metavar, help=rule.help
+            )
+
+
+def _flag_value(rule: Rule, text: str) -> object:
+    try:
+        return rule.checked(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def add_panel_options(parser: ArgumentParser) -> None:
-    add_flags(parser, *PANEL_FLAGS)
-    about = "run this on each alert, with the event as JSON on stdin ('' for none)"
-    parser.add_argument("--on-event", metavar="COMMAND", help=about)
+    add_flags(parser, *map(_flag, _PANEL_SETTINGS))
 
 
-def panel_options_given(options: Namespace) -> list[str]:
-    """Return the arguments that would give another panel the same options."""
-    given = {flag: getattr(options, flag[2:].replace("-", "_")) for flag in PANEL_FLAGS}
-    words = [flag if on else _opposite(flag) for flag, on in given.items() if on is not None]
-    return words if options.on_event is None else [*words, f"--on-event={options.on_event}"]
+def options_given(options: Namespace, names: Iterable[str] = _PANEL_SETTINGS) -> list[str]:
+    """Returns the arguments that would give another command the same values of these options."""
+    words = []
+    for name in names:
+        if isinstance(value := getattr(options, name), bool):
+            words.append(_flag(name) if value else _opposite(_flag(name)))
+        elif value is not None:
+            words.append(f"{_flag(name)}={value}")
+    return words
 
 
 def add_remote(parser: ArgumentParser) -> None:
@@ -120,8 +131,6 @@ def remotes_of(options: Namespace, settings: Settings) -> list[Remote]:
     wants_all = getattr(options, "all_remotes", None)
     remotes = [] if wants_all is False else list(settings.remotes)
     if options.remote:
-        from taskpanel.settings.remotes import with_hosts
-
         return with_hosts(remotes, options.remote, settings)
     if wants_all and not remotes:
         raise NotFound(f"--remotes: {short_path(settings_path())} has no [remotes.NAME]")

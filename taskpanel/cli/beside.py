@@ -1,10 +1,14 @@
-"""`beside`: the agent in one tmux pane and the panel in another."""
+"""`beside` runs the agent in one tmux pane, and the panel in another."""
 
+import hashlib
+import json
 import os
 import shlex
 import shutil
+import signal
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+import tempfile
+from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +16,7 @@ from typing import NoReturn
 
 from taskpanel.agents.registry import KINDS, tool
 from taskpanel.agents.transcripts.provider import Launch
-from taskpanel.cli.arguments import add_panel_options, panel_options_given, settings_of
-from taskpanel.cli.tmux_launch import OURSELVES, become, launch_from, open_session, split
-from taskpanel.cli.tmux_teammates import teammate_variables
+from taskpanel.cli.arguments import add_flags, add_panel_options, options_given, settings_of
 from taskpanel.errors import NotFound, TaskpanelError, cause
 from taskpanel.ledger.finding import (
     HOME_VARIABLE,
@@ -23,11 +25,11 @@ from taskpanel.ledger.finding import (
     config_folder,
     list_in_settings,
 )
-from taskpanel.ledger.names import folder_name
-from taskpanel.settings.loading import check_keys
+from taskpanel.ledger.format import folder_name
+from taskpanel.settings.loading import check_keys, state_path
 from taskpanel.settings.model import Settings
-from taskpanel.settings.rules import SIDES, from_text
 from taskpanel.system import tmux
+from taskpanel.system.files import scratch_beside
 from taskpanel.text import clean
 
 # A pane closes with its command, and would take a failed agent's error message with it.
@@ -46,18 +48,8 @@ def beside_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "command", nargs="+", metavar="COMMAND", help="the agent's command, after --"
     )
-    about = "the panel's cells or share, such as 48 or 35%%"
-    parser.add_argument("--pane-size", type=_pane_size, metavar="SIZE", help=about)
-    about = "where the panel goes (default: right)"
-    parser.add_argument("--pane-side", type=str.lower, choices=SIDES, help=about)
+    add_flags(parser, "--pane-size", "--pane-side")
     add_panel_options(parser)
-
-
-def _pane_size(text: str) -> str:
-    try:
-        return str(from_text("pane_size", text))
-    except ValueError as error:
-        raise ArgumentTypeError(str(error)) from None
 
 
 def beside(options: Namespace) -> None:
@@ -69,13 +61,13 @@ def beside(options: Namespace) -> None:
     agent = Launch(tuple(options.command), given)
     for kind in KINDS:
         agent = tool(kind).prepare(agent)
-    flags = [*panel_options_given(options), *_passed_on(options, "config_dir")]
+    flags = [*options_given(options), *options_given(options, ["config_dir"])]
     if warning := options.list and _overruled(options.list, settings):
         _warn(warning)
     if os.name == "nt" or not shutil.which("tmux"):
         print("tmux is not available. Run these in two terminals:", file=sys.stderr)
         print(_shell_line(agent.environment, agent.command))
-        print(_shell_line(given, ["taskpanel", *panel_options_given(options)]))
+        print(_shell_line(given, ["taskpanel", *options_given(options)]))
     elif not shutil.which(options.command[0]):
         raise NotFound(f"{options.command[0]}: command not found")
     elif tmux.is_inside():
@@ -85,7 +77,7 @@ def beside(options: Namespace) -> None:
         _open_panel(flags, {**os.environ, **given}, settings)
         become(agent.command, environment | _for_teammates(agent.command, environment))
     else:
-        flags += _passed_on(options, "list", "pane_size", "pane_side")
+        flags += options_given(options, ["list", "pane_size", "pane_side"])
         again = [*OURSELVES, "beside", *flags, "--", *options.command]
         environment = dict(os.environ)
         # A server that starts now would hand our variables to every shell that it ever opens.
@@ -111,11 +103,6 @@ def _variables(named: str | None, settings: Settings) -> dict[str, str]:
     if (config := config_folder(settings.config_dir)) != config_folder():
         given[HOME_VARIABLE] = str(config)
     return given
-
-
-def _passed_on(options: Namespace, *names: str) -> list[str]:
-    values = {name.replace("_", "-"): getattr(options, name) for name in names}
-    return [f"--{name}={value}" for name, value in values.items() if value]
 
 
 def _overruled(named: str, settings: Settings) -> str | None:
@@ -157,3 +144,129 @@ def _warn(message: str) -> None:
 def _shell_line(environment: Mapping[str, str], command: Sequence[str]) -> str:
     settings = (f"{name}={shlex.quote(value)}" for name, value in environment.items())
     return " ".join([*settings, shlex.join(command)])
+
+
+# -P keeps a module in the project's folder from standing in for one of ours.
+OURSELVES = (sys.executable, "-P", "-m", "taskpanel")
+_SET_BY_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE")
+_ROOMY_PANEL, _ROOMY_AGENT = 48, 70
+_SMALLEST_COLUMNS, _SMALLEST_ROWS = 30, 5
+
+
+def this_pane() -> list[str]:
+    return ["-t", pane] if (pane := os.environ.get("TMUX_PANE")) else []
+
+
+def panel_cells(size: str | None, room: int, *, is_column: bool) -> int:
+    """Returns the panel's width in cells if `is_column`, or else its height.
+
+    `size` is the user's wish, as "48" or "35%". The agent, the border and the panel share `room`.
+    """
+    smallest = min(_SMALLEST_COLUMNS if is_column else _SMALLEST_ROWS, room // 2)
+    if size:
+        cells = room * int(size[:-1]) // 100 if size.endswith("%") else int(size)
+    elif is_column:
+        cells = min(_ROOMY_PANEL, max(smallest, room * 35 // 100, room - 1 - _ROOMY_AGENT))
+    else:
+        cells = max(smallest, room * 35 // 100)
+    return max(1, min(cells, room - 1 - smallest))
+
+
+def split(command: Sequence[str], environment: Mapping[str, str], settings: Settings) -> str:
+    """Runs the command in a new pane beside ours, and returns that pane's id."""
+    is_column = settings.pane_side in ("left", "right")
+    measure = "#{pane_width}" if is_column else "#{pane_height}"
+    room = tmux.run(["display-message", "-p", *this_pane(), measure])
+    if not room.isdigit():
+        raise TaskpanelError("tmux does not know this pane")
+    # Always in cells, since tmux takes a share only from 3.1.
+    cells = panel_cells(settings.pane_size, int(room), is_column=is_column)
+    how = ["-h" if is_column else "-v", "-l", str(cells), "-d", "-P", "-F", "#{pane_id}"]
+    how += ["-b"] if settings.pane_side in ("left", "top") else []
+    file = _launch_file(command, environment)
+    try:
+        return tmux.run(["split-window", *how, *this_pane(), *OURSELVES, "__launch", str(file)])
+    except TaskpanelError:
+        file.unlink(missing_ok=True)
+        raise
+
+
+def open_session(command: Sequence[str], environment: Mapping[str, str]) -> None:
+    """Runs the command in a new session, and returns when the user leaves that session."""
+    file = _launch_file(command, environment)
+    try:
+        tmux.attach_new_session([*OURSELVES, "__launch", str(file)])
+    except TaskpanelError:
+        file.unlink(missing_ok=True)
+        raise
+
+
+def _launch_file(command: Sequence[str], environment: Mapping[str, str]) -> Path:
+    """Writes the command, its environment and our folder to a private file.
+
+    Given directly, tmux would split the arguments at `;`, expand `#` in the folder's name, and
+    supply its server's environment.
+    """
+    with tempfile.NamedTemporaryFile("w", prefix="taskpanel-", delete=False) as file:
+        json.dump([command, environment, os.getcwd()], file)
+    return Path(file.name)
+
+
+def launch_from(file: Path) -> NoReturn:
+    command, environment, cwd = json.loads(file.read_text())
+    file.unlink()
+    os.chdir(cwd)
+    become(command, environment | {n: os.environ[n] for n in _SET_BY_TMUX if n in os.environ})
+
+
+def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    # Python ignores these, and the agent would inherit that.
+    for name in ("SIGPIPE", "SIGXFSZ"):
+        signal.signal(getattr(signal, name), signal.SIG_DFL)
+    os.execvpe(command[0], list(command), environment)
+
+
+COMMAND_VARIABLE = "CLAUDE_CODE_TEAMMATE_COMMAND"
+
+
+def teammate_variables(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
+    """Writes a script that starts teammates with the lead's list and folder.
+
+    Returns the variable that points Claude Code at it, or nothing if it could not run.
+    """
+    folder = state_path("teammates")
+    if not (program := _claude_program(command, environment, folder)):
+        return {}
+    lines = ["#!/bin/sh"]
+    for name in (LIST_VARIABLE, TOOLS_VARIABLE, HOME_VARIABLE):
+        value = environment.get(name)
+        lines.append(f"export {name}={shlex.quote(value)}" if value else f"unset {name}")
+    lines.append(f'exec {shlex.quote(os.path.abspath(program))} "$@"\n')
+    text = os.fsencode("\n".join(lines))
+    # Leads with the same values share a script, so none has to be removed when its lead ends.
+    script = folder / hashlib.sha256(text).hexdigest()[:16]
+    for each in (folder.parent, folder):
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = scratch_beside(script)
+    try:
+        draft.write_bytes(text)
+        draft.chmod(0o700)
+        draft.replace(script)
+    finally:
+        draft.unlink(missing_ok=True)
+    # A folder that is mounted `noexec` would keep every teammate from starting.
+    return {COMMAND_VARIABLE: str(script)} if os.access(script, os.X_OK) else {}
+
+
+def _claude_program(
+    command: Sequence[str], environment: Mapping[str, str], our_folder: Path
+) -> str | None:
+    """Returns the path of the program that starts a teammate, or None if none is found.
+
+    It is the user's own teammate command, or else the `claude` in `command` or on the PATH.
+    """
+    chosen = environment.get(COMMAND_VARIABLE)
+    if chosen and Path(chosen).parent != our_folder:
+        return shutil.which(chosen)
+    named = [word for word in command if os.path.basename(word) == "claude"]
+    return next(filter(None, map(shutil.which, [*named, "claude"])), None)

@@ -12,8 +12,7 @@ from itertools import count, pairwise, takewhile
 from argcomplete import CompletionFinder
 from argcomplete.completers import BaseCompleter
 
-from taskpanel.cli.commands import COMMANDS
-from taskpanel.cli.parser import first_word, parser_of
+from taskpanel.cli.parser import COMMANDS, first_word, parser_of
 from taskpanel.ledger.finding import config_folder, list_names
 
 # bash 3.2 joins a slice of an array into one word if IFS is changed. It also keeps --list=auth as

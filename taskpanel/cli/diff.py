@@ -18,7 +18,7 @@ from taskpanel.cli.output import note
 from taskpanel.cli.target import read_choice
 from taskpanel.errors import NotFound
 from taskpanel.layout.diff import styled_diff
-from taskpanel.ledger.once import read_once
+from taskpanel.ledger.reader import read_once
 from taskpanel.operations.review.changes import Edit, read_changes
 from taskpanel.operations.review.sessions import find_sessions, latest_session, log_of, read_work
 from taskpanel.operations.state.claims import Claims

@@ -21,7 +21,7 @@ from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
 from taskpanel.ledger.faults import faults_in
 from taskpanel.ledger.finding import HOME_VARIABLE, config_folder, ledger_ref, list_names
-from taskpanel.ledger.numbering import has_tasks
+from taskpanel.ledger.format import has_tasks
 from taskpanel.settings.loading import check_keys, settings_path
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.store.watching.watcher import Watcher

@@ -1,5 +1,10 @@
-"""Gives the store's views one after another to the commands that keep running."""
+"""Gives the store's views to the commands that keep running, and prints them as lines of JSON.
 
+`events` prints a line for each change. `agents --follow --json` prints the agents on each change,
+and a heartbeat between.
+"""
+
+import json
 import math
 import os
 import select
@@ -7,17 +12,31 @@ import stat
 import sys
 import threading
 import time
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from taskpanel.agents.lists.choice import Request
+from taskpanel.cli.arguments import (
+    add_list_to_read,
+    add_remotes,
+    names_list,
+    remotes_of,
+    request_to_read,
+    settings_of,
+)
+from taskpanel.cli.output import LinkNotes, print_message
 from taskpanel.errors import NotFound
+from taskpanel.remotes.serving import use_tmux_of
 from taskpanel.settings.model import Remote, Settings
-from taskpanel.shapes import Record
+from taskpanel.shapes import Record, event_record, stream_record
+from taskpanel.store.events import ChangeFinder
 from taskpanel.store.feed import UNGATHERED
 from taskpanel.store.follower import Follower
 from taskpanel.store.store import Store
 from taskpanel.store.view import View
+from taskpanel.work.evidence import Evidence
 
 _LONGEST_NAP, _REPEAT_SECONDS = 60.0, 0.1
 
@@ -105,3 +124,103 @@ def when_reader_goes(call: Callable[[], object]) -> None:
             call()
 
     threading.Thread(target=watch, name="taskpanel-reader", daemon=True).start()
+
+
+_PRINTING = threading.Lock()
+
+
+def events_arguments(parser: ArgumentParser) -> None:
+    add_list_to_read(parser)
+    parser.add_argument("--all", action="store_true", help="of every agent and its list")
+    add_remotes(parser)
+
+
+def events(options: Namespace) -> None:
+    if options.all and names_list(options):
+        options.parser.error("--all follows every agent, so it takes no LIST")
+    if (options.all_remotes or options.remote) and not options.all:
+        options.parser.error("remotes are followed only with --all")
+    settings, notes = settings_of(options), LinkNotes()
+    request = None if options.all else request_to_read(settings, options)
+    finder = ChangeFinder(all_agents=request is None)
+    for view in views_of(
+        settings,
+        request,
+        all_lists=request is None,
+        repeats=lambda: finder.is_holding,
+        until_reader_goes=True,
+        remotes=remotes_of(options, settings),
+        on_remote_event=_print_from_link,
+    ):
+        notes.update(view.unreachable)
+        now = time.time()
+        for change in finder.changes(view, now):
+            _print(event_record(now, *change))
+
+
+def _print(event: Record) -> None:
+    # The links' threads print too, and `print` would write the newline apart from its line.
+    with _PRINTING:
+        print(json.dumps(event), flush=True)
+
+
+def _print_from_link(event: Record) -> None:
+    # The main thread sees for itself that the reader has gone.
+    with suppress(BrokenPipeError):
+        _print(event)
+
+
+_HEARTBEAT_SECONDS = 3.0
+
+
+def print_stream(
+    settings: Settings, remotes: Sequence[Remote], *, is_tethered: bool, with_events: bool
+) -> None:
+    finder, notes = ChangeFinder(all_agents=True), LinkNotes()
+    last: list[Record] | None = None
+    due, seen, processes = 0.0, None, set[int | None]()
+    for view in views_of(
+        settings,
+        None,
+        all_lists=True,
+        with_work=True,
+        with_unseen=True,
+        with_gone=is_tethered,
+        remotes=remotes,
+        repeat_at=lambda: due,  # noqa: B023 (it must see the latest value)
+        until_reader_goes=True,
+    ):
+        news: Record = {}
+        if view is not seen:
+            seen = view
+            notes.update(view.unreachable)
+            if is_tethered and processes != (processes := {a.pid for a, *_ in view.agents}):
+                use_tmux_of(each.agent for each in view.agents)
+            if (records := _records(view)) != last:
+                news["agents"] = last = records
+            if with_events and (events := _task_events(finder, view)):
+                news["events"] = events
+        if news or time.monotonic() >= due:
+            due = time.monotonic() + _HEARTBEAT_SECONDS
+            print_message(news)
+
+
+def _records(view: View) -> list[Record]:
+    """Returns the JSON records of the view's agents, the running ones and any dead ones.
+
+    A view has dead agents only if it is for the board of another machine.
+    """
+    known = {key: work.evidence for key, work in view.work.items()}
+    return [
+        stream_record(each, known.get(each.agent.id, Evidence()))
+        for each in (*view.agents, *view.gone)
+    ]
+
+
+def _task_events(finder: ChangeFinder, view: View) -> list[Record]:
+    """Gives `finder` a view, and returns JSON events for the changes to tasks since the last one.
+
+    Changes of an agent's state are left to the receiving machine, as only it knows of a lost link.
+    """
+    now = time.time()
+    return [event_record(now, *c) for c in finder.changes(view, now) if c.type != "agent.state"]

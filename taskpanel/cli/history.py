@@ -20,7 +20,7 @@ from taskpanel.layout.chrome import shown_title
 from taskpanel.layout.effort import check_words, effort_in_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.ledger.finding import is_generated
-from taskpanel.operations.edits.runs import clear_history, restore_run
+from taskpanel.operations.edits.recording import clear_history, restore_run
 from taskpanel.settings.model import Settings
 from taskpanel.text import clean, duration, local_time, restore_summary
 

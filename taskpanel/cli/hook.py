@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from taskpanel.errors import Refused
 from taskpanel.ledger.finding import config_folder
-from taskpanel.operations.edits.notes import take_news
+from taskpanel.operations.edits.notes import message_about, take_news
 from taskpanel.text import clean
 from taskpanel.vendors.claude.hook import MAX_CALL_BYTES, caller_of, hook_call
 
@@ -31,11 +31,9 @@ def _answer(config_dir: str | None) -> None:
     if not (call := hook_call(sys.stdin.buffer.read(MAX_CALL_BYTES + 1))):
         return
     caller = caller_of(call, config_folder(config_dir))
-    if news := take_news(caller.list, caller.name, caller.started, caller.marks):
-        from taskpanel.operations.edits.news import message_about
-
-        if message := message_about(caller.list, news):
-            print(call.answer(message), flush=True)
+    news = take_news(caller.list, caller.name, caller.started, caller.marks)
+    if news and (message := message_about(caller.list, news)):
+        print(call.answer(message), flush=True)
 
 
 def _give_up(message: str) -> NoReturn:

@@ -1,18 +1,68 @@
-"""Parses a command line. It imports only the module of the command that is named."""
+"""Holds the table of commands, and parses a command line.
+
+The module of the command NAME has two functions: `NAME_arguments(parser)` defines its arguments,
+and `NAME(options)` runs it. Only the module of the command that is named is imported.
+"""
 
 import argparse
-import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from taskpanel import __version__
-from taskpanel.cli.arguments import add_config_dir, add_flags, add_panel_options
-from taskpanel.cli.commands import COMMANDS, GROUPS
-from taskpanel.ledger.finding import config_folder, ledger_ref
+from taskpanel.cli.arguments import add_config_dir
 from taskpanel.text import clean
+
+
+class Command(NamedTuple):
+    module: str
+    summary: str | None
+    """A command with no summary is hidden from the help and from completion."""
+
+
+_WATCHING = {
+    "watch": Command("watch", "show a list live (the default)"),
+    "beside": Command("beside", "run an agent with the panel beside it, in tmux"),
+    "agents": Command("agents", "print every running agent and its state"),
+    "next": Command("next", "go to the tmux pane of the agent that needs you most"),
+    "demo": Command("watch", "watch a simulated team"),
+}
+_REVIEWING = {
+    "report": Command("report", "print what got done, as Markdown"),
+    "diff": Command("diff", "print the changes that an agent made to files"),
+    "history": Command("history", "print past runs"),
+    "restore": Command("history", "put a past run's missing tasks back"),
+}
+_LISTS = {
+    "show": Command("lists", "print a list once"),
+    "lists": Command("lists", "print every list that has tasks"),
+    "task": Command("tasks", "add, change, claim or import tasks"),
+}
+_SCRIPTING = {
+    "status": Command("status", "print one line, for a status bar"),
+    "wait": Command("wait", "wait until a list is complete, or for its agent"),
+    "events": Command("following", "print a line of JSON for each change"),
+}
+_SETTING_UP = {
+    "doctor": Command("doctor", "check the set-up and say what to do about each fault"),
+    "completion": Command("completion", "print a shell's completion script"),
+    "mcp": Command("tasks", "serve a list to any agent, over MCP"),
+    "hook": Command("hook", "tell Claude Code of your edits, as one of its hooks"),
+}
+_HIDDEN = {"__complete": Command("completion", None), "__launch": Command("beside", None)}
+
+GROUPS = {
+    "watch your agents": _WATCHING,
+    "see what got done": _REVIEWING,
+    "read and edit lists": _LISTS,
+    "for scripts and status bars": _SCRIPTING,
+    "set up": _SETTING_UP,
+}
+"""The commands under each heading of `--help`."""
+COMMANDS = {name: each for group in (*GROUPS.values(), _HIDDEN) for name, each in group.items()}
+
 
 _EXAMPLES = """\
 examples:
@@ -116,33 +166,11 @@ def _command_of(arguments: list[str]) -> tuple[str | None, list[str]]:
     """
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:], "--help"]
-    if arguments[:1] == ["run"] and arguments[1:2] and arguments[1] in COMMANDS:
-        return arguments[1], arguments[2:]
     at = first_word(arguments)
-    if at is not None and arguments[at] in COMMANDS and not _opens_a_list(arguments, at):
+    if at is not None and arguments[at] in COMMANDS:
         return arguments.pop(at), arguments
     about_all = [each for each in arguments if each in ("-h", "--help", "--version")]
     return (None, about_all) if about_all else ("watch", arguments)
-
-
-def _opens_a_list(arguments: list[str], at: int) -> bool:
-    """Return True if the word at `at` names an existing list, and only panel options are given.
-
-    Such a line opened that list before the word became a command, and it must keep doing so.
-    """
-    if not COMMANDS[arguments[at]].yields_to_list:
-        return False
-    panel = Parser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    add_config_dir(panel)
-    add_panel_options(panel)
-    add_flags(panel, "--json")
-    try:
-        options, others = panel.parse_known_args(arguments)
-    except argparse.ArgumentError:
-        return False
-    if any(word.startswith("-") for word in others):
-        return False
-    return os.path.isdir(ledger_ref(config_folder(options.config_dir), arguments[at]).path)
 
 
 def _hint(options: Namespace, extra: list[str]) -> str:
@@ -166,7 +194,7 @@ def _overview() -> Parser:
         sections.append("\n".join([f"{heading}:", *rows]))
     parser = Parser(
         prog="taskpanel",
-        usage="taskpanel [LIST] [options]\n       taskpanel [run] COMMAND ...",
+        usage="taskpanel [LIST] [options]\n       taskpanel COMMAND ...",
         description="\n\n".join(sections),
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,

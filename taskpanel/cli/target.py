@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from taskpanel.agents.lists.choice import Choice, FoundBy, Request
 from taskpanel.agents.lists.machine import Machine
-from taskpanel.cli.commands import COMMANDS
+from taskpanel.cli.parser import COMMANDS
 from taskpanel.errors import NotFound
 from taskpanel.ledger.finding import similar_names
-from taskpanel.ledger.once import read_once
+from taskpanel.ledger.reader import read_once
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef, Problem
 from taskpanel.tasks.table import TaskTable

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from taskpanel.agents.lists.choice import Request
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
+from taskpanel.cli import loading
 from taskpanel.cli.arguments import (
     add_flags,
     add_list_to_read,
@@ -22,9 +23,8 @@ from taskpanel.cli.arguments import (
     request_to_read,
     settings_of,
 )
-from taskpanel.cli.loading import loading
+from taskpanel.cli.lists import print_once
 from taskpanel.cli.output import glyphs_for, note
-from taskpanel.cli.show import print_once
 from taskpanel.cli.target import command_meant
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History, history_for

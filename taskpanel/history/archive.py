@@ -168,7 +168,7 @@ class History:
 
     def restore(self, run_id: int, task_id: str | None = None) -> Restored:
         # filelock loads here, and not at start-up.
-        from taskpanel.ledger.restore import restore_tasks
+        from taskpanel.ledger.batch import restore_tasks
 
         with self._reading() as db:
             origin, tasks = self._run(db, run_id).origin, cache.tasks_of(db, run_id)

@@ -33,7 +33,7 @@ from taskpanel.errors import Unreadable
 from taskpanel.history.facts import Changed, Content, Ticked, imported_from
 from taskpanel.history.model import Origin
 from taskpanel.history.tables import About, NewFact, compact, imported_fact
-from taskpanel.ledger.codec import decode
+from taskpanel.ledger.format import decode
 from taskpanel.system.files import read_small
 from taskpanel.system.git import branch_at, checkout_of
 from taskpanel.work.evidence import TimeSpan

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from taskpanel.agents.events import AgentEvent, ListMoved, PlanSet, TaskChanged, TasksListed, Undone
 from taskpanel.agents.transcripts.plans import MAX_STEPS
 from taskpanel.history.model import Event, Observation, Origin
-from taskpanel.ledger.names import is_task_id
+from taskpanel.ledger.format import is_task_id
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import TaskReading

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from taskpanel.history.archive import History
 from taskpanel.history.model import RecordedTask, Run, RunDetails, Session
-from taskpanel.ledger.names import folder_name
+from taskpanel.ledger.format import folder_name
 from taskpanel.text import folded, parse_duration
 
 _LONGEST_SPAN = 20

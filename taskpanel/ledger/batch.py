@@ -1,21 +1,101 @@
-"""Adds many tasks, all or none, and holds no lock for long."""
+"""Clears, adds and restores many tasks at once, and holds no lock for long.
+
+A reset never deletes a task that is unfinished or not yet saved, an import adds all tasks or none,
+and a restore overwrites nothing.
+"""
 
 import os
 import time
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from taskpanel.errors import Refused, TaskpanelError
-from taskpanel.ledger.edges import Edge, keeping_edges, linked
+from taskpanel.errors import LockBusy, Refused, TaskpanelError
+from taskpanel.ledger.changes import Edge, edges_in, keeping_edges, linked
 from taskpanel.ledger.folder import LedgerFolder, encoded
-from taskpanel.ledger.lock import wait_for_locks
-from taskpanel.ledger.numbering import high_water_mark
-from taskpanel.ledger.reset import LIST_LOCK_SECONDS
-from taskpanel.ledger.restore import relink
-from taskpanel.system.files import retried, scratch_beside
+from taskpanel.ledger.format import high_water_mark, highest_number, may_hold_task
+from taskpanel.ledger.lock import is_stale, try_locks, wait_for_locks
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.system.files import Signature, retried, scratch_beside, signature
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import Restored, TaskReading
+
+# The agent's TaskCreate fails after about 2.5 s without the list lock.
+LIST_LOCK_SECONDS = 0.25
+
+
+def reset_list(
+    path: Path,
+    save: Callable[[list[TaskReading]], None],
+    expected: Mapping[str, Signature] | None = None,
+) -> bool:
+    """Pass a complete list's tasks to `save`, delete their files, and return True if all went.
+
+    False means that the list is not complete, no longer has the `expected` file signatures, or
+    changed during the reset. LockBusy means "try again later". If `save` raises, nothing is
+    deleted.
+    """
+    reader = LedgerReader(path)
+    reader.read_all()
+    if reader.problems:
+        name, reason = min(reader.problems.items())
+        raise Refused(f"cannot read {name}: {reason}")
+    files = reader.files
+    if not files:
+        return True
+    if not all(file.reading.task.is_completed for file in files.values()):
+        return False
+    if expected is not None and any(expected.get(n) != reader.signatures[n] for n in files):
+        return False
+    folder = LedgerFolder(path)
+    with folder.writing(), ExitStack() as list_lock:
+        # History can be slow or locked, so it is written before the lock and verified under it.
+        save([file.reading for file in files.values()])
+        highest = highest_number(files)
+        if not path.is_dir():
+            return True
+        folder.prepare()
+        check_list = list_lock.enter_context(try_locks(folder.list_lock))
+        deadline = time.monotonic() + LIST_LOCK_SECONDS
+        if not _is_as_read(reader, deadline):
+            return False
+        folder.raise_high_water_mark(highest, check_list)
+        for name, file in files.items():
+            # The raised mark stops ids from being reused, so the rest of a long list can be deleted
+            # without the list lock.
+            if time.monotonic() > deadline:
+                list_lock.close()
+            if not path.is_dir():
+                break
+            with try_locks(path / name) as check:
+                if not folder.remove_if_unchanged(name, file.digest, check):
+                    return False
+    return True
+
+
+def _is_as_read(reader: LedgerReader, deadline: float) -> bool:
+    """Return True if no task file was added or written since `reader` read the list.
+
+    A missing file is fine, since another reset may have deleted it. After `deadline`, only added
+    files are looked for. Raises LockBusy if another writer holds a task's lock.
+    """
+    for name in os.listdir(reader.folder):
+        with suppress(FileNotFoundError):
+            if name.endswith(".json.lock"):
+                if not is_stale(os.lstat(reader.folder / name)):
+                    raise LockBusy(f"{name} is held by another writer")
+            elif name not in reader.signatures:
+                if may_hold_task(name):
+                    return False
+            # After the deadline, rely on the check that each file gets just before its deletion.
+            elif (
+                time.monotonic() < deadline
+                and name in reader.files
+                and signature(os.stat(reader.folder / name)) != reader.signatures[name]
+            ):
+                return False
+    return True
 
 
 def create_all(path: Path, drafts: Sequence[PlainTask], edges: Sequence[Edge]) -> list[PlainTask]:
@@ -77,3 +157,64 @@ def _place(folder: LedgerFolder, contents: dict[Path, bytes], last_id: int) -> N
             with suppress(OSError, TaskpanelError), wait_for_locks(path) as check:
                 folder.remove_if_unchanged(path.name, hash(contents[path]), check)
         raise
+
+
+def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection[str]) -> Restored:
+    """Write back those saved tasks whose files are missing.
+
+    `seen_to_go` holds the ids of the tasks that history saw leave. If such an id now has another
+    subject, it belongs to a new task, and not to a renamed one.
+    """
+    folder = LedgerFolder(path)
+    with folder.writing():
+        if missing := _missing(folder, saved):
+            folder.prepare()
+            folder.refuse_if_full(os.listdir(path), len(missing))
+            with wait_for_locks(folder.list_lock) as check:
+                folder.raise_high_water_mark(highest_number(task.id for task in saved), check)
+        # Look again: only with the mark raised can no new task take an id that we are to fill.
+        missing = _missing(folder, saved)
+        present = [task for task in saved if task.id not in missing]
+        taken = [task.id for task in present if _is_taken(folder, task, task.id in seen_to_go)]
+        ours = {task.id for task in saved}.difference(taken)
+        tasks = {key: keeping_edges(task, ours.__contains__) for key, task in missing.items()}
+        edges = edges_in(tasks.values())
+        restored = []
+        # Unfinished tasks go first, so that a half-restored list never looks complete.
+        for task in sorted(linked(tasks, edges).values(), key=lambda task: task.is_completed):
+            with wait_for_locks(folder.file_of(task.id)) as check:
+                if os.path.lexists(folder.file_of(task.id)):
+                    taken.append(task.id)
+                else:
+                    folder.store([task], check)
+                    restored.append(task.id)
+        relink(folder, [edge for edge in edges if set(edge).isdisjoint(taken)], set(restored))
+    return Restored(restored, taken)
+
+
+def _missing(folder: LedgerFolder, saved: Sequence[PlainTask]) -> dict[str, PlainTask]:
+    return {task.id: task for task in saved if not os.path.lexists(folder.file_of(task.id))}
+
+
+def _is_taken(folder: LedgerFolder, saved: PlainTask, seen_to_go: bool) -> bool:
+    try:
+        current = folder.find(saved.id)
+    except Refused:
+        return True
+    return current is None or (seen_to_go and current.subject != saved.subject)
+
+
+def relink(folder: LedgerFolder, edges: list[Edge], arrived: set[str]) -> None:
+    """Write these dependencies into the files of the tasks that they name, under their locks.
+
+    Tasks whose ids are in `arrived` are skipped, since they were just written with theirs.
+    """
+    by_task: dict[str, list[Edge]] = {}
+    for edge in edges:
+        for end in set(edge) - arrived:
+            by_task.setdefault(end, []).append(edge)
+    for task_id, its_edges in by_task.items():
+        with wait_for_locks(folder.file_of(task_id)) as check:
+            if task := folder.find(task_id):
+                updated = linked({task_id: task}, its_edges)[task_id]
+                folder.store([updated] if updated != task else [], check)

@@ -1,12 +1,103 @@
-"""Describes the changes that can be made to one task, and applies them."""
+"""Describes changes to tasks and their dependencies, and applies them in memory.
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+An edge is one dependency. It is stored twice: in the blocker's `blocks`, and in the blocked task's
+`blockedBy`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict
 
 from taskpanel.errors import Refused, Unreadable
-from taskpanel.ledger.edges import Edge, edges_of
 from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.tasks.reading import task_from
+from taskpanel.tasks.source import ListRef
+
+
+class Edge(NamedTuple):
+    blocker: str
+    blocked: str
+
+
+def _with(ids: tuple[str, ...], task_id: str) -> tuple[str, ...]:
+    return ids if task_id in ids else (*ids, task_id)
+
+
+def _without(ids: tuple[str, ...], task_id: str) -> tuple[str, ...]:
+    return tuple(each for each in ids if each != task_id)
+
+
+def edges_of(task_id: str, blocked_by: Iterable[str], blocks: Iterable[str]) -> list[Edge]:
+    return [
+        *(Edge(task_id, other) for other in blocks),
+        *(Edge(other, task_id) for other in blocked_by),
+    ]
+
+
+def edges_in(tasks: Iterable[PlainTask]) -> list[Edge]:
+    """Return every dependency in the `blocks` and `blocked_by` of `tasks`, without repeats."""
+    found = (edge for task in tasks for edge in edges_of(task.id, task.blocked_by, task.blocks))
+    return list(dict.fromkeys(found))
+
+
+def other_ends(task_id: str, edges: Iterable[Edge]) -> list[str]:
+    return list(dict.fromkeys(end for edge in edges for end in edge if end != task_id))
+
+
+def linked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
+    """Return a copy of `tasks` with these dependencies added. An end not in `tasks` is skipped."""
+    result = dict(tasks)
+    for blocker, blocked in edges:
+        if task := result.get(blocker):
+            result[blocker] = task._replace(blocks=_with(task.blocks, blocked))
+        if task := result.get(blocked):
+            waits = _with(task.blocked_by, blocker)
+            result[blocked] = task._replace(blocked_by=waits)
+    return result
+
+
+def unlinked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
+    """Return a copy of `tasks` without these dependencies. An end not in `tasks` is skipped."""
+    result = dict(tasks)
+    for blocker, blocked in edges:
+        if task := result.get(blocker):
+            result[blocker] = task._replace(blocks=_without(task.blocks, blocked))
+        if task := result.get(blocked):
+            result[blocked] = task._replace(blocked_by=_without(task.blocked_by, blocker))
+    return result
+
+
+def keeping_edges(task: PlainTask, keep: Callable[[str], bool]) -> PlainTask:
+    blocks, blocked_by = tuple(filter(keep, task.blocks)), tuple(filter(keep, task.blocked_by))
+    return task._replace(blocks=blocks, blocked_by=blocked_by)
+
+
+def refuse_cycle(
+    task_id: str, edges: Iterable[Edge], blockers_of: Callable[[str], Iterable[str]]
+) -> None:
+    """Raise Refused if one of `edges`, which all touch `task_id`, would close a cycle."""
+    added: dict[str, list[str]] = {}
+    for blocker, blocked in edges:
+        added.setdefault(blocked, []).append(blocker)
+    # A search state is a task, and whether the path to it used a new edge. A cycle of old edges
+    # alone is not the caller's fault, so it is not refused.
+    start, goal = (task_id, False), (task_id, True)
+    came_from = {start: start}
+    frontier = [start]
+    while frontier and goal not in came_from:
+        state = current, used_new = frontier.pop()
+        steps = [(other, used_new) for other in blockers_of(current)]
+        for step in (*steps, *((other, True) for other in added.get(current, ()))):
+            if step not in came_from:
+                came_from[step] = state
+                frontier.append(step)
+    if goal in came_from:
+        path = [goal]
+        while path[-1] != start:
+            path.append(came_from[path[-1]])
+        ids = [step[0] for step in reversed(path)]
+        ids = ids if len(ids) <= 8 else [*ids[:4], "...", *ids[-3:]]
+        raise Refused(f"that would make a cycle: {' is blocked by '.join(ids)}")
+
 
 # These fields are replaced whole. The table maps each attribute to its key in the file.
 FIELDS = {
@@ -65,3 +156,36 @@ def edited(task: PlainTask, changes: TaskChanges) -> PlainTask:
     if changes.get("subject") is not None and not task.subject.strip():
         raise Refused("a task needs a subject")
     return task
+
+
+class Edit(NamedTuple):
+    """The tasks before and after one operation, which is enough to undo it."""
+
+    ref: ListRef
+    ids: tuple[str, ...]
+    """These are the tasks that the caller asked to change."""
+    before: Mapping[str, PlainTask]
+    """This has every task that was written or deleted, including those linked to `ids`."""
+    after: Mapping[str, PlainTask]
+
+    @property
+    def tasks(self) -> list[PlainTask]:
+        """The tasks of `ids` after the edit. A deleted task is given as it last was."""
+        return [self.after.get(each) or self.before[each] for each in self.ids]
+
+    @property
+    def task(self) -> PlainTask:
+        return self.tasks[0]
+
+    @property
+    def edges_added(self) -> list[Edge]:
+        return _only_in(self.after, self.before)
+
+    @property
+    def edges_removed(self) -> list[Edge]:
+        return _only_in(self.before, self.after)
+
+
+def _only_in(these: Mapping[str, PlainTask], those: Mapping[str, PlainTask]) -> list[Edge]:
+    shared = set(edges_in(those.values()))
+    return [edge for edge in edges_in(these.values()) if edge not in shared]

@@ -1,5 +1,7 @@
 """Finds what is wrong in a ledger's folder, and says how to fix it, for `doctor`."""
 
+import codecs
+import json
 import os
 import shlex
 import stat
@@ -9,13 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.errors import Refused, Unreadable
+from taskpanel.ledger.format import LIST_LOCK, high_water_mark
 from taskpanel.ledger.lock import is_stale
-from taskpanel.ledger.names import LIST_LOCK
-from taskpanel.ledger.numbering import high_water_mark
-from taskpanel.ledger.once import read_once
-from taskpanel.ledger.reader import LedgerReader
-from taskpanel.ledger.shape import why_agent_ignores
+from taskpanel.ledger.reader import LedgerReader, read_once
 from taskpanel.system.files import entries, read_small
+from taskpanel.tasks.plain import STATUSES
 
 
 class Fault(NamedTuple):
@@ -70,3 +70,37 @@ def _files(folder: Path) -> Iterator[Fault]:
         high_water_mark(folder)
     except Refused as refusal:
         yield Fault("file", str(refusal), "Write that number into it, or delete it.")
+
+
+_TYPES = {
+    "id": str,
+    "subject": str,
+    "description": str,
+    "status": str,
+    "blocks": list,
+    "blockedBy": list,
+}
+_OPTIONAL_TYPES = {"activeForm": str, "owner": str, "metadata": dict}
+_TYPE_NAMES = {str: "text", list: "a list", dict: "an object"}
+
+
+def why_agent_ignores(name: str, data: bytes) -> str | None:
+    """Say why the agent would skip this file, or return None. Pass only a file we can decode."""
+    if not name.endswith(".json"):
+        return "its name does not end in lower-case .json"
+    if data.startswith(codecs.BOM_UTF8):
+        return "it begins with a byte order mark"
+    try:
+        record = json.loads(data.decode())
+    except ValueError:
+        return "it is not UTF-8"
+    if missing := [key for key in _TYPES if key not in record]:
+        return f"it has no {missing[0]}"
+    for key, kind in (_TYPES | _OPTIONAL_TYPES).items():
+        if key in record and not isinstance(record[key], kind):
+            return f"its {key} is not {_TYPE_NAMES[kind]}"
+    if record["status"] not in STATUSES:
+        return f"its status is spelled {record['status']!r}"
+    if not all(isinstance(other, str) for other in (*record["blocks"], *record["blockedBy"])):
+        return "one of its dependencies is not text"
+    return None

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from taskpanel.errors import NotFound
-from taskpanel.ledger.names import folder_name
+from taskpanel.ledger.format import folder_name
 from taskpanel.system.files import entries, full_path
 from taskpanel.system.git import checkout_of
 from taskpanel.system.records import field, read_record

@@ -8,15 +8,16 @@ from pathlib import Path
 
 from taskpanel.errors import NotFound, Refused, Unreadable, explained
 from taskpanel.ledger import reader
-from taskpanel.ledger.codec import encode
-from taskpanel.ledger.names import (
+from taskpanel.ledger.format import (
     HIGH_WATER_MARK,
     LIST_LOCK,
+    encode,
+    high_water_mark,
+    highest_number,
     is_lookalike,
     is_task_id,
     may_hold_task,
 )
-from taskpanel.ledger.numbering import high_water_mark, highest_number
 from taskpanel.system.files import (
     MAX_FILE_BYTES,
     entries,

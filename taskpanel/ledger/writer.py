@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
-from taskpanel.ledger.changes import TaskChanges, edges_asked, edited
-from taskpanel.ledger.edges import (
+from taskpanel.ledger.changes import (
     Edge,
+    TaskChanges,
+    edges_asked,
     edges_in,
     edges_of,
+    edited,
     keeping_edges,
     linked,
     other_ends,
@@ -19,11 +21,9 @@ from taskpanel.ledger.edges import (
     unlinked,
 )
 from taskpanel.ledger.folder import Check, LedgerFolder
+from taskpanel.ledger.format import high_water_mark, highest_number, is_task_id
 from taskpanel.ledger.lock import wait_for_locks
-from taskpanel.ledger.names import is_task_id
-from taskpanel.ledger.numbering import high_water_mark, highest_number
-from taskpanel.ledger.once import read_once
-from taskpanel.ledger.reader import LedgerReader
+from taskpanel.ledger.reader import LedgerReader, read_once
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import TaskReading
 from taskpanel.tasks.table import Group

@@ -68,7 +68,7 @@ def messages_from(
     """
     if sys.platform == "win32":
         raise TaskpanelError("a remote cannot be reached from Windows: run taskpanel under WSL")
-    command = command_for(remote, ["run", *arguments, "--json", serving.FLAG])
+    command = command_for(remote, [*arguments, "--json", serving.FLAG])
     with running(command) as process, selectors.PollSelector() as selector:
         assert process.stdin and process.stdout and process.stderr
         os.set_blocking(process.stdin.fileno(), False)

@@ -12,7 +12,7 @@ from taskpanel.agents.model import KnownList
 from taskpanel.clock import Clock
 from taskpanel.history.model import Observation, Origin
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.edits.origins import origin_of
+from taskpanel.operations.edits.recording import origin_of
 from taskpanel.store.departures import Departures
 from taskpanel.store.feed import Feed, MakeWatch, Timing
 from taskpanel.store.reset import AutoReset, ListPolicy, Recorder, ResetPolicy, Submit

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from taskpanel.clock import Clock
-from taskpanel.ledger.once import sorted_problems
+from taskpanel.ledger.reader import sorted_problems
 from taskpanel.tasks.source import Changes, Problem, Source
 
 # A long list is polled in slices, so that a change never waits behind the whole poll.

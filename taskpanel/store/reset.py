@@ -214,7 +214,7 @@ class AutoReset:
 
         def reset() -> bool:
             # filelock loads here, at the first reset, and not at start-up.
-            from taskpanel.ledger.reset import reset_list
+            from taskpanel.ledger.batch import reset_list
 
             return reset_list(folder, save, expected)
 

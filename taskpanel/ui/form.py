@@ -14,10 +14,8 @@ from textual.widgets import Input, Static, TextArea
 
 from taskpanel.errors import NotFound, TaskpanelError
 from taskpanel.layout.line import clipped, plain, span
-from taskpanel.ledger.changes import TaskChanges
-from taskpanel.operations.edits.edit import Edit
-from taskpanel.operations.edits.editor import ListEditor
-from taskpanel.operations.edits.guards import ChangedMeanwhile, Replaced
+from taskpanel.ledger.changes import Edit, TaskChanges
+from taskpanel.operations.edits.editor import ChangedMeanwhile, ListEditor, Replaced
 from taskpanel.tasks.markdown import parse_checklist
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, counted, editable

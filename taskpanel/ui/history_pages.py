@@ -12,8 +12,7 @@ from taskpanel.layout.chrome import place_of, shown_title
 from taskpanel.layout.effort import token_figures
 from taskpanel.layout.line import ACCENT, FAINT, GOOD, WARNING, Line, gap, span, spread
 from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
-from taskpanel.operations.edits.origins import origin_of
-from taskpanel.operations.edits.runs import restore_run
+from taskpanel.operations.edits.recording import origin_of, restore_run
 from taskpanel.operations.review.changes import read_changes
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import View

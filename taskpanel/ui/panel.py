@@ -15,8 +15,8 @@ from taskpanel.layout.chrome import Notice
 from taskpanel.layout.context import Ages, OwnerColors, RowContext
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import GOOD
-from taskpanel.operations.edits.edit import Edit
-from taskpanel.operations.edits.guards import why_read_only
+from taskpanel.ledger.changes import Edit
+from taskpanel.operations.edits.editor import why_read_only
 from taskpanel.settings.keys import Action, Bindings, Need, Scope, bound_actions
 from taskpanel.store.follower import Follower
 from taskpanel.store.view import Departure, ListSnapshot, Phase, View

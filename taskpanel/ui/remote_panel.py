@@ -41,7 +41,6 @@ async def visit_remote(panel: Panel, agent: Agent, meanwhile: Callable[[], objec
 def _arguments(panel: Panel, agent: Agent, link: Link) -> list[str]:
     # The board goes on alerting, so that panel must not.
     words = [
-        "run",
         "watch",
         "--from-board",
         "--no-reset",

@@ -1,11 +1,11 @@
 import pytest
 
 from taskpanel import __version__
-from taskpanel.cli import commands
+from taskpanel.cli import parser
 from taskpanel.cli.parser import parse, parser_of
 from tests.support.ledgers import put
 
-COMMANDS = [name for name in commands.COMMANDS if not name.startswith("_")]
+COMMANDS = [name for name in parser.COMMANDS if not name.startswith("_")]
 TASK_COMMANDS = [f"task {name}" for name in parser_of("task").subcommands]
 
 
@@ -54,20 +54,11 @@ def test_a_list_named_like_a_command_is_reached_through_watch(run, config):
     assert run("watch", "doctor", "--json").json["list"] == "doctor"
 
 
-@pytest.mark.parametrize("name", [n for n, c in commands.COMMANDS.items() if c.yields_to_list])
-def test_a_list_that_bears_a_newer_commands_name_still_opens(run, config, tmp_path, name):
-    put(config / "tasks" / name, 1)
-    put(tmp_path / "other" / "tasks" / name, 1, "completed")
-    assert run(name).out.startswith(f"{name}  0/1")
-    assert run(name, "--json").json["list"] == name
-    assert run("--config-dir", tmp_path / "other", name).out.startswith(f"{name}  1/1")
-    assert run(name, "--help").out.startswith(f"usage: taskpanel {name}")
-
-
-def test_run_reaches_a_command_whatever_lists_there_are(run, config):
-    put(config / "tasks" / "agents", 1)
-    put(config / "tasks" / "run", 1)
-    assert run("run", "agents", "--json").json == {"agents": []}
+def test_a_stray_list_does_not_take_over_a_command(run, config):
+    for name in ("agents", "report", "run"):
+        put(config / "tasks" / name, 1)
+    assert run("agents", "--json").json == {"agents": []}
+    assert "runs" in run("report", "--json").json
     assert run("run", "--json").json["list"] == "run"
 
 

@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from taskpanel.cli.tmux_launch import panel_cells
+from taskpanel.cli.beside import panel_cells
 from tests.support.agent_files import put_session, session_id
 from tests.support.ledgers import put
 from tests.support.terminal import TASKPANEL, Terminal
@@ -192,8 +192,8 @@ def test_the_panels_place(tmux, session, home, in_file, options, place):
 
 
 def test_every_option_reaches_the_panel_from_outside_tmux(tmux, project):
-    flags = ["--no-reset", "--read-only", "--history", "--bell", "--notify", "--ascii"]
-    flags += ["--no-mouse", "--on-event=-a '#S' b;"]
+    flags = ["--no-reset", "--read-only", "--history", "--bell", "--ascii", "--no-mouse"]
+    flags += ["--notify", "--on-event=-a '#S' b;"]
     with Terminal([TASKPANEL, "beside", *flags, "--pane-size", "33", "--", *COMMAND]):
         report_in(project)
         pid, width = tmux("display-message", "-p", "-t", "%1", "#{pane_pid} #{pane_width}").split()

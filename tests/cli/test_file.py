@@ -77,7 +77,7 @@ def test_events_tell_of_a_tick_and_not_of_the_save_around_it(run, plan, monkeypa
                 if view.snapshot.done == 2:
                     return
 
-    monkeypatch.setattr("taskpanel.cli.events.views_of", views_around_a_save)
+    monkeypatch.setattr("taskpanel.cli.following.views_of", views_around_a_save)
     (event,) = map(json.loads, run("events", "--file", plan).out.splitlines())
     assert (event["type"], event["list"], event["task"]["id"]) == ("task.updated", "TODO.md", "3")
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from taskpanel import TaskList
 from taskpanel.history.archive import History
 from taskpanel.operations.edits import notes
-from taskpanel.operations.edits.news import MAX_TOLD
-from taskpanel.operations.edits.runs import restore_run
+from taskpanel.operations.edits.notes import MAX_TOLD
+from taskpanel.operations.edits.recording import restore_run
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.claude.hook import MAX_CALL_BYTES

@@ -5,8 +5,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from taskpanel.errors import Unreadable
-from taskpanel.ledger.codec import decode, encode, quick_decoder
-from taskpanel.ledger.shape import why_agent_ignores
+from taskpanel.ledger.faults import why_agent_ignores
+from taskpanel.ledger.format import decode, encode, quick_decoder
 from taskpanel.system.records import MAX_NESTING
 from tests.support.ledgers import record
 

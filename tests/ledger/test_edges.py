@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from taskpanel.errors import NotFound, Refused
-from taskpanel.ledger.edges import Edge, refuse_cycle
+from taskpanel.ledger.changes import Edge, refuse_cycle
 from taskpanel.ledger.writer import MAX_NEW_EDGES
 from tests.support.children import run_together
 from tests.support.ledgers import on_disk, put

@@ -1,6 +1,6 @@
 import pytest
 
-from taskpanel.ledger.names import folder_name
+from taskpanel.ledger.format import folder_name
 from taskpanel.tasks.ids import sort_key
 
 

@@ -5,10 +5,8 @@ import shutil
 import pytest
 
 from taskpanel.errors import NotFound, Refused
-from taskpanel.ledger import once
 from taskpanel.ledger import reader as reader_module
-from taskpanel.ledger.once import read_entry, read_once
-from taskpanel.ledger.reader import LedgerReader
+from taskpanel.ledger.reader import LedgerReader, read_entry, read_once
 from taskpanel.system.files import MAX_FILE_BYTES
 from tests.support.ledgers import put, record
 from tests.support.locks import hold
@@ -165,7 +163,7 @@ def test_a_task_past_a_list_limit_is_named_and_read_once_there_is_room(
 
 def test_a_single_read_waits_out_a_write_in_place(reader, folder, monkeypatch):
     put(folder, 1).write_text("")
-    monkeypatch.setattr(once.time, "sleep", lambda _: put(folder, 1))
+    monkeypatch.setattr(reader_module.time, "sleep", lambda _: put(folder, 1))
     table, problems = read_once(reader)
     assert (table.total, problems) == (1, ())
 

@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from taskpanel.errors import LockBusy, Refused, TaskpanelError
-from taskpanel.ledger import reset
+from taskpanel.ledger import batch
+from taskpanel.ledger.batch import reset_list
 from taskpanel.ledger.folder import LedgerFolder
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.ledger.reset import reset_list
 from tests.support.ledgers import on_disk, put, record
 from tests.support.locks import hold, litter
 
@@ -168,7 +168,7 @@ def test_a_folder_removed_during_the_save_is_no_error_and_stays_away(folder, fin
 def test_each_file_goes_under_its_own_lock_and_the_list_lock_is_given_up_in_time(
     folder, finished, monkeypatch, allowance, list_lock
 ):
-    monkeypatch.setattr(reset, "LIST_LOCK_SECONDS", allowance)
+    monkeypatch.setattr(batch, "LIST_LOCK_SECONDS", allowance)
     held = {}
 
     def look(name):

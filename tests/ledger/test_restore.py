@@ -1,8 +1,8 @@
 import pytest
 
 from taskpanel.errors import Refused
+from taskpanel.ledger.batch import restore_tasks
 from taskpanel.ledger.folder import LedgerFolder
-from taskpanel.ledger.restore import restore_tasks
 from taskpanel.tasks.reading import task_from
 from tests.support.ledgers import on_disk, put, record
 from tests.support.locks import litter

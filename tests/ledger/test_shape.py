@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from taskpanel.ledger.shape import why_agent_ignores
+from taskpanel.ledger.faults import why_agent_ignores
 from tests.support.ledgers import record
 
 

@@ -12,7 +12,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from taskpanel.history.archive import History
-from taskpanel.mcp.tools import MAX_LISTED
+from taskpanel.mcp import MAX_LISTED
 from tests.support.agent_files import put_session, session_id
 from tests.support.archives import in_history
 from tests.support.ledgers import on_disk, put, record

@@ -8,10 +8,15 @@ from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import KnownList
 from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.history.archive import History
-from taskpanel.ledger.codec import decode
-from taskpanel.operations.edits.editor import ListEditor, editor_outside_panel
-from taskpanel.operations.edits.guards import ChangedMeanwhile, Replaced, why_read_only
-from taskpanel.operations.edits.runs import restore_run
+from taskpanel.ledger.format import decode
+from taskpanel.operations.edits.editor import (
+    ChangedMeanwhile,
+    ListEditor,
+    Replaced,
+    editor_outside_panel,
+    why_read_only,
+)
+from taskpanel.operations.edits.recording import restore_run
 from taskpanel.settings.model import Settings
 from tests.support.archives import in_history
 from tests.support.ledgers import on_disk, put, record
@@ -152,7 +157,7 @@ def test_changes_to_other_fields_or_to_the_same_value_are_no_conflict(editor, fo
 
 def test_the_layer_loads_nothing_heavy_before_the_first_write():
     script = (
-        "import sys, taskpanel.operations.edits.editor, taskpanel.operations.edits.runs;"
+        "import sys, taskpanel.operations.edits.editor, taskpanel.operations.edits.recording;"
         "print({'pydantic', 'filelock'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

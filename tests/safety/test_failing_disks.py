@@ -13,7 +13,7 @@ from taskpanel.errors import TaskpanelError
 from taskpanel.history import database
 from taskpanel.history.archive import History
 from taskpanel.history.model import HistoryError
-from taskpanel.ledger.reset import reset_list
+from taskpanel.ledger.batch import reset_list
 from taskpanel.ledger.writer import LedgerWriter
 from tests.support.archives import in_history, saver
 from tests.support.children import run_together

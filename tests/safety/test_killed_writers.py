@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from taskpanel.ledger.batch import reset_list
 from taskpanel.ledger.lock import WAIT_SECONDS
-from taskpanel.ledger.reset import reset_list
 from taskpanel.ledger.writer import LedgerWriter
 from tests.support.archives import in_history, record_whole_list
 from tests.support.children import run_together

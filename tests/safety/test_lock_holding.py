@@ -7,7 +7,7 @@ import pytest
 
 from taskpanel import TaskList
 from taskpanel.history.archive import History
-from taskpanel.ledger.reset import reset_list
+from taskpanel.ledger.batch import reset_list
 from taskpanel.ledger.writer import MAX_NEW_EDGES, LedgerWriter
 from taskpanel.tasks.markdown import MAX_ITEMS
 from tests.support.archives import in_history, saver

@@ -17,9 +17,8 @@ from hypothesis.stateful import (
 
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
-from taskpanel.ledger.batch import create_all
-from taskpanel.ledger.edges import Edge
-from taskpanel.ledger.reset import reset_list
+from taskpanel.ledger.batch import create_all, reset_list
+from taskpanel.ledger.changes import Edge
 from taskpanel.ledger.writer import LedgerWriter
 from taskpanel.tasks.plain import PlainTask
 from tests.support.archives import in_history, record_whole_list, saver

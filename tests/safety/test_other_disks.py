@@ -8,8 +8,8 @@ from unittest.mock import DEFAULT, patch
 import pytest
 
 from taskpanel.errors import LockBusy, TaskpanelError
+from taskpanel.ledger.batch import reset_list
 from taskpanel.ledger.lock import try_locks
-from taskpanel.ledger.reset import reset_list
 from taskpanel.ledger.writer import LedgerWriter
 from taskpanel.system import files
 from tests.support.ledgers import on_disk, put

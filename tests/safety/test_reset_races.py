@@ -9,7 +9,7 @@ import pytest
 
 from taskpanel.errors import LockBusy, Refused
 from taskpanel.history.archive import History
-from taskpanel.ledger.reset import reset_list
+from taskpanel.ledger.batch import reset_list
 from tests.support.archives import in_history, saver
 from tests.support.children import run_together
 from tests.support.ledgers import on_disk, put

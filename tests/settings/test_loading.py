@@ -9,13 +9,17 @@ from hypothesis import strategies as st
 from platformdirs import user_state_path
 
 from taskpanel.cli import main
-from taskpanel.cli.arguments import PANEL_FLAGS, panel_options_given, settings_of
+from taskpanel.cli.arguments import options_given, settings_of
 from taskpanel.cli.parser import parse
 from taskpanel.errors import TaskpanelError
-from taskpanel.settings.file import MAX_BYTES, parse_settings
-from taskpanel.settings.loading import load_settings, settings_path, state_path
-from taskpanel.settings.model import Remote, Settings
-from taskpanel.settings.rules import RULES
+from taskpanel.settings.loading import (
+    MAX_BYTES,
+    load_settings,
+    parse_settings,
+    settings_path,
+    state_path,
+)
+from taskpanel.settings.model import RULES, Remote, Settings
 from tests.support.platforms import make_fifo
 
 WHOLE = """\
@@ -195,13 +199,13 @@ def test_a_bad_variable_is_named(monkeypatch):
 
 def test_a_flag_can_undo_whatever_the_file_turns_on():
     write(WHOLE)
-    words = ["--reset", "--no-read-only", "--history", "--no-bell", "--no-notify", "--no-ascii"]
-    words += ["--mouse", "--on-event="]
+    words = ["--reset", "--no-read-only", "--history", "--no-bell", "--no-ascii"]
+    words += ["--mouse", "--no-notify", "--on-event="]
     undone = of_line(*words)
-    for name in (flag[2:].replace("-", "_") for flag in PANEL_FLAGS):
+    for name in ("no_reset", "read_only", "no_history", "bell", "notify", "ascii", "mouse"):
         assert getattr(undone, name) == getattr(Settings(), name)
     assert not undone.on_event
-    assert panel_options_given(parse(words)) == words
+    assert options_given(parse(words)) == words
 
 
 def test_with_no_file_its_parsers_are_not_loaded(monkeypatch):
@@ -214,7 +218,7 @@ def test_with_no_file_its_parsers_are_not_loaded(monkeypatch):
     monkeypatch.setenv("TASKPANEL_ASCII", "1")
     assert loaded() == set()
     write(WHOLE)
-    assert loaded() == {"tomllib", "pydantic_core"}
+    assert loaded() == {"tomllib"}
 
 
 def test_every_setting_has_a_rule_and_a_row_in_the_docs():

@@ -14,7 +14,7 @@ import json, sys
 from pathlib import Path
 from taskpanel.errors import *
 from taskpanel.history.archive import History
-from taskpanel.ledger.reset import reset_list
+from taskpanel.ledger.batch import reset_list
 from taskpanel.ledger.writer import LedgerWriter
 folder, number = Path(sys.argv[1]), int(sys.argv[2])
 print("ready", flush=True)

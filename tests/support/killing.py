@@ -8,8 +8,7 @@ import sys
 import traceback
 
 from taskpanel.history.archive import History
-from taskpanel.ledger.batch import create_all
-from taskpanel.ledger.reset import reset_list
+from taskpanel.ledger.batch import create_all, reset_list
 from taskpanel.ledger.writer import LedgerWriter
 from taskpanel.tasks.plain import PlainTask
 from tests.support.archives import saver

@@ -63,7 +63,6 @@ status --all
 status --all --json
 agents --json
 --all --json
-run lists --json
 wait next --until complete --until waiting --timeout 0
 report --since nonsense
 __complete -- task c

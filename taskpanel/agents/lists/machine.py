@@ -13,8 +13,7 @@ from taskpanel.agents.transcripts.provider import Provider, ScanResult
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.clock import Clock
 from taskpanel.errors import NotFound
-from taskpanel.ledger.once import read_once
-from taskpanel.ledger.reader import LedgerReader
+from taskpanel.ledger.reader import LedgerReader, read_once
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
 from taskpanel.system.processes import ancestors, command_words, is_suspended, one_scan

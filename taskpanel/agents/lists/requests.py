@@ -77,7 +77,7 @@ def list_to_write(settings: Settings, request: Request) -> ListRef:
         return request.ref
     # Most commands never get here, and some of them read no agent at all.
     from taskpanel.agents.lists.machine import Machine
-    from taskpanel.ledger.once import read_once
+    from taskpanel.ledger.reader import read_once
 
     machine = Machine(settings).scan()
     choice = machine.choose(request)

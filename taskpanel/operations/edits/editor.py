@@ -1,24 +1,81 @@
-"""Makes every change to the tasks of one list. Each call may block."""
+"""Makes every change to the tasks of one list, or refuses it. Each call may block."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
+from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import KnownList
 from taskpanel.errors import Refused
-from taskpanel.ledger.changes import TaskChanges, fields_asked
-from taskpanel.ledger.edges import keeping_edges
-from taskpanel.operations.edits.carry import carry, forget_copies
-from taskpanel.operations.edits.checklist import Import, prepare_import
-from taskpanel.operations.edits.edit import Edit
-from taskpanel.operations.edits.guards import READ_ONLY, refuse_unless_as_seen
+from taskpanel.ledger.changes import Edit, TaskChanges, fields_asked, keeping_edges
+from taskpanel.ledger.format import is_task_id
+from taskpanel.ledger.reader import LedgerReader
+from taskpanel.operations.edits.copying import Import, carry, forget_copies, prepare_import
 from taskpanel.operations.edits.notes import leave_note, touched_by
-from taskpanel.operations.edits.origins import origin_of
-from taskpanel.operations.edits.recording import forget_deleted, record_edit
+from taskpanel.operations.edits.recording import forget_deleted, origin_of, record_edit
 from taskpanel.settings.model import Settings
+from taskpanel.shapes import Record, task_record
+from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef, TaskReading
+
+READ_ONLY = "This list is read-only"
+
+
+class Replaced(Refused):
+    """The id now belongs to a different task from the one that the user saw."""
+
+
+class ChangedMeanwhile(Refused):
+    """The change would overwrite text that the user has not seen."""
+
+    def __init__(self, present: PlainTask, fields: tuple[str, ...]) -> None:
+        names = " and ".join(fields).replace("_", " ")
+        super().__init__(f"the {names} of task {present.id} changed meanwhile")
+        self.present = present
+        """The task as it is now. To overwrite it anyway, repeat the call with this task."""
+        self.fields = fields
+
+
+def why_read_only(
+    choice: Choice, writable: bool, settings: Settings, pick_key: str | None = None
+) -> str | None:
+    """Say why the list that a panel shows may not be edited, or return None if it may.
+
+    `writable` comes from the list's source. `pick_key` is the key that opens the list picker.
+    """
+    advice = f"pick it with {pick_key} to edit it" if pick_key else "pick it to edit it"
+    if choice.ref is None:
+        return "There is no list yet"
+    if settings.read_only or not writable or not choice.ref.is_writable:
+        return READ_ONLY
+    if choice.is_elsewhere:
+        return f"This list is another project's: {advice}"
+    if choice.found_by in (FoundBy.GUESS, FoundBy.RECENT) or choice.is_near_miss:
+        return f"This list is a guess: {advice}"
+    return None
+
+
+def refuse_unless_as_seen(
+    seen: PlainTask, present: PlainTask, saving: Mapping[str, object]
+) -> None:
+    """Raise if the task was replaced, or if a field to be saved has changed since it was seen.
+
+    `saving` has the new value of each field that is to be overwritten.
+    """
+    # A task file has no creation time, so only the text tells a renamed task from a new one.
+    is_renamed = present.subject != seen.subject
+    if is_renamed and not (seen.description and seen.description == present.description):
+        raise Replaced(f"task {seen.id} is now another task: {present.subject[:200]}")
+    overwritten = tuple(
+        name
+        for name, new in {"subject": seen.subject, **saving}.items()
+        if (getattr(present, name) or "") not in (getattr(seen, name) or "", new)
+    )
+    if overwritten:
+        raise ChangedMeanwhile(present, overwritten)
+
 
 if TYPE_CHECKING:
     from taskpanel.history.archive import History
@@ -226,3 +283,14 @@ def _id_of(task: str | PlainTask) -> str:
 def _refuse_if_changed(expected: PlainTask, present: PlainTask) -> None:
     if present != expected:
         raise Refused(f"task {present.id} has changed since")
+
+
+def records_of(ref: ListRef, tasks: Sequence[PlainTask]) -> list[Record]:
+    """Return each task's JSON record. Only the files of their blockers are read."""
+    blockers = {each for task in tasks for each in task.blocked_by if is_task_id(each)}
+    seen = LedgerReader(ref.path).read(f"{each}.json" for each in blockers).seen
+    unfinished = {each.task.id for each in seen if not each.task.is_completed}
+    return [
+        task_record(task, sorted(unfinished.intersection(task.blocked_by), key=sort_key))
+        for task in tasks
+    ]

@@ -1,15 +1,41 @@
-"""Records our own writes in history, since no transcript has them and no panel may be open."""
+"""Records our own writes in history, restores tasks from it, and clears it.
+
+No transcript has our writes, and no panel may be open to see them.
+"""
 
 import os
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from taskpanel.agents.model import KnownList
+from taskpanel.errors import Refused
+from taskpanel.history.archive import History
 from taskpanel.history.model import HistoryError, Observation, Origin
-from taskpanel.ledger.names import may_hold_task
+from taskpanel.ledger.changes import Edit
+from taskpanel.ledger.format import may_hold_task
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.edits.edit import Edit
-from taskpanel.tasks.source import TaskReading
+from taskpanel.operations.edits.notes import ADDED, Touched, forget_subjects, leave_note
+from taskpanel.settings.model import Settings
+from taskpanel.tasks.source import ListRef, Restored, TaskReading
+
+
+def origin_of(known: KnownList, restorable: bool) -> Origin:
+    ref = known.ref
+    return Origin(
+        ref.name,
+        # The real path, so that two panels that reach a list in different ways record one run.
+        Path(os.path.realpath(ref.path)),
+        restorable,
+        ref.key,
+        known.tool or (None if ref.is_writable else ref.kind),
+        known.agent_name,
+        known.project,
+        known.branch,
+        known.is_generated,
+    )
+
 
 if TYPE_CHECKING:
     from taskpanel.history.archive import History
@@ -78,3 +104,26 @@ def _changed_at(path: str) -> float:
     except OSError:
         return 0.0
     return max(status.st_mtime, status.st_ctime)
+
+
+def restore_run(
+    run_id: int, settings: Settings, history: History | None, task_id: str | None = None
+) -> Restored:
+    """Puts a past run's missing tasks, or only the task `task_id`, back in the run's list."""
+    if settings.read_only:
+        raise Refused("This panel is read-only")
+    if history is None:
+        raise Refused("History is off (--no-history)")
+    origin = history.run(run_id).origin
+    outcome = history.restore(run_id, task_id)
+    if outcome.restored and not settings.no_history:
+        record_restore(history, origin)
+    added = [Touched(each, [ADDED]) for each in outcome.restored]
+    leave_note(ListRef(origin.name, origin.path), added)
+    return outcome
+
+
+def clear_history(history: History) -> None:
+    """Erases history, and the subjects of deleted tasks in the notes that wait for the hook."""
+    history.clear()
+    forget_subjects()

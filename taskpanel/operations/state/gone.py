@@ -19,7 +19,7 @@ from taskpanel.agents.transcripts.turn import Status, Turn
 from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
-from taskpanel.ledger.once import read_once
+from taskpanel.ledger.reader import read_once
 from taskpanel.operations.state.seen import file_name, save
 from taskpanel.settings.loading import state_path
 from taskpanel.system.files import entries, modified_at

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from taskpanel.agents.model import QUIET_SECONDS, KnownList, Member
 from taskpanel.ledger.finding import is_generated, ledger_ref, list_names
-from taskpanel.ledger.names import folder_name
-from taskpanel.ledger.numbering import has_tasks
+from taskpanel.ledger.format import folder_name, has_tasks
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.processes import is_running
 from taskpanel.tasks.source import ListRef

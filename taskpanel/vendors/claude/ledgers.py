@@ -25,10 +25,17 @@ from taskpanel.agents.events import (
 )
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
 from taskpanel.errors import Refused, Unreadable
-from taskpanel.ledger.codec import decode
 from taskpanel.ledger.finding import is_generated, ledger_ref, list_in_settings, list_names
-from taskpanel.ledger.names import HIGH_WATER_MARK, LIST_LOCK, folder_name, is_task_id
-from taskpanel.ledger.numbering import high_water_mark, highest_number, was_used
+from taskpanel.ledger.format import (
+    HIGH_WATER_MARK,
+    LIST_LOCK,
+    decode,
+    folder_name,
+    high_water_mark,
+    highest_number,
+    is_task_id,
+    was_used,
+)
 from taskpanel.system.files import entries, modified_at, read_small
 from taskpanel.system.records import field
 from taskpanel.tasks.source import RESET_SECONDS, ListRef

@@ -13,7 +13,7 @@ from taskpanel.agents.transcripts.provider import Finding, Provider, ScanResult
 from taskpanel.agents.transcripts.reading import Span
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.finding import USUAL_HOME, config_folder, list_names
-from taskpanel.ledger.numbering import was_used
+from taskpanel.ledger.format import was_used
 from taskpanel.system.files import read_small
 from taskpanel.system.records import parse_json
 from taskpanel.tasks.source import ListRef, Source

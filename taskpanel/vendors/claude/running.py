@@ -9,7 +9,7 @@ from taskpanel.agents.model import Agent
 from taskpanel.agents.transcripts.session import Session, build_agent
 from taskpanel.agents.transcripts.turn import Status, Turn
 from taskpanel.ledger.finding import is_generated, ledger_ref, list_in_settings
-from taskpanel.ledger.numbering import was_used
+from taskpanel.ledger.format import was_used
 from taskpanel.system.files import modified_at
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.claude.ledgers import (

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from taskpanel.ledger.names import folder_name
+from taskpanel.ledger.format import folder_name
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.processes import is_foreign, is_running
 from taskpanel.system.records import brief, field, folder_field, milliseconds_field, read_record

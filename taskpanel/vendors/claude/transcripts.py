@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.errors import Unreadable
-from taskpanel.ledger.names import folder_name
+from taskpanel.ledger.format import folder_name
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.git import Checkout, checkout_of
 from taskpanel.system.json_lines import (

@@ -29,7 +29,7 @@ from taskpanel.agents.events import (
 from taskpanel.agents.transcripts.diffs import whole_file_diff, with_lines_of
 from taskpanel.agents.transcripts.reading import Translator
 from taskpanel.ledger.finding import is_generated
-from taskpanel.ledger.names import folder_name
+from taskpanel.ledger.format import folder_name
 from taskpanel.system.json_lines import MAX_LINE_BYTES, Record
 from taskpanel.system.records import brief, field, folder_field, iso_field, tokens_field
 from taskpanel.tasks.source import ListRef

@@ -8,8 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from taskpanel.agents.lists.summaries import Summaries
-from taskpanel.ledger.once import read_once
-from taskpanel.ledger.reader import LedgerReader
+from taskpanel.ledger.reader import LedgerReader, read_once
 from taskpanel.tasks.table import TableBuilder
 from tests.support.agent_files import (
     age,

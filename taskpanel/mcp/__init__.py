@@ -1,1 +1,0 @@
-"""Serves a ledger to any agent over the Model Context Protocol."""
