@@ -86,9 +86,9 @@ def test_every_action_and_setting_is_described():
     assert [name for name in Settings._fields if not re.search(rf"`\[?{name}\b", settings)] == []
 
 
-@pytest.mark.parametrize("kind", registry.KINDS)
+@pytest.mark.parametrize("kind", registry.TOOLS)
 def test_the_table_of_agents_has_each_checked_version(kind):
-    assert f"]({kind}.md) | {registry.tool(kind).checked_version} |" in text_of("agents.md")
+    assert f"]({kind}.md) | {registry.TOOLS[kind].checked_version} |" in text_of("agents.md")
 
 
 @pytest.mark.parametrize("page", ["settings.md", "evidence.md", "remotes.md"])

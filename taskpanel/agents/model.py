@@ -190,6 +190,16 @@ class Agent(NamedTuple):
     def needs_user(self) -> bool:
         return self.state == "waiting" and not self.waits_in_own_dialog
 
+    def in_unknown_state(self) -> "Agent":
+        """Returns a copy that says nothing of what the agent does or waits for."""
+        return self._replace(
+            state="unknown",
+            waiting_for=None,
+            request=None,
+            activity=None,
+            waits_in_own_dialog=False,
+        )
+
 
 _ORDER = ("working", "unknown", "waiting", "idle", "gone")
 

@@ -1,44 +1,105 @@
-"""The tools that we follow. Each is a folder of `taskpanel.vendors`."""
+"""The tools that we follow. Each is a row of `TOOLS` and a folder of `taskpanel.vendors`."""
 
-from functools import cache
+import os
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from taskpanel.agents.transcripts.provider import Provider, Tool
 from taskpanel.clock import Clock
+from taskpanel.ledger.finding import TOOLS_VARIABLE, config_folder
 from taskpanel.settings.model import Settings
+from taskpanel.system.files import full_path
 
 if TYPE_CHECKING:
     from taskpanel.agents.transcripts.vendor import Vendor
 
-KINDS = (
-    "claude",
-    "codex",
-    "gemini",
-    "opencode",
-    "copilot",
-    "pi",
-)
+CODEX_PLAN_FLAG = "tools.update_plan.enabled=true"
 
 
-@cache
-def tool(kind: str) -> Tool:
-    found: Tool = import_module(f"taskpanel.vendors.{kind}.tool").TOOL
-    return found
+class Launch(NamedTuple):
+    """An agent's command line, and the variables to add to its environment."""
+
+    command: tuple[str, ...]
+    environment: Mapping[str, str]
+
+
+class CodingTool(NamedTuple):
+    """The few facts about a tool that are needed even where it is not installed."""
+
+    title: str
+    checked_version: str
+    """The tool's newest release that our tests' recordings were made with."""
+    homes: Callable[[Settings], list[Path]]
+    """Returns the folders where its files would be. Its vendor loads once one exists."""
+    plan_switch: str | None = None
+    """The setting that makes the tool keep a plan, if it keeps none by default."""
+    prepare: Callable[[Launch], Launch] = lambda launch: launch
+    """Adjusts what `beside` launches so that this tool keeps a plan. It gets any tool's command."""
+    writes_ledgers: bool = False
+    session_variable: str = ""
+    """The variable that holds the session's id in the commands that the agent runs."""
+    command_variable: str = ""
+    """A variable that is set in every command that the agent runs."""
+
+
+def _under(variable: str, default: str, *names: str) -> Callable[[Settings], list[Path]]:
+    """Finds a tool's homes: `names` in the folder that `variable` gives, or else that folder."""
+    return lambda _: [full_path(os.environ.get(variable) or default) / n for n in names or [""]]
+
+
+def _claude_homes(settings: Settings) -> list[Path]:
+    return list(dict.fromkeys(map(config_folder, (settings.config_dir, *settings.config_dirs))))
+
+
+def _with_task_tools(launch: Launch) -> Launch:
+    # For any command, since a wrapper or an alias can hide which agent it starts.
+    return launch._replace(environment={**launch.environment, TOOLS_VARIABLE: "1"})
+
+
+def _with_codex_plan(launch: Launch) -> Launch:
+    if not launch.command or Path(launch.command[0]).stem.lower() != "codex":
+        return launch
+    # First, so that it is no part of a prompt and the user's own flags override it.
+    return launch._replace(command=(launch.command[0], "-c", CODEX_PLAN_FLAG, *launch.command[1:]))
+
+
+TOOLS = {
+    "claude": CodingTool(
+        "Claude Code",
+        "2.1.358",
+        _claude_homes,
+        f"{TOOLS_VARIABLE}=1",
+        _with_task_tools,
+        writes_ledgers=True,
+        session_variable="CLAUDE_CODE_SESSION_ID",
+        command_variable="CLAUDECODE",
+    ),
+    "codex": CodingTool(
+        "Codex",
+        "0.177.4",
+        _under("CODEX_HOME", "~/.codex"),
+        f"-c {CODEX_PLAN_FLAG}, or enabled = true under [tools.update_plan] in its config.toml",
+        _with_codex_plan,
+    ),
+    "gemini": CodingTool(
+        "Gemini CLI",
+        "0.72.0",
+        # It uses the second under macOS's sandbox.
+        _under("GEMINI_CLI_HOME", "~", ".gemini", ".cache/.gemini"),
+        '{"experimental": {"taskTracker": true}} in its settings.json (for Gemini 3)',
+    ),
+    "opencode": CodingTool(
+        "OpenCode", "2.2.5", _under("XDG_DATA_HOME", "~/.local/share", "opencode")
+    ),
+    "copilot": CodingTool("Copilot CLI", "1.0.102", _under("COPILOT_HOME", "~/.copilot")),
+    "pi": CodingTool("Pi", "1.11.0", _under("PI_CODING_AGENT_DIR", "~/.pi/agent")),
+}
 
 
 def homes(settings: Settings) -> list[tuple[str, Path]]:
     """Returns each tool's kind with each of its homes, whether or not that exists."""
-    return [(kind, home) for kind in KINDS for home in tool(kind).homes(settings)]
-
-
-def make_provider(kind: str, home: Path, clock: Clock) -> Provider:
-    """Makes the shared provider for a vendor, or the vendor's own if it has one."""
-    vendor = make_vendor(kind, home, clock)
-    own = tool(kind).provider
-    provider: Provider = import_module(own or "taskpanel.agents.running.catalog").PROVIDER(vendor)
-    return provider
+    return [(kind, home) for kind, tool in TOOLS.items() for home in tool.homes(settings)]
 
 
 def make_vendor(kind: str, home: Path, clock: Clock) -> "Vendor":
@@ -46,16 +107,16 @@ def make_vendor(kind: str, home: Path, clock: Clock) -> "Vendor":
     return vendor
 
 
-def installed_providers(settings: Settings, clock: Clock) -> list[Provider]:
-    return [make_provider(kind, home, clock) for kind, home in homes(settings) if home.is_dir()]
+def installed_vendors(settings: Settings, clock: Clock) -> list["Vendor"]:
+    return [make_vendor(kind, home, clock) for kind, home in homes(settings) if home.is_dir()]
 
 
 def unreadable_notice(kind: str, reason: str) -> str:
-    return f"A session of {tool(kind).title} cannot be read: {reason}"
+    return f"A session of {TOOLS[kind].title} cannot be read: {reason}"
 
 
 def format_notice(kind: str, version: str | None) -> str:
     """Returns the warning for a tool whose transcripts are in a format that we cannot read."""
-    title, checked = tool(kind).title, tool(kind).checked_version
+    title, checked = TOOLS[kind].title, TOOLS[kind].checked_version
     name = f"{title} {version}" if version else title
     return f"{name} writes records that taskpanel cannot read. The newest checked is {checked}."

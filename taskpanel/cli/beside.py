@@ -14,8 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from taskpanel.agents.registry import KINDS, tool
-from taskpanel.agents.transcripts.provider import Launch
+from taskpanel.agents.registry import TOOLS, Launch
 from taskpanel.cli.arguments import add_flags, add_panel_options, options_given, settings_of
 from taskpanel.errors import NotFound, TaskpanelError, cause
 from taskpanel.ledger.finding import (
@@ -59,8 +58,8 @@ def beside(options: Namespace) -> None:
     check_keys(settings)
     given = _variables(options.list, settings)
     agent = Launch(tuple(options.command), given)
-    for kind in KINDS:
-        agent = tool(kind).prepare(agent)
+    for tool in TOOLS.values():
+        agent = tool.prepare(agent)
     flags = [*options_given(options), *options_given(options, ["config_dir"])]
     if warning := options.list and _overruled(options.list, settings):
         _warn(warning)

@@ -13,11 +13,11 @@ from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
 from taskpanel.agents.model import Agent
 from taskpanel.agents.running.unmatched import Unmatched, find_unmatched
-from taskpanel.agents.transcripts.provider import Finding
+from taskpanel.agents.transcripts.vendor import Finding, Vendor
 from taskpanel.cli.arguments import add_remote, remotes_of, settings_of
 from taskpanel.cli.output import print_json
 from taskpanel.cli.target import caveat
-from taskpanel.errors import TaskpanelError
+from taskpanel.errors import TaskpanelError, Unreadable
 from taskpanel.history.archive import History
 from taskpanel.ledger.faults import faults_in
 from taskpanel.ledger.finding import HOME_VARIABLE, config_folder, ledger_ref, list_names
@@ -45,7 +45,7 @@ def doctor(options: Namespace) -> int:
         about_settings = Finding("settings", str(mistake), "Mend it, or remove that key.", True)
     settings = settings._replace(remotes=tuple(remotes_of(options, settings)))
     machine = Machine(settings).scan()
-    unmatched = find_unmatched(machine.providers, machine.agents, time.time())
+    unmatched = find_unmatched(machine.vendors, machine.agents, time.time())
     findings = [about_settings, *_findings(settings, machine, unmatched)]
     faults = sum(each.is_fault for each in findings)
     if options.json:
@@ -68,8 +68,12 @@ def _bug_report(
         "python": platform.python_version(),
         "system": platform.platform(),
         "tools": [
-            {"kind": kind, "home": short_path(home), "checked": registry.tool(kind).checked_version}
-            for kind, home in machine.providers
+            {
+                "kind": kind,
+                "home": short_path(home),
+                "checked": registry.TOOLS[kind].checked_version,
+            }
+            for kind, home in machine.vendors
         ],
         "agents": [
             {
@@ -95,7 +99,7 @@ def _findings(
     settings: Settings, machine: Machine, unmatched: Sequence[Unmatched]
 ) -> Iterator[Finding]:
     config = config_folder(settings.config_dir)
-    yield _config(config, has_other_tools=bool(machine.providers))
+    yield _config(config, has_other_tools=bool(machine.vendors))
     yield from _tools(machine, config)
     yield from map(_agent, machine.agents)
     advice = "If it has had a prompt, it uses another home folder, or a newer taskpanel is needed."
@@ -130,21 +134,35 @@ def _config(config: Path, has_other_tools: bool) -> Finding:
 
 
 def _tools(machine: Machine, config: Path) -> Iterator[Finding]:
-    for (kind, home), provider in machine.providers.items():
+    for (kind, home), vendor in machine.vendors.items():
         if home != config:
-            tool = registry.tool(kind)
-            needs_switch = tool.plan_switch and not any(provider.lists())
+            tool = registry.TOOLS[kind]
+            needs_switch = tool.plan_switch and not any(vendor.catalog().lists())
             advice = (
                 f"No plan yet. It keeps one only with {tool.plan_switch}" if needs_switch else ""
             )
             yield Finding(kind, short_path(home), advice)
-        yield from provider.findings()
+        yield from vendor_findings(vendor, machine.notices)
     for notice in machine.notices:
         yield Finding("format", notice, "A newer taskpanel may know it.", True)
 
 
+def vendor_findings(vendor: Vendor, notices: Sequence[str]) -> Iterator[Finding]:
+    """Yields the latest session's version and the tool's own findings, besides `notices`."""
+    try:
+        for transcript in vendor.newest(1):
+            if version := vendor.info(transcript).version:
+                yield Finding(vendor.kind, f"the latest session is of version {version}")
+    except FileNotFoundError:
+        pass
+    except Unreadable as error:
+        if (fact := registry.unreadable_notice(vendor.kind, str(error))) not in notices:
+            yield Finding("format", fact, "A newer taskpanel may know it.", True)
+    yield from (each for each in vendor.findings() if each.fact not in notices)
+
+
 def _agent(agent: Agent) -> Finding:
-    ref, switch = agent.list.ref, registry.tool(agent.kind).plan_switch
+    ref, switch = agent.list.ref, registry.TOOLS[agent.kind].plan_switch
     where = f"{f'pid {agent.pid} ' if agent.pid else ''}in {short_path(agent.cwd)}"
     fact = f"{agent.title} ({agent.kind}), {agent.state}, {where}, list {ref.name}"
     fact += " (best guess)" if agent.list_is_guess else ""

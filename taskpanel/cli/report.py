@@ -318,7 +318,7 @@ def _edited(session: Session, files: Sequence[str]) -> str:
 
 
 def _tool_of(session: Session) -> str:
-    return registry.tool(session.kind).title if session.kind in registry.KINDS else session.kind
+    return registry.TOOLS[session.kind].title if session.kind in registry.TOOLS else session.kind
 
 
 def _is_untouched(recorded: RecordedTask) -> bool:

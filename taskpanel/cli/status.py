@@ -118,8 +118,7 @@ def status(options: Namespace) -> None:
 
 def _line(settings: Settings, request: Request | None, form: _Format) -> str:
     machine = Machine(settings, needs_plan=partial(_may_show_list, request, form))
-    # Only a count of all, or a search by an agent's name, needs every agent's transcript.
-    machine.scan_running(skims=request is not None and (request.name is None or form.in_agent))
+    machine.scan_running()
     if request is None:
         if form.as_json:
             return form.of_all(_marked(machine.progress()))

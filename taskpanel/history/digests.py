@@ -25,9 +25,9 @@ from taskpanel.agents.events import (
     TranscriptInfo,
     Undone,
 )
-from taskpanel.agents.registry import make_provider
+from taskpanel.agents.registry import make_vendor
 from taskpanel.agents.transcripts.plan_edits import PlanEdit, plan_edits, tasks_in, ticked_tasks
-from taskpanel.agents.transcripts.provider import Provider
+from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.clock import YEAR_9000, Clock
 from taskpanel.errors import Unreadable
 from taskpanel.history.facts import Changed, Content, Ticked, imported_from
@@ -85,19 +85,19 @@ class Reader:
     def __init__(self, floor: float, own_checks: Sequence[str]) -> None:
         """Makes a reader that skips everything that happened up to the time `floor`."""
         self._floor, self._own_checks = floor, own_checks
-        self._providers: dict[tuple[str, Path], Provider] = {}
+        self._vendors: dict[tuple[str, Path], Vendor] = {}
 
     def read(self, job: Job) -> Iterator[Digest]:
         """Yields the rows to store for each batch of a transcript's events.
 
         The last has `is_last` set, unless reading failed. Such a failure is not raised.
         """
-        if (provider := self._providers.get((job.kind, job.home))) is None:
-            provider = make_provider(job.kind, job.home, Clock())
-            self._providers[job.kind, job.home] = provider
+        if (vendor := self._vendors.get((job.kind, job.home))) is None:
+            vendor = make_vendor(job.kind, job.home, Clock())
+            self._vendors[job.kind, job.home] = vendor
         digester, digest = None, None
         try:
-            for batch in provider.events(job.transcript, job.cursor):
+            for batch in vendor.events(job.transcript, job.cursor):
                 if digest:
                     yield digest
                 digester = digester or _Digester(job, batch.info, self._floor, self._own_checks)

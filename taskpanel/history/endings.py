@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from math import inf
 
-from taskpanel.agents.registry import installed_providers
+from taskpanel.agents.registry import installed_vendors
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.history import database, tables
@@ -54,12 +54,10 @@ def _in_history(ref: ListRef, settings: Settings) -> list[Fact]:
 
 def _in_transcripts(origin: Origin, since: float, settings: Settings) -> list[Fact]:
     found: dict[str, Fact] = {}
-    for provider in installed_providers(settings, Clock()):
-        for transcript in provider.transcripts():
+    for vendor in installed_vendors(settings, Clock()):
+        for transcript in vendor.transcripts():
             with suppress(OSError, Unreadable):
-                for batch in (
-                    provider.events(transcript, None) if transcript.updated >= since else ()
-                ):
+                for batch in vendor.events(transcript, None) if transcript.updated >= since else ():
                     for event in batch.events if batch.info.list.key == origin.key else ():
                         for key, content in imported_from(event):
                             found[key] = Fact(content, event.at, event.at, origin, transcript=0)

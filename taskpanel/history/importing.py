@@ -146,7 +146,7 @@ class _Import:
             (kind, home, each)
             for kind, home in registry.homes(self._settings)
             if home.is_dir()
-            for each in registry.make_provider(kind, home, self._history.clock).transcripts()
+            for each in registry.make_vendor(kind, home, self._history.clock).oldest_first()
         ]
 
     def _unread(self, since: float, floor: float) -> list[Job]:

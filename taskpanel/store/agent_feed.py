@@ -100,9 +100,7 @@ class AgentFeed:
         with one_scan():
             machine = self.machine.scan()
             if self.seeks_unmatched:
-                self.unmatched = find_unmatched(
-                    machine.providers, machine.agents, self._clock.wall()
-                )
+                self.unmatched = find_unmatched(machine.vendors, machine.agents, self._clock.wall())
         self._scanned()
 
     def _scanned(self) -> None:

@@ -19,6 +19,9 @@ _MOST_ANCESTORS = 64
 # Each followed process takes a descriptor, and we may have as few as 1,024.
 _MOST_HELD = 400
 
+INTERPRETER = re.compile(r"(node|nodejs|bun)([-.\d].*)?")
+_PLAIN_NAME = re.compile(r"\.*(.*?)(?:\.exe|\.[cm]?js|-(?:un)?wrapped_*)*", re.S)
+
 _booted = 0.0
 _shared_scan: ContextVar[Callable[[], dict[int, tuple[str, ...]]] | None] = ContextVar(
     "shared_scan", default=None
@@ -26,6 +29,16 @@ _shared_scan: ContextVar[Callable[[], dict[int, tuple[str, ...]]] | None] = Cont
 
 ProcessId = tuple[int, str]
 """A pid, and the start time that tells its process from a later one with the same pid."""
+
+
+class Program(NamedTuple):
+    """What a command line runs. Behind Node or Bun, that is the script."""
+
+    name: str
+    """Its file's name, without an extension or the additions of a wrapper such as Nix's."""
+    path: str
+    arguments: tuple[str, ...]
+    is_script: bool
 
 
 class Process(NamedTuple):
@@ -37,6 +50,16 @@ class Process(NamedTuple):
     command: tuple[str, ...]
     cwd: Path
     has_terminal: bool
+
+
+def program_of(command: tuple[str, ...]) -> Program:
+    place = 0
+    if INTERPRETER.fullmatch(os.path.basename(command[0])):
+        place = next((n for n, word in enumerate(command) if n and not word.startswith("-")), 0)
+    # A program that renames itself pads its new name with spaces.
+    path = command[place].strip()
+    name = _PLAIN_NAME.fullmatch(os.path.basename(path).lower())
+    return Program(name[1] if name else "", path, command[place + 1 :], place > 0)
 
 
 def _contents(path: str) -> bytes:

@@ -184,7 +184,9 @@ def advice(panel: Panel, width: int) -> Line:
     is_over = view.snapshot.departure or (view.session and not choice.agents)
     if has_planned or is_beside or is_over or (choice.ref and choice.ref.is_file):
         return ()
-    tools = map(registry.tool, [agent.kind for agent in choice.agents] or registry.KINDS)
+    tools = map(
+        registry.TOOLS.__getitem__, [agent.kind for agent in choice.agents] or registry.TOOLS
+    )
     wants_ledger = choice.ref and choice.ref.is_writable
     fitting = (tool for tool in tools if tool.writes_ledgers or not wants_ledger)
     return advice_line(sorted({tool.plan_switch for tool in fitting if tool.plan_switch}), width)

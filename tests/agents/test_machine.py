@@ -4,7 +4,7 @@ import sys
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.settings.model import Settings
 from taskpanel.system.processes import command_words
-from taskpanel.vendors.claude.provider import ClaudeProvider
+from taskpanel.vendors.claude.vendor import ClaudeVendor
 from tests.real_agents import recording
 from tests.support.agent_files import processes, put_session, session_id
 from tests.support.waiting import wait_until
@@ -26,11 +26,9 @@ def test_further_config_folders_add_their_agents_and_one_that_fails_hides_no_oth
         put_session(home / "work-account", session_id(2), home, spawn().pid, status="waiting")
         machine = Machine(Settings(config_dirs=("~/work-account",)))
         assert [a.session for a in machine.scan().agents] == [session_id(2), session_id(1)]
-        scan = ClaudeProvider.scan
+        listed = ClaudeVendor.processes
         monkeypatch.setattr(
-            ClaudeProvider,
-            "scan",
-            lambda p, changed: 1 / (p.home != config) and scan(p, changed),
+            ClaudeVendor, "processes", lambda v: 1 / (v.home != config) and listed(v)
         )
         assert [a.session for a in machine.scan().agents] == [session_id(2)]
         (notice,) = machine.notices

@@ -2,9 +2,8 @@ import os
 from pathlib import Path
 
 from taskpanel.agents.running.pairing import Candidate, Pairing
-from taskpanel.agents.transcripts import recent_files
-from taskpanel.agents.transcripts.recent_files import RecentFiles
-from taskpanel.agents.transcripts.vendor import AgentProcess
+from taskpanel.agents.transcripts import vendor
+from taskpanel.agents.transcripts.vendor import AgentProcess, RecentFiles
 from taskpanel.system.processes import Process
 from tests.support.waiting import FakeClock
 
@@ -68,8 +67,8 @@ def test_old_files_are_looked_at_only_on_an_event_or_once_a_minute(tmp_path, mon
         os.utime(folder / name, (10, 10))
     recent = RecentFiles(folder, clock)
     assert recent.since(100, None) == []
-    real = recent_files.modified_at
-    monkeypatch.setattr(recent_files, "modified_at", lambda p: looks.append(p) or real(p))
+    real = vendor.modified_at
+    monkeypatch.setattr(vendor, "modified_at", lambda p: looks.append(p) or real(p))
     for name in "abd":
         (folder / name).touch()
     assert recent.since(100, None) == ["d"]

@@ -22,7 +22,7 @@ STARTED = time.time() - 600
 def table(monkeypatch, home):
     (home / ".copilot").mkdir()
     os.utime(home / ".copilot", (STARTED - 60, STARTED - 60))
-    table = ProcessTable(monkeypatch, unmatched)
+    table = ProcessTable(monkeypatch)
     parents = lambda pid: tuple(row.parent for row in table.rows if row.pid == pid)  # noqa: E731
     monkeypatch.setattr(unmatched, "ancestors", parents)
     return table

@@ -6,12 +6,14 @@ from contextlib import closing
 import pytest
 
 from taskpanel.agents.transcripts import reading
+from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.history import database, importing, retention
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.settings.model import Settings
 from taskpanel.system import json_lines
 from taskpanel.system.json_lines import read_chunk
+from taskpanel.vendors.claude.vendor import ClaudeVendor
 from tests.support.agent_files import session_id
 from tests.support.children import run_together
 from tests.support.conversations import Conversation
@@ -307,7 +309,7 @@ def test_a_window_has_the_earlier_work_of_a_subagent_whose_lead_is_in_it(history
 def test_a_window_has_a_tasks_earlier_work_where_no_listing_shows_the_lead(
     history, talk, monkeypatch
 ):
-    monkeypatch.setattr("taskpanel.vendors.claude.vendor._key", lambda stem, _: f"claude:{stem}")
+    monkeypatch.setattr(ClaudeVendor, "ids_of", Vendor.ids_of)
     old = Conversation(talk.config, talk.cwd, 10.0, session_id(2)).create(1, "Long ago")
     talk.create(1).update(1, "in_progress").wait(1).runs("pytest", "1 passed in 0.1s")
     helper = talk.subagent("a").wait(5).runs("pytest", "1 failed in 0.1s", has_failed=True)

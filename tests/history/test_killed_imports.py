@@ -14,7 +14,7 @@ CODE = """
     from taskpanel.history import archive, importing
     from taskpanel.settings.model import Settings
     from tests.support import killing
-    import msgspec, taskpanel.vendors.claude.provider
+    import msgspec, taskpanel.vendors.claude.vendor
     importing._FACTS_AT_ONCE = 1
     archive._TRANSACTION_SECONDS = archive._PAUSE_SECONDS = 0
     killing.WRITES["import"] = lambda _, history: importing.catch_up(history, Settings())

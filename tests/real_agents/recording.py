@@ -14,6 +14,7 @@ from pathlib import Path
 from taskpanel.agents import registry
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
+from tests.support.homes import Home
 
 RECORDINGS = Path(__file__).parents[1] / "fixtures" / "contract"
 _MOST_TEXT_BYTES = 1000
@@ -21,7 +22,7 @@ _MOST_TEXT_BYTES = 1000
 
 def provider_of(kind):
     """Returns the vendor's provider for the folder that HOME names."""
-    return registry.make_provider(kind, registry.tool(kind).homes(Settings())[0], Clock())
+    return Home(kind, registry.TOOLS[kind].homes(Settings())[0], Clock())
 
 
 def batches_of(kind):

@@ -4,11 +4,11 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-from taskpanel.agents.registry import make_provider
 from taskpanel.system.processes import Process
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.codex import vendor
 from taskpanel.vendors.codex.rollouts import expected_path
+from tests.support.homes import Home
 
 NEW, OLD = "0.177.3", "0.98.0"
 PROJECT = Path("/projects/site")
@@ -17,7 +17,7 @@ _RECORDINGS = Path(__file__).parents[1] / "fixtures" / "codex"
 
 
 def provider(home, clock):
-    return make_provider("codex", home, clock)
+    return Home("codex", home, clock)
 
 
 def recorded(version, name):
@@ -83,7 +83,7 @@ class CodexProcesses:
 
     def __init__(self, codex, monkeypatch):
         self.codex, self.running, self.files, self.locked = codex, {}, {}, {}
-        monkeypatch.setattr(vendor, "processes", lambda _: list(self.running.values()))
+        monkeypatch.setattr(vendor.Codex, "running_programs", lambda _: list(self.running.values()))
         monkeypatch.setattr(vendor, "open_files", lambda pid: self.files[pid])
         monkeypatch.setattr(vendor, "modified_at", self.locked.get)
 

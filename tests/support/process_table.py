@@ -1,15 +1,21 @@
-"""A process table that a test fills, for providers whose files name no process."""
+"""A process table that a test fills, in place of the system's."""
 
+from taskpanel.system import processes
 from taskpanel.system.processes import Process
 
 
 class ProcessTable:
-    def __init__(self, monkeypatch, module):
+    def __init__(self, monkeypatch):
         self.rows = []
-        monkeypatch.setattr(module, "processes", self._wanted)
+        monkeypatch.setattr(processes, "_command_lines", self._command_lines)
+        monkeypatch.setattr(processes, "_from_proc", self._describe)
+        monkeypatch.setattr(processes, "_from_psutil", self._describe)
 
-    def _wanted(self, is_wanted):
-        return [row for row in self.rows if is_wanted(row.command)]
+    def _command_lines(self):
+        return {row.pid: row.command for row in self.rows}
+
+    def _describe(self, pid, _command):
+        return next((row for row in self.rows if row.pid == pid), None)
 
     def start(self, command, cwd, started, parent=1, has_terminal=True):
         # Past any real pid, so that nothing in /proc belongs to it.

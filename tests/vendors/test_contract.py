@@ -79,7 +79,7 @@ def test_fields_of_any_type_do_no_harm(name, data, monkeypatch):
 
 
 def test_every_vendor_has_a_release_to_check():
-    assert {release.kind for release in RELEASES.values()} == set(registry.KINDS)
+    assert {release.kind for release in RELEASES.values()} == set(registry.TOOLS)
 
 
 @pytest.mark.parametrize("name", WITH_PLANS)

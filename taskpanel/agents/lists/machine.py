@@ -1,16 +1,19 @@
-"""Asks every provider for its running agents, and for the lists that a request may mean."""
+"""Finds the running agents of every tool on this machine, and the lists that a request may mean."""
 
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from taskpanel.agents import registry
 from taskpanel.agents.lists.choice import Choice, Request, agents_here, resolve
 from taskpanel.agents.model import Agent, AgentProgress, KnownList, by_urgency, progress_of
-from taskpanel.agents.transcripts.provider import Provider, ScanResult
+from taskpanel.agents.running.finder import RunningAgents, ScanResult
+from taskpanel.agents.transcripts.plans import TranscriptPlan
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
+from taskpanel.agents.transcripts.vendor import Catalog, Vendor
 from taskpanel.clock import Clock
 from taskpanel.errors import NotFound
 from taskpanel.ledger.reader import LedgerReader, read_once
@@ -38,10 +41,6 @@ def _above(agent: Agent) -> tuple[int, ...]:
     return (pid, *above) if pid and agent.is_background else above
 
 
-def _transcripts(agents: Iterable[Agent]) -> set[str]:
-    return {str(agent.transcript.path) for agent in agents if agent.transcript}
-
-
 def _is_suspended(agent: Agent) -> bool:
     return agent.pid is not None and is_suspended(agent.pid)
 
@@ -52,10 +51,8 @@ def _as_suspended(agent: Agent) -> Agent:
     A stopped process neither works nor waits, whatever its files still say.
     """
     if agent.state != "idle":
-        agent = agent._replace(
-            state="unknown", since=None, activity=None, waiting_for=None, request=None, subagents=()
-        )
-    return agent._replace(is_suspended=True, waits_in_own_dialog=False)
+        agent = agent.in_unknown_state()._replace(since=None, subagents=())
+    return agent._replace(is_suspended=True)
 
 
 class Machine:
@@ -76,27 +73,22 @@ class Machine:
         self.homes = registry.homes(settings)
         self.agents: tuple[Agent, ...] = ()
         """The running agents. Those who need the user come first."""
-        self._providers: dict[Home, Provider] = {}
-        self._skipped: list[Home] = []
-        self._has_skimmed = False
+        self.folders: set[Path] = {path for _, path in self.homes}
+        """The folders to watch. A new set is assigned whenever they change."""
+        self.urgent_folders: set[str] = set()
+        """The folders whose changes are read at once, because they are rare and tell a state."""
         self._clock = clock or Clock()
+        self._finders: dict[Home, RunningAgents] = {}
         self._scans: dict[Home, ScanResult] = {}
         self._watched: dict[Home, set[str]] = {}
         self._counted: dict[str, tuple[Agent, Agent]] = {}
         self._found: dict[tuple[str, str], FoundPlans] = {}
-        self.folders: set[Path] = {path for _, path in self.homes}
-        """The folders to watch. A new set is assigned whenever they change."""
 
     @property
-    def providers(self) -> dict[Home, Provider]:
-        """The provider of each installed tool. Those that `scan_running` skipped load now."""
-        for home in self._skipped:
-            self._provider_of(home)
-        return self._providers
-
-    @property
-    def urgent_folders(self) -> set[str]:
-        return {str(folder) for scan in self._scans.values() for folder in scan.urgent}
+    def vendors(self) -> dict[Home, Vendor]:
+        """The vendor of each installed tool. Those that `scan_running` skipped load now."""
+        installed = (home for home in self.homes if os.path.isdir(home[1]))
+        return {home: self._finder_of(home).vendor for home in installed}
 
     @property
     def held_files(self) -> set[Path]:
@@ -117,7 +109,7 @@ class Machine:
     def scan(self, changed: Collection[str] | None = None) -> "Machine":
         """Updates the running agents, and returns this machine.
 
-        It asks only the providers whose folders hold the `changed` paths, or all if that is None.
+        It asks only the tools whose folders hold the `changed` paths, or all if that is None.
         """
         with one_scan():
             for home in self.homes:
@@ -125,37 +117,26 @@ class Machine:
                     watched = self._watched.get(home, ())
                     if own := {path for path in changed if os.path.dirname(path) in watched}:
                         self._ask(home, own)
-                elif home in self._providers or os.path.isdir(home[1]):
+                elif home in self._finders or os.path.isdir(home[1]):
                     self._ask(home, None)
         return self._count()
 
-    def scan_running(self, *, skims: bool = False) -> "Machine":
+    def scan_running(self) -> "Machine":
         """Finds the same agents as a first `scan`, but loads no tool that has no process.
 
         Loading a tool takes longer than reading its agents. The folders of the tools that were
         skipped are missing from `folders` until the next `scan`.
-
-        With `skims`, it may read only the transcripts of the agents that need a plan. Another
-        agent's state and name are then complete only once `choose` has returned it.
         """
-        self._has_skimmed = skims
         with one_scan():
             words = cache(command_words)
             for kind, path in self.homes:
-                if not os.path.isdir(path):
-                    continue
-                # A tool with its own provider finds its agents by their files, not by name.
-                if registry.tool(kind).provider or kind in words():
-                    self._ask((kind, path), None, skims)
-                else:
-                    self._skipped.append((kind, path))
-        if skims:
-            agents = (agent for scan in self._scans.values() for agent in scan.agents)
-            return self.scan(_transcripts(filter(self._needs_plan, agents)))
+                # Claude Code's agents are found by their files, as one in a container must be.
+                if os.path.isdir(path) and (registry.TOOLS[kind].writes_ledgers or kind in words()):
+                    self._ask((kind, path), None)
         return self._count()
 
     def scan_those_of(self, pids: Collection[int]) -> None:
-        """Updates `agents` from the providers that reported these pids, as after one has ended."""
+        """Updates `agents` from the tools that reported these pids, as after one has ended."""
         for home, scan in list(self._scans.items()):
             if any(agent.pid in pids for agent in scan.agents):
                 self._ask(home, None)
@@ -169,12 +150,13 @@ class Machine:
             from taskpanel.agents.transcripts.plan_file import PlanFile
 
             return PlanFile(ref.path)
-        homes = [home for home in (*self._providers, *self._skipped) if home[0] == ref.kind]
-        own = [(home[1], self._provider_of(home)) for home in homes]
-        if not own:
-            raise NotFound(f"{ref.name} is in no folder of {registry.tool(ref.kind).title}")
-        holders = [provider for home, provider in own if home in ref.path.parents]
-        return (holders or [own[0][1]])[0].open(ref, reach)
+        homes = [path for kind, path in self.homes if kind == ref.kind and os.path.isdir(path)]
+        if not homes:
+            raise NotFound(f"{ref.name} is in no folder of {registry.TOOLS[ref.kind].title}")
+        home = next((path for path in homes if path in ref.path.parents), homes[0])
+        # The source may be read on another thread, so it gets a vendor of its own.
+        vendor = registry.make_vendor(ref.kind, home, self._clock)
+        return vendor.open_plan(ref) or TranscriptPlan(vendor, ref, reach)
 
     def progress(self) -> list[AgentProgress]:
         """Reads each agent's list once, and returns the agents with their counts."""
@@ -184,29 +166,25 @@ class Machine:
         return [progress_of(a, *read.get(a.list.ref, (TaskTable(), None))) for a in self.agents]
 
     def choose(self, request: Request) -> Choice:
-        lists = self.candidates(request, None, traces=False)
-        choice = resolve(request, self.agents, lists, None, self._clock.wall())
-        if self._has_skimmed and not all(map(self._needs_plan, choice.agents)):
-            self.scan(_transcripts(choice.agents))
-            choice = resolve(request, self.agents, lists, None, self._clock.wall())
-        return choice
+        lists = self.candidates(request, None, searches=False)
+        return resolve(request, self.agents, lists, None, self._clock.wall())
 
     def candidates(
-        self, request: Request, shown: ListRef | None, *, traces: bool = True
+        self, request: Request, shown: ListRef | None, *, searches: bool = True
     ) -> list[KnownList]:
         """Returns only the lists that `resolve` may need, because old lists can be many.
 
-        `shown` is the list now on screen, which is always included. `traces` allows a search of old
-        transcripts for a list's agent and project, which is too slow for `status`.
+        `shown` is the list now on screen, which is always included. `searches` allows a search of
+        old transcripts for a list's agent and project, which is too slow for `status`.
         """
         held = {agent.list.ref: agent.list for agent in self.agents}
         refs = dict.fromkeys(filter(None, (request.ref, shown)))
-        found = [held.get(ref) or self._describe(ref, traces) for ref in refs]
+        found = [held.get(ref) or self._describe(ref, searches) for ref in refs]
         return [*found, *self._further(request, bool(request.ref and found[0].updated))]
 
     def known_lists(self) -> list[KnownList]:
-        """Returns the lists of running agents, and those that the providers offer."""
-        found = {each.ref: each for p in self.providers.values() for each in p.lists()}
+        """Returns the lists of running agents, and those that the catalogs offer."""
+        found = {each.ref: each for catalog in self._catalogs() for each in catalog.lists()}
         found |= {a.list.ref: a.list for a in reversed(self.agents) if a.has_used_list}
         found |= {each.ref: each for a in reversed(self.agents) for each in a.plan_files}
         return list(found.values())
@@ -215,58 +193,52 @@ class Machine:
         if (name := request.name) is not None:
             if is_there or any(agent.session == name for agent in self.agents):
                 return []
-            providers = self.providers.values()
-            return [e for p in providers for e in (*p.lists_by_id(name), *p.lists_of_project(name))]
+            found = ((*c.lists_by_id(name), *c.lists_of_project(name)) for c in self._catalogs())
+            return list(chain.from_iterable(found))
         if request.ref or request.means_one_agent or request.means_no_list:
             return []
         if here := agents_here(request, self.agents):
             if any(agent.has_used_list for agent in here):
                 return []
             since = min(agent.started for agent in here)
-            return [each for p in self._providers.values() for each in p.unclaimed_lists(since)]
-        providers = self.providers.values()
-        own = [each for p in providers for each in p.lists_of_project(request.project.name)]
+            catalogs = self._catalogs(of_ledgers=True)
+            return [each for catalog in catalogs for each in catalog.named_lists(since)]
+        catalogs = self._catalogs()
+        own = [each for c in catalogs for each in c.lists_of_project(request.project.name)]
         if any(each.project == request.project for each in own):
             return own
-        return [latest for provider in providers if (latest := provider.latest_list())]
+        return [latest for catalog in catalogs if (latest := catalog.latest_list())]
 
-    def _describe(self, ref: ListRef, traces: bool) -> KnownList:
-        if ref.is_file:
-            return KnownList(ref, modified_at(ref.path))
-        described = (provider.describe(ref) for provider in self._providers_for(ref))
-        bare = KnownList(ref, modified_at(ref.path), is_generated=ref.is_plan)
-        known = next(filter(None, described), bare)
-        if traces and known.can_be_given and known.updated and not known.aliases:
-            traced = (provider.trace(known) for provider in self._providers_for(ref))
-            return next(filter(None, traced), known)
-        return known
+    def _describe(self, ref: ListRef, searches: bool) -> KnownList:
+        catalogs = [] if ref.is_file else self._catalogs(of_ledgers=ref.is_writable)
+        described = (catalog.describe(ref, searches=searches) for catalog in catalogs)
+        bare = KnownList(ref, modified_at(ref.path), is_generated=ref.is_plan and not ref.is_file)
+        return next(filter(None, described), bare)
 
-    def _providers_for(self, ref: ListRef) -> list[Provider]:
-        """Returns the providers that may know this list, loading the skipped tools only for a plan.
+    def _catalogs(self, *, of_ledgers: bool = False) -> list[Catalog]:
+        """Returns each installed tool's catalog. With `of_ledgers`, no other tool is loaded."""
+        homes = (h for h in self.homes if registry.TOOLS[h[0]].writes_ledgers or not of_ledgers)
+        return [self._finder_of(h).vendor.catalog() for h in homes if os.path.isdir(h[1])]
 
-        A ledger belongs to a tool with its own provider, which is never skipped.
-        """
-        return list((self._providers if ref.is_writable else self.providers).values())
+    def _finder_of(self, home: Home) -> RunningAgents:
+        if home not in self._finders:
+            vendor = registry.make_vendor(*home, self._clock)
+            self._finders[home] = RunningAgents(vendor)
+            if vendor.reports_folder:
+                self.urgent_folders.add(str(vendor.home / vendor.reports_folder))
+        return self._finders[home]
 
-    def _provider_of(self, home: Home) -> Provider:
-        if home not in self._providers:
-            self._providers[home] = registry.make_provider(*home, self._clock)
-        return self._providers[home]
-
-    def _ask(self, home: Home, changed: Collection[str] | None, skims: bool = False) -> None:
-        provider, before = self._provider_of(home), self._scans.get(home)
+    def _ask(self, home: Home, changed: Collection[str] | None) -> None:
+        finder, before = self._finder_of(home), self._scans.get(home)
         try:
-            scan = provider.skim() if skims else provider.scan(changed)
+            scan = finder.scan(changed)
         except Exception as error:
             # Formats change without warning, and one tool's surprise must not hide the others.
             # The error's own text could quote a transcript, so only its type is shown.
-            notice = f"{registry.tool(home[0]).title} cannot be read: {type(error).__name__}"
+            notice = f"{registry.TOOLS[home[0]].title} cannot be read: {type(error).__name__}"
             scan = ScanResult(notices=(notice,))
         self._scans[home] = scan
-        if before is None or (before.folders, before.held_files) != (
-            scan.folders,
-            scan.held_files,
-        ):
+        if not (before and before.folders == scan.folders and before.held_files == scan.held_files):
             self._watched[home] = set(map(str, scan.folders))
             absent = {path for kind, path in self.homes if (kind, path) not in self._scans}
             self.folders = absent.union(*(each.folders for each in self._scans.values()))

@@ -12,14 +12,20 @@ from typing import NamedTuple
 from taskpanel.agents import registry
 from taskpanel.agents.model import Agent
 from taskpanel.system.files import entries, modified_at
-from taskpanel.system.processes import Process, ancestors, executable, processes
+from taskpanel.system.processes import (
+    INTERPRETER,
+    Process,
+    ancestors,
+    executable,
+    processes,
+    program_of,
+)
 from taskpanel.system.records import field, read_record
 from taskpanel.text import short_path
 
 # An agent needs a moment to start, and it may make its home folder in that time.
 _SECONDS_TO_START = 10.0
 _SECONDS_TO_SHOW = 20.0
-_INTERPRETER = re.compile(r"(node|nodejs|bun)([-.\d].*)?")
 _VERSION = re.compile(r"\d+\.\d+\.\d+[-\w.]{0,30}")
 # With one of these words, a tool's program runs no conversation of its own.
 _OTHER_JOBS = frozenset(
@@ -35,7 +41,7 @@ class Unmatched(NamedTuple):
 
     @property
     def notice(self) -> str:
-        tool = registry.tool(self.kind)
+        tool = registry.TOOLS[self.kind]
         return (
             f"{tool.title} {self.version or '(version unknown)'} runs in {short_path(self.cwd)},"
             " but no session of it was found. It may have had no prompt yet."
@@ -58,14 +64,14 @@ def find_unmatched(
     """
     homes = list(homes)
     kinds = {kind for kind, _ in homes}
-    running = {each.pid: each for each in processes(lambda command: _name(command) in kinds)}
+    running = {each.pid: each for each in processes(lambda c: program_of(c).name in kinds)}
     own = {agent.pid for agent in agents}
     known = own.union(*(agent.ancestors for agent in agents))
     # A daemon's session has no pid if it fits several terminals.
     in_doubt = {(agent.kind, agent.cwd) for agent in agents if agent.pid is None}
     found = []
     for pid, process in running.items():
-        kind = _name(process.command)
+        kind = program_of(process.command).name
         if (
             pid not in known
             and _is_conversation(process, now)
@@ -78,20 +84,8 @@ def find_unmatched(
     return tuple(found)
 
 
-def _name(command: tuple[str, ...]) -> str:
-    return os.path.basename(_program(command)).removesuffix(".exe").removesuffix(".js")
-
-
-def _program(command: tuple[str, ...]) -> str:
-    """Returns the program that a command line runs, also behind Node."""
-    first, *rest = command
-    if _INTERPRETER.fullmatch(os.path.basename(first)):
-        first = next((word for word in rest if not word.startswith("-")), first)
-    return first.strip()
-
-
 def _is_conversation(process: Process, now: float) -> bool:
-    has_other_job = not _OTHER_JOBS.isdisjoint(process.command[1:3])
+    has_other_job = not _OTHER_JOBS.isdisjoint(program_of(process.command).arguments[:2])
     return process.has_terminal and not has_other_job and now - process.started > _SECONDS_TO_SHOW
 
 
@@ -106,9 +100,9 @@ def _may_use(process: Process, home: Path) -> bool:
 
 def _version(process: Process) -> str | None:
     """Reads the version from where the program is installed. We never run it to ask."""
-    program = _program(process.command)
+    program = program_of(process.command).path
     path = Path(os.path.realpath(program if os.path.isabs(program) else executable(process.pid)))
-    if _INTERPRETER.fullmatch(path.name):
+    if INTERPRETER.fullmatch(path.name):
         return None
     manifests = (read_record(folder / "package.json") for folder in path.parents[:3])
     names = [path.name, *(field(each, "version", "") for each in manifests)]

@@ -1,15 +1,12 @@
-"""Follows the end of one live transcript, and builds the `Agent` that it tells of."""
+"""Follows the end of one live transcript."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 from taskpanel.agents.events import Batch, CallStarted, Transcript, TranscriptInfo
-from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
-from taskpanel.agents.transcripts.turn import Status, Turn, request_of
+from taskpanel.agents.transcripts.turn import Turn
 from taskpanel.agents.transcripts.vendor import PLAN_EVENTS, Vendor, file_transcript
 from taskpanel.errors import Unreadable
-from taskpanel.system.git import Checkout, checkout_of
 
 # We read ever longer tails until the turn is clear. One line can be tens of megabytes.
 _TAILS = (2**12, 2**15, 2**18, 2**21, GLANCE_BYTES, 2**27)
@@ -117,49 +114,3 @@ class Session:
                 file_transcript(listed.key, listed.path, listed.session, listed.cwd) or listed
             )
         return is_whole, len(replies)
-
-
-def known_list(info: TranscriptInfo, updated: float) -> KnownList:
-    """Returns the `KnownList` for a session's plan, which was last written at `updated`."""
-    project = info.project or (checkout_of(info.cwd).project if info.cwd else None)
-    return KnownList(info.list, updated, info.name, project, info.branch, is_generated=True)
-
-
-def build_agent(
-    agent_id: str,
-    vendor: Vendor,
-    session: Session,
-    info: TranscriptInfo,
-    status: Status,
-    cwd: Path,
-    checkout: Checkout | None = None,
-) -> Agent:
-    """Builds an agent from its session and status. The caller adds what it knows of the process."""
-    checkout, turn = checkout or checkout_of(cwd), session.turn
-    branch = checkout.branch() or info.branch
-    info = info._replace(project=checkout.project, branch=branch)
-    request = status.request if status.state == "waiting" else None
-    return Agent(
-        id=agent_id,
-        kind=vendor.kind,
-        cwd=cwd,
-        project=checkout.project,
-        list=known_list(info, session.transcript.updated),
-        session=info.session,
-        name=info.name,
-        branch=branch,
-        updated=session.transcript.updated,
-        state=status.state,
-        since=status.since,
-        waiting_for=request_of(request, cwd) if request else None,
-        activity=status.activity if status.state in ("working", "unknown") else None,
-        error=status.error,
-        turn_started=turn.started,
-        home=vendor.home,
-        transcript=session.transcript,
-        session_title=info.title,
-        version=info.version,
-        request=request,
-        last_message=turn.message.text if turn.message else None,
-        turn_end=turn.end if status.state == "idle" else None,
-    )

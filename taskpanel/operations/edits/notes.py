@@ -116,7 +116,7 @@ def _runner_marks() -> list[str]:
     # Only a writer needs this, and `hook` runs at each of the agent's steps.
     from taskpanel.agents import registry
 
-    tools = [registry.tool(kind) for kind in registry.KINDS]
+    tools = registry.TOOLS.values()
     marks = [session for tool in tools if (session := os.environ.get(tool.session_variable))]
     if any(os.environ.get(tool.command_variable) for tool in tools):
         marks += map(str, ancestors(os.getpid()))

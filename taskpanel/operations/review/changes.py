@@ -68,7 +68,7 @@ def read_changes(evidence: Evidence, settings: Settings) -> Changes:
 
     def batches(source: Source) -> Iterable[Batch]:
         kind = source.kind
-        for home in [source.home] if source.home else registry.tool(kind).homes(settings):
+        for home in [source.home] if source.home else registry.TOOLS[kind].homes(settings):
             if transcript := source.transcript or listing(kind, home).get(source.transcript_key):
                 return registry.make_vendor(kind, home, Clock()).reader(transcript, Span()).read()
         raise FileNotFoundError(source.transcript_key)

@@ -125,6 +125,6 @@ def log_of_list(known: KnownList, homes: Iterable[tuple[str, Path]]) -> Log | No
     fitting = [
         (kind, home)
         for kind, home in homes
-        if kind == ref.kind or (ref.is_writable and registry.tool(kind).writes_ledgers)
+        if kind == ref.kind or (ref.is_writable and registry.TOOLS[kind].writes_ledgers)
     ]
     return find_sessions(ref.name, fitting).get(ref.name) if known.is_generated else None

@@ -131,7 +131,7 @@ class Claims:
 def _read(path: Path) -> Claim | None:
     record = read_record(path)
     values = {name: field(record, name, "") for name in Claim._fields if name != "at"}
-    is_whole = all(values.values()) and values["kind"] in registry.KINDS
+    is_whole = all(values.values()) and values["kind"] in registry.TOOLS
     return Claim(at=field(record, "at", 0.0), **values) if is_whole else None
 
 

@@ -13,8 +13,9 @@ from taskpanel.agents import registry
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import Agent
+from taskpanel.agents.running.finder import build_agent
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
-from taskpanel.agents.transcripts.session import Session, build_agent
+from taskpanel.agents.transcripts.session import Session
 from taskpanel.agents.transcripts.turn import Status, Turn
 from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.clock import Clock

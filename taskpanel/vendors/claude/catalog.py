@@ -5,9 +5,11 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from taskpanel.agents.model import QUIET_SECONDS, KnownList, Member
+from taskpanel.agents.transcripts.vendor import Catalog, Vendor
 from taskpanel.ledger.finding import is_generated, ledger_ref, list_names
 from taskpanel.ledger.format import folder_name, has_tasks
 from taskpanel.system.files import entries, modified_at
@@ -32,45 +34,47 @@ from taskpanel.vendors.claude.transcripts import (
     newest_first,
     sessions_in,
 )
-from taskpanel.vendors.claude.vendor import ClaudeVendor
 
 _SESSION_START = re.compile("[0-9a-f-]{4,}")
 # Telling whether a transcript has todos, or wrote a named list, takes a search of its end.
 _TRANSCRIPTS_SEARCHED = 3
+_MOST_GUESSES = 5
 
 
-class Catalog:
-    """Looks up the lists of one home folder. It reads folders lazily and caches what it finds."""
+class LedgerCatalog(Catalog):
+    """Looks up the ledgers and todo lists of one home. It reads folders lazily."""
 
-    def __init__(self, vendor: ClaudeVendor, sessions: SessionFiles, teams: list[Team]) -> None:
-        self._vendor, self._config, self._now = vendor, vendor.home, vendor.clock.wall()
-        self._sessions = sessions
-        self._teams = {team.folder: team for team in teams}
+    def __init__(self, vendor: Vendor, sessions: SessionFiles, writers: dict[ListRef, str]) -> None:
+        """`writers` keeps the transcript that was found for a named list, between searches."""
+        super().__init__(vendor)
+        self._config, self._now = vendor.home, vendor.clock.wall()
+        self._sessions, self._writers = sessions, writers
+        self._teams = {team.folder: team for team in sessions.teams}
         self._calls: dict[str, LatestCalls] = {}
 
-    def ledgers(self) -> Iterator[KnownList]:
+    def lists(self) -> Iterator[KnownList]:
         refs = (ledger_ref(self._config, name) for name in self._names)
-        return (self.describe(ref) for ref in refs if has_tasks(ref.path))
+        return (self._describe(ref) for ref in refs if has_tasks(ref.path))
 
-    def by_id(self, start: str) -> Iterator[KnownList]:
+    def lists_by_id(self, start: str) -> Iterator[KnownList]:
         typed = folder_name(start).lower()
         names = [name for name in self._names if name.lower().startswith(typed)]
         # If several match, only their ids are shown, so they need not be described.
         for name in names:
             ref = ledger_ref(self._config, name)
             if len(names) == 1 or name.lower() == typed:
-                yield self.describe_named(ref)
+                yield self._describe_named(ref)
             else:
                 yield KnownList(ref, modified_at(ref.path), is_generated=is_generated(name))
         for team in self._teams.values():
             if start == team.name or typed == team.folder:
-                yield self.describe_named(ledger_ref(self._config, team.folder))
+                yield self._describe_named(ledger_ref(self._config, team.folder))
         if _SESSION_START.fullmatch(typed) and not (is_generated(typed) and names):
             for session, path in self._todo_files(typed).items():
                 if session not in names:
-                    yield self.describe(todos_ref(session, Path(path)))
+                    yield self._describe(todos_ref(session, Path(path)))
 
-    def of_project(self, name: str) -> Iterator[KnownList]:
+    def lists_of_project(self, name: str) -> Iterator[KnownList]:
         part = f"-{dashed(name).lower()}-"
         # An accent leaves one dash or two, by how it is stored.
         is_vague = "--" in part or not name.isascii()
@@ -78,19 +82,32 @@ class Catalog:
             if part in f"{folder.lower()}-" or len(folder) > LONGEST_NAME or is_vague:
                 yield from self._last_in(self._config / "projects" / folder, name)
 
-    def describe_named(self, ref: ListRef) -> KnownList:
+    def _describe_named(self, ref: ListRef) -> KnownList:
         """Describes a list that the user named, without searching every transcript for it."""
         if is_generated(ref.name) and not ref.name.startswith("session-"):
-            return self.describe(ref, str(find_transcript(self._config, ref.name) or ""))
-        return self.describe(ref, None if is_generated(ref.name) else "")
+            return self._describe(ref, str(find_transcript(self._config, ref.name) or ""))
+        return self._describe(ref, None if is_generated(ref.name) else "")
 
-    def latest(self) -> KnownList | None:
+    def latest_list(self) -> KnownList | None:
         return next(self._written_since(self._names, 0.0), None)
 
-    def named_since(self, since: float) -> Iterator[KnownList]:
-        return self._written_since([name for name in self._names if not is_generated(name)], since)
+    def named_lists(self, since: float) -> Iterator[KnownList]:
+        names = [name for name in self._names if not is_generated(name)]
+        return islice(self._written_since(names, since), _MOST_GUESSES)
 
-    def describe(self, ref: ListRef, transcript: str | None = None) -> KnownList:
+    def describe(self, ref: ListRef, *, searches: bool = False) -> KnownList | None:
+        is_ledger_here = ref.is_writable and ref.path.parent == self._config / "tasks"
+        if not (is_ledger_here or (ref.kind == "claude" and self._config in ref.path.parents)):
+            return None
+        known = self._describe_named(ref)
+        if not (searches and known.can_be_given and known.updated and not known.aliases):
+            return known
+        if ref not in self._writers:
+            self._writers.clear()
+            self._writers[ref] = self._transcript_of(known, None) or ""
+        return self._describe(ref, self._writers[ref])
+
+    def _describe(self, ref: ListRef, transcript: str | None = None) -> KnownList:
         """Returns a list's agent, project and team, and whether its agent has ended.
 
         `transcript` is the path of its writer's transcript. With None it is searched for, and with
@@ -127,10 +144,6 @@ class Catalog:
             )
         written = max(known.updated, modified_at(transcript) if transcript else 0.0)
         return known._replace(is_abandoned=has_left or self._is_abandoned(known, team, written))
-
-    def writer_of(self, known: KnownList) -> str | None:
-        """Returns the path of the transcript whose calls last wrote this named list, or None."""
-        return self._transcript_of(known, None)
 
     def _has_left(self, known: KnownList, transcript: str, has_exited: bool) -> bool:
         """Whether the agent that last wrote this named list has ended.
@@ -186,7 +199,7 @@ class Catalog:
                 elif self._calls_in(path).has_todos:
                     ref = todos_ref(session, Path(path))
             if ref:
-                yield self.describe(ref, path)
+                yield self._describe(ref, path)
                 return
 
     def _written_since(self, names: list[str], since: float) -> Iterator[KnownList]:
@@ -195,7 +208,7 @@ class Catalog:
         for moment, name in sorted(((modified_at(tasks + n), n) for n in names), reverse=True):
             if moment > since and has_tasks(tasks + name):
                 ref = ledger_ref(self._config, name)
-                yield self.describe_named(ref) if is_generated(name) else self.describe(ref)
+                yield self._describe_named(ref) if is_generated(name) else self._describe(ref)
 
     def _todo_files(self, start: str) -> dict[str, str]:
         """Maps each session whose id starts so to the file that would hold its todos."""

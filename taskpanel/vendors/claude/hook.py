@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -11,7 +12,7 @@ from taskpanel.system.files import MAX_FILE_BYTES
 from taskpanel.system.processes import ancestors
 from taskpanel.system.records import field, parse_json
 from taskpanel.tasks.source import ListRef
-from taskpanel.vendors.claude.sessions import SessionFile, SessionFiles, read_teams
+from taskpanel.vendors.claude.sessions import SessionFile, SessionFiles, Team
 
 # A call holds the tool's whole result, which may be a picture.
 MAX_CALL_BYTES = 32 * 2**20
@@ -66,9 +67,11 @@ def status_line_session(stream: TextIO) -> str:
 
 
 def caller_of(call: HookCall, config: Path) -> Caller:
-    session = _session_of(call, config)
+    files = SessionFiles(config)
+    files.read(time.time())
+    session = _session_of(call, files)
     # A hook has the agent's own environment, with what its settings put there.
-    list_id = os.environ.get(LIST_VARIABLE) or _team_of(call, session, config) or call.session
+    list_id = os.environ.get(LIST_VARIABLE) or _team_of(call, session, files.teams) or call.session
     ref = ledger_ref(config, list_id)
     if session is None:
         return Caller(ref, call.session, (call.session,), None)
@@ -76,9 +79,7 @@ def caller_of(call: HookCall, config: Path) -> Caller:
     return Caller(ref, name, (call.session, str(session.pid)), session.started)
 
 
-def _session_of(call: HookCall, config: Path) -> SessionFile | None:
-    sessions = SessionFiles(config)
-    sessions.read_all()
+def _session_of(call: HookCall, sessions: SessionFiles) -> SessionFile | None:
     by_pid = {each.pid: each for each in sessions.live.values()}
     above = [by_pid[pid] for pid in ancestors(os.getpid()) if pid in by_pid]
     same_id = [each for each in (*above, *by_pid.values()) if each.id == call.session]
@@ -86,8 +87,8 @@ def _session_of(call: HookCall, config: Path) -> SessionFile | None:
     return next(iter(same_id or [each for each in above[:1] if not each.reports_clear]), None)
 
 
-def _team_of(call: HookCall, session: SessionFile | None, config: Path) -> str | None:
-    for team in read_teams(config):
+def _team_of(call: HookCall, session: SessionFile | None, teams: list[Team]) -> str | None:
+    for team in teams:
         if team.lead_session == call.session or (session and team.is_led_by(session)):
             return team.folder
     return None

@@ -24,6 +24,7 @@ from taskpanel.agents.events import (
     TranscriptInfo,
 )
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
+from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.errors import Refused, Unreadable
 from taskpanel.ledger.finding import is_generated, ledger_ref, list_in_settings, list_names
 from taskpanel.ledger.format import (
@@ -39,7 +40,8 @@ from taskpanel.ledger.format import (
 from taskpanel.system.files import entries, modified_at, read_small
 from taskpanel.system.records import field
 from taskpanel.tasks.source import RESET_SECONDS, ListRef
-from taskpanel.vendors.claude.vendor import ClaudeVendor
+from taskpanel.vendors.claude.sessions import SessionFile, Team
+from taskpanel.vendors.claude.transcripts import ending_of
 
 # A task's file is written just before the record of its call.
 SLACK_SECONDS = 2.0
@@ -109,7 +111,7 @@ class FoundList(NamedTuple):
 class LatestCalls:
     """Follows a transcript, and keeps the latest calls that read or changed its task list."""
 
-    def __init__(self, vendor: ClaudeVendor) -> None:
+    def __init__(self, vendor: Vendor) -> None:
         self.calls: list[TaskCall] = []
         """The oldest comes first."""
         self.has_todos = False
@@ -160,6 +162,52 @@ def named_list_of(config: Path, calls: list[TaskCall]) -> FoundList | None:
     return FoundList(ledger_ref(config, fits[0][1]), True, is_guess)
 
 
+class SessionList:
+    """Finds the list that one session of one process writes."""
+
+    def __init__(self, vendor: Vendor, file: SessionFile) -> None:
+        self.forked_from: ListRef | None = None
+        self._config, self._latest = vendor.home, LatestCalls(vendor)
+        # The agent reads its settings when it starts.
+        self._in_settings = list_in_settings(vendor.home, file.cwd)
+        self._named: FoundList | None = None
+        self._of_team: FoundList | None = None
+
+    def find(self, file: SessionFile, team: Team | None, transcript: Path) -> FoundList:
+        found = self._find(file, team, transcript)
+        if team and found.is_used:
+            self._of_team = FoundList(ledger_ref(self._config, team.folder), True, True)
+        # An ended team's list stays until there is another, to show what became of its tasks.
+        return found if found.is_used or team else self._of_team or found
+
+    def _find(self, file: SessionFile, team: Team | None, transcript: Path) -> FoundList:
+        own = ledger_ref(self._config, self._in_settings or (team.folder if team else file.id))
+        is_used = was_used(own.path)
+        if is_used and (self._in_settings or modified_at(own.path) >= file.started):
+            return FoundList(own, True)
+        if self._latest.read(transcript) and not self._in_settings:
+            self._match_calls(file, own, transcript)
+        if self._named:
+            return self._named
+        if not is_used and self._latest.has_todos:
+            return FoundList(todos_ref(file.id, transcript), True)
+        return FoundList(own, is_used)
+
+    def _match_calls(self, file: SessionFile, own: ListRef, transcript: Path) -> None:
+        first = self._latest.first_session
+        # A conversation that moved took its tasks along, and a fork did not.
+        is_copy = first != file.id and is_generated(first)
+        if is_copy and not ending_of(transcript.with_stem(first)).has_moved:
+            self.forked_from = ledger_ref(self._config, first)
+        # A resumed session does not keep the list's environment variable, so an earlier process's
+        # calls say nothing of this one.
+        calls = [call for call in self._latest.calls if call.at >= file.started]
+        named = self._named
+        is_settled = named and not named.is_guess and distance(named.ref.path, calls) is not None
+        if not is_settled and distance(own.path, calls) is None:
+            self._named = named_list_of(self._config, calls) or named
+
+
 # Every list of a transcript, for history
 
 
@@ -169,7 +217,7 @@ class _Folder(NamedTuple):
     last_used: float
 
 
-class _Placed(NamedTuple):
+class _SessionEvent(NamedTuple):
     """An event, with what its transcript said of the session, which tells the list it wrote to."""
 
     event: AgentEvent
@@ -206,7 +254,7 @@ class ListFinder:
             # Only a reply shows that a fork's messages are copies, and a prompt comes before it.
             chunk[0] = chunk[0]._replace(info=chunk[0].info._replace(is_repeat=True))
         placed = (
-            _Placed(event, batch.info)
+            _SessionEvent(event, batch.info)
             for batch in chunk
             for event in batch.events
             if isinstance(event, _LIST_EVENTS)
@@ -330,11 +378,11 @@ class ListFinder:
         return False
 
 
-def _by_list(placed: Iterable[_Placed]) -> Iterator[list[_Placed]]:
+def _by_list(placed: Iterable[_SessionEvent]) -> Iterator[list[_SessionEvent]]:
     """Groups the events, with a new group wherever the list may change, as when ids restart."""
     alike = groupby(placed, key=lambda p: (p.info.list, p.info.is_repeat, type(p.event) is PlanSet))
     for _, run in alike:
-        group: list[_Placed] = []
+        group: list[_SessionEvent] = []
         highest = (0, "")
         for each in run:
             if isinstance(each.event, TaskChanged) and each.event.is_new:

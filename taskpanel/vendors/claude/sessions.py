@@ -3,11 +3,13 @@
 import os
 import re
 import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from taskpanel.ledger.format import folder_name
 from taskpanel.system.files import entries, modified_at
+from taskpanel.system.json_lines import Record
 from taskpanel.system.processes import is_foreign, is_running
 from taskpanel.system.records import brief, field, folder_field, milliseconds_field, read_record
 from taskpanel.vendors.claude.transcripts import is_attended, name_in
@@ -17,9 +19,14 @@ _SESSION_FILE = re.compile(r"[0-9]+\.json")
 _PANE = re.compile(r"%[0-9]+$")
 # A job's process has had this long to start after `←`.
 _HANDOVER_SECONDS = 30.0
+# A container can end and leave its file behind, and we cannot see its processes. So its state is
+# unknown after a day of silence, and after a week it counts as ended.
+_FOREIGN_TRUSTED_SECONDS, _FOREIGN_KEPT_SECONDS = 86_400, 7 * 86_400
+
+T = TypeVar("T")
 
 
-class Job(NamedTuple):
+class BackgroundJob(NamedTuple):
     """A conversation that runs in the background, as jobs/<id>/state.json describes it."""
 
     id: str
@@ -48,7 +55,7 @@ class SessionFile(NamedTuple):
     waiting_for: str
     prompted: float | None
     tmux_pane: str | None
-    job: Job | None
+    job: BackgroundJob | None
     parked_job: str
     """The id of the job to which this terminal has moved its conversation."""
 
@@ -57,27 +64,29 @@ class SessionFile(NamedTuple):
         """Whether this version updates the file's session id after `/clear`. Older ones do not."""
         return bool(self.process_start or self.status)
 
-    def is_running(self) -> bool:
-        return self.is_foreign or is_running(self.pid, self.process_start, self.updated)
+    def is_running(self, now: float) -> bool:
+        if self.is_foreign:
+            return now - self.updated < _FOREIGN_KEPT_SECONDS
+        return is_running(self.pid, self.process_start, self.updated)
 
 
-def _job(config: Path, record: dict[str, Any]) -> Job | None:
+def _job(config: Path, record: Record) -> BackgroundJob | None:
     job_id = folder_name(field(record, "jobId", ""))[:200]
     if record.get("kind") != "bg" or not job_id:
         return None
     state, name = read_record(config / "jobs" / job_id / "state.json"), field(record, "name", "")
     name = field(state, "intent", "") if name in ("", job_id) else name
-    return Job(
+    return BackgroundJob(
         job_id, brief(name) or None, folder_name(field(state, "movedFromSessionId", ""))[:200]
     )
 
 
-def _session_file(config: Path, record: dict[str, Any], updated: float) -> SessionFile | None:
+def _session_file(path: str, record: Record, updated: float) -> SessionFile | None:
     session_id, cwd = folder_name(field(record, "sessionId", ""))[:200], folder_field(record, "cwd")
     # A spare process only waits for the next job.
     if not (session_id and cwd) or record.get("spare"):
         return None
-    job = _job(config, record)
+    job = _job(Path(path).parents[1], record)
     is_named = not job or record.get("nameSource") == "user"
     pane = _PANE.search(field(record, "tmux", ""))
     return SessionFile(
@@ -98,60 +107,6 @@ def _session_file(config: Path, record: dict[str, Any], updated: float) -> Sessi
         job,
         field(record, "parkedJobId", ""),
     )
-
-
-class SessionFiles:
-    """Keeps what the files in one `sessions` folder say, by file name."""
-
-    def __init__(self, config: Path) -> None:
-        self.folder = config / "sessions"
-        self.live: dict[str, SessionFile] = {}
-        self.killed: dict[str, SessionFile] = {}
-        self._records: dict[str, dict[str, Any]] = {}
-        self._job_ids: dict[str, str] = {}
-
-    def agents(self, now: float) -> dict[str, SessionFile]:
-        """Returns the live sessions file of each conversation, by the id of its agent.
-
-        A background job keeps the id of the terminal that it came from, so it stays the same agent.
-        """
-        files = {f"claude-{name.removesuffix('.json')}": file for name, file in self.live.items()}
-        jobs = {file.job.id: key for key, file in files.items() if file.job}
-        for key, file in list(files.items()):
-            if job := file.parked_job:
-                if job in jobs:
-                    self._job_ids.setdefault(job, key)
-                # We show the terminal as the agent until its job has started.
-                if job in self._job_ids or now - file.updated > _HANDOVER_SECONDS:
-                    del files[key]
-        for job, key in jobs.items():
-            if key in files and self._job_ids.get(job, key) not in files:
-                files[self._job_ids[job]] = files.pop(key)
-        return files
-
-    def terminal_of(self, job: Job) -> SessionFile | None:
-        return next((each for each in self.live.values() if each.parked_job == job.id), None)
-
-    def read_all(self) -> None:
-        prefix = os.path.join(self.folder, "")
-        for name in {*entries(self.folder), *self._records}:
-            known = self.live.get(name)
-            # File times move in ticks, so a recent one does not prove that nothing was written.
-            is_settled = known and known.updated == modified_at(prefix + name) < time.time() - 1
-            if not (known and is_settled and known.is_running()):
-                self.read(name)
-
-    def read(self, name: str) -> None:
-        if not _SESSION_FILE.fullmatch(name):
-            return
-        self.live.pop(name, None)
-        self.killed.pop(name, None)
-        path = self.folder / name
-        updated = modified_at(path)
-        if record := read_record(path, self._records.pop(name, None)):
-            self._records[name] = record
-            if session := _session_file(self.folder.parent, record, updated or time.time()):
-                (self.live if session.is_running() else self.killed)[name] = session
 
 
 class TeamMember(NamedTuple):
@@ -195,23 +150,92 @@ def _team_member(record: object, lead_id: str) -> TeamMember:
     )
 
 
-def read_teams(config: Path) -> list[Team]:
-    """Returns the teams, the newest first."""
-    teams = []
-    for folder in entries(config / "teams"):
-        if record := read_record(config / "teams" / folder / "config.json"):
-            listed: list[object] = field(record, "members", [])
-            members = (_team_member(each, field(record, "leadAgentId", "")) for each in listed)
-            lead = record.get("leadProcess")
-            teams.append(
-                Team(
-                    folder,
-                    field(record, "name", folder),
-                    field(record, "createdAt", 0),
-                    field(record, "leadSessionId", ""),
-                    field(lead, "pid", 0),
-                    field(lead, "procStart", ""),
-                    tuple(member for member in members if member.name),
-                )
-            )
-    return sorted(teams, key=lambda team: (team.created, team.folder), reverse=True)
+def _team(path: str, record: Record, _written: float) -> Team:
+    folder, lead = Path(path).parent.name, record.get("leadProcess")
+    listed: list[object] = field(record, "members", [])
+    members = (_team_member(each, field(record, "leadAgentId", "")) for each in listed)
+    return Team(
+        folder,
+        field(record, "name", folder),
+        field(record, "createdAt", 0),
+        field(record, "leadSessionId", ""),
+        field(lead, "pid", 0),
+        field(lead, "procStart", ""),
+        tuple(member for member in members if member.name),
+    )
+
+
+class JsonFiles(Generic[T]):
+    """Reads small JSON files that are rewritten in place, and parses only those that changed."""
+
+    def __init__(self, parse: Callable[[str, Record, float], T | None]) -> None:
+        self._parse = parse
+        self._known: dict[str, tuple[float, Record, T | None]] = {}
+
+    def read(self, paths: Iterable[str]) -> dict[str, T]:
+        """Returns what each of these files says, by its path, and forgets all other files."""
+        before, self._known = self._known, {}
+        for path in paths:
+            written, known = modified_at(path), before.get(path)
+            if known and known[0] == written:
+                self._known[path] = known
+            elif record := read_record(Path(path), known[1] if known else None):
+                # File times move in ticks, so a recent one may stay the same after a write.
+                settled = written if written < time.time() - 1 else -1.0
+                self._known[path] = settled, record, self._parse(path, record, written)
+        return {path: value for path, (_, _, value) in self._known.items() if value}
+
+
+class SessionFiles:
+    """Keeps what one home's sessions files and teams say."""
+
+    def __init__(self, config: Path) -> None:
+        self.folder = config / "sessions"
+        self.live: dict[str, SessionFile] = {}
+        """The files of running processes, by their paths."""
+        self.killed: dict[str, SessionFile] = {}
+        self.teams: list[Team] = []
+        """The newest comes first."""
+        self._teams_folder = config / "teams"
+        self._files, self._team_files = JsonFiles(_session_file), JsonFiles(_team)
+        self._job_ids: dict[str, str] = {}
+
+    def read(self, now: float) -> None:
+        names = filter(_SESSION_FILE.fullmatch, entries(self.folder))
+        killed, self.live, self.killed = self.killed, {}, {}
+        for path, file in self._files.read(
+            f"{self.folder}{os.sep}{name}" for name in names
+        ).items():
+            if file.is_foreign and now - file.updated > _FOREIGN_TRUSTED_SECONDS:
+                file = file._replace(status="unknown", status_since=None, waiting_for="")
+            is_live = file is not killed.get(path) and file.is_running(now)
+            (self.live if is_live else self.killed)[path] = file
+        folder = self._teams_folder
+        teams = self._team_files.read(
+            os.path.join(folder, n, "config.json") for n in entries(folder)
+        )
+        self.teams = sorted(teams.values(), key=lambda t: (t.created, t.folder), reverse=True)
+
+    def agents(self, now: float) -> dict[str, SessionFile]:
+        """Returns the live sessions file of each conversation, by the id of its agent.
+
+        A background job keeps the id of the terminal that it came from, so it stays the same agent.
+        """
+        files = {f"claude-{os.path.basename(path)[:-5]}": file for path, file in self.live.items()}
+        jobs = {file.job.id: key for key, file in files.items() if file.job}
+        parked = {file.parked_job for file in files.values()}
+        self._job_ids = {j: key for j, key in self._job_ids.items() if j in jobs or j in parked}
+        for key, file in list(files.items()):
+            if job := file.parked_job:
+                if job in jobs:
+                    self._job_ids.setdefault(job, key)
+                # We show the terminal as the agent until its job has started.
+                if job in self._job_ids or now - file.updated > _HANDOVER_SECONDS:
+                    del files[key]
+        for job, key in jobs.items():
+            if key in files and self._job_ids.get(job, key) not in files:
+                files[self._job_ids[job]] = files.pop(key)
+        return files
+
+    def terminal_pid(self, job: BackgroundJob) -> int | None:
+        return next((each.pid for each in self.live.values() if each.parked_job == job.id), None)

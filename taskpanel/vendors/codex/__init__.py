@@ -1,1 +1,3 @@
 """All that we know of Codex's files."""
+
+KIND = "codex"

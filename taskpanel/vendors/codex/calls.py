@@ -12,7 +12,7 @@ from taskpanel.agents.events import Action, CallStarted, CommandRan, FileEdited
 from taskpanel.agents.transcripts.diffs import hunks_of, whole_file_diff
 from taskpanel.system.json_lines import Record, parse_line
 from taskpanel.system.records import field, folder_field, milliseconds_field, records_in
-from taskpanel.vendors.codex.tool import KIND
+from taskpanel.vendors.codex import KIND
 
 ASYNC_QUESTION = "request_user_input_async"
 

@@ -26,10 +26,9 @@ from taskpanel.agents.transcripts.reading import Translator
 from taskpanel.system.json_lines import Record
 from taskpanel.system.records import brief, field, folder_field, iso_field, tokens_field
 from taskpanel.tasks.plain import STATUSES, PlainTask
-from taskpanel.vendors.codex import calls
+from taskpanel.vendors.codex import KIND, calls
 from taskpanel.vendors.codex.calls import Policy, ToolCall, ToolReport
 from taskpanel.vendors.codex.rollouts import Header, payload_of, text_of
-from taskpanel.vendors.codex.tool import KIND
 
 if TYPE_CHECKING:
     from taskpanel.vendors.codex.scripts import PlanCall

@@ -11,28 +11,27 @@ from pathlib import Path
 from taskpanel.agents.events import AgentEvent, Batch, PlanSet, Transcript, TranscriptInfo, Undone
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.transcripts.plans import Plan, current_run
-from taskpanel.agents.transcripts.provider import Finding
 from taskpanel.agents.transcripts.reading import LineReader, Reader, Span
-from taskpanel.agents.transcripts.turn import Status, Turn
+from taskpanel.agents.transcripts.turn import Status
 from taskpanel.agents.transcripts.vendor import (
     PLAN_EVENTS,
     AgentProcess,
+    Finding,
     LoadedSession,
+    RunningSession,
     Vendor,
-    file_transcript,
 )
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system import tmux
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.git import checkout_of
-from taskpanel.system.processes import Process, open_files, processes
+from taskpanel.system.processes import Process, open_files
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
-from taskpanel.vendors.codex import rollouts
+from taskpanel.vendors.codex import KIND, rollouts
 from taskpanel.vendors.codex.calls import ASYNC_QUESTION
 from taskpanel.vendors.codex.rollouts import SESSIONS, UUID, Header, ids_of, read_header
-from taskpanel.vendors.codex.tool import KIND
 from taskpanel.vendors.codex.translator import CodexTranslator
 
 LOCKS = "thread-writer-locks"
@@ -57,6 +56,7 @@ _BASE_TAIL_BYTES = 64 * 2**20
 
 class Codex(Vendor):
     kind = KIND
+    programs = "codex.*"
     message_box = MessageBox(
         above=r"\A|^(─.*)?\n",
         prompt=r"›\s",
@@ -68,20 +68,18 @@ class Codex(Vendor):
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
         self._titles = rollouts.Titles(home)
-        self._older: set[str] = set()
-        """The threads that an older Codex began."""
+
+    def paths(self) -> Iterable[str]:
+        return rollouts.all_rollouts(self.home)
+
+    def ids_of(self, path: str) -> tuple[str, str]:
+        return ids_of(path)[::-1]
 
     def transcripts(self) -> Iterable[Transcript]:
-        return filter(None, map(_transcript_at, rollouts.all_rollouts(self.home)))
-
-    def find(self, start: str) -> Iterable[Transcript]:
-        start = start.lower()
-        paths = (path for path in rollouts.all_rollouts(self.home) if start in path)
-        return filter(None, (_transcript_at(p) for p in paths if ids_of(p)[0].startswith(start)))
+        return self.existing(self.paths())
 
     def subagents(self, lead: Transcript, since: float = 0.0) -> Iterable[Transcript]:
-        found = map(_transcript_at, rollouts.subagent_rollouts(self.home, lead.path, since))
-        return filter(None, found)
+        return self.existing(rollouts.subagent_rollouts(self.home, lead.path, since))
 
     def earlier(self, transcript: Transcript) -> Iterable[Transcript]:
         """Returns the thread's other rollouts if this one began with a rewind.
@@ -99,7 +97,7 @@ class Codex(Vendor):
         paths = _rollouts_named(ref.name, folders)
         paths = paths or _rollouts_named(ref.name, rollouts.likely_folders(self.home, ref.name))
         # A name begins with its time, but a rewind can come within the same second.
-        return _transcript_at(max(paths, key=lambda path: ids_of(path)[1])) if paths else None
+        return max(self.existing(paths), key=lambda each: each.key, default=None)
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
         try:
@@ -111,8 +109,6 @@ class Codex(Vendor):
         thread = transcript.session
         info = TranscriptInfo(KIND, thread, ListRef(thread, transcript.path, KIND))
         if header:
-            if _OLDER_VERSION.match(header.version or ""):
-                self._older.add(thread)
             info = info._replace(
                 session=header.lead or thread,
                 project=checkout_of(header.cwd).project if header.cwd else None,
@@ -146,7 +142,7 @@ class Codex(Vendor):
         home, sessions = (
             os.path.join(os.path.realpath(each), "") for each in (self.home, self.home / SESSIONS)
         )
-        for process in processes(lambda command: os.path.basename(command[0]).startswith("codex")):
+        for process in self.running_programs():
             files = [path for path in open_files(process.pid) if path.startswith((home, sessions))]
             if files:
                 yield _agent_process(process, self._held(process, files, sessions))
@@ -162,9 +158,8 @@ class Codex(Vendor):
         held = []
         for thread in loaded | paths:
             rollout = paths.get(thread) or rollouts.expected_path(self.home, thread)
-            unwritten = Transcript(f"{KIND}:{thread}", rollout, "", 0, 0.0, thread)
-            transcript = _transcript_at(rollout) or unwritten
-            held.append(LoadedSession(transcript, loaded.get(thread, process.started)))
+            since = loaded.get(thread, process.started)
+            held.append(LoadedSession(self.transcript_at(rollout), since))
         return tuple(held)
 
     def folders(self, processes: Collection[AgentProcess]) -> Iterable[Path]:
@@ -173,15 +168,15 @@ class Codex(Vendor):
         days = (rollouts.day_folder(self.home, at) for at in (now, now + _EVE_SECONDS))
         return [self.home / LOCKS, *days]
 
-    def refine(
-        self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
-    ) -> Status:
+    def refine(self, status: Status, session: RunningSession) -> Status:
+        turn, process = session.turn, session.process
         silence = self.clock.wall() - (turn.last_at or 0.0)
         # Codex works on during such a question, and only its title shows that the user skipped it.
         may_be_skipped = status.request is not None and status.request.tool == ASYNC_QUESTION
         if status.state not in ("working", "unknown") and not may_be_skipped:
             return status
-        if not turn.open_calls and transcript.session in self._older and silence > SILENCE_SECONDS:
+        is_older = _OLDER_VERSION.match(session.info.version or "")
+        if not turn.open_calls and is_older and silence > SILENCE_SECONDS:
             return Status("unknown", turn.last_at)
         # While a lead waits for its subagent, a prompt is the subagent's.
         own_calls = [each for each in turn.open_calls if each.tool != "wait_agent"]
@@ -261,11 +256,6 @@ def _latest_run(events: Iterable[AgentEvent]) -> list[AgentEvent]:
             kept.append(event)
     run = current_run(Plan(e.steps, e.at) for e in reversed(kept) if isinstance(e, PlanSet))
     return [each for each in kept if not run or each.at >= run[0].at]
-
-
-def _transcript_at(path: Path | str) -> Transcript | None:
-    thread, rollout = ids_of(path)
-    return file_transcript(f"{KIND}:{rollout}", path, thread)
 
 
 def _rollouts_named(uuid: str, folders: Iterable[Path]) -> list[Path]:

@@ -9,12 +9,12 @@ from pathlib import Path
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
-from taskpanel.agents.transcripts.vendor import AgentProcess, LoadedSession, Vendor, file_transcript
+from taskpanel.agents.transcripts.vendor import AgentProcess, LoadedSession, Vendor
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
-from taskpanel.system.files import entries, modified_at
+from taskpanel.system.files import modified_at
 from taskpanel.system.json_lines import Position, first_bytes, first_record, read_chunk
-from taskpanel.system.processes import Process, open_files, processes
+from taskpanel.system.processes import Process, open_files
 from taskpanel.system.records import brief, field, folder_field, iso_field
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.copilot.translator import CopilotTranslator
@@ -28,6 +28,9 @@ _SERVER_FLAGS = {"--acp", "--server", "--headless"}
 
 class Copilot(Vendor):
     kind = "copilot"
+    files = (f"session-state/*/{_EVENTS}",)
+    programs = ".*copilot.*"
+    package = "copilot"
     message_box = MessageBox(
         above=r"^[─╻].*\n", prompt=r"[❯┃]\s", margin=r"[ ┃] |┃?\n", below="[─╹]"
     )
@@ -36,19 +39,11 @@ class Copilot(Vendor):
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
         self._sessions = home / "session-state"
-        self._logs: dict[Path, _Log] = {}
+        self._logs: dict[Path, _ProcessLog] = {}
 
-    def transcripts(self) -> Iterator[Transcript]:
-        # No name tells a session's age. Paths are joined as text, since there can be thousands.
-        def written(session: str) -> float:
-            return modified_at(f"{self._sessions}/{session}/{_EVENTS}")
-
-        newest_first = sorted(entries(self._sessions), key=written, reverse=True)
-        return filter(None, map(self._transcript, newest_first))
-
-    def find(self, start: str) -> Iterator[Transcript]:
-        names = (name for name in entries(self._sessions) if name.startswith(start.lower()))
-        return filter(None, map(self._transcript, names))
+    def ids_of(self, path: str) -> tuple[str, str]:
+        session = os.path.basename(os.path.dirname(path))
+        return session, session
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
         session, path = transcript.session, transcript.path
@@ -73,14 +68,14 @@ class Copilot(Vendor):
     def processes(self) -> Iterator[AgentProcess]:
         sessions, logs = os.path.realpath(self._sessions), os.path.realpath(self.home / _LOGS)
         earlier, self._logs = self._logs, {}
-        for process in processes(_is_copilot):
+        for process in self.running_programs():
             held, shown = {}, None
             for path in map(Path, open_files(process.pid)):
                 if path.suffix == ".hold" and str(path.parent.parent) == sessions:
                     # A process keeps this file open for each session that it has written to.
                     held[path.parent.name] = modified_at(path)
                 elif path.suffix == ".log" and str(path.parent) == logs:
-                    log = self._logs[path] = earlier.get(path) or _Log(path)
+                    log = self._logs[path] = earlier.get(path) or _ProcessLog(path)
                     shown = log.session_on_screen() or shown
             yield from self._as_agents(process, held, shown)
 
@@ -106,17 +101,11 @@ class Copilot(Vendor):
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
         return [self.home, self._sessions, self.home / _LOGS]
 
-    def _transcript(self, session: str) -> Transcript | None:
-        path = self._sessions / session / _EVENTS
-        return file_transcript(f"{self.kind}:{session}", path, session)
-
     def _held(self, session: str, loaded: float) -> LoadedSession:
-        path = self._sessions / session / _EVENTS
-        unwritten = Transcript(f"{self.kind}:{session}", path, "", 0, loaded, session)
-        return LoadedSession(self._transcript(session) or unwritten, loaded)
+        return LoadedSession(self.transcript_at(self._sessions / session / _EVENTS), loaded)
 
 
-class _Log:
+class _ProcessLog:
     """Follows the log of one process, the only file that says which session is on its screen."""
 
     def __init__(self, path: Path) -> None:
@@ -134,10 +123,6 @@ class _Log:
                     since = iso_field({"time": found[1].decode()}, "time")
                     self._shown = found[2].decode(), since or chunk.written
         return self._shown
-
-
-def _is_copilot(command: tuple[str, ...]) -> bool:
-    return any("copilot" in word for word in command[:3])
 
 
 def _given_name(folder: Path) -> str | None:

@@ -1,1 +1,3 @@
 """All that we know of Gemini CLI's files."""
+
+KIND = "gemini"

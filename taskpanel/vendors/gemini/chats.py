@@ -7,12 +7,12 @@ for each session's subagents, and `SESSION/tracker`.
 import json
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.events import TranscriptInfo
 from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, read_small, read_with
@@ -20,14 +20,14 @@ from taskpanel.system.git import checkout_of
 from taskpanel.system.json_lines import first_bytes, parse_beginning, parse_line
 from taskpanel.system.records import field, folder_field, iso_field, read_record, records_in
 from taskpanel.tasks.source import ListRef
-from taskpanel.vendors.gemini.tool import KIND
+from taskpanel.vendors.gemini import KIND
 
 CHATS = "chats"
 TRACKER = "tracker"
 UNKNOWN_FORMAT = "not in a format that this version knows"
 MAX_WHOLE_FILE_BYTES = 64 * 2**20
 
-_SHORT_ID = 8
+SHORT_ID = 8
 _HEADER_BYTES = 4096
 _REWRITE_SECONDS = 0.05
 
@@ -65,21 +65,10 @@ def is_single_object(chat: Path) -> bool:
     return chat.suffix == ".json"
 
 
-def transcript_at(path: Path | str) -> Transcript | None:
-    # The key stays the same when a chat is copied to a new folder or to the new format.
-    stem = os.path.basename(path).rpartition(".")[0]
-    session = stem[-_SHORT_ID:] if stem.startswith("session-") else stem
-    return file_transcript(f"{KIND}:{stem}", path, session)
-
-
-def transcripts_in(folder: Path) -> Iterator[Transcript]:
-    return filter(None, (transcript_at(folder / name) for name in chat_names(entries(folder))))
-
-
 def lead_chats(project: Path, session: str) -> list[Path]:
     """Lists the session's own chats, found by its short id in their names, the oldest first."""
     names = sorted(chat_names(entries(project / CHATS)))
-    short = session[:_SHORT_ID]
+    short = session[:SHORT_ID]
     return [project / CHATS / name for name in names if name.rpartition(".")[0].endswith(short)]
 
 
@@ -186,7 +175,7 @@ class TypedLog:
             self._stamp = listed.stamp
             self._sessions = {field(each, "sessionId", "") for each in typed}
             self._prompts = {
-                field(each, "sessionId", "")[:_SHORT_ID]: iso_field(each, "timestamp") or 0.0
+                field(each, "sessionId", "")[:SHORT_ID]: iso_field(each, "timestamp") or 0.0
                 for each in typed
                 if not field(each, "message", "").startswith("/")
             }

@@ -34,11 +34,11 @@ from taskpanel.agents.events import (
 from taskpanel.agents.transcripts.diffs import EMPTY_FILE, hunks_of
 from taskpanel.agents.transcripts.plans import step
 from taskpanel.agents.transcripts.reading import Span, Translator
+from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
 from taskpanel.system.json_lines import Record, all_lines, parse_line
 from taskpanel.system.records import brief, field, iso_field, records_in, tokens_field
-from taskpanel.vendors.gemini import chats
-from taskpanel.vendors.gemini.tool import KIND
+from taskpanel.vendors.gemini import KIND, chats
 from taskpanel.vendors.gemini.tracker import ledger_fields
 
 SESSION_CONTEXT = "<session_context>"
@@ -234,7 +234,7 @@ class SingleObjectReader:
         self._stamp = ""
 
     def read(self) -> Iterator[Batch]:
-        if (listed := chats.transcript_at(self._path)) is None:
+        if (listed := file_transcript("", self._path)) is None:
             raise FileNotFoundError(self._path)
         if listed.stamp == self._stamp:
             return

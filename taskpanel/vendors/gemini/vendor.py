@@ -1,11 +1,9 @@
 """Gemini CLI: its chats, its processes, and what those add to an agent's state."""
 
 import os
-import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from taskpanel.agents.events import CallStarted, TaskChanged, Transcript, TranscriptInfo
@@ -13,23 +11,19 @@ from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.model import State
 from taskpanel.agents.running.pairing import START_SLACK
 from taskpanel.agents.transcripts.reading import Reader, Span
-from taskpanel.agents.transcripts.recent_files import RecentFiles
 from taskpanel.agents.transcripts.turn import Status, Turn
-from taskpanel.agents.transcripts.vendor import AgentProcess, Vendor
+from taskpanel.agents.transcripts.vendor import AgentProcess, RunningSession, Vendor
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries
 from taskpanel.system.json_lines import Position, Record, parse_line, read_chunk
-from taskpanel.system.processes import Process, processes
+from taskpanel.system.processes import Process, processes, program_of
 from taskpanel.system.records import field
+from taskpanel.system.tmux import pane_title
 from taskpanel.tasks.source import ListRef, Source
-from taskpanel.vendors.gemini import chats, translator
-from taskpanel.vendors.gemini.tool import KIND
+from taskpanel.vendors.gemini import KIND, chats, translator
 from taskpanel.vendors.gemini.tracker import TrackerSource
 
-_PROGRAMS = ("gemini", "gemini.js", "gemini.exe")
-_RUNTIME = re.compile(r"(node|nodejs|bun)[-\d.]*(\.exe)?")
-_COMMANDS_WITHOUT_CHAT = ("mcp", "extensions", "skills", "hooks")
 _APPROVES_ALL = {"-y", "--yolo", "yolo", "--approval-mode=yolo"}
 _TITLE_STATES: dict[str, State] = {"✋": "waiting", "✦": "working", "⏲": "working", "◇": "idle"}
 # Once it is allowed, such a call ends or starts its shell within `_SETTLE_SECONDS`.
@@ -41,6 +35,10 @@ _LAST_RECORD_BYTES = 2**16
 
 class Gemini(Vendor):
     kind = KIND
+    files = tuple(f"tmp/*/chats/{name}" for name in ("*.jsonl", "*.json", "*/*.jsonl", "*/*.json"))
+    programs = "gemini"
+    package = "gemini-cli/dist"
+    other_commands = ("mcp", "extensions", "skills", "hooks")
     message_box = MessageBox(
         above=r"\A|^([▄─].*)?\n",
         prompt=r" [>*]\s",
@@ -54,25 +52,19 @@ class Gemini(Vendor):
 
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
-        self._recent: dict[Path, RecentFiles] = {}
-        """The chats of each folder that has a running process."""
         self._typed: dict[Path, chats.TypedLog] = {}
         self._subagent_folders: set[Path] = set()
-        self._last_records: dict[str, tuple[str, Record]] = {}
 
-    def transcripts(self) -> Iterator[Transcript]:
-        copies, subagent_folders = defaultdict(list), []
-        for project in entries(self.home / "tmp"):
-            names = entries(folder := self.home / "tmp" / project / chats.CHATS)
-            subagent_folders += [folder / name for name in names if "." not in name]
-            for name in chats.chat_names(names):
-                copies[name.rpartition(".")[0]].append(os.path.join(folder, name))
-        # A name holds the time at which its chat began.
-        for stem in sorted(copies, reverse=True):
-            if found := list(filter(None, map(chats.transcript_at, copies[stem]))):
-                yield max(found, key=lambda each: each.updated)
-        for folder in subagent_folders:
-            yield from chats.transcripts_in(folder)
+    def ids_of(self, path: str) -> tuple[str, str]:
+        # The key stays the same when a chat is copied to a new folder or to the new format.
+        stem = os.path.basename(path).rpartition(".")[0]
+        return stem, stem[-chats.SHORT_ID :] if stem.startswith("session-") else stem
+
+    def existing(self, paths: Iterable[Path | str]) -> Iterator[Transcript]:
+        """Describes these chats. Of the copies of one, only that written last is kept."""
+        found = super().existing(paths)
+        oldest_first = sorted(found, key=lambda each: (each.updated, each.path.suffix))
+        return iter({each.key: each for each in oldest_first}.values())
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
         return chats.read_info(transcript.path)
@@ -82,7 +74,7 @@ class Gemini(Vendor):
             return info
         is_typed = self._typed_log(transcript).has(info)
         if is_typed is False:
-            last_text = translator.text_of(self._last_record(transcript))
+            last_text = translator.text_of(_last_record(transcript))
             if last_text.startswith(translator.SESSION_CONTEXT):
                 # Nobody has prompted it yet.
                 is_typed = None
@@ -104,14 +96,14 @@ class Gemini(Vendor):
         except (FileNotFoundError, Unreadable):
             return ()
         self._subagent_folders.add(folder)
-        found = chats.transcripts_in(folder)
+        found = self.existing(folder / name for name in chats.chat_names(entries(folder)))
         return [each for each in found if each.updated >= since - START_SLACK]
 
     def transcript_of(self, ref: ListRef) -> Transcript | None:
         path = ref.path
         if path.name == chats.TRACKER:
             path = max(chats.lead_chats(path.parent.parent, ref.name), default=None) or Path()
-        if path.name and (found := chats.transcript_at(path)):
+        if path.name and (found := next(self.existing([path]), None)):
             return found
         return next(iter(self.find(ref.name)), None)
 
@@ -126,65 +118,43 @@ class Gemini(Vendor):
     def _created_tasks(self, ref: ListRef) -> Iterator[str]:
         for chat in chats.lead_chats(ref.path.parent.parent, ref.name):
             with suppress(FileNotFoundError, Unreadable):
-                if transcript := chats.transcript_at(chat):
-                    for batch in self.reader(transcript, Span(is_plan_only=True)).read():
-                        changes = (each for each in batch.events if isinstance(each, TaskChanged))
-                        yield from (each.task_id for each in changes if each.is_new)
+                for batch in self.reader(self.transcript_at(chat), Span(is_plan_only=True)).read():
+                    changes = (each for each in batch.events if isinstance(each, TaskChanged))
+                    yield from (each.task_id for each in changes if each.is_new)
 
     def processes(self) -> list[AgentProcess]:
         # The program starts itself again, directly or through a sandbox. The last process is the
         # agent.
-        found = list(processes(lambda command: _is_agent(command) or _is_sandbox(command)))
+        found = list(processes(lambda command: self.is_program(command) or _is_sandbox(command)))
         launchers = {each.parent for each in found}
-        agents = [each for each in found if _is_agent(each.command) and each.pid not in launchers]
-        earlier, self._recent = self._recent, {}
-        for cwd in {each.cwd for each in agents}:
-            folder = chats.project_folder(self.home, cwd) / chats.CHATS
-            is_known = cwd in earlier and earlier[cwd].folder == folder
-            self._recent[cwd] = earlier[cwd] if is_known else RecentFiles(folder, self.clock)
+        agents = [p for p in found if self.is_program(p.command) and p.pid not in launchers]
+        if not agents:
+            self._typed.clear()
         return [AgentProcess(each, _is_interactive(each)) for each in agents]
 
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
         # Each start of the program locks projects.json, which is in the home.
         below, self._subagent_folders = self._subagent_folders, set()
-        live = [each.folder for each in self._recent.values()]
-        return [self.home, *live, *(folder.parent for folder in live), *below]
+        return [self.home, *(each.folder.parent for each in self.recent.values()), *below]
 
-    def written_in(
-        self, cwd: Path, since: float, changed: Collection[str] | None
-    ) -> Iterable[Transcript]:
-        recent = self._recent[cwd]
-        names = sorted(chats.chat_names(recent.since(since, changed)))
-        return filter(None, (chats.transcript_at(recent.folder / name) for name in names))
+    def sessions_folder(self, cwd: Path) -> Path:
+        return chats.project_folder(self.home, cwd) / chats.CHATS
 
     def last_used(self, transcript: Transcript, turn: Turn) -> float:
         # The file's time will not do: each start of the program may add a summary to an old chat.
-        if "$set" in self._last_record(transcript):
+        if "$set" in _last_record(transcript):
             return transcript.updated
         with suppress(FileNotFoundError, Unreadable):
             return turn.last_at or self.info(transcript).started
         return 0.0
 
-    def _last_record(self, transcript: Transcript) -> Record:
-        """Returns the chat's last message, or the record of a resume that came after it."""
-        stamp, last = self._last_records.get(transcript.key, ("", {}))
-        if stamp != transcript.stamp and not chats.is_single_object(transcript.path):
-            with suppress(FileNotFoundError, Unreadable):
-                lines = read_chunk(
-                    transcript.path, Position(), _LAST_RECORD_BYTES
-                ).data.splitlines()
-                last = next(filter(_is_use, map(parse_line, reversed(lines))), {})
-                self._last_records[transcript.key] = transcript.stamp, last
-        return last
-
-    def refine(
-        self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
-    ) -> Status:
+    def refine(self, status: Status, session: RunningSession) -> Status:
         """Corrects the status, chiefly to tell a call that awaits permission from one that runs.
 
         The chat shows both alike. The kind of call and the process's children settle most cases,
         and the pane's title settles the rest.
         """
+        transcript, turn, process = session.transcript, session.turn, session.process
         if status.state == "idle" and process.is_interactive:
             typed = self._typed_log(transcript).last_prompt(transcript.session)
             # Gemini compresses a long history before it writes the new prompt to the chat.
@@ -210,26 +180,18 @@ class Gemini(Vendor):
         return status._replace(state=state)
 
 
+@lru_cache(maxsize=64)
+def _last_record(transcript: Transcript) -> Record:
+    """Returns the chat's last message, or the record of a resume that came after it."""
+    with suppress(FileNotFoundError, Unreadable):
+        if not chats.is_single_object(transcript.path):
+            lines = read_chunk(transcript.path, Position(), _LAST_RECORD_BYTES).data.splitlines()
+            return next(filter(_is_use, map(parse_line, reversed(lines))), {})
+    return {}
+
+
 def _is_use(record: Record) -> bool:
     return "type" in record or "sessionId" in field(record, "$set", Record())
-
-
-def _arguments(command: tuple[str, ...]) -> tuple[str, ...] | None:
-    """Returns the words after Gemini's name, or None if this is another program."""
-    program = os.path.basename(command[0])
-    if program in _PROGRAMS:
-        return command[1:]
-    if _RUNTIME.fullmatch(program):
-        for index, word in enumerate(command[1:], 2):
-            if not word.startswith("-"):
-                is_gemini = os.path.basename(word) in _PROGRAMS or f"gemini-cli{os.sep}dist" in word
-                return command[index:] if is_gemini else None
-    return None
-
-
-def _is_agent(command: tuple[str, ...]) -> bool:
-    words = _arguments(command)
-    return words is not None and not (words and words[0] in _COMMANDS_WITHOUT_CHAT)
 
 
 def _is_sandbox(command: tuple[str, ...]) -> bool:
@@ -243,7 +205,7 @@ def _is_interactive(process: Process) -> bool:
 
 
 def _approves_all(process: Process) -> bool:
-    return not _APPROVES_ALL.isdisjoint(_arguments(process.command) or ())
+    return not _APPROVES_ALL.isdisjoint(program_of(process.command).arguments)
 
 
 def _has_new_child(process: Process, turn: Turn) -> bool:
@@ -279,9 +241,6 @@ def _state_of_older_chat(state: State, turn: Turn, process: Process) -> State:
 
 
 def _state_in_title(process: Process, since: float) -> State:
-    # A status line loads this module every second, and seldom needs tmux.
-    from taskpanel.system.tmux import pane_title
-
     return _TITLE_STATES.get((pane_title(process.pid, since) or "")[:1], "unknown")
 
 

@@ -1,1 +1,3 @@
 """All that we know of OpenCode's files."""
+
+KIND = "opencode"

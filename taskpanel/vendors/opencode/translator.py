@@ -36,9 +36,8 @@ from taskpanel.system.git import checkout_of
 from taskpanel.system.records import field, records_in
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
-from taskpanel.vendors.opencode import records, storage
+from taskpanel.vendors.opencode import KIND, records, storage
 from taskpanel.vendors.opencode.records import PLAN_MARKER, Call, Message, Session, Store
-from taskpanel.vendors.opencode.tool import KIND
 
 # The connection is closed between batches, so that OpenCode can trim its WAL.
 MESSAGES_IN_A_BATCH = 200

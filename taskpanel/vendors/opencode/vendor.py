@@ -14,26 +14,25 @@ from taskpanel.agents import registry
 from taskpanel.agents.events import CallStarted, Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.model import State
-from taskpanel.agents.transcripts.provider import Finding
 from taskpanel.agents.transcripts.reading import Reader, Span
-from taskpanel.agents.transcripts.turn import Status, Turn, status_of
-from taskpanel.agents.transcripts.vendor import AgentProcess, LoadedSession, Vendor
+from taskpanel.agents.transcripts.turn import Status, status_of
+from taskpanel.agents.transcripts.vendor import (
+    AgentProcess,
+    Finding,
+    LoadedSession,
+    RunningSession,
+    Vendor,
+    may_begin_with,
+)
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries
-from taskpanel.system.processes import Process, open_files, processes
+from taskpanel.system.processes import Process, open_files, program_of
 from taskpanel.tasks.source import ListRef
-from taskpanel.vendors.opencode import log, storage, translator
+from taskpanel.vendors.opencode import KIND, log, storage, translator
 from taskpanel.vendors.opencode.records import Message, Session, Store
-from taskpanel.vendors.opencode.tool import KIND
 from taskpanel.vendors.opencode.translator import WriteCheck, find_session, open_store
 
-_PROGRAMS = ("opencode", ".opencode", ".opencode-wrapped", "opencode.exe", "opencode-cli")
-_COMMANDS_WITHOUT_SESSION = {
-    *("agent", "api", "auth", "completion", "db", "debug", "export", "import", "mcp", "models"),
-    *("pair", "plugin", "providers", "reload", "service", "session", "stats", "uninstall"),
-    *("update", "upgrade"),
-}
 _SERVER_COMMANDS = {"serve", "web", "acp"}
 # Only reading a session would tell its size.
 _SIZE_ESTIMATE = 2**18
@@ -48,6 +47,12 @@ _SETTLE_SECONDS = 1.0
 
 class OpenCode(Vendor):
     kind = KIND
+    programs = "opencode(-cli)?"
+    other_commands = (
+        *("agent", "api", "auth", "completion", "db", "debug", "export", "import", "mcp", "models"),
+        *("pair", "plugin", "providers", "reload", "service", "session", "stats", "uninstall"),
+        *("update", "upgrade"),
+    )
     message_box = MessageBox(
         above=r"(\A|^[^┃\n]*\n) *┃\n",
         prompt=" *┃",
@@ -105,7 +110,8 @@ class OpenCode(Vendor):
         return sorted(found.values(), key=lambda each: each.updated, reverse=True)
 
     def find(self, start: str) -> Iterable[Transcript]:
-        return super().find(start) if start[:4].lower() == "ses_"[: len(start)] else ()
+        listed = self.transcripts() if may_begin_with("ses_", start) else ()
+        return (each for each in listed if may_begin_with(each.session, start))
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
         with open_store(transcript.path) as store:
@@ -164,7 +170,7 @@ class OpenCode(Vendor):
 
     def processes(self) -> list[AgentProcess]:
         self._note_writes()
-        found = [each for each in processes(_has_sessions) if not self._logs_elsewhere(each)]
+        found = [each for each in self.running_programs() if not self._logs_elsewhere(each)]
         services = [each for each in found if "--service" in each.command]
         self._service = min(services, key=lambda each: each.started, default=None)
         # It also starts its own program to install packages and to run language servers.
@@ -192,6 +198,9 @@ class OpenCode(Vendor):
             with suppress(Unreadable), opened(path) as database:
                 busy = filter(self._is_served, database.busy_sessions(service.started))
                 found += self._transcripts(path, database, busy)
+        # Only the sessions that do not run in the service need be remembered for long.
+        ids = {each.session for each in found}
+        self._served = {key: ours for key, ours in self._served.items() if key in ids or not ours}
         return found
 
     def _is_served(self, session: Session) -> bool:
@@ -228,13 +237,12 @@ class OpenCode(Vendor):
         checks = (self._writes.setdefault(path, WriteCheck(path)) for path in self.databases())
         return bool([check for check in checks if check.has_changed()])
 
-    def refine(
-        self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
-    ) -> Status:
+    def refine(self, status: Status, session: RunningSession) -> Status:
         """Corrects the status for permission prompts and retries, using OpenCode's log.
 
         The database shows a call that awaits permission just like one that runs.
         """
+        transcript, turn, process = session.transcript, session.turn, session.process
         if turn.end or turn.last_at is None:
             return status
         reply = self._last_reply(transcript)
@@ -317,14 +325,10 @@ def _runs_silently(call: CallStarted) -> bool:
     return call.action in _SILENT_ACTIONS or call.tool == "websearch"
 
 
-def _has_sessions(command: tuple[str, ...]) -> bool:
-    is_opencode = os.path.basename(command[0]) in _PROGRAMS
-    return is_opencode and _COMMANDS_WITHOUT_SESSION.isdisjoint(command[1:2])
-
-
 def _is_interactive(process: Process) -> bool:
-    is_server = not _SERVER_COMMANDS.isdisjoint(process.command[1:2])
-    return "run" not in process.command[1:] and (process.has_terminal or is_server)
+    arguments = program_of(process.command).arguments
+    is_server = not _SERVER_COMMANDS.isdisjoint(arguments[:1])
+    return "run" not in arguments and (process.has_terminal or is_server)
 
 
 def _named_sessions(process: Process) -> list[str]:

@@ -3,46 +3,54 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, LineReader, Reader, Span
-from taskpanel.agents.transcripts.recent_files import RecentFiles
-from taskpanel.agents.transcripts.turn import Status, Turn
-from taskpanel.agents.transcripts.vendor import AgentProcess, Vendor, file_transcript
-from taskpanel.clock import Clock
+from taskpanel.agents.transcripts.turn import Status
+from taskpanel.agents.transcripts.vendor import (
+    AgentProcess,
+    RunningSession,
+    Vendor,
+)
+from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries
 from taskpanel.system.json_lines import first_record
-from taskpanel.system.processes import processes
-from taskpanel.system.records import folder_field, iso_field
+from taskpanel.system.records import field, folder_field, iso_field, read_record
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.pi.translator import PiTranslator
 
+# A file's name is its time, an underscore and its session's id.
+_NAME = "*_?*.jsonl"
+_FOLDER_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
 # By default Pi waits up to 8 s before it tries again, and then the model has to reply.
 _RETRY_SECONDS = 60.0
 
 
 class Pi(Vendor):
     kind = "pi"
+    files = (f"sessions/*/{_NAME}",)
+    # Pi replaces its command line with its name, so its flags cannot be seen.
+    programs = "pi"
     message_box = MessageBox(
         above=r"^─+\n", prompt="", margin="", below=r"─+\n", scrolled=r"^─+ ↑.*\n"
     )
     translator = PiTranslator
     keeps_plans = False
 
-    def __init__(self, home: Path, clock: Clock) -> None:
-        super().__init__(home, clock)
-        self._recent: dict[Path, RecentFiles] = {}
+    def paths(self) -> Iterator[str]:
+        yield from super().paths()
+        # A relative folder, or one that a project sets, is known only while Pi runs there.
+        for folder in {self._chosen_folder(self.home), *(e.folder for e in self.recent.values())}:
+            if folder and folder.parent != self.home / "sessions":
+                yield from (str(folder / n) for n in entries(folder) if fnmatch(n, _NAME))
 
-    def transcripts(self) -> list[Transcript]:
-        return sorted(self.find(""), key=lambda each: each.updated, reverse=True)
-
-    def find(self, start: str) -> Iterator[Transcript]:
-        # A file's name is its time, an underscore and its session's id.
-        for folder in (self.home / "sessions" / name for name in entries(self.home / "sessions")):
-            names = [name for name in entries(folder) if f"_{start.lower()}" in name.lower()]
-            yield from self._in(folder, names)
+    def ids_of(self, path: str) -> tuple[str, str]:
+        session = Path(path).stem.partition("_")[2]
+        return session, session
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
         header, session = first_record(transcript.path), transcript.session
@@ -63,45 +71,39 @@ class Pi(Vendor):
                 info = info._replace(name=batch.info.name)
         return LineReader(transcript.path, PiTranslator, info, span)
 
-    def processes(self) -> Iterator[AgentProcess]:
-        # Pi replaces its command line with its name, so its flags cannot be seen.
-        for process in processes(lambda command: os.path.basename(command[0]).strip() == "pi"):
-            yield AgentProcess(process, is_interactive=process.has_terminal)
-
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
-        own = (self._folder_of(each.process.cwd) for each in processes)
-        return [self.home, self.home / "sessions", *own]
+        return [self.home, self.home / "sessions"]
+
+    def sessions_folder(self, cwd: Path) -> Path:
+        name = re.sub(r"[/\\:]", "-", str(cwd).removeprefix("/"))
+        return self._chosen_folder(cwd) or self.home / "sessions" / f"--{name}--"
+
+    def _chosen_folder(self, cwd: Path) -> Path | None:
+        """Returns the folder that the user chose for sessions. Their files lie directly in it."""
+        settings = (read_record(each / "settings.json") for each in (cwd / ".pi", self.home))
+        set_in_files = (field(each, "sessionDir", "") for each in settings)
+        chosen = os.environ.get(_FOLDER_VARIABLE) or next(filter(None, set_in_files), "")
+        return Path(os.path.normpath(cwd / os.path.expanduser(chosen))) if chosen else None
 
     def written_in(
         self, cwd: Path, since: float, changed: Collection[str] | None
     ) -> Iterator[Transcript]:
-        if cwd not in self._recent:
-            self._recent[cwd] = RecentFiles(self._folder_of(cwd), self.clock)
-        recent = self._recent[cwd]
-        return self._in(recent.folder, recent.since(since, changed))
+        is_shared = self._chosen_folder(cwd) is not None
+        for transcript in super().written_in(cwd, since, changed):
+            with suppress(FileNotFoundError, Unreadable):
+                # A chosen folder holds the sessions of every project.
+                if transcript.session and (not is_shared or self.info(transcript).cwd == cwd):
+                    yield transcript
 
-    def refine(
-        self, status: Status, turn: Turn, process: AgentProcess, transcript: Transcript
-    ) -> Status:
+    def refine(self, status: Status, session: RunningSession) -> Status:
         """Changes the status to `unknown` for a while after an error that Pi may retry.
 
         Pi records that it will try a request again, but not that the user cancelled that.
         """
-        end = turn.end
+        end = session.turn.end
         if status.error and end and end.may_go_on and self.clock.wall() - end.at < _RETRY_SECONDS:
             return Status("unknown", end.at, f"Retrying: {status.error}")
         return status
-
-    def _folder_of(self, cwd: Path) -> Path:
-        name = re.sub(r"[/\\:]", "-", str(cwd).removeprefix("/"))
-        return self.home / "sessions" / f"--{name}--"
-
-    def _in(self, folder: Path, names: list[str]) -> Iterator[Transcript]:
-        for name in names:
-            session = name.removesuffix(".jsonl").partition("_")[2]
-            found = file_transcript(f"{self.kind}:{session}", folder / name, session)
-            if found and session and name.endswith(".jsonl"):
-                yield found
 
 
 VENDOR = Pi

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskpanel.agents.registry import make_provider
 from taskpanel.clock import Clock
 from tests.support.agent_files import (
     append,
@@ -23,6 +22,7 @@ from tests.support.agent_files import (
 )
 from tests.support.damage import assert_sound, damage
 from tests.support.finder import Finder
+from tests.support.homes import Home
 
 A = session_id(1)
 
@@ -60,6 +60,6 @@ def test_no_side_file_raises_or_leads_outside_the_config_folder(config, project,
         ref = finder.choose().ref
         assert finder.machine.notices == ()
         assert ref is None or config in ref.path.resolve().parents
-        assert_sound(make_provider("claude", config, Clock()))
+        assert_sound(Home("claude", config, Clock()))
 
     check()

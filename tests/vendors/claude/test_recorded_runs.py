@@ -90,7 +90,7 @@ def test_subagents_and_teammates_have_states_of_their_own(play):
         return choice.state, jobs, {member.name: member.state for member in choice.members}
 
     both = {"team-lead": "working", "alice": "working"}
-    assert summary("subagent") == ("working", ["ScanResult the code"], both)
+    assert summary("subagent") == ("working", ["Survey the code"], both)
     assert choices["subagent asks"].agent.waiting_for == "run touch x?"
     assert summary("all done") == ("idle", [], dict.fromkeys(both, "idle"))
     assert summary("killed") == ("gone", [], dict.fromkeys(both, "gone"))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.system import json_lines
-from taskpanel.vendors.claude.provider import TodoFile
+from taskpanel.vendors.claude.vendor import TodoFile
 from tests.support.agent_files import append, line, pad, todo, todo_line
 from tests.support.platforms import make_fifo
 from tests.support.todos import todos_in

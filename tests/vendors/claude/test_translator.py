@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from taskpanel.agents import events as ev
-from taskpanel.agents.registry import make_provider
 from taskpanel.clock import Clock
 from taskpanel.system.json_lines import MAX_LINE_BYTES
 from taskpanel.work.evidence import evidence_of
@@ -23,6 +22,7 @@ from tests.support.agent_files import (
     session_id,
     transcript_path,
 )
+from tests.support.homes import Home
 
 RECORDINGS = Path(__file__).parents[2] / "fixtures" / "history" / "claude"
 A = session_id("a")
@@ -33,7 +33,7 @@ TIMED_OUT = (
 
 @pytest.fixture
 def provider(config):
-    return make_provider("claude", config, Clock())
+    return Home("claude", config, Clock())
 
 
 @pytest.fixture

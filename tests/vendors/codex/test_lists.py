@@ -1,7 +1,6 @@
 import pytest
 
-from taskpanel.agents.transcripts.provider import Launch
-from taskpanel.vendors.codex.tool import PLAN_FLAG, TOOL
+from taskpanel.agents.registry import CODEX_PLAN_FLAG, TOOLS, Launch
 from tests.support.codex import NEW, OLD, PROJECT
 
 
@@ -27,17 +26,17 @@ def test_a_list_is_found_by_the_start_of_its_id(codex, rollout):
 
 
 def test_the_home_follows_its_variable(codex, monkeypatch, tmp_path):
-    assert TOOL.homes(None) == [codex.home]
+    assert TOOLS["codex"].homes(None) == [codex.home]
     monkeypatch.setenv("CODEX_HOME", str(tmp_path))
-    assert TOOL.homes(None) == [tmp_path]
+    assert TOOLS["codex"].homes(None) == [tmp_path]
 
 
 @pytest.mark.parametrize("program", ["codex", "/usr/bin/codex", "Codex.exe"])
 def test_the_plan_is_turned_on_ahead_of_the_users_arguments(program):
-    launch = TOOL.prepare(Launch((program, "exec", "--", "go"), {}))
-    assert launch.command == (program, "-c", PLAN_FLAG, "exec", "--", "go")
+    launch = TOOLS["codex"].prepare(Launch((program, "exec", "--", "go"), {}))
+    assert launch.command == (program, "-c", CODEX_PLAN_FLAG, "exec", "--", "go")
 
 
 @pytest.mark.parametrize("command", [("claude", "codex"), ("codex-wrapper",), ()])
 def test_other_commands_are_left_alone(command):
-    assert TOOL.prepare(Launch(command, {})).command == command
+    assert TOOLS["codex"].prepare(Launch(command, {})).command == command

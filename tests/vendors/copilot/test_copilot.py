@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from taskpanel.agents import events
-from taskpanel.agents.registry import make_provider
 from taskpanel.agents.transcripts.diffs import EMPTY_FILE
 from taskpanel.vendors.copilot import vendor
 from tests.real_agents.recording import batches_of, provider_of
+from tests.support.homes import Home
 from tests.support.process_table import ProcessTable
 from tests.support.waiting import FakeClock
 
@@ -64,7 +64,7 @@ def session(home):
 @pytest.fixture
 def held(session, monkeypatch):
     """The files that a running Copilot has open."""
-    ProcessTable(monkeypatch, vendor).start("/opt/copilot", session.cwd, START)
+    ProcessTable(monkeypatch).start("/opt/copilot", session.cwd, START)
     paths = [str(session.mark)]
     monkeypatch.setattr(vendor, "open_files", lambda _: paths)
     return paths
@@ -287,7 +287,7 @@ def test_a_session_that_is_out_of_sight_shows_while_it_needs_the_user(session, h
 def state_at(seconds):
     clock = FakeClock()
     clock.epoch = START + seconds
-    (found,) = make_provider("copilot", Path.home() / ".copilot", clock).scan().agents
+    (found,) = Home("copilot", Path.home() / ".copilot", clock).scan().agents
     return found.state
 
 

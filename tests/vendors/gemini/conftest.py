@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from taskpanel.agents.registry import make_provider
-from taskpanel.vendors.gemini import vendor
+from tests.support.homes import Home
 from tests.support.process_table import ProcessTable
 from tests.support.waiting import FakeClock
 
@@ -28,7 +27,7 @@ class Rig:
         self.provider = self.new_provider()
 
     def new_provider(self):
-        return make_provider("gemini", self.home, self.clock)
+        return Home("gemini", self.home, self.clock)
 
     def launch(self, words="", started=LAUNCHED):
         outer = self.table.start(f"node /bin/gemini {words}", self.cwd, started - 1)
@@ -72,4 +71,4 @@ class Rig:
 
 @pytest.fixture
 def rig(home, monkeypatch):
-    return Rig(home, ProcessTable(monkeypatch, vendor))
+    return Rig(home, ProcessTable(monkeypatch))

@@ -7,11 +7,11 @@ from unittest.mock import Mock
 import pytest
 
 from taskpanel.agents.lists.machine import Machine
+from taskpanel.agents.registry import TOOLS
 from taskpanel.settings.model import Settings
 from taskpanel.store.agent_feed import AgentFeed
 from taskpanel.store.feed import Timing
 from taskpanel.system.processes import ProcessExits
-from taskpanel.vendors.gemini.tool import TOOL
 
 SESSION = "51d00ed4-8cf3-4f51-9614-c89ab55b40f2"
 SHELL = ("run_shell_command", "scheduled")
@@ -124,7 +124,7 @@ def test_a_call_that_may_run_unseen_is_unknown_unless_the_title_tells(rig, title
     titled(process.pid, "✋  Action Required (project)")
     assert (rig.agent().state, rig.agent().waiting_for) == (
         "waiting",
-        "Agent ScanResult the tables?",
+        "Agent Survey the tables?",
     )
 
 
@@ -133,7 +133,7 @@ def test_a_subagent_shows_its_job_and_its_wait_is_the_leads(rig):
     rig.play("interactive", "invoke_agent", "scheduled")
     rig.play("interactive", "read_file", "scheduled", pattern="*/*")
     (subagent,) = rig.agent().subagents
-    assert (subagent.job, subagent.activity) == ("ScanResult the tables", "Read schema.sql")
+    assert (subagent.job, subagent.activity) == ("Survey the tables", "Read schema.sql")
     assert rig.agent().waiting_for == "Read schema.sql?"
     assert rig.project / "chats" / SESSION in rig.provider.scan().folders
     rig.play("interactive", "read_file", "success", pattern="*/*")
@@ -217,9 +217,9 @@ def test_an_unknown_format_gives_one_notice_with_or_without_a_process(rig):
 
 def test_its_variable_names_the_home(home, monkeypatch):
     monkeypatch.delenv("GEMINI_CLI_HOME", raising=False)
-    assert TOOL.homes(Settings()) == [home / ".gemini", home / ".cache" / ".gemini"]
+    assert TOOLS["gemini"].homes(Settings()) == [home / ".gemini", home / ".cache" / ".gemini"]
     monkeypatch.setenv("GEMINI_CLI_HOME", str(home / "other"))
-    assert TOOL.homes(Settings())[0] == home / "other" / ".gemini"
+    assert TOOLS["gemini"].homes(Settings())[0] == home / "other" / ".gemini"
 
 
 def message(kind, text, second):

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from taskpanel.agents.registry import make_provider
-from taskpanel.vendors.opencode import vendor
+from tests.support.homes import Home
 from tests.support.process_table import ProcessTable
 from tests.support.waiting import FakeClock
 
@@ -60,7 +59,7 @@ class Rig:
         self.owner = None
 
     def new_provider(self):
-        return make_provider("opencode", self.home, self.clock)
+        return Home("opencode", self.home, self.clock)
 
     def launch(self, words="", started=LAUNCHED):
         return self.table.start(f"/bin/opencode {words}", self.cwd, started)
@@ -117,6 +116,6 @@ class Rig:
 @pytest.fixture
 def rig(home, monkeypatch):
     monkeypatch.delenv("OPENCODE_DB", raising=False)
-    rig = Rig(home, ProcessTable(monkeypatch, vendor))
+    rig = Rig(home, ProcessTable(monkeypatch))
     yield rig
     rig.close()

@@ -9,7 +9,7 @@ MOMENTS = {
     "question": ("waiting", "Which database?", None, None),
     "edit-permission": ("waiting", "Write schema.sql?", None, None),
     "subagent-permission": ("waiting", "run sleep 3?", None, None),
-    "subagent": ("working", None, "Agent ScanResult the tables", None),
+    "subagent": ("working", None, "Agent Survey the tables", None),
     "idle": ("idle", None, None, None),
     "thinking": ("working", None, None, None),
     "interrupted": ("idle", None, None, None),

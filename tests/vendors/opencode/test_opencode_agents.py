@@ -5,10 +5,9 @@ from pathlib import PureWindowsPath
 
 import pytest
 
+from taskpanel.agents.registry import TOOLS
 from taskpanel.settings.model import Settings
-from taskpanel.system.processes import processes
 from taskpanel.vendors.opencode import vendor
-from taskpanel.vendors.opencode.tool import TOOL
 
 SESSION = "ses_d4ec4d263ffe2dlp0Wf4ZgQyVg"
 MOMENTS = {
@@ -44,7 +43,7 @@ def test_activity_and_subagents(rig):
     assert (rig.agent().activity, rig.agent().subagents) == ("Run sleep 4; touch built", ())
     rig.play("interactive", "subagent")
     (subagent,) = rig.agent().subagents
-    assert (subagent.job, subagent.activity) == ("ScanResult the tables", "Run sleep 3")
+    assert (subagent.job, subagent.activity) == ("Survey the tables", "Run sleep 3")
     assert (rig.agent().session, rig.agent().name) == (SESSION, "Scripted title")
 
 
@@ -103,7 +102,7 @@ def test_its_own_helper_processes_and_other_commands_are_no_agents(rig):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a process's open files")
 def test_a_real_process_counts_only_for_the_home_whose_log_it_holds(rig, home, monkeypatch):
-    monkeypatch.setattr(vendor, "processes", processes)
+    monkeypatch.undo()
     with (rig.home / "log" / "opencode.log").open("w") as log:
         child = subprocess.Popen(["opencode"], executable="cat", stdin=-1, stdout=-1, stderr=log)
     with child:
@@ -140,7 +139,7 @@ def test_an_unknown_format_gives_one_notice_and_keeps_the_agent(rig):
 
 
 def test_its_variables_name_the_home_and_the_database(rig, home, monkeypatch):
-    assert TOOL.homes(Settings()) == [rig.home]
+    assert TOOLS["opencode"].homes(Settings()) == [rig.home]
     rig.play("run")
     rig.close()
     for given in ("other.db", str(home / "a #?%.db")):
@@ -148,7 +147,7 @@ def test_its_variables_name_the_home_and_the_database(rig, home, monkeypatch):
         monkeypatch.setenv("OPENCODE_DB", given)
         assert rig.new_provider().latest_list().ref.path == rig.path
     monkeypatch.setenv("XDG_DATA_HOME", os.fspath(home / "data"))
-    assert TOOL.homes(Settings()) == [home / "data" / "opencode"]
+    assert TOOLS["opencode"].homes(Settings()) == [home / "data" / "opencode"]
 
 
 def test_a_retry_is_told_until_the_next_request(rig):

@@ -17,8 +17,9 @@ def contents(folder):
 
 def in_another_process(rig, code):
     """SQLite shares what it has open within a process, so only another one reads as we do."""
-    start = f"""import sys, pathlib, taskpanel.clock, taskpanel.agents.registry as own
-provider = own.make_provider("opencode", pathlib.Path(sys.argv[1]), taskpanel.clock.Clock())
+    start = f"""import sys, pathlib, taskpanel.clock
+from tests.support.homes import Home
+provider = Home("opencode", pathlib.Path(sys.argv[1]), taskpanel.clock.Clock())
 {code}"""
     return subprocess.check_output([sys.executable, "-c", start, rig.home], cwd=ROOT, text=True)
 

@@ -16,7 +16,7 @@ from tests.support.process_table import ProcessTable
 def write(home, monkeypatch):
     """Appends an entry, in the shape of Pi 1.10.0, to the session of a running Pi."""
     cwd = home / "my shop"
-    ProcessTable(monkeypatch, vendor).start("pi", cwd, time.time() - 5)
+    ProcessTable(monkeypatch).start("pi", cwd, time.time() - 5)
     folder = home / ".pi/agent/sessions" / f"-{str(cwd).replace('/', '-')}--"
     folder.mkdir(parents=True)
 
