@@ -43,7 +43,7 @@ class Gemini(Vendor):
         above=r"\A|^([▄─].*)?\n",
         prompt=r" [>*]\s",
         margin=r"   |\n",
-        below=r"(([▀─].*)?\n( \S.*\n){0,3})?\Z",
+        below=r"(([▀─].*)?\n(( .*\n){0,2} \S.*\n)?)?\Z",
         scrolled=r"\A",
         hint=r"Type your message.*|Press '\w+' for \w+ mode.*",
         parks_cursor=True,
