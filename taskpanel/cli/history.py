@@ -8,21 +8,25 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from itertools import chain
 from math import inf
+from pathlib import Path
+from typing import Any
 
 from taskpanel.cli.arguments import ANY_LIST, add_flags, add_list, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_json, task_line
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
-from taskpanel.history.model import HistoryError, RecordedTask, Run, RunDetails
+from taskpanel.history.model import HistoryError, RecordedTask, Run, RunDetails, Session
 from taskpanel.history.selection import Filters, Selection, moment_named
-from taskpanel.history.shapes import Record, run_record, session_record
 from taskpanel.layout.chrome import shown_title
 from taskpanel.layout.effort import check_words, effort_in_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.ledger.finding import is_generated
 from taskpanel.operations.edits.recording import clear_history, restore_run
 from taskpanel.settings.model import Settings
-from taskpanel.text import clean, duration, local_time, restore_summary
+from taskpanel.text import clean, duration, local_time, restore_summary, timestamp
+from taskpanel.work.evidence import Evidence
+
+Record = dict[str, Any]
 
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|&~#!$]")
 # A smaller import ends too soon for its progress to be worth showing.
@@ -222,3 +226,66 @@ def _print_markdown(details: RunDetails) -> None:
         status = "deleted" if each.deleted else task.other_status or task.status.replace("_", " ")
         columns = (task.id, task.subject, status, task.owner or "", _took(each))
         print(f"| {' | '.join(map(escaped, columns))} |")
+
+
+# The JSON of `history` and `report`. Later releases may add keys, and never remove one.
+
+
+def run_record(details: RunDetails) -> Record:
+    run, origin = details.run, details.run.origin
+    return {
+        "id": run.id,
+        "list": origin.name,
+        "path": str(origin.path),
+        "title": origin.title,
+        "agent": origin.agent_name,
+        "kind": origin.kind,
+        **_place_record(origin.project, origin.branch),
+        "firstSeen": timestamp(run.first_seen),
+        "lastSeen": timestamp(run.last_seen),
+        "outcome": run.outcome,
+        "done": run.done,
+        "total": run.total,
+        **_evidence_record(details.evidence),
+        "tasks": [_task_record(each) for each in details.tasks],
+    }
+
+
+def session_record(session: Session) -> Record:
+    return {
+        "id": session.id,
+        "kind": session.kind,
+        "title": session.title,
+        **_place_record(session.project, session.branch),
+        "firstSeen": timestamp(session.first_seen),
+        "lastSeen": timestamp(session.last_seen),
+        "turns": session.turns,
+        "runs": list(session.runs),
+        **_evidence_record(session.evidence),
+        "pullRequest": session.evidence.pull_request,
+    }
+
+
+def _task_record(recorded: RecordedTask) -> Record:
+    return recorded.task.to_dict() | {
+        "seconds": None if recorded.seconds is None else round(recorded.seconds, 3),
+        "deleted": recorded.deleted,
+        "formerSubjects": list(recorded.former_subjects),
+        **_evidence_record(recorded.evidence),
+        "shared": recorded.evidence.is_shared,
+        "events": [event._asdict() | {"at": timestamp(event.at)} for event in recorded.events],
+    }
+
+
+def _place_record(project: Path | None, branch: str | None) -> Record:
+    name, path = (project.name, str(project)) if project else (None, None)
+    return {"project": name, "projectPath": path, "branch": branch}
+
+
+def _evidence_record(evidence: Evidence) -> Record:
+    names, tokens = ("input", "output", "cacheRead", "cacheWrite"), evidence.tokens
+    return {
+        "files": list(evidence.files),
+        "tokens": tokens and dict(zip(names, tokens, strict=True)),
+        **evidence.as_json(),
+    }

@@ -10,12 +10,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.agents import registry
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
-from taskpanel.cli.history import add_run_filters, caught_up, print_records
+from taskpanel.cli.history import (
+    add_run_filters,
+    caught_up,
+    print_records,
+    run_record,
+    session_record,
+)
 from taskpanel.cli.output import LinkNotes, glyphs_for, note, print_message
 from taskpanel.history.model import RecordedTask, Session
 from taskpanel.history.report import Section, sections
 from taskpanel.history.selection import Filters, Selection, moment_named
-from taskpanel.history.shapes import run_record, session_record
 from taskpanel.layout.effort import (
     check_words,
     effort_in_words,

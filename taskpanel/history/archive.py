@@ -2,15 +2,19 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from math import inf
 from pathlib import Path
 
+from taskpanel.agents.registry import installed_vendors
 from taskpanel.clock import Clock
-from taskpanel.errors import NotFound, Refused
-from taskpanel.history import cache, database, facts, retention, tables
+from taskpanel.errors import NotFound, Refused, Unreadable
+from taskpanel.history import cache, database, facts, retention
+from taskpanel.history.facts import Fact
+from taskpanel.history.fold import TICK_SECONDS, fold
 from taskpanel.history.model import (
+    FORMAT_VERSION,
     HistoryError,
     Observation,
     Origin,
@@ -20,11 +24,12 @@ from taskpanel.history.model import (
     Session,
 )
 from taskpanel.history.retention import KEEP_DAYS
-from taskpanel.history.runs import FoldedTask
-from taskpanel.history.work import StoredWork
+from taskpanel.history.runs import FoldedTask, is_finished
+from taskpanel.history.work import StoredWork, add_tree_work
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.source import Restored, TaskReading
+from taskpanel.tasks.source import ListRef, Restored, TaskReading
 from taskpanel.work.evidence import Evidence
+from taskpanel.work.records import WorkRecord
 
 _MAX_ID = 2**63 - 1
 _PRUNE_SECONDS = 3600
@@ -53,7 +58,7 @@ class History:
         with database.writing(self.path) as db:
             pruned_at = db.execute("SELECT pruned_at FROM state").fetchone()[0]
             if found := [fact for look in looks for fact in facts.observed_in(look)]:
-                tables.add_observed(db, origin, found, now)
+                facts.FactWriter(db, origin).add_observed(found, now)
         if abs(now - pruned_at) > _PRUNE_SECONDS:
             self.prune()
 
@@ -61,9 +66,8 @@ class History:
         """Stores these tasks, read at `read_since` or later, so that their files can be deleted."""
         now = self.clock.wall()
         with database.writing(self.path) as db:
-            tables.add_observed(
-                db, origin, [facts.saved(s, read_since, now) for s in readings], now
-            )
+            found = [facts.saved(s, read_since, now) for s in readings]
+            facts.FactWriter(db, origin).add_observed(found, now)
 
     def listed_at(self, key: str) -> float:
         """Returns when history last recorded all the task ids of the list `key`, or 0 if never."""
@@ -71,7 +75,7 @@ class History:
             return 0.0
         with database.reading(self.path) as db:
             query = "SELECT listed_at FROM lists WHERE key = ?"
-            row = db.execute(query, (tables.stored_key(key),)).fetchone()
+            row = db.execute(query, (facts.stored_key(key),)).fetchone()
         return float(row[0]) if row else 0.0
 
     def refresh(self, should_stop: Callable[[], bool] = lambda: False) -> bool:
@@ -89,15 +93,24 @@ class History:
         return is_done
 
     def prune(self) -> None:
-        before = self.clock.wall() - self._keep_days * 86400
-        with database.reading(self.path) as db:
-            needs_folding = retention.has_unfolded_facts(db, before)
-        # Folding a long list takes a panel more time and memory than showing it.
-        if needs_folding:
-            self.refresh()
+        with database.writing(self.path) as db:
+            before = retention.expiry_time(db, self.clock.wall(), self._keep_days * 86400)
+            # Folding a long list takes a panel more time and memory than showing it.
+            if not retention.has_unfolded_facts(db, before):
+                retention.prune(db, before)
+                return
+        self.refresh()
         with database.writing(self.path) as db:
             retention.prune(db, before)
-            db.execute("UPDATE state SET pruned_at = ?", (self.clock.wall(),))
+
+    def add_work(self, transcript_key: str, records: Sequence[WorkRecord]) -> None:
+        """Stores work that the working tree showed for a transcript, imported or not.
+
+        A record replaces its earlier versions, and stays when the transcript is read again.
+        """
+        with database.writing(self.path) as db:
+            floor = retention.forgotten_until(db)
+            add_tree_work(db, transcript_key, [each for each in records if each.at > floor])
 
     def runs(self, limit: int | None = None, since: float = -inf) -> list[Run]:
         """Returns the runs in which anything happened since then, the newest first."""
@@ -190,7 +203,8 @@ class History:
         except (database.Corrupt, database.NoSpace):
             database.erase(self.path, now)
         with database.explaining(self.path):
-            database.shred(database.backup_path(self.path))
+            for version in range(3, FORMAT_VERSION + 1):
+                database.shred(database.backup_path(self.path, version))
 
     def forget_unshown(self, key: str, task_id: str) -> None:
         """Erases the versions of a task that were read from its file, unless a shown run has it.
@@ -252,6 +266,7 @@ def _recorded(each: FoldedTask, evidence: Evidence) -> RecordedTask:
         evidence,
         tuple(each.former_subjects),
         each.is_restored,
+        each.is_carried,
     )
 
 
@@ -263,3 +278,53 @@ def _to_restore(tasks: list[FoldedTask]) -> list[FoldedTask]:
     if any(each.removal == "vanished" for each in missing):
         return [each for each in tasks if each.removal not in ("deleted", "undone")]
     return tasks
+
+
+def last_statuses(
+    ref: ListRef, task_ids: Collection[str], since: float, settings: Settings
+) -> dict[str, str]:
+    """Maps each task id whose ending is recorded to "completed", "deleted" or another status.
+
+    It is for tasks whose files were removed before a panel could read their last status.
+
+    `since` is the wall time at which the tasks were last known to be there. An agent writes its
+    transcript a moment after its list, so a caller that has just seen them go should ask again.
+    This writes nothing to history.
+    """
+    since -= TICK_SECONDS
+    origin = Origin(ref.name, ref.path, ref.is_writable, ref.key)
+    imported = _in_transcripts(origin, since, settings)
+    # What was imported is read afresh, so only what was observed is taken from history.
+    observed = (f for f in _in_history(ref, settings) if f.transcript is None)
+    statuses: dict[str, str | None] = {}
+    for run in sorted(fold([*imported, *observed], origin), key=lambda run: run.first_seen):
+        for each in run.tasks:
+            status = None
+            if is_finished(each.task):
+                status, ended = each.task.other_status or each.task.status, each.changed
+            else:
+                status = "deleted" if each.removal in ("deleted", "undone") else None
+                ended = each.gone or inf
+            if each.task.id in task_ids and ended >= since:
+                # The first task to have the id since then is the one that was seen.
+                statuses.setdefault(each.task.id, status)
+    return {task_id: status for task_id, status in statuses.items() if status}
+
+
+def _in_history(ref: ListRef, settings: Settings) -> list[Fact]:
+    if not settings.no_history:
+        with suppress(HistoryError), database.reading(database.default_path()) as db:
+            return facts.load_facts(db, "f.list = ?", facts.list_id_of(db, ref.key))
+    return []
+
+
+def _in_transcripts(origin: Origin, since: float, settings: Settings) -> list[Fact]:
+    found: dict[str, Fact] = {}
+    for vendor in installed_vendors(settings, Clock()):
+        for transcript in vendor.transcripts():
+            with suppress(OSError, Unreadable):
+                for batch in vendor.events(transcript, None) if transcript.updated >= since else ():
+                    for event in batch.events if batch.info.list.key == origin.key else ():
+                        for key, content in facts.imported_from(event):
+                            found[key] = Fact(content, event.at, event.at, origin, transcript=0)
+    return list(found.values())

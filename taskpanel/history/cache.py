@@ -3,15 +3,25 @@
 import json
 import sqlite3
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
-from taskpanel.history import routing, tables
-from taskpanel.history.facts import Fact, Observed, Present, timeline_from
+from taskpanel.history import routing
+from taskpanel.history.facts import (
+    Fact,
+    Observed,
+    Present,
+    from_json,
+    key_from,
+    list_id_of,
+    origin_from,
+    origin_of_list,
+    routed_facts,
+    to_json,
+)
 from taskpanel.history.fold import TICK_SECONDS, fold
-from taskpanel.history.model import SLACK_SECONDS, Origin, Outcome, Run
+from taskpanel.history.model import SLACK_SECONDS, Outcome, Run
 from taskpanel.history.runs import FoldedRun, FoldedTask
-from taskpanel.history.tables import compact
-from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import RESET_SECONDS
 
 # An agent's call of taskpanel is taken to last no longer than this.
@@ -46,16 +56,16 @@ def refresh(db: sqlite3.Connection, has_time: Callable[[], bool] = lambda: True)
 
 def drop(db: sqlite3.Connection) -> None:
     """Empties the cache. The next refresh makes the same runs again, with the same ids."""
-    for table in tables.CACHE_TABLES:
+    for table in ("routes", "runs", "participants"):
         db.execute(f"DELETE FROM {table}")
     db.execute("UPDATE lists SET stale_since = 0, needs_routing = 1")
 
 
 def _fold_list(db: sqlite3.Connection, list_id: int) -> None:
-    facts = [_with_caller(db, fact) for fact in tables.routed_facts(db, list_id)]
+    facts = [_with_caller(db, fact) for fact in routed_facts(db, list_id)]
     db.execute("DELETE FROM runs WHERE list = ?", (list_id,))
     db.execute("DELETE FROM participants WHERE list = ?", (list_id,))
-    for run in fold(facts, tables.origin_of_list(db, list_id)):
+    for run in fold(facts, origin_of_list(db, list_id)):
         _store(db, list_id, run)
     db.execute("UPDATE lists SET stale_since = NULL WHERE id = ?", (list_id,))
 
@@ -76,10 +86,11 @@ def _with_caller(db: sqlite3.Connection, fact: Fact) -> Fact:
     callers = callers or {transcript for transcript, _ in calls}
     if len(callers) != 1:
         return fact
-    query = "SELECT id, session, about FROM transcripts WHERE id = ?"
+    query = "SELECT id, session, details FROM transcripts WHERE id = ?"
     transcript, session, text = db.execute(query, (*callers,)).fetchone()
-    about, kind = tables.about_from(text), tables.key_from(session).partition(":")[0]
-    origin = fact.origin._replace(kind=kind, project=about.project_path, branch=about.branch)
+    known, kind = json.loads(text), key_from(session).partition(":")[0]
+    project = Path(known["project"]) if known.get("project") else None
+    origin = fact.origin._replace(kind=kind, project=project, branch=known.get("branch"))
     return fact._replace(transcript=transcript, origin=origin)
 
 
@@ -91,9 +102,7 @@ def _store(db: sqlite3.Connection, list_id: int, run: FoldedRun) -> None:
         (
             *(run_id, list_id, run.first_seen, run.last_seen, run.ended, run.is_imported),
             *(sum(task.is_completed for task in counted), len(counted)),
-            compact(run.origin.to_row()),
-            compact([fact.row for fact in run.facts]),
-            compact([[each.task.to_dict(), *each[1:]] for each in run.tasks]),
+            *map(to_json, (run.origin, [fact.row for fact in run.facts], run.tasks)),
         ),
     )
     started: dict[int, float] = {}
@@ -133,7 +142,7 @@ def select_runs(
 
 def _run(row: Sequence[Any], now: float) -> Run:
     run_id, text, first_seen, last_seen, ended, is_imported, done, total = row
-    origin: Origin = tables.origin_from(text)
+    origin = origin_from(text)
     # Nothing ever empties a plan, and a reset leaves no record in a transcript.
     ends_unobserved = not origin.restorable or (is_imported and now - last_seen >= RESET_SECONDS)
     outcome: Outcome = "open" if ended is None else "unfinished"
@@ -144,16 +153,13 @@ def _run(row: Sequence[Any], now: float) -> Run:
 
 def tasks_of(db: sqlite3.Connection, run_id: int | None) -> list[FoldedTask]:
     row = db.execute("SELECT tasks FROM runs WHERE id = ?", (run_id,)).fetchone()
-    return [
-        FoldedTask(task_from(record), timeline_from(timeline), *rest)
-        for record, timeline, *rest in json.loads(row[0] if row else "[]")
-    ]
+    return from_json(row[0], list[FoldedTask]) if row else []
 
 
 def latest_runs(db: sqlite3.Connection, key: str, count: int) -> list[int]:
     rows = db.execute(
         "SELECT id FROM runs WHERE list = ? AND id NOTNULL"
         " ORDER BY first_seen DESC, id DESC LIMIT ?",
-        (tables.list_id_of(db, key), count),
+        (list_id_of(db, key), count),
     )
     return [run_id for (run_id,) in rows]

@@ -8,9 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from taskpanel.errors import Unreadable, cause, explained
-from taskpanel.history import tables
-from taskpanel.history.model import HistoryError
-from taskpanel.history.tables import FORMAT_VERSION
+from taskpanel.history.model import FORMAT_VERSION, HistoryError
 from taskpanel.settings.loading import state_path
 from taskpanel.system.files import modified_at
 
@@ -46,7 +44,7 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
             if 0 < (version := _version(db, path)) < FORMAT_VERSION:
                 _migrate_file(db, path, version)
             elif version == 0:
-                tables.create(db, _cleared_at(path))
+                _make_current(db, path, version)
             if os.path.lexists(backup_path(path)) and _is_migration_checked(db):
                 backup_path(path).unlink(missing_ok=True)
             yield db
@@ -65,10 +63,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
             yield db
             return
         with copy_in_memory(db) as copy:
-            if version:
-                _migrate(copy, path, version)
-            else:
-                tables.create(copy, _cleared_at(path))
+            _make_current(copy, path, version)
             yield copy
 
 
@@ -85,9 +80,9 @@ def is_outdated(path: Path) -> bool:
         return 0 < _version(db, path) < FORMAT_VERSION
 
 
-def backup_path(path: Path) -> Path:
+def backup_path(path: Path, version: int = FORMAT_VERSION) -> Path:
     """Returns where the old file is kept until its migration has been checked."""
-    return path.with_name(f"{path.name}.before-format-{FORMAT_VERSION}")
+    return path.with_name(f"{path.name}.before-format-{version}")
 
 
 def erase(path: Path, now: float) -> None:
@@ -112,10 +107,6 @@ def _cleared_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.cleared")
 
 
-def _cleared_at(path: Path) -> float:
-    return modified_at(_cleared_path(path))
-
-
 def _migrate_file(db: sqlite3.Connection, path: Path, version: int) -> None:
     """Backs up the file, migrates it and commits, and begins a new transaction for the caller."""
     backup = backup_path(path)
@@ -125,7 +116,7 @@ def _migrate_file(db: sqlite3.Connection, path: Path, version: int) -> None:
         # SQLite cannot copy from a connection that is writing. Our lock keeps the file still.
         with closing(_connect(path)) as source, closing(_connect(backup)) as copy:
             source.backup(copy)
-        _migrate(db, path, version)
+        _make_current(db, path, version)
     except BaseException:
         # The old file is unchanged, and a full disk needs the space.
         backup.unlink(missing_ok=True)
@@ -134,11 +125,15 @@ def _migrate_file(db: sqlite3.Connection, path: Path, version: int) -> None:
     db.execute("BEGIN IMMEDIATE")
 
 
-def _migrate(db: sqlite3.Connection, path: Path, version: int) -> None:
+def _make_current(db: sqlite3.Connection, path: Path, version: int) -> None:
+    """Creates the tables of an empty database, or migrates those of an earlier format."""
     # This is needed once, so it is not loaded at every start.
-    from taskpanel.history.migration import migrate
+    from taskpanel.history import schema
 
-    migrate(db, version, modified_at(path))
+    if version:
+        schema.migrate(db, version, modified_at(path))
+    else:
+        schema.create(db, modified_at(_cleared_path(path)))
 
 
 def _is_migration_checked(db: sqlite3.Connection) -> bool:

@@ -1,18 +1,21 @@
-"""Defines the facts that history stores. Facts are only added, and runs are computed from them.
+"""Defines, stores and loads the facts from which history computes its runs.
 
 A fact is *observed* if we read it from a list's own files, and *imported* if a transcript has it.
 """
 
 import json
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from taskpanel.agents.events import AgentEvent, ListMoved, PlanSet, TaskChanged, TasksListed, Undone
 from taskpanel.agents.transcripts.plans import MAX_STEPS
 from taskpanel.history.model import Event, Observation, Origin
 from taskpanel.ledger.format import is_task_id
+from taskpanel.system.hashing import digest
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import TaskReading
 
 Removal = Literal["vanished", "deleted", "undone"]
@@ -25,7 +28,11 @@ A panel `found` it when it opened, or `watched` it change. It was `saved` before
 our own edits `created` or `edited` it, or read it because it lay `nearby` in the same list.
 """
 
+UNNAMED = "unnamed"
+"""The label of an agent's change to a task whose subject neither its transcript nor a file gave."""
+
 _LONGEST_NUMBER = 15
+_T = TypeVar("_T")
 
 
 class Step(NamedTuple):
@@ -53,6 +60,8 @@ class Observed(NamedTuple):
     displaces: bool = False
     subject_before: str | None = None
     """The task's subject before the edit, if the edit was ours, and otherwise None."""
+    is_carried: bool = False
+    """Whether we made it as the copy of another list's task."""
 
 
 class Gone(NamedTuple):
@@ -95,7 +104,7 @@ class Present(NamedTuple):
 class Changed(NamedTuple):
     """The fact that an agent changed or read a task.
 
-    With `how` set to "named", it only gives the subject that the task's file had at the import.
+    With `how` set to "named", it only gives the task's subject, which is empty if that is unknown.
     """
 
     task_id: str
@@ -110,7 +119,7 @@ class Planned(NamedTuple):
     event_id: str
 
 
-class Rewound(NamedTuple):
+class PlansUndone(NamedTuple):
     """The user rewound the conversation, which cancels the plans set after that point."""
 
     since: float
@@ -123,11 +132,16 @@ class Moved(NamedTuple):
 
 
 class Ticked(NamedTuple):
-    """An agent ticked boxes of a plan in a Markdown file, or wrote the plan."""
+    """An agent ticked boxes of a plan in a Markdown file, or we read which boxes are open.
+
+    A task's id is the number of tasks before it that have the same section and subject.
+    """
 
     done: Sequence[PlainTask]
-    left: Sequence[PlainTask] | None
-    """The tasks that were open in the file at the import, if it was read then."""
+    left: Sequence[PlainTask] | None = None
+    """The tasks that were open, if the file was read."""
+    written: float = 0.0
+    """When that version of the file was written, or 0 if it may belong to another branch."""
 
 
 class Migrated(NamedTuple):
@@ -144,7 +158,22 @@ class Migrated(NamedTuple):
     is_imported: bool
 
 
-Content = Observed | Gone | Present | Changed | Planned | Rewound | Moved | Ticked | Migrated
+Content = Observed | Gone | Present | Changed | Planned | PlansUndone | Moved | Ticked | Migrated
+
+# These names are stored, and so is the order of each kind's fields. Facts of one moment are
+# played in the order of this table.
+KINDS: dict[str, type[Content]] = {
+    "changed": Changed,
+    "planned": Planned,
+    "rewound": PlansUndone,
+    "migrated": Migrated,
+    "observed": Observed,
+    "gone": Gone,
+    "present": Present,
+    "moved": Moved,
+    "ticked": Ticked,
+}
+_NAMES = {kind: name for name, kind in KINDS.items()}
 
 
 class Fact(NamedTuple):
@@ -206,6 +235,7 @@ def _observed(look: Observation, reading: TaskReading) -> Observed:
         clock_shift=look.clock_shift,
         displaces=reading.displaces,
         subject_before=before.subject if before else None,
+        is_carried=look.is_carry and how == "created",
     )
 
 
@@ -225,7 +255,7 @@ def imported_from(event: AgentEvent) -> Iterator[tuple[str, Content]]:
         case PlanSet() if len(event.steps) <= MAX_STEPS:
             yield event.id, Planned(event.steps, event.id)
         case Undone():
-            yield event.id, Rewound(event.since)
+            yield event.id, PlansUndone(event.since)
         case ListMoved():
             yield event.id, Moved(event.to.name)
 
@@ -235,6 +265,8 @@ def label_of(content: Content) -> str | None:
     match content:
         case Observed() | Migrated():
             return task_label(content.task.id, content.task.subject)
+        case Changed(how="named", fields={"subject": ""}):
+            return UNNAMED
         case Changed() if isinstance(subject := content.fields.get("subject"), str):
             return task_label(content.task_id, subject)
         case Planned():
@@ -246,45 +278,157 @@ def task_label(task_id: str, subject: str) -> str:
     return f"task {task_id} {subject}"
 
 
-def encode(content: Content) -> tuple[str, str]:
-    """Returns a fact's kind and its content as JSON, for storing.
-
-    JSON can hold an unpaired surrogate (half an emoji), which SQLite's text cannot.
-    """
-    values: list[Any] = list(content)
-    if isinstance(content, Planned):
-        values[0] = [each.to_dict() for each in content.steps]
-    elif isinstance(content, Ticked):
-        values[0] = [each.to_dict() for each in content.done]
-        values[1] = None if content.left is None else [each.to_dict() for each in content.left]
-    elif isinstance(content, Observed | Gone | Migrated):
-        values[0] = content.task.to_dict()
-    return type(content).__name__.lower(), json.dumps(values, separators=(",", ":"), default=dict)
+# msgspec's own JSON refuses half an emoji, which JavaScript writes when it cuts a string.
+to_json = json.JSONEncoder(
+    separators=(",", ":"),
+    check_circular=False,
+    default=lambda value: str(value) if isinstance(value, Path) else dict(value),
+).encode
 
 
-def decode(kind: str, text: str) -> Content:
-    first, *rest = json.loads(text)
-    match kind:
-        case "observed":
-            return Observed(task_from(first), *rest)
-        case "gone":
-            return Gone(task_from(first), *rest)
-        case "present":
-            return Present(first, *rest)
-        case "changed":
-            return Changed(first, *rest)
-        case "planned":
-            return Planned([task_from(each) for each in first], *rest)
-        case "rewound":
-            return Rewound(first)
-        case "moved":
-            return Moved(first)
-        case "ticked":
-            return Ticked(list(map(task_from, first)), rest[0] and list(map(task_from, rest[0])))
-        case "migrated":
-            return Migrated(task_from(first), timeline_from(rest[0]), *rest[1:])
-    raise ValueError(f"no fact is of the kind {kind}")
+def from_json(text: str, kind: type[_T]) -> _T:
+    # A command that only adds facts is 14 ms quicker without this.
+    import msgspec
+
+    return msgspec.convert(json.loads(text), kind, dec_hook=lambda cls, value: cls(value))
 
 
-def timeline_from(rows: Iterable[Sequence[Any]]) -> list[Step]:
-    return [Step(Event(*event), *rest) for event, *rest in rows]
+def stored_key(text: str) -> str:
+    """Returns text in a form that SQLite takes, even if it has half an emoji."""
+    return text if text.isascii() and not text.startswith('"') else json.dumps(text)
+
+
+def key_from(stored: str) -> str:
+    return str(json.loads(stored)) if stored.startswith('"') else stored
+
+
+def hashed(text: str) -> int:
+    return int.from_bytes(digest(text, 8), signed=True)
+
+
+class FactWriter:
+    """Adds facts about one list, inside a write transaction. Adding one twice changes nothing."""
+
+    def __init__(
+        self, db: sqlite3.Connection, origin: Origin, transcript: int | None = None
+    ) -> None:
+        self._db, self._origin, self._transcript = db, origin, transcript
+        key, text = stored_key(origin.list_key), to_json(origin._replace(key=origin.list_key))
+        db.execute("INSERT OR IGNORE INTO lists (key, origin) VALUES (?, ?)", (key, text))
+        db.execute("INSERT OR IGNORE INTO origins (origin) VALUES (?)", (text,))
+        self.list_id: int = db.execute("SELECT id FROM lists WHERE key = ?", (key,)).fetchone()[0]
+        query = "SELECT id FROM origins WHERE origin = ?"
+        self._origin_id: int = db.execute(query, (text,)).fetchone()[0]
+        self._is_marked = False
+
+    def add_observed(self, facts: Iterable[tuple[float, Content]], now: float) -> None:
+        """Stores facts read from the list's files. One that several panels read is stored once."""
+        query = "SELECT observed_at FROM lists WHERE id = ?"
+        latest: float = self._db.execute(query, (self.list_id,)).fetchone()[0]
+        key, listed_at = self._origin.list_key, None
+        for at, content in facts:
+            moment, same, rank = at, content, 0.0
+            if isinstance(content, Observed):
+                same = content._replace(seen_at=0.0, clock_shift=0.0, changed=0.0)
+                moment, rank = at if content.how == "saved" else 0.0, -content.seen_at
+            elif isinstance(content, Present):
+                listed_at = at
+            # If the clock was set back, what happens now must still follow all that is known.
+            order = latest + 0.001 if at <= now < latest - 1 else at
+            self.add(to_json([key, moment, same]), at, order, content, rank)
+            latest = max(latest, at)
+        self._db.execute(
+            "UPDATE lists SET observed_at = ?, listed_at = ifnull(?, listed_at) WHERE id = ?",
+            (latest, listed_at, self.list_id),
+        )
+
+    def add_imported(
+        self, event_id: str, fact: Fact, is_repeat: bool = False, is_guess: bool = False
+    ) -> None:
+        """Stores the fact for a transcript's event, which other transcripts may repeat.
+
+        An original outranks a fork's copy. After that, a known list outranks a guessed one.
+        """
+        # A fork keeps its own copy of a plan, which shows whether its later plans continue it.
+        is_plan = isinstance(fact.content, Planned)
+        identity = f"{self._origin.kind} {event_id} {self._origin.list_key if is_plan else ''}"
+        rank = (0 if is_repeat else 2) + (0 if is_guess else 1)
+        self.add(identity, fact.at, fact.order, fact.content, rank, may_move=is_guess or is_plan)
+
+    def add(
+        self,
+        identity: str,
+        at: float,
+        order: float,
+        content: Content,
+        rank: float = 0.0,
+        may_move: bool = False,
+    ) -> None:
+        """Stores a fact, unless one with this identity and at least this rank is there."""
+        db, key, label = self._db, hashed(identity), label_of(content)
+        what = at, _NAMES[type(content)], to_json(content), label and hashed(label)
+        where = rank, self.list_id, self._origin_id, self._transcript, may_move
+        what_columns = "at, kind, content, label"
+        where_columns = "rank, list, origin, transcript, may_move"
+        insert = f"INSERT OR IGNORE INTO facts (identity, fold_order, {what_columns},"
+        insert += f" {where_columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        if not db.execute(insert, (key, order, *what, *where)).rowcount:
+            query = "SELECT id, rank, list, is_outdated FROM facts WHERE identity = ?"
+            row, old_rank, old_list, is_outdated = db.execute(query, (key,)).fetchone()
+            if rank <= old_rank and not is_outdated:
+                return
+            update = "UPDATE facts SET ({}) = (?, ?, ?, ?, ?) WHERE id = ?"
+            db.execute(update.format(f"{what_columns}, is_outdated"), (*what, False, row))
+            mark_stale(db, old_list, at)
+            # The files that proved its list and its branch may be gone by now.
+            if rank <= old_rank:
+                return
+            db.execute(update.format(where_columns), (*where, row))
+        if not self._is_marked:
+            mark_stale(db, self.list_id, at)
+            self._is_marked = True
+
+
+def mark_stale(db: sqlite3.Connection, list_id: int, at: float, has_news: bool = True) -> None:
+    db.execute(
+        "UPDATE lists SET stale_since = min(ifnull(stale_since, :at), :at),"
+        " needs_routing = max(needs_routing, 2 * :has_news) WHERE id = :id",
+        {"at": at, "id": list_id, "has_news": has_news},
+    )
+
+
+def list_id_of(db: sqlite3.Connection, key: str) -> int | None:
+    row = db.execute("SELECT id FROM lists WHERE key = ?", (stored_key(key),)).fetchone()
+    return row[0] if row else None
+
+
+def origin_of_list(db: sqlite3.Connection, list_id: int) -> Origin:
+    return origin_from(
+        db.execute("SELECT origin FROM lists WHERE id = ?", (list_id,)).fetchone()[0]
+    )
+
+
+@lru_cache(maxsize=256)
+def origin_from(text: str) -> Origin:
+    return from_json(text, Origin)
+
+
+def load_facts(db: sqlite3.Connection, condition: str, *values: Any) -> list[Fact]:
+    """Loads the facts that meet an SQL condition, in which the table of facts is called `f`."""
+    rows = db.execute(
+        f"""SELECT f.kind, f.content, f.at, f.fold_order, o.origin, f.transcript,
+            ifnull(t.is_subagent OR t.member != 'null', 0), f.id, f.run_id
+        FROM facts f JOIN origins o ON o.id = f.origin
+        LEFT JOIN transcripts t ON t.id = f.transcript WHERE {condition}""",
+        values,
+    )
+    return [
+        Fact(from_json(text, KINDS[kind]), at, order, origin_from(origin), *rest)
+        for kind, text, at, order, origin, *rest in rows
+    ]
+
+
+def routed_facts(db: sqlite3.Connection, list_id: int) -> list[Fact]:
+    """Loads the facts that belong to a list, wherever they were first filed."""
+    own = load_facts(db, "f.list = ? AND f.id NOT IN (SELECT fact FROM routes)", list_id)
+    return own + load_facts(db, "f.id IN (SELECT fact FROM routes WHERE target = ?)", list_id)

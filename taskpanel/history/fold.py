@@ -20,16 +20,16 @@ from typing import Any, NamedTuple
 
 from taskpanel.agents.transcripts.plans import PlanSteps
 from taskpanel.history.facts import (
+    KINDS,
     Changed,
     Fact,
     Gone,
     Migrated,
-    Moved,
     Observed,
     Planned,
+    PlansUndone,
     Present,
     Removal,
-    Rewound,
     Step,
     Ticked,
 )
@@ -42,7 +42,6 @@ from taskpanel.history.runs import (
     is_finished,
     with_fields,
 )
-from taskpanel.history.ticks import fold_ticks
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import RESET_SECONDS
 
@@ -51,20 +50,21 @@ TICK_SECONDS = 0.05
 # A smaller change of the clock's shift is only drift, or the time between reading two clocks.
 _LEAST_STEP = 0.5
 _OTHER_END = {"blocks": "blockedBy", "blockedBy": "blocks"}
-# Facts of one moment are played in this order.
-_KINDS = (Changed, Planned, Rewound, Migrated, Observed, Gone, Present, Moved)
+# A file such as TODO.md is used again and again. After this pause, it may hold another plan.
+_NEW_PLAN_SECONDS = 12 * 3600
+_PLAY_ORDER = list(KINDS.values())
 
 
 def fold(facts: Sequence[Fact], origin: Origin) -> list[FoldedRun]:
     """Computes the runs of the list that `origin` describes, by replaying its facts in order."""
     if any(isinstance(fact.content, Ticked) for fact in facts):
-        return fold_ticks(facts, origin)
+        return finish(_markdown_runs(facts), origin)
     model = _ListModel(_in_order(facts))
     model.play()
     return finish(model.runs, origin)
 
 
-class _Placed(NamedTuple):
+class _OrderedFact(NamedTuple):
     fact: Fact
     same_write: Observed | None = None
     """For an agent's change, this is the version of the file that shows it."""
@@ -74,7 +74,7 @@ class _Placed(NamedTuple):
 
 def _sort_key(fact: Fact) -> tuple[Any, ...]:
     content = fact.content
-    key = fact.order, fact.at, _KINDS.index(type(content))
+    key = fact.order, fact.at, _PLAY_ORDER.index(type(content))
     if isinstance(content, Observed):
         return *key, content.seen_at, content.task.id, content.how
     if isinstance(content, Gone | Migrated):
@@ -82,7 +82,7 @@ def _sort_key(fact: Fact) -> tuple[Any, ...]:
     return *key, content.task_id if isinstance(content, Changed) else ""
 
 
-def _in_order(facts: Iterable[Fact]) -> list[_Placed]:
+def _in_order(facts: Iterable[Fact]) -> list[_OrderedFact]:
     """Sorts facts by time, but puts an agent's change just before the version that shows it.
 
     An agent writes a task's file first and its transcript a moment later.
@@ -94,7 +94,7 @@ def _in_order(facts: Iterable[Fact]) -> list[_Placed]:
             versions[fact.content.task.id].append((fact.at, position, fact.content))
     for each in versions.values():
         each.sort()
-    placed = [_Placed(fact) for fact in ordered]
+    placed = [_OrderedFact(fact) for fact in ordered]
     places = [float(position) for position in range(len(ordered))]
     matched: set[int] = set()
     for position, fact in enumerate(ordered):
@@ -112,7 +112,7 @@ def _in_order(facts: Iterable[Fact]) -> list[_Placed]:
             matched.add(twin)
             places[position] = twin - 0.5
         was_watched = any(version.how == "watched" for *_, version in known[start:end])
-        placed[position] = _Placed(fact, same_write, was_watched)
+        placed[position] = _OrderedFact(fact, same_write, was_watched)
     # The changes of one task keep their order.
     latest: dict[str, float] = {}
     for position in reversed(range(len(ordered))):
@@ -132,7 +132,7 @@ def _shows(version: Observed, change: Changed) -> bool:
 class _ListModel:
     """The list as the facts so far describe it."""
 
-    def __init__(self, placed: Sequence[_Placed]) -> None:
+    def __init__(self, placed: Sequence[_OrderedFact]) -> None:
         self.runs = [OpenRun()]
         self._placed, self._position = placed, 0
         self._present: dict[str, TrackedTask] = {}
@@ -145,7 +145,9 @@ class _ListModel:
         self._same_list_until = -inf
         self._migrated_removals: list[tuple[float, int, TrackedTask, Removal]] = []
         facts = [each.fact for each in placed]
-        self._undone = [(f.content.since, f.at) for f in facts if isinstance(f.content, Rewound)]
+        self._undone = [
+            (f.content.since, f.at) for f in facts if isinstance(f.content, PlansUndone)
+        ]
         plans = [fact.at for fact in facts if isinstance(fact.content, Planned)]
         self._planned = (min(plans), max(plans)) if plans else None
         self._plans_played: set[str] = set()
@@ -194,6 +196,7 @@ class _ListModel:
                 self._begin_run(fact.at)
             tracked = self._add(task, fact.at, seen.seen_at)
         tracked.has_creation |= seen.how == "created"
+        tracked.is_carried |= seen.is_carried
         is_moved = seen.how == "edited" and seen.is_exact
         tracked.is_worked_on |= is_moved or seen.how in ("found", "watched")
         tracked.was_there = max(tracked.was_there, fact.at)
@@ -311,7 +314,7 @@ class _ListModel:
 
     # What transcripts tell
 
-    def _changed(self, placed: _Placed, change: Changed) -> TrackedTask | None:
+    def _changed(self, placed: _OrderedFact, change: Changed) -> TrackedTask | None:
         fact = placed.fact
         if placed.same_write:
             self._note_clock(placed.same_write)
@@ -344,7 +347,7 @@ class _ListModel:
             self._edit(tracked, change.fields, fact, is_exact=False)
         return tracked
 
-    def _created(self, placed: _Placed, change: Changed) -> TrackedTask:
+    def _created(self, placed: _OrderedFact, change: Changed) -> TrackedTask:
         at, task_id = placed.fact.at, change.task_id
         tracked = self._present.get(task_id)
         if not (tracked and self._is_being_created(tracked, at, change.fields.get("subject"))):
@@ -365,7 +368,7 @@ class _ListModel:
         is_alike = not tracked.subjects or subject in tracked.subjects
         return is_alike and not tracked.has_creation and at - tracked.entered < SLACK_SECONDS
 
-    def _target_of(self, placed: _Placed, change: Changed) -> TrackedTask | None:
+    def _target_of(self, placed: _OrderedFact, change: Changed) -> TrackedTask | None:
         """Returns the task that an agent changed or read, adding it or putting it back if needed.
 
         Adding it may begin a new run. Returns None if the agent only read a completed task that is
@@ -391,7 +394,7 @@ class _ListModel:
         self._assume_reset(placed)
         return self._add(task, at, at)
 
-    def _assume_reset(self, placed: _Placed) -> None:
+    def _assume_reset(self, placed: _OrderedFact) -> None:
         """Begins a new run if this one finished so long ago that the agent has probably reset it.
 
         A later fact may show that its files stayed after all.
@@ -612,3 +615,54 @@ def _looks_new(tracked: TrackedTask, seen: Observed) -> bool:
 
 def _state(task: PlainTask) -> tuple[str, str | None]:
     return task.other_status or task.status, task.owner or None
+
+
+def _markdown_runs(facts: Sequence[Fact]) -> list[OpenRun]:
+    """Returns the runs of a Markdown plan, where a ticked box is the only sign of work.
+
+    A ticked box is left out unless an agent is known to have ticked it.
+    """
+    ticks = [(fact, fact.content) for fact in facts if isinstance(fact.content, Ticked)]
+    ticks.sort(key=lambda pair: (pair[0].at, pair[0].order, pair[1].left is not None, repr(pair)))
+    is_open_now = next((bool(t.left) for _, t in reversed(ticks) if t.left is not None), False)
+    runs: list[OpenRun] = []
+    done: dict[object, TrackedTask] = {}
+    left: dict[object, TrackedTask] = {}
+    was_read = False
+
+    def box(task: PlainTask, at: float) -> TrackedTask:
+        tracked = TrackedTask(task, runs[-1], at, at)
+        tracked.become(task, at, at)
+        tracked.is_imported = tracked.is_worked_on = True
+        return tracked
+
+    for fact, ticked in ticks:
+        at, is_open = fact.at, bool(left) if was_read else is_open_now
+        if not runs or (not is_open and at - runs[-1].facts[-1].at > _NEW_PLAN_SECONDS):
+            runs.append(OpenRun())
+            done, was_read = {}, False
+        runs[-1].facts.append(fact)
+        for task in ticked.done:
+            if (key := (task.section, task.subject, task.id)) not in done:
+                tracked = done[key] = left.pop(key) if key in left else box(task, at)
+                tracked.become(task, at, at)
+                tracked.add_step(Step(Event(at, "completed", None, True), fact.transcript))
+                tracked.is_ticked = True
+        if ticked.left is not None:
+            is_same_plan = ticked.written - at <= _NEW_PLAN_SECONDS
+            before, left = left, {}
+            for task in ticked.left:
+                key = task.section, task.subject, task.id
+                if key in done and is_same_plan and done[key].changed < ticked.written:
+                    tracked = left[key] = done.pop(key)
+                    tracked.become(task, at, at)
+                    tracked.add_step(Step(Event(ticked.written, *_state(task), False)))
+                    tracked.is_ticked = False
+                elif key not in done and (key in before or is_same_plan or not was_read):
+                    left[key] = before.get(key) or box(task, at)
+            was_read = True
+        # Ticked tasks come first, in the order of their ticks, so that their ids do not change.
+        runs[-1].tasks = {str(n): each for n, each in enumerate((done | left).values(), 1)}
+    for task_id, tracked in (pair for run in runs for pair in run.tasks.items()):
+        tracked.task = tracked.task._replace(id=task_id)
+    return runs

@@ -12,19 +12,45 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from math import inf, nextafter
 from pathlib import Path
+from typing import Any
 
 from taskpanel.agents import registry
-from taskpanel.agents.events import Transcript, TranscriptInfo
-from taskpanel.history import cache, database, tables
+from taskpanel.agents.events import Batch, Transcript, TranscriptInfo
+from taskpanel.history import cache, database, retention
 from taskpanel.history.archive import History
-from taskpanel.history.digests import Digest, Job, Reader, Work
-from taskpanel.history.facts import Changed, Migrated, Observed
+from taskpanel.history.facts import (
+    Changed,
+    Fact,
+    FactWriter,
+    Migrated,
+    Observed,
+    Ticked,
+    hashed,
+    list_id_of,
+    load_facts,
+    mark_stale,
+    origin_from,
+    stored_key,
+    to_json,
+)
 from taskpanel.history.routing import CONTINUED_WITHIN_SECONDS
-from taskpanel.history.tables import FactWriter, compact, stored_key
+from taskpanel.history.transcripts import (
+    BatchReader,
+    ImportedBatch,
+    UnreadTranscript,
+    boxes_in,
+    read_in_parallel,
+)
+from taskpanel.history.work import add_rows, transcript_id
 from taskpanel.settings.model import Settings
+from taskpanel.system.files import modified_at
+from taskpanel.system.git import checkout_of
+from taskpanel.work.evidence import TimeSpan
 
 Progress = Callable[[int, int], None]
 
+# Raise this when a fix changes what a transcript yields. History then reads each one again.
+RULES_VERSION = 1
 # Less than this is read before other processes could start.
 SHARED_FROM_BYTES = 128 * 2**20
 _FACTS_AT_ONCE = 3000
@@ -52,6 +78,7 @@ def catch_up(
     # Tasks that were worked on in the window may have been planned in a session before it.
     if since > 0 and run.lacks_creations():
         run.read(since - CONTINUED_WITHIN_SECONDS)
+    run.read_plans(since)
     # Their work before the window, and so a check that failed, may be in an older transcript too.
     if since > 0 and history.refresh(run.should_stop) and (began := run.work_began(since)) < since:
         has_news |= run.read(max(began, since - CONTINUED_WITHIN_SECONDS))
@@ -75,6 +102,8 @@ class _Import:
         self._history, self._settings = history, settings
         self._progress = progress or (lambda done, total: None)
         self._may_use_all_cores = may_use_all_cores
+        # The user's own checks are among the rules, and they are commands, so only a hash is kept.
+        self._rules = f"{RULES_VERSION} {hashed(repr(settings.checks))}"
         self._uncreated: dict[str, set[str]] = {}
 
     def read(self, since: float) -> bool:
@@ -82,16 +111,16 @@ class _Import:
         if self.should_stop():
             return False
         floor = self._floor()
-        jobs = self._unread(max(since, nextafter(floor, inf)), floor)
-        if jobs:
-            # What was observed gets its run ids first, as it came first.
-            self._history.refresh(self.should_stop)
-        total, done, stored, weight = sum(job.unread_bytes for job in jobs), 0, 0, 0
-        waiting: list[tuple[Job, Digest]] = []
-        with self._digests(jobs, Reader(floor, self._settings.checks)) as digests:
-            for job, digest, done in _with_progress(jobs, digests):
-                waiting.append((job, digest))
-                weight += 10 + len(digest.facts)
+        if not (transcripts := self._unread(max(since, nextafter(floor, inf)), floor)):
+            return False
+        # What was observed gets its run ids first, as it came first.
+        self._history.refresh(self.should_stop)
+        total, stored, weight = sum(each.unread_bytes for each in transcripts), 0, 0
+        waiting: list[tuple[UnreadTranscript, ImportedBatch]] = []
+        with self._reading(transcripts, BatchReader(floor, self._settings.checks)) as batches:
+            for unread, imported, done in _with_progress(transcripts, batches):
+                waiting.append((unread, imported))
+                weight += 10 + len(imported.facts)
                 self._progress(done, total)
                 if self.should_stop():
                     break
@@ -99,13 +128,42 @@ class _Import:
                     self._store(waiting)
                     waiting, stored, weight = [], done, 0
         self._store(waiting)
-        return bool(jobs)
+        return True
+
+    def read_plans(self, since: float) -> None:
+        """Notes the open boxes of the Markdown plans that agents have edited since then.
+
+        Only the file shows that a box was unticked, or that the user ticked it.
+        """
+        readings = {}
+        with database.reading(self._history.path) as db:
+            for at, text in db.execute(
+                "SELECT max(at), o.origin FROM facts f JOIN origins o ON o.id = f.origin"
+                " WHERE kind = 'ticked' GROUP BY list HAVING max(at) >= ?",
+                (since,),
+            ).fetchall():
+                origin = origin_from(text)
+                written = modified_at(origin.path)
+                key, query = f"{origin.list_key} {at} {written}", "SELECT 1 FROM facts"
+                is_known = db.execute(f"{query} WHERE identity = ?", (hashed(key),)).fetchone()
+                if not is_known and (boxes := boxes_in(origin.path)):
+                    left = [task for task in boxes.values() if not task.is_completed]
+                    branch = checkout_of(origin.path.parent).branch() or origin.branch
+                    is_elsewhere = origin.branch not in (None, branch)
+                    ticked = Ticked([], left, 0.0 if is_elsewhere else written)
+                    readings[key] = Fact(ticked, at, max(at, written), origin)
+        if readings:
+            with database.writing(self._history.path) as db:
+                floor = retention.forgotten_until(db)
+                for key, fact in readings.items():
+                    if fact.at > floor:
+                        FactWriter(db, fact.origin).add(key, fact.at, fact.order, fact.content)
 
     def lacks_creations(self) -> bool:
         """Whether the import met a change to a task whose creation history does not have."""
         with database.reading(self._history.path) as db:
             for key, ids in self._uncreated.items():
-                for fact in tables.load_facts(db, "f.list = ?", tables.list_id_of(db, key)):
+                for fact in load_facts(db, "f.list = ?", list_id_of(db, key)):
                     if isinstance(content := fact.content, Observed | Migrated):
                         ids.discard(content.task.id)
                     elif isinstance(content, Changed) and content.how == "created":
@@ -133,7 +191,7 @@ class _Import:
         """
         path, now = self._history.path, self._history.clock.wall()
         with (database.writing if database.is_outdated(path) else database.reading)(path) as db:
-            floor = tables.forgotten_until(db)
+            floor = retention.forgotten_until(db)
         if floor > now:
             # History was cleared while the clock ran ahead.
             with database.writing(path) as db:
@@ -149,140 +207,206 @@ class _Import:
             for each in registry.make_vendor(kind, home, self._history.clock).oldest_first()
         ]
 
-    def _unread(self, since: float, floor: float) -> list[Job]:
+    def _unread(self, since: float, floor: float) -> list[UnreadTranscript]:
+        """Lists the transcripts changed since then that have grown, or that older rules read."""
         # A transcript whose time is unknown may hold anything.
         recent = {
             each.key for _, _, each in self._listed if each.updated >= since or not each.updated
         }
-        found: dict[str, Job] = {}
+        found: dict[str, UnreadTranscript] = {}
         for kind, home, each in self._listed:
             # A subagent that ended earlier may have worked on what its lead finished since.
             has_recent_lead = each.key.partition("/")[0] in recent
             if each.key in recent or (has_recent_lead and each.updated > floor):
-                found.setdefault(stored_key(each.key), Job(kind, home, each, None, 0))
-        jobs = []
+                found.setdefault(stored_key(each.key), UnreadTranscript(kind, home, each))
+        unread = []
+        query = "SELECT rules, stamp, cursor, consumed, details FROM transcripts WHERE key = ?"
         with database.reading(self._history.path) as db:
-            for key, job in found.items():
-                query = "SELECT stamp, cursor, consumed FROM transcripts WHERE key = ?"
-                stamp, cursor, consumed = db.execute(query, (key,)).fetchone() or (None, "null", 0)
-                if stamp != stored_key(job.transcript.stamp):
-                    unread = max(job.transcript.size - consumed, 0)
-                    jobs.append(job._replace(cursor=json.loads(cursor), unread_bytes=unread))
-        return jobs
+            for key, (kind, home, each, *_) in found.items():
+                row = db.execute(query, (key,)).fetchone() or (None, None, "null", 0, "{}")
+                rules, stamp, cursor, consumed, details = row
+                if rules != self._rules:
+                    cursor, consumed = "null", 0
+                elif stamp == stored_key(each.stamp):
+                    continue
+                size, project = max(each.size - consumed, 0), json.loads(details).get("project")
+                known = json.loads(cursor), size, project and Path(project)
+                unread.append(UnreadTranscript(kind, home, each, *known))
+        return unread
 
-    def _digests(
-        self, jobs: Sequence[Job], reader: Reader
-    ) -> AbstractContextManager[Iterator[Iterator[Digest]]]:
-        is_long = sum(job.unread_bytes for job in jobs) >= SHARED_FROM_BYTES
+    def _reading(
+        self, transcripts: Sequence[UnreadTranscript], reader: BatchReader
+    ) -> AbstractContextManager[Iterator[Iterator[ImportedBatch]]]:
+        is_long = sum(each.unread_bytes for each in transcripts) >= SHARED_FROM_BYTES
         if self._may_use_all_cores and is_long and (os.cpu_count() or 1) > 1:
-            from taskpanel.history.readers import read_in_parallel
+            return read_in_parallel(transcripts, reader)
+        return nullcontext(map(reader.read, transcripts))
 
-            return read_in_parallel(jobs, reader)
-        return nullcontext(map(reader.read, jobs))
-
-    def _store(self, digests: Sequence[tuple[Job, Digest]]) -> None:
-        if not digests:
+    def _store(self, batches: Sequence[tuple[UnreadTranscript, ImportedBatch]]) -> None:
+        if not batches:
             return
         with database.writing(self._history.path) as db:
             # History may have been cleared since these were read.
-            floor = tables.forgotten_until(db)
-            for job, digest in digests:
-                _store_digest(db, job, digest, floor)
-                if digest.origin and digest.uncreated:
-                    ids = self._uncreated.setdefault(digest.origin.list_key, set())
-                    ids.update(digest.uncreated)
+            floor = retention.forgotten_until(db)
+            for unread, imported in batches:
+                _store_batch(db, unread, imported, floor, self._rules)
+                if imported.uncreated:
+                    key = imported.facts[-1][1].origin.list_key
+                    self._uncreated.setdefault(key, set()).update(imported.uncreated)
 
 
 def _with_progress(
-    jobs: Sequence[Job], digests: Iterator[Iterator[Digest]]
-) -> Iterator[tuple[Job, Digest, int]]:
-    """Yields each digest with the number of bytes that have been read so far."""
+    transcripts: Sequence[UnreadTranscript], batches: Iterator[Iterator[ImportedBatch]]
+) -> Iterator[tuple[UnreadTranscript, ImportedBatch, int]]:
+    """Yields each batch with the number of bytes that have been read so far."""
     before = 0
-    for job, its_digests in zip(jobs, digests, strict=True):
+    for unread, own in zip(transcripts, batches, strict=True):
         read = 0
-        for digest in its_digests:
-            read = job.unread_bytes if digest.is_last else read + digest.consumed
-            yield job, digest, before + min(read, job.unread_bytes)
-        before += job.unread_bytes
+        for each in own:
+            read += each.batch.consumed if each.batch and not each.is_last else unread.unread_bytes
+            yield unread, each, before + min(read, unread.unread_bytes)
+        before += unread.unread_bytes
 
 
-def _store_digest(db: sqlite3.Connection, job: Job, digest: Digest, floor: float) -> None:
+def _store_batch(
+    db: sqlite3.Connection,
+    unread: UnreadTranscript,
+    imported: ImportedBatch,
+    floor: float,
+    rules: str,
+) -> None:
     """Stores one batch's rows, and the position in the transcript after it.
 
     Storing the same batch twice changes nothing.
     """
-    transcript, info, key = job.transcript, digest.info, stored_key(job.transcript.key)
-    query = "SELECT id, fold_order, migrated_until, about, last FROM transcripts WHERE key = ?"
-    if (row := db.execute(query, (key,)).fetchone()) is None:
-        row = (
-            db.execute("INSERT INTO transcripts (key) VALUES (?)", (key,)).lastrowid,
-            0,
-            0,
-            "{}",
-            None,
-        )
-    row_id, order, migrated_until, about, last_work = row
-    if info:
-        if info.is_repeat:
-            migrated_until = db.execute("SELECT migrated_until FROM state").fetchone()[0]
-        order = _store_facts(
-            db, row_id, digest, 0 if digest.starts_over else order, max(floor, migrated_until)
-        )
-        if digest.work and digest.work.last > floor:
-            source = "repeat" if info.is_repeat else "read"
-            _store_work(db, row_id, digest.work, source, is_first=last_work is None)
-        _store_own_calls(db, row_id, digest)
-        _store_ticks(db, row_id, digest, floor)
-        known = {name: value for name, value in digest.about._asdict().items() if value}
+    transcript = transcript_id(db, unread.transcript.key)
+    query = "SELECT rules, session, details FROM transcripts WHERE id = ?"
+    old_rules, session, details = db.execute(query, (transcript,)).fetchone()
+    # A transcript gets its session with its first batch.
+    is_first = session is None
+    if old_rules != rules:
+        _start_again(db, transcript, rules)
+    if batch := imported.batch:
+        info = batch.info
+        given = {"home": unread.home, "title": info.title, "name": info.name}
+        given |= {"project": info.project, "folder": info.cwd, "branch": info.branch}
+        details = json.loads(details) | {name: value for name, value in given.items() if value}
+        list_key = stored_key(info.list.key) if info.member else None
         db.execute(
-            "UPDATE transcripts SET (cursor, consumed, fold_order, session, is_subagent, member,"
-            " list_key, started, about) = (?, consumed + ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+            "UPDATE transcripts SET (cursor, consumed, session, is_subagent, member, list_key,"
+            " started, details) = (?, consumed + ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
             (
-                *(digest.cursor, digest.consumed, order, _session_key(info)),
-                *(
-                    info.is_subagent,
-                    json.dumps(info.member),
-                    stored_key(info.list.key) if info.member else None,
-                ),
-                *(info.started, compact(json.loads(about) | known), row_id),
+                *(json.dumps(batch.cursor), batch.consumed, _session_key(info), info.is_subagent),
+                *(json.dumps(info.member), list_key, info.started, to_json(details), transcript),
             ),
         )
-    if digest.is_last:
-        values = stored_key(transcript.stamp), transcript.size, row_id
+        if facts := [(key, fact) for key, fact in imported.facts if fact.at > floor]:
+            _store_facts(db, transcript, facts, batch)
+        if imported.span and not is_first:
+            _remove_outdated_work(db, transcript, *imported.span)
+        rows = [row for row in imported.work if row[2] > floor]
+        _store_work(db, transcript, rows, info.is_repeat, is_first)
+        _store_own_calls(db, transcript, () if info.is_repeat else imported.own_calls)
+    if imported.is_last and imported.span and not is_first:
+        _remove_outdated_facts(db, transcript, *imported.span)
+    if imported.is_last:
+        values = stored_key(unread.transcript.stamp), unread.transcript.size, transcript
         db.execute("UPDATE transcripts SET stamp = ?, consumed = ? WHERE id = ?", values)
 
 
+def _start_again(db: sqlite3.Connection, transcript: int, rules: str) -> None:
+    """Marks what older rules made of a transcript, so that the new reading replaces it.
+
+    Nothing is marked that came from the working tree, a task's file or a Markdown plan.
+    """
+    db.execute(
+        "UPDATE transcripts SET (rules, stamp, cursor, consumed, fold_order)"
+        " = (?, NULL, 'null', 0, 0) WHERE id = ?",
+        (rules, transcript),
+    )
+    mark = "SET is_outdated = 1 WHERE transcript = ? AND"
+    db.execute(f"UPDATE work {mark} source != 'tree'", (transcript,))
+    is_name = "kind = 'changed' AND json_extract(content, '$[1]') = 'named'"
+    db.execute(f"UPDATE facts {mark} kind != 'ticked' AND NOT ({is_name})", (transcript,))
+
+
+def _remove_outdated_work(
+    db: sqlite3.Connection, transcript: int, start: float, end: float
+) -> None:
+    """Removes the work that older rules found in the part of a transcript that was read again.
+
+    The rest stays, since a tool may have cut its transcript meanwhile.
+    """
+    for row_id, source, text in db.execute(
+        "SELECT rowid, source, content FROM work"
+        " WHERE transcript = ? AND is_outdated AND last >= ? AND first <= ?",
+        (transcript, start, end),
+    ).fetchall():
+        db.execute("DELETE FROM work WHERE rowid = ?", (row_id,))
+        rows = [row for row in json.loads(text) if not start <= row[2] <= end]
+        add_rows(db, transcript, rows, source, is_outdated=True)
+
+
+def _remove_outdated_facts(
+    db: sqlite3.Connection, transcript: int, start: float, end: float
+) -> None:
+    """Removes the facts that the new rules did not find again, once a transcript is read."""
+    # An import that was stopped may have read the part before `start`.
+    query = "SELECT min(first) FROM work WHERE transcript = ? AND NOT is_outdated"
+    start = min(
+        start, db.execute(f"{query} AND source != 'tree'", (transcript,)).fetchone()[0] or inf
+    )
+    for row_id, list_id, at, run_id in db.execute(
+        "SELECT id, list, at, run_id FROM facts"
+        " WHERE transcript = ? AND is_outdated AND at BETWEEN ? AND ?",
+        (transcript, start, end),
+    ).fetchall():
+        db.execute("DELETE FROM facts WHERE id = ?", (row_id,))
+        db.execute("DELETE FROM routes WHERE fact = ?", (row_id,))
+        mark_stale(db, list_id, at)
+        if run_id:
+            # The fact that takes its place keeps the run's id.
+            db.execute(
+                "UPDATE facts SET run_id = ifnull(run_id, ?) WHERE id = (SELECT id FROM facts"
+                " WHERE transcript = ? AND at >= ? AND NOT is_outdated ORDER BY at LIMIT 1)",
+                (run_id, transcript, at),
+            )
+
+
 def _store_facts(
-    db: sqlite3.Connection, transcript: int, digest: Digest, order: float, floor: float
-) -> float:
-    """Stores a batch's facts that are newer than `floor`, and returns the last sort key used.
-
-    Keys only grow from `order`, so a transcript's facts stay in order if the clock was set back.
-    """
-    facts = [fact for fact in digest.facts if fact.at > floor]
-    if digest.origin and facts:
-        writer = FactWriter(db, digest.origin, transcript)
-        for fact in facts:
-            order = max(fact.at, nextafter(order, inf))
-            writer.add(fact, order)
-    return order
-
-
-def _store_ticks(db: sqlite3.Connection, transcript: int, digest: Digest, floor: float) -> None:
-    """Stores the boxes that an agent ticked in Markdown plans.
-
-    Ticks are skipped from the moment when the session first used a task list of its own.
-    """
-    if not (digest.ticks and digest.info):
+    db: sqlite3.Connection, transcript: int, facts: Sequence[tuple[str, Fact]], batch: Batch
+) -> None:
+    """Stores a batch's facts, which stay in the transcript's order if the clock was set back."""
+    info = batch.info
+    query = "SELECT fold_order, t.migrated_until, s.migrated_until FROM transcripts t, state s"
+    order, own, of_all = db.execute(f"{query} WHERE id = ?", (transcript,)).fetchone()
+    order, migrated_until = 0.0 if batch.starts_over else order, of_all if info.is_repeat else own
+    writer, ticks = None, []
+    for key, fact in facts:
+        if isinstance(content := fact.content, Ticked):
+            ticks.append((key, fact))
+            continue
+        if fact.at <= migrated_until:
+            # A migrated run holds this already. Its tasks' names show which list it really used.
+            if info.list_is_guess or not isinstance(content, Changed) or content.how != "created":
+                continue
+            content = content._replace(how="named")
+        order = max(fact.at, nextafter(order, inf))
+        writer = writer or FactWriter(db, fact.origin, transcript)
+        fact = fact._replace(content=content, order=order)
+        writer.add_imported(key, fact, info.is_repeat, info.list_is_guess)
+    db.execute("UPDATE transcripts SET fold_order = ? WHERE id = ?", (order, transcript))
+    if not ticks:
         return
+    # Ticks are skipped from the moment when the session first used a task list of its own.
     used_own_since = db.execute(
-        "SELECT min(at) FROM facts WHERE kind IN ('changed', 'planned') AND transcript IN"
-        " (SELECT id FROM transcripts WHERE session = ? UNION SELECT ?)",
-        (_session_key(digest.info), transcript),
+        "SELECT min(at) FROM facts WHERE kind IN ('changed', 'planned')"
+        " AND transcript IN (SELECT id FROM transcripts WHERE session = ?)",
+        (_session_key(info),),
     ).fetchone()[0]
-    for origin, fact in digest.ticks:
-        if floor < fact.at < (used_own_since or inf):
-            FactWriter(db, origin, transcript).add(fact, fact.at)
+    for key, fact in ticks:
+        if fact.at < (used_own_since or inf):
+            FactWriter(db, fact.origin, transcript).add_imported(key, fact, info.is_repeat)
 
 
 def _session_key(info: TranscriptInfo) -> str:
@@ -290,32 +414,29 @@ def _session_key(info: TranscriptInfo) -> str:
 
 
 def _store_work(
-    db: sqlite3.Connection, transcript: int, work: Work, source: str, is_first: bool
+    db: sqlite3.Connection, transcript: int, rows: list[list[Any]], is_repeat: bool, is_first: bool
 ) -> None:
-    content = work.content
+    if not (times := [row[2] for row in rows]):
+        return
+    span = {"id": transcript, "first": min(times), "last": max(times)}
     if not is_first:
-        overlap = "FROM work WHERE transcript = ? AND last >= ? AND first <= ?"
-        span = transcript, work.first, work.last
-        # What an earlier format held of this time is replaced, as its ids may differ.
-        db.execute(f"DELETE {overlap} AND source = 'migrated'", span)
         # Some tools rewrite their transcripts, so that each reading repeats all earlier work.
-        if texts := db.execute(f"SELECT content {overlap}", span).fetchall():
-            stored = {tuple(row) for (text,) in texts for row in json.loads(text)}
-            content = compact([row for row in json.loads(content) if tuple(row) not in stored])
-    if content != "[]":
-        values = transcript, work.first, work.last, source, content
-        db.execute("INSERT INTO work VALUES (?, ?, ?, ?, ?)", values)
-    if source != "repeat":
+        query = "SELECT content FROM work WHERE transcript = :id AND source != 'tree'"
+        texts = db.execute(f"{query} AND last >= :first AND first <= :last", span).fetchall()
+        if stored := {to_json(row) for (text,) in texts for row in json.loads(text)}:
+            rows = [row for row in rows if to_json(row) not in stored]
+    add_rows(db, transcript, rows, "repeat" if is_repeat else "read")
+    if not is_repeat:
         db.execute(
             "UPDATE transcripts SET first = min(ifnull(first, :first), :first),"
             " last = max(ifnull(last, :last), :last) WHERE id = :id",
-            {"first": work.first, "last": work.last, "id": transcript},
+            span,
         )
 
 
-def _store_own_calls(db: sqlite3.Connection, transcript: int, digest: Digest) -> None:
-    for started, ended in digest.own_calls if digest.info and not digest.info.is_repeat else ():
+def _store_own_calls(db: sqlite3.Connection, transcript: int, calls: Sequence[TimeSpan]) -> None:
+    for started, ended in calls:
         db.execute("INSERT OR IGNORE INTO own_calls VALUES (?, ?, ?)", (ended, started, transcript))
         query = "SELECT DISTINCT list FROM facts WHERE kind = 'observed' AND at BETWEEN ? AND ?"
         for (list_id,) in db.execute(query, (started, ended + 1)).fetchall():
-            tables.mark_stale(db, list_id, started, has_news=False)
+            mark_stale(db, list_id, started, has_news=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from taskpanel.errors import TaskpanelError
 from taskpanel.tasks.plain import PlainTask
@@ -11,6 +11,7 @@ from taskpanel.work.evidence import Evidence, TimeSpan
 
 Outcome = Literal["open", "completed", "unfinished"]
 
+FORMAT_VERSION = 4
 # A file and a transcript may put one change this far apart.
 SLACK_SECONDS = 2.0
 
@@ -43,15 +44,6 @@ class Origin(NamedTuple):
         made_up = self.agent_name or (self.project and self.project.name)
         return made_up if made_up and self.is_generated else self.name
 
-    def to_row(self) -> list[Any]:
-        values = self._replace(key=self.list_key)
-        return [str(each) if isinstance(each, Path) else each for each in values]
-
-    @classmethod
-    def from_row(cls, row: Sequence[Any]) -> "Origin":
-        origin = cls(*row)
-        return origin._replace(path=Path(origin.path), project=row[6] and Path(row[6]))
-
 
 class Observation(NamedTuple):
     """What one reading of a list found. The reading took from `began` to `ended`."""
@@ -72,6 +64,8 @@ class Observation(NamedTuple):
     """After an edit of ours, this has each edited task as it was before, or None for a new one."""
     is_undo: bool = False
     """Whether the tasks in `gone` went by an undo of their creation, and so never count as done."""
+    is_carry: bool = False
+    """Whether the new tasks are copies of another list's."""
 
 
 class Event(NamedTuple):
@@ -96,6 +90,8 @@ class RecordedTask(NamedTuple):
     former_subjects: tuple[str, ...] = ()
     is_restored: bool = False
     """Whether it came back from an earlier run of its list."""
+    is_carried: bool = False
+    """Whether `carry` made it as the copy of another list's task."""
 
     @property
     def seconds(self) -> float | None:
@@ -134,6 +130,8 @@ class Session(NamedTuple):
     kind: str
     title: str | None
     project: Path | None
+    folder: Path | None
+    """The folder that it last worked in, which may be in a worktree of the project."""
     branch: str | None
     first_seen: float
     last_seen: float

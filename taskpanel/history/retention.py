@@ -3,31 +3,55 @@
 import json
 import sqlite3
 
-from taskpanel.history import tables
-from taskpanel.history.facts import Observed
+from taskpanel.history import cache
+from taskpanel.history.facts import Observed, list_id_of, mark_stale, origin_of_list, routed_facts
 from taskpanel.history.fold import fold
 
 KEEP_DAYS = 90.0
-# So many runs and sessions stay whatever their age, so a clock set far ahead cannot empty history.
+# So many runs and sessions stay whatever their age, even if the clock runs far ahead for days.
 KEEP_NEWEST = 200
+# A reading of the clock is believed once this share of the retention time has passed since.
+_CONFIRMED_AFTER = 1 / 30
+
+
+def forgotten_until(db: sqlite3.Connection) -> float:
+    """Returns the time up to which history was cleared or has expired."""
+    until: float = db.execute("SELECT forgotten_until FROM state").fetchone()[0]
+    return until
+
+
+def expiry_time(db: sqlite3.Connection, now: float, keep_seconds: float) -> float:
+    """Notes a reading of the clock, and returns the time before which history has expired.
+
+    It counts from an earlier reading that the clock has not gone back on, so a clock that is set
+    ahead for a while removes nothing.
+    """
+    read, confirmed = db.execute("SELECT clock_read, clock_confirmed FROM state").fetchone()
+    if now - read >= keep_seconds * _CONFIRMED_AFTER:
+        read, confirmed = now, read
+    read, confirmed = min(read, now), min(confirmed, now)
+    update = "UPDATE state SET (pruned_at, clock_read, clock_confirmed) = (?, ?, ?)"
+    db.execute(update, (now, read, confirmed))
+    return float(confirmed - keep_seconds)
 
 
 def forget_all(db: sqlite3.Connection, now: float) -> None:
-    for table in (*tables.FACT_TABLES, *tables.CACHE_TABLES):
+    for table in ("lists", "origins", "facts", "transcripts", "work", "own_calls"):
         db.execute(f"DELETE FROM {table}")
+    cache.drop(db)
     db.execute("UPDATE state SET forgotten_until = ?", (now,))
 
 
 def forget_unshown(db: sqlite3.Connection, key: str, task_id: str) -> None:
     """Removes the recorded versions of a task, except from runs that already show the task."""
-    if (list_id := tables.list_id_of(db, key)) is None:
+    if (list_id := list_id_of(db, key)) is None:
         return
-    for run in fold(tables.routed_facts(db, list_id), tables.origin_of_list(db, list_id)):
+    for run in fold(routed_facts(db, list_id), origin_of_list(db, list_id)):
         if all(each.task.id != task_id for each in run.tasks):
             for fact in run.facts:
                 if isinstance(fact.content, Observed) and fact.content.task.id == task_id:
                     db.execute("DELETE FROM facts WHERE id = ?", (fact.row,))
-                    tables.mark_stale(db, list_id, fact.at)
+                    mark_stale(db, list_id, fact.at)
 
 
 def has_unfolded_facts(db: sqlite3.Connection, before: float) -> bool:
@@ -58,7 +82,7 @@ def prune(db: sqlite3.Connection, before: float) -> None:
         db.execute("DELETE FROM participants WHERE list = ? AND run = ?", (list_id, run_id))
         # Our next edit of the list must read all of it again.
         db.execute("UPDATE lists SET listed_at = 0 WHERE id = ?", (list_id,))
-        tables.mark_stale(db, list_id, last_seen, has_news=False)
+        mark_stale(db, list_id, last_seen, has_news=False)
         if run_id:
             db.execute("UPDATE state SET forgotten_until = max(forgotten_until, ?)", (last_seen,))
     if expired:
@@ -87,9 +111,12 @@ def _prune_sessions(db: sqlite3.Connection, before: float) -> None:
     ).fetchall()
     db.executemany("DELETE FROM work WHERE transcript = ?", expired)
     db.executemany("DELETE FROM own_calls WHERE transcript = ?", expired)
+    # The working tree can show work for a transcript that is never imported.
+    never_read = "SELECT id FROM transcripts WHERE last IS NULL"
+    db.execute(f"DELETE FROM work WHERE transcript IN ({never_read}) AND last < ?", (before,))
     # The key and the stamp stay, so that the transcript is not read again unless it changes.
     db.executemany(
-        "UPDATE transcripts SET (cursor, consumed, member, list_key, about, first, last)"
+        "UPDATE transcripts SET (cursor, consumed, member, list_key, details, first, last)"
         " = ('null', 0, 'null', NULL, '{}', NULL, NULL) WHERE id = ?",
         expired,
     )

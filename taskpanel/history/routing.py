@@ -9,19 +9,25 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from taskpanel.history.facts import (
+    UNNAMED,
     Changed,
     Fact,
+    FactWriter,
     Migrated,
     Moved,
     Observed,
     Planned,
+    hashed,
     label_of,
+    list_id_of,
+    load_facts,
+    mark_stale,
+    origin_of_list,
     task_label,
 )
 from taskpanel.history.fold import fold
 from taskpanel.history.model import SLACK_SECONDS
 from taskpanel.history.runs import FoldedRun, FoldedTask, is_finished
-from taskpanel.history.tables import FactWriter, hashed, load_facts, mark_stale, origin_of_list
 
 # A task that is left unfinished is looked for in other lists for this long.
 CONTINUED_WITHIN_SECONDS = 14 * 86400
@@ -46,6 +52,11 @@ def mark_affected(db: sqlite3.Connection) -> None:
                 GROUP BY label
             ) new JOIN facts other ON other.label = new.label AND other.at >= new.first - :within
             WHERE other.may_move
+            UNION SELECT f.list FROM (
+                SELECT min(at) AS first, max(at) AS last FROM facts WHERE label = :unnamed
+                AND list IN (SELECT id FROM lists WHERE needs_routing > 1)
+            ) new CROSS JOIN facts f WHERE new.first NOTNULL
+            AND f.at BETWEEN new.first - :within AND new.last AND f.may_move AND f.kind = 'changed'
             UNION SELECT f.list FROM transcripts t JOIN facts f ON f.transcript = t.id
             WHERE t.is_subagent AND f.may_move AND t.session IN (
                 SELECT session FROM transcripts WHERE id IN (
@@ -54,7 +65,7 @@ def mark_affected(db: sqlite3.Connection) -> None:
                 )
             )
         )""",
-        {"within": CONTINUED_WITHIN_SECONDS},
+        {"within": CONTINUED_WITHIN_SECONDS, "unnamed": hashed(UNNAMED)},
     )
     db.execute("UPDATE lists SET needs_routing = 1 WHERE needs_routing > 1")
 
@@ -122,9 +133,12 @@ def _moves(db: sqlite3.Connection, list_id: int) -> Iterator[tuple[list[Fact], _
 
 
 def _shares_a_label(db: sqlite3.Connection, list_id: int) -> bool:
-    query = """SELECT 1 FROM facts f WHERE list = ? AND may_move AND EXISTS (
-        SELECT 1 FROM facts WHERE label = f.label AND list != f.list)"""
-    return db.execute(query, (list_id,)).fetchone() is not None
+    """Whether another list has one of this list's tasks, or a later task that could be one."""
+    query = """SELECT 1 FROM facts f WHERE list = ? AND may_move AND (
+        EXISTS (SELECT 1 FROM facts WHERE label = f.label AND list != f.list)
+        OR EXISTS (SELECT 1 FROM facts WHERE label = ? AND at BETWEEN f.at AND f.at + ?))"""
+    values = list_id, hashed(UNNAMED), CONTINUED_WITHIN_SECONDS
+    return db.execute(query, values).fetchone() is not None
 
 
 def _original_plan(db: sqlite3.Connection, _list_id: int, run: FoldedRun) -> _Proof | None:
@@ -146,16 +160,24 @@ def _proof_of_guess(db: sqlite3.Connection, list_id: int, run: FoldedRun) -> _Pr
             task = by_id.get(change.task_id)
             if task and (proof := _same_write(db, list_id, task, fact.at)):
                 return proof
-    created = {
-        fact.content.task_id
-        for fact in run.facts
-        if isinstance(fact.content, Changed) and fact.content.how == "created"
-    }
+    created = {_created_id(fact) for fact in run.facts}
     for task in run.tasks:
         began = task.timeline[0].event.at if task.timeline else task.changed
         proof = None if task.task.id in created else _earlier_mention(db, list_id, task, began)
         if proof := proof or _continuation(db, list_id, task, began):
             return proof
+    left = (each for each in run.tasks if each.gone is None and not is_finished(each.task))
+    proofs = (_unnamed_continuation(db, list_id, run, each) for each in left)
+    return next(filter(None, proofs), None)
+
+
+def _created_id(fact: Fact) -> str | None:
+    """Returns the id of the task whose creation this fact records, if any."""
+    match content := fact.content:
+        case Changed(how="created"):
+            return content.task_id
+        case Migrated():
+            return content.task.id
     return None
 
 
@@ -218,6 +240,35 @@ def _continuation(
         isinstance(f.content, Changed) and f.content.how == "created" for f in mentions
     )
     return _Proof(*row) if is_taken_up and not has_creation else None
+
+
+def _unnamed_continuation(
+    db: sqlite3.Connection, list_id: int, run: FoldedRun, task: FoldedTask
+) -> _Proof | None:
+    """Finds the list in which an agent went on with this task, and gave nothing but its id.
+
+    That list must know no task with the id, and this must be the project's only candidate.
+    """
+    task_id, project, within = task.task.id, run.origin.project, CONTINUED_WITHIN_SECONDS
+
+    def in_project(condition: str, start: float, end: float, *values: int) -> list[Fact]:
+        found = load_facts(db, f"f.at BETWEEN ? AND ? AND {condition}", start, end, *values)
+        return [each for each in found if each.origin.project == project]
+
+    since = task.changed - within
+    updates = in_project("f.label = ?", since, task.changed + within, hashed(UNNAMED))
+    for update in sorted(updates, key=lambda fact: fact.at):
+        if not (isinstance(update.content, Changed) and update.content.task_id == task_id):
+            continue
+        target = list_id_of(db, update.origin.list_key) or list_id
+        known = load_facts(db, "f.list = ? AND f.at >= ?", target, update.at - within)
+        if any((label_of(f.content) or "").startswith(task_label(task_id, "")) for f in known):
+            continue
+        if update.at > task.changed:
+            others = in_project("f.may_move AND f.list != ?", since, update.at, list_id)
+            return None if task_id in map(_created_id, others) else _Proof(update.row, target)
+        since = update.at
+    return None
 
 
 def _is_taken_up(fact: Fact) -> bool:

@@ -28,6 +28,7 @@ class FoldedTask(NamedTuple):
     is_restored: bool
     is_ticked: bool
     """Whether it is a box that an agent ticked, which is never known to be in progress."""
+    is_carried: bool = False
 
     def spans(self) -> Iterator[TimeSpan]:
         """Yields the time ranges in which the task was in progress, if both ends are exact."""
@@ -80,7 +81,7 @@ class TrackedTask:
         self.gone: float | None = None
         self.removal: Removal | None = None
         """This is None for a task that is `gone` only because we assume that its list was reset."""
-        self.is_ticked = self.is_saved = False
+        self.is_ticked = self.is_saved = self.is_carried = False
         self.migrated: Migrated | None = None
         self.has_creation = self.is_imported = self.is_worked_on = self.is_restored = False
 
@@ -210,6 +211,7 @@ def _finish_task(each: TrackedTask, is_deleted: bool) -> FoldedTask:
         former[-MAX_FORMER_SUBJECTS:],
         each.is_restored,
         each.is_ticked,
+        each.is_carried,
     )
 
 

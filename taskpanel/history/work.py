@@ -1,4 +1,4 @@
-"""Loads the agents' work from history, and sums it up for each task, run and session."""
+"""Stores and loads the agents' work, and sums it up for each task, run and session."""
 
 import json
 import sqlite3
@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from taskpanel.agents.events import Tokens
-from taskpanel.history import tables
-from taskpanel.history.facts import Ticked
+from taskpanel.history.facts import Ticked, key_from, load_facts, stored_key, to_json
 from taskpanel.history.model import Origin, Session
 from taskpanel.history.runs import FoldedTask
 from taskpanel.work.attribution import (
@@ -22,13 +21,14 @@ from taskpanel.work.attribution import (
     Tick,
     attribute,
     evidence_in,
+    identity,
     in_order,
     joined,
     overlaps,
     rank,
 )
 from taskpanel.work.evidence import Evidence, Judge, Source
-from taskpanel.work.records import from_row
+from taskpanel.work.records import WorkRecord, from_row, to_row
 
 _SESSIONS_KEPT = 32
 
@@ -78,7 +78,7 @@ class StoredWork:
     def sessions(self, since: float) -> list[Session]:
         """Lists the sessions active since then, newest first, without loading their work."""
         rows = self._db.execute(
-            """SELECT session, about, is_subagent, first, last, id FROM transcripts
+            """SELECT session, details, is_subagent, first, last, id FROM transcripts
             WHERE last NOTNULL AND session IN (SELECT session FROM transcripts WHERE last >= ?)
             ORDER BY is_subagent DESC, last""",
             (since,),
@@ -94,7 +94,7 @@ class StoredWork:
 
         Work that a fork only copied from its parent is left out.
         """
-        agents = self._agents(tables.stored_key(f"{session.kind}:{session.id}")).values()
+        agents = self._agents(stored_key(f"{session.kind}:{session.id}")).values()
         starts = {agent: max(since, agent.copied_until) for agent in agents}
         turns = {
             key
@@ -107,8 +107,8 @@ class StoredWork:
 
     def _session(self, key: str, rows: Sequence[Sequence[Any]]) -> Session:
         """Builds a session from its transcripts' rows. The lead's, if there is one, comes last."""
-        kind, _, session_id = tables.key_from(key).partition(":")
-        about = tables.about_from(rows[-1][0])
+        kind, _, session_id = key_from(key).partition(":")
+        details = json.loads(rows[-1][0])
         runs = self._db.execute(
             "SELECT DISTINCT run FROM transcripts t JOIN participants p ON p.transcript = t.id"
             " WHERE session = ? ORDER BY run",
@@ -117,9 +117,10 @@ class StoredWork:
         return Session(
             session_id,
             kind,
-            None if rows[-1][1] else about.title or about.name,
-            about.project_path,
-            about.branch,
+            None if rows[-1][1] else details.get("title") or details.get("name"),
+            _path(details.get("project")),
+            _path(details.get("folder")),
+            details.get("branch"),
             min(row[2] for row in rows),
             max(row[3] for row in rows),
             tuple(run for (run,) in runs),
@@ -131,7 +132,7 @@ class StoredWork:
         query = "SELECT session FROM transcripts WHERE"
         rows = [row for each in changers for row in self._db.execute(f"{query} id = ?", (each,))]
         if any(step.event.owner for each in tasks for step in each.timeline):
-            key = tables.stored_key(origin.list_key)
+            key = stored_key(origin.list_key)
             rows += self._db.execute(f"{query} member != 'null' AND list_key = ?", (key,))
         return {session for (session,) in rows if session}
 
@@ -146,32 +147,63 @@ class StoredWork:
 
     def _load_agents(self, session: str) -> dict[int, AgentWork]:
         """Returns the work of each transcript of a session, by the transcript's row id."""
-        query = "SELECT id, key, about, member, is_subagent FROM transcripts WHERE session = ?"
-        kind, agents = tables.key_from(session).partition(":")[0], {}
-        for row_id, key, about, member, is_subagent in self._db.execute(query, (session,)):
-            home = tables.about_from(about).home
-            source = Source(kind, Path(home) if home else None, tables.key_from(key))
+        query = "SELECT id, key, details, member, is_subagent FROM transcripts WHERE session = ?"
+        kind, agents = key_from(session).partition(":")[0], {}
+        for row_id, key, details, member, is_subagent in self._db.execute(query, (session,)):
+            source = Source(kind, _path(json.loads(details).get("home")), key_from(key))
             agents[row_id] = AgentWork(source, session, json.loads(member), bool(is_subagent))
             self._load_work(row_id, agents[row_id])
         return agents
 
     def _load_work(self, transcript: int, agent: AgentWork) -> None:
-        query = "SELECT content, source, last FROM work WHERE transcript = ?"
-        query += " ORDER BY source != 'migrated', rowid"
-        for content, source, last in self._db.execute(query, (transcript,)):
-            if source == "repeat":
-                agent.copied_until = max(agent.copied_until, last)
-            for row in json.loads(content):
-                if row[0] == "reply":
-                    agent.add_reply(row[1], row[2], Tokens(*row[3:]))
-                elif row[0] == "turn":
-                    agent.prompts[row[1]] = row[2]
-                else:
-                    agent.add(from_row(row))
+        query = "SELECT content, source, last, is_outdated FROM work WHERE transcript = ?"
+        stored = self._db.execute(f"{query} ORDER BY rowid", (transcript,)).fetchall()
+        agent.copied_until = max((e[2] for e in stored if e[1] == "repeat"), default=-inf)
+        rows = [row for text, source, *_ in stored if source != "tree" for row in json.loads(text)]
+        if any(is_outdated for *_, is_outdated in stored):
+            # What older rules read may lie before or after what was read again.
+            rows.sort(key=lambda row: row[2])
+        for row in rows:
+            if row[0] == "reply":
+                agent.add_reply(row[1], row[2], Tokens(*row[3:]))
+            elif row[0] == "turn":
+                agent.prompts[row[1]] = row[2]
+            else:
+                agent.add(from_row(row))
+        for text in (text for text, source, *_ in stored if source == "tree"):
+            for row in json.loads(text):
+                agent.insert(from_row(row))
         agent.ticks = sorted(
             Tick(fact.at, str(fact.origin.path), bool(fact.content.done))
-            for fact in tables.load_facts(
-                self._db, "f.transcript = ? AND f.kind = 'ticked'", transcript
-            )
+            for fact in load_facts(self._db, "f.transcript = ? AND f.kind = 'ticked'", transcript)
             if isinstance(fact.content, Ticked)
         )
+
+
+def transcript_id(db: sqlite3.Connection, key: str) -> int:
+    """Returns the row id of a transcript, which is added if it is new."""
+    values = (stored_key(key),)
+    if row := db.execute("SELECT id FROM transcripts WHERE key = ?", values).fetchone():
+        return int(row[0])
+    return db.execute("INSERT INTO transcripts (key) VALUES (?)", values).lastrowid or 0
+
+
+def add_rows(
+    db: sqlite3.Connection, transcript: int, rows: Sequence[Any], source: str, is_outdated: int = 0
+) -> None:
+    if times := [row[2] for row in rows]:
+        values = transcript, min(times), max(times), source, to_json(rows), is_outdated
+        db.execute("INSERT INTO work VALUES (?, ?, ?, ?, ?, ?)", values)
+
+
+def add_tree_work(db: sqlite3.Connection, key: str, records: Sequence[WorkRecord]) -> None:
+    transcript, where = transcript_id(db, key), "FROM work WHERE transcript = ? AND source = 'tree'"
+    texts = db.execute(f"SELECT content {where}", (transcript,))
+    stored = [from_row(row) for (text,) in texts for row in json.loads(text)]
+    latest = {identity(each): to_row(each) for each in (*stored, *records)}
+    db.execute(f"DELETE {where}", (transcript,))
+    add_rows(db, transcript, list(latest.values()), "tree")
+
+
+def _path(text: str | None) -> Path | None:
+    return Path(text) if text else None

@@ -167,6 +167,8 @@ class Edit(NamedTuple):
     before: Mapping[str, PlainTask]
     """This has every task that was written or deleted, including those linked to `ids`."""
     after: Mapping[str, PlainTask]
+    is_carry: bool = False
+    """Whether the new tasks are copies of another list's."""
 
     @property
     def tasks(self) -> list[PlainTask]:

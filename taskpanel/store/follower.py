@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from taskpanel.agents.lists.choice import Choice, FoundBy, Request, resolve
 from taskpanel.agents.model import Agent, AgentProgress, KnownList, progress_of
 from taskpanel.agents.running.unmatched import board_notices
-from taskpanel.history.archive import History
+from taskpanel.history.archive import History, last_statuses
 from taskpanel.ledger.finding import similar_names
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.store.agent_feed import AgentFeed
@@ -34,15 +34,6 @@ _NO_LIST = ListSnapshot(loaded=True)
 def _not_carried(old: TaskTable, new: TaskTable) -> int:
     carried = {entry.task.subject for entry in new.entries}
     return sum(not (e.task.is_completed or e.task.subject in carried) for e in old.entries)
-
-
-def _last_statuses(
-    ref: ListRef, settings: Settings, task_ids: frozenset[str], since: float
-) -> dict[str, str]:
-    # This is seldom needed, so it is not loaded at start-up.
-    from taskpanel.history.endings import last_statuses
-
-    return last_statuses(ref, task_ids, since, settings)
 
 
 class Follower:
@@ -166,7 +157,7 @@ class Follower:
             others.append(KnownList(choice.agent.left_behind))
 
         def want(known: KnownList) -> WatchedList:
-            evidence = partial(_last_statuses, known.ref, self.settings)
+            evidence = partial(last_statuses, known.ref, settings=self.settings)
             return WatchedList(known, partial(feed.machine.open, known.ref), evidence)
 
         wanted = list(map(want, others))

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from taskpanel.agents.lists.choice import Request
 from taskpanel.agents.model import AgentProgress, KnownList
-from taskpanel.history.endings import last_statuses
+from taskpanel.history.archive import last_statuses
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.settings.model import Settings
 from taskpanel.store.feed import UNGATHERED

@@ -12,7 +12,7 @@ from taskpanel.settings.model import Settings
 from tests.support.archives import origin
 from tests.support.children import run_together
 from tests.support.ledgers import on_disk, put, record
-from tests.support.observations import WORK, look, story, written
+from tests.support.observations import WORK, look, story, use_daily, written
 
 DAY = 86400
 
@@ -58,13 +58,25 @@ def test_an_unknown_run_is_not_found(history, clock, run_id):
 def test_a_run_goes_once_it_is_old_and_not_among_the_newest(history, clock, keeps_two):
     for name in "abc":
         add_run(history, clock, name)
-    clock.advance((KEEP_DAYS - 1) * DAY)
-    history.record(WORK, [])
+    use_daily(history, clock, KEEP_DAYS - 1)
     assert names(history) == ["c", "b", "a"]
-    clock.advance(2 * DAY)
-    history.record(WORK, [])
+    use_daily(history, clock, 8)
     assert names(history) == ["c", "b"]
     assert history.tasks(1) == []
+
+
+@pytest.mark.parametrize("hours_ahead", [1, 48])
+def test_nothing_expires_while_the_clock_is_a_year_ahead(history, clock, keeps_two, hours_ahead):
+    for name in "abc":
+        add_run(history, clock, name)
+    use_daily(history, clock, 10)
+    clock.epoch += 365 * DAY
+    for _ in range(2):
+        history.prune()
+        clock.advance(hours_ahead * 3600)
+    clock.epoch -= 365 * DAY
+    use_daily(history, clock, 10)
+    assert names(history) == ["c", "b", "a"]
 
 
 @pytest.mark.parametrize("idle_days", [KEEP_DAYS - 1, KEEP_DAYS + 1])
@@ -78,8 +90,7 @@ def test_retention_counts_from_the_save_however_long_the_list_lay_idle(
     clock.advance(idle_days * DAY)
     history.save(WORK, [task], clock.wall())
     assert "work" in names(history)
-    clock.advance(2 * DAY)
-    history.record(WORK, [])
+    use_daily(history, clock, 8)
     assert "work" in names(history)
 
 
@@ -155,6 +166,5 @@ def test_the_settings_say_whether_there_is_a_history_and_for_how_long(clock, kee
     history.clock = clock
     for name in "abc":
         add_run(history, clock, name)
-    clock.advance(2 * DAY)
-    history.record(WORK, [])
+    use_daily(history, clock, 3)
     assert names(history) == ["c", "b"]

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from taskpanel.cli.history import run_record
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
-from taskpanel.history.shapes import run_record
 from taskpanel.settings.model import Settings
 from taskpanel.system.json_lines import MAX_LINE_BYTES
 from tests.support.agent_files import append, pad, session_id

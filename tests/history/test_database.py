@@ -3,8 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from taskpanel.history.model import HistoryError
-from taskpanel.history.tables import FORMAT_VERSION
+from taskpanel.history.model import FORMAT_VERSION, HistoryError
 from tests.support.children import run_together
 from tests.support.observations import WORK, look, story, written
 

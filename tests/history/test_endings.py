@@ -1,6 +1,6 @@
 import pytest
 
-from taskpanel.history.endings import last_statuses
+from taskpanel.history.archive import last_statuses
 from taskpanel.history.model import Observation
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef

@@ -18,7 +18,7 @@ from tests.support.agent_files import session_id
 from tests.support.children import run_together
 from tests.support.conversations import Conversation
 from tests.support.ledgers import put
-from tests.support.observations import WORK, everything, spent, story
+from tests.support.observations import WORK, everything, spent, story, use_daily
 
 ONE = ("completed", ["Task 1"])
 DAY = 86400
@@ -264,8 +264,10 @@ def test_what_retention_removed_is_not_imported_again(history, talk, clock, caug
     os.utime(old.path, (old.at, old.at))
     talk.create(1, "Secret").work(1, 1).wait(9).create(2).work(2, 1)
     assert len(caught_up()) == 3
-    clock.advance(91 * DAY)
-    talk.wait(91 * DAY).create(3)
+    talk.wait(99 * DAY).create(3)
+    clock.advance(95 * DAY)
+    caught_up()
+    use_daily(history, clock, 4)
     assert caught_up() == [("open", ["Task 3"])]
     assert b"ecret" not in history.path.read_bytes()
     for each in (old, talk):
@@ -280,8 +282,7 @@ def test_a_session_with_no_run_goes_once_it_is_old(history, talk, clock, caught_
     talk.subagent("a").edit("secret.py")
     Conversation(talk.config, talk.cwd, 200.0, session_id(2)).create(1).work(1, 1, "kept.py")
     caught_up()
-    clock.advance(91 * DAY)
-    history.record(WORK, [])
+    use_daily(history, clock, 99)
     assert b"secret" not in history.path.read_bytes()
     assert spent(history) == [(1, ["kept.py"], 2)]
 

@@ -11,16 +11,17 @@ from pathlib import Path
 
 import pytest
 
-from taskpanel.history import database, migration
+from taskpanel.cli.history import run_record, session_record
+from taskpanel.history import database, schema
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
-from taskpanel.history.model import Origin
-from taskpanel.history.shapes import run_record, session_record
-from taskpanel.history.tables import FORMAT_VERSION
+from taskpanel.history.model import FORMAT_VERSION, Origin
 from taskpanel.settings.model import Settings
-from tests.support.agent_files import session_id
+from tests.support.agent_files import append, session_id
+from tests.support.archives import record_whole_list
 from tests.support.children import run_together
 from tests.support.conversations import Conversation
+from tests.support.ledgers import put
 from tests.support.observations import WORK, look, written
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "history"
@@ -110,6 +111,60 @@ def test_the_sessions_of_format_3_keep_their_verdicts_with_no_transcript(history
     expected = json.loads((FIXTURES / "format-3.json").read_text())["sessions"]
     assert {each["check"] for each in expected} == {"passed", "failed", "none", None}
     assert as_far_as(list(map(session_record, history.sessions())), expected) == expected
+
+
+def test_format_3_is_corrected_only_where_its_transcripts_are_left(history, install, home):
+    install(3)
+    shutil.unpack_archive(FIXTURES / "format-3-home.zip", home)
+    with closing(sqlite3.connect(history.path)) as db, db:
+        for table, column in (("lists", "key"), ("lists", "origin"), ("origins", "origin")):
+            moved = f"replace({column}, '{RECORDED_HOME}-3', ?)"
+            db.execute(f"UPDATE {table} SET {column} = {moved}", (home.as_posix(),))
+        # As if the release had taken each failure for a pass, and missed a task's last change.
+        db.execute("""UPDATE work SET content = replace(content, '"failed"', '"passed"')""")
+        db.execute(
+            "DELETE FROM facts WHERE id = (SELECT max(id) FROM facts WHERE list = ?)",
+            (db.execute("SELECT list FROM runs WHERE id = 6").fetchone()),
+        )
+    assert catch_up(history, Settings())
+
+    def summary(runs):
+        return {
+            r["id"]: [(t["subject"], t["status"], t["added"]) for t in r["tasks"]] for r in runs
+        }
+
+    assert summary(map(run_record, history.details(history.runs()))) == summary(printed(3))
+    assert [history.tasks(run)[-1].evidence.check for run in (6, 7)] == ["failed", "passed"]
+    assert b"Cleared" in (home / f".claude/projects/-project/{session_id(1)}.jsonl").read_bytes()
+    assert b"Cleared" not in history.path.read_bytes()
+
+
+@pytest.mark.parametrize("is_reset", [False, True])
+def test_a_run_whose_list_an_older_release_guessed_goes_on_in_its_real_list(
+    history, with_transcripts, config, clock, is_reset
+):
+    [path] = config.glob("projects/*/c2d2f902*.jsonl")
+    [run] = [each for each in printed(2) if each["list"] == path.stem]
+    first, second = run["tasks"]
+    talk = Conversation(config, Path("/project"), clock.wall() - 60, path.stem, path=path)
+    talk.update(2, "in_progress")
+    folder = config / "tasks" / "named"
+    began = moment(first["events"][0]["at"])
+    os.utime(append(folder / ".lock", b""), (began, began))
+    if is_reset:
+        files = [append(folder / ".highwatermark", b"2")]
+        talk.update(2, "completed")
+    else:
+        files = [put(folder, 1, "completed", subject=first["subject"])]
+        files.append(put(folder, 2, "in_progress", subject=second["subject"]))
+    for each in (*files, folder):
+        os.utime(each, (talk.at + 5 * is_reset,) * 2)
+    if not is_reset:
+        record_whole_list(history, folder)
+    assert catch_up(history, Settings())
+    subjects = [each.task.subject for r in history.runs() for each in history.tasks(r.id)]
+    assert [subjects.count(each["subject"]) for each in run["tasks"]] == [1, 1]
+    assert history.run(run["id"]).origin.name == "named"
 
 
 def test_nothing_doubles_and_what_was_cleared_stays_cleared(history, with_transcripts, home):
@@ -219,7 +274,7 @@ def test_the_work_of_a_migration_grows_in_step_with_the_history():
                 db.executemany(f"INSERT INTO {table} VALUES (?{', ?' * len(rows[0][1:])})", rows)
             steps = []
             db.set_progress_handler(lambda: steps.append(1), 100)
-            migration.migrate(db, 2, 0.0)
+            schema.migrate(db, 2, 0.0)
             return len(steps)
 
     assert steps_with(20) < 2.2 * steps_with(10)
@@ -227,10 +282,11 @@ def test_the_work_of_a_migration_grows_in_step_with_the_history():
 
 def test_the_copy_stays_if_the_check_fails_until_history_is_cleared(history, install, monkeypatch):
     install(2)
-    monkeypatch.setattr(migration, "_migrate_runs", lambda db: None)
+    monkeypatch.setattr(schema, "_migrate_runs", lambda db: None)
     history.record(WORK, [])
     monkeypatch.undo()
     assert_whole(History(database.backup_path(history.path), history.clock), printed(2))
+    shutil.copy(database.backup_path(history.path), database.backup_path(history.path, 3))
     history.clear()
     assert list(history.path.parent.iterdir()) == [history.path]
 
@@ -262,22 +318,23 @@ def test_a_disk_that_fills_at_any_step_leaves_the_old_format(history, install, f
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 @pytest.mark.parametrize("stride", [29, pytest.param(1, marks=pytest.mark.soak)])
-def test_a_kill_at_any_step_loses_nothing(tmp_path, clock, stride):
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_kill_at_any_step_loses_nothing(tmp_path, clock, stride, version):
     place = tmp_path / "kills" / "place"
     place.mkdir(parents=True)
-    shutil.copy(FIXTURES / "format-2.sqlite3", place / "history.sqlite3")
+    shutil.copy(FIXTURES / f"format-{version}.sqlite3", place / "history.sqlite3")
     code = f"""
-        import taskpanel.history.migration
+        import taskpanel.history.schema
         from tests.support import killing
         from tests.support.observations import WORK
         killing.WRITES["migrate"] = lambda _, history: history.record(WORK, [])
         result = killing.kill_at_every_step("migrate", folder, {stride})
     """
     [copies] = run_together(code, place)
-    clock.epoch = moment(printed(2)[0]["lastSeen"]) + 100
-    assert len(copies) > 10
+    clock.epoch = moment(printed(version)[0]["lastSeen"]) + 100
+    assert len(copies) > 5
     for history in (History(Path(copy) / "history.sqlite3", clock) for copy in copies):
-        assert_whole(history, printed(2))
+        assert_whole(history, printed(version))
         history.record(WORK, [])
-        assert_whole(history, printed(2))
+        assert_whole(history, printed(version))
         assert not database.backup_path(history.path).exists()

@@ -5,12 +5,12 @@ import random
 
 import pytest
 
+from taskpanel.cli.history import run_record
 from taskpanel.history import cache, database
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.history.model import Observation
 from taskpanel.history.report import sections
-from taskpanel.history.shapes import run_record
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.edits.editor import editor_outside_panel
 from taskpanel.settings.model import Settings

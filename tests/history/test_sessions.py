@@ -9,7 +9,7 @@ import pytest
 from taskpanel import TaskList
 from taskpanel.cli import main
 from taskpanel.errors import NotFound
-from taskpanel.history import digests
+from taskpanel.history import transcripts
 from taskpanel.history.archive import History
 from tests.real_agents import recording
 from tests.real_agents.releases import FILE, RELEASES
@@ -196,6 +196,62 @@ def test_each_tick_counts_once_and_gets_the_work_since_the_tick_before(
     ]
 
 
+def boxes(printed):
+    [run] = printed()["runs"]
+    return [(each["subject"], each["status"] == "completed") for each in run["tasks"]]
+
+
+def rewrite(plan, text, later=0):
+    plan.write_text(text)
+    os.utime(plan, (time.time() + later,) * 2)
+
+
+@pytest.mark.parametrize("imports_between", [False, True])
+def test_a_box_that_is_unticked_again_is_left(printed, start, plan, imports_between):
+    plan.write_text("- [ ] Dig\n- [ ] Pour\n")
+    talk = ticks(start(), plan, "Dig", "Pour")
+    if imports_between:
+        printed()
+    rewrite(plan, "- [ ] Dig\n- [x] Pour\n", 1)
+    assert boxes(printed) == [("Pour", True), ("Dig", False)]
+    ticks(talk.wait(901), plan, "Dig")
+    assert boxes(printed) == [("Pour", True), ("Dig", True)]
+
+
+@pytest.mark.parametrize("later", [1, 2 * DAY])
+def test_a_box_that_the_user_ticks_is_not_left(printed, start, plan, later):
+    plan.write_text("- [ ] Dig\n- [ ] Pour\n")
+    ticks(start(), plan, "Dig")
+    assert boxes(printed) == [("Dig", True), ("Pour", False)]
+    rewrite(plan, "- [x] Dig\n- [x] Pour\n", later)
+    assert boxes(printed) == [("Dig", True)]
+
+
+@pytest.mark.parametrize("why", ["it is used again days later", "another branch is checked out"])
+def test_work_stays_done_when_its_plan_is_open_for_another_reason(printed, start, plan, shop, why):
+    plan.write_text("- [ ] Dig\n")
+    ticks(start(), plan, "Dig")
+    printed()
+    if "branch" in why:
+        (shop / ".git" / "HEAD").write_text("ref: refs/heads/other\n")
+    rewrite(plan, "- [ ] Dig\n", 1 if "branch" in why else 2 * DAY)
+    assert boxes(printed) == [("Dig", True)]
+
+
+@pytest.mark.parametrize("ticked", [0, 1])
+def test_two_boxes_that_read_the_same_are_two_tasks(printed, start, plan, ticked):
+    lines = ["- [ ] Commit\n", "- [ ] Commit\n"]
+    talk = start()
+    for index, expected in ((ticked, False), (1 - ticked, True)):
+        lines[index] = "- [x] Commit\n"
+        rewrite(plan, "".join(lines), -900)
+        hunk = {"oldStart": index + 1, "newStart": index + 1, "oldLines": 1, "newLines": 1}
+        patch = [hunk | {"lines": ["-- [ ] Commit", "+- [x] Commit"]}]
+        result = {"filePath": str(plan), "structuredPatch": patch}
+        talk.call("Edit", {"file_path": str(plan)}, result)
+        assert boxes(printed) == [("Commit", True), ("Commit", expected)]
+
+
 def test_yesterdays_ticks_are_not_todays_work(start, plan, capsys):
     ticks(start(1, 2 * DAY), plan, "Dig")
     ticks(start(2, 60), plan, "Pour")
@@ -213,9 +269,9 @@ def test_an_agent_with_a_list_of_its_own_has_no_markdown_plan(printed, start, pl
 @pytest.fixture
 def opened(monkeypatch):
     """The first letters of the sessions whose transcripts were read."""
-    opened, read = [], digests.Reader.read
+    opened, read = [], transcripts.BatchReader.read
     monkeypatch.setattr(
-        digests.Reader,
+        transcripts.BatchReader,
         "read",
         lambda self, job: opened.append(job.transcript.path.name[0]) or read(self, job),
     )

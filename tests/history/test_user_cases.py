@@ -20,7 +20,7 @@ from taskpanel.agents.events import (
 from taskpanel.agents.transcripts.plans import step
 from taskpanel.cli import main
 from taskpanel.errors import Unreadable
-from taskpanel.history import cache, digests, importing
+from taskpanel.history import cache, importing, transcripts
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.settings.model import Settings
@@ -102,6 +102,36 @@ def test_two_named_lists_each_planned_in_one_session_and_completed_in_the_next(
     assert [run.origin.name for run in history.runs()] == ["two", "one"]
 
 
+@pytest.mark.parametrize(("ids", "times"), [((5, 5), (1, 2, 3, 4)), ((5, 8), (1, 3, 2, 4))])
+@pytest.mark.parametrize("imports_between", [False, True])
+def test_two_named_lists_that_were_finished_by_their_ids_alone_and_reset(
+    config, shop, caught_up, ids, times, imports_between
+):
+    for digit, name in ((0, "one"), (1, "two")):
+        planned, finished = (100.0 * each for each in times[2 * digit :][:2])
+        Conversation(config, shop, planned, session_id(digit + 1)).create(ids[digit], name)
+        if imports_between:
+            caught_up()
+        later = Conversation(config, shop, finished, session_id(digit + 3)).work(ids[digit], 3)
+        folder = config / "tasks" / name
+        os.utime(append(folder / ".lock", b""), (10, 10))
+        for path in (append(folder / ".highwatermark", b"%d" % ids[digit]), folder):
+            os.utime(path, (later.at + 5,) * 2)
+    assert caught_up() == [("completed", ["one"]), ("completed", ["two"])]
+
+
+@pytest.mark.parametrize("rival", ["the same project", "another project"])
+def test_an_id_alone_finishes_no_task_unless_it_is_the_projects_only_one(
+    config, shop, caught_up, rival
+):
+    Conversation(config, shop, 100.0, session_id(1)).create(5, "one")
+    elsewhere = shop if rival == "the same project" else shop.with_name("api")
+    Conversation(config, elsewhere, 200.0, session_id(2)).create(5, "two")
+    Conversation(config, shop, 300.0, session_id(3)).work(5, 3)
+    outcome = "open" if rival == "the same project" else "completed"
+    assert caught_up() == [(outcome, ["one"]), ("open", ["two"])]
+
+
 def test_a_teammates_listing_does_not_take_the_leads_task(history, talk, caught_up):
     talk.fields["teamName"] = "auth"
     alice = talk.create(1).wait(10).subagent("a", name="alice", teamName="auth")
@@ -145,12 +175,12 @@ def test_a_deleted_tasks_subject_is_in_no_file_of_ours(cli, home, how):
 
 
 class Scripted:
-    """A provider with one transcript, whose events the test gives."""
+    """A vendor with one transcript, whose events the test gives."""
 
     def __init__(self, home):
         self.home, self.given, self.is_readable = home, [], True
 
-    def transcripts(self):
+    def oldest_first(self):
         return [Transcript("codex:one", self.home / "one", "stamp", 1, 900.0)]
 
     def events(self, transcript, cursor):
@@ -164,8 +194,8 @@ class Scripted:
 def scripted(tmp_path, monkeypatch):
     provider = Scripted(tmp_path)
     monkeypatch.setattr(importing.registry, "homes", lambda _: [("codex", tmp_path)])
-    for module in (importing.registry, digests):
-        monkeypatch.setattr(module, "make_provider", lambda *_: provider)
+    for module in (importing.registry, transcripts):
+        monkeypatch.setattr(module, "make_vendor", lambda *_: provider)
     return provider
 
 

@@ -40,3 +40,11 @@ def spent(history, run_id=1):
         )
         for each in history.tasks(run_id)
     ]
+
+
+def use_daily(history, clock, days):
+    """Lets so many days pass, with a write to history on each of the last ten."""
+    clock.advance(max(days - 10, 0) * 86400)
+    for _ in range(min(int(days), 10)):
+        clock.advance(86400)
+        history.record(WORK, [])

@@ -170,7 +170,7 @@ class ListEditor:
     def carry_from(self, source: ListRef) -> Edit:
         """Copy those unfinished tasks of `source` that have no copy here yet. There may be none."""
         self._refuse_if_read_only()
-        return self._added(carry(source, self.ref, self._settings))
+        return self._added(carry(source, self.ref, self._settings), is_carry=True)
 
     def undo(self, edit: Edit) -> Edit:
         """Reverse an edit, or raise Refused if one of its tasks has changed since."""
@@ -247,9 +247,9 @@ class ListEditor:
         with folder.writing():
             return folder.load(task_id)[0]
 
-    def _added(self, tasks: list[PlainTask]) -> Edit:
+    def _added(self, tasks: list[PlainTask], is_carry: bool = False) -> Edit:
         by_id = {task.id: task for task in tasks}
-        return self._noted(Edit(self.ref, tuple(by_id), {}, by_id))
+        return self._noted(Edit(self.ref, tuple(by_id), {}, by_id, is_carry))
 
     def _noted(self, edit: Edit, is_undo: bool = False) -> Edit:
         if self._history:

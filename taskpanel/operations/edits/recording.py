@@ -95,6 +95,7 @@ def _look(edit: Edit, listed_at: float, is_undo: bool) -> Observation:
         on_disk=on_disk,
         edited={task_id: before.get(task_id) for task_id in ours},
         is_undo=is_undo,
+        is_carry=edit.is_carry,
     )
 
 

@@ -1,0 +1,301 @@
+"""Reads transcripts into the rows that history stores. No private text gets past this module.
+
+It needs no database, so that a long import can read in other processes.
+"""
+
+import copyreg
+import gc
+import os
+import signal
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, cycle
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from taskpanel.agents.events import (
+    Batch,
+    CallEnded,
+    CallStarted,
+    Cursor,
+    ListMoved,
+    PlanSet,
+    Prompted,
+    TaskChanged,
+    TasksListed,
+    TokensUsed,
+    Transcript,
+    TranscriptInfo,
+    Undone,
+)
+from taskpanel.agents.registry import make_vendor
+from taskpanel.agents.transcripts.plan_edits import PlanEdit, plan_edits, tasks_in, ticked_tasks
+from taskpanel.agents.transcripts.vendor import Vendor
+from taskpanel.clock import YEAR_9000, Clock
+from taskpanel.errors import Unreadable
+from taskpanel.history.facts import Changed, Content, Fact, Ticked, imported_from
+from taskpanel.history.model import HistoryError, Origin
+from taskpanel.ledger.format import decode
+from taskpanel.system.files import read_small
+from taskpanel.system.git import branch_at, checkout_of
+from taskpanel.tasks.markdown import Item
+from taskpanel.tasks.plain import PlainTask
+from taskpanel.work.evidence import TimeSpan
+from taskpanel.work.records import RecordMaker, to_row
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+_OWN_TOOLS = ("task_claim", "task_update")
+_CALL_EVENTS = (CallStarted, CallEnded)
+_LIST_EVENTS = (TaskChanged, TasksListed, PlanSet, Undone, ListMoved)
+# A third would mostly wait for the one process that writes, and each takes 30 MB.
+_PROCESSES = 2
+# A pipe holds only about one batch, so a reader would often wait for its turn without a queue.
+_MOST_QUEUED = 64
+
+
+class UnreadTranscript(NamedTuple):
+    """A transcript that has new content to import."""
+
+    kind: str
+    home: Path
+    transcript: Transcript
+    cursor: Cursor | None = None
+    unread_bytes: int = 0
+    project: Path | None = None
+    """The project that an earlier import found."""
+
+
+class ImportedBatch(NamedTuple):
+    """What history stores for one batch of a transcript's events."""
+
+    batch: Batch | None = None
+    """The batch without its events, or None if the transcript had no new ones."""
+    facts: Sequence[tuple[str, Fact]] = ()
+    """Each fact with the id of its event."""
+    work: Sequence[list[Any]] = ()
+    """Each row begins with a kind, an id and a time."""
+    span: TimeSpan | None = None
+    """The earliest and the latest time that this import has read in the transcript so far."""
+    uncreated: Collection[str] = ()
+    """The ids of the tasks that changed here, and whose creation this import did not read."""
+    own_calls: Sequence[TimeSpan] = ()
+    is_last: bool = False
+    """Whether the transcript was read to its end."""
+
+
+class BatchReader:
+    def __init__(self, floor: float, own_checks: Sequence[str]) -> None:
+        """Makes a reader that skips everything that happened up to the time `floor`."""
+        self._floor, self._own_checks = floor, own_checks
+        self._vendors: dict[tuple[str, Path], Vendor] = {}
+
+    def read(self, unread: UnreadTranscript) -> Iterator[ImportedBatch]:
+        """Yields the rows to store for each batch of a transcript's events.
+
+        The last has `is_last` set, unless reading failed. Such a failure is not raised.
+        """
+        if (vendor := self._vendors.get((unread.kind, unread.home))) is None:
+            vendor = make_vendor(unread.kind, unread.home, Clock())
+            self._vendors[unread.kind, unread.home] = vendor
+        rows, imported = None, None
+        try:
+            for batch in vendor.events(unread.transcript, unread.cursor):
+                if imported:
+                    yield imported
+                rows = rows or _RowMaker(RecordMaker(batch.info, self._own_checks), self._floor)
+                imported = rows.of(batch._replace(info=_with_project(batch.info, unread.project)))
+        except (OSError, Unreadable):
+            yield from filter(None, [imported])
+        else:
+            yield (imported or ImportedBatch())._replace(is_last=True)
+
+
+def _with_project(info: TranscriptInfo, known: Path | None) -> TranscriptInfo:
+    # A worktree that has been removed no longer shows which project it belonged to.
+    if known and info.cwd and not os.path.isdir(info.cwd) and os.path.isdir(known):
+        return info._replace(project=known)
+    if info.project is None and info.cwd:
+        return info._replace(project=checkout_of(info.cwd).project)
+    return info
+
+
+class _RowMaker:
+    """Turns the batches of one transcript into rows for history, in order."""
+
+    def __init__(self, maker: RecordMaker, floor: float) -> None:
+        self._maker, self._floor = maker, floor
+        self._created: set[tuple[str, str]] = set()
+        self._own_calls: dict[str, float] = {}
+        self._span: TimeSpan | None = None
+
+    def of(self, batch: Batch) -> ImportedBatch:
+        info = self._maker.info = batch.info
+        events = [event for event in batch.events if self._floor < event.at < YEAR_9000]
+        replies: dict[str, list[Any]] = {}
+        rows: list[list[Any]] = []
+        changes: list[tuple[str, float, Content]] = []
+        own_calls = []
+        edits: list[PlanEdit] = []
+        for event in events:
+            if isinstance(event, TokensUsed):
+                known = replies.setdefault(event.id, ["reply", event.id, event.at, *event.tokens])
+                if event.tokens.output > known[4]:
+                    known[3:] = event.tokens
+            elif isinstance(event, _LIST_EVENTS):
+                changes += [(key, event.at, content) for key, content in imported_from(event)]
+            else:
+                if records := self._maker.records(event):
+                    rows += map(to_row, records)
+                if isinstance(event, _CALL_EVENTS):
+                    if span := self._own_call(event):
+                        own_calls.append(span)
+                elif isinstance(event, Prompted) and event.text:
+                    rows.append(["turn", event.id, event.at])
+                else:
+                    edits += plan_edits(event, info.cwd)
+        rows += replies.values()
+        times = [*(self._span or ()), *(event.at for event in events)]
+        span = self._span = (min(times), max(times)) if times else None
+        if span and info.project and not info.branch:
+            info = info._replace(branch=branch_at(info.project, span[1]))
+        uncreated = self._name_uncreated(info, changes)
+        facts = list(_ticks(info, edits))
+        if changes:
+            origin = _origin(info)
+            facts += [(key, Fact(content, at, at, origin)) for key, at, content in changes]
+        batch = batch._replace(info=info, events=())
+        return ImportedBatch(batch, facts, rows, span, uncreated, own_calls)
+
+    def _own_call(self, event: CallStarted | CallEnded) -> TimeSpan | None:
+        """Tracks the agent's calls of taskpanel, and returns (start, end) if the event ends one."""
+        if isinstance(event, CallStarted):
+            is_command = event.action == "run" and "taskpanel" in event.target
+            if is_command or event.tool.endswith(_OWN_TOOLS):
+                self._own_calls[event.id] = event.at
+        elif event.id in self._own_calls:
+            return self._own_calls.pop(event.id), event.at
+        return None
+
+    def _name_uncreated(
+        self, info: TranscriptInfo, changes: list[tuple[str, float, Content]]
+    ) -> set[str]:
+        """Returns the ids of the tasks that were changed here with no record of their creation.
+
+        It also adds to `changes` the subject from each updated task's file, because an agent can
+        update a task without ever reading it.
+        """
+        uncreated: set[str] = set()
+        for _, _, change in changes:
+            if isinstance(change, Changed) and change.how == "created":
+                self._created.add((info.list.name, change.task_id))
+        for position, (key, at, change) in reversed(list(enumerate(changes))):
+            if not (info.list.is_writable and isinstance(change, Changed)):
+                continue
+            task_id = change.task_id
+            if (info.list.name, task_id) in self._created or task_id in uncreated:
+                continue
+            uncreated.add(task_id)
+            if change.how == "updated":
+                subject = ""
+                with suppress(FileNotFoundError, Unreadable):
+                    subject = decode(read_small(info.list.path / f"{task_id}.json")[0]).subject
+                name = Changed(task_id, "named", {"subject": subject})
+                changes.insert(position + 1, (f"{key} {'name' if subject else 'id'}", at, name))
+        return uncreated
+
+
+def _ticks(info: TranscriptInfo, edits: Sequence[PlanEdit]) -> Iterator[tuple[str, Fact]]:
+    """Yields a fact for each edit of a Markdown plan, with the tasks that the edit ticked."""
+    for edit in edits:
+        known = boxes_in(edit.ref.path)
+        done = [known.get(item) or item.as_task("0") for item in ticked_tasks(edit)]
+        ticked = Ticked([task._replace(status="completed") for task in done])
+        origin = _origin(info._replace(list=edit.ref, is_generated=False))
+        yield f"{edit.id} {edit.ref.key}", Fact(ticked, edit.at, edit.at, origin)
+
+
+def boxes_in(plan: Path) -> dict[Item, PlainTask]:
+    """Returns the tasks in a Markdown file, with ids that tell apart those that read the same."""
+    before: Counter[tuple[str, str]] = Counter()
+    tasks = {}
+    for item in tasks_in(plan):
+        tasks[item] = item.as_task(str(before[item.section, item.subject]))
+        before[item.section, item.subject] += 1
+    return tasks
+
+
+def _origin(info: TranscriptInfo) -> Origin:
+    ref = info.list
+    path = Path(os.path.realpath(ref.path)) if ref.is_writable else ref.path
+    origin = Origin(ref.name, path, ref.is_writable, ref.key, info.kind, info.name)
+    return origin._replace(project=info.project, branch=info.branch, is_generated=info.is_generated)
+
+
+@contextmanager
+def read_in_parallel(
+    transcripts: Sequence[UnreadTranscript], reader: BatchReader
+) -> Iterator[Iterator[Iterator[ImportedBatch]]]:
+    """Reads the transcripts in other processes, and yields the rows of each, in order.
+
+    Call it on the main thread, and consume the results in order. A reader only writes to its pipe,
+    so it cannot outlive us even if we are killed.
+    """
+    # Only a long import pays for loading this.
+    import multiprocessing
+
+    context = multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        pipes = []
+        # Readers inherit this, so that Ctrl+C is ours alone to answer.
+        usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            for _ in range(_PROCESSES):
+                ours, theirs = context.Pipe()
+                with theirs:
+                    process = context.Process(target=_read, args=(theirs, reader), daemon=True)
+                    process.start()
+                stack.callback(process.join)
+                stack.callback(process.kill)
+                pipes.append(stack.enter_context(ours))
+        finally:
+            signal.signal(signal.SIGINT, usual)
+        with _explaining():
+            for first, pipe in enumerate(pipes):
+                pipe.send(transcripts[first::_PROCESSES])
+        yield (_received(pipe) for pipe, _ in zip(cycle(pipes), transcripts, strict=False))
+
+
+def _received(pipe: "Connection") -> Iterator[ImportedBatch]:
+    with _explaining():
+        yield from iter(pipe.recv, None)
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError):
+        raise HistoryError("a process that read transcripts has ended early") from None
+
+
+def _read(pipe: "Connection", reader: BatchReader) -> None:
+    """Sends each transcript's batches, and then None."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    # A task holds such a mapping, which cannot be pickled by itself.
+    copyreg.dispatch_table[MappingProxyType] = lambda mapping: (dict, (dict(mapping),))
+    # At the default of 700, a batch's events would be searched for garbage over and over.
+    gc.set_threshold(20_000)
+    queued: deque[Future[None]] = deque()
+    with suppress(EOFError, ConnectionError), ThreadPoolExecutor(1) as sender:
+        for unread in pipe.recv():
+            for imported in chain(reader.read(unread), [None]):
+                queued.append(sender.submit(pipe.send, imported))
+                while queued and (queued[0].done() or len(queued) > _MOST_QUEUED):
+                    queued.popleft().result()
+        for sending in queued:
+            sending.result()
