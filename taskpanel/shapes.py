@@ -69,7 +69,7 @@ def session_record(agent: Agent, evidence: "Evidence") -> Record:
     They cost a reading of the whole transcript.
     """
     return evidence.as_json() | {
-        "failedChecks": list(evidence.failed),
+        "failedChecks": list(evidence.failing),
         "files": list(evidence.files),
         "pullRequest": evidence.pull_request,
         "session": agent.session or None,

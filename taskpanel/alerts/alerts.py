@@ -141,7 +141,7 @@ class Alerts:
 
     def _signal(self, event: _Event, change: Change, view: View, now: float) -> None:
         work = view.work.get(change.agent.id) if change.agent else None
-        text = message(change, work.evidence.failed if work else ())
+        text = message(change, work.evidence.failing if work else ())
         # With `bell`, the list has already rung.
         rings = not (self._settings.bell and change.type == "list.completed")
         self._signals.append(_Signal(event, text, rings, HeadStart(now)))

@@ -119,6 +119,6 @@ def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[st
         else "",
         f"{agent.state}, unseen" if agent.unseen else agent.state,
         "" if agent.since is None else duration(time.time() - agent.since),
-        f"{glyphs.failed} {', '.join(evidence.failed)}" if evidence.failed else "",
+        f"{glyphs.failed} {', '.join(evidence.failing)}" if evidence.failing else "",
         about or progress.current or agent.activity or title or "",
     ]

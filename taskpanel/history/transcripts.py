@@ -43,7 +43,8 @@ from taskpanel.system.git import branch_at, checkout_of
 from taskpanel.tasks.markdown import Item
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.work.evidence import TimeSpan
-from taskpanel.work.records import RecordMaker, to_row
+from taskpanel.work.maker import RecordMaker
+from taskpanel.work.records import to_row
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection

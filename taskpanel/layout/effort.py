@@ -1,16 +1,14 @@
 """Formats files, tokens, line counts and check results as text, for the panel and commands."""
 
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from taskpanel.agents.events import Tokens
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.text import short_path
+from taskpanel.text import counted, short_path
 from taskpanel.work.evidence import Evidence
 
 _FILES_NAMED = 8
-_TESTS = r"test|jest|mocha|spec|e2e|phpunit"
 
 
 def token_count(count: int) -> str:
@@ -64,15 +62,28 @@ def effort_in_words(
 
 
 def check_words(evidence: Evidence) -> str:
-    """Returns a few words for the result of the checks, such as "tests pass", or "" if unknown.
-
-    A failure reads "failed then", because one that still stands is shown by `failure_mark`.
-    """
-    if evidence.check == "passed":
-        has_tests = any(re.search(_TESTS, each.name) for each in evidence.checks)
-        return "tests pass" if has_tests else "checks pass"
-    words = {"failed": "failed then", "unclear": "check unclear", "none": "not checked"}
-    return words.get(evidence.check or "", "")
+    """Says what the checks prove, as in "501 tests pass", or returns "" if there is nothing."""
+    if evidence.passed_later:
+        has_failed = any(each.result == "failed" for each in evidence.checks)
+        return "fixed later" if has_failed else "passed later"
+    if evidence.failing:
+        failed = evidence.tests.failed if evidence.tests and not evidence.failing[1:] else 0
+        return ", ".join(evidence.failing) + (f": {failed} failed" if failed else " failed")
+    if evidence.newly_skipped:
+        return f"{evidence.newly_skipped} newly skipped"
+    if evidence.check in (None, "none"):
+        return "not checked" if evidence.check else ""
+    # A remote sends only the verdict.
+    run = next(iter(evidence.checks), None)
+    if evidence.check != "passed":
+        is_failed = run and run.result == "failed"
+        return f"{run.name if run else 'check'} {'failed, not rerun' if is_failed else 'unclear'}"
+    if passed := evidence.tests.passed if evidence.tests else 0:
+        fewer = f", {counted(evidence.fewer_tests, 'fewer test')}" if evidence.fewer_tests else ""
+        return f"{counted(passed, 'test')} {'passes' if passed == 1 else 'pass'}{fewer}"
+    if run and run.is_test and run.selection and not run.selection.is_whole:
+        return "selected tests pass"
+    return f"{run.name if run else 'a check'} passes"
 
 
 def lines_words(evidence: Evidence, glyphs: Glyphs) -> str:

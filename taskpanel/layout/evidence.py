@@ -20,12 +20,14 @@ from taskpanel.layout.line import (
     wrapped,
 )
 from taskpanel.text import counted, duration, local_time
+from taskpanel.work.records import CheckText
 
 if TYPE_CHECKING:
     from taskpanel.work.evidence import Evidence
 
 _MOST_CHECKS_LISTED = 10
 _MOST_COMMAND_LINES = 3
+_MOST_TESTS_NAMED = 10
 
 
 def failure_mark(failing: Sequence[str], glyphs: Glyphs) -> Line:
@@ -42,6 +44,9 @@ def row_facts(evidence: "Evidence", room: int, glyphs: Glyphs, *more: str) -> Li
     failure = failure_mark(evidence.failing, glyphs)
     check = failure or span(check_words(evidence), FAINT)
     words = [each for each in (*more, lines_words(evidence, glyphs)) if each]
+    if failure and ": " in check_words(evidence):
+        with_count = span(f"{glyphs.failed} {check_words(evidence)}", FAILED)
+        check = with_count if cells(span("  ".join([*words, ""])) + with_count) <= room else check
     for start in range(len(words) + 1):
         counts = span("  ".join(words[start:]), FAINT)
         facts = counts + gap(2 if counts and check else 0) + check
@@ -81,10 +86,7 @@ def work_facts(evidence: "Evidence", context: RowContext) -> list[tuple[str, str
     hashes = evidence.commits
     subjects = context.commit_subjects(project, hashes) if project and hashes else {}
     facts = (
-        (
-            "Check",
-            f"{', '.join(evidence.failing)} failed" if evidence.failing else check_words(evidence),
-        ),
+        ("Check", check_words(evidence)),
         ("Lines", lines_words(evidence, glyphs)),
         ("Files", files_in_words(evidence.files, project)),
         ("Tokens", tokens and tokens + shared),
@@ -96,18 +98,31 @@ def work_facts(evidence: "Evidence", context: RowContext) -> list[tuple[str, str
 
 
 def check_lines(evidence: "Evidence", width: int, glyphs: Glyphs) -> list[Line]:
-    """Lists the newest run of each check, with its command and the last lines of its output."""
+    """Lists the results that stand, each with its command, its failed tests and its last lines."""
     marks = {"passed": span(glyphs.done, GOOD), "failed": span(glyphs.failed, FAILED)}
-    current = {each.id for each in evidence.checks}
     lines: list[Line] = []
-    for check in evidence.runs[:_MOST_CHECKS_LISTED]:
-        when = local_time(check.at, "%H:%M") + ("" if check.id in current else ", before an edit")
-        heading = span(f" {check.name} {check.result}") + span(f"  {when}", FAINT)
-        lines += [(), gap(1) + marks.get(check.result, span("?", PLAIN)) + heading]
-        if text := check.text:
-            command = wrapped(f"$ {text.command}", width - 4)
-            output = [span(line, FAINT) for line in text.last_lines.splitlines()]
-            lines += indented([*command[:_MOST_COMMAND_LINES], *output], 3)
+    for index, check in enumerate(evidence.checks[:_MOST_CHECKS_LISTED]):
+        mark = marks.get(check.result, span("?", PLAIN))
+        if evidence.check == "none" or (check.result == "failed" and not evidence.failing):
+            mark = span(mark[0].text, FAINT)
+        counts = check.tests._asdict().items() if check.tests else ()
+        result = ", ".join(f"{count} {word}" for word, count in counts if count)
+        heading = f" {check.name}: {result}" if result else f" {check.name} {check.result}"
+        lines += [
+            (),
+            gap(1) + mark + span(heading) + span(f"  {local_time(check.at, '%H:%M')}", FAINT),
+        ]
+        text = check.text or CheckText("", "")
+        body = wrapped(f"$ {text.command}", width - 4)[:_MOST_COMMAND_LINES] if check.text else []
+        body += [span(name) for name in text.failed_tests[:_MOST_TESTS_NAMED]]
+        if more := len(text.failed_tests[_MOST_TESTS_NAMED:]):
+            body.append(span(f"and {more} more"))
+        if evidence.changed and not index:
+            files = files_in_words(evidence.changed, evidence.project)
+            body += wrapped(f"Changed since: {files}", width - 4)
+        if not text.failed_tests:
+            body += [span(line, FAINT) for line in text.last_lines.splitlines()]
+        lines += indented(body, 3)
     return [clipped(line, width - 1, glyphs.ellipsis) for line in lines]
 
 

@@ -165,7 +165,7 @@ def summary_lines(
 
 def _evidence_lines(session: SessionWork, width: int, glyphs: Glyphs) -> list[Line]:
     evidence = session.evidence
-    check = failure_mark(evidence.failed, glyphs) or span(check_words(evidence))
+    check = failure_mark(evidence.failing, glyphs) or span(check_words(evidence))
     counts = span(summary_words(evidence, glyphs), FAINT)
     line = check + gap(2 if check and counts else 0) + counts
     return [clipped(line, width, glyphs.ellipsis)] if line else []

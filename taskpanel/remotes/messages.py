@@ -17,7 +17,7 @@ from taskpanel.shapes import LONGEST_MESSAGE, STREAM_FORMAT, Record
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import clean, clean_block, timestamp
 from taskpanel.work.evidence import Evidence, Verdict
-from taskpanel.work.records import Checked
+from taskpanel.work.records import Tests
 
 T = TypeVar("T")
 
@@ -79,6 +79,7 @@ class _Agent(msgspec.Struct, rename="camel"):
     task: str | None = None
     outdated: str | None = None
     check: str | None = None
+    tests: dict[str, Count] | None = None
     failed_checks: tuple[str, ...] = ()
     added: Count = 0
     removed: Count = 0
@@ -238,8 +239,8 @@ def _evidence(sent: _Agent) -> Evidence:
         commits=_texts(sent.commits),
         pull_request=_text(sent.pull_request) or None,
         waited=sent.waited,
+        tests=Tests(*(sent.tests.get(key, 0) for key in Tests._fields)) if sent.tests else None,
         failing=tuple(_texts(sent.failed_checks)),
-        checks=tuple(Checked("", 0.0, name, name, "failed") for name in _texts(sent.failed_checks)),
     )
 
 

@@ -118,7 +118,7 @@ class BoardPage(Page):
 
     def _title_and_rows(self, width: int, height: int) -> list[Line]:
         panel, room = self.panel, max(height - 1, 1)
-        failures = {key: session.evidence.failed for key, session in panel.view.work.items()}
+        failures = {key: session.evidence.failing for key, session in panel.view.work.items()}
         rows = board_rows(
             self._agents, self.scroller.cursor or 0, width, room, panel.context, failures
         )

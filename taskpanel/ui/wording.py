@@ -43,7 +43,7 @@ def list_header(panel: Panel, mode: str, width: int, state: str = "") -> Line:
 
 
 def _failing(view: View) -> list[str]:
-    return list(dict.fromkeys(name for each in view.sessions for name in each.evidence.failed))
+    return list(dict.fromkeys(name for each in view.sessions for name in each.evidence.failing))
 
 
 def callers(view: View) -> list[str]:

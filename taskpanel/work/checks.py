@@ -1,363 +1,399 @@
-"""Finds the checks in a command that ran, and the result of each.
+"""Finds the checks that a script ran, and the result of each.
 
-The exit status counts only where it is provably the check's own. Otherwise only the runner's own
-output counts. A false `passed` is the worst answer, so every doubt gives `unclear`.
+A runner's own report shows that it ran, whatever started it. An exit status counts only where it is
+provably the check's own. A false `passed` is the worst answer, so every doubt gives `unclear`.
 """
 
-import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from taskpanel.agents.events import CommandRan
-from taskpanel.text import without_colours
-from taskpanel.work.runners import RUNNERS, Check, Runner, check_of, may_hold_check
-from taskpanel.work.shell import Command, Words, commands_of
+from taskpanel.work.commands import Check, check_of, effect_of
+from taskpanel.work.records import Result, Tests
+from taskpanel.work.runners import RUNNERS, Report, reports_in, total, without_task_names
+from taskpanel.work.shell import STATUS_VARIABLE, Command, Words, commands_of
 
-Result = Literal["passed", "failed", "unclear"]
 _View = Literal["whole", "end", "start", "lines", "altered", "nothing"]
 """How much of a check's output is left after its pipes and redirects.
 
 Altered lines can still tell of a failure, but they prove no pass.
 """
 
-# The shell, a wrapper or a package manager says that it could not start something.
+# The shell, a wrapper, a package manager or a sandbox says that it could not start something.
 _NOT_STARTED = (
-    r".{0,200}?(?:: (?:command )?not found$|command not found: |\bcd:(?:\d+:)? "
-    r"|(?:sh|source): .{0,200}No such file or directory$|: No module named \w+$"
-    r"|Missing script: |No rule to make target|No targets specified|Failed to spawn: "
-    r"|(?:service|[Cc]ontainer) \S+ is not running|No such container: |to the Docker daemon)"
+    r"(?m)not found$|command not found: |\bcd:(?:\d+:)? |no matches found: |is not recognized as "
+    r"|(?:sh|source): .{0,200}No such file or directory$|: No module named \w+$|Failed to spawn: "
+    r"|Missing script: |Script not found|No rule to make target|No targets specified|no task "
+    r"| is not running|No such container: |to the Docker daemon|^bwrap: |^sandbox-exec: "
+    r"|[Oo]peration not permitted|[Pp]ermission denied|[Rr]ead-only file system"
 )
-# A runner says that it found nothing to check, or skipped all of it.
-_NOTHING_CHECKED = (
-    r"Ran 0 tests in |Ran (\d+) tests? in .*\n\nOK \(skipped=\1\)$|[#ℹ] pass 0\n[#ℹ] fail 0$"
-    r"|No tests (?:were )?found|No test files found|  0 passing \(|0 runs, 0 assertions"
-    r"|0 examples, 0 failures$| *Tests:? +(?:\d+ (?:skipped|todo)[,| ]+)+(?:\d+ total|\(\d+\))$"
-    r"|(?:=+ )?(?:no tests ran|[\d/]+ tests? collected.*"
-    r"|(?:\d+ (?:skipped|deselected|xfailed|warnings?)(?:, )?)+) in \d[\d.]*s"
-    r"|warning: No Python files found|No projects matched the filters"
-    r"|g?make: (?:Nothing to be done for )?[`'](?:tests?|check|lint)'"
-)
-# These runners report each part of a project by itself, and some parts have nothing to check.
-_EMPTY_PART = (
-    r"test result: ok\. 0 passed|(?:ok|\?) +\t.*\[no test|No test matches the given "
-    r"|\[INFO\] (?:No tests to run|Tests are skipped)|.*\(no files to check\)Skipped$"
-)
-_TESTED_PART = (
-    r"test result: ok\. [1-9]|ok  \t(?!.*\[no test)|Passed! "
-    r"|(?:\[\w+\] )?Tests run: [1-9]|.*\.Passed$"
-)
-_IGNORED_ERROR = r"g?make(?:\[\d+\])?: \[.*\] Error \d+ \(ignored\)$"
+_LINE_OF_CODE = r"\.[a-z]{1,5}(?::\d+[:)\s]|\(\d+,\d+\)|\", line \d)"
+_IGNORED_ERROR = r"(?m)^g?make(?:\[\d+\])?: \[.*\] Error \d+ \(ignored\)$"
 # A package manager prints each script that it runs: npm after its name, and the others after `$`.
-_SCRIPT = r"(?:> (?:\S++ )?(\S++).*\n>|\$) (.+)"
-# The word after one of these is no name of a test.
-_WITH_VALUE = r"-[CFjp]|--(?:package|exclude|features|manifest-path|profile|target|test-threads)"
+_SCRIPT = r"\n(?:> (?:\S++ )?(\S++).*\n>|\$) (.+)"
 # These rarely fail, and say so when they do.
 _RELIABLE = ("cd", "pushd", "popd", "echo", "printf", "set", "source", ".", ":", "true", "sleep")
 _LINE_FILTERS = ("head", "tail", "cat", "tee")
 # These can print an old log, which would pass for the runner's output.
-_PRINTERS = ("cat", "head", "tail", "grep", "rg", "sed", "awk", "less", "gh", "curl", "docker")
-_SOURCE_FILE = r"\S+\.(?:py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb|c|h|cpp|toml)"
-# These options change how a check reports, and not what it checks.
-_COSMETIC = r"-[qvxs]+|-r[a-zA-Z]|--(?:quiet|verbose|silent|no-header|(?:no-)?color|tb|pretty)\b.*"
+_PRINTERS = r"cat|head|tail|grep|rg|sed|awk|less|jq|gh|curl|ssh|docker|kubectl|rtk|Get-Content"
+_SOURCE_FILE = r"\S+\.(?:py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb|c|h|cpp|toml|mod|json)"
 # With these, a run goes on after a failure, so that its last summary may be of another part.
-_SEVERAL_PARTS = ("-r", "--recursive", "--workspaces", "-ws", "--filter", "-F")
+_SEVERAL_PARTS = {"-r", "--recursive", "--workspaces", "-ws"}
 # With these, a runner writes its report to a file, or not at all.
-_REPORT_FILE = r"-o|-q+|--output-file\b.*|--outputFile\b.*"
+_REPORT_FILE = r"-o|-q+|--silent|--output-file\b.*|--outputFile\b.*"
 # A runner's output may begin or end with this many empty lines, which a vendor may have trimmed.
 _EMPTY_LINES = 3
 
 
-class CheckRun(NamedTuple):
-    name: str
-    identity: Words
-    """The folder, name and arguments, equal for two runs of a check. Only a hash may be stored."""
-    result: Result
-    places: Words
-    """The folder in which it ran, and the file that it checked if it was given a whole path."""
+@dataclass
+class CheckRun:
+    """A command that may be a check, and what the script's output and status tell of it."""
 
-
-class _Found(NamedTuple):
     command: Command
     check: Check
+    is_guess: bool
+    """Whether we do not know the command, so that only a runner's report makes it a check."""
+    view: _View
+    status: int | None
+    """The exit status that the command's `must_pass` and `can_fail` are about."""
+    reports: dict[str, Report] = field(default_factory=dict)
+    rivals: dict[str, int] = field(default_factory=dict)
+    """For each report, how many other commands may have printed it."""
+    result: Result | None = None
+    """None if it was no check after all, or did not run."""
+    is_false_start: bool = False
+    ends_script: bool = False
+    """Whether it failed, and so kept the rest of its `&&` chain from running."""
+    tools: Words = ()
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.status == 0 and self.command.must_pass
+
+    @property
+    def failures(self) -> dict[str, Report]:
+        return {name: each for name, each in self.reports.items() if each.has_failed or each.errors}
+
+    @property
+    def tests(self) -> Tests | None:
+        """The counts that it printed, unless some of them may be missing or another command's."""
+        return total(
+            report.tests
+            for name, report in self.reports.items()
+            if not self.rivals[name] and (self.view == "whole" or not RUNNERS[name].has_parts)
+        )
 
 
-def checks_in(ran: CommandRan, own_checks: Sequence[str] = (), cwd: str = "") -> list[CheckRun]:
-    """Returns each test, build or lint that the shell command ran, with its result.
+def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict[int, CheckRun]:
+    """Returns the checks, formatters and unknown programs among the commands, by their index.
 
-    `own_checks` are further commands that the user counts as checks. `cwd` is used if the event
-    names no folder.
+    `own` are further commands that the user counts as checks.
     """
-    found, others = _parsed(ran.command, tuple(own_checks))
-    if not found:
-        return []
-    ran = ran._replace(output=without_colours(ran.output).replace("\r\n", "\n"))
-    results = [_result(each, found, others, ran) for each in found]
-    if ran.exit_code:
-        _blame(results, found, others, ran)
-    runs = []
-    for (command, check), result in zip(found, results, strict=True):
-        folder = os.path.normpath(os.path.join(ran.cwd or cwd, command.folder))
-        arguments = [os.path.normpath(a) for a in check.arguments if not re.fullmatch(_COSMETIC, a)]
-        sources = [each for each in arguments if re.fullmatch(_SOURCE_FILE, each)]
-        # A path in a container says nothing of where the file is on this machine.
-        is_located = all(map(os.path.isabs, sources)) and "docker" not in command.words[0]
-        places = (folder, *sources[:1]) if is_located else (folder,)
-        runs.append(CheckRun(check.name, (folder, check.name, *arguments), result, places))
-        if result == "failed" and command.must_pass and check.runner:
-            # The rest of its `&&` chain did not run.
-            break
+    runs: dict[int, CheckRun] = {}
+    others: list[Command] = []
+    for index, command in enumerate(commands):
+        known, last = check_of(command.words, own), next(reversed(runs.values()), None)
+        if check := known or _guess(command, own):
+            view, status = _view(command, ran), _status(command, ran)
+            runs[index] = CheckRun(command, check, not known, view, status)
+        elif last and _prints_log_of(command, last.command, commands):
+            shown = last.command._replace(
+                stdout=None, filters=(command.words[:-1], *command.filters)
+            )
+            last.view = _view(shown, ran)
+            command = command._replace(is_filter=True)
+        if not known:
+            others.append(command)
+    if runs:
+        _judge(list(runs.values()), others, ran._replace(output=without_task_names(ran.output)))
     return runs
 
 
-@lru_cache(maxsize=256)
-def _parsed(script: str, own_checks: Words) -> tuple[Sequence[_Found], Sequence[Command]]:
-    """Returns the script's checks and its other commands, or neither if it can have no check."""
-    found: list[_Found] = []
-    others: list[Command] = []
-    is_stashed = False
-    for command in commands_of(script) if may_hold_check(script, own_checks) else ():
-        last = found[-1].command if found else None
-        if command.words[:2] == ("git", "stash"):
-            is_stashed = {"pop", "apply", "list", "show", "drop"}.isdisjoint(command.words)
-        # While the edits are stashed, a check says nothing of them.
-        if not is_stashed and (check := check_of(command.words, own_checks)):
-            found.append(_Found(command, check))
-        elif last and _prints_log_of(command, last, others):
-            shown = last._replace(stdout=None, filters=(command.words[:-1], *command.filters))
-            found[-1] = found[-1]._replace(command=shown)
-            others.append(command._replace(is_filter=True))
-        else:
-            others.append(command)
-    return found, others
-
-
-def _prints_log_of(command: Command, check: Command, others: Sequence[Command]) -> bool:
-    """Whether the command prints the check's log, like `tail` in `pytest > log; tail log`."""
-    is_fresh = check.must_run and not check.filters and check.folder == command.folder
-    is_fresh = is_fresh and all(each.stdout != check.stdout for each in others)
-    is_log = check.stdout not in (None, "", "/dev/null") and command.words[-1] == check.stdout
-    return is_fresh and is_log and command.stdout is None and command.words[0] in _LINE_FILTERS
-
-
-def _result(
-    this: _Found, found: Sequence[_Found], others: Sequence[Command], ran: CommandRan
-) -> Result:
-    """Returns "passed", "failed" or "unclear" for one of the checks `found` in a script.
-
-    An exit status of 0 decides if it must be the check's own. Otherwise the output decides.
-    """
-    view, output = _view(this.command, ran), ran.output
-    siblings = [each for each in found if each is not this]
-    runners = _runners(this.check, siblings)
-    has_failure = view != "nothing" and bool(_find("|".join(r.failed for r in runners), output))
-    if ran.exit_code == 0 and this.command.must_pass and not _hides_status(this.check, output):
-        # A project can be set up to exit with 0 although something has failed.
-        is_swallowed = has_failure and all(each.command.must_pass for each in siblings)
-        return "unclear" if is_swallowed or _checked_nothing(this.check, output, view) else "passed"
-    if view == "nothing" or any(_may_imitate(each, runners) for each in others):
-        return "unclear"
-    rivals = [each for each in siblings if _may_print_as(each.check, this.check)]
-    if view == "altered":
-        return "failed" if has_failure and not rivals else "unclear"
-    if has_failure:
-        # Among checks that print alike, the output does not say which one failed.
-        has_suspect = any(ran.exit_code or not each.command.must_pass for each in rivals)
-        has_pass = any(_find(r.passed, output) for r in runners)
-        return "unclear" if has_suspect and has_pass else "failed"
+def _guess(command: Command, own: Words) -> Check | None:
+    """Returns the check that an unknown program or a git hook would be, if it ran one."""
+    effect, words = effect_of(command.words)[0], command.words
     if (
-        this.command.is_repeated
-        or ran.exit_code is None
-        or _checked_nothing(this.check, output, view)
+        command.is_filter
+        or effect not in ("unknown", "commit", "formats")
+        or "--no-verify" in words
     ):
-        return "unclear"
-    is_passed = _has_passing_summary(this, runners, view, output, len(rivals))
-    if is_passed and _find(_NOT_STARTED, output):
-        return "unclear"
-    return "passed" if is_passed or _passed_silently(this, others, view, ran) else "unclear"
+        return None
+    if effect != "unknown":
+        return Check("", "", target=effect)
+    # An unknown wrapper, such as `rtk`, usually ends with the command that it runs.
+    inner = (check_of(words[start:], own) for start in range(1, min(len(words), 8)))
+    start = 2 if words[1:] and words[1].endswith(".sh") else 1
+    return next(filter(None, inner), Check("", "", words[start:], target=" ".join(words[:start])))
 
 
-def _hides_status(check: Check, output: str) -> bool:
+def _prints_log_of(command: Command, check: Command, commands: Sequence[Command]) -> bool:
+    """Whether the command prints the check's log, like `tail` in `pytest > log; tail log`."""
+    is_log = check.stdout not in (None, "", "/dev/null") and command.words[-1] == check.stdout
+    is_printed = is_log and command.stdout is None and command.words[0] in (*_LINE_FILTERS, "grep")
+    is_fresh = check.must_run and not check.filters and check.folders == command.folders
+    return is_printed and is_fresh and sum(each.stdout == check.stdout for each in commands) == 1
+
+
+def _status(command: Command, ran: CommandRan) -> int | None:
+    """Returns the script's exit status, or the one that an `echo` prints for this command."""
+    if not command.status_lines:
+        return ran.exit_code
+    passed, failed = command.status_lines
+    if passed == failed:
+        pattern = r"(\d{1,3})".join(map(re.escape, re.split(STATUS_VARIABLE, passed, maxsplit=1)))
+        statuses = [
+            int(each) for each in re.findall(f"(?m)^{pattern}$", ran.output) if each.isdigit()
+        ]
+    else:
+        lines = ran.output.split("\n")
+        statuses = [int(line != passed) for line in lines if line and line in (passed, failed)]
+    # Other commands may print the same line. Then all of them must have, and must agree.
+    is_sure = len(statuses) == len(re.findall(_echo(passed or failed), ran.command))
+    return statuses[0] if is_sure and len(set(statuses)) == 1 else None
+
+
+def _echo(text: str) -> str:
+    return rf"""(?:echo|Write-Host) ["']?{re.escape(text)}"""
+
+
+def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan) -> None:
+    """Gives each run its reports and its result."""
+    seen = [run for run in runs if run.view != "nothing" and not run.check.only_formats]
+    names = {name for run in seen for name in _own_runners(run)}
+    if any(run.is_guess or RUNNERS[run.check.runner].job == "any" for run in seen):
+        names = set(RUNNERS)
+    reports = reports_in(ran.output, tuple(each for each in RUNNERS if each in names))
+    for name, report in reports.items():
+        owners = _owners(name, report, seen)
+        for run in owners:
+            run.reports[name], run.rivals[name] = report, len(owners) - 1
+    is_trusted = not (reports and any(map(_may_imitate, others)))
+    _infer_from_chain(runs if is_trusted else ())
+    for run in runs:
+        if run.check.only_formats or (run.is_guess and not (is_trusted and _is_check(run))):
+            # The `pytest` in `pip install pytest` was a wrong guess.
+            is_wrong = run.is_guess and bool(run.check.name)
+            run.result = "fixed" if run.has_succeeded and not is_wrong else None
+            run.reports.clear()
+        else:
+            run.result = _result(run, others, ran, is_trusted)
+    checks = [run for run in runs if run.result not in (None, "fixed")]
+    for lines in {run.command.status_lines for run in checks if run.status}:
+        group = [run for run in checks if run.command.status_lines == lines and run.status]
+        _blame(group, [each for each in others if each.status_lines == lines], ran)
+    for run in checks:
+        if not is_trusted:
+            run.reports.clear()
+        run.tools = _tools(run, ran.output if len(checks) == 1 else "")
+        if run.result == "failed":
+            _qualify_failure(run, ran)
+
+
+def _own_runners(run: CheckRun) -> tuple[str, str]:
+    return run.check.runner, RUNNERS[run.check.runner].includes
+
+
+def _owners(name: str, report: Report, runs: Sequence[CheckRun]) -> list[CheckRun]:
+    """Returns the commands that are the likeliest to have printed a runner's report."""
+
+    def fit(run: CheckRun) -> tuple[bool, ...]:
+        target = rf"(?<![\w-]){re.escape(run.check.target)}\b"
+        return (
+            name in _own_runners(run),
+            run.check.job == RUNNERS[name].job != "any",
+            bool(run.check.target) and any(re.search(target, e) for e in report.failed_texts),
+            bool(run.check.name),
+            not (run.has_succeeded and (report.has_failed or report.errors)),
+        )
+
+    able = [r for r in runs if name in _own_runners(r) or RUNNERS[r.check.runner].job == "any"]
+    if able[1:]:
+        fits = list(map(fit, able))
+        best = max(fits)
+        return [run for run, own in zip(able, fits, strict=True) if own == best]
+    return able
+
+
+def _infer_from_chain(runs: Sequence[CheckRun]) -> None:
+    """Notes that `tsc` in `tsc && pytest` succeeded, if pytest has printed a report."""
+    has_later_run = False
+    for run in reversed(runs):
+        is_needed = run.command.must_pass and not run.command.status_lines
+        # A script may itself have printed what we took for the later command's report.
+        if has_later_run and is_needed and RUNNERS[run.check.runner].job != "any":
+            run.status = 0
+        is_direct = not (run.is_guess or run.command.is_filter or run.command.status_lines)
+        is_own = any(name == run.check.runner and not run.rivals[name] for name in run.reports)
+        has_later_run |= is_direct and is_own and RUNNERS[run.check.runner].job != "any"
+
+
+def _is_check(run: CheckRun) -> bool:
+    """Whether an unknown program has run a check. An error's line alone may be a mere quotation."""
+    return any(
+        (each.passes or each.has_failed or each.is_empty or (each.errors and not run.has_succeeded))
+        and not _only_starts(name)
+        for name, each in run.reports.items()
+    )
+
+
+def _only_starts(runner: str) -> bool:
+    """Whether it only starts other programs, as npm and make do, and checks nothing itself."""
+    return not runner or (RUNNERS[runner].has_targets and not RUNNERS[runner].passed)
+
+
+def _result(run: CheckRun, others: Sequence[Command], ran: CommandRan, is_trusted: bool) -> Result:
+    """Returns the result of a check, as far as an exit status of 0 or the output proves it."""
+    failures = run.failures
+    has_succeeded = run.has_succeeded and not _hides_status(run, ran.output)
+    if has_succeeded and not failures:
+        is_proven = not run.is_guess or any(each.passes for each in run.reports.values())
+        return "passed" if is_proven and not _checked_nothing(run, ran.output) else "unclear"
+    if not is_trusted:
+        return "unclear"
+    if has_succeeded:
+        # A project can be set up to exit with 0 although something has failed, but a test can also
+        # print what looks like a failure.
+        is_final = any(each.has_failed and not each.ends_well for each in failures.values())
+        return "failed" if is_final else "unclear"
+    if failures:
+        # Among checks that print alike, the output does not say which one failed.
+        is_shared = all(run.rivals[name] and each.passes for name, each in failures.items())
+        return "unclear" if is_shared else "failed"
+    is_unfinished = run.command.is_repeated or ran.exit_code is None
+    if is_unfinished or run.view in ("altered", "nothing") or _checked_nothing(run, ran.output):
+        return "unclear"
+    is_passed = _has_passing_report(run, ran.output) or _passed_silently(run, others, ran)
+    return "passed" if is_passed else "unclear"
+
+
+def _scripts(output: str) -> list[tuple[str, str]]:
+    return re.findall(_SCRIPT, f"\n{output}")
+
+
+def _hides_status(run: CheckRun, output: str) -> bool:
     """Whether the output shows that this script or target exits with 0 whatever happens."""
-    if check.runner:
+    if not _only_starts(run.check.runner):
         return False
-    scripts = [found.groups("") for found in _find(_SCRIPT, output)]
+    scripts = _scripts(output)
     # These only prepare or tidy up, so they may well echo or ignore an error.
     chores = {"clean", *(when + name for name, _ in scripts for when in ("pre", "post"))}
     is_hidden = any(_proves_nothing(script) for name, script in scripts if name not in chores)
-    return is_hidden or bool(_find(_IGNORED_ERROR, output))
+    return is_hidden or ("(ignored)" in output and bool(re.search(_IGNORED_ERROR, output)))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _proves_nothing(script: str) -> bool:
     """Whether a script can exit with 0 with no check passed, as `echo todo` or `jest || true`."""
-    commands = [e for e in commands_of(script) if e.words[0] not in (*_RELIABLE, *_LINE_FILTERS)]
+    found = commands_of(script) or ()
+    commands = [each for each in found if each.words[0] not in (*_RELIABLE, *_LINE_FILTERS)]
     checks = [each for each in commands if check_of(each.words)]
-    return not (any(e.must_pass for e in commands) and all(e.must_pass for e in checks))
+    is_passed = any(e.must_pass for e in commands) and all(e.must_pass for e in checks)
+    # mise prints only the first line of a script, and may cut that short.
+    return not (is_passed or script.startswith("#!") or script.endswith("…"))
 
 
-def _checked_nothing(check: Check, output: str, view: _View) -> bool:
-    if _find(_NOTHING_CHECKED, output):
-        return True
-    if check.name.startswith("pnpm ") and view == "whole" and not output.strip():
+@lru_cache(maxsize=256)
+def _checks_in_script(script: str) -> list[Check | None]:
+    return [check_of(each.words) for each in commands_of(script) or ()]
+
+
+def _tools(run: CheckRun, output: str) -> Words:
+    """Names the runners that a check went by, the most telling first."""
+    names = [run.check.runner, *run.reports]
+    if run.result == "passed" and _only_starts(run.check.runner):
+        checks = (each for _, script in _scripts(output) for each in _checks_in_script(script))
+        names += [each.runner for each in checks if each and not each.only_formats]
+    if run.result == "passed":
+        names += [RUNNERS[name].includes for name in names]
+    return tuple(name for name in dict.fromkeys(names) if not _only_starts(name))
+
+
+def _checked_nothing(run: CheckRun, output: str) -> bool:
+    check = run.check
+    if check.runner == "pnpm" and run.view == "whole" and not output.strip():
         # It passes over the packages that have no such script, and says nothing.
-        return not set(_SEVERAL_PARTS).isdisjoint(check.arguments)
-    if check.runner and "test" not in check.name:
+        return bool(check.places) or not _SEVERAL_PARTS.isdisjoint(check.options)
+    if check.runner == "maven" and "test" not in check.name:
+        return False
+    if any(each.tests and each.tests.passed for each in run.reports.values()):
         return False
     # A part that was cut off may have had tests, but a mistyped name leaves every part empty.
-    pairs = pairwise(("", *check.arguments))
-    operands = sum(not (b.startswith("-") or re.fullmatch(_WITH_VALUE, a)) for a, b in pairs)
-    # The first operand of `make` or `npm` is the target.
-    may_name_test = operands > (0 if check.runner else 1)
-    is_empty = bool(_find(_EMPTY_PART, output)) and not _find(_TESTED_PART, output)
-    return is_empty and (view == "whole" or may_name_test)
+    is_whole = run.view == "whole" or check.may_name_test
+    reports = run.reports.items()
+    return any(each.is_empty and (is_whole or not RUNNERS[n].has_parts) for n, each in reports)
 
 
-def _blame(
-    results: list[Result], found: Sequence[_Found], others: Sequence[Command], ran: CommandRan
-) -> None:
-    """Changes `results`, one for each check in `found`, to fit a nonzero exit status.
-
-    A check is marked as failed only if no other command can have caused the status. If only checks
-    can have, but we cannot tell which, they become unclear.
-    """
-    suspects = [index for index, each in enumerate(found) if each.command.can_fail]
-    if any(results[index] == "failed" for index in suspects):
-        return
-    open_suspects = [index for index in suspects if results[index] == "unclear"] or suspects
-    # 124 is the status of `timeout`, and those above it are of the shell and of signals.
-    is_own = (
-        0 < (ran.exit_code or 0) < 124
-        and len(open_suspects) == 1
-        and found[open_suspects[0]].command.must_pass
-        and not any(each.can_fail and not _is_reliable(each) for each in others)
-        and not (_find(_NOT_STARTED, ran.output) or _find(_NOTHING_CHECKED, ran.output))
-    )
-    if is_own:
-        results[open_suspects[0]] = "failed"
-    elif not any(each.can_fail and not _is_reliable(each) for each in others):
-        # A runner can print a passing summary and still fail, as for too little coverage.
-        for index in open_suspects:
-            results[index] = "unclear"
-
-
-def _is_reliable(command: Command) -> bool:
-    # `head` can end a check early by closing its pipe.
-    is_plain_filter = command.is_filter and command.words[0] in ("tail", "cat", "tee")
-    return is_plain_filter or (command.words[0] in _RELIABLE and not command.hides_errors)
-
-
-def _runners(check: Check, siblings: Sequence[_Found]) -> Sequence[Runner]:
-    """Returns the runners whose output patterns apply to this check.
-
-    For a script that may run anything, these are all but those that a sibling check runs directly.
-    """
-    if check.runner:
-        return [RUNNERS[check.runner]]
-    taken = {each.check.runner for each in siblings}
-    return [runner for name, runner in RUNNERS.items() if name not in taken]
-
-
-def _find(pattern: str, text: str) -> list[re.Match[str]]:
-    """Finds the lines that begin with `pattern`.
-
-    It searches for a line break, which is far quicker than a search for `^`.
-    """
-    return list(re.finditer(f"(?m)\n(?:{pattern})", f"\n{text}")) if pattern else []
-
-
-def _may_print_as(other: Check, check: Check) -> bool:
-    return other.runner in (check.runner, None)
-
-
-def _may_imitate(command: Command, runners: Sequence[Runner]) -> bool:
-    """Whether a command that is no check may have printed what looks like a runner's report."""
-    program, *arguments = command.words
-    if command.is_filter or command.stdout is not None:
+def _has_passing_report(run: CheckRun, output: str) -> bool:
+    check, own = run.check, RUNNERS[run.check.runner]
+    if run.view != "whole" and not _SEVERAL_PARTS.isdisjoint(check.options + check.arguments):
         return False
-    if program in ("echo", "printf"):
-        text = " ".join(word for word in arguments if word not in ("-e", "-n"))
-        is_variable = re.search(r"\$(?!\?|\{PIPESTATUS)|`|\\n|%s", text) is not None
-        return is_variable or any(_find(r.passed, text) or _find(r.failed, text) for r in runners)
-    if program in ("cat", "head", "tail", "grep", "rg", "sed"):
-        files = [word for word in arguments if "." in word]
-        if files and all(re.fullmatch(_SOURCE_FILE, name) for name in files):
-            return False
-    return program in _PRINTERS
-
-
-def _view(command: Command, ran: CommandRan) -> _View:
-    if command.stdout is not None:
-        return "nothing"
-    view: _View = "lines" if ran.is_output_cut else "whole"
-    for words in command.filters:
-        program = words[0] if words else ""
-        if program in ("head", "tail"):
-            part: _View = "start" if program == "head" else "end"
-            limit = _line_limit(words)
-            if limit is None:
-                return "altered"
-            if ran.output.strip("\n").count("\n") + 1 + _EMPTY_LINES >= limit:
-                view = part if view in ("whole", part) else "lines"
-        elif program in ("grep", "egrep", "rg"):
-            if any(re.fullmatch(r"-[a-zA-Z]*[or][a-zA-Z]*|--only.*", word) for word in words):
-                return "altered"
-            view = "lines"
-        elif program != "tee" and words != ("cat",):
-            return "altered"
-    return view
-
-
-def _line_limit(words: Words) -> int | None:
-    """Returns how many lines `head` or `tail` keeps, or None if it does something else."""
-    options = " ".join(words[1:]) or "-10"
-    found = re.fullmatch(r"(?:-|-n ?|--lines[= ])(\d{1,9})", options)
-    return int(found[1]) if found else None
-
-
-def _has_passing_summary(
-    this: _Found, runners: Sequence[Runner], view: _View, output: str, rivals: int
-) -> bool:
-    check, command = this.check, this.command
-    sees_end = view in ("whole", "end") and not command.hides_errors
-    if view != "whole" and not set(_SEVERAL_PARTS).isdisjoint(check.arguments):
-        return False
-    for runner in runners:
-        summaries = _find(runner.passed, output)
-        if len(summaries) <= rivals:
+    for name, report in run.reports.items():
+        runner = RUNNERS[name]
+        if report.passes + (runner.has_parts and report.is_empty) <= run.rivals[name]:
             continue
-        # With -s, what the tests print comes first, and it may hold another run's summary.
-        if check.runner and not runner.needs_end and "-s" not in check.arguments:
-            return True
-        # A script may go on to another step, and `timeout` may stop a run between two parts.
-        rest = summaries[-1].string[summaries[-1].end() :].splitlines()
-        trailer = rf"\s*$|make.*: Leaving directory|Done in |{runner.trailer or '$'}"
-        is_last = all(re.match(trailer, line) for line in rest)
-        if sees_end and is_last and not rivals and not check.has_timeout:
+        # `timeout` may stop a run between two parts.
+        sees_end = _sees_end(run, runner.has_parts) and not check.has_timeout
+        if name in _own_runners(run):
+            # With -s, what the tests print comes first, and it may hold another run's summary.
+            is_final = sees_end or not (runner.needs_end or "-s" in check.arguments)
+            is_final = is_final and (name == check.runner or own.job != "test")
+        else:
+            # A script may go on to another step. Some of the programs that start one would then
+            # say so if it failed, and behind the others the report must come last.
+            trailer = rf"\s*$|make.*: Leaving directory|Done in |{runner.trailer or '$'}"
+            rest = output[report.end :].split("\n")[1:]
+            is_last = _announces_failure(run) or all(re.match(trailer, line) for line in rest)
+            is_final = sees_end and is_last
+        if is_final and not (run.status and re.search(_NOT_STARTED, output[report.end :])):
             return True
     return False
 
 
-def _passed_silently(this: _Found, others: Sequence[Command], view: _View, ran: CommandRan) -> bool:
-    """Whether the check passed by printing nothing, as `tsc` and some other runners do."""
-    command, check = this
-    if not command.must_run or command.hides_errors or check.has_timeout or ran.exit_code != 0:
+def _sees_end(run: CheckRun, has_parts: bool) -> bool:
+    """Whether a failure at the end of the output would be seen, if only through `grep FAIL`."""
+    first, *more = run.command.filters or [()]
+    keeps_failures = (
+        has_parts
+        and first[:1] in (("grep",), ("egrep",), ("rg",))
+        and not any(re.fullmatch(r"-\w*[vm]\w*", word) for word in first)
+        and any(re.search(r"(?:^|[|(^])FAIL(?:$|[|)]|\\\|)", word) for word in first)
+        and all(words[:1] == ("tail",) for words in more)
+    )
+    return (run.view in ("whole", "end") or keeps_failures) and not run.command.hides_errors
+
+
+def _announces_failure(run: CheckRun) -> bool:
+    """Whether the command, such as make, would have said so if what it started had failed."""
+    check = run.check
+    is_quiet = any(re.fullmatch(r"-s|--silent|-j.*", w) for w in check.options + check.arguments)
+    is_starter = _only_starts(check.runner) and RUNNERS[check.runner].is_silent
+    return is_starter and not (run.is_guess or is_quiet)
+
+
+def _passed_silently(run: CheckRun, others: Sequence[Command], ran: CommandRan) -> bool:
+    """Whether the check passed by reporting no failure, as `tsc` and some other runners do."""
+    command, check = run.command, run.check
+    is_whole = run.view == "whole" and not (command.hides_errors or check.has_timeout)
+    if not (command.must_run and is_whole and ran.exit_code == 0) or run.is_guess:
         return False
+    if _announces_failure(run):
+        is_doubtful = re.search(_NOT_STARTED, ran.output) or re.search("(?i)error", ran.output)
+        return bool(ran.output.strip()) and not (is_doubtful or _hides_status(run, ran.output))
     echoed = {_echoed(each) for each in others}
     lines = [line for line in ran.output.splitlines() if line.strip() and line not in echoed]
-    if check.runner is None and len(lines) == 2 and all(line[:2] == "> " for line in lines):
-        # npm and pnpm print the name of the script, and then its command.
-        inner = _parsed(lines[1][2:], ())
-        if len(inner[0]) != 1 or inner[1] or inner[0][0].command != Command(inner[0][0][0].words):
+    if _only_starts(check.runner) and len(lines) == 2 and all(e[:2] == "> " for e in lines):
+        # npm prints the name of the script, and then its command.
+        inner, *more = _checks_in_script(lines[1][2:]) or [None]
+        if not inner or more or re.search("[>&]", lines[1][2:]):
             return False
-        check, lines = inner[0][0].check, []
-    is_compiler = check.runner in ("go build", "cc")
+        check, lines = inner, []
+    is_compiler = RUNNERS[check.runner].job == "build"
     if not is_compiler and any(re.fullmatch(_REPORT_FILE, word) for word in check.arguments):
         return False
-    is_silent = check.runner is not None and RUNNERS[check.runner].is_silent
-    return is_silent and view == "whole" and not lines and not check.has_timeout
+    return RUNNERS[check.runner].is_silent and not (lines or _only_starts(check.runner))
 
 
 def _echoed(command: Command) -> str:
@@ -367,4 +403,85 @@ def _echoed(command: Command) -> str:
     """
     if command.words[0] != "echo" or not command.must_run:
         return ""
-    return re.sub(r"\$\?|\$\{PIPESTATUS\[0\]\}", "0", " ".join(command.words[1:]))
+    return re.sub(STATUS_VARIABLE, "0", " ".join(command.words[1:]))
+
+
+def _blame(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan) -> None:
+    """Changes the results of checks that share a nonzero exit status, so that they fit it.
+
+    A check is marked as failed only if no other command can have caused the status. If only checks
+    can have, but we cannot tell which, they become unclear.
+    """
+    suspects = [run for run in runs if run.command.can_fail]
+    own = [run.command for run in runs]
+    if any(run.result == "failed" for run in suspects) or any(
+        each.can_fail and not _is_reliable(each) and each not in own for each in others
+    ):
+        return
+    # A runner can print a passing summary and still fail, as for too little coverage.
+    suspects = [run for run in suspects if run.result == "unclear"] or suspects
+    for run in suspects:
+        # 124 is the status of `timeout`, and those above it are of the shell and of signals.
+        is_own = (run.status or 0) < 124 and len(suspects) == 1 and run.command.must_pass
+        is_own = is_own and bool(run.check.name) and not _checked_nothing(run, ran.output)
+        run.result = "failed" if is_own else "unclear"
+
+
+def _is_reliable(command: Command) -> bool:
+    # `head` can end a check early by closing its pipe.
+    is_plain_filter = command.is_filter and command.words[0] in ("tail", "cat", "tee")
+    return is_plain_filter or (command.words[0] in _RELIABLE and not command.hides_errors)
+
+
+def _qualify_failure(run: CheckRun, ran: CommandRan) -> None:
+    """Tells a failure of the code from a run that was refused, or that never started."""
+    reports = run.reports.values()
+    is_reported = any(each.errors or (each.tests and each.tests.failed) for each in reports)
+    if not is_reported and re.search(_NOT_STARTED, ran.output):
+        run.result = "unclear"
+    elif not is_reported and run.view == "whole" and ran.output.strip():
+        run.is_false_start = not re.search(_LINE_OF_CODE, ran.output)
+    # A script's failure may have come from any of those in its chain.
+    is_own = run.check.runner in run.reports or not _only_starts(run.check.runner)
+    run.ends_script = run.command.must_pass and bool(run.status) and is_own
+    run.ends_script &= not run.command.status_lines
+
+
+def _may_imitate(command: Command) -> bool:
+    """Whether a command that is no check may have printed what looks like a runner's report."""
+    program, *arguments = command.words
+    if command.is_filter or command.stdout is not None:
+        return False
+    if program in ("echo", "printf"):
+        text = " ".join(word for word in arguments if word not in ("-e", "-n"))
+        text = re.sub(STATUS_VARIABLE, "0", text).replace("\\n", "\n")
+        is_told = program == "echo" and text in ("FAIL", "PASS")
+        return bool(re.search(r"(?m)^\$|`|%s", text) or (reports_in(text) and not is_told))
+    files = [word for word in arguments if "." in word]
+    if program != "curl" and files and all(re.fullmatch(_SOURCE_FILE, name) for name in files):
+        return False
+    return bool(re.fullmatch(_PRINTERS, program)) and effect_of(command.words)[0] == "reads"
+
+
+def _view(command: Command, ran: CommandRan) -> _View:
+    if command.stdout is not None:
+        return "nothing"
+    view: _View = "lines" if ran.is_output_cut or command.is_misread else "whole"
+    for words in command.filters:
+        program, options = words[0] if words else "", " ".join(words[1:])
+        if program in ("head", "tail", "Select-Object", "select"):
+            found = re.fullmatch(
+                r"(?:-|-n ?|--lines[= ]|-(?:Fir|La)st )(\d{1,9})", options or "-10"
+            )
+            if not found:
+                return "altered"
+            part: _View = "start" if program == "head" or "First" in options else "end"
+            if ran.output.strip("\n").count("\n") + 1 + _EMPTY_LINES >= int(found[1]):
+                view = part if view in ("whole", part) else "lines"
+        elif program in ("grep", "egrep", "rg", "Select-String"):
+            if any(re.fullmatch(r"-[a-zA-Z]*[or][a-zA-Z]*|--only.*", word) for word in words):
+                return "altered"
+            view = "lines"
+        elif program not in ("tee", "Tee-Object", "Out-String") and words != ("cat",):
+            return "altered"
+    return view

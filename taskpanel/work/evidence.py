@@ -1,13 +1,26 @@
 """Sums up work records as evidence: the edits, checks and commits of a task, turn or session."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from math import inf
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from taskpanel.agents.events import Tokens, Transcript
-from taskpanel.work.records import Checked, Committed, Edited, Linked, WorkRecord
+from taskpanel.work.records import (
+    Checked,
+    Committed,
+    Edited,
+    GitRan,
+    Linked,
+    Selection,
+    Tests,
+    WorkRecord,
+)
+
+# No more results of one kind are kept, so that a record costs the same in a session of any length.
+_MOST_RESULTS = 30
 
 Verdict = Literal["failed", "passed", "unclear", "none"]
 TimeSpan = tuple[float, float]
@@ -30,7 +43,7 @@ class Evidence(NamedTuple):
     """The edits, check results, commits and tokens of a task, a turn, a run or a session."""
 
     check: Verdict | None = None
-    """"none" means that no check has run since the last edit. None means no edits or checks."""
+    """"none" means that files have changed and no result stands. None means neither."""
     added: int = 0
     removed: int = 0
     files: tuple[str, ...] = ()
@@ -39,11 +52,21 @@ class Evidence(NamedTuple):
     waited: float = 0.0
     """The seconds during which the agent was between turns, or waited for the user."""
     checks: tuple[Checked, ...] = ()
-    """The newest run of each check since the last edit."""
-    runs: tuple[Checked, ...] = ()
-    """The newest run of each check. Failures come first, and then the latest runs."""
+    """The runs whose results stand, or whose passes were outdated. The deciding one is first."""
     failing: tuple[str, ...] = ()
-    """The names of its failed checks that still fail in the session. Only these are highlighted."""
+    """The names of its failed checks, if `check` is "failed" and they were not fixed later."""
+    changed: tuple[str, ...] = ()
+    """The files that have changed since the first of `checks`."""
+    tests: Tests | None = None
+    """The counts that the deciding runs printed."""
+    newly_skipped: int = 0
+    """How many more tests were skipped by a pass that would otherwise have ended a failure."""
+    fewer_tests: int = 0
+    """How many fewer tests there were in the pass that ended a failure."""
+    judged_at: float = -inf
+    """The time of the last record that bears on `check`."""
+    passed_later: bool = False
+    """Whether the session went on to pass, or to fix the failures of this part of it."""
     replies: Mapping[str, Tokens] = MappingProxyType({})
     """The tokens of each reply by its id, so that a total can count each once."""
     is_shared: bool = False
@@ -56,9 +79,9 @@ class Evidence(NamedTuple):
     """Whether the agent used any tool for it, other than to keep its list."""
 
     @property
-    def failed(self) -> tuple[str, ...]:
-        """The names of the checks that failed."""
-        return _failed_names(self.checks)
+    def failures(self) -> tuple[Checked, ...]:
+        """The failures that stand, whether or not files have changed since."""
+        return () if self.passed_later else tuple(e for e in self.checks if e.result == "failed")
 
     @property
     def tokens(self) -> Tokens | None:
@@ -72,6 +95,8 @@ class Evidence(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         return {
             "check": self.check,
+            "tests": self.tests._asdict() if self.tests else None,
+            "passedLater": self.passed_later,
             "added": self.added,
             "removed": self.removed,
             "commits": list(self.commits),
@@ -79,67 +104,230 @@ class Evidence(NamedTuple):
         }
 
 
+class _Failure(NamedTuple):
+    run: Checked
+    changes: int
+    """How many changes to the files came before it."""
+    newly_skipped: int = 0
+
+
 class Judge:
-    """Sums up records, which it is given once each and in the order of time."""
+    """Sums up records, which it is given once each and in order.
+
+    A failure stands until a run that covers it passes. A pass stands until the files change. An
+    unclear run stands until then too, or until a later run of its tool has a result.
+    """
 
     def __init__(self, records: Iterable[WorkRecord] = ()) -> None:
-        self._checks: dict[str, Checked] = {}
-        self._runs: dict[str, Checked] = {}
-        self._passed_at: dict[str, float] = {}
+        self._failures: dict[tuple[str, str], _Failure] = {}
+        self._passes: list[Checked] = []
+        self._unclear: list[Checked] = []
+        self._outdated: list[Checked] = []
+        """The passes that the latest changes have outdated."""
+        self._changes = self._changes_at_pass = self._fewer_tests = 0
+        self._changed: dict[str, int] = {}
+        """The number of each file's last change, in that order."""
+        self._counts: dict[str, Tests] = {}
+        """The counts of each command's last pass that we believed."""
+        self._fixed_at: dict[tuple[str, str], float] = {}
+        self._judged_at = self._passed_at = -inf
+        self._needs_check = self._is_uncommitted = self._is_stashed = False
         self._files: dict[str, None] = {}
         self._added = self._removed = 0
-        self._needs_check = False
-        self._commits: list[str] = []
+        self._commits: dict[str, str] = {}
         self._pull_request: str | None = None
         for record in records:
             self.add(record)
 
     def add(self, record: WorkRecord) -> None:
         match record:
-            case Checked():
-                self._checks[record.key] = self._runs[record.key] = record
-                if record.result == "passed":
-                    self._passed_at[record.key] = record.at
+            # While the work is stashed, a check says nothing of it.
+            case Checked() if not self._is_stashed:
+                self._add_run(record)
             case Edited():
-                self._files[record.path] = None
-                self._added += record.added
-                self._removed += record.removed
-                if record.needs_check:
-                    self._needs_check = True
-                    self._checks.clear()
+                self._add_edit(record)
+            case GitRan():
+                self._add_git(record)
             case Committed():
-                if record.is_amend:
-                    del self._commits[-1:]
-                self._commits.append(record.hash)
+                if record.is_amend and self._commits and record.hash[:7] not in self._commits:
+                    self._commits.popitem()
+                self._commits.setdefault(record.hash[:7], record.hash)
             case Linked():
                 self._pull_request = record.url
 
     def evidence(self) -> Evidence:
-        checks = tuple(self._checks.values())
+        changes = self._changes + self._is_stashed
+        failures = sorted(self._failures.values(), key=lambda each: -each.changes)
+        loud = [each.run for each in failures if each.changes == changes and not each.newly_skipped]
+        passes = sorted(self._passes, key=_strength, reverse=True)
+        checks = (*(each.run for each in failures), *self._unclear, *(passes or self._outdated))
+        verdict: Verdict | None = "none" if self._needs_check or checks else None
+        tests, since = None, changes if self._unclear else self._changes_at_pass
+        if failures:
+            verdict = "failed" if loud else "unclear"
+            tests, since = failures[0].run.tests, failures[0].changes
+        elif self._unclear:
+            verdict = "unclear"
+        elif passes and not self._is_stashed:
+            verdict, tests = "passed", _passed_tests(passes)
         return Evidence(
-            check=_verdict(checks, self._needs_check),
+            check=verdict,
             added=self._added,
             removed=self._removed,
             files=tuple(self._files),
-            commits=tuple(dict.fromkeys(self._commits)),
+            commits=tuple(self._commits.values()),
             pull_request=self._pull_request,
             checks=checks,
-            runs=tuple(sorted(self._runs.values(), key=lambda e: (e.result != "failed", -e.at))),
-            failing=_failed_names(checks),
+            failing=tuple(dict.fromkeys(each.name for each in loud)),
+            changed=self._changed_since(since) if checks else (),
+            tests=tests,
+            newly_skipped=failures[0].newly_skipped if failures and not loud else 0,
+            fewer_tests=self._fewer_tests if verdict == "passed" else 0,
+            judged_at=self._judged_at,
         )
 
     def outcome(self, evidence: Evidence) -> Evidence:
-        """Returns the evidence of a part of this session, with the failures that still stand.
+        """Returns the evidence of a part of this session, and says whether it passed later."""
+        if evidence.check in (None, "passed"):
+            return evidence
+        failures = evidence.failures
+        left = [e for e in failures if self._fixed_at.get((e.key, e.tool), -inf) <= e.at]
+        if self._passed_at > evidence.judged_at or (failures and not left):
+            return evidence._replace(passed_later=True, failing=())
+        names = {each.name for each in left}
+        return evidence._replace(failing=tuple(e for e in evidence.failing if e in names))
 
-        A check still fails if it has not passed since, and has failed since the last edit.
-        """
-        standing = (
+    def _add_run(self, run: Checked) -> None:
+        if run.is_outdated and any(each.covers(run) for each in self._passes):
+            return
+        if run.result == "fixed":
+            covered = [each.run for each in self._failures.values() if run.covers(each.run)]
+            if not covered:
+                return
+            run = run._replace(name=covered[0].name, result="passed", is_test=covered[0].is_test)
+        self._judged_at = run.at
+        self._unclear = [
             each
-            for each in evidence.checks
-            if self._passed_at.get(each.key, -inf) <= each.at
-            if (last := self._checks.get(each.key)) and last.result == "failed"
-        )
-        return evidence._replace(failing=_failed_names(standing))
+            for each in self._unclear[-_MOST_RESULTS:]
+            if not (run.key == each.key or run.has_tool_of(each) or not each.key)
+        ]
+        if run.result == "unclear":
+            self._unclear.append(run)
+        elif run.result == "failed":
+            self._add_failure(run)
+        else:
+            self._add_pass(run)
+
+    def _add_failure(self, run: Checked) -> None:
+        self._passes = [each for each in self._passes if each.key != run.key]
+        earlier = self._failures.pop((run.key, run.tool), None)
+        # A mistyped flag must not make it easier to end the real failure before it.
+        run = run._replace(is_false_start=False) if earlier and earlier.run.tests else run
+        self._failures[run.key, run.tool] = _Failure(run, self._changes - run.is_outdated)
+        if len(self._failures) > _MOST_RESULTS:
+            self._merge_oldest_failures()
+
+    def _merge_oldest_failures(self) -> None:
+        """Replaces the oldest two failures of one tool by one that is as wide as both."""
+        first: dict[str, tuple[str, str]] = {}
+        for key, failure in self._failures.items():
+            if (older := first.setdefault(failure.run.tool, key)) != key:
+                both = self._failures.pop(older).run, failure.run
+                chosen = [each.selection or Selection(("",)) for each in both]
+                parts = zip(*(path.split("/") for e in chosen for path in e.paths), strict=False)
+                shared = takewhile(lambda names: len(set(names)) == 1 and names[0], parts)
+                start = "".join(f"{names[0]}/" for names in shared)
+                suites = tuple({suite: None for each in chosen for suite in each.suites})
+                run = failure.run._replace(
+                    key=f"{failure.run.key[:12]}+",
+                    selection=Selection((start,), (), suites),
+                    is_test=any(each.is_test for each in both),
+                    is_false_start=all(each.is_false_start for each in both),
+                )
+                self._failures[key] = failure._replace(run=run)
+                return
+
+    def _add_pass(self, run: Checked) -> None:
+        is_believed = True
+        for key, failure in list(self._failures.items()):
+            failed = failure.run
+            if not (run.covers(failed) or (failed.is_false_start and run.has_tool_of(failed))):
+                continue
+            # Counts can be compared only between runs of the same tests.
+            before = failed.tests if failed.selection == run.selection else None
+            before = before or self._counts.get(run.key)
+            if failed.is_test and run.tests and before:
+                skipped = run.tests.skipped - before.skipped
+                if skipped > 0 and run.tests.passed < before.passed + before.failed:
+                    self._failures[key] = failure._replace(newly_skipped=skipped)
+                    is_believed = False
+                    continue
+                self._fewer_tests = max(sum(before) - sum(run.tests), self._fewer_tests)
+            del self._failures[key]
+            self._fixed_at[key] = run.at
+        if run.tests and is_believed:
+            self._counts[run.key] = run.tests
+        self._passes = [*(e for e in self._passes[-_MOST_RESULTS:] if not run.covers(e)), run]
+        self._changes_at_pass = self._changes
+        if not (self._failures or self._unclear):
+            self._passed_at = run.at
+
+    def _add_edit(self, edit: Edited) -> None:
+        if edit.writes == "output" and edit.path not in self._files:
+            return
+        if edit.is_own:
+            self._files |= {edit.path: None} if edit.path else {}
+            self._added += edit.added
+            self._removed += edit.removed
+        if not edit.needs_check:
+            return
+        self._needs_check |= edit.is_own
+        self._is_uncommitted |= edit.is_own
+        # New work on top of a stash is what later checks are about.
+        self._is_stashed &= not edit.is_own
+        self._change(edit.at, edit.path, edit.id if edit.writes != "edit" else "")
+        if edit.writes == "output":
+            # A check that rewrites the session's own file has passed something else.
+            self._unclear += [each._replace(result="unclear") for each in self._passes]
+            self._passes = []
+
+    def _add_git(self, git: GitRan) -> None:
+        if git.action == "commit":
+            self._is_uncommitted = False
+        elif git.action == "stash" or (git.action == "unstash" and self._is_stashed):
+            self._is_stashed = git.action == "stash"
+        elif git.action == "unstash" or self._is_uncommitted:
+            self._change(git.at)
+
+    def _change(self, at: float, path: str = "", call: str = "") -> None:
+        """Notes that the files have changed. The runs of the call with the id `call` saw that."""
+
+        def has_seen(run: Checked) -> bool:
+            return bool(call) and run.id.rpartition("#")[0] == call
+
+        self._changes += 1
+        self._judged_at = at
+        if path:
+            self._changed.pop(path, None)
+            self._changed[path] = self._changes
+        if self._passes:
+            self._outdated = sorted(self._passes, key=_strength, reverse=True)
+            self._passes = list(filter(has_seen, self._passes))
+        if self._passes:
+            self._changes_at_pass = self._changes
+        else:
+            self._fewer_tests = 0
+        self._unclear = list(filter(has_seen, self._unclear))
+        for key, failure in list(self._failures.items()):
+            if has_seen(failure.run):
+                self._failures[key] = failure._replace(changes=self._changes)
+            elif failure.run.selection is None:
+                # A row of format 3 does not say what would cover it, and an edit ended it then.
+                del self._failures[key]
+
+    def _changed_since(self, changes: int) -> tuple[str, ...]:
+        newer = takewhile(lambda path: self._changed[path] > changes, reversed(self._changed))
+        return tuple(newer)[::-1]
 
 
 def evidence_of(records: Iterable[WorkRecord]) -> Evidence:
@@ -150,14 +338,13 @@ def is_within(at: float, spans: Iterable[TimeSpan]) -> bool:
     return any(start < at <= end for start, end in spans)
 
 
-def _verdict(checks: Iterable[Checked], has_edits: bool) -> Verdict | None:
-    results = {each.result for each in checks}
-    if "failed" in results:
-        return "failed"
-    if results:
-        return "passed" if results == {"passed"} else "unclear"
-    return "none" if has_edits else None
+def _strength(run: Checked) -> tuple[bool, bool, bool]:
+    """A sort key for passes, by how much each proves."""
+    return run.is_test, bool(run.tests), bool(run.selection and run.selection.is_whole)
 
 
-def _failed_names(checks: Iterable[Checked]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(each.name for each in checks if each.result == "failed"))
+def _passed_tests(passes: Sequence[Checked]) -> Tests | None:
+    """Adds up the tests of different runners. Two runs of one may overlap, so the larger counts."""
+    counts = sorted((run.tests, run.tool) for run in passes if run.tests)
+    largest = {tool: tests for tests, tool in counts}.values()
+    return Tests(*map(sum, zip(*largest, strict=True))) if largest else None

@@ -1,41 +1,60 @@
-"""Makes small records of work from events. Their rows hold no private text, and can be stored."""
+"""The small records of work that evidence is made from. Their rows hold no private text."""
 
 import os
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 from taskpanel.agents.events import (
-    AgentEvent,
-    CallEnded,
-    CallStarted,
-    CommandRan,
-    FileEdited,
-    PermissionAnswered,
-    PermissionAsked,
-    Prompted,
-    PullRequestLinked,
-    Said,
     TranscriptInfo,
-    TurnEnded,
 )
-from taskpanel.agents.transcripts.turn import is_question
-from taskpanel.text import without_colours
 
-_MOST_COMMAND = 1000
-_LAST_LINES = 6
-_LAST_CHARACTERS = 1200
 _MARKDOWN = (".md", ".markdown")
-_COMMITTING = r"\bgit\b.*\b(?:commit|cherry-pick|revert)\b"
-_COMMIT = r"(?m)^\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,64})\] "
-_PULL_REQUEST = r"(?m)^https://[\w.-]+/[\w.-]+/[\w.-]+/pull/\d+$"
+
+Result = Literal["passed", "failed", "unclear", "fixed"]
+"""With "fixed", a formatter or an unknown script succeeded, which counts only to end a failure."""
+
+Writes = Literal["edit", "edit_then_check", "output", "format", "git"]
+"""What it means if a file changes during a call.
+
+It is an edit, or an edit that the call's checks have seen, or a check's own output, or the work of
+a formatter or a commit hook, or what a checkout or a pull has brought.
+"""
+
+
+class Tests(NamedTuple):
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+
+class Selection(NamedTuple):
+    """What a run was asked to check. Each text is a hash, so that no command is stored."""
+
+    paths: tuple[str, ...]
+    """The hash of a folder is the start of those of its files and tests."""
+    filters: tuple[str, ...] = ()
+    """The options and variables that may narrow the run."""
+    suites: tuple[str, ...] = ()
+    """The tests that it adds to a plain run, such as those of integration. `*` is all of them."""
+    is_whole: bool = True
+    """Whether it takes all of its folder."""
+
+    def covers(self, other: "Selection") -> bool:
+        return (
+            all(path.startswith(self.paths) for path in other.paths)
+            and all(each in other.filters or each in other.suites for each in self.filters)
+            and ("*" in self.suites or all(each in self.suites for each in other.suites))
+        )
 
 
 class CheckText(NamedTuple):
     command: str
     last_lines: str
+    failed_tests: tuple[str, ...] = ()
 
 
 class Checked(NamedTuple):
@@ -45,21 +64,68 @@ class Checked(NamedTuple):
     at: float
     name: str
     key: str
-    """A hash that is equal for two runs of the same check in the same folder."""
-    result: str
-    """`passed`, `failed` or `unclear`."""
+    """A hash that is equal for two runs of the same command in the same folder."""
+    result: Result
+    tools: tuple[str, ...] = ()
+    """The runners that it ran, as `npm test` may run vitest. A failure's is the one that failed."""
+    selection: Selection | None = None
+    """None for a command that we cannot parse, and in a row from history's format 3."""
+    is_test: bool = False
+    tests: Tests | None = None
+    is_false_start: bool = False
+    """Whether it failed without reporting on any test or line of code, as from a wrong flag."""
+    is_outdated: bool = False
+    """Whether a file was edited while it ran."""
     text: CheckText | None = None
     """Private: it is for the screen, and no part of a stored row."""
+
+    @property
+    def tool(self) -> str:
+        return self.tools[0] if self.tools else self.name
+
+    def has_tool_of(self, earlier: "Checked") -> bool:
+        # Two scripts of one name, such as `test:a` and `test:b`, may have different runners.
+        return earlier.tool in (self.name, *self.tools) or earlier.name == self.tool
+
+    def covers(self, earlier: "Checked") -> bool:
+        """Whether this run has checked all that the earlier one did."""
+        if self.key == earlier.key:
+            return True
+        if not (self.selection and earlier.selection and self.has_tool_of(earlier)):
+            return False
+        return (self.is_test or not earlier.is_test) and self.selection.covers(earlier.selection)
 
 
 class Edited(NamedTuple):
     id: str
     at: float
     path: str
+    """It is empty if we know that files changed, but not which."""
     added: int
     removed: int
     needs_check: bool
-    """This is false for Markdown, and for a file outside the project."""
+    """This is false for Markdown, for a file outside the project, and for a formatter's change."""
+    writes: Writes = "edit"
+    """For a file that changed during a call, whose id this record then has."""
+    is_own: bool = True
+    """Another's change, or a rewind, outdates the results but is no work of the agent's."""
+
+
+class Called(NamedTuple):
+    """A command or an MCP call ended, and may have changed files that it does not name."""
+
+    id: str
+    at: float
+    started: float
+    writes: Writes
+
+
+class GitRan(NamedTuple):
+    """The agent told git to commit, to stash or restore its changes, or to move HEAD."""
+
+    id: str
+    at: float
+    action: Literal["commit", "stash", "unstash", "switch"]
 
 
 class Committed(NamedTuple):
@@ -91,12 +157,14 @@ class Resumed(NamedTuple):
     at: float
 
 
-WorkRecord = Checked | Edited | Committed | Linked | Paused | Resumed
+WorkRecord = Checked | Edited | Called | GitRan | Committed | Linked | Paused | Resumed
 
 # These names are stored.
 _KINDS: dict[str, type[WorkRecord]] = {
     "check": Checked,
     "edit": Edited,
+    "call": Called,
+    "git": GitRan,
     "commit": Committed,
     "link": Linked,
     "pause": Paused,
@@ -111,87 +179,34 @@ def to_row(record: WorkRecord) -> list[Any]:
 
 
 def from_row(row: Sequence[Any]) -> WorkRecord:
+    if row[0] == "check":
+        return msgspec.convert(row[1:], Checked)
     return _KINDS[row[0]](*row[1:])
 
 
-class RecordMaker:
-    """Turns one transcript's events into work records.
+def is_inside(path: str, info: TranscriptInfo) -> bool:
+    """Whether the path lies in the session's project or folder, if only through a link."""
+    roots = _prefixes(info.project, info.cwd)
+    if not roots or (path + os.sep).startswith(roots):
+        return True
+    return "\0" not in path and _real_prefix(path).startswith(tuple(map(_real_prefix, roots)))
 
-    Give it every event in order. It may start in the middle of the transcript.
+
+def needs_check(path: str, info: TranscriptInfo) -> bool:
+    return not path.lower().endswith(_MARKDOWN) and is_inside(path, info)
+
+
+def changed_by(
+    call: Called, path: str, info: TranscriptInfo, added: int = 0, removed: int = 0
+) -> Edited | None:
+    """Returns the record of a file that changed during a call, or None if git brought it.
+
+    Give it to the judge after the call's other records.
     """
-
-    def __init__(self, info: TranscriptInfo, own_checks: Sequence[str] = ()) -> None:
-        self.info = info
-        self._own_checks = own_checks
-        # The agent may have been paused before the first event that we are given.
-        self._is_between_turns = True
-        self._requests: set[str] = set()
-        self._edit_call_began = self._last_edit_began = 0.0
-
-    def records(self, event: AgentEvent) -> Sequence[WorkRecord]:
-        # An import calls this for every event, and `match` is slower.
-        if isinstance(event, CallStarted):
-            if event.action in ("edit", "write"):
-                self._edit_call_began = event.at
-        elif isinstance(event, CommandRan):
-            return [*self._checks(event), *_commits(event), *_pull_requests(event)]
-        elif isinstance(event, FileEdited):
-            return [self._edit(event)]
-        elif isinstance(event, PullRequestLinked):
-            return [Linked(event.id, event.at, event.url)]
-        return () if self.info.is_subagent else self._waits(event)
-
-    def _checks(self, event: CommandRan) -> list[Checked]:
-        # This is imported late, so that a start that meets no command does not pay for it.
-        from taskpanel.work.checks import checks_in
-
-        # A check that was running while a file was edited says nothing of that edit.
-        is_outdated = event.started is not None and event.started < self._last_edit_began
-        records = []
-        for index, run in enumerate(checks_in(event, self._own_checks, str(self.info.cwd or ""))):
-            proves_nothing = is_outdated or any(map(self._is_elsewhere, run.places))
-            result = "unclear" if proves_nothing and run.result == "passed" else run.result
-            key, text = _hash(run.identity), _check_text(event)
-            records.append(Checked(f"{event.id}#{index}", event.at, run.name, key, result, text))
-        return records
-
-    def _is_elsewhere(self, folder: str) -> bool:
-        """Whether the folder is neither in the project nor above it."""
-        folder, roots = os.path.join(folder, ""), _prefixes(self.info.project, self.info.cwd)
-        return bool(roots) and not any(folder.startswith(r) or r.startswith(folder) for r in roots)
-
-    def _edit(self, event: FileEdited) -> Edited:
-        path = os.path.normpath(event.path)
-        roots = _prefixes(self.info.project, self.info.cwd)
-        is_inside = not roots or path.startswith(roots)
-        needs_check = is_inside and not path.lower().endswith(_MARKDOWN)
-        if needs_check:
-            self._last_edit_began = event.started or self._edit_call_began
-        added, removed = event.diff.count("\n+"), event.diff.count("\n-")
-        return Edited(event.id, event.at, event.path, added, removed, needs_check)
-
-    def _waits(self, event: AgentEvent) -> Sequence[WorkRecord]:
-        if isinstance(event, TurnEnded):
-            self._is_between_turns = True
-            return [Paused(event.id, event.at)]
-        if _is_request(event):
-            self._is_between_turns = False
-            self._requests.add(event.id)
-            return [Paused(event.id, event.at)]
-        if not (self._is_between_turns or self._requests):
-            return ()
-        match event:
-            case Prompted():
-                self._is_between_turns = False
-                self._requests.clear()
-            case Said() | CallStarted():
-                if self._is_between_turns:
-                    self._requests.clear()
-                self._is_between_turns = False
-            case PermissionAnswered() | CallEnded():
-                self._requests.discard(event.id)
-        is_paused = self._is_between_turns or bool(self._requests)
-        return () if is_paused else [Resumed(event.id, event.at)]
+    if call.writes == "git":
+        return None
+    is_needed = call.writes != "format" and needs_check(path, info)
+    return Edited(call.id, call.at, path, added, removed, is_needed, call.writes)
 
 
 @lru_cache(maxsize=16)
@@ -200,32 +215,6 @@ def _prefixes(*folders: Path | None) -> tuple[str, ...]:
     return tuple(os.path.join(folder, "") for folder in folders if folder)
 
 
-def _check_text(ran: CommandRan) -> CheckText:
-    lines = [line for line in ran.output[-_LAST_CHARACTERS:].splitlines() if line.strip()]
-    return CheckText(ran.command[:_MOST_COMMAND], without_colours("\n".join(lines[-_LAST_LINES:])))
-
-
-def _hash(identity: Sequence[str]) -> str:
-    # Importing hashlib loads OpenSSL, which a session with no check can do without.
-    from hashlib import sha256
-
-    return sha256(ascii(identity).encode()).hexdigest()[:12]
-
-
-def _is_request(event: AgentEvent) -> bool:
-    if isinstance(event, CallStarted):
-        return is_question(event)
-    return isinstance(event, PermissionAsked)
-
-
-def _commits(event: CommandRan) -> list[Committed]:
-    if "git" not in event.command or not re.search(_COMMITTING, event.command):
-        return []
-    hashes = re.findall(_COMMIT, event.output)
-    is_amend = len(hashes) == 1 and " --amend" in event.command
-    return [Committed(f"{event.id}#{each}", event.at, each, is_amend) for each in hashes]
-
-
-def _pull_requests(event: CommandRan) -> list[Linked]:
-    urls = re.findall(_PULL_REQUEST, event.output) if "gh pr create" in event.command else []
-    return [Linked(event.id, event.at, url) for url in urls[-1:]]
+@lru_cache(maxsize=256)
+def _real_prefix(path: str) -> str:
+    return os.path.join(os.path.realpath(path), "")

@@ -1,413 +1,574 @@
-"""Says which commands are checks, and how each runner reports a pass or a failure."""
+"""Lists the programs that check code, and finds their reports in a command's output.
+
+To add a runner, add its row to `RUNNERS`, and a project to tests/work/record_runners.py.
+"""
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cache
+from typing import Literal, NamedTuple
 
-from taskpanel.work.shell import Words, is_code_option
+from taskpanel.work.records import Tests
 
 
 class Runner(NamedTuple):
-    """The patterns of one runner's output. Each is matched at the start of a line."""
+    """How a program is started, and what it prints. Patterns match at the start of a line.
 
-    failed: str
+    No line may match the patterns of two runners.
+    """
+
+    job: Literal["test", "lint", "typecheck", "build", "any"]
+    """With "any", it runs what the project says, and its output may hold other runners' reports."""
+    commands: str
+    """The first words of each command that starts it, separated by commas."""
+    summary: str = ""
+    """Its counts of tests, which decide the result. Only the first group is read, if it has one."""
     passed: str = ""
-    """A summary that covers the whole run."""
+    """A line that says that the whole run passed."""
+    failed: str = ""
+    """A line that says that the run failed."""
+    error: str = ""
+    """A report on one test or line of code. A group holds the test's name."""
+    empty: str = ""
+    """A line that says that there was nothing to check."""
     trailer: str = ""
-    """The lines that may follow that summary."""
+    """The lines that may follow its last report."""
     needs_end: bool = False
-    """Whether a failure may still follow the summary, so that the output's end must be seen."""
+    """Whether a failure may still follow a passing report, so that the end must be seen."""
+    has_parts: bool = False
+    """Whether it reports on each part of a project by itself, and some may have no tests."""
     is_silent: bool = False
-    """Whether it prints nothing when it passes, and always something when it fails."""
+    """Whether it adds nothing to the output when it passes, and always does when it fails."""
+    includes: str = ""
+    """Another runner whose work it also does, as a run of tests first builds them."""
+    needs: str = ""
+    """A pattern for an argument without which it is no check."""
+    is_formatter: bool = False
+    """Whether it formats the files when it lacks that argument."""
+    idle: str = ""
+    """The arguments with which it checks nothing, or never ends, separated by spaces."""
+    has_targets: bool = False
+    """Whether its arguments name scripts or targets, whose names tell if they are checks."""
 
 
-_PYTEST_COUNT = r"\d+ (?:subtests )?(?:passed|skipped|deselected|xfailed|xpassed|warnings?|rerun)"
-_RUST_ERROR = r"error(?:\[E\d+\]: |: could not compile |: test failed|: \d+ targets? failed)"
-_GO_ERROR = r"(?:vet: )?\S+\.go:\d+:\d+: "
+_JS_FILE = r"\S+\.[cm]?[jt]sx?\b"
 
 RUNNERS = {
     "pytest": Runner(
-        r"(?:=+ )?(?:\d+ [a-z ]+, )*\d+ (?:failed|errors?)\b.* in \d[\d.]*s"
-        r"|=+ (?:FAILURES|ERRORS) ="
-        r"|(?:FAILED|ERROR) \S+\.py\b|\S+\.py::\S+ (?:FAILED|ERROR)\b|FAIL Required test coverage"
-        r"|(?:\S+\.py )?[.sxX]*[FE][.sxXFE]* +\[ *\d+%\]|!+ (?:Interrupted|KeyboardInterrupt)"
-        r"|ERROR: Coverage failure: ",
-        rf"(?:=+ )?(?=.*\d passed)(?:{_PYTEST_COUNT}(?:, )?)+ in \d[\d.]*s.*",
+        "test",
+        "pytest, py.test",
+        # The second form is rtk's.
+        summary=r"(?:=+ )?((?:\d+ [a-z]+(?: passed| failed)?(?:, )?)+) in \d[\d.]*s(?: [(=].*)?$"
+        r"|(?:✓ )?Pytest: (\d.*)",
+        failed=r"=+ (?:FAILURES|ERRORS) =|!+ (?:Interrupted|KeyboardInterrupt|_pytest\S*Exit)"
+        r"|INTERNALERROR>|Exit: ",
+        error=r"(?:FAILED|ERROR) (\S+\.py\b\S*)|(\S+\.py::\S+) (?:FAILED|ERROR)\b"
+        r"|(?:\S+\.py )?[.sxX]*+[FE][.sxXFE]*+ +\[ *\d+%\]"
+        r"|FAIL Required test coverage|ERROR: Coverage failure: ",
+        empty=r"(?:=+ )?(?:no tests ran|[\d/]+ tests? collected.*) in \d",
+        idle="-VV --co --collect-only --fixtures --markers --setup-plan --setup-only --cache-show",
     ),
     "unittest": Runner(
-        r"FAILED \((?:failures|errors|unexpected)|(?:FAIL|ERROR): \w+ \([\w.]+\)",
-        r"Ran [1-9]\d* tests? in [\d.]+s\n\nOK(?: \(.*\))?$",
+        "test",
+        "unittest, manage.py test, django test, django-admin test",
+        summary=r"Ran \d+ tests? in [\d.]+s\n\n(?:OK|FAILED|NO TESTS RAN).*",
+        failed=r"FAILED \((?:failures|errors|unexpected)",
+        error=r"(?:FAIL|ERROR): \w+ \(([\w.]+)\)",
+    ),
+    "tox": Runner(
+        "any",
+        "tox",
+        passed=r"  congratulations :\)",
+        failed=r"  evaluation failed :\(",
+        idle="-l -a -n list --notest",
     ),
     "ruff": Runner(
-        r"Found \d+ errors?(?:\.$| \(\d+ fixed, [1-9])|\S+\.pyi?:\d+:\d+: [A-Z]+\d+ "
-        r"|\[\*\] \d+ fixable with|[A-Z]+\d+ .*\n +--> \S+\.pyi?:",
-        r"All checks passed!$|Found \d+ errors? \(\d+ fixed, 0 remaining\)\.$",
+        "lint",
+        "ruff check",
+        passed=r"All checks passed!$|Found \d+ errors? \(\d+ fixed, 0 remaining\)\.$",
+        failed=r"Found \d+ errors?(?:\.$| \(\d+ fixed, [1-9])|\[\*\] \d+ fixable with",
+        error=r"[A-Z]+\d+ .*\n +--> \S+\.pyi?:",
+        empty=r"warning: No Python files found",
+        includes="flake8",
+        idle="--diff --fix-only --show-settings --show-files",
     ),
     "ruff format": Runner(
-        r"Would reformat: |\d+ files? would be reformatted", r"\d+ files? already formatted$"
+        "lint",
+        "ruff format",
+        passed=r"\d+ files? already formatted$",
+        failed=r"\d+ files? would be reformatted(?!.*\.$)",
+        error=r"Would reformat: |error: Failed to (?:parse|format|read) |unformatted: File would"
+        r"|invalid-syntax: ",
+        needs="--check",
+        is_formatter=True,
     ),
+    "black": Runner(
+        "lint",
+        "black",
+        passed=r"\d+ files? would be left unchanged\.$",
+        failed=r"Oh no! |\d+ files? would (?:be reformatted|fail to reformat)",
+        error=r"would reformat |error: cannot format ",
+        empty=r"No Python files are present",
+        needs="--check",
+        is_formatter=True,
+    ),
+    "isort": Runner("lint", "isort", needs="--check(?:-only)?", is_formatter=True),
+    "flake8": Runner("lint", "flake8", error=r"\S+\.pyi?:\d+:\d+: [A-Z]+\d+ ", is_silent=True),
     "mypy": Runner(
-        r"Found \d+ errors? in \d+ files? \(|\S+\.pyi?:\d+(?::\d+)?: error: ",
-        r"Success: no issues found in \d+ source files?$",
+        "typecheck",
+        "mypy",
+        passed=r"Success: no issues found in \d+ source files?$",
+        failed=r"Found \d+ errors? in \d+ files? \(",
+        error=r"\S+\.pyi?:\d+(?::\d+)?: error: ",
     ),
-    "pyright": Runner(r"[1-9]\d* errors?, \d+ warnings?, ", r"0 errors, 0 warnings, .*"),
-    "flake8": Runner(r"\S+\.py:\d+:\d+: [A-Z]+\d+ ", is_silent=True),
-    "tsc": Runner(r"(?:\S.*[:-] )?error TS\d+: ", is_silent=True),
+    "pyright": Runner(
+        "typecheck",
+        "pyright, basedpyright",
+        passed=r"0 errors, \d+ warnings?, ",
+        failed=r"[1-9]\d* errors?, \d+ warnings?, ",
+    ),
+    "pre-commit": Runner(
+        "any",
+        "pre-commit run",
+        passed=r"\S[^\n.]*+\.{3,}+Passed$",
+        failed=r"\S[^\n.]*+\.{3,}+Failed$",
+        empty=r"\S[^\n.]*+\.{3,}+\(no files to check\)Skipped$",
+        needs_end=True,
+        has_parts=True,
+    ),
+    "tsc": Runner(
+        "typecheck",
+        "tsc, vue-tsc, tsgo",
+        error=r"(?:\S++ (?:- )?)?error TS\d+: ",
+        is_silent=True,
+        idle="-v -w --clean --showConfig --listFilesOnly --noCheck",
+    ),
     "eslint": Runner(
-        r"✖ \d+ problems? \([1-9]| +\d+:\d+ +error  |ESLint found too many warnings", is_silent=True
+        "lint",
+        "eslint",
+        passed=r"✖ \d+ problems? \(0 errors",
+        failed=r"✖ \d+ problems? \([1-9]|ESLint found too many warnings",
+        error=r" +\d+:\d+ +error  ",
+        trailer=r" +0 errors and ",
+        needs_end=True,
+        is_silent=True,
+        idle="-v --print-config",
+    ),
+    "biome": Runner(
+        "lint",
+        "biome check, biome lint, biome ci",
+        passed=r"Checked [1-9]\d* files? in \S+ (?:No fixes applied|Fixed \d+ files?)\.$"
+        r"(?!\nFound \d+ error)",
+        failed=r"Checked \d+ files? in .*\nFound \d+ error|  × Some (?:errors|warnings) were emit",
+        empty=r"Checked 0 files in ",
+        trailer=r"Found \d+ (?:warning|info)",
+        needs_end=True,
     ),
     "prettier": Runner(
-        r"\[warn\] Code style issues found", r"All matched files use Prettier code style!$"
+        "lint",
+        "prettier",
+        passed=r"All matched files use Prettier code style!$",
+        failed=r"\[warn\] Code style issues found|Error occurred when checking code style",
+        error=r"\[error\] (?:\S+: \w*Error|No files matching)",
+        needs="--check|-c",
+        is_formatter=True,
     ),
     "jest": Runner(
-        r"(?:Tests|Test Suites): +\d+ failed| ?FAIL +\S+\.[cm]?[jt]sx?\b"
-        r"|Jest: .*threshold.* not met",
-        r"Test Suites: (?:\d+ skipped, )?\d+ passed, .*\nTests: +(?:\d+ (?:skipped|todo), )*"
-        r"\d+ passed, .*",
-        r"Snapshots: |Time: |Ran all test suites",
+        "test",
+        "jest",
+        summary=r"Test Suites: (?!\d+ failed).*\nTests: +(.*)"
+        r"|Tests: +(\d+ failed.*|(?!.*passed).* total)",
+        failed=r"Test Suites: +\d+ failed",
+        error=rf"FAIL +{_JS_FILE}|  ● (?!Console)(.+ › .+|[a-z].*)"
+        r"|Jest: .*(?:threshold.* not met|does not meet .*threshold)",
+        empty=r"No tests found(?:,| related)",
+        trailer=r"Snapshots: |Time: |Ran all test suites",
+        idle="--listTests --showConfig --clearCache --watchAll --watchAll=true",
     ),
     "vitest": Runner(
-        r" +(?:Test Files|Tests) +\d+ failed| +Errors +\d+ error| FAIL +\S+\.[cm]?[jt]sx?\b"
-        r"| ❯ \S+ \(\d+ tests? \| \d+ failed|ERROR: Coverage for ",
-        r" +Test Files +\d+ passed.*\n +Tests +\d+ passed.*",
-        r" +Start at | +Duration ",
+        "test",
+        "vitest",
+        # The last form is rtk's.
+        summary=r" +Test Files +(?!\d+ failed).*\n +Tests +(.*)"
+        r"| +Tests +(\d+ failed.*|(?!.*passed).*\)$)|PASS \(\d+\) FAIL \(\d+\)",
+        failed=r" +Test Files +\d+ failed| +Errors +\d+ error",
+        error=rf" FAIL +(?:\|\S+ )?({_JS_FILE}.*)| ❯ \S+ \(\d+ tests? \| \d+ failed"
+        r"|ERROR: Coverage for ",
+        empty=r"No test files found",
+        trailer=r" +Start at | +Duration ",
+        needs_end=True,
+        idle="watch list init -v",
+    ),
+    "mocha": Runner(
+        "test",
+        "mocha",
+        summary=r"  \d+ passing \(.*(?:\n  \d+ (?:pending|failing))*",
+        failed=r"  \d+ failing$",
         needs_end=True,
     ),
-    "mocha": Runner(r"  \d+ failing$", r"  [1-9]\d* passing \(.*", r"  \d+ pending", True),
     "node --test": Runner(
-        r"[#ℹ] (?:fail|cancelled) [1-9]|not ok \d+ - (?!.*# TODO)|✖ failing tests:",
-        r"[#ℹ] pass [1-9]\d*\n[#ℹ] fail 0\n[#ℹ] cancelled 0$",
-        r"[#ℹ] ",
+        "test",
+        "node, tsx",
+        summary=r"[#ℹ] pass \d+\n[#ℹ] fail \d+(?:\n[#ℹ] (?:cancelled|skipped|todo) \d+)+",
+        failed=r"[#ℹ] (?:fail|cancelled) [1-9]|✖ failing tests:",
+        error=r"not ok \d+ - (?!.*# TODO)(.*)",
+        trailer=r"[#ℹ] ",
+        needs="--test",
     ),
-    "cargo test": Runner(
-        rf"test result: FAILED\.|test \S+ \.\.\. FAILED$|{_RUST_ERROR}",
-        r"test result: ok\. .*",
-        r" +(?:Compiling|Finished|Running|Doc-tests) |all doctests ran in ",
+    "bun test": Runner(
+        "test",
+        "bun test",
+        summary=r" +\d+ pass\n(?: +\d+ (?:skip|todo|filtered out)\n)* +\d+ fail(?:\n +\d+ error)?",
+        passed=r" +0 fail\n +[1-9]\d* expect\(\) calls",
+        failed=r" +[1-9]\d* (?:fail|errors?)$",
+        error=r"\(fail\) (.+?)(?: \[[\d.]+m?s\])?$",
+        empty=r"No tests found!|error: 0 test files matching|The following filters did not match",
+        trailer=r" +\d+ (?:expect|snapshots)| *Ran \d+ tests? across",
+    ),
+    "playwright": Runner(
+        "test",
+        "playwright test",
+        summary=r"(?:  \d+ (?:skipped|did not run)\n)*  \d+ passed \([\d.]+\w+\)$|  \d+ skipped$",
+        failed=r"  \d+ (?:failed|interrupted)$|  \d+ errors? w\w+ not a part of any test",
+        error=r"    ((?:\[.+\] › )?\S+:\d+:\d+ › .*?) ?─*$",
+        empty=r"Error: No tests found",
         needs_end=True,
     ),
-    "cargo build": Runner(_RUST_ERROR, r" +Finished .*target\(s\) in .*"),
-    "go test": Runner(
-        r"FAIL(?:$|\t)| *--- FAIL: ", r"ok  \t\S+\t.*", r"ok  \t|\?   \t", needs_end=True
+    "vite": Runner("build", "vite build", passed=r"✓ built in ", failed=r"error during build:"),
+    "cargo test": Runner(
+        "test",
+        "cargo test",
+        summary=r"test result: \w+\. (.*)",
+        failed=r"error: (?:test|doctest|\d+ targets?) failed",
+        error=r"test (\S+) \.\.\. FAILED$",
+        trailer=r" +(?:Compiling|Finished|Running|Doc-tests) |all doctests ran in ",
+        needs_end=True,
+        has_parts=True,
+        includes="cargo build",
     ),
-    "go build": Runner(_GO_ERROR, is_silent=True),
+    "cargo build": Runner(
+        "build",
+        "cargo build, cargo check",
+        passed=r" +Finished (?!.test).*target\(s\) in ",
+        failed=r"error: could not compile ",
+        error=r"error\[E\d+\]: ",
+    ),
+    "cargo clippy": Runner("lint", "cargo clippy", includes="cargo build"),
+    "cargo fmt": Runner(
+        "lint", "cargo fmt", error="Diff in /", is_silent=True, needs="--check", is_formatter=True
+    ),
+    "go test": Runner(
+        "test",
+        "go test, gotestsum",
+        summary=r"--- (?:PASS|SKIP): ",
+        passed=r"ok  \t(?!.*\[no test).*",
+        failed=r"FAIL(?:$|\t)",
+        error=r" *--- FAIL: (\S+)|panic: test timed out",
+        empty=r"(?:ok|\?) +\t.*\[no test.*",
+        needs_end=True,
+        has_parts=True,
+        includes="go build",
+        idle="-n -c",
+    ),
+    "golangci-lint": Runner(
+        "lint",
+        "golangci-lint run",
+        passed=r"0 issues\.$",
+        failed=r"[1-9]\d* issues:$|\* [a-z0-9]+: [1-9]\d*$",
+        error=r"\S+\.go:\d+(?::\d+)?: .* \([a-z0-9]+\)$",
+        includes="go build",
+    ),
+    "go build": Runner("build", "go build", error=r"(?:vet: )?\S+\.go:\d+:\d+: ", is_silent=True),
+    "go vet": Runner("lint", "go vet", is_silent=True, includes="go build"),
     "maven": Runner(
-        r"\[INFO\] BUILD FAILURE|\[ERROR\] (?:Failed to execute|COMPILATION ERROR"
-        r"|There are test failures|Tests run: .*, Skipped: \d+$|.* -> \[Help 1\]$"
-        r"|\[Help 1\] http)",
-        r"\[INFO\] BUILD SUCCESS$",
+        "any",
+        "mvn, mvnw",
+        summary=r"\[[A-Z]+\] (Tests run: .*, Skipped: \d+)$",
+        passed=r"\[INFO\] BUILD SUCCESS$",
+        failed=r"\[INFO\] BUILD FAILURE|\[ERROR\] (?:Failed to execute|There are test failures"
+        r"|.* -> \[Help 1\]$|\[Help 1\] http)",
+        error=r"\[ERROR\] (?:COMPILATION ERROR|(\S+) .*<<< (?:FAILURE|ERROR)!)",
+        empty=r"\[INFO\] (?:No tests to run|Tests are skipped)",
+        trailer=r"\[INFO\]",
+        needs_end=True,
+        has_targets=True,
     ),
     "gradle": Runner(
-        r"BUILD FAILED in |FAILURE: Build |\d+ tests? completed, \d+ failed"
-        r"|There were failing tests\.|> Task \S+ FAILED$",
-        r"BUILD SUCCESSFUL in .*",
+        "any",
+        "gradle, gradlew",
+        passed=r"BUILD SUCCESSFUL in ",
+        failed=r"BUILD FAILED in |FAILURE: Build |There were failing tests\.",
+        error=r"\d+ tests? completed, \d+ failed|> Task \S+ FAILED$|(\S+ > .+) FAILED$",
+        trailer=r"\d+ actionable task",
+        idle="-m help tasks dependencies",
+        has_targets=True,
     ),
-    # Each project of a solution has its own summary, so none covers the whole run.
-    "dotnet": Runner(
-        r"Failed! +- Failed: |Test Run Failed\.|Test summary: total: \d+, failed: [1-9]"
-        r"|Build FAILED\.|\S.*: error (?:CS|FS|BC)\d+: "
+    "dotnet test": Runner(
+        "test",
+        "dotnet test",
+        summary=r"(?:Passed|Failed|Skipped)! +- (.*?), Duration|(?:Passed|Failed)! +- (.*)"
+        r"|Test summary: (.*)",
+        failed=r"Test Run (?:Failed|Aborted)\.",
+        error=r"  Failed (\S+) \[",
+        empty=r"No test (?:matches the given|is available in) ",
+        needs_end=True,
+        has_parts=True,
+        includes="dotnet build",
+        idle="--list-tests",
+    ),
+    "dotnet build": Runner(
+        "build",
+        "dotnet build, msbuild",
+        passed=r"Build succeeded(?:\.$| in | with )",
+        failed=r"Build FAILED\.| +[1-9]\d* Error\(s\)",
+        error=r"\S++ error (?:CS|FS|BC)\d+: ",
+        trailer=r" +\d+ (?:Warning|Error)\(s\)|Time Elapsed ",
+    ),
+    "dotnet format": Runner(
+        "lint", "dotnet format", needs="--verify-no-changes", is_formatter=True
+    ),
+    "flutter test": Runner(
+        "test",
+        "flutter test, dart test",
+        summary=r"\d+:\d\d ([-+~\d ]+): (?:All (?:other )?tests (?:passed!|skipped)|Some tests f)",
+        error=r"\d+:\d\d [-+~\d ]+: (.+) \[E\]",
+        empty=r"No tests ran\.",
+    ),
+    "swift test": Runner(
+        "test",
+        "swift test",
+        summary=r"Test Suite '(?:All|Selected) tests' .*\n\s*Executed (.*)"
+        r"|\S+ +Test run with (\d+ tests? )(?:in \d+ suites? )?passed after",
+        failed=r"\S+ +Test run with .* failed after|\s*Executed \d+ tests?, .*\b[1-9]\d* failure",
+        error=r"Test Case '(.+)' failed|\S+\.swift:\d+:\d+: error: ",
+        needs_end=True,
+        has_parts=True,
+    ),
+    "xcodebuild": Runner(
+        "any",
+        "xcodebuild",
+        passed=r"\*\* (?:BUILD|TEST|TEST EXECUTE) SUCCEEDED \*\*",
+        failed=r"\*\* [A-Z ]+ FAILED \*\*|The following build commands failed:",
+        idle="-showsdks -showBuildSettings -showdestinations",
+    ),
+    "phpunit": Runner(
+        "test",
+        "phpunit",
+        summary=r"OK \(\d+ tests?, |Tests: \d+, Assertions: .*",
+        failed=r"(?:FAILURES|ERRORS)!$",
+        error=r"\d+\) (\S+::\w+)",
+        empty=r"No tests executed!",
     ),
     "rspec": Runner(
-        r"\d+ examples?, (?:[1-9]\d* failures?|.* occurred outside of examples)|rspec '?\./\S+ # ",
-        r"[1-9]\d* examples?, 0 failures(?:, \d+ pending)?$",
-        r"Randomized with seed ",
+        "test",
+        "rspec",
+        summary=r"\d+ examples?, \d+ failures?.*",
+        error=r"rspec '?\./\S+ # (.*)",
+        trailer=r"Randomized with seed ",
     ),
     "minitest": Runner(
-        r"\d+ runs, \d+ assertions, (?:[1-9]\d* failures|0 failures, [1-9])",
-        r"[1-9]\d* runs, \d+ assertions, 0 failures, 0 errors, .*",
+        "test",
+        "rails test, ruby",
+        summary=r"\d+ runs, \d+ assertions, .*",
+        needs=r"test|\S*test/\S+_test\.rb",
     ),
     "ctest": Runner(
-        r"\d+% tests passed, [1-9]\d* tests failed|Errors while running CTest",
-        r"100% tests passed(?:, 0 tests failed)? out of [1-9].*",
-        r"Total Test time ",
+        "test",
+        "ctest",
+        summary=r"\d+% tests passed(?:, \d+ tests failed)? out of \d+"
+        r"(?:\n+(?:Total Test time|The following tests did not run|\t.*\((?:Skipped|Dis)).*)*",
+        failed=r"Errors while running CTest",
+        error=r"\t *\d+ - (.+) \((?:Failed|Timeout|SEGFAULT)\)",
+        empty=r"No tests were found!!!|No test configuration file found!",
+        needs_end=True,
+        idle="-N --show-only",
     ),
     "cc": Runner(
-        r"\S+\.(?:[ch]|[ch]pp|cc|cxx):\d+:\d+: (?:fatal )?error: |collect2: error: ", is_silent=True
+        "build",
+        "cc, gcc, g++, clang, clang++",
+        error=r"\S+\.(?:[ch]|[ch]pp|cc|cxx):\d+:\d+: (?:fatal )?error: |collect2: error: ",
+        is_silent=True,
+        needs=r"\S+\.(?:c|cc|cpp|cxx)",
+        idle="-E -M -MM",
     ),
-    "ninja": Runner(r"ninja: build stopped: "),
-    "playwright": Runner(r"  \d+ failed\n    \S.* › "),
-    "make": Runner(r"g?make(?:\[\d+\])?: (?:\*\*\* |Target .* not remade)"),
-    "npm": Runner(r"npm (?:error|ERR!) (?:Lifecycle script|code ELIFECYCLE)|\W*ELIFECYCLE\b"),
-    "vite": Runner(r"error during build:", r"✓ built in .*"),
-}
-
-
-class Check(NamedTuple):
-    """A command that runs tests, a build, a type checker or a linter."""
-
-    name: str
-    """A name such as "pytest". It is ours or from the user's settings, so it may be stored."""
-    arguments: Words
-    runner: str | None = None
-    """Its key in `RUNNERS`. With None, it may run any of them, as a script does."""
-    has_timeout: bool = False
-
-
-_C_COMPILERS = ("cc", "gcc", "g++", "clang", "clang++")
-# The first words of each check, with the runner whose output it has.
-_CHECKS: dict[str, str | None] = {
-    **{name: name for name in ("pytest", "unittest", "mypy", "pyright", "flake8", "tsc")},
-    **{name: name for name in ("eslint", "jest", "vitest", "mocha", "cargo test", "go test")},
-    **dict.fromkeys(("cargo build", "cargo check", "cargo clippy"), "cargo build"),
-    **dict.fromkeys(("go build", "go vet"), "go build"),
-    "py.test": "pytest",
-    "manage.py test": "unittest",
-    "ruff check": "ruff",
-    "basedpyright": "pyright",
-    "vue-tsc": "tsc",
-    "tsgo": "tsc",
-    "vite build": "vite",
-    "django test": "unittest",
-    "django-admin test": "unittest",
-    "rspec": "rspec",
-    "rails test": "minitest",
-    "ctest": "ctest",
-    **dict.fromkeys(
-        re.split(
-            r",\s+",
-            """tox, nox, pylint, ty check, pyrefly check, lint-imports, pre-commit run, py_compile,
-            compileall, biome check, biome lint, biome ci, oxlint, stylelint, svelte-check, ava,
-            playwright test, cypress run, next build, next lint, ng build, ng test, astro check,
-            astro build, bun test, deno test, deno check, deno lint, cargo nextest, staticcheck,
-            golangci-lint run, gotestsum, cmake --build, meson test, meson compile, ninja,
-            bazel test, bazel build, dotnet test, dotnet build, swift test, swift build, swiftlint,
-            xcodebuild, rubocop, standardrb, phpunit, pest, phpstan, artisan test, mix test,
-            mix compile, mix credo, flutter test, flutter analyze, dart test, dart analyze, bats,
-            zig build, zig test, sbt test, sbt compile, cabal test, cabal build, stack test,
-            stack build, shellcheck, terraform validate, hatch test, uv build, sphinx-build,
-            mkdocs build, manage.py check, react-scripts test, react-scripts build, nuxt build,
-            nest build, ng lint, msbuild, clang-tidy, test.sh, run_tests.sh, run-tests.sh""",
-        )
+    "javac": Runner("build", "javac", is_silent=True, needs=r"\S+\.java"),
+    "bash -n": Runner("lint", "bash -n, sh -n, zsh -n", is_silent=True),
+    "ninja": Runner(
+        "any", "ninja, cmake --build", failed=r"ninja: build stopped: ", idle="-t -n clean help"
+    ),
+    "make": Runner(
+        "any",
+        "make, gmake",
+        failed=r"g?make(?:\[\d+\])?: (?:\*\*\* .*|Target .* not remade)",
+        empty=r"g?make: (?:Nothing to be done for )?[`'](?:tests?|check|lint)'",
+        is_silent=True,
+        has_targets=True,
+    ),
+    "npm": Runner(
+        "any",
+        "npm, yarn",
+        failed=r"npm (?:error|ERR!) (?:Lifecycle script.*|code ELIFECYCLE)"
+        r"|error Command failed with exit code",
+        has_targets=True,
+    ),
+    "pnpm": Runner(
+        "any",
+        "pnpm",
+        failed=r"\W{0,2}(?:ELIFECYCLE|ERR_PNPM_RECURSIVE_RUN_FIRST_FAIL)\b.*",
+        empty=r"No projects matched the filters|None of the selected packages has a ",
+        is_silent=True,
+        has_targets=True,
+    ),
+    "bun": Runner(
+        "any",
+        "bun",
+        failed=r'error: script "\S+" (?:exited with|was terminated)',
+        is_silent=True,
+        has_targets=True,
+    ),
+    "mise": Runner(
+        "any", "mise", failed=r"\[\S+\] ERROR .*|mise ERROR ", is_silent=True, has_targets=True
+    ),
+    "just": Runner(
+        "any", "just", failed=r"error: Recipe `\S+` failed", is_silent=True, has_targets=True
+    ),
+    "task": Runner("any", "task, rake, composer, turbo, nx, poe, ant", has_targets=True),
+    # We know these by name alone, so each is a tool of its own.
+    "": Runner(
+        "any",
+        """nox, pylint, ty check, pyrefly check, lint-imports, py_compile, compileall, oxlint,
+        stylelint, svelte-check, ava, cypress run, next build, next lint, ng build, ng test,
+        ng lint, astro check, astro build, deno test, deno check, deno lint, cargo nextest,
+        staticcheck, meson test, meson compile, bazel test, bazel build, swift build, swiftlint,
+        rubocop, standardrb, pest, phpstan, artisan test, mix test, mix compile, mix credo,
+        flutter analyze, dart analyze, bats, zig build, zig test, sbt test, sbt compile, cabal test,
+        cabal build, stack test, stack build, shellcheck, terraform validate, hatch test, uv build,
+        sphinx-build, mkdocs build, manage.py check, react-scripts test, react-scripts build,
+        nuxt build, nest build, clang-tidy, test.sh, run_tests.sh, run-tests.sh""",
+        idle="list -l",
     ),
 }
-# These are checks only with an argument that matches the pattern. Then come the name and runner.
-_FLAGGED: dict[str, tuple[str, str, str | None]] = {
-    "node": ("--test", "node --test", "node --test"),
-    "tsx": ("--test", "node --test", "node --test"),
-    "ruff format": ("--check", "ruff format", "ruff format"),
-    "prettier": ("--check|-c", "prettier", "prettier"),
-    "black": ("--check", "black", None),
-    "isort": ("--check(?:-only)?", "isort", None),
-    "cargo fmt": ("--check", "cargo fmt", None),
-    "dotnet format": ("--verify-no-changes", "dotnet format", None),
-    "ruby": (r"\S*test/\S+_test\.rb", "minitest", "minitest"),
-    "javac": (r"\S+\.java", "javac", None),
-    **{name: (r"\S+\.(?:c|cc|cpp|cxx)", name, "cc") for name in _C_COMPILERS},
+
+_KINDS = ("summary", "passed", "failed", "error", "empty")
+# A program that runs several tasks puts the task's name before each line that it passes on.
+_TASK_PREFIX = (
+    r"\n(?:\[(?!warn\]|error\])[a-z][\w:.@/-]*\] (?!ERROR )"
+    r"|[a-z@.][\w@/.-]*+[ :](?:test|lint|build|typecheck|check)[\w:-]*: (?=.))"
+)
+_OUTCOMES = {
+    **dict.fromkeys(("passed", "pass", "passing", "succeeded", "xpassed", "+"), "passed"),
+    **dict.fromkeys(("failed", "fail", "failing", "failure", "failures", "-"), "failed"),
+    **dict.fromkeys(("error", "errors", "cancelled", "unexpected successes"), "failed"),
+    **dict.fromkeys(("skipped", "skip", "skips", "pending", "todo", "ignored", "~"), "skipped"),
+    **dict.fromkeys(("xfailed", "expected failures", "incomplete"), "skipped"),
+    **dict.fromkeys(("test", "tests", "example", "examples", "runs", "run", "out of"), "total"),
 }
-_PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
-# These run a script or a target that the project names.
-_TASK_RUNNERS = {
-    **dict.fromkeys((*_PACKAGE_MANAGERS, "make", "gmake", "just", "task", "rake", "composer")),
-    **dict.fromkeys(("turbo", "nx", "poe", "ant")),
-    **dict.fromkeys(("mvn", "mvnw"), "maven"),
-    **dict.fromkeys(("gradle", "gradlew"), "gradle"),
-}
-_TARGET = re.compile(
-    r"(?!db:)(?::?[\w-]+:)*?(?:(?:run|unit|integration|fmt|format)[-_])?"
-    r"(tests?|spec|e2e|build|compile|assemble|lint|ktlint|detekt|vet|type-?check|check|verify|ci|tsc)"
-    r"(?![a-z])"
+_OUTCOME = "|".join(sorted(filter(lambda word: word[1:], _OUTCOMES), key=len, reverse=True))
+# These are `3 passed`, `Passed: 3`, `+3`, and a word that stands for one test.
+_COUNT = (
+    rf"(?i)(?P<before>\d{{1,9}}) (?:tests? |subtests (?=f))?({_OUTCOME})\b"
+    rf"|\b({_OUTCOME})(?:: +|=| \(| )(\d{{1,9}}+)(?!%| [a-z])|(?<!\S)([-+~])(\d{{1,9}})"
+    r"|(?:--- |\()(pass|skip)(?:: |ped\))"
 )
-# With one of these words, a target such as `test-db-up` only serves the checks.
-_NO_CHECK_TARGET = re.compile(
-    r"\b(?:watch|clean|setup|prepare|up|down|start|stop|serve|server|install|deps|updates?|seed"
-    r"|reset|open|report|env|data|help|list)\b"
-)
-_OTHER_TARGETS = {"make": ("all",), "maven": ("package", "install")}
-_WRAPPERS = re.split(
-    r",\s+",
-    """timeout, gtimeout, time, env, nice, nohup, sudo, command, stdbuf, xvfb-run, cross-env, npx,
-    bunx, pnpx, uvx, uv run, uv tool run, poetry run, pipenv run, pdm run, hatch run, pixi run,
-    pipx run, conda run, bundle exec, npm exec, pnpm exec, pnpm dlx, yarn exec, yarn dlx, bun x,
-    coverage run, php, python, py, node, c8, nyc, go tool, micromamba run, mamba run, rye run,
-    mise exec, doppler run, bash, sh, $PYTHON""",
-)
-# The word after their options names a container.
-_CONTAINER_WRAPPERS = (
-    "docker exec",
-    "docker compose exec",
-    "docker compose run",
-    "docker-compose exec",
-    "docker-compose run",
-)
-# Options can stand between these and their subcommands, as in `cargo -q test`.
-_WITH_SUBCOMMANDS = ("cargo", "go", "uv", "poetry")
-# With these options, a wrapper runs the same command on another part of the project.
-_PLACE_OPTION = r"-[CFw]|--(?:cwd|dir|directory|filter|package|prefix|project|workspace)"
-# With one of these, a test runner builds the tests, and runs none.
-_ONLY_BUILDING = r"--no-run|-DskipTests(?:=true)?|-Dmaven\.test\.skip(?:=true)?|test-compile"
-# The options of wrappers and task runners whose value is the next word.
-_VALUE_OPTIONS = frozenset(
-    re.split(
-        r"\s+",
-        """-C -e -f -F -k -n -p -s -u -w -W -X -x --cwd --dir --directory --env-file --extra
-        --filter --from --group --package --prefix --project --python --signal --with
-        --workspace""",
-    )
-)
-_NO_VALUE = {
-    "npm": "-s",
-    "pnpm": "-s -w",
-    "yarn": "-s",
-    "make": "-s -k -n -w",
-    "time": "-p",
-    "python": "-u -s",
-    "mvn": "-e -X",
-    "mvnw": "-e -X",
-    "bash": "-e -u -x",
-    "sh": "-e -u -x",
-}
-# With one of these, the runner checks nothing, or does not end, or always exits with 0.
-_NOT_CHECKING = frozenset(
-    re.split(
-        r"\s+",
-        """--version -version -V --help -help -h --collect-only --co --fixtures --markers --list
-        -list --listTests --listFilesOnly --showConfig --show-config --show-settings --show-files
-        --print-config --init --watch --watchAll --dry-run --just-print --exit-zero --clearCache
-        --fix-only --if-present --setup-plan --setup-only --cache-show --list-tests --noCheck
-        --show-only --watchAll=true""",
-    )
-)
-_NOT_CHECKING_FOR = {
-    "make": ("-n", "-q", "-v", "-i", "-t", "-p"),
-    "tsc": ("-v", "-w", "--clean"),
-    "go test": ("-n", "-c"),
-    "ctest": ("-N",),
-    "cmake --build": ("clean", "help"),
-    **dict.fromkeys(("gradle", "gradlew"), ("-m", "help", "tasks", "dependencies")),
-    **dict.fromkeys(_C_COMPILERS, ("-E", "-M", "-MM")),
-    "eslint": ("-v",),
-    "vitest": ("watch", "list", "init", "-v"),
-    "ninja": ("-t", "-n", "clean"),
-    "cargo nextest": ("list",),
-    "tox": ("-l", "-a", "list"),
-    "nox": ("-l",),
-    "xcodebuild": ("-showsdks", "-showBuildSettings", "-showdestinations"),
-}
-_PROGRAMS = frozenset(name.split()[0] for name in (*_CHECKS, *_FLAGGED, *_TASK_RUNNERS))
-_WORD = re.compile(r"[\w.+-]+")
-_WINDOWS_SUFFIX = re.compile(r"\.(?:exe|cmd|bat)\b")
 
 
-def may_hold_check(script: str, own_checks: Sequence[str]) -> bool:
-    """Whether the script might run a check. This quick test saves parsing most scripts."""
-    words = _WORD.findall(_WINDOWS_SUFFIX.sub("", script))
-    return not _PROGRAMS.isdisjoint(words) or any(
-        _program(word) in script for own in own_checks for word in own.split()[:1]
-    )
+class Report(NamedTuple):
+    """What one runner said in a command's output."""
+
+    passes: int = 0
+    """How many times it said that it passed."""
+    has_failed: bool = False
+    """Whether it said that the run failed."""
+    errors: int = 0
+    failed_texts: tuple[str, ...] = ()
+    """Private: the lines that said so."""
+    failed_tests: tuple[str, ...] = ()
+    """Private: their names."""
+    is_empty: bool = False
+    """Whether it found nothing to check, or skipped all of it."""
+    tests: Tests | None = None
+    ends_well: bool = False
+    """Whether a pass follows its last failure."""
+    end: int = 0
+    """Where its last line ends in the output."""
 
 
-def check_of(words: Words, own_checks: Sequence[str] = ()) -> Check | None:
-    """Returns the check that a command runs, even behind `timeout 60 uv run`, or else None."""
-    has_timeout = False
-    places: list[str] = []
-    while words:
-        words = written = (_program(words[0]), *words[1:])
-        if words[0] in _WITH_SUBCOMMANDS:
-            words = (words[0], *_after_options(words[1:], words[0]))
-        if check := _own_check(words, own_checks) or _known_check(words):
-            refused = _NOT_CHECKING.union(_NOT_CHECKING_FOR.get(words[0], ()))
-            refused = refused.union(_NOT_CHECKING_FOR.get(check.name, ()))
-            if not refused.isdisjoint(written):
-                return None
-            if any(re.fullmatch(_ONLY_BUILDING, word) for word in words):
-                check = check._replace(name=check.name.replace(" test", " build"))
-            places += _places(written[: len(written) - len(words) + 1])
-            return check._replace(arguments=(*places, *check.arguments), has_timeout=has_timeout)
-        has_timeout = has_timeout or words[0].endswith("timeout")
-        words = _unwrapped(words)
-        places += _places(written[: len(written) - len(words)])
-    return None
+def without_task_names(output: str) -> str:
+    return re.sub(_TASK_PREFIX, "\n", f"\n{output}")[1:]
 
 
-def _places(wrapper: Words) -> list[str]:
-    """Returns the words that say where a wrapper runs its command: a folder, or a container."""
-    if wrapper[0].startswith("docker"):
-        return [wrapper[-1]]
-    parts = [part for word in wrapper for part in word.split("=", 1)]
-    return [value for option, value in pairwise(parts) if re.fullmatch(_PLACE_OPTION, option)]
+def reports_in(output: str, runners: tuple[str, ...] = tuple(RUNNERS)) -> dict[str, Report]:
+    """Returns what each of these runners said in the output, if it said anything."""
+    lines: dict[str, list[tuple[str, re.Match[str]]]] = defaultdict(list)
+    pattern, meanings = _pattern(runners)
+    for found in pattern.finditer(f"\n{output}"):
+        runner, kind = meanings[found.lastgroup or ""]
+        lines[runner].append((kind, found))
+    return {name: _report(RUNNERS[name], own) for name, own in lines.items()}
 
 
-def _program(word: str) -> str:
-    name = word.replace("\\", "/").rpartition("/")[2].partition("@")[0]
-    name = _WINDOWS_SUFFIX.sub("", name)
-    return "python" if re.fullmatch(r"(?:python|pypy)[\d.]*", name) else name
+def total(counts: Iterable[Tests | None]) -> Tests | None:
+    known = [each for each in counts if each]
+    return Tests(*map(sum, zip(*known, strict=True))) if known else None
 
 
-def _own_check(words: Words, own_checks: Sequence[str]) -> Check | None:
-    for own in own_checks:
-        first, *rest = own.split() or [""]
-        if first and words[: 1 + len(rest)] == (_program(first), *rest):
-            return Check(own, words[1 + len(rest) :])
-    return None
+@cache
+def _pattern(runners: tuple[str, ...]) -> tuple[re.Pattern[str], dict[str, tuple[str, str]]]:
+    """Returns one pattern for all of their lines, and the runner and kind by each group's name.
+
+    It searches for a line break, which is far quicker than a search for `^`.
+    """
+    pairs = [(name, kind) for name in runners for kind in _KINDS if getattr(RUNNERS[name], kind)]
+    meanings = {f"g{index}": pair for index, pair in enumerate(pairs)}
+    parts = (f"(?:{getattr(RUNNERS[n], k)})(?P<{group}>)" for group, (n, k) in meanings.items())
+    return re.compile(f"(?m)\n(?:{'|'.join(parts) or '(?!)'})"), meanings
 
 
-def _known_check(words: Words) -> Check | None:
-    # `cargo +nightly test` names a toolchain.
-    words = tuple(word for word in words if not word.startswith("+"))
-    if words[:2] == ("npm", "t"):
-        words = ("npm", "test", *words[2:])
-    for length in (2, 1):
-        name, arguments = " ".join(words[:length]), words[length:]
-        if name in _CHECKS:
-            return Check(name.replace("ruff check", "ruff"), arguments, _CHECKS[name])
-        if name in _FLAGGED and any(re.fullmatch(_FLAGGED[name][0], a) for a in arguments):
-            return Check(_FLAGGED[name][1], arguments, _FLAGGED[name][2])
-    return _task_check(words) if words and words[0] in _TASK_RUNNERS else None
-
-
-def _task_check(words: Words) -> Check | None:
-    program, runner = words[0].replace("gmake", "make"), _TASK_RUNNERS[words[0]]
-    rest = _after_options(words[1:], program)
-    if program in _PACKAGE_MANAGERS or program in ("turbo", "nx"):
-        is_run = rest[:1] in (("run",), ("run-script",))
-        rest = rest[2:] if rest[:1] == ("workspace",) else rest
-        is_run = is_run or (program == "nx" and rest[:1] in (("run-many",), ("affected",)))
-        targets = _after_options(rest[1:], program)[:1] if is_run else rest[:1]
-        if program == "npm" and not is_run and targets != ("test",):
-            return None
+def _report(runner: Runner, lines: Iterable[tuple[str, re.Match[str]]]) -> Report:
+    kinds: Counter[str] = Counter()
+    names: dict[str, None] = {}
+    counts, failed_texts, ends_well, end = [], [], False, 0
+    for kind, found in lines:
+        group = next(filter(None, found.groups()), "") if kind in ("summary", "error") else ""
+        if kind == "summary":
+            if not (tests := _tests(group or found[0])):
+                continue
+            counts.append(tests)
+            kind = "failed" if tests.failed else "passed" if tests.passed else "skipped"
+        elif group:
+            names[group.strip()] = None
+        elif kind == "failed":
+            failed_texts.append(found[0])
+        kinds[kind] += 1
+        ends_well, end = kind == "passed" or (ends_well and kind == "empty"), found.end() - 1
+    tests = total(counts)
+    if tests:
+        is_empty = not (tests.passed or tests.failed)
     else:
-        targets = ()
-        while rest:
-            targets, rest = (*targets, rest[0]), _after_options(rest[1:], program)
-    if program in ("make", "rake") and not targets:
-        return Check(program, words[1:])
-    for target in targets:
-        found = None if _NO_CHECK_TARGET.search(target.replace("_", "-")) else _TARGET.match(target)
-        if not (found or target in _OTHER_TARGETS.get(runner or program, ())):
-            continue
-        arguments = tuple(word for word in words[1:] if word != "run")
-        return Check(f"{program} {found[1] if found else target}", arguments, runner)
-    return None
+        is_empty = kinds["empty"] > 0 and not (runner.has_parts and kinds["passed"])
+    if tests and not tests.failed:
+        tests = tests._replace(failed=len(names))
+    return Report(
+        kinds["passed"],
+        kinds["failed"] > 0,
+        kinds["error"],
+        tuple(failed_texts),
+        tuple(names),
+        is_empty,
+        tests,
+        ends_well,
+        end,
+    )
 
 
-def _unwrapped(words: Words) -> Words:
-    """Returns the command that a wrapper runs, or nothing if this is no wrapper."""
-    if words[:2] in (("command", "-v"), ("command", "-V")):
-        return ()
-    # What follows `-c` or `-e` is code, and not the name of a program.
-    if words[0] in ("python", "bash", "sh"):
-        options = words[1 : len(words) - len(_after_options(words[1:], words[0]))]
-        if any(map(is_code_option, options)):
-            return ()
-    if words[0] == "node" and not {"-e", "-p", "-c", "--check"}.isdisjoint(words):
-        return ()
-    for length in (3, 2, 1):
-        if " ".join(words[:length]) in _CONTAINER_WRAPPERS:
-            # A detached command's status is not known.
-            is_detached = any(re.fullmatch(r"-[a-zA-Z]*d[itT]*|--detach", word) for word in words)
-            return () if is_detached else _after_options(words[length:], words[0])[1:]
-        if " ".join(words[:length]) in _WRAPPERS:
-            return _after_options(words[length:], words[0])
-    if words[0] in ("pnpm", "yarn", "bun"):
-        # They run a package's program by its name, as in `pnpm --filter web exec vitest`.
-        rest = _after_options(words[1:], words[0])
-        return rest[1:] if rest[:1] in (("run",), ("exec",)) else rest
-    return ()
-
-
-def _after_options(words: Words, program: str) -> Words:
-    """Returns the words that follow a wrapper's options, variables and durations."""
-    index, no_value = 0, _NO_VALUE.get(program, "").split()
-    while index < len(words) and re.match(r"-|\w+=|[\d.]+[smh]?$|\$\(nproc", words[index]):
-        index += 2 if words[index] in _VALUE_OPTIONS and words[index] not in no_value else 1
-    return words[index:]
+def _tests(summary: str) -> Tests | None:
+    """Reads the counts in a summary. If it gives only a total, the rest have passed."""
+    counts: Counter[str] = Counter()
+    for before, word, label, after, sign, signed, single in re.findall(_COUNT, summary):
+        outcome = _OUTCOMES[(word or label or sign or single).lower()]
+        counts[outcome] += int(before or after or signed or 1)
+    if not counts:
+        return Tests() if "deselected" in summary else None
+    failed, skipped = counts["failed"], counts["skipped"]
+    return Tests(counts.get("passed", max(counts["total"] - failed - skipped, 0)), failed, skipped)

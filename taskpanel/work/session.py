@@ -43,7 +43,8 @@ from taskpanel.work.attribution import (
     rank,
 )
 from taskpanel.work.evidence import Evidence, Judge, Source, TimeSpan
-from taskpanel.work.records import RecordMaker, WorkRecord
+from taskpanel.work.maker import RecordMaker
+from taskpanel.work.records import WorkRecord
 
 _MOST_TEXT = 20_000
 _AT = attrgetter("at")

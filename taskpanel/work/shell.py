@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -12,8 +12,10 @@ if TYPE_CHECKING:
 
 Words = tuple[str, ...]
 
-_MOST_BYTES = 200_000
+_MOST_BYTES, _MOST_COMMANDS = 200_000, 300
 _SHELLS = ("sh", "bash", "zsh", "dash")
+# The first is the status of the last command. The others are that of a pipeline's first program.
+STATUS_VARIABLE = r"\$\?|\$\{(?:PIPESTATUS\[0|pipestatus\[1)\]\}|\$LASTEXITCODE"
 # After one of these, the script's status may be that of anything.
 _JUMPS = ("exit", "return", "trap", "exec", "eval", "alias")
 _SEQUENCES = ("program", "subshell", "compound_statement")
@@ -24,8 +26,15 @@ class Command(NamedTuple):
     """One simple command, and its place in the script."""
 
     words: Words = ()
-    folder: str = ""
-    """Where the `cd` commands before it lead, relative to where the script began."""
+    variables: Words = ()
+    """The variables that are set for it, each as `NAME=value`."""
+    folders: Words = ()
+    """The folders that the `cd` commands before it named, each relative to the one before."""
+    status_lines: Words = ()
+    """What an `echo` prints after it has passed, and after it has failed. Either may be empty.
+
+    With these, the next three fields are about the status that they tell, and not the script's.
+    """
     must_pass: bool = True
     """Whether the script can only exit with 0 if this command ran and exited with 0."""
     can_fail: bool = True
@@ -41,27 +50,31 @@ class Command(NamedTuple):
     """The file that its output overwrites, "" if it is hidden otherwise, or None if it is shown."""
     hides_errors: bool = False
     """Whether its standard error is sent somewhere other than its output or the terminal."""
+    written: Words = ()
+    """The files to which its output is redirected."""
+    is_misread: bool = False
+    """Whether the script has a syntax error, so that its words and redirects may be wrong."""
 
 
-def commands_of(script: str) -> list[Command]:
-    """Returns the script's simple commands in order, or none if it is too long or too deep.
-
-    After a syntax error, each has `must_pass` and `must_run` false and its output marked as hidden,
-    so that no check in the script can count as passed.
-    """
+def commands_of(script: str) -> list[Command] | None:
+    """Returns the script's simple commands in order, or None if it is too long or too deep."""
     source = script.encode(errors="replace")
     if len(source) > _MOST_BYTES:
-        return []
+        return None
     root, walk = _parser().parse(source).root_node, _Walk(source)
     try:
-        commands = list(walk.visit(root, Command()))
+        commands = list(islice(walk.visit(root, Command()), _MOST_COMMANDS))
     except RecursionError:
-        return []
+        return None
+    if len(commands) == _MOST_COMMANDS:
+        return None
     jumps = [each.words for each in commands if each.words[0] in _JUMPS]
-    if root.has_error or walk.is_misread:
-        return [each._replace(must_pass=False, must_run=False, stdout="") for each in commands]
-    if any(words != ("exit", "1") for words in jumps):
-        return [each._replace(must_pass=False, must_run=False) for each in commands]
+    is_misread = root.has_error or walk.is_misread
+    if is_misread or any(words != ("exit", "1") for words in jumps):
+        return [
+            each._replace(must_pass=False, must_run=False, is_misread=is_misread or each.is_misread)
+            for each in commands
+        ]
     if jumps:
         # An `exit 1`, as in `cd api || exit 1`, cannot be the cause of a status of 0.
         return [
@@ -84,6 +97,17 @@ def _parser() -> "Parser":
     return Parser(Language(tree_sitter_bash.language()))
 
 
+class _Shell(NamedTuple):
+    """The state that a command can change for later ones, unless it is in a subshell."""
+
+    folders: Words = ()
+    # The folder before the script's first one is unknown, so it gets a name of its own.
+    last_folders: Words = ("-",)
+    pushed: tuple[Words, ...] = ()
+    exported: Words = ()
+    has_pipefail: bool = False
+
+
 class _Walk:
     """Walks a script's syntax tree in order, and yields its commands.
 
@@ -94,10 +118,8 @@ class _Walk:
         self.is_misread = False
         """Whether the grammar has read the script differently from a shell."""
         self._source = source
-        # The folder before the script's first one is unknown, so it gets a name of its own.
-        self._folder, self._last_folder = "", "-"
-        self._pushed: tuple[str, ...] = ()
-        self._has_pipefail = False
+        self._shell = _Shell()
+        self._tells_pipe_status = False
 
     def visit(self, node: "Node", place: Command) -> Iterator[Command]:
         if node.type in _SEQUENCES:
@@ -112,6 +134,8 @@ class _Walk:
                 inner = inner._replace(stdout="")
             elif node.type.endswith(("for_statement", "while_statement")):
                 inner = inner._replace(is_repeated=True)
+            elif node.type == "declaration_command" and node.children[0].type == "export":
+                self._shell = self._shell._replace(exported=self._variables(node))
             for child in node.named_children:
                 yield from self.visit(child, inner)
             # An assignment, a test or an `if` has a status of its own.
@@ -119,20 +143,27 @@ class _Walk:
                 yield place._replace(words=("[",) if node.type == "test_command" else (":",))
 
     def _sequence(self, node: "Node", place: Command) -> Iterator[Command]:
-        before = self._folder, self._last_folder, self._pushed, self._has_pipefail
+        before = self._shell
         statements = [child for child in node.named_children if child.type != "comment"]
-        for statement in statements:
-            inner, following = place, statement.next_sibling
+        words = [_words(each) for each in statements]
+        can_end = place.can_fail and any(map(_sets_errexit, words))
+        for statement, next_words in zip(statements, [*words[1:], None], strict=False):
+            inner, following, echoed = place, statement.next_sibling, _echoed(next_words or ())
+            status = re.search(STATUS_VARIABLE, echoed) if node.type == "program" else None
             if following and following.type == "&":
                 inner = place._replace(
                     must_pass=False, can_fail=False, must_run=False, is_repeated=True
                 )
-            elif statement != statements[-1]:
+            elif status:
+                inner = place._replace(status_lines=(echoed, echoed))
+            elif next_words is not None:
                 # `set -e` has too many exceptions to prove a pass, but it can end the script here.
-                inner = place._replace(must_pass=False, can_fail=place.can_fail and _exits(node))
+                inner = place._replace(must_pass=False, can_fail=can_end)
+            if node.type == "program":
+                self._tells_pipe_status = status is not None and status[0] != "$?"
             yield from self.visit(statement, inner)
         if node.type == "subshell":
-            self._folder, self._last_folder, self._pushed, self._has_pipefail = before
+            self._shell = before
 
     def _chain(self, stages: list["_Stage"], place: Command) -> Iterator[Command]:
         """Yields the commands of pipelines that are joined by `&&` and `||`."""
@@ -142,9 +173,12 @@ class _Walk:
                 pipelines[-1].append(stage)
             else:
                 pipelines.append([stage])
+        told, tellers = _status_lines(pipelines, place)
         operators = [pipeline[0].operator for pipeline in pipelines]
+        judged, outer = len(pipelines) - tellers, place
         for index, pipeline in enumerate(pipelines):
-            is_rescued = "||" in operators[index + 1 :]
+            place = told if index < judged else outer
+            is_rescued = "||" in operators[index + 1 : judged if index < judged else None]
             is_needed = not is_rescued and operators[index] != "||"
             # In `a && b; c`, only a message tells that `b` was skipped. A `cd` gives one.
             follows_cd = "||" not in operators[: index + 1] and all(
@@ -160,7 +194,7 @@ class _Walk:
     def _pipeline(self, stages: list["_Stage"], place: Command) -> Iterator[Command]:
         for index, stage in enumerate(stages):
             later = tuple(_words(each.node) for each in stages[index + 1 :])
-            has_status = not later or self._has_pipefail
+            has_status = not later or self._shell.has_pipefail or self._tells_pipe_status
             inner = place._replace(
                 must_pass=place.must_pass and has_status,
                 can_fail=place.can_fail and has_status,
@@ -188,22 +222,30 @@ class _Walk:
             self._change_folder(words[0], words[-1] if words[1:] else "~")
         elif words[0] == "set" and "pipefail" in words:
             is_on = words[words.index("pipefail") - 1].startswith("-")
-            self._has_pipefail = is_on and place.must_run and not (place.is_filter or place.filters)
-        if os.path.basename(words[0]) in _SHELLS and words[2:] and is_code_option(words[1]):
-            for inner in commands_of(words[2]):
-                yield _nested(inner, place._replace(folder=self._folder))
+            is_on = is_on and place.must_run and not (place.is_filter or place.filters)
+            self._shell = self._shell._replace(has_pipefail=is_on)
+        place = place._replace(
+            words=words, folders=self._shell.folders, variables=self._variables(node)
+        )
+        if (code := _shell_code(words)) is None:
+            yield place
+        elif (commands := commands_of(code)) is None:
+            raise RecursionError
         else:
-            yield place._replace(words=words, folder=self._folder)
+            yield from (_nested(inner, place) for inner in commands)
+
+    def _variables(self, node: "Node") -> Words:
+        own = (_text(each) for each in node.children if each.type == "variable_assignment")
+        return (*self._shell.exported[-_MOST_COMMANDS:], *own)
 
     def _change_folder(self, program: str, target: str) -> None:
-        # The lookup of a user's name refuses a NUL.
-        target = target if "\0" in target else os.path.expanduser(target)
-        folder = self._last_folder if target == "-" else os.path.join(self._folder, target)
+        shell = self._shell
+        folders = shell.last_folders if target == "-" else (*shell.folders, target)
         if program == "pushd":
-            self._pushed += (self._folder,)
-        elif program == "popd" and self._pushed:
-            folder, self._pushed = self._pushed[-1], self._pushed[:-1]
-        self._folder, self._last_folder = folder, self._folder
+            shell = shell._replace(pushed=(*shell.pushed, shell.folders))
+        elif program == "popd" and shell.pushed:
+            folders, shell = shell.pushed[-1], shell._replace(pushed=shell.pushed[:-1])
+        self._shell = shell._replace(folders=folders, last_folders=shell.folders)
 
 
 class _Stage(NamedTuple):
@@ -248,13 +290,48 @@ def _is_plain_cd(pipeline: list[_Stage]) -> bool:
     return _words(pipeline[0].node)[:1] == ("cd",) and not (pipeline[1:] or pipeline[0].redirects)
 
 
-def _exits(sequence: "Node") -> bool:
-    """Whether the sequence of commands has `set -e`, and so stops at the first failure."""
-    settings = (_words(child) for child in sequence.named_children if child.type == "command")
-    return any(
-        words[:1] == ("set",) and any(w == "errexit" or (w[:1] == "-" and "e" in w) for w in words)
-        for words in settings
+def _sets_errexit(words: Words) -> bool:
+    """Whether it is `set -e`, after which a script stops at the first failure."""
+    return words[:1] == ("set",) and any(
+        word == "errexit" or (word[:1] == "-" and "e" in word) for word in words
     )
+
+
+def _echoed(words: Words) -> str:
+    return " ".join(words[1:]) if words[:1] in (("echo",), ("Write-Host",)) else ""
+
+
+def _status_lines(pipelines: list[list[_Stage]], place: Command) -> tuple[Command, int]:
+    """Reads the `&& echo PASS || echo FAIL` at the end of a chain, or either half of it.
+
+    Returns the place of the commands before these, and the number of `echo` commands.
+    """
+    lines: dict[str, str] = {}
+    rest = list(pipelines)
+    for operator in ("||", "&&"):
+        last, *piped = rest[-1] if rest[1:] else [None]
+        is_plain = last and last.operator == operator and not (piped or last.redirects)
+        if last and is_plain and (text := _echoed(_words(last.node))):
+            lines[operator] = text
+            rest.pop()
+    is_shown = place.stdout is None and not (place.filters or place.is_repeated)
+    # The script's own status says more than `&& echo PASS` does.
+    if not (lines and is_shown) or (place.must_pass and "||" not in lines):
+        return place, 0
+    told = lines.get("&&", ""), lines.get("||", "")
+    return place._replace(status_lines=told, must_pass=True, can_fail=True), len(lines)
+
+
+def _shell_code(words: Words) -> str | None:
+    """Returns the script that a command such as `bash -o pipefail -c '...'` runs."""
+    if os.path.basename(words[0]) not in _SHELLS:
+        return None
+    for index, word in enumerate(words[1:-1], 1):
+        if is_code_option(word):
+            return ("set -o pipefail\n" if "pipefail" in words[:index] else "") + words[index + 1]
+        if not (word.startswith("-") or word == "pipefail"):
+            break
+    return None
 
 
 def _redirected(place: Command, redirects: "tuple[Node, ...] | list[Node]") -> Command:
@@ -272,13 +349,22 @@ def _redirected(place: Command, redirects: "tuple[Node, ...] | list[Node]") -> C
         else:
             # A file that is appended to may hold an older run.
             place = place._replace(stdout="" if operator.endswith(">>") else name)
+            place = place._replace(written=(*place.written, name))
     return place
 
 
 def _nested(inner: Command, outer: Command) -> Command:
     """Returns a command from inside `bash -c`, adjusted for where that call is in the script."""
+    # A status that is printed within the call does not depend on the call's own.
+    if inner.status_lines and outer.stdout is None and not (outer.filters or outer.is_repeated):
+        outer = outer._replace(must_pass=True, can_fail=True, status_lines=inner.status_lines)
+    elif inner.status_lines:
+        inner = inner._replace(must_pass=False, can_fail=False)
     return inner._replace(
-        folder=os.path.join(outer.folder, inner.folder),
+        variables=outer.variables + inner.variables,
+        folders=outer.folders + inner.folders,
+        status_lines=outer.status_lines,
+        written=inner.written + outer.written,
         must_pass=inner.must_pass and outer.must_pass,
         can_fail=inner.can_fail and outer.can_fail,
         must_run=inner.must_run and outer.must_run and outer.must_pass,
@@ -299,4 +385,4 @@ def _text(node: "Node") -> str:
     if node.type in ("command_name", "concatenation"):
         return "".join(map(_text, node.children))
     text = (node.text or b"").decode(errors="replace")
-    return text[1:-1] if node.type in ("string", "raw_string") else text
+    return text[1:-1] if node.type in ("string", "raw_string") else text.replace("\\ ", " ")

@@ -97,6 +97,8 @@ def test_json_has_every_key_and_those_who_need_you_come_first(run, three, projec
         "commits": [],
         "pullRequest": None,
         "waited": 0,
+        "tests": None,
+        "passedLater": False,
     }
     assert [second[key] for key in ("name", "branch", "since", "total")] == [None, None, None, 0]
 

@@ -81,7 +81,7 @@ def test_json(run, folder, ended):
     summary = {"id": 1, "list": "work", "path": str(folder), "outcome": "completed"}
     unknown = dict.fromkeys(["agent", "kind", "project", "projectPath", "branch"])
     no_work = {"files": [], "tokens": None, "check": None, "commits": []}
-    no_work |= {"added": 0, "removed": 0, "waited": 0}
+    no_work |= {"tests": None, "passedLater": False, "added": 0, "removed": 0, "waited": 0}
     assert found == summary | unknown | no_work | {"title": "work", "done": 1, "total": 1}
     more = no_work | {"seconds": 90, "deleted": False, "shared": False, "formerSubjects": []}
     assert task == record(1, "completed", subject=SUBJECT, owner="bob", **more)

@@ -95,7 +95,7 @@ def test_a_morning_with_checks_commits_and_work_that_had_no_list(run, start, tmp
         == f"""\
 ## shop (main)
 ### Done
-- [x] Log in (1m, +2 −0, tests pass)
+- [x] Log in (1m, +2 −0, 2 tests pass)
 ### Failed its check
 - [x] Fix the expiry (0s, +1 −0, pytest failed)
 - A session (Claude Code, 1 turn, make test failed)
@@ -140,7 +140,7 @@ def test_a_long_report_sums_up_what_went_well_and_names_what_needs_attention(run
         "## shop (main)",
         "- Done: 38 tasks of `@alice` coupons, such as Task 39 and Task 38"
         " (37 passed, 1 not checked)",
-        "- Done: Task 20 (0s, +20 −0, failed then)",
+        "- Done: Task 20 (0s, +20 −0, fixed later)",
         "- Failed its check: Task 40 (0s, +40 −0, pytest failed)",
         "- Left: Task 41 (in progress)",
         "- Left: " + "; ".join(f"Task {number}" for number in range(42, 48)) + "; and 3 more",
@@ -161,7 +161,7 @@ def test_a_failure_that_was_mended_later_is_not_reported_as_one(run, start):
     talk.update(1, "completed").writes("a.py", "a\n").runs("pytest", "1 passed in 0.1s")
     assert run("report").out.splitlines()[1:] == [
         "### Done",
-        "- [x] Write a failing test (0s, +1 −0, failed then)",
+        "- [x] Write a failing test (0s, +1 −0, fixed later)",
         "### Without a list",
         "- Edited a.py (Claude Code, outside its tasks)",
     ]

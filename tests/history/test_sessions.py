@@ -57,6 +57,7 @@ def test_a_session_with_no_list_has_its_subagents_work(printed, start, shop):
         | {"files": [str(shop / "a.py"), str(shop / "b.py")]}
         | {"tokens": {"input": 50, "output": 500, "cacheRead": 10000, "cacheWrite": 15}}
         | {"check": "none", "added": 3, "removed": 0, "commits": ["cc76de3"], "waited": 60.01}
+        | {"tests": None, "passedLater": False}
         | {"pullRequest": "https://github.com/a/shop/pull/7"},
     )
 
@@ -317,7 +318,7 @@ def test_no_prompt_reply_command_output_or_file_content_is_in_a_file_of_ours(
     ):
         talk.reply({"type": "tool_use", "id": name, "name": name, "input": given})
     found = printed()
-    assert (len(found["runs"]), found["sessions"][0]["check"]) == (2, "none")
+    assert (len(found["runs"]), found["sessions"][0]["check"]) == (2, "unclear")
     ours = [path for path in home.rglob("*") if path.is_file() and ".claude" not in path.parts]
     assert History().path in ours
     assert [path for path in ours if mark.encode() in path.read_bytes()] == []

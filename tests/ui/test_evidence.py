@@ -38,7 +38,7 @@ async def test_a_session_with_no_list_is_shown_by_its_turns(config, start_agent)
     agent.rest("# Done\n\nShall I open a PR?")
     async with open_panel(config, None, (72, 16)) as panel:
         await panel.shows("Use Redis")
-        assert row(panel, "limit") == "· Add a [bold]limit 1 file +2 −1 tests pass 0s"
+        assert row(panel, "limit") == "· Add a [bold]limit 1 file +2 −1 3 tests pass 0s"
         assert "idle" in panel.lines[0]
         assert "Add a" in panel.lines[1]
         assert row(panel, "Redis") == "· Use Redis 1 file +1 −0 not checked 0s"
@@ -89,22 +89,25 @@ async def test_the_newest_turn_stays_in_view_until_a_list_takes_over(config, sta
         assert "Prompt 29" in panel.text
 
 
-async def test_a_failure_is_loud_only_while_it_stands(config, start_agent):
+async def test_a_tasks_failure_is_loud_until_it_is_fixed(config, start_agent):
     agent = start_agent()
     do_task(agent, 1, lambda: agent.run("pytest | tail -2", FAILED))
     do_task(agent, 2)
     put(agent.list_folder, 3)
     async with open_panel(config, None, (60, 20)) as panel:
         await panel.shows("✗")
-        assert row(panel, "Task 1") == "✓ 1 Task 1 ✗ pytest"
+        assert row(panel, "Task 1") == "✓ 1 Task 1 ✗ pytest: 1 failed"
         assert "✗ pytest" in panel.lines[0]
         await panel.press("j", "enter")
-        assert "$ pytest | tail -2 FAILED tests/test_a.py::test_expiry" in panel.words
+        assert "$ pytest | tail -2 tests/test_a.py::test_expiry" in panel.words
         await panel.press("right")
         assert "completed with no work at all" in panel.words
         await panel.press("escape")
         agent.change("a.py", "1", "2")
-        await panel.shows_in_time("failed then")
+        await panel.until(lambda: "✗" not in panel.lines[0] or panel.advance(0.05))
+        assert "✗" in row(panel, "Task 1")
+        agent.run("pytest", "3 passed in 0.12s")
+        await panel.shows_in_time("fixed later")
         assert "✗" not in panel.text
 
 

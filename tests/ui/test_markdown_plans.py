@@ -75,7 +75,7 @@ async def test_a_tick_shows_the_work_since_the_tick_before(config):
             for line in panel.lines
             if subject in line
         }
-    assert facts.pop("Dig") == "+2 −0 tests pass"
+    assert facts.pop("Dig") == "+2 −0 3 tests pass"
     assert facts.pop("Paint") == facts.pop("Buy the land") == ""
     assert facts == dict.fromkeys(("Pour", "Tile", "Seal"), "+3 −0 not checked")
 

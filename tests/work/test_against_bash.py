@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from taskpanel.agents.events import CommandRan
-from taskpanel.work.checks import checks_in
+from tests.support.work import checks_in
 
 # It logs that it ran. `tsc` is silent when it passes.
 STAND_IN = """#!/bin/sh
@@ -35,6 +35,12 @@ FORMS = (
     *("CHECK && OTHER", "OTHER && CHECK", "CHECK || OTHER", "OTHER || CHECK"),
     *("CHECK; OTHER", "OTHER; CHECK", "CHECK\nOTHER", "CHECK | OTHER", "OTHER | CHECK"),
     *("(CHECK)", "{ CHECK; }", "! { CHECK; }", "x=$(CHECK)", "bash -c 'CHECK'"),
+    *(
+        'CHECK; echo "exit=$?"',
+        "CHECK\necho $?",
+        "CHECK && echo OK || echo BAD",
+        "CHECK && echo OK",
+    ),
     *("CHECK | tail -9", "CHECK 2>&1 | head", "CHECK | grep passed", "CHECK | wc -l"),
     *("CHECK >/dev/null", "CHECK 2>/dev/null", "CHECK > log; tail log", "{ CHECK; } & wait"),
     *("set -e; CHECK", "set -o pipefail; CHECK", "set +o pipefail; CHECK"),

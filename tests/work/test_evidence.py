@@ -2,19 +2,15 @@
 
 import json
 from math import inf
-from pathlib import Path
 
 import pytest
 
 from taskpanel.agents import events
-from taskpanel.tasks.source import ListRef
 from taskpanel.work.attribution import AgentWork, evidence_in
-from taskpanel.work.evidence import Judge, Source
-from taskpanel.work.records import RecordMaker, from_row, to_row
+from taskpanel.work.evidence import Source
+from taskpanel.work.records import from_row, to_row
+from tests.support.work import records_of
 
-INFO = events.TranscriptInfo(
-    "claude", "s", ListRef("s", Path("/lists/s")), project=Path("/shop"), cwd=Path("/shop")
-)
 STEPS = {
     "edit": lambda *at: events.FileEdited(*at, "/shop/a.py", "@@ -1 +1,2 @@\n-a\n+b\n+++c\n"),
     "docs": lambda *at: events.FileEdited(*at, "/shop/README.MD", "@@ -0,0 +1 @@\n+a\n"),
@@ -38,11 +34,6 @@ def evidence_of(records, spans=((-inf, inf),)):
     return evidence_in({agent: spans})
 
 
-def records_of(*happened):
-    maker = RecordMaker(INFO)
-    return [record for event in happened for record in maker.records(event)]
-
-
 def story(text):
     """The steps happen at 1, 2, 3 and so on."""
     return records_of(*(STEPS[step](str(at), at) for at, step in enumerate(text.split(), 1)))
@@ -55,17 +46,17 @@ def story(text):
         ("docs outside", None),
         ("edit", "none"),
         ("pass edit", "none"),
-        ("fail edit", "none"),
+        ("fail edit", "unclear"),
         ("edit pass docs outside", "passed"),
         ("edit fail pass", "passed"),
-        ("fail edit lint", "passed"),
+        ("fail edit lint", "unclear"),
         ("edit pass fail", "failed"),
         ("edit fail lint", "failed"),
         ("edit lint piped", "unclear"),
-        ("edit fail piped", "unclear"),
+        ("edit fail piped", "failed"),
     ],
 )
-def test_the_check_is_of_the_runs_since_the_last_edit(steps, check):
+def test_the_verdict_is_of_the_results_that_stand(steps, check):
     assert evidence_of(story(steps)).check == check
 
 
@@ -74,24 +65,6 @@ def test_lines_and_files_count_once_however_often_they_are_read():
     evidence = evidence_of([*records, *reversed(records)])
     assert (evidence.added, evidence.removed, evidence.check) == (5, 2, "passed")
     assert evidence.files == ("/shop/a.py", "/shop/README.MD")
-
-
-@pytest.mark.parametrize(
-    ("later", "standing"),
-    [
-        ("", ("pytest",)),
-        ("docs lint", ("pytest",)),
-        ("edit fail", ("pytest",)),
-        ("edit", ()),
-        ("edit pass", ()),
-        ("edit pass edit fail", ()),
-    ],
-)
-def test_a_task_keeps_its_verdict_but_is_loud_only_while_the_failure_stands(later, standing):
-    records = story(f"edit fail {later}")
-    task = evidence_of(records, [(0, 2)])
-    assert (task.check, task.failed) == ("failed", ("pytest",))
-    assert Judge(records).outcome(task).failing == standing
 
 
 def test_waited_is_the_time_between_turns_and_at_questions():
@@ -133,7 +106,7 @@ def test_records_can_be_stored_and_hold_no_private_text():
         events.TurnEnded("e", 5, "SECRET"),
     )
     stored = json.dumps([to_row(record) for record in records])
-    assert len(records) == 5
+    assert len(records) == 9
     assert "SECRET" not in stored
     records[2] = records[2]._replace(text=None)
     assert [from_row(row) for row in json.loads(stored)] == records
@@ -144,12 +117,12 @@ def test_records_can_be_stored_and_hold_no_private_text():
     [
         ("cd api && pytest", "passed"),
         ("cd .. && pytest", "passed"),
-        ("cd ../shop-old && pytest", "unclear"),
-        ("cd ~/other && pytest", "unclear"),
-        ("gcc -o try /tmp/try.c", "unclear"),
+        ("cd ../shop-old && pytest", "none"),
+        ("cd ~/other && pytest", "none"),
+        ("gcc -o try /tmp/try.c", "none"),
         ("gcc -o /tmp/try try.c", "passed"),
         ("pytest /shop/test_a.py", "passed"),
-        ("cd ../shop-old && pytest -c /shop/pyproject.toml", "unclear"),
+        ("cd ../shop-old && pytest -c /shop/pyproject.toml", "none"),
         ("docker exec web pytest /app/test_a.py", "passed"),
         ("cd ~\0 && pytest", "passed"),
     ],
@@ -162,7 +135,7 @@ def test_a_pass_outside_the_project_proves_nothing(command, check):
 @pytest.mark.parametrize(
     ("script", "check"),
     [
-        ("pushd api && ls && popd && pytest", "failed"),
+        ("pushd api && ls && popd && cd web && pytest", "failed"),
         ("pushd api && pushd ../web && popd && pytest", "passed"),
         ("pushd api && (popd) && pytest", "passed"),
         ("cd api && cd /tmp && cd - && pytest", "passed"),

@@ -10,7 +10,7 @@ from taskpanel.agents import events as ev
 from taskpanel.clock import Clock
 from taskpanel.system.json_lines import MAX_LINE_BYTES
 from taskpanel.work.evidence import evidence_of
-from taskpanel.work.records import RecordMaker
+from taskpanel.work.maker import RecordMaker
 from tests.support.agent_files import (
     append,
     iso,

@@ -9,7 +9,7 @@ from taskpanel.cli import main
 from taskpanel.operations.review.sessions import read_work
 from taskpanel.system import tmux
 from taskpanel.work.evidence import evidence_of
-from taskpanel.work.records import RecordMaker
+from taskpanel.work.maker import RecordMaker
 from taskpanel.work.session import Log
 from tests.support.codex import DAEMON, NEW, marks, provider, told
 

@@ -1,0 +1,386 @@
+"""Says what one command does: whether it checks, writes, formats or only reads, and what."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from taskpanel.work.runners import RUNNERS
+from taskpanel.work.shell import Words, is_code_option
+
+Effect = Literal["reads", "writes", "formats", "commit", "stash", "unstash", "switch", "unknown"]
+"""What a command that is no check does to the working tree. The last four are git's."""
+
+
+class Check(NamedTuple):
+    """A command that runs tests, a build, a type checker, a linter or a formatter."""
+
+    name: str
+    """A name such as "pytest". It is ours or from the user's settings, so it may be stored."""
+    runner: str
+    """Its key in `RUNNERS`."""
+    arguments: Words = ()
+    job: str = "any"
+    """As in `Runner`, but as far as the name of a script or a target tells."""
+    target: str = ""
+    """The script or target that it runs."""
+    options: Words = ()
+    """The options before a script's name, which are the package manager's own."""
+    places: Words = ()
+    """The folders, packages or containers to which its wrappers send it."""
+    variables: Words = ()
+    has_timeout: bool = False
+    only_formats: bool = False
+
+    @property
+    def may_name_test(self) -> bool:
+        names, filters, _ = selected_by(self, ())
+        return bool(names) or any(re.match(r"\w+=|-run|--filter", each) for each in filters)
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(re.split(r",\s+", text))
+
+
+_RUNNER_OF = {words: name for name, row in RUNNERS.items() for words in _names(row.commands)}
+_PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
+_TARGET = (
+    r"(?!db:)(?::?[\w-]+:)*?(?:(?:run|unit|integration|fmt|format)[-_])?"
+    r"(tests?|spec|e2e|build|compile|assemble|lint|ktlint|detekt|vet|type-?check|check|verify|ci|tsc)"
+    r"(?![a-z])"
+)
+# With one of these words, a target such as `test-db-up` only serves the checks.
+_NO_CHECK_TARGET = (
+    r"\b(?:watch|clean|setup|prepare|up|down|start|stop|serve|server|install|deps|updates?|seed"
+    r"|reset|open|report|env|data|help|list)\b"
+)
+_WHOLE_TARGET = (
+    r"tests?|spec|build|compile|assemble|lint|vet|type|typecheck|check|verify|tsc|package|install"
+    r"|ci|all|full|run|fix|write|fmt|format|cov|coverage|race|verbose|quiet"
+)
+_OTHER_TARGETS = {"make": ("all",), "maven": ("package", "install")}
+_JOBS = {
+    "test": r"test|spec|e2e|pest|bats|\bava\b|cypress|mvnw? (?:verify|package|install)",
+    "typecheck": r"type-?check|tsc",
+    "lint": r"lint|vet|detekt",
+    "build": r"build|compile|assemble",
+}
+_WRAPPERS = _names(
+    """timeout, gtimeout, time, env, nice, nohup, sudo, command, stdbuf, xvfb-run, cross-env, npx,
+    bunx, pnpx, uvx, uv run, uv tool run, poetry run, pipenv run, pdm run, hatch run, pixi run,
+    pipx run, conda run, bundle exec, npm exec, pnpm exec, pnpm dlx, yarn exec, yarn dlx, bun x,
+    coverage run, php, python, py, node, c8, nyc, go tool, micromamba run, mamba run, rye run,
+    mise exec, mise x, doppler run, nix develop, bash, sh, $PYTHON"""
+)
+# The word after their options names a container.
+_CONTAINER_WRAPPERS = _names(
+    "docker exec, docker compose exec, docker compose run, docker-compose exec, docker-compose run"
+)
+# Options can stand between these and their subcommands, as in `cargo -q test`.
+_WITH_SUBCOMMANDS = ("cargo", "go", "uv", "poetry", "git")
+# With these options, a wrapper runs the same command on another part of the project.
+_PLACE_OPTION = r"-[CFw]|--(?:cwd|dir|directory|filter|package|prefix|project|workspace)"
+# With one of these, a test runner builds the tests, and runs none.
+_ONLY_BUILDING = r"--no-run|-DskipTests(?:=true)?|-Dmaven\.test\.skip(?:=true)?|test-compile"
+# The options of wrappers and task runners whose value is the next word.
+_VALUE_OPTIONS = _names(
+    """-C, -c, -e, -f, -F, -k, -n, -p, -s, -u, -w, -W, -X, -x, --cwd, --dir, --directory, --extra,
+    --env-file, --filter, --from, --group, --package, --prefix, --project, --python, --signal,
+    --with, --workspace"""
+)
+_NO_VALUE = {
+    **dict.fromkeys(("npm", "yarn"), "-s"),
+    **dict.fromkeys(("mvn", "mvnw"), "-e -X"),
+    **dict.fromkeys(("bash", "sh"), "-c -e -u -x"),
+    "pnpm": "-s -w",
+    "make": "-s -k -n -w",
+    "time": "-p",
+    "python": "-c -u -s",
+    "nix": "-c",
+}
+# With one of these, any runner checks nothing, or does not end, or always exits with 0.
+_IDLE = _names(
+    """--version, -version, -V, --help, -help, -h, --list, -list, --show-config, --init, --watch,
+    --dry-run, --just-print, --exit-zero, --if-present"""
+)
+_IDLE_MAKE = r"-[a-zA-Z]*[nqvitp][a-zA-Z]*"
+# These change how a check runs or reports, and not what it checks. The second take a value.
+_NEUTRAL_FLAG = (
+    r"-[qvxsB]+|-r[a-zA-Z]*|-[jn]\d+|--?(?:quiet|verbose|silent|no-header|(?:no-?)?colou?r|race"
+    r"|(?:no-)?cov[\w-]*|pretty|noEmit|run|runInBand|bail|(?:no-)?fail-?fast|nocapture|json|locked"
+    r"|offline|release|(?:unsafe-)?fix(?:es)?|write|unsafe|check|test|batch-mode|no-daemon|nologo"
+    r"|workspace|all|all-targets|all-features|disable-warnings|no-cache|forceExit|new=false"
+    r"|output-on-failure|error-on-warnings|allow-parallel-runners|ci)(?:=.*)?|--|run"
+)
+_NEUTRAL_OPTION = (
+    r"-[jnoDW]|--?(?:tb|count|timeout|parallel|jobs|maxfail|durations|reporter|output-format|format"
+    r"|test-threads|max[\w-]+|workers|console|verbosity|logger|out-format|test-reporter)"
+)
+_FILTER_OPTION = (
+    r"-[kmtgpc]|--?(?:run|skip|grep|filter|ignore|deselect|config|project|(?:build-)?tags)"
+)
+_NEUTRAL_VARIABLE = (
+    r"(?:CI|\w*COLOR\w*|TERM|\w*PATH|\w*CACHE\w*|\w*TMPDIR|\w*_HOME|PYTHON\w+|RUST_\w+|NODE_OPTIONS"
+    r"|\w*DEBUG|\w*VERBOSE)="
+)
+# A plain run usually leaves out these tests.
+_SUITE = r"integration|e2e|acceptance|smoke|slow|ignored"
+# These change no file, unless their output is redirected.
+_READERS = _names(
+    """cat, head, tail, grep, egrep, rg, sed, awk, less, nl, ls, tree, find, fd, wc, sort, uniq,
+    cut, tr, jq, diff, cmp, stat, file, du, df, xxd, od, echo, printf, pwd, cd, pushd, popd, which,
+    type, test, [, :, true, false, set, source, ., sleep, wait, exit, date, basename, dirname,
+    realpath, readlink, read, seq, ps, kill, lsof, mkdir, mktemp, chmod, gh, curl, ssh, go doc,
+    go env, go list, go version, docker logs, docker ps, kubectl, journalctl, Write-Host, Out-Null,
+    Get-Content, Get-ChildItem, Select-Object, Select-String, Out-String, Where-Object"""
+)
+# Git's other commands leave the working tree alone.
+_GIT: dict[str, Effect] = {
+    **dict.fromkeys(("pull", "merge", "rebase", "switch", "checkout"), "switch"),
+    **dict.fromkeys(("restore", "reset", "clean", "rm", "mv"), "writes"),
+    **dict.fromkeys(("apply", "am", "revert", "cherry-pick"), "writes"),
+    "commit": "commit",
+    "stash": "stash",
+    # Its hook may run a check.
+    "push": "formats",
+}
+_FORMATTERS = _names(
+    "gofmt, gofumpt, goimports, go fmt, rustfmt, biome format, dart format, clang-format, shfmt"
+)
+_QUOTED = r"""'[^']*+'|"(?:[^"\\`$]|\\.|\$(?!\())*+"|\\.|\d?>&\d|[\d&]?> ?/dev/null"""
+_MAY_WRITE = r">|<<|\s--in-place|\bsed\b[^|;&\n]{0,99}\s-[a-zA-Z]*i|\s-(?:delete|exec)|gh pr c"
+_FIRST_WORDS = r"(?:^|[;&|\n(`])\s*+(?:rtk )?(?:git (?:-C \S+ |--\S+ )*+(\S*)|([^\s;&|)]+))"
+
+
+def only_reads(script: str) -> bool:
+    """Whether all of its commands plainly only read. This quick test saves parsing most scripts."""
+    bare = re.sub(_QUOTED, "_", script)
+    return not re.search(_MAY_WRITE, bare) and all(
+        program in _READERS if program else git not in _GIT and git[:1] != "-"
+        for git, program in re.findall(_FIRST_WORDS, bare)
+    )
+
+
+@lru_cache(maxsize=1024)
+def check_of(words: Words, own_checks: Words = ()) -> Check | None:
+    """Returns the check that a command runs, even behind `timeout 60 uv run`, or else None."""
+    has_timeout = False
+    skipped: list[str] = []
+    while words:
+        words = written = (_program(words[0]), *words[1:])
+        if words[0] in _WITH_SUBCOMMANDS:
+            words = (words[0], *_after_options(words[1:], words[0]))
+        if check := _own_check(words, own_checks) or _known_check(words):
+            if not _IDLE.union(RUNNERS[check.runner].idle.split()).isdisjoint(written):
+                return None
+            if check.runner == "make" and any(re.fullmatch(_IDLE_MAKE, w) for w in words):
+                return None
+            if any(re.fullmatch(_ONLY_BUILDING, word) for word in words):
+                check = check._replace(name=check.name.replace(" test", " build"), job="build")
+            skipped += written[: len(written) - len(words) + 1]
+            return check._replace(
+                places=(*_places(skipped), *check.places),
+                variables=tuple(word for word in skipped if re.match(r"\w+=", word)),
+                has_timeout=has_timeout,
+            )
+        has_timeout = has_timeout or words[0].endswith("timeout")
+        words = _unwrapped(words)
+        wrapper = written[: len(written) - len(words)]
+        skipped += ("-C", wrapper[-1]) if wrapper[0].startswith("docker") else wrapper
+    return None
+
+
+@lru_cache(maxsize=1024)
+def selected_by(check: Check, variables: Words) -> tuple[Words, frozenset[str], frozenset[str]]:
+    """Returns a check's paths, the filters that narrow it, and the extra suites that it runs.
+
+    An option or a variable that we do not know is taken for a filter. The suite `*` is all of them.
+    """
+    paths, filters, suites = [], {*check.variables, *variables}, set()
+    words = list(reversed(check.arguments))
+    while words:
+        word = words.pop()
+        option, has_value, value = word.partition("=")
+        takes_value = re.fullmatch(f"{_NEUTRAL_OPTION}|{_FILTER_OPTION}", option)
+        # vitest's `--run` is a flag, and Go's `-run` is a filter.
+        if re.fullmatch(_NEUTRAL_FLAG, word) and option != "-run":
+            continue
+        if word[:1] == "-" and words and not has_value:
+            is_value = takes_value or not re.search(r"^-|[./]", words[-1])
+            value = words.pop() if is_value else ""
+        if option.endswith("-tags"):
+            suites.update(value.split(","))
+        elif word[:1] != "-" and not has_value:
+            paths.append(word)
+        elif not (re.fullmatch(_NEUTRAL_OPTION, option) or value in (".", "tsconfig.json")):
+            filters.add(f"{option}={value}")
+    # `test:unit` is a part of `test`, but `test:ci` and `lint:fix` are not.
+    parts = set(re.findall(r"[a-z0-9]+|[A-Z][a-z]*", check.target if check.name else ""))
+    suites |= {each for each in parts if re.fullmatch(_SUITE, each)}
+    suites |= {"*"} if check.job == "test" and parts & {"ci", "all", "full"} else set()
+    filters |= {each for each in parts if not re.fullmatch(_WHOLE_TARGET, each)}
+    filters = {each for each in filters if not re.match(_NEUTRAL_VARIABLE, each)}
+    return tuple(paths), frozenset(filters), frozenset(suites)
+
+
+@lru_cache(maxsize=1024)
+def effect_of(words: Words) -> tuple[Effect, Words]:
+    """Returns what a command that is no check does, and the files that it plainly writes."""
+    while (program := _program(words[0])) in ("rtk", "sudo", "command", "time") and words[1:]:
+        words = words[1:]
+    options = [word for word in words[1:] if word.startswith("-")]
+    operands = tuple(word for word in words[1:] if word and not word.startswith("-"))
+    if program == "git":
+        return _git_effect(*_after_options(words[1:], "git") or [""])
+    if program in ("sed", "perl") and any(re.match(r"-[a-zA-Z0]*i|--in-p", o) for o in options):
+        # The script is the first operand, or follows each `-e`.
+        scripts = {b for a, b in pairwise(words) if re.match(r"-\w*[ef]$", a)}
+        return "writes", tuple(o for o in operands if o not in (scripts or operands[:1]))
+    if program in ("rm", "mv", "tee", "touch", "unlink", "Remove-Item"):
+        return "writes" if operands else "reads", operands
+    if program in ("cp", "ln", "patch"):
+        return "writes", operands[-1:] if program != "patch" else ()
+    if program in _FORMATTERS or " ".join(words[:2]) in _FORMATTERS:
+        return "formats", ()
+    is_reader = program in _READERS or " ".join(words[:2]) in _READERS
+    if is_reader and not {"-delete", "-exec", "-execdir"}.intersection(options):
+        return "switch" if words[:3] == ("gh", "pr", "checkout") else "reads", ()
+    # This finds the `sed -i` behind `xargs` or `find -exec`.
+    is_editing = re.search(r"\b(?:sed|perl) -[a-zA-Z0]*i", " ".join(words[:20]))
+    return "writes" if is_editing else "unknown", ()
+
+
+def _git_effect(command: str, *arguments: str) -> tuple[Effect, Words]:
+    effect, given = _GIT.get(command, "reads"), set(arguments)
+    operands = tuple(word for word in arguments if not word.startswith("-"))
+    if given & {"--cached", "--dry-run", "--check", "--help"}:
+        return "reads", ()
+    match command:
+        case "stash" if given & {"pop", "apply"}:
+            return "unstash", ()
+        case "stash" if given & {"list", "show", "drop", "clear"}:
+            return "reads", ()
+        case "checkout" if "--" in given:
+            return "writes", arguments[arguments.index("--") + 1 :]
+        case "checkout" | "switch" if given & {"-b", "-B", "-c", "-C"}:
+            return "switch" if operands[1:] else "reads", ()
+        case "checkout" if operands and re.search(r"\.(?:[a-zA-Z]+)?$", operands[-1]):
+            return "writes", operands[-1:]
+        case "restore" if "--staged" in given and "--worktree" not in given:
+            return "reads", ()
+        case "reset" if "--hard" not in given:
+            return "reads", ()
+    return effect, operands if command in ("restore", "rm", "mv") else ()
+
+
+def _places(wrappers: Sequence[str]) -> list[str]:
+    parts = [part for word in wrappers for part in word.split("=", 1)]
+    return [value for option, value in pairwise(parts) if re.fullmatch(_PLACE_OPTION, option)]
+
+
+def _program(word: str) -> str:
+    name = word.replace("\\", "/").rpartition("/")[2].partition("@")[0]
+    name = re.sub(r"\.(?:exe|cmd|bat)$", "", name)
+    return "python" if re.fullmatch(r"(?:python|pypy)[\d.]*", name) else name
+
+
+def _job(name: str) -> str:
+    return next((job for job, pattern in _JOBS.items() if re.search(pattern, name)), "any")
+
+
+def _own_check(words: Words, own_checks: Words) -> Check | None:
+    for own in own_checks:
+        first, *rest = own.split() or [""]
+        if first and words[: 1 + len(rest)] == (_program(first), *rest):
+            return Check(own, "", words[1 + len(rest) :], _job(own))
+    return None
+
+
+def _known_check(words: Words) -> Check | None:
+    # `cargo +nightly test` names a toolchain.
+    words = tuple(word for word in words if not word.startswith("+"))
+    if words[:2] == ("npm", "t"):
+        words = ("npm", "test", *words[2:])
+    for length in (2, 1):
+        name, arguments = " ".join(words[:length]), words[length:]
+        if (runner := _RUNNER_OF.get(name)) is None:
+            continue
+        row = RUNNERS[runner]
+        if row.has_targets:
+            return _target_check(words, runner)
+        has_needed = not row.needs or any(re.fullmatch(row.needs, word) for word in words[1:])
+        if not (has_needed or row.is_formatter):
+            return None
+        # A command goes by its runner's name where it only adds a word to that, or needs a flag.
+        if (name.startswith(f"{runner} ") or row.needs) and runner != "cc":
+            name = runner
+        job = row.job if row.job != "any" else _job(" ".join([name, *arguments]))
+        return Check(name, runner, arguments, job, only_formats=not has_needed)
+    return None
+
+
+def _target_check(words: Words, runner: str) -> Check | None:
+    """Returns the check that a program such as npm or make runs, going by its target's name."""
+    program = words[0].replace("gmake", "make")
+    rest = _after_options(words[1:], program)
+    options = words[1 : len(words) - len(rest)]
+    places = _places(options)
+    if program in (*_PACKAGE_MANAGERS, "turbo", "nx", "mise"):
+        if rest[:1] == ("workspace",):
+            places, rest = [*places, *rest[1:2]], rest[2:]
+        is_run = rest[:1] in (("run",), ("run-script",), ("run-many",), ("affected",))
+        rest = _after_options(rest[1:], program) if is_run else rest
+        targets, arguments = rest[:1], rest[1:]
+        if program == "npm" and not is_run and targets != ("test",):
+            return None
+    else:
+        targets = ()
+        while rest:
+            targets, rest = (*targets, rest[0]), _after_options(rest[1:], program)
+        arguments = tuple(word for word in words[1:] if word not in (*targets, "-C", *places))
+    if program in ("make", "rake") and not targets:
+        return Check(program, runner, arguments, places=tuple(places))
+    checks = []
+    for target in targets:
+        is_chore = re.search(_NO_CHECK_TARGET, target.replace("_", "-"))
+        found = None if is_chore else re.match(_TARGET, target)
+        only_formats = re.fullmatch(r"(?:fmt|format)(?::fix|:write)?", target) is not None
+        if found or only_formats or target in _OTHER_TARGETS.get(runner, ()):
+            name = f"{program} {found[1] if found else target}"
+            check = Check(name, runner, arguments, _job(name), target, options, tuple(places))
+            checks.append(check._replace(only_formats=only_formats))
+    return min(checks, key=lambda each: (each.only_formats, each.job != "test"), default=None)
+
+
+def _unwrapped(words: Words) -> Words:
+    """Returns the command that a wrapper runs, or nothing if this is no wrapper."""
+    if words[:2] in (("command", "-v"), ("command", "-V")):
+        return ()
+    # What follows `-c` or `-e` is code, and not the name of a program.
+    if words[0] in ("python", "bash", "sh"):
+        options = words[1 : len(words) - len(_after_options(words[1:], words[0]))]
+        if any(map(is_code_option, options)):
+            return ()
+    if words[0] == "node" and not {"-e", "-p", "-c", "--check"}.isdisjoint(words):
+        return ()
+    for length in (3, 2, 1):
+        if " ".join(words[:length]) in _CONTAINER_WRAPPERS:
+            # A detached command's status is not known.
+            is_detached = any(re.fullmatch(r"-[a-zA-Z]*d[itT]*|--detach", word) for word in words)
+            return () if is_detached else _after_options(words[length:], words[0])[1:]
+        if " ".join(words[:length]) in _WRAPPERS:
+            return _after_options(words[length:], words[0])
+    if words[0] in ("pnpm", "yarn", "bun"):
+        # They run a package's program by its name, as in `pnpm --filter web exec vitest`.
+        rest = _after_options(words[1:], words[0])
+        return rest[1:] if rest[:1] in (("run",), ("exec",)) else rest
+    return ()
+
+
+def _after_options(words: Words, program: str) -> Words:
+    """Returns the words that follow a wrapper's options, variables and durations."""
+    index, no_value = 0, _NO_VALUE.get(program, "").split()
+    while index < len(words) and re.match(r"-|\w+=|[\d.]+[smh]?$|\$\(nproc", words[index]):
+        index += 2 if words[index] in _VALUE_OPTIONS and words[index] not in no_value else 1
+    return words[index:]

@@ -1,0 +1,129 @@
+"""Makes the work records of a transcript from its events."""
+
+from collections.abc import Sequence
+
+from taskpanel.agents.events import (
+    AgentEvent,
+    CallEnded,
+    CallStarted,
+    CommandRan,
+    FileEdited,
+    McpToolRan,
+    PermissionAnswered,
+    PermissionAsked,
+    Prompted,
+    PullRequestLinked,
+    Rewound,
+    Said,
+    TranscriptInfo,
+    TurnEnded,
+)
+from taskpanel.agents.transcripts.turn import is_question
+from taskpanel.work.records import (
+    Called,
+    Checked,
+    Edited,
+    Linked,
+    Paused,
+    Resumed,
+    WorkRecord,
+    changed_by,
+    needs_check,
+)
+
+_CALLS_KEPT = 50
+
+
+class RecordMaker:
+    """Turns one transcript's events into work records.
+
+    Give it every event in order. It may start in the middle of the transcript.
+    """
+
+    def __init__(self, info: TranscriptInfo, own_checks: Sequence[str] = ()) -> None:
+        self.info = info
+        self._own_checks = tuple(own_checks)
+        # The agent may have been paused before the first event that we are given.
+        self._is_between_turns = True
+        self._requests: set[str] = set()
+        self._edit_call_began = self._last_edit_began = 0.0
+        self._calls: dict[str, Called] = {}
+
+    def records(self, event: AgentEvent) -> Sequence[WorkRecord]:
+        # An import calls this for every event, and `match` is slower.
+        if isinstance(event, CallStarted):
+            if event.action in ("edit", "write"):
+                self._edit_call_began = event.at
+        elif isinstance(event, CommandRan):
+            return self._command(event)
+        elif isinstance(event, FileEdited):
+            return self._edit(event)
+        elif isinstance(event, McpToolRan):
+            return [Called(event.id, event.at, event.started, "edit")]
+        elif isinstance(event, Rewound):
+            return [Edited(event.id, event.at, "", 0, 0, True, is_own=False)]
+        elif isinstance(event, PullRequestLinked):
+            return [Linked(event.id, event.at, event.url)]
+        return () if self.info.is_subagent else self._waits(event)
+
+    def _command(self, event: CommandRan) -> list[WorkRecord]:
+        # This is imported late, so that a start that meets no command does not pay for it.
+        from taskpanel.work.scripts import script_records
+
+        # A check that was running while a file was edited says nothing of that edit.
+        is_outdated = event.started is not None and event.started < self._last_edit_began
+        records = script_records(event, self.info, self._own_checks)
+        for index, record in enumerate(records):
+            if isinstance(record, Checked) and is_outdated and record.result == "passed":
+                records[index] = record._replace(result="unclear", is_outdated=event.is_background)
+            elif isinstance(record, Checked) and is_outdated and event.is_background:
+                records[index] = record._replace(is_outdated=True)
+            elif isinstance(record, Edited) and record.needs_check:
+                self._last_edit_began = event.started or 0.0
+            elif isinstance(record, Called):
+                self._calls[record.id] = record
+                if len(self._calls) > _CALLS_KEPT:
+                    del self._calls[next(iter(self._calls))]
+        return records
+
+    def _edit(self, event: FileEdited) -> list[Edited]:
+        added, removed = event.diff.count("\n+"), event.diff.count("\n-")
+        if event.command:
+            call = self._calls.get(event.command) or Called(event.command, event.at, 0.0, "edit")
+            return list(filter(None, [changed_by(call, event.path, self.info, added, removed)]))
+        is_needed = needs_check(event.path, self.info)
+        edits = [Edited(event.id, event.at, event.path, added, removed, is_needed)]
+        if old := event.moved_from:
+            edits.append(Edited(event.id, event.at, old, 0, 0, needs_check(old, self.info)))
+        if any(each.needs_check for each in edits):
+            self._last_edit_began = event.started or self._edit_call_began
+        return edits
+
+    def _waits(self, event: AgentEvent) -> Sequence[WorkRecord]:
+        if isinstance(event, TurnEnded):
+            self._is_between_turns = True
+            return [Paused(event.id, event.at)]
+        if _is_request(event):
+            self._is_between_turns = False
+            self._requests.add(event.id)
+            return [Paused(event.id, event.at)]
+        if not (self._is_between_turns or self._requests):
+            return ()
+        match event:
+            case Prompted():
+                self._is_between_turns = False
+                self._requests.clear()
+            case Said() | CallStarted():
+                if self._is_between_turns:
+                    self._requests.clear()
+                self._is_between_turns = False
+            case PermissionAnswered() | CallEnded():
+                self._requests.discard(event.id)
+        is_paused = self._is_between_turns or bool(self._requests)
+        return () if is_paused else [Resumed(event.id, event.at)]
+
+
+def _is_request(event: AgentEvent) -> bool:
+    if isinstance(event, CallStarted):
+        return is_question(event)
+    return isinstance(event, PermissionAsked)

@@ -1,0 +1,262 @@
+"""Makes the work records of a shell script that ran: its checks, writes and commits, in order."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, reduce
+from hashlib import sha256
+
+from taskpanel.agents.events import CommandRan, TranscriptInfo
+from taskpanel.system.records import local_path
+from taskpanel.text import without_colours
+from taskpanel.work.checks import CheckRun, check_runs
+from taskpanel.work.commands import Check, effect_of, only_reads, selected_by
+from taskpanel.work.records import (
+    Called,
+    Checked,
+    CheckText,
+    Committed,
+    Edited,
+    GitRan,
+    Linked,
+    Selection,
+    WorkRecord,
+    Writes,
+    is_inside,
+    needs_check,
+)
+from taskpanel.work.runners import RUNNERS
+from taskpanel.work.shell import Command, Words, commands_of
+
+_MOST_COMMAND, _LAST_LINES, _LAST_CHARACTERS, _MOST_NAMES = 1000, 6, 1200, 50
+_COMMIT = r"(?m)^\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,64})\] "
+_PULL_REQUEST = r"(?m)^https://[\w.-]+/[\w.-]+/[\w.-]+/pull/\d+$"
+_TEMPORARY = r"(?i)/te?mp\b|/var/folders/|mktemp"
+_HOME = r"(?:/mnt/\w)?/(?:Users|home)/[^/]+"
+# The transcript does not say which files git ignores, but nearly every project ignores these.
+_IGNORED = (
+    r"(?:^|/)(?:\.git|node_modules|\.?venv|__pycache__|\.\w*cache|dist|build|target|coverage|tmp)"
+    r"(?:/|$)|\.(?:log|out|tmp|bak|orig|pyc|test)$"
+)
+# Code that is given to Python or Node on the command line, and that writes a file.
+_WRITING_CODE = r"""open\([^()]{1,200}, *["'][wa]b?["']|\.write_text\(|writeFileSync\("""
+_FIXING = r"--fix|--write|--apply|\S*[:-]fix"
+_FORMATTERS = tuple(name for name, row in RUNNERS.items() if row.is_formatter)
+
+
+def script_records(ran: CommandRan, info: TranscriptInfo, own_checks: Words) -> list[WorkRecord]:
+    """Returns the records of what a script did, in the order in which it did it."""
+    commands = _parsed(ran.command, own_checks)
+    if commands == []:
+        return []
+    ran = ran._replace(output=without_colours(ran.output).replace("\r\n", "\n"))
+    script = _Script(ran, info)
+    if commands is None:
+        records: list[WorkRecord] = [Checked(f"{ran.id}#0", ran.at, "command", "", "unclear")]
+        script.steps.append("write")
+    else:
+        records = list(script.records(commands, check_runs(commands, ran, own_checks)))
+        # Of two writes to one file, the later says which checks are outdated.
+        records = list(dict.fromkeys(reversed(records)))[::-1]
+    if "gh pr create" in ran.command:
+        urls = re.findall(_PULL_REQUEST, ran.output)
+        records += [Linked(ran.id, ran.at, url) for url in urls[-1:]]
+    if script.steps and not ran.is_background:
+        records.append(Called(ran.id, ran.at, ran.started or ran.at, _writes(script.steps)))
+    return records
+
+
+@lru_cache(maxsize=1024)
+def _parsed(script: str, own_checks: Words) -> list[Command] | None:
+    may_hold_own = any(word in script for own in own_checks for word in own.split()[:1])
+    return [] if only_reads(script) and not may_hold_own else commands_of(script)
+
+
+def _writes(steps: Sequence[str]) -> Writes:
+    """Says what it means if a file has changed during a script that took these steps."""
+    if "write" in steps:
+        is_checked = "check" in steps and "write" not in steps[steps.index("check") :]
+        return "edit_then_check" if is_checked else "edit"
+    return "git" if "git" in steps else "format" if "format" in steps else "output"
+
+
+class _Script:
+    def __init__(self, ran: CommandRan, info: TranscriptInfo) -> None:
+        self._ran, self._info = ran, info
+        self._cwd = str(ran.cwd or info.cwd or "")
+        self.steps: list[str] = []
+        """What each command may have done to the files: "write", "check", "format" or "git"."""
+
+    def records(self, commands: list[Command], runs: dict[int, CheckRun]) -> Iterator[WorkRecord]:
+        has_committed = False
+        for index, command in enumerate(commands):
+            key, run = f"{self._ran.id}#{index}", runs.get(index)
+            folder = reduce(self._path, _folders(command), self._cwd)
+            if run:
+                yield from self._checks(key, run, folder)
+            if run and not run.is_guess:
+                is_fixer = any(re.fullmatch(_FIXING, w) for w in command.words)
+                steps = ["write", "check"] if is_fixer else ["check"]
+                self.steps += ["format"] if run.check.only_formats else steps
+            else:
+                yield from self._effects(key, command, folder, run)
+                is_git = re.search(
+                    r"\bgit .*\b(?:commit|cherry-pick|revert)\b", " ".join(command.words[:9])
+                )
+                has_committed |= bool(is_git) and not self._is_scratch(folder)
+            if run and run.ends_script:
+                break
+        hashes = re.findall(_COMMIT, self._ran.output) if has_committed else []
+        is_amend = len(hashes) == 1 and " --amend" in self._ran.command
+        yield from (Committed(f"{self._ran.id}#{h}", self._ran.at, h, is_amend) for h in hashes)
+
+    def _path(self, folder: str, word: str) -> str:
+        if word[:2] in ("~", "~/"):
+            # The transcript may be another user's, or from another machine.
+            home = re.match(_HOME, self._cwd)
+            word = (home[0] if home else os.path.expanduser("~")) + word[1:]
+        is_top = word.startswith(("$(git rev-parse --show-toplevel", "$CLAUDE_PROJECT_DIR"))
+        return self._cwd if is_top else local_path(word, folder)
+
+    def _is_scratch(self, folder: str) -> bool:
+        """Whether it is a temporary folder outside the project, or a variable for one."""
+        if "$" in folder:
+            return re.search(_TEMPORARY, self._ran.command) is not None
+        return not is_inside(folder, self._info) and re.search(_TEMPORARY, folder) is not None
+
+    def _is_elsewhere(self, folder: str) -> bool:
+        """Whether the folder is neither in the project nor above it."""
+        is_above = os.path.join(self._cwd, "").startswith(os.path.join(folder, ""))
+        return self._is_scratch(folder) or not (is_above or is_inside(folder, self._info))
+
+    def _effects(
+        self, key: str, command: Command, folder: str, run: CheckRun | None
+    ) -> Iterator[WorkRecord]:
+        """Yields the records of a command that we do not know as a check."""
+        ran, (effect, names) = self._ran, effect_of(command.words)
+        if run and run.result not in (None, "fixed") and effect == "unknown":
+            self.steps.append("check")
+            return
+        # The log of a check is its own output.
+        if effect == "writes" and command.is_filter and self.steps[-1:] == ["check"]:
+            return
+        is_code = effect == "unknown" and re.match(r"python[\d.]*$|node$", command.words[0])
+        if is_code and re.search(_WRITING_CODE, ran.command) and "/tmp/" not in ran.command:
+            effect = "writes"
+        is_log = command.is_filter and self.steps[-1:] == ["check"]
+        written = [name for name in command.written if not (is_log or name.startswith("/dev/"))]
+        if effect in ("writes", "unknown") or written:
+            self.steps.append("write")
+        elif effect != "reads":
+            self.steps.append("format" if effect in ("formats", "commit") else "git")
+        # The end of a background command repeats what its start has told.
+        if command.is_misread or (ran.is_background and ran.exit_code is not None):
+            return
+        # After a failure, the command may not have run, so that we cannot name its files.
+        is_doubtful = bool(ran.exit_code) and command.can_fail and "check" not in self.steps[-1:]
+        for name in (*(names or [""] if effect == "writes" else ()), *written):
+            path = self._path(folder, name or ".")
+            relative = path.removeprefix(self._cwd).replace(os.sep, "/")
+            if self._is_scratch(path) or re.search(_IGNORED, relative) or name.startswith("$"):
+                continue
+            is_named = name and not (is_doubtful or re.search(r"[*?$`{]|/$|(?:^|/)\.+$", name))
+            is_named = is_named and ("$" not in path and path != self._cwd)
+            if is_inside(path, self._info):
+                needed = needs_check(path, self._info)
+                yield Edited(ran.id, ran.at, path if is_named else "", 0, 0, needed)
+        if effect in ("commit", "stash", "unstash", "switch") and not self._is_elsewhere(folder):
+            is_void = re.search(
+                r"(?m)^(?:No local changes to save|Already (?:on|up.to))", ran.output
+            )
+            if not (is_void or (effect == "commit" and ran.exit_code != 0)):
+                yield GitRan(key, ran.at, effect)
+
+    def _checks(self, key: str, run: CheckRun, folder: str) -> Iterator[Checked]:
+        """Yields one record for a run, or for a failure one for each runner that failed in it."""
+        check, ran = run.check, self._ran
+        if run.result is None or self._is_elsewhere(folder):
+            return
+        selection, paths = self._selection(check, run.command, folder)
+        # A path in a container says nothing of where the file is on this machine.
+        if paths and all(map(self._is_elsewhere, paths)) and "docker" not in run.command.words[0]:
+            return
+        tools = run.tools
+        if check.only_formats:
+            tools = _FORMATTERS if check.target else (check.runner,)
+        jobs = [RUNNERS[each].job for each in tools]
+        is_test = check.job == "test" or (run.result == "passed" and "test" in jobs)
+        record = Checked(
+            key,
+            ran.at,
+            check.name or next(iter(tools), ""),
+            _hash(ascii((check.name, check.target, selection))),
+            run.result,
+            tools,
+            selection,
+            is_test and not (check.job == "build" and not run.tests),
+            run.tests,
+            run.is_false_start,
+        )
+        if run.result == "fixed":
+            yield record._replace(name="", is_test=bool(not check.name))
+            return
+        failures = run.failures if run.result == "failed" else {}
+        failed = [each for each in tools if each in failures]
+        if len(tools) < 2 or not failed or check.runner in tools:
+            yield record._replace(
+                is_test=record.is_test or "test" in jobs[:1], text=_text(run, ran)
+            )
+            return
+        for index, tool in enumerate(failed):
+            is_test = RUNNERS[tool].job == "test"
+            yield record._replace(
+                id=f"{key}.{index}",
+                name=check.name or tool,
+                tools=(tool,),
+                is_test=is_test,
+                tests=record.tests if is_test else None,
+                text=_text(run, ran),
+            )
+
+    def _selection(
+        self, check: Check, command: Command, folder: str
+    ) -> tuple[Selection, list[str]]:
+        """Returns what a check was asked to check, as hashes, and the paths that it was given."""
+        folder = reduce(self._path, check.places, folder)
+        names, filters, suites = selected_by(check, command.variables)
+        paths = [self._path(folder, name.removesuffix("/...")) for name in names]
+        # Go takes only the folder's own files, unless the path ends with `...`.
+        if check.runner.startswith("go "):
+            pairs = zip(paths or [folder], names or ["."], strict=True)
+            paths = [path if name.endswith("...") else f"{path}/." for path, name in pairs]
+        selection = Selection(
+            tuple(sorted(map(_path_hash, paths or [folder]))),
+            tuple(sorted(map(_hash, filters))),
+            tuple(sorted(each if each == "*" else _hash(each) for each in suites)),
+            not filters and set(paths) <= {folder},
+        )
+        return selection, paths
+
+
+def _folders(command: Command) -> Words:
+    """Returns the folders that lead to where a command works, with that of `git -C`."""
+    words = command.words
+    return (*command.folders, *words[2:3]) if words[:2] == ("git", "-C") else command.folders
+
+
+@lru_cache(maxsize=4096)
+def _hash(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()[:12]
+
+
+@lru_cache(maxsize=1024)
+def _path_hash(path: str) -> str:
+    """Hashes each part of a path or a test's name, so that a folder's hash starts its files'."""
+    return "".join(f"{_hash(part)[:6]}/" for part in re.split(r"[/\\]|::|\[", path) if part)
+
+
+def _text(run: CheckRun, ran: CommandRan) -> CheckText:
+    lines = [line for line in ran.output[-_LAST_CHARACTERS:].splitlines() if line.strip()]
+    names = [name[:_MOST_COMMAND] for each in run.reports.values() for name in each.failed_tests]
+    last_lines = "\n".join(lines[-_LAST_LINES:])
+    return CheckText(ran.command[:_MOST_COMMAND], last_lines, tuple(names[:_MOST_NAMES]))
