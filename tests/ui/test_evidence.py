@@ -8,6 +8,7 @@ from taskpanel.ledger.finding import ledger_ref
 from taskpanel.operations.edits.editor import ListEditor
 from taskpanel.settings.model import Settings
 from taskpanel.vendors.claude.stand_in import StandIn
+from taskpanel.vendors.claude.translator import ClaudeTranslator
 from tests.support.agent_files import processes
 from tests.support.ledgers import put
 from tests.support.panel import ON_BOARD, open_panel
@@ -178,3 +179,17 @@ async def test_the_details_ask_git_for_the_subject_of_a_commit(config, start_age
         await panel.until(lambda: panel.view.session and panel.view.snapshot.total)
         await panel.press("enter")
         await panel.shows("Say [b]hello")
+
+
+async def test_the_panel_translates_a_new_record_once(config, start_agent, monkeypatch):
+    agent, seen, translate = start_agent(), [], ClaudeTranslator.translate
+    monkeypatch.setattr(
+        ClaudeTranslator, "translate", lambda self, r: seen.append(r) or translate(self, r)
+    )
+    async with open_panel(config, None, (72, 16)) as panel:
+        # Each fold reads its past alone, and joins the others at its next reading.
+        for number in range(5):
+            seen.clear()
+            agent.prompt(f"Tick [x] box {number}")
+            await panel.shows_in_time(f"box {number}")
+        assert len(seen) == 1

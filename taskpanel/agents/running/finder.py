@@ -11,7 +11,7 @@ from taskpanel.agents import registry
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.model import Agent, Subagent
 from taskpanel.agents.running.pairing import START_SLACK, Candidate, Pairing, TerminalPairing
-from taskpanel.agents.transcripts.session import Session
+from taskpanel.agents.transcripts.live import LiveTranscript
 from taskpanel.agents.transcripts.turn import Status, request_of, status_of
 from taskpanel.agents.transcripts.vendor import (
     AgentProcess,
@@ -49,7 +49,7 @@ class _BuiltAgent(NamedTuple):
 
     agent: Agent
     process: AgentProcess
-    sessions: dict[str, Session]
+    sessions: dict[str, LiveTranscript]
     """The sessions of the agent and of its subagents, by their paths."""
 
 
@@ -58,8 +58,8 @@ class RunningAgents:
         self.vendor = vendor
         self._processes: list[AgentProcess] = []
         self._next_look = float("-inf")
-        self._sessions: dict[str, Session] = {}
-        self._followed: dict[str, Session] = {}
+        self._sessions: dict[str, LiveTranscript] = {}
+        self._followed: dict[str, LiveTranscript] = {}
         """The sessions that the scan under way has read, by their keys."""
         self._built: dict[str, _BuiltAgent] = {}
         self._pairings: dict[Path, Pairing] = defaultdict(Pairing)
@@ -124,9 +124,11 @@ class RunningAgents:
             return {}
         return {key: each for key, each in built.items() if others.isdisjoint(each.sessions)}
 
-    def _follow(self, transcript: Transcript, needs_prompt: bool = True) -> Session:
+    def _follow(self, transcript: Transcript, needs_prompt: bool = True) -> LiveTranscript:
         if (key := transcript.key) not in self._followed:
-            session = self._sessions.get(key) or Session(self.vendor, transcript, needs_prompt)
+            session = self._sessions.get(key) or LiveTranscript(
+                self.vendor, transcript, needs_prompt
+            )
             session.read(transcript)
             self._followed[key] = session
         return self._followed[key]
@@ -226,7 +228,7 @@ class RunningAgents:
 
     def _written_in(
         self, cwd: Path, here: list[AgentProcess], changed: Collection[str] | None
-    ) -> list[tuple[Session, float]]:
+    ) -> list[tuple[LiveTranscript, float]]:
         """Returns the sessions that the processes `here` may be running, with times of last use."""
         started = min(each.process.started for each in here)
         found = list(self.vendor.written_in(cwd, started - START_SLACK, changed))
@@ -338,7 +340,12 @@ class RunningAgents:
 
 
 def build_agent(
-    agent_id: str, vendor: Vendor, session: Session, info: TranscriptInfo, status: Status, cwd: Path
+    agent_id: str,
+    vendor: Vendor,
+    session: LiveTranscript,
+    info: TranscriptInfo,
+    status: Status,
+    cwd: Path,
 ) -> Agent:
     """Builds an agent from its session and status. The caller adds what it knows of the process."""
     checkout, turn = checkout_of(cwd), session.turn

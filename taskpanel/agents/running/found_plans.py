@@ -6,6 +6,7 @@ from pathlib import Path
 
 from taskpanel.agents.events import AgentEvent, CommandRan, FileEdited, Transcript
 from taskpanel.agents.model import Agent, KnownList
+from taskpanel.agents.transcripts.live import LiveReader
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
 from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.errors import Unreadable
@@ -58,7 +59,7 @@ class FoundPlans:
     def _read(self, transcript: Transcript, cwd: Path) -> None:
         last, reader = self._readers.pop(transcript.key, (None, None))
         if reader is None or (last and last.path != transcript.path):
-            reader = self._vendor.reader(transcript, _BOXES)
+            reader = LiveReader(self._vendor, transcript, _BOXES)
         if last != transcript:
             for batch in reader.read():
                 self._note(batch.events, batch.info.cwd or cwd)

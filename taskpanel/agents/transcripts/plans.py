@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents.events import AgentEvent, PlanSet, PlanUnreadable, Transcript, Undone
+from taskpanel.agents.transcripts.live import LiveReader
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
 from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.errors import Unreadable
@@ -210,7 +212,13 @@ class TranscriptPlan(PlanSource):
         """Returns the plans of the latest run, reading ever more of the transcript's end."""
         tail = min(self._reach or GLANCE_BYTES, GLANCE_BYTES)
         while True:
-            reader = self._vendor.reader(transcript, Span(tail=tail, is_plan_only=True))
+            # A plan can depend on any earlier call, as where a tool keeps it by SQL statements.
+            span, vendor = Span(tail=tail, is_plan_only=True), self._vendor
+            reader = (
+                vendor.reader(transcript, span)
+                if vendor.stores_plan_apart
+                else LiveReader(vendor, transcript, span, needs=inf)
+            )
             self.outdated = None
             self.problems.clear()
             plans = self._plans_in(event for batch in reader.read() for event in batch.events)

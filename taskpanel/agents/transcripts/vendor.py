@@ -123,6 +123,8 @@ class Vendor(ABC):
     """The default `reader` gives this each line. A vendor with a database overrides `reader`."""
     keeps_plans: ClassVar[bool] = True
     """If the tool has no plan at all, its old sessions are never searched for one."""
+    stores_plan_apart: ClassVar[bool] = False
+    """Whether a plan can change outside the transcript, which only a search for plans shows."""
     asks_after_turns: ClassVar[bool] = False
     """Whether a turn's last reply can open a prompt that stands after the turn has ended."""
     reports_folder: ClassVar[str] = ""

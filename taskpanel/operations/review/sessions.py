@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from math import inf
 from pathlib import Path
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Transcript
 from taskpanel.agents.model import Agent, KnownList
+from taskpanel.agents.transcripts.live import LiveReader
 from taskpanel.agents.transcripts.reading import Reader, Span
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
@@ -57,7 +59,7 @@ class SessionReader:
         # The agent's own state tells of a transcript that cannot be read.
         with suppress(FileNotFoundError, Unreadable):
             if transcript.key not in self._readers:
-                self._readers[transcript.key] = self._vendor.reader(transcript, Span())
+                self._readers[transcript.key] = LiveReader(self._vendor, transcript, Span(), inf)
             for batch in self._readers[transcript.key].read():
                 self._has_news |= self._fold.take(self._log._replace(transcript=transcript), batch)
                 yield

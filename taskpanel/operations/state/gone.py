@@ -14,8 +14,8 @@ from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import Agent
 from taskpanel.agents.running.finder import build_agent
+from taskpanel.agents.transcripts.live import LiveTranscript
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
-from taskpanel.agents.transcripts.session import Session
 from taskpanel.agents.transcripts.turn import Status, Turn
 from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.clock import Clock
@@ -156,7 +156,9 @@ class GoneAgents:
         vendor = registry.make_vendor(note.kind, Path(note.home), self._clock)
         key, path = note.transcript_key, Path(note.transcript_path)
         transcript = file_transcript(key, path, note.session, Path(note.cwd))
-        session = Session(vendor, transcript or Transcript(key, path, "", 0, 0.0, note.session))
+        session = LiveTranscript(
+            vendor, transcript or Transcript(key, path, "", 0, 0.0, note.session)
+        )
         session.read()
         if note.gone_at is None:
             if not (_was_in_turn(session.turn, note, last) or _left_tasks(note, machine)):

@@ -23,6 +23,7 @@ from taskpanel.agents.events import (
     TasksListed,
     TranscriptInfo,
 )
+from taskpanel.agents.transcripts.live import LiveReader
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
 from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.errors import Refused, Unreadable
@@ -127,7 +128,7 @@ class LatestCalls:
                 return self._take(reader)
             transcript = self._vendor.transcript_at(path)
             for tail in _TAILS:
-                reader = self._vendor.reader(transcript, Span(tail=tail, is_plan_only=True))
+                reader = LiveReader(self._vendor, transcript, Span(tail=tail, is_plan_only=True))
                 self._readers, self.calls = {path: reader}, []
                 self._take(reader)
                 has_subject = any(call.subject for call in self.calls)
@@ -141,7 +142,7 @@ class LatestCalls:
         for batch in reader.read():
             new += calls_in(batch.events)
             self.has_todos |= any(isinstance(e, PlanSet) and bool(e.steps) for e in batch.events)
-            self.first_session = field(batch.cursor.get("notes"), "tasks_from", "")
+            self.first_session = field(batch.cursor.get("notes"), "tasks_from", self.first_session)
         self.calls = [*self.calls, *new][-_CALLS_COMPARED:]
         return bool(new)
 

@@ -47,6 +47,7 @@ _SETTLE_SECONDS = 1.0
 
 class OpenCode(Vendor):
     kind = KIND
+    stores_plan_apart = True
     programs = "opencode(-cli)?"
     other_commands = (
         *("agent", "api", "auth", "completion", "db", "debug", "export", "import", "mcp", "models"),

@@ -251,8 +251,8 @@ def test_a_huge_transcript_with_no_todos_gets_one_glance_and_then_only_what_is_n
     for _ in range(10):
         append(path, line(text="x" * 100))
         finder.choose()
-    # Each reader rereads 1 kB before and after, to tell that the file is still the same one.
-    assert bytes_read() < 70_000
+    # Each reading rereads 1 kB before and after, to tell that the file is still the same one.
+    assert bytes_read() < 80_000
     append(path, todo_line(todo("Read")))
     assert finder.choose().ref.kind == "claude"
 

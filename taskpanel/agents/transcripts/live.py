@@ -1,8 +1,12 @@
-"""Follows the end of one live transcript."""
+"""Follows live transcripts. Each new record is read once, however many folds want it."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
+from math import inf
+from threading import Lock
+from weakref import WeakSet, WeakValueDictionary
 
-from taskpanel.agents.events import Batch, CallStarted, Transcript, TranscriptInfo
+from taskpanel.agents.events import Batch, CallStarted, Cursor, Transcript, TranscriptInfo
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
 from taskpanel.agents.transcripts.turn import Turn
 from taskpanel.agents.transcripts.vendor import PLAN_EVENTS, Vendor, file_transcript
@@ -12,10 +16,89 @@ from taskpanel.errors import Unreadable
 _TAILS = (2**12, 2**15, 2**18, 2**21, GLANCE_BYTES, 2**27)
 # No known format has this many records in a row that tell us nothing.
 _MOST_SILENT_RECORDS = 40
+# A fold that stops asking must not hold on to all that the agent goes on to write.
+_MOST_UNREAD_BATCHES = 100
 
 
-class Session:
-    """Follows the transcript that a running agent writes. It is not thread-safe."""
+class _SharedReader:
+    """The one reader of a transcript's new records. Any thread may use it under its lock."""
+
+    def __init__(self) -> None:
+        self.lock = Lock()
+        self.reader: Reader | None = None
+        self.reach = 0.0
+        """How many bytes back `reader` began. A translator knows only what it has seen."""
+        self.followers: WeakSet[LiveReader] = WeakSet()
+
+    def advance(self) -> bool:
+        """Gives the new batches to every follower, and returns whether there were any."""
+        has_news = False
+        for batch in self.reader.read() if self.reader else ():
+            has_news = True
+            for follower in self.followers:
+                follower.unread.append(batch)
+        self.followers -= [e for e in self.followers if len(e.unread) > _MOST_UNREAD_BATCHES]
+        return has_news
+
+
+_shared_readers: WeakValueDictionary[object, _SharedReader] = WeakValueDictionary()
+
+
+class LiveReader:
+    """Reads as much of a transcript's past as `span` asks for, and then shares its one reader.
+
+    That is the reader of whichever fold has read furthest back and skipped nothing.
+    """
+
+    def __init__(
+        self, vendor: Vendor, transcript: Transcript, span: Span, needs: float = 1
+    ) -> None:
+        """`needs` is how many bytes back the shared reader must have begun to serve this fold."""
+        self.unread: deque[Batch] = deque()
+        self._vendor, self._transcript, self._span, self._needs = vendor, transcript, span, needs
+        self._reach = 0 if span.is_plan_only or span.markers else span.tail or inf
+        self._own: Reader | None = vendor.reader(transcript, span)
+        self._shared: _SharedReader | None = None
+        self._cursor: Cursor | None = None
+        self._has_read = False
+
+    def read(self) -> Iterator[Batch]:
+        # Most commands read only once, and so need share nothing.
+        if self._has_read and self._shared is None:
+            key = self._transcript.key, self._transcript.path
+            self._shared = _shared_readers.setdefault(key, _SharedReader())
+        if shared := self._shared:
+            with shared.lock:
+                self._read_shared(shared)
+        while self.unread:
+            batch = self.unread.popleft()
+            self._cursor = batch.cursor
+            yield batch
+        for batch in self._own.read() if self._own and not shared else ():
+            self._cursor = batch.cursor
+            yield batch
+        self._has_read = True
+
+    def _read_shared(self, shared: _SharedReader) -> None:
+        can_share = max(shared.reach, self._reach) >= self._needs
+        if can_share:
+            shared.advance()
+        if self in shared.followers:
+            return
+        if self._own is None:
+            cursor = self.unread[-1].cursor if self.unread else self._cursor
+            self._own = self._vendor.reader(self._transcript, self._span._replace(cursor=cursor))
+        self.unread += self._own.read()
+        # If nothing was written meanwhile, both readers stand at the same record.
+        if can_share and not shared.advance():
+            if self._reach > shared.reach:
+                shared.reader, shared.reach = self._own, self._reach
+            shared.followers.add(self)
+            self._own = None
+
+
+class LiveTranscript:
+    """Keeps the latest turn of a running agent's transcript. It is not thread-safe."""
 
     def __init__(self, vendor: Vendor, transcript: Transcript, needs_prompt: bool = True) -> None:
         """Prepares to follow a transcript.
@@ -75,7 +158,7 @@ class Session:
     def _open(self) -> None:
         self.info, self._has_plan = self._vendor.info(self.transcript), None
         for tail in _TAILS:
-            reader = self._vendor.reader(self.transcript, Span(tail=tail))
+            reader = LiveReader(self._vendor, self.transcript, Span(tail=tail))
             self.turn, self._silent_records = Turn(), 0
             is_whole, replies = self._fold(reader.read())
             turn = self.turn
