@@ -51,7 +51,7 @@ class AgentWork:
         self.copied_until = -inf
         """Up to this time, a fork only repeats its original."""
         self._known: dict[object, tuple[WorkRecord, WorkRecord]] = {}
-        self._reached = self._last_pause = -inf
+        self._reached = -inf
         self._replies: list[tuple[float, str]] = []
         self._tokens: dict[str, Tokens] = {}
         self._waits: list[tuple[float, float, float]] = []
@@ -135,15 +135,12 @@ class AgentWork:
             self.records.append(placed)
 
     def _add_pause(self, record: Paused | Resumed) -> None:
-        # A reading that resumes repeats some records.
-        if record.at < self._last_pause:
-            return
-        self._last_pause = record.at
-        is_paused = bool(self._waits) and self._waits[-1][1] == inf
-        if isinstance(record, Paused) and not is_paused:
-            self._waits.append((record.at, inf, self._waited_until(record.at)))
-        elif isinstance(record, Resumed) and is_paused:
-            start, _, before = self._waits[-1]
+        start, end, before = self._waits[-1] if self._waits else (-inf, -inf, 0.0)
+        if isinstance(record, Paused) and end < inf:
+            # A reading that resumes repeats some pauses, which must not count twice.
+            at = max(record.at, end)
+            self._waits.append((at, inf, self._waited_until(at)))
+        elif isinstance(record, Resumed) and end == inf and record.at >= start:
             self._waits[-1] = start, record.at, before
 
     def _waited_until(self, at: float) -> float:

@@ -9,7 +9,8 @@ import pytest
 from taskpanel.agents import events as ev
 from taskpanel.clock import Clock
 from taskpanel.system.json_lines import MAX_LINE_BYTES
-from taskpanel.work.evidence import evidence_of
+from taskpanel.work.attribution import AgentWork
+from taskpanel.work.evidence import Source
 from taskpanel.work.maker import RecordMaker
 from tests.support.agent_files import (
     append,
@@ -342,4 +343,7 @@ def test_the_time_at_a_permission_prompt_is_a_wait(provider, path, tool, began, 
     [batch] = batches(provider)
     maker = RecordMaker(batch.info)
     records = [record for event in batch.events for record in maker.records(event)]
-    assert round(evidence_of(records).waited) == waited
+    agent = AgentWork(Source("claude", None, "s"), "s")
+    for record in records:
+        agent.add(record)
+    assert round(agent.waited(0, float("inf"))) == waited
