@@ -108,6 +108,8 @@ class Agent(NamedTuple):
     is_wait_unexplained: bool = False
     """Whether `waiting_for` names only the kind of wait, because the call is not yet recorded."""
     activity: str | None = None
+    command_started: float | None = None
+    """When the command that `activity` describes began to run, while it has not ended."""
     error: str | None = None
     """The API error on which its last turn stopped."""
     has_background_shell: bool = False

@@ -12,7 +12,7 @@ from taskpanel.agents import registry
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
 from taskpanel.agents.model import Agent
-from taskpanel.agents.running.unmatched import Unmatched, find_unmatched
+from taskpanel.agents.running.unmatched import find_unmatched
 from taskpanel.agents.transcripts.vendor import Finding, Vendor
 from taskpanel.cli.arguments import add_remote, remotes_of, settings_of
 from taskpanel.cli.output import print_json
@@ -24,9 +24,11 @@ from taskpanel.ledger.finding import HOME_VARIABLE, config_folder, ledger_ref, l
 from taskpanel.ledger.format import has_tasks
 from taskpanel.settings.loading import check_keys, settings_path
 from taskpanel.settings.model import Remote, Settings
-from taskpanel.store.watching.watcher import Watcher
+from taskpanel.store.watcher import Watcher
 from taskpanel.text import clean, counted, short_path
 
+# An agent that is younger than this is not yet expected to have a session.
+_SESSION_SECONDS = 20.0
 # The facts of other topics can hold a title, a list's name or a command from the settings.
 _SHAREABLE_TOPICS = ("format", "session", "lists", "watcher", "history")
 
@@ -45,7 +47,7 @@ def doctor(options: Namespace) -> int:
         about_settings = Finding("settings", str(mistake), "Mend it, or remove that key.", True)
     settings = settings._replace(remotes=tuple(remotes_of(options, settings)))
     machine = Machine(settings).scan()
-    unmatched = find_unmatched(machine.vendors, machine.agents, time.time())
+    unmatched = find_unmatched(machine.vendors, machine.agents, time.time() - _SESSION_SECONDS)
     findings = [about_settings, *_findings(settings, machine, unmatched)]
     faults = sum(each.is_fault for each in findings)
     if options.json:
@@ -60,7 +62,7 @@ def doctor(options: Namespace) -> int:
 
 
 def _bug_report(
-    machine: Machine, unmatched: Sequence[Unmatched], findings: Sequence[Finding]
+    machine: Machine, unmatched: Sequence[Agent], findings: Sequence[Finding]
 ) -> dict[str, object]:
     """Returns the JSON for a bug report: versions, states and faults, but no user's text."""
     return {
@@ -96,14 +98,13 @@ def _bug_report(
 
 
 def _findings(
-    settings: Settings, machine: Machine, unmatched: Sequence[Unmatched]
+    settings: Settings, machine: Machine, unmatched: Sequence[Agent]
 ) -> Iterator[Finding]:
     config = config_folder(settings.config_dir)
     yield _config(config, has_other_tools=bool(machine.vendors))
     yield from _tools(machine, config)
     yield from map(_agent, machine.agents)
-    advice = "If it has had a prompt, it uses another home folder, or a newer taskpanel is needed."
-    yield from (Finding("session", each.notice, advice, True) for each in unmatched)
+    yield from map(_without_session, unmatched)
     if not (machine.agents or unmatched):
         yield Finding("agents", "none is running")
     choice = machine.choose(request_for(settings))
@@ -171,6 +172,17 @@ def _agent(agent: Agent) -> Finding:
         return Finding("agent", fact)
     why = "Its list is empty now." if agent.has_used_list else "No tasks yet."
     return Finding("agent", fact, f"{why} If none come, start it with {switch}")
+
+
+def _without_session(agent: Agent) -> Finding:
+    tool = registry.TOOLS[agent.kind]
+    fact = (
+        f"{tool.title} {agent.version or '(version unknown)'} runs in {short_path(agent.cwd)},"
+        " but no session of it was found. It may have had no prompt yet."
+        f" The newest release checked is {tool.checked_version}."
+    )
+    advice = "If it has had a prompt, it uses another home folder, or a newer taskpanel is needed."
+    return Finding("session", fact, advice, True)
 
 
 def _lists(config: Path) -> Iterator[Finding]:

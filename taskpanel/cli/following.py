@@ -41,60 +41,44 @@ from taskpanel.work.evidence import Evidence
 _LONGEST_NAP, _REPEAT_SECONDS = 60.0, 0.1
 
 
+def follower_for(settings: Settings, request: Request | None, all_lists: bool = False) -> Follower:
+    """Makes the follower for a command. With no `request`, its views show only the agents."""
+    store = Store(timing=UNGATHERED._replace(poll=1.0) if request else UNGATHERED)
+    return Follower(store, request or Request.for_no_list(), settings, all_lists=all_lists)
+
+
 def views_of(
-    settings: Settings,
-    request: Request | None,
-    *,
-    all_lists: bool = False,
-    timeout: float = math.inf,
-    repeats: Callable[[], bool] = lambda: False,
-    repeat_at: Callable[[], float] = lambda: math.inf,
-    until_reader_goes: bool = False,
-    with_work: bool = False,
-    with_unseen: bool = False,
-    with_gone: bool = False,
-    remotes: Sequence[Remote] = (),
-    on_remote_event: Callable[[Record], object] | None = None,
+    follower: Follower, repeat_at: Callable[[], float] | None = None, timeout: float = math.inf
 ) -> Generator[View, None, None]:
     """Yield a view at once, and another after each change, until `timeout` has passed.
 
-    With no `request`, the views show only the agents. While `repeats()` is true, the last view
-    is yielded again every tenth of a second, and in any case at the monotonic time `repeat_at()`.
-    With `until_reader_goes`, BrokenPipeError is raised as soon as the program that reads our
-    stdout has ended.
+    A command that prints as it goes gives `repeat_at`, which returns the monotonic time at which to
+    yield the last view again. It gets BrokenPipeError as soon as the reader of stdout has ended.
     """
     deadline = time.monotonic() + timeout
     views: SimpleQueue[View | BrokenPipeError] = SimpleQueue()
-    store = Store(timing=UNGATHERED._replace(poll=1.0) if request else UNGATHERED)
-    follower = Follower(store, request or Request.for_no_list(), settings, all_lists=all_lists)
     follower.listener = views.put
-    follower.follow_remotes(remotes, on_remote_event)
-    if with_unseen:
-        follower.follow_inbox(for_panel=with_gone)
-    if with_work:
-        follower.follow_work()
 
     def next_view(seconds: float | None = None) -> View:
         if isinstance(item := views.get(timeout=seconds), BrokenPipeError):
             raise item
         return item
 
-    if until_reader_goes:
+    if repeat_at:
         when_reader_goes(lambda: views.put(BrokenPipeError()))
     follower.start()
     try:
         view: View | None = next_view()
-        if request and view and view.choice.rivals:
-            raise NotFound(view.choice.ambiguity(request))
+        if view and view.choice.rivals:
+            raise NotFound(view.choice.ambiguity(follower.request))
         while view or time.monotonic() < deadline:
             if view:
                 if view.snapshot.crash:
                     raise view.snapshot.crash
                 yield view
             left = deadline - time.monotonic()
-            nap, again = (_REPEAT_SECONDS, view) if repeats() else (_LONGEST_NAP, None)
-            if (until_repeat := repeat_at() - time.monotonic()) < nap:
-                nap, again = max(until_repeat, 0.0), view
+            until_repeat = max(repeat_at() - time.monotonic(), 0.0) if repeat_at else math.inf
+            nap, again = min(until_repeat, _LONGEST_NAP), view if repeat_at else None
             try:
                 view = next_view(min(left, nap)) if left > 0 else None
             except Empty:
@@ -143,15 +127,13 @@ def events(options: Namespace) -> None:
     settings, notes = settings_of(options), LinkNotes()
     request = None if options.all else request_to_read(settings, options)
     finder = ChangeFinder(all_agents=request is None)
-    for view in views_of(
-        settings,
-        request,
-        all_lists=request is None,
-        repeats=lambda: finder.is_holding,
-        until_reader_goes=True,
-        remotes=remotes_of(options, settings),
-        on_remote_event=_print_from_link,
-    ):
+    follower = follower_for(settings, request, all_lists=request is None)
+    follower.follow_remotes(remotes_of(options, settings), _print_from_link)
+
+    def repeat_at() -> float:
+        return time.monotonic() + _REPEAT_SECONDS if finder.is_holding else math.inf
+
+    for view in views_of(follower, repeat_at):
         notes.update(view.unreachable)
         now = time.time()
         for change in finder.changes(view, now):
@@ -179,17 +161,11 @@ def print_stream(
     finder, notes = ChangeFinder(all_agents=True), LinkNotes()
     last: list[Record] | None = None
     due, seen, processes = 0.0, None, set[int | None]()
-    for view in views_of(
-        settings,
-        None,
-        all_lists=True,
-        with_work=True,
-        with_unseen=True,
-        with_gone=is_tethered,
-        remotes=remotes,
-        repeat_at=lambda: due,  # noqa: B023 (it must see the latest value)
-        until_reader_goes=True,
-    ):
+    follower = follower_for(settings, None, all_lists=True)
+    follower.follow_work()
+    follower.follow_inbox(for_panel=is_tethered)
+    follower.follow_remotes(remotes)
+    for view in views_of(follower, lambda: due):  # noqa: B023 (it must see the latest value)
         news: Record = {}
         if view is not seen:
             seen = view

@@ -140,21 +140,16 @@ def _may_show_list(request: Request | None, form: _Format, agent: Agent) -> bool
 def _lines(
     settings: Settings, request: Request | None, form: _Format, remotes: Sequence[Remote]
 ) -> Iterator[str]:
-    from taskpanel.cli.following import views_of
+    from taskpanel.cli.following import follower_for, views_of
     from taskpanel.cli.output import LinkNotes
 
     notes = LinkNotes()
-    all_lists = request is None and form.as_json
-    for view in views_of(
-        settings,
-        request,
-        all_lists=all_lists,
-        with_unseen=form.as_json,
-        # The length of a wait changes with no new view.
-        repeat_at=lambda: math.inf if request else time.monotonic() + 1,
-        until_reader_goes=True,
-        remotes=remotes,
-    ):
+    follower = follower_for(settings, request, all_lists=request is None and form.as_json)
+    follower.follow_remotes(remotes)
+    if form.as_json:
+        follower.follow_inbox(for_panel=False)
+    # The length of a wait changes with no new view.
+    for view in views_of(follower, lambda: math.inf if request else time.monotonic() + 1):
         notes.update(view.unreachable)
         snapshot = view.snapshot
         reading = Reading(view.choice, snapshot.table, snapshot.problems, snapshot.outdated)

@@ -12,7 +12,7 @@ from taskpanel.cli.arguments import (
     seconds,
     settings_of,
 )
-from taskpanel.cli.following import views_of
+from taskpanel.cli.following import follower_for, views_of
 from taskpanel.cli.output import note
 from taskpanel.settings.model import Settings
 from taskpanel.store.view import ListSnapshot, View
@@ -48,7 +48,7 @@ def wait(options: Namespace) -> int:
 
 def _wait(settings: Settings, request: Request, judge: "_Judge", timeout: float) -> int:
     last = ListSnapshot()
-    with closing(views_of(settings, request, timeout=timeout)) as views:
+    with closing(views_of(follower_for(settings, request), timeout=timeout)) as views:
         for view in views:
             if (status := judge.verdict(view)) is not None:
                 return status

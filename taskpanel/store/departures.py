@@ -12,12 +12,12 @@ SETTLE_SECONDS = 0.3
 # A transcript can lag this far behind the files, so one with no answer is read once more.
 EVIDENCE_SECONDS = 1.0
 
-AskEvidence = Callable[[frozenset[str], float], Future[Mapping[str, str]]]
+AskStatuses = Callable[[frozenset[str], float], Future[Mapping[str, str]]]
 """This starts a search of history and transcripts for these tasks' last statuses since a time."""
 
 
 class Departures:
-    def __init__(self, went_unread: Callable[[set[str]], bool], ask: AskEvidence) -> None:
+    def __init__(self, went_unread: Callable[[set[str]], bool], ask: AskStatuses) -> None:
         """Takes two functions that tell how tasks ended if they left the list unfinished.
 
         `went_unread` says whether all the given tasks had a last write that we missed. If so, `ask`

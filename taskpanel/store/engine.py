@@ -22,7 +22,7 @@ from taskpanel.tasks.table import TableBuilder
 
 _CLOCK_STEP_SECONDS = 2.0
 
-Evidence = Callable[[frozenset[str], float], Mapping[str, str]]
+FindStatuses = Callable[[frozenset[str], float], Mapping[str, str]]
 """This maps the given task ids to the last status that each took after a time. It may block."""
 
 
@@ -36,7 +36,7 @@ class Engine:
         submit: Submit,
         timing: Timing,
         make_watch: MakeWatch,
-        evidence: Evidence,
+        last_statuses: FindStatuses,
         *,
         kept: bool = False,
     ) -> None:
@@ -46,8 +46,8 @@ class Engine:
         self._origin = origin_of(known, source.writable)
         self._feed = Feed(source, clock, wake, timing, make_watch)
         self._builder = TableBuilder()
-        self._departures = Departures(self._went_unread, self._ask_evidence)
-        self._evidence = evidence
+        self._departures = Departures(self._went_unread, self._ask_statuses)
+        self._last_statuses = last_statuses
         self._recorder: Recorder | None = None
         self._reset: AutoReset | None = None
         self._was_kept = kept
@@ -66,7 +66,7 @@ class Engine:
         return self._reset.countdown.kept if self._reset else self._was_kept
 
     def may_poll(self, now: float) -> bool:
-        return self._feed.may_poll(now)
+        return self._feed.tracker.may_poll(now)
 
     def toggle_keep(self) -> None:
         if self._reset:
@@ -118,7 +118,7 @@ class Engine:
 
     def close(self) -> None:
         self._adopt(None, 0.0)
-        self._feed.close()
+        self._feed.watch.close()
 
     def _current_origin(self) -> Origin:
         return self._origin._replace(restorable=self._source.writable)
@@ -152,11 +152,11 @@ class Engine:
             )
 
     def _went_unread(self, unfinished: set[str]) -> bool:
-        is_blind = self._feed.watch_error is not None
+        is_blind = self._feed.watch.error is not None
         return is_blind or all(f"{key}.json" in self._feed.unread for key in unfinished)
 
-    def _ask_evidence(self, task_ids: frozenset[str], since: float) -> Future[Mapping[str, str]]:
-        job = self._submit(partial(self._evidence, task_ids, since))
+    def _ask_statuses(self, task_ids: frozenset[str], since: float) -> Future[Mapping[str, str]]:
+        job = self._submit(partial(self._last_statuses, task_ids, since))
         return cast(Future[Mapping[str, str]], job)
 
     def _publish(self) -> ListSnapshot:
@@ -173,7 +173,7 @@ class Engine:
             settling=self._departures.settling or in_doubt,
             awaits_verdict=self._departures.settling,
             outdated=self._source.outdated,
-            watch_error=self._feed.watch_error,
+            watch_error=self._feed.watch.error,
             history_error=self._recorder.error if self._recorder else None,
         )
         if self.is_kept:

@@ -1,5 +1,6 @@
 """Chooses the list to show as agents start, move and end, and publishes a view of it."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -8,20 +9,19 @@ from typing import TYPE_CHECKING
 
 from taskpanel.agents.lists.choice import Choice, FoundBy, Request, resolve
 from taskpanel.agents.model import Agent, AgentProgress, KnownList, progress_of
-from taskpanel.agents.running.unmatched import board_notices
 from taskpanel.history.archive import History, last_statuses
 from taskpanel.ledger.finding import similar_names
 from taskpanel.settings.model import Remote, Settings
-from taskpanel.store.agent_feed import AgentFeed
+from taskpanel.store.feed import AgentFeed
+from taskpanel.store.inbox_feed import InboxFeed
 from taskpanel.store.reset import ListPolicy, ResetPolicy
 from taskpanel.store.store import Store, WatchedList
-from taskpanel.store.view import LeftBehind, ListSnapshot, View
+from taskpanel.store.view import Departure, LeftBehind, ListSnapshot, View
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
 
 if TYPE_CHECKING:
     from taskpanel.shapes import Record
-    from taskpanel.store.inbox_feed import InboxFeed
     from taskpanel.store.remote_feed import RemoteFeed
     from taskpanel.store.work_feed import WorkFeed
 
@@ -34,6 +34,52 @@ _NO_LIST = ListSnapshot(loaded=True)
 def _not_carried(old: TaskTable, new: TaskTable) -> int:
     carried = {entry.task.subject for entry in new.entries}
     return sum(not (e.task.is_completed or e.task.subject in carried) for e in old.entries)
+
+
+class _ListChooser:
+    """Chooses the list for a request, and searches the old lists only when that may change it."""
+
+    def __init__(self, store: Store, first: Request) -> None:
+        self.choice = Choice(None, first.found_by)
+        self.deadline = math.inf
+        self._store, self._first = store, first
+        self._answers: dict[Request, Choice] = {}
+        """The last choice for the panel's own request, and for the one that the user browses."""
+        self._lists: list[KnownList] = []
+        self._similar: tuple[str, ...] = ()
+        self._searched_for: object = None
+        self._searched_scan = self._resolved_scan = 0
+        self._search_at = 0.0
+
+    def choose(self, request: Request, feed: AgentFeed) -> Choice:
+        agents, now = feed.machine.agents, self._store.clock.now()
+        last = self._answers.get(request)
+        shape = request, {(agent.id, agent.list.ref, agent.has_used_list) for agent in agents}
+        is_settled = bool(last and last.agent and last.agent.has_used_list and not last.doubt)
+        is_stale = not is_settled and feed.scans != self._searched_scan
+        if shape != self._searched_for or (is_stale and now >= self._search_at):
+            self._search(feed, request, last)
+            self._searched_for, is_stale = shape, False
+        elif feed.scans == self._resolved_scan:
+            return self.choice
+        self._resolved_scan = feed.scans
+        self.deadline = self._search_at if is_stale else math.inf
+        choice = resolve(request, agents, self._lists, last, self._store.clock.wall())
+        if choice.ref == request.ref and self._similar:
+            choice = choice._replace(similar=self._similar)
+        self.choice = choice
+        self._answers = {self._first: self._answers.get(self._first, choice), request: choice}
+        return choice
+
+    def _search(self, feed: AgentFeed, request: Request, last: Choice | None) -> None:
+        began = self._store.clock.now()
+        self._lists = feed.machine.candidates(request, last.ref if last else None)
+        ref = request.ref
+        is_awaited = request.found_by is FoundBy.NAMED and ref and not os.path.exists(ref.path)
+        self._similar = similar_names(ref) if ref and is_awaited and ref.is_writable else ()
+        took = self._store.clock.now() - began
+        self._search_at = began + max(self._store.timing.gather, min(took / _SEARCH_SHARE, 5.0))
+        self._searched_scan = feed.scans
 
 
 class Follower:
@@ -56,24 +102,19 @@ class Follower:
         self.view = View(Choice(None, request.found_by), ListSnapshot())
         self.listener: Callable[[View], object] = lambda _: None
         """This is called on the store's thread with each new view, so it must not block."""
-        self.deadline = self._choose_at = float("inf")
-        self._store, self._all_lists = store, all_lists
-        self._asked = request
-        self._answers: dict[Request, Choice] = {}
-        self._choice = self.view.choice
+        self.remotes: RemoteFeed | None = None
+        self._store, self._all_lists, self._asked = store, all_lists, request
+        self._chooser = _ListChooser(store, request)
         self._hold: str | None = None
-        self._lists: list[KnownList] = []
-        self._similar: tuple[str, ...] = ()
-        self._searched_for: object = None
-        self._searched_scan = self._resolved_scan = 0
-        self._search_at = 0.0
-        self._feed: AgentFeed | None = None
-        self._wants_work = False
+        self._wants_work = self._is_panel = False
         self._work: WorkFeed | None = None
         self._inbox: InboxFeed | None = None
-        self._shows_cleared = False
-        self.remotes: RemoteFeed | None = None
+        self._dismissed: Departure | None = None
         self._make_remotes: Callable[[], RemoteFeed] | None = None
+
+    @property
+    def deadline(self) -> float:
+        return min(self._chooser.deadline, self._inbox.deadline if self._inbox else math.inf)
 
     def start(self) -> None:
         self._store.add(self)
@@ -110,13 +151,14 @@ class Follower:
     def follow_inbox(self, *, for_panel: bool) -> None:
         """From now on, views mark the agents whose results the user has not seen.
 
-        With `for_panel`, they also keep the agents that died. If the `no_reset` setting is on too,
-        they keep showing a finished list after the agent has cleared it.
+        With `for_panel`, they also keep the agents that died, and a finished list that should stay.
         """
-        from taskpanel.store.inbox_feed import InboxFeed
+        self._inbox, self._is_panel = InboxFeed(self._store, keeps_gone=for_panel), for_panel
+        self._store.wake()
 
-        self._inbox = InboxFeed(self._store, keeps_gone=for_panel)
-        self._shows_cleared = for_panel and self.settings.no_reset
+    def dismiss_list(self) -> None:
+        """Stop showing the cleared list that is kept on show because a failure stands."""
+        self._dismissed = self.view.snapshot.departure
         self._store.wake()
 
     def look_at(self, agent: Agent | None) -> None:
@@ -147,7 +189,7 @@ class Follower:
     def wanted(self) -> list[WatchedList]:
         feed = self._feed = self._store.agent_feed(self.settings)
         feed.seeks_unmatched |= self._all_lists
-        choice = self._choose(feed)
+        choice = self._chooser.choose(self._asked, feed)
         if self._inbox:
             self._inbox.step(feed.machine)
         others = [a.list for a in self._agents(feed) if self._all_lists and a.has_used_list]
@@ -157,8 +199,8 @@ class Follower:
             others.append(KnownList(choice.agent.left_behind))
 
         def want(known: KnownList) -> WatchedList:
-            evidence = partial(last_statuses, known.ref, settings=self.settings)
-            return WatchedList(known, partial(feed.machine.open, known.ref), evidence)
+            statuses = partial(last_statuses, known.ref, settings=self.settings)
+            return WatchedList(known, partial(feed.machine.open, known.ref), statuses)
 
         wanted = list(map(want, others))
         if choice.list:
@@ -166,33 +208,33 @@ class Follower:
         return wanted
 
     def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
-        assert self._feed
-        choice, old, machine = self._choice, self.view, self._feed.machine
+        view = self._bare_view(lists)
+        for stage in (self._with_work, self._with_remotes, self._with_inbox, self._with_list):
+            view = stage(view)
+        self._publish(view)
+
+    def _bare_view(self, lists: Mapping[ListRef, ListSnapshot]) -> View:
+        """Returns the chosen list and this machine's agents. A cleared list still has its tasks."""
+        choice, old, feed = self._chooser.choice, self.view, self._feed
         snapshot = lists[choice.ref] if choice.ref else _NO_LIST
-        if self._shows_cleared:
-            snapshot = snapshot.with_finished_list()
         previous = old.previous
         if choice.ref != old.choice.ref:
             # A list that never showed a task is not worth going back to.
             previous = old.choice.ref if old.snapshot.total or old.snapshot.departure else previous
-            previous = (
-                None if previous and choice.ref and previous.key == choice.ref.key else previous
-            )
-        left_behind = None
-        if (ref := choice.agent and choice.agent.left_behind) and (
-            count := _not_carried(lists[ref].table, snapshot.table)
-        ):
-            left_behind = LeftBehind(ref, count)
-        agents = tuple(_progress(agent, lists) for agent in self._agents(self._feed))
-        unmatched = self._feed.unmatched if self._all_lists else ()
-        notices = (*machine.notices, *board_notices(unmatched))
-        view = View(choice, snapshot, previous, left_behind, agents, lists, notices)
-        view = self._with_remotes(self._with_work(view, self._feed.scans))
-        self.deadline = self._choose_at
-        if inbox := self._inbox:
-            view = inbox.added_to(view)
-            self.deadline = min(self.deadline, inbox.deadline)
-        self._publish(view)
+            if previous and choice.ref and previous.key == choice.ref.key:
+                previous = None
+        ref = choice.agent.left_behind if choice.agent else None
+        count = _not_carried(lists[ref].table, snapshot.table) if ref else 0
+        return View(
+            choice,
+            snapshot.with_finished_list(),
+            previous,
+            LeftBehind(ref, count) if ref and count else None,
+            tuple(_progress(agent, lists) for agent in self._agents(feed)),
+            lists,
+            feed.machine.notices,
+            sessionless=tuple(map(AgentProgress, feed.unmatched if self._all_lists else ())),
+        )
 
     def _agents(self, feed: AgentFeed) -> Sequence[Agent]:
         return (*feed.machine.agents, *self._inbox.gone) if self._inbox else feed.machine.agents
@@ -205,13 +247,28 @@ class Follower:
             self.remotes.disconnect()
         return self.remotes.added_to(view) if self.remotes else view
 
-    def _with_work(self, view: View, scans: int) -> View:
+    def _with_work(self, view: View) -> View:
         if not (self._wants_work and (view.agents or view.choice.list or self._work)):
             return view
+        # The first frame does not wait for this to load.
         from taskpanel.store.work_feed import WorkFeed
 
         self._work = self._work or WorkFeed(self._store, self.settings)
-        return self._work.added_to(view, scans, all_agents=self._all_lists)
+        return self._work.added_to(view, self._feed.scans, all_agents=self._all_lists)
+
+    def _with_inbox(self, view: View) -> View:
+        return self._inbox.added_to(view) if self._inbox else view
+
+    def _with_list(self, view: View) -> View:
+        """Takes a cleared list off the view, unless `no_reset` is set or a failure stands."""
+        on_disk = view.lists[view.choice.ref] if view.choice.ref else _NO_LIST
+        if view.snapshot is on_disk or (self._is_panel and self.settings.no_reset):
+            return view
+        sessions = (*view.sessions, *(each.session for each in view.claimed.values()))
+        is_shown = self._is_panel and on_disk.departure is not self._dismissed
+        if is_shown and any(each and each.evidence.failures for each in sessions):
+            return replace(view, is_kept_for_failure=True)
+        return replace(view, snapshot=on_disk, claimed={})
 
     def crashed(self, error: Exception) -> None:
         self._publish(replace(self.view, snapshot=replace(self.view.snapshot, crash=error)))
@@ -222,36 +279,6 @@ class Follower:
     def _ask(self, request: Request) -> None:
         self._asked = request
         self._store.wake()
-
-    def _choose(self, feed: AgentFeed) -> Choice:
-        request, agents, now = self._asked, feed.machine.agents, self.clock.now()
-        last = self._answers.get(request)
-        shape = request, {(agent.id, agent.list.ref, agent.has_used_list) for agent in agents}
-        is_settled = bool(last and last.agent and last.agent.has_used_list and not last.doubt)
-        is_stale = not is_settled and feed.scans != self._searched_scan
-        if shape != self._searched_for or (is_stale and now >= self._search_at):
-            self._search(feed, request, last)
-            self._searched_for, is_stale = shape, False
-        elif feed.scans == self._resolved_scan:
-            return self._choice
-        self._resolved_scan = feed.scans
-        self._choose_at = self._search_at if is_stale else float("inf")
-        choice = resolve(request, agents, self._lists, last, self.clock.wall())
-        if choice.ref == request.ref and self._similar:
-            choice = choice._replace(similar=self._similar)
-        self._choice = choice
-        self._answers = {self.request: self._answers.get(self.request, choice), request: choice}
-        return choice
-
-    def _search(self, feed: AgentFeed, request: Request, last: Choice | None) -> None:
-        began = self.clock.now()
-        self._lists = feed.machine.candidates(request, last.ref if last else None)
-        ref = request.ref
-        is_awaited = request.found_by is FoundBy.NAMED and ref and not os.path.exists(ref.path)
-        self._similar = similar_names(ref) if ref and is_awaited and ref.is_writable else ()
-        took = self.clock.now() - began
-        self._search_at = began + max(self._store.timing.gather, min(took / _SEARCH_SHARE, 5.0))
-        self._searched_scan = feed.scans
 
     def _policy(self, choice: Choice) -> ListPolicy | None:
         # A file does not say who ticked a box or when, so history learns that from transcripts.

@@ -14,12 +14,11 @@ from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import KnownList
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
-from taskpanel.store.agent_feed import AgentFeed
-from taskpanel.store.engine import Engine, Evidence
-from taskpanel.store.feed import Timing
+from taskpanel.store.engine import Engine, FindStatuses
+from taskpanel.store.feed import AgentFeed, Timing
 from taskpanel.store.reset import ListPolicy
 from taskpanel.store.view import ListSnapshot
-from taskpanel.store.watching.watcher import Watcher
+from taskpanel.store.watcher import Watcher
 from taskpanel.tasks.source import ListRef, Source
 
 
@@ -64,7 +63,7 @@ class Scheduler:
 class WatchedList(NamedTuple):
     list: KnownList
     open: Callable[[], Source]
-    evidence: Evidence
+    last_statuses: FindStatuses
     policy: ListPolicy | None = None
     hold: str | None = None
     """This is a reason for the list's reset to wait."""
@@ -76,8 +75,8 @@ class Subscriber(Protocol):
     These calls are made on the store's thread.
     """
 
-    deadline: float
-
+    @property
+    def deadline(self) -> float: ...
     def wanted(self) -> Sequence[WatchedList]: ...
     def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None: ...
     def crashed(self, error: Exception) -> None: ...
@@ -97,7 +96,7 @@ class _OpenList:
             self._submit,
             store.timing,
             store.watcher.new_watch,
-            wanted.evidence,
+            wanted.last_statuses,
             kept=kept,
         )
 

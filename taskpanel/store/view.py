@@ -139,20 +139,27 @@ class View:
     """The agents that died with work undone, until the user has seen them."""
     just_seen: str | None = None
     """The id of the agent whose result was unseen until the user began to look at it."""
+    sessionless: tuple[AgentProgress, ...] = ()
+    """The agents that have no session yet. Only the board shows them."""
+    is_kept_for_failure: bool = False
+    """Whether the list has been cleared, and stays on show because a failure stands."""
 
     @cached_property
     def board(self) -> Sequence[AgentProgress]:
-        """The running and the dead agents, in the board's order.
+        """The agents in the board's order. Among unseen results, failures come first.
 
         One that the user has just seen keeps its place for now.
         """
 
-        def rank(progress: AgentProgress) -> tuple[int, float, str, str]:
-            agent = progress.agent
-            keeps_place = agent.id == self.just_seen and agent.state in ("idle", "gone")
-            return urgency(agent._replace(unseen=True) if keeps_place else agent)
+        def rank(progress: AgentProgress) -> tuple[object, ...]:
+            agent, work = progress.agent, self.work.get(progress.agent.id)
+            if agent.id == self.just_seen and agent.state in ("idle", "gone"):
+                agent = agent._replace(unseen=True)
+            group, *rest = urgency(agent)
+            has_failed = agent.error or (work and work.evidence.failures)
+            return group, not (agent.unseen and has_failed), *rest
 
-        return sorted((*self.agents, *self.gone), key=rank)
+        return [*sorted((*self.agents, *self.gone), key=rank), *self.sessionless]
 
     @property
     def session(self) -> "SessionWork | None":

@@ -39,15 +39,14 @@ def test_a_launcher_and_its_program_are_named_once_with_their_version(table, hom
     launcher = table.start(f"node --no-warnings {package}/copilot.js", home / "shop", STARTED)
     table.start("/opt/copilot", home / "shop", STARTED, parent=launcher.pid)
     (only,) = found(home)
-    assert only.notice.startswith("Copilot CLI 9.1.0 runs in ~/shop, but no session")
-    assert "The newest release checked is 1.0." in only.notice
+    assert (only.pid, only.version, only.cwd) == (launcher.pid, "9.1.0", home / "shop")
 
 
 def test_an_agent_that_is_matched_and_its_launcher_are_left_out(table, home):
     launcher = table.start("node /opt/copilot", home, STARTED)
     program = table.start("/opt/copilot", home, STARTED, parent=launcher.pid)
     agent = Agent("a", "copilot", home, home, None, pid=program.pid, ancestors=(launcher.pid,))
-    assert found(home, agent) == ()
+    assert found(home, agent) == []
 
 
 @pytest.mark.parametrize(
@@ -65,15 +64,7 @@ def test_a_process_that_need_have_no_session_is_left_out(
     table, home, command, started, has_terminal
 ):
     table.start(command, home, started, has_terminal=has_terminal)
-    assert found(home) == ()
-
-
-def test_several_take_one_notice_on_the_board(table, home):
-    for name in ("shop", "api", "docs"):
-        table.start("copilot", home / name, STARTED)
-    (notice,) = unmatched.board_notices(found(home))
-    assert "runs in ~/shop" in notice
-    assert notice.endswith("`taskpanel doctor` names 2 more.")
+    assert found(home) == []
 
 
 def test_doctor_names_it_and_its_json_holds_no_command(table, home, capsys):
@@ -86,15 +77,18 @@ def test_doctor_names_it_and_its_json_holds_no_command(table, home, capsys):
     assert "marked" not in text
 
 
-def test_the_board_names_it_and_a_list_does_not(table, home):
-    table.start("copilot", home, STARTED)
+def test_the_board_has_a_row_for_each_and_a_list_has_none(table, home):
+    first, second = (table.start("copilot", home / name, STARTED) for name in ("api", "shop"))
     panel = Follower(
         Store(timing=Timing(poll=0.01)), Request(home, home), Settings(), all_lists=True
     )
     panel.start()
     try:
-        wait_until(lambda: "no session of it was found" in "".join(panel.view.notices))
+        wait_until(lambda: [row.agent.pid for row in panel.view.board] == [first.pid, second.pid])
+        assert (panel.view.agents, panel.view.notices) == ((), ())
+        table.end(first)
+        wait_until(lambda: [row.agent.project.name for row in panel.view.board] == ["shop"])
         panel.open_all_lists(False)
-        wait_until(lambda: not panel.view.notices)
+        wait_until(lambda: not panel.view.board)
     finally:
         panel.stop()

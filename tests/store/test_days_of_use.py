@@ -27,7 +27,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts watches 
 TASKS = 20
 
 
-class LoadedSession(NamedTuple):
+class Held(NamedTuple):
     resident_kib: int
     blocks: int
     threads: int
@@ -39,7 +39,7 @@ def held():
     gc.collect()
     process = psutil.Process()
     memory = process.memory_info().rss >> 10, sys.getallocatedblocks()
-    return LoadedSession(*memory, threading.active_count(), process.num_fds(), inotify_watches())
+    return Held(*memory, threading.active_count(), process.num_fds(), inotify_watches())
 
 
 class Panel:
@@ -94,11 +94,15 @@ class Panel:
             notes = engines[0]._recorder
             is_written = not (notes._waiting or notes._writing)
             feeds = list(self.store._feeds.values())
-            is_settled = not any(feed._needs_rescan or feed._dirty for feed in feeds)
-            return len(engines) == 1 and is_written and is_settled and engines[0]._feed._watch
+            is_settled = not any(
+                feed._tracker._needs_rescan or feed._tracker._dirty for feed in feeds
+            )
+            return (
+                len(engines) == 1 and is_written and is_settled and engines[0]._feed.watch._tokens
+            )
 
         # One reading may catch a file that is open for an instant, so take the least of a few.
-        return LoadedSession(*map(min, *(wait_until(resting) and held() for _ in range(3))))
+        return Held(*map(min, *(wait_until(resting) and held() for _ in range(3))))
 
 
 @pytest.fixture

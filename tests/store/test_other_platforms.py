@@ -11,7 +11,7 @@ import pytest
 import watchdog.observers
 from watchdog.observers.api import EventQueue, ObservedWatch
 
-from taskpanel.store.watching import observer, watcher
+from taskpanel.store import observer, watcher
 from tests.support.ledgers import put
 
 fcntl = pytest.importorskip("fcntl", reason="Windows has no fcntl, which the stand-ins need")

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from taskpanel.store.watching.watcher import Watcher
+from taskpanel.store.watcher import Watcher
 from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.ledgers import put, record
@@ -123,8 +123,8 @@ def test_only_what_changed_is_reread(folder, watch, reads):
     put(folder, 7, "completed")
     wait_until(lambda: store.snapshot.done == 1)
     feed = store.feed
-    due = feed._poll_at
-    wait_until(lambda: feed._poll_at > due + 0.05)
+    due = feed.tracker._poll_at
+    wait_until(lambda: feed.tracker._poll_at > due + 0.05)
     assert set(reads[20:]) == {"7.json"}
 
 

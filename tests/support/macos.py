@@ -3,7 +3,7 @@
 import psutil
 from watchdog import events
 
-from taskpanel.store.watching import observer, watcher
+from taskpanel.store import observer, watcher
 from taskpanel.system import processes
 
 

@@ -351,6 +351,9 @@ def build_agent(
     checkout, turn = checkout_of(cwd), session.turn
     info = info._replace(project=checkout.project, branch=checkout.branch() or info.branch)
     request = status.request if status.state == "waiting" else None
+    is_active = status.state in ("working", "unknown")
+    # A command does not run while it waits for permission.
+    runs = [max(c.at, status.since or 0.0) for c in turn.open_calls[:1] if c.action == "run"]
     return Agent(
         id=agent_id,
         kind=vendor.kind,
@@ -364,7 +367,8 @@ def build_agent(
         state=status.state,
         since=status.since,
         waiting_for=request_of(request, cwd) if request else None,
-        activity=status.activity if status.state in ("working", "unknown") else None,
+        activity=status.activity if is_active else None,
+        command_started=runs[0] if runs and is_active else None,
         error=status.error,
         turn_started=turn.started,
         home=vendor.home,

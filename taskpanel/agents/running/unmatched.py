@@ -1,17 +1,17 @@
 """Finds the agents that run in a terminal although we can match no session to them.
 
-Without this, a release that moves its files would make its agents vanish in silence.
+Such an agent may stand at a first question, as whether to trust a folder. Or a new release may have
+moved its files, which must not make its agents vanish in silence.
 """
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
-from taskpanel.agents import registry
-from taskpanel.agents.model import Agent
+from taskpanel.agents.model import Agent, KnownList
 from taskpanel.system.files import entries, modified_at
+from taskpanel.system.git import checkout_of
 from taskpanel.system.processes import (
     INTERPRETER,
     Process,
@@ -21,11 +21,10 @@ from taskpanel.system.processes import (
     program_of,
 )
 from taskpanel.system.records import field, read_record
-from taskpanel.text import short_path
+from taskpanel.tasks.source import ListRef
 
 # An agent needs a moment to start, and it may make its home folder in that time.
 _SECONDS_TO_START = 10.0
-_SECONDS_TO_SHOW = 20.0
 _VERSION = re.compile(r"\d+\.\d+\.\d+[-\w.]{0,30}")
 # With one of these words, a tool's program runs no conversation of its own.
 _OTHER_JOBS = frozenset(
@@ -33,34 +32,13 @@ _OTHER_JOBS = frozenset(
 )
 
 
-class Unmatched(NamedTuple):
-    kind: str
-    pid: int
-    cwd: Path
-    version: str | None
-
-    @property
-    def notice(self) -> str:
-        tool = registry.TOOLS[self.kind]
-        return (
-            f"{tool.title} {self.version or '(version unknown)'} runs in {short_path(self.cwd)},"
-            " but no session of it was found. It may have had no prompt yet."
-            f" The newest release checked is {tool.checked_version}."
-        )
-
-
-def board_notices(unmatched: Sequence[Unmatched]) -> list[str]:
-    """Returns at most one notice, so that several such agents do not crowd out the board."""
-    more = f" `taskpanel doctor` names {len(unmatched) - 1} more." if unmatched[1:] else ""
-    return [each.notice + more for each in unmatched[:1]]
-
-
 def find_unmatched(
-    homes: Iterable[tuple[str, Path]], agents: Collection[Agent], now: float
-) -> tuple[Unmatched, ...]:
-    """Returns the tools' processes that run in a terminal but belong to none of `agents`.
+    homes: Iterable[tuple[str, Path]], agents: Collection[Agent], started_by: float
+) -> list[Agent]:
+    """Returns an agent for each tool's process that runs in a terminal but is none of `agents`.
 
-    `homes` has each installed tool's kind with its home folder.
+    `homes` has each installed tool's kind with its home folder. A process that started after the
+    time `started_by` is left out, as its session may be about to begin.
     """
     homes = list(homes)
     kinds = {kind for kind, _ in homes}
@@ -74,19 +52,38 @@ def find_unmatched(
         kind = program_of(process.command).name
         if (
             pid not in known
-            and _is_conversation(process, now)
+            and process.started < started_by
+            and _is_conversation(process)
             and (kind, process.cwd) not in in_doubt
             # A launcher and the program that it starts are one agent.
             and own.union(running).isdisjoint(ancestors(pid))
             and any(_may_use(process, home) for each, home in homes if each == kind)
         ):
-            found.append(Unmatched(kind, pid, process.cwd, _version(process)))
-    return tuple(found)
+            found.append(_agent_of(kind, process))
+    return found
 
 
-def _is_conversation(process: Process, now: float) -> bool:
-    has_other_job = not _OTHER_JOBS.isdisjoint(program_of(process.command).arguments[:2])
-    return process.has_terminal and not has_other_job and now - process.started > _SECONDS_TO_SHOW
+def _is_conversation(process: Process) -> bool:
+    return process.has_terminal and _OTHER_JOBS.isdisjoint(
+        program_of(process.command).arguments[:2]
+    )
+
+
+def _agent_of(kind: str, process: Process) -> Agent:
+    agent_id, checkout = f"{kind}-process-{process.pid}", checkout_of(process.cwd)
+    return Agent(
+        agent_id,
+        kind,
+        process.cwd,
+        checkout.project,
+        KnownList(ListRef(agent_id, process.cwd, kind)),
+        branch=checkout.branch(),
+        pid=process.pid,
+        process_start=process.start_ticks,
+        started=process.started,
+        ancestors=ancestors(process.pid),
+        version=_version(process),
+    )
 
 
 def _may_use(process: Process, home: Path) -> bool:

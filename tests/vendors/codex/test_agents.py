@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from taskpanel.cli import main
-from taskpanel.cli.following import views_of
+from taskpanel.cli.following import follower_for, views_of
 from taskpanel.settings.model import Settings
 from taskpanel.vendors.codex.rollouts import UNKNOWN_FORMAT, day_folder
 from taskpanel.vendors.codex.translator import COMPUTED_PLAN
@@ -231,7 +231,7 @@ def test_a_real_process_is_found_by_its_open_rollout_and_only_in_its_home(codex,
 
 def test_an_old_plan_names_no_running_task_and_says_that_it_is_old(machine, begun, capsys):
     def counts():
-        (view,) = views_of(Settings(), None, all_lists=True, timeout=0)
+        (view,) = views_of(follower_for(Settings(), None, all_lists=True), timeout=0)
         (live,) = view.agents
         assert main(["agents", "--json"]) == 0
         (record,) = json.loads(capsys.readouterr().out)["agents"]

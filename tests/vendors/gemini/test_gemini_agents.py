@@ -9,8 +9,7 @@ import pytest
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.registry import TOOLS
 from taskpanel.settings.model import Settings
-from taskpanel.store.agent_feed import AgentFeed
-from taskpanel.store.feed import Timing
+from taskpanel.store.feed import AgentFeed, Timing
 from taskpanel.system.processes import ProcessExits
 
 SESSION = "51d00ed4-8cf3-4f51-9614-c89ab55b40f2"

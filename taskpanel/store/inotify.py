@@ -6,7 +6,7 @@ watchdog's observer would add a thread for each folder, and hold events back aft
 import os
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import count
 from pathlib import Path
 
@@ -18,8 +18,6 @@ from watchdog.observers.inotify_c import (
     Mask,
     WatchDescriptor,
 )
-
-from taskpanel.store.watching.backend import OnEvent
 
 _LEFT = InotifyConstants.IN_DELETE | InotifyConstants.IN_MOVED_FROM
 _ENDED = InotifyConstants.IN_DELETE_SELF | InotifyConstants.IN_MOVE_SELF
@@ -37,7 +35,7 @@ _STEADY_READS_A_SECOND = 25
 _BATCH_SECONDS = 0.03
 
 
-class _Reader(InotifyFD):
+class _InotifyThread(InotifyFD):
     def run(self) -> None:
         """Deliver events directly, without watchdog's queue and second thread."""
         reads = deque([-1.0], maxlen=_STEADY_READS_A_SECOND)
@@ -51,8 +49,8 @@ class _Reader(InotifyFD):
                 self.stopped_event.wait(_BATCH_SECONDS)
 
 
-class _Relay:
-    def __init__(self, folder: str, on_event: OnEvent) -> None:
+class _FolderCallback:
+    def __init__(self, folder: str, on_event: Callable[[str, str | None, bool], None]) -> None:
         self.is_alive = True
         self._folder, self._on_event = folder, on_event
 
@@ -73,16 +71,16 @@ class _Relay:
 
 
 class InotifyBackend:
-    def __init__(self, on_event: OnEvent) -> None:
+    def __init__(self, on_event: Callable[[str, str | None, bool], None]) -> None:
         self._on_event = on_event
-        self._watches: dict[str, tuple[WatchDescriptor, CallbackId, _Relay]] = {}
+        self._watches: dict[str, tuple[WatchDescriptor, CallbackId, _FolderCallback]] = {}
         self._ids = map(CallbackId, count())
-        self._inotify = _Reader()
+        self._inotify = _InotifyThread()
         self._inotify.start()
 
     def add(self, folder: str) -> None:
         relay, own_id, mask = (
-            _Relay(folder, self._on_event),
+            _FolderCallback(folder, self._on_event),
             next(self._ids),
             _WRITTEN | _LEFT | _ENDED,
         )

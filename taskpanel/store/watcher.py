@@ -4,25 +4,45 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Protocol
 
 from taskpanel.errors import cause
-from taskpanel.store.watching.backend import Backend, OnEvent
 
 Identity = tuple[int, int]
 
 _LIMITS = {errno.ENOSPC: "no inotify watches left", errno.EMFILE: "too many watchers or open files"}
 
 
+OnEvent = Callable[[str, str | None, bool], None]
+"""This is called with a watched folder, a name in it, and whether that name exists now.
+
+An empty name means that some subfolder came or went. None means that the watch may be broken.
+"""
+
+
+class Backend(Protocol):
+    """The operating system's file events."""
+
+    def add(self, folder: str) -> None: ...
+    def remove(self, folder: str) -> None: ...
+    def poll(self, files: Collection[Path]) -> None:
+        """Polls these files for changes, on systems that report none while a file stays open."""
+
+    def is_watching(self, folder: str) -> bool: ...
+    def is_alive(self) -> bool: ...
+    def close(self) -> None: ...
+
+
 def _new_backend(on_event: OnEvent) -> Backend:
     # The import is late, so that the first tasks are on screen before watchdog loads.
     if sys.platform == "linux":
-        from taskpanel.store.watching.inotify import InotifyBackend
+        from taskpanel.store.inotify import InotifyBackend
 
         return InotifyBackend(on_event)
     else:  # noqa: RET505 (mypy skips platform code only in a branch)
-        from taskpanel.store.watching.observer import ObserverBackend
+        from taskpanel.store.observer import ObserverBackend
 
         return ObserverBackend(on_event)
 

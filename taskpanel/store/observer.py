@@ -3,14 +3,13 @@
 import os
 import sys
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver, ObservedWatch
 
-from taskpanel.store.watching.backend import OnEvent
 from taskpanel.system.files import Signature, signature
 
 _MAX_PATH_BYTES = 1024
@@ -66,7 +65,7 @@ def _spelling_on_disk(folder: str) -> str:
 
 
 class Relay(events.FileSystemEventHandler):
-    def __init__(self, folder: str, on_event: OnEvent) -> None:
+    def __init__(self, folder: str, on_event: Callable[[str, str | None, bool], None]) -> None:
         self._folder, self._on_event = folder, on_event
         self.on_disk = _spelling_on_disk(folder)
 
@@ -88,7 +87,7 @@ class Relay(events.FileSystemEventHandler):
 class _FilePoller(threading.Thread):
     """Polls open files, as macOS and Windows may report no change until they are closed."""
 
-    def __init__(self, on_event: OnEvent) -> None:
+    def __init__(self, on_event: Callable[[str, str | None, bool], None]) -> None:
         super().__init__(name="taskpanel-poller", daemon=True)
         self.files: frozenset[str] = frozenset()
         self.stopped = threading.Event()
@@ -112,7 +111,7 @@ def _signature_of(path: str) -> Signature | None:
 
 
 class ObserverBackend:
-    def __init__(self, on_event: OnEvent) -> None:
+    def __init__(self, on_event: Callable[[str, str | None, bool], None]) -> None:
         self._on_event = on_event
         self._watches: dict[str, ObservedWatch] = {}
         self._observer = new_observer()

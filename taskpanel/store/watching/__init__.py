@@ -1,1 +1,0 @@
-"""Receives file events, with one watcher for any number of folders."""
