@@ -3,13 +3,13 @@ import shlex
 import subprocess
 
 import pytest
-from watchdog.observers.inotify_c import InotifyFD
 
 from taskpanel.history.archive import History
 from taskpanel.history.model import HistoryError
 from tests.support.agent_files import age, append, put_session, session_id
 from tests.support.ledgers import put
 from tests.support.locks import hold
+from tests.support.platforms import skip_on_windows
 
 
 @pytest.fixture
@@ -86,7 +86,8 @@ def test_a_watcher_that_cannot_start(fault, folder, monkeypatch):
         raise OSError(errno.ENOSPC, "inotify watch limit reached")
 
     put(folder, 1)
-    monkeypatch.setattr(InotifyFD, "add_callback", refuse)
+    skip_on_windows("inotify")
+    monkeypatch.setattr("watchdog.observers.inotify_c.InotifyFD.add_callback", refuse)
     fact, advice = fault()
     assert "watcher" in fact
     assert "max_user_watches" in advice

@@ -36,11 +36,14 @@ def skip_what_is_missing(monkeypatch):
     """On Windows, skips a test at the moment that it needs a link or a command that is missing."""
     symlink, start = os.symlink, subprocess.Popen.__init__
 
-    def link_or_skip(*arguments, **options):
+    def link_or_skip(target, link, *arguments, **options):
+        # pytest itself links to its newest scratch folder, and can do without.
+        if str(link).endswith("current"):
+            return
         if IS_WINE:
             pytest.skip("A gap in Wine: it makes no symbolic links")
         try:
-            symlink(*arguments, **options)
+            symlink(target, link, *arguments, **options)
         except OSError:
             skip_on_windows("symbolic links outside its developer mode")
 
