@@ -14,7 +14,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from taskpanel.system.records import field
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 
@@ -42,6 +41,12 @@ Action = Literal[
 
 `keep_list` only reads or writes the agent's list. `mcp` is a tool that the user added, as by an MCP
 server, so it can do anything. `other` is any other tool of the agent's own.
+"""
+
+Change = Literal["updated", "created", "deleted", "written"]
+"""`written` is a whole file of which nothing tells what it held before, or whether it existed.
+
+Its diff holds the new text, and says nothing of how many lines changed.
 """
 
 
@@ -151,15 +156,6 @@ class CallStarted(NamedTuple):
     reply: str = ""
     """The id of the model's reply that made the call, if known. A new reply ends earlier calls."""
 
-    def asking(self, questions: Sequence[Mapping[str, Any]]) -> "CallStarted":
-        """Returns a copy with a dialog's questions, which most tools record in the same shape."""
-        if not questions:
-            return self
-        first, *more = (field(q, "question", "") or field(q, "title", "") for q in questions)
-        options = field(questions[0], "options", list[object]())
-        labels = (each if isinstance(each, str) else field(each, "label", "") for each in options)
-        return self._replace(target=first, options=tuple(labels), more_questions=tuple(more))
-
 
 class PermissionAsked(NamedTuple):
     """The call with this id waits at a permission prompt."""
@@ -219,9 +215,9 @@ class FileEdited(NamedTuple):
     path: str
     diff: str = ""
     """Private: the hunks of a unified diff, from the first `@@` line on. Empty if unrecorded."""
-    change: Literal["updated", "created", "deleted"] = "updated"
+    change: Change = "updated"
     started: float | None = None
-    """When the edit began, if it may have no `CallStarted` of its own, as in a script."""
+    """As in `CommandRan`."""
     moved_from: str = ""
     """The file's path before this edit, if the edit moved it."""
     command: str = ""

@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -80,6 +80,20 @@ def first_record(path: Path) -> Record:
     return parse_line(first_bytes(path).partition(b"\n")[0])
 
 
+def last_record_with(path: Path, markers: Sequence[bytes], end: int, most: int) -> Record:
+    """Returns the last record with a marker in the `most` bytes before `end`, or an empty one.
+
+    Raises FileNotFoundError or Unreadable.
+    """
+    for count in sorted({min(each, most, end) for each in (2**16, 2**20, most)}):
+        data = read_with(lambda file, _: _read_at(file, end - count, count), path)  # noqa: B023
+        found = max(map(data.rfind, markers))
+        start = data.rfind(b"\n", 0, max(found, 0)) + 1
+        if found >= 0 and (start or count == end):
+            return parse_line(data[start:].partition(b"\n")[0])
+    return {}
+
+
 def parse_line(line: bytes) -> Record:
     """Returns the line's JSON object, or an empty one if it holds anything else."""
     with suppress(ValueError, RecursionError):
@@ -99,17 +113,17 @@ def parse_beginning(data: bytes) -> Record:
 
 
 @cache
-def typed_parser(shape: type) -> Callable[[bytes], Record]:
-    """Returns a quick `parse_line`, which may leave out the keys that the TypedDict lacks."""
+def quick_parser() -> Callable[[bytes], Record]:
+    """Returns a quicker `parse_line`, for when there is enough to be worth importing msgspec."""
     import msgspec
 
-    decode: Callable[[bytes], Record] = msgspec.json.Decoder(shape).decode
+    decode: Callable[[bytes], Record] = msgspec.json.Decoder(dict).decode
 
     def parse(line: bytes) -> Record:
         try:
             return decode(line)
         except (msgspec.DecodeError, ValueError, RecursionError):
-            # msgspec refuses half an emoji, and a field of a type that we did not expect.
+            # msgspec refuses half an emoji.
             return parse_line(line)
 
     return parse

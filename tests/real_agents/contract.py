@@ -67,7 +67,9 @@ def check_the_edits(release):
         return edit.path, edit.change, edit.diff[:2], changed
 
     written, edited = map(summary, events_of(release, events.FileEdited))
-    expect(written, (story.FILE, "created", "@@", [f"+{story.OLD}"]))
+    # Pi does not record whether the file was there before.
+    change = "written" if release.kind == "pi" else "created"
+    expect(written, (story.FILE, change, "@@", [f"+{story.OLD}"]))
     expect(edited, (story.FILE, "updated", "@@", [f"-{story.OLD}", f"+{story.NEW}"]))
 
 

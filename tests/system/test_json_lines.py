@@ -1,6 +1,5 @@
 import shutil
 import tracemalloc
-from typing import TypedDict
 
 import pytest
 from hypothesis import given
@@ -8,7 +7,7 @@ from hypothesis import strategies as st
 
 from taskpanel.errors import Unreadable
 from taskpanel.system import json_lines
-from taskpanel.system.json_lines import Position, parse_beginning, read_chunk, typed_parser
+from taskpanel.system.json_lines import Position, parse_beginning, quick_parser, read_chunk
 
 
 @pytest.fixture
@@ -75,7 +74,7 @@ def test_a_huge_line_gives_its_first_fields_in_bounded_memory(log):
 @pytest.mark.parametrize(
     ("line", "record"),
     [
-        (b'{"id": "a", "other": 1}', {"id": "a"}),
+        (b'{"id": "a", "other": 1}', {"id": "a", "other": 1}),
         (b'{"id": "\\ud83d"}', {"id": "\ud83d"}),
         (b'{"id": 7}', {"id": 7}),
         (b"[]", {}),
@@ -83,10 +82,7 @@ def test_a_huge_line_gives_its_first_fields_in_bounded_memory(log):
     ],
 )
 def test_the_quick_parser_loses_no_line_that_json_can_read(line, record):
-    class Shape(TypedDict):
-        id: str
-
-    assert typed_parser(Shape)(line) == record
+    assert quick_parser()(line) == record
 
 
 @given(pieces=st.lists(st.text("ab\n", max_size=20), max_size=10))

@@ -1,9 +1,28 @@
 """Makes the `diff` of a `FileEdited` event from what a vendor recorded."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from taskpanel.agents.events import Change
 
 # An empty diff means that none was recorded, so a new, empty file has this one.
 EMPTY_FILE = "@@ -0,0 +0,0 @@\n"
+# The vendors' words for a change that is no update.
+CHANGES: dict[str, Change] = {
+    **dict.fromkeys(("add", "added", "create"), "created"),
+    **dict.fromkeys(("delete", "deleted"), "deleted"),
+}
+
+_NO_NEWLINE = "\n\\ No newline at end of file\n"
+_PATCH_SECTION = r"(?m)^\*\*\* (Add|Update|Delete) File: (.+)\n(?:\*\*\* Move to: (.+)\n)?"
+
+
+class FileChange(NamedTuple):
+    path: str
+    diff: str
+    change: Change
+    moved_from: str
 
 
 def hunks_of(patch: str) -> str:
@@ -19,8 +38,39 @@ def whole_file_diff(content: str, sign: str = "+") -> str:
     lines = content.removesuffix("\n").split("\n")
     span = f"1,{len(lines)}"
     header = f"@@ -0,0 +{span} @@" if sign == "+" else f"@@ -{span} +0,0 @@"
-    end = "\n" if content.endswith("\n") else "\n\\ No newline at end of file\n"
+    end = "\n" if content.endswith("\n") else _NO_NEWLINE
     return "\n".join([header, *(sign + line for line in lines)]) + end
+
+
+def difference(before: str, after: str) -> str:
+    """Returns the hunks that turn one text of a file into another."""
+    from difflib import unified_diff
+
+    old, new = (re.findall(r".*\n|.+", text) for text in (before, after))
+    lines = list(unified_diff(old, new))[2:]
+    return "".join(each if each.endswith("\n") else each + _NO_NEWLINE for each in lines)
+
+
+def replacement(old: str, new: str) -> str:
+    """Returns the hunks that replace one text with another, at an unknown place in a file."""
+    hunks = difference(*(text and text.removesuffix("\n") + "\n" for text in (old, new)))
+    return re.sub(r"(?m)^@@.*", "@@", hunks)
+
+
+def in_patch(patch: str) -> Iterator[FileChange]:
+    """Reads the patch format of OpenAI's models, whose hunks have no line numbers."""
+    if "*** Begin Patch" not in patch:
+        return
+    parts = re.split(_PATCH_SECTION, patch.partition("\n*** End Patch")[0] + "\n")[1:]
+    for verb, name, moved_to, body in zip(*(parts[each::4] for each in range(4)), strict=True):
+        lines = [line for line in body.split("\n")[:-1] if not line.startswith("*** ")]
+        if verb == "Add":
+            diff = whole_file_diff("".join(f"{line[1:]}\n" for line in lines))
+        else:
+            diff = "".join(f"{line}\n" for line in lines)
+            diff = f"@@\n{diff}" if diff and not diff.startswith("@@") else diff
+        change = CHANGES.get(verb.lower(), "updated")
+        yield FileChange((moved_to or name).strip(), diff, change, name.strip())
 
 
 def with_lines_of(diff: str, before: str, after: str) -> str:

@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from taskpanel.agents.events import AgentEvent, Batch, Cursor, TranscriptInfo
+from taskpanel.agents.transcripts.tools import ToolCall
+from taskpanel.system.git import checkout_of
 from taskpanel.system.json_lines import (
     Chunk,
     Position,
     Record,
+    last_record_with,
     parse_beginning,
     parse_line,
     position_at,
+    quick_parser,
     read_chunk,
-    typed_parser,
 )
-from taskpanel.system.records import field
+from taskpanel.system.records import field, folder_field
 
 # Most transcripts hold no plan. Unless one is asked for by name, only this much is searched.
 GLANCE_BYTES = 8 * 2**20
@@ -54,22 +57,25 @@ class Translator(ABC):
     It may be started at any record, and any field may be missing or of another type.
     """
 
-    shape: ClassVar[type] = dict
-    """A `TypedDict` that names the fields that are read. Skipping the rest makes parsing quick."""
     plan_markers: ClassVar[tuple[bytes, ...]] = ()
     """A search for plans reads only the lines that hold one of these, or follow an open call."""
+    info_markers: ClassVar[tuple[bytes, ...]] = ()
+    """A reading from the middle is first given the last earlier line with one of these."""
+    info_from_tail: ClassVar[int] = 0
+    """A reading of a shorter tail than this does without that search."""
 
     def __init__(self, info: TranscriptInfo, notes: dict[str, Any]) -> None:
-        self.info = info
+        self.info = info._replace(**field(notes, "info", Record()))
         """Replace this when a record changes it. That record's events then begin a new batch."""
         self.notes = notes
         """State for when reading resumes. It is stored in the cursor, so it has no private text."""
-        self.open_calls: dict[str, Any] = {}
+        self.open_calls: dict[str, ToolCall] = {}
         """The calls that await a result, by id. A cursor stays before them, to read them again."""
         self.written = 0.0
         """When the file was last written, which can stand for a time that a record lacks."""
         self.is_cut = False
         """Whether the record is only the beginning of a line that is too long."""
+        self.move_to(folder_field(notes, "cwd"))
 
     @abstractmethod
     def translate(self, record: Record) -> Iterable[AgentEvent]:
@@ -81,6 +87,29 @@ class Translator(ABC):
         Other such records may mean that the format has changed.
         """
         return False
+
+    def note(self, **changes: Any) -> None:
+        """Updates fields of `info`, and saves them so that a reading resumed later has them too."""
+        if (info := self.info._replace(**changes)) != self.info:
+            self.info = info
+            self.notes.setdefault("info", {}).update(changes)
+
+    def move_to(self, cwd: Path | None) -> bool:
+        """Makes this the session's folder from now on. Returns whether that is a change."""
+        if cwd is None or cwd == self.info.cwd:
+            return False
+        self.info = self.info._replace(cwd=cwd, project=self.project_of(cwd))
+        self.notes["cwd"] = str(cwd)
+        return True
+
+    def project_of(self, cwd: Path) -> Path:
+        return checkout_of(cwd).project
+
+    def call_with_handle(self, handle: str) -> ToolCall | None:
+        """Returns the open call that runs on in the background under this id."""
+        return next(
+            (each for each in self.open_calls.values() if each.handle == handle != ""), None
+        )
 
     def note_whether_copied(self, at: float) -> None:
         """Sets `info.is_repeat` to whether `at` precedes the session, as a fork's copies do."""
@@ -117,8 +146,16 @@ class LineReader:
             if was_replaced:
                 self._translator = self._new_translator(self._info, {})
                 self._cursor, self._call_offsets = {}, {}
+            if chunk.data and chunk.start != before and not self._span.is_plan_only:
+                self._read_info_before(chunk.start)
             if chunk.data or was_replaced:
                 yield from self._batches(chunk, was_replaced or chunk.start == 0)
+
+    def _read_info_before(self, end: int) -> None:
+        translator, markers = self._translator, self._translator.info_markers
+        is_wanted = markers and (self._span.tail or 0) >= translator.info_from_tail
+        if is_wanted and (record := last_record_with(self.path, markers, end, GLANCE_BYTES)):
+            list(translator.translate(record))
 
     def _batches(self, chunk: Chunk, starts_over: bool) -> Iterator[Batch]:
         translator, parse = self._translator, self._parser_for(chunk)
@@ -148,12 +185,13 @@ class LineReader:
             return parse_beginning
         is_long = self._span.tail is None or len(chunk.data) >= _WORTH_MSGSPEC_BYTES
         is_worth_it = is_long and not self._is_search
-        return typed_parser(self._translator.shape) if is_worth_it else parse_line
+        return quick_parser() if is_worth_it else parse_line
 
     def _lines(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         """Yields each line that must be parsed, with its offset in `data`."""
         translator, is_search = self._translator, self._is_search
-        markers = self._span.markers or translator.plan_markers
+        own = self._span.markers
+        markers = (*own, *translator.info_markers) if own else translator.plan_markers
         marked = iter(_marked_lines(data, markers) if is_search else ())
         start = 0
         while start < len(data):

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from taskpanel.agents.events import AgentEvent, PlanSet, TaskChanged, TasksListed, TranscriptInfo
+from taskpanel.agents.transcripts.tools import ToolCall
 from taskpanel.errors import Unreadable
 from taskpanel.system.json_lines import Record
 from taskpanel.system.records import field
@@ -15,7 +16,7 @@ TASK_TOOLS = ("TaskCreate", "TaskUpdate", "TaskList", "TaskGet", "TodoWrite")
 _TASK_KEYS = ("subject", "description", "activeForm", "owner", "status", "metadata")
 _DEPENDENCY_KEYS = ("blocks", "blockedBy")
 # The ledger's key for each key of an input. If an input has two spellings, the later one counts.
-TASK_INPUT_KEYS = {
+_INPUT_KEYS = {
     **dict.fromkeys(("content", "name", "title"), "subject"),
     **dict.fromkeys(("id", "task_id", "taskId"), "id"),
     "active_form": "activeForm",
@@ -45,19 +46,14 @@ def tool_of(details: Record | None) -> str:
 
 
 def task_event(
-    key: str,
-    at: float,
-    tool: str,
-    call_input: Record,
-    text: str,
-    details: Record | None,
-    info: TranscriptInfo,
+    call: ToolCall, at: float, text: str, details: Record | None, info: TranscriptInfo
 ) -> AgentEvent | None:
     """Returns the event for a finished call of a task tool, or None if there is none.
 
     `text` is the call's result, and `details` is the structured result recorded with it.
     """
-    given = {ours: call_input[each] for each, ours in TASK_INPUT_KEYS.items() if each in call_input}
+    key, tool, arguments = f"{call.id}@{at}", call.tool, call.arguments
+    given = {ours: arguments[each] for each, ours in _INPUT_KEYS.items() if each in arguments}
     task = field(details, "task", Record())
     if tool == "TaskCreate":
         if not task and (found := re.match(_CREATED, text)):

@@ -1,33 +1,29 @@
 """Makes events from the lines of a rollout."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any
 
-from taskpanel.agents.events import (
-    AgentEvent,
-    CallEnded,
-    CallStarted,
-    CommandRan,
-    PlanSet,
-    PlanUnreadable,
-    Prompted,
-    Said,
-    Tokens,
-    TokensUsed,
-    TranscriptInfo,
-    TurnEnded,
-    TurnStarted,
-    Undone,
-)
+from taskpanel.agents import events
+from taskpanel.agents.events import AgentEvent, CommandRan, PlanSet, PlanUnreadable, Undone
 from taskpanel.agents.transcripts.plans import step
 from taskpanel.agents.transcripts.reading import Translator
+from taskpanel.agents.transcripts.tools import ToolCall, printed_results
 from taskpanel.system.json_lines import Record
-from taskpanel.system.records import brief, field, folder_field, iso_field, tokens_field
+from taskpanel.system.records import (
+    brief,
+    field,
+    folder_field,
+    iso_field,
+    milliseconds_field,
+    tokens_field,
+)
 from taskpanel.tasks.plain import STATUSES, PlainTask
 from taskpanel.vendors.codex import KIND, calls
-from taskpanel.vendors.codex.calls import Policy, ToolCall, ToolReport
+from taskpanel.vendors.codex.calls import Policy, ToolReport
 from taskpanel.vendors.codex.rollouts import Header, payload_of, text_of
 
 if TYPE_CHECKING:
@@ -40,69 +36,32 @@ UNPROVEN_PLAN = "Codex's script stopped, and may have changed the plan before it
 _COPY_GAP_SECONDS = 0.5
 _SCRIPT_RUNNING = re.compile(r"Script running with cell ID (\S+)")
 _SCRIPT_ENDS = ("Script completed", "Script failed", "Script terminated", "aborted")
+_PATCH_APPLIED = "Success. Updated the following files:\n"
+_POLLS = ("wait", "write_stdin")
+# Codex notes a command's start only after it has launched it, but well within this long.
+_LAUNCH_SECONDS = 1.0
+_MOST_TIMES = 16
 _COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 
 
-class _Item(TypedDict, total=False):
-    type: Any
-    id: Any
-    status: Any
-    content: Any
-    text: Any
-    command: Any
-    cwd: Any
-    exit_code: Any
-    aggregated_output: Any
-    changes: Any
+class _ScriptCall(ToolCall):
+    """A call of `exec`, whose JavaScript calls other tools."""
 
+    def __init__(self, key: str, at: float, source: str, cwd: Path | None) -> None:
+        # Loading the parser takes a while, and many commands never meet a script.
+        from taskpanel.vendors.codex.scripts import Script
 
-class _Payload(TypedDict, total=False):
-    type: Any
-    name: Any
-    call_id: Any
-    input: Any
-    arguments: Any
-    output: Any
-    item: _Item
-    started_at_ms: Any
-    message: Any
-    last_agent_message: Any
-    error: Any
-    turn_attribution: Any
-    goal: Any
-    approval_policy: Any
-    sandbox_policy: Any
-    changes: Any
-    status: Any
-    success: Any
-    response_id: Any
-    usage: Any
-    info: Any
-
-
-class _Line(_Payload, total=False):
-    """The fields that we read from a rollout's line.
-
-    In files of mid-2025, the payload's fields are in the line itself.
-    """
-
-    timestamp: Any
-    ordinal: Any
-    payload: _Payload
-
-
-class _OpenCall:
-    # This is no dataclass, because importing `dataclasses` would slow `status` by a tenth.
-    def __init__(self, event: CallStarted, call: ToolCall, plan_calls: list["PlanCall"]) -> None:
-        self.event, self.plan_calls = event, plan_calls
-        self.call = call
-        """For a script, this is the call of `exec` itself."""
+        super().__init__(calls.TOOLS, key, at, "exec", {}, cwd)
+        script, self.source = Script(source), source
+        self.calls = [
+            calls.tool_call(f"{key}/{number}" if number else key, at, *each, cwd)
+            for number, each in enumerate(script.tool_calls())
+        ]
+        self.plan_calls = script.plan_calls()
+        if self.plan_calls:
+            self.action = "keep_list"
         self.plans_shown = 0
-        """How many of a script's plans were yielded as events before its result came."""
-        self.handle: str | None = None
-        """The id of the script or command that runs on after the call has returned."""
-        self.output = ""
-        """What that command has printed so far."""
+        """How many of its plans were yielded as events before its result came."""
 
 
 class CodexTranslator(Translator):
@@ -112,12 +71,11 @@ class CodexTranslator(Translator):
     command and edit as an item. Codex 0.98 does none of this.
     """
 
-    shape = _Line
     plan_markers = (b"update_plan",)
-    open_calls: dict[str, _OpenCall]
+    info_markers = (b'"turn_context"',)
 
     def __init__(
-        self, header: Header, end: int | None, info: TranscriptInfo, notes: dict[str, Any]
+        self, header: Header, end: int | None, info: events.TranscriptInfo, notes: dict[str, Any]
     ) -> None:
         """Makes a translator that skips the lines numbered `end` and higher."""
         super().__init__(info, notes)
@@ -134,13 +92,14 @@ class CodexTranslator(Translator):
         if is_copy != self.info.is_repeat:
             self.info = self.info._replace(is_repeat=is_copy)
             self.open_calls.clear()
-        events = list(self._events(kind, payload, at, "ordinal" in record))
+        has_items = "ordinal" in record or bool(self.notes.get("has_items"))
+        found = list(self._events(kind, payload, at, has_items))
         if is_copy:
-            return self._of_copy(kind, events)
-        if events and kind not in ("task_started", "turn_started") and "unprompted" in self.notes:
+            return self._of_copy(kind, found)
+        if found and kind not in ("task_started", "turn_started") and "unprompted" in self.notes:
             # The turn began by itself, as under `/goal`.
-            events.insert(0, self._prompt("", at))
-        return events
+            found.insert(0, self._prompt("", at))
+        return found
 
     def is_aside(self, record: Record) -> bool:
         return self.info.is_repeat
@@ -164,11 +123,13 @@ class CodexTranslator(Translator):
                 return self._call(payload, at)
             case "function_call_output" | "custom_tool_call_output":
                 return self._result(payload, at, has_items)
-            case "patch_apply_end":
-                if patch := self.open_calls.get(field(payload, "call_id", "")):
-                    # The call's result must not give these edits again.
-                    patch.call = ToolCall(patch.call.tool, {})
-                return calls.files_edited(payload, at, self.info.cwd)
+            case "patch_apply_end" | "mcp_tool_call_end":
+                if call := self.open_calls.get(field(payload, "call_id", "")):
+                    # The call's result must not give these events again.
+                    call.action = "other"
+                took = payload.get("duration")
+                seconds = tokens_field(took, "secs") + tokens_field(took, "nanos") / 1e9
+                return self._work_item(payload, at - seconds, at)
             case "token_usage_record":
                 return self._usage(payload, at)
             case "token_count":
@@ -176,6 +137,8 @@ class CodexTranslator(Translator):
             case "turn_context":
                 sandbox = field(payload.get("sandbox_policy"), "type", "")
                 self.notes["policy"] = [field(payload, "approval_policy", ""), sandbox]
+                if not self.info.is_repeat and self.move_to(folder_field(payload, "cwd")):
+                    self.note(branch=None)
             case "thread_goal_updated":
                 self.notes["has_goal"] = field(payload.get("goal"), "status", "") == "active"
         return ()
@@ -200,7 +163,7 @@ class CodexTranslator(Translator):
                 notes.pop(key, None)
         return is_copy
 
-    def _of_copy(self, kind: str, events: list[AgentEvent]) -> list[AgentEvent]:
+    def _of_copy(self, kind: str, found: list[AgentEvent]) -> list[AgentEvent]:
         """Returns the events to keep from a line that a fork copied from its parent.
 
         Only the plan is kept, since the copied turns and work are the parent's.
@@ -210,8 +173,8 @@ class CodexTranslator(Translator):
         if kind == "session_meta" and not self.notes.get("has_header"):
             # The fork waits for its first prompt.
             self.notes["has_header"] = True
-            return [TurnEnded(self._id("copy", 0), self._header.started)]
-        return [each for each in events if isinstance(each, PlanSet | PlanUnreadable | Undone)]
+            return [events.TurnEnded(self._id("copy", 0), self._header.started)]
+        return [each for each in found if isinstance(each, PlanSet | PlanUnreadable | Undone)]
 
     # Turns and messages
 
@@ -220,44 +183,41 @@ class CodexTranslator(Translator):
         self.notes.update(marks_turns=True, unprompted=at, has_said=False)
         if field(payload.get("turn_attribution"), "turn_trigger", "") == "goal":
             self.notes["has_goal"] = True
-        yield TurnStarted(self._id("turn", at), at)
+        yield events.TurnStarted(self._id("turn", at), at)
 
-    def _prompt(self, text: str, at: float) -> Prompted:
+    def _prompt(self, text: str, at: float) -> events.Prompted:
         at = self.notes.pop("unprompted", at)
-        return Prompted(self._id("prompt", at), at, text)
+        return events.Prompted(self._id("prompt", at), at, text)
 
     def _user_message(self, text: str, at: float) -> Iterator[AgentEvent]:
         if not self.notes.get("marks_turns"):
             yield from self._close_calls(at)
         for question in self._open_questions():
             del self.open_calls[question.id]
-            yield CallEnded(question.id, at)
+            yield events.CallEnded(question.id, at)
         self.notes.update(has_said=False, may_be_last=False)
         yield self._prompt(text, at)
 
-    def _said(self, text: str, at: float) -> Iterator[Said]:
+    def _said(self, text: str, at: float) -> Iterator[events.Said]:
         self.notes["replied_at"] = at
         if text := text.strip():
             self.notes["has_said"] = True
-            yield Said(self._id("message", at), at, text)
+            yield events.Said(self._id("message", at), at, text)
 
     def _item_completed(self, payload: Record, at: float) -> Iterable[AgentEvent]:
-        item = field(payload, "item", Record()) | {"started_at_ms": payload.get("started_at_ms")}
+        item = field(payload, "item", Record())
         match item.get("type"):
             case "UserMessage":
                 return self._user_message(text_of(item.get("content")), at)
             case "AgentMessage":
                 return self._said(text_of(item.get("content")), at)
-            case "CommandExecution":
-                return calls.command_ran(item, at)
-            case "FileChange":
-                return calls.files_edited(item, at, self.info.cwd)
+            case "CommandExecution" | "FileChange" | "McpToolCall":
+                return self._work_item(item, milliseconds_field(payload, "started_at_ms") or at, at)
             case "Plan":
                 # The turn ends next, and Codex asks whether to carry the plan out.
-                text = field(item, "text", "")
-                offer = CallStarted(self._id("plan", at), at, "approve_plan", text)
-                self.open_calls[offer.id] = _OpenCall(offer, ToolCall("", {}), [])
-                return [offer]
+                offer = calls.tool_call(self._id("plan", at), at, "Plan", item, None)
+                self.open_calls[offer.id] = offer
+                return [offer.event()]
         return ()
 
     def _turn_ended(
@@ -272,13 +232,14 @@ class CodexTranslator(Translator):
             yield from self._said(field(payload, "last_agent_message", ""), at)
         self.notes.pop("replied_at", None)
         self.notes["may_be_last"] = False
+        self._note_time("acts", at)
         may_go_on = is_normal and bool(self.notes.get("has_goal"))
-        yield TurnEnded(self._id("end", at), at, error, is_interrupted, may_go_on)
-        yield from offers
+        yield events.TurnEnded(self._id("end", at), at, error, is_interrupted, may_go_on)
+        yield from (each.event() for each in offers)
 
-    def _open_questions(self) -> list[CallStarted]:
-        events = (each.event for each in self.open_calls.values())
-        return [e for e in events if e.action == "approve_plan" or e.tool == calls.ASYNC_QUESTION]
+    def _open_questions(self) -> list[ToolCall]:
+        found = self.open_calls.values()
+        return [e for e in found if e.action == "approve_plan" or e.tool == calls.ASYNC_QUESTION]
 
     def _close_calls(self, at: float, keep: Iterable[str] = ()) -> Iterator[AgentEvent]:
         """Forgets the open calls, except those in `keep`, as their results will never be recorded.
@@ -287,121 +248,162 @@ class CodexTranslator(Translator):
         exit code for a command that still ran.
         """
         for call_id in [each for each in self.open_calls if each not in keep]:
-            opened = self.open_calls.pop(call_id)
-            if opened.plan_calls[opened.plans_shown :]:
-                yield PlanUnreadable(f"{call_id}:{opened.plans_shown}", at, UNPROVEN_PLAN)
-            elif opened.handle and opened.call.action == "run":
-                yield self._command(opened, None, at)
+            call = self.open_calls.pop(call_id)
+            if isinstance(call, _ScriptCall) and call.plan_calls[call.plans_shown :]:
+                yield PlanUnreadable(f"{call_id}:{call.plans_shown}", at, UNPROVEN_PLAN)
+            elif call.handle and call.action == "run":
+                yield self._ran(call, None, at)._replace(is_background=True)
 
     # Calls
 
     def _call(self, payload: Record, at: float) -> Iterator[AgentEvent]:
-        call_id, text = field(payload, "call_id", ""), field(payload, "input", "")
+        key, tool, text = (field(payload, each, "") for each in ("call_id", "name", "input"))
         arguments = {"input": text} if text else calls.json_object(field(payload, "arguments", ""))
-        call = ToolCall(field(payload, "name", ""), arguments)
-        made, plan_calls = [call], []
-        if call.tool == "exec":
-            # Loading the parser takes a while, and many commands never meet a script.
-            from taskpanel.vendors.codex.scripts import Script
-
-            script = Script(text)
-            plan_calls = script.plan_calls()
-            made = script.tool_calls() or [ToolCall("update_plan" if plan_calls else "exec", {})]
-        event = calls.call_started(call_id, at, made, Policy(*self.notes.get("policy", ())))
-        opened = self.open_calls[call_id] = _OpenCall(event, call, plan_calls)
+        if field(payload, "namespace", "").startswith("mcp__"):
+            tool = f"{payload['namespace']}__{tool}"
+        script = _ScriptCall(key, at, text, self.info.cwd) if tool == "exec" else None
+        call = script or calls.tool_call(key, at, tool, arguments, self.info.cwd)
+        made = (script and script.calls) or [call]
+        self.open_calls[key] = call
         self.notes.update(replied_at=at, may_be_last=False)
-        yield event
-        # A script's result can be minutes away, so the plans at its very start are given now.
-        for index, plan_call in enumerate(plan_calls):
-            if not plan_call.is_first or plan_call.is_last or _is_refused(plan_call.argument):
-                break
-            opened.plans_shown += 1
-            yield self._plan(opened, f"{call_id}:{index}", at, plan_call.argument)
+        if any(each.tool not in _POLLS for each in made):
+            self._note_time("acts", at)
+        yield calls.call_started(made, Policy(*self.notes.get("policy", ())))
+        if script:
+            yield from self._first_plans(script, at)
+
+    def _note_time(self, name: str, at: float) -> None:
+        """Adds to the latest `acts`, which are all but waits for a command, or items' `ends`."""
+        self.notes[name] = sorted({*self.notes.get(name, ()), at})[-_MOST_TIMES:]
+
+    def _went_on(self, started: float, at: float) -> bool:
+        return any(started < each < at for each in self.notes.get("acts", ()))
+
+    def _work_item(self, item: Record, noted: float, at: float) -> Iterator[AgentEvent]:
+        """Yields the events for a command, patch or MCP call whose start Codex noted at `noted`.
+
+        It began after its call's record, and after whatever its script had finished by then.
+        """
+        times = (*self.notes.get("acts", ()), *self.notes.get("ends", ()))
+        started = max([noted - _LAUNCH_SECONDS, *(t for t in times if t <= noted and t < at)])
+        self._note_time("ends", at)
+        self.notes["has_items"] = self.notes.get("has_items") or "command" in item
+        for event in calls.item_results(item, started, at, self.info.cwd):
+            if isinstance(event, CommandRan):
+                event = event._replace(is_background=self._went_on(noted, at))
+            yield event
 
     def _result(self, payload: Record, at: float, has_items: bool) -> Iterator[AgentEvent]:
         call_id, text = field(payload, "call_id", ""), text_of(payload.get("output"))
-        opened = self.open_calls.get(call_id)
-        if opened is None:
+        call = self.open_calls.get(call_id)
+        if call is None:
             if not payload.get("name"):
-                yield CallEnded(call_id, at)
+                yield events.CallEnded(call_id, at)
             return
-        tool = opened.call.tool
-        if tool == "exec" and not text.startswith((*_SCRIPT_ENDS, "Script running")):
+        if call.tool == "exec" and not text.startswith((*_SCRIPT_ENDS, "Script running")):
             # A script can send notes before it ends.
             return
-        if tool == calls.ASYNC_QUESTION and calls.json_object(text).get("accepted"):
+        if call.tool == calls.ASYNC_QUESTION and calls.json_object(text).get("accepted"):
             return
         # A later call can fetch the result of a script or command that still runs.
-        first = self._continued_by(opened.call) or opened
-        if first.call.tool == "exec":
-            yield from self._script_result(first, text, at)
-        elif tool == "update_plan" and text == "Plan updated":
-            yield self._plan(opened, call_id, at, opened.call.arguments)
-        elif first.call.action in ("run", "edit") and not has_items:
+        first = self._continued_by(call) or call
+        if isinstance(first, _ScriptCall):
+            yield from self._script_result(first, text, at, has_items)
+        elif call.tool == "update_plan" and text == "Plan updated":
+            yield self._plan(call, call_id, at, call.arguments)
+        elif not has_items:
             yield from self._reported_work(first, ToolReport.parse(text), at)
-        for each in (first, opened):
-            if not each.handle:
-                self.open_calls.pop(each.event.id, None)
-        yield CallEnded(call_id, at)
+        for key in (first.id, call.id):
+            if key in self.open_calls and not self.open_calls[key].handle:
+                del self.open_calls[key]
+        yield events.CallEnded(call_id, at)
 
-    def _continued_by(self, call: ToolCall) -> _OpenCall | None:
-        handle = call.arguments.get("cell_id" if call.tool == "wait" else "session_id")
-        if call.tool not in ("wait", "write_stdin") or handle is None:
-            return None
-        return next((each for each in self.open_calls.values() if each.handle == str(handle)), None)
+    def _continued_by(self, call: ToolCall) -> ToolCall | None:
+        if call.tool == "wait":
+            return self.call_with_handle(f"cell {call.arguments.get('cell_id')}")
+        is_poll = call.tool == "write_stdin"
+        return self.call_with_handle(str(call.arguments.get("session_id"))) if is_poll else None
 
     def _reported_work(
-        self, opened: _OpenCall, report: ToolReport, at: float
+        self, call: ToolCall, report: ToolReport, at: float, has_run: bool = False
     ) -> Iterator[AgentEvent]:
-        opened.output += report.output
-        opened.handle = report.process
-        if report.is_applied_patch:
-            yield from calls.files_patched(
-                opened.event.id, at, self._cwd(opened), opened.call.patch
-            )
-        elif opened.call.action == "run" and report.exit_code is not None:
-            yield self._command(opened, report.exit_code, at)
+        """Yields what a call did by its result. `has_run` says that it was not refused."""
+        call.output += report.output
+        call.handle = report.process
+        if call.handle and call.action == "run":
+            self.open_calls[call.id] = call
+        elif call.action == "mcp" or report.output.startswith(_PATCH_APPLIED):
+            # Nothing tells here whether an MCP tool succeeded, so its file may have changed.
+            yield from call.results(at, has_succeeded=True)
+        elif call.action == "run" and (has_run or report.exit_code is not None):
+            yield self._ran(call, report.exit_code, at)
 
-    def _cwd(self, opened: _OpenCall) -> Path | None:
-        folder, cwd = folder_field(opened.call.arguments, "workdir"), self.info.cwd
-        return cwd / folder if cwd and folder else cwd
+    def _ran(self, call: ToolCall, exit_code: int | None, at: float) -> CommandRan:
+        # A script need not print a command's output, so silence proves nothing by itself.
+        is_cut = calls.is_cut(call.output) or (exit_code is None and not call.output)
+        # The calls of one reply are recorded together, and that is not going on.
+        is_background = self._went_on(call.at + _COPY_GAP_SECONDS, at)
+        return call.ran(at, exit_code, call.output, is_cut, is_background)
 
-    def _command(self, opened: _OpenCall, exit_code: int | None, at: float) -> CommandRan:
-        return CommandRan(
-            f"{KIND}:{opened.event.id}",
-            at,
-            opened.call.command,
-            exit_code,
-            opened.output,
-            opened.event.at,
-            self._cwd(opened),
-            calls.is_cut(opened.output),
-        )
+    def _script_work(self, script: _ScriptCall, at: float) -> Iterator[AgentEvent]:
+        """Yields a script's commands, of which Codex 0.144 keeps only what the script printed."""
+        made = [each for each in script.calls if each.action == "run" or each.tool in _POLLS]
+        reports = list(map(ToolReport.of_object, printed_results(script.output)))
+        if len(made) == 1 and not reports:
+            reports = [ToolReport.printed(script.output, script.source)]
+        elif len(made) != len(reports):
+            # Nothing tells which output is whose, so they count as the lines of one command.
+            made, reports = _as_one(made), [ToolReport(script.output, None)]
+        for call, report in zip(made, reports, strict=False):
+            first = self._continued_by(call) or call
+            # A call returns before its time is up only if the command has ended.
+            limit = min(field(call.arguments, "yield_time_ms", 0) or 5000, 30_000) / 1000
+            is_silent = report.exit_code is None and ".session_id" not in script.source
+            if is_silent and not report.process and at - script.at > limit:
+                report = report._replace(process=first.handle or "unknown")
+            yield from self._reported_work(first, report, at, has_run=True)
+            if first is not call and not first.handle:
+                del self.open_calls[first.id]
 
     # Plans
 
-    def _plan(self, opened: _OpenCall, plan_id: str, at: float, argument: object) -> AgentEvent:
+    def _plan(self, call: ToolCall, plan_id: str, at: float, argument: object) -> AgentEvent:
         for other in self.open_calls.values():
-            if other is opened:
+            if other is call:
                 break
-            # What an earlier script may still do cannot be placed after this plan.
-            other.plan_calls, other.plans_shown = [], 0
+            if isinstance(other, _ScriptCall):
+                # What an earlier script may still do cannot be placed after this plan.
+                other.plan_calls, other.plans_shown = [], 0
         steps = _steps(argument)
         if steps is None:
             return PlanUnreadable(plan_id, at, COMPUTED_PLAN)
         return PlanSet(plan_id, at, steps)
 
-    def _script_result(self, script: _OpenCall, text: str, at: float) -> Iterator[AgentEvent]:
+    def _first_plans(self, script: _ScriptCall, at: float) -> Iterator[AgentEvent]:
+        """Yields the plans at a script's very start, since its result can be minutes away."""
+        for index, call in enumerate(script.plan_calls):
+            if not call.is_first or call.is_last or _is_refused(call.argument):
+                break
+            script.plans_shown += 1
+            yield self._plan(script, f"{script.id}:{index}", at, call.argument)
+
+    def _script_result(
+        self, script: _ScriptCall, text: str, at: float, has_items: bool
+    ) -> Iterator[AgentEvent]:
         running = _SCRIPT_RUNNING.match(text)
-        script.handle = running[1] if running and script.plan_calls else None
+        is_awaited = script.plan_calls or not has_items
+        script.handle = f"cell {running[1]}" if running and is_awaited else ""
+        script.output += text.partition("\nOutput:\n")[2].removeprefix("\n")
         if running:
             return
+        if not has_items and "Script error:\nSyntaxError" not in text:
+            yield from self._script_work(script, at)
         for index, call in enumerate(script.plan_calls):
-            plan_id, was_made = f"{script.event.id}:{index}", _was_made(call, text)
+            plan_id, was_made = f"{script.id}:{index}", _was_made(call, text)
             is_refused = _is_refused(call.argument)
             if was_made is False or (is_refused and not text.startswith("Script completed")):
                 if index < script.plans_shown:
-                    yield Undone(f"{plan_id}:undone", at, script.event.at)
+                    yield Undone(f"{plan_id}:undone", at, script.at)
                 break
             if was_made is None:
                 yield PlanUnreadable(plan_id, at, UNPROVEN_PLAN)
@@ -409,19 +411,19 @@ class CodexTranslator(Translator):
                 # If a plan that Codex refuses raised no error, the script may have caught it.
                 yield self._plan(script, plan_id, at, None if is_refused else call.argument)
 
-    # Tokens
+    # events.Tokens
 
-    def _tokens_used(self, name: str, at: float, counts: list[int]) -> TokensUsed:
+    def _tokens_used(self, name: str, at: float, counts: list[int]) -> events.TokensUsed:
         """Returns the event for a reply's tokens, with the time of that reply.
 
         Codex records the count just before or after the reply's results.
         """
         given, output, read, written = counts
         # Codex counts what the cache read or took as input too.
-        tokens = Tokens(max(given - read - written, 0), output, read, written)
-        return TokensUsed(f"{KIND}:{name}", self.notes.pop("replied_at", at), tokens)
+        tokens = events.Tokens(max(given - read - written, 0), output, read, written)
+        return events.TokensUsed(f"{KIND}:{name}", self.notes.pop("replied_at", at), tokens)
 
-    def _usage(self, payload: Record, at: float) -> Iterator[TokensUsed]:
+    def _usage(self, payload: Record, at: float) -> Iterator[events.TokensUsed]:
         self.notes["has_usage_records"] = True
         name = field(payload, "response_id", "") or f"{self._header.thread}:{at}"
         yield self._tokens_used(name, at, _counts(payload.get("usage")))
@@ -445,6 +447,15 @@ class CodexTranslator(Translator):
         if self.notes.get("may_be_last") and all(c.handle for c in self.open_calls.values()):
             # Where no end is marked, a reply that has text and no call ends the turn.
             yield from self._turn_ended({}, at)
+
+
+def _as_one(made: list[ToolCall]) -> list[ToolCall]:
+    """Returns one call whose command has a line for each of these commands, if there is any."""
+    commands = [each for each in made if each.action == "run"]
+    for before, each in pairwise(commands):
+        move = f"cd {shlex.quote(str(each.cwd))}\n" if each.cwd != before.cwd else ""
+        commands[0].target += f"\n{move}{each.target}"
+    return commands[:1]
 
 
 def _counts(usage: object) -> list[int]:

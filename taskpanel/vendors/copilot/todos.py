@@ -44,7 +44,7 @@ class Todos:
     def __init__(self, saved: bytes = b"") -> None:
         """Makes the database, from the bytes of Copilot's own if `saved` is given.
 
-        Raises sqlite3.Error if those are not a valid database.
+        Raises sqlite3.Error if those are not a valid database, or if this SQLite cannot load one.
         """
         self.problem: str | None = None
         """Why our copy may differ from Copilot's."""
@@ -53,6 +53,8 @@ class Todos:
             ":memory:", isolation_level=None, check_same_thread=False, cached_statements=0
         )
         if saved:
+            if not hasattr(database, "deserialize"):
+                raise sqlite3.NotSupportedError("SQLite was built without deserialize")
             database.deserialize(saved)
         database.executescript(_SETTINGS if saved else _SETTINGS + _SCHEMA)
         database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MOST_VALUE_BYTES)
@@ -75,9 +77,12 @@ class Todos:
         for statement in list(_statements(query))[:succeeded]:
             try:
                 if not statement.lower().startswith(_READING):
-                    self._database.executescript(statement)
+                    # `executescript` would first commit the model's open transaction.
+                    self._database.execute(statement).fetchall()
             except sqlite3.Error as error:
-                self._note_failure(statement, error.sqlite_errorname)
+                self._note_failure(statement, getattr(error, "sqlite_errorname", "refused"))
+        # Copilot keeps no transaction open between calls.
+        self._database.rollback()
 
     def steps(self) -> list[PlainTask]:
         """Returns the todos in the order of their creation. Each has Copilot's own id."""

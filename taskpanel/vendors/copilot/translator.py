@@ -1,63 +1,51 @@
 """Makes events from the records of a Copilot session's events.jsonl."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypedDict
 
 from taskpanel.agents import events
-from taskpanel.agents.events import Action, AgentEvent, CallStarted, TranscriptInfo
-from taskpanel.agents.transcripts.diffs import EMPTY_FILE, hunks_of
+from taskpanel.agents.events import AgentEvent, CallStarted, FileEdited
+from taskpanel.agents.transcripts.diffs import CHANGES, EMPTY_FILE, hunks_of
 from taskpanel.agents.transcripts.reading import Translator
+from taskpanel.agents.transcripts.tools import ToolCall, Tools
 from taskpanel.system.json_lines import Record, all_lines, parse_line
-from taskpanel.system.records import brief, field, iso_field, tokens_field
-from taskpanel.tasks.plain import PlainTask
+from taskpanel.system.records import brief, field, folder_field, iso_field, records_in, tokens_field
 from taskpanel.vendors.copilot.todos import Todos, saved_todos
 
-# Each tool's action, and the argument that holds its target.
-_TOOLS: dict[str, tuple[Action, str]] = {
+TOOLS: Tools = {
     "bash": ("run", "command"),
     "powershell": ("run", "command"),
     "create": ("write", "path"),
     "edit": ("edit", "path"),
+    "apply_patch": ("edit", "input"),
     "view": ("read", "path"),
     "glob": ("find", "pattern"),
     "grep": ("search", "pattern"),
+    "rg": ("search", "pattern"),
     "web_fetch": ("fetch", "url"),
     "skill": ("skill", "skill"),
     "task": ("delegate", "description"),
     "ask_user": ("ask", "message"),
     "exit_plan_mode": ("approve_plan", "summary"),
     "sql": ("keep_list", "query"),
+    # The name of an MCP tool begins with its server's.
+    "*-*": ("mcp", ""),
 }
-_CHANGES: dict[str, Any] = {"create": "created", "delete": "deleted"}
 _SHELL_NOTE = re.compile(r"(?:\A|\n)<[^\n]*shellId: ([^\s>]+)([^\n]*)>\Z")
 _EXIT_NOTE = re.compile(r" completed with exit code (\d{1,10})")
 _HUNK_HEADER = re.compile(r"@@ -(\d+),(\d{1,9}) \+(\d+),(\d{1,9}) @@")
 _STATEMENTS_RUN = re.compile(r"\nCompleted (\d{1,6}) statement")
 _REWOUND = "the session was rewound, which hides how its plan changed"
 # Records of these kinds can come in great numbers with no word from the model.
-_ASIDES = ("session.mode", "hook.", "subagent.", "system.")
-
-
-class _Line(TypedDict, total=False):
-    type: str
-    id: str
-    timestamp: str
-    agentId: str
-    data: dict[str, Any]
+_ASIDES = ("session.mode", "session.context", "hook.", "subagent.", "system.")
 
 
 class CopilotTranslator(Translator):
-    shape = _Line
     plan_markers = (b'"sql"', b'"rewind"')
+    info_markers = (b'"session.context_changed"', b'"session.resume"')
 
-    def __init__(self, info: TranscriptInfo, notes: dict[str, Any]) -> None:
-        super().__init__(info, notes)
-        self._todos: Todos | None = None
-        self._shells: dict[str, str] = {}
-        """The ids of the calls whose commands went on in the background, by their shell's id."""
+    _todos: Todos | None = None
 
     def is_aside(self, record: Record) -> bool:
         is_users_command = field(record.get("data"), "isUserRequested", False)
@@ -70,8 +58,8 @@ class CopilotTranslator(Translator):
         self.note_whether_copied(at)
         match record.get("type"):
             case "tool.execution_start" if not data.get("isUserRequested"):
-                self.open_calls[call_id] = call = _call(data, at)
-                yield call
+                self.open_calls[call_id] = self._call(data, at)
+                yield _with_choices(self.open_calls[call_id])
             case "tool.execution_complete" if not data.get("isUserRequested"):
                 yield from self._call_returned(data, at)
             case "subagent.started" if data.get("executionMode") == "background":
@@ -80,12 +68,21 @@ class CopilotTranslator(Translator):
                 yield from self._subagent_ended(key, call_id, at)
             case "session.resume":
                 self._forget_calls()
+                self._follow_context(data.get("context"))
+            case "session.context_changed" if not record.get("agentId"):
+                self._follow_context(data)
             case "session.info" if _is_rewind(record) and not self.info.is_repeat:
-                yield from self._rewound(key, at)
+                if re.search("restored [1-9]", field(data, "message", "")):
+                    yield events.Rewound(key, at)
+                # A rewind cuts the later records out of the file, but keeps what their SQL did.
+                if self._database.exists():
+                    yield from self._plan(key, at, record)
             case "permission.requested":
                 asked = field(data, "permissionRequest", Record())
                 yield events.PermissionAsked(field(asked, "toolCallId", ""), at)
             case "permission.completed":
+                if call_id in self.open_calls:
+                    self.open_calls[call_id].started = at
                 yield events.PermissionAnswered(call_id, at)
             case "session.usage_record":
                 yield events.TokensUsed(key, at, _tokens(field(data, "usage", Record())))
@@ -116,6 +113,15 @@ class CopilotTranslator(Translator):
             self._forget_calls()
             yield events.TurnEnded(key, at, is_interrupted=True)
 
+    def _follow_context(self, context: object) -> None:
+        if self.move_to(folder_field(context, "cwd")) or field(context, "branch", ""):
+            self.note(branch=field(context, "branch", "") or None)
+
+    def _call(self, data: Record, at: float) -> ToolCall:
+        key, tool = field(data, "toolCallId", ""), field(data, "toolName", "")
+        arguments = field(data, "arguments", {"input": data.get("arguments")})
+        return ToolCall(TOOLS, key, at, tool, arguments, self.info.cwd)
+
     def _forget_calls(self) -> None:
         self.open_calls.clear()
         self.notes.pop("subagents", None)
@@ -128,9 +134,12 @@ class CopilotTranslator(Translator):
         if call := self.open_calls.pop(call_id, None):
             # A fork copies the conversation, but begins with no todos.
             if call.tool == "sql" and not self.info.is_repeat:
-                yield from self._sql_ran(call, data, at)
+                yield from self._plan(call.id, at, data, call)
+            elif call.action == "mcp":
+                yield from call.results(at, data.get("success") is True)
             elif data.get("success") is True:
-                yield from self._results(call, data, at)
+                yield from self._command(call, data, at)
+                yield from _edits(call, data, at)
         # After a resume, Copilot closes the calls that a kill left open. That is no new work.
         if data.get("interactionId") != "resume":
             yield events.CallEnded(call_id, at)
@@ -144,27 +153,12 @@ class CopilotTranslator(Translator):
                 # The lead had stopped to wait for its subagents. It usually wakes now.
                 yield events.TurnEnded(key, at, may_go_on=True)
 
-    def _results(self, call: CallStarted, data: Record, at: float) -> Iterator[AgentEvent]:
-        result = field(data, "result", Record())
-        text = field(result, "content", "")
-        yield from self._command(call, data, text, at)
-        diffs = field(result, "detailedContent", "").split("\ndiff --git ")[1:]
-        for number, edit in enumerate(field(data, "fileEdits", list[object]())):
-            if path := field(edit, "path", ""):
-                diff = _hunks(diffs[number]) if number < len(diffs) else ""
-                if call.tool == "create" and text.endswith(" with 0 characters"):
-                    diff = EMPTY_FILE
-                change = _CHANGES.get(field(edit, "kind", ""), "updated")
-                path = os.path.join(self.info.cwd or "", path)
-                yield events.FileEdited(f"{call.id}:{number}", at, path, diff, change)
-
-    def _command(
-        self, call: CallStarted, data: Record, text: str, at: float
-    ) -> Iterator[events.CommandRan]:
+    def _command(self, call: ToolCall, data: Record, at: float) -> Iterator[events.CommandRan]:
         """Yields the event for a shell command that this call ran or reported on.
 
         A later call, such as `read_bash`, tells how a command in the background ended.
         """
+        text = field(data.get("result"), "content", "")
         note = _SHELL_NOTE.search(text, max(len(text) - 1000, 0)) or _SHELL_NOTE.match(text)
         shell, output = (note[1], text[: note.start()]) if note else ("", text)
         code = field(data, "shellExecution", Record()).get("exitCode")
@@ -173,45 +167,32 @@ class CopilotTranslator(Translator):
             is_shell = call.tool.endswith(("bash", "powershell"))
             exited = _EXIT_NOTE.fullmatch(note[2]) if note and is_shell else None
             code = int(exited[1]) if exited else None
+        earlier = self.call_with_handle(shell)
         if call.action == "run":
-            began = call
             # A shell's id can be used again, and an earlier command must not get this result.
-            self.open_calls.pop(self._shells.pop(shell, ""), None)
+            if earlier:
+                del self.open_calls[earlier.id]
             if code is None and shell:
-                self._shells[shell], self.open_calls[call.id] = call.id, call
-        elif code is not None and self._shells.get(shell) in self.open_calls:
-            began = self.open_calls.pop(self._shells.pop(shell))
-        else:
-            return
-        is_cut = began is not call or code is None or text.startswith("Output too large to read")
-        yield events.CommandRan(
-            call.id, at, began.target, code, output, began.at, self.info.cwd, is_cut
-        )
-
-    def _sql_ran(self, call: CallStarted, data: Record, at: float) -> Iterator[AgentEvent]:
-        todos = self._todos_before(call.id)
-        before = None if todos.problem else todos.steps()
-        _replay(todos, call, data)
-        yield from self._plan(call.id, at, todos, before)
-
-    def _rewound(self, key: str, at: float) -> Iterator[AgentEvent]:
-        """Yields the events for a rewind of the conversation.
-
-        A rewind cuts the later records out of the file, but keeps what their SQL did.
-        """
-        if self._database.exists():
-            todos = self._todos_before(key)
-            before = None if todos.problem else todos.steps()
-            todos.problem = _REWOUND
-            yield from self._plan(key, at, todos, before)
+                call.handle, self.open_calls[call.id] = shell, call
+            is_cut = code is None or text.startswith("Output too large to read")
+            yield call.ran(at, code, output, is_cut, is_background=bool(call.handle))
+        elif earlier and code is not None:
+            del self.open_calls[earlier.id]
+            yield earlier.ran(at, code, output, is_cut=True, is_background=True)._replace(
+                id=call.id
+            )
 
     @property
     def _database(self) -> Path:
         return self.info.list.path.with_name("session.db")
 
     def _plan(
-        self, key: str, at: float, todos: Todos, before: list[PlainTask] | None
+        self, key: str, at: float, result: Record, call: ToolCall | None = None
     ) -> Iterator[AgentEvent]:
+        """Yields the plan if it changed by this call of `sql`, or with no call, by a rewind."""
+        todos = self._todos_before(key)
+        before = None if todos.problem else todos.steps()
+        _replay(todos, call, result)
         steps = todos.steps()
         if todos.problem and (saved := saved_todos(self._database, at)):
             todos = self._todos = saved
@@ -230,7 +211,7 @@ class CopilotTranslator(Translator):
         if self._todos:
             return self._todos
         todos = self._todos = Todos()
-        calls: dict[str, CallStarted] = {}
+        calls: dict[str, ToolCall] = {}
         for line in all_lines(self.info.list.path):
             if not (calls or any(marker in line for marker in self.plan_markers)):
                 continue
@@ -242,48 +223,65 @@ class CopilotTranslator(Translator):
             if (iso_field(record, "timestamp") or self.info.started) < self.info.started:
                 continue
             if kind == "tool.execution_start" and data.get("toolName") == "sql":
-                calls[call_id] = _call(data, 0.0)
+                calls[call_id] = self._call(data, 0.0)
             elif kind == "tool.execution_complete" and call_id in calls:
                 _replay(todos, calls.pop(call_id), data)
             elif _is_rewind(record):
-                todos.problem = _REWOUND
+                _replay(todos, None, data)
         return todos
 
 
-def _hunks(patch: str) -> str:
-    """Returns the hunks of a patch, without an empty last line of context.
+def _edits(call: ToolCall, data: Record, at: float) -> Iterator[FileEdited]:
+    """Yields the files that a call changed, each with the next of the result's diffs."""
+    result = field(data, "result", Record())
+    patches = iter(field(result, "detailedContent", "").split("\ndiff --git ")[1:])
+    edits = (each for each in records_in(data, "fileEdits") if field(each, "path", ""))
+    for edit in edits:
+        patch, change = next(patches, ""), CHANGES.get(field(edit, "kind", ""), "updated")
+        diff, moved_from = _hunks(patch, is_padded=call.tool == "apply_patch"), ""
+        if change == "created" and "\nindex 0000000..0000000 1" in patch.partition("\n@@")[0]:
+            # A move is listed as its new file and then its old one, and has one diff.
+            change, moved_from = "updated", field(next(edits, None), "path", "")
+            diff = diff.removeprefix(EMPTY_FILE)
+        if call.tool == "create" and field(result, "content", "").endswith(" with 0 characters"):
+            diff = EMPTY_FILE
+        yield call.edited(at, edit["path"], diff, change, moved_from)
 
-    Copilot counts the end of a file as one more, empty line, which `git apply` cannot find.
+
+def _hunks(patch: str, is_padded: bool) -> str:
+    """Returns the hunks of a patch, without an empty last line that the file does not have.
+
+    Copilot counts the end of a file as one more, empty line of context, which `git apply` cannot
+    find. With `is_padded`, a new or deleted file has that line too.
     """
-    hunks = hunks_of(patch)
+    hunks = hunks_of(patch.rstrip("\n") + "\n")
     start = hunks.rfind("\n@@") + 1
-    last = _HUNK_HEADER.match(hunks, start)
-    if not (last and hunks.endswith("\n \n")):
+    last, sign = _HUNK_HEADER.match(hunks, start), hunks[-2:-1]
+    is_whole = is_padded and "/dev/null\n" in patch.partition("\n@@")[0]
+    if not (last and hunks.endswith(f"\n{sign}\n") and (sign == " " or is_whole)):
         return hunks
-    header = f"@@ -{last[1]},{int(last[2]) - 1} +{last[3]},{int(last[4]) - 1} @@"
-    return hunks[:start] + header + hunks[last.end() :].removesuffix(" \n")
+    old, new = int(last[2]) - (sign != "+"), int(last[4]) - (sign != "-")
+    return f"{hunks[:start]}@@ -{last[1]},{old} +{last[3]},{new} @@{hunks[last.end() : -2]}"
 
 
 def _is_rewind(record: Record) -> bool:
     return field(record.get("data"), "infoType", "") == "rewind"
 
 
-def _replay(todos: Todos, call: CallStarted, ending: Record) -> None:
-    if ending.get("success") is True:
+def _replay(todos: Todos, call: ToolCall | None, ending: Record) -> None:
+    if call is None:
+        todos.problem = _REWOUND
+    elif ending.get("success") is True:
         todos.run(call.target)
     elif counted := _STATEMENTS_RUN.search(field(ending.get("error"), "message", "")):
         todos.run(call.target, int(counted[1]))
 
 
-def _call(data: Record, at: float) -> CallStarted:
-    tool, arguments = field(data, "toolName", ""), field(data, "arguments", Record())
-    action, key = _TOOLS.get(tool, ("other", ""))
-    target = field(arguments, key, "") or field(arguments, "question", "")
-    options = field(arguments, "choices", list[object]())
-    for question in field(arguments.get("requestedSchema"), "properties", Record()).values():
+def _with_choices(call: ToolCall) -> CallStarted:
+    options = field(call.arguments, "choices", list[object]())
+    for question in field(call.arguments.get("requestedSchema"), "properties", Record()).values():
         options = options or field(question, "enum", list[object]())
-    call_id = field(data, "toolCallId", "")
-    return CallStarted(call_id, at, action, target, tool, options=tuple(map(str, options)))
+    return call.event()._replace(options=tuple(map(str, options)))
 
 
 def _tokens(usage: Record) -> events.Tokens:

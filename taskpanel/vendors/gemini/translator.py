@@ -5,39 +5,21 @@ notes say how much of the latest reply has already given events.
 """
 
 import copy
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypedDict
 
-from taskpanel.agents.events import (
-    Action,
-    AgentEvent,
-    Batch,
-    CallEnded,
-    CallStarted,
-    CommandRan,
-    FileEdited,
-    PlanSet,
-    PlanUnreadable,
-    Prompted,
-    Said,
-    TaskChanged,
-    Tokens,
-    TokensUsed,
-    TranscriptInfo,
-    TurnEnded,
-    Undone,
-)
+from taskpanel.agents import events
+from taskpanel.agents.events import AgentEvent, Batch, TaskChanged, TranscriptInfo, TurnEnded
 from taskpanel.agents.transcripts.diffs import EMPTY_FILE, hunks_of
 from taskpanel.agents.transcripts.plans import step
 from taskpanel.agents.transcripts.reading import Span, Translator
+from taskpanel.agents.transcripts.tools import ToolCall, Tools
 from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
 from taskpanel.system.json_lines import Record, all_lines, parse_line
-from taskpanel.system.records import brief, field, iso_field, records_in, tokens_field
+from taskpanel.system.records import brief, field, folder_field, iso_field, records_in, tokens_field
 from taskpanel.vendors.gemini import KIND, chats
 from taskpanel.vendors.gemini.tracker import ledger_fields
 
@@ -55,8 +37,7 @@ _ENDED = ("success", "error", "cancelled")
 _DOUBTFUL = ":doubtful"
 _CREATED_TASK = re.compile(r"Created task (\w+)")
 
-# Each tool's action, and the argument that names its target.
-_TOOLS: dict[str, tuple[Action, str]] = {
+TOOLS: Tools = {
     "run_shell_command": ("run", "command"),
     "write_file": ("write", "file_path"),
     "replace": ("edit", "file_path"),
@@ -72,38 +53,12 @@ _TOOLS: dict[str, tuple[Action, str]] = {
     "ask_user": ("ask", ""),
     "exit_plan_mode": ("approve_plan", ""),
     "write_todos": ("keep_list", ""),
+    "tracker_*": ("keep_list", ""),
+    "mcp_*": ("mcp", ""),
 }
 
 
-class _Part(TypedDict, total=False):
-    text: str
-    thought: bool
-
-
-class _Skipped(TypedDict):
-    """A JSON object whose content we do not parse, since only its presence matters."""
-
-
-_Shape = TypedDict(
-    "_Shape",
-    {
-        "id": str,
-        "type": str,
-        "timestamp": str,
-        "content": str | list[_Part],
-        "displayContent": Any,
-        "tokens": Any,
-        "toolCalls": Any,
-        "$rewindTo": str,
-        "$patch": _Skipped,
-        "$set": _Skipped,
-    },
-    total=False,
-)
-
-
 class ChatTranslator(Translator):
-    shape = _Shape
     # Prompts, stops and patches are read too, because they tell Esc from `/rewind`.
     plan_markers = (
         *(b'"write_todos"', b'"tracker_', b'"$rewindTo"', b'"$patch"', b'"text":'),
@@ -116,6 +71,7 @@ class ChatTranslator(Translator):
             yield from self._rewind(field(record, "$rewindTo", ""))
         elif at := iso_field(record, "timestamp"):
             key = f"{KIND}:{field(record, 'id', '') or at}"
+            self.notes["last_at"] = max(at, self.notes.get("last_at", 0.0))
             match record.get("type"):
                 case "gemini":
                     yield from self._reply(key, at, record)
@@ -133,13 +89,13 @@ class ChatTranslator(Translator):
         if not text:
             # It carries the results, so no call of the last reply is still open.
             for call_id in self.notes.pop("open", ()):
-                yield CallEnded(call_id, at)
+                yield events.CallEnded(call_id, at)
         elif text.startswith(_USERS_COMMAND):
             yield self._end(key, at)
         elif not text.startswith(_OWN_MESSAGES) and _SUMMARY not in text:
             self.notes |= {"is_in_turn": True, "will_roll_back": False, "open": []}
             # With `@file`, the content has the file too, and this field has what was typed.
-            yield Prompted(key, at, text_of(message, "displayContent") or text)
+            yield events.Prompted(key, at, text_of(message, "displayContent") or text)
 
     def _remark(self, key: str, at: float, text: str) -> Iterator[AgentEvent]:
         awaits_model = self.notes.get("is_in_turn") and not self.notes.get("open")
@@ -155,13 +111,16 @@ class ChatTranslator(Translator):
         self.notes["is_in_turn"] = False
         return TurnEnded(key, at)
 
-    def _rewind(self, message_id: str) -> Iterator[Undone]:
+    def _rewind(self, message_id: str) -> Iterator[AgentEvent]:
         # After Esc or an error, Gemini takes the prompt out of the chat, but keeps its plan.
         is_roll_back = self.notes.pop("will_roll_back", False)
         if is_roll_back or not message_id or self.info.is_subagent:
             return
         if since := _time_of_message(self.info.list.path, message_id):
-            yield Undone(f"{KIND}:{message_id}", since, since)
+            yield events.Undone(f"{KIND}:{message_id}", since, since)
+            if since < self.notes.get("edited_at", 0.0):
+                # A rewind has no time, but it came after all that we have read.
+                yield events.Rewound(f"{KIND}:{message_id}", self.notes["last_at"] + 0.001)
 
     def _reply(self, key: str, at: float, message: Record) -> Iterator[AgentEvent]:
         calls, usage = records_in(message, "toolCalls"), field(message, "tokens", Record())
@@ -177,22 +136,25 @@ class ChatTranslator(Translator):
         # A reply that Esc cut short is written after the stop, and must not reopen the turn.
         is_current = at > self.notes.get("stopped", 0.0)
         if usage and self._is_new("tokens"):
-            yield TokensUsed(key, at, _tokens(usage))
+            yield events.TokensUsed(key, at, _tokens(usage))
         if (text := text_of(message).strip()) and is_current and self._is_new("text"):
-            yield Said(key, at, text)
+            yield events.Said(key, at, text)
             if not calls:
                 yield self._end(key, at)
         for index, call in enumerate(calls):
             call_id, has_ended = f"{key}:{index}", call.get("status") in _ENDED
             changed = iso_field(call, "timestamp") or at
+            self.notes["last_at"] = max(changed, self.notes["last_at"])
+            name, given = field(call, "name", ""), field(call, "args", Record())
+            made = ToolCall(TOOLS, call_id, at, name, given, self.info.cwd)
             if is_current and self._is_new(f"start {index}"):
                 self.notes["is_in_turn"] = True
                 self.notes.setdefault("open", []).append(call_id)
-                yield _call_started(call_id, at if has_ended else changed, call, key)
+                yield made.event(may_ask=True, reply=key)._replace(at=at if has_ended else changed)
             if has_ended and self._is_new(f"end {index}"):
                 self.notes["open"] = [n for n in self.notes.get("open", ()) if n != call_id]
-                yield from self._result(call_id, at, changed, call)
-                yield CallEnded(call_id, changed)
+                yield from self._result(made, call, changed)
+                yield events.CallEnded(call_id, changed)
         was_refused = calls and all(call.get("status") == "cancelled" for call in calls)
         if was_refused and is_current and self._is_new("refusal"):
             ended = max(iso_field(call, "timestamp") or at for call in calls)
@@ -204,25 +166,26 @@ class ChatTranslator(Translator):
             self.notes["told"].append(part)
         return is_new
 
-    def _result(self, key: str, started: float, at: float, call: Record) -> Iterator[AgentEvent]:
-        name, given, cwd = call.get("name"), field(call, "args", Record()), self.info.cwd
-        if call.get("status") != "success":
-            return
-        if name == "run_shell_command" and (command := field(given, "command", "")):
-            exit_code, output, is_cut = _shell_result(call)
-            folder = cwd and cwd / field(given, "dir_path", "")
-            yield CommandRan(key, at, command, exit_code, output, started, folder, is_cut)
-        elif name in ("write_file", "replace"):
-            shown = field(call, "resultDisplay", Record())
-            if path := field(shown, "filePath", "") or field(given, "file_path", ""):
+    def _result(self, call: ToolCall, record: Record, at: float) -> Iterator[AgentEvent]:
+        given, has_succeeded = call.arguments, record.get("status") == "success"
+        if call.action == "mcp" or not has_succeeded:
+            yield from call.results(at, has_succeeded)
+        elif call.action == "run" and call.target:
+            call.cwd = folder_field(given, "dir_path", call.cwd) or call.cwd
+            is_background = "Command moved to background" in _response(record)[:100]
+            yield call.ran(at, *_shell_result(record), is_background)
+        elif call.action in ("edit", "write"):
+            shown = field(record, "resultDisplay", Record())
+            if path := field(shown, "filePath", "") or call.target:
                 diff = hunks_of(field(shown, "fileDiff", ""))
                 if shown.get("isNewFile") and shown.get("newContent") == "":
                     diff = EMPTY_FILE
-                edit = FileEdited(key, at, os.path.join(cwd or "", path), diff)
+                self.notes["edited_at"] = at
+                edit = call.edited(at, path, diff)
                 yield edit._replace(change="created") if shown.get("isNewFile") else edit
-        elif name == "write_todos" and not self.info.is_subagent:
-            yield _plan(key, at, given.get("todos"))
-        elif change := _task_change(key, at, call):
+        elif call.tool == "write_todos" and not self.info.is_subagent:
+            yield _plan(call.id, at, given.get("todos"))
+        elif change := _task_change(call.id, at, record):
             yield change
 
 
@@ -291,22 +254,12 @@ def _api_error(text: str) -> str:
     return brief(f"{code} {status}" if code else answer) or "API error"
 
 
-def _tokens(usage: Record) -> Tokens:
+def _tokens(usage: Record) -> events.Tokens:
     def count(*keys: str) -> int:
         return sum(tokens_field(usage, key) for key in keys)
 
     fresh = max(count("input", "tool") - count("cached"), 0)
-    return Tokens(fresh, count("output", "thoughts"), count("cached"))
-
-
-def _call_started(key: str, at: float, call: Record, reply: str) -> CallStarted:
-    name, given = field(call, "name", ""), field(call, "args", Record())
-    action, argument = _TOOLS.get(
-        name, ("keep_list" if name.startswith("tracker_") else "other", "")
-    )
-    target = field(given, argument, "") or field(given, "url", "")
-    started = CallStarted(key, at, action, target, name, may_ask=True, reply=reply)
-    return started.asking(records_in(given, "questions")) if action == "ask" else started
+    return events.Tokens(fresh, count("output", "thoughts"), count("cached"))
 
 
 def _response(call: Record) -> str:
@@ -352,10 +305,10 @@ def _without_last_line(text: str, label: str) -> tuple[str, str]:
     return (rest, last.removeprefix(label)) if rest and last.startswith(label) else (text, "")
 
 
-def _plan(key: str, at: float, todos: object) -> PlanSet | PlanUnreadable:
+def _plan(key: str, at: float, todos: object) -> AgentEvent:
     if not isinstance(todos, list) or not all(field(todo, "description", "") for todo in todos):
-        return PlanUnreadable(key, at, f"the newest plan is {chats.UNKNOWN_FORMAT}")
-    return PlanSet(
+        return events.PlanUnreadable(key, at, f"the newest plan is {chats.UNKNOWN_FORMAT}")
+    return events.PlanSet(
         key, at, [step(todo["description"], field(todo, "status", "")) for todo in todos]
     )
 

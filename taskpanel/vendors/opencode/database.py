@@ -15,7 +15,7 @@ from typing import Any
 from taskpanel.agents.transcripts.plans import MAX_STEPS, Plan
 from taskpanel.errors import Unreadable
 from taskpanel.system.json_lines import Record
-from taskpanel.system.records import folder_field, milliseconds_field
+from taskpanel.system.records import field, folder_field, milliseconds_field
 from taskpanel.vendors.opencode import records
 from taskpanel.vendors.opencode.records import Message, Session
 
@@ -25,8 +25,9 @@ _BUSY_SECONDS = 0.2
 # A larger record is left in the database, as if it were empty.
 _DATA = f"CASE WHEN length(CAST(data AS BLOB)) <= {records.MAX_RECORD_BYTES} THEN data END"
 _SESSION_COLUMNS = (
-    "id, parent_id, directory, title, version, time_created, time_updated, permission"
+    "id, parent_id, directory, title, version, time_created, time_updated, permission, revert"
 )
+_MOVES = "FROM session_message WHERE session_id = {} AND type = 'location-switched'"
 _MESSAGE_TABLES = {"session": "message", "session_v2": "session_message"}
 
 
@@ -99,8 +100,25 @@ class Database:
         # On Windows, OpenCode writes forward slashes.
         texts = (os.fsencode(each).decode(errors="replace") for each in (folder, folder.as_posix()))
         native, forward = texts
-        where = "directory IN (:native, :forward) AND parent_id IS NULL AND time_updated >= :since"
-        return self._sessions(where, native=native, forward=forward, since=since * 1000)
+        recent, values = "parent_id IS NULL AND time_updated >= :since", {"since": since * 1000}
+        where = f"directory IN (:native, :forward) AND {recent}"
+        found = self._sessions(where, native=native, forward=forward, **values)
+        if self._has_v2:
+            # A terminal stays in its folder when its session moves to another.
+            where = f"{recent} AND EXISTS (SELECT 1 {_MOVES.format('session_v2.id')})"
+            for each in list(self._select("session_v2", where, **values)):
+                left = (old for at, old in self.moves(each.id) if at >= since)
+                if each.directory != folder and folder in left:
+                    found.append(each)
+        return found
+
+    def moves(self, session: str) -> list[tuple[float, Path | None]]:
+        query = f"SELECT time_created, {_DATA} {_MOVES.format('?')} ORDER BY time_created"
+        rows = self._rows(query, (session,)) if self._has_v2 else ()
+        left = (
+            (at, field(_record(data).get("previous"), "location", Record())) for at, data in rows
+        )
+        return [(_seconds(at), folder_field(location, "directory")) for at, location in left]
 
     def children(self, session: str, since: float) -> list[Session]:
         where = "parent_id = :id AND time_updated >= :since"
@@ -121,11 +139,12 @@ class Database:
 
     def _select(self, table: str, where: str, **values: object) -> Iterator[Session]:
         query = f"SELECT {_SESSION_COLUMNS} FROM {table} WHERE {where}"
-        for *texts, created, updated, rules in self._rows(query, values):
+        for *texts, created, updated, rules, undo in self._rows(query, values):
             record = dict(
                 zip(("id", "parentID", "directory", "title", "version"), texts, strict=True)
             )
             record |= {"time": {"created": created, "updated": updated}, "permission": _json(rules)}
+            record["revert"] = _json(undo)
             if session := records.session_from(record, is_v2=table == "session_v2"):
                 yield session
 

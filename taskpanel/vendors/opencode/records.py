@@ -42,6 +42,8 @@ class Session(NamedTuple):
     version: str | None
     is_v2: bool
     """Whether OpenCode 2 wrote to it last."""
+    undone: str = ""
+    """The message to which an undo went back, if that restored files and no prompt has followed."""
 
 
 class Call(NamedTuple):
@@ -69,6 +71,8 @@ class Message(NamedTuple):
     is_interrupted: bool = False
     retry_reason: str | None = None
     is_v2: bool = False
+    files: Sequence[object] = ()
+    """The files that changed during a reply, by any means. A relative path begins at git's top."""
 
     @property
     def calls(self) -> list[Call]:
@@ -88,6 +92,9 @@ class Store(Protocol):
 
     def children(self, session: str, since: float) -> list[Session]:
         """Lists the sessions of its subagents that were written since then."""
+
+    def moves(self, session: str) -> list[tuple[float, Path | None]]:
+        """Lists when the session left a folder for another, and which it left, the oldest first."""
 
     def stamp(self, session: str) -> str:
         """Returns a value that changes whenever the session's last message does.
@@ -123,7 +130,7 @@ def session_from(record: Record, is_v2: bool = False) -> Session | None:
     created = milliseconds_field(times, "created")
     if not (is_id(own_id := field(record, "id", "")) and created):
         return None
-    rules = records_in(record, "permission")
+    rules, undo = records_in(record, "permission"), field(record, "revert", Record())
     may_ask = not any((r.get("permission"), r.get("action")) == ("question", "deny") for r in rules)
     return Session(
         own_id,
@@ -135,6 +142,7 @@ def session_from(record: Record, is_v2: bool = False) -> Session | None:
         None if is_v2 else may_ask,
         field(record, "version", "") or None,
         is_v2,
+        field(undo, "messageID", "") if undo.get("diff") or undo.get("files") else "",
     )
 
 
@@ -150,7 +158,7 @@ def plan_from(todos: object, at: float) -> Plan | None:
 def v1_message(record: Record, parts: Sequence[Record]) -> Message:
     """Builds a message from OpenCode 1's records, which keep the message's parts apart."""
     own: list[str | Call] = []
-    was_refused = False
+    was_refused, files = False, list[object]()
     for part in parts:
         if part.get("type") == "tool":
             state = field(part, "state", Record())
@@ -159,11 +167,13 @@ def v1_message(record: Record, parts: Sequence[Record]) -> Message:
             names = field(part, "callID", ""), field(part, "tool", "")
             own.append(_call(*names, state, field(state, "output", ""), started, ended))
             was_refused |= field(state, "error", "").endswith(_REFUSALS)
+        elif part.get("type") == "patch":
+            files += field(part, "files", list[object]())
         elif part.get("type") == "text":
             # OpenCode's own additions, and the summary of a compaction, are said to nobody.
             is_hidden = part.get("synthetic") or record.get("summary") is True
             own.append("" if is_hidden else field(part, "text", ""))
-    message = _message(field(record, "role", ""), record, own)
+    message = _message(field(record, "role", ""), record, own)._replace(files=files)
     # A refused call ends the turn, although its message says that more is to come.
     return message._replace(ends_turn=True, is_interrupted=True) if was_refused else message
 
@@ -191,7 +201,8 @@ def v2_message(kind: str, record: Record) -> Message:
         completed = None if record.get("status") == "running" else message.created
         return Message("assistant", message.created, completed, (), message.tokens, is_v2=True)
     reason = field(field(record, "retry", Record()).get("error"), "message", "")
-    return message._replace(retry_reason=brief(reason) or None)
+    files = field(record.get("snapshot"), "files", list[object]())
+    return message._replace(retry_reason=brief(reason) or None, files=files)
 
 
 def _message(role: str, record: Record, parts: Sequence[str | Call]) -> Message:

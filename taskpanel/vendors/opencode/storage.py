@@ -50,6 +50,9 @@ class Storage:
         files = self._session_files()
         return filter(None, (_session(folder, key) for folder, key, at in files if at >= since))
 
+    def moves(self, session: str) -> list[tuple[float, Path | None]]:
+        return []
+
     def stamp(self, session: str) -> str:
         paths = []
         for last in self.message_ids(session)[-1:]:

@@ -10,30 +10,25 @@ import textwrap
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import takewhile
 from pathlib import Path
-from typing import Literal
 
+from taskpanel.agents import events
 from taskpanel.agents.events import (
-    Action,
     AgentEvent,
     Batch,
-    CallEnded,
-    CallStarted,
-    CommandRan,
     FileEdited,
     PlanSet,
-    Prompted,
-    Said,
-    TokensUsed,
     Transcript,
     TranscriptInfo,
-    TurnEnded,
 )
-from taskpanel.agents.transcripts.diffs import hunks_of, whole_file_diff
+from taskpanel.agents.transcripts.diffs import CHANGES, hunks_of, whole_file_diff
 from taskpanel.agents.transcripts.reading import Span
+from taskpanel.agents.transcripts.tools import ToolCall, Tools
 from taskpanel.system.files import modified_at
 from taskpanel.system.git import checkout_of
-from taskpanel.system.records import field, records_in
+from taskpanel.system.json_lines import Record
+from taskpanel.system.records import field, folder_field, local_path, records_in
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.opencode import KIND, records, storage
@@ -50,15 +45,15 @@ _DEEPEST_SUBAGENT = 16
 # A commit becomes visible just after its write, and file times move in ticks.
 _SETTLE_SECONDS = 0.05
 
-# Each tool's action, and the argument that names its target. OpenCode 1 has `filePath` for `path`.
-_TOOLS: dict[str, tuple[Action, str]] = {
+# OpenCode 1 has `filePath` for `path`.
+TOOLS: Tools = {
     "bash": ("run", "command"),
     "shell": ("run", "command"),
     "write": ("write", "path"),
     "edit": ("edit", "path"),
     "multiedit": ("edit", "path"),
-    "apply_patch": ("edit", ""),
-    "patch": ("edit", ""),
+    "apply_patch": ("edit", "patchText"),
+    "patch": ("edit", "patchText"),
     "read": ("read", "path"),
     "list": ("list", "path"),
     "glob": ("find", "pattern"),
@@ -73,12 +68,9 @@ _TOOLS: dict[str, tuple[Action, str]] = {
     "plan_exit": ("approve_plan", ""),
     records.PLAN_TOOL: ("keep_list", ""),
     "todoread": ("keep_list", ""),
-}
-_CHANGES: dict[str, Literal["created", "deleted"]] = {
-    "add": "created",
-    "added": "created",
-    "delete": "deleted",
-    "deleted": "deleted",
+    "opencode.*": ("other", ""),
+    # The name of an MCP tool begins with its server's.
+    "*[_.]*": ("mcp", ""),
 }
 _INDENTATION = re.compile(r"^[ \t]{1,64}", re.MULTILINE)
 _NOTES_AFTER_OUTPUT = (
@@ -129,12 +121,13 @@ def info_of(store: Store, session: Session) -> TranscriptInfo:
     lead = session
     for _ in range(_DEEPEST_SUBAGENT):
         lead = (store.session(lead.parent) if lead.parent else None) or lead
+    folder = lead.directory if session.parent else session.directory
     return TranscriptInfo(
         KIND,
         lead.id,
         ListRef(lead.id, store.plan_path(lead.id), KIND),
         name=lead.title,
-        project=lead.directory and checkout_of(lead.directory).project,
+        project=folder and checkout_of(folder).project,
         is_subagent=session.parent is not None,
         cwd=session.directory,
         started=session.created,
@@ -153,6 +146,7 @@ class SessionReader:
         self._told = field(span.cursor, "told", list[str]())
         self._is_in_turn = field(span.cursor, "is_in_turn", False)
         self._replied = field(span.cursor, "replied", 0.0)
+        self._undone = field(span.cursor, "undone", "")
         self._steps: Sequence[PlainTask] = []
 
     def read(self) -> Iterator[Batch]:
@@ -188,33 +182,45 @@ class SessionReader:
         unread = self._unread(store, session.id)
         starts_over, self._is_first_read = self._is_first_read and not self._after, False
         messages = [store.message(session.id, key) for key in unread[:MESSAGES_IN_A_BATCH]]
-        # A fork begins with copies of messages that are older than itself.
-        copies = sum(0 < each.created < session.created for each in messages)
-        messages = messages[: copies or None]
+        moves = store.moves(session.id)
+
+        def setting(message: Message) -> tuple[bool, Path | None]:
+            # A fork begins with copies of messages that are older than itself.
+            is_copy = 0 < message.created < session.created
+            left = (folder for at, folder in moves if at > message.created > 0)
+            return is_copy, next(left, None) or session.directory
+
+        is_copy, folder = setting(messages[0] if messages else Message("", 0.0))
+        messages = list(takewhile(lambda each: setting(each) == (is_copy, folder), messages))
+        session = session._replace(directory=folder)
         is_last = len(messages) == len(unread)
         settled = _settled_count(messages) if is_last else len(messages)
-        events = []
+        found = []
         for key, message in zip(unread, messages[:settled], strict=False):
-            events += self._new_events(session, message, is_open=False)
+            found += self._new_events(session, message, is_open=False)
             self._after = key
         if settled < len(messages):
-            events += self._new_events(session, messages[settled], is_open=True)
+            found += self._new_events(session, messages[settled], is_open=True)
         if self._span.is_plan_only:
-            events = self._with_stored_plan(events, store, session, is_last)
+            found = self._with_stored_plan(found, store, session, is_last)
+        if is_last and session.undone not in ("", self._undone):
+            found.append(events.Rewound(f"{KIND}:{session.undone}", session.updated))
+            self._undone = session.undone
         cursor = {
             "after": self._after,
             "told": self._told,
             "is_in_turn": self._is_in_turn,
             "replied": self._replied,
+            "undone": self._undone,
         }
-        info = info_of(store, session)._replace(is_repeat=bool(copies))
+        info = info_of(store, session)._replace(is_repeat=is_copy)
         consumed = left if is_last else left * len(messages) // len(unread)
-        return Batch(info, events, cursor, consumed, starts_over, settled)
+        return Batch(info, found, cursor, consumed, starts_over, settled)
 
     def _new_events(self, session: Session, message: Message, is_open: bool) -> list[AgentEvent]:
-        events = list(self._events(session, message, is_open))
-        names = [f"{type(event).__name__} {event.id} {_part_size(event)}" for event in events]
-        new = [event for event, name in zip(events, names, strict=True) if name not in self._told]
+        found = list(self._events(session, message, is_open))
+        names = [f"{type(event).__name__} {event.id} {_part_size(event)}" for event in found]
+        new = [event for event, name in zip(found, names, strict=True) if name not in self._told]
         self._told = names if is_open else []
         return new
 
@@ -226,7 +232,7 @@ class SessionReader:
             if text or not self._is_in_turn:
                 self._is_in_turn = True
                 # A prompt that was queued begins its turn when the reply before it has ended.
-                yield Prompted(key, max(at, self._replied), text)
+                yield events.Prompted(key, max(at, self._replied), text)
         elif message.role == "assistant":
             yield from _reply_events(key, session, message, is_open)
             if not is_open:
@@ -236,25 +242,25 @@ class SessionReader:
         # OpenCode 2 marks most ends twice: in the last reply, and by an `idle` message.
         if is_end and not is_open and self._is_in_turn:
             self._is_in_turn = False
-            yield TurnEnded(key, at, message.error, message.is_interrupted)
+            yield events.TurnEnded(key, at, message.error, message.is_interrupted)
 
     def _with_stored_plan(
-        self, events: list[AgentEvent], store: Store, session: Session, is_last: bool
+        self, found: list[AgentEvent], store: Store, session: Session, is_last: bool
     ) -> list[AgentEvent]:
         """Returns the events, plus OpenCode 1's stored plan if it differs from theirs.
 
         OpenCode 1 shows the stored plan, which an undo or a fork does not restore.
         """
-        for event in events:
+        for event in found:
             if isinstance(event, PlanSet):
                 self._steps = event.steps
         if session.is_v2 or session.parent or not is_last:
-            return events
+            return found
         stored = store.plan(session.id)
         if list(stored.steps) == list(self._steps):
-            return events
+            return found
         self._steps = stored.steps
-        return [*events, PlanSet(f"{KIND}:stored:{stored.at}", stored.at, stored.steps)]
+        return [*found, PlanSet(f"{KIND}:stored:{stored.at}", stored.at, stored.steps)]
 
 
 def _part_size(event: AgentEvent) -> int:
@@ -262,7 +268,7 @@ def _part_size(event: AgentEvent) -> int:
 
     It tells apart the texts of one message, which share an id, without storing them.
     """
-    return len(event.text) if isinstance(event, Said) else 0
+    return len(event.text) if isinstance(event, events.Said) else 0
 
 
 def _settled_count(messages: Sequence[Message]) -> int:
@@ -290,61 +296,66 @@ def _reply_events(
 ) -> Iterator[AgentEvent]:
     if reply.completed and any(reply.tokens):
         tokens_id = f"{key}:{reply.completed}:{sum(reply.tokens)}"
-        yield TokensUsed(tokens_id, reply.created, reply.tokens)
+        yield events.TokensUsed(tokens_id, reply.created, reply.tokens)
+    edited, runner = set(), None
     for index, part in enumerate(reply.parts):
         if isinstance(part, str):
             is_whole = not is_open or index + 1 < len(reply.parts)
             if is_whole and part.strip():
-                yield Said(key, reply.created, part.strip())
+                yield events.Said(key, reply.created, part.strip())
         elif part.started and part.status in ("running", "completed", "error"):
-            started = call_started(reply, part)
-            yield started
-            if part.status == "completed":
-                yield from _results(started, part, session)
+            call = _tool_call(reply, part, session.directory)
+            yield call.event(may_ask=True, reply=key)
             if part.status != "running":
-                yield CallEnded(started.id, part.ended)
+                results = list(_results(call, part, session))
+                for each in results:
+                    if isinstance(each, FileEdited):
+                        edited |= {each.path, each.moved_from}
+                    elif not isinstance(each, PlanSet):
+                        runner = call, part.ended
+                yield from (*results, events.CallEnded(call.id, part.ended))
+    if runner and session.directory and not is_open:
+        # With no command or MCP call, any other file was changed by somebody else.
+        (call, at), top = runner, checkout_of(session.directory).top if reply.files else None
+        paths = (local_path(each, top) for each in reply.files if isinstance(each, str))
+        yield from (call.edited(at, each) for each in paths if each not in edited)
 
 
-def call_started(reply: Message, call: Call) -> CallStarted:
-    action, argument = _TOOLS.get(call.tool, ("other", ""))
-    target = field(call.input, argument, "") or field(call.input, "filePath", "")
-    key = f"{KIND}:{reply.created}"
-    started = CallStarted(f"{key}:{call.id}", call.started, action, target, call.tool, reply=key)
-    if action == "ask" and (questions := records_in(call.input, "questions")):
-        return started.asking(questions)
-    return started._replace(may_ask=True)
+def call_started(reply: Message, part: Call) -> events.CallStarted:
+    return _tool_call(reply, part, None).event(may_ask=True, reply=f"{KIND}:{reply.created}")
 
 
-def _results(started: CallStarted, call: Call, session: Session) -> Iterator[AgentEvent]:
-    key, cwd = f"{KIND}:{call.started}:{call.id}", session.directory
-    if started.action == "run" and started.target:
-        code = (call.metadata or {}).get("exit")
-        is_cut = field(call.metadata, "truncated", False)
-        yield CommandRan(
-            started.id,
-            call.ended,
-            started.target,
-            code if type(code) is int else None,
-            _output(call, is_cut),
-            call.started,
-            cwd and cwd / field(call.input, "workdir", ""),
-            is_cut,
+def _tool_call(reply: Message, part: Call, cwd: Path | None) -> ToolCall:
+    key, cwd = f"{KIND}:{reply.created}:{part.id}", folder_field(part.input, "workdir", cwd) or cwd
+    return ToolCall(TOOLS, key, part.started, part.tool, part.input, cwd)
+
+
+def _results(call: ToolCall, part: Call, session: Session) -> Iterator[AgentEvent]:
+    # OpenCode 2 calls MCP tools from a script.
+    for number, each in enumerate(records_in(part.metadata, "toolCalls")):
+        tool, given = field(each, "tool", ""), field(each, "input", Record())
+        nested = ToolCall(TOOLS, f"{call.id}/{number}", call.at, tool, given, call.cwd)
+        yield from nested.results(part.ended, each.get("status") == "completed")
+    if call.action == "mcp" or part.status != "completed":
+        yield from call.results(part.ended, part.status == "completed")
+    elif call.action == "run" and call.target:
+        code, is_cut = (part.metadata or {}).get("exit"), field(part.metadata, "truncated", False)
+        is_background = bool(field(part.metadata, "shellID", ""))
+        output = "" if is_background else _output(part, is_cut)
+        yield call.ran(
+            part.ended, code if type(code) is int else None, output, is_cut, is_background
         )
-    elif started.action in ("edit", "write"):
-        for index, edit in enumerate(each for each in _edits(started, call) if each.path):
-            yield edit._replace(id=f"{key}:{index}", path=os.path.join(cwd or "", edit.path))
+    elif call.action in ("edit", "write"):
+        yield from _edits(call, part)
     elif call.tool == records.PLAN_TOOL and not session.parent:
-        plan = records.plan_from(call.input.get("todos"), call.ended)
+        plan = records.plan_from(part.input.get("todos"), part.ended)
         if plan:
-            yield PlanSet(key, plan.at, plan.steps)
+            yield PlanSet(f"{KIND}:{part.started}:{part.id}", plan.at, plan.steps)
 
 
 def _output(call: Call, is_cut: bool) -> str:
     """Returns what a command printed, without the notes that OpenCode adds for the model."""
     text = call.output
-    if field(call.metadata, "shellID", ""):
-        # It went to the background.
-        return ""
     if is_cut and text.startswith("...output truncated..."):
         text = text.split("\n\n", 2)[-1]
     elif is_cut and text.endswith(".out]"):
@@ -354,25 +365,25 @@ def _output(call: Call, is_cut: bool) -> str:
     return "" if text == "(no output)" else text
 
 
-def _edits(started: CallStarted, call: Call) -> Iterator[FileEdited]:
-    edit = FileEdited("", call.ended, started.target, hunks_of(field(call.metadata, "diff", "")))
-    if files := records_in(call.metadata, "files"):
+def _edits(call: ToolCall, part: Call) -> Iterator[AgentEvent]:
+    at, diff = part.ended, hunks_of(field(part.metadata, "diff", ""))
+    if files := records_in(part.metadata, "files"):
         for each in files:
-            paths = (field(each, name, "") for name in ("movePath", "filePath", "file"))
-            yield edit._replace(
-                path=next(filter(None, paths), ""),
-                moved_from=field(each, "movePath", "") and field(each, "filePath", ""),
-                diff=hunks_of(field(each, "patch", "") or field(each, "diff", "")),
-                change=_CHANGES.get(
-                    field(each, "type", "") or field(each, "status", ""), "updated"
-                ),
-            )
-    elif not field(call.metadata, "exists", True) or call.output.startswith("Created file"):
-        content = field(call.input, "content", "")
-        yield edit._replace(diff=edit.diff or whole_file_diff(content), change="created")
+            old = field(each, "filePath", "") or field(each, "file", "")
+            diff = hunks_of(field(each, "patch", "") or field(each, "diff", ""))
+            change = CHANGES.get(field(each, "type", "") or field(each, "status", ""), "updated")
+            if path := field(each, "movePath", "") or old:
+                yield call.edited(at, path, diff, change, old)
+    elif not call.target:
+        return
+    elif not field(part.metadata, "exists", True) or part.output.startswith("Created file"):
+        diff = diff or whole_file_diff(field(part.input, "content", ""))
+        yield call.edited(at, call.target, diff, "created")
+    elif diff:
+        old, new = (field(part.input, key, "") for key in ("oldString", "newString"))
+        yield call.edited(at, call.target, _indented(diff, old, new))
     else:
-        old, new = (field(call.input, key, "") for key in ("oldString", "newString"))
-        yield edit._replace(diff=_indented(edit.diff, old, new))
+        yield from call.results(at, has_succeeded=True)
 
 
 def _indented(diff: str, old: str, new: str) -> str:

@@ -39,7 +39,7 @@ _SIZE_ESTIMATE = 2**18
 # The last message of an older session has ended, so the session's own time shows any change.
 _RECENT_SECONDS = 86_400
 # Once it is allowed, any other call of OpenCode 1 ends at once or records that it began.
-_SILENT_ACTIONS = ("fetch", "other")
+_SILENT_ACTIONS = ("fetch", "mcp", "other")
 # Once it is allowed, such a call of OpenCode 2 ends within `_SETTLE_SECONDS`, or a command starts.
 _QUICK_ACTIONS = ("edit", "write", "read", "skill")
 _SETTLE_SECONDS = 1.0

@@ -3,18 +3,16 @@
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, TypedDict
 
 from taskpanel.agents import events
-from taskpanel.agents.events import Action, AgentEvent, CallStarted, TranscriptInfo
-from taskpanel.agents.transcripts.diffs import hunks_of, whole_file_diff
+from taskpanel.agents.events import AgentEvent, CommandRan
+from taskpanel.agents.transcripts.diffs import hunks_of
 from taskpanel.agents.transcripts.reading import Translator
-from taskpanel.system.json_lines import Record
+from taskpanel.agents.transcripts.tools import ToolCall, Tools, printed_results
+from taskpanel.system.json_lines import Record, parse_beginning
 from taskpanel.system.records import brief, field, iso_field, records_in, tokens_field
 
-# Each tool's action, and the argument that holds its target.
-_TOOLS: dict[str, tuple[Action, str]] = {
+TOOLS: Tools = {
     "bash": ("run", "command"),
     "powershell": ("run", "command"),
     "edit": ("edit", "path"),
@@ -23,28 +21,21 @@ _TOOLS: dict[str, tuple[Action, str]] = {
     "ls": ("list", "path"),
     "find": ("find", "pattern"),
     "grep": ("search", "pattern"),
+    "codemode": ("other", ""),
+    # Any other comes from an MCP server or an extension.
+    "*": ("mcp", ""),
 }
 _TOKEN_KEYS = ("input", "output", "cacheRead", "cacheWrite")
 _ASIDES = ("model_change", "thinking_level_change", "label", "custom", "custom_message")
 _EXIT_NOTE = re.compile(r"Command exited with code (\d{1,10})")
 
 
-class _Entry(TypedDict, total=False):
-    type: str
-    id: str
-    timestamp: str
-    name: str
-    targetId: str
-    message: dict[str, Any]
-
-
 class PiTranslator(Translator):
-    shape = _Entry
+    # The user may have named the session long before the part that is read.
+    info_markers = (b'"session_info"',)
 
-    def __init__(self, info: TranscriptInfo, notes: dict[str, Any]) -> None:
-        super().__init__(info, notes)
-        self._failure: events.TurnEnded | None = None
-        """The `TurnEnded` event of the last failed request, which Pi may yet retry."""
+    _failure: events.TurnEnded | None = None
+    """The `TurnEnded` event of the last failed request, which Pi may yet retry."""
 
     def is_aside(self, record: Record) -> bool:
         is_users_command = field(record.get("message"), "role", "") == "bashExecution"
@@ -60,16 +51,16 @@ class PiTranslator(Translator):
             if self._failure and self._failure.id.startswith(f"{record.get('targetId')}@"):
                 yield self._failure._replace(may_go_on=True)
         elif record.get("type") == "session_info":
-            self.info = self.info._replace(name=brief(field(record, "name", "")) or None)
+            self.note(name=brief(field(record, "name", "")) or None)
         elif message.get("role") == "user":
             yield events.Prompted(key, at, _text(message))
         elif message.get("role") == "assistant":
             yield from self._reply(key, at, message)
         elif message.get("role") == "toolResult":
             call_id = field(message, "toolCallId", "")
-            if call_id in self.open_calls:
-                call, content = self.open_calls.pop(call_id)
-                yield from self._results(call, content, message, at)
+            if call := self.open_calls.pop(call_id, None):
+                yield from _results(call, message, at)
+                yield from self._nested_results(call, message, at)
             yield events.CallEnded(call_id, at)
 
     def _reply(self, key: str, at: float, message: Record) -> Iterator[AgentEvent]:
@@ -85,42 +76,83 @@ class PiTranslator(Translator):
         elif reason == "aborted" or not calls:
             yield events.TurnEnded(key, at, is_interrupted=reason == "aborted")
         else:
-            for block in calls:
-                tool, arguments = field(block, "name", ""), field(block, "arguments", Record())
-                action, name = _TOOLS.get(tool, ("other", ""))
-                target = field(arguments, name, "")
-                call = CallStarted(field(block, "id", ""), at, action, target, tool, reply=key)
-                self.open_calls[call.id] = call, field(arguments, "content", "")
-                yield call
+            for call in (self._call(block, at) for block in calls):
+                self.open_calls[call.id] = call
+                yield call.event(reply=key)
 
-    def _results(
-        self, call: CallStarted, content: str, result: Record, at: float
-    ) -> Iterator[AgentEvent]:
-        details, has_succeeded = field(result, "details", Record()), result.get("isError") is False
-        path = _absolute(call.target, self.info.cwd)
-        if call.action == "run":
-            output, code = _text(result), 0 if has_succeeded else None
-            before, _, last = output.rpartition("\n")
-            if not has_succeeded and (note := _EXIT_NOTE.fullmatch(last)):
-                output, code = before, int(note[1])
-            output = "" if output.strip() == "(no output)" else output
-            is_cut = bool(details.get("truncation")) or "\n[Showing " in output
-            yield events.CommandRan(
-                call.id, at, call.target, code, output, call.at, self.info.cwd, is_cut
+    def _call(self, block: Record, at: float) -> ToolCall:
+        key, tool = field(block, "id", ""), field(block, "name", "")
+        call = ToolCall(TOOLS, key, at, tool, field(block, "arguments", Record()), self.info.cwd)
+        if call.action in ("edit", "write"):
+            # Pi also accepts a leading `@` or `~/`.
+            path = call.target.removeprefix("@")
+            call.target = os.path.expanduser("~") + path[1:] if path.startswith("~/") else path
+        return call
+
+    def _nested_results(self, script: ToolCall, result: Record, at: float) -> Iterator[AgentEvent]:
+        """Yields what the calls did that a script made, as under `codemode`.
+
+        Pi keeps how long each took and its error, but not when it began or what it returned.
+        """
+        records = records_in(result.get("nestedCalls"), "calls")
+        shown = {field(each, "id", ""): each for each in records_in(result.get("details"), "calls")}
+        seconds = [field(each, "durationMs", 0) % 10**9 / 1000 for each in records]
+        if sum(seconds) > at - script.at:
+            # They ran side by side.
+            seconds = [0.0] * len(records)
+        calls = [self._call(_with_path(each, shown), script.at) for each in records]
+        printed = _printed([call for call in calls if call.action == "run"], _text(result))
+        for index, (call, record) in enumerate(zip(calls, records, strict=True)):
+            call.started += sum(seconds[:index])
+            ended, is_ok = at - sum(seconds[index + 1 :]), record.get("status") == "ok"
+            if call.action != "run":
+                yield from call.results(ended, is_ok)
+                continue
+            # An error has only the start of a long output, and then lacks the exit code.
+            ran = _command(call, field(record, "error", ""), is_ok, ended)
+            own = printed.get(call.id, {})
+            yield ran._replace(
+                exit_code=field(own, "exit_code", 0) or ran.exit_code,
+                output=field(own, "output", "") or ran.output,
+                is_output_cut=not own or bool(own.get("truncated")),
             )
-        elif has_succeeded and call.action == "edit":
-            yield events.FileEdited(call.id, at, path, hunks_of(field(details, "patch", "")))
-        elif has_succeeded and call.action == "write":
-            # Pi does not record what the file held before.
-            yield events.FileEdited(call.id, at, path, whole_file_diff(content), "created")
 
 
-def _absolute(path: str, cwd: Path | None) -> str:
-    """Returns a tool's path as an absolute one. Pi also accepts a leading `@` or `~/`."""
-    path = path.removeprefix("@")
-    if path.startswith("~/"):
-        path = os.path.expanduser("~") + path[1:]
-    return os.path.normpath(os.path.join(cwd or "", path))
+def _with_path(nested: Record, shown: dict[str, Record]) -> Record:
+    """Returns the record of a nested call, with at least its path if Pi left its arguments out."""
+    start = field(shown.get(field(nested, "id", "")), "args", "").encode(errors="replace")
+    if "arguments" in nested or not start:
+        return nested
+    return nested | {"arguments": {"path": parse_beginning(start).get("path")}}
+
+
+def _printed(commands: list[ToolCall], text: str) -> dict[str, Record]:
+    """Returns by id the results of a script's commands, if its output tells which is whose."""
+    found = printed_results(text)
+    if len(commands) == 1 and not found and (output := text.partition("\nOutput:\n")[2].strip()):
+        found = [{"output": output}]
+    ids = [each.id for each in commands]
+    return dict(zip(ids, found, strict=True)) if len(ids) == len(found) else {}
+
+
+def _results(call: ToolCall, result: Record, at: float) -> Iterator[AgentEvent]:
+    details, has_succeeded = field(result, "details", Record()), result.get("isError") is False
+    if call.action == "run":
+        ran = _command(call, _text(result), has_succeeded, at)
+        yield ran._replace(is_output_cut=True) if details.get("truncation") else ran
+    elif has_succeeded and call.action == "edit" and (patch := field(details, "patch", "")):
+        yield call.edited(at, call.target, hunks_of(patch))
+    else:
+        yield from call.results(at, has_succeeded)
+
+
+def _command(call: ToolCall, output: str, is_ok: bool, at: float) -> CommandRan:
+    code = 0 if is_ok else None
+    before, _, last = output.rpartition("\n")
+    if not is_ok and (note := _EXIT_NOTE.fullmatch(last)):
+        output, code = before, int(note[1])
+    output = "" if output.strip() == "(no output)" else output
+    return call.ran(at, code, output, "\n[Showing " in output)
 
 
 def _blocks(message: Record, kind: str) -> list[Record]:

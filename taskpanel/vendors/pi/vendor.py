@@ -9,7 +9,6 @@ from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
-from taskpanel.agents.transcripts.reading import GLANCE_BYTES, LineReader, Reader, Span
 from taskpanel.agents.transcripts.turn import Status
 from taskpanel.agents.transcripts.vendor import (
     AgentProcess,
@@ -61,15 +60,6 @@ class Pi(Vendor):
             cwd=folder_field(header, "cwd"),
             started=iso_field(header, "timestamp") or 0.0,
         )
-
-    def reader(self, transcript: Transcript, span: Span) -> Reader:
-        info = self.info(transcript)
-        if span.tail and span.tail < transcript.size:
-            # The user may have named the session long before the part that is read.
-            search = Span(tail=GLANCE_BYTES, markers=(b'"session_info"',))
-            for batch in LineReader(transcript.path, PiTranslator, info, search).read():
-                info = info._replace(name=batch.info.name)
-        return LineReader(transcript.path, PiTranslator, info, span)
 
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
         return [self.home, self.home / "sessions"]

@@ -9,9 +9,6 @@ import pytest
 from taskpanel.agents import events as ev
 from taskpanel.clock import Clock
 from taskpanel.system.json_lines import MAX_LINE_BYTES
-from taskpanel.work.attribution import AgentWork
-from taskpanel.work.evidence import Source
-from taskpanel.work.maker import RecordMaker
 from tests.support.agent_files import (
     append,
     iso,
@@ -177,7 +174,7 @@ def test_an_edit_with_no_details_has_the_diff_of_its_input(provider, path):
     assert [(each.change, each.diff) for each in events(provider, ev.FileEdited)] == [
         ("updated", "@@\n a\n-b = 1\n+b = 2\n+c\n"),
         ("created", "@@ -0,0 +1,1 @@\n+x\n"),
-        ("updated", ""),
+        ("written", "@@\n+x\n"),
     ]
 
 
@@ -340,10 +337,8 @@ def test_the_time_at_a_permission_prompt_is_a_wait(provider, path, tool, began, 
     append(path, result_line("c1", ago=80))
     append(path, line(type="call-started", toolUseId=began, timestamp=iso(50)))
     append(path, result_line("c2", ago=10, **answer))
-    [batch] = batches(provider)
-    maker = RecordMaker(batch.info)
-    records = [record for event in batch.events for record in maker.records(event)]
-    agent = AgentWork(Source("claude", None, "s"), "s")
-    for record in records:
-        agent.add(record)
-    assert round(agent.waited(0, float("inf"))) == waited
+    waits = events(provider, ev.PermissionAsked | ev.PermissionAnswered)
+    assert (round(waits[1].at - waits[0].at) if waits else 0) == waited
+    if tool == "Bash":
+        ran = events(provider, ev.CommandRan)[-1]
+        assert round(ran.at - ran.started) == (70 - waited if waited else 80)

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from taskpanel.vendors.codex.literals import COMPUTED
-from taskpanel.vendors.codex.scripts import MAX_SCRIPT_BYTES, Script
+from taskpanel.vendors.codex.scripts import COMPUTED, MAX_SCRIPT_BYTES, Script
 
 STEP = '{step: "a", status: "pending"}'
 CALL = f"await tools.update_plan({{plan: [{STEP}]}});"

@@ -210,7 +210,7 @@ def test_a_patch_gives_an_edit_for_each_file(rig):
         ("new.py", "created", "@@ -0,0 +1 @@\n+x\n"),
         ("moved.py", "updated", ""),
     ]
-    assert [each.moved_from for each in edits] == ["", "old.py"]
+    assert [each.moved_from for each in edits] == ["", "/project/old.py"]
 
 
 @pytest.mark.parametrize(
