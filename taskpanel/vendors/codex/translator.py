@@ -80,6 +80,7 @@ class CodexTranslator(Translator):
         """Makes a translator that skips the lines numbered `end` and higher."""
         super().__init__(info, notes)
         self._header, self._end = header, end
+        self._in_background: set[str] = set()
 
     def translate(self, record: Record) -> Iterable[AgentEvent]:
         payload = payload_of(record)
@@ -126,7 +127,7 @@ class CodexTranslator(Translator):
             case "patch_apply_end" | "mcp_tool_call_end":
                 if call := self.open_calls.get(field(payload, "call_id", "")):
                     # The call's result must not give these events again.
-                    call.action = "other"
+                    call.action, call.target = "other", ""
                 took = payload.get("duration")
                 seconds = tokens_field(took, "secs") + tokens_field(took, "nanos") / 1e9
                 return self._work_item(payload, at - seconds, at)
@@ -247,12 +248,12 @@ class CodexTranslator(Translator):
         It yields `PlanUnreadable` for a script with unconfirmed plans, and `CommandRan` with no
         exit code for a command that still ran.
         """
+        yield from self._left_running(at)
+        self._in_background.clear()
         for call_id in [each for each in self.open_calls if each not in keep]:
             call = self.open_calls.pop(call_id)
             if isinstance(call, _ScriptCall) and call.plan_calls[call.plans_shown :]:
                 yield PlanUnreadable(f"{call_id}:{call.plans_shown}", at, UNPROVEN_PLAN)
-            elif call.handle and call.action == "run":
-                yield self._ran(call, None, at)._replace(is_background=True)
 
     # Calls
 
@@ -268,6 +269,7 @@ class CodexTranslator(Translator):
         self.notes.update(replied_at=at, may_be_last=False)
         if any(each.tool not in _POLLS for each in made):
             self._note_time("acts", at)
+            yield from self._left_running(at)
         yield calls.call_started(made, Policy(*self.notes.get("policy", ())))
         if script:
             yield from self._first_plans(script, at)
@@ -276,8 +278,12 @@ class CodexTranslator(Translator):
         """Adds to the latest `acts`, which are all but waits for a command, or items' `ends`."""
         self.notes[name] = sorted({*self.notes.get(name, ()), at})[-_MOST_TIMES:]
 
-    def _went_on(self, started: float, at: float) -> bool:
-        return any(started < each < at for each in self.notes.get("acts", ()))
+    def _left_running(self, at: float) -> Iterator[CommandRan]:
+        """Yields the commands that the agent has just stopped waiting for."""
+        for call in self.open_calls.values():
+            if call.handle and call.action == "run" and call.id not in self._in_background:
+                self._in_background.add(call.id)
+                yield call.ran(at, None, call.output, is_cut=True, is_background=True)
 
     def _work_item(self, item: Record, noted: float, at: float) -> Iterator[AgentEvent]:
         """Yields the events for a command, patch or MCP call whose start Codex noted at `noted`.
@@ -290,7 +296,8 @@ class CodexTranslator(Translator):
         self.notes["has_items"] = self.notes.get("has_items") or "command" in item
         for event in calls.item_results(item, started, at, self.info.cwd):
             if isinstance(event, CommandRan):
-                event = event._replace(is_background=self._went_on(noted, at))
+                went_on = any(noted < each < at for each in self.notes.get("acts", ()))
+                event = event._replace(is_background=went_on)
             yield event
 
     def _result(self, payload: Record, at: float, has_items: bool) -> Iterator[AgentEvent]:
@@ -336,14 +343,12 @@ class CodexTranslator(Translator):
             # Nothing tells here whether an MCP tool succeeded, so its file may have changed.
             yield from call.results(at, has_succeeded=True)
         elif call.action == "run" and (has_run or report.exit_code is not None):
-            yield self._ran(call, report.exit_code, at)
-
-    def _ran(self, call: ToolCall, exit_code: int | None, at: float) -> CommandRan:
-        # A script need not print a command's output, so silence proves nothing by itself.
-        is_cut = calls.is_cut(call.output) or (exit_code is None and not call.output)
-        # The calls of one reply are recorded together, and that is not going on.
-        is_background = self._went_on(call.at + _COPY_GAP_SECONDS, at)
-        return call.ran(at, exit_code, call.output, is_cut, is_background)
+            # A script need not print a command's output, so silence proves nothing by itself.
+            is_cut = calls.is_cut(call.output) or (report.exit_code is None and not call.output)
+            ran = call.ran(
+                at, report.exit_code, call.output, is_cut, call.id in self._in_background
+            )
+            yield ran._replace(id=f"{call.id} end") if ran.is_background else ran
 
     def _script_work(self, script: _ScriptCall, at: float) -> Iterator[AgentEvent]:
         """Yields a script's commands, of which Codex 0.144 keeps only what the script printed."""

@@ -127,7 +127,7 @@ def test_commands_that_scripts_ran(codex, rollout):
 def test_commands_of_an_older_codex(codex, rollout):
     failed, *rest = commands(codex, rollout(OLD, "work").play())
     assert (failed[1], sorted(failed[2].split())) == (3, ["err", "out"])
-    assert rest == [("seq 1 300000", 0, "cut"), ("sleep 2; echo late; exit 2", None, "cut")]
+    assert rest == [("sleep 2; echo late; exit 2", None, "cut"), ("seq 1 300000", 0, "cut")]
 
 
 def test_an_older_codex_learns_the_end_of_a_long_command_from_a_later_call(codex, rollout):
