@@ -1,17 +1,20 @@
 """The board's rows. Each names an agent, and says what it does, waits for or last said."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from types import MappingProxyType
+from os.path import commonprefix
 from typing import NamedTuple
 
 from rich.style import Style
 
-from taskpanel.agents.model import AgentProgress
+from taskpanel.agents.model import Agent, AgentProgress
 from taskpanel.layout.activity import IN_DIALOG, SHELL_RUNS
 from taskpanel.layout.chrome import progress_bar
 from taskpanel.layout.context import RowContext
-from taskpanel.layout.evidence import failure_mark, message_lines
+from taskpanel.layout.effort import check_words
+from taskpanel.layout.evidence import failure_mark
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import (
     ACCENT,
@@ -28,45 +31,47 @@ from taskpanel.layout.line import (
     gap,
     plain,
     span,
-    spread,
 )
 from taskpanel.layout.rows import pointer, state_mark
 from taskpanel.text import counted, folded
+from taskpanel.work.session import SessionWork
 
-_ONE_LINE_FROM_WIDTH = 100
-_BAR_CELLS, _STATE_CELLS, _PLACE_KEEPS, _NAME_KEEPS = 8, 9, 6, 12
-_DETAIL_INDENT = 5
+_BAR_CELLS, _STATE_CELLS, _TOPIC_CELLS = 8, 9, 36
+_NAME_KEEPS = 18
+# A name that is cut keeps at least this many cells of what sets it apart.
+_TELLING_CELLS = 4
+_DETAIL_INDENT, _DETAIL_KEEPS = 5, 20
 _STATE_WORDS = {"working": "", "waiting": "idle"}
+_CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+_MOST_QUOTED = 4000
 
-Failures = Mapping[str, Sequence[str]]
-"""The names of the checks that now fail, by the agent's id."""
-_NO_FAILURES: Failures = MappingProxyType({})
+Sessions = Mapping[str, SessionWork]
+"""The work that has been read, by the agent's id."""
+Name = tuple[str, ...]
+"""An agent's project, and then what else is known of it, such as its topic and its branch."""
 
 
-class _Texts(NamedTuple):
-    """The texts and marks in one agent's row, before they are fitted into columns."""
+class _AgentRow(NamedTuple):
+    """The parts of one agent's row, before they are fitted into columns."""
 
-    name: str
-    place: str
-    progress: str
-    state: str
-    detail: str
     mark: Line
-    failure: Line
+    facts: Mapping[str, Line]
+    """The text of each column that `_COLUMNS` names."""
+    details: tuple[str, ...]
+    """The words under the row, with the whole last message and then with only its question."""
     style: Style
-    done: int
-    total: int
 
 
-class _Columns(NamedTuple):
-    """The width of each column, which is 0 if the column is left out."""
-
-    name: int
-    place: int
-    progress: int
-    bar: int
-    failure: int
-    detail: int
+# The columns to the right of the names, from the widest pane to the narrowest.
+_COLUMNS = (
+    ("progress", "bar", "verdict", "age"),
+    ("progress", "verdict", "age"),
+    ("progress", "failure", "age"),
+    ("progress", "cross", "age"),
+    ("progress", "cross", "state"),
+    ("cross", "state"),
+)
 
 
 def board_title(agents: Sequence[AgentProgress], tag: str, glyphs: Glyphs) -> Line:
@@ -79,55 +84,162 @@ def board_title(agents: Sequence[AgentProgress], tag: str, glyphs: Glyphs) -> Li
     return title + span(f" {tag}" if tag else "", WARNING)
 
 
-def matches(progress: AgentProgress, query: str) -> bool:
+def name_of(agent: Agent, sessions: Sessions) -> Name:
+    """Returns an agent's project, topic and branch. With no title, its first prompt is the topic.
+
+    A prompt is private, so this name is for the screen only.
+    """
+    session = sessions.get(agent.id)
+    prompt = session.turns[0].prompt.partition("\n")[0] if session and session.turns else ""
+    topic = agent.topic if agent.topic not in (None, agent.project.name) else prompt
+    return agent.place or agent.kind, topic or "", agent.branch or ""
+
+
+def matches(progress: AgentProgress, name: Name, query: str) -> bool:
     """Returns whether each word of the query is in the agent's names, state or current work."""
     agent = progress.agent
-    names = agent.label, agent.name, agent.branch, agent.kind, agent.state
     work = progress.current, agent.waiting_for, agent.activity, agent.last_message
-    text = folded("\n".join(filter(None, (*names, *work))))
+    text = folded("\n".join(filter(None, (*name, agent.name, agent.kind, agent.state, *work))))
     return all(word in text for word in folded(query).split())
 
 
-def board_rows(
-    agents: Sequence[AgentProgress],
-    cursor: int,
-    width: int,
-    height: int,
-    context: RowContext,
-    failures: Failures = _NO_FAILURES,
-) -> list[list[Line]]:
-    """Returns the lines of each agent's row on the board.
+class BoardRows:
+    """The rows of these agents, which can be drawn at any width."""
 
-    In a narrow pane the detail takes a second line: always for an agent that needs the user, and
-    for the others while there is room.
+    def __init__(
+        self, agents: Sequence[AgentProgress], sessions: Sessions, context: RowContext
+    ) -> None:
+        self._glyphs, self._ids = context.glyphs, [each.agent.id for each in agents]
+        self._rows = [_row(each, sessions.get(each.agent.id), context) for each in agents]
+        names_kind = len({each.agent.kind for each in agents}) > 1
+        # Rows that read alike are numbered, and in this order each keeps its number as rows move.
+        oldest_first = sorted((each.agent for each in agents), key=lambda a: (a.started, a.id))
+        self._names = {
+            a.id: (*name_of(a, sessions), a.kind * names_kind, "helper" * a.is_helper)
+            for a in oldest_first
+        }
+        self._cells = {
+            column: max((cells(row.facts[column]) for row in self._rows), default=0)
+            for column in set().union(*_COLUMNS)
+        }
+        self._name_cells = _width(_told_apart(tuple(self._names.values()), 1000, self._glyphs))
+
+    @property
+    def width(self) -> int:
+        """The width at which nothing but the details is cut."""
+        return self._name_cells + self._others(_COLUMNS[0])
+
+    def lines(self, cursor: int | None, width: int, height: int) -> list[list[Line]]:
+        """Returns the lines of each row.
+
+        The detail takes a second line while `height` has room, and always for an agent that needs
+        the user. On a board that is too short for that but wide enough, it follows the facts.
+        """
+        glyphs, keeps = self._glyphs, min(self._name_cells, max(_NAME_KEEPS, width * 9 // 20))
+        columns = next((c for c in _COLUMNS if self._others(c) + keeps <= width), _COLUMNS[-1])
+        cut = _told_apart(tuple(self._names.values()), width - self._others(columns), glyphs)
+        names, name_cells = dict(zip(self._names, cut, strict=True)), _width(cut)
+        spare = height - len(self._rows)
+        is_crowded = sum(bool(row.details[0]) for row in self._rows) > spare
+        is_inline = is_crowded and width - self.width >= _DETAIL_KEEPS
+        rows = []
+        for at, row in enumerate(self._rows):
+            project, rest = names[self._ids[at]]
+            style = STRONG if at == cursor else PLAIN
+            name = span(project, style) + span(rest, FAINT if project else style)
+            line = pointer(at == cursor, glyphs) + row.mark + gap(1) + fitted(name, name_cells + 1)
+            for column in filter(self._cells.get, columns):
+                text = row.facts[column]
+                padding = gap(self._cells[column] - cells(text))
+                is_number = column in ("progress", "age", "state")
+                line += gap(1) + (padding + text if is_number else text + padding)
+            lead = line + gap(2) if is_inline else gap(_DETAIL_INDENT)
+            whole, question = (lead + span(row.details[at], row.style) for at in (0, -1))
+            detail = whole if cells(whole) < width else question
+            lines = [detail if is_inline else line]
+            if row.details[0] and not is_inline and (spare > 0 or row.style is LOUD):
+                spare -= 1
+                lines.append(detail)
+            rows.append([clipped(each, width - 1, glyphs.ellipsis) for each in lines])
+        return rows
+
+    def _others(self, columns: Iterable[str]) -> int:
+        """Returns the cells of a row that are not its name: the marks, margins and `columns`."""
+        return 5 + sum(self._cells[each] + 1 for each in columns if self._cells[each])
+
+
+def _width(names: Iterable[tuple[str, str]]) -> int:
+    return max((cells(span(project + rest)) for project, rest in names), default=0)
+
+
+@lru_cache(maxsize=8)
+def _told_apart(names: tuple[Name, ...], room: int, glyphs: Glyphs) -> list[tuple[str, str]]:
+    """Fits each name into `room` cells, as its padded project and the rest. No two are alike.
+
+    What the agents of one project share goes first. If they all have one project, so does that.
     """
-    names_kind = len({each.agent.kind for each in agents}) > 1
-    texts = [_texts(each, names_kind, failures, width, context) for each in agents]
-    columns, spare = _columns(texts, width), height - len(agents)
-    rows = []
-    for at, each in enumerate(texts):
-        lines = [_row(each, columns, at == cursor, width, context.glyphs)]
-        if each.detail and not columns.detail and (spare > 0 or each.style is LOUD):
-            spare -= 1
-            detail = gap(_DETAIL_INDENT) + span(each.detail, each.style)
-            lines.append(clipped(detail, width - 1, context.glyphs.ellipsis))
-        rows.append(lines)
-    return rows
+    topics = _cut_apart((name[1] for name in names), _TOPIC_CELLS, glyphs)
+    names = tuple((project, topics[topic], *rest) for project, topic, *rest in names)
+    projects = Counter(name[0] for name in names)
+    project_cells = max((cells(span(each)) for each in projects), default=0)
+    rests = [glyphs.joined(*name[1:]) for name in names]
+    if project_cells + 2 + _width(("", rest) for rest in rests) > room:
+        uses = Counter((name[0], *each) for name in names for each in enumerate(name))
+        rests = [
+            glyphs.joined(*(p for at, p in enumerate(n) if uses[n[0], at, p] < projects[n[0]]))
+            or rest
+            for n, rest in zip(names, rests, strict=True)
+        ]
+        if len(projects) == 1 < len(names) and all(rests):
+            project_cells = 0
+        elif len(projects) < len(names):
+            spare = room - 2 - _width(("", rest) for rest in rests)
+            project_cells = min(project_cells, max(spare, room * 2 // 5))
+    project_cells = min(project_cells, room)
+    heads = _cut_apart(projects, project_cells, glyphs)
+    lead = project_cells + 2 if project_cells else 0
+    tails = _cut_apart(rests, room - lead if room - lead > _TELLING_CELLS else 0, glyphs)
+    cut = [
+        (
+            plain(fitted(span(heads[name[0]]), min(lead, room) if tails[rest] else project_cells)),
+            tails[rest],
+        )
+        for name, rest in zip(names, rests, strict=True)
+    ]
+    alike, numbers = Counter(cut), Counter[tuple[str, str]]()
+    for at, (head, tail) in enumerate(cut):
+        if alike[head, tail] > 1:
+            numbers[head, tail] += 1
+            number = f" #{numbers[head, tail]}"
+            head = plain(clipped(span(head), room - len(number), glyphs.ellipsis))
+            tail_cells = room - len(number) - cells(span(head))
+            cut[at] = head, plain(clipped(span(tail), tail_cells, glyphs.ellipsis)) + number
+    return cut
 
 
-def _texts(
-    progress: AgentProgress, names_kind: bool, failures: Failures, width: int, context: RowContext
-) -> _Texts:
+def _cut_apart(texts: Iterable[str], room: int, glyphs: Glyphs) -> dict[str, str]:
+    """Cuts each text to `room` cells, so that the place where it differs from the others shows.
+
+    If that place is too far in, the start goes, as with `…ttl` for `feature/ttl`.
+    """
+    ordered, cut = sorted(set(texts)), {}
+    for at, text in enumerate(ordered):
+        # In sorted order, the longest shared start is with a neighbour.
+        neighbours = (each for each in ordered[max(at - 1, 0) : at + 2] if each != text)
+        shared = max((commonprefix([text, each]) for each in neighbours), key=len, default="")  # noqa: RUF071
+        rest, free = text, room - len(glyphs.ellipsis) - _TELLING_CELLS
+        if shared and cells(span(text)) > room and cells(span(shared)) > free:
+            word = re.split(r"[\W_]", shared)[-1]
+            start = len(shared) - (len(word) if cells(span(word)) < free else 0)
+            rest = glyphs.ellipsis + text[start:] if start < len(text) else text
+        cut[text] = plain(clipped(span(rest), room, glyphs.ellipsis))
+    return cut
+
+
+def _row(progress: AgentProgress, session: SessionWork | None, context: RowContext) -> _AgentRow:
     agent, glyphs = progress.agent, context.glyphs
-    name = agent.place or agent.kind
-    place = glyphs.joined(
-        agent.topic if agent.topic != agent.project.name else "",
-        agent.branch,
-        agent.kind if names_kind else "",
-        "helper" if agent.is_helper else "",
-    )
     done, total = progress.done or progress.finished, progress.total or progress.finished
-    is_finished = 0 < total == done and not progress.outdated
+    failure = failure_mark(session.evidence.failing, glyphs) if session else ()
     word, style = _STATE_WORDS.get(agent.state, agent.state), FAINT
     mark = state_mark(agent.state, glyphs) if word != "idle" else span(glyphs.dot, FAINT)
     if agent.needs_user:
@@ -140,96 +252,53 @@ def _texts(
         word, style, mark = "error", WARNING, span("!", WARNING)
     elif agent.unseen:
         style, mark = PLAIN, span(glyphs.live, ACCENT)
-    elif word == "idle" and is_finished and not failures.get(agent.id):
+    elif word == "idle" and 0 < total == done and not (progress.outdated or failure):
         mark = span(glyphs.done, FAINT)
-    took = (
-        "" if agent.since is None or word in ("unknown", "suspended") else context.age(agent.since)
-    )
-    fraction, state = f"{done}/{total}" if total else "", f"{word} {took}".strip()
-    failure = failure_mark(failures.get(agent.id, ()), glyphs)
-    if cells(failure) > width // 4:
-        failure = span(glyphs.failed, FAILED)
-    room = width // 2 - 10 if width >= _ONE_LINE_FROM_WIDTH else width - _DETAIL_INDENT - 1
-    detail = _detail(progress, room, glyphs)
-    return _Texts(name, place, fraction, state, detail, mark, failure, style, done, total)
+    is_timed = agent.since is not None and word not in ("unknown", "suspended")
+    age = context.age(agent.since or 0.0) if is_timed else ""
+    # While it works, anything but a failure is about to be out of date.
+    verdict = check_words(session.evidence) if session and agent.state != "working" else ""
+    facts = {
+        "progress": span(f"{done}/{total}" if total else ""),
+        "bar": progress_bar(done, total, _BAR_CELLS, glyphs) if total else (),
+        "verdict": failure or span(verdict, FAINT),
+        "failure": failure,
+        "cross": span(glyphs.failed, FAILED) if failure else (),
+        "age": span(f"{word} {age}".strip().rjust(_STATE_CELLS), style),
+        "state": span(word, style),
+    }
+    quotes = _quotes(agent.last_message) if agent.last_message else ("",)
+    return _AgentRow(mark, facts, tuple(_detail(progress, q, context) for q in quotes), style)
 
 
-def _detail(progress: AgentProgress, room: int, glyphs: Glyphs) -> str:
-    agent, unfinished = progress.agent, (progress.total or 0) - (progress.done or 0)
+def _detail(progress: AgentProgress, quote: str, context: RowContext) -> str:
+    agent, joined = progress.agent, context.glyphs.joined
+    unfinished = (progress.total or 0) - (progress.done or 0)
+    left = f"{counted(unfinished, 'task')} unfinished" if unfinished else ""
+    old = "old plan" if progress.outdated else ""
     if agent.needs_user:
         return agent.waiting_for or progress.current or ""
     if agent.error:
         return f"stopped on an error: {agent.error}"
     if agent.state == "gone":
-        left = f"{counted(unfinished, 'task')} unfinished" if unfinished else ""
-        return glyphs.joined("" if agent.turn_end else "ended in a turn", left, progress.current)
-    old = "old plan" if progress.outdated else ""
+        return joined("" if agent.turn_end else "ended in a turn", left, progress.current)
     if agent.state in ("idle", "waiting"):
-        notes = glyphs.joined(
+        return joined(
             "interrupted" if agent.was_interrupted else "",
             IN_DIALOG if agent.waits_in_own_dialog else "",
             SHELL_RUNS if agent.has_background_shell else "",
             old,
+            quote or joined("" if old else left, progress.current),
         )
-        if agent.last_message:
-            return glyphs.joined(
-                notes, _quote(agent.last_message, room - (len(notes) + 3 if notes else 0), glyphs)
-            )
-        left = f"{counted(unfinished, 'task')} unfinished" if unfinished and not old else ""
-        return glyphs.joined(notes, left, progress.current)
     subagents = counted(len(agent.subagents), "subagent") if agent.subagents else ""
-    doing = glyphs.joined(old, progress.current, agent.activity, subagents)
-    return doing or (_quote(agent.last_message, room, glyphs) if agent.last_message else "")
+    return joined(old, progress.current, agent.activity, subagents) or quote
 
 
 @lru_cache(maxsize=256)
-def _quote(message: str, room: int, glyphs: Glyphs) -> str:
-    """Quotes the message's end, since a question comes last, in `room` cells but at least 20."""
-    room = max(room, 20)
-    return plain(message_lines(message, room + 2, 1, glyphs)[0]).strip()
-
-
-@lru_cache(maxsize=1024)
-def _cells(text: str) -> int:
-    return cells(span(text))
-
-
-def _columns(texts: Sequence[_Texts], width: int) -> _Columns:
-    name = max((_cells(each.name) for each in texts), default=0)
-    place = max((_cells(each.place) for each in texts), default=0)
-    progress = max((len(each.progress) for each in texts), default=0)
-    failure = max((cells(each.failure) for each in texts), default=0)
-    room = width - 5 - _STATE_CELLS - sum(each + 1 for each in (progress, failure) if each)
-    detail = width // 2 - 8 if width >= _ONE_LINE_FROM_WIDTH else 0
-    room -= detail
-    name = min(name, max(room - place - 2, room // 2, min(room, _NAME_KEEPS)))
-    spare = room - name - 2
-    bar = _BAR_CELLS if progress and spare - _BAR_CELLS > min(place, 11) else 0
-    if bar:
-        spare -= bar + 1
-    place = min(place, spare) if spare >= min(place, _PLACE_KEEPS) else 0
-    if detail:
-        detail += max(spare - place, 0)
-    return _Columns(name, place, progress, bar, failure, detail)
-
-
-@lru_cache(maxsize=256)
-def _row(texts: _Texts, columns: _Columns, is_current: bool, width: int, glyphs: Glyphs) -> Line:
-    ellipsis = glyphs.ellipsis
-    left = pointer(is_current, glyphs) + texts.mark + gap(1)
-    left += fitted(span(texts.name, STRONG if is_current else PLAIN), columns.name, ellipsis)
-    if columns.place:
-        left += gap(2) + fitted(span(texts.place, FAINT), columns.place, ellipsis)
-    right: Line = ()
-    if columns.progress:
-        right += span(texts.progress.rjust(columns.progress)) + gap(1)
-    if columns.bar:
-        bar = progress_bar(texts.done, texts.total, columns.bar, glyphs) if texts.total else ()
-        right += fitted(bar, columns.bar + 1)
-    if columns.failure:
-        right += fitted(texts.failure, columns.failure + 1)
-    right += span(texts.state.rjust(_STATE_CELLS), texts.style)
-    if columns.detail:
-        right += gap(2) + fitted(span(texts.detail, texts.style), columns.detail - 2, ellipsis)
-    # In a wide pane the facts stay near the names, and do not go to the right edge.
-    return spread(left, right, min(width - 1, cells(left) + 2 + cells(right)), ellipsis)
+def _quotes(message: str) -> tuple[str, ...]:
+    """Quotes the message from its start, and then the last question in it, if it asks one."""
+    text = message.replace("**", "")
+    sentences = _SENTENCE_END.split(_CODE.sub("\n", text)[-_MOST_QUOTED:])
+    questions = [each for each in sentences if each.rstrip(" _*)").endswith(("?", "\uff1f"))]
+    parts = text[:_MOST_QUOTED], *questions[-1:]
+    return tuple(f'"{" ".join(each.lstrip("#-*> ").split())}"' for each in parts)

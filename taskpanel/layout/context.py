@@ -69,3 +69,5 @@ class RowContext(NamedTuple):
     work_of: Callable[[PlainTask], Evidence | None] = lambda _: None
     commit_subjects: Callable[[Path, tuple[str, ...]], Mapping[str, str]] = lambda *_: {}
     """Returns the subjects that git has given so far for these hashes in this project."""
+    is_plan: bool = False
+    """Whether the tasks are those of a Markdown plan, whose own labels replace our numbers."""

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from taskpanel.layout.context import RowContext
-from taskpanel.layout.evidence import check_lines, markdown_section, work_facts
-from taskpanel.layout.glyphs import ASCII
+from taskpanel.layout.evidence import check_lines, work_facts
+from taskpanel.layout.glyphs import ASCII, Glyphs
 from taskpanel.layout.line import (
     FAINT,
     PLAIN,
@@ -20,18 +20,22 @@ from taskpanel.layout.line import (
     wrapped,
 )
 from taskpanel.layout.listing import TaskSubset
-from taskpanel.layout.rows import Row, age, mark, paint_rows
+from taskpanel.layout.rows import Row, age, mark, own_label, paint_rows
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import duration, local_time
+from taskpanel.work.evidence import Evidence
 from taskpanel.work.session import SessionWork
 
 _LABEL_CELLS = 9
+_COSTS = ("Tokens", "Waited")
 _MOST_LINKS = 200
 _NO_WORK = "It was completed with no work at all."
 _NEVER_STARTED = "It was never in progress, so no work counts for it."
 _STATES = {Group.RUNNING: "in progress", Group.READY: "ready to start", Group.BLOCKED: "blocked"}
 _HALTS = {"waiting": ", needs you", "idle": ", agent idle", "gone": ", agent gone"}
+
+_Fact = tuple[str, str]
 
 
 class Details(NamedTuple):
@@ -66,41 +70,67 @@ def details(
     task, room = entry.task, width - 2
     space: list[Line] = [] if is_tight else [()]
     lines = indented(wrapped(task.subject, room, STRONG))
-    lines.append(gap(1) + mark(entry, context) + span(f" Task {task.id}, {_state(entry, context)}"))
+    number = own_label(task, context)[0] or task.id
+    lines.append(gap(1) + mark(entry, context) + span(f" Task {number}, {_state(entry, context)}"))
+    work = context.work_of(task)
+    if work and task.is_completed and not (work.has_calls and work.ended):
+        lines += indented(wrapped(_NEVER_STARTED if work.has_calls else _NO_WORK, room, WARNING))
+    lines += _result_lines(work, width, context) if work else []
     if task.description.strip():
-        # The Markdown parser and its highlighter load here, and not at start-up.
-        from taskpanel.layout.markdown import markdown_lines
-
-        lines += space + indented(
-            [*markdown_lines(task.description, room, context.glyphs is ASCII)]
-        )
-    lines.append(())
+        lines += space + indented(markdown(task.description, room, context.glyphs))
     blocked = [*task.blocks, *(each.task.id for each in dependents)]
     links: dict[int, str] = {}
     for heading, ids in (("Blocked by", task.blocked_by), ("Blocks", blocked)):
         if others := list(filter(None, map(table.get, sorted(set(ids), key=sort_key)))):
-            lines.append(gap(1) + span(heading, FAINT))
+            lines += [*[()] * (not links), gap(1) + span(heading, FAINT)]
             shown = others[:_MOST_LINKS]
             cursor = None if link is None else link - len(links)
             links |= {len(lines) + at: other.task.id for at, other in enumerate(shown)}
             lines += paint_rows([Row(other) for other in shown], width, context, cursor)
             if hidden := len(others) - len(shown):
                 lines.append(span(f" {context.glyphs.ellipsis} {hidden} more", FAINT))
-    work, glyphs = context.work_of(task), context.glyphs
-    if work and task.is_completed and not (work.has_calls and work.ended):
-        lines += indented(wrapped(_NEVER_STARTED if work.has_calls else _NO_WORK, room, WARNING))
-    proven = dict(work_facts(work, context)) if work else {}
-    facts = proven | dict(_facts(entry, work.waited if work else 0.0))
-    lines += fact_lines(facts.items(), width, context)
-    if work:
-        lines += check_lines(work, width, glyphs)
-        lines += markdown_section("Last message", work.message, width, glyphs)
+    lines += _after_result(work, _facts(entry, work.waited if work else 0.0), width, context)
     return Details([clipped(line, width) for line in lines], links)
+
+
+def work_lines(
+    work: Evidence, text: list[Line], facts: Iterable[_Fact], width: int, context: RowContext
+) -> list[Line]:
+    """Draws the work's result, then `text`, its checks and last message, and last the `facts`."""
+    return _result_lines(work, width, context) + text + _after_result(work, facts, width, context)
+
+
+def _result_lines(work: Evidence, width: int, context: RowContext) -> list[Line]:
+    return fact_lines((f for f in work_facts(work, context) if f[0] not in _COSTS), width, context)
+
+
+def _after_result(
+    work: Evidence | None, facts: Iterable[_Fact], width: int, context: RowContext
+) -> list[Line]:
+    lines: list[Line] = []
+    if work:
+        lines += check_lines(work, width, context.glyphs)
+        lines += section("Last message", work.message, width, context.glyphs)
+        facts = [*facts, *(each for each in work_facts(work, context) if each[0] in _COSTS)]
+    rest = fact_lines(facts, width, context)
+    return [*lines, (), *rest] if rest else lines
+
+
+def markdown(text: str, width: int, glyphs: Glyphs) -> list[Line]:
+    # The parser and its highlighter would add a tenth to the time of a start.
+    from taskpanel.layout.markdown import markdown_lines
+
+    return list(markdown_lines(text, width, glyphs is ASCII))
+
+
+def section(heading: str, text: str, width: int, glyphs: Glyphs) -> list[Line]:
+    body = markdown(text, width - 2, glyphs) if text.strip() else []
+    return [(), *indented([span(heading, FAINT), *body])] if body else []
 
 
 def fact_lines(facts: Iterable[tuple[str, str]], width: int, context: RowContext) -> list[Line]:
     lines = []
-    for label, value in facts:
+    for label, value in (each for each in facts if each[1]):
         style = context.color_of(value) if label == "Owner" else PLAIN
         for at, line in enumerate(wrapped(value, width - 2 - _LABEL_CELLS, style)):
             lines.append(gap(1) + span(("" if at else label).ljust(_LABEL_CELLS), FAINT) + line)
@@ -124,7 +154,7 @@ def _facts(entry: Entry, waited: float) -> list[tuple[str, str]]:
     facts.append(("Written", _moment(entry.written)))
     pairs = (f"{key}: {_shown(value)}" for key, value in (task.metadata or {}).items())
     facts.append(("Metadata", "\n".join(pairs)))
-    return [(label, value) for label, value in facts if value]
+    return [(label, value or "") for label, value in facts]
 
 
 def _moment(moment: float) -> str:
@@ -136,16 +166,9 @@ def _shown(value: object) -> str:
 
 
 def turn_details(session: SessionWork, index: int, width: int, context: RowContext) -> list[Line]:
-    turn, work, glyphs = session.turns[index], session.of_turn(index), context.glyphs
-    facts = [
-        ("Started", local_time(turn.started, "%Y-%m-%d %H:%M:%S")),
-        ("Worked", duration(session.worked_in(index))),
-        *work_facts(work, context),
-    ]
-    return [
-        *indented(wrapped(turn.prompt, width - 2)),
-        *markdown_section("Last message", turn.message, width, glyphs),
-        (),
-        *fact_lines(facts, width, context),
-        *check_lines(work, width, glyphs),
-    ]
+    turn = session.turns[index]
+    work = session.of_turn(index)._replace(message="")
+    message = section("Last message", turn.message, width, context.glyphs)
+    facts = ("Started", _moment(turn.started)), ("Worked", duration(session.worked_in(index)))
+    prompt = indented(wrapped(turn.prompt, width - 2, STRONG))
+    return prompt + work_lines(work, message, facts, width, context)

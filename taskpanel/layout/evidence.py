@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.effort import check_words, files_in_words, lines_words, token_figures
-from taskpanel.layout.glyphs import ASCII, Glyphs
+from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import (
     FAILED,
     FAINT,
@@ -124,15 +124,3 @@ def check_lines(evidence: "Evidence", width: int, glyphs: Glyphs) -> list[Line]:
             body += [span(line, FAINT) for line in text.last_lines.splitlines()]
         lines += indented(body, 3)
     return [clipped(line, width - 1, glyphs.ellipsis) for line in lines]
-
-
-def markdown_section(heading: str, text: str, width: int, glyphs: Glyphs) -> list[Line]:
-    if not text.strip():
-        return []
-    # The Markdown parser and its highlighter load here, and not at start-up.
-    from taskpanel.layout.markdown import markdown_lines
-
-    return [
-        (),
-        *indented([span(heading, FAINT), *markdown_lines(text, width - 2, glyphs is ASCII)]),
-    ]

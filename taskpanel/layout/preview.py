@@ -10,9 +10,10 @@ from rich.text import Span, Text
 
 from taskpanel.agents.model import Agent
 from taskpanel.layout.context import RowContext
+from taskpanel.layout.details import markdown, work_lines
 from taskpanel.layout.effort import check_words
 from taskpanel.layout.evidence import failure_mark, summary_words
-from taskpanel.layout.glyphs import ASCII, Glyphs
+from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import (
     FAINT,
     PLAIN,
@@ -21,6 +22,7 @@ from taskpanel.layout.line import (
     Line,
     clipped,
     gap,
+    indented,
     plain,
     span,
     wrapped,
@@ -29,12 +31,13 @@ from taskpanel.layout.listing import Listing
 from taskpanel.layout.rows import paint_rows
 from taskpanel.tasks.table import TaskTable
 from taskpanel.text import clean_block
-from taskpanel.work.session import SessionWork, work_of_task
+from taskpanel.work.session import SessionWork
 
 _CONSOLE = Console(color_system=None)
 # A wide gap or a rule only fills the pane's width, so it can be shortened.
 _FILLER = re.compile(r"(?<=\S) {8,}|([\u2500-\u259f])\1{2,}")
 _BLANK = re.compile(r"[\s│┃║]*")
+_MOST_TASKS = 200
 _MOST_REQUEST_CHARACTERS = 100_000
 
 
@@ -141,26 +144,45 @@ def summary_lines(
     """Draws the agent's last message, a line of evidence and its tasks, within `height` lines."""
     glyphs = context.glyphs
     evidence = _evidence_lines(session, width, glyphs) if session else []
-    if agent.last_message:
-        # The parser is slow to load, so the board's first frame does without it.
-        from taskpanel.layout.markdown import markdown_lines
-
-        message = list(markdown_lines(agent.last_message, width, glyphs is ASCII))
-    else:
-        silence = "Interrupted before it replied" if agent.was_interrupted else "No message yet"
-        message = wrapped(agent.activity or silence, width, FAINT)
+    message = _message(agent, "", width, glyphs)
     room = height - len(evidence) - 1 - bool(evidence)
     most = max(room - min(len(table.entries), room // 2), 1)
     if len(message) > most:
         # The end is kept, since a question to the user comes last.
         cut = [span(glyphs.ellipsis, FAINT)] if most > 1 else []
         message = cut + message[len(cut) - most :]
-    context = context._replace(
-        state_of=lambda _: agent.state,
-        work_of=lambda task: work_of_task(task, [session], agent.list.ref) if session else None,
+    parts = (
+        message,
+        evidence,
+        _task_lines(agent, table, session, width, room - len(message), context),
     )
-    parts = message, evidence, _task_lines(table, width, room - len(message), context)
     return [line for part in parts if part for line in ((), *part)][1 : height + 1]
+
+
+def agent_details(
+    agent: Agent | None,
+    table: TaskTable,
+    session: SessionWork | None,
+    width: int,
+    context: RowContext,
+) -> list[Line]:
+    """Draws an agent's verdict, its whole last message, its session's evidence and its tasks."""
+    glyphs, turns = context.glyphs, session.turns if session else ()
+    earlier = next((turn.message for turn in reversed(turns) if turn.message), "")
+    verdict = _evidence_lines(session, width - 2, glyphs) if session else []
+    lines = indented([*verdict, *_message(agent, earlier, width - 2, glyphs)])
+    if session:
+        lines += [(), *work_lines(session.evidence._replace(message=""), [], [], width, context)]
+    if agent and table.entries:
+        lines += [(), *_task_lines(agent, table, session, width, _MOST_TASKS, context)]
+    return lines
+
+
+def _message(agent: Agent | None, earlier: str, width: int, glyphs: Glyphs) -> list[Line]:
+    if text := (agent and agent.last_message) or earlier:
+        return markdown(text, width, glyphs)
+    silence = "Interrupted before it replied" if agent and agent.was_interrupted else None
+    return wrapped((agent and agent.activity) or silence or "No message yet", width, FAINT)
 
 
 def _evidence_lines(session: SessionWork, width: int, glyphs: Glyphs) -> list[Line]:
@@ -171,10 +193,22 @@ def _evidence_lines(session: SessionWork, width: int, glyphs: Glyphs) -> list[Li
     return [clipped(line, width, glyphs.ellipsis)] if line else []
 
 
-def _task_lines(table: TaskTable, width: int, height: int, context: RowContext) -> list[Line]:
+def _task_lines(
+    agent: Agent,
+    table: TaskTable,
+    session: SessionWork | None,
+    width: int,
+    height: int,
+    context: RowContext,
+) -> list[Line]:
     """Shows as many tasks as fit, in the panel's own order, and then counts the rest."""
     if height < 1:
         return []
+    context = context._replace(
+        state_of=lambda _: agent.state,
+        work_of=lambda task: session.of_task(task, agent.list.ref) if session else None,
+        is_plan=agent.list.ref.is_file,
+    )
     listing = Listing(table, height)
     if len(listing) <= height:
         return paint_rows(listing.window(0, len(listing)), width, context, None)

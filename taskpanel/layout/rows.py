@@ -1,5 +1,6 @@
 """Draws the rows of tasks and turns, and drops their less important parts as the pane narrows."""
 
+import re
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
@@ -25,6 +26,7 @@ from taskpanel.layout.line import (
     span,
     spread,
 )
+from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.table import Entry, Group
 from taskpanel.text import counted, duration
 from taskpanel.work.session import SessionWork
@@ -37,6 +39,7 @@ _TEXT_KEEPS = 18
 # Up to this width, facts stand at the right edge. In a wider pane they stay near the text.
 _NEAR_WIDTH = 80
 _BLOCKERS_NAMED = 3
+_LABEL = re.compile(r"([A-Z]{1,4}-?\d{2,4}[a-z]?|T\d|\d+(?:\.\d+)+|\d+(?=[.:)]))[.:)]?\s+(?=\S)")
 
 
 class Row(NamedTuple):
@@ -69,6 +72,12 @@ class Rows(Protocol):
 def age(entry: Entry, context: RowContext) -> str:
     """Say how long a task has been running. A `+` means that we did not see it start."""
     return context.age(entry.since) + ("" if entry.witnessed else "+")
+
+
+def own_label(task: PlainTask, context: RowContext) -> tuple[str, str]:
+    """Splits a plan's own label, such as `T002` or `1.2`, from the text that follows it."""
+    found = _LABEL.match(task.label) if context.is_plan else None
+    return (found[1], task.label[found.end() :]) if found else ("", task.label)
 
 
 def state_mark(state: State, glyphs: Glyphs) -> Line:
@@ -107,7 +116,11 @@ def paint_rows(
     """Draw the rows and their sublines in aligned columns. `cursor` is an index into `rows`."""
     ellipsis = context.glyphs.ellipsis
     entries = [row.entry for row in rows if row.entry]
-    id_cells = min(max((cells(span(e.task.id)) for e in entries), default=0), max(width // 5, 5))
+    texts = {e.task.id: own_label(e.task, context) for e in entries}
+    # Our numbers would be taken for the plan's own, if both stood in one column.
+    has_labels = any(label for label, _ in texts.values())
+    ids = {key: span(label if has_labels else key, FAINT) for key, (label, _) in texts.items()}
+    id_cells = min(max(map(cells, ids.values()), default=0), max(width // 5, 5))
     owners = [_owner(row, context) if width >= OWNER_FROM_WIDTH else () for row in rows]
     owner_cells = min(max(map(cells, owners), default=0), width // 4)
     has_room = width >= AGE_FROM_WIDTH or not any(row.entry and row.names_owner for row in rows)
@@ -121,7 +134,7 @@ def paint_rows(
             continue
         task = entry.task
         left += mark(entry, context) + gap(1)
-        left += fitted(span(task.id, FAINT), id_cells, ellipsis) + gap(1)
+        left += fitted(ids[task.id], id_cells, ellipsis) + gap(1)
         right = fitted(owner, owner_cells, ellipsis) if owner else ()
         if shows_age and (right or entry.group is Group.RUNNING):
             text = age(entry, context) if entry.group is Group.RUNNING else ""
@@ -130,7 +143,7 @@ def paint_rows(
             right = note + gap(bool(right)) + right
         recedes = task.is_completed or entry.group is Group.ASIDE
         style = STRONG if at == cursor else FAINT if recedes else PLAIN
-        label = span(task.label, style)
+        label = span(texts[task.id][1], style)
         if work := context.work_of(task):
             room = _facts_room(width - cells(left) - cells(right) - 2 - bool(right), label)
             facts = row_facts(work, room, context.glyphs)

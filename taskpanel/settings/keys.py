@@ -42,7 +42,10 @@ class Need(Enum):
     WAITING = auto()
     IDLE = auto()
     TURNS = auto()
+    SESSION = auto()
     WORK = auto()
+    OWNERS = auto()
+    DEPENDENCIES = auto()
 
 
 class Action(NamedTuple):
@@ -70,7 +73,10 @@ _EVERYDAY = (
     _row("board", "A", _LIST | _BOARD, "agents", "the board of every agent"),
     _row("respond", "r", _OF_AGENT, "respond", "answer the agent's prompt", *_SEND, Need.WAITING),
     _row("message", "m", _OF_AGENT, "message", "write to the idle agent", *_SEND, Need.IDLE),
-    _row("preview", "space", _OF_AGENT, "preview", "its prompt or last message", Need.AGENT),
+    _row(
+        "preview", "space", _OF_AGENT, "preview", "its last message, or its live pane", Need.SESSION
+    ),
+    _row("last_message", "M", _OF_AGENT, "last message", "the same, from the top", Need.SESSION),
     _row("go_to_pane", "w", _OF_AGENT, "go to its pane", "go to the agent's pane", Need.PANE),
     _row("history", "h", _LIST | _BOARD, "history", "history", Need.HISTORY),
     _row("restore", "r", Scope.HISTORY, "restore", "restore a run", Need.ROW, Need.RESTORABLE),
@@ -82,9 +88,8 @@ _LOOKING = (
     _row("filter", "f", _LIST, "filter", "all, open, ready or blocked", Need.TASKS),
     _row("show_all", "a", _LIST, "all", "show all and scroll", Need.TASKS),
     _row("turns", "T", _LIST, "turns", "turns, or back to tasks", Need.TURNS, Need.TASKS),
-    _row("last_message", "M", _LIST, "last message", "the last message, whole", Need.TURNS),
-    _row("team", "t", _LIST, "team", "team", Need.TASKS),
-    _row("dependencies", "d", _LIST, "deps", "dependencies", Need.TASKS),
+    _row("team", "t", _LIST, "team", "who is on what", Need.TASKS, Need.OWNERS),
+    _row("dependencies", "d", _LIST, "deps", "dependencies", Need.TASKS, Need.DEPENDENCIES),
     _row("lists", "l", _LIST, "lists", "other lists"),
     _row("back", "b", _LIST, "back", "back to the list before", Need.EARLIER_LIST),
     _row("keep", "p", _LIST, "keep", "keep a finished list", Need.FINISHED),

@@ -27,7 +27,9 @@ from taskpanel.layout.glyphs import UNICODE, Glyphs
 from taskpanel.settings.keys import Action, Need
 from taskpanel.store.follower import Follower
 from taskpanel.store.view import Phase, View
+from taskpanel.ui.board_page import AgentPage, BoardPage
 from taskpanel.ui.list_page import GuestPage, ListPage, VisitPage
+from taskpanel.ui.menu import HelpPage, PickerPage
 from taskpanel.ui.page import Page, PanelScreen
 from taskpanel.ui.panel import Opening, Panel
 
@@ -135,7 +137,7 @@ class PanelApp(App[None], inherit_bindings=False):
 
     def get_default_screen(self) -> Page:
         if self.panel.opening.on_board:
-            return self._board()
+            return BoardPage(self.panel, self._visit)
         return GuestPage(self.panel) if self.panel.opening.from_board else ListPage(self.panel)
 
     def on_mount(self) -> None:
@@ -188,8 +190,6 @@ class PanelApp(App[None], inherit_bindings=False):
             self.exit()
 
     async def do_help(self) -> None:
-        from taskpanel.ui.menu import HelpPage
-
         if isinstance(page := self.screen, Page):
             bound = [
                 a for a in self.panel.keymap.actions.values() if a.keys and a.scope & page.scope
@@ -197,7 +197,7 @@ class PanelApp(App[None], inherit_bindings=False):
             await self.push_screen(HelpPage(page, [a for a in bound if self._handler(page, a)]))
 
     async def do_board(self) -> None:
-        await self.push_screen(self._board())
+        await self.push_screen(BoardPage(self.panel, self._visit))
 
     async def do_respond(self) -> None:
         from taskpanel.ui.answer_page import AnswerPage
@@ -211,12 +211,15 @@ class PanelApp(App[None], inherit_bindings=False):
         if isinstance(page := self.screen, Page) and page.agent:
             await self.push_screen(MessagePage(page, page.agent, self._drafts))
 
-    async def do_preview(self) -> None:
-        from taskpanel.ui.board_page import PreviewPage
-
-        if isinstance(page := self.screen, Page) and page.agent:
+    async def do_preview(self, at_end: bool = True) -> None:
+        if isinstance(page := self.screen, Page):
+            view = self.panel.view
+            session = view.work.get(page.agent.id) if page.agent else view.session
             self.panel.follower.look_at(page.agent)
-            await self.push_screen(PreviewPage(self.panel, page.agent))
+            await self.push_screen(AgentPage(page, session, None, at_end=at_end))
+
+    async def do_last_message(self) -> None:
+        await self.do_preview(at_end=False)
 
     async def do_diff(self) -> None:
         from taskpanel.operations.review.changes import read_changes
@@ -227,8 +230,6 @@ class PanelApp(App[None], inherit_bindings=False):
             await self.push_screen(DiffPage(self.panel, subject.title, read))
 
     async def do_lists(self) -> None:
-        from taskpanel.ui.menu import PickerPage
-
         await self.push_screen(PickerPage(self.panel))
 
     async def do_history(self) -> None:
@@ -236,11 +237,6 @@ class PanelApp(App[None], inherit_bindings=False):
 
         assert self.panel.history
         await self.push_screen(RunsPage(self.panel, self.panel.history))
-
-    def _board(self) -> Page:
-        from taskpanel.ui.board_page import BoardPage
-
-        return BoardPage(self.panel, self._visit)
 
     async def _visit(self, agent: Agent) -> None:
         if not agent.host:

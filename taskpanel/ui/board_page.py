@@ -1,10 +1,10 @@
-"""The board of every agent, with a preview of the one that the cursor is on."""
+"""The board of every agent, and the page that shows one agent in full."""
 
 import math
 from collections.abc import Awaitable, Callable
 
 from taskpanel.agents.model import Agent, AgentProgress
-from taskpanel.layout.board import board_rows, board_title, matches
+from taskpanel.layout.board import BoardRows, board_title, matches, name_of
 from taskpanel.layout.chrome import Hint
 from taskpanel.layout.details import turn_details
 from taskpanel.layout.line import (
@@ -12,28 +12,25 @@ from taskpanel.layout.line import (
     STRONG,
     Line,
     clipped,
-    fitted,
-    gap,
     indented,
     span,
     spread,
     wrapped,
 )
 from taskpanel.layout.preview import (
-    first_lines,
+    agent_details,
 )
 from taskpanel.settings.keys import Need, Scope
+from taskpanel.tasks.table import TaskTable
 from taskpanel.ui import wording
-from taskpanel.ui.menu import Sheet
-from taskpanel.ui.page import Page, Subject, stacked
+from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.preview import Preview
 from taskpanel.work.session import SessionWork
 
 _NOBODY = "An agent shows here as soon as it starts, in any folder."
-_BESIDE_FROM_WIDTH = 90
 _FEWEST_PREVIEW_LINES = 8
-_NARROWEST_ROWS, _WIDEST_ROWS = 44, 72
+_NARROWEST_ROWS = _NARROWEST_PREVIEW = 48
 # For this long after a key or a click, the cursor does not go to a new prompt by itself.
 _BUSY_SECONDS = 3.0
 _FIRST_FRAME_SECONDS = 0.03
@@ -61,13 +58,15 @@ class BoardPage(Page):
         self._known_waits: set[_Wait] = set()
         self._wait_at_cursor: _Wait | None = None
         self._busy_until = -math.inf
-        self._rows_width = 0
+        self._rows_width = self._needed_width = 0
         self._has_preview = self._has_painted = False
 
     @property
     def _agents(self) -> list[AgentProgress]:
-        query = self.search.query
-        return [each for each in self.panel.view.board if not query or matches(each, query)]
+        query, view = self.search.query, self.panel.view
+        return [
+            e for e in view.board if not query or matches(e, name_of(e.agent, view.work), query)
+        ]
 
     @property
     def agent(self) -> Agent | None:
@@ -81,29 +80,26 @@ class BoardPage(Page):
         self._place_cursor()
         bottom = self.foot(self._hints(), width, height, wording.general_notices(panel))
         room, agent = height - len(bottom), self.agent
-        self._has_preview = True
-        if agent and width >= _BESIDE_FROM_WIDTH and room >= _FEWEST_PREVIEW_LINES:
-            return stacked(self._side_by_side(agent, width, room), bottom, height)
-        lines = self._title_and_rows(width, room)
-        if agent and room - len(lines) >= _FEWEST_PREVIEW_LINES:
-            rule = span(f" {self.glyphs.rule * (width - 2)}", FAINT)
-            preview = self._preview_lines(agent, width - 2, room - len(lines) - 1)
-            lines += [rule, *indented(preview)]
-        else:
-            self._has_preview = False
+        rows = BoardRows(self._agents, panel.view.work, panel.context)
+        # It never shrinks, so that the preview does not jump about as the rows change.
+        self._needed_width = max(self._needed_width, rows.width)
+        left = max(self._needed_width, _NARROWEST_ROWS, width * 2 // 5)
+        is_beside = width - left >= _NARROWEST_PREVIEW and room >= _FEWEST_PREVIEW_LINES
+        lines = self._title_and_rows(rows, left if agent and is_beside else width, room)
+        self._has_preview = is_beside or room - len(lines) >= _FEWEST_PREVIEW_LINES
+        if not (agent and self._has_preview):
             self.preview.stop()
+            return stacked(lines, bottom, height)
+        heading = span(panel.name_of(agent), STRONG) + span(f"  {agent.kind} ", FAINT)
+        if is_beside:
+            preview = [clipped(heading, width - left - 3, self.glyphs.ellipsis)]
+            preview += self._preview_lines(agent, width - left - 3, room - 1)
+            lines = side_by_side(lines, left, indented(preview), room, self.glyphs)
+        else:
+            rule = span(f" {self.glyphs.rule * 2} ", FAINT) + heading
+            lines.append(clipped(rule + span(self.glyphs.rule * width, FAINT), width - 1))
+            lines += indented(self._preview_lines(agent, width - 2, room - len(lines)))
         return stacked(lines, bottom, height)
-
-    def _side_by_side(self, agent: Agent, width: int, height: int) -> list[Line]:
-        left = min(max(width * 9 // 20, _NARROWEST_ROWS), _WIDEST_ROWS)
-        right = width - left - 3
-        heading = span(agent.label, STRONG) + span(f"  {agent.kind}", FAINT)
-        preview = [clipped(heading, right, self.glyphs.ellipsis)]
-        preview += self._preview_lines(agent, right, height - 1)
-        rows = stacked(self._title_and_rows(left, height), [], height)
-        divider = span(self.glyphs.upright, FAINT) + gap(1)
-        pairs = zip(rows, stacked(preview, [], height), strict=True)
-        return [fitted(row, left) + divider + line for row, line in pairs]
 
     def _preview_lines(self, agent: Agent, width: int, height: int) -> list[Line]:
         if self._has_painted or agent.needs_user:
@@ -116,12 +112,9 @@ class BoardPage(Page):
         self._has_painted = True
         self.panel.repaint()
 
-    def _title_and_rows(self, width: int, height: int) -> list[Line]:
+    def _title_and_rows(self, board: BoardRows, width: int, height: int) -> list[Line]:
         panel, room = self.panel, max(height - 1, 1)
-        failures = {key: session.evidence.failing for key, session in panel.view.work.items()}
-        rows = board_rows(
-            self._agents, self.scroller.cursor or 0, width, room, panel.context, failures
-        )
+        rows = board.lines(self.scroller.cursor, width, room)
         shown = self.scroller.scroll(len(rows), room, lambda at: len(rows[at]))
         self._rows_width, self.page_rows = width, max(len(shown), 1)
         where = span(self.scroller.extent, FAINT) if width >= 40 else ()
@@ -133,9 +126,9 @@ class BoardPage(Page):
 
     def _hints(self) -> list[Hint]:
         wanted = ["close all agents"] if self.search.query else []
-        wanted += ["respond", "message", "open", "go_to_pane", "preview", "diff"]
+        wanted += ["respond", "diff", "message", "open", "preview", "go_to_pane"]
         if not (self.search.query or self.panel.opening.on_board):
-            wanted.insert(3, "close")
+            wanted.insert(4, "close")
         return self.hints([*wanted, "find", "history", "help", "quit"])
 
     def _place_cursor(self) -> None:
@@ -216,70 +209,88 @@ class BoardPage(Page):
             self.close()
 
 
-_UNLIMITED = 10_000
+class AgentPage(Page):
+    """What an agent or one of its turns said and did, and the pane of an agent that is at work.
 
+    It follows a turn that goes on. A pane is shown from its end, until the user scrolls up.
+    """
 
-class TurnPage(Sheet):
-    """One turn's prompt, last message, evidence and checks. It follows a turn that goes on."""
-
-    def __init__(self, panel: Panel, session: SessionWork, index: int) -> None:
-        super().__init__(panel, f"Turn {index + 1}", ["diff", "down scroll"])
-        self._session, self._index = session, index
-
-    def subject(self) -> Subject:
-        return Subject(self.heading, self._session.of_turn(self._index))
-
-    def lines(self, width: int) -> list[Line]:
-        view, key = self.panel.view, self._session.session_id
-        for session in (*view.sessions, *view.work.values()):
-            if session.session_id == key and self._index < len(session.turns):
-                self._session = session
-        return turn_details(self._session, self._index, width, self.panel.context)
-
-
-class PreviewPage(Page):
     scope = Scope.PREVIEW
     hold = "a preview is open"
     shows_all_agents = True
 
-    def __init__(self, panel: Panel, agent: Agent) -> None:
-        super().__init__(panel)
-        self.preview: Preview = Preview(panel)
-        self._agent_id, self._label = agent.id, agent.label
-        self._scrolled = 0
-        """The lines scrolled: up from a pane's end, or down from a text's start."""
+    def __init__(
+        self, about: Page, session: SessionWork | None, turn: int | None, *, at_end: bool = False
+    ) -> None:
+        """Opens on the agent of the page `about`, or on `session` once that agent has ended."""
+        super().__init__(about.panel)
+        self.preview: Preview = Preview(self.panel)
+        self._agent_id = about.agent.id if about.agent else None
+        self._session, self._turn, self._follows_end = session, turn, at_end
+        self._heading = "The last session"
 
     @property
     def agent(self) -> Agent | None:
         return self.agent_with_id(self._agent_id)
 
+    def subject(self) -> Subject | None:
+        if self._session is None:
+            return None
+        if self._turn is None:
+            return Subject(self._heading, self._session.evidence)
+        return Subject(self._heading, self._session.of_turn(self._turn))
+
     def draw(self, width: int, height: int) -> list[Line]:
-        hints = self.hints(["respond", "message", "go_to_pane", "down scroll", "close"])
-        bottom = self.foot(hints, width, height)
-        room = max(height - 1 - len(bottom), 1)
+        agent, scroller = self.agent, self.scroller
+        self._keep_up(agent)
+        room = max(height - 1 - len(self.foot([], width, height)), 1)
         # One row counts the lines that are left out, so a step of `room` would skip a line.
         self.page_rows = max(room - 1, 1)
-        title = clipped(gap(1) + span(self._label, STRONG), width - 1, self.glyphs.ellipsis)
-        return stacked([title, *indented(self._body(width - 2, room))], bottom, height)
-
-    def _body(self, width: int, room: int) -> list[Line]:
-        if (agent := self.agent) is None:
-            self.preview.stop()
-            return [span("This agent has ended", FAINT)]
-        if agent.needs_user:
-            lines = self.preview.whole_pane(agent, width, room)
+        is_prompt = agent and self._turn is None and agent.needs_user
+        lines = [] if is_prompt else self._details(agent, width)
+        if agent and self._turn is None and agent.state in ("working", "waiting", "unknown"):
+            pane = indented(self.preview.whole_pane(agent, width - 2, room))
+            rule = [span(f" {self.glyphs.rule * (width - 2)}", FAINT)] if lines else []
+            lines += [*rule, *pane] if is_prompt or self.preview.sight else []
         else:
-            lines = self.preview.lines(agent, width, _UNLIMITED)
-        self._scrolled = max(min(self._scrolled, len(lines) - room), 0)
-        if agent.needs_user:
-            return self.preview.pane(agent, width, room, self._scrolled)
-        return first_lines(lines[self._scrolled :], room, self.glyphs.ellipsis)
+            self.preview.stop()
+        if self._follows_end and self.preview.sight:
+            scroller.top = len(lines)
+        shown = scroller.scroll(len(lines), room)
+        if agent and is_prompt and self.preview.sight:
+            body = indented(self.preview.pane(agent, width - 2, room, len(lines) - shown.stop))
+        else:
+            body = lines[shown.start : shown.stop]
+        hints = self.hints(["respond", "diff", "message", "go_to_pane", "down scroll", "close"])
+        bottom = self.foot(hints, width, height)
+        return stacked([self.title_line(self._heading, width), *body], bottom, height)
+
+    def _keep_up(self, agent: Agent | None) -> None:
+        """Takes the newest reading of the session. A turn's page keeps to the one it began with."""
+        newest = self.panel.view.work.get(self._agent_id or "")
+        if self._turn is None:
+            self._session = newest or self._session
+            self._heading = self.panel.name_of(agent) if agent else self._heading
+            return
+        self._heading = f"Turn {self._turn + 1}"
+        for each in (*self.panel.view.sessions, *self.panel.view.work.values()):
+            is_same = self._session and each.session_id == self._session.session_id
+            if is_same and self._turn < len(each.turns):
+                self._session = each
+
+    def _details(self, agent: Agent | None, width: int) -> list[Line]:
+        context, session = self.panel.context, self._session
+        if session and self._turn is not None:
+            return turn_details(session, self._turn, width, context)
+        ended = [] if agent or not self._agent_id else [span(" This agent has ended", FAINT)]
+        table = self.preview.table_of(agent) if agent else TaskTable()
+        return ended + agent_details(agent, table, session, width, context)
 
     def move(self, step: int) -> None:
-        self._scrolled += -step if self.preview.sight else step
+        self.scroller.move(step)
+        self._follows_end = self.scroller.top + len(self.scroller.shown) >= self.scroller.count
 
     def do_close(self) -> None:
         self.close()
 
-    def do_preview(self) -> None:
-        self.close()
+    do_preview = do_last_message = do_leave = do_close

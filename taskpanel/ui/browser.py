@@ -15,6 +15,7 @@ from taskpanel.layout.listing import (
     TaskSubset,
     TeamRows,
     Workloads,
+    difference,
     search,
 )
 from taskpanel.layout.rows import Beneath, Rows, paint_rows, turn_rows
@@ -54,6 +55,9 @@ class TaskBrowser(Scroller):
         self.is_cut_short = False
         self._rows: Rows = Listing(TaskTable(), 0)
         self._search: TaskSubset | None = None
+        self.owned = self.blocked = 0
+        """How many of the list's tasks have an owner, and how many depend on another."""
+        self._table = TaskTable()
         self._workloads, self._forest = Workloads(), Forest()
 
     @property
@@ -113,6 +117,10 @@ class TaskBrowser(Scroller):
     def arrange(self, view: View, width: int, height: int, context: RowContext) -> int:
         """Build the rows that `lines` will draw, and return how many there are."""
         table, choice = view.snapshot.table, view.choice
+        for step, entries in zip((-1, 1), difference(self._table, table), strict=True):
+            self.owned += step * sum(bool(each.task.owner) for each in entries)
+            self.blocked += step * sum(bool(each.task.blocked_by) for each in entries)
+        self._table = table
         if self.mode is Mode.TEAM:
             loads, is_gone = self._workloads.follow(table), choice.state == "gone"
             self._rows = TeamRows(loads, choice.members, width, context, is_gone=is_gone)

@@ -4,26 +4,44 @@ import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
+from pathlib import Path
 
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
 from taskpanel.history.model import RecordedTask, Run
 from taskpanel.layout.chrome import place_of, shown_title
-from taskpanel.layout.effort import token_figures
-from taskpanel.layout.line import ACCENT, FAINT, GOOD, WARNING, Line, gap, span, spread
-from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
+from taskpanel.layout.context import RowContext
+from taskpanel.layout.details import fact_lines, section, work_lines
+from taskpanel.layout.evidence import failure_mark
+from taskpanel.layout.line import (
+    ACCENT,
+    FAINT,
+    GOOD,
+    STRONG,
+    WARNING,
+    Line,
+    cells,
+    clipped,
+    fitted,
+    gap,
+    indented,
+    span,
+    spread,
+    wrapped,
+)
 from taskpanel.operations.edits.recording import origin_of, restore_run
 from taskpanel.operations.review.changes import read_changes
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import View
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.text import local_time, restore_summary
+from taskpanel.text import duration, local_time, restore_summary
 from taskpanel.ui.catching_up import DAY_SECONDS
 from taskpanel.ui.menu import Menu, Question, Sheet
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.review_pages import DiffPage
 
 RUNS_SHOWN = 200
+_TRACK_FROM_WIDTH = 54
 _YEAR_FROM_WIDTH = 56
 _PROGRESS_SECONDS = 0.5
 
@@ -196,11 +214,11 @@ class TimelinePage(Menu):
         await self.app.push_screen(_diff_page(self.panel, self._run, task))
 
     def _fill(self, tasks: Sequence[RecordedTask]) -> None:
-        self._timeline = Timeline(list(map(_past_task, tasks)))
+        self._timeline = Timeline(tasks)
 
 
 class PastTaskPage(Sheet):
-    def __init__(self, panel: Panel, run: Run, past: PastTask) -> None:
+    def __init__(self, panel: Panel, run: Run, past: RecordedTask) -> None:
         super().__init__(panel, f"Run {run.id}, task {past.task.id}", ["diff"])
         self._run, self._past = run, past
 
@@ -214,16 +232,64 @@ class PastTaskPage(Sheet):
         await self.app.push_screen(_diff_page(self.panel, self._run, self._past.task))
 
 
-def _past_task(recorded: RecordedTask) -> PastTask:
-    evidence = recorded.evidence
-    return PastTask(
-        recorded.task,
-        recorded.spans,
-        recorded.working_seconds,
-        evidence,
-        evidence.failing,
-        recorded.deleted,
-        token_figures(evidence.tokens) if evidence.tokens else "",
-        evidence.is_shared,
-        recorded.former_subjects,
+class Timeline:
+    """The rows of a past run: the timed tasks in the order in which they started, then the rest."""
+
+    def __init__(self, tasks: Sequence[RecordedTask]) -> None:
+        self.tasks = sorted(
+            tasks, key=lambda each: each.spans[0][0] if each.spans else float("inf")
+        )
+        moments = [moment for each in tasks for pair in each.spans for moment in pair]
+        self._start, self._end = min(moments, default=0.0), max(moments, default=0.0)
+        owners = {each.task.owner for each in tasks if each.task.owner}
+        self._owner_cells = max((cells(span(f"@{owner}")) for owner in owners), default=0)
+        self._id_cells = max((len(each.task.id) for each in tasks), default=0)
+
+    def line(self, index: int, width: int, context: RowContext) -> Line:
+        past, glyphs = self.tasks[index], context.glyphs
+        task, aside = past.task, "deleted" if past.deleted else past.task.other_status
+        mark = span(glyphs.of_status(task.status), GOOD if task.is_completed else WARNING)
+        left = (span("-", FAINT) if aside else mark) + gap(1)
+        left += fitted(span(task.id, FAINT), min(self._id_cells, width // 5)) + gap(1)
+        left += span(f"{aside}: " if aside else "", FAINT) + span(task.subject)
+        failure = clipped(failure_mark(past.evidence.failing, glyphs), width // 3, glyphs.ellipsis)
+        owner = span(f"@{task.owner}", context.color_of(task.owner)) if task.owner else ()
+        right = failure + gap(1 if failure and self._owner_cells else 0)
+        right += fitted(owner, min(self._owner_cells, width // 4), glyphs.ellipsis)
+        if self._end > self._start:
+            right += span(
+                ("" if past.working_seconds is None else duration(past.working_seconds)).rjust(4),
+                FAINT,
+            )
+            if width >= _TRACK_FROM_WIDTH:
+                right += gap(1) + self._track(past, width // 3, context)
+        return spread(left, right, width, glyphs.ellipsis)
+
+    def _track(self, past: RecordedTask, width: int, context: RowContext) -> Line:
+        scale = width / (self._end - self._start)
+        track = [" "] * width
+        for began, ended in past.spans:
+            first = min(int((began - self._start) * scale), width - 1)
+            for cell in range(first, max(round((ended - self._start) * scale), first + 1)):
+                track[cell] = context.glyphs.filled
+        owner = past.task.owner
+        return span("".join(track), context.color_of(owner) if owner else ACCENT)
+
+
+def past_task_lines(
+    past: RecordedTask, project: Path | None, width: int, context: RowContext
+) -> list[Line]:
+    """Draws all that history has of one task."""
+    task, seconds = past.task, past.working_seconds
+    status = "deleted" if past.deleted else task.other_status or task.status.replace("_", " ")
+    facts = (
+        ("Owner", task.owner or ""),
+        ("Started", local_time(past.spans[0][0]) if past.spans else ""),
+        ("Took", "" if seconds is None else duration(seconds)),
+        ("Was", "\n".join(past.former_subjects)),
     )
+    lines = indented(wrapped(task.subject, width - 2, STRONG))
+    lines += fact_lines([("Status", status)], width, context)
+    description = section("Description", task.description, width, context.glyphs)
+    lines += work_lines(past.evidence._replace(project=project), description, facts, width, context)
+    return [clipped(line, width) for line in lines]

@@ -8,7 +8,7 @@ from taskpanel.agents.model import Agent
 from taskpanel.layout.activity import activity_of, idle_words, state_lines, turn_activity
 from taskpanel.layout.chrome import Hint
 from taskpanel.layout.evidence import message_lines, summary_words
-from taskpanel.layout.line import FAINT, Line, fitted, indented, span
+from taskpanel.layout.line import FAINT, Line, indented, span
 from taskpanel.layout.listing import Filter
 from taskpanel.layout.rows import NOTHING_BENEATH
 from taskpanel.settings.keys import Need, Scope
@@ -16,9 +16,10 @@ from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
 from taskpanel.ui import wording
+from taskpanel.ui.board_page import AgentPage
 from taskpanel.ui.browser import DetailsPane, Mode, TaskBrowser, TurnBrowser
 from taskpanel.ui.menu import Option, Question
-from taskpanel.ui.page import Page, Subject, stacked
+from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.work.session import SessionWork
 
@@ -111,45 +112,55 @@ class ListPage(Page):
         under += turn_activity(choice.agent, width, room - len(under), context)
         under += _last_message(panel, width, room - len(under))
         summary = span(summary_words(session.evidence, self.glyphs), FAINT)
-        advice = () if has_list else wording.advice(panel, width)
-        under += indented([each for each in (summary, advice) if each])[: room - len(under)]
+        under += indented([summary] if summary else [])[: room - len(under)]
         rows = self._turns.lines(session, choice.state, width, height - len(under), context)
         return [*rows, *under]
 
     def _hints(self) -> list[Hint]:
+        """Returns the hints, the most useful first. Those that cannot be done now drop out."""
         browser, details, view = self._browser, self._details, self.panel.view
-        subject = self.subject()
-        diff = ["diff"] if subject and subject.work.files else []
-        wanted: list[str] = []
+        agent, review = view.choice.agent, ["diff", "message"]
         if details:
-            wanted.append("close close")
-            if details.has_links:
-                wanted.append("open jump" if details.chosen_link else "next_link")
-            wanted += [*diff, "edit", "status", "assign", "blockers", "delete"]
+            link = "open jump" if details.chosen_link else "next_link"
+            wanted = ["close close", *[link] * details.has_links, *review]
+            wanted += ["edit", "status", "assign", "blockers", "delete"]
         elif browser.is_narrowed or browser.mode is not Mode.LIST:
-            wanted += ["close all tasks", "open details", "edit"]
+            wanted = ["close all tasks", "open details", *review, "edit"]
         else:
-            pane = ["go_to_pane"] if view.choice.agent and view.choice.agent.needs_user else []
             # Esc leads from the turns back to the tasks first.
-            wanted += ["respond", *(() if self._wants_turns else self.own_hints)]
-            if wording.callers(view):
-                wanted.append("board")
-            wanted += ["open details", "message"]
+            wanted = ["respond", *(["turns tasks"] if self._wants_turns else self.own_hints)]
+            wanted += ["go_to_pane"] * bool(agent and agent.needs_user)
+            wanted += ["board"] * bool(wording.callers(view))
+            wanted += ["undo", "open details", *review]
             if self._session_on_show:
-                wanted += ["turns tasks", *diff, "last_message", *pane]
-                return self.hints(
-                    dict.fromkeys([*wanted, "board", "lists", "history", "help", "quit"])
-                )
-            wanted += ["undo", *diff, "edit", *pane]
-            if browser.is_cut_short:
-                wanted.append("show_all fewer" if browser.expanded else "show_all")
-            wanted += ["find", "back", "new", "board", "team", "dependencies", "lists", "history"]
-            wanted.append("turns")
+                wanted += ["preview", "board", "lists", "history"]
+            else:
+                wanted += [
+                    "show_all fewer" if browser.expanded else "show_all"
+                ] * browser.is_cut_short
+                wanted += [
+                    "preview",
+                    "edit",
+                    "find",
+                    "back",
+                    "new",
+                    "board",
+                    "team",
+                    "dependencies",
+                ]
+                wanted += ["lists", "history", "turns"]
         return self.hints(dict.fromkeys([*wanted, "help", "quit"]))
 
     def why_unmet(self, need: Need) -> str | None:
         if need is Need.DETAILS:
             return None if self._details else "The details are closed"
+        browser = self._browser
+        if need is Need.OWNERS:
+            has_team = browser.owned or self.panel.view.choice.members or browser.mode is Mode.TEAM
+            return None if has_team else "No task has an owner"
+        if need is Need.DEPENDENCIES:
+            has_links = browser.blocked or browser.mode is Mode.TREE
+            return None if has_links else "No task depends on another"
         if need is Need.ROW and self._session_on_show:
             return None
         if need is Need.ROW and self.panel.view.snapshot.table.entries:
@@ -210,7 +221,7 @@ class ListPage(Page):
 
     async def do_open(self) -> None:
         if session := self._session_on_show:
-            await self._open_turn(session, self._turns.chosen(session))
+            await self.app.push_screen(AgentPage(self, session, self._turns.chosen(session)))
         elif self._details is None:
             self._show_details(task.id if (task := self.current_task()) else None)
         elif link := self._details.chosen_link:
@@ -234,7 +245,7 @@ class ListPage(Page):
         memory, view = self.panel.memory, self.panel.view
         if self._browser.cursor is None and self._turns.cursor is None:
             memory.has_dismissed_left_behind |= bool(view.left_behind)
-        memory.dismissed_loss = view.snapshot.departure
+        memory.dismissed_loss, self.panel.advice = view.snapshot.departure, None
         self._browser.drop_cursor()
         self._turns.cursor = None
 
@@ -271,16 +282,6 @@ class ListPage(Page):
         wants_turns = not self._wants_turns
         self._show_rows()
         self._turns, self._wants_turns = TurnBrowser(), wants_turns
-
-    async def do_last_message(self) -> None:
-        if session := self.panel.view.session:
-            spoken = [index for index, turn in enumerate(session.turns) if turn.message]
-            await self._open_turn(session, max(spoken, default=len(session.turns) - 1))
-
-    async def _open_turn(self, session: SessionWork, index: int) -> None:
-        from taskpanel.ui.board_page import TurnPage
-
-        await self.app.push_screen(TurnPage(self.panel, session, index))
 
     def do_keep(self) -> None:
         self.panel.follower.toggle_keep()
@@ -454,9 +455,7 @@ def list_body(
         browser.lines(width, height, context, NOTHING_BENEATH)
         return details.lines(width, height)
     rows, beside = _rows(panel, browser, left, height), details.lines(width - left - 1, height)
-    divider = span(panel.glyphs.upright, FAINT)
-    columns = zip(stacked(rows, [], height), stacked(beside, [], height), strict=True)
-    return [fitted(row, left) + divider + right for row, right in columns]
+    return side_by_side(rows, left, beside, height, panel.glyphs)
 
 
 def _rows(panel: Panel, browser: TaskBrowser, width: int, height: int) -> list[Line]:

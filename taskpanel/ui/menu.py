@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-
-from rich.style import Style
+from itertools import chain, zip_longest
 
 from taskpanel.agents.lists.summaries import ListSummary, Summaries
 from taskpanel.layout.chrome import place_of, shown_title
@@ -51,10 +50,10 @@ class Sheet(Page):
         return self._lines[start : start + count]
 
     def draw(self, width: int, height: int) -> list[Line]:
-        bottom = self.foot(self.hints(self._hinted), width, height)
-        self.page_rows = max(height - 1 - len(bottom), 1)
+        self.page_rows = max(height - 1 - len(self.foot([], width, height)), 1)
         shown = self.scroller.scroll(self.count(width), self.page_rows)
         rows = self.rows(shown.start, len(shown), width)
+        bottom = self.foot(self.hints(self._hinted), width, height)
         return stacked([self.title_line(self.heading, width), *rows], bottom, height)
 
     def do_close(self) -> None:
@@ -128,9 +127,12 @@ class Question(Menu):
 
 
 _KEY_CELLS = 8
+_TWO_COLUMNS_FROM_WIDTH = 80
 
 
 class HelpPage(Sheet):
+    """The current notices in full, and then the keys of the page that it was opened from."""
+
     def __init__(self, about: Page, actions: list[Action]) -> None:
         super().__init__(about.panel, "Keys", ["down scroll"])
         self._about, self._actions = about, {action.name: action for action in actions}
@@ -142,31 +144,24 @@ class HelpPage(Sheet):
         room = width - 2
         notices = [*self.panel.passing_notices, *wording.notices(self.panel)]
         lines = [line for text, style in notices for line in wrapped(text, room, style)]
-        for heading, group in GROUPS.items():
-            if actions := [self._actions[a.name] for a in group if a.name in self._actions]:
-                lines += [(), span(heading, STRONG), *self._group(actions, room)]
-        lines += [(), *wrapped(self._legend(), room)]
+        column = room // 2 if width >= _TWO_COLUMNS_FROM_WIDTH else room
+        groups = [each for heading in GROUPS if (each := self._group(heading, column))]
+        if column < room:
+            pairs = zip_longest(*(chain(*groups[side::2]) for side in (0, 1)), fillvalue=())
+            groups = [[fitted(left, column + 1) + right for left, right in pairs]]
+        lines += [*chain(*groups), (), *wrapped(self._legend(), room)]
         return indented(lines if notices else lines[1:])
 
-    def _group(self, actions: list[Action], room: int) -> list[Line]:
-        """List the usable actions first, and then the others under the reason that stops them."""
-        by_reason: dict[str | None, list[Action]] = {None: []}
-        for action in actions:
-            by_reason.setdefault(self._about.why_not(action), []).append(action)
+    def _group(self, heading: str, room: int) -> list[Line]:
+        """Lists the actions under a heading, and dims those that cannot be done here and now."""
         lines: list[Line] = []
-        for reason, alike in by_reason.items():
-            if reason:
-                lines += wrapped(f"{reason}:", room, FAINT)
-            for action in alike:
-                lines += self._entry(action, room, FAINT if reason else PLAIN)
-        return lines
-
-    def _entry(self, action: Action, room: int, style: Style) -> list[Line]:
-        keys = " ".join(self.panel.keymap.labels(action.name))
-        lead = span(f"{keys} ".ljust(_KEY_CELLS), STRONG if style is PLAIN else style)
-        indent = max(_KEY_CELLS, len(keys) + 1)
-        lines = wrapped(action.help, room - indent, style)
-        return [(gap(indent) if at else lead) + line for at, line in enumerate(lines)]
+        for action in filter(None, (self._actions.get(each.name) for each in GROUPS[heading])):
+            style = FAINT if self._about.why_not(action) else PLAIN
+            keys = f"{' '.join(self.panel.keymap.labels(action.name))} ".ljust(_KEY_CELLS)
+            first, *rest = wrapped(action.help, room - len(keys), style)
+            lines.append(span(keys, STRONG if style is PLAIN else style) + first)
+            lines += indented(rest, len(keys))
+        return [(), span(heading, STRONG), *lines] if lines else []
 
     def _legend(self) -> str:
         marks = self.glyphs
@@ -184,6 +179,8 @@ _READING_SHARE = 0.1
 
 
 class PickerPage(Menu):
+    """Offers every list that has tasks, and updates while it is open."""
+
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel, "Lists", ["open show"])
         self._summaries = Summaries(panel.settings, panel.follower.clock)

@@ -9,7 +9,8 @@ from textual.screen import Screen
 
 from taskpanel.agents.model import Agent
 from taskpanel.layout.chrome import Hint, Notice, foot, hint_at
-from taskpanel.layout.line import ACCENT, FAINT, STRONG, Line, gap, span, spread
+from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.line import ACCENT, FAINT, STRONG, Line, fitted, gap, span, spread
 from taskpanel.operations.pane.panes import go_to_pane, why_no_pane, why_not_idle
 from taskpanel.settings.keys import Action, Need, Scope
 from taskpanel.text import clean
@@ -35,6 +36,14 @@ def stacked(top: list[Line], bottom: list[Line], height: int) -> list[Line]:
     """Fill `height` lines, with `top` at the top and `bottom` at the bottom."""
     room = height - len(bottom)
     return [*top[:room], *[()] * (room - len(top)), *bottom]
+
+
+def side_by_side(
+    left: list[Line], width: int, right: list[Line], height: int, glyphs: Glyphs
+) -> list[Line]:
+    """Fills `height` lines with `left` in a column of `width` cells, a divider and `right`."""
+    pairs = zip(stacked(left, [], height), stacked(right, [], height), strict=True)
+    return [fitted(one, width) + span(glyphs.upright, FAINT) + other for one, other in pairs]
 
 
 class PanelScreen(Screen[None]):
@@ -99,9 +108,9 @@ class Page(PanelScreen):
 
     def subject(self) -> Subject | None:
         """Returns the work that the cursor is on, if the page shows any."""
-        agent = self.agent if self.scope in (Scope.BOARD, Scope.PREVIEW) else None
+        agent = self.agent if self.scope is Scope.BOARD else None
         session = self.panel.view.work.get(agent.id) if agent and not agent.host else None
-        return Subject(agent.label, session.evidence) if agent and session else None
+        return Subject(self.panel.name_of(agent), session.evidence) if agent and session else None
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
@@ -144,7 +153,10 @@ class Page(PanelScreen):
         if need is Need.WORK and self.agent and self.agent.host:
             return f"It runs on {self.agent.host}: open it to see its changes"
         if need is Need.WORK:
-            return None if self.subject() else "No transcript tells of work on this"
+            return None if self.subject() else "No changes were recorded"
+        if need is Need.SESSION:
+            has_ended = self.scope is Scope.LIST and self.panel.view.session
+            return None if has_ended else self.why_unmet(Need.AGENT)
         if need is Need.MAY_SEND:
             return "This panel is read-only" if self.panel.settings.read_only else None
         if need is Need.PANE and self.panel.opening.label:
@@ -173,10 +185,16 @@ class Page(PanelScreen):
         keymap, hints = self.panel.keymap, []
         for name, _, words in (each.partition(" ") for each in wanted):
             action = keymap.actions[name]
-            if action.keys and not self.why_not(action):
+            if action.keys and not (self.why_not(action) or self._does_nothing(name)):
                 hints.append((keymap.labels(name)[0], words or action.hint))
                 self._hinted_keys[hints[-1]] = action.keys[0]
         return hints
+
+    def _does_nothing(self, name: str) -> bool:
+        """Whether an action that is allowed would show nothing new, and so deserves no hint."""
+        if name == "diff":
+            return bool((subject := self.subject()) and not subject.work.files)
+        return name in ("down", "page_down") and not self.scroller.extent
 
     async def type_key(self, key: str, text: str) -> bool:
         """Give the key to the page's text field, or return False if no field takes it."""

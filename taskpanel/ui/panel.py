@@ -10,7 +10,9 @@ from typing import NamedTuple, TypeVar
 from textual.app import App
 
 from taskpanel.agents.lists.choice import FoundBy
+from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
+from taskpanel.layout.board import name_of
 from taskpanel.layout.chrome import Notice
 from taskpanel.layout.context import Ages, OwnerColors, RowContext
 from taskpanel.layout.glyphs import Glyphs
@@ -118,6 +120,9 @@ class Panel:
         self.ages = Ages(follower.clock.wall())
         """This formats the ages of the frame that is being drawn."""
         self.alert_failure: str | None = None
+        self.advice: tuple[str, ListRef | None] | None = None
+        """The topic and the list of the advice on show. Once cleared, it never comes back."""
+        self._advised: set[str] = set()
         self._memories: dict[ListRef | None, ListMemory] = defaultdict(ListMemory)
         self._colors = OwnerColors()
         self._colored_for: object = None
@@ -138,6 +143,7 @@ class Panel:
             self.view.state_of,
             self.view.work_of,
             self._commit_subjects,
+            bool(self.view.choice.ref and self.view.choice.ref.is_file),
         )
 
     @property
@@ -145,6 +151,13 @@ class Panel:
         if self._passing and self._passing[1] in (None, self.view.choice.ref):
             return [self._passing[0]]
         return []
+
+    def name_of(self, agent: Agent) -> str:
+        """Returns an agent's name for a heading. It has the branch if the project has several."""
+        project, topic, branch = name_of(agent, self.view.work)
+        others = (each.agent for each in self.view.board if each.agent.place == agent.place)
+        is_telling = any(each.branch != agent.branch for each in others)
+        return self.glyphs.joined(project, branch if is_telling else "", topic)
 
     def take(self, view: View) -> None:
         self.view = view
@@ -161,6 +174,13 @@ class Panel:
 
     def complain(self, trouble: object) -> None:
         self._show_in_passing(Notice(f"! {trouble}"), None)
+
+    def advises_on(self, topic: str) -> bool:
+        """Returns whether to show the advice on `topic`. Each is given once, about one list."""
+        if topic not in self._advised:
+            self._advised.add(topic)
+            self.advice = topic, self.view.choice.ref
+        return self.advice == (topic, self.view.choice.ref)
 
     def hush(self) -> None:
         self._passing = None
@@ -257,7 +277,7 @@ def why_unmet(need: Need, panel: Panel) -> str | None:
         case Need.LEFT_BEHIND if not view.left_behind:
             return "No tasks were left behind"
         case Need.TURNS if not (view.session and view.session.turns):
-            return "No transcript tells of any turn"
+            return "No turn was recorded"
         case Need.LAST_EDIT if not panel.memory.last_edit:
             return "There is no edit to undo in this list"
     return None

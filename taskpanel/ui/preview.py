@@ -37,19 +37,17 @@ class Preview:
         self._task: asyncio.Task[None] | None = None
         self._is_hurried = asyncio.Event()
 
-    def lines(self, agent: Agent, width: int, height: int, back: int = 0) -> list[Line]:
-        """Draws a waiting agent's pane, or any other agent's last message, evidence and list.
-
-        `back` scrolls the pane up by that many lines.
-        """
+    def lines(self, agent: Agent, width: int, height: int) -> list[Line]:
+        """Draws a waiting agent's pane, or any other agent's last message, evidence and list."""
         if agent.needs_user:
-            return self.pane(agent, width, height, back)
+            return self.pane(agent, width, height)
         self.stop()
-        view = self._panel.view
-        snapshot = view.lists.get(agent.list.ref)
-        table = snapshot.table if snapshot else TaskTable()
-        session = view.work.get(agent.id)
-        return summary_lines(agent, table, session, width, height, self._panel.context)
+        session, context = self._panel.view.work.get(agent.id), self._panel.context
+        return summary_lines(agent, self.table_of(agent), session, width, height, context)
+
+    def table_of(self, agent: Agent) -> TaskTable:
+        snapshot = self._panel.view.lists.get(agent.list.ref)
+        return snapshot.table if snapshot else TaskTable()
 
     def pane(self, agent: Agent, width: int, height: int, back: int = 0) -> list[Line]:
         """Returns the end of the pane, or the part that lies `back` lines before the end."""

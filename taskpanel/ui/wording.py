@@ -1,9 +1,8 @@
 """Writes the header, the notices and the empty screen for a view."""
 
 import math
-from collections.abc import Sequence
 
-from taskpanel.agents import registry
+from taskpanel.agents.registry import TOOLS
 from taskpanel.layout.chrome import Notice, header
 from taskpanel.layout.evidence import failure_mark
 from taskpanel.layout.glyphs import Glyphs
@@ -11,7 +10,6 @@ from taskpanel.layout.line import (
     FAILED,
     FAINT,
     GOOD,
-    PLAIN,
     WARNING,
     Line,
     cells,
@@ -96,11 +94,11 @@ def notices(panel: Panel) -> list[Notice]:
     departure = snapshot.departure
     if departure and departure.kind == "lost" and departure is not panel.memory.dismissed_loss:
         can_restore = bool(panel.history and snapshot.writable and not panel.settings.read_only)
-        advice = offer(": {}, then {} restores", "history", "restore") if can_restore else ""
-        found.append(Notice(f"! {counted(departure.count, 'unfinished task')} vanished{advice}"))
+        how = offer(": {}, then {} restores", "history", "restore") if can_restore else ""
+        found.append(Notice(f"! {counted(departure.count, 'unfinished task')} vanished{how}"))
     if left_behind and not panel.memory.has_dismissed_left_behind:
-        advice = "" if why_unmet(Need.EDITABLE, panel) else offer(": {} carries over", "carry")
-        found.append(Notice(f"{counted(left_behind.unfinished, 'task')} left behind{advice}"))
+        how = "" if why_unmet(Need.EDITABLE, panel) else offer(": {} carries over", "carry")
+        found.append(Notice(f"{counted(left_behind.unfinished, 'task')} left behind{how}"))
     problems = snapshot.problems
     found += [Notice(f"! {file}: {reason}") for file, reason in problems[:_PROBLEMS_NAMED]]
     if unnamed := len(problems[_PROBLEMS_NAMED:]):
@@ -111,7 +109,8 @@ def notices(panel: Panel) -> list[Notice]:
         found.append(Notice(f"! {snapshot.history_error}"))
     if snapshot.watch_error:
         found.append(Notice(f"! Polling every 5 s: {snapshot.watch_error}"))
-    return found + general_notices(panel)
+    found += general_notices(panel)
+    return [*found, Notice(text, FAINT)] if (text := _advice(panel)) else found
 
 
 def general_notices(panel: Panel) -> list[Notice]:
@@ -132,6 +131,7 @@ def _about_reset(panel: Panel) -> list[Notice]:
 
 
 def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
+    """Says what the panel waits for and why it may not come, in the fullest form that fits."""
     view, glyphs, request = panel.view, panel.glyphs, panel.follower.request
     choice, departure = view.choice, view.snapshot.departure
     others = []
@@ -146,16 +146,19 @@ def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
     # An id that a tool made up means nothing to a person.
     is_named = choice.list and not choice.list.is_generated
     folder = choice.agent.cwd if choice.agent else (choice.list and choice.list.project)
-    return empty_lines(
-        finished=finished_line(panel, width),
-        awaited="tasks" if choice.ref else "an agent",
-        folder=short_path(choice.ref.path if choice.ref and is_named else folder or request.cwd),
-        others=others,
-        advice=advice(panel, width),
-        width=width,
-        height=height,
-        glyphs=glyphs,
-    )
+    path = short_path(choice.ref.path if choice.ref and is_named else folder or request.cwd)
+    room, done = width - 1, list(filter(None, [finished_line(panel, width)]))
+    warnings = [line for text in others for line in wrapped(text, room, WARNING)]
+    where = wrapped(f"Waiting for {'tasks' if choice.ref else 'an agent'} in", room)
+    where += wrapped(path, room, FAINT)
+    spaced = [line for part in (done, where, warnings) if part for line in ((), *part)]
+    for lines in (spaced, done + where + warnings):
+        if len(lines) <= height:
+            return indented(lines)
+    brief = span("Waiting on ")
+    brief += _tail(path, room - cells(brief), glyphs)
+    warnings = [clipped(span(text, WARNING), room, glyphs.ellipsis) for text in others]
+    return indented([*done, brief, *warnings])[:height]
 
 
 def finished_line(panel: Panel, width: int) -> Line:
@@ -175,66 +178,27 @@ def finished_line(panel: Panel, width: int) -> Line:
     return clipped(line, width - 2, glyphs.ellipsis)
 
 
-def advice(panel: Panel, width: int) -> Line:
-    """Returns a hint that names the setting by which an agent keeps a list, if it may be off."""
+def _advice(panel: Panel) -> str:
+    """Names the setting by which an agent keeps a list, if it has none and may lack the setting."""
     view, choice = panel.view, panel.view.choice
     has_planned = any(each.has_used_list or each.left_behind for each in choice.agents)
     # `beside` turns the setting on itself.
     is_beside = panel.follower.request.under_pid
     is_over = view.snapshot.departure or (view.session and not choice.agents)
-    if has_planned or is_beside or is_over or (choice.ref and choice.ref.is_file):
-        return ()
-    tools = map(
-        registry.TOOLS.__getitem__, [agent.kind for agent in choice.agents] or registry.TOOLS
-    )
+    is_plan = choice.ref and choice.ref.is_file
+    if view.snapshot.table.entries or has_planned or is_beside or is_over or is_plan:
+        return ""
+    tools = [TOOLS[agent.kind] for agent in choice.agents] or TOOLS.values()
     wants_ledger = choice.ref and choice.ref.is_writable
     fitting = (tool for tool in tools if tool.writes_ledgers or not wants_ledger)
-    return advice_line(sorted({tool.plan_switch for tool in fitting if tool.plan_switch}), width)
-
-
-def empty_lines(
-    *,
-    finished: Line,
-    awaited: str,
-    folder: str,
-    others: Sequence[str],
-    advice: Line,
-    width: int,
-    height: int,
-    glyphs: Glyphs,
-) -> list[Line]:
-    """Draw the screen of a list with no tasks, in the fullest form that fits.
-
-    It says that we wait for `awaited` in `folder`. `finished` sums up the last run, `others` are
-    warnings such as similar list names, and `advice` comes last.
-    """
-    room = width - 1
-    done, why = [finished] if finished else [], [advice] if advice else []
-    similar = [line for text in others for line in wrapped(text, room, WARNING)]
-    where = wrapped(f"Waiting for {awaited} in", room) + wrapped(folder, room, FAINT)
-    spaced = [line for part in (done, where, similar, why) if part for line in ((), *part)]
-    for lines in (spaced, done + where + similar + why):
-        if len(lines) <= height:
-            return indented(lines)
-    brief = span("Waiting on ", PLAIN)
-    brief += _tail(folder, room - cells(brief), glyphs)
-    tight = [*done, brief, *(clipped(span(o, WARNING), room, glyphs.ellipsis) for o in others)]
-    return indented([*tight, *why])[:height]
-
-
-def advice_line(switches: Sequence[str], width: int) -> Line:
-    """Returns a dim hint on how to make an agent keep a list, or an empty line if none fits.
-
-    `switches` are the agents' own settings that turn their lists on.
-    """
-    if not switches:
-        return ()
-    named = [f"No list? It needs {switches[0]}"]
-    # Only a variable's name says by itself what it is needed for.
-    if " " not in switches[0]:
-        named.append(f"Needs {switches[0]}")
-    wordings = [*(named if len(switches) == 1 else []), "No list? Run taskpanel doctor"]
-    return span(next((each for each in wordings if len(each) < width), ""), FAINT)
+    switches = sorted({tool.plan_switch for tool in fitting if tool.plan_switch})
+    if not (switches and panel.advises_on(", ".join(switches))):
+        return ""
+    # We cannot read an agent's environment, so we do not know whether the setting is on.
+    what = f"Check {switches[0]}" if len(switches) == 1 else "Run taskpanel doctor"
+    question = f"No list? {what}"
+    wordings = question + panel.keymap.offer(" ({} hides this)", "close"), question, what
+    return next((each for each in wordings if len(each) <= panel.app.size.width - 2), "")
 
 
 def _tail(path: str, width: int, glyphs: Glyphs) -> Line:

@@ -8,7 +8,7 @@ import pytest
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import AgentProgress
 from taskpanel.cli import main
-from taskpanel.layout.board import board_rows
+from taskpanel.layout.board import BoardRows
 from taskpanel.layout.line import plain
 from taskpanel.settings.model import Settings
 from tests.layout.tables import look
@@ -33,7 +33,7 @@ def test_a_suspended_agent_neither_works_nor_waits_until_it_goes_on(
 
         stopped = agent_after(signal.SIGSTOP)
         assert (stopped.state, stopped.is_suspended, machine.unsettled) == ("unknown", True, set())
-        ((row, *_),) = board_rows([AgentProgress(stopped)], 0, 60, 9, look())
+        ((row, *_),) = BoardRows([AgentProgress(stopped)], {}, look()).lines(0, 60, 9)
         assert "suspended" in plain(row)
         assert main(["status", "--all"]) == 0
         assert capsys.readouterr().out == "1 suspended\n"

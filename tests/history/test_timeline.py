@@ -2,19 +2,22 @@ from pathlib import Path
 
 import pytest
 
+from taskpanel.agents.events import Tokens
+from taskpanel.history.model import RecordedTask
 from taskpanel.layout.effort import files_in_words, token_count
 from taskpanel.layout.line import cells, plain
-from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.ui.history_pages import Timeline, past_task_lines
 from taskpanel.work.evidence import Evidence
 from tests.layout.tables import look
 
 FAILED = Evidence("failed", 4, 1, ("/shop/db/a.sql",), ("cc76de3",), waited=30)
+FAILED = FAILED._replace(failing=("pytest",), replies={"a": Tokens(1200, 5, 0, 0)}, is_shared=True)
 DONE = PlainTask("3", "Done", "Why", status="completed")
 TASKS = [
-    PastTask(PlainTask("1", "Left"), [], None, Evidence()),
-    PastTask(PlainTask("2", "Dropped"), [], None, Evidence(), is_deleted=True),
-    PastTask(DONE, [(0, 120)], 90, FAILED, ["pytest"], False, "1.2k in", True, ["Old"]),
+    RecordedTask(PlainTask("1", "Left"), (), False, False),
+    RecordedTask(PlainTask("2", "Dropped"), (), True, True),
+    RecordedTask(DONE, (), False, False, [(0, 120)], FAILED, ("Old",)),
 ]
 
 
@@ -30,11 +33,11 @@ def test_a_timeline_has_one_row_for_each_task():
 
 
 def test_an_opened_task_has_its_evidence_its_tokens_and_its_earlier_subjects():
-    lines = words(past_task_lines(TASKS[2], Path("/shop"), 50, look()))
+    lines = words(past_task_lines(TASKS[2], Path("/shop"), 60, look()))
     assert [line for line in lines if line and not line.startswith("Started")] == [
         *["Done", "Status completed", "Check pytest failed", "Lines +4 −1", "Files db/a.sql"],
-        *["Commits cc76de3", "Tokens 1.2k in", "Shared with another task in progress"],
-        *["Took 1m", "Waited 30s", "Was Old", "Description", "Why"],
+        *["Commits cc76de3", "Description", "Why", "Took 1m", "Was Old"],
+        *["Tokens 1.2k in, 5 out (shared with another task)", "Waited 30s"],
     ]
 
 

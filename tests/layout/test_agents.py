@@ -2,7 +2,7 @@ import pytest
 
 from taskpanel.agents.model import AgentProgress, Member, Subagent
 from taskpanel.layout.activity import activity_of, state_lines
-from taskpanel.layout.board import board_rows
+from taskpanel.layout.board import BoardRows
 from taskpanel.layout.line import plain
 from tests.layout.tables import agent, choice_of, look, table_of
 from tests.support.ledgers import record
@@ -93,22 +93,22 @@ def test_an_agent_with_no_running_task_still_shows_what_it_does(state, line):
 )
 def test_a_row_of_the_board(fields, row):
     progress = AgentProgress(agent(since=0.0, **fields), 1, 2, "Go")
-    assert words(board_rows([progress], -1, 70, 9, look())[0]) == row
+    assert words(BoardRows([progress], {}, look()).lines(-1, 70, 9)[0]) == row
 
 
 @pytest.mark.parametrize("state", ["working", "idle"])
 def test_the_board_says_that_a_plan_is_old(state):
     progress = AgentProgress(agent(state=state), 1, 2, outdated="a script computed the plan")
-    assert words(board_rows([progress], -1, 70, 9, look())[0][1:]) == "old plan"
+    assert words(BoardRows([progress], {}, look()).lines(-1, 70, 9)[0][1:]) == "old plan"
 
 
 def test_the_board_names_each_tool_once_there_are_several():
     mixed = [AgentProgress(agent(kind=kind)) for kind in ("claude", "codex")]
-    assert "codex" in words(board_rows(mixed, 0, 60, 9, look())[1])
-    assert "codex" not in words(board_rows(mixed[1:], 0, 60, 9, look())[0])
+    assert "codex" in words(BoardRows(mixed, {}, look()).lines(0, 60, 9)[1])
+    assert "codex" not in words(BoardRows(mixed[1:], {}, look()).lines(0, 60, 9)[0])
 
 
 def test_on_a_crowded_board_only_those_who_need_the_user_keep_a_second_line():
     states = ("waiting", "waiting", "working", "working")
     crowd = [AgentProgress(agent(state=s, waiting_for="ok?", activity="Edit")) for s in states]
-    assert [len(lines) for lines in board_rows(crowd, 0, 60, 4, look())] == [2, 2, 1, 1]
+    assert [len(lines) for lines in BoardRows(crowd, {}, look()).lines(0, 36, 4)] == [2, 2, 1, 1]

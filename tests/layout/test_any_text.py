@@ -7,17 +7,17 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from taskpanel.agents.model import AgentProgress, Subagent
+from taskpanel.history.model import RecordedTask
 from taskpanel.layout.activity import activity_of, state_lines
-from taskpanel.layout.board import board_rows
+from taskpanel.layout.board import BoardRows
 from taskpanel.layout.chrome import Notice, foot, header
 from taskpanel.layout.details import details
 from taskpanel.layout.glyphs import ASCII, UNICODE
 from taskpanel.layout.line import clipped, span
 from taskpanel.layout.listing import Listing, TeamRows, Workloads
 from taskpanel.layout.rows import paint_rows
-from taskpanel.layout.timeline import PastTask, Timeline, past_task_lines
 from taskpanel.layout.tree import Forest, TreeRows
-from taskpanel.work.evidence import Evidence
+from taskpanel.ui.history_pages import Timeline, past_task_lines
 from tests.layout.tables import agent, choice_of, look, table_of
 from tests.support.ledgers import record
 
@@ -65,7 +65,8 @@ def test_rows_of_every_view(records, width, glyphs, state):
     ):
         assert_harmless(paint_rows(rows.window(0, 9), width, how, 0), width)
     past = [
-        PastTask(e.task, [(at, at + 1.5)], 1.5, Evidence()) for at, e in enumerate(table.entries)
+        RecordedTask(e.task, (), False, False, [(at, at + 1.5)])
+        for at, e in enumerate(table.entries)
     ]
     for index, each in enumerate(past):
         assert_harmless([Timeline(past).line(index, width, how)], width)
@@ -97,5 +98,5 @@ def test_an_agents_own_words(text, state, has_failed, records, width, height, gl
     assert len(apart) + sum(map(len, beneath.values())) <= height
     assert_harmless(paint_rows(Listing(table, 9).window(0, 9), width, how, 0, beneath), width)
     assert_harmless([*apart, *state_lines(choice, table, width, height, how)], width)
-    for lines in board_rows([AgentProgress(one, 1, 3, text)] * 2, 0, width, height, how):
+    for lines in BoardRows([AgentProgress(one, 1, 3, text)] * 2, {}, how).lines(0, width, height):
         assert_harmless(lines, width)

@@ -127,7 +127,8 @@ async def test_read_only_has_no_keys_that_write(config, folder):
             await panel.press(key)
             assert panel.lines[-2] == " ! This list is read-only"
         await panel.press("?", "pagedown", "pagedown")
-        assert "This list is read-only: n new task" in panel.words
+        styles = {each.text: each.style for strip in panel.strips for each in strip}
+        assert styles["set the status"] != styles["move down"]
 
 
 async def test_a_guessed_list_is_not_edited(config, folder):

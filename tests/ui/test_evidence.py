@@ -45,7 +45,8 @@ async def test_a_session_with_no_list_is_shown_by_its_turns(config, start_agent)
         assert row(panel, "Redis") == "· Use Redis 1 file +1 −0 not checked 0s"
         assert 'Shall I open a PR?" 2 files +3 −1' in panel.words
         await panel.press("k", "k", "enter")
-        assert "of five a minute Last message It is in." in panel.words
+        assert "of five a minute Check" in panel.words
+        assert "Last message It is in." in panel.words
         await panel.press("v")
         assert "limits.py @@ -1,1 +1,2 @@ -old = 1 +new = 1 +new = 2" in panel.words
         assert "redis" not in panel.text

@@ -96,8 +96,8 @@ async def test_escape_glued_to_the_next_key_counts_as_both(config, folder):
     fill(folder, 3)
     async with open_panel(config) as panel:
         await panel.press("?")
-        panel.app.post_message(events.Key("alt+t", "t"))
-        await panel.shows("Ready and unclaimed")
+        panel.app.post_message(events.Key("alt+f", "f"))
+        await panel.shows("Only open")
 
 
 async def test_the_search_has_a_cursor_that_moves(config, folder):

@@ -43,7 +43,7 @@ async def test_a_rebound_key_acts_and_shows_in_hints_notices_and_help(config, fo
         await panel.shows("Kept")
         await panel.press("?")
         await panel.until(lambda: "Keys" in panel.text)
-        await panel.press("pagedown", "pagedown", "pagedown")
+        await panel.press("pagedown", "pagedown")
         assert "^e edit subject" in panel.words
 
 
