@@ -206,6 +206,10 @@ class Bench:
         self.table.add(
             f"{what}, {old:,} transcripts (ms)", ours, ratio(ours, floor, "the empty app", 1)
         )
+        ours = importing.report_with_failures(self._scratch, self._samples // 4)
+        self.table.add(
+            "A repeated `report`, 2,000 failed tasks (ms)", ours, worst_within(ours, 1000)
+        )
 
     def extremes(self) -> None:
         count = max(self._samples // 4, 2)

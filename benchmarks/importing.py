@@ -98,6 +98,21 @@ def report_with_nothing_new(scratch: Path, count: int, old: int = 5000) -> Itera
     yield from zip(commands, map(list, zip(*turns, strict=True)), strict=True)
 
 
+def report_with_failures(scratch: Path, count: int, failed: int = 2000) -> list[float]:
+    """Milliseconds for a repeated report of one session in which every task failed its check."""
+    home = scratch / f"failures-{failed}"
+    talk = _conversation(home, 1, 10 * failed)
+    for number in range(1, failed + 1):
+        talk.create(number).update(number, "in_progress").writes(f"module_{number}.py", "a\n")
+        talk.runs(f"pytest test_{number}.py", "1 failed, 11 passed in 0.40s", has_failed=True)
+        # After a pause, the next task begins another run.
+        talk.update(number, "completed").wait(6 if number % 10 == 0 else 0)
+    _save(talk)
+    command = [TASKPANEL, "report", "--since", "1d"]
+    assert _output(home, command).count(b": pytest fail") == failed
+    return [_cost(home, command).seconds * 1000 for _ in range(count)]
+
+
 def write_transcripts(home: Path, megabytes: int) -> int:
     """Writes sessions of about 1.25 MB evenly over 30 days, and returns the number of their tasks.
 

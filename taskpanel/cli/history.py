@@ -15,8 +15,8 @@ from taskpanel.cli.arguments import ANY_LIST, add_flags, add_list, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_json, task_line
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
-from taskpanel.history.model import HistoryError, RecordedTask, Run, RunDetails, Session
-from taskpanel.history.selection import Filters, Selection, moment_named
+from taskpanel.history.model import HistoryError, RecordedSession, RecordedTask, Run, RunDetails
+from taskpanel.history.selection import Filters, PastWork, moment_named
 from taskpanel.layout.chrome import shown_title
 from taskpanel.layout.effort import check_words, effort_in_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
@@ -65,7 +65,7 @@ def history(options: Namespace) -> None:
         clear_history(History())
         note("History is empty.")
         return
-    selection = Selection(caught_up(settings, wanted.since), wanted)
+    selection = PastWork(caught_up(settings, wanted.since), wanted)
     if options.json:
         print_records(selection)
         return
@@ -83,7 +83,7 @@ def history(options: Namespace) -> None:
 
 
 def print_records(
-    selection: Selection, more_runs: Iterable[Record] = (), more_sessions: Iterable[Record] = ()
+    selection: PastWork, more_runs: Iterable[Record] = (), more_sessions: Iterable[Record] = ()
 ) -> None:
     """Prints runs and sessions as one JSON object, a record at a time so as to save memory."""
     parts = (
@@ -251,7 +251,7 @@ def run_record(details: RunDetails) -> Record:
     }
 
 
-def session_record(session: Session) -> Record:
+def session_record(session: RecordedSession) -> Record:
     return {
         "id": session.id,
         "kind": session.kind,

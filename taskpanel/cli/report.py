@@ -1,12 +1,15 @@
-"""`report`: a stand-up in Markdown, to paste into a chat or a pull request."""
+"""`report`: what was done, what fails and what is left, as Markdown for people to paste."""
 
+import os
 import re
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, field
+from itertools import compress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from taskpanel.agents import registry
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
@@ -18,33 +21,31 @@ from taskpanel.cli.history import (
     session_record,
 )
 from taskpanel.cli.output import LinkNotes, glyphs_for, note, print_message
-from taskpanel.history.model import RecordedTask, Session
-from taskpanel.history.report import Section, sections
-from taskpanel.history.selection import Filters, Selection, moment_named
-from taskpanel.layout.effort import (
-    check_words,
-    effort_in_words,
-    files_in_words,
-    lines_words,
-    tokens_in_words,
-)
+from taskpanel.history.model import RecordedSession, RecordedTask, Run, RunDetails
+from taskpanel.history.selection import Filters, PastWork, moment_named
+from taskpanel.layout.effort import check_words, effort_in_words, lines_words, tokens_in_words
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
 from taskpanel.settings.model import Remote, Settings
-from taskpanel.system.git import commit_subjects
-from taskpanel.text import clean, counted, duration, local_time
+from taskpanel.system import git
+from taskpanel.tasks.plain import CANCELLED
+from taskpanel.text import clean, counted, duration, local_time, short_path
 from taskpanel.work.attribution import merged_spans
-from taskpanel.work.evidence import Evidence, Verdict
+from taskpanel.work.evidence import Evidence
 
 if TYPE_CHECKING:
     from taskpanel.remotes.reports import HostReport
 
-# Unless the report is verbose, it is shortened beyond these. A terminal's size plays no part, so
-# that what is pasted is what was seen.
-_SCREEN_LINES = 40
-_MOST_LISTED = 6
-_MOST_FILES_NAMED = 3
-_MOST_TASKS_NAMED = 2
-_CHECKS: dict[Verdict, str] = {"passed": "passed", "unclear": "unclear", "none": "not checked"}
+# Unless the report is verbose, a branch lists no more than these. A terminal's size plays no part,
+# so that what is pasted is what was seen.
+_MOST_DONE = 15
+_MOST_PENDING = 5
+_MOST_FILES = 3
+_MOST_HASHES = 3
+# An agent keeps its own plans and memory in the project, in its home, or in a temporary folder.
+_OWN_FILE = re.compile(r"/\.(claude|opencode|gemini|copilot|codex|pi)/(plans?|tmp|[\w-]*memory)\b")
+_OWN_FILE_ELSEWHERE = re.compile(
+    r"/\.(claude|opencode|gemini|copilot|codex|pi)\b|/(tmp|temp|var/folders)/|^/dev/", re.IGNORECASE
+)
 _CODE_OR_WORD = re.compile(r"(?<![^\s(])`[^`]+`(?=[).,:;!?]*(?:\s|$))|\S+")
 # A word with one of these could be drawn as something else, or notify someone.
 _ACTIVE_MARKDOWN = re.compile(
@@ -57,7 +58,7 @@ def report_arguments(parser: ArgumentParser) -> None:
     # `run` in the options is the command's own function.
     about = "only this run, whenever it was"
     parser.add_argument("--run", dest="run_id", type=int, metavar="RUN", help=about)
-    about = "add files and tokens, and shorten nothing"
+    about = "add times, files and tokens, and leave nothing out"
     parser.add_argument("--verbose", action="store_true", help=about)
     add_flags(parser, "--ascii", "--json")
     add_remotes(parser)
@@ -76,49 +77,24 @@ def report(options: Namespace) -> None:
     if options.tethered:
         _answer_caller(settings, wanted, options)
         return
-    selection = Selection(caught_up(settings, since), wanted)
+    work = PastWork(caught_up(settings, since), wanted)
     elsewhere = _ask(remotes, settings, wanted, options) if remotes else {}
     if options.json:
         runs = (each for found in elsewhere.values() for each in found.runs)
         sessions = (each for found in elsewhere.values() for each in found.sessions)
-        print_records(selection, runs, sessions)
+        print_records(work, runs, sessions)
         return
-    written = _written(selection, wanted, glyphs_for(settings), options.verbose)
-    written += [
-        _Written(f"{host}:{each.name}", each.branch, list(map(_as_safe_line, each.lines)))
-        for host, found in elsewhere.items()
-        for each in found.sections
-    ]
+    written = _sections(work, glyphs_for(settings), options.verbose)
+    for host, found in elsewhere.items():
+        # The remote has escaped its text already, so this changes only what it should not send.
+        for each in found.sections:
+            lines = ["\n".join(map(as_text, line.split("\n"))) for line in each.lines]
+            written.append((f"{host}:{each.name}", each.branch, lines))
     if written:
-        print("\n\n".join("\n".join([each.heading, *each.lines]) for each in written))
+        print("\n\n".join("\n".join([_heading(name, at), *lines]) for name, at, lines in written))
     else:
         of_project = f" for {wanted.project}" if wanted.project else ""
         note(f"Nothing to report{of_project}" + (f" since {local_time(since)}." if since else "."))
-
-
-class _Written(NamedTuple):
-    name: str
-    branch: str | None
-    lines: list[str]
-
-    @property
-    def heading(self) -> str:
-        return f"## {as_text(self.name)}" + (f" ({as_text(self.branch)})" if self.branch else "")
-
-
-def _written(
-    selection: Selection, wanted: Filters, glyphs: Glyphs, is_verbose: bool
-) -> list[_Written]:
-    # A run's sessions may have done much else, which is not asked for.
-    sessions = selection.sessions(wanted.since) if wanted.run is None else ()
-    found = sections(selection.runs(), sessions, wanted.since)
-    writers = [_Writer(each, glyphs, is_verbose) for each in found]
-    bodies = [list(each.lines()) for each in writers]
-    # A section also has a heading and an empty line.
-    is_long = sum(len(body) + 2 for body in bodies) > _SCREEN_LINES
-    if is_long and not is_verbose and wanted.run is None:
-        bodies = [list(each.short_lines()) for each in writers]
-    return [_Written(s.name, s.branch, body) for s, body in zip(found, bodies, strict=True)]
 
 
 def _ask(
@@ -141,160 +117,319 @@ def _answer_caller(settings: Settings, wanted: Filters, options: Namespace) -> N
     from taskpanel.remotes.serving import end_with_caller
 
     end_with_caller()
-    selection = Selection(caught_up(settings, wanted.since), wanted)
+    work = PastWork(caught_up(settings, wanted.since), wanted)
     if options.sections:
-        written = _written(selection, wanted, ASCII if options.ascii else UNICODE, options.verbose)
-        print_message({"report": {"sections": [each._asdict() for each in written]}})
+        written = _sections(work, ASCII if options.ascii else UNICODE, options.verbose)
+        sections = [{"name": name, "branch": at, "lines": lines} for name, at, lines in written]
+        print_message({"report": {"sections": sections}})
     else:
-        runs, sessions = map(run_record, selection.runs()), selection.sessions()
+        runs, sessions = map(run_record, work.runs()), work.sessions()
         found = {"runs": list(runs), "sessions": list(map(session_record, sessions))}
         print_message({"report": found})
 
 
-def _as_safe_line(line: str) -> str:
-    """Returns a line of a remote's report, made safe to print as Markdown.
+def _heading(name: str, branch: str | None) -> str:
+    return f"## {as_text(name)}" + (f" ({as_text(branch)})" if branch else "")
 
-    The remote has escaped its text already, so this changes only what it should not have sent.
+
+@dataclass
+class _Branch:
+    """The work on one branch of one project, the oldest first."""
+
+    name: str
+    """The project's name, or the list's if the project is unknown."""
+    branch: str | None
+    projects: list[Path] = field(default_factory=list)
+    """Several clones can have one name, and a reader could not tell their sections apart."""
+    tasks: list[RecordedTask] = field(default_factory=list)
+    runs: dict[int, RunDetails] = field(default_factory=dict)
+    sessions: list[RecordedSession] = field(default_factory=list)
+
+
+def _sections(
+    work: PastWork, glyphs: Glyphs, is_verbose: bool
+) -> list[tuple[str, str | None, list[str]]]:
+    """Returns the name, the branch and the lines of each part of the report."""
+    wanted, sections = work.wanted, []
+    for each in branches_in(work):
+        writer = _BranchWriter(each, work, glyphs, is_verbose, is_whole=wanted.run is not None)
+        if lines := list(writer.lines()):
+            sections.append((each.name, each.branch, lines))
+    return sections
+
+
+def branches_in(work: PastWork) -> list[_Branch]:
+    """Groups the work by project and branch, leaving out what was completed before the window."""
+    found: dict[object, _Branch] = {}
+
+    def branch_of(project: Path | None, branch: str | None, title: str) -> _Branch:
+        name = project.name or str(project) if project else title
+        # Claude Code gives this name to a checkout that is on no branch.
+        branch = None if branch == "HEAD" else branch
+        own = found.setdefault((name, branch), _Branch(name, branch))
+        if project and project not in own.projects:
+            own.projects.append(project)
+        return own
+
+    since, runs = work.wanted.since, {each.run.id: each for each in work.runs()}
+    by_run: dict[int, _Branch] = {}
+    for run, each in _each_task_once(list(runs.values())):
+        if not each.task.is_completed or _completed_at(each, run.last_seen) >= since:
+            origin = run.origin
+            branch = by_run[run.id] = branch_of(origin.project, origin.branch, origin.title)
+            branch.tasks.append(each)
+            branch.runs[run.id] = runs[run.id]
+    # A run's sessions may have done much else, which is not asked for.
+    for session in reversed(list(work.sessions(since) if work.wanted.run is None else ())):
+        own = [by_run[run_id] for run_id in session.runs if run_id in by_run]
+        branch = own[-1] if own else branch_of(session.project, session.branch, _tool_of(session))
+        branch.sessions.append(session)
+    return sorted(found.values(), key=lambda each: (each.name.casefold(), each.branch or ""))
+
+
+def _each_task_once(newest_first: Sequence[RunDetails]) -> Iterator[tuple[Run, RecordedTask]]:
+    """Yields each task once with its run, leaving out deleted and cancelled ones.
+
+    An unfinished task counts in a later run, with the work of both, if it appears again in its own
+    list, was carried, or was made again after it was lost. Otherwise two agents may each have it.
     """
-    return "\n".join(map(as_text, line.split("\n")))
+    kept: dict[tuple[int, str], tuple[Run, RecordedTask]] = {}
+    earlier: dict[object, tuple[int, str]] = {}
+    for run, tasks, _ in reversed(newest_first):
+        origin, own = run.origin, dict[object, tuple[int, str]]()
+        for each in tasks:
+            if each.deleted or each.task.other_status == CANCELLED:
+                continue
+            text = each.task.subject, each.task.description
+            keys = [(origin.key, *text), ("lost", origin.project, origin.branch, *text), text]
+            sought = (earlier.get(key) for key in keys[: 3 if each.is_carried else 2])
+            before = next((place for place in sought if place in kept), None)
+            if before and not kept[before][1].task.is_completed:
+                each = _continued(kept.pop(before)[1], each)
+            elif before and each.is_restored and len(each.events) == 1:
+                # It was done in the earlier run, and has only been put back.
+                continue
+            kept[run.id, each.task.id] = run, each
+            is_left = not each.task.is_completed
+            is_found_by = True, is_left and each.gone and origin.project, is_left
+            own |= dict.fromkeys(compress(keys, is_found_by), (run.id, each.task.id))
+        earlier |= own
+    return iter(kept.values())
 
 
-class _Writer:
-    """Writes the lines under the heading of one section, in full or in short."""
+def _continued(before: RecordedTask, after: RecordedTask) -> RecordedTask:
+    old, new = before.evidence, after.evidence
+    evidence = (new if new.check else old)._replace(
+        added=old.added + new.added,
+        removed=old.removed + new.removed,
+        files=tuple(dict.fromkeys([*old.files, *new.files])),
+        commits=(*old.commits, *new.commits),
+        waited=old.waited + new.waited,
+        replies={**old.replies, **new.replies},
+        is_shared=old.is_shared or new.is_shared,
+    )
+    return after._replace(spans=[*before.spans, *after.spans], evidence=evidence)
 
-    def __init__(self, section: Section, glyphs: Glyphs, is_verbose: bool) -> None:
-        self._section, self._glyphs, self._is_verbose = section, glyphs, is_verbose
+
+def _completed_at(recorded: RecordedTask, otherwise: float) -> float:
+    """Returns when the task became completed. A later change of its owner does not count."""
+    at = otherwise
+    for event in reversed(recorded.events):
+        if event.status != "completed":
+            break
+        at = event.at
+    return at
+
+
+class _BranchWriter:
+    """Writes the lines under the heading of one branch."""
+
+    def __init__(
+        self, branch: _Branch, work: PastWork, glyphs: Glyphs, is_verbose: bool, is_whole: bool
+    ) -> None:
+        self._branch, self._glyphs = branch, glyphs
+        self._is_verbose, self._is_whole = is_verbose, is_whole or is_verbose
+        runs = list(branch.runs.values())
+        # A session has all the work of its tasks, and knows which commits were amended.
+        self._all = [e.evidence for e in branch.sessions] or [e.evidence for e in runs]
+        self._checks = work.checks_of(branch.sessions) if branch.sessions else self._all[-1]
+        folders = dict.fromkeys(each.folder for each in branch.sessions if each.folder)
+        # A worktree that has been removed would pass for a folder of the checkout around it.
+        tops = [git.checkout_of(each).top if os.path.isdir(each) else each for each in folders]
+        self._tops = list(dict.fromkeys([*tops, *branch.projects]))
+        self._plans = {str(each.run.origin.path) for each in runs}
+        self._hashes = list(dict.fromkeys(c for each in self._all for c in each.commits))
+        self._subjects: dict[str, str] = {}
+        for project in branch.projects:
+            self._subjects |= git.commit_subjects(project, self._hashes)
 
     def lines(self) -> Iterator[str]:
-        section = self._section
-        parts = {
-            "Done": [f"[x] {self._task(each)}" for each in section.done],
-            "Failed its check": self._failed("[x] "),
-            "Left": [
-                f"[ ] {each}" for each in self._left(inf if self._is_verbose else _MOST_LISTED)
-            ],
-            "Without a list": self._unlisted(),
-            "Commits": [*self._cut(self._commits()), *self._pull_requests()],
-        }
-        for heading, items in parts.items():
-            if items:
-                yield f"### {heading}"
-                yield from (f"- {item}" for item in items)
-        if self._is_verbose:
+        standing = {each.name for each in self._checks.failures}
+        done, begun, pending, told = [], [], [], set()
+        for each in self._branch.tasks:
+            failing = [name for name in each.evidence.failing if name in standing]
+            told.update(failing)
+            if each.task.is_completed and not failing:
+                done.append((f"[x] {self._task(each)}", _size(each.evidence)))
+            elif failing or each.task.status == "in_progress":
+                begun.append(f"[ ] {self._task(each, failing)}")
+            else:
+                pending.append(f"[ ] {self._task(each)}")
+        items = [*self._largest([*done, *self._other_work()]), *begun, *pending]
+        if not self._is_whole and (more := len(pending) - _MOST_PENDING) > 1:
+            items[-more:] = [f"[ ] {more} more tasks"]
+        urls = dict.fromkeys(each.pull_request for each in self._all)
+        items += [f"Pull request: {clean(url)}" for url in urls if url]
+        if items or standing:
+            items += filter(None, [" ".join([*self._results(told), *self._uncommitted()])])
+        yield from (f"- {item}" for item in items)
+        if items and self._is_verbose:
             yield f"\n{self._total()}"
 
-    def short_lines(self) -> Iterator[str]:
-        """Sums up what went well, and still names every failure and every task in progress."""
-        hashes = self._cut([each[:7] for each in self._section.commits])
-        parts = {
-            "Done": [line for run in self._section.done_by_run for line in self._done_in(run)],
-            "Failed its check": self._failed(),
-            "Left": self._left(1),
-            "Without a list": self._cut(self._unlisted()),
-            "Commits": [_listed(hashes)] if hashes else [],
-        }
-        yield from (f"- {label}: {item}" for label, items in parts.items() for item in items)
-        yield from (f"- {each}" for each in self._pull_requests())
-
-    def _done_in(self, run: int) -> list[str]:
-        """Sums up a run by its session's title and its largest tasks."""
-        tasks = self._section.done_by_run[run]
-        summed = [each for each in tasks if each.evidence.check != "failed"]
-        if len(summed) <= _MOST_TASKS_NAMED:
-            return list(map(self._task, tasks))
-        titles = (f" of {s.title}" for s in self._section.listed if s.title and run in s.runs)
-        largest = sorted(summed, key=_lines_changed, reverse=True)[:_MOST_TASKS_NAMED]
-        names = " and ".join(each.task.subject for each in largest)
-        checks = Counter(each.evidence.check for each in summed)
-        facts = _listed(f"{checks[key]} {words}" for key, words in _CHECKS.items() if checks[key])
-        text = f"{len(summed)} tasks{next(titles, '')}, such as {names}"
-        failed_then = (each for each in tasks if each.evidence.check == "failed")
-        return [as_text(text) + (f" ({facts})" if facts else ""), *map(self._task, failed_then)]
-
-    def _failed(self, box: str = "") -> list[str]:
-        tasks = (box + self._task(each) for each in self._section.failed)
-        return [*tasks, *map(self._session, self._section.failed_sessions)]
-
-    def _left(self, most_apart: float) -> list[str]:
-        """Names each begun task. More than `most_apart` untouched ones share a line, cut short."""
-        begun = [self._task(each) for each in self._section.left if not _is_untouched(each)]
-        rest = [self._task(each) for each in self._section.left if _is_untouched(each)]
-        return [*begun, *(["; ".join(self._cut(rest))] if len(rest) > most_apart else rest)]
-
-    def _task(self, recorded: RecordedTask) -> str:
+    def _task(self, recorded: RecordedTask, failing: Sequence[str] = ()) -> str:
         task, seconds = recorded.task, recorded.working_seconds
         state = task.other_status or ("in progress" if task.status == "in_progress" else "")
-        if recorded.gone and not task.is_completed:
-            state = "no longer in its list"
-        facts = state, "" if seconds is None else duration(seconds), task.owner or ""
-        return self._item(task.subject, facts, recorded.evidence)
-
-    def _session(self, session: Session) -> str:
-        evidence, title = session.evidence, session.title
-        if not title and evidence.files:
-            title = _edited(session, evidence.files)
-        turns = counted(session.turns, "turn") if session.turns else ""
-        # A title could begin like a heading or a list.
-        return re.sub(
-            r"^([#>+-]+|\d+[.)])(?= |$)",
-            r"`\1`",
-            self._item(title or "A session", (_tool_of(session), turns), evidence),
-        )
-
-    def _item(self, text: str, facts: Iterable[str], evidence: Evidence) -> str:
-        check = f"{', '.join(evidence.failing)} failed" if evidence.failing else ""
-        lines = lines_words(evidence, self._glyphs)
-        all_facts = _listed([*facts, lines, check or check_words(evidence)])
-        item = as_text(text) + (f" ({as_text(all_facts)})" if all_facts else "")
+        facts = []
         if self._is_verbose:
-            project = self._section.project
-            if spent := effort_in_words(
-                evidence.files, evidence.tokens, evidence.is_shared, project, _code
-            ):
-                item += f"\n  - {spent}"
-        return item
+            state = "no longer in its list" if recorded.gone and not task.is_completed else state
+            facts = ["" if seconds is None else duration(seconds), task.owner or ""]
+        text = as_text(task.subject) + (f": {self._failure(failing)}" if failing else "")
+        return self._item(text, [state, *facts], recorded.evidence)
 
-    def _unlisted(self) -> list[str]:
-        sessions = [each for each in self._section.unlisted if not each.evidence.failing]
-        shown = [each for each in sessions if self._is_verbose or _has_result(each.evidence)]
-        rest = len(sessions) - len(shown)
-        summary = [f"{counted(rest, 'session')} with no edit, check or commit"] if rest else []
-        outside = [
-            as_text(f"{_edited(session, files)} ({_tool_of(session)}, outside its tasks)")
-            for session, files in self._section.edits_outside_tasks
-        ]
-        return [*map(self._session, shown), *outside, *summary]
+    def _other_work(self) -> Iterator[tuple[str, int]]:
+        """Tells the work that no task covers: by its commits, or else a title, or else files."""
+        in_tasks = [each.evidence for each in self._branch.runs.values()]
+        covered = {key for each in in_tasks for key in (*each.files, *each.commits)}
+        untold: dict[str, None] = {}
+        untold_size = 0
+        for session in self._branch.sessions:
+            evidence, title, size = session.evidence, session.title, _size(session.evidence)
+            files = [path for path in self._own(evidence.files) if path not in covered]
+            commits = [each for each in evidence.commits if each not in covered]
+            if any(run in self._branch.runs for run in session.runs):
+                # Its title, and a commit of nothing but its tasks' files, would repeat its tasks.
+                title, commits = None, commits if files else []
+            if self._is_verbose:
+                facts = [_tool_of(session), counted(session.turns, "turn") if session.turns else ""]
+                yield self._item(_as_item(session.title or "A session"), facts, evidence), size
+            elif known := [each for each in commits if each in self._subjects]:
+                yield from ((self._commits(self._subjects[c], [c]), size) for c in known)
+            elif (title and files) or (commits and (title or not files)):
+                yield self._commits(title or "", commits), size
+            elif files:
+                untold |= dict.fromkeys(files)
+                untold_size += size
+        for commit in self._hashes if self._is_verbose else ():
+            yield self._commits(self._subjects.get(commit, ""), [commit]), 0
+        if untold:
+            # Notes in Markdown say less of the work than code does.
+            named = self._files(sorted(untold, key=lambda path: path.lower().endswith(".md")))
+            yield f"{'Other changes' if self._branch.tasks else 'Changes'} to {named}", untold_size
 
-    def _commits(self) -> list[str]:
-        section, hashes = self._section, self._section.commits
-        subjects = commit_subjects(section.project, hashes) if section.project and hashes else {}
-        return [f"{each[:7]} {as_text(subjects.get(each, ''))}".strip() for each in hashes]
+    def _largest(self, items: Iterable[tuple[str, int]]) -> list[str]:
+        """Returns the finished work in its order, each once, and only the largest of a long day."""
+        if self._is_whole:
+            return [text for text, _ in items]
+        sizes: Counter[str] = Counter()
+        for text, size in items:
+            sizes[text] += size
+        if (more := len(sizes) - _MOST_DONE) <= 1:
+            return list(sizes)
+        largest = dict(sizes.most_common(_MOST_DONE))
+        return [*(text for text in sizes if text in largest), f"{more} smaller changes"]
 
-    def _pull_requests(self) -> list[str]:
-        urls = dict.fromkeys(each.pull_request for each in self._section.all_evidence)
-        return [f"Pull request: {clean(url)}" for url in urls if url]
+    def _commits(self, text: str, commits: Sequence[str]) -> str:
+        hashes = ", ".join(each[:7] for each in commits)
+        if len(commits) > _MOST_HASHES:
+            hashes = counted(len(commits), "commit")
+        if not text:
+            return hashes if len(commits) > _MOST_HASHES else f"Committed as {hashes}"
+        return _as_item(text) + (f" ({hashes})" if hashes else "")
 
-    def _cut(self, items: Sequence[str]) -> list[str]:
-        if self._is_verbose or len(items) <= _MOST_LISTED + 1:
-            return list(items)
-        return [*items[:_MOST_LISTED], f"and {len(items) - _MOST_LISTED} more"]
+    def _item(self, text: str, facts: list[str], evidence: Evidence) -> str:
+        spent = ""
+        if self._is_verbose:
+            facts = [*facts, lines_words(evidence, self._glyphs), check_words(evidence)]
+            spent = effort_in_words((), evidence.tokens, evidence.is_shared)
+            spent = "; ".join(filter(None, [self._files(evidence.files), spent]))
+        said = as_text(_listed(facts))
+        return text + (f" ({said})" if said else "") + (f"\n  - {spent}" if spent else "")
+
+    def _results(self, told: set[str]) -> Iterator[str]:
+        """Says what the checks prove of the branch, besides the failures that tasks have `told`."""
+        checks = self._checks
+        names = list(dict.fromkeys(e.name for e in checks.failures if e.name not in told))
+        for are_current in (True, False):
+            if chosen := [each for each in names if (each in checks.failing) == are_current]:
+                yield f"{self._failure(chosen)}."
+        if checks.check == "passed":
+            yield f"{as_text(check_words(checks))}.".replace("selected", "Selected", 1)
+        elif checks.check == "none":
+            yield "The last change is untested."
+
+    def _failure(self, names: Sequence[str]) -> str:
+        text, is_one = as_text(" and ".join(names)), len(names) == 1
+        if all(name in self._checks.failing for name in names):
+            return f"{text} {'fails' if is_one else 'fail'}"
+        return f"{text} failed and {'has' if is_one else 'have'} not passed since"
+
+    def _uncommitted(self) -> Iterator[str]:
+        changed = {os.path.realpath(p) for each in self._all for p in self._own(each.files)}
+        files: list[str] = []
+        for top in self._tops if changed else ():
+            checkout = git.checkout_of(top)
+            # What a checkout holds now says nothing of a branch that it has left.
+            if checkout.head and self._branch.branch in (None, checkout.branch()):
+                real = Path(os.path.realpath(top))
+                paths = sorted(changed.intersection(git.uncommitted(real) or ()))
+                files += [str(top / Path(each).relative_to(real)) for each in paths]
+        if files:
+            named = f": {self._files(files)}" if self._is_verbose else ""
+            verb = "is" if len(files) == 1 else "are"
+            yield f"{counted(len(files), 'file')} {verb} not committed{named}."
+
+    def _own(self, files: Iterable[str]) -> list[str]:
+        """Returns the files without the agent's own plans, memory and temporary files."""
+        kept = []
+        for path in files:
+            inside = self._relative(Path(path))
+            own = _OWN_FILE if inside else _OWN_FILE_ELSEWHERE
+            if path not in self._plans and not own.search(f"/{inside or Path(path).as_posix()}"):
+                kept.append(path)
+        return kept
+
+    def _relative(self, path: Path) -> str | None:
+        """Returns the path within the innermost of the branch's checkouts that holds it."""
+        names = (path.relative_to(top).as_posix() for top in self._tops if top in path.parents)
+        return min(names, key=len, default=None)
+
+    def _files(self, files: Sequence[str]) -> str:
+        shown = files if self._is_verbose else files[:_MOST_FILES]
+        names = [_code(self._relative(path) or short_path(path)) for path in map(Path, shown)]
+        more = len(files) - len(shown)
+        return ", ".join(names) + (f" and {counted(more, 'more file')}" if more else "")
 
     def _total(self) -> str:
-        section = self._section
-        spans = merged_spans(span for each in section.tasks for span in each.spans)
+        tasks = self._branch.tasks
+        spans = merged_spans(span for each in tasks for span in each.spans)
         seconds = sum(end - start for start, end in spans)
-        files = {path for each in section.all_evidence for path in each.files}
-        replies = {
-            key: tokens for each in section.all_evidence for key, tokens in each.replies.items()
-        }
+        # Sessions and tasks overlap, so each file and each reply is counted once.
+        work = [*(e.evidence for e in self._branch.sessions), *(e.evidence for e in tasks)]
+        files = {path for each in work for path in each.files}
+        tokens = Evidence(replies={k: v for each in work for k, v in each.replies.items()}).tokens
+        done = sum(each.task.is_completed for each in tasks)
         counts = [
-            f"{len(section.done) + len(section.failed)} done" if section.tasks else "",
-            f"{len(section.left)} left" if section.left else "",
+            f"{done} done" if tasks else "",
+            f"{len(tasks) - done} left" if done < len(tasks) else "",
             f"{duration(seconds)} in progress" if seconds else "",
             f"{counted(len(files), 'file')} edited",
         ]
-        tokens = Evidence(replies=replies).tokens
         return f"In all: {_listed(counts)}" + (f"; {tokens_in_words(tokens)}." if tokens else ".")
+
+
+def _as_item(text: str) -> str:
+    """Makes text safe at the start of an item, where it could pass for a heading, list or box."""
+    return re.sub(r"^([#>+-]+|\d+[.)]|\[[ xX]\])(?= |$)", r"`\1`", as_text(text))
 
 
 def as_text(text: str) -> str:
@@ -318,24 +453,12 @@ def _code(text: str) -> str:
     return f"{fence} {clean(text)} {fence}"
 
 
-def _edited(session: Session, files: Sequence[str]) -> str:
-    return f"Edited {files_in_words(files, session.project, most=_MOST_FILES_NAMED)}"
-
-
-def _tool_of(session: Session) -> str:
+def _tool_of(session: RecordedSession) -> str:
     return registry.TOOLS[session.kind].title if session.kind in registry.TOOLS else session.kind
 
 
-def _is_untouched(recorded: RecordedTask) -> bool:
-    return recorded.task.status != "in_progress" and not recorded.evidence.failing
-
-
-def _lines_changed(recorded: RecordedTask) -> int:
-    return recorded.evidence.added + recorded.evidence.removed
-
-
-def _has_result(evidence: Evidence) -> bool:
-    return bool(evidence.files or evidence.check or evidence.commits)
+def _size(evidence: Evidence) -> int:
+    return evidence.added + evidence.removed
 
 
 def _listed(parts: Iterable[str]) -> str:

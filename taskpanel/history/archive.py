@@ -18,14 +18,14 @@ from taskpanel.history.model import (
     HistoryError,
     Observation,
     Origin,
+    RecordedSession,
     RecordedTask,
     Run,
     RunDetails,
-    Session,
 )
 from taskpanel.history.retention import KEEP_DAYS
 from taskpanel.history.runs import FoldedTask, is_finished
-from taskpanel.history.work import StoredWork, add_tree_work
+from taskpanel.history.work import StoredWork, add_tree_work, session_key
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef, Restored, TaskReading
 from taskpanel.work.evidence import Evidence
@@ -141,9 +141,9 @@ class History:
     def sessions(
         self,
         since: float = -inf,
-        is_wanted: Callable[[Session], bool] = lambda session: True,
+        is_wanted: Callable[[RecordedSession], bool] = lambda session: True,
         work_since: float = -inf,
-    ) -> Iterator[Session]:
+    ) -> Iterator[RecordedSession]:
         """Yields the sessions that were active since `since`, the newest first.
 
         `is_wanted` filters them before their files, tokens and check results are loaded. Those
@@ -155,7 +155,12 @@ class History:
             for session in filter(is_wanted, work.sessions(since)):
                 yield work.with_evidence(session, work_since)
 
-    def session(self, start: str) -> Session:
+    def checks_of(self, sessions: Iterable[RecordedSession]) -> Evidence:
+        """Judges all the work of these sessions as one, so that each can fix another's failure."""
+        with self._reading() as db:
+            return StoredWork(db).judge(frozenset(map(session_key, sessions))).evidence()
+
+    def session(self, start: str) -> RecordedSession:
         """Returns the session whose id begins with `start`."""
         found = list(self.sessions(is_wanted=lambda s: s.id.lower().startswith(start.lower())))
         found = [each for each in found if each.id == start] or found

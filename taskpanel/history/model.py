@@ -123,7 +123,7 @@ class RunDetails(NamedTuple):
     """The work of all its tasks, counted once."""
 
 
-class Session(NamedTuple):
+class RecordedSession(NamedTuple):
     """One conversation with an agent, together with its subagents."""
 
     id: str

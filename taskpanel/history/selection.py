@@ -1,7 +1,7 @@
 """Picks the runs and sessions that a person asks for."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from math import inf
@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.history.archive import History
-from taskpanel.history.model import RecordedTask, Run, RunDetails, Session
+from taskpanel.history.model import RecordedSession, RecordedTask, Run, RunDetails
 from taskpanel.ledger.format import folder_name
 from taskpanel.text import folded, parse_duration
+from taskpanel.work.evidence import Evidence
 
 _LONGEST_SPAN = 20
 _DAYS_BACK = {"today": 0, "yesterday": 1}
@@ -26,7 +27,7 @@ class Filters(NamedTuple):
     search: str | None = None
 
 
-class Selection:
+class PastWork:
     """The runs and sessions that match the filters, loaded one at a time to save memory."""
 
     def __init__(self, history: History, wanted: Filters) -> None:
@@ -42,7 +43,7 @@ class Selection:
                 self._found_runs.add(each.run.id)
                 yield each
 
-    def sessions(self, work_since: float = -inf) -> Iterator[Session]:
+    def sessions(self, work_since: float = -inf) -> Iterator[RecordedSession]:
         """Yields the selected sessions, the newest first, with their work after `work_since`.
 
         Call `runs` first, because a text search finds sessions through their runs.
@@ -57,7 +58,10 @@ class Selection:
             if is_found or self._found_runs.intersection(each.runs):
                 yield each
 
-    def _is_wanted(self, session: Session, run_ids: set[int]) -> bool:
+    def checks_of(self, sessions: Iterable[RecordedSession]) -> Evidence:
+        return self._history.checks_of(sessions)
+
+    def _is_wanted(self, session: RecordedSession, run_ids: set[int]) -> bool:
         wanted = self.wanted
         if wanted.project is not None and not _is_project(session.project, wanted.project):
             return False
@@ -106,7 +110,7 @@ def _of_list(runs: list[Run], typed: str) -> list[Run]:
     )
 
 
-def _is_named(session: Session, typed: str) -> bool:
+def _is_named(session: RecordedSession, typed: str) -> bool:
     has_title = folded(session.title or "") == folded(typed)
     has_id = session.id.lower().startswith(typed.lower())
     return has_id or has_title or _is_project(session.project, typed)

@@ -6,6 +6,7 @@ It needs no database, so that a long import can read in other processes.
 import copyreg
 import gc
 import os
+import re
 import signal
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
 _OWN_TOOLS = ("task_claim", "task_update")
 _CALL_EVENTS = (CallStarted, CallEnded)
 _LIST_EVENTS = (TaskChanged, TasksListed, PlanSet, Undone, ListMoved)
+_AROUND_WORKTREE = re.compile(r"(.+?)[/\\]\.(?:claude[/\\])?worktrees[/\\]")
 # A third would mostly wait for the one process that writes, and each takes 30 MB.
 _PROCESSES = 2
 # A pipe holds only about one batch, so a reader would often wait for its turn without a queue.
@@ -117,8 +119,11 @@ class BatchReader:
 
 def _with_project(info: TranscriptInfo, known: Path | None) -> TranscriptInfo:
     # A worktree that has been removed no longer shows which project it belonged to.
-    if known and info.cwd and not os.path.isdir(info.cwd) and os.path.isdir(known):
-        return info._replace(project=known)
+    if info.cwd and not os.path.isdir(info.cwd):
+        if known and os.path.isdir(known):
+            return info._replace(project=known)
+        if around := _AROUND_WORKTREE.match(str(info.project or info.cwd)):
+            return info._replace(project=Path(around[1]))
     if info.project is None and info.cwd:
         return info._replace(project=checkout_of(info.cwd).project)
     return info

@@ -11,7 +11,7 @@ from typing import Any
 
 from taskpanel.agents.events import Tokens
 from taskpanel.history.facts import Ticked, key_from, load_facts, stored_key, to_json
-from taskpanel.history.model import Origin, Session
+from taskpanel.history.model import Origin, RecordedSession
 from taskpanel.history.runs import FoldedTask
 from taskpanel.work.attribution import (
     AgentWork,
@@ -42,7 +42,7 @@ class StoredWork:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._agents = lru_cache(_SESSIONS_KEPT)(self._load_agents)
-        self._judge = lru_cache(_SESSIONS_KEPT)(self._load_judge)
+        self.judge = lru_cache(_SESSIONS_KEPT)(self._load_judge)
 
     def of_run(
         self, run_id: int, origin: Origin, tasks: Sequence[FoldedTask]
@@ -75,7 +75,7 @@ class StoredWork:
         files = tuple(dict.fromkeys(path for each in found for path in each.files))
         return found, self._judged(whole, evidence_in(whole, plan=plan))._replace(files=files)
 
-    def sessions(self, since: float) -> list[Session]:
+    def sessions(self, since: float) -> list[RecordedSession]:
         """Lists the sessions active since then, newest first, without loading their work."""
         rows = self._db.execute(
             """SELECT session, details, is_subagent, first, last, id FROM transcripts
@@ -89,12 +89,12 @@ class StoredWork:
         found = [self._session(key, rows) for key, rows in by_session.items()]
         return sorted(found, key=lambda each: (each.first_seen, each.id), reverse=True)
 
-    def with_evidence(self, session: Session, since: float = -inf) -> Session:
+    def with_evidence(self, session: RecordedSession, since: float = -inf) -> RecordedSession:
         """Returns the session with its turns and its evidence after `since`.
 
         Work that a fork only copied from its parent is left out.
         """
-        agents = self._agents(stored_key(f"{session.kind}:{session.id}")).values()
+        agents = self._agents(session_key(session)).values()
         starts = {agent: max(since, agent.copied_until) for agent in agents}
         turns = {
             key
@@ -105,7 +105,7 @@ class StoredWork:
         evidence = evidence_in({agent: [(start, inf)] for agent, start in starts.items()})
         return session._replace(turns=len(turns), evidence=evidence)
 
-    def _session(self, key: str, rows: Sequence[Sequence[Any]]) -> Session:
+    def _session(self, key: str, rows: Sequence[Sequence[Any]]) -> RecordedSession:
         """Builds a session from its transcripts' rows. The lead's, if there is one, comes last."""
         kind, _, session_id = key_from(key).partition(":")
         details = json.loads(rows[-1][0])
@@ -114,7 +114,7 @@ class StoredWork:
             " WHERE session = ? ORDER BY run",
             (key,),
         )
-        return Session(
+        return RecordedSession(
             session_id,
             kind,
             None if rows[-1][1] else details.get("title") or details.get("name"),
@@ -139,7 +139,7 @@ class StoredWork:
     def _judged(self, spans: Spans, evidence: Evidence) -> Evidence:
         if evidence.check is None:
             return evidence
-        return self._judge(frozenset(agent.session for agent in spans)).outcome(evidence)
+        return self.judge(frozenset(agent.session for agent in spans)).outcome(evidence)
 
     def _load_judge(self, sessions: frozenset[str]) -> Judge:
         agents = sorted((a for each in sessions for a in self._agents(each).values()), key=rank)
@@ -178,6 +178,10 @@ class StoredWork:
             for fact in load_facts(self._db, "f.transcript = ? AND f.kind = 'ticked'", transcript)
             if isinstance(fact.content, Ticked)
         )
+
+
+def session_key(session: RecordedSession) -> str:
+    return stored_key(f"{session.kind}:{session.id}")
 
 
 def transcript_id(db: sqlite3.Connection, key: str) -> int:

@@ -32,7 +32,7 @@ def test_work_is_reported_with_its_owner_its_time_and_what_is_left(run, task):
     task("claim", "--owner", "ci")
     task("update", "1", "--status", "completed")
     task("create", "Tell")
-    report = run("report").out
+    report = run("report", "--verbose").out
     assert "- [x] Build (" in report
     assert "s, ci)" in report
     assert "- [ ] Ship\n- [ ] Tell\n" in report
@@ -77,7 +77,7 @@ def test_a_delete_does_not_end_a_run_that_only_a_transcript_knows(run, config, p
     assert run("task", "delete", "3", "--list", talk.session).status == 0
     (only,) = run("history", "--json").json["runs"]
     assert (only["outcome"], only["total"]) == ("open", 2)
-    assert "no longer" not in run("report", "--since", "1h").out
+    assert "no longer" not in run("report", "--since", "1h", "--verbose").out
 
 
 def test_a_ticked_item_whose_import_was_undone_was_never_done(run, task, folder):
@@ -93,7 +93,11 @@ def test_a_carried_task_is_reported_once_with_all_its_files(run, config, project
     old = Conversation(config, project, time.time() - 60)
     old.create(1, "Carried").create(2, "Stays").update(1, "in_progress").edit("a.py")
     new = Conversation(config, project, old.at + 10, old.session.replace("1", "2"))
-    new.create(1, "Carried").work(1, 3, "b.py")
+    source = config / "tasks" / old.session
+    put(source, 1, "in_progress", subject="Carried", description="")
+    assert run("task", "carry", "--from", source.name, "--list", new.session).status == 0
+    new.at = time.time() + 1
+    new.work(1, 3, "b.py")
     report = run("report", "--since", "1h", "--verbose").out
     assert report.count("Carried") == 1
     assert "`a.py`, `b.py`" in report

@@ -1,4 +1,3 @@
-import subprocess
 import time
 from datetime import datetime
 
@@ -8,6 +7,7 @@ from markdown_it import MarkdownIt
 from taskpanel.history.selection import moment_named
 from tests.support.agent_files import session_id
 from tests.support.conversations import Conversation
+from tests.support.repositories import Repository
 
 DAY = 86400
 
@@ -51,100 +51,179 @@ def test_today_by_project_and_branch(run, day):
         0,
         """\
 ## api (fix)
-### Done
-- [x] One (1m)
-- [x] Two (1m)
+- [x] One
+- [x] Two
 
 ## shop (main)
-### Done
-- [x] Log in (2m, alice, not checked)
-### Left
+- [x] Log in
 - [ ] Log out (in progress)
+- The last change is untested.
 """,
         "",
     )
 
 
-def test_files_and_tokens_are_for_a_verbose_report(run, day):
-    lines = run("report", "--verbose", "--project", "shop").out.splitlines()
-    assert lines[3] == "  - `src/login.py`; tokens 26 in, 200 out, 4.0k cached"
-    assert lines[-1] == (
-        "In all: 1 done, 1 left, 2m in progress, 1 file edited; tokens 65 in, 500 out, 10k cached."
-    )
+def test_a_verbose_report_keeps_the_rest(run, day):
+    assert run("report", "--verbose", "--project", "shop").out.splitlines()[1:] == [
+        "- [x] Log in (2m, alice, not checked)",
+        "  - `src/login.py`; tokens 26 in, 200 out, 4.0k cached",
+        "- A session (Claude Code, not checked)",
+        "  - `src/login.py`; tokens 65 in, 500 out, 10k cached",
+        "- [ ] Log out (in progress)",
+        "- The last change is untested.",
+        "",
+        "In all: 1 done, 1 left, 2m in progress, 1 file edited; tokens 65 in, 500 out, 10k cached.",
+    ]
 
 
-def test_a_morning_with_checks_commits_and_work_that_had_no_list(run, start, tmp_path):
-    talk = start(1, "shop", 900)
-    git = ["git", "-C", talk.cwd, "-c", "user.name=A", "-c", "user.email=a@example.com"]
-    subprocess.run([*git, "init", "-qb", "main"], check=True)
-    commit = [*git, "commit", "--allow-empty", "-m", "Add the login for @alice"]
-    printed = subprocess.run(commit, check=True, capture_output=True, text=True).stdout
-    for number, subject in enumerate(["Log in", "Fix the expiry", *"abcdefgh"], 1):
-        talk.create(number, subject)
-    talk.update(1, "in_progress").writes("login.py", "a\nb\n").runs("pytest", "2 passed in 0.1s")
-    talk.runs("git commit -m x", printed).ends_turn().wait(600).prompts().wait(60)
-    talk.update(1, "completed").update(2, "in_progress").writes("expiry.py", "a\n")
-    talk.runs("pytest 2>&1 | tail -1", "1 failed, 1 passed in 0.1s").update(2, "completed")
-    titled = start(2, "shop", 100).writes("limits.py", "a\n").ends_turn().prompts()
-    titled.write({"type": "ai-title", "aiTitle": "Rate limits"})
-    start(3, "shop", 90).writes("notes.md", "a\n")
-    start(4, "shop", 80).reply()
-    start(5, "shop", 70).runs("make test", "Exit code 2", has_failed=True)
-    assert (
-        run("report").out
-        == f"""\
-## shop (main)
-### Done
-- [x] Log in (1m, +2 −0, 2 tests pass)
-### Failed its check
-- [x] Fix the expiry (0s, +1 −0, pytest failed)
-- A session (Claude Code, 1 turn, make test failed)
-### Left
-- [ ] a; b; c; d; e; f; and 2 more
-### Without a list
-- Rate limits (Claude Code, 2 turns, +1 −0, not checked)
-- Edited notes.md (Claude Code, 1 turn, +1 −0)
-- 1 session with no edit, check or commit
-### Commits
-- {printed.partition("]")[0][-7:]} Add the login for `@alice`
-"""
-    )
+def red(talk, command="pytest"):
+    return talk.runs(command, "1 failed, 8 passed in 0.1s", has_failed=True)
+
+
+def green(talk):
+    return talk.runs("pytest", "9 passed in 0.1s")
+
+
+def commits(talk, subject, *names):
+    made = Repository(talk.cwd).commit(subject, dict.fromkeys(names, subject))[:7]
+    talk.runs("git commit -m x", f"[main {made}] {subject}")
+    return made
+
+
+def items(run, *arguments):
+    return [line[2:] for line in run("report", *arguments).out.splitlines()[1:]]
+
+
+def test_work_with_no_list_is_told_by_commits_or_a_title_or_files(run, start, tmp_path):
+    shop = Repository.create(tmp_path / "shop", {"a.py": ""})
+    first = start(1, "shop", 900).writes("limits.py", "a\n")
+    first.write({"type": "ai-title", "aiTitle": "Not needed"})
+    made = [commits(first, subject, "limits.py") for subject in ("Add a limit", "Tell @alice")]
+    first.runs("gh pr create", "https://github.com/a/shop/pull/7")
+    titled = start(2, "shop", 800).writes("a.py", "a\n")
+    titled.write({"type": "ai-title", "aiTitle": "# Rate limits"})
+    start(3, "shop", 700).writes("notes.md", "a\n").writes("b.py", "a\n").writes("c.py", "a\n")
+    green(start(4, "shop", 600).writes("d.py", "a\n").writes("e.py", "a\n"))
+    shop.write({"a.py": "a\n", "b.py": "a\n", "the user's own.py": "a\n"})
+    assert items(run) == [
+        f"Add a limit ({made[0]})",
+        f"Tell `@alice` ({made[1]})",
+        "`#` Rate limits",
+        "Changes to `b.py`, `c.py`, `d.py` and 2 more files",
+        "Pull request: https://github.com/a/shop/pull/7",
+        "9 tests pass. 2 files are not committed.",
+    ]
+    assert "2 files are not committed: `a.py`, `b.py`." in run("report", "--verbose").out
+    shop.git("checkout", "-qb", "next")
+    assert items(run)[-1] == "9 tests pass."
+
+
+@pytest.mark.parametrize(("title", "told"), [("Limits", "Limits ({})"), ("", "Committed as {}")])
+def test_a_commit_that_git_no_longer_has_is_told_by_its_hash(run, start, title, told):
+    talk = start(1, "shop", 60).runs("git commit -m x", "[main cc76de3] x")
+    talk.write({"type": "ai-title", "aiTitle": title})
+    assert items(run) == [told.format("cc76de3")]
+
+
+def test_the_commit_of_a_lists_tasks_does_not_repeat_them(run, start, tmp_path):
+    Repository.create(tmp_path / "shop")
+    talk = green(start(1, "shop", 600).create(1, "Log in").work(1, 5, "login.py"))
+    commits(talk, "Add the login", "login.py")
+    assert items(run) == ["[x] Log in", "9 tests pass."]
+    assert "- Add the login (" in run("report", "--verbose").out
+
+
+def test_sessions_with_nothing_to_tell_are_left_out(run, start, home):
+    start(1, "shop", 90).reply()
+    green(start(2, "shop", 80)).write({"type": "ai-title", "aiTitle": "Run the tests"})
+    own = start(3, "shop", 70).writes(".claude/plans/a.md", "a\n").writes("/tmp/try.py", "a\n")
+    own.writes(home / ".claude/projects/shop/memory/MEMORY.md", "a\n")
+    assert run("report").out == ""
+    assert run("report", "--verbose").out.count("(Claude Code") == 3
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_paths_are_relative_to_their_worktree(run, start, config, tmp_path, is_removed):
+    tree = tmp_path / "shop" / ".claude" / "worktrees" / "limits"
+    shop = Repository.create(tmp_path / "shop", {"a.py": ""})
+    if not is_removed:
+        shop.git("worktree", "add", "-qb", "limits", tree)
+        Repository(tree).write({"src/a.py": "a\n"})
+    talk = Conversation(config, tree, time.time() - 60)
+    talk.branch = "limits"
+    green(talk.writes("src/a.py", "a\n"))
+    assert run("report", "--since", "1h").out.splitlines() == [
+        "## shop (limits)",
+        "- Changes to `src/a.py`",
+        "- 9 tests pass." + ("" if is_removed else " 1 file is not committed."),
+    ]
+
+
+def test_a_task_whose_check_fails_is_left_until_any_session_fixes_it(run, start):
+    talk = start(1, "shop", 600).create(1, "Fix the expiry").update(1, "in_progress")
+    red(talk.writes("a.py", "a\n")).update(1, "completed")
+    assert items(run) == ["[ ] Fix the expiry: pytest fails"]
+    other = start(2, "shop", 300).writes("a.py", "b\n")
+    assert items(run) == ["[ ] Fix the expiry: pytest failed and has not passed since"]
+    green(other)
+    assert items(run) == ["[x] Fix the expiry", "9 tests pass."]
+
+
+@pytest.mark.parametrize(
+    ("edits", "told"), [(False, "pytest fails."), (True, "pytest failed and has not passed since.")]
+)
+def test_a_failure_from_before_the_window_stands(run, start, edits, told):
+    talk = red(start(1, "shop", 7200).writes("old.py", "a\n")).wait(7000)
+    if edits:
+        talk.writes("new.py", "a\n")
+    talk.runs("ruff check .", "All checks passed!")
+    assert items(run, "--since", "1h") == [*["Changes to `new.py`"] * edits, told]
+    [session] = run("report", "--since", "1h", "--json").json["sessions"]
+    assert session["check"] == ("unclear" if edits else "failed")
+
+
+def test_a_failure_that_was_fixed_later_is_not_reported_as_one(run, start):
+    talk = start(1, "shop", 60).create(1, "Write a failing test").update(1, "in_progress")
+    red(talk.writes("test_a.py", "a\n")).update(1, "completed")
+    green(talk.writes("a.py", "a\n"))
+    assert items(run) == ["[x] Write a failing test", "Other changes to `a.py`", "9 tests pass."]
+    assert "(0s, +1 −0, fixed later)" in run("report", "--verbose").out
+    found = run("report", "--json").json
+    task, session = found["runs"][0]["tasks"][0], found["sessions"][0]
+    assert [(each["check"], each["passedLater"], each["tests"]) for each in (task, session)] == [
+        ("failed", True, {"passed": 8, "failed": 1, "skipped": 0}),
+        ("passed", False, {"passed": 9, "failed": 0, "skipped": 0}),
+    ]
+
+
+@pytest.mark.parametrize("has_started", [False, True])
+def test_two_agents_that_each_have_a_task_of_one_name_are_both_listed(run, start, has_started):
+    first = start(1, "shop", 600).create(1, "Run the tests")
+    if has_started:
+        first.update(1, "in_progress")
+    start(2, "shop", 300).create(1, "Run the tests").work(1, 5)
+    assert items(run) == ["[x] Run the tests", "[ ] Run the tests" + " (in progress)" * has_started]
 
 
 @pytest.fixture
 def long_morning(start):
     shop = start(1, "shop", 900)
-    shop.write({"type": "ai-title", "aiTitle": "@alice coupons"})
     for number in range(1, 51):
         shop.create(number)
     for number in range(1, 41):
         shop.update(number, "in_progress").writes(f"{number}.py", "a\n" * number)
-        if number > 1:
-            shop.runs(
-                "pytest | tail -1", "1 failed in 0.1s" if number % 20 == 0 else "1 passed in 0.1s"
-            )
-        shop.update(number, "completed")
-    shop.update(41, "in_progress").runs("git commit -m x", "[main cc76de3] x")
-    start(2, "api", 300).create(1, "Page the orders").work(1, 5)
-    start(3, "api", 200).runs("make test", "Exit code 2", has_failed=True)
-    start(4, "api", 100).writes("notes.md", "a\n")
+        (red if number == 40 else green)(shop).update(number, "completed")
+    shop.update(41, "in_progress")
 
 
-def test_a_long_report_sums_up_what_went_well_and_names_what_needs_attention(run, long_morning):
-    assert run("report").out.splitlines() == [
-        "## api (main)",
-        "- Done: Page the orders (5s)",
-        "- Failed its check: A session (Claude Code, 1 turn, make test failed)",
-        "- Without a list: Edited notes.md (Claude Code, 1 turn, +1 −0)",
-        "",
-        "## shop (main)",
-        "- Done: 38 tasks of `@alice` coupons, such as Task 39 and Task 38"
-        " (37 passed, 1 not checked)",
-        "- Done: Task 20 (0s, +20 −0, fixed later)",
-        "- Failed its check: Task 40 (0s, +40 −0, pytest failed)",
-        "- Left: Task 41 (in progress)",
-        "- Left: " + "; ".join(f"Task {number}" for number in range(42, 48)) + "; and 3 more",
-        "- Commits: cc76de3",
+def test_a_long_report_keeps_the_largest_work_and_all_that_needs_attention(run, long_morning):
+    assert items(run) == [
+        *(f"[x] Task {number}" for number in range(25, 40)),
+        "24 smaller changes",
+        "[ ] Task 40: pytest fails",
+        "[ ] Task 41 (in progress)",
+        *(f"[ ] Task {number}" for number in range(42, 47)),
+        "[ ] 4 more tasks",
     ]
 
 
@@ -152,20 +231,7 @@ def test_a_verbose_report_and_that_of_one_run_are_never_shortened(run, long_morn
     (shop,) = run("report", "--project", "shop", "--json").json["runs"]
     assert len(shop["tasks"]) == 50
     assert run("report", "--verbose").out.count("] Task ") == 50
-    assert run("report", "--run", shop["id"]).out.count("[x] Task ") == 40
-
-
-def test_a_failure_that_was_mended_later_is_not_reported_as_one(run, start):
-    talk = start(1, "shop", 60).create(1, "Write a failing test").update(1, "in_progress")
-    talk.writes("test_a.py", "a\n").runs("pytest", "1 failed in 0.1s", has_failed=True)
-    talk.update(1, "completed").writes("a.py", "a\n").runs("pytest", "1 passed in 0.1s")
-    assert run("report").out.splitlines()[1:] == [
-        "### Done",
-        "- [x] Write a failing test (0s, +1 −0, fixed later)",
-        "### Without a list",
-        "- Edited a.py (Claude Code, outside its tasks)",
-    ]
-    assert run("history", "--json").json["runs"][0]["tasks"][0]["check"] == "failed"
+    assert run("report", "--run", shop["id"]).out.count("] Task ") == 50
 
 
 @pytest.mark.parametrize(
@@ -179,17 +245,13 @@ def test_a_failure_that_was_mended_later_is_not_reported_as_one(run, start):
 )
 def test_filters(run, day, arguments, done):
     lines = run("report", *arguments).out.splitlines()
-    assert [line[6:].partition(" (")[0] for line in lines if line.startswith("- [x]")] == done
+    assert [line[6:] for line in lines if line.startswith("- [x]")] == done
 
 
 def test_work_that_a_session_did_outside_its_tasks_is_reported(run, start):
     talk = start(1, "shop", 600).create(1, "Log in").work(1, 60.5, "login.py").ends_turn()
     talk.wait(60).prompts().edit("login.py").edit("limits.py")
-    assert run("report").out.splitlines()[2:] == [
-        "- [x] Log in (1m, not checked)",
-        "### Without a list",
-        "- Edited limits.py (Claude Code, outside its tasks)",
-    ]
+    assert items(run)[:2] == ["[x] Log in", "Other changes to `limits.py`"]
 
 
 def test_its_json_is_that_of_history(run, day, tmp_path):
@@ -216,7 +278,7 @@ def test_its_json_is_that_of_history(run, day, tmp_path):
 )
 def test_peoples_text_stays_text(run, start, subject):
     start(1, "shop", 60).create(1, f"{subject}\x1b[2J\n# no")
-    line = run("report").out.splitlines()[2].removeprefix("- [ ] ")
+    line = run("report").out.splitlines()[1].removeprefix("- [ ] ")
     parts = MarkdownIt().enable("strikethrough").parseInline(line)[0].children
     assert {each.type for each in parts} <= {"text", "code_inline"}
     assert "".join(each.content for each in parts) == f"{subject}[2J # no"
@@ -226,7 +288,7 @@ def test_peoples_text_stays_text(run, start, subject):
 def test_ordinary_text_is_printed_to_the_letter(run, start):
     subject = "Fix list[str] in snake_case.py & `a_b`, see #12 - 100% done!"
     start(1, "a_b", 60).create(1, subject)
-    assert run("report").out.splitlines()[::2] == ["## a_b (main)", f"- [ ] {subject}"]
+    assert run("report").out.splitlines() == ["## a_b (main)", f"- [ ] {subject}"]
 
 
 def test_with_nothing_to_report_stdout_is_empty(run):

@@ -6,11 +6,12 @@ import random
 import pytest
 
 from taskpanel.cli.history import run_record
+from taskpanel.cli.report import branches_in
 from taskpanel.history import cache, database
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.history.model import Observation
-from taskpanel.history.report import sections
+from taskpanel.history.selection import Filters, PastWork
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.edits.editor import editor_outside_panel
 from taskpanel.settings.model import Settings
@@ -235,8 +236,11 @@ def check(world):
     expected = world.ended | dict(world.tasks.values())
     assert sorted(each[:2] for each in found) == sorted(expected.items()), world.log
     assert not [each for each in found if each[2] and each[1] in NEXT_STATUS], world.log
-    report = sections(history.details(history.runs()), (), 0)
-    assert sum(len(each.done) for each in report) == list(expected.values()).count("completed")
+    reported = [
+        each for branch in branches_in(PastWork(history, Filters())) for each in branch.tasks
+    ]
+    done = sum(each.task.is_completed for each in reported)
+    assert done == list(expected.values()).count("completed")
 
     before = records(history)
     with database.writing(history.path) as db:

@@ -258,7 +258,7 @@ def test_yesterdays_ticks_are_not_todays_work(start, plan, capsys):
     ticks(start(2, 60), plan, "Pour")
     main(["report", "--since", "1h"])
     assert capsys.readouterr().out.splitlines()[1:] == [
-        *["### Done", "- [x] Pour", "### Left", "- [ ] Level", "- [ ] Build", "- [ ] Paint"]
+        *["- [x] Pour", "- [ ] Level", "- [ ] Build", "- [ ] Paint"]
     ]
 
 
