@@ -73,6 +73,8 @@ class Member(NamedTuple):
     color: str = ""
     state: State = "unknown"
     activity: str | None = None
+    transcript: Transcript | None = None
+    """It is set for a teammate in a pane of its own, which is no subagent of the lead."""
 
 
 class Subagent(NamedTuple):

@@ -9,15 +9,16 @@ from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import Agent, AgentProgress, by_urgency
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_columns, print_json, print_message
+from taskpanel.history.archive import history_for
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.ledger.reader import read_once
-from taskpanel.operations.review.sessions import log_of, read_work
 from taskpanel.operations.state.claims import Claims, with_claimed_task
 from taskpanel.operations.state.seen import SeenMarks
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.shapes import agent_record, session_record, stream_record
 from taskpanel.text import duration
 from taskpanel.work.evidence import Evidence
+from taskpanel.work.reading import WorkReaders, log_of
 
 
 def agents_arguments(parser: ArgumentParser) -> None:
@@ -86,15 +87,16 @@ def _answer_caller(settings: Settings) -> None:
 
 def _read(machine: Machine, settings: Settings) -> list[tuple[AgentProgress, Evidence]]:
     claims, table_of = Claims().all(), cache(lambda ref: read_once(machine.open(ref))[0])
+    readers = WorkReaders(settings, machine.agents, history_for(settings))
     return [
-        (with_claimed_task(each, claims, table_of), _evidence(each.agent, settings))
+        (with_claimed_task(each, claims, table_of), _evidence(each.agent, readers))
         for each in SeenMarks().marked_now(machine.progress())
     ]
 
 
-def _evidence(agent: Agent, settings: Settings) -> Evidence:
+def _evidence(agent: Agent, readers: WorkReaders) -> Evidence:
     log = log_of(agent)
-    return read_work(log, settings.checks).evidence if log else Evidence()
+    return readers.read(log).evidence if log else Evidence()
 
 
 def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[str]:

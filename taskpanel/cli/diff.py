@@ -7,6 +7,7 @@ import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from itertools import chain
 
 from taskpanel.agents import registry
 from taskpanel.agents.lists.choice import FoundBy
@@ -17,15 +18,16 @@ from taskpanel.cli.arguments import settings_of
 from taskpanel.cli.output import note
 from taskpanel.cli.target import read_choice
 from taskpanel.errors import NotFound
+from taskpanel.history.archive import history_for
 from taskpanel.layout.diff import styled_diff
 from taskpanel.ledger.reader import read_once
 from taskpanel.operations.review.changes import Edit, read_changes
-from taskpanel.operations.review.sessions import find_sessions, latest_session, log_of, read_work
 from taskpanel.operations.state.claims import Claims
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, editable
 from taskpanel.work.evidence import Evidence
+from taskpanel.work.reading import WorkReaders, find_sessions, log_of, sessions_in
 from taskpanel.work.session import Log, work_of_task
 
 
@@ -70,7 +72,7 @@ def _work(options: Namespace, settings: Settings) -> Evidence:
 
 
 def _work_in(log: Log, machine: Machine, options: Namespace, settings: Settings) -> Evidence:
-    session = read_work(log, settings.checks)
+    session = WorkReaders(settings, machine.agents, history_for(settings)).read(log)
     if options.task is None:
         return session.evidence if session.log else Evidence(sources=[log.source])
     is_live = options.session is None and log in map(log_of, machine.agents)
@@ -104,7 +106,7 @@ def _session_here(machine: Machine, settings: Settings) -> Log:
     choice = machine.choose(request)
     # With no agent here, the list that stands in may have a running agent of another project.
     logs = map(log_of, () if choice.found_by is FoundBy.RECENT else choice.agents)
-    if log := next(filter(None, logs), None) or latest_session(request.project, machine.homes):
+    if log := next(filter(None, chain(logs, sessions_in(request.project, machine.homes))), None):
         return log
     raise NotFound("no agent has worked in this folder: give --session or --run")
 

@@ -25,7 +25,7 @@ from taskpanel.history.model import (
 )
 from taskpanel.history.retention import KEEP_DAYS
 from taskpanel.history.runs import FoldedTask, is_finished
-from taskpanel.history.work import StoredWork, add_tree_work, session_key
+from taskpanel.history.work import StoredWork, add_tree_work, session_key, tree_work
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef, Restored, TaskReading
 from taskpanel.work.evidence import Evidence
@@ -102,6 +102,13 @@ class History:
         self.refresh()
         with database.writing(self.path) as db:
             retention.prune(db, before)
+
+    def found_work(self, transcript_key: str) -> Sequence[WorkRecord]:
+        """Returns what `add_work` stored for a transcript."""
+        if not self.path.exists() or database.is_outdated(self.path):
+            return []
+        with database.reading(self.path) as db:
+            return tree_work(db, transcript_key)
 
     def add_work(self, transcript_key: str, records: Sequence[WorkRecord]) -> None:
         """Stores work that the working tree showed for a transcript, imported or not.

@@ -16,6 +16,7 @@ from typing import Any
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Batch, Transcript, TranscriptInfo
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.history import cache, database, retention
 from taskpanel.history.archive import History
 from taskpanel.history.facts import (
@@ -46,6 +47,8 @@ from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
 from taskpanel.system.git import checkout_of
 from taskpanel.work.evidence import TimeSpan
+from taskpanel.work.reading import WorkReaders
+from taskpanel.work.session import Log
 
 Progress = Callable[[int, int], None]
 
@@ -53,6 +56,7 @@ Progress = Callable[[int, int], None]
 RULES_VERSION = 1
 # Less than this is read before other processes could start.
 SHARED_FROM_BYTES = 128 * 2**20
+_TREE_SECONDS, _MOST_TREE_SESSIONS = 7 * 86400, 30
 _FACTS_AT_ONCE = 3000
 _BYTES_AT_ONCE = 64 * 2**20
 
@@ -79,6 +83,7 @@ def catch_up(
     if since > 0 and run.lacks_creations():
         run.read(since - CONTINUED_WITHIN_SECONDS)
     run.read_plans(since)
+    run.read_trees()
     # Their work before the window, and so a check that failed, may be in an older transcript too.
     if since > 0 and history.refresh(run.should_stop) and (began := run.work_began(since)) < since:
         has_news |= run.read(max(began, since - CONTINUED_WITHIN_SECONDS))
@@ -105,6 +110,8 @@ class _Import:
         # The user's own checks are among the rules, and they are commands, so only a hash is kept.
         self._rules = f"{RULES_VERSION} {hashed(repr(settings.checks))}"
         self._uncreated: dict[str, set[str]] = {}
+        self._worked: dict[Log, Path] = {}
+        """The folder of each session that has new work."""
 
     def read(self, since: float) -> bool:
         """Imports what is new in transcripts changed since `since`, and returns whether any was."""
@@ -158,6 +165,22 @@ class _Import:
                 for key, fact in readings.items():
                     if fact.at > floor:
                         FactWriter(db, fact.origin).add(key, fact.at, fact.order, fact.content)
+
+    def read_trees(self) -> None:
+        """Stores the changes and commits that the working trees show for the latest sessions.
+
+        A panel does that as they happen. Later work overwrites what older sessions left.
+        """
+        since = self._history.clock.wall() - _TREE_SECONDS
+        recent = [log for log in self._worked if log.transcript.updated >= since]
+        recent.sort(key=lambda log: -log.transcript.updated)
+        if logs := [log for log in recent if checkout_of(self._worked[log]).head]:
+            running = Machine(self._settings, needs_plan=lambda _: False).scan_running().agents
+            readers = WorkReaders(self._settings, running, self._history, saves=True)
+            # A reader lives only while it is held, and one session is another's neighbour.
+            for reader in [readers.reader(log) for log in logs[:_MOST_TREE_SESSIONS]]:
+                for _ in () if self.should_stop() else reader.read():
+                    pass
 
     def lacks_creations(self) -> bool:
         """Whether the import met a change to a task whose creation history does not have."""
@@ -250,6 +273,9 @@ class _Import:
             floor = retention.forgotten_until(db)
             for unread, imported in batches:
                 _store_batch(db, unread, imported, floor, self._rules)
+                info = imported.batch.info if imported.batch and imported.work else None
+                if info and info.cwd and not info.is_subagent:
+                    self._worked[Log(*unread[:3])] = info.cwd
                 if imported.uncreated:
                     key = imported.facts[-1][1].origin.list_key
                     self._uncreated.setdefault(key, set()).update(imported.uncreated)

@@ -45,7 +45,7 @@ from taskpanel.tasks.markdown import Item
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.work.evidence import TimeSpan
 from taskpanel.work.maker import RecordMaker
-from taskpanel.work.records import to_row
+from taskpanel.work.records import Called, to_row
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -155,7 +155,8 @@ class _RowMaker:
                 changes += [(key, event.at, content) for key, content in imported_from(event)]
             else:
                 if records := self._maker.records(event):
-                    rows += map(to_row, records)
+                    # Only a look at the working tree needs the calls, and it reads them itself.
+                    rows += (to_row(each) for each in records if not isinstance(each, Called))
                 if isinstance(event, _CALL_EVENTS):
                     if span := self._own_call(event):
                         own_calls.append(span)

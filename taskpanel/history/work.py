@@ -200,12 +200,16 @@ def add_rows(
         db.execute("INSERT INTO work VALUES (?, ?, ?, ?, ?, ?)", values)
 
 
+def tree_work(db: sqlite3.Connection, key: str) -> list[WorkRecord]:
+    query = "SELECT content FROM work JOIN transcripts t ON t.id = transcript"
+    texts = db.execute(f"{query} WHERE t.key = ? AND source = 'tree'", (stored_key(key),))
+    return [from_row(row) for (text,) in texts for row in json.loads(text)]
+
+
 def add_tree_work(db: sqlite3.Connection, key: str, records: Sequence[WorkRecord]) -> None:
-    transcript, where = transcript_id(db, key), "FROM work WHERE transcript = ? AND source = 'tree'"
-    texts = db.execute(f"SELECT content {where}", (transcript,))
-    stored = [from_row(row) for (text,) in texts for row in json.loads(text)]
-    latest = {identity(each): to_row(each) for each in (*stored, *records)}
-    db.execute(f"DELETE {where}", (transcript,))
+    transcript = transcript_id(db, key)
+    latest = {identity(each): to_row(each) for each in (*tree_work(db, key), *records)}
+    db.execute("DELETE FROM work WHERE transcript = ? AND source = 'tree'", (transcript,))
     add_rows(db, transcript, list(latest.values()), "tree")
 
 

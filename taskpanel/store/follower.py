@@ -253,7 +253,7 @@ class Follower:
         # The first frame does not wait for this to load.
         from taskpanel.store.work_feed import WorkFeed
 
-        self._work = self._work or WorkFeed(self._store, self.settings)
+        self._work = self._work or WorkFeed(self._store, self.settings, self.history)
         return self._work.added_to(view, self._feed.scans, all_agents=self._all_lists)
 
     def _with_inbox(self, view: View) -> View:

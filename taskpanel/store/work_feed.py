@@ -10,29 +10,30 @@ from pathlib import Path
 from taskpanel.agents import registry
 from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import Agent
-from taskpanel.operations.review.sessions import SessionReader, log_of, log_of_list
+from taskpanel.history.archive import History
 from taskpanel.operations.state.claims import Claim, Claims, with_claimed_task
 from taskpanel.settings.model import Settings
 from taskpanel.store.store import Store
 from taskpanel.store.view import Claimed, View
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
+from taskpanel.work.reading import WorkReader, WorkReaders, log_of, log_of_list
 from taskpanel.work.session import Log, SessionWork
 
 
 class _Followed:
     """Keeps one session's `work` up to date, by short background jobs that run one at a time."""
 
-    def __init__(self, store: Store, settings: Settings, find: Callable[[], Log | None]) -> None:
+    def __init__(self, store: Store, readers: WorkReaders, find: Callable[[], Log | None]) -> None:
         self.work: SessionWork | None = None
-        self._store, self._settings, self._find = store, settings, find
-        self._reader: SessionReader | None = None
+        self._store, self._readers, self._find = store, readers, find
+        self._reader: WorkReader | None = None
         self._reading: Iterator[None] | None = None
         self._job: Future[bool] | None = None
         self._read_for: object = ()
-        self._had_subagents = self._is_broken = self._is_behind = False
+        self._is_broken = self._is_behind = False
 
-    def step(self, version: object, has_subagents: bool = False) -> None:
+    def step(self, version: object) -> None:
         """Collects the last background job's result into `work`, and starts the next job if needed.
 
         `version` is any value that changes when the session may have grown, and so starts a read.
@@ -42,11 +43,8 @@ class _Followed:
             if not self._job.done():
                 return
             self._finish(self._job)
-        if self._reading is None and version != self._read_for and not self._is_broken:
-            # A subagent writes its last lines just before its lead drops it, so read once more.
-            self._reading = self._read(has_subagents or self._had_subagents)
-            self._read_for, self._had_subagents = version, has_subagents
-            self._is_behind = False
+        if self._reading is None and self._is_behind and not self._is_broken:
+            self._reading, self._read_for, self._is_behind = self._read(), version, False
         if self._reading:
             self._job = self._store.worker.submit(_advance, self._reading)
             self._job.add_done_callback(self._wake_if_needed)
@@ -72,11 +70,11 @@ class _Followed:
         elif job.result():
             self._reading, self.work = None, self._latest()
 
-    def _read(self, has_subagents: bool) -> Iterator[None]:
+    def _read(self) -> Iterator[None]:
         if self._reader is None and (log := self._find()):
-            self._reader = SessionReader(log, self._settings.checks, self._store.clock)
+            self._reader = self._readers.reader(log)
         if self._reader:
-            yield from self._reader.read(has_subagents)
+            yield from self._reader.read()
 
 
 def _advance(reading: Iterator[None]) -> bool:
@@ -87,8 +85,11 @@ def _advance(reading: Iterator[None]) -> bool:
 class WorkFeed:
     """Reads the shown sessions' edits, commands and checks. Only the store's thread may use it."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: Settings, history: History | None) -> None:
         self._store, self._settings = store, settings
+        self._readers = WorkReaders(
+            settings, (), history, store.clock, saves=settings.import_history
+        )
         self._claims = Claims()
         self._followed: dict[object, _Followed] = {}
         self._before: dict[object, _Followed] = {}
@@ -107,6 +108,9 @@ class WorkFeed:
         self._before, self._followed = self._followed, {}
         claims, choice = self._claims.all(), view.choice
         on_show = [claim for claim in claims if _is_on_show(claim, view)]
+        self._readers.running = [e.agent for e in view.agents if e.agent.state != "gone"]
+        # Anyone may change a running agent's files, so their times are read at each poll.
+        poll = self._store.clock.now() // self._store.timing.poll
         by_agent: dict[str, _Followed] = {}
         for agent, *_ in view.agents:
             is_wanted = all_agents or any(claim.is_of(agent) for claim in on_show)
@@ -116,7 +120,7 @@ class WorkFeed:
                 # A subagent's writes change nothing of its lead, so any scan may mean news.
                 scan = scans if has_subagents else None
                 version = log.transcript.stamp, agent.updated, agent.state, scan
-                by_agent[agent.id] = self._read_on(log, version, has_subagents)
+                by_agent[agent.id] = self._read_on(log, (*version, poll))
 
         def table_of(ref: ListRef) -> TaskTable:
             return view.lists[ref].table if ref in view.lists else TaskTable()
@@ -129,11 +133,11 @@ class WorkFeed:
             claimed={each.task_id: Claimed(each, self._claimant(each).work) for each in on_show},
         )
 
-    def _read_on(self, log: Log, version: object, has_subagents: bool = False) -> _Followed:
+    def _read_on(self, log: Log, version: object) -> _Followed:
         key = log.transcript.key, log.transcript.path
         if key not in self._followed:
             self._followed[key] = self._before.get(key) or self._follow(lambda: log)
-            self._followed[key].step(version, has_subagents)
+            self._followed[key].step(version)
         return self._followed[key]
 
     def _claimant(self, claim: Claim) -> _Followed:
@@ -160,7 +164,7 @@ class WorkFeed:
         return found
 
     def _follow(self, find: Callable[[], Log | None]) -> _Followed:
-        return _Followed(self._store, self._settings, find)
+        return _Followed(self._store, self._readers, find)
 
 
 def _is_on_show(claim: Claim, view: View) -> bool:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from taskpanel.agents.events import Tokens
 from taskpanel.work.evidence import Evidence, Source, TimeSpan, evidence_of
-from taskpanel.work.records import Checked, Committed, Edited, Paused, Resumed, WorkRecord
+from taskpanel.work.records import Called, Checked, Committed, Edited, Paused, Resumed, WorkRecord
 
 # A reply's tokens can be recorded with the answer to its call, or a millisecond after it.
 _TOKEN_LAG_SECONDS = 0.002
@@ -42,9 +42,14 @@ class AgentWork:
         self.source, self.session = source, session
         self.member, self.is_subagent = member, is_subagent
         self.records: list[WorkRecord] = []
-        """Its edits, checks and commits. Pauses are kept apart."""
-        self.rewrites = 0
-        """How often a record was replaced, or put before another, so that folds can start over."""
+        """Its edits, checks and commits. Pauses and calls are kept apart."""
+        self.rewrites: list[int] = []
+        """Each index at which `records` was changed other than at its end, for folds to see."""
+        self.calls: list[Called] = []
+        self.edits: dict[str, dict[str, Edited]] = {}
+        """Its own edits, by their path and then their id."""
+        self.commits: dict[str, Committed] = {}
+        """They are keyed by the first seven characters of their hash."""
         self.prompts: dict[str, float] = {}
         """The time of each turn's prompt, by its id."""
         self.ticks: list[Tick] = []
@@ -61,15 +66,24 @@ class AgentWork:
         """Adds the transcript's next record. It follows the last even if the clock went back."""
         if isinstance(record, Paused | Resumed):
             self._add_pause(record)
+        elif isinstance(record, Called):
+            if record not in self.calls[bisect_left(self.calls, record.at, key=_AT) :]:
+                insort(self.calls, record, key=_AT)
         elif self._is_new(record):
             self._reached = max(record.at, self._reached)
             is_early = record.at < self._reached
             self._place(record, record._replace(at=self._reached) if is_early else record)
 
-    def insert(self, record: WorkRecord) -> None:
-        """Adds a record from the working tree, unless the transcript tells of the same change."""
-        if identity(record) not in self._known:
-            self._place(record, record)
+    def insert(self, record: WorkRecord) -> bool:
+        """Adds a record from the working tree, and returns whether it is news.
+
+        It corrects the transcript's record of the same edit. A commit with no hash withdraws one.
+        """
+        given, placed = self._known.get(identity(record), (record, None))
+        if placed and (record := record._replace(at=placed.at)) == placed:
+            return False
+        self._place(given, record, self._remove(placed) if placed else None)
+        return True
 
     def add_reply(self, key: str, at: float, tokens: Tokens) -> None:
         # A reply's tokens can be recorded several times, and only the last count is whole.
@@ -120,19 +134,33 @@ class AgentWork:
         if given and placed:
             if given == record or given.at > record.at:
                 return False
-            self.records.pop(
-                self.records.index(placed, bisect_left(self.records, placed.at, key=_AT))
-            )
-            self.rewrites += 1
+            self._remove(placed)
         return True
 
-    def _place(self, given: WorkRecord, placed: WorkRecord) -> None:
+    def _remove(self, placed: WorkRecord) -> int | None:
+        if isinstance(placed, Committed) and not self.commits.pop(placed.hash[:7], placed).hash:
+            return None
+        index = self.records.index(placed, bisect_left(self.records, placed.at, key=_AT))
+        del self.records[index]
+        self.rewrites.append(index)
+        return index
+
+    def _place(self, given: WorkRecord, placed: WorkRecord, index: int | None = None) -> None:
         self._known[identity(given)] = given, placed
-        if self.records and placed.at < self.records[-1].at:
-            insort(self.records, placed, key=_AT)
-            self.rewrites += 1
-        else:
-            self.records.append(placed)
+        if isinstance(placed, Committed):
+            if not placed.hash:
+                return
+            self.commits[placed.hash[:7]] = placed
+        elif isinstance(placed, Edited) and placed.path and placed.is_own:
+            # What a check writes is its own output, unless the file was edited before.
+            is_output = placed.writes == "output" and placed.path not in self.edits
+            if not is_output:
+                self.edits.setdefault(placed.path, {})[placed.id] = placed
+        if index is None:
+            index = bisect_right(self.records, placed.at, key=_AT)
+        if index < len(self.records):
+            self.rewrites.append(index)
+        self.records.insert(index, placed)
 
     def _add_pause(self, record: Paused | Resumed) -> None:
         start, end, before = self._waits[-1] if self._waits else (-inf, -inf, 0.0)

@@ -27,6 +27,7 @@ from taskpanel.agents.events import (
 from taskpanel.agents.transcripts.plan_edits import PlanEdit, plan_edits, ticked_tasks
 from taskpanel.agents.transcripts.plans import PlanSteps
 from taskpanel.agents.transcripts.turn import Turn
+from taskpanel.system.git import checkout_of
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import RESET_SECONDS, ListRef
 from taskpanel.work.attribution import (
@@ -94,15 +95,22 @@ class TranscriptFold:
         self.updates: list[_TaskUpdate] = []
         self.own_plans: list[TimeSpan] = []
         """For a subagent, the times from the first start to the last change of each plan."""
+        self.began = inf
+        """The time of its first event that is no copy."""
+        self.top: Path | None = None
+        """The top of the git checkout in which the agent works."""
         self.has_delegated = False
         """Whether a subagent was called since this was last set to False."""
         self._maker = RecordMaker(info, own_checks)
-        self._plan, self._turn = PlanSteps(), Turn()
+        self.turn, self._plan = Turn(), PlanSteps()
         self._prompt: Prompted | None = None
         self._has_started_plan = False
 
     def take(self, batch: Batch) -> bool:
         """Adds a batch of events, and returns whether anything that is shown has changed."""
+        if batch.info.cwd and (batch.info.cwd != self.info.cwd or self.began == inf):
+            checkout = checkout_of(batch.info.cwd)
+            self.top = checkout.top if checkout.head else None
         info = self.info = self._maker.info = batch.info
         work, has_news = self.work, False
         work.member = info.member
@@ -113,6 +121,8 @@ class TranscriptFold:
             has_news |= isinstance(event, Prompted | Said | TaskChanged | PlanSet | TokensUsed)
             if info.is_repeat:
                 work.copied_until = max(work.copied_until, event.at)
+            else:
+                self.began = min(self.began, event.at)
             match event:
                 # A turn that began by itself goes on with the work of the last prompt.
                 case Prompted() if event.text.strip():
@@ -132,13 +142,13 @@ class TranscriptFold:
                     for edit in plan_edits(event, info.cwd):
                         self._tick(edit)
                         has_news = True
-            self._turn = self._turn.after(event)
+            self.turn = self.turn.after(event)
         self._note_turn()
         return has_news
 
     def _note_turn(self) -> None:
         if prompt := self._prompt:
-            turn = self._turn
+            turn = self.turn
             self.turns[prompt.id] = TurnSummary(
                 prompt.id,
                 prompt.text.strip()[:_MOST_TEXT],
@@ -260,14 +270,17 @@ class _RunningJudge:
 
     def update(self, agents: Iterable[AgentWork]) -> None:
         agents = sorted(agents, key=rank)
-        taken, self._taken = self._taken, {e: (e.rewrites, len(e.records)) for e in agents}
+        taken, self._taken = self._taken, {e: (len(e.rewrites), len(e.records)) for e in agents}
         new = [
             (record, (record.at, rank(agent)))
             for agent in agents
             for record in agent.records[taken.get(agent, (0, 0))[1] :]
             if self._has_copies or record.at > agent.copied_until
         ]
-        is_rewritten = any(self._taken.get(e, (-1,))[0] != taken[e][0] for e in taken)
+        is_rewritten = any(
+            agent not in self._taken or any(index < count for index in agent.rewrites[seen:])
+            for agent, (seen, count) in taken.items()
+        )
         if taken and (is_rewritten or any(o < self._last or self._knows(r) for r, o in new)):
             self.judge, self._taken, self._seen, self._last = Judge(), {}, set(), ()
             self.update(agents)
@@ -304,6 +317,11 @@ class SessionFold:
                 self.folds[key] = TranscriptFold(log, batch.info, self._own_checks)
             return self.folds[key].take(batch) or is_new
 
+    def insert(self, fold: TranscriptFold, records: Iterable[WorkRecord]) -> bool:
+        """Adds records from the working tree, and returns whether any is news."""
+        with self.lock:
+            return any([fold.work.insert(each) for each in records])  # noqa: C419
+
     def snapshot(self) -> "SessionWork":
         with self.lock:
             lead, *_ = folds = list(self.folds.values())
@@ -321,7 +339,7 @@ class SessionFold:
                 turns = sorted(by_id.values(), key=attrgetter("started"))
             own = {agent: [(agent.copied_until, inf)] for agent in agents}
             evidence = self._own.judge.evidence()._replace(
-                waited=sum(agent.waited(*own[agent][0]) for agent in agents),
+                waited=sum(each.waited(*own[each][0]) for each in agents if not each.member),
                 sources=[agent.source._replace(spans=own[agent]) for agent in agents],
                 project=lead.info.project or lead.info.cwd,
                 message=turns[-1].message if turns and turns[-1].has_ended else "",
@@ -341,6 +359,10 @@ class SessionWork:
         fold: SessionFold | None = None,
     ) -> None:
         self.evidence, self.turns, self.log, self.session_id = evidence, turns, log, session_id
+        self.top: Path | None = None
+        """The top of the lead's git checkout."""
+        self.start: str | None = None
+        """The commit at which it began, "" if there was none yet, or None if git cannot tell."""
         self._fold = fold or SessionFold()
         self._tasks, self._folds = self._fold.tasks, list(self._fold.folds.values())
         self._known: dict[object, Evidence | None] = {}
@@ -363,7 +385,9 @@ class SessionWork:
         def find() -> Evidence:
             spans = {each.work: [(nextafter(turn.started, 0), end)] for each in self._folds}
             # The wait for the next prompt is no part of a turn.
-            waited = sum(agent.waited(turn.started, turn.last_at) for agent in spans)
+            waited = sum(
+                agent.waited(turn.started, turn.last_at) for agent in spans if not agent.member
+            )
             return self._evidence(spans)._replace(waited=waited)
 
         return self._cached(index, find) or Evidence()

@@ -10,9 +10,9 @@ from taskpanel.agents import registry
 from taskpanel.cli import main
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
-from taskpanel.operations.review.sessions import SessionReader, find_sessions
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef
+from taskpanel.work.reading import WorkReaders, find_sessions
 from tests.support.agent_files import session_id
 from tests.support.codex import NEW, Rollout
 from tests.support.conversations import Conversation
@@ -130,10 +130,10 @@ class Both:
     def __init__(self, session):
         self.clock = FakeClock(epoch=10.0)
         log = find_sessions(session, registry.homes(Settings()))[session]
-        self.reader, self.history = SessionReader(log, (), self.clock), History()
+        self.reader, self.history = WorkReaders(Settings(), clock=self.clock).reader(log), History()
 
     def read(self):
-        list(self.reader.read(has_subagents=True))
+        list(self.reader.read())
         return self.reader.work
 
     def assert_sessions_agree(self):

@@ -65,6 +65,7 @@ def with_team(
     """Returns the lead of a team with each member's state in its list."""
     teammates = [each for each in team.members if not each.is_lead]
     workers = {session.info.member: status for session, status in below}
+    in_panes = {s.info.member: s.transcript for s, _ in below if not s.info.is_subagent}
     busy = [session.info.member for session, status in below if status.state != "idle"]
     asking = [
         name for name, s in workers.items() if name and s.request and s.request == agent.request
@@ -88,7 +89,8 @@ def with_team(
             state = "waiting"
         elif entry.is_active is not None:
             state = "working" if entry.is_active else "idle"
-        return Member(entry.name, entry.color, state, own.activity if state == "working" else None)
+        activity = own.activity if state == "working" else None
+        return Member(entry.name, entry.color, state, activity, in_panes.get(entry.name))
 
     return agent._replace(
         list=agent.list._replace(aliases=(team.name,), members=tuple(map(member, team.members))),

@@ -6,10 +6,11 @@ import pytest
 
 from taskpanel.agents.events import PlanSet, Undone
 from taskpanel.cli import main
-from taskpanel.operations.review.sessions import read_work
+from taskpanel.settings.model import Settings
 from taskpanel.system import tmux
 from taskpanel.work.evidence import evidence_of
 from taskpanel.work.maker import RecordMaker
+from taskpanel.work.reading import WorkReaders
 from taskpanel.work.session import Log
 from tests.support.codex import DAEMON, NEW, marks, provider, told
 
@@ -163,7 +164,7 @@ def test_a_rewind_keeps_the_agent_and_undoes_the_plan(codex, machine, rollout, r
 def test_a_rewind_keeps_the_earlier_turns_on_show(codex, rollout, rewind):
     rollout(NEW, "before-rewind").play(), rewind()
     old, new = (
-        read_work(Log("codex", codex.home, each))
+        WorkReaders(Settings()).read(Log("codex", codex.home, each))
         for each in sorted(codex.transcripts(), key=lambda each: len(each.path.name))
     )
     assert new.turns[: len(old.turns)] == old.turns != []

@@ -1,0 +1,248 @@
+"""Reads the work of sessions from their transcripts and their working trees, as they grow."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from math import inf
+from pathlib import Path
+from typing import Protocol
+from weakref import WeakValueDictionary
+
+from taskpanel.agents import registry
+from taskpanel.agents.events import Transcript
+from taskpanel.agents.model import Agent, KnownList
+from taskpanel.agents.transcripts.live import LiveReader
+from taskpanel.agents.transcripts.reading import Reader, Span
+from taskpanel.clock import Clock
+from taskpanel.errors import TaskpanelError, Unreadable
+from taskpanel.settings.model import Settings
+from taskpanel.system.git import checkout_of
+from taskpanel.work.records import WorkRecord
+from taskpanel.work.session import Log, SessionFold, SessionWork, TranscriptFold
+from taskpanel.work.tree import Author, WorkingTree
+
+# A file's time may lag behind the clock.
+_SLACK_SECONDS = 5.0
+_MOST_SEARCHED = 300
+_WRITING_ACTIONS = ("run", "mcp", "edit", "write")
+
+
+class FoundWork(Protocol):
+    """Keeps what was found in working trees, which a later look could not find again."""
+
+    def found_work(self, transcript_key: str) -> Sequence[WorkRecord]: ...
+    def add_work(self, transcript_key: str, records: Sequence[WorkRecord]) -> None: ...
+
+
+class WorkReaders:
+    """Has one reader for each session that is in use. Only one thread may read with them."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        running: Sequence[Agent] = (),
+        history: FoundWork | None = None,
+        clock: Clock | None = None,
+        *,
+        saves: bool = False,
+    ) -> None:
+        self.settings, self.running, self.history = settings, running, history
+        self.clock, self.saves = clock or Clock(), saves
+        self._readers: WeakValueDictionary[object, WorkReader] = WeakValueDictionary()
+
+    def reader(self, log: Log) -> "WorkReader":
+        key = log.transcript.key, log.transcript.path
+        return self._readers.get(key) or self._readers.setdefault(key, WorkReader(log, self))
+
+    def read(self, log: Log) -> SessionWork:
+        reader = self.reader(log)
+        deque(reader.read(), 0)
+        return reader.work
+
+    def agent_of(self, log: Log) -> Agent | None:
+        key = log.transcript.key
+        return next((a for a in self.running if a.transcript and a.transcript.key == key), None)
+
+
+class WorkReader:
+    """Reads the work of one session and its subagents."""
+
+    def __init__(self, log: Log, readers: WorkReaders) -> None:
+        self.work = SessionWork()
+        """The work read so far. It is replaced by a new object only when it has changed."""
+        self._log, self._shared = log, readers
+        self._fold = SessionFold(readers.settings.checks)
+        self._vendor = registry.make_vendor(log.kind, log.home, readers.clock)
+        self._readers: dict[str, Reader] = {}
+        self._reading: Iterator[None] = iter(())
+        self._trees: dict[Path, WorkingTree] = {}
+        self._neighbours: dict[str, WorkReader] | None = None
+        self._listed_at = 0.0
+        self._has_news = self._had_subagents = False
+
+    def read(self) -> Iterator[None]:
+        """Reads what the transcripts and the working tree have gained, and updates `work`.
+
+        It yields after each batch, so that other jobs can have a turn.
+        """
+        read_at = self._shared.clock.wall()
+        self._reading = self._read_transcripts()
+        yield from self._reading
+        if lead := self._fold.folds.get(self._log.transcript.key):
+            tree = self._look(lead, read_at)
+            if self._has_news:
+                self._has_news, self.work = False, self._fold.snapshot()
+                self.work.top, self.work.start = (tree.top, tree.start) if tree else (None, None)
+
+    def _read_transcripts(self) -> Iterator[None]:
+        lead = self._log.transcript
+        yield from self._read(lead)
+        if (fold := self._fold.folds.get(lead.key)) is None:
+            return
+        if not self._listed_at:
+            for earlier in self._vendor.earlier(lead):
+                self._fold.earlier.add(earlier.key)
+                yield from self._read(earlier)
+        agent = self._shared.agent_of(self._log)
+        # A subagent writes its last lines just before its lead drops it, so read once more.
+        had_subagents = self._had_subagents
+        self._had_subagents = not agent or bool(agent.subagents or agent.list.members)
+        if had_subagents or self._had_subagents or fold.has_delegated or not self._listed_at:
+            since, self._listed_at = self._listed_at, self._shared.clock.wall() - _SLACK_SECONDS
+            fold.has_delegated = False
+            teammates = [each.transcript for each in agent.list.members] if agent else []
+            for each in self._below([lead, *filter(None, teammates)], since):
+                yield from self._read(each)
+
+    def _read(self, transcript: Transcript) -> Iterator[None]:
+        key, before = transcript.key, self._fold.folds.get(transcript.key)
+        # The agent's own state tells of a transcript that cannot be read.
+        with suppress(FileNotFoundError, Unreadable):
+            if key not in self._readers:
+                self._readers[key] = LiveReader(self._vendor, transcript, Span(), inf)
+            for batch in self._readers[key].read():
+                self._has_news |= self._fold.take(self._log._replace(transcript=transcript), batch)
+                yield
+        if (history := self._shared.history) and self._fold.folds.get(key) is not before:
+            with suppress(TaskpanelError):
+                self._fold.insert(self._fold.folds[key], history.found_work(key))
+
+    def _below(self, leads: Sequence[Transcript], since: float) -> list[Transcript]:
+        """Returns the teammates after the first lead, and the subagents written since then."""
+        found, waiting = {each.key: each for each in leads}, list(leads)
+        with suppress(FileNotFoundError, Unreadable):
+            while waiting:
+                new = [
+                    e for e in self._vendor.subagents(waiting.pop(), since) if e.key not in found
+                ]
+                found |= {each.key: each for each in new}
+                waiting += new
+        return list(found.values())[1:]
+
+    def _look(self, lead: TranscriptFold, read_at: float) -> WorkingTree | None:
+        """Adds what the session changed in each of its checkouts, and returns the lead's."""
+        is_running = self._shared.agent_of(self._log) is not None
+        for top, authors in self._authors().items():
+            if top not in self._trees:
+                began = min(each.began for each in self._fold.folds.values())
+                self._trees[top] = WorkingTree(checkout_of(top), began)
+            neighbours = partial(self._neighbours_in, top)
+            found = self._trees[top].look(authors, neighbours, read_at if is_running else None)
+            self._has_news |= found is not None
+            kept = defaultdict(list)
+            for fold, record, is_kept in found or ():
+                if self._fold.insert(fold, [record]) and is_kept:
+                    kept[fold.log.transcript.key].append(record)
+            if (history := self._shared.history) and self._shared.saves:
+                # The list's own notice names a history that cannot be written.
+                with suppress(TaskpanelError):
+                    for key, records in kept.items():
+                        history.add_work(key, records)
+        return self._trees.get(lead.top) if lead.top else None
+
+    def _authors(self) -> dict[Path, list[Author]]:
+        """Returns the session's agents, the lead first, by the top of the checkout of each."""
+        agent, found = self._shared.agent_of(self._log), defaultdict(list)
+        is_working = agent and (agent.state in ("working", "unknown") or agent.subagents)
+        folds = list(self._fold.folds.values())
+        for fold in (each for each in folds if each.top):
+            turn, since = fold.turn, inf
+            # A subagent that was killed in an earlier turn leaves its calls open.
+            if is_working and (turn.last_at or 0.0) >= (folds[0].turn.started or 0.0):
+                calls = (each for each in turn.open_calls if each.action in _WRITING_ACTIONS)
+                since = max(min((each.at for each in calls), default=inf), turn.resumed or 0.0)
+            assert fold.top
+            found[fold.top].append(Author(fold, since))
+        return found
+
+    def _neighbours_in(self, top: Path, since: float) -> list[Author]:
+        """Returns the agents of other sessions that may have changed this checkout since then."""
+        shared, project = self._shared, checkout_of(top).project
+        logs = [log_of(each) for each in shared.running if each.project == project]
+        if self._neighbours is None:
+            # Those that have ended overlap only with work that we did not see as it happened.
+            logs += sessions_in(project, registry.homes(shared.settings), since)
+        earlier = self._neighbours or {}
+        self._neighbours = {
+            log.transcript.key: shared.reader(log)
+            for log in filter(None, logs)
+            if log.transcript.key not in self._fold.folds
+        }
+        authors: list[Author] = []
+        for reader in (earlier | self._neighbours).values():
+            deque(reader._reading, 0)
+            deque(reader._read_transcripts(), 0)
+            authors += reader._authors().get(top, ())
+        return authors
+
+
+def log_of(agent: Agent) -> Log | None:
+    """Returns the transcript that a running agent writes, if it has one."""
+    return (
+        Log(agent.kind, agent.home, agent.transcript) if agent.home and agent.transcript else None
+    )
+
+
+def sessions_in(
+    project: Path, homes: Iterable[tuple[str, Path]], since: float = -inf
+) -> Iterator[Log]:
+    """Yields a project's sessions written since then, the newest first. Only recent ones count."""
+    vendors = [registry.make_vendor(kind, home, Clock()) for kind, home in homes if home.is_dir()]
+    recent = []
+    for vendor in vendors:
+        with suppress(FileNotFoundError, Unreadable):
+            listed = islice(vendor.transcripts(), _MOST_SEARCHED)
+            recent += [(vendor, each) for each in listed if each.updated >= since]
+    for vendor, transcript in sorted(recent, key=lambda each: -each[1].updated):
+        with suppress(FileNotFoundError, Unreadable):
+            info = vendor.info(transcript)
+            if info.cwd and not info.is_subagent and checkout_of(info.cwd).project == project:
+                yield Log(vendor.kind, vendor.home, transcript)
+
+
+def find_sessions(start: str, homes: Iterable[tuple[str, Path]]) -> dict[str, Log]:
+    """Returns the main transcript of each session whose id begins with `start`, by session id."""
+    found = {}
+    for kind, home in homes:
+        if not home.is_dir():
+            continue
+        vendor = registry.make_vendor(kind, home, Clock())
+        with suppress(FileNotFoundError, Unreadable):
+            for transcript in sorted(vendor.find(start), key=lambda each: each.updated):
+                info = vendor.info(transcript)
+                if not info.is_subagent and info.session.lower().startswith(start.lower()):
+                    found[info.session] = Log(kind, home, transcript)
+    return found
+
+
+def log_of_list(known: KnownList, homes: Iterable[tuple[str, Path]]) -> Log | None:
+    """Returns the transcript of the session that a list is named after, if there is one."""
+    ref = known.ref
+    fitting = [
+        (kind, home)
+        for kind, home in homes
+        if kind == ref.kind or (ref.is_writable and registry.TOOLS[kind].writes_ledgers)
+    ]
+    return find_sessions(ref.name, fitting).get(ref.name) if known.is_generated else None
