@@ -131,10 +131,8 @@ class Agent(NamedTuple):
     is_interactive: bool = True
     is_background: bool = False
     """Whether a daemon runs it, in no terminal of its own. Its `name` can then be a prompt."""
-    terminal_pid: int | None = None
-    """The process in a terminal that moved it to the background, while that still runs."""
     ancestors: tuple[int, ...] = ()
-    """The pids of its process's ancestors. `Machine` sets this and `is_helper`."""
+    """Its process's ancestors. In the background: the terminal that it left, and that one's."""
     is_helper: bool = False
     """Whether it runs unattended for another agent, as when a hook starts it."""
     home: Path | None = None

@@ -3,6 +3,7 @@
 It has no thread of its own, so tests drive it on a fake clock.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
@@ -56,21 +57,19 @@ class Engine:
     @property
     def deadline(self) -> float:
         """The time at which `step` next has work, unless an event comes first."""
-        soonest = min(self._feed.deadline, self._departures.deadline)
-        soonest = min(soonest, self._builder.next_expiry or soonest)
-        soonest = min(soonest, self._recorder.deadline) if self._recorder else soonest
-        return min(soonest, self._reset.countdown.deadline) if self._reset else soonest
+        parts = self._feed, self._departures, self._recorder, self._reset
+        return min(self._builder.next_expiry or math.inf, *(e.deadline for e in parts if e))
 
     @property
     def is_kept(self) -> bool:
-        return self._reset.countdown.kept if self._reset else self._was_kept
+        return self._reset.kept if self._reset else self._was_kept
 
     def may_poll(self, now: float) -> bool:
         return self._feed.tracker.may_poll(now)
 
     def toggle_keep(self) -> None:
         if self._reset:
-            self._reset.countdown.toggle_keep()
+            self._reset.toggle_keep()
 
     def rename(self, known: KnownList) -> None:
         """Update the names of the list's agent, project and branch, which history records."""
@@ -112,7 +111,7 @@ class Engine:
         if self._reset:
             # Deletions alone, as in a reset, do not restart the countdown.
             written = changes.touched and bool(changes.seen or not changes.gone)
-            self._reset.countdown.hold = hold
+            self._reset.hold = hold
             self._reset.step(self._current_origin(), table, self._feed.problems, written)
         return self._publish()
 
@@ -147,9 +146,7 @@ class Engine:
         recorder = self._recorder = Recorder(policy.history, self._submit)
         recorder.add(self._whole_list(began), self._clock.now())
         if policy.reset is not ResetPolicy.NEVER and isinstance(self._source, LedgerReader):
-            self._reset = AutoReset(
-                self._source, policy, recorder, self._clock, self._submit, kept=self._was_kept
-            )
+            self._reset = AutoReset(self._source, policy, recorder, self._clock, self._was_kept)
 
     def _went_unread(self, unfinished: set[str]) -> bool:
         is_blind = self._feed.watch.error is not None
@@ -168,7 +165,7 @@ class Engine:
             problems=self._feed.problems,
             loaded=True,
             writable=self._source.writable,
-            reset=self._reset.countdown.state if self._reset else ResetState(),
+            reset=self._reset.state if self._reset else ResetState(),
             departure=self._departures.latest,
             settling=self._departures.settling or in_doubt,
             awaits_verdict=self._departures.settling,

@@ -3,6 +3,7 @@
 Both are done on the worker thread, so that a slow or locked file never delays the screen.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -35,6 +36,7 @@ class ListPolicy(NamedTuple):
 
 GATHER_SECONDS = 0.25
 RETRY_SECONDS = 5.0
+_BUSY_RETRY_SECONDS = 1.0
 # While history is out of order the oldest changes are dropped. A reset saves its tasks anew.
 _BACKLOG = 2000
 
@@ -44,14 +46,14 @@ Submit = Callable[[Callable[[], object]], Future[object]]
 class Recorder:
     def __init__(self, history: History, submit: Submit) -> None:
         self.error: str | None = None
-        self._history, self._submit = history, submit
+        self._history, self.submit = history, submit
         self._waiting: deque[Observation] = deque(maxlen=_BACKLOG)
         self._writing: tuple[Future[object], list[Observation]] | None = None
-        self._due = float("inf")
+        self._due = math.inf
 
     @property
     def deadline(self) -> float:
-        return float("inf") if self._writing else self._due
+        return math.inf if self._writing else self._due
 
     def add(self, look: Observation, now: float) -> None:
         self._waiting.append(look)
@@ -68,8 +70,8 @@ class Recorder:
         if self._waiting and not self._writing:
             looks = list(self._waiting)
             self._waiting.clear()
-            self._due = float("inf")
-            self._writing = self._submit(partial(self._history.record, origin, looks)), looks
+            self._due = math.inf
+            self._writing = self.submit(partial(self._history.record, origin, looks)), looks
 
     def close(self, origin: Origin) -> None:
         self._collect(0.0)
@@ -90,37 +92,35 @@ class Recorder:
                 self._due = now + RETRY_SECONDS
 
 
-_RETRY_SECONDS = 5.0
-_BUSY_RETRY_SECONDS = 1.0
+class AutoReset:
+    """Counts down once a ledger is complete, and then saves its tasks and clears it."""
 
-
-class Countdown:
     def __init__(
-        self, begin_reset: Callable[[], Future[object]], delay: float, *, trusted: bool, kept: bool
+        self, reader: LedgerReader, policy: ListPolicy, recorder: Recorder, clock: Clock, kept: bool
     ) -> None:
-        """Makes a countdown that calls `begin_reset` once a list has been complete for `delay`.
-
-        Unless `trusted`, a list is reset only after we have seen it unfinished. `kept` means that
-        the user has asked for the list not to be reset.
-        """
         self.state = ResetState()
         self.kept = kept
+        """Whether the user has asked for the list not to be reset."""
         self.hold: str | None = None
         """This is a reason from the panel to wait, such as an open form."""
-        self.deadline = float("inf")
-        self._begin_reset = begin_reset
-        self._delay = delay
-        self._allowed = trusted or kept
-        self._touched = False
+        self.deadline = math.inf
+        self._reader, self._policy, self._recorder, self._clock = reader, policy, recorder, clock
+        # Otherwise a list is reset only after we have seen it unfinished.
+        self._allowed = policy.reset is ResetPolicy.ALWAYS or kept
+        self._touched = self._is_closed = False
         self._job: Future[object] | None = None
+
+    def close(self) -> None:
+        self._is_closed = True
 
     def toggle_keep(self) -> None:
         if self.state.phase is not Phase.IDLE:
             self.kept = not self.kept
 
-    def update(
-        self, table: TaskTable, problems: Sequence[Problem], touched: bool, now: float
+    def step(
+        self, origin: Origin, table: TaskTable, problems: Sequence[Problem], touched: bool
     ) -> None:
+        now, table = self._clock.now(), table if self._reader.writable else TaskTable()
         self._allowed |= table.done < table.total
         self._touched |= touched
         if self._job:
@@ -130,7 +130,7 @@ class Countdown:
             self._collect(job, now)
         self._plan(table, problems, now)
         if now >= self.deadline:
-            self._job, self.deadline = self._begin_reset(), float("inf")
+            self._job, self.deadline = self._begin(origin), math.inf
             # While a held reset is being retried, keep showing the reason.
             if self.state.phase is not Phase.HELD:
                 self.state = ResetState(Phase.CLEARING)
@@ -149,21 +149,21 @@ class Countdown:
         elif table.open_placeholders:
             self._stop(ResetState(Phase.HELD, reason="a teammate's placeholder is unfinished"))
         # Any write restarts the count, since it may have reopened a task without our seeing it.
-        elif touched or self.deadline == float("inf"):
+        elif touched or self.deadline == math.inf:
             self._count(now)
 
     def _count(self, now: float) -> None:
-        self.deadline = now + self._delay
+        self.deadline = now + self._policy.reset_delay
         self.state = ResetState(Phase.COUNTING, self.deadline)
 
     def _stop(self, state: ResetState) -> None:
-        self.state, self.deadline = state, float("inf")
+        self.state, self.deadline = state, math.inf
 
     def _collect(self, job: Future[object], now: float) -> None:
         try:
             if job.result():
                 # It stays "clearing" until the store has read that the files are gone.
-                self.state, self.deadline = ResetState(Phase.CLEARING), now + _RETRY_SECONDS
+                self.state, self.deadline = ResetState(Phase.CLEARING), now + RETRY_SECONDS
             else:
                 self._count(now)
         except LockBusy:
@@ -171,45 +171,15 @@ class Countdown:
             self.deadline = now + _BUSY_RETRY_SECONDS
         except TaskpanelError as error:
             self.state = ResetState(Phase.HELD, reason=str(error))
-            self.deadline = now + _RETRY_SECONDS
+            self.deadline = now + RETRY_SECONDS
 
-
-class AutoReset:
-    def __init__(
-        self,
-        reader: LedgerReader,
-        policy: ListPolicy,
-        recorder: Recorder,
-        clock: Clock,
-        submit: Submit,
-        *,
-        kept: bool,
-    ) -> None:
-        trusted = policy.reset is ResetPolicy.ALWAYS
-        self.countdown = Countdown(self._begin, policy.reset_delay, trusted=trusted, kept=kept)
-        self._reader, self._history = reader, policy.history
-        self._recorder, self._clock, self._submit = recorder, clock, submit
-        self._origin: Origin | None = None
-        self._is_closed = False
-
-    def step(
-        self, origin: Origin, table: TaskTable, problems: Sequence[Problem], touched: bool
-    ) -> None:
-        self._origin = origin
-        resettable = table if self._reader.writable else TaskTable()
-        self.countdown.update(resettable, problems, touched, self._clock.now())
-
-    def close(self) -> None:
-        self._is_closed = True
-
-    def _begin(self) -> Future[object]:
-        assert self._origin
-        origin, history, began = self._origin, self._history, self._clock.wall()
+    def _begin(self, origin: Origin) -> Future[object]:
+        history, began = self._policy.history, self._clock.wall()
         folder, expected = self._reader.folder, dict(self._reader.signatures)
 
         def save(readings: list[TaskReading]) -> None:
             history.save(origin, readings, began)
-            if self.countdown.kept or self.countdown.hold or self._is_closed:
+            if self.kept or self.hold or self._is_closed:
                 raise Refused("the list was kept")
 
         def reset() -> bool:
@@ -219,4 +189,4 @@ class AutoReset:
             return reset_list(folder, save, expected)
 
         self._recorder.flush(origin)
-        return self._submit(reset)
+        return self._recorder.submit(reset)

@@ -1,10 +1,11 @@
 """Keeps the agents and lists of one process up to date for its subscribers.
 
-One scheduler thread steps every list, one watcher receives all file events, and one worker thread
+One thread steps every list, one watcher receives all file events, and one worker thread
 does whatever may block.
 """
 
 import logging
+import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,44 +21,6 @@ from taskpanel.store.reset import ListPolicy
 from taskpanel.store.view import ListSnapshot
 from taskpanel.store.watcher import Watcher
 from taskpanel.tasks.source import ListRef, Source
-
-
-class Scheduler:
-    def __init__(self, name: str, clock: Clock) -> None:
-        self._name, self._clock = name, clock
-        self._woken = threading.Event()
-        self._stopping = False
-        self._thread: threading.Thread | None = None
-
-    def start(
-        self,
-        step: Callable[[], float],
-        close: Callable[[], None],
-        crashed: Callable[[Exception], None],
-    ) -> None:
-        def run() -> None:
-            try:
-                while True:
-                    self._woken.clear()
-                    if self._stopping:
-                        break
-                    self._woken.wait(max(step() - self._clock.now(), 0.0))
-            except Exception as error:
-                crashed(error)
-            finally:
-                close()
-
-        self._thread = threading.Thread(target=run, name=self._name, daemon=True)
-        self._thread.start()
-
-    def wake(self) -> None:
-        self._woken.set()
-
-    def stop(self) -> None:
-        self._stopping = True
-        self.wake()
-        if self._thread and self._thread is not threading.current_thread():
-            self._thread.join()
 
 
 class WatchedList(NamedTuple):
@@ -131,8 +94,9 @@ class Store:
         self.watcher = Watcher()
         self.worker = ThreadPoolExecutor(1, "taskpanel-worker")
         self._lock = threading.Lock()
-        self._scheduler: Scheduler | None = None
-        # This tuple is replaced whole, because the scheduler reads it without the lock.
+        self._thread: threading.Thread | None = None
+        self._alarm = threading.Event()
+        # This tuple is replaced whole, because the thread reads it without the lock.
         self._subscribers: tuple[Subscriber, ...] = ()
         self._lists: dict[ListRef, _OpenList] = {}
         self._feeds: dict[Settings, AgentFeed] = {}
@@ -146,10 +110,12 @@ class Store:
             if self._has_crashed:
                 self._halt()
             self._subscribers += (subscriber,)
-            if self._scheduler is None:
+            if self._thread is None:
                 self._is_woken = True
-                self._scheduler = Scheduler("taskpanel-store", self.clock)
-                self._scheduler.start(self.step, self._close, self._crashed)
+                self._thread = threading.Thread(
+                    target=self._run, name="taskpanel-store", daemon=True
+                )
+                self._thread.start()
         self.wake()
 
     def remove(self, subscriber: Subscriber) -> None:
@@ -161,11 +127,7 @@ class Store:
 
     def wake(self) -> None:
         self._is_woken = True
-        self._wake_feeds()
-
-    def _wake_feeds(self) -> None:
-        if scheduler := self._scheduler:
-            scheduler.wake()
+        self._alarm.set()
 
     def toggle_keep(self, ref: ListRef) -> None:
         """Stop a complete list from being reset, or allow the reset again."""
@@ -181,7 +143,7 @@ class Store:
         if settings not in self._feeds:
             machine, watch = Machine(settings, self.clock), self.watcher.new_watch
             self._feeds[settings] = AgentFeed(
-                machine, self.clock, self._wake_feeds, self.timing, watch
+                machine, self.clock, self._alarm.set, self.timing, watch
             )
             self._feeds[settings].step()
         self._feeds_in_use.add(settings)
@@ -217,7 +179,7 @@ class Store:
             now + self.timing.poll,
             *(opened.deadline for opened in self._lists.values()),
             *(subscriber.deadline for subscriber, _ in asked),
-            float("inf"),
+            math.inf,
         )
 
     def _close_unwanted(self, wanted: Mapping[ListRef, WatchedList]) -> None:
@@ -231,21 +193,27 @@ class Store:
             else:
                 self._kept.discard(ref)
 
+    def _run(self) -> None:
+        """Steps, and then sleeps until the next deadline or a wake, until it is halted."""
+        try:
+            while self._thread is threading.current_thread():
+                self._alarm.wait(max(self.step() - self.clock.now(), 0.0))
+                self._alarm.clear()
+        except Exception as error:
+            self._has_crashed = True
+            logging.getLogger("taskpanel").error("the store stopped", exc_info=error)
+            for subscriber in self._subscribers:
+                subscriber.crashed(error)
+        finally:
+            self._feeds_in_use = set()
+            self._close_unwanted({})
+            self.watcher.close()
+            self.worker.shutdown()
+            self.worker = ThreadPoolExecutor(1, "taskpanel-worker")
+
     def _halt(self) -> None:
-        scheduler, self._scheduler = self._scheduler, None
-        if scheduler:
-            scheduler.stop()
+        thread, self._thread = self._thread, None
+        self._alarm.set()
+        if thread and thread is not threading.current_thread():
+            thread.join()
         self._has_crashed = False
-
-    def _crashed(self, error: Exception) -> None:
-        self._has_crashed = True
-        logging.getLogger("taskpanel").error("the store stopped", exc_info=error)
-        for subscriber in self._subscribers:
-            subscriber.crashed(error)
-
-    def _close(self) -> None:
-        self._feeds_in_use = set()
-        self._close_unwanted({})
-        self.watcher.close()
-        self.worker.shutdown()
-        self.worker = ThreadPoolExecutor(1, "taskpanel-worker")

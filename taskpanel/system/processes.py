@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from taskpanel.system.files import entries
 
@@ -27,6 +27,7 @@ _shared_scan: ContextVar[Callable[[], dict[int, tuple[str, ...]]] | None] = Cont
     "shared_scan", default=None
 )
 
+T = TypeVar("T")
 ProcessId = tuple[int, str]
 """A pid, and the start time that tells its process from a later one with the same pid."""
 
@@ -102,7 +103,7 @@ def is_running(pid: int, start_ticks: str = "", started_by: float | None = None)
         process = psutil.Process(pid)
         is_same = not started_by or process.create_time() <= started_by + 1
         return is_same and process.status() != psutil.STATUS_ZOMBIE
-    except _psutil_errors() as error:
+    except (psutil.Error, OSError, SystemError) as error:
         return not isinstance(error, psutil.NoSuchProcess)
 
 
@@ -110,15 +111,12 @@ def is_suspended(pid: int) -> bool:
     """Whether a signal has stopped the process, as Ctrl+Z does."""
     if _HAS_PROC:
         return _stat_fields(pid)[:1] == [b"T"]
-    import psutil
-
-    with suppress(*_psutil_errors()):
-        return bool(psutil.Process(pid).status() == psutil.STATUS_STOPPED)
-    return False
+    return _ask_psutil(pid, lambda each: bool(each.status() == "stopped"), False)
 
 
 def why_not_in_foreground(pid: int, tty: str) -> str | None:
     """Says why keys in the pane with the terminal `tty` may not reach the process, if so."""
+    # `status` and `hook` load this module, and never get here.
     import subprocess
 
     with suppress(OSError, ValueError, subprocess.TimeoutExpired):
@@ -141,11 +139,7 @@ def why_not_in_foreground(pid: int, tty: str) -> str | None:
 def ancestors(pid: int) -> tuple[int, ...]:
     """Returns the pids of a process's ancestors, with its parent first."""
     if not _HAS_PROC:
-        import psutil
-
-        with suppress(*_psutil_errors()):
-            return tuple(each.pid for each in psutil.Process(pid).parents())
-        return ()
+        return _ask_psutil(pid, lambda each: tuple(above.pid for above in each.parents()), ())
     found: list[int] = []
     while len(found) < _MOST_ANCESTORS and (fields := _stat_fields(pid)):
         if not (pid := int(fields[1])):
@@ -190,9 +184,8 @@ def _command_lines() -> dict[int, tuple[str, ...]]:
         import psutil
 
         for pid in psutil.pids():
-            with suppress(*_psutil_errors()):
-                if command := tuple(psutil.Process(pid).cmdline()):
-                    found[pid] = command
+            if command := _ask_psutil(pid, lambda each: tuple(each.cmdline()), ()):
+                found[pid] = command
     return found
 
 
@@ -216,10 +209,7 @@ def _from_proc(pid: int, command: tuple[str, ...]) -> Process | None:
 
 
 def _from_psutil(pid: int, command: tuple[str, ...]) -> Process | None:
-    import psutil
-
-    with suppress(*_psutil_errors()):
-        each = psutil.Process(pid)
+    def describe(each: Any) -> Process | None:
         has_terminal = not hasattr(each, "terminal") or bool(each.terminal())
         if not has_terminal:
             # psutil 7.2 lists the terminals once, and so misses those that were opened since.
@@ -228,17 +218,19 @@ def _from_psutil(pid: int, command: tuple[str, ...]) -> Process | None:
             has_terminal = bool(each.terminal())
         started, cwd = each.create_time(), Path(each.cwd())
         return Process(pid, each.ppid(), "", started, command, cwd, has_terminal)
-    return None
+
+    return _ask_psutil(pid, describe, None)
 
 
-def _psutil_errors() -> tuple[type[Exception], ...]:
-    """Returns the exception types to catch around a psutil call that inspects a process.
-
-    Besides `psutil.Error`, such a call can raise `OSError` or `SystemError` on macOS.
-    """
+def _ask_psutil(pid: int, question: Callable[[Any], T], unknown: T) -> T:
+    """Asks psutil about a process, or returns `unknown` if it has ended or we may not see it."""
+    # Linux needs no psutil, which is slow to load.
     import psutil
 
-    return psutil.Error, OSError, SystemError
+    # On macOS it can raise more than its own errors.
+    with suppress(psutil.Error, OSError, SystemError):
+        return question(psutil.Process(pid))
+    return unknown
 
 
 def is_foreign(pid_domain: str) -> bool:
@@ -254,16 +246,12 @@ def is_foreign(pid_domain: str) -> bool:
 
 def open_files(pid: int) -> list[str]:
     """Returns the paths that a process has open, or none if we may not see them."""
+    if not _HAS_PROC:
+        return _ask_psutil(pid, lambda each: [file.path for file in each.open_files()], [])
     paths = []
-    if _HAS_PROC:
-        for descriptor in entries(f"/proc/{pid}/fd"):
-            with suppress(OSError):
-                paths.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
-    else:
-        import psutil
-
-        with suppress(*_psutil_errors()):
-            paths = [each.path for each in psutil.Process(pid).open_files()]
+    for descriptor in entries(f"/proc/{pid}/fd"):
+        with suppress(OSError):
+            paths.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
     return paths
 
 
@@ -271,16 +259,7 @@ def name_of(pid: int) -> str:
     """Returns the short name of a process, or an empty text if we may not see it."""
     if _HAS_PROC:
         return _proc_text(pid, "comm").strip()
-    import psutil
-
-    with suppress(*_psutil_errors()):
-        return psutil.Process(pid).name()
-    return ""
-
-
-def executable(pid: int) -> str:
-    """Returns a link to the program that a process runs. It leads nowhere without /proc."""
-    return f"/proc/{pid}/exe"
+    return _ask_psutil(pid, lambda each: str(each.name()), "")
 
 
 def listening_socket(pid: int) -> str | None:
@@ -289,14 +268,13 @@ def listening_socket(pid: int) -> str | None:
         held = set(open_files(pid))
         rows = (line.split(maxsplit=7) for line in _proc_text(pid, "net/unix").splitlines())
         return next((r[7] for r in rows if len(r) == 8 and f"socket:[{r[6]}]" in held), None)
-    import psutil
 
-    with suppress(*_psutil_errors()):
-        process = psutil.Process(pid)
+    def served_by(process: Any) -> str | None:
         # psutil 6 renamed this method.
         sockets = getattr(process, "net_connections", None) or process.connections
         return next((str(each.laddr) for each in sockets("unix") if each.laddr), None)
-    return None
+
+    return _ask_psutil(pid, served_by, None)
 
 
 class ProcessExits:

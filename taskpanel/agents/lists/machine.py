@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection
-from functools import cache, lru_cache
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ from taskpanel.errors import NotFound
 from taskpanel.ledger.reader import LedgerReader, read_once
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
-from taskpanel.system.processes import ancestors, command_words, is_suspended, one_scan
+from taskpanel.system.processes import command_words, is_suspended, one_scan
 from taskpanel.tasks.source import ListRef, Source
 from taskpanel.tasks.table import TaskTable
 
@@ -27,18 +27,6 @@ if TYPE_CHECKING:
     from taskpanel.agents.running.found_plans import FoundPlans
 
 Home = tuple[str, Path]
-
-
-@lru_cache(maxsize=1024)
-def _ancestors(pid: int, _start: object) -> tuple[int, ...]:
-    return ancestors(pid)
-
-
-def _above(agent: Agent) -> tuple[int, ...]:
-    # A daemon descends from whichever terminal started first, so we use the agent's own terminal.
-    pid = agent.terminal_pid if agent.is_background else agent.pid
-    above = _ancestors(pid, (agent.id, agent.process_start)) if pid else ()
-    return (pid, *above) if pid and agent.is_background else above
 
 
 def _is_suspended(agent: Agent) -> bool:
@@ -249,16 +237,15 @@ class Machine:
         attended = [agent for agent in agents if agent.is_interactive]
         before, self._counted = self._counted, {}
         for agent in agents:
-            above = _above(agent)
             is_helper = not agent.is_interactive and (
-                not pids.isdisjoint(above) or any(agent.cwd == each.cwd for each in attended)
+                not pids.isdisjoint(agent.ancestors) or any(agent.cwd == e.cwd for e in attended)
             )
             # An agent that did not change stays the same object, which is quick to compare.
             given, counted = before.get(agent.id, (None, agent))
             is_stopped = _is_suspended(agent)
             was = counted.is_helper, counted.is_suspended
             if given is not agent or was != (is_helper, is_stopped):
-                counted = self._with_plan(agent)._replace(ancestors=above, is_helper=is_helper)
+                counted = self._with_plan(agent)._replace(is_helper=is_helper)
                 counted = _as_suspended(counted) if is_stopped else counted
             self._counted[agent.id] = agent, counted
         self.agents = tuple(by_urgency(counted for _, counted in self._counted.values()))

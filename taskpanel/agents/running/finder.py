@@ -3,13 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Transcript, TranscriptInfo
-from taskpanel.agents.model import Agent, Subagent
+from taskpanel.agents.model import QUIET_SECONDS, Agent, Subagent
 from taskpanel.agents.running.pairing import START_SLACK, Candidate, Pairing, TerminalPairing
 from taskpanel.agents.transcripts.live import LiveTranscript
 from taskpanel.agents.transcripts.turn import Status, request_of, status_of
@@ -22,6 +23,7 @@ from taskpanel.agents.transcripts.vendor import (
 )
 from taskpanel.errors import Unreadable
 from taskpanel.system.git import checkout_of
+from taskpanel.system.processes import ancestors
 from taskpanel.system.records import brief
 from taskpanel.tasks.source import ListRef
 
@@ -63,6 +65,8 @@ class RunningAgents:
         """The sessions that the scan under way has read, by their keys."""
         self._built: dict[str, _BuiltAgent] = {}
         self._pairings: dict[Path, Pairing] = defaultdict(Pairing)
+        self._quiet: dict[tuple[str, str], Candidate] = {}
+        """What pairing needs of each quiet session, by its transcript's key and stamp."""
         self._terminals = TerminalPairing()
         self._unsettled: list[int] = []
         self._last = ScanResult()
@@ -193,7 +197,7 @@ class RunningAgents:
                 # The daemon is a child of whichever terminal started first, so its pid would point
                 # to the wrong pane.
                 if session.process.is_daemon:
-                    agent = agent._replace(pid=None, process_start="")
+                    agent = agent._replace(pid=None, process_start="", ancestors=())
                 yield agent._replace(started=session.since)
 
     def _on_screen(self, own: list[RunningSession]) -> RunningSession:
@@ -212,32 +216,43 @@ class RunningAgents:
         for cwd in self._pairings.keys() - by_folder.keys():
             del self._pairings[cwd]
             self.vendor.recent.pop(cwd, None)
+        earlier, self._quiet = self._quiet, {}
         for cwd, here in by_folder.items():
-            sessions, candidates = {}, []
-            for session, updated in self._written_in(cwd, here, changed):
-                if (info := session.info) and not info.is_subagent:
-                    sessions[info.session] = session.transcript, info, session.turn
-                    candidate = Candidate(info.session, info.started, updated, info.is_interactive)
-                    candidates.append(candidate)
-            for process, candidate, is_guess in self._pairings[cwd].pair(here, candidates):
-                lead = RunningSession(
-                    *sessions[candidate.id], process, process.process.started, cwd
-                )
-                agent = self._agent(f"{self.vendor.kind}-{process.process.pid}", lead, process)
-                yield agent._replace(list_is_guess=is_guess)
+            found = {c: each for each, c in self._candidates_in(cwd, here, changed, earlier) if c}
+            transcripts = {candidate.id: each for candidate, each in found.items()}
+            for process, candidate, is_guess in self._pairings[cwd].pair(here, found):
+                if info := (read := self._follow(transcripts[candidate.id])).info:
+                    pid, started = process.process.pid, process.process.started
+                    lead = RunningSession(read.transcript, info, read.turn, process, started, cwd)
+                    agent = self._agent(f"{self.vendor.kind}-{pid}", lead, process)
+                    yield agent._replace(list_is_guess=is_guess)
 
-    def _written_in(
-        self, cwd: Path, here: list[AgentProcess], changed: Collection[str] | None
-    ) -> list[tuple[LiveTranscript, float]]:
-        """Returns the sessions that the processes `here` may be running, with times of last use."""
+    def _candidates_in(
+        self,
+        cwd: Path,
+        here: list[AgentProcess],
+        changed: Collection[str] | None,
+        earlier: dict[tuple[str, str], Candidate],
+    ) -> Iterator[tuple[Transcript, Candidate | None]]:
+        """Yields the sessions that the processes `here` may be running."""
         started = min(each.process.started for each in here)
         found = list(self.vendor.written_in(cwd, started - START_SLACK, changed))
         if not found and len(here) == 1 and here[0].is_resuming:
-            old = self.vendor.written_in(cwd, 0.0, changed)
-            last = sorted(old, key=lambda each: each.updated)[-1:]
-            return [(self._follow(each), started) for each in last]
-        sessions = map(self._follow, found)
-        return [(each, self.vendor.last_used(each.transcript, each.turn)) for each in sessions]
+            old = sorted(self.vendor.written_in(cwd, 0.0, changed), key=lambda each: each.updated)
+            yield from ((each, self._as_candidate(each, started)) for each in old[-1:])
+        for each in found:
+            candidate = earlier.get((each.key, each.stamp)) or self._as_candidate(each)
+            # Thousands can come and go beside one long agent, so a quiet one is not followed.
+            if candidate and self.vendor.clock.wall() - each.updated > QUIET_SECONDS:
+                self._quiet[each.key, each.stamp] = candidate
+            yield each, candidate
+
+    def _as_candidate(self, transcript: Transcript, used: float = 0.0) -> Candidate | None:
+        read = self._follow(transcript)
+        if read.info is None or read.info.is_subagent:
+            return None
+        used = used or self.vendor.last_used(read.transcript, read.turn)
+        return Candidate(read.info.session, read.info.started, used, read.info.is_interactive)
 
     def _is_busy(self, session: RunningSession) -> bool:
         problem = self._followed[session.transcript.key].problem
@@ -326,6 +341,7 @@ class RunningAgents:
             pid=process.pid,
             process_start=process.start_ticks,
             started=process.started,
+            ancestors=_ancestors(process.pid, process.started),
             updated=max(lead.transcript.updated, lead.since if lead.process.held else 0.0),
             subagents=subagents,
             has_used_list=read.has_plan,
@@ -379,6 +395,11 @@ def build_agent(
         last_message=turn.message.text if turn.message else None,
         turn_end=turn.end if status.state == "idle" else None,
     )
+
+
+@lru_cache(maxsize=256)
+def _ancestors(pid: int, _started: float) -> tuple[int, ...]:
+    return ancestors(pid)
 
 
 def _urgency(status: Status) -> tuple[bool, float]:

@@ -16,7 +16,6 @@ from taskpanel.system.processes import (
     INTERPRETER,
     Process,
     ancestors,
-    executable,
     processes,
     program_of,
 )
@@ -98,7 +97,7 @@ def _may_use(process: Process, home: Path) -> bool:
 def _version(process: Process) -> str | None:
     """Reads the version from where the program is installed. We never run it to ask."""
     program = program_of(process.command).path
-    path = Path(os.path.realpath(program if os.path.isabs(program) else executable(process.pid)))
+    path = Path(os.path.realpath(program if os.path.isabs(program) else f"/proc/{process.pid}/exe"))
     if INTERPRETER.fullmatch(path.name):
         return None
     manifests = (read_record(folder / "package.json") for folder in path.parents[:3])

@@ -213,6 +213,9 @@ class Vendor(ABC):
     # Running agents
 
     def is_program(self, command: tuple[str, ...]) -> bool:
+        # Most of a machine's processes are ruled out here, which is quicker.
+        if self.kind not in " ".join(command).lower():
+            return False
         name, path, arguments, is_script = program_of(command)
         is_in_package = is_script and self.package and self.package in path.replace(os.sep, "/")
         is_ours = bool(is_in_package or re.fullmatch(self.programs, name))

@@ -31,7 +31,7 @@ from taskpanel.errors import Unreadable
 from taskpanel.ledger.finding import USUAL_HOME, config_folder, is_generated, ledger_ref, list_names
 from taskpanel.ledger.format import was_used
 from taskpanel.system.files import entries, modified_at, read_small
-from taskpanel.system.processes import Process
+from taskpanel.system.processes import Process, ancestors
 from taskpanel.system.records import brief, field, parse_json, read_record
 from taskpanel.tasks.source import ListRef, Source
 from taskpanel.text import short_path
@@ -188,7 +188,7 @@ class ClaudeVendor(Vendor):
             pid=None if file.is_foreign else file.pid,
             tmux_pane=file.tmux_pane,
             is_background=file.job is not None,
-            terminal_pid=report.terminal_pid,
+            ancestors=report.terminal if file.job or file.is_foreign else agent.ancestors,
             waiting_for=(file.waiting_for or None) if is_unexplained else agent.waiting_for,
             is_wait_unexplained=is_unexplained,
             waits_in_own_dialog=is_unexplained and file.waiting_for == "dialog open",
@@ -261,7 +261,8 @@ class _SelfReport(NamedTuple):
     file: SessionFile
     is_session_guess: bool
     team: Team | None
-    terminal_pid: int | None
+    terminal: tuple[int, ...]
+    """The process that moved it to the background, and that one's ancestors."""
     written: tuple[float, ...]
     """The times of its list, of git's HEAD and of the folders that are watched for it."""
 
@@ -304,7 +305,9 @@ class _Conversation:
         self._file = file
         self.transcript = self._find_transcript()
         paths = (self._found.ref.path if self._found else "", self._checkout.head or "")
-        terminal = sessions.terminal_pid(file.job) if file.job else None
+        # A daemon descends from whichever terminal started first, so we use the job's own.
+        pid = sessions.terminal_pid(file.job) if file.job else None
+        terminal = (pid, *ancestors(pid)) if pid else ()
         written = tuple(map(modified_at, (*paths, *self.folders)))
         return _SelfReport(self, file, file is not stated, team, terminal, written)
 

@@ -128,8 +128,8 @@ class Gemini(Vendor):
         found = list(processes(lambda command: self.is_program(command) or _is_sandbox(command)))
         launchers = {each.parent for each in found}
         agents = [p for p in found if self.is_program(p.command) and p.pid not in launchers]
-        if not agents:
-            self._typed.clear()
+        projects = {each.folder.parent for each in self.recent.values()}
+        self._typed = {project: log for project, log in self._typed.items() if project in projects}
         return [AgentProcess(each, _is_interactive(each)) for each in agents]
 
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:

@@ -42,9 +42,12 @@ class Pi(Vendor):
 
     def paths(self) -> Iterator[str]:
         yield from super().paths()
-        # A relative folder, or one that a project sets, is known only while Pi runs there.
-        for folder in {self._chosen_folder(self.home), *(e.folder for e in self.recent.values())}:
-            if folder and folder.parent != self.home / "sessions":
+        # A folder may be relative to a project, or set by one. Pi lists only those that it asked
+        # the user to trust.
+        projects = [self.home, *map(Path, read_record(self.home / "trust.json"))]
+        projects += (each.cwd for each in self.running_programs())
+        for folder in set(filter(None, map(self._chosen_folder, projects))):
+            if folder.parent != self.home / "sessions":
                 yield from (str(folder / n) for n in entries(folder) if fnmatch(n, _NAME))
 
     def ids_of(self, path: str) -> tuple[str, str]:

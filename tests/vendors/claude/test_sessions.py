@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from taskpanel.agents.lists.summaries import Summaries
+from taskpanel.cli import main
 from taskpanel.ledger.finding import config_folder
 from taskpanel.settings.model import Settings
 from taskpanel.system import records
@@ -64,6 +65,18 @@ def test_an_agent_in_a_container_is_not_judged_by_our_pids(config, project):
     ours = f"linux:box:{os.readlink('/proc/self/ns/pid')}"
     put_session(config, A, project, procStart="1", pidDomain=ours)
     assert sessions(config) == []
+
+
+@pytest.mark.parametrize(
+    ("hours", "line"), [(20, "1 needs you"), (48, "1 unknown"), (30 * 24, "no agents")]
+)
+def test_a_file_from_another_container_is_not_believed_for_ever(
+    config, project, capsys, hours, line
+):
+    waits = {"status": "waiting", "waitingFor": "permission prompt"}
+    age(hours * 3600, put_session(config, A, project, pidDomain="linux:box:pid:[1]", **waits))
+    assert main(["status", "--all"]) == 0
+    assert capsys.readouterr().out.startswith(line)
 
 
 def test_with_no_proc_as_on_macos_and_windows_liveness_is_still_known(monkeypatch, spawn):

@@ -102,7 +102,9 @@ class Rig:
     def agent(self):
         """As a panel that was open all along sees it, and as a new one must."""
         (agent,) = self.provider.scan().agents
-        assert self.new_provider().scan().agents == (agent,)
+        (fresh,) = self.new_provider().scan().agents
+        # The older format writes a call's time again once it is allowed.
+        assert fresh._replace(command_started=agent.command_started) == agent
         return agent
 
     def source(self):
