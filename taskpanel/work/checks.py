@@ -24,12 +24,13 @@ Altered lines can still tell of a failure, but they prove no pass.
 
 # The shell, a wrapper, a package manager or a sandbox says that it could not start something.
 _NOT_STARTED = (
-    r"(?m)not found$|command not found: |\bcd:(?:\d+:)? |no matches found: |is not recognized as "
+    r"(?m)(?::|command|=) not found$|command not found: |\bcd:(?:\d+:)? |no matches found: |is not recognized as "
     r"|(?:sh|source): .{0,200}No such file or directory$|: No module named \w+$|Failed to spawn: "
     r"|Missing script: |Script not found|No rule to make target|No targets specified|no task "
     r"| is not running|No such container: |to the Docker daemon|^bwrap: |^sandbox-exec: "
     r"|[Oo]peration not permitted|[Pp]ermission denied|[Rr]ead-only file system"
 )
+_TROUBLE = r"(?i)(?<!0 )\b(?:error|fail)(?![a-z]*-)"
 _LINE_OF_CODE = r"\.[a-z]{1,5}(?::\d+[:)\s]|\(\d+,\d+\)|\", line \d)"
 _IGNORED_ERROR = r"(?m)^g?make(?:\[\d+\])?: \[.*\] Error \d+ \(ignored\)$"
 # A package manager prints each script that it runs: npm after its name, and the others after `$`.
@@ -376,12 +377,15 @@ def _announces_failure(run: CheckRun) -> bool:
 def _passed_silently(run: CheckRun, others: Sequence[Command], ran: CommandRan) -> bool:
     """Whether the check passed by reporting no failure, as `tsc` and some other runners do."""
     command, check = run.command, run.check
-    is_whole = run.view == "whole" and not (command.hides_errors or check.has_timeout)
-    if not (command.must_run and is_whole and ran.exit_code == 0) or run.is_guess:
+    is_ended = command.must_run and ran.exit_code == 0 and not check.has_timeout
+    if run.is_guess or not (is_ended and _sees_end(run, has_parts=False)):
         return False
-    if _announces_failure(run):
-        is_doubtful = re.search(_NOT_STARTED, ran.output) or re.search("(?i)error", ran.output)
+    # Of a run of tests, the part that was cut off may have said that there were none.
+    if _announces_failure(run) and (run.view == "whole" or check.job != "test"):
+        is_doubtful = re.search(_NOT_STARTED, ran.output) or re.search(_TROUBLE, ran.output)
         return bool(ran.output.strip()) and not (is_doubtful or _hides_status(run, ran.output))
+    if run.view != "whole":
+        return False
     echoed = {_echoed(each) for each in others}
     lines = [line for line in ran.output.splitlines() if line.strip() and line not in echoed]
     if _only_starts(check.runner) and len(lines) == 2 and all(e[:2] == "> " for e in lines):
@@ -437,6 +441,8 @@ def _qualify_failure(run: CheckRun, ran: CommandRan) -> None:
     """Tells a failure of the code from a run that was refused, or that never started."""
     reports = run.reports.values()
     is_reported = any(each.errors or (each.tests and each.tests.failed) for each in reports)
+    # The report may be in the part that was cut off.
+    is_reported = is_reported or (run.view != "whole" and bool(run.failures))
     if not is_reported and re.search(_NOT_STARTED, ran.output):
         run.result = "unclear"
     elif not is_reported and run.view == "whole" and ran.output.strip():
@@ -481,7 +487,9 @@ def _view(command: Command, ran: CommandRan) -> _View:
         elif program in ("grep", "egrep", "rg", "Select-String"):
             if any(re.fullmatch(r"-[a-zA-Z]*[or][a-zA-Z]*|--only.*", word) for word in words):
                 return "altered"
-            view = "lines"
+            # `grep -v` keeps a run's last words, unless it is told to drop just those.
+            keeps_end = "-v" in words and not re.search(r"(?i)fail|err|found|\.\*", options)
+            view = "end" if keeps_end and view in ("whole", "end") else "lines"
         elif program not in ("tee", "Tee-Object", "Out-String") and words != ("cat",):
             return "altered"
     return view

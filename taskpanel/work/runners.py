@@ -62,7 +62,7 @@ RUNNERS = {
         summary=r"(?:=+ )?((?:\d+ [a-z]+(?: passed| failed)?(?:, )?)+) in \d[\d.]*s(?: [(=].*)?$"
         r"|(?:✓ )?Pytest: (\d.*)",
         failed=r"=+ (?:FAILURES|ERRORS) =|!+ (?:Interrupted|KeyboardInterrupt|_pytest\S*Exit)"
-        r"|INTERNALERROR>|Exit: ",
+        r"|INTERNALERROR>",
         error=r"(?:FAILED|ERROR) (\S+\.py\b\S*)|(\S+\.py::\S+) (?:FAILED|ERROR)\b"
         r"|(?:\S+\.py )?[.sxX]*+[FE][.sxXFE]*+ +\[ *\d+%\]"
         r"|FAIL Required test coverage|ERROR: Coverage failure: ",
@@ -87,7 +87,9 @@ RUNNERS = {
         "lint",
         "ruff check",
         passed=r"All checks passed!$|Found \d+ errors? \(\d+ fixed, 0 remaining\)\.$",
-        failed=r"Found \d+ errors?(?:\.$| \(\d+ fixed, [1-9])|\[\*\] \d+ fixable with",
+        # Biome has the first line too, and goes on after it.
+        failed=r"Found \d+ errors?(?:\.$(?!\n.*(?:━|×|Found))| \(\d+ fixed, [1-9])"
+        r"|\[\*\] \d+ fixable with",
         error=r"[A-Z]+\d+ .*\n +--> \S+\.pyi?:",
         empty=r"warning: No Python files found",
         includes="flake8",
@@ -161,6 +163,7 @@ RUNNERS = {
         passed=r"Checked [1-9]\d* files? in \S+ (?:No fixes applied|Fixed \d+ files?)\.$"
         r"(?!\nFound \d+ error)",
         failed=r"Checked \d+ files? in .*\nFound \d+ error|  × Some (?:errors|warnings) were emit",
+        error=r"\S++ (?:format|parse|assist/\S+) .*━$",
         empty=r"Checked 0 files in ",
         trailer=r"Found \d+ (?:warning|info)",
         needs_end=True,
@@ -434,6 +437,9 @@ RUNNERS = {
         "any", "just", failed=r"error: Recipe `\S+` failed", is_silent=True, has_targets=True
     ),
     "task": Runner("any", "task, rake, composer, turbo, nx, poe, ant", has_targets=True),
+    "husky": Runner(
+        "any", "husky", failed=r"husky - \S+ (?:script failed|hook exited)", has_targets=True
+    ),
     # We know these by name alone, so each is a tool of its own.
     "": Runner(
         "any",

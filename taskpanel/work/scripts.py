@@ -160,7 +160,9 @@ class _Script:
             if self._is_scratch(path) or re.search(_IGNORED, relative) or name.startswith("$"):
                 continue
             is_named = name and not (is_doubtful or re.search(r"[*?$`{]|/$|(?:^|/)\.+$", name))
-            is_named = is_named and ("$" not in path and path != self._cwd)
+            # What `rm` or `mv` is given may be a folder.
+            is_file = "." in os.path.basename(path) or name in written or "sed" in command.words
+            is_named = is_named and is_file and "$" not in path and path != self._cwd
             if is_inside(path, self._info):
                 needed = needs_check(path, self._info)
                 yield Edited(ran.id, ran.at, path if is_named else "", 0, 0, needed)

@@ -58,7 +58,8 @@ class Command(NamedTuple):
 
 def commands_of(script: str) -> list[Command] | None:
     """Returns the script's simple commands in order, or None if it is too long or too deep."""
-    source = script.encode(errors="replace")
+    # The grammar misreads a script whose first line is only a backslash.
+    source = script.removeprefix("\\\n").encode(errors="replace")
     if len(source) > _MOST_BYTES:
         return None
     root, walk = _parser().parse(source).root_node, _Walk(source)
