@@ -24,7 +24,7 @@ Altered lines can still tell of a failure, but they prove no pass.
 
 # The shell, a wrapper, a package manager or a sandbox says that it could not start something.
 _NOT_STARTED = (
-    r"(?m)(?::|command|=) not found$|command not found: |\bcd:(?:\d+:)? |no matches found: |is not recognized as "
+    r"(?m)(?::|=) not found$|command not found|\bcd:(?:\d+:)? |no matches found: |not recognized as"
     r"|(?:sh|source): .{0,200}No such file or directory$|: No module named \w+$|Failed to spawn: "
     r"|Missing script: |Script not found|No rule to make target|No targets specified|no task "
     r"| is not running|No such container: |to the Docker daemon|^bwrap: |^sandbox-exec: "
@@ -46,7 +46,7 @@ _SEVERAL_PARTS = {"-r", "--recursive", "--workspaces", "-ws"}
 # With these, a runner writes its report to a file, or not at all.
 _REPORT_FILE = r"-o|-q+|--silent|--output-file\b.*|--outputFile\b.*"
 # A runner's output may begin or end with this many empty lines, which a vendor may have trimmed.
-_EMPTY_LINES = 3
+_EMPTY_LINES = 2
 
 
 @dataclass
@@ -97,7 +97,7 @@ def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict
     others: list[Command] = []
     for index, command in enumerate(commands):
         known, last = check_of(command.words, own), next(reversed(runs.values()), None)
-        if check := known or _guess(command, own):
+        if check := known or (None if command.is_filter else _guess(command.words, own)):
             view, status = _view(command, ran), _status(command, ran)
             runs[index] = CheckRun(command, check, not known, view, status)
         elif last and _prints_log_of(command, last.command, commands):
@@ -113,14 +113,11 @@ def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict
     return runs
 
 
-def _guess(command: Command, own: Words) -> Check | None:
+@lru_cache(maxsize=1024)
+def _guess(words: Words, own: Words) -> Check | None:
     """Returns the check that an unknown program or a git hook would be, if it ran one."""
-    effect, words = effect_of(command.words)[0], command.words
-    if (
-        command.is_filter
-        or effect not in ("unknown", "commit", "formats")
-        or "--no-verify" in words
-    ):
+    effect = effect_of(words)[0]
+    if effect not in ("unknown", "commit", "formats") or "--no-verify" in words:
         return None
     if effect != "unknown":
         return Check("", "", target=effect)
@@ -163,10 +160,10 @@ def _echo(text: str) -> str:
 def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan) -> None:
     """Gives each run its reports and its result."""
     seen = [run for run in runs if run.view != "nothing" and not run.check.only_formats]
-    names = {name for run in seen for name in _own_runners(run)}
-    if any(run.is_guess or RUNNERS[run.check.runner].job == "any" for run in seen):
-        names = set(RUNNERS)
-    reports = reports_in(ran.output, tuple(each for each in RUNNERS if each in names))
+    if any(RUNNERS[run.check.runner].job == "any" for run in seen):
+        reports = reports_in(ran.output)
+    else:
+        reports = reports_in(ran.output, tuple(sorted({n for r in seen for n in _own_runners(r)})))
     for name, report in reports.items():
         owners = _owners(name, report, seen)
         for run in owners:
@@ -201,11 +198,10 @@ def _owners(name: str, report: Report, runs: Sequence[CheckRun]) -> list[CheckRu
     """Returns the commands that are the likeliest to have printed a runner's report."""
 
     def fit(run: CheckRun) -> tuple[bool, ...]:
-        target = rf"(?<![\w-]){re.escape(run.check.target)}\b"
         return (
             name in _own_runners(run),
             run.check.job == RUNNERS[name].job != "any",
-            bool(run.check.target) and any(re.search(target, e) for e in report.failed_texts),
+            _names_target(report, run.check),
             bool(run.check.name),
             not (run.has_succeeded and (report.has_failed or report.errors)),
         )
@@ -220,15 +216,24 @@ def _owners(name: str, report: Report, runs: Sequence[CheckRun]) -> list[CheckRu
 
 def _infer_from_chain(runs: Sequence[CheckRun]) -> None:
     """Notes that `tsc` in `tsc && pytest` succeeded, if pytest has printed a report."""
-    has_later_run = False
+    has_later_run = has_later_script = False
     for run in reversed(runs):
-        is_needed = run.command.must_pass and not run.command.status_lines
-        # A script may itself have printed what we took for the later command's report.
-        if has_later_run and is_needed and RUNNERS[run.check.runner].job != "any":
+        command, check = run.command, run.check
+        if command.status_lines:
+            continue
+        # A script may itself have printed what we took for the later runner's report.
+        is_script = RUNNERS[check.runner].job == "any"
+        if command.must_pass and (has_later_script or (has_later_run and not is_script)):
             run.status = 0
-        is_direct = not (run.is_guess or run.command.is_filter or run.command.status_lines)
-        is_own = any(name == run.check.runner and not run.rivals[name] for name in run.reports)
-        has_later_run |= is_direct and is_own and RUNNERS[run.check.runner].job != "any"
+        if check.runner in run.reports and not (run.rivals[check.runner] or command.is_filter):
+            has_later_run |= not (is_script or run.is_guess)
+            has_later_script |= _names_target(run.reports[check.runner], check)
+
+
+def _names_target(report: Report, check: Check) -> bool:
+    """Whether the report says that just this script or target has failed."""
+    target = rf"(?<![\w-]){re.escape(check.target)}(?![\w-])"
+    return bool(check.target) and any(re.search(target, line) for line in report.failed_texts)
 
 
 def _is_check(run: CheckRun) -> bool:
@@ -258,15 +263,17 @@ def _result(run: CheckRun, others: Sequence[Command], ran: CommandRan, is_truste
         # A project can be set up to exit with 0 although something has failed, but a test can also
         # print what looks like a failure.
         is_final = any(each.has_failed and not each.ends_well for each in failures.values())
-        return "failed" if is_final else "unclear"
+        # An unknown program may be meant to list a linter's findings.
+        is_listing = not run.check.name and all(RUNNERS[each].job == "lint" for each in failures)
+        return "failed" if is_final and not is_listing else "unclear"
     if failures:
         # Among checks that print alike, the output does not say which one failed.
         is_shared = all(run.rivals[name] and each.passes for name, each in failures.items())
         return "unclear" if is_shared else "failed"
-    is_unfinished = run.command.is_repeated or ran.exit_code is None
+    is_unfinished = run.command.is_repeated or (ran.is_background and ran.exit_code is None)
     if is_unfinished or run.view in ("altered", "nothing") or _checked_nothing(run, ran.output):
         return "unclear"
-    is_passed = _has_passing_report(run, ran.output) or _passed_silently(run, others, ran)
+    is_passed = _has_passing_report(run, ran) or _passed_silently(run, others, ran)
     return "passed" if is_passed else "unclear"
 
 
@@ -276,7 +283,8 @@ def _scripts(output: str) -> list[tuple[str, str]]:
 
 def _hides_status(run: CheckRun, output: str) -> bool:
     """Whether the output shows that this script or target exits with 0 whatever happens."""
-    if not _only_starts(run.check.runner):
+    # mise prints only the start of a script.
+    if not _only_starts(run.check.runner) or run.check.runner == "mise":
         return False
     scripts = _scripts(output)
     # These only prepare or tidy up, so they may well echo or ignore an error.
@@ -291,9 +299,7 @@ def _proves_nothing(script: str) -> bool:
     found = commands_of(script) or ()
     commands = [each for each in found if each.words[0] not in (*_RELIABLE, *_LINE_FILTERS)]
     checks = [each for each in commands if check_of(each.words)]
-    is_passed = any(e.must_pass for e in commands) and all(e.must_pass for e in checks)
-    # mise prints only the first line of a script, and may cut that short.
-    return not (is_passed or script.startswith("#!") or script.endswith("…"))
+    return not (any(e.must_pass for e in commands) and all(e.must_pass for e in checks))
 
 
 @lru_cache(maxsize=256)
@@ -327,16 +333,20 @@ def _checked_nothing(run: CheckRun, output: str) -> bool:
     return any(each.is_empty and (is_whole or not RUNNERS[n].has_parts) for n, each in reports)
 
 
-def _has_passing_report(run: CheckRun, output: str) -> bool:
-    check, own = run.check, RUNNERS[run.check.runner]
+def _has_passing_report(run: CheckRun, ran: CommandRan) -> bool:
+    check, own, output = run.check, RUNNERS[run.check.runner], ran.output
+    # `timeout` or the user may stop a run between two parts. A test that it names is in one part.
+    may_be_stopped = check.has_timeout or (ran.exit_code is None and not check.may_name_test)
     if run.view != "whole" and not _SEVERAL_PARTS.isdisjoint(check.options + check.arguments):
         return False
     for name, report in run.reports.items():
         runner = RUNNERS[name]
-        if report.passes + (runner.has_parts and report.is_empty) <= run.rivals[name]:
+        # Each run has one summary, unless it has one for each part.
+        if report.passes + (runner.has_parts and report.is_empty) <= (
+            0 if runner.has_parts else run.rivals[name]
+        ):
             continue
-        # `timeout` may stop a run between two parts.
-        sees_end = _sees_end(run, runner.has_parts) and not check.has_timeout
+        sees_end = _sees_end(run, runner.has_parts) and not may_be_stopped
         if name in _own_runners(run):
             # With -s, what the tests print comes first, and it may hold another run's summary.
             is_final = sees_end or not (runner.needs_end or "-s" in check.arguments)
@@ -443,7 +453,9 @@ def _qualify_failure(run: CheckRun, ran: CommandRan) -> None:
     is_reported = any(each.errors or (each.tests and each.tests.failed) for each in reports)
     # The report may be in the part that was cut off.
     is_reported = is_reported or (run.view != "whole" and bool(run.failures))
-    if not is_reported and re.search(_NOT_STARTED, ran.output):
+    # With -s, npm does not even say that it has no such script.
+    is_mute = "-s" in run.check.options and run.view == "whole" and not ran.output.strip()
+    if not is_reported and (is_mute or re.search(_NOT_STARTED, ran.output)):
         run.result = "unclear"
     elif not is_reported and run.view == "whole" and ran.output.strip():
         run.is_false_start = not re.search(_LINE_OF_CODE, ran.output)

@@ -35,8 +35,19 @@ class Check(NamedTuple):
 
     @property
     def may_name_test(self) -> bool:
-        names, filters, _ = selected_by(self, ())
-        return bool(names) or any(re.match(r"\w+=|-run|--filter", each) for each in filters)
+        chosen = selected_by(self, ())
+        return bool(
+            chosen.paths or chosen.names or any(e[0] != "-" and "=" in e for e in chosen.filters)
+        )
+
+
+class Chosen(NamedTuple):
+    """The words from which a `Selection` is made."""
+
+    paths: Words
+    names: Words
+    filters: frozenset[str]
+    suites: frozenset[str]
 
 
 def _names(text: str) -> frozenset[str]:
@@ -120,6 +131,7 @@ _NEUTRAL_OPTION = (
 _FILTER_OPTION = (
     r"-[kmtgpc]|--?(?:run|skip|grep|filter|ignore|deselect|config|project|(?:build-)?tags)"
 )
+_NAME_OPTIONS = ("-k", "-t", "-g", "-run", "--grep", "--filter", "-Dtest")
 _NEUTRAL_VARIABLE = (
     r"(?:CI|\w*COLOR\w*|TERM|\w*PATH|\w*CACHE\w*|\w*TMPDIR|\w*_HOME|PYTHON\w+|RUST_\w+|NODE_OPTIONS"
     r"|\w*DEBUG|\w*VERBOSE)="
@@ -133,7 +145,8 @@ _READERS = _names(
     type, test, [, :, true, false, set, source, ., sleep, wait, exit, date, basename, dirname,
     realpath, readlink, read, seq, ps, kill, lsof, mkdir, mktemp, chmod, gh, curl, ssh, go doc,
     go env, go list, go version, docker logs, docker ps, kubectl, journalctl, Write-Host, Out-Null,
-    Get-Content, Get-ChildItem, Select-Object, Select-String, Out-String, Where-Object"""
+    Get-Content, Get-ChildItem, Select-Object, Select-String, Out-String, Where-Object,
+    for, done, fi"""
 )
 # Git's other commands leave the working tree alone.
 _GIT: dict[str, Effect] = {
@@ -148,18 +161,27 @@ _GIT: dict[str, Effect] = {
 _FORMATTERS = _names(
     "gofmt, gofumpt, goimports, go fmt, rustfmt, biome format, dart format, clang-format, shfmt"
 )
-_QUOTED = r"""'[^']*+'|"(?:[^"\\`$]|\\.|\$(?!\())*+"|\\.|\d?>&\d|[\d&]?> ?/dev/null"""
-_MAY_WRITE = r">|<<|\s--in-place|\bsed\b[^|;&\n]{0,99}\s-[a-zA-Z]*i|\s-(?:delete|exec)|gh pr c"
-_FIRST_WORDS = r"(?:^|[;&|\n(`])\s*+(?:rtk )?(?:git (?:-C \S+ |--\S+ )*+(\S*)|([^\s;&|)]+))"
+# Quoted text, comments and harmless redirects, none of which starts a command or writes a file.
+_INERT = re.compile(
+    r"""'[^']*+'|"(?:[^"\\`$]++|\\.|\$(?!\())*+"|\\.|>&\d|> ?/dev/null|#(?<!\S#)[^\n]*+""", re.S
+)
+_MAY_WRITE = re.compile(
+    r">|<<|--in-place|-delete|-exec|sed [^|;&\n]{0,99}(?<= )-[a-zA-Z]*i|pr (?:create|checkout)"
+)
+_FIRST_WORDS = re.compile(
+    r"[;&|\n(`]\s*+(?:(?:rtk|do|then|else|if|while) +)*+"
+    r"(?:git (?:-C \S+ |--\S+ )*+(\S*)|(?!\w+=\S*+\s*+(?:[;&\n]|$))([^\s;&|)]+))"
+)
 
 
 def only_reads(script: str) -> bool:
     """Whether all of its commands plainly only read. This quick test saves parsing most scripts."""
-    bare = re.sub(_QUOTED, "_", script)
-    return not re.search(_MAY_WRITE, bare) and all(
+    bare = _INERT.sub("_", script)
+    found = (each.groups("") for each in _FIRST_WORDS.finditer(f"\n{bare}"))
+    return all(
         program in _READERS if program else git not in _GIT and git[:1] != "-"
-        for git, program in re.findall(_FIRST_WORDS, bare)
-    )
+        for git, program in found
+    ) and not _MAY_WRITE.search(bare)
 
 
 @lru_cache(maxsize=1024)
@@ -176,8 +198,11 @@ def check_of(words: Words, own_checks: Words = ()) -> Check | None:
                 return None
             if check.runner == "make" and any(re.fullmatch(_IDLE_MAKE, w) for w in words):
                 return None
-            if any(re.fullmatch(_ONLY_BUILDING, word) for word in words):
-                check = check._replace(name=check.name.replace(" test", " build"), job="build")
+            is_compiling = check.runner == "go test" and "-c" in words
+            if is_compiling or any(re.fullmatch(_ONLY_BUILDING, word) for word in words):
+                runner = RUNNERS[check.runner].includes or check.runner
+                name = check.name.replace(" test", " build")
+                check = check._replace(name=name, runner=runner, job="build")
             skipped += written[: len(written) - len(words) + 1]
             return check._replace(
                 places=(*_places(skipped), *check.places),
@@ -192,12 +217,9 @@ def check_of(words: Words, own_checks: Words = ()) -> Check | None:
 
 
 @lru_cache(maxsize=1024)
-def selected_by(check: Check, variables: Words) -> tuple[Words, frozenset[str], frozenset[str]]:
-    """Returns a check's paths, the filters that narrow it, and the extra suites that it runs.
-
-    An option or a variable that we do not know is taken for a filter. The suite `*` is all of them.
-    """
-    paths, filters, suites = [], {*check.variables, *variables}, set()
+def selected_by(check: Check, variables: Words) -> Chosen:
+    """Returns what a check was asked to check. An unknown option or variable is a filter."""
+    paths, names, filters, suites = [], [], {*check.variables, *variables}, set()
     words = list(reversed(check.arguments))
     while words:
         word = words.pop()
@@ -211,6 +233,8 @@ def selected_by(check: Check, variables: Words) -> tuple[Words, frozenset[str], 
             value = words.pop() if is_value else ""
         if option.endswith("-tags"):
             suites.update(value.split(","))
+        elif option in _NAME_OPTIONS and re.fullmatch(r"[\w/|^$]+", value):
+            names += value.replace("^", "").split("|")
         elif word[:1] != "-" and not has_value:
             paths.append(word)
         elif not (re.fullmatch(_NEUTRAL_OPTION, option) or value in (".", "tsconfig.json")):
@@ -221,7 +245,7 @@ def selected_by(check: Check, variables: Words) -> tuple[Words, frozenset[str], 
     suites |= {"*"} if check.job == "test" and parts & {"ci", "all", "full"} else set()
     filters |= {each for each in parts if not re.fullmatch(_WHOLE_TARGET, each)}
     filters = {each for each in filters if not re.match(_NEUTRAL_VARIABLE, each)}
-    return tuple(paths), frozenset(filters), frozenset(suites)
+    return Chosen(tuple(paths), tuple(names), frozenset(filters), frozenset(suites))
 
 
 @lru_cache(maxsize=1024)
@@ -279,6 +303,7 @@ def _places(wrappers: Sequence[str]) -> list[str]:
     return [value for option, value in pairwise(parts) if re.fullmatch(_PLACE_OPTION, option)]
 
 
+@lru_cache(maxsize=1024)
 def _program(word: str) -> str:
     name = word.replace("\\", "/").rpartition("/")[2].partition("@")[0]
     name = re.sub(r"\.(?:exe|cmd|bat)$", "", name)
@@ -325,17 +350,20 @@ def _target_check(words: Words, runner: str) -> Check | None:
     program = words[0].replace("gmake", "make")
     rest = _after_options(words[1:], program)
     options = words[1 : len(words) - len(rest)]
-    places = _places(options)
+    places: list[str] = []
     if program in (*_PACKAGE_MANAGERS, "turbo", "nx", "mise"):
         if rest[:1] == ("workspace",):
             places, rest = [*places, *rest[1:2]], rest[2:]
         is_run = rest[:1] in (("run",), ("run-script",), ("run-many",), ("affected",))
-        rest = _after_options(rest[1:], program) if is_run else rest
+        if is_run:
+            after = _after_options(rest[1:], program)
+            options, rest = options + rest[1 : len(rest) - len(after)], after
+        places += _places(options)
         targets, arguments = rest[:1], rest[1:]
         if program == "npm" and not is_run and targets != ("test",):
             return None
     else:
-        targets = ()
+        targets, places = (), _places(options)
         while rest:
             targets, rest = (*targets, rest[0]), _after_options(rest[1:], program)
         arguments = tuple(word for word in words[1:] if word not in (*targets, "-C", *places))

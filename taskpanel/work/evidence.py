@@ -240,7 +240,7 @@ class Judge:
                 suites = tuple({suite: None for each in chosen for suite in each.suites})
                 run = failure.run._replace(
                     key=f"{failure.run.key[:12]}+",
-                    selection=Selection((start,), (), suites),
+                    selection=Selection((start,), suites=suites),
                     is_test=any(each.is_test for each in both),
                     is_false_start=all(each.is_false_start for each in both),
                 )

@@ -88,6 +88,9 @@ class RecordMaker:
 
     def _edit(self, event: FileEdited) -> list[Edited]:
         added, removed = event.diff.count("\n+"), event.diff.count("\n-")
+        if event.change == "written":
+            # Its diff is the file's new text, and the old one is unknown.
+            added = removed = 0
         if event.command:
             call = self._calls.get(event.command) or Called(event.command, event.at, 0.0, "edit")
             return list(filter(None, [changed_by(call, event.path, self.info, added, removed)]))

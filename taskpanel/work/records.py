@@ -36,8 +36,10 @@ class Selection(NamedTuple):
 
     paths: tuple[str, ...]
     """The hash of a folder is the start of those of its files and tests."""
+    names: tuple[str, ...] = ("",)
+    """The tests that it names. The hash of `TestCart` is the start of that of `TestCartTotal`."""
     filters: tuple[str, ...] = ()
-    """The options and variables that may narrow the run."""
+    """The other options and variables that may narrow the run."""
     suites: tuple[str, ...] = ()
     """The tests that it adds to a plain run, such as those of integration. `*` is all of them."""
     is_whole: bool = True
@@ -46,6 +48,7 @@ class Selection(NamedTuple):
     def covers(self, other: "Selection") -> bool:
         return (
             all(path.startswith(self.paths) for path in other.paths)
+            and all(name.startswith(self.names) for name in other.names)
             and all(each in other.filters or each in other.suites for each in self.filters)
             and ("*" in self.suites or all(each in self.suites for each in other.suites))
         )

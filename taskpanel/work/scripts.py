@@ -40,6 +40,7 @@ _IGNORED = (
 )
 # Code that is given to Python or Node on the command line, and that writes a file.
 _WRITING_CODE = r"""open\([^()]{1,200}, *["'][wa]b?["']|\.write_text\(|writeFileSync\("""
+_SEPARATOR, _WORD_START = r"[/\\]|::|\[", r"(?=[A-Z_/$])"
 _FIXING = r"--fix|--write|--apply|\S*[:-]fix"
 _FORMATTERS = tuple(name for name, row in RUNNERS.items() if row.is_formatter)
 
@@ -225,17 +226,18 @@ class _Script:
     ) -> tuple[Selection, list[str]]:
         """Returns what a check was asked to check, as hashes, and the paths that it was given."""
         folder = reduce(self._path, check.places, folder)
-        names, filters, suites = selected_by(check, command.variables)
-        paths = [self._path(folder, name.removesuffix("/...")) for name in names]
+        operands, names, filters, suites = selected_by(check, command.variables)
+        paths = [self._path(folder, name.removesuffix("/...")) for name in operands]
         # Go takes only the folder's own files, unless the path ends with `...`.
         if check.runner.startswith("go "):
-            pairs = zip(paths or [folder], names or ["."], strict=True)
+            pairs = zip(paths or [folder], operands or ["."], strict=True)
             paths = [path if name.endswith("...") else f"{path}/." for path, name in pairs]
         selection = Selection(
-            tuple(sorted(map(_path_hash, paths or [folder]))),
+            tuple(sorted(_parts_hash(path, _SEPARATOR) for path in paths or [folder])),
+            tuple(sorted(_parts_hash(name, _WORD_START) for name in names)) or ("",),
             tuple(sorted(map(_hash, filters))),
             tuple(sorted(each if each == "*" else _hash(each) for each in suites)),
-            not filters and set(paths) <= {folder},
+            not (names or filters) and set(paths) <= {folder},
         )
         return selection, paths
 
@@ -252,9 +254,9 @@ def _hash(text: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _path_hash(path: str) -> str:
-    """Hashes each part of a path or a test's name, so that a folder's hash starts its files'."""
-    return "".join(f"{_hash(part)[:6]}/" for part in re.split(r"[/\\]|::|\[", path) if part)
+def _parts_hash(text: str, separator: str) -> str:
+    """Hashes each part of a path or a name, so that prefixes can be compared."""
+    return "".join(f"{_hash(part)[:6]}/" for part in re.split(separator, text) if part)
 
 
 def _text(run: CheckRun, ran: CommandRan) -> CheckText:

@@ -383,7 +383,7 @@ def _words(node: "Node") -> Words:
 
 def _text(node: "Node") -> str:
     """Returns a word without its quotes. Variables stay as they are written."""
-    if node.type in ("command_name", "concatenation"):
+    text, kind = (node.text or b"").decode(errors="replace"), node.type
+    if kind in ("command_name", "concatenation") and ('"' in text or "'" in text):
         return "".join(map(_text, node.children))
-    text = (node.text or b"").decode(errors="replace")
-    return text[1:-1] if node.type in ("string", "raw_string") else text.replace("\\ ", " ")
+    return text[1:-1] if kind in ("string", "raw_string") else text.replace("\\ ", " ")
