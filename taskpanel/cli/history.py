@@ -16,7 +16,7 @@ from taskpanel.cli.output import glyphs_for, note, print_json, task_line
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.history.model import HistoryError, RecordedSession, RecordedTask, Run, RunDetails
-from taskpanel.history.selection import Filters, PastWork, moment_named
+from taskpanel.history.selection import Filters, PastWork, moment_named, selected
 from taskpanel.layout.chrome import shown_title
 from taskpanel.layout.effort import check_words, effort_in_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
@@ -65,19 +65,19 @@ def history(options: Namespace) -> None:
         clear_history(History())
         note("History is empty.")
         return
-    selection = PastWork(caught_up(settings, wanted.since), wanted)
-    if options.json:
-        print_records(selection)
-        return
-    is_first = True
-    for details in selection.runs():
-        if not is_first:
-            print()
-        is_first = False
-        if options.markdown:
-            _print_markdown(details)
-        else:
-            _print_text(details, glyphs_for(settings))
+    with selected(caught_up(settings, wanted.since), wanted) as selection:
+        if options.json:
+            print_records(selection)
+            return
+        is_first = True
+        for details in selection.runs():
+            if not is_first:
+                print()
+            is_first = False
+            if options.markdown:
+                _print_markdown(details)
+            else:
+                _print_text(details, glyphs_for(settings))
     if is_first:
         note(_why_none(wanted, settings))
 

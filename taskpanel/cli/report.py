@@ -4,7 +4,7 @@ import os
 import re
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -22,7 +22,7 @@ from taskpanel.cli.history import (
 )
 from taskpanel.cli.output import LinkNotes, glyphs_for, note, print_message
 from taskpanel.history.model import RecordedSession, RecordedTask, Run, RunDetails
-from taskpanel.history.selection import Filters, PastWork, moment_named
+from taskpanel.history.selection import Filters, PastWork, moment_named, selected
 from taskpanel.layout.effort import check_words, effort_in_words, lines_words, tokens_in_words
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
 from taskpanel.settings.model import Remote, Settings
@@ -77,14 +77,14 @@ def report(options: Namespace) -> None:
     if options.tethered:
         _answer_caller(settings, wanted, options)
         return
-    work = PastWork(caught_up(settings, since), wanted)
-    elsewhere = _ask(remotes, settings, wanted, options) if remotes else {}
-    if options.json:
-        runs = (each for found in elsewhere.values() for each in found.runs)
-        sessions = (each for found in elsewhere.values() for each in found.sessions)
-        print_records(work, runs, sessions)
-        return
-    written = _sections(work, glyphs_for(settings), options.verbose)
+    with selected(caught_up(settings, since), wanted) as work:
+        elsewhere = _ask(remotes, settings, wanted, options) if remotes else {}
+        if options.json:
+            runs = (each for found in elsewhere.values() for each in found.runs)
+            sessions = (each for found in elsewhere.values() for each in found.sessions)
+            print_records(work, runs, sessions)
+            return
+        written = _sections(work, glyphs_for(settings), options.verbose)
     for host, found in elsewhere.items():
         # The remote has escaped its text already, so this changes only what it should not send.
         for each in found.sections:
@@ -117,15 +117,15 @@ def _answer_caller(settings: Settings, wanted: Filters, options: Namespace) -> N
     from taskpanel.remotes.serving import end_with_caller
 
     end_with_caller()
-    work = PastWork(caught_up(settings, wanted.since), wanted)
-    if options.sections:
-        written = _sections(work, ASCII if options.ascii else UNICODE, options.verbose)
-        sections = [{"name": name, "branch": at, "lines": lines} for name, at, lines in written]
-        print_message({"report": {"sections": sections}})
-    else:
-        runs, sessions = map(run_record, work.runs()), work.sessions()
-        found = {"runs": list(runs), "sessions": list(map(session_record, sessions))}
-        print_message({"report": found})
+    with selected(caught_up(settings, wanted.since), wanted) as work:
+        if options.sections:
+            written = _sections(work, ASCII if options.ascii else UNICODE, options.verbose)
+            sections = [{"name": name, "branch": at, "lines": lines} for name, at, lines in written]
+            print_message({"report": {"sections": sections}})
+        else:
+            runs, sessions = map(run_record, work.runs()), work.sessions()
+            found = {"runs": list(runs), "sessions": list(map(session_record, sessions))}
+            print_message({"report": found})
 
 
 def _heading(name: str, branch: str | None) -> str:
@@ -144,6 +144,8 @@ class _Branch:
     tasks: list[RecordedTask] = field(default_factory=list)
     runs: dict[int, RunDetails] = field(default_factory=dict)
     sessions: list[RecordedSession] = field(default_factory=list)
+    in_tasks: dict[str, set[str]] = field(default_factory=dict)
+    """For each session with reported tasks, on any branch, the files and commits of those."""
 
 
 def _sections(
@@ -173,17 +175,21 @@ def branches_in(work: PastWork) -> list[_Branch]:
 
     since, runs = work.wanted.since, {each.run.id: each for each in work.runs()}
     by_run: dict[int, _Branch] = {}
+    in_tasks: dict[int, set[str]] = defaultdict(set)
     for run, each in _each_task_once(list(runs.values())):
         if not each.task.is_completed or _completed_at(each, run.last_seen) >= since:
             origin = run.origin
             branch = by_run[run.id] = branch_of(origin.project, origin.branch, origin.title)
             branch.tasks.append(each)
             branch.runs[run.id] = runs[run.id]
+            in_tasks[run.id].update(each.evidence.files, each.evidence.commits)
     # A run's sessions may have done much else, which is not asked for.
     for session in reversed(list(work.sessions(since) if work.wanted.run is None else ())):
         own = [by_run[run_id] for run_id in session.runs if run_id in by_run]
         branch = own[-1] if own else branch_of(session.project, session.branch, _tool_of(session))
         branch.sessions.append(session)
+        if own:
+            branch.in_tasks[session.id] = {key for run in session.runs for key in in_tasks[run]}
     return sorted(found.values(), key=lambda each: (each.name.casefold(), each.branch or ""))
 
 
@@ -252,7 +258,7 @@ class _BranchWriter:
         runs = list(branch.runs.values())
         # A session has all the work of its tasks, and knows which commits were amended.
         self._all = [e.evidence for e in branch.sessions] or [e.evidence for e in runs]
-        self._checks = work.checks_of(branch.sessions) if branch.sessions else self._all[-1]
+        self._checks = work.stored.checks_of(branch.sessions) if branch.sessions else self._all[-1]
         folders = dict.fromkeys(each.folder for each in branch.sessions if each.folder)
         # A worktree that has been removed would pass for a folder of the checkout around it.
         tops = [git.checkout_of(each).top if os.path.isdir(each) else each for each in folders]
@@ -298,17 +304,16 @@ class _BranchWriter:
 
     def _other_work(self) -> Iterator[tuple[str, int]]:
         """Tells the work that no task covers: by its commits, or else a title, or else files."""
-        in_tasks = [each.evidence for each in self._branch.runs.values()]
-        covered = {key for each in in_tasks for key in (*each.files, *each.commits)}
         untold: dict[str, None] = {}
         untold_size = 0
         for session in self._branch.sessions:
             evidence, title, size = session.evidence, session.title, _size(session.evidence)
-            files = [path for path in self._own(evidence.files) if path not in covered]
+            covered = self._branch.in_tasks.get(session.id, set())
+            files = self._own(path for path in evidence.files if path not in covered)
             commits = [each for each in evidence.commits if each not in covered]
-            if any(run in self._branch.runs for run in session.runs):
-                # Its title, and a commit of nothing but its tasks' files, would repeat its tasks.
-                title, commits = None, commits if files else []
+            if session.id in self._branch.in_tasks:
+                # Its title would repeat its tasks, and so would the commit that follows them.
+                title, commits = None, commits if files else commits[1:]
             if self._is_verbose:
                 facts = [_tool_of(session), counted(session.turns, "turn") if session.turns else ""]
                 yield self._item(_as_item(session.title or "A session"), facts, evidence), size
@@ -374,16 +379,13 @@ class _BranchWriter:
         return f"{text} failed and {'has' if is_one else 'have'} not passed since"
 
     def _uncommitted(self) -> Iterator[str]:
-        changed = {os.path.realpath(p) for each in self._all for p in self._own(each.files)}
-        files: list[str] = []
-        for top in self._tops if changed else ():
-            checkout = git.checkout_of(top)
+        changed = {path for each in self._all for path in each.files}
+        found: set[str] = set()
+        for checkout in map(git.checkout_of, self._tops if changed else ()):
             # What a checkout holds now says nothing of a branch that it has left.
             if checkout.head and self._branch.branch in (None, checkout.branch()):
-                real = Path(os.path.realpath(top))
-                paths = sorted(changed.intersection(git.uncommitted(real) or ()))
-                files += [str(top / Path(each).relative_to(real)) for each in paths]
-        if files:
+                found |= changed.intersection(git.uncommitted(checkout.top) or ())
+        if files := self._own(sorted(found)):
             named = f": {self._files(files)}" if self._is_verbose else ""
             verb = "is" if len(files) == 1 else "are"
             yield f"{counted(len(files), 'file')} {verb} not committed{named}."
@@ -392,20 +394,21 @@ class _BranchWriter:
         """Returns the files without the agent's own plans, memory and temporary files."""
         kept = []
         for path in files:
-            inside = self._relative(Path(path))
+            inside = self._relative(path)
             own = _OWN_FILE if inside else _OWN_FILE_ELSEWHERE
             if path not in self._plans and not own.search(f"/{inside or Path(path).as_posix()}"):
                 kept.append(path)
         return kept
 
-    def _relative(self, path: Path) -> str | None:
+    def _relative(self, path: str) -> str | None:
         """Returns the path within the innermost of the branch's checkouts that holds it."""
-        names = (path.relative_to(top).as_posix() for top in self._tops if top in path.parents)
+        tops = (os.path.join(top, "") for top in self._tops)
+        names = (path[len(top) :].replace(os.sep, "/") for top in tops if path.startswith(top))
         return min(names, key=len, default=None)
 
     def _files(self, files: Sequence[str]) -> str:
         shown = files if self._is_verbose else files[:_MOST_FILES]
-        names = [_code(self._relative(path) or short_path(path)) for path in map(Path, shown)]
+        names = [_code(self._relative(path) or short_path(Path(path))) for path in shown]
         more = len(files) - len(shown)
         return ", ".join(names) + (f" and {counted(more, 'more file')}" if more else "")
 

@@ -25,7 +25,7 @@ from taskpanel.history.model import (
 )
 from taskpanel.history.retention import KEEP_DAYS
 from taskpanel.history.runs import FoldedTask, is_finished
-from taskpanel.history.work import StoredWork, add_tree_work, session_key, tree_work
+from taskpanel.history.work import StoredWork, add_tree_work, tree_work
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef, Restored, TaskReading
 from taskpanel.work.evidence import Evidence
@@ -135,41 +135,26 @@ class History:
         except NotFound:
             return []
 
+    @contextmanager
+    def work(self) -> Iterator[StoredWork]:
+        """Opens history for summing up work. It holds no lock between two calls."""
+        with self._reading() as db:
+            db.commit()
+            yield StoredWork(db)
+
     def details(self, runs: Iterable[Run]) -> Iterator[RunDetails]:
-        """Yields each run with its tasks and their work. No lock is held between two runs."""
-        with self._reading() as db:
-            db.commit()
-            work = StoredWork(db)
-            for run in runs:
-                tasks = cache.tasks_of(db, run.id)
-                spent, total = work.of_run(run.id, run.origin, tasks)
-                yield RunDetails(run, list(map(_recorded, tasks, spent)), total)
+        with self.work() as work:
+            yield from map(work.details, runs)
 
-    def sessions(
-        self,
-        since: float = -inf,
-        is_wanted: Callable[[RecordedSession], bool] = lambda session: True,
-        work_since: float = -inf,
-    ) -> Iterator[RecordedSession]:
-        """Yields the sessions that were active since `since`, the newest first.
-
-        `is_wanted` filters them before their files, tokens and check results are loaded. Those
-        count only the work after `work_since`.
-        """
-        with self._reading() as db:
-            db.commit()
-            work = StoredWork(db)
-            for session in filter(is_wanted, work.sessions(since)):
-                yield work.with_evidence(session, work_since)
-
-    def checks_of(self, sessions: Iterable[RecordedSession]) -> Evidence:
-        """Judges all the work of these sessions as one, so that each can fix another's failure."""
-        with self._reading() as db:
-            return StoredWork(db).judge(frozenset(map(session_key, sessions))).evidence()
+    def sessions(self, start: str = "") -> Iterator[RecordedSession]:
+        """Yields the sessions whose ids begin with `start`, the newest first."""
+        with self.work() as work:
+            found = (s for s in work.sessions(-inf) if s.id.lower().startswith(start.lower()))
+            yield from map(work.with_evidence, found)
 
     def session(self, start: str) -> RecordedSession:
         """Returns the session whose id begins with `start`."""
-        found = list(self.sessions(is_wanted=lambda s: s.id.lower().startswith(start.lower())))
+        found = list(self.sessions(start))
         found = [each for each in found if each.id == start] or found
         if len(found) > 1:
             raise NotFound(f"{len(found)} sessions begin with {start!r}; give more of the id")
@@ -266,20 +251,6 @@ class History:
 
 def history_for(settings: Settings) -> History | None:
     return None if settings.no_history else History(keep_days=settings.history_days)
-
-
-def _recorded(each: FoldedTask, evidence: Evidence) -> RecordedTask:
-    return RecordedTask(
-        each.task,
-        tuple(step.event for step in each.timeline),
-        each.gone is not None,
-        each.is_deleted,
-        list(each.spans()),
-        evidence,
-        tuple(each.former_subjects),
-        each.is_restored,
-        each.is_carried,
-    )
 
 
 def _to_restore(tasks: list[FoldedTask]) -> list[FoldedTask]:

@@ -16,7 +16,6 @@ from typing import Any
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Batch, Transcript, TranscriptInfo
-from taskpanel.agents.lists.machine import Machine
 from taskpanel.history import cache, database, retention
 from taskpanel.history.archive import History
 from taskpanel.history.facts import (
@@ -47,8 +46,6 @@ from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
 from taskpanel.system.git import checkout_of
 from taskpanel.work.evidence import TimeSpan
-from taskpanel.work.reading import WorkReaders
-from taskpanel.work.session import Log
 
 Progress = Callable[[int, int], None]
 
@@ -110,8 +107,8 @@ class _Import:
         # The user's own checks are among the rules, and they are commands, so only a hash is kept.
         self._rules = f"{RULES_VERSION} {hashed(repr(settings.checks))}"
         self._uncreated: dict[str, set[str]] = {}
-        self._worked: dict[Log, Path] = {}
-        """The folder of each session that has new work."""
+        self._worked: dict[tuple[str, Path, Transcript], Path] = {}
+        """The folder of each session that has new work, by its tool, home and transcript."""
 
     def read(self, since: float) -> bool:
         """Imports what is new in transcripts changed since `since`, and returns whether any was."""
@@ -171,8 +168,15 @@ class _Import:
 
         A panel does that as they happen. Later work overwrites what older sessions left.
         """
+        if not self._worked:
+            return
+        # A report with nothing new is quicker without these.
+        from taskpanel.agents.lists.machine import Machine
+        from taskpanel.work.reading import WorkReaders
+        from taskpanel.work.session import Log
+
         since = self._history.clock.wall() - _TREE_SECONDS
-        recent = [log for log in self._worked if log.transcript.updated >= since]
+        recent = [log for log in map(Log._make, self._worked) if log.transcript.updated >= since]
         recent.sort(key=lambda log: -log.transcript.updated)
         if logs := [log for log in recent if checkout_of(self._worked[log]).head]:
             running = Machine(self._settings, needs_plan=lambda _: False).scan_running().agents
@@ -275,7 +279,7 @@ class _Import:
                 _store_batch(db, unread, imported, floor, self._rules)
                 info = imported.batch.info if imported.batch and imported.work else None
                 if info and info.cwd and not info.is_subagent:
-                    self._worked[Log(*unread[:3])] = info.cwd
+                    self._worked[unread[:3]] = info.cwd
                 if imported.uncreated:
                     key = imported.facts[-1][1].origin.list_key
                     self._uncreated.setdefault(key, set()).update(imported.uncreated)

@@ -166,6 +166,7 @@ ALTER TABLE transcripts RENAME about TO details;
 ALTER TABLE transcripts ADD rules TEXT;
 ALTER TABLE work ADD is_outdated INTEGER NOT NULL DEFAULT 0;
 UPDATE work SET source = 'read', is_outdated = 1 WHERE source = 'migrated';
+UPDATE state SET clock_read = pruned_at, clock_confirmed = pruned_at;
 UPDATE lists SET stale_since = 0
 """
 # Format 1 lacks these columns and tables of format 2, of which only what is read below is added.

@@ -1,8 +1,8 @@
 """Picks the runs and sessions that a person asks for."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from math import inf
 from pathlib import Path
@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from taskpanel.history.archive import History
 from taskpanel.history.model import RecordedSession, RecordedTask, Run, RunDetails
+from taskpanel.history.work import StoredWork
 from taskpanel.ledger.format import folder_name
 from taskpanel.text import folded, parse_duration
-from taskpanel.work.evidence import Evidence
 
 _LONGEST_SPAN = 20
 _DAYS_BACK = {"today": 0, "yesterday": 1}
@@ -30,15 +30,14 @@ class Filters(NamedTuple):
 class PastWork:
     """The runs and sessions that match the filters, loaded one at a time to save memory."""
 
-    def __init__(self, history: History, wanted: Filters) -> None:
-        self.wanted, self._history = wanted, history
+    def __init__(self, wanted: Filters, runs: list[Run], stored: StoredWork) -> None:
+        self.wanted, self._runs, self.stored = wanted, runs, stored
         self._search = folded(wanted.search or "")
-        self._runs = _runs(history, wanted)
         self._found_runs: set[int] = set()
 
     def runs(self) -> Iterator[RunDetails]:
         """Yields the selected runs with their tasks, the newest first."""
-        for each in self._history.details(self._runs) if self._runs else ():
+        for each in map(self.stored.details, self._runs):
             if not self._search or any(_mentions(task, self._search) for task in each.tasks):
                 self._found_runs.add(each.run.id)
                 yield each
@@ -49,17 +48,14 @@ class PastWork:
         Call `runs` first, because a text search finds sessions through their runs.
         """
         run_ids = {run.id for run in self._runs}
-        found = self._history.sessions(
-            self.wanted.since, lambda each: self._is_wanted(each, run_ids), work_since
-        )
-        for each in found:
+        for session in self.stored.sessions(self.wanted.since):
+            if not self._is_wanted(session, run_ids):
+                continue
+            each = self.stored.with_evidence(session, work_since)
             texts = each.title or "", *each.evidence.files
             is_found = not self._search or any(self._search in folded(text) for text in texts)
             if is_found or self._found_runs.intersection(each.runs):
                 yield each
-
-    def checks_of(self, sessions: Iterable[RecordedSession]) -> Evidence:
-        return self._history.checks_of(sessions)
 
     def _is_wanted(self, session: RecordedSession, run_ids: set[int]) -> bool:
         wanted = self.wanted
@@ -70,6 +66,13 @@ class PastWork:
         if wanted.run is not None or wanted.folder is not None:
             return False
         return wanted.list is None or _is_named(session, wanted.list)
+
+
+@contextmanager
+def selected(history: History, wanted: Filters) -> Iterator[PastWork]:
+    runs = _runs(history, wanted)
+    with history.work() as stored:
+        yield PastWork(wanted, runs, stored)
 
 
 def moment_named(text: str, now: float) -> float | None:

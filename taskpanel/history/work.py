@@ -3,15 +3,16 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import inf
 from pathlib import Path
 from typing import Any
 
 from taskpanel.agents.events import Tokens
+from taskpanel.history import cache
 from taskpanel.history.facts import Ticked, key_from, load_facts, stored_key, to_json
-from taskpanel.history.model import Origin, RecordedSession
+from taskpanel.history.model import Origin, RecordedSession, RecordedTask, Run, RunDetails
 from taskpanel.history.runs import FoldedTask
 from taskpanel.work.attribution import (
     AgentWork,
@@ -42,12 +43,11 @@ class StoredWork:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._agents = lru_cache(_SESSIONS_KEPT)(self._load_agents)
-        self.judge = lru_cache(_SESSIONS_KEPT)(self._load_judge)
+        self._judge = lru_cache(_SESSIONS_KEPT)(self._load_judge)
 
-    def of_run(
-        self, run_id: int, origin: Origin, tasks: Sequence[FoldedTask]
-    ) -> tuple[list[Evidence], Evidence]:
-        """Returns the evidence of each task, and that of the whole run."""
+    def details(self, run: Run) -> RunDetails:
+        """Returns a run with its tasks, the evidence of each, and that of the whole."""
+        origin, tasks = run.origin, cache.tasks_of(self._db, run.id)
         agents = {
             transcript: agent
             for session in self._sessions_in(origin, tasks)
@@ -64,7 +64,7 @@ class StoredWork:
         ]
         query = "SELECT started, last FROM participants WHERE transcript = ? AND run != ?"
         elsewhere = {
-            agent: self._db.execute(f"{query} AND started NOTNULL", (key, run_id)).fetchall()
+            agent: self._db.execute(f"{query} AND started NOTNULL", (key, run.id)).fetchall()
             for key, agent in agents.items()
             if agent.is_subagent
         }
@@ -73,7 +73,8 @@ class StoredWork:
         found = [self._judged(each, evidence_in(each, shared, plan)) for each in spans]
         whole = joined(spans)
         files = tuple(dict.fromkeys(path for each in found for path in each.files))
-        return found, self._judged(whole, evidence_in(whole, plan=plan))._replace(files=files)
+        total = self._judged(whole, evidence_in(whole, plan=plan))._replace(files=files)
+        return RunDetails(run, list(map(_recorded, tasks, found)), total)
 
     def sessions(self, since: float) -> list[RecordedSession]:
         """Lists the sessions active since then, newest first, without loading their work."""
@@ -94,7 +95,7 @@ class StoredWork:
 
         Work that a fork only copied from its parent is left out.
         """
-        agents = self._agents(session_key(session)).values()
+        agents = self._agents(_session_key(session)).values()
         starts = {agent: max(since, agent.copied_until) for agent in agents}
         turns = {
             key
@@ -104,6 +105,10 @@ class StoredWork:
         }
         evidence = evidence_in({agent: [(start, inf)] for agent, start in starts.items()})
         return session._replace(turns=len(turns), evidence=evidence)
+
+    def checks_of(self, sessions: Iterable[RecordedSession]) -> Evidence:
+        """Judges all the work of these sessions as one, so that each can fix another's failure."""
+        return self._judge(frozenset(map(_session_key, sessions))).evidence()
 
     def _session(self, key: str, rows: Sequence[Sequence[Any]]) -> RecordedSession:
         """Builds a session from its transcripts' rows. The lead's, if there is one, comes last."""
@@ -139,7 +144,7 @@ class StoredWork:
     def _judged(self, spans: Spans, evidence: Evidence) -> Evidence:
         if evidence.check is None:
             return evidence
-        return self.judge(frozenset(agent.session for agent in spans)).outcome(evidence)
+        return self._judge(frozenset(agent.session for agent in spans)).outcome(evidence)
 
     def _load_judge(self, sessions: frozenset[str]) -> Judge:
         agents = sorted((a for each in sessions for a in self._agents(each).values()), key=rank)
@@ -180,7 +185,21 @@ class StoredWork:
         )
 
 
-def session_key(session: RecordedSession) -> str:
+def _recorded(each: FoldedTask, evidence: Evidence) -> RecordedTask:
+    return RecordedTask(
+        each.task,
+        tuple(step.event for step in each.timeline),
+        each.gone is not None,
+        each.is_deleted,
+        list(each.spans()),
+        evidence,
+        tuple(each.former_subjects),
+        each.is_restored,
+        each.is_carried,
+    )
+
+
+def _session_key(session: RecordedSession) -> str:
     return stored_key(f"{session.kind}:{session.id}")
 
 

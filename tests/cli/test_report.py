@@ -131,6 +131,15 @@ def test_the_commit_of_a_lists_tasks_does_not_repeat_them(run, start, tmp_path):
     commits(talk, "Add the login", "login.py")
     assert items(run) == ["[x] Log in", "9 tests pass."]
     assert "- Add the login (" in run("report", "--verbose").out
+    made = commits(green(talk.prompts().edit("login.py")), "Fix a typo", "login.py")
+    assert items(run) == ["[x] Log in", f"Fix a typo ({made})", "9 tests pass."]
+
+
+def test_other_work_on_a_tasks_file_is_still_told(run, start):
+    talk = start(1, "shop", DAY).create(1).create(2, "Left").work(1, 5, "a.py").wait(DAY - 600)
+    talk.edit("a.py").update(2, "in_progress").edit("b.py")
+    start(2, "shop", 60).edit("b.py").write({"type": "ai-title", "aiTitle": "Tidy up"})
+    assert items(run)[:3] == ["Tidy up", "Other changes to `a.py`", "[ ] Left (in progress)"]
 
 
 def test_sessions_with_nothing_to_tell_are_left_out(run, start, home):

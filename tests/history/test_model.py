@@ -11,7 +11,7 @@ from taskpanel.history import cache, database
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.history.model import Observation
-from taskpanel.history.selection import Filters, PastWork
+from taskpanel.history.selection import Filters, selected
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.edits.editor import editor_outside_panel
 from taskpanel.settings.model import Settings
@@ -236,9 +236,8 @@ def check(world):
     expected = world.ended | dict(world.tasks.values())
     assert sorted(each[:2] for each in found) == sorted(expected.items()), world.log
     assert not [each for each in found if each[2] and each[1] in NEXT_STATUS], world.log
-    reported = [
-        each for branch in branches_in(PastWork(history, Filters())) for each in branch.tasks
-    ]
+    with selected(history, Filters()) as work:
+        reported = [each for branch in branches_in(work) for each in branch.tasks]
     done = sum(each.task.is_completed for each in reported)
     assert done == list(expected.values()).count("completed")
 

@@ -141,7 +141,8 @@ class Both:
         assert catch_up(self.history, Settings())
         assert verdict(live.evidence) == verdict(self.history.session(live.session_id).evidence)
         began, turn = nextafter(live.turns[-1].started, 0), live.of_turn(len(live.turns) - 1)
-        [past] = self.history.sessions(0, lambda each: each.id == live.session_id, began)
+        with self.history.work() as work:
+            past = work.with_evidence(self.history.session(live.session_id), began)
         assert (counts(turn), turn.tokens) == (counts(past.evidence), past.evidence.tokens)
         if past.evidence.check != "unclear" and not live.evidence.failing:
             assert turn.check in (past.evidence.check, None)
