@@ -52,7 +52,7 @@ class Tool(BaseModel):
     def run(self, context: ToolContext) -> Record: ...
 
 
-class TaskCreate(Tool):
+class CreateTool(Tool):
     """Add a pending task to the shared list, and get it back with its id.
 
     Use it to plan work of several steps, one task for each, and to record work that you find on
@@ -64,18 +64,14 @@ class TaskCreate(Tool):
     active_form: ActiveForm = None
     owner: str | None = Field(None, description="Reserves it. Leave out to let anyone claim it.")
     metadata: Metadata = None
-    add_blocked_by: Blockers = []
-    add_blocks: Dependents = []
+    blocked_by: Blockers = Field([], alias="addBlockedBy")
+    blocks: Dependents = Field([], alias="addBlocks")
 
     def run(self, context: ToolContext) -> Record:
-        fields = self.model_dump(exclude={"add_blocked_by", "add_blocks"})
-        edit = context.editor.create(
-            **fields, blocked_by=self.add_blocked_by, blocks=self.add_blocks
-        )
-        return _record(edit)
+        return _record(context.editor.create(**self.model_dump()))
 
 
-class TaskGet(Tool):
+class GetTool(Tool):
     """Read one task as it is now. `openBlockers` are the unfinished tasks that block it.
 
     Use it before you go back to a task, since the user or another agent may have edited it.
@@ -88,7 +84,7 @@ class TaskGet(Tool):
         return task_record(*read_entry(LedgerReader(context.editor.ref.path), self.task_id))
 
 
-class TaskList(Tool):
+class ListTool(Tool):
     """List the shared tasks, each with its status, owner and `openBlockers`.
 
     At most 200 are listed, unfinished ones first if there are more, and `leftOut` counts the rest.
@@ -118,7 +114,7 @@ class TaskList(Tool):
         return record
 
 
-class TaskUpdate(Tool):
+class UpdateTool(Tool):
     """Change only the given fields of a task, and get it back.
 
     Set status to "completed" as soon as a task of yours is wholly done: that frees the tasks that
@@ -146,7 +142,7 @@ class TaskUpdate(Tool):
         return _record(context.editor.update(self.task_id, **changes))
 
 
-class TaskClaim(Tool):
+class ClaimTool(Tool):
     """Take a task and start it, in one step, so that no two agents ever work on the same one.
 
     Use it before you work on any task. With no taskId it takes the first that is ready. It refuses
@@ -164,11 +160,11 @@ class TaskClaim(Tool):
 
 
 TOOLS: dict[str, type[Tool]] = {
-    "task_create": TaskCreate,
-    "task_get": TaskGet,
-    "task_list": TaskList,
-    "task_update": TaskUpdate,
-    "task_claim": TaskClaim,
+    "task_create": CreateTool,
+    "task_get": GetTool,
+    "task_list": ListTool,
+    "task_update": UpdateTool,
+    "task_claim": ClaimTool,
 }
 
 

@@ -1,17 +1,15 @@
 """Lets the open panels agree which of them sends each alert."""
 
-import json
 import os
 import threading
 from contextlib import suppress
 
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
-from taskpanel.settings.loading import state_path
+from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.system import tmux
-from taskpanel.system.files import write_together
-from taskpanel.system.records import read_record
 
+_FILE = "alerts.json"
 _LOCK_SECONDS = 0.25
 _MOST_KEPT = 500
 # tmux can drop a notification from a window that is not on screen, and a session with no terminal
@@ -24,7 +22,7 @@ class SentAlerts:
     """Records in a shared file which panel sent each recent alert, so that only one sends it."""
 
     def __init__(self, clock: Clock) -> None:
-        self._clock, self._path = clock, state_path("alerts.json")
+        self._clock, self._folder = clock, StateFolder("")
         self._own_name = os.urandom(8).hex()
 
     def claim(self, key: object, seconds: float) -> bool:
@@ -33,21 +31,20 @@ class SentAlerts:
         It returns False if another panel has reserved this key in the last `seconds`. If the file
         cannot be used, it returns True, since two alerts are better than none.
         """
+        # Loading filelock takes 40 ms, which a panel that never alerts can save.
         from filelock import FileLock
-
-        from taskpanel.operations.state.files import name_for
 
         name, now = name_for(repr(key)), self._clock.wall()
         with suppress(OSError):
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with FileLock(self._path.with_suffix(".lock"), _LOCK_SECONDS):
-                sent = read_record(self._path)
+            self._folder.make()
+            with FileLock(self._folder.path / "alerts.lock", _LOCK_SECONDS):
+                sent = self._folder.read(_FILE, dict[str, object]())
                 match sent.pop(name, None):
                     case [float(at), sender] if sender != self._own_name:
                         if abs(now - at) < seconds:
                             return False
                 kept = dict(list(sent.items())[-_MOST_KEPT:]) | {name: [now, self._own_name]}
-                write_together({self._path: json.dumps(kept).encode()}, lambda: None)
+                self._folder.write(_FILE, kept)
         return True
 
 

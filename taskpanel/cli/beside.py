@@ -1,6 +1,5 @@
 """`beside` runs the agent in one tmux pane, and the panel in another."""
 
-import hashlib
 import json
 import os
 import shlex
@@ -25,7 +24,8 @@ from taskpanel.ledger.finding import (
     list_in_settings,
 )
 from taskpanel.ledger.format import folder_name
-from taskpanel.settings.loading import check_keys, state_path
+from taskpanel.operations.state.files import StateFolder, name_for
+from taskpanel.settings.loading import check_keys
 from taskpanel.settings.model import Settings
 from taskpanel.system import tmux
 from taskpanel.system.files import scratch_beside
@@ -233,8 +233,8 @@ def teammate_variables(command: Sequence[str], environment: Mapping[str, str]) -
 
     Returns the variable that points Claude Code at it, or nothing if it could not run.
     """
-    folder = state_path("teammates")
-    if not (program := _claude_program(command, environment, folder)):
+    folder = StateFolder("teammates")
+    if not (program := _claude_program(command, environment, folder.path)):
         return {}
     lines = ["#!/bin/sh"]
     for name in (LIST_VARIABLE, TOOLS_VARIABLE, HOME_VARIABLE):
@@ -243,9 +243,8 @@ def teammate_variables(command: Sequence[str], environment: Mapping[str, str]) -
     lines.append(f'exec {shlex.quote(os.path.abspath(program))} "$@"\n')
     text = os.fsencode("\n".join(lines))
     # Leads with the same values share a script, so none has to be removed when its lead ends.
-    script = folder / hashlib.sha256(text).hexdigest()[:16]
-    for each in (folder.parent, folder):
-        each.mkdir(mode=0o700, parents=True, exist_ok=True)
+    script = folder.path / name_for("\n".join(lines))
+    folder.make()
     draft = scratch_beside(script)
     try:
         draft.write_bytes(text)

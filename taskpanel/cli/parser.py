@@ -16,42 +16,42 @@ from taskpanel.cli.arguments import add_config_dir
 from taskpanel.text import clean
 
 
-class Command(NamedTuple):
+class CliCommand(NamedTuple):
     module: str
     summary: str | None
     """A command with no summary is hidden from the help and from completion."""
 
 
 _WATCHING = {
-    "watch": Command("watch", "show a list live (the default)"),
-    "beside": Command("beside", "run an agent with the panel beside it, in tmux"),
-    "agents": Command("agents", "print every running agent and its state"),
-    "next": Command("next", "go to the tmux pane of the agent that needs you most"),
-    "demo": Command("watch", "watch a simulated team"),
+    "watch": CliCommand("watch", "show a list live (the default)"),
+    "beside": CliCommand("beside", "run an agent with the panel beside it, in tmux"),
+    "agents": CliCommand("agents", "print every running agent and its state"),
+    "next": CliCommand("next", "go to the tmux pane of the agent that needs you most"),
+    "demo": CliCommand("watch", "watch a simulated team"),
 }
 _REVIEWING = {
-    "report": Command("report", "print what got done, as Markdown"),
-    "diff": Command("diff", "print the changes that an agent made to files"),
-    "history": Command("history", "print past runs"),
-    "restore": Command("history", "put a past run's missing tasks back"),
+    "report": CliCommand("report", "print what got done, as Markdown"),
+    "diff": CliCommand("diff", "print the changes that an agent made to files"),
+    "history": CliCommand("history", "print past runs"),
+    "restore": CliCommand("history", "put a past run's missing tasks back"),
 }
 _LISTS = {
-    "show": Command("lists", "print a list once"),
-    "lists": Command("lists", "print every list that has tasks"),
-    "task": Command("tasks", "add, change, claim or import tasks"),
+    "show": CliCommand("lists", "print a list once"),
+    "lists": CliCommand("lists", "print every list that has tasks"),
+    "task": CliCommand("tasks", "add, change, claim or import tasks"),
 }
 _SCRIPTING = {
-    "status": Command("status", "print one line, for a status bar"),
-    "wait": Command("wait", "wait until a list is complete, or for its agent"),
-    "events": Command("following", "print a line of JSON for each change"),
+    "status": CliCommand("status", "print one line, for a status bar"),
+    "wait": CliCommand("wait", "wait until a list is complete, or for its agent"),
+    "events": CliCommand("following", "print a line of JSON for each change"),
 }
 _SETTING_UP = {
-    "doctor": Command("doctor", "check the set-up and say what to do about each fault"),
-    "completion": Command("completion", "print a shell's completion script"),
-    "mcp": Command("tasks", "serve a list to any agent, over MCP"),
-    "hook": Command("hook", "tell Claude Code of your edits, as one of its hooks"),
+    "doctor": CliCommand("doctor", "check the set-up and say what to do about each fault"),
+    "completion": CliCommand("completion", "print a shell's completion script"),
+    "mcp": CliCommand("tasks", "serve a list to any agent, over MCP"),
+    "hook": CliCommand("hook", "tell Claude Code of your edits, as one of its hooks"),
 }
-_HIDDEN = {"__complete": Command("completion", None), "__launch": Command("beside", None)}
+_HIDDEN = {"__complete": CliCommand("completion", None), "__launch": CliCommand("beside", None)}
 
 GROUPS = {
     "watch your agents": _WATCHING,

@@ -27,10 +27,10 @@ from taskpanel.cli.output import glyphs_for, note, print_json, print_list, task_
 from taskpanel.cli.target import choose, explain_if_empty, read_list, similar_hint
 from taskpanel.errors import NotFound, Refused, TaskpanelError, Unreadable, explained
 from taskpanel.history.archive import history_for
-from taskpanel.ledger.changes import Edit, TaskChanges
+from taskpanel.ledger.changes import Edit, NewTask, TaskChanges
 from taskpanel.ledger.finding import similar_names
 from taskpanel.ledger.reader import read_entry
-from taskpanel.operations.edits.copying import Import, prepare_import
+from taskpanel.operations.edits.copying import PreparedImport, prepare_import
 from taskpanel.operations.edits.editor import ListEditor, editor_outside_panel, records_of
 from taskpanel.settings.model import Settings
 from taskpanel.shapes import task_record
@@ -175,35 +175,22 @@ def ids_in(text: str) -> list[str]:
 def run_create(options: Namespace) -> None:
     editor = _editor(options)
     with _saying_if_started(editor.ref):
-        edit = editor.create(
-            options.subject,
-            description=options.description or "",
-            active_form=options.active_form,
-            owner=options.owner,
-            metadata=_metadata(options.metadata),
-            blocked_by=options.blocked_by,
-            blocks=options.blocks,
-        )
+        edit = editor.create(options.subject, **_fields_given(options, NewTask))
     _print_one(edit, options.json)
 
 
 def run_update(options: Namespace) -> None:
-    changes = TaskChanges(
-        subject=options.subject,
-        description=options.description,
-        active_form=options.active_form,
-        status=options.status,
-        owner=options.owner,
-        metadata=_metadata(options.metadata),
-        add_blocked_by=options.blocked_by,
-        add_blocks=options.blocks,
-        remove_blocked_by=options.remove_blocked_by,
-        remove_blocks=options.remove_blocks,
-    )
+    changes = _fields_given(options, TaskChanges)
     if all(value in (None, []) for value in changes.values()):
         options.parser.error("give something to change, such as --status completed")
     editor = _existing(_editor(options))
     _for_each(editor, options.ids, lambda each: editor.update(each, **changes), options.json)
+
+
+def _fields_given(options: Namespace, declared: type) -> dict[str, Any]:
+    """Returns the options that are named like the fields of `NewTask` or `TaskChanges`."""
+    given = {name: getattr(options, name.removeprefix("add_")) for name in declared.__annotations__}
+    return given | {"metadata": _metadata(options.metadata)}
 
 
 def run_claim(options: Namespace) -> None:
@@ -237,7 +224,7 @@ def run_import(options: Namespace) -> None:
     _explain_import(prepared, options)
 
 
-def _print_drafts(ref: ListRef | None, prepared: Import, as_json: bool) -> None:
+def _print_drafts(ref: ListRef | None, prepared: PreparedImport, as_json: bool) -> None:
     if as_json:
         # A task has no id, and so no dependencies, until it is added.
         records = [task_record(draft._replace(id=""), ()) for draft in prepared.drafts]
@@ -247,7 +234,7 @@ def _print_drafts(ref: ListRef | None, prepared: Import, as_json: bool) -> None:
         print(clean(f"[{'x' if draft.is_completed else ' '}] {draft.subject}"))
 
 
-def _explain_import(prepared: Import, options: Namespace) -> None:
+def _explain_import(prepared: PreparedImport, options: Namespace) -> None:
     if lines := prepared.checklist.left_out:
         numbers = ", ".join(map(str, lines[:10])) + (", ..." if lines[10:] else "")
         if prepared.checklist.has_other_items:

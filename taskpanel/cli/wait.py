@@ -43,21 +43,21 @@ def wait(options: Namespace) -> int:
     settings = settings_of(options)
     request = request_to_read(settings, options)
     timeout = math.inf if options.timeout is None else options.timeout
-    return _wait(settings, request, _Judge(request, options.until or ["complete"]), timeout)
+    return _wait(settings, request, _WaitCondition(request, options.until or ["complete"]), timeout)
 
 
-def _wait(settings: Settings, request: Request, judge: "_Judge", timeout: float) -> int:
+def _wait(settings: Settings, request: Request, condition: "_WaitCondition", timeout: float) -> int:
     last = ListSnapshot()
     with closing(views_of(follower_for(settings, request), timeout=timeout)) as views:
         for view in views:
-            if (status := judge.verdict(view)) is not None:
+            if (status := condition.verdict(view)) is not None:
                 return status
             last = last if view.choice.is_near_miss or view.choice.is_elsewhere else view.snapshot
     note(f"Timed out at {last.done}/{last.total}.")
     return TIMED_OUT
 
 
-class _Judge:
+class _WaitCondition:
     """Decides from each view whether `wait` is over, and with which exit status."""
 
     def __init__(self, request: Request, until: Collection[str]) -> None:

@@ -109,23 +109,33 @@ FIELDS = {
 }
 
 
-class TaskChanges(TypedDict, total=False):
-    """The changes to make to a task. A value of None leaves its field as it is."""
-
-    subject: str | None
+class _TaskFields(TypedDict, total=False):
     description: str | None
     active_form: str | None
-    status: Status | None
     owner: str | None
     metadata: Mapping[str, Any] | None
     """These keys are merged into the task's metadata. A value of None removes its key."""
+
+
+class NewTask(_TaskFields, total=False):
+    """What a new task may have besides its subject."""
+
+    blocked_by: Sequence[str]
+    blocks: Sequence[str]
+
+
+class TaskChanges(_TaskFields, total=False):
+    """The changes to make to a task. A value of None leaves its field as it is."""
+
+    subject: str | None
+    status: Status | None
     add_blocked_by: Sequence[str]
     add_blocks: Sequence[str]
     remove_blocked_by: Sequence[str]
     remove_blocks: Sequence[str]
 
 
-def fields_asked(changes: TaskChanges) -> dict[str, object]:
+def fields_asked(changes: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in changes.items() if name in FIELDS and value is not None}
 
 
@@ -141,7 +151,7 @@ def edges_asked(task_id: str, changes: TaskChanges) -> tuple[list[Edge], list[Ed
     return added, removed
 
 
-def edited(task: PlainTask, changes: TaskChanges) -> PlainTask:
+def edited(task: PlainTask, changes: Mapping[str, Any]) -> PlainTask:
     """Return `task` with the new fields and metadata. Its dependencies are not changed."""
     record = task.to_dict()
     record |= {FIELDS[name]: new for name, new in fields_asked(changes).items()}

@@ -1,14 +1,15 @@
 """Creates, updates, claims and deletes tasks as Claude Code does, under the same locks."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
 from taskpanel.ledger.changes import (
     Edge,
+    NewTask,
     TaskChanges,
     edges_asked,
     edges_in,
@@ -45,22 +46,11 @@ class LedgerWriter:
         self._folder = LedgerFolder(folder, title)
         self._on_write = on_write
 
-    def create(
-        self,
-        subject: str,
-        *,
-        description: str = "",
-        active_form: str | None = None,
-        owner: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        blocked_by: Sequence[str] = (),
-        blocks: Sequence[str] = (),
-    ) -> PlainTask:
+    def create(self, subject: str, **fields: Unpack[NewTask]) -> PlainTask:
         folder = self._folder
-        fields = TaskChanges(subject=subject or "", description=description, metadata=metadata)
-        fields |= TaskChanges(active_form=active_form, owner=owner)
         # No file can have this id, so it stands in until the list lock gives us the real one.
-        draft = edited(PlainTask("(new)", ""), fields)
+        draft = edited(PlainTask("(new)", ""), {**fields, "subject": subject or ""})
+        blocked_by, blocks = fields.get("blocked_by", ()), fields.get("blocks", ())
         others = [*blocked_by, *blocks]
         with folder.writing():
             recheck = self._check_edges(draft.id, edges_of(draft.id, blocked_by, blocks))

@@ -97,7 +97,9 @@ def scratch_beside(path: Path) -> Path:
     return path.with_name(f"{path.name}.tmp.{os.getpid()}.{os.urandom(4).hex()}")
 
 
-def write_together(contents: Mapping[Path, bytes], check: Callable[[], None]) -> None:
+def write_together(
+    contents: Mapping[Path, bytes], check: Callable[[], None] = lambda: None
+) -> None:
     """Replaces each file's contents in one step, and keeps its mode.
 
     Every file is written before any is moved into place, so a full disk changes none. `check` is

@@ -129,7 +129,7 @@ def window_of(pid: int) -> str | None:
     return None
 
 
-class _Listing(NamedTuple):
+class _PanesSnapshot(NamedTuple):
     """The panes of one server at one moment."""
 
     server: str = ""
@@ -137,7 +137,7 @@ class _Listing(NamedTuple):
     panes: Mapping[int, Pane] = {}
 
     @classmethod
-    def read(cls) -> "_Listing":
+    def read(cls) -> "_PanesSnapshot":
         server, began = os.environ.get("TMUX", ""), time.time()
         try:
             return cls(server, began, panes(_TITLE_TIMEOUT_SECONDS))
@@ -166,7 +166,7 @@ class BackgroundTitles:
     def __init__(self, on_change: Callable[[Iterable[int]], None]) -> None:
         self._on_change = on_change
         self._lock = threading.Lock()
-        self._listing = _Listing()
+        self._listing = _PanesSnapshot()
         self._answers: dict[int, tuple[float, str | None]] = {}
         """By pid, the `since` and the title given for each lookup that awaits the refresh."""
 
@@ -190,7 +190,7 @@ class BackgroundTitles:
     def _refresh(self) -> None:
         if 0 <= (age := time.time() - self._listing.at) < _EAGER_PAUSE_SECONDS:
             time.sleep(_EAGER_PAUSE_SECONDS - age)
-        listing = _Listing.read()
+        listing = _PanesSnapshot.read()
         with self._lock:
             self._listing = listing
             answers, self._answers = self._answers, {}
@@ -207,13 +207,13 @@ def _is_recent(moment: float) -> bool:
 
 
 _background: ContextVar[BackgroundTitles | None] = ContextVar("background", default=None)
-_last_listing = _Listing()
+_last_listing = _PanesSnapshot()
 
 
 def forget_titles() -> None:
     """Makes the next `pane_title` ask tmux, unless its thread has `BackgroundTitles` in use."""
     global _last_listing
-    _last_listing = _Listing()
+    _last_listing = _PanesSnapshot()
 
 
 def pane_title(pid: int, since: float = 0.0) -> str | None:
@@ -228,5 +228,5 @@ def pane_title(pid: int, since: float = 0.0) -> str | None:
     if background := _background.get():
         return background.title(pid, since)
     if not _last_listing.is_fresh(since):
-        _last_listing = _Listing.read()
+        _last_listing = _PanesSnapshot.read()
     return _last_listing.title(pid, since)

@@ -156,7 +156,7 @@ def test_the_message_is_bounded(told, tasks):
 def test_notes_are_private_bounded_and_not_in_the_ledger(told, tasks, folder, monkeypatch):
     monkeypatch.setattr(notes, "MAX_NOTES", 3)
     monkeypatch.setattr(notes, "MAX_LISTS", 2)
-    kept = notes.notes_folder(ListRef("work", folder))
+    kept = notes.notes_folder(ListRef("work", folder)).path
     for number in range(6):
         tasks.update("1", owner=str(number))
         assert told()
@@ -169,7 +169,7 @@ def test_notes_are_private_bounded_and_not_in_the_ledger(told, tasks, folder, mo
 
 
 def test_an_old_note_is_not_told_and_goes(told, tasks, folder):
-    kept = notes.notes_folder(ListRef("work", folder))
+    kept = notes.notes_folder(ListRef("work", folder)).path
     tasks.update("1", owner="qa")
     next(kept.iterdir()).rename(kept / f"{10**18:020}-00")
     assert told() == []
@@ -229,7 +229,7 @@ FILES = st.binary() | VALUES.map(lambda value: json.dumps(value).encode())
 
 @pytest.mark.parametrize("examples", [60, pytest.param(5000, marks=pytest.mark.soak)])
 def test_no_input_and_no_damaged_note_costs_a_good_one(feed, tasks, folder, examples):
-    kept = notes.notes_folder(ListRef("work", folder))
+    kept = notes.notes_folder(ListRef("work", folder)).path
 
     @settings(max_examples=examples, suppress_health_check=list(HealthCheck))
     @given(FILES, FILES)

@@ -1,7 +1,5 @@
-import json
 import shutil
 import subprocess
-import zlib
 
 import pytest
 
@@ -160,18 +158,6 @@ def test_carrying_again_doubles_nothing(task, folder, old, home, since):
     before = on_disk(folder)
     assert task("carry", "--from", "old") == (0, "", "old has no unfinished task left to carry.\n")
     assert on_disk(folder) == before
-
-
-def test_the_receipt_of_an_earlier_release_still_counts(task, folder, old, home):
-    def released_name(text):
-        return f"{zlib.crc32(text.encode()):08x}{zlib.crc32(text.encode()[::-1]):08x}"
-
-    put(folder, 1, subject="Reworded")
-    receipt = home / "state/taskpanel/carried" / released_name(str(folder)) / "copies.json"
-    receipt.parent.mkdir(parents=True)
-    receipt.write_text(json.dumps({released_name(f"{old}\0{2}\0Task 2"): "1"}))
-    task("carry", "--from", "old")
-    assert sorted(each["subject"] for each in on_disk(folder).values()) == ["Reworded", "Task 4"]
 
 
 def test_a_list_that_was_begun_again_gets_the_tasks_again(task, folder, old):

@@ -74,6 +74,15 @@ async def test_a_result_from_while_no_panel_was_open_is_unseen(config, start_age
         await panel.shows("1 unseen")
 
 
+async def test_a_first_run_with_the_clock_ahead_hides_no_later_result(config, start_agent):
+    agent = start_agent("api")
+    async with board(config, epoch=agent._now() + 7200) as panel:
+        await panel.until(lambda: state_path("seen").exists())
+    agent.rest("Done.")
+    async with board(config) as panel:
+        await panel.shows("1 unseen")
+
+
 @pytest.mark.parametrize("key", ["enter", "space"])
 async def test_opening_clears_the_mark_in_every_panel_until_the_next_result(
     config, start_agent, key

@@ -1,12 +1,9 @@
 """Copies tasks into a list: from a checklist, or from another list's unfinished tasks."""
 
-import json
 import re
 from collections import defaultdict, deque
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents.lists.machine import Machine
@@ -14,16 +11,16 @@ from taskpanel.errors import Refused, explained
 from taskpanel.ledger.changes import Edge, edges_in
 from taskpanel.ledger.format import high_water_mark, highest_number
 from taskpanel.ledger.reader import LedgerReader, read_once
-from taskpanel.operations.state.files import folder_for, make_room, name_for, old_name_start
+from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.settings.model import Settings
-from taskpanel.system.files import entries, write_together
-from taskpanel.system.records import field, read_record
+from taskpanel.system.files import entries
+from taskpanel.system.records import field
 from taskpanel.tasks.markdown import MAX_ITEMS, Checklist, Item, parse_checklist
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 
 
-class Import(NamedTuple):
+class PreparedImport(NamedTuple):
     drafts: list[PlainTask]
     """The tasks to add. Their ids are placeholders, which `edges` refers to."""
     edges: list[Edge]
@@ -39,7 +36,7 @@ def prepare_import(
     chain: bool = False,
     new_only: bool = False,
     every_item: bool = False,
-) -> Import:
+) -> PreparedImport:
     """Parses a checklist into the tasks to add to the list `ref`, and writes nothing.
 
     `new_only` skips subjects that the list already has, and `every_item` also takes the items
@@ -63,7 +60,7 @@ def prepare_import(
             ids.append(f"({number})")
             drafts[ids[-1]] = _draft(ids[-1], item)
     edges = [Edge(one, other) for one, other in pairwise(ids) if chain and other in drafts]
-    return Import(list(drafts.values()), edges, already_there, checklist)
+    return PreparedImport(list(drafts.values()), edges, already_there, checklist)
 
 
 def _ids_by_subject(ref: ListRef) -> dict[str, deque[str]]:
@@ -80,17 +77,9 @@ def _draft(draft_id: str, item: Item) -> PlainTask:
 
 
 _NUMBER = re.compile("[0-9]{1,200}")
+_RECEIPT = "copies.json"
 _MAX_RECEIPTS = 200
 _MAX_REMEMBERED = 5000
-
-
-class _Survey(NamedTuple):
-    left: list[PlainTask]
-    copies: dict[str, str]
-    """This maps the id of each source task that has a copy to the copy's id."""
-    edges: list[Edge]
-    marks: dict[str, str]
-    """This maps the id of each source task to its key in the file of carried tasks."""
 
 
 def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTask]:
@@ -99,22 +88,29 @@ def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTas
 
     if source.key == target.key:
         raise Refused(f"{source.name} cannot be carried to itself")
-    receipt = _receipt(target)
-    with explained(f"cannot write to {receipt.parent}"):
-        make_room(receipt.parent, _MAX_RECEIPTS)
+    folder = _receipts(target)
+    with explained(f"cannot write to {folder.path}"):
+        folder.make()
     # This lock is ours alone. It keeps two carries at once from each making the copies.
-    with explained(f"cannot write to {receipt.parent}"), wait_for_locks(receipt):
-        left, copies, edges, marks = _survey(source, target, settings)
+    with explained(f"cannot write to {folder.path}"), wait_for_locks(folder.path / _RECEIPT):
+        receipt = folder.read(_RECEIPT, dict[str, object]())
+        unfinished = _unfinished_in(source, settings)
+        marks = {t.id: name_for(f"{source.key}\0{t.id}\0{t.subject}") for t in unfinished}
+        noted = {old: field(receipt, mark, "") for old, mark in marks.items()}
+        copies = _copies_in(target, unfinished, noted)
+        left = [task for task in unfinished if task.id not in copies]
         if len(left) > MAX_ITEMS:
             raise Refused(f"at most {MAX_ITEMS:,} tasks can be carried, not {len(left):,}")
         stand_ins = {task.id: f"({task.id})" for task in left}
         # Nobody works on a copy yet.
         drafts = [task._replace(id=stand_ins[task.id], status="pending") for task in left]
         ids = {old: new for old, new in copies.items() if _is_there(target, new)} | stand_ins
-        edges = _between(edges, ids, stand_ins)
+        edges = _between(edges_in(unfinished), ids, stand_ins)
         made = create_all(target.path, drafts, edges) if drafts else []
         copies |= {old.id: new.id for old, new in zip(left, made, strict=True)}
-        _keep(receipt, read_record(receipt) | {marks[old]: new for old, new in copies.items()})
+        receipt |= {marks[old]: new for old, new in copies.items()}
+        # If the receipt cannot be written, a copy is still recognised by its text.
+        folder.write(_RECEIPT, dict(list(receipt.items())[-_MAX_REMEMBERED:]))
     return made
 
 
@@ -123,53 +119,35 @@ def forget_copies(target: ListRef, ids: Collection[str]) -> None:
 
     This is needed after an undo.
     """
-    noted = read_record(receipt := _receipt(target))
+    folder = _receipts(target)
+    noted = folder.read(_RECEIPT, dict[str, object]())
     if (kept := {mark: new for mark, new in noted.items() if str(new) not in ids}) != noted:
-        _keep(receipt, kept)
+        folder.write(_RECEIPT, kept)
 
 
-def _receipt(target: ListRef) -> Path:
-    """Return the file that records which tasks were carried to `target`.
+def _receipts(target: ListRef) -> StateFolder:
+    """Returns the folder of the file that records which tasks were carried to `target`.
 
     It lets us recognise a copy that has since been edited or cleared.
     """
-    return folder_for("carried", target.key) / "copies.json"
+    return StateFolder("carried", _MAX_RECEIPTS).inner(name_for(target.key))
 
 
-def _keep(receipt: Path, copies: dict[str, str]) -> None:
-    # If the receipt cannot be written, a copy is still recognised by its text.
-    with suppress(OSError):
-        newest = dict(list(copies.items())[-_MAX_REMEMBERED:])
-        write_together({receipt: json.dumps(newest).encode()}, lambda: None)
-
-
-def _survey(source: ListRef, target: ListRef, settings: Settings) -> _Survey:
+def _unfinished_in(source: ListRef, settings: Settings) -> list[PlainTask]:
     is_ledger = source.is_writable
     opened = LedgerReader(source.path) if is_ledger else Machine(settings).scan().open(source)
     table, problems = read_once(opened)
     if problems:
         raise Refused(f"cannot read {problems[0].file} of {source.name}: {problems[0].reason}")
-    tasks = [entry.task for entry in table.entries]
-    unfinished = [task for task in tasks if not (task.is_completed or task.other_status)]
-    key = source.key
-    texts = {task.id: f"{key}\0{task.id}\0{task.subject}" for task in unfinished}
-    receipt = read_record(_receipt(target))
-    old_marks = {mark[:8]: mark for mark in receipt if len(mark) == 16}
-    marks = {
-        task_id: old_marks.get(old_name_start(text)) or name_for(text)
-        for task_id, text in texts.items()
-    }
+    return [task for task, *_ in table.entries if not (task.is_completed or task.other_status)]
+
+
+def _copies_in(target: ListRef, tasks: list[PlainTask], noted: dict[str, str]) -> dict[str, str]:
+    """Maps the id of each task that has a copy to the copy's id: as `noted`, or else by text."""
     # A list that was removed and begun again has not reached the ids of the old copies.
     reached = max(high_water_mark(target.path), highest_number(entries(target.path)))
-    noted = {old: field(receipt, mark, "") for old, mark in marks.items()}
     copies = {old: new for old, new in noted.items() if _NUMBER.fullmatch(new)}
     copies = {old: new for old, new in copies.items() if int(new) <= reached}
-    _match_by_text(unfinished, target, copies)
-    left = [task for task in unfinished if task.id not in copies]
-    return _Survey(left, copies, edges_in(unfinished), marks)
-
-
-def _match_by_text(tasks: Sequence[PlainTask], target: ListRef, copies: dict[str, str]) -> None:
     taken = set(copies.values())
     alike: dict[tuple[str, str], list[str]] = {}
     for task, *_ in read_once(LedgerReader(target.path))[0].entries:
@@ -178,6 +156,7 @@ def _match_by_text(tasks: Sequence[PlainTask], target: ListRef, copies: dict[str
     for task in tasks:
         if task.id not in copies and (ids := alike.get((task.subject, task.description))):
             copies[task.id] = ids.pop(0)
+    return copies
 
 
 def _is_there(target: ListRef, task_id: str) -> bool:

@@ -3,17 +3,18 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import KnownList
 from taskpanel.errors import Refused
-from taskpanel.ledger.changes import Edit, TaskChanges, fields_asked, keeping_edges
+from taskpanel.ledger.changes import Edit, NewTask, TaskChanges, fields_asked, keeping_edges
 from taskpanel.ledger.format import is_task_id
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.edits.copying import Import, carry, forget_copies, prepare_import
+from taskpanel.operations.edits.copying import PreparedImport, carry, forget_copies, prepare_import
 from taskpanel.operations.edits.notes import leave_note, touched_by
 from taskpanel.operations.edits.recording import forget_deleted, origin_of, record_edit
+from taskpanel.operations.state.claims import note_claim
 from taskpanel.settings.model import Settings
 from taskpanel.shapes import Record, task_record
 from taskpanel.tasks.ids import sort_key
@@ -105,22 +106,8 @@ class ListEditor:
         self._known, self._settings, self._history = known, settings, history
         self._by_user = by_user
 
-    def create(
-        self,
-        subject: str,
-        *,
-        description: str = "",
-        active_form: str | None = None,
-        owner: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        blocked_by: Sequence[str] = (),
-        blocks: Sequence[str] = (),
-    ) -> Edit:
-        texts: dict[str, Any] = {"description": description, "active_form": active_form}
-        texts |= {"owner": owner, "metadata": metadata}
-        return self._write(
-            lambda writer: writer.create(subject, blocked_by=blocked_by, blocks=blocks, **texts)
-        )
+    def create(self, subject: str, **fields: Unpack[NewTask]) -> Edit:
+        return self._write(lambda writer: writer.create(subject, **fields))
 
     def update(self, task: str | PlainTask, **changes: Unpack[TaskChanges]) -> Edit:
         """Change the given fields of a task, and add or remove its dependencies."""
@@ -133,8 +120,6 @@ class ListEditor:
 
     def claim(self, task_id: str | None, owner: str) -> Edit:
         """Give a task to `owner` and start it. With no id, take the first that is ready."""
-        from taskpanel.operations.state.claims import note_claim
-
         edit = self._write(lambda writer: writer.claim(task_id, owner))
         note_claim(self.ref, edit.task, self._settings)
         return edit
@@ -160,7 +145,7 @@ class ListEditor:
         self._refuse_if_read_only()
         return self.add_import(prepare_import(None, text, chain=chain))
 
-    def add_import(self, prepared: Import) -> Edit:
+    def add_import(self, prepared: PreparedImport) -> Edit:
         """Adds all of the prepared tasks or none."""
         from taskpanel.ledger.batch import create_all
 

@@ -9,18 +9,16 @@ import os
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.errors import explained
 from taskpanel.ledger.changes import FIELDS, Edit
 from taskpanel.ledger.format import is_task_id
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.state.files import folder_for, make_room, name_for
-from taskpanel.settings.loading import state_path
-from taskpanel.system.files import entries, write_together
+from taskpanel.operations.state.files import StateFolder, name_for
+from taskpanel.system.files import entries
 from taskpanel.system.processes import ancestors
-from taskpanel.system.records import brief, field, read_record
+from taskpanel.system.records import brief, field
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
@@ -44,8 +42,8 @@ class Touched(NamedTuple):
     """This is set only for a deleted task. Other tasks' subjects are read from the list."""
 
 
-def notes_folder(ref: ListRef) -> Path:
-    return folder_for("edits", ref.key)
+def notes_folder(ref: ListRef) -> StateFolder:
+    return StateFolder("edits", MAX_LISTS).inner(name_for(ref.key))
 
 
 def touched_by(edit: Edit) -> list[Touched]:
@@ -62,27 +60,22 @@ def leave_note(ref: ListRef, touched: Sequence[Touched]) -> None:
     folder = notes_folder(ref)
     note = {"tasks": [each._asdict() for each in touched[:_MAX_TOUCHED]], "by": _runner_marks()}
     name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
-    with suppress(OSError):
-        make_room(folder, MAX_LISTS)
-        write_together({folder / name: json.dumps(note).encode()}, lambda: None)
+    if folder.write(name, note):
         _prune(folder)
 
 
 def forget_subjects() -> None:
     """Removes the subjects from all notes. The agents still hear which tasks were deleted."""
-    root = state_path("edits")
-    for folder in entries(root):
-        for name in filter(_is_note, entries(root / folder)):
-            note = read_record(path := root / folder / name)
-            tasks = [_touched_in(each) for each in field(note, "tasks", list[object]())]
-            if any(each.subject for each in tasks):
-                note["tasks"] = [each._replace(subject="")._asdict() for each in tasks]
-                try:
-                    write_together({path: json.dumps(note).encode()}, lambda: None)
-                except OSError:
-                    # On a full disk, the whole note goes.
-                    with explained(f"cannot remove {path}"):
-                        path.unlink(missing_ok=True)
+    root = StateFolder("edits")
+    for folder in map(root.inner, root.names()):
+        for name in filter(_is_note, folder.names()):
+            note = folder.read(name, dict[str, object]())
+            tasks = _tasks_in(note)
+            note["tasks"] = [each._replace(subject="")._asdict() for each in tasks]
+            if any(each.subject for each in tasks) and not folder.write(name, note):
+                # On a full disk, the whole note goes.
+                with explained(f"cannot remove {folder.path / name}"):
+                    (folder.path / name).unlink(missing_ok=True)
 
 
 def take_news(
@@ -95,7 +88,7 @@ def take_news(
     """
     folder, mark = notes_folder(ref), name_for(agent)
     since = time.time() - _UNKNOWN_AGE if started is None else started
-    names = set(entries(folder))
+    names = set(entries(folder.path))
     heard = {name.partition(".")[0] for name in names if name.count(".") == 1}
     news = []
     for name in sorted(filter(_is_note, names)):
@@ -104,10 +97,10 @@ def take_news(
         if is_stale or f"{name}.{mark}" in names:
             continue
         with suppress(FileExistsError):
-            (folder / f"{name}.{mark}").touch(exist_ok=False)
-            note = read_record(folder / name)
+            (folder.path / f"{name}.{mark}").touch(exist_ok=False)
+            note = folder.read(name, dict[str, object]())
             if not any(by in own_marks for by in field(note, "by", list[object]())):
-                news += [_touched_in(each) for each in field(note, "tasks", list[object]())]
+                news += _tasks_in(note)
     return news
 
 
@@ -133,6 +126,10 @@ def _touched(edit: Edit, task_id: str) -> Touched:
     return Touched(task_id, changed)
 
 
+def _tasks_in(note: object) -> list[Touched]:
+    return [_touched_in(each) for each in field(note, "tasks", list[object]())]
+
+
 def _touched_in(record: object) -> Touched:
     what = [each for each in field(record, "what", list[object]()) if isinstance(each, str)]
     return Touched(field(record, "id", ""), what, field(record, "subject", ""))
@@ -146,14 +143,14 @@ def _time_of(note: str) -> float:
     return int(note[:20]) / 1e9
 
 
-def _prune(folder: Path) -> None:
-    names = entries(folder)
+def _prune(folder: StateFolder) -> None:
+    """Deletes the old notes, with the files that say who was told of them."""
+    names = entries(folder.path)
     newest = sorted(filter(_is_note, names))[-MAX_NOTES:]
     oldest_kept = next((n for n in newest if _time_of(n) > time.time() - KEEP_SECONDS), "")
     for name in names:
         if name < oldest_kept:
-            with suppress(FileNotFoundError):
-                os.unlink(folder / name)
+            folder.remove(name)
 
 
 MAX_TOLD = 20

@@ -3,24 +3,22 @@
 Each claim is one small file beside history. It holds no text of the task or of the session.
 """
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Transcript
+from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import Agent, AgentProgress
-from taskpanel.operations.state.files import name_for
-from taskpanel.settings.loading import state_path
+from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.settings.model import Settings
-from taskpanel.system.files import entries, modified_at, write_together
+from taskpanel.system.files import modified_at
 from taskpanel.system.processes import ancestors
-from taskpanel.system.records import field, read_record
+from taskpanel.system.records import field
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import Entry, TaskTable
@@ -68,24 +66,16 @@ def note_claim(ref: ListRef, task: PlainTask, settings: Settings) -> None:
 
     The task stays assigned even if the record cannot be written.
     """
-    from taskpanel.agents.lists.machine import Machine
-
-    at, folder = time.time(), state_path("claims")
-    path = folder / name_for(f"{ref.path}/{task.id}")
+    at, folder, name = time.time(), StateFolder("claims", MAX_CLAIMS), f"{ref.path}/{task.id}"
     agent = _caller(Machine(settings).scan().agents)
-    with suppress(OSError):
-        if not (agent and agent.home and agent.transcript):
-            path.unlink()
-            return
-        claim = Claim(
-            *(str(ref.path), task.id, task.owner or "", at, agent.id, agent.kind, agent.session),
-            *(str(agent.home), agent.transcript.key, str(agent.transcript.path)),
-        )
-        for each in (folder.parent, folder):
-            each.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_together({path: json.dumps(claim._asdict()).encode()}, lambda: None)
-        if len(names := entries(folder)) > MAX_CLAIMS:
-            min((folder / name for name in names), key=modified_at).unlink()
+    if not (agent and agent.home and agent.transcript):
+        folder.remove(name_for(name))
+        return
+    claim = Claim(
+        *(str(ref.path), task.id, task.owner or "", at, agent.id, agent.kind, agent.session),
+        *(str(agent.home), agent.transcript.key, str(agent.transcript.path)),
+    )
+    folder.write(name_for(name), claim._asdict())
 
 
 def _caller(agents: Sequence[Agent]) -> Agent | None:
@@ -113,26 +103,25 @@ class Claims:
     """Reads the records of which agent took which task, and caches them until they change."""
 
     def __init__(self) -> None:
-        self._folder = state_path("claims")
+        self._folder = StateFolder("claims")
         self._read_at = 0.0
         self._known: dict[tuple[str, float], Claim | None] = {}
 
     def all(self) -> list[Claim]:
         """Returns every record of an agent taking a task, the oldest first."""
-        changed = modified_at(self._folder)
+        changed = modified_at(self._folder.path)
         # Two writes in quick succession can leave the folder with the same time.
         if changed != self._read_at or time.time() - changed < 1:
             self._read_at = changed
-            keys = [(name, modified_at(self._folder / name)) for name in entries(self._folder)]
-            self._known = {k: self._known.get(k) or _read(self._folder / k[0]) for k in keys}
+            keys = [(name, modified_at(self._folder.path / name)) for name in self._folder.names()]
+            self._known = {k: self._known.get(k) or self._read(k[0]) for k in keys}
         return sorted(filter(None, self._known.values()), key=lambda claim: claim.at)
 
-
-def _read(path: Path) -> Claim | None:
-    record = read_record(path)
-    values = {name: field(record, name, "") for name in Claim._fields if name != "at"}
-    is_whole = all(values.values()) and values["kind"] in registry.TOOLS
-    return Claim(at=field(record, "at", 0.0), **values) if is_whole else None
+    def _read(self, file: str) -> Claim | None:
+        record = self._folder.read(file, dict[str, object]())
+        values = {name: field(record, name, "") for name in Claim._fields if name != "at"}
+        is_whole = all(values.values()) and values["kind"] in registry.TOOLS
+        return Claim(at=field(record, "at", 0.0), **values) if is_whole else None
 
 
 def with_claimed_task(

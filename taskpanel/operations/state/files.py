@@ -1,47 +1,81 @@
-"""Names and prunes the small files that taskpanel keeps in its state folder."""
+"""Names, reads, writes and prunes the small JSON files in taskpanel's state folder."""
 
+import json
 import os
-import zlib
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
+from taskpanel.errors import Unreadable
 from taskpanel.settings.loading import state_path
-from taskpanel.system.files import entries, modified_at
+from taskpanel.system.files import entries, modified_at, read_small, write_together
 from taskpanel.system.hashing import digest
+from taskpanel.system.records import parse_json
+
+T = TypeVar("T")
 
 
 def name_for(text: str) -> str:
-    """Return a hash of `text` that can serve as a file name."""
+    """Returns a hash of `text` that can serve as a file name."""
     return digest(text, 10).hex()
 
 
-def old_name_start(text: str) -> str:
-    """Return the first half of the 16-digit name that earlier releases gave to `text`."""
-    return f"{zlib.crc32(text.encode(errors='surrogatepass')):08x}"
+class StateFolder:
+    """A folder that only this user can read. It is made at the first write.
 
-
-def folder_for(purpose: str, key: str) -> Path:
-    """Return the state folder for `purpose`, such as "edits", and the list with this key.
-
-    It may not exist yet. A folder that an earlier release named is used if there is one.
+    A write leaves at most `most` entries in it, by deleting the oldest. No clock is asked, since a
+    wrong one would delete them all.
     """
-    parent = state_path(purpose)
-    return next(parent.glob(old_name_start(key) + "?" * 8), parent / name_for(key))
 
+    def __init__(self, name: str, most: int | None = None, parent: "StateFolder | None" = None):
+        self.path: Path = parent.path / name if parent else state_path(name)
+        self._most, self._parent = most, parent
 
-def make_room(folder: Path, most: int) -> None:
-    """Creates `folder` if it is missing, so that only this user can read it.
+    def inner(self, name: str) -> "StateFolder":
+        """Returns a folder within this one, which counts as one of its entries."""
+        return StateFolder(name, parent=self)
 
-    It first deletes the oldest folders beside it, so that at most `most` remain, counting the new
-    one.
-    """
-    if folder.is_dir():
-        return
-    # `hook` loads this module at each of the agent's steps, and never gets here.
-    import shutil
+    def names(self) -> list[str]:
+        """Returns the names with no dot, which leaves out the files that are being written."""
+        return [name for name in entries(self.path) if "." not in name]
 
-    for each in (folder.parent.parent, folder.parent):
-        each.mkdir(mode=0o700, parents=True, exist_ok=True)
-    siblings = sorted((folder.parent / name for name in entries(folder.parent)), key=modified_at)
-    for old in siblings[: 1 - most]:
-        shutil.rmtree(old, ignore_errors=True)
-    os.makedirs(folder, mode=0o700, exist_ok=True)
+    def read(self, name: str, default: T) -> T:
+        """Returns a file's value, or `default` if it is missing, damaged or of another type."""
+        with suppress(OSError, Unreadable):
+            if isinstance(value := parse_json(read_small(self.path / name)[0]), type(default)):
+                return value
+        return default
+
+    def write(self, name: str, value: object) -> bool:
+        """Replaces a file in one step. A failure only returns False, as no task depends on it."""
+        with suppress(OSError):
+            self.make()
+            write_together({self.path / name: json.dumps(value).encode()})
+            self._prune(self.path / name)
+            return True
+        return False
+
+    def remove(self, name: str) -> None:
+        with suppress(OSError):
+            os.unlink(self.path / name)
+
+    def make(self) -> None:
+        if not self.path.is_dir():
+            for each in (state_path(""), self._parent.path if self._parent else None, self.path):
+                if each:
+                    each.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self._parent:
+                self._parent._prune(self.path)
+
+    def _prune(self, newest: Path) -> None:
+        if self._most is None or len(names := self.names()) <= self._most:
+            return
+        # `hook` loads this module at each of the agent's steps, and never gets here.
+        import shutil
+
+        others = sorted({self.path / name for name in names} - {newest}, key=modified_at)
+        for old in others[: len(names) - self._most]:
+            if old.is_dir():
+                shutil.rmtree(old, ignore_errors=True)
+            else:
+                self.remove(old.name)

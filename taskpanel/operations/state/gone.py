@@ -4,8 +4,6 @@ Every panel notes each running agent in a file, so that any panel can later tell
 A note holds ids, paths and times. All text is read again from the transcript.
 """
 
-import json
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,11 +19,10 @@ from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.ledger.reader import read_once
-from taskpanel.operations.state.seen import file_name, save
-from taskpanel.settings.loading import state_path
-from taskpanel.system.files import entries, modified_at
+from taskpanel.operations.state.files import StateFolder
+from taskpanel.operations.state.seen import file_name
+from taskpanel.system.files import modified_at
 from taskpanel.system.processes import is_running
-from taskpanel.system.records import read_record
 from taskpanel.tasks.source import ListRef
 
 KEEP_SECONDS = 7 * 86400
@@ -79,7 +76,7 @@ class GoneAgents:
     """Tracks the agents that died with work unfinished. It is not thread-safe."""
 
     def __init__(self, clock: Clock) -> None:
-        self._folder, self._clock = state_path("agents"), clock
+        self._folder, self._clock = StateFolder("agents"), clock
         self._noted: dict[str, tuple[Agent, _Note | None]] = {}
         """Each agent as it was last seen running, by the name of its file."""
         self._gone: dict[str, Agent] = {}
@@ -95,7 +92,7 @@ class GoneAgents:
         running = {_name_of(agent): agent for agent in machine.agents}
         for name, agent in running.items():
             self._note(name, agent)
-        names = {name for name in entries(self._folder) if "." not in name} - running.keys()
+        names = set(self._folder.names()) - running.keys()
         self._gone = {name: each for name, each in self._gone.items() if name in names}
         self._missing_since = {n: at for n, at in self._missing_since.items() if n in names}
         for name in names - self._gone.keys():
@@ -116,22 +113,18 @@ class GoneAgents:
         if agent is not before:
             note = _note_of(agent)
             if note and note != saved:
-                self._save(name, note)
+                self._folder.write(name, note._asdict())
             self._noted[name] = agent, note
-
-    def _save(self, name: str, note: _Note) -> None:
-        save(self._folder / name, json.dumps(note._asdict()))
 
     def _forget(self, name: str) -> None:
         self._gone.pop(name, None)
-        with suppress(OSError):
-            (self._folder / name).unlink()
+        self._folder.remove(name)
 
     def _examine(self, name: str, machine: Machine) -> None:
         # Most panels find no note of a missing agent, and start sooner without this.
         import msgspec
 
-        record = read_record(self._folder / name)
+        record = self._folder.read(name, dict[str, object]())
         try:
             note = msgspec.convert([record.get(key) for key in _Note._fields], _Note)
         except (msgspec.ValidationError, UnicodeError):
@@ -139,7 +132,7 @@ class GoneAgents:
             return
         if (note.kind, Path(note.home)) not in machine.homes:
             # It is for a panel with other settings.
-            if modified_at(self._folder / name) < self._clock.wall() - KEEP_SECONDS:
+            if modified_at(self._folder.path / name) < self._clock.wall() - KEEP_SECONDS:
                 self._forget(name)
         elif is_running(note.pid, note.process_start, note.started):
             self._missing_since.setdefault(name, self._clock.now())
@@ -166,7 +159,7 @@ class GoneAgents:
                 return
             at = self._clock.wall() if last else session.turn.last_at or note.started
             note = note._replace(gone_at=at)
-            self._save(name, note)
+            self._folder.write(name, note._asdict())
         info = session.info or TranscriptInfo(note.kind, note.session, note.ref)
         info = info._replace(session=note.session, list=note.ref)
         status = Status("gone", note.gone_at)

@@ -4,22 +4,17 @@ A result is the end of an agent's turn. Each agent has one small file, which hol
 last result that was seen.
 """
 
-import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from taskpanel.agents.model import Agent, AgentProgress, urgency
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
-from taskpanel.settings.loading import state_path
+from taskpanel.operations.state.files import StateFolder
 from taskpanel.system import tmux
-from taskpanel.system.files import entries, modified_at, read_small, write_together
 
-# Nothing tells what the user saw before our first run, so only a result this recent counts.
 FIRST_RUN_SECONDS = 600.0
-_KEEP_SECONDS = 30 * 86400
+_MOST_MARKS = 2000
 _BEGAN = "began"
 
 
@@ -39,16 +34,17 @@ def result_time(agent: Agent) -> float | None:
 
 class SeenMarks:
     def __init__(self, clock: Clock | None = None) -> None:
-        self._folder, self._clock = state_path("seen"), clock or Clock()
-        self._began: float | None = None
+        self._folder, self._clock = StateFolder("seen", _MOST_MARKS), clock or Clock()
+        self._has_begun = False
         self._seen: dict[str, float] = {}
 
     def marked(self, agents: Sequence[AgentProgress]) -> tuple[AgentProgress, ...]:
         """Returns the agents with `unseen` up to date, sorted by how much they need attention."""
+        self._begin(agents)
         self._seen = {a.id: self._seen[a.id] for a, *_ in agents if a.id in self._seen}
         found = []
         for each in agents:
-            if (unseen := self.is_unseen(each.agent)) != each.agent.unseen:
+            if (unseen := self._is_unseen(each.agent)) != each.agent.unseen:
                 each = each._replace(agent=each.agent._replace(unseen=unseen))
             found.append(each)
         return tuple(sorted(found, key=lambda each: urgency(each.agent)))
@@ -58,17 +54,16 @@ class SeenMarks:
 
         It is for a command that runs once.
         """
-        for agent in Visits().among([a for a, *_ in agents if self.is_unseen(a)]):
+        self._begin(agents)
+        for agent in Visits().among([a for a, *_ in agents if self._is_unseen(a)]):
             self.see(agent)
         return self.marked(agents)
 
-    def is_unseen(self, agent: Agent) -> bool:
-        if self._began is None:
-            self._began = self._begin()
+    def _is_unseen(self, agent: Agent) -> bool:
         at = result_time(agent)
-        if at is None or at == self._seen.get(agent.id) or (at < self._began and not agent.host):
+        if at is None or at == self._seen.get(agent.id):
             return False
-        if at != _read_time(os.path.join(self._folder, file_name(agent))):
+        if at != self._folder.read(file_name(agent), 0.0):
             return True
         self._seen[agent.id] = at
         return False
@@ -77,22 +72,20 @@ class SeenMarks:
         """Records that the user has seen the end of this agent's turn. A later one is unseen."""
         if (at := result_time(agent)) is not None:
             self._seen[agent.id] = at
-            save(self._folder / file_name(agent), repr(at))
-            self._prune()
+            self._folder.write(file_name(agent), float(at))
 
-    def _begin(self) -> float:
-        if (began := _read_time(self._folder / _BEGAN)) is None:
-            began = self._clock.wall() - FIRST_RUN_SECONDS
-            save(self._folder / _BEGAN, repr(began))
-        # A result that is older than the oldest mark would otherwise become unseen again.
-        return max(began, self._clock.wall() - _KEEP_SECONDS)
+    def _begin(self, agents: Sequence[AgentProgress]) -> None:
+        """On our first run, marks all but recent results as seen, since nothing tells which were.
 
-    def _prune(self) -> None:
-        for name in entries(self._folder):
-            path = self._folder / name
-            if name != _BEGAN and modified_at(path) < self._clock.wall() - _KEEP_SECONDS:
-                with suppress(OSError):
-                    path.unlink()
+        Later results are never compared with the time of that run, whose clock may have been wrong.
+        """
+        if not (self._has_begun or self._folder.read(_BEGAN, 0.0)):
+            recent = self._clock.wall() - FIRST_RUN_SECONDS
+            for agent, *_ in agents:
+                if not agent.host and (result_time(agent) or recent) < recent:
+                    self.see(agent)
+            self._folder.write(_BEGAN, recent)
+        self._has_begun = True
 
 
 class Visits:
@@ -128,18 +121,3 @@ class Visits:
 def file_name(agent: Agent) -> str:
     """Spells the agent's id in characters that are safe in a file's name."""
     return re.sub(r"[^A-Za-z0-9-]", lambda found: f"_{ord(found[0]):x}", agent.id)[-200:]
-
-
-def save(path: Path, text: str) -> None:
-    """Replaces a file in a private folder. A failure is ignored, since no task depends on it."""
-    with suppress(OSError):
-        for folder in (path.parent.parent, path.parent):
-            os.makedirs(folder, mode=0o700, exist_ok=True)
-        write_together({path: text.encode()}, lambda: None)
-
-
-def _read_time(path: Path | str) -> float | None:
-    try:
-        return float(read_small(path)[0])
-    except (OSError, ValueError, TaskpanelError):
-        return None
