@@ -24,7 +24,7 @@ class MessageBox(NamedTuple):
     hint: str | None = None
     """What the empty box shows in a colour of its own. A dim hint need not be declared."""
     foreign_hint: str | None = None
-    """The start of a dim hint which says that a message would go to somebody else."""
+    """The start of a hint which says that a message would go somewhere else."""
     parks_cursor: bool = False
     """Whether it moves the terminal's cursor to the screen's end while its pane has no focus.
 

@@ -1,14 +1,20 @@
 """Messages, sent to a stand-in agent in tmux and to the recorded screens of the real ones."""
 
+import gzip
+import json
+from pathlib import Path
 from unittest import mock
 
 import pytest
 
+from taskpanel.agents.model import Agent
 from taskpanel.errors import Refused, TaskpanelError
 from taskpanel.operations.pane.messaging import NotConfirmed, send_message
 from taskpanel.system import tmux_keys
 from tests.support.agent_panes import User, agents_in_tmux
+from tests.support.waiting import FakeClock
 
+RECORDINGS = sorted(Path(__file__).parents[1].glob("fixtures/message_boxes/*.json.gz"))
 SHORT, SCROLLING, SHORTENED = "touch up the docs", "A line\n" * 7 + "End", "A line\n" * 20 + "End"
 
 
@@ -113,3 +119,37 @@ def test_a_read_only_panel_writes_nothing(program):
     with pytest.raises(TaskpanelError, match="read-only"):
         send_message(User(program, read_only=True).pane, "Go on")
     assert program.keys == []
+
+
+def replayed(kind, scene, home):
+    """Sends a scene's message to a pane that shows its screens, and says how far that got."""
+    writes = []
+
+    def look():
+        screen, cursor = scene["screens"][min(len(writes), len(scene["screens"]) - 1)]
+        agent = Agent("a", kind, home, home, None, state="idle", home=home)
+        return tmux_keys.Capture(None, screen, cursor, "", "", None), agent
+
+    def write(*_, **__):
+        writes.append(None)
+
+    pane = mock.Mock(clock=FakeClock(), look=look, read_agent=lambda: None)
+    pane.clock.sleep = lambda seconds: pane.clock.advance(5 * seconds)
+    with (
+        mock.patch.multiple(tmux_keys, send_text=write, send_key=write),
+        pytest.raises(TaskpanelError) as raised,
+    ):
+        send_message(pane, scene["text"])
+    result = ("refused", "pasted", "sent")[len(writes)]
+    if scene["scene"].startswith(("shell", "vim shell", "30x14 shell")):
+        assert "shell" in str(raised.value), scene["scene"]
+    return result
+
+
+@pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.name)
+def test_the_real_agents_boxes_take_a_message_only_while_ordinary_and_empty(path, home):
+    scenes = json.loads(gzip.decompress(path.read_bytes()))
+    kind = path.name.partition("-")[0].rstrip("2")
+    found = [(each["scene"], replayed(kind, each, home)) for each in scenes]
+    assert found == [(each["scene"], each["result"]) for each in scenes]
+    assert {"refused", "sent"} <= {result for _, result in found}

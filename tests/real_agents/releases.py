@@ -34,7 +34,20 @@ class Release(NamedTuple):
     api: Callable
     setup: Callable
     """It takes the model server's address, and returns a `Setup`."""
+    interactive: tuple
+    """The arguments that open its own screen. A first prompt follows them."""
     has_plan: bool = True
+
+
+# These answer what an agent asks at its first interactive start.
+FIRST_START = {
+    ".claude.json": {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": ["none"], "rejected": []},
+        "projects": {PROJECT: {"hasTrustDialogAccepted": True}},
+    },
+    ".copilot/config.json": {"trustedFolders": [PROJECT]},
+}
 
 
 def _story(write, edit, run, plan=None):
@@ -85,6 +98,8 @@ def _codex(address):
         model_provider = "script"
         tools.update_plan.enabled = true
         sandbox_mode = "danger-full-access"
+        check_for_update_on_startup = false
+        projects."{PROJECT}".trust_level = "trusted"
         [model_providers.script]
         name = "script"
         base_url = "{address}/v1"
@@ -182,11 +197,19 @@ RELEASES = {
         "@anthropic-ai/claude-code-linux-*/claude",
         model.messages_api,
         _claude,
+        ("--permission-mode", "default"),
     ),
-    "codex": Release("codex", "@openai/codex", ".bin/codex", model.responses_api, _codex),
-    "gemini": Release("gemini", "@google/gemini-cli", ".bin/gemini", model.gemini_api, _gemini),
+    "codex": Release("codex", "@openai/codex", ".bin/codex", model.responses_api, _codex, ()),
+    "gemini": Release(
+        "gemini", "@google/gemini-cli", ".bin/gemini", model.gemini_api, _gemini, ("-i",)
+    ),
     "opencode": Release(
-        "opencode", "opencode-ai", "opencode-linux-*/bin/opencode", model.chat_api, _opencode
+        "opencode",
+        "opencode-ai",
+        "opencode-linux-*/bin/opencode",
+        model.chat_api,
+        _opencode,
+        ("--prompt",),
     ),
     "opencode2": Release(
         "opencode",
@@ -194,12 +217,24 @@ RELEASES = {
         "@opencode/cli-linux-*/bin/opencode",
         model.chat_api,
         _opencode2,
+        ("--prompt",),
         has_plan=False,
     ),
     "copilot": Release(
-        "copilot", "@github/copilot", "@github/copilot-linux-*/copilot", model.chat_api, _copilot
+        "copilot",
+        "@github/copilot",
+        "@github/copilot-linux-*/copilot",
+        model.chat_api,
+        _copilot,
+        ("-i",),
     ),
     "pi": Release(
-        "pi", "@earendil-works/pi-coding-agent", ".bin/pi", model.chat_api, _pi, has_plan=False
+        "pi",
+        "@earendil-works/pi-coding-agent",
+        ".bin/pi",
+        model.chat_api,
+        _pi,
+        ("--provider", "script", "--model", "model"),
+        has_plan=False,
     ),
 }

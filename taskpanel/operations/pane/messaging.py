@@ -38,7 +38,7 @@ _COMMAND = re.compile(r"[!/]|(exit|quit|:w?q!?)\Z")
 # list of completions. A space prevents both, and agents trim it from the message.
 _NEEDS_SPACE = re.compile(r"(\\|(?<!\S)([@/]\S*|[$#]\w*))\Z")
 # In place of a long paste, each agent shows a note such as "[Pasted text #1 +9 lines]".
-_PLACEHOLDER = re.compile(r"(?i)\[paste[^\[\]]*\]")
+_PLACEHOLDER = re.compile(r"(?i)\[(saved)?paste[^\[\]]*\]")
 # This only words a refusal: what allows a message is the vendor's `MessageBox`.
 _SHELL_MODE = re.compile(r"(?m)^ ?!(\s|$)|┃ +Shell\b")
 _SIDEBAR_EDGE = re.compile(r" *╹▀+")

@@ -32,7 +32,12 @@ class Copilot(Vendor):
     programs = ".*copilot.*"
     package = "copilot"
     message_box = MessageBox(
-        above=r"^[─╻].*\n", prompt=r"[❯┃]\s", margin=r"[ ┃] |┃?\n", below="[─╹]"
+        above=r"^[─╻].*\n",
+        prompt=r"[❯┃]\s",
+        margin=r"[ ┃] |┃?\n",
+        below="[─╹]",
+        hint="Execute shell.*",
+        foreign_hint="Execute shell",
     )
     translator = CopilotTranslator
 
