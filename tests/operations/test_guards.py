@@ -32,10 +32,10 @@ def seen(path):
     ("differences", "reason"),
     [
         ({"list": None}, "no list"),
-        ({"reached": FoundBy.GUESS}, "a guess"),
-        ({"reached": FoundBy.RECENT}, "a guess"),
-        ({"reached": FoundBy.PREFIX, "is_near_miss": True}, "a guess"),
-        ({"reached": FoundBy.RECENT, "is_elsewhere": True}, "another project's"),
+        ({"found_by": FoundBy.GUESS}, "a guess"),
+        ({"found_by": FoundBy.RECENT}, "a guess"),
+        ({"found_by": FoundBy.PREFIX, "is_near_miss": True}, "a guess"),
+        ({"found_by": FoundBy.RECENT, "is_elsewhere": True}, "another project's"),
     ],
 )
 def test_a_list_that_may_not_be_the_one_meant_is_not_edited(ref, differences, reason):
