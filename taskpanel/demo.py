@@ -21,7 +21,7 @@ from taskpanel.vendors.claude.stand_in import StandIn
 
 LIST = "auth-rework"
 TEAM = {"api": "blue", "data": "green", "qa": "purple"}
-_BEAT_SECONDS = 0.4
+BEAT_SECONDS = 0.4
 _BEATS_AT_REST, _BEATS_PER_EDIT, _BEATS_WAITING = 8, 10, 12
 _KEPT = ("TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_", "TZ", "PATH", "SYSTEMROOT", "TEXTUAL")
 
@@ -30,9 +30,9 @@ PLAN = (
     ("Pick a token format", "Picking a token format", 6, ()),
     ("Map the login flows", "Mapping the login flows", 9, ()),
     ("Back up the session table", "Backing up the session table", 4, ()),
-    ("Write the token refresh", "Writing the token refresh", 16, (1,)),
-    ("Migrate the session table", "Migrating the session table", 20, (3,)),
-    ("Add the logout route", "Adding the logout route", 18, (2,)),
+    ("Write the token refresh", "Writing the token refresh", 12, (1,)),
+    ("Migrate the session table", "Migrating the session table", 10, (3,)),
+    ("Add the logout route", "Adding the logout route", 50, (2,)),
     ("Rotate signing keys", "Rotating signing keys", 8, (4, 5)),
     ("翻译登录页面", "正在翻译登录页面", 6, (2,)),
     ("Fix list[str] in [/api]", "Fixing list[str] in [/api]", 6, ()),
@@ -60,14 +60,30 @@ def allow(user, now):
 """
 _TEST_COMMAND = "pytest -q 2>&1 | tail -3"
 _PASSED = "41 passed in 2.10s"
-_FAILED = "FAILED tests/test_logout.py::test_expiry\n2 failed, 41 passed in 2.31s"
-# The file that a step changes, how many lines it adds, and what the tests print then.
-_CHANGES = {
+_FAILED = """\
+FAILED tests/test_refresh.py::test_expired_token_is_refused
+FAILED tests/test_refresh.py::test_clock_skew
+2 failed, 41 passed in 2.31s"""
+_REFRESH = """\
+def refresh(token, now):
+    claims = verify(token)
+    if claims.expires > now + CLOCK_SKEW:
+        raise Expired(claims.user)
+    return sign(claims.user, expires=now + LIFETIME)
+"""
+_FIX, _FIX_BEATS = "Fix the expiry check", 35
+# The file that a task changes, its old and new text or how many lines, and what the tests print.
+_CHANGES: dict[str, tuple[str, tuple[str, str] | int, str | None]] = {
     "Pick a token format": ("auth/tokens.py", 48, _PASSED),
     "Map the login flows": ("docs/flows.md", 30, None),
-    "Write the token refresh": ("auth/refresh.py", 61, _PASSED),
     "Migrate the session table": ("db/schema.sql", 12, None),
-    "Add the logout route": ("auth/logout.py", 23, _FAILED),
+    "Write the token refresh": ("auth/refresh.py", ("", _REFRESH), _FAILED),
+    _FIX: (
+        "auth/refresh.py",
+        ("    if claims.expires > now + CLOCK_SKEW:", "    if claims.expires + CLOCK_SKEW < now:"),
+        "43 passed in 2.24s",
+    ),
+    "Add the logout route": ("auth/logout.py", 23, "46 passed in 2.40s"),
 }
 
 
@@ -86,7 +102,7 @@ def simulated_machine(rows: int) -> Iterator[tuple[Settings, Path, History]]:
         stopping = threading.Event()
 
         def keep_time() -> None:
-            while not stopping.wait(_BEAT_SECONDS):
+            while not stopping.wait(BEAT_SECONDS):
                 next(beats)
 
         next(beats)
@@ -161,19 +177,29 @@ def _stage_list(agent: StandIn, subjects: Sequence[str], done: int) -> None:
             agent.set_status(task.id, status)
 
 
-def _change(agent: StandIn, path: str, lines: int, test_output: str | None) -> None:
-    added = "\n".join(f"step_{number} = {number}" for number in range(1, lines + 1))
-    agent.change(path, "# To do\npass", added)
-    if test_output:
-        agent.run(_TEST_COMMAND, test_output)
+def _change(agent: StandIn, path: str, edit: tuple[str, str] | int, output: str | None) -> None:
+    if isinstance(edit, int):
+        edit = "# To do\npass", "\n".join(f"step_{at} = {at}" for at in range(1, edit + 1))
+    agent.change(path, *edit)
+    if output:
+        agent.run(_TEST_COMMAND, output)
 
 
-def _record_work(lead: StandIn, task: PlainTask) -> None:
-    """Writes into the transcript what was done for a task that is about to be completed."""
+def _finish(lead: StandIn, writer: LedgerWriter, task: PlainTask) -> dict[str, int]:
+    """Records a task's work and completes it. If its tests fail, its owner starts on the fix.
+
+    Returns the number of steps of any new task, by its id.
+    """
     if change := _CHANGES.get(task.subject):
         lead.set_status(task.id, "in_progress")
         _change(lead, *change)
         lead.set_status(task.id, "completed")
+    writer.update(task.id, status="completed")
+    if not change or change[2] != _FAILED:
+        return {}
+    fix = writer.create(_FIX, active_form="Fixing the expiry check")
+    writer.claim(fix.id, task.owner or "api")
+    return {fix.id: _FIX_BEATS}
 
 
 def _with_interruptions(beats: Iterator[None], lead: StandIn) -> Iterator[None]:
@@ -202,9 +228,8 @@ def work(folder: Path, rows: int, lead: StandIn) -> Iterator[None]:
             for task in running:
                 beats_left[task.id] = beats_left.get(task.id, 6) - 1
                 if beats_left[task.id] <= 0:
-                    _record_work(lead, task)
                     with suppress(TaskpanelError):
-                        writer.update(task.id, status="completed")
+                        beats_left |= _finish(lead, writer, task)
             ready = [entry.task for entry in table.groups[Group.READY]]
             idle = [name for name in TEAM if all(task.owner != name for task in running)]
             for task, name in zip(ready, idle, strict=False):

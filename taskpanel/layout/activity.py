@@ -43,8 +43,8 @@ def activity_of(
     own = _own_task(agent, latest, set(doing))
     wanted: dict[str, list[Subline]] = {}
     for owner, entry in latest.items():
-        activity = agent.activity if entry is own else doing.get(owner)
-        lines = [Subline(activity)] if activity and width >= ACTIVITY_FROM_WIDTH else []
+        activity = doing_now(agent, context) if entry is own else Subline(doing.get(owner) or "")
+        lines = [activity] if activity.text and width >= ACTIVITY_FROM_WIDTH else []
         has_subagents = entry is own and width >= OWNER_FROM_WIDTH
         wanted[entry.task.id] = lines + (_subagents(agent, context) if has_subagents else [])
     is_told = bool(running) and (own is not None or not agent.subagents)
@@ -62,7 +62,7 @@ def turn_activity(agent: Agent | None, width: int, room: int, context: RowContex
     """Draws the agent's current activity and subagents in at most `room` lines, under its turn."""
     if agent is None or room < 1:
         return []
-    lines = [Subline(agent.activity)] if agent.activity else []
+    lines = [doing_now(agent, context)] if agent.activity else []
     lines = _at_most(lines + _subagents(agent, context), room, context)
     return [paint_subline(each, 5, width, context) for each in lines]
 
@@ -76,6 +76,12 @@ def _own_task(agent: Agent, latest: dict[str, Entry], known: set[str]) -> Entry 
     lead = agent.list.members[0].name if agent.list.members else agent.title
     strangers = [] if agent.list.members else sorted(latest.keys() - known)
     return next(filter(None, map(latest.get, (agent.title, lead, "", *strangers[:1]))), None)
+
+
+def doing_now(agent: Agent, context: RowContext) -> Subline:
+    """Returns the agent's activity. A command that has run for over a minute has its own age."""
+    started = agent.command_started if agent.state == "working" else None
+    return Subline(agent.activity or "", context.age.once_long(started))
 
 
 def _subagents(agent: Agent, context: RowContext) -> list[Subline]:
@@ -100,8 +106,10 @@ def _apart(
         is_working = agent.state == "working"
         left = gap(1) + state_mark(agent.state, context.glyphs)
         left += span(" Working" if is_working else " State unknown")
-        left += span(f": {agent.activity}" if agent.activity else "", FAINT)
-        right = span(context.age(agent.since), FAINT) if is_working and agent.since else ()
+        doing = doing_now(agent, context)
+        left += span(doing.text and f": {doing.text}", FAINT)
+        since = doing.since or agent.since
+        right = span(context.age(since), FAINT) if is_working and since else ()
         lines.append(spread(left, right, width - 1, context.glyphs.ellipsis))
     subagents = _at_most(_subagents(agent, context), room - len(lines), context)
     return (*lines, *(paint_subline(each, 3, width, context) for each in subagents))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rich.style import Style
 
 from taskpanel.agents.model import Agent, AgentProgress
-from taskpanel.layout.activity import IN_DIALOG, SHELL_RUNS
+from taskpanel.layout.activity import IN_DIALOG, SHELL_RUNS, doing_now
 from taskpanel.layout.chrome import progress_bar
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.effort import check_words
@@ -31,6 +31,7 @@ from taskpanel.layout.line import (
     gap,
     plain,
     span,
+    spread,
 )
 from taskpanel.layout.rows import pointer, state_mark
 from taskpanel.text import counted, folded
@@ -61,6 +62,7 @@ class _AgentRow(NamedTuple):
     details: tuple[str, ...]
     """The words under the row, with the whole last message and then with only its question."""
     style: Style
+    command_age: Line
 
 
 # The columns to the right of the names, from the widest pane to the narrowest.
@@ -82,6 +84,11 @@ def board_title(agents: Sequence[AgentProgress], tag: str, glyphs: Glyphs) -> Li
     if unseen := sum(each.agent.unseen for each in agents):
         title += span(f" {glyphs.dot} ", FAINT) + span(f"{unseen} unseen")
     return title + span(f" {tag}" if tag else "", WARNING)
+
+
+def has_session(agent: Agent) -> bool:
+    """Whether an agent's files are known. They are not while it asks whether to trust a folder."""
+    return bool(agent.session or agent.host)
 
 
 def name_of(agent: Agent, sessions: Sessions) -> Name:
@@ -156,6 +163,8 @@ class BoardRows:
             lead = line + gap(2) if is_inline else gap(_DETAIL_INDENT)
             whole, question = (lead + span(row.details[at], row.style) for at in (0, -1))
             detail = whole if cells(whole) < width else question
+            edge = min(max(cells(line), cells(detail + row.command_age) + 2), width - 1)
+            detail = spread(detail, row.command_age, edge, glyphs.ellipsis)
             lines = [detail if is_inline else line]
             if row.details[0] and not is_inline and (spare > 0 or row.style is LOUD):
                 spare -= 1
@@ -179,7 +188,12 @@ def _told_apart(names: tuple[Name, ...], room: int, glyphs: Glyphs) -> list[tupl
     What the agents of one project share goes first. If they all have one project, so does that.
     """
     topics = _cut_apart((name[1] for name in names), _TOPIC_CELLS, glyphs)
-    names = tuple((project, topics[topic], *rest) for project, topic, *rest in names)
+    branches = Counter(project for project, _ in {(name[0], name[2]) for name in names})
+    # Worktrees go by their branches, which are short and which the user chose.
+    names = tuple(
+        (project, *(topics[topic], branch)[:: -1 if branches[project] > 1 else 1], *rest)
+        for project, topic, branch, *rest in names
+    )
     projects = Counter(name[0] for name in names)
     project_cells = max((cells(span(each)) for each in projects), default=0)
     rests = [glyphs.joined(*name[1:]) for name in names]
@@ -194,7 +208,7 @@ def _told_apart(names: tuple[Name, ...], room: int, glyphs: Glyphs) -> list[tupl
             project_cells = 0
         elif len(projects) < len(names):
             spare = room - 2 - _width(("", rest) for rest in rests)
-            project_cells = min(project_cells, max(spare, room * 2 // 5))
+            project_cells = min(project_cells, max(spare, room // 3))
     project_cells = min(project_cells, room)
     heads = _cut_apart(projects, project_cells, glyphs)
     lead = project_cells + 2 if project_cells else 0
@@ -232,7 +246,8 @@ def _cut_apart(texts: Iterable[str], room: int, glyphs: Glyphs) -> dict[str, str
             word = re.split(r"[\W_]", shared)[-1]
             start = len(shared) - (len(word) if cells(span(word)) < free else 0)
             rest = glyphs.ellipsis + text[start:] if start < len(text) else text
-        cut[text] = plain(clipped(span(rest), room, glyphs.ellipsis))
+        rest = plain(clipped(span(rest), room, glyphs.ellipsis))
+        cut[text] = rest.replace(f" {glyphs.dot}{glyphs.ellipsis}", glyphs.ellipsis)
     return cut
 
 
@@ -242,7 +257,9 @@ def _row(progress: AgentProgress, session: SessionWork | None, context: RowConte
     failure = failure_mark(session.evidence.failing, glyphs) if session else ()
     word, style = _STATE_WORDS.get(agent.state, agent.state), FAINT
     mark = state_mark(agent.state, glyphs) if word != "idle" else span(glyphs.dot, FAINT)
-    if agent.needs_user:
+    if not has_session(agent):
+        word, mark = "", span(glyphs.dot, FAINT)
+    elif agent.needs_user:
         word, style, mark = "waits", LOUD, state_mark("waiting", glyphs)
     elif agent.state == "gone":
         style = WARNING
@@ -268,20 +285,24 @@ def _row(progress: AgentProgress, session: SessionWork | None, context: RowConte
         "state": span(word, style),
     }
     quotes = _quotes(agent.last_message) if agent.last_message else ("",)
-    return _AgentRow(mark, facts, tuple(_detail(progress, q, context) for q in quotes), style)
+    details = tuple(_detail(progress, quote, glyphs) for quote in quotes)
+    since = doing_now(agent, context).since
+    return _AgentRow(mark, facts, details, style, span(context.age(since), FAINT) if since else ())
 
 
-def _detail(progress: AgentProgress, quote: str, context: RowContext) -> str:
-    agent, joined = progress.agent, context.glyphs.joined
+def _detail(progress: AgentProgress, quote: str, glyphs: Glyphs) -> str:
+    agent, joined = progress.agent, glyphs.joined
     unfinished = (progress.total or 0) - (progress.done or 0)
     left = f"{counted(unfinished, 'task')} unfinished" if unfinished else ""
     old = "old plan" if progress.outdated else ""
+    if not has_session(agent):
+        return "no session yet"
     if agent.needs_user:
         return agent.waiting_for or progress.current or ""
     if agent.error:
         return f"stopped on an error: {agent.error}"
     if agent.state == "gone":
-        return joined("" if agent.turn_end else "ended in a turn", left, progress.current)
+        return joined("" if agent.turn_end else "ended in a turn", left, progress.current or quote)
     if agent.state in ("idle", "waiting"):
         return joined(
             "interrupted" if agent.was_interrupted else "",

@@ -59,6 +59,13 @@ class Ages:
         self.true_for = min(self.true_for, 1.0 if age < 60 else max(-age % 60, _LAG_SECONDS))
         return duration(age)
 
+    def once_long(self, since: float | None) -> float | None:
+        """Returns `since` if it lies a minute back or more, and until then None."""
+        if since is not None and (left := since + 60 - self.wall) > 0:
+            self.true_for = min(self.true_for, left)
+            return None
+        return since
+
 
 class RowContext(NamedTuple):
     glyphs: Glyphs

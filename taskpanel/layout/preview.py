@@ -166,11 +166,10 @@ def agent_details(
     width: int,
     context: RowContext,
 ) -> list[Line]:
-    """Draws an agent's verdict, its whole last message, its session's evidence and its tasks."""
+    """Draws an agent's whole last message, its session's evidence and its tasks."""
     glyphs, turns = context.glyphs, session.turns if session else ()
     earlier = next((turn.message for turn in reversed(turns) if turn.message), "")
-    verdict = _evidence_lines(session, width - 2, glyphs) if session else []
-    lines = indented([*verdict, *_message(agent, earlier, width - 2, glyphs)])
+    lines = indented(_message(agent, earlier, width - 2, glyphs))
     if session:
         lines += [(), *work_lines(session.evidence._replace(message=""), [], [], width, context)]
     if agent and table.entries:

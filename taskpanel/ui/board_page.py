@@ -4,7 +4,7 @@ import math
 from collections.abc import Awaitable, Callable
 
 from taskpanel.agents.model import Agent, AgentProgress
-from taskpanel.layout.board import BoardRows, board_title, matches, name_of
+from taskpanel.layout.board import BoardRows, board_title, has_session, matches, name_of
 from taskpanel.layout.chrome import Hint
 from taskpanel.layout.details import turn_details
 from taskpanel.layout.line import (
@@ -174,6 +174,10 @@ class BoardPage(Page):
             return None if self.panel.view.board else "No agent is running"
         if need in (Need.ROW, Need.PANE, Need.AGENT) and not self.agent:
             return "No agent matches" if self.panel.view.board else "No agent is running"
+        if need is Need.ROW and self.agent and not has_session(self.agent):
+            return (
+                f"It has no session yet{self.panel.keymap.offer(': {} goes to it', 'go_to_pane')}"
+            )
         return super().why_unmet(need)
 
     def query_changed(self) -> None:
@@ -193,7 +197,7 @@ class BoardPage(Page):
                 await self.do_open()
 
     async def do_open(self) -> None:
-        if agent := self.agent:
+        if (agent := self.agent) and has_session(agent):
             self.panel.follower.look_at(agent)
             await self._visit(agent)
 
@@ -246,7 +250,7 @@ class AgentPage(Page):
         room = max(height - 1 - len(self.foot([], width, height)), 1)
         # One row counts the lines that are left out, so a step of `room` would skip a line.
         self.page_rows = max(room - 1, 1)
-        is_prompt = agent and self._turn is None and agent.needs_user
+        is_prompt = agent and self._turn is None and (agent.needs_user or not has_session(agent))
         lines = [] if is_prompt else self._details(agent, width)
         if agent and self._turn is None and agent.state in ("working", "waiting", "unknown"):
             pane = indented(self.preview.whole_pane(agent, width - 2, room))

@@ -245,6 +245,7 @@ class ListPage(Page):
         memory, view = self.panel.memory, self.panel.view
         if self._browser.cursor is None and self._turns.cursor is None:
             memory.has_dismissed_left_behind |= bool(view.left_behind)
+            self.panel.follower.dismiss_list()
         memory.dismissed_loss, self.panel.advice = view.snapshot.departure, None
         self._browser.drop_cursor()
         self._turns.cursor = None

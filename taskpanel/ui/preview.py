@@ -4,6 +4,7 @@ import asyncio
 
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
+from taskpanel.layout.board import has_session
 from taskpanel.layout.line import FAINT, Line, wrapped
 from taskpanel.layout.preview import (
     first_lines,
@@ -38,8 +39,8 @@ class Preview:
         self._is_hurried = asyncio.Event()
 
     def lines(self, agent: Agent, width: int, height: int) -> list[Line]:
-        """Draws a waiting agent's pane, or any other agent's last message, evidence and list."""
-        if agent.needs_user:
+        """Draws an agent's last message, evidence and list, or its pane if only that can tell."""
+        if agent.needs_user or not has_session(agent):
             return self.pane(agent, width, height)
         self.stop()
         session, context = self._panel.view.work.get(agent.id), self._panel.context
@@ -64,8 +65,8 @@ class Preview:
         """
         self._follow(agent)
         if (screen := self._screen) is None:
-            request = request_lines(agent, width) if agent.needs_user else []
-            return [*request, (), *wrapped(self.trouble, width, FAINT)] if self.trouble else []
+            request = [*request_lines(agent, width), ()] if agent.needs_user else []
+            return [*request, *wrapped(self.trouble, width, FAINT)] if self.trouble else []
         if not (self.sight and self.sight.screen.content == screen.content):
             self.sight = Sight(screen, self._panel.follower.clock.now())
         lines = pane_lines(screen.lines, width, height)

@@ -120,6 +120,8 @@ def general_notices(panel: Panel) -> list[Notice]:
 
 def _about_reset(panel: Panel) -> list[Notice]:
     reset, offer = panel.view.snapshot.reset, panel.keymap.offer
+    if panel.view.is_kept_for_failure:
+        return [Notice(f"Kept while a check fails{offer(', {} clears it', 'close')}", FAINT)]
     if reset.phase is Phase.COUNTING:
         seconds = max(math.ceil(reset.deadline - panel.follower.clock.now()), 1)
         return [Notice(f"Clearing in {seconds}s{offer(', {} keeps it', 'keep')}", GOOD)]

@@ -19,7 +19,7 @@ def look(wall=120.0, state="working", glyphs=UNICODE):
 def agent(members=(), kind="claude", **fields):
     shop = Path("/shop")
     known = KnownList(ListRef("work", Path("/lists/work")), members=tuple(members))
-    return Agent("one", kind, shop, shop, known, **fields)
+    return Agent("one", kind, shop, shop, known, "session", **fields)
 
 
 def choice_of(*agents):

@@ -1,4 +1,8 @@
+from pathlib import Path
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from taskpanel.agents.model import AgentProgress, Member, Subagent
 from taskpanel.layout.activity import activity_of, state_lines
@@ -112,3 +116,82 @@ def test_on_a_crowded_board_only_those_who_need_the_user_keep_a_second_line():
     states = ("waiting", "waiting", "working", "working")
     crowd = [AgentProgress(agent(state=s, waiting_for="ok?", activity="Edit")) for s in states]
     assert [len(lines) for lines in BoardRows(crowd, {}, look()).lines(0, 36, 4)] == [2, 2, 1, 1]
+
+
+def board_names(agents, width):
+    rows = BoardRows([AgentProgress(each, 1, 3) for each in agents], {}, look()).lines(
+        None, width, 0
+    )
+    return [" ".join(plain(lines[0])[3:].partition("1/3")[0].split()) for lines in rows]
+
+
+def in_worktrees(*branches, project="cachetools", **fields):
+    fields = {"project": Path("/", project), "state": "idle", "since": 0.0, **fields}
+    return [
+        agent()._replace(id=f"{project}{at}", branch=b, **fields) for at, b in enumerate(branches)
+    ]
+
+
+TREES = in_worktrees("feature/ttl-cache", "feature/tlru-order", "feature/typing")
+
+
+@pytest.mark.parametrize(
+    ("agents", "width", "names"),
+    [
+        (TREES, 100, [f"cachetools {each.branch}" for each in TREES]),
+        (TREES, 40, [each.branch for each in TREES]),
+        (
+            TREES + in_worktrees("main", project="api"),
+            40,
+            ["cache… …ttl-cache", "cache… …tlru-order", "cache… …typing", "api main"],
+        ),
+        (in_worktrees("a", "b", session_title="Make the cache's keys stable"), 40, ["a", "b"]),
+        (in_worktrees("main", "main"), 40, ["cachetools main #1", "cachetools main #2"]),
+    ],
+)
+def test_a_narrow_board_cuts_what_the_rows_share(agents, width, names):
+    assert board_names(agents, width) == names
+
+
+_WORDS = st.lists(
+    st.sampled_from(["fix/", "cache-", "a", "b", "very-long-word", "缓存"]), max_size=6
+)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(_WORDS, _WORDS, _WORDS), max_size=6), st.integers(30, 120))
+def test_no_two_rows_of_the_board_read_alike(parts, width):
+    agents = [
+        in_worktrees("".join(branch), project="p" + "".join(project).replace("/", "-"))[0]._replace(
+            id=str(at), session_title="".join(title)
+        )
+        for at, (project, title, branch) in enumerate(parts)
+    ]
+    assert len(set(board_names(agents, width))) == len(agents)
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("It is in. Shall I open a PR?", "It is in. Shall I open a PR?"),
+        ("Done. " * 20 + "\n\n**Which store?**\n1. Redis\n2. Postgres", "Which store?"),
+        (
+            "The cache is in, with tests.\n```\nx = a ? b\nok?\n```\n" + "More. " * 20,
+            "The cache is",
+        ),
+    ],
+)
+def test_a_row_shows_the_question_that_a_message_asks(message, shown):
+    progress = AgentProgress(agent(state="idle", last_message=message))
+    assert words(BoardRows([progress], {}, look()).lines(0, 40, 9)[0][1:]).startswith(f'"{shown}')
+
+
+@pytest.mark.parametrize(("wall", "age"), [(159.0, ""), (345.0, "4m")])
+def test_a_command_shows_its_own_age_after_a_minute(wall, age):
+    busy = agent(state="working", since=0.0, activity="Run pytest", command_started=100.0)
+    context = look(wall)
+    under = activity_of(choice_of(busy), ONE_RUNNING, 60, 9, context).beneath["1"]
+    assert [each.since for each in under] == [100.0 if age else None]
+    assert age or context.age.true_for == 1.0
+    detail = words(BoardRows([AgentProgress(busy)], {}, context).lines(0, 60, 9)[0][1:])
+    assert detail == f"Run pytest {age}".strip()

@@ -1,6 +1,8 @@
 import pytest
 
+from taskpanel.agents.model import AgentProgress
 from taskpanel.operations.pane.answering import Answering
+from taskpanel.store.view import View
 from taskpanel.system import tmux
 from tests.support.agent_panes import agents_in_tmux, keep_in_step
 from tests.support.ledgers import put
@@ -294,3 +296,30 @@ async def test_a_click_on_a_hint_does_what_its_key_does(config):
         await panel.shows("History")
         await panel.pilot.click(offset=(panel.lines[-1].index("esc"), len(panel.lines) - 1))
         await panel.shows("No agents")
+
+
+async def test_space_shows_the_live_pane_of_a_working_agent(config, start_in_pane):
+    program = start_in_pane()
+    program.order("work")
+    async with open_panel(config, size=NARROW, opening=ON_BOARD) as panel:
+        await panel.shows("project1")
+        await panel.press("space")
+        await panel.shows("Thinking")
+        program.order("ask", "make")
+        await panel.shows("1. Yes")
+
+
+async def test_an_agent_with_no_session_has_a_quiet_row_and_its_pane(
+    config, start_in_pane, monkeypatch
+):
+    program = start_in_pane()
+    program.order("ask", "make")
+    starting = program.read()._replace(id="process", session="", state="unknown", transcript=None)
+    monkeypatch.setattr(View, "board", property(lambda _: [AgentProgress(starting)]))
+    async with open_panel(config, size=WIDE, opening=ON_BOARD) as panel:
+        await panel.shows("1. Yes")
+        assert "no session yet" in panel.text
+        assert "needs you" not in panel.text
+        assert panel.lines[-1].startswith(" space preview  w go to its pane")
+        await panel.press("enter")
+        assert "It has no session yet: w goes to it" in panel.text

@@ -3,7 +3,10 @@
 import subprocess
 import time
 
+import pytest
+
 from taskpanel.agents.model import KnownList
+from taskpanel.cli import main
 from taskpanel.ledger.finding import ledger_ref
 from taskpanel.operations.edits.editor import ListEditor
 from taskpanel.settings.model import Settings
@@ -194,3 +197,54 @@ async def test_the_panel_translates_a_new_record_once(config, start_agent, monke
             agent.prompt(f"Tick [x] box {number}")
             await panel.shows_in_time(f"box {number}")
         assert len(seen) == 1
+
+
+async def test_a_finished_list_stays_on_show_while_a_check_fails_until_esc(config, start_agent):
+    agent = start_agent()
+    agent.prompt("Add a limit")
+    put(agent.list_folder, 1, "in_progress")
+    async with open_panel(config, None, reset=True) as panel:
+        await panel.shows("Task 1")
+        do_task(
+            agent, 1, lambda: agent.change("a.py", "a", "b"), lambda: agent.run("pytest", FAILED, 1)
+        )
+        await panel.shows_in_time("✗ pytest")
+        await panel.shows_in_time("Kept while a check fails, esc clears it")
+        assert ("Task 1" in panel.text, [*agent.list_folder.glob("*.json")]) == (True, [])
+        await panel.press("escape")
+        await panel.loses("Task 1")
+
+
+async def test_an_agent_with_no_title_goes_by_its_first_prompt_on_screen_only(
+    config, start_agent, capsys
+):
+    for prompt in ("Mend the cache\nIt leaks.", "Add a limit"):
+        agent = start_agent()
+        agent.prompt(prompt)
+        agent.rest("Done.")
+        agent.prompt("Go on")
+    async with open_panel(config, size=(40, 8), opening=ON_BOARD) as panel:
+        await panel.shows("Mend the cache")
+        await panel.shows("Add a limit")
+        await panel.press("/", *"mend", "enter")
+        assert "Add a limit" not in panel.text
+    assert main(["agents", "--json", "--config-dir", str(config)]) == 0
+    printed = capsys.readouterr().out
+    assert ("shop" in printed, "Mend" in printed) == (True, False)
+
+
+@pytest.mark.parametrize("key", ["space", "M"])
+async def test_space_and_m_open_one_page_with_the_message_and_the_result(config, start_agent, key):
+    agent = start_agent()
+    agent.prompt("Add a limit")
+    agent.change("a.py", "a", "b")
+    agent.run("pytest", FAILED, 1)
+    agent.rest("One test still fails.")
+    async with open_panel(config, None, size=(60, 24)) as panel:
+        await panel.shows("✗")
+        await panel.press(key)
+        assert panel.lines[0] == " shop · Add a limit"
+        assert panel.lines[1:4] == [" One test still fails.", "", " Check    pytest: 1 failed"]
+        assert "test_expiry" in panel.text
+        await panel.press(key)
+        assert "test_expiry" not in panel.text

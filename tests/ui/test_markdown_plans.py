@@ -93,3 +93,13 @@ async def test_the_board_marks_the_box_whose_check_fails(config):
         assert any(
             "1 Dig" in line and "✗ pytest" in line.partition("Dig")[2] for line in panel.lines
         )
+
+
+async def test_a_plans_own_labels_replace_our_numbers_on_screen_only(config, tmp_path):
+    plan = tmp_path / "tasks.md"
+    plan.write_text("- [ ] T002 Dig\n- [ ] 1.2 Pour\n- [ ] 3 coats of paint\n", "utf-8")
+    async with open_panel(config, None, file=plan) as panel:
+        assert panel.lines[1:4] == [" ○ T002 Dig", " ○ 1.2  Pour", " ○      3 coats of paint"]
+        assert panel.view.snapshot.table.get("1").task.subject == "T002 Dig"
+        await panel.press("enter")
+        assert "Task T002, ready" in panel.text

@@ -2,11 +2,13 @@
 
 import threading
 import time
+from itertools import islice
 from unittest import mock
 
 import pytest
 
-from taskpanel.settings.keys import ACTIONS, Scope
+from taskpanel import demo
+from taskpanel.settings.keys import ACTIONS, GROUPS, Scope
 from taskpanel.text import timestamp
 from taskpanel.ui.app import PanelApp
 from taskpanel.ui.board_page import BoardPage
@@ -148,3 +150,56 @@ async def test_a_live_task_and_a_past_one_show_files_and_tokens(config, start_ag
         await panel.press("enter")
         assert "Files db.sql Tokens 1.2k in, 30 out" in panel.words
         assert agent.session[:8] not in panel.text
+
+
+async def test_the_help_fits_100x30_under_the_same_headings_for_any_list(config, folder):
+    put(folder, 1)
+    async with open_panel(config, size=(100, 30), read_only=True) as panel:
+        await panel.press("?")
+        assert panel.lines[0] == " Keys"
+        assert all(heading in panel.text for heading in GROUPS)
+        assert "was not seen." in panel.words
+
+
+async def test_team_and_dependencies_are_offered_only_to_a_list_that_has_them(config, folder):
+    put(folder, 1)
+    async with open_panel(config, size=(120, 12)) as panel:
+        await panel.press("t")
+        assert "No task has an owner" in panel.text
+        assert "deps" not in panel.lines[-1]
+        put(folder, 2, owner="qa", blockedBy=["1"])
+        await panel.shows("t team  d deps")
+        put(folder, 2, blockedBy=["1"])
+        await panel.loses("t team")
+        assert "d deps" in panel.lines[-1]
+
+
+async def test_advice_is_given_once_and_esc_dismisses_it(config, start_agent):
+    start_agent()
+    async with open_panel(config, None, size=(80, 12)) as panel:
+        await panel.shows("No list? Check CLAUDE_CODE_ENABLE_TODO_TOOLS=1 (esc hides this)")
+        await panel.press("escape")
+        assert "No list?" not in panel.text
+
+
+async def test_the_demos_first_minute_has_a_failed_check_its_diff_and_the_fix(config):
+    lead = demo.stage_team(config, config.parent)
+    folder = config / "tasks" / demo.LIST
+    beats = islice(demo.work(folder, 10, lead), int(50 / demo.BEAT_SECONDS))
+
+    def play_until(text):
+        next(
+            _
+            for _ in beats
+            if text in transcript_path(config, lead.cwd, lead.session).read_text("utf-8")
+        )
+
+    next(beats)
+    async with open_panel(config, demo.LIST, size=(100, 20)) as panel:
+        play_until("2 failed")
+        await panel.shows_in_time("✗ pytest: 2 failed")
+        await panel.press("v")
+        await panel.shows("refresh.py")
+        await panel.press("escape")
+        play_until("43 passed")
+        await panel.shows_in_time("fixed later")
