@@ -143,7 +143,7 @@ TREES = in_worktrees("feature/ttl-cache", "feature/tlru-order", "feature/typing"
         (
             TREES + in_worktrees("main", project="api"),
             40,
-            ["cache… …ttl-cache", "cache… …tlru-order", "cache… …typing", "api main"],
+            ["cachet… …ttl-cache", "cachet… …tlru-order", "cachet… …typing", "api main"],
         ),
         (in_worktrees("a", "b", session_title="Make the cache's keys stable"), 40, ["a", "b"]),
         (in_worktrees("main", "main"), 40, ["cachetools main #1", "cachetools main #2"]),
