@@ -101,7 +101,8 @@ def work_lines(
 
 
 def _result_lines(work: Evidence, width: int, context: RowContext) -> list[Line]:
-    return fact_lines((f for f in work_facts(work, context) if f[0] not in _COSTS), width, context)
+    lines = fact_lines((f for f in work_facts(work, context) if f[0] not in _COSTS), width, context)
+    return lines + (check_lines(work, work.checks[0], width, context.glyphs) if work.checks else [])
 
 
 def _after_result(
@@ -109,7 +110,8 @@ def _after_result(
 ) -> list[Line]:
     lines: list[Line] = []
     if work:
-        lines += check_lines(work, width, context.glyphs)
+        for check in work.checks[1:]:
+            lines += check_lines(work, check, width, context.glyphs)
         lines += section("Last message", work.message, width, context.glyphs)
         facts = [*facts, *(each for each in work_facts(work, context) if each[0] in _COSTS)]
     rest = fact_lines(facts, width, context)

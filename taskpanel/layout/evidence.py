@@ -20,12 +20,11 @@ from taskpanel.layout.line import (
     wrapped,
 )
 from taskpanel.text import counted, duration, local_time
-from taskpanel.work.records import CheckText
+from taskpanel.work.records import Checked
 
 if TYPE_CHECKING:
     from taskpanel.work.evidence import Evidence
 
-_MOST_CHECKS_LISTED = 10
 _MOST_COMMAND_LINES = 3
 _MOST_TESTS_NAMED = 10
 
@@ -97,30 +96,26 @@ def work_facts(evidence: "Evidence", context: RowContext) -> list[tuple[str, str
     return [(label, words) for label, words in facts if words]
 
 
-def check_lines(evidence: "Evidence", width: int, glyphs: Glyphs) -> list[Line]:
-    """Lists the results that stand, each with its command, its failed tests and its last lines."""
-    marks = {"passed": span(glyphs.done, GOOD), "failed": span(glyphs.failed, FAILED)}
-    lines: list[Line] = []
-    for index, check in enumerate(evidence.checks[:_MOST_CHECKS_LISTED]):
-        mark = marks.get(check.result, span("?", PLAIN))
-        if evidence.check == "none" or (check.result == "failed" and not evidence.failing):
-            mark = span(mark[0].text, FAINT)
-        counts = check.tests._asdict().items() if check.tests else ()
-        result = ", ".join(f"{count} {word}" for word, count in counts if count)
-        heading = f" {check.name}: {result}" if result else f" {check.name} {check.result}"
-        lines += [
-            (),
-            gap(1) + mark + span(heading) + span(f"  {local_time(check.at, '%H:%M')}", FAINT),
-        ]
-        text = check.text or CheckText("", "")
-        body = wrapped(f"$ {text.command}", width - 4)[:_MOST_COMMAND_LINES] if check.text else []
-        body += [span(name) for name in text.failed_tests[:_MOST_TESTS_NAMED]]
+def check_lines(evidence: "Evidence", check: Checked, width: int, glyphs: Glyphs) -> list[Line]:
+    """Shows a run's result and its command, and then its failed tests or its last lines."""
+    mark, style = {"passed": (glyphs.done, GOOD), "failed": (glyphs.failed, FAILED)}.get(
+        check.result, ("?", PLAIN)
+    )
+    is_past = evidence.check == "none" or (check.result == "failed" and not evidence.failing)
+    counts = check.tests._asdict().items() if check.tests else ()
+    result = ", ".join(f"{count} {word}" for word, count in counts if count)
+    heading = span(f" {check.name}: {result}" if result else f" {check.name} {check.result}")
+    heading += span(f"  {local_time(check.at, '%H:%M')}", FAINT)
+    body: list[Line] = []
+    if text := check.text:
+        body += wrapped(f"$ {text.command}", width - 4)[:_MOST_COMMAND_LINES]
+        body += map(span, text.failed_tests[:_MOST_TESTS_NAMED])
         if more := len(text.failed_tests[_MOST_TESTS_NAMED:]):
             body.append(span(f"and {more} more"))
-        if evidence.changed and not index:
-            files = files_in_words(evidence.changed, evidence.project)
-            body += wrapped(f"Changed since: {files}", width - 4)
-        if not text.failed_tests:
+        if check.result != "passed" and not text.failed_tests:
             body += [span(line, FAINT) for line in text.last_lines.splitlines()]
-        lines += indented(body, 3)
+    if evidence.changed and check is evidence.checks[0]:
+        files = files_in_words(evidence.changed, evidence.project)
+        body += wrapped(f"Changed since: {files}", width - 4)
+    lines = [(), gap(1) + span(mark, FAINT if is_past else style) + heading, *indented(body, 3)]
     return [clipped(line, width - 1, glyphs.ellipsis) for line in lines]

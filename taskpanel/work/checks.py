@@ -328,7 +328,8 @@ def _checked_nothing(run: CheckRun, output: str) -> bool:
     if any(each.tests and each.tests.passed for each in run.reports.values()):
         return False
     # A part that was cut off may have had tests, but a mistyped name leaves every part empty.
-    is_whole = run.view == "whole" or check.may_name_test
+    has_skips = any(each.tests and each.tests.skipped for each in run.reports.values())
+    is_whole = run.view == "whole" or check.may_name_test or has_skips
     reports = run.reports.items()
     return any(each.is_empty and (is_whole or not RUNNERS[n].has_parts) for n, each in reports)
 

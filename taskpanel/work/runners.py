@@ -102,6 +102,7 @@ RUNNERS = {
         failed=r"\d+ files? would be reformatted(?!.*\.$)",
         error=r"Would reformat: |error: Failed to (?:parse|format|read) |unformatted: File would"
         r"|invalid-syntax: ",
+        empty=r"warning: No Python files found",
         needs="--check",
         is_formatter=True,
     ),
@@ -232,7 +233,8 @@ RUNNERS = {
     "playwright": Runner(
         "test",
         "playwright test",
-        summary=r"(?:  \d+ (?:skipped|did not run)\n)*  \d+ passed \([\d.]+\w+\)$|  \d+ skipped$",
+        # Its failures come just before this, so the empty line must be seen.
+        summary=r"(?<=\n\n)(?:  \d+ skipped\n)?  \d+ (?:passed \([\d.]+\w+\)|skipped)$",
         failed=r"  \d+ (?:failed|interrupted)$|  \d+ errors? w\w+ not a part of any test",
         error=r"    ((?:\[.+\] › )?\S+:\d+:\d+ › .*?) ?─*$",
         empty=r"Error: No tests found",

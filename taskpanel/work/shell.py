@@ -195,7 +195,8 @@ class _Walk:
     def _pipeline(self, stages: list["_Stage"], place: Command) -> Iterator[Command]:
         for index, stage in enumerate(stages):
             later = tuple(_words(each.node) for each in stages[index + 1 :])
-            has_status = not later or self._shell.has_pipefail or self._tells_pipe_status
+            has_status = not later or self._shell.has_pipefail
+            has_status = index == 0 if self._tells_pipe_status else has_status
             inner = place._replace(
                 must_pass=place.must_pass and has_status,
                 can_fail=place.can_fail and has_status,

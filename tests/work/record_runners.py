@@ -123,7 +123,10 @@ PROJECTS = {
     "npx eslint .": ESLINT | package(),
     "npx jest": javascript("") | package(),
     "npm test": javascript("") | package(test="jest"),
-    "pnpm --filter shop test": javascript("") | package(test="jest") | {"pnpm-workspace.yaml": ""},
+    "pnpm --filter shop test": {
+        f"web/{name}": text for name, text in (javascript("") | package(test="jest")).items()
+    }
+    | {"pnpm-workspace.yaml": "packages: [web]", "package.json": "{}"},
     "bun test": javascript('import {it} from "bun:test";\n') | package(),
     "bun run test": javascript('import {it} from "bun:test";\n') | package(test="bun test"),
     "npx playwright test": javascript('const it = require("@playwright/test").test;\n') | package(),
@@ -138,7 +141,8 @@ PROJECTS = {
     "cargo test --no-fail-fast": RUST_TESTS,
     "cargo build": RUST_TYPES,
     "cargo clippy -- -D warnings": RUST_TYPES,
-    "go test ./...": GO_TESTS,
+    # Without -v, Go does not say that it skipped a test.
+    "go test ./...": {name: re.sub("«.*»", "«»", text) for name, text in GO_TESTS.items()},
     "go test -v ./...": GO_TESTS,
     "mise run test": GO_TESTS | {"mise.toml": '[tasks.test]\nrun = "go test -v ./..."\n'},
     "golangci-lint run": GO_TYPES,

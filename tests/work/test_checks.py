@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from taskpanel.agents.events import CommandRan
-from tests.support.work import checks_in
+from taskpanel.system.records import local_path
+from tests.support.work import INFO, checks_in, records_of
 
 RUNS = json.loads(Path(__file__).with_name("runners.json").read_text("utf-8"))
 PASS, FAIL = "3 passed in 0.12s\n", "1 failed, 2 passed in 0.12s\n"
@@ -15,6 +16,14 @@ DOTNET_PASSED = "Passed!  - Failed:     0, Passed:     2, Skipped:     0, Total:
 NO_MAVEN_TESTS = "[INFO] No tests to run.\n[INFO] BUILD SUCCESS\n"
 NPM = "\n> shop@1.0.0 test\n> "
 NO_DOC_TESTS = "test result: ok. 0 passed; 0 failed"
+XCTEST = "Test Suite 'All tests' {} at 2026-01-01\n\t Executed 3 tests, with {} (0 unexpected)\n"
+NO_SWIFT_TESTS = "✔ Test run with 0 tests passed after 0.001 seconds."
+JEST_THRESHOLD = 'Jest: Coverage for lines (50%) does not meet "global" threshold (80%)\n'
+JEST_PASSED = "Test Suites: 1 passed, 1 total\nTests:       1 passed, 1 total\n"
+RUFF_ERROR = "error: Failed to parse b.py:1:5: Expected an expression\n"
+PRETTIER_ERROR = "[error] b.js: SyntaxError: Unexpected token (1:5)\n"
+PRETTIER_PASSED = "All matched files use Prettier code style!"
+NO_PNPM_SCRIPT = 'None of the selected packages has a "typecheck" script'
 GRADLE_IGNORED = "3 tests completed, 1 failed\n\nBUILD SUCCESSFUL in 3s\n"
 
 
@@ -44,7 +53,7 @@ def test_a_script_that_only_prepares_or_tidies_up_may_hide_its_status(scripts, e
 
 
 def truth(run):
-    return "failed" if run["exit"] else "passed"
+    return run["case"]
 
 
 def cut(run, program, count):
@@ -54,11 +63,32 @@ def cut(run, program, count):
     return result(f"{run['command']} 2>&1 | {program} -{count}", 0, "".join(kept).strip("\n"))
 
 
-real_runs = pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run['command']}-{truth(run)}")
+def recorded(*cases):
+    runs = [run for run in RUNS if run["case"] in cases]
+    return pytest.mark.parametrize("run", runs, ids=lambda run: f"{run['command']}-{run['case']}")
 
 
-def test_each_runner_was_recorded_passing_and_failing():
-    assert [truth(run) for run in RUNS] == ["passed", "failed"] * (len(RUNS) // 2)
+real_runs = recorded("passed", "failed")
+
+
+@real_runs
+def test_each_runner_was_recorded_as_it_passed_and_failed(run):
+    assert bool(run["exit"]) == (run["case"] == "failed")
+
+
+@recorded("nothing", "skipped")
+def test_a_run_that_checked_nothing_is_no_pass(run):
+    allowed = ("unclear", "failed") if run["exit"] else ("unclear",)
+    assert result(run["command"], run["exit"], run["output"]) in allowed
+    assert cut(run, "tail", 20) in allowed
+
+
+@real_runs
+def test_a_report_is_known_behind_any_wrapper(run):
+    found = {each for _, each in results("./wrapper", run["exit"], run["output"])}
+    is_silent = run["command"] in ("make", "npm run typecheck") or not run["output"].strip()
+    is_untold = run["command"].startswith("bash -n") or (is_silent and not run["exit"])
+    assert found == (set() if is_untold else {run["case"]})
 
 
 @real_runs
@@ -82,7 +112,9 @@ def test_no_line_that_grep_picks_gives_a_false_pass(run):
 
 @real_runs
 def test_the_end_of_the_output_usually_tells(run):
-    assert cut(run, "tail", 20) == truth(run)
+    # We know no line of bash's by which to tell its failure.
+    is_untold = run["exit"] and run["command"].startswith("bash -n")
+    assert cut(run, "tail", 20) == ("unclear" if is_untold else truth(run))
 
 
 @real_runs
@@ -151,6 +183,11 @@ def test_a_check_is_found_behind_what_wraps_it(command, name):
         "pytest --collect-only",
         "make clean",
         "make -n test",
+        "make -nk",
+        "tox --notest",
+        "ruff check --diff",
+        "pytest -VV",
+        "jest --listTests",
         "make test-db-up",
         "npm ci",
         "npm run dev",
@@ -206,6 +243,53 @@ def test_a_setting_adds_the_users_own():
         ("dotnet test | tail", 0, DOTNET_FAILED + DOTNET_PASSED, "failed"),
         ("./gradlew test | tail", 0, GRADLE_IGNORED, "failed"),
         ("./gradlew test | tail", 0, "BUILD SUCCESSFUL in 3s\n4 actionable tasks", "passed"),
+        # No package has these programs, so the lines are made after those in public logs.
+        ("flutter test | tail -1", 0, "00:09 +12 ~1: All tests passed!", "passed"),
+        ("flutter test | tail -1", 0, "00:09 +12 ~1 -2: Some tests failed.", "failed"),
+        ("flutter test", 0, "00:00 +0 ~3: All tests skipped.", "unclear"),
+        (
+            "swift test | tail -3",
+            0,
+            XCTEST.format("passed", "0 failures") + NO_SWIFT_TESTS,
+            "passed",
+        ),
+        (
+            "swift test | tail -3",
+            0,
+            XCTEST.format("failed", "1 failure") + NO_SWIFT_TESTS,
+            "failed",
+        ),
+        ("swift test", 0, XCTEST.format("passed", "3 tests skipped and 0 failures"), "unclear"),
+        ("swift test | tail -1", 0, "✘ Test run with 4 tests failed after 0.1 seconds.", "failed"),
+        ("xcodebuild test | tail -2", 0, "** TEST SUCCEEDED **", "passed"),
+        ("xcodebuild test | tail -2", 0, "** TEST FAILED **", "failed"),
+        # Something else has failed, beside a passing summary.
+        ("npx jest | tail", 0, JEST_THRESHOLD + JEST_PASSED, "failed"),
+        ("pytest | tail", 0, "INTERNALERROR> KeyError: 1\n" + PASS, "failed"),
+        ("pytest | tail", 0, PASS + "!!!!! _pytest.outcomes.Exit: stop !!!!!", "failed"),
+        ("ruff format --check | tail", 0, RUFF_ERROR + "1 file already formatted", "failed"),
+        ("prettier -c . | tail", 0, PRETTIER_ERROR + PRETTIER_PASSED, "failed"),
+        # The output or the printed status tells.
+        ("go test ./... | tail -2", 0, "ok  \tshop/a\t0.1s\ngo: downloading x v1.0.0", "passed"),
+        ("go test ./... | grep -E '^(ok|FAIL)'", 0, "ok  \tshop/a\t0.1s", "passed"),
+        ("go test ./... | grep ok", 0, "ok  \tshop/a\t0.1s", "unclear"),
+        ("pytest 2>&1 | Select-Object -Last 5", 0, PASS, "passed"),
+        ('pytest > log 2>&1; echo "exit=$?"', 0, "exit=0", "passed"),
+        ('pytest > log 2>&1; echo "exit=$?"', 0, "exit=1", "failed"),
+        ('pytest | wc -l; echo "exit=${PIPESTATUS[0]}"', 0, "9\nexit=1", "failed"),
+        ("pytest >/dev/null && echo PASS || echo FAIL", 0, "PASS", "passed"),
+        ("pytest >/dev/null && echo PASS || echo FAIL", 0, "FAIL", "failed"),
+        ('bash -o pipefail -c "pytest | tail -0"', 0, "", "passed"),
+        ('bash -o pipefail -c "pytest | tail -0"', 1, "", "failed"),
+        # The shell or a sandbox failed, and not the check.
+        ("echo ===; pytest", 1, "(eval):1: == not found", "unclear"),
+        ("pytest a.py::test[a]", 1, "(eval):1: no matches found: a.py::test[a]", "unclear"),
+        ("pytest", 1, "pytest: The term 'pytest' is not recognized as a name of a", "unclear"),
+        ("go test ./...", 1, "open /cache/go-build/00: operation not permitted", "unclear"),
+        ("pytest", 1, "bwrap: Creating new namespace failed", "unclear"),
+        ("pnpm --filter a run typecheck", 0, NO_PNPM_SCRIPT, "unclear"),
+        ("pnpm --filter a run test", 0, "", "unclear"),
+        ("ctest", 0, "No test configuration file found!\nUsage", "unclear"),
         # The project ignores failures.
         ("./gradlew test", 0, GRADLE_IGNORED, "unclear"),
         ("mvn test", 0, "[ERROR] There are test failures.\n[INFO] BUILD SUCCESS", "unclear"),
@@ -349,3 +433,42 @@ def test_the_same_check_is_known_again():
     ):
         assert identity(command.format("api")) != identity(command.format("web")), command
     assert identity("npm test") == identity("npm run test") != identity("cd web; npm test")
+
+
+def test_windows_paths_are_read_alike_on_every_system():
+    cwd = Path(local_path("C:\\shop"))
+    info = INFO._replace(project=cwd, cwd=cwd)
+
+    def records(command):
+        return records_of(CommandRan("c", 1.0, command, 0), info=info)[:-1]
+
+    [plain] = records("pytest api/tests")
+    for command in ("cd C:\\shop\\api; pytest tests", "cd /c/shop && pytest api\\tests"):
+        assert records(command)[0].selection.paths == plain.selection.paths
+    assert records("cd D:\\other; pytest") == []
+    assert records('sed -i s/a/b/ "C:\\shop\\a.py"')[0].path == str(cwd / "a.py")
+
+
+@pytest.mark.parametrize(
+    ("command", "case", "counts", "names"),
+    [
+        ("pytest", "failed", (2, 1, 0), ["test_a.py::Sum::test_sum"]),
+        ("python -m unittest", "failed", (1, 1, 0), ["test_a.Sum.test_sum"]),
+        ("npx jest", "failed", (1, 1, 0), ["sums"]),
+        ("npx vitest run", "failed", (1, 1, 0), ["test/a.test.mjs > sums"]),
+        ("bun test", "failed", (1, 1, 0), ["sums"]),
+        ("go test -v ./...", "failed", (2, 1, 0), ["TestSum"]),
+        ("cargo test", "failed", (1, 1, 0), ["sum"]),
+        ("ctest", "failed", (1, 1, 0), ["sum"]),
+        ("phpunit tests", "failed", (0, 1, 0), ["SumTest::testSum"]),
+        ("rspec", "failed", (0, 1, 0), ["sum is two"]),
+        ("npx playwright test", "passed", (2, 0, 0), []),
+        ("npx mocha", "skipped", (0, 0, 2), []),
+        ("node --test", "passed", (2, 0, 0), []),
+        ("tox", "passed", (3, 0, 0), []),
+    ],
+)
+def test_the_counts_and_the_failed_tests_are_read(command, case, counts, names):
+    [run] = [each for each in RUNS if (each["command"], each["case"]) == (command, case)]
+    [check] = checks_in(CommandRan("c", 1.0, command, run["exit"], run["output"]))
+    assert (check.tests, list(check.text.failed_tests)) == (counts, names)
