@@ -141,7 +141,7 @@ def replayed(kind, scene, home):
     ):
         send_message(pane, scene["text"])
     result = ("refused", "pasted", "sent")[len(writes)]
-    if scene["scene"].startswith(("shell", "vim shell", "30x14 shell")):
+    if scene["scene"].partition(" (")[0].endswith("shell"):
         assert "shell" in str(raised.value), scene["scene"]
     return result
 
