@@ -20,8 +20,8 @@ from taskpanel.system.files import modified_at
 from taskpanel.work.records import Called, Committed, Edited, WorkRecord, changed_by
 from taskpanel.work.session import TranscriptFold
 
-# The kernel dates a file by a coarse clock, which lags by up to 10 ms.
-_CLOCK_SLACK = 0.02
+# A file's time can lag by 10 ms, since the kernel's clock is coarse, and a record's by 1 ms.
+_FILE_LAG, _RECORD_ROUNDING = 0.02, 0.002
 # A call's record can be written this long after the call began to change files.
 _RECORD_LAG = 1.0
 # Git writes a checkout's files before it notes the checkout in the reflog.
@@ -39,11 +39,12 @@ class Author(NamedTuple):
     busy_since: float = inf
     """The start of its call that is still running, if there is one."""
 
-    def calls_between(self, start: float, end: float) -> list[Called]:
-        """Returns its calls that overlap this time range, the likeliest writer first."""
+    def calls_at(self, start: float, seconds: float = _FILE_LAG) -> list[Called]:
+        """Returns its calls that were open at about this time, the likeliest writer first."""
         calls = self.fold.work.calls
-        first = bisect_left(calls, start, key=_AT)
-        found = [c for c in calls[first : first + _MOST_PARALLEL_CALLS] if c.started <= end]
+        first = bisect_left(calls, start - _RECORD_ROUNDING, key=_AT)
+        later = calls[first : first + _MOST_PARALLEL_CALLS]
+        found = [call for call in later if call.started <= start + seconds]
         return sorted(found, key=lambda call: (call.writes == "output", call.writes != "edit"))
 
     def last_edit(self, path: str) -> Edited | None:
@@ -71,6 +72,7 @@ class WorkingTree:
         self._undecided: object = None
         """What the agents were doing when a change could not yet be given to anyone."""
         self._looked_at = -inf
+        self._head: str | None = None
         self._differing: set[str] = set()
         self._existed: dict[str, bool] = {}
         self._ignored: dict[str, bool] = {}
@@ -99,11 +101,15 @@ class WorkingTree:
             return None
         self.start = self._start(own, moves)
         earlier = self._differing
-        # Without a reflog, HEAD is the best guess at where the session began.
-        if has_new_calls and (base := self.start if moves else git.head(self.top)) is not None:
-            self._differing = git.changed_since(self.top, base) or set()
         others = cache(lambda: neighbours(max(self._looked_at, self._began)))
         uncommitted = cache(lambda: git.uncommitted(self.top) or set())
+        if has_new_calls:
+            # What was committed since the last look differs from the HEAD of that time.
+            before = self.start if self._head is None else self._head
+            self._head = moves[-1].after if moves else before
+            has_moved = before is not None and before != self._head
+            committed = git.changed_since(self.top, before or "") if has_moved else None
+            self._differing = uncommitted() | (committed or set())
         switches = [m.at for m in moves if m.at + 1 > self._began and _SWITCH.match(m.message)]
         found, edits = list(self._ignored_edits(own, files)), []
         for path in sorted(files | earlier | self._differing):
@@ -171,12 +177,12 @@ class WorkingTree:
         """Returns the records for a file's change at this time, unless a record tells of it."""
         last = _last_edit(own, path)
         owner = next((each for each in own if last and each.last_edit(path) is last), None)
-        if owner and last and at <= last.at + _CLOCK_SLACK:
+        if owner and last and at <= last.at + _FILE_LAG:
             if last.added or last.removed or last.at <= self._looked_at:
                 return []
             # A command that names a file does not say how many lines it changed, nor whether a
             # script later in the same line changed it again.
-            same = (each for each in owner.calls_between(at, at) if each.at == last.at)
+            same = (each for each in owner.calls_at(at) if each.at == last.at)
             again = next((changed_by(each, path, owner.fold.info) for each in same), None)
             if again and again.writes == "edit":
                 again = again._replace(id=f"{again.id}+")
@@ -184,7 +190,7 @@ class WorkingTree:
         writers = [
             (each, self._earliest_writer(each, calls[0]))
             for each in own
-            if (calls := each.calls_between(at, at + _CLOCK_SLACK))
+            if (calls := each.calls_at(at))
         ]
         if any(call.writes != "output" for _, call in writers):
             writers = [pair for pair in writers if pair[1].writes != "output"]
@@ -245,11 +251,9 @@ class WorkingTree:
                 [(fold, call)], rivals = callers, others()
                 has_printed = any(move.after[:7] in each.fold.work.commits for each in rivals)
                 if not has_printed and not any(_committers(rivals, move, call.writes)):
-                    short = (
-                        git.run_git(self.top, "rev-parse", "--short", move.after) or ""
-                    ).strip()
-                    commit = short or move.after, "(amend)" in move.message.partition(":")[0]
-                    yield Found(fold, Committed(f"{call.id}#{commit[0]}", call.at, *commit))
+                    short = git.run_git(self.top, "rev-parse", "--short", move.after) or move.after
+                    name, is_amend = short.strip(), move.message.startswith("commit (amend)")
+                    yield Found(fold, Committed(f"{call.id}#{name}", call.at, name, is_amend))
         # A repository that was cloned later, or has dropped its reflog, may lack a true commit.
         if moves and moves[0].at <= self._began:
             unknown = printed.keys() - self._commits_seen - {move.after[:7] for move in moves}
@@ -271,11 +275,11 @@ def _last_edit(authors: Sequence[Author], path: str) -> Edited | None:
 
 def _has_recorded(authors: Sequence[Author], path: str, at: float) -> bool:
     last = _last_edit(authors, path)
-    return last is not None and at <= last.at + _CLOCK_SLACK
+    return last is not None and at <= last.at + _FILE_LAG
 
 
 def _may_have_written(author: Author, at: float) -> bool:
-    calls = author.calls_between(at, at + _CLOCK_SLACK)
+    calls = author.calls_at(at)
     return author.busy_since <= at or any(call.writes != "output" for call in calls)
 
 
@@ -287,7 +291,7 @@ def _committers(
     If `writes` is that of a `git commit`, only another such call is as likely.
     """
     for author in authors:
-        calls = [c for c in author.calls_between(move.at, move.at + 1) if c.writes != "output"]
+        calls = [c for c in author.calls_at(move.at, 1) if c.writes != "output"]
         commits = [call for call in calls if call.writes == "format"]
         for call in (commits if commits or writes == "format" else calls)[:1]:
             yield author.fold, call

@@ -20,7 +20,7 @@ from tests.support.platforms import not_on_windows
 from tests.support.repositories import Repository
 from tests.support.working_agent import GIT, WorkingAgent
 
-pytestmark = not_on_windows("a POSIX shell")
+pytestmark = not_on_windows("POSIX shell")
 FILES = {"a.py": "a = 1\n", "b.py": "b = 1\n", "README.md": "Shop\n", ".gitignore": "secret*\n"}
 
 
