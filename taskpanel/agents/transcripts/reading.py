@@ -29,6 +29,7 @@ _MOST_OPEN_CALLS = 200
 _MOST_BYTES_REREAD = 8 * 2**20
 # A search passes over each chunk several times, which is quicker if the chunk fits a CPU's cache.
 _SEARCH_CHUNK_BYTES = 2**19
+_LINE_START_BYTES = 600
 # Importing msgspec takes as long as `json` needs for about this much.
 _WORTH_MSGSPEC_BYTES = 2 * 2**20
 
@@ -44,6 +45,8 @@ class Span(NamedTuple):
     """Events that say nothing of the plan may be left out."""
     markers: tuple[bytes, ...] = ()
     """If given, a record with none of these bytes may be skipped, unless it ends an open call."""
+    is_for_counting: bool = False
+    """No diff will be shown, so its white space need not be exact."""
 
 
 class Reader(Protocol):
@@ -63,6 +66,8 @@ class Translator(ABC):
     """A reading from the middle is first given the last earlier line with one of these."""
     info_from_tail: ClassVar[int] = 0
     """A reading of a shorter tail than this does without that search."""
+    skipped_marker: ClassVar[bytes] = b""
+    """A line with this near its start tells nothing, and is so common that it is not parsed."""
 
     def __init__(self, info: TranscriptInfo, notes: dict[str, Any]) -> None:
         self.info = info._replace(**field(notes, "info", Record()))
@@ -75,6 +80,7 @@ class Translator(ABC):
         """When the file was last written, which can stand for a time that a record lacks."""
         self.is_cut = False
         """Whether the record is only the beginning of a line that is too long."""
+        self.span = Span()
         self.move_to(folder_field(notes, "cwd"))
 
     @abstractmethod
@@ -160,9 +166,12 @@ class LineReader:
     def _batches(self, chunk: Chunk, starts_over: bool) -> Iterator[Batch]:
         translator, parse = self._translator, self._parser_for(chunk)
         translator.written, info, records = chunk.written, translator.info, 0
-        translator.is_cut = chunk.is_cut
+        translator.is_cut, translator.span = chunk.is_cut, self._span
         events: list[AgentEvent] = []
+        skipped = translator.skipped_marker
         for start, line in self._lines(chunk.data):
+            if skipped and info.cwd and line.find(skipped, 0, _LINE_START_BYTES) > 0:
+                continue
             record = parse(line)
             new = list(translator.translate(record))
             if new or not translator.is_aside(record):

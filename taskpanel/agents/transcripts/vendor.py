@@ -208,7 +208,7 @@ class Vendor(ABC):
     def events(self, transcript: Transcript, cursor: Cursor | None = None) -> Iterator[Batch]:
         """Yields a past transcript's events, from its start or after `cursor`."""
         with suppress(FileNotFoundError):
-            yield from self.reader(transcript, Span(cursor)).read()
+            yield from self.reader(transcript, Span(cursor, is_for_counting=True)).read()
 
     # Running agents
 

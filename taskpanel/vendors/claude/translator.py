@@ -66,6 +66,7 @@ class ClaudeTranslator(Translator):
     plan_markers = (b'"newTodos"', b'"task', b'"name":"Task')
     # A short tail only tells the state, and a running agent's folder is known from elsewhere.
     info_markers, info_from_tail = (b'"relocatedCwd"',), 2**21
+    skipped_marker = b',"type":"progress","data":{'
 
     def __init__(self, info: events.TranscriptInfo, notes: dict[str, Any]) -> None:
         super().__init__(info, notes)
@@ -310,7 +311,8 @@ class ClaudeTranslator(Translator):
     def _rewinds(self, prompt: Record, at: float) -> list[AgentEvent]:
         """Returns a `Rewound` event if the prompt replaces an earlier one that led to an edit.
 
-        `/rewind` writes nothing itself, but the next prompt has the same parent as that one.
+        `/rewind` writes nothing itself, but the next prompt has the same parent as that one. The
+        event is dated just before this prompt, since it is no work of the new turn.
         """
         if "parentUuid" not in prompt or not self._is_own(prompt):
             return []
@@ -319,7 +321,7 @@ class ClaudeTranslator(Translator):
         if len(times) > _MOST_PROMPTS:
             del times[next(iter(times))]
         is_undone = replaced < self.notes.get("edited_at", 0.0) < at
-        return [events.Rewound(f"{_id_of(prompt, at)} rewind", at)] if is_undone else []
+        return [events.Rewound(f"{_id_of(prompt, at)} rewind", at - 0.001)] if is_undone else []
 
     def _results(
         self, call: ToolCall, block: Record, details: Record | None, at: float
@@ -335,6 +337,9 @@ class ClaudeTranslator(Translator):
             return call.results(at, not block.get("is_error"))
         if call.action in ("edit", "write"):
             self.notes["edited_at"] = at
+            if details and self.span.is_for_counting:
+                # Restoring tabs from this text would take a tenth of a whole import.
+                details.pop("originalFile", None)
             edits = _edits(call, details, _text_of(block), at)
             return [each._replace(diff="") for each in edits] if self.is_cut else edits
         if details and details.get("status") == "teammate_spawned":

@@ -17,7 +17,7 @@ from taskpanel.errors import Unreadable
 from taskpanel.system.json_lines import Record
 from taskpanel.system.records import field, folder_field, milliseconds_field
 from taskpanel.vendors.opencode import records
-from taskpanel.vendors.opencode.records import Message, Session
+from taskpanel.vendors.opencode.records import Message, Move, Session
 
 TABLES = frozenset(("session", "todo", "message", "part", "session_v2", "session_message"))
 
@@ -107,18 +107,19 @@ class Database:
             # A terminal stays in its folder when its session moves to another.
             where = f"{recent} AND EXISTS (SELECT 1 {_MOVES.format('session_v2.id')})"
             for each in list(self._select("session_v2", where, **values)):
-                left = (old for at, old in self.moves(each.id) if at >= since)
+                left = (move.directory for move in self.moves(each.id) if move.at >= since)
                 if each.directory != folder and folder in left:
                     found.append(each)
         return found
 
-    def moves(self, session: str) -> list[tuple[float, Path | None]]:
+    def moves(self, session: str) -> list[Move]:
         query = f"SELECT time_created, {_DATA} {_MOVES.format('?')} ORDER BY time_created"
-        rows = self._rows(query, (session,)) if self._has_v2 else ()
-        left = (
-            (at, field(_record(data).get("previous"), "location", Record())) for at, data in rows
-        )
-        return [(_seconds(at), folder_field(location, "directory")) for at, location in left]
+        found = []
+        for at, data in self._rows(query, (session,)) if self._has_v2 else ():
+            old = field(_record(data), "previous", Record())
+            folder = folder_field(old.get("location"), "directory")
+            found.append(Move(_seconds(at), folder, field(old, "subpath", "")))
+        return found
 
     def children(self, session: str, since: float) -> list[Session]:
         where = "parent_id = :id AND time_updated >= :since"
@@ -138,13 +139,14 @@ class Database:
         return list(found.values())
 
     def _select(self, table: str, where: str, **values: object) -> Iterator[Session]:
-        query = f"SELECT {_SESSION_COLUMNS} FROM {table} WHERE {where}"
-        for *texts, created, updated, rules, undo in self._rows(query, values):
+        subpath = "path" if table == "session_v2" else "''"
+        query = f"SELECT {_SESSION_COLUMNS}, {subpath} FROM {table} WHERE {where}"
+        for *texts, created, updated, rules, undo, path in self._rows(query, values):
             record = dict(
                 zip(("id", "parentID", "directory", "title", "version"), texts, strict=True)
             )
             record |= {"time": {"created": created, "updated": updated}, "permission": _json(rules)}
-            record["revert"] = _json(undo)
+            record |= {"revert": _json(undo), "path": path}
             if session := records.session_from(record, is_v2=table == "session_v2"):
                 yield session
 

@@ -42,8 +42,18 @@ class Session(NamedTuple):
     version: str | None
     is_v2: bool
     """Whether OpenCode 2 wrote to it last."""
+    subpath: str = ""
+    """In OpenCode 2, the path from the top of git's working tree to `directory`."""
     undone: str = ""
     """The message to which an undo went back, if that restored files and no prompt has followed."""
+
+
+class Move(NamedTuple):
+    """When a session left a folder, with the values that its `Session` had until then."""
+
+    at: float
+    directory: Path | None
+    subpath: str
 
 
 class Call(NamedTuple):
@@ -93,8 +103,8 @@ class Store(Protocol):
     def children(self, session: str, since: float) -> list[Session]:
         """Lists the sessions of its subagents that were written since then."""
 
-    def moves(self, session: str) -> list[tuple[float, Path | None]]:
-        """Lists when the session left a folder for another, and which it left, the oldest first."""
+    def moves(self, session: str) -> list[Move]:
+        """Lists the session's moves to another folder, the oldest first."""
 
     def stamp(self, session: str) -> str:
         """Returns a value that changes whenever the session's last message does.
@@ -142,6 +152,7 @@ def session_from(record: Record, is_v2: bool = False) -> Session | None:
         None if is_v2 else may_ask,
         field(record, "version", "") or None,
         is_v2,
+        field(record, "path", ""),
         field(undo, "messageID", "") if undo.get("diff") or undo.get("files") else "",
     )
 

@@ -50,7 +50,7 @@ class Storage:
         files = self._session_files()
         return filter(None, (_session(folder, key) for folder, key, at in files if at >= since))
 
-    def moves(self, session: str) -> list[tuple[float, Path | None]]:
+    def moves(self, session: str) -> list[records.Move]:
         return []
 
     def stamp(self, session: str) -> str:

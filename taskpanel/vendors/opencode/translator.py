@@ -184,23 +184,23 @@ class SessionReader:
         messages = [store.message(session.id, key) for key in unread[:MESSAGES_IN_A_BATCH]]
         moves = store.moves(session.id)
 
-        def setting(message: Message) -> tuple[bool, Path | None]:
+        def setting(message: Message) -> tuple[bool, Session]:
+            """Returns whether the message is a copy, and the session as it was at that time."""
+            move = next((each for each in moves if each.at > message.created > 0), session)
+            then = session._replace(directory=move.directory, subpath=move.subpath)
             # A fork begins with copies of messages that are older than itself.
-            is_copy = 0 < message.created < session.created
-            left = (folder for at, folder in moves if at > message.created > 0)
-            return is_copy, next(left, None) or session.directory
+            return 0 < message.created < session.created, then
 
-        is_copy, folder = setting(messages[0] if messages else Message("", 0.0))
-        messages = list(takewhile(lambda each: setting(each) == (is_copy, folder), messages))
-        session = session._replace(directory=folder)
+        is_copy, then = first = setting(messages[0] if messages else Message("", 0.0))
+        messages = list(takewhile(lambda each: setting(each) == first, messages))
         is_last = len(messages) == len(unread)
         settled = _settled_count(messages) if is_last else len(messages)
         found = []
         for key, message in zip(unread, messages[:settled], strict=False):
-            found += self._new_events(session, message, is_open=False)
+            found += self._new_events(then, message, is_open=False)
             self._after = key
         if settled < len(messages):
-            found += self._new_events(session, messages[settled], is_open=True)
+            found += self._new_events(then, messages[settled], is_open=True)
         if self._span.is_plan_only:
             found = self._with_stored_plan(found, store, session, is_last)
         if is_last and session.undone not in ("", self._undone):
@@ -213,7 +213,7 @@ class SessionReader:
             "replied": self._replied,
             "undone": self._undone,
         }
-        info = info_of(store, session)._replace(is_repeat=is_copy)
+        info = info_of(store, then)._replace(is_repeat=is_copy)
         consumed = left if is_last else left * len(messages) // len(unread)
         return Batch(info, found, cursor, consumed, starts_over, settled)
 
@@ -314,9 +314,10 @@ def _reply_events(
                     elif not isinstance(each, PlanSet):
                         runner = call, part.ended
                 yield from (*results, events.CallEnded(call.id, part.ended))
-    if runner and session.directory and not is_open:
+    if runner and not is_open:
         # With no command or MCP call, any other file was changed by somebody else.
-        (call, at), top = runner, checkout_of(session.directory).top if reply.files else None
+        call, at = runner
+        top = local_path("../" * len(Path(session.subpath).parts), session.directory)
         paths = (local_path(each, top) for each in reply.files if isinstance(each, str))
         yield from (call.edited(at, each) for each in paths if each not in edited)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from taskpanel.agents import events as ev
+from taskpanel.agents.transcripts.reading import Span
 from taskpanel.clock import Clock
 from taskpanel.system.json_lines import MAX_LINE_BYTES
 from tests.support.agent_files import (
@@ -161,7 +162,8 @@ def test_an_edit_keeps_the_tabs_of_its_file(provider, path):
     }
     append(path, reply_line(("c1", "Edit", {"file_path": "/a.go"})))
     append(path, result_line(result=result))
-    [edit] = events(provider, ev.FileEdited)
+    [batch] = provider.vendor.reader(provider.transcripts()[0], Span()).read()
+    edit = batch.events[-1]
     assert edit.diff == "@@ -2,2 +2,2 @@\n-\tx = 1\n+\tx = 2\n \t\ty\n"
 
 

@@ -30,7 +30,7 @@ CREATE TABLE part (id text PRIMARY KEY, message_id text, session_id text, time_u
 V2_SCHEMA = """
 CREATE TABLE session_v2 (id text PRIMARY KEY, parent_id text, directory text, title text,
     version text, permission text, time_created integer, time_updated integer, time_busy integer,
-    time_idle integer, revert text);
+    time_idle integer, revert text, path text);
 CREATE TABLE session_message (id text PRIMARY KEY, session_id text, type text,
     time_created integer, time_updated integer, data text);
 """
