@@ -223,7 +223,9 @@ class RunningAgents:
             for process, candidate, is_guess in self._pairings[cwd].pair(here, found):
                 if info := (read := self._follow(transcripts[candidate.id])).info:
                     pid, started = process.process.pid, process.process.started
-                    lead = RunningSession(read.transcript, info, read.turn, process, started, cwd)
+                    # The session may have moved away from its terminal's folder.
+                    own = info.cwd or cwd
+                    lead = RunningSession(read.transcript, info, read.turn, process, started, own)
                     agent = self._agent(f"{self.vendor.kind}-{pid}", lead, process)
                     yield agent._replace(list_is_guess=is_guess)
 

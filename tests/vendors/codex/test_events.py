@@ -177,3 +177,67 @@ def test_the_reply_that_starts_a_task_counts_before_it_whenever_it_is_counted(co
     plan, tokens = events(codex, begun, PlanSet | TokensUsed)
     assert tokens.at == pytest.approx(called, abs=1e-4)
     assert tokens.at < plan.at
+
+
+TEST = "const r = await tools.exec_command({cmd: 'pytest', yield_time_ms: 1500});"
+POLL = "const r = await tools.write_stdin({session_id: 7, chars: ''});"
+WITH_ID = "text(r.output); if (r.session_id) text(`SESSION_ID=${r.session_id}`)"
+BOTH = "const rs = await Promise.all([tools.exec_command({cmd: 'tsc'}), tools.exec_command(%s)]);"
+
+
+def in_script(log, source, *printed, head="Script completed"):
+    """Adds a script and its result as Codex 0.144 does, which records no command by itself."""
+    key = f"c{log.now}"
+    if source.startswith("{"):
+        log.add("function_call", call_id=key, name="wait", arguments=source)
+    else:
+        log.add("custom_tool_call", call_id=key, name="exec", input=source)
+    parts = [f"{head}\nWall time 0.1 seconds\nOutput:\n", *printed]
+    log.add("custom_tool_call_output", call_id=key, output=[{"text": each} for each in parts])
+
+
+@pytest.mark.parametrize(
+    ("source", "printed", "ran"),
+    [
+        (f"{TEST} text(r.output)", ["3 passed"], [("pytest", None, "3 passed")]),
+        (f"{TEST} text(r.output)", ["a\nexit 0"], [("pytest", None, "a\nexit 0")]),
+        (
+            f"{TEST} text(r.output); text(`exit:${{r.exit_code}}`)",
+            ["F", "exit:1"],
+            [("pytest", 1, "F")],
+        ),
+        (f"{TEST} text(r)", ['{"exit_code":2,"output":"E"}'], [("pytest", 2, "E")]),
+        (TEST, [], [("pytest", None, "cut")]),
+        (BOTH % "{cmd: 'ls'}", ["a", "b"], [("tsc\nls", None, "a\nb")]),
+        (
+            BOTH % "{cmd: 'ls'}",
+            ['{"exit_code":2,"output":"a"}', '{"exit_code":0,"output":"b"}'],
+            [("tsc", 2, "a"), ("ls", 0, "b")],
+        ),
+        ("tools.exec_command({cmd: 'ls'}", ["Script error:\nSyntaxError: ("], []),
+    ],
+)
+def test_the_commands_of_a_script_in_codex_0_144(codex, rollout, source, printed, ran):
+    log = rollout(OLD, "work").play("turn_context")
+    in_script(log, source, *printed)
+    assert commands(codex, log) == ran
+
+
+def test_a_long_command_of_codex_0_144_ends_in_a_later_script(codex, rollout):
+    log = rollout(OLD, "work").play("turn_context")
+    in_script(log, TEST + WITH_ID, head="Script running with cell ID 7")
+    in_script(log, '{"cell_id": "7"}', "..", "SESSION_ID=7")
+    cursor = batches(codex, log)[-1].cursor
+    assert commands(codex, log) == []
+    in_script(log, POLL + WITH_ID, " 3 passed")
+    assert commands(codex, log) == [("pytest", None, ".. 3 passed")]
+    resumed = [event for batch in batches(codex, log, cursor) for event in batch.events]
+    assert events(codex, log, CommandRan)[0] in resumed
+
+
+def test_output_that_came_when_its_time_was_up_is_not_the_whole(codex, rollout):
+    log = rollout(OLD, "work").play("turn_context")
+    in_script(log, f"{TEST.replace('1500', '250')} text(r.output)", "3 passed")
+    in_script(log, "await tools.apply_patch('')")
+    [ran] = events(codex, log, CommandRan)
+    assert (ran.is_background, ran.is_output_cut) == (True, True)

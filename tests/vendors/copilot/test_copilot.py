@@ -4,13 +4,14 @@ import os
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from taskpanel.agents import events
 from taskpanel.agents.transcripts.diffs import EMPTY_FILE
-from taskpanel.vendors.copilot import vendor
+from taskpanel.vendors.copilot import todos, vendor
 from tests.real_agents.recording import batches_of, provider_of
 from tests.support.homes import Home
 from tests.support.process_table import ProcessTable
@@ -369,3 +370,25 @@ def test_the_end_of_a_file_is_no_line_of_its_diff(session):
 def test_an_empty_file_has_no_line(session):
     said = "Created file a with 0 characters"
     assert diff_of(session, "create", "@@ -1,0 +1,1 @@\n+\n", said) == EMPTY_FILE
+
+
+def test_a_command_starts_when_its_permission_is_given(session):
+    call = session.start("bash", command="make")
+    session.write("permission.requested", permissionRequest={"toolCallId": call})
+    session.write("permission.completed", toolCallId=call)
+    session.end(call, shellExecution={"exitCode": 0})
+    [ran], [answer] = found(events.CommandRan), found(events.PermissionAnswered)
+    assert ran.started == answer.at
+
+
+def test_an_sqlite_that_cannot_load_a_copy_leaves_the_plan_old(session, monkeypatch):
+    class Limited(sqlite3.Connection):
+        deserialize = property()
+
+    with closing(sqlite3.connect(session.folder / "session.db")) as database:
+        database.executescript(todos._SCHEMA)
+    session.sql(TWO_TODOS)
+    session.write("session.info", infoType="rewind")
+    assert not found(events.PlanUnreadable)
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Limited))
+    assert len(found(events.PlanUnreadable)) == 1

@@ -133,3 +133,14 @@ def test_an_upgrade_doubles_nothing_and_both_versions_go_on(rig):
     rig.sql("UPDATE session_v2 SET time_updated = ? WHERE id = ?", at, session)
     assert (rig.agent().session, rig.agent().state) == (session, "working")
     assert events_of(rig, Prompted)[-1].text == "Go on" and rig.rows(rig.source()) == plan
+
+
+def test_a_terminal_keeps_its_session_when_that_moves_to_another_folder(rig, terminal):
+    rig.play(RECORDING, "idle")
+    before = rig.agent()
+    at = int(before.updated * 1000) + 60_000
+    move = {"time": {"created": at}, "previous": {"location": {"directory": str(rig.cwd)}}}
+    row = {"id": "msg_z", "session_id": before.session, "type": "location-switched"}
+    rig.write(session_message=row | {"time_created": at, "time_updated": at, "data": move})
+    rig.sql("UPDATE session_v2 SET directory = '/other' WHERE id = ?", before.session)
+    assert (rig.agent().session, rig.agent().cwd.name) == (before.session, "other")
