@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks import importing, many_agents, previewing, prompts, remotes, ticking
-from benchmarks.extremes import long_transcripts, many_lists, tangles
+from benchmarks.extremes import large_diff, long_transcripts, many_lists, tangles
 from benchmarks.fleet import CURRENT_TASK, Fleet
 from benchmarks.many_agents import BOARD, Start
 from benchmarks.measures import FIRST_TASK, at_rest, start_ms, storm, write_to_screen_ms
@@ -29,6 +29,7 @@ PARTS = (
     "board",
     "preview",
     "remotes",
+    "review",
     "history",
     "extremes",
 )
@@ -209,6 +210,12 @@ class Bench:
         ours = importing.report_with_failures(self._scratch, self._samples // 4)
         self.table.add(
             "A repeated `report`, 2,000 failed tasks (ms)", ours, worst_within(ours, 1000)
+        )
+
+    def review(self) -> None:
+        samples = large_diff(self._scratch, max(self._samples // 4, 2))
+        self.table.add(
+            "A diff of 20,000 lines, to screen (ms)", samples, median_within(samples, 300)
         )
 
     def extremes(self) -> None:

@@ -1,4 +1,4 @@
-"""Inputs far larger than usual: many lists, a long transcript and tangled dependencies."""
+"""Inputs far larger than usual: many lists, a long transcript, tangles and a large diff."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,7 +8,9 @@ from benchmarks.measures import FIRST_TASK, start_ms
 from benchmarks.stage import PANEL, Stage
 from tests.support.agent_files import append, line, session_id, todo, todo_line, transcript_path
 from tests.support.ledgers import put
+from tests.support.repositories import Repository
 from tests.support.terminal import TASKPANEL
+from tests.support.working_agent import WorkingAgent
 
 _LISTS, _TASKS_IN_EACH = 1000, 5
 _GRAPHS: dict[str, tuple[int, Callable[[int], range]]] = {
@@ -55,11 +57,26 @@ def tangles(scratch: Path, count: int) -> Iterator[Figure]:
         yield name, _key_to_screen_ms(stage, "Task 1", "d", "longest open chain", count)
 
 
-def _key_to_screen_ms(stage: Stage, ready: str, key: str, text: str, count: int) -> list[float]:
+def large_diff(scratch: Path, count: int) -> list[float]:
+    """Times `v` on an agent that has changed every line of 100 files, for 20,000 lines of diff."""
+    stage = Stage(scratch / "diff", 0, 0)
+    names = [f"src/module_{number}.py" for number in range(100)]
+    before, after = ("".join(f"{word}_{n} = {n}\n" for n in range(100)) for word in ("old", "new"))
+    repo = Repository.create(stage.home / "shop", dict.fromkeys(names, before))
+    agent = WorkingAgent(stage.home / ".claude", repo.top).begins("python rename.py")
+    repo.write(dict.fromkeys(names, after))
+    agent.ends()
+    agent.rest("Renamed them all.")
+    return _key_to_screen_ms(stage, "Renamed", "v", "old_1", count, [TASKPANEL, "--all"])
+
+
+def _key_to_screen_ms(
+    stage: Stage, ready: str, key: str, text: str, count: int, command: list[str] = PANEL
+) -> list[float]:
     """In a new panel each time, so that nothing is remembered."""
     samples = []
     for _ in range(count):
-        with stage.run(PANEL) as terminal:
+        with stage.run(command) as terminal:
             terminal.shows(ready)
             time.sleep(1.5)
             terminal.catch_up()

@@ -68,7 +68,11 @@ def session_record(agent: Agent, evidence: "Evidence") -> Record:
 
     They cost a reading of the whole transcript.
     """
+    git = evidence.git
     return evidence.as_json() | {
+        "uncommitted": git.uncommitted if git else None,
+        "unpushed": git.unpushed if git else None,
+        "sharedFiles": git.shared_files if git else [],
         "failedChecks": list(evidence.failing),
         "files": list(evidence.files),
         "pullRequest": evidence.pull_request,
@@ -89,6 +93,7 @@ def stream_record(progress: AgentProgress, evidence: "Evidence") -> Record:
         **session_record(agent, evidence),
         "lastMessage": agent.last_message and agent.last_message[-LONGEST_MESSAGE:],
         "finished": progress.finished,
+        "netChange": evidence.git and evidence.git.net and evidence.git.net._asdict(),
         "helper": agent.is_helper,
         "interrupted": agent.was_interrupted,
         "waitUnexplained": agent.is_wait_unexplained,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from taskpanel.agents.lists.machine import Machine
-from taskpanel.agents.model import Agent, AgentProgress, by_urgency
+from taskpanel.agents.model import AgentProgress, by_urgency
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_columns, print_json, print_message
 from taskpanel.history.archive import history_for
@@ -18,6 +18,7 @@ from taskpanel.settings.model import Remote, Settings
 from taskpanel.shapes import agent_record, session_record, stream_record
 from taskpanel.text import duration
 from taskpanel.work.evidence import Evidence
+from taskpanel.work.net_change import with_shared_files
 from taskpanel.work.reading import WorkReaders, log_of
 
 
@@ -88,15 +89,13 @@ def _answer_caller(settings: Settings) -> None:
 def _read(machine: Machine, settings: Settings) -> list[tuple[AgentProgress, Evidence]]:
     claims, table_of = Claims().all(), cache(lambda ref: read_once(machine.open(ref))[0])
     readers = WorkReaders(settings, machine.agents, history_for(settings))
+    work = {each.id: readers.read(log) for each in machine.agents if (log := log_of(each))}
+    marked = with_shared_files(work, machine.agents, lambda agent: agent.title)
+    known = {key: each.evidence for key, each in marked.items()}
     return [
-        (with_claimed_task(each, claims, table_of), _evidence(each.agent, readers))
+        (with_claimed_task(each, claims, table_of), known.get(each.agent.id, Evidence()))
         for each in SeenMarks().marked_now(machine.progress())
     ]
-
-
-def _evidence(agent: Agent, readers: WorkReaders) -> Evidence:
-    log = log_of(agent)
-    return readers.read(log).evidence if log else Evidence()
 
 
 def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[str]:
@@ -122,5 +121,6 @@ def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[st
         f"{agent.state}, unseen" if agent.unseen else agent.state,
         "" if agent.since is None else duration(time.time() - agent.since),
         f"{glyphs.failed} {', '.join(evidence.failing)}" if evidence.failing else "",
+        ", ".join(evidence.git.landing) if evidence.git else "",
         about or progress.current or agent.activity or title or "",
     ]

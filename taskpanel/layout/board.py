@@ -14,7 +14,7 @@ from taskpanel.layout.activity import IN_DIALOG, SHELL_RUNS, doing_now
 from taskpanel.layout.chrome import progress_bar
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.effort import check_words
-from taskpanel.layout.evidence import failure_mark
+from taskpanel.layout.evidence import failure_mark, landing_words, sharing_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import (
     ACCENT,
@@ -67,7 +67,8 @@ class _AgentRow(NamedTuple):
 
 # The columns to the right of the names, from the widest pane to the narrowest.
 _COLUMNS = (
-    ("progress", "bar", "verdict", "age"),
+    ("progress", "bar", "verdict", "landing", "age"),
+    ("progress", "verdict", "landing", "age"),
     ("progress", "verdict", "age"),
     ("progress", "failure", "age"),
     ("progress", "cross", "age"),
@@ -279,13 +280,16 @@ def _row(progress: AgentProgress, session: SessionWork | None, context: RowConte
         "progress": span(f"{done}/{total}" if total else ""),
         "bar": progress_bar(done, total, _BAR_CELLS, glyphs) if total else (),
         "verdict": failure or span(verdict, FAINT),
+        "landing": span(landing_words(session.evidence, glyphs) if session else "", FAINT),
         "failure": failure,
         "cross": span(glyphs.failed, FAILED) if failure else (),
         "age": span(f"{word} {age}".strip().rjust(_STATE_CELLS), style),
         "state": span(word, style),
     }
     quotes = _quotes(agent.last_message) if agent.last_message else ("",)
-    details = tuple(_detail(progress, quote, glyphs) for quote in quotes)
+    # What an agent waits for comes before all else.
+    sharing = sharing_words(session.evidence) if session and not agent.needs_user else ""
+    details = tuple(glyphs.joined(sharing, _detail(progress, quote, glyphs)) for quote in quotes)
     since = doing_now(agent, context).since
     return _AgentRow(mark, facts, details, style, span(context.age(since), FAINT) if since else ())
 

@@ -1,6 +1,7 @@
 """Draws what an agent's work changed and how its checks went, for rows and details."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from taskpanel.layout.context import RowContext
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from taskpanel.work.evidence import Evidence
 
 _MOST_COMMAND_LINES = 3
-_MOST_TESTS_NAMED = 10
+_MOST_TESTS_NAMED = _MOST_SHARED_NAMED = 10
 
 
 def failure_mark(failing: Sequence[str], glyphs: Glyphs) -> Line:
@@ -54,13 +55,34 @@ def row_facts(evidence: "Evidence", room: int, glyphs: Glyphs, *more: str) -> Li
     return span(glyphs.failed, FAILED) if failure else ()
 
 
+def _as_reviewed(evidence: "Evidence") -> "Evidence":
+    """Gives a session the files and the lines of its net change, which is what `v` shows."""
+    net = evidence.git and evidence.git.net
+    return evidence._replace(**net._asdict()) if net else evidence
+
+
+def landing_words(evidence: "Evidence", glyphs: Glyphs) -> str:
+    return glyphs.joined(*evidence.git.landing) if evidence.git else ""
+
+
+def sharing_words(evidence: "Evidence", most: int = 2) -> str:
+    """Returns, for example, `keys.py is also edited by Rate limits`."""
+    if not (evidence.git and (paths := evidence.git.shared_files)):
+        return ""
+    files = files_in_words([PurePath(each).name for each in paths], most=most)
+    names = ", ".join(dict.fromkeys(name for _, name in evidence.git.shared))
+    return f"{files} {'is' if len(paths) == 1 else 'are'} also edited by {names}"
+
+
 def summary_words(evidence: "Evidence", glyphs: Glyphs) -> str:
-    """Returns, for example, `3 files +81 −11 · 1 commit · PR 7`."""
+    """Returns, for example, `3 files +81 −11 · 1 commit · 2 uncommitted · PR 7`."""
+    evidence = _as_reviewed(evidence)
     files = counted(len(evidence.files), "file") if evidence.files else ""
     url = evidence.pull_request
     return glyphs.joined(
         f"{files} {lines_words(evidence, glyphs)}".strip(),
         counted(len(evidence.commits), "commit") if evidence.commits else "",
+        landing_words(evidence, glyphs),
         f"PR {url.rpartition('/')[2]}" if url else "",
     )
 
@@ -79,7 +101,8 @@ def message_lines(message: str, width: int, most: int, glyphs: Glyphs) -> list[L
 
 def work_facts(evidence: "Evidence", context: RowContext) -> list[tuple[str, str]]:
     """Returns the checks, lines, files, tokens, commits, PR and wait, with their labels."""
-    project, glyphs = evidence.project, context.glyphs
+    evidence, glyphs = _as_reviewed(evidence), context.glyphs
+    project = (evidence.git and evidence.git.top) or evidence.project
     tokens = token_figures(evidence.tokens) if evidence.tokens else ""
     shared = " (shared with another task)" * evidence.is_shared
     hashes = evidence.commits
@@ -88,6 +111,8 @@ def work_facts(evidence: "Evidence", context: RowContext) -> list[tuple[str, str
         ("Check", check_words(evidence)),
         ("Lines", lines_words(evidence, glyphs)),
         ("Files", files_in_words(evidence.files, project)),
+        ("Shared", sharing_words(evidence, _MOST_SHARED_NAMED)),
+        ("Git", landing_words(evidence, glyphs)),
         ("Tokens", tokens and tokens + shared),
         ("Commits", "\n".join(f"{each} {subjects.get(each, '')}" for each in hashes)),
         ("PR", evidence.pull_request or ""),

@@ -18,6 +18,7 @@ from taskpanel.tasks.source import ListRef
 from taskpanel.text import clean, clean_block, timestamp
 from taskpanel.work.evidence import Evidence, Verdict
 from taskpanel.work.records import Tests
+from taskpanel.work.review import GitState, NetSize
 
 T = TypeVar("T")
 
@@ -47,6 +48,12 @@ class _Subagent(msgspec.Struct):
     job: str
     since: Time
     activity: str | None = None
+
+
+class _NetChange(msgspec.Struct):
+    files: tuple[str, ...]
+    added: Count
+    removed: Count
 
 
 class _Agent(msgspec.Struct, rename="camel"):
@@ -87,6 +94,10 @@ class _Agent(msgspec.Struct, rename="camel"):
     commits: tuple[str, ...] = ()
     pull_request: str | None = None
     waited: Seconds = 0.0
+    net_change: _NetChange | None = None
+    uncommitted: Count | None = None
+    unpushed: Count | None = None
+    shared_files: tuple[str, ...] = ()
 
 
 class _Event(msgspec.Struct, omit_defaults=True):
@@ -167,7 +178,8 @@ def own_id(agent: Agent) -> str:
 
 
 def agents_in(records: list[Record], host: str, shift: float) -> tuple[RemoteAgent, ...]:
-    found = (_agent(checked(each, _Agent), host, shift) for each in records[:MOST_AGENTS])
+    sent = [checked(each, _Agent) for each in records[:MOST_AGENTS]]
+    found = (RemoteAgent(_progress(each, host, shift), _evidence(each, sent)) for each in sent)
     return tuple({each.progress.agent.id: each for each in found}.values())
 
 
@@ -178,7 +190,7 @@ def event_in(record: Record, host: str, shift: float) -> Record:
     return fields | {"at": timestamp(local_time(event.at, shift)), "agent": agent, "host": host}
 
 
-def _agent(sent: _Agent, host: str, shift: float) -> RemoteAgent:
+def _progress(sent: _Agent, host: str, shift: float) -> AgentProgress:
     state = cast(State, sent.state) if sent.state in get_args(State) else "unknown"
     since = local_time(sent.since, shift) if sent.since else None
     # Nothing here can open a list of this kind, and its path leads nowhere.
@@ -219,7 +231,7 @@ def _agent(sent: _Agent, host: str, shift: float) -> RemoteAgent:
         last_message=sent.last_message and clean_block(sent.last_message[-LONGEST_MESSAGE:]),
     )
     done = sent.done and min(sent.done, sent.total or 0)
-    progress = AgentProgress(
+    return AgentProgress(
         agent,
         done,
         sent.total,
@@ -227,10 +239,13 @@ def _agent(sent: _Agent, host: str, shift: float) -> RemoteAgent:
         _text(sent.outdated) or None,
         sent.finished,
     )
-    return RemoteAgent(progress, _evidence(sent))
 
 
-def _evidence(sent: _Agent) -> Evidence:
+def _evidence(sent: _Agent, everyone: list[_Agent]) -> Evidence:
+    net, paths = sent.net_change, _texts(sent.shared_files)
+    others = (e for e in everyone if e is not sent and set(paths).intersection(e.shared_files))
+    # A teammate has no record of its own.
+    names = ", ".join(_text(e.title or e.name or e.kind) for e in others) if paths else ""
     return Evidence(
         check=cast(Verdict, sent.check) if sent.check in get_args(Verdict) else None,
         added=sent.added,
@@ -241,6 +256,12 @@ def _evidence(sent: _Agent) -> Evidence:
         waited=sent.waited,
         tests=Tests(*(sent.tests.get(key, 0) for key in Tests._fields)) if sent.tests else None,
         failing=tuple(_texts(sent.failed_checks)),
+        git=GitState(
+            net=NetSize(_texts(net.files), net.added, net.removed) if net else None,
+            uncommitted=sent.uncommitted,
+            unpushed=sent.unpushed,
+            shared=tuple((path, names or "a teammate") for path in paths),
+        ),
     )
 
 

@@ -18,9 +18,10 @@ class Scope(Flag):
     BOARD = auto()
     HISTORY = auto()
     PREVIEW = auto()
+    DIFF = auto()
     SHEET = auto()
     """Any other page that opens over the list, such as the help or a menu."""
-    ANY = LIST | BOARD | HISTORY | PREVIEW | SHEET
+    ANY = LIST | BOARD | HISTORY | PREVIEW | DIFF | SHEET
 
 
 class Need(Enum):
@@ -44,6 +45,9 @@ class Need(Enum):
     TURNS = auto()
     SESSION = auto()
     WORK = auto()
+    COMMENT = auto()
+    COMMENTS = auto()
+    QUERY = auto()
     OWNERS = auto()
     DEPENDENCIES = auto()
 
@@ -61,30 +65,31 @@ def _row(name: str, keys: str, scope: Scope, hint: str, help: str, *needs: Need)
     return Action(name, tuple(keys.split()), scope, hint, help, needs)
 
 
-_ANY, _LIST, _BOARD = Scope.ANY, Scope.LIST, Scope.BOARD
+_ANY, _LIST, _BOARD, _DIFF = Scope.ANY, Scope.LIST, Scope.BOARD, Scope.DIFF
 _OF_AGENT = _LIST | _BOARD | Scope.PREVIEW
+_TO_AGENT = _OF_AGENT | _DIFF
 _SEND = Need.AGENT, Need.MAY_SEND, Need.PANE
 _EDIT = Need.EDITABLE, Need.TASKS
 
 _EVERYDAY = (
     _row("open", "enter", _ANY, "open", "details, or open", Need.ROW),
     _row("close", "escape", _ANY, "back", "close, or clear"),
-    _row("diff", "v", _ANY, "diff", "the changes to files", Need.WORK),
+    _row("diff", "v", _ANY, "review", "review the changes", Need.WORK),
     _row("board", "A", _LIST | _BOARD, "agents", "the board of every agent"),
     _row("respond", "r", _OF_AGENT, "respond", "answer the agent's prompt", *_SEND, Need.WAITING),
-    _row("message", "m", _OF_AGENT, "message", "write to the idle agent", *_SEND, Need.IDLE),
+    _row("message", "m", _TO_AGENT, "message", "write to the idle agent", *_SEND, Need.IDLE),
     _row(
         "preview", "space", _OF_AGENT, "preview", "its last message, or its live pane", Need.SESSION
     ),
     _row("last_message", "M", _OF_AGENT, "last message", "the same, from the top", Need.SESSION),
-    _row("go_to_pane", "w", _OF_AGENT, "go to its pane", "go to the agent's pane", Need.PANE),
+    _row("go_to_pane", "w", _TO_AGENT, "go to its pane", "go to the agent's pane", Need.PANE),
     _row("history", "h", _LIST | _BOARD, "history", "history", Need.HISTORY),
     _row("restore", "r", Scope.HISTORY, "restore", "restore a run", Need.ROW, Need.RESTORABLE),
     _row("help", "?", _ANY, "help", "this help"),
     _row("quit", "q", _ANY, "quit", "quit"),
 )
 _LOOKING = (
-    _row("find", "/", _LIST | _BOARD, "find", "find by text, owner or id", Need.TASKS),
+    _row("find", "/", _LIST | _BOARD | _DIFF, "find", "find by text, owner or id", Need.TASKS),
     _row("filter", "f", _LIST, "filter", "all, open, ready or blocked", Need.TASKS),
     _row("show_all", "a", _LIST, "all", "show all and scroll", Need.TASKS),
     _row("turns", "T", _LIST, "turns", "turns, or back to tasks", Need.TURNS, Need.TASKS),
@@ -104,6 +109,15 @@ _EDITING = (
     _row("undo", "u", _LIST, "undo", "undo the last edit or delete", Need.LAST_EDIT),
     _row("carry", "c", _LIST, "carry", "carry over what was left", Need.EDITABLE, Need.LEFT_BEHIND),
 )
+_REVIEWING = (
+    _row("comment", "c", _DIFF, "comment", "write or change a comment", Need.ROW),
+    _row("remove_comment", "x", _DIFF, "remove", "remove this comment", Need.COMMENT),
+    _row("copy", "y", _DIFF, "copy", "copy all comments", Need.COMMENTS),
+    _row("next_file", "]", _DIFF, "next file", "the next file", Need.ROW),
+    _row("previous_file", "[", _DIFF, "previous file", "the file before", Need.ROW),
+    _row("next_match", "n", _DIFF, "next match", "the next match", Need.QUERY),
+    _row("previous_match", "N", _DIFF, "previous match", "the match before", Need.QUERY),
+)
 _MOVING = (
     _row("down", "j down", _ANY, "down", "move down"),
     _row("up", "k up", _ANY, "up", "move up"),
@@ -115,10 +129,16 @@ _MOVING = (
     _row("previous_task", "left", _LIST, "previous", "the task before", Need.TASKS),
     _row("next_link", "tab", _LIST, "links", "in details, next linked task", Need.DETAILS),
     _row("previous_link", "shift+tab", _LIST, "links", "the linked task before", Need.DETAILS),
-    _row("leave", "backspace left", Scope.HISTORY | Scope.SHEET, "back", "leave a page"),
+    _row("leave", "backspace left", Scope.HISTORY | Scope.SHEET | _DIFF, "back", "leave a page"),
 )
 
-GROUPS = {"Every day": _EVERYDAY, "Look around": _LOOKING, "Edit": _EDITING, "Move": _MOVING}
+GROUPS = {
+    "Every day": _EVERYDAY,
+    "Look around": _LOOKING,
+    "Edit": _EDITING,
+    "Review": _REVIEWING,
+    "Move": _MOVING,
+}
 """The actions under each heading of the help page."""
 ACTIONS = tuple(action for group in GROUPS.values() for action in group)
 

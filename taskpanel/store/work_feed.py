@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from taskpanel.agents import registry
@@ -15,10 +15,14 @@ from taskpanel.operations.state.claims import Claim, Claims, with_claimed_task
 from taskpanel.settings.model import Settings
 from taskpanel.store.store import Store
 from taskpanel.store.view import Claimed, View
+from taskpanel.system.git import checkout_of
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
+from taskpanel.work.net_change import with_shared_files
 from taskpanel.work.reading import WorkReader, WorkReaders, log_of, log_of_list
 from taskpanel.work.session import Log, SessionWork
+
+_LONGEST_NAME = 36
 
 
 class _Followed:
@@ -93,6 +97,7 @@ class WorkFeed:
         self._claims = Claims()
         self._followed: dict[object, _Followed] = {}
         self._before: dict[object, _Followed] = {}
+        self._marked: tuple[object, dict[str, SessionWork]] = (None, {})
         self._of_list: tuple[object, list[_Followed]] = (None, [])
 
     def claimed_lists(self, agents: Sequence[Agent]) -> set[ListRef]:
@@ -114,7 +119,8 @@ class WorkFeed:
         by_agent: dict[str, _Followed] = {}
         for agent, *_ in view.agents:
             is_wanted = all_agents or any(claim.is_of(agent) for claim in on_show)
-            is_chosen = any(agent.id == each.id for each in choice.agents)
+            # An agent in the same checkout may have changed the same files.
+            is_chosen = any(_top_of(agent.cwd) == _top_of(each.cwd) for each in choice.agents)
             if (is_wanted or is_chosen) and (log := log_of(agent)):
                 has_subagents = bool(agent.subagents or agent.list.members)
                 # A subagent's writes change nothing of its lead, so any scan may mean news.
@@ -125,13 +131,25 @@ class WorkFeed:
         def table_of(ref: ListRef) -> TaskTable:
             return view.lists[ref].table if ref in view.lists else TaskTable()
 
+        work = {agent_id: each.work for agent_id, each in by_agent.items() if each.work}
+        marked = self._with_shared_files(work)
+        by_session = {id(work[key]): each for key, each in marked.items()}
+        sessions = (each.work for each in self._sessions_of(choice, by_agent) if each.work)
         return replace(
             view,
             agents=tuple(with_claimed_task(each, claims, table_of) for each in view.agents),
-            work={agent_id: each.work for agent_id, each in by_agent.items() if each.work},
-            sessions=tuple(each.work for each in self._sessions_of(choice, by_agent) if each.work),
+            work=marked,
+            sessions=tuple(by_session.get(id(each), each) for each in sessions),
             claimed={each.task_id: Claimed(each, self._claimant(each).work) for each in on_show},
         )
+
+    def _with_shared_files(self, work: dict[str, SessionWork]) -> dict[str, SessionWork]:
+        """Marks the shared files, and gives the same objects again while nothing has changed."""
+        running = self._readers.running
+        names = {each.id: _name_of(each, work[each.id]) for each in running if each.id in work}
+        if (work, names) != self._marked[0]:
+            self._marked = (work, names), with_shared_files(work, running, lambda a: names[a.id])
+        return self._marked[1]
 
     def _read_on(self, log: Log, version: object) -> _Followed:
         key = log.transcript.key, log.transcript.path
@@ -165,6 +183,17 @@ class WorkFeed:
 
     def _follow(self, find: Callable[[], Log | None]) -> _Followed:
         return _Followed(self._store, self._readers, find)
+
+
+@lru_cache(maxsize=256)
+def _top_of(folder: Path) -> Path:
+    return checkout_of(folder).top
+
+
+def _name_of(agent: Agent, session: SessionWork) -> str:
+    """Names an agent as its row does. A prompt is private, so the name is for the screen only."""
+    prompt = session.turns[0].prompt.partition("\n")[0] if session.turns else ""
+    return agent.topic or prompt[:_LONGEST_NAME] or agent.kind
 
 
 def _is_on_show(claim: Claim, view: View) -> bool:

@@ -31,6 +31,7 @@ _SAFE_CONFIG = (
     "index.sparse=false",
     # A larger file is only named, as a binary one is.
     "core.bigFileThreshold=4m",
+    "core.quotePath=true",
     "i18n.logOutputEncoding=UTF-8",
 )
 _SAFE_ENVIRONMENT = {
@@ -46,6 +47,8 @@ _SAFE_OPTIONS = {
     "diff-index": (_NOT_IN_SUBMODULES, "--no-ext-diff", "--no-textconv"),
     "log": ("--no-ext-diff", "--no-textconv", "--no-color"),
 }
+_LITERAL = {"GIT_LITERAL_PATHSPECS": "1"}
+_WITH_FILES = "--format=/%H%x00%ct", "--name-only", "--no-renames", "--root", "-z"
 _READS_WORKING_FILES = ("status", "diff-index", "update-index")
 
 
@@ -60,6 +63,13 @@ class Checkout(NamedTuple):
         prefix, found, name = _first_line(self.head).partition("ref: refs/heads/")
         # A repository in the reftable format keeps a dummy here.
         return name if found and not prefix and name != ".invalid" else None
+
+    def pushed_at(self) -> float:
+        """Returns when a remote branch last moved, from the times of git's files."""
+        own = os.path.dirname(self.head or "")
+        common = Path(own, _first_line(os.path.join(own, "commondir")))
+        folders = [Path(folder) for folder, _, _ in os.walk(common / "refs" / "remotes")]
+        return max(map(modified_at, [*folders, common / "packed-refs", common / "reftable"]))
 
 
 class HeadMove(NamedTuple):
@@ -76,6 +86,13 @@ class HeadMove(NamedTuple):
     def is_commit(self) -> bool:
         """Whether the move made a new commit, and not only a merge of other commits."""
         return bool(re.match(r"(commit( \((initial|amend)\))?|cherry-pick|revert):", self.message))
+
+
+class Commit(NamedTuple):
+    hash: str
+    at: int
+    files: set[str]
+    """The files that it changed. A merge has none."""
 
 
 def checkout_of(cwd: Path) -> Checkout:
@@ -185,10 +202,15 @@ def head(top: Path) -> str | None:
     return output and output.strip()
 
 
-def uncommitted(top: Path) -> set[str] | None:
+def uncommitted(top: Path, among: Iterable[str] | None = None) -> set[str] | None:
     """Returns the files that are changed, staged or untracked. Ignored files are left out."""
-    output = run_git(top, "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
-    return None if output is None else _paths(top, (each[3:] for each in output.split("\0")))
+    options = "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--"
+    found: set[str] = set()
+    for names in [[]] if among is None else _in_groups(top, among):
+        if (output := run_git(top, "status", *options, *names, env=_LITERAL)) is None:
+            return None
+        found |= _paths(top, (each[3:] for each in output.split("\0")))
+    return found
 
 
 def changed_since(top: Path, commit: str) -> set[str] | None:
@@ -232,7 +254,7 @@ def _diff_since(top: Path, commit: str, paths: Iterable[str], *options: str) -> 
     tree, outputs = _tree_of(top, commit), []
     with TemporaryDirectory() as folder:
         for number, names in enumerate(_in_groups(top, paths)):
-            env = {"GIT_LITERAL_PATHSPECS": "1"}
+            env = dict(_LITERAL)
             listing = "ls-files", "--stage", "--others", "--exclude-standard", "-z", "--", *names
             if (listed := run_git(top, *listing, env=env)) is None:
                 return None
@@ -305,12 +327,23 @@ def commit_subjects(project: Path, hashes: Sequence[str]) -> dict[str, str]:
 
 def files_of_commits(top: Path, hashes: Iterable[str]) -> dict[str, set[str]] | None:
     """Returns the files that each commit changed, by its full hash. A merge has none."""
-    options = "--format=/%H", "--name-only", "--no-renames", "--root", "-z"
-    if (output := _log_of(top, hashes, *options)) is None:
+    output = _log_of(top, hashes, *_WITH_FILES)
+    return None if output is None else {each.hash: each.files for each in _commits(top, output)}
+
+
+def commits_since(top: Path, start: str) -> list[Commit] | None:
+    """Returns the commits that HEAD has gained, or None unless it descends from `start`."""
+    if start and run_git(top, "rev-list", "-1", f"HEAD..{start}", "--") != "":
         return None
+    wanted = (f"{start}..HEAD",) if start else ("--ignore-missing", "HEAD")
+    output = run_git(top, "log", *_WITH_FILES, *wanted, "--")
+    return None if output is None else _commits(top, output)
+
+
+def _commits(top: Path, log: str) -> list[Commit]:
     # No file's name begins with a slash.
-    commits = (each.replace("\0\n", "\0", 1).split("\0") for each in f"\0{output}".split("\0/")[1:])
-    return {commit: _paths(top, names) for commit, *names in commits}
+    rows = (each.replace("\0\n", "\0", 1).split("\0") for each in f"\0{log}".split("\0/")[1:])
+    return [Commit(commit, int(at or 0), _paths(top, names)) for commit, at, *names in rows]
 
 
 def unpushed(top: Path, hashes: Sequence[str]) -> set[str] | None:

@@ -102,7 +102,7 @@ class PanelApp(App[None], inherit_bindings=False):
     ) -> None:
         super().__init__(ansi_color=True)
         follower.follow_inbox(for_panel=True)
-        self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write)
+        self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write, self.do_quit)
         self.signals = Signals(self.panel)
         self._drafts: dict[str, tuple[str, str]] = {}
         self._asked: tuple[str | None, bool] | None = None
@@ -186,8 +186,17 @@ class PanelApp(App[None], inherit_bindings=False):
             await super().on_event(event)
 
     def do_quit(self) -> None:
-        if all(screen.lets_quit() for screen in self._screens):
+        if not all(screen.lets_quit() for screen in self._screens):
+            return
+        if not any(self.panel.comments.values()):
             self.exit()
+            return
+        from taskpanel.ui.review_pages import QuitQuestion
+
+        if isinstance(self.screen, QuitQuestion):
+            self.exit()
+        else:
+            self.push_screen(QuitQuestion(self.panel))
 
     async def do_help(self) -> None:
         if isinstance(page := self.screen, Page):
@@ -227,7 +236,7 @@ class PanelApp(App[None], inherit_bindings=False):
 
         if isinstance(page := self.screen, Page) and (subject := page.subject()):
             read = partial(read_changes, subject.work, self.panel.follower.settings)
-            await self.push_screen(DiffPage(self.panel, subject.title, read))
+            await self.push_screen(DiffPage(self.panel, subject.title, read, page.agent))
 
     async def do_lists(self) -> None:
         await self.push_screen(PickerPage(self.panel))

@@ -7,7 +7,7 @@ from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.agents.model import Agent
 from taskpanel.layout.activity import activity_of, idle_words, state_lines, turn_activity
 from taskpanel.layout.chrome import Hint
-from taskpanel.layout.evidence import message_lines, summary_words
+from taskpanel.layout.evidence import message_lines, sharing_words, summary_words
 from taskpanel.layout.line import FAINT, Line, indented, span
 from taskpanel.layout.listing import Filter
 from taskpanel.layout.rows import NOTHING_BENEATH
@@ -21,6 +21,7 @@ from taskpanel.ui.browser import DetailsPane, Mode, TaskBrowser, TurnBrowser
 from taskpanel.ui.menu import Option, Question
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
+from taskpanel.work.review import code_span, without_mentions
 from taskpanel.work.session import SessionWork
 
 if TYPE_CHECKING:
@@ -112,7 +113,8 @@ class ListPage(Page):
         under += turn_activity(choice.agent, width, room - len(under), context)
         under += _last_message(panel, width, room - len(under))
         summary = span(summary_words(session.evidence, self.glyphs), FAINT)
-        under += indented([summary] if summary else [])[: room - len(under)]
+        sharing = span(sharing_words(session.evidence), FAINT)
+        under += indented([each for each in (summary, sharing) if each])[: room - len(under)]
         rows = self._turns.lines(session, choice.state, width, height - len(under), context)
         return [*rows, *under]
 
@@ -170,11 +172,13 @@ class ListPage(Page):
     def message_start(self) -> str:
         task_id = self._details.task_id if self._details else self._browser.task_id
         entry = self.panel.view.snapshot.table.get(task_id) if task_id else None
-        if entry is None or self._session_on_show:
-            return ""
+        if (start := super().message_start()) or entry is None or self._session_on_show:
+            return start
         # Only a ledger's ids are known to the agent.
         number = f" #{entry.task.id}" if self._ref and self._ref.is_writable else ""
-        return f"Please do this task{number}: {entry.task.subject}"
+        if entry.task.is_completed:
+            return f"About task{number} ({code_span(entry.task.subject)}): "
+        return f"Please do this task{number}: {without_mentions(entry.task.subject)}"
 
     def current_task(self) -> PlainTask | None:
         if self._session_on_show:
@@ -429,7 +433,7 @@ class GuestPage(ListPage):
     own_hints = ("close board",)
 
     def clear(self) -> None:
-        self.app.exit()
+        self.panel.quit()
 
     do_board = clear
 

@@ -72,7 +72,7 @@ class MessagePage(Page):
         """
         super().__init__(opener.panel)
         self.preview: Preview = Preview(self.panel, _CAPTURE_SECONDS)
-        self._opener, self._agent, self._drafts = opener, agent, drafts
+        self._agent, self._drafts = agent, drafts
         self._start = editable(opener.message_start())
         self._editor = _Editor(_resumed(self._start, *drafts.get(agent.id, ("", ""))))
         self._notice: Notice | None = None
@@ -140,7 +140,7 @@ class MessagePage(Page):
 
     def _sent(self, _: None) -> None:
         self._drafts.pop(self._agent.id, None)
-        self._opener.message_arrived(self._editor.text)
+        self.panel.drop_comments(self._agent.id, self._editor.text)
         self.panel.say(f"{self._agent.label} got your message")
         if self.is_active:
             # The user may have meant Enter as a new line, and still be typing.

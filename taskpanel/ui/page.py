@@ -17,6 +17,7 @@ from taskpanel.text import clean
 from taskpanel.ui.canvas import Canvas
 from taskpanel.ui.navigation import Scroller, Search
 from taskpanel.ui.panel import Panel, why_unmet
+from taskpanel.work.review import comments_message, failure_message
 
 if TYPE_CHECKING:
     from taskpanel.ui.preview import Preview
@@ -101,10 +102,10 @@ class Page(PanelScreen):
 
     def message_start(self) -> str:
         """Returns the text with which a message to the page's agent begins."""
-        return ""
-
-    def message_arrived(self, text: str) -> None:
-        """Is called once the agent's transcript shows a message that was begun on this page."""
+        comments = self.panel.comments[self.agent.id] if self.agent else {}
+        failures = subject.work.failures if (subject := self.subject()) else ()
+        texts = ((each.text.command, each.text.failed_tests) for each in failures if each.text)
+        return comments_message(comments) or failure_message(texts)
 
     def subject(self) -> Subject | None:
         """Returns the work that the cursor is on, if the page shows any."""
@@ -247,7 +248,7 @@ class Page(PanelScreen):
         def arrived(is_in_popup: bool) -> None:
             self.panel.follower.look_at(agent)
             if is_in_popup:
-                self.panel.app.exit()
+                self.panel.quit()
 
         if agent := self.agent:
             self.panel.attempt(lambda: go_to_pane(agent), arrived)

@@ -25,6 +25,7 @@ from taskpanel.store.view import Departure, ListSnapshot, Phase, View
 from taskpanel.system.git import commit_subjects
 from taskpanel.tasks.source import ListRef
 from taskpanel.ui.catching_up import CatchingUp
+from taskpanel.work.review import Comments, code_span
 
 T = TypeVar("T")
 
@@ -109,10 +110,11 @@ class Panel:
         opening: Opening,
         repaint: Callable[[], None],
         write: Callable[[str], None],
+        quit: Callable[[], None],
     ) -> None:
         """Sets up the shared state. `write` sends control sequences straight to the terminal."""
         self.app, self.follower, self.glyphs, self.opening = app, follower, glyphs, opening
-        self.repaint, self.write = repaint, write
+        self.repaint, self.write, self.quit = repaint, write, quit
         self.settings, self.history = follower.settings, follower.history
         self.keymap = Keymap(self.settings.keys, glyphs)
         self.catching_up = CatchingUp(self.history, self.settings)
@@ -123,6 +125,8 @@ class Panel:
         self.advice: tuple[str, ListRef | None] | None = None
         """The topic and the list of the advice on show. Once cleared, it never comes back."""
         self._advised: set[str] = set()
+        self.comments: dict[str, Comments] = defaultdict(dict)
+        """The unsent comments, by the id of their agent, or else by the title of their diff."""
         self._memories: dict[ListRef | None, ListMemory] = defaultdict(ListMemory)
         self._colors = OwnerColors()
         self._colored_for: object = None
@@ -159,7 +163,16 @@ class Panel:
         is_telling = any(each.branch != agent.branch for each in others)
         return self.glyphs.joined(project, branch if is_telling else "", topic)
 
+    def drop_comments(self, agent_id: str, message: str) -> None:
+        """Forgets the comments that were in a message which has reached the agent."""
+        for line in [each for each in self.comments[agent_id] if code_span(each.place) in message]:
+            del self.comments[agent_id][line]
+
     def take(self, view: View) -> None:
+        # The user may have copied the comments, and pasted them into the agent by hand.
+        for agent_id in self.comments.keys() & self.view.work.keys() & view.work.keys():
+            for turn in view.work[agent_id].turns[len(self.view.work[agent_id].turns) :]:
+                self.drop_comments(agent_id, turn.prompt)
         self.view = view
         roster = {member.name: member.color for member in view.choice.members}
         if (view.choice.ref, roster) != self._colored_for:

@@ -1,56 +1,323 @@
-"""The page for reviewing the changes to files."""
+"""The page on which the user reads an agent's changes, and comments on their lines."""
 
+from bisect import bisect_right
 from collections.abc import Callable
-from itertools import groupby
+from itertools import accumulate, chain
 
-from rich.style import Style
-
-from taskpanel.layout.diff import styled_diff
-from taskpanel.layout.line import FAINT, Line, clipped, gap, indented, span, wrapped
+from taskpanel.agents.model import Agent
+from taskpanel.layout.diff import code_lines, comment_lines, counts_words, file_heading, file_row
+from taskpanel.layout.effort import check_words
+from taskpanel.layout.evidence import failure_mark
+from taskpanel.layout.line import (
+    FAINT,
+    PLAIN,
+    STRONG,
+    Line,
+    cells,
+    clipped,
+    gap,
+    indented,
+    span,
+    spread,
+    wrapped,
+)
+from taskpanel.layout.rows import pointer
 from taskpanel.operations.review.changes import Changes
+from taskpanel.settings.keys import Need, Scope
 from taskpanel.text import counted
-from taskpanel.ui.menu import Sheet
+from taskpanel.ui.menu import Question
+from taskpanel.ui.navigation import Scroller, Search
+from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
+from taskpanel.work.evidence import Evidence
+from taskpanel.work.review import DiffLine, FileDiff, comments_message, diff_lines, placed, size_of
+
+_FILE_LIST_FROM_WIDTH = 100
+_TITLE_KEEPS = 8
 
 
-class DiffPage(Sheet):
-    """The page that shows a diff.
+class DiffPage(Page):
+    scope = Scope.DIFF
 
-    `read` may block, so it runs off the UI thread once the page is open.
-    """
+    def __init__(
+        self, panel: Panel, title: str, read: Callable[[], Changes], agent: Agent | None = None
+    ) -> None:
+        """Opens the page, and runs `read` off the UI thread. Comments go to `agent`, if any."""
+        super().__init__(panel)
+        self._title, self._agent = title, agent
+        self._comments = panel.comments[agent.id if agent else title]
+        self._changes = Changes(Evidence(), (), False, ["Reading the changes"])
+        self._files: list[FileDiff] = []
+        self._lines: list[DiffLine] = []
+        self._starts: list[int] = []
+        """The position of each file's heading among the lines."""
+        self._counts: list[tuple[int, int]] = []
+        self._totals = 0, 0
+        self._file_scroller, self._comment_field = Scroller(0), Search()
+        self._digits = self._list_width = self._first_line_at = self._searched_from = 0
+        self.scroller.cursor = 0
 
-    def __init__(self, panel: Panel, title: str, read: Callable[[], Changes]) -> None:
-        super().__init__(panel, title, ["down scroll", "page_down"])
-        self._diff: list[tuple[str, Style]] = []
-        self._notes = ["Reading the transcript"]
-        self._note_lines: list[Line] = []
-        panel.attempt(read, self._take, lambda error: self._take_notes([str(error)]))
+        def prepare() -> tuple[Changes, list[list[DiffLine]]]:
+            changes = read()
+            return changes, [diff_lines(file) for file in (*changes.files, *changes.apart)]
 
-    def _take(self, changes: Changes) -> None:
-        files = []
-        for name, group in groupby(changes.edits, lambda edit: edit.name):
-            edits = list(group)
-            change = next((f" ({e.change})" for e in reversed(edits) if e.change != "updated"), "")
-            change += f" (moved from {edits[0].old_name})" if edits[0].old_name else ""
-            files.append((name + change, "".join(edit.hunks for edit in edits) + "\n"))
-        self._diff = styled_diff(files)
-        if files:
-            self.heading = f"{counted(len(files), 'file')}: {self.heading}"
-        self._take_notes(changes.notes)
+        def fail(error: Exception) -> None:
+            self._changes = self._changes._replace(notes=[str(error)])
 
-    def _take_notes(self, notes: list[str]) -> None:
-        self._notes = notes
+        panel.attempt(prepare, lambda result: self._take(*result), fail)
 
-    def count(self, width: int) -> int:
-        lines = [line for note in self._notes for line in wrapped(note, width - 2, FAINT)]
-        self._note_lines = indented(lines)
-        return len(self._diff) + len(lines)
+    def _take(self, changes: Changes, by_file: list[list[DiffLine]]) -> None:
+        self._changes, self._files = changes, [*changes.files, *changes.apart]
+        lines = list(chain(*by_file))
+        # Only the net change has today's line numbers.
+        if changes.is_net:
+            moved = placed(self._comments, lines)
+            self._comments.clear()
+            self._comments.update(moved)
+        # A comment is always on show, so that it can be changed or removed.
+        elsewhere = sorted(self._comments.keys() - lines) if self._comments else []
+        for name in dict.fromkeys(each.file for each in elsewhere):
+            self._files.append(FileDiff(name, "", ("comments on lines of another diff",)))
+            own = (each for each in elsewhere if each.file == name and each.sign)
+            by_file.append([DiffLine(name, "", 0, ""), *own])
+        self._lines = list(chain(*by_file))
+        self._starts = list(accumulate(map(len, by_file), initial=0))[:-1]
+        self._counts, self._totals = [file.counts for file in self._files], size_of(changes.files)
+        self._digits = len(str(max((each.number for each in self._lines), default=0)))
+        if self._files:
+            self._go_to_file(0)
 
-    def rows(self, start: int, count: int, width: int) -> list[Line]:
-        lines = [
-            clipped(
-                gap(1) + span(text.rstrip("\r").expandtabs(4), style), width, self.glyphs.ellipsis
-            )
-            for text, style in self._diff[start : start + count]
+    @property
+    def agent(self) -> Agent | None:
+        return self.agent_with_id(self._agent.id) if self._agent else None
+
+    @property
+    def _cursor(self) -> int:
+        return self.scroller.cursor or 0
+
+    def _file_at(self, position: int) -> int:
+        return bisect_right(self._starts, position) - 1
+
+    def subject(self) -> Subject:
+        return Subject(self._title, self._changes.evidence)
+
+    def why_unmet(self, need: Need) -> str | None:
+        if need in (Need.ROW, Need.TASKS):
+            return None if self._lines else "There are no changes"
+        if need is Need.COMMENT:
+            is_commented = self._lines and self._lines[self._cursor] in self._comments
+            return None if is_commented else "This line has no comment"
+        if need is Need.COMMENTS:
+            return None if self._comments else "There are no comments"
+        if need is Need.QUERY:
+            return None if self.search.query else "Nothing is searched for"
+        return super().why_unmet(need)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        hints = [(self.glyphs.enter, "keep"), ("esc", "cancel")]
+        if not self._comment_field.is_typing:
+            can_send = not self.why_not(self.panel.keymap.actions["message"])
+            send = "message send" if can_send and self._comments else "copy"
+            more_files = ["next_file"] * (len(self._files) > 1)
+            wanted = ["next_match", "comment", send, "remove_comment", *more_files, "find"]
+            hints = self.hints([*wanted, "help", "close"])
+        bottom = self.foot(hints, width, height)
+        room = max(height - 1 - len(bottom), 1)
+        if not self._lines:
+            notes = [e for note in self._changes.notes for e in wrapped(note, width - 2, FAINT)]
+            return stacked([self._header(width), *indented(notes)], bottom, height)
+        listing = self._file_list(width, room)
+        body = self._body(width - self._list_width - 1, room)
+        if listing:
+            body = side_by_side(listing, self._list_width - 1, body, room, self.glyphs)
+        return stacked([self._header(width), *body], bottom, height)
+
+    def _header(self, width: int) -> Line:
+        """Draws the title and the facts. The least important facts go first as the pane narrows."""
+        glyphs, changes = self.glyphs, self._changes
+        evidence = changes.evidence
+        totals = f"{counted(len(changes.files), 'file')} {counts_words(*self._totals, glyphs)}"
+        size = span(totals.strip()) if changes.files else ()
+        verdict = failure_mark(evidence.failing, glyphs) or span(check_words(evidence))
+        comments = span(counted(len(self._comments), "comment") if self._comments else "")
+        kinds = ("net change", "net") if changes.is_net else ("recorded edits", "edits")
+        dot = span(f" {glyphs.dot} ", FAINT)
+        for kind, *parts in (
+            (kinds[0], size, verdict, comments),
+            (kinds[1], size, verdict, comments),
+            (kinds[1], verdict, comments),
+            (kinds[1], verdict),
+        ):
+            facts = sum((dot + part for part in parts if part), ())
+            room = width - 3 - cells(facts) - len(kind)
+            if room >= min(len(self._title), _TITLE_KEEPS):
+                break
+        title = clipped(span(self._title, STRONG), room, glyphs.ellipsis)
+        right = span(kind if changes.files else "", FAINT)
+        return spread(gap(1) + title + facts, right, width - 1, glyphs.ellipsis)
+
+    def _file_list(self, width: int, height: int) -> list[Line]:
+        self._list_width = 0
+        if width < _FILE_LIST_FROM_WIDTH or len(self._files) < 2:
+            return []
+        self._list_width = min(max(len(each.name) for each in self._files) + 14, width * 3 // 10)
+        current = self._file_scroller.cursor = self._file_at(self._cursor)
+        rows = []
+        for index in self._file_scroller.scroll(len(self._files), height):
+            counts = counts_words(*self._counts[index], self.glyphs)
+            style = STRONG if index == current else PLAIN
+            row = file_row(self._files[index], counts, self._list_width - 3, style, self.glyphs)
+            rows.append(pointer(index == current, self.glyphs) + row)
+        return rows
+
+    def _body(self, width: int, height: int) -> list[Line]:
+        # The first line is kept for the name of the file whose heading has scrolled away.
+        room = max(height - 1, 1)
+        shown = self.scroller.scroll(len(self._lines), room, lambda at: len(self._row(at, width)))
+        self.page_rows = max(len(shown) - 1, 1)
+        heading = self._starts[self._file_at(shown.start)]
+        lines = [] if heading == shown.start or height < 2 else self._row(heading, width)[:1]
+        self._first_line_at = 1 + len(lines)
+        for position in range(shown.start, min(shown.stop + 1, len(self._lines))):
+            lines += self._row(position, width)
+            if position == self._cursor:
+                x = self._list_width + self._digits + 3
+                self._comment_field.place(x, min(len(lines), height), width - self._digits - 3)
+        return lines[:height]
+
+    def _row(self, position: int, width: int) -> list[Line]:
+        line, glyphs, digits = self._lines[position], self.glyphs, self._digits
+        index, is_current = self._file_at(position), position == self._cursor
+        if line.sign:
+            lines = code_lines(line, digits, width - 1, self.search.query, glyphs)
+        else:
+            order = f"  {index + 1}/{len(self._files)}" * (len(self._files) > 1)
+            facts = counts_words(*self._counts[index], glyphs) + order
+            lines = file_heading(self._files[index], facts, width - 1, glyphs)
+        if is_current and self._comment_field.is_typing:
+            lines += comment_lines("", digits, width - 1, glyphs)
+        elif line in self._comments:
+            lines += comment_lines(self._comments[line], digits, width - 1, glyphs)
+        if position + 1 == len(self._lines):
+            notes = self._changes.notes if not is_current or not self._is_commenting else ()
+            lines += [each for note in notes for each in wrapped(note, width - 1, FAINT)]
+        return [pointer(is_current and not at, glyphs) + each for at, each in enumerate(lines)]
+
+    @property
+    def _is_commenting(self) -> bool:
+        return self._comment_field.is_typing
+
+    def _go_to_file(self, index: int) -> None:
+        """Puts a file's heading at the top, and the cursor on its first changed line."""
+        index %= len(self._files)
+        start, end = [*self._starts, len(self._lines)][index : index + 2]
+        changed = (at for at in range(start, end) if self._lines[at].sign in ("+", "-"))
+        self.scroller.top, self.scroller.cursor = start, next(changed, start)
+
+    def do_next_file(self) -> None:
+        self._go_to_file(self._file_at(self._cursor) + 1)
+
+    def do_previous_file(self) -> None:
+        self._go_to_file(self._file_at(self._cursor) - 1)
+
+    def turn_page(self, step: int) -> None:
+        self.scroller.top += step
+        self.move(step)
+
+    def move(self, step: int) -> None:
+        if not self._is_commenting:
+            super().move(step)
+
+    async def click(self, x: int, y: int) -> None:
+        if self._is_commenting:
+            return
+        if x < self._list_width:
+            if (index := self._file_scroller.row_at(y - 1)) is not None:
+                self._go_to_file(index)
+        elif (position := self.scroller.row_at(y - self._first_line_at)) is not None:
+            self.scroller.select(position)
+
+    async def do_find(self) -> None:
+        self._searched_from, self.search.query = self._cursor, ""
+        await super().do_find()
+
+    def query_changed(self) -> None:
+        self.scroller.select(self._searched_from)
+        if self.search.query:
+            self._find(self._searched_from, 1)
+
+    def do_next_match(self) -> None:
+        self._find(self._cursor + 1, 1)
+
+    def do_previous_match(self) -> None:
+        self._find(self._cursor - 1, -1)
+
+    def _find(self, start: int, step: int) -> None:
+        query, count = self.search.query.lower(), len(self._lines)
+        for position in range(start, start + step * count, step):
+            line = self._lines[position % count]
+            if query in (line.text if line.sign else line.file).lower():
+                self.scroller.select(position % count)
+                return
+        self.panel.complain("Not found")
+
+    async def do_comment(self) -> None:
+        # A line between hunks is no line of the file.
+        while self._lines[self._cursor].sign == "@":
+            self.move(-1)
+        self._comment_field.query = self._comments.get(self._lines[self._cursor], "")
+        await self._comment_field.start(self, self.panel.repaint)
+
+    def do_remove_comment(self) -> None:
+        self._comments.pop(self._lines[self._cursor], None)
+
+    async def type_key(self, key: str, text: str) -> bool:
+        if not self._is_commenting:
+            return await super().type_key(key, text)
+        await self._comment_field.take_key(key, text)
+        if key == "enter":
+            if words := self._comment_field.query.strip():
+                self._comments[self._lines[self._cursor]] = words
+            else:
+                self.do_remove_comment()
+        return True
+
+    def lets_quit(self) -> bool:
+        """Keeps a comment that is being typed, so that it counts among the unsent."""
+        if self._is_commenting and self._comment_field.query.strip():
+            self._comments[self._lines[self._cursor]] = self._comment_field.query.strip()
+        self._comment_field.end()
+        return True
+
+    def do_copy(self) -> None:
+        self.app.copy_to_clipboard(comments_message(self._comments))
+        self.panel.say(f"Copied {counted(len(self._comments), 'comment')}")
+
+    def do_close(self) -> None:
+        if self.search.query:
+            self.search.end()
+        else:
+            self.close()
+
+    def do_leave(self) -> None:
+        self.close()
+
+    def do_diff(self) -> None:
+        self.close()
+
+
+class QuitQuestion(Question):
+    def __init__(self, panel: Panel) -> None:
+        def copy_and_quit() -> None:
+            panel.app.copy_to_clipboard("\n\n".join(map(comments_message, unsent)))
+            panel.app.exit()
+
+        unsent = list(filter(None, panel.comments.values()))
+        count = sum(map(len, unsent))
+        options = [
+            ("n", "go back", lambda: None),
+            ("c", "copy, and quit", copy_and_quit),
+            ("y", "quit anyway", panel.app.exit),
         ]
-        return [*lines, *self._note_lines[max(start - len(self._diff), 0) :]][:count]
+        verb = "has" if count == 1 else "have"
+        super().__init__(panel, f"{counted(count, 'comment')} {verb} not been sent", options)

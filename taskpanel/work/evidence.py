@@ -18,6 +18,7 @@ from taskpanel.work.records import (
     Tests,
     WorkRecord,
 )
+from taskpanel.work.review import GitState
 
 # No more results of one kind are kept, so that a record costs the same in a session of any length.
 _MOST_RESULTS = 30
@@ -77,6 +78,8 @@ class Evidence(NamedTuple):
     """Private: the last message of the turn in which the work ended. History has none."""
     has_calls: bool = True
     """Whether the agent used any tool for it, other than to keep its list."""
+    git: GitState | None = None
+    """Only a whole session has this, and history never does."""
 
     @property
     def failures(self) -> tuple[Checked, ...]:

@@ -19,8 +19,9 @@ from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError, Unreadable
 from taskpanel.settings.model import Settings
 from taskpanel.system.git import checkout_of
+from taskpanel.work.net_change import git_state
 from taskpanel.work.records import WorkRecord
-from taskpanel.work.session import Log, SessionFold, SessionWork, TranscriptFold
+from taskpanel.work.session import Log, SessionFold, SessionWork
 from taskpanel.work.tree import Author, WorkingTree
 
 # A file's time may lag behind the clock.
@@ -79,7 +80,7 @@ class WorkReader:
         self._reading: Iterator[None] = iter(())
         self._trees: dict[Path, WorkingTree] = {}
         self._neighbours: dict[str, WorkReader] | None = None
-        self._listed_at = 0.0
+        self._listed_at = self._pushed_at = 0.0
         self._has_news = self._had_subagents = False
 
     def read(self) -> Iterator[None]:
@@ -91,10 +92,21 @@ class WorkReader:
         self._reading = self._read_transcripts()
         yield from self._reading
         if lead := self._fold.folds.get(self._log.transcript.key):
-            tree = self._look(lead, read_at)
-            if self._has_news:
-                self._has_news, self.work = False, self._fold.snapshot()
-                self.work.top, self.work.start = (tree.top, tree.start) if tree else (None, None)
+            has_looked = self._look(read_at)
+            tree = self._trees.get(lead.top) if lead.top else None
+            state = self.work.evidence.git
+            # A push moves none of the files that make us look at the tree.
+            pushed_at = (
+                checkout_of(tree.top).pushed_at() if tree and state and state.unpushed else 0
+            )
+            is_stale = has_looked or not state or pushed_at not in (0, self._pushed_at)
+            if self._has_news or (tree and is_stale):
+                work, self._pushed_at = self._fold.snapshot(), pushed_at
+                if tree and is_stale:
+                    agents = [each.work for each in self._fold.folds.values()]
+                    state = git_state(work.evidence, tree.top, tree.start, agents)
+                work.evidence = work.evidence._replace(git=state)
+                self._has_news, self.work = False, work
 
     def _read_transcripts(self) -> Iterator[None]:
         lead = self._log.transcript
@@ -141,16 +153,16 @@ class WorkReader:
                 waiting += new
         return list(found.values())[1:]
 
-    def _look(self, lead: TranscriptFold, read_at: float) -> WorkingTree | None:
-        """Adds what the session changed in each of its checkouts, and returns the lead's."""
-        is_running = self._shared.agent_of(self._log) is not None
+    def _look(self, read_at: float) -> bool:
+        """Adds what the session changed in its checkouts, and returns whether any has moved."""
+        is_running, has_looked = self._shared.agent_of(self._log) is not None, False
         for top, authors in self._authors().items():
             if top not in self._trees:
                 began = min(each.began for each in self._fold.folds.values())
                 self._trees[top] = WorkingTree(checkout_of(top), began)
             neighbours = partial(self._neighbours_in, top)
             found = self._trees[top].look(authors, neighbours, read_at if is_running else None)
-            self._has_news |= found is not None
+            has_looked |= found is not None
             kept = defaultdict(list)
             for fold, record, is_kept in found or ():
                 if self._fold.insert(fold, [record]) and is_kept:
@@ -160,7 +172,8 @@ class WorkReader:
                 with suppress(TaskpanelError):
                     for key, records in kept.items():
                         history.add_work(key, records)
-        return self._trees.get(lead.top) if lead.top else None
+        self._has_news |= has_looked
+        return has_looked
 
     def _authors(self) -> dict[Path, list[Author]]:
         """Returns the session's agents, the lead first, by the top of the checkout of each."""

@@ -359,10 +359,6 @@ class SessionWork:
         fold: SessionFold | None = None,
     ) -> None:
         self.evidence, self.turns, self.log, self.session_id = evidence, turns, log, session_id
-        self.top: Path | None = None
-        """The top of the lead's git checkout."""
-        self.start: str | None = None
-        """The commit at which it began, "" if there was none yet, or None if git cannot tell."""
         self._fold = fold or SessionFold()
         self._tasks, self._folds = self._fold.tasks, list(self._fold.folds.values())
         self._known: dict[object, Evidence | None] = {}

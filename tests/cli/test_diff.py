@@ -1,6 +1,8 @@
 """`diff`, and the evidence in `agents`."""
 
+import difflib
 import itertools
+import random
 import subprocess
 import time
 from types import SimpleNamespace
@@ -8,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from taskpanel.agents.events import FileEdited
-from taskpanel.agents.transcripts.diffs import whole_file_diff
+from taskpanel.agents.transcripts.diffs import hunks_of, joined_hunks, whole_file_diff
 from taskpanel.operations.review import changes
 from taskpanel.vendors.claude.stand_in import StandIn
 from tests.support.agent_files import append, created_line, transcript_path
@@ -35,7 +37,8 @@ def test_the_diff_of_the_agent_here_applies_as_a_patch(run, agent, tmp_path):
     (copy := tmp_path / "copy").mkdir()
     subprocess.run(["git", "apply"], input=result.out, text=True, cwd=copy, check=True)
     assert (copy / "my notes.py").read_text() == "two\nthree\n"
-    assert "changed by a command" in result.err
+    assert result.out.count("diff --git") == 1
+    assert "the recorded edits" in result.err
 
 
 def test_a_task_and_a_session_can_be_named(run, agent):
@@ -107,7 +110,7 @@ def test_moves_and_empty_files_apply_as_a_patch(run, agent, project, monkeypatch
     subprocess.run(["git", "apply"], input=result.out, text=True, check=True)
     files = {path.name: path.read_text() for path in project.iterdir()}
     assert files == {"__init__.py": "", "a b": "3\n", "final": "new\n", "kept": "1\n"}
-    assert "No diff was recorded" not in result.err
+    assert result.err.splitlines()[:-1] == ["Not in the patch: my notes.py (no diff was recorded)"]
 
 
 def test_agents_has_the_evidence_of_the_session(run, agent):
@@ -143,3 +146,44 @@ def test_a_task_is_not_given_the_counts_of_its_whole_session(run, agent, config)
 def test_a_new_file_with_no_last_line_break_is_marked():
     assert whole_file_diff("a") == "@@ -0,0 +1,1 @@\n+a\n\\ No newline at end of file\n"
     assert whole_file_diff("a\n") == "@@ -0,0 +1,1 @@\n+a\n"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_files_edits_are_joined_into_one_diff_that_applies(seed, tmp_path):
+    dice = random.Random(seed)
+    versions = [[f"{number}\n" for number in range(dice.randrange(1, 40))]]
+    for step in range(dice.randrange(2, 7)):
+        lines = list(versions[-1])
+        for place in range(dice.randrange(1, 3)):
+            at, new = dice.randrange(len(lines) + 1), range(dice.randrange(3))
+            lines[at : at + dice.randrange(3)] = [f"{step}.{place}.{each}\n" for each in new]
+        versions.append(lines)
+    diffs = [
+        hunks_of("".join(difflib.unified_diff(*each))) for each in itertools.pairwise(versions)
+    ]
+    (tmp_path / "f").write_bytes("".join(versions[0]).encode())
+    if hunks := joined_hunks(list(filter(None, diffs))):
+        patch = f"--- a/f\n+++ b/f\n{hunks}".encode()
+        subprocess.run(["git", "apply"], input=patch, cwd=tmp_path, check=True)
+    assert (tmp_path / "f").read_text("utf-8") == "".join(versions[-1])
+
+
+def test_edits_that_do_not_follow_one_another_are_kept_as_they_are():
+    diffs = ["@@ -1 +1 @@\n-a\n+b\n", "@@ -1 +1 @@\n-changed by sed\n+c\n"]
+    assert joined_hunks(diffs) == "".join(diffs)
+
+
+def test_an_agent_can_be_picked_and_several_in_a_folder_are_told_of(run, agent, config, project):
+    assert "--agent" not in run("diff").err
+    other = StandIn(config, 2, project, "second", "main", time.time)
+    other.prompt("Write")
+    other.change("post.md", "", "Hello")
+    picked = [run("diff", "--agent", name) for name in ("second", "project-3f", "nobody")]
+    assert [("+Hello" in each.out, "+three" in each.out) for each in picked[:2]] == [
+        (True, False),
+        (False, True),
+    ]
+    assert "no running agent goes by 'nobody'" in picked[2].err
+    result = run("diff")
+    whose = "second" if "+Hello" in result.out else "project-3f"
+    assert f"the changes of {whose}" in result.err

@@ -43,6 +43,14 @@ class Program:
         self.files.edit("a.py")
         self.enter("working")
 
+    def change(self, path, text):
+        self.files.change(path, "", text)
+        self.enter("working")
+
+    def run(self, command, output, exit_code):
+        self.files.run(command, output, exit_code)
+        self.rest()
+
     def ask(self, command, *later):
         """Asks to run each command in turn, as soon as the one before is answered."""
         self.files.edit("a.py")

@@ -3,6 +3,13 @@ import time
 import pytest
 
 from taskpanel.vendors.claude.stand_in import StandIn
+from tests.support.agent_panes import agents_in_tmux
+
+
+@pytest.fixture
+def start_in_pane(monkeypatch, config):
+    with agents_in_tmux(monkeypatch, config) as start:
+        yield start
 
 
 @pytest.fixture

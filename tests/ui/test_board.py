@@ -4,17 +4,11 @@ from taskpanel.agents.model import AgentProgress
 from taskpanel.operations.pane.answering import Answering
 from taskpanel.store.view import View
 from taskpanel.system import tmux
-from tests.support.agent_panes import agents_in_tmux, keep_in_step
+from tests.support.agent_panes import keep_in_step
 from tests.support.ledgers import put
 from tests.support.panel import ON_BOARD, open_panel
 
 WIDE, NARROW = (110, 16), (50, 7)
-
-
-@pytest.fixture
-def start_in_pane(monkeypatch, config):
-    with agents_in_tmux(monkeypatch, config) as start:
-        yield start
 
 
 async def burst(panel, *keys):

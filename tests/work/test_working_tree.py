@@ -233,7 +233,7 @@ def test_commits_come_from_the_reflog(agent, shop, told, printed):
     expected = [amended[:7], loud[:7]]
     assert told(agent)["commits"] == printed("history")["sessions"][0]["commits"] == expected
     work = Following().read(agent)
-    assert (work.top, work.start) == (shop.top, start)
+    assert work.evidence.git[:2] == (shop.top, start)
 
 
 def test_the_files_and_commits_that_a_merge_brings_are_not_the_agents(config, shop, told):
@@ -252,7 +252,9 @@ def test_a_repository_with_no_commit_yet(config, tmp_path, told):
     top = Repository.create(tmp_path / "new").top
     agent = WorkingAgent(config, top).script("echo x > a.py")
     assert (names(told(agent)["files"]), told(agent)["added"]) == (["a.py"], 1)
-    assert Following().read(agent.shell(f"git add . && {GIT} commit -qm x")).start == ""
+    assert (
+        Following().read(agent.shell(f"git add . && {GIT} commit -qm x")).evidence.git.start == ""
+    )
 
 
 def test_outside_a_repository_the_transcript_alone_serves(config, tmp_path, told, monkeypatch):

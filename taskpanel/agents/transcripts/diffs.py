@@ -1,7 +1,8 @@
 """Makes the `diff` of a `FileEdited` event from what a vendor recorded."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from taskpanel.agents.events import Change
@@ -15,6 +16,8 @@ CHANGES: dict[str, Change] = {
 }
 
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
+# A line of a hunk, with the mark that it has no line break.
+_HUNK_LINE = r"(?m)^[ +-].*\n(?:\\.*\n)?"
 _PATCH_SECTION = r"(?m)^\*\*\* (Add|Update|Delete) File: (.+)\n(?:\*\*\* Move to: (.+)\n)?"
 
 
@@ -92,3 +95,47 @@ def with_lines_of(diff: str, before: str, after: str) -> str:
                 new_index += 1
         lines.append(sign + text)
     return "\n".join(lines)
+
+
+def joined_hunks(diffs: Sequence[str]) -> str:
+    """Joins a file's edits into one diff, since `git apply` refuses hunks that overlap.
+
+    If an edit does not fit what the earlier ones left, they are all returned as they are.
+    """
+    if len(diffs) < 2:
+        return "".join(diffs)
+    # The file as far as the edits tell it. Each line has its sign, and one that none shows is "".
+    file: list[str] = []
+    for hunk in re.split(r"(?m)^(?=@@)", "".join(diffs))[1:]:
+        header = re.match(r"@@ -\S+ \+(\d{1,6})(,0)?\b.*\n", hunk)
+        if not header:
+            return "".join(diffs)
+        lines = re.findall(_HUNK_LINE, hunk[header.end() :])
+        # A hunk that leaves no line names the line before it.
+        before = int(header[1]) - (not header[2])
+        kept = [at for at, line in enumerate(file) if line[:1] != "-"]
+        missing = max(before + sum(line[0] != "+" for line in lines) - len(kept), 0)
+        kept += range(len(file), len(file) + missing)
+        file += [""] * missing
+        at = kept[before - 1] + 1 if before > 0 else 0
+        for line in lines:
+            while at < len(file) and file[at][:1] == "-":
+                at += 1
+            if line[0] == "+":
+                file.insert(at, line)
+            elif file[at] and file[at][1:] != line[1:]:
+                return "".join(diffs)
+            elif line[0] == "-" and file[at][:1] == "+":
+                del file[at]
+                continue
+            elif line[0] == "-" or not file[at]:
+                file[at] = line
+            at += 1
+    hunks, old, new = [], 0, 0
+    for _, group in groupby(file, bool):
+        lines = list(group)
+        olds, news = (sum(line[:1] != sign for line in lines) for sign in "+-")
+        if min(olds, news) < len(lines):
+            hunks += [f"@@ -{old + bool(olds)},{olds} +{new + bool(news)},{news} @@\n", *lines]
+        old, new = old + olds, new + news
+    return "".join(hunks)
