@@ -81,7 +81,7 @@ def test_every_flag_in_an_example_exists():
 
 
 def test_every_action_and_setting_is_described():
-    keys, settings = text_of("usage.md"), text_of("settings.md")
+    keys, settings = text_of("usage.md") + text_of("review.md"), text_of("settings.md")
     assert [each.name for each in ACTIONS if f"`{each.name}`" not in keys] == []
     assert [name for name in Settings._fields if not re.search(rf"`\[?{name}\b", settings)] == []
 

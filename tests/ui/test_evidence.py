@@ -51,9 +51,9 @@ async def test_a_session_with_no_list_is_shown_by_its_turns(config, start_agent)
         assert "of five a minute Check" in panel.words
         assert "Last message It is in." in panel.words
         await panel.press("v")
-        assert "limits.py @@ -1,1 +1,2 @@ -old = 1 +new = 1 +new = 2" in panel.words
+        assert "limits.py +2 −1 ›1 -old = 1 1 +new = 1 2 +new = 2" in panel.words
         assert "redis" not in panel.text
-        assert "changed by a command" in panel.words
+        assert "recorded edits" in panel.words
 
 
 async def test_one_esc_leads_back_to_the_board_from_a_chosen_turn(config, start_agent):
@@ -170,7 +170,7 @@ async def test_a_run_in_history_opens_its_changes(config, start_agent):
         for keys in (["h"], ["escape", "enter"], ["escape", "enter"]):
             await panel.press(*keys)
             await panel.press("v")
-            assert "-old +new" in panel.words
+            assert "-old 1 +new" in panel.words
 
 
 async def test_the_details_ask_git_for_the_subject_of_a_commit(config, start_agent):
