@@ -173,7 +173,7 @@ class History:
     def ids_deleted(self, key: str) -> set[str]:
         """Returns the ids of the tasks in a list's latest run that were deleted on purpose."""
         with self._reading() as db:
-            tasks = [t for run in cache.latest_runs(db, key, 1) for t in cache.tasks_of(db, run)]
+            tasks = cache.tasks_of(db, cache.latest_run(db, key))
         return {each.task.id for each in tasks if each.removal in ("deleted", "undone")}
 
     def restore(self, run_id: int, task_id: str | None = None) -> Restored:

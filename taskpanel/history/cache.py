@@ -156,10 +156,6 @@ def tasks_of(db: sqlite3.Connection, run_id: int | None) -> list[FoldedTask]:
     return from_json(row[0], list[FoldedTask]) if row else []
 
 
-def latest_runs(db: sqlite3.Connection, key: str, count: int) -> list[int]:
-    rows = db.execute(
-        "SELECT id FROM runs WHERE list = ? AND id NOTNULL"
-        " ORDER BY first_seen DESC, id DESC LIMIT ?",
-        (list_id_of(db, key), count),
-    )
-    return [run_id for (run_id,) in rows]
+def latest_run(db: sqlite3.Connection, key: str) -> int | None:
+    query = "SELECT id FROM runs WHERE list = ? AND id NOTNULL ORDER BY first_seen DESC, id DESC"
+    return next((run_id for (run_id,) in db.execute(query, (list_id_of(db, key),))), None)

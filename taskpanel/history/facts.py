@@ -260,6 +260,13 @@ def imported_from(event: AgentEvent) -> Iterator[tuple[str, Content]]:
             yield event.id, Moved(event.to.name)
 
 
+def introduced_id(content: Content) -> str | None:
+    """Returns the id of the task that this fact creates or holds whole, if any."""
+    if isinstance(content, Changed):
+        return content.task_id if content.how == "created" else None
+    return content.task.id if isinstance(content, Observed | Migrated) else None
+
+
 def label_of(content: Content) -> str | None:
     """Returns a key that matches the same task or plan in other lists, or None if it has none."""
     match content:
@@ -381,7 +388,8 @@ class FactWriter:
             db.execute(update.format(f"{what_columns}, is_outdated"), (*what, False, row))
             mark_stale(db, old_list, at)
             # The files that proved its list and its branch may be gone by now.
-            if rank <= old_rank:
+            is_as_good = (rank, self.list_id) == (old_rank, old_list) and self._origin.branch
+            if not (rank > old_rank or is_as_good):
                 return
             db.execute(update.format(where_columns), (*where, row))
         if not self._is_marked:

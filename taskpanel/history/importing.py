@@ -7,25 +7,25 @@ whole. So an import can be stopped or killed at any point, and the next goes on 
 import json
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from functools import cached_property
 from math import inf, nextafter
 from pathlib import Path
 from typing import Any
 
 from taskpanel.agents import registry
-from taskpanel.agents.events import Batch, Transcript, TranscriptInfo
-from taskpanel.history import cache, database, retention
+from taskpanel.agents.events import Batch, Transcript
+from taskpanel.history import database, retention
 from taskpanel.history.archive import History
 from taskpanel.history.facts import (
     Changed,
     Fact,
     FactWriter,
-    Migrated,
-    Observed,
     Ticked,
     hashed,
+    introduced_id,
     list_id_of,
     load_facts,
     mark_stale,
@@ -41,7 +41,7 @@ from taskpanel.history.transcripts import (
     boxes_in,
     read_in_parallel,
 )
-from taskpanel.history.work import add_rows, transcript_id
+from taskpanel.history.work import add_rows, session_key, transcript_id
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
 from taskpanel.system.git import checkout_of
@@ -76,14 +76,10 @@ def catch_up(
         return True
     run = _Import(history, settings, progress, should_stop, may_use_all_cores)
     has_news = run.read(since)
-    # Tasks that were worked on in the window may have been planned in a session before it.
-    if since > 0 and run.lacks_creations():
-        run.read(since - CONTINUED_WITHIN_SECONDS)
+    if since > 0 and history.refresh(run.should_stop) and (began := run.runs_began(since)) < since:
+        has_news |= run.read(began)
     run.read_plans(since)
     run.read_trees()
-    # Their work before the window, and so a check that failed, may be in an older transcript too.
-    if since > 0 and history.refresh(run.should_stop) and (began := run.work_began(since)) < since:
-        has_news |= run.read(max(began, since - CONTINUED_WITHIN_SECONDS))
     if run.should_stop() or not history.refresh(run.should_stop):
         return False
     if has_news:
@@ -106,7 +102,8 @@ class _Import:
         self._may_use_all_cores = may_use_all_cores
         # The user's own checks are among the rules, and they are commands, so only a hash is kept.
         self._rules = f"{RULES_VERSION} {hashed(repr(settings.checks))}"
-        self._uncreated: dict[str, set[str]] = {}
+        self._uncreated: dict[str, set[str]] = defaultdict(set)
+        """By list, the tasks that were updated in a transcript that does not create them."""
         self._worked: dict[tuple[str, Path, Transcript], Path] = {}
         """The folder of each session that has new work, by its tool, home and transcript."""
 
@@ -121,7 +118,11 @@ class _Import:
         self._history.refresh(self.should_stop)
         total, stored, weight = sum(each.unread_bytes for each in transcripts), 0, 0
         waiting: list[tuple[UnreadTranscript, ImportedBatch]] = []
-        with self._reading(transcripts, BatchReader(floor, self._settings.checks)) as batches:
+        reader = BatchReader(floor, self._settings.checks)
+        with ExitStack() as stack:
+            batches: Iterator[Iterator[ImportedBatch]] = map(reader.read, transcripts)
+            if self._may_use_all_cores and total >= SHARED_FROM_BYTES and (os.cpu_count() or 1) > 1:
+                batches = stack.enter_context(read_in_parallel(transcripts, reader))
             for unread, imported, done in _with_progress(transcripts, batches):
                 waiting.append((unread, imported))
                 weight += 10 + len(imported.facts)
@@ -186,30 +187,19 @@ class _Import:
                 for _ in () if self.should_stop() else reader.read():
                     pass
 
-    def lacks_creations(self) -> bool:
-        """Whether the import met a change to a task whose creation history does not have."""
+    def runs_began(self, since: float) -> float:
+        """Returns how far back to read for the runs that went on after `since`.
+
+        An older transcript may have planned their tasks, or hold a check that failed.
+        """
+        earliest = since - CONTINUED_WITHIN_SECONDS
         with database.reading(self._history.path) as db:
             for key, ids in self._uncreated.items():
-                for fact in load_facts(db, "f.list = ?", list_id_of(db, key)):
-                    if isinstance(content := fact.content, Observed | Migrated):
-                        ids.discard(content.task.id)
-                    elif isinstance(content, Changed) and content.how == "created":
-                        ids.discard(content.task_id)
-        return any(self._uncreated.values())
-
-    def work_began(self, since: float) -> float:
-        """Returns the earliest start of the tasks that were still worked on at `since`."""
-        runs = [run for run in self._history.runs(since=since) if run.first_seen < since]
-        with database.reading(self._history.path) as db:
-            tasks = [each for run in runs for each in cache.tasks_of(db, run.id)]
-        starts = (
-            step.event.at
-            for each in tasks
-            if each.task.status == "in_progress" or any(s.event.at >= since for s in each.timeline)
-            for step in each.timeline
-            if step.event.status == "in_progress"
-        )
-        return min(starts, default=since)
+                known = load_facts(db, "f.list = ?", list_id_of(db, key))
+                if ids.difference(introduced_id(fact.content) for fact in known):
+                    return earliest
+        starts = (run.first_seen for run in self._history.runs(since=since))
+        return max(min(starts, default=since), earliest)
 
     def _floor(self) -> float:
         """Returns the time up to which history was cleared or expired, so nothing is imported.
@@ -261,14 +251,6 @@ class _Import:
                 unread.append(UnreadTranscript(kind, home, each, *known))
         return unread
 
-    def _reading(
-        self, transcripts: Sequence[UnreadTranscript], reader: BatchReader
-    ) -> AbstractContextManager[Iterator[Iterator[ImportedBatch]]]:
-        is_long = sum(each.unread_bytes for each in transcripts) >= SHARED_FROM_BYTES
-        if self._may_use_all_cores and is_long and (os.cpu_count() or 1) > 1:
-            return read_in_parallel(transcripts, reader)
-        return nullcontext(map(reader.read, transcripts))
-
     def _store(self, batches: Sequence[tuple[UnreadTranscript, ImportedBatch]]) -> None:
         if not batches:
             return
@@ -280,9 +262,9 @@ class _Import:
                 info = imported.batch.info if imported.batch and imported.work else None
                 if info and info.cwd and not info.is_subagent:
                     self._worked[unread[:3]] = info.cwd
-                if imported.uncreated:
-                    key = imported.facts[-1][1].origin.list_key
-                    self._uncreated.setdefault(key, set()).update(imported.uncreated)
+                for _, (content, _, _, origin, *_) in imported.facts:
+                    if isinstance(content, Changed) and content.how == "named":
+                        self._uncreated[origin.list_key].add(content.task_id)
 
 
 def _with_progress(
@@ -326,7 +308,12 @@ def _store_batch(
             "UPDATE transcripts SET (cursor, consumed, session, is_subagent, member, list_key,"
             " started, details) = (?, consumed + ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
             (
-                *(json.dumps(batch.cursor), batch.consumed, _session_key(info), info.is_subagent),
+                *(
+                    json.dumps(batch.cursor),
+                    batch.consumed,
+                    session_key(info.kind, info.session),
+                    info.is_subagent,
+                ),
                 *(json.dumps(info.member), list_key, info.started, to_json(details), transcript),
             ),
         )
@@ -432,15 +419,11 @@ def _store_facts(
     used_own_since = db.execute(
         "SELECT min(at) FROM facts WHERE kind IN ('changed', 'planned')"
         " AND transcript IN (SELECT id FROM transcripts WHERE session = ?)",
-        (_session_key(info),),
+        (session_key(info.kind, info.session),),
     ).fetchone()[0]
     for key, fact in ticks:
         if fact.at < (used_own_since or inf):
             FactWriter(db, fact.origin, transcript).add_imported(key, fact, info.is_repeat)
-
-
-def _session_key(info: TranscriptInfo) -> str:
-    return stored_key(f"{info.kind}:{info.session}")
 
 
 def _store_work(

@@ -18,6 +18,7 @@ from taskpanel.history.facts import (
     Observed,
     Planned,
     hashed,
+    introduced_id,
     label_of,
     list_id_of,
     load_facts,
@@ -160,7 +161,7 @@ def _proof_of_guess(db: sqlite3.Connection, list_id: int, run: FoldedRun) -> _Pr
             task = by_id.get(change.task_id)
             if task and (proof := _same_write(db, list_id, task, fact.at)):
                 return proof
-    created = {_created_id(fact) for fact in run.facts}
+    created = {introduced_id(fact.content) for fact in run.facts}
     for task in run.tasks:
         began = task.timeline[0].event.at if task.timeline else task.changed
         proof = None if task.task.id in created else _earlier_mention(db, list_id, task, began)
@@ -169,16 +170,6 @@ def _proof_of_guess(db: sqlite3.Connection, list_id: int, run: FoldedRun) -> _Pr
     left = (each for each in run.tasks if each.gone is None and not is_finished(each.task))
     proofs = (_unnamed_continuation(db, list_id, run, each) for each in left)
     return next(filter(None, proofs), None)
-
-
-def _created_id(fact: Fact) -> str | None:
-    """Returns the id of the task whose creation this fact records, if any."""
-    match content := fact.content:
-        case Changed(how="created"):
-            return content.task_id
-        case Migrated():
-            return content.task.id
-    return None
 
 
 def _same_write(db: sqlite3.Connection, list_id: int, task: FoldedTask, at: float) -> _Proof | None:
@@ -266,7 +257,8 @@ def _unnamed_continuation(
             continue
         if update.at > task.changed:
             others = in_project("f.may_move AND f.list != ?", since, update.at, list_id)
-            return None if task_id in map(_created_id, others) else _Proof(update.row, target)
+            is_alone = all(introduced_id(each.content) != task_id for each in others)
+            return _Proof(update.row, target) if is_alone else None
         since = update.at
     return None
 

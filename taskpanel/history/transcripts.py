@@ -9,7 +9,7 @@ import os
 import re
 import signal
 from collections import Counter, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, cycle
 from pathlib import Path
@@ -36,13 +36,14 @@ from taskpanel.agents.transcripts.plan_edits import PlanEdit, plan_edits, tasks_
 from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.clock import YEAR_9000, Clock
 from taskpanel.errors import Unreadable
-from taskpanel.history.facts import Changed, Content, Fact, Ticked, imported_from
+from taskpanel.history.facts import Changed, Content, Fact, Ticked, imported_from, introduced_id
 from taskpanel.history.model import HistoryError, Origin
 from taskpanel.ledger.format import decode
 from taskpanel.system.files import read_small
 from taskpanel.system.git import branch_at, checkout_of
 from taskpanel.tasks.markdown import Item
 from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.source import ListRef
 from taskpanel.work.evidence import TimeSpan
 from taskpanel.work.maker import RecordMaker
 from taskpanel.work.records import Called, to_row
@@ -83,8 +84,6 @@ class ImportedBatch(NamedTuple):
     """Each row begins with a kind, an id and a time."""
     span: TimeSpan | None = None
     """The earliest and the latest time that this import has read in the transcript so far."""
-    uncreated: Collection[str] = ()
-    """The ids of the tasks that changed here, and whose creation this import did not read."""
     own_calls: Sequence[TimeSpan] = ()
     is_last: bool = False
     """Whether the transcript was read to its end."""
@@ -134,7 +133,7 @@ class _RowMaker:
 
     def __init__(self, maker: RecordMaker, floor: float) -> None:
         self._maker, self._floor = maker, floor
-        self._created: set[tuple[str, str]] = set()
+        self._known: set[tuple[str, str | None]] = set()
         self._own_calls: dict[str, float] = {}
         self._span: TimeSpan | None = None
 
@@ -169,13 +168,15 @@ class _RowMaker:
         span = self._span = (min(times), max(times)) if times else None
         if span and info.project and not info.branch:
             info = info._replace(branch=branch_at(info.project, span[1]))
-        uncreated = self._name_uncreated(info, changes)
+        self._known.update((info.list.name, introduced_id(change)) for *_, change in changes)
+        if info.list.is_writable:
+            self._name_uncreated(info.list, changes)
         facts = list(_ticks(info, edits))
         if changes:
             origin = _origin(info)
             facts += [(key, Fact(content, at, at, origin)) for key, at, content in changes]
         batch = batch._replace(info=info, events=())
-        return ImportedBatch(batch, facts, rows, span, uncreated, own_calls)
+        return ImportedBatch(batch, facts, rows, span, own_calls)
 
     def _own_call(self, event: CallStarted | CallEnded) -> TimeSpan | None:
         """Tracks the agent's calls of taskpanel, and returns (start, end) if the event ends one."""
@@ -187,32 +188,21 @@ class _RowMaker:
             return self._own_calls.pop(event.id), event.at
         return None
 
-    def _name_uncreated(
-        self, info: TranscriptInfo, changes: list[tuple[str, float, Content]]
-    ) -> set[str]:
-        """Returns the ids of the tasks that were changed here with no record of their creation.
+    def _name_uncreated(self, ref: ListRef, changes: list[tuple[str, float, Content]]) -> None:
+        """Adds to `changes` the subject of each task that was updated but not created here.
 
-        It also adds to `changes` the subject from each updated task's file, because an agent can
-        update a task without ever reading it.
+        An agent can update a task without ever reading it, and then only its file has the subject.
         """
-        uncreated: set[str] = set()
-        for _, _, change in changes:
-            if isinstance(change, Changed) and change.how == "created":
-                self._created.add((info.list.name, change.task_id))
         for position, (key, at, change) in reversed(list(enumerate(changes))):
-            if not (info.list.is_writable and isinstance(change, Changed)):
+            if not isinstance(change, Changed) or change.how != "updated":
                 continue
-            task_id = change.task_id
-            if (info.list.name, task_id) in self._created or task_id in uncreated:
-                continue
-            uncreated.add(task_id)
-            if change.how == "updated":
+            if (task := (ref.name, change.task_id)) not in self._known:
+                self._known.add(task)
                 subject = ""
                 with suppress(FileNotFoundError, Unreadable):
-                    subject = decode(read_small(info.list.path / f"{task_id}.json")[0]).subject
-                name = Changed(task_id, "named", {"subject": subject})
+                    subject = decode(read_small(ref.path / f"{change.task_id}.json")[0]).subject
+                name = Changed(change.task_id, "named", {"subject": subject})
                 changes.insert(position + 1, (f"{key} {'name' if subject else 'id'}", at, name))
-        return uncreated
 
 
 def _ticks(info: TranscriptInfo, edits: Sequence[PlanEdit]) -> Iterator[tuple[str, Fact]]:

@@ -95,7 +95,7 @@ class StoredWork:
 
         Work that a fork only copied from its parent is left out.
         """
-        agents = self._agents(_session_key(session)).values()
+        agents = self._agents(session_key(session.kind, session.id)).values()
         starts = {agent: max(since, agent.copied_until) for agent in agents}
         turns = {
             key
@@ -108,7 +108,7 @@ class StoredWork:
 
     def checks_of(self, sessions: Iterable[RecordedSession]) -> Evidence:
         """Judges all the work of these sessions as one, so that each can fix another's failure."""
-        return self._judge(frozenset(map(_session_key, sessions))).evidence()
+        return self._judge(frozenset(session_key(s.kind, s.id) for s in sessions)).evidence()
 
     def _session(self, key: str, rows: Sequence[Sequence[Any]]) -> RecordedSession:
         """Builds a session from its transcripts' rows. The lead's, if there is one, comes last."""
@@ -199,8 +199,8 @@ def _recorded(each: FoldedTask, evidence: Evidence) -> RecordedTask:
     )
 
 
-def _session_key(session: RecordedSession) -> str:
-    return stored_key(f"{session.kind}:{session.id}")
+def session_key(kind: str, session: str) -> str:
+    return stored_key(f"{kind}:{session}")
 
 
 def transcript_id(db: sqlite3.Connection, key: str) -> int:

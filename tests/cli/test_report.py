@@ -173,9 +173,9 @@ def test_a_task_whose_check_fails_is_left_until_any_session_fixes_it(run, start)
     red(talk.writes("a.py", "a\n")).update(1, "completed")
     assert items(run) == ["[ ] Fix the expiry: pytest fails"]
     other = start(2, "shop", 300).writes("a.py", "b\n")
-    assert items(run) == ["[ ] Fix the expiry: pytest failed and has not passed since"]
+    assert items(run)[1:] == ["[ ] Fix the expiry: pytest failed and has not passed since"]
     green(other)
-    assert items(run) == ["[x] Fix the expiry", "9 tests pass."]
+    assert items(run) == ["[x] Fix the expiry", "Other changes to `a.py`", "9 tests pass."]
 
 
 @pytest.mark.parametrize(

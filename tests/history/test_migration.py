@@ -58,7 +58,7 @@ def with_transcripts(history, install, home):
     (home / ".gemini/tmp/project/.project_root").write_text(str(home / "project"))
     with closing(sqlite3.connect(home / ".local/share/opencode/opencode.db")) as db:
         # The recording was cut to the columns that the release read.
-        db.execute("ALTER TABLE session ADD version")
+        db.executescript("ALTER TABLE session ADD version; ALTER TABLE session ADD revert")
     paths = {"runs": ["path", "key"], "lists": ["path", "key"], "changes": ["list"]}
     texts = {"runs": ["about"], "changes": ["about"], "transcripts": ["key"]}
     with closing(sqlite3.connect(history.path)) as db, db:
