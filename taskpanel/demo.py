@@ -218,8 +218,8 @@ def work(folder: Path, rows: int, lead: StandIn) -> Iterator[None]:
 
     Once the list has been reset, the team starts again.
     """
-    writer = LedgerWriter(folder)
     while True:
+        writer = LedgerWriter(folder)
         beats_left = _plan(writer, rows)
         yield
         while (table := read_once(LedgerReader(folder))[0]).total:

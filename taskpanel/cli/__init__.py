@@ -4,7 +4,7 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from taskpanel.cli.parser import parse
@@ -57,22 +57,23 @@ def _flush() -> None:
         raise
 
 
-_NO_PLUGINS = "PYDANTIC_DISABLE_PLUGINS"
-
-
 @contextmanager
-def loading() -> Iterator[None]:
+def loading(variables: Mapping[str, str] = {}) -> Iterator[None]:
+    """Speeds up the imports in the block, which take most of a command's time to start.
+
+    `variables` are defaults for the block alone, so that child processes do not inherit them.
+    """
     # Imported objects live until the exit, so collecting garbage among them is wasted time.
     gc.disable()
     # pydantic would open every installed package's metadata in search of plugins.
-    usual = os.environ.get(_NO_PLUGINS)
-    os.environ[_NO_PLUGINS] = usual or "__all__"
+    wanted = {"PYDANTIC_DISABLE_PLUGINS": "__all__", **variables}
+    added = {name: value for name, value in wanted.items() if name not in os.environ}
+    os.environ.update(added)
     try:
         yield
     finally:
-        # The agent that `beside` starts must not inherit it.
-        if not usual:
-            del os.environ[_NO_PLUGINS]
+        for name in added:
+            del os.environ[name]
         gc.freeze()
         # At the default of 700, a long list would be searched over and over as it is read.
         gc.set_threshold(20_000)

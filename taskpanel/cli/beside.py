@@ -8,8 +8,8 @@ import signal
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -28,7 +28,7 @@ from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.settings.loading import check_keys
 from taskpanel.settings.model import Settings
 from taskpanel.system import tmux
-from taskpanel.system.files import scratch_beside
+from taskpanel.system.files import write_together
 from taskpanel.text import clean
 
 # A pane closes with its command, and would take a failed agent's error message with it.
@@ -82,7 +82,8 @@ def beside(options: Namespace) -> None:
         # A server that starts now would hand our variables to every shell that it ever opens.
         for name in (LIST_VARIABLE, TOOLS_VARIABLE):
             os.environ.pop(name, None)
-        open_session([*_HELD_ON_FAILURE, *again], environment)
+        with _launcher([*_HELD_ON_FAILURE, *again], environment) as launcher:
+            tmux.attach_new_session(launcher)
 
 
 def launch_arguments(parser: ArgumentParser) -> None:
@@ -91,7 +92,10 @@ def launch_arguments(parser: ArgumentParser) -> None:
 
 def launch(options: Namespace) -> NoReturn:
     """Replaces this process with the command in the launch file. It runs first in a new pane."""
-    launch_from(Path(options.file))
+    command, environment, cwd = json.loads(Path(options.file).read_text())
+    os.unlink(options.file)
+    os.chdir(cwd)
+    become(command, environment | {n: os.environ[n] for n in _SET_BY_TMUX if n in os.environ})
 
 
 def _variables(named: str | None, settings: Settings) -> dict[str, str]:
@@ -182,40 +186,24 @@ def split(command: Sequence[str], environment: Mapping[str, str], settings: Sett
     cells = panel_cells(settings.pane_size, int(room), is_column=is_column)
     how = ["-h" if is_column else "-v", "-l", str(cells), "-d", "-P", "-F", "#{pane_id}"]
     how += ["-b"] if settings.pane_side in ("left", "top") else []
-    file = _launch_file(command, environment)
-    try:
-        return tmux.run(["split-window", *how, *this_pane(), *OURSELVES, "__launch", str(file)])
-    except TaskpanelError:
-        file.unlink(missing_ok=True)
-        raise
+    with _launcher(command, environment) as launcher:
+        return tmux.run(["split-window", *how, *this_pane(), *launcher])
 
 
-def open_session(command: Sequence[str], environment: Mapping[str, str]) -> None:
-    """Runs the command in a new session, and returns when the user leaves that session."""
-    file = _launch_file(command, environment)
-    try:
-        tmux.attach_new_session([*OURSELVES, "__launch", str(file)])
-    except TaskpanelError:
-        file.unlink(missing_ok=True)
-        raise
-
-
-def _launch_file(command: Sequence[str], environment: Mapping[str, str]) -> Path:
-    """Writes the command, its environment and our folder to a private file.
+@contextmanager
+def _launcher(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[list[str]]:
+    """Yields a command for tmux that runs `command` from a private file, which it then deletes.
 
     Given directly, tmux would split the arguments at `;`, expand `#` in the folder's name, and
     supply its server's environment.
     """
     with tempfile.NamedTemporaryFile("w", prefix="taskpanel-", delete=False) as file:
         json.dump([command, environment, os.getcwd()], file)
-    return Path(file.name)
-
-
-def launch_from(file: Path) -> NoReturn:
-    command, environment, cwd = json.loads(file.read_text())
-    file.unlink()
-    os.chdir(cwd)
-    become(command, environment | {n: os.environ[n] for n in _SET_BY_TMUX if n in os.environ})
+    try:
+        yield [*OURSELVES, "__launch", file.name]
+    except TaskpanelError:
+        Path(file.name).unlink(missing_ok=True)
+        raise
 
 
 def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
@@ -231,6 +219,9 @@ COMMAND_VARIABLE = "CLAUDE_CODE_TEAMMATE_COMMAND"
 def teammate_variables(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
     """Writes a script that starts teammates with the lead's list and folder.
 
+    The tmux server starts their panes, so they inherit nothing from the lead. Setting the variables
+    in the tmux session would give them to every shell that the user opens there.
+
     Returns the variable that points Claude Code at it, or nothing if it could not run.
     """
     folder = StateFolder("teammates")
@@ -245,13 +236,8 @@ def teammate_variables(command: Sequence[str], environment: Mapping[str, str]) -
     # Leads with the same values share a script, so none has to be removed when its lead ends.
     script = folder.path / name_for("\n".join(lines))
     folder.make()
-    draft = scratch_beside(script)
-    try:
-        draft.write_bytes(text)
-        draft.chmod(0o700)
-        draft.replace(script)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_together({script: text})
+    script.chmod(0o700)
     # A folder that is mounted `noexec` would keep every teammate from starting.
     return {COMMAND_VARIABLE: str(script)} if os.access(script, os.X_OK) else {}
 

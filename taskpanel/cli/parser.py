@@ -22,45 +22,39 @@ class CliCommand(NamedTuple):
     """A command with no summary is hidden from the help and from completion."""
 
 
-_WATCHING = {
-    "watch": CliCommand("watch", "show a list live (the default)"),
-    "beside": CliCommand("beside", "run an agent with the panel beside it, in tmux"),
-    "agents": CliCommand("agents", "print every running agent and its state"),
-    "next": CliCommand("next", "go to the tmux pane of the agent that needs you most"),
-    "demo": CliCommand("watch", "watch a simulated team"),
-}
-_REVIEWING = {
-    "report": CliCommand("report", "print what got done, as Markdown"),
-    "diff": CliCommand("diff", "print the changes that an agent made to files"),
-    "history": CliCommand("history", "print past runs"),
-    "restore": CliCommand("history", "put a past run's missing tasks back"),
-}
-_LISTS = {
-    "show": CliCommand("lists", "print a list once"),
-    "lists": CliCommand("lists", "print every list that has tasks"),
-    "task": CliCommand("tasks", "add, change, claim or import tasks"),
-}
-_SCRIPTING = {
-    "status": CliCommand("status", "print one line, for a status bar"),
-    "wait": CliCommand("wait", "wait until a list is complete, or for its agent"),
-    "events": CliCommand("following", "print a line of JSON for each change"),
-}
-_SETTING_UP = {
-    "doctor": CliCommand("doctor", "check the set-up and say what to do about each fault"),
-    "completion": CliCommand("completion", "print a shell's completion script"),
-    "mcp": CliCommand("tasks", "serve a list to any agent, over MCP"),
-    "hook": CliCommand("hook", "tell Claude Code of your edits, as one of its hooks"),
-}
-_HIDDEN = {"__complete": CliCommand("completion", None), "__launch": CliCommand("beside", None)}
-
 GROUPS = {
-    "watch your agents": _WATCHING,
-    "see what got done": _REVIEWING,
-    "read and edit lists": _LISTS,
-    "for scripts and status bars": _SCRIPTING,
-    "set up": _SETTING_UP,
+    "watch your agents": {
+        "watch": CliCommand("watch", "show a list live (the default)"),
+        "beside": CliCommand("beside", "run an agent with the panel beside it, in tmux"),
+        "agents": CliCommand("agents", "print every running agent and its state"),
+        "next": CliCommand("next", "go to the tmux pane of the agent that needs you most"),
+        "demo": CliCommand("watch", "watch a simulated team"),
+    },
+    "see what got done": {
+        "report": CliCommand("report", "print what got done, as Markdown"),
+        "diff": CliCommand("diff", "print the changes that an agent made to files"),
+        "history": CliCommand("history", "print past runs"),
+        "restore": CliCommand("history", "put a past run's missing tasks back"),
+    },
+    "read and edit lists": {
+        "show": CliCommand("lists", "print a list once"),
+        "lists": CliCommand("lists", "print every list that has tasks"),
+        "task": CliCommand("tasks", "add, change, claim or import tasks"),
+    },
+    "for scripts and status bars": {
+        "status": CliCommand("status", "print one line, for a status bar"),
+        "wait": CliCommand("wait", "wait until a list is complete, or for its agent"),
+        "events": CliCommand("following", "print a line of JSON for each change"),
+    },
+    "set up": {
+        "doctor": CliCommand("doctor", "check the set-up and say what to do about each fault"),
+        "completion": CliCommand("completion", "print a shell's completion script"),
+        "mcp": CliCommand("tasks", "serve a list to any agent, over MCP"),
+        "hook": CliCommand("hook", "tell Claude Code of your edits, as one of its hooks"),
+    },
 }
 """The commands under each heading of `--help`."""
+_HIDDEN = {"__complete": CliCommand("completion", None), "__launch": CliCommand("beside", None)}
 COMMANDS = {name: each for group in (*GROUPS.values(), _HIDDEN) for name, each in group.items()}
 
 
@@ -83,11 +77,10 @@ _OPTIONS_WITH_VALUE = (
 
 
 class Parser(ArgumentParser):
-    """A parser that remembers its subcommands, and which of its options take a value."""
+    """A parser that remembers its subcommands."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self.subcommands: Mapping[str, Parser] = {}
-        self.options_with_value: set[str] = set()
         # Each new argument makes a formatter, which would load shutil to ask the terminal's width.
         self._formatter = options.get("formatter_class", argparse.HelpFormatter)
         options["formatter_class"] = partial(self._formatter, width=80)
@@ -100,12 +93,6 @@ class Parser(ArgumentParser):
     def format_help(self) -> str:
         self.formatter_class = self._formatter
         return super().format_help()
-
-    def add_argument(self, *names: Any, **options: Any) -> argparse.Action:
-        action = super().add_argument(*names, **options)
-        if action.nargs != 0:
-            self.options_with_value.update(action.option_strings)
-        return action
 
     def add_subparsers(self, **options: Any) -> Any:
         action = super().add_subparsers(**options)
@@ -124,7 +111,8 @@ def parse(arguments: Sequence[str]) -> Namespace:
     name, rest = _command_of(list(arguments))
     parser = parser_of(name) if name else _overview()
     if inner := parser.subcommands:
-        takes_value = {option for each in inner.values() for option in each.options_with_value}
+        actions = [action for each in inner.values() for action in each._actions]
+        takes_value = {flag for each in actions if each.nargs != 0 for flag in each.option_strings}
         if (at := first_word(rest, takes_value)) is not None:
             rest.insert(0, rest.pop(at))
     options, extra = parser.parse_known_args(rest)

@@ -381,10 +381,7 @@ def mcp_arguments(parser: ArgumentParser) -> None:
 
 def mcp(options: Namespace) -> None:
     settings = settings_of(options)
-    _serve(settings, request_for(settings, options.list, options.dir), options.owner)
-
-
-def _serve(settings: Settings, request: Request, owner: str | None) -> None:
+    request = request_for(settings, options.list, options.dir)
     try:
         from taskpanel.mcp import ToolContext, serve
     except ImportError as error:
@@ -394,7 +391,7 @@ def _serve(settings: Settings, request: Request, owner: str | None) -> None:
         # Find the list at each call, since a team's list may appear after the server starts.
         ref = list_to_write(settings, request)
         editor = editor_outside_panel(ref, settings, history_for(settings), by_user=False)
-        return ToolContext(editor, owner)
+        return ToolContext(editor, options.owner)
 
     try:
         open_context()

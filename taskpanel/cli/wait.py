@@ -14,7 +14,6 @@ from taskpanel.cli.arguments import (
 )
 from taskpanel.cli.following import follower_for, views_of
 from taskpanel.cli.output import note
-from taskpanel.settings.model import Settings
 from taskpanel.store.view import ListSnapshot, View
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
@@ -43,11 +42,7 @@ def wait(options: Namespace) -> int:
     settings = settings_of(options)
     request = request_to_read(settings, options)
     timeout = math.inf if options.timeout is None else options.timeout
-    return _wait(settings, request, _WaitCondition(request, options.until or ["complete"]), timeout)
-
-
-def _wait(settings: Settings, request: Request, condition: "_WaitCondition", timeout: float) -> int:
-    last = ListSnapshot()
+    condition, last = _WaitCondition(request, options.until or ["complete"]), ListSnapshot()
     with closing(views_of(follower_for(settings, request), timeout=timeout)) as views:
         for view in views:
             if (status := condition.verdict(view)) is not None:

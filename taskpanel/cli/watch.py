@@ -6,12 +6,12 @@ import shutil
 import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 from taskpanel.agents.lists.choice import Request
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
+from taskpanel.agents.model import one_agent_named
 from taskpanel.cli import loading
 from taskpanel.cli.arguments import (
     add_flags,
@@ -101,7 +101,6 @@ def watch(options: Namespace) -> int:
 
 
 def _request_for_agent(settings: Settings, here: Request, name: str) -> Request:
-    from taskpanel.agents.model import one_agent_named
     from taskpanel.operations.state.seen import SeenMarks
     from taskpanel.remotes.serving import use_tmux_of
 
@@ -148,7 +147,7 @@ def _run(
     on_board = request.means_no_list
     follower = Follower(Store(timing=_TIMING), request, settings, history, all_lists=on_board)
     follower.follow_remotes(remotes)
-    with loading(), _textual_options():
+    with loading(_TEXTUAL):
         from taskpanel.ui.app import PanelApp, run_panel
         from taskpanel.ui.panel import Opening
 
@@ -180,13 +179,3 @@ def _while_agent_runs(request: Request, settings: Settings) -> Callable[[], bool
         return time.monotonic() < closes_at
 
     return should_run
-
-
-@contextmanager
-def _textual_options() -> Iterator[None]:
-    """Set Textual's variables only during its import, so that child processes do not get them."""
-    added = _TEXTUAL.keys() - os.environ.keys()
-    os.environ.update({name: _TEXTUAL[name] for name in added})
-    yield
-    for name in added:
-        del os.environ[name]

@@ -43,26 +43,17 @@ def other_ends(task_id: str, edges: Iterable[Edge]) -> list[str]:
     return list(dict.fromkeys(end for edge in edges for end in edge if end != task_id))
 
 
-def linked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
-    """Return a copy of `tasks` with these dependencies added. An end not in `tasks` is skipped."""
+def linked(
+    tasks: Mapping[str, PlainTask], added: Iterable[Edge], removed: Iterable[Edge] = ()
+) -> dict[str, PlainTask]:
+    """Return a copy of `tasks` with these dependencies changed. An end not in it is skipped."""
     result = dict(tasks)
-    for blocker, blocked in edges:
-        if task := result.get(blocker):
-            result[blocker] = task._replace(blocks=_with(task.blocks, blocked))
-        if task := result.get(blocked):
-            waits = _with(task.blocked_by, blocker)
-            result[blocked] = task._replace(blocked_by=waits)
-    return result
-
-
-def unlinked(tasks: Mapping[str, PlainTask], edges: Iterable[Edge]) -> dict[str, PlainTask]:
-    """Return a copy of `tasks` without these dependencies. An end not in `tasks` is skipped."""
-    result = dict(tasks)
-    for blocker, blocked in edges:
-        if task := result.get(blocker):
-            result[blocker] = task._replace(blocks=_without(task.blocks, blocked))
-        if task := result.get(blocked):
-            result[blocked] = task._replace(blocked_by=_without(task.blocked_by, blocker))
+    for change, edges in ((_without, removed), (_with, added)):
+        for blocker, blocked in edges:
+            if task := result.get(blocker):
+                result[blocker] = task._replace(blocks=change(task.blocks, blocked))
+            if task := result.get(blocked):
+                result[blocked] = task._replace(blocked_by=change(task.blocked_by, blocker))
     return result
 
 

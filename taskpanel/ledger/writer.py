@@ -19,7 +19,6 @@ from taskpanel.ledger.changes import (
     linked,
     other_ends,
     refuse_cycle,
-    unlinked,
 )
 from taskpanel.ledger.folder import Check, LedgerFolder
 from taskpanel.ledger.format import high_water_mark, highest_number, is_task_id
@@ -35,16 +34,20 @@ _DELETE_ATTEMPTS = 5
 
 
 Tasks = dict[str, PlainTask]
-OnWrite = Callable[[PlainTask | None, PlainTask | None], None]
-"""This is called with the old and the new version of each written task. None means absent."""
 
 
 class LedgerWriter:
-    def __init__(
-        self, folder: Path, on_write: OnWrite = lambda _was, _now: None, title: str | None = None
-    ) -> None:
+    """Changes a ledger, and notes each task that it has written or deleted, before and after."""
+
+    def __init__(self, folder: Path, title: str | None = None) -> None:
         self._folder = LedgerFolder(folder, title)
-        self._on_write = on_write
+        self.before: Tasks = {}
+        self.after: Tasks = {}
+
+    def load(self, task_id: str) -> PlainTask:
+        """Returns a task that could be changed, or raises as a change to it would."""
+        with self._folder.writing():
+            return self._folder.load(task_id)[0]
 
     def create(self, subject: str, **fields: Unpack[NewTask]) -> PlainTask:
         folder = self._folder
@@ -104,8 +107,8 @@ class LedgerWriter:
             with wait_for_locks(*targets) as check:
                 recheck()
                 before = self._load_all([task_id, *others])
-                after = unlinked(before | {task_id: edit(before[task_id])}, removed)
-                return self._store(before, linked(after, added), check)[task_id]
+                after = linked(before | {task_id: edit(before[task_id])}, added, removed)
+                return self._store(before, after, check)[task_id]
 
     def put_back(self, task: PlainTask, edges: Sequence[Edge]) -> PlainTask:
         """Write a deleted task back, with those of `edges` whose other task still exists."""
@@ -165,7 +168,7 @@ class LedgerWriter:
                         break
             else:
                 raise LockBusy(f"task {task_id} keeps changing, so it was not deleted")
-            self._on_write(file.reading.task, None)
+            self.before[task_id] = file.reading.task
             for entry in reader.read_all().seen:
                 if task_id in entry.task.blocks or task_id in entry.task.blocked_by:
                     self._unlink(entry.task.id, task_id)
@@ -232,8 +235,8 @@ class LedgerWriter:
 
     def _store(self, before: Tasks, after: Tasks, check: Check) -> Tasks:
         self._folder.store(after.values(), check)
-        for task_id, task in after.items():
-            self._on_write(before.get(task_id), task)
+        self.before |= before
+        self.after |= after
         return after
 
     def _unlink(self, task_id: str, deleted_id: str) -> None:

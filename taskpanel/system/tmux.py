@@ -29,6 +29,8 @@ class Pane(NamedTuple):
     id: str
     session: str
     server_pid: int
+    window: str
+    """The session's name and the window's number, as in "work:2"."""
     title: str
 
 
@@ -76,13 +78,13 @@ def status_text(text: str) -> str:
 
 def panes(timeout: float = _TIMEOUT_SECONDS) -> dict[int, Pane]:
     """Returns the server's live panes, each under the pid of its first process."""
-    fields = "#{pane_dead} #{pane_pid} #{pane_id} #{session_id} #{pid} #{pane_title}"
+    fields = "#{pane_dead}:#{pane_pid}:#{pane_id}:#{session_id}:#{pid}:#S:#I:#{pane_title}"
     found = {}
     for line in run(["list-panes", "-a", "-F", fields], timeout=timeout).split("\n"):
         # A dead pane keeps its pid, which another process may have by now.
-        if line.startswith("0 "):
-            _, pid, pane, session, server, title = line.split(" ", 5)
-            found[int(pid)] = Pane(int(pid), pane, session, int(server), title)
+        if line.startswith("0:"):
+            _, pid, pane, session, server, name, window, title = line.split(":", 7)
+            found[int(pid)] = Pane(int(pid), pane, session, int(server), f"{name}:{window}", title)
     return found
 
 
@@ -118,15 +120,11 @@ def visibility(pane_id: str) -> Literal["on screen", "hidden", "detached"]:
 
 def window_of(pid: int) -> str | None:
     """Names the window that holds a process: "2", or "work:2" if there are several sessions."""
-    command = ["list-panes", "-a", "-F", "#{pane_dead}:#{pane_pid}:#{window_index}:#S"]
-    lines = run(command, timeout=_TITLE_TIMEOUT_SECONDS).split("\n")
-    rows = [line.split(":", 3) for line in lines if line.startswith("0:")]
-    own = {str(each) for each in (pid, *ancestors(pid))}
-    has_several = len({session for *_, session in rows}) > 1
-    for _, pane_pid, window, session in rows:
-        if pane_pid in own:
-            return f"{session}:{window}" if has_several else window
-    return None
+    every = panes(_TITLE_TIMEOUT_SECONDS)
+    if not (pane := pane_of(pid, every)):
+        return None
+    has_several = any(each.session != pane.session for each in every.values())
+    return pane.window if has_several else pane.window.partition(":")[2]
 
 
 class _PanesSnapshot(NamedTuple):

@@ -31,6 +31,7 @@ class AnswerPage(Page):
         if earlier:
             self.preview.carry_on_from(earlier)
         self._agent, self._clock = agent, panel.follower.clock
+        self._agent_name = panel.name_of(agent)
         self._answering = Answering(agent, AgentPane(agent, panel.settings, self._clock))
         self._presses: deque[KeyPress] = deque()
         """The keys that wait to be sent, in order. The first is being sent now."""
@@ -58,7 +59,7 @@ class AnswerPage(Page):
 
     def _banner(self, width: int, can_scroll: bool) -> Line:
         wide = width >= 50
-        left = span(f" {'Your keys go' if wide else 'Keys go'} to {self._agent.label}")
+        left = span(f" {'Your keys go' if wide else 'Keys go'} to {self._agent_name}")
         right = span("esc leaves " if wide else "esc ")
         scroll = span("pgup scrolls  ")
         # The name of the agent that gets the keys matters more than this hint.
@@ -127,5 +128,5 @@ class AnswerPage(Page):
 
     def _ending(self) -> str:
         if self._answering.has_answered:
-            return f"Answered {self._agent.label}"
-        return f"That prompt of {self._agent.label} has gone, and you did not answer it"
+            return f"Answered {self._agent_name}"
+        return f"That prompt of {self._agent_name} has gone, and you did not answer it"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import KnownList
 from taskpanel.errors import Refused
+from taskpanel.history.archive import History
 from taskpanel.ledger.changes import Edit, NewTask, TaskChanges, fields_asked, keeping_edges
 from taskpanel.ledger.format import is_task_id
 from taskpanel.ledger.reader import LedgerReader
@@ -58,13 +59,15 @@ def why_read_only(
     return None
 
 
-def refuse_unless_as_seen(
-    seen: PlainTask, present: PlainTask, saving: Mapping[str, object]
+def _refuse_unless_as_seen(
+    seen: str | PlainTask, saving: Mapping[str, object], present: PlainTask
 ) -> None:
     """Raise if the task was replaced, or if a field to be saved has changed since it was seen.
 
-    `saving` has the new value of each field that is to be overwritten.
+    `saving` has the new value of each field that is to be overwritten. A bare id passes.
     """
+    if isinstance(seen, str):
+        return
     # A task file has no creation time, so only the text tells a renamed task from a new one.
     is_renamed = present.subject != seen.subject
     if is_renamed and not (seen.description and seen.description == present.description):
@@ -79,7 +82,6 @@ def refuse_unless_as_seen(
 
 
 if TYPE_CHECKING:
-    from taskpanel.history.archive import History
     from taskpanel.ledger.writer import LedgerWriter
 
 
@@ -94,7 +96,7 @@ class ListEditor:
         self,
         known: KnownList,
         settings: Settings,
-        history: "History | None",
+        history: History | None,
         *,
         by_user: bool = True,
     ) -> None:
@@ -111,11 +113,7 @@ class ListEditor:
 
     def update(self, task: str | PlainTask, **changes: Unpack[TaskChanges]) -> Edit:
         """Change the given fields of a task, and add or remove its dependencies."""
-
-        def guard(present: PlainTask) -> None:
-            if isinstance(task, PlainTask):
-                refuse_unless_as_seen(task, present, fields_asked(changes))
-
+        guard = partial(_refuse_unless_as_seen, task, fields_asked(changes))
         return self._write(lambda writer: writer.update(_id_of(task), guard=guard, **changes))
 
     def claim(self, task_id: str | None, owner: str) -> Edit:
@@ -126,11 +124,8 @@ class ListEditor:
 
     def delete(self, task: str | PlainTask) -> Edit:
         """Delete a task. It is saved to history first, unless history is off."""
-
-        def guard(present: PlainTask) -> None:
-            if isinstance(task, PlainTask):
-                refuse_unless_as_seen(task, present, {"description": task.description})
-
+        lost = {"description": task.description} if isinstance(task, PlainTask) else {}
+        guard = partial(_refuse_unless_as_seen, task, lost)
         return self._write(lambda writer: self._delete(writer, _id_of(task), guard))
 
     def existing(self, ids: Sequence[str]) -> list[str]:
@@ -138,11 +133,10 @@ class ListEditor:
 
         It raises for an unknown id, so that a typo stops the command before anything is changed.
         """
-        return [self._load(each).id for each in dict.fromkeys(ids)]
+        return [self._writer().load(each).id for each in dict.fromkeys(ids)]
 
     def import_checklist(self, text: str, *, chain: bool = False) -> Edit:
         """Add all of a checklist's tasks or none. With `chain`, each blocks the next."""
-        self._refuse_if_read_only()
         return self.add_import(prepare_import(None, text, chain=chain))
 
     def add_import(self, prepared: PreparedImport) -> Edit:
@@ -180,7 +174,7 @@ class ListEditor:
 
     def _undo_adding(self, tasks: list[PlainTask]) -> Edit:
         for task in tasks:
-            _refuse_if_changed(task, self._load(task.id))
+            _refuse_if_changed(task, self._writer().load(task.id))
         gone: dict[str, PlainTask] = {}
 
         def delete(task: PlainTask) -> None:
@@ -208,29 +202,16 @@ class ListEditor:
 
         return writer.delete(task_id, save)
 
-    def _write(self, act: Callable[["LedgerWriter"], PlainTask], is_undo: bool = False) -> Edit:
-        # filelock and pydantic load here, at the first write, and not at start-up.
+    def _writer(self) -> "LedgerWriter":
+        # filelock and pydantic take 200 ms to load, so that waits for the first write.
         from taskpanel.ledger.writer import LedgerWriter
 
+        return LedgerWriter(self.ref.path, self._known.title)
+
+    def _write(self, act: Callable[["LedgerWriter"], PlainTask], is_undo: bool = False) -> Edit:
         self._refuse_if_read_only()
-        before: dict[str, PlainTask] = {}
-        after: dict[str, PlainTask] = {}
-
-        def on_write(was: PlainTask | None, now: PlainTask | None) -> None:
-            if was:
-                before[was.id] = was
-            if now:
-                after[now.id] = now
-
-        task = act(LedgerWriter(self.ref.path, on_write, self._known.title))
-        return self._noted(Edit(self.ref, (task.id,), before, after), is_undo)
-
-    def _load(self, task_id: str) -> PlainTask:
-        from taskpanel.ledger.folder import LedgerFolder
-
-        folder = LedgerFolder(self.ref.path, self._known.title)
-        with folder.writing():
-            return folder.load(task_id)[0]
+        task = act(writer := self._writer())
+        return self._noted(Edit(self.ref, (task.id,), writer.before, writer.after), is_undo)
 
     def _added(self, tasks: list[PlainTask], is_carry: bool = False) -> Edit:
         by_id = {task.id: task for task in tasks}
@@ -255,7 +236,7 @@ class ListEditor:
 
 
 def editor_outside_panel(
-    ref: ListRef, settings: Settings, history: "History | None" = None, *, by_user: bool = True
+    ref: ListRef, settings: Settings, history: History | None = None, *, by_user: bool = True
 ) -> ListEditor:
     """Make an editor for the CLI, the API or MCP. It ignores `read_only`, a panel's setting."""
     return ListEditor(KnownList(ref), settings._replace(read_only=False), history, by_user=by_user)

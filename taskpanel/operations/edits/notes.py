@@ -14,7 +14,6 @@ from typing import NamedTuple
 from taskpanel.errors import explained
 from taskpanel.ledger.changes import FIELDS, Edit
 from taskpanel.ledger.format import is_task_id
-from taskpanel.ledger.reader import LedgerReader
 from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.system.files import entries
 from taskpanel.system.processes import ancestors
@@ -163,6 +162,9 @@ def message_about(ref: ListRef, news: Iterable[Touched]) -> str | None:
 
     The values are read from the list now, so that none is out of date.
     """
+    # `hook` runs at each of the agent's steps, seldom has news, and saves 5 ms without this.
+    from taskpanel.ledger.reader import LedgerReader
+
     by_id = _by_task(news)
     seen = LedgerReader(ref.path).read(f"{each}.json" for each in by_id).seen
     present = {each.task.id: each.task for each in seen}

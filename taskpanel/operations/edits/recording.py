@@ -7,7 +7,6 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from taskpanel.agents.model import KnownList
 from taskpanel.errors import Refused
@@ -37,14 +36,11 @@ def origin_of(known: KnownList, restorable: bool) -> Origin:
     )
 
 
-if TYPE_CHECKING:
-    from taskpanel.history.archive import History
-
 # A file's time can lag the clock by this much.
 _TICK_SECONDS = 0.05
 
 
-def record_edit(history: "History", origin: Origin, edit: Edit, is_undo: bool = False) -> None:
+def record_edit(history: History, origin: Origin, edit: Edit, is_undo: bool = False) -> None:
     """Records an edit in history. A failure is ignored, since the edit itself has succeeded."""
     with suppress(HistoryError):
         history.record(origin, [_look(edit, history.listed_at(edit.ref.key), is_undo)])
@@ -55,14 +51,12 @@ def forget_deleted(edit: Edit) -> None:
 
     It is used when history is off, to take back what creating a task had recorded.
     """
-    from taskpanel.history.archive import History
-
     with suppress(HistoryError):
         for task_id in edit.before.keys() - edit.after.keys():
             History().forget_unshown(edit.ref.key, task_id)
 
 
-def record_restore(history: "History", origin: Origin) -> None:
+def record_restore(history: History, origin: Origin) -> None:
     """Records the list as it is now, so that the restored tasks no longer count as gone."""
     began, reader = time.time(), LedgerReader(origin.path)
     seen = reader.read_all().seen
