@@ -88,8 +88,8 @@ class AnswerPage(Page):
 
     def _queue(self, key: str, *, is_paste: bool) -> None:
         is_scrolled, self._scrolled = self._scrolled > 0, 0
-        now, sight = self._clock.now(), self.preview.sight
-        self._presses.append(KeyPress(key, now, sight, is_paste, is_scrolled))
+        now, shown = self._clock.now(), self.preview.shown_screen
+        self._presses.append(KeyPress(key, now, shown, is_paste, is_scrolled))
         if len(self._presses) == 1:
             self.app.run_worker(self._send_in_order())
 

@@ -255,13 +255,13 @@ class AgentPage(Page):
         if agent and self._turn is None and agent.state in ("working", "waiting", "unknown"):
             pane = indented(self.preview.whole_pane(agent, width - 2, room))
             rule = [span(f" {self.glyphs.rule * (width - 2)}", FAINT)] if lines else []
-            lines += [*rule, *pane] if is_prompt or self.preview.sight else []
+            lines += [*rule, *pane] if is_prompt or self.preview.shown_screen else []
         else:
             self.preview.stop()
-        if self._follows_end and self.preview.sight:
+        if self._follows_end and self.preview.shown_screen:
             scroller.top = len(lines)
         shown = scroller.scroll(len(lines), room)
-        if agent and is_prompt and self.preview.sight:
+        if agent and is_prompt and self.preview.shown_screen:
             body = indented(self.preview.pane(agent, width - 2, room, len(lines) - shown.stop))
         else:
             body = lines[shown.start : shown.stop]

@@ -14,7 +14,7 @@ from taskpanel.layout.preview import (
     request_lines,
     summary_lines,
 )
-from taskpanel.operations.pane.agent_pane import PaneReader, Screen, Sight, is_same_prompt
+from taskpanel.operations.pane.agent_pane import PaneReader, Screen, ShownScreen, is_same_prompt
 from taskpanel.operations.pane.panes import why_no_pane
 from taskpanel.tasks.table import TaskTable
 from taskpanel.ui.panel import Panel
@@ -28,7 +28,7 @@ class Preview:
 
     def __init__(self, panel: Panel, latest: float = _LATEST_SECONDS) -> None:
         """Makes a preview. `latest` is the longest time between two captures of the pane."""
-        self.sight: Sight | None = None
+        self.shown_screen: ShownScreen | None = None
         """The pane's screen as it was last drawn."""
         self.trouble: str | None = None
         """Why the pane cannot be shown."""
@@ -67,8 +67,8 @@ class Preview:
         if (screen := self._screen) is None:
             request = [*request_lines(agent, width), ()] if agent.needs_user else []
             return [*request, *wrapped(self.trouble, width, FAINT)] if self.trouble else []
-        if not (self.sight and self.sight.screen.content == screen.content):
-            self.sight = Sight(screen, self._panel.follower.clock.now())
+        if not (self.shown_screen and self.shown_screen.screen.content == screen.content):
+            self.shown_screen = ShownScreen(screen, self._panel.follower.clock.now())
         lines = pane_lines(screen.lines, width, height)
         if (agent.request and "\n" in agent.request.target.strip()) or hides_command(lines, agent):
             # The agent's own screen can leave out part of a long command or plan.
@@ -77,7 +77,11 @@ class Preview:
 
     def carry_on_from(self, other: "Preview") -> None:
         """Copies what another preview has shown, so that its screen still counts as seen."""
-        self._agent, self._screen, self.sight = other._agent, other._screen, other.sight
+        self._agent, self._screen, self.shown_screen = (
+            other._agent,
+            other._screen,
+            other.shown_screen,
+        )
 
     def hurry(self) -> None:
         """Asks for the next capture of the pane to be made at once, as after a key."""
@@ -86,7 +90,7 @@ class Preview:
     def stop(self) -> None:
         if self._task:
             self._task.cancel()
-        self._task = self._agent = self._screen = self.sight = self.trouble = None
+        self._task = self._agent = self._screen = self.shown_screen = self.trouble = None
 
     def _follow(self, agent: Agent) -> None:
         before = self._agent
@@ -116,7 +120,7 @@ class Preview:
             is_news = (screen and screen.content) != (self._screen and self._screen.content)
             if screen is not self._screen or trouble != self.trouble:
                 self._screen, self.trouble = screen, trouble
-                self.sight = self.sight if screen else None
+                self.shown_screen = self.shown_screen if screen else None
                 self._panel.repaint()
             pause = min(max(pause / 2, _SOONEST_SECONDS) if is_news else pause * 2, self._latest)
             try:

@@ -155,7 +155,9 @@ def test_a_key_that_waited_behind_a_lost_one_is_dropped_however_long_after_it_ca
     program.order("ask", "make")
     user = User(program)
     user.look(2)
-    lost, later = (KeyPress("1", user.sight.since + delay, user.sight) for delay in (0.1, 1.5))
+    lost, later = (
+        KeyPress("1", user.shown_screen.since + delay, user.shown_screen) for delay in (0.1, 1.5)
+    )
     assert [user.answering.press(each) for each in (lost, later)] == [DROPPED, DROPPED]
 
 

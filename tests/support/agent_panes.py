@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from taskpanel.agents.lists.machine import Machine
-from taskpanel.operations.pane.agent_pane import AgentPane, PaneReader, Sight
+from taskpanel.operations.pane.agent_pane import AgentPane, PaneReader, ShownScreen
 from taskpanel.operations.pane.answering import Answering, KeyPress
 from taskpanel.settings.model import Settings
 from tests.support.tmux import private_tmux
@@ -114,12 +114,12 @@ class User:
         self.look()
 
     def look(self, seconds=1.0):
-        self.sight = Sight(PaneReader(self.agent).screen(), self.clock.now())
+        self.shown_screen = ShownScreen(PaneReader(self.agent).screen(), self.clock.now())
         self.clock.advance(seconds)
 
     def press(self, *keys, is_paste=False):
         """Presses the keys in one burst, and returns the outcome of each."""
-        presses = [KeyPress(key, self.clock.now(), self.sight, is_paste) for key in keys]
+        presses = [KeyPress(key, self.clock.now(), self.shown_screen, is_paste) for key in keys]
         return [self.answering.press(each) for each in presses]
 
 

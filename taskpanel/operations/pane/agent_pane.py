@@ -39,7 +39,7 @@ class Screen(NamedTuple):
         return "".join(word for word, _ in self.content)
 
 
-class Sight(NamedTuple):
+class ShownScreen(NamedTuple):
     """A screen that the user is being shown, and since when."""
 
     screen: Screen

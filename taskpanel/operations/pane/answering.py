@@ -17,7 +17,13 @@ from typing import NamedTuple
 
 from taskpanel.agents.model import Agent
 from taskpanel.errors import Refused, TaskpanelError
-from taskpanel.operations.pane.agent_pane import AgentPane, Screen, Sight, is_same_prompt, screen_of
+from taskpanel.operations.pane.agent_pane import (
+    AgentPane,
+    Screen,
+    ShownScreen,
+    is_same_prompt,
+    screen_of,
+)
 from taskpanel.system import tmux_keys
 
 LOOK_SECONDS = 0.3
@@ -44,7 +50,7 @@ class KeyPress(NamedTuple):
     key: str
     """A character, a key's name such as "enter", or the pasted text."""
     at: float
-    sight: Sight | None
+    shown_screen: ShownScreen | None
     is_paste: bool = False
     is_scrolled: bool = False
     """Whether the user had scrolled away from the end of the pane, where the choices are."""
@@ -214,10 +220,10 @@ class Answering:
 
 
 def _was_seen(screen: Screen, press: KeyPress) -> bool:
-    sight = press.sight
-    if sight is None or press.at < sight.since + LOOK_SECONDS:
+    shown_screen = press.shown_screen
+    if shown_screen is None or press.at < shown_screen.since + LOOK_SECONDS:
         return False
-    return sight.screen.content == screen.content
+    return shown_screen.screen.content == screen.content
 
 
 def _is_echo(character: str, before: Screen, after: Screen) -> bool:
