@@ -20,7 +20,7 @@ class Conversation:
         self.config, self.cwd, self.at, self.session = config, cwd, at, session or session_id(1)
         self.path = path or transcript_path(config, cwd, self.session)
         self.branch, self.fields = "main", fields
-        self.lines = []
+        self.lines, self.last_id = [], session_id(0)
         self.is_held = False
         self._user("private prompt")
 
@@ -135,7 +135,8 @@ class Conversation:
 
     def _message(self, body, **more):
         self.at = round(self.at + 0.01, 3)
-        head = {"parentUuid": session_id(0), "isSidechain": False} | self.fields
-        tail = {"uuid": f"{next(_numbers):036}", "timestamp": stamp(self.at)} | more
+        head = {"parentUuid": self.last_id, "isSidechain": False} | self.fields
+        self.last_id = f"{next(_numbers):036}"
+        tail = {"uuid": self.last_id, "timestamp": stamp(self.at)} | more
         tail |= {"userType": "external", "cwd": str(self.cwd), "sessionId": self.session}
         self.write(head | body | tail | {"version": "2.1.358", "gitBranch": self.branch})
