@@ -13,7 +13,7 @@ from typing import Literal
 from taskpanel.agents.events import CommandRan
 from taskpanel.work.commands import Check, check_of, effect_of
 from taskpanel.work.records import Result, Tests
-from taskpanel.work.runners import RUNNERS, Report, reports_in, total, without_task_names
+from taskpanel.work.runners import RUNNERS, Report, reports_in, without_task_names
 from taskpanel.work.shell import STATUS_VARIABLE, Command, Words, commands_of
 
 _View = Literal["whole", "end", "start", "lines", "altered", "nothing"]
@@ -76,12 +76,12 @@ class CheckRun:
 
     @property
     def failures(self) -> dict[str, Report]:
-        return {name: each for name, each in self.reports.items() if each.has_failed or each.errors}
+        return {name: each for name, each in self.reports.items() if each.has_trouble}
 
     @property
     def tests(self) -> Tests | None:
         """The counts that it printed, unless some of them may be missing or another command's."""
-        return total(
+        return Tests.total(
             report.tests
             for name, report in self.reports.items()
             if not self.rivals[name] and (self.view == "whole" or not RUNNERS[name].has_parts)
@@ -113,7 +113,7 @@ def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict
     return runs
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _guess(words: Words, own: Words) -> Check | None:
     """Returns the check that an unknown program or a git hook would be, if it ran one."""
     effect = effect_of(words)[0]
@@ -169,7 +169,6 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
         for run in owners:
             run.reports[name], run.rivals[name] = report, len(owners) - 1
     is_trusted = not (reports and any(map(_may_imitate, others)))
-    _infer_from_chain(runs if is_trusted else ())
     for run in runs:
         if run.check.only_formats or (run.is_guess and not (is_trusted and _is_check(run))):
             # The `pytest` in `pip install pytest` was a wrong guess.
@@ -198,12 +197,13 @@ def _owners(name: str, report: Report, runs: Sequence[CheckRun]) -> list[CheckRu
     """Returns the commands that are the likeliest to have printed a runner's report."""
 
     def fit(run: CheckRun) -> tuple[bool, ...]:
+        target = rf"(?<![\w-]){re.escape(run.check.target)}(?![\w-])"
         return (
             name in _own_runners(run),
             run.check.job == RUNNERS[name].job != "any",
-            _names_target(report, run.check),
+            bool(run.check.target) and any(re.search(target, line) for line in report.failures),
             bool(run.check.name),
-            not (run.has_succeeded and (report.has_failed or report.errors)),
+            not (run.has_succeeded and (report.has_trouble)),
         )
 
     able = [r for r in runs if name in _own_runners(r) or RUNNERS[r.check.runner].job == "any"]
@@ -214,32 +214,10 @@ def _owners(name: str, report: Report, runs: Sequence[CheckRun]) -> list[CheckRu
     return able
 
 
-def _infer_from_chain(runs: Sequence[CheckRun]) -> None:
-    """Notes that `tsc` in `tsc && pytest` succeeded, if pytest has printed a report."""
-    has_later_run = has_later_script = False
-    for run in reversed(runs):
-        command, check = run.command, run.check
-        if command.status_lines:
-            continue
-        # A script may itself have printed what we took for the later runner's report.
-        is_script = RUNNERS[check.runner].job == "any"
-        if command.must_pass and (has_later_script or (has_later_run and not is_script)):
-            run.status = 0
-        if check.runner in run.reports and not (run.rivals[check.runner] or command.is_filter):
-            has_later_run |= not (is_script or run.is_guess)
-            has_later_script |= _names_target(run.reports[check.runner], check)
-
-
-def _names_target(report: Report, check: Check) -> bool:
-    """Whether the report says that just this script or target has failed."""
-    target = rf"(?<![\w-]){re.escape(check.target)}(?![\w-])"
-    return bool(check.target) and any(re.search(target, line) for line in report.failed_texts)
-
-
 def _is_check(run: CheckRun) -> bool:
     """Whether an unknown program has run a check. An error's line alone may be a mere quotation."""
     return any(
-        (each.passes or each.has_failed or each.is_empty or (each.errors and not run.has_succeeded))
+        (each.passes or each.failures or each.is_empty or (each.errors and not run.has_succeeded))
         and not _only_starts(name)
         for name, each in run.reports.items()
     )
@@ -262,7 +240,7 @@ def _result(run: CheckRun, others: Sequence[Command], ran: CommandRan, is_truste
     if has_succeeded:
         # A project can be set up to exit with 0 although something has failed, but a test can also
         # print what looks like a failure.
-        is_final = any(each.has_failed and not each.ends_well for each in failures.values())
+        is_final = any(each.failures and not each.ends_well for each in failures.values())
         # An unknown program may be meant to list a linter's findings.
         is_listing = not run.check.name and all(RUNNERS[each].job == "lint" for each in failures)
         return "failed" if is_final and not is_listing else "unclear"
@@ -309,7 +287,7 @@ def _checks_in_script(script: str) -> list[Check | None]:
 
 def _tools(run: CheckRun, output: str) -> Words:
     """Names the runners that a check went by, the most telling first."""
-    names = [run.check.runner, *run.reports]
+    names = [run.check.runner, *(run.failures if run.result == "failed" else run.reports)]
     if run.result == "passed" and _only_starts(run.check.runner):
         checks = (each for _, script in _scripts(output) for each in _checks_in_script(script))
         names += [each.runner for each in checks if each and not each.only_formats]

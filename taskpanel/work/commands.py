@@ -184,7 +184,7 @@ def only_reads(script: str) -> bool:
     ) and not _MAY_WRITE.search(bare)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def check_of(words: Words, own_checks: Words = ()) -> Check | None:
     """Returns the check that a command runs, even behind `timeout 60 uv run`, or else None."""
     has_timeout = False
@@ -216,7 +216,7 @@ def check_of(words: Words, own_checks: Words = ()) -> Check | None:
     return None
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def selected_by(check: Check, variables: Words) -> Chosen:
     """Returns what a check was asked to check. An unknown option or variable is a filter."""
     paths, names, filters, suites = [], [], {*check.variables, *variables}, set()
@@ -248,7 +248,7 @@ def selected_by(check: Check, variables: Words) -> Chosen:
     return Chosen(tuple(paths), tuple(names), frozenset(filters), frozenset(suites))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def effect_of(words: Words) -> tuple[Effect, Words]:
     """Returns what a command that is no check does, and the files that it plainly writes."""
     while (program := _program(words[0])) in ("rtk", "sudo", "command", "time") and words[1:]:
@@ -303,7 +303,7 @@ def _places(wrappers: Sequence[str]) -> list[str]:
     return [value for option, value in pairwise(parts) if re.fullmatch(_PLACE_OPTION, option)]
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _program(word: str) -> str:
     name = word.replace("\\", "/").rpartition("/")[2].partition("@")[0]
     name = re.sub(r"\.(?:exe|cmd|bat)$", "", name)

@@ -107,6 +107,10 @@ class Evidence(NamedTuple):
         }
 
 
+_Identity = tuple[str, tuple[str, ...]]
+"""A failure's key and tools. One command can fail in its linter, and later in its tests."""
+
+
 class _Failure(NamedTuple):
     run: Checked
     changes: int
@@ -122,7 +126,7 @@ class Judge:
     """
 
     def __init__(self, records: Iterable[WorkRecord] = ()) -> None:
-        self._failures: dict[tuple[str, str], _Failure] = {}
+        self._failures: dict[_Identity, _Failure] = {}
         self._passes: list[Checked] = []
         self._unclear: list[Checked] = []
         self._outdated: list[Checked] = []
@@ -132,7 +136,7 @@ class Judge:
         """The number of each file's last change, in that order."""
         self._counts: dict[str, Tests] = {}
         """The counts of each command's last pass that we believed."""
-        self._fixed_at: dict[tuple[str, str], float] = {}
+        self._fixed_at: dict[_Identity, float] = {}
         self._judged_at = self._passed_at = -inf
         self._needs_check = self._is_uncommitted = self._is_stashed = False
         self._files: dict[str, None] = {}
@@ -194,7 +198,7 @@ class Judge:
         if evidence.check in (None, "passed"):
             return evidence
         failures = evidence.failures
-        left = [e for e in failures if self._fixed_at.get((e.key, e.tool), -inf) <= e.at]
+        left = [e for e in failures if self._fixed_at.get((e.key, e.tools), -inf) <= e.at]
         if self._passed_at > evidence.judged_at or (failures and not left):
             return evidence._replace(passed_later=True, failing=())
         names = {each.name for each in left}
@@ -223,32 +227,16 @@ class Judge:
 
     def _add_failure(self, run: Checked) -> None:
         self._passes = [each for each in self._passes if each.key != run.key]
-        earlier = self._failures.pop((run.key, run.tool), None)
-        # A mistyped flag must not make it easier to end the real failure before it.
-        run = run._replace(is_false_start=False) if earlier and earlier.run.tests else run
-        self._failures[run.key, run.tool] = _Failure(run, self._changes - run.is_outdated)
-        if len(self._failures) > _MOST_RESULTS:
-            self._merge_oldest_failures()
-
-    def _merge_oldest_failures(self) -> None:
-        """Replaces the oldest two failures of one tool by one that is as wide as both."""
-        first: dict[str, tuple[str, str]] = {}
-        for key, failure in self._failures.items():
-            if (older := first.setdefault(failure.run.tool, key)) != key:
-                both = self._failures.pop(older).run, failure.run
-                chosen = [each.selection or Selection(("",)) for each in both]
-                parts = zip(*(path.split("/") for e in chosen for path in e.paths), strict=False)
-                shared = takewhile(lambda names: len(set(names)) == 1 and names[0], parts)
-                start = "".join(f"{names[0]}/" for names in shared)
-                suites = tuple({suite: None for each in chosen for suite in each.suites})
-                run = failure.run._replace(
-                    key=f"{failure.run.key[:12]}+",
-                    selection=Selection((start,), suites=suites),
-                    is_test=any(each.is_test for each in both),
-                    is_false_start=all(each.is_false_start for each in both),
-                )
-                self._failures[key] = failure._replace(run=run)
-                return
+        if len(self._failures) >= _MOST_RESULTS and run.selection:
+            # Many narrow failures are kept as one of their whole folder.
+            folder, suites = run.selection.folder, run.selection.suites
+            selection = Selection(folder, (folder,), suites=suites)
+            run = run._replace(key=f"{folder}{suites}", selection=selection, is_false_start=False)
+        earlier = self._failures.pop((run.key, run.tools), None)
+        # A run that is refused must not make it easier to end the real failure before it.
+        if earlier and not earlier.run.is_false_start:
+            run = run._replace(is_false_start=False)
+        self._failures[run.key, run.tools] = _Failure(run, self._changes - run.is_outdated)
 
     def _add_pass(self, run: Checked) -> None:
         is_believed = True
@@ -348,6 +336,5 @@ def _strength(run: Checked) -> tuple[bool, bool, bool]:
 
 def _passed_tests(passes: Sequence[Checked]) -> Tests | None:
     """Adds up the tests of different runners. Two runs of one may overlap, so the larger counts."""
-    counts = sorted((run.tests, run.tool) for run in passes if run.tests)
-    largest = {tool: tests for tests, tool in counts}.values()
-    return Tests(*map(sum, zip(*largest, strict=True))) if largest else None
+    counts = sorted((run.tests, run.tools[:1]) for run in passes if run.tests)
+    return Tests.total({tool: tests for tests, tool in counts}.values())

@@ -1,7 +1,7 @@
 """The small records of work that evidence is made from. Their rows hold no private text."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -30,10 +30,16 @@ class Tests(NamedTuple):
     failed: int = 0
     skipped: int = 0
 
+    @staticmethod
+    def total(counts: "Iterable[Tests | None]") -> "Tests | None":
+        known = [each for each in counts if each]
+        return Tests(*map(sum, zip(*known, strict=True))) if known else None
+
 
 class Selection(NamedTuple):
     """What a run was asked to check. Each text is a hash, so that no command is stored."""
 
+    folder: str
     paths: tuple[str, ...]
     """The hash of a folder is the start of those of its files and tests."""
     names: tuple[str, ...] = ("",)
@@ -42,8 +48,10 @@ class Selection(NamedTuple):
     """The other options and variables that may narrow the run."""
     suites: tuple[str, ...] = ()
     """The tests that it adds to a plain run, such as those of integration. `*` is all of them."""
-    is_whole: bool = True
-    """Whether it takes all of its folder."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.paths == (self.folder,) and not (any(self.names) or self.filters)
 
     def covers(self, other: "Selection") -> bool:
         return (
@@ -70,7 +78,7 @@ class Checked(NamedTuple):
     """A hash that is equal for two runs of the same command in the same folder."""
     result: Result
     tools: tuple[str, ...] = ()
-    """The runners that it ran, as `npm test` may run vitest. A failure's is the one that failed."""
+    """The runners that it ran, as `npm test` may run vitest. A failure has those that failed."""
     selection: Selection | None = None
     """None for a command that we cannot parse, and in a row from history's format 3."""
     is_test: bool = False
@@ -82,13 +90,10 @@ class Checked(NamedTuple):
     text: CheckText | None = None
     """Private: it is for the screen, and no part of a stored row."""
 
-    @property
-    def tool(self) -> str:
-        return self.tools[0] if self.tools else self.name
-
     def has_tool_of(self, earlier: "Checked") -> bool:
         # Two scripts of one name, such as `test:a` and `test:b`, may have different runners.
-        return earlier.tool in (self.name, *self.tools) or earlier.name == self.tool
+        is_same_name = earlier.name == self.name and not (self.tools and earlier.tools)
+        return is_same_name or {*(earlier.tools or [earlier.name])} <= {*self.tools}
 
     def covers(self, earlier: "Checked") -> bool:
         """Whether this run has checked all that the earlier one did."""

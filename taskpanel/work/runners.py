@@ -5,7 +5,7 @@ To add a runner, add its row to `RUNNERS`, and a project to tests/work/record_ru
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -481,25 +481,31 @@ _COUNT = (
 )
 
 
-class Report(NamedTuple):
+@dataclass
+class Report:
     """What one runner said in a command's output."""
 
     passes: int = 0
     """How many times it said that it passed."""
-    has_failed: bool = False
-    """Whether it said that the run failed."""
-    errors: int = 0
-    failed_texts: tuple[str, ...] = ()
-    """Private: the lines that said so."""
-    failed_tests: tuple[str, ...] = ()
-    """Private: their names."""
+    failures: list[str] = field(default_factory=list)
+    """Private: the lines that said that the run failed."""
+    errors: list[str] = field(default_factory=list)
+    """Private: for each report on a test or a line of code, the test's name or ""."""
+    tests: Tests | None = None
     is_empty: bool = False
     """Whether it found nothing to check, or skipped all of it."""
-    tests: Tests | None = None
     ends_well: bool = False
     """Whether a pass follows its last failure."""
     end: int = 0
     """Where its last line ends in the output."""
+
+    @property
+    def has_trouble(self) -> bool:
+        return bool(self.failures or self.errors)
+
+    @property
+    def failed_tests(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, self.errors)))
 
 
 def without_task_names(output: str) -> str:
@@ -508,17 +514,31 @@ def without_task_names(output: str) -> str:
 
 def reports_in(output: str, runners: tuple[str, ...] = tuple(RUNNERS)) -> dict[str, Report]:
     """Returns what each of these runners said in the output, if it said anything."""
-    lines: dict[str, list[tuple[str, re.Match[str]]]] = defaultdict(list)
+    reports: dict[str, Report] = defaultdict(Report)
     pattern, meanings = _pattern(runners)
     for found in pattern.finditer(f"\n{output}"):
         runner, kind = meanings[found.lastgroup or ""]
-        lines[runner].append((kind, found))
-    return {name: _report(RUNNERS[name], own) for name, own in lines.items()}
-
-
-def total(counts: Iterable[Tests | None]) -> Tests | None:
-    known = [each for each in counts if each]
-    return Tests(*map(sum, zip(*known, strict=True))) if known else None
+        group = next(filter(None, found.groups()), "").strip()
+        tests = _tests(group or found[0]) if kind == "summary" else None
+        if kind == "summary" and not tests:
+            continue
+        report = reports[runner]
+        if tests:
+            report.tests = Tests.total([report.tests, tests])
+            kind = "failed" if tests.failed else "passed" if tests.passed else "empty"
+        report.passes += kind == "passed"
+        report.failures += [found[0]] if kind == "failed" else []
+        report.errors += [group] if kind == "error" else []
+        report.is_empty |= kind == "empty"
+        report.ends_well = kind == "passed" or (report.ends_well and kind == "empty")
+        report.end = found.end() - 1
+    for runner, report in reports.items():
+        if tests := report.tests:
+            report.tests = tests._replace(failed=tests.failed or len(report.failed_tests))
+            report.is_empty = not (tests.passed or tests.failed)
+        elif RUNNERS[runner].has_parts and report.passes:
+            report.is_empty = False
+    return dict(reports)
 
 
 @cache
@@ -531,43 +551,6 @@ def _pattern(runners: tuple[str, ...]) -> tuple[re.Pattern[str], dict[str, tuple
     meanings = {f"g{index}": pair for index, pair in enumerate(pairs)}
     parts = (f"(?:{getattr(RUNNERS[n], k)})(?P<{group}>)" for group, (n, k) in meanings.items())
     return re.compile(f"(?m)\n(?:{'|'.join(parts) or '(?!)'})"), meanings
-
-
-def _report(runner: Runner, lines: Iterable[tuple[str, re.Match[str]]]) -> Report:
-    kinds: Counter[str] = Counter()
-    names: dict[str, None] = {}
-    counts, failed_texts, ends_well, end = [], [], False, 0
-    for kind, found in lines:
-        group = next(filter(None, found.groups()), "") if kind in ("summary", "error") else ""
-        if kind == "summary":
-            if not (tests := _tests(group or found[0])):
-                continue
-            counts.append(tests)
-            kind = "failed" if tests.failed else "passed" if tests.passed else "skipped"
-        elif group:
-            names[group.strip()] = None
-        elif kind == "failed":
-            failed_texts.append(found[0])
-        kinds[kind] += 1
-        ends_well, end = kind == "passed" or (ends_well and kind == "empty"), found.end() - 1
-    tests = total(counts)
-    if tests:
-        is_empty = not (tests.passed or tests.failed)
-    else:
-        is_empty = kinds["empty"] > 0 and not (runner.has_parts and kinds["passed"])
-    if tests and not tests.failed:
-        tests = tests._replace(failed=len(names))
-    return Report(
-        kinds["passed"],
-        kinds["failed"] > 0,
-        kinds["error"],
-        tuple(failed_texts),
-        tuple(names),
-        is_empty,
-        tests,
-        ends_well,
-        end,
-    )
 
 
 def _tests(summary: str) -> Tests | None:

@@ -10,7 +10,7 @@ from taskpanel.agents.events import CommandRan, TranscriptInfo
 from taskpanel.system.records import local_path
 from taskpanel.text import without_colours
 from taskpanel.work.checks import CheckRun, check_runs
-from taskpanel.work.commands import Check, effect_of, only_reads, selected_by
+from taskpanel.work.commands import effect_of, only_reads, selected_by
 from taskpanel.work.records import (
     Called,
     Checked,
@@ -19,6 +19,7 @@ from taskpanel.work.records import (
     Edited,
     GitRan,
     Linked,
+    Result,
     Selection,
     WorkRecord,
     Writes,
@@ -30,6 +31,8 @@ from taskpanel.work.shell import Command, Words, commands_of
 
 _MOST_COMMAND, _LAST_LINES, _LAST_CHARACTERS, _MOST_NAMES = 1000, 6, 1200, 50
 _COMMIT = r"(?m)^\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,64})\] "
+_COMMITTING = {"commit", "cherry-pick", "revert"}
+_GIT_DID_NOTHING = r"(?m)^(?:No local changes to save|Already (?:on|up.to))"
 _PULL_REQUEST = r"(?m)^https://[\w.-]+/[\w.-]+/[\w.-]+/pull/\d+$"
 _TEMPORARY = r"(?i)/te?mp\b|/var/folders/|mktemp"
 _HOME = r"(?:/mnt/\w)?/(?:Users|home)/[^/]+"
@@ -67,7 +70,7 @@ def script_records(ran: CommandRan, info: TranscriptInfo, own_checks: Words) -> 
     return records
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _parsed(script: str, own_checks: Words) -> list[Command] | None:
     may_hold_own = any(word in script for own in own_checks for word in own.split()[:1])
     return [] if only_reads(script) and not may_hold_own else commands_of(script)
@@ -90,21 +93,20 @@ class _Script:
 
     def records(self, commands: list[Command], runs: dict[int, CheckRun]) -> Iterator[WorkRecord]:
         has_committed = False
+        last_report = max((index for index, run in runs.items() if run.reports), default=-1)
         for index, command in enumerate(commands):
             key, run = f"{self._ran.id}#{index}", runs.get(index)
             folder = reduce(self._path, _folders(command), self._cwd)
-            if run:
-                yield from self._checks(key, run, folder)
+            if run and run.result and (record := self._checked(key, run, run.result, folder)):
+                yield record
             if run and not run.is_guess:
                 is_fixer = any(re.fullmatch(_FIXING, w) for w in command.words)
                 steps = ["write", "check"] if is_fixer else ["check"]
                 self.steps += ["format"] if run.check.only_formats else steps
             else:
-                yield from self._effects(key, command, folder, run)
-                is_git = re.search(
-                    r"\bgit .*\b(?:commit|cherry-pick|revert)\b", " ".join(command.words[:9])
-                )
-                has_committed |= bool(is_git) and not self._is_scratch(folder)
+                yield from self._effects(key, command, folder, run, index < last_report)
+                is_commit = not _COMMITTING.isdisjoint(command.words) and "git" in command.words
+                has_committed |= is_commit and not self._is_scratch(folder)
             if run and run.ends_script:
                 break
         hashes = re.findall(_COMMIT, self._ran.output) if has_committed else []
@@ -131,21 +133,23 @@ class _Script:
         return self._is_scratch(folder) or not (is_above or is_inside(folder, self._info))
 
     def _effects(
-        self, key: str, command: Command, folder: str, run: CheckRun | None
+        self, key: str, command: Command, folder: str, run: CheckRun | None, is_reached: bool
     ) -> Iterator[WorkRecord]:
-        """Yields the records of a command that we do not know as a check."""
+        """Yields the records of a command that we do not know as a check.
+
+        `is_reached` says that a later check has printed a report, so that this command did run.
+        """
         ran, (effect, names) = self._ran, effect_of(command.words)
         if run and run.result not in (None, "fixed") and effect == "unknown":
             self.steps.append("check")
             return
         # The log of a check is its own output.
-        if effect == "writes" and command.is_filter and self.steps[-1:] == ["check"]:
+        if command.is_filter and self.steps[-1:] == ["check"]:
             return
         is_code = effect == "unknown" and re.match(r"python[\d.]*$|node$", command.words[0])
         if is_code and re.search(_WRITING_CODE, ran.command) and "/tmp/" not in ran.command:
             effect = "writes"
-        is_log = command.is_filter and self.steps[-1:] == ["check"]
-        written = [name for name in command.written if not (is_log or name.startswith("/dev/"))]
+        written = [name for name in command.written if not name.startswith("/dev/")]
         if effect in ("writes", "unknown") or written:
             self.steps.append("write")
         elif effect != "reads":
@@ -154,7 +158,7 @@ class _Script:
         if command.is_misread or (ran.is_background and ran.exit_code is not None):
             return
         # After a failure, the command may not have run, so that we cannot name its files.
-        is_doubtful = bool(ran.exit_code) and command.can_fail and "check" not in self.steps[-1:]
+        is_doubtful = bool(ran.exit_code) and command.can_fail and not is_reached
         for name in (*(names or [""] if effect == "writes" else ()), *written):
             path = self._path(folder, name or ".")
             relative = path.removeprefix(self._cwd).replace(os.sep, "/")
@@ -168,78 +172,50 @@ class _Script:
                 needed = needs_check(path, self._info)
                 yield Edited(ran.id, ran.at, path if is_named else "", 0, 0, needed)
         if effect in ("commit", "stash", "unstash", "switch") and not self._is_elsewhere(folder):
-            is_void = re.search(
-                r"(?m)^(?:No local changes to save|Already (?:on|up.to))", ran.output
-            )
-            if not (is_void or (effect == "commit" and ran.exit_code != 0)):
+            is_done = effect != "commit" or ran.exit_code == 0
+            if is_done and not re.search(_GIT_DID_NOTHING, ran.output):
                 yield GitRan(key, ran.at, effect)
 
-    def _checks(self, key: str, run: CheckRun, folder: str) -> Iterator[Checked]:
-        """Yields one record for a run, or for a failure one for each runner that failed in it."""
-        check, ran = run.check, self._ran
-        if run.result is None or self._is_elsewhere(folder):
-            return
-        selection, paths = self._selection(check, run.command, folder)
+    def _checked(self, key: str, run: CheckRun, result: Result, folder: str) -> Checked | None:
+        """Returns the record of a run, or None if it checked something outside the project."""
+        check, ran, tools = run.check, self._ran, run.tools
+        if self._is_elsewhere(folder):
+            return None
+        folder = reduce(self._path, check.places, folder)
+        operands, names, filters, suites = selected_by(check, run.command.variables)
+        paths = [self._path(folder, name.removesuffix("/...")) for name in operands]
         # A path in a container says nothing of where the file is on this machine.
         if paths and all(map(self._is_elsewhere, paths)) and "docker" not in run.command.words[0]:
-            return
-        tools = run.tools
-        if check.only_formats:
-            tools = _FORMATTERS if check.target else (check.runner,)
-        jobs = [RUNNERS[each].job for each in tools]
-        is_test = check.job == "test" or (run.result == "passed" and "test" in jobs)
-        record = Checked(
-            key,
-            ran.at,
-            check.name or next(iter(tools), ""),
-            _hash(ascii((check.name, check.target, selection))),
-            run.result,
-            tools,
-            selection,
-            is_test and not (check.job == "build" and not run.tests),
-            run.tests,
-            run.is_false_start,
-        )
-        if run.result == "fixed":
-            yield record._replace(name="", is_test=bool(not check.name))
-            return
-        failures = run.failures if run.result == "failed" else {}
-        failed = [each for each in tools if each in failures]
-        if len(tools) < 2 or not failed or check.runner in tools:
-            yield record._replace(
-                is_test=record.is_test or "test" in jobs[:1], text=_text(run, ran)
-            )
-            return
-        for index, tool in enumerate(failed):
-            is_test = RUNNERS[tool].job == "test"
-            yield record._replace(
-                id=f"{key}.{index}",
-                name=check.name or tool,
-                tools=(tool,),
-                is_test=is_test,
-                tests=record.tests if is_test else None,
-                text=_text(run, ran),
-            )
-
-    def _selection(
-        self, check: Check, command: Command, folder: str
-    ) -> tuple[Selection, list[str]]:
-        """Returns what a check was asked to check, as hashes, and the paths that it was given."""
-        folder = reduce(self._path, check.places, folder)
-        operands, names, filters, suites = selected_by(check, command.variables)
-        paths = [self._path(folder, name.removesuffix("/...")) for name in operands]
+            return None
         # Go takes only the folder's own files, unless the path ends with `...`.
         if check.runner.startswith("go "):
             pairs = zip(paths or [folder], operands or ["."], strict=True)
             paths = [path if name.endswith("...") else f"{path}/." for path, name in pairs]
         selection = Selection(
+            _parts_hash(folder, _SEPARATOR),
             tuple(sorted(_parts_hash(path, _SEPARATOR) for path in paths or [folder])),
             tuple(sorted(_parts_hash(name, _WORD_START) for name in names)) or ("",),
             tuple(sorted(map(_hash, filters))),
             tuple(sorted(each if each == "*" else _hash(each) for each in suites)),
-            not (names or filters) and set(paths) <= {folder},
         )
-        return selection, paths
+        if check.only_formats:
+            tools = _FORMATTERS if check.target else (check.runner,)
+        # What `npm test` is depends on what it ran, as its type check may be what failed.
+        jobs = {RUNNERS[each].job for each in tools} - {"any"}
+        is_test = "test" in jobs if jobs and result == "failed" else "test" in {check.job, *jobs}
+        return Checked(
+            key,
+            ran.at,
+            check.name or next(iter(tools), ""),
+            _hash(ascii((check.name, check.target, *selection[1:]))),
+            result,
+            tools,
+            selection,
+            is_test,
+            run.tests,
+            run.is_false_start,
+            text=None if result == "fixed" else _text(run, ran),
+        )
 
 
 def _folders(command: Command) -> Words:
@@ -248,12 +224,12 @@ def _folders(command: Command) -> Words:
     return (*command.folders, *words[2:3]) if words[:2] == ("git", "-C") else command.folders
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def _hash(text: str) -> str:
     return sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _parts_hash(text: str, separator: str) -> str:
     """Hashes each part of a path or a name, so that prefixes can be compared."""
     return "".join(f"{_hash(part)[:6]}/" for part in re.split(separator, text) if part)

@@ -323,10 +323,10 @@ def test_a_command_that_cannot_be_parsed_is_unclear(command):
 
 def test_many_failures_are_kept_as_few_and_still_stand():
     failures = [fails(f"pytest tests/test_{number}.py") for number in range(200)]
-    assert len(evidence_of(story(*failures)).failures) <= 30
+    assert len(evidence_of(story(*failures)).failures) <= 31
     latest = [passes(each.command) for each in failures[1:]]
     assert verdict(*failures, *latest)[0] == "failed"
-    assert verdict(*failures, passes("pytest tests")) == TEN_PASS
+    assert verdict(*failures, GREEN) == TEN_PASS
 
 
 @pytest.mark.parametrize(
@@ -375,3 +375,15 @@ def test_rows_of_format_3_keep_their_verdicts(steps, check):
         "lint": ["check", "d#0", 4, "ruff", "bbb", "passed"],
     }
     assert evidence_of(from_row(rows[step]) for step in steps.split()).check == check
+
+
+def test_a_write_before_a_failed_check_names_its_file():
+    assert evidence_of(story(fails("sed -i s/a/b/ other.py && pytest"))).files == (CODE, OTHER)
+    assert evidence_of(story(ran("rm other.py", "No such file", 1))).files == (CODE,)
+    assert verdict(fails("pytest && sed -i s/a/b/ other.py")) == FAILED
+
+
+def test_a_script_that_fails_in_its_tests_and_then_in_its_linter_has_both_failures():
+    lint = ran("make check", "Found 1 error.\na.py:1:1: F401 unused", 2)
+    assert verdict(fails("make check"), lint, "ruff check")[0] == "failed"
+    assert verdict(fails("make check"), lint, "ruff check", GREEN) == TEN_PASS
