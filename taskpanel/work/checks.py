@@ -6,9 +6,11 @@ provably the check's own. A false `passed` is the worst answer, so every doubt g
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from taskpanel.agents.events import CommandRan
 from taskpanel.work.commands import Check, check_of, effect_of
@@ -49,8 +51,7 @@ _REPORT_FILE = r"-o|-q+|--silent|--output-file\b.*|--outputFile\b.*"
 _EMPTY_LINES = 2
 
 
-@dataclass
-class CheckRun:
+class CheckRun(Struct):
     """A command that may be a check, and what the script's output and status tell of it."""
 
     command: Command
@@ -60,8 +61,8 @@ class CheckRun:
     view: _View
     status: int | None
     """The exit status that the command's `must_pass` and `can_fail` are about."""
-    reports: dict[str, Report] = field(default_factory=dict)
-    rivals: dict[str, int] = field(default_factory=dict)
+    reports: dict[str, Report] = {}
+    rivals: dict[str, int] = {}
     """For each report, how many other commands may have printed it."""
     result: Result | None = None
     """None if it was no check after all, or did not run."""
@@ -101,11 +102,11 @@ def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict
             view, status = _view(command, ran), _status(command, ran)
             runs[index] = CheckRun(command, check, not known, view, status)
         elif last and _prints_log_of(command, last.command, commands):
-            shown = last.command._replace(
-                stdout=None, filters=(command.words[:-1], *command.filters)
+            shown = replace(
+                last.command, stdout=None, filters=(command.words[:-1], *command.filters)
             )
             last.view = _view(shown, ran)
-            command = command._replace(is_filter=True)
+            command = replace(command, is_filter=True)
         if not known:
             others.append(command)
     if runs:
@@ -122,7 +123,7 @@ def _guess(words: Words, own: Words) -> Check | None:
     if effect != "unknown":
         return Check("", "", target=effect)
     # An unknown wrapper, such as `rtk`, usually ends with the command that it runs.
-    inner = (check_of(words[start:], own) for start in range(1, min(len(words), 8)))
+    inner = (check_of(words[start:], own) for start in range(1, min(len(words), 5)))
     start = 2 if words[1:] and words[1].endswith(".sh") else 1
     return next(filter(None, inner), Check("", "", words[start:], target=" ".join(words[:start])))
 

@@ -212,6 +212,9 @@ class Judge:
             if not covered:
                 return
             run = run._replace(name=covered[0].name, result="passed", is_test=covered[0].is_test)
+        if run.selection is None:
+            # In format 3, the newest run of each command stood, whatever its result.
+            self._failures.pop((run.key, ()), None)
         self._judged_at = run.at
         self._unclear = [
             each

@@ -91,6 +91,8 @@ class Checked(NamedTuple):
     """Private: it is for the screen, and no part of a stored row."""
 
     def has_tool_of(self, earlier: "Checked") -> bool:
+        if not (self.selection and earlier.selection):
+            return False
         # Two scripts of one name, such as `test:a` and `test:b`, may have different runners.
         is_same_name = earlier.name == self.name and not (self.tools and earlier.tools)
         return is_same_name or {*(earlier.tools or [earlier.name])} <= {*self.tools}

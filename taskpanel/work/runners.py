@@ -5,9 +5,10 @@ To add a runner, add its row to `RUNNERS`, and a project to tests/work/record_ru
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from taskpanel.work.records import Tests
 
@@ -481,15 +482,14 @@ _COUNT = (
 )
 
 
-@dataclass
-class Report:
+class Report(Struct):
     """What one runner said in a command's output."""
 
     passes: int = 0
     """How many times it said that it passed."""
-    failures: list[str] = field(default_factory=list)
+    failures: list[str] = []
     """Private: the lines that said that the run failed."""
-    errors: list[str] = field(default_factory=list)
+    errors: list[str] = []
     """Private: for each report on a test or a line of code, the test's name or ""."""
     tests: Tests | None = None
     is_empty: bool = False
@@ -518,7 +518,8 @@ def reports_in(output: str, runners: tuple[str, ...] = tuple(RUNNERS)) -> dict[s
     pattern, meanings = _pattern(runners)
     for found in pattern.finditer(f"\n{output}"):
         runner, kind = meanings[found.lastgroup or ""]
-        group = next(filter(None, found.groups()), "").strip()
+        has_group = kind in ("summary", "error")
+        group = next(filter(None, found.groups()), "").strip() if has_group else ""
         tests = _tests(group or found[0]) if kind == "summary" else None
         if kind == "summary" and not tests:
             continue

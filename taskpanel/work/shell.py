@@ -7,6 +7,9 @@ from functools import cache
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
@@ -22,7 +25,7 @@ _SEQUENCES = ("program", "subshell", "compound_statement")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 
 
-class Command(NamedTuple):
+class Command(Struct, frozen=True):
     """One simple command, and its place in the script."""
 
     words: Words = ()
@@ -73,13 +76,13 @@ def commands_of(script: str) -> list[Command] | None:
     is_misread = root.has_error or walk.is_misread
     if is_misread or any(words != ("exit", "1") for words in jumps):
         return [
-            each._replace(must_pass=False, must_run=False, is_misread=is_misread or each.is_misread)
+            replace(each, must_pass=False, must_run=False, is_misread=is_misread or each.is_misread)
             for each in commands
         ]
     if jumps:
         # An `exit 1`, as in `cd api || exit 1`, cannot be the cause of a status of 0.
         return [
-            each._replace(must_run=False, can_fail=each.can_fail or each.words in jumps)
+            replace(each, must_run=False, can_fail=each.can_fail or each.words in jumps)
             for each in commands
         ]
     return commands
@@ -130,36 +133,36 @@ class _Walk:
         elif node.type == "command":
             yield from self._command(node, place)
         elif node.type != "function_definition":
-            inner = place._replace(must_pass=False, must_run=False)
+            inner = replace(place, must_pass=False, must_run=False)
             if node.type in ("command_substitution", "process_substitution"):
-                inner = inner._replace(stdout="")
+                inner = replace(inner, stdout="")
             elif node.type.endswith(("for_statement", "while_statement")):
-                inner = inner._replace(is_repeated=True)
+                inner = replace(inner, is_repeated=True)
             elif node.type == "declaration_command" and node.children[0].type == "export":
                 self._shell = self._shell._replace(exported=self._variables(node))
             for child in node.named_children:
                 yield from self.visit(child, inner)
             # An assignment, a test or an `if` has a status of its own.
             if node.type.endswith(("_statement", "_command")) and node.type != "unset_command":
-                yield place._replace(words=("[",) if node.type == "test_command" else (":",))
+                yield replace(place, words=("[",) if node.type == "test_command" else (":",))
 
     def _sequence(self, node: "Node", place: Command) -> Iterator[Command]:
         before = self._shell
         statements = [child for child in node.named_children if child.type != "comment"]
-        words = [_words(each) for each in statements]
+        words = [_words(each) for each in statements] if statements[1:] else [()]
         can_end = place.can_fail and any(map(_sets_errexit, words))
         for statement, next_words in zip(statements, [*words[1:], None], strict=False):
             inner, following, echoed = place, statement.next_sibling, _echoed(next_words or ())
             status = re.search(STATUS_VARIABLE, echoed) if node.type == "program" else None
             if following and following.type == "&":
-                inner = place._replace(
-                    must_pass=False, can_fail=False, must_run=False, is_repeated=True
+                inner = replace(
+                    place, must_pass=False, can_fail=False, must_run=False, is_repeated=True
                 )
             elif status:
-                inner = place._replace(status_lines=(echoed, echoed))
+                inner = replace(place, status_lines=(echoed, echoed))
             elif next_words is not None:
                 # `set -e` has too many exceptions to prove a pass, but it can end the script here.
-                inner = place._replace(must_pass=False, can_fail=can_end)
+                inner = replace(place, must_pass=False, can_fail=can_end)
             if node.type == "program":
                 self._tells_pipe_status = status is not None and status[0] != "$?"
             yield from self.visit(statement, inner)
@@ -185,7 +188,8 @@ class _Walk:
             follows_cd = "||" not in operators[: index + 1] and all(
                 map(_is_plain_cd, pipelines[:index])
             )
-            inner = place._replace(
+            inner = replace(
+                place,
                 must_pass=place.must_pass and is_needed,
                 can_fail=place.can_fail and not is_rescued,
                 must_run=place.must_run and (follows_cd or (is_needed and place.must_pass)),
@@ -197,7 +201,8 @@ class _Walk:
             later = tuple(_words(each.node) for each in stages[index + 1 :])
             has_status = not later or self._shell.has_pipefail
             has_status = index == 0 if self._tells_pipe_status else has_status
-            inner = place._replace(
+            inner = replace(
+                place,
                 must_pass=place.must_pass and has_status,
                 can_fail=place.can_fail and has_status,
                 filters=later + place.filters,
@@ -210,7 +215,7 @@ class _Walk:
     def _command(self, node: "Node", place: Command) -> Iterator[Command]:
         for child in node.named_children:
             if child.named_child_count and b"(" in (child.text or b""):
-                yield from self.visit(child, place._replace(can_fail=False))
+                yield from self.visit(child, replace(place, can_fail=False))
         words = _words(node)
         if not words:
             return
@@ -226,8 +231,8 @@ class _Walk:
             is_on = words[words.index("pipefail") - 1].startswith("-")
             is_on = is_on and place.must_run and not (place.is_filter or place.filters)
             self._shell = self._shell._replace(has_pipefail=is_on)
-        place = place._replace(
-            words=words, folders=self._shell.folders, variables=self._variables(node)
+        place = replace(
+            place, words=words, folders=self._shell.folders, variables=self._variables(node)
         )
         if (code := _shell_code(words)) is None:
             yield place
@@ -321,7 +326,7 @@ def _status_lines(pipelines: list[list[_Stage]], place: Command) -> tuple[Comman
     if not (lines and is_shown) or (place.must_pass and "||" not in lines):
         return place, 0
     told = lines.get("&&", ""), lines.get("||", "")
-    return place._replace(status_lines=told, must_pass=True, can_fail=True), len(lines)
+    return replace(place, status_lines=told, must_pass=True, can_fail=True), len(lines)
 
 
 def _shell_code(words: Words) -> str | None:
@@ -347,11 +352,11 @@ def _redirected(place: Command, redirects: "tuple[Node, ...] | list[Node]") -> C
         if operator == ">&" and name in ("1", "2"):
             continue
         if descriptor and _text(descriptor) != "1":
-            place = place._replace(hides_errors=True)
+            place = replace(place, hides_errors=True)
         else:
             # A file that is appended to may hold an older run.
-            place = place._replace(stdout="" if operator.endswith(">>") else name)
-            place = place._replace(written=(*place.written, name))
+            place = replace(place, stdout="" if operator.endswith(">>") else name)
+            place = replace(place, written=(*place.written, name))
     return place
 
 
@@ -359,10 +364,11 @@ def _nested(inner: Command, outer: Command) -> Command:
     """Returns a command from inside `bash -c`, adjusted for where that call is in the script."""
     # A status that is printed within the call does not depend on the call's own.
     if inner.status_lines and outer.stdout is None and not (outer.filters or outer.is_repeated):
-        outer = outer._replace(must_pass=True, can_fail=True, status_lines=inner.status_lines)
+        outer = replace(outer, must_pass=True, can_fail=True, status_lines=inner.status_lines)
     elif inner.status_lines:
-        inner = inner._replace(must_pass=False, can_fail=False)
-    return inner._replace(
+        inner = replace(inner, must_pass=False, can_fail=False)
+    return replace(
+        inner,
         variables=outer.variables + inner.variables,
         folders=outer.folders + inner.folders,
         status_lines=outer.status_lines,

@@ -363,6 +363,8 @@ def test_a_failure_has_its_command_its_tests_and_the_files_changed_since():
     [
         ("fail", "failed"),
         ("fail pass", "passed"),
+        ("fail doubt", "unclear"),
+        ("doubt other", "unclear"),
         ("fail edit", "none"),
         ("fail edit lint", "passed"),
     ],
@@ -371,6 +373,8 @@ def test_rows_of_format_3_keep_their_verdicts(steps, check):
     rows = {
         "fail": ["check", "a#0", 1, "pytest", "aaa", "failed"],
         "pass": ["check", "b#0", 2, "pytest", "aaa", "passed"],
+        "doubt": ["check", "e#0", 2, "pytest", "aaa", "unclear"],
+        "other": ["check", "f#0", 3, "pytest", "ccc", "passed"],
         "edit": ["edit", "c", 3, CODE, 1, 1, True],
         "lint": ["check", "d#0", 4, "ruff", "bbb", "passed"],
     }
