@@ -73,6 +73,7 @@ class MessagePage(Page):
         super().__init__(opener.panel)
         self.preview: Preview = Preview(self.panel, _CAPTURE_SECONDS)
         self._agent, self._drafts = agent, drafts
+        self._agent_name = self.panel.name_of(agent)
         self._start = editable(opener.message_start())
         self._editor = _Editor(_resumed(self._start, *drafts.get(agent.id, ("", ""))))
         self._notice: Notice | None = None
@@ -95,7 +96,7 @@ class MessagePage(Page):
         bottom = bottom or [hint_line(hints, width)]
         rows = max(min(self._editor.wrapped_document.height, (height - len(bottom)) // 2), 1)
         room = max(height - len(bottom) - rows - 1, 0)
-        heading = span(f"{glyphs.rule * 2} ", FAINT) + span(f"To {self._agent.label} ", STRONG)
+        heading = span(f"{glyphs.rule * 2} ", FAINT) + span(f"To {self._agent_name} ", STRONG)
         heading = clipped(gap(1) + heading + span(glyphs.rule * width, FAINT), width - 1)
         styles = self._editor.styles
         styles.offset, styles.width, styles.height = (1, room + 1), max(width - 2, 1), rows
@@ -141,7 +142,7 @@ class MessagePage(Page):
     def _sent(self, _: None) -> None:
         self._drafts.pop(self._agent.id, None)
         self.panel.drop_comments(self._agent.id, self._editor.text)
-        self.panel.say(f"{self._agent.label} got your message")
+        self.panel.say(f"{self._agent_name} got your message")
         if self.is_active:
             # The user may have meant Enter as a new line, and still be typing.
             self.panel.ignore_typing()
