@@ -19,7 +19,7 @@ TURN_SECONDS = 1.0
 LONGEST_SECONDS = 30.0
 SLOW_SECONDS = 5.0
 _POLL_SECONDS = 0.05
-_NOT_FOUND = 127
+_NOT_FOUND = 9009 if sys.platform == "win32" else 127
 _TOO_LONG = f"The on-event command was stopped after {LONGEST_SECONDS:.0f} s"
 
 

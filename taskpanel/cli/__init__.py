@@ -1,5 +1,6 @@
 """Implements the command line. A command's module is imported only when that command runs."""
 
+import errno
 import gc
 import io
 import os
@@ -16,11 +17,12 @@ FAILED, LOCK_BUSY, INTERRUPTED, PIPE_CLOSED = 1, 4, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     _replace_closed_streams()
-    # Windows would write to a pipe or a file in its ANSI code page, which lacks most scripts.
+    # Windows would write to a pipe or a file in its ANSI code page, which lacks most scripts,
+    # and would spoil a patch with its own line ends.
     encoding = "utf-8" if sys.platform == "win32" else None
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding=encoding, errors="replace")
+            stream.reconfigure(encoding=encoding, errors="replace", newline="\n")
     try:
         try:
             with loading():
@@ -28,14 +30,20 @@ def main(argv: Sequence[str] | None = None) -> int:
             status: int | None = options.run(options)
         finally:
             _flush()
-    except BrokenPipeError:
-        return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED
     except (TaskpanelError, OSError) as error:
+        if _is_closed_pipe(error):
+            return PIPE_CLOSED
         print(f"taskpanel: {clean(str(error))}", file=sys.stderr)
         return LOCK_BUSY if isinstance(error, LockBusy) else FAILED
     return status or 0
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and error.filename is None:
+        return error.errno in (errno.EPIPE, errno.EINVAL)
+    return isinstance(error, BrokenPipeError)
 
 
 def _replace_closed_streams() -> None:

@@ -1,5 +1,6 @@
 import json
 import math
+import sys
 
 import psutil
 import pytest
@@ -12,9 +13,11 @@ from taskpanel.alerts.event_command import (
     EventCommand,
 )
 from tests.alerts.views import Panel, agent, tasks, view
+from tests.support.platforms import not_on_windows
 from tests.support.waiting import wait_until
 
 HANGING = "sleep 600 & echo $! >> log; wait"
+APPEND = f'"{sys.executable}" -S -c "print(input())" >> log'
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +39,7 @@ def has_ended(pid):
 
 
 def test_it_gets_the_event_as_json_and_nothing_of_it_as_a_command(log):
-    panel, asking = Panel(on_event="cat >> log"), agent("waiting", waiting_for="$(echo x) '\ud83d")
+    panel, asking = Panel(on_event=APPEND), agent("waiting", waiting_for="$(echo x) '\ud83d")
     panel.show(agent("working"))
     panel.show(asking, lasting=0.61)
     wait_until(
@@ -51,7 +54,7 @@ def test_it_gets_the_event_as_json_and_nothing_of_it_as_a_command(log):
 
 
 def test_a_completion_just_before_the_panel_closes_is_still_handed_on(log):
-    panel = Panel(on_event="cat >> log")
+    panel = Panel(on_event=APPEND)
     panel.show(shop=tasks("pending"))
     panel.show(shop=tasks("completed"), lasting=0)
     panel.alerts.close()
@@ -59,7 +62,7 @@ def test_a_completion_just_before_the_panel_closes_is_still_handed_on(log):
 
 
 def test_a_burst_arrives_whole_and_in_order(log):
-    command = EventCommand("cat >> log")
+    command = EventCommand(APPEND)
     for number in range(30):
         command.add({"n": number})
     finish(command)
@@ -69,6 +72,7 @@ def test_a_burst_arrives_whole_and_in_order(log):
 @pytest.mark.parametrize(
     ("line", "failure"), [("exit 3", "failed with status 3"), ("./nothing", "was not found")]
 )
+@not_on_windows("POSIX shell")
 def test_a_failure_is_told_until_a_run_succeeds(tmp_path, line, failure):
     command = EventCommand(f"test -e mended || {line}")
     command.add({})
@@ -80,6 +84,7 @@ def test_a_failure_is_told_until_a_run_succeeds(tmp_path, line, failure):
     assert command.failure is None
 
 
+@not_on_windows("POSIX shell")
 def test_a_noisy_command_that_reads_nothing_reaches_no_terminal(capfd, log):
     command = EventCommand("seq 99999; seq 99999 >&2; (echo x >/dev/tty) || echo no tty >> log")
     command.add({"waitingFor": "x" * 1_000_000})
@@ -87,6 +92,7 @@ def test_a_noisy_command_that_reads_nothing_reaches_no_terminal(capfd, log):
     assert (capfd.readouterr(), log()) == (("", ""), ["no tty"])
 
 
+@not_on_windows("POSIX shell")
 def test_hanging_commands_never_pile_up_and_are_ended_with_their_children(log):
     command = EventCommand(HANGING)
     for number in range(MOST_QUEUED + MOST_RUNNING + 1):
@@ -101,6 +107,7 @@ def test_hanging_commands_never_pile_up_and_are_ended_with_their_children(log):
     wait_until(lambda: all(map(has_ended, log())))
 
 
+@not_on_windows("POSIX shell")
 def test_closing_ends_a_slow_command(log):
     command = EventCommand(HANGING)
     command.add({})

@@ -12,6 +12,7 @@ import pytest
 from taskpanel.cli.beside import panel_cells
 from tests.support.agent_files import put_session, session_id
 from tests.support.ledgers import put
+from tests.support.platforms import not_on_windows
 from tests.support.terminal import TASKPANEL, Terminal
 from tests.support.waiting import wait_until
 
@@ -97,6 +98,7 @@ def test_an_agent_that_fails_leaves_its_words_and_status_on_screen(tmux):
         terminal.exit_status()
 
 
+@not_on_windows("POSIX shell")
 def test_without_tmux_it_prints_two_commands_that_work(run, project, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "")

@@ -9,7 +9,7 @@ from taskpanel.history.model import HistoryError
 from tests.support.agent_files import age, append, put_session, session_id
 from tests.support.ledgers import put
 from tests.support.locks import hold
-from tests.support.platforms import skip_on_windows
+from tests.support.platforms import native, not_on_windows, skip_on_windows
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_an_agent_with_no_tasks_gets_the_likely_reason(run, config, project):
 
 def test_a_missing_config_folder(fault, config):
     fact, advice = fault()
-    assert "~/.claude does not exist" in fact
+    assert native("~/.claude does not exist") in fact
     assert "--config-dir" in advice
     assert not config.exists()
 
@@ -57,6 +57,7 @@ def test_a_missing_config_folder(fault, config):
         (lambda folder: put(folder, 1, "Pending"), "the agent ignores work/1.json"),
     ],
 )
+@not_on_windows("rm or rmdir program")
 def test_the_advised_command_mends_the_fault(run, fault, config, spoil, words):
     put(config / "tasks" / "work", 1)
     spoil(config / "tasks" / "work")

@@ -15,6 +15,7 @@ from tests.support.archives import origin, record_whole_list
 from tests.support.conversations import Conversation
 from tests.support.ledgers import on_disk, put, record
 from tests.support.observations import look, written
+from tests.support.platforms import native
 
 SUBJECT = "a | *b* <i>"
 SESSION = session_id("a")
@@ -151,7 +152,7 @@ def test_history_first_catches_up_and_shows_names_files_and_tokens(run, talk):
         f"Run 1: auth (project on main)  1/1 completed, {local_time(talk.at)}",
         "  ✓ 1 Second  1m  not checked",
         "      was: First",
-        "      src/a.py; tokens 26 in, 200 out, 4.0k cached",
+        native("      src/a.py; tokens 26 in, 200 out, 4.0k cached"),
     ]
 
 

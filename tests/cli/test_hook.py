@@ -19,6 +19,7 @@ from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.claude.hook import MAX_CALL_BYTES
 from tests.support.agent_files import put_session, put_team, session_id
 from tests.support.ledgers import put
+from tests.support.platforms import IS_WINDOWS, not_on_windows
 from tests.support.terminal import TASKPANEL
 
 SESSION, OTHER = session_id("a"), session_id("b")
@@ -161,7 +162,7 @@ def test_notes_are_private_bounded_and_not_in_the_ledger(told, tasks, folder, mo
         tasks.update("1", owner=str(number))
         assert told()
     assert len(os.listdir(kept)) == 2 * 3
-    assert kept.stat().st_mode & 0o077 == 0
+    assert IS_WINDOWS or kept.stat().st_mode & 0o077 == 0
     assert sorted(os.listdir(folder)) == ["1.json", "2.json"]
     for name in "abc":
         TaskList(name).create("One")
@@ -193,6 +194,7 @@ def test_a_mistake_in_the_settings_does_not_silence_it(told, tasks, home):
 @pytest.mark.parametrize(
     "rest", ["--no-such", "extra", "--config-dir", "<&-", ">&-", ">/dev/full", "--no 2>&-"]
 )
+@not_on_windows("POSIX shell")
 def test_it_exits_0_whatever_goes_wrong(tasks, rest):
     tasks.update("1", owner="qa")
     call = json.dumps(CALL).encode()

@@ -2,6 +2,7 @@ import os
 
 from tests.support.agent_files import age, put_session, session_id
 from tests.support.ledgers import put
+from tests.support.platforms import native
 
 
 def test_live_lists_come_first_and_empty_ones_are_hidden(run, config, folder, home):
@@ -10,7 +11,7 @@ def test_live_lists_come_first_and_empty_ones_are_hidden(run, config, folder, ho
     put_session(config, session_id(1), home / "shop")
     (config / "tasks" / "empty").mkdir()
     assert [line.split() for line in run("lists").out.splitlines()] == [
-        ["shop", "0/1", "3d", "live", "~/shop", session_id(1)],
+        ["shop", "0/1", "3d", "live", native("~/shop"), session_id(1)],
         ["work", "1/1", "2h"],
     ]
 
@@ -24,5 +25,5 @@ def test_json(run, folder):
 
 
 def test_no_lists(run):
-    assert run("lists") == (0, "", "No list in ~/.claude has tasks.\n")
+    assert run("lists") == (0, "", native("No list in ~/.claude has tasks.\n"))
     assert run("lists", "--json").json == {"lists": []}

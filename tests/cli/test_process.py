@@ -8,9 +8,11 @@ import sys
 import psutil
 import pytest
 
+from taskpanel import TaskList
 from tests.support.children import run_together
 from tests.support.kernel_counts import wait_until_watching
 from tests.support.ledgers import put
+from tests.support.platforms import not_on_windows
 from tests.support.terminal import TASKPANEL
 from tests.support.waiting import wait_until
 
@@ -56,12 +58,14 @@ def test_output_to_a_full_disk_fails_with_one_line(monkeypatch):
     assert "No space left" in line
 
 
+@not_on_windows("output in another encoding than UTF-8")
 def test_an_output_encoding_without_our_marks_gets_ascii(folder, monkeypatch):
     put(folder, 1, subject="修 x")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert subprocess.check_output([TASKPANEL, "show", "work"]).endswith(b"o 1 ? x\n")
 
 
+@not_on_windows("SIGINT to send to one process")
 def test_ctrl_c_ends_a_wait_quietly(folder):
     put(folder, 1)
     with subprocess.Popen(
@@ -99,6 +103,7 @@ def test_status_loads_nothing_that_only_watching_or_writing_needs(folder):
 
 
 @pytest.mark.parametrize("closed", [">&-", "<&-", "2>&-", "<&- >&- 2>&-"])
+@not_on_windows("POSIX shell")
 def test_a_closed_stream_stops_no_command(folder, closed):
     put(folder, 1, status="completed")
     statuses = {
@@ -117,3 +122,13 @@ def test_a_closed_stream_stops_no_command(folder, closed):
         assert done.returncode == status, line
         assert "Traceback" not in done.stdout + done.stderr
     assert (folder / "2.json").exists()
+
+
+@pytest.mark.parametrize("command", [["show", "work"], ["report", "--verbose"]])
+def test_output_into_a_pipe_is_utf_8_with_plain_line_ends(command, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    tasks = TaskList("work")
+    tasks.update(tasks.create("테스트 고치기").id, status="completed")
+    output = subprocess.check_output([sys.executable, "-m", "taskpanel", *command])
+    assert "테스트 고치기".encode() in output
+    assert b"\r" not in output

@@ -18,6 +18,7 @@ from tests.support.agent_files import (
 )
 from tests.support.hosts import agent, message
 from tests.support.ledgers import on_disk, put
+from tests.support.platforms import signals
 from tests.support.terminal import TASKPANEL, Terminal
 from tests.support.waiting import wait_until
 
@@ -82,7 +83,7 @@ def test_an_id_reaches_the_remote_shell_as_one_word_with_our_read_only(hosts):
     assert not (far / "hacked").exists()
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("ending", signals("SIGTERM", "SIGKILL"))
 def test_a_board_that_is_ended_during_a_visit_leaves_nothing_running(ending, hosts):
     put_agent(hosts.add("build"), status="busy")
     with board() as terminal:

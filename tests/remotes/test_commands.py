@@ -21,6 +21,7 @@ from tests.support.agent_files import append, put_session, reply_line, session_i
 from tests.support.hosts import agent, message, put_script
 from tests.support.kernel_counts import wait_until_watching
 from tests.support.ledgers import put
+from tests.support.platforms import signals
 from tests.support.programs import require
 from tests.support.terminal import TASKPANEL
 from tests.support.waiting import wait_until
@@ -219,7 +220,7 @@ def test_events_has_the_changes_of_a_remote_and_nothing_from_before(hosts, start
     assert (waits["state"], waits["host"], waits["agent"]) == ("waiting", "build", made["agent"])
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("ending", signals("SIGINT", "SIGTERM", "SIGKILL"))
 def test_nothing_is_left_running_at_either_end(ending, hosts, start):
     put_agent(hosts.add("build", "docker"), status="busy")
     status = start("status", "--all", "--follow")

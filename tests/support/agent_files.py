@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+from tests.support.platforms import IS_WINDOWS
+
 
 def session_id(digit):
     return "-".join(str(digit) * size for size in (8, 4, 4, 4, 12))
@@ -46,6 +48,9 @@ def _dump(path, record):
 def put_session(config, session, cwd, pid=None, *, old=False, **fields):
     """An agent that started a minute ago. `old` is the shape of 2.1.87, else that of 2.1.358."""
     pid = pid or os.getpid()
+    # Tests end an agent by giving it a wrong start, which only /proc can tell.
+    if IS_WINDOWS and fields.get("procStart") == "1":
+        pid = 2**22
     record = {"pid": pid, "sessionId": session, "cwd": str(cwd)}
     record["startedAt"] = int((time.time() - 60) * 1000)
     if not old:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from tests.support.platforms import skip_on_windows
 from tests.support.waiting import wait_until
 
 
@@ -16,6 +17,7 @@ def inotify_watches(pid="self"):
 
 def wait_until_watching(pid):
     """Until a command has had its first look: it has watches, and no thread has work to do."""
+    skip_on_windows("/proc, which tells the test when to go on")
     calm = []
 
     def is_calm():

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -25,6 +26,16 @@ def skip_on_windows(lacks):
 def not_under_wine(gap):
     """Marks a test that should pass on a real Windows."""
     return pytest.mark.skipif(IS_WINE, reason=f"A gap in Wine: {gap}")
+
+
+def native(text):
+    """Returns a text that holds paths as this system spells them."""
+    return text.replace("/", os.sep)
+
+
+def signals(*names):
+    """Returns those of the named signals that this system has."""
+    return [getattr(signal, name) for name in names if hasattr(signal, name)]
 
 
 def make_fifo(path):

@@ -3,6 +3,8 @@
 import os
 import subprocess
 
+from tests.support.programs import require
+
 _WHO = "-c", "user.name=Test", "-c", "user.email=test@example.com"
 
 
@@ -24,7 +26,7 @@ class Repository:
         """Runs git as its user would, with none of our guards. `at` is the time that it records."""
         dates = {f"GIT_{who}_DATE": f"{int(at)} +0000" for who in ("AUTHOR", "COMMITTER") if at}
         done = subprocess.run(
-            ["git", "-C", self.top, *_WHO, "-c", "protocol.file.allow=always", *arguments],
+            [require("git"), "-C", self.top, *_WHO, "-c", "protocol.file.allow=always", *arguments],
             input=stdin,
             capture_output=True,
             env=os.environ | dates,

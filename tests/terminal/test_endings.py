@@ -1,9 +1,9 @@
-import signal
 import sys
 
 import pytest
 
 from tests.support.ledgers import put
+from tests.support.platforms import signals
 
 _BROKEN = """
 import sys
@@ -34,7 +34,7 @@ def test_a_quit_key_exits_0_and_restores_the_terminal(panel, key):
     panel.until(lambda: panel.is_restored)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
+@pytest.mark.parametrize("number", signals("SIGTERM", "SIGHUP", "SIGINT"))
 def test_a_signal_ends_the_panel_and_restores_the_terminal(panel, number):
     panel.process.send_signal(number)
     assert panel.exit_status() == 128 + number
