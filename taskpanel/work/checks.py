@@ -18,9 +18,10 @@ from taskpanel.work.records import Result, Tests
 from taskpanel.work.runners import RUNNERS, Report, reports_in, without_task_names
 from taskpanel.work.shell import STATUS_VARIABLE, Command, Words, commands_of
 
-_View = Literal["whole", "end", "start", "lines", "altered", "nothing"]
+_View = Literal["whole", "end", "failures", "start", "lines", "altered", "nothing"]
 """How much of a check's output is left after its pipes and redirects.
 
+"failures" is what `grep FAIL` leaves, which for some runners is as good as the end.
 Altered lines can still tell of a failure, but they prove no pass.
 """
 
@@ -33,6 +34,7 @@ _NOT_STARTED = (
     r"|[Oo]peration not permitted|[Pp]ermission denied|[Rr]ead-only file system"
 )
 _TROUBLE = r"(?i)(?<!0 )\b(?:error|fail)(?![a-z]*-)"
+_FAIL = r"(?:^|[|(^]|(?<!--) )FAIL(?:$|[|)]|\\\|)"
 _LINE_OF_CODE = r"\.[a-z]{1,5}(?::\d+[:)\s]|\(\d+,\d+\)|\", line \d)"
 _IGNORED_ERROR = r"(?m)^g?make(?:\[\d+\])?: \[.*\] Error \d+ \(ignored\)$"
 # A package manager prints each script that it runs: npm after its name, and the others after `$`.
@@ -183,6 +185,9 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
         group = [run for run in checks if run.command.status_lines == lines and run.status]
         _blame(group, [each for each in others if each.status_lines == lines], ran)
     for run in checks:
+        # A commit can fail after its hook has passed, as when nothing is staged.
+        if run.check.target == "commit" and run.result == "unclear" and not run.failures:
+            run.result = None
         if not is_trusted:
             run.reports.clear()
         run.tools = _tools(run, ran.output if len(checks) == 1 else "")
@@ -343,17 +348,9 @@ def _has_passing_report(run: CheckRun, ran: CommandRan) -> bool:
     return False
 
 
-def _sees_end(run: CheckRun, has_parts: bool) -> bool:
-    """Whether a failure at the end of the output would be seen, if only through `grep FAIL`."""
-    first, *more = run.command.filters or [()]
-    keeps_failures = (
-        has_parts
-        and first[:1] in (("grep",), ("egrep",), ("rg",))
-        and not any(re.fullmatch(r"-\w*[vm]\w*", word) for word in first)
-        and any(re.search(r"(?:^|[|(^])FAIL(?:$|[|)]|\\\|)", word) for word in first)
-        and all(words[:1] == ("tail",) for words in more)
-    )
-    return (run.view in ("whole", "end") or keeps_failures) and not run.command.hides_errors
+def _sees_end(run: CheckRun, has_parts: bool = False) -> bool:
+    is_kept = run.view in ("whole", "end") or (run.view == "failures" and has_parts)
+    return is_kept and not run.command.hides_errors
 
 
 def _announces_failure(run: CheckRun) -> bool:
@@ -368,7 +365,7 @@ def _passed_silently(run: CheckRun, others: Sequence[Command], ran: CommandRan) 
     """Whether the check passed by reporting no failure, as `tsc` and some other runners do."""
     command, check = run.command, run.check
     is_ended = command.must_run and ran.exit_code == 0 and not check.has_timeout
-    if run.is_guess or not (is_ended and _sees_end(run, has_parts=False)):
+    if run.is_guess or not (is_ended and _sees_end(run)):
         return False
     # Of a run of tests, the part that was cut off may have said that there were none.
     if _announces_failure(run) and (run.view == "whole" or check.job != "test"):
@@ -475,13 +472,18 @@ def _view(command: Command, ran: CommandRan) -> _View:
                 return "altered"
             part: _View = "start" if program == "head" or "First" in options else "end"
             if ran.output.strip("\n").count("\n") + 1 + _EMPTY_LINES >= int(found[1]):
-                view = part if view in ("whole", part) else "lines"
+                is_end_kept = part == "end" and view == "failures"
+                view = view if is_end_kept else part if view in ("whole", part) else "lines"
         elif program in ("grep", "egrep", "rg", "Select-String"):
             if any(re.fullmatch(r"-[a-zA-Z]*[or][a-zA-Z]*|--only.*", word) for word in words):
                 return "altered"
             # `grep -v` keeps a run's last words, unless it is told to drop just those.
-            keeps_end = "-v" in words and not re.search(r"(?i)fail|err|found|\.\*", options)
-            view = "end" if keeps_end and view in ("whole", "end") else "lines"
+            if "-v" in words:
+                part = "lines" if re.search(r"(?i)fail|err|found|\.\*", options) else "end"
+            else:
+                is_limited = any(re.match(r"-\w*[vm]", word) for word in words)
+                part = "failures" if re.search(_FAIL, options) and not is_limited else "lines"
+            view = part if view in ("whole", "end") else "lines"
         elif program not in ("tee", "Tee-Object", "Out-String") and words != ("cat",):
             return "altered"
     return view

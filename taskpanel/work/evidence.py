@@ -176,7 +176,7 @@ class Judge:
         elif self._unclear:
             verdict = "unclear"
         elif passes and not self._is_stashed:
-            verdict, tests = "passed", _passed_tests(passes)
+            verdict, tests = "passed", _passed_tests(passes) if passes[0].tests else None
         return Evidence(
             check=verdict,
             added=self._added,
@@ -334,7 +334,7 @@ def is_within(at: float, spans: Iterable[TimeSpan]) -> bool:
 
 def _strength(run: Checked) -> tuple[bool, bool, bool]:
     """A sort key for passes, by how much each proves."""
-    return run.is_test, bool(run.tests), bool(run.selection and run.selection.is_whole)
+    return run.is_test, bool(run.selection and run.selection.is_whole), bool(run.tests)
 
 
 def _passed_tests(passes: Sequence[Checked]) -> Tests | None:

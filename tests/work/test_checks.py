@@ -272,6 +272,9 @@ def test_a_setting_adds_the_users_own():
         # The output or the printed status tells.
         ("go test ./... | tail -2", 0, "ok  \tshop/a\t0.1s\ngo: downloading x v1.0.0", "passed"),
         ("go test ./... | grep -E '^(ok|FAIL)'", 0, "ok  \tshop/a\t0.1s", "passed"),
+        ("go test ./... | grep 'FAIL\\|ok' | head", 0, "ok  \tshop/a\t0.1s", "passed"),
+        ("go test ./... | grep 'FAIL\\|ok' | head -1", 0, "ok  \tshop/a\t0.1s", "unclear"),
+        ("go test ./... | grep -E '^ok|--- FAIL'", 0, "ok  \tshop/a\t0.1s", "unclear"),
         ("go test ./... | grep ok", 0, "ok  \tshop/a\t0.1s", "unclear"),
         ("pytest 2>&1 | Select-Object -Last 5", 0, PASS, "passed"),
         ('pytest > log 2>&1; echo "exit=$?"', 0, "exit=0", "passed"),

@@ -103,6 +103,8 @@ FAILED, NOT_CHECKED = ("failed", "pytest: 2 failed"), ("none", "not checked")
         ([ONE_TEST], ("passed", "1 test passes")),
         ([GREEN, ONE_TEST, "npx tsc"], TEN_PASS),
         ([GREEN, ran("npm test", VITEST.format("passed"))], ("passed", "13 tests pass")),
+        (["make test", ONE_TEST], ("passed", "make test passes")),
+        ([GREEN, ran("git commit -m a", f"{BUN}nothing to commit", 1)], TEN_PASS),
         (["npx tsc"], ("passed", "tsc passes")),
         ([ran("go test ./...", GO_OK)], ("passed", "go test passes")),
         ([ran("go test ./cart -run Sum", GO_OK)], ("passed", "selected tests pass")),
