@@ -74,13 +74,14 @@ def catch_up(
     """
     if settings.no_history or not settings.import_history:
         return True
-    run = _Import(history, settings, progress, should_stop, may_use_all_cores)
-    has_news = run.read(since)
-    if since > 0 and history.refresh(run.should_stop) and (began := run.runs_began(since)) < since:
-        has_news |= run.read(began)
-    run.read_plans(since)
-    run.read_trees()
-    if run.should_stop() or not history.refresh(run.should_stop):
+    importer = _Import(history, settings, progress, should_stop, may_use_all_cores)
+    has_news = importer.read(since)
+    is_window = since > 0 and history.refresh(importer.should_stop)
+    if is_window and (began := importer.runs_began(since)) < since:
+        has_news |= importer.read(began)
+    importer.read_plans(since)
+    importer.read_trees()
+    if importer.should_stop() or not history.refresh(importer.should_stop):
         return False
     if has_news:
         history.prune()
@@ -304,18 +305,12 @@ def _store_batch(
         given |= {"project": info.project, "folder": info.cwd, "branch": info.branch}
         details = json.loads(details) | {name: value for name, value in given.items() if value}
         list_key = stored_key(info.list.key) if info.member else None
+        agent = session_key(info.kind, info.session), info.is_subagent, to_json(info.member)
+        position = to_json(batch.cursor), batch.consumed
         db.execute(
-            "UPDATE transcripts SET (cursor, consumed, session, is_subagent, member, list_key,"
-            " started, details) = (?, consumed + ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
-            (
-                *(
-                    json.dumps(batch.cursor),
-                    batch.consumed,
-                    session_key(info.kind, info.session),
-                    info.is_subagent,
-                ),
-                *(json.dumps(info.member), list_key, info.started, to_json(details), transcript),
-            ),
+            "UPDATE transcripts SET (session, is_subagent, member, cursor, consumed, list_key,"
+            " started, details) = (?, ?, ?, ?, consumed + ?, ?, ?, ?) WHERE id = ?",
+            (*agent, *position, list_key, info.started, to_json(details), transcript),
         )
         if facts := [(key, fact) for key, fact in imported.facts if fact.at > floor]:
             _store_facts(db, transcript, facts, batch)
@@ -343,7 +338,7 @@ def _start_again(db: sqlite3.Connection, transcript: int, rules: str) -> None:
     )
     mark = "SET is_outdated = 1 WHERE transcript = ? AND"
     db.execute(f"UPDATE work {mark} source != 'tree'", (transcript,))
-    is_name = "kind = 'changed' AND json_extract(content, '$[1]') = 'named'"
+    is_name = "kind = 'changed' AND content LIKE '%,\"named\",{%'"
     db.execute(f"UPDATE facts {mark} kind != 'ticked' AND NOT ({is_name})", (transcript,))
 
 
@@ -369,14 +364,12 @@ def _remove_outdated_facts(
 ) -> None:
     """Removes the facts that the new rules did not find again, once a transcript is read."""
     # An import that was stopped may have read the part before `start`.
-    query = "SELECT min(first) FROM work WHERE transcript = ? AND NOT is_outdated"
-    start = min(
-        start, db.execute(f"{query} AND source != 'tree'", (transcript,)).fetchone()[0] or inf
-    )
+    query = "SELECT min(first) FROM work WHERE transcript = ? AND source != 'tree'"
+    (first,) = db.execute(f"{query} AND NOT is_outdated", (transcript,)).fetchone()
     for row_id, list_id, at, run_id in db.execute(
         "SELECT id, list, at, run_id FROM facts"
         " WHERE transcript = ? AND is_outdated AND at BETWEEN ? AND ?",
-        (transcript, start, end),
+        (transcript, min(start, first or inf), end),
     ).fetchall():
         db.execute("DELETE FROM facts WHERE id = ?", (row_id,))
         db.execute("DELETE FROM routes WHERE fact = ?", (row_id,))

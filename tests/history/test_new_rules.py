@@ -34,7 +34,9 @@ def alter(history, statement):
 
 @pytest.fixture
 def day(talk, caught_up, history):
-    talk.create(1).create(2).update(1, "in_progress").writes("a.py", "1\n")
+    talk.create(1).create(2, metadata={"limit": float("inf")}).update(1, "in_progress").writes(
+        "a.py", "1\n"
+    )
     talk.runs("pytest", "1 failed in 0.1s", has_failed=True).update(1, "completed").work(2, 3)
     Conversation(talk.config, talk.cwd, 200.0, session_id(2)).todos(("A", "in_progress")).edit("d")
     caught_up()
