@@ -346,13 +346,11 @@ def _commits(top: Path, log: str) -> list[Commit]:
     return [Commit(commit, int(at or 0), _paths(top, names)) for commit, at, *names in rows]
 
 
-def unpushed(top: Path, hashes: Sequence[str]) -> set[str] | None:
-    """Returns those of `hashes` that a local branch or HEAD has, and no remote branch has.
+def unpushed(top: Path, hashes: Sequence[str]) -> int | None:
+    """Counts those of `hashes` that a local branch or HEAD has, and no remote branch has.
 
     It goes by the refs at hand. With no remote there is nowhere to push to, so it returns None.
     """
-    if not run_git(top, "remote"):
-        return None
     options = "--ignore-missing", "HEAD", "--branches", "--not", "--remotes", "--"
-    local = run_git(top, "rev-list", *options) if hashes else ""
-    return None if local is None else {each for each in hashes if f"\n{each}" in f"\n{local}"}
+    local = run_git(top, "rev-list", *options) if run_git(top, "remote") else None
+    return None if local is None else sum(f"\n{each}" in f"\n{local}" for each in hashes)

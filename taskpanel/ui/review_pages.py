@@ -33,7 +33,6 @@ from taskpanel.work.evidence import Evidence
 from taskpanel.work.review import DiffLine, FileDiff, comments_message, diff_lines, placed, size_of
 
 _FILE_LIST_FROM_WIDTH = 100
-_TITLE_KEEPS = 8
 
 
 class DiffPage(Page):
@@ -53,7 +52,9 @@ class DiffPage(Page):
         """The position of each file's heading among the lines."""
         self._counts: list[tuple[int, int]] = []
         self._totals = 0, 0
-        self._file_scroller, self._comment_field = Scroller(0), Search()
+        self._file_scroller = Scroller(0)
+        self._field = Search()
+        """A comment is typed in the same kind of field as a search."""
         self._digits = self._list_width = self._first_line_at = self._searched_from = 0
         self.scroller.cursor = 0
 
@@ -85,7 +86,7 @@ class DiffPage(Page):
         self._counts, self._totals = [file.counts for file in self._files], size_of(changes.files)
         self._digits = len(str(max((each.number for each in self._lines), default=0)))
         if self._files:
-            self._go_to_file(0)
+            self._go_to_file(next((at for at, file in enumerate(self._files) if file.hunks), 0))
 
     @property
     def agent(self) -> Agent | None:
@@ -115,7 +116,7 @@ class DiffPage(Page):
 
     def draw(self, width: int, height: int) -> list[Line]:
         hints = [(self.glyphs.enter, "keep"), ("esc", "cancel")]
-        if not self._comment_field.is_typing:
+        if not self._field.is_typing:
             can_send = not self.why_not(self.panel.keymap.actions["message"])
             send = "message send" if can_send and self._comments else "copy"
             more_files = ["next_file"] * (len(self._files) > 1)
@@ -124,13 +125,15 @@ class DiffPage(Page):
         bottom = self.foot(hints, width, height)
         room = max(height - 1 - len(bottom), 1)
         if not self._lines:
-            notes = [e for note in self._changes.notes for e in wrapped(note, width - 2, FAINT)]
-            return stacked([self._header(width), *indented(notes)], bottom, height)
+            return stacked([self._header(width), *indented(self._notes(width - 2))], bottom, height)
         listing = self._file_list(width, room)
         body = self._body(width - self._list_width - 1, room)
         if listing:
             body = side_by_side(listing, self._list_width - 1, body, room, self.glyphs)
         return stacked([self._header(width), *body], bottom, height)
+
+    def _notes(self, width: int) -> list[Line]:
+        return wrapped("\n".join(self._changes.notes), width, FAINT)
 
     def _header(self, width: int) -> Line:
         """Draws the title and the facts. The least important facts go first as the pane narrows."""
@@ -150,7 +153,7 @@ class DiffPage(Page):
         ):
             facts = sum((dot + part for part in parts if part), ())
             room = width - 3 - cells(facts) - len(kind)
-            if room >= min(len(self._title), _TITLE_KEEPS):
+            if room >= min(len(self._title), width // 3):
                 break
         title = clipped(span(self._title, STRONG), room, glyphs.ellipsis)
         right = span(kind if changes.files else "", FAINT)
@@ -182,7 +185,7 @@ class DiffPage(Page):
             lines += self._row(position, width)
             if position == self._cursor:
                 x = self._list_width + self._digits + 3
-                self._comment_field.place(x, min(len(lines), height), width - self._digits - 3)
+                self._field.place(x, min(len(lines), height), width - self._digits - 3)
         return lines[:height]
 
     def _row(self, position: int, width: int) -> list[Line]:
@@ -194,18 +197,13 @@ class DiffPage(Page):
             order = f"  {index + 1}/{len(self._files)}" * (len(self._files) > 1)
             facts = counts_words(*self._counts[index], glyphs) + order
             lines = file_heading(self._files[index], facts, width - 1, glyphs)
-        if is_current and self._comment_field.is_typing:
+        if is_current and self._field.is_typing:
             lines += comment_lines("", digits, width - 1, glyphs)
         elif line in self._comments:
             lines += comment_lines(self._comments[line], digits, width - 1, glyphs)
-        if position + 1 == len(self._lines):
-            notes = self._changes.notes if not is_current or not self._is_commenting else ()
-            lines += [each for note in notes for each in wrapped(note, width - 1, FAINT)]
+        if position + 1 == len(self._lines) and not self._field.is_typing:
+            lines += [(), *self._notes(width - 1)]
         return [pointer(is_current and not at, glyphs) + each for at, each in enumerate(lines)]
-
-    @property
-    def _is_commenting(self) -> bool:
-        return self._comment_field.is_typing
 
     def _go_to_file(self, index: int) -> None:
         """Puts a file's heading at the top, and the cursor on its first changed line."""
@@ -225,11 +223,11 @@ class DiffPage(Page):
         self.move(step)
 
     def move(self, step: int) -> None:
-        if not self._is_commenting:
+        if not self._field.is_typing:
             super().move(step)
 
     async def click(self, x: int, y: int) -> None:
-        if self._is_commenting:
+        if self._field.is_typing:
             return
         if x < self._list_width:
             if (index := self._file_scroller.row_at(y - 1)) is not None:
@@ -265,28 +263,31 @@ class DiffPage(Page):
         # A line between hunks is no line of the file.
         while self._lines[self._cursor].sign == "@":
             self.move(-1)
-        self._comment_field.query = self._comments.get(self._lines[self._cursor], "")
-        await self._comment_field.start(self, self.panel.repaint)
+        self._field.query = self._comments.get(self._lines[self._cursor], "")
+        await self._field.start(self, self.panel.repaint)
 
     def do_remove_comment(self) -> None:
         self._comments.pop(self._lines[self._cursor], None)
 
     async def type_key(self, key: str, text: str) -> bool:
-        if not self._is_commenting:
+        if not self._field.is_typing:
             return await super().type_key(key, text)
-        await self._comment_field.take_key(key, text)
+        await self._field.take_key(key, text)
         if key == "enter":
-            if words := self._comment_field.query.strip():
-                self._comments[self._lines[self._cursor]] = words
-            else:
-                self.do_remove_comment()
+            self._keep_comment()
         return True
+
+    def _keep_comment(self) -> None:
+        if words := self._field.query.strip():
+            self._comments[self._lines[self._cursor]] = words
+        else:
+            self.do_remove_comment()
 
     def lets_quit(self) -> bool:
         """Keeps a comment that is being typed, so that it counts among the unsent."""
-        if self._is_commenting and self._comment_field.query.strip():
-            self._comments[self._lines[self._cursor]] = self._comment_field.query.strip()
-        self._comment_field.end()
+        if self._field.is_typing:
+            self._keep_comment()
+            self._field.end()
         return True
 
     def do_copy(self) -> None:
@@ -299,11 +300,7 @@ class DiffPage(Page):
         else:
             self.close()
 
-    def do_leave(self) -> None:
-        self.close()
-
-    def do_diff(self) -> None:
-        self.close()
+    do_leave = do_diff = Page.close
 
 
 class QuitQuestion(Question):

@@ -56,14 +56,14 @@ def _parsed(patch: str) -> FileDiff:
     """Reads one file's part of a patch by git."""
     heading, mark, hunks = patch.partition("\n@@")
     names = heading.partition("\n")[0].removeprefix("diff --git ")
-    name, remarks = _unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/"), []
+    name, old_name = _unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/"), ""
     if moved := re.search(r"\nrename from (.*)\nrename to (.*)", heading):
-        name, remarks = _unquoted(moved[2]), [f"moved from {_unquoted(moved[1])}"]
-    remarks += re.findall(r"\n(new|deleted) file mode", heading)
+        old_name, name = map(_unquoted, moved.groups())
+    remarks = re.findall(r"\n(new|deleted) file mode", heading)
     remarks += [f"mode {each}" for each in re.findall(r"\nnew mode \d{3}(\d+)", heading)]
     if "\nBinary files " in heading:
-        return FileDiff(name, "", (*remarks, "binary or very large"))
-    return FileDiff(name, mark[1:] + hunks, tuple(remarks), patch)
+        remarks, patch = [*remarks, "binary or very large"], ""
+    return FileDiff(name, mark[1:] + hunks, tuple(remarks), patch, old_name)
 
 
 def _unquoted(name: str) -> str:
@@ -77,21 +77,19 @@ def git_state(
     evidence: Evidence, top: Path, start: str | None, agents: Sequence[AgentWork]
 ) -> GitState:
     """Asks git about the work of a session, whose `agents` begin with its lead."""
-    state = GitState(top, start)
+    state, net = GitState(top, start), None
     if (uncommitted := git.uncommitted(top, _in_checkout(top, evidence.files))) is None:
         return state
     commits = None if start is None else git.commits_since(top, start)
-    unpushed = git.unpushed(top, evidence.commits) if evidence.commits else set()
-    state = state._replace(
-        uncommitted=len(uncommitted),
-        unpushed=None if unpushed is None else len(unpushed),
-        pending=_pending(uncommitted, commits or (), agents),
-    )
+    pending = _pending(uncommitted, commits or (), agents)
     with suppress(NoNetChange):
         files = net_change(evidence, state, commits)[0]
-        paths = tuple(os.path.normpath(top / each.name) for each in files)
-        state = state._replace(net=NetSize(paths, *size_of(files)))
-    return state
+        paths = {os.path.normpath(top / each.name): each for each in files}
+        net = NetSize(tuple(paths), *size_of(files))
+        # A move counts as one file.
+        uncommitted -= {str(top / paths[each].old_name) for each in uncommitted & paths.keys()}
+    unpushed = git.unpushed(top, evidence.commits) if evidence.commits else 0
+    return GitState(top, start, net, len(uncommitted), unpushed, pending)
 
 
 def _pending(

@@ -20,12 +20,15 @@ class FileDiff(NamedTuple):
     """What the hunks do not show, such as "new" or "binary or very large"."""
     patch: str = ""
     """The text for `git apply`, or "" if the file has no place in a patch."""
+    old_name: str = ""
+    """Its name before it was moved."""
     sharers: tuple[str, ...] = ()
     """The names of the other running agents that have changed it too."""
 
     @property
     def all_remarks(self) -> str:
-        return ", ".join([*self.remarks, *(f"also changed by {each}" for each in self.sharers)])
+        moved = [f"moved from {self.old_name}"] * bool(self.old_name)
+        return ", ".join([*moved, *self.remarks, *(f"also changed by {e}" for e in self.sharers)])
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -127,10 +130,12 @@ def placed(comments: Mapping[DiffLine, str], lines: Sequence[DiffLine]) -> Comme
 
 def code_span(text: str) -> str:
     """Quotes text for a message to an agent, which would otherwise expand an `@path` in it."""
-    text = clean(text).strip()
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " * (text.startswith("`") or text.endswith("`"))
-    return f"{fence}{padding}{text}{padding}{fence}"
+    spans = []
+    # Claude Code expands one after a space even in a code span, so each begins a span of its own.
+    for part in re.split(r"(?:\s+|(?<=[、。！？]))(?=@)", clean(text).strip()):
+        fence = "`" * (max(map(len, re.findall("`+", part)), default=0) + 1)
+        spans.append(fence + " " * part.startswith("`") + part + " " * part.endswith("`") + fence)
+    return " ".join(spans)
 
 
 def without_mentions(text: str) -> str:

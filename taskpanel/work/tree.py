@@ -275,6 +275,9 @@ def _last_edit(authors: Sequence[Author], path: str) -> Edited | None:
 
 def _has_recorded(authors: Sequence[Author], path: str, at: float) -> bool:
     last = _last_edit(authors, path)
+    if last and not last.added and not os.path.lexists(path):
+        # A deleted file has only its folder's time, which may have moved since.
+        return True
     return last is not None and at <= last.at + _FILE_LAG
 
 

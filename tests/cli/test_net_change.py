@@ -191,3 +191,11 @@ def test_agents_in_worktrees_have_their_own_changes_and_share_nothing(
     assert record(run)["sharedFiles"] == []
     assert run("diff", "--agent", "agent-2").out == Repository(other.cwd).git("diff")
     assert run("diff").out == repo.git("diff")
+
+
+def test_a_move_is_one_uncommitted_file_and_no_neighbours_deletion(run, repo, agent, config):
+    other = WorkingAgent(config, repo.top, 2)
+    git(agent, "mv", "long.py", "moved.py")
+    script(other, {"new.py": "new\n"})
+    assert record(run)["uncommitted"] == 1
+    assert record(run, "agent-2")["files"] == [str(repo.top / "new.py")]

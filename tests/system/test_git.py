@@ -90,12 +90,12 @@ def test_commits_are_unpushed_until_a_remote_branch_has_them(repo, tmp_path):
     assert git.unpushed(repo.top, [first]) is None
     repo.git("init", "-q", "--bare", str(tmp_path / "origin"))
     repo.git("remote", "add", "origin", str(tmp_path / "origin"))
-    assert git.unpushed(repo.top, [first]) == {first}
+    assert git.unpushed(repo.top, [first]) == 1
 
     repo.git("push", "-q", "origin", "main")
     replaced = repo.commit("Second", {"b.py": "B\n"})
     repo.git("commit", "-q", "--amend", "-m", "Second, reworded")
-    assert git.unpushed(repo.top, [first, replaced, repo.head[:7]]) == {repo.head[:7]}
+    assert [git.unpushed(repo.top, [e]) for e in (first, replaced, repo.head[:7])] == [0, 0, 1]
 
 
 def test_git_cannot_tell_outside_a_repository_or_when_it_is_missing(repo, monkeypatch):

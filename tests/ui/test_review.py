@@ -6,7 +6,7 @@ from tests.support.agent_panes import keep_in_step
 from tests.support.ledgers import put
 from tests.support.panel import ON_BOARD, open_panel
 
-LIMITS = "import time\n\n@cache\ndef allow(user):\n    return `user` in seen"
+LIMITS = "import time\n\n@cache\ndef allow(user):\n    return `user` in seen  # @a.py"
 FAILURE = "FAILED tests/test_a.py::test_one - assert 1\nFAILED tests/test_a.py::test_two\n"
 
 
@@ -101,7 +101,7 @@ async def test_comments_can_be_changed_removed_and_copied_and_outlast_the_page(c
             "Please address these review comments:\n\n"
             "`src/keys.py:1` (removed) `old = 1`\nKeep it\n\n"
             "`src/limits.py:3` `@cache`\n/no cache\n\n"
-            "`src/limits.py:5` ``return `user` in seen``\nSlow"
+            "`src/limits.py:5` ``return `user` in seen  #`` `@a.py`\nSlow"
         )
         agent.prompt("Something else")
         await panel.until(lambda: len(next(iter(panel.view.work.values())).turns) == 2)
@@ -168,7 +168,7 @@ async def test_a_message_begins_with_the_failure_that_stands(config, start_in_pa
     async with board(config, (120, 24)) as panel:
         await panel.until(lambda: panel.view.work)
         await panel.press("m")
-        assert "The command `pytest -q @args` failed." in panel.text
+        assert "The command `pytest -q` `@args` failed." in panel.text
         assert "`tests/test_a.py::test_one`, `tests/test_a.py::test_two`" in panel.text
 
 

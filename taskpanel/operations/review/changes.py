@@ -126,12 +126,12 @@ def _file_of(path: str, edits: Sequence[FileEdited], top: Path | None) -> FileDi
     remarks = {
         "new": is_new,
         "deleted": is_deleted,
-        f"moved from {old_name}": old_name != name,
         "rewritten, and its old text was not recorded": is_rewritten,
         NO_DIFF: not all(e.diff or e.moved_from for e in edits),
     }
     patch = "" if is_rewritten else _patch(old_name, name, is_new, is_deleted, joined_hunks(diffs))
-    return FileDiff(name, "".join(diffs), tuple(key for key in remarks if remarks[key]), patch)
+    said = tuple(key for key in remarks if remarks[key])
+    return FileDiff(name, "".join(diffs), said, patch, old_name * (old_name != name))
 
 
 def _hunks(edit: FileEdited) -> str:
