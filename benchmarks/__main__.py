@@ -8,7 +8,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from benchmarks import importing, many_agents, previewing, prompts, remotes, ticking
+from benchmarks import importing, many_agents, previewing, prompts, remotes, ticking, work
 from benchmarks.extremes import large_diff, long_transcripts, many_lists, tangles
 from benchmarks.fleet import CURRENT_TASK, Fleet
 from benchmarks.many_agents import BOARD, Start
@@ -21,6 +21,7 @@ SMALL, LARGE = 20, 10_000
 PARTS = (
     "latency",
     "ticks",
+    "work",
     "prompt",
     "storm",
     "start",
@@ -80,6 +81,16 @@ class Bench:
     def ticks(self) -> None:
         for what, samples in ticking.tick_to_screen_ms(self._scratch, self._samples // 4).items():
             self.table.add(what, samples, worst_within(samples, 300))
+
+    def work(self) -> None:
+        add, count = self.table.add, self._samples // 4
+        short, long = (work.five_turns_cpu_ms(self._scratch, n, count) for n in work.TURNS)
+        what = f"Five turns after {work.TURNS[1]:,} that failed (ms of CPU)"
+        add(what, long, ratio(long, short, f"after {work.TURNS[0]}", 1.5))
+        changes, keys = work.script_to_screen_ms(self._scratch, count)
+        what = f"A script's change to screen, {work.FILES:,} files (ms)"
+        add(what, changes, worst_within(changes, 500))
+        add("The same: a key to screen, while git runs (ms)", keys, worst_within(keys, 50))
 
     def prompt(self) -> None:
         if self._agent:

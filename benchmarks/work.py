@@ -10,7 +10,7 @@ from tests.support.repositories import Repository
 from tests.support.terminal import TASKPANEL, Terminal
 from tests.support.working_agent import WorkingAgent
 
-SHORT, LONG, FILES = 200, 5000, 100_000
+TURNS, FILES = (200, 5000), 100_000
 
 
 def _failing_turn(agent: WorkingAgent, number: int) -> None:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from math import inf
 from pathlib import Path
 
 from taskpanel.agents import registry
@@ -105,7 +106,7 @@ def _work_of_task(
     choice = machine.choose(request_for(settings, None if is_here else session.session_id))
     entry = read_choice(machine, choice).table.get(options.task)
     task = entry.task if entry else PlainTask(options.task, "")
-    if work := work_of_task(task, [session], choice.ref):
+    if work := work_of_task(task, [session], choice.ref, entry.since if entry else inf):
         return work
     for claim in reversed(Claims().all()):
         if (claim.session, claim.task_id) == (session.session_id, options.task):

@@ -32,7 +32,7 @@ from taskpanel.agents.events import (
     Undone,
 )
 from taskpanel.agents.registry import make_vendor
-from taskpanel.agents.transcripts.plan_edits import PlanEdit, plan_edits, tasks_in, ticked_tasks
+from taskpanel.agents.transcripts.markdown_plans import PlanEdit, plan_edits, tasks_in, ticked_tasks
 from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.clock import YEAR_9000, Clock
 from taskpanel.errors import Unreadable

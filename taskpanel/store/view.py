@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
+from math import inf
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from taskpanel.agents.lists.choice import Choice
@@ -182,4 +183,4 @@ class View:
             return None
         from taskpanel.work.session import work_of_task
 
-        return work_of_task(task, self.sessions, self.choice.ref)
+        return work_of_task(task, self.sessions, self.choice.ref, entry.since if entry else inf)

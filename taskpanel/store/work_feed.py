@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -26,64 +25,47 @@ _LONGEST_NAME = 36
 
 
 class _Followed:
-    """Keeps one session's `work` up to date, by short background jobs that run one at a time."""
+    """Keeps one session's `work` up to date, by short jobs on the store's one worker."""
 
     def __init__(self, store: Store, readers: WorkReaders, find: Callable[[], Log | None]) -> None:
         self.work: SessionWork | None = None
         self._store, self._readers, self._find = store, readers, find
         self._reader: WorkReader | None = None
         self._reading: Iterator[None] | None = None
-        self._job: Future[bool] | None = None
+        self._version: object = ()
         self._read_for: object = ()
-        self._is_broken = self._is_behind = False
+        self._is_broken = False
 
     def step(self, version: object) -> None:
-        """Collects the last background job's result into `work`, and starts the next job if needed.
+        """Starts a read if `version` is new. It is any value that changes as the session grows."""
+        if version != self._version and not self._is_broken:
+            self._version = version
+            self._store.worker.submit(self._advance)
 
-        `version` is any value that changes when the session may have grown, and so starts a read.
-        """
-        self._is_behind = version != self._read_for
-        if self._job:
-            if not self._job.done():
-                return
-            self._finish(self._job)
-        if self._reading is None and self._is_behind and not self._is_broken:
-            self._reading, self._read_for, self._is_behind = self._read(), version, False
+    def _advance(self) -> None:
+        """Reads one batch, and leaves the rest to a later job so that others get their turn."""
+        if self._reading is None and self._read_for != self._version:
+            self._read_for, self._reading = self._version, self._read()
         if self._reading:
-            self._job = self._store.worker.submit(_advance, self._reading)
-            self._job.add_done_callback(self._wake_if_needed)
-
-    def _wake_if_needed(self, job: Future[bool]) -> None:
-        """Wakes the store after a reading job, if there is something new to show or more to read.
-
-        Most readings find nothing, and a wake makes the store step every list.
-        """
-        is_done = not job.exception() and job.result()
-        if self._is_behind or not is_done or self._latest() is not self.work:
-            self._store.wake()
-
-    def _latest(self) -> SessionWork | None:
-        return self._reader.work if self._reader and self._reader.work.log else None
-
-    def _finish(self, job: Future[bool]) -> None:
-        self._job = None
-        if error := job.exception():
-            # Formats change without warning, and the list must stay on show without its evidence.
-            logging.getLogger("taskpanel").error("a session cannot be read", exc_info=error)
-            self._reading, self.work, self._is_broken = None, None, True
-        elif job.result():
-            self._reading, self.work = None, self._latest()
+            if next(self._reading, True):
+                self._reading = None
+            self._store.worker.submit(self._advance)
 
     def _read(self) -> Iterator[None]:
-        if self._reader is None and (log := self._find()):
-            self._reader = self._readers.reader(log)
-        if self._reader:
-            yield from self._reader.read()
-
-
-def _advance(reading: Iterator[None]) -> bool:
-    """Reads at most two batches of a transcript, and returns True if the reading has ended."""
-    return any(next(reading, True) for _ in range(2))
+        before = self.work
+        try:
+            if self._reader is None and (log := self._find()):
+                self._reader = self._readers.reader(log)
+            if reader := self._reader:
+                yield from reader.read()
+                self.work = reader.work if reader.work.log else None
+        except Exception:
+            # Formats change without warning, and the list must stay on show without its evidence.
+            logging.getLogger("taskpanel").exception("a session cannot be read")
+            self.work, self._is_broken = None, True
+        # Most readings find nothing, and a wake makes the store step every list.
+        if self.work is not before:
+            self._store.wake()
 
 
 class WorkFeed:

@@ -228,7 +228,7 @@ def attribute(
     for spans in own:
         for lead, led in list(spans.items()):
             for helper in () if lead.is_subagent else helpers[lead.session]:
-                parts = (part for span in led for part in _clipped(free[helper], *span))
+                parts = (part for span in led for part in clipped(free[helper], *span))
                 spans[helper] += parts
     return [joined([spans]) for spans in own]
 
@@ -252,7 +252,7 @@ def evidence_in(spans: Spans, shared: Spans | None = None, plan: str = "") -> Ev
                 if key not in replies or replies[key].output < tokens.output:
                     replies[key] = tokens
             waited += agent.waited(start, end)
-            both = _clipped(shared.get(agent, ()), start, end) if shared else ()
+            both = clipped(shared.get(agent, ()), start, end) if shared else ()
             is_shared = is_shared or any(agent.replies(*e) or agent.between(*e) for e in both)
         if has_worked:
             sources.append(agent.source._replace(spans=ranges))
@@ -338,7 +338,7 @@ def _gaps(spans: Sequence[TimeSpan]) -> list[TimeSpan]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def _clipped(spans: Sequence[TimeSpan], start: float, end: float) -> list[TimeSpan]:
+def clipped(spans: Sequence[TimeSpan], start: float, end: float) -> list[TimeSpan]:
     """Returns the parts of the sorted time ranges that lie between `start` and `end`."""
     part = spans[bisect_right(spans, start, key=_END) : bisect_left(spans, end, key=_START)]
     return [(max(first, start), min(last, end)) for first, last in part]

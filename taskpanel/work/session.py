@@ -24,7 +24,7 @@ from taskpanel.agents.events import (
     Transcript,
     TranscriptInfo,
 )
-from taskpanel.agents.transcripts.plan_edits import PlanEdit, plan_edits, ticked_tasks
+from taskpanel.agents.transcripts.markdown_plans import PlanEdit, plan_edits, ticked_tasks
 from taskpanel.agents.transcripts.plans import PlanSteps
 from taskpanel.agents.transcripts.turn import Turn
 from taskpanel.system.git import checkout_of
@@ -37,9 +37,11 @@ from taskpanel.work.attribution import (
     TaskTimeline,
     Tick,
     attribute,
+    clipped,
     evidence_in,
     identity,
     in_order,
+    joined,
     overlaps,
     rank,
 )
@@ -341,7 +343,7 @@ class SessionFold:
             evidence = self._own.judge.evidence()._replace(
                 waited=sum(each.waited(*own[each][0]) for each in agents if not each.member),
                 sources=[agent.source._replace(spans=own[agent]) for agent in agents],
-                project=lead.info.project or lead.info.cwd,
+                project=lead.top or lead.info.project or lead.info.cwd,
                 message=turns[-1].message if turns and turns[-1].has_ended else "",
             )
             return SessionWork(evidence, turns, lead.log, lead.info.session, self)
@@ -393,16 +395,20 @@ class SessionWork:
         turn = self.turns[index]
         return turn.last_at - turn.started - self.of_turn(index).waited
 
-    def of_task(self, task: PlainTask, ref: ListRef | None = None) -> Evidence | None:
+    def of_task(
+        self, task: PlainTask, ref: ListRef | None = None, since: float = inf
+    ) -> Evidence | None:
         """Returns the work done for the task, or None if it neither ran nor finished here.
 
         `ref` is the task's list. If it is a Markdown file, the work before the task's tick counts.
+        `since` is when the task took its status, which ends the work if the user changed it.
         """
         if ref and ref.is_file:
             keys: tuple[object, ...] = ((ref, task.subject),) if task.is_completed else ()
         else:
             keys = (task.subject,), task.id
-        return self._cached(keys, lambda: self._of_task(keys, str(ref.path) if ref else ""))
+        plan, until = str(ref.path) if ref else "", inf if task.status == "in_progress" else since
+        return self._cached((keys, until), lambda: self._of_task(keys, plan, until))
 
     def of_claim(self, span: TimeSpan) -> Evidence:
         """Returns the work done for a task that the agent held in this time range."""
@@ -414,8 +420,10 @@ class SessionWork:
                 self._known[key] = find()
         return self._known[key]
 
-    def _of_task(self, keys: Sequence[object], plan: str) -> Evidence | None:
+    def _of_task(self, keys: Sequence[object], plan: str, until: float) -> Evidence | None:
         last, spans = self._tasks.find(*keys) or (None, {})
+        if last and last.status == "in_progress" and last.at < until < inf:
+            spans = joined([{agent: clipped(spans[agent], -inf, until) for agent in spans}])
         if spans:
             return self._evidence(spans, self._tasks.shared, plan)
         if last is None or last.status != "completed":
@@ -444,8 +452,8 @@ class SessionWork:
 
 
 def work_of_task(
-    task: PlainTask, sessions: Iterable[SessionWork], ref: ListRef | None = None
+    task: PlainTask, sessions: Iterable[SessionWork], ref: ListRef | None = None, since: float = inf
 ) -> Evidence | None:
     """Returns the work done for a task of the list `ref` by the session that worked on it last."""
-    found = (session.of_task(task, ref) for session in sessions)
+    found = (session.of_task(task, ref, since) for session in sessions)
     return max(filter(None, found), key=attrgetter("ended"), default=None)

@@ -102,21 +102,23 @@ class WorkingTree:
         self.start = self._start(own, moves)
         earlier = self._differing
         others = cache(lambda: neighbours(max(self._looked_at, self._began)))
-        uncommitted = cache(lambda: git.uncommitted(self.top) or set())
+        uncommitted = cache(lambda: git.uncommitted(self.top))
+        found, edits = list(self._ignored_edits(own, files)), []
         if has_new_calls:
             # What was committed since the last look differs from the HEAD of that time.
             before = self.start if self._head is None else self._head
             self._head = moves[-1].after if moves else before
             has_moved = before is not None and before != self._head
             committed = git.changed_since(self.top, before or "") if has_moved else None
-            self._differing = uncommitted() | (committed or set())
+            self._differing = (uncommitted() or set()) | (committed or set())
+            if uncommitted() is None or (has_moved and committed is None):
+                found += self._unseen_changes(own)
         switches = [m.at for m in moves if m.at + 1 > self._began and _SWITCH.match(m.message)]
-        found, edits = list(self._ignored_edits(own, files)), []
         for path in sorted(files | earlier | self._differing):
             if self._ignored.get(path) or (at := self._changed_at(path, own)) is None:
                 continue
             is_near_switch = any(-1 < switch - at < _CHECKOUT_SECONDS for switch in switches)
-            if not is_near_switch or path in uncommitted():
+            if not is_near_switch or path in (uncommitted() or ()):
                 edits += self._changes(path, at, own, others, read_at)
         found += self._with_counts(edits, own)
         found += self._commits(own, others, moves)
@@ -145,6 +147,14 @@ class WorkingTree:
             for fold, _ in own:
                 edits = (e for e in fold.work.edits.get(path, {}).values() if e.needs_check)
                 yield from (Found(fold, edit._replace(needs_check=False)) for edit in edits)
+
+    def _unseen_changes(self, own: Sequence[Author]) -> Iterator[Found]:
+        """If git gives no answer, as at its time limit, any new script may have changed a file."""
+        for fold, _ in own:
+            for call in (
+                c for c in fold.work.calls if c.at > self._looked_at and c.writes == "edit"
+            ):
+                yield Found(fold, Edited(call.id, call.at, "", 0, 0, True, is_own=False), False)
 
     def _changed_at(self, path: str, own: Sequence[Author]) -> float | None:
         """Returns when the file last changed, or None if that cannot have been in the session."""

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from taskpanel.agents.events import CommandRan, FileEdited
-from taskpanel.agents.transcripts.plan_edits import plan_edits, ticked_tasks
+from taskpanel.agents.transcripts.markdown_plans import plan_edits, ticked_tasks
 
 PLAN = """\
 ## Ground

@@ -2,7 +2,7 @@
 
 import pytest
 
-from taskpanel.agents.transcripts.plan_file import PlanFile
+from taskpanel.agents.transcripts.markdown_plans import PlanFile
 
 
 class Saved:

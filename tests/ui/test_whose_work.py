@@ -7,7 +7,7 @@ import pytest
 from tests.support.agent_files import put_session, put_team, session_id
 from tests.support.conversations import Conversation
 from tests.support.ledgers import put
-from tests.support.panel import open_panel
+from tests.support.panel import open_panel, put_at
 from tests.support.platforms import not_on_windows
 from tests.support.repositories import Repository
 from tests.support.working_agent import WorkingAgent
@@ -62,3 +62,16 @@ async def test_a_scripts_change_and_then_the_users_reach_the_screen(config):
         shop.write({"a.py": "a = 3\n"})
         await panel.shows_in_time("not checked")
         assert "tests pass" not in row(panel, "Go")
+
+
+async def test_a_task_that_the_user_completes_gets_no_later_work(config, start_agent):
+    agent = start_agent(seconds_ago=60)
+    agent.set_status("1", "in_progress")
+    agent.change("a.py", "", "a")
+    put_at(time.time() - 30, agent.list_folder, 1, "completed")
+    put(agent.list_folder, 2)
+    agent.spend(59)
+    agent.change("b.py", "", "b\nc")
+    async with open_panel(config, None, (72, 8)) as panel:
+        await panel.shows("not checked")
+        assert row(panel, "Task 1") == "✓ 1 Task 1 +1 −0 not checked"

@@ -264,6 +264,12 @@ def test_outside_a_repository_the_transcript_alone_serves(config, tmp_path, told
     assert told(agent.script("echo a = 2 > a.py"))["check"] == "passed"
 
 
+def test_a_pass_does_not_outlast_a_script_if_git_gives_no_answer(agent, told, monkeypatch):
+    monkeypatch.setattr(git, "uncommitted", lambda *_: None)
+    assert told(agent.green())["check"] == "passed"
+    assert told(agent.script("echo b = 3 > b.py"))["check"] == "none"
+
+
 def test_git_runs_only_when_something_has_moved(agent, shop, monkeypatch, capsys):
     panel, ran, run_git = Following(), [], git.run_git
     panel.read(agent.green())

@@ -135,7 +135,7 @@ class Machine:
             return LedgerReader(ref.path)
         if ref.is_file:
             # Most commands read no Markdown, and `status` runs every second.
-            from taskpanel.agents.transcripts.plan_file import PlanFile
+            from taskpanel.agents.transcripts.markdown_plans import PlanFile
 
             return PlanFile(ref.path)
         homes = [path for kind, path in self.homes if kind == ref.kind and os.path.isdir(path)]

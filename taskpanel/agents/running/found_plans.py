@@ -69,7 +69,7 @@ class FoundPlans:
         for event in events:
             if isinstance(event, FileEdited | CommandRan):
                 # Most sessions never get here, and `status` runs every second.
-                from taskpanel.agents.transcripts.plan_edits import plan_edits
+                from taskpanel.agents.transcripts.markdown_plans import plan_edits
 
                 for edit in plan_edits(event, cwd):
                     times = self._written if edit.is_new_plan else self._ticked
@@ -81,7 +81,7 @@ class FoundPlans:
 
         That is the one ticked last, unless it is finished and a newer plan has been written.
         """
-        from taskpanel.agents.transcripts.plan_edits import tasks_in
+        from taskpanel.agents.transcripts.markdown_plans import tasks_in
 
         ticked, written = self._ticked, self._written
         ranked = sorted(ticked, key=ticked.__getitem__, reverse=True)

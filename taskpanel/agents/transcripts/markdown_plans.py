@@ -1,25 +1,35 @@
-"""Finds the boxes that an agent ticked, and the plans that it wrote, in its events.
+"""Reads Markdown plans, and finds the ones that an agent wrote or ticked. None is ever written.
 
 The live view, the evidence and history all learn of a Markdown plan from `plan_edits`.
 """
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents.events import AgentEvent, CommandRan, FileEdited
-from taskpanel.agents.transcripts.plan_file import read_plan
+from taskpanel.agents.transcripts.plans import Plan, PlanSource, PlanSteps
 from taskpanel.errors import Refused, Unreadable
-from taskpanel.system.files import Signature, modified_at, signature
-from taskpanel.tasks.markdown import Item, parse_checklist
+from taskpanel.system.files import Signature, modified_at, read_small, signature
+from taskpanel.tasks.markdown import MAX_ITEMS, Checklist, Item, checklist_text, parse_checklist
 from taskpanel.tasks.marks import read_marks, split_label, without_bold
+from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 
+# These recognise a task in the next version of its file. The surest comes first.
+_LIKENESSES: tuple[Callable[[PlainTask], object], ...] = (
+    lambda task: (task.subject, task.section),
+    lambda task: task.subject,
+    # The plan was numbered afresh.
+    lambda task: split_label(task.subject)[1],
+    # The task was reworded, or got a note as it was ticked.
+    lambda task: split_label(task.subject)[0] or tuple(re.findall(r"\w+", task.subject)[:3]),
+)
 _MARKDOWN = (".md", ".markdown")
 # These have boxes too, but they are forms to fill in, or instructions for an agent.
 _NO_PLAN = re.compile(
@@ -46,6 +56,73 @@ _TEXT_AFTER_TICK = re.compile(r"""\[[xX]\]\*? +([^/|#"'\n]+)""")
 _LABEL_PATTERN = re.compile(r"\b(?:[A-Z]{1,5}-?|\d+\.)(?:[\d.]|\[[\d-]+\])+[a-z]?")
 # A file's time can be coarser than a transcript's.
 _CLOCK_SLACK = 2.0
+
+
+def read_plan(path: Path) -> tuple[Checklist, os.stat_result]:
+    """Returns the file's tasks and its `stat` result. Raises FileNotFoundError or Unreadable."""
+    data, status = read_small(path)
+    try:
+        return parse_checklist(checklist_text(data)), status
+    except Refused as error:
+        raise Unreadable(str(error)) from None
+
+
+class _FileSteps(PlanSteps):
+    """Keeps a task's id when lines move, or when it vanishes and returns, as between branches."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._absent: list[PlainTask] = []
+
+    def replace(self, steps: Sequence[PlainTask]) -> bool:
+        unmatched = {task.id: task for task in (*self.tasks, *self._absent)}
+        ids: dict[int, str] = {}
+        for likeness in _LIKENESSES:
+            alike: dict[object, deque[str]] = defaultdict(deque)
+            for task in unmatched.values():
+                alike[likeness(task)].append(task.id)
+            for index, step in enumerate(steps):
+                if index not in ids and (found := alike.get(likeness(step))):
+                    ids[index] = found.popleft()
+                    del unmatched[ids[index]]
+        self.tasks, self._absent = [], list(unmatched.values())[:MAX_ITEMS]
+        for index, step in enumerate(steps):
+            if index not in ids:
+                self.highest += 1
+            self.tasks.append(step._replace(id=ids.get(index, str(self.highest))))
+        return False
+
+
+class PlanFile(PlanSource):
+    """A Markdown file that is read as a list.
+
+    It keeps its last tasks while the file is missing, empty or unreadable, as during a save.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._steps = _FileSteps()
+        self._signature: Signature | None = None
+
+    def new_plans(self) -> Sequence[Plan]:
+        try:
+            if signature(os.stat(self.path)) == self._signature:
+                return []
+        except OSError:
+            self._signature = None
+        try:
+            checklist, status = read_plan(self.path)
+        except FileNotFoundError:
+            if self.tasks:
+                raise Unreadable("the file is gone; these were its tasks") from None
+            raise
+        if not checklist.items:
+            before = " now; these were its tasks" if self.tasks else ""
+            raise Unreadable(f"the file has no tasks{before}")
+        self._signature = signature(status)
+        self.problems = {self.path.name: checklist.problem} if checklist.problem else {}
+        steps = [item.as_task() for item in checklist.items]
+        return [Plan(steps, status.st_mtime, is_timed=False)]
 
 
 class Box(NamedTuple):
