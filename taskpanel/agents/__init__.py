@@ -1,1 +1,1 @@
-"""Agents, and one provider for each tool whose files tell of them."""
+"""Finds running agents, reads their transcripts and chooses a list, the same for every tool."""

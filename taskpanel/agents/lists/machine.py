@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from taskpanel.agents import registry
 from taskpanel.agents.lists.choice import Choice, Request, agents_here, resolve
 from taskpanel.agents.model import Agent, AgentProgress, KnownList, by_urgency, progress_of
 from taskpanel.agents.running.finder import RunningAgents, ScanResult
+from taskpanel.agents.running.found_plans import FoundPlans
 from taskpanel.agents.transcripts.plans import TranscriptPlan
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.agents.transcripts.vendor import Catalog, Vendor
@@ -22,9 +22,6 @@ from taskpanel.system.files import modified_at
 from taskpanel.system.processes import command_words, is_suspended, one_scan
 from taskpanel.tasks.source import ListRef, Source
 from taskpanel.tasks.table import TaskTable
-
-if TYPE_CHECKING:
-    from taskpanel.agents.running.found_plans import FoundPlans
 
 Home = tuple[str, Path]
 
@@ -53,7 +50,7 @@ class Machine:
         *,
         needs_plan: Callable[[Agent], bool] = lambda _: True,
     ) -> None:
-        """Makes a machine that searches for a Markdown plan only where `needs_plan(agent)` is true.
+        """Searches for a Markdown plan only where `needs_plan(agent)` is true.
 
         That search is costly.
         """
@@ -69,7 +66,7 @@ class Machine:
         self._finders: dict[Home, RunningAgents] = {}
         self._scans: dict[Home, ScanResult] = {}
         self._watched: dict[Home, set[str]] = {}
-        self._counted: dict[str, tuple[Agent, Agent]] = {}
+        self._combined: dict[str, tuple[Agent, Agent]] = {}
         self._found: dict[tuple[str, str], FoundPlans] = {}
 
     @property
@@ -107,7 +104,7 @@ class Machine:
                         self._ask(home, own)
                 elif home in self._finders or os.path.isdir(home[1]):
                     self._ask(home, None)
-        return self._count()
+        return self._combine(checks_all=changed is None)
 
     def scan_running(self) -> "Machine":
         """Finds the same agents as a first `scan`, but loads no tool that has no process.
@@ -121,14 +118,14 @@ class Machine:
                 # Claude Code's agents are found by their files, as one in a container must be.
                 if os.path.isdir(path) and (registry.TOOLS[kind].writes_ledgers or kind in words()):
                     self._ask((kind, path), None)
-        return self._count()
+        return self._combine()
 
     def scan_those_of(self, pids: Collection[int]) -> None:
         """Updates `agents` from the tools that reported these pids, as after one has ended."""
         for home, scan in list(self._scans.items()):
             if any(agent.pid in pids for agent in scan.agents):
                 self._ask(home, None)
-        self._count()
+        self._combine()
 
     def open(self, ref: ListRef, reach: int | None = None) -> Source:
         if ref.is_writable:
@@ -231,24 +228,30 @@ class Machine:
             absent = {path for kind, path in self.homes if (kind, path) not in self._scans}
             self.folders = absent.union(*(each.folders for each in self._scans.values()))
 
-    def _count(self) -> "Machine":
+    def _combine(self, checks_all: bool = True) -> "Machine":
+        """Joins the tools' agents, and marks helpers and suspended ones.
+
+        Without `checks_all`, only the agents that changed are checked for being suspended.
+        """
         agents = [agent for scan in self._scans.values() for agent in scan.agents]
         pids = {agent.pid for agent in agents}
         attended = [agent for agent in agents if agent.is_interactive]
-        before, self._counted = self._counted, {}
+        before, self._combined = self._combined, {}
         for agent in agents:
             is_helper = not agent.is_interactive and (
                 not pids.isdisjoint(agent.ancestors) or any(agent.cwd == e.cwd for e in attended)
             )
             # An agent that did not change stays the same object, which is quick to compare.
-            given, counted = before.get(agent.id, (None, agent))
-            is_stopped = _is_suspended(agent)
-            was = counted.is_helper, counted.is_suspended
+            given, combined = before.get(agent.id, (None, agent))
+            is_stopped = (
+                _is_suspended(agent) if checks_all or given is not agent else combined.is_suspended
+            )
+            was = combined.is_helper, combined.is_suspended
             if given is not agent or was != (is_helper, is_stopped):
-                counted = self._with_plan(agent)._replace(is_helper=is_helper)
-                counted = _as_suspended(counted) if is_stopped else counted
-            self._counted[agent.id] = agent, counted
-        self.agents = tuple(by_urgency(counted for _, counted in self._counted.values()))
+                combined = self._with_plan(agent)._replace(is_helper=is_helper)
+                combined = _as_suspended(combined) if is_stopped else combined
+            self._combined[agent.id] = agent, combined
+        self.agents = tuple(by_urgency(combined for _, combined in self._combined.values()))
         listless = {(agent.id, agent.session) for agent in agents if not agent.has_used_list}
         self._found = {key: each for key, each in self._found.items() if key in listless}
         return self
@@ -260,7 +263,5 @@ class Machine:
         if not self._needs_plan(agent):
             return agent
         if (key := (agent.id, agent.session)) not in self._found:
-            from taskpanel.agents.running.found_plans import FoundPlans
-
             self._found[key] = FoundPlans(registry.make_vendor(agent.kind, agent.home, self._clock))
         return self._found[key].applied_to(agent, agent.transcript)

@@ -13,6 +13,7 @@ from taskpanel.ledger.finding import (
     ledger_ref,
     list_in_settings,
 )
+from taskpanel.ledger.reader import read_once
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import full_path
 from taskpanel.system.git import checkout_of
@@ -77,7 +78,6 @@ def list_to_write(settings: Settings, request: Request) -> ListRef:
         return request.ref
     # Most commands never get here, and some of them read no agent at all.
     from taskpanel.agents.lists.machine import Machine
-    from taskpanel.ledger.reader import read_once
 
     machine = Machine(settings).scan()
     choice = machine.choose(request)

@@ -435,4 +435,5 @@ def file_transcript(
     except OSError:
         return None
     stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return Transcript(key, Path(path), stamp, status.st_size, status.st_mtime, session, cwd)
+    path = Path(path) if isinstance(path, str) else path
+    return Transcript(key, path, stamp, status.st_size, status.st_mtime, session, cwd)
