@@ -28,12 +28,18 @@ from taskpanel.cli.arguments import (
     settings_of,
 )
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
+from taskpanel.clock import Clock
+from taskpanel.operations.state.gone import GoneAgents, failure_stands
+from taskpanel.operations.state.seen import SeenMarks
+from taskpanel.shapes import agent_record, status_record
+from taskpanel.system import tmux
+from taskpanel.vendors.claude.hook import status_line_session
 from taskpanel.errors import TaskpanelError
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean, duration
 
-_STATE_WORDS = ("needs you", "stopped", "suspended", "working", "idle", "unknown")
+_STATE_WORDS = ("needs you", "unseen", "gone", "stopped", "suspended", "working", "idle", "unknown")
 # With --follow, tmux is asked this often where an agent is.
 _WINDOW_SECONDS = 5
 _WORDS_FOR_ONE_LIST = ("needs you", "stopped", "suspended")
@@ -56,28 +62,22 @@ class _Format(NamedTuple):
                 line = f"{word} · {line}"
         if not self.as_json:
             return self._as_text(line)
-        from taskpanel.shapes import status_record
-
         agent = progress_of(choice.agent, table, outdated) if choice.agent else None
-        agent = _marked([agent])[0] if agent else None
+        agent = SeenMarks().marked([agent])[0] if agent else None
         return json.dumps(status_record(line, choice, table, problems, agent))
 
-    def of_all(self, agents: Sequence[AgentProgress], unreachable: Sequence[str] = ()) -> str:
-        line = _count_by_state(agents)
+    def of_all(
+        self, agents: Sequence[AgentProgress], gone: Sequence[Agent], unreachable: Sequence[str] = ()
+    ) -> str:
+        line = _count_by_state([*(each.agent for each in agents), *gone])
         if unreachable:
             line += f" · {', '.join(unreachable)} out of reach"
         if not self.as_json:
             return self._as_text(line)
-        from taskpanel.shapes import agent_record
-
         return json.dumps({"text": line, "agents": [agent_record(each) for each in agents]})
 
     def _as_text(self, line: str) -> str:
-        if not self.for_tmux:
-            return clean(line)
-        from taskpanel.system.tmux import status_text
-
-        return status_text(clean(line))
+        return tmux.status_text(clean(line)) if self.for_tmux else clean(line)
 
 
 def status_arguments(parser: ArgumentParser) -> None:
@@ -104,8 +104,6 @@ def status(options: Namespace) -> None:
     request = None if options.all else request_to_read(settings, options)
     # The status line runs in the agent's environment, where a given id outranks its session's.
     if request and form.in_agent and request.ref is None:
-        from taskpanel.vendors.claude.hook import status_line_session
-
         request = request_for(settings, status_line_session(sys.stdin))
     if options.follow:
         last = None
@@ -120,9 +118,9 @@ def _line(settings: Settings, request: Request | None, form: _Format) -> str:
     machine = Machine(settings, needs_plan=partial(_may_show_list, request, form))
     machine.scan_running()
     if request is None:
-        if form.as_json:
-            return form.of_all(_marked(machine.progress()))
-        return form.of_all(list(map(AgentProgress, machine.agents)))
+        agents = machine.progress() if form.as_json else list(map(AgentProgress, machine.agents))
+        gone = GoneAgents(Clock(), partial(failure_stands, settings)).find(machine)
+        return form.of_all(SeenMarks().marked_now(agents), gone)
     # A status bar runs this often, so the whole of a long transcript is searched only for a list
     # that was named.
     reach = None if request.name and not form.in_agent else GLANCE_BYTES
@@ -140,27 +138,22 @@ def _may_show_list(request: Request | None, form: _Format, agent: Agent) -> bool
 def _lines(
     settings: Settings, request: Request | None, form: _Format, remotes: Sequence[Remote]
 ) -> Iterator[str]:
+    # The store takes longer to load than a whole line takes to print.
     from taskpanel.cli.following import follower_for, views_of
     from taskpanel.cli.output import LinkNotes
 
     notes = LinkNotes()
     follower = follower_for(settings, request, all_lists=request is None and form.as_json)
     follower.follow_remotes(remotes)
-    if form.as_json:
-        follower.follow_inbox(for_panel=False)
+    if form.as_json or request is None:
+        follower.follow_inbox(for_panel=request is None)
     # The length of a wait changes with no new view.
     for view in views_of(follower, lambda: math.inf if request else time.monotonic() + 1):
         notes.update(view.unreachable)
         snapshot = view.snapshot
         reading = Reading(view.choice, snapshot.table, snapshot.problems, snapshot.outdated)
-        yield form.of_list(reading) if request else form.of_all(view.agents, list(view.unreachable))
-
-
-def _marked(agents: Sequence[AgentProgress]) -> Sequence[AgentProgress]:
-    # Only JSON tells of unseen results, so a status bar does not load this.
-    from taskpanel.operations.state.seen import SeenMarks
-
-    return SeenMarks().marked(agents)
+        gone, lost = [each.agent for each in view.gone], list(view.unreachable)
+        yield form.of_list(reading) if request else form.of_all(view.agents, gone, lost)
 
 
 def _summary(reading: Reading) -> str:
@@ -186,12 +179,14 @@ def _word(agent: Agent) -> str:
     if agent.is_suspended:
         return "suspended"
     # An agent in a dialog that the user opened is not working, and does not need the user.
-    return "stopped" if agent.error else agent.state.replace("waiting", "idle")
+    return "stopped" if agent.error and agent.state != "gone" else agent.state.replace("waiting", "idle")
 
 
-def _count_by_state(agents: Sequence[AgentProgress]) -> str:
-    counted = [agent for agent, *_ in agents if not agent.is_helper]
+def _count_by_state(agents: Sequence[Agent]) -> str:
+    counted = [agent for agent in agents if not agent.is_helper]
     words = Counter(map(_word, counted))
+    # As on the board, an unseen agent counts in its state too.
+    words["unseen"] = sum(agent.unseen for agent in counted)
     parts = [f"{words[word]} {word}" for word in _STATE_WORDS if words[word]]
     if waiting := [agent for agent in counted if agent.needs_user]:
         verb = "needs" if len(waiting) == 1 else "need"
@@ -201,8 +196,6 @@ def _count_by_state(agents: Sequence[AgentProgress]) -> str:
 
 def _who_waits(agent: Agent) -> str:
     """Names the agent, its window and the length of its wait, as in "shop, window 2, 3m"."""
-    from taskpanel.system import tmux
-
     has_pane = agent.pid and tmux.is_inside() and not agent.is_background
     window = _window_of(agent.pid, int(time.monotonic() // _WINDOW_SECONDS)) if has_pane else None
     waited = None if agent.since is None else duration(time.time() - agent.since)
@@ -213,8 +206,6 @@ def _who_waits(agent: Agent) -> str:
 
 @lru_cache(maxsize=1)
 def _window_of(pid: int, _period: int) -> str | None:
-    from taskpanel.system import tmux
-
     try:
         return tmux.window_of(pid)
     except TaskpanelError:

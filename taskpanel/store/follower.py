@@ -153,7 +153,8 @@ class Follower:
 
         With `for_panel`, they also keep the agents that died, and a finished list that should stay.
         """
-        self._inbox, self._is_panel = InboxFeed(self._store, keeps_gone=for_panel), for_panel
+        self._inbox = InboxFeed(self._store, self.settings, keeps_gone=for_panel)
+        self._is_panel = for_panel
         self._store.wake()
 
     def dismiss_list(self) -> None:

@@ -13,8 +13,8 @@ from taskpanel.store.store import Store
 from taskpanel.store.view import View
 from taskpanel.system import tmux
 
-if TYPE_CHECKING:
-    from taskpanel.operations.state.gone import GoneAgents
+from taskpanel.operations.state.gone import GoneAgents, failure_stands
+from taskpanel.settings.model import Settings
 
 # While anything is unseen, we look this often for a visit to its pane or in another panel.
 LOOK_SECONDS = 1.5
@@ -26,12 +26,13 @@ class InboxFeed:
     Only `look_at` may be called from outside the store's thread.
     """
 
-    def __init__(self, store: Store, *, keeps_gone: bool) -> None:
+    def __init__(self, store: Store, settings: Settings, *, keeps_gone: bool) -> None:
         self.deadline = math.inf
         self.gone: list[Agent] = []
         self._store, self._marks, self._visits = store, SeenMarks(store.clock), Visits()
-        self._keeps_gone = keeps_gone
-        self._deaths: GoneAgents | None = None
+        self._settings = settings
+        self._deaths = GoneAgents(store.clock, self._has_failure) if keeps_gone else None
+        self._verdicts: dict[str, Future[bool]] = {}
         self._looked_at: SimpleQueue[Agent | None] = SimpleQueue()
         self._held: Agent | None = None
         self._visited: Future[list[Agent]] | None = None
@@ -58,12 +59,8 @@ class InboxFeed:
                 self._marks.see(agent)
 
     def step(self, machine: Machine) -> None:
-        """Updates `gone`, the list of agents that died with their work unfinished."""
+        """Updates `gone`, the agents that ended with work unfinished or with an unseen failure."""
         self.save_looks()
-        if self._keeps_gone and self._deaths is None:
-            from taskpanel.operations.state.gone import GoneAgents
-
-            self._deaths = GoneAgents(self._store.clock)
         gone = self._deaths.find(machine) if self._deaths else []
         if self._held and self._held.state == "gone" and not self._held.host:
             gone.append(self._held._replace(unseen=False))
@@ -95,6 +92,17 @@ class InboxFeed:
             gone=(*(each for each in rows if each.agent.id in gone_ids), *remote),
             just_seen=held_id,
         )
+
+    def _has_failure(self, agent: Agent) -> bool | None:
+        """Reads an ended agent's session on the worker, and returns None until that is done."""
+        if (job := self._verdicts.get(agent.id)) is None:
+            job = self._store.worker.submit(failure_stands, self._settings, agent)
+            self._verdicts[agent.id] = job
+            job.add_done_callback(lambda _: self._store.wake())
+        if not job.done():
+            return None
+        del self._verdicts[agent.id]
+        return not job.exception() and job.result()
 
     def _plan_look(self, unseen: list[Agent]) -> None:
         now = self._store.clock.now()

@@ -1,11 +1,12 @@
-"""Finds the agents that died in a turn or with tasks unfinished, and keeps them until seen.
+"""Keeps the agents that ended in a turn, with open tasks or with an unseen failure, until seen.
 
-Every panel notes each running agent in a file, so that any panel can later tell that it has gone.
-A note holds ids, paths and times. All text is read again from the transcript.
+Every panel and `status --all` note each running agent in a file, so that any can later tell
+that it has gone. A note holds ids, paths and times. All text is read again from the transcript.
 """
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Transcript, TranscriptInfo
@@ -20,7 +21,8 @@ from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.ledger.reader import read_once
 from taskpanel.operations.state.files import StateFolder
-from taskpanel.operations.state.seen import file_name
+from taskpanel.operations.state.seen import SeenMarks, file_name
+from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
 from taskpanel.system.processes import is_running
 from taskpanel.tasks.source import ListRef
@@ -39,7 +41,7 @@ class _Note(NamedTuple):
     session: str
     transcript_key: str
     transcript_path: str
-    list: tuple[str, str, str]
+    list: Sequence[str]
     """The name, path and kind of its list."""
     has_used_list: bool
     gone_at: float | None = None
@@ -47,7 +49,7 @@ class _Note(NamedTuple):
 
     @property
     def ref(self) -> ListRef:
-        name, path, kind = self.list
+        name, path, kind = map(str, self.list)
         return ListRef(name, Path(path), kind)
 
 
@@ -62,12 +64,12 @@ def _note_of(agent: Agent) -> _Note | None:
         str(agent.home),
         agent.pid,
         agent.process_start,
-        agent.started,
+        float(agent.started),
         str(agent.cwd),
         agent.session,
         agent.transcript.key,
         str(agent.transcript.path),
-        (ref.name, str(ref.path), ref.kind),
+        [ref.name, str(ref.path), ref.kind],
         agent.has_used_list,
     )
 
@@ -75,9 +77,11 @@ def _note_of(agent: Agent) -> _Note | None:
 class GoneAgents:
     """Tracks the agents that died with work unfinished. It is not thread-safe."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, has_failure: Callable[[Agent], bool | None]) -> None:
+        """`has_failure` asks `failure_stands`, and may return None until it has the answer."""
+        self._has_failure = has_failure
         self._folder, self._clock = StateFolder("agents"), clock
-        self._noted: dict[str, tuple[Agent, _Note | None]] = {}
+        self._noted: dict[str, Agent] = {}
         """Each agent as it was last seen running, by the name of its file."""
         self._gone: dict[str, Agent] = {}
         self._missing_since: dict[str, float] = {}
@@ -109,28 +113,28 @@ class GoneAgents:
         self._forget(_name_of(agent))
 
     def _note(self, name: str, agent: Agent) -> None:
-        before, saved = self._noted.get(name, (None, None))
-        if agent is not before:
-            note = _note_of(agent)
-            if note and note != saved:
+        if self._noted.get(name) is not agent:
+            note, before = _note_of(agent), self._noted.get(name)
+            # `status` has no earlier agent to compare with, and should not write the same again.
+            if note and note != (_note_of(before) if before else self._read(name)):
                 self._folder.write(name, note._asdict())
-            self._noted[name] = agent, note
+            self._noted[name] = agent
+
+    def _read(self, name: str) -> _Note | None:
+        record = self._folder.read(name, dict[str, Any]())
+        note = _Note._make(map(record.get, _Note._fields))
+        # `status` reads each note, and msgspec would add a fifth to its time.
+        types = _Note.__annotations__ | {"list": list}
+        return note if all(map(isinstance, note, types.values())) and len(note.list) == 3 else None
 
     def _forget(self, name: str) -> None:
         self._gone.pop(name, None)
         self._folder.remove(name)
 
     def _examine(self, name: str, machine: Machine) -> None:
-        # Most panels find no note of a missing agent, and start sooner without this.
-        import msgspec
-
-        record = self._folder.read(name, dict[str, object]())
-        try:
-            note = msgspec.convert([record.get(key) for key in _Note._fields], _Note)
-        except (msgspec.ValidationError, UnicodeError):
+        if (note := self._read(name)) is None:
             self._forget(name)
-            return
-        if (note.kind, Path(note.home)) not in machine.homes:
+        elif (note.kind, Path(note.home)) not in machine.homes:
             # It is for a panel with other settings.
             if modified_at(self._folder.path / name) < self._clock.wall() - KEEP_SECONDS:
                 self._forget(name)
@@ -145,33 +149,42 @@ class GoneAgents:
 
         It reads the transcript again, because an agent can finish and exit between two scans.
         """
-        last, _ = self._noted.get(name, (None, None))
+        last = self._noted.get(name)
         vendor = registry.make_vendor(note.kind, Path(note.home), self._clock)
         key, path = note.transcript_key, Path(note.transcript_path)
         transcript = file_transcript(key, path, note.session, Path(note.cwd))
-        session = LiveTranscript(
-            vendor, transcript or Transcript(key, path, "", 0, 0.0, note.session)
-        )
-        session.read()
-        if note.gone_at is None:
-            if not (_was_in_turn(session.turn, note, last) or _left_tasks(note, machine)):
-                self._forget(name)
-                return
-            at = self._clock.wall() if last else session.turn.last_at or note.started
-            note = note._replace(gone_at=at)
-            self._folder.write(name, note._asdict())
-        info = session.info or TranscriptInfo(note.kind, note.session, note.ref)
-        info = info._replace(session=note.session, list=note.ref)
-        status = Status("gone", note.gone_at)
-        agent = build_agent(note.id, vendor, session, info, status, Path(note.cwd))
-        self._gone[name] = agent._replace(
-            name=last.name if last else agent.name,
+        read = LiveTranscript(vendor, transcript or Transcript(key, path, "", 0, 0, note.session))
+        read.read()
+        info = read.info or TranscriptInfo(note.kind, note.session, note.ref)
+        info, end = info._replace(session=note.session, list=note.ref), read.turn.end
+        status = Status("idle", error=end.error if end else None)
+        agent = build_agent(note.id, vendor, read, info, status, Path(note.cwd))._replace(
+            name=last.name if last else info.name,
             process_start=note.process_start,
             started=note.started,
             has_used_list=note.has_used_list,
-            turn_end=session.turn.end,
-            unseen=True,
         )
+        if note.gone_at is None:
+            stays: bool | None = _was_in_turn(read.turn, note, last) or _left_tasks(note, machine)
+            if not stays and SeenMarks(self._clock).is_unseen(agent):
+                stays = bool(agent.error) or self._has_failure(agent)
+            if not stays:
+                if stays is not None:
+                    self._forget(name)
+                return
+            at = self._clock.wall() if last else read.turn.last_at or note.started
+            note = note._replace(gone_at=at)
+            self._folder.write(name, note._asdict())
+        self._gone[name] = agent._replace(state="gone", since=note.gone_at, unseen=True)
+
+
+def failure_stands(settings: Settings, agent: Agent) -> bool:
+    """Reads the agent's whole session, without git, and returns whether a check still fails."""
+    # `status` seldom gets here, and would take twice as long with this.
+    from taskpanel.work.reading import WorkReaders, log_of
+
+    log = log_of(agent)
+    return bool(log and WorkReaders(settings, uses_git=False).read(log).evidence.failures)
 
 
 def _name_of(agent: Agent) -> str:

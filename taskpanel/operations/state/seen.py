@@ -44,7 +44,7 @@ class SeenMarks:
         self._seen = {a.id: self._seen[a.id] for a, *_ in agents if a.id in self._seen}
         found = []
         for each in agents:
-            if (unseen := self._is_unseen(each.agent)) != each.agent.unseen:
+            if (unseen := self.is_unseen(each.agent)) != each.agent.unseen:
                 each = each._replace(agent=each.agent._replace(unseen=unseen))
             found.append(each)
         return tuple(sorted(found, key=lambda each: urgency(each.agent)))
@@ -55,11 +55,11 @@ class SeenMarks:
         It is for a command that runs once.
         """
         self._begin(agents)
-        for agent in Visits().among([a for a, *_ in agents if self._is_unseen(a)]):
+        for agent in Visits().among([a for a, *_ in agents if self.is_unseen(a)]):
             self.see(agent)
         return self.marked(agents)
 
-    def _is_unseen(self, agent: Agent) -> bool:
+    def is_unseen(self, agent: Agent) -> bool:
         at = result_time(agent)
         if at is None or at == self._seen.get(agent.id):
             return False
