@@ -21,7 +21,7 @@ from taskpanel.operations.edits.editor import ListEditor, editor_outside_panel
 from taskpanel.settings.loading import load_settings
 from taskpanel.settings.model import Settings
 from taskpanel.store.subscriptions import SUBSCRIPTIONS
-from taskpanel.store.view import ListSnapshot
+from taskpanel.store.view import ListSnapshot, View
 from taskpanel.tasks.model import Task, model_of
 from taskpanel.tasks.plain import Status
 from taskpanel.tasks.source import Problem
@@ -58,7 +58,8 @@ class Snapshot:
 
     def open_blockers(self, task_id: str) -> tuple[str, ...]:
         """Return the ids of the unfinished tasks that block this one."""
-        return self._list.open_blockers(task_id)
+        entry = self._list.table.get(task_id)
+        return entry.open_blockers if entry else ()
 
 
 def _ids(given: Iterable[str]) -> list[str]:
@@ -270,9 +271,9 @@ class Agents:
         """
         last: builtins.list[Agent] | None = None
 
-        def call_if_changed(found: Iterable[AgentProgress]) -> None:
+        def call_if_changed(view: View) -> None:
             nonlocal last
-            if (agents := _public(found)) != last:
+            if (agents := _public(view.agents)) != last:
                 last = agents
                 listener([*agents])
 

@@ -73,6 +73,7 @@ class Member(NamedTuple):
     color: str = ""
     state: State = "unknown"
     activity: str | None = None
+    cwd: Path | None = None
     transcript: Transcript | None = None
     """It is set for a teammate in a pane of its own, which is no subagent of the lead."""
 
@@ -125,8 +126,6 @@ class Agent(NamedTuple):
     list_is_guess: bool = False
     left_behind: ListRef | None = None
     """The list that this conversation had before it was cleared or forked."""
-    other_folders: tuple[Path, ...] = ()
-    """The other folders in which it works, such as those of its teammates."""
     tmux_pane: str | None = None
     is_interactive: bool = True
     is_background: bool = False
@@ -158,6 +157,11 @@ class Agent(NamedTuple):
     host_since: float | None = None
     is_out_of_reach: bool = False
     """Whether the link to its host is lost. Its state is then `unknown`."""
+
+    def works_in(self, folder: Path) -> bool:
+        """Whether it, or one of its teammates, works in exactly this folder."""
+        members = (self.own_list or self.list).members
+        return folder == self.cwd or any(folder == each.cwd for each in members)
 
     @property
     def own_since(self) -> float | None:

@@ -29,15 +29,15 @@ from taskpanel.cli.arguments import (
 )
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
 from taskpanel.clock import Clock
+from taskpanel.errors import TaskpanelError
 from taskpanel.operations.state.gone import GoneAgents, failure_stands
 from taskpanel.operations.state.seen import SeenMarks
+from taskpanel.settings.model import Remote, Settings
 from taskpanel.shapes import agent_record, status_record
 from taskpanel.system import tmux
-from taskpanel.vendors.claude.hook import status_line_session
-from taskpanel.errors import TaskpanelError
-from taskpanel.settings.model import Remote, Settings
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean, duration
+from taskpanel.vendors.claude.hook import status_line_session
 
 _STATE_WORDS = ("needs you", "unseen", "gone", "stopped", "suspended", "working", "idle", "unknown")
 # With --follow, tmux is asked this often where an agent is.
@@ -67,7 +67,10 @@ class _Format(NamedTuple):
         return json.dumps(status_record(line, choice, table, problems, agent))
 
     def of_all(
-        self, agents: Sequence[AgentProgress], gone: Sequence[Agent], unreachable: Sequence[str] = ()
+        self,
+        agents: Sequence[AgentProgress],
+        gone: Sequence[Agent],
+        unreachable: Sequence[str] = (),
     ) -> str:
         line = _count_by_state([*(each.agent for each in agents), *gone])
         if unreachable:
@@ -179,7 +182,11 @@ def _word(agent: Agent) -> str:
     if agent.is_suspended:
         return "suspended"
     # An agent in a dialog that the user opened is not working, and does not need the user.
-    return "stopped" if agent.error and agent.state != "gone" else agent.state.replace("waiting", "idle")
+    return (
+        "stopped"
+        if agent.error and agent.state != "gone"
+        else agent.state.replace("waiting", "idle")
+    )
 
 
 def _count_by_state(agents: Sequence[Agent]) -> str:

@@ -4,17 +4,15 @@ import math
 from concurrent.futures import Future
 from dataclasses import replace
 from queue import SimpleQueue
-from typing import TYPE_CHECKING
 
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import Agent, AgentProgress
+from taskpanel.operations.state.gone import GoneAgents, failure_stands
 from taskpanel.operations.state.seen import SeenMarks, Visits
+from taskpanel.settings.model import Settings
 from taskpanel.store.store import Store
 from taskpanel.store.view import View
 from taskpanel.system import tmux
-
-from taskpanel.operations.state.gone import GoneAgents, failure_stands
-from taskpanel.settings.model import Settings
 
 # While anything is unseen, we look this often for a visit to its pane or in another panel.
 LOOK_SECONDS = 1.5

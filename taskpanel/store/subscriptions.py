@@ -4,16 +4,16 @@ Listeners are called off the store's thread, so that a slow one holds up nobody 
 """
 
 import logging
+import math
 import os
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from taskpanel.agents.lists.choice import Request
-from taskpanel.agents.model import AgentProgress, KnownList
+from taskpanel.agents.model import KnownList
 from taskpanel.history.archive import last_statuses
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.settings.model import Settings
@@ -25,108 +25,63 @@ from taskpanel.tasks.source import ListRef
 
 T = TypeVar("T")
 
-# After this long, a call counts as slow, and the other listeners move to another thread.
-_PATIENCE_SECONDS = 0.05
-_THREADS_KEPT = 2
+Stop = Callable[[], None]
+
 _MOST_WAITING = 16
+_THREAD_NAME = "taskpanel-listener"
 
 
-class Mailbox(Generic[T]):
-    """One listener and its queue of items, which it is given one at a time, in order."""
+class _Mailbox(Generic[T]):
+    """Gives one listener its items in order, on a thread that lives only while any is waiting."""
 
     def __init__(self, listener: Callable[[T], object]) -> None:
-        self.listener = listener
-        self.waiting: deque[tuple[T, bool]] = deque(maxlen=_MOST_WAITING)
+        self._listener = listener
+        self._lock = threading.Lock()
+        self._waiting: deque[tuple[T, bool]] = deque(maxlen=_MOST_WAITING)
+        self._thread: threading.Thread | None = None
+        self._is_open = True
 
-
-class Listeners:
-    """Delivers items to listeners, on two threads and one more for each slow listener."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._open: set[Mailbox[Any]] = set()
-        self._ready: deque[Mailbox[Any]] = deque()
-        self._calls: dict[Mailbox[Any], float] = {}
-        self._threads: set[threading.Thread] = set()
-
-    def open(self, listener: Callable[[T], object]) -> Mailbox[T]:
-        mailbox = Mailbox(listener)
-        with self._changed:
-            self._open.add(mailbox)
-            self._keep_one_spare()
-        return mailbox
-
-    def post(self, mailbox: Mailbox[T], item: T, *, is_milestone: bool = False) -> None:
-        """Queue an item for the mailbox's listener, in place of the last one that still waits.
+    def post(self, item: T, *, is_milestone: bool = False) -> None:
+        """Queue an item in place of the last one that still waits.
 
         A milestone, such as a completed list, is replaced only by another milestone.
         """
-        with self._changed:
-            if mailbox not in self._open:
-                return
-            if not (mailbox.waiting or mailbox in self._calls):
-                self._ready.append(mailbox)
-            if mailbox.waiting and (is_milestone or not mailbox.waiting[-1][1]):
-                mailbox.waiting.pop()
-            mailbox.waiting.append((item, is_milestone))
-            self._changed.notify_all()
+        with self._lock:
+            if self._waiting and (is_milestone or not self._waiting[-1][1]):
+                self._waiting.pop()
+            self._waiting.append((item, is_milestone))
+            if self._is_open and self._thread is None:
+                self._thread = threading.Thread(target=self._serve, name=_THREAD_NAME, daemon=True)
+                self._thread.start()
 
-    def close(self, mailbox: Mailbox[Any]) -> None:
+    def close(self) -> None:
         """Stop deliveries, and wait for a call under way unless the caller is itself a listener."""
-        with self._changed:
-            self._open.discard(mailbox)
-            mailbox.waiting.clear()
-            if mailbox in self._ready:
-                self._ready.remove(mailbox)
-            self._changed.notify_all()
-            if threading.current_thread() not in self._threads:
-                self._changed.wait_for(lambda: mailbox not in self._calls)
-
-    def _keep_one_spare(self) -> None:
-        if len(self._threads) == len(self._calls):
-            thread = threading.Thread(target=self._serve, name="taskpanel-listener", daemon=True)
-            self._threads.add(thread)
-            thread.start()
+        with self._lock:
+            self._is_open, thread = False, self._thread
+        if thread and threading.current_thread().name != _THREAD_NAME:
+            thread.join()
 
     def _serve(self) -> None:
-        while taken := self._take():
-            mailbox, item = taken
+        while True:
+            with self._lock:
+                if not (self._is_open and self._waiting):
+                    self._thread = None
+                    return
+                item, _ = self._waiting.popleft()
             try:
-                mailbox.listener(item)
+                self._listener(item)
             except BaseException:
-                # Catch even SystemExit: one subscriber's bug must not stop the list for the others.
+                # Catch even SystemExit: one subscriber's bug must not stop its later calls.
                 logging.getLogger("taskpanel").exception("a subscriber failed")
-            with self._changed:
-                del self._calls[mailbox]
-                if mailbox.waiting:
-                    self._ready.append(mailbox)
-                self._changed.notify_all()
-
-    def _take(self) -> tuple[Mailbox[Any], object] | None:
-        with self._changed:
-            while self._open and len(self._threads) - len(self._calls) <= _THREADS_KEPT:
-                now = time.monotonic()
-                pause = max(self._calls.values(), default=-1e9) + _PATIENCE_SECONDS - now
-                if self._ready and pause <= 0:
-                    mailbox = self._ready.popleft()
-                    self._calls[mailbox] = now
-                    self._keep_one_spare()
-                    return mailbox, mailbox.waiting.popleft()[0]
-                self._changed.wait(pause if self._ready else None)
-            self._threads.discard(threading.current_thread())
-            return None
-
-
-Stop = Callable[[], None]
 
 
 class _OneLedger:
-    deadline = float("inf")
+    deadline = math.inf
 
-    def __init__(self, ref: ListRef, post: Callable[[ListSnapshot], None]) -> None:
-        self._ref, self._post = ref, post
-        evidence = partial(last_statuses, ref, settings=Settings(str(ref.path.parent.parent)))
-        self._wanted = [WatchedList(KnownList(ref), partial(LedgerReader, ref.path), evidence)]
+    def __init__(self, ref: ListRef, mailbox: _Mailbox[ListSnapshot]) -> None:
+        self._ref, self._mailbox = ref, mailbox
+        statuses = partial(last_statuses, ref, settings=Settings(str(ref.path.parent.parent)))
+        self._wanted = [WatchedList(KnownList(ref), partial(LedgerReader, ref.path), statuses)]
         self._told: ListSnapshot | None = None
 
     def wanted(self) -> list[WatchedList]:
@@ -135,7 +90,7 @@ class _OneLedger:
     def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
         if (snapshot := lists[self._ref]) is not self._told:
             self._told = snapshot
-            self._post(snapshot)
+            self._mailbox.post(snapshot, is_milestone=snapshot.complete)
 
     def crashed(self, error: Exception) -> None:
         """Do nothing. The store logs the error, and the next subscription starts it again."""
@@ -147,38 +102,26 @@ class Subscriptions:
 
     def start_over(self) -> None:
         """Make a new store. A forked child needs one, since it has none of its parent's threads."""
-        self._store, self._listeners = Store(timing=UNGATHERED), Listeners()
+        self._store = Store(timing=UNGATHERED)
 
     def to_ledger(self, ref: ListRef, listener: Callable[[ListSnapshot], object]) -> Stop:
-        listeners = self._listeners
-        mailbox = listeners.open(listener)
+        mailbox = _Mailbox(listener)
+        return self._start(_OneLedger(ref, mailbox), mailbox)
 
-        def post(snapshot: ListSnapshot) -> None:
-            listeners.post(mailbox, snapshot, is_milestone=snapshot.complete)
-
-        return self._start(_OneLedger(ref, post), mailbox)
-
-    def to_agents(
-        self, settings: Settings, listener: Callable[[tuple[AgentProgress, ...]], object]
-    ) -> Stop:
-        listeners = self._listeners
-        mailbox = listeners.open(listener)
-
-        def post(view: View) -> None:
-            listeners.post(mailbox, view.agents)
-
+    def to_agents(self, settings: Settings, listener: Callable[[View], object]) -> Stop:
+        mailbox = _Mailbox(listener)
         follower = Follower(self._store, Request.for_no_list(), settings, all_lists=True)
-        follower.listener = post
+        follower.listener = mailbox.post
         return self._start(follower, mailbox)
 
-    def _start(self, subscriber: Subscriber, mailbox: Mailbox[Any]) -> Stop:
-        store, listeners = self._store, self._listeners
+    def _start(self, subscriber: Subscriber, mailbox: _Mailbox[Any]) -> Stop:
+        store = self._store
         store.add(subscriber)
 
         def stop() -> None:
             if store is self._store:
                 store.remove(subscriber)
-                listeners.close(mailbox)
+                mailbox.close()
 
         return stop
 

@@ -94,11 +94,6 @@ class ListSnapshot:
         """Whether there are tasks, all are completed, and no task file is unreadable."""
         return self.table.complete and not self.settling
 
-    def open_blockers(self, task_id: str) -> tuple[str, ...]:
-        """Return the ids of the unfinished tasks that this one is blocked by."""
-        entry = self.table.get(task_id)
-        return entry.open_blockers if entry else ()
-
 
 class LeftBehind(NamedTuple):
     """The list that a conversation had before it was cleared or forked."""

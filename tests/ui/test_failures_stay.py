@@ -96,7 +96,9 @@ async def test_a_list_is_reset_on_disk_but_stays_on_show_while_a_failure_stands(
         await panel.until(lambda: panel.view.snapshot.complete or panel.advance(0.1))
         await panel.until(lambda: panel.view.snapshot.departure or panel.advance(1))
         assert on_disk(agent.list_folder) == {}
-        assert panel.view.snapshot.total == panel.view.is_kept_for_failure == (ending != "no failure")
+        assert (
+            panel.view.snapshot.total == panel.view.is_kept_for_failure == (ending != "no failure")
+        )
         if ending == "escape":
             await panel.press("escape")
         elif ending == "next task":

@@ -217,7 +217,7 @@ def agents_here(request: Request, agents: Sequence[Agent]) -> list[Agent]:
         agents = [agent for agent in agents if agent.started >= request.under_since]
     for group in ([agent for agent in agents if not agent.is_helper], agents):
         for folder in (request.cwd, *request.cwd.parents):
-            found = [a for a in group if folder == a.cwd or folder in a.other_folders]
+            found = [a for a in group if a.works_in(folder)]
             if not found and folder == request.project:
                 found = [agent for agent in group if agent.project == folder]
             if found:

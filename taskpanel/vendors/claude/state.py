@@ -84,15 +84,13 @@ def with_team(
             state = "idle" if is_done and busy and all(busy) else agent.state
             if asking:
                 state = "idle" if _has_ended(turn, file) else "working"
-            return Member(entry.name, entry.color, state, agent.activity)
+            return Member(entry.name, entry.color, state, agent.activity, entry.cwd)
         if entry.name in asking:
             state = "waiting"
         elif entry.is_active is not None:
             state = "working" if entry.is_active else "idle"
         activity = own.activity if state == "working" else None
-        return Member(entry.name, entry.color, state, activity, in_panes.get(entry.name))
+        return Member(entry.name, entry.color, state, activity, entry.cwd, in_panes.get(entry.name))
 
-    return agent._replace(
-        list=agent.list._replace(aliases=(team.name,), members=tuple(map(member, team.members))),
-        other_folders=tuple(each.cwd for each in team.members if each.cwd),
-    )
+    members = tuple(map(member, team.members))
+    return agent._replace(list=agent.list._replace(aliases=(team.name,), members=members))
