@@ -26,7 +26,7 @@ _SAME_EVENT_SECONDS = 5.0
 _DAY = 86400.0
 
 
-class _Event(NamedTuple):
+class _AlertKey(NamedTuple):
     """Identifies an event. Every panel computes the same value for the same event."""
 
     key: tuple[object, ...]
@@ -37,7 +37,7 @@ class _Event(NamedTuple):
 class _Signal(NamedTuple):
     """A pending notification or bell, delayed so that a visible panel can send it first."""
 
-    event: _Event
+    event: _AlertKey
     text: str | None
     rings: bool
     head_start: HeadStart
@@ -84,7 +84,7 @@ class Alerts:
             return
         for ref in self._completions.note(view, now, all_agents=all_agents):
             if settings.bell:
-                event = _Event(("bell", ref.key), _SAME_EVENT_SECONDS)
+                event = _AlertKey(("bell", ref.key), _SAME_EVENT_SECONDS)
                 self._signals.append(_Signal(event, None, True, HeadStart(now)))
         own = {agent.id for agent in view.choice.agents}
         agents = [a for a in self._agents.settled(view, now) if all_agents or a.id in own]
@@ -139,7 +139,7 @@ class Alerts:
                 del self._completed[key]
                 self._signal(_event_of(change), change, view, now)
 
-    def _signal(self, event: _Event, change: Change, view: View, now: float) -> None:
+    def _signal(self, event: _AlertKey, change: Change, view: View, now: float) -> None:
         work = view.work.get(change.agent.id) if change.agent else None
         text = message(change, work.evidence.failing if work else ())
         # With `bell`, the list has already rung.
@@ -165,17 +165,17 @@ class Alerts:
             self._command = self._command or EventCommand(command)
             self._command.add(event_record(self._clock.wall(), *change))
 
-    def _claim(self, channel: str, event: _Event) -> bool:
+    def _claim(self, channel: str, event: _AlertKey) -> bool:
         self._sent = self._sent or SentAlerts(self._clock)
         return self._sent.claim((channel, event.key), event.seconds)
 
 
-def _event_of(change: Change) -> _Event:
+def _event_of(change: Change) -> _AlertKey:
     agent = change.agent
     if agent is None or change.type == "list.completed":
-        return _Event((change.type, change.ref.key), _SAME_EVENT_SECONDS)
+        return _AlertKey((change.type, change.ref.key), _SAME_EVENT_SECONDS)
     if agent.state == "gone":
         # Each panel can take another moment for the time at which the agent went.
-        return _Event((agent.id, agent.state, agent.session), _DAY)
+        return _AlertKey((agent.id, agent.state, agent.session), _DAY)
     at = agent.own_since
-    return _Event((agent.id, agent.state, at), _SAME_EVENT_SECONDS if at is None else _DAY)
+    return _AlertKey((agent.id, agent.state, at), _SAME_EVENT_SECONDS if at is None else _DAY)

@@ -43,7 +43,7 @@ class Message(msgspec.Struct):
     report: Record = {}
 
 
-class _Subagent(msgspec.Struct):
+class _SentSubagent(msgspec.Struct):
     id: str
     job: str
     since: Time
@@ -56,7 +56,7 @@ class _NetChange(msgspec.Struct):
     removed: Count
 
 
-class _Agent(msgspec.Struct, rename="camel"):
+class _SentAgent(msgspec.Struct, rename="camel"):
     id: str
     kind: str
     state: str
@@ -77,7 +77,7 @@ class _Agent(msgspec.Struct, rename="camel"):
     helper: bool = False
     interrupted: bool = False
     wait_unexplained: bool = False
-    subagents: tuple[_Subagent, ...] = ()
+    subagents: tuple[_SentSubagent, ...] = ()
     last_message: str | None = None
     list: str = ""
     done: Count | None = None
@@ -100,7 +100,7 @@ class _Agent(msgspec.Struct, rename="camel"):
     shared_files: tuple[str, ...] = ()
 
 
-class _Event(msgspec.Struct, omit_defaults=True):
+class _SentEvent(msgspec.Struct, omit_defaults=True):
     at: Time
     type: str
     agent: str | None
@@ -178,19 +178,19 @@ def own_id(agent: Agent) -> str:
 
 
 def agents_in(records: list[Record], host: str, shift: float) -> tuple[RemoteAgent, ...]:
-    sent = [checked(each, _Agent) for each in records[:MOST_AGENTS]]
+    sent = [checked(each, _SentAgent) for each in records[:MOST_AGENTS]]
     found = (RemoteAgent(_progress(each, host, shift), _evidence(each, sent)) for each in sent)
     return tuple({each.progress.agent.id: each for each in found}.values())
 
 
 def event_in(record: Record, host: str, shift: float) -> Record:
-    event = checked(record, _Event)
+    event = checked(record, _SentEvent)
     fields: dict[str, Any] = msgspec.to_builtins(event)
     agent = event.agent and f"{host}/{_text(event.agent)}"
     return fields | {"at": timestamp(local_time(event.at, shift)), "agent": agent, "host": host}
 
 
-def _progress(sent: _Agent, host: str, shift: float) -> AgentProgress:
+def _progress(sent: _SentAgent, host: str, shift: float) -> AgentProgress:
     state = cast(State, sent.state) if sent.state in get_args(State) else "unknown"
     since = local_time(sent.since, shift) if sent.since else None
     # Nothing here can open a list of this kind, and its path leads nowhere.
@@ -241,7 +241,7 @@ def _progress(sent: _Agent, host: str, shift: float) -> AgentProgress:
     )
 
 
-def _evidence(sent: _Agent, everyone: list[_Agent]) -> Evidence:
+def _evidence(sent: _SentAgent, everyone: list[_SentAgent]) -> Evidence:
     net, paths = sent.net_change, _texts(sent.shared_files)
     others = (e for e in everyone if e is not sent and set(paths).intersection(e.shared_files))
     # A teammate has no record of its own.

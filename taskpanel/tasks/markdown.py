@@ -106,7 +106,7 @@ class _Line(NamedTuple):
 
 
 @dataclass
-class _Task:
+class _ParsedTask:
     line: _Line
     subject: list[str]
     """The text of its line, and of each line onto which that was wrapped."""
@@ -288,7 +288,7 @@ def _as_commonmark(raw: str) -> str:
     return margin + _TIGHT_HEADING.sub(r"\1 ", body)
 
 
-def _all_items(lines: Sequence[_Line]) -> list[_Task]:
+def _all_items(lines: Sequence[_Line]) -> list[_ParsedTask]:
     """Returns a task for every list item, and every plain line that is not prose around a list.
 
     A nested item is a task of its own only if it has a checkbox or a status symbol.
@@ -301,7 +301,7 @@ def _all_items(lines: Sequence[_Line]) -> list[_Task]:
     )
 
 
-def _boxes(lines: Sequence[_Line]) -> list[_Task]:
+def _boxes(lines: Sequence[_Line]) -> list[_ParsedTask]:
     """Returns a task for each checkbox, and for other items at its indent in its paragraph."""
     own_tasks = {line.number for line in lines if line.marks.has_box}
     among_boxes: set[int] = set()
@@ -328,7 +328,7 @@ def _boxes(lines: Sequence[_Line]) -> list[_Task]:
     )
 
 
-def _steps(lines: Sequence[_Line]) -> list[_Task]:
+def _steps(lines: Sequence[_Line]) -> list[_ParsedTask]:
     """Returns a task for each heading or list item that looks like a step of a plan.
 
     It is for plans with no checkboxes. A plain list with no such structure gives no tasks.
@@ -336,13 +336,13 @@ def _steps(lines: Sequence[_Line]) -> list[_Task]:
     work = [line for line in lines if not _is_background(line)]
     headings = [line for line in work if line.kind == "heading"]
 
-    def titled(pattern: re.Pattern[str], among: Sequence[_Line]) -> list[_Task]:
+    def titled(pattern: re.Pattern[str], among: Sequence[_Line]) -> list[_ParsedTask]:
         return _heading_tasks([each for each in among if pattern.match(each.text)], lines)
 
     def under(pattern: re.Pattern[str], among: Sequence[_Line]) -> list[_Line]:
         return [at for at in among if at.headings and pattern.search(at.headings[-1].text)]
 
-    def listed(phases: list[_Task]) -> list[_Task]:
+    def listed(phases: list[_ParsedTask]) -> list[_ParsedTask]:
         """Returns the numbered items of the phases if each has some, and otherwise the phases."""
         lists = [_list_tasks(phase.body, only_numbered=True) for phase in phases]
         return [task for each in lists for task in each] if all(lists) else phases
@@ -379,12 +379,14 @@ def _is_background(line: _Line) -> bool:
     return any(each.level > 1 and _NAMES_BACKGROUND.fullmatch(each.text) for each in headings)
 
 
-def _heading_tasks(headings: Sequence[_Line], lines: Sequence[_Line]) -> list[_Task]:
+def _heading_tasks(headings: Sequence[_Line], lines: Sequence[_Line]) -> list[_ParsedTask]:
     """Makes a task of each of `headings` at their commonest level, with its section as the body."""
     if not headings:
         return []
     level = Counter(each.level for each in headings).most_common(1)[0][0]
-    tasks = {each.number: _Task(each, [each.text]) for each in headings if each.level == level}
+    tasks = {
+        each.number: _ParsedTask(each, [each.text]) for each in headings if each.level == level
+    }
     for line in lines:
         for heading in line.headings:
             if heading.number in tasks and line.kind != "rule":
@@ -392,7 +394,7 @@ def _heading_tasks(headings: Sequence[_Line], lines: Sequence[_Line]) -> list[_T
     return list(tasks.values())
 
 
-def _list_tasks(lines: Sequence[_Line], *, only_numbered: bool) -> list[_Task]:
+def _list_tasks(lines: Sequence[_Line], *, only_numbered: bool) -> list[_ParsedTask]:
     return _gather(
         lines,
         starts_task=lambda line: line.marks.is_numbered if only_numbered else line.marks.is_item,
@@ -406,16 +408,16 @@ def _gather(
     starts_task: Callable[[_Line], bool],
     stands_alone: Callable[[_Line], bool],
     takes_loose_body: bool = False,
-) -> list[_Task]:
+) -> list[_ParsedTask]:
     """Returns a task for each line that `starts_task`. Lines indented under it are its body.
 
     An indented line that `stands_alone` is kept out of the body, so it can be a task itself. With
     `takes_loose_body`, a task that is all bold or starts with "Step 1" also gets the unindented
     text below it, up to the next task, heading or rule.
     """
-    tasks: list[_Task] = []
-    parents: list[_Task] = []
-    loose: _Task | None = None
+    tasks: list[_ParsedTask] = []
+    parents: list[_ParsedTask] = []
+    loose: _ParsedTask | None = None
     for line in lines:
         if tasks and _continues_subject(tasks[-1], line):
             tasks[-1].subject.append(line.text)
@@ -427,7 +429,7 @@ def _gather(
         if parents and not stands_alone(line):
             parents[-1].body.append(line)
         elif is_text and starts_task(line):
-            tasks.append(_Task(line, [line.text]))
+            tasks.append(_ParsedTask(line, [line.text]))
             parents.append(tasks[-1])
             # A step that is written like a heading owns the text below it, indented or not.
             is_heading = line.kind == "heading" or _HAS_LOOSE_BODY.match(line.text)
@@ -445,7 +447,7 @@ def _is_under(line: _Line, item: _Line) -> bool:
     return line.indent > item.indent + slack
 
 
-def _continues_subject(task: _Task, line: _Line) -> bool:
+def _continues_subject(task: _ParsedTask, line: _Line) -> bool:
     """Whether the line is the rest of an item that was wrapped."""
     marks, before = task.line.marks, task.subject[-1]
     if line.number != task.next_number or line.kind != "text" or line.marks.is_item:
@@ -490,7 +492,7 @@ def _prose(lines: Sequence[_Line]) -> set[int]:
     return prose
 
 
-def _items(tasks: Sequence[_Task], lines: Sequence[_Line]) -> list[Item]:
+def _items(tasks: Sequence[_ParsedTask], lines: Sequence[_Line]) -> list[Item]:
     sections = _section_names(lines)
     items = [
         Item(

@@ -108,6 +108,11 @@ class WorkReader:
                 work.evidence = work.evidence._replace(git=state)
                 self._has_news, self.work = False, work
 
+    def read_without_git(self) -> SessionWork:
+        """Returns the work that the transcripts alone tell of."""
+        deque(self._read_transcripts(), 0)
+        return self._fold.snapshot() if self._log.transcript.key in self._fold.folds else self.work
+
     def _read_transcripts(self) -> Iterator[None]:
         lead = self._log.transcript
         yield from self._read(lead)

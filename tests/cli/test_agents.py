@@ -247,7 +247,10 @@ def test_status_marks_an_agent_that_stopped_on_an_error(run, config, project):
     put_session(config, A, project)
     failure = reply_line(isApiErrorMessage=True, error="rate_limit")
     append(transcript_path(config, project, A), failure)
-    assert (run("status").out, run("status", "--all").out) == ("stopped · 0/1\n", "1 stopped\n")
+    assert (run("status").out, run("status", "--all").out) == (
+        "stopped · 0/1\n",
+        "1 unseen · 1 stopped\n",
+    )
 
 
 def test_a_dialog_that_the_user_opened_ends_a_wait_for_idle_alone(run, config, project):

@@ -90,7 +90,7 @@ async def test_a_list_is_reset_on_disk_but_stays_on_show_while_a_failure_stands(
 ):
     agent, _ = mortal("shop", GREEN if ending == "no failure" else RED)
     put(agent.list_folder, 1, "in_progress", subject="Fix the expiry")
-    async with open_panel(config, None, (100, 20)) as panel:
+    async with open_panel(config, None, (100, 20), reset=True) as panel:
         await panel.until(lambda: panel.view.session and panel.view.snapshot.total)
         put(agent.list_folder, 1, "completed", subject="Fix the expiry")
         await panel.until(lambda: panel.view.snapshot.complete or panel.advance(0.1))

@@ -184,7 +184,7 @@ def failure_stands(settings: Settings, agent: Agent) -> bool:
     from taskpanel.work.reading import WorkReaders, log_of
 
     log = log_of(agent)
-    return bool(log and WorkReaders(settings, uses_git=False).read(log).evidence.failures)
+    return bool(log and WorkReaders(settings).reader(log).read_without_git().evidence.failures)
 
 
 def _name_of(agent: Agent) -> str:
