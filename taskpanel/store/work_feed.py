@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 
 from taskpanel.agents import registry
@@ -52,19 +53,20 @@ class _Followed:
             self._store.worker.submit(self._advance)
 
     def _read(self) -> Iterator[None]:
-        before = self.work
         try:
             if self._reader is None and (log := self._find()):
                 self._reader = self._readers.reader(log)
             if reader := self._reader:
-                yield from reader.read()
-                self.work = reader.work if reader.work.log else None
+                for _ in chain(reader.read(), [None]):
+                    # Most readings find nothing, and a wake makes the store step every list.
+                    if reader.work.log and reader.work is not self.work:
+                        self.work = reader.work
+                        self._store.wake()
+                    yield
         except Exception:
             # Formats change without warning, and the list must stay on show without its evidence.
             logging.getLogger("taskpanel").exception("a session cannot be read")
             self.work, self._is_broken = None, True
-        # Most readings find nothing, and a wake makes the store step every list.
-        if self.work is not before:
             self._store.wake()
 
 

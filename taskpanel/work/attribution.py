@@ -43,8 +43,8 @@ class AgentWork:
         self.member, self.is_subagent = member, is_subagent
         self.records: list[WorkRecord] = []
         """Its edits, checks and commits. Pauses and calls are kept apart."""
-        self.rewrites: list[int] = []
-        """Each index at which `records` was changed other than at its end, for folds to see."""
+        self.first_changed = inf
+        """The lowest index at which `records` has changed since a reader last reset this."""
         self.calls: list[Called] = []
         self.edits: dict[str, dict[str, Edited]] = {}
         """Its own edits, by their path and then their id."""
@@ -142,7 +142,7 @@ class AgentWork:
             return None
         index = self.records.index(placed, bisect_left(self.records, placed.at, key=_AT))
         del self.records[index]
-        self.rewrites.append(index)
+        self.first_changed = min(index, self.first_changed)
         return index
 
     def _place(self, given: WorkRecord, placed: WorkRecord, index: int | None = None) -> None:
@@ -158,8 +158,7 @@ class AgentWork:
                 self.edits.setdefault(placed.path, {})[placed.id] = placed
         if index is None:
             index = bisect_right(self.records, placed.at, key=_AT)
-        if index < len(self.records):
-            self.rewrites.append(index)
+        self.first_changed = min(index, self.first_changed)
         self.records.insert(index, placed)
 
     def _add_pause(self, record: Paused | Resumed) -> None:

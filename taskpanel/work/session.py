@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from math import inf, nextafter
 from operator import attrgetter
 from pathlib import Path
@@ -261,41 +262,6 @@ class _Tasks:
         return 0 if unfinished else len(completed)
 
 
-class _RunningJudge:
-    """Keeps a `Judge` of growing transcripts up to date, at the cost of their new records alone."""
-
-    def __init__(self, has_copies: bool) -> None:
-        self.judge, self._has_copies = Judge(), has_copies
-        self._taken: dict[AgentWork, tuple[int, int]] = {}
-        self._seen: set[object] = set()
-        self._last: tuple[object, ...] = ()
-
-    def update(self, agents: Iterable[AgentWork]) -> None:
-        agents = sorted(agents, key=rank)
-        taken, self._taken = self._taken, {e: (len(e.rewrites), len(e.records)) for e in agents}
-        new = [
-            (record, (record.at, rank(agent)))
-            for agent in agents
-            for record in agent.records[taken.get(agent, (0, 0))[1] :]
-            if self._has_copies or record.at > agent.copied_until
-        ]
-        is_rewritten = any(
-            agent not in self._taken or any(index < count for index in agent.rewrites[seen:])
-            for agent, (seen, count) in taken.items()
-        )
-        if taken and (is_rewritten or any(o < self._last or self._knows(r) for r, o in new)):
-            self.judge, self._taken, self._seen, self._last = Judge(), {}, set(), ()
-            self.update(agents)
-            return
-        self._last = max((order for _, order in new), default=self._last)
-        for record in in_order(record for record, _ in new):
-            self._seen.add(identity(record))
-            self.judge.add(record)
-
-    def _knows(self, record: WorkRecord) -> bool:
-        return identity(record) in self._seen
-
-
 class SessionFold:
     """Combines the transcripts of a session. One thread may add to it while others read it."""
 
@@ -307,7 +273,10 @@ class SessionFold:
         work count, but their plans do not, since the lead's transcript repeats what still holds."""
         self.lock = Lock()
         self.tasks = _Tasks((), ())
-        self.with_copies, self._own = _RunningJudge(True), _RunningJudge(False)
+        self.judge, self._own_judge = Judge(), Judge()
+        """The second leaves out what a fork only copied, which is no part of its own evidence."""
+        self._judged: dict[AgentWork, int] = {}
+        self._last_judged: tuple[object, ...] = ()
         self._own_checks = own_checks
         self._task_version: object = None
 
@@ -333,20 +302,36 @@ class SessionFold:
                 current = (each for key, each in self.folds.items() if key not in self.earlier)
                 self.tasks = _Tasks((u for each in current for u in each.updates), folds)
                 self._task_version = version
-            self.with_copies.update(agents)
-            self._own.update(agents)
+            self._judge_new_records(sorted(agents, key=rank))
             turns = list(lead.turns.values())
             if earlier := [self.folds[key].turns for key in self.earlier & self.folds.keys()]:
                 by_id = {key: turn for each in (lead.turns, *earlier) for key, turn in each.items()}
                 turns = sorted(by_id.values(), key=attrgetter("started"))
             own = {agent: [(agent.copied_until, inf)] for agent in agents}
-            evidence = self._own.judge.evidence()._replace(
+            evidence = self._own_judge.evidence()._replace(
                 waited=sum(each.waited(*own[each][0]) for each in agents if not each.member),
                 sources=[agent.source._replace(spans=own[agent]) for agent in agents],
                 project=lead.top or lead.info.project or lead.info.cwd,
                 message=turns[-1].message if turns and turns[-1].has_ended else "",
             )
             return SessionWork(evidence, turns, lead.log, lead.info.session, self)
+
+    def _judge_new_records(self, agents: Sequence[AgentWork]) -> None:
+        """Judges only the new records, unless one belongs before those that were judged."""
+        new = {agent: agent.records[self._judged.get(agent, 0) :] for agent in agents}
+        is_rewritten = any(a not in new or a.first_changed < n for a, n in self._judged.items())
+        if is_rewritten or any((new[a][0].at, rank(a)) < self._last_judged for a in new if new[a]):
+            self.judge, self._own_judge = Judge(), Judge()
+            new = {agent: agent.records for agent in agents}
+        for record in in_order(chain(*new.values())):
+            self.judge.add(record)
+        for record in in_order(r for a in new for r in new[a] if r.at > a.copied_until):
+            self._own_judge.add(record)
+        self._judged = {agent: len(agent.records) for agent in agents}
+        ends = ((agent.records[-1].at, rank(agent)) for agent in agents if agent.records)
+        self._last_judged = max(ends, default=())
+        for agent in agents:
+            agent.first_changed = inf
 
 
 class SessionWork:
@@ -383,9 +368,7 @@ class SessionWork:
         def find() -> Evidence:
             spans = {each.work: [(nextafter(turn.started, 0), end)] for each in self._folds}
             # The wait for the next prompt is no part of a turn.
-            waited = sum(
-                agent.waited(turn.started, turn.last_at) for agent in spans if not agent.member
-            )
+            waited = sum(a.waited(turn.started, turn.last_at) for a in spans if not a.member)
             return self._evidence(spans)._replace(waited=waited)
 
         return self._cached(index, find) or Evidence()
@@ -434,7 +417,7 @@ class SessionWork:
         return Evidence(has_calls=self._has_calls({each.work: since for each in self._folds}))
 
     def _evidence(self, spans: Spans, shared: Spans | None = None, plan: str = "") -> Evidence:
-        evidence = self._fold.with_copies.judge.outcome(evidence_in(spans, shared, plan))
+        evidence = self._fold.judge.outcome(evidence_in(spans, shared, plan))
         turns = bisect_right(self.turns, evidence.ended, key=attrgetter("started"))
         last = self.turns[turns - 1] if turns else None
         return evidence._replace(
