@@ -40,7 +40,6 @@ from taskpanel.work.attribution import (
     attribute,
     clipped,
     evidence_in,
-    identity,
     in_order,
     joined,
     overlaps,

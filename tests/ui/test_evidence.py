@@ -134,6 +134,8 @@ async def test_the_finished_screen_and_the_alert_name_a_failed_check(config, sta
         agent.run("pytest", FAILED, 1)
         await panel.shows_in_time("✗")
         do_task(agent, 1)
+        await panel.shows_in_time("Kept while a check fails")
+        await panel.press("escape")
         await panel.shows_in_time("✗ pytest failed, finished 1 task")
         agent.rest()
         await panel.until(lambda: written or panel.advance(0.05))
