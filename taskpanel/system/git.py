@@ -229,17 +229,17 @@ def changed_since(top: Path, commit: str) -> set[str] | None:
 
 def patch_since(top: Path, commit: str, paths: Iterable[str]) -> str | None:
     """Returns the patch from a commit to these files as they are now, with moves found."""
-    return _diff_since(top, commit, paths, "--patch", "--find-renames")
+    return _diff_since(top, commit, paths, "--patch")
 
 
 def line_counts(top: Path, commit: str, paths: Iterable[str]) -> dict[str, tuple[int, int]] | None:
     """Returns the lines added and removed since a commit, for those of these files that differ."""
     if (output := _diff_since(top, commit, paths, "--numstat", "-z")) is None:
         return None
-    rows = (each.split("\t", 2) for each in output.split("\0") if each)
-    # A binary file has dashes for counts.
+    # A binary file has dashes for counts, and a moved file has its old name before the new.
+    rows = re.findall(r"-?(\d*)\t-?(\d*)\t(?:\0[^\0]+\0)?([^\0]+)\0", output)
     return {
-        os.path.normpath(top / name): (int(added.strip("-") or 0), int(removed.strip("-") or 0))
+        os.path.normpath(top / name): (int(added or 0), int(removed or 0))
         for added, removed, name in rows
     }
 
@@ -264,7 +264,7 @@ def _diff_since(top: Path, commit: str, paths: Iterable[str], *options: str) -> 
             env["GIT_INDEX_FILE"] = os.path.join(folder, str(number))
             if run_git(top, "update-index", "-z", "--index-info", stdin=index, env=env) is None:
                 return None
-            outputs.append(run_git(top, "diff-index", *options, tree, "--", *names, env=env))
+            outputs.append(run_git(top, "diff-index", "-M", *options, tree, "--", *names, env=env))
     return None if None in outputs else "".join(filter(None, outputs))
 
 

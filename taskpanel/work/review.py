@@ -28,7 +28,8 @@ class FileDiff(NamedTuple):
     @property
     def all_remarks(self) -> str:
         moved = [f"moved from {self.old_name}"] * bool(self.old_name)
-        return ", ".join([*moved, *self.remarks, *(f"also changed by {e}" for e in self.sharers)])
+        shared = [f"also changed by {' and '.join(self.sharers)}"] * bool(self.sharers)
+        return ", ".join([*moved, *self.remarks, *shared])
 
     @property
     def counts(self) -> tuple[int, int]:

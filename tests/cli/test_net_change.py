@@ -1,8 +1,10 @@
 """The net change of a session, whether it has landed, and files that two agents share."""
 
+import json
 import os
 import subprocess
 import time
+from copy import copy
 
 import pytest
 
@@ -197,5 +199,23 @@ def test_a_move_is_one_uncommitted_file_and_no_neighbours_deletion(run, repo, ag
     other = WorkingAgent(config, repo.top, 2)
     git(agent, "mv", "long.py", "moved.py")
     script(other, {"new.py": "new\n"})
-    assert record(run)["uncommitted"] == 1
+    assert [record(run)[key] for key in ("uncommitted", "added", "removed")] == [1, 0, 0]
     assert record(run, "agent-2")["files"] == [str(repo.top / "new.py")]
+
+
+def test_teammates_share_a_file_but_a_lead_and_its_subagent_do_not(run, repo, agent, config):
+    def helper(key, **meta):
+        made = copy(agent)
+        made._replies, made._stand = len(key) * 100, lambda *_: None
+        made._transcript = agent._transcript.with_suffix("") / "subagents" / f"agent-{key}.jsonl"
+        made.prompt("Help")
+        made._transcript.with_suffix(".meta.json").write_text(json.dumps(meta), "utf-8")
+        return made
+
+    agent.writes("a.py", "lead\n")
+    helper("s", description="Look").writes("a.py", "subagent\n")
+    helper("alice", name="alice", teamName="team").writes("b.py", "alice\n")
+    assert record(run)["sharedFiles"] == []
+    helper("bob", name="bob", teamName="team").writes("b.py", "bob\n")
+    assert record(run)["sharedFiles"] == [str(repo.top / "b.py")]
+    assert "b.py: also changed by alice and bob" in run("diff").err

@@ -23,8 +23,10 @@ from tests.support.kernel_counts import wait_until_watching
 from tests.support.ledgers import put
 from tests.support.platforms import signals
 from tests.support.programs import require
+from tests.support.repositories import Repository
 from tests.support.terminal import TASKPANEL
 from tests.support.waiting import wait_until
+from tests.support.working_agent import WorkingAgent
 
 A = session_id("a")
 WAITS = {"status": "waiting", "waitingFor": "permission prompt", "statusUpdatedAt": 86_400_000}
@@ -288,3 +290,15 @@ def test_ssh_runs_our_command_on_our_pipes_whatever_its_config_says(tmp_path, mo
         *("stdinnull no", "sessiontype default"),
         *("forkafterauthentication no", "permitlocalcommand no"),
     }
+
+
+def test_what_has_landed_and_what_is_shared_is_carried_over(hosts):
+    home = hosts.add("build")
+    repo = Repository.create(home / "shop", {"a.py": "a\n"})
+    for number in (1, 2):
+        WorkingAgent(home / ".claude", repo.top, number).writes("a.py", f"{number}\n")
+    listed = subprocess.check_output([TASKPANEL, "agents", "--json", "--remotes"])
+    found = [
+        (e["uncommitted"], e["unpushed"], e["sharedFiles"]) for e in json.loads(listed)["agents"]
+    ]
+    assert found == [(1, 0, [str(repo.top / "a.py")])] * 2

@@ -1,10 +1,14 @@
 """Reading an agent's changes, and sending it comments."""
 
+import time
+
 import pytest
 
 from tests.support.agent_panes import keep_in_step
 from tests.support.ledgers import put
 from tests.support.panel import ON_BOARD, open_panel
+from tests.support.repositories import Repository
+from tests.support.working_agent import GIT, WorkingAgent
 
 LIMITS = "import time\n\n@cache\ndef allow(user):\n    return `user` in seen  # @a.py"
 FAILURE = "FAILED tests/test_a.py::test_one - assert 1\nFAILED tests/test_a.py::test_two\n"
@@ -182,3 +186,54 @@ async def test_a_message_does_not_ask_for_a_finished_task_to_be_done(config, sta
         await panel.shows("details")
         await panel.press("/", *"Rotate", "enter", "j", "m")
         await panel.shows("About task #3 (`Rotate the keys`):")
+
+
+@pytest.fixture
+def repo(config):
+    return Repository.create(config.parent / "shop", {"keys.py": "a\nb\n", "other.py": "x\n"})
+
+
+async def test_the_counts_on_screen_are_those_of_the_net_change(config, repo):
+    agent = WorkingAgent(config, repo.top).writes("keys.py", "a\nB\n").writes("keys.py", "a\nC\n")
+    agent.writes("other.py", "y\n").writes("other.py", "x\n").rest("Done.")
+    async with board(config, (100, 20)) as panel:
+        await panel.shows("1 file +1 −1 · 1 uncommitted")
+        await panel.press("v")
+        assert "1 file +1 −1" in panel.lines[0]
+        assert panel.lines[0].endswith("net change")
+
+
+async def test_a_comment_follows_its_line_when_the_file_changes(config, repo):
+    agent = WorkingAgent(config, repo.top).writes("keys.py", "a\nb\nc\n")
+    async with board(config) as panel:
+        await review(panel)
+        await comment(panel, "Why")
+        agent.writes("keys.py", "first\na\nb\nc\n")
+        await panel.press("escape", "v", "y")
+        assert panel.app.clipboard.endswith("`keys.py:4` `c`\nWhy")
+
+
+async def test_a_row_follows_a_commit_and_a_push_by_hand(config, repo, tmp_path):
+    repo.git("clone", "-q", "--bare", ".", str(tmp_path / "origin"))
+    repo.git("remote", "add", "origin", str(tmp_path / "origin"))
+    agent = WorkingAgent(config, repo.top).writes("keys.py", "k\n").shell(f"{GIT} commit -qam K")
+    agent.writes("other.py", "y\n").rest("Done.")
+    async with board(config, (100, 6)) as panel:
+        await panel.shows("1 uncommitted · 1 unpushed")
+        repo.git("push", "-q", "origin", "main")
+        await panel.until(lambda: "unpushed" not in panel.text or panel.advance(1))
+        assert "1 uncommitted" in panel.text
+        repo.git("commit", "-qam", "Mine", at=time.time() + 5)
+        await panel.until(lambda: "uncommitted" not in panel.text or panel.advance(1))
+
+
+async def test_each_row_names_the_other_agent_that_has_changed_a_file(config, repo):
+    for number, text in enumerate(("one\n", "one\ntwo\n"), start=1):
+        WorkingAgent(config, repo.top, number).writes("keys.py", text).rest("Done.")
+    async with board(config, (70, 8)) as panel:
+        await panel.shows("keys.py is also edited by agent-1")
+        await panel.shows("keys.py is also edited by agent-2")
+    async with open_panel(config, None, (70, 12)) as panel:
+        await panel.shows("keys.py is also edited by agent-")
+        await panel.press("v")
+        assert "also changed by agent-" in panel.text
