@@ -407,10 +407,10 @@ class _BranchWriter:
         return min(names, key=len, default=None)
 
     def _files(self, files: Sequence[str]) -> str:
-        shown = files if self._is_verbose else files[:_MOST_FILES]
-        names = [_code(self._relative(path) or short_path(Path(path))) for path in shown]
-        more = len(files) - len(shown)
-        return ", ".join(names) + (f" and {counted(more, 'more file')}" if more else "")
+        names = list(dict.fromkeys(self._relative(p) or short_path(Path(p)) for p in files))
+        shown = names if self._is_verbose else names[:_MOST_FILES]
+        more = f" and {counted(rest, 'more file')}" if (rest := len(names) - len(shown)) else ""
+        return ", ".join(map(_code, shown)) + more
 
     def _total(self) -> str:
         tasks = self._branch.tasks

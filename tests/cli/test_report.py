@@ -168,6 +168,12 @@ def test_paths_are_relative_to_their_worktree(run, start, config, tmp_path, is_r
     ]
 
 
+def test_two_clones_on_one_branch_share_a_section(run, start):
+    start(1, "here/shop", 90).edit("a.py")
+    start(2, "there/shop", 60).edit("a.py").edit("b.py")
+    assert items(run) == ["Changes to `a.py`, `b.py`", "The last change is untested."]
+
+
 def test_a_task_whose_check_fails_is_left_until_any_session_fixes_it(run, start):
     talk = start(1, "shop", 600).create(1, "Fix the expiry").update(1, "in_progress")
     red(talk.writes("a.py", "a\n")).update(1, "completed")
