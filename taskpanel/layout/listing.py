@@ -1,6 +1,6 @@
 """Decides which tasks a list shows, and in what order: by status, by section or by owner."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from enum import Enum
 from itertools import groupby
@@ -212,7 +212,6 @@ def _heading_row(section: str, entries: list[Entry], width: int, glyphs: Glyphs)
 
 
 _NOBODY = "no owner"
-_NONE: SortedMap[Entry] = SortedMap()
 _WITHOUT_TASK: dict[State, Line] = {
     "working": span("working, on no task", FAINT),
     "waiting": span("needs you", LOUD),
@@ -222,94 +221,75 @@ _WITHOUT_TASK: dict[State, Line] = {
 }
 
 
-class Workloads:
-    """Tracks each owner's tasks, and updates them from the changes between two tables."""
+class TaskCounts:
+    """Counts a list's tasks by owner and group, at a cost that grows with the change only."""
 
     def __init__(self) -> None:
         self.table = TaskTable()
-        self.owned: Counter[str] = Counter()
-        self.assigned: Counter[str] = Counter()
-        """This counts each owner's tasks that have not been started."""
-        self.running: dict[str, SortedMap[Entry]] = {}
-        self.free = _NONE
+        self.owned: Counter[tuple[str, Group]] = Counter()
+        self.dependent = 0
+        """How many tasks depend on another."""
+        self.unowned = TaskSubset(lambda task: not task.owner)
 
-    def follow(self, table: TaskTable) -> "Workloads":
-        left, came = difference(self.table, table)
-        running: dict[str, dict[str, Entry | None]] = defaultdict(dict)
-        free: dict[str, Entry | None] = {}
-        for entries, step in ((left, -1), (came, 1)):
+    def follow(self, table: TaskTable) -> "TaskCounts":
+        for step, entries in zip((-1, 1), difference(self.table, table), strict=True):
             for entry in entries:
-                owner, kept = entry.task.owner or "", entry if step > 0 else None
-                self.owned[owner] += step
-                if entry.group is Group.RUNNING:
-                    running[owner][entry.key] = kept
-                elif owner and entry.group in (Group.READY, Group.BLOCKED):
-                    self.assigned[owner] += step
-                elif entry.group is Group.READY:
-                    free[entry.key] = kept
-        for owner, edits in running.items():
-            self.running[owner] = self.running.get(owner, _NONE).edited(edits)
-        for owner in {entry.task.owner or "" for entry in left}:
-            if not self.owned[owner]:
-                del self.owned[owner], self.assigned[owner]
-                self.running.pop(owner, None)
-        self.table, self.free = table, self.free.edited(free)
+                self.dependent += step * bool(entry.task.blocked_by)
+                if entry.task.owner:
+                    self.owned[entry.task.owner, entry.group] += step
+        self.table, self.owned = table, +self.owned
         return self
 
 
 class TeamRows:
-    """The rows of the team view. Members come first, and then any other owner of a task."""
+    """The rows of the team view: who works on what, who is idle, and which tasks are free.
+
+    Members come first, and then any other owner of a task.
+    """
 
     def __init__(
         self,
-        loads: Workloads,
+        counts: TaskCounts,
         roster: Sequence[Member],
         width: int,
         context: RowContext,
         *,
         is_gone: bool = False,
     ) -> None:
-        self._loads, self._context = loads, context
-        self._states = {member.name: member.state for member in roster}
-        self._unlisted: State = "gone" if is_gone else "unknown"
-        names = [*self._states, *sorted(loads.owned.keys() - {"", *self._states}), ""]
-        self._busy = {name: tasks for name in names if (tasks := loads.running.get(name))}
-        self._others = [name for name in names if name and name not in self._busy]
-        widest = max((cells(span(n or _NOBODY)) for n in (*self._busy, *self._others)), default=0)
-        self._name_cells = min(widest, width // 4)
-        self._before_free = sum(map(len, self._busy.values())) + len(self._others) + 1
+        self._table, self._context = counts.table, context
+        self._free = counts.unowned.groups_in(counts.table)[Group.READY]
+        states = {member.name: member.state for member in roster}
+        names = [*states, *sorted({owner for owner, _ in counts.owned} - states.keys())]
+        running: dict[str, list[Entry]] = {name: [] for name in names}
+        for entry in counts.table.groups[Group.RUNNING]:
+            running.setdefault(entry.task.owner or "", []).append(entry)
+        self._name_cells = min(
+            max((cells(span(n or _NOBODY)) for n in running), default=0), width // 4
+        )
+        leads = {name: self._lead(name) for name in running}
+        self._rows = [Row(e, leads[name], False) for name, tasks in running.items() for e in tasks]
+        for name in (each for each in names if not running[each]):
+            assigned = counts.owned[name, Group.READY] + counts.owned[name, Group.BLOCKED]
+            words = _WITHOUT_TASK[states.get(name, "gone" if is_gone else "unknown")]
+            words += span(f", {assigned} assigned" if assigned else "", FAINT)
+            self._rows.append(Row(None, leads[name] + words))
+        heading = f"Ready and unclaimed: {len(self._free) or 'none'}"
+        self._rows.append(Row(None, span(heading, STRONG)))
 
     def __len__(self) -> int:
-        return self._before_free + len(self._loads.free)
+        return len(self._rows) + len(self._free)
 
     def window(self, start: int, count: int) -> list[Row]:
-        rows: list[Row] = []
-        for name, tasks in self._busy.items():
-            if start < len(tasks) and len(rows) < count:
-                lead = self._lead(name)
-                rows += [Row(e, lead, False) for e in tasks.window(start, count - len(rows))]
-            start = max(start - len(tasks), 0)
-        rows += map(self._without_task, self._others[start : start + count - len(rows)])
-        free = self._loads.free
-        if start <= len(self._others) and len(rows) < count:
-            rows.append(Row(None, span(f"Ready and unclaimed: {len(free) or 'none'}", STRONG)))
-        start = max(start - len(self._others) - 1, 0)
-        return rows + [Row(e, names_owner=False) for e in free.window(start, count - len(rows))]
+        rows = self._rows[start : start + count]
+        free = self._free.window(max(start - len(self._rows), 0), count - len(rows))
+        return rows + [Row(entry, names_owner=False) for entry in free]
 
     def position(self, task_id: str) -> int | None:
-        before, key = 0, self._loads.table.key_of(task_id)
-        for tasks in self._busy.values():
-            if (offset := tasks.position(key)) is not None:
-                return before + offset
-            before += len(tasks)
-        offset = self._loads.free.position(key)
-        return None if offset is None else self._before_free + offset
+        if (offset := self._free.position(self._table.key_of(task_id))) is not None:
+            return len(self._rows) + offset
+        ids = (row.entry and row.entry.task.id for row in self._rows)
+        return next((at for at, each in enumerate(ids) if each == task_id), None)
 
     def _lead(self, name: str) -> Line:
         label = span(name, self._context.color_of(name)) if name else span(_NOBODY, FAINT)
         return fitted(label, self._name_cells, self._context.glyphs.ellipsis) + gap(1)
-
-    def _without_task(self, name: str) -> Row:
-        state, assigned = self._states.get(name, self._unlisted), self._loads.assigned[name]
-        queued = span(f", {assigned} assigned" if assigned else "", FAINT)
-        return Row(None, self._lead(name) + _WITHOUT_TASK[state] + queued)

@@ -37,6 +37,7 @@ _CONSOLE = Console(color_system=None)
 # A wide gap or a rule only fills the pane's width, so it can be shortened.
 _FILLER = re.compile(r"(?<=\S) {8,}|([\u2500-\u259f])\1{2,}")
 _BLANK = re.compile(r"[\s│┃║]*")
+_STEADY = Style(blink=False, blink2=False, conceal=False)
 _MOST_TASKS = 200
 _MOST_REQUEST_CHARACTERS = 100_000
 
@@ -72,17 +73,7 @@ def _fitted(content: str, spans: tuple[Span, ...], width: int) -> tuple[Line, ..
 
 def _colours(style: Style | None) -> Style:
     """Keeps colour and emphasis. A link, blinking and hidden text do not reach our terminal."""
-    if style is None:
-        return PLAIN
-    return Style(
-        color=style.color,
-        bgcolor=style.bgcolor,
-        bold=style.bold,
-        dim=style.dim,
-        italic=style.italic,
-        underline=style.underline,
-        reverse=style.reverse,
-    )
+    return (style or PLAIN).update_link(None) + _STEADY
 
 
 def hides_command(lines: list[Line], agent: Agent) -> bool:

@@ -148,7 +148,6 @@ class PanelApp(App[None], inherit_bindings=False):
 
     def on_unmount(self) -> None:
         self.panel.follower.listener = lambda _: None
-        self.panel.catching_up.close()
         self._wake_in(math.inf)
 
     def on_view_changed(self, message: ViewChanged) -> None:
@@ -244,8 +243,7 @@ class PanelApp(App[None], inherit_bindings=False):
     async def do_history(self) -> None:
         from taskpanel.ui.history_pages import RunsPage
 
-        assert self.panel.history
-        await self.push_screen(RunsPage(self.panel, self.panel.history))
+        await self.push_screen(RunsPage(self.panel))
 
     async def _visit(self, agent: Agent) -> None:
         if not agent.host:
@@ -344,7 +342,6 @@ async def _run(app: PanelApp, should_run: Callable[[], bool]) -> int:
     try:
         await app.run_async(mouse=app.panel.settings.mouse)
     finally:
-        app.panel.catching_up.close()
         with suppress(OSError):
             os.write(1, app.signals.close().encode())
         ended.set()

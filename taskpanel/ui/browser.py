@@ -12,10 +12,9 @@ from taskpanel.layout.listing import (
     Filter,
     Listing,
     SectionRows,
+    TaskCounts,
     TaskSubset,
     TeamRows,
-    Workloads,
-    difference,
     search,
 )
 from taskpanel.layout.rows import Beneath, Rows, paint_rows, turn_rows
@@ -55,10 +54,7 @@ class TaskBrowser(Scroller):
         self.is_cut_short = False
         self._rows: Rows = Listing(TaskTable(), 0)
         self._search: TaskSubset | None = None
-        self.owned = self.blocked = 0
-        """How many of the list's tasks have an owner, and how many depend on another."""
-        self._table = TaskTable()
-        self._workloads, self._forest = Workloads(), Forest()
+        self.counts, self._forest = TaskCounts(), Forest()
 
     @property
     def is_narrowed(self) -> bool:
@@ -117,13 +113,10 @@ class TaskBrowser(Scroller):
     def arrange(self, view: View, width: int, height: int, context: RowContext) -> int:
         """Build the rows that `lines` will draw, and return how many there are."""
         table, choice = view.snapshot.table, view.choice
-        for step, entries in zip((-1, 1), difference(self._table, table), strict=True):
-            self.owned += step * sum(bool(each.task.owner) for each in entries)
-            self.blocked += step * sum(bool(each.task.blocked_by) for each in entries)
-        self._table = table
+        counts = self.counts.follow(table)
         if self.mode is Mode.TEAM:
-            loads, is_gone = self._workloads.follow(table), choice.state == "gone"
-            self._rows = TeamRows(loads, choice.members, width, context, is_gone=is_gone)
+            is_gone = choice.state == "gone"
+            self._rows = TeamRows(counts, choice.members, width, context, is_gone=is_gone)
         elif self.mode is Mode.TREE:
             self._rows = TreeRows(self._forest.follow(table), width, context.glyphs)
         elif choice.ref and choice.ref.is_file and not self.is_narrowed:

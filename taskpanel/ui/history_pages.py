@@ -1,13 +1,14 @@
 """Defines the pages of history: past runs, one run's timeline, and one of its tasks."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from math import inf
 from pathlib import Path
 
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
+from taskpanel.history.importing import catch_up
 from taskpanel.history.model import RecordedTask, Run
 from taskpanel.layout.chrome import place_of, shown_title
 from taskpanel.layout.context import RowContext
@@ -33,9 +34,7 @@ from taskpanel.operations.edits.recording import origin_of, restore_run
 from taskpanel.operations.review.changes import read_changes
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import View
-from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import duration, local_time, restore_summary
-from taskpanel.ui.catching_up import DAY_SECONDS
 from taskpanel.ui.menu import Menu, Question, Sheet
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.review_pages import DiffPage
@@ -43,6 +42,7 @@ from taskpanel.ui.review_pages import DiffPage
 RUNS_SHOWN = 200
 _TRACK_FROM_WIDTH = 54
 _YEAR_FROM_WIDTH = 56
+_DAY_SECONDS = 86400
 _PROGRESS_SECONDS = 0.5
 
 
@@ -56,44 +56,68 @@ def _likeliest(runs: list[Run], view: View) -> int:
     return own[0] if own else 0
 
 
-def _why_not_restorable(panel: Panel, run: Run) -> str | None:
-    if panel.settings.read_only:
-        return "This panel is read-only"
-    return None if run.origin.restorable else "That run is of a plan that taskpanel only reads"
-
-
-def _restore_question(panel: Panel, run: Run, leave: Callable[[], None]) -> Question:
-    def restore() -> None:
-        leave()
-        panel.attempt(
-            lambda: restore_run(run.id, panel.settings, panel.history),
-            lambda result: panel.say(restore_summary(*result)),
-        )
-
-    options = [("y", "put its missing tasks back", restore), ("n", "leave it", lambda: None)]
-    return Question(panel, f"Restore run {run.id} to {run.origin.title}?", options)
-
-
-def _diff_page(panel: Panel, run: Run, task: PlainTask | None = None) -> DiffPage:
-    assert panel.history
-    work = partial(panel.history.evidence_of, run.id, task.id if task else None)
-    title = task.subject if task else f"run {run.id}"
-    return DiffPage(panel, title, lambda: read_changes(work(), panel.settings))
-
-
-class RunsPage(Menu):
-    """The page that lists past runs.
-
-    It shows what history has at once, and updates when the transcripts have been imported.
-    """
+class _HistoryPage(Sheet):
+    """A page about a past run, which can be restored, and whose changes can be shown."""
 
     scope = Scope.HISTORY
+    _run: Run
 
-    def __init__(self, panel: Panel, history: History) -> None:
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    @property
+    def past(self) -> RecordedTask | None:
+        """The task that the page is on, if it is on one."""
+        return None
+
+    @property
+    def history(self) -> History:
+        assert self.panel.history
+        return self.panel.history
+
+    def why_unmet(self, need: Need) -> str | None:
+        if need is not Need.RESTORABLE:
+            return super().why_unmet(Need.ROW if need is Need.WORK else need)
+        if self.panel.settings.read_only:
+            return "This panel is read-only"
+        return (
+            None
+            if self.run.origin.restorable
+            else "That run is of a plan that taskpanel only reads"
+        )
+
+    async def do_restore(self) -> None:
+        panel, run = self.panel, self.run
+
+        def restore() -> None:
+            while isinstance(panel.app.screen, _HistoryPage):
+                panel.app.pop_screen()
+            panel.attempt(
+                lambda: restore_run(run.id, panel.settings, panel.history),
+                lambda result: panel.say(restore_summary(*result)),
+            )
+
+        options = [("y", "put its missing tasks back", restore), ("n", "leave it", lambda: None)]
+        heading = f"Restore run {run.id} to {run.origin.title}?"
+        await self.app.push_screen(Question(panel, heading, options))
+
+    async def do_diff(self) -> None:
+        panel, run, task = self.panel, self.run, self.past.task if self.past else None
+        work = partial(self.history.evidence_of, run.id, task.id if task else None)
+        title = task.subject if task else f"run {run.id}"
+        await self.app.push_screen(
+            DiffPage(panel, title, lambda: read_changes(work(), panel.settings))
+        )
+
+
+class RunsPage(_HistoryPage, Menu):
+    """Lists past runs. It shows what history has at once, and more as transcripts are imported."""
+
+    def __init__(self, panel: Panel) -> None:
         super().__init__(panel, "History", ["open", "diff", "restore"])
-        self._history = history
         self._runs: list[Run] = []
-        self._is_loaded = self._has_moved = self._is_closed = False
+        self._has_moved = self._is_closed = False
 
     def on_mount(self) -> None:
         self.app.run_worker(self._load())
@@ -101,12 +125,9 @@ class RunsPage(Menu):
     def on_unmount(self) -> None:
         self._is_closed = True
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        percent = self.panel.catching_up.percent
-        self.heading = "History is empty" if self._is_loaded and not self._runs else "History"
-        if percent is not None:
-            self.heading = f"History, reading transcripts: {percent}%"
-        return super().draw(width, height)
+    @property
+    def run(self) -> Run:
+        return self._runs[self.cursor]
 
     def count(self, width: int) -> int:
         return len(self._runs)
@@ -130,66 +151,58 @@ class RunsPage(Menu):
         self._has_moved = True
         super().move(step)
 
-    def why_unmet(self, need: Need) -> str | None:
-        if need is Need.RESTORABLE:
-            return _why_not_restorable(self.panel, self._run)
-        return super().why_unmet(Need.ROW if need is Need.WORK else need)
-
     async def do_open(self) -> None:
         self._has_moved = True
-        await self.app.push_screen(TimelinePage(self.panel, self._history, self._run, self._leave))
-
-    async def do_restore(self) -> None:
-        await self.app.push_screen(_restore_question(self.panel, self._run, self._leave))
-
-    async def do_diff(self) -> None:
-        await self.app.push_screen(_diff_page(self.panel, self._run))
-
-    @property
-    def _run(self) -> Run:
-        return self._runs[self.cursor]
-
-    def _leave(self) -> None:
-        self.uncover()
-        self.close()
+        await self.app.push_screen(TimelinePage(self.panel, self.run))
 
     async def _load(self) -> None:
         panel = self.panel
+
+        def note(read: int, total: int) -> None:
+            self.heading = f"History, reading transcripts: {100 * read // max(total, 1)}%"
+
+        def should_stop() -> bool:
+            return self._is_closed or not panel.app.is_running
+
         showing = panel.app.set_interval(_PROGRESS_SECONDS, panel.repaint)
         try:
             await self._fill()
             # A first import of everything can be long, so the last day is shown before the rest.
-            for since in (self._history.clock.wall() - DAY_SECONDS, -inf):
-                if await panel.catching_up.run(lambda: not self._is_closed, since=since):
+            for since in (self.history.clock.wall() - _DAY_SECONDS, -inf):
+                read = partial(
+                    catch_up, self.history, panel.settings, note, should_stop, since=since
+                )
+                if not should_stop() and await asyncio.to_thread(read):
                     await self._fill()
         except TaskpanelError as error:
             panel.complain(error)
         finally:
             showing.stop()
-        self._is_loaded = True
+        self.heading = "History" if self._runs else "History is empty"
         panel.repaint()
 
     async def _fill(self) -> None:
-        runs = await asyncio.to_thread(self._history.runs, RUNS_SHOWN)
+        runs = await asyncio.to_thread(self.history.runs, RUNS_SHOWN)
         start = _likeliest(runs, self.panel.view)
         if self._runs and self._has_moved:
-            start = next((at for at, run in enumerate(runs) if run.id == self._run.id), start)
+            start = next((at for at, run in enumerate(runs) if run.id == self.run.id), start)
         self._runs, self.scroller.cursor = runs, start
         self.panel.repaint()
 
 
-class TimelinePage(Menu):
-    scope = Scope.HISTORY
-
-    def __init__(self, panel: Panel, history: History, run: Run, leave: Callable[[], None]) -> None:
+class TimelinePage(_HistoryPage, Menu):
+    def __init__(self, panel: Panel, run: Run) -> None:
         title = shown_title(run.origin.title, run.origin.project)
         heading = f"Run {run.id}, {run.done}/{run.total} {run.outcome}: {title}"
         super().__init__(panel, heading, ["open", "diff", "restore"])
-        self._history, self._run, self._leave = history, run, leave
-        self._timeline = Timeline([])
+        self._run, self._timeline = run, Timeline([])
 
     def on_mount(self) -> None:
-        self.panel.attempt(lambda: self._history.tasks(self._run.id), self._fill)
+        self.panel.attempt(lambda: self.history.tasks(self.run.id), self._fill)
+
+    @property
+    def past(self) -> RecordedTask:
+        return self._timeline.tasks[self.cursor]
 
     def count(self, width: int) -> int:
         return len(self._timeline.tasks)
@@ -197,39 +210,24 @@ class TimelinePage(Menu):
     def item(self, index: int, width: int) -> Line:
         return self._timeline.line(index, width, self.panel.context)
 
-    def why_unmet(self, need: Need) -> str | None:
-        if need is Need.RESTORABLE:
-            return _why_not_restorable(self.panel, self._run)
-        return super().why_unmet(Need.ROW if need is Need.WORK else need)
-
     async def do_open(self) -> None:
-        past = self._timeline.tasks[self.cursor]
-        await self.app.push_screen(PastTaskPage(self.panel, self._run, past))
-
-    async def do_restore(self) -> None:
-        await self.app.push_screen(_restore_question(self.panel, self._run, self._leave))
-
-    async def do_diff(self) -> None:
-        task = self._timeline.tasks[self.cursor].task
-        await self.app.push_screen(_diff_page(self.panel, self._run, task))
+        await self.app.push_screen(PastTaskPage(self.panel, self.run, self.past))
 
     def _fill(self, tasks: Sequence[RecordedTask]) -> None:
         self._timeline = Timeline(tasks)
 
 
-class PastTaskPage(Sheet):
+class PastTaskPage(_HistoryPage):
     def __init__(self, panel: Panel, run: Run, past: RecordedTask) -> None:
         super().__init__(panel, f"Run {run.id}, task {past.task.id}", ["diff"])
         self._run, self._past = run, past
 
+    @property
+    def past(self) -> RecordedTask:
+        return self._past
+
     def lines(self, width: int) -> list[Line]:
-        return past_task_lines(self._past, self._run.origin.project, width, self.panel.context)
-
-    def why_unmet(self, need: Need) -> str | None:
-        return None if need is Need.WORK else super().why_unmet(need)
-
-    async def do_diff(self) -> None:
-        await self.app.push_screen(_diff_page(self.panel, self._run, self._past.task))
+        return past_task_lines(self._past, self.run.origin.project, width, self.panel.context)
 
 
 class Timeline:

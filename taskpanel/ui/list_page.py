@@ -158,10 +158,12 @@ class ListPage(Page):
             return None if self._details else "The details are closed"
         browser = self._browser
         if need is Need.OWNERS:
-            has_team = browser.owned or self.panel.view.choice.members or browser.mode is Mode.TEAM
+            has_team = (
+                browser.counts.owned or self.panel.view.choice.members or browser.mode is Mode.TEAM
+            )
             return None if has_team else "No task has an owner"
         if need is Need.DEPENDENCIES:
-            has_links = browser.blocked or browser.mode is Mode.TREE
+            has_links = browser.counts.dependent or browser.mode is Mode.TREE
             return None if has_links else "No task depends on another"
         if need is Need.ROW and self._session_on_show:
             return None

@@ -24,7 +24,6 @@ from taskpanel.store.follower import Follower
 from taskpanel.store.view import Departure, ListSnapshot, Phase, View
 from taskpanel.system.git import commit_subjects
 from taskpanel.tasks.source import ListRef
-from taskpanel.ui.catching_up import CatchingUp
 from taskpanel.work.review import Comments, code_span
 
 T = TypeVar("T")
@@ -117,7 +116,6 @@ class Panel:
         self.repaint, self.write, self.quit = repaint, write, quit
         self.settings, self.history = follower.settings, follower.history
         self.keymap = Keymap(self.settings.keys, glyphs)
-        self.catching_up = CatchingUp(self.history, self.settings)
         self.view = follower.view
         self.ages = Ages(follower.clock.wall())
         """This formats the ages of the frame that is being drawn."""

@@ -14,7 +14,7 @@ from taskpanel.layout.chrome import Notice, foot, header
 from taskpanel.layout.details import details
 from taskpanel.layout.glyphs import ASCII, UNICODE
 from taskpanel.layout.line import clipped, span
-from taskpanel.layout.listing import Listing, TeamRows, Workloads
+from taskpanel.layout.listing import Listing, TaskCounts, TeamRows
 from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.ui.history_pages import Timeline, past_task_lines
@@ -60,7 +60,7 @@ def test_rows_of_every_view(records, width, glyphs, state):
     table, how = table_of(*records), look(state=state, glyphs=glyphs)
     for rows in (
         Listing(table, 9),
-        TeamRows(Workloads().follow(table), [], width, how),
+        TeamRows(TaskCounts().follow(table), [], width, how),
         TreeRows(Forest().follow(table), width, glyphs),
     ):
         assert_harmless(paint_rows(rows.window(0, 9), width, how, 0), width)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from taskpanel.layout import tree
 from taskpanel.layout.glyphs import UNICODE
-from taskpanel.layout.listing import Listing, TaskSubset, TeamRows, Workloads, search
+from taskpanel.layout.listing import Listing, TaskCounts, TaskSubset, TeamRows, search
 from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Changes, TaskReading
@@ -33,7 +33,7 @@ def apply(builder, *steps):
 
 
 def views():
-    found, loads, trees, how = search("red"), Workloads(), Forest(), look()
+    found, loads, trees, how = search("red"), TaskCounts(), Forest(), look()
     for owner in ("api", "qa"):
         how.color_of(owner)
     return lambda table: (

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from taskpanel.agents.model import Member
 from taskpanel.layout.glyphs import UNICODE
-from taskpanel.layout.listing import TeamRows, Workloads
+from taskpanel.layout.listing import TaskCounts, TeamRows
 from taskpanel.layout.tree import Forest, Node, TreeRows, analyse
 from tests.layout.tables import ids, look, painted, table_of, waiting
 from tests.support.ledgers import record
@@ -72,7 +72,7 @@ def test_the_team_view_shows_who_works_who_idles_and_what_is_free():
         later=[record(1, "in_progress", owner="Guest"), record(5, "in_progress")],
     )
     roster = [Member("lead", state="waiting"), Member("qa", state="idle"), Member("new")]
-    lines = painted(TeamRows(Workloads().follow(table), roster, 40, look()), 40)
+    lines = painted(TeamRows(TaskCounts().follow(table), roster, 40, look()), 40)
     assert [" ".join(line.split()) for line in lines] == [
         "Guest ⠋ 1 Task 1 2m",
         "no owner ⠋ 5 Task 5 2m",

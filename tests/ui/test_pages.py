@@ -100,7 +100,7 @@ async def test_history_shows_what_it_has_while_it_catches_up(config, folder):
 
     async with open_panel(config) as panel:
         record_whole_list(panel.history, folder)
-        with mock.patch("taskpanel.history.importing.catch_up", slow_catch_up):
+        with mock.patch("taskpanel.ui.history_pages.catch_up", slow_catch_up):
             await panel.pilot.press("h")
             await panel.shows("reading transcripts: 25%")
             assert "work" in panel.current
