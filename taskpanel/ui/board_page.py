@@ -23,6 +23,7 @@ from taskpanel.layout.preview import (
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.tasks.table import TaskTable
 from taskpanel.ui import wording
+from taskpanel.ui.menu import Sheet
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.preview import Preview
@@ -213,7 +214,7 @@ class BoardPage(Page):
             self.close()
 
 
-class AgentPage(Page):
+class AgentPage(Sheet):
     """What an agent or one of its turns said and did, and the pane of an agent that is at work.
 
     It follows a turn that goes on. A pane is shown from its end, until the user scrolls up.
@@ -227,11 +228,12 @@ class AgentPage(Page):
         self, about: Page, session: SessionWork | None, turn: int | None, *, at_end: bool = False
     ) -> None:
         """Opens on the agent of the page `about`, or on `session` once that agent has ended."""
-        super().__init__(about.panel)
+        super().__init__(
+            about.panel, "The last session", ["respond", "diff", "message", "go_to_pane"]
+        )
         self.preview: Preview = Preview(self.panel)
         self._agent_id = about.agent.id if about.agent else None
         self._session, self._turn, self._follows_end = session, turn, at_end
-        self._heading = "The last session"
 
     @property
     def agent(self) -> Agent | None:
@@ -241,42 +243,37 @@ class AgentPage(Page):
         if self._session is None:
             return None
         if self._turn is None:
-            return Subject(self._heading, self._session.evidence)
-        return Subject(self._heading, self._session.of_turn(self._turn))
+            return Subject(self.heading, self._session.evidence)
+        return Subject(self.heading, self._session.of_turn(self._turn))
 
-    def draw(self, width: int, height: int) -> list[Line]:
+    def body(self, width: int, height: int) -> list[Line]:
         agent, scroller = self.agent, self.scroller
         self._keep_up(agent)
-        room = max(height - 1 - len(self.foot([], width, height)), 1)
-        # One row counts the lines that are left out, so a step of `room` would skip a line.
-        self.page_rows = max(room - 1, 1)
+        # One row counts the lines that are left out, so a step of `height` would skip a line.
+        self.page_rows = max(height - 1, 1)
         is_prompt = agent and self._turn is None and (agent.needs_user or not has_session(agent))
         lines = [] if is_prompt else self._details(agent, width)
         if agent and self._turn is None and agent.state in ("working", "waiting", "unknown"):
-            pane = indented(self.preview.whole_pane(agent, width - 2, room))
+            pane = indented(self.preview.whole_pane(agent, width - 2, height))
             rule = [span(f" {self.glyphs.rule * (width - 2)}", FAINT)] if lines else []
             lines += [*rule, *pane] if is_prompt or self.preview.shown_screen else []
         else:
             self.preview.stop()
         if self._follows_end and self.preview.shown_screen:
             scroller.top = len(lines)
-        shown = scroller.scroll(len(lines), room)
+        shown = scroller.scroll(len(lines), height)
         if agent and is_prompt and self.preview.shown_screen:
-            body = indented(self.preview.pane(agent, width - 2, room, len(lines) - shown.stop))
-        else:
-            body = lines[shown.start : shown.stop]
-        hints = self.hints(["respond", "diff", "message", "go_to_pane", "down scroll", "close"])
-        bottom = self.foot(hints, width, height)
-        return stacked([self.title_line(self._heading, width), *body], bottom, height)
+            return indented(self.preview.pane(agent, width - 2, height, len(lines) - shown.stop))
+        return lines[shown.start : shown.stop]
 
     def _keep_up(self, agent: Agent | None) -> None:
         """Takes the newest reading of the session. A turn's page keeps to the one it began with."""
         newest = self.panel.view.work.get(self._agent_id or "")
         if self._turn is None:
             self._session = newest or self._session
-            self._heading = self.panel.name_of(agent) if agent else self._heading
+            self.heading = self.panel.name_of(agent) if agent else self.heading
             return
-        self._heading = f"Turn {self._turn + 1}"
+        self.heading = f"Turn {self._turn + 1}"
         for each in (*self.panel.view.sessions, *self.panel.view.work.values()):
             is_same = self._session and each.session_id == self._session.session_id
             if is_same and self._turn < len(each.turns):
@@ -294,7 +291,4 @@ class AgentPage(Page):
         self.scroller.move(step)
         self._follows_end = self.scroller.top + len(self.scroller.shown) >= self.scroller.count
 
-    def do_close(self) -> None:
-        self.close()
-
-    do_preview = do_last_message = do_leave = do_close
+    do_preview = do_last_message = Sheet.do_close

@@ -111,12 +111,11 @@ class _HistoryPage(Sheet):
         )
 
 
-class RunsPage(_HistoryPage, Menu):
+class RunsPage(_HistoryPage, Menu[Run]):
     """Lists past runs. It shows what history has at once, and more as transcripts are imported."""
 
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel, "History", ["open", "diff", "restore"])
-        self._runs: list[Run] = []
         self._has_moved = self._is_closed = False
 
     def on_mount(self) -> None:
@@ -127,20 +126,16 @@ class RunsPage(_HistoryPage, Menu):
 
     @property
     def run(self) -> Run:
-        return self._runs[self.cursor]
+        return self.chosen
 
-    def count(self, width: int) -> int:
-        return len(self._runs)
-
-    def item(self, index: int, width: int) -> Line:
-        run, glyphs = self._runs[index], self.glyphs
-        origin = run.origin
+    def row(self, item: Run, width: int) -> Line:
+        run, origin, glyphs = item, item.origin, self.glyphs
         marks = {"completed": span(glyphs.done, GOOD), "open": span(glyphs.running, ACCENT)}
-        number = str(run.id).ljust(len(str(max(each.id for each in self._runs))))
+        number = str(run.id).ljust(len(str(max(each.id for each in self.items))))
         left = marks.get(run.outcome, span("!", WARNING)) + span(f" {number} ", FAINT)
         place = place_of(origin.title, origin.project, origin.branch, glyphs)
         left += span(shown_title(origin.title, origin.project)) + span(
-            f"  {place}" if place else "", FAINT
+            place and f"  {place}", FAINT
         )
         pattern = "%Y-%m-%d %H:%M" if width >= _YEAR_FROM_WIDTH else "%m-%d %H:%M"
         right = span(f"{run.done}/{run.total}") + gap(1)
@@ -178,19 +173,19 @@ class RunsPage(_HistoryPage, Menu):
             panel.complain(error)
         finally:
             showing.stop()
-        self.heading = "History" if self._runs else "History is empty"
+        self.heading = "History" if self.items else "History is empty"
         panel.repaint()
 
     async def _fill(self) -> None:
         runs = await asyncio.to_thread(self.history.runs, RUNS_SHOWN)
         start = _likeliest(runs, self.panel.view)
-        if self._runs and self._has_moved:
+        if self.items and self._has_moved:
             start = next((at for at, run in enumerate(runs) if run.id == self.run.id), start)
-        self._runs, self.scroller.cursor = runs, start
+        self.items, self.scroller.cursor = runs, start
         self.panel.repaint()
 
 
-class TimelinePage(_HistoryPage, Menu):
+class TimelinePage(_HistoryPage, Menu[RecordedTask]):
     def __init__(self, panel: Panel, run: Run) -> None:
         title = shown_title(run.origin.title, run.origin.project)
         heading = f"Run {run.id}, {run.done}/{run.total} {run.outcome}: {title}"
@@ -202,19 +197,17 @@ class TimelinePage(_HistoryPage, Menu):
 
     @property
     def past(self) -> RecordedTask:
-        return self._timeline.tasks[self.cursor]
+        return self.chosen
 
-    def count(self, width: int) -> int:
-        return len(self._timeline.tasks)
-
-    def item(self, index: int, width: int) -> Line:
-        return self._timeline.line(index, width, self.panel.context)
+    def row(self, item: RecordedTask, width: int) -> Line:
+        return self._timeline.line(item, width, self.panel.context)
 
     async def do_open(self) -> None:
         await self.app.push_screen(PastTaskPage(self.panel, self.run, self.past))
 
     def _fill(self, tasks: Sequence[RecordedTask]) -> None:
         self._timeline = Timeline(tasks)
+        self.items = self._timeline.tasks
 
 
 class PastTaskPage(_HistoryPage):
@@ -243,8 +236,8 @@ class Timeline:
         self._owner_cells = max((cells(span(f"@{owner}")) for owner in owners), default=0)
         self._id_cells = max((len(each.task.id) for each in tasks), default=0)
 
-    def line(self, index: int, width: int, context: RowContext) -> Line:
-        past, glyphs = self.tasks[index], context.glyphs
+    def line(self, past: RecordedTask, width: int, context: RowContext) -> Line:
+        glyphs = context.glyphs
         task, aside = past.task, "deleted" if past.deleted else past.task.other_status
         mark = span(glyphs.of_status(task.status), GOOD if task.is_completed else WARNING)
         left = (span("-", FAINT) if aside else mark) + gap(1)

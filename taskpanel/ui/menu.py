@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from itertools import chain, zip_longest
+from typing import Generic, TypeVar
 
 from taskpanel.agents.lists.summaries import ListSummary, Summaries
 from taskpanel.layout.chrome import place_of, shown_title
@@ -27,65 +28,71 @@ from taskpanel.ui import wording
 from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.panel import Panel
 
+T = TypeVar("T")
+
+_KEY_CELLS = 8
+_TWO_COLUMNS_FROM_WIDTH = 80
+REREAD_SECONDS = 0.5
+# However many lists there are, rereading them takes at most this share of the time.
+_READING_SHARE = 0.1
+
 
 class Sheet(Page):
-    """A title over rows that scroll.
-
-    A subclass gives all of its `lines`, or else `count` and `rows` to draw only those on screen.
-    """
+    """A title over lines that scroll."""
 
     def __init__(self, panel: Panel, heading: str, hinted: Sequence[str] = ()) -> None:
         super().__init__(panel)
-        self.heading, self._hinted = heading, [*hinted, "close"]
-        self._lines: list[Line] = []
+        self.heading, self._hinted = heading, [*hinted, "down scroll", "close"]
 
     def lines(self, width: int) -> list[Line]:
         raise NotImplementedError
 
-    def count(self, width: int) -> int:
-        self._lines = self.lines(width)
-        return len(self._lines)
-
-    def rows(self, start: int, count: int, width: int) -> list[Line]:
-        return self._lines[start : start + count]
+    def body(self, width: int, height: int) -> list[Line]:
+        lines = self.lines(width)
+        return [lines[at] for at in self.scroller.scroll(len(lines), height)]
 
     def draw(self, width: int, height: int) -> list[Line]:
         self.page_rows = max(height - 1 - len(self.foot([], width, height)), 1)
-        shown = self.scroller.scroll(self.count(width), self.page_rows)
-        rows = self.rows(shown.start, len(shown), width)
+        body = self.body(width, self.page_rows)
+        # The title and the hints depend on how much of the body fits.
         bottom = self.foot(self.hints(self._hinted), width, height)
-        return stacked([self.title_line(self.heading, width), *rows], bottom, height)
+        return stacked([self.title_line(self.heading, width), *body], bottom, height)
 
     def do_close(self) -> None:
         self.close()
 
-    def do_leave(self) -> None:
-        self.close()
+    do_leave = do_close
 
 
-class Menu(Sheet):
+class Menu(Sheet, Generic[T]):
+    """A sheet with a row for each of its `items`, and a cursor that starts on the first."""
+
     def __init__(self, panel: Panel, heading: str, hinted: Sequence[str]) -> None:
-        super().__init__(panel, heading, hinted)
+        super().__init__(panel, heading)
+        self._hinted = [*hinted, "close"]
+        self.items: Sequence[T] = ()
         self.scroller.cursor = 0
 
     @property
-    def cursor(self) -> int:
-        return self.scroller.cursor or 0
+    def chosen(self) -> T:
+        return self.items[self.scroller.cursor or 0]
 
-    def item(self, index: int, width: int) -> Line:
+    def row(self, item: T, width: int) -> Line:
         raise NotImplementedError
 
     async def do_open(self) -> None:
         raise NotImplementedError
 
     def why_unmet(self, need: Need) -> str | None:
-        if need is Need.ROW and not self.count(self.app.size.width):
+        if need is Need.ROW and not self.items:
             return "There is nothing here"
         return super().why_unmet(need)
 
-    def rows(self, start: int, count: int, width: int) -> list[Line]:
-        indexes = range(start, start + count)
-        return [pointer(i == self.cursor, self.glyphs) + self.item(i, width - 2) for i in indexes]
+    def body(self, width: int, height: int) -> list[Line]:
+        return [
+            pointer(at == self.scroller.cursor, self.glyphs) + self.row(self.items[at], width - 2)
+            for at in self.scroller.scroll(len(self.items), height)
+        ]
 
     async def click(self, x: int, y: int) -> None:
         if (position := self.scroller.row_at(y - 1)) is not None:
@@ -96,45 +103,39 @@ class Menu(Sheet):
 Option = tuple[str, str, Callable[[], object]]
 
 
-class Question(Menu):
-    """A menu of a few options, each with its own key. The cursor starts on the first."""
+class Question(Menu[Option]):
+    """A menu of a few options, each with its own key."""
 
     hold = "a question is open"
 
-    def __init__(self, panel: Panel, heading: str, options: Sequence[Option]) -> None:
+    def __init__(
+        self, panel: Panel, heading: str, options: Sequence[Option], cursor: int = 0
+    ) -> None:
         super().__init__(panel, heading, ["open choose"])
-        self._options = options
+        self.items, self.scroller.cursor = options, cursor
 
-    def count(self, width: int) -> int:
-        return len(self._options)
-
-    def item(self, index: int, width: int) -> Line:
-        key, label, _ = self._options[index]
+    def row(self, item: Option, width: int) -> Line:
+        key, label, _ = item
         return clipped(span(f"{key} ", STRONG) + span(label), width + 1, self.glyphs.ellipsis)
 
     def take_key(self, key: str, text: str) -> bool:
-        chosen = [option for option in self._options if option[0] == key]
-        if chosen:
-            self._choose(chosen[0])
-        return bool(chosen)
+        if option := next((each for each in self.items if each[0] == key), None):
+            self._choose(option)
+        return bool(option)
 
     async def do_open(self) -> None:
-        self._choose(self._options[self.cursor])
+        self._choose(self.chosen)
 
     def _choose(self, option: Option) -> None:
         self.close()
         option[2]()
 
 
-_KEY_CELLS = 8
-_TWO_COLUMNS_FROM_WIDTH = 80
-
-
 class HelpPage(Sheet):
     """The current notices in full, and then the keys of the page that it was opened from."""
 
     def __init__(self, about: Page, actions: list[Action]) -> None:
-        super().__init__(about.panel, "Keys", ["down scroll"])
+        super().__init__(about.panel, "Keys")
         self._about, self._actions = about, {action.name: action for action in actions}
 
     def do_help(self) -> None:
@@ -173,43 +174,29 @@ class HelpPage(Sheet):
         )
 
 
-REREAD_SECONDS = 0.5
-# However many lists there are, rereading them takes at most this share of the time.
-_READING_SHARE = 0.1
-
-
-class PickerPage(Menu):
+class PickerPage(Menu[ListSummary]):
     """Offers every list that has tasks, and updates while it is open."""
 
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel, "Lists", ["open show"])
         self._summaries = Summaries(panel.settings, panel.follower.clock)
-        self._lists: list[ListSummary] = []
         self._progress_cells = self._name_cells = 0
 
     def on_mount(self) -> None:
         self._read()
 
-    def count(self, width: int) -> int:
-        return len(self._lists)
-
-    def item(self, index: int, width: int) -> Line:
-        summary, glyphs = self._lists[index], self.glyphs
-        known = summary.list
-        progress = f"{summary.done}/{summary.total}".rjust(self._progress_cells)
-        age = self.panel.ages(summary.updated)
+    def row(self, item: ListSummary, width: int) -> Line:
+        known, glyphs, age = item.list, self.glyphs, self.panel.ages(item.updated)
+        progress = f"{item.done}/{item.total}".rjust(self._progress_cells)
         name_cells = min(self._name_cells, (width - len(progress) - 8) * 3 // 5)
-        left = span(glyphs.live, GOOD) if summary.live else gap(1)
-        left += (
-            gap(1)
-            + fitted(span(shown_title(known.title, known.project)), name_cells, glyphs.ellipsis)
-            + gap(2)
-        )
+        left = span(glyphs.live, GOOD) if item.live else gap(1)
+        title = span(shown_title(known.title, known.project))
+        left += gap(1) + fitted(title, name_cells, glyphs.ellipsis) + gap(2)
         left += span(place_of(known.title, known.project, known.branch, glyphs), FAINT)
         return spread(left, span(progress) + span(age.rjust(4), FAINT), width, glyphs.ellipsis)
 
     async def do_open(self) -> None:
-        self.panel.follower.browse(self._lists[self.cursor].list.ref)
+        self.panel.follower.browse(self.chosen.list.ref)
         self.close()
 
     def _read(self) -> None:
@@ -220,10 +207,9 @@ class PickerPage(Menu):
         self.panel.attempt(timed, lambda result: self._fill(*result))
 
     def _fill(self, lists: list[ListSummary], took: float) -> None:
-        before = self._lists[self.cursor].list.ref if self._lists else None
         refs = [each.list.ref for each in lists]
-        wanted = before or self.panel.view.choice.ref
-        self._lists, self.heading = lists, "Lists" if lists else "No list has tasks"
+        wanted = self.chosen.list.ref if self.items else self.panel.view.choice.ref
+        self.items, self.heading = lists, "Lists" if lists else "No list has tasks"
         if wanted and wanted in refs:
             self.scroller.cursor = refs.index(wanted)
         self._progress_cells = max((len(f"{each.done}/{each.total}") for each in lists), default=0)

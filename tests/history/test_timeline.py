@@ -27,9 +27,9 @@ def words(lines):
 
 def test_a_timeline_has_one_row_for_each_task():
     timeline = Timeline(TASKS)
-    lines = [timeline.line(index, 50, look()) for index in range(3)]
+    lines = [timeline.line(each, 50, look()) for each in timeline.tasks]
     assert words(lines) == ["✓ 3 Done ✗ pytest 1m", "○ 1 Left", "- 2 deleted: Dropped"]
-    assert max(cells(timeline.line(index, 20, look())) for index in range(3)) == 20
+    assert max(cells(timeline.line(each, 20, look())) for each in timeline.tasks) == 20
 
 
 def test_an_opened_task_has_its_evidence_its_tokens_and_its_earlier_subjects():

@@ -68,8 +68,8 @@ def test_rows_of_every_view(records, width, glyphs, state):
         RecordedTask(e.task, (), False, False, [(at, at + 1.5)])
         for at, e in enumerate(table.entries)
     ]
-    for index, each in enumerate(past):
-        assert_harmless([Timeline(past).line(index, width, how)], width)
+    for each in past:
+        assert_harmless([Timeline(past).line(each, width, how)], width)
         assert_harmless(past_task_lines(each, None, width, how), width)
 
 
