@@ -63,6 +63,7 @@ class _AgentRow(NamedTuple):
     """The words under the row, with the whole last message and then with only its question."""
     style: Style
     command_age: Line
+    sharing: str
 
 
 # The columns to the right of the names, from the widest pane to the narrowest.
@@ -170,6 +171,11 @@ class BoardRows:
             if row.details[0] and not is_inline and (spare > 0 or row.style is LOUD):
                 spare -= 1
                 lines.append(detail)
+            if row.sharing and spare > 0 and not is_inline:
+                spare -= 1
+                lines.append(gap(_DETAIL_INDENT) + span(row.sharing, FAINT))
+            elif row.sharing and row.style is not LOUD and (is_inline or lines[1:]):
+                lines[-1] = lead + span(row.sharing, FAINT)
             rows.append([clipped(each, width - 1, glyphs.ellipsis) for each in lines])
         return rows
 
@@ -287,11 +293,11 @@ def _row(progress: AgentProgress, session: SessionWork | None, context: RowConte
         "state": span(word, style),
     }
     quotes = _quotes(agent.last_message) if agent.last_message else ("",)
-    # What an agent waits for comes before all else.
-    sharing = sharing_words(session.evidence) if session and not agent.needs_user else ""
-    details = tuple(glyphs.joined(sharing, _detail(progress, quote, glyphs)) for quote in quotes)
+    details = tuple(_detail(progress, quote, glyphs) for quote in quotes)
     since = doing_now(agent, context).since
-    return _AgentRow(mark, facts, details, style, span(context.age(since), FAINT) if since else ())
+    command_age = span(context.age(since) if since else "", FAINT)
+    sharing = sharing_words(session.evidence) if session else ""
+    return _AgentRow(mark, facts, details, style, command_age, sharing)
 
 
 def _detail(progress: AgentProgress, quote: str, glyphs: Glyphs) -> str:

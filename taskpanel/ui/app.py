@@ -115,6 +115,12 @@ class PanelApp(App[None], inherit_bindings=False):
     def _screens(self) -> list[PanelScreen]:
         return [each for each in self.screen_stack if isinstance(each, PanelScreen)]
 
+    @property
+    def _page(self) -> Page:
+        """The page whose key is being handled. A form's keys start no action."""
+        assert isinstance(self.screen, Page)
+        return self.screen
+
     def repaint(self) -> None:
         panel, screens = self.panel, self._screens
         if not screens or self._is_away or self.return_code is not None:
@@ -198,47 +204,44 @@ class PanelApp(App[None], inherit_bindings=False):
             self.push_screen(QuitQuestion(self.panel))
 
     async def do_help(self) -> None:
-        if isinstance(page := self.screen, Page):
-            bound = [
-                a for a in self.panel.keymap.actions.values() if a.keys and a.scope & page.scope
-            ]
-            await self.push_screen(HelpPage(page, [a for a in bound if self._handler(page, a)]))
+        page, actions = self._page, self.panel.keymap.actions.values()
+        heard = [a for a in actions if a.keys and a.scope & page.scope and self._handler(page, a)]
+        await self.push_screen(HelpPage(page, heard))
 
     async def do_board(self) -> None:
         await self.push_screen(BoardPage(self.panel, self._visit))
 
+    async def do_lists(self) -> None:
+        await self.push_screen(PickerPage(self.panel))
+
+    async def do_preview(self, at_end: bool = True) -> None:
+        self.panel.follower.look_at(self._page.agent)
+        await self.push_screen(AgentPage(self._page, at_end=at_end))
+
+    async def do_last_message(self) -> None:
+        await self.do_preview(at_end=False)
+
+    # The pages that are imported below would together add a tenth to the time of a start.
+
     async def do_respond(self) -> None:
         from taskpanel.ui.answer_page import AnswerPage
 
-        if isinstance(page := self.screen, Page) and page.agent:
-            await self.push_screen(AnswerPage(self.panel, page.agent, page.preview))
+        if agent := self._page.agent:
+            await self.push_screen(AnswerPage(self.panel, agent, self._page.preview))
 
     async def do_message(self) -> None:
         from taskpanel.ui.message_page import MessagePage
 
-        if isinstance(page := self.screen, Page) and page.agent:
-            await self.push_screen(MessagePage(page, page.agent, self._drafts))
-
-    async def do_preview(self, at_end: bool = True) -> None:
-        if isinstance(page := self.screen, Page):
-            view = self.panel.view
-            session = view.work.get(page.agent.id) if page.agent else view.session
-            self.panel.follower.look_at(page.agent)
-            await self.push_screen(AgentPage(page, session, None, at_end=at_end))
-
-    async def do_last_message(self) -> None:
-        await self.do_preview(at_end=False)
+        if agent := self._page.agent:
+            await self.push_screen(MessagePage(self._page, agent, self._drafts))
 
     async def do_diff(self) -> None:
         from taskpanel.operations.review.changes import read_changes
         from taskpanel.ui.review_pages import DiffPage
 
-        if isinstance(page := self.screen, Page) and (subject := page.subject()):
+        if subject := self._page.subject():
             read = partial(read_changes, subject.work, self.panel.follower.settings)
-            await self.push_screen(DiffPage(self.panel, subject.title, read, page.agent))
-
-    async def do_lists(self) -> None:
-        await self.push_screen(PickerPage(self.panel))
+            await self.push_screen(DiffPage(self.panel, subject.title, read, self._page.agent))
 
     async def do_history(self) -> None:
         from taskpanel.ui.history_pages import RunsPage
@@ -248,11 +251,11 @@ class PanelApp(App[None], inherit_bindings=False):
     async def _visit(self, agent: Agent) -> None:
         if not agent.host:
             await self.push_screen(VisitPage(self.panel, agent))
-        elif isinstance(page := self.screen, Page) and not self._is_away:
+        elif not self._is_away:
             from taskpanel.ui.remote_panel import visit_remote
 
             self._is_away = True
-            page.on_screen_suspend()
+            self._page.on_screen_suspend()
             try:
                 await visit_remote(self.panel, agent, self.signals.send_alerts_only)
             except TaskpanelError as error:

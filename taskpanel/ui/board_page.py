@@ -27,7 +27,6 @@ from taskpanel.ui.menu import Sheet
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.preview import Preview
-from taskpanel.work.session import SessionWork
 
 _NOBODY = "An agent shows here as soon as it starts, in any folder."
 _FEWEST_PREVIEW_LINES = 8
@@ -73,6 +72,10 @@ class BoardPage(Page):
     def agent(self) -> Agent | None:
         """The agent that the cursor was last drawn on, so that a key never acts on another."""
         return self.agent_with_id(self._agent_id)
+
+    def subject(self) -> Subject | None:
+        session = self.panel.view.work.get(agent.id) if (agent := self.agent) else None
+        return Subject(self.panel.name_of(agent), session.evidence) if agent and session else None
 
     def draw(self, width: int, height: int) -> list[Line]:
         panel = self.panel
@@ -173,12 +176,11 @@ class BoardPage(Page):
     def why_unmet(self, need: Need) -> str | None:
         if need is Need.TASKS:
             return None if self.panel.view.board else "No agent is running"
-        if need in (Need.ROW, Need.PANE, Need.AGENT) and not self.agent:
+        if need in (Need.ROW, Need.PANE, Need.AGENT, Need.SESSION) and not self.agent:
             return "No agent matches" if self.panel.view.board else "No agent is running"
         if need is Need.ROW and self.agent and not has_session(self.agent):
-            return (
-                f"It has no session yet{self.panel.keymap.offer(': {} goes to it', 'go_to_pane')}"
-            )
+            how = self.panel.keymap.offer(": {} goes to it", "go_to_pane")
+            return f"It has no session yet{how}"
         return super().why_unmet(need)
 
     def query_changed(self) -> None:
@@ -224,16 +226,16 @@ class AgentPage(Sheet):
     hold = "a preview is open"
     shows_all_agents = True
 
-    def __init__(
-        self, about: Page, session: SessionWork | None, turn: int | None, *, at_end: bool = False
-    ) -> None:
-        """Opens on the agent of the page `about`, or on `session` once that agent has ended."""
+    def __init__(self, about: Page, turn: int | None = None, *, at_end: bool = False) -> None:
+        """Opens on the agent of the page `about`, or with none, on the session of its list."""
         super().__init__(
             about.panel, "The last session", ["respond", "diff", "message", "go_to_pane"]
         )
         self.preview: Preview = Preview(self.panel)
         self._agent_id = about.agent.id if about.agent else None
-        self._session, self._turn, self._follows_end = session, turn, at_end
+        view, is_agents = self.panel.view, about.agent and turn is None
+        self._session = view.work.get(self._agent_id or "") if is_agents else view.session
+        self._turn, self._follows_end = turn, at_end
 
     @property
     def agent(self) -> Agent | None:

@@ -70,9 +70,6 @@ class TaskBrowser(Scroller):
         self.cursor, self.top = None, 0
         self._search = search(query) if query.strip() else None
 
-    def toggle_expanded(self) -> None:
-        self.expanded = not self.expanded
-
     def drop_cursor(self) -> None:
         self.cursor = self.task_id = None
         self.expanded, self.top = False, 0

@@ -10,8 +10,8 @@ from taskpanel.layout.chrome import Hint
 from taskpanel.layout.evidence import message_lines, sharing_words, summary_words
 from taskpanel.layout.line import FAINT, Line, indented, span
 from taskpanel.layout.listing import Filter
-from taskpanel.layout.rows import NOTHING_BENEATH
 from taskpanel.settings.keys import Need, Scope
+from taskpanel.store.view import Phase
 from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
@@ -29,6 +29,19 @@ if TYPE_CHECKING:
 
 SIDE_BY_SIDE_FROM_WIDTH = 90
 _MESSAGE_LINES = 3
+_EDIT_HINTS = ("edit", "status", "assign", "blockers", "delete")
+_TURN_HINTS = ("preview", "board", "lists", "history")
+_TASK_HINTS = (
+    "preview",
+    "edit",
+    "find",
+    "back",
+    "new",
+    "team",
+    "dependencies",
+    *_TURN_HINTS,
+    "turns",
+)
 _STATUSES: dict[str, Status] = {"p": "pending", "i": "in_progress", "c": "completed"}
 
 
@@ -55,16 +68,21 @@ class ListPage(Page):
         is_wanted = self._wants_turns or not view.snapshot.table.entries
         return view.session if is_wanted and view.session and view.session.turns else None
 
+    @property
+    def _shown_task(self) -> PlainTask | None:
+        """The task whose details are open, or else the one under the cursor."""
+        task_id = self._details.task_id if self._details else self._browser.task_id
+        entry = self.panel.view.snapshot.table.get(task_id) if task_id else None
+        return entry.task if entry and not self._session_on_show else None
+
     def subject(self) -> Subject | None:
         """Returns the task or turn under the cursor, or the whole session if there is no cursor."""
         view, session = self.panel.view, self._session_on_show
         if session and self._turns.cursor is not None:
             index = self._turns.chosen(session)
             return Subject(session.turns[index].prompt.partition("\n")[0], session.of_turn(index))
-        task_id = self._details.task_id if self._details else self._browser.task_id
-        if not session and task_id and (entry := view.snapshot.table.get(task_id)):
-            work = view.work_of(entry.task)
-            return Subject(entry.task.subject, work) if work else None
+        if task := self._shown_task:
+            return Subject(task.subject, work) if (work := view.work_of(task)) else None
         return Subject("the whole session", view.session.evidence) if view.session else None
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -89,16 +107,43 @@ class ListPage(Page):
         only = "" if self._browser.only is Filter.ALL else f"Only {self._browser.only.name.lower()}"
         bottom = self.foot([], width, height, notices, only, max(height - len(top) - 1, 0))
         self._body_top, self._body_height = len(top), height - len(top) - len(bottom)
-        self._details_x, self.page_rows = details_column(width), max(self._body_height - 1, 1)
+        # At column 0, the details replace the list.
+        self._details_x = width * 2 // 5 if width >= SIDE_BY_SIDE_FROM_WIDTH else 0
+        self.page_rows = max(self._body_height - 1, 1)
         if self._body_height < 1:
             return top[:height]
         if session := self._session_on_show:
             body = self._turns_body(session, width, self._body_height)
         else:
-            body = list_body(panel, self._browser, self._details, width, self._body_height)
+            body = self._tasks_body(width, self._body_height)
         # The hints depend on the body, and take the line that was kept for them.
         bottom = self.foot(self._hints(), width, height, notices, only, len(bottom))
         return stacked([*top, *body], bottom, height)
+
+    def _tasks_body(self, width: int, height: int) -> list[Line]:
+        panel, choice, table = self.panel, self.panel.view.choice, self.panel.view.snapshot.table
+        if not table.entries:
+            apart = activity_of(choice, table, width, (height + 1) // 2, panel.context).apart
+            return [*apart, *wording.empty_screen(panel, width, height - len(apart))]
+        if self._details is None:
+            return self._rows(width, height)
+        # The rows are laid out even where the details hide them, as the cursor moves among them.
+        left = self._details_x
+        rows = self._rows(left or width, height)
+        details = self._details.lines(width - left - bool(left), height)
+        return side_by_side(rows, left, details, height, self.glyphs) if left else details
+
+    def _rows(self, width: int, height: int) -> list[Line]:
+        view, context = self.panel.view, self.panel.context
+        count = self._browser.arrange(view, width, height, context)
+        # Activity lines come and go, so they must never be what makes the list change its order.
+        room = height - count if count <= height else (height - 1) // 3
+        beneath, apart = activity_of(view.choice, view.snapshot.table, width, room, context)
+        taken = len(apart) + sum(map(len, beneath.values()))
+        room = room - taken if count <= height else min(room - taken, 1)
+        message = _last_message(self.panel, width, room)
+        rows = self._browser.lines(width, height - taken - len(message), context, beneath)
+        return [*rows, *apart, *message]
 
     def _turns_body(self, session: SessionWork, width: int, height: int) -> list[Line]:
         """Draws the session's turns, and under them the activity, last message and totals.
@@ -121,90 +166,87 @@ class ListPage(Page):
     def _hints(self) -> list[Hint]:
         """Returns the hints, the most useful first. Those that cannot be done now drop out."""
         browser, details, view = self._browser, self._details, self.panel.view
-        agent, review = view.choice.agent, ["diff", "message"]
+        agent = view.choice.agent
         if details:
             link = "open jump" if details.chosen_link else "next_link"
-            wanted = ["close close", *[link] * details.has_links, *review]
-            wanted += ["edit", "status", "assign", "blockers", "delete"]
+            wanted = ["close close", *[link] * details.has_links, "diff", "message", *_EDIT_HINTS]
         elif browser.is_narrowed or browser.mode is not Mode.LIST:
-            wanted = ["close all tasks", "open details", *review, "edit"]
+            wanted = ["close all tasks", "open details", "diff", "message", "edit"]
         else:
             # Esc leads from the turns back to the tasks first.
             wanted = ["respond", *(["turns tasks"] if self._wants_turns else self.own_hints)]
             wanted += ["go_to_pane"] * bool(agent and agent.needs_user)
             wanted += ["board"] * bool(wording.callers(view))
-            wanted += ["undo", "open details", *review]
-            if self._session_on_show:
-                wanted += ["preview", "board", "lists", "history"]
-            else:
-                wanted += [
-                    "show_all fewer" if browser.expanded else "show_all"
-                ] * browser.is_cut_short
-                wanted += [
-                    "preview",
-                    "edit",
-                    "find",
-                    "back",
-                    "new",
-                    "board",
-                    "team",
-                    "dependencies",
-                ]
-                wanted += ["lists", "history", "turns"]
+            wanted += ["undo", "open details", "diff", "message"]
+            if browser.is_cut_short and not self._session_on_show:
+                wanted.append("show_all fewer" if browser.expanded else "show_all")
+            wanted += _TURN_HINTS if self._session_on_show else _TASK_HINTS
         return self.hints(dict.fromkeys([*wanted, "help", "quit"]))
 
     def why_unmet(self, need: Need) -> str | None:
-        if need is Need.DETAILS:
-            return None if self._details else "The details are closed"
-        browser = self._browser
-        if need is Need.OWNERS:
-            has_team = (
-                browser.counts.owned or self.panel.view.choice.members or browser.mode is Mode.TEAM
-            )
-            return None if has_team else "No task has an owner"
-        if need is Need.DEPENDENCIES:
-            has_links = browser.counts.dependent or browser.mode is Mode.TREE
-            return None if has_links else "No task depends on another"
-        if need is Need.ROW and self._session_on_show:
-            return None
-        if need is Need.ROW and self.panel.view.snapshot.table.entries:
-            return None if self._details or self._browser.shown else "No task matches"
-        return super().why_unmet(Need.TASKS if need is Need.ROW else need)
+        view, browser, counts = self.panel.view, self._browser, self._browser.counts
+        is_plain = browser.mode is Mode.LIST
+        match need:
+            case Need.EDITABLE:
+                return self.panel.why_read_only
+            case Need.SESSION if view.session:
+                return None
+            case Need.ROW if self._session_on_show:
+                return None
+            case Need.ROW | Need.TASKS if not view.snapshot.table.entries:
+                return "There are no tasks"
+            case Need.ROW if not (self._details or browser.shown):
+                return "No task matches"
+            case Need.DETAILS if not self._details:
+                return "The details are closed"
+            case Need.OWNERS if is_plain and not (counts.owned or view.choice.members):
+                return "No task has an owner"
+            case Need.DEPENDENCIES if is_plain and not counts.dependent:
+                return "No task depends on another"
+            case Need.EARLIER_LIST if not (
+                view.previous or view.choice.found_by is FoundBy.BROWSED
+            ):
+                return "There is no list before this one"
+            case Need.FINISHED if view.snapshot.reset.phase is Phase.IDLE:
+                return "This list is not about to be cleared"
+            case Need.LEFT_BEHIND if not view.left_behind:
+                return "No tasks were left behind"
+            case Need.TURNS if not (view.session and view.session.turns):
+                return "No turn was recorded"
+            case Need.LAST_EDIT if not self.panel.memory.last_edit:
+                return "There is no edit to undo in this list"
+        return super().why_unmet(need)
 
     def message_start(self) -> str:
-        task_id = self._details.task_id if self._details else self._browser.task_id
-        entry = self.panel.view.snapshot.table.get(task_id) if task_id else None
-        if (start := super().message_start()) or entry is None or self._session_on_show:
+        if (start := super().message_start()) or (task := self._shown_task) is None:
             return start
         # Only a ledger's ids are known to the agent.
-        number = f" #{entry.task.id}" if self._ref and self._ref.is_writable else ""
-        if entry.task.is_completed:
-            return f"About task{number} ({code_span(entry.task.subject)}): "
-        return f"Please do this task{number}: {without_mentions(entry.task.subject)}"
+        number = f" #{task.id}" if self._ref and self._ref.is_writable else ""
+        if task.is_completed:
+            return f"About task{number} ({code_span(task.subject)}): "
+        return f"Please do this task{number}: {without_mentions(task.subject)}"
 
     def current_task(self) -> PlainTask | None:
-        if self._session_on_show:
-            return None
-        if self._browser.cursor is None and not self._details:
+        """Returns the task to act on. With no cursor, it first puts one on the likeliest task."""
+        if self._browser.cursor is None and not (self._details or self._session_on_show):
             self._browser.select_likeliest()
-        task_id = self._details.task_id if self._details else self._browser.task_id
-        entry = self.panel.view.snapshot.table.get(task_id) if task_id else None
-        return entry.task if entry else None
+        if self._shown_task is None:
+            self.panel.complain("The cursor is on no task")
+        return self._shown_task
 
     def query_changed(self) -> None:
         self._browser.narrow(self._browser.only, self.search.query)
 
     def move(self, step: int) -> None:
-        self.wheel(0, step)
-
-    def turn_page(self, step: int) -> None:
-        self.wheel(self._details_x, step)
+        (self._turns if self._session_on_show else self._browser).move(step)
+        if self._details and self._browser.task_id:
+            self._show_details(self._browser.task_id)
 
     def wheel(self, x: int, step: int) -> None:
         if self._details and x >= self._details_x:
             self._details.move(step)
         else:
-            self._step(step)
+            self.move(step)
 
     async def click(self, x: int, y: int) -> None:
         browser, line = self._browser, y - self._body_top
@@ -227,7 +269,7 @@ class ListPage(Page):
 
     async def do_open(self) -> None:
         if session := self._session_on_show:
-            await self.app.push_screen(AgentPage(self, session, self._turns.chosen(session)))
+            await self.app.push_screen(AgentPage(self, self._turns.chosen(session)))
         elif self._details is None:
             self._show_details(task.id if (task := self.current_task()) else None)
         elif link := self._details.chosen_link:
@@ -244,6 +286,9 @@ class ListPage(Page):
         elif browser.is_narrowed or browser.mode is not Mode.LIST:
             browser.narrow(Filter.ALL, "")
         else:
+            if browser.cursor is None:
+                self.panel.follower.dismiss_list()
+            self.panel.advice = None
             self.clear()
 
     def clear(self) -> None:
@@ -251,16 +296,15 @@ class ListPage(Page):
         memory, view = self.panel.memory, self.panel.view
         if self._browser.cursor is None and self._turns.cursor is None:
             memory.has_dismissed_left_behind |= bool(view.left_behind)
-            self.panel.follower.dismiss_list()
-        memory.dismissed_loss, self.panel.advice = view.snapshot.departure, None
+        memory.dismissed_loss = view.snapshot.departure
         self._browser.drop_cursor()
         self._turns.cursor = None
 
     def do_next_task(self) -> None:
-        self._step(1)
+        self.move(1)
 
     def do_previous_task(self) -> None:
-        self._step(-1)
+        self.move(-1)
 
     def do_next_link(self, step: int = 1) -> None:
         if self._details:
@@ -270,7 +314,7 @@ class ListPage(Page):
         self.do_next_link(-1)
 
     def do_show_all(self) -> None:
-        self._browser.toggle_expanded()
+        self._browser.expanded = not self._browser.expanded
 
     async def do_find(self) -> None:
         await super().do_find()
@@ -296,17 +340,6 @@ class ListPage(Page):
     def do_back(self) -> None:
         self.panel.follower.go_back()
 
-    def on_unmount(self) -> None:
-        self._show_rows()
-
-    def _step(self, step: int) -> None:
-        if self._session_on_show:
-            self._turns.move(step)
-            return
-        self._browser.move(step)
-        if self._details and self._browser.task_id:
-            self._show_details(self._browser.task_id)
-
     def _jump(self, task_id: str | None) -> None:
         if task_id:
             self._browser.jump_to(task_id)
@@ -330,19 +363,19 @@ class ListPage(Page):
         await self._form("New task", None, "subject", "description")
 
     async def do_edit(self) -> None:
-        if task := self._task_or_complaint():
+        if task := self.current_task():
             await self._form(f"Edit task {task.id}", task, "subject", "description")
 
     async def do_assign(self) -> None:
-        if task := self._task_or_complaint():
+        if task := self.current_task():
             await self._form(f"Assign {task.id} {task.subject}", task, "owner")
 
     async def do_blockers(self) -> None:
-        if task := self._task_or_complaint():
+        if task := self.current_task():
             await self._form(f"Task {task.id} is blocked by", task, "blockers")
 
     async def do_status(self) -> None:
-        if task := self._task_or_complaint():
+        if task := self.current_task():
             edits = self._edits()
 
             def set_to(status: Status) -> None:
@@ -353,16 +386,18 @@ class ListPage(Page):
                 for key, status in _STATUSES.items()
             ]
             cursor = list(_STATUSES.values()).index(task.status)
-            await self._ask(f"Status of {task.id} {task.subject}", options, cursor)
+            heading = f"Status of {task.id} {task.subject}"
+            await self.app.push_screen(Question(self.panel, heading, options, cursor))
 
     async def do_delete(self) -> None:
-        if task := self._task_or_complaint():
+        if task := self.current_task():
             outcome = "history keeps it" if self.panel.history else "history is off"
             options: list[Option] = [
                 ("n", "keep it", lambda: None),
                 ("y", f"delete; {outcome}", partial(self._edits().delete, task)),
             ]
-            await self._ask(f"Delete {task.id} {task.subject}?", options)
+            heading = f"Delete {task.id} {task.subject}?"
+            await self.app.push_screen(Question(self.panel, heading, options))
 
     def do_undo(self) -> None:
         self._edits().undo()
@@ -377,21 +412,11 @@ class ListPage(Page):
 
             edits.make(lambda: edits.editor.carry_from(left.ref), lambda e: report(len(e.ids)))
 
-    def _task_or_complaint(self) -> PlainTask | None:
-        if (task := self.current_task()) is None:
-            self.panel.complain("The cursor is on no task")
-        return task
-
     def _edits(self) -> "Edits":
         # What writes loads at the first edit, and not at start-up.
         from taskpanel.ui.form import Edits
 
         return Edits(self.panel)
-
-    async def _ask(self, heading: str, options: list[Option], cursor: int = 0) -> None:
-        question = Question(self.panel, heading, options)
-        question.scroller.cursor = cursor
-        await self.app.push_screen(question)
 
     async def _form(self, heading: str, task: PlainTask | None, *fields: str) -> None:
         from taskpanel.ui.form import Draft, Form
@@ -422,11 +447,7 @@ class VisitPage(ListPage):
         self.panel.follower.browse(self._returns_to)
         self.close()
 
-    def do_board(self) -> None:
-        self.clear()
-
-    def do_back(self) -> None:
-        self.clear()
+    do_board = do_back = clear
 
 
 class GuestPage(ListPage):
@@ -438,46 +459,6 @@ class GuestPage(ListPage):
         self.panel.quit()
 
     do_board = clear
-
-
-def details_column(width: int) -> int:
-    """Return the column at which the details begin. At 0, they replace the list."""
-    return width * 2 // 5 if width >= SIDE_BY_SIDE_FROM_WIDTH else 0
-
-
-def list_body(
-    panel: Panel, browser: TaskBrowser, details: DetailsPane | None, width: int, height: int
-) -> list[Line]:
-    view, context = panel.view, panel.context
-    if not view.snapshot.table.entries:
-        apart = activity_of(
-            view.choice, view.snapshot.table, width, (height + 1) // 2, context
-        ).apart
-        return [*apart, *wording.empty_screen(panel, width, height - len(apart))]
-    if details is None:
-        return _rows(panel, browser, width, height)
-    if not (left := details_column(width)):
-        # The cursor still moves among the rows that the details hide.
-        browser.arrange(view, width, height, context)
-        browser.lines(width, height, context, NOTHING_BENEATH)
-        return details.lines(width, height)
-    rows, beside = _rows(panel, browser, left, height), details.lines(width - left - 1, height)
-    return side_by_side(rows, left, beside, height, panel.glyphs)
-
-
-def _rows(panel: Panel, browser: TaskBrowser, width: int, height: int) -> list[Line]:
-    view, context = panel.view, panel.context
-    count = browser.arrange(view, width, height, context)
-    # Activity lines come and go, so they must never be what makes the list change its order.
-    room = height - count if count <= height else (height - 1) // 3
-    beneath, apart = activity_of(view.choice, view.snapshot.table, width, room, context)
-    taken = len(apart) + sum(map(len, beneath.values()))
-    message = _last_message(panel, width, room - taken if count <= height else min(room - taken, 1))
-    return [
-        *browser.lines(width, height - taken - len(message), context, beneath),
-        *apart,
-        *message,
-    ]
 
 
 def _last_message(panel: Panel, width: int, room: int) -> list[Line]:

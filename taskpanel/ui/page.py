@@ -16,7 +16,7 @@ from taskpanel.settings.keys import Action, Need, Scope
 from taskpanel.text import clean
 from taskpanel.ui.canvas import Canvas
 from taskpanel.ui.navigation import Scroller, Search
-from taskpanel.ui.panel import Panel, why_unmet
+from taskpanel.ui.panel import Panel
 from taskpanel.work.review import comments_message, failure_message
 
 if TYPE_CHECKING:
@@ -96,9 +96,7 @@ class Page(PanelScreen):
         return self.panel.view.choice.agent
 
     def agent_with_id(self, agent_id: str | None) -> Agent | None:
-        return next(
-            (each.agent for each in self.panel.view.board if each.agent.id == agent_id), None
-        )
+        return next((agent for agent, *_ in self.panel.view.board if agent.id == agent_id), None)
 
     def message_start(self) -> str:
         """Returns the text with which a message to the page's agent begins."""
@@ -109,9 +107,7 @@ class Page(PanelScreen):
 
     def subject(self) -> Subject | None:
         """Returns the work that the cursor is on, if the page shows any."""
-        agent = self.agent if self.scope is Scope.BOARD else None
-        session = self.panel.view.work.get(agent.id) if agent and not agent.host else None
-        return Subject(self.panel.name_of(agent), session.evidence) if agent and session else None
+        return None
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
@@ -132,11 +128,8 @@ class Page(PanelScreen):
     ) -> list[Line]:
         """Draws the search after `narrowing`, the notices and the hints, in up to `most` lines."""
         label = "  ".join(filter(None, (narrowing, self.search.label)))
-        notices = [
-            *([Notice(label, ACCENT)] if label else ()),
-            *self.panel.passing_notices,
-            *notices,
-        ]
+        search = [Notice(label, ACCENT)] if label else []
+        notices = [*search, *self.panel.passing_notices, *notices]
         if self.search.is_typing:
             hints = [(self.glyphs.enter, "done"), ("esc", "cancel")]
         lines = foot(notices, hints, width, height, self.glyphs)[:most]
@@ -151,26 +144,28 @@ class Page(PanelScreen):
         """Is called after each key that changes `search.query`."""
 
     def why_unmet(self, need: Need) -> str | None:
-        if need is Need.WORK and self.agent and self.agent.host:
-            return f"It runs on {self.agent.host}: open it to see its changes"
-        if need is Need.WORK:
-            return None if self.subject() else "No changes were recorded"
-        if need is Need.SESSION:
-            has_ended = self.scope is Scope.LIST and self.panel.view.session
-            return None if has_ended else self.why_unmet(Need.AGENT)
-        if need is Need.MAY_SEND:
-            return "This panel is read-only" if self.panel.settings.read_only else None
-        if need is Need.PANE and self.panel.opening.label:
-            return "Simulated agents have no pane"
-        if need not in (Need.AGENT, Need.PANE, Need.WAITING, Need.IDLE):
-            return why_unmet(need, self.panel)
-        if (agent := self.agent) is None:
-            return "No agent is running here"
-        if need is Need.WAITING:
-            return None if agent.needs_user else "This needs an agent that waits for you"
-        if need is Need.IDLE:
-            return why_not_idle(agent)
-        return why_no_pane(agent) if need is Need.PANE else None
+        """Says why a precondition fails, or returns None. Each page adds the needs of its own."""
+        agent, panel = self.agent, self.panel
+        match need:
+            case Need.WORK if agent and agent.host:
+                return f"It runs on {agent.host}: open it to see its changes"
+            case Need.WORK if not self.subject():
+                return "No changes were recorded"
+            case Need.HISTORY if panel.history is None:
+                return "History is off"
+            case Need.MAY_SEND if panel.settings.read_only:
+                return "This panel is read-only"
+            case Need.PANE if panel.opening.label:
+                return "Simulated agents have no pane"
+            case Need.AGENT | Need.SESSION | Need.PANE | Need.WAITING | Need.IDLE if not agent:
+                return "No agent is running here"
+            case Need.PANE if agent:
+                return why_no_pane(agent)
+            case Need.WAITING if agent and not agent.needs_user:
+                return "This needs an agent that waits for you"
+            case Need.IDLE if agent:
+                return why_not_idle(agent)
+        return None
 
     def why_not(self, action: Action) -> str | None:
         if self.panel.view.snapshot.is_cleared and {Need.EDITABLE, Need.TASKS} <= set(action.needs):
@@ -218,10 +213,11 @@ class Page(PanelScreen):
         """Handles a mouse click. By default it does nothing."""
 
     def wheel(self, x: int, step: int) -> None:
+        """Scrolls whatever stands at column `x`."""
         self.move(step)
 
     def turn_page(self, step: int) -> None:
-        self.move(step)
+        self.wheel(_FAR, step)
 
     def do_down(self) -> None:
         self.move(1)

@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeVar
 
 from textual.app import App
 
-from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.board import name_of
@@ -19,9 +18,10 @@ from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import GOOD
 from taskpanel.ledger.changes import Edit
 from taskpanel.operations.edits.editor import why_read_only
-from taskpanel.settings.keys import Action, Bindings, Need, Scope, bound_actions
+from taskpanel.operations.state.files import StateFolder, name_for
+from taskpanel.settings.keys import Action, Bindings, Scope, bound_actions
 from taskpanel.store.follower import Follower
-from taskpanel.store.view import Departure, ListSnapshot, Phase, View
+from taskpanel.store.view import Departure, ListSnapshot, View
 from taskpanel.system.git import commit_subjects
 from taskpanel.tasks.source import ListRef
 from taskpanel.work.review import Comments, code_span
@@ -154,6 +154,11 @@ class Panel:
             return [self._passing[0]]
         return []
 
+    @property
+    def why_read_only(self) -> str | None:
+        view, pick_key = self.view, self.keymap.offer("{}", "lists")
+        return why_read_only(view.choice, view.snapshot.writable, self.settings, pick_key)
+
     def name_of(self, agent: Agent) -> str:
         """Returns an agent's name for a heading. It has the branch if the project has several."""
         project, topic, branch = name_of(agent, self.view.work)
@@ -190,6 +195,9 @@ class Panel:
         """Returns whether to show the advice on `topic`. Each is given once, about one list."""
         if topic not in self._advised:
             self._advised.add(topic)
+            if (given := StateFolder("advice")).read(name_for(topic), False):
+                return False
+            given.write(name_for(topic), True)
             self.advice = topic, self.view.choice.ref
         return self.advice == (topic, self.view.choice.ref)
 
@@ -267,28 +275,3 @@ class Panel:
 
         self._passing = notice, about
         self.app.set_timer(_PASSING_SECONDS, expire)
-
-
-def why_unmet(need: Need, panel: Panel) -> str | None:
-    """Say why the list on show fails an action's precondition, or return None if it meets it."""
-    view = panel.view
-    choice, snapshot = view.choice, view.snapshot
-    match need:
-        case Need.EDITABLE:
-            pick_key = panel.keymap.offer("{}", "lists")
-            return why_read_only(choice, snapshot.writable, panel.settings, pick_key)
-        case Need.TASKS if not snapshot.table.entries:
-            return "There are no tasks"
-        case Need.HISTORY if panel.history is None:
-            return "History is off"
-        case Need.EARLIER_LIST if not (view.previous or choice.found_by is FoundBy.BROWSED):
-            return "There is no list before this one"
-        case Need.FINISHED if snapshot.reset.phase is Phase.IDLE:
-            return "This list is not about to be cleared"
-        case Need.LEFT_BEHIND if not view.left_behind:
-            return "No tasks were left behind"
-        case Need.TURNS if not (view.session and view.session.turns):
-            return "No turn was recorded"
-        case Need.LAST_EDIT if not panel.memory.last_edit:
-            return "There is no edit to undo in this list"
-    return None

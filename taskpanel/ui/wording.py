@@ -19,10 +19,9 @@ from taskpanel.layout.line import (
     span,
     wrapped,
 )
-from taskpanel.settings.keys import Need
 from taskpanel.store.view import Phase, View
 from taskpanel.text import counted, short_path
-from taskpanel.ui.panel import Panel, why_unmet
+from taskpanel.ui.panel import Panel
 
 _PROBLEMS_NAMED = 3
 _SHORTEST_TITLE = 12
@@ -97,7 +96,7 @@ def notices(panel: Panel) -> list[Notice]:
         how = offer(": {}, then {} restores", "history", "restore") if can_restore else ""
         found.append(Notice(f"! {counted(departure.count, 'unfinished task')} vanished{how}"))
     if left_behind and not panel.memory.has_dismissed_left_behind:
-        how = "" if why_unmet(Need.EDITABLE, panel) else offer(": {} carries over", "carry")
+        how = "" if panel.why_read_only else offer(": {} carries over", "carry")
         found.append(Notice(f"{counted(left_behind.unfinished, 'task')} left behind{how}"))
     problems = snapshot.problems
     found += [Notice(f"! {file}: {reason}") for file, reason in problems[:_PROBLEMS_NAMED]]

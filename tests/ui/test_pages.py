@@ -180,6 +180,9 @@ async def test_advice_is_given_once_and_esc_dismisses_it(config, start_agent):
         await panel.shows("No list? Check CLAUDE_CODE_ENABLE_TODO_TOOLS=1 (esc hides this)")
         await panel.press("escape")
         assert "No list?" not in panel.text
+    async with open_panel(config, None, size=(80, 12)) as panel:
+        await panel.shows("Working")
+        assert "No list?" not in panel.text
 
 
 async def test_the_demos_first_minute_has_a_failed_check_its_diff_and_the_fix(config):
