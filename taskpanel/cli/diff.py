@@ -22,7 +22,7 @@ from taskpanel.cli.target import read_choice
 from taskpanel.errors import NotFound
 from taskpanel.history.archive import History, history_for
 from taskpanel.layout.diff import SIGN_STYLES
-from taskpanel.layout.line import PLAIN, STRONG
+from taskpanel.layout.styles import PLAIN, STRONG
 from taskpanel.ledger.reader import read_once
 from taskpanel.operations.review.changes import NO_DIFF, read_changes
 from taskpanel.operations.state.claims import Claims

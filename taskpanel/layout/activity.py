@@ -6,7 +6,7 @@ from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import Agent
 from taskpanel.layout.chrome import Notice, notice_lines
 from taskpanel.layout.context import RowContext
-from taskpanel.layout.line import FAINT, LOUD, WARNING, Line, clipped, gap, span, spread
+from taskpanel.layout.line import Line, clipped, gap, span, spread
 from taskpanel.layout.rows import (
     NOTHING_BENEATH,
     OWNER_FROM_WIDTH,
@@ -15,6 +15,7 @@ from taskpanel.layout.rows import (
     paint_subline,
     state_mark,
 )
+from taskpanel.layout.styles import FAINT, LOUD, WARNING
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import counted
 

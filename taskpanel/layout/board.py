@@ -16,24 +16,9 @@ from taskpanel.layout.context import RowContext
 from taskpanel.layout.effort import check_words
 from taskpanel.layout.evidence import failure_mark, landing_words, sharing_words
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import (
-    ACCENT,
-    FAILED,
-    FAINT,
-    LOUD,
-    PLAIN,
-    STRONG,
-    WARNING,
-    Line,
-    cells,
-    clipped,
-    fitted,
-    gap,
-    plain,
-    span,
-    spread,
-)
+from taskpanel.layout.line import Line, cells, clipped, fitted, gap, plain, span, spread
 from taskpanel.layout.rows import pointer, state_mark
+from taskpanel.layout.styles import ACCENT, FAILED, FAINT, LOUD, PLAIN, STRONG, WARNING
 from taskpanel.text import counted, folded
 from taskpanel.work.session import SessionWork
 

@@ -8,21 +8,8 @@ from rich.style import Style
 
 from taskpanel.agents.model import chosen_name
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import (
-    FAINT,
-    GOOD,
-    LOUD,
-    PLAIN,
-    STRONG,
-    WARNING,
-    Line,
-    cells,
-    clipped,
-    gap,
-    span,
-    spread,
-    wrapped,
-)
+from taskpanel.layout.line import Line, cells, clipped, gap, span, spread, wrapped
+from taskpanel.layout.styles import FAINT, GOOD, LOUD, PLAIN, STRONG, WARNING
 from taskpanel.ledger.finding import is_generated
 
 HINTS_FROM_WIDTH = 32

@@ -1,7 +1,6 @@
 """Holds what is needed to draw a row, besides its task."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -17,31 +16,6 @@ from taskpanel.work.evidence import Evidence
 
 # Ages in minutes may lag this much, so that many of them change in one repaint.
 _LAG_SECONDS = 5.0
-
-
-_MEMBER_COLORS = ("blue", "magenta", "green", "yellow", "cyan", "red")
-_MEMBER_STYLES = {
-    name: Style(color=name) for name in (*_MEMBER_COLORS, *(f"bright_{c}" for c in _MEMBER_COLORS))
-}
-_ROSTER_WORDS = {"purple": "magenta", "pink": "bright_magenta", "orange": "bright_red"}
-_MOST_REMEMBERED = 1000
-
-
-class OwnerColors:
-    """Gives each owner a lasting colour: the team's choice, or else the least used one."""
-
-    def __init__(self, roster: Mapping[str, str] | None = None) -> None:
-        named = {name: _ROSTER_WORDS.get(word, word) for name, word in (roster or {}).items()}
-        self._roster = {name: color for name, color in named.items() if color in _MEMBER_STYLES}
-        self._given = dict(self._roster)
-
-    def __call__(self, owner: str) -> Style:
-        if owner not in self._given:
-            if len(self._given) > _MOST_REMEMBERED:
-                self._given = dict(self._roster)
-            uses = Counter(self._given.values())
-            self._given[owner] = min(_MEMBER_STYLES, key=uses.__getitem__)
-        return _MEMBER_STYLES[self._given[owner]]
 
 
 class Ages:

@@ -7,20 +7,10 @@ from typing import NamedTuple
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.evidence import check_lines, work_facts
 from taskpanel.layout.glyphs import ASCII, Glyphs
-from taskpanel.layout.line import (
-    FAINT,
-    PLAIN,
-    STRONG,
-    WARNING,
-    Line,
-    clipped,
-    gap,
-    indented,
-    span,
-    wrapped,
-)
+from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
 from taskpanel.layout.listing import TaskSubset
 from taskpanel.layout.rows import Row, age, mark, own_label, paint_rows
+from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import duration, local_time

@@ -6,21 +6,8 @@ from rich.cells import cell_len, chop_cells
 from rich.style import Style
 
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import (
-    ACCENT,
-    FAINT,
-    GOOD,
-    PLAIN,
-    STRONG,
-    WARNING,
-    Line,
-    cells,
-    clipped,
-    gap,
-    span,
-    spread,
-    wrapped,
-)
+from taskpanel.layout.line import Line, cells, clipped, gap, span, spread, wrapped
+from taskpanel.layout.styles import ACCENT, FAINT, GOOD, PLAIN, STRONG, WARNING
 from taskpanel.text import clean
 from taskpanel.work.review import DiffLine, FileDiff
 

@@ -7,19 +7,8 @@ from typing import TYPE_CHECKING
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.effort import check_words, files_in_words, lines_words, token_figures
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import (
-    FAILED,
-    FAINT,
-    GOOD,
-    PLAIN,
-    Line,
-    cells,
-    clipped,
-    gap,
-    indented,
-    span,
-    wrapped,
-)
+from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, wrapped
+from taskpanel.layout.styles import FAILED, FAINT, GOOD, PLAIN
 from taskpanel.text import counted, duration, local_time
 from taskpanel.work.records import Checked
 

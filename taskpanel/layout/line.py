@@ -6,23 +6,8 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
+from taskpanel.layout.styles import PLAIN
 from taskpanel.text import clean, clean_block
-
-# The styles use the terminal's own palette, so that they suit a light or a dark background.
-PLAIN = Style()
-STRONG = Style(bold=True)
-FAINT = Style(dim=True)
-GOOD = Style(color="green")
-WARNING = Style(color="yellow")
-LOUD = Style(color="yellow", bold=True)
-"""This is only for an agent that needs the user."""
-FAILED = Style(color="red", bold=True)
-"""Only for a check that failed."""
-BANNER = LOUD + Style(reverse=True)
-"""Only for the line that says that the user's keys go to an agent."""
-ACCENT = Style(color="cyan")
-SPINNING = Style(color="cyan", bold=True)
-"""The canvas animates each segment whose style is this very object."""
 
 Line = tuple[Segment, ...]
 

@@ -9,8 +9,9 @@ from taskpanel.agents.model import Member, State
 from taskpanel.layout.chrome import extent
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import FAINT, LOUD, STRONG, Line, cells, clipped, fitted, gap, span
+from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span
 from taskpanel.layout.rows import Row
+from taskpanel.layout.styles import FAINT, LOUD, STRONG
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.sorted_map import SortedMap
 from taskpanel.tasks.table import Entry, Group, TaskTable

@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.markdown import Markdown
 from rich.theme import Theme
 
-from taskpanel.layout.line import PLAIN, Line, clipped, span, wrapped
+from taskpanel.layout.line import Line, clipped, span, wrapped
+from taskpanel.layout.styles import PLAIN
 from taskpanel.text import clean_block
 
 # Parsing runs between two frames, so a longer description is shown as it is.

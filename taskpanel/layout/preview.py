@@ -14,21 +14,10 @@ from taskpanel.layout.details import markdown, work_lines
 from taskpanel.layout.effort import check_words
 from taskpanel.layout.evidence import failure_mark, summary_words
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import (
-    FAINT,
-    PLAIN,
-    STRONG,
-    WARNING,
-    Line,
-    clipped,
-    gap,
-    indented,
-    plain,
-    span,
-    wrapped,
-)
+from taskpanel.layout.line import Line, clipped, gap, indented, plain, span, wrapped
 from taskpanel.layout.listing import Listing
 from taskpanel.layout.rows import paint_rows
+from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
 from taskpanel.tasks.table import TaskTable
 from taskpanel.text import clean_block
 from taskpanel.work.session import SessionWork

@@ -9,23 +9,8 @@ from taskpanel.agents.model import State
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.evidence import row_facts
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import (
-    ACCENT,
-    FAINT,
-    GOOD,
-    LOUD,
-    PLAIN,
-    SPINNING,
-    STRONG,
-    WARNING,
-    Line,
-    cells,
-    clipped,
-    fitted,
-    gap,
-    span,
-    spread,
-)
+from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span, spread
+from taskpanel.layout.styles import ACCENT, FAINT, GOOD, LOUD, PLAIN, SPINNING, STRONG, WARNING
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.table import Entry, Group
 from taskpanel.text import counted, duration

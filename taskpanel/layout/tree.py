@@ -10,9 +10,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import ACCENT, FAINT, WARNING, Line, gap, span
+from taskpanel.layout.line import Line, gap, span
 from taskpanel.layout.listing import difference
 from taskpanel.layout.rows import Row
+from taskpanel.layout.styles import ACCENT, FAINT, WARNING
 from taskpanel.tasks.table import Entry, Group, TaskTable
 
 MOST_CYCLES_NAMED = 5

@@ -6,7 +6,8 @@ from collections import deque
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice, notice_lines
-from taskpanel.layout.line import BANNER, Line, cells, fitted, indented, span, spread
+from taskpanel.layout.line import Line, cells, fitted, indented, span, spread
+from taskpanel.layout.styles import BANNER
 from taskpanel.operations.pane.agent_pane import AgentPane, is_same_prompt
 from taskpanel.operations.pane.answering import Answering, KeyPress, Outcome
 from taskpanel.text import clean

@@ -7,19 +7,9 @@ from taskpanel.agents.model import Agent, AgentProgress
 from taskpanel.layout.board import BoardRows, board_title, has_session, matches, name_of
 from taskpanel.layout.chrome import Hint
 from taskpanel.layout.details import turn_details
-from taskpanel.layout.line import (
-    FAINT,
-    STRONG,
-    Line,
-    clipped,
-    indented,
-    span,
-    spread,
-    wrapped,
-)
-from taskpanel.layout.preview import (
-    agent_details,
-)
+from taskpanel.layout.line import Line, clipped, indented, span, spread, wrapped
+from taskpanel.layout.preview import agent_details
+from taskpanel.layout.styles import FAINT, STRONG
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.tasks.table import TaskTable
 from taskpanel.ui import wording

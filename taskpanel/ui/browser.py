@@ -7,7 +7,7 @@ from itertools import chain
 from taskpanel.agents.model import State
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.details import Details, dependents_of, details
-from taskpanel.layout.line import FAINT, Line, span
+from taskpanel.layout.line import Line, span
 from taskpanel.layout.listing import (
     Filter,
     Listing,
@@ -18,6 +18,7 @@ from taskpanel.layout.listing import (
     search,
 )
 from taskpanel.layout.rows import Beneath, Rows, paint_rows, turn_rows
+from taskpanel.layout.styles import FAINT
 from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.store.view import View
 from taskpanel.tasks.table import Group, TaskTable

@@ -9,7 +9,8 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from taskpanel.layout.line import SPINNING, Line, cells, fitted
+from taskpanel.layout.line import Line, cells, fitted
+from taskpanel.layout.styles import SPINNING
 
 FRAME_SECONDS = 0.1
 

@@ -14,22 +14,8 @@ from taskpanel.layout.chrome import place_of, shown_title
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.details import fact_lines, section, work_lines
 from taskpanel.layout.evidence import failure_mark
-from taskpanel.layout.line import (
-    ACCENT,
-    FAINT,
-    GOOD,
-    STRONG,
-    WARNING,
-    Line,
-    cells,
-    clipped,
-    fitted,
-    gap,
-    indented,
-    span,
-    spread,
-    wrapped,
-)
+from taskpanel.layout.line import Line, cells, clipped, fitted, gap, indented, span, spread, wrapped
+from taskpanel.layout.styles import ACCENT, FAINT, GOOD, STRONG, WARNING
 from taskpanel.operations.edits.recording import origin_of, restore_run
 from taskpanel.operations.review.changes import read_changes
 from taskpanel.settings.keys import Need, Scope

@@ -8,8 +8,9 @@ from taskpanel.agents.model import Agent
 from taskpanel.layout.activity import activity_of, idle_words, state_lines, turn_activity
 from taskpanel.layout.chrome import Hint
 from taskpanel.layout.evidence import message_lines, sharing_words, summary_words
-from taskpanel.layout.line import FAINT, Line, indented, span
+from taskpanel.layout.line import Line, indented, span
 from taskpanel.layout.listing import Filter
+from taskpanel.layout.styles import FAINT
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import Phase
 from taskpanel.tasks.plain import PlainTask, Status

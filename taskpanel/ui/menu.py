@@ -7,22 +7,9 @@ from typing import Generic, TypeVar
 
 from taskpanel.agents.lists.summaries import ListSummary, Summaries
 from taskpanel.layout.chrome import place_of, shown_title
-from taskpanel.layout.line import (
-    FAINT,
-    GOOD,
-    PLAIN,
-    STRONG,
-    Line,
-    cells,
-    clipped,
-    fitted,
-    gap,
-    indented,
-    span,
-    spread,
-    wrapped,
-)
+from taskpanel.layout.line import Line, cells, clipped, fitted, gap, indented, span, spread, wrapped
 from taskpanel.layout.rows import pointer
+from taskpanel.layout.styles import FAINT, GOOD, PLAIN, STRONG
 from taskpanel.settings.keys import GROUPS, Action, Need
 from taskpanel.ui import wording
 from taskpanel.ui.page import Page, stacked

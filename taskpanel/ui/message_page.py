@@ -9,7 +9,8 @@ from textual.widgets import TextArea
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.chrome import Notice, hint_line, notice_lines
-from taskpanel.layout.line import FAINT, STRONG, Line, clipped, gap, indented, span
+from taskpanel.layout.line import Line, clipped, gap, indented, span
+from taskpanel.layout.styles import FAINT, STRONG
 from taskpanel.operations.pane.agent_pane import AgentPane
 from taskpanel.operations.pane.messaging import NotConfirmed, send_message
 from taskpanel.operations.pane.panes import why_not_idle

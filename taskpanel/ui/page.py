@@ -10,7 +10,8 @@ from textual.screen import Screen
 from taskpanel.agents.model import Agent
 from taskpanel.layout.chrome import Hint, Notice, foot, hint_at
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import ACCENT, FAINT, STRONG, Line, fitted, gap, span, spread
+from taskpanel.layout.line import Line, fitted, gap, span, spread
+from taskpanel.layout.styles import ACCENT, FAINT, STRONG
 from taskpanel.operations.pane.panes import go_to_pane, why_no_pane, why_not_idle
 from taskpanel.settings.keys import Action, Need, Scope
 from taskpanel.text import clean

@@ -13,9 +13,9 @@ from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.board import name_of
 from taskpanel.layout.chrome import Notice
-from taskpanel.layout.context import Ages, OwnerColors, RowContext
+from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import GOOD
+from taskpanel.layout.styles import GOOD, OwnerColors
 from taskpanel.ledger.changes import Edit
 from taskpanel.operations.edits.editor import why_read_only
 from taskpanel.operations.state.files import StateFolder, name_for

@@ -5,7 +5,7 @@ import asyncio
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.board import has_session
-from taskpanel.layout.line import FAINT, Line, wrapped
+from taskpanel.layout.line import Line, wrapped
 from taskpanel.layout.preview import (
     first_lines,
     hides_command,
@@ -14,6 +14,7 @@ from taskpanel.layout.preview import (
     request_lines,
     summary_lines,
 )
+from taskpanel.layout.styles import FAINT
 from taskpanel.operations.pane.agent_pane import PaneReader, Screen, ShownScreen, is_same_prompt
 from taskpanel.operations.pane.panes import why_no_pane
 from taskpanel.tasks.table import TaskTable

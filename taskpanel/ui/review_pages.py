@@ -8,20 +8,9 @@ from taskpanel.agents.model import Agent
 from taskpanel.layout.diff import code_lines, comment_lines, counts_words, file_heading, file_row
 from taskpanel.layout.effort import check_words
 from taskpanel.layout.evidence import failure_mark
-from taskpanel.layout.line import (
-    FAINT,
-    PLAIN,
-    STRONG,
-    Line,
-    cells,
-    clipped,
-    gap,
-    indented,
-    span,
-    spread,
-    wrapped,
-)
+from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, spread, wrapped
 from taskpanel.layout.rows import pointer
+from taskpanel.layout.styles import FAINT, PLAIN, STRONG
 from taskpanel.operations.review.changes import Changes
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.text import counted

@@ -6,19 +6,8 @@ from taskpanel.agents.registry import TOOLS
 from taskpanel.layout.chrome import Notice, header
 from taskpanel.layout.evidence import failure_mark
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import (
-    FAILED,
-    FAINT,
-    GOOD,
-    WARNING,
-    Line,
-    cells,
-    clipped,
-    gap,
-    indented,
-    span,
-    wrapped,
-)
+from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, wrapped
+from taskpanel.layout.styles import FAILED, FAINT, GOOD, WARNING
 from taskpanel.store.view import Phase, View
 from taskpanel.text import counted, short_path
 from taskpanel.ui.panel import Panel

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from taskpanel import demo
-from taskpanel.settings.keys import ACTIONS, GROUPS, Scope
+from taskpanel.settings.keys import ACTIONS, Scope
 from taskpanel.text import timestamp
 from taskpanel.ui.app import PanelApp
 from taskpanel.ui.board_page import BoardPage
@@ -157,7 +157,9 @@ async def test_the_help_fits_100x30_under_the_same_headings_for_any_list(config,
     async with open_panel(config, size=(100, 30), read_only=True) as panel:
         await panel.press("?")
         assert panel.lines[0] == " Keys"
-        assert all(heading in panel.text for heading in GROUPS)
+        assert all(
+            heading in panel.text for heading in ("Every day", "Look around", "Edit", "Move")
+        )
         assert "was not seen." in panel.words
 
 
