@@ -1,6 +1,6 @@
 """Formats files, tokens, line counts and check results as text, for the panel and commands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from taskpanel.agents.events import Tokens
@@ -35,10 +35,7 @@ def token_figures(tokens: Tokens) -> str:
 
 
 def files_in_words(
-    files: Sequence[str],
-    project: Path | None = None,
-    quote: Callable[[str], str] = str,
-    most: int = _FILES_NAMED,
+    files: Sequence[str], project: Path | None = None, most: int = _FILES_NAMED
 ) -> str:
     """Lists the first `most` paths and counts the rest. Those in the project are relative to it."""
     names = [
@@ -46,17 +43,13 @@ def files_in_words(
         for path in map(Path, files[:most])
     ]
     more = f" and {len(files) - len(names)} more" if len(files) > len(names) else ""
-    return ", ".join(map(quote, names)) + more
+    return ", ".join(names) + more
 
 
 def effort_in_words(
-    files: Sequence[str],
-    tokens: Tokens | None,
-    is_shared: bool,
-    project: Path | None = None,
-    quote: Callable[[str], str] = str,
+    files: Sequence[str], tokens: Tokens | None, is_shared: bool, project: Path | None = None
 ) -> str:
-    parts = files_in_words(files, project, quote), tokens_in_words(tokens) if tokens else ""
+    parts = files_in_words(files, project), tokens_in_words(tokens) if tokens else ""
     words = "; ".join(filter(None, parts))
     return f"{words} (shared)" if words and is_shared else words
 

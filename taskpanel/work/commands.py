@@ -121,16 +121,17 @@ _NEUTRAL_FLAG = (
     r"-[qvxsB]+|-r[a-zA-Z]*|-[jn]\d+|--?(?:quiet|verbose|silent|no-header|(?:no-?)?colou?r|race"
     r"|(?:no-)?cov[\w-]*|pretty|noEmit|run|runInBand|bail|(?:no-)?fail-?fast|nocapture|json|locked"
     r"|offline|release|(?:unsafe-)?fix(?:es)?|write|unsafe|check|test|batch-mode|no-daemon|nologo"
-    r"|workspace|all|all-targets|all-features|disable-warnings|no-cache|forceExit|new=false"
+    r"|all-targets|disable-warnings|no-cache|forceExit|new=false"
     r"|output-on-failure|error-on-warnings|allow-parallel-runners|ci)(?:=.*)?|--|run"
 )
 _NEUTRAL_OPTION = (
-    r"-[jnoDW]|--?(?:tb|count|timeout|parallel|jobs|maxfail|durations|reporter|output-format|format"
+    r"-[jnDW]|--?(?:tb|count|timeout|parallel|jobs|maxfail|durations|reporter|output-format|format"
     r"|test-threads|max[\w-]+|workers|console|verbosity|logger|out-format|test-reporter)"
 )
 _FILTER_OPTION = (
-    r"-[kmtgpc]|--?(?:run|skip|grep|filter|ignore|deselect|config|project|(?:build-)?tags)"
+    r"-[kmtgpc]|--?(?:run|skip|grep|filter|ignore|deselect|config|project|features|(?:build-)?tags)"
 )
+_WIDENING = r"\S*-tags|--(?:features|all-features|workspace|all|strict|include-ignored)"
 _NAME_OPTIONS = ("-k", "-t", "-g", "-run", "--grep", "--filter", "-Dtest")
 _NEUTRAL_VARIABLE = (
     r"(?:CI|\w*COLOR\w*|TERM|\w*PATH|\w*CACHE\w*|\w*TMPDIR|\w*_HOME|PYTHON\w+|RUST_\w+|NODE_OPTIONS"
@@ -158,6 +159,10 @@ _GIT: dict[str, Effect] = {
     # Its hook may run a check.
     "push": "formats",
 }
+# These write files whose names we do not read, as `sed -i` does behind `xargs`.
+_WRITING_UNNAMED = (
+    r"\b(?:sed|perl) -[a-zA-Z0]*i|^find \. .*-delete|^(?:apply_)?patch\b|^(?:Set|Add)-Content "
+)
 _FORMATTERS = _names(
     "gofmt, gofumpt, goimports, go fmt, rustfmt, biome format, dart format, clang-format, shfmt"
 )
@@ -165,12 +170,14 @@ _FORMATTERS = _names(
 _INERT = re.compile(
     r"""'[^']*+'|"(?:[^"\\`$]++|\\.|\$(?!\())*+"|\\.|>&\d|> ?/dev/null|#(?<!\S#)[^\n]*+""", re.S
 )
-_MAY_WRITE = re.compile(
-    r">|<<|--in-place|-delete|-exec|sed [^|;&\n]{0,99}(?<= )-[a-zA-Z]*i|pr (?:create|checkout)"
+# With these options, a program that otherwise only reads may write.
+_WRITING_OPTION = (
+    r"--in-place|-delete|-exec|\b(?:sed|awk|curl|sort) [^|;&\n]{0,99}(?<= )-[a-zA-Z]*[ioO]"
 )
+_MAY_WRITE = re.compile(rf">|<<|{_WRITING_OPTION}|pr (?:create|checkout)")
 _FIRST_WORDS = re.compile(
-    r"[;&|\n(`]\s*+(?:(?:rtk|do|then|else|if|while) +)*+"
-    r"(?:git (?:-C \S+ |--\S+ )*+(\S*)|(?!\w+=\S*+\s*+(?:[;&\n]|$))([^\s;&|)]+))"
+    r"[;&|\n(`][ \t]*+(?:(?:rtk|do|then|else|if|while) +)*+"
+    r"(?:git (?:-C \S+ |--\S+ )*+(\S*)|(?!\w+=\S*+ *+(?:[;&\n]|$))([^\s;&|)]+))"
 )
 
 
@@ -221,23 +228,25 @@ def selected_by(check: Check, variables: Words) -> Chosen:
     """Returns what a check was asked to check. An unknown option or variable is a filter."""
     paths, names, filters, suites = [], [], {*check.variables, *variables}, set()
     words = list(reversed(check.arguments))
+    # A compiler's `-o` names its output.
+    neutral = f"{_NEUTRAL_OPTION}|-o" if check.job == "build" else _NEUTRAL_OPTION
     while words:
         word = words.pop()
         option, has_value, value = word.partition("=")
-        takes_value = re.fullmatch(f"{_NEUTRAL_OPTION}|{_FILTER_OPTION}", option)
+        takes_value = re.fullmatch(f"{neutral}|{_FILTER_OPTION}", option)
         # vitest's `--run` is a flag, and Go's `-run` is a filter.
         if re.fullmatch(_NEUTRAL_FLAG, word) and option != "-run":
             continue
         if word[:1] == "-" and words and not has_value:
             is_value = takes_value or not re.search(r"^-|[./]", words[-1])
             value = words.pop() if is_value else ""
-        if option.endswith("-tags"):
-            suites.update(value.split(","))
+        if re.fullmatch(_WIDENING, option):
+            suites.update((value or option).split(","))
         elif option in _NAME_OPTIONS and re.fullmatch(r"[\w/|^$]+", value):
             names += value.replace("^", "").split("|")
         elif word[:1] != "-" and not has_value:
             paths.append(word)
-        elif not (re.fullmatch(_NEUTRAL_OPTION, option) or value in (".", "tsconfig.json")):
+        elif not (re.fullmatch(neutral, option) or value in (".", "tsconfig.json")):
             filters.add(f"{option}={value}")
     # `test:unit` is a part of `test`, but `test:ci` and `lint:fix` are not.
     parts = set(re.findall(r"[a-z0-9]+|[A-Z][a-z]*", check.target if check.name else ""))
@@ -257,22 +266,23 @@ def effect_of(words: Words) -> tuple[Effect, Words]:
     operands = tuple(word for word in words[1:] if word and not word.startswith("-"))
     if program == "git":
         return _git_effect(*_after_options(words[1:], "git") or [""])
-    if program in ("sed", "perl") and any(re.match(r"-[a-zA-Z0]*i|--in-p", o) for o in options):
+    if program in ("sed", "gsed", "perl") and any(
+        re.match(r"-[a-zA-Z0]*i|--in-p", o) for o in options
+    ):
         # The script is the first operand, or follows each `-e`.
         scripts = {b for a, b in pairwise(words) if re.match(r"-\w*[ef]$", a)}
         return "writes", tuple(o for o in operands if o not in (scripts or operands[:1]))
     if program in ("rm", "mv", "tee", "touch", "unlink", "Remove-Item"):
         return "writes" if operands else "reads", operands
-    if program in ("cp", "ln", "patch"):
-        return "writes", operands[-1:] if program != "patch" else ()
+    if program in ("cp", "ln"):
+        return "writes", operands[-1:]
     if program in _FORMATTERS or " ".join(words[:2]) in _FORMATTERS:
         return "formats", ()
+    line = " ".join(words[:30])
     is_reader = program in _READERS or " ".join(words[:2]) in _READERS
-    if is_reader and not {"-delete", "-exec", "-execdir"}.intersection(options):
-        return "switch" if words[:3] == ("gh", "pr", "checkout") else "reads", ()
-    # This finds the `sed -i` behind `xargs` or `find -exec`.
-    is_editing = re.search(r"\b(?:sed|perl) -[a-zA-Z0]*i", " ".join(words[:20]))
-    return "writes" if is_editing else "unknown", ()
+    if is_reader and not re.search(_WRITING_OPTION, line):
+        return "switch" if line.startswith("gh pr checkout") else "reads", ()
+    return "writes" if re.search(_WRITING_UNNAMED, line) else "unknown", ()
 
 
 def _git_effect(command: str, *arguments: str) -> tuple[Effect, Words]:
@@ -281,9 +291,9 @@ def _git_effect(command: str, *arguments: str) -> tuple[Effect, Words]:
     if given & {"--cached", "--dry-run", "--check", "--help"}:
         return "reads", ()
     match command:
-        case "stash" if given & {"pop", "apply"}:
+        case "stash" if arguments[:1] in (("pop",), ("apply",)):
             return "unstash", ()
-        case "stash" if given & {"list", "show", "drop", "clear"}:
+        case "stash" if arguments[:1] in (("list",), ("show",), ("drop",), ("clear",)):
             return "reads", ()
         case "checkout" if "--" in given:
             return "writes", arguments[arguments.index("--") + 1 :]

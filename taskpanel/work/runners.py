@@ -182,8 +182,8 @@ RUNNERS = {
     "jest": Runner(
         "test",
         "jest",
-        summary=r"Test Suites: (?!\d+ failed).*\nTests: +(.*)"
-        r"|Tests: +(\d+ failed.*|(?!.*passed).* total)",
+        summary=r"Test Suites: (?!\d+ failed).*\nTests: ++(.*)"
+        r"|Tests: ++(\d+ failed.*|(?!.*passed).* total)",
         failed=r"Test Suites: +\d+ failed",
         error=rf"FAIL +{_JS_FILE}|  ● (?!Console)(.+ › .+|[a-z].*)"
         r"|Jest: .*(?:threshold.* not met|does not meet .*threshold)",
@@ -195,8 +195,8 @@ RUNNERS = {
         "test",
         "vitest",
         # The last form is rtk's.
-        summary=r" +Test Files +(?!\d+ failed).*\n +Tests +(.*)"
-        r"| +Tests +(\d+ failed.*|(?!.*passed).*\)$)|PASS \(\d+\) FAIL \(\d+\)",
+        summary=r" +Test Files ++(?!\d+ failed).*\n +Tests ++(.*)"
+        r"| +Tests ++(\d+ failed.*|(?!.*passed).*\)$)|PASS \(\d+\) FAIL \(\d+\)",
         failed=r" +Test Files +\d+ failed| +Errors +\d+ error",
         error=rf" FAIL +(?:\|\S+ )?({_JS_FILE}.*)| ❯ \S+ \(\d+ tests? \| \d+ failed"
         r"|ERROR: Coverage for ",
@@ -344,9 +344,10 @@ RUNNERS = {
     "swift test": Runner(
         "test",
         "swift test",
-        summary=r"Test Suite '(?:All|Selected) tests' .*\n\s*Executed (.*)"
+        summary=r"Test Suite '(?:All|Selected) tests' .*\n[ \t]*+Executed (.*)"
         r"|\S+ +Test run with (\d+ tests? )(?:in \d+ suites? )?passed after",
-        failed=r"\S+ +Test run with .* failed after|\s*Executed \d+ tests?, .*\b[1-9]\d* failure",
+        failed=r"\S+ +Test run with .* failed after"
+        r"|[ \t]*+Executed \d+ tests?, .*\b[1-9]\d* failure",
         error=r"Test Case '(.+)' failed|\S+\.swift:\d+:\d+: error: ",
         needs_end=True,
         has_parts=True,

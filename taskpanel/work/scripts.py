@@ -34,12 +34,12 @@ _COMMIT = r"(?m)^\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,64})\]
 _COMMITTING = {"commit", "cherry-pick", "revert"}
 _GIT_DID_NOTHING = r"(?m)^(?:No local changes to save|Already (?:on|up.to))"
 _PULL_REQUEST = r"(?m)^https://[\w.-]+/[\w.-]+/[\w.-]+/pull/\d+$"
-_TEMPORARY = r"(?i)/te?mp\b|/var/folders/|mktemp"
+_TEMPORARY = r"(?i)/te?mp\b|/var/folders/|mktemp|\$\W?te?mp"
 _HOME = r"(?:/mnt/\w)?/(?:Users|home)/[^/]+"
 # The transcript does not say which files git ignores, but nearly every project ignores these.
 _IGNORED = (
-    r"(?:^|/)(?:\.git|node_modules|\.?venv|__pycache__|\.\w*cache|dist|build|target|coverage|tmp)"
-    r"(?:/|$)|\.(?:log|out|tmp|bak|orig|pyc|test)$"
+    r"(?:^|/)(?:\.git|node_modules|\.?venv|__pycache__|\.\w*cache|dist)(?:/|$)"
+    r"|^/(?:build|target|coverage|tmp)(?:/|$)|\.(?:log|out|tmp|bak|orig|pyc|test)$"
 )
 # Code that is given to Python or Node on the command line, and that writes a file.
 _WRITING_CODE = r"""open\([^()]{1,200}, *["'][wa]b?["']|\.write_text\(|writeFileSync\("""
@@ -114,6 +114,7 @@ class _Script:
         yield from (Committed(f"{self._ran.id}#{h}", self._ran.at, h, is_amend) for h in hashes)
 
     def _path(self, folder: str, word: str) -> str:
+        word = re.sub(r"^\$HOME\b", "~", word)
         if word[:2] in ("~", "~/"):
             # The transcript may be another user's, or from another machine.
             home = re.match(_HOME, self._cwd)
@@ -162,7 +163,7 @@ class _Script:
         for name in (*(names or [""] if effect == "writes" else ()), *written):
             path = self._path(folder, name or ".")
             relative = path.removeprefix(self._cwd).replace(os.sep, "/")
-            if self._is_scratch(path) or re.search(_IGNORED, relative) or name.startswith("$"):
+            if self._is_scratch(path) or re.search(_IGNORED, relative):
                 continue
             is_named = name and not (is_doubtful or re.search(r"[*?$`{]|/$|(?:^|/)\.+$", name))
             # What `rm` or `mv` is given may be a folder.
