@@ -91,22 +91,22 @@ class WorkReader:
         read_at = self._shared.clock.wall()
         self._reading = self._read_transcripts()
         yield from self._reading
-        if lead := self._fold.folds.get(self._log.transcript.key):
-            has_looked = self._look(read_at)
-            tree = self._trees.get(lead.top) if lead.top else None
-            state = self.work.evidence.git
+        if (lead := self._fold.folds.get(self._log.transcript.key)) is None:
+            return
+        has_looked, state = self._look(read_at), self.work.evidence.git
+        if self._has_news or has_looked:
+            self._has_news, self.work = False, self._fold.snapshot(state)
+            if state:
+                # In a large tree, the verdict must not wait for git's other answers.
+                yield
+        if tree := lead.top and self._trees.get(lead.top):
             # A push moves none of the files that make us look at the tree.
-            pushed_at = (
-                checkout_of(tree.top).pushed_at() if tree and state and state.unpushed else 0
-            )
-            is_stale = has_looked or not state or pushed_at not in (0, self._pushed_at)
-            if self._has_news or (tree and is_stale):
-                work, self._pushed_at = self._fold.snapshot(), pushed_at
-                if tree and is_stale:
-                    agents = [each.work for each in self._fold.folds.values()]
-                    state = git_state(work.evidence, tree.top, tree.start, agents)
-                work.evidence = work.evidence._replace(git=state)
-                self._has_news, self.work = False, work
+            pushed_at = checkout_of(tree.top).pushed_at() if state and state.unpushed else 0
+            if has_looked or not state or pushed_at not in (0, self._pushed_at):
+                agents = [each.work for each in self._fold.folds.values()]
+                new = git_state(self.work.evidence, tree.top, tree.start, agents)
+                self._pushed_at = pushed_at
+                self.work = self.work if new == state else self._fold.snapshot(new)
 
     def read_without_git(self) -> SessionWork:
         """Returns the work that the transcripts alone tell of."""
@@ -177,7 +177,6 @@ class WorkReader:
                 with suppress(TaskpanelError):
                     for key, records in kept.items():
                         history.add_work(key, records)
-        self._has_news |= has_looked
         return has_looked
 
     def _authors(self) -> dict[Path, list[Author]]:

@@ -48,6 +48,7 @@ from taskpanel.work.attribution import (
 from taskpanel.work.evidence import Evidence, Judge, Source, TimeSpan
 from taskpanel.work.maker import RecordMaker
 from taskpanel.work.records import WorkRecord
+from taskpanel.work.review import GitState
 
 _MOST_TEXT = 20_000
 _AT = attrgetter("at")
@@ -292,7 +293,7 @@ class SessionFold:
         with self.lock:
             return any([fold.work.insert(each) for each in records])  # noqa: C419
 
-    def snapshot(self) -> "SessionWork":
+    def snapshot(self, git: GitState | None = None) -> "SessionWork":
         with self.lock:
             lead, *_ = folds = list(self.folds.values())
             agents = [each.work for each in folds]
@@ -312,6 +313,7 @@ class SessionFold:
                 sources=[agent.source._replace(spans=own[agent]) for agent in agents],
                 project=lead.top or lead.info.project or lead.info.cwd,
                 message=turns[-1].message if turns and turns[-1].has_ended else "",
+                git=git,
             )
             return SessionWork(evidence, turns, lead.log, lead.info.session, self)
 
