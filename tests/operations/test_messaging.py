@@ -115,6 +115,15 @@ def test_an_earlier_prompt_with_the_same_text_confirms_nothing(program):
         send_message(User(program).pane, "Go on")
 
 
+def test_a_paste_that_the_agent_saved_to_a_file_has_arrived_but_another_prompt_has_not(program):
+    program.order("record_prompts_as", '<pasted_content file="/a/paste-1.txt" lines="21" />')
+    send_message(User(program).pane, SHORTENED)
+    program.start()
+    program.order("record_prompts_as", "Something else")
+    with pytest.raises(NotConfirmed, match="not in its transcript"):
+        send_message(User(program).pane, SHORTENED)
+
+
 def test_a_read_only_panel_writes_nothing(program):
     with pytest.raises(TaskpanelError, match="read-only"):
         send_message(User(program, read_only=True).pane, "Go on")

@@ -86,6 +86,10 @@ class Program:
         """Takes messages, and writes none of them to the transcript."""
         self.files.prompt = lambda text: None
 
+    def record_prompts_as(self, text):
+        prompt = self.files.prompt
+        self.files.prompt = lambda _: prompt(text)
+
     def take(self, key):
         self.notes.append([self.place, key])
         is_field = self.place.startswith("ask") and self.cursor == 2

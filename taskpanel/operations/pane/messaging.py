@@ -39,6 +39,8 @@ _COMMAND = re.compile(r"[!/]|(exit|quit|:w?q!?)\Z")
 _NEEDS_SPACE = re.compile(r"(\\|(?<!\S)([@/]\S*|[$#]\w*))\Z")
 # In place of a long paste, each agent shows a note such as "[Pasted text #1 +9 lines]".
 _PLACEHOLDER = re.compile(r"(?i)\[(saved)?paste[^\[\]]*\]")
+# Copilot CLI puts a very long paste in a file, and its prompt is then only this reference.
+_SAVED_PASTE = re.compile(r"<pasted_content file=.*/>")
 # This only words a refusal: what allows a message is the vendor's `MessageBox`.
 _SHELL_MODE = re.compile(r"(?m)^ ?!(\s|$)|┃ +Shell\b")
 _SIDEBAR_EDGE = re.compile(r" *╹▀+")
@@ -198,7 +200,7 @@ def _has_arrived(agent: Agent, text: str, since: float, clock: Clock) -> bool:
         return any(
             isinstance(event, Prompted)
             and event.at >= since
-            and wanted in "".join(event.text.split())
+            and (wanted in "".join(event.text.split()) or _SAVED_PASTE.fullmatch(event.text))
             for batch in vendor.reader(agent.transcript, Span(tail=_TAIL_BYTES)).read()
             for event in batch.events
         )
