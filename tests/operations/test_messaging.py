@@ -124,6 +124,12 @@ def test_a_paste_that_the_agent_saved_to_a_file_has_arrived_but_another_prompt_h
         send_message(User(program).pane, SHORTENED)
 
 
+def test_enter_is_sent_again_only_if_the_box_took_it_for_a_new_line(program):
+    program.order("set", "misreads_enter", True)
+    send_message(User(program).pane, SHORT)
+    assert program.keys == [("idle", pasted(SHORT)), ("idle", "\r"), ("idle", "\r")]
+
+
 def test_a_read_only_panel_writes_nothing(program):
     with pytest.raises(TaskpanelError, match="read-only"):
         send_message(User(program, read_only=True).pane, "Go on")

@@ -30,6 +30,7 @@ class Program:
         self.notes, self.prompts, self.unread, self.reports = [], [], "", 0
         self.banner, self.field_hint, self.explains_choices = "", "", False
         self.hint, self.long_paste, self.undrawn = 'Try "fix the tests"', "\0", ""
+        self.misreads_enter = False
         self.rest()
 
     def enter(self, place, later=()):
@@ -49,6 +50,7 @@ class Program:
 
     def run(self, command, output, exit_code):
         self.files.run(command, output, exit_code)
+        self.misreads_enter = False
         self.rest()
 
     def ask(self, command, *later):
@@ -97,6 +99,8 @@ class Program:
             return
         if key in _MOVES:
             self.cursor = max(min(self.cursor + _MOVES[key], 2), 0)
+        elif key == "\r" and self.place == "idle" and self.misreads_enter:
+            self.typed, self.misreads_enter = self.typed + "\n", False
         elif key == "\r" and self.place == "idle":
             if self.typed.startswith("!"):
                 self.notes[-1][0] = "shell"

@@ -88,7 +88,8 @@ def send_message(pane: AgentPane, text: str) -> None:
     began = pane.clock.wall()
     tmux_keys.send_text(guard, f"{text} " if _NEEDS_SPACE.search(text) else text, as_paste=True)
     try:
-        tmux_keys.send_key(_await_paste(pane, text, empty), "Enter")
+        guard, pasted = _await_paste(pane, text, empty)
+        tmux_keys.send_key(guard, "Enter")
     except TaskpanelError as error:
         raise NotConfirmed(f"Pasted, but Enter was not sent: {error}") from error
     deadline = pane.clock.now() + _ARRIVAL_SECONDS
@@ -96,6 +97,13 @@ def send_message(pane: AgentPane, text: str) -> None:
         pane.clock.sleep(_POLL_SECONDS)
         if (agent := pane.read_agent()) and _has_arrived(agent, text, began, pane.clock):
             return
+        # A busy Gemini CLI can take even a late Enter for a new line, which then shows in its box.
+        with suppress(TaskpanelError):
+            guard, content = _look_at_box(pane)
+            has_new_line = content.text != pasted.text and content.text.endswith("\n")
+            if has_new_line and content.frame == empty.frame and content.holds_only(text):
+                tmux_keys.send_key(guard, "Enter")
+                pasted = content
     raise NotConfirmed("Enter was sent, but the message is not in its transcript")
 
 
@@ -144,8 +152,10 @@ def _look_at_box(pane: AgentPane) -> tuple[tmux_keys.Guard, BoxContent]:
     return guard, _read_box(box, captured.screen, captured.cursor[1])
 
 
-def _await_paste(pane: AgentPane, text: str, empty: BoxContent) -> tmux_keys.Guard:
-    """Waits until the box has held the message alone for two looks, and returns Enter's guard."""
+def _await_paste(
+    pane: AgentPane, text: str, empty: BoxContent
+) -> tuple[tmux_keys.Guard, BoxContent]:
+    """Waits until the box has held the message alone for two looks, and returns the last."""
     deadline, was_shown = pane.clock.now() + _SHOW_SECONDS, False
     while True:
         pane.clock.sleep(_POLL_SECONDS)
@@ -162,7 +172,7 @@ def _await_paste(pane: AgentPane, text: str, empty: BoxContent) -> tmux_keys.Gua
             was_shown = False
             continue
         if was_shown:
-            return guard
+            return guard, content
         was_shown = True
 
 
