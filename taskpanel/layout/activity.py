@@ -20,6 +20,8 @@ from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import counted
 
 ACTIVITY_FROM_WIDTH = 47
+SHELL_RUNS = "a shell still runs"
+IN_DIALOG = "in a dialog"
 
 
 class Activity(NamedTuple):
@@ -116,10 +118,6 @@ def _apart(
     return (*lines, *(paint_subline(each, 3, width, context) for each in subagents))
 
 
-SHELL_RUNS = "a shell still runs"
-IN_DIALOG = "in a dialog"
-
-
 def state_lines(
     choice: Choice, table: TaskTable, width: int, height: int, context: RowContext
 ) -> list[Line]:
@@ -156,10 +154,9 @@ def idle_words(agent: Agent | None, context: RowContext) -> str:
 
 
 def _at_rest(agent: Agent, took: str, unfinished: int) -> Notice:
-    is_in_dialog = agent.waits_in_own_dialog
     parts = (
         f"Idle{took}",
-        IN_DIALOG if is_in_dialog else "",
+        IN_DIALOG if agent.waits_in_own_dialog else "",
         f"{counted(unfinished, 'task')} unfinished" if unfinished else "",
         SHELL_RUNS if agent.has_background_shell else "",
     )

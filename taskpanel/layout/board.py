@@ -70,6 +70,9 @@ def board_title(agents: Sequence[AgentProgress], tag: str, glyphs: Glyphs) -> Li
         title += span(f"{calling} {'needs' if calling == 1 else 'need'} you", LOUD)
     if unseen := sum(each.agent.unseen for each in agents):
         title += span(f" {glyphs.dot} ", FAINT) + span(f"{unseen} unseen")
+    # The rows leave out a project that they all share, if they lack the room.
+    if len(places := {each.agent.place for each in agents}) == 1 < len(agents):
+        title += span(f" {glyphs.dot} {places.pop()}", FAINT)
     return title + span(f" {tag}" if tag else "", WARNING)
 
 
@@ -267,11 +270,12 @@ def _row(progress: AgentProgress, session: SessionWork | None, context: RowConte
     age = context.age(agent.since or 0.0) if is_timed else ""
     # While it works, anything but a failure is about to be out of date.
     verdict = check_words(session.evidence) if session and agent.state != "working" else ""
+    landing = landing_words(session.evidence, glyphs) if session else ""
     facts = {
         "progress": span(f"{done}/{total}" if total else ""),
         "bar": progress_bar(done, total, _BAR_CELLS, glyphs) if total else (),
         "verdict": failure or span(verdict, FAINT),
-        "landing": span(landing_words(session.evidence, glyphs) if session else "", FAINT),
+        "landing": span(landing and f" {landing}", FAINT),
         "failure": failure,
         "cross": span(glyphs.failed, FAILED) if failure else (),
         "age": span(f"{word} {age}".strip().rjust(_STATE_CELLS), style),

@@ -9,28 +9,28 @@ from taskpanel.tasks.table import Group
 
 
 class Glyphs(NamedTuple):
-    spinner: str
-    running: str
+    spinner: str = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+    running: str = "▸"
     """This replaces the spinner where nothing is animated, as in printed output and history."""
-    done: str
-    ready: str
-    blocked: str
-    cursor: str
-    ellipsis: str
-    filled: str
-    rule: str
-    upright: str
-    branch: str
-    chain: str
-    waits: str
-    live: str
-    enter: str
-    calling: str
+    done: str = "✓"
+    ready: str = "○"
+    blocked: str = "◌"
+    cursor: str = "›"
+    ellipsis: str = "…"
+    filled: str = "━"
+    rule: str = "─"
+    upright: str = "│"
+    branch: str = "└"
+    chain: str = "◆"
+    waits: str = "←"
+    live: str = "●"
+    enter: str = "⏎"
+    calling: str = "▲"
     """This marks an agent that needs the user."""
-    dot: str
+    dot: str = "·"
     """This marks an idle agent, and separates the parts of a name."""
-    failed: str
-    minus: str
+    failed: str = "✗"
+    minus: str = "−"
 
     def joined(self, *parts: str | None) -> str:
         return f" {self.dot} ".join(filter(None, parts))
@@ -42,27 +42,7 @@ class Glyphs(NamedTuple):
         return {"completed": self.done, "in_progress": self.running}.get(status, self.ready)
 
 
-UNICODE = Glyphs(
-    spinner="⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏",
-    running="▸",
-    done="✓",
-    ready="○",
-    blocked="◌",
-    cursor="›",
-    ellipsis="…",
-    filled="━",
-    rule="─",
-    upright="│",
-    branch="└",
-    chain="◆",
-    waits="←",
-    live="●",
-    enter="⏎",
-    calling="▲",
-    dot="·",
-    failed="✗",
-    minus="−",
-)
+UNICODE = Glyphs()
 ASCII = Glyphs(
     spinner="|/-\\",
     running="*",

@@ -218,14 +218,12 @@ class AgentPage(Sheet):
 
     def __init__(self, about: Page, turn: int | None = None, *, at_end: bool = False) -> None:
         """Opens on the agent of the page `about`, or with none, on the session of its list."""
-        super().__init__(
-            about.panel, "The last session", ["respond", "diff", "message", "go_to_pane"]
-        )
+        hinted = "respond", "diff", "message", "go_to_pane"
+        super().__init__(about.panel, "The last session", hinted)
         self.preview: Preview = Preview(self.panel)
         self._agent_id = about.agent.id if about.agent else None
-        view, is_agents = self.panel.view, about.agent and turn is None
-        self._session = view.work.get(self._agent_id or "") if is_agents else view.session
-        self._turn, self._follows_end = turn, at_end
+        self._session = None if about.agent and turn is None else self.panel.view.session
+        self._turn, self._follows_end, self._was_prompt = turn, at_end, False
 
     @property
     def agent(self) -> Agent | None:
@@ -241,12 +239,18 @@ class AgentPage(Sheet):
     def body(self, width: int, height: int) -> list[Line]:
         agent, scroller = self.agent, self.scroller
         self._keep_up(agent)
+        live = (
+            agent if self._turn is None and agent and agent.state not in ("idle", "gone") else None
+        )
         # One row counts the lines that are left out, so a step of `height` would skip a line.
         self.page_rows = max(height - 1, 1)
-        is_prompt = agent and self._turn is None and (agent.needs_user or not has_session(agent))
+        is_prompt = bool(live and (live.needs_user or not has_session(live)))
+        # A new prompt stands at the pane's end, and must be on screen to count as seen.
+        self._follows_end |= is_prompt and not self._was_prompt
+        self._was_prompt = is_prompt
         lines = [] if is_prompt else self._details(agent, width)
-        if agent and self._turn is None and agent.state in ("working", "waiting", "unknown"):
-            pane = indented(self.preview.whole_pane(agent, width - 2, height))
+        if live:
+            pane = indented(self.preview.whole_pane(live, width - 2, height))
             rule = [span(f" {self.glyphs.rule * (width - 2)}", FAINT)] if lines else []
             lines += [*rule, *pane] if is_prompt or self.preview.shown_screen else []
         else:
@@ -254,22 +258,20 @@ class AgentPage(Sheet):
         if self._follows_end and self.preview.shown_screen:
             scroller.top = len(lines)
         shown = scroller.scroll(len(lines), height)
-        if agent and is_prompt and self.preview.shown_screen:
-            return indented(self.preview.pane(agent, width - 2, height, len(lines) - shown.stop))
+        if live and is_prompt and self.preview.shown_screen:
+            return indented(self.preview.pane(live, width - 2, height, len(lines) - shown.stop))
         return lines[shown.start : shown.stop]
 
     def _keep_up(self, agent: Agent | None) -> None:
         """Takes the newest reading of the session. A turn's page keeps to the one it began with."""
-        newest = self.panel.view.work.get(self._agent_id or "")
-        if self._turn is None:
-            self._session = newest or self._session
-            self.heading = self.panel.name_of(agent) if agent else self.heading
-            return
-        self.heading = f"Turn {self._turn + 1}"
-        for each in (*self.panel.view.sessions, *self.panel.view.work.values()):
-            is_same = self._session and each.session_id == self._session.session_id
-            if is_same and self._turn < len(each.turns):
-                self._session = each
+        newest, before = self.panel.view.session, self._session
+        if self._turn is not None:
+            self.heading = f"Turn {self._turn + 1}"
+            is_same = newest and before and newest.session_id == before.session_id
+            self._session = newest if newest and is_same and newest.turns[self._turn :] else before
+        elif agent:
+            self.heading = self.panel.name_of(agent)
+            self._session = self.panel.view.work.get(agent.id, before)
 
     def _details(self, agent: Agent | None, width: int) -> list[Line]:
         context, session = self.panel.context, self._session

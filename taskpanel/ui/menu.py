@@ -10,14 +10,14 @@ from taskpanel.layout.chrome import place_of, shown_title
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, indented, span, spread, wrapped
 from taskpanel.layout.rows import pointer
 from taskpanel.layout.styles import FAINT, GOOD, PLAIN, STRONG
-from taskpanel.settings.keys import GROUPS, Action, Need
+from taskpanel.settings.keys import GROUPS, Action, Need, Scope
 from taskpanel.ui import wording
 from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.panel import Panel
 
 T = TypeVar("T")
 
-_KEY_CELLS = 8
+_KEY_CELLS, _COLUMN_CELLS = 8, 49
 _TWO_COLUMNS_FROM_WIDTH = 80
 REREAD_SECONDS = 0.5
 # However many lists there are, rereading them takes at most this share of the time.
@@ -130,9 +130,10 @@ class HelpPage(Sheet):
 
     def lines(self, width: int) -> list[Line]:
         room = width - 2
-        notices = [*self.panel.passing_notices, *wording.notices(self.panel)]
+        of_page = wording.notices if self._about.scope is Scope.LIST else wording.general_notices
+        notices = [*self.panel.passing_notices, *of_page(self.panel)]
         lines = [line for text, style in notices for line in wrapped(text, room, style)]
-        column = room // 2 if width >= _TWO_COLUMNS_FROM_WIDTH else room
+        column = min(room // 2, _COLUMN_CELLS) if width >= _TWO_COLUMNS_FROM_WIDTH else room
         groups = [each for heading in GROUPS if (each := self._group(heading, column))]
         if column < room:
             pairs = zip_longest(*(chain(*groups[side::2]) for side in (0, 1)), fillvalue=())

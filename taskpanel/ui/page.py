@@ -18,11 +18,11 @@ from taskpanel.text import clean
 from taskpanel.ui.canvas import Canvas
 from taskpanel.ui.navigation import Scroller, Search
 from taskpanel.ui.panel import Panel
+from taskpanel.work.evidence import Evidence
 from taskpanel.work.review import comments_message, failure_message
 
 if TYPE_CHECKING:
     from taskpanel.ui.preview import Preview
-    from taskpanel.work.evidence import Evidence
 
 _FAR = 10**9
 
@@ -31,7 +31,7 @@ class Subject(NamedTuple):
     """The task, turn or session whose changes a page would show."""
 
     title: str
-    work: "Evidence"
+    work: Evidence
 
 
 def stacked(top: list[Line], bottom: list[Line], height: int) -> list[Line]:

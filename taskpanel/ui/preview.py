@@ -1,6 +1,7 @@
 """The preview of one agent, which keeps a live picture of its pane while that is on show."""
 
 import asyncio
+from contextlib import suppress
 
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
@@ -60,7 +61,7 @@ class Preview:
         return last_lines(lines, agent, width, height, self._panel.glyphs.ellipsis)
 
     def whole_pane(self, agent: Agent, width: int, height: int) -> list[Line]:
-        """Returns all of the agent's pane, keeps capturing it, and records it in `sight` as shown.
+        """Returns all of the agent's pane, keeps capturing it, and notes that it is shown.
 
         With no pane, it returns the request from the transcript, and why there is none.
         """
@@ -78,11 +79,8 @@ class Preview:
 
     def carry_on_from(self, other: "Preview") -> None:
         """Copies what another preview has shown, so that its screen still counts as seen."""
-        self._agent, self._screen, self.shown_screen = (
-            other._agent,
-            other._screen,
-            other.shown_screen,
-        )
+        self._agent, self._screen = other._agent, other._screen
+        self.shown_screen = other.shown_screen
 
     def hurry(self) -> None:
         """Asks for the next capture of the pane to be made at once, as after a key."""
@@ -124,11 +122,9 @@ class Preview:
                 self.shown_screen = self.shown_screen if screen else None
                 self._panel.repaint()
             pause = min(max(pause / 2, _SOONEST_SECONDS) if is_news else pause * 2, self._latest)
-            try:
+            with suppress(TimeoutError):
                 await asyncio.wait_for(self._is_hurried.wait(), pause)
                 pause = _SOONEST_SECONDS / 2
-            except TimeoutError:
-                pass
 
     def _end_app_on_bug(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled():

@@ -2,6 +2,7 @@
 
 import math
 
+from taskpanel.agents.model import Agent
 from taskpanel.agents.registry import TOOLS
 from taskpanel.layout.chrome import Notice, header
 from taskpanel.layout.evidence import failure_mark
@@ -32,17 +33,20 @@ def _failing(view: View) -> list[str]:
     return list(dict.fromkeys(name for each in view.sessions for name in each.evidence.failing))
 
 
-def callers(view: View) -> list[str]:
-    """Return the names of the other agents that need the user."""
+def callers(view: View) -> list[Agent]:
+    """Return the other agents that need the user."""
     own = view.choice.agent and view.choice.agent.id
-    return [agent.label for agent, *_ in view.agents if agent.needs_user and agent.id != own]
+    return [agent for agent, *_ in view.agents if agent.needs_user and agent.id != own]
 
 
 def _call(panel: Panel, width: int) -> str:
-    names, mark = callers(panel.view), panel.glyphs.calling
-    if len(names) == 1 and width >= _CALLER_NAMED_FROM_WIDTH:
-        return f"{mark} {names[0][:16].rstrip(' ·')}"
-    return f"{mark}{len(names)}" if names else ""
+    agents, own, mark = callers(panel.view), panel.view.choice.agent, panel.glyphs.calling
+    if len(agents) != 1 or width < _CALLER_NAMED_FROM_WIDTH:
+        return f"{mark}{len(agents)}" if agents else ""
+    name = panel.name_of(agents[0])
+    if own and own.place == agents[0].place:
+        name = name.removeprefix(f"{own.place} {panel.glyphs.dot} ")
+    return f"{mark} {name[:16].rstrip(' ·')}"
 
 
 def _names(panel: Panel, width: int) -> list[str]:

@@ -303,6 +303,16 @@ async def test_space_shows_the_live_pane_of_a_working_agent(config, start_in_pan
         await panel.shows("1. Yes")
 
 
+async def test_a_page_that_opened_at_the_last_message_moves_to_a_new_prompt(config, start_in_pane):
+    program = start_in_pane()
+    async with open_panel(config, size=NARROW, opening=ON_BOARD) as panel:
+        await panel.shows("project1")
+        await panel.press("M")
+        await panel.shows("All done")
+        program.order("ask", "make " * 60)
+        await panel.shows("2. No")
+
+
 async def test_an_agent_with_no_session_has_a_quiet_row_and_its_pane(
     config, start_in_pane, monkeypatch
 ):
