@@ -175,7 +175,7 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
     for run in runs:
         if run.check.only_formats or (run.is_guess and not (is_trusted and _is_check(run))):
             # The `pytest` in `pip install pytest` was a wrong guess.
-            is_wrong = run.is_guess and bool(run.check.name)
+            is_wrong = (run.is_guess and bool(run.check.name)) or run.failures
             run.result = "fixed" if run.has_succeeded and not is_wrong else None
             run.reports.clear()
         else:
@@ -221,11 +221,18 @@ def _owners(name: str, report: Report, runs: Sequence[CheckRun]) -> list[CheckRu
 
 
 def _is_check(run: CheckRun) -> bool:
-    """Whether an unknown program has run a check. An error's line alone may be a mere quotation."""
+    """Whether an unknown program has run a check.
+
+    One that succeeds may only be meant to list a linter's findings, or to quote an error.
+    """
+    is_listing = run.has_succeeded and not any(map(_only_starts, run.failures))
     return any(
-        (each.passes or each.failures or each.is_empty or (each.errors and not run.has_succeeded))
-        and not _only_starts(name)
+        each.passes
+        or each.is_empty
+        or (each.has_trouble and not is_listing)
+        or (each.failures and (run.check.name or RUNNERS[name].job == "test"))
         for name, each in run.reports.items()
+        if not _only_starts(name)
     )
 
 
@@ -247,9 +254,7 @@ def _result(run: CheckRun, others: Sequence[Command], ran: CommandRan, is_truste
         # A project can be set up to exit with 0 although something has failed, but a test can also
         # print what looks like a failure.
         is_final = any(each.failures and not each.ends_well for each in failures.values())
-        # An unknown program may be meant to list a linter's findings.
-        is_listing = not run.check.name and all(RUNNERS[each].job == "lint" for each in failures)
-        return "failed" if is_final and not is_listing else "unclear"
+        return "failed" if is_final else "unclear"
     if failures:
         # Among checks that print alike, the output does not say which one failed.
         is_shared = all(run.rivals[name] and each.passes for name, each in failures.items())
@@ -294,7 +299,7 @@ def _checks_in_script(script: str) -> list[Check | None]:
 def _tools(run: CheckRun, output: str) -> Words:
     """Names the runners that a check went by, the most telling first."""
     names = [run.check.runner, *(run.failures if run.result == "failed" else run.reports)]
-    if run.result == "passed" and _only_starts(run.check.runner):
+    if run.result != "failed" and _only_starts(run.check.runner):
         checks = (each for _, script in _scripts(output) for each in _checks_in_script(script))
         names += [each.runner for each in checks if each and not each.only_formats]
     if run.result == "passed":

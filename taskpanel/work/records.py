@@ -103,7 +103,10 @@ class Checked(NamedTuple):
             return True
         if not (self.selection and earlier.selection and self.has_tool_of(earlier)):
             return False
-        return (self.is_test or not earlier.is_test) and self.selection.covers(earlier.selection)
+        if earlier.is_test:
+            return self.is_test and self.selection.covers(earlier.selection)
+        # A run of a few tests builds all of them.
+        return self.selection._replace(names=("",)).covers(earlier.selection)
 
 
 class Edited(NamedTuple):

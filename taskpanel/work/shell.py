@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 Words = tuple[str, ...]
 
 _MOST_BYTES, _MOST_COMMANDS = 200_000, 300
+_POWERSHELL = r"Write-Host|Select-Object|Push-Location|\.exe['\"]"
+_ALIASES = {"Set-Location": "cd", "Push-Location": "pushd", "Pop-Location": "popd"}
 _SHELLS = ("sh", "bash", "zsh", "dash")
 # The first is the status of the last command. The others are that of a pipeline's first program.
 STATUS_VARIABLE = r"\$\?|\$\{(?:PIPESTATUS\[0|pipestatus\[1)\]\}|\$LASTEXITCODE"
@@ -61,6 +63,9 @@ class Command(Struct, frozen=True):
 
 def commands_of(script: str) -> list[Command] | None:
     """Returns the script's simple commands in order, or None if it is too long or too deep."""
+    if re.search(_POWERSHELL, script):
+        # Simple PowerShell reads as bash, but for its call operator and its escapes.
+        script = re.sub(r'(?m)(?<![^;\n]) *& (?=[\'"$])|`[nt"]', "", script)
     # The grammar misreads a script whose first line is only a backslash.
     source = script.removeprefix("\\\n").encode(errors="replace")
     if len(source) > _MOST_BYTES:
@@ -225,6 +230,7 @@ class _Walk:
             gap.strip(b" \t")[:1] == b"\n" for gap in gaps
         )
         place = _redirected(place, [c for c in node.children if c.type in _REDIRECTS])
+        words = (_ALIASES.get(words[0], words[0]), *words[1:])
         if words[0] in ("cd", "pushd", "popd"):
             self._change_folder(words[0], words[-1] if words[1:] else "~")
         elif words[0] == "set" and "pipefail" in words:

@@ -24,6 +24,9 @@ RUFF_ERROR = "error: Failed to parse b.py:1:5: Expected an expression\n"
 PRETTIER_ERROR = "[error] b.js: SyntaxError: Unexpected token (1:5)\n"
 PRETTIER_PASSED = "All matched files use Prettier code style!"
 NO_PNPM_SCRIPT = 'None of the selected packages has a "typecheck" script'
+POWERSHELL = (
+    r"""Write-Host "`n=="; Push-Location a; & 'C:\Go\go.exe' test | Select-Object -Last 1"""
+)
 GRADLE_IGNORED = "3 tests completed, 1 failed\n\nBUILD SUCCESSFUL in 3s\n"
 
 
@@ -277,6 +280,7 @@ def test_a_setting_adds_the_users_own():
         ("go test ./... | grep -E '^ok|--- FAIL'", 0, "ok  \tshop/a\t0.1s", "unclear"),
         ("go test ./... | grep ok", 0, "ok  \tshop/a\t0.1s", "unclear"),
         ("pytest 2>&1 | Select-Object -Last 5", 0, PASS, "passed"),
+        (POWERSHELL, 0, "==\nok  \tshop/a\t0.1s", "passed"),
         ('pytest > log 2>&1; echo "exit=$?"', 0, "exit=0", "passed"),
         ('pytest > log 2>&1; echo "exit=$?"', 0, "exit=1", "failed"),
         ('pytest | wc -l; echo "exit=${PIPESTATUS[0]}"', 0, "9\nexit=1", "failed"),
