@@ -67,7 +67,7 @@ def large_diff(scratch: Path, count: int) -> list[float]:
     repo.write(dict.fromkeys(names, after))
     agent.ends()
     agent.rest("Renamed them all.")
-    return _key_to_screen_ms(stage, "Renamed", "v", "old_1", count, [TASKPANEL, "--all"])
+    return _key_to_screen_ms(stage, "100 files", "v", "old_1", count, [TASKPANEL, "--all"])
 
 
 def _key_to_screen_ms(
