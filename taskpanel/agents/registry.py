@@ -41,6 +41,8 @@ class CodingTool(NamedTuple):
     """The variable that holds the session's id in the commands that the agent runs."""
     command_variable: str = ""
     """A variable that is set in every command that the agent runs."""
+    escapes_mentions: bool = False
+    """Whether it expands an `@path` even in a code span, unless a backslash comes first."""
 
 
 def _under(variable: str, default: str, *names: str) -> Callable[[Settings], list[Path]]:
@@ -88,6 +90,7 @@ TOOLS = {
         # It uses the second under macOS's sandbox.
         _under("GEMINI_CLI_HOME", "~", ".gemini", ".cache/.gemini"),
         '{"experimental": {"taskTracker": true}} in its settings.json (for Gemini 3)',
+        escapes_mentions=True,
     ),
     "opencode": CodingTool(
         "OpenCode", "2.2.5", _under("XDG_DATA_HOME", "~/.local/share", "opencode")

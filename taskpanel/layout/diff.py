@@ -1,4 +1,4 @@
-"""Draws the parts of a review: a diff's lines, its list of files, and whether it has landed."""
+"""Draws the parts of a review: a diff's lines, its headings and its list of files."""
 
 import posixpath
 
@@ -29,14 +29,18 @@ def _path(name: str, width: int, style: Style, glyphs: Glyphs) -> Line:
     return clipped(span(name, style), width, glyphs.ellipsis)
 
 
-def file_row(file: FileDiff, counts: str, width: int, style: Style, glyphs: Glyphs) -> Line:
+def file_row(file: FileDiff, is_current: bool, width: int, glyphs: Glyphs) -> Line:
     """Draws a row of the list of files. A `!` stands for a file that another agent has changed."""
-    right = span("! " * bool(file.sharers), WARNING) + span(counts, FAINT)
+    right = span("! " * bool(file.sharers), WARNING) + span(
+        counts_words(*file.counts, glyphs), FAINT
+    )
+    style = STRONG if is_current else PLAIN
     return spread(_path(file.name, width - cells(right) - 1, style, glyphs), right, width, "")
 
 
-def file_heading(file: FileDiff, facts: str, width: int, glyphs: Glyphs) -> list[Line]:
-    """Draws a file's name with `facts`, and its remarks beside or else under it."""
+def file_heading(file: FileDiff, order: str, width: int, glyphs: Glyphs) -> list[Line]:
+    """Draws a file's name, its counts and `order`, with its remarks beside or else under it."""
+    facts = counts_words(*file.counts, glyphs) + order
     name = _path(file.name, width - len(facts) - 1, STRONG, glyphs)
     remarks, style = file.all_remarks, WARNING if file.sharers else FAINT
     if cells(name) + cell_len(remarks) + len(facts) + 3 <= width:

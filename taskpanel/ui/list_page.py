@@ -15,14 +15,14 @@ from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import Phase
 from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.tasks.source import ListRef
-from taskpanel.text import counted
+from taskpanel.text import clean, counted
 from taskpanel.ui import wording
 from taskpanel.ui.board_page import AgentPage
 from taskpanel.ui.browser import DetailsPane, Mode, TaskBrowser, TurnBrowser
 from taskpanel.ui.menu import Option, Question
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
-from taskpanel.work.review import code_span, without_mentions
+from taskpanel.work.review import code_span
 from taskpanel.work.session import SessionWork
 
 if TYPE_CHECKING:
@@ -223,9 +223,11 @@ class ListPage(Page):
             return start
         # Only a ledger's ids are known to the agent.
         number = f" #{task.id}" if self._ref and self._ref.is_writable else ""
+        subject = task.subject
+        quoted = code_span(subject) if "@" in subject else clean(subject)
         if task.is_completed:
-            return f"About task{number} ({code_span(task.subject)}): "
-        return f"Please do this task{number}: {without_mentions(task.subject)}"
+            return f"About task{number} ({quoted}): "
+        return f"Please do this task{number}: {quoted}"
 
     def current_task(self) -> PlainTask | None:
         """Returns the task to act on. With no cursor, it first puts one on the likeliest task."""

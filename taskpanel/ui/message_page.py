@@ -17,6 +17,7 @@ from taskpanel.operations.pane.panes import why_not_idle
 from taskpanel.text import editable
 from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.preview import Preview
+from taskpanel.work.review import quoted_for
 
 _CAPTURE_SECONDS = 0.5
 _NEW_LINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
@@ -75,7 +76,7 @@ class MessagePage(Page):
         self.preview: Preview = Preview(self.panel, _CAPTURE_SECONDS)
         self._agent, self._drafts = agent, drafts
         self._agent_name = self.panel.name_of(agent)
-        self._start = editable(opener.message_start())
+        self._start = quoted_for(agent.kind, editable(opener.message_start()))
         self._editor = _Editor(_resumed(self._start, *drafts.get(agent.id, ("", ""))))
         self._notice: Notice | None = None
         self._is_sending = self._may_discard = False

@@ -168,6 +168,7 @@ class Panel:
 
     def drop_comments(self, agent_id: str, message: str) -> None:
         """Forgets the comments that were in a message which has reached the agent."""
+        message = message.replace("\\@", "@")
         for line in [each for each in self.comments[agent_id] if code_span(each.place) in message]:
             del self.comments[agent_id][line]
 

@@ -10,7 +10,7 @@ from taskpanel.layout.effort import check_words
 from taskpanel.layout.evidence import failure_mark
 from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, spread, wrapped
 from taskpanel.layout.rows import pointer
-from taskpanel.layout.styles import FAINT, PLAIN, STRONG
+from taskpanel.layout.styles import FAINT, STRONG
 from taskpanel.operations.review.changes import Changes
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.text import counted
@@ -19,7 +19,15 @@ from taskpanel.ui.navigation import Scroller, Search
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.work.evidence import Evidence
-from taskpanel.work.review import DiffLine, FileDiff, comments_message, diff_lines, placed, size_of
+from taskpanel.work.review import (
+    DiffLine,
+    FileDiff,
+    comments_message,
+    diff_lines,
+    placed,
+    quoted_for,
+    size_of,
+)
 
 _FILE_LIST_FROM_WIDTH = 100
 
@@ -39,7 +47,6 @@ class DiffPage(Page):
         self._lines: list[DiffLine] = []
         self._starts: list[int] = []
         """The position of each file's heading among the lines."""
-        self._counts: list[tuple[int, int]] = []
         self._totals = 0, 0
         self._file_scroller = Scroller(0)
         self._field = Search()
@@ -72,7 +79,7 @@ class DiffPage(Page):
             by_file.append([DiffLine(name, "", 0, ""), *own])
         self._lines = list(chain(*by_file))
         self._starts = list(accumulate(map(len, by_file), initial=0))[:-1]
-        self._counts, self._totals = [file.counts for file in self._files], size_of(changes.files)
+        self._totals = size_of(changes.files)
         self._digits = len(str(max((each.number for each in self._lines), default=0)))
         if self._files:
             self._go_to_file(next((at for at, file in enumerate(self._files) if file.hunks), 0))
@@ -154,13 +161,11 @@ class DiffPage(Page):
             return []
         self._list_width = min(max(len(each.name) for each in self._files) + 14, width * 3 // 10)
         current = self._file_scroller.cursor = self._file_at(self._cursor)
-        rows = []
-        for index in self._file_scroller.scroll(len(self._files), height):
-            counts = counts_words(*self._counts[index], self.glyphs)
-            style = STRONG if index == current else PLAIN
-            row = file_row(self._files[index], counts, self._list_width - 3, style, self.glyphs)
-            rows.append(pointer(index == current, self.glyphs) + row)
-        return rows
+        return [
+            pointer(at == current, self.glyphs)
+            + file_row(self._files[at], at == current, self._list_width - 3, self.glyphs)
+            for at in self._file_scroller.scroll(len(self._files), height)
+        ]
 
     def _body(self, width: int, height: int) -> list[Line]:
         # The first line is kept for the name of the file whose heading has scrolled away.
@@ -184,8 +189,7 @@ class DiffPage(Page):
             lines = code_lines(line, digits, width - 1, self.search.query, glyphs)
         else:
             order = f"  {index + 1}/{len(self._files)}" * (len(self._files) > 1)
-            facts = counts_words(*self._counts[index], glyphs) + order
-            lines = file_heading(self._files[index], facts, width - 1, glyphs)
+            lines = file_heading(self._files[index], order, width - 1, glyphs)
         if is_current and self._field.is_typing:
             lines += comment_lines("", digits, width - 1, glyphs)
         elif line in self._comments:
@@ -280,7 +284,8 @@ class DiffPage(Page):
         return True
 
     def do_copy(self) -> None:
-        self.app.copy_to_clipboard(comments_message(self._comments))
+        kind = self._agent.kind if self._agent else ""
+        self.app.copy_to_clipboard(quoted_for(kind, comments_message(self._comments)))
         self.panel.say(f"Copied {counted(len(self._comments), 'comment')}")
 
     def do_close(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from taskpanel.agents.registry import TOOLS
 from taskpanel.text import clean
 
 HUNK_HEADER = r"@@ (?:-(\d{1,9})\S* \+(\d{1,9})\S* @@)?"
@@ -139,9 +140,11 @@ def code_span(text: str) -> str:
     return " ".join(spans)
 
 
-def without_mentions(text: str) -> str:
-    """Returns one line of text as it is, or as a code span if it could name an `@path`."""
-    return code_span(text) if "@" in text else clean(text)
+def quoted_for(kind: str, message: str) -> str:
+    """Adapts the code spans of a message that we filled in to the tool that will get it."""
+    if kind not in TOOLS or not TOOLS[kind].escapes_mentions:
+        return message
+    return re.sub(r"(`+).+?\1", lambda span: span[0].replace("@", "\\@"), message)
 
 
 def comment_text(line: DiffLine, words: str) -> str:

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from taskpanel.work.review import DiffLine, comments_message, quoted_for
 from tests.support.agent_panes import keep_in_step
 from tests.support.ledgers import put
 from tests.support.panel import ON_BOARD, open_panel
@@ -185,7 +186,7 @@ async def test_a_message_does_not_ask_for_a_finished_task_to_be_done(config, sta
         await panel.press("enter")
         await panel.shows("details")
         await panel.press("/", *"Rotate", "enter", "j", "m")
-        await panel.shows("About task #3 (`Rotate the keys`):")
+        await panel.shows("About task #3 (Rotate the keys):")
 
 
 @pytest.fixture
@@ -237,3 +238,11 @@ async def test_each_row_names_the_other_agent_that_has_changed_a_file(config, re
         await panel.shows("keys.py is also edited by agent-")
         await panel.press("v")
         assert "also changed by agent-" in panel.text
+
+
+def test_gemini_gets_each_quoted_mention_escaped_but_not_the_users_own():
+    message = comments_message({DiffLine("app/@a/b.py", "+", 1, "x = `y` @c"): "See @notes.md"})
+    assert quoted_for("claude", message) == message
+    assert quoted_for("gemini", message).endswith(
+        "`app/\\@a/b.py:1` ``x = `y` `` `\\@c`\nSee @notes.md"
+    )
