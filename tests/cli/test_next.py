@@ -49,7 +49,7 @@ def test_next_goes_to_the_longest_wait_and_then_to_the_oldest_result(run, start,
     short.ask_to_run("ls")
     long.ask_to_run("ls")
     assert unseen(run) == ["old", "new"]
-    assert run("status", "--all").out == "2 need you (long, window 4, 2m) · 2 idle\n"
+    assert run("status", "--all").out == "2 need you (long, window 4, 2m) · 2 unseen · 2 idle\n"
     windows = []
     for answered in (long, short, None, None):
         assert run("next") == (0, "", "")
