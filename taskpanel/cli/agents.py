@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from taskpanel.agents.lists.machine import Machine
-from taskpanel.agents.model import AgentProgress, by_urgency
+from taskpanel.agents.model import AgentProgress, urgency
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_columns, print_json, print_message
 from taskpanel.history.archive import history_for
@@ -64,7 +64,7 @@ def print_agents(settings: Settings, remotes: Sequence[Remote], *, as_json: bool
         marked = SeenMarks().marked([each for each, _ in elsewhere])
         found += [(each, evidence[each.agent.id]) for each in marked]
         by_id = {each[0].agent.id: each for each in found}
-        found = [by_id[a.id] for a in by_urgency(each.agent for each, _ in by_id.values())]
+        found = sorted(by_id.values(), key=lambda each: urgency(each[0].agent))
         notices += [f"{name}: {text}" for name, text in troubles.items()]
     if as_json:
         records = [agent_record(each) | session_record(each.agent, known) for each, known in found]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from threading import Thread
 
-from taskpanel.agents.model import by_urgency
+from taskpanel.agents.model import urgency
 from taskpanel.remotes.connection import Stop
 from taskpanel.remotes.link import Link
 from taskpanel.settings.model import Remote
@@ -46,11 +46,10 @@ class RemoteFeed:
         remote = [each for state in states.values() for each in state.agents]
         running = [each.progress for each in remote if each.progress.agent.state != "gone"]
         by_id = {each.agent.id: each for each in (*view.agents, *running)}
-        in_order = by_urgency(each.agent for each in by_id.values())
         notices = {name: state.trouble or state.warning for name, state in states.items()}
         return replace(
             view,
-            agents=tuple(by_id[agent.id] for agent in in_order),
+            agents=tuple(sorted(by_id.values(), key=lambda each: urgency(each.agent))),
             gone=tuple(each.progress for each in remote if each.progress.agent.state == "gone"),
             work={**view.work, **{r.progress.agent.id: SessionWork(r.evidence) for r in remote}},
             notices=(*(f"{name}: {text}" for name, text in notices.items() if text), *view.notices),

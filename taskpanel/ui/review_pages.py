@@ -11,7 +11,7 @@ from taskpanel.layout.evidence import failure_mark
 from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, spread, wrapped
 from taskpanel.layout.rows import pointer
 from taskpanel.layout.styles import FAINT, STRONG
-from taskpanel.operations.review.changes import Changes
+from taskpanel.operations.review.changes import FileChanges
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.text import counted
 from taskpanel.ui.menu import Question
@@ -36,13 +36,13 @@ class DiffPage(Page):
     scope = Scope.DIFF
 
     def __init__(
-        self, panel: Panel, title: str, read: Callable[[], Changes], agent: Agent | None = None
+        self, panel: Panel, title: str, read: Callable[[], FileChanges], agent: Agent | None = None
     ) -> None:
         """Opens the page, and runs `read` off the UI thread. Comments go to `agent`, if any."""
         super().__init__(panel)
         self._title, self._agent = title, agent
         self._comments = panel.comments[agent.id if agent else title]
-        self._changes = Changes(Evidence(), (), False, ["Reading the changes"])
+        self._changes = FileChanges(Evidence(), (), False, ["Reading the changes"])
         self._files: list[FileDiff] = []
         self._lines: list[DiffLine] = []
         self._starts: list[int] = []
@@ -54,7 +54,7 @@ class DiffPage(Page):
         self._digits = self._list_width = self._first_line_at = self._searched_from = 0
         self.scroller.cursor = 0
 
-        def prepare() -> tuple[Changes, list[list[DiffLine]]]:
+        def prepare() -> tuple[FileChanges, list[list[DiffLine]]]:
             changes = read()
             return changes, [diff_lines(file) for file in (*changes.files, *changes.apart)]
 
@@ -63,7 +63,7 @@ class DiffPage(Page):
 
         panel.attempt(prepare, lambda result: self._take(*result), fail)
 
-    def _take(self, changes: Changes, by_file: list[list[DiffLine]]) -> None:
+    def _take(self, changes: FileChanges, by_file: list[list[DiffLine]]) -> None:
         self._changes, self._files = changes, [*changes.files, *changes.apart]
         lines = list(chain(*by_file))
         # Only the net change has today's line numbers.

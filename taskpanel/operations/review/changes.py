@@ -24,7 +24,7 @@ from taskpanel.work.review import FileDiff, GitState
 NO_DIFF = "an edit has no recorded diff"
 
 
-class Changes(NamedTuple):
+class FileChanges(NamedTuple):
     evidence: Evidence
     files: Sequence[FileDiff]
     is_net: bool
@@ -34,7 +34,7 @@ class Changes(NamedTuple):
     """Beside a net change, the recorded edits of the files that git does not follow."""
 
 
-def read_changes(evidence: Evidence, settings: Settings, *, as_edits: bool = False) -> Changes:
+def read_changes(evidence: Evidence, settings: Settings, *, as_edits: bool = False) -> FileChanges:
     """Reads the net change of a session if git can give it, and else the work's recorded edits."""
     kind = "These are the recorded edits."
     if evidence.git and not as_edits:
@@ -49,10 +49,10 @@ def read_changes(evidence: Evidence, settings: Settings, *, as_edits: bool = Fal
         notes.append(f"{what} gone or unreadable, so changes are missing.")
         totals = f"{counted(len(evidence.files), 'file')}, +{evidence.added} -{evidence.removed}"
         notes.append(f"In all: {totals}.")
-    return Changes(evidence, files, False, notes)
+    return FileChanges(evidence, files, False, notes)
 
 
-def _net_change(evidence: Evidence, state: GitState, settings: Settings) -> Changes:
+def _net_change(evidence: Evidence, state: GitState, settings: Settings) -> FileChanges:
     top, start = state.top, state.start
     files, unfollowed = net_change(evidence, state)
     sharers: dict[str, tuple[str, ...]] = defaultdict(tuple)
@@ -67,7 +67,7 @@ def _net_change(evidence: Evidence, state: GitState, settings: Settings) -> Chan
         for each in (_recorded_edits(evidence, settings)[0] if names else ())
         if each.name in names
     ]
-    return Changes(evidence, files, True, notes, apart)
+    return FileChanges(evidence, files, True, notes, apart)
 
 
 def _name_in(top: Path | None, path: str) -> str:
