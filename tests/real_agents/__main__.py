@@ -79,7 +79,7 @@ def drive(name, modules, should_record):
     contract.expect(len(seen), 2)
     for board in seen:
         contract.check_running(release, board)
-    for check in contract.CHECKS:
+    for check in (*contract.CHECKS, contract.check_a_files_time):
         check(release)
     if should_record:
         files = recording.pack(release.kind, home)

@@ -102,6 +102,14 @@ def is_at_last_step(release, found):
     return _board(found) == _board_at_last_step(release)
 
 
+def check_a_files_time(release):
+    """Only a real run can show this, because it needs the file that a command touched."""
+    ran, touched = events_of(release, events.CommandRan)[0], _PROJECT / story.TOUCHED
+    # The kernel dates a file by a clock that moves in ticks of a few milliseconds.
+    times = [ran.started - 0.01, touched.stat().st_mtime, ran.at + 0.001]
+    expect(times, sorted(times))
+
+
 def check_running(release, found):
     """Only a real run can show this, because it needs the agent's process."""
     expect(_board(found), _board_at_last_step(release))

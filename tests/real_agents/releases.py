@@ -15,7 +15,8 @@ HOME, PROJECT, FILE = "/srv", "/srv/shop", "/srv/shop/a.py"
 PROMPT, LAST_MESSAGE = "Mend the marked sum", "The marked test still fails."
 STEPS = ("Write the fix", "Run the tests")
 OLD, NEW = "marked = 1", "marked = 2"
-PASSING, FAILING = "echo marked", "python3 -m unittest marked_missing"
+TOUCHED = "marked.log"
+PASSING, FAILING = f"echo marked; touch {TOUCHED}", "python3 -m unittest marked_missing"
 
 
 class Setup(NamedTuple):

@@ -93,8 +93,7 @@ class CodexTranslator(Translator):
         if is_copy != self.info.is_repeat:
             self.info = self.info._replace(is_repeat=is_copy)
             self.open_calls.clear()
-        has_items = "ordinal" in record or bool(self.notes.get("has_items"))
-        found = list(self._events(kind, payload, at, has_items))
+        found = list(self._events(kind, payload, at, "ordinal" in record))
         if is_copy:
             return self._of_copy(kind, found)
         if found and kind not in ("task_started", "turn_started") and "unprompted" in self.notes:
@@ -293,7 +292,6 @@ class CodexTranslator(Translator):
         times = (*self.notes.get("acts", ()), *self.notes.get("ends", ()))
         started = max([noted - _LAUNCH_SECONDS, *(t for t in times if t <= noted and t < at)])
         self._note_time("ends", at)
-        self.notes["has_items"] = self.notes.get("has_items") or "command" in item
         for event in calls.item_results(item, started, at, self.info.cwd):
             if isinstance(event, CommandRan):
                 went_on = any(noted < each < at for each in self.notes.get("acts", ()))
