@@ -82,14 +82,13 @@ def read_with(read: Callable[[int, os.stat_result], T], path: Path | str) -> T:
         raise Unreadable(cause(error)) from error
 
 
-def read_small(path: Path | str) -> tuple[bytes, os.stat_result]:
-    return read_with(_whole, path)
+def read_small(path: Path | str, most: int = MAX_FILE_BYTES) -> tuple[bytes, os.stat_result]:
+    def whole(descriptor: int, status: os.stat_result) -> tuple[bytes, os.stat_result]:
+        if status.st_size > most:
+            raise Unreadable(f"larger than {most >> 20} MiB")
+        return os.read(descriptor, status.st_size + 1), status
 
-
-def _whole(descriptor: int, status: os.stat_result) -> tuple[bytes, os.stat_result]:
-    if status.st_size > MAX_FILE_BYTES:
-        raise Unreadable(f"larger than {MAX_FILE_BYTES >> 20} MiB")
-    return os.read(descriptor, status.st_size + 1), status
+    return read_with(whole, path)
 
 
 def scratch_beside(path: Path) -> Path:

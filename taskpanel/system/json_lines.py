@@ -94,7 +94,7 @@ def last_record_with(path: Path, markers: Sequence[bytes], end: int, most: int) 
     return {}
 
 
-def parse_line(line: bytes) -> Record:
+def parse_line(line: bytes | str) -> Record:
     """Returns the line's JSON object, or an empty one if it holds anything else."""
     with suppress(ValueError, RecursionError):
         if isinstance(record := json.loads(line), dict):

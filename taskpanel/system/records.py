@@ -110,6 +110,12 @@ def records_in(record: object, key: str) -> list[dict[str, Any]]:
     return [each for each in field(record, key, list[object]()) if isinstance(each, dict)]
 
 
+def text_in(record: object, key: str = "content", separator: str = "\n") -> str:
+    """Returns the text under `key`, which is a string or a list of parts. Thoughts are left out."""
+    texts = (field(part, "text", "") for part in records_in(record, key) if not part.get("thought"))
+    return field(record, key, "") or separator.join(filter(None, texts))
+
+
 def local_path(text: str, cwd: Path | str | None = None) -> str:
     """Returns a path that an agent wrote in the folder `cwd`, as this system spells it.
 

@@ -332,3 +332,9 @@ def test_a_file_that_pi_overwrites_is_not_new_and_counts_no_lines(play, output):
 )
 def test_a_path_is_spelt_as_on_this_system(text, cwd, path):
     assert local_path(text, cwd) == path
+
+
+def test_a_long_failure_under_codemode_keeps_its_exit_code(play):
+    """Pi keeps only the start of an error, so the code must come from what the script printed."""
+    provider = play("pi-codemode", lambda text: text.replace("Command exited with code 1", "..."))
+    assert [each.exit_code for each in events(provider, ev.CommandRan)] == [0, 1, 0]

@@ -8,18 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from taskpanel.agents.events import AgentEvent, Batch, Cursor, TranscriptInfo
 from taskpanel.agents.transcripts.tools import ToolCall
+from taskpanel.system import json_lines
 from taskpanel.system.git import checkout_of
-from taskpanel.system.json_lines import (
-    Chunk,
-    Position,
-    Record,
-    last_record_with,
-    parse_beginning,
-    parse_line,
-    position_at,
-    quick_parser,
-    read_chunk,
-)
+from taskpanel.system.json_lines import Chunk, Position, Record
 from taskpanel.system.records import field, folder_field
 
 # Most transcripts hold no plan. Unless one is asked for by name, only this much is searched.
@@ -146,7 +137,7 @@ class LineReader:
         while has_more:
             before = self._position.offset
             most = _SEARCH_CHUNK_BYTES if self._is_search else None
-            chunk = read_chunk(self.path, self._position, self._span.tail, most)
+            chunk = json_lines.read_chunk(self.path, self._position, self._span.tail, most)
             self._position, has_more = chunk.end, chunk.has_more
             was_replaced = before > 0 and chunk.start != before
             if was_replaced:
@@ -160,11 +151,20 @@ class LineReader:
     def _read_info_before(self, end: int) -> None:
         translator, markers = self._translator, self._translator.info_markers
         is_wanted = markers and (self._span.tail or 0) >= translator.info_from_tail
-        if is_wanted and (record := last_record_with(self.path, markers, end, GLANCE_BYTES)):
+        if is_wanted and (
+            record := json_lines.last_record_with(self.path, markers, end, GLANCE_BYTES)
+        ):
             list(translator.translate(record))
 
     def _batches(self, chunk: Chunk, starts_over: bool) -> Iterator[Batch]:
-        translator, parse = self._translator, self._parser_for(chunk)
+        translator = self._translator
+        parse: Callable[[bytes], Record] = json_lines.parse_line
+        if chunk.is_cut:
+            parse = json_lines.parse_beginning
+        elif not self._is_search and (
+            not self._span.tail or len(chunk.data) >= _WORTH_MSGSPEC_BYTES
+        ):
+            parse = json_lines.quick_parser()
         translator.written, info, records = chunk.written, translator.info, 0
         translator.is_cut, translator.span = chunk.is_cut, self._span
         events: list[AgentEvent] = []
@@ -188,13 +188,6 @@ class LineReader:
         self._cursor = self._cursor_at(chunk.end)
         consumed = chunk.end.offset - chunk.start
         yield Batch(info, events, self._cursor, consumed, starts_over, records)
-
-    def _parser_for(self, chunk: Chunk) -> Callable[[bytes], Record]:
-        if chunk.is_cut:
-            return parse_beginning
-        is_long = self._span.tail is None or len(chunk.data) >= _WORTH_MSGSPEC_BYTES
-        is_worth_it = is_long and not self._is_search
-        return quick_parser() if is_worth_it else parse_line
 
     def _lines(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         """Yields each line that must be parsed, with its offset in `data`."""
@@ -229,7 +222,7 @@ class LineReader:
         calls = self._translator.open_calls
         self._call_offsets = {key: at for key, at in self._call_offsets.items() if key in calls}
         near = [at for at in self._call_offsets.values() if end.offset - at <= _MOST_BYTES_REREAD]
-        position = position_at(self.path, min(near)) if near else end
+        position = json_lines.position_at(self.path, min(near)) if near else end
         return position._asdict() | {"notes": _copy(self._translator.notes)}
 
 

@@ -16,10 +16,8 @@ Tools = Mapping[str, tuple[Action, str]]
 
 _PATH_KEYS = ("file_path", "filePath", "path", "relative_path", "pathInProject")
 _USUAL_TARGETS = (*_PATH_KEYS, "command", "pattern", "url", "query", "question", "description")
-_OLD_KEYS, _NEW_KEYS = (
-    ("old_string", "oldString", "oldText"),
-    ("new_string", "newString", "newText"),
-)
+_OLD_KEYS = ("old_string", "oldString", "oldText")
+_NEW_KEYS = ("new_string", "newString", "newText")
 # The names under which the common MCP servers for files and for code change a file.
 _MCP_WRITE = (
     r"(?:^|[-_.])(?:(write|edit|create|append|patch|move|rename|delete)_(?:\w+_)?file"
@@ -47,6 +45,7 @@ class ToolCall:
         """The id under which it runs on in the background, by which later records name it."""
         self.output = ""
         """What it has printed there so far."""
+        self.is_left_running = False
         self._edits = 0
 
     def event(self, may_ask: bool = False, reply: str = "") -> CallStarted:
@@ -54,9 +53,8 @@ class ToolCall:
         if action == "edit" and (changes := list(diffs.in_patch(target))):
             action = "write" if all(each.change == "created" for each in changes) else action
             top = os.path.join(self.cwd or "", "")
-            target = ", ".join(
-                local_path(each.path, self.cwd).removeprefix(top) for each in changes
-            )
+            paths = (local_path(each.path, self.cwd) for each in changes)
+            target = ", ".join(path.removeprefix(top) for path in paths)
         elif action in ("edit", "write", "read", "list") and target[1:2] == ":":
             target = local_path(target, self.cwd)
         event = CallStarted(self.id, self.at, action, target, self.tool, may_ask, (), (), reply)
@@ -68,24 +66,17 @@ class ToolCall:
         return event._replace(target=first, options=tuple(labels), more_questions=tuple(more))
 
     def ran(
-        self,
-        at: float,
-        exit_code: int | None,
-        output: str,
-        is_cut: bool = False,
-        is_background: bool = False,
+        self, at: float, exit_code: int | None, output: str, is_cut: bool = False
     ) -> CommandRan:
-        return CommandRan(
-            self.id,
-            at,
-            self.target,
-            exit_code,
-            output,
-            self.started,
-            self.cwd,
-            is_cut,
-            is_background,
-        )
+        """Returns the event for the command's end, also if `left_running` has come before."""
+        key = f"{self.id} end" if self.is_left_running else self.id
+        ran = CommandRan(key, at, self.target, exit_code, output, self.started, self.cwd, is_cut)
+        return ran._replace(is_background=True) if self.is_left_running else ran
+
+    def left_running(self, at: float, output: str = "") -> CommandRan:
+        ran = self.ran(at, None, output, is_cut=True)
+        self.is_left_running = True
+        return ran._replace(is_background=True)
 
     def edited(
         self, at: float, path: str, diff: str = "", change: Change = "updated", moved_from: str = ""
@@ -117,9 +108,8 @@ class ToolCall:
             edits = records_in(given, "edits") or [given]
             texts = [(_first_text(each, _OLD_KEYS), _first_text(each, _NEW_KEYS)) for each in edits]
             diff = "".join(diffs.replacement(*each) for each in texts)
-            yield self.edited(
-                at, self.target, diff, "updated" if texts[0][0] or not diff else "created"
-            )
+            is_new = diff and not texts[0][0]
+            yield self.edited(at, self.target, diff, "created" if is_new else "updated")
 
     def _mcp_edit(self, at: float) -> Iterator[FileEdited]:
         given, found = self.arguments, re.search(_MCP_WRITE, self.tool)
@@ -134,9 +124,8 @@ class ToolCall:
 
 def printed_results(text: str) -> list[Record]:
     """Returns the results of commands that a script printed whole, each as a line of JSON."""
-    lines = (line for line in text.split("\n") if line.startswith("{") and '"output":' in line)
-    found = (parse_line(line.encode(errors="replace")) for line in lines)
-    return [each for each in found if each.keys() & {"exit_code", "session_id"}]
+    found = (parse_line(line) for line in text.split("\n") if line.startswith("{"))
+    return [e for e in found if "output" in e and ("exit_code" in e or "session_id" in e)]
 
 
 def _first_text(arguments: Record, keys: tuple[str, ...]) -> str:

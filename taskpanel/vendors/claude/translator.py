@@ -47,6 +47,8 @@ _ASIDES = frozenset(
     api-request-shape tools-used call-started custom-title ai-title agent-name cost-state
     worktree-state agent-setting relocated""".split()  # noqa: SIM905
 )
+_CACHE_KEYS = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_TOKEN_KEYS = ("input_tokens", "output_tokens", *_CACHE_KEYS)
 _LAST_REPLY_REASONS = ("end_turn", "stop_sequence", "refusal")
 _INTERRUPTED = "[Request interrupted"
 # The terminal records a command such as /model or `!ls` as a user's message. It starts no turn.
@@ -80,37 +82,35 @@ class ClaudeTranslator(Translator):
     def translate(self, record: Record) -> Iterable[AgentEvent]:
         # A line that was cut short can have lost its `type`.
         kind = record.get("type") or field(record.get("message"), "role", "")
+        at = iso_field(record, "timestamp") or self.written
         if kind == "assistant" or kind == "user":
-            return self._message(record, kind)
+            return self._message(record, kind, at)
         if self.info.cwd is None and "cwd" in record:
-            self._follow_context(record, self._time_of(record))
-        if kind == "system" and record.get("subtype") == "turn_duration":
-            if self._is_own(record):
-                at = self._time_of(record)
+            self._follow_context(record, at)
+        match kind:
+            case "system" if record.get("subtype") == "turn_duration" and self._is_own(record):
                 return [TurnEnded(_id_of(record, at), at)]
-        elif kind == "queue-operation":
-            if self.info.cwd is None:
-                # `claude -p` queues its prompt first, so older messages after this are a fork's.
-                self.notes.setdefault("opened", iso_field(record, "timestamp") or 0.0)
-            return self._notified(field(record, "content", ""), self._time_of(record))
-        elif kind == "call-started":
-            self._run_times[field(record, "toolUseId", "")] = self._time_of(record)
-        elif kind == "relocated" and self.info.cwd:
-            self.move_to(folder_field(record, "relocatedCwd"))
-        elif kind == "attachment":
-            # A subagent hears here that its background command has ended.
-            if text := field(record.get("attachment"), "prompt", ""):
-                return self._notified(text, self._time_of(record))
-        elif kind == "custom-title":
-            self.note(name=name_in(record, "customTitle"))
-        elif kind == "ai-title":
-            self.note(title=brief(field(record, "aiTitle", "")) or None)
-        elif kind == "pr-link" and (url := field(record, "prUrl", "")):
-            return [
-                events.PullRequestLinked(f"{self.info.session} {url}", self._time_of(record), url)
-            ]
-        elif kind == "continued-in":
-            return self._moved(field(record, "continuedInSessionId", ""), self._time_of(record))
+            case "queue-operation":
+                if self.info.cwd is None:
+                    # `claude -p` queues its prompt first, so any older message is a fork's copy.
+                    self.notes.setdefault("opened", iso_field(record, "timestamp") or 0.0)
+                return self._notified(field(record, "content", ""), at)
+            case "attachment":
+                # A subagent hears here that its background command has ended.
+                return self._notified(field(record.get("attachment"), "prompt", ""), at)
+            case "call-started":
+                self._run_times[field(record, "toolUseId", "")] = at
+            case "relocated" if self.info.cwd:
+                self.move_to(folder_field(record, "relocatedCwd"))
+            case "custom-title":
+                self.note(name=name_in(record, "customTitle"))
+            case "ai-title":
+                self.note(title=brief(field(record, "aiTitle", "")) or None)
+            case "pr-link" if url := field(record, "prUrl", ""):
+                return [events.PullRequestLinked(f"{self.info.session} {url}", at, url)]
+            case "continued-in" if is_generated(to := field(record, "continuedInSessionId", "")):
+                # Pressing `←` moves the conversation, with a copy of the session's own list.
+                return [events.ListMoved(f"{self.info.session} {to}", at, self._ledger(to))]
         return ()
 
     def is_aside(self, record: Record) -> bool:
@@ -122,9 +122,6 @@ class ClaudeTranslator(Translator):
     def project_of(self, cwd: Path) -> Path:
         return checkout_at(cwd).project
 
-    def _time_of(self, record: Record) -> float:
-        return iso_field(record, "timestamp") or self.written
-
     def _is_own(self, record: Record) -> bool:
         """Whether the record is this transcript's own, and not a subagent's.
 
@@ -132,13 +129,10 @@ class ClaudeTranslator(Translator):
         """
         return self.info.is_subagent or not record.get("isSidechain")
 
-    def _message(self, record: Record, kind: str) -> list[AgentEvent]:
-        at, message = self._time_of(record), record.get("message")
+    def _message(self, record: Record, kind: str, at: float) -> list[AgentEvent]:
         self._follow_context(record, at)
-        if not isinstance(message, dict):
-            message = {}
         read = self._reply if kind == "assistant" else self._user_message
-        found = read(record, message, at)
+        found = read(record, field(record, "message", {}), at)
         self._last_message_at = at
         if self._is_own(record):
             return found
@@ -154,14 +148,6 @@ class ClaudeTranslator(Translator):
         name = folder_name(team or self.info.session)
         if name and name != self.info.list.name:
             self.info = self.info._replace(list=self._ledger(name))
-
-    def _moved(self, session: str, at: float) -> list[AgentEvent]:
-        """Returns a `ListMoved` event if the list moved with the conversation to a new session.
-
-        Pressing `←` moves the conversation, with a copy of the session's own list.
-        """
-        moved = events.ListMoved(f"{self.info.session} {session}", at, self._ledger(session))
-        return [moved] if is_generated(session) else []
 
     def _follow_context(self, record: Record, at: float) -> None:
         get, notes = record.get, self.notes
@@ -381,16 +367,15 @@ class ClaudeTranslator(Translator):
             is_cut = bool(details.get("persistedOutputPath"))
         if call.handle:
             self.open_calls[call.id] = call
-        is_proven = is_proven and not (call.handle or self.is_cut)
-        ran = self._ran(call, at, 0 if is_proven else None, output, is_cut or bool(call.handle))
+            return [call.left_running(at, output)]
+        ran = self._ran(call, at, 0 if is_proven and not self.is_cut else None, output, is_cut)
         changes = details and details.get("bashEditDiff")
         return [ran, *_command_edits(call, changes, at)] if changes else [ran]
 
     def _ran(
         self, call: ToolCall, at: float, exit_code: int | None, output: str, is_cut: bool = False
     ) -> CommandRan:
-        is_cut = is_cut or self.is_cut or " truncated] ..." in output
-        return call.ran(at, exit_code, output, is_cut, is_background=bool(call.handle))
+        return call.ran(at, exit_code, output, is_cut or self.is_cut or " truncated] ..." in output)
 
     def _notified(self, text: str, at: float) -> list[AgentEvent]:
         """Returns the event for a background command's end, if the text is a notification of one.
@@ -418,9 +403,8 @@ class ClaudeTranslator(Translator):
         if call is None or call.action != "run":
             return []
         del self.open_calls[call.id]
-        is_cut = output is None or output.startswith("[Truncated")
-        ran = self._ran(call, at, exit_code, output or "", is_cut)
-        return [ran._replace(id=f"{call.id} end", is_background=True)]
+        call.is_left_running, is_cut = True, output is None or output.startswith("[Truncated")
+        return [self._ran(call, at, exit_code, output or "", is_cut)]
 
 
 @lru_cache(maxsize=64)
@@ -470,12 +454,7 @@ def _tagged(text: str, tag: str) -> str:
 
 
 def _tokens(usage: object) -> events.Tokens:
-    return events.Tokens(
-        tokens_field(usage, "input_tokens"),
-        tokens_field(usage, "output_tokens"),
-        tokens_field(usage, "cache_read_input_tokens"),
-        tokens_field(usage, "cache_creation_input_tokens"),
-    )
+    return events.Tokens(*[tokens_field(usage, key) for key in _TOKEN_KEYS])
 
 
 def _api_error(record: Record) -> str:
@@ -528,13 +507,13 @@ def _with_tabs(diff: str, details: Record) -> str:
     return diffs.with_lines_of(diff, before, after)
 
 
-def _hunk(hunk: object) -> str:
+def _hunk(hunk: Record) -> str:
     given: list[object] = field(hunk, "lines", [])
     lines = [each for each in given if isinstance(each, str)]
     return "\n".join([f"@@ -{_range(hunk, 'old')} +{_range(hunk, 'new')} @@", *lines, ""])
 
 
-def _range(hunk: object, side: str) -> str:
+def _range(hunk: Record, side: str) -> str:
     start, count = field(hunk, f"{side}Start", 0), field(hunk, f"{side}Lines", 0)
     # A unified diff gives an empty range the number of the line before it.
     return f"{start if count else max(start - 1, 0)},{count}"

@@ -56,10 +56,6 @@ class Policy(NamedTuple):
         )
 
 
-def json_object(text: str) -> Record:
-    return parse_line(text.encode(errors="surrogatepass"))
-
-
 def tool_call(key: str, at: float, tool: str, arguments: Record, cwd: Path | None) -> ToolCall:
     """Makes a call. A tool that takes plain text has it under `input`."""
     call = ToolCall(TOOLS, key, at, tool, arguments, folder_field(arguments, "workdir", cwd) or cwd)
@@ -131,7 +127,7 @@ class ToolReport(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "ToolReport":
-        if text.startswith("{") and (report := json_object(text)):
+        if text.startswith("{") and (report := parse_line(text)):
             return cls.of_object(report | field(report, "metadata", Record()))
         head, _, output = text.partition("\nOutput:\n")
         code, running = _EXIT_CODE.search(head), _STILL_RUNNING.search(head)

@@ -23,7 +23,7 @@ from taskpanel.system.json_lines import (
     parse_line,
     read_chunk,
 )
-from taskpanel.system.records import brief, field, folder_field, iso_field
+from taskpanel.system.records import brief, field, folder_field, iso_field, text_in
 
 SESSIONS = "sessions"
 ARCHIVE = "archived_sessions"
@@ -73,13 +73,6 @@ def payload_of(record: Record) -> Record:
     return field(record, "payload", record)
 
 
-def text_of(content: object) -> str:
-    """Returns the text of a message or an output, which is a string or a list of parts."""
-    if isinstance(content, list):
-        return "\n".join(field(part, "text", "") for part in content)
-    return content if isinstance(content, str) else field(content, "content", "")
-
-
 def read_header(path: Path) -> Header | None:
     """Parses the first line, or returns None until it is whole.
 
@@ -125,7 +118,7 @@ def _folder_in_messages(lines: bytes) -> Path | None:
     Files of mid-2025 name it nowhere else.
     """
     for line in lines.splitlines():
-        if found := _FOLDER_IN_MESSAGE.search(text_of(parse_line(line).get("content"))):
+        if found := _FOLDER_IN_MESSAGE.search(text_in(parse_line(line))):
             return folder_field({"cwd": found[1]}, "cwd")
     return None
 

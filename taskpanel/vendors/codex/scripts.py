@@ -51,37 +51,27 @@ class PlanCall(NamedTuple):
 _UNREADABLE = [PlanCall(COMPUTED, False, False)]
 
 
-class Script:
-    def __init__(self, text: str) -> None:
-        self._source = text.encode(errors="replace")
-        self._root = Parser(_JAVASCRIPT).parse(self._source[:MAX_SCRIPT_BYTES]).root_node
+def read_script(text: str) -> tuple[list[tuple[str, Record]], list[PlanCall]]:
+    """Returns a script's other tools with their literal arguments, and its calls of `update_plan`.
 
-    def tool_calls(self) -> list[tuple[str, Record]]:
-        """Returns each tool other than `update_plan` that it calls, with the literal arguments."""
-        found, literals = [], Literals(self._root)
-        for mention in islice(_TOOL.finditer(self._source, 0, MAX_SCRIPT_BYTES), _MOST_CALLS):
-            name = self._root.descendant_for_byte_range(*mention.span(1))
-            if name and name.type == "property_identifier" and (call := _call_of(name)):
-                argument = None
-                with suppress(ValueError, RecursionError):
-                    argument = literals.value(_first_argument(call))
-                arguments = argument if isinstance(argument, dict) else {"input": argument}
-                found.append((_source_of(name), arguments))
-        return found
-
-    def plan_calls(self) -> list[PlanCall]:
-        """Returns the script's calls of `update_plan`, in order.
-
-        If the script cannot be analysed, it returns one call whose argument is COMPUTED.
-        """
-        if b"update_plan" not in self._source:
-            return []
-        if len(self._source) > MAX_SCRIPT_BYTES:
-            return _UNREADABLE if b"tools.update_plan" in self._source else []
-        try:
-            return _UNREADABLE if self._root.has_error else _plan_calls(self._root)
-        except (ValueError, RecursionError):
-            return _UNREADABLE
+    If the latter cannot be analysed, they are one call whose argument is COMPUTED.
+    """
+    source = text.encode(errors="replace")
+    root = Parser(_JAVASCRIPT).parse(source[:MAX_SCRIPT_BYTES]).root_node
+    found, literals = [], Literals(root)
+    for mention in islice(_TOOL.finditer(source, 0, MAX_SCRIPT_BYTES), _MOST_CALLS):
+        name = root.descendant_for_byte_range(*mention.span(1))
+        if name and name.type == "property_identifier" and (call := _call_of(name)):
+            given = None
+            with suppress(ValueError, RecursionError):
+                given = literals.value(_first_argument(call))
+            found.append((_source_of(name), given if isinstance(given, dict) else {"input": given}))
+    is_long = len(source) > MAX_SCRIPT_BYTES
+    if (b"tools.update_plan" if is_long else b"update_plan") not in source:
+        return found, []
+    with suppress(ValueError, RecursionError):
+        return found, _UNREADABLE if is_long or root.has_error else _plan_calls(root)
+    return found, _UNREADABLE
 
 
 def _plan_calls(root: Node) -> list[PlanCall]:

@@ -12,19 +12,13 @@ from taskpanel.agents.events import AgentEvent, CommandRan, PlanSet, PlanUnreada
 from taskpanel.agents.transcripts.plans import step
 from taskpanel.agents.transcripts.reading import Translator
 from taskpanel.agents.transcripts.tools import ToolCall, printed_results
-from taskpanel.system.json_lines import Record
-from taskpanel.system.records import (
-    brief,
-    field,
-    folder_field,
-    iso_field,
-    milliseconds_field,
-    tokens_field,
-)
+from taskpanel.system import records
+from taskpanel.system.json_lines import Record, parse_line
+from taskpanel.system.records import brief, field, iso_field, text_in, tokens_field
 from taskpanel.tasks.plain import STATUSES, PlainTask
 from taskpanel.vendors.codex import KIND, calls
 from taskpanel.vendors.codex.calls import Policy, ToolReport
-from taskpanel.vendors.codex.rollouts import Header, payload_of, text_of
+from taskpanel.vendors.codex.rollouts import Header, payload_of
 
 if TYPE_CHECKING:
     from taskpanel.vendors.codex.scripts import PlanCall
@@ -49,15 +43,14 @@ class _ScriptCall(ToolCall):
 
     def __init__(self, key: str, at: float, source: str, cwd: Path | None) -> None:
         # Loading the parser takes a while, and many commands never meet a script.
-        from taskpanel.vendors.codex.scripts import Script
+        from taskpanel.vendors.codex.scripts import read_script
 
         super().__init__(calls.TOOLS, key, at, "exec", {}, cwd)
-        script, self.source = Script(source), source
+        self.source, (made, self.plan_calls) = source, read_script(source)
         self.calls = [
             calls.tool_call(f"{key}/{number}" if number else key, at, *each, cwd)
-            for number, each in enumerate(script.tool_calls())
+            for number, each in enumerate(made)
         ]
-        self.plan_calls = script.plan_calls()
         if self.plan_calls:
             self.action = "keep_list"
         self.plans_shown = 0
@@ -80,7 +73,6 @@ class CodexTranslator(Translator):
         """Makes a translator that skips the lines numbered `end` and higher."""
         super().__init__(info, notes)
         self._header, self._end = header, end
-        self._in_background: set[str] = set()
 
     def translate(self, record: Record) -> Iterable[AgentEvent]:
         payload = payload_of(record)
@@ -131,13 +123,15 @@ class CodexTranslator(Translator):
                 seconds = tokens_field(took, "secs") + tokens_field(took, "nanos") / 1e9
                 return self._work_item(payload, at - seconds, at)
             case "token_usage_record":
-                return self._usage(payload, at)
+                self.notes["has_usage_records"] = True
+                name = field(payload, "response_id", "") or f"{self._header.thread}:{at}"
+                return [self._tokens_used(name, at, _counts(payload.get("usage")))]
             case "token_count":
                 return self._token_count(field(payload, "info", Record()), at)
             case "turn_context":
                 sandbox = field(payload.get("sandbox_policy"), "type", "")
                 self.notes["policy"] = [field(payload, "approval_policy", ""), sandbox]
-                if not self.info.is_repeat and self.move_to(folder_field(payload, "cwd")):
+                if not self.info.is_repeat and self.move_to(records.folder_field(payload, "cwd")):
                     self.note(branch=None)
             case "thread_goal_updated":
                 self.notes["has_goal"] = field(payload.get("goal"), "status", "") == "active"
@@ -208,11 +202,12 @@ class CodexTranslator(Translator):
         item = field(payload, "item", Record())
         match item.get("type"):
             case "UserMessage":
-                return self._user_message(text_of(item.get("content")), at)
+                return self._user_message(text_in(item), at)
             case "AgentMessage":
-                return self._said(text_of(item.get("content")), at)
+                return self._said(text_in(item), at)
             case "CommandExecution" | "FileChange" | "McpToolCall":
-                return self._work_item(item, milliseconds_field(payload, "started_at_ms") or at, at)
+                noted = records.milliseconds_field(payload, "started_at_ms")
+                return self._work_item(item, noted or at, at)
             case "Plan":
                 # The turn ends next, and Codex asks whether to carry the plan out.
                 offer = calls.tool_call(self._id("plan", at), at, "Plan", item, None)
@@ -248,7 +243,6 @@ class CodexTranslator(Translator):
         exit code for a command that still ran.
         """
         yield from self._left_running(at)
-        self._in_background.clear()
         for call_id in [each for each in self.open_calls if each not in keep]:
             call = self.open_calls.pop(call_id)
             if isinstance(call, _ScriptCall) and call.plan_calls[call.plans_shown :]:
@@ -258,7 +252,7 @@ class CodexTranslator(Translator):
 
     def _call(self, payload: Record, at: float) -> Iterator[AgentEvent]:
         key, tool, text = (field(payload, each, "") for each in ("call_id", "name", "input"))
-        arguments = {"input": text} if text else calls.json_object(field(payload, "arguments", ""))
+        arguments = {"input": text} if text else parse_line(field(payload, "arguments", ""))
         if field(payload, "namespace", "").startswith("mcp__"):
             tool = f"{payload['namespace']}__{tool}"
         script = _ScriptCall(key, at, text, self.info.cwd) if tool == "exec" else None
@@ -280,9 +274,8 @@ class CodexTranslator(Translator):
     def _left_running(self, at: float) -> Iterator[CommandRan]:
         """Yields the commands that the agent has just stopped waiting for."""
         for call in self.open_calls.values():
-            if call.handle and call.action == "run" and call.id not in self._in_background:
-                self._in_background.add(call.id)
-                yield call.ran(at, None, call.output, is_cut=True, is_background=True)
+            if call.handle and call.action == "run" and not call.is_left_running:
+                yield call.left_running(at, call.output)
 
     def _work_item(self, item: Record, noted: float, at: float) -> Iterator[AgentEvent]:
         """Yields the events for a command, patch or MCP call whose start Codex noted at `noted`.
@@ -299,7 +292,8 @@ class CodexTranslator(Translator):
             yield event
 
     def _result(self, payload: Record, at: float, has_items: bool) -> Iterator[AgentEvent]:
-        call_id, text = field(payload, "call_id", ""), text_of(payload.get("output"))
+        call_id = field(payload, "call_id", "")
+        text = text_in(payload, "output") or text_in(payload.get("output"))
         call = self.open_calls.get(call_id)
         if call is None:
             if not payload.get("name"):
@@ -308,7 +302,7 @@ class CodexTranslator(Translator):
         if call.tool == "exec" and not text.startswith((*_SCRIPT_ENDS, "Script running")):
             # A script can send notes before it ends.
             return
-        if call.tool == calls.ASYNC_QUESTION and calls.json_object(text).get("accepted"):
+        if call.tool == calls.ASYNC_QUESTION and parse_line(text).get("accepted"):
             return
         # A later call can fetch the result of a script or command that still runs.
         first = self._continued_by(call) or call
@@ -343,10 +337,7 @@ class CodexTranslator(Translator):
         elif call.action == "run" and (has_run or report.exit_code is not None):
             # A script need not print a command's output, so silence proves nothing by itself.
             is_cut = calls.is_cut(call.output) or (report.exit_code is None and not call.output)
-            ran = call.ran(
-                at, report.exit_code, call.output, is_cut, call.id in self._in_background
-            )
-            yield ran._replace(id=f"{call.id} end") if ran.is_background else ran
+            yield call.ran(at, report.exit_code, call.output, is_cut)
 
     def _script_work(self, script: _ScriptCall, at: float) -> Iterator[AgentEvent]:
         """Yields a script's commands, of which Codex 0.144 keeps only what the script printed."""
@@ -414,7 +405,7 @@ class CodexTranslator(Translator):
                 # If a plan that Codex refuses raised no error, the script may have caught it.
                 yield self._plan(script, plan_id, at, None if is_refused else call.argument)
 
-    # events.Tokens
+    # Tokens
 
     def _tokens_used(self, name: str, at: float, counts: list[int]) -> events.TokensUsed:
         """Returns the event for a reply's tokens, with the time of that reply.
@@ -425,11 +416,6 @@ class CodexTranslator(Translator):
         # Codex counts what the cache read or took as input too.
         tokens = events.Tokens(max(given - read - written, 0), output, read, written)
         return events.TokensUsed(f"{KIND}:{name}", self.notes.pop("replied_at", at), tokens)
-
-    def _usage(self, payload: Record, at: float) -> Iterator[events.TokensUsed]:
-        self.notes["has_usage_records"] = True
-        name = field(payload, "response_id", "") or f"{self._header.thread}:{at}"
-        yield self._tokens_used(name, at, _counts(payload.get("usage")))
 
     def _token_count(self, info: Record, at: float) -> Iterator[AgentEvent]:
         """Yields the tokens used since an older Codex's last running total, which it often repeats.

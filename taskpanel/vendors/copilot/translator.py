@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from taskpanel.agents import events
 from taskpanel.agents.events import AgentEvent, CallStarted, FileEdited
@@ -58,8 +57,11 @@ class CopilotTranslator(Translator):
         self.note_whether_copied(at)
         match record.get("type"):
             case "tool.execution_start" if not data.get("isUserRequested"):
-                self.open_calls[call_id] = self._call(data, at)
-                yield _with_choices(self.open_calls[call_id])
+                tool, given = field(data, "toolName", ""), data.get("arguments")
+                arguments = given if isinstance(given, dict) else {"input": given}
+                call = ToolCall(TOOLS, call_id, at, tool, arguments, self.info.cwd)
+                self.open_calls[call_id] = call
+                yield _with_choices(call)
             case "tool.execution_complete" if not data.get("isUserRequested"):
                 yield from self._call_returned(data, at)
             case "subagent.started" if data.get("executionMode") == "background":
@@ -71,12 +73,11 @@ class CopilotTranslator(Translator):
                 self._follow_context(data.get("context"))
             case "session.context_changed" if not record.get("agentId"):
                 self._follow_context(data)
-            case "session.info" if _is_rewind(record) and not self.info.is_repeat:
+            case "session.info" if data.get("infoType") == "rewind" and not self.info.is_repeat:
                 if re.search("restored [1-9]", field(data, "message", "")):
                     yield events.Rewound(key, at)
                 # A rewind cuts the later records out of the file, but keeps what their SQL did.
-                if self._database.exists():
-                    yield from self._plan(key, at, record)
+                yield from self._plan(key, at, record)
             case "permission.requested":
                 asked = field(data, "permissionRequest", Record())
                 yield events.PermissionAsked(field(asked, "toolCallId", ""), at)
@@ -116,11 +117,6 @@ class CopilotTranslator(Translator):
     def _follow_context(self, context: object) -> None:
         if self.move_to(folder_field(context, "cwd")) or field(context, "branch", ""):
             self.note(branch=field(context, "branch", "") or None)
-
-    def _call(self, data: Record, at: float) -> ToolCall:
-        key, tool = field(data, "toolCallId", ""), field(data, "toolName", "")
-        arguments = field(data, "arguments", {"input": data.get("arguments")})
-        return ToolCall(TOOLS, key, at, tool, arguments, self.info.cwd)
 
     def _forget_calls(self) -> None:
         self.open_calls.clear()
@@ -174,27 +170,30 @@ class CopilotTranslator(Translator):
                 del self.open_calls[earlier.id]
             if code is None and shell:
                 call.handle, self.open_calls[call.id] = shell, call
-            is_cut = code is None or text.startswith("Output too large to read")
-            yield call.ran(at, code, output, is_cut, is_background=bool(call.handle))
+                yield call.left_running(at, output)
+            else:
+                is_cut = code is None or text.startswith("Output too large to read")
+                yield call.ran(at, code, output, is_cut)
         elif earlier and code is not None:
-            del self.open_calls[earlier.id]
-            yield earlier.ran(at, code, output, is_cut=True, is_background=True)._replace(
-                id=call.id
-            )
-
-    @property
-    def _database(self) -> Path:
-        return self.info.list.path.with_name("session.db")
+            yield self.open_calls.pop(earlier.id).ran(at, code, output, is_cut=True)
 
     def _plan(
         self, key: str, at: float, result: Record, call: ToolCall | None = None
     ) -> Iterator[AgentEvent]:
         """Yields the plan if it changed by this call of `sql`, or with no call, by a rewind."""
-        todos = self._todos_before(key)
+        database = self.info.list.path.with_name("session.db")
+        if not (call or database.exists()):
+            return
+        todos = self._todos = self._todos or self._todos_before(key)
         before = None if todos.problem else todos.steps()
-        _replay(todos, call, result)
+        if call is None:
+            todos.problem = _REWOUND
+        elif result.get("success") is True:
+            todos.run(call.target)
+        elif counted := _STATEMENTS_RUN.search(field(result.get("error"), "message", "")):
+            todos.run(call.target, int(counted[1]))
         steps = todos.steps()
-        if todos.problem and (saved := saved_todos(self._database, at)):
+        if todos.problem and (saved := saved_todos(database, at)):
             todos = self._todos = saved
             steps = saved.steps()
         if todos.problem:
@@ -203,32 +202,21 @@ class CopilotTranslator(Translator):
             yield events.PlanSet(key, at, steps)
 
     def _todos_before(self, key: str) -> Todos:
-        """Returns our copy of the todos, as they stand before the result or rewind with id `key`.
+        """Builds the todos as they stand before the result or rewind with id `key`.
 
-        A reading may begin in the middle of the file, so the first call builds the copy from all
-        the earlier SQL. Later calls return the copy that we keep.
+        A reading may begin in the middle of the file, so this runs all the earlier SQL.
         """
-        if self._todos:
-            return self._todos
-        todos = self._todos = Todos()
-        calls: dict[str, ToolCall] = {}
+        earlier = CopilotTranslator(self.info, {})
+        earlier._todos = Todos()
         for line in all_lines(self.info.list.path):
-            if not (calls or any(marker in line for marker in self.plan_markers)):
-                continue
-            record = parse_line(line)
-            kind, data = record.get("type"), field(record, "data", Record())
-            call_id = field(data, "toolCallId", "")
-            if key == (call_id if kind == "tool.execution_complete" else record.get("id")):
-                break
-            if (iso_field(record, "timestamp") or self.info.started) < self.info.started:
-                continue
-            if kind == "tool.execution_start" and data.get("toolName") == "sql":
-                calls[call_id] = self._call(data, 0.0)
-            elif kind == "tool.execution_complete" and call_id in calls:
-                _replay(todos, calls.pop(call_id), data)
-            elif _is_rewind(record):
-                _replay(todos, None, data)
-        return todos
+            if earlier.open_calls or any(marker in line for marker in self.plan_markers):
+                record = parse_line(line)
+                call_id = field(record.get("data"), "toolCallId", "")
+                is_result = record.get("type") == "tool.execution_complete"
+                if key == (call_id if is_result else record.get("id")):
+                    break
+                list(earlier.translate(record))
+        return earlier._todos
 
 
 def _edits(call: ToolCall, data: Record, at: float) -> Iterator[FileEdited]:
@@ -262,19 +250,6 @@ def _hunks(patch: str, is_padded: bool) -> str:
         return hunks
     old, new = int(last[2]) - (sign != "+"), int(last[4]) - (sign != "-")
     return f"{hunks[:start]}@@ -{last[1]},{old} +{last[3]},{new} @@{hunks[last.end() : -2]}"
-
-
-def _is_rewind(record: Record) -> bool:
-    return field(record.get("data"), "infoType", "") == "rewind"
-
-
-def _replay(todos: Todos, call: ToolCall | None, ending: Record) -> None:
-    if call is None:
-        todos.problem = _REWOUND
-    elif ending.get("success") is True:
-        todos.run(call.target)
-    elif counted := _STATEMENTS_RUN.search(field(ending.get("error"), "message", "")):
-        todos.run(call.target, int(counted[1]))
 
 
 def _with_choices(call: ToolCall) -> CallStarted:

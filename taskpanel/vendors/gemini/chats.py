@@ -15,7 +15,7 @@ from typing import Any
 from taskpanel.agents.events import TranscriptInfo
 from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
-from taskpanel.system.files import entries, read_small, read_with
+from taskpanel.system.files import entries, read_small
 from taskpanel.system.git import checkout_of
 from taskpanel.system.json_lines import first_bytes, parse_beginning, parse_line
 from taskpanel.system.records import field, folder_field, iso_field, read_record, records_in
@@ -110,18 +110,12 @@ def read_whole(path: Path) -> Any:
     Raises FileNotFoundError or Unreadable.
     """
     with suppress(ValueError, RecursionError):
-        return json.loads(read_with(_contents, path))
+        return json.loads(read_small(path, MAX_WHOLE_FILE_BYTES)[0])
     # We may have caught it in the middle of a write.
     time.sleep(_REWRITE_SECONDS)
     with suppress(ValueError, RecursionError):
-        return json.loads(read_with(_contents, path))
+        return json.loads(read_small(path, MAX_WHOLE_FILE_BYTES)[0])
     raise Unreadable("invalid JSON")
-
-
-def _contents(descriptor: int, status: os.stat_result) -> bytes:
-    if status.st_size > MAX_WHOLE_FILE_BYTES:
-        raise Unreadable(f"larger than {MAX_WHOLE_FILE_BYTES >> 20} MiB")
-    return os.read(descriptor, status.st_size)
 
 
 def _working_folder(project: Path) -> Path | None:

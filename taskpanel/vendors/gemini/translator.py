@@ -19,7 +19,15 @@ from taskpanel.agents.transcripts.tools import ToolCall, Tools
 from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
 from taskpanel.system.json_lines import Record, all_lines, parse_line
-from taskpanel.system.records import brief, field, folder_field, iso_field, records_in, tokens_field
+from taskpanel.system.records import (
+    brief,
+    field,
+    folder_field,
+    iso_field,
+    records_in,
+    text_in,
+    tokens_field,
+)
 from taskpanel.vendors.gemini import KIND, chats
 from taskpanel.vendors.gemini.tracker import ledger_fields
 
@@ -78,14 +86,14 @@ class ChatTranslator(Translator):
                 case "user" if not self.notes.get("is_copying"):
                     yield from self._user_message(key, at, record)
                 case "info" | "warning" | "error":
-                    yield from self._remark(key, at, text_of(record))
+                    yield from self._remark(key, at, text_in(record, separator=""))
 
     def is_aside(self, record: Record) -> bool:
         # A compression copies many messages at once, and `$set` follows each of them.
         return "$set" in record or bool(self.notes.get("is_copying"))
 
     def _user_message(self, key: str, at: float, message: Record) -> Iterator[AgentEvent]:
-        text = text_of(message)
+        text = text_in(message, separator="")
         if not text:
             # It carries the results, so no call of the last reply is still open.
             for call_id in self.notes.pop("open", ()):
@@ -95,7 +103,7 @@ class ChatTranslator(Translator):
         elif not text.startswith(_OWN_MESSAGES) and _SUMMARY not in text:
             self.notes |= {"is_in_turn": True, "will_roll_back": False, "open": []}
             # With `@file`, the content has the file too, and this field has what was typed.
-            yield events.Prompted(key, at, text_of(message, "displayContent") or text)
+            yield events.Prompted(key, at, text_in(message, "displayContent", "") or text)
 
     def _remark(self, key: str, at: float, text: str) -> Iterator[AgentEvent]:
         awaits_model = self.notes.get("is_in_turn") and not self.notes.get("open")
@@ -126,7 +134,7 @@ class ChatTranslator(Translator):
         calls, usage = records_in(message, "toolCalls"), field(message, "tokens", Record())
         if isinstance(message.get("content"), list) and not (calls or usage):
             # Gemini made this one up to repair or compress the history. No model said it.
-            if text_of(message) == _AFTER_SUMMARY:
+            if text_in(message, separator="") == _AFTER_SUMMARY:
                 # Copies of the messages that it keeps follow, under new ids, up to a patch.
                 self.notes["is_copying"] = True
             return
@@ -137,7 +145,7 @@ class ChatTranslator(Translator):
         is_current = at > self.notes.get("stopped", 0.0)
         if usage and self._is_new("tokens"):
             yield events.TokensUsed(key, at, _tokens(usage))
-        if (text := text_of(message).strip()) and is_current and self._is_new("text"):
+        if (text := text_in(message, separator="").strip()) and is_current and self._is_new("text"):
             yield events.Said(key, at, text)
             if not calls:
                 yield self._end(key, at)
@@ -172,8 +180,8 @@ class ChatTranslator(Translator):
             yield from call.results(at, has_succeeded)
         elif call.action == "run" and call.target:
             call.cwd = folder_field(given, "dir_path", call.cwd) or call.cwd
-            is_background = "Command moved to background" in _response(record)[:100]
-            yield call.ran(at, *_shell_result(record), is_background)
+            is_left = "Command moved to background" in _response(record)[:100]
+            yield call.left_running(at) if is_left else call.ran(at, *_shell_result(record))
         elif call.action in ("edit", "write"):
             shown = field(record, "resultDisplay", Record())
             if path := field(shown, "filePath", "") or call.target:
@@ -215,19 +223,14 @@ class SingleObjectReader:
             is_reply = messages[index].get("type") == "gemini"
             messages = messages[index if is_reply else index + 1 :]
         translator = ChatTranslator(self._info, notes)
-        events = [event for message in messages for event in translator.translate(message)]
+        found = [event for message in messages for event in translator.translate(message)]
         self._stamp, self._cursor = listed.stamp, {"last": ids[-1] if ids else "", "notes": notes}
-        yield Batch(self._info, events, self._cursor, listed.size, starts_over, len(messages))
+        yield Batch(self._info, found, self._cursor, listed.size, starts_over, len(messages))
 
 
 def is_doubtful(end: TurnEnded) -> bool:
     """Whether the turn's end is only inferred from a notice of Gemini's, and so may be wrong."""
     return end.id.endswith(_DOUBTFUL)
-
-
-def text_of(message: Record, key: str = "content") -> str:
-    parts = (part for part in records_in(message, key) if not part.get("thought"))
-    return field(message, key, "") or "".join(field(part, "text", "") for part in parts)
 
 
 def _time_of_message(chat: Path, message_id: str) -> float | None:
@@ -249,7 +252,7 @@ def _api_error(text: str) -> str:
     The server's full answer may be a whole page.
     """
     answer = text.removeprefix(_API_ERROR).rpartition("]")[0] or text
-    error = parse_line(answer.encode(errors="replace")).get("error")
+    error = parse_line(answer).get("error")
     code, status = field(error, "code", 0), field(error, "status", "")
     return brief(f"{code} {status}" if code else answer) or "API error"
 
@@ -279,8 +282,8 @@ def _shell_result(call: Record) -> tuple[int | None, str, bool]:
     text = text.removeprefix("<untrusted_context>\n").removesuffix("\n</untrusted_context>")
     text, has_ended = _without_last_line(text, "Process Group PGID: ")
     if not (has_ended and text.startswith("Output: ")):
-        # It went to the background, was stopped, or a model summed its output up.
-        return None, "" if text.startswith("Command moved") else shown, True
+        # It was stopped, or a model summed its output up.
+        return None, shown, True
     text, _ = _without_last_line(text.removeprefix("Output: "), "Background PIDs: ")
     if text == shown:
         # The user saw all of it, so a last line like `Exit Code: 1` is the command's own.
@@ -308,9 +311,8 @@ def _without_last_line(text: str, label: str) -> tuple[str, str]:
 def _plan(key: str, at: float, todos: object) -> AgentEvent:
     if not isinstance(todos, list) or not all(field(todo, "description", "") for todo in todos):
         return events.PlanUnreadable(key, at, f"the newest plan is {chats.UNKNOWN_FORMAT}")
-    return events.PlanSet(
-        key, at, [step(todo["description"], field(todo, "status", "")) for todo in todos]
-    )
+    steps = [step(todo["description"], field(todo, "status", "")) for todo in todos]
+    return events.PlanSet(key, at, steps)
 
 
 def _task_change(key: str, at: float, call: Record) -> TaskChanged | None:

@@ -18,7 +18,7 @@ from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries
 from taskpanel.system.json_lines import Position, Record, parse_line, read_chunk
 from taskpanel.system.processes import Process, processes, program_of
-from taskpanel.system.records import field
+from taskpanel.system.records import field, text_in
 from taskpanel.system.tmux import pane_title
 from taskpanel.tasks.source import ListRef, Source
 from taskpanel.vendors.gemini import KIND, chats, translator
@@ -74,7 +74,7 @@ class Gemini(Vendor):
             return info
         is_typed = self._typed_log(transcript).has(info)
         if is_typed is False:
-            last_text = translator.text_of(_last_record(transcript))
+            last_text = text_in(_last_record(transcript))
             if last_text.startswith(translator.SESSION_CONTEXT):
                 # Nobody has prompted it yet.
                 is_typed = None

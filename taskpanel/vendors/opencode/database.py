@@ -14,7 +14,7 @@ from typing import Any
 
 from taskpanel.agents.transcripts.plans import MAX_STEPS, Plan
 from taskpanel.errors import Unreadable
-from taskpanel.system.json_lines import Record
+from taskpanel.system.json_lines import Record, parse_line
 from taskpanel.system.records import field, folder_field, milliseconds_field
 from taskpanel.vendors.opencode import records
 from taskpanel.vendors.opencode.records import Message, Move, Session
@@ -23,10 +23,9 @@ TABLES = frozenset(("session", "todo", "message", "part", "session_v2", "session
 
 _BUSY_SECONDS = 0.2
 # A larger record is left in the database, as if it were empty.
-_DATA = f"CASE WHEN length(CAST(data AS BLOB)) <= {records.MAX_RECORD_BYTES} THEN data END"
-_SESSION_COLUMNS = (
-    "id, parent_id, directory, title, version, time_created, time_updated, permission, revert"
-)
+_DATA = f"CASE WHEN length(CAST(data AS BLOB)) <= {records.MAX_RECORD_BYTES} THEN '' || data END"
+_SESSION_COLUMNS = """id, parent_id AS parentID, directory, title, version, permission, revert,
+    time_created AS created, time_updated AS updated"""
 _MOVES = "FROM session_message WHERE session_id = {} AND type = 'location-switched'"
 _MESSAGE_TABLES = {"session": "message", "session_v2": "session_message"}
 
@@ -61,6 +60,8 @@ def opened(path: Path) -> Iterator["Database"]:
 
 
 class Database:
+    """Any method may raise Unreadable. `Storage` has the same ones for the older format."""
+
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self._path, self._rows = path, connection.execute
         self._session_tables = [table for table in _MESSAGE_TABLES if self._has_table(table)]
@@ -87,6 +88,7 @@ class Database:
         self.message("", "")
 
     def listing(self) -> Iterator[tuple[str, float, Path | None]]:
+        """Lists each session's id, its last update, and its folder."""
         for table in self._session_tables:
             for key, at, folder in self._rows(f"SELECT id, time_updated, directory FROM {table}"):
                 if isinstance(key, str):
@@ -97,6 +99,7 @@ class Database:
         return next(iter(found), None)
 
     def sessions_in(self, folder: Path, since: float) -> list[Session]:
+        """Lists the sessions of a folder, without subagents, that were written since then."""
         # On Windows, OpenCode writes forward slashes.
         texts = (os.fsencode(each).decode(errors="replace") for each in (folder, folder.as_posix()))
         native, forward = texts
@@ -113,10 +116,11 @@ class Database:
         return found
 
     def moves(self, session: str) -> list[Move]:
+        """Lists the session's moves to another folder, the oldest first."""
         query = f"SELECT time_created, {_DATA} {_MOVES.format('?')} ORDER BY time_created"
         found = []
         for at, data in self._rows(query, (session,)) if self._has_v2 else ():
-            old = field(_record(data), "previous", Record())
+            old = field(parse_line(data or ""), "previous", Record())
             folder = folder_field(old.get("location"), "directory")
             found.append(Move(_seconds(at), folder, field(old, "subpath", "")))
         return found
@@ -139,18 +143,18 @@ class Database:
         return list(found.values())
 
     def _select(self, table: str, where: str, **values: object) -> Iterator[Session]:
-        subpath = "path" if table == "session_v2" else "''"
-        query = f"SELECT {_SESSION_COLUMNS}, {subpath} FROM {table} WHERE {where}"
-        for *texts, created, updated, rules, undo, path in self._rows(query, values):
-            record = dict(
-                zip(("id", "parentID", "directory", "title", "version"), texts, strict=True)
-            )
-            record |= {"time": {"created": created, "updated": updated}, "permission": _json(rules)}
-            record |= {"revert": _json(undo), "path": path}
+        subpath = ", path" if table == "session_v2" else ""
+        rows = self._rows(f"SELECT {_SESSION_COLUMNS}{subpath} FROM {table} WHERE {where}", values)
+        for row in rows:
+            record = dict(zip((each[0] for each in rows.description), row, strict=True))
+            # The older format has these as JSON, and its times under one key.
+            record |= {key: _json(record[key]) for key in ("permission", "revert")}
+            record["time"] = dict(record)
             if session := records.session_from(record, is_v2=table == "session_v2"):
                 yield session
 
     def stamp(self, session: str) -> str:
+        """Returns a value that changes with the last message. The session's time may not."""
         last = "WHERE session_id = ? ORDER BY time_created DESC, id DESC LIMIT 1"
         queries = []
         if self._has_v1:
@@ -164,6 +168,7 @@ class Database:
         return self._path
 
     def plan(self, session: str) -> Plan:
+        """Returns the plan that OpenCode 1 shows now. It has no steps if there is none."""
         query = """SELECT content, status, time_updated FROM todo WHERE session_id = ?
             ORDER BY position LIMIT ?"""
         rows = self._rows(query, (session, MAX_STEPS + 1)).fetchall() if self._has_v1 else []
@@ -182,6 +187,7 @@ class Database:
         return list(dict.fromkeys(keys))
 
     def message_ids_with(self, session: str, texts: Sequence[str]) -> list[str]:
+        """Lists the ids of the messages whose JSON may hold one of these texts."""
         where = f"WHERE session_id = ? AND ({' OR '.join(['instr(data, ?)'] * len(texts))})"
         queries = [f"SELECT message_id FROM part {where}"] if self._has_v1 else []
         if self._has_v2:
@@ -193,12 +199,12 @@ class Database:
         if self._has_v1:
             for (data,) in self._rows(f"SELECT {_DATA} FROM message WHERE id = ?", (message,)):
                 query = f"SELECT {_DATA} FROM part WHERE message_id = ? ORDER BY id"
-                parts = [_record(part) for (part,) in self._rows(query, (message,))]
-                return records.v1_message(_record(data), parts)
+                parts = [parse_line(part or "") for (part,) in self._rows(query, (message,))]
+                return records.v1_message(parse_line(data or ""), parts)
         if self._has_v2:
             query = f"SELECT CAST(type AS TEXT), {_DATA} FROM session_message WHERE id = ?"
             for kind, data in self._rows(query, (message,)):
-                return records.v2_message(kind, _record(data))
+                return records.v2_message(kind, parse_line(data or ""))
         return Message("", 0.0)
 
 
@@ -206,10 +212,6 @@ def _json(text: object) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text) if isinstance(text, str | bytes) else None
     return None
-
-
-def _record(text: object) -> Record:
-    return found if isinstance(found := _json(text), dict) else {}
 
 
 def _seconds(milliseconds: object) -> float:

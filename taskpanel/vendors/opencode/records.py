@@ -1,8 +1,8 @@
 """Gives OpenCode's sessions and messages one shape, whichever version stored them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from taskpanel.agents.events import Tokens
 from taskpanel.agents.transcripts.plans import Plan, step
@@ -84,48 +84,6 @@ class Message(NamedTuple):
     files: Sequence[object] = ()
     """The files that changed during a reply, by any means. A relative path begins at git's top."""
 
-    @property
-    def calls(self) -> list[Call]:
-        return [part for part in self.parts if isinstance(part, Call)]
-
-
-class Store(Protocol):
-    """The database, or the older folder of JSON files. Any call may raise Unreadable."""
-
-    def listing(self) -> Iterable[tuple[str, float, Path | None]]:
-        """Lists each session's id, its last update, and its folder if that is cheap to tell."""
-
-    def session(self, session: str) -> Session | None: ...
-
-    def sessions_in(self, folder: Path, since: float) -> list[Session]:
-        """Lists the sessions of a folder, without subagents, that were written since then."""
-
-    def children(self, session: str, since: float) -> list[Session]:
-        """Lists the sessions of its subagents that were written since then."""
-
-    def moves(self, session: str) -> list[Move]:
-        """Lists the session's moves to another folder, the oldest first."""
-
-    def stamp(self, session: str) -> str:
-        """Returns a value that changes whenever the session's last message does.
-
-        The session's own update time is not enough, as it may stay the same.
-        """
-
-    def plan_path(self, session: str) -> Path:
-        """Returns the file that is written when the session's plan changes."""
-
-    def plan(self, session: str) -> Plan:
-        """Returns the plan that OpenCode 1 shows now. It has no steps if there is none."""
-
-    def message_ids(self, session: str) -> list[str]:
-        """Lists the ids of a session's messages, the oldest first."""
-
-    def message_ids_with(self, session: str, texts: Sequence[str]) -> list[str]:
-        """Lists the ids of the messages whose JSON may hold one of these texts."""
-
-    def message(self, session: str, message: str) -> Message: ...
-
 
 def is_id(text: str) -> bool:
     """Whether the text is safe to use as an id.
@@ -173,10 +131,9 @@ def v1_message(record: Record, parts: Sequence[Record]) -> Message:
     for part in parts:
         if part.get("type") == "tool":
             state = field(part, "state", Record())
-            started = milliseconds_field(state.get("time"), "start") or 0.0
-            ended = milliseconds_field(state.get("time"), "end") or started
-            names = field(part, "callID", ""), field(part, "tool", "")
-            own.append(_call(*names, state, field(state, "output", ""), started, ended))
+            key, tool = field(part, "callID", ""), field(part, "tool", "")
+            output = field(state, "output", "")
+            own.append(_call(key, tool, state, output, state.get("time"), "start", "end"))
             was_refused |= field(state, "error", "").endswith(_REFUSALS)
         elif part.get("type") == "patch":
             files += field(part, "files", list[object]())
@@ -195,12 +152,10 @@ def v2_message(kind: str, record: Record) -> Message:
     for block in records_in(record, "content"):
         if block.get("type") == "tool":
             state = field(block, "state", Record())
-            started = milliseconds_field(block.get("time"), "created") or 0.0
-            ended = milliseconds_field(block.get("time"), "completed") or started
             # The blocks after the first are notes to the model.
             output = next((field(each, "text", "") for each in records_in(state, "content")), "")
             names = field(block, "id", ""), field(block, "name", "")
-            parts.append(_call(*names, state, output, started, ended))
+            parts.append(_call(*names, state, output, block.get("time"), "created", "completed"))
         elif block.get("type") == "text":
             parts.append(field(block, "text", ""))
     # A synthetic message, such as the end of a background command, wakes the agent.
@@ -229,10 +184,12 @@ def _message(role: str, record: Record, parts: Sequence[str | Call]) -> Message:
     return message._replace(ends_turn=bool(completed) and record.get("finish") not in _GOES_ON)
 
 
-def _call(key: str, tool: str, state: Record, output: str, started: float, ended: float) -> Call:
+def _call(key: str, tool: str, state: Record, output: str, times: object, *keys: str) -> Call:
+    """Builds a call. `keys` are the names of its start and its end in `times`."""
+    started, ended = (milliseconds_field(times, each) or 0.0 for each in keys)
     metadata = field(state, "metadata", Record()) if "metadata" in state else None
     status, given = field(state, "status", ""), field(state, "input", Record())
-    return Call(key, tool, status, given, metadata, output, started, ended)
+    return Call(key, tool, status, given, metadata, output, started, ended or started)
 
 
 def _tokens(record: Record) -> Tokens:

@@ -12,16 +12,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from taskpanel.agents import events
-from taskpanel.agents.events import (
-    AgentEvent,
-    Batch,
-    FileEdited,
-    PlanSet,
-    Transcript,
-    TranscriptInfo,
-)
+from taskpanel.agents.events import AgentEvent, Batch, FileEdited, PlanSet, Transcript
 from taskpanel.agents.transcripts.diffs import CHANGES, hunks_of, whole_file_diff
 from taskpanel.agents.transcripts.reading import Span
 from taskpanel.agents.transcripts.tools import ToolCall, Tools
@@ -32,7 +26,12 @@ from taskpanel.system.records import field, folder_field, local_path, records_in
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.opencode import KIND, records, storage
-from taskpanel.vendors.opencode.records import PLAN_MARKER, Call, Message, Session, Store
+from taskpanel.vendors.opencode.records import PLAN_MARKER, Call, Message, Session
+
+if TYPE_CHECKING:
+    from taskpanel.vendors.opencode.database import Database
+
+Store: TypeAlias = "Database | storage.Storage"
 
 # The connection is closed between batches, so that OpenCode can trim its WAL.
 MESSAGES_IN_A_BATCH = 200
@@ -72,6 +71,7 @@ TOOLS: Tools = {
     # The name of an MCP tool begins with its server's.
     "*[_.]*": ("mcp", ""),
 }
+_FIRST_CURSOR = {"after": "", "told": [], "is_in_turn": False, "replied": 0.0, "undone": ""}
 _INDENTATION = re.compile(r"^[ \t]{1,64}", re.MULTILINE)
 _NOTES_AFTER_OUTPUT = (
     "\n\n<shell_metadata>",
@@ -117,12 +117,12 @@ def find_session(store: Store, transcript: Transcript) -> Session:
     raise FileNotFoundError(transcript.key)
 
 
-def info_of(store: Store, session: Session) -> TranscriptInfo:
+def info_of(store: Store, session: Session) -> events.TranscriptInfo:
     lead = session
     for _ in range(_DEEPEST_SUBAGENT):
         lead = (store.session(lead.parent) if lead.parent else None) or lead
     folder = lead.directory if session.parent else session.directory
-    return TranscriptInfo(
+    return events.TranscriptInfo(
         KIND,
         lead.id,
         ListRef(lead.id, store.plan_path(lead.id), KIND),
@@ -142,11 +142,8 @@ class SessionReader:
         self._transcript, self._span = transcript, span
         self._writes = WriteCheck(transcript.path)
         self._is_first_read = not span.cursor
-        self._after = field(span.cursor, "after", "")
-        self._told = field(span.cursor, "told", list[str]())
-        self._is_in_turn = field(span.cursor, "is_in_turn", False)
-        self._replied = field(span.cursor, "replied", 0.0)
-        self._undone = field(span.cursor, "undone", "")
+        kept = span.cursor or {}
+        self._notes: Record = {key: field(kept, key, usual) for key, usual in _FIRST_CURSOR.items()}
         self._steps: Sequence[PlainTask] = []
 
     def read(self) -> Iterator[Batch]:
@@ -163,12 +160,12 @@ class SessionReader:
         ids = store.message_ids(session)
         if self._is_first_read and self._span.tail and not self._span.is_plan_only:
             before = ids[: -max(self._span.tail // _MESSAGE_BYTES, LAST_MESSAGES)]
-            self._after = before[-1] if before else ""
-        if self._after in ids:
-            unread = ids[ids.index(self._after) + 1 :]
+            self._notes["after"] = before[-1] if before else ""
+        if self._notes["after"] in ids:
+            unread = ids[ids.index(self._notes["after"]) + 1 :]
         else:
             # An undo has removed that message. Ids grow with time.
-            unread = [key for key in ids if key > self._after]
+            unread = [key for key in ids if key > self._notes["after"]]
         texts = [marker.decode() for marker in self._span.markers]
         if (texts or self._span.is_plan_only) and len(unread) > LAST_MESSAGES:
             wanted = {
@@ -180,7 +177,7 @@ class SessionReader:
 
     def _next_batch(self, store: Store, session: Session, left: int) -> Batch:
         unread = self._unread(store, session.id)
-        starts_over, self._is_first_read = self._is_first_read and not self._after, False
+        starts_over, self._is_first_read = self._is_first_read and not self._notes["after"], False
         messages = [store.message(session.id, key) for key in unread[:MESSAGES_IN_A_BATCH]]
         moves = store.moves(session.id)
 
@@ -198,30 +195,35 @@ class SessionReader:
         found = []
         for key, message in zip(unread, messages[:settled], strict=False):
             found += self._new_events(then, message, is_open=False)
-            self._after = key
+            self._notes["after"] = key
         if settled < len(messages):
             found += self._new_events(then, messages[settled], is_open=True)
         if self._span.is_plan_only:
-            found = self._with_stored_plan(found, store, session, is_last)
-        if is_last and session.undone not in ("", self._undone):
+            self._steps = next(
+                (e.steps for e in found[::-1] if isinstance(e, PlanSet)), self._steps
+            )
+            # OpenCode 1 shows the stored plan, which an undo or a fork does not restore.
+            is_shown = is_last and not (session.is_v2 or session.parent)
+            if is_shown and list((stored := store.plan(session.id)).steps) != list(self._steps):
+                self._steps = stored.steps
+                found.append(PlanSet(f"{KIND}:stored:{stored.at}", stored.at, stored.steps))
+        if is_last and session.undone not in ("", self._notes["undone"]):
             found.append(events.Rewound(f"{KIND}:{session.undone}", session.updated))
-            self._undone = session.undone
-        cursor = {
-            "after": self._after,
-            "told": self._told,
-            "is_in_turn": self._is_in_turn,
-            "replied": self._replied,
-            "undone": self._undone,
-        }
+            self._notes["undone"] = session.undone
         info = info_of(store, then)._replace(is_repeat=is_copy)
         consumed = left if is_last else left * len(messages) // len(unread)
-        return Batch(info, found, cursor, consumed, starts_over, settled)
+        return Batch(info, found, dict(self._notes), consumed, starts_over, settled)
 
     def _new_events(self, session: Session, message: Message, is_open: bool) -> list[AgentEvent]:
         found = list(self._events(session, message, is_open))
-        names = [f"{type(event).__name__} {event.id} {_part_size(event)}" for event in found]
-        new = [event for event, name in zip(found, names, strict=True) if name not in self._told]
-        self._told = names if is_open else []
+        # The length tells apart the texts of one message, which share an id, without storing them.
+        names = [f"{type(e).__name__} {e.id} {len(getattr(e, 'text', ''))}" for e in found]
+        new = [
+            event
+            for event, name in zip(found, names, strict=True)
+            if name not in self._notes["told"]
+        ]
+        self._notes["told"] = names if is_open else []
         return new
 
     def _events(self, session: Session, message: Message, is_open: bool) -> Iterator[AgentEvent]:
@@ -229,46 +231,20 @@ class SessionReader:
         key, at = f"{KIND}:{message.created}", message.completed or message.created
         if message.role == "user" and not is_open:
             text = "\n".join(part for part in message.parts if part and isinstance(part, str))
-            if text or not self._is_in_turn:
-                self._is_in_turn = True
+            if text or not self._notes["is_in_turn"]:
+                self._notes["is_in_turn"] = True
                 # A prompt that was queued begins its turn when the reply before it has ended.
-                yield events.Prompted(key, max(at, self._replied), text)
+                yield events.Prompted(key, max(at, self._notes["replied"]), text)
         elif message.role == "assistant":
             yield from _reply_events(key, session, message, is_open)
             if not is_open:
-                self._replied = at
-                self._is_in_turn |= bool(message.parts) or message.ends_turn
+                self._notes["replied"] = at
+                self._notes["is_in_turn"] |= bool(message.parts) or message.ends_turn
         is_end = message.ends_turn and message.role in ("assistant", "idle")
         # OpenCode 2 marks most ends twice: in the last reply, and by an `idle` message.
-        if is_end and not is_open and self._is_in_turn:
-            self._is_in_turn = False
+        if is_end and not is_open and self._notes["is_in_turn"]:
+            self._notes["is_in_turn"] = False
             yield events.TurnEnded(key, at, message.error, message.is_interrupted)
-
-    def _with_stored_plan(
-        self, found: list[AgentEvent], store: Store, session: Session, is_last: bool
-    ) -> list[AgentEvent]:
-        """Returns the events, plus OpenCode 1's stored plan if it differs from theirs.
-
-        OpenCode 1 shows the stored plan, which an undo or a fork does not restore.
-        """
-        for event in found:
-            if isinstance(event, PlanSet):
-                self._steps = event.steps
-        if session.is_v2 or session.parent or not is_last:
-            return found
-        stored = store.plan(session.id)
-        if list(stored.steps) == list(self._steps):
-            return found
-        self._steps = stored.steps
-        return [*found, PlanSet(f"{KIND}:stored:{stored.at}", stored.at, stored.steps)]
-
-
-def _part_size(event: AgentEvent) -> int:
-    """Returns the length of a `Said` event's text, and 0 for any other event.
-
-    It tells apart the texts of one message, which share an id, without storing them.
-    """
-    return len(event.text) if isinstance(event, events.Said) else 0
 
 
 def _settled_count(messages: Sequence[Message]) -> int:
@@ -341,11 +317,10 @@ def _results(call: ToolCall, part: Call, session: Session) -> Iterator[AgentEven
         yield from call.results(part.ended, part.status == "completed")
     elif call.action == "run" and call.target:
         code, is_cut = (part.metadata or {}).get("exit"), field(part.metadata, "truncated", False)
-        is_background = bool(field(part.metadata, "shellID", ""))
-        output = "" if is_background else _output(part, is_cut)
-        yield call.ran(
-            part.ended, code if type(code) is int else None, output, is_cut, is_background
+        ran = call.ran(
+            part.ended, code if type(code) is int else None, _output(part, is_cut), is_cut
         )
+        yield call.left_running(part.ended) if field(part.metadata, "shellID", "") else ran
     elif call.action in ("edit", "write"):
         yield from _edits(call, part)
     elif call.tool == records.PLAN_TOOL and not session.parent:

@@ -30,8 +30,8 @@ from taskpanel.system.files import entries
 from taskpanel.system.processes import Process, open_files, program_of
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.opencode import KIND, log, storage, translator
-from taskpanel.vendors.opencode.records import Message, Session, Store
-from taskpanel.vendors.opencode.translator import WriteCheck, find_session, open_store
+from taskpanel.vendors.opencode.records import Call, Message, Session
+from taskpanel.vendors.opencode.translator import Store, WriteCheck, find_session, open_store
 
 _SERVER_COMMANDS = {"serve", "web", "acp"}
 # Only reading a session would tell its size.
@@ -289,7 +289,8 @@ class OpenCode(Vendor):
 
         The log has each prompt, but not its answer.
         """
-        unsure = [c for c in reply.calls if c.status == "running" and c.metadata is None]
+        parts = (each for each in reply.parts if isinstance(each, Call))
+        unsure = [c for c in parts if c.status == "running" and c.metadata is None]
         has_asked = log.has_asked(self.home, session, reply.created) if unsure else False
         if has_asked is False:
             return {}

@@ -10,7 +10,7 @@ from taskpanel.agents.transcripts.diffs import hunks_of
 from taskpanel.agents.transcripts.reading import Translator
 from taskpanel.agents.transcripts.tools import ToolCall, Tools, printed_results
 from taskpanel.system.json_lines import Record, parse_beginning
-from taskpanel.system.records import brief, field, iso_field, records_in, tokens_field
+from taskpanel.system.records import brief, field, iso_field, records_in, text_in, tokens_field
 
 TOOLS: Tools = {
     "bash": ("run", "command"),
@@ -53,7 +53,7 @@ class PiTranslator(Translator):
         elif record.get("type") == "session_info":
             self.note(name=brief(field(record, "name", "")) or None)
         elif message.get("role") == "user":
-            yield events.Prompted(key, at, _text(message))
+            yield events.Prompted(key, at, text_in(message))
         elif message.get("role") == "assistant":
             yield from self._reply(key, at, message)
         elif message.get("role") == "toolResult":
@@ -66,9 +66,10 @@ class PiTranslator(Translator):
     def _reply(self, key: str, at: float, message: Record) -> Iterator[AgentEvent]:
         tokens = events.Tokens(*(tokens_field(message.get("usage"), each) for each in _TOKEN_KEYS))
         yield events.TokensUsed(key, at, tokens)
-        if (text := _text(message)).strip():
+        if (text := text_in(message, separator="\n\n")).strip():
             yield events.Said(key, at, text)
-        reason, calls = message.get("stopReason"), _blocks(message, "toolCall")
+        reason, blocks = message.get("stopReason"), records_in(message, "content")
+        calls = [each for each in blocks if each.get("type") == "toolCall"]
         if reason == "error":
             error = brief(field(message, "errorMessage", "")) or "an error"
             self._failure = events.TurnEnded(key, at, error)
@@ -101,7 +102,7 @@ class PiTranslator(Translator):
             # They ran side by side.
             seconds = [0.0] * len(records)
         calls = [self._call(_with_path(each, shown), script.at) for each in records]
-        printed = _printed([call for call in calls if call.action == "run"], _text(result))
+        printed = _printed([call for call in calls if call.action == "run"], text_in(result))
         for index, (call, record) in enumerate(zip(calls, records, strict=True)):
             call.started += sum(seconds[:index])
             ended, is_ok = at - sum(seconds[index + 1 :]), record.get("status") == "ok"
@@ -138,7 +139,7 @@ def _printed(commands: list[ToolCall], text: str) -> dict[str, Record]:
 def _results(call: ToolCall, result: Record, at: float) -> Iterator[AgentEvent]:
     details, has_succeeded = field(result, "details", Record()), result.get("isError") is False
     if call.action == "run":
-        ran = _command(call, _text(result), has_succeeded, at)
+        ran = _command(call, text_in(result), has_succeeded, at)
         yield ran._replace(is_output_cut=True) if details.get("truncation") else ran
     elif has_succeeded and call.action == "edit" and (patch := field(details, "patch", "")):
         yield call.edited(at, call.target, hunks_of(patch))
@@ -153,12 +154,3 @@ def _command(call: ToolCall, output: str, is_ok: bool, at: float) -> CommandRan:
         output, code = before, int(note[1])
     output = "" if output.strip() == "(no output)" else output
     return call.ran(at, code, output, "\n[Showing " in output)
-
-
-def _blocks(message: Record, kind: str) -> list[Record]:
-    return [block for block in records_in(message, "content") if block.get("type") == kind]
-
-
-def _text(message: Record) -> str:
-    parts = (field(block, "text", "") for block in _blocks(message, "text"))
-    return field(message, "content", "") or "\n\n".join(parts)

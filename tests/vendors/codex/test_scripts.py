@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from taskpanel.vendors.codex.scripts import COMPUTED, MAX_SCRIPT_BYTES, Script
+from taskpanel.vendors.codex.scripts import COMPUTED, MAX_SCRIPT_BYTES, read_script
 
 STEP = '{step: "a", status: "pending"}'
 CALL = f"await tools.update_plan({{plan: [{STEP}]}});"
@@ -12,7 +12,7 @@ PLAN = [{"step": "a", "status": "pending"}]
 
 
 def plan_calls(script):
-    return Script(script).plan_calls()
+    return read_script(script)[1]
 
 
 def plans(script):
