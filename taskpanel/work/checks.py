@@ -7,6 +7,7 @@ provably the check's own. A false `passed` is the worst answer, so every doubt g
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -172,11 +173,16 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
         for run in owners:
             run.reports[name], run.rivals[name] = report, len(owners) - 1
     is_trusted = not (reports and any(map(_may_imitate, others)))
+    for earlier, later in pairwise(runs):
+        # In `bun run a && bun run b`, the word that `b` has failed shows that `a` did not.
+        runner = later.check.runner
+        is_named = _only_starts(runner) and runner in later.failures and not later.rivals[runner]
+        is_chained = earlier.command.must_pass and not earlier.command.status_lines
+        if is_trusted and is_named and is_chained and earlier.check.runner == runner:
+            earlier.status = 0
     for run in runs:
         if run.check.only_formats or (run.is_guess and not (is_trusted and _is_check(run))):
-            # The `pytest` in `pip install pytest` was a wrong guess.
-            is_wrong = (run.is_guess and bool(run.check.name)) or run.failures
-            run.result = "fixed" if run.has_succeeded and not is_wrong else None
+            run.result = "fixed" if _may_fix(run, ran) else None
             run.reports.clear()
         else:
             run.result = _result(run, others, ran, is_trusted)
@@ -234,6 +240,15 @@ def _is_check(run: CheckRun) -> bool:
         for name, each in run.reports.items()
         if not _only_starts(name)
     )
+
+
+def _may_fix(run: CheckRun, ran: CommandRan) -> bool:
+    """Whether a formatter or an unknown program has done its work."""
+    if run.is_guess:
+        # With a name, we guessed wrongly, as for the `pytest` in `pip install pytest`.
+        return run.has_succeeded and not (run.check.name or run.failures)
+    is_ended = not (ran.exit_code or ran.is_background or re.search(_NOT_STARTED, ran.output))
+    return run.has_succeeded or (is_ended and run.command.must_run)
 
 
 def _only_starts(runner: str) -> bool:

@@ -110,10 +110,10 @@ _NO_VALUE = {
     "python": "-c -u -s",
     "nix": "-c",
 }
-# With one of these, any runner checks nothing, or does not end, or always exits with 0.
+# With one of these, a runner does not apply the project's rules, or never ends, or always passes.
 _IDLE = _names(
     """--version, -version, -V, --help, -help, -h, --list, -list, --show-config, --init, --watch,
-    --dry-run, --just-print, --exit-zero, --if-present"""
+    --dry-run, --just-print, --exit-zero, --if-present, --no-config, --isolated"""
 )
 _IDLE_MAKE = r"-[a-zA-Z]*[nqvitp][a-zA-Z]*"
 # These change how a check runs or reports, and not what it checks. The second take a value.
@@ -209,7 +209,8 @@ def check_of(words: Words, own_checks: Words = ()) -> Check | None:
             if is_compiling or any(re.fullmatch(_ONLY_BUILDING, word) for word in words):
                 runner = RUNNERS[check.runner].includes or check.runner
                 name = check.name.replace(" test", " build")
-                check = check._replace(name=name, runner=runner, job="build")
+                arguments = tuple(word for word in check.arguments if word != "-c")
+                check = check._replace(name=name, runner=runner, arguments=arguments, job="build")
             skipped += written[: len(written) - len(words) + 1]
             return check._replace(
                 places=(*_places(skipped), *check.places),

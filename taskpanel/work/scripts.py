@@ -188,6 +188,10 @@ class _Script:
         # A path in a container says nothing of where the file is on this machine.
         if paths and all(map(self._is_elsewhere, paths)) and "docker" not in run.command.words[0]:
             return None
+        # A run with a scratch config is an experiment.
+        configs = (each.partition("=")[2] for each in filters if re.match("-c=|--config=", each))
+        if any(self._is_scratch(self._path(folder, each)) for each in configs):
+            return None
         # Go takes only the folder's own files, unless the path ends with `...`.
         if check.runner.startswith("go "):
             pairs = zip(paths or [folder], operands or ["."], strict=True)

@@ -137,6 +137,12 @@ def test_a_failure_stands_until_a_run_that_covers_it_passes(steps, expected):
         (ran("mypy .", "a.py:1: error: untyped", 1), "mypy --strict .", True),
         (ran("go build", "a.go:1:2: undefined: x", 1), ran("go test -run Sum", GO_OK), True),
         (ran("bun run lint | grep x", "$ eslint ."), "npx eslint .", True),
+        (ran("go test -c ./a", "a/a.go:1:2: undefined: x", 1), ran("go test ./a", GO_OK), True),
+        (
+            ran("cargo fmt --check", "Diff in /shop/a.rs", None),
+            ran("cargo fmt; ls", "", None),
+            True,
+        ),
         (ran("go test -tags=slow ./...", GO_RED, 1), ran("go test ./...", GO_OK), False),
         (ran("go test ./...", GO_RED, 1), "go build ./...", False),
         (ran("go build ./...", "a.go:1:2: undefined: x", 1), ran("go test ./...", GO_OK), True),
@@ -232,6 +238,7 @@ def test_a_change_by_any_means_outdates_a_pass(change, files):
         [passes("sed -i s/a/b/ other.py && pytest")],
         [passes("pytest 2>&1 | tee report.txt")],
         [fails("cd /tmp/try && pytest")],
+        [ran("ruff check --config /tmp/strict.toml", "Found 1 error.", 1)],
         [fails("cd $(mktemp -d) && pytest")],
     ],
 )
@@ -403,3 +410,9 @@ def test_a_script_that_fails_in_its_tests_and_then_in_its_linter_has_both_failur
     lint = ran("make check", "Found 1 error.\na.py:1:1: F401 unused", 2)
     assert verdict(fails("make check"), lint, "ruff check")[0] == "failed"
     assert verdict(fails("make check"), lint, "ruff check", GREEN) == TEN_PASS
+
+
+def test_a_script_has_passed_if_the_next_in_its_chain_is_said_to_have_failed():
+    output = 'error: script "lint" exited with code 1'
+    both = ran("bun run test && bun run lint", output, 1, is_output_cut=True)
+    assert verdict(both, "bun run lint:fix") == ("passed", "bun test passes")
