@@ -247,7 +247,8 @@ def test_a_windows_session_gets_its_verdict_and_its_projects_name(output, config
     talk = Conversation(config, Path("shop"), 1_700_000_000)
     talk.create(1).update(1, "in_progress").edit("src/a.py")
     talk.runs("cd /c/Users/Ann/shop && pytest", "3 passed in 0.1s").update(1, "completed")
-    text = talk.path.read_text().replace('"shop/src/a.py"', r'"c:\\users\\ann\\shop\\src\\a.py"')
+    edited = json.dumps(str(Path("shop/src/a.py")))
+    text = talk.path.read_text().replace(edited, r'"c:\\users\\ann\\shop\\src\\a.py"')
     talk.path.write_text(text.replace('"shop"', r'"C:\\Users\\Ann\\shop"'))
     [session] = json.loads(output("report", "--since", "2023-01-01", "--json"))["sessions"]
     assert (session["project"], session["check"]) == ("shop", "passed")
@@ -314,7 +315,7 @@ def test_a_file_that_pi_overwrites_is_not_new_and_counts_no_lines(play, output):
     [session] = json.loads(output("report", "--since", "2023-01-01", "--json"))["sessions"]
     assert (len(session["files"]), session["added"], session["removed"]) == (5, 1, 1)
     diff = output("diff", "--session", session["id"])
-    assert ("+one" in diff, "new file" in diff) == (True, False)
+    assert ("+thirty" in diff, "+one" in diff, "new file" in diff) == (True, False, False)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows keeps its own spelling")

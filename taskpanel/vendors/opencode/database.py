@@ -17,7 +17,7 @@ from taskpanel.errors import Unreadable
 from taskpanel.system.json_lines import Record, parse_line
 from taskpanel.system.records import field, folder_field, milliseconds_field
 from taskpanel.vendors.opencode import records
-from taskpanel.vendors.opencode.records import Message, Move, Session
+from taskpanel.vendors.opencode.records import Move, Session, StoredMessage
 
 TABLES = frozenset(("session", "todo", "message", "part", "session_v2", "session_message"))
 
@@ -194,7 +194,7 @@ class Database:
             queries.append(f"SELECT id FROM session_message {where}")
         return [key for query in queries for (key,) in self._rows(query, (session, *texts))]
 
-    def message(self, session: str, message: str) -> Message:
+    def message(self, session: str, message: str) -> StoredMessage:
         # The copy that an upgrade made has other times, and so would give its events other ids.
         if self._has_v1:
             for (data,) in self._rows(f"SELECT {_DATA} FROM message WHERE id = ?", (message,)):
@@ -205,7 +205,7 @@ class Database:
             query = f"SELECT CAST(type AS TEXT), {_DATA} FROM session_message WHERE id = ?"
             for kind, data in self._rows(query, (message,)):
                 return records.v2_message(kind, parse_line(data or ""))
-        return Message("", 0.0)
+        return StoredMessage("", 0.0)
 
 
 def _json(text: object) -> Any:

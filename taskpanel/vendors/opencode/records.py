@@ -68,7 +68,7 @@ class Call(NamedTuple):
     ended: float
 
 
-class Message(NamedTuple):
+class StoredMessage(NamedTuple):
     role: str
     """It is `user`, `assistant` or `idle`. A message of any other role tells us nothing."""
     created: float
@@ -124,7 +124,7 @@ def plan_from(todos: object, at: float) -> Plan | None:
     return Plan([step(todo["content"], field(todo, "status", "")) for todo in todos], at)
 
 
-def v1_message(record: Record, parts: Sequence[Record]) -> Message:
+def v1_message(record: Record, parts: Sequence[Record]) -> StoredMessage:
     """Builds a message from OpenCode 1's records, which keep the message's parts apart."""
     own: list[str | Call] = []
     was_refused, files = False, list[object]()
@@ -146,7 +146,7 @@ def v1_message(record: Record, parts: Sequence[Record]) -> Message:
     return message._replace(ends_turn=True, is_interrupted=True) if was_refused else message
 
 
-def v2_message(kind: str, record: Record) -> Message:
+def v2_message(kind: str, record: Record) -> StoredMessage:
     """Builds a message from OpenCode 2's single record. `kind` is its type, such as `assistant`."""
     parts: list[str | Call] = [field(record, "text", "")] if kind == "user" else []
     for block in records_in(record, "content"):
@@ -165,16 +165,18 @@ def v2_message(kind: str, record: Record) -> Message:
         return message._replace(ends_turn=True, is_interrupted=is_interrupted)
     if kind == "compaction":
         completed = None if record.get("status") == "running" else message.created
-        return Message("assistant", message.created, completed, (), message.tokens, is_v2=True)
+        return StoredMessage(
+            "assistant", message.created, completed, (), message.tokens, is_v2=True
+        )
     reason = field(field(record, "retry", Record()).get("error"), "message", "")
     files = field(record.get("snapshot"), "files", list[object]())
     return message._replace(retry_reason=brief(reason) or None, files=files)
 
 
-def _message(role: str, record: Record, parts: Sequence[str | Call]) -> Message:
+def _message(role: str, record: Record, parts: Sequence[str | Call]) -> StoredMessage:
     created = milliseconds_field(record.get("time"), "created") or 0.0
     completed = milliseconds_field(record.get("time"), "completed")
-    message = Message(role if created else "", created, completed, parts, _tokens(record))
+    message = StoredMessage(role if created else "", created, completed, parts, _tokens(record))
     if error := field(record, "error", Record()):
         name = field(error, "name", "") or field(error, "type", "")
         if name in _INTERRUPTIONS:

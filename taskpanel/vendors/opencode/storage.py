@@ -11,7 +11,7 @@ from taskpanel.system.files import entries, modified_at, read_small, read_with
 from taskpanel.system.json_lines import Record, parse_line
 from taskpanel.system.records import parse_json
 from taskpanel.vendors.opencode import records
-from taskpanel.vendors.opencode.records import Message, Session
+from taskpanel.vendors.opencode.records import Session, StoredMessage
 
 FOLDER = "storage"
 
@@ -81,7 +81,7 @@ class Storage:
         has_none = list(texts) == [records.PLAN_MARKER] and not self.plan_path(session).exists()
         return [] if has_none else self.message_ids(session)
 
-    def message(self, session: str, message: str) -> Message:
+    def message(self, session: str, message: str) -> StoredMessage:
         folder = self.folder / "part" / message
         parts = [_read(folder, name) for name in _ids(folder)]
         return records.v1_message(_read(self.folder / "message" / session, message), parts)

@@ -26,12 +26,12 @@ from taskpanel.system.records import field, folder_field, local_path, records_in
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.opencode import KIND, records, storage
-from taskpanel.vendors.opencode.records import PLAN_MARKER, Call, Message, Session
+from taskpanel.vendors.opencode.records import PLAN_MARKER, Call, Session, StoredMessage
 
 if TYPE_CHECKING:
     from taskpanel.vendors.opencode.database import Database
 
-Store: TypeAlias = "Database | storage.Storage"
+SessionStore: TypeAlias = "Database | storage.Storage"
 
 # The connection is closed between batches, so that OpenCode can trim its WAL.
 MESSAGES_IN_A_BATCH = 200
@@ -80,7 +80,7 @@ _NOTES_AFTER_OUTPUT = (
 )
 
 
-def open_store(path: Path) -> AbstractContextManager[Store]:
+def open_store(path: Path) -> AbstractContextManager[SessionStore]:
     if path.name == storage.FOLDER:
         return nullcontext(storage.Storage(path))
     # Without a database, we need not spend the time to import SQLite.
@@ -110,14 +110,14 @@ class WriteCheck:
         return stamp != before
 
 
-def find_session(store: Store, transcript: Transcript) -> Session:
+def find_session(store: SessionStore, transcript: Transcript) -> Session:
     """Returns the stored session of a transcript. Raises FileNotFoundError or Unreadable."""
     if session := store.session(transcript.key.removeprefix(f"{KIND}:")):
         return session
     raise FileNotFoundError(transcript.key)
 
 
-def info_of(store: Store, session: Session) -> events.TranscriptInfo:
+def info_of(store: SessionStore, session: Session) -> events.TranscriptInfo:
     lead = session
     for _ in range(_DEEPEST_SUBAGENT):
         lead = (store.session(lead.parent) if lead.parent else None) or lead
@@ -156,7 +156,7 @@ class SessionReader:
             left -= batch.consumed
             yield batch
 
-    def _unread(self, store: Store, session: str) -> list[str]:
+    def _unread(self, store: SessionStore, session: str) -> list[str]:
         ids = store.message_ids(session)
         if self._is_first_read and self._span.tail and not self._span.is_plan_only:
             before = ids[: -max(self._span.tail // _MESSAGE_BYTES, LAST_MESSAGES)]
@@ -175,20 +175,20 @@ class SessionReader:
             return [key for key in unread if key in wanted]
         return unread
 
-    def _next_batch(self, store: Store, session: Session, left: int) -> Batch:
+    def _next_batch(self, store: SessionStore, session: Session, left: int) -> Batch:
         unread = self._unread(store, session.id)
         starts_over, self._is_first_read = self._is_first_read and not self._notes["after"], False
         messages = [store.message(session.id, key) for key in unread[:MESSAGES_IN_A_BATCH]]
         moves = store.moves(session.id)
 
-        def setting(message: Message) -> tuple[bool, Session]:
+        def setting(message: StoredMessage) -> tuple[bool, Session]:
             """Returns whether the message is a copy, and the session as it was at that time."""
             move = next((each for each in moves if each.at > message.created > 0), session)
             then = session._replace(directory=move.directory, subpath=move.subpath)
             # A fork begins with copies of messages that are older than itself.
             return 0 < message.created < session.created, then
 
-        is_copy, then = first = setting(messages[0] if messages else Message("", 0.0))
+        is_copy, then = first = setting(messages[0] if messages else StoredMessage("", 0.0))
         messages = list(takewhile(lambda each: setting(each) == first, messages))
         is_last = len(messages) == len(unread)
         settled = _settled_count(messages) if is_last else len(messages)
@@ -214,7 +214,9 @@ class SessionReader:
         consumed = left if is_last else left * len(messages) // len(unread)
         return Batch(info, found, dict(self._notes), consumed, starts_over, settled)
 
-    def _new_events(self, session: Session, message: Message, is_open: bool) -> list[AgentEvent]:
+    def _new_events(
+        self, session: Session, message: StoredMessage, is_open: bool
+    ) -> list[AgentEvent]:
         found = list(self._events(session, message, is_open))
         # The length tells apart the texts of one message, which share an id, without storing them.
         names = [f"{type(e).__name__} {e.id} {len(getattr(e, 'text', ''))}" for e in found]
@@ -226,7 +228,9 @@ class SessionReader:
         self._notes["told"] = names if is_open else []
         return new
 
-    def _events(self, session: Session, message: Message, is_open: bool) -> Iterator[AgentEvent]:
+    def _events(
+        self, session: Session, message: StoredMessage, is_open: bool
+    ) -> Iterator[AgentEvent]:
         # A fork copies messages under new ids, so an event is known by its time.
         key, at = f"{KIND}:{message.created}", message.completed or message.created
         if message.role == "user" and not is_open:
@@ -247,7 +251,7 @@ class SessionReader:
             yield events.TurnEnded(key, at, message.error, message.is_interrupted)
 
 
-def _settled_count(messages: Sequence[Message]) -> int:
+def _settled_count(messages: Sequence[StoredMessage]) -> int:
     """Returns how many of the first messages can no longer change.
 
     The count stops at an unfinished last reply, or at a last prompt whose text is not yet stored.
@@ -268,7 +272,7 @@ def _settled_count(messages: Sequence[Message]) -> int:
 
 
 def _reply_events(
-    key: str, session: Session, reply: Message, is_open: bool
+    key: str, session: Session, reply: StoredMessage, is_open: bool
 ) -> Iterator[AgentEvent]:
     if reply.completed and any(reply.tokens):
         tokens_id = f"{key}:{reply.completed}:{sum(reply.tokens)}"
@@ -298,11 +302,11 @@ def _reply_events(
         yield from (call.edited(at, each) for each in paths if each not in edited)
 
 
-def call_started(reply: Message, part: Call) -> events.CallStarted:
+def call_started(reply: StoredMessage, part: Call) -> events.CallStarted:
     return _tool_call(reply, part, None).event(may_ask=True, reply=f"{KIND}:{reply.created}")
 
 
-def _tool_call(reply: Message, part: Call, cwd: Path | None) -> ToolCall:
+def _tool_call(reply: StoredMessage, part: Call, cwd: Path | None) -> ToolCall:
     key, cwd = f"{KIND}:{reply.created}:{part.id}", folder_field(part.input, "workdir", cwd) or cwd
     return ToolCall(TOOLS, key, part.started, part.tool, part.input, cwd)
 

@@ -30,8 +30,8 @@ from taskpanel.system.files import entries
 from taskpanel.system.processes import Process, open_files, program_of
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.opencode import KIND, log, storage, translator
-from taskpanel.vendors.opencode.records import Call, Message, Session
-from taskpanel.vendors.opencode.translator import Store, WriteCheck, find_session, open_store
+from taskpanel.vendors.opencode.records import Call, Session, StoredMessage
+from taskpanel.vendors.opencode.translator import SessionStore, WriteCheck, find_session, open_store
 
 _SERVER_COMMANDS = {"serve", "web", "acp"}
 # Only reading a session would tell its size.
@@ -92,13 +92,15 @@ class OpenCode(Vendor):
         return [*self.databases(), *filter(os.path.isdir, [self._storage.folder])]
 
     def _transcript(
-        self, path: Path, store: Store, key: str, updated: float, cwd: Path | None
+        self, path: Path, store: SessionStore, key: str, updated: float, cwd: Path | None
     ) -> Transcript:
         is_recent = self.clock.wall() - updated < _RECENT_SECONDS
         stamp = f"{updated} {store.stamp(key) if is_recent else ''}"
         return Transcript(f"{KIND}:{key}", path, stamp, _SIZE_ESTIMATE, updated, key, cwd)
 
-    def _transcripts(self, path: Path, store: Store, found: Iterable[Session]) -> list[Transcript]:
+    def _transcripts(
+        self, path: Path, store: SessionStore, found: Iterable[Session]
+    ) -> list[Transcript]:
         return [self._transcript(path, store, s.id, s.updated, s.directory) for s in found]
 
     def transcripts(self) -> list[Transcript]:
@@ -271,20 +273,22 @@ class OpenCode(Vendor):
             return Status(states[call], call.at, status.activity, call)
         return working
 
-    def _last_reply(self, transcript: Transcript) -> Message:
+    def _last_reply(self, transcript: Transcript) -> StoredMessage:
         with open_store(transcript.path) as store:
             last_ids = store.message_ids(transcript.session)[-translator.LAST_MESSAGES :]
             messages = (store.message(transcript.session, key) for key in reversed(last_ids))
-            return next((m for m in messages if m.role == "assistant" or m.is_v2), Message("", 0.0))
+            return next(
+                (m for m in messages if m.role == "assistant" or m.is_v2), StoredMessage("", 0.0)
+            )
 
-    def _retry_reason(self, session: str, reply: Message) -> str | None:
+    def _retry_reason(self, session: str, reply: StoredMessage) -> str | None:
         if reply.completed or reply.role != "assistant":
             return None
         if reply.is_v2:
             return reply.retry_reason
         return log.retry_reason(self.home, session, reply.created)
 
-    def _v1_states(self, session: str, reply: Message) -> dict[CallStarted, State]:
+    def _v1_states(self, session: str, reply: StoredMessage) -> dict[CallStarted, State]:
         """Maps each call of OpenCode 1 that may await permission to `waiting` or `unknown`.
 
         The log has each prompt, but not its answer.
