@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from os.path import commonprefix
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.style import Style
 
@@ -20,7 +20,9 @@ from taskpanel.layout.line import Line, cells, clipped, fitted, gap, plain, span
 from taskpanel.layout.rows import pointer, state_mark
 from taskpanel.layout.styles import ACCENT, FAILED, FAINT, LOUD, PLAIN, STRONG, WARNING
 from taskpanel.text import counted, folded
-from taskpanel.work.session import SessionWork
+
+if TYPE_CHECKING:
+    from taskpanel.work.session import SessionWork
 
 _BAR_CELLS, _STATE_CELLS, _TOPIC_CELLS = 8, 9, 36
 _NAME_KEEPS = 18
@@ -32,7 +34,7 @@ _CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 _MOST_QUOTED = 4000
 
-Sessions = Mapping[str, SessionWork]
+Sessions = Mapping[str, "SessionWork"]
 """The work that has been read, by the agent's id."""
 Name = tuple[str, ...]
 """An agent's project, and then what else is known of it, such as its topic and its branch."""
@@ -42,13 +44,29 @@ class _AgentRow(NamedTuple):
     """The parts of one agent's row, before they are fitted into columns."""
 
     mark: Line
-    facts: Mapping[str, Line]
-    """The text of each column that `_COLUMNS` names."""
+    style: Style
     details: tuple[str, ...]
     """The words under the row, with the whole last message and then with only its question."""
-    style: Style
-    command_age: Line
+    command_age: str
     sharing: str
+    counts: tuple[int, int]
+    # The rest are the texts of the columns.
+    progress: str
+    bar: str
+    verdict: str
+    landing: str
+    failure: str
+    cross: str
+    age: str
+    state: str
+
+
+class _Layout(NamedTuple):
+    width: int
+    name_cells: int
+    columns: tuple[tuple[str, int], ...]
+    is_inline: bool
+    """Whether a row's detail follows its facts, and does not go under them."""
 
 
 # The columns to the right of the names, from the widest pane to the narrowest.
@@ -116,7 +134,7 @@ class BoardRows:
             for a in oldest_first
         }
         self._cells = {
-            column: max((cells(row.facts[column]) for row in self._rows), default=0)
+            column: max((_cells(getattr(row, column)) for row in self._rows), default=0)
             for column in set().union(*_COLUMNS)
         }
         self._name_cells = _width(_told_apart(tuple(self._names.values()), 1000, self._glyphs))
@@ -139,32 +157,21 @@ class BoardRows:
         spare = height - len(self._rows)
         is_crowded = sum(bool(row.details[0]) for row in self._rows) > spare
         is_inline = is_crowded and width - self.width >= _DETAIL_KEEPS
-        rows = []
+        sizes = tuple((each, self._cells[each]) for each in columns if self._cells[each])
+        rows, layout = [], _Layout(width - 1, name_cells, sizes, is_inline)
         for at, row in enumerate(self._rows):
-            project, rest = names[self._ids[at]]
-            style = STRONG if at == cursor else PLAIN
-            name = span(project, style) + span(rest, FAINT if project else style)
-            line = pointer(at == cursor, glyphs) + row.mark + gap(1) + fitted(name, name_cells + 1)
-            for column in filter(self._cells.get, columns):
-                text = row.facts[column]
-                padding = gap(self._cells[column] - cells(text))
-                is_number = column in ("progress", "age", "state")
-                line += gap(1) + (padding + text if is_number else text + padding)
-            lead = line + gap(2) if is_inline else gap(_DETAIL_INDENT)
-            whole, question = (lead + span(row.details[at], row.style) for at in (0, -1))
-            detail = whole if cells(whole) < width else question
-            edge = min(max(cells(line), cells(detail + row.command_age) + 2), width - 1)
-            detail = spread(detail, row.command_age, edge, glyphs.ellipsis)
-            lines = [detail if is_inline else line]
+            name = names[self._ids[at]]
+            first, detail, sharing = _painted(row, name, layout, at == cursor, glyphs)
+            lines = [detail if is_inline else first]
             if row.details[0] and not is_inline and (spare > 0 or row.style is LOUD):
                 spare -= 1
                 lines.append(detail)
             if row.sharing and spare > 0 and not is_inline:
                 spare -= 1
-                lines.append(gap(_DETAIL_INDENT) + span(row.sharing, FAINT))
+                lines.append(sharing)
             elif row.sharing and row.style is not LOUD and (is_inline or lines[1:]):
-                lines[-1] = lead + span(row.sharing, FAINT)
-            rows.append([clipped(each, width - 1, glyphs.ellipsis) for each in lines])
+                lines[-1] = sharing
+            rows.append(lines)
         return rows
 
     def _others(self, columns: Iterable[str]) -> int:
@@ -172,8 +179,40 @@ class BoardRows:
         return 5 + sum(self._cells[each] + 1 for each in columns if self._cells[each])
 
 
+# A busy board is drawn many times a second, and few of its rows change each time.
+@lru_cache(maxsize=256)
+def _painted(
+    row: _AgentRow, name: tuple[str, str], layout: _Layout, is_current: bool, glyphs: Glyphs
+) -> list[Line]:
+    """Returns a row's first line, the line of its detail, and that of its shared files."""
+    (project, rest), style = name, STRONG if is_current else PLAIN
+    names = span(project, style) + span(rest, FAINT if project else style)
+    line = pointer(is_current, glyphs) + row.mark + gap(1) + fitted(names, layout.name_cells + 1)
+    styles = {"progress": PLAIN, "age": row.style, "state": row.style}
+    for column, size in layout.columns:
+        text = getattr(row, column)
+        if column in styles:
+            fact = span(text.rjust(size), styles[column])
+        elif column == "bar" and text:
+            fact = progress_bar(*row.counts, size, glyphs)
+        else:
+            fact = span(text, FAILED if row.failure and column != "landing" else FAINT)
+        line += gap(1) + fitted(fact, size)
+    lead = line + gap(2) if layout.is_inline else gap(_DETAIL_INDENT)
+    whole, question = (lead + span(row.details[at], row.style) for at in (0, -1))
+    detail, age = whole if cells(whole) <= layout.width else question, span(row.command_age, FAINT)
+    edge = min(max(cells(line), cells(detail + age) + 2), layout.width)
+    lines = line, spread(detail, age, edge, glyphs.ellipsis), lead + span(row.sharing, FAINT)
+    return [clipped(each, layout.width, glyphs.ellipsis) for each in lines]
+
+
+@lru_cache(maxsize=256)
+def _cells(text: str) -> int:
+    return cells(span(text))
+
+
 def _width(names: Iterable[tuple[str, str]]) -> int:
-    return max((cells(span(project + rest)) for project, rest in names), default=0)
+    return max((_cells(project + rest) for project, rest in names), default=0)
 
 
 @lru_cache(maxsize=8)
@@ -246,10 +285,10 @@ def _cut_apart(texts: Iterable[str], room: int, glyphs: Glyphs) -> dict[str, str
     return cut
 
 
-def _row(progress: AgentProgress, session: SessionWork | None, context: RowContext) -> _AgentRow:
+def _row(progress: AgentProgress, session: "SessionWork | None", context: RowContext) -> _AgentRow:
     agent, glyphs = progress.agent, context.glyphs
     done, total = progress.done or progress.finished, progress.total or progress.finished
-    failure = failure_mark(session.evidence.failing, glyphs) if session else ()
+    failure = plain(failure_mark(session.evidence.failing, glyphs)) if session else ""
     word, style = _STATE_WORDS.get(agent.state, agent.state), FAINT
     mark = state_mark(agent.state, glyphs) if word != "idle" else span(glyphs.dot, FAINT)
     if not has_session(agent):
@@ -271,22 +310,24 @@ def _row(progress: AgentProgress, session: SessionWork | None, context: RowConte
     # While it works, anything but a failure is about to be out of date.
     verdict = check_words(session.evidence) if session and agent.state != "working" else ""
     landing = landing_words(session.evidence, glyphs) if session else ""
-    facts = {
-        "progress": span(f"{done}/{total}" if total else ""),
-        "bar": progress_bar(done, total, _BAR_CELLS, glyphs) if total else (),
-        "verdict": failure or span(verdict, FAINT),
-        "landing": span(landing and f" {landing}", FAINT),
-        "failure": failure,
-        "cross": span(glyphs.failed, FAILED) if failure else (),
-        "age": span(f"{word} {age}".strip().rjust(_STATE_CELLS), style),
-        "state": span(word, style),
-    }
     quotes = _quotes(agent.last_message) if agent.last_message else ("",)
-    details = tuple(_detail(progress, quote, glyphs) for quote in quotes)
-    since = doing_now(agent, context).since
-    command_age = span(context.age(since) if since else "", FAINT)
-    sharing = sharing_words(session.evidence) if session else ""
-    return _AgentRow(mark, facts, details, style, command_age, sharing)
+    command_since = doing_now(agent, context).since
+    return _AgentRow(
+        mark,
+        style,
+        details=tuple(_detail(progress, quote, glyphs) for quote in quotes),
+        command_age=context.age(command_since) if command_since else "",
+        sharing=sharing_words(session.evidence) if session else "",
+        counts=(done, total),
+        progress=f"{done}/{total}" if total else "",
+        bar=glyphs.rule * _BAR_CELLS if total else "",
+        verdict=failure or verdict,
+        landing=landing and f" {landing}",
+        failure=failure,
+        cross=failure and glyphs.failed,
+        age=f"{word} {age}".strip().rjust(_STATE_CELLS),
+        state=word,
+    )
 
 
 def _detail(progress: AgentProgress, quote: str, glyphs: Glyphs) -> str:

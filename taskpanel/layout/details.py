@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.layout.context import RowContext
 from taskpanel.layout.evidence import check_lines, work_facts
@@ -15,7 +15,9 @@ from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import duration, local_time
 from taskpanel.work.evidence import Evidence
-from taskpanel.work.session import SessionWork
+
+if TYPE_CHECKING:
+    from taskpanel.work.session import SessionWork
 
 _LABEL_CELLS = 9
 _COSTS = ("Tokens", "Waited")
@@ -157,7 +159,7 @@ def _shown(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def turn_details(session: SessionWork, index: int, width: int, context: RowContext) -> list[Line]:
+def turn_details(session: "SessionWork", index: int, width: int, context: RowContext) -> list[Line]:
     turn = session.turns[index]
     work = session.of_turn(index)._replace(message="")
     message = section("Last message", turn.message, width, context.glyphs)

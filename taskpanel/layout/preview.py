@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.style import Style
@@ -20,7 +21,9 @@ from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
 from taskpanel.tasks.table import TaskTable
 from taskpanel.text import clean_block
-from taskpanel.work.session import SessionWork
+
+if TYPE_CHECKING:
+    from taskpanel.work.session import SessionWork
 
 _CONSOLE = Console(color_system=None)
 # A wide gap or a rule only fills the pane's width, so it can be shortened.
@@ -116,7 +119,7 @@ def _wrapped_request(text: str, width: int) -> tuple[Line, ...]:
 def summary_lines(
     agent: Agent,
     table: TaskTable,
-    session: SessionWork | None,
+    session: "SessionWork | None",
     width: int,
     height: int,
     context: RowContext,
@@ -142,7 +145,7 @@ def summary_lines(
 def agent_details(
     agent: Agent | None,
     table: TaskTable,
-    session: SessionWork | None,
+    session: "SessionWork | None",
     width: int,
     context: RowContext,
 ) -> list[Line]:
@@ -164,7 +167,7 @@ def _message(agent: Agent | None, earlier: str, width: int, glyphs: Glyphs) -> l
     return wrapped((agent and agent.activity) or silence or "No message yet", width, FAINT)
 
 
-def _evidence_lines(session: SessionWork, width: int, glyphs: Glyphs) -> list[Line]:
+def _evidence_lines(session: "SessionWork", width: int, glyphs: Glyphs) -> list[Line]:
     evidence = session.evidence
     check = failure_mark(evidence.failing, glyphs) or span(check_words(evidence))
     counts = span(summary_words(evidence, glyphs), FAINT)
@@ -175,7 +178,7 @@ def _evidence_lines(session: SessionWork, width: int, glyphs: Glyphs) -> list[Li
 def _task_lines(
     agent: Agent,
     table: TaskTable,
-    session: SessionWork | None,
+    session: "SessionWork | None",
     width: int,
     height: int,
     context: RowContext,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from taskpanel.agents.model import State
 from taskpanel.layout.context import RowContext
@@ -14,7 +14,9 @@ from taskpanel.layout.styles import ACCENT, FAINT, GOOD, LOUD, PLAIN, SPINNING, 
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.table import Entry, Group
 from taskpanel.text import counted, duration
-from taskpanel.work.session import SessionWork
+
+if TYPE_CHECKING:
+    from taskpanel.work.session import SessionWork
 
 AGE_FROM_WIDTH = 46
 OWNER_FROM_WIDTH = 36
@@ -147,7 +149,7 @@ def paint_rows(
 
 
 def turn_rows(
-    session: SessionWork,
+    session: "SessionWork",
     indexes: Sequence[int],
     state: State,
     width: int,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from enum import Enum
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from taskpanel.agents.model import State
 from taskpanel.layout.context import RowContext
@@ -25,7 +26,9 @@ from taskpanel.tasks.table import Group, TaskTable
 from taskpanel.text import counted
 from taskpanel.ui.navigation import Scroller
 from taskpanel.ui.panel import Panel
-from taskpanel.work.session import SessionWork
+
+if TYPE_CHECKING:
+    from taskpanel.work.session import SessionWork
 
 _TIGHT_BELOW_HEIGHT = 10
 
@@ -172,7 +175,7 @@ class TurnBrowser(Scroller):
         start = self.count - 1 + (step == -1) if self.cursor is None else self.cursor
         self.select(start + step)
 
-    def chosen(self, session: SessionWork) -> int:
+    def chosen(self, session: "SessionWork") -> int:
         last = len(session.turns) - 1
         return last if self.cursor is None else min(self.cursor, last)
 
@@ -180,7 +183,7 @@ class TurnBrowser(Scroller):
         return super().row_at(line - bool(self.extent))
 
     def lines(
-        self, session: SessionWork, state: State, width: int, height: int, context: RowContext
+        self, session: "SessionWork", state: State, width: int, height: int, context: RowContext
     ) -> list[Line]:
         total = len(session.turns)
         shown = self.scroll(total, _rows_that_fit(total, height), keep=total - 1)

@@ -23,10 +23,10 @@ from taskpanel.ui.menu import Option, Question
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.work.review import code_span
-from taskpanel.work.session import SessionWork
 
 if TYPE_CHECKING:
     from taskpanel.ui.form import Edits
+    from taskpanel.work.session import SessionWork
 
 SIDE_BY_SIDE_FROM_WIDTH = 90
 _MESSAGE_LINES = 3
@@ -63,7 +63,7 @@ class ListPage(Page):
         self._show_details(None)
 
     @property
-    def _session_on_show(self) -> SessionWork | None:
+    def _session_on_show(self) -> "SessionWork | None":
         """Returns the session whose turns are shown in place of tasks, if there is one."""
         view = self.panel.view
         is_wanted = self._wants_turns or not view.snapshot.table.entries
@@ -146,7 +146,7 @@ class ListPage(Page):
         rows = self._browser.lines(width, height - taken - len(message), context, beneath)
         return [*rows, *apart, *message]
 
-    def _turns_body(self, session: SessionWork, width: int, height: int) -> list[Line]:
+    def _turns_body(self, session: "SessionWork", width: int, height: int) -> list[Line]:
         """Draws the session's turns, and under them the activity, last message and totals.
 
         The turns get half the height if they need it.
