@@ -17,8 +17,8 @@ from taskpanel.operations.state.seen import SeenMarks
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.shapes import agent_record, session_record, stream_record
 from taskpanel.text import duration
+from taskpanel.work.changes import with_shared_files
 from taskpanel.work.evidence import Evidence
-from taskpanel.work.net_change import with_shared_files
 from taskpanel.work.reading import WorkReaders, log_of
 
 

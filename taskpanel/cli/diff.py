@@ -24,14 +24,13 @@ from taskpanel.history.archive import History, history_for
 from taskpanel.layout.diff import SIGN_STYLES
 from taskpanel.layout.styles import PLAIN, STRONG
 from taskpanel.ledger.reader import read_once
-from taskpanel.operations.review.changes import NO_DIFF, read_changes
 from taskpanel.operations.state.claims import Claims
 from taskpanel.settings.model import Settings
 from taskpanel.system.git import checkout_of
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import clean, editable
+from taskpanel.work.changes import NO_DIFF, read_changes, with_shared_files
 from taskpanel.work.evidence import Evidence
-from taskpanel.work.net_change import with_shared_files
 from taskpanel.work.reading import WorkReaders, find_sessions, log_of, sessions_in
 from taskpanel.work.review import FileDiff
 from taskpanel.work.session import Log, SessionWork, work_of_task

@@ -18,7 +18,7 @@ from taskpanel.store.view import Claimed, View
 from taskpanel.system.git import checkout_of
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
-from taskpanel.work.net_change import with_shared_files
+from taskpanel.work.changes import with_shared_files
 from taskpanel.work.reading import WorkReader, WorkReaders, log_of, log_of_list
 from taskpanel.work.session import Log, SessionWork
 

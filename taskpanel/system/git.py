@@ -48,7 +48,6 @@ _SAFE_OPTIONS = {
     "log": ("--no-ext-diff", "--no-textconv", "--no-color"),
 }
 _LITERAL = {"GIT_LITERAL_PATHSPECS": "1"}
-_WITH_FILES = "--format=/%H%x00%ct", "--name-only", "--no-renames", "--root", "-z"
 _READS_WORKING_FILES = ("status", "diff-index", "update-index")
 
 
@@ -91,8 +90,9 @@ class HeadMove(NamedTuple):
 class Commit(NamedTuple):
     hash: str
     at: int
+    origin: str
+    """Its author's time and its subject, by which it is still known after a rebase."""
     files: set[str]
-    """The files that it changed. A merge has none."""
 
 
 def checkout_of(cwd: Path) -> Checkout:
@@ -311,46 +311,37 @@ def reflog(top: Path) -> list[HeadMove] | None:
     return moves
 
 
-def _log_of(top: Path, hashes: Iterable[str], *options: str) -> str | None:
-    """Runs `git log` on those of `hashes` that git still has. They come from transcripts."""
+def _log(top: Path, *options: str, stdin: str = "") -> list[Commit] | None:
+    fields = "--format=/%H%x00%ct%x00%at %s", "-z", "--ignore-missing", "--no-renames", "--root"
+    if (output := run_git(top, "log", *fields, *options, "--", stdin=stdin)) is None:
+        return None
+    # No file's name begins with a slash.
+    rows = (each.replace("\0\n", "\0", 1).split("\0") for each in f"\0{output}".split("\0/")[1:])
+    return [Commit(name, int(at), origin, _paths(top, files)) for name, at, origin, *files in rows]
+
+
+def known_commits(top: Path, hashes: Iterable[str]) -> list[Commit] | None:
+    """Returns those of these commits that git still has. The hashes come from transcripts."""
     wanted = "\n".join(each for each in hashes if re.fullmatch("[0-9a-f]{7,64}", each))
-    options = "--no-walk", "--ignore-missing", *options, "--stdin"
-    return run_git(top, "log", *options, stdin=wanted) if wanted else ""
+    return _log(top, "--no-walk", "--stdin", stdin=wanted) if wanted else []
 
 
 def commit_subjects(project: Path, hashes: Sequence[str]) -> dict[str, str]:
     """Returns each commit's subject by its hash, if git still has it."""
-    output = _log_of(project, hashes, "--format=%H %s") or ""
-    found = [line.partition(" ") for line in output.split("\n") if line]
-    return {each: text for each in hashes for full, _, text in found if full.startswith(each)}
-
-
-def files_of_commits(top: Path, hashes: Iterable[str]) -> dict[str, set[str]] | None:
-    """Returns the files that each commit changed, by its full hash. A merge has none."""
-    output = _log_of(top, hashes, *_WITH_FILES)
-    return None if output is None else {each.hash: each.files for each in _commits(top, output)}
+    found = known_commits(project, hashes) or ()
+    return {h: c.origin.partition(" ")[2] for h in hashes for c in found if c.hash.startswith(h)}
 
 
 def commits_since(top: Path, start: str) -> list[Commit] | None:
-    """Returns the commits that HEAD has gained, or None unless it descends from `start`."""
+    """Returns HEAD's new commits with their files, or None unless it descends from `start`."""
     if start and run_git(top, "rev-list", "-1", f"HEAD..{start}", "--") != "":
         return None
-    wanted = (f"{start}..HEAD",) if start else ("--ignore-missing", "HEAD")
-    output = run_git(top, "log", *_WITH_FILES, *wanted, "--")
-    return None if output is None else _commits(top, output)
+    return _log(top, "--name-only", f"{start}..HEAD" if start else "HEAD")
 
 
-def _commits(top: Path, log: str) -> list[Commit]:
-    # No file's name begins with a slash.
-    rows = (each.replace("\0\n", "\0", 1).split("\0") for each in f"\0{log}".split("\0/")[1:])
-    return [Commit(commit, int(at or 0), _paths(top, names)) for commit, at, *names in rows]
-
-
-def unpushed(top: Path, hashes: Sequence[str]) -> int | None:
-    """Counts those of `hashes` that a local branch or HEAD has, and no remote branch has.
+def unpushed(top: Path) -> list[Commit] | None:
+    """Returns the commits that a local branch or HEAD has, and no remote branch has.
 
     It goes by the refs at hand. With no remote there is nowhere to push to, so it returns None.
     """
-    options = "--ignore-missing", "HEAD", "--branches", "--not", "--remotes", "--"
-    local = run_git(top, "rev-list", *options) if run_git(top, "remote") else None
-    return None if local is None else sum(f"\n{each}" in f"\n{local}" for each in hashes)
+    return _log(top, "HEAD", "--branches", "--not", "--remotes") if run_git(top, "remote") else None

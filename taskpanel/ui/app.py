@@ -236,8 +236,8 @@ class PanelApp(App[None], inherit_bindings=False):
             await self.push_screen(MessagePage(self._page, agent, self._drafts))
 
     async def do_diff(self) -> None:
-        from taskpanel.operations.review.changes import read_changes
         from taskpanel.ui.review_pages import DiffPage
+        from taskpanel.work.changes import read_changes
 
         if subject := self._page.subject():
             read = partial(read_changes, subject.work, self.panel.follower.settings)

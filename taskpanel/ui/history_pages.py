@@ -17,13 +17,13 @@ from taskpanel.layout.evidence import failure_mark
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, indented, span, spread, wrapped
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, STRONG, WARNING
 from taskpanel.operations.edits.recording import origin_of, restore_run
-from taskpanel.operations.review.changes import read_changes
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import View
 from taskpanel.text import duration, local_time, restore_summary
 from taskpanel.ui.menu import Menu, Question, Sheet
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.review_pages import DiffPage
+from taskpanel.work.changes import read_changes
 
 RUNS_SHOWN = 200
 _TRACK_FROM_WIDTH = 54

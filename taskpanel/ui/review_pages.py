@@ -11,13 +11,13 @@ from taskpanel.layout.evidence import failure_mark
 from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, spread, wrapped
 from taskpanel.layout.rows import pointer
 from taskpanel.layout.styles import FAINT, STRONG
-from taskpanel.operations.review.changes import FileChanges
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.text import counted
 from taskpanel.ui.menu import Question
 from taskpanel.ui.navigation import Scroller, Search
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
+from taskpanel.work.changes import FileChanges
 from taskpanel.work.evidence import Evidence
 from taskpanel.work.review import (
     DiffLine,

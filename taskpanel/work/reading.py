@@ -19,7 +19,7 @@ from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError, Unreadable
 from taskpanel.settings.model import Settings
 from taskpanel.system.git import checkout_of
-from taskpanel.work.net_change import git_state
+from taskpanel.work.changes import git_state
 from taskpanel.work.records import WorkRecord
 from taskpanel.work.session import Log, SessionFold, SessionWork
 from taskpanel.work.tree import Author, WorkingTree

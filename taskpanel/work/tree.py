@@ -269,8 +269,8 @@ class WorkingTree:
             unknown = printed.keys() - self._commits_seen - {move.after[:7] for move in moves}
             self._commits_seen |= unknown
             hashes = [printed[key][1].hash for key in unknown]
-            known = git.files_of_commits(self.top, hashes)
-            for key in () if known is None else unknown - {each[:7] for each in known}:
+            known = git.known_commits(self.top, hashes)
+            for key in () if known is None else unknown - {each.hash[:7] for each in known}:
                 yield Found(printed[key][0], printed[key][1]._replace(hash=""))
 
 

@@ -11,8 +11,8 @@ import pytest
 
 from taskpanel.agents.events import FileEdited
 from taskpanel.agents.transcripts.diffs import hunks_of, joined_hunks, whole_file_diff
-from taskpanel.operations.review import changes
 from taskpanel.vendors.claude.stand_in import StandIn
+from taskpanel.work import changes
 from tests.support.agent_files import append, created_line, transcript_path
 from tests.support.ledgers import put
 from tests.support.terminal import TASKPANEL

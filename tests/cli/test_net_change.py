@@ -219,3 +219,15 @@ def test_teammates_share_a_file_but_a_lead_and_its_subagent_do_not(run, repo, ag
     helper("bob", name="bob", teamName="team").writes("b.py", "bob\n")
     assert record(run)["sharedFiles"] == [str(repo.top / "b.py")]
     assert "b.py: also changed by alice and bob" in run("diff").err
+
+
+def test_its_commits_are_still_its_own_after_a_rebase(run, repo, agent, tmp_path):
+    repo.git("clone", "-q", ".", str(tmp_path / "origin"))
+    repo.git("remote", "add", "origin", str(tmp_path / "origin"))
+    Repository(tmp_path / "origin").commit("Theirs", {"b.py": "B\n"})
+    agent.writes("a.py", "one\n")
+    git(agent, "commit", "-qam", "One")
+    git(agent, "pull", "-q", "--rebase", "origin", "main")
+    result = run("diff")
+    assert ("net change" in result.err, result.out) == (True, repo.git("diff", "HEAD~"))
+    assert record(run)["unpushed"] == 1

@@ -68,10 +68,12 @@ def test_the_reflog_has_each_move_of_head_and_tells_commits_apart(repo):
         (1_700_000_000, start, first, True),
         (1_700_000_010, first, start, False),
     ]
-    assert git.files_of_commits(repo.top, [first[:7], start, "f" * 40]) == {
-        first: repo.paths("a.py", "new.py"),
-        start: repo.paths("a.py", "b.py", "src/c.py", ".gitignore"),
-    }
+    assert git.commits_since(repo.top, first) is None
+    repo.git("checkout", "-q", "main")
+    assert [(each.hash, each.files) for each in git.commits_since(repo.top, "")] == [
+        (first, repo.paths("a.py", "new.py")),
+        (start, repo.paths("a.py", "b.py", "src/c.py", ".gitignore")),
+    ]
     assert git.commit_subjects(repo.top, [first[:7], "--all", "f" * 40]) == {first[:7]: "First"}
 
 
@@ -87,15 +89,15 @@ def test_a_repository_with_no_commit_yet(tmp_path):
 
 def test_commits_are_unpushed_until_a_remote_branch_has_them(repo, tmp_path):
     first = repo.commit("First", {"a.py": "A\n"})
-    assert git.unpushed(repo.top, [first]) is None
+    assert git.unpushed(repo.top) is None
     repo.git("init", "-q", "--bare", str(tmp_path / "origin"))
     repo.git("remote", "add", "origin", str(tmp_path / "origin"))
-    assert git.unpushed(repo.top, [first]) == 1
+    assert git.unpushed(repo.top)[0].hash == first
 
     repo.git("push", "-q", "origin", "main")
-    replaced = repo.commit("Second", {"b.py": "B\n"})
+    repo.commit("Second", {"b.py": "B\n"})
     repo.git("commit", "-q", "--amend", "-m", "Second, reworded")
-    assert [git.unpushed(repo.top, [e]) for e in (first, replaced, repo.head[:7])] == [0, 0, 1]
+    assert [each.hash for each in git.unpushed(repo.top)] == [repo.head]
 
 
 def test_git_cannot_tell_outside_a_repository_or_when_it_is_missing(repo, monkeypatch):
@@ -120,7 +122,7 @@ def ask_everything(repo, start):
         git.ignored(top, repo.paths("run.log")),
         git.reflog(top),
         git.commit_subjects(top, commits),
-        git.files_of_commits(top, commits),
+        git.commits_since(top, start),
         git.run_git(top, "log", "-p"),
     ]
 

@@ -1,15 +1,18 @@
-"""Reads what an agent changed: the net change from git, or the edits that it recorded."""
+"""Reads what an agent changed, from git or from its recorded edits, and whether it has landed."""
 
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Batch, FileEdited, Transcript
+from taskpanel.agents.model import Agent
 from taskpanel.agents.transcripts.diffs import EMPTY_FILE, joined_hunks
 from taskpanel.agents.transcripts.reading import Span
 from taskpanel.clock import Clock
@@ -17,9 +20,10 @@ from taskpanel.errors import Unreadable
 from taskpanel.settings.model import Settings
 from taskpanel.system import git
 from taskpanel.text import clean, counted
+from taskpanel.work.attribution import AgentWork
 from taskpanel.work.evidence import Evidence, Source, is_within
-from taskpanel.work.net_change import NoNetChange, net_change
-from taskpanel.work.review import FileDiff, GitState
+from taskpanel.work.review import FileDiff, GitState, NetSize, Writer, size_of
+from taskpanel.work.session import SessionWork
 
 NO_DIFF = "an edit has no recorded diff"
 
@@ -40,7 +44,7 @@ def read_changes(evidence: Evidence, settings: Settings, *, as_edits: bool = Fal
     if evidence.git and not as_edits:
         try:
             return _net_change(evidence, evidence.git, settings)
-        except NoNetChange as reason:
+        except _NoNetChange as reason:
             kind = f"These are the recorded edits, since {reason}."
     files, lost = _recorded_edits(evidence, settings)
     notes = [kind] if files or lost else ["No file was changed."]
@@ -54,7 +58,7 @@ def read_changes(evidence: Evidence, settings: Settings, *, as_edits: bool = Fal
 
 def _net_change(evidence: Evidence, state: GitState, settings: Settings) -> FileChanges:
     top, start = state.top, state.start
-    files, unfollowed = net_change(evidence, state)
+    files, unfollowed = _net_files(evidence, state)
     sharers: dict[str, tuple[str, ...]] = defaultdict(tuple)
     for path, agent in state.shared:
         sharers[_name_in(top, path)] += (agent,)
@@ -68,6 +72,62 @@ def _net_change(evidence: Evidence, state: GitState, settings: Settings) -> File
         if each.name in names
     ]
     return FileChanges(evidence, files, True, notes, apart)
+
+
+class _NoNetChange(Exception):
+    """The change from a session's start to its working tree is unknown, or is not its own."""
+
+
+def _net_files(evidence: Evidence, state: GitState) -> tuple[list[FileDiff], set[str]]:
+    """Returns the net change of each of a session's files, and those that git does not follow."""
+    top, start = state.top, state.start
+    if top is None or start is None:
+        raise _NoNetChange("git cannot tell where the session began")
+    if (commits := git.commits_since(top, start)) is None:
+        raise _NoNetChange("HEAD no longer descends from the commit at which the session began")
+    own = _in_checkout(top, evidence.files)
+    own -= (own and git.ignored(top, own)) or set()
+    if evidence.files and not own:
+        raise _NoNetChange("git follows none of its files")
+    origins = _origins(top, evidence)
+    for commit in commits:
+        if commit.origin not in origins and commit.files & own:
+            raise _NoNetChange(f"someone else's commit {commit.hash[:7]} has changed its files")
+    if (patch := git.patch_since(top, start, own)) is None:
+        raise _NoNetChange("git gave no answer")
+    files = [_parsed(each) for each in re.split(r"(?m)^(?=diff --git )", patch)[1:]]
+    return files, set(evidence.files) - own
+
+
+def _origins(top: Path, evidence: Evidence) -> set[str]:
+    return {each.origin for each in git.known_commits(top, evidence.commits) or ()}
+
+
+def _in_checkout(top: Path, paths: Iterable[str]) -> set[str]:
+    """Leaves out the paths outside `top`, and those in a submodule or a worktree below it."""
+    top_of = cache(lambda folder: git.checkout_of(Path(folder)).top)
+    return {each for each in paths if top_of(os.path.dirname(each)) == top}
+
+
+def _parsed(patch: str) -> FileDiff:
+    """Reads one file's part of a patch by git."""
+    heading, mark, hunks = patch.partition("\n@@")
+    names = heading.partition("\n")[0].removeprefix("diff --git ")
+    name, old_name = _unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/"), ""
+    if moved := re.search(r"\nrename from (.*)\nrename to (.*)", heading):
+        old_name, name = map(_unquoted, moved.groups())
+    remarks = re.findall(r"\n(new|deleted) file mode", heading)
+    remarks += [f"mode {each}" for each in re.findall(r"\nnew mode \d{3}(\d+)", heading)]
+    if "\nBinary files " in heading:
+        remarks, patch = [*remarks, "binary or very large"], ""
+    return FileDiff(name, mark[1:] + hunks, tuple(remarks), patch, old_name)
+
+
+def _unquoted(name: str) -> str:
+    """Git writes an unusual name as a C string, with each byte in octal."""
+    if not re.fullmatch(r'"(?:[^\\]|\\.)*"', name):
+        return name
+    return name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
 def _name_in(top: Path | None, path: str) -> str:
@@ -156,3 +216,68 @@ def _patch(old_name: str, name: str, is_new: bool, is_deleted: bool, hunks: str)
         lines += [each + "\t" * (" " in each[4:]) for each in (f"--- {old}", f"+++ {new}")]
     heading = "\n".join([f"diff --git a/{old_name} b/{name}", *lines, ""])
     return heading + hunks if lines and not (is_new and is_deleted) else ""
+
+
+def git_state(
+    evidence: Evidence, top: Path, start: str | None, agents: Sequence[AgentWork]
+) -> GitState:
+    """Asks git about the work of a session, whose `agents` begin with its lead."""
+    state, net = GitState(top, start), None
+    if (uncommitted := git.uncommitted(top, _in_checkout(top, evidence.files))) is None:
+        return state
+    commits = git.commits_since(top, start) if uncommitted and start is not None else None
+    pending = _pending(uncommitted, commits or (), agents)
+    with suppress(_NoNetChange):
+        files = _net_files(evidence, state)[0]
+        paths = {os.path.normpath(top / each.name): each for each in files}
+        net = NetSize(tuple(paths), *size_of(files))
+        # A move counts as one file.
+        uncommitted -= {str(top / paths[each].old_name) for each in uncommitted & paths.keys()}
+    origins = _origins(top, evidence)
+    local = git.unpushed(top) if evidence.commits else []
+    unpushed = None if local is None else len(origins.intersection(e.origin for e in local))
+    return GitState(top, start, net, len(uncommitted), unpushed, pending)
+
+
+def _pending(
+    uncommitted: set[str], commits: Sequence[git.Commit], agents: Sequence[AgentWork]
+) -> frozenset[tuple[str, Writer]]:
+    # Git cuts a commit's time to the second, so the session's own time is better where it has one.
+    times = {key: commit.at for agent in agents for key, commit in agent.commits.items()}
+    committed_at = {
+        path: times.get(commit.hash[:7], commit.at)
+        for commit in reversed(commits)
+        for path in commit.files & uncommitted
+    }
+    return frozenset(
+        # A subagent's work is its lead's, but a teammate works on its own.
+        (path, Writer((agent if agent.member else agents[0]).source.transcript_key, agent.member))
+        for agent in agents
+        for path in uncommitted & agent.edits.keys()
+        for edit in agent.edits[path].values()
+        if edit.is_own and edit.at > max(committed_at.get(path, 0.0), agent.copied_until)
+    )
+
+
+def with_shared_files(
+    work: Mapping[str, SessionWork], agents: Iterable[Agent], name_of: Callable[[Agent], str]
+) -> dict[str, SessionWork]:
+    """Takes running agents' work by id, and marks the files that two have left uncommitted."""
+    states = [(a, state) for a in agents if a.id in work and (state := work[a.id].evidence.git)]
+    writers: dict[str, dict[str, str]] = defaultdict(dict)
+    for agent, state in states:
+        for path, writer in state.pending:
+            writers[path][writer.key] = writer.teammate or name_of(agent)
+    marked = dict(work)
+    for agent, state in states:
+        shared = {
+            (path, name)
+            for path, writer in state.pending
+            for key, name in writers[path].items()
+            if key != writer.key and not (agent.transcript and key == agent.transcript.key)
+        }
+        if shared:
+            session = marked[agent.id] = copy(work[agent.id])
+            state_now = state._replace(shared=tuple(sorted(shared)))
+            session.evidence = session.evidence._replace(git=state_now)
+    return marked

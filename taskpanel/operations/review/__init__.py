@@ -1,1 +1,0 @@
-"""Reads what an agent changed, for review."""
