@@ -186,7 +186,7 @@ def _file_of(path: str, edits: Sequence[FileEdited], top: Path | None) -> FileDi
     remarks = {
         "new": is_new,
         "deleted": is_deleted,
-        "rewritten, and its old text was not recorded": is_rewritten,
+        "written whole, with no record of any old text": is_rewritten,
         NO_DIFF: not all(e.diff or e.moved_from for e in edits),
     }
     patch = "" if is_rewritten else _patch(old_name, name, is_new, is_deleted, joined_hunks(diffs))
