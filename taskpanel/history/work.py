@@ -28,7 +28,7 @@ from taskpanel.work.attribution import (
     overlaps,
     rank,
 )
-from taskpanel.work.evidence import Evidence, Judge, Source
+from taskpanel.work.evidence import Evidence, Judge, WorkSource
 from taskpanel.work.records import WorkRecord, from_row, to_row
 
 _SESSIONS_KEPT = 32
@@ -155,7 +155,7 @@ class StoredWork:
         query = "SELECT id, key, details, member, is_subagent FROM transcripts WHERE session = ?"
         kind, agents = key_from(session).partition(":")[0], {}
         for row_id, key, details, member, is_subagent in self._db.execute(query, (session,)):
-            source = Source(kind, _path(json.loads(details).get("home")), key_from(key))
+            source = WorkSource(kind, _path(json.loads(details).get("home")), key_from(key))
             agents[row_id] = AgentWork(source, session, json.loads(member), bool(is_subagent))
             self._load_work(row_id, agents[row_id])
         return agents

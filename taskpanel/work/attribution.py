@@ -13,7 +13,7 @@ from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from taskpanel.agents.events import Tokens
-from taskpanel.work.evidence import Evidence, Source, TimeSpan, evidence_of
+from taskpanel.work.evidence import Evidence, TimeSpan, WorkSource, evidence_of
 from taskpanel.work.records import Called, Checked, Committed, Edited, Paused, Resumed, WorkRecord
 
 # A reply's tokens can be recorded with the answer to its call, or a millisecond after it.
@@ -37,7 +37,7 @@ class AgentWork:
     """All the work that one transcript records, in the order of time."""
 
     def __init__(
-        self, source: Source, session: str, member: str | None = None, is_subagent: bool = False
+        self, source: WorkSource, session: str, member: str | None = None, is_subagent: bool = False
     ) -> None:
         self.source, self.session = source, session
         self.member, self.is_subagent = member, is_subagent

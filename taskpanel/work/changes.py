@@ -21,7 +21,7 @@ from taskpanel.settings.model import Settings
 from taskpanel.system import git
 from taskpanel.text import clean, counted
 from taskpanel.work.attribution import AgentWork
-from taskpanel.work.evidence import Evidence, Source, is_within
+from taskpanel.work.evidence import Evidence, WorkSource, is_within
 from taskpanel.work.review import FileDiff, GitState, NetSize, Writer, size_of
 from taskpanel.work.session import SessionWork
 
@@ -144,7 +144,7 @@ def _recorded_edits(evidence: Evidence, settings: Settings) -> tuple[list[FileDi
             return {e.key: e for e in registry.make_vendor(kind, home, Clock()).transcripts()}
         return {}
 
-    def batches(source: Source) -> Iterable[Batch]:
+    def batches(source: WorkSource) -> Iterable[Batch]:
         kind = source.kind
         for home in [source.home] if source.home else registry.TOOLS[kind].homes(settings):
             if transcript := source.transcript or listing(kind, home).get(source.transcript_key):

@@ -28,7 +28,7 @@ TimeSpan = tuple[float, float]
 """A time range, which excludes its start and includes its end."""
 
 
-class Source(NamedTuple):
+class WorkSource(NamedTuple):
     """A transcript, and the time ranges in it that hold a piece of work."""
 
     kind: str
@@ -72,7 +72,7 @@ class Evidence(NamedTuple):
     """The tokens of each reply by its id, so that a total can count each once."""
     is_shared: bool = False
     """Whether some of it also counts for another task that was in progress at the time."""
-    sources: Sequence[Source] = ()
+    sources: Sequence[WorkSource] = ()
     project: Path | None = None
     message: str = ""
     """Private: the last message of the turn in which the work ended. History has none."""

@@ -45,7 +45,7 @@ from taskpanel.work.attribution import (
     overlaps,
     rank,
 )
-from taskpanel.work.evidence import Evidence, Judge, Source, TimeSpan
+from taskpanel.work.evidence import Evidence, Judge, TimeSpan, WorkSource
 from taskpanel.work.maker import RecordMaker
 from taskpanel.work.records import WorkRecord
 from taskpanel.work.review import GitState
@@ -62,8 +62,8 @@ class Log(NamedTuple):
     transcript: Transcript
 
     @property
-    def source(self) -> Source:
-        return Source(self.kind, self.home, self.transcript.key, transcript=self.transcript)
+    def source(self) -> WorkSource:
+        return WorkSource(self.kind, self.home, self.transcript.key, transcript=self.transcript)
 
 
 class TurnSummary(NamedTuple):

@@ -51,7 +51,7 @@ class Author(NamedTuple):
         return max(self.fold.work.edits.get(path, {}).values(), key=_AT, default=None)
 
 
-class Found(NamedTuple):
+class TreeRecord(NamedTuple):
     fold: TranscriptFold
     record: WorkRecord
     is_kept: bool = True
@@ -83,7 +83,7 @@ class WorkingTree:
         own: Sequence[Author],
         neighbours: Callable[[float], Sequence[Author]],
         read_at: float | None,
-    ) -> list[Found] | None:
+    ) -> list[TreeRecord] | None:
         """Returns the records that the session's agents lack, or None if nothing can have changed.
 
         `neighbours` gives the other sessions' agents that worked here since a time. `read_at` is
@@ -137,7 +137,7 @@ class WorkingTree:
             start = move.after
         return start
 
-    def _ignored_edits(self, own: Sequence[Author], files: set[str]) -> Iterator[Found]:
+    def _ignored_edits(self, own: Sequence[Author], files: set[str]) -> Iterator[TreeRecord]:
         """Yields the edits of ignored files again, as ones that need no check."""
         prefix = os.path.join(self.top, "")
         if new := [each for each in files if each not in self._ignored and each.startswith(prefix)]:
@@ -146,15 +146,17 @@ class WorkingTree:
         for path in filter(self._ignored.get, files):
             for fold, _ in own:
                 edits = (e for e in fold.work.edits.get(path, {}).values() if e.needs_check)
-                yield from (Found(fold, edit._replace(needs_check=False)) for edit in edits)
+                yield from (TreeRecord(fold, edit._replace(needs_check=False)) for edit in edits)
 
-    def _unseen_changes(self, own: Sequence[Author]) -> Iterator[Found]:
+    def _unseen_changes(self, own: Sequence[Author]) -> Iterator[TreeRecord]:
         """If git gives no answer, as at its time limit, any new script may have changed a file."""
         for fold, _ in own:
             for call in (
                 c for c in fold.work.calls if c.at > self._looked_at and c.writes == "edit"
             ):
-                yield Found(fold, Edited(call.id, call.at, "", 0, 0, True, is_own=False), False)
+                yield TreeRecord(
+                    fold, Edited(call.id, call.at, "", 0, 0, True, is_own=False), False
+                )
 
     def _changed_at(self, path: str, own: Sequence[Author]) -> float | None:
         """Returns when the file last changed, or None if that cannot have been in the session."""
@@ -183,7 +185,7 @@ class WorkingTree:
         own: Sequence[Author],
         others: Callable[[], Sequence[Author]],
         read_at: float | None,
-    ) -> list[Found]:
+    ) -> list[TreeRecord]:
         """Returns the records for a file's change at this time, unless a record tells of it."""
         last = _last_edit(own, path)
         owner = next((each for each in own if last and each.last_edit(path) is last), None)
@@ -196,7 +198,7 @@ class WorkingTree:
             again = next((changed_by(each, path, owner.fold.info) for each in same), None)
             if again and again.writes == "edit":
                 again = again._replace(id=f"{again.id}+")
-            return [Found(owner.fold, again or last)]
+            return [TreeRecord(owner.fold, again or last)]
         writers = [
             (each, self._earliest_writer(each, calls[0]))
             for each in own
@@ -213,7 +215,7 @@ class WorkingTree:
             is_sure = len({each.fold for each in rivals} | {w.fold for w, _ in writers}) == 1
             if is_sure or not is_check:
                 made = ((w.fold, changed_by(call, path, w.fold.info)) for w, call in writers)
-                return [Found(f, edit._replace(is_own=is_sure)) for f, edit in made if edit]
+                return [TreeRecord(f, edit._replace(is_own=is_sure)) for f, edit in made if edit]
         busy_since, has_ended = _activity(own)
         if read_at and at >= min(busy_since, inf if has_ended else read_at - _RECORD_LAG):
             # It may be the work of a call that has not ended, so a later look decides.
@@ -224,7 +226,7 @@ class WorkingTree:
         # A check that was running at the time has not seen the change.
         ended = max([at, *(call.at for _, call in writers)])
         change = Edited(f"other {at}", ended, path, 0, 0, True, is_own=False)
-        return [Found(owner.fold, change, is_kept=False)]
+        return [TreeRecord(owner.fold, change, is_kept=False)]
 
     def _earliest_writer(self, author: Author, call: Called) -> Called:
         """Returns the call, or a script just before it whose change a formatter may have hidden."""
@@ -234,7 +236,7 @@ class WorkingTree:
             index -= 1
         return calls[index] if call.writes == "format" and calls[index].writes == "edit" else call
 
-    def _with_counts(self, found: list[Found], own: Sequence[Author]) -> Iterator[Found]:
+    def _with_counts(self, found: list[TreeRecord], own: Sequence[Author]) -> Iterator[TreeRecord]:
         """Gives each edit the lines that its file gained and lost, less those already counted."""
         if not found:
             return
@@ -253,7 +255,7 @@ class WorkingTree:
         own: Sequence[Author],
         others: Callable[[], Sequence[Author]],
         moves: Sequence[git.HeadMove],
-    ) -> Iterator[Found]:
+    ) -> Iterator[TreeRecord]:
         printed = {key: (a.fold, c) for a in own for key, c in a.fold.work.commits.items()}
         for move in moves:
             is_new = move.is_commit and move.at + 1 > self._began and move.after[:7] not in printed
@@ -263,7 +265,7 @@ class WorkingTree:
                 if not has_printed and not any(_committers(rivals, move, call.writes)):
                     short = git.run_git(self.top, "rev-parse", "--short", move.after) or move.after
                     name, is_amend = short.strip(), move.message.startswith("commit (amend)")
-                    yield Found(fold, Committed(f"{call.id}#{name}", call.at, name, is_amend))
+                    yield TreeRecord(fold, Committed(f"{call.id}#{name}", call.at, name, is_amend))
         # A repository that was cloned later, or has dropped its reflog, may lack a true commit.
         if moves and moves[0].at <= self._began:
             unknown = printed.keys() - self._commits_seen - {move.after[:7] for move in moves}
@@ -271,7 +273,7 @@ class WorkingTree:
             hashes = [printed[key][1].hash for key in unknown]
             known = git.known_commits(self.top, hashes)
             for key in () if known is None else unknown - {each.hash[:7] for each in known}:
-                yield Found(printed[key][0], printed[key][1]._replace(hash=""))
+                yield TreeRecord(printed[key][0], printed[key][1]._replace(hash=""))
 
 
 def _activity(authors: Sequence[Author]) -> tuple[float, bool]:

@@ -7,7 +7,7 @@ import pytest
 
 from taskpanel.agents import events
 from taskpanel.work.attribution import AgentWork, evidence_in
-from taskpanel.work.evidence import Source
+from taskpanel.work.evidence import WorkSource
 from taskpanel.work.records import from_row, to_row
 from tests.support.work import records_of
 
@@ -28,7 +28,7 @@ STEPS = {
 
 
 def evidence_of(records, spans=((-inf, inf),)):
-    agent = AgentWork(Source("claude", None, "s"), "s")
+    agent = AgentWork(WorkSource("claude", None, "s"), "s")
     for record in records:
         agent.add(record)
     return evidence_in({agent: spans})
