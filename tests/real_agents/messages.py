@@ -34,7 +34,7 @@ MESSAGES = {
 }
 # What terminals send when a pane loses and gains the focus.
 _FOCUS_OUT, _FOCUS_IN = "\x1b[O", "\x1b[I"
-_SECONDS_TO_IDLE = 120
+_SECONDS_TO_REACT, _SECONDS_TO_IDLE = 8, 180
 
 
 def _tmux(*words):
@@ -42,24 +42,36 @@ def _tmux(*words):
     return subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
 
 
+def _screen():
+    return _tmux("capture-pane", "-p", ";", "display-message", "-p", "#{cursor_x} #{cursor_y}")
+
+
+def _settle():
+    screens = []
+    while len(screens) < 10 and (len(screens) < 3 or screens[-1] != screens[-2]):
+        time.sleep(0.6)
+        screens.append(_screen())
+
+
 def _press(*keys):
-    """Presses each key, and waits for the screen to stop changing."""
+    """Presses each key, and waits for the screen to change, if it does, and then to rest."""
     for key in keys:
+        before, deadline = _screen(), time.monotonic() + _SECONDS_TO_REACT
         _tmux("send-keys", key)
-        screens = []
-        while len(screens) < 10 and (len(screens) < 3 or screens[-1] != screens[-2]):
-            time.sleep(0.6)
-            screens.append(_tmux("capture-pane", "-p"))
+        while _screen() == before and time.monotonic() < deadline:
+            time.sleep(0.3)
+        _settle()
 
 
 def _idle_agent():
     deadline = time.monotonic() + _SECONDS_TO_IDLE
     while time.monotonic() < deadline:
-        if idle := [a for a in Machine(Settings()).scan().agents if a.state == "idle"]:
-            _press("")
+        agents = Machine(Settings()).scan().agents
+        if idle := [each for each in agents if each.state == "idle" and each.last_message]:
+            _settle()
             return idle[0]
         time.sleep(0.5)
-    raise AssertionError(f"the agent is not idle:\n{_tmux('capture-pane', '-p')}")
+    raise AssertionError(f"the agent is not idle:\n{_screen()}")
 
 
 def _scene(name, agent, text, wanted):
