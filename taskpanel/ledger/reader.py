@@ -18,7 +18,7 @@ from taskpanel.ledger.format import (
 from taskpanel.system.files import Signature, modified_at, read_small, signature
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import Changes, Problem, Source, TaskReading
+from taskpanel.tasks.source import Changes, ListSource, Problem, TaskReading
 from taskpanel.tasks.table import TableBuilder, TaskTable
 
 MAX_TASKS = 200_000
@@ -183,11 +183,11 @@ def sorted_problems(problems: dict[str, str]) -> tuple[Problem, ...]:
     return tuple(Problem(name, problems[name]) for name in sorted(problems, key=sort_key))
 
 
-def read_once(source: Source) -> tuple[TaskTable, tuple[Problem, ...]]:
+def read_once(source: ListSource) -> tuple[TaskTable, tuple[Problem, ...]]:
     return _read(source).table, sorted_problems(dict(source.problems))
 
 
-def read_entry(source: Source, task_id: str) -> tuple[PlainTask, tuple[str, ...]]:
+def read_entry(source: ListSource, task_id: str) -> tuple[PlainTask, tuple[str, ...]]:
     """Read the list, and return one task and the ids of its unfinished blockers.
 
     This also finds a teammate's placeholder, which lists hide. Raises NotFound or Refused.
@@ -201,7 +201,7 @@ def read_entry(source: Source, task_id: str) -> tuple[PlainTask, tuple[str, ...]
     raise NotFound(f"no task {task_id} in {source.folder.name}")
 
 
-def _read(source: Source) -> TableBuilder:
+def _read(source: ListSource) -> TableBuilder:
     builder = TableBuilder()
     changes = source.read(source.names())
     for retries in reversed(range(_RETRIES)):

@@ -18,7 +18,7 @@ from taskpanel.store.departures import Departures
 from taskpanel.store.feed import Feed, MakeWatch, Timing
 from taskpanel.store.reset import AutoReset, ListPolicy, Recorder, ResetPolicy, Submit
 from taskpanel.store.view import ListSnapshot, ResetState
-from taskpanel.tasks.source import Changes, Source, TaskReading
+from taskpanel.tasks.source import Changes, ListSource, TaskReading
 from taskpanel.tasks.table import TableBuilder
 
 _CLOCK_STEP_SECONDS = 2.0
@@ -31,7 +31,7 @@ class Engine:
     def __init__(
         self,
         known: KnownList,
-        source: Source,
+        source: ListSource,
         clock: Clock,
         wake: Callable[[], None],
         submit: Submit,

@@ -16,7 +16,7 @@ from taskpanel.ledger.reader import sorted_problems
 from taskpanel.store.watcher import FolderWatch
 from taskpanel.system.processes import ProcessExits, one_scan
 from taskpanel.system.tmux import BackgroundTitles
-from taskpanel.tasks.source import Changes, Problem, Source
+from taskpanel.tasks.source import Changes, ListSource, Problem
 
 # The more transcripts are busy, the longer events are gathered. A new state still shows within a
 # second.
@@ -117,7 +117,7 @@ class Feed:
 
     def __init__(
         self,
-        source: Source,
+        source: ListSource,
         clock: Clock,
         wake: Callable[[], None],
         timing: Timing,

@@ -20,12 +20,12 @@ from taskpanel.store.feed import AgentFeed, Timing
 from taskpanel.store.reset import ListPolicy
 from taskpanel.store.view import ListSnapshot
 from taskpanel.store.watcher import Watcher
-from taskpanel.tasks.source import ListRef, Source
+from taskpanel.tasks.source import ListRef, ListSource
 
 
 class WatchedList(NamedTuple):
     list: KnownList
-    open: Callable[[], Source]
+    open: Callable[[], ListSource]
     last_statuses: FindStatuses
     policy: ListPolicy | None = None
     hold: str | None = None

@@ -91,7 +91,7 @@ class Changes:
         """Whether any file was written, even if to the same content."""
 
 
-class Source(Protocol):
+class ListSource(Protocol):
     @property
     def folder(self) -> Path:
         """The folder to watch."""

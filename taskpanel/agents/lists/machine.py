@@ -20,7 +20,7 @@ from taskpanel.ledger.reader import LedgerReader, read_once
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
 from taskpanel.system.processes import command_words, is_suspended, one_scan
-from taskpanel.tasks.source import ListRef, Source
+from taskpanel.tasks.source import ListRef, ListSource
 from taskpanel.tasks.table import TaskTable
 
 Home = tuple[str, Path]
@@ -127,7 +127,7 @@ class Machine:
                 self._ask(home, None)
         self._combine()
 
-    def open(self, ref: ListRef, reach: int | None = None) -> Source:
+    def open(self, ref: ListRef, reach: int | None = None) -> ListSource:
         if ref.is_writable:
             return LedgerReader(ref.path)
         if ref.is_file:

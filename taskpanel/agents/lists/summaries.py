@@ -7,7 +7,7 @@ from taskpanel.agents.model import KnownList
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
-from taskpanel.tasks.source import ListRef, Source, TaskReading
+from taskpanel.tasks.source import ListRef, ListSource, TaskReading
 
 
 class ListSummary(NamedTuple):
@@ -23,7 +23,7 @@ class Summaries:
 
     def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
         self._machine = Machine(settings, clock)
-        self._open: dict[ListRef, tuple[Source, dict[str, TaskReading]]] = {}
+        self._open: dict[ListRef, tuple[ListSource, dict[str, TaskReading]]] = {}
 
     def read(self) -> list[ListSummary]:
         """Summarises each list that has tasks: running agents' first, then the newest first."""

@@ -33,7 +33,7 @@ from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.git import checkout_of
 from taskpanel.system.processes import Process, processes, program_of
-from taskpanel.tasks.source import ListRef, Source
+from taskpanel.tasks.source import ListRef, ListSource
 from taskpanel.text import folded
 
 PLAN_EVENTS = (PlanSet, PlanUnreadable, TaskChanged)
@@ -296,7 +296,7 @@ class Vendor(ABC):
         batches = self.reader(transcript, Span(tail=GLANCE_BYTES, is_plan_only=True)).read()
         return any(isinstance(event, PLAN_EVENTS) for batch in batches for event in batch.events)
 
-    def open_plan(self, ref: ListRef) -> Source | None:
+    def open_plan(self, ref: ListRef) -> ListSource | None:
         """Opens a plan that is kept outside the transcript, or returns None if it is kept in it."""
         return None
 

@@ -33,7 +33,7 @@ from taskpanel.ledger.format import was_used
 from taskpanel.system.files import entries, modified_at, read_small
 from taskpanel.system.processes import Process, ancestors
 from taskpanel.system.records import brief, field, parse_json, read_record
-from taskpanel.tasks.source import ListRef, Source
+from taskpanel.tasks.source import ListRef, ListSource
 from taskpanel.text import short_path
 from taskpanel.vendors.claude.catalog import LedgerCatalog
 from taskpanel.vendors.claude.ledgers import FoundList, ListFinder, SessionList
@@ -205,7 +205,7 @@ class ClaudeVendor(Vendor):
         """Returns False without a search, since `refine_agent` finds an agent's list."""
         return False
 
-    def open_plan(self, ref: ListRef) -> Source | None:
+    def open_plan(self, ref: ListRef) -> ListSource | None:
         return None if ref.path.suffix == ".jsonl" else TodoFile(ref.path)
 
     def catalog(self) -> Catalog:

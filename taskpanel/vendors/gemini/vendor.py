@@ -20,7 +20,7 @@ from taskpanel.system.json_lines import Position, Record, parse_line, read_chunk
 from taskpanel.system.processes import Process, processes, program_of
 from taskpanel.system.records import field, text_in
 from taskpanel.system.tmux import pane_title
-from taskpanel.tasks.source import ListRef, Source
+from taskpanel.tasks.source import ListRef, ListSource
 from taskpanel.vendors.gemini import KIND, chats, translator
 from taskpanel.vendors.gemini.tracker import TrackerSource
 
@@ -110,7 +110,7 @@ class Gemini(Vendor):
     def has_plan(self, transcript: Transcript) -> bool:
         return self.info(transcript).list.path.name == chats.TRACKER or super().has_plan(transcript)
 
-    def open_plan(self, ref: ListRef) -> Source | None:
+    def open_plan(self, ref: ListRef) -> ListSource | None:
         if ref.path.name == chats.TRACKER:
             return TrackerSource(ref.path, partial(self._created_tasks, ref))
         return None
