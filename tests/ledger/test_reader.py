@@ -10,7 +10,7 @@ from taskpanel.ledger.reader import LedgerReader, read_entry, read_once
 from taskpanel.system.files import MAX_FILE_BYTES
 from tests.support.ledgers import put, record
 from tests.support.locks import hold
-from tests.support.platforms import make_fifo
+from tests.support.platforms import IS_WINDOWS, make_fifo
 
 
 @pytest.fixture
@@ -85,7 +85,8 @@ def test_a_folder_that_cannot_be_listed_is_a_problem_and_not_an_empty_list(reade
     shutil.rmtree(folder)
     folder.touch()
     assert reader.read_all().gone == []
-    assert reader.problems == {"work/": "Not a directory"}
+    assert list(reader.problems) == ["work/"]
+    assert IS_WINDOWS or reader.problems["work/"] == "Not a directory"
 
 
 BAD_FILES = {
@@ -108,7 +109,8 @@ def test_a_bad_file_is_named_with_its_cause_and_the_rest_is_read(reader, folder,
     BAD_FILES[reason](folder / "7.json")
     assert seen(reader.read_all()) == ["1"]
     assert list(reader.problems) == ["7.json"]
-    assert reason in reader.problems["7.json"]
+    # Windows refuses to open a folder at all.
+    assert ("denied" if IS_WINDOWS and "folder" in reason else reason) in reader.problems["7.json"]
 
 
 def test_files_that_are_not_tasks_are_no_problem(reader, folder):

@@ -9,6 +9,7 @@ from taskpanel.system.files import MAX_FILE_BYTES
 from tests.support.children import run_together
 from tests.support.ledgers import on_disk, put, record
 from tests.support.locks import hold, litter
+from tests.support.platforms import IS_WINDOWS
 
 
 def discard(_readings):
@@ -79,7 +80,7 @@ def test_an_update_keeps_other_fields_unknown_keys_and_the_files_mode(writer, fo
     path.chmod(0o600)
     writer.update("1", status="completed")
     assert on_disk(folder) == {"1": record(1, "completed", **others)}
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert IS_WINDOWS or stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
 def test_an_update_turns_a_loose_file_into_one_that_the_agent_reads(writer, folder):
