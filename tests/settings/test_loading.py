@@ -25,7 +25,7 @@ from tests.support.platforms import make_fifo
 WHOLE = """\
 # Every setting, none as its default.
 config_dir = "~/Work"
-config_dirs = ["/a", "~/b"]
+config_dirs = ["~/a", "~/b"]
 no_reset = true
 read_only = true
 no_history = true
@@ -49,7 +49,7 @@ down = ["J", "down"]
 ssh = "build"
 """
 AS_WRITTEN = Settings(
-    *("~/Work", ("/a", "~/b"), True, True, True, True, True, False, True, "say Café"),
+    *("~/Work", ("~/a", "~/b"), True, True, True, True, True, False, True, "say Café"),
     *(2.0, 7.5, False, "60", "left", (("quit", ("Q",)), ("down", ("J", "down")))),
     checks=("./verify.sh",),
     remotes=(Remote("build", "ssh", "build"),),
@@ -72,7 +72,11 @@ def test_with_no_file_or_an_empty_one_every_setting_has_its_default():
 
 
 def test_where_the_file_is(home, monkeypatch):
-    for base, folder in (("/x", "/x"), ("", home / ".config"), ("relative", home / ".config")):
+    for base, folder in (
+        (str(home / "x"), home / "x"),
+        ("", home / ".config"),
+        ("relative", home / ".config"),
+    ):
         monkeypatch.setenv("XDG_CONFIG_HOME", base)
         assert settings_path() == Path(folder, "taskpanel", "config.toml")
 
@@ -174,10 +178,12 @@ def test_what_is_no_file_is_refused_without_hanging(make):
 def test_the_environment_outranks_the_file_and_a_flag_outranks_both(monkeypatch):
     write("bell = true\nnotify = true\nascii = true\non_event = 'file'\nreset_delay = 1")
     variables = {"NOTIFY": "Off", "ASCII": "0", "BELL": "", "ON_EVENT": "variable"}
-    for name, text in (variables | {"RESET_DELAY": "2.5", "CONFIG_DIRS": "/a:~/b:"}).items():
+    for name, text in (
+        variables | {"RESET_DELAY": "2.5", "CONFIG_DIRS": os.pathsep.join(["~/a", "~/b", ""])}
+    ).items():
         monkeypatch.setenv(f"TASKPANEL_{name}", text)
     assert of_line("--ascii", "--on-event", "") == Settings(
-        bell=True, ascii=True, on_event="", reset_delay=2.5, config_dirs=("/a", "~/b")
+        bell=True, ascii=True, on_event="", reset_delay=2.5, config_dirs=("~/a", "~/b")
     )
 
 

@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -34,7 +35,7 @@ def reads(monkeypatch):
     read_small = reader.read_small
 
     def noting(path):
-        names.append(path.rpartition("/")[2])
+        names.append(os.path.basename(path))
         return read_small(path)
 
     monkeypatch.setattr(reader, "read_small", noting)

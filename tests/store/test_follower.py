@@ -26,6 +26,7 @@ from tests.support.agent_files import (
     transcript_path,
 )
 from tests.support.ledgers import on_disk, put
+from tests.support.platforms import not_under_wine
 from tests.support.waiting import wait_until
 
 A, B, C = map(session_id, "abc")
@@ -115,6 +116,7 @@ def test_it_tells_when_the_agent_of_a_running_task_is_gone(follow, config, proje
     assert not wait_for(panel, A, 1).choice.live
 
 
+@not_under_wine("a watched folder lingers after its deletion")
 def test_the_roster_is_live_and_owners_outlast_it(follow, config, folder):
     put(folder, 1, owner="reviewer")
     put_team(config, "work", A)
@@ -126,6 +128,7 @@ def test_the_roster_is_live_and_owners_outlast_it(follow, config, folder):
     assert panel.view.snapshot.tasks[0].owner == "reviewer"
 
 
+@not_under_wine("a watched folder lingers after its deletion")
 def test_a_team_deleted_with_unfinished_tasks_is_reported_as_a_loss(
     follow, config, project, folder
 ):

@@ -14,7 +14,7 @@ from taskpanel.store.watcher import Watcher
 from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import append, todo, todo_line
 from tests.support.ledgers import put, record
-from tests.support.platforms import skip_on_windows
+from tests.support.platforms import not_under_wine, skip_on_windows
 from tests.support.waiting import wait_until
 
 
@@ -47,6 +47,7 @@ def test_watching_leaves_an_existing_folder_untouched(folder, watch):
 
 
 @pytest.mark.parametrize("levels", [0, 1, 2], ids=["list", "tasks", "config"])
+@not_under_wine("a watched folder lingers after its deletion")
 def test_a_folder_that_is_deleted_and_made_again_is_followed(folder, watch, levels):
     put(folder, 1)
     store = watch(folder)

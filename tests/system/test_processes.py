@@ -1,16 +1,19 @@
 import os
 import subprocess
+import sys
 
 import psutil
 import pytest
 
 from taskpanel.system import processes
+from tests.support.platforms import skip_on_windows
 from tests.support.waiting import wait_until
 
 
 @pytest.fixture
 def sleeper(tmp_path):
     """Starts a process that goes by a name of its own, and ends it after the test."""
+    skip_on_windows("setsid")
     started = []
 
     def start(name, **options):
@@ -66,6 +69,6 @@ def test_one_scan_is_shared_until_its_block_ends(sleeper, tmp_path):
 
 
 def test_a_process_that_has_ended_has_no_name_and_no_socket():
-    ended = subprocess.Popen(["true"])
+    ended = subprocess.Popen([sys.executable, "-S", "-c", ""])
     ended.wait()
     assert (processes.name_of(ended.pid), processes.listening_socket(ended.pid)) == ("", None)

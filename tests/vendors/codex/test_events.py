@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -138,7 +139,7 @@ def test_an_older_codex_learns_the_end_of_a_long_command_from_a_later_call(codex
 
 
 def edits(codex, log):
-    return [(e.path.rpartition("/")[2], e.change, e.diff) for e in events(codex, log, FileEdited)]
+    return [(os.path.basename(e.path), e.change, e.diff) for e in events(codex, log, FileEdited)]
 
 
 def test_edits_have_their_diffs(codex, rollout):
@@ -166,7 +167,7 @@ def test_an_older_codex_has_only_the_patch_for_a_diff(codex, rollout):
 
 def test_a_moved_file_has_its_old_path(codex, rollout):
     made = events(codex, rollout(NEW, "work").play(), FileEdited)
-    assert [each.moved_from.rpartition("/")[2] for each in made] == ["", "", "", "a.txt"]
+    assert [os.path.basename(each.moved_from) for each in made] == ["", "", "", "a.txt"]
 
 
 @pytest.mark.parametrize("delay", [0, 0.001])
