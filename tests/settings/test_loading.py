@@ -20,8 +20,9 @@ from taskpanel.settings.loading import (
     state_path,
 )
 from taskpanel.settings.model import RULES, Remote, Settings
-from tests.support.platforms import make_fifo
+from tests.support.platforms import make_fifo, native
 
+SHOWN_PATH = native("~/.config/taskpanel/config.toml")
 WHOLE = """\
 # Every setting, none as its default.
 config_dir = "~/Work"
@@ -131,7 +132,7 @@ def test_a_mistake_is_named_with_its_key_and_the_path(capsys, contents, message)
     assert main(["status"]) == 1
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1)
-    assert err.startswith("taskpanel: ~/.config/taskpanel/config.toml: ")
+    assert err.startswith(f"taskpanel: {SHOWN_PATH}: ")
     assert message in err
 
 
@@ -152,7 +153,7 @@ def test_a_mistake_in_the_keys_stops_only_a_panel(capsys, monkeypatch, keys, mes
     monkeypatch.setattr("taskpanel.cli.watch._has_terminal", lambda: True)
     for command in (["watch"], ["beside", "--", "true"]):
         assert main(command) == 1
-        assert f"~/.config/taskpanel/config.toml: {message}" in capsys.readouterr().err
+        assert f"{SHOWN_PATH}: {message}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -193,7 +194,7 @@ def test_the_agents_variable_outranks_the_files_config_folder(monkeypatch, capsy
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", f"{tmp_path}/variable")
     main(["task", "create", "--list", "b", "One"])
     main(["task", "create", "--list", "c", "One", "--config-dir", f"{tmp_path}/flag"])
-    made = {str(each.relative_to(tmp_path)) for each in tmp_path.glob("*/tasks/*")}
+    made = {each.relative_to(tmp_path).as_posix() for each in tmp_path.glob("*/tasks/*")}
     assert made == {"file/tasks/a", "variable/tasks/b", "flag/tasks/c"}
 
 

@@ -89,7 +89,7 @@ def test_the_quick_parser_loses_no_line_that_json_can_read(line, record):
 def test_however_a_file_grows_each_line_is_given_once(tmp_path_factory, pieces):
     log, found, position = tmp_path_factory.mktemp("log") / "log", [], None
     for count in range(len(pieces) + 1):
-        log.write_text("".join(pieces[:count]))
+        log.write_bytes("".join(pieces[:count]).encode())
         lines, position = read(log, position)
         found += lines
     assert found == log.read_bytes().split(b"\n")[:-1]
