@@ -61,8 +61,8 @@ def allow(user, now):
 _TEST_COMMAND = "pytest -q 2>&1 | tail -3"
 _PASSED = "41 passed in 2.10s"
 _FAILED = """\
-FAILED tests/test_refresh.py::test_expired_token_is_refused
-FAILED tests/test_refresh.py::test_clock_skew
+FAILED tests/test_login.py::test_expiry
+FAILED tests/test_login.py::test_clock_skew
 2 failed, 41 passed in 2.31s"""
 _REFRESH = """\
 def refresh(token, now):
@@ -145,6 +145,8 @@ def stage_others(config: Path, home: Path, wall: Callable[[], float] = time.time
     api.prompt("Add rate limits to the login")
     _stage_list(api, ("List the routes", "Pick the limits", "Add rate limits", "Load-test"), 2)
     api.change("src/limits.py", "def allow(user):\n    return True", _LIMITS)
+    api.change("src/settings.py", "MOST_PER_MINUTE = None", "MOST_PER_MINUTE = 5")
+    api.change("tests/test_limits.py", "", "def test_sixth_try():\n    assert not allow(ANN, 6)")
     api.run(_TEST_COMMAND, _FAILED)
     api.spend(10 * 60)
     api.rest("2 tests still fail. Shall I go on?")

@@ -201,6 +201,7 @@ async def scene(name, config, size, **settings):
             await panel.press("j", "j")
         if name == "diff":
             await panel.shows("def allow")
+            await panel.press(*"jjjc", *"Use a deque here.", "enter")
         if name == "checklist":
             await panel.paste(_CHECKLIST)
         yield panel
