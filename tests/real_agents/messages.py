@@ -75,13 +75,11 @@ def _idle_agent():
 
 
 def _scene(name, agent, text, wanted):
-    capture, captures, result = tmux_keys.capture, [], "sent"
-
-    def noting(pane):
-        captures.append(capture(pane))
-        return captures[-1]
-
-    with mock.patch.object(tmux_keys, "capture", noting):
+    result = "sent"
+    with (
+        mock.patch.object(tmux_keys, "send_text", wraps=tmux_keys.send_text) as paste,
+        mock.patch.object(tmux_keys, "send_key", wraps=tmux_keys.send_key) as enter,
+    ):
         try:
             send_message(AgentPane(agent, Settings(), Clock()), text)
         except TaskpanelError as error:
@@ -90,7 +88,9 @@ def _scene(name, agent, text, wanted):
     if result != wanted:
         print(_tmux("capture-pane", "-p"))
     expect((name, result), (name, wanted))
-    screens = [[each.screen, each.cursor] for each in (captures[0], *captures[1:][-1:])]
+    captures = [each.args[0].capture for each in (*paste.call_args_list, *enter.call_args_list[:1])]
+    captures = captures or [AgentPane(agent, Settings(), Clock()).capture()]
+    screens = [[each.screen, each.cursor] for each in captures]
     return {"scene": name, "text": text, "result": result, "screens": screens}
 
 
