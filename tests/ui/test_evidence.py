@@ -124,6 +124,25 @@ async def test_a_tiny_pane_keeps_the_mark_and_the_text(config, start_agent):
         assert row(panel, "Task 1") == "✓ 1 Task 1 ✗"
 
 
+@pytest.mark.parametrize("is_edited", [False, True])
+async def test_the_alert_at_the_end_of_a_turn_names_only_a_loud_failure(
+    config, start_agent, is_edited
+):
+    agent, written = start_agent(), []
+    agent.prompt("Fix it")
+    async with open_panel(config, None, (72, 12), notify=True) as panel:
+        panel.app.signals._alerts._write = written.append
+        agent.run("pytest", FAILED, 1)
+        await panel.shows_in_time("✗")
+        if is_edited:
+            agent.change("a.py", "1", "2")
+            await panel.shows_in_time("pytest failed, not rerun")
+        agent.rest()
+        await panel.until(lambda: written or panel.advance(0.05))
+        assert "is idle" in "".join(written)
+        assert ("but pytest failed" in "".join(written)) != is_edited
+
+
 async def test_the_finished_screen_and_the_alert_name_a_failed_check(config, start_agent):
     agent, written = start_agent(), []
     agent.prompt("Fix it")
