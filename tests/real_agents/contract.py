@@ -69,8 +69,8 @@ def check_the_edits(release):
     written, edited = map(summary, events_of(release, events.FileEdited))
     # Pi does not record whether the file was there before.
     change = "written" if release.kind == "pi" else "created"
-    expect(written, (story.FILE, change, "@@", [f"+{story.OLD}"]))
-    expect(edited, (story.FILE, "updated", "@@", [f"-{story.OLD}", f"+{story.NEW}"]))
+    expect(written, (str(Path(story.FILE)), change, "@@", [f"+{story.OLD}"]))
+    expect(edited, (str(Path(story.FILE)), "updated", "@@", [f"-{story.OLD}", f"+{story.NEW}"]))
 
 
 def check_the_tokens(release):

@@ -45,7 +45,7 @@ class Rollout:
         return ListRef(self.id, self.path, "codex")
 
     def write(self, text):
-        with self.path.open("a", newline="") as file:
+        with self.path.open("a", encoding="utf-8", newline="") as file:
             file.write(text)
         return self
 

@@ -58,7 +58,8 @@ def moments(name):
 def replay(moment, home, pid):
     """Make the files as they were, with `pid` for the agent. Transcripts only grow."""
     config = home / ".claude"
-    text = json.dumps(moment["files"]).replace("$HOME", str(home)).replace("$DASHED", _dashed(home))
+    text = json.dumps(moment["files"]).replace("$HOME", home.as_posix())
+    text = text.replace("$DASHED", _dashed(home))
     files = {config / name: each for name, each in json.loads(text).items()}
     for path in set(config.glob("*/**/*.json*")) - files.keys():
         path.unlink()
@@ -68,7 +69,7 @@ def replay(moment, home, pid):
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix == ".jsonl":
             data = "".join(json.dumps(each, separators=(",", ":")) + "\n" for each in content)
-            with path.open("a") as file:
+            with path.open("a", newline="") as file:
                 file.write(data[file.tell() :])
         else:
             process = content.get("leadProcess", content)

@@ -17,6 +17,8 @@ from taskpanel.store.store import Store
 from tests.real_agents import contract, recording
 from tests.real_agents.releases import RELEASES, STEPS
 from tests.support.damage import assert_sound, damage
+from tests.support.platforms import skip_on_windows
+from tests.support.scratch import use_scratch_home
 from tests.support.waiting import wait_until
 
 NAMES = sorted(path.stem for path in recording.RECORDINGS.glob("*.json"))
@@ -34,6 +36,8 @@ WITH_PLANS = [name for name in WITH_LOGS if RELEASES[name].has_plan and name != 
 @pytest.mark.parametrize("check", contract.CHECKS, ids=lambda check: check.__name__)
 @pytest.mark.parametrize("name", NAMES)
 def test_a_recording_keeps_the_contract(name, check, home):
+    if check is contract.check_the_turn:
+        skip_on_windows("folder without a drive, as the recordings name")
     recording.unpack(recording.load(name), home)
     check(RELEASES[name])
 
@@ -73,7 +77,7 @@ def test_fields_of_any_type_do_no_harm(name, data, monkeypatch):
     files = copy.deepcopy(recording.load(name))
     damage(data, files[_log_of(name)]["lines"])
     with tempfile.TemporaryDirectory() as home:
-        monkeypatch.setenv("HOME", home)
+        use_scratch_home(monkeypatch, Path(home))
         recording.unpack(files, Path(home))
         assert_sound(recording.provider_of(RELEASES[name].kind))
 

@@ -37,7 +37,7 @@ def table(monkeypatch):
 def test_a_wrapped_program_is_recognised(kind, install, table, home, capsys):
     folder = registry.TOOLS[kind].homes(Settings())[0]
     folder.mkdir(parents=True)
-    age(900, folder)
+    age(time.time() - STARTED + 300, folder)
     process = table.start(install.format(kind), home, STARTED)
     table.start(f"vim {kind}.js", home, STARTED)
     vendor = registry.make_vendor(kind, folder, Clock())

@@ -21,6 +21,7 @@ from tests.support.agent_files import (
 )
 from tests.support.finder import Finder
 from tests.support.ledgers import put
+from tests.support.platforms import not_on_windows
 
 A, B = map(session_id, "ab")
 
@@ -78,6 +79,7 @@ def test_a_prefix_keeps_its_list_until_one_has_that_very_name(finder_for, config
     assert found(finder) == ("web", FoundBy.NAMED)
 
 
+@not_on_windows("two folders whose names differ only in case")
 def test_a_teams_name_finds_its_list_before_during_and_after_the_team(finder_for, config):
     finder = finder_for("Auth Team")
     assert found(finder) == ("Auth-Team", FoundBy.NAMED)

@@ -28,6 +28,7 @@ from tests.support.agent_files import (
 )
 from tests.support.finder import Finder
 from tests.support.ledgers import put
+from tests.support.platforms import native
 
 A, B = map(session_id, "ab")
 PUBLISH = ("c1", "Bash", {"command": "npm publish"})
@@ -103,7 +104,7 @@ def test_of_several_open_calls_the_first_is_being_asked(agent_after, project):
     edit = "c2", "Edit", {"file_path": str(project / "db" / "schema.sql")}
     lines = reply_line(PUBLISH), reply_line(edit)
     assert agent_after(*lines, status="waiting").waiting_for == "run npm publish?"
-    assert agent_after(result_line(), status="waiting").waiting_for == "Edit db/schema.sql?"
+    assert agent_after(result_line(), status="waiting").waiting_for == native("Edit db/schema.sql?")
 
 
 def test_a_plan_is_asked_for_by_its_heading(agent_after):

@@ -9,7 +9,7 @@ from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.system import json_lines
 from taskpanel.vendors.claude.vendor import TodoFile
 from tests.support.agent_files import append, line, pad, todo, todo_line
-from tests.support.platforms import make_fifo
+from tests.support.platforms import IS_WINDOWS, make_fifo
 from tests.support.todos import todos_in
 
 
@@ -116,7 +116,7 @@ def test_a_transcript_that_is_cut_replaced_or_deleted_is_read_afresh(path, sourc
 def test_what_is_not_a_file_is_named_and_never_waited_on(path, source, make):
     make(path)
     assert subjects(source) == []
-    assert "file" in source.problems[path.name]
+    assert ("denied" if IS_WINDOWS else "file") in source.problems[path.name]
 
 
 def test_an_old_todos_file_is_read_and_keeps_its_list_in_mid_write(tmp_path):

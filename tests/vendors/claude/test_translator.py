@@ -22,6 +22,7 @@ from tests.support.agent_files import (
     transcript_path,
 )
 from tests.support.homes import Home
+from tests.support.platforms import native
 
 RECORDINGS = Path(__file__).parents[2] / "fixtures" / "history" / "claude"
 A = session_id("a")
@@ -141,10 +142,10 @@ def test_edits_have_their_diffs_and_a_failed_one_gives_none(provider, recorded, 
     recorded(f"{version}/commands")
     edits = events(provider, ev.FileEdited)
     assert [(each.path, each.change) for each in edits] == [
-        ("/project/a.txt", "created"),
-        ("/project/a.txt", "updated"),
-        ("/project/n.txt", "created"),
-        ("/project/rel.txt", "created"),
+        (native("/project/a.txt"), "created"),
+        (native("/project/a.txt"), "updated"),
+        (native("/project/n.txt"), "created"),
+        (native("/project/rel.txt"), "created"),
     ]
     assert edits[0].diff == "@@ -0,0 +1,3 @@\n+a\n+\tb\n+c\n\\ No newline at end of file\n"
     assert edits[1].diff.startswith("@@ -1,3 +1,3 @@\n a\n-  b\n+  B\n c\n")

@@ -162,7 +162,7 @@ def test_an_older_codex_has_only_the_patch_for_a_diff(codex, rollout):
     report = "Exit code: 0\nOutput:\nSuccess. Updated the following files:\nM b\n"
     log.add("custom_tool_call_output", call_id="c", output=report)
     assert edits(codex, log) == [("b", "updated", "@@\n-x\n+y\n")]
-    assert events(codex, log, FileEdited)[0].moved_from.endswith("/a")
+    assert events(codex, log, FileEdited)[0].moved_from.endswith(os.sep + "a")
 
 
 def test_a_moved_file_has_its_old_path(codex, rollout):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -22,6 +23,7 @@ from taskpanel.settings.model import Settings
 from taskpanel.vendors.gemini import chats
 from tests.support.archives import assert_readers_agree
 from tests.support.damage import assert_sound, damage
+from tests.support.platforms import native
 
 
 def read(rig, cursors=None):
@@ -44,7 +46,8 @@ def test_a_run_gives_its_plans_files_and_each_reply_once(rig):
     plans = only(PlanSet, entries)
     assert [len(plan.steps) for plan in plans] == [3, 4]
     assert plans[0].at == pytest.approx(1798269706.225, abs=0.001)
-    assert [each.path for each in only(FileEdited, entries)] == ["/project/schema.sql"] * 2
+    paths = [os.path.splitdrive(each.path)[1] for each in only(FileEdited, entries)]
+    assert paths == [native("/project/schema.sql")] * 2
     assert [each.tokens for each in only(TokensUsed, entries)] == [Tokens(60, 10, 40)] * 8
 
 

@@ -8,6 +8,7 @@ import pytest
 from taskpanel.agents.registry import TOOLS
 from taskpanel.settings.model import Settings
 from taskpanel.vendors.opencode import vendor
+from tests.support.platforms import IS_WINDOWS
 
 SESSION = "ses_d4ec4d263ffe2dlp0Wf4ZgQyVg"
 MOMENTS = {
@@ -142,7 +143,7 @@ def test_its_variables_name_the_home_and_the_database(rig, home, monkeypatch):
     assert TOOLS["opencode"].homes(Settings()) == [rig.home]
     rig.play("run")
     rig.close()
-    for given in ("other.db", str(home / "a #?%.db")):
+    for given in ("other.db", str(home / ("a #%.db" if IS_WINDOWS else "a #?%.db"))):
         rig.path = rig.path.rename(rig.home / given)
         monkeypatch.setenv("OPENCODE_DB", given)
         assert rig.new_provider().latest_list().ref.path == rig.path

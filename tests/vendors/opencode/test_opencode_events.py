@@ -21,6 +21,7 @@ from taskpanel.settings.model import Settings
 from taskpanel.vendors.opencode import translator
 from tests.support.archives import assert_readers_agree
 from tests.support.damage import assert_sound, damage
+from tests.support.platforms import native
 
 FINAL = [
     ("1", "Design the schema", "completed"),
@@ -210,7 +211,7 @@ def test_a_patch_gives_an_edit_for_each_file(rig):
         ("new.py", "created", "@@ -0,0 +1 @@\n+x\n"),
         ("moved.py", "updated", ""),
     ]
-    assert [each.moved_from for each in edits] == ["", "/project/old.py"]
+    assert [each.moved_from for each in edits] == ["", native("/project/old.py")]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import re
 import time
 from datetime import UTC, datetime
 
@@ -17,7 +18,8 @@ def write(home, monkeypatch):
     """Appends an entry, in the shape of Pi 1.10.0, to the session of a running Pi."""
     cwd = home / "my shop"
     ProcessTable(monkeypatch).start("pi", cwd, time.time() - 5)
-    folder = home / ".pi/agent/sessions" / f"-{str(cwd).replace('/', '-')}--"
+    name = re.sub("[/:]", "-", cwd.as_posix().removeprefix("/"))
+    folder = home / ".pi/agent/sessions" / f"--{name}--"
     folder.mkdir(parents=True)
 
     def write(kind="message", **fields):
