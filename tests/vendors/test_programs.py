@@ -16,7 +16,6 @@ from taskpanel.settings.model import Settings
 from tests.support.agent_files import age, append, iso, line
 from tests.support.process_table import ProcessTable
 
-STARTED = time.time() - 600
 INSTALLS = [
     "/nix/store/a1-{0}-1.0/bin/.{0}-wrapped",
     "/nix/store/a1-{0}-1.0/bin/..{0}-wrapped-wrapped",
@@ -37,9 +36,9 @@ def table(monkeypatch):
 def test_a_wrapped_program_is_recognised(kind, install, table, home, capsys):
     folder = registry.TOOLS[kind].homes(Settings())[0]
     folder.mkdir(parents=True)
-    age(time.time() - STARTED + 300, folder)
-    process = table.start(install.format(kind), home, STARTED)
-    table.start(f"vim {kind}.js", home, STARTED)
+    age(900, folder)
+    process = table.start(install.format(kind), home, time.time() - 600)
+    table.start(f"vim {kind}.js", home, time.time() - 600)
     vendor = registry.make_vendor(kind, folder, Clock())
     # Claude Code's sessions file names its process.
     assert vendor.running_programs() == ([] if kind == "claude" else [process])
@@ -67,7 +66,7 @@ def test_pi_keeps_its_sessions_where_the_user_says(way, table, home, monkeypatch
         append(shop / ".pi" / "settings.json", line(sessionDir="kept"))
     pi_session(folder, shop, 1)
     pi_session(folder, home / "another project", 2)
-    process = table.start("pi", shop, STARTED)
+    process = table.start("pi", shop, time.time() - 600)
     assert main(["agents", "--json"]) == 0
     (agent,) = json.loads(capsys.readouterr().out)["agents"]
     assert (agent["session"], agent["state"]) == ("00000001", "working")
@@ -103,11 +102,11 @@ def start_session(kind, home, cwd, number):
 def test_agents_that_come_and_go_leave_little_behind(kind, is_beside, most_each, table, home):
     """In the folder of an agent that stays, each leaves only the times that pairing needs."""
     machine, held = Machine(Settings()), []
-    table.start(kind, home / "shop", STARTED)
+    table.start(kind, home / "shop", time.time() - 600)
     start_session(kind, home, home / "shop", 0)
     for number in range(1, 42):
         cwd = home / "shop" if is_beside else home / f"project-{number}"
-        process = table.start(kind, cwd, STARTED + 50)
+        process = table.start(kind, cwd, time.time() - 550)
         start_session(kind, home, cwd, number)
         assert process.pid in [agent.pid for agent in machine.scan().agents]
         table.end(process)

@@ -16,6 +16,7 @@ from taskpanel.work.reading import WorkReaders, find_sessions
 from tests.support.agent_files import session_id
 from tests.support.codex import NEW, Rollout
 from tests.support.conversations import Conversation
+from tests.support.platforms import native
 from tests.support.waiting import FakeClock
 
 STATUSES = "pending", "in_progress", "in_progress", "completed"
@@ -229,7 +230,7 @@ def test_a_codex_subagents_edit_after_its_leads_pass_counts_everywhere(home, cap
         r for r in json.loads(printed("history", "--json"))["runs"] if r["total"] == r["done"] == 1
     )
     [task] = run["tasks"]
-    assert (task["check"], task["files"]) == ("none", ["/projects/site/late.py"])
+    assert (task["check"], task["files"]) == ("none", [native("/projects/site/late.py")])
     live = Both(lead.id).read()
     assert live.evidence.check == "none"
     assert live.of_task(History().tasks(run["id"])[0].task).files == ("/projects/site/late.py",)
