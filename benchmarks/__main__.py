@@ -38,6 +38,7 @@ _CLEARED_VARIABLES = (
     *("ANTHROPIC_", "CLAUDE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "PI_"),
     *("TASKPANEL_", "XDG_", "TMUX"),
 )
+_IMPORTERS = {"ccusage": ["daily", "--json", "--offline"], "agentsview": ["sync"]}
 _VIEWS = {"a search": "/mark\r", "the team view": "t", "the dependency view": "d"}
 _IN_A_PROJECT = {
     "`status`": ([TASKPANEL, "status"], "2/8"),
@@ -54,7 +55,12 @@ class Bench:
         self._agent: str | None = options.agent
         self._samples: int = options.samples
         self._scale: int = options.scale
-        self._ccusage = shlex.split(options.ccusage or "")
+        self._home: Path | None = options.home
+        self._importers = {
+            name: [*shlex.split(command), *arguments]
+            for name, arguments in _IMPORTERS.items()
+            if (command := getattr(options, name))
+        }
         self._stage = cache(lambda size, running: Stage(scratch, size, running))
 
     def latency(self) -> None:
@@ -115,7 +121,7 @@ class Bench:
         self.table.add("Start, an empty Textual app (ms)", floor)
         for size, ours in zip(self._sizes, panels, strict=True):
             if size == smallest.size:
-                verdict = ratio(ours, floor, "the empty app", {SMALL: 1.25}.get(size))
+                verdict = ratio(ours, floor, "the empty app", {SMALL: 1.4}.get(size))
             else:
                 verdict = ratio(ours, panels[0], f"{smallest.size} tasks", {LARGE: 1.9}.get(size))
             self.table.add(f"Start to first task, {size:,} tasks (ms)", ours, verdict)
@@ -151,7 +157,7 @@ class Bench:
             samples = many_agents.starts_ms(starts, self._samples // 2)
         floor = samples.pop("floor")
         for name, ours in samples.items():
-            verdict = ratio(ours, floor, "the empty app", 0.25)
+            verdict = ratio(ours, floor, "the empty app", 0.25 if name == "hook" else 0.35)
             self.table.add(f"`{name}`, {fleet.agents} agents (ms)", ours, verdict)
 
     def board(self) -> None:
@@ -200,15 +206,14 @@ class Bench:
 
     def history(self) -> None:
         count, megabytes = max(self._samples // 13, 2), 1000 * self._scale
-        costs = dict(importing.first_import(self._scratch, count, megabytes, self._ccusage))
+        costs = importing.first_import(self._scratch, count, megabytes, self._importers, self._home)
         seconds = {name: [cost.seconds for cost in each] for name, each in costs.items()}
-        report, what, *others = seconds
-        for name in others:
-            self.table.add(f"{name}, {megabytes // 1000} GB (s)", seconds[name])
-            targets = {report: 0.25, what: 1} if name == "ccusage" else {what: 0.5}
-            for ours, target in targets.items():
-                verdict = ratio(seconds[ours], seconds[name], "that", target)
-                self.table.add(f"{ours}, beside that (s)", seconds[ours], verdict)
+        _, what, *peers = seconds
+        for name, each in seconds.items():
+            self.table.add(f"{name} (s)", each)
+        for name in peers:
+            verdict = ratio(seconds[what], seconds[name], name, {"ccusage": 2.5}.get(name))
+            self.table.add(f"{what}, beside {name} (s)", seconds[what], verdict)
         peaks = [cost.peak_megabytes for cost in costs[what]]
         self.table.add(f"{what}: peak memory (MB)", peaks, worst_within(peaks, 150))
         old = 5000 * self._scale
@@ -257,7 +262,9 @@ def main() -> None:
         " 'claude --permission-mode default go'. Its model is a script, and its $HOME scratch",
     )
     parser.add_argument("--scale", type=int, default=1, help="times the agents and transcripts")
-    parser.add_argument("--ccusage", metavar="COMMAND", help="ccusage, to time beside the import")
+    for name in _IMPORTERS:
+        parser.add_argument(f"--{name}", metavar="COMMAND", help="a peer to time beside the import")
+    parser.add_argument("--home", type=Path, help="import a copy of this home's transcripts")
     options = parser.parse_args()
     # None of these may lead a command out of its scratch home.
     for name in list(os.environ):

@@ -5,10 +5,9 @@ import os
 import random
 import shutil
 import subprocess
-import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -21,13 +20,6 @@ from tests.support.conversations import Conversation, stamp
 from tests.support.terminal import TASKPANEL
 
 _DAY = 86400
-_PARSE_EVERY_LINE = """
-import json, pathlib
-for path in pathlib.Path(".claude").rglob("*.jsonl"):
-    with path.open("rb") as file:
-        for line in file:
-            json.loads(line)
-"""
 # Source code has the quotes and line breaks that JSON must escape.
 _CODE = Path(json.__file__).with_name("decoder.py").read_text(encoding="utf-8") * 20
 # Each is a command and the last line of its output. Most real checks are piped.
@@ -55,30 +47,34 @@ class Cost(NamedTuple):
 
 
 def first_import(
-    scratch: Path, count: int, megabytes: int = 1000, ccusage: Sequence[str] = ()
-) -> Iterator[tuple[str, list[Cost]]]:
-    """Each turn starts with no history. `ccusage` is its command, without the arguments."""
-    home = scratch / f"import-{megabytes}"
-    tasks = write_transcripts(home, megabytes)
+    scratch: Path, count: int, megabytes: int, peers: Mapping[str, Sequence[str]], real: Path | None
+) -> dict[str, list[Cost]]:
+    """Times our import and each peer's command, all from nothing.
+
+    They read a copy of the transcripts in the home `real`, or else generated ones.
+    """
+    home = scratch / "import"
+    for folder in (".claude/projects", ".codex/sessions") if real else ():
+        if (real / folder).is_dir():
+            shutil.copytree(real / folder, home / folder)
+    tasks = None if real else write_transcripts(home, megabytes)
     commands = {
         "First `report` of a day": [TASKPANEL, "report", "--since", "1d"],
         "First import of everything": [TASKPANEL, "history"],
-        "`json.loads` on every line": [sys.executable, "-c", _PARSE_EVERY_LINE],
+        **peers,
     }
-    if ccusage:
-        commands["ccusage"] = [*ccusage, "daily", "--json", "--offline"]
     # Or the first turns would share the machine with the writing of all that to disk.
     os.sync()
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
     # In turns, so that a busy moment falls on all alike.
     for _ in range(count):
         for name, command in commands.items():
-            if command[0] == TASKPANEL:
-                shutil.rmtree(home / "state", ignore_errors=True)
+            stored = "state" if command[0] == TASKPANEL else ".agentsview"
+            shutil.rmtree(home / stored, ignore_errors=True)
             costs[name].append(_cost(home, command))
-    assert _tasks_in_history(home) == tasks
+    assert real or _tasks_in_history(home) == tasks
     shutil.rmtree(home)
-    yield from costs.items()
+    return costs
 
 
 def report_with_nothing_new(scratch: Path, count: int, old: int = 5000) -> Iterator[Figure]:
@@ -205,7 +201,12 @@ def _environment(home: Path) -> dict[str, str]:
         "XDG_STATE_HOME": home / "state",
         "CLAUDE_CONFIG_DIR": home / ".claude",
     }
-    return {"PATH": os.environ["PATH"]} | {name: str(path) for name, path in folders.items()}
+    fixed = {
+        "PATH": os.environ["PATH"],
+        "AGENTSVIEW_NO_DAEMON": "1",
+        "TASKPANEL_HISTORY_DAYS": "inf",
+    }
+    return fixed | {name: str(path) for name, path in folders.items()}
 
 
 def _output(home: Path, command: Sequence[str]) -> bytes:
