@@ -5,17 +5,17 @@ import re
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from math import inf
-from pathlib import Path
 from typing import Any
 
+from taskpanel.agents.lists.requests import folder_ref
 from taskpanel.cli.arguments import ANY_LIST, add_flags, add_list, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_json, task_line
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
-from taskpanel.history.model import HistoryError, RecordedSession, RecordedTask, Run, RunDetails
+from taskpanel.history.model import HistoryError, Origin, RecordedSession, RecordedTask, Run
 from taskpanel.history.selection import Filters, PastWork, moment_named, selected
 from taskpanel.layout.chrome import shown_title
 from taskpanel.layout.effort import check_words, effort_in_words, lines_words
@@ -58,7 +58,9 @@ def history_arguments(parser: ArgumentParser) -> None:
 
 
 def history(options: Namespace) -> None:
-    settings, wanted = settings_of(options), _filters_of(options)
+    settings, since = settings_of(options), -inf if options.since is None else options.since
+    folder = None if options.dir is None else folder_ref(options.dir).path
+    wanted = Filters(None, options.list, folder, since, options.project, options.search)
     if options.clear:
         if wanted != Filters():
             options.parser.error("--clear forgets every list, so it takes no LIST and no filter")
@@ -69,16 +71,12 @@ def history(options: Namespace) -> None:
         if options.json:
             print_records(selection)
             return
-        is_first = True
-        for details in selection.runs():
-            if not is_first:
-                print()
-            is_first = False
-            if options.markdown:
-                _print_markdown(details)
-            else:
-                _print_text(details, glyphs_for(settings))
-    if is_first:
+        gap = ""
+        for run in selection.runs():
+            lines = _markdown(run) if options.markdown else _text(run, glyphs_for(settings))
+            print(gap + "\n".join(lines))
+            gap = "\n"
+    if not gap:
         note(_why_none(wanted, settings))
 
 
@@ -156,17 +154,8 @@ def caught_up(settings: Settings, since: float = -inf) -> History:
     return archive
 
 
-def escaped(text: str) -> str:
+def _escaped(text: str) -> str:
     return _MARKDOWN_SIGNS.sub(r"\\\g<0>", clean(text))
-
-
-def _filters_of(options: Namespace) -> Filters:
-    wanted = Filters(list=options.list, project=options.project, search=options.search)
-    if options.dir is not None:
-        from taskpanel.agents.lists.requests import folder_ref
-
-        wanted = wanted._replace(folder=folder_ref(options.dir).path)
-    return wanted if options.since is None else wanted._replace(since=options.since)
 
 
 def _why_none(wanted: Filters, settings: Settings) -> str:
@@ -198,71 +187,61 @@ def _took(recorded: RecordedTask) -> str:
     return "" if (seconds := recorded.working_seconds) is None else duration(seconds)
 
 
-def _notes(recorded: RecordedTask, run: Run) -> list[str]:
-    evidence = recorded.evidence
-    spent = effort_in_words(evidence.files, evidence.tokens, evidence.is_shared, run.origin.project)
-    return [*(f"was: {subject}" for subject in recorded.former_subjects), *filter(None, [spent])]
-
-
-def _print_text(details: RunDetails, glyphs: Glyphs) -> None:
-    print(clean(f"{_heading(details.run)}  {_summary(details.run)}"))
-    id_cells = max((len(each.task.id) for each in details.tasks), default=0)
-    for each in details.tasks:
-        task, deleted = each.task, "deleted" if each.deleted else ""
+def _text(run: Run, glyphs: Glyphs) -> Iterator[str]:
+    yield clean(f"{_heading(run)}  {_summary(run)}")
+    id_cells = max((len(each.task.id) for each in run.tasks), default=0)
+    for each in run.tasks:
+        task, work, failing = each.task, each.evidence, ", ".join(each.evidence.failing)
         mark = "-" if task.other_status else glyphs.of_status(task.status)
-        evidence, failing = each.evidence, ", ".join(each.evidence.failing)
-        check = f"{glyphs.failed} {failing}" if failing else check_words(evidence)
-        facts = _took(each), lines_words(evidence, glyphs), check, deleted
-        print(" ", task_line(mark, task, task.subject, id_cells, *facts))
-        for line in _notes(each, details.run):
-            print(" " * (id_cells + 4), clean(line))
+        check = f"{glyphs.failed} {failing}" if failing else check_words(work)
+        facts = _took(each), lines_words(work, glyphs), check, "deleted" if each.deleted else ""
+        yield f"  {task_line(mark, task, task.subject, id_cells, *facts)}"
+        spent = effort_in_words(work.files, work.tokens, work.is_shared, run.origin.project)
+        for line in filter(None, [*(f"was: {old}" for old in each.former_subjects), spent]):
+            yield " " * (id_cells + 5) + clean(line)
 
 
-def _print_markdown(details: RunDetails) -> None:
-    print(f"## {escaped(_heading(details.run))}\n\n{_summary(details.run)}\n")
-    print("| Id | Task | Status | Owner | Took |\n|---|---|---|---|---|")
-    for each in details.tasks:
+def _markdown(run: Run) -> Iterator[str]:
+    yield f"## {_escaped(_heading(run))}\n\n{_summary(run)}\n"
+    yield "| Id | Task | Status | Owner | Took |\n|---|---|---|---|---|"
+    for each in run.tasks:
         task = each.task
         status = "deleted" if each.deleted else task.other_status or task.status.replace("_", " ")
         columns = (task.id, task.subject, status, task.owner or "", _took(each))
-        print(f"| {' | '.join(map(escaped, columns))} |")
+        yield f"| {' | '.join(map(_escaped, columns))} |"
 
 
 # The JSON of `history` and `report`. Later releases may add keys, and never remove one.
 
 
-def run_record(details: RunDetails) -> Record:
-    run, origin = details.run, details.run.origin
-    return {
-        "id": run.id,
-        "list": origin.name,
-        "path": str(origin.path),
-        "title": origin.title,
-        "agent": origin.agent_name,
-        "kind": origin.kind,
-        **_place_record(origin.project, origin.branch),
-        "firstSeen": timestamp(run.first_seen),
-        "lastSeen": timestamp(run.last_seen),
+def run_record(run: Run) -> Record:
+    return _common_record(run, run.origin) | {
+        "list": run.origin.name,
+        "path": str(run.origin.path),
+        "agent": run.origin.agent_name,
         "outcome": run.outcome,
         "done": run.done,
         "total": run.total,
-        **_evidence_record(details.evidence),
-        "tasks": [_task_record(each) for each in details.tasks],
+        "tasks": [_task_record(each) for each in run.tasks],
     }
 
 
 def session_record(session: RecordedSession) -> Record:
+    own = {"turns": session.turns, "runs": list(session.runs)}
+    return _common_record(session, session) | own | {"pullRequest": session.evidence.pull_request}
+
+
+def _common_record(each: Run | RecordedSession, place: Origin | RecordedSession) -> Record:
     return {
-        "id": session.id,
-        "kind": session.kind,
-        "title": session.title,
-        **_place_record(session.project, session.branch),
-        "firstSeen": timestamp(session.first_seen),
-        "lastSeen": timestamp(session.last_seen),
-        "turns": session.turns,
-        "runs": list(session.runs),
-        **_evidence_record(session.evidence),
-        "pullRequest": session.evidence.pull_request,
+        "id": each.id,
+        "title": place.title,
+        "kind": place.kind,
+        "project": place.project and place.project.name,
+        "projectPath": place.project and str(place.project),
+        "branch": place.branch,
+        "firstSeen": timestamp(each.first_seen),
+        "lastSeen": timestamp(each.last_seen),
+        **_evidence_record(each.evidence),
     }
 
 
@@ -275,11 +254,6 @@ def _task_record(recorded: RecordedTask) -> Record:
         "shared": recorded.evidence.is_shared,
         "events": [event._asdict() | {"at": timestamp(event.at)} for event in recorded.events],
     }
-
-
-def _place_record(project: Path | None, branch: str | None) -> Record:
-    name, path = (project.name, str(project)) if project else (None, None)
-    return {"project": name, "projectPath": path, "branch": branch}
 
 
 def _evidence_record(evidence: Evidence) -> Record:

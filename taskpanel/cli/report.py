@@ -12,16 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from taskpanel.agents import registry
+from taskpanel.cli import history
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
-from taskpanel.cli.history import (
-    add_run_filters,
-    caught_up,
-    print_records,
-    run_record,
-    session_record,
-)
 from taskpanel.cli.output import LinkNotes, glyphs_for, note, print_message
-from taskpanel.history.model import RecordedSession, RecordedTask, Run, RunDetails
+from taskpanel.history.model import Event, RecordedSession, RecordedTask, Run, Step
 from taskpanel.history.selection import Filters, PastWork, moment_named, selected
 from taskpanel.layout.effort import check_words, effort_in_words, lines_words, tokens_in_words
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
@@ -34,6 +28,9 @@ from taskpanel.work.evidence import Evidence
 
 if TYPE_CHECKING:
     from taskpanel.remotes.reports import HostReport
+
+_Section = tuple[str, str | None, list[str]]
+"""The project's name, the branch and the lines of one part of the report."""
 
 # Unless the report is verbose, a branch lists no more than these. A terminal's size plays no part,
 # so that what is pasted is what was seen.
@@ -54,7 +51,7 @@ _ACTIVE_MARKDOWN = re.compile(
 
 
 def report_arguments(parser: ArgumentParser) -> None:
-    add_run_filters(parser, "today")
+    history.add_run_filters(parser, "today")
     # `run` in the options is the command's own function.
     about = "only this run, whenever it was"
     parser.add_argument("--run", dest="run_id", type=int, metavar="RUN", help=about)
@@ -75,16 +72,20 @@ def report(options: Namespace) -> None:
         since = moment_named("today", time.time()) if options.run_id is None else 0.0
     wanted = Filters(options.run_id, since=since, project=options.project)
     if options.tethered:
-        _answer_caller(settings, wanted, options)
-        return
-    with selected(caught_up(settings, since), wanted) as work:
+        from taskpanel.remotes.serving import end_with_caller
+
+        end_with_caller()
+    with selected(history.caught_up(settings, since), wanted) as work:
+        if options.tethered:
+            print_message({"report": _for_caller(work, options)})
+            return
         elsewhere = _ask(remotes, settings, wanted, options) if remotes else {}
         if options.json:
             runs = (each for found in elsewhere.values() for each in found.runs)
             sessions = (each for found in elsewhere.values() for each in found.sessions)
-            print_records(work, runs, sessions)
+            history.print_records(work, runs, sessions)
             return
-        written = _sections(work, glyphs_for(settings), options.verbose)
+        written = list(_sections(work, glyphs_for(settings), options.verbose))
     for host, found in elsewhere.items():
         # The remote has escaped its text already, so this changes only what it should not send.
         for each in found.sections:
@@ -113,19 +114,12 @@ def _ask(
     return found
 
 
-def _answer_caller(settings: Settings, wanted: Filters, options: Namespace) -> None:
-    from taskpanel.remotes.serving import end_with_caller
-
-    end_with_caller()
-    with selected(caught_up(settings, wanted.since), wanted) as work:
-        if options.sections:
-            written = _sections(work, ASCII if options.ascii else UNICODE, options.verbose)
-            sections = [{"name": name, "branch": at, "lines": lines} for name, at, lines in written]
-            print_message({"report": {"sections": sections}})
-        else:
-            runs, sessions = map(run_record, work.runs()), work.sessions()
-            found = {"runs": list(runs), "sessions": list(map(session_record, sessions))}
-            print_message({"report": found})
+def _for_caller(work: PastWork, options: Namespace) -> dict[str, object]:
+    if options.sections:
+        written = _sections(work, ASCII if options.ascii else UNICODE, options.verbose)
+        return {"sections": [{"name": n, "branch": b, "lines": lines} for n, b, lines in written]}
+    runs = list(map(history.run_record, work.runs()))
+    return {"runs": runs, "sessions": list(map(history.session_record, work.sessions()))}
 
 
 def _heading(name: str, branch: str | None) -> str:
@@ -142,22 +136,16 @@ class _Branch:
     projects: list[Path] = field(default_factory=list)
     """Several clones can have one name, and a reader could not tell their sections apart."""
     tasks: list[RecordedTask] = field(default_factory=list)
-    runs: dict[int, RunDetails] = field(default_factory=dict)
+    runs: dict[int, Run] = field(default_factory=dict)
     sessions: list[RecordedSession] = field(default_factory=list)
     in_tasks: dict[str, set[str]] = field(default_factory=dict)
     """For each session with reported tasks, on any branch, the files and commits of those."""
 
 
-def _sections(
-    work: PastWork, glyphs: Glyphs, is_verbose: bool
-) -> list[tuple[str, str | None, list[str]]]:
-    """Returns the name, the branch and the lines of each part of the report."""
-    wanted, sections = work.wanted, []
+def _sections(work: PastWork, glyphs: Glyphs, is_verbose: bool) -> Iterator[_Section]:
     for each in branches_in(work):
-        writer = _BranchWriter(each, work, glyphs, is_verbose, is_whole=wanted.run is not None)
-        if lines := list(writer.lines()):
-            sections.append((each.name, each.branch, lines))
-    return sections
+        if lines := list(_BranchWriter(each, work, glyphs, is_verbose).lines()):
+            yield each.name, each.branch, lines
 
 
 def branches_in(work: PastWork) -> list[_Branch]:
@@ -173,15 +161,15 @@ def branches_in(work: PastWork) -> list[_Branch]:
             own.projects.append(project)
         return own
 
-    since, runs = work.wanted.since, {each.run.id: each for each in work.runs()}
+    since = work.wanted.since
     by_run: dict[int, _Branch] = {}
     in_tasks: dict[int, set[str]] = defaultdict(set)
-    for run, each in _each_task_once(list(runs.values())):
+    for run, each in _each_task_once(list(work.runs())):
         if not each.task.is_completed or _completed_at(each, run.last_seen) >= since:
             origin = run.origin
             branch = by_run[run.id] = branch_of(origin.project, origin.branch, origin.title)
             branch.tasks.append(each)
-            branch.runs[run.id] = runs[run.id]
+            branch.runs[run.id] = run
             in_tasks[run.id].update(each.evidence.files, each.evidence.commits)
     # A run's sessions may have done much else, which is not asked for.
     for session in reversed(list(work.sessions(since) if work.wanted.run is None else ())):
@@ -193,7 +181,7 @@ def branches_in(work: PastWork) -> list[_Branch]:
     return sorted(found.values(), key=lambda each: (each.name.casefold(), each.branch or ""))
 
 
-def _each_task_once(newest_first: Sequence[RunDetails]) -> Iterator[tuple[Run, RecordedTask]]:
+def _each_task_once(newest_first: Sequence[Run]) -> Iterator[tuple[Run, RecordedTask]]:
     """Yields each task once with its run, leaving out deleted and cancelled ones.
 
     An unfinished task counts in a later run, with the work of both, if it appears again in its own
@@ -201,9 +189,9 @@ def _each_task_once(newest_first: Sequence[RunDetails]) -> Iterator[tuple[Run, R
     """
     kept: dict[tuple[int, str], tuple[Run, RecordedTask]] = {}
     earlier: dict[object, tuple[int, str]] = {}
-    for run, tasks, _ in reversed(newest_first):
+    for run in reversed(newest_first):
         origin, own = run.origin, dict[object, tuple[int, str]]()
-        for each in tasks:
+        for each in run.tasks:
             if each.deleted or each.task.other_status == CANCELLED:
                 continue
             text = each.task.subject, each.task.description
@@ -217,7 +205,7 @@ def _each_task_once(newest_first: Sequence[RunDetails]) -> Iterator[tuple[Run, R
                 continue
             kept[run.id, each.task.id] = run, each
             is_left = not each.task.is_completed
-            is_found_by = True, is_left and each.gone and origin.project, is_left
+            is_found_by = True, is_left and each.gone is not None and origin.project, is_left
             own |= dict.fromkeys(compress(keys, is_found_by), (run.id, each.task.id))
         earlier |= own
     return iter(kept.values())
@@ -234,7 +222,9 @@ def _continued(before: RecordedTask, after: RecordedTask) -> RecordedTask:
         replies={**old.replies, **new.replies},
         is_shared=old.is_shared or new.is_shared,
     )
-    return after._replace(spans=[*before.spans, *after.spans], evidence=evidence)
+    # The time between the two runs is not time in progress.
+    gap = Step(Event(before.changed, "pending", None, witnessed=False))
+    return after._replace(timeline=[*before.timeline, gap, *after.timeline], evidence=evidence)
 
 
 def _completed_at(recorded: RecordedTask, otherwise: float) -> float:
@@ -250,11 +240,9 @@ def _completed_at(recorded: RecordedTask, otherwise: float) -> float:
 class _BranchWriter:
     """Writes the lines under the heading of one branch."""
 
-    def __init__(
-        self, branch: _Branch, work: PastWork, glyphs: Glyphs, is_verbose: bool, is_whole: bool
-    ) -> None:
+    def __init__(self, branch: _Branch, work: PastWork, glyphs: Glyphs, is_verbose: bool) -> None:
         self._branch, self._glyphs = branch, glyphs
-        self._is_verbose, self._is_whole = is_verbose, is_whole or is_verbose
+        self._is_verbose, self._is_whole = is_verbose, is_verbose or work.wanted.run is not None
         runs = list(branch.runs.values())
         # A session has all the work of its tasks, and knows which commits were amended.
         self._all = [e.evidence for e in branch.sessions] or [e.evidence for e in runs]
@@ -263,7 +251,7 @@ class _BranchWriter:
         # A worktree that has been removed would pass for a folder of the checkout around it.
         tops = [git.checkout_of(each).top if os.path.isdir(each) else each for each in folders]
         self._tops = list(dict.fromkeys([*tops, *branch.projects]))
-        self._plans = {str(each.run.origin.path) for each in runs}
+        self._plans = {str(each.origin.path) for each in runs}
         self._hashes = list(dict.fromkeys(c for each in self._all for c in each.commits))
         self._subjects: dict[str, str] = {}
         for project in branch.projects:

@@ -1,9 +1,9 @@
 """Defines `History`, which records, reads, restores and clears past task lists (runs)."""
 
-import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from math import inf
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from taskpanel.agents.registry import installed_vendors
 from taskpanel.clock import Clock
 from taskpanel.errors import NotFound, Refused, Unreadable
 from taskpanel.history import cache, database, facts, retention
-from taskpanel.history.facts import Fact
+from taskpanel.history.facts import Database, Fact
 from taskpanel.history.fold import TICK_SECONDS, fold
 from taskpanel.history.model import (
     FORMAT_VERSION,
@@ -21,10 +21,9 @@ from taskpanel.history.model import (
     RecordedSession,
     RecordedTask,
     Run,
-    RunDetails,
 )
 from taskpanel.history.retention import KEEP_DAYS
-from taskpanel.history.runs import FoldedTask, is_finished
+from taskpanel.history.runs import is_finished
 from taskpanel.history.work import StoredWork, add_tree_work, tree_work
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef, Restored, TaskReading
@@ -39,10 +38,9 @@ _PAUSE_SECONDS = 0.03
 
 
 class History:
-    """Reads and writes the history file.
+    """Reads and writes the history file. Every failure is raised as a HistoryError.
 
-    It is thread-safe, as each call opens its own connection. Every failure is raised as a
-    HistoryError.
+    It is thread-safe, as each call opens its own connection.
     """
 
     def __init__(
@@ -56,7 +54,7 @@ class History:
         """Stores these readings of a list. About once an hour it also removes expired history."""
         now = self.clock.wall()
         with database.writing(self.path) as db:
-            pruned_at = db.execute("SELECT pruned_at FROM state").fetchone()[0]
+            pruned_at = db.value("SELECT pruned_at FROM state")
             if found := [fact for look in looks for fact in facts.observed_in(look)]:
                 facts.FactWriter(db, origin).add_observed(found, now)
         if abs(now - pruned_at) > _PRUNE_SECONDS:
@@ -75,8 +73,7 @@ class History:
             return 0.0
         with database.reading(self.path) as db:
             query = "SELECT listed_at FROM lists WHERE key = ?"
-            row = db.execute(query, (facts.stored_key(key),)).fetchone()
-        return float(row[0]) if row else 0.0
+            return db.value(query, facts.stored_key(key)) or 0.0
 
     def refresh(self, should_stop: Callable[[], bool] = lambda: False) -> bool:
         """Rebuilds the cached runs of the lists that have new facts, in short transactions.
@@ -87,7 +84,7 @@ class History:
             is_done = not cache.is_stale(db)
         while not (is_done or should_stop()):
             with database.writing(self.path) as db:
-                is_done = cache.refresh(db, self._time_limit())
+                is_done = cache.refresh(db, self.clock.now, _TRANSACTION_SECONDS)
             if not is_done:
                 time.sleep(_PAUSE_SECONDS)
         return is_done
@@ -122,11 +119,15 @@ class History:
     def runs(self, limit: int | None = None, since: float = -inf) -> list[Run]:
         """Returns the runs in which anything happened since then, the newest first."""
         with self._reading() as db:
-            return cache.select_runs(db, self.clock.wall(), "last_seen >= ?", since, limit)
+            found = cache.select_runs(db, self.clock.wall(), "last_seen >= ?", since)
+            return list(islice(found, limit))
 
     def run(self, run_id: int) -> Run:
         with self._reading() as db:
-            return self._run(db, run_id)
+            found = cache.select_runs(db, self.clock.wall(), "id = ?", run_id)
+            if 0 < run_id < _MAX_ID and (run := next(found, None)):
+                return run
+        raise NotFound(f"no run {run_id} in history; `taskpanel history` lists them")
 
     def tasks(self, run_id: int) -> Sequence[RecordedTask]:
         """Returns a run's tasks, or none if there is no such run."""
@@ -142,7 +143,8 @@ class History:
             db.commit()
             yield StoredWork(db)
 
-    def details(self, runs: Iterable[Run]) -> Iterator[RunDetails]:
+    def details(self, runs: Iterable[Run]) -> Iterator[Run]:
+        """Yields the runs with their tasks and their evidence."""
         with self.work() as work:
             yield from map(work.details, runs)
 
@@ -164,32 +166,27 @@ class History:
 
     def evidence_of(self, run_id: int, task_id: str | None = None) -> Evidence:
         """Returns the work of a run, or of one of its tasks."""
-        [details] = self.details([self.run(run_id)])
-        own = [each.evidence for each in details.tasks if each.task.id == task_id]
-        if task_id is not None and not own:
-            raise NotFound(f"run {run_id} has no task {task_id}")
-        return own[0] if own else details.evidence
+        [run] = self.details([self.run(run_id)])
+        return (run if task_id is None else _task_of(run, task_id)).evidence
 
     def ids_deleted(self, key: str) -> set[str]:
         """Returns the ids of the tasks in a list's latest run that were deleted on purpose."""
         with self._reading() as db:
-            tasks = cache.tasks_of(db, cache.latest_run(db, key))
+            query = f"SELECT id FROM runs WHERE list = ? {cache.NEWEST_FIRST}"
+            tasks = cache.tasks_of(db, db.value(query, facts.list_id_of(db, key)))
         return {each.task.id for each in tasks if each.removal in ("deleted", "undone")}
 
     def restore(self, run_id: int, task_id: str | None = None) -> Restored:
         # filelock loads here, and not at start-up.
         from taskpanel.ledger.batch import restore_tasks
 
+        if not (run := self.run(run_id)).origin.restorable:
+            raise Refused(f"run {run.id} is from a source that taskpanel only reads")
         with self._reading() as db:
-            origin, tasks = self._run(db, run_id).origin, cache.tasks_of(db, run_id)
-        if not origin.restorable:
-            raise Refused(f"run {run_id} is from a source that taskpanel only reads")
-        if task_id is None:
-            tasks = _to_restore(tasks)
-        elif not (tasks := [each for each in tasks if each.task.id == task_id]):
-            raise NotFound(f"run {run_id} has no task {task_id}")
+            run = run._replace(tasks=cache.tasks_of(db, run.id))
+        tasks = _to_restore(run.tasks) if task_id is None else [_task_of(run, task_id)]
         seen_to_go = {each.task.id for each in tasks if each.gone is not None}
-        return restore_tasks(origin.path, [each.task for each in tasks], seen_to_go)
+        return restore_tasks(run.origin.path, [each.task for each in tasks], seen_to_go)
 
     def clear(self) -> None:
         """Erases all history, even if the file is corrupt or the disk is full."""
@@ -213,11 +210,10 @@ class History:
                 retention.forget_unshown(db, key, task_id)
 
     def check_writable(self) -> None:
-        """Raises HistoryError if there is a history that cannot be written. Changes nothing."""
         database.check_writable(self.path)
 
     @contextmanager
-    def _reading(self) -> Iterator[sqlite3.Connection]:
+    def _reading(self) -> Iterator[Database]:
         """Opens history for reading, with its cached runs up to date.
 
         If the file cannot be written, the runs are updated in a copy in memory.
@@ -238,26 +234,22 @@ class History:
                 cache.refresh(copy)
                 yield copy
 
-    def _run(self, db: sqlite3.Connection, run_id: int) -> Run:
-        if 0 < run_id < _MAX_ID:
-            for found in cache.select_runs(db, self.clock.wall(), "id = ?", run_id):
-                return found
-        raise NotFound(f"no run {run_id} in history; `taskpanel history` lists them")
-
-    def _time_limit(self) -> Callable[[], bool]:
-        deadline = self.clock.now() + _TRANSACTION_SECONDS
-        return lambda: self.clock.now() < deadline
-
 
 def history_for(settings: Settings) -> History | None:
     return None if settings.no_history else History(keep_days=settings.history_days)
 
 
-def _to_restore(tasks: list[FoldedTask]) -> list[FoldedTask]:
+def _task_of(run: Run, task_id: str) -> RecordedTask:
+    if found := next((each for each in run.tasks if each.task.id == task_id), None):
+        return found
+    raise NotFound(f"run {run.id} has no task {task_id}")
+
+
+def _to_restore(tasks: Sequence[RecordedTask]) -> Sequence[RecordedTask]:
     """Returns a run's tasks to restore: all, but after a loss not those deleted on purpose."""
     missing = [each for each in tasks if each.gone is not None and not each.task.is_completed]
-    if any(not each.is_deleted for each in missing):
-        return [each for each in tasks if not each.is_deleted]
+    if any(not each.deleted for each in missing):
+        return [each for each in tasks if not each.deleted]
     if any(each.removal == "vanished" for each in missing):
         return [each for each in tasks if each.removal not in ("deleted", "undone")]
     return tasks
@@ -276,29 +268,23 @@ def last_statuses(
     """
     since -= TICK_SECONDS
     origin = Origin(ref.name, ref.path, ref.is_writable, ref.key)
-    imported = _in_transcripts(origin, since, settings)
-    # What was imported is read afresh, so only what was observed is taken from history.
-    observed = (f for f in _in_history(ref, settings) if f.transcript is None)
+    known = _in_transcripts(origin, since, settings)
+    if not settings.no_history:
+        # What was imported is read afresh, so only what was observed is taken from history.
+        with suppress(HistoryError), database.reading(database.default_path()) as db:
+            observed = "f.list = ? AND f.transcript IS NULL"
+            known += facts.load_facts(db, observed, facts.list_id_of(db, ref.key))
     statuses: dict[str, str | None] = {}
-    for run in sorted(fold([*imported, *observed], origin), key=lambda run: run.first_seen):
+    for run in sorted(fold(known, origin), key=lambda run: run.first_seen):
         for each in run.tasks:
-            status = None
+            status = "deleted" if each.removal in ("deleted", "undone") else None
+            ended = each.gone or inf
             if is_finished(each.task):
                 status, ended = each.task.other_status or each.task.status, each.changed
-            else:
-                status = "deleted" if each.removal in ("deleted", "undone") else None
-                ended = each.gone or inf
             if each.task.id in task_ids and ended >= since:
                 # The first task to have the id since then is the one that was seen.
                 statuses.setdefault(each.task.id, status)
     return {task_id: status for task_id, status in statuses.items() if status}
-
-
-def _in_history(ref: ListRef, settings: Settings) -> list[Fact]:
-    if not settings.no_history:
-        with suppress(HistoryError), database.reading(database.default_path()) as db:
-            return facts.load_facts(db, "f.list = ?", facts.list_id_of(db, ref.key))
-    return []
 
 
 def _in_transcripts(origin: Origin, since: float, settings: Settings) -> list[Fact]:

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from taskpanel.errors import Unreadable, cause, explained
+from taskpanel.history.facts import Database
 from taskpanel.history.model import FORMAT_VERSION, HistoryError
 from taskpanel.settings.loading import state_path
 from taskpanel.system.files import modified_at
@@ -24,12 +25,27 @@ class NoSpace(HistoryError):
     """The disk, a quota or a limit on a file's size leaves no room to write."""
 
 
+_IS_CORRUPT = "is corrupt: move it away or run `taskpanel history --clear`"
+_DISK_ERROR = "met a disk error: a quota, a file size limit or a failing disk"
+_FAILURES: dict[int, tuple[type[HistoryError], str]] = {
+    sqlite3.SQLITE_CORRUPT: (Corrupt, _IS_CORRUPT),
+    sqlite3.SQLITE_NOTADB: (Corrupt, _IS_CORRUPT),
+    sqlite3.SQLITE_BUSY: (HistoryError, "is locked by another program"),
+    sqlite3.SQLITE_READONLY: (HistoryError, "is read-only"),
+    sqlite3.SQLITE_FULL: (NoSpace, "cannot be saved: the disk is full"),
+    sqlite3.SQLITE_IOERR: (
+        NoSpace,
+        _DISK_ERROR,
+    ),
+}
+
+
 def default_path() -> Path:
     return state_path("history.sqlite3")
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[sqlite3.Connection]:
+def writing(path: Path) -> Iterator[Database]:
     """Opens the file for one write transaction, creating or migrating it first if needed.
 
     Each call makes a new connection, so that it notices if the file was replaced.
@@ -39,7 +55,7 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
         if not path.exists():
             # Only when absent: closing any descriptor of the file would drop SQLite's locks.
             path.touch(mode=0o600)
-        with closing(_connect(path)) as db:
+        with _connect(path) as db:
             db.execute("BEGIN IMMEDIATE")
             if 0 < (version := _version(db, path)) < FORMAT_VERSION:
                 _migrate_file(db, path, version)
@@ -52,12 +68,12 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[sqlite3.Connection]:
+def reading(path: Path) -> Iterator[Database]:
     """Opens the file without writing to it, so this works on a read-only disk.
 
     A missing file reads as empty, and an earlier format is migrated in a copy in memory.
     """
-    with explaining(path), closing(_connect(path if os.path.lexists(path) else None)) as db:
+    with explaining(path), _connect(_existing(path)) as db:
         db.execute("BEGIN")
         if (version := _version(db, path)) == FORMAT_VERSION:
             yield db
@@ -68,15 +84,15 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def copy_in_memory(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
-    with closing(_connect(None)) as copy:
+def copy_in_memory(db: Database) -> Iterator[Database]:
+    with _connect(":memory:") as copy:
         db.backup(copy)
         yield copy
 
 
 def is_outdated(path: Path) -> bool:
     """Whether the history file exists and has an earlier format."""
-    with explaining(path), closing(_connect(path if os.path.lexists(path) else None)) as db:
+    with explaining(path), _connect(_existing(path)) as db:
         return 0 < _version(db, path) < FORMAT_VERSION
 
 
@@ -107,14 +123,14 @@ def _cleared_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.cleared")
 
 
-def _migrate_file(db: sqlite3.Connection, path: Path, version: int) -> None:
+def _migrate_file(db: Database, path: Path, version: int) -> None:
     """Backs up the file, migrates it and commits, and begins a new transaction for the caller."""
     backup = backup_path(path)
     backup.unlink(missing_ok=True)
     backup.touch(mode=0o600)
     try:
         # SQLite cannot copy from a connection that is writing. Our lock keeps the file still.
-        with closing(_connect(path)) as source, closing(_connect(backup)) as copy:
+        with _connect(path) as source, _connect(backup) as copy:
             source.backup(copy)
         _make_current(db, path, version)
     except BaseException:
@@ -125,7 +141,7 @@ def _migrate_file(db: sqlite3.Connection, path: Path, version: int) -> None:
     db.execute("BEGIN IMMEDIATE")
 
 
-def _make_current(db: sqlite3.Connection, path: Path, version: int) -> None:
+def _make_current(db: Database, path: Path, version: int) -> None:
     """Creates the tables of an empty database, or migrates those of an earlier format."""
     # This is needed once, so it is not loaded at every start.
     from taskpanel.history import schema
@@ -136,33 +152,37 @@ def _make_current(db: sqlite3.Connection, path: Path, version: int) -> None:
         schema.create(db, modified_at(_cleared_path(path)))
 
 
-def _is_migration_checked(db: sqlite3.Connection) -> bool:
-    has_every_task = db.execute("SELECT is_migration_checked FROM state").fetchone()[0]
-    return bool(has_every_task) and db.execute("PRAGMA quick_check").fetchone()[0] == "ok"
+def _is_migration_checked(db: Database) -> bool:
+    has_every_task = db.value("SELECT is_migration_checked FROM state")
+    return bool(has_every_task) and db.value("PRAGMA quick_check") == "ok"
 
 
 def check_writable(path: Path) -> None:
-    if os.path.lexists(path):
-        with explaining(path), closing(_connect(path)) as db:
-            db.execute("BEGIN IMMEDIATE")
-            # Makes SQLite create and write its journal, as any real change would.
-            db.execute(f"PRAGMA user_version = {_version(db, path)}")
-            db.execute("ROLLBACK")
+    """Raises HistoryError if there is a history that cannot be written. Changes nothing."""
+    with explaining(path), _connect(_existing(path)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        # Makes SQLite create and write its journal, as any real change would.
+        db.execute(f"PRAGMA user_version = {_version(db, path)}")
+        db.execute("ROLLBACK")
 
 
-def _connect(path: Path | None) -> sqlite3.Connection:
-    db = sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None)
+def _existing(path: Path) -> Path | str:
+    """Returns what to open for reading: the file, or an empty database if there is none."""
+    return path if os.path.lexists(path) else ":memory:"
+
+
+def _connect(path: Path | str) -> closing[Database]:
+    db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, factory=Database)
     # Always on, or text that was replaced or pruned earlier would outlive `--clear`.
     db.execute("PRAGMA secure_delete = ON")
-    return db
+    return closing(db)
 
 
-def _version(db: sqlite3.Connection, path: Path) -> int:
-    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+def _version(db: Database, path: Path) -> int:
+    version: int = db.value("PRAGMA user_version")
     if version > FORMAT_VERSION:
-        raise HistoryError(
-            f"history is from a newer taskpanel (format {version}): upgrade ({path})"
-        )
+        reason = f"is from a newer taskpanel (format {version}): upgrade"
+        raise HistoryError(f"history {reason} ({path})")
     return version
 
 
@@ -174,27 +194,11 @@ def explaining(path: Path) -> Iterator[None]:
         kind = NoSpace if error.errno == errno.ENOSPC else HistoryError
         raise kind(f"history cannot be opened: {cause(error)} ({path})") from error
     except sqlite3.Error as error:
-        raise _explained(error, path) from error
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_CANTOPEN and not os.access(path.parent, os.W_OK):
+            code = sqlite3.SQLITE_READONLY
+        kind, reason = _FAILURES.get(code, (HistoryError, f"failed: {error}"))
+        raise kind(f"history {reason} ({path})") from error
     except (ValueError, KeyError, Unreadable) as error:
         # SQLite checks its pages, not the JSON in them.
-        raise _corrupt(path) from error
-
-
-def _corrupt(path: Path) -> Corrupt:
-    return Corrupt(f"history is corrupt: move it away or run `taskpanel history --clear` ({path})")
-
-
-def _explained(error: sqlite3.Error, path: Path) -> HistoryError:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return _corrupt(path)
-    reasons = {
-        sqlite3.SQLITE_BUSY: "is locked by another program",
-        sqlite3.SQLITE_FULL: "cannot be saved: the disk is full",
-        sqlite3.SQLITE_IOERR: "met a disk error: a quota, a file size limit or a failing disk",
-        sqlite3.SQLITE_READONLY: "is read-only",
-    }
-    if code == sqlite3.SQLITE_CANTOPEN and not os.access(path.parent, os.W_OK):
-        code = sqlite3.SQLITE_READONLY
-    kind = NoSpace if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) else HistoryError
-    return kind(f"history {reasons.get(code, f'failed: {error}')} ({path})")
+        raise Corrupt(f"history {_IS_CORRUPT} ({path})") from error

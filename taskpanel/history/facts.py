@@ -12,14 +12,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from taskpanel.agents.events import AgentEvent, ListMoved, PlanSet, TaskChanged, TasksListed, Undone
 from taskpanel.agents.transcripts.plans import MAX_STEPS
-from taskpanel.history.model import Event, Observation, Origin
+from taskpanel.history.model import Observation, Origin, Removal, Step
 from taskpanel.ledger.format import is_task_id
 from taskpanel.system.hashing import digest
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import TaskReading
-
-Removal = Literal["vanished", "deleted", "undone"]
-"""A task has `vanished` if nobody is known to have removed it."""
 
 Reading = Literal["found", "watched", "saved", "nearby", "created", "edited"]
 """Says how we came to read a task.
@@ -28,21 +25,9 @@ A panel `found` it when it opened, or `watched` it change. It was `saved` before
 our own edits `created` or `edited` it, or read it because it lay `nearby` in the same list.
 """
 
-UNNAMED = "unnamed"
-"""The label of an agent's change to a task whose subject neither its transcript nor a file gave."""
-
 _LONGEST_NUMBER = 15
+_WHAT, _WHERE = "at, kind, content, label", "rank, list, origin, transcript, may_move"
 _T = TypeVar("_T")
-
-
-class Step(NamedTuple):
-    """One event of a task's timeline."""
-
-    event: Event
-    transcript: int | None = None
-    """The transcript of the agent that made the change, if that is known."""
-    stepped: float = 0.0
-    """The sum of the system clock's jumps until then, in seconds. Only differences matter."""
 
 
 class Observed(NamedTuple):
@@ -188,6 +173,10 @@ class Fact(NamedTuple):
     row: int = 0
     run_id: int | None = None
     """The id that was given to the run which this fact began."""
+    same_write: Observed | None = None
+    """For an agent's change, the fold notes here the version of the file that shows it."""
+    was_watched: bool = False
+    """For an agent's change, the fold notes here whether a panel saw the task change then."""
 
 
 def observed_in(look: Observation) -> Iterator[tuple[float, Content]]:
@@ -239,6 +228,9 @@ def _observed(look: Observation, reading: TaskReading) -> Observed:
     )
 
 
+LIST_EVENTS = (TaskChanged, TasksListed, PlanSet, Undone, ListMoved)
+
+
 def imported_from(event: AgentEvent) -> Iterator[tuple[str, Content]]:
     """Yields (id, fact) for what an event says of a list. A fork's copy gets the same ids."""
     match event:
@@ -260,6 +252,14 @@ def imported_from(event: AgentEvent) -> Iterator[tuple[str, Content]]:
             yield event.id, Moved(event.to.name)
 
 
+def hashed(text: str) -> int:
+    return int.from_bytes(digest(text, 8), signed=True)
+
+
+UNNAMED = hashed("unnamed")
+"""The label of an agent's change to a task whose subject neither its transcript nor a file gave."""
+
+
 def introduced_id(content: Content) -> str | None:
     """Returns the id of the task that this fact creates or holds whole, if any."""
     if isinstance(content, Changed):
@@ -267,7 +267,7 @@ def introduced_id(content: Content) -> str | None:
     return content.task.id if isinstance(content, Observed | Migrated) else None
 
 
-def label_of(content: Content) -> str | None:
+def label_of(content: Content) -> int | None:
     """Returns a key that matches the same task or plan in other lists, or None if it has none."""
     match content:
         case Observed() | Migrated():
@@ -277,12 +277,12 @@ def label_of(content: Content) -> str | None:
         case Changed() if isinstance(subject := content.fields.get("subject"), str):
             return task_label(content.task_id, subject)
         case Planned():
-            return f"plan {content.event_id}"
+            return hashed(f"plan {content.event_id}")
     return None
 
 
-def task_label(task_id: str, subject: str) -> str:
-    return f"task {task_id} {subject}"
+def task_label(task_id: str, subject: str) -> int:
+    return hashed(f"task {task_id} {subject}")
 
 
 # msgspec's own JSON refuses half an emoji, which JavaScript writes when it cuts a string.
@@ -309,29 +309,42 @@ def key_from(stored: str) -> str:
     return str(json.loads(stored)) if stored.startswith('"') else stored
 
 
-def hashed(text: str) -> int:
-    return int.from_bytes(digest(text, 8), signed=True)
+class Database(sqlite3.Connection):
+    """A connection whose queries take their values as arguments, by position or by name."""
+
+    def run(self, query: str, *values: object, **named: object) -> sqlite3.Cursor:
+        return self.execute(query, named or values)
+
+    def row(self, query: str, *values: object, **named: object) -> Any:
+        """Returns the first row, or None."""
+        return self.execute(query, named or values).fetchone()
+
+    def rows(self, query: str, *values: object, **named: object) -> list[Any]:
+        return self.execute(query, named or values).fetchall()
+
+    def value(self, query: str, *values: object) -> Any:
+        """Returns the first column of the first row, or None."""
+        return (self.row(query, *values) or [None])[0]
+
+    def column(self, query: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.execute(query, values)]
 
 
 class FactWriter:
     """Adds facts about one list, inside a write transaction. Adding one twice changes nothing."""
 
-    def __init__(
-        self, db: sqlite3.Connection, origin: Origin, transcript: int | None = None
-    ) -> None:
+    def __init__(self, db: Database, origin: Origin, transcript: int | None = None) -> None:
         self._db, self._origin, self._transcript = db, origin, transcript
         key, text = stored_key(origin.list_key), to_json(origin._replace(key=origin.list_key))
-        db.execute("INSERT OR IGNORE INTO lists (key, origin) VALUES (?, ?)", (key, text))
-        db.execute("INSERT OR IGNORE INTO origins (origin) VALUES (?)", (text,))
-        self.list_id: int = db.execute("SELECT id FROM lists WHERE key = ?", (key,)).fetchone()[0]
-        query = "SELECT id FROM origins WHERE origin = ?"
-        self._origin_id: int = db.execute(query, (text,)).fetchone()[0]
+        db.run("INSERT OR IGNORE INTO lists (key, origin) VALUES (?, ?)", key, text)
+        db.run("INSERT OR IGNORE INTO origins (origin) VALUES (?)", text)
+        self.list_id: int = db.value("SELECT id FROM lists WHERE key = ?", key)
+        self._origin_id: int = db.value("SELECT id FROM origins WHERE origin = ?", text)
         self._is_marked = False
 
     def add_observed(self, facts: Iterable[tuple[float, Content]], now: float) -> None:
         """Stores facts read from the list's files. One that several panels read is stored once."""
-        query = "SELECT observed_at FROM lists WHERE id = ?"
-        latest: float = self._db.execute(query, (self.list_id,)).fetchone()[0]
+        latest = self._db.value("SELECT observed_at FROM lists WHERE id = ?", self.list_id)
         key, listed_at = self._origin.list_key, None
         for at, content in facts:
             moment, same, rank = at, content, 0.0
@@ -342,16 +355,12 @@ class FactWriter:
                 listed_at = at
             # If the clock was set back, what happens now must still follow all that is known.
             order = latest + 0.001 if at <= now < latest - 1 else at
-            self.add(to_json([key, moment, same]), at, order, content, rank)
+            self.add(to_json([key, moment, same]), Fact(content, at, order, self._origin), rank)
             latest = max(latest, at)
-        self._db.execute(
-            "UPDATE lists SET observed_at = ?, listed_at = ifnull(?, listed_at) WHERE id = ?",
-            (latest, listed_at, self.list_id),
-        )
+        update = "UPDATE lists SET observed_at = ?, listed_at = ifnull(?, listed_at) WHERE id = ?"
+        self._db.run(update, latest, listed_at, self.list_id)
 
-    def add_imported(
-        self, event_id: str, fact: Fact, is_repeat: bool = False, is_guess: bool = False
-    ) -> None:
+    def add_imported(self, event_id: str, fact: Fact, is_repeat: bool, is_guess: bool) -> None:
         """Stores the fact for a transcript's event, which other transcripts may repeat.
 
         An original outranks a fork's copy. After that, a known list outranks a guessed one.
@@ -360,60 +369,45 @@ class FactWriter:
         is_plan = isinstance(fact.content, Planned)
         identity = f"{self._origin.kind} {event_id} {self._origin.list_key if is_plan else ''}"
         rank = (0 if is_repeat else 2) + (0 if is_guess else 1)
-        self.add(identity, fact.at, fact.order, fact.content, rank, may_move=is_guess or is_plan)
+        self.add(identity, fact, rank, may_move=is_guess or is_plan)
 
-    def add(
-        self,
-        identity: str,
-        at: float,
-        order: float,
-        content: Content,
-        rank: float = 0.0,
-        may_move: bool = False,
-    ) -> None:
+    def add(self, identity: str, fact: Fact, rank: float = 0.0, may_move: bool = False) -> None:
         """Stores a fact, unless one with this identity and at least this rank is there."""
-        db, key, label = self._db, hashed(identity), label_of(content)
-        what = at, _NAMES[type(content)], to_json(content), label and hashed(label)
+        db, key = self._db, hashed(identity)
+        what = fact.at, _NAMES[type(fact.content)], to_json(fact.content), label_of(fact.content)
         where = rank, self.list_id, self._origin_id, self._transcript, may_move
-        what_columns = "at, kind, content, label"
-        where_columns = "rank, list, origin, transcript, may_move"
-        insert = f"INSERT OR IGNORE INTO facts (identity, fold_order, {what_columns},"
-        insert += f" {where_columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        if not db.execute(insert, (key, order, *what, *where)).rowcount:
+        insert = f"INSERT OR IGNORE INTO facts (identity, fold_order, {_WHAT}, {_WHERE})"
+        if not db.run(f"{insert} VALUES (?{', ?' * 10})", key, fact.order, *what, *where).rowcount:
             query = "SELECT id, rank, list, is_outdated FROM facts WHERE identity = ?"
-            row, old_rank, old_list, is_outdated = db.execute(query, (key,)).fetchone()
+            row, old_rank, old_list, is_outdated = db.row(query, key)
             if rank <= old_rank and not is_outdated:
                 return
             update = "UPDATE facts SET ({}) = (?, ?, ?, ?, ?) WHERE id = ?"
-            db.execute(update.format(f"{what_columns}, is_outdated"), (*what, False, row))
-            mark_stale(db, old_list, at)
+            db.run(update.format(f"{_WHAT}, is_outdated"), *what, False, row)
+            mark_stale(db, old_list, fact.at)
             # The files that proved its list and its branch may be gone by now.
             is_as_good = (rank, self.list_id) == (old_rank, old_list) and self._origin.branch
             if not (rank > old_rank or is_as_good):
                 return
-            db.execute(update.format(where_columns), (*where, row))
+            db.run(update.format(_WHERE), *where, row)
         if not self._is_marked:
-            mark_stale(db, self.list_id, at)
+            mark_stale(db, self.list_id, fact.at)
             self._is_marked = True
 
 
-def mark_stale(db: sqlite3.Connection, list_id: int, at: float, has_news: bool = True) -> None:
-    db.execute(
-        "UPDATE lists SET stale_since = min(ifnull(stale_since, :at), :at),"
-        " needs_routing = max(needs_routing, 2 * :has_news) WHERE id = :id",
-        {"at": at, "id": list_id, "has_news": has_news},
-    )
+def mark_stale(db: Database, list_id: int, at: float, has_news: bool = True) -> None:
+    update = """UPDATE lists SET stale_since = min(ifnull(stale_since, :at), :at),
+        needs_routing = max(needs_routing, 2 * :has_news) WHERE id = :id"""
+    db.run(update, at=at, has_news=has_news, id=list_id)
 
 
-def list_id_of(db: sqlite3.Connection, key: str) -> int | None:
-    row = db.execute("SELECT id FROM lists WHERE key = ?", (stored_key(key),)).fetchone()
-    return row[0] if row else None
+def list_id_of(db: Database, key: str) -> int:
+    """Returns the row id of a list, or 0 if history has no such list."""
+    return db.value("SELECT id FROM lists WHERE key = ?", stored_key(key)) or 0
 
 
-def origin_of_list(db: sqlite3.Connection, list_id: int) -> Origin:
-    return origin_from(
-        db.execute("SELECT origin FROM lists WHERE id = ?", (list_id,)).fetchone()[0]
-    )
+def origin_of_list(db: Database, list_id: int) -> Origin:
+    return origin_from(db.value("SELECT origin FROM lists WHERE id = ?", list_id))
 
 
 @lru_cache(maxsize=256)
@@ -421,22 +415,18 @@ def origin_from(text: str) -> Origin:
     return from_json(text, Origin)
 
 
-def load_facts(db: sqlite3.Connection, condition: str, *values: Any) -> list[Fact]:
+def load_facts(db: Database, condition: str, *values: Any) -> list[Fact]:
     """Loads the facts that meet an SQL condition, in which the table of facts is called `f`."""
-    rows = db.execute(
-        f"""SELECT f.kind, f.content, f.at, f.fold_order, o.origin, f.transcript,
-            ifnull(t.is_subagent OR t.member != 'null', 0), f.id, f.run_id
-        FROM facts f JOIN origins o ON o.id = f.origin
-        LEFT JOIN transcripts t ON t.id = f.transcript WHERE {condition}""",
-        values,
-    )
+    query = """SELECT f.kind, f.content, f.at, f.fold_order, o.origin, f.transcript,
+        ifnull(t.is_subagent OR t.member != 'null', 0), f.id, f.run_id FROM facts f
+        JOIN origins o ON o.id = f.origin LEFT JOIN transcripts t ON t.id = f.transcript"""
     return [
         Fact(from_json(text, KINDS[kind]), at, order, origin_from(origin), *rest)
-        for kind, text, at, order, origin, *rest in rows
+        for kind, text, at, order, origin, *rest in db.run(f"{query} WHERE {condition}", *values)
     ]
 
 
-def routed_facts(db: sqlite3.Connection, list_id: int) -> list[Fact]:
+def routed_facts(db: Database, list_id: int) -> list[Fact]:
     """Loads the facts that belong to a list, wherever they were first filed."""
     own = load_facts(db, "f.list = ? AND f.id NOT IN (SELECT fact FROM routes)", list_id)
     return own + load_facts(db, "f.id IN (SELECT fact FROM routes WHERE target = ?)", list_id)

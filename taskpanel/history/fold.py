@@ -16,7 +16,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 from taskpanel.agents.transcripts.plans import PlanSteps
 from taskpanel.history.facts import (
@@ -29,19 +29,10 @@ from taskpanel.history.facts import (
     Planned,
     PlansUndone,
     Present,
-    Removal,
-    Step,
     Ticked,
 )
-from taskpanel.history.model import SLACK_SECONDS, Event, Origin
-from taskpanel.history.runs import (
-    FoldedRun,
-    OpenRun,
-    TrackedTask,
-    finish,
-    is_finished,
-    with_fields,
-)
+from taskpanel.history.model import SLACK_SECONDS, Event, Origin, Removal, Step
+from taskpanel.history.runs import FoldedRun, OpenRun, TrackedTask, finish, is_finished, with_fields
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import RESET_SECONDS
 
@@ -57,19 +48,9 @@ _PLAY_ORDER = list(KINDS.values())
 
 def fold(facts: Sequence[Fact], origin: Origin) -> list[FoldedRun]:
     """Computes the runs of the list that `origin` describes, by replaying its facts in order."""
-    if any(isinstance(fact.content, Ticked) for fact in facts):
-        return finish(_markdown_runs(facts), origin)
-    model = _ListModel(_in_order(facts))
-    model.play()
-    return finish(model.runs, origin)
-
-
-class _OrderedFact(NamedTuple):
-    fact: Fact
-    same_write: Observed | None = None
-    """For an agent's change, this is the version of the file that shows it."""
-    was_watched: bool = False
-    """For an agent's change, this says whether a panel saw the task change at that time."""
+    is_markdown = any(isinstance(fact.content, Ticked) for fact in facts)
+    runs = _markdown_runs(facts) if is_markdown else _ListModel(_in_order(facts)).play()
+    return finish(runs, origin)
 
 
 def _sort_key(fact: Fact) -> tuple[Any, ...]:
@@ -82,7 +63,7 @@ def _sort_key(fact: Fact) -> tuple[Any, ...]:
     return *key, content.task_id if isinstance(content, Changed) else ""
 
 
-def _in_order(facts: Iterable[Fact]) -> list[_OrderedFact]:
+def _in_order(facts: Iterable[Fact]) -> list[Fact]:
     """Sorts facts by time, but puts an agent's change just before the version that shows it.
 
     An agent writes a task's file first and its transcript a moment later.
@@ -94,7 +75,6 @@ def _in_order(facts: Iterable[Fact]) -> list[_OrderedFact]:
             versions[fact.content.task.id].append((fact.at, position, fact.content))
     for each in versions.values():
         each.sort()
-    placed = [_OrderedFact(fact) for fact in ordered]
     places = [float(position) for position in range(len(ordered))]
     matched: set[int] = set()
     for position, fact in enumerate(ordered):
@@ -112,14 +92,14 @@ def _in_order(facts: Iterable[Fact]) -> list[_OrderedFact]:
             matched.add(twin)
             places[position] = twin - 0.5
         was_watched = any(version.how == "watched" for *_, version in known[start:end])
-        placed[position] = _OrderedFact(fact, same_write, was_watched)
+        ordered[position] = fact._replace(same_write=same_write, was_watched=was_watched)
     # The changes of one task keep their order.
     latest: dict[str, float] = {}
     for position in reversed(range(len(ordered))):
         if isinstance(change := ordered[position].content, Changed):
             place = min(places[position], latest.get(change.task_id, inf))
             places[position] = latest[change.task_id] = place
-    return [placed[position] for position in sorted(range(len(placed)), key=places.__getitem__)]
+    return [ordered[position] for position in sorted(range(len(ordered)), key=places.__getitem__)]
 
 
 def _shows(version: Observed, change: Changed) -> bool:
@@ -132,9 +112,9 @@ def _shows(version: Observed, change: Changed) -> bool:
 class _ListModel:
     """The list as the facts so far describe it."""
 
-    def __init__(self, placed: Sequence[_OrderedFact]) -> None:
-        self.runs = [OpenRun()]
-        self._placed, self._position = placed, 0
+    def __init__(self, facts: Sequence[Fact]) -> None:
+        self._runs = [OpenRun()]
+        self._facts, self._position = facts, 0
         self._present: dict[str, TrackedTask] = {}
         self._latest: dict[str, TrackedTask] = {}
         """This has the last task that had each id, even if it is gone."""
@@ -144,29 +124,26 @@ class _ListModel:
         self._clock_shift = self._stepped = 0.0
         self._same_list_until = -inf
         self._migrated_removals: list[tuple[float, int, TrackedTask, Removal]] = []
-        facts = [each.fact for each in placed]
-        self._undone = [
-            (f.content.since, f.at) for f in facts if isinstance(f.content, PlansUndone)
-        ]
+        self._undone = [(f.content.since, f.at) for f in facts if type(f.content) is PlansUndone]
         plans = [fact.at for fact in facts if isinstance(fact.content, Planned)]
         self._planned = (min(plans), max(plans)) if plans else None
         self._plans_played: set[str] = set()
         self._latest_by_subject: dict[str, TrackedTask] = {}
 
-    def play(self) -> None:
-        for position, placed in enumerate(self._placed):
-            self._position, fact = position, placed.fact
+    def play(self) -> list[OpenRun]:
+        for position, fact in enumerate(self._facts):
+            self._position = position
             self._remove_migrated(fact.order)
-            run, content, task = self.runs[-1], fact.content, None
+            run, content, task = self._runs[-1], fact.content, None
             match content:
                 case Observed():
                     task = self._observed(fact, content)
                 case Gone():
                     task = self._gone(fact, content)
                 case Present():
-                    task = self._listed(fact, content)
+                    self._listed(fact, content)
                 case Changed():
-                    task = self._changed(placed, content)
+                    task = self._changed(fact, content)
                 case Planned():
                     task = self._replanned(fact, content)
                 case Migrated():
@@ -176,6 +153,7 @@ class _ListModel:
                 self._count(task)
             self._finished_at = None if self._unfinished else self._finished_at or fact.at
         self._remove_migrated(inf)
+        return self._runs
 
     # What we read from the list's own files
 
@@ -189,7 +167,7 @@ class _ListModel:
             if self._is_another_task(tracked, fact, seen._replace(task=task)):
                 self._begin_run(fact.at, keeping=self._came_with(seen))
                 tracked = None
-        elif tracked and not self._is_still(tracked, task, seen):
+        elif tracked and not self._is_stale_read(tracked, task, seen):
             tracked = self._bring_back(tracked, fact.at) if tracked.may_be(task) else None
         if tracked is None:
             if self._planned and seen.displaces and self._present and not self._came_with(seen):
@@ -212,8 +190,8 @@ class _ListModel:
         tracked.add_step(Step(event, fact.transcript, self._stepped))
         return tracked
 
-    def _is_still(self, gone: TrackedTask, task: PlainTask, seen: Observed) -> bool:
-        """Whether `task` is only a late reading of the removed task `gone`, and not its return."""
+    def _is_stale_read(self, gone: TrackedTask, task: PlainTask, seen: Observed) -> bool:
+        """Whether `task` is a stale read of the removed task `gone`, which has not come back."""
         if gone.removal is None and gone.is_finished and is_finished(task):
             is_edit = seen.how == "watched" or seen.subject_before == gone.task.subject
             return seen.how != "created" and (is_edit or gone.may_be(task))
@@ -240,8 +218,8 @@ class _ListModel:
         # If we watch the only task being renamed or reopened, that is an edit.
         if seen.how == "watched" and not others:
             return False
-        for position in range(self._position + 1, len(self._placed)):
-            fact = self._placed[position].fact
+        for position in range(self._position + 1, len(self._facts)):
+            fact = self._facts[position]
             if not others or fact.at > seen.seen_at + TICK_SECONDS:
                 break
             match content := fact.content:
@@ -283,10 +261,10 @@ class _ListModel:
             tracked.removal = gone.how
         return tracked
 
-    def _listed(self, fact: Fact, present: Present) -> TrackedTask | None:
+    def _listed(self, fact: Fact, present: Present) -> None:
         self._clock_shift = present.clock_shift or self._clock_shift
         if self._planned:
-            return None
+            return
         is_imported = fact.transcript is not None
         # A teammate's change can stand before a listing that was read just ahead of it.
         settled = fact.at - (SLACK_SECONDS if is_imported else TICK_SECONDS)
@@ -298,7 +276,6 @@ class _ListModel:
             if not (is_hidden or (is_too_new and may_be_later)):
                 self._remove(tracked, fact.at, "vanished")
         self._all_there_at = fact.at
-        return None
 
     def _note_clock(self, seen: Observed) -> None:
         """Adds any jump of the system clock to `_stepped`, so that it is not counted as work.
@@ -314,20 +291,16 @@ class _ListModel:
 
     # What transcripts tell
 
-    def _changed(self, placed: _OrderedFact, change: Changed) -> TrackedTask | None:
-        fact = placed.fact
-        if placed.same_write:
-            self._note_clock(placed.same_write)
+    def _changed(self, fact: Fact, change: Changed) -> TrackedTask | None:
+        if fact.same_write:
+            self._note_clock(fact.same_write)
         if change.how == "named":
             tracked = self._latest.get(change.task_id)
             if tracked and not tracked.subjects:
                 tracked.become(with_fields(tracked.task, change.fields), tracked.changed, 0.0)
             return tracked
-        if change.how == "created":
-            tracked = self._created(placed, change)
-        else:
-            tracked = self._target_of(placed, change)
-        if tracked is None:
+        find = self._created if change.how == "created" else self._target_of
+        if (tracked := find(fact, change)) is None:
             return None
         tracked.was_there = max(tracked.was_there, fact.at - SLACK_SECONDS * (change.how == "read"))
         if change.how == "deleted":
@@ -347,18 +320,18 @@ class _ListModel:
             self._edit(tracked, change.fields, fact, is_exact=False)
         return tracked
 
-    def _created(self, placed: _OrderedFact, change: Changed) -> TrackedTask:
-        at, task_id = placed.fact.at, change.task_id
+    def _created(self, fact: Fact, change: Changed) -> TrackedTask:
+        at, task_id = fact.at, change.task_id
         tracked = self._present.get(task_id)
         if not (tracked and self._is_being_created(tracked, at, change.fields.get("subject"))):
             # Ids start again only in a list that was wiped. Calls side by side end in any order.
             is_first_again = task_id == "1" and all(
                 at - each.entered > SLACK_SECONDS for each in self._present.values()
             )
-            if is_first_again or task_id in self.runs[-1].tasks:
+            if is_first_again or task_id in self._runs[-1].tasks:
                 self._begin_run(at)
             else:
-                self._assume_reset(placed)
+                self._assume_reset(fact)
             tracked = self._add(PlainTask(task_id, ""), at, at)
         tracked.has_creation, tracked.is_restored = True, False
         return tracked
@@ -368,13 +341,13 @@ class _ListModel:
         is_alike = not tracked.subjects or subject in tracked.subjects
         return is_alike and not tracked.has_creation and at - tracked.entered < SLACK_SECONDS
 
-    def _target_of(self, placed: _OrderedFact, change: Changed) -> TrackedTask | None:
+    def _target_of(self, fact: Fact, change: Changed) -> TrackedTask | None:
         """Returns the task that an agent changed or read, adding it or putting it back if needed.
 
         Adding it may begin a new run. Returns None if the agent only read a completed task that is
         not in the list.
         """
-        at, tracked = placed.fact.at, self._latest.get(change.task_id)
+        at, tracked = fact.at, self._latest.get(change.task_id)
         is_left_done = change.fields.get("status", "completed") == "completed"
         if tracked and tracked.gone is not None:
             if tracked.removal is None and tracked.is_finished:
@@ -391,16 +364,16 @@ class _ListModel:
                 return tracked
             if not tracked.is_finished:
                 task = tracked.task
-        self._assume_reset(placed)
+        self._assume_reset(fact)
         return self._add(task, at, at)
 
-    def _assume_reset(self, placed: _OrderedFact) -> None:
+    def _assume_reset(self, fact: Fact) -> None:
         """Begins a new run if this one finished so long ago that the agent has probably reset it.
 
         A later fact may show that its files stayed after all.
         """
-        at, finished_at = placed.fact.at, self._finished_at
-        if finished_at is not None and at - finished_at >= RESET_SECONDS and not placed.was_watched:
+        at, finished_at = fact.at, self._finished_at
+        if finished_at is not None and at - finished_at >= RESET_SECONDS and not fact.was_watched:
             finished = list(self._present.values())
             self._begin_run(at)
             for tracked in finished:
@@ -454,9 +427,8 @@ class _ListModel:
 
     def _is_imported_plan(self, at: float) -> bool:
         """Whether plans from transcripts cover this time, so a panel's reading adds nothing."""
-        if self._planned is None:
-            return False
-        return self._planned[0] - TICK_SECONDS <= at <= self._planned[1] + TICK_SECONDS
+        first, last = self._planned or (inf, -inf)
+        return first - TICK_SECONDS <= at <= last + TICK_SECONDS
 
     def _as_step(self, task: PlainTask) -> PlainTask:
         """Returns the task with the id of the plan's step that has its subject, if there is one.
@@ -468,12 +440,12 @@ class _ListModel:
         for known in (self._present.get(task.id), self._latest_by_subject.get(task.subject)):
             if known and known.gone is None and known.task.subject == task.subject:
                 return task._replace(id=known.task.id)
-        if task.id in self.runs[-1].tasks:
+        if task.id in self._runs[-1].tasks:
             return task._replace(id=str(self._highest_id() + 1))
         return task
 
     def _highest_id(self) -> int:
-        return max((int(each) for each in self.runs[-1].tasks if each.isdecimal()), default=0)
+        return max((int(each) for each in self._runs[-1].tasks if each.isdecimal()), default=0)
 
     # What an earlier format held
 
@@ -488,7 +460,7 @@ class _ListModel:
             or (tracked.subjects and set(subjects).isdisjoint(tracked.subjects))
             or (tracked.removal and (tracked.gone or 0.0) < fact.at - SLACK_SECONDS)
         ):
-            if old.task.id in self.runs[-1].tasks:
+            if old.task.id in self._runs[-1].tasks:
                 self._begin_run(fact.at)
             tracked = self._add(old.task, fact.at, old.first_seen)
         if not tracked.is_imported:
@@ -518,13 +490,12 @@ class _ListModel:
     # Tasks come and go
 
     def _add(self, task: PlainTask, at: float, seen_at: float) -> TrackedTask:
-        if task.id in self.runs[-1].tasks:
+        if task.id in self._runs[-1].tasks:
             # A run has one task for each id. Those that are still there go on in the next run.
             self._begin_run(at, keeping=[e for e in self._present.values() if e.task.id != task.id])
-        earlier, tracked = self._latest.get(task.id), TrackedTask(task, self.runs[-1], at, seen_at)
+        earlier, tracked = self._latest.get(task.id), TrackedTask(task, self._runs[-1], at, seen_at)
         tracked.is_restored = bool(earlier and earlier.task == task)
-        tracked.become(task, at, seen_at)
-        self._latest[task.id] = self._present[task.id] = self.runs[-1].tasks[task.id] = tracked
+        self._latest[task.id] = self._present[task.id] = self._runs[-1].tasks[task.id] = tracked
         if self._planned:
             self._latest_by_subject[task.subject] = tracked
         return tracked
@@ -534,7 +505,7 @@ class _ListModel:
 
         Returns None if its run has really ended, as the task then comes back as a new one.
         """
-        run, task_id = self.runs[-1], tracked.task.id
+        run, task_id = self._runs[-1], tracked.task.id
         was_never_reset = tracked.removal is None and tracked.is_finished
         if tracked.run is not run and (not was_never_reset or task_id in run.tasks):
             return None
@@ -544,12 +515,12 @@ class _ListModel:
 
     def _move(self, tracked: TrackedTask) -> None:
         del tracked.run.tasks[tracked.task.id]
-        tracked.run = self.runs[-1]
+        tracked.run = self._runs[-1]
         self._present[tracked.task.id] = tracked.run.tasks[tracked.task.id] = tracked
         self._count(tracked)
 
     def _remove(self, tracked: TrackedTask, at: float, removal: Removal) -> None:
-        run = self.runs[-1]
+        run = self._runs[-1]
         del self._present[tracked.task.id]
         self._unfinished.discard(tracked.task.id)
         tracked.gone, tracked.removal = at, removal
@@ -565,11 +536,11 @@ class _ListModel:
 
     def _begin_run(self, at: float, keeping: Iterable[TrackedTask] = ()) -> None:
         """Starts a new run with the tasks in `keeping`, and marks the old run's others as gone."""
-        if not self.runs[-1].tasks:
+        if not self._runs[-1].tasks:
             return
         ending, self._present = self._present, {}
         self._unfinished, self._finished_at = set(), None
-        self.runs.append(OpenRun())
+        self._runs.append(OpenRun())
         for tracked in keeping:
             self._move(ending.pop(tracked.task.id))
         if all(tracked.is_finished for tracked in ending.values()):
@@ -596,13 +567,9 @@ def _created_at(tracked: TrackedTask, removed_at: float) -> float:
 
 def _came_after(tracked: TrackedTask, gone: Gone, at: float) -> bool:
     """Whether `tracked` is a new task that took the id before the old one's removal was noted."""
-    if (
-        gone.how != "vanished"
-        or tracked.entered > at
-        or _created_at(tracked, at) <= gone.last_there
-    ):
-        return False
-    return at - tracked.entered < TICK_SECONDS or not tracked.may_be(gone.task)
+    came_between = tracked.entered <= at and _created_at(tracked, at) > gone.last_there
+    is_another = at - tracked.entered < TICK_SECONDS or not tracked.may_be(gone.task)
+    return gone.how == "vanished" and came_between and is_another
 
 
 def _looks_new(tracked: TrackedTask, seen: Observed) -> bool:
@@ -632,7 +599,6 @@ def _markdown_runs(facts: Sequence[Fact]) -> list[OpenRun]:
 
     def box(task: PlainTask, at: float) -> TrackedTask:
         tracked = TrackedTask(task, runs[-1], at, at)
-        tracked.become(task, at, at)
         tracked.is_imported = tracked.is_worked_on = True
         return tracked
 

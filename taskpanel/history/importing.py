@@ -6,48 +6,36 @@ whole. So an import can be stopped or killed at any point, and the next goes on 
 
 import json
 import os
-import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from math import inf, nextafter
 from pathlib import Path
 from typing import Any
 
 from taskpanel.agents import registry
 from taskpanel.agents.events import Batch, Transcript
-from taskpanel.history import database, retention
+from taskpanel.history import database, facts, retention, transcripts
 from taskpanel.history.archive import History
 from taskpanel.history.facts import (
     Changed,
+    Database,
     Fact,
     FactWriter,
     Ticked,
     hashed,
-    introduced_id,
-    list_id_of,
-    load_facts,
-    mark_stale,
-    origin_from,
     stored_key,
     to_json,
 )
 from taskpanel.history.routing import CONTINUED_WITHIN_SECONDS
-from taskpanel.history.transcripts import (
-    BatchReader,
-    ImportedBatch,
-    UnreadTranscript,
-    boxes_in,
-    read_in_parallel,
-)
+from taskpanel.history.transcripts import BatchReader, ImportedBatch, UnreadTranscript
 from taskpanel.history.work import add_rows, session_key, transcript_id
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import modified_at
 from taskpanel.system.git import checkout_of
-from taskpanel.work.evidence import TimeSpan
-
-Progress = Callable[[int, int], None]
 
 # Raise this when a fix changes what a transcript yields. History then reads each one again.
 RULES_VERSION = 1
@@ -56,13 +44,15 @@ SHARED_FROM_BYTES = 128 * 2**20
 _TREE_SECONDS, _MOST_TREE_SESSIONS = 7 * 86400, 30
 _FACTS_AT_ONCE = 3000
 _BYTES_AT_ONCE = 64 * 2**20
+_NEVER_READ = None, None, "null", 0, "{}"
+_WORK_BETWEEN = "work WHERE transcript = ? AND source != 'tree' AND last >= ? AND first <= ?"
 
 
 def catch_up(
     history: History,
     settings: Settings,
-    progress: Progress | None = None,
-    should_stop: Callable[[], bool] | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    should_stop: Callable[[], bool] = lambda: False,
     *,
     since: float = -inf,
     may_use_all_cores: bool = False,
@@ -76,58 +66,49 @@ def catch_up(
         return True
     importer = _Import(history, settings, progress, should_stop, may_use_all_cores)
     has_news = importer.read(since)
-    is_window = since > 0 and history.refresh(importer.should_stop)
-    if is_window and (began := importer.runs_began(since)) < since:
+    if since > 0 and history.refresh(should_stop) and (began := importer.runs_began(since)) < since:
         has_news |= importer.read(began)
     importer.read_plans(since)
     importer.read_trees()
-    if importer.should_stop() or not history.refresh(importer.should_stop):
+    if should_stop() or not history.refresh(should_stop):
         return False
     if has_news:
         history.prune()
     return True
 
 
+@dataclass
 class _Import:
-    def __init__(
-        self,
-        history: History,
-        settings: Settings,
-        progress: Progress | None,
-        should_stop: Callable[[], bool] | None,
-        may_use_all_cores: bool,
-    ) -> None:
-        self.should_stop = should_stop or (lambda: False)
-        self._history, self._settings = history, settings
-        self._progress = progress or (lambda done, total: None)
-        self._may_use_all_cores = may_use_all_cores
-        # The user's own checks are among the rules, and they are commands, so only a hash is kept.
-        self._rules = f"{RULES_VERSION} {hashed(repr(settings.checks))}"
-        self._uncreated: dict[str, set[str]] = defaultdict(set)
-        """By list, the tasks that were updated in a transcript that does not create them."""
-        self._worked: dict[tuple[str, Path, Transcript], Path] = {}
-        """The folder of each session that has new work, by its tool, home and transcript."""
+    history: History
+    settings: Settings
+    progress: Callable[[int, int], None]
+    should_stop: Callable[[], bool]
+    may_use_all_cores: bool
+    _uncreated: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By list, the tasks that were updated in a transcript that does not create them."""
+    _worked: dict[tuple[str, Path, Transcript], Path] = field(default_factory=dict)
+    """The folder of each session that has new work, by its tool, home and transcript."""
 
     def read(self, since: float) -> bool:
         """Imports what is new in transcripts changed since `since`, and returns whether any was."""
-        if self.should_stop():
-            return False
-        floor = self._floor()
-        if not (transcripts := self._unread(max(since, nextafter(floor, inf)), floor)):
+        if self.should_stop() or not (unread := self._unread(since, floor := self._floor())):
             return False
         # What was observed gets its run ids first, as it came first.
-        self._history.refresh(self.should_stop)
-        total, stored, weight = sum(each.unread_bytes for each in transcripts), 0, 0
-        waiting: list[tuple[UnreadTranscript, ImportedBatch]] = []
-        reader = BatchReader(floor, self._settings.checks)
-        with ExitStack() as stack:
-            batches: Iterator[Iterator[ImportedBatch]] = map(reader.read, transcripts)
-            if self._may_use_all_cores and total >= SHARED_FROM_BYTES and (os.cpu_count() or 1) > 1:
-                batches = stack.enter_context(read_in_parallel(transcripts, reader))
-            for unread, imported, done in _with_progress(transcripts, batches):
-                waiting.append((unread, imported))
-                weight += 10 + len(imported.facts)
-                self._progress(done, total)
+        self.history.refresh(self.should_stop)
+        sizes = list(accumulate(each.unread_bytes for each in unread))
+        ends = {each.transcript.key: size for each, size in zip(unread, sizes, strict=True)}
+        reader = BatchReader(floor, self.settings.checks)
+        batches = (batch for each in unread for batch in reader.read(each))
+        if self.may_use_all_cores and sizes[-1] >= SHARED_FROM_BYTES and (os.cpu_count() or 1) > 1:
+            batches = transcripts.read_in_parallel(unread, floor, self.settings.checks)
+        waiting, done, stored, weight = [], 0, 0, 0
+        with closing(batches):
+            for each in batches:
+                waiting.append(each)
+                weight += 10 + len(each.facts)
+                size = each.batch.consumed if each.batch and not each.is_last else sizes[-1]
+                done = min(done + size, ends[each.unread.transcript.key])
+                self.progress(done, sizes[-1])
                 if self.should_stop():
                     break
                 if weight >= _FACTS_AT_ONCE or done - stored >= _BYTES_AT_ONCE:
@@ -142,28 +123,25 @@ class _Import:
         Only the file shows that a box was unticked, or that the user ticked it.
         """
         readings = {}
-        with database.reading(self._history.path) as db:
-            for at, text in db.execute(
-                "SELECT max(at), o.origin FROM facts f JOIN origins o ON o.id = f.origin"
-                " WHERE kind = 'ticked' GROUP BY list HAVING max(at) >= ?",
-                (since,),
-            ).fetchall():
-                origin = origin_from(text)
+        query = """SELECT max(at), o.origin FROM facts f JOIN origins o ON o.id = f.origin
+            WHERE kind = 'ticked' GROUP BY list HAVING max(at) >= ?"""
+        with database.reading(self.history.path) as db:
+            for at, text in db.rows(query, since):
+                origin = facts.origin_from(text)
                 written = modified_at(origin.path)
-                key, query = f"{origin.list_key} {at} {written}", "SELECT 1 FROM facts"
-                is_known = db.execute(f"{query} WHERE identity = ?", (hashed(key),)).fetchone()
-                if not is_known and (boxes := boxes_in(origin.path)):
+                key = f"{origin.list_key} {at} {written}"
+                is_known = db.row("SELECT 1 FROM facts WHERE identity = ?", hashed(key))
+                if not is_known and (boxes := transcripts.boxes_in(origin.path)):
                     left = [task for task in boxes.values() if not task.is_completed]
                     branch = checkout_of(origin.path.parent).branch() or origin.branch
                     is_elsewhere = origin.branch not in (None, branch)
                     ticked = Ticked([], left, 0.0 if is_elsewhere else written)
                     readings[key] = Fact(ticked, at, max(at, written), origin)
         if readings:
-            with database.writing(self._history.path) as db:
-                floor = retention.forgotten_until(db)
+            with database.writing(self.history.path) as db:
                 for key, fact in readings.items():
-                    if fact.at > floor:
-                        FactWriter(db, fact.origin).add(key, fact.at, fact.order, fact.content)
+                    if fact.at > retention.forgotten_until(db):
+                        FactWriter(db, fact.origin).add(key, fact)
 
     def read_trees(self) -> None:
         """Stores the changes and commits that the working trees show for the latest sessions.
@@ -177,12 +155,12 @@ class _Import:
         from taskpanel.work.reading import WorkReaders
         from taskpanel.work.session import Log
 
-        since = self._history.clock.wall() - _TREE_SECONDS
+        since = self.history.clock.wall() - _TREE_SECONDS
         recent = [log for log in map(Log._make, self._worked) if log.transcript.updated >= since]
         recent.sort(key=lambda log: -log.transcript.updated)
         if logs := [log for log in recent if checkout_of(self._worked[log]).head]:
-            running = Machine(self._settings, needs_plan=lambda _: False).scan_running().agents
-            readers = WorkReaders(self._settings, running, self._history, saves=True)
+            running = Machine(self.settings, needs_plan=lambda _: False).scan_running().agents
+            readers = WorkReaders(self.settings, running, self.history, saves=True)
             # A reader lives only while it is held, and one session is another's neighbour.
             for reader in [readers.reader(log) for log in logs[:_MOST_TREE_SESSIONS]]:
                 for _ in () if self.should_stop() else reader.read():
@@ -194,12 +172,12 @@ class _Import:
         An older transcript may have planned their tasks, or hold a check that failed.
         """
         earliest = since - CONTINUED_WITHIN_SECONDS
-        with database.reading(self._history.path) as db:
+        with database.reading(self.history.path) as db:
             for key, ids in self._uncreated.items():
-                known = load_facts(db, "f.list = ?", list_id_of(db, key))
-                if ids.difference(introduced_id(fact.content) for fact in known):
+                known = facts.load_facts(db, "f.list = ?", facts.list_id_of(db, key))
+                if ids.difference(facts.introduced_id(fact.content) for fact in known):
                     return earliest
-        starts = (run.first_seen for run in self._history.runs(since=since))
+        starts = (run.first_seen for run in self.history.runs(since=since))
         return max(min(starts, default=since), earliest)
 
     def _floor(self) -> float:
@@ -207,42 +185,45 @@ class _Import:
 
         It also migrates an old file, and moves a stored time that lies in the future back to now.
         """
-        path, now = self._history.path, self._history.clock.wall()
+        path, now = self.history.path, self.history.clock.wall()
         with (database.writing if database.is_outdated(path) else database.reading)(path) as db:
             floor = retention.forgotten_until(db)
         if floor > now:
             # History was cleared while the clock ran ahead.
             with database.writing(path) as db:
-                db.execute("UPDATE state SET forgotten_until = min(forgotten_until, ?)", (now,))
+                db.run("UPDATE state SET forgotten_until = min(forgotten_until, ?)", now)
         return min(floor, now)
+
+    @cached_property
+    def _rules(self) -> str:
+        # The user's own checks are among the rules, and they are commands, so only a hash is kept.
+        return f"{RULES_VERSION} {hashed(repr(self.settings.checks))}"
 
     @cached_property
     def _listed(self) -> list[tuple[str, Path, Transcript]]:
         return [
             (kind, home, each)
-            for kind, home in registry.homes(self._settings)
+            for kind, home in registry.homes(self.settings)
             if home.is_dir()
-            for each in registry.make_vendor(kind, home, self._history.clock).oldest_first()
+            for each in registry.make_vendor(kind, home, self.history.clock).oldest_first()
         ]
 
     def _unread(self, since: float, floor: float) -> list[UnreadTranscript]:
         """Lists the transcripts changed since then that have grown, or that older rules read."""
+        since = max(since, nextafter(floor, inf))
         # A transcript whose time is unknown may hold anything.
-        recent = {
-            each.key for _, _, each in self._listed if each.updated >= since or not each.updated
-        }
-        found: dict[str, UnreadTranscript] = {}
+        recent = {each.key for *_, each in self._listed if (each.updated or inf) >= since}
+        query = "SELECT rules, stamp, cursor, consumed, details FROM transcripts WHERE key = ?"
+        found: dict[str, tuple[str, Path, Transcript]] = {}
         for kind, home, each in self._listed:
             # A subagent that ended earlier may have worked on what its lead finished since.
             has_recent_lead = each.key.partition("/")[0] in recent
             if each.key in recent or (has_recent_lead and each.updated > floor):
-                found.setdefault(stored_key(each.key), UnreadTranscript(kind, home, each))
+                found.setdefault(stored_key(each.key), (kind, home, each))
         unread = []
-        query = "SELECT rules, stamp, cursor, consumed, details FROM transcripts WHERE key = ?"
-        with database.reading(self._history.path) as db:
-            for key, (kind, home, each, *_) in found.items():
-                row = db.execute(query, (key,)).fetchone() or (None, None, "null", 0, "{}")
-                rules, stamp, cursor, consumed, details = row
+        with database.reading(self.history.path) as db:
+            for key, (kind, home, each) in found.items():
+                rules, stamp, cursor, consumed, details = db.row(query, key) or _NEVER_READ
                 if rules != self._rules:
                     cursor, consumed = "null", 0
                 elif stamp == stored_key(each.stamp):
@@ -252,197 +233,153 @@ class _Import:
                 unread.append(UnreadTranscript(kind, home, each, *known))
         return unread
 
-    def _store(self, batches: Sequence[tuple[UnreadTranscript, ImportedBatch]]) -> None:
+    def _store(self, batches: Sequence[ImportedBatch]) -> None:
         if not batches:
             return
-        with database.writing(self._history.path) as db:
-            # History may have been cleared since these were read.
-            floor = retention.forgotten_until(db)
-            for unread, imported in batches:
-                _store_batch(db, unread, imported, floor, self._rules)
-                info = imported.batch.info if imported.batch and imported.work else None
+        with database.writing(self.history.path) as db:
+            for each in batches:
+                _BatchWriter(db, each.unread.transcript.key).store(each, self._rules)
+                info = each.batch.info if each.batch and each.work else None
                 if info and info.cwd and not info.is_subagent:
-                    self._worked[unread[:3]] = info.cwd
-                for _, (content, _, _, origin, *_) in imported.facts:
+                    self._worked[each.unread[:3]] = info.cwd
+                for _, (content, _, _, origin, *_) in each.facts:
                     if isinstance(content, Changed) and content.how == "named":
                         self._uncreated[origin.list_key].add(content.task_id)
 
 
-def _with_progress(
-    transcripts: Sequence[UnreadTranscript], batches: Iterator[Iterator[ImportedBatch]]
-) -> Iterator[tuple[UnreadTranscript, ImportedBatch, int]]:
-    """Yields each batch with the number of bytes that have been read so far."""
-    before = 0
-    for unread, own in zip(transcripts, batches, strict=True):
-        read = 0
-        for each in own:
-            read += each.batch.consumed if each.batch and not each.is_last else unread.unread_bytes
-            yield unread, each, before + min(read, unread.unread_bytes)
-        before += unread.unread_bytes
+class _BatchWriter:
+    """Stores a batch of one transcript. Storing the same batch twice changes nothing."""
 
+    def __init__(self, db: Database, transcript_key: str) -> None:
+        self._db, self._id = db, transcript_id(db, transcript_key)
+        # History may have been cleared since the batch was read.
+        self._floor = retention.forgotten_until(db)
 
-def _store_batch(
-    db: sqlite3.Connection,
-    unread: UnreadTranscript,
-    imported: ImportedBatch,
-    floor: float,
-    rules: str,
-) -> None:
-    """Stores one batch's rows, and the position in the transcript after it.
+    def store(self, imported: ImportedBatch, rules: str) -> None:
+        """Stores the batch's rows, and the position in the transcript after it."""
+        unread, batch, found, work, span, own_calls, is_last = imported
+        if self._get("rules") != rules:
+            self._start_again(rules)
+        if batch:
+            self._describe(batch, unread.home)
+            if kept := [(key, fact) for key, fact in found if fact.at > self._floor]:
+                self._add_facts(kept, batch)
+            if span:
+                self._remove_outdated_work(*span)
+            if rows := [row for row in work if row[2] > self._floor]:
+                self._add_work(rows, batch.info.is_repeat)
+            for started, ended in () if batch.info.is_repeat else own_calls:
+                self._add_own_call(started, ended)
+        if is_last:
+            if span:
+                self._remove_outdated_facts(*span)
+            self._set(stamp=stored_key(unread.transcript.stamp), consumed=unread.transcript.size)
 
-    Storing the same batch twice changes nothing.
-    """
-    transcript = transcript_id(db, unread.transcript.key)
-    query = "SELECT rules, session, details FROM transcripts WHERE id = ?"
-    old_rules, session, details = db.execute(query, (transcript,)).fetchone()
-    # A transcript gets its session with its first batch.
-    is_first = session is None
-    if old_rules != rules:
-        _start_again(db, transcript, rules)
-    if batch := imported.batch:
+    def _get(self, column: str) -> Any:
+        return self._db.value(f"SELECT {column} FROM transcripts WHERE id = ?", self._id)
+
+    def _set(self, **columns: object) -> None:
+        changes = ", ".join(f"{name} = :{name}" for name in columns)
+        self._db.run(f"UPDATE transcripts SET {changes} WHERE id = :id", id=self._id, **columns)
+
+    def _describe(self, batch: Batch, home: Path) -> None:
         info = batch.info
-        given = {"home": unread.home, "title": info.title, "name": info.name}
+        given = {"home": home, "title": info.title, "name": info.name}
         given |= {"project": info.project, "folder": info.cwd, "branch": info.branch}
-        details = json.loads(details) | {name: value for name, value in given.items() if value}
-        list_key = stored_key(info.list.key) if info.member else None
-        agent = session_key(info.kind, info.session), info.is_subagent, to_json(info.member)
-        position = to_json(batch.cursor), batch.consumed
-        db.execute(
-            "UPDATE transcripts SET (session, is_subagent, member, cursor, consumed, list_key,"
-            " started, details) = (?, ?, ?, ?, consumed + ?, ?, ?, ?) WHERE id = ?",
-            (*agent, *position, list_key, info.started, to_json(details), transcript),
+        details = json.loads(self._get("details")) | {k: v for k, v in given.items() if v}
+        self._set(
+            session=session_key(info.kind, info.session),
+            is_subagent=info.is_subagent,
+            member=to_json(info.member),
+            list_key=stored_key(info.list.key) if info.member else None,
+            started=info.started,
+            details=to_json(details),
+            cursor=to_json(batch.cursor),
+            consumed=self._get("consumed") + batch.consumed,
         )
-        if facts := [(key, fact) for key, fact in imported.facts if fact.at > floor]:
-            _store_facts(db, transcript, facts, batch)
-        if imported.span and not is_first:
-            _remove_outdated_work(db, transcript, *imported.span)
-        rows = [row for row in imported.work if row[2] > floor]
-        _store_work(db, transcript, rows, info.is_repeat, is_first)
-        _store_own_calls(db, transcript, () if info.is_repeat else imported.own_calls)
-    if imported.is_last and imported.span and not is_first:
-        _remove_outdated_facts(db, transcript, *imported.span)
-    if imported.is_last:
-        values = stored_key(unread.transcript.stamp), unread.transcript.size, transcript
-        db.execute("UPDATE transcripts SET stamp = ?, consumed = ? WHERE id = ?", values)
 
+    def _start_again(self, rules: str) -> None:
+        """Marks what older rules made of the transcript, so that the new reading replaces it.
 
-def _start_again(db: sqlite3.Connection, transcript: int, rules: str) -> None:
-    """Marks what older rules made of a transcript, so that the new reading replaces it.
+        Nothing is marked that came from the working tree, a task's file or a Markdown plan.
+        """
+        self._set(rules=rules, stamp=None, cursor="null", consumed=0, fold_order=0)
+        mark = "SET is_outdated = 1 WHERE transcript = ? AND"
+        self._db.run(f"UPDATE work {mark} source != 'tree'", self._id)
+        is_name = "kind = 'changed' AND content LIKE '%,\"named\",{%'"
+        self._db.run(f"UPDATE facts {mark} kind != 'ticked' AND NOT ({is_name})", self._id)
 
-    Nothing is marked that came from the working tree, a task's file or a Markdown plan.
-    """
-    db.execute(
-        "UPDATE transcripts SET (rules, stamp, cursor, consumed, fold_order)"
-        " = (?, NULL, 'null', 0, 0) WHERE id = ?",
-        (rules, transcript),
-    )
-    mark = "SET is_outdated = 1 WHERE transcript = ? AND"
-    db.execute(f"UPDATE work {mark} source != 'tree'", (transcript,))
-    is_name = "kind = 'changed' AND content LIKE '%,\"named\",{%'"
-    db.execute(f"UPDATE facts {mark} kind != 'ticked' AND NOT ({is_name})", (transcript,))
+    def _remove_outdated_work(self, start: float, end: float) -> None:
+        """Removes the work that older rules found in the part that was read again.
 
+        The rest stays, since a tool may have cut its transcript meanwhile.
+        """
+        query = f"SELECT rowid, source, content FROM {_WORK_BETWEEN} AND is_outdated"
+        for row_id, source, text in self._db.rows(query, self._id, start, end):
+            self._db.run("DELETE FROM work WHERE rowid = ?", row_id)
+            rows = [row for row in json.loads(text) if not start <= row[2] <= end]
+            add_rows(self._db, self._id, rows, source, is_old=True)
 
-def _remove_outdated_work(
-    db: sqlite3.Connection, transcript: int, start: float, end: float
-) -> None:
-    """Removes the work that older rules found in the part of a transcript that was read again.
+    def _remove_outdated_facts(self, start: float, end: float) -> None:
+        """Removes the facts that the new rules did not find again, once the transcript is read."""
+        db = self._db
+        # An import that was stopped may have read the part before `start`.
+        query = f"SELECT min(first) FROM {_WORK_BETWEEN} AND NOT is_outdated"
+        start = min(start, db.value(query, self._id, -inf, inf) or inf)
+        own = "FROM facts WHERE transcript = ? AND"
+        query = f"SELECT id, list, at, run_id {own} is_outdated AND at BETWEEN ? AND ?"
+        for row_id, list_id, at, run_id in db.rows(query, self._id, start, end):
+            db.run("DELETE FROM facts WHERE id = ?", row_id)
+            db.run("DELETE FROM routes WHERE fact = ?", row_id)
+            facts.mark_stale(db, list_id, at)
+            if run_id:
+                # The fact that takes its place keeps the run's id.
+                heir = f"SELECT id {own} at >= ? AND NOT is_outdated ORDER BY at LIMIT 1"
+                update = f"UPDATE facts SET run_id = ifnull(run_id, ?) WHERE id = ({heir})"
+                db.run(update, run_id, self._id, at)
 
-    The rest stays, since a tool may have cut its transcript meanwhile.
-    """
-    for row_id, source, text in db.execute(
-        "SELECT rowid, source, content FROM work"
-        " WHERE transcript = ? AND is_outdated AND last >= ? AND first <= ?",
-        (transcript, start, end),
-    ).fetchall():
-        db.execute("DELETE FROM work WHERE rowid = ?", (row_id,))
-        rows = [row for row in json.loads(text) if not start <= row[2] <= end]
-        add_rows(db, transcript, rows, source, is_outdated=True)
-
-
-def _remove_outdated_facts(
-    db: sqlite3.Connection, transcript: int, start: float, end: float
-) -> None:
-    """Removes the facts that the new rules did not find again, once a transcript is read."""
-    # An import that was stopped may have read the part before `start`.
-    query = "SELECT min(first) FROM work WHERE transcript = ? AND source != 'tree'"
-    (first,) = db.execute(f"{query} AND NOT is_outdated", (transcript,)).fetchone()
-    for row_id, list_id, at, run_id in db.execute(
-        "SELECT id, list, at, run_id FROM facts"
-        " WHERE transcript = ? AND is_outdated AND at BETWEEN ? AND ?",
-        (transcript, min(start, first or inf), end),
-    ).fetchall():
-        db.execute("DELETE FROM facts WHERE id = ?", (row_id,))
-        db.execute("DELETE FROM routes WHERE fact = ?", (row_id,))
-        mark_stale(db, list_id, at)
-        if run_id:
-            # The fact that takes its place keeps the run's id.
-            db.execute(
-                "UPDATE facts SET run_id = ifnull(run_id, ?) WHERE id = (SELECT id FROM facts"
-                " WHERE transcript = ? AND at >= ? AND NOT is_outdated ORDER BY at LIMIT 1)",
-                (run_id, transcript, at),
-            )
-
-
-def _store_facts(
-    db: sqlite3.Connection, transcript: int, facts: Sequence[tuple[str, Fact]], batch: Batch
-) -> None:
-    """Stores a batch's facts, which stay in the transcript's order if the clock was set back."""
-    info = batch.info
-    query = "SELECT fold_order, t.migrated_until, s.migrated_until FROM transcripts t, state s"
-    order, own, of_all = db.execute(f"{query} WHERE id = ?", (transcript,)).fetchone()
-    order, migrated_until = 0.0 if batch.starts_over else order, of_all if info.is_repeat else own
-    writer, ticks = None, []
-    for key, fact in facts:
-        if isinstance(content := fact.content, Ticked):
-            ticks.append((key, fact))
-            continue
-        if fact.at <= migrated_until:
-            # A migrated run holds this already. Its tasks' names show which list it really used.
-            if info.list_is_guess or not isinstance(content, Changed) or content.how != "created":
+    def _add_facts(self, found: Sequence[tuple[str, Fact]], batch: Batch) -> None:
+        """Stores facts, which stay in the transcript's order if the clock was set back."""
+        db, info = self._db, batch.info
+        order = 0.0 if batch.starts_over else self._get("fold_order")
+        of_all = db.value("SELECT migrated_until FROM state")
+        migrated_until = of_all if info.is_repeat else self._get("migrated_until")
+        writer, ticks = None, []
+        for key, fact in found:
+            if isinstance(content := fact.content, Ticked):
+                ticks.append((key, fact))
                 continue
-            content = content._replace(how="named")
-        order = max(fact.at, nextafter(order, inf))
-        writer = writer or FactWriter(db, fact.origin, transcript)
-        fact = fact._replace(content=content, order=order)
-        writer.add_imported(key, fact, info.is_repeat, info.list_is_guess)
-    db.execute("UPDATE transcripts SET fold_order = ? WHERE id = ?", (order, transcript))
-    if not ticks:
-        return
-    # Ticks are skipped from the moment when the session first used a task list of its own.
-    used_own_since = db.execute(
-        "SELECT min(at) FROM facts WHERE kind IN ('changed', 'planned')"
-        " AND transcript IN (SELECT id FROM transcripts WHERE session = ?)",
-        (session_key(info.kind, info.session),),
-    ).fetchone()[0]
-    for key, fact in ticks:
-        if fact.at < (used_own_since or inf):
-            FactWriter(db, fact.origin, transcript).add_imported(key, fact, info.is_repeat)
+            if fact.at <= migrated_until:
+                # A migrated run holds this already. Its tasks' names show the list that it used.
+                if info.list_is_guess or type(content) is not Changed or content.how != "created":
+                    continue
+                content = content._replace(how="named")
+            order = max(fact.at, nextafter(order, inf))
+            writer = writer or FactWriter(db, fact.origin, self._id)
+            fact = fact._replace(content=content, order=order)
+            writer.add_imported(key, fact, info.is_repeat, info.list_is_guess)
+        self._set(fold_order=order)
+        # Ticks are skipped from the moment when the session first used a task list of its own.
+        query = """SELECT min(at) FROM facts WHERE kind IN ('changed', 'planned')
+            AND transcript IN (SELECT id FROM transcripts WHERE session = ?)"""
+        until = ticks and db.value(query, session_key(info.kind, info.session))
+        for key, fact in ticks:
+            if fact.at < (until or inf):
+                FactWriter(db, fact.origin, self._id).add_imported(key, fact, info.is_repeat, False)
 
-
-def _store_work(
-    db: sqlite3.Connection, transcript: int, rows: list[list[Any]], is_repeat: bool, is_first: bool
-) -> None:
-    if not (times := [row[2] for row in rows]):
-        return
-    span = {"id": transcript, "first": min(times), "last": max(times)}
-    if not is_first:
+    def _add_work(self, rows: list[list[Any]], is_repeat: bool) -> None:
+        first, last = min(row[2] for row in rows), max(row[2] for row in rows)
         # Some tools rewrite their transcripts, so that each reading repeats all earlier work.
-        query = "SELECT content FROM work WHERE transcript = :id AND source != 'tree'"
-        texts = db.execute(f"{query} AND last >= :first AND first <= :last", span).fetchall()
-        if stored := {to_json(row) for (text,) in texts for row in json.loads(text)}:
+        texts = self._db.column(f"SELECT content FROM {_WORK_BETWEEN}", self._id, first, last)
+        if stored := {to_json(row) for text in texts for row in json.loads(text)}:
             rows = [row for row in rows if to_json(row) not in stored]
-    add_rows(db, transcript, rows, "repeat" if is_repeat else "read")
-    if not is_repeat:
-        db.execute(
-            "UPDATE transcripts SET first = min(ifnull(first, :first), :first),"
-            " last = max(ifnull(last, :last), :last) WHERE id = :id",
-            span,
-        )
+        add_rows(self._db, self._id, rows, "repeat" if is_repeat else "read")
+        if not is_repeat:
+            first, last = min(self._get("first") or inf, first), max(self._get("last") or 0, last)
+            self._set(first=first, last=last)
 
-
-def _store_own_calls(db: sqlite3.Connection, transcript: int, calls: Sequence[TimeSpan]) -> None:
-    for started, ended in calls:
-        db.execute("INSERT OR IGNORE INTO own_calls VALUES (?, ?, ?)", (ended, started, transcript))
+    def _add_own_call(self, started: float, ended: float) -> None:
+        self._db.run("INSERT OR IGNORE INTO own_calls VALUES (?, ?, ?)", ended, started, self._id)
         query = "SELECT DISTINCT list FROM facts WHERE kind = 'observed' AND at BETWEEN ? AND ?"
-        for (list_id,) in db.execute(query, (started, ended + 1)).fetchall():
-            mark_stale(db, list_id, started, has_news=False)
+        for list_id in self._db.column(query, started, ended + 1):
+            facts.mark_stale(self._db, list_id, started, has_news=False)

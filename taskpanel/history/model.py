@@ -10,6 +10,8 @@ from taskpanel.tasks.source import TaskReading
 from taskpanel.work.evidence import Evidence, TimeSpan
 
 Outcome = Literal["open", "completed", "unfinished"]
+Removal = Literal["vanished", "deleted", "undone"]
+"""A task has `vanished` if nobody is known to have removed it."""
 
 FORMAT_VERSION = 4
 # A file and a transcript may put one change this far apart.
@@ -78,20 +80,53 @@ class Event(NamedTuple):
     """Whether `at` is exact, because a panel saw the change or a transcript has it."""
 
 
+class Step(NamedTuple):
+    """One event of a task's timeline."""
+
+    event: Event
+    transcript: int | None = None
+    """The transcript of the agent that made the change, if that is known."""
+    stepped: float = 0.0
+    """The sum of the system clock's jumps until then, in seconds. Only differences matter."""
+
+
 class RecordedTask(NamedTuple):
+    """A task of a run. Its fields are cached in this order, but for `evidence`."""
+
     task: PlainTask
-    events: tuple[Event, ...]
-    gone: bool
-    deleted: bool
+    timeline: Sequence[Step] = ()
+    changed: float = 0.0
+    gone: float | None = None
+    """When it left its list."""
+    removal: Removal | None = None
+    deleted: bool = False
     """Whether someone removed it on purpose before it was finished. A lost task is only `gone`."""
-    spans: Sequence[TimeSpan] = ()
-    """The time ranges in progress whose start and end are exact, corrected for clock jumps."""
-    evidence: Evidence = Evidence()
     former_subjects: tuple[str, ...] = ()
     is_restored: bool = False
     """Whether it came back from an earlier run of its list."""
+    is_ticked: bool = False
+    """Whether it is a box that an agent ticked, which is never known to be in progress."""
     is_carried: bool = False
     """Whether `carry` made it as the copy of another list's task."""
+    evidence: Evidence = Evidence()
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return tuple(step.event for step in self.timeline)
+
+    @property
+    def spans(self) -> list[TimeSpan]:
+        """The time ranges in progress whose start and end are exact, corrected for clock jumps."""
+        spans, start = [], None
+        for step in self.timeline:
+            if step.event.status == "in_progress":
+                start = start or step
+            elif start:
+                if start.event.witnessed and step.event.witnessed:
+                    end = step.event.at - (step.stepped - start.stepped)
+                    spans.append((start.event.at, max(end, start.event.at)))
+                start = None
+        return spans
 
     @property
     def seconds(self) -> float | None:
@@ -114,12 +149,9 @@ class Run(NamedTuple):
     outcome: Outcome
     done: int
     total: int
-
-
-class RunDetails(NamedTuple):
-    run: Run
-    tasks: Sequence[RecordedTask]
-    evidence: Evidence
+    tasks: Sequence[RecordedTask] = ()
+    """A listing of runs leaves this and `evidence` empty."""
+    evidence: Evidence = Evidence()
     """The work of all its tasks, counted once."""
 
 

@@ -1,46 +1,20 @@
 """Holds runs and tasks while their facts are replayed, and builds the final results."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
 from taskpanel.errors import Unreadable
-from taskpanel.history.facts import Changed, Fact, Migrated, Planned, Removal, Step, Ticked
-from taskpanel.history.model import SLACK_SECONDS, Origin
+from taskpanel.history.facts import Changed, Fact, Migrated, Planned, Ticked
+from taskpanel.history.model import SLACK_SECONDS, Origin, RecordedTask, Removal, Step
 from taskpanel.tasks.ids import sort_key
 from taskpanel.tasks.plain import OTHER_STATUS, STATUSES, PlainTask
 from taskpanel.tasks.reading import task_from
-from taskpanel.work.evidence import TimeSpan
 
 MAX_FORMER_SUBJECTS = 10
 _AGENT_FIELDS = ("kind", "agent_name", "project", "branch", "is_generated")
-
-
-class FoldedTask(NamedTuple):
-    task: PlainTask
-    timeline: Sequence[Step]
-    changed: float
-    gone: float | None
-    removal: Removal | None
-    is_deleted: bool
-    former_subjects: Sequence[str]
-    is_restored: bool
-    is_ticked: bool
-    """Whether it is a box that an agent ticked, which is never known to be in progress."""
-    is_carried: bool = False
-
-    def spans(self) -> Iterator[TimeSpan]:
-        """Yields the time ranges in which the task was in progress, if both ends are exact."""
-        start: Step | None = None
-        for step in self.timeline:
-            if step.event.status == "in_progress":
-                start = start or step
-            elif start:
-                if start.event.witnessed and step.event.witnessed:
-                    began = start.event.at
-                    yield began, max(step.event.at - (step.stepped - start.stepped), began)
-                start = None
 
 
 class FoldedRun(NamedTuple):
@@ -51,7 +25,7 @@ class FoldedRun(NamedTuple):
     is_imported: bool
     id: int | None
     """The id that it was given before, if any."""
-    tasks: Sequence[FoldedTask]
+    tasks: Sequence[RecordedTask]
     """A run that has none is not shown, and gets no id."""
     facts: Sequence[Fact]
 
@@ -76,7 +50,7 @@ class TrackedTask:
         self.first_seen = self.last_seen = seen_at
         self.version = -inf
         self.timeline: list[Step] = []
-        self.subjects: list[str] = []
+        self.subjects = [task.subject] if task.subject else []
         self.facts: list[Fact] = []
         self.gone: float | None = None
         self.removal: Removal | None = None
@@ -110,6 +84,12 @@ class TrackedTask:
             self.timeline.append(step)
         elif abs(step.event.at - last.event.at) <= SLACK_SECONDS and _worth(step) > _worth(last):
             self.timeline[-1] = step
+
+    def recorded(self, is_deleted: bool) -> RecordedTask:
+        former = tuple(each for each in self.subjects if each != self.task.subject)
+        course = self.timeline, self.changed, self.gone, self.removal, is_deleted
+        flags = self.is_restored, self.is_ticked, self.is_carried
+        return RecordedTask(self.task, *course, former[-MAX_FORMER_SUBJECTS:], *flags)
 
 
 def _worth(step: Step) -> tuple[bool, bool]:
@@ -150,14 +130,11 @@ def _regrouped(runs: Iterable[OpenRun]) -> Iterator[OpenRun]:
 
     Other tasks of the same run move with them.
     """
-    migrated: dict[int, OpenRun] = {}
+    migrated: dict[int, OpenRun] = defaultdict(OpenRun)
     for run in runs:
-        ids = [each.migrated.run for each in run.tasks.values() if each.migrated]
-        if ids:
+        if ids := [each.migrated.run for each in run.tasks.values() if each.migrated]:
             for each in sorted(run.tasks.values(), key=lambda each: not each.migrated):
-                target = migrated.setdefault(
-                    each.migrated.run if each.migrated else ids[-1], OpenRun()
-                )
+                target = migrated[each.migrated.run if each.migrated else ids[-1]]
                 if each.task.id not in target.tasks:
                     target.tasks[each.task.id] = run.tasks.pop(each.task.id)
             migrated[ids[-1]].facts += run.facts
@@ -187,32 +164,10 @@ def _finish_run(run: OpenRun, origin: Origin) -> FoldedRun:
         shown.sort(key=lambda each: each.timeline[0].event.at if each.timeline else each.entered)
     migrated_ids = [each.migrated.run for each in tracked if each.migrated]
     given_ids = [fact.run_id for fact in facts if fact.run_id]
-    return FoldedRun(
-        origin,
-        first_seen,
-        last_seen,
-        ended,
-        is_imported=any(each.is_imported for each in tracked),
-        id=min(migrated_ids or given_ids, default=None),
-        tasks=[_finish_task(each, _is_deleted(each, origin, ended, vanished)) for each in shown],
-        facts=facts,
-    )
-
-
-def _finish_task(each: TrackedTask, is_deleted: bool) -> FoldedTask:
-    former = [subject for subject in each.subjects if subject != each.task.subject]
-    return FoldedTask(
-        each.task,
-        each.timeline,
-        each.changed,
-        each.gone,
-        each.removal,
-        is_deleted,
-        former[-MAX_FORMER_SUBJECTS:],
-        each.is_restored,
-        each.is_ticked,
-        each.is_carried,
-    )
+    run_id = min(migrated_ids or given_ids, default=None)
+    tasks = [each.recorded(_is_deleted(each, origin, ended, vanished)) for each in shown]
+    is_imported = any(each.is_imported for each in tracked)
+    return FoldedRun(origin, first_seen, last_seen, ended, is_imported, run_id, tasks, facts)
 
 
 def _is_deleted(

@@ -7,7 +7,6 @@ its run, so every run comes out whole and with its id, even if its transcripts a
 import heapq
 import json
 import os
-import sqlite3
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -15,16 +14,15 @@ from typing import Any
 from taskpanel.agents.events import AgentEvent, PlanSet, TaskChanged, TasksListed
 from taskpanel.history import cache
 from taskpanel.history.facts import (
+    Database,
     Fact,
     FactWriter,
     Migrated,
-    Removal,
-    Step,
     imported_from,
     stored_key,
     to_json,
 )
-from taskpanel.history.model import FORMAT_VERSION, SLACK_SECONDS, Event, Origin
+from taskpanel.history.model import FORMAT_VERSION, SLACK_SECONDS, Event, Origin, Removal, Step
 from taskpanel.tasks.reading import task_from
 
 _SCHEMA = """
@@ -193,13 +191,13 @@ _OLD_TABLES = ("events", "tasks", "runs", "work", "changes", "lists", "transcrip
 _REMOVALS: tuple[Removal, ...] = ("vanished", "deleted", "undone")
 
 
-def create(db: sqlite3.Connection, forgotten_until: float) -> None:
+def create(db: Database, forgotten_until: float) -> None:
     _run_all(db, _SCHEMA)
-    db.execute("INSERT INTO state (forgotten_until) VALUES (?)", (forgotten_until,))
-    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    db.run("INSERT INTO state (forgotten_until) VALUES (?)", forgotten_until)
+    db.run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
-def migrate(db: sqlite3.Connection, version: int, written_at: float) -> None:
+def migrate(db: Database, version: int, written_at: float) -> None:
     """Converts a database of format `version` to the current one, in the caller's transaction.
 
     So a failure leaves the old format. `written_at` is the time at which the old file last changed.
@@ -210,94 +208,78 @@ def migrate(db: sqlite3.Connection, version: int, written_at: float) -> None:
     for run, wanted in subjects.items():
         for each in cache.tasks_of(db, run):
             wanted -= {each.task.subject, *each.former_subjects}
-    db.execute("UPDATE state SET is_migration_checked = ?", (not any(subjects.values()),))
+    db.run("UPDATE state SET is_migration_checked = ?", not any(subjects.values()))
     # Format 2 filed a run under its session's id if it had to guess the list.
-    db.execute(
-        """UPDATE facts SET may_move = 1 WHERE kind = 'migrated'
-        AND origin IN (SELECT id FROM origins WHERE origin LIKE '%,true]')"""
-    )
+    guessed = "SELECT id FROM origins WHERE origin LIKE '%,true]'"
+    db.run(f"UPDATE facts SET may_move = 1 WHERE kind = 'migrated' AND origin IN ({guessed})")
 
 
-def _run_all(db: sqlite3.Connection, script: str) -> None:
+def _run_all(db: Database, script: str) -> None:
     """Runs SQL statements. `executescript` would commit the caller's transaction first."""
     for statement in script.split(";\n"):
-        db.execute(statement)
+        db.run(statement)
 
 
-def _from_format_3(db: sqlite3.Connection) -> dict[int, set[str]]:
+def _from_format_3(db: Database) -> dict[int, set[str]]:
     """Converts format 3, which held a task as an object. Returns the subjects of each run."""
     query = "SELECT r.id, tasks FROM runs r JOIN lists l ON l.id = list WHERE stale_since IS NULL"
-    subjects = {run: {t[0]["subject"] for t in json.loads(text)} for run, text in db.execute(query)}
+    subjects = {run: {t[0]["subject"] for t in json.loads(text)} for run, text in db.run(query)}
     _run_all(db, _FORMAT_3_AS_4)
-    for row, kind, text in db.execute("SELECT id, kind, content FROM facts").fetchall():
+    for row, kind, text in db.rows("SELECT id, kind, content FROM facts"):
         values = json.loads(text)
         if kind in ("observed", "gone", "migrated"):
             values[0] = task_from(values[0])
         elif kind in ("planned", "ticked"):
             values = [list(map(task_from, v)) if isinstance(v, list) else v for v in values]
-        db.execute("UPDATE facts SET content = ? WHERE id = ?", (to_json(values), row))
-    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        db.run("UPDATE facts SET content = ? WHERE id = ?", to_json(values), row)
+    db.run(f"PRAGMA user_version = {FORMAT_VERSION}")
     return subjects
 
 
-def _from_format_1_or_2(
-    db: sqlite3.Connection, version: int, written_at: float
-) -> dict[int, set[str]]:
+def _from_format_1_or_2(db: Database, version: int, written_at: float) -> dict[int, set[str]]:
     """Turns the runs of format 1 or 2 into facts. Returns the subjects of each run."""
     if version == 1:
         _run_all(db, _FORMAT_1_AS_2)
-    last_run = db.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = 'runs'").fetchone()[0]
-    if version == 1 and last_run and not db.execute("SELECT 1 FROM runs WHERE id = 1").fetchone():
+    last_run = db.value("SELECT max(seq) FROM sqlite_sequence WHERE name = 'runs'")
+    if version == 1 and last_run and not db.row("SELECT 1 FROM runs WHERE id = 1"):
         # Format 1 did not note when it was cleared. It was before the oldest run that is left.
-        query = "INSERT INTO forgotten SELECT ifnull(min(first_seen), ?) FROM runs"
-        db.execute(query, (written_at,))
-    query = "SELECT name FROM sqlite_master WHERE type = 'index' AND sql NOTNULL"
-    for (index,) in db.execute(query).fetchall():
-        db.execute(f"DROP INDEX {index}")
+        db.run("INSERT INTO forgotten SELECT ifnull(min(first_seen), ?) FROM runs", written_at)
+    for index in db.column("SELECT name FROM sqlite_master WHERE type = 'index' AND sql NOTNULL"):
+        db.run(f"DROP INDEX {index}")
     for table in _OLD_TABLES:
-        db.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
-    db.execute("CREATE INDEX old_events_by_run ON old_events (run)")
-    db.execute("CREATE INDEX old_events_by_transcript ON old_events (transcript, at)")
-    create(db, db.execute("SELECT ifnull(max(until), 0) FROM old_forgotten").fetchone()[0])
-    db.execute("UPDATE state SET last_run_id = ?", (last_run or 0,))
+        db.run(f"ALTER TABLE {table} RENAME TO old_{table}")
+    db.run("CREATE INDEX old_events_by_run ON old_events (run)")
+    db.run("CREATE INDEX old_events_by_transcript ON old_events (transcript, at)")
+    create(db, db.value("SELECT ifnull(max(until), 0) FROM old_forgotten"))
+    db.run("UPDATE state SET last_run_id = ?", last_run or 0)
     _migrate_transcripts(db)
     _migrate_runs(db)
     _migrate_unsettled_changes(db)
     subjects = defaultdict(set)
-    for run, record in db.execute("SELECT run, record FROM old_tasks WHERE NOT placeholder"):
+    for run, record in db.run("SELECT run, record FROM old_tasks WHERE NOT placeholder"):
         subjects[run].add(json.loads(record)["subject"])
     for table in _OLD_TABLES:
-        db.execute(f"DROP TABLE old_{table}")
+        db.run(f"DROP TABLE old_{table}")
     return subjects
 
 
-def _migrate_runs(db: sqlite3.Connection) -> None:
-    query = "SELECT id, first_seen, last_seen, is_told, name, path, restorable, key, about"
-    for run, first_seen, last_seen, is_imported, *where in db.execute(
-        f"{query} FROM old_runs"
-    ).fetchall():
+def _migrate_runs(db: Database) -> None:
+    runs = "SELECT id, first_seen, last_seen, is_told, name, path, restorable, key, about"
+    events = "SELECT task, at, status, owner, witnessed, transcript, stepped FROM old_events"
+    tasks = "SELECT id, record, version, gone, is_deleted, former_subjects FROM old_tasks"
+    for run, first_seen, last_seen, is_imported, *where in db.rows(f"{runs} FROM old_runs"):
         timelines = defaultdict(list)
-        for task_id, at, status, owner, witnessed, transcript, stepped in db.execute(
-            "SELECT task, at, status, owner, witnessed, transcript, stepped FROM old_events"
-            " WHERE run = ? ORDER BY rowid",
-            (run,),
-        ):
+        rows = db.rows(f"{events} WHERE run = ? ORDER BY rowid", run)
+        for task_id, at, status, owner, witnessed, transcript, stepped in rows:
             event = Event(at, status, json.loads(owner), bool(witnessed))
             timelines[task_id].append(Step(event, transcript, stepped))
-        writer = FactWriter(db, _origin(*where))
-        for task_id, record, version, gone, is_deleted, former in db.execute(
-            "SELECT id, record, version, gone, is_deleted, former_subjects FROM old_tasks"
-            " WHERE run = ?",
-            (run,),
-        ).fetchall():
-            task = Migrated(
-                task_from(json.loads(record)),
-                _each_change_once(timelines[task_id]),
-                *(gone, _REMOVALS[is_deleted], json.loads(former)),
-                *(run, first_seen, last_seen, bool(is_imported)),
-            )
+        origin, of_run = _origin(*where), (run, first_seen, last_seen, bool(is_imported))
+        writer = FactWriter(db, origin)
+        for task_id, text, version, gone, how, former in db.rows(f"{tasks} WHERE run = ?", run):
+            task, timeline = task_from(json.loads(text)), _each_change_once(timelines[task_id])
+            old = Migrated(task, timeline, gone, _REMOVALS[how], json.loads(former), *of_run)
             at = min(version, last_seen)
-            writer.add(f"migrated {run} {task_id}", at, at, task)
+            writer.add(f"migrated {run} {task_id}", Fact(old, at, at, origin))
 
 
 def _each_change_once(steps: list[Step]) -> list[Step]:
@@ -310,67 +292,49 @@ def _each_change_once(steps: list[Step]) -> list[Step]:
     for event, transcript, _ in steps:
         if transcript is None:
             continue
-        distances = {
-            step: abs(step.event.at - event.at)
-            for step in observed
-            if (step.event.status, step.event.owner) == (event.status, event.owner)
-        }
+        alike = (step for step in observed if step.event[1:3] == event[1:3])
+        distances = {step: abs(step.event.at - event.at) for step in alike}
         twin = min(distances, key=distances.__getitem__, default=None)
         if twin and distances[twin] <= SLACK_SECONDS:
             observed.remove(twin)
             # Only the panel knew whether the clock had been stepped.
-            stepped = twin.stepped
-            imported.append(Step(event if event.witnessed else twin.event, transcript, stepped))
-        else:
-            imported.append(Step(event, transcript, stepped))
+            event, stepped = event if event.witnessed else twin.event, twin.stepped
+        imported.append(Step(event, transcript, stepped))
     return list(heapq.merge(imported, observed, key=lambda step: step.event.at - step.stepped))
 
 
-def _migrate_transcripts(db: sqlite3.Connection) -> None:
+def _migrate_transcripts(db: Database) -> None:
     """Copies the transcripts' rows and work, but no read positions, so each is read again."""
-    last_changes: dict[int, tuple[float, str]] = {}
-    query = "SELECT transcript, max(at), about FROM old_changes GROUP BY transcript"
-    for transcript, at, about in db.execute(query):
-        last_changes[transcript] = at, about
-    query = "SELECT id, key, session, member, is_subagent, list FROM old_transcripts"
-    for row_id, key, session, member, is_subagent, list_key in db.execute(query).fetchall():
-        until, text = last_changes.get(row_id, (0.0, "[false, {}]"))
-        known = json.loads(text)[1]
-        details = known | {"name": known.get("agent_name")}
-        db.execute(
-            "INSERT INTO transcripts (id, key, session, member, is_subagent, list_key, details,"
-            " migrated_until) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(row_id, key, session, member, is_subagent),
-                list_key and stored_key(os.fsdecode(list_key)),
-                *(to_json(details), until),
-            ),
-        )
-    db.execute("UPDATE state SET migrated_until = (SELECT ifnull(max(at), 0) FROM old_changes)")
-    for transcript, first, last, replies, edits in db.execute("SELECT * FROM old_work"):
+    query = """SELECT id, key, session, member, is_subagent, list, until, about FROM old_transcripts
+        LEFT JOIN (SELECT transcript, max(at) AS until, about FROM old_changes GROUP BY transcript)
+        ON transcript = id"""
+    insert = """INSERT INTO transcripts (id, key, session, member, is_subagent, list_key, details,
+        migrated_until) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"""
+    for *same, list_key, until, about in db.rows(query):
+        known = json.loads(about)[1] if about else {}
+        details = to_json(known | {"name": known.get("agent_name")})
+        db.run(insert, *same, list_key and stored_key(os.fsdecode(list_key)), details, until or 0)
+    db.run("UPDATE state SET migrated_until = (SELECT ifnull(max(at), 0) FROM old_changes)")
+    for transcript, first, last, replies, edits in db.run("SELECT * FROM old_work"):
         rows = [["reply", *each] for each in json.loads(replies)]
         # Nothing tells whether these edits were checked.
         rows += [["edit", key, at, path, 0, 0, False] for key, at, path in json.loads(edits)]
-        values = transcript, first, last, to_json(rows)
-        db.execute("INSERT INTO work VALUES (?, ?, ?, 'read', ?, 1)", values)
-    db.execute(
-        "UPDATE transcripts SET (first, last) ="
-        " (SELECT min(first), max(last) FROM work WHERE transcript = transcripts.id)"
-    )
+        insert = "INSERT INTO work VALUES (?, ?, ?, 'read', ?, 1)"
+        db.run(insert, transcript, first, last, to_json(rows))
+    span = "SELECT min(first), max(last) FROM work WHERE transcript = transcripts.id"
+    db.run(f"UPDATE transcripts SET (first, last) = ({span})")
 
 
-def _migrate_unsettled_changes(db: sqlite3.Connection) -> None:
+def _migrate_unsettled_changes(db: Database) -> None:
     """Stores as facts the changes that an interrupted import had read, but put in no run."""
-    for event_id, transcript, order, at, body, about, is_guess, *where in db.execute(
-        """SELECT c.id, transcript, turn, at, body, about, is_guess, name, path, restorable, key
-        FROM old_changes c JOIN old_lists l ON l.key = c.list
-        WHERE at >= unsettled_since AND at > ifnull((
-            SELECT max(at) FROM old_events WHERE transcript = c.transcript), 0)"""
-    ).fetchall():
+    query = """SELECT c.id, transcript, turn, at, body, about, is_guess, name, path, restorable, key
+        FROM old_changes c JOIN old_lists l ON l.key = c.list WHERE at >= unsettled_since
+        AND at > ifnull((SELECT max(at) FROM old_events WHERE transcript = c.transcript), 0)"""
+    for event_id, transcript, order, at, body, about, is_guess, *where in db.rows(query):
         origin = _origin(*where, json.dumps(json.loads(about)[1]))
         writer = FactWriter(db, origin, transcript)
         for key, content in imported_from(_event(event_id, at, *json.loads(body))):
-            writer.add_imported(key, Fact(content, at, order, origin), is_guess=is_guess)
+            writer.add_imported(key, Fact(content, at, order, origin), False, is_guess)
 
 
 def _event(event_id: str, at: float, kind: str, *values: Any) -> AgentEvent:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.history.archive import History
-from taskpanel.history.model import RecordedSession, RecordedTask, Run, RunDetails
+from taskpanel.history.model import RecordedSession, RecordedTask, Run
 from taskpanel.history.work import StoredWork
 from taskpanel.ledger.format import folder_name
 from taskpanel.text import folded, parse_duration
@@ -35,11 +35,11 @@ class PastWork:
         self._search = folded(wanted.search or "")
         self._found_runs: set[int] = set()
 
-    def runs(self) -> Iterator[RunDetails]:
+    def runs(self) -> Iterator[Run]:
         """Yields the selected runs with their tasks, the newest first."""
         for each in map(self.stored.details, self._runs):
             if not self._search or any(_mentions(task, self._search) for task in each.tasks):
-                self._found_runs.add(each.run.id)
+                self._found_runs.add(each.id)
                 yield each
 
     def sessions(self, work_since: float = -inf) -> Iterator[RecordedSession]:
@@ -49,7 +49,7 @@ class PastWork:
         """
         run_ids = {run.id for run in self._runs}
         for session in self.stored.sessions(self.wanted.since):
-            if not self._is_wanted(session, run_ids):
+            if not self._is_wanted(session, bool(run_ids.intersection(session.runs))):
                 continue
             each = self.stored.with_evidence(session, work_since)
             texts = each.title or "", *each.evidence.files
@@ -57,15 +57,12 @@ class PastWork:
             if is_found or self._found_runs.intersection(each.runs):
                 yield each
 
-    def _is_wanted(self, session: RecordedSession, run_ids: set[int]) -> bool:
-        wanted = self.wanted
-        if wanted.project is not None and not _is_project(session.project, wanted.project):
+    def _is_wanted(self, session: RecordedSession, has_selected_run: bool) -> bool:
+        run, typed, folder, _, project, _ = self.wanted
+        if project is not None and not _is_project(session.project, project):
             return False
-        if run_ids.intersection(session.runs):
-            return True
-        if wanted.run is not None or wanted.folder is not None:
-            return False
-        return wanted.list is None or _is_named(session, wanted.list)
+        is_asked_for = run is None and folder is None and (not typed or _is_named(session, typed))
+        return has_selected_run or is_asked_for
 
 
 @contextmanager
@@ -123,7 +120,7 @@ def _is_project(project: Path | None, typed: str) -> bool:
     """Whether the text names this project, by its name in any letter case or by its folder."""
     if project is None or not typed:
         return False
-    if typed != "." and os.sep not in typed:
+    if typed not in (".", "..", "~") and os.path.basename(typed) == typed:
         return folded(project.name) == folded(typed)
     return os.path.realpath(project) == os.path.realpath(os.path.expanduser(typed))
 

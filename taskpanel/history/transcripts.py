@@ -9,9 +9,10 @@ import os
 import re
 import signal
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain, cycle
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
+from itertools import chain, cycle, islice
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,29 +22,22 @@ from taskpanel.agents.events import (
     CallEnded,
     CallStarted,
     Cursor,
-    ListMoved,
-    PlanSet,
     Prompted,
-    TaskChanged,
-    TasksListed,
     TokensUsed,
     Transcript,
     TranscriptInfo,
-    Undone,
 )
 from taskpanel.agents.registry import make_vendor
 from taskpanel.agents.transcripts.markdown_plans import PlanEdit, plan_edits, tasks_in, ticked_tasks
-from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.clock import YEAR_9000, Clock
 from taskpanel.errors import Unreadable
-from taskpanel.history.facts import Changed, Content, Fact, Ticked, imported_from, introduced_id
+from taskpanel.history.facts import LIST_EVENTS, Changed, Fact, Ticked, imported_from, introduced_id
 from taskpanel.history.model import HistoryError, Origin
 from taskpanel.ledger.format import decode
 from taskpanel.system.files import read_small
 from taskpanel.system.git import branch_at, checkout_of
 from taskpanel.tasks.markdown import Item
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.tasks.source import ListRef
 from taskpanel.work.evidence import TimeSpan
 from taskpanel.work.maker import RecordMaker
 from taskpanel.work.records import Called, to_row
@@ -53,7 +47,6 @@ if TYPE_CHECKING:
 
 _OWN_TOOLS = ("task_claim", "task_update")
 _CALL_EVENTS = (CallStarted, CallEnded)
-_LIST_EVENTS = (TaskChanged, TasksListed, PlanSet, Undone, ListMoved)
 _AROUND_WORKTREE = re.compile(r"(.+?)[/\\]\.(?:claude[/\\])?worktrees[/\\]")
 # A third would mostly wait for the one process that writes, and each takes 30 MB.
 _PROCESSES = 2
@@ -76,6 +69,7 @@ class UnreadTranscript(NamedTuple):
 class ImportedBatch(NamedTuple):
     """What history stores for one batch of a transcript's events."""
 
+    unread: UnreadTranscript
     batch: Batch | None = None
     """The batch without its events, or None if the transcript had no new ones."""
     facts: Sequence[tuple[str, Fact]] = ()
@@ -93,27 +87,25 @@ class BatchReader:
     def __init__(self, floor: float, own_checks: Sequence[str]) -> None:
         """Makes a reader that skips everything that happened up to the time `floor`."""
         self._floor, self._own_checks = floor, own_checks
-        self._vendors: dict[tuple[str, Path], Vendor] = {}
+        self._vendor = cache(lambda kind, home: make_vendor(kind, home, Clock()))
 
     def read(self, unread: UnreadTranscript) -> Iterator[ImportedBatch]:
         """Yields the rows to store for each batch of a transcript's events.
 
         The last has `is_last` set, unless reading failed. Such a failure is not raised.
         """
-        if (vendor := self._vendors.get((unread.kind, unread.home))) is None:
-            vendor = make_vendor(unread.kind, unread.home, Clock())
-            self._vendors[unread.kind, unread.home] = vendor
-        rows, imported = None, None
+        vendor, rows, imported = self._vendor(unread.kind, unread.home), None, None
         try:
             for batch in vendor.events(unread.transcript, unread.cursor):
                 if imported:
                     yield imported
-                rows = rows or _RowMaker(RecordMaker(batch.info, self._own_checks), self._floor)
-                imported = rows.of(batch._replace(info=_with_project(batch.info, unread.project)))
+                rows = rows or _RowMaker(unread, RecordMaker(batch.info, self._own_checks))
+                events = [each for each in batch.events if self._floor < each.at < YEAR_9000]
+                imported = rows.of(batch._replace(events=events))
         except (OSError, Unreadable):
             yield from filter(None, [imported])
         else:
-            yield (imported or ImportedBatch())._replace(is_last=True)
+            yield (imported or ImportedBatch(unread))._replace(is_last=True)
 
 
 def _with_project(info: TranscriptInfo, known: Path | None) -> TranscriptInfo:
@@ -131,27 +123,25 @@ def _with_project(info: TranscriptInfo, known: Path | None) -> TranscriptInfo:
 class _RowMaker:
     """Turns the batches of one transcript into rows for history, in order."""
 
-    def __init__(self, maker: RecordMaker, floor: float) -> None:
-        self._maker, self._floor = maker, floor
+    def __init__(self, unread: UnreadTranscript, maker: RecordMaker) -> None:
+        self._unread, self._maker = unread, maker
         self._known: set[tuple[str, str | None]] = set()
         self._own_calls: dict[str, float] = {}
         self._span: TimeSpan | None = None
 
     def of(self, batch: Batch) -> ImportedBatch:
-        info = self._maker.info = batch.info
-        events = [event for event in batch.events if self._floor < event.at < YEAR_9000]
+        info = self._maker.info = _with_project(batch.info, self._unread.project)
         replies: dict[str, list[Any]] = {}
         rows: list[list[Any]] = []
-        changes: list[tuple[str, float, Content]] = []
-        own_calls = []
         edits: list[PlanEdit] = []
-        for event in events:
+        changes, own_calls = [], []
+        for event in batch.events:
             if isinstance(event, TokensUsed):
                 known = replies.setdefault(event.id, ["reply", event.id, event.at, *event.tokens])
                 if event.tokens.output > known[4]:
                     known[3:] = event.tokens
-            elif isinstance(event, _LIST_EVENTS):
-                changes += [(key, event.at, content) for key, content in imported_from(event)]
+            elif isinstance(event, LIST_EVENTS):
+                changes.append(event)
             else:
                 if records := self._maker.records(event):
                     # Only a look at the working tree needs the calls, and it reads them itself.
@@ -164,19 +154,13 @@ class _RowMaker:
                 else:
                     edits += plan_edits(event, info.cwd)
         rows += replies.values()
-        times = [*(self._span or ()), *(event.at for event in events)]
+        times = [*(self._span or ()), *(event.at for event in batch.events)]
         span = self._span = (min(times), max(times)) if times else None
         if span and info.project and not info.branch:
             info = info._replace(branch=branch_at(info.project, span[1]))
-        self._known.update((info.list.name, introduced_id(change)) for *_, change in changes)
-        if info.list.is_writable:
-            self._name_uncreated(info.list, changes)
-        facts = list(_ticks(info, edits))
-        if changes:
-            origin = _origin(info)
-            facts += [(key, Fact(content, at, at, origin)) for key, at, content in changes]
+        facts = [*_ticks(info, edits), *(self._facts(info, changes) if changes else ())]
         batch = batch._replace(info=info, events=())
-        return ImportedBatch(batch, facts, rows, span, own_calls)
+        return ImportedBatch(self._unread, batch, facts, rows, span, own_calls)
 
     def _own_call(self, event: CallStarted | CallEnded) -> TimeSpan | None:
         """Tracks the agent's calls of taskpanel, and returns (start, end) if the event ends one."""
@@ -188,13 +172,16 @@ class _RowMaker:
             return self._own_calls.pop(event.id), event.at
         return None
 
-    def _name_uncreated(self, ref: ListRef, changes: list[tuple[str, float, Content]]) -> None:
-        """Adds to `changes` the subject of each task that was updated but not created here.
+    def _facts(self, info: TranscriptInfo, events: list[Any]) -> list[tuple[str, Fact]]:
+        """Returns the events' facts, and the subject of each task that was not created here.
 
         An agent can update a task without ever reading it, and then only its file has the subject.
         """
+        ref, origin = info.list, _origin(info)
+        changes = [(key, e.at, change) for e in events for key, change in imported_from(e)]
+        self._known.update((ref.name, introduced_id(change)) for *_, change in changes)
         for position, (key, at, change) in reversed(list(enumerate(changes))):
-            if not isinstance(change, Changed) or change.how != "updated":
+            if not (ref.is_writable and isinstance(change, Changed) and change.how == "updated"):
                 continue
             if (task := (ref.name, change.task_id)) not in self._known:
                 self._known.add(task)
@@ -203,6 +190,7 @@ class _RowMaker:
                     subject = decode(read_small(ref.path / f"{change.task_id}.json")[0]).subject
                 name = Changed(change.task_id, "named", {"subject": subject})
                 changes.insert(position + 1, (f"{key} {'name' if subject else 'id'}", at, name))
+        return [(key, Fact(change, at, at, origin)) for key, at, change in changes]
 
 
 def _ticks(info: TranscriptInfo, edits: Sequence[PlanEdit]) -> Iterator[tuple[str, Fact]]:
@@ -232,14 +220,13 @@ def _origin(info: TranscriptInfo) -> Origin:
     return origin._replace(project=info.project, branch=info.branch, is_generated=info.is_generated)
 
 
-@contextmanager
 def read_in_parallel(
-    transcripts: Sequence[UnreadTranscript], reader: BatchReader
-) -> Iterator[Iterator[Iterator[ImportedBatch]]]:
-    """Reads the transcripts in other processes, and yields the rows of each, in order.
+    transcripts: Sequence[UnreadTranscript], floor: float, own_checks: Sequence[str]
+) -> Generator[ImportedBatch, None, None]:
+    """Yields the transcripts' batches in order, as other processes read them.
 
-    Call it on the main thread, and consume the results in order. A reader only writes to its pipe,
-    so it cannot outlive us even if we are killed.
+    Use it on the main thread. A reader only writes to its pipe, so it cannot outlive us even if we
+    are killed.
     """
     # Only a long import pays for loading this.
     import multiprocessing
@@ -253,33 +240,23 @@ def read_in_parallel(
             for _ in range(_PROCESSES):
                 ours, theirs = context.Pipe()
                 with theirs:
-                    process = context.Process(target=_read, args=(theirs, reader), daemon=True)
+                    process = context.Process(target=_read, args=[theirs], daemon=True)
                     process.start()
                 stack.callback(process.join)
                 stack.callback(process.kill)
                 pipes.append(stack.enter_context(ours))
         finally:
             signal.signal(signal.SIGINT, usual)
-        with _explaining():
+        try:
             for first, pipe in enumerate(pipes):
-                pipe.send(transcripts[first::_PROCESSES])
-        yield (_received(pipe) for pipe, _ in zip(cycle(pipes), transcripts, strict=False))
+                pipe.send((transcripts[first::_PROCESSES], floor, own_checks))
+            for pipe in islice(cycle(pipes), len(transcripts)):
+                yield from iter(pipe.recv, None)
+        except (EOFError, OSError):
+            raise HistoryError("a process that read transcripts has ended early") from None
 
 
-def _received(pipe: "Connection") -> Iterator[ImportedBatch]:
-    with _explaining():
-        yield from iter(pipe.recv, None)
-
-
-@contextmanager
-def _explaining() -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, OSError):
-        raise HistoryError("a process that read transcripts has ended early") from None
-
-
-def _read(pipe: "Connection", reader: BatchReader) -> None:
+def _read(pipe: "Connection") -> None:
     """Sends each transcript's batches, and then None."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -289,7 +266,9 @@ def _read(pipe: "Connection", reader: BatchReader) -> None:
     gc.set_threshold(20_000)
     queued: deque[Future[None]] = deque()
     with suppress(EOFError, ConnectionError), ThreadPoolExecutor(1) as sender:
-        for unread in pipe.recv():
+        transcripts, floor, own_checks = pipe.recv()
+        reader = BatchReader(floor, own_checks)
+        for unread in transcripts:
             for imported in chain(reader.read(unread), [None]):
                 queued.append(sender.submit(pipe.send, imported))
                 while queued and (queued[0].done() or len(queued) > _MOST_QUEUED):

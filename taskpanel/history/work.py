@@ -1,8 +1,6 @@
 """Stores and loads the agents' work, and sums it up for each task, run and session."""
 
 import json
-import sqlite3
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import inf
@@ -11,23 +9,10 @@ from typing import Any
 
 from taskpanel.agents.events import Tokens
 from taskpanel.history import cache
-from taskpanel.history.facts import Ticked, key_from, load_facts, stored_key, to_json
-from taskpanel.history.model import Origin, RecordedSession, RecordedTask, Run, RunDetails
-from taskpanel.history.runs import FoldedTask
-from taskpanel.work.attribution import (
-    AgentWork,
-    Spans,
-    TaskState,
-    TaskTimeline,
-    Tick,
-    attribute,
-    evidence_in,
-    identity,
-    in_order,
-    joined,
-    overlaps,
-    rank,
-)
+from taskpanel.history.facts import Database, Ticked, key_from, load_facts, stored_key, to_json
+from taskpanel.history.model import RecordedSession, Run
+from taskpanel.work import attribution
+from taskpanel.work.attribution import AgentWork, Spans, TaskState, TaskTimeline, Tick, evidence_in
 from taskpanel.work.evidence import Evidence, Judge, WorkSource
 from taskpanel.work.records import WorkRecord, from_row, to_row
 
@@ -35,59 +20,48 @@ _SESSIONS_KEPT = 32
 
 
 class StoredWork:
-    """Computes the evidence of tasks, runs and sessions.
+    """Computes the evidence of tasks, runs and sessions. It caches the latest sessions' work."""
 
-    It uses one database connection, and caches the sessions that it loaded last.
-    """
-
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Database) -> None:
         self._db = db
         self._agents = lru_cache(_SESSIONS_KEPT)(self._load_agents)
         self._judge = lru_cache(_SESSIONS_KEPT)(self._load_judge)
 
-    def details(self, run: Run) -> RunDetails:
+    def details(self, run: Run) -> Run:
         """Returns a run with its tasks, the evidence of each, and that of the whole."""
-        origin, tasks = run.origin, cache.tasks_of(self._db, run.id)
-        agents = {
-            transcript: agent
-            for session in self._sessions_in(origin, tasks)
-            for transcript, agent in self._agents(session).items()
-        }
+        run = run._replace(tasks=cache.tasks_of(self._db, run.id))
+        sessions = map(self._agents, self._sessions_in(run))
+        agents = {key: agent for each in sessions for key, agent in each.items()}
         timelines = [
             TaskTimeline(
                 [TaskState(*s.event[:3], agents.get(s.transcript or 0)) for s in each.timeline],
                 each.gone,
-                is_plan_step=not origin.restorable,
+                is_plan_step=not run.origin.restorable,
                 is_ticked=each.is_ticked,
             )
-            for each in tasks
+            for each in run.tasks
         ]
         query = "SELECT started, last FROM participants WHERE transcript = ? AND run != ?"
         elsewhere = {
-            agent: self._db.execute(f"{query} AND started NOTNULL", (key, run.id)).fetchall()
+            agent: self._db.rows(f"{query} AND started NOTNULL", key, run.id)
             for key, agent in agents.items()
             if agent.is_subagent
         }
-        spans = attribute(timelines, list(agents.values()), elsewhere)
-        shared, plan = overlaps(spans), str(origin.path)
-        found = [self._judged(each, evidence_in(each, shared, plan)) for each in spans]
-        whole = joined(spans)
-        files = tuple(dict.fromkeys(path for each in found for path in each.files))
-        total = self._judged(whole, evidence_in(whole, plan=plan))._replace(files=files)
-        return RunDetails(run, list(map(_recorded, tasks, found)), total)
+        spans = attribution.attribute(timelines, list(agents.values()), elsewhere)
+        shared, plan = attribution.overlaps(spans), str(run.origin.path)
+        tasks = [
+            task._replace(evidence=self._judged(own, evidence_in(own, shared, plan)))
+            for task, own in zip(run.tasks, spans, strict=True)
+        ]
+        whole = attribution.joined(spans)
+        files = tuple(dict.fromkeys(path for each in tasks for path in each.evidence.files))
+        total = self._judged(whole, evidence_in(whole, plan=plan))
+        return run._replace(tasks=tasks, evidence=total._replace(files=files))
 
     def sessions(self, since: float) -> list[RecordedSession]:
         """Lists the sessions active since then, newest first, without loading their work."""
-        rows = self._db.execute(
-            """SELECT session, details, is_subagent, first, last, id FROM transcripts
-            WHERE last NOTNULL AND session IN (SELECT session FROM transcripts WHERE last >= ?)
-            ORDER BY is_subagent DESC, last""",
-            (since,),
-        )
-        by_session = defaultdict(list)
-        for key, *row in rows:
-            by_session[key].append(row)
-        found = [self._session(key, rows) for key, rows in by_session.items()]
+        query = "SELECT DISTINCT session FROM transcripts WHERE last >= ?"
+        found = map(self._session, self._db.column(query, since))
         return sorted(found, key=lambda each: (each.first_seen, each.id), reverse=True)
 
     def with_evidence(self, session: RecordedSession, since: float = -inf) -> RecordedSession:
@@ -110,36 +84,26 @@ class StoredWork:
         """Judges all the work of these sessions as one, so that each can fix another's failure."""
         return self._judge(frozenset(session_key(s.kind, s.id) for s in sessions)).evidence()
 
-    def _session(self, key: str, rows: Sequence[Sequence[Any]]) -> RecordedSession:
-        """Builds a session from its transcripts' rows. The lead's, if there is one, comes last."""
-        kind, _, session_id = key_from(key).partition(":")
-        details = json.loads(rows[-1][0])
-        runs = self._db.execute(
-            "SELECT DISTINCT run FROM transcripts t JOIN participants p ON p.transcript = t.id"
-            " WHERE session = ? ORDER BY run",
-            (key,),
-        )
-        return RecordedSession(
-            session_id,
-            kind,
-            None if rows[-1][1] else details.get("title") or details.get("name"),
-            _path(details.get("project")),
-            _path(details.get("folder")),
-            details.get("branch"),
-            min(row[2] for row in rows),
-            max(row[3] for row in rows),
-            tuple(run for (run,) in runs),
-        )
+    def _session(self, key: str) -> RecordedSession:
+        # The lead's transcript, if there is one, comes last.
+        query = """SELECT details, is_subagent, first, last FROM transcripts
+            WHERE session = ? AND last NOTNULL ORDER BY is_subagent DESC, last"""
+        texts, are_subagents, firsts, lasts = zip(*self._db.rows(query, key), strict=True)
+        (kind, _, session_id), get = key_from(key).partition(":"), json.loads(texts[-1]).get
+        title = None if are_subagents[-1] else get("title") or get("name")
+        place = _path(get("project")), _path(get("folder")), get("branch")
+        query = "SELECT DISTINCT run FROM transcripts t JOIN participants p ON p.transcript = t.id"
+        runs = tuple(self._db.column(f"{query} WHERE session = ? ORDER BY run", key))
+        return RecordedSession(session_id, kind, title, *place, min(firsts), max(lasts), runs)
 
-    def _sessions_in(self, origin: Origin, tasks: Sequence[FoldedTask]) -> set[str]:
+    def _sessions_in(self, run: Run) -> set[str]:
         """Returns the sessions that changed a run's tasks, and those of its list's teammates."""
-        changers = {step.transcript for each in tasks for step in each.timeline} - {None}
-        query = "SELECT session FROM transcripts WHERE"
-        rows = [row for each in changers for row in self._db.execute(f"{query} id = ?", (each,))]
-        if any(step.event.owner for each in tasks for step in each.timeline):
-            key = stored_key(origin.list_key)
-            rows += self._db.execute(f"{query} member != 'null' AND list_key = ?", (key,))
-        return {session for (session,) in rows if session}
+        steps = [step for each in run.tasks for step in each.timeline]
+        query, key = "SELECT session FROM transcripts WHERE", stored_key(run.origin.list_key)
+        found = [self._db.value(f"{query} id = ?", each) for each in {s.transcript for s in steps}]
+        if any(step.event.owner for step in steps):
+            found += self._db.column(f"{query} member != 'null' AND list_key = ?", key)
+        return set(filter(None, found))
 
     def _judged(self, spans: Spans, evidence: Evidence) -> Evidence:
         if evidence.check is None:
@@ -147,14 +111,16 @@ class StoredWork:
         return self._judge(frozenset(agent.session for agent in spans)).outcome(evidence)
 
     def _load_judge(self, sessions: frozenset[str]) -> Judge:
-        agents = sorted((a for each in sessions for a in self._agents(each).values()), key=rank)
-        return Judge(in_order(record for agent in agents for record in agent.records))
+        agents = sorted(
+            (a for each in sessions for a in self._agents(each).values()), key=attribution.rank
+        )
+        return Judge(attribution.in_order(record for agent in agents for record in agent.records))
 
     def _load_agents(self, session: str) -> dict[int, AgentWork]:
         """Returns the work of each transcript of a session, by the transcript's row id."""
         query = "SELECT id, key, details, member, is_subagent FROM transcripts WHERE session = ?"
         kind, agents = key_from(session).partition(":")[0], {}
-        for row_id, key, details, member, is_subagent in self._db.execute(query, (session,)):
+        for row_id, key, details, member, is_subagent in self._db.run(query, session):
             source = WorkSource(kind, _path(json.loads(details).get("home")), key_from(key))
             agents[row_id] = AgentWork(source, session, json.loads(member), bool(is_subagent))
             self._load_work(row_id, agents[row_id])
@@ -162,7 +128,7 @@ class StoredWork:
 
     def _load_work(self, transcript: int, agent: AgentWork) -> None:
         query = "SELECT content, source, last, is_outdated FROM work WHERE transcript = ?"
-        stored = self._db.execute(f"{query} ORDER BY rowid", (transcript,)).fetchall()
+        stored = self._db.rows(f"{query} ORDER BY rowid", transcript)
         agent.copied_until = max((e[2] for e in stored if e[1] == "repeat"), default=-inf)
         rows = [row for text, source, *_ in stored if source != "tree" for row in json.loads(text)]
         if any(is_outdated for *_, is_outdated in stored):
@@ -185,50 +151,32 @@ class StoredWork:
         )
 
 
-def _recorded(each: FoldedTask, evidence: Evidence) -> RecordedTask:
-    return RecordedTask(
-        each.task,
-        tuple(step.event for step in each.timeline),
-        each.gone is not None,
-        each.is_deleted,
-        list(each.spans()),
-        evidence,
-        tuple(each.former_subjects),
-        each.is_restored,
-        each.is_carried,
-    )
-
-
 def session_key(kind: str, session: str) -> str:
     return stored_key(f"{kind}:{session}")
 
 
-def transcript_id(db: sqlite3.Connection, key: str) -> int:
+def transcript_id(db: Database, key: str) -> int:
     """Returns the row id of a transcript, which is added if it is new."""
-    values = (stored_key(key),)
-    if row := db.execute("SELECT id FROM transcripts WHERE key = ?", values).fetchone():
-        return int(row[0])
-    return db.execute("INSERT INTO transcripts (key) VALUES (?)", values).lastrowid or 0
+    known = db.value("SELECT id FROM transcripts WHERE key = ?", key := stored_key(key))
+    return int(known or db.run("INSERT INTO transcripts (key) VALUES (?)", key).lastrowid or 0)
 
 
-def add_rows(
-    db: sqlite3.Connection, transcript: int, rows: Sequence[Any], source: str, is_outdated: int = 0
-) -> None:
+def add_rows(db: Database, transcript: int, rows: list[Any], source: str, is_old: int = 0) -> None:
     if times := [row[2] for row in rows]:
-        values = transcript, min(times), max(times), source, to_json(rows), is_outdated
-        db.execute("INSERT INTO work VALUES (?, ?, ?, ?, ?, ?)", values)
+        values = transcript, min(times), max(times), source, to_json(rows), is_old
+        db.run("INSERT INTO work VALUES (?, ?, ?, ?, ?, ?)", *values)
 
 
-def tree_work(db: sqlite3.Connection, key: str) -> list[WorkRecord]:
+def tree_work(db: Database, key: str) -> list[WorkRecord]:
     query = "SELECT content FROM work JOIN transcripts t ON t.id = transcript"
-    texts = db.execute(f"{query} WHERE t.key = ? AND source = 'tree'", (stored_key(key),))
-    return [from_row(row) for (text,) in texts for row in json.loads(text)]
+    texts = db.column(f"{query} WHERE t.key = ? AND source = 'tree'", stored_key(key))
+    return [from_row(row) for text in texts for row in json.loads(text)]
 
 
-def add_tree_work(db: sqlite3.Connection, key: str, records: Sequence[WorkRecord]) -> None:
+def add_tree_work(db: Database, key: str, records: Sequence[WorkRecord]) -> None:
     transcript = transcript_id(db, key)
-    latest = {identity(each): to_row(each) for each in (*tree_work(db, key), *records)}
-    db.execute("DELETE FROM work WHERE transcript = ? AND source = 'tree'", (transcript,))
+    latest = {attribution.identity(each): to_row(each) for each in (*tree_work(db, key), *records)}
+    db.run("DELETE FROM work WHERE transcript = ? AND source = 'tree'", transcript)
     add_rows(db, transcript, list(latest.values()), "tree")
 
 

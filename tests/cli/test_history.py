@@ -175,6 +175,13 @@ def test_filters(run, talk, ended, arguments, found):
     assert [each["title"] for each in run("history", *arguments, "--json").json["runs"]] == found
 
 
+def test_a_project_can_be_named_from_a_folder_within_it(run, talk, monkeypatch):
+    talk.create(1).work(1, 1, "login.py")
+    (talk.cwd / "src").mkdir(exist_ok=True)
+    monkeypatch.chdir(talk.cwd / "src")
+    assert len(run("history", "--project", "..", "--json").json["runs"]) == 1
+
+
 def test_clear_takes_no_filter(run, ended):
     assert run("history", "--clear", "--project", "shop").status == 2
     assert len(run("history", "--json").json["runs"]) == 1

@@ -34,7 +34,7 @@ def test_a_run_that_the_agent_reset_is_kept_with_who_did_what_and_for_how_long(h
     [run] = history.runs()
     assert (run.origin, run.outcome, run.done, run.total) == (WORK, "completed", 2, 2)
     first, second = history.tasks(run.id)
-    assert (first.task, first.events, first.gone) == (DONE[0].task, TIMELINE, True)
+    assert (first.task, first.events, bool(first.gone)) == (DONE[0].task, TIMELINE, True)
     assert (first.seconds, second.seconds) == (10, None)
 
 
@@ -67,7 +67,7 @@ def test_a_task_after_a_reset_begins_a_new_run(history, next_id, file_time):
 
 def test_a_task_that_is_made_right_after_a_listing_is_not_gone_for_its_lagging_time(history):
     history.record(WORK, [look(11, written(10, 1), whole=True), look(12, written(10.998, 2))])
-    assert [each.gone for each in history.tasks(1)] == [False, False]
+    assert [each.gone for each in history.tasks(1)] == [None, None]
 
 
 @pytest.mark.parametrize(

@@ -10,14 +10,15 @@ from taskpanel.tasks.plain import PlainTask
 from taskpanel.ui.history_pages import Timeline, past_task_lines
 from taskpanel.work.evidence import Evidence
 from tests.layout.tables import look
+from tests.support.observations import in_progress
 
 FAILED = Evidence("failed", 4, 1, ("/shop/db/a.sql",), ("cc76de3",), waited=30)
 FAILED = FAILED._replace(failing=("pytest",), replies={"a": Tokens(1200, 5, 0, 0)}, is_shared=True)
 DONE = PlainTask("3", "Done", "Why", status="completed")
 TASKS = [
-    RecordedTask(PlainTask("1", "Left"), (), False, False),
-    RecordedTask(PlainTask("2", "Dropped"), (), True, True),
-    RecordedTask(DONE, (), False, False, [(0, 120)], FAILED, ("Old",)),
+    RecordedTask(PlainTask("1", "Left")),
+    RecordedTask(PlainTask("2", "Dropped"), gone=1.0, deleted=True),
+    RecordedTask(DONE, in_progress(0, 120), former_subjects=("Old",), evidence=FAILED),
 ]
 
 

@@ -66,7 +66,7 @@ def test_a_task_that_the_agent_started_and_a_command_completed_is_done_once(
     if is_list_gone:
         folder.rename(config / "elsewhere")
     assert states(cli) == [("Task 1", "completed"), ("Task 2", "in_progress")]
-    assert [each.gone for each in History().tasks(History().runs()[0].id)] == [False]
+    assert [each.gone for each in History().tasks(History().runs()[0].id)] == [None]
     assert cli("report", "--since", "1h").count("Task 1") == 1
 
 
@@ -313,7 +313,7 @@ def test_the_json_of_a_run_is_printed_before_the_next_is_loaded(
 def test_tasks_that_were_lost_together_from_a_run_that_goes_on_are_not_deleted(history):
     tasks = [written(1, number) for number in (1, 2, 3, 4)]
     history.record(WORK, [look(2, *tasks), look(10, gone=tasks[1:2]), look(20, gone=tasks[2:])])
-    found = [(each.gone, each.deleted) for each in history.tasks(1)]
+    found = [(bool(each.gone), each.deleted) for each in history.tasks(1)]
     assert found == [(False, False), (True, True), (True, False), (True, False)]
 
 

@@ -20,6 +20,7 @@ from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.ui.history_pages import Timeline, past_task_lines
 from tests.layout.tables import agent, choice_of, look, table_of
 from tests.support.ledgers import record
+from tests.support.observations import in_progress
 
 AWKWARD = ["\x1b[2J", "\x9b", "\u202e", "\ud83d", "\t", "\r\n", "修", "👩‍👩‍👧", "✔️", "é", "\u200d"]
 AWKWARD += ["[/", "```\n", "| a | b |\n|-|-|\n", "> ", "- ", "# ", "&#27;", " ", "\ufe0f"]
@@ -64,10 +65,7 @@ def test_rows_of_every_view(records, width, glyphs, state):
         TreeRows(Forest().follow(table), width, glyphs),
     ):
         assert_harmless(paint_rows(rows.window(0, 9), width, how, 0), width)
-    past = [
-        RecordedTask(e.task, (), False, False, [(at, at + 1.5)])
-        for at, e in enumerate(table.entries)
-    ]
+    past = [RecordedTask(e.task, in_progress(at, at + 1.5)) for at, e in enumerate(table.entries)]
     for each in past:
         assert_harmless([Timeline(past).line(each, width, how)], width)
         assert_harmless(past_task_lines(each, None, width, how), width)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from taskpanel.history.model import Observation, Origin
+from taskpanel.history.model import Event, Observation, Origin, Step
 from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import TaskReading
 from tests.support.ledgers import record
@@ -18,6 +18,12 @@ def look(at, *seen, gone=(), whole=False):
     return Observation(at, at + 0.01, seen, gone, whole=whole, witnessed=not whole)
 
 
+def in_progress(start, end):
+    """The timeline of a task that was seen to start and to end."""
+    changes = (start, "in_progress"), (end, "completed")
+    return [Step(Event(at, status, None, True)) for at, status in changes]
+
+
 def story(history):
     """Each run's outcome and subjects, oldest first."""
     return [
@@ -27,7 +33,11 @@ def story(history):
 
 
 def everything(history):
-    return [(each.run, each.tasks) for each in history.details(history.runs())]
+    """Each run with its tasks, less the transcripts' row ids, which follow the order of import."""
+    return [
+        (run._replace(tasks=()), [e._replace(timeline=(e.events, e.spans)) for e in run.tasks])
+        for run in history.details(history.runs())
+    ]
 
 
 def spent(history, run_id=1):
