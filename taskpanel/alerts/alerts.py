@@ -1,20 +1,22 @@
-"""Sends the alerts that the settings ask for, as a panel's view changes."""
+"""Sends the alerts that the settings ask for, and lets open panels agree which one sends each."""
 
 import math
 import os
+import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
 
 from taskpanel.alerts.event_command import EventCommand
-from taskpanel.alerts.once import HeadStart, SentAlerts
-from taskpanel.alerts.sequences import BELL, notification
 from taskpanel.alerts.settling import AgentChanges, Completions, Deaths
-from taskpanel.alerts.wording import message
+from taskpanel.alerts.wording import BELL, message, notification
 from taskpanel.clock import Clock
+from taskpanel.errors import TaskpanelError
+from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.settings.model import Settings
 from taskpanel.shapes import event_record
 from taskpanel.store.events import Change
 from taskpanel.store.view import View
+from taskpanel.system import tmux
 
 # Several agents can call at the same moment, and one bell is enough for them all.
 _RING_GAP_SECONDS = 1.0
@@ -24,38 +26,77 @@ MERGE_SECONDS = 60.0
 # Panels see one event within this time of each other. It matters if the event has no time itself.
 _SAME_EVENT_SECONDS = 5.0
 _DAY = 86400.0
+_FILE = "alerts.json"
+_LOCK_SECONDS = 0.25
+_MOST_KEPT = 500
+# tmux can drop a notification from a window that is not on screen, and a session with no terminal
+# cannot even ring. Such a panel therefore lets the others go first.
+_DELAYS = {"on screen": 0.0, "hidden": 0.3, "detached": 0.6}
+_POLL_SECONDS = 0.02
+
+_AlertKey = tuple[tuple[object, ...], float]
+"""What identifies an event in every panel, and for how many seconds a repeat counts as the same."""
 
 
-class _AlertKey(NamedTuple):
-    """Identifies an event. Every panel computes the same value for the same event."""
+class _SentAlerts:
+    """Records in a shared file which panel sent each recent alert, so that only one sends it."""
 
-    key: tuple[object, ...]
-    seconds: float
-    """For this many seconds, another event with the same key counts as this one."""
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._folder = clock, StateFolder("")
+        self._own_name = os.urandom(8).hex()
+
+    def claim(self, channel: str, key: object, seconds: float) -> bool:
+        """Reserves an alert for this panel, and returns whether this panel should send it.
+
+        It returns False if another panel has reserved this key in the last `seconds`. If the file
+        cannot be used, it returns True, since two alerts are better than none.
+        """
+        # Loading filelock takes 40 ms, which a panel that never alerts can save.
+        from filelock import FileLock
+
+        name, now = name_for(repr((channel, key))), self._clock.wall()
+        with suppress(OSError):
+            self._folder.make()
+            with FileLock(self._folder.path / "alerts.lock", _LOCK_SECONDS):
+                sent = self._folder.read(_FILE, dict[str, object]())
+                match sent.pop(name, None):
+                    case [float(at), sender] if sender != self._own_name:
+                        if abs(now - at) < seconds:
+                            return False
+                kept = dict(list(sent.items())[-_MOST_KEPT:]) | {name: [now, self._own_name]}
+                self._folder.write(_FILE, kept)
+        return True
 
 
-class _Signal(NamedTuple):
-    """A pending notification or bell, delayed so that a visible panel can send it first."""
+class _Signal:
+    """A notification or a bell. If our tmux pane is not on screen, it waits for a visible panel."""
 
-    event: _AlertKey
-    text: str | None
-    rings: bool
-    head_start: HeadStart
+    def __init__(self, event: _AlertKey, text: str | None, rings: bool, now: float) -> None:
+        self.event, self.text, self.rings, self._began = event, text, rings, now
+        self._delay: float | None = 0.0
+        if tmux.is_inside() and (pane := os.environ.get("TMUX_PANE")):
+            self._delay = None
+            threading.Thread(target=self._ask, args=[pane], daemon=True).start()
+
+    def due(self, now: float) -> float:
+        return now + _POLL_SECONDS if self._delay is None else self._began + self._delay
+
+    def _ask(self, pane: str) -> None:
+        try:
+            self._delay = _DELAYS[tmux.visibility(pane)]
+        except TaskpanelError:
+            self._delay = 0.0
 
 
 class Alerts:
     """Sends one panel's alerts. It is not thread-safe."""
 
     def __init__(self, settings: Settings, clock: Clock, write: Callable[[str], object]) -> None:
-        """Prepares the alerts that the settings ask for.
-
-        `write` sends a control sequence to the terminal.
-        """
+        """`write` sends a control sequence to the terminal."""
         self._settings, self._clock, self._write = settings, clock, write
         self._agents, self._completions = AgentChanges(clock.wall()), Completions()
-        self._deaths = Deaths()
-        self._sent: SentAlerts | None = None
-        self._command: EventCommand | None = None
+        self._deaths, self._sent = Deaths(), _SentAlerts(clock)
+        self._command = EventCommand(settings.on_event or "")
         self._rang = -math.inf
         self._signals: list[_Signal] = []
         self._completed: dict[str, tuple[float, Change]] = {}
@@ -68,15 +109,15 @@ class Alerts:
         return min(
             self._agents.deadline,
             self._completions.deadline,
-            self._command.deadline if self._command else math.inf,
+            self._command.deadline,
             *(due for due, _ in self._completed.values()),
-            *(each.head_start.due(self._clock.now()) for each in self._signals),
+            *(each.due(self._clock.now()) for each in self._signals),
         )
 
     @property
     def failure(self) -> str | None:
         """Why the on-event command last failed, or None. A successful run clears it."""
-        return self._command.failure if self._command else None
+        return self._command.failure
 
     def take(self, view: View, *, all_agents: bool) -> None:
         settings, now = self._settings, self._clock.now()
@@ -84,8 +125,8 @@ class Alerts:
             return
         for ref in self._completions.note(view, now, all_agents=all_agents):
             if settings.bell:
-                event = _AlertKey(("bell", ref.key), _SAME_EVENT_SECONDS)
-                self._signals.append(_Signal(event, None, True, HeadStart(now)))
+                event = ("bell", ref.key), _SAME_EVENT_SECONDS
+                self._signals.append(_Signal(event, None, True, now))
         own = {agent.id for agent in view.choice.agents}
         agents = [a for a in self._agents.settled(view, now) if all_agents or a.id in own]
         agents += self._deaths.new(view, all_agents=all_agents)
@@ -96,15 +137,13 @@ class Alerts:
         if settings.notify:
             self._notify(completions, states, view, now)
         self._send_signals(now)
-        if self._command:
-            self._command.step(now)
+        self._command.step(now)
 
     def close(self) -> None:
         # An agent can complete its list and exit at once, which closes a panel beside it.
         for change in self._completions.settled(math.inf):
             self._queue_command(change)
-        if self._command:
-            self._command.close(self._clock.now())
+        self._command.close(self._clock.now())
 
     def _notify(
         self, completions: list[Change], states: list[Change], view: View, now: float
@@ -144,14 +183,14 @@ class Alerts:
         text = message(change, work.evidence.failing if work else ())
         # With `bell`, the list has already rung.
         rings = not (self._settings.bell and change.type == "list.completed")
-        self._signals.append(_Signal(event, text, rings, HeadStart(now)))
+        self._signals.append(_Signal(event, text, rings, now))
 
     def _send_signals(self, now: float) -> None:
         signals, self._signals, rings = self._signals, [], False
         for signal in signals:
-            if signal.head_start.due(now) > now:
+            if signal.due(now) > now:
                 self._signals.append(signal)
-            elif self._claim("terminal", signal.event):
+            elif self._sent.claim("terminal", *signal.event):
                 rings = rings or signal.rings
                 if signal.text:
                     self._write(notification(signal.text, os.environ))
@@ -161,21 +200,16 @@ class Alerts:
 
     def _queue_command(self, change: Change) -> None:
         command = self._settings.on_event
-        if command and self._claim(f"command {command}", _event_of(change)):
-            self._command = self._command or EventCommand(command)
+        if command and self._sent.claim(f"command {command}", *_event_of(change)):
             self._command.add(event_record(self._clock.wall(), *change))
-
-    def _claim(self, channel: str, event: _AlertKey) -> bool:
-        self._sent = self._sent or SentAlerts(self._clock)
-        return self._sent.claim((channel, event.key), event.seconds)
 
 
 def _event_of(change: Change) -> _AlertKey:
     agent = change.agent
     if agent is None or change.type == "list.completed":
-        return _AlertKey((change.type, change.ref.key), _SAME_EVENT_SECONDS)
+        return (change.type, change.ref.key), _SAME_EVENT_SECONDS
     if agent.state == "gone":
         # Each panel can take another moment for the time at which the agent went.
-        return _AlertKey((agent.id, agent.state, agent.session), _DAY)
+        return (agent.id, agent.state, agent.session), _DAY
     at = agent.own_since
-    return _AlertKey((agent.id, agent.state, at), _SAME_EVENT_SECONDS if at is None else _DAY)
+    return (agent.id, agent.state, at), _SAME_EVENT_SECONDS if at is None else _DAY

@@ -1,9 +1,10 @@
 """Decides which changes deserve an alert, once they have lasted long enough to be trusted."""
 
 import math
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
-from taskpanel.agents.model import Agent, AgentProgress, State
+from taskpanel.agents.model import Agent, State
 from taskpanel.store.events import Change
 from taskpanel.store.view import ListSnapshot, View
 from taskpanel.tasks.source import ListRef
@@ -12,104 +13,91 @@ from taskpanel.tasks.source import ListRef
 SETTLE_SECONDS = 0.6
 _MOST_LEFT = 100
 
-
 _AlertState = State | Literal["failed", "interrupted"]
+"""An error is a state of its own, since a request can fail before the agent is seen to work."""
 
 
-class _Tracked(NamedTuple):
-    settled: _AlertState
-    has_worked: bool
-    """This is True if the agent has worked since it was last idle."""
-    seen: _AlertState
+@dataclass
+class _Tracked:
+    """One agent's state: the one that has lasted, and the one that was last seen."""
+
+    settled: _AlertState = "unknown"
+    seen: _AlertState = "unknown"
     due: float = math.inf
+    has_worked: bool = False
+    """Whether the agent has worked since it was last idle."""
     turn_started: float | None = None
     since: float | None = None
+    was_out_of_reach: bool = False
+
+    def settle(self, state: _AlertState) -> None:
+        self.settled, self.seen, self.due = state, state, math.inf
+        if state != "unknown":
+            self.has_worked = state in ("working", "waiting")
+
+    def follow(self, agent: Agent | None, now: float) -> bool:
+        """Notes the agent's state, and returns whether it has settled in one that alerts."""
+        if agent and agent.is_out_of_reach:
+            # Nothing is known to have changed, so nothing is new when it comes back.
+            self.seen, self.due, self.was_out_of_reach = self.settled, math.inf, True
+            return False
+        state = self.settled if agent and agent.waits_in_own_dialog else _alert_state(agent)
+        since, turn_started = (agent.own_since, agent.turn_started) if agent else (None, None)
+        # It can leave a state and come to it again unseen: out of reach, or in a retry that fails.
+        has_come_again = self.was_out_of_reach and agent and since != self.since
+        has_failed_again = state == "failed" and turn_started != self.turn_started
+        if state == self.settled and (has_come_again or has_failed_again):
+            self.settle("working")
+        self.since, self.was_out_of_reach = since, False
+        if state != self.seen:
+            self.seen, self.due = state, math.inf if state == self.settled else now + SETTLE_SECONDS
+        if self.due > now:
+            return False
+        # A reply that is written late makes a turn look interrupted for a moment.
+        is_late = self.settled == "interrupted" and bool(agent and agent.turn_end)
+        is_done = state == "idle" and (self.has_worked or is_late)
+        self.settle(state)
+        self.turn_started = turn_started
+        return is_done or state in ("waiting", "failed")
 
 
 class AgentChanges:
     """Tracks every agent's state, shown or not, so that switching lists raises no old alert."""
 
     def __init__(self, began: float) -> None:
-        self._began = began
+        self._began, self._has_looked = began, False
         self._tracked: dict[str, _Tracked] = {}
-        self._out_of_reach: set[str] = set()
-        self._has_looked = False
 
     @property
     def deadline(self) -> float:
         return min((tracked.due for tracked in self._tracked.values()), default=math.inf)
 
     def settled(self, view: View, now: float) -> list[Agent]:
-        """Record a view, and return the agents that now wait, have failed, or are idle after work.
+        """Records a view, and returns the agents that now wait, have failed or are done working.
 
         Each change is returned once, after it has lasted for `SETTLE_SECONDS`.
         """
         alive = {each.agent.id: each.agent for each in view.agents if not each.agent.is_helper}
-        found = []
-        for key in dict.fromkeys([*alive, *self._tracked]):
-            agent = alive.get(key)
-            tracked = self._tracked.get(key) or self._start_tracking(alive[key])
-            state = _alert_state(agent) if agent else "gone"
-            if agent and agent.waits_in_own_dialog:
-                state = tracked.settled
-            if agent and agent.is_out_of_reach:
-                # Nothing is known to have changed, so nothing is new when it comes back.
-                self._tracked[key] = tracked._replace(seen=tracked.settled, due=math.inf)
-                self._out_of_reach.add(key)
-                continue
-            if key in self._out_of_reach:
-                self._out_of_reach.remove(key)
-                if agent and state == tracked.settled and agent.own_since != tracked.since:
-                    # It left this state and came to it again while we could not see it.
-                    tracked = _settled_in("working")
-            tracked = tracked._replace(since=agent.own_since if agent else None)
-            turn_started = agent.turn_started if agent else None
-            if state == tracked.settled == "failed" and turn_started != tracked.turn_started:
-                # A retry failed before we saw the agent working.
-                tracked = _settled_in("working")
-            if state != tracked.seen:
-                due = math.inf if state == tracked.settled else now + SETTLE_SECONDS
-                tracked = tracked._replace(seen=state, due=due)
-            if tracked.due <= now:
-                is_called = state in ("waiting", "failed")
-                # A reply that is written late makes a turn look interrupted for a moment.
-                is_late = tracked.settled == "interrupted" and agent and agent.turn_end
-                if agent and (is_called or (state == "idle" and (tracked.has_worked or is_late))):
-                    found.append(agent)
-                settled = _settled_in(state, tracked.has_worked)
-                tracked = settled._replace(turn_started=turn_started, since=tracked.since)
-            if tracked.settled == "gone":
-                self._tracked.pop(key, None)
-            else:
-                self._tracked[key] = tracked
+        for key, agent in alive.items():
+            if key not in self._tracked:
+                self._tracked[key] = _Tracked(turn_started=agent.turn_started)
+                is_news = self._has_looked and (agent.since or math.inf) >= self._began
+                if not (is_news or agent.waits_in_own_dialog):
+                    self._tracked[key].settle(_alert_state(agent))
+        found = {key for key, each in self._tracked.items() if each.follow(alive.get(key), now)}
+        self._tracked = {key: each for key, each in self._tracked.items() if each.settled != "gone"}
         self._has_looked = self._has_looked or view.snapshot.loaded or bool(alive)
-        return found
+        return [agent for key, agent in alive.items() if key in found]
 
     def is_in_turn(self, agent_id: str) -> bool:
         """Whether the agent has worked since it was last idle, so that going idle will alert."""
         return agent_id in self._tracked and self._tracked[agent_id].has_worked
 
-    def _start_tracking(self, agent: Agent) -> _Tracked:
-        is_news = self._has_looked and (agent.since or math.inf) >= self._began
-        tracked = _settled_in(
-            "unknown" if is_news or agent.waits_in_own_dialog else _alert_state(agent)
-        )
-        return tracked._replace(turn_started=agent.turn_started)
 
-
-def _alert_state(agent: Agent) -> _AlertState:
-    """Return the agent's state, "failed" or "interrupted".
-
-    An error is a state of its own, since a request can fail before the agent is seen to work.
-    """
-    if agent.error:
-        return "failed"
-    return "interrupted" if agent.was_interrupted else agent.state
-
-
-def _settled_in(state: _AlertState, had_worked: bool = False) -> _Tracked:
-    has_worked = had_worked if state == "unknown" else state in ("working", "waiting")
-    return _Tracked(state, has_worked, state)
+def _alert_state(agent: Agent | None) -> _AlertState:
+    if agent is None:
+        return "gone"
+    return "failed" if agent.error else "interrupted" if agent.was_interrupted else agent.state
 
 
 class Deaths:
@@ -149,35 +137,34 @@ class Completions:
         lists = dict(view.lists) if all_agents else {}
         if view.choice.ref:
             lists[view.choice.ref] = view.snapshot
+        # Of a remote agent's list, only the counts are known.
         remote = [each for each in view.agents if each.agent.host and all_agents]
         self._unfinished &= {*lists, *(each.agent.list.ref for each in remote)}
-        finished = [each.agent.list.ref for each in remote if self._has_completed(each, now)]
+        finished = []
+        for each in remote:
+            agent, ref = each.agent, each.agent.list.ref
+            is_over = bool(each.total or each.finished) and not agent.is_helper
+            if self._ends(ref, (each.done or 0) < (each.total or 0), is_over):
+                finished.append(ref)
+                self._pending[ref] = now + SETTLE_SECONDS, Change("list.completed", agent, ref)
         for ref, snapshot in lists.items():
-            if snapshot.done < snapshot.total:
-                self._unfinished.add(ref)
-                self._pending.pop(ref, None)
-            elif ref in self._unfinished and (ending := _ending(snapshot)):
-                self._unfinished.remove(ref)
-                agent = _holder(view, ref)
-                is_asked_for = not all_agents or not (agent and agent.is_helper)
-                if is_asked_for and ending != "lost":
+            ending = _ending(snapshot)
+            if self._ends(ref, snapshot.done < snapshot.total, ending is not None):
+                holder = _holder(view, ref)
+                is_helper = holder and holder.is_helper
+                if ending != "lost" and not (all_agents and is_helper):
                     finished.append(ref)
-                if ending == "finished" and not (agent and agent.is_helper):
-                    self._pending[ref] = now + SETTLE_SECONDS, Change("list.completed", agent, ref)
+                if ending == "finished" and not is_helper:
+                    self._pending[ref] = now + SETTLE_SECONDS, Change("list.completed", holder, ref)
         return finished
 
-    def _has_completed(self, remote: AgentProgress, now: float) -> bool:
-        """Record a remote agent's task counts. If its list just completed, queue an alert.
-
-        It returns whether it queued one.
-        """
-        agent, ref = remote.agent, remote.agent.list.ref
-        if (remote.done or 0) < (remote.total or 0):
+    def _ends(self, ref: ListRef, has_work_left: bool, is_over: bool) -> bool:
+        """Notes a list's progress, and returns whether it was unfinished and is now over."""
+        if has_work_left:
             self._unfinished.add(ref)
             self._pending.pop(ref, None)
-        elif (remote.total or remote.finished) and ref in self._unfinished and not agent.is_helper:
+        elif is_over and ref in self._unfinished:
             self._unfinished.remove(ref)
-            self._pending[ref] = now + SETTLE_SECONDS, Change("list.completed", agent, ref)
             return True
         return False
 

@@ -1,20 +1,21 @@
-"""Writes the text of alerts and of the terminal's title, as one line with no control characters."""
+"""Writes the text of alerts and of the terminal's title, and the sequence that shows an alert."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from taskpanel.agents.model import Agent
 from taskpanel.store.events import Change
 from taskpanel.store.view import View
 from taskpanel.text import clean
 
+BELL = "\a"
+_ESCAPE, _END = "\x1b", "\x1b\\"
+# GNOME's terminals, Konsole and Windows Terminal set these.
+_SIGNS_OF_777 = {"VTE_VERSION", "KONSOLE_VERSION", "WT_SESSION"}
 _LONGEST_NAME, _LONGEST_LINE = 40, 160
 
 
 def message(change: Change, failing: Sequence[str] = ()) -> str:
-    """Returns the text of the alert for a change.
-
-    `failing` names the checks that still fail in the agent's session.
-    """
+    """Returns an alert as one line. `failing` names the checks that still fail in its session."""
     agent, but = change.agent, f", but {', '.join(failing)} failed" if failing else ""
     if agent is None or change.type == "list.completed":
         return f"{_name(agent) if agent else _cut(change.ref.name)} completed its list{but}"
@@ -28,6 +29,30 @@ def message(change: Change, failing: Sequence[str] = ()) -> str:
             # The shell's end will wake the agent, and so raise a second alert.
             news += ", and a shell still runs"
     return _cut(f"{_name(agent)} {news}" + (f": {detail}" if detail else ""), _LONGEST_LINE)
+
+
+def notification(text: str, environment: Mapping[str, str]) -> str:
+    """Build the escape sequence that shows `text` as a desktop notification in this terminal.
+
+    `text` must hold no control characters. Only one form is sent, since some terminals would show a
+    notification for each.
+    """
+    if _is_vs_code(environment):
+        sequence = f"{_ESCAPE}]99;;taskpanel: {text}{_END}"
+    elif environment.keys() & _SIGNS_OF_777 or environment.get("TERM", "").startswith("rxvt"):
+        sequence = f"{_ESCAPE}]777;notify;taskpanel;{text.replace(';', ',')}{_END}"
+    else:
+        # A text that began with a number would be taken for another command, such as progress.
+        sequence = f"{_ESCAPE}]9;taskpanel: {text}{_END}"
+    if environment.get("TMUX"):
+        return f"{_ESCAPE}Ptmux;{sequence.replace(_ESCAPE, _ESCAPE * 2)}{_END}"
+    return sequence
+
+
+def _is_vs_code(environment: Mapping[str, str]) -> bool:
+    program = environment.get("TERM_PROGRAM")
+    # tmux overwrites TERM_PROGRAM, but passes on the variable that VS Code sets for git.
+    return program == "vscode" or (program == "tmux" and "VSCODE_GIT_IPC_HANDLE" in environment)
 
 
 def terminal_title(view: View, all_agents: bool) -> str:

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from taskpanel.errors import Unreadable
 from taskpanel.history.facts import Changed, Fact, Migrated, Planned, Ticked
 from taskpanel.history.model import SLACK_SECONDS, Origin, RecordedTask, Removal, Step
-from taskpanel.tasks.ids import sort_key
-from taskpanel.tasks.plain import OTHER_STATUS, STATUSES, PlainTask
+from taskpanel.tasks.plain import OTHER_STATUS, STATUSES, PlainTask, sort_key
 from taskpanel.tasks.reading import task_from
 
 MAX_FORMER_SUBJECTS = 10

@@ -11,7 +11,7 @@ from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
 from taskpanel.layout.listing import TaskSubset
 from taskpanel.layout.rows import Row, age, mark, own_label, paint_rows
 from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
-from taskpanel.tasks.ids import sort_key
+from taskpanel.tasks.plain import sort_key
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import duration, local_time
 from taskpanel.work.evidence import Evidence

@@ -16,8 +16,7 @@ from taskpanel.ledger.format import (
     quick_decoder,
 )
 from taskpanel.system.files import Signature, modified_at, read_small, signature
-from taskpanel.tasks.ids import sort_key
-from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.plain import PlainTask, sort_key
 from taskpanel.tasks.source import Changes, ListSource, Problem, TaskReading
 from taskpanel.tasks.table import TableBuilder, TaskTable
 

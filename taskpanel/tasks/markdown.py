@@ -7,7 +7,7 @@ code fences nest too, because people and agents write much that CommonMark reads
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from textwrap import dedent
@@ -294,11 +294,8 @@ def _all_items(lines: Sequence[_Line]) -> list[_ParsedTask]:
     A nested item is a task of its own only if it has a checkbox or a status symbol.
     """
     prose = _prose(lines)
-    return _gather(
-        lines,
-        starts_task=lambda line: line.number not in prose,
-        stands_alone=lambda line: line.marks.status is not None,
-    )
+    with_status = {line.number for line in lines if line.marks.status}
+    return _gather(lines, lambda line: line.number not in prose, with_status)
 
 
 def _boxes(lines: Sequence[_Line]) -> list[_ParsedTask]:
@@ -320,12 +317,8 @@ def _boxes(lines: Sequence[_Line]) -> list[_ParsedTask]:
             and not (_FIELD.match(line.text) or stated_status(line.text))
             and (line.marks.is_item or (is_screen and not _LEAD_IN.fullmatch(line.text)))
         )
-    return _gather(
-        lines,
-        starts_task=lambda line: line.number in own_tasks or line.number in among_boxes,
-        stands_alone=lambda line: line.number in own_tasks,
-        takes_loose_body=True,
-    )
+    starts = own_tasks | among_boxes
+    return _gather(lines, lambda line: line.number in starts, own_tasks, takes_loose_body=True)
 
 
 def _steps(lines: Sequence[_Line]) -> list[_ParsedTask]:
@@ -344,13 +337,13 @@ def _steps(lines: Sequence[_Line]) -> list[_ParsedTask]:
 
     def listed(phases: list[_ParsedTask]) -> list[_ParsedTask]:
         """Returns the numbered items of the phases if each has some, and otherwise the phases."""
-        lists = [_list_tasks(phase.body, only_numbered=True) for phase in phases]
+        lists = [_numbered_items(phase.body) for phase in phases]
         return [task for each in lists for task in each] if all(lists) else phases
 
     found = (
         titled(_STEP_HEADING, headings)
         or titled(_NUMBERED_HEADING, under(_NAMES_STEPS, headings))
-        or _list_tasks(under(_NAMES_STEPS, work), only_numbered=True)
+        or _numbered_items(under(_NAMES_STEPS, work))
         or listed(titled(_PHASE_HEADING, under(_NAMES_STEPS, headings)))
         or titled(_NUMBERED_HEADING, headings)
     )
@@ -362,13 +355,13 @@ def _steps(lines: Sequence[_Line]) -> list[_ParsedTask]:
     any_heading = [line for line in lines if line.kind == "heading" and line.level > 2]
     return (
         titled(_PHASE_HEADING, headings)
-        or _list_tasks(under(_NAMES_WORK, work), only_numbered=True)
+        or _numbered_items(under(_NAMES_WORK, work))
         or _heading_tasks(subheadings, lines)
         or titled(_STEP_HEADING, any_heading)
         or titled(_PHASE_HEADING, any_heading)
         or titled(_NUMBERED_HEADING, any_heading)
-        or _list_tasks(work, only_numbered=True)
-        or _list_tasks(work, only_numbered=False)
+        or _numbered_items(work)
+        or _gather(work, lambda line: line.marks.is_item)
     )
 
 
@@ -384,9 +377,7 @@ def _heading_tasks(headings: Sequence[_Line], lines: Sequence[_Line]) -> list[_P
     if not headings:
         return []
     level = Counter(each.level for each in headings).most_common(1)[0][0]
-    tasks = {
-        each.number: _ParsedTask(each, [each.text]) for each in headings if each.level == level
-    }
+    tasks = {at.number: _ParsedTask(at, [at.text]) for at in headings if at.level == level}
     for line in lines:
         for heading in line.headings:
             if heading.number in tasks and line.kind != "rule":
@@ -394,24 +385,19 @@ def _heading_tasks(headings: Sequence[_Line], lines: Sequence[_Line]) -> list[_P
     return list(tasks.values())
 
 
-def _list_tasks(lines: Sequence[_Line], *, only_numbered: bool) -> list[_ParsedTask]:
-    return _gather(
-        lines,
-        starts_task=lambda line: line.marks.is_numbered if only_numbered else line.marks.is_item,
-        stands_alone=lambda line: False,
-    )
+def _numbered_items(lines: Sequence[_Line]) -> list[_ParsedTask]:
+    return _gather(lines, lambda line: line.marks.is_numbered)
 
 
 def _gather(
     lines: Sequence[_Line],
-    *,
     starts_task: Callable[[_Line], bool],
-    stands_alone: Callable[[_Line], bool],
+    standing_alone: Container[int] = (),
     takes_loose_body: bool = False,
 ) -> list[_ParsedTask]:
     """Returns a task for each line that `starts_task`. Lines indented under it are its body.
 
-    An indented line that `stands_alone` is kept out of the body, so it can be a task itself. With
+    A line whose number is in `standing_alone` joins no body, so it can be a task itself. With
     `takes_loose_body`, a task that is all bold or starts with "Step 1" also gets the unindented
     text below it, up to the next task, heading or rule.
     """
@@ -426,7 +412,7 @@ def _gather(
             parents.pop()
         can_be_task = line.kind == "text" or line.marks.has_box
         is_text = can_be_task and bool(line.text) and not _NO_TASK.fullmatch(line.text)
-        if parents and not stands_alone(line):
+        if parents and line.number not in standing_alone:
             parents[-1].body.append(line)
         elif is_text and starts_task(line):
             tasks.append(_ParsedTask(line, [line.text]))
@@ -452,12 +438,8 @@ def _continues_subject(task: _ParsedTask, line: _Line) -> bool:
     marks, before = task.line.marks, task.subject[-1]
     if line.number != task.next_number or line.kind != "text" or line.marks.is_item:
         return False
-    if (
-        task.line.level
-        or not marks.is_item
-        or _LEAD_IN.fullmatch(line.text)
-        or _NO_TASK.fullmatch(line.text)
-    ):
+    is_no_sentence = _LEAD_IN.fullmatch(line.text) or _NO_TASK.fullmatch(line.text)
+    if task.line.level or not marks.is_item or is_no_sentence:
         return False
     is_long = len(before) >= _WRAP_COLUMNS
     if line.indent > task.line.indent:

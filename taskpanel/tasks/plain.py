@@ -1,8 +1,9 @@
-"""Defines the task that the rest of the package uses.
+"""Defines the task that the rest of the package uses, and the order of its ids.
 
 It is a plain tuple, because importing pydantic would triple a short command's time.
 """
 
+import re
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, get_args
@@ -11,6 +12,7 @@ Status = Literal["pending", "in_progress", "completed"]
 STATUSES = get_args(Status)
 OTHER_STATUS = "otherStatus"
 CANCELLED = "cancelled"
+_DIGITS = re.compile("[0-9]+")
 
 
 class PlainTask(NamedTuple):
@@ -72,3 +74,14 @@ class PlainTask(NamedTuple):
         }
         # The agent skips a whole file over one null.
         return {**{key: value for key, value in record.items() if value is not None}, **self.extra}
+
+
+def sort_key(task_id: str) -> str:
+    """Return a key for natural order: 2 comes before 10, and task_9 before task_10."""
+    text = _padded(task_id) if task_id.isdigit() else _DIGITS.sub(lambda m: _padded(m[0]), task_id)
+    return f"{text}\0{task_id}"
+
+
+def _padded(digits: str) -> str:
+    digits = digits.lstrip("0")
+    return f"{len(digits):03}{digits}"

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from taskpanel.tasks.ids import sort_key
-from taskpanel.tasks.plain import CANCELLED, PlainTask
+from taskpanel.tasks.plain import CANCELLED, PlainTask, sort_key
 from taskpanel.tasks.sorted_map import SortedMap
 from taskpanel.tasks.source import Changes, TaskReading
 

@@ -20,7 +20,8 @@ from textual.app import App
 from textual.message import Message
 
 from taskpanel.agents.model import Agent
-from taskpanel.alerts import Alerts, terminal_title
+from taskpanel.alerts.alerts import Alerts
+from taskpanel.alerts.wording import terminal_title
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.context import Ages
 from taskpanel.layout.glyphs import UNICODE, Glyphs

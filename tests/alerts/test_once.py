@@ -8,7 +8,7 @@ import pytest
 
 from taskpanel.agents.events import TurnEnded
 from taskpanel.agents.model import AgentProgress
-from taskpanel.alerts import alerts, once
+from taskpanel.alerts import alerts
 from taskpanel.settings.loading import state_path
 from tests.alerts.views import Panel, agent, tasks, view
 from tests.support.waiting import wait_until
@@ -124,7 +124,7 @@ def test_a_death_alerts_once_and_only_if_it_is_news(runs, saw_it_run, said):
 
 def test_a_panel_on_screen_goes_before_a_hidden_one(monkeypatch):
     monkeypatch.setenv("TMUX", "scratch")
-    monkeypatch.setattr(once.tmux, "visibility", {"%1": "hidden", "%2": "on screen"}.get)
+    monkeypatch.setattr(alerts.tmux, "visibility", {"%1": "hidden", "%2": "on screen"}.get)
     panels = {"%1": Panel(notify=True), "%2": Panel(notify=True)}
     waiting = view(agent("waiting", since=1.0))
     for pane, panel in panels.items():

@@ -5,9 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from taskpanel.agents.lists.choice import Choice, FoundBy
-from taskpanel.alerts import terminal_title
-from taskpanel.alerts.sequences import notification
-from taskpanel.alerts.wording import message
+from taskpanel.alerts.wording import message, notification, terminal_title
 from taskpanel.store.events import Change
 from taskpanel.store.view import View
 from taskpanel.text import clean
@@ -17,7 +15,7 @@ from tests.support.tmux import private_tmux
 
 ALERTING = """
 import os
-from taskpanel.alerts.sequences import BELL, notification
+from taskpanel.alerts.wording import BELL, notification
 print("ready", flush=True)
 input()
 print(notification("shop needs you", os.environ) + BELL + "sent", flush=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import Agent, AgentProgress, KnownList
-from taskpanel.alerts import Alerts
+from taskpanel.alerts.alerts import Alerts
 from taskpanel.settings.model import Settings
 from taskpanel.store.view import ListSnapshot, View
 from taskpanel.tasks.reading import task_from

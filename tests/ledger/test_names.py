@@ -1,7 +1,7 @@
 import pytest
 
 from taskpanel.ledger.format import folder_name
-from taskpanel.tasks.ids import sort_key
+from taskpanel.tasks.plain import sort_key
 
 
 @pytest.mark.parametrize(

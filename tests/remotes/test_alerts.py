@@ -3,7 +3,7 @@
 import pytest
 
 from taskpanel.agents.lists.choice import Choice, FoundBy
-from taskpanel.alerts import Alerts
+from taskpanel.alerts.alerts import Alerts
 from taskpanel.remotes.messages import agents_in
 from taskpanel.settings.model import Settings
 from taskpanel.store.view import ListSnapshot, View

@@ -18,8 +18,7 @@ from taskpanel.operations.edits.recording import forget_deleted, origin_of, reco
 from taskpanel.operations.state.claims import note_claim
 from taskpanel.settings.model import Settings
 from taskpanel.shapes import Record, task_record
-from taskpanel.tasks.ids import sort_key
-from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.plain import PlainTask, sort_key
 from taskpanel.tasks.source import ListRef, TaskReading
 
 READ_ONLY = "This list is read-only"
