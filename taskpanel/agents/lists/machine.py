@@ -3,13 +3,12 @@
 import os
 from collections.abc import Callable, Collection
 from functools import cache
-from itertools import chain
 from pathlib import Path
 
 from taskpanel.agents import registry
 from taskpanel.agents.lists.choice import Choice, Request, agents_here, resolve
 from taskpanel.agents.model import Agent, AgentProgress, KnownList, by_urgency, progress_of
-from taskpanel.agents.running.finder import RunningAgents, ScanResult
+from taskpanel.agents.running.finder import RunningAgents
 from taskpanel.agents.running.found_plans import FoundPlans
 from taskpanel.agents.transcripts.plans import TranscriptPlan
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
@@ -30,16 +29,6 @@ def _is_suspended(agent: Agent) -> bool:
     return agent.pid is not None and is_suspended(agent.pid)
 
 
-def _as_suspended(agent: Agent) -> Agent:
-    """Returns the agent marked as suspended. Unless it is idle, its state becomes `unknown`.
-
-    A stopped process neither works nor waits, whatever its files still say.
-    """
-    if agent.state != "idle":
-        agent = agent.in_unknown_state()._replace(since=None, subagents=())
-    return agent._replace(is_suspended=True)
-
-
 class Machine:
     """Holds the running agents of all tools. Only `open` may be called from another thread."""
 
@@ -50,10 +39,7 @@ class Machine:
         *,
         needs_plan: Callable[[Agent], bool] = lambda _: True,
     ) -> None:
-        """Searches for a Markdown plan only where `needs_plan(agent)` is true.
-
-        That search is costly.
-        """
+        """The costly search for a Markdown plan is made only where `needs_plan(agent)` is true."""
         self._needs_plan = needs_plan
         self.homes = registry.homes(settings)
         self.agents: tuple[Agent, ...] = ()
@@ -64,8 +50,8 @@ class Machine:
         """The folders whose changes are read at once, because they are rare and tell a state."""
         self._clock = clock or Clock()
         self._finders: dict[Home, RunningAgents] = {}
-        self._scans: dict[Home, ScanResult] = {}
         self._watched: dict[Home, set[str]] = {}
+        """The folders of each tool that has been scanned."""
         self._combined: dict[str, tuple[Agent, Agent]] = {}
         self._found: dict[tuple[str, str], FoundPlans] = {}
 
@@ -77,11 +63,11 @@ class Machine:
 
     @property
     def held_files(self) -> set[Path]:
-        return {path for scan in self._scans.values() for path in scan.held_files}
+        return {path for each in self._finders.values() for path in each.last.held_files}
 
     @property
     def notices(self) -> tuple[str, ...]:
-        return tuple(notice for scan in self._scans.values() for notice in scan.notices)
+        return tuple(notice for each in self._finders.values() for notice in each.last.notices)
 
     @property
     def unsettled(self) -> set[int]:
@@ -89,7 +75,7 @@ class Machine:
         # An idle agent that is suspended can wait for the poll, which keeps an idle board cheap.
         active = (each for each in self.agents if each.state != "idle" or each.is_suspended)
         pids = {a.pid for a in active if a.pid and _is_suspended(a) != a.is_suspended}
-        return pids.union(*(scan.unsettled for scan in self._scans.values()))
+        return pids.union(*(each.last.unsettled for each in self._finders.values()))
 
     def scan(self, changed: Collection[str] | None = None) -> "Machine":
         """Updates the running agents, and returns this machine.
@@ -122,8 +108,8 @@ class Machine:
 
     def scan_those_of(self, pids: Collection[int]) -> None:
         """Updates `agents` from the tools that reported these pids, as after one has ended."""
-        for home, scan in list(self._scans.items()):
-            if any(agent.pid in pids for agent in scan.agents):
+        for home, finder in self._finders.items():
+            if any(agent.pid in pids for agent in finder.last.agents):
                 self._ask(home, None)
         self._combine()
 
@@ -178,8 +164,8 @@ class Machine:
         if (name := request.name) is not None:
             if is_there or any(agent.session == name for agent in self.agents):
                 return []
-            found = ((*c.lists_by_id(name), *c.lists_of_project(name)) for c in self._catalogs())
-            return list(chain.from_iterable(found))
+            catalogs = self._catalogs()
+            return [e for c in catalogs for e in (*c.lists_by_id(name), *c.lists_of_project(name))]
         if request.ref or request.means_one_agent or request.means_no_list:
             return []
         if here := agents_here(request, self.agents):
@@ -214,26 +200,19 @@ class Machine:
         return self._finders[home]
 
     def _ask(self, home: Home, changed: Collection[str] | None) -> None:
-        finder, before = self._finder_of(home), self._scans.get(home)
-        try:
-            scan = finder.scan(changed)
-        except Exception as error:
-            # Formats change without warning, and one tool's surprise must not hide the others.
-            # The error's own text could quote a transcript, so only its type is shown.
-            notice = f"{registry.TOOLS[home[0]].title} cannot be read: {type(error).__name__}"
-            scan = ScanResult(notices=(notice,))
-        self._scans[home] = scan
-        if not (before and before.folders == scan.folders and before.held_files == scan.held_files):
+        finder = self._finder_of(home)
+        before, scan = finder.last, finder.scan(changed)
+        if (before.folders, before.held_files) != (scan.folders, scan.held_files):
             self._watched[home] = set(map(str, scan.folders))
-            absent = {path for kind, path in self.homes if (kind, path) not in self._scans}
-            self.folders = absent.union(*(each.folders for each in self._scans.values()))
+            absent = {path for kind, path in self.homes if (kind, path) not in self._watched}
+            self.folders = absent.union(*(each.last.folders for each in self._finders.values()))
 
     def _combine(self, checks_all: bool = True) -> "Machine":
         """Joins the tools' agents, and marks helpers and suspended ones.
 
         Without `checks_all`, only the agents that changed are checked for being suspended.
         """
-        agents = [agent for scan in self._scans.values() for agent in scan.agents]
+        agents = [agent for each in self._finders.values() for agent in each.last.agents]
         pids = {agent.pid for agent in agents}
         attended = [agent for agent in agents if agent.is_interactive]
         before, self._combined = self._combined, {}
@@ -248,8 +227,11 @@ class Machine:
             )
             was = combined.is_helper, combined.is_suspended
             if given is not agent or was != (is_helper, is_stopped):
-                combined = self._with_plan(agent)._replace(is_helper=is_helper)
-                combined = _as_suspended(combined) if is_stopped else combined
+                combined = self._with_plan(agent)
+                if is_stopped and agent.state != "idle":
+                    # A stopped process neither works nor waits, whatever its files still say.
+                    combined = combined.in_unknown_state()._replace(since=None, subagents=())
+                combined = combined._replace(is_helper=is_helper, is_suspended=is_stopped)
             self._combined[agent.id] = agent, combined
         self.agents = tuple(by_urgency(combined for _, combined in self._combined.values()))
         listless = {(agent.id, agent.session) for agent in agents if not agent.has_used_list}
@@ -258,9 +240,7 @@ class Machine:
 
     def _with_plan(self, agent: Agent) -> Agent:
         """Returns the agent. If it keeps no list, a Markdown plan that it uses becomes its list."""
-        if agent.has_used_list or agent.home is None or agent.transcript is None:
-            return agent
-        if not self._needs_plan(agent):
+        if agent.has_used_list or not (agent.home and agent.transcript and self._needs_plan(agent)):
             return agent
         if (key := (agent.id, agent.session)) not in self._found:
             self._found[key] = FoundPlans(registry.make_vendor(agent.kind, agent.home, self._clock))

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Set
 from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
@@ -14,13 +14,7 @@ from taskpanel.agents.model import QUIET_SECONDS, Agent, Subagent
 from taskpanel.agents.running.pairing import START_SLACK, Candidate, Pairing, TerminalPairing
 from taskpanel.agents.transcripts.live import LiveTranscript
 from taskpanel.agents.transcripts.turn import Status, request_of, status_of
-from taskpanel.agents.transcripts.vendor import (
-    AgentProcess,
-    RunningSession,
-    SubagentStatuses,
-    Vendor,
-    known_list,
-)
+from taskpanel.agents.transcripts.vendor import AgentProcess, RunningSession, Vendor, known_list
 from taskpanel.errors import Unreadable
 from taskpanel.system.git import checkout_of
 from taskpanel.system.processes import ancestors
@@ -36,13 +30,13 @@ _NEXT_TURN_SECONDS = 2.0
 
 class ScanResult(NamedTuple):
     agents: tuple[Agent, ...] = ()
-    folders: frozenset[Path] = frozenset()
+    folders: Set[Path] = frozenset()
     """The folders to watch for changes. They need not exist, and no watch is recursive."""
     notices: tuple[str, ...] = ()
     """Warnings for the user, such as of a format that we do not know."""
     unsettled: tuple[int, ...] = ()
     """The pids of agents whose state may change in a moment, with no file written."""
-    held_files: frozenset[Path] = frozenset()
+    held_files: Set[Path] = frozenset()
     """The files that an agent may keep open while it writes. macOS gives no events for them."""
 
 
@@ -69,18 +63,28 @@ class RunningAgents:
         """What pairing needs of each quiet session, by its transcript's key and stamp."""
         self._terminals = TerminalPairing()
         self._unsettled: list[int] = []
-        self._last = ScanResult()
+        self.last = ScanResult()
 
     def scan(self, changed: Collection[str] | None = None) -> ScanResult:
         """Finds the running agents. The cost does not grow with the number of old sessions.
 
         `changed` has the paths with file events since the last call, or is None to check all.
         """
+        self._followed, self._unsettled = {}, []
+        try:
+            self.last = self._scan(changed)
+        except Exception as error:
+            # Formats change without warning, and one tool's surprise must not hide the others.
+            # The error's own text could quote a transcript, so only its type is shown.
+            notice = f"{registry.TOOLS[self.vendor.kind].title} cannot be read"
+            self.last = ScanResult(notices=(f"{notice}: {type(error).__name__}",))
+        return self.last
+
+    def _scan(self, changed: Collection[str] | None) -> ScanResult:
         vendor = self.vendor
         if changed and not vendor.is_news(changed):
-            return self._last
+            return self.last
         self._find_processes(changed)
-        self._followed, self._unsettled = {}, []
         try:
             paired = list(self._of_paired_sessions(changed))
             agents = [*self._of_held_sessions(paired, self._unchanged(changed)), *paired]
@@ -89,22 +93,16 @@ class RunningAgents:
         except Unreadable as error:
             # One failed read must not make its agents seem to have gone.
             pids = {each.process.pid for each in self._processes}
-            agents = [each.in_unknown_state() for each in self._last.agents if each.pid in pids]
+            agents = [each.in_unknown_state() for each in self.last.agents if each.pid in pids]
             notices = [registry.unreadable_notice(vendor.kind, str(error))]
         files = {each.transcript.path for each in self._sessions.values()}
         files.update(vendor.databases() if self._processes else ())
-        folders = {path.parent for path in files}.union(
-            vendor.folders(self._processes), (each.folder for each in vendor.recent.values())
-        )
-        self._last = ScanResult(
-            tuple({agent.id: agent for agent in agents}.values()),
-            frozenset(folders),
-            tuple(notices),
-            tuple(self._unsettled),
-            # Claude Code, which alone has such a folder, closes its transcript after each write.
-            frozenset(() if vendor.reports_folder else files),
-        )
-        return self._last
+        folders = {*vendor.folders(self._processes), *(path.parent for path in files)}
+        folders.update(each.folder for each in vendor.recent.values())
+        # Claude Code, which alone has such a folder, closes its transcript after each write.
+        held = set() if vendor.reports_folder else files
+        unique = tuple({agent.id: agent for agent in agents}.values())
+        return ScanResult(unique, folders, tuple(notices), tuple(self._unsettled), held)
 
     def _find_processes(self, changed: Collection[str] | None) -> None:
         now = self.vendor.clock.now()
@@ -119,9 +117,8 @@ class RunningAgents:
         built, self._built = self._built, {}
         if changed is None:
             # A poll can skip most agents, since most are idle most of the time.
-            return {
-                k: b for k, b in built.items() if b.agent.state == "idle" and len(b.sessions) < 2
-            }
+            idle = (each for each in built.values() if each.agent.state == "idle")
+            return {each.agent.id: each for each in idle if len(each.sessions) < 2}
         reports = str(self.vendor.home / self.vendor.reports_folder)
         others = {path for path in changed if os.path.dirname(path) != reports}
         if others.difference(*(each.sessions for each in built.values())):
@@ -130,9 +127,8 @@ class RunningAgents:
 
     def _follow(self, transcript: Transcript, needs_prompt: bool = True) -> LiveTranscript:
         if (key := transcript.key) not in self._followed:
-            session = self._sessions.get(key) or LiveTranscript(
-                self.vendor, transcript, needs_prompt
-            )
+            known = self._sessions.get(key)
+            session = known or LiveTranscript(self.vendor, transcript, needs_prompt)
             session.read(transcript)
             self._followed[key] = session
         return self._followed[key]
@@ -152,9 +148,8 @@ class RunningAgents:
             info = session.info or TranscriptInfo(kind, name, ListRef(name, transcript.path, kind))
             if info.is_subagent == subagents:
                 cwd = cwd or info.cwd or process.process.cwd
-                found.append(
-                    RunningSession(session.transcript, info, session.turn, process, loaded, cwd)
-                )
+                turn = session.turn
+                found.append(RunningSession(session.transcript, info, turn, process, loaded, cwd))
         return found
 
     def _of_held_sessions(
@@ -190,9 +185,7 @@ class RunningAgents:
             is_watched = key in doubtful or _is_of_app(session) or not session.process.is_daemon
             if session.info.cwd and (is_watched or self._is_busy(session)):
                 # A session that is left to run in the background stays the agent that it was.
-                earlier = (
-                    a.id for a in self._last.agents if a.session == key and a.id not in taken
-                )
+                earlier = (a.id for a in self.last.agents if a.session == key and a.id not in taken)
                 agent = self._agent(next(earlier, f"{kind}-{key}"), session, session.process)
                 # The daemon is a child of whichever terminal started first, so its pid would point
                 # to the wrong pane.
@@ -222,11 +215,10 @@ class RunningAgents:
             transcripts = {candidate.id: each for candidate, each in found.items()}
             for process, candidate, is_guess in self._pairings[cwd].pair(here, found):
                 if info := (read := self._follow(transcripts[candidate.id])).info:
-                    pid, started = process.process.pid, process.process.started
                     # The session may have moved away from its terminal's folder.
-                    own = info.cwd or cwd
+                    own, started = info.cwd or cwd, process.process.started
                     lead = RunningSession(read.transcript, info, read.turn, process, started, own)
-                    agent = self._agent(f"{self.vendor.kind}-{pid}", lead, process)
+                    agent = self._agent(f"{self.vendor.kind}-{process.process.pid}", lead, process)
                     yield agent._replace(list_is_guess=is_guess)
 
     def _candidates_in(
@@ -272,8 +264,8 @@ class RunningAgents:
 
     def _status(
         self, lead: RunningSession, depth: int = 0
-    ) -> tuple[Status, tuple[Subagent, ...], SubagentStatuses]:
-        """Returns a session's status, its subagents at work, and the status of each one below it.
+    ) -> tuple[Status, tuple[Subagent, ...], list[RunningSession]]:
+        """Returns a session's status, its subagents at work, and all the sessions below it.
 
         If a subagent or teammate waits for the user, its lead counts as waiting too.
         """
@@ -281,16 +273,15 @@ class RunningAgents:
         is_active = status.state != "idle" and status.activity
         calls = [call for call in turn.open_calls if call.action == "delegate" and is_active]
         sessions = self._sessions_below(lead, calls[0].at if calls else None, depth)
-        below = [(each, self._status(each, depth + 1)[0]) for each in sessions]
-        busy = [(each, own) for each, own in below if own.state != "idle" and not each.info.member]
+        below = [each._replace(status=self._status(each, depth + 1)[0]) for each in sessions]
+        busy = [each for each in below if each.status.state != "idle" and not each.info.member]
         subagents = []
         # No record ties a call to its subagent until that has ended, but they start in order.
-        for call, pair in zip_longest(calls, busy):
-            if pair:
-                session, own = pair
-                job = brief(session.info.job or (call.target if call else ""))
-                started = session.turn.started or session.info.started
-                subagents.append(Subagent(session.transcript.session, job, started, own.activity))
+        for call, each in zip_longest(calls, busy):
+            if each:
+                job = brief(each.info.job or (call.target if call else ""))
+                name, started = each.transcript.session, each.turn.started or each.info.started
+                subagents.append(Subagent(name, job, started, each.status.activity))
             elif not (status.state == "waiting" and call == status.request):
                 subagents.append(Subagent(call.id, brief(call.target), call.at))
         # A call whose subagent runs has been allowed.
@@ -298,12 +289,12 @@ class RunningAgents:
             is_waiting = status.state == "waiting"
             working = Status("working", turn.started, status.activity)
             status = status._replace(request=None) if is_waiting else working
-        stops = [s for _, s in below if s.state == "waiting" or (calls and s.state == "unknown")]
-        if stops:
+        stopped = ("waiting", "unknown") if calls else ("waiting",)
+        if stops := [each.status for each in below if each.status.state in stopped]:
             # A pane's title or a state file says only that something waits. The last call is it.
             stop = max([*stops, status], key=_urgency)
             status = stop._replace(activity=status.activity)
-        is_unsettled = status.is_unsettled or any(own.is_unsettled for _, own in below)
+        is_unsettled = status.is_unsettled or any(each.status.is_unsettled for each in below)
         return status._replace(is_unsettled=is_unsettled), tuple(subagents), below
 
     def _sessions_below(
@@ -320,19 +311,12 @@ class RunningAgents:
             for transcript in self.vendor.running_subagents(lead, since):
                 if info := (read := self._follow(transcript, needs_prompt=False)).info:
                     cwd = (lead.process.held and info.cwd) or lead.cwd
-                    found.append(
-                        RunningSession(
-                            read.transcript, info, read.turn, lead.process, lead.since, cwd
-                        )
-                    )
+                    own = lead._replace(transcript=read.transcript, info=info, turn=read.turn)
+                    found.append(own._replace(cwd=cwd))
         return sorted(found, key=lambda each: each.info.started)
 
     def _agent(self, agent_id: str, lead: RunningSession, shown_in: AgentProcess) -> Agent:
-        """Builds the agent for a session.
-
-        `shown_in` is the process that the user sees, which may be a terminal of the session's
-        daemon.
-        """
+        """Builds a session's agent. The user sees `shown_in`, which may be a daemon's terminal."""
         process, read = shown_in.process, self._followed[lead.transcript.key]
         if shown_in.is_client:
             lead = lead._replace(process=shown_in._replace(held=lead.process.held))
@@ -351,7 +335,7 @@ class RunningAgents:
         )
         agent = self.vendor.refine_agent(agent, lead, below)
         if shown_in.self_report:
-            own = [read, *(self._followed[each.transcript.key] for each, _ in below)]
+            own = [read, *(self._followed[each.transcript.key] for each in below)]
             by_path = {str(each.transcript.path): each for each in own}
             self._built[agent_id] = _BuiltAgent(agent, shown_in, by_path)
         return agent

@@ -7,7 +7,7 @@ declares the tool's files and programs, and overrides only what is particular to
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from glob import iglob
@@ -15,15 +15,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from taskpanel.agents.events import (
-    Batch,
-    Cursor,
-    PlanSet,
-    PlanUnreadable,
-    TaskChanged,
-    Transcript,
-    TranscriptInfo,
-)
+from taskpanel.agents import events
+from taskpanel.agents.events import Batch, Cursor, Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, LineReader, Reader, Span, Translator
@@ -36,7 +29,7 @@ from taskpanel.system.processes import Process, processes, program_of
 from taskpanel.tasks.source import ListRef, ListSource
 from taskpanel.text import folded
 
-PLAN_EVENTS = (PlanSet, PlanUnreadable, TaskChanged)
+PLAN_EVENTS = (events.PlanSet, events.PlanUnreadable, events.TaskChanged)
 # Only opening a transcript tells whose it is and whether it has a plan, so each search is bounded.
 OFFERED = 20
 SEARCHED_FOR_PROJECT = 300
@@ -92,9 +85,8 @@ class RunningSession(NamedTuple):
     since: float
     """When the process took the session up."""
     cwd: Path
-
-
-SubagentStatuses = Sequence[tuple[RunningSession, Status]]
+    status: Status = Status("unknown")
+    """It is set only for the subagents and teammates that `refine_agent` is given."""
 
 
 class Finding(NamedTuple):
@@ -283,7 +275,9 @@ class Vendor(ABC):
         """Returns `status`, corrected by what the transcript lacks, such as a pane's title."""
         return status
 
-    def refine_agent(self, agent: Agent, lead: RunningSession, below: SubagentStatuses) -> Agent:
+    def refine_agent(
+        self, agent: Agent, lead: RunningSession, below: list[RunningSession]
+    ) -> Agent:
         """Returns `agent` with what only this tool has, such as a ledger or a team."""
         return agent
 
@@ -384,9 +378,7 @@ class RecentFiles:
     """Finds a folder's recently written files, without a `stat` of each old one every time."""
 
     def __init__(self, folder: Path, clock: Clock) -> None:
-        self.folder = folder
-        self._clock = clock
-        self._prefix = os.path.join(folder, "")
+        self.folder, self._prefix, self._clock = folder, os.path.join(folder, ""), clock
         self._times: dict[str, float] = {}
         self._next_full_look = float("-inf")
 
@@ -396,23 +388,18 @@ class RecentFiles:
         `changed` has the paths with file events since the last call. If it is None, the folder is
         listed again, but the times of known files are read again only once a minute.
         """
-        if changed is None and self._clock.now() >= self._next_full_look:
-            self._times.clear()
-        if not self._times:
-            self._next_full_look = self._clock.now() + _FULL_LOOK_SECONDS
+        if not self._times or (changed is None and self._clock.now() >= self._next_full_look):
+            self._times, self._next_full_look = {}, self._clock.now() + _FULL_LOOK_SECONDS
         if changed is None or not self._times:
-            known = self._times
-            self._times = {n: known.get(n) or self._written(n) for n in entries(self.folder)}
+            known, prefix = self._times, self._prefix
+            self._times = {n: known.get(n) or modified_at(prefix + n) for n in entries(self.folder)}
         if changed:
             # Events come with the folder's real path.
             ours = str(self.folder), os.path.realpath(self.folder)
             for folder, name in map(os.path.split, changed):
                 if folder in ours:
-                    self._times[name] = self._written(name)
+                    self._times[name] = modified_at(self._prefix + name)
         return [name for name, written in self._times.items() if written >= moment]
-
-    def _written(self, name: str) -> float:
-        return modified_at(self._prefix + name)
 
 
 def may_begin_with(session: str, start: str) -> bool:

@@ -16,24 +16,10 @@ from taskpanel.system.files import entries, modified_at
 from taskpanel.system.processes import is_running
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import folded
-from taskpanel.vendors.claude.ledgers import (
-    SLACK_SECONDS,
-    LatestCalls,
-    distance,
-    named_list_of,
-    todos_ref,
-)
+from taskpanel.vendors.claude import ledgers, transcripts
+from taskpanel.vendors.claude.ledgers import SLACK_SECONDS, LatestCalls, distance, todos_ref
 from taskpanel.vendors.claude.sessions import SessionFiles, Team
-from taskpanel.vendors.claude.transcripts import (
-    LONGEST_NAME,
-    checkout_at,
-    cwd_of,
-    dashed,
-    ending_of,
-    find_transcript,
-    newest_first,
-    sessions_in,
-)
+from taskpanel.vendors.claude.transcripts import Ending, checkout_at, cwd_of, sessions_in
 
 _SESSION_START = re.compile("[0-9a-f-]{4,}")
 # Telling whether a transcript has todos, or wrote a named list, takes a search of its end.
@@ -75,17 +61,19 @@ class LedgerCatalog(Catalog):
                     yield self._describe(todos_ref(session, Path(path)))
 
     def lists_of_project(self, name: str) -> Iterator[KnownList]:
-        part = f"-{dashed(name).lower()}-"
+        part = f"-{transcripts.dashed(name).lower()}-"
         # An accent leaves one dash or two, by how it is stored.
         is_vague = "--" in part or not name.isascii()
         for folder in entries(self._config / "projects"):
-            if part in f"{folder.lower()}-" or len(folder) > LONGEST_NAME or is_vague:
+            if part in f"{folder.lower()}-" or len(folder) > transcripts.LONGEST_NAME or is_vague:
                 yield from self._last_in(self._config / "projects" / folder, name)
 
     def _describe_named(self, ref: ListRef) -> KnownList:
         """Describes a list that the user named, without searching every transcript for it."""
         if is_generated(ref.name) and not ref.name.startswith("session-"):
-            return self._describe(ref, str(find_transcript(self._config, ref.name) or ""))
+            return self._describe(
+                ref, str(transcripts.find_transcript(self._config, ref.name) or "")
+            )
         return self._describe(ref, None if is_generated(ref.name) else "")
 
     def latest_list(self) -> KnownList | None:
@@ -114,35 +102,28 @@ class LedgerCatalog(Catalog):
         "" none is read.
         """
         made_up = ref.is_plan or is_generated(ref.name)
-        known = KnownList(
-            ref, modified_at(ref.path), is_generated=made_up, can_be_given=not made_up
-        )
-        team = self._teams.get(ref.name)
+        team, updated = self._teams.get(ref.name), modified_at(ref.path)
+        known = KnownList(ref, updated, is_generated=made_up, can_be_given=not made_up)
         if ref.path.suffix == ".jsonl":
             transcript = str(ref.path)
         if transcript is None:
             transcript = self._transcript_of(known, team)
-        has_left = False
+        if team:
+            cwd = next((each.cwd for each in team.members if each.cwd), None)
+            members = tuple(
+                Member(each.name, each.color, "idle" if each.is_active is False else "unknown")
+                for each in team.members
+            )
+            project = cwd and checkout_at(cwd).project
+            known = known._replace(project=project, aliases=(team.name,), members=members)
+        has_left, written = False, known.updated
         if transcript:
-            cwd, ending = cwd_of(transcript), ending_of(Path(transcript))
-            project = checkout_at(cwd).project if cwd else None
+            cwd, ending = cwd_of(transcript), Ending(Path(transcript))
+            project = checkout_at(cwd).project if cwd else known.project
             known = known._replace(agent_name=ending.name, project=project, branch=ending.branch)
-            has_left = ending.has_exited
+            has_left, written = ending.has_exited, max(written, modified_at(transcript))
             if not made_up:
                 has_left = self._has_left(known, transcript, ending.has_exited)
-        if team:
-            cwd = next((entry.cwd for entry in team.members if entry.cwd), None)
-            known = known._replace(
-                project=known.project or (checkout_at(cwd).project if cwd else None),
-                aliases=(team.name,),
-                members=tuple(
-                    Member(
-                        entry.name, entry.color, "idle" if entry.is_active is False else "unknown"
-                    )
-                    for entry in team.members
-                ),
-            )
-        written = max(known.updated, modified_at(transcript) if transcript else 0.0)
         return known._replace(is_abandoned=has_left or self._is_abandoned(known, team, written))
 
     def _has_left(self, known: KnownList, transcript: str, has_exited: bool) -> bool:
@@ -160,8 +141,8 @@ class LedgerCatalog(Catalog):
         return is_quiet and not is_live and self._sessions.folder.is_dir()
 
     def _is_abandoned(self, known: KnownList, team: Team | None, written: float) -> bool:
-        if team and team.lead_pid:
-            return not is_running(team.lead_pid, team.lead_process_start)
+        if team and team.lead_process[0]:
+            return not is_running(*team.lead_process)
         if any(session.id == known.ref.name for session in self._sessions.killed.values()):
             return True
         # Some agents keep no sessions file, so its absence says nothing while they write.
@@ -176,10 +157,8 @@ class LedgerCatalog(Catalog):
             return None
         # Whoever wrote this list wrote their transcript then, or later.
         first = bisect_left(self._by_time, (known.updated - SLACK_SECONDS, ""))
-        later = self._by_time[first:]
-        nearby = {
-            path for _, path in later[:_TRANSCRIPTS_SEARCHED] + later[-_TRANSCRIPTS_SEARCHED:]
-        }
+        later = [path for _, path in self._by_time[first:]]
+        nearby = {*later[:_TRANSCRIPTS_SEARCHED], *later[-_TRANSCRIPTS_SEARCHED:]}
         fits = ((distance(known.ref.path, self._calls_in(path).calls), path) for path in nearby)
         return min((fit for fit in fits if fit[0] is not None), default=(0.0, None))[1]
 
@@ -189,12 +168,12 @@ class LedgerCatalog(Catalog):
         if not cwd or folded(checkout_at(cwd).project.name) != folded(project_name):
             return
         names = set(self._names)
-        for rank, (_, session, path) in enumerate(newest_first(folder)):
+        for rank, (_, session, path) in enumerate(transcripts.newest_first(folder)):
             own = names.intersection((session, f"session-{session[:8]}"))
             refs = (ledger_ref(self._config, name) for name in sorted(own))
             ref = next((each for each in refs if has_tasks(each.path)), None)
             if not own and rank < _TRANSCRIPTS_SEARCHED:
-                if named := named_list_of(self._config, self._calls_in(path).calls):
+                if named := ledgers.named_list_of(self._config, self._calls_in(path).calls):
                     ref = named.ref
                 elif self._calls_in(path).has_todos:
                     ref = todos_ref(session, Path(path))

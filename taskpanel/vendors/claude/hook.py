@@ -12,7 +12,7 @@ from taskpanel.system.files import MAX_FILE_BYTES
 from taskpanel.system.processes import ancestors
 from taskpanel.system.records import field, parse_json
 from taskpanel.tasks.source import ListRef
-from taskpanel.vendors.claude.sessions import SessionFile, SessionFiles, Team
+from taskpanel.vendors.claude.sessions import SessionFiles
 
 # A call holds the tool's whole result, which may be a picture.
 MAX_CALL_BYTES = 32 * 2**20
@@ -69,26 +69,15 @@ def status_line_session(stream: TextIO) -> str:
 def caller_of(call: HookCall, config: Path) -> Caller:
     files = SessionFiles(config)
     files.read(time.time())
-    session = _session_of(call, files)
-    # A hook has the agent's own environment, with what its settings put there.
-    list_id = os.environ.get(LIST_VARIABLE) or _team_of(call, session, files.teams) or call.session
-    ref = ledger_ref(config, list_id)
-    if session is None:
-        return Caller(ref, call.session, (call.session,), None)
-    name = f"{session.pid} {session.started}"
-    return Caller(ref, name, (call.session, str(session.pid)), session.started)
-
-
-def _session_of(call: HookCall, sessions: SessionFiles) -> SessionFile | None:
-    by_pid = {each.pid: each for each in sessions.live.values()}
+    by_pid = {each.pid: each for each in files.live.values()}
     above = [by_pid[pid] for pid in ancestors(os.getpid()) if pid in by_pid]
     same_id = [each for each in (*above, *by_pid.values()) if each.id == call.session]
     # An older agent's file keeps its first id through `/clear` and `--resume`.
-    return next(iter(same_id or [each for each in above[:1] if not each.reports_clear]), None)
-
-
-def _team_of(call: HookCall, session: SessionFile | None, teams: list[Team]) -> str | None:
-    for team in teams:
-        if team.lead_session == call.session or (session and team.is_led_by(session)):
-            return team.folder
-    return None
+    file = next(iter(same_id or [each for each in above[:1] if not each.reports_clear]), None)
+    led = (t for t in files.teams if t.lead_session == call.session or (file and t.is_led_by(file)))
+    usual = next((team.folder for team in led), call.session)
+    # A hook has the agent's own environment, with what its settings put there.
+    ref = ledger_ref(config, os.environ.get(LIST_VARIABLE) or usual)
+    if file is None:
+        return Caller(ref, call.session, (call.session,), None)
+    return Caller(ref, f"{file.pid} {file.started}", (call.session, str(file.pid)), file.started)

@@ -2,28 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from taskpanel.errors import Unreadable
 from taskpanel.ledger.format import folder_name
+from taskpanel.system import json_lines
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.git import Checkout, checkout_of
-from taskpanel.system.json_lines import (
-    MAX_LINE_BYTES,
-    Position,
-    Record,
-    first_bytes,
-    parse_line,
-    read_chunk,
-)
+from taskpanel.system.json_lines import MAX_LINE_BYTES, Position, Record, parse_line
 from taskpanel.system.records import brief, field, folder_field
 
 # The agent cuts a longer folder name here, and adds a hash.
 LONGEST_NAME = 200
 SUBAGENT_PREFIX = "agent-"
+META = ".meta.json"
 
 # The first message names the folder after its text, which can hold a pasted picture.
 _OPENING_BYTES = (2**13, 2**17, MAX_LINE_BYTES)
@@ -31,15 +24,27 @@ _OPENING_BYTES = (2**13, 2**17, MAX_LINE_BYTES)
 _ENDING_BYTES = 2**18
 
 
-class Ending(NamedTuple):
-    name: str | None = None
-    """The name that the user gave the session."""
-    title: str | None = None
-    """The title that the agent generated."""
-    branch: str | None = None
-    has_exited: bool = False
-    has_moved: bool = False
-    """Whether the conversation went on in another session, as after `←`."""
+class Ending:
+    """What the last records of a transcript say of its session."""
+
+    def __init__(self, path: Path) -> None:
+        self._data = b""
+        with suppress(FileNotFoundError, Unreadable):
+            self._data = json_lines.read_chunk(path, Position(), _ENDING_BYTES).data
+        self.name = name_in(self._last_with(b'"customTitle"'), "customTitle")
+        self.title = brief(field(self._last_with(b'"aiTitle"'), "aiTitle", "")) or None
+        self.branch = branch_in(self._last_with(b'"gitBranch"'))
+        last = self._last_with(b"}").get("type")
+        self.has_moved = last == "continued-in"
+        """Whether the conversation went on in another session, as after `←`."""
+        # The agent's last act is to note what the session cost.
+        self.has_exited = self.has_moved or last == "cost-state"
+
+    def _last_with(self, marker: bytes) -> Record:
+        if (found := self._data.rfind(marker)) < 0:
+            return {}
+        start = self._data.rfind(b"\n", 0, found) + 1
+        return parse_line(self._data[start:].partition(b"\n")[0])
 
 
 def dashed(text: str) -> str:
@@ -78,16 +83,9 @@ def newest_first(folder: Path) -> list[tuple[float, str, str]]:
     return sorted(((modified_at(path), session, path) for session, path in found), reverse=True)
 
 
-def subagent_files(session_folder: str) -> Iterator[str]:
-    """Lists the transcripts of a session's subagents, and of the agents of its workflows."""
-    for folder in subagent_folders(session_folder):
-        for name in entries(folder):
-            if name.startswith(SUBAGENT_PREFIX) and name.endswith(".jsonl"):
-                yield os.path.join(folder, name)
-
-
-def subagent_folders(session_folder: str) -> list[str]:
-    own = os.path.join(session_folder, "subagents")
+def subagent_folders(lead: Path) -> list[str]:
+    """Lists the folders of a session's subagents, and of the agents of its workflows."""
+    own = os.path.join(lead.with_suffix(""), "subagents")
     workflows = os.path.join(own, "workflows")
     if not os.path.isdir(workflows):
         return [own]
@@ -119,7 +117,7 @@ def checkout_at(cwd: Path) -> Checkout:
 def first_message(path: Path) -> Record:
     """Returns the first record with a `cwd`, or `{}`. Raises FileNotFoundError or Unreadable."""
     for count in _OPENING_BYTES:
-        data = first_bytes(path, count)
+        data = json_lines.first_bytes(path, count)
         for line in data.split(b"\n"):
             record = parse_line(line) if b'"cwd"' in line else {}
             if "cwd" in record:
@@ -140,27 +138,9 @@ def cwd_of(path: Path | str) -> Path | None:
     return folder_field(opening_of(path), "cwd")
 
 
-def ending_of(path: Path) -> Ending:
-    try:
-        data = read_chunk(path, Position(), _ENDING_BYTES).data
-    except (FileNotFoundError, Unreadable):
-        return Ending()
-
-    def last_with(marker: bytes) -> Record:
-        if (found := data.rfind(marker)) < 0:
-            return {}
-        end = data.find(b"\n", found)
-        return parse_line(data[data.rfind(b"\n", 0, found) + 1 : end if end >= 0 else None])
-
-    last = last_with(b"}").get("type")
-    return Ending(
-        name_in(last_with(b'"customTitle"'), "customTitle"),
-        brief(field(last_with(b'"aiTitle"'), "aiTitle", "")) or None,
-        branch_in(last_with(b'"gitBranch"')),
-        # The agent's last act is to note what the session cost.
-        last in ("cost-state", "continued-in"),
-        last == "continued-in",
-    )
+def id_field(record: Record, key: str) -> str:
+    """Returns the id under `key`, made safe for use as a file's name."""
+    return folder_name(field(record, key, ""))[:LONGEST_NAME]
 
 
 def name_in(record: Record, key: str) -> str | None:
