@@ -69,7 +69,9 @@ def position_at(path: Path, offset: int) -> Position:
 
 def first_bytes(path: Path, count: int = 2**16) -> bytes:
     """Returns up to `count` bytes from a file's start. Raises FileNotFoundError or Unreadable."""
-    return read_with(lambda descriptor, _: _read_at(descriptor, 0, count), path)
+    return read_with(
+        lambda descriptor, status: os.read(descriptor, min(count, status.st_size)), path
+    )
 
 
 def first_record(path: Path) -> Record:

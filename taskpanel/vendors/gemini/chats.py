@@ -7,12 +7,12 @@ for each session's subagents, and `SESSION/tracker`.
 import json
 import os
 import time
-from collections.abc import Collection
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from taskpanel.agents.events import TranscriptInfo
+from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries, read_small
@@ -30,6 +30,8 @@ MAX_WHOLE_FILE_BYTES = 64 * 2**20
 SHORT_ID = 8
 _HEADER_BYTES = 4096
 _REWRITE_SECONDS = 0.05
+# Hooks run between `/clear` and the session that it begins.
+_CLEAR_SECONDS = 10.0
 
 
 def project_folder(home: Path, cwd: Path) -> Path:
@@ -47,19 +49,6 @@ def project_of(chat: Path) -> Path:
     return chat.parents[1 if chat.parent.name == CHATS else 2]
 
 
-def chat_names(names: Collection[str]) -> list[str]:
-    """Returns the file names that are chats.
-
-    A resumed `.json` chat is left out in favour of its `.jsonl` copy.
-    """
-    present = set(names)
-    return [
-        name
-        for name in names
-        if name.endswith(".jsonl") or (name.endswith(".json") and f"{name}l" not in present)
-    ]
-
-
 def is_single_object(chat: Path) -> bool:
     """Whether the chat has the older format: one JSON object, rewritten at each change."""
     return chat.suffix == ".json"
@@ -67,9 +56,8 @@ def is_single_object(chat: Path) -> bool:
 
 def lead_chats(project: Path, session: str) -> list[Path]:
     """Lists the session's own chats, found by its short id in their names, the oldest first."""
-    names = sorted(chat_names(entries(project / CHATS)))
-    short = session[:SHORT_ID]
-    return [project / CHATS / name for name in names if name.rpartition(".")[0].endswith(short)]
+    endings = f"{session[:SHORT_ID]}.json", f"{session[:SHORT_ID]}.jsonl"
+    return [project / CHATS / n for n in sorted(entries(project / CHATS)) if n.endswith(endings)]
 
 
 def list_ref(session: str, chat: Path) -> ListRef:
@@ -92,7 +80,10 @@ def read_info(chat: Path) -> TranscriptInfo:
     if is_nested := chat.parent.name != CHATS:
         session = chat.parent.name
         lead = max(lead_chats(project, session), default=chat)
-    cwd = _working_folder(project)
+    cwd = None
+    with suppress(FileNotFoundError, Unreadable, UnicodeError):
+        root = os.fsdecode(read_small(project / ".project_root")[0]).strip()
+        cwd = folder_field({"root": root}, "root")
     return TranscriptInfo(
         KIND,
         session,
@@ -105,76 +96,50 @@ def read_info(chat: Path) -> TranscriptInfo:
 
 
 def read_whole(path: Path) -> Any:
-    """Parses a JSON file, and tries once more if it is invalid, as Gemini rewrites it in place.
-
-    Raises FileNotFoundError or Unreadable.
-    """
-    with suppress(ValueError, RecursionError):
-        return json.loads(read_small(path, MAX_WHOLE_FILE_BYTES)[0])
-    # We may have caught it in the middle of a write.
-    time.sleep(_REWRITE_SECONDS)
-    with suppress(ValueError, RecursionError):
-        return json.loads(read_small(path, MAX_WHOLE_FILE_BYTES)[0])
+    """Parses a JSON file. Raises FileNotFoundError or Unreadable."""
+    # Gemini rewrites it in place, so we may catch it in the middle of a write.
+    for pause in (0, _REWRITE_SECONDS):
+        time.sleep(pause)
+        with suppress(ValueError, RecursionError):
+            return json.loads(read_small(path, MAX_WHOLE_FILE_BYTES)[0])
     raise Unreadable("invalid JSON")
-
-
-def _working_folder(project: Path) -> Path | None:
-    with suppress(FileNotFoundError, Unreadable, UnicodeError):
-        text = os.fsdecode(read_small(project / ".project_root")[0]).strip()
-        return folder_field({"root": text}, "root")
-    return None
 
 
 def _is_file_name(name: str) -> bool:
     return name.isprintable() and name == os.path.basename(name) and bool(name.strip("."))
 
 
-class TypedLog:
-    """Reads `logs.json`, which has what users typed at the prompt, and nothing of `gemini -p`."""
+class TypedLog(NamedTuple):
+    """What `logs.json` tells. It has what users typed at the prompt, and nothing of `gemini -p`."""
 
-    # Hooks run between `/clear` and the session that it begins.
-    _CLEAR_SECONDS = 10.0
+    sessions: set[str]
+    last_prompts: dict[str, float]
+    """When a prompt was last typed in each session, by its short id."""
+    clears: list[float]
 
-    def __init__(self, project: Path) -> None:
-        self._path = project / "logs.json"
-        self._stamp = ""
-        self._sessions: set[str] = set()
-        self._clears: list[float] = []
-        self._prompts: dict[str, float] = {}
-
-    def last_prompt(self, short_id: str) -> float:
-        """Returns when a prompt was last typed in the session, or 0 if the log does not tell."""
-        with suppress(FileNotFoundError, Unreadable):
-            self._refresh()
-        return self._prompts.get(short_id, 0.0)
-
-    def has(self, info: TranscriptInfo) -> bool | None:
-        """Whether a user typed in this session, or None if the log cannot be read."""
-        if info.session in self._sessions:
-            return True
-        try:
-            self._refresh()
-        except (FileNotFoundError, Unreadable):
-            return None
+    def has(self, info: TranscriptInfo) -> bool:
+        """Whether a user typed in this session."""
         # After `/clear`, the log goes on under the first session's id, so only the time tells.
-        follows_clear = any(0 <= info.started - at < self._CLEAR_SECONDS for at in self._clears)
-        return follows_clear or info.session in self._sessions
+        follows_clear = any(0 <= info.started - at < _CLEAR_SECONDS for at in self.clears)
+        return follows_clear or info.session in self.sessions
 
-    def _refresh(self) -> None:
-        listed = file_transcript("", self._path)
-        if listed is None:
-            raise FileNotFoundError(self._path)
-        if listed.stamp != self._stamp:
-            typed = records_in({"entries": read_whole(self._path)}, "entries")
-            self._stamp = listed.stamp
-            self._sessions = {field(each, "sessionId", "") for each in typed}
-            self._prompts = {
-                field(each, "sessionId", "")[:SHORT_ID]: iso_field(each, "timestamp") or 0.0
-                for each in typed
-                if not field(each, "message", "").startswith("/")
-            }
-            self._clears = [
-                iso_field(each, "timestamp") or 0.0
-                for each in typed
-                if field(each, "message", "").startswith(("/clear", "/new"))
-            ]
+
+def typed_log(chat: Path) -> TypedLog | None:
+    """Returns the log of the chat's project, or None if it cannot be read."""
+    with suppress(FileNotFoundError, Unreadable):
+        if file := file_transcript("", project_of(chat) / "logs.json"):
+            return _read_log(file)
+    return None
+
+
+@lru_cache(maxsize=32)
+def _read_log(file: Transcript) -> TypedLog:
+    log = TypedLog(set(), {}, [])
+    for entry in records_in({"entries": read_whole(file.path)}, "entries"):
+        session, text = field(entry, "sessionId", ""), field(entry, "message", "")
+        log.sessions.add(session)
+        if text.startswith(("/clear", "/new")):
+            log.clears.append(iso_field(entry, "timestamp") or 0.0)
+        elif not text.startswith("/"):
+            log.last_prompts[session[:SHORT_ID]] = iso_field(entry, "timestamp") or 0.0
+    return log

@@ -35,10 +35,7 @@ class TrackerSource:
     outdated = None
 
     def __init__(self, folder: Path, created: Callable[[], Iterable[str]]) -> None:
-        """Opens a tracker folder.
-
-        `created` must list the ids in order of creation, since the ids are random.
-        """
+        """`created` must list the tasks' ids in order of creation, since the ids are random."""
         self.folder = folder
         self.problems: dict[str, str] = {}
         self._created = created
@@ -58,12 +55,11 @@ class TrackerSource:
 
     def read(self, names: Iterable[str], *, force: bool = False) -> Changes:
         for name in filter(self.concerns, names):
+            self.problems.pop(name, None)
             try:
                 self._read_file(name)
-                self.problems.pop(name, None)
             except FileNotFoundError:
                 self._files.pop(name, None)
-                self.problems.pop(name, None)
             except Unreadable as error:
                 self.problems[name] = str(error)
         before, self._shown = self._shown, self._arranged()
@@ -84,23 +80,18 @@ class TrackerSource:
 
     def _arranged(self) -> dict[str, TaskReading]:
         """Returns the tasks by id, with their `position` and `blocks`, which no file holds."""
-        self._place([each for each in self._files.values() if each.task.id not in self._positions])
-        ordered = sorted(self._files.values(), key=lambda each: self._positions[each.task.id])
-        blocks = defaultdict(list)
-        for each in ordered:
-            for blocker in each.task.blocked_by:
-                blocks[blocker].append(each.task.id)
-        return {
-            each.task.id: each._replace(
-                task=each.task._replace(blocks=tuple(blocks[each.task.id])),
-                position=self._positions[each.task.id],
-            )
-            for each in ordered
-        }
-
-    def _place(self, new: list[TaskReading]) -> None:
-        """Records positions for new tasks, in order of creation. Any not in the chat go last."""
+        by_id = {each.task.id: each for each in self._files.values()}
+        new = by_id.keys() - self._positions.keys()
+        # New tasks are placed in order of creation. Any that are not in the chat go last.
         ranks = {key: rank for rank, key in enumerate(self._created())} if len(new) > 1 else {}
-        new.sort(key=lambda each: (ranks.get(each.task.id, len(ranks)), each.written, each.task.id))
-        for each in new:
-            self._positions[each.task.id] = len(self._positions)
+        for key in sorted(new, key=lambda k: (ranks.get(k, len(ranks)), by_id[k].written, k)):
+            self._positions[key] = len(self._positions)
+        ordered = [(key, by_id[key], at) for key, at in self._positions.items() if key in by_id]
+        blocks = defaultdict(list)
+        for key, each, _ in ordered:
+            for blocker in each.task.blocked_by:
+                blocks[blocker].append(key)
+        return {
+            key: each._replace(task=each.task._replace(blocks=tuple(blocks[key])), position=at)
+            for key, each, at in ordered
+        }

@@ -18,16 +18,9 @@ from taskpanel.agents.transcripts.reading import Span, Translator
 from taskpanel.agents.transcripts.tools import ToolCall, Tools
 from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
+from taskpanel.system import records
 from taskpanel.system.json_lines import Record, all_lines, parse_line
-from taskpanel.system.records import (
-    brief,
-    field,
-    folder_field,
-    iso_field,
-    records_in,
-    text_in,
-    tokens_field,
-)
+from taskpanel.system.records import brief, field, iso_field, records_in, text_in, tokens_field
 from taskpanel.vendors.gemini import KIND, chats
 from taskpanel.vendors.gemini.tracker import ledger_fields
 
@@ -43,7 +36,7 @@ _CANCELLED = ("Request cancelled", "User cancelled")
 _API_ERROR = "[API Error: "
 _ENDED = ("success", "error", "cancelled")
 _DOUBTFUL = ":doubtful"
-_CREATED_TASK = re.compile(r"Created task (\w+)")
+_NEW_TASK = re.compile(r"Created task (\w+)")
 
 TOOLS: Tools = {
     "run_shell_command": ("run", "command"),
@@ -179,22 +172,27 @@ class ChatTranslator(Translator):
         if call.action == "mcp" or not has_succeeded:
             yield from call.results(at, has_succeeded)
         elif call.action == "run" and call.target:
-            call.cwd = folder_field(given, "dir_path", call.cwd) or call.cwd
+            call.cwd = records.folder_field(given, "dir_path", call.cwd) or call.cwd
             is_left = "Command moved to background" in _response(record)[:100]
             yield call.left_running(at) if is_left else call.ran(at, *_shell_result(record))
         elif call.action in ("edit", "write"):
             shown = field(record, "resultDisplay", Record())
             if path := field(shown, "filePath", "") or call.target:
-                diff = hunks_of(field(shown, "fileDiff", ""))
-                if shown.get("isNewFile") and shown.get("newContent") == "":
+                diff, is_new = hunks_of(field(shown, "fileDiff", "")), shown.get("isNewFile")
+                if is_new and shown.get("newContent") == "":
                     diff = EMPTY_FILE
                 self.notes["edited_at"] = at
-                edit = call.edited(at, path, diff)
-                yield edit._replace(change="created") if shown.get("isNewFile") else edit
+                yield call.edited(at, path, diff, "created" if is_new else "updated")
         elif call.tool == "write_todos" and not self.info.is_subagent:
             yield _plan(call.id, at, given.get("todos"))
-        elif change := _task_change(call.id, at, record):
-            yield change
+        elif call.tool == "tracker_create_task" and (new := _NEW_TASK.search(_response(record))):
+            fields = {"status": "pending", **ledger_fields(given)}
+            yield TaskChanged(call.id, at, new[1], fields, is_new=True)
+        elif call.tool == "tracker_update_task" and (task_id := field(given, "id", "")):
+            yield TaskChanged(call.id, at, task_id, ledger_fields(given))
+        elif call.tool == "tracker_add_dependency" and (task_id := field(given, "taskId", "")):
+            blocker = field(given, "dependencyId", "")
+            yield TaskChanged(call.id, at, task_id, {"blockedBy": [blocker]})
 
 
 class SingleObjectReader:
@@ -214,14 +212,12 @@ class SingleObjectReader:
             raise Unreadable(chats.UNKNOWN_FORMAT)
         messages = records_in(chat, "messages")
         ids, last = [field(each, "id", "") for each in messages], self._cursor.get("last")
-        notes: Record = {}
         # After a rewind, the last message that we read is gone.
         starts_over = not last or last not in ids
+        notes = {} if starts_over else copy.deepcopy(field(self._cursor, "notes", Record()))
         if not starts_over:
-            notes = copy.deepcopy(field(self._cursor, "notes", notes))
             index = ids.index(str(last))
-            is_reply = messages[index].get("type") == "gemini"
-            messages = messages[index if is_reply else index + 1 :]
+            messages = messages[index if messages[index].get("type") == "gemini" else index + 1 :]
         translator = ChatTranslator(self._info, notes)
         found = [event for message in messages for event in translator.translate(message)]
         self._stamp, self._cursor = listed.stamp, {"last": ids[-1] if ids else "", "notes": notes}
@@ -234,10 +230,7 @@ def is_doubtful(end: TurnEnded) -> bool:
 
 
 def _time_of_message(chat: Path, message_id: str) -> float | None:
-    """Returns the time of the message with this id, or None.
-
-    It searches the chat from its start, since a rewind is rare and may go back any distance.
-    """
+    """Searches the whole chat for a message's time, since a rewind may go back any distance."""
     wanted = message_id.encode(errors="replace")
     with suppress(FileNotFoundError, Unreadable):
         for line in all_lines(chat):
@@ -247,10 +240,7 @@ def _time_of_message(chat: Path, message_id: str) -> float | None:
 
 
 def _api_error(text: str) -> str:
-    """Returns a short form of an API error: its code and status if it has them.
-
-    The server's full answer may be a whole page.
-    """
+    """Returns an API error's code and status if it has them. Its full text may be a whole page."""
     answer = text.removeprefix(_API_ERROR).rpartition("]")[0] or text
     error = parse_line(answer).get("error")
     code, status = field(error, "code", 0), field(error, "status", "")
@@ -258,11 +248,9 @@ def _api_error(text: str) -> str:
 
 
 def _tokens(usage: Record) -> events.Tokens:
-    def count(*keys: str) -> int:
-        return sum(tokens_field(usage, key) for key in keys)
-
-    fresh = max(count("input", "tool") - count("cached"), 0)
-    return events.Tokens(fresh, count("output", "thoughts"), count("cached"))
+    keys = ("input", "tool", "cached", "output", "thoughts")
+    given, tool, cached, output, thoughts = (tokens_field(usage, key) for key in keys)
+    return events.Tokens(max(given + tool - cached, 0), output + thoughts, cached)
 
 
 def _response(call: Record) -> str:
@@ -290,20 +278,14 @@ def _shell_result(call: Record) -> tuple[int | None, str, bool]:
         return 0, text, False
     text, signal = _without_last_line(text, "Signal: ")
     text, code = _without_last_line(text, "Exit Code: ")
-    exit_code = None
-    with suppress(ValueError):
-        exit_code = int(code or 0)
-    if not code and (signal or text.startswith(f"{shown or '(empty)'}\nError: ")):
-        exit_code = None
+    has_no_code = not code and (signal or text.startswith(f"{shown or '(empty)'}\nError: "))
+    exit_code = int(code or 0) if not has_no_code and re.fullmatch(r"(-?\d{1,10})?", code) else None
     is_cut = is_cut or "[GEMINI_CLI_WARNING: Output truncated" in text
     return exit_code, "" if text == "(empty)" else text, is_cut
 
 
 def _without_last_line(text: str, label: str) -> tuple[str, str]:
-    """Splits off a last line that begins with `label`. Returns the rest, and the line's value.
-
-    Without such a line, it returns the whole text and an empty value.
-    """
+    """Returns the text without a last line that begins with `label`, and that line's value."""
     rest, _, last = text.rpartition("\n")
     return (rest, last.removeprefix(label)) if rest and last.startswith(label) else (text, "")
 
@@ -313,15 +295,3 @@ def _plan(key: str, at: float, todos: object) -> AgentEvent:
         return events.PlanUnreadable(key, at, f"the newest plan is {chats.UNKNOWN_FORMAT}")
     steps = [step(todo["description"], field(todo, "status", "")) for todo in todos]
     return events.PlanSet(key, at, steps)
-
-
-def _task_change(key: str, at: float, call: Record) -> TaskChanged | None:
-    name, given = call.get("name"), field(call, "args", Record())
-    if name == "tracker_create_task" and (created := _CREATED_TASK.search(_response(call))):
-        fields = {"status": "pending", **ledger_fields(given)}
-        return TaskChanged(key, at, created[1], fields, is_new=True)
-    if name == "tracker_update_task" and (task_id := field(given, "id", "")):
-        return TaskChanged(key, at, task_id, ledger_fields(given))
-    if name == "tracker_add_dependency" and (task_id := field(given, "taskId", "")):
-        return TaskChanged(key, at, task_id, {"blockedBy": [field(given, "dependencyId", "")]})
-    return None

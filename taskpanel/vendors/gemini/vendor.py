@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
-from taskpanel.agents.events import CallStarted, TaskChanged, Transcript, TranscriptInfo
+from taskpanel.agents.events import TaskChanged, Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.model import State
 from taskpanel.agents.running.pairing import START_SLACK
@@ -23,7 +23,9 @@ from taskpanel.system.tmux import pane_title
 from taskpanel.tasks.source import ListRef, ListSource
 from taskpanel.vendors.gemini import KIND, chats, translator
 from taskpanel.vendors.gemini.tracker import TrackerSource
+from taskpanel.vendors.gemini.translator import SESSION_CONTEXT
 
+_SUFFIXES = (".jsonl", ".json")
 _APPROVES_ALL = {"-y", "--yolo", "yolo", "--approval-mode=yolo"}
 _TITLE_STATES: dict[str, State] = {"✋": "waiting", "✦": "working", "⏲": "working", "◇": "idle"}
 # Once it is allowed, such a call ends or starts its shell within `_SETTLE_SECONDS`.
@@ -35,7 +37,7 @@ _LAST_RECORD_BYTES = 2**16
 
 class Gemini(Vendor):
     kind = KIND
-    files = tuple(f"tmp/*/chats/{name}" for name in ("*.jsonl", "*.json", "*/*.jsonl", "*/*.json"))
+    files = tuple(f"tmp/*/chats/{name}{suffix}" for name in ("*", "*/*") for suffix in _SUFFIXES)
     programs = "gemini"
     package = "gemini-cli/dist"
     other_commands = ("mcp", "extensions", "skills", "hooks")
@@ -52,7 +54,6 @@ class Gemini(Vendor):
 
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
-        self._typed: dict[Path, chats.TypedLog] = {}
         self._subagent_folders: set[Path] = set()
 
     def ids_of(self, path: str) -> tuple[str, str]:
@@ -72,18 +73,13 @@ class Gemini(Vendor):
     def current_info(self, info: TranscriptInfo, transcript: Transcript) -> TranscriptInfo:
         if info.is_subagent:
             return info
-        is_typed = self._typed_log(transcript).has(info)
-        if is_typed is False:
-            last_text = text_in(_last_record(transcript))
-            if last_text.startswith(translator.SESSION_CONTEXT):
-                # Nobody has prompted it yet.
-                is_typed = None
+        log = chats.typed_log(transcript.path)
+        is_typed = log.has(info) if log else None
+        if is_typed is False and text_in(_last_record(transcript)).startswith(SESSION_CONTEXT):
+            # Nobody has prompted it yet.
+            is_typed = None
         ref = chats.list_ref(info.session, transcript.path)
         return info._replace(list=ref, is_interactive=is_typed)
-
-    def _typed_log(self, transcript: Transcript) -> chats.TypedLog:
-        project = chats.project_of(transcript.path)
-        return self._typed.setdefault(project, chats.TypedLog(project))
 
     def reader(self, transcript: Transcript, span: Span) -> Reader:
         if chats.is_single_object(transcript.path):
@@ -96,16 +92,13 @@ class Gemini(Vendor):
         except (FileNotFoundError, Unreadable):
             return ()
         self._subagent_folders.add(folder)
-        found = self.existing(folder / name for name in chats.chat_names(entries(folder)))
+        found = self.existing(folder / name for name in entries(folder) if name.endswith(_SUFFIXES))
         return [each for each in found if each.updated >= since - START_SLACK]
 
     def transcript_of(self, ref: ListRef) -> Transcript | None:
-        path = ref.path
-        if path.name == chats.TRACKER:
-            path = max(chats.lead_chats(path.parent.parent, ref.name), default=None) or Path()
-        if path.name and (found := next(self.existing([path]), None)):
-            return found
-        return next(iter(self.find(ref.name)), None)
+        is_tracker = ref.path.name == chats.TRACKER
+        paths = chats.lead_chats(ref.path.parent.parent, ref.name) if is_tracker else [ref.path]
+        return next(self.existing(paths[-1:]), None) or next(iter(self.find(ref.name)), None)
 
     def has_plan(self, transcript: Transcript) -> bool:
         return self.info(transcript).list.path.name == chats.TRACKER or super().has_plan(transcript)
@@ -128,8 +121,6 @@ class Gemini(Vendor):
         found = list(processes(lambda command: self.is_program(command) or _is_sandbox(command)))
         launchers = {each.parent for each in found}
         agents = [p for p in found if self.is_program(p.command) and p.pid not in launchers]
-        projects = {each.folder.parent for each in self.recent.values()}
-        self._typed = {project: log for project, log in self._typed.items() if project in projects}
         return [AgentProcess(each, _is_interactive(each)) for each in agents]
 
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
@@ -155,8 +146,9 @@ class Gemini(Vendor):
         and the pane's title settles the rest.
         """
         transcript, turn, process = session.transcript, session.turn, session.process
-        if status.state == "idle" and process.is_interactive:
-            typed = self._typed_log(transcript).last_prompt(transcript.session)
+        is_at_prompt = status.state == "idle" and process.is_interactive
+        if is_at_prompt and (log := chats.typed_log(transcript.path)):
+            typed = log.last_prompts.get(transcript.session, 0.0)
             # Gemini compresses a long history before it writes the new prompt to the chat.
             if typed > max(transcript.updated + START_SLACK, process.process.started):
                 return Status("working", typed)
@@ -173,7 +165,8 @@ class Gemini(Vendor):
             is_unsettled = abs(self.clock.wall() - turn.last_at) < _SETTLE_SECONDS
             state = "working" if is_unsettled else _state_at_calls(turn, process.process)
         if state == "unknown":
-            state = _state_in_title(process.process, turn.last_at)
+            title = pane_title(process.process.pid, turn.last_at) or ""
+            state = _TITLE_STATES.get(title[:1], "unknown")
         if state == "working":
             # A reply is first written without its calls, so `turn.resumed` proves no wait.
             return Status(state, turn.started, status.activity, is_unsettled=is_unsettled)
@@ -186,12 +179,10 @@ def _last_record(transcript: Transcript) -> Record:
     with suppress(FileNotFoundError, Unreadable):
         if not chats.is_single_object(transcript.path):
             lines = read_chunk(transcript.path, Position(), _LAST_RECORD_BYTES).data.splitlines()
-            return next(filter(_is_use, map(parse_line, reversed(lines))), {})
+            for record in map(parse_line, reversed(lines)):
+                if "type" in record or "sessionId" in field(record, "$set", Record()):
+                    return record
     return {}
-
-
-def _is_use(record: Record) -> bool:
-    return "type" in record or "sessionId" in field(record, "$set", Record())
 
 
 def _is_sandbox(command: tuple[str, ...]) -> bool:
@@ -218,14 +209,11 @@ def _has_new_child(process: Process, turn: Turn) -> bool:
     return any(each.started >= since - START_SLACK for each in children)
 
 
-def _is_quick(call: CallStarted) -> bool:
-    return call.action in _QUICK_ACTIONS or call.tool in _QUICK_TOOLS
-
-
 def _state_at_calls(turn: Turn, process: Process) -> State:
     if _approves_all(process) or _has_new_child(process, turn):
         return "working"
-    return "waiting" if all(map(_is_quick, turn.open_calls)) else "unknown"
+    are_quick = all(c.action in _QUICK_ACTIONS or c.tool in _QUICK_TOOLS for c in turn.open_calls)
+    return "waiting" if are_quick else "unknown"
 
 
 def _state_of_older_chat(state: State, turn: Turn, process: Process) -> State:
@@ -238,10 +226,6 @@ def _state_of_older_chat(state: State, turn: Turn, process: Process) -> State:
     if _has_new_child(process, turn):
         return "working"
     return state if _approves_all(process) else "unknown"
-
-
-def _state_in_title(process: Process, since: float) -> State:
-    return _TITLE_STATES.get((pane_title(process.pid, since) or "")[:1], "unknown")
 
 
 VENDOR = Gemini

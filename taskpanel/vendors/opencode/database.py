@@ -10,14 +10,13 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from taskpanel.agents.transcripts.plans import MAX_STEPS, Plan
 from taskpanel.errors import Unreadable
 from taskpanel.system.json_lines import Record, parse_line
 from taskpanel.system.records import field, folder_field, milliseconds_field
 from taskpanel.vendors.opencode import records
-from taskpanel.vendors.opencode.records import Move, Session, StoredMessage
+from taskpanel.vendors.opencode.records import Session, StoredMessage
 
 TABLES = frozenset(("session", "todo", "message", "part", "session_v2", "session_message"))
 
@@ -67,8 +66,7 @@ class Database:
         self._session_tables = [table for table in _MESSAGE_TABLES if self._has_table(table)]
         if not self._session_tables:
             raise Unreadable(f"{records.UNKNOWN_FORMAT} (no table of sessions)")
-        self._has_v1 = "session" in self._session_tables
-        self._has_v2 = "session_v2" in self._session_tables
+        self._has_v1, self._has_v2 = (each in self._session_tables for each in _MESSAGE_TABLES)
 
     def _has_table(self, table: str) -> bool:
         try:
@@ -79,78 +77,69 @@ class Database:
             raise
         return True
 
-    def check_format(self) -> None:
-        """Tries sample queries. A missing table or column makes `opened` raise Unreadable."""
-        self.busy_sessions(0)
-        self.session("none")
-        self.plan("")
-        self.stamp("")
-        self.message("", "")
-
-    def listing(self) -> Iterator[tuple[str, float, Path | None]]:
-        """Lists each session's id, its last update, and its folder."""
+    def listing(self) -> Iterator[Session]:
+        """Lists every session, with only its id, its last update and its folder."""
         for table in self._session_tables:
             for key, at, folder in self._rows(f"SELECT id, time_updated, directory FROM {table}"):
                 if isinstance(key, str):
-                    yield key, _seconds(at), folder_field({"folder": folder}, "folder")
+                    yield Session(key, _seconds(at), folder_field({"folder": folder}, "folder"))
 
-    def session(self, session: str) -> Session | None:
-        found = self._sessions("id = :id", id=session) if records.is_id(session) else ()
-        return next(iter(found), None)
+    def session(self, key: str) -> Session | None:
+        return next(iter(self._sessions("id = ?", key)), None) if records.is_id(key) else None
 
     def sessions_in(self, folder: Path, since: float) -> list[Session]:
         """Lists the sessions of a folder, without subagents, that were written since then."""
         # On Windows, OpenCode writes forward slashes.
         texts = (os.fsencode(each).decode(errors="replace") for each in (folder, folder.as_posix()))
-        native, forward = texts
-        recent, values = "parent_id IS NULL AND time_updated >= :since", {"since": since * 1000}
-        where = f"directory IN (:native, :forward) AND {recent}"
-        found = self._sessions(where, native=native, forward=forward, **values)
-        if self._has_v2:
-            # A terminal stays in its folder when its session moves to another.
-            where = f"{recent} AND EXISTS (SELECT 1 {_MOVES.format('session_v2.id')})"
-            for each in list(self._select("session_v2", where, **values)):
-                left = (move.directory for move in self.moves(each.id) if move.at >= since)
-                if each.directory != folder and folder in left:
-                    found.append(each)
+        recent = "parent_id IS NULL AND time_updated >= ?"
+        found = self._sessions(f"directory IN (?, ?) AND {recent}", *texts, since * 1000)
+        # A terminal stays in its folder when its session moves to another.
+        has_moved = f"{recent} AND EXISTS (SELECT 1 {_MOVES.format('session_v2.id')})"
+        for each in list(self._select("session_v2", has_moved, since * 1000)):
+            left = (old.directory for old in self.before_moves(each) if old.updated >= since)
+            if each.directory != folder and folder in left:
+                found.append(each)
         return found
 
-    def moves(self, session: str) -> list[Move]:
-        """Lists the session's moves to another folder, the oldest first."""
+    def before_moves(self, session: Session) -> list[Session]:
+        """Lists the session as it was in each folder that it has left. `updated` is the move."""
         query = f"SELECT time_created, {_DATA} {_MOVES.format('?')} ORDER BY time_created"
         found = []
-        for at, data in self._rows(query, (session,)) if self._has_v2 else ():
+        for at, data in self._rows(query, (session.id,)) if self._has_v2 else ():
             old = field(parse_line(data or ""), "previous", Record())
-            folder = folder_field(old.get("location"), "directory")
-            found.append(Move(_seconds(at), folder, field(old, "subpath", "")))
+            folder, path = folder_field(old.get("location"), "directory"), field(old, "subpath", "")
+            found.append(session._replace(updated=_seconds(at), directory=folder, subpath=path))
         return found
 
     def children(self, session: str, since: float) -> list[Session]:
-        where = "parent_id = :id AND time_updated >= :since"
-        return self._sessions(where, id=session, since=since * 1000)
+        return self._sessions("parent_id = ? AND time_updated >= ?", session, since * 1000)
 
     def busy_sessions(self, since: float) -> list[Session]:
         """Lists the sessions of OpenCode 2 whose turn began since then, and has not ended."""
-        where = "time_busy >= :since AND time_busy > ifnull(time_idle, 0) AND parent_id IS NULL"
-        return list(self._select("session_v2", where, since=since * 1000)) if self._has_v2 else []
+        where = "time_busy >= ? AND time_busy > ifnull(time_idle, 0) AND parent_id IS NULL"
+        return list(self._select("session_v2", where, since * 1000))
 
-    def _sessions(self, where: str, **values: object) -> list[Session]:
+    def _sessions(self, where: str, *values: object) -> list[Session]:
+        """Selects from both versions' tables. Of two copies, the one written last is kept."""
         found: dict[str, Session] = {}
         for table in self._session_tables:
-            for each in self._select(table, where, **values):
+            for each in self._select(table, where, *values):
                 if each.id not in found or each.updated > found[each.id].updated:
                     found[each.id] = each
         return list(found.values())
 
-    def _select(self, table: str, where: str, **values: object) -> Iterator[Session]:
+    def _select(self, table: str, where: str, *values: object) -> Iterator[Session]:
+        if table not in self._session_tables:
+            return
         subpath = ", path" if table == "session_v2" else ""
         rows = self._rows(f"SELECT {_SESSION_COLUMNS}{subpath} FROM {table} WHERE {where}", values)
         for row in rows:
             record = dict(zip((each[0] for each in rows.description), row, strict=True))
-            # The older format has these as JSON, and its times under one key.
-            record |= {key: _json(record[key]) for key in ("permission", "revert")}
-            record["time"] = dict(record)
-            if session := records.session_from(record, is_v2=table == "session_v2"):
+            # The older format has these parsed, and its times under one key.
+            for key in ("permission", "revert"):
+                with suppress(ValueError, RecursionError, TypeError):
+                    record[key] = json.loads(record[key])
+            if session := records.session_from(record | {"time": record}, table == "session_v2"):
                 yield session
 
     def stamp(self, session: str) -> str:
@@ -173,9 +162,7 @@ class Database:
             ORDER BY position LIMIT ?"""
         rows = self._rows(query, (session, MAX_STEPS + 1)).fetchall() if self._has_v1 else []
         todos = [{"content": content, "status": status} for content, status, _ in rows]
-        if (plan := records.plan_from(todos, _seconds(rows[0][2]) if rows else 0.0)) is None:
-            raise Unreadable(records.UNKNOWN_FORMAT)
-        return plan
+        return records.stored_plan(todos, _seconds(rows[0][2]) if rows else 0.0)
 
     def message_ids(self, session: str) -> list[str]:
         selects = (
@@ -205,13 +192,7 @@ class Database:
             query = f"SELECT CAST(type AS TEXT), {_DATA} FROM session_message WHERE id = ?"
             for kind, data in self._rows(query, (message,)):
                 return records.v2_message(kind, parse_line(data or ""))
-        return StoredMessage("", 0.0)
-
-
-def _json(text: object) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text) if isinstance(text, str | bytes) else None
-    return None
+        return StoredMessage()
 
 
 def _seconds(milliseconds: object) -> float:

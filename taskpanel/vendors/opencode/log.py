@@ -65,9 +65,8 @@ def had_own_server(home: Path, folder: Path | None, since: float, until: float) 
     for lines in _tails(home, since):
         for line in lines:
             if 'message="location services booted"' in line and _time(line) <= until:
-                is_there = f" directory={folder} " in line or _quoted(line, "directory") == str(
-                    folder
-                )
+                quoted = _quoted(line, "directory")
+                is_there = quoted == str(folder) or f" directory={folder} " in line
                 if is_there and (run := _RUN.search(line[:_PREFIX_LENGTH])):
                     is_standalone = "--stdio" in _last(lines, f'{run[0]}message="cli starting"')
                     if is_standalone and _time(_last(lines, run[0])) >= since - _TICK_SECONDS:

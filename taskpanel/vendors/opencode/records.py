@@ -6,41 +6,62 @@ from typing import NamedTuple
 
 from taskpanel.agents.events import Tokens
 from taskpanel.agents.transcripts.plans import Plan, step
+from taskpanel.agents.transcripts.tools import ToolCall, Tools
+from taskpanel.errors import Unreadable
+from taskpanel.system import records
 from taskpanel.system.json_lines import Record
-from taskpanel.system.records import (
-    brief,
-    field,
-    folder_field,
-    milliseconds_field,
-    records_in,
-    tokens_field,
-)
+from taskpanel.system.records import brief, field, milliseconds_field, records_in, tokens_field
+from taskpanel.vendors.opencode import KIND
 
 PLAN_TOOL = "todowrite"
 PLAN_MARKER = f'"{PLAN_TOOL}"'
 UNKNOWN_FORMAT = "not in a format that this version knows"
 MAX_RECORD_BYTES = 16 * 2**20
 
+# OpenCode 1 has `filePath` for `path`.
+TOOLS: Tools = {
+    "bash": ("run", "command"),
+    "shell": ("run", "command"),
+    "write": ("write", "path"),
+    "edit": ("edit", "path"),
+    "multiedit": ("edit", "path"),
+    "apply_patch": ("edit", "patchText"),
+    "patch": ("edit", "patchText"),
+    "read": ("read", "path"),
+    "list": ("list", "path"),
+    "glob": ("find", "pattern"),
+    "grep": ("search", "pattern"),
+    "websearch": ("search", "query"),
+    "webfetch": ("fetch", "url"),
+    "skill": ("skill", "name"),
+    "task": ("delegate", "description"),
+    "subagent": ("delegate", "description"),
+    "question": ("ask", ""),
+    "plan_enter": ("ask", ""),
+    "plan_exit": ("approve_plan", ""),
+    PLAN_TOOL: ("keep_list", ""),
+    "todoread": ("keep_list", ""),
+    "opencode.*": ("other", ""),
+    # The name of an MCP tool begins with its server's.
+    "*[_.]*": ("mcp", ""),
+}
 _UNTITLED = ("New session - ", "Child session - ")
 _GOES_ON = ("tool-calls", "unknown")
 _INTERRUPTIONS = ("MessageAbortedError", "aborted")
-_REFUSALS = (
-    "The user rejected permission to use this specific tool call.",
-    "dismissed this question",
-)
+_REFUSALS = ("rejected permission to use this specific tool call.", "dismissed this question")
 
 
 class Session(NamedTuple):
     id: str
-    parent: str | None
-    directory: Path | None
-    title: str | None
-    created: float
     updated: float
-    is_interactive: bool | None
+    directory: Path | None = None
+    parent: str | None = None
+    title: str | None = None
+    created: float = 0.0
+    is_interactive: bool | None = None
     """It is False if `opencode run` began the session. OpenCode 2 does not say."""
-    version: str | None
-    is_v2: bool
+    version: str | None = None
+    is_v2: bool = False
     """Whether OpenCode 2 wrote to it last."""
     subpath: str = ""
     """In OpenCode 2, the path from the top of git's working tree to `directory`."""
@@ -48,32 +69,29 @@ class Session(NamedTuple):
     """The message to which an undo went back, if that restored files and no prompt has followed."""
 
 
-class Move(NamedTuple):
-    """When a session left a folder, with the values that its `Session` had until then."""
+class StoredCall(ToolCall):
+    """A call with its result so far. Its `cwd` is set later, as it depends on the session."""
 
-    at: float
-    directory: Path | None
-    subpath: str
-
-
-class Call(NamedTuple):
-    id: str
-    tool: str
-    status: str
-    input: Record
-    metadata: Record | None
-    """The call's details. In OpenCode 1, this is None until the call has been allowed."""
-    output: str
-    started: float
-    ended: float
+    def __init__(self, message: Record, key: str, tool: str, state: Record, times: object) -> None:
+        # The first name of each time is OpenCode 1's, and the second OpenCode 2's.
+        started, given = _time(times, "start", "created"), field(state, "input", Record())
+        own_id = f"{KIND}:{_time(message.get('time'), 'created')}:{key}"
+        super().__init__(TOOLS, own_id, started, tool, given, None)
+        self.stored_id, self.status = key, field(state, "status", "")
+        self.ended = _time(times, "end", "completed") or started
+        # OpenCode 2 has blocks, of which those after the first are notes to the model.
+        blocks = (field(each, "text", "") for each in records_in(state, "content"))
+        self.output = next(blocks, field(state, "output", ""))
+        self.metadata = field(state, "metadata", Record()) if "metadata" in state else None
+        """The call's details. In OpenCode 1, this is None until the call has been allowed."""
 
 
 class StoredMessage(NamedTuple):
-    role: str
+    role: str = ""
     """It is `user`, `assistant` or `idle`. A message of any other role tells us nothing."""
-    created: float
+    created: float = 0.0
     completed: float | None = None
-    parts: Sequence[str | Call] = ()
+    parts: Sequence[str | StoredCall] = ()
     """Its texts and calls, in order."""
     tokens: Tokens = Tokens()
     ends_turn: bool = False
@@ -86,10 +104,7 @@ class StoredMessage(NamedTuple):
 
 
 def is_id(text: str) -> bool:
-    """Whether the text is safe to use as an id.
-
-    Ids become file names, so they must hold no path.
-    """
+    """Whether the text is safe to use as an id, which becomes a file's name."""
     return text.isascii() and text.replace("_", "").replace("-", "").isalnum()
 
 
@@ -102,11 +117,11 @@ def session_from(record: Record, is_v2: bool = False) -> Session | None:
     may_ask = not any((r.get("permission"), r.get("action")) == ("question", "deny") for r in rules)
     return Session(
         own_id,
+        milliseconds_field(times, "updated") or created,
+        records.folder_field(record, "directory"),
         parent if is_id(parent := field(record, "parentID", "")) else None,
-        folder_field(record, "directory"),
         title if title and not title.startswith(_UNTITLED) else None,
         created,
-        milliseconds_field(times, "updated") or created,
         None if is_v2 else may_ask,
         field(record, "version", "") or None,
         is_v2,
@@ -115,25 +130,26 @@ def session_from(record: Record, is_v2: bool = False) -> Session | None:
     )
 
 
-def plan_from(todos: object, at: float) -> Plan | None:
-    """Converts OpenCode's todos to a plan, or returns None if their shape is unknown."""
-    if not isinstance(todos, list):
-        return None
-    if not all(isinstance(todo, dict) and isinstance(todo.get("content"), str) for todo in todos):
-        return None
+def stored_plan(todos: object, at: float) -> Plan:
+    """Converts OpenCode's todos to a plan. Raises Unreadable if their shape is unknown."""
+    if not isinstance(todos, list) or not all(map(_is_todo, todos)):
+        raise Unreadable(UNKNOWN_FORMAT)
     return Plan([step(todo["content"], field(todo, "status", "")) for todo in todos], at)
+
+
+def _is_todo(todo: object) -> bool:
+    return isinstance(todo, dict) and isinstance(todo.get("content"), str)
 
 
 def v1_message(record: Record, parts: Sequence[Record]) -> StoredMessage:
     """Builds a message from OpenCode 1's records, which keep the message's parts apart."""
-    own: list[str | Call] = []
+    own: list[str | StoredCall] = []
     was_refused, files = False, list[object]()
     for part in parts:
         if part.get("type") == "tool":
             state = field(part, "state", Record())
             key, tool = field(part, "callID", ""), field(part, "tool", "")
-            output = field(state, "output", "")
-            own.append(_call(key, tool, state, output, state.get("time"), "start", "end"))
+            own.append(StoredCall(record, key, tool, state, state.get("time")))
             was_refused |= field(state, "error", "").endswith(_REFUSALS)
         elif part.get("type") == "patch":
             files += field(part, "files", list[object]())
@@ -148,14 +164,12 @@ def v1_message(record: Record, parts: Sequence[Record]) -> StoredMessage:
 
 def v2_message(kind: str, record: Record) -> StoredMessage:
     """Builds a message from OpenCode 2's single record. `kind` is its type, such as `assistant`."""
-    parts: list[str | Call] = [field(record, "text", "")] if kind == "user" else []
+    parts: list[str | StoredCall] = [field(record, "text", "")] if kind == "user" else []
     for block in records_in(record, "content"):
         if block.get("type") == "tool":
+            key, tool = field(block, "id", ""), field(block, "name", "")
             state = field(block, "state", Record())
-            # The blocks after the first are notes to the model.
-            output = next((field(each, "text", "") for each in records_in(state, "content")), "")
-            names = field(block, "id", ""), field(block, "name", "")
-            parts.append(_call(*names, state, output, block.get("time"), "created", "completed"))
+            parts.append(StoredCall(record, key, tool, state, block.get("time")))
         elif block.get("type") == "text":
             parts.append(field(block, "text", ""))
     # A synthetic message, such as the end of a background command, wakes the agent.
@@ -165,15 +179,14 @@ def v2_message(kind: str, record: Record) -> StoredMessage:
         return message._replace(ends_turn=True, is_interrupted=is_interrupted)
     if kind == "compaction":
         completed = None if record.get("status") == "running" else message.created
-        return StoredMessage(
-            "assistant", message.created, completed, (), message.tokens, is_v2=True
-        )
+        summary = StoredMessage("assistant", message.created, completed, (), message.tokens)
+        return summary._replace(is_v2=True)
     reason = field(field(record, "retry", Record()).get("error"), "message", "")
     files = field(record.get("snapshot"), "files", list[object]())
     return message._replace(retry_reason=brief(reason) or None, files=files)
 
 
-def _message(role: str, record: Record, parts: Sequence[str | Call]) -> StoredMessage:
+def _message(role: str, record: Record, parts: Sequence[str | StoredCall]) -> StoredMessage:
     created = milliseconds_field(record.get("time"), "created") or 0.0
     completed = milliseconds_field(record.get("time"), "completed")
     message = StoredMessage(role if created else "", created, completed, parts, _tokens(record))
@@ -186,12 +199,8 @@ def _message(role: str, record: Record, parts: Sequence[str | Call]) -> StoredMe
     return message._replace(ends_turn=bool(completed) and record.get("finish") not in _GOES_ON)
 
 
-def _call(key: str, tool: str, state: Record, output: str, times: object, *keys: str) -> Call:
-    """Builds a call. `keys` are the names of its start and its end in `times`."""
-    started, ended = (milliseconds_field(times, each) or 0.0 for each in keys)
-    metadata = field(state, "metadata", Record()) if "metadata" in state else None
-    status, given = field(state, "status", ""), field(state, "input", Record())
-    return Call(key, tool, status, given, metadata, output, started, ended or started)
+def _time(times: object, *keys: str) -> float:
+    return next(filter(None, (milliseconds_field(times, key) for key in keys)), 0.0)
 
 
 def _tokens(record: Record) -> Tokens:

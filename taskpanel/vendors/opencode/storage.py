@@ -1,19 +1,57 @@
-"""Reads the format before the database: a JSON file for each session, plan, message and part."""
+"""Opens OpenCode's stores, and reads the oldest kind, which has a JSON file for each record."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from taskpanel.agents.transcripts.plans import Plan
-from taskpanel.errors import Unreadable
-from taskpanel.system.files import entries, modified_at, read_small, read_with
-from taskpanel.system.json_lines import Record, parse_line
+from taskpanel.system.files import entries, modified_at, read_small
+from taskpanel.system.json_lines import Record, first_bytes, parse_line
 from taskpanel.system.records import parse_json
 from taskpanel.vendors.opencode import records
 from taskpanel.vendors.opencode.records import Session, StoredMessage
 
+if TYPE_CHECKING:
+    from taskpanel.vendors.opencode.database import Database
+
+SessionStore: TypeAlias = "Database | Storage"
+
 FOLDER = "storage"
+# A commit becomes visible just after its write, and file times move in ticks.
+_SETTLE_SECONDS = 0.05
+
+
+def open_store(path: Path) -> AbstractContextManager[SessionStore]:
+    if path.name == FOLDER:
+        return nullcontext(Storage(path))
+    # Without a database, we need not spend the time to import SQLite.
+    from taskpanel.vendors.opencode.database import opened
+
+    return opened(path)
+
+
+class WriteCheck:
+    """Tells whether a store may have been written since we last asked.
+
+    Run as root, SQLite sets the owner of the files that it opens, which raises a file event.
+    If an event alone were a reason to read, each read would cause the next.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._stamp: str | None = None
+
+    def has_changed(self) -> bool:
+        if self._path.name == FOLDER:
+            return True
+        files = self._path, Path(f"{os.path.realpath(self._path)}-wal")
+        before, stamp = self._stamp, _files_stamp(*files)
+        is_settled = abs(time.time() - max(map(modified_at, files))) > _SETTLE_SECONDS
+        self._stamp = stamp if is_settled else None
+        return stamp != before
 
 
 class Storage:
@@ -28,12 +66,17 @@ class Storage:
         parts = [self.folder / "part" / last for last in self.message_ids(session)[-1:]]
         return [self.folder / "message" / session, *parts]
 
-    def listing(self) -> Iterator[tuple[str, float, Path | None]]:
-        return ((key, at, None) for _, key, at in self._session_files())
+    def listing(self) -> Iterator[Session]:
+        for folder in self.project_folders():
+            for key in _ids(folder):
+                yield Session(key, modified_at(os.path.join(folder, f"{key}.json")))
 
-    def session(self, session: str) -> Session | None:
-        folders = self.project_folders() if records.is_id(session) else ()
-        return next(filter(None, (_session(folder, session) for folder in folders)), None)
+    def session(self, key: str) -> Session | None:
+        for folder in self.project_folders() if records.is_id(key) else ():
+            if session := records.session_from(_read(folder, key)):
+                # A listing knows only the file's time, and both must agree.
+                return session._replace(updated=modified_at(folder / f"{key}.json"))
+        return None
 
     def sessions_in(self, folder: Path, since: float) -> list[Session]:
         return [each for each in self._since(since) if each.directory == folder and not each.parent]
@@ -41,16 +84,13 @@ class Storage:
     def children(self, session: str, since: float) -> list[Session]:
         return [each for each in self._since(since) if each.parent == session]
 
-    def _session_files(self) -> Iterator[tuple[Path, str, float]]:
-        for folder in self.project_folders():
-            for key in _ids(folder):
-                yield folder, key, modified_at(os.path.join(folder, f"{key}.json"))
-
     def _since(self, since: float) -> Iterator[Session]:
-        files = self._session_files()
-        return filter(None, (_session(folder, key) for folder, key, at in files if at >= since))
+        return filter(None, (self.session(e.id) for e in self.listing() if e.updated >= since))
 
-    def moves(self, session: str) -> list[records.Move]:
+    def before_moves(self, session: Session) -> list[Session]:
+        return []
+
+    def busy_sessions(self, since: float) -> list[Session]:
         return []
 
     def stamp(self, session: str) -> str:
@@ -59,7 +99,7 @@ class Storage:
             parts = self.folder / "part" / last
             paths = [self.folder / "message" / session / f"{last}.json"]
             paths += [parts / f"{name}.json" for name in _ids(parts)]
-        return files_stamp(*paths)
+        return _files_stamp(*paths)
 
     def plan_path(self, session: str) -> Path:
         return self.folder / "todo" / f"{session}.json"
@@ -69,9 +109,7 @@ class Storage:
             data, status = read_small(self.plan_path(session))
         except FileNotFoundError:
             return Plan((), 0.0)
-        if (plan := records.plan_from(parse_json(data), status.st_mtime)) is None:
-            raise Unreadable(records.UNKNOWN_FORMAT)
-        return plan
+        return records.stored_plan(parse_json(data), status.st_mtime)
 
     def message_ids(self, session: str) -> list[str]:
         return _ids(self.folder / "message" / session)
@@ -87,7 +125,7 @@ class Storage:
         return records.v1_message(_read(self.folder / "message" / session, message), parts)
 
 
-def files_stamp(*paths: Path) -> str:
+def _files_stamp(*paths: Path) -> str:
     """Returns a text that changes when one of the files is written, but not when it is opened."""
     stamps = []
     for path in paths:
@@ -97,26 +135,12 @@ def files_stamp(*paths: Path) -> str:
     return " ".join(stamps)
 
 
-def _session(folder: Path, key: str) -> Session | None:
-    # A listing knows only the file's time, and both must agree.
-    session = records.session_from(_read(folder, key))
-    return session and session._replace(updated=modified_at(folder / f"{key}.json"))
-
-
 def _ids(folder: Path) -> list[str]:
     return sorted(name.removesuffix(".json") for name in entries(folder) if name.endswith(".json"))
 
 
-def _contents(descriptor: int, status: os.stat_result) -> bytes:
-    is_small = status.st_size <= records.MAX_RECORD_BYTES
-    return os.read(descriptor, status.st_size) if is_small else b""
-
-
 def _read(folder: Path, name: str) -> Record:
-    """Reads one JSON record, which is empty if the file holds none.
-
-    Raises Unreadable if the file cannot be opened.
-    """
+    """Reads a record, which is empty if it is missing, invalid or too large. Raises Unreadable."""
     with suppress(FileNotFoundError):
-        return parse_line(read_with(_contents, folder / f"{name}.json"))
+        return parse_line(first_bytes(folder / f"{name}.json", records.MAX_RECORD_BYTES))
     return {}

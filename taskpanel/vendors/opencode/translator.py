@@ -7,31 +7,27 @@ change, and names the events that the open reply has already given.
 import os
 import re
 import textwrap
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
 
 from taskpanel.agents import events
 from taskpanel.agents.events import AgentEvent, Batch, FileEdited, PlanSet, Transcript
 from taskpanel.agents.transcripts.diffs import CHANGES, hunks_of, whole_file_diff
 from taskpanel.agents.transcripts.reading import Span
-from taskpanel.agents.transcripts.tools import ToolCall, Tools
-from taskpanel.system.files import modified_at
+from taskpanel.agents.transcripts.tools import ToolCall
+from taskpanel.errors import Unreadable
 from taskpanel.system.git import checkout_of
 from taskpanel.system.json_lines import Record
 from taskpanel.system.records import field, folder_field, local_path, records_in
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
-from taskpanel.vendors.opencode import KIND, records, storage
-from taskpanel.vendors.opencode.records import PLAN_MARKER, Call, Session, StoredMessage
+from taskpanel.vendors.opencode import KIND, records
+from taskpanel.vendors.opencode.records import PLAN_MARKER, Session, StoredCall, StoredMessage
+from taskpanel.vendors.opencode.storage import SessionStore, WriteCheck, open_store
 
-if TYPE_CHECKING:
-    from taskpanel.vendors.opencode.database import Database
-
-SessionStore: TypeAlias = "Database | storage.Storage"
+_Events = Iterator[AgentEvent]
 
 # The connection is closed between batches, so that OpenCode can trim its WAL.
 MESSAGES_IN_A_BATCH = 200
@@ -41,73 +37,9 @@ _MESSAGE_BYTES = 2048
 # Prompts can queue behind the open reply, but hardly more than this many.
 LAST_MESSAGES = 8
 _DEEPEST_SUBAGENT = 16
-# A commit becomes visible just after its write, and file times move in ticks.
-_SETTLE_SECONDS = 0.05
-
-# OpenCode 1 has `filePath` for `path`.
-TOOLS: Tools = {
-    "bash": ("run", "command"),
-    "shell": ("run", "command"),
-    "write": ("write", "path"),
-    "edit": ("edit", "path"),
-    "multiedit": ("edit", "path"),
-    "apply_patch": ("edit", "patchText"),
-    "patch": ("edit", "patchText"),
-    "read": ("read", "path"),
-    "list": ("list", "path"),
-    "glob": ("find", "pattern"),
-    "grep": ("search", "pattern"),
-    "websearch": ("search", "query"),
-    "webfetch": ("fetch", "url"),
-    "skill": ("skill", "name"),
-    "task": ("delegate", "description"),
-    "subagent": ("delegate", "description"),
-    "question": ("ask", ""),
-    "plan_enter": ("ask", ""),
-    "plan_exit": ("approve_plan", ""),
-    records.PLAN_TOOL: ("keep_list", ""),
-    "todoread": ("keep_list", ""),
-    "opencode.*": ("other", ""),
-    # The name of an MCP tool begins with its server's.
-    "*[_.]*": ("mcp", ""),
-}
 _FIRST_CURSOR = {"after": "", "told": [], "is_in_turn": False, "replied": 0.0, "undone": ""}
 _INDENTATION = re.compile(r"^[ \t]{1,64}", re.MULTILINE)
-_NOTES_AFTER_OUTPUT = (
-    "\n\n<shell_metadata>",
-    "\n\n<bash_metadata>",
-    "\n\nCommand exceeded timeout",
-)
-
-
-def open_store(path: Path) -> AbstractContextManager[SessionStore]:
-    if path.name == storage.FOLDER:
-        return nullcontext(storage.Storage(path))
-    # Without a database, we need not spend the time to import SQLite.
-    from taskpanel.vendors.opencode.database import opened
-
-    return opened(path)
-
-
-class WriteCheck:
-    """Tells whether a store may have been written since we last asked.
-
-    Run as root, SQLite sets the owner of the files that it opens, which raises a file event.
-    If an event alone were a reason to read, each read would cause the next.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._stamp: str | None = None
-
-    def has_changed(self) -> bool:
-        if self._path.name == storage.FOLDER:
-            return True
-        files = self._path, Path(f"{os.path.realpath(self._path)}-wal")
-        before, stamp = self._stamp, storage.files_stamp(*files)
-        is_settled = abs(time.time() - max(map(modified_at, files))) > _SETTLE_SECONDS
-        self._stamp = stamp if is_settled else None
-        return stamp != before
+_NOTES_AFTER_OUTPUT = ("<shell_metadata>", "<bash_metadata>", "Command exceeded timeout")
 
 
 def find_session(store: SessionStore, transcript: Transcript) -> Session:
@@ -161,17 +93,13 @@ class SessionReader:
         if self._is_first_read and self._span.tail and not self._span.is_plan_only:
             before = ids[: -max(self._span.tail // _MESSAGE_BYTES, LAST_MESSAGES)]
             self._notes["after"] = before[-1] if before else ""
-        if self._notes["after"] in ids:
-            unread = ids[ids.index(self._notes["after"]) + 1 :]
-        else:
-            # An undo has removed that message. Ids grow with time.
-            unread = [key for key in ids if key > self._notes["after"]]
+        after = self._notes["after"]
+        # An undo may have removed that message. Ids grow with time.
+        unread = ids[ids.index(after) + 1 :] if after in ids else [k for k in ids if k > after]
         texts = [marker.decode() for marker in self._span.markers]
         if (texts or self._span.is_plan_only) and len(unread) > LAST_MESSAGES:
-            wanted = {
-                *store.message_ids_with(session, texts or [PLAN_MARKER]),
-                *unread[-LAST_MESSAGES:],
-            }
+            marked = store.message_ids_with(session, texts or [PLAN_MARKER])
+            wanted = {*marked, *unread[-LAST_MESSAGES:]}
             return [key for key in unread if key in wanted]
         return unread
 
@@ -179,29 +107,27 @@ class SessionReader:
         unread = self._unread(store, session.id)
         starts_over, self._is_first_read = self._is_first_read and not self._notes["after"], False
         messages = [store.message(session.id, key) for key in unread[:MESSAGES_IN_A_BATCH]]
-        moves = store.moves(session.id)
+        earlier = store.before_moves(session)
 
         def setting(message: StoredMessage) -> tuple[bool, Session]:
             """Returns whether the message is a copy, and the session as it was at that time."""
-            move = next((each for each in moves if each.at > message.created > 0), session)
-            then = session._replace(directory=move.directory, subpath=move.subpath)
+            then = next((each for each in earlier if each.updated > message.created > 0), session)
             # A fork begins with copies of messages that are older than itself.
             return 0 < message.created < session.created, then
 
-        is_copy, then = first = setting(messages[0] if messages else StoredMessage("", 0.0))
+        is_copy, then = first = setting(messages[0] if messages else StoredMessage())
         messages = list(takewhile(lambda each: setting(each) == first, messages))
         is_last = len(messages) == len(unread)
         settled = _settled_count(messages) if is_last else len(messages)
-        found = []
+        found: list[AgentEvent] = []
         for key, message in zip(unread, messages[:settled], strict=False):
             found += self._new_events(then, message, is_open=False)
             self._notes["after"] = key
         if settled < len(messages):
             found += self._new_events(then, messages[settled], is_open=True)
         if self._span.is_plan_only:
-            self._steps = next(
-                (e.steps for e in found[::-1] if isinstance(e, PlanSet)), self._steps
-            )
+            if plans := [each for each in found if isinstance(each, PlanSet)]:
+                self._steps = plans[-1].steps
             # OpenCode 1 shows the stored plan, which an undo or a fork does not restore.
             is_shown = is_last and not (session.is_v2 or session.parent)
             if is_shown and list((stored := store.plan(session.id)).steps) != list(self._steps):
@@ -214,23 +140,17 @@ class SessionReader:
         consumed = left if is_last else left * len(messages) // len(unread)
         return Batch(info, found, dict(self._notes), consumed, starts_over, settled)
 
-    def _new_events(
-        self, session: Session, message: StoredMessage, is_open: bool
-    ) -> list[AgentEvent]:
-        found = list(self._events(session, message, is_open))
-        # The length tells apart the texts of one message, which share an id, without storing them.
-        names = [f"{type(e).__name__} {e.id} {len(getattr(e, 'text', ''))}" for e in found]
-        new = [
-            event
-            for event, name in zip(found, names, strict=True)
-            if name not in self._notes["told"]
-        ]
-        self._notes["told"] = names if is_open else []
-        return new
+    def _new_events(self, session: Session, message: StoredMessage, is_open: bool) -> _Events:
+        told, self._notes["told"] = self._notes["told"], []
+        for event in self._events(session, message, is_open):
+            # The texts of one message share an id. Their lengths tell them apart, unstored.
+            name = f"{type(event).__name__} {event.id} {len(getattr(event, 'text', ''))}"
+            if is_open:
+                self._notes["told"].append(name)
+            if name not in told:
+                yield event
 
-    def _events(
-        self, session: Session, message: StoredMessage, is_open: bool
-    ) -> Iterator[AgentEvent]:
+    def _events(self, session: Session, message: StoredMessage, is_open: bool) -> _Events:
         # A fork copies messages under new ids, so an event is known by its time.
         key, at = f"{KIND}:{message.created}", message.completed or message.created
         if message.role == "user" and not is_open:
@@ -271,9 +191,7 @@ def _settled_count(messages: Sequence[StoredMessage]) -> int:
     return len(messages)
 
 
-def _reply_events(
-    key: str, session: Session, reply: StoredMessage, is_open: bool
-) -> Iterator[AgentEvent]:
+def _reply_events(key: str, session: Session, reply: StoredMessage, is_open: bool) -> _Events:
     if reply.completed and any(reply.tokens):
         tokens_id = f"{key}:{reply.completed}:{sum(reply.tokens)}"
         yield events.TokensUsed(tokens_id, reply.created, reply.tokens)
@@ -283,57 +201,47 @@ def _reply_events(
             is_whole = not is_open or index + 1 < len(reply.parts)
             if is_whole and part.strip():
                 yield events.Said(key, reply.created, part.strip())
-        elif part.started and part.status in ("running", "completed", "error"):
-            call = _tool_call(reply, part, session.directory)
-            yield call.event(may_ask=True, reply=key)
+        elif part.at and part.status in ("running", "completed", "error"):
+            cwd = session.directory
+            part.cwd = folder_field(part.arguments, "workdir", cwd) or cwd
+            yield part.event(may_ask=True, reply=key)
             if part.status != "running":
-                results = list(_results(call, part, session))
-                for each in results:
+                for each in _results(part, session):
                     if isinstance(each, FileEdited):
                         edited |= {each.path, each.moved_from}
                     elif not isinstance(each, PlanSet):
-                        runner = call, part.ended
-                yield from (*results, events.CallEnded(call.id, part.ended))
+                        runner = part
+                    yield each
+                yield events.CallEnded(part.id, part.ended)
     if runner and not is_open:
         # With no command or MCP call, any other file was changed by somebody else.
-        call, at = runner
         top = local_path("../" * len(Path(session.subpath).parts), session.directory)
         paths = (local_path(each, top) for each in reply.files if isinstance(each, str))
-        yield from (call.edited(at, each) for each in paths if each not in edited)
+        yield from (runner.edited(runner.ended, each) for each in paths if each not in edited)
 
 
-def call_started(reply: StoredMessage, part: Call) -> events.CallStarted:
-    return _tool_call(reply, part, None).event(may_ask=True, reply=f"{KIND}:{reply.created}")
-
-
-def _tool_call(reply: StoredMessage, part: Call, cwd: Path | None) -> ToolCall:
-    key, cwd = f"{KIND}:{reply.created}:{part.id}", folder_field(part.input, "workdir", cwd) or cwd
-    return ToolCall(TOOLS, key, part.started, part.tool, part.input, cwd)
-
-
-def _results(call: ToolCall, part: Call, session: Session) -> Iterator[AgentEvent]:
+def _results(call: StoredCall, session: Session) -> _Events:
+    at, details = call.ended, call.metadata or {}
     # OpenCode 2 calls MCP tools from a script.
-    for number, each in enumerate(records_in(part.metadata, "toolCalls")):
+    for number, each in enumerate(records_in(details, "toolCalls")):
         tool, given = field(each, "tool", ""), field(each, "input", Record())
-        nested = ToolCall(TOOLS, f"{call.id}/{number}", call.at, tool, given, call.cwd)
-        yield from nested.results(part.ended, each.get("status") == "completed")
-    if call.action == "mcp" or part.status != "completed":
-        yield from call.results(part.ended, part.status == "completed")
+        nested = ToolCall(records.TOOLS, f"{call.id}/{number}", call.at, tool, given, call.cwd)
+        yield from nested.results(at, each.get("status") == "completed")
+    if call.action == "mcp" or call.status != "completed":
+        yield from call.results(at, call.status == "completed")
     elif call.action == "run" and call.target:
-        code, is_cut = (part.metadata or {}).get("exit"), field(part.metadata, "truncated", False)
-        ran = call.ran(
-            part.ended, code if type(code) is int else None, _output(part, is_cut), is_cut
-        )
-        yield call.left_running(part.ended) if field(part.metadata, "shellID", "") else ran
+        code, is_cut = details.get("exit"), field(details, "truncated", False)
+        ran = call.ran(at, code if type(code) is int else None, _printed(call, is_cut), is_cut)
+        yield call.left_running(at) if field(details, "shellID", "") else ran
     elif call.action in ("edit", "write"):
-        yield from _edits(call, part)
+        yield from _edits(call)
     elif call.tool == records.PLAN_TOOL and not session.parent:
-        plan = records.plan_from(part.input.get("todos"), part.ended)
-        if plan:
-            yield PlanSet(f"{KIND}:{part.started}:{part.id}", plan.at, plan.steps)
+        with suppress(Unreadable):
+            plan = records.stored_plan(call.arguments.get("todos"), at)
+            yield PlanSet(f"{KIND}:{call.at}:{call.stored_id}", at, plan.steps)
 
 
-def _output(call: Call, is_cut: bool) -> str:
+def _printed(call: StoredCall, is_cut: bool) -> str:
     """Returns what a command printed, without the notes that OpenCode adds for the model."""
     text = call.output
     if is_cut and text.startswith("...output truncated..."):
@@ -341,13 +249,13 @@ def _output(call: Call, is_cut: bool) -> str:
     elif is_cut and text.endswith(".out]"):
         text = text.rpartition("\n")[0]
     for note in _NOTES_AFTER_OUTPUT:
-        text = text.rpartition(note)[0] or text
+        text = text.rpartition(f"\n\n{note}")[0] or text
     return "" if text == "(no output)" else text
 
 
-def _edits(call: ToolCall, part: Call) -> Iterator[AgentEvent]:
-    at, diff = part.ended, hunks_of(field(part.metadata, "diff", ""))
-    if files := records_in(part.metadata, "files"):
+def _edits(call: StoredCall) -> _Events:
+    at, diff = call.ended, hunks_of(field(call.metadata, "diff", ""))
+    if files := records_in(call.metadata, "files"):
         for each in files:
             old = field(each, "filePath", "") or field(each, "file", "")
             diff = hunks_of(field(each, "patch", "") or field(each, "diff", ""))
@@ -356,11 +264,11 @@ def _edits(call: ToolCall, part: Call) -> Iterator[AgentEvent]:
                 yield call.edited(at, path, diff, change, old)
     elif not call.target:
         return
-    elif not field(part.metadata, "exists", True) or part.output.startswith("Created file"):
-        diff = diff or whole_file_diff(field(part.input, "content", ""))
+    elif not field(call.metadata, "exists", True) or call.output.startswith("Created file"):
+        diff = diff or whole_file_diff(field(call.arguments, "content", ""))
         yield call.edited(at, call.target, diff, "created")
     elif diff:
-        old, new = (field(part.input, key, "") for key in ("oldString", "newString"))
+        old, new = (field(call.arguments, key, "") for key in ("oldString", "newString"))
         yield call.edited(at, call.target, _indented(diff, old, new))
     else:
         yield from call.results(at, has_succeeded=True)

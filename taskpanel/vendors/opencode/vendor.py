@@ -5,7 +5,7 @@ which outlives the terminals. No file names a process, so a terminal is paired b
 """
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -14,24 +14,20 @@ from taskpanel.agents import registry
 from taskpanel.agents.events import CallStarted, Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.model import State
+from taskpanel.agents.transcripts import vendor
 from taskpanel.agents.transcripts.reading import Reader, Span
 from taskpanel.agents.transcripts.turn import Status, status_of
-from taskpanel.agents.transcripts.vendor import (
-    AgentProcess,
-    Finding,
-    LoadedSession,
-    RunningSession,
-    Vendor,
-    may_begin_with,
-)
+from taskpanel.agents.transcripts.vendor import AgentProcess, Finding, LoadedSession, RunningSession
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries
 from taskpanel.system.processes import Process, open_files, program_of
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.opencode import KIND, log, storage, translator
-from taskpanel.vendors.opencode.records import Call, Session, StoredMessage
-from taskpanel.vendors.opencode.translator import SessionStore, WriteCheck, find_session, open_store
+from taskpanel.vendors.opencode.records import Session, StoredCall, StoredMessage
+from taskpanel.vendors.opencode.storage import SessionStore, WriteCheck, open_store
+
+_Query = Callable[[SessionStore], Iterable[Session | None]]
 
 _SERVER_COMMANDS = {"serve", "web", "acp"}
 # Only reading a session would tell its size.
@@ -45,7 +41,7 @@ _QUICK_ACTIONS = ("edit", "write", "read", "skill")
 _SETTLE_SECONDS = 1.0
 
 
-class OpenCode(Vendor):
+class OpenCode(vendor.Vendor):
     kind = KIND
     stores_plan_apart = True
     programs = "opencode(-cli)?"
@@ -71,54 +67,45 @@ class OpenCode(Vendor):
         self._service: Process | None = None
         self._served: dict[str, bool] = {}
         """For each session that was seen busy, whether OpenCode 2's shared service runs it."""
-        self._in_storage: set[str] = set()
-        """The sessions of the older format that the scan under way has found."""
+        self._in_storage: set[Transcript] = set()
+        """The sessions that the scan under way has found in the older format's folder."""
         self._plans: dict[ListRef, tuple[WriteCheck, Transcript | None]] = {}
 
     def databases(self) -> list[Path]:
-        """Lists OpenCode's database files.
-
-        A build of another channel, such as Nix's, has its own `opencode-CHANNEL.db`.
-        """
+        """Lists the databases. A build of another channel, such as Nix's, has one of its own."""
         names = (n for n in entries(self.home) if n.startswith("opencode-") and n.endswith(".db"))
         paths = dict.fromkeys((self._database, *(self.home / name for name in sorted(names))))
         return list(filter(os.path.exists, paths))
 
     def _stores(self) -> list[Path]:
-        """Lists the places that hold sessions, with the databases first.
-
-        A session that an upgrade copied into a database is thus read from there.
-        """
+        """Lists the databases and then the older folder, so that an upgrade's copies are read."""
         return [*self.databases(), *filter(os.path.isdir, [self._storage.folder])]
 
-    def _transcript(
-        self, path: Path, store: SessionStore, key: str, updated: float, cwd: Path | None
-    ) -> Transcript:
-        is_recent = self.clock.wall() - updated < _RECENT_SECONDS
-        stamp = f"{updated} {store.stamp(key) if is_recent else ''}"
-        return Transcript(f"{KIND}:{key}", path, stamp, _SIZE_ESTIMATE, updated, key, cwd)
-
-    def _transcripts(
-        self, path: Path, store: SessionStore, found: Iterable[Session]
-    ) -> list[Transcript]:
-        return [self._transcript(path, store, s.id, s.updated, s.directory) for s in found]
+    def _select(self, path: Path, query: _Query) -> list[Transcript]:
+        """Describes the sessions that `query` finds in one store. Raises Unreadable."""
+        found, now = [], self.clock.wall()
+        with open_store(path) as store:
+            for key, at, cwd, *_ in filter(None, list(query(store))):
+                stamp = f"{at} {store.stamp(key) if now - at < _RECENT_SECONDS else ''}"
+                found.append(Transcript(f"{KIND}:{key}", path, stamp, _SIZE_ESTIMATE, at, key, cwd))
+        return found
 
     def transcripts(self) -> list[Transcript]:
         found: dict[str, Transcript] = {}
         for path in self._stores():
-            with suppress(Unreadable), open_store(path) as store:
-                for key, updated, cwd in sorted(store.listing(), key=lambda row: -row[1]):
-                    if key not in found:
-                        found[key] = self._transcript(path, store, key, updated, cwd)
+            with suppress(Unreadable):
+                listed = self._select(path, lambda store: store.listing())
+                for each in sorted(listed, key=lambda each: each.updated, reverse=True):
+                    found.setdefault(each.session, each)
         return sorted(found.values(), key=lambda each: each.updated, reverse=True)
 
     def find(self, start: str) -> Iterable[Transcript]:
-        listed = self.transcripts() if may_begin_with("ses_", start) else ()
-        return (each for each in listed if may_begin_with(each.session, start))
+        listed = self.transcripts() if vendor.may_begin_with("ses_", start) else ()
+        return (each for each in listed if vendor.may_begin_with(each.session, start))
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
         with open_store(transcript.path) as store:
-            return translator.info_of(store, find_session(store, transcript))
+            return translator.info_of(store, translator.find_session(store, transcript))
 
     def reader(self, transcript: Transcript, span: Span) -> Reader:
         return translator.SessionReader(transcript, span)
@@ -132,9 +119,7 @@ class OpenCode(Vendor):
         writes, found = self._plans.get(ref) or (WriteCheck(path), None)
         if writes.has_changed():
             try:
-                with open_store(path) as store:
-                    sessions = filter(None, [store.session(ref.name)])
-                    found = next(iter(self._transcripts(path, store, sessions)), None)
+                found = next(iter(self._select(path, lambda s: [s.session(ref.name)])), None)
             except Unreadable:
                 # Its reader will say why, and the plan on show stays.
                 unread = Transcript(f"{KIND}:{ref.name}", path, "", _SIZE_ESTIMATE, 0.0, ref.name)
@@ -143,32 +128,33 @@ class OpenCode(Vendor):
         return found
 
     def subagents(self, lead: Transcript, since: float = 0.0) -> list[Transcript]:
-        with open_store(lead.path) as store:
-            found = self._transcripts(lead.path, store, store.children(lead.session, since))
-        self._in_storage.update(each.session for each in found if each.path == self._storage.folder)
+        found = self._select(lead.path, lambda store: store.children(lead.session, since))
+        self._in_storage.update(each for each in found if each.path == self._storage.folder)
         return found
 
     def written_in(
         self, cwd: Path, since: float, changed: Collection[str] | None
     ) -> list[Transcript]:
-        named = [
-            key for each in self._terminals if each.cwd == cwd for key in _named_sessions(each)
-        ]
+        named = [key for e in self._terminals if e.cwd == cwd for key in _named_sessions(e)]
+
+        def query(store: SessionStore) -> list[Session | None]:
+            return [*store.sessions_in(cwd, since), *map(store.session, named)]
+
         problem = None
         found: dict[str, Transcript] = {}
         for path in self._stores():
             if found and path == self._storage.folder:
                 break
             try:
-                with open_store(path) as store:
-                    sessions = [*store.sessions_in(cwd, since), *map(store.session, named)]
-                    for each in self._transcripts(path, store, filter(None, sessions)):
-                        found.setdefault(each.session, each)
+                for each in self._select(path, query):
+                    found.setdefault(each.session, each)
             except Unreadable as error:
                 problem = problem or error
         if problem and not found:
             raise problem
-        self._in_storage.update(key for key in found if found[key].path == self._storage.folder)
+        self._in_storage.update(
+            each for each in found.values() if each.path == self._storage.folder
+        )
         return list(found.values())
 
     def processes(self) -> list[AgentProcess]:
@@ -179,14 +165,7 @@ class OpenCode(Vendor):
         # It also starts its own program to install packages and to run language servers.
         pids = {each.pid for each in found}
         self._terminals = [e for e in found if e.parent not in pids and e not in services]
-        agents = [
-            AgentProcess(
-                each,
-                _is_interactive(each),
-                is_resuming=not {"-c", "--continue"}.isdisjoint(each.command),
-            )
-            for each in self._terminals
-        ]
+        agents = list(map(_agent_process, self._terminals))
         if service := self._service:
             held = tuple(LoadedSession(each, service.started) for each in self._busy_in(service))
             agents.append(AgentProcess(service, held=held, is_server=True, is_daemon=True))
@@ -194,19 +173,16 @@ class OpenCode(Vendor):
 
     def _busy_in(self, service: Process) -> list[Transcript]:
         """Lists the sessions at work in the service, which go on when their terminal has quit."""
-        from taskpanel.vendors.opencode.database import opened
-
-        found = []
+        found, since = [], service.started
         for path in self.databases():
-            with suppress(Unreadable), opened(path) as database:
-                busy = filter(self._is_served, database.busy_sessions(service.started))
-                found += self._transcripts(path, database, busy)
+            with suppress(Unreadable):
+                found += self._select(path, lambda s: filter(self._serves, s.busy_sessions(since)))
         # Only the sessions that do not run in the service need be remembered for long.
         ids = {each.session for each in found}
         self._served = {key: ours for key, ours in self._served.items() if key in ids or not ours}
         return found
 
-    def _is_served(self, session: Session) -> bool:
+    def _serves(self, session: Session) -> bool:
         """Whether the session ran in the shared service, and not in a `--standalone` terminal.
 
         A session that was killed with its standalone terminal stays busy in the database.
@@ -227,7 +203,7 @@ class OpenCode(Vendor):
         if processes and self._storage.folder.is_dir():
             folders += [self._storage.folder / "session", *self._storage.project_folders()]
         while self._in_storage:
-            folders += self._storage.live_folders(self._in_storage.pop())
+            folders += self._storage.live_folders(self._in_storage.pop().session)
         return folders
 
     def is_news(self, changed: Collection[str]) -> bool:
@@ -258,83 +234,66 @@ class OpenCode(Vendor):
             return status
         working = Status("working", turn.resumed or turn.started, status.activity)
         if not turn.open_calls:
-            reason = self._retry_reason(transcript.session, reply)
+            reason = None if reply.completed else reply.retry_reason
+            if reply.role == "assistant" and not (reply.completed or reply.is_v2):
+                reason = log.retry_reason(self.home, transcript.session, reply.created)
             return working._replace(activity=f"Retrying: {reason}") if reason else working
         if not process.is_interactive or "--auto" in process.process.command:
             return working
         if reply.is_v2 and abs(self.clock.wall() - turn.last_at) < _SETTLE_SECONDS:
             return working._replace(is_unsettled=True)
-        if reply.is_v2:
-            states = {call: self._v2_state(call) for call in turn.open_calls}
-        else:
-            states = self._v1_states(transcript.session, reply)
-        stopped = [call for call, state in states.items() if state != "working"]
-        if call := min(stopped, key=lambda each: states[each] != "waiting", default=None):
-            return Status(states[call], call.at, status.activity, call)
-        return working
+        states = {
+            self._v2_state(call) if reply.is_v2 else self._v1_state(call, transcript, reply): call
+            for call in reversed(turn.open_calls)
+        }
+        state: State = "waiting" if "waiting" in states else "unknown"
+        first = states.get(state)
+        return Status(state, first.at, status.activity, first) if first else working
 
     def _last_reply(self, transcript: Transcript) -> StoredMessage:
         with open_store(transcript.path) as store:
             last_ids = store.message_ids(transcript.session)[-translator.LAST_MESSAGES :]
             messages = (store.message(transcript.session, key) for key in reversed(last_ids))
-            return next(
-                (m for m in messages if m.role == "assistant" or m.is_v2), StoredMessage("", 0.0)
-            )
+            return next((m for m in messages if m.role == "assistant" or m.is_v2), StoredMessage())
 
-    def _retry_reason(self, session: str, reply: StoredMessage) -> str | None:
-        if reply.completed or reply.role != "assistant":
-            return None
-        if reply.is_v2:
-            return reply.retry_reason
-        return log.retry_reason(self.home, session, reply.created)
-
-    def _v1_states(self, session: str, reply: StoredMessage) -> dict[CallStarted, State]:
-        """Maps each call of OpenCode 1 that may await permission to `waiting` or `unknown`.
-
-        The log has each prompt, but not its answer.
-        """
-        parts = (each for each in reply.parts if isinstance(each, Call))
-        unsure = [c for c in parts if c.status == "running" and c.metadata is None]
-        has_asked = log.has_asked(self.home, session, reply.created) if unsure else False
+    def _v1_state(self, call: CallStarted, transcript: Transcript, reply: StoredMessage) -> State:
+        """Returns an open call's state in OpenCode 1, which logs a prompt but not its answer."""
+        stored = (c for c in reply.parts if isinstance(c, StoredCall) and c.id == call.id)
+        if not any(c.status == "running" and c.metadata is None for c in stored):
+            return "working"
+        has_asked = log.has_asked(self.home, transcript.session, reply.created)
         if has_asked is False:
-            return {}
-        calls = (translator.call_started(reply, call) for call in unsure)
-        return {
-            call: "waiting" if has_asked and not _runs_silently(call) else "unknown"
-            for call in calls
-        }
+            return "working"
+        runs_silently = call.action in _SILENT_ACTIONS or call.tool == "websearch"
+        return "waiting" if has_asked and not runs_silently else "unknown"
 
     def _v2_state(self, call: CallStarted) -> State:
-        """Returns the state of an open call of OpenCode 2: working, waiting or unknown.
-
-        That version records no permission prompt, but it logs each command that it starts.
-        """
-        if call.action == "run":
-            has_started = log.has_spawned(self.home, call.target, call.at)
-            if has_started is None:
-                return "unknown"
-            return "working" if has_started else "waiting"
-        return "waiting" if call.action in _QUICK_ACTIONS else "unknown"
+        """Returns an open call's state in OpenCode 2, which logs no prompt but each command."""
+        if call.action != "run":
+            return "waiting" if call.action in _QUICK_ACTIONS else "unknown"
+        has_started = log.has_spawned(self.home, call.target, call.at)
+        return "unknown" if has_started is None else "working" if has_started else "waiting"
 
     def findings(self) -> Iterator[Finding]:
         for path in self.databases():
-            from taskpanel.vendors.opencode.database import opened
-
             try:
-                with opened(path) as database:
-                    database.check_format()
+                # Any query fails if a table or column is missing.
+                with open_store(path) as store:
+                    store.busy_sessions(0)
+                    store.session("none")
+                    store.plan("")
+                    store.stamp("")
+                    store.message("", "")
             except Unreadable as error:
                 yield Finding("format", registry.unreadable_notice(KIND, str(error)), is_fault=True)
 
 
-def _runs_silently(call: CallStarted) -> bool:
-    return call.action in _SILENT_ACTIONS or call.tool == "websearch"
-
-
-def _is_interactive(process: Process) -> bool:
-    arguments = program_of(process.command).arguments
+def _agent_process(terminal: Process) -> AgentProcess:
+    arguments = program_of(terminal.command).arguments
     is_server = not _SERVER_COMMANDS.isdisjoint(arguments[:1])
-    return "run" not in arguments and (process.has_terminal or is_server)
+    is_interactive = "run" not in arguments and (terminal.has_terminal or is_server)
+    is_resuming = "-c" in terminal.command or "--continue" in terminal.command
+    return AgentProcess(terminal, is_interactive, is_resuming=is_resuming)
 
 
 def _named_sessions(process: Process) -> list[str]:
