@@ -20,23 +20,9 @@ from taskpanel.tasks.source import ListRef
 Cursor = dict[str, Any]
 """The place to resume reading a transcript. It is stored as JSON, so it has no private text."""
 
-Action = Literal[
-    "run",
-    "edit",
-    "write",
-    "read",
-    "list",
-    "find",
-    "search",
-    "fetch",
-    "skill",
-    "delegate",
-    "ask",
-    "approve_plan",
-    "keep_list",
-    "mcp",
-    "other",
-]
+PlainAction = Literal["run", "edit", "write", "read", "list", "find", "search", "fetch", "skill"]
+"""These are shown by their own name, as in "Edit db/schema.sql"."""
+Action = PlainAction | Literal["delegate", "ask", "approve_plan", "keep_list", "mcp", "other"]
 """What a tool call does.
 
 `keep_list` only reads or writes the agent's list. `mcp` is a tool that the user added, as by an MCP
@@ -112,29 +98,28 @@ class Tokens(NamedTuple):
     cache_write: int = 0
 
 
-class TurnStarted(NamedTuple):
-    """The agent is at work, but its prompt is not yet recorded. A `Prompted` event follows."""
-
+class _Moment(NamedTuple):
     id: str
     at: float
 
 
-class Prompted(NamedTuple):
-    """A turn began."""
-
-    id: str
-    at: float
-    text: str
-    """Private. It is empty if the turn began by itself, as when a background job woke the agent."""
-
-
-class Said(NamedTuple):
-    """The agent wrote text to the user. Several in a row with one id are parts of one message."""
-
+class _Text(NamedTuple):
     id: str
     at: float
     text: str
     """Private."""
+
+
+class TurnStarted(_Moment):
+    """The agent is at work, but its prompt is not yet recorded. A `Prompted` event follows."""
+
+
+class Prompted(_Text):
+    """A turn began. The text is empty if it began by itself, as when a background job ended."""
+
+
+class Said(_Text):
+    """The agent wrote text to the user. Several in a row with one id are parts of one message."""
 
 
 class CallStarted(NamedTuple):
@@ -156,26 +141,22 @@ class CallStarted(NamedTuple):
     reply: str = ""
     """The id of the model's reply that made the call, if known. A new reply ends earlier calls."""
 
+    @property
+    def is_question(self) -> bool:
+        """Whether the call always waits for the user."""
+        return self.action in ("ask", "approve_plan")
 
-class PermissionAsked(NamedTuple):
+
+class PermissionAsked(_Moment):
     """The call with this id waits at a permission prompt."""
 
-    id: str
-    at: float
 
-
-class PermissionAnswered(NamedTuple):
+class PermissionAnswered(_Moment):
     """The user has answered the permission prompt of the call with this id."""
 
-    id: str
-    at: float
 
-
-class CallEnded(NamedTuple):
+class CallEnded(_Moment):
     """The call with this id ended, whether or not it succeeded."""
-
-    id: str
-    at: float
 
 
 class CommandRan(NamedTuple):
@@ -224,11 +205,8 @@ class FileEdited(NamedTuple):
     """The id of the earlier `CommandRan`, if the vendor saw this change while a command ran."""
 
 
-class Rewound(NamedTuple):
+class Rewound(_Moment):
     """The user went back to before an edit, in a way that may have restored the files."""
-
-    id: str
-    at: float
 
 
 class TaskChanged(NamedTuple):
@@ -316,28 +294,11 @@ class TurnEnded(NamedTuple):
     """Whether the tool may begin the next turn by itself in a moment, as for a goal."""
 
 
-AgentEvent = (
-    TurnStarted
-    | Prompted
-    | Said
-    | CallStarted
-    | PermissionAsked
-    | PermissionAnswered
-    | CallEnded
-    | CommandRan
-    | McpToolRan
-    | FileEdited
-    | Rewound
-    | TaskChanged
-    | TasksListed
-    | ListMoved
-    | PlanSet
-    | PlanUnreadable
-    | Undone
-    | TokensUsed
-    | PullRequestLinked
-    | TurnEnded
-)
+TurnEvent = TurnStarted | Prompted | Said | TokensUsed | TurnEnded
+CallEvent = CallStarted | PermissionAsked | PermissionAnswered | CallEnded
+WorkEvent = CommandRan | McpToolRan | FileEdited | Rewound | PullRequestLinked
+ListEvent = TaskChanged | TasksListed | ListMoved | PlanSet | PlanUnreadable | Undone
+AgentEvent = TurnEvent | CallEvent | WorkEvent | ListEvent
 
 
 class Batch(NamedTuple):

@@ -18,7 +18,6 @@ from taskpanel.agents.events import (
     TranscriptInfo,
     TurnEnded,
 )
-from taskpanel.agents.transcripts.turn import is_question
 from taskpanel.work.records import (
     Called,
     Checked,
@@ -128,5 +127,5 @@ class RecordMaker:
 
 def _is_request(event: AgentEvent) -> bool:
     if isinstance(event, CallStarted):
-        return is_question(event)
+        return event.is_question
     return isinstance(event, PermissionAsked)

@@ -1,10 +1,9 @@
 """Gives an agent that keeps no list the Markdown plan in which it ticks boxes."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from taskpanel.agents.events import AgentEvent, CommandRan, FileEdited, Transcript
+from taskpanel.agents.events import CommandRan, FileEdited, Transcript
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.transcripts.live import LiveReader
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
@@ -40,14 +39,10 @@ class FoundPlans:
         self._subagents_since = max(self._subagents_since, agent.turn_started or 0.0)
         if before != (self._ticked, self._written):
             self._ranked = self._rank()
-        plans = tuple(
-            KnownList(
-                ref, modified_at(ref.path), agent.list.agent_name, agent.project, agent.branch
-            )
-            for ref in self._ranked
-        )
-        if not plans:
+        if not self._ranked:
             return agent
+        whose = agent.list.agent_name, agent.project, agent.branch
+        plans = tuple(KnownList(ref, modified_at(ref.path), *whose) for ref in self._ranked)
         return agent._replace(
             list=plans[0],
             own_list=None if agent.list_is_guess else agent.list,
@@ -60,21 +55,16 @@ class FoundPlans:
         last, reader = self._readers.pop(transcript.key, (None, None))
         if reader is None or (last and last.path != transcript.path):
             reader = LiveReader(self._vendor, transcript, _BOXES)
-        if last != transcript:
-            for batch in reader.read():
-                self._note(batch.events, batch.info.cwd or cwd)
-        self._readers[transcript.key] = transcript, reader
-
-    def _note(self, events: Iterable[AgentEvent], cwd: Path) -> None:
-        for event in events:
-            if isinstance(event, FileEdited | CommandRan):
+        for batch in reader.read() if last != transcript else ():
+            for event in (e for e in batch.events if isinstance(e, FileEdited | CommandRan)):
                 # Most sessions never get here, and `status` runs every second.
                 from taskpanel.agents.transcripts.markdown_plans import plan_edits
 
-                for edit in plan_edits(event, cwd):
+                for edit in plan_edits(event, batch.info.cwd or cwd):
                     times = self._written if edit.is_new_plan else self._ticked
                     if edit.ref.path.exists():
                         times[edit.ref] = max(edit.at, times.get(edit.ref, 0.0))
+        self._readers[transcript.key] = transcript, reader
 
     def _rank(self) -> tuple[ListRef, ...]:
         """Returns the plans with the most likely current one first.

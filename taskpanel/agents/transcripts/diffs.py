@@ -14,6 +14,8 @@ CHANGES: dict[str, Change] = {
     **dict.fromkeys(("add", "added", "create"), "created"),
     **dict.fromkeys(("delete", "deleted"), "deleted"),
 }
+# Some agents record no line numbers.
+HUNK_HEADER = r"@@(?: -(\d{1,9})\S* \+(\d{1,9})\S*(?: @@)?)?"
 
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
 # A line of a hunk, with the mark that it has no line break.
@@ -76,24 +78,26 @@ def in_patch(patch: str) -> Iterator[FileChange]:
         yield FileChange((moved_to or name).strip(), diff, change, name.strip())
 
 
+def numbered_lines(diff: str) -> Iterator[tuple[str, int, int]]:
+    """Yields each line with its number in the old file and in the new one, or 0 if unknown."""
+    old = new = 0
+    for line in diff.split("\n"):
+        yield line, old, new
+        if line.startswith("@@") and (header := re.match(HUNK_HEADER, line)):
+            old, new = int(header[1] or 0), int(header[2] or 0)
+        elif (sign := line[:1]) in "+- ":
+            old += old > 0 and sign != "+"
+            new += new > 0 and sign != "-"
+
+
 def with_lines_of(diff: str, before: str, after: str) -> str:
     """Returns the diff with each line indented as it is in the file's text `before` or `after`."""
-    old, new = before.split("\n"), after.split("\n")
-    old_index = new_index = 0
+    old_lines, new_lines = (dict(enumerate(text.split("\n"), 1)) for text in (before, after))
     lines = []
-    for line in diff.split("\n"):
-        sign, text = line[:1], line[1:]
-        if header := re.match(r"@@ -(\d{1,9})\S* \+(\d{1,9})", line):
-            old_index, new_index = int(header[1]) - 1, int(header[2]) - 1
-        elif sign in (" ", "-", "+"):
-            source, index = (new, new_index) if sign == "+" else (old, old_index)
-            if 0 <= index < len(source) and source[index].lstrip() == text.lstrip():
-                text = source[index]
-            if sign != "+":
-                old_index += 1
-            if sign != "-":
-                new_index += 1
-        lines.append(sign + text)
+    for line, old, new in numbered_lines(diff):
+        exact = (new_lines.get(new) if line[:1] == "+" else old_lines.get(old)) or line[1:]
+        is_same = line.startswith(("+", "-", " ")) and exact.lstrip() == line[1:].lstrip()
+        lines.append(line[0] + exact if is_same else line)
     return "\n".join(lines)
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from math import inf
 from threading import Lock
 from weakref import WeakSet, WeakValueDictionary
@@ -64,22 +65,21 @@ class LiveReader:
 
     def read(self) -> Iterator[Batch]:
         # Most commands read only once, and so need share nothing.
-        if self._has_read and self._shared is None:
-            key = self._transcript.key, self._transcript.path
-            self._shared = _shared_readers.setdefault(key, _SharedReader())
-        if shared := self._shared:
-            with shared.lock:
-                self._read_shared(shared)
-        while self.unread:
-            batch = self.unread.popleft()
-            self._cursor = batch.cursor
-            yield batch
-        for batch in self._own.read() if self._own and not shared else ():
+        for batch in self._own.read() if self._own and not self._has_read else self._new_batches():
             self._cursor = batch.cursor
             yield batch
         self._has_read = True
 
-    def _read_shared(self, shared: _SharedReader) -> None:
+    def _new_batches(self) -> Iterator[Batch]:
+        key = self._transcript.key, self._transcript.path
+        self._shared = self._shared or _shared_readers.setdefault(key, _SharedReader())
+        with self._shared.lock:
+            self._catch_up(self._shared)
+        while self.unread:
+            yield self.unread.popleft()
+
+    def _catch_up(self, shared: _SharedReader) -> None:
+        """Adds the new batches to `unread`, and joins the shared reader as soon as it can."""
         can_share = max(shared.reach, self._reach) >= self._needs
         if can_share:
             shared.advance()
@@ -101,10 +101,7 @@ class LiveTranscript:
     """Keeps the latest turn of a running agent's transcript. It is not thread-safe."""
 
     def __init__(self, vendor: Vendor, transcript: Transcript, needs_prompt: bool = True) -> None:
-        """Prepares to follow a transcript.
-
-        Without `needs_prompt`, a long turn is not searched for its beginning.
-        """
+        """Without `needs_prompt`, a long turn is not searched for its beginning."""
         self.transcript = transcript
         self.info: TranscriptInfo | None = None
         self.turn = Turn()
@@ -123,11 +120,9 @@ class LiveTranscript:
     @property
     def has_plan(self) -> bool:
         if self._has_plan is None:
-            try:
+            with suppress(FileNotFoundError, Unreadable):
                 self._has_plan = self._vendor.has_plan(self.transcript)
-            except (FileNotFoundError, Unreadable):
-                return False
-        return self._has_plan
+        return bool(self._has_plan)
 
     def read(self, transcript: Transcript | None = None) -> bool:
         """Updates `turn` and `info` from new records. Returns False if the transcript is missing.

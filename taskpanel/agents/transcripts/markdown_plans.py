@@ -5,14 +5,16 @@ The live view, the evidence and history all learn of a Markdown plan from `plan_
 
 import os
 import re
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents.events import AgentEvent, CommandRan, FileEdited
+from taskpanel.agents.transcripts.diffs import numbered_lines
 from taskpanel.agents.transcripts.plans import Plan, PlanSource, PlanSteps
 from taskpanel.errors import Refused, Unreadable
 from taskpanel.system.files import Signature, modified_at, read_small, signature
@@ -21,15 +23,6 @@ from taskpanel.tasks.marks import read_marks, split_label, without_bold
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 
-# These recognise a task in the next version of its file. The surest comes first.
-_LIKENESSES: tuple[Callable[[PlainTask], object], ...] = (
-    lambda task: (task.subject, task.section),
-    lambda task: task.subject,
-    # The plan was numbered afresh.
-    lambda task: split_label(task.subject)[1],
-    # The task was reworded, or got a note as it was ticked.
-    lambda task: split_label(task.subject)[0] or tuple(re.findall(r"\w+", task.subject)[:3]),
-)
 _MARKDOWN = (".md", ".markdown")
 # These have boxes too, but they are forms to fill in, or instructions for an agent.
 _NO_PLAN = re.compile(
@@ -38,7 +31,6 @@ _NO_PLAN = re.compile(
     r"|^(?:skill|claude|agents|gemini)\.",
     re.IGNORECASE,
 )
-_HUNK = re.compile(r"@@ -\S+ \+(\d+)")
 
 _BARE = r"(?:\\ |[\w./~@+-])+"
 _WORD = rf"""("[^"\n]+"|'[^'\n]+'|{_BARE})"""
@@ -70,26 +62,18 @@ def read_plan(path: Path) -> tuple[Checklist, os.stat_result]:
 class _FileSteps(PlanSteps):
     """Keeps a task's id when lines move, or when it vanishes and returns, as between branches."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._absent: list[PlainTask] = []
+    likenesses = (
+        lambda task: (task.subject, task.section),
+        lambda task: task.subject,
+        # The plan was numbered afresh.
+        lambda task: split_label(task.subject)[1],
+        # The task was reworded, or got a note as it was ticked.
+        lambda task: split_label(task.subject)[0] or tuple(re.findall(r"\w+", task.subject)[:3]),
+    )
+    _absent: Sequence[PlainTask] = ()
 
     def replace(self, steps: Sequence[PlainTask]) -> bool:
-        unmatched = {task.id: task for task in (*self.tasks, *self._absent)}
-        ids: dict[int, str] = {}
-        for likeness in _LIKENESSES:
-            alike: dict[object, deque[str]] = defaultdict(deque)
-            for task in unmatched.values():
-                alike[likeness(task)].append(task.id)
-            for index, step in enumerate(steps):
-                if index not in ids and (found := alike.get(likeness(step))):
-                    ids[index] = found.popleft()
-                    del unmatched[ids[index]]
-        self.tasks, self._absent = [], list(unmatched.values())[:MAX_ITEMS]
-        for index, step in enumerate(steps):
-            if index not in ids:
-                self.highest += 1
-            self.tasks.append(step._replace(id=ids.get(index, str(self.highest))))
+        self._absent = self._renumber(steps, [*self.tasks, *self._absent])[:MAX_ITEMS]
         return False
 
 
@@ -105,11 +89,10 @@ class PlanFile(PlanSource):
         self._signature: Signature | None = None
 
     def new_plans(self) -> Sequence[Plan]:
-        try:
+        with suppress(OSError):
             if signature(os.stat(self.path)) == self._signature:
                 return []
-        except OSError:
-            self._signature = None
+        self._signature = None
         try:
             checklist, status = read_plan(self.path)
         except FileNotFoundError:
@@ -125,20 +108,14 @@ class PlanFile(PlanSource):
         return [Plan(steps, status.st_mtime, is_timed=False)]
 
 
-class Box(NamedTuple):
-    text: str
-    line: int | None = None
-    """Its line's number just after the tick, if that was recorded."""
-
-
 class PlanEdit(NamedTuple):
     """An agent ticked boxes in a Markdown file, or wrote a new plan there."""
 
     id: str
     at: float
     ref: ListRef
-    ticked: tuple[Box, ...] = ()
-    """The boxes that were ticked. It is empty if a command ticked boxes without naming them."""
+    ticked: tuple[Item, ...] = ()
+    """The text and line of each box just after its tick. A command may tick some and name none."""
     is_new_plan: bool = False
 
 
@@ -159,11 +136,11 @@ def ticked_tasks(edit: PlanEdit) -> list[Item]:
     items, found = list(tasks_in(edit.ref.path)), []
     for box in edit.ticked:
         # A subject goes on past its box's line if that is wrapped, or if its section is added.
-        alike = [each for each in items if f"{each.subject} ".startswith(f"{box.text} ")]
-        alike = [each for each in alike if each.subject == box.text] or alike
+        alike = [each for each in items if f"{each.subject} ".startswith(f"{box.subject} ")]
+        alike = [each for each in alike if each.subject == box.subject] or alike
         alike = [each for each in alike if each.status == "completed"] or alike
         if not alike:
-            found.append(Item(box.text, status="completed"))
+            found.append(Item(box.subject, status="completed"))
             continue
         line = box.line or alike[-1].line
         found.append(min(alike, key=lambda each: abs(each.line - line)))
@@ -196,11 +173,11 @@ def _may_be_plan(path: str) -> bool:
 def _in_diff(event: FileEdited) -> Sequence[PlanEdit]:
     opened: Counter[str] = Counter()
     closed: Counter[str] = Counter()
-    added: list[Box] = []
+    added: list[Item] = []
     new_open, has_old_boxes = 0, False
-    for sign, number, line in _diff_lines(event.diff):
-        marks = read_marks(line.strip().lstrip("\ufeff># "))
-        if not (marks.has_box and marks.text):
+    for line, _, number in numbered_lines(event.diff):
+        sign, marks = line[:1], read_marks(line[1:].strip().lstrip("\ufeff># "))
+        if not (sign in "+- " and marks.has_box and marks.text):
             continue
         text, is_ticked = without_bold(marks.text), marks.status == "completed"
         if sign == "-":
@@ -208,36 +185,21 @@ def _in_diff(event: FileEdited) -> Sequence[PlanEdit]:
         elif sign == " ":
             has_old_boxes = True
         elif is_ticked:
-            added.append(Box(text, number))
+            added.append(Item(text, line=number))
         elif not opened[text]:
             new_open += 1
     ticked = []
     for box in added:
-        if closed[box.text]:
+        if closed[box.subject]:
             # It was ticked before, and has only moved.
-            closed[box.text] -= 1
-        elif before := _open_box_like(box.text, opened):
+            closed[box.subject] -= 1
+        elif before := _open_box_like(box.subject, opened):
             opened[before] -= 1
             ticked.append(box)
-    if ticked:
-        return [PlanEdit(event.id, event.at, ListRef.of_file(event.path), tuple(ticked))]
-    is_new = new_open >= (1 if event.change == "created" else 2) and not has_old_boxes
-    if is_new and _has_boxes_outside_code(event.diff):
-        return [PlanEdit(event.id, event.at, ListRef.of_file(event.path), is_new_plan=True)]
+    is_new = not (ticked or has_old_boxes) and new_open >= (1 if event.change == "created" else 2)
+    if ticked or (is_new and _has_boxes_outside_code(event.diff)):
+        return [PlanEdit(event.id, event.at, ListRef.of_file(event.path), tuple(ticked), is_new)]
     return ()
-
-
-def _diff_lines(diff: str) -> Iterator[tuple[str, int | None, str]]:
-    """Yields each line's sign, its number in the new file if that is known, and its text."""
-    number = None
-    for line in diff.split("\n"):
-        if line.startswith("@@"):
-            found = _HUNK.match(line)
-            number = int(found[1][:9]) if found else None
-        elif line.startswith(("+", "-", " ")):
-            yield line[0], number, line[1:]
-            if number is not None and line[0] != "-":
-                number += 1
 
 
 def _open_box_like(text: str, opened: Counter[str]) -> str | None:
@@ -253,7 +215,7 @@ def _open_box_like(text: str, opened: Counter[str]) -> str | None:
 
 
 def _has_boxes_outside_code(diff: str) -> bool:
-    text = "\n".join(line for sign, _, line in _diff_lines(diff) if sign != "-")
+    text = "\n".join(line[1:] for line in diff.split("\n") if line.startswith(("+", " ")))
     try:
         return parse_checklist(text).has_boxes
     except Refused:
@@ -292,12 +254,12 @@ def _path_of(word: str, folder: Path) -> Path:
     return folder / os.path.expanduser(word.strip("\"'").replace("\\ ", " "))
 
 
-def _named_in(script: str, items: Sequence[Item]) -> Iterator[Box]:
-    """Yields a box for each task that a script names by label (`T00[1-3]`) or by first words."""
+def _named_in(script: str, items: Sequence[Item]) -> Iterator[Item]:
+    """Yields each task that a script names by label (`T00[1-3]`) or by first words."""
     patterns = [each.rstrip(".") for each in _LABEL_PATTERN.findall(script)]
     starts = [without_bold(each).strip(" *") for each in _TEXT_AFTER_TICK.findall(script)]
     for item in items:
         label = split_label(item.subject)[0]
         has_label = label and any(fnmatchcase(label, pattern) for pattern in patterns)
         if has_label or any(f"{item.subject} ".startswith(f"{start} ") for start in starts):
-            yield Box(item.subject, item.line)
+            yield item

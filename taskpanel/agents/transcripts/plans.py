@@ -1,8 +1,10 @@
 """Reads plans, which are read-only lists that an agent replaces whole at each update."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import count
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
@@ -31,7 +33,7 @@ class Plan(NamedTuple):
 
 
 def step(subject: str, status: str) -> PlainTask:
-    """Makes a step. A status that the ledger lacks is kept as the tool spells it."""
+    """Builds a step. An unknown status goes in `otherStatus`."""
     known = status_named(status)
     if known in STATUSES:
         return PlainTask("", subject, status=STATUSES[STATUSES.index(known)])
@@ -69,6 +71,9 @@ def current_run(newest_first: Iterable[Plan]) -> list[Plan]:
 class PlanSteps:
     """Numbers a plan's steps. A step keeps its id as long as each new plan continues the last."""
 
+    likenesses: Sequence[Callable[[PlainTask], object]] = (lambda task: task.subject,)
+    """These recognise a step in the next plan, the surest first. Equal steps keep their order."""
+
     def __init__(self, tasks: Sequence[PlainTask] = (), highest: int = 0) -> None:
         self.tasks = list(tasks)
         self.highest = highest
@@ -78,12 +83,23 @@ class PlanSteps:
         is_new_run = not continues(self.tasks, steps)
         if is_new_run:
             self.tasks, self.highest = [], 0
-        known = dict(zip(_identities(self.tasks), self.tasks, strict=True))
-        ids = []
-        for identity in _identities(steps):
-            if identity not in known:
-                self.highest += 1
-            ids.append(known[identity].id if identity in known else str(self.highest))
+        self._renumber(steps, self.tasks)
+        return is_new_run
+
+    def _renumber(self, steps: Sequence[PlainTask], known: Iterable[PlainTask]) -> list[PlainTask]:
+        """Sets `tasks` to the steps, with the ids of `known` tasks. Returns those left over."""
+        left = {task.id: task for task in known}
+        ids = [""] * len(steps)
+        for likeness in self.likenesses:
+            alike: dict[object, deque[str]] = defaultdict(deque)
+            for task in left.values():
+                alike[likeness(task)].append(task.id)
+            for index, each in enumerate(steps):
+                if not ids[index] and (found := alike.get(likeness(each))):
+                    ids[index] = left.pop(found.popleft()).id
+        unused = count(self.highest + 1)
+        self.highest += ids.count("")
+        ids = [each or str(next(unused)) for each in ids]
         # A step's dependencies name the ids that the vendor gave.
         ours = {each.id: task_id for each, task_id in zip(steps, ids, strict=True)}
         self.tasks = [
@@ -94,15 +110,7 @@ class PlanSteps:
             )
             for each, task_id in zip(steps, ids, strict=True)
         ]
-        return is_new_run
-
-
-def _identities(steps: Sequence[PlainTask]) -> Iterable[tuple[str, int]]:
-    """Yields a key for each step. Steps with the same text are told apart by their order."""
-    seen: Counter[str] = Counter()
-    for each in steps:
-        seen[each.subject] += 1
-        yield each.subject, seen[each.subject]
+        return list(left.values())
 
 
 class PlanSource(ABC):
@@ -211,14 +219,11 @@ class TranscriptPlan(PlanSource):
     def _search(self, transcript: Transcript) -> list[Plan]:
         """Returns the plans of the latest run, reading ever more of the transcript's end."""
         tail = min(self._reach or GLANCE_BYTES, GLANCE_BYTES)
+        # A plan can depend on any earlier call, as where a tool keeps it by SQL statements.
+        shared = partial(LiveReader, self._vendor, needs=inf)
         while True:
-            # A plan can depend on any earlier call, as where a tool keeps it by SQL statements.
-            span, vendor = Span(tail=tail, is_plan_only=True), self._vendor
-            reader = (
-                vendor.reader(transcript, span)
-                if vendor.stores_plan_apart
-                else LiveReader(vendor, transcript, span, needs=inf)
-            )
+            follow = self._vendor.reader if self._vendor.stores_plan_apart else shared
+            reader = follow(transcript, Span(tail=tail, is_plan_only=True))
             self.outdated = None
             self.problems.clear()
             plans = self._plans_in(event for batch in reader.read() for event in batch.events)

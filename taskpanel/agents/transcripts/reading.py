@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -104,9 +105,7 @@ class Translator(ABC):
 
     def call_with_handle(self, handle: str) -> ToolCall | None:
         """Returns the open call that runs on in the background under this id."""
-        return next(
-            (each for each in self.open_calls.values() if each.handle == handle != ""), None
-        )
+        return next((e for e in self.open_calls.values() if e.handle == handle != ""), None)
 
     def note_whether_copied(self, at: float) -> None:
         """Sets `info.is_repeat` to whether `at` precedes the session, as a fork's copies do."""
@@ -150,20 +149,18 @@ class LineReader:
 
     def _read_info_before(self, end: int) -> None:
         translator, markers = self._translator, self._translator.info_markers
-        is_wanted = markers and (self._span.tail or 0) >= translator.info_from_tail
-        if is_wanted and (
-            record := json_lines.last_record_with(self.path, markers, end, GLANCE_BYTES)
-        ):
+        if not markers or (self._span.tail or 0) < translator.info_from_tail:
+            return
+        if record := json_lines.last_record_with(self.path, markers, end, GLANCE_BYTES):
             list(translator.translate(record))
 
     def _batches(self, chunk: Chunk, starts_over: bool) -> Iterator[Batch]:
         translator = self._translator
+        is_large = not self._span.tail or len(chunk.data) >= _WORTH_MSGSPEC_BYTES
         parse: Callable[[bytes], Record] = json_lines.parse_line
         if chunk.is_cut:
             parse = json_lines.parse_beginning
-        elif not self._is_search and (
-            not self._span.tail or len(chunk.data) >= _WORTH_MSGSPEC_BYTES
-        ):
+        elif is_large and not self._is_search:
             parse = json_lines.quick_parser()
         translator.written, info, records = chunk.written, translator.info, 0
         translator.is_cut, translator.span = chunk.is_cut, self._span
@@ -205,10 +202,9 @@ class LineReader:
             start = end
 
     def _note_open_calls(self, offset: int) -> None:
+        """Remembers where the record of each new open call begins."""
         calls = self._translator.open_calls
-        for call_id in reversed(calls):
-            if call_id in self._call_offsets:
-                break
+        for call_id in takewhile(lambda each: each not in self._call_offsets, reversed(calls)):
             self._call_offsets[call_id] = offset
         if len(calls) > _MOST_OPEN_CALLS:
             del calls[next(iter(calls))]

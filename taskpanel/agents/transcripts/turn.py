@@ -2,35 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from taskpanel.agents.events import (
-    Action,
-    AgentEvent,
-    CallEnded,
-    CallStarted,
-    PermissionAnswered,
-    PermissionAsked,
-    Prompted,
-    Said,
-    TurnEnded,
-    TurnStarted,
-)
+from taskpanel.agents import events
+from taskpanel.agents.events import CallEnded, CallStarted, PermissionAnswered, Said, TurnEnded
 from taskpanel.agents.model import State
 from taskpanel.system.records import brief, brief_command
 
-_VERBS: dict[Action, str] = {
-    "run": "Run",
-    "edit": "Edit",
-    "write": "Write",
-    "read": "Read",
-    "list": "List",
-    "find": "Find",
-    "search": "Search",
-    "fetch": "Fetch",
-    "skill": "Skill",
-    "delegate": "Agent",
-}
+_VERBS = {each: each.capitalize() for each in get_args(events.PlainAction)} | {"delegate": "Agent"}
 _MOST_MESSAGE_CHARACTERS = 100_000
 
 
@@ -44,22 +23,22 @@ class Turn(NamedTuple):
     end: TurnEnded | None = None
     open_calls: tuple[CallStarted, ...] = ()
     last_call: CallStarted | None = None
-    asked: tuple[PermissionAsked, ...] = ()
+    asked: tuple[events.PermissionAsked, ...] = ()
     """The permission prompts that are open."""
     resumed: float | None = None
     """When it last went on after a wait for the user."""
     message: Said | None = None
 
-    def after(self, event: AgentEvent) -> "Turn":
+    def after(self, event: events.AgentEvent) -> "Turn":
         """Returns the turn as it stands after this event."""
         match event:
-            case TurnStarted() | Prompted():
+            case events.TurnStarted() | events.Prompted():
                 return Turn(event.at, event.at)
             case Said():
                 return self._reopened(event.at)._replace(message=self._message_with(event))
             case CallStarted():
                 return self._reopened(event.at)._with_call(event)
-            case PermissionAsked():
+            case events.PermissionAsked():
                 return self._replace(asked=(*self.asked, event), last_at=event.at)
             case PermissionAnswered() | CallEnded():
                 return self._after_answer(event)
@@ -73,7 +52,7 @@ class Turn(NamedTuple):
     def request(self) -> CallStarted | None:
         """The first open call that is a question or waits for permission, or None."""
         asked = {each.id for each in self.asked}
-        return next((c for c in self.open_calls if is_question(c) or c.id in asked), None)
+        return next((c for c in self.open_calls if c.is_question or c.id in asked), None)
 
     def _reopened(self, at: float) -> "Turn":
         return self._replace(end=None, last_at=at, resumed=at if self.end else self.resumed)
@@ -138,17 +117,12 @@ def status_of(turn: Turn, cwd: Path, loaded: float, is_interactive: bool = True)
     return Status("working", turn.resumed or turn.started, activity)
 
 
-def is_question(call: CallStarted) -> bool:
-    """Whether the call always waits for the user."""
-    return call.action in ("ask", "approve_plan")
-
-
 def activity_of(call: CallStarted, cwd: Path) -> str | None:
     """Describes a call in one row, as in "Edit db/schema.sql".
 
     Returns None for a question to the user, and for a call that only uses the task list.
     """
-    if call.action == "keep_list" or is_question(call):
+    if call.action == "keep_list" or call.is_question:
         return None
     return f"{_VERBS.get(call.action) or brief(call.tool)} {_target(call, cwd)}".strip() or None
 

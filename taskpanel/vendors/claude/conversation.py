@@ -6,7 +6,7 @@ from pathlib import Path
 
 from taskpanel.agents.events import CallStarted, TurnEnded
 from taskpanel.agents.model import Agent, Member, State
-from taskpanel.agents.transcripts.turn import Status, Turn, is_question
+from taskpanel.agents.transcripts.turn import Status, Turn
 from taskpanel.agents.transcripts.vendor import AgentProcess, LoadedSession, RunningSession, Vendor
 from taskpanel.ledger.finding import is_generated, ledger_ref
 from taskpanel.system.files import entries, modified_at
@@ -220,7 +220,7 @@ def _request(turn: Turn, file: SessionFile) -> CallStarted | None:
     wants_answer = file.waiting_for == "input needed"
     return min(
         turn.open_calls,
-        key=lambda call: (wants_answer and not is_question(call), call.action == "delegate"),
+        key=lambda call: (wants_answer and not call.is_question, call.action == "delegate"),
         default=None,
     )
 
