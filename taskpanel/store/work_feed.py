@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 
-from taskpanel.agents import registry
 from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import Agent
 from taskpanel.history.archive import History
@@ -74,10 +73,9 @@ class WorkFeed:
     """Reads the shown sessions' edits, commands and checks. Only the store's thread may use it."""
 
     def __init__(self, store: Store, settings: Settings, history: History | None) -> None:
-        self._store, self._settings = store, settings
-        self._readers = WorkReaders(
-            settings, (), history, store.clock, saves=settings.import_history
-        )
+        self._store = store
+        self._readers = WorkReaders(settings, (), history, store.clock, settings.import_history)
+        self._follow = partial(_Followed, store, self._readers)
         self._claims = Claims()
         self._followed: dict[object, _Followed] = {}
         self._before: dict[object, _Followed] = {}
@@ -106,11 +104,16 @@ class WorkFeed:
             # An agent in the same checkout may have changed the same files.
             is_chosen = any(_top_of(agent.cwd) == _top_of(each.cwd) for each in choice.agents)
             if (is_wanted or is_chosen) and (log := log_of(agent)):
-                has_subagents = bool(agent.subagents or agent.list.members)
                 # A subagent's writes change nothing of its lead, so any scan may mean news.
-                scan = scans if has_subagents else None
-                version = log.transcript.stamp, agent.updated, agent.state, scan
-                by_agent[agent.id] = self._read_on(log, (*version, poll))
+                scan = scans if agent.subagents or agent.list.members else None
+                version = log.transcript.stamp, agent.updated, agent.state, scan, poll
+                by_agent[agent.id] = self._read_on(log, version)
+
+        # The session of a running claimant is followed already. Any other is read once.
+        claimed = {}
+        for claim in on_show:
+            session = self._read_on(Log(claim.kind, Path(claim.home), claim.transcript), "gone")
+            claimed[claim.task_id] = Claimed(claim, session.work)
 
         def table_of(ref: ListRef) -> TaskTable:
             return view.lists[ref].table if ref in view.lists else TaskTable()
@@ -124,7 +127,7 @@ class WorkFeed:
             agents=tuple(with_claimed_task(each, claims, table_of) for each in view.agents),
             work=marked,
             sessions=tuple(by_session.get(id(each), each) for each in sessions),
-            claimed={each.task_id: Claimed(each, self._claimant(each).work) for each in on_show},
+            claimed=claimed,
         )
 
     def _with_shared_files(self, work: dict[str, SessionWork]) -> dict[str, SessionWork]:
@@ -142,13 +145,6 @@ class WorkFeed:
             self._followed[key].step(version)
         return self._followed[key]
 
-    def _claimant(self, claim: Claim) -> _Followed:
-        """Returns the session of the agent that claimed a task.
-
-        The session of a running agent is already being followed. Any other is read once.
-        """
-        return self._read_on(Log(claim.kind, Path(claim.home), claim.transcript), "gone")
-
     def _sessions_of(self, choice: Choice, by_agent: Mapping[str, _Followed]) -> list[_Followed]:
         """Returns the sessions whose work is shown with the chosen list.
 
@@ -157,16 +153,12 @@ class WorkFeed:
         ref, earlier = self._of_list
         found = [by_agent[agent.id] for agent in choice.agents if agent.id in by_agent]
         if choice.list and not choice.agents:
-            homes = registry.homes(self._settings) if ref != choice.ref else []
-            find = partial(log_of_list, choice.list, homes)
+            find = partial(log_of_list, choice.list, self._readers.settings)
             found = earlier if ref == choice.ref else [self._follow(find)]
             for each in found:
                 each.step(choice.list.updated)
         self._of_list = choice.ref, found
         return found
-
-    def _follow(self, find: Callable[[], Log | None]) -> _Followed:
-        return _Followed(self._store, self._readers, find)
 
 
 @lru_cache(maxsize=256)

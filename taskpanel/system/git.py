@@ -17,6 +17,7 @@ from taskpanel.system.files import entries, modified_at, read_small
 
 _CHECKOUT = rb"> (\d{1,15}) [+-]\d{4}\tcheckout: moving from (\S+) to "
 _COMMIT = rb"[0-9a-f]{40,}"
+_WORKTREE = rb'(?m)^\s*worktree = "?(.+?)"?\r?$'
 _GIT_SECONDS = 5
 _LONGEST_REFLOG = 2000
 _COMMAND_LINE_LENGTH = 24_000 if os.name == "nt" else 200_000
@@ -117,9 +118,7 @@ def _main_folder(git: Path) -> Path | None:
     common = git.parent.parent
     # A submodule's repository is inside its parent's, and its config says where its files are.
     with suppress(FileNotFoundError, Unreadable, ValueError):
-        if found := re.search(
-            rb'(?m)^\s*worktree = "?(.+?)"?\r?$', read_small(common / "config")[0]
-        ):
+        if found := re.search(_WORKTREE, read_small(common / "config")[0]):
             return Path(os.path.normpath(common / os.fsdecode(found[1])))
     return common.parent if common.name.startswith(".") else common
 
@@ -213,18 +212,11 @@ def uncommitted(top: Path, among: Iterable[str] | None = None) -> set[str] | Non
     return found
 
 
-def changed_since(top: Path, commit: str) -> set[str] | None:
-    """Returns the files that differ from a commit, untracked ones included.
-
-    The commit "" stands for the time before the first commit.
-    """
-    # With --name-only, git would also list the files that were only touched.
-    tracked = run_git(top, "diff-index", "--numstat", "-z", _tree_of(top, commit), "--")
-    untracked = run_git(top, "ls-files", "--others", "--exclude-standard", "-z")
-    if tracked is None or untracked is None:
-        return None
-    names = [each.split("\t", 2)[-1] for each in tracked.split("\0")]
-    return _paths(top, [*names, *untracked.split("\0")])
+def committed_since(top: Path, commit: str) -> set[str] | None:
+    """Returns the files in which HEAD differs from a commit, or from "", which is none at all."""
+    before = _tree_of(top, commit)
+    output = run_git(top, "diff-tree", "-r", "--name-only", "-z", before, "HEAD", "--")
+    return None if output is None else _paths(top, output.split("\0"))
 
 
 def patch_since(top: Path, commit: str, paths: Iterable[str]) -> str | None:
@@ -238,10 +230,7 @@ def line_counts(top: Path, commit: str, paths: Iterable[str]) -> dict[str, tuple
         return None
     # A binary file has dashes for counts, and a moved file has its old name before the new.
     rows = re.findall(r"-?(\d*)\t-?(\d*)\t(?:\0[^\0]+\0)?([^\0]+)\0", output)
-    return {
-        os.path.normpath(top / name): (int(added or 0), int(removed or 0))
-        for added, removed, name in rows
-    }
+    return {os.path.normpath(top / n): (int(plus or 0), int(minus or 0)) for plus, minus, n in rows}
 
 
 def _diff_since(top: Path, commit: str, paths: Iterable[str], *options: str) -> str | None:
@@ -293,13 +282,8 @@ def ignored(top: Path, paths: Iterable[str]) -> set[str] | None:
 
 def reflog(top: Path) -> list[HeadMove] | None:
     """Returns the latest moves of HEAD, the oldest first."""
-    options = (
-        "--walk-reflogs",
-        f"-{_LONGEST_REFLOG}",
-        "--date=unix",
-        "--format=%gd%x00%H%x00%P%x00%gs",
-    )
-    output = run_git(top, "log", *options, "HEAD", "--")
+    fields = "--date=unix", "--format=%gd%x00%H%x00%P%x00%gs"
+    output = run_git(top, "log", "--walk-reflogs", f"-{_LONGEST_REFLOG}", *fields, "HEAD", "--")
     if output is None:
         return [] if head(top) == "" else None
     moves: list[HeadMove] = []

@@ -7,7 +7,6 @@ started the task. A subagent's work counts for its own task, or else for its lea
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
 from math import inf
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -48,19 +47,23 @@ class AgentWork:
         self.calls: list[Called] = []
         self.edits: dict[str, dict[str, Edited]] = {}
         """Its own edits, by their path and then their id."""
-        self.commits: dict[str, Committed] = {}
-        """They are keyed by the first seven characters of their hash."""
         self.prompts: dict[str, float] = {}
         """The time of each turn's prompt, by its id."""
         self.ticks: list[Tick] = []
         self.copied_until = -inf
         """Up to this time, a fork only repeats its original."""
         self._known: dict[object, tuple[WorkRecord, WorkRecord]] = {}
+        """Each record as it was given, and as it stands in `records`."""
         self._reached = -inf
         self._replies: list[tuple[float, str]] = []
         self._tokens: dict[str, Tokens] = {}
         self._waits: list[tuple[float, float, float]] = []
         """The start and end of each wait, and the seconds of all that came before it."""
+
+    @property
+    def commits(self) -> dict[str, Committed]:
+        """Its commits, by the first seven characters of their hash."""
+        return {each.hash[:7]: each for each in self.records if isinstance(each, Committed)}
 
     def add(self, record: WorkRecord) -> None:
         """Adds the transcript's next record. It follows the last even if the clock went back."""
@@ -69,10 +72,13 @@ class AgentWork:
         elif isinstance(record, Called):
             if record not in self.calls[bisect_left(self.calls, record.at, key=_AT) :]:
                 insort(self.calls, record, key=_AT)
-        elif self._is_new(record):
-            self._reached = max(record.at, self._reached)
-            is_early = record.at < self._reached
-            self._place(record, record._replace(at=self._reached) if is_early else record)
+        else:
+            given, placed = self._known.get(identity(record), (None, None))
+            # A repeat is dropped, and a later version takes the place of the earlier one.
+            if given is None or (given != record and given.at <= record.at):
+                self._remove(placed)
+                at = self._reached = max(record.at, self._reached)
+                self._place(record, record if at == record.at else record._replace(at=at))
 
     def insert(self, record: WorkRecord) -> bool:
         """Adds a record from the working tree, and returns whether it is news.
@@ -82,7 +88,7 @@ class AgentWork:
         given, placed = self._known.get(identity(record), (record, None))
         if placed and (record := record._replace(at=placed.at)) == placed:
             return False
-        self._place(given, record, self._remove(placed) if placed else None)
+        self._place(given, record, self._remove(placed))
         return True
 
     def add_reply(self, key: str, at: float, tokens: Tokens) -> None:
@@ -114,31 +120,18 @@ class AgentWork:
         It runs from the tick before, or for the first tick from the last prompt before it. Ticks
         that come close together with no work between them share a start.
         """
-        index = bisect_left(self.ticks, at, key=_AT)
         first = at
-        while index and self._is_just_before(self.ticks[index - 1], first):
-            index -= 1
-            first = self.ticks[index].at
-        if index:
-            return self.ticks[index - 1].at, at
+        for tick in reversed(self.ticks[: bisect_left(self.ticks, at, key=_AT)]):
+            is_close = tick.has_boxes and first - tick.at <= _TOGETHER_SECONDS
+            work = (_is_work(each, tick.plan) for each in self.between(tick.at, first))
+            if not is_close or self.waited(tick.at, first) or any(work):
+                return tick.at, at
+            first = tick.at
         return max((each for each in self.prompts.values() if each <= first), default=-inf), at
 
-    def _is_just_before(self, tick: Tick, at: float) -> bool:
-        if not tick.has_boxes or at - tick.at > _TOGETHER_SECONDS or self.waited(tick.at, at):
-            return False
-        return not any(_is_work(each, tick.plan) for each in self.between(tick.at, at))
-
-    def _is_new(self, record: WorkRecord) -> bool:
-        """Whether this is no repeat. A later version of a record takes the earlier one's place."""
-        given, placed = self._known.get(identity(record), (None, None))
-        if given and placed:
-            if given == record or given.at > record.at:
-                return False
-            self._remove(placed)
-        return True
-
-    def _remove(self, placed: WorkRecord) -> int | None:
-        if isinstance(placed, Committed) and not self.commits.pop(placed.hash[:7], placed).hash:
+    def _remove(self, placed: WorkRecord | None) -> int | None:
+        """Takes a record out of `records`, and returns the index that it had."""
+        if placed is None or _is_withdrawn(placed):
             return None
         index = self.records.index(placed, bisect_left(self.records, placed.at, key=_AT))
         del self.records[index]
@@ -147,12 +140,10 @@ class AgentWork:
 
     def _place(self, given: WorkRecord, placed: WorkRecord, index: int | None = None) -> None:
         self._known[identity(given)] = given, placed
-        if isinstance(placed, Committed):
-            if not placed.hash:
-                return
-            self.commits[placed.hash[:7]] = placed
-        elif isinstance(placed, Edited) and placed.path and placed.is_own:
-            # What a check writes is its own output, unless the file was edited before.
+        if _is_withdrawn(placed):
+            return
+        # What a check writes is its own output, unless the file was edited before.
+        if isinstance(placed, Edited) and placed.path and placed.is_own:
             is_output = placed.writes == "output" and placed.path not in self.edits
             if not is_output:
                 self.edits.setdefault(placed.path, {})[placed.id] = placed
@@ -227,8 +218,7 @@ def attribute(
     for spans in own:
         for lead, led in list(spans.items()):
             for helper in () if lead.is_subagent else helpers[lead.session]:
-                parts = (part for span in led for part in clipped(free[helper], *span))
-                spans[helper] += parts
+                spans[helper] += (part for span in led for part in clipped(free[helper], *span))
     return [joined([spans]) for spans in own]
 
 
@@ -315,15 +305,18 @@ def _in_progress(
 ) -> Iterator[tuple[AgentWork, TimeSpan]]:
     """Yields each time range in which the task was in progress, with its owner or its starter."""
     starter = None
-    for state, following in pairwise([*timeline.states, None]):
-        assert state
+    ends = [*(state.at for state in timeline.states[1:]), timeline.gone or inf]
+    for state, end in zip(timeline.states, ends, strict=False):
         if state.status != "in_progress":
             starter = None
             continue
         starter = starter or state.agent
-        end = following.at if following else timeline.gone or inf
         for agent in members.get(state.owner or "") or filter(None, [starter]):
             yield agent, (state.at, end)
+
+
+def _is_withdrawn(record: WorkRecord) -> bool:
+    return isinstance(record, Committed) and not record.hash
 
 
 def _is_work(record: WorkRecord, plan: str) -> bool:

@@ -1,8 +1,9 @@
 """Reads the work of sessions from their transcripts and their working trees, as they grow."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from math import inf
@@ -11,15 +12,17 @@ from typing import Protocol
 from weakref import WeakValueDictionary
 
 from taskpanel.agents import registry
-from taskpanel.agents.events import Transcript
+from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.agents.transcripts.live import LiveReader
 from taskpanel.agents.transcripts.reading import Reader, Span
+from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError, Unreadable
 from taskpanel.settings.model import Settings
 from taskpanel.system.git import checkout_of
 from taskpanel.work.changes import git_state
+from taskpanel.work.evidence import Evidence
 from taskpanel.work.records import WorkRecord
 from taskpanel.work.session import Log, SessionFold, SessionWork
 from taskpanel.work.tree import Author, WorkingTree
@@ -29,6 +32,8 @@ _SLACK_SECONDS = 5.0
 _MOST_SEARCHED = 300
 _WRITING_ACTIONS = ("run", "mcp", "edit", "write")
 
+Homes = Iterable[tuple[str, Path]]
+
 
 class FoundWork(Protocol):
     """Keeps what was found in working trees, which a later look could not find again."""
@@ -37,21 +42,16 @@ class FoundWork(Protocol):
     def add_work(self, transcript_key: str, records: Sequence[WorkRecord]) -> None: ...
 
 
+@dataclass
 class WorkReaders:
     """Has one reader for each session that is in use. Only one thread may read with them."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        running: Sequence[Agent] = (),
-        history: FoundWork | None = None,
-        clock: Clock | None = None,
-        *,
-        saves: bool = False,
-    ) -> None:
-        self.settings, self.running, self.history = settings, running, history
-        self.clock, self.saves = clock or Clock(), saves
-        self._readers: WeakValueDictionary[object, WorkReader] = WeakValueDictionary()
+    settings: Settings
+    running: Sequence[Agent] = ()
+    history: FoundWork | None = None
+    clock: Clock = field(default_factory=Clock)
+    saves: bool = False
+    _readers: WeakValueDictionary[object, "WorkReader"] = field(default_factory=WeakValueDictionary)
 
     def reader(self, log: Log) -> "WorkReader":
         key = log.transcript.key, log.transcript.path
@@ -71,7 +71,7 @@ class WorkReader:
     """Reads the work of one session and its subagents."""
 
     def __init__(self, log: Log, readers: WorkReaders) -> None:
-        self.work = SessionWork()
+        self.work = SessionWork(Evidence())
         """The work read so far. It is replaced by a new object only when it has changed."""
         self._log, self._shared = log, readers
         self._fold = SessionFold(readers.settings.checks)
@@ -148,15 +148,14 @@ class WorkReader:
 
     def _below(self, leads: Sequence[Transcript], since: float) -> list[Transcript]:
         """Returns the teammates after the first lead, and the subagents written since then."""
-        found, waiting = {each.key: each for each in leads}, list(leads)
+        found, keys = list(leads), {each.key for each in leads}
         with suppress(FileNotFoundError, Unreadable):
-            while waiting:
-                new = [
-                    e for e in self._vendor.subagents(waiting.pop(), since) if e.key not in found
-                ]
-                found |= {each.key: each for each in new}
-                waiting += new
-        return list(found.values())[1:]
+            # The list grows as we go, since a subagent can have its own.
+            for lead in found:
+                new = [e for e in self._vendor.subagents(lead, since) if e.key not in keys]
+                keys.update(each.key for each in new)
+                found += new
+        return found[1:]
 
     def _look(self, read_at: float) -> bool:
         """Adds what the session changed in its checkouts, and returns whether any has moved."""
@@ -184,14 +183,13 @@ class WorkReader:
         agent, found = self._shared.agent_of(self._log), defaultdict(list)
         is_working = agent and (agent.state in ("working", "unknown") or agent.subagents)
         folds = list(self._fold.folds.values())
-        for fold in (each for each in folds if each.top):
+        for fold, top in ((each, each.top) for each in folds if each.top):
             turn, since = fold.turn, inf
             # A subagent that was killed in an earlier turn leaves its calls open.
             if is_working and (turn.last_at or 0.0) >= (folds[0].turn.started or 0.0):
                 calls = (each for each in turn.open_calls if each.action in _WRITING_ACTIONS)
                 since = max(min((each.at for each in calls), default=inf), turn.resumed or 0.0)
-            assert fold.top
-            found[fold.top].append(Author(fold, since))
+            found[top].append(Author(fold, since))
         return found
 
     def _neighbours_in(self, top: Path, since: float) -> list[Author]:
@@ -201,12 +199,9 @@ class WorkReader:
         if self._neighbours is None:
             # Those that have ended overlap only with work that we did not see as it happened.
             logs += sessions_in(project, registry.homes(shared.settings), since)
+        others = (log for log in logs if log and log.transcript.key not in self._fold.folds)
         earlier = self._neighbours or {}
-        self._neighbours = {
-            log.transcript.key: shared.reader(log)
-            for log in filter(None, logs)
-            if log.transcript.key not in self._fold.folds
-        }
+        self._neighbours = {log.transcript.key: shared.reader(log) for log in others}
         authors: list[Author] = []
         for reader in (earlier | self._neighbours).values():
             deque(reader._reading, 0)
@@ -217,49 +212,46 @@ class WorkReader:
 
 def log_of(agent: Agent) -> Log | None:
     """Returns the transcript that a running agent writes, if it has one."""
-    return (
-        Log(agent.kind, agent.home, agent.transcript) if agent.home and agent.transcript else None
-    )
+    home, transcript = agent.home, agent.transcript
+    return Log(agent.kind, home, transcript) if home and transcript else None
 
 
-def sessions_in(
-    project: Path, homes: Iterable[tuple[str, Path]], since: float = -inf
-) -> Iterator[Log]:
+def sessions_in(project: Path, homes: Homes, since: float = -inf) -> Iterator[Log]:
     """Yields a project's sessions written since then, the newest first. Only recent ones count."""
-    vendors = [registry.make_vendor(kind, home, Clock()) for kind, home in homes if home.is_dir()]
-    recent = []
-    for vendor in vendors:
-        with suppress(FileNotFoundError, Unreadable):
-            listed = islice(vendor.transcripts(), _MOST_SEARCHED)
-            recent += [(vendor, each) for each in listed if each.updated >= since]
-    for vendor, transcript in sorted(recent, key=lambda each: -each[1].updated):
-        with suppress(FileNotFoundError, Unreadable):
-            info = vendor.info(transcript)
-            if info.cwd and not info.is_subagent and checkout_of(info.cwd).project == project:
-                yield Log(vendor.kind, vendor.home, transcript)
+
+    def recent(vendor: Vendor) -> Iterable[Transcript]:
+        return (e for e in islice(vendor.transcripts(), _MOST_SEARCHED) if e.updated >= since)
+
+    found = _main_transcripts(homes, recent)
+    return (log for log, info in found if info.cwd and checkout_of(info.cwd).project == project)
 
 
-def find_sessions(start: str, homes: Iterable[tuple[str, Path]]) -> dict[str, Log]:
-    """Returns the main transcript of each session whose id begins with `start`, by session id."""
-    found = {}
-    for kind, home in homes:
-        if not home.is_dir():
-            continue
-        vendor = registry.make_vendor(kind, home, Clock())
-        with suppress(FileNotFoundError, Unreadable):
-            for transcript in sorted(vendor.find(start), key=lambda each: each.updated):
-                info = vendor.info(transcript)
-                if not info.is_subagent and info.session.lower().startswith(start.lower()):
-                    found[info.session] = Log(kind, home, transcript)
-    return found
+def find_sessions(start: str, homes: Homes) -> dict[str, Log]:
+    """Returns the newest main transcript of each session whose id begins with `start`, by id."""
+    found = reversed(list(_main_transcripts(homes, lambda vendor: vendor.find(start))))
+    return {i.session: log for log, i in found if i.session.lower().startswith(start.lower())}
 
 
-def log_of_list(known: KnownList, homes: Iterable[tuple[str, Path]]) -> Log | None:
+def log_of_list(known: KnownList, settings: Settings) -> Log | None:
     """Returns the transcript of the session that a list is named after, if there is one."""
     ref = known.ref
     fitting = [
         (kind, home)
-        for kind, home in homes
+        for kind, home in registry.homes(settings)
         if kind == ref.kind or (ref.is_writable and registry.TOOLS[kind].writes_ledgers)
     ]
     return find_sessions(ref.name, fitting).get(ref.name) if known.is_generated else None
+
+
+def _main_transcripts(
+    homes: Homes, listing: Callable[[Vendor], Iterable[Transcript]]
+) -> Iterator[tuple[Log, TranscriptInfo]]:
+    """Opens what `listing` gives for each home, the newest first. Subagents are left out."""
+    listed = []
+    for vendor in (registry.make_vendor(k, home, Clock()) for k, home in homes if home.is_dir()):
+        with suppress(FileNotFoundError, Unreadable):
+            listed += [(vendor, each) for each in listing(vendor)]
+    for vendor, transcript in sorted(listed, key=lambda each: -each[1].updated):
+        with suppress(FileNotFoundError, Unreadable):
+            if not (info := vendor.info(transcript)).is_subagent:
+                yield Log(vendor.kind, vendor.home, transcript), info

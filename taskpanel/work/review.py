@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents.registry import TOOLS
+from taskpanel.agents.transcripts.diffs import HUNK_HEADER, numbered_lines
 from taskpanel.text import clean
 
-HUNK_HEADER = r"@@ (?:-(\d{1,9})\S* \+(\d{1,9})\S* @@)?"
 _LONGEST_QUOTE = 200
 
 
@@ -102,21 +102,14 @@ Comments = dict[DiffLine, str]
 
 def diff_lines(file: FileDiff) -> list[DiffLine]:
     """Returns a file's heading, and then the numbered lines of its hunks."""
-    name, old, new = file.name, 0, 0
-    lines = [DiffLine(name, "", 0, "")]
-    for line in file.hunks.split("\n")[:-1]:
+    lines = [DiffLine(file.name, "", 0, "")]
+    for line, old, new in list(numbered_lines(file.hunks))[:-1]:
         sign, text = line[:1] or " ", line[1:].removesuffix("\r")
         if sign in "+- ":
-            lines.append(DiffLine(name, sign, old if sign == "-" else new, text))
-            # Some agents record no line numbers.
-            old += bool(old) and sign != "+"
-            new += bool(new) and sign != "-"
-        elif header := re.match(HUNK_HEADER, line):
-            old, new = int(header[1] or 0), int(header[2] or 0)
-            if len(lines) > 1:
-                lines.append(DiffLine(name, "@", 0, line[header.end() :].strip()))
-        else:
-            lines.append(DiffLine(name, "@", 0, text.strip()))
+            lines.append(DiffLine(file.name, sign, old if sign == "-" else new, text))
+        elif len(lines) > 1:
+            remark = re.sub(HUNK_HEADER, "", line, count=1) if sign == "@" else text
+            lines.append(DiffLine(file.name, "@", 0, remark.strip()))
     return lines
 
 

@@ -5,8 +5,8 @@ The result holds private text for the screen. It lives in memory, and is never s
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from itertools import chain
 from math import inf, nextafter
 from operator import attrgetter
@@ -14,43 +14,22 @@ from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
 
-from taskpanel.agents.events import (
-    Batch,
-    CallStarted,
-    PlanSet,
-    Prompted,
-    Said,
-    TaskChanged,
-    TokensUsed,
-    Transcript,
-    TranscriptInfo,
-)
+from taskpanel.agents import events
 from taskpanel.agents.transcripts.markdown_plans import PlanEdit, plan_edits, ticked_tasks
 from taskpanel.agents.transcripts.plans import PlanSteps
 from taskpanel.agents.transcripts.turn import Turn
 from taskpanel.system.git import checkout_of
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import RESET_SECONDS, ListRef
-from taskpanel.work.attribution import (
-    AgentWork,
-    Spans,
-    TaskState,
-    TaskTimeline,
-    Tick,
-    attribute,
-    clipped,
-    evidence_in,
-    in_order,
-    joined,
-    overlaps,
-    rank,
-)
+from taskpanel.work import attribution
+from taskpanel.work.attribution import AgentWork, Spans, TaskState, TaskTimeline, in_order, rank
 from taskpanel.work.evidence import Evidence, Judge, TimeSpan, WorkSource
 from taskpanel.work.maker import RecordMaker
 from taskpanel.work.records import WorkRecord
 from taskpanel.work.review import GitState
 
 _MOST_TEXT = 20_000
+_SHOWN_EVENTS = events.Prompted, events.Said, events.TaskChanged, events.PlanSet, events.TokensUsed
 _AT = attrgetter("at")
 
 
@@ -59,7 +38,7 @@ class Log(NamedTuple):
 
     kind: str
     home: Path
-    transcript: Transcript
+    transcript: events.Transcript
 
     @property
     def source(self) -> WorkSource:
@@ -83,14 +62,14 @@ class _TaskUpdate(NamedTuple):
     key: object
     """A ledger's task has its id, a plan's step its text, and a box its plan and its text."""
     status: str | None
-    owner: str | None = None
     is_new: bool = False
+    owner: str | None = None
 
 
 class TranscriptFold:
     """Collects the turns, task changes and work of one transcript from its batches, in order."""
 
-    def __init__(self, log: Log, info: TranscriptInfo, own_checks: Sequence[str]) -> None:
+    def __init__(self, log: Log, info: events.TranscriptInfo, own_checks: Sequence[str]) -> None:
         self.log, self.info = log, info
         self.work = AgentWork(log.source, info.session, info.member, info.is_subagent)
         self.turns: dict[str, TurnSummary] = {}
@@ -106,10 +85,10 @@ class TranscriptFold:
         """Whether a subagent was called since this was last set to False."""
         self._maker = RecordMaker(info, own_checks)
         self.turn, self._plan = Turn(), PlanSteps()
-        self._prompt: Prompted | None = None
+        self._prompt: events.Prompted | None = None
         self._has_started_plan = False
 
-    def take(self, batch: Batch) -> bool:
+    def take(self, batch: events.Batch) -> bool:
         """Adds a batch of events, and returns whether anything that is shown has changed."""
         if batch.info.cwd and (batch.info.cwd != self.info.cwd or self.began == inf):
             checkout = checkout_of(batch.info.cwd)
@@ -121,25 +100,25 @@ class TranscriptFold:
             for record in self._maker.records(event):
                 work.add(record)
                 has_news = True
-            has_news |= isinstance(event, Prompted | Said | TaskChanged | PlanSet | TokensUsed)
+            has_news |= isinstance(event, _SHOWN_EVENTS)
             if info.is_repeat:
                 work.copied_until = max(work.copied_until, event.at)
             else:
                 self.began = min(self.began, event.at)
             match event:
                 # A turn that began by itself goes on with the work of the last prompt.
-                case Prompted() if event.text.strip():
+                case events.Prompted() if event.text.strip():
                     work.prompts[event.id] = event.at
                     self._note_turn()
                     self._prompt = None if info.is_subagent else event
-                case TokensUsed():
+                case events.TokensUsed():
                     work.add_reply(event.id, event.at, event.tokens)
-                case CallStarted() if event.action != "keep_list":
+                case events.CallStarted() if event.action != "keep_list":
                     insort(self.calls, event.at)
                     self.has_delegated |= event.action == "delegate"
-                case TaskChanged():
+                case events.TaskChanged():
                     self._change_task(event)
-                case PlanSet():
+                case events.PlanSet():
                     self._set_plan(event)
                 case _:
                     for edit in plan_edits(event, info.cwd):
@@ -151,38 +130,34 @@ class TranscriptFold:
 
     def _note_turn(self) -> None:
         if prompt := self._prompt:
-            turn = self.turn
+            turn, text = self.turn, prompt.text.strip()[:_MOST_TEXT]
+            message = turn.message.text[:_MOST_TEXT] if turn.message else ""
             self.turns[prompt.id] = TurnSummary(
-                prompt.id,
-                prompt.text.strip()[:_MOST_TEXT],
-                prompt.at,
-                turn.last_at or prompt.at,
-                turn.message.text[:_MOST_TEXT] if turn.message else "",
-                turn.end is not None,
+                prompt.id, text, prompt.at, turn.last_at or prompt.at, message, bool(turn.end)
             )
 
-    def _change_task(self, event: TaskChanged) -> None:
+    def _change_task(self, event: events.TaskChanged) -> None:
         status = "deleted" if event.is_deleted else event.fields.get("status")
         owner = event.fields.get("owner")
         if event.is_new or status or owner is not None:
-            update = _TaskUpdate(event.at, self.work, event.task_id, status, owner, event.is_new)
+            update = _TaskUpdate(event.at, self.work, event.task_id, status, event.is_new, owner)
             self.updates.append(update)
 
-    def _set_plan(self, event: PlanSet) -> None:
+    def _set_plan(self, event: events.PlanSet) -> None:
         before = {task.subject: task.status for task in self._plan.tasks}
         is_new_plan = self._plan.replace(event.steps)
         after = {task.subject: task.status for task in self._plan.tasks}
-        changes = [(each, "deleted", False) for each in before if is_new_plan or each not in after]
-        for subject, status in after.items():
-            if (is_new := is_new_plan or subject not in before) or before[subject] != status:
-                changes.append((subject, status, is_new))
+        update = partial(_TaskUpdate, event.at, self.work)
+        gone = [update((each,), "deleted") for each in before if is_new_plan or each not in after]
+        changed = [
+            update((subject,), status, is_new_plan or subject not in before)
+            for subject, status in after.items()
+            if is_new_plan or before.get(subject) != status
+        ]
         if not self.work.is_subagent:
-            self.updates += [
-                _TaskUpdate(event.at, self.work, (subject,), status, None, is_new)
-                for subject, status, is_new in changes
-            ]
+            self.updates += gone + changed
         elif self._has_started_plan and not is_new_plan:
-            if any(status != "deleted" for _, status, _ in changes):
+            if changed:
                 self.own_plans[-1] = self.own_plans[-1][0], event.at
         else:
             self._has_started_plan = "in_progress" in after.values()
@@ -190,7 +165,7 @@ class TranscriptFold:
 
     def _tick(self, edit: PlanEdit) -> None:
         tasks = ticked_tasks(edit)
-        insort(self.work.ticks, Tick(edit.at, str(edit.ref.path), bool(tasks)))
+        insort(self.work.ticks, attribution.Tick(edit.at, str(edit.ref.path), bool(tasks)))
         for task in tasks:
             self.updates.append(_TaskUpdate(edit.at, self.work, (edit.ref, task.subject), "ticked"))
 
@@ -209,7 +184,7 @@ class _Tasks:
         timelines: list[TaskTimeline] = []
         states: dict[int, list[TaskState]] = defaultdict(list)
         latest: dict[object, int] = {}
-        for at, agent, key, status, owner, is_new in self.updates:
+        for at, agent, key, status, is_new, owner in self.updates:
             is_ticked = status == "ticked"
             # A new task can take the id of an old one.
             if is_new or key not in latest:
@@ -228,11 +203,11 @@ class _Tasks:
 
     @cached_property
     def _spans(self) -> list[Spans]:
-        return attribute(self._timelines[0], self._agents, self._elsewhere)
+        return attribution.attribute(self._timelines[0], self._agents, self._elsewhere)
 
     @cached_property
     def shared(self) -> Spans:
-        return overlaps(self._spans)
+        return attribution.overlaps(self._spans)
 
     def find(self, *keys: object) -> tuple[TaskState, Spans] | None:
         """Returns the last state and the time ranges of the task with the first known key."""
@@ -242,14 +217,14 @@ class _Tasks:
 
     def of_claim(self, start: float, end: float) -> Spans:
         claim = TaskTimeline([TaskState(start, "in_progress", None, self._agents[0])], end)
-        return attribute([claim], self._agents, self._elsewhere)[0]
+        return attribution.attribute([claim], self._agents, self._elsewhere)[0]
 
     @cached_property
     def finished(self) -> int:
         unfinished: set[object] = set()
         completed: set[object] = set()
         changed_at = -inf
-        for at, _, key, status, _, is_new in self.updates:
+        for at, _, key, status, is_new, _ in self.updates:
             if status == "ticked" or not (status or is_new):
                 continue
             if not unfinished and at - changed_at >= RESET_SECONDS:
@@ -280,7 +255,7 @@ class SessionFold:
         self._own_checks = own_checks
         self._task_version: object = None
 
-    def take(self, log: Log, batch: Batch) -> bool:
+    def take(self, log: Log, batch: events.Batch) -> bool:
         """Adds a batch of one transcript, and returns whether anything shown has changed."""
         key = log.transcript.key
         with self.lock:
@@ -307,15 +282,14 @@ class SessionFold:
             if earlier := [self.folds[key].turns for key in self.earlier & self.folds.keys()]:
                 by_id = {key: turn for each in (lead.turns, *earlier) for key, turn in each.items()}
                 turns = sorted(by_id.values(), key=attrgetter("started"))
-            own = {agent: [(agent.copied_until, inf)] for agent in agents}
             evidence = self._own_judge.evidence()._replace(
-                waited=sum(each.waited(*own[each][0]) for each in agents if not each.member),
-                sources=[agent.source._replace(spans=own[agent]) for agent in agents],
+                waited=sum(a.waited(a.copied_until, inf) for a in agents if not a.member),
+                sources=[a.source._replace(spans=[(a.copied_until, inf)]) for a in agents],
                 project=lead.top or lead.info.project or lead.info.cwd,
                 message=turns[-1].message if turns and turns[-1].has_ended else "",
                 git=git,
             )
-            return SessionWork(evidence, turns, lead.log, lead.info.session, self)
+            return SessionWork(evidence, turns, self)
 
     def _judge_new_records(self, agents: Sequence[AgentWork]) -> None:
         """Judges only the new records, unless one belongs before those that were judged."""
@@ -339,16 +313,12 @@ class SessionWork:
     """A session's work as it was last read. It sums up a task's or a turn's work on demand."""
 
     def __init__(
-        self,
-        evidence: Evidence = Evidence(),  # noqa: B008
-        turns: Sequence[TurnSummary] = (),
-        log: Log | None = None,
-        session_id: str = "",
-        fold: SessionFold | None = None,
+        self, evidence: Evidence, turns: Sequence[TurnSummary] = (), fold: SessionFold | None = None
     ) -> None:
-        self.evidence, self.turns, self.log, self.session_id = evidence, turns, log, session_id
-        self._fold = fold or SessionFold()
+        self.evidence, self.turns, self._fold = evidence, turns, fold or SessionFold()
         self._tasks, self._folds = self._fold.tasks, list(self._fold.folds.values())
+        self.log = self._folds[0].log if fold else None
+        self.session_id = self._folds[0].info.session if fold else ""
         self._known: dict[object, Evidence | None] = {}
 
     def __eq__(self, other: object) -> bool:
@@ -407,7 +377,7 @@ class SessionWork:
     def _of_task(self, keys: Sequence[object], plan: str, until: float) -> Evidence | None:
         last, spans = self._tasks.find(*keys) or (None, {})
         if last and last.status == "in_progress" and last.at < until < inf:
-            spans = joined([{agent: clipped(spans[agent], -inf, until) for agent in spans}])
+            spans = {a: part for a in spans if (part := attribution.clipped(spans[a], -inf, until))}
         if spans:
             return self._evidence(spans, self._tasks.shared, plan)
         if last is None or last.status != "completed":
@@ -418,7 +388,7 @@ class SessionWork:
         return Evidence(has_calls=self._has_calls({each.work: since for each in self._folds}))
 
     def _evidence(self, spans: Spans, shared: Spans | None = None, plan: str = "") -> Evidence:
-        evidence = self._fold.judge.outcome(evidence_in(spans, shared, plan))
+        evidence = self._fold.judge.outcome(attribution.evidence_in(spans, shared, plan))
         turns = bisect_right(self.turns, evidence.ended, key=attrgetter("started"))
         last = self.turns[turns - 1] if turns else None
         return evidence._replace(
@@ -427,7 +397,7 @@ class SessionWork:
             has_calls=bool(evidence.files) or self._has_calls(spans),
         )
 
-    def _has_calls(self, spans: Mapping[AgentWork, Sequence[TimeSpan]]) -> bool:
+    def _has_calls(self, spans: Spans) -> bool:
         return any(
             bisect_right(each.calls, start) < bisect_right(each.calls, end)
             for each in self._folds

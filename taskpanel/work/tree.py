@@ -47,8 +47,8 @@ class Author(NamedTuple):
         found = [call for call in later if call.started <= start + seconds]
         return sorted(found, key=lambda call: (call.writes == "output", call.writes != "edit"))
 
-    def last_edit(self, path: str) -> Edited | None:
-        return max(self.fold.work.edits.get(path, {}).values(), key=_AT, default=None)
+
+Authors = Sequence[Author]
 
 
 class TreeRecord(NamedTuple):
@@ -67,6 +67,7 @@ class WorkingTree:
         """The commit at which the session began, "" if there was none, or None if unknown."""
         folder = os.path.dirname(checkout.head or "")
         self._git_files = [os.path.join(folder, each) for each in ("HEAD", "logs/HEAD", "index")]
+        self._own: Authors = ()
         self._calls = 0
         self._stamps: object = None
         self._undecided: object = None
@@ -79,10 +80,7 @@ class WorkingTree:
         self._commits_seen: set[str] = set()
 
     def look(
-        self,
-        own: Sequence[Author],
-        neighbours: Callable[[float], Sequence[Author]],
-        read_at: float | None,
+        self, own: Authors, neighbours: Callable[[float], Authors], read_at: float | None
     ) -> list[TreeRecord] | None:
         """Returns the records that the session's agents lack, or None if nothing can have changed.
 
@@ -95,72 +93,68 @@ class WorkingTree:
         is_same = (calls, stamps) == (self._calls, self._stamps)
         if not (calls or files) or (is_same and self._undecided in (None, _activity(own))):
             return None
-        self._undecided = None
+        self._own, self._undecided = own, None
         has_new_calls, self._calls, self._stamps = calls != self._calls, calls, stamps
         if (moves := git.reflog(self.top)) is None:
             return None
-        self.start = self._start(own, moves)
+        self.start = self._start(moves)
         earlier = self._differing
         others = cache(lambda: neighbours(max(self._looked_at, self._began)))
         uncommitted = cache(lambda: git.uncommitted(self.top))
-        found, edits = list(self._ignored_edits(own, files)), []
+        found, edits = list(self._ignored_edits(files)), []
         if has_new_calls:
             # What was committed since the last look differs from the HEAD of that time.
             before = self.start if self._head is None else self._head
             self._head = moves[-1].after if moves else before
             has_moved = before is not None and before != self._head
-            committed = git.changed_since(self.top, before or "") if has_moved else None
+            committed = git.committed_since(self.top, before or "") if has_moved else None
             self._differing = (uncommitted() or set()) | (committed or set())
             if uncommitted() is None or (has_moved and committed is None):
-                found += self._unseen_changes(own)
+                found += self._unseen_changes()
         switches = [m.at for m in moves if m.at + 1 > self._began and _SWITCH.match(m.message)]
         for path in sorted(files | earlier | self._differing):
-            if self._ignored.get(path) or (at := self._changed_at(path, own)) is None:
+            if self._ignored.get(path) or (at := self._changed_at(path)) is None:
                 continue
             is_near_switch = any(-1 < switch - at < _CHECKOUT_SECONDS for switch in switches)
             if not is_near_switch or path in (uncommitted() or ()):
-                edits += self._changes(path, at, own, others, read_at)
-        found += self._with_counts(edits, own)
-        found += self._commits(own, others, moves)
+                edits += self._changes(path, at, others, read_at)
+        found += self._with_counts(edits)
+        found += self._commits(others, moves)
         self._looked_at = max(c.at for e in own for c in e.fold.work.calls[-1:]) if calls else -inf
         return found
 
-    def _start(self, own: Sequence[Author], moves: Sequence[git.HeadMove]) -> str | None:
+    def _start(self, moves: Sequence[git.HeadMove]) -> str | None:
         if not moves:
             return "" if git.head(self.top) == "" else None
         start = moves[0].before
         for move in moves:
             # The reflog has whole seconds, so the session's first commit can seem to precede it.
-            is_own = move.at + 1 > self._began and any(_committers(own, move))
+            is_own = move.at + 1 > self._began and any(_committers(self._own, move))
             if move.at > self._began or is_own:
                 break
             start = move.after
         return start
 
-    def _ignored_edits(self, own: Sequence[Author], files: set[str]) -> Iterator[TreeRecord]:
+    def _ignored_edits(self, files: set[str]) -> Iterator[TreeRecord]:
         """Yields the edits of ignored files again, as ones that need no check."""
         prefix = os.path.join(self.top, "")
         if new := [each for each in files if each not in self._ignored and each.startswith(prefix)]:
             ignored = git.ignored(self.top, new) or ()
             self._ignored |= {path: path in ignored for path in new}
         for path in filter(self._ignored.get, files):
-            for fold, _ in own:
-                edits = (e for e in fold.work.edits.get(path, {}).values() if e.needs_check)
-                yield from (TreeRecord(fold, edit._replace(needs_check=False)) for edit in edits)
+            for author, edit in _edits_of(self._own, path):
+                if edit.needs_check:
+                    yield TreeRecord(author.fold, edit._replace(needs_check=False))
 
-    def _unseen_changes(self, own: Sequence[Author]) -> Iterator[TreeRecord]:
+    def _unseen_changes(self) -> Iterator[TreeRecord]:
         """If git gives no answer, as at its time limit, any new script may have changed a file."""
-        for fold, _ in own:
-            for call in (
-                c for c in fold.work.calls if c.at > self._looked_at and c.writes == "edit"
-            ):
-                yield TreeRecord(
-                    fold, Edited(call.id, call.at, "", 0, 0, True, is_own=False), False
-                )
+        for fold, _ in self._own:
+            new = (c for c in fold.work.calls if c.at > self._looked_at and c.writes == "edit")
+            yield from (_others_change(fold, call.id, call.at, "") for call in new)
 
-    def _changed_at(self, path: str, own: Sequence[Author]) -> float | None:
+    def _changed_at(self, path: str) -> float | None:
         """Returns when the file last changed, or None if that cannot have been in the session."""
-        last = _last_edit(own, path)
+        _, last = _last_edit(self._own, path)
         try:
             status = os.lstat(path)
         except (OSError, ValueError):
@@ -179,16 +173,11 @@ class WorkingTree:
         return at if at >= self._began else None
 
     def _changes(
-        self,
-        path: str,
-        at: float,
-        own: Sequence[Author],
-        others: Callable[[], Sequence[Author]],
-        read_at: float | None,
+        self, path: str, at: float, others: Callable[[], Authors], read_at: float | None
     ) -> list[TreeRecord]:
         """Returns the records for a file's change at this time, unless a record tells of it."""
-        last = _last_edit(own, path)
-        owner = next((each for each in own if last and each.last_edit(path) is last), None)
+        own = self._own
+        owner, last = _last_edit(own, path)
         if owner and last and at <= last.at + _FILE_LAG:
             if last.added or last.removed or last.at <= self._looked_at:
                 return []
@@ -199,11 +188,7 @@ class WorkingTree:
             if again and again.writes == "edit":
                 again = again._replace(id=f"{again.id}+")
             return [TreeRecord(owner.fold, again or last)]
-        writers = [
-            (each, self._earliest_writer(each, calls[0]))
-            for each in own
-            if (calls := each.calls_at(at))
-        ]
+        writers = [(each, call) for each in own if (call := self._writing_call(each, at))]
         if any(call.writes != "output" for _, call in writers):
             writers = [pair for pair in writers if pair[1].writes != "output"]
         elif not last or not os.path.lexists(path):
@@ -225,18 +210,20 @@ class WorkingTree:
             return []
         # A check that was running at the time has not seen the change.
         ended = max([at, *(call.at for _, call in writers)])
-        change = Edited(f"other {at}", ended, path, 0, 0, True, is_own=False)
-        return [TreeRecord(owner.fold, change, is_kept=False)]
+        return [_others_change(owner.fold, f"other {at}", ended, path)]
 
-    def _earliest_writer(self, author: Author, call: Called) -> Called:
-        """Returns the call, or a script just before it whose change a formatter may have hidden."""
+    def _writing_call(self, author: Author, at: float) -> Called | None:
+        """Returns the call at this time, or a script before it whose change a formatter hid."""
+        call = next(iter(author.calls_at(at)), None)
+        if call is None or call.writes != "format":
+            return call
         calls = author.fold.work.calls
         index = bisect_left(calls, call.at, key=_AT)
         while index and calls[index].writes == "format" and calls[index - 1].at > self._looked_at:
             index -= 1
-        return calls[index] if call.writes == "format" and calls[index].writes == "edit" else call
+        return calls[index] if calls[index].writes == "edit" else call
 
-    def _with_counts(self, found: list[TreeRecord], own: Sequence[Author]) -> Iterator[TreeRecord]:
+    def _with_counts(self, found: list[TreeRecord]) -> Iterator[TreeRecord]:
         """Gives each edit the lines that its file gained and lost, less those already counted."""
         if not found:
             return
@@ -245,21 +232,18 @@ class WorkingTree:
         counts = None if self.start is None else git.line_counts(self.top, self.start, paths)
         for each, edit in zip(found, edits, strict=True):
             added, removed = (counts or {}).get(edit.path, (0, 0))
-            for earlier in (e for a in own for e in a.fold.work.edits.get(edit.path, {}).values()):
+            for _, earlier in _edits_of(self._own, edit.path):
                 if earlier.id != edit.id:
                     added, removed = added - earlier.added, removed - earlier.removed
             yield each._replace(record=edit._replace(added=max(added, 0), removed=max(removed, 0)))
 
     def _commits(
-        self,
-        own: Sequence[Author],
-        others: Callable[[], Sequence[Author]],
-        moves: Sequence[git.HeadMove],
+        self, others: Callable[[], Authors], moves: Sequence[git.HeadMove]
     ) -> Iterator[TreeRecord]:
-        printed = {key: (a.fold, c) for a in own for key, c in a.fold.work.commits.items()}
+        printed = {key: (a.fold, c) for a in self._own for key, c in a.fold.work.commits.items()}
         for move in moves:
             is_new = move.is_commit and move.at + 1 > self._began and move.after[:7] not in printed
-            if is_new and len(callers := list(_committers(own, move))) == 1:
+            if is_new and len(callers := list(_committers(self._own, move))) == 1:
                 [(fold, call)], rivals = callers, others()
                 has_printed = any(move.after[:7] in each.fold.work.commits for each in rivals)
                 if not has_printed and not any(_committers(rivals, move, call.writes)):
@@ -270,23 +254,30 @@ class WorkingTree:
         if moves and moves[0].at <= self._began:
             unknown = printed.keys() - self._commits_seen - {move.after[:7] for move in moves}
             self._commits_seen |= unknown
-            hashes = [printed[key][1].hash for key in unknown]
-            known = git.known_commits(self.top, hashes)
+            known = git.known_commits(self.top, (printed[key][1].hash for key in unknown))
             for key in () if known is None else unknown - {each.hash[:7] for each in known}:
                 yield TreeRecord(printed[key][0], printed[key][1]._replace(hash=""))
 
 
-def _activity(authors: Sequence[Author]) -> tuple[float, bool]:
+def _activity(authors: Authors) -> tuple[float, bool]:
     """Returns since when a call has been running, and whether the lead's turn has ended."""
     return min(each.busy_since for each in authors), authors[0].fold.turn.end is not None
 
 
-def _last_edit(authors: Sequence[Author], path: str) -> Edited | None:
-    return max(filter(None, (each.last_edit(path) for each in authors)), key=_AT, default=None)
+def _edits_of(authors: Authors, path: str) -> list[tuple[Author, Edited]]:
+    return [(a, edit) for a in authors for edit in a.fold.work.edits.get(path, {}).values()]
 
 
-def _has_recorded(authors: Sequence[Author], path: str, at: float) -> bool:
-    last = _last_edit(authors, path)
+def _last_edit(authors: Authors, path: str) -> tuple[Author | None, Edited | None]:
+    return max(_edits_of(authors, path), key=lambda pair: pair[1].at, default=None) or (None, None)
+
+
+def _others_change(fold: TranscriptFold, key: str, at: float, path: str) -> TreeRecord:
+    return TreeRecord(fold, Edited(key, at, path, 0, 0, True, is_own=False), is_kept=False)
+
+
+def _has_recorded(authors: Authors, path: str, at: float) -> bool:
+    _, last = _last_edit(authors, path)
     if last and not last.added and not os.path.lexists(path):
         # A deleted file has only its folder's time, which may have moved since.
         return True
@@ -299,7 +290,7 @@ def _may_have_written(author: Author, at: float) -> bool:
 
 
 def _committers(
-    authors: Sequence[Author], move: git.HeadMove, writes: str = ""
+    authors: Authors, move: git.HeadMove, writes: str = ""
 ) -> Iterator[tuple[TranscriptFold, Called]]:
     """Yields each agent's call that may have made this move of HEAD.
 

@@ -39,7 +39,7 @@ def test_changed_and_uncommitted_files(repo):
     os.utime(repo.top / ".gitignore", (1, 1))
 
     assert git.uncommitted(repo.top) == repo.paths("b.py", "src/c.py", "new/dé f.py")
-    assert git.changed_since(repo.top, start) == repo.paths("a.py", "src/c.py", "new/dé f.py")
+    assert git.committed_since(repo.top, start) == repo.paths("a.py", "b.py")
     assert git.ignored(repo.top, repo.paths("run.log", "a.py")) == repo.paths("run.log")
     assert git.ignored(repo.top, repo.paths("a.py")) == set()
 
@@ -83,8 +83,10 @@ def test_a_repository_with_no_commit_yet(tmp_path):
     repo.git("add", "a.py")
 
     assert (git.head(repo.top), git.reflog(repo.top)) == ("", [])
-    assert git.changed_since(repo.top, "") == repo.paths("a.py", "b.py")
+    assert git.uncommitted(repo.top) == repo.paths("a.py", "b.py")
     assert git.line_counts(repo.top, "", repo.paths("b.py")) == {str(repo.top / "b.py"): (1, 0)}
+    repo.git("commit", "-m", "First")
+    assert git.committed_since(repo.top, "") == repo.paths("a.py")
 
 
 def test_commits_are_unpushed_until_a_remote_branch_has_them(repo, tmp_path):
@@ -117,7 +119,7 @@ def ask_everything(repo, start):
     top, commits = repo.top, [start, repo.head]
     return [
         git.uncommitted(top),
-        git.changed_since(top, start),
+        git.committed_since(top, start),
         git.patch_since(top, start, repo.paths("a.py", "b.py", "new.py", "lib")),
         git.ignored(top, repo.paths("run.log")),
         git.reflog(top),
