@@ -1,4 +1,7 @@
-"""Reads files that hold one JSON record a line and only grow, a few megabytes at a time."""
+"""Reads files that hold one JSON record a line and only grow, a few megabytes at a time.
+
+Every function that takes a path raises FileNotFoundError or Unreadable.
+"""
 
 import json
 import os
@@ -47,46 +50,43 @@ def read_chunk(
     With a new `Position()`, or if the file shrank or was replaced, it begins `tail` bytes before
     the end, or with no `tail`, at the start. A file that only moved goes on from `position`. `most`
     lowers the chunk's size in bytes, unless one line is longer. Of a line over MAX_LINE_BYTES, only
-    the beginning is returned. Raises FileNotFoundError or Unreadable.
+    the beginning is returned.
     """
     count = min(most or CHUNK_BYTES, CHUNK_BYTES)
     return read_with(partial(_read_chunk, position, tail, count), path)
 
 
+def chunks(path: Path, position: Position, tail: int | None = None) -> Iterator[Chunk]:
+    """Yields what `read_chunk` gives, up to the file's end."""
+    while (chunk := read_chunk(path, position, tail)).has_more:
+        yield chunk
+        position = chunk.end
+    yield chunk
+
+
 def all_lines(path: Path) -> Iterator[bytes]:
-    """Yields a file's lines from its start. Raises FileNotFoundError or Unreadable."""
-    position, has_more = Position(), True
-    while has_more:
-        chunk = read_chunk(path, position)
-        position, has_more = chunk.end, chunk.has_more
-        yield from chunk.data.split(b"\n")
+    return (line for chunk in chunks(path, Position()) for line in chunk.data.split(b"\n"))
 
 
 def position_at(path: Path, offset: int) -> Position:
-    """Returns the position for this byte offset. Raises FileNotFoundError or Unreadable."""
+    """Returns the position for this byte offset."""
     return read_with(lambda descriptor, _: _position(descriptor, offset), path)
 
 
 def first_bytes(path: Path, count: int = 2**16) -> bytes:
-    """Returns up to `count` bytes from a file's start. Raises FileNotFoundError or Unreadable."""
+    """Returns up to `count` bytes from a file's start."""
     return read_with(
         lambda descriptor, status: os.read(descriptor, min(count, status.st_size)), path
     )
 
 
 def first_record(path: Path) -> Record:
-    """Returns the first line's object, or an empty one if it is invalid or over 64 KiB.
-
-    Raises FileNotFoundError or Unreadable.
-    """
+    """Returns the first line's object, or an empty one if it is invalid or over 64 KiB."""
     return parse_line(first_bytes(path).partition(b"\n")[0])
 
 
 def last_record_with(path: Path, markers: Sequence[bytes], end: int, most: int) -> Record:
-    """Returns the last record with a marker in the `most` bytes before `end`, or an empty one.
-
-    Raises FileNotFoundError or Unreadable.
-    """
+    """Returns the last record with a marker in the `most` bytes before `end`, or an empty one."""
     for count in sorted({min(each, most, end) for each in (2**16, 2**20, most)}):
         data = read_with(lambda file, _: _read_at(file, end - count, count), path)  # noqa: B023
         found = max(map(data.rfind, markers))
@@ -141,19 +141,15 @@ def _read_chunk(
     if b"\n" not in data:
         data += os.read(descriptor, max(MAX_LINE_BYTES - len(data), 0))
     length, read = data.rfind(b"\n") + 1, len(data)
-    is_cut = not length and read >= MAX_LINE_BYTES
-    if is_cut:
+    if is_cut := not length and read >= MAX_LINE_BYTES:
         rest = _rest_of_line(descriptor)
         length = read + rest if rest else 0
-        data = data[: MAX_LINE_BYTES if rest else 0]
-    else:
-        # The last line may be whole although its line break is still to come.
-        if start + read >= size and data.endswith(b"}") and parse_line(data[length:]):
-            length = read
-        data = data[:length]
+    elif start + read >= size and data.endswith(b"}") and parse_line(data[length:]):
+        # The last line is whole, although its line break is still to come.
+        length = read
     has_more = length > 0 and start + max(read, length) < size
     end = _position(descriptor, start + length)
-    return Chunk(start, data, is_cut, end, has_more, status.st_mtime)
+    return Chunk(start, data[:length], is_cut, end, has_more, status.st_mtime)
 
 
 def _start_of_tail(descriptor: int, size: int, tail: int | None) -> int:

@@ -1,13 +1,15 @@
 """Reads JSON that other programs wrote, in which any field may be missing or of another type."""
 
 import json
+import math
 import os
 import re
 import time
+from collections.abc import ValuesView
 from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from taskpanel.clock import YEAR_9000
 from taskpanel.errors import Unreadable
@@ -32,29 +34,23 @@ _BRIEF = 300
 _MOST_TOKENS = 10**15
 
 
-def _refuse_number(spelling: str) -> NoReturn:
-    raise ValueError(f"{spelling[:20]} is not a number that JSON allows")
-
-
 def _finite(spelling: str) -> float:
-    number = float(spelling)
-    return number if abs(number) != float("inf") else _refuse_number(spelling)
+    if not math.isfinite(number := float(spelling)):
+        raise ValueError(f"{spelling[:20]} is not a number that JSON allows")
+    return number
 
 
 @cache
 def _strict_decoder() -> json.JSONDecoder:
     """Returns one shared decoder. A new one for each file makes parsing 50% slower."""
-    return json.JSONDecoder(parse_constant=_refuse_number, parse_float=_finite)
+    return json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 
 
 def _too_deep(value: object) -> bool:
     level = [value]
     for _ in range(MAX_NESTING):
-        inner: list[object] = []
-        for item in level:
-            if isinstance(item, dict | list):
-                inner.extend(item.values() if isinstance(item, dict) else item)
-        level = inner
+        inner = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [each for items in inner if isinstance(items, list | ValuesView) for each in items]
     return any(isinstance(item, dict | list) for item in level)
 
 

@@ -12,18 +12,16 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
-from taskpanel.system.files import Signature, entries, modified_at, signature
-from taskpanel.system.json_lines import (
-    MAX_LINE_BYTES,
-    Position,
-    Record,
-    first_bytes,
-    parse_beginning,
-    parse_line,
-    read_chunk,
-)
+from taskpanel.system import json_lines
+from taskpanel.system.files import entries, modified_at
+from taskpanel.system.git import checkout_of
+from taskpanel.system.json_lines import MAX_LINE_BYTES, Position, Record, first_bytes, parse_line
 from taskpanel.system.records import brief, field, folder_field, iso_field, text_in
+from taskpanel.tasks.source import ListRef
+from taskpanel.vendors.codex import KIND
 
 SESSIONS = "sessions"
 ARCHIVE = "archived_sessions"
@@ -41,16 +39,8 @@ _INDEX_TAIL_BYTES = 4 * 2**20
 class Header(NamedTuple):
     """What the first line of a rollout says."""
 
-    thread: str
-    started: float
-    cwd: Path | None
-    branch: str | None
-    version: str | None
-    is_from_terminal: bool
-    lead: str | None
-    """For a subagent, this is the thread that it works for."""
-    job: str
-    base: str | None
+    info: TranscriptInfo
+    base: str
     """The rollout that this one goes on from without copying it, after a fork or a rewind."""
     base_end: int
     """The `ordinal` (line number) from which on the lines of `base` are not inherited."""
@@ -73,39 +63,43 @@ def payload_of(record: Record) -> Record:
     return field(record, "payload", record)
 
 
-def read_header(path: Path) -> Header | None:
-    """Parses the first line, or returns None until it is whole.
-
-    Raises FileNotFoundError or Unreadable.
-    """
+def read_header(path: Path) -> Header:
+    """Parses the first line. Raises Unreadable, or FileNotFoundError until that line is whole."""
     data = first_bytes(path)
     if b"\n" not in data:
         data = first_bytes(path, MAX_LINE_BYTES)
     first, newline, rest = data.partition(b"\n")
     if not newline and len(first) < MAX_LINE_BYTES:
-        return None
-    record = parse_line(first) if newline else parse_beginning(first)
-    meta = payload_of(record)
+        raise FileNotFoundError(path)
+    record = parse_line(first) if newline else json_lines.parse_beginning(first)
+    meta, thread = payload_of(record), ids_of(path)[0]
     started = iso_field(record, "timestamp") or iso_field(meta, "timestamp")
     if not field(meta, "id", "") or not started:
         raise Unreadable(UNKNOWN_FORMAT)
-    source = field(meta, "source", Record())
-    spawn = field(source.get("subagent"), "thread_spawn", Record())
-    root = field(meta, "session_id", meta["id"])
-    parent = field(meta, "parent_thread_id", "") or field(spawn, "parent_thread_id", "")
+    cwd = folder_field(meta, "cwd") or _folder_in_messages(rest)
+    info = TranscriptInfo(
+        KIND,
+        thread,
+        ListRef(thread, path, KIND),
+        project=cwd and checkout_of(cwd).project,
+        branch=field(meta.get("git"), "branch", "") or None,
+        cwd=cwd,
+        started=started,
+        is_interactive=meta.get("originator") in ("codex-tui", "codex_cli_rs"),
+        version=field(meta, "cli_version", "") or None,
+    )
+    if "subagent" in (source := field(meta, "source", Record())):
+        spawn = field(source["subagent"], "thread_spawn", Record())
+        root = field(meta, "session_id", meta["id"])
+        parent = field(meta, "parent_thread_id", "") or field(spawn, "parent_thread_id", "")
+        lead = root if root != meta["id"] else parent
+        name = field(spawn, "agent_path", "").rpartition("/")[2]
+        job = name or field(spawn, "agent_nickname", "") or field(source, "subagent", "subagent")
+        info = info._replace(session=lead or thread, is_subagent=True, job=job)
     base = field(meta, "history_base", Record())
     return Header(
-        thread=ids_of(path)[0],
-        started=started,
-        cwd=folder_field(meta, "cwd") or _folder_in_messages(rest),
-        branch=field(meta.get("git"), "branch", "") or None,
-        version=field(meta, "cli_version", "") or None,
-        is_from_terminal=meta.get("originator") in ("codex-tui", "codex_cli_rs"),
-        lead=(root if root != meta["id"] else parent) if "subagent" in source else None,
-        job=field(spawn, "agent_path", "").rpartition("/")[2]
-        or field(spawn, "agent_nickname", "")
-        or field(source, "subagent", "subagent"),
-        base=field(base, "thread_id", "") or None,
+        info,
+        base=field(base, "thread_id", ""),
         base_end=field(base, "end_ordinal_exclusive", 0),
         copies_parent=bool(meta.get("forked_from_id")) and not base,
         copy_end=field(meta, "subagent_history_start_ordinal", 0),
@@ -113,10 +107,7 @@ def read_header(path: Path) -> Header | None:
 
 
 def _folder_in_messages(lines: bytes) -> Path | None:
-    """Returns the working folder that a message to the model names, or None.
-
-    Files of mid-2025 name it nowhere else.
-    """
+    """Returns the folder that a message to the model names. Files of mid-2025 have no other."""
     for line in lines.splitlines():
         if found := _FOLDER_IN_MESSAGE.search(text_in(parse_line(line))):
             return folder_field({"cwd": found[1]}, "cwd")
@@ -128,10 +119,7 @@ def day_folder(home: Path, at: float) -> Path:
 
 
 def _time_in(uuid: str) -> float:
-    """Returns the time at which a Codex id was made.
-
-    The ids are UUIDs of version 7, which begin with a timestamp.
-    """
+    """Returns when a Codex id was made. It is a UUID of version 7, which begins with its time."""
     seconds = int(uuid[:8] + uuid[9:13], 16) / 1000 if uuid[14] == "7" else 0.0
     return min(max(seconds, _DAY), 2**31)
 
@@ -142,12 +130,17 @@ def expected_path(home: Path, thread: str) -> Path:
     return day_folder(home, _time_in(thread)) / f"rollout-{stamp}-{thread}.jsonl"
 
 
-def likely_folders(home: Path, uuid: str) -> list[Path]:
-    """Lists where the rollout with this id can be: its day in any time zone, and the archive."""
-    if not re.fullmatch(UUID, uuid):
-        return []
-    days = [day_folder(home, _time_in(uuid) + days * _DAY) for days in (0, -1, 1)]
-    return [*days, home / ARCHIVE]
+def rollouts_named(home: Path, uuid: str, *first: Path) -> list[Path]:
+    """Lists the rollouts with this id in their names: in the `first` folders, if any are there.
+
+    Otherwise they can be in the folder of their day, in any time zone, or in the archive.
+    """
+    days = [_time_in(uuid) + each * _DAY for each in (0, -1, 1)] if re.fullmatch(UUID, uuid) else []
+    for folders in (first, [*(day_folder(home, at) for at in days), home / ARCHIVE]):
+        paths = [f / name for f in dict.fromkeys(folders) for name in entries(f) if uuid in name]
+        if found := [each for each in paths if each.suffix == ".jsonl"]:
+            return found
+    return []
 
 
 def subagent_rollouts(home: Path, lead: Path, since: float) -> Iterator[Path]:
@@ -170,9 +163,8 @@ def subagent_rollouts(home: Path, lead: Path, since: float) -> Iterator[Path]:
 @lru_cache(maxsize=1024)
 def _lead_of(path: Path) -> str | None:
     # An error is not cached, so a first line that is still being written is read again.
-    if (header := read_header(path)) is None:
-        raise FileNotFoundError(path)
-    return header.lead
+    info = read_header(path).info
+    return info.session if info.session != info.list.name else None
 
 
 def all_rollouts(home: Path, suffix: str = ".jsonl") -> Iterator[str]:
@@ -189,24 +181,22 @@ def all_rollouts(home: Path, suffix: str = ".jsonl") -> Iterator[str]:
     yield from under(home / ARCHIVE, 0)
 
 
-class Titles:
-    """Looks up the threads' titles in Codex's index file. The last entry for a thread counts."""
+def title_of(home: Path, thread: str) -> str | None:
+    """Looks up a thread's title in Codex's index file. The last entry for a thread counts."""
+    index = b""
+    with suppress(FileNotFoundError, Unreadable):
+        if file := file_transcript("", home / "session_index.jsonl"):
+            index = _read_index(file)
+    # The index has a line for every old thread too, so only the wanted line is parsed.
+    end = len(index)
+    while thread and (found := index.rfind(thread.encode(errors="replace"), 0, end)) >= 0:
+        end = index.rfind(b"\n", 0, found) + 1
+        entry = parse_line(index[end : index.find(b"\n", found) + 1 or None])
+        if entry.get("id") == thread:
+            return brief(field(entry, "thread_name", "")) or None
+    return None
 
-    def __init__(self, home: Path) -> None:
-        self._path = home / "session_index.jsonl"
-        self._signature: Signature | None = None
-        self._index = b""
 
-    def of(self, thread: str) -> str | None:
-        with suppress(OSError, Unreadable):
-            if (current := signature(os.stat(self._path))) != self._signature:
-                self._index = read_chunk(self._path, Position(), _INDEX_TAIL_BYTES).data
-                self._signature = current
-        # The index has a line for every old thread too, so only the wanted line is parsed.
-        index, end = self._index, len(self._index)
-        while thread and (found := index.rfind(thread.encode(errors="replace"), 0, end)) >= 0:
-            end = index.rfind(b"\n", 0, found) + 1
-            entry = parse_line(index[end : index.find(b"\n", found) + 1 or None])
-            if entry.get("id") == thread:
-                return brief(field(entry, "thread_name", "")) or None
-        return None
+@lru_cache(maxsize=1)
+def _read_index(file: Transcript) -> bytes:
+    return json_lines.read_chunk(file.path, Position(), _INDEX_TAIL_BYTES).data

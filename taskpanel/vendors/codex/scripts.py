@@ -47,6 +47,19 @@ class PlanCall(NamedTuple):
     is_last: bool
     """Whether nothing after it can fail or take time."""
 
+    def was_made(self, result: str) -> bool | None:
+        """Whether a script with this result made the call successfully, or None if unproven."""
+        if result.startswith("Script completed"):
+            return True
+        _, has_error, error = result.rpartition("Script error:\n")
+        if has_error and (error.startswith("SyntaxError") or "update_plan" in error):
+            return False
+        if not self.is_last:
+            return self.is_first or None
+        # An error with a stack trace is the script's own, and can come from any of its lines.
+        # Any other is a tool's, and no tool is called after this one.
+        return None if has_error and "exec_main.mjs" in error else False
+
 
 _UNREADABLE = [PlanCall(COMPUTED, False, False)]
 
@@ -65,7 +78,7 @@ def read_script(text: str) -> tuple[list[tuple[str, Record]], list[PlanCall]]:
             given = None
             with suppress(ValueError, RecursionError):
                 given = literals.value(_first_argument(call))
-            found.append((_source_of(name), given if isinstance(given, dict) else {"input": given}))
+            found.append((_text(name), given if isinstance(given, dict) else {"input": given}))
     is_long = len(source) > MAX_SCRIPT_BYTES
     if (b"tools.update_plan" if is_long else b"update_plan") not in source:
         return found, []
@@ -84,7 +97,7 @@ def _plan_calls(root: Node) -> list[PlanCall]:
     others = [node for node in nodes if node.id not in ours and _can_fail(node)]
     first_other = min((node.end_byte for node in others), default=inf)
     last_other = max((node.end_byte for node in others), default=0)
-    first_exit = min((node.end_byte for node in others if _exits(node)), default=inf)
+    first_exit = min((n.end_byte for n in others if _text(n, "function") == "exit"), default=inf)
     literals, found = Literals(root), []
     for call in calls:
         is_first = call.end_byte < first_other
@@ -102,7 +115,7 @@ def _first_argument(call: Node) -> Node | None:
 
 def _names_the_tool(node: Node) -> bool:
     if node.type == "subscript_expression":
-        return _source_of(node.child_by_field_name("index"))[1:-1] == "update_plan"
+        return _text(node, "index")[1:-1] == "update_plan"
     return "identifier" in node.type and node.text == b"update_plan"
 
 
@@ -112,17 +125,13 @@ def _call_of(mention: Node) -> Node | None:
     call = callee and callee.parent
     if not callee or not call or call.child_by_field_name("function") != callee:
         return None
-    return call if _source_of(callee.child_by_field_name("object")) == "tools" else None
+    return call if _text(callee, "object") == "tools" else None
 
 
 def _can_fail(node: Node) -> bool:
     if node.type == "call_expression":
-        return _source_of(node.child_by_field_name("function")) not in _HARMLESS
+        return _text(node, "function") not in _HARMLESS
     return node.type in ("throw_statement", "new_expression")
-
-
-def _exits(node: Node) -> bool:
-    return _source_of(node.child_by_field_name("function")) == "exit"
 
 
 def _always_runs(node: Node, is_first: bool) -> bool:
@@ -136,7 +145,9 @@ def _always_runs(node: Node, is_first: bool) -> bool:
     return False
 
 
-def _source_of(node: Node | None) -> str:
+def _text(node: Node | None, child: str = "") -> str:
+    """Returns the source of a node, or of its child with this field name."""
+    node = node.child_by_field_name(child) if node and child else node
     return (node.text or b"").decode(errors="replace") if node else ""
 
 
@@ -152,8 +163,10 @@ def _walk(root: Node) -> Iterator[Node]:
         stack += reversed(node.named_children)
 
 
-def _unescaped(escape: str) -> str:
-    mark, digits = escape[1], escape[2:].strip("{}")
+def _unescaped(part: Node) -> str:
+    if part.type != "escape_sequence":
+        return _text(part)
+    mark, digits = _text(part)[1], _text(part)[2:].strip("{}")
     if mark in "xu" and digits:
         return chr(int(digits, 16))
     return "" if mark in "\r\n\u2028\u2029" else _ESCAPES.get(mark, mark)
@@ -162,17 +175,13 @@ def _unescaped(escape: str) -> str:
 def _string(node: Node) -> object:
     try:
         # Most strings are JSON too. Reading a patch node by node takes many times as long.
-        pieces = [json.loads(_source_of(node))]
+        text = json.loads(_text(node))
     except ValueError:
-        parts = node.named_children
-        if any(part.type == "template_substitution" for part in parts):
+        if any(part.type == "template_substitution" for part in node.named_children):
             return COMPUTED
-        pieces = [
-            _unescaped(_source_of(p)) if p.type == "escape_sequence" else _source_of(p)
-            for p in parts
-        ]
+        text = "".join(map(_unescaped, node.named_children))
     # Two escapes can spell one character.
-    return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 class Literals:
@@ -189,19 +198,13 @@ class Literals:
         mentions = defaultdict(list)
         for node in _walk(self._root):
             if node.type in _NAMES:
-                mentions[_source_of(node)].append(node)
+                mentions[_text(node)].append(node)
         return mentions
 
     def may_have_changed(self) -> bool:
-        """Whether the script may have modified an array or object that we read from a variable.
-
-        Any other mention of that variable counts.
-        """
-        return any(
-            node.id not in self._followed
-            for name in self._changeable
-            for node in self._mentions[name]
-        )
+        """Whether a variable that we read can change, and is mentioned where we did not read."""
+        mentions = (node for name in self._changeable for node in self._mentions[name])
+        return any(node.id not in self._followed for node in mentions)
 
     def value(self, node: Node | None) -> object:
         self._count += 1
@@ -212,15 +215,15 @@ class Literals:
         match node.type:
             case "string" | "template_string":
                 return _string(node)
-            case "number" if _source_of(node).isdigit():
-                return int(_source_of(node))
+            case "number" if _text(node).isdigit():
+                return int(_text(node))
             case "array":
                 return self._array(node)
             case "object":
                 return self._object(node)
             case "parenthesized_expression":
                 return self.value(next(iter(_parts_of(node)), None))
-            case "binary_expression" if _source_of(node.child_by_field_name("operator")) == "+":
+            case "binary_expression" if _text(node, "operator") == "+":
                 left, right = (self.value(node.child_by_field_name(s)) for s in ("left", "right"))
                 if isinstance(left, str) and isinstance(right, str):
                     return left + right if len(left) + len(right) <= MAX_TEXT else COMPUTED
@@ -243,9 +246,9 @@ class Literals:
         fields: dict[object, object] = {}
         for part in _parts_of(node):
             if part.type == "shorthand_property_identifier":
-                fields[_source_of(part)] = self.value(part)
+                fields[_text(part)] = self.value(part)
             elif key := part.child_by_field_name("key"):
-                name = _source_of(key) if key.type == "property_identifier" else self.value(key)
+                name = _text(key) if key.type == "property_identifier" else self.value(key)
                 if not isinstance(name, str):
                     return COMPUTED
                 fields[name] = self.value(part.child_by_field_name("value"))
@@ -256,7 +259,7 @@ class Literals:
         return fields
 
     def _named(self, use: Node) -> object:
-        name = _source_of(use)
+        name = _text(use)
         first = self._mentions[name][0]
         declarator = first.parent
         statement = declarator and declarator.parent
@@ -266,7 +269,7 @@ class Literals:
             return COMPUTED
         self._followed |= {first.id, use.id}
         value = self.value(declarator.child_by_field_name("value"))
-        is_constant = _source_of(statement.child(0)) == "const"
+        is_constant = _text(statement.child(0)) == "const"
         is_outermost = statement.parent is not None and statement.parent.type == "program"
         if isinstance(value, list | dict) or not (is_constant and is_outermost):
             self._changeable.add(name)

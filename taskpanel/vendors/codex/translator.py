@@ -3,12 +3,12 @@
 import re
 import shlex
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from taskpanel.agents import events
-from taskpanel.agents.events import AgentEvent, CommandRan, PlanSet, PlanUnreadable, Undone
+from taskpanel.agents.events import AgentEvent, PlanSet, PlanUnreadable, TranscriptInfo, Undone
 from taskpanel.agents.transcripts.plans import step
 from taskpanel.agents.transcripts.reading import Translator
 from taskpanel.agents.transcripts.tools import ToolCall, printed_results
@@ -20,8 +20,7 @@ from taskpanel.vendors.codex import KIND, calls
 from taskpanel.vendors.codex.calls import Policy, ToolReport
 from taskpanel.vendors.codex.rollouts import Header, payload_of
 
-if TYPE_CHECKING:
-    from taskpanel.vendors.codex.scripts import PlanCall
+_Events = Iterable[AgentEvent]
 
 COMPUTED_PLAN = "Codex computed its latest plan in a script, so it cannot be read"
 UNPROVEN_PLAN = "Codex's script stopped, and may have changed the plan before it did"
@@ -67,18 +66,17 @@ class CodexTranslator(Translator):
     plan_markers = (b"update_plan",)
     info_markers = (b'"turn_context"',)
 
-    def __init__(
-        self, header: Header, end: int | None, info: events.TranscriptInfo, notes: dict[str, Any]
-    ) -> None:
+    def __init__(self, header: Header, end: float, info: TranscriptInfo, notes: Record) -> None:
         """Makes a translator that skips the lines numbered `end` and higher."""
         super().__init__(info, notes)
         self._header, self._end = header, end
+        self._thread, self._started = header.info.list.name, header.info.started
 
-    def translate(self, record: Record) -> Iterable[AgentEvent]:
+    def translate(self, record: Record) -> _Events:
         payload = payload_of(record)
         kind = field(payload, "type", "") or field(record, "type", "")
-        at = iso_field(record, "timestamp") or self._header.started
-        if self._end is not None and field(record, "ordinal", 0) >= self._end:
+        at = iso_field(record, "timestamp") or self._started
+        if field(record, "ordinal", 0) >= self._end:
             self.open_calls.clear()
             return ()
         is_copy = self._is_copy(record, at)
@@ -96,9 +94,7 @@ class CodexTranslator(Translator):
     def is_aside(self, record: Record) -> bool:
         return self.info.is_repeat
 
-    def _events(
-        self, kind: str, payload: Record, at: float, has_items: bool
-    ) -> Iterable[AgentEvent]:
+    def _events(self, kind: str, payload: Record, at: float, has_items: bool) -> _Events:
         match kind:
             case "task_started" | "turn_started":
                 return self._turn_started(payload, at)
@@ -124,7 +120,7 @@ class CodexTranslator(Translator):
                 return self._work_item(payload, at - seconds, at)
             case "token_usage_record":
                 self.notes["has_usage_records"] = True
-                name = field(payload, "response_id", "") or f"{self._header.thread}:{at}"
+                name = field(payload, "response_id", "") or f"{self._thread}:{at}"
                 return [self._tokens_used(name, at, _counts(payload.get("usage")))]
             case "token_count":
                 return self._token_count(field(payload, "info", Record()), at)
@@ -138,7 +134,7 @@ class CodexTranslator(Translator):
         return ()
 
     def _id(self, name: str, at: float) -> str:
-        return f"{KIND}:{self._header.thread}:{name}:{at}"
+        return f"{KIND}:{self._thread}:{name}:{at}"
 
     # The copy with which a fork or a subagent begins
 
@@ -149,7 +145,7 @@ class CodexTranslator(Translator):
         if header.copy_end and "ordinal" in record:
             is_copy = field(record, "ordinal", 0) < header.copy_end
         else:
-            is_copy = at - notes.get("copied_at", header.started) < _COPY_GAP_SECONDS
+            is_copy = at - notes.get("copied_at", self._started) < _COPY_GAP_SECONDS
             notes["copied_at"] = at
         if not is_copy:
             notes["is_past_copy"] = True
@@ -158,21 +154,18 @@ class CodexTranslator(Translator):
         return is_copy
 
     def _of_copy(self, kind: str, found: list[AgentEvent]) -> list[AgentEvent]:
-        """Returns the events to keep from a line that a fork copied from its parent.
-
-        Only the plan is kept, since the copied turns and work are the parent's.
-        """
+        """Keeps only the plan from a copied line, since its turns and work are the parent's."""
         if self.info.is_subagent:
             return []
         if kind == "session_meta" and not self.notes.get("has_header"):
             # The fork waits for its first prompt.
             self.notes["has_header"] = True
-            return [events.TurnEnded(self._id("copy", 0), self._header.started)]
+            return [events.TurnEnded(self._id("copy", 0), self._started)]
         return [each for each in found if isinstance(each, PlanSet | PlanUnreadable | Undone)]
 
     # Turns and messages
 
-    def _turn_started(self, payload: Record, at: float) -> Iterator[AgentEvent]:
+    def _turn_started(self, payload: Record, at: float) -> _Events:
         yield from self._close_calls(at)
         self.notes.update(marks_turns=True, unprompted=at, has_said=False)
         if field(payload.get("turn_attribution"), "turn_trigger", "") == "goal":
@@ -183,7 +176,7 @@ class CodexTranslator(Translator):
         at = self.notes.pop("unprompted", at)
         return events.Prompted(self._id("prompt", at), at, text)
 
-    def _user_message(self, text: str, at: float) -> Iterator[AgentEvent]:
+    def _user_message(self, text: str, at: float) -> _Events:
         if not self.notes.get("marks_turns"):
             yield from self._close_calls(at)
         for question in self._open_questions():
@@ -198,7 +191,7 @@ class CodexTranslator(Translator):
             self.notes["has_said"] = True
             yield events.Said(self._id("message", at), at, text)
 
-    def _item_completed(self, payload: Record, at: float) -> Iterable[AgentEvent]:
+    def _item_completed(self, payload: Record, at: float) -> _Events:
         item = field(payload, "item", Record())
         match item.get("type"):
             case "UserMessage":
@@ -215,9 +208,7 @@ class CodexTranslator(Translator):
                 return [offer.event()]
         return ()
 
-    def _turn_ended(
-        self, payload: Record, at: float, is_interrupted: bool = False
-    ) -> Iterator[AgentEvent]:
+    def _turn_ended(self, payload: Record, at: float, is_interrupted: bool = False) -> _Events:
         error = brief(field(payload.get("error"), "message", "")) or None
         is_normal = not (error or is_interrupted)
         # Codex takes an unanswered question off its screen now, but goes on offering a plan.
@@ -236,7 +227,7 @@ class CodexTranslator(Translator):
         found = self.open_calls.values()
         return [e for e in found if e.action == "approve_plan" or e.tool == calls.ASYNC_QUESTION]
 
-    def _close_calls(self, at: float, keep: Iterable[str] = ()) -> Iterator[AgentEvent]:
+    def _close_calls(self, at: float, keep: Iterable[str] = ()) -> _Events:
         """Forgets the open calls, except those in `keep`, as their results will never be recorded.
 
         It yields `PlanUnreadable` for a script with unconfirmed plans, and `CommandRan` with no
@@ -250,7 +241,7 @@ class CodexTranslator(Translator):
 
     # Calls
 
-    def _call(self, payload: Record, at: float) -> Iterator[AgentEvent]:
+    def _call(self, payload: Record, at: float) -> _Events:
         key, tool, text = (field(payload, each, "") for each in ("call_id", "name", "input"))
         arguments = {"input": text} if text else parse_line(field(payload, "arguments", ""))
         if field(payload, "namespace", "").startswith("mcp__"):
@@ -271,13 +262,13 @@ class CodexTranslator(Translator):
         """Adds to the latest `acts`, which are all but waits for a command, or items' `ends`."""
         self.notes[name] = sorted({*self.notes.get(name, ()), at})[-_MOST_TIMES:]
 
-    def _left_running(self, at: float) -> Iterator[CommandRan]:
+    def _left_running(self, at: float) -> _Events:
         """Yields the commands that the agent has just stopped waiting for."""
         for call in self.open_calls.values():
             if call.handle and call.action == "run" and not call.is_left_running:
                 yield call.left_running(at, call.output)
 
-    def _work_item(self, item: Record, noted: float, at: float) -> Iterator[AgentEvent]:
+    def _work_item(self, item: Record, noted: float, at: float) -> _Events:
         """Yields the events for a command, patch or MCP call whose start Codex noted at `noted`.
 
         It began after its call's record, and after whatever its script had finished by then.
@@ -286,12 +277,12 @@ class CodexTranslator(Translator):
         started = max([noted - _LAUNCH_SECONDS, *(t for t in times if t <= noted and t < at)])
         self._note_time("ends", at)
         for event in calls.item_results(item, started, at, self.info.cwd):
-            if isinstance(event, CommandRan):
+            if isinstance(event, events.CommandRan):
                 went_on = any(noted < each < at for each in self.notes.get("acts", ()))
                 event = event._replace(is_background=went_on)
             yield event
 
-    def _result(self, payload: Record, at: float, has_items: bool) -> Iterator[AgentEvent]:
+    def _result(self, payload: Record, at: float, has_items: bool) -> _Events:
         call_id = field(payload, "call_id", "")
         text = text_in(payload, "output") or text_in(payload.get("output"))
         call = self.open_calls.get(call_id)
@@ -311,7 +302,7 @@ class CodexTranslator(Translator):
         elif call.tool == "update_plan" and text == "Plan updated":
             yield self._plan(call, call_id, at, call.arguments)
         elif not has_items:
-            yield from self._reported_work(first, ToolReport.parse(text), at)
+            yield from self._reported(first, ToolReport.parse(text), at, has_run=False)
         for key in (first.id, call.id):
             if key in self.open_calls and not self.open_calls[key].handle:
                 del self.open_calls[key]
@@ -323,9 +314,7 @@ class CodexTranslator(Translator):
         is_poll = call.tool == "write_stdin"
         return self.call_with_handle(str(call.arguments.get("session_id"))) if is_poll else None
 
-    def _reported_work(
-        self, call: ToolCall, report: ToolReport, at: float, has_run: bool = False
-    ) -> Iterator[AgentEvent]:
+    def _reported(self, call: ToolCall, report: ToolReport, at: float, has_run: bool) -> _Events:
         """Yields what a call did by its result. `has_run` says that it was not refused."""
         call.output += report.output
         call.handle = report.process
@@ -339,7 +328,7 @@ class CodexTranslator(Translator):
             is_cut = calls.is_cut(call.output) or (report.exit_code is None and not call.output)
             yield call.ran(at, report.exit_code, call.output, is_cut)
 
-    def _script_work(self, script: _ScriptCall, at: float) -> Iterator[AgentEvent]:
+    def _script_work(self, script: _ScriptCall, at: float) -> _Events:
         """Yields a script's commands, of which Codex 0.144 keeps only what the script printed."""
         made = [each for each in script.calls if each.action == "run" or each.tool in _POLLS]
         reports = list(map(ToolReport.of_object, printed_results(script.output)))
@@ -355,25 +344,21 @@ class CodexTranslator(Translator):
             is_silent = report.exit_code is None and ".session_id" not in script.source
             if is_silent and not report.process and at - script.at > limit:
                 report = report._replace(process=first.handle or "unknown")
-            yield from self._reported_work(first, report, at, has_run=True)
+            yield from self._reported(first, report, at, has_run=True)
             if first is not call and not first.handle:
                 del self.open_calls[first.id]
 
     # Plans
 
-    def _plan(self, call: ToolCall, plan_id: str, at: float, argument: object) -> AgentEvent:
-        for other in self.open_calls.values():
-            if other is call:
-                break
+    def _plan(self, call: ToolCall, key: str, at: float, argument: object) -> AgentEvent:
+        for other in takewhile(lambda each: each is not call, self.open_calls.values()):
             if isinstance(other, _ScriptCall):
                 # What an earlier script may still do cannot be placed after this plan.
                 other.plan_calls, other.plans_shown = [], 0
         steps = _steps(argument)
-        if steps is None:
-            return PlanUnreadable(plan_id, at, COMPUTED_PLAN)
-        return PlanSet(plan_id, at, steps)
+        return PlanUnreadable(key, at, COMPUTED_PLAN) if steps is None else PlanSet(key, at, steps)
 
-    def _first_plans(self, script: _ScriptCall, at: float) -> Iterator[AgentEvent]:
+    def _first_plans(self, script: _ScriptCall, at: float) -> _Events:
         """Yields the plans at a script's very start, since its result can be minutes away."""
         for index, call in enumerate(script.plan_calls):
             if not call.is_first or call.is_last or _is_refused(call.argument):
@@ -381,9 +366,7 @@ class CodexTranslator(Translator):
             script.plans_shown += 1
             yield self._plan(script, f"{script.id}:{index}", at, call.argument)
 
-    def _script_result(
-        self, script: _ScriptCall, text: str, at: float, has_items: bool
-    ) -> Iterator[AgentEvent]:
+    def _script_result(self, script: _ScriptCall, text: str, at: float, has_items: bool) -> _Events:
         running = _SCRIPT_RUNNING.match(text)
         is_awaited = script.plan_calls or not has_items
         script.handle = f"cell {running[1]}" if running and is_awaited else ""
@@ -393,7 +376,7 @@ class CodexTranslator(Translator):
         if not has_items and "Script error:\nSyntaxError" not in text:
             yield from self._script_work(script, at)
         for index, call in enumerate(script.plan_calls):
-            plan_id, was_made = f"{script.id}:{index}", _was_made(call, text)
+            plan_id, was_made = f"{script.id}:{index}", call.was_made(text)
             is_refused = _is_refused(call.argument)
             if was_made is False or (is_refused and not text.startswith("Script completed")):
                 if index < script.plans_shown:
@@ -408,16 +391,13 @@ class CodexTranslator(Translator):
     # Tokens
 
     def _tokens_used(self, name: str, at: float, counts: list[int]) -> events.TokensUsed:
-        """Returns the event for a reply's tokens, with the time of that reply.
-
-        Codex records the count just before or after the reply's results.
-        """
+        """Returns a reply's tokens at that reply's time, as Codex may record them much later."""
         given, output, read, written = counts
         # Codex counts what the cache read or took as input too.
         tokens = events.Tokens(max(given - read - written, 0), output, read, written)
         return events.TokensUsed(f"{KIND}:{name}", self.notes.pop("replied_at", at), tokens)
 
-    def _token_count(self, info: Record, at: float) -> Iterator[AgentEvent]:
+    def _token_count(self, info: Record, at: float) -> _Events:
         """Yields the tokens used since an older Codex's last running total, which it often repeats.
 
         Such a version marks no end of a turn, so this also ends the turn after a reply with no
@@ -432,7 +412,7 @@ class CodexTranslator(Translator):
                 # The total began in another file, or began again.
                 counts = _counts(info.get("last_token_usage") or info.get("total_token_usage"))
             self.notes.update(total=total, total_at=at)
-            yield self._tokens_used(f"{self._header.thread}:{at}:{sum(total)}", at, counts)
+            yield self._tokens_used(f"{self._thread}:{at}:{sum(total)}", at, counts)
         if self.notes.get("may_be_last") and all(c.handle for c in self.open_calls.values()):
             # Where no end is marked, a reply that has text and no call ends the turn.
             yield from self._turn_ended({}, at)
@@ -449,20 +429,6 @@ def _as_one(made: list[ToolCall]) -> list[ToolCall]:
 
 def _counts(usage: object) -> list[int]:
     return [tokens_field(usage, key) for key in _COUNTS]
-
-
-def _was_made(call: "PlanCall", result: str) -> bool | None:
-    """Whether a script with this result made the plan call successfully, or None if unproven."""
-    if result.startswith("Script completed"):
-        return True
-    _, has_error, error = result.rpartition("Script error:\n")
-    if has_error and (error.startswith("SyntaxError") or "update_plan" in error):
-        return False
-    if not call.is_last:
-        return call.is_first or None
-    # An error with a stack trace is the script's own, and can come from any of its lines.
-    # Any other is a tool's, and no tool is called after this one.
-    return None if has_error and "exec_main.mjs" in error else False
 
 
 def _steps(argument: object) -> list[PlainTask] | None:

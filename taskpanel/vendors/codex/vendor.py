@@ -6,26 +6,20 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
+from math import inf
 from pathlib import Path
+from typing import NamedTuple
 
 from taskpanel.agents.events import AgentEvent, Batch, PlanSet, Transcript, TranscriptInfo, Undone
 from taskpanel.agents.message_box import MessageBox
+from taskpanel.agents.transcripts import vendor
 from taskpanel.agents.transcripts.plans import Plan, current_run
 from taskpanel.agents.transcripts.reading import LineReader, Reader, Span
 from taskpanel.agents.transcripts.turn import Status
-from taskpanel.agents.transcripts.vendor import (
-    PLAN_EVENTS,
-    AgentProcess,
-    Finding,
-    LoadedSession,
-    RunningSession,
-    Vendor,
-)
-from taskpanel.clock import Clock
+from taskpanel.agents.transcripts.vendor import AgentProcess, Finding, LoadedSession, RunningSession
 from taskpanel.errors import Unreadable
 from taskpanel.system import tmux
-from taskpanel.system.files import entries, modified_at
-from taskpanel.system.git import checkout_of
+from taskpanel.system.files import modified_at
 from taskpanel.system.processes import Process, open_files
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
@@ -54,7 +48,7 @@ _MOST_BASES = 8
 _BASE_TAIL_BYTES = 64 * 2**20
 
 
-class Codex(Vendor):
+class Codex(vendor.Vendor):
     kind = KIND
     programs = "codex.*"
     message_box = MessageBox(
@@ -64,10 +58,6 @@ class Codex(Vendor):
         below=r"─|(\n(  .*\n)*)?\Z",
     )
     asks_after_turns = True
-
-    def __init__(self, home: Path, clock: Clock) -> None:
-        super().__init__(home, clock)
-        self._titles = rollouts.Titles(home)
 
     def paths(self) -> Iterable[str]:
         return rollouts.all_rollouts(self.home)
@@ -82,56 +72,37 @@ class Codex(Vendor):
         return self.existing(rollouts.subagent_rollouts(self.home, lead.path, since))
 
     def earlier(self, transcript: Transcript) -> Iterable[Transcript]:
-        """Returns the thread's other rollouts if this one began with a rewind.
-
-        They still count, because a rewind does not undo their edits to files.
-        """
+        """Returns the thread's other rollouts after a rewind, which does not undo their edits."""
         thread, rollout = ids_of(transcript.path)
-        if thread == rollout:
-            return ()
-        return [each for each in self.find(thread) if each.key != transcript.key]
+        others = self.find(thread) if thread != rollout else ()
+        return [each for each in others if each.key != transcript.key]
 
     def transcript_of(self, ref: ListRef) -> Transcript | None:
         """Returns the thread's latest rollout, or None. After a rewind, it is in today's folder."""
-        folders = [ref.path.parent, rollouts.day_folder(self.home, self.clock.wall())]
-        paths = _rollouts_named(ref.name, folders)
-        paths = paths or _rollouts_named(ref.name, rollouts.likely_folders(self.home, ref.name))
+        today = rollouts.day_folder(self.home, self.clock.wall())
+        paths = rollouts.rollouts_named(self.home, ref.name, ref.path.parent, today)
         # A name begins with its time, but a rewind can come within the same second.
         return max(self.existing(paths), key=lambda each: each.key, default=None)
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
-        try:
-            return self._info(transcript, read_header(transcript.path))
-        except FileNotFoundError:
-            return self._info(transcript, None)
-
-    def _info(self, transcript: Transcript, header: Header | None) -> TranscriptInfo:
         thread = transcript.session
         info = TranscriptInfo(KIND, thread, ListRef(thread, transcript.path, KIND))
-        if header:
-            info = info._replace(
-                session=header.lead or thread,
-                project=checkout_of(header.cwd).project if header.cwd else None,
-                branch=header.branch,
-                is_subagent=header.lead is not None,
-                cwd=header.cwd,
-                started=header.started,
-                is_interactive=header.is_from_terminal,
-                job=header.job if header.lead is not None else "",
-                version=header.version,
-            )
+        with suppress(FileNotFoundError):
+            info = read_header(transcript.path).info
         return self.current_info(info, transcript)
 
     def current_info(self, info: TranscriptInfo, transcript: Transcript) -> TranscriptInfo:
-        title = self._titles.of(info.session)
+        title = rollouts.title_of(self.home, info.session)
         return info._replace(name=title, title=title)
 
     def reader(self, transcript: Transcript, span: Span) -> Reader:
-        return _RolloutReader(self, transcript, span)
-
-    def open_lines(self, transcript: Transcript, header: Header, span: Span) -> LineReader:
-        translator = partial(CodexTranslator, header, None)
-        return LineReader(transcript.path, translator, self._info(transcript, header), span)
+        header = read_header(transcript.path)
+        translator = partial(CodexTranslator, header, inf)
+        info = self.current_info(header.info, transcript)
+        lines = LineReader(transcript.path, translator, info, span)
+        # A look at the latest turn needs no plan.
+        needs_plan = span.is_plan_only or span.tail is None
+        return _ContinuingReader(lines, self.home, header) if needs_plan else lines
 
     def processes(self) -> Iterator[AgentProcess]:
         """Lists the processes that have any file of this home open.
@@ -139,9 +110,8 @@ class Codex(Vendor):
         /proc/locks would name the threads too, but only for newer versions, and reading it stalls
         every lock on the machine.
         """
-        home, sessions = (
-            os.path.join(os.path.realpath(each), "") for each in (self.home, self.home / SESSIONS)
-        )
+        home = os.path.join(os.path.realpath(self.home), "")
+        sessions = os.path.join(os.path.realpath(self.home / SESSIONS), "")
         for process in self.running_programs():
             files = [path for path in open_files(process.pid) if path.startswith((home, sessions))]
             if files:
@@ -200,49 +170,40 @@ class Codex(Vendor):
             )
 
 
-class _RolloutReader:
+class _ContinuingReader(NamedTuple):
     """Reads a rollout's events. If it continues an earlier rollout, that one's plan comes first."""
 
-    def __init__(self, codex: Codex, transcript: Transcript, span: Span) -> None:
-        self._codex, self._transcript, self._span = codex, transcript, span
-        self._lines: LineReader | None = None
+    lines: LineReader
+    home: Path
+    header: Header
 
     def read(self) -> Iterator[Batch]:
-        if self._lines:
-            yield from self._lines.read()
-        elif header := read_header(self._transcript.path):
-            self._lines = self._codex.open_lines(self._transcript, header, self._span)
-            # A look at the latest turn needs no plan.
-            needs_plan = self._span.is_plan_only or self._span.tail is None
-            for batch in self._lines.read():
-                has_base = batch.starts_over and needs_plan
-                if has_base and (events := self._taken_over(header, batch.info)):
-                    yield Batch(batch.info._replace(is_repeat=True), events, {}, 0, True)
-                    yield batch._replace(starts_over=False)
-                else:
-                    yield batch
+        for batch in self.lines.read():
+            if batch.starts_over and (events := self._inherited()):
+                yield Batch(batch.info._replace(is_repeat=True), events, {}, 0, True)
+                batch = batch._replace(starts_over=False)
+            yield batch
 
-    def _taken_over(self, header: Header, info: TranscriptInfo) -> list[AgentEvent]:
-        events = _latest_run(self._plans_before(header, info, _MOST_BASES))
-        thread, rollout = ids_of(self._transcript.path)
+    def _inherited(self) -> list[AgentEvent]:
+        events = _latest_run(self._plans_before(self.header, _MOST_BASES))
+        thread, rollout = ids_of(self.lines.path)
         if thread != rollout:
             since = events[-1].at + 0.001 if events else 0.0
-            events.append(Undone(f"{KIND}:{rollout}", header.started, since))
+            events.append(Undone(f"{KIND}:{rollout}", self.header.info.started, since))
         return events
 
-    def _plans_before(self, header: Header, info: TranscriptInfo, depth: int) -> list[AgentEvent]:
+    def _plans_before(self, header: Header, depth: int) -> list[AgentEvent]:
         """Returns the plan events of the earlier rollouts that this one continues."""
-        if not header.base or info.is_subagent or not depth:
+        if not header.base or self.header.info.is_subagent or not depth:
             return []
-        folders = rollouts.likely_folders(self._codex.home, header.base)
-        for path in _rollouts_named(header.base, folders):
+        for path in rollouts.rollouts_named(self.home, header.base):
             with suppress(FileNotFoundError, Unreadable):
-                if ids_of(path)[1] == header.base and (base := read_header(path)):
+                if ids_of(path)[1] == header.base:
+                    base, span = read_header(path), Span(tail=_BASE_TAIL_BYTES, is_plan_only=True)
                     translator = partial(CodexTranslator, base, header.base_end)
-                    span = Span(tail=_BASE_TAIL_BYTES, is_plan_only=True)
-                    batches = LineReader(path, translator, info, span).read()
+                    batches = LineReader(path, translator, self.header.info, span).read()
                     events = [event for batch in batches for event in batch.events]
-                    return self._plans_before(base, info, depth - 1) + events
+                    return self._plans_before(base, depth - 1) + events
         return []
 
 
@@ -252,26 +213,22 @@ def _latest_run(events: Iterable[AgentEvent]) -> list[AgentEvent]:
     for event in events:
         if isinstance(event, Undone):
             kept = [each for each in kept if each.at < event.since]
-        elif isinstance(event, PLAN_EVENTS):
+        elif isinstance(event, vendor.PLAN_EVENTS):
             kept.append(event)
     run = current_run(Plan(e.steps, e.at) for e in reversed(kept) if isinstance(e, PlanSet))
     return [each for each in kept if not run or each.at >= run[0].at]
 
 
-def _rollouts_named(uuid: str, folders: Iterable[Path]) -> list[Path]:
-    return [
-        folder / name
-        for folder in dict.fromkeys(folders)
-        for name in entries(folder)
-        if uuid in name and name.endswith(".jsonl")
-    ]
-
-
 def _agent_process(process: Process, held: tuple[LoadedSession, ...]) -> AgentProcess:
     words = {word for before, word in pairwise(process.command) if before not in _BEFORE_NAME}
     is_server, is_unattended = bool(words & _SERVERS), bool(words & _UNATTENDED)
+    for word, following in pairwise((*process.command, "")):
+        flag, _, value = word.partition("=")
+        if flag in ("-C", "--cd"):
+            cwd = Path(os.path.normpath(process.cwd / (value or following)))
+            process = process._replace(cwd=cwd)
     return AgentProcess(
-        process._replace(cwd=_working_folder(process)),
+        process,
         is_interactive=not is_unattended,
         held=held,
         is_server=is_server,
@@ -279,15 +236,6 @@ def _agent_process(process: Process, held: tuple[LoadedSession, ...]) -> AgentPr
         is_client=process.has_terminal and not (held or is_server or is_unattended),
         is_resuming="resume" in words,
     )
-
-
-def _working_folder(process: Process) -> Path:
-    words = process.command
-    for word, following in zip(words, (*words[1:], ""), strict=True):
-        flag, _, value = word.partition("=")
-        if flag in ("-C", "--cd"):
-            return Path(os.path.normpath(process.cwd / (value or following)))
-    return process.cwd
 
 
 VENDOR = Codex

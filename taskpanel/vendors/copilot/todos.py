@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from sqlite3 import SQLITE_DENY, SQLITE_OK
 
 from taskpanel.agents.transcripts.plans import MAX_STEPS, step
 from taskpanel.errors import Unreadable
@@ -42,10 +43,7 @@ _READING = ("select", "pragma", "explain")
 
 class Todos:
     def __init__(self, saved: bytes = b"") -> None:
-        """Makes the database, from the bytes of Copilot's own if `saved` is given.
-
-        Raises sqlite3.Error if those are not a valid database, or if this SQLite cannot load one.
-        """
+        """Makes the database, from the bytes of Copilot's own if given. Raises sqlite3.Error."""
         self.problem: str | None = None
         """Why our copy may differ from Copilot's."""
         # A cached statement would add up its steps over all its runs.
@@ -58,7 +56,7 @@ class Todos:
             database.deserialize(saved)
         database.executescript(_SETTINGS if saved else _SETTINGS + _SCHEMA)
         database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MOST_VALUE_BYTES)
-        database.set_authorizer(_authorize)
+        database.set_authorizer(lambda action, *_: SQLITE_DENY if action in _DENIED else SQLITE_OK)
         database.set_progress_handler(lambda: True, _MOST_MACHINE_STEPS)
 
     def __del__(self) -> None:
@@ -124,10 +122,6 @@ def saved_todos(database: Path, at: float) -> Todos | None:
             todos.steps()
             return None if todos.problem else todos
     return None
-
-
-def _authorize(action: int, *_: str | None) -> int:
-    return sqlite3.SQLITE_DENY if action in _DENIED else sqlite3.SQLITE_OK
 
 
 def _statements(query: str) -> Iterator[str]:

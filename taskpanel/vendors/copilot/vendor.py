@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
@@ -13,7 +14,7 @@ from taskpanel.agents.transcripts.vendor import AgentProcess, LoadedSession, Ven
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import modified_at
-from taskpanel.system.json_lines import Position, first_bytes, first_record, read_chunk
+from taskpanel.system.json_lines import Position, chunks, first_bytes, first_record
 from taskpanel.system.processes import Process, open_files
 from taskpanel.system.records import brief, field, folder_field, iso_field
 from taskpanel.tasks.source import ListRef
@@ -24,6 +25,22 @@ _LOGS = "logs"
 _ON_SCREEN = re.compile(rb"^([-\d:.TZ]+) \[INFO\] Registering foreground session: ([-\w]+)", re.M)
 _UNATTENDED_FLAGS = {"-p", "--prompt"}
 _SERVER_FLAGS = {"--acp", "--server", "--headless"}
+
+
+class _LogState(NamedTuple):
+    """What we have read of a process's log, the only file that says which session it shows."""
+
+    position: Position = Position()
+    shown: tuple[str, float] | None = None
+
+    def after_reading(self, path: Path) -> "_LogState":
+        position, shown = self
+        with suppress(FileNotFoundError, Unreadable):
+            for chunk in chunks(path, position, GLANCE_BYTES):
+                position = chunk.end
+                for at, session in _ON_SCREEN.findall(chunk.data):
+                    shown = session.decode(), iso_field({"at": at.decode()}, "at") or chunk.written
+        return _LogState(position, shown)
 
 
 class Copilot(Vendor):
@@ -44,7 +61,7 @@ class Copilot(Vendor):
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
         self._sessions = home / "session-state"
-        self._logs: dict[Path, _ProcessLog] = {}
+        self._logs: dict[Path, _LogState] = {}
 
     def ids_of(self, path: str) -> tuple[str, str]:
         session = os.path.basename(os.path.dirname(path))
@@ -80,8 +97,8 @@ class Copilot(Vendor):
                     # A process keeps this file open for each session that it has written to.
                     held[path.parent.name] = modified_at(path)
                 elif path.suffix == ".log" and str(path.parent) == logs:
-                    log = self._logs[path] = earlier.get(path) or _ProcessLog(path)
-                    shown = log.session_on_screen() or shown
+                    log = self._logs[path] = earlier.get(path, _LogState()).after_reading(path)
+                    shown = log.shown or shown
             yield from self._as_agents(process, held, shown)
 
     def _as_agents(
@@ -108,26 +125,6 @@ class Copilot(Vendor):
 
     def _held(self, session: str, loaded: float) -> LoadedSession:
         return LoadedSession(self.transcript_at(self._sessions / session / _EVENTS), loaded)
-
-
-class _ProcessLog:
-    """Follows the log of one process, the only file that says which session is on its screen."""
-
-    def __init__(self, path: Path) -> None:
-        self._path, self._position = path, Position()
-        self._shown: tuple[str, float] | None = None
-
-    def session_on_screen(self) -> tuple[str, float] | None:
-        """Reads new log lines, and returns the shown session's id and since when, or None."""
-        has_more = True
-        with suppress(FileNotFoundError, Unreadable):
-            while has_more:
-                chunk = read_chunk(self._path, self._position, GLANCE_BYTES)
-                self._position, has_more = chunk.end, chunk.has_more
-                for found in _ON_SCREEN.finditer(chunk.data):
-                    since = iso_field({"time": found[1].decode()}, "time")
-                    self._shown = found[2].decode(), since or chunk.written
-        return self._shown
 
 
 def _given_name(folder: Path) -> str | None:

@@ -101,7 +101,12 @@ class PiTranslator(Translator):
         if sum(seconds) > at - script.at:
             # They ran side by side.
             seconds = [0.0] * len(records)
-        calls = [self._call(_with_path(each, shown), script.at) for each in records]
+        for each in records:
+            # Of long arguments, Pi keeps only the beginning, which has the path.
+            start = field(shown.get(field(each, "id", "")), "args", "").encode(errors="replace")
+            if start and "arguments" not in each:
+                each["arguments"] = {"path": parse_beginning(start).get("path")}
+        calls = [self._call(each, script.at) for each in records]
         printed = _printed([call for call in calls if call.action == "run"], text_in(result))
         for index, (call, record) in enumerate(zip(calls, records, strict=True)):
             call.started += sum(seconds[:index])
@@ -117,14 +122,6 @@ class PiTranslator(Translator):
                 output=field(own, "output", "") or ran.output,
                 is_output_cut=not own or bool(own.get("truncated")),
             )
-
-
-def _with_path(nested: Record, shown: dict[str, Record]) -> Record:
-    """Returns the record of a nested call, with at least its path if Pi left its arguments out."""
-    start = field(shown.get(field(nested, "id", "")), "args", "").encode(errors="replace")
-    if "arguments" in nested or not start:
-        return nested
-    return nested | {"arguments": {"path": parse_beginning(start).get("path")}}
 
 
 def _printed(commands: list[ToolCall], text: str) -> dict[str, Record]:

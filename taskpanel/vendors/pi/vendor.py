@@ -10,11 +10,7 @@ from pathlib import Path
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.transcripts.turn import Status
-from taskpanel.agents.transcripts.vendor import (
-    AgentProcess,
-    RunningSession,
-    Vendor,
-)
+from taskpanel.agents.transcripts.vendor import AgentProcess, RunningSession, Vendor
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import entries
 from taskpanel.system.json_lines import first_record
@@ -89,10 +85,7 @@ class Pi(Vendor):
                     yield transcript
 
     def refine(self, status: Status, session: RunningSession) -> Status:
-        """Changes the status to `unknown` for a while after an error that Pi may retry.
-
-        Pi records that it will try a request again, but not that the user cancelled that.
-        """
+        # Pi records that it will try a request again, but not that the user cancelled that.
         end = session.turn.end
         if status.error and end and end.may_go_on and self.clock.wall() - end.at < _RETRY_SECONDS:
             return Status("unknown", end.at, f"Retrying: {status.error}")
