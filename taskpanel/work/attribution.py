@@ -182,7 +182,7 @@ class TaskState(NamedTuple):
 
 
 class TaskTimeline(NamedTuple):
-    states: Sequence[TaskState]
+    states: list[TaskState]
     gone: float | None = None
     is_plan_step: bool = False
     """Whether it is a step of a plan in a transcript, which a fork goes on with."""

@@ -40,14 +40,14 @@ class FileChanges(NamedTuple):
 
 def read_changes(evidence: Evidence, settings: Settings, *, as_edits: bool = False) -> FileChanges:
     """Reads the net change of a session if git can give it, and else the work's recorded edits."""
-    kind = "These are the recorded edits."
+    why = ""
     if evidence.git and not as_edits:
         try:
             return _net_change(evidence, evidence.git, settings)
         except _NoNetChange as reason:
-            kind = f"These are the recorded edits, since {reason}."
+            why = f", since {reason}"
     files, lost = _recorded_edits(evidence, settings)
-    notes = [kind] if files or lost else ["No file was changed."]
+    notes = [f"These are the recorded edits{why}." if files or lost else "No file was changed."]
     if lost:
         what = "The transcript is" if lost == 1 else f"{lost} transcripts are"
         notes.append(f"{what} gone or unreadable, so changes are missing.")

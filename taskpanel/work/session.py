@@ -4,7 +4,6 @@ The result holds private text for the screen. It lives in memory, and is never s
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import chain
@@ -182,7 +181,6 @@ class _Tasks:
     def _timelines(self) -> tuple[list[TaskTimeline], dict[object, int]]:
         """Every task's timeline, and by each key the index of the latest task that had it."""
         timelines: list[TaskTimeline] = []
-        states: dict[int, list[TaskState]] = defaultdict(list)
         latest: dict[object, int] = {}
         for at, agent, key, status, is_new, owner in self.updates:
             is_ticked = status == "ticked"
@@ -192,8 +190,8 @@ class _Tasks:
                     timelines[latest[key]] = timelines[latest[key]]._replace(gone=at)
                 latest[key] = len(timelines)
                 is_step = isinstance(key, tuple) and not is_ticked
-                timelines.append(TaskTimeline(states[latest[key]], None, is_step, is_ticked))
-            own = states[latest[key]]
+                timelines.append(TaskTimeline([], None, is_step, is_ticked))
+            own = timelines[latest[key]].states
             last = own[-1] if own else TaskState(at, "pending")
             state = TaskState(at, status or last.status, last.owner if owner is None else owner)
             # A later call may name a box that is ticked already.

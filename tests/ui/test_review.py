@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from taskpanel.work.review import DiffLine, comments_message, quoted_for
+from taskpanel.work.review import DiffLine, FileDiff, comments_message, diff_lines, quoted_for
 from tests.support.agent_panes import keep_in_step
 from tests.support.ledgers import put
 from tests.support.panel import ON_BOARD, open_panel
@@ -246,3 +246,8 @@ def test_gemini_gets_each_quoted_mention_escaped_but_not_the_users_own():
     assert quoted_for("gemini", message).endswith(
         "`app/\\@a/b.py:1` ``x = `y` `` `\\@c`\nSee @notes.md"
     )
+
+
+def test_a_hunk_with_no_line_numbers_does_not_go_on_from_the_one_before():
+    lines = diff_lines(FileDiff("a.py", "@@ -7 +7 @@\n+known\n@@\n+unknown\n"))
+    assert [(e.number, e.text) for e in lines[1:]] == [(7, "known"), (0, ""), (0, "unknown")]
