@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pytest
 
-from taskpanel.agents.transcripts import reading
 from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.history import database, importing, retention
 from taskpanel.history.archive import History
@@ -141,7 +140,7 @@ def test_only_new_bytes_are_read_even_after_a_move(history, talk, caught_up, mon
         read.append(chunk := read_chunk(*arguments))
         return chunk
 
-    monkeypatch.setattr(reading, "read_chunk", spy)
+    monkeypatch.setattr(json_lines, "read_chunk", spy)
     assert caught_up() == [ONE]
     assert [len(each.data) for each in read] == [talk.path.stat().st_size - size]
 

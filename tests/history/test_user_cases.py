@@ -19,10 +19,12 @@ from taskpanel.agents.events import (
 )
 from taskpanel.agents.transcripts.plans import step
 from taskpanel.cli import main
+from taskpanel.cli.report import branches_in
 from taskpanel.errors import Unreadable
 from taskpanel.history import cache, importing, transcripts
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
+from taskpanel.history.selection import Filters, selected
 from taskpanel.settings.model import Settings
 from taskpanel.tasks.source import ListRef
 from tests.support.agent_files import append, session_id
@@ -332,3 +334,13 @@ def test_history_can_be_cleared_on_a_full_disk(config, shop, folder, home):
     ago(config, shop, -1, 2).create(1, "Later")
     catch_up(history, Settings())
     assert story(history) == [("open", ["Later"])]
+
+
+def test_the_pause_before_a_task_is_taken_up_again_is_not_time_in_progress(history):
+    begun, again = written(10, 1, "in_progress"), written(500, 1, "in_progress")
+    history.record(WORK, [look(10, begun), look(20, gone=[begun])])
+    history.record(WORK, [look(500, again), look(560, written(560, 1, "completed"))])
+    assert len(history.runs()) == 2
+    with selected(history, Filters()) as work:
+        [branch] = branches_in(work)
+    assert [each.spans for each in branch.tasks] == [[(500, 560)]]
