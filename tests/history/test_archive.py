@@ -13,6 +13,7 @@ from tests.support.archives import origin
 from tests.support.children import run_together
 from tests.support.ledgers import on_disk, put, record
 from tests.support.observations import WORK, look, story, use_daily, written
+from tests.support.platforms import skip_on_windows
 
 DAY = 86400
 
@@ -33,6 +34,7 @@ def keeps_two(monkeypatch):
 def test_history_is_in_the_users_own_folder_and_private(history, clock, home):
     add_run(history, clock, "a")
     assert history.path.is_relative_to(home)
+    skip_on_windows("file modes")
     assert stat.S_IMODE(history.path.stat().st_mode) == 0o600
     assert stat.S_IMODE(history.path.parent.stat().st_mode) == 0o700
 

@@ -6,6 +6,7 @@ import pytest
 from taskpanel.history.model import FORMAT_VERSION, HistoryError
 from tests.support.children import run_together
 from tests.support.observations import WORK, look, story, written
+from tests.support.platforms import not_on_windows
 
 
 def run_sql(history, statement):
@@ -70,6 +71,7 @@ def test_the_check_finds_a_read_only_history(history, monkeypatch):
         history.check_writable()
 
 
+@not_on_windows("limit on the size of files")
 def test_the_check_finds_a_disk_that_takes_no_more(history, folder):
     code = """
         import resource

@@ -23,15 +23,19 @@ from tests.support.children import run_together
 from tests.support.conversations import Conversation
 from tests.support.ledgers import put
 from tests.support.observations import WORK, look, written
+from tests.support.platforms import not_on_windows
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "history"
 RECORDED_HOME = "/tmp/scratch-home"
 # Format 1 called a finished plan open.
 CORRECTED = {1: {3: {"outcome": "completed"}}, 2: {}, 3: {}}
+linux_paths = not_on_windows("paths like those in the stored histories, which Linux wrote")
 
 
 def printed(version, home=RECORDED_HOME):
-    text = (FIXTURES / f"format-{version}.json").read_text().replace(RECORDED_HOME, str(home))
+    text = (
+        (FIXTURES / f"format-{version}.json").read_text("utf-8").replace(RECORDED_HOME, str(home))
+    )
     return [run | CORRECTED[version].get(run["id"], {}) for run in json.loads(text)["runs"]]
 
 
@@ -87,6 +91,7 @@ def assert_whole(history, expected):
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
+@linux_paths
 def test_it_is_read_whole_and_left_as_it_is(history, install, version):
     before = install(version)
     assert_whole(history, printed(version))
@@ -95,6 +100,7 @@ def test_it_is_read_whole_and_left_as_it_is(history, install, version):
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
+@linux_paths
 def test_the_first_write_migrates_it_whole_though_its_transcripts_are_gone(
     history, install, version
 ):
@@ -105,14 +111,16 @@ def test_the_first_write_migrates_it_whole_though_its_transcripts_are_gone(
     assert list(history.path.parent.iterdir()) == [history.path]
 
 
+@linux_paths
 def test_the_sessions_of_format_3_keep_their_verdicts_with_no_transcript(history, install):
     install(3)
     history.record(WORK, [])
-    expected = json.loads((FIXTURES / "format-3.json").read_text())["sessions"]
+    expected = json.loads((FIXTURES / "format-3.json").read_text("utf-8"))["sessions"]
     assert {each["check"] for each in expected} == {"passed", "failed", "none", None}
     assert as_far_as(list(map(session_record, history.sessions())), expected) == expected
 
 
+@linux_paths
 def test_format_3_is_corrected_only_where_its_transcripts_are_left(history, install, home):
     install(3)
     shutil.unpack_archive(FIXTURES / "format-3-home.zip", home)
@@ -140,6 +148,7 @@ def test_format_3_is_corrected_only_where_its_transcripts_are_left(history, inst
 
 
 @pytest.mark.parametrize("is_reset", [False, True])
+@linux_paths
 def test_a_run_whose_list_an_older_release_guessed_goes_on_in_its_real_list(
     history, with_transcripts, config, clock, is_reset
 ):
@@ -167,6 +176,7 @@ def test_a_run_whose_list_an_older_release_guessed_goes_on_in_its_real_list(
     assert history.run(run["id"]).origin.name == "named"
 
 
+@linux_paths
 def test_nothing_doubles_and_what_was_cleared_stays_cleared(history, with_transcripts, home):
     assert b"Cleared" in b"".join(path.read_bytes() for path in home.glob(".claude/*/*/*.jsonl"))
     assert catch_up(history, Settings())
@@ -178,6 +188,7 @@ def test_nothing_doubles_and_what_was_cleared_stays_cleared(history, with_transc
     }
 
 
+@linux_paths
 def test_a_migrated_run_goes_on_from_its_transcript(history, with_transcripts, config, clock):
     [path] = config.glob("projects/*/2023c499*.jsonl")
     talk = Conversation(config, Path("/project"), clock.wall() - 9, path.stem, path=path)
@@ -241,6 +252,7 @@ def test_quick_changes_that_a_panel_and_a_transcript_both_told_stand_once(histor
     assert [event.status for event in history.tasks(7)[0].events] == ["in_progress", "completed"]
 
 
+@linux_paths
 def test_open_runs_go_on_under_their_ids_and_a_new_one_takes_the_next(history, install, clock):
     install(1)
     ledger, plan, now = history.run(2).origin, history.run(3).origin, clock.wall() - 1
@@ -251,6 +263,7 @@ def test_open_runs_go_on_under_their_ids_and_a_new_one_takes_the_next(history, i
     assert {run.id: run.total for run in history.runs()} == {1: 4, 2: 2, 3: 3, 4: 2, 5: 1}
 
 
+@linux_paths
 def test_changes_that_an_interrupted_import_had_read_are_kept(history, install):
     install(2)
     with closing(sqlite3.connect(history.path)) as db, db:
@@ -280,6 +293,7 @@ def test_the_work_of_a_migration_grows_in_step_with_the_history():
     assert steps_with(20) < 2.2 * steps_with(10)
 
 
+@linux_paths
 def test_the_copy_stays_if_the_check_fails_until_history_is_cleared(history, install, monkeypatch):
     install(2)
     monkeypatch.setattr(schema, "_migrate_runs", lambda db: None)
@@ -291,6 +305,7 @@ def test_the_copy_stays_if_the_check_fails_until_history_is_cleared(history, ins
     assert list(history.path.parent.iterdir()) == [history.path]
 
 
+@linux_paths
 def test_a_disk_that_fills_at_any_step_leaves_the_old_format(history, install, folder):
     before = install(2)
     code = """

@@ -55,7 +55,7 @@ def test_a_reader_that_dies_is_named_and_the_next_import_goes_on(history, long_t
 def test_no_reader_outlives_an_import_that_is_killed(long_talks):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", STALLS], **pipes) as process:
-        assert process.stdout.readline() == b"reading\n"
+        assert process.stdout.readline().strip() == b"reading"
         readers = psutil.Process(process.pid).children()
         process.kill()
         # They hold its stderr, so this ends only once they have.

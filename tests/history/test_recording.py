@@ -11,6 +11,7 @@ from taskpanel.history.model import Event, Origin
 from taskpanel.tasks.plain import STATUSES
 from taskpanel.tasks.source import TaskReading
 from tests.support.observations import WORK, look, story, written
+from tests.support.platforms import not_on_windows
 
 DONE = [written(30, 1, "completed", owner="alice"), written(31, 2, "completed")]
 ONE_RUN = [
@@ -127,6 +128,7 @@ def test_lists_of_one_name_in_two_places_are_separate_runs(history):
     assert story(history) == [FINISHED, FINISHED]
 
 
+@not_on_windows("paths that are not Unicode")
 def test_half_an_emoji_and_a_path_that_is_not_utf8_come_back_as_they_were(history):
     name = os.fsdecode(b"caf\xe9")
     task = written(1, 1, subject="cut \ud83d", owner="\ud83d", unknown=[None])

@@ -15,6 +15,7 @@ from tests.real_agents import recording
 from tests.real_agents.releases import FILE, RELEASES
 from tests.support.agent_files import session_id
 from tests.support.conversations import Conversation
+from tests.support.platforms import native
 
 DAY = 86400
 EVIDENCE = ("check", "added", "removed", "commits", "waited")
@@ -333,7 +334,7 @@ def test_each_real_agents_run_is_a_session_with_evidence_and_no_private_text(pri
     assert (session["kind"], session["turns"]) == (RELEASES[name].kind, 1)
     # Pi does not record what a file held before it was written, so that write has no count.
     added = 1 if name == "pi" else 2
-    assert (session["files"], *evidence(session)[:3]) == ([FILE], "failed", added, 1)
+    assert (session["files"], *evidence(session)[:3]) == ([native(FILE)], "failed", added, 1)
     assert session["tokens"]["output"] > 0
     assert session["runs"] == [run["id"] for run in found["runs"]] == [1] * RELEASES[name].has_plan
     assert b"marked" not in History().path.read_bytes()

@@ -11,6 +11,7 @@ from taskpanel.ui.history_pages import Timeline, past_task_lines
 from taskpanel.work.evidence import Evidence
 from tests.layout.tables import look
 from tests.support.observations import in_progress
+from tests.support.platforms import native
 
 FAILED = Evidence("failed", 4, 1, ("/shop/db/a.sql",), ("cc76de3",), waited=30)
 FAILED = FAILED._replace(failing=("pytest",), replies={"a": Tokens(1200, 5, 0, 0)}, is_shared=True)
@@ -36,7 +37,13 @@ def test_a_timeline_has_one_row_for_each_task():
 def test_an_opened_task_has_its_evidence_its_tokens_and_its_earlier_subjects():
     lines = words(past_task_lines(TASKS[2], Path("/shop"), 60, look()))
     assert [line for line in lines if line and not line.startswith("Started")] == [
-        *["Done", "Status completed", "Check pytest failed", "Lines +4 −1", "Files db/a.sql"],
+        *[
+            "Done",
+            "Status completed",
+            "Check pytest failed",
+            "Lines +4 −1",
+            native("Files db/a.sql"),
+        ],
         *["Commits cc76de3", "Description", "Why", "Took 1m", "Was Old"],
         *["Tokens 1.2k in, 5 out (shared with another task)", "Waited 30s"],
     ]

@@ -32,6 +32,7 @@ from tests.support.children import run_together
 from tests.support.conversations import Conversation
 from tests.support.ledgers import put
 from tests.support.observations import WORK, look, spent, story, written
+from tests.support.platforms import not_on_windows
 
 
 @pytest.fixture
@@ -319,6 +320,7 @@ def test_tasks_that_were_lost_together_from_a_run_that_goes_on_are_not_deleted(h
     assert found == [(False, False), (True, True), (True, False), (True, False)]
 
 
+@not_on_windows("limit on the size of files")
 def test_history_can_be_cleared_on_a_full_disk(config, shop, folder, home):
     ago(config, shop, 60).create(1, "Top secret")
     catch_up(history := History(), Settings())

@@ -19,6 +19,7 @@ from tests.support.archives import in_history, saver
 from tests.support.children import run_together
 from tests.support.ledgers import on_disk, put
 from tests.support.locks import litter
+from tests.support.platforms import not_on_windows
 
 connect = sqlite3.connect
 
@@ -113,6 +114,7 @@ def test_a_failing_history_is_named_and_nothing_goes_until_it_recovers(
     ],
     ids=["reset", "update", "create with edges"],
 )
+@not_on_windows("limit on the size of files")
 def test_a_write_that_runs_out_of_room_says_so_and_changes_nothing(folder, finished, write, cause):
     code = f"""
         import resource

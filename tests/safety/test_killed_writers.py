@@ -12,6 +12,7 @@ from tests.support.children import run_together
 from tests.support.killing import WRITES, history_in
 from tests.support.ledgers import on_disk, put
 from tests.support.locks import hold, litter
+from tests.support.platforms import not_on_windows
 
 
 def kill_everywhere(name, ref):
@@ -33,6 +34,7 @@ def kill_everywhere(name, ref):
 
 
 @pytest.mark.parametrize("name", WRITES)
+@not_on_windows("fork")
 def test_a_write_killed_at_any_step_loses_nothing_tears_nothing_and_blocks_nobody(tmp_path, name):
     before, places = kill_everywhere(name, tmp_path / "ref")
     after = on_disk(places[-1] / "work")
@@ -60,6 +62,7 @@ def test_a_write_killed_at_any_step_loses_nothing_tears_nothing_and_blocks_nobod
 
 
 @pytest.mark.soak
+@not_on_windows("fork")
 def test_the_next_writer_outwaits_the_locks_of_a_killed_one(tmp_path):
     code = """
         import os
