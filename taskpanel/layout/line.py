@@ -25,6 +25,11 @@ def gap(count: int) -> Line:
     return (Segment(" " * count, PLAIN),) if count > 0 else ()
 
 
+def joined(*parts: Line, by: int = 1) -> Line:
+    """Joins the parts that are not empty, with `by` spaces between them."""
+    return sum((gap(by) + part for part in parts if part), ())[1:]
+
+
 def cells(line: Line) -> int:
     return sum([len(text) if text.isascii() else cell_len(text) for text, _, _ in line])
 

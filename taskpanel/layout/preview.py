@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 from rich.style import Style
@@ -14,8 +14,7 @@ from taskpanel.layout.context import RowContext
 from taskpanel.layout.details import markdown, work_lines
 from taskpanel.layout.effort import check_words
 from taskpanel.layout.evidence import failure_mark, summary_words
-from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import Line, clipped, gap, indented, plain, span, wrapped
+from taskpanel.layout.line import Line, clipped, indented, joined, plain, span, wrapped
 from taskpanel.layout.listing import Listing
 from taskpanel.layout.rows import paint_rows
 from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
@@ -116,91 +115,58 @@ def _wrapped_request(text: str, width: int) -> tuple[Line, ...]:
     return tuple(wrapped(text, width))
 
 
-def summary_lines(
-    agent: Agent,
-    table: TaskTable,
-    session: "SessionWork | None",
-    width: int,
-    height: int,
-    context: RowContext,
-) -> list[Line]:
-    """Draws the agent's last message, a line of evidence and its tasks, within `height` lines."""
-    glyphs = context.glyphs
-    evidence = _evidence_lines(session, width, glyphs) if session else []
-    message = _message(agent, "", width, glyphs)
-    room = height - len(evidence) - 1 - bool(evidence)
-    most = max(room - min(len(table.entries), room // 2), 1)
-    if len(message) > most:
-        # The end is kept, since a question to the user comes last.
-        cut = [span(glyphs.ellipsis, FAINT)] if most > 1 else []
-        message = cut + message[len(cut) - most :]
-    parts = (
-        message,
-        evidence,
-        _task_lines(agent, table, session, width, room - len(message), context),
-    )
-    return [line for part in parts if part for line in ((), *part)][1 : height + 1]
+class AgentSummary(NamedTuple):
+    """Draws what an agent last said, the evidence of its session, and its tasks."""
 
+    agent: Agent | None
+    table: TaskTable
+    session: "SessionWork | None"
+    context: RowContext
 
-def agent_details(
-    agent: Agent | None,
-    table: TaskTable,
-    session: "SessionWork | None",
-    width: int,
-    context: RowContext,
-) -> list[Line]:
-    """Draws an agent's whole last message, its session's evidence and its tasks."""
-    glyphs, turns = context.glyphs, session.turns if session else ()
-    earlier = next((turn.message for turn in reversed(turns) if turn.message), "")
-    lines = indented(_message(agent, earlier, width - 2, glyphs))
-    if session:
-        lines += [(), *work_lines(session.evidence._replace(message=""), [], [], width, context)]
-    if agent and table.entries:
-        lines += [(), *_task_lines(agent, table, session, width, _MOST_TASKS, context)]
-    return lines
+    def brief(self, width: int, height: int) -> list[Line]:
+        glyphs, evidence = self.context.glyphs, []
+        if work := self.session and self.session.evidence:
+            check = failure_mark(work.failing, glyphs) or span(check_words(work))
+            if line := joined(check, span(summary_words(work, glyphs), FAINT), by=2):
+                evidence.append(clipped(line, width, glyphs.ellipsis))
+        message, room = self._message("", width), height - 1 - 2 * len(evidence)
+        most = max(room - min(len(self.table.entries), room // 2), 1)
+        if len(message) > most:
+            # The end is kept, since a question to the user comes last.
+            cut = [span(glyphs.ellipsis, FAINT)] if most > 1 else []
+            message = cut + message[len(cut) - most :]
+        parts = message, evidence, self._tasks(width, room - len(message))
+        return [line for part in parts if part for line in ((), *part)][1 : height + 1]
 
+    def full(self, width: int) -> list[Line]:
+        turns = self.session.turns if self.session else ()
+        earlier = next((turn.message for turn in reversed(turns) if turn.message), "")
+        lines = indented(self._message(earlier, width - 2))
+        if self.session:
+            work = self.session.evidence._replace(message="")
+            lines += [(), *work_lines(work, [], [], width, self.context)]
+        return [*lines, (), *tasks] if (tasks := self._tasks(width, _MOST_TASKS)) else lines
 
-def _message(agent: Agent | None, earlier: str, width: int, glyphs: Glyphs) -> list[Line]:
-    if text := (agent and agent.last_message) or earlier:
-        return markdown(text, width, glyphs)
-    silence = "Interrupted before it replied" if agent and agent.was_interrupted else None
-    return wrapped((agent and agent.activity) or silence or "No message yet", width, FAINT)
+    def _message(self, earlier: str, width: int) -> list[Line]:
+        agent = self.agent
+        if text := (agent and agent.last_message) or earlier:
+            return markdown(text, width, self.context.glyphs)
+        silence = "Interrupted before it replied" if agent and agent.was_interrupted else None
+        return wrapped((agent and agent.activity) or silence or "No message yet", width, FAINT)
 
-
-def _evidence_lines(session: "SessionWork", width: int, glyphs: Glyphs) -> list[Line]:
-    evidence = session.evidence
-    check = failure_mark(evidence.failing, glyphs) or span(check_words(evidence))
-    counts = span(summary_words(evidence, glyphs), FAINT)
-    line = check + gap(2 if check and counts else 0) + counts
-    return [clipped(line, width, glyphs.ellipsis)] if line else []
-
-
-def _task_lines(
-    agent: Agent,
-    table: TaskTable,
-    session: "SessionWork | None",
-    width: int,
-    height: int,
-    context: RowContext,
-) -> list[Line]:
-    """Shows as many tasks as fit, in the panel's own order, and then counts the rest."""
-    if height < 1:
-        return []
-    context = context._replace(
-        state_of=lambda _: agent.state,
-        work_of=lambda task: session.of_task(task, agent.list.ref) if session else None,
-        is_plan=agent.list.ref.is_file,
-    )
-    listing = Listing(table, height)
-    if len(listing) <= height:
-        return paint_rows(listing.window(0, len(listing)), width, context, None)
-    shown = listing.window(0, height - 1)
-    rest = span(f" {context.glyphs.ellipsis} {listing.hidden(shown, width - 4)}", FAINT)
-    return [*paint_rows(shown, width, context, None), clipped(rest, width)]
-
-
-def first_lines(lines: list[Line], height: int, ellipsis: str) -> list[Line]:
-    """Returns as many lines as fit, and says how many more there are."""
-    if len(lines) <= height or height < 2:
-        return lines[:height]
-    return [*lines[: height - 1], span(f"{ellipsis} {len(lines) - height + 1} more lines", FAINT)]
+    def _tasks(self, width: int, height: int) -> list[Line]:
+        """Shows as many tasks as fit, in the panel's own order, and then counts the rest."""
+        agent, table, session, context = self
+        if height < 1 or not agent:
+            return []
+        context = context._replace(
+            state_of=lambda _: agent.state,
+            work_of=lambda task: session.of_task(task, agent.list.ref) if session else None,
+            is_plan=agent.list.ref.is_file,
+        )
+        listing = Listing(table, height)
+        if len(listing) <= height:
+            return paint_rows(listing.window(0, len(listing)), width, context, None)
+        shown = listing.window(0, height - 1)
+        rest = span(f" {context.glyphs.ellipsis} {listing.hidden(shown, width - 4)}", FAINT)
+        return [*paint_rows(shown, width, context, None), clipped(rest, width)]

@@ -169,18 +169,18 @@ def bound_actions(bindings: Bindings = ()) -> tuple[Action, ...]:
         keys = tuple(dict.fromkeys(_key(name, each) for each in written))
         action = defaults[name]._replace(keys=keys)
         for key in keys:
-            if other := _holder(key, action.scope, rebound.values()):
+            if other := action_with(key, action.scope, rebound.values()):
                 raise TaskpanelError(f"keys.{name}: {key!r} is also the key of {other.name}")
         rebound[name] = action
 
     def without_taken_keys(action: Action) -> Action:
-        free = [key for key in action.keys if not _holder(key, action.scope, rebound.values())]
+        free = [key for key in action.keys if not action_with(key, action.scope, rebound.values())]
         return action._replace(keys=tuple(free))
 
     return tuple(rebound.get(action.name) or without_taken_keys(action) for action in ACTIONS)
 
 
-def _holder(key: str, scope: Scope, actions: Iterable[Action]) -> Action | None:
+def action_with(key: str, scope: Scope, actions: Iterable[Action]) -> Action | None:
     """Find the action that has `key` on one of the pages in `scope`."""
     return next((each for each in actions if key in each.keys and each.scope & scope), None)
 

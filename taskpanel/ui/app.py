@@ -20,12 +20,11 @@ from textual.app import App
 from textual.message import Message
 
 from taskpanel.agents.model import Agent
-from taskpanel.alerts.alerts import Alerts
 from taskpanel.alerts.wording import terminal_title
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.context import Ages
-from taskpanel.layout.glyphs import UNICODE, Glyphs
-from taskpanel.settings.keys import Action, Need
+from taskpanel.layout.glyphs import Glyphs
+from taskpanel.settings.keys import Need
 from taskpanel.store.follower import Follower
 from taskpanel.store.view import Phase, View
 from taskpanel.ui.board_page import AgentPage, BoardPage
@@ -43,41 +42,9 @@ _SWITCH_SECONDS = 0.0005
 _COUNTDOWN_SECONDS = 0.25
 # After a refused `r` or `m`, the user may need this long to begin typing, or to notice.
 _REFUSAL_SECONDS = 1.0
-_DEFAULT_OPENING = Opening()
-_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
-
-
-class Signals:
-    """Reaches a user who is not looking, through alerts and the terminal's title."""
-
-    def __init__(self, panel: Panel) -> None:
-        self._panel = panel
-        self._alerts = Alerts(panel.settings, panel.follower.clock, panel.write)
-        self._title: str | None = None
-
-    @property
-    def due_in(self) -> float:
-        return self._alerts.deadline - self._panel.follower.clock.now()
-
-    def send(self, *, all_agents: bool) -> None:
-        panel = self._panel
-        self._alerts.take(panel.view, all_agents=all_agents)
-        panel.alert_failure = self._alerts.failure
-        title = terminal_title(panel.view, all_agents)
-        if panel.view.snapshot.loaded and title != self._title:
-            save = _SAVE_TITLE if self._title is None else ""
-            panel.write(f"{save}\x1b]2;{title}\x1b\\")
-            self._title = title
-
-    def send_alerts_only(self) -> None:
-        """Send the alerts that are due but set no title, as a remote's panel has the terminal."""
-        self._alerts.take(self._panel.follower.view, all_agents=True)
-
-    def close(self) -> str:
-        """Stop the alerts, and return the sequence that restores the terminal's title."""
-        self._alerts.close()
-        # Clear the title first, in case the terminal cannot restore the earlier one.
-        return "" if self._title is None else f"\x1b]2;\x1b\\{_RESTORE_TITLE}"
+_SAVE_TITLE = "\x1b[22;2t"
+# This clears the title first, in case the terminal cannot restore the earlier one.
+_RESTORE_TITLE = "\x1b]2;\x1b\\\x1b[23;2t"
 
 
 class ViewChanged(Message):
@@ -98,14 +65,11 @@ class PanelApp(App[None], inherit_bindings=False):
     TITLE = "taskpanel"
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(
-        self, follower: Follower, glyphs: Glyphs = UNICODE, opening: Opening = _DEFAULT_OPENING
-    ) -> None:
+    def __init__(self, follower: Follower, glyphs: Glyphs, opening: Opening) -> None:
         super().__init__(ansi_color=True)
         follower.follow_inbox(for_panel=True)
         self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write, self.do_quit)
-        self.signals = Signals(self.panel)
-        self._drafts: dict[str, tuple[str, str]] = {}
+        self.terminal_title: str | None = None
         self._asked: tuple[str | None, bool] | None = None
         self._follows_work = False
         self._tick: asyncio.TimerHandle | None = None
@@ -132,7 +96,12 @@ class PanelApp(App[None], inherit_bindings=False):
             self._asked = hold, all_agents
             panel.follower.hold_reset(hold)
             panel.follower.open_all_lists(all_agents)
-        self.signals.send(all_agents=all_agents)
+        panel.alerts.take(panel.view, all_agents=all_agents)
+        title = terminal_title(panel.view, all_agents)
+        if panel.view.snapshot.loaded and title != self.terminal_title:
+            save = _SAVE_TITLE if self.terminal_title is None else ""
+            self._write(f"{save}\x1b]2;{title}\x1b\\")
+            self.terminal_title = title
         panel.ages = Ages(panel.follower.clock.wall())
         if isinstance(page := screens[-1], Page):
             width, height = self.size
@@ -140,7 +109,8 @@ class PanelApp(App[None], inherit_bindings=False):
         # Only ages, the countdown and alerts change with time. Without them, the panel sleeps.
         is_counting = panel.view.snapshot.reset.phase is Phase.COUNTING
         counts_in = _COUNTDOWN_SECONDS if is_counting else math.inf
-        self._wake_in(min(panel.ages.true_for, self.signals.due_in, counts_in))
+        alerts_in = panel.alerts.deadline - panel.follower.clock.now()
+        self._wake_in(min(panel.ages.true_for, alerts_in, counts_in))
 
     def get_default_screen(self) -> Page:
         if self.panel.opening.on_board:
@@ -177,19 +147,19 @@ class PanelApp(App[None], inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         # Pages get their keys here, strictly in order. Textual's bindings run later, so text typed
         # in one burst after `/` or `n` would be taken for commands.
-        screen = self._screens[-1] if isinstance(event, events.Key | events.Paste) else None
-        if isinstance(event, events.Key) and event.key == "ctrl+c":
-            self.do_quit()
-        elif isinstance(event, events.Key) and isinstance(screen, Page):
-            if not event.is_forwarded:
-                await self._take_key(event)
-        elif isinstance(event, events.Paste) and screen and not event.is_forwarded:
-            if await screen.take_paste(event.text):
+        match event:
+            case events.Key(key="ctrl+c"):
+                self.do_quit()
+            case events.Key(is_forwarded=False) if isinstance(self._screens[-1], Page):
+                text = (event.character or "") if event.is_printable else ""
+                # tmux holds Escape back, and sends it glued to a key that soon follows, as Alt.
+                if text and event.key.startswith("alt+"):
+                    await self._press("escape", "")
+                await self._press(text or event.key, text)
+            case events.Paste(is_forwarded=False) if await self._screens[-1].take_paste(event.text):
                 self.repaint()
-            else:
+            case _:
                 await super().on_event(event)
-        else:
-            await super().on_event(event)
 
     def do_quit(self) -> None:
         if not all(screen.lets_quit() for screen in self._screens):
@@ -206,7 +176,7 @@ class PanelApp(App[None], inherit_bindings=False):
 
     async def do_help(self) -> None:
         page, actions = self._page, self.panel.keymap.actions.values()
-        heard = [a for a in actions if a.keys and a.scope & page.scope and self._handler(page, a)]
+        heard = [a for a in actions if a.keys and a.scope & page.scope and page.handler(a.name)]
         await self.push_screen(HelpPage(page, heard))
 
     async def do_board(self) -> None:
@@ -225,16 +195,16 @@ class PanelApp(App[None], inherit_bindings=False):
     # The pages that are imported below would together add a tenth to the time of a start.
 
     async def do_respond(self) -> None:
-        from taskpanel.ui.answer_page import AnswerPage
+        from taskpanel.ui.pane_pages import AnswerPage
 
         if agent := self._page.agent:
-            await self.push_screen(AnswerPage(self.panel, agent, self._page.preview))
+            await self.push_screen(AnswerPage(self._page, agent))
 
     async def do_message(self) -> None:
-        from taskpanel.ui.message_page import MessagePage
+        from taskpanel.ui.pane_pages import MessagePage
 
         if agent := self._page.agent:
-            await self.push_screen(MessagePage(self._page, agent, self._drafts))
+            await self.push_screen(MessagePage(self._page, agent))
 
     async def do_diff(self) -> None:
         from taskpanel.ui.review_pages import DiffPage
@@ -258,28 +228,19 @@ class PanelApp(App[None], inherit_bindings=False):
             self._is_away = True
             self._page.on_screen_suspend()
             try:
-                await visit_remote(self.panel, agent, self.signals.send_alerts_only)
+                await visit_remote(self.panel, agent)
             except TaskpanelError as error:
                 self.panel.complain(error)
             self._is_away = False
-
-    async def _take_key(self, event: events.Key) -> None:
-        text = (event.character or "") if event.is_printable else ""
-        # tmux holds Escape back, and sends it glued to a key that soon follows, as Alt.
-        if text and event.key.startswith("alt+"):
-            await self._press("escape", "")
-        await self._press(text or event.key, text)
 
     async def _press(self, key: str, text: str) -> None:
         if self.panel.ignores(key):
             return
         self.panel.hush()
         page = self.screen
-        if isinstance(page, Page) and not (
-            await page.type_key(key, text) or page.take_key(key, text)
-        ):
+        if isinstance(page, Page) and not await page.take_key(key, text):
             action = self.panel.keymap.action_for(key, page.scope)
-            if action and (do := self._handler(page, action)):
+            if action and (do := page.handler(action.name)):
                 if reason := page.why_not(action):
                     self.panel.complain(reason)
                     if Need.MAY_SEND in action.needs:
@@ -287,10 +248,6 @@ class PanelApp(App[None], inherit_bindings=False):
                 elif inspect.isawaitable(doing := do()):
                     await doing
         self.repaint()
-
-    def _handler(self, page: Page, action: Action) -> Callable[[], object] | None:
-        name = f"do_{action.name}"
-        return getattr(page, name, None) or getattr(self, name, None)
 
     def _wake_in(self, seconds: float) -> None:
         if self._tick:
@@ -346,7 +303,9 @@ async def _run(app: PanelApp, should_run: Callable[[], bool]) -> int:
     try:
         await app.run_async(mouse=app.panel.settings.mouse)
     finally:
-        with suppress(OSError):
-            os.write(1, app.signals.close().encode())
+        app.panel.alerts.close()
+        if app.terminal_title is not None:
+            with suppress(OSError):
+                os.write(1, _RESTORE_TITLE.encode())
         ended.set()
     return app.return_code or (asked[0] if asked else 0)

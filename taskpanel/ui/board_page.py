@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 from taskpanel.agents.model import Agent, AgentProgress
 from taskpanel.layout.board import BoardRows, board_title, has_session, matches, name_of
 from taskpanel.layout.chrome import Hint
 from taskpanel.layout.details import turn_details
 from taskpanel.layout.line import Line, clipped, indented, span, spread, wrapped
-from taskpanel.layout.preview import agent_details
+from taskpanel.layout.preview import AgentSummary
 from taskpanel.layout.styles import FAINT, STRONG
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.tasks.table import TaskTable
@@ -17,6 +18,9 @@ from taskpanel.ui.menu import Sheet
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.preview import Preview
+
+if TYPE_CHECKING:
+    from taskpanel.work.session import SessionWork
 
 _NOBODY = "An agent shows here as soon as it starts, in any folder."
 _FEWEST_PREVIEW_LINES = 8
@@ -27,6 +31,11 @@ _FIRST_FRAME_SECONDS = 0.03
 
 _Wait = tuple[str, float | None]
 """An agent's id, and the time at which it began to wait."""
+
+
+def _summary(panel: Panel, agent: Agent | None, session: "SessionWork | None") -> AgentSummary:
+    snapshot = panel.view.lists.get(agent.list.ref) if agent else None
+    return AgentSummary(agent, snapshot.table if snapshot else TaskTable(), session, panel.context)
 
 
 class BoardPage(Page):
@@ -96,8 +105,12 @@ class BoardPage(Page):
         return stacked(lines, bottom, height)
 
     def _preview_lines(self, agent: Agent, width: int, height: int) -> list[Line]:
-        if self._has_painted or agent.needs_user:
-            return self.preview.lines(agent, width, height)
+        if agent.needs_user or not has_session(agent):
+            return self.preview.pane(agent, width, height)
+        self.preview.stop()
+        if self._has_painted:
+            session = self.panel.view.work.get(agent.id)
+            return _summary(self.panel, agent, session).brief(width, height)
         # The rows are painted first, since the last message's Markdown parser is slow to load.
         self.set_timer(_FIRST_FRAME_SECONDS, self._after_first_frame)
         return []
@@ -223,7 +236,7 @@ class AgentPage(Sheet):
         self.preview: Preview = Preview(self.panel)
         self._agent_id = about.agent.id if about.agent else None
         self._session = None if about.agent and turn is None else self.panel.view.session
-        self._turn, self._follows_end, self._was_prompt = turn, at_end, False
+        self._turn, self.scroller.follows_end, self._was_prompt = turn, at_end, False
 
     @property
     def agent(self) -> Agent | None:
@@ -239,28 +252,25 @@ class AgentPage(Sheet):
     def body(self, width: int, height: int) -> list[Line]:
         agent, scroller = self.agent, self.scroller
         self._keep_up(agent)
-        live = (
-            agent if self._turn is None and agent and agent.state not in ("idle", "gone") else None
-        )
+        is_live = self._turn is None and agent and agent.state not in ("idle", "gone")
+        live = agent if is_live else None
         # One row counts the lines that are left out, so a step of `height` would skip a line.
         self.page_rows = max(height - 1, 1)
         is_prompt = bool(live and (live.needs_user or not has_session(live)))
         # A new prompt stands at the pane's end, and must be on screen to count as seen.
-        self._follows_end |= is_prompt and not self._was_prompt
+        scroller.follows_end |= is_prompt and not self._was_prompt
         self._was_prompt = is_prompt
-        lines = [] if is_prompt else self._details(agent, width)
-        if live:
-            pane = indented(self.preview.whole_pane(live, width - 2, height))
-            rule = [span(f" {self.glyphs.rule * (width - 2)}", FAINT)] if lines else []
-            lines += [*rule, *pane] if is_prompt or self.preview.shown_screen else []
-        else:
+        if live and is_prompt:
+            return indented(self.preview.pane(live, width - 2, height, scroller))
+        lines = self._details(agent, width)
+        if not live:
             self.preview.stop()
-        if self._follows_end and self.preview.shown_screen:
-            scroller.top = len(lines)
-        shown = scroller.scroll(len(lines), height)
-        if live and is_prompt and self.preview.shown_screen:
-            return indented(self.preview.pane(live, width - 2, height, len(lines) - shown.stop))
-        return lines[shown.start : shown.stop]
+        elif (
+            pane := self.preview.whole_pane(live, width - 2, height)
+        ) and self.preview.shown_screen:
+            lines += [span(f" {self.glyphs.rule * (width - 2)}", FAINT), *indented(pane)]
+            scroller.top = len(lines) if scroller.follows_end else scroller.top
+        return [lines[at] for at in scroller.scroll(len(lines), height)]
 
     def _keep_up(self, agent: Agent | None) -> None:
         """Takes the newest reading of the session. A turn's page keeps to the one it began with."""
@@ -278,11 +288,6 @@ class AgentPage(Sheet):
         if session and self._turn is not None:
             return turn_details(session, self._turn, width, context)
         ended = [] if agent or not self._agent_id else [span(" This agent has ended", FAINT)]
-        table = self.preview.table_of(agent) if agent else TaskTable()
-        return ended + agent_details(agent, table, session, width, context)
-
-    def move(self, step: int) -> None:
-        self.scroller.move(step)
-        self._follows_end = self.scroller.top + len(self.scroller.shown) >= self.scroller.count
+        return ended + _summary(self.panel, agent, session).full(width)
 
     do_preview = do_last_message = Sheet.do_close

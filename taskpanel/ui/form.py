@@ -1,6 +1,6 @@
 """The panel's edits, and the form in which the user adds or edits a task."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import ClassVar
 
@@ -17,66 +17,14 @@ from taskpanel.layout.line import clipped, plain, span
 from taskpanel.ledger.changes import Edit, TaskChanges
 from taskpanel.operations.edits.editor import ChangedMeanwhile, ListEditor, Replaced
 from taskpanel.tasks.markdown import parse_checklist
-from taskpanel.tasks.plain import PlainTask
+from taskpanel.tasks.plain import PlainTask, Status
 from taskpanel.text import clean, counted, editable
-from taskpanel.ui.menu import Option, Question
+from taskpanel.ui.menu import Question
 from taskpanel.ui.page import PanelScreen
 from taskpanel.ui.panel import Panel
 
-
-class Edits:
-    """Runs edits off the UI thread, reports them, and keeps the last one for undo."""
-
-    def __init__(self, panel: Panel) -> None:
-        """Prepare to edit the list that is shown now."""
-        known = panel.view.choice.list
-        assert known
-        self.editor = ListEditor(known, panel.settings, panel.history)
-        self._panel, self._memory = panel, panel.memory
-
-    def make(
-        self,
-        work: Callable[[], Edit],
-        report: Callable[[Edit], str] = lambda _: "",
-        deleting: Sequence[str] = (),
-    ) -> None:
-        def failed(error: TaskpanelError) -> None:
-            self._memory.expect_to_stay(deleting)
-            self._panel.complain(error)
-
-        self._memory.expect_to_go(deleting)
-        self._panel.attempt(work, lambda edit: self.note(edit, report(edit)), failed)
-
-    def note(self, edit: Edit, report: str) -> None:
-        if edit.before != edit.after:
-            self._memory.last_edit = edit
-        if report:
-            self._panel.say(report, self.editor.ref)
-
-    def delete(self, task: PlainTask) -> None:
-        report = f"Deleted task {task.id}{self._panel.keymap.offer(', {} undoes it', 'undo')}"
-        self.make(lambda: self.editor.delete(task), lambda _: report, [task.id])
-
-    def undo(self) -> None:
-        edit, self._memory.last_edit = self._memory.last_edit, None
-        if edit is None:
-            return
-        added = [each for each in edit.ids if each not in edit.before]
-
-        def failed(error: TaskpanelError) -> None:
-            self._memory.expect_to_stay(added)
-            self._memory.last_edit = self._memory.last_edit or edit
-            self._panel.complain(f"Not undone: {error}")
-
-        self._memory.expect_to_go(added)
-        self._panel.attempt(
-            lambda: self.editor.undo(edit),
-            lambda _: self._panel.say("Undone", self.editor.ref),
-            failed,
-        )
-
-
 _QUOTED = 200
+_STATUSES: dict[str, Status] = {"p": "pending", "i": "in_progress", "c": "completed"}
 _PLACEHOLDERS = {
     "subject": "Subject",
     "owner": "Owner (empty releases it)",
@@ -84,61 +32,83 @@ _PLACEHOLDERS = {
 }
 
 
+class Edits:
+    """Edits the list that was on show at the key press, so that no other list gets the save.
+
+    It runs each edit off the UI thread, reports it, and keeps the last one for undo.
+    """
+
+    def __init__(self, panel: Panel) -> None:
+        assert panel.view.choice.list
+        self.editor = ListEditor(panel.view.choice.list, panel.settings, panel.history)
+        self.panel, self._memory = panel, panel.memory
+
+    def screen_for(self, action: str, task: PlainTask) -> PanelScreen:
+        """Returns the form or the question with which this action on a task begins."""
+        panel, named = self.panel, f"{task.id} {task.subject}"
+        if action == "edit":
+            return Form(self, f"Edit task {task.id}", task, "subject", "description")
+        if action == "assign":
+            return Form(self, f"Assign {named}", task, "owner")
+        if action == "blockers":
+            return Form(self, f"Task {task.id} is blocked by", task, "blockers")
+        if action == "status":
+            options = [
+                (key, status.replace("_", " "), partial(self._set_status, task, status))
+                for key, status in _STATUSES.items()
+            ]
+            cursor = list(_STATUSES.values()).index(task.status)
+            return Question(panel, f"Status of {named}", options, cursor)
+        outcome = "history keeps it" if panel.history else "history is off"
+        delete = "y", f"delete; {outcome}", partial(self._delete, task)
+        return Question(panel, f"Delete {named}?", [("n", "keep it", lambda: None), delete])
+
+    def note(self, edit: Edit, report: str = "") -> None:
+        if edit.before != edit.after:
+            self._memory.last_edit = edit
+        if report:
+            self.panel.say(report, self.editor.ref)
+
+    def carry(self) -> None:
+        def carried(edit: Edit) -> None:
+            self._memory.has_dismissed_left_behind = True
+            self.note(edit, f"Carried over {counted(len(edit.ids), 'task')}")
+
+        if left := self.panel.view.left_behind:
+            self.panel.attempt(partial(self.editor.carry_from, left.ref), carried)
+
+    def undo(self) -> None:
+        edit, self._memory.last_edit = self._memory.last_edit, None
+        assert edit
+        added = [each for each in edit.ids if each not in edit.before]
+
+        def failed(error: TaskpanelError) -> None:
+            self._memory.last_edit = self._memory.last_edit or edit
+            self._not_deleted(added, f"Not undone: {error}")
+
+        self._memory.deleted_here |= dict.fromkeys(added, False)
+        undo = partial(self.editor.undo, edit)
+        self.panel.attempt(undo, lambda _: self.panel.say("Undone", self.editor.ref), failed)
+
+    def _set_status(self, task: PlainTask, status: Status) -> None:
+        self.panel.attempt(lambda: self.editor.update(task, status=status), self.note)
+
+    def _delete(self, task: PlainTask) -> None:
+        report = f"Deleted task {task.id}{self.panel.keymap.offer(', {} undoes it', 'undo')}"
+        done, failed = partial(self.note, report=report), partial(self._not_deleted, [task.id])
+        self._memory.deleted_here[task.id] = False
+        self.panel.attempt(partial(self.editor.delete, task), done, failed)
+
+    def _not_deleted(self, ids: list[str], trouble: object) -> None:
+        for task_id in ids:
+            self._memory.deleted_here.pop(task_id, None)
+        self.panel.complain(trouble)
+
+
 def _text(task: PlainTask | None, field: str) -> str:
     if task and field == "blockers":
         return " ".join(task.blocked_by)
     return getattr(task, field, "") or ""
-
-
-class Draft:
-    """Turns a form's texts into a change to a task, and adapts when a save is refused."""
-
-    def __init__(self, edits: Edits, task: PlainTask | None, fields: Sequence[str]) -> None:
-        self.edits = edits
-        self.task = task
-        """This is the task as the user last saw it, or None for a new task."""
-        self.texts = {field: _text(task, field) for field in fields}
-
-    def save(self, texts: Mapping[str, str], edited: Collection[str]) -> Edit:
-        """Create the task, or save its edited fields. It blocks, so keep it off the UI thread."""
-        editor, task = self.edits.editor, self.task
-        if task is None:
-            return editor.create(texts["subject"], description=texts["description"])
-        new = {field: texts[field] for field in edited}
-        changes = TaskChanges(
-            subject=new.get("subject"), description=new.get("description"), owner=new.get("owner")
-        )
-        if "blockers" in new:
-            ids = [each.removeprefix("#") for each in new["blockers"].replace(",", " ").split()]
-            changes["add_blocked_by"] = [each for each in ids if each not in task.blocked_by]
-            changes["remove_blocked_by"] = [each for each in task.blocked_by if each not in ids]
-        return editor.update(task, **changes)
-
-    def saved(self, edit: Edit) -> None:
-        self.edits.note(edit, "" if self.task else f"Added task {edit.task.id}")
-        self.task = edit.task
-
-    def refused(self, error: TaskpanelError) -> tuple[str, str]:
-        """Return advice on a refused save, and any text to append to the description.
-
-        It also updates `task`, so that saving again overwrites the other change, or adds a new task
-        if the old one is gone.
-        """
-        seen = self.task
-        if seen and isinstance(error, ChangedMeanwhile):
-            present = self.task = error.present
-            if error.fields == ("description",) and present.description.startswith(
-                seen.description
-            ):
-                addition = present.description.removeprefix(seen.description)
-                addition = addition if addition[:1].isspace() else f"\n{addition}"
-                return "The addition is now in your text: save again.", addition
-            now = "; ".join(_text(present, field)[:_QUOTED] for field in error.fields)
-            return f"Save again to go ahead. It is now: {now}", ""
-        if isinstance(error, Replaced | NotFound) and "subject" in self.texts:
-            self.task = None
-            return "Save again to add yours as a new task.", ""
-        return "", ""
 
 
 class Form(PanelScreen):
@@ -153,14 +123,15 @@ class Form(PanelScreen):
     ]
     hold = "a form is open"
 
-    def __init__(self, panel: Panel, heading: str, draft: Draft) -> None:
-        super().__init__(panel)
-        title = plain(clipped(span(heading), panel.app.size.width - 2, panel.glyphs.ellipsis))
-        self._heading, self._draft = Static(Content(title), id="heading"), draft
-        self._editors = {name: _editor(name, text) for name, text in draft.texts.items()}
+    def __init__(self, edits: Edits, heading: str, task: PlainTask | None, *fields: str) -> None:
+        super().__init__(edits.panel)
+        self._edits, self._edited = edits, task
+        """The task as the user last saw it, or None for a new task."""
+        title = clipped(span(heading), self.panel.app.size.width - 2, self.glyphs.ellipsis)
+        self._heading = Static(Content(plain(title)), id="heading")
+        self._editors = {name: _editor(name, _text(task, name)) for name in fields}
         # The fields show cleaned text, so edits are compared with that and not with the file.
-        self._saved_texts = self._texts()
-        self._texts_at_message = self._saved_texts
+        self._saved_texts = self._texts_at_message = self._texts()
         self._may_discard: dict[str, str] | None = None
         self._is_saving = False
         self._message = Static(id="message")
@@ -181,7 +152,8 @@ class Form(PanelScreen):
         self.call_after_refresh(editor.scroll_to_region, cursor, animate=False, force=True)
 
     def lets_quit(self) -> bool:
-        self.uncover()
+        while not self.is_active:
+            self.app.pop_screen()
         return self._agrees_to_discard("^C again quits")
 
     def action_leave(self) -> None:
@@ -196,34 +168,33 @@ class Form(PanelScreen):
         field, text = self.focused, editable(text)
         if not (isinstance(field, Input) and "\n" in text):
             return False
-        question = None
-        if self._draft.task is None and not self._is_saving:
-            try:
-                question = checklist_question(
-                    self.panel,
-                    text,
-                    partial(self._import, text),
-                    partial(self._spread, field, text),
-                )
-            except TaskpanelError as error:
-                self._warn(f"Not pasted: {error}")
-                return True
-        if question:
-            await self.app.push_screen(question)
-        else:
+        try:
+            may_import = self._edited is None and not self._is_saving
+            items, left_out, *_ = parse_checklist(text) if may_import else ((), ())
+        except TaskpanelError as error:
+            self._warn(f"Not pasted: {error}")
+            return True
+        if len(items) < 2:
             self._spread(field, text)
+            return True
+        omitted = f", leaving out {counted(len(left_out), 'other line')}" if left_out else ""
+        options = [
+            ("y", f"add {len(items)} tasks{omitted}", partial(self._import, text, False)),
+            ("c", "add them, each blocked by the last", partial(self._import, text, True)),
+            ("o", "make it one task", partial(self._spread, field, text)),
+        ]
+        heading = f"Add a checklist of {len(items)}?"
+        await self.app.push_screen(Question(self.panel, heading, options))
         return True
 
-    def on_input_submitted(self) -> None:
-        self.action_save()
-
+    @on(Input.Submitted)
     def action_save(self) -> None:
         texts = self._texts()
         edited = [name for name, text in texts.items() if text != self._saved_texts[name]]
-        if self._draft.task and not (edited or self._is_saving):
+        if self._edited and not (edited or self._is_saving):
             self.close()
         elif self._begin_saving():
-            work = partial(self._draft.save, texts, edited)
+            work = partial(self._write, texts, edited)
             self.panel.attempt(work, partial(self._saved, texts), self._failed)
 
     @on(Input.Changed)
@@ -275,18 +246,31 @@ class Form(PanelScreen):
     def _import(self, text: str, chain: bool) -> None:
         def imported(edit: Edit) -> None:
             report = f"Added {counted(len(edit.ids), 'task')}"
-            self._draft.edits.note(edit, report)
+            self._edits.note(edit, report)
             self._close_unless_changed(f"{report}. What you typed is not saved yet")
 
         if self._begin_saving():
-            editor = self._draft.edits.editor
-            self.panel.attempt(
-                partial(editor.import_checklist, text, chain=chain), imported, self._failed
-            )
+            work = partial(self._edits.editor.import_checklist, text, chain=chain)
+            self.panel.attempt(work, imported, self._failed)
+
+    def _write(self, texts: Mapping[str, str], edited: Collection[str]) -> Edit:
+        """Create the task, or save its edited fields. It blocks, so keep it off the UI thread."""
+        editor, task = self._edits.editor, self._edited
+        if task is None:
+            return editor.create(texts["subject"], description=texts["description"])
+        new = {field: texts[field] for field in edited}
+        changes = TaskChanges(
+            subject=new.get("subject"), description=new.get("description"), owner=new.get("owner")
+        )
+        if "blockers" in new:
+            ids = [each.removeprefix("#") for each in new["blockers"].replace(",", " ").split()]
+            changes["add_blocked_by"] = [each for each in ids if each not in task.blocked_by]
+            changes["remove_blocked_by"] = [each for each in task.blocked_by if each not in ids]
+        return editor.update(task, **changes)
 
     def _saved(self, texts: dict[str, str], edit: Edit) -> None:
-        self._draft.saved(edit)
-        self._saved_texts = texts
+        self._edits.note(edit, "" if self._edited else f"Added task {edit.task.id}")
+        self._edited, self._saved_texts = edit.task, texts
         if self.is_attached:
             self._heading.update(Content(f"Edit task {edit.task.id}"))
         self._close_unless_changed("Saved, but for what you typed meanwhile")
@@ -302,46 +286,39 @@ class Form(PanelScreen):
 
     def _failed(self, error: TaskpanelError) -> None:
         self._is_saving = False
-        if not self.is_active:
+        if self.is_active:
+            self._warn(f"Not saved: {error}{self._prepare_retry(error)}")
+        else:
             self.panel.complain(f"Not saved: {error}")
-            return
-        advice, addition = self._draft.refused(error)
-        if addition and isinstance(description := self._editors["description"], TextArea):
-            description.insert(editable(addition), description.document.end)
-        self._warn(f"Not saved: {error}. {advice}" if advice else f"Not saved: {error}")
+
+    def _prepare_retry(self, error: TaskpanelError) -> str:
+        """Lets the next save overwrite the other change, or add the task anew, and says so."""
+        if (seen := self._edited) and isinstance(error, ChangedMeanwhile):
+            present = self._edited = error.present
+            field = self._editors.get("description")
+            has_grown = present.description.startswith(seen.description)
+            if error.fields == ("description",) and has_grown and isinstance(field, TextArea):
+                addition = present.description.removeprefix(seen.description)
+                addition = addition if addition[:1].isspace() else f"\n{addition}"
+                field.insert(editable(addition), field.document.end)
+                return ". The addition is now in your text: save again."
+            now = "; ".join(_text(present, name)[:_QUOTED] for name in error.fields)
+            return f". Save again to go ahead. It is now: {now}"
+        if isinstance(error, Replaced | NotFound) and "subject" in self._editors:
+            self._edited = None
+            return ". Save again to add yours as a new task."
+        return ""
 
 
 def _editor(name: str, text: str) -> Input | TextArea:
     editor: Input | TextArea
     if name in _PLACEHOLDERS:
         # An owner is usually replaced whole, while a subject is usually amended.
-        replaces = name == "owner"
-        text = clean(text)
-        if name == "blockers" and text:
-            text += " "
-        editor = Input(text, _PLACEHOLDERS[name], compact=True, select_on_focus=replaces)
+        text = clean(text) + " " * (name == "blockers" and text != "")
+        editor = Input(text, _PLACEHOLDERS[name], compact=True, select_on_focus=name == "owner")
     else:
         editor = TextArea(
             editable(text), compact=True, highlight_cursor_line=False, placeholder="Description"
         )
     editor.cursor_blink = False
     return editor
-
-
-def checklist_question(
-    panel: Panel, text: str, as_many: Callable[[bool], None], as_one: Callable[[], None]
-) -> Question | None:
-    """Build the question of how to add a pasted checklist, or return None if `text` is not one.
-
-    The answer calls `as_one` to make one task, or `as_many` with whether to chain the tasks.
-    """
-    items, left_out, *_ = parse_checklist(text)
-    if len(items) < 2:
-        return None
-    omitted = f", leaving out {counted(len(left_out), 'other line')}" if left_out else ""
-    options: list[Option] = [
-        ("y", f"add {len(items)} tasks{omitted}", partial(as_many, False)),
-        ("c", "add them, each blocked by the last", partial(as_many, True)),
-        ("o", "make it one task", as_one),
-    ]
-    return Question(panel, f"Add a checklist of {len(items)}?", options)

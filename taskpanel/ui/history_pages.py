@@ -19,6 +19,7 @@ from taskpanel.layout.styles import ACCENT, FAINT, GOOD, STRONG, WARNING
 from taskpanel.operations.edits.recording import origin_of, restore_run
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import View
+from taskpanel.tasks.plain import PlainTask
 from taskpanel.text import duration, local_time, restore_summary
 from taskpanel.ui.menu import Menu, Question, Sheet
 from taskpanel.ui.panel import Panel
@@ -46,16 +47,10 @@ class _HistoryPage(Sheet):
     """A page about a past run, which can be restored, and whose changes can be shown."""
 
     scope = Scope.HISTORY
-    _run: Run
 
-    @property
-    def run(self) -> Run:
-        return self._run
-
-    @property
-    def past(self) -> RecordedTask | None:
-        """The task that the page is on, if it is on one."""
-        return None
+    def selected(self) -> tuple[Run, PlainTask | None]:
+        """Returns the run that the page is on, and the task if it is on one."""
+        raise NotImplementedError
 
     @property
     def history(self) -> History:
@@ -67,14 +62,11 @@ class _HistoryPage(Sheet):
             return super().why_unmet(Need.ROW if need is Need.WORK else need)
         if self.panel.settings.read_only:
             return "This panel is read-only"
-        return (
-            None
-            if self.run.origin.restorable
-            else "That run is of a plan that taskpanel only reads"
-        )
+        is_restorable = self.selected()[0].origin.restorable
+        return None if is_restorable else "That run is of a plan that taskpanel only reads"
 
     async def do_restore(self) -> None:
-        panel, run = self.panel, self.run
+        panel, (run, _) = self.panel, self.selected()
 
         def restore() -> None:
             while isinstance(panel.app.screen, _HistoryPage):
@@ -89,7 +81,7 @@ class _HistoryPage(Sheet):
         await self.app.push_screen(Question(panel, heading, options))
 
     async def do_diff(self) -> None:
-        panel, run, task = self.panel, self.run, self.past.task if self.past else None
+        panel, (run, task) = self.panel, self.selected()
         work = partial(self.history.evidence_of, run.id, task.id if task else None)
         title = task.subject if task else f"run {run.id}"
         await self.app.push_screen(
@@ -110,9 +102,8 @@ class RunsPage(_HistoryPage, Menu[Run]):
     def on_unmount(self) -> None:
         self._is_closed = True
 
-    @property
-    def run(self) -> Run:
-        return self.chosen
+    def selected(self) -> tuple[Run, None]:
+        return self.chosen, None
 
     def row(self, item: Run, width: int) -> Line:
         run, origin, glyphs = item, item.origin, self.glyphs
@@ -120,9 +111,8 @@ class RunsPage(_HistoryPage, Menu[Run]):
         number = str(run.id).ljust(len(str(max(each.id for each in self.items))))
         left = marks.get(run.outcome, span("!", WARNING)) + span(f" {number} ", FAINT)
         place = place_of(origin.title, origin.project, origin.branch, glyphs)
-        left += span(shown_title(origin.title, origin.project)) + span(
-            place and f"  {place}", FAINT
-        )
+        left += span(shown_title(origin.title, origin.project))
+        left += span(place and f"  {place}", FAINT)
         pattern = "%Y-%m-%d %H:%M" if width >= _YEAR_FROM_WIDTH else "%m-%d %H:%M"
         right = span(f"{run.done}/{run.total}") + gap(1)
         right += span(local_time(run.last_seen, pattern), FAINT)
@@ -134,7 +124,7 @@ class RunsPage(_HistoryPage, Menu[Run]):
 
     async def do_open(self) -> None:
         self._has_moved = True
-        await self.app.push_screen(TimelinePage(self.panel, self.run))
+        await self.app.push_screen(TimelinePage(self.panel, self.chosen))
 
     async def _load(self) -> None:
         panel = self.panel
@@ -150,10 +140,8 @@ class RunsPage(_HistoryPage, Menu[Run]):
             await self._fill()
             # A first import of everything can be long, so the last day is shown before the rest.
             for since in (self.history.clock.wall() - _DAY_SECONDS, -inf):
-                read = partial(
-                    catch_up, self.history, panel.settings, note, should_stop, since=since
-                )
-                if not should_stop() and await asyncio.to_thread(read):
+                read = partial(catch_up, self.history, panel.settings, note, should_stop)
+                if not should_stop() and await asyncio.to_thread(read, since=since):
                     await self._fill()
         except TaskpanelError as error:
             panel.complain(error)
@@ -166,7 +154,7 @@ class RunsPage(_HistoryPage, Menu[Run]):
         runs = await asyncio.to_thread(self.history.runs, RUNS_SHOWN)
         start = _likeliest(runs, self.panel.view)
         if self.items and self._has_moved:
-            start = next((at for at, run in enumerate(runs) if run.id == self.run.id), start)
+            start = next((at for at, run in enumerate(runs) if run.id == self.chosen.id), start)
         self.items, self.scroller.cursor = runs, start
         self.panel.repaint()
 
@@ -179,17 +167,16 @@ class TimelinePage(_HistoryPage, Menu[RecordedTask]):
         self._run, self._timeline = run, Timeline([])
 
     def on_mount(self) -> None:
-        self.panel.attempt(lambda: self.history.tasks(self.run.id), self._fill)
+        self.panel.attempt(lambda: self.history.tasks(self._run.id), self._fill)
 
-    @property
-    def past(self) -> RecordedTask:
-        return self.chosen
+    def selected(self) -> tuple[Run, PlainTask | None]:
+        return self._run, self.chosen.task if self.items else None
 
     def row(self, item: RecordedTask, width: int) -> Line:
         return self._timeline.line(item, width, self.panel.context)
 
     async def do_open(self) -> None:
-        await self.app.push_screen(PastTaskPage(self.panel, self.run, self.past))
+        await self.app.push_screen(PastTaskPage(self.panel, self._run, self.chosen))
 
     def _fill(self, tasks: Sequence[RecordedTask]) -> None:
         self._timeline = Timeline(tasks)
@@ -201,21 +188,18 @@ class PastTaskPage(_HistoryPage):
         super().__init__(panel, f"Run {run.id}, task {past.task.id}", ["diff"])
         self._run, self._past = run, past
 
-    @property
-    def past(self) -> RecordedTask:
-        return self._past
+    def selected(self) -> tuple[Run, PlainTask]:
+        return self._run, self._past.task
 
     def lines(self, width: int) -> list[Line]:
-        return past_task_lines(self._past, self.run.origin.project, width, self.panel.context)
+        return past_task_lines(self._past, self._run.origin.project, width, self.panel.context)
 
 
 class Timeline:
     """The rows of a past run: the timed tasks in the order in which they started, then the rest."""
 
     def __init__(self, tasks: Sequence[RecordedTask]) -> None:
-        self.tasks = sorted(
-            tasks, key=lambda each: each.spans[0][0] if each.spans else float("inf")
-        )
+        self.tasks = sorted(tasks, key=lambda each: each.spans[0][0] if each.spans else inf)
         moments = [moment for each in tasks for pair in each.spans for moment in pair]
         self._start, self._end = min(moments, default=0.0), max(moments, default=0.0)
         owners = {each.task.owner for each in tasks if each.task.owner}
@@ -234,10 +218,8 @@ class Timeline:
         right = failure + gap(1 if failure and self._owner_cells else 0)
         right += fitted(owner, min(self._owner_cells, width // 4), glyphs.ellipsis)
         if self._end > self._start:
-            right += span(
-                ("" if past.working_seconds is None else duration(past.working_seconds)).rjust(4),
-                FAINT,
-            )
+            took = "" if past.working_seconds is None else duration(past.working_seconds)
+            right += span(took.rjust(4), FAINT)
             if width >= _TRACK_FROM_WIDTH:
                 right += gap(1) + self._track(past, width // 3, context)
         return spread(left, right, width, glyphs.ellipsis)

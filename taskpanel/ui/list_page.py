@@ -1,5 +1,6 @@
 """The main page, which shows one list under its agent's state, and the actions on that list."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,39 +12,26 @@ from taskpanel.layout.evidence import message_lines, sharing_words, summary_word
 from taskpanel.layout.line import Line, indented, span
 from taskpanel.layout.listing import Filter
 from taskpanel.layout.styles import FAINT
-from taskpanel.settings.keys import Need, Scope
+from taskpanel.settings.keys import GROUPS, Need, Scope
 from taskpanel.store.view import Phase
-from taskpanel.tasks.plain import PlainTask, Status
+from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
-from taskpanel.text import clean, counted
+from taskpanel.text import clean
 from taskpanel.ui import wording
 from taskpanel.ui.board_page import AgentPage
 from taskpanel.ui.browser import DetailsPane, Mode, TaskBrowser, TurnBrowser
-from taskpanel.ui.menu import Option, Question
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.work.review import code_span
 
 if TYPE_CHECKING:
-    from taskpanel.ui.form import Edits
     from taskpanel.work.session import SessionWork
 
 SIDE_BY_SIDE_FROM_WIDTH = 90
 _MESSAGE_LINES = 3
 _EDIT_HINTS = ("edit", "status", "assign", "blockers", "delete")
 _TURN_HINTS = ("preview", "board", "lists", "history")
-_TASK_HINTS = (
-    "preview",
-    "edit",
-    "find",
-    "back",
-    "new",
-    "team",
-    "dependencies",
-    *_TURN_HINTS,
-    "turns",
-)
-_STATUSES: dict[str, Status] = {"p": "pending", "i": "in_progress", "c": "completed"}
+_TASK_HINTS = ("preview", "edit", "find", "back", "new", "team", "dependencies", *_TURN_HINTS)
 
 
 class ListPage(Page):
@@ -181,7 +169,7 @@ class ListPage(Page):
             wanted += ["undo", "open details", "diff", "message"]
             if browser.is_cut_short and not self._session_on_show:
                 wanted.append("show_all fewer" if browser.expanded else "show_all")
-            wanted += _TURN_HINTS if self._session_on_show else _TASK_HINTS
+            wanted += _TURN_HINTS if self._session_on_show else (*_TASK_HINTS, "turns")
         return self.hints(dict.fromkeys([*wanted, "help", "quit"]))
 
     def why_unmet(self, need: Need) -> str | None:
@@ -303,12 +291,6 @@ class ListPage(Page):
         self._browser.drop_cursor()
         self._turns.cursor = None
 
-    def do_next_task(self) -> None:
-        self.move(1)
-
-    def do_previous_task(self) -> None:
-        self.move(-1)
-
     def do_next_link(self, step: int = 1) -> None:
         if self._details:
             self._details.next_link(step)
@@ -359,72 +341,23 @@ class ListPage(Page):
         self._wants_turns = False
         return self._browser
 
-    # The actions below write. Each fixes its list and task when the key is pressed, so that a
-    # change of list cannot redirect the save.
+    def handler(self, name: str) -> Callable[[], object] | None:
+        is_edit = any(action.name == name for action in GROUPS["Edit"])
+        return partial(self._edit, name) if is_edit else super().handler(name)
 
-    async def do_new(self) -> None:
-        await self._form("New task", None, "subject", "description")
-
-    async def do_edit(self) -> None:
-        if task := self.current_task():
-            await self._form(f"Edit task {task.id}", task, "subject", "description")
-
-    async def do_assign(self) -> None:
-        if task := self.current_task():
-            await self._form(f"Assign {task.id} {task.subject}", task, "owner")
-
-    async def do_blockers(self) -> None:
-        if task := self.current_task():
-            await self._form(f"Task {task.id} is blocked by", task, "blockers")
-
-    async def do_status(self) -> None:
-        if task := self.current_task():
-            edits = self._edits()
-
-            def set_to(status: Status) -> None:
-                edits.make(lambda: edits.editor.update(task, status=status))
-
-            options: list[Option] = [
-                (key, status.replace("_", " "), partial(set_to, status))
-                for key, status in _STATUSES.items()
-            ]
-            cursor = list(_STATUSES.values()).index(task.status)
-            heading = f"Status of {task.id} {task.subject}"
-            await self.app.push_screen(Question(self.panel, heading, options, cursor))
-
-    async def do_delete(self) -> None:
-        if task := self.current_task():
-            outcome = "history keeps it" if self.panel.history else "history is off"
-            options: list[Option] = [
-                ("n", "keep it", lambda: None),
-                ("y", f"delete; {outcome}", partial(self._edits().delete, task)),
-            ]
-            heading = f"Delete {task.id} {task.subject}?"
-            await self.app.push_screen(Question(self.panel, heading, options))
-
-    def do_undo(self) -> None:
-        self._edits().undo()
-
-    def do_carry(self) -> None:
-        if left := self.panel.view.left_behind:
-            edits, memory = self._edits(), self.panel.memory
-
-            def report(count: int) -> str:
-                memory.has_dismissed_left_behind = True
-                return f"Carried over {counted(count, 'task')}"
-
-            edits.make(lambda: edits.editor.carry_from(left.ref), lambda e: report(len(e.ids)))
-
-    def _edits(self) -> "Edits":
+    async def _edit(self, action: str) -> None:
         # What writes loads at the first edit, and not at start-up.
-        from taskpanel.ui.form import Edits
+        from taskpanel.ui.form import Edits, Form
 
-        return Edits(self.panel)
-
-    async def _form(self, heading: str, task: PlainTask | None, *fields: str) -> None:
-        from taskpanel.ui.form import Draft, Form
-
-        await self.app.push_screen(Form(self.panel, heading, Draft(self._edits(), task, fields)))
+        edits = Edits(self.panel)
+        if action == "new":
+            await self.app.push_screen(Form(edits, "New task", None, "subject", "description"))
+        elif action == "undo":
+            edits.undo()
+        elif action == "carry":
+            edits.carry()
+        elif task := self.current_task():
+            await self.app.push_screen(edits.screen_for(action, task))
 
 
 class VisitPage(ListPage):

@@ -43,12 +43,9 @@ class Sheet(Page):
         body = self.body(width, self.page_rows)
         # The title and the hints depend on how much of the body fits.
         bottom = self.foot(self.hints(self._hinted), width, height)
-        return stacked([self.title_line(self.heading, width), *body], bottom, height)
-
-    def do_close(self) -> None:
-        self.close()
-
-    do_leave = do_close
+        title, where = gap(1) + span(self.heading, STRONG), span(self.scroller.extent, FAINT)
+        title = spread(title, where, width - 1, self.glyphs.ellipsis)
+        return stacked([title, *body], bottom, height)
 
 
 class Menu(Sheet, Generic[T]):
@@ -105,17 +102,15 @@ class Question(Menu[Option]):
         key, label, _ = item
         return clipped(span(f"{key} ", STRONG) + span(label), width + 1, self.glyphs.ellipsis)
 
-    def take_key(self, key: str, text: str) -> bool:
-        if option := next((each for each in self.items if each[0] == key), None):
-            self._choose(option)
-        return bool(option)
+    async def take_key(self, key: str, text: str) -> bool:
+        if is_option := key in (keys := [each[0] for each in self.items]):
+            self.scroller.cursor = keys.index(key)
+            await self.do_open()
+        return is_option
 
     async def do_open(self) -> None:
-        self._choose(self.chosen)
-
-    def _choose(self, option: Option) -> None:
         self.close()
-        option[2]()
+        self.chosen[2]()
 
 
 class HelpPage(Sheet):
@@ -125,8 +120,7 @@ class HelpPage(Sheet):
         super().__init__(about.panel, "Keys")
         self._about, self._actions = about, {action.name: action for action in actions}
 
-    def do_help(self) -> None:
-        self.close()
+    do_help = Page.close
 
     def lines(self, width: int) -> list[Line]:
         room = width - 2

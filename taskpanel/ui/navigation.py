@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from textual.binding import Binding
 from textual.screen import Screen
-from textual.widgets import Input
+from textual.widgets import Input, TextArea
 
 from taskpanel.layout.chrome import extent
 
@@ -17,6 +17,8 @@ class Scroller:
         self.top = self.count = 0
         self.shown: Sequence[int] = ()
         """The positions of the rows on screen."""
+        self.follows_end = False
+        """Whether a live pane is shown from its end. Scrolling up from there stops that."""
         self._row_of_line: list[int] = []
 
     @property
@@ -27,6 +29,7 @@ class Scroller:
     def move(self, step: int) -> None:
         if self.cursor is None:
             self.top += step
+            self.follows_end = self.top + len(self.shown) >= self.count
         else:
             self.select(self.cursor + step)
 
@@ -73,12 +76,24 @@ class Scroller:
         return self._row_of_line[line] if 0 <= line < len(self._row_of_line) else None
 
 
-class Search:
-    """A page's query, and the field in which the user types it, which lies over one line.
+async def type_into(field: Input | TextArea, key: str, text: str) -> None:
+    """Gives a field a key, or text to insert, at once.
 
-    The page gives the field each key directly. Through Textual's queue, the keys that follow
-    Enter in one burst would be handled before the text that came ahead of them.
+    Through Textual's queue, the keys that follow Enter in one burst would be handled before the
+    text that came ahead of them.
     """
+    if not text:
+        for binding in Binding.make_bindings(field.BINDINGS):
+            if binding.key == key:
+                await field.run_action(binding.action)
+    elif isinstance(field, Input):
+        field.replace(text, *sorted(field.selection))
+    else:
+        field.replace(text, *field.selection, maintain_selection_offset=False)
+
+
+class Search:
+    """A page's query, and the field in which the user types it, which lies over one line."""
 
     def __init__(self) -> None:
         self.query = ""
@@ -110,13 +125,9 @@ class Search:
             return False
         if key in ("enter", "escape"):
             self.end(self.query if key == "enter" else "")
-            return True
-        if text:
-            field.replace(text, *sorted(field.selection))
-        for binding in Binding.make_bindings(Input.BINDINGS):
-            if binding.key == key and not text:
-                await field.run_action(binding.action)
-        self.query = field.value
+        else:
+            await type_into(field, key, text)
+            self.query = field.value
         return True
 
     def end(self, query: str = "") -> None:

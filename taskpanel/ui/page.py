@@ -1,6 +1,7 @@
 """Defines the base of every page: a screen that draws lines and takes keys one at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from textual import events
@@ -10,8 +11,8 @@ from textual.screen import Screen
 from taskpanel.agents.model import Agent
 from taskpanel.layout.chrome import Hint, Notice, foot, hint_at
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import Line, fitted, gap, span, spread
-from taskpanel.layout.styles import ACCENT, FAINT, STRONG
+from taskpanel.layout.line import Line, fitted, span
+from taskpanel.layout.styles import ACCENT, FAINT
 from taskpanel.operations.pane.panes import go_to_pane, why_no_pane, why_not_idle
 from taskpanel.settings.keys import Action, Need, Scope
 from taskpanel.text import clean
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from taskpanel.ui.preview import Preview
 
 _FAR = 10**9
+_STEPS = {"down": 1, "up": -1, "first": -_FAR, "last": _FAR, "next_task": 1, "previous_task": -1}
 
 
 class Subject(NamedTuple):
@@ -70,10 +72,6 @@ class PanelScreen(Screen[None]):
         if self.is_active:
             self.app.pop_screen()
 
-    def uncover(self) -> None:
-        while not self.is_active:
-            self.app.pop_screen()
-
     def on_screen_resume(self) -> None:
         self.panel.repaint()
 
@@ -112,11 +110,6 @@ class Page(PanelScreen):
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
-
-    def title_line(self, title: str, width: int) -> Line:
-        """Draws a title, and on its right which rows the scroller shows."""
-        where = span(self.scroller.extent, FAINT)
-        return spread(gap(1) + span(title, STRONG), where, width - 1, self.glyphs.ellipsis)
 
     def foot(
         self,
@@ -193,21 +186,16 @@ class Page(PanelScreen):
             return bool((subject := self.subject()) and not subject.work.files)
         return name in ("down", "page_down") and not self.scroller.extent
 
-    async def type_key(self, key: str, text: str) -> bool:
-        """Give the key to the page's text field, or return False if no field takes it."""
+    async def take_key(self, key: str, text: str) -> bool:
+        """Returns True if the page itself uses the key, as in a field, so that no action starts."""
         before = self.search.query
         is_taken = await self.search.take_key(key, text)
         if self.search.query != before:
             self.query_changed()
         return is_taken
 
-    def take_key(self, key: str, text: str) -> bool:
-        """Handle a key that the page itself uses, and return True so that it starts no action."""
-        return False
-
     async def take_paste(self, text: str) -> bool:
-        if not await self.type_key("", clean(text)):
-            self.take_key("", clean(text))
+        await self.take_key("", clean(text))
         return True
 
     async def click(self, x: int, y: int) -> None:
@@ -220,23 +208,18 @@ class Page(PanelScreen):
     def turn_page(self, step: int) -> None:
         self.wheel(_FAR, step)
 
-    def do_down(self) -> None:
-        self.move(1)
+    def handler(self, name: str) -> Callable[[], object] | None:
+        """Returns the function, of the page or else of the app, that performs this action."""
+        if name in _STEPS:
+            return partial(self.move, _STEPS[name])
+        if name in ("page_down", "page_up"):
+            return partial(self.turn_page, self.page_rows * _STEPS[name.removeprefix("page_")])
+        return getattr(self, f"do_{name}", None) or getattr(self.app, f"do_{name}", None)
 
-    def do_up(self) -> None:
-        self.move(-1)
+    def do_close(self) -> None:
+        self.close()
 
-    def do_page_down(self) -> None:
-        self.turn_page(self.page_rows)
-
-    def do_page_up(self) -> None:
-        self.turn_page(-self.page_rows)
-
-    def do_first(self) -> None:
-        self.move(-_FAR)
-
-    def do_last(self) -> None:
-        self.move(_FAR)
+    do_leave = do_close
 
     async def do_find(self) -> None:
         await self.search.start(self, self.panel.repaint)
@@ -256,8 +239,7 @@ class Page(PanelScreen):
     def on_mount(self) -> None:
         self.panel.repaint()
 
-    def on_resize(self) -> None:
-        self.panel.repaint()
+    on_resize = on_mount
 
     def on_screen_suspend(self) -> None:
         self.canvas.animate_if(False)
@@ -274,10 +256,8 @@ class Page(PanelScreen):
             await self.click(x, y)
         self.panel.repaint()
 
-    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        self.wheel(event.screen_x, 1)
+    def on_mouse_scroll_down(self, event: events.MouseEvent) -> None:
+        self.wheel(event.screen_x, 1 if isinstance(event, events.MouseScrollDown) else -1)
         self.panel.repaint()
 
-    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        self.wheel(event.screen_x, -1)
-        self.panel.repaint()
+    on_mouse_scroll_up = on_mouse_scroll_down

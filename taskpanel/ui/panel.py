@@ -3,23 +3,25 @@
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from rich.style import Style
 from textual.app import App
 
 from taskpanel.agents.model import Agent
+from taskpanel.alerts.alerts import Alerts
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.board import name_of
 from taskpanel.layout.chrome import Notice
 from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.styles import GOOD, OwnerColors
+from taskpanel.layout.styles import GOOD, WARNING, OwnerColors
 from taskpanel.ledger.changes import Edit
 from taskpanel.operations.edits.editor import why_read_only
 from taskpanel.operations.state.files import StateFolder, name_for
-from taskpanel.settings.keys import Action, Bindings, Scope, bound_actions
+from taskpanel.settings.keys import Action, Bindings, Scope, action_with, bound_actions
 from taskpanel.store.follower import Follower
 from taskpanel.store.view import Departure, ListSnapshot, View
 from taskpanel.system.git import commit_subjects
@@ -41,8 +43,7 @@ class Keymap:
         self._labels |= {"pageup": "pgup", "pagedown": "pgdn"}
 
     def action_for(self, key: str, scope: Scope) -> Action | None:
-        key = "space" if key == " " else key
-        return next((a for a in self.actions.values() if key in a.keys and a.scope & scope), None)
+        return action_with("space" if key == " " else key, scope, self.actions.values())
 
     def labels(self, name: str) -> list[str]:
         keys = self.actions[name].keys
@@ -63,27 +64,20 @@ class ListMemory:
         self.checked_loss: Departure | None = None
         """The last vanished tasks that we looked up in history, in case they were deleted."""
         self.has_dismissed_left_behind = False
-        # A task that the user deleted here is no loss. Each id maps to whether it has gone yet.
-        self._deleted_here: dict[str, bool] = {}
-
-    def expect_to_go(self, ids: Iterable[str]) -> None:
-        self._deleted_here |= dict.fromkeys(ids, False)
-
-    def expect_to_stay(self, ids: Iterable[str]) -> None:
-        for task_id in ids:
-            self._deleted_here.pop(task_id, None)
+        self.deleted_here: dict[str, bool] = {}
+        """The tasks that the user deleted, which are no loss, and whether each has gone yet."""
 
     def take(self, snapshot: ListSnapshot) -> None:
         if not snapshot.loaded:
             return
         loss = snapshot.departure
-        if loss and loss.ids and loss.ids <= self._deleted_here.keys():
+        if loss and loss.ids and loss.ids <= self.deleted_here.keys():
             self.dismissed_loss = loss
-        for task_id, has_gone in list(self._deleted_here.items()):
+        for task_id, has_gone in list(self.deleted_here.items()):
             if snapshot.table.get(task_id) is None:
-                self._deleted_here[task_id] = True
+                self.deleted_here[task_id] = True
             elif has_gone:
-                del self._deleted_here[task_id]
+                del self.deleted_here[task_id]
 
 
 class Opening(NamedTuple):
@@ -119,12 +113,14 @@ class Panel:
         self.view = follower.view
         self.ages = Ages(follower.clock.wall())
         """This formats the ages of the frame that is being drawn."""
-        self.alert_failure: str | None = None
+        self.alerts = Alerts(self.settings, follower.clock, write)
         self.advice: tuple[str, ListRef | None] | None = None
         """The topic and the list of the advice on show. Once cleared, it never comes back."""
         self._advised: set[str] = set()
         self.comments: dict[str, Comments] = defaultdict(dict)
         """The unsent comments, by the id of their agent, or else by the title of their diff."""
+        self.drafts: dict[str, tuple[str, str]] = {}
+        """The filled-in start and the whole text of each unsent message, by its agent's id."""
         self._memories: dict[ListRef | None, ListMemory] = defaultdict(ListMemory)
         self._colors = OwnerColors()
         self._colored_for: object = None
@@ -186,11 +182,19 @@ class Panel:
         if (loss := view.snapshot.departure) and loss.kind == "lost":
             self._check_loss(loss)
 
-    def say(self, text: str, about: ListRef | None = None) -> None:
-        self._show_in_passing(Notice(text, GOOD), about)
+    def say(self, text: str, about: ListRef | None = None, style: Style = GOOD) -> None:
+        """Shows a notice for a few seconds or until a key, and only with the list `about`."""
+
+        def expire() -> None:
+            if self._passing is passing:
+                self.hush()
+                self.repaint()
+
+        passing = self._passing = Notice(text, style), about
+        self.app.set_timer(_PASSING_SECONDS, expire)
 
     def complain(self, trouble: object) -> None:
-        self._show_in_passing(Notice(f"! {trouble}"), None)
+        self.say(f"! {trouble}", style=WARNING)
 
     def advises_on(self, topic: str) -> bool:
         """Returns whether to show the advice on `topic`. Each is given once, about one list."""
@@ -267,12 +271,3 @@ class Panel:
             found = self._subjects[project, hashes] = {}
             self.attempt(lambda: commit_subjects(project, hashes), found.update)
         return self._subjects[project, hashes]
-
-    def _show_in_passing(self, notice: Notice, about: ListRef | None) -> None:
-        def expire() -> None:
-            if self._passing and self._passing[0] is notice:
-                self.hush()
-                self.repaint()
-
-        self._passing = notice, about
-        self.app.set_timer(_PASSING_SECONDS, expire)

@@ -5,20 +5,12 @@ from contextlib import suppress
 
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
-from taskpanel.layout.board import has_session
-from taskpanel.layout.line import Line, wrapped
-from taskpanel.layout.preview import (
-    first_lines,
-    hides_command,
-    last_lines,
-    pane_lines,
-    request_lines,
-    summary_lines,
-)
+from taskpanel.layout.line import Line, span, wrapped
+from taskpanel.layout.preview import hides_command, last_lines, pane_lines, request_lines
 from taskpanel.layout.styles import FAINT
 from taskpanel.operations.pane.agent_pane import PaneReader, Screen, ShownScreen, is_same_prompt
 from taskpanel.operations.pane.panes import why_no_pane
-from taskpanel.tasks.table import TaskTable
+from taskpanel.ui.navigation import Scroller
 from taskpanel.ui.panel import Panel
 
 # Each capture starts a process, so a pane that stands still is captured less and less often.
@@ -26,7 +18,7 @@ _SOONEST_SECONDS, _LATEST_SECONDS = 0.1, 2.0
 
 
 class Preview:
-    """Draws one agent's prompt or summary. It captures the agent's pane only while it is drawn."""
+    """Draws one agent's pane, which it captures only while it is drawn."""
 
     def __init__(self, panel: Panel, latest: float = _LATEST_SECONDS) -> None:
         """Makes a preview. `latest` is the longest time between two captures of the pane."""
@@ -40,25 +32,18 @@ class Preview:
         self._task: asyncio.Task[None] | None = None
         self._is_hurried = asyncio.Event()
 
-    def lines(self, agent: Agent, width: int, height: int) -> list[Line]:
-        """Draws an agent's last message, evidence and list, or its pane if only that can tell."""
-        if agent.needs_user or not has_session(agent):
-            return self.pane(agent, width, height)
-        self.stop()
-        session, context = self._panel.view.work.get(agent.id), self._panel.context
-        return summary_lines(agent, self.table_of(agent), session, width, height, context)
-
-    def table_of(self, agent: Agent) -> TaskTable:
-        snapshot = self._panel.view.lists.get(agent.list.ref)
-        return snapshot.table if snapshot else TaskTable()
-
-    def pane(self, agent: Agent, width: int, height: int, back: int = 0) -> list[Line]:
-        """Returns the end of the pane, or the part that lies `back` lines before the end."""
-        lines = self.whole_pane(agent, width, height)
-        if self._screen is None:
-            return first_lines(lines[back:], height, self._panel.glyphs.ellipsis)
-        lines = lines[: max(len(lines) - back, height)]
-        return last_lines(lines, agent, width, height, self._panel.glyphs.ellipsis)
+    def pane(self, agent: Agent, width: int, height: int, at: Scroller | None = None) -> list[Line]:
+        """Draws the pane's end, or the part that `at` shows, and counts the lines left out."""
+        lines, ellipsis = self.whole_pane(agent, width, height), self._panel.glyphs.ellipsis
+        if at and at.follows_end and self._screen:
+            at.top = len(lines)
+        shown = at.scroll(len(lines), height) if at else range(len(lines))
+        if self._screen:
+            return last_lines(lines[: shown.stop], agent, width, height, ellipsis)
+        lines = lines[shown.start :]
+        if len(lines) > height > 1:
+            lines[height - 1] = span(f"{ellipsis} {len(lines) - height + 1} more lines", FAINT)
+        return lines[:height]
 
     def whole_pane(self, agent: Agent, width: int, height: int) -> list[Line]:
         """Returns all of the agent's pane, keeps capturing it, and notes that it is shown.

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import termios
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from taskpanel.agents.model import Agent
@@ -17,11 +17,8 @@ from taskpanel.ui.panel import Panel
 _CHECK_SECONDS = 0.1
 
 
-async def visit_remote(panel: Panel, agent: Agent, meanwhile: Callable[[], object]) -> None:
-    """Runs the panel of the agent's remote in our terminal, until it ends or the link is lost.
-
-    `meanwhile` is called often until then.
-    """
+async def visit_remote(panel: Panel, agent: Agent) -> None:
+    """Runs the panel of the agent's remote in our terminal, until it ends or the link is lost."""
     assert panel.follower.remotes and agent.host
     app, link = panel.app, panel.follower.remotes.links[agent.host]
     if agent.is_out_of_reach or link.state.trouble:
@@ -32,7 +29,7 @@ async def visit_remote(panel: Panel, agent: Agent, meanwhile: Callable[[], objec
         while (status := process.poll()) is None:
             if app.return_code is not None or link.state.trouble:
                 return
-            meanwhile()
+            panel.alerts.take(panel.follower.view, all_agents=True)
             await asyncio.sleep(_CHECK_SECONDS)
     if status:
         raise Refused(f"The panel on {agent.host} ended with status {status}")
@@ -40,14 +37,7 @@ async def visit_remote(panel: Panel, agent: Agent, meanwhile: Callable[[], objec
 
 def _arguments(panel: Panel, agent: Agent, link: Link) -> list[str]:
     # The board goes on alerting, so that panel must not.
-    words = [
-        "watch",
-        "--from-board",
-        "--no-reset",
-        "--no-bell",
-        "--no-notify",
-        "--on-event=",
-    ]
+    words = ["watch", "--from-board", "--no-reset", "--no-bell", "--no-notify", "--on-event="]
     passed_on = {
         "--read-only": panel.settings.read_only,
         "--no-history": panel.settings.no_history,

@@ -17,17 +17,10 @@ from taskpanel.ui.menu import Question
 from taskpanel.ui.navigation import Scroller, Search
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
+from taskpanel.work import review
 from taskpanel.work.changes import FileChanges
 from taskpanel.work.evidence import Evidence
-from taskpanel.work.review import (
-    DiffLine,
-    FileDiff,
-    comments_message,
-    diff_lines,
-    placed,
-    quoted_for,
-    size_of,
-)
+from taskpanel.work.review import DiffLine, FileDiff, comments_message
 
 _FILE_LIST_FROM_WIDTH = 100
 
@@ -56,7 +49,7 @@ class DiffPage(Page):
 
         def prepare() -> tuple[FileChanges, list[list[DiffLine]]]:
             changes = read()
-            return changes, [diff_lines(file) for file in (*changes.files, *changes.apart)]
+            return changes, [review.diff_lines(file) for file in (*changes.files, *changes.apart)]
 
         def fail(error: Exception) -> None:
             self._changes = self._changes._replace(notes=[str(error)])
@@ -68,7 +61,7 @@ class DiffPage(Page):
         lines = list(chain(*by_file))
         # Only the net change has today's line numbers.
         if changes.is_net:
-            moved = placed(self._comments, lines)
+            moved = review.placed(self._comments, lines)
             self._comments.clear()
             self._comments.update(moved)
         # A comment is always on show, so that it can be changed or removed.
@@ -79,7 +72,7 @@ class DiffPage(Page):
             by_file.append([DiffLine(name, "", 0, ""), *own])
         self._lines = list(chain(*by_file))
         self._starts = list(accumulate(map(len, by_file), initial=0))[:-1]
-        self._totals = size_of(changes.files)
+        self._totals = review.size_of(changes.files)
         self._digits = len(str(max((each.number for each in self._lines), default=0)))
         if self._files:
             self._go_to_file(next((at for at, file in enumerate(self._files) if file.hunks), 0))
@@ -262,9 +255,9 @@ class DiffPage(Page):
     def do_remove_comment(self) -> None:
         self._comments.pop(self._lines[self._cursor], None)
 
-    async def type_key(self, key: str, text: str) -> bool:
+    async def take_key(self, key: str, text: str) -> bool:
         if not self._field.is_typing:
-            return await super().type_key(key, text)
+            return await super().take_key(key, text)
         await self._field.take_key(key, text)
         if key == "enter":
             self._keep_comment()
@@ -285,7 +278,7 @@ class DiffPage(Page):
 
     def do_copy(self) -> None:
         kind = self._agent.kind if self._agent else ""
-        self.app.copy_to_clipboard(quoted_for(kind, comments_message(self._comments)))
+        self.app.copy_to_clipboard(review.quoted_for(kind, comments_message(self._comments)))
         self.panel.say(f"Copied {counted(len(self._comments), 'comment')}")
 
     def do_close(self) -> None:
@@ -294,7 +287,7 @@ class DiffPage(Page):
         else:
             self.close()
 
-    do_leave = do_diff = Page.close
+    do_diff = Page.close
 
 
 class QuitQuestion(Question):

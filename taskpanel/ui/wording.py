@@ -107,7 +107,7 @@ def notices(panel: Panel) -> list[Notice]:
 
 def general_notices(panel: Panel) -> list[Notice]:
     """Return the notices that are not about any one list."""
-    return [Notice(f"! {text}") for text in (panel.alert_failure, *panel.view.notices) if text]
+    return [Notice(f"! {text}") for text in (panel.alerts.failure, *panel.view.notices) if text]
 
 
 def _about_reset(panel: Panel) -> list[Notice]:

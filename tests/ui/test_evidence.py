@@ -131,7 +131,7 @@ async def test_the_alert_at_the_end_of_a_turn_names_only_a_loud_failure(
     agent, written = start_agent(), []
     agent.prompt("Fix it")
     async with open_panel(config, None, (72, 12), notify=True) as panel:
-        panel.app.signals._alerts._write = written.append
+        panel.app.panel.alerts._write = written.append
         agent.run("pytest", FAILED, 1)
         await panel.shows_in_time("✗")
         if is_edited:
@@ -148,7 +148,7 @@ async def test_the_finished_screen_and_the_alert_name_a_failed_check(config, sta
     agent.prompt("Fix it")
     put(agent.list_folder, 1)
     async with open_panel(config, None, (72, 12), reset=True, notify=True) as panel:
-        panel.app.signals._alerts._write = written.append
+        panel.app.panel.alerts._write = written.append
         await panel.shows("Task 1")
         agent.run("pytest", FAILED, 1)
         await panel.shows_in_time("✗")
