@@ -1,13 +1,14 @@
 """Simulates agents in a scratch home for the demo. Their team writes a real ledger."""
 
 import os
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from taskpanel.errors import TaskpanelError
 from taskpanel.history.archive import History
@@ -93,8 +94,12 @@ def simulated_machine(rows: int) -> Iterator[tuple[Settings, Path, History]]:
 
     The team's list is longer than `rows`, so that truncation shows.
     """
-    with tempfile.TemporaryDirectory(prefix="taskpanel-demo-") as scratch, _living_in(scratch):
-        home = Path(scratch).resolve()
+    # Only the terminal's variables stay, as any other could lead us to the user's real agents.
+    kept = {name: value for name, value in os.environ.items() if name.startswith(_KEPT)}
+    scratch = TemporaryDirectory(prefix="taskpanel-demo-")
+    with scratch as folder, patch.dict(os.environ, kept, clear=True):
+        home = Path(folder).resolve()
+        os.environ.update(HOME=folder, USERPROFILE=folder, TASKPANEL_STATE_DIR=str(home / "state"))
         config = config_folder()
         team = stage_team(config, home)
         stage_others(config, home)
@@ -113,23 +118,6 @@ def simulated_machine(rows: int) -> Iterator[tuple[Settings, Path, History]]:
         finally:
             stopping.set()
             thread.join()
-
-
-@contextmanager
-def _living_in(home: str) -> Iterator[None]:
-    """Points the environment at a scratch home for the length of the block.
-
-    Only the terminal's variables stay, as any other could lead us to the user's real agents.
-    """
-    usual = dict(os.environ)
-    os.environ.clear()
-    os.environ.update({name: value for name, value in usual.items() if name.startswith(_KEPT)})
-    os.environ.update(HOME=home, USERPROFILE=home, TASKPANEL_STATE_DIR=os.path.join(home, "state"))
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(usual)
 
 
 def stage_team(config: Path, home: Path, wall: Callable[[], float] = time.time) -> StandIn:
@@ -188,10 +176,7 @@ def _change(agent: StandIn, path: str, edit: tuple[str, str] | int, output: str 
 
 
 def _finish(lead: StandIn, writer: LedgerWriter, task: PlainTask) -> dict[str, int]:
-    """Records a task's work and completes it. If its tests fail, its owner starts on the fix.
-
-    Returns the number of steps of any new task, by its id.
-    """
+    """Completes a task. If its tests fail, this starts a fix and returns its steps, by its id."""
     if change := _CHANGES.get(task.subject):
         lead.set_status(task.id, "in_progress")
         _change(lead, *change)
@@ -216,10 +201,7 @@ def _with_interruptions(beats: Iterator[None], lead: StandIn) -> Iterator[None]:
 
 
 def work(folder: Path, rows: int, lead: StandIn) -> Iterator[None]:
-    """Simulates the team's work for ever, and yields after each step.
-
-    Once the list has been reset, the team starts again.
-    """
+    """Simulates the team's work, and yields after each step. After a reset, it starts again."""
     while True:
         writer = LedgerWriter(folder)
         beats_left = _plan(writer, rows)

@@ -21,8 +21,7 @@ from taskpanel.cli.output import note
 from taskpanel.cli.target import read_choice
 from taskpanel.errors import NotFound
 from taskpanel.history.archive import History, history_for
-from taskpanel.layout.diff import SIGN_STYLES
-from taskpanel.layout.styles import PLAIN, STRONG
+from taskpanel.layout.styles import PLAIN, SIGN_STYLES, STRONG
 from taskpanel.ledger.reader import read_once
 from taskpanel.operations.state.claims import Claims
 from taskpanel.settings.model import Settings

@@ -4,17 +4,11 @@ from typing import NamedTuple
 
 from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import Agent
+from taskpanel.layout import rows
 from taskpanel.layout.chrome import Notice, notice_lines
-from taskpanel.layout.context import RowContext
-from taskpanel.layout.line import Line, clipped, gap, span, spread
-from taskpanel.layout.rows import (
-    NOTHING_BENEATH,
-    OWNER_FROM_WIDTH,
-    Beneath,
-    Subline,
-    paint_subline,
-    state_mark,
-)
+from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.line import Line, clipped, gap, indented, span, spread, wrapped
+from taskpanel.layout.rows import Beneath, RowContext, Subline, paint_subline, state_mark
 from taskpanel.layout.styles import FAINT, LOUD, WARNING
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import counted
@@ -25,7 +19,7 @@ IN_DIALOG = "in a dialog"
 
 
 class Activity(NamedTuple):
-    beneath: Beneath = NOTHING_BENEATH
+    beneath: Beneath
     apart: tuple[Line, ...] = ()
     """These lines go under the list, for an agent that is working on no task."""
 
@@ -36,7 +30,7 @@ def activity_of(
     """Lay out what a list's agents are doing now, in at most `room` lines."""
     agent = choice.agent
     if agent is None or room < 1:
-        return Activity()
+        return Activity({})
     running = table.groups[Group.RUNNING].window(0, 100)
     running = [entry for entry in running if context.state_of(entry) not in ("idle", "gone")]
     # An agent that forgot to finish a task is at work on the one that it started last.
@@ -48,7 +42,7 @@ def activity_of(
     for owner, entry in latest.items():
         activity = doing_now(agent, context) if entry is own else Subline(doing.get(owner) or "")
         lines = [activity] if activity.text and width >= ACTIVITY_FROM_WIDTH else []
-        has_subagents = entry is own and width >= OWNER_FROM_WIDTH
+        has_subagents = entry is own and width >= rows.OWNER_FROM_WIDTH
         wanted[entry.task.id] = lines + (_subagents(agent, context) if has_subagents else [])
     is_told = bool(running) and (own is not None or not agent.subagents)
     apart = () if is_told else _apart(agent, table, width, room, context)
@@ -71,11 +65,7 @@ def turn_activity(agent: Agent | None, width: int, room: int, context: RowContex
 
 
 def _own_task(agent: Agent, latest: dict[str, Entry], known: set[str]) -> Entry | None:
-    """Find the agent's own task in `latest`, which has each owner's newest running task.
-
-    It prefers a task that the agent owns, then one with no owner, then one whose owner is not a
-    known agent.
-    """
+    """Picks from each owner's newest running task: the agent's, nobody's, or a stranger's."""
     lead = agent.list.members[0].name if agent.list.members else agent.title
     strangers = [] if agent.list.members else sorted(latest.keys() - known)
     return next(filter(None, map(latest.get, (agent.title, lead, "", *strangers[:1]))), None)
@@ -123,9 +113,7 @@ def state_lines(
 ) -> list[Line]:
     """Draw the notice that the agent waits, is idle, has failed or is suspended, if it is so."""
     agent, glyphs = choice.agent, context.glyphs
-    if agent is None or height < 2:
-        return []
-    if agent.state not in ("waiting", "idle") and not agent.is_suspended:
+    if not agent or height < 2 or not (agent.state in ("waiting", "idle") or agent.is_suspended):
         return []
     took = "" if agent.since is None else f" {context.age(agent.since)}"
     if agent.is_suspended:
@@ -161,3 +149,15 @@ def _at_rest(agent: Agent, took: str, unfinished: int) -> Notice:
         SHELL_RUNS if agent.has_background_shell else "",
     )
     return Notice(", ".join(filter(None, parts)), WARNING if unfinished else FAINT)
+
+
+def message_lines(message: str, width: int, most: int, glyphs: Glyphs) -> list[Line]:
+    """Quotes a message in at most `most` lines. Its end is kept, as a question comes last."""
+    room = width - 2
+    words = " ".join(message[-2 * room * most :].replace("**", "").split())
+    lines = wrapped(f'"{words}"', room)
+    while len(lines) > most and " " in words:
+        words = words.partition(" ")[2]
+        if len(words) <= room * most:
+            lines = wrapped(f'"{glyphs.ellipsis}{words}"', room)
+    return indented([clipped(line, room, glyphs.ellipsis) for line in lines[:most]])

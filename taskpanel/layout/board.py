@@ -12,12 +12,10 @@ from rich.style import Style
 from taskpanel.agents.model import Agent, AgentProgress
 from taskpanel.layout.activity import IN_DIALOG, SHELL_RUNS, doing_now
 from taskpanel.layout.chrome import progress_bar
-from taskpanel.layout.context import RowContext
-from taskpanel.layout.effort import check_words
-from taskpanel.layout.evidence import failure_mark, landing_words, sharing_words
+from taskpanel.layout.effort import check_words, landing_words, sharing_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, plain, span, spread
-from taskpanel.layout.rows import pointer, state_mark
+from taskpanel.layout.rows import RowContext, failure_mark, pointer, state_mark
 from taskpanel.layout.styles import ACCENT, FAILED, FAINT, LOUD, PLAIN, STRONG, WARNING
 from taskpanel.text import counted, folded
 
@@ -110,9 +108,9 @@ def name_of(agent: Agent, sessions: Sessions) -> Name:
     return agent.place or agent.kind, topic or "", agent.branch or ""
 
 
-def matches(progress: AgentProgress, name: Name, query: str) -> bool:
+def matches(progress: AgentProgress, sessions: Sessions, query: str) -> bool:
     """Returns whether each word of the query is in the agent's names, state or current work."""
-    agent = progress.agent
+    agent, name = progress.agent, name_of(progress.agent, sessions)
     work = progress.current, agent.waiting_for, agent.activity, agent.last_message
     text = folded("\n".join(filter(None, (*name, agent.name, agent.kind, agent.state, *work))))
     return all(word in text for word in folded(query).split())

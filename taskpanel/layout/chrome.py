@@ -8,7 +8,7 @@ from rich.style import Style
 
 from taskpanel.agents.model import chosen_name
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import Line, cells, clipped, gap, span, spread, wrapped
+from taskpanel.layout.line import Line, cells, clipped, gap, joined, span, spread, wrapped
 from taskpanel.layout.styles import FAINT, GOOD, LOUD, PLAIN, STRONG, WARNING
 from taskpanel.ledger.finding import is_generated
 
@@ -60,11 +60,7 @@ def header(
     narrow pane, the bar and most of the name are dropped before these two.
     """
     note = span(f" {tag}" if tag else "", WARNING)
-    right = span(f"{done}/{total}") if total else ()
-    if failure:
-        right = failure + gap(bool(right)) + right
-    if call:
-        right = span(call, LOUD) + gap(bool(right)) + right
+    right = joined(span(call, LOUD), failure, span(f"{done}/{total}" if total else ""))
     room = width - 3 - cells(right) - cells(note)
     titles = [span(glyphs.joined(*names[:count]), STRONG) for count in range(len(names), 0, -1)]
     fitting = [each for each in titles if cells(each) <= room - (_SHORTEST_BAR + 1) * bool(total)]
@@ -95,10 +91,7 @@ def hint_at(line: Line, x: int) -> Hint | None:
 
 
 def notice_lines(notices: Sequence[Notice], width: int, most: int, glyphs: Glyphs) -> list[Line]:
-    """Draw the notices in at most `most` lines.
-
-    Each gets one line, and a long one wraps if there are lines to spare.
-    """
+    """Draws each notice on one of `most` lines. A long one wraps if there are lines to spare."""
     notices = notices[:most]
     spare = most - len(notices)
     lines: list[Line] = []
@@ -114,10 +107,7 @@ def notice_lines(notices: Sequence[Notice], width: int, most: int, glyphs: Glyph
 def foot(
     notices: Sequence[Notice], hints: Sequence[Hint], width: int, height: int, glyphs: Glyphs
 ) -> list[Line]:
-    """Draw the notices and key hints at a page's bottom, in less than half of `height`.
-
-    Notices take priority.
-    """
+    """Draws the notices, and the key hints if room is left, in less than half of `height`."""
     most = max((height - 1) // 2, 1) if height > 2 else 0
     lines = notice_lines(notices, width, most, glyphs)
     if width >= HINTS_FROM_WIDTH and height >= HINTS_FROM_HEIGHT and len(lines) < most:

@@ -1,27 +1,29 @@
-"""Draws the details of a task, with links to its dependencies, and those of a turn."""
+"""Draws the details of a task, a turn or an agent: what was said, changed and checked."""
 
 import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from taskpanel.layout.context import RowContext
-from taskpanel.layout.evidence import check_lines, work_facts
+from taskpanel.agents.model import Agent
+from taskpanel.layout import effort
 from taskpanel.layout.glyphs import ASCII, Glyphs
-from taskpanel.layout.line import Line, clipped, gap, indented, span, wrapped
-from taskpanel.layout.listing import TaskSubset
-from taskpanel.layout.rows import Row, age, mark, own_label, paint_rows
-from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
+from taskpanel.layout.line import Line, clipped, gap, indented, joined, span, wrapped
+from taskpanel.layout.listing import Listing, TaskSubset
+from taskpanel.layout.rows import Row, RowContext, age, failure_mark, mark, own_label, paint_rows
+from taskpanel.layout.styles import FAILED, FAINT, GOOD, PLAIN, STRONG, WARNING
 from taskpanel.tasks.plain import sort_key
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import duration, local_time
 from taskpanel.work.evidence import Evidence
+from taskpanel.work.records import Checked
 
 if TYPE_CHECKING:
     from taskpanel.work.session import SessionWork
 
 _LABEL_CELLS = 9
-_COSTS = ("Tokens", "Waited")
-_MOST_LINKS = 200
+_MOST_COMMAND_LINES = 3
+_MOST_TESTS_NAMED = _MOST_SHARED_NAMED = 10
+_MOST_LINKS = _MOST_TASKS = 200
 _NO_WORK = "It was completed with no work at all."
 _NEVER_STARTED = "It was never in progress, so no work counts for it."
 _STATES = {Group.RUNNING: "in progress", Group.READY: "ready to start", Group.BLOCKED: "blocked"}
@@ -37,10 +39,7 @@ class Details(NamedTuple):
 
 
 def dependents_of(task_id: str) -> TaskSubset:
-    """Select the tasks that are blocked by this one.
-
-    Its own `blocks` can miss some, since a ledger may keep only `blockedBy`.
-    """
+    """Selects the tasks that this one blocks. A ledger can leave some out of its own `blocks`."""
     return TaskSubset(lambda task: task_id in task.blocked_by)
 
 
@@ -50,7 +49,6 @@ def details(
     dependents: Iterable[Entry],
     width: int,
     context: RowContext,
-    *,
     link: int | None = None,
     is_tight: bool = False,
 ) -> Details:
@@ -81,7 +79,8 @@ def details(
             lines += paint_rows([Row(other) for other in shown], width, context, cursor)
             if hidden := len(others) - len(shown):
                 lines.append(span(f" {context.glyphs.ellipsis} {hidden} more", FAINT))
-    lines += _after_result(work, _facts(entry, work.waited if work else 0.0), width, context)
+    work = work or Evidence()
+    lines += _after_result(work, _facts(entry, work.waited), width, context)
     return Details([clipped(line, width) for line in lines], links)
 
 
@@ -93,21 +92,57 @@ def work_lines(
 
 
 def _result_lines(work: Evidence, width: int, context: RowContext) -> list[Line]:
-    lines = fact_lines((f for f in work_facts(work, context) if f[0] not in _COSTS), width, context)
-    return lines + (check_lines(work, work.checks[0], width, context.glyphs) if work.checks else [])
+    net, glyphs = effort.as_reviewed(work), context.glyphs
+    project, hashes = (net.git and net.git.top) or net.project, net.commits
+    subjects = context.commit_subjects(project, hashes) if project and hashes else {}
+    facts = (
+        ("Check", effort.check_words(net)),
+        ("Lines", effort.lines_words(net, glyphs)),
+        ("Files", effort.files_in_words(net.files, project)),
+        ("Shared", effort.sharing_words(net, _MOST_SHARED_NAMED)),
+        ("Git", effort.landing_words(net, glyphs)),
+        ("Commits", "\n".join(f"{each} {subjects.get(each, '')}" for each in hashes)),
+        ("PR", net.pull_request or ""),
+    )
+    newest = _check_lines(work, work.checks[0], width, glyphs) if work.checks else []
+    return fact_lines(facts, width, context) + newest
 
 
 def _after_result(
-    work: Evidence | None, facts: Iterable[_Fact], width: int, context: RowContext
+    work: Evidence, facts: Iterable[_Fact], width: int, context: RowContext
 ) -> list[Line]:
-    lines: list[Line] = []
-    if work:
-        for check in work.checks[1:]:
-            lines += check_lines(work, check, width, context.glyphs)
-        lines += section("Last message", work.message, width, context.glyphs)
-        facts = [*facts, *(each for each in work_facts(work, context) if each[0] in _COSTS)]
-    rest = fact_lines(facts, width, context)
+    glyphs, shared = context.glyphs, " (shared with another task)" * work.is_shared
+    lines = [line for each in work.checks[1:] for line in _check_lines(work, each, width, glyphs)]
+    lines += section("Last message", work.message, width, glyphs)
+    tokens = "Tokens", effort.token_figures(work.tokens) + shared if work.tokens else ""
+    waited = "Waited", duration(work.waited) if work.waited >= 1 else ""
+    rest = fact_lines([*facts, tokens, waited], width, context)
     return [*lines, (), *rest] if rest else lines
+
+
+def _check_lines(evidence: Evidence, check: Checked, width: int, glyphs: Glyphs) -> list[Line]:
+    """Shows a run's result and its command, and then its failed tests or its last lines."""
+    mark, style = {"passed": (glyphs.done, GOOD), "failed": (glyphs.failed, FAILED)}.get(
+        check.result, ("?", PLAIN)
+    )
+    is_past = evidence.check == "none" or (check.result == "failed" and not evidence.failing)
+    counts = check.tests._asdict().items() if check.tests else ()
+    result = ", ".join(f"{count} {word}" for word, count in counts if count)
+    heading = span(f" {check.name}: {result}" if result else f" {check.name} {check.result}")
+    heading += span(f"  {local_time(check.at, '%H:%M')}", FAINT)
+    body: list[Line] = []
+    if text := check.text:
+        body += wrapped(f"$ {text.command}", width - 4)[:_MOST_COMMAND_LINES]
+        body += map(span, text.failed_tests[:_MOST_TESTS_NAMED])
+        if more := len(text.failed_tests[_MOST_TESTS_NAMED:]):
+            body.append(span(f"and {more} more"))
+        if check.result != "passed" and not text.failed_tests:
+            body += [span(line, FAINT) for line in text.last_lines.splitlines()]
+    if evidence.changed and check is evidence.checks[0]:
+        files = effort.files_in_words(evidence.changed, evidence.project)
+        body += wrapped(f"Changed since: {files}", width - 4)
+    lines = [(), gap(1) + span(mark, FAINT if is_past else style) + heading, *indented(body, 3)]
+    return [clipped(line, width - 1, glyphs.ellipsis) for line in lines]
 
 
 def markdown(text: str, width: int, glyphs: Glyphs) -> list[Line]:
@@ -140,15 +175,14 @@ def _state(entry: Entry, context: RowContext) -> str:
 
 def _facts(entry: Entry, waited: float) -> list[tuple[str, str]]:
     task = entry.task
-    facts = [("Owner", task.owner), ("Doing", task.label if task.label != task.subject else None)]
+    doing = "" if task.label == task.subject else task.label
+    facts = [("Owner", task.owner or ""), ("Doing", doing)]
     if entry.witnessed and task.status != "pending":
         facts.append(("Finished" if task.is_completed else "Started", _moment(entry.since)))
     if entry.took is not None:
         facts.append(("Took", duration(entry.took - waited)))
-    facts.append(("Written", _moment(entry.written)))
     pairs = (f"{key}: {_shown(value)}" for key, value in (task.metadata or {}).items())
-    facts.append(("Metadata", "\n".join(pairs)))
-    return [(label, value or "") for label, value in facts]
+    return [*facts, ("Written", _moment(entry.written)), ("Metadata", "\n".join(pairs))]
 
 
 def _moment(moment: float) -> str:
@@ -166,3 +200,60 @@ def turn_details(session: "SessionWork", index: int, width: int, context: RowCon
     facts = ("Started", _moment(turn.started)), ("Worked", duration(session.worked_in(index)))
     prompt = indented(wrapped(turn.prompt, width - 2, STRONG))
     return prompt + work_lines(work, message, facts, width, context)
+
+
+class AgentSummary(NamedTuple):
+    """Draws what an agent last said, the evidence of its session, and its tasks."""
+
+    agent: Agent | None
+    table: TaskTable
+    session: "SessionWork | None"
+    context: RowContext
+
+    def brief(self, width: int, height: int) -> list[Line]:
+        glyphs, evidence = self.context.glyphs, []
+        if work := self.session and self.session.evidence:
+            check = failure_mark(work.failing, glyphs) or span(effort.check_words(work))
+            if line := joined(check, span(effort.summary_words(work, glyphs), FAINT), by=2):
+                evidence.append(clipped(line, width, glyphs.ellipsis))
+        message, room = self._message("", width), height - 1 - 2 * len(evidence)
+        most = max(room - min(len(self.table.entries), room // 2), 1)
+        if len(message) > most:
+            # The end is kept, since a question to the user comes last.
+            cut = [span(glyphs.ellipsis, FAINT)] if most > 1 else []
+            message = cut + message[len(cut) - most :]
+        parts = message, evidence, self._tasks(width, room - len(message))
+        return [line for part in parts if part for line in ((), *part)][1 : height + 1]
+
+    def full(self, width: int) -> list[Line]:
+        turns = self.session.turns if self.session else ()
+        earlier = next((turn.message for turn in reversed(turns) if turn.message), "")
+        lines = indented(self._message(earlier, width - 2))
+        if self.session:
+            work = self.session.evidence._replace(message="")
+            lines += [(), *work_lines(work, [], [], width, self.context)]
+        return [*lines, (), *tasks] if (tasks := self._tasks(width, _MOST_TASKS)) else lines
+
+    def _message(self, earlier: str, width: int) -> list[Line]:
+        agent = self.agent
+        if text := (agent and agent.last_message) or earlier:
+            return markdown(text, width, self.context.glyphs)
+        silence = "Interrupted before it replied" if agent and agent.was_interrupted else None
+        return wrapped((agent and agent.activity) or silence or "No message yet", width, FAINT)
+
+    def _tasks(self, width: int, height: int) -> list[Line]:
+        """Shows as many tasks as fit, in the panel's own order, and then counts the rest."""
+        agent, table, session, context = self
+        if height < 1 or not agent:
+            return []
+        context = context._replace(
+            state_of=lambda _: agent.state,
+            work_of=lambda task: session.of_task(task, agent.list.ref) if session else None,
+            is_plan=agent.list.ref.is_file,
+        )
+        listing = Listing(table, height)
+        if len(listing) <= height:
+            return paint_rows(listing.window(0, len(listing)), width, context, None)
+        shown = listing.window(0, height - 1)
+        rest = span(f" {context.glyphs.ellipsis} {listing.hidden(shown, width - 4)}", FAINT)
+        return [*paint_rows(shown, width, context, None), clipped(rest, width)]

@@ -1,4 +1,4 @@
-"""Formats files, tokens, line counts and check results as text, for the panel and commands."""
+"""Puts the evidence of work into plain text, for the panel and the commands."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,11 +15,7 @@ def token_count(count: int) -> str:
     """Formats a count of tokens briefly, as in 950, 1.2k, 61k or 3.4M."""
     for unit, size in (("B", 10**9), ("M", 10**6), ("k", 10**3)):
         if count >= size:
-            return (
-                f"{count // size}{unit}"
-                if count >= 10 * size
-                else f"{count * 10 // size / 10}{unit}"
-            )
+            return f"{count // size if count >= 10 * size else count * 10 // size / 10}{unit}"
     return str(count)
 
 
@@ -79,6 +75,41 @@ def check_words(evidence: Evidence) -> str:
     return f"{run.name if run else 'a check'} passes"
 
 
+def counts_words(added: int, removed: int, glyphs: Glyphs) -> str:
+    return f"+{added} {glyphs.minus}{removed}" if added or removed else ""
+
+
 def lines_words(evidence: Evidence, glyphs: Glyphs) -> str:
-    has_lines = evidence.added or evidence.removed
-    return f"+{evidence.added} {glyphs.minus}{evidence.removed}" if has_lines else ""
+    return counts_words(evidence.added, evidence.removed, glyphs)
+
+
+def as_reviewed(evidence: Evidence) -> Evidence:
+    """Gives a session the files and the lines of its net change, which is what `v` shows."""
+    net = evidence.git and evidence.git.net
+    return evidence._replace(**net._asdict()) if net else evidence
+
+
+def landing_words(evidence: Evidence, glyphs: Glyphs) -> str:
+    return glyphs.joined(*evidence.git.landing) if evidence.git else ""
+
+
+def sharing_words(evidence: Evidence, most: int = 2) -> str:
+    """Returns, for example, `keys.py is also edited by Rate limits`."""
+    if not (evidence.git and (paths := evidence.git.shared_files)):
+        return ""
+    files = files_in_words([Path(each).name for each in paths], most=most)
+    names = ", ".join(dict.fromkeys(name for _, name in evidence.git.shared))
+    return f"{files} {'is' if len(paths) == 1 else 'are'} also edited by {names}"
+
+
+def summary_words(evidence: Evidence, glyphs: Glyphs) -> str:
+    """Returns, for example, `3 files +81 −11 · 1 commit · 2 uncommitted · PR 7`."""
+    evidence = as_reviewed(evidence)
+    files = counted(len(evidence.files), "file") if evidence.files else ""
+    url = evidence.pull_request
+    return glyphs.joined(
+        f"{files} {lines_words(evidence, glyphs)}".strip(),
+        counted(len(evidence.commits), "commit") if evidence.commits else "",
+        landing_words(evidence, glyphs),
+        f"PR {url.rpartition('/')[2]}" if url else "",
+    )

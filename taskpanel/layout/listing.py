@@ -7,10 +7,9 @@ from itertools import groupby
 
 from taskpanel.agents.model import Member, State
 from taskpanel.layout.chrome import extent
-from taskpanel.layout.context import RowContext
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span
-from taskpanel.layout.rows import Row
+from taskpanel.layout.rows import Row, RowContext
 from taskpanel.layout.styles import FAINT, LOUD, STRONG
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.sorted_map import SortedMap
@@ -18,10 +17,7 @@ from taskpanel.tasks.table import Entry, Group, TaskTable
 
 
 def difference(old: TaskTable, new: TaskTable) -> tuple[list[Entry], list[Entry]]:
-    """Return the entries that left `old`, and those that came in `new`.
-
-    A changed entry is in both.
-    """
+    """Returns the entries that left `old`, and those new in `new`. A changed one is in both."""
     before = {id(entry): entry for entry in old.entries.not_shared(new.entries)}
     came = [e for e in new.entries.not_shared(old.entries) if before.pop(id(e), None) is None]
     return list(before.values()), came
@@ -70,15 +66,8 @@ def search(query: str) -> TaskSubset:
     return TaskSubset(matches)
 
 
-def _sorted(entries: list[Entry]) -> SortedMap[Entry]:
-    return SortedMap[Entry]().edited({entry.key: entry for entry in entries})
-
-
 class Listing:
-    """The rows of a list.
-
-    They are in id order if all fit in `height`, and otherwise by group, with running tasks first.
-    """
+    """A list's rows: in id order if all fit in `height`, or else by group, running tasks first."""
 
     def __init__(
         self,
@@ -93,7 +82,8 @@ class Listing:
         self._groups: dict[Group, SortedMap[Entry]] = {each: groups[each] for each in only.value}
         self._parts = list(self._groups.values())
         if len(self) <= height:
-            self._parts = [_sorted([entry for part in self._parts for entry in part])]
+            by_key = {entry.key: entry for part in self._parts for entry in part}
+            self._parts = [SortedMap[Entry]().edited(by_key)]
 
     def __len__(self) -> int:
         return sum(map(len, self._parts))
@@ -154,7 +144,11 @@ class SectionRows:
             entries = list(group)
             heading = len(self._rows) if section else None
             if section:
-                self._rows.append(_heading_row(section, entries, width, glyphs))
+                done = sum(entry.task.is_completed for entry in entries)
+                count = gap(2) + span(f"{done}/{len(entries)}", FAINT)
+                title = span(section, FAINT if done == len(entries) else STRONG)
+                title = clipped(title, max(width - cells(count) - 2, 1), glyphs.ellipsis)
+                self._rows.append(Row(None, title + count))
             self._rows += map(Row, entries)
             self._headings += [heading] * (len(self._rows) - len(self._headings))
         self._entries = {at: row.entry for at, row in enumerate(self._rows) if row.entry}
@@ -169,10 +163,7 @@ class SectionRows:
         return next((at for at, entry in self._entries.items() if entry.task.id == task_id), None)
 
     def next_open(self) -> int:
-        """Returns the position of the task after the last one that we saw being ticked.
-
-        If we saw no tick, it is that of the first unfinished task.
-        """
+        """Finds the task after the last tick that we saw, or else the first unfinished task."""
         entries = self._entries.items()
         ticks = [(e.since, at) for at, e in entries if e.task.is_completed and e.witnessed]
         if ticks:
@@ -180,10 +171,7 @@ class SectionRows:
         return next((at for at, e in entries if not e.task.is_completed), len(self) - 1)
 
     def resting_top(self, count: int) -> int:
-        """Returns the first of `count` rows to show when the user has not scrolled.
-
-        A third of the rows come before the next open task.
-        """
+        """Returns the top row that puts a third of `count` rows before the next open task."""
         # The heading covers the top row, and the latest tick should still show.
         before = max(count // 3, 2) if count >= _HEADING_STAYS_FROM_ROWS else count // 3
         return max(min(self.next_open() - before, len(self) - count), 0)
@@ -194,22 +182,12 @@ class SectionRows:
         return extent(shown[0], len(shown), len(self._entries)) if shown else ""
 
     def on_screen(self, top: int, count: int, cursor: int | None) -> list[int]:
-        """Returns the positions of `count` rows from `top`.
-
-        The first is replaced by the heading of its section, so that this stays in view.
-        """
+        """Returns the positions of `count` rows from `top`, whose section's heading covers it."""
         positions = list(range(top, top + count))
         heading = self._headings[top]
         if heading is not None and count >= _HEADING_STAYS_FROM_ROWS and cursor != top:
             positions[0] = heading
         return positions
-
-
-def _heading_row(section: str, entries: list[Entry], width: int, glyphs: Glyphs) -> Row:
-    done = sum(entry.task.is_completed for entry in entries)
-    count = gap(2) + span(f"{done}/{len(entries)}", FAINT)
-    title = span(section, FAINT if done == len(entries) else STRONG)
-    return Row(None, clipped(title, max(width - cells(count) - 2, 1), glyphs.ellipsis) + count)
 
 
 _NOBODY = "no owner"
@@ -243,10 +221,7 @@ class TaskCounts:
 
 
 class TeamRows:
-    """The rows of the team view: who works on what, who is idle, and which tasks are free.
-
-    Members come first, and then any other owner of a task.
-    """
+    """Says what each member, and then each other owner, works on, and which tasks are free."""
 
     def __init__(
         self,
@@ -257,17 +232,16 @@ class TeamRows:
         *,
         is_gone: bool = False,
     ) -> None:
-        self._table, self._context = counts.table, context
+        self._table = counts.table
         self._free = counts.unowned.groups_in(counts.table)[Group.READY]
         states = {member.name: member.state for member in roster}
         names = [*states, *sorted({owner for owner, _ in counts.owned} - states.keys())]
         running: dict[str, list[Entry]] = {name: [] for name in names}
         for entry in counts.table.groups[Group.RUNNING]:
             running.setdefault(entry.task.owner or "", []).append(entry)
-        self._name_cells = min(
-            max((cells(span(n or _NOBODY)) for n in running), default=0), width // 4
-        )
-        leads = {name: self._lead(name) for name in running}
+        labels = {n: span(n or _NOBODY, context.color_of(n) if n else FAINT) for n in running}
+        size = min(max(map(cells, labels.values()), default=0), width // 4)
+        leads = {n: fitted(labels[n], size, context.glyphs.ellipsis) + gap(1) for n in labels}
         self._rows = [Row(e, leads[name], False) for name, tasks in running.items() for e in tasks]
         for name in (each for each in names if not running[each]):
             assigned = counts.owned[name, Group.READY] + counts.owned[name, Group.BLOCKED]
@@ -290,7 +264,3 @@ class TeamRows:
             return len(self._rows) + offset
         ids = (row.entry and row.entry.task.id for row in self._rows)
         return next((at for at, each in enumerate(ids) if each == task_id), None)
-
-    def _lead(self, name: str) -> Line:
-        label = span(name, self._context.color_of(name)) if name else span(_NOBODY, FAINT)
-        return fitted(label, self._name_cells, self._context.glyphs.ellipsis) + gap(1)

@@ -1,19 +1,33 @@
 """Draws the rows of tasks and turns, and drops their less important parts as the pane narrows."""
 
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from rich.style import Style
+
 from taskpanel.agents.model import State
-from taskpanel.layout.context import RowContext
-from taskpanel.layout.evidence import row_facts
+from taskpanel.layout.effort import check_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import Line, cells, clipped, fitted, gap, span, spread
-from taskpanel.layout.styles import ACCENT, FAINT, GOOD, LOUD, PLAIN, SPINNING, STRONG, WARNING
+from taskpanel.layout.line import Line, cells, clipped, fitted, gap, joined, span, spread
+from taskpanel.layout.styles import (
+    ACCENT,
+    FAILED,
+    FAINT,
+    GOOD,
+    LOUD,
+    PLAIN,
+    SPINNING,
+    STRONG,
+    WARNING,
+)
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.table import Entry, Group
 from taskpanel.text import counted, duration
+from taskpanel.work.evidence import Evidence
 
 if TYPE_CHECKING:
     from taskpanel.work.session import SessionWork
@@ -26,7 +40,44 @@ _TEXT_KEEPS = 18
 # Up to this width, facts stand at the right edge. In a wider pane they stay near the text.
 _NEAR_WIDTH = 80
 _BLOCKERS_NAMED = 3
+# Ages in minutes may lag this much, so that many of them change in one repaint.
+_LAG_SECONDS = 5.0
 _LABEL = re.compile(r"([A-Z]{1,4}-?\d{2,4}[a-z]?|T\d|\d+(?:\.\d+)+|\d+(?=[.:)]))[.:)]?\s+(?=\S)")
+
+
+class Ages:
+    """Formats one frame's ages. `true_for` is the seconds until one of them needs a repaint."""
+
+    def __init__(self, wall: float) -> None:
+        self.wall = wall
+        self.true_for = math.inf
+
+    def __call__(self, since: float) -> str:
+        age = self.wall - since
+        self.true_for = min(self.true_for, 1.0 if age < 60 else max(-age % 60, _LAG_SECONDS))
+        return duration(age)
+
+    def once_long(self, since: float | None) -> float | None:
+        """Returns `since` if it lies a minute back or more, and until then None."""
+        if since is not None and (left := since + 60 - self.wall) > 0:
+            self.true_for = min(self.true_for, left)
+            return None
+        return since
+
+
+class RowContext(NamedTuple):
+    """What is needed to draw a row, besides its task."""
+
+    glyphs: Glyphs
+    age: Ages
+    color_of: Callable[[str], Style]
+    state_of: Callable[[Entry], State] = lambda _: "working"
+    """This gives the state of the agent that works on a running task."""
+    work_of: Callable[[PlainTask], Evidence | None] = lambda _: None
+    commit_subjects: Callable[[Path, tuple[str, ...]], Mapping[str, str]] = lambda *_: {}
+    """Returns the subjects that git has given so far for these hashes in this project."""
+    is_plan: bool = False
+    """Whether the tasks are those of a Markdown plan, whose own labels replace our numbers."""
 
 
 class Row(NamedTuple):
@@ -45,7 +96,6 @@ class Subline(NamedTuple):
 
 Beneath = Mapping[str, Sequence[Subline]]
 """This maps a task's id to the lines under its row."""
-NOTHING_BENEATH: Beneath = MappingProxyType({})
 
 
 class Rows(Protocol):
@@ -87,6 +137,30 @@ def pointer(is_current: bool, glyphs: Glyphs) -> Line:
     return span(glyphs.cursor, ACCENT + STRONG) if is_current else gap(1)
 
 
+def failure_mark(failing: Sequence[str], glyphs: Glyphs) -> Line:
+    """Returns a mark such as `✗ pytest +2` for the failing checks, or nothing if there are none."""
+    more = f" +{len(failing) - 1}" if len(failing) > 1 else ""
+    return span(f"{glyphs.failed} {failing[0]}{more}", FAILED) if failing else ()
+
+
+def row_facts(evidence: Evidence, room: int, glyphs: Glyphs, *more: str) -> Line:
+    """Returns the texts in `more`, the lines changed and the checks' result, within `room` cells.
+
+    Parts are dropped from the left to fit, but a failing check always keeps its mark.
+    """
+    failure = failure_mark(evidence.failing, glyphs)
+    check = failure or span(check_words(evidence), FAINT)
+    words = [each for each in (*more, lines_words(evidence, glyphs)) if each]
+    if failure and ": " in check_words(evidence):
+        with_count = span(f"{glyphs.failed} {check_words(evidence)}", FAILED)
+        check = with_count if cells(span("  ".join([*words, ""])) + with_count) <= room else check
+    for start in range(len(words) + 1):
+        facts = joined(span("  ".join(words[start:]), FAINT), check, by=2)
+        if cells(facts) <= room:
+            return facts
+    return span(glyphs.failed, FAILED) if failure else ()
+
+
 def paint_subline(subline: Subline, indent: int, width: int, context: RowContext) -> Line:
     text, since = subline
     right = span(context.age(since), FAINT) if since and width >= AGE_FROM_WIDTH else ()
@@ -98,7 +172,7 @@ def paint_rows(
     width: int,
     context: RowContext,
     cursor: int | None,
-    beneath: Beneath = NOTHING_BENEATH,
+    beneath: Beneath = MappingProxyType({}),
 ) -> list[Line]:
     """Draw the rows and their sublines in aligned columns. `cursor` is an index into `rows`."""
     ellipsis = context.glyphs.ellipsis
@@ -125,16 +199,14 @@ def paint_rows(
         right = fitted(owner, owner_cells, ellipsis) if owner else ()
         if shows_age and (right or entry.group is Group.RUNNING):
             text = age(entry, context) if entry.group is Group.RUNNING else ""
-            right += gap(bool(right)) + span(text.rjust(_AGE_CELLS), FAINT)
-        if note := _note(entry, context, width - cells(left) - cells(right) - 3):
-            right = note + gap(bool(right)) + right
+            right = joined(right, span(text.rjust(_AGE_CELLS), FAINT))
+        right = joined(_note(entry, context, width - cells(left) - cells(right) - 3), right)
         recedes = task.is_completed or entry.group is Group.ASIDE
         style = STRONG if at == cursor else FAINT if recedes else PLAIN
         label = span(texts[task.id][1], style)
         if work := context.work_of(task):
             room = _facts_room(width - cells(left) - cells(right) - 2 - bool(right), label)
-            facts = row_facts(work, room, context.glyphs)
-            right = facts + gap(bool(facts and right)) + right
+            right = joined(row_facts(work, room, context.glyphs), right)
         halves.append((left + label, right))
         indents[at] = cells(left)
     near, lines = _near_width(halves, width), []
@@ -175,7 +247,7 @@ def turn_rows(
         files = counted(len(work.files), "file") if has_files else ""
         room = _facts_room(width - cells(left) - cells(time) - 3, text)
         facts = row_facts(work, room, context.glyphs, files)
-        rows.append((left + text, facts + gap(bool(facts and time)) + time))
+        rows.append((left + text, joined(facts, time)))
     width = _near_width(rows, width)
     return [spread(left, right, width - 1, context.glyphs.ellipsis) for left, right in rows]
 

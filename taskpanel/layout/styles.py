@@ -19,6 +19,8 @@ BANNER = LOUD + Style(reverse=True)
 ACCENT = Style(color="cyan")
 SPINNING = Style(color="cyan", bold=True)
 """The canvas animates each segment whose style is this very object."""
+SIGN_STYLES = {"+": GOOD, "-": Style(color="red"), "@": ACCENT, "\\": FAINT}
+"""The style of a diff's line, by its first character."""
 
 _MEMBER_COLORS = ("blue", "magenta", "green", "yellow", "cyan", "red")
 _MEMBER_STYLES = {

@@ -23,14 +23,13 @@ _IDS_NAMED = 8
 class Node(NamedTuple):
     blockers: tuple[str, ...]
     is_open: bool
+    key: str = ""
+    """The task's place in the order of ids."""
 
 
 class Tree(NamedTuple):
     outline: list[tuple[str, int]]
-    """Each task's id and depth, in the order drawn.
-
-    A task is nested under the blocker that has the longest chain of unfinished tasks.
-    """
+    """Each task's id and depth as drawn: under the blocker with the longest unfinished chain."""
     chain: list[str]
     """This is the tree's longest chain of unfinished tasks."""
 
@@ -97,7 +96,8 @@ def _blockers_first(nodes: Mapping[str, Node]) -> tuple[list[str], list[list[str
 
 
 def _node(entry: Entry) -> Node:
-    return Node(entry.task.blocked_by, not (entry.task.is_completed or entry.group is Group.ASIDE))
+    is_open = not (entry.task.is_completed or entry.group is Group.ASIDE)
+    return Node(entry.task.blocked_by, is_open, entry.key)
 
 
 class Forest:
@@ -109,7 +109,6 @@ class Forest:
         self.longest_chain: frozenset[str] = frozenset()
         """These ids form the longest chain of unfinished tasks. It is empty if none is blocked."""
         self._nodes: dict[str, Node] = {}
-        self._keys: dict[str, str] = {}
         self._dependents: dict[str, set[str]] = {}
         # This maps each task to the key of its tree's root, and its row in that tree.
         self._places: dict[str, tuple[str, int]] = {}
@@ -141,25 +140,24 @@ class Forest:
     def follow(self, table: TaskTable) -> "Forest":
         left, came = difference(self.table, table)
         self.table = table
-        old, new = ({e.task.id: (e.key, _node(e)) for e in entries} for entries in (left, came))
+        old, new = ({e.task.id: _node(e) for e in entries} for entries in (left, came))
         if moved := [key for key in old.keys() | new.keys() if old.get(key) != new.get(key)]:
             # Collect these before the edit, to include the tasks that the edit disconnects.
-            near = {*moved, *(b for key in moved if key in old for b in old[key][1].blockers)}
+            near = {*moved, *(b for key in moved if key in old for b in old[key].blockers)}
             for task_id in moved:
                 self._set(task_id, new.get(task_id))
             self._rebuild(self._connected(near))
         return self
 
-    def _set(self, task_id: str, new: tuple[str, Node] | None) -> None:
+    def _set(self, task_id: str, new: Node | None) -> None:
         if old := self._nodes.pop(task_id, None):
-            del self._keys[task_id]
             for blocker in set(old.blockers):
                 self._dependents[blocker].remove(task_id)
                 if not self._dependents[blocker]:
                     del self._dependents[blocker]
         if new:
-            self._keys[task_id], self._nodes[task_id] = new
-            for blocker in new[1].blockers:
+            self._nodes[task_id] = new
+            for blocker in new.blockers:
                 self._dependents.setdefault(blocker, set()).add(task_id)
 
     def _connected(self, ids: Iterable[str]) -> set[str]:
@@ -179,10 +177,10 @@ class Forest:
         for root in sorted(removed, reverse=True):
             at = bisect_left(self._roots, root)
             del self._roots[at], self._trees[at], self._sizes[at], self._chain_sizes[at]
-        present = sorted(filter(self._nodes.__contains__, ids), key=self._keys.__getitem__)
+        present = sorted(self._nodes.keys() & ids, key=lambda each: self._nodes[each].key)
         trees, cycles = analyse({task_id: self._nodes[task_id] for task_id in present})
         for tree in trees:
-            root = self._keys[tree.outline[0][0]]
+            root = self._nodes[tree.outline[0][0]].key
             at = bisect_left(self._roots, root)
             self._roots.insert(at, root)
             self._trees.insert(at, tree)
@@ -191,7 +189,7 @@ class Forest:
             for row, (task_id, _) in enumerate(tree.outline):
                 self._places[task_id] = root, row
         cycles += [cycle for cycle in self.cycles if cycle[0] not in ids]
-        self.cycles = sorted(cycles, key=lambda cycle: self._keys[cycle[0]])
+        self.cycles = sorted(cycles, key=lambda cycle: self._nodes[cycle[0]].key)
         self._starts = list(accumulate(self._sizes, initial=0))
         longest = max(self._chain_sizes, default=0)
         chain = self._trees[self._chain_sizes.index(longest)].chain if longest > 1 else ()

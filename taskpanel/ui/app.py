@@ -22,8 +22,8 @@ from textual.message import Message
 from taskpanel.agents.model import Agent
 from taskpanel.alerts.wording import terminal_title
 from taskpanel.errors import TaskpanelError
-from taskpanel.layout.context import Ages
 from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.rows import Ages
 from taskpanel.settings.keys import Need
 from taskpanel.store.follower import Follower
 from taskpanel.store.view import Phase, View

@@ -5,11 +5,10 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from taskpanel.agents.model import Agent, AgentProgress
-from taskpanel.layout.board import BoardRows, board_title, has_session, matches, name_of
+from taskpanel.layout.board import BoardRows, board_title, has_session, matches
 from taskpanel.layout.chrome import Hint
-from taskpanel.layout.details import turn_details
+from taskpanel.layout.details import AgentSummary, turn_details
 from taskpanel.layout.line import Line, clipped, indented, span, spread, wrapped
-from taskpanel.layout.preview import AgentSummary
 from taskpanel.layout.styles import FAINT, STRONG
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.tasks.table import TaskTable
@@ -39,10 +38,7 @@ def _summary(panel: Panel, agent: Agent | None, session: "SessionWork | None") -
 
 
 class BoardPage(Page):
-    """The page that lists every agent.
-
-    The cursor stays on its agent as rows move, unless a prompt ends or a new one appears.
-    """
+    """Lists every agent. The cursor stays on its agent, unless a prompt ends or appears."""
 
     scope = Scope.BOARD
     hold = "the board is open"
@@ -53,6 +49,8 @@ class BoardPage(Page):
         self.preview: Preview = Preview(panel)
         self._visit = visit
         self._agent_id: str | None = None
+        self._chosen_id: str | None = None
+        """The cursor returns to this agent, which has no row between its exit and `gone`."""
         self.scroller.cursor = 0
         self._known_waits: set[_Wait] = set()
         self._wait_at_cursor: _Wait | None = None
@@ -63,9 +61,7 @@ class BoardPage(Page):
     @property
     def _agents(self) -> list[AgentProgress]:
         query, view = self.search.query, self.panel.view
-        return [
-            e for e in view.board if not query or matches(e, name_of(e.agent, view.work), query)
-        ]
+        return [e for e in view.board if not query or matches(e, view.work, query)]
 
     @property
     def agent(self) -> Agent | None:
@@ -139,10 +135,7 @@ class BoardPage(Page):
         return self.hints([*wanted, "find", "history", "help", "quit"])
 
     def _place_cursor(self) -> None:
-        """Moves the cursor to the next waiting agent after an answer.
-
-        It also moves to an agent that has just begun to wait, unless the user is busy.
-        """
+        """Goes to the next prompt after an answer, and to a new one unless the user is busy."""
         agents = [each.agent for each in self._agents]
         waits = [(each.id, each.since) for each in agents if each.needs_user]
         ids = [each.id for each in agents]
@@ -151,14 +144,16 @@ class BoardPage(Page):
         was_answered = self._wait_at_cursor is not None and not is_on_a_prompt
         new = [each for each in waits if each not in self._known_waits]
         if waits and was_answered:
-            self._agent_id = waits[0][0]
+            self._chosen_id = waits[0][0]
         elif new and not (is_on_a_prompt or is_busy):
-            self._agent_id = new[0][0]
+            self._chosen_id = new[0][0]
+        elif is_on_a_prompt:
+            self._chosen_id = self._agent_id
         if not is_busy:
             self._known_waits = set(waits)
-        self._rest_at(
-            ids.index(self._agent_id) if self._agent_id in ids else self.scroller.cursor or 0
-        )
+        wanted = [ids.index(each) for each in (self._chosen_id, self._agent_id) if each in ids]
+        self._rest_at(wanted[0] if wanted else self.scroller.cursor or 0)
+        self._chosen_id = self._chosen_id or self._agent_id
 
     def _rest_at(self, position: int) -> None:
         agents = self._agents
@@ -169,10 +164,8 @@ class BoardPage(Page):
         self._wait_at_cursor = (agent.id, agent.since) if agent and agent.needs_user else None
 
     def _note_user_is_busy(self) -> None:
-        """Notes a key or click, so that the cursor jumps to no prompt for a few seconds.
-
-        It will not jump later to the prompts that are already shown.
-        """
+        """Keeps the cursor off new prompts for a few seconds, and off those on show for good."""
+        self._chosen_id = None
         self._busy_until = self.panel.follower.clock.now() + _BUSY_SECONDS
         self._known_waits = {(a.id, a.since) for a, *_ in self.panel.view.board if a.needs_user}
 
@@ -207,16 +200,12 @@ class BoardPage(Page):
             self.panel.follower.look_at(agent)
             await self._visit(agent)
 
-    def do_close(self) -> None:
-        if self.search.query:
-            self.search.query = ""
-        else:
-            self.do_board()
-
     def do_board(self) -> None:
         if not self.panel.opening.on_board:
             self.panel.follower.look_at(None)
             self.close()
+
+    do_leave = do_board
 
 
 class AgentPage(Sheet):
@@ -265,9 +254,8 @@ class AgentPage(Sheet):
         lines = self._details(agent, width)
         if not live:
             self.preview.stop()
-        elif (
-            pane := self.preview.whole_pane(live, width - 2, height)
-        ) and self.preview.shown_screen:
+        pane = self.preview.whole_pane(live, width - 2, height) if live else []
+        if self.preview.shown_screen:
             lines += [span(f" {self.glyphs.rule * (width - 2)}", FAINT), *indented(pane)]
             scroller.top = len(lines) if scroller.follows_end else scroller.top
         return [lines[at] for at in scroller.scroll(len(lines), height)]

@@ -6,26 +6,18 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from taskpanel.agents.model import State
-from taskpanel.layout.context import RowContext
-from taskpanel.layout.details import Details, dependents_of, details
+from taskpanel.layout import listing
+from taskpanel.layout.details import dependents_of, details
 from taskpanel.layout.line import Line, span
-from taskpanel.layout.listing import (
-    Filter,
-    Listing,
-    SectionRows,
-    TaskCounts,
-    TaskSubset,
-    TeamRows,
-    search,
-)
-from taskpanel.layout.rows import Beneath, Rows, paint_rows, turn_rows
+from taskpanel.layout.listing import Filter, Listing, SectionRows, TaskCounts, TaskSubset, TeamRows
+from taskpanel.layout.rows import Beneath, RowContext, Rows, paint_rows, turn_rows
 from taskpanel.layout.styles import FAINT
 from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.store.view import View
 from taskpanel.tasks.table import Group, TaskTable
 from taskpanel.text import counted
-from taskpanel.ui.navigation import Scroller
 from taskpanel.ui.panel import Panel
+from taskpanel.ui.widgets import Scroller
 
 if TYPE_CHECKING:
     from taskpanel.work.session import SessionWork
@@ -72,7 +64,7 @@ class TaskBrowser(Scroller):
     def narrow(self, only: Filter, query: str) -> None:
         self.mode, self.only, self.query = Mode.LIST, only, query
         self.cursor, self.top = None, 0
-        self._search = search(query) if query.strip() else None
+        self._search = listing.search(query) if query.strip() else None
 
     def drop_cursor(self) -> None:
         self.cursor = self.task_id = None
@@ -83,29 +75,20 @@ class TaskBrowser(Scroller):
         self._search = None
 
     def move(self, step: int) -> None:
-        """Move the cursor by `step` rows.
-
-        It is hidden until the first move, which starts at the top, or at a plan's next task.
-        """
+        """Moves the cursor. It first appears at the top, or at a Markdown plan's next task."""
         if self.cursor is None and isinstance(self._rows, SectionRows):
             self.select(self._rows.next_open())
-        elif self.cursor is None:
-            self.select(step - 1 if step > 0 else 0)
         else:
-            self.select(self.cursor + step)
+            self.select((-1 if self.cursor is None else self.cursor) + step)
 
     def select_likeliest(self) -> None:
-        """Put the cursor on the first running task on screen, or else on the first task.
-
-        In a Markdown plan, it goes to the next task to do.
-        """
+        """Selects a plan's next task, or the first running task on screen, or the first task."""
         if isinstance(self._rows, SectionRows):
             self._set_cursor(self._rows.next_open())
             return
         entries = {at: e for at in self.shown if (e := self._rows.window(at, 1)[0].entry)}
-        self._set_cursor(
-            min(entries, key=lambda at: entries[at].group != Group.RUNNING, default=None)
-        )
+        running = (at for at, entry in entries.items() if entry.group is Group.RUNNING)
+        self._set_cursor(next(running, next(iter(entries), None)))
 
     def select(self, position: int) -> None:
         self._set_cursor(position)
@@ -203,41 +186,27 @@ class DetailsPane(Scroller):
         self.task_id, self._panel = task_id, panel
         self._dependents = dependents_of(task_id)
         self._link: int | None = None
-        self._shown = Details([], {})
+        self.links: dict[int, str] = {}
+        """The task that each line of a link leads to."""
 
     @property
     def chosen_link(self) -> str | None:
-        return None if self._link_line is None else self._shown.links[self._link_line]
-
-    def link_at(self, row: int) -> str | None:
-        return self._shown.links.get(self.top + row)
-
-    @property
-    def has_links(self) -> bool:
-        return bool(self._shown.links)
+        return None if self._link_line is None else self.links[self._link_line]
 
     def move(self, step: int) -> None:
         self.top, self._link = self.top + step, None
 
     def next_link(self, step: int) -> None:
-        if count := len(self._shown.links):
+        if count := len(self.links):
             self._link = (min(step, 0) if self._link is None else self._link + step) % count
 
     def lines(self, width: int, height: int) -> list[Line]:
         table, context = self._panel.view.snapshot.table, self._panel.context
-        if (entry := table.get(self.task_id)) is None:
-            self._shown = Details([span(f" Task {self.task_id} has left the list", FAINT)], {})
-        else:
-            self._shown = details(
-                table,
-                entry,
-                chain.from_iterable(self._dependents.groups_in(table)),
-                width,
-                context,
-                link=self._link,
-                is_tight=height < _TIGHT_BELOW_HEIGHT,
-            )
-        lines = self._shown.lines
+        lines, self.links = [span(f" Task {self.task_id} has left the list", FAINT)], {}
+        if entry := table.get(self.task_id):
+            blocked = chain(*self._dependents.groups_in(table))
+            is_tight = height < _TIGHT_BELOW_HEIGHT
+            lines, self.links = details(table, entry, blocked, width, context, self._link, is_tight)
         self.scroll(len(lines), _rows_that_fit(len(lines), height), keep=self._link_line)
         shown = [lines[at] for at in self.shown]
         if len(shown) < min(len(lines), height):
@@ -246,5 +215,5 @@ class DetailsPane(Scroller):
 
     @property
     def _link_line(self) -> int | None:
-        lines = list(self._shown.links)
+        lines = list(self.links)
         return lines[self._link] if self._link is not None and self._link < len(lines) else None

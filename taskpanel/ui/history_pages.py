@@ -11,10 +11,9 @@ from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.history.model import RecordedTask, Run
 from taskpanel.layout.chrome import place_of, shown_title
-from taskpanel.layout.context import RowContext
 from taskpanel.layout.details import fact_lines, section, work_lines
-from taskpanel.layout.evidence import failure_mark
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, indented, span, spread, wrapped
+from taskpanel.layout.rows import RowContext, failure_mark
 from taskpanel.layout.styles import ACCENT, FAINT, GOOD, STRONG, WARNING
 from taskpanel.operations.edits.recording import origin_of, restore_run
 from taskpanel.settings.keys import Need, Scope

@@ -1,14 +1,20 @@
 """The main page, which shows one list under its agent's state, and the actions on that list."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, partialmethod
 from typing import TYPE_CHECKING
 
 from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.agents.model import Agent
-from taskpanel.layout.activity import activity_of, idle_words, state_lines, turn_activity
+from taskpanel.layout.activity import (
+    activity_of,
+    idle_words,
+    message_lines,
+    state_lines,
+    turn_activity,
+)
 from taskpanel.layout.chrome import Hint
-from taskpanel.layout.evidence import message_lines, sharing_words, summary_words
+from taskpanel.layout.effort import sharing_words, summary_words
 from taskpanel.layout.line import Line, indented, span
 from taskpanel.layout.listing import Filter
 from taskpanel.layout.styles import FAINT
@@ -45,10 +51,9 @@ class ListPage(Page):
         self._details_x = self._body_top = self._body_height = 0
 
     def _start_over(self, ref: ListRef | None) -> None:
-        self._ref, self._browser = ref, TaskBrowser()
-        self.search.end()
+        self._ref, self._browser, self._details = ref, TaskBrowser(), None
         self._turns, self._wants_turns = TurnBrowser(), False
-        self._show_details(None)
+        self.search.end()
 
     @property
     def _session_on_show(self) -> "SessionWork | None":
@@ -130,27 +135,33 @@ class ListPage(Page):
         beneath, apart = activity_of(view.choice, view.snapshot.table, width, room, context)
         taken = len(apart) + sum(map(len, beneath.values()))
         room = room - taken if count <= height else min(room - taken, 1)
-        message = _last_message(self.panel, width, room)
+        message = self._last_message(width, room)
         rows = self._browser.lines(width, height - taken - len(message), context, beneath)
         return [*rows, *apart, *message]
 
     def _turns_body(self, session: "SessionWork", width: int, height: int) -> list[Line]:
-        """Draws the session's turns, and under them the activity, last message and totals.
-
-        The turns get half the height if they need it.
-        """
+        """Draws the turns above the activity and totals. They get half the height if needed."""
         panel, choice = self.panel, self.panel.view.choice
         has_list, context = bool(panel.view.snapshot.table.entries), panel.context
         room = max(height - len(session.turns), height // 2)
         finished = () if has_list else wording.finished_line(panel, width)
         under = indented([finished] if finished else [])[:room]
         under += turn_activity(choice.agent, width, room - len(under), context)
-        under += _last_message(panel, width, room - len(under))
+        under += self._last_message(width, room - len(under))
         summary = span(summary_words(session.evidence, self.glyphs), FAINT)
         sharing = span(sharing_words(session.evidence), FAINT)
         under += indented([each for each in (summary, sharing) if each])[: room - len(under)]
         rows = self._turns.lines(session, choice.state, width, height - len(under), context)
         return [*rows, *under]
+
+    def _last_message(self, width: int, room: int) -> list[Line]:
+        """Quotes what the agent said when it last stopped, in at most `room` lines."""
+        agent, session = self.agent, self.panel.view.session
+        if room < 1 or (agent and agent.state != "idle"):
+            return []
+        message = agent.last_message if agent else session and session.evidence.message
+        most = min(room, _MESSAGE_LINES)
+        return message_lines(message, width, most, self.glyphs) if message else []
 
     def _hints(self) -> list[Hint]:
         """Returns the hints, the most useful first. Those that cannot be done now drop out."""
@@ -158,7 +169,7 @@ class ListPage(Page):
         agent = view.choice.agent
         if details:
             link = "open jump" if details.chosen_link else "next_link"
-            wanted = ["close close", *[link] * details.has_links, "diff", "message", *_EDIT_HINTS]
+            wanted = ["close close", *[link] * bool(details.links), "diff", "message", *_EDIT_HINTS]
         elif browser.is_narrowed or browser.mode is not Mode.LIST:
             wanted = ["close all tasks", "open details", "diff", "message", "edit"]
         else:
@@ -192,9 +203,7 @@ class ListPage(Page):
                 return "No task has an owner"
             case Need.DEPENDENCIES if is_plain and not counts.dependent:
                 return "No task depends on another"
-            case Need.EARLIER_LIST if not (
-                view.previous or view.choice.found_by is FoundBy.BROWSED
-            ):
+            case Need.EARLIER_LIST if not view.previous and view.choice.found_by != FoundBy.BROWSED:
                 return "There is no list before this one"
             case Need.FINISHED if view.snapshot.reset.phase is Phase.IDLE:
                 return "This list is not about to be cleared"
@@ -249,7 +258,7 @@ class ListPage(Page):
                 if was_current:
                     await self.do_open()
         elif self._details and x >= self._details_x:
-            self._jump(self._details.link_at(line))
+            self._jump(self._details.links.get(self._details.top + line))
         elif (position := browser.row_at(line)) is not None:
             was_current = position == browser.cursor
             browser.select(position)
@@ -271,7 +280,7 @@ class ListPage(Page):
     def do_close(self) -> None:
         browser = self._browser
         if self._wants_turns:
-            self._turns, self._wants_turns = TurnBrowser(), False
+            self.do_turns()
         elif self._details:
             self._show_rows()
         elif browser.is_narrowed or browser.mode is not Mode.LIST:
@@ -295,8 +304,7 @@ class ListPage(Page):
         if self._details:
             self._details.next_link(step)
 
-    def do_previous_link(self) -> None:
-        self.do_next_link(-1)
+    do_previous_link = partialmethod(do_next_link, -1)
 
     def do_show_all(self) -> None:
         self._browser.expanded = not self._browser.expanded
@@ -315,9 +323,7 @@ class ListPage(Page):
         self._show_rows().toggle_mode(Mode.TREE)
 
     def do_turns(self) -> None:
-        wants_turns = not self._wants_turns
-        self._show_rows()
-        self._turns, self._wants_turns = TurnBrowser(), wants_turns
+        self._turns, self._details, self._wants_turns = TurnBrowser(), None, not self._wants_turns
 
     def do_keep(self) -> None:
         self.panel.follower.toggle_keep()
@@ -331,14 +337,11 @@ class ListPage(Page):
             self._show_details(task_id)
 
     def _show_details(self, task_id: str | None) -> None:
-        if self._details and self._details.task_id != task_id:
-            self._details = None
-        if task_id and not self._details:
-            self._details = DetailsPane(self.panel, task_id)
+        if task_id != (self._details and self._details.task_id):
+            self._details = DetailsPane(self.panel, task_id) if task_id else None
 
     def _show_rows(self) -> TaskBrowser:
-        self._show_details(None)
-        self._wants_turns = False
+        self._details, self._wants_turns = None, False
         return self._browser
 
     def handler(self, name: str) -> Callable[[], object] | None:
@@ -395,14 +398,3 @@ class GuestPage(ListPage):
         self.panel.quit()
 
     do_board = clear
-
-
-def _last_message(panel: Panel, width: int, room: int) -> list[Line]:
-    """Quotes what the agent said when it last stopped, in at most `room` lines."""
-    agent, session = panel.view.choice.agent, panel.view.session
-    if agent:
-        message = agent.last_message if agent.state == "idle" else None
-    else:
-        message = session.evidence.message if session else None
-    most = min(room, _MESSAGE_LINES)
-    return message_lines(message, width, most, panel.glyphs) if message and most > 0 else []

@@ -164,9 +164,6 @@ class PickerPage(Menu[ListSummary]):
         self._summaries = Summaries(panel.settings, panel.follower.clock)
         self._progress_cells = self._name_cells = 0
 
-    def on_mount(self) -> None:
-        self._read()
-
     def row(self, item: ListSummary, width: int) -> Line:
         known, glyphs, age = item.list, self.glyphs, self.panel.ages(item.updated)
         progress = f"{item.done}/{item.total}".rjust(self._progress_cells)
@@ -180,6 +177,9 @@ class PickerPage(Menu[ListSummary]):
     async def do_open(self) -> None:
         self.panel.follower.browse(self.chosen.list.ref)
         self.close()
+
+    def on_mount(self) -> None:
+        self._read()
 
     def _read(self) -> None:
         def timed() -> tuple[list[ListSummary], float]:

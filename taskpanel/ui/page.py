@@ -16,9 +16,8 @@ from taskpanel.layout.styles import ACCENT, FAINT
 from taskpanel.operations.pane.panes import go_to_pane, why_no_pane, why_not_idle
 from taskpanel.settings.keys import Action, Need, Scope
 from taskpanel.text import clean
-from taskpanel.ui.canvas import Canvas
-from taskpanel.ui.navigation import Scroller, Search
 from taskpanel.ui.panel import Panel
+from taskpanel.ui.widgets import Canvas, Scroller, Search
 from taskpanel.work.evidence import Evidence
 from taskpanel.work.review import comments_message, failure_message
 
@@ -167,11 +166,7 @@ class Page(PanelScreen):
         return next(filter(None, map(self.why_unmet, action.needs)), None)
 
     def hints(self, wanted: Iterable[str]) -> list[Hint]:
-        """Return the hints of those actions that are usable now.
-
-        Each item of `wanted` is an action's name, which may be followed by words that replace its
-        usual hint.
-        """
+        """Returns the hints of the usable actions. Words after a name replace its usual hint."""
         keymap, hints = self.panel.keymap, []
         for name, _, words in (each.partition(" ") for each in wanted):
             action = keymap.actions[name]
@@ -184,7 +179,7 @@ class Page(PanelScreen):
         """Whether an action that is allowed would show nothing new, and so deserves no hint."""
         if name == "diff":
             return bool((subject := self.subject()) and not subject.work.files)
-        return name in ("down", "page_down") and not self.scroller.extent
+        return name == "down" and not self.scroller.extent
 
     async def take_key(self, key: str, text: str) -> bool:
         """Returns True if the page itself uses the key, as in a field, so that no action starts."""
@@ -217,9 +212,12 @@ class Page(PanelScreen):
         return getattr(self, f"do_{name}", None) or getattr(self.app, f"do_{name}", None)
 
     def do_close(self) -> None:
-        self.close()
+        if self.search.query:
+            self.search.end()
+        else:
+            self.do_leave()
 
-    do_leave = do_close
+    do_leave = PanelScreen.close
 
     async def do_find(self) -> None:
         await self.search.start(self, self.panel.repaint)

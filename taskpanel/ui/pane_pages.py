@@ -17,9 +17,9 @@ from taskpanel.operations.pane.answering import Answering, KeyPress, Outcome
 from taskpanel.operations.pane.messaging import NotConfirmed, send_message
 from taskpanel.operations.pane.panes import why_not_idle
 from taskpanel.text import clean, editable
-from taskpanel.ui.navigation import type_into
 from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.preview import Preview
+from taskpanel.ui.widgets import type_into
 from taskpanel.work.review import quoted_for
 
 _NEW_LINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")

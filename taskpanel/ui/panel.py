@@ -15,8 +15,8 @@ from taskpanel.alerts.alerts import Alerts
 from taskpanel.errors import TaskpanelError
 from taskpanel.layout.board import name_of
 from taskpanel.layout.chrome import Notice
-from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import Glyphs
+from taskpanel.layout.rows import Ages, RowContext
 from taskpanel.layout.styles import GOOD, WARNING, OwnerColors
 from taskpanel.ledger.changes import Edit
 from taskpanel.operations.edits.editor import why_read_only
@@ -210,10 +210,7 @@ class Panel:
         self._passing = None
 
     def ignore_typing(self, quiet_seconds: float = _QUIET_SECONDS) -> None:
-        """Ignore keys until none has come for this long.
-
-        They were meant for an agent, and would otherwise run as our commands.
-        """
+        """Ignores keys until none has come for this long, as they were meant for an agent."""
         self._quiet_seconds = quiet_seconds
         self._ignores_until = self.follower.clock.now() + quiet_seconds
 
@@ -230,10 +227,7 @@ class Panel:
         done: Callable[[T], object] = lambda _: None,
         failed: Callable[[TaskpanelError], object] | None = None,
     ) -> None:
-        """Start `work` on another thread, then call `done` or `failed` on the UI thread.
-
-        Without `failed`, the error is shown as a notice.
-        """
+        """Runs `work` on a thread, and then `done` or `failed`, which by default complains."""
 
         async def run() -> None:
             try:
@@ -263,10 +257,7 @@ class Panel:
         self.attempt(lambda: history.ids_deleted(ref.key), judge, lambda _: judge(set()))
 
     def _commit_subjects(self, project: Path, hashes: tuple[str, ...]) -> dict[str, str]:
-        """Returns the subjects of these commits by hash, or nothing until git has answered.
-
-        It asks git once, off the UI thread.
-        """
+        """Asks git once, on a thread, for these commits' subjects. Until then there are none."""
         if (project, hashes) not in self._subjects:
             found = self._subjects[project, hashes] = {}
             self.attempt(lambda: commit_subjects(project, hashes), found.update)

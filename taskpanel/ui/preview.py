@@ -1,20 +1,34 @@
-"""The preview of one agent, which keeps a live picture of its pane while that is on show."""
+"""Shows an agent's pane live, or the whole request at which it waits."""
 
 import asyncio
+import re
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
+
+from rich.console import Console
+from rich.style import Style
+from rich.text import Span, Text
 
 from taskpanel.agents.model import Agent
 from taskpanel.errors import TaskpanelError
-from taskpanel.layout.line import Line, span, wrapped
-from taskpanel.layout.preview import hides_command, last_lines, pane_lines, request_lines
-from taskpanel.layout.styles import FAINT
+from taskpanel.layout.line import Line, clipped, plain, span, wrapped
+from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
 from taskpanel.operations.pane.agent_pane import PaneReader, Screen, ShownScreen, is_same_prompt
 from taskpanel.operations.pane.panes import why_no_pane
-from taskpanel.ui.navigation import Scroller
+from taskpanel.text import clean_block
 from taskpanel.ui.panel import Panel
+from taskpanel.ui.widgets import Scroller
 
 # Each capture starts a process, so a pane that stands still is captured less and less often.
 _SOONEST_SECONDS, _LATEST_SECONDS = 0.1, 2.0
+_CONSOLE = Console(color_system=None)
+# A wide gap or a rule only fills the pane's width, so it can be shortened.
+_FILLER = re.compile(r"(?<=\S) {8,}|([\u2500-\u259f])\1{2,}")
+_BLANK = re.compile(r"[\s│┃║]*")
+_wrapped_request = lru_cache(maxsize=4)(wrapped)
+_STEADY = Style(blink=False, blink2=False, conceal=False)
+_MOST_REQUEST_CHARACTERS = 100_000
 
 
 class Preview:
@@ -38,18 +52,23 @@ class Preview:
         if at and at.follows_end and self._screen:
             at.top = len(lines)
         shown = at.scroll(len(lines), height) if at else range(len(lines))
-        if self._screen:
-            return last_lines(lines[: shown.stop], agent, width, height, ellipsis)
-        lines = lines[shown.start :]
-        if len(lines) > height > 1:
-            lines[height - 1] = span(f"{ellipsis} {len(lines) - height + 1} more lines", FAINT)
-        return lines[:height]
+        lines = lines[: shown.stop] if self._screen else lines[shown.start :]
+        if len(lines) <= height or height < 1:
+            return lines[: max(height, 0)]
+        left_out = len(lines) - height + 1
+        if not self._screen:
+            more = [span(f"{ellipsis} {left_out} more lines", FAINT)] if height > 1 else []
+            return lines[: height - len(more)] + more
+        if height < 3 and not _hides_command(lines[-height:], agent):
+            return lines[-height:]
+        if _hides_command(lines[left_out:], agent):
+            note = span(f"! Command is cut: {left_out} lines above", WARNING)
+        else:
+            note = span(f"{ellipsis} {left_out} lines above", FAINT)
+        return [clipped(note, width, ellipsis), *lines[left_out:]]
 
     def whole_pane(self, agent: Agent, width: int, height: int) -> list[Line]:
-        """Returns all of the agent's pane, keeps capturing it, and notes that it is shown.
-
-        With no pane, it returns the request from the transcript, and why there is none.
-        """
+        """Returns the whole pane, which then counts as shown. Without one, the request."""
         self._follow(agent)
         if (screen := self._screen) is None:
             request = [*request_lines(agent, width), ()] if agent.needs_user else []
@@ -57,7 +76,7 @@ class Preview:
         if not (self.shown_screen and self.shown_screen.screen.content == screen.content):
             self.shown_screen = ShownScreen(screen, self._panel.follower.clock.now())
         lines = pane_lines(screen.lines, width, height)
-        if (agent.request and "\n" in agent.request.target.strip()) or hides_command(lines, agent):
+        if (agent.request and "\n" in agent.request.target.strip()) or _hides_command(lines, agent):
             # The agent's own screen can leave out part of a long command or plan.
             return [*request_lines(agent, width), (), *lines]
         return lines
@@ -114,3 +133,64 @@ class Preview:
     def _end_app_on_bug(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled():
             self._panel.app.call_next(task.result)
+
+
+def pane_lines(screen: Sequence[Text], width: int, height: int) -> list[Line]:
+    """Wraps a captured pane's lines to `width`, and drops blank ones if all exceed `height`.
+
+    No text is cut off, since the end of a command matters as much as its start.
+    """
+    lines: list[Line] = []
+    for text in screen:
+        if not _BLANK.fullmatch(text.plain):
+            lines += _fitted(text.plain, tuple(text.spans), max(width, 2))
+        elif lines and lines[-1]:
+            lines.append(())
+    if lines and not lines[-1]:
+        lines.pop()
+    return lines if len(lines) <= height else [line for line in lines if line]
+
+
+@lru_cache(maxsize=256)
+def _fitted(content: str, spans: tuple[Span, ...], width: int) -> tuple[Line, ...]:
+    text = Text(content, spans=list(spans))
+    text.rstrip()
+    while (excess := text.cell_len - width) > 0 and (runs := list(_FILLER.finditer(text.plain))):
+        start, end = max(runs, key=lambda run: len(run[0])).span()
+        text = text[: max(end - excess, start + 2)] + text[end:]
+    return tuple(
+        sum((span(piece, _colours(style)) for piece, style, _ in line.render(_CONSOLE)), ())
+        for line in text.wrap(_CONSOLE, width, overflow="fold")
+    )
+
+
+def _colours(style: Style | None) -> Style:
+    """Keeps colour and emphasis. A link, blinking and hidden text do not reach our terminal."""
+    return (style or PLAIN).update_link(None) + _STEADY
+
+
+def _hides_command(lines: list[Line], agent: Agent) -> bool:
+    """Returns whether the agent asks to run a command of which these lines lack some part."""
+    call = agent.request
+    if call is None or call.action != "run":
+        return False
+    # Both the agent and we wrap lines, so spaces and borders are left out of the comparison.
+    shown = _BLANK.sub("", "".join(map(plain, lines)))
+    parts = call.target[:_MOST_REQUEST_CHARACTERS].splitlines()
+    return any(_BLANK.sub("", clean_block(part)) not in shown for part in parts)
+
+
+def request_lines(agent: Agent, width: int) -> list[Line]:
+    """Shows the whole command, question or plan at which the agent waits, from its transcript."""
+    call = agent.request
+    if call is None:
+        return wrapped(agent.waiting_for or "Its transcript does not say what it asks", width)
+    headings = {"run": "Run this command?", "ask": "", "approve_plan": "Approve this plan?"}
+    heading = headings.get(call.action, agent.waiting_for)
+    lines = wrapped(heading, width, STRONG) if heading else []
+    lines += _wrapped_request(call.target[:_MOST_REQUEST_CHARACTERS], width)
+    if (rest := len(call.target) - _MOST_REQUEST_CHARACTERS) > 0:
+        lines += wrapped(f"{rest:,} more characters are not shown", width, WARNING)
+    # The options get no numbers, since only the agent's own screen says which key means what.
+    lines += [line for option in call.options for line in wrapped(f"- {option}", width)]
+    return lines + [line for each in call.more_questions for line in ((), *wrapped(each, width))]

@@ -1,28 +1,33 @@
 """The page on which the user reads an agent's changes, and comments on their lines."""
 
+import posixpath
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate, chain
 
+from rich.cells import cell_len, chop_cells
+from rich.style import Style
+
 from taskpanel.agents.model import Agent
-from taskpanel.layout.diff import code_lines, comment_lines, counts_words, file_heading, file_row
-from taskpanel.layout.effort import check_words
-from taskpanel.layout.evidence import failure_mark
+from taskpanel.layout.effort import check_words, counts_words
+from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, spread, wrapped
-from taskpanel.layout.rows import pointer
-from taskpanel.layout.styles import FAINT, STRONG
+from taskpanel.layout.rows import failure_mark, pointer
+from taskpanel.layout.styles import ACCENT, FAINT, PLAIN, SIGN_STYLES, STRONG, WARNING
 from taskpanel.settings.keys import Need, Scope
-from taskpanel.text import counted
+from taskpanel.text import clean, counted
 from taskpanel.ui.menu import Question
-from taskpanel.ui.navigation import Scroller, Search
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
+from taskpanel.ui.widgets import Scroller, Search
 from taskpanel.work import review
 from taskpanel.work.changes import FileChanges
 from taskpanel.work.evidence import Evidence
 from taskpanel.work.review import DiffLine, FileDiff, comments_message
 
 _FILE_LIST_FROM_WIDTH = 100
+_FOUND = Style(reverse=True)
+_LONGEST_LINE = 1000
 
 
 class DiffPage(Page):
@@ -92,15 +97,15 @@ class DiffPage(Page):
         return Subject(self._title, self._changes.evidence)
 
     def why_unmet(self, need: Need) -> str | None:
-        if need in (Need.ROW, Need.TASKS):
-            return None if self._lines else "There are no changes"
-        if need is Need.COMMENT:
-            is_commented = self._lines and self._lines[self._cursor] in self._comments
-            return None if is_commented else "This line has no comment"
-        if need is Need.COMMENTS:
-            return None if self._comments else "There are no comments"
-        if need is Need.QUERY:
-            return None if self.search.query else "Nothing is searched for"
+        match need:
+            case Need.ROW | Need.TASKS if not self._lines:
+                return "There are no changes"
+            case Need.COMMENT if not (self._lines and self._lines[self._cursor] in self._comments):
+                return "This line has no comment"
+            case Need.COMMENTS if not self._comments:
+                return "There are no comments"
+            case Need.QUERY if not self.search.query:
+                return "Nothing is searched for"
         return super().why_unmet(need)
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -154,11 +159,15 @@ class DiffPage(Page):
             return []
         self._list_width = min(max(len(each.name) for each in self._files) + 14, width * 3 // 10)
         current = self._file_scroller.cursor = self._file_at(self._cursor)
-        return [
-            pointer(at == current, self.glyphs)
-            + file_row(self._files[at], at == current, self._list_width - 3, self.glyphs)
-            for at in self._file_scroller.scroll(len(self._files), height)
-        ]
+        rows, glyphs, room = [], self.glyphs, self._list_width - 3
+        for at in self._file_scroller.scroll(len(self._files), height):
+            file, style = self._files[at], STRONG if at == current else PLAIN
+            # A `!` stands for a file that another agent has changed.
+            right = span("! " * bool(file.sharers), WARNING)
+            right += span(counts_words(*file.counts, glyphs), FAINT)
+            name = _path(file.name, room - cells(right) - 1, style, glyphs)
+            rows.append(pointer(at == current, glyphs) + spread(name, right, room, ""))
+        return rows
 
     def _body(self, width: int, height: int) -> list[Line]:
         # The first line is kept for the name of the file whose heading has scrolled away.
@@ -179,14 +188,14 @@ class DiffPage(Page):
         line, glyphs, digits = self._lines[position], self.glyphs, self._digits
         index, is_current = self._file_at(position), position == self._cursor
         if line.sign:
-            lines = code_lines(line, digits, width - 1, self.search.query, glyphs)
+            lines = _code_lines(line, digits, width - 1, self.search.query, glyphs)
         else:
             order = f"  {index + 1}/{len(self._files)}" * (len(self._files) > 1)
-            lines = file_heading(self._files[index], order, width - 1, glyphs)
-        if is_current and self._field.is_typing:
-            lines += comment_lines("", digits, width - 1, glyphs)
-        elif line in self._comments:
-            lines += comment_lines(self._comments[line], digits, width - 1, glyphs)
+            lines = _file_heading(self._files[index], order, width - 1, glyphs)
+        is_typed = is_current and self._field.is_typing
+        if is_typed or line in self._comments:
+            words = wrapped("" if is_typed else self._comments[line], width - digits - 3, ACCENT)
+            lines += [gap(digits) + span(f"{glyphs.upright} ", ACCENT) + each for each in words]
         if position + 1 == len(self._lines) and not self._field.is_typing:
             lines += [(), *self._notes(width - 1)]
         return [pointer(is_current and not at, glyphs) + each for at, each in enumerate(lines)]
@@ -281,12 +290,6 @@ class DiffPage(Page):
         self.app.copy_to_clipboard(review.quoted_for(kind, comments_message(self._comments)))
         self.panel.say(f"Copied {counted(len(self._comments), 'comment')}")
 
-    def do_close(self) -> None:
-        if self.search.query:
-            self.search.end()
-        else:
-            self.close()
-
     do_diff = Page.close
 
 
@@ -305,3 +308,42 @@ class QuitQuestion(Question):
         ]
         verb = "has" if count == 1 else "have"
         super().__init__(panel, f"{counted(count, 'comment')} {verb} not been sent", options)
+
+
+def _path(name: str, width: int, style: Style, glyphs: Glyphs) -> Line:
+    """Draws a path. If it is too long, its folders are cut from the left."""
+    name = clean(name)
+    if cell_len(name) > width:
+        room = max(width - len(glyphs.ellipsis), len(posixpath.basename(name)))
+        name = glyphs.ellipsis * (room < len(name)) + name[-room:]
+    return clipped(span(name, style), width, glyphs.ellipsis)
+
+
+def _file_heading(file: FileDiff, order: str, width: int, glyphs: Glyphs) -> list[Line]:
+    """Draws a file's name, its counts and `order`, with its remarks beside or else under it."""
+    facts = counts_words(*file.counts, glyphs) + order
+    name = _path(file.name, width - len(facts) - 1, STRONG, glyphs)
+    remarks, style = file.all_remarks, WARNING if file.sharers else FAINT
+    if cells(name) + cell_len(remarks) + len(facts) + 3 <= width:
+        name, remarks = name + gap(2) + span(remarks, style), ""
+    first = spread(name, span(facts, FAINT), width, glyphs.ellipsis)
+    return [first, *(wrapped(remarks, width, style) if remarks else ())]
+
+
+def _code_lines(line: DiffLine, digits: int, width: int, query: str, glyphs: Glyphs) -> list[Line]:
+    """Draws a line of a diff after its number. It wraps, and what matches `query` stands out."""
+    if line.sign == "@":
+        return [clipped(gap(digits - 1) + span(f"{glyphs.ellipsis} {line.text}", FAINT), width)]
+    style = SIGN_STYLES.get(line.sign, PLAIN)
+    text = clean(line.text[:_LONGEST_LINE].expandtabs(4)).rstrip()
+    text += glyphs.ellipsis * (len(line.text) > _LONGEST_LINE)
+    start = text.lower().find(query.lower()) if query else -1
+    end = start + len(query) if start >= 0 else -1
+    lead = span(f"{line.number or '':>{digits}} ", FAINT) + span(line.sign, style)
+    lines: list[Line] = []
+    for part in chop_cells(text, max(width - digits - 2, 2)) or [""]:
+        before, after = max(start, 0), max(end, 0)
+        found = span(part[before:after], style + _FOUND)
+        lines.append(lead + span(part[:before], style) + found + span(part[after:], style))
+        lead, start, end = gap(digits + 2), start - len(part), end - len(part)
+    return lines

@@ -5,9 +5,9 @@ import math
 from taskpanel.agents.model import Agent
 from taskpanel.agents.registry import TOOLS
 from taskpanel.layout.chrome import Notice, header
-from taskpanel.layout.evidence import failure_mark
 from taskpanel.layout.glyphs import Glyphs
-from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, wrapped
+from taskpanel.layout.line import Line, cells, clipped, indented, joined, span, wrapped
+from taskpanel.layout.rows import failure_mark
 from taskpanel.layout.styles import FAILED, FAINT, GOOD, WARNING
 from taskpanel.store.view import Phase, View
 from taskpanel.text import counted, short_path
@@ -25,7 +25,7 @@ def list_header(panel: Panel, mode: str, width: int, state: str = "") -> Line:
     call, failure = _call(panel, width), failure_mark(_failing(view), panel.glyphs)
     if failure and cells(failure) > width // 3:
         failure = span(panel.glyphs.failed, FAILED)
-    right = failure + gap(2 if failure and state else 0) + span(state, FAINT)
+    right = joined(failure, span(state, FAINT), by=2)
     return header(_names(panel, width), tags, done, total, width, panel.glyphs, call, right)
 
 
@@ -156,10 +156,7 @@ def empty_screen(panel: Panel, width: int, height: int) -> list[Line]:
 
 
 def finished_line(panel: Panel, width: int) -> Line:
-    """Returns a line that sums up a list that was just finished and cleared, or an empty one.
-
-    If a check still fails, the line names it in place of the tick.
-    """
+    """Sums up a list that was just finished and cleared, and names any check that still fails."""
     departure, glyphs = panel.view.snapshot.departure, panel.glyphs
     if not (departure and departure.kind == "finished"):
         return ()

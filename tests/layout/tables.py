@@ -2,10 +2,9 @@ from pathlib import Path
 
 from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import Agent, KnownList
-from taskpanel.layout.context import Ages, RowContext
 from taskpanel.layout.glyphs import UNICODE
 from taskpanel.layout.line import plain
-from taskpanel.layout.rows import paint_rows
+from taskpanel.layout.rows import Ages, RowContext, paint_rows
 from taskpanel.layout.styles import OwnerColors
 from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import Changes, ListRef, TaskReading

@@ -3,9 +3,9 @@ from hypothesis import strategies as st
 
 from taskpanel.agents.events import CallStarted
 from taskpanel.layout.line import cells, plain
-from taskpanel.layout.preview import pane_lines, request_lines
 from taskpanel.operations.pane.agent_pane import screen_of
 from taskpanel.system.records import brief_command
+from taskpanel.ui.preview import pane_lines, request_lines
 from tests.layout.tables import agent
 
 SEQUENCES = ["\x1b[31m", "\x1b[5;8m", "\x1b]8;;http://a\x1b\\", "\x1b]52;c;QQ==\x07", "\x1b[2J"]

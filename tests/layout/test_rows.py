@@ -4,11 +4,10 @@ import pytest
 from rich.cells import cell_len
 
 from taskpanel.layout.chrome import header, progress_bar
-from taskpanel.layout.context import Ages
 from taskpanel.layout.glyphs import ASCII, UNICODE
 from taskpanel.layout.line import plain
 from taskpanel.layout.listing import Listing
-from taskpanel.layout.rows import paint_rows
+from taskpanel.layout.rows import Ages, paint_rows
 from taskpanel.layout.styles import SPINNING, OwnerColors
 from tests.layout.tables import look, painted, table_of, waiting
 from tests.support.ledgers import record

@@ -127,7 +127,7 @@ async def open_panel(
     app = PanelApp(follower, ASCII if settings.ascii else UNICODE, opening)
     follower.start()
     try:
-        with mock.patch("taskpanel.ui.canvas.FRAME_SECONDS", 3600):
+        with mock.patch("taskpanel.ui.widgets.FRAME_SECONDS", 3600):
             async with app.run_test(size=size) as pilot:
                 panel = Panel(app, pilot, store)
                 await panel.until(lambda: panel.view.snapshot.loaded)

@@ -277,6 +277,22 @@ async def test_an_agent_whose_process_still_runs_has_not_gone(config, mortal):
         assert panel.view.gone == ()
 
 
+async def test_the_cursor_returns_to_an_agent_that_had_no_row_as_it_exited(
+    config, mortal, start_agent
+):
+    _, kill = mortal()
+    async with board(config) as panel:
+        await panel.shows("SECRET.py")
+        (listing,) = (config / "sessions").glob("*.json")
+        start_agent("works")
+        await panel.shows_in_time("works")
+        listing.unlink()
+        await panel.until(lambda: "works" in panel.current or panel.advance(0.1))
+        kill()
+        await panel.shows_in_time("gone")
+        assert "gone" in panel.current
+
+
 async def test_resuming_its_session_clears_a_gone_agent(config, mortal, start_agent):
     agent, kill = mortal()
     async with board(config) as panel:
