@@ -72,6 +72,8 @@ def refresh(token, now):
         raise Expired(claims.user)
     return sign(claims.user, expires=now + LIFETIME)
 """
+_WRONG_CHECK = "    if claims.expires > now + CLOCK_SKEW:"
+_RIGHT_CHECK = "    if claims.expires + CLOCK_SKEW < now:"
 _FIX, _FIX_BEATS = "Fix the expiry check", 35
 # The file that a task changes, its old and new text or how many lines, and what the tests print.
 _CHANGES: dict[str, tuple[str, tuple[str, str] | int, str | None]] = {
@@ -79,11 +81,7 @@ _CHANGES: dict[str, tuple[str, tuple[str, str] | int, str | None]] = {
     "Map the login flows": ("docs/flows.md", 30, None),
     "Migrate the session table": ("db/schema.sql", 12, None),
     "Write the token refresh": ("auth/refresh.py", ("", _REFRESH), _FAILED),
-    _FIX: (
-        "auth/refresh.py",
-        ("    if claims.expires > now + CLOCK_SKEW:", "    if claims.expires + CLOCK_SKEW < now:"),
-        "43 passed in 2.24s",
-    ),
+    _FIX: ("auth/refresh.py", (_WRONG_CHECK, _RIGHT_CHECK), "43 passed in 2.24s"),
     "Add the logout route": ("auth/logout.py", 23, "46 passed in 2.40s"),
 }
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import Agent
-from taskpanel.layout import rows
 from taskpanel.layout.chrome import Notice, notice_lines
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, clipped, gap, indented, span, spread, wrapped
@@ -13,7 +12,7 @@ from taskpanel.layout.styles import FAINT, LOUD, WARNING
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import counted
 
-ACTIVITY_FROM_WIDTH = 47
+ACTIVITY_FROM_WIDTH, _SUBAGENTS_FROM_WIDTH = 47, 36
 SHELL_RUNS = "a shell still runs"
 IN_DIALOG = "in a dialog"
 
@@ -42,7 +41,7 @@ def activity_of(
     for owner, entry in latest.items():
         activity = doing_now(agent, context) if entry is own else Subline(doing.get(owner) or "")
         lines = [activity] if activity.text and width >= ACTIVITY_FROM_WIDTH else []
-        has_subagents = entry is own and width >= rows.OWNER_FROM_WIDTH
+        has_subagents = entry is own and width >= _SUBAGENTS_FROM_WIDTH
         wanted[entry.task.id] = lines + (_subagents(agent, context) if has_subagents else [])
     is_told = bool(running) and (own is not None or not agent.subagents)
     apart = () if is_told else _apart(agent, table, width, room, context)

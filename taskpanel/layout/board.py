@@ -245,13 +245,10 @@ def _told_apart(names: tuple[Name, ...], room: int, glyphs: Glyphs) -> list[tupl
     heads = _cut_apart(projects, project_cells, glyphs)
     lead = project_cells + 2 if project_cells else 0
     tails = _cut_apart(rests, room - lead if room - lead > _TELLING_CELLS else 0, glyphs)
-    cut = [
-        (
-            plain(fitted(span(heads[name[0]]), min(lead, room) if tails[rest] else project_cells)),
-            tails[rest],
-        )
-        for name, rest in zip(names, rests, strict=True)
-    ]
+    cut = []
+    for name, rest in zip(names, rests, strict=True):
+        padded = fitted(span(heads[name[0]]), min(lead, room) if tails[rest] else project_cells)
+        cut.append((plain(padded), tails[rest]))
     alike, numbers = Counter(cut), Counter[tuple[str, str]]()
     for at, (head, tail) in enumerate(cut):
         if alike[head, tail] > 1:

@@ -181,16 +181,15 @@ def _facts(entry: Entry, waited: float) -> list[tuple[str, str]]:
         facts.append(("Finished" if task.is_completed else "Started", _moment(entry.since)))
     if entry.took is not None:
         facts.append(("Took", duration(entry.took - waited)))
-    pairs = (f"{key}: {_shown(value)}" for key, value in (task.metadata or {}).items())
+    pairs = (
+        f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for key, value in (task.metadata or {}).items()
+    )
     return [*facts, ("Written", _moment(entry.written)), ("Metadata", "\n".join(pairs))]
 
 
 def _moment(moment: float) -> str:
     return local_time(moment, "%Y-%m-%d %H:%M:%S")
-
-
-def _shown(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def turn_details(session: "SessionWork", index: int, width: int, context: RowContext) -> list[Line]:

@@ -1,7 +1,4 @@
-"""Defines the symbols that the panel draws.
-
-Each is one cell wide in both tmux and Rich, which rules out emoji.
-"""
+"""The panel's symbols. Each is one cell wide in both tmux and Rich, which rules out emoji."""
 
 from typing import NamedTuple
 

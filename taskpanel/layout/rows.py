@@ -10,20 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from rich.style import Style
 
 from taskpanel.agents.model import State
+from taskpanel.layout import styles
 from taskpanel.layout.effort import check_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, joined, span, spread
-from taskpanel.layout.styles import (
-    ACCENT,
-    FAILED,
-    FAINT,
-    GOOD,
-    LOUD,
-    PLAIN,
-    SPINNING,
-    STRONG,
-    WARNING,
-)
+from taskpanel.layout.styles import ACCENT, FAILED, FAINT, GOOD, LOUD, PLAIN, STRONG, WARNING
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.table import Entry, Group
 from taskpanel.text import counted, duration
@@ -120,7 +111,7 @@ def own_label(task: PlainTask, context: RowContext) -> tuple[str, str]:
 def state_mark(state: State, glyphs: Glyphs) -> Line:
     """Draw the mark of a running task. It spins only while its agent is working."""
     if state == "working":
-        return span(glyphs.spinner[0], SPINNING)
+        return span(glyphs.spinner[0], styles.SPINNING)
     if state == "waiting":
         return span(glyphs.calling, LOUD)
     return span("!", WARNING) if state == "gone" else span(glyphs.running, ACCENT)

@@ -13,7 +13,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import partial, partialmethod
 
 from textual import events
 from textual.app import App
@@ -29,7 +29,7 @@ from taskpanel.store.follower import Follower
 from taskpanel.store.view import Phase, View
 from taskpanel.ui.board_page import AgentPage, BoardPage
 from taskpanel.ui.list_page import GuestPage, ListPage, VisitPage
-from taskpanel.ui.menu import HelpPage, PickerPage
+from taskpanel.ui.menu import HelpPage, PickerPage, QuitQuestion
 from taskpanel.ui.page import Page, PanelScreen
 from taskpanel.ui.panel import Opening, Panel
 
@@ -164,15 +164,10 @@ class PanelApp(App[None], inherit_bindings=False):
     def do_quit(self) -> None:
         if not all(screen.lets_quit() for screen in self._screens):
             return
-        if not any(self.panel.comments.values()):
-            self.exit()
-            return
-        from taskpanel.ui.review_pages import QuitQuestion
-
-        if isinstance(self.screen, QuitQuestion):
-            self.exit()
-        else:
+        if any(self.panel.comments.values()) and not isinstance(self.screen, QuitQuestion):
             self.push_screen(QuitQuestion(self.panel))
+        else:
+            self.exit()
 
     async def do_help(self) -> None:
         page, actions = self._page, self.panel.keymap.actions.values()
@@ -189,8 +184,7 @@ class PanelApp(App[None], inherit_bindings=False):
         self.panel.follower.look_at(self._page.agent)
         await self.push_screen(AgentPage(self._page, at_end=at_end))
 
-    async def do_last_message(self) -> None:
-        await self.do_preview(at_end=False)
+    do_last_message = partialmethod(do_preview, at_end=False)
 
     # The pages that are imported below would together add a tenth to the time of a start.
 
@@ -254,9 +248,8 @@ class PanelApp(App[None], inherit_bindings=False):
             self._tick.cancel()
         if seconds < math.inf:
             # Go through the message queue, so that an error here ends the app like any other.
-            self._tick = asyncio.get_running_loop().call_later(
-                seconds, self.call_next, self.repaint
-            )
+            loop = asyncio.get_running_loop()
+            self._tick = loop.call_later(seconds, self.call_next, self.repaint)
 
     def _write(self, sequence: str) -> None:
         """Write through the driver's queue, so that the sequence never lands inside a frame."""

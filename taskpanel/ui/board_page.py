@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 from taskpanel.agents.model import Agent, AgentProgress
 from taskpanel.layout.board import BoardRows, board_title, has_session, matches
@@ -18,9 +17,6 @@ from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.preview import Preview
 
-if TYPE_CHECKING:
-    from taskpanel.work.session import SessionWork
-
 _NOBODY = "An agent shows here as soon as it starts, in any folder."
 _FEWEST_PREVIEW_LINES = 8
 _NARROWEST_ROWS = _NARROWEST_PREVIEW = 48
@@ -32,8 +28,9 @@ _Wait = tuple[str, float | None]
 """An agent's id, and the time at which it began to wait."""
 
 
-def _summary(panel: Panel, agent: Agent | None, session: "SessionWork | None") -> AgentSummary:
+def _summary(panel: Panel, agent: Agent | None) -> AgentSummary:
     snapshot = panel.view.lists.get(agent.list.ref) if agent else None
+    session = panel.view.work.get(agent.id) if agent else None
     return AgentSummary(agent, snapshot.table if snapshot else TaskTable(), session, panel.context)
 
 
@@ -105,8 +102,7 @@ class BoardPage(Page):
             return self.preview.pane(agent, width, height)
         self.preview.stop()
         if self._has_painted:
-            session = self.panel.view.work.get(agent.id)
-            return _summary(self.panel, agent, session).brief(width, height)
+            return _summary(self.panel, agent).brief(width, height)
         # The rows are painted first, since the last message's Markdown parser is slow to load.
         self.set_timer(_FIRST_FRAME_SECONDS, self._after_first_frame)
         return []
@@ -170,8 +166,8 @@ class BoardPage(Page):
         self._known_waits = {(a.id, a.since) for a, *_ in self.panel.view.board if a.needs_user}
 
     def why_unmet(self, need: Need) -> str | None:
-        if need is Need.TASKS:
-            return None if self.panel.view.board else "No agent is running"
+        if need is Need.TASKS and not self.panel.view.board:
+            return "No agent is running"
         if need in (Need.ROW, Need.PANE, Need.AGENT, Need.SESSION) and not self.agent:
             return "No agent matches" if self.panel.view.board else "No agent is running"
         if need is Need.ROW and self.agent and not has_session(self.agent):
@@ -179,8 +175,7 @@ class BoardPage(Page):
             return f"It has no session yet{how}"
         return super().why_unmet(need)
 
-    def query_changed(self) -> None:
-        self._note_user_is_busy()
+    query_changed = _note_user_is_busy
 
     def move(self, step: int) -> None:
         self._note_user_is_busy()
@@ -232,11 +227,10 @@ class AgentPage(Sheet):
         return self.agent_with_id(self._agent_id)
 
     def subject(self) -> Subject | None:
-        if self._session is None:
+        if (session := self._session) is None:
             return None
-        if self._turn is None:
-            return Subject(self.heading, self._session.evidence)
-        return Subject(self.heading, self._session.of_turn(self._turn))
+        work = session.evidence if self._turn is None else session.of_turn(self._turn)
+        return Subject(self.heading, work)
 
     def body(self, width: int, height: int) -> list[Line]:
         agent, scroller = self.agent, self.scroller
@@ -276,6 +270,6 @@ class AgentPage(Sheet):
         if session and self._turn is not None:
             return turn_details(session, self._turn, width, context)
         ended = [] if agent or not self._agent_id else [span(" This agent has ended", FAINT)]
-        return ended + _summary(self.panel, agent, session).full(width)
+        return ended + _summary(self.panel, agent)._replace(session=session).full(width)
 
     do_preview = do_last_message = Sheet.do_close

@@ -5,7 +5,6 @@ from enum import Enum
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from taskpanel.agents.model import State
 from taskpanel.layout import listing
 from taskpanel.layout.details import dependents_of, details
 from taskpanel.layout.line import Line, span
@@ -153,21 +152,33 @@ class TaskBrowser(Scroller):
 class TurnBrowser(Scroller):
     """The turns of a session. Until the user moves, the newest turn stays in view."""
 
+    def __init__(self, panel: Panel, is_wanted: bool = False) -> None:
+        super().__init__()
+        self._panel, self.is_wanted = panel, is_wanted
+
+    @property
+    def session(self) -> "SessionWork | None":
+        """The session whose turns are shown in place of tasks, if there is one."""
+        view = self._panel.view
+        is_shown = self.is_wanted or not view.snapshot.table.entries
+        return view.session if is_shown and view.session and view.session.turns else None
+
     def move(self, step: int) -> None:
         # The cursor is hidden until the first move, which shows it on the newest turn.
         start = self.count - 1 + (step == -1) if self.cursor is None else self.cursor
         self.select(start + step)
 
-    def chosen(self, session: "SessionWork") -> int:
-        last = len(session.turns) - 1
+    @property
+    def chosen(self) -> int:
+        last = len(self.session.turns) - 1 if self.session else 0
         return last if self.cursor is None else min(self.cursor, last)
 
     def row_at(self, line: int) -> int | None:
         return super().row_at(line - bool(self.extent))
 
-    def lines(
-        self, session: "SessionWork", state: State, width: int, height: int, context: RowContext
-    ) -> list[Line]:
+    def lines(self, width: int, height: int) -> list[Line]:
+        session, state, context = self.session, self._panel.view.choice.state, self._panel.context
+        assert session
         total = len(session.turns)
         shown = self.scroll(total, _rows_that_fit(total, height), keep=total - 1)
         lines = turn_rows(session, shown, state, width, context, self.cursor)

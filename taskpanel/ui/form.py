@@ -105,12 +105,6 @@ class Edits:
         self.panel.complain(trouble)
 
 
-def _text(task: PlainTask | None, field: str) -> str:
-    if task and field == "blockers":
-        return " ".join(task.blocked_by)
-    return getattr(task, field, "") or ""
-
-
 class Form(PanelScreen):
     """A form stays open until its text is saved or discarded, so a failed save loses nothing."""
 
@@ -157,8 +151,12 @@ class Form(PanelScreen):
         return self._agrees_to_discard("^C again quits")
 
     def action_leave(self) -> None:
+        def leave() -> None:
+            if self._agrees_to_discard("esc again discards it"):
+                self.close()
+
         # Queue this behind the keys that the field has not handled yet.
-        (self.focused or self).call_later(self._leave)
+        (self.focused or self).call_later(leave)
 
     async def take_paste(self, text: str) -> bool:
         """Take a paste of several lines, of which a one-line field would keep only the first.
@@ -219,10 +217,6 @@ class Form(PanelScreen):
             for name, editor in self._editors.items()
         }
 
-    def _leave(self) -> None:
-        if self._agrees_to_discard("esc again discards it"):
-            self.close()
-
     def _agrees_to_discard(self, how: str) -> bool:
         if (texts := self._texts()) in (self._saved_texts, self._may_discard):
             return True
@@ -254,7 +248,7 @@ class Form(PanelScreen):
             self.panel.attempt(work, imported, self._failed)
 
     def _write(self, texts: Mapping[str, str], edited: Collection[str]) -> Edit:
-        """Create the task, or save its edited fields. It blocks, so keep it off the UI thread."""
+        """Creates the task, or saves its edited fields. It blocks, so it runs on a thread."""
         editor, task = self._edits.editor, self._edited
         if task is None:
             return editor.create(texts["subject"], description=texts["description"])
@@ -322,3 +316,9 @@ def _editor(name: str, text: str) -> Input | TextArea:
         )
     editor.cursor_blink = False
     return editor
+
+
+def _text(task: PlainTask | None, field: str) -> str:
+    if task and field == "blockers":
+        return " ".join(task.blocked_by)
+    return getattr(task, field, "") or ""

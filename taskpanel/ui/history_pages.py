@@ -83,9 +83,8 @@ class _HistoryPage(Sheet):
         panel, (run, task) = self.panel, self.selected()
         work = partial(self.history.evidence_of, run.id, task.id if task else None)
         title = task.subject if task else f"run {run.id}"
-        await self.app.push_screen(
-            DiffPage(panel, title, lambda: read_changes(work(), panel.settings))
-        )
+        page = DiffPage(panel, title, lambda: read_changes(work(), panel.settings))
+        await self.app.push_screen(page)
 
 
 class RunsPage(_HistoryPage, Menu[Run]):
@@ -93,13 +92,10 @@ class RunsPage(_HistoryPage, Menu[Run]):
 
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel, "History", ["open", "diff", "restore"])
-        self._has_moved = self._is_closed = False
+        self._has_moved = False
 
     def on_mount(self) -> None:
         self.app.run_worker(self._load())
-
-    def on_unmount(self) -> None:
-        self._is_closed = True
 
     def selected(self) -> tuple[Run, None]:
         return self.chosen, None
@@ -132,7 +128,7 @@ class RunsPage(_HistoryPage, Menu[Run]):
             self.heading = f"History, reading transcripts: {100 * read // max(total, 1)}%"
 
         def should_stop() -> bool:
-            return self._is_closed or not panel.app.is_running
+            return not (self.is_running and panel.app.is_running)
 
         showing = panel.app.set_interval(_PROGRESS_SECONDS, panel.repaint)
         try:

@@ -2,17 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial, partialmethod
-from typing import TYPE_CHECKING
 
 from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.agents.model import Agent
-from taskpanel.layout.activity import (
-    activity_of,
-    idle_words,
-    message_lines,
-    state_lines,
-    turn_activity,
-)
+from taskpanel.layout import activity
 from taskpanel.layout.chrome import Hint
 from taskpanel.layout.effort import sharing_words, summary_words
 from taskpanel.layout.line import Line, indented, span
@@ -29,9 +22,6 @@ from taskpanel.ui.browser import DetailsPane, Mode, TaskBrowser, TurnBrowser
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.work.review import code_span
-
-if TYPE_CHECKING:
-    from taskpanel.work.session import SessionWork
 
 SIDE_BY_SIDE_FROM_WIDTH = 90
 _MESSAGE_LINES = 3
@@ -52,51 +42,44 @@ class ListPage(Page):
 
     def _start_over(self, ref: ListRef | None) -> None:
         self._ref, self._browser, self._details = ref, TaskBrowser(), None
-        self._turns, self._wants_turns = TurnBrowser(), False
+        self._turns = TurnBrowser(self.panel)
         self.search.end()
-
-    @property
-    def _session_on_show(self) -> "SessionWork | None":
-        """Returns the session whose turns are shown in place of tasks, if there is one."""
-        view = self.panel.view
-        is_wanted = self._wants_turns or not view.snapshot.table.entries
-        return view.session if is_wanted and view.session and view.session.turns else None
 
     @property
     def _shown_task(self) -> PlainTask | None:
         """The task whose details are open, or else the one under the cursor."""
         task_id = self._details.task_id if self._details else self._browser.task_id
         entry = self.panel.view.snapshot.table.get(task_id) if task_id else None
-        return entry.task if entry and not self._session_on_show else None
+        return entry.task if entry and not self._turns.session else None
 
     def subject(self) -> Subject | None:
         """Returns the task or turn under the cursor, or the whole session if there is no cursor."""
-        view, session = self.panel.view, self._session_on_show
+        view, session = self.panel.view, self._turns.session
         if session and self._turns.cursor is not None:
-            index = self._turns.chosen(session)
+            index = self._turns.chosen
             return Subject(session.turns[index].prompt.partition("\n")[0], session.of_turn(index))
         if task := self._shown_task:
             return Subject(task.subject, work) if (work := view.work_of(task)) else None
         return Subject("the whole session", view.session.evidence) if view.session else None
 
     def draw(self, width: int, height: int) -> list[Line]:
-        panel, view = self.panel, self.panel.view
+        panel, view, table = self.panel, self.panel.view, self.panel.view.snapshot.table
         if view.choice.ref != self._ref:
             self._start_over(view.choice.ref)
-        if not view.snapshot.table.entries:
+        if not table.entries:
             self._show_rows().drop_cursor()
         if not self.search.is_typing:
             # A change of arrangement, or a jump to a linked task, drops the query.
             self.search.query = self._browser.query
-        mode = "turns" if self._wants_turns else self._browser.mode.value
+        mode = "turns" if self._turns.is_wanted else self._browser.mode.value
         # Above the turns, a line of its own would look like one more turn.
-        has_only_turns = self._session_on_show and not view.snapshot.total
-        idle = idle_words(view.choice.agent, panel.context) if has_only_turns else ""
+        has_only_turns = self._turns.session and not view.snapshot.total
+        idle = activity.idle_words(view.choice.agent, panel.context) if has_only_turns else ""
         top = [wording.list_header(panel, mode, width, idle)]
         if not view.snapshot.loaded:
             return top
         if view.choice.agent and not idle and (view.choice.agent.needs_user or not self._details):
-            top += state_lines(view.choice, view.snapshot.table, width, height, panel.context)
+            top += activity.state_lines(view.choice, table, width, height, panel.context)
         notices = wording.notices(panel)
         only = "" if self._browser.only is Filter.ALL else f"Only {self._browser.only.name.lower()}"
         bottom = self.foot([], width, height, notices, only, max(height - len(top) - 1, 0))
@@ -106,10 +89,8 @@ class ListPage(Page):
         self.page_rows = max(self._body_height - 1, 1)
         if self._body_height < 1:
             return top[:height]
-        if session := self._session_on_show:
-            body = self._turns_body(session, width, self._body_height)
-        else:
-            body = self._tasks_body(width, self._body_height)
+        draw_body = self._turns_body if self._turns.session else self._tasks_body
+        body = draw_body(width, self._body_height)
         # The hints depend on the body, and take the line that was kept for them.
         bottom = self.foot(self._hints(), width, height, notices, only, len(bottom))
         return stacked([*top, *body], bottom, height)
@@ -117,7 +98,7 @@ class ListPage(Page):
     def _tasks_body(self, width: int, height: int) -> list[Line]:
         panel, choice, table = self.panel, self.panel.view.choice, self.panel.view.snapshot.table
         if not table.entries:
-            apart = activity_of(choice, table, width, (height + 1) // 2, panel.context).apart
+            _, apart = activity.activity_of(choice, table, width, (height + 1) // 2, panel.context)
             return [*apart, *wording.empty_screen(panel, width, height - len(apart))]
         if self._details is None:
             return self._rows(width, height)
@@ -128,31 +109,30 @@ class ListPage(Page):
         return side_by_side(rows, left, details, height, self.glyphs) if left else details
 
     def _rows(self, width: int, height: int) -> list[Line]:
-        view, context = self.panel.view, self.panel.context
+        view, table, context = self.panel.view, self.panel.view.snapshot.table, self.panel.context
         count = self._browser.arrange(view, width, height, context)
         # Activity lines come and go, so they must never be what makes the list change its order.
         room = height - count if count <= height else (height - 1) // 3
-        beneath, apart = activity_of(view.choice, view.snapshot.table, width, room, context)
+        beneath, apart = activity.activity_of(view.choice, table, width, room, context)
         taken = len(apart) + sum(map(len, beneath.values()))
         room = room - taken if count <= height else min(room - taken, 1)
         message = self._last_message(width, room)
         rows = self._browser.lines(width, height - taken - len(message), context, beneath)
         return [*rows, *apart, *message]
 
-    def _turns_body(self, session: "SessionWork", width: int, height: int) -> list[Line]:
+    def _turns_body(self, width: int, height: int) -> list[Line]:
         """Draws the turns above the activity and totals. They get half the height if needed."""
-        panel, choice = self.panel, self.panel.view.choice
-        has_list, context = bool(panel.view.snapshot.table.entries), panel.context
+        panel, session = self.panel, self._turns.session
+        assert session
         room = max(height - len(session.turns), height // 2)
-        finished = () if has_list else wording.finished_line(panel, width)
+        finished = () if panel.view.snapshot.table.entries else wording.finished_line(panel, width)
         under = indented([finished] if finished else [])[:room]
-        under += turn_activity(choice.agent, width, room - len(under), context)
+        under += activity.turn_activity(self.agent, width, room - len(under), panel.context)
         under += self._last_message(width, room - len(under))
         summary = span(summary_words(session.evidence, self.glyphs), FAINT)
         sharing = span(sharing_words(session.evidence), FAINT)
         under += indented([each for each in (summary, sharing) if each])[: room - len(under)]
-        rows = self._turns.lines(session, choice.state, width, height - len(under), context)
-        return [*rows, *under]
+        return self._turns.lines(width, height - len(under)) + under
 
     def _last_message(self, width: int, room: int) -> list[Line]:
         """Quotes what the agent said when it last stopped, in at most `room` lines."""
@@ -161,7 +141,7 @@ class ListPage(Page):
             return []
         message = agent.last_message if agent else session and session.evidence.message
         most = min(room, _MESSAGE_LINES)
-        return message_lines(message, width, most, self.glyphs) if message else []
+        return activity.message_lines(message, width, most, self.glyphs) if message else []
 
     def _hints(self) -> list[Hint]:
         """Returns the hints, the most useful first. Those that cannot be done now drop out."""
@@ -174,13 +154,13 @@ class ListPage(Page):
             wanted = ["close all tasks", "open details", "diff", "message", "edit"]
         else:
             # Esc leads from the turns back to the tasks first.
-            wanted = ["respond", *(["turns tasks"] if self._wants_turns else self.own_hints)]
+            wanted = ["respond", *(["turns tasks"] if self._turns.is_wanted else self.own_hints)]
             wanted += ["go_to_pane"] * bool(agent and agent.needs_user)
             wanted += ["board"] * bool(wording.callers(view))
             wanted += ["undo", "open details", "diff", "message"]
-            if browser.is_cut_short and not self._session_on_show:
+            if browser.is_cut_short and not self._turns.session:
                 wanted.append("show_all fewer" if browser.expanded else "show_all")
-            wanted += _TURN_HINTS if self._session_on_show else (*_TASK_HINTS, "turns")
+            wanted += _TURN_HINTS if self._turns.session else (*_TASK_HINTS, "turns")
         return self.hints(dict.fromkeys([*wanted, "help", "quit"]))
 
     def why_unmet(self, need: Need) -> str | None:
@@ -191,7 +171,7 @@ class ListPage(Page):
                 return self.panel.why_read_only
             case Need.SESSION if view.session:
                 return None
-            case Need.ROW if self._session_on_show:
+            case Need.ROW if self._turns.session:
                 return None
             case Need.ROW | Need.TASKS if not view.snapshot.table.entries:
                 return "There are no tasks"
@@ -228,7 +208,7 @@ class ListPage(Page):
 
     def current_task(self) -> PlainTask | None:
         """Returns the task to act on. With no cursor, it first puts one on the likeliest task."""
-        if self._browser.cursor is None and not (self._details or self._session_on_show):
+        if self._browser.cursor is None and not (self._details or self._turns.session):
             self._browser.select_likeliest()
         if self._shown_task is None:
             self.panel.complain("The cursor is on no task")
@@ -238,7 +218,7 @@ class ListPage(Page):
         self._browser.narrow(self._browser.only, self.search.query)
 
     def move(self, step: int) -> None:
-        (self._turns if self._session_on_show else self._browser).move(step)
+        (self._turns if self._turns.session else self._browser).move(step)
         if self._details and self._browser.task_id:
             self._show_details(self._browser.task_id)
 
@@ -252,7 +232,7 @@ class ListPage(Page):
         browser, line = self._browser, y - self._body_top
         if not 0 <= line < self._body_height:
             return
-        if self._session_on_show:
+        if self._turns.session:
             if (index := self._turns.row_at(line)) is not None:
                 was_current, self._turns.cursor = index == self._turns.cursor, index
                 if was_current:
@@ -268,8 +248,8 @@ class ListPage(Page):
             browser.expanded = True
 
     async def do_open(self) -> None:
-        if session := self._session_on_show:
-            await self.app.push_screen(AgentPage(self, self._turns.chosen(session)))
+        if self._turns.session:
+            await self.app.push_screen(AgentPage(self, self._turns.chosen))
         elif self._details is None:
             self._show_details(task.id if (task := self.current_task()) else None)
         elif link := self._details.chosen_link:
@@ -279,7 +259,7 @@ class ListPage(Page):
 
     def do_close(self) -> None:
         browser = self._browser
-        if self._wants_turns:
+        if self._turns.is_wanted:
             self.do_turns()
         elif self._details:
             self._show_rows()
@@ -323,7 +303,7 @@ class ListPage(Page):
         self._show_rows().toggle_mode(Mode.TREE)
 
     def do_turns(self) -> None:
-        self._turns, self._details, self._wants_turns = TurnBrowser(), None, not self._wants_turns
+        self._turns, self._details = TurnBrowser(self.panel, not self._turns.is_wanted), None
 
     def do_keep(self) -> None:
         self.panel.follower.toggle_keep()
@@ -341,7 +321,7 @@ class ListPage(Page):
             self._details = DetailsPane(self.panel, task_id) if task_id else None
 
     def _show_rows(self) -> TaskBrowser:
-        self._details, self._wants_turns = None, False
+        self._details, self._turns.is_wanted = None, False
         return self._browser
 
     def handler(self, name: str) -> Callable[[], object] | None:

@@ -11,9 +11,11 @@ from taskpanel.layout.line import Line, cells, clipped, fitted, gap, indented, s
 from taskpanel.layout.rows import pointer
 from taskpanel.layout.styles import FAINT, GOOD, PLAIN, STRONG
 from taskpanel.settings.keys import GROUPS, Action, Need, Scope
+from taskpanel.text import counted
 from taskpanel.ui import wording
 from taskpanel.ui.page import Page, stacked
 from taskpanel.ui.panel import Panel
+from taskpanel.work.review import comments_message
 
 T = TypeVar("T")
 
@@ -113,6 +115,23 @@ class Question(Menu[Option]):
         self.chosen[2]()
 
 
+class QuitQuestion(Question):
+    def __init__(self, panel: Panel) -> None:
+        def copy_and_quit() -> None:
+            panel.app.copy_to_clipboard("\n\n".join(map(comments_message, unsent)))
+            panel.app.exit()
+
+        unsent = list(filter(None, panel.comments.values()))
+        count = sum(map(len, unsent))
+        options = [
+            ("n", "go back", lambda: None),
+            ("c", "copy, and quit", copy_and_quit),
+            ("y", "quit anyway", panel.app.exit),
+        ]
+        verb = "has" if count == 1 else "have"
+        super().__init__(panel, f"{counted(count, 'comment')} {verb} not been sent", options)
+
+
 class HelpPage(Sheet):
     """The current notices in full, and then the keys of the page that it was opened from."""
 
@@ -178,15 +197,14 @@ class PickerPage(Menu[ListSummary]):
         self.panel.follower.browse(self.chosen.list.ref)
         self.close()
 
-    def on_mount(self) -> None:
-        self._read()
-
     def _read(self) -> None:
         def timed() -> tuple[list[ListSummary], float]:
             began = time.thread_time()
             return self._summaries.read(), time.thread_time() - began
 
         self.panel.attempt(timed, lambda result: self._fill(*result))
+
+    on_mount = _read
 
     def _fill(self, lists: list[ListSummary], took: float) -> None:
         refs = [each.list.ref for each in lists]

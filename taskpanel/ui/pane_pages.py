@@ -93,7 +93,7 @@ class MessagePage(_PanePage):
             pass
         elif key == "enter":
             self._is_sending, self._notice = True, Notice("Sending", FAINT)
-            self.preview.hurry()
+            self.preview.hurried.set()
             send = partial(send_message, self._pane, self._editor.text)
             self.panel.attempt(send, self._sent, self._failed)
         else:
@@ -204,7 +204,7 @@ class AnswerPage(_PanePage):
                 outcome = Outcome.DROPPED
             self._take_outcome(outcome)
             self._presses.popleft()
-            self.preview.hurry()
+            self.preview.hurried.set()
             self.panel.repaint()
             if outcome is Outcome.DROPPED:
                 # On a busy machine, the notice is drawn well after the key was lost.

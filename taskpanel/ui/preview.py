@@ -44,7 +44,8 @@ class Preview:
         self._agent: Agent | None = None
         self._screen: Screen | None = None
         self._task: asyncio.Task[None] | None = None
-        self._is_hurried = asyncio.Event()
+        self.hurried = asyncio.Event()
+        """Setting this makes the next capture come at once, as it should after a key."""
 
     def pane(self, agent: Agent, width: int, height: int, at: Scroller | None = None) -> list[Line]:
         """Draws the pane's end, or the part that `at` shows, and counts the lines left out."""
@@ -86,10 +87,6 @@ class Preview:
         self._agent, self._screen = other._agent, other._screen
         self.shown_screen = other.shown_screen
 
-    def hurry(self) -> None:
-        """Asks for the next capture of the pane to be made at once, as after a key."""
-        self._is_hurried.set()
-
     def stop(self) -> None:
         if self._task:
             self._task.cancel()
@@ -114,7 +111,7 @@ class Preview:
     async def _keep_capturing(self, reader: PaneReader) -> None:
         pause = _SOONEST_SECONDS
         while True:
-            self._is_hurried.clear()
+            self.hurried.clear()
             screen, trouble = None, None
             try:
                 screen = await asyncio.to_thread(reader.screen)
@@ -127,7 +124,7 @@ class Preview:
                 self._panel.repaint()
             pause = min(max(pause / 2, _SOONEST_SECONDS) if is_news else pause * 2, self._latest)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._is_hurried.wait(), pause)
+                await asyncio.wait_for(self.hurried.wait(), pause)
                 pause = _SOONEST_SECONDS / 2
 
     def _end_app_on_bug(self, task: "asyncio.Task[None]") -> None:

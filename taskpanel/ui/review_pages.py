@@ -3,6 +3,7 @@
 import posixpath
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partialmethod
 from itertools import accumulate, chain
 
 from rich.cells import cell_len, chop_cells
@@ -16,7 +17,6 @@ from taskpanel.layout.rows import failure_mark, pointer
 from taskpanel.layout.styles import ACCENT, FAINT, PLAIN, SIGN_STYLES, STRONG, WARNING
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.text import clean, counted
-from taskpanel.ui.menu import Question
 from taskpanel.ui.page import Page, Subject, side_by_side, stacked
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.widgets import Scroller, Search
@@ -207,11 +207,10 @@ class DiffPage(Page):
         changed = (at for at in range(start, end) if self._lines[at].sign in ("+", "-"))
         self.scroller.top, self.scroller.cursor = start, next(changed, start)
 
-    def do_next_file(self) -> None:
-        self._go_to_file(self._file_at(self._cursor) + 1)
+    def do_next_file(self, step: int = 1) -> None:
+        self._go_to_file(self._file_at(self._cursor) + step)
 
-    def do_previous_file(self) -> None:
-        self._go_to_file(self._file_at(self._cursor) - 1)
+    do_previous_file = partialmethod(do_next_file, -1)
 
     def turn_page(self, step: int) -> None:
         self.scroller.top += step
@@ -239,11 +238,10 @@ class DiffPage(Page):
         if self.search.query:
             self._find(self._searched_from, 1)
 
-    def do_next_match(self) -> None:
-        self._find(self._cursor + 1, 1)
+    def do_next_match(self, step: int = 1) -> None:
+        self._find(self._cursor + step, step)
 
-    def do_previous_match(self) -> None:
-        self._find(self._cursor - 1, -1)
+    do_previous_match = partialmethod(do_next_match, -1)
 
     def _find(self, start: int, step: int) -> None:
         query, count = self.search.query.lower(), len(self._lines)
@@ -291,23 +289,6 @@ class DiffPage(Page):
         self.panel.say(f"Copied {counted(len(self._comments), 'comment')}")
 
     do_diff = Page.close
-
-
-class QuitQuestion(Question):
-    def __init__(self, panel: Panel) -> None:
-        def copy_and_quit() -> None:
-            panel.app.copy_to_clipboard("\n\n".join(map(comments_message, unsent)))
-            panel.app.exit()
-
-        unsent = list(filter(None, panel.comments.values()))
-        count = sum(map(len, unsent))
-        options = [
-            ("n", "go back", lambda: None),
-            ("c", "copy, and quit", copy_and_quit),
-            ("y", "quit anyway", panel.app.exit),
-        ]
-        verb = "has" if count == 1 else "have"
-        super().__init__(panel, f"{counted(count, 'comment')} {verb} not been sent", options)
 
 
 def _path(name: str, width: int, style: Style, glyphs: Glyphs) -> Line:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich.control import Control
 from rich.segment import Segment
@@ -10,11 +11,14 @@ from textual.geometry import Region
 from textual.screen import Screen
 from textual.strip import Strip
 from textual.widget import Widget
-from textual.widgets import Input, TextArea
+from textual.widgets import Input
 
 from taskpanel.layout.chrome import extent
 from taskpanel.layout.line import Line, cells, fitted
 from taskpanel.layout.styles import SPINNING
+
+if TYPE_CHECKING:
+    from textual.widgets import TextArea
 
 FRAME_SECONDS = 0.1
 
@@ -144,7 +148,7 @@ class Scroller:
         return self._row_of_line[line] if 0 <= line < len(self._row_of_line) else None
 
 
-async def type_into(field: Input | TextArea, key: str, text: str) -> None:
+async def type_into(field: "Input | TextArea", key: str, text: str) -> None:
     """Gives a field a key, or text to insert, at once.
 
     Through Textual's queue, the keys that follow Enter in one burst would be handled before the
