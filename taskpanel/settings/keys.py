@@ -1,6 +1,6 @@
 """The table of the panel's actions, with each one's keys, hint, help text and preconditions.
 
-A page performs the action NAME in its method `do_NAME`.
+`Page.handler` finds what performs an action, which is usually the method `do_NAME`.
 """
 
 from collections.abc import Iterable, Mapping

@@ -8,9 +8,8 @@ from unittest import mock
 import pytest
 
 from taskpanel import demo
-from taskpanel.settings.keys import ACTIONS, Scope
+from taskpanel.settings.keys import ACTIONS
 from taskpanel.text import timestamp
-from taskpanel.ui.app import PanelApp
 from taskpanel.ui.board_page import BoardPage
 from taskpanel.ui.history_pages import RunsPage
 from taskpanel.ui.list_page import ListPage
@@ -20,18 +19,19 @@ from tests.support.archives import record_whole_list
 from tests.support.ledgers import put
 from tests.support.panel import open_panel
 
-PAGES = {
-    Scope.LIST: ListPage,
-    Scope.BOARD: BoardPage,
-    Scope.HISTORY: RunsPage,
-    Scope.SHEET: Question,
-}
+PAGES = (
+    ListPage,
+    RunsPage,
+    lambda panel: BoardPage(panel, None),
+    lambda panel: Question(panel, "", []),
+)
 
 
-@pytest.mark.parametrize(("scope", "page"), PAGES.items())
-def test_every_action_is_performed_wherever_its_keys_are_heard(scope, page):
-    doers = [f"do_{action.name}" for action in ACTIONS if action.scope & scope]
-    assert [name for name in doers if not (hasattr(page, name) or hasattr(PanelApp, name))] == []
+@pytest.mark.parametrize("make_page", PAGES, ids=("list", "history", "board", "question"))
+async def test_every_action_is_performed_wherever_its_keys_are_heard(config, make_page):
+    async with open_panel(config) as panel:
+        page = make_page(panel.app.panel)
+        assert [a.name for a in ACTIONS if a.scope & page.scope and not page.handler(a.name)] == []
 
 
 async def test_a_rebound_key_acts_and_shows_in_hints_notices_and_help(config, folder):
@@ -145,7 +145,8 @@ async def test_a_live_task_and_a_past_one_show_files_and_tokens(config, start_ag
         await panel.press("enter")
         await panel.shows("Files    db.sql")
         assert "Tokens 1.2k in, 30 out" in panel.words
-        await panel.press("h", "enter")
+        await panel.press("h")
+        await panel.press("enter")
         assert "db.sql" not in panel.words
         await panel.press("enter")
         assert "Files db.sql Tokens 1.2k in, 30 out" in panel.words

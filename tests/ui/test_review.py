@@ -210,7 +210,8 @@ async def test_a_comment_follows_its_line_when_the_file_changes(config, repo):
         await review(panel)
         await comment(panel, "Why")
         agent.writes("keys.py", "first\na\nb\nc\n")
-        await panel.press("escape", "v", "y")
+        await panel.press("escape", "v")
+        await panel.press("y")
         assert panel.app.clipboard.endswith("`keys.py:4` `c`\nWhy")
 
 
