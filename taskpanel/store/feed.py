@@ -5,18 +5,21 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor, Future
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import Agent
 from taskpanel.agents.running.unmatched import find_unmatched
 from taskpanel.clock import Clock
 from taskpanel.ledger.reader import sorted_problems
-from taskpanel.store.watcher import FolderWatch
+from taskpanel.store.watcher import Wake, Watcher
 from taskpanel.system.processes import ProcessExits, one_scan
 from taskpanel.system.tmux import BackgroundTitles
 from taskpanel.tasks.source import Changes, ListSource, Problem
+
+T = TypeVar("T")
 
 # The more transcripts are busy, the longer events are gathered. A new state still shows within a
 # second.
@@ -48,20 +51,32 @@ class Timing(NamedTuple):
 UNGATHERED = Timing(debounce=0.0, watch_after=None)
 
 
-MakeWatch = Callable[[Callable[[str, bool], None], Callable[[], None]], FolderWatch]
+class Runtime(NamedTuple):
+    """What the store shares with all of its lists and feeds."""
+
+    clock: Clock
+    timing: Timing
+    watcher: Watcher
+    worker: Executor
+    wake: Wake
+
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        """Runs `work` on the worker thread, and wakes the store when it is done."""
+        job = self.worker.submit(work)
+        job.add_done_callback(lambda _: self.wake())
+        return job
 
 
-class ChangeTracker:
+class _ChangeTracker:
     """Collects file events, and says when they are due, or a poll in case an event was missed.
 
-    Any thread may call `changed` and `request_rescan`. Only the store's thread may call the rest.
+    Any thread may call `_changed` and `_request_rescan`. Only the store's thread may call the rest.
     """
 
-    def __init__(self, clock: Clock, wake: Callable[[], None], timing: Timing) -> None:
-        self.quiet_at = clock.now()
-        """Events are gathered until this time, unless one is urgent."""
-        self._clock, self._wake, self._timing = clock, wake, timing
-        self._poll_at = self._rescan_at = clock.now()
+    def __init__(self, runtime: Runtime) -> None:
+        self._clock, self._wake, self._timing = runtime.clock, runtime.wake, runtime.timing
+        self.watch = runtime.watcher.new_watch(self._changed, self._request_rescan)
+        self._poll_at = self._rescan_at = self._quiet_at = self._clock.now()
         self._poll_slack = 0.0
         self._lock = threading.Lock()
         self._dirty: dict[str, bool] = {}
@@ -69,11 +84,15 @@ class ChangeTracker:
 
     @property
     def deadline(self) -> float:
-        events = self._clock.now() if self._is_urgent else self.quiet_at
+        # Events are gathered until `_quiet_at`, unless one is urgent.
+        events = self._clock.now() if self._is_urgent else self._quiet_at
         rescan = self._rescan_at if self._needs_rescan else math.inf
         return min(self._poll_at, rescan, events if self._dirty else math.inf)
 
-    def changed(self, name: str, exists: bool, is_urgent: bool = False) -> None:
+    def _changed(self, path: str, exists: bool) -> None:
+        raise NotImplementedError
+
+    def _note_event(self, name: str, exists: bool, is_urgent: bool = False) -> None:
         with self._lock:
             is_news = not self._dirty or (is_urgent and not self._is_urgent)
             self._dirty[name] = exists or self._dirty.get(name, False)
@@ -81,19 +100,19 @@ class ChangeTracker:
         if is_news:
             self._wake()
 
-    def request_rescan(self) -> None:
+    def _request_rescan(self) -> None:
         self._needs_rescan = True
         self._wake()
 
-    def take_events(self, now: float) -> tuple[dict[str, bool], bool]:
+    def _take_events(self, now: float) -> tuple[dict[str, bool], bool]:
         """Returns the due files, each with whether it was written, and whether one is urgent."""
         with self._lock:
-            if not (self._is_urgent or now >= self.quiet_at):
+            if not (self._is_urgent or now >= self._quiet_at):
                 return {}, False
             taken, self._dirty, self._is_urgent = (self._dirty, self._is_urgent), {}, False
         return taken
 
-    def take_rescan(self, now: float) -> bool:
+    def _take_rescan(self, now: float) -> bool:
         """Whether to read everything now, as a folder came or went, or events were lost."""
         if is_due := self._needs_rescan and now >= self._rescan_at:
             self._needs_rescan = False
@@ -103,39 +122,31 @@ class ChangeTracker:
         """Whether the poll is nearly due. Polling a little early lets feeds share one wake-up."""
         return now >= self._poll_at - self._poll_slack
 
-    def note_poll(self, now: float) -> None:
+    def _note_poll(self, now: float) -> None:
         self._poll_at, self._rescan_at = now + self._timing.poll, now + self._timing.debounce
         self._poll_slack = self._timing.poll * _EARLY_SHARE
 
-    def put_off_poll(self, seconds: float) -> None:
+    def _put_off_poll(self, seconds: float) -> None:
         """Delays the first poll, which begins the watch, so that the first frame need not wait."""
         self._poll_at, self._poll_slack = self._clock.now() + seconds, seconds / 2
 
 
-class Feed:
+class Feed(_ChangeTracker):
     """Reads one list's files as they change, and gives an unreadable file time to be finished."""
 
-    def __init__(
-        self,
-        source: ListSource,
-        clock: Clock,
-        wake: Callable[[], None],
-        timing: Timing,
-        make_watch: MakeWatch,
-    ) -> None:
+    def __init__(self, source: ListSource, runtime: Runtime) -> None:
+        super().__init__(runtime)
         self.problems: tuple[Problem, ...] = ()
         self.unread: set[str] = set()
         """These files were written, but were gone or unreadable by the time we read them."""
-        self.tracker = ChangeTracker(clock, wake, timing)
-        self.watch = make_watch(self._changed, self.tracker.request_rescan)
-        self._source, self._clock, self._timing = source, clock, timing
+        self._source = source
         self._sweep: list[str] = []
         self._bad_since: dict[str, float] = {}
         self._grace_at = math.inf
 
     @property
     def deadline(self) -> float:
-        return self._clock.now() if self._sweep else min(self.tracker.deadline, self._grace_at)
+        return self._clock.now() if self._sweep else min(super().deadline, self._grace_at)
 
     def load(self) -> Changes:
         pause = self._timing.watch_after
@@ -143,7 +154,7 @@ class Feed:
             self._poll(self._clock.now()) if pause is None else self._source.names()
         )
         if pause:
-            self.tracker.put_off_poll(pause)
+            self._put_off_poll(pause)
         self._review_problems()
         return changes
 
@@ -155,34 +166,31 @@ class Feed:
         now = self._clock.now()
         # Checks share a step with the events, or steady writing would starve them.
         checks = self._due_checks(now)
-        dirty, _ = self.tracker.take_events(now)
+        dirty, _ = self._take_events(now)
         changes = self._source.read([name for name in checks if name not in dirty])
         if dirty:
-            written = self._read_dirty(dirty)
+            written = self._source.read(dirty, force=True)
+            self.unread |= {name for name, exists in dirty.items() if exists}
+            self.unread -= set(filter(self._source.has_good, dirty))
             # A truncated file yields nothing, so it must not start the debounce.
             if written.seen or written.gone:
-                self.tracker.quiet_at = now + self._timing.debounce
+                self._quiet_at = now + self._timing.debounce
             changes.seen += written.seen
             changes.gone += written.gone
             changes.touched |= written.touched
         self._review_problems()
         return changes
 
+    def went_unread(self, task_ids: set[str]) -> bool:
+        """Whether we may have missed the last write of each of these tasks."""
+        return bool(self.watch.error) or all(f"{key}.json" in self.unread for key in task_ids)
+
     def forget_gone(self) -> None:
         self.unread = {name for name in self.unread if name in self._source.problems}
 
     def _changed(self, path: str, exists: bool) -> None:
         if self._source.concerns(name := os.path.basename(path)):
-            self.tracker.changed(name, exists)
-
-    def _read_dirty(self, dirty: dict[str, bool]) -> Changes:
-        changes = self._source.read(dirty, force=True)
-        for name, written in dirty.items():
-            if self._source.has_good(name):
-                self.unread.discard(name)
-            elif written:
-                self.unread.add(name)
-        return changes
+            self._note_event(name, exists)
 
     def _due_checks(self, now: float) -> list[str]:
         """Return the names of the files to check now without an event, and advance the poll.
@@ -190,12 +198,12 @@ class Feed:
         They are all files after a rescan request, or else the poll's next slice, or else the
         unreadable files once one has used up its grace time.
         """
-        if self.tracker.take_rescan(now):
+        if self._take_rescan(now):
             # The folder may have been replaced. Read it in one go, so that two lists are never
             # mixed.
             self._sweep = []
             return self._poll(now)
-        if not self._sweep and self.tracker.may_poll(now):
+        if not self._sweep and self.may_poll(now):
             self._sweep = self._poll(now)
         if not self._sweep and now >= self._grace_at:
             return list(filter(self._source.concerns, self._bad_since))
@@ -203,7 +211,7 @@ class Feed:
         return names
 
     def _poll(self, now: float) -> list[str]:
-        self.tracker.note_poll(now)
+        self._note_poll(now)
         folder = self._source.folder
         # A ledger's files are closed after each write. A plan's file may stay open.
         held = () if self._source.writable else self._source.names()
@@ -221,47 +229,38 @@ class Feed:
         self.problems = sorted_problems({n: problems[n] for n, end in ends.items() if end <= now})
 
 
-class AgentFeed:
+class AgentFeed(_ChangeTracker):
     """Scans for running agents on a file event, a process's exit, a new title and each poll."""
 
-    def __init__(
-        self,
-        machine: Machine,
-        clock: Clock,
-        wake: Callable[[], None],
-        timing: Timing,
-        make_watch: MakeWatch,
-    ) -> None:
+    def __init__(self, machine: Machine, runtime: Runtime) -> None:
+        super().__init__(runtime)
         self.machine = machine
         self.scans = 0
         """This counts the times that the agents have been reread."""
         self.seeks_unmatched = False
         """Whether each poll also looks for agents with no session. Only the board needs that."""
         self.unmatched: Sequence[Agent] = ()
-        self._clock, self._wake, self._timing = clock, wake, timing
-        self._tracker = ChangeTracker(clock, wake, timing)
-        self._watch = make_watch(self._changed, self._tracker.request_rescan)
         self._exits = ProcessExits()
         self._titles = BackgroundTitles(self._titles_changed)
         self._retitled: deque[int] = deque()
         self._folders: set[Path] = set()
-        self._pulse_at = clock.now()
+        self._pulse_at = self._clock.now()
 
     @property
     def deadline(self) -> float:
         pulse = self._pulse_at if self.machine.agents or self.unmatched else math.inf
-        return self._clock.now() if self._retitled else min(self._tracker.deadline, pulse)
+        return self._clock.now() if self._retitled else min(super().deadline, pulse)
 
     def step(self) -> None:
-        now, timing, tracker = self._clock.now(), self._timing, self._tracker
+        now, timing = self._clock.now(), self._timing
         with self._titles.in_use():
-            if tracker.take_rescan(now) or tracker.may_poll(now):
+            if self._take_rescan(now) or self.may_poll(now):
                 self._scan_all(now)
-            dirty, is_urgent = tracker.take_events(now)
+            dirty, is_urgent = self._take_events(now)
             if dirty:
                 # The reason for a new state is written just after the state, so read it at once.
                 crowding = min(max(len(dirty) / _FEW_FILES, _LEAST_CROWDING), _MOST_CROWDING)
-                tracker.quiet_at = now + (0.0 if is_urgent else timing.gather * crowding)
+                self._quiet_at = now + (0.0 if is_urgent else timing.gather * crowding)
                 self.machine.scan(dirty)
                 self._scanned()
             pids = {self._retitled.popleft() for _ in range(len(self._retitled))}
@@ -276,27 +275,25 @@ class AgentFeed:
                 self._scanned()
 
     def close(self) -> None:
-        self._watch.close()
+        self.watch.close()
         self._exits.follow(())
 
     def _scan_all(self, now: float) -> None:
         machine, pause = self.machine, self._timing.watch_after
-        self._tracker.note_poll(now)
+        self._note_poll(now)
         self._pulse_at = now + self._timing.pulse
         if self.scans:
-            self._watch.watch(self._folders, machine.held_files)
+            self.watch.watch(self._folders, machine.held_files)
         elif pause:
             # The first frame needs only the agents. The rest follows when the watch begins.
             self.scans, self._folders = 1, machine.scan_running().folders
-            self._tracker.put_off_poll(pause)
+            self._put_off_poll(pause)
             return
         with one_scan():
             machine.scan()
             if self.seeks_unmatched:
-                now = self._clock.wall()
-                self.unmatched = find_unmatched(
-                    machine.vendors, machine.agents, now - _SESSION_SECONDS
-                )
+                started_by = self._clock.wall() - _SESSION_SECONDS
+                self.unmatched = find_unmatched(machine.vendors, machine.agents, started_by)
         self._scanned()
 
     def _scanned(self) -> None:
@@ -309,15 +306,15 @@ class AgentFeed:
         if (folders := self.machine.folders) is not self._folders:
             self._folders = folders
             # A change made before a watch began raised no event, so scan once more.
-            self._watch.watch(folders, self.machine.held_files)
-            self._tracker.request_rescan()
+            self.watch.watch(folders, self.machine.held_files)
+            self._request_rescan()
 
     def _changed(self, path: str, exists: bool) -> None:
         folder, name = os.path.split(path)
         if name == os.curdir:
-            self._tracker.request_rescan()
+            self._request_rescan()
         else:
-            self._tracker.changed(path, exists, folder in self.machine.urgent_folders)
+            self._note_event(path, exists, folder in self.machine.urgent_folders)
 
     def _titles_changed(self, pids: Iterable[int]) -> None:
         self._retitled.extend(pids)

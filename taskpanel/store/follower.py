@@ -12,10 +12,11 @@ from taskpanel.agents.model import Agent, AgentProgress, KnownList, progress_of
 from taskpanel.history.archive import History, last_statuses
 from taskpanel.ledger.finding import similar_names
 from taskpanel.settings.model import Remote, Settings
+from taskpanel.store.engine import WatchedList
 from taskpanel.store.feed import AgentFeed
 from taskpanel.store.inbox_feed import InboxFeed
 from taskpanel.store.reset import ListPolicy, ResetPolicy
-from taskpanel.store.store import Store, WatchedList
+from taskpanel.store.store import Store
 from taskpanel.store.view import Departure, LeftBehind, ListSnapshot, View
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
@@ -104,13 +105,14 @@ class Follower:
         """This is called on the store's thread with each new view, so it must not block."""
         self.remotes: RemoteFeed | None = None
         self._store, self._all_lists, self._asked = store, all_lists, request
+        self._browsing = Request(request.cwd, request.project, found_by=FoundBy.BROWSED)
         self._chooser = _ListChooser(store, request)
         self._hold: str | None = None
         self._wants_work = self._is_panel = False
         self._work: WorkFeed | None = None
         self._inbox: InboxFeed | None = None
         self._dismissed: Departure | None = None
-        self._make_remotes: Callable[[], RemoteFeed] | None = None
+        self._hosts: Sequence[Remote] = ()
 
     @property
     def deadline(self) -> float:
@@ -128,11 +130,11 @@ class Follower:
 
     def browse(self, ref: ListRef | None) -> None:
         """Show this list until told otherwise, or with None return to the original request."""
-        self._ask(self._browsing()._replace(ref=ref) if ref else self.request)
+        self._ask(self._browsing._replace(ref=ref) if ref else self.request)
 
     def browse_agent(self, agent: Agent) -> None:
         """Show this agent's list, and follow the agent if it moves to another."""
-        self._ask(self._browsing()._replace(agent_id=agent.id))
+        self._ask(self._browsing._replace(agent_id=agent.id))
 
     def go_back(self) -> None:
         """Show the previous list, or if the user is browsing, return to the original request."""
@@ -171,13 +173,7 @@ class Follower:
         self, remotes: Sequence[Remote], on_event: Callable[["Record"], object] | None = None
     ) -> None:
         """Add these remotes' agents to the views, whenever all agents are shown."""
-
-        def make() -> "RemoteFeed":
-            from taskpanel.store.remote_feed import RemoteFeed
-
-            return RemoteFeed(self._store, remotes, on_event)
-
-        self._make_remotes = make if remotes else None
+        self._hosts, self._on_event = remotes, on_event
 
     def hold_reset(self, reason: str | None) -> None:
         self._hold = reason
@@ -209,10 +205,8 @@ class Follower:
         return wanted
 
     def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
-        view = self._bare_view(lists)
-        for stage in (self._with_work, self._with_remotes, self._with_inbox, self._with_list):
-            view = stage(view)
-        self._publish(view)
+        view = self._with_remotes(self._with_work(self._bare_view(lists)))
+        self._publish(self._with_list(self._inbox.added_to(view) if self._inbox else view))
 
     def _bare_view(self, lists: Mapping[ListRef, ListSnapshot]) -> View:
         """Returns the chosen list and this machine's agents. A cleared list still has its tasks."""
@@ -241,8 +235,10 @@ class Follower:
         return (*feed.machine.agents, *self._inbox.gone) if self._inbox else feed.machine.agents
 
     def _with_remotes(self, view: View) -> View:
-        if self._make_remotes and (self._all_lists or self.request.means_no_list):
-            self.remotes = self.remotes or self._make_remotes()
+        if self._hosts and (self._all_lists or self.request.means_no_list):
+            from taskpanel.store.remote_feed import RemoteFeed
+
+            self.remotes = self.remotes or RemoteFeed(self._store, self._hosts, self._on_event)
             self.remotes.connect()
         elif self.remotes:
             self.remotes.disconnect()
@@ -256,9 +252,6 @@ class Follower:
 
         self._work = self._work or WorkFeed(self._store, self.settings, self.history)
         return self._work.added_to(view, self._feed.scans, all_agents=self._all_lists)
-
-    def _with_inbox(self, view: View) -> View:
-        return self._inbox.added_to(view) if self._inbox else view
 
     def _with_list(self, view: View) -> View:
         """Takes a cleared list off the view, unless `no_reset` is set or a failure stands."""
@@ -274,9 +267,6 @@ class Follower:
     def crashed(self, error: Exception) -> None:
         self._publish(replace(self.view, snapshot=replace(self.view.snapshot, crash=error)))
 
-    def _browsing(self) -> Request:
-        return Request(self.request.cwd, self.request.project, found_by=FoundBy.BROWSED)
-
     def _ask(self, request: Request) -> None:
         self._asked = request
         self._store.wake()
@@ -289,10 +279,9 @@ class Follower:
         # it by its id.
         is_named = choice.found_by is FoundBy.NAMED
         reset = ResetPolicy.ALWAYS if is_named else ResetPolicy.IF_SEEN_TO_FINISH
-        resets = self.settings.resets and not choice.is_elsewhere
-        return ListPolicy(
-            self.history, reset if resets else ResetPolicy.NEVER, self.settings.reset_delay
-        )
+        if choice.is_elsewhere or not self.settings.resets:
+            reset = ResetPolicy.NEVER
+        return ListPolicy(self.history, reset, self.settings.reset_delay)
 
     def _publish(self, view: View) -> None:
         if view != self.view:

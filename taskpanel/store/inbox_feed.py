@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from queue import SimpleQueue
 
 from taskpanel.agents.lists.machine import Machine
@@ -78,26 +79,18 @@ class InboxFeed:
         marked = self._marks.marked([*(e for e in rows if e.agent.id not in gone_ids), *view.gone])
         running = tuple(each for each in marked if each.agent.state != "gone")
         held_id = self._held.id if self._held else None
-        remote = [
-            each
-            for each in marked
-            if each.agent.state == "gone" and (each.agent.unseen or each.agent.id == held_id)
-        ]
+        died = (each for each in marked if each.agent.state == "gone")
+        remote = [each for each in died if each.agent.unseen or each.agent.id == held_id]
         self._plan_look([each.agent for each in running if each.agent.unseen])
-        return replace(
-            view,
-            agents=running,
-            gone=(*(each for each in rows if each.agent.id in gone_ids), *remote),
-            just_seen=held_id,
-        )
+        gone = (*(each for each in rows if each.agent.id in gone_ids), *remote)
+        return replace(view, agents=running, gone=gone, just_seen=held_id)
 
     def _has_failure(self, agent: Agent) -> bool | None:
         """Reads an ended agent's session on the worker, and returns None until that is done."""
-        if (job := self._verdicts.get(agent.id)) is None:
-            job = self._store.worker.submit(failure_stands, self._settings, agent)
-            self._verdicts[agent.id] = job
-            job.add_done_callback(lambda _: self._store.wake())
-        if not job.done():
+        if agent.id not in self._verdicts:
+            read = partial(failure_stands, self._settings, agent)
+            self._verdicts[agent.id] = self._store.runtime.submit(read)
+        if not (job := self._verdicts[agent.id]).done():
             return None
         del self._verdicts[agent.id]
         return not job.exception() and job.result()

@@ -6,36 +6,25 @@ watchdog's observer would add a thread for each folder, and hold events back aft
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Collection
-from itertools import count
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from watchdog.observers.inotify_c import (
-    CallbackId,
-    InotifyConstants,
-    InotifyEvent,
-    InotifyFD,
-    Mask,
-    WatchDescriptor,
-)
+from watchdog.observers import inotify_c
+from watchdog.observers.inotify_c import InotifyConstants as Flags
 
-_LEFT = InotifyConstants.IN_DELETE | InotifyConstants.IN_MOVED_FROM
-_ENDED = InotifyConstants.IN_DELETE_SELF | InotifyConstants.IN_MOVE_SELF
+_LEFT = Flags.IN_DELETE | Flags.IN_MOVED_FROM
+_ENDED = Flags.IN_DELETE_SELF | Flags.IN_MOVE_SELF
 # Opens and closes are left out, so that our own reads raise no events. A chmod is included, since
 # it can make a file readable.
-_WRITTEN = (
-    InotifyConstants.IN_CREATE
-    | InotifyConstants.IN_MODIFY
-    | InotifyConstants.IN_ATTRIB
-    | InotifyConstants.IN_MOVED_TO
-)
+_WRITTEN = Flags.IN_CREATE | Flags.IN_MODIFY | Flags.IN_ATTRIB | Flags.IN_MOVED_TO
+_MASK = inotify_c.Mask(_WRITTEN | _LEFT | _ENDED)
 
 # Waking the thread costs more than handling an event, so a steady stream is read in batches.
 _STEADY_READS_A_SECOND = 25
 _BATCH_SECONDS = 0.03
 
 
-class _InotifyThread(InotifyFD):
+class _InotifyThread(inotify_c.InotifyFD):
     def run(self) -> None:
         """Deliver events directly, without watchdog's queue and second thread."""
         reads = deque([-1.0], maxlen=_STEADY_READS_A_SECOND)
@@ -51,16 +40,17 @@ class _InotifyThread(InotifyFD):
 
 class _FolderCallback:
     def __init__(self, folder: str, on_event: Callable[[str, str | None, bool], None]) -> None:
+        self.id = inotify_c.CallbackId(id(self))
         self.is_alive = True
         self._folder, self._on_event = folder, on_event
 
-    def on_event(self, event: InotifyEvent) -> None:
+    def on_event(self, event: inotify_c.InotifyEvent) -> None:
         if event.mask & _ENDED:
             self._on_event(self._folder, None, False)
         elif event.name:
             self._on_event(self._folder, os.fsdecode(event.name), not event.mask & _LEFT)
 
-    def on_watch_deleted(self, wd: WatchDescriptor) -> None:
+    def on_watch_deleted(self, wd: inotify_c.WatchDescriptor) -> None:
         self.is_alive = False
 
     def on_queue_overflow(self) -> None:
@@ -73,30 +63,25 @@ class _FolderCallback:
 class InotifyBackend:
     def __init__(self, on_event: Callable[[str, str | None, bool], None]) -> None:
         self._on_event = on_event
-        self._watches: dict[str, tuple[WatchDescriptor, CallbackId, _FolderCallback]] = {}
-        self._ids = map(CallbackId, count())
+        self._watches: dict[str, tuple[inotify_c.WatchDescriptor, _FolderCallback]] = {}
         self._inotify = _InotifyThread()
         self._inotify.start()
 
     def add(self, folder: str) -> None:
-        relay, own_id, mask = (
-            _FolderCallback(folder, self._on_event),
-            next(self._ids),
-            _WRITTEN | _LEFT | _ENDED,
-        )
-        descriptor = self._inotify.add_callback(os.fsencode(folder), Mask(mask), relay, own_id)
-        self._watches[folder] = descriptor, own_id, relay
+        callback = _FolderCallback(folder, self._on_event)
+        descriptor = self._inotify.add_callback(os.fsencode(folder), _MASK, callback, callback.id)
+        self._watches[folder] = descriptor, callback
 
     def remove(self, folder: str) -> None:
-        descriptor, own_id, relay = self._watches.pop(folder)
-        if relay.is_alive:
-            self._inotify.remove_callbacks([(descriptor, own_id)])
+        descriptor, callback = self._watches.pop(folder)
+        if callback.is_alive:
+            self._inotify.remove_callbacks([(descriptor, callback.id)])
 
-    def poll(self, files: Collection[Path]) -> None:
+    def poll(self, files: Iterable[Path]) -> None:
         """Does nothing, since inotify reports every write."""
 
     def is_watching(self, folder: str) -> bool:
-        return self._watches[folder][2].is_alive
+        return self._watches[folder][1].is_alive
 
     def is_alive(self) -> bool:
         return self._inotify.is_alive()

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from watchdog import events
@@ -84,25 +84,6 @@ class Relay(events.FileSystemEventHandler):
                     self._on_event(self._folder, name, exists)
 
 
-class _FilePoller(threading.Thread):
-    """Polls open files, as macOS and Windows may report no change until they are closed."""
-
-    def __init__(self, on_event: Callable[[str, str | None, bool], None]) -> None:
-        super().__init__(name="taskpanel-poller", daemon=True)
-        self.files: frozenset[str] = frozenset()
-        self.stopped = threading.Event()
-        self._on_event = on_event
-
-    def run(self) -> None:
-        before: dict[str, Signature | None] = {}
-        while not self.stopped.wait(_POLL_SECONDS):
-            now = {path: _signature_of(path) for path in self.files}
-            for path, found in now.items():
-                if found != before.get(path):
-                    self._on_event(*os.path.split(path), found is not None)
-            before = now
-
-
 def _signature_of(path: str) -> Signature | None:
     try:
         return signature(os.stat(path))
@@ -116,7 +97,8 @@ class ObserverBackend:
         self._watches: dict[str, ObservedWatch] = {}
         self._observer = new_observer()
         self._observer.start()
-        self._poller = _FilePoller(on_event)
+        self._held_files: set[str] = set()
+        self._poller = threading.Thread(target=self._poll, name="taskpanel-poller", daemon=True)
         self._poller.start()
 
     def add(self, folder: str) -> None:
@@ -128,10 +110,10 @@ class ObserverBackend:
     def remove(self, folder: str) -> None:
         self._observer.unschedule(self._watches.pop(folder))
 
-    def poll(self, files: Collection[Path]) -> None:
+    def poll(self, files: Iterable[Path]) -> None:
         paths = {os.path.join(os.path.realpath(each.parent), each.name) for each in files}
         # SQLite writes to a log beside its database.
-        self._poller.files = frozenset(paths | {f"{p}-wal" for p in paths if p.endswith(".db")})
+        self._held_files = paths | {f"{path}-wal" for path in paths if path.endswith(".db")}
 
     def is_watching(self, folder: str) -> bool:
         watch = self._watches[folder]
@@ -142,6 +124,15 @@ class ObserverBackend:
 
     def close(self) -> None:
         self._observer.stop()
-        self._poller.stopped.set()
         self._observer.join()
         self._poller.join()
+
+    def _poll(self) -> None:
+        """Polls open files, as macOS and Windows may report no change until they are closed."""
+        before: dict[str, Signature | None] = {}
+        while not self._observer.stopped_event.wait(_POLL_SECONDS):
+            now = {path: _signature_of(path) for path in self._held_files}
+            for path, found in now.items():
+                if found != before.get(path):
+                    self._on_event(*os.path.split(path), found is not None)
+            before = now

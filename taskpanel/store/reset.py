@@ -5,18 +5,18 @@ Both are done on the worker thread, so that a slow or locked file never delays t
 
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
-from taskpanel.clock import Clock
 from taskpanel.errors import LockBusy, Refused, TaskpanelError
 from taskpanel.history.archive import History
 from taskpanel.history.model import HistoryError, Observation, Origin
 from taskpanel.ledger.reader import LedgerReader
+from taskpanel.store.feed import Runtime
 from taskpanel.store.view import Phase, ResetState
 from taskpanel.tasks.source import Problem, TaskReading
 from taskpanel.tasks.table import TaskTable
@@ -40,13 +40,13 @@ _BUSY_RETRY_SECONDS = 1.0
 # While history is out of order the oldest changes are dropped. A reset saves its tasks anew.
 _BACKLOG = 2000
 
-Submit = Callable[[Callable[[], object]], Future[object]]
-
 
 class Recorder:
-    def __init__(self, history: History, submit: Submit) -> None:
+    """Writes a list's changes to history in batches, and keeps them while history fails."""
+
+    def __init__(self, policy: ListPolicy, origin: Origin, runtime: Runtime) -> None:
+        self.policy, self.origin, self.runtime = policy, origin, runtime
         self.error: str | None = None
-        self._history, self.submit = history, submit
         self._waiting: deque[Observation] = deque(maxlen=_BACKLOG)
         self._writing: tuple[Future[object], list[Observation]] | None = None
         self._due = math.inf
@@ -59,26 +59,27 @@ class Recorder:
         self._waiting.append(look)
         self._due = min(self._due, now + (RETRY_SECONDS if self.error else GATHER_SECONDS))
 
-    def step(self, origin: Origin, now: float) -> None:
+    def step(self, now: float) -> None:
         if not self._writing and now >= self._due:
-            self.flush(origin)
+            self.flush()
         if self._writing and self._writing[0].done():
             self._collect(now)
 
-    def flush(self, origin: Origin) -> None:
+    def flush(self) -> None:
         """Starts writing the queued readings to history, unless a write is under way."""
         if self._waiting and not self._writing:
             looks = list(self._waiting)
             self._waiting.clear()
             self._due = math.inf
-            self._writing = self.submit(partial(self._history.record, origin, looks)), looks
+            write = partial(self.policy.history.record, self.origin, looks)
+            self._writing = self.runtime.submit(write), looks
 
-    def close(self, origin: Origin) -> None:
+    def close(self) -> None:
         self._collect(0.0)
         # A history that has just failed would only hold up the exit.
         if self._waiting and not self.error:
             with suppress(HistoryError):
-                self._history.record(origin, self._waiting)
+                self.policy.history.record(self.origin, self._waiting)
 
     def _collect(self, now: float) -> None:
         if self._writing:
@@ -95,31 +96,24 @@ class Recorder:
 class AutoReset:
     """Counts down once a ledger is complete, and then saves its tasks and clears it."""
 
-    def __init__(
-        self, reader: LedgerReader, policy: ListPolicy, recorder: Recorder, clock: Clock, kept: bool
-    ) -> None:
+    def __init__(self, reader: LedgerReader, recorder: Recorder, kept: bool) -> None:
         self.state = ResetState()
         self.kept = kept
         """Whether the user has asked for the list not to be reset."""
         self.hold: str | None = None
         """This is a reason from the panel to wait, such as an open form."""
         self.deadline = math.inf
-        self._reader, self._policy, self._recorder, self._clock = reader, policy, recorder, clock
+        self._reader, self._recorder, self._clock = reader, recorder, recorder.runtime.clock
         # Otherwise a list is reset only after we have seen it unfinished.
-        self._allowed = policy.reset is ResetPolicy.ALWAYS or kept
-        self._touched = self._is_closed = False
+        self._allowed = recorder.policy.reset is ResetPolicy.ALWAYS or kept
+        self._touched = self.is_closed = False
         self._job: Future[object] | None = None
-
-    def close(self) -> None:
-        self._is_closed = True
 
     def toggle_keep(self) -> None:
         if self.state.phase is not Phase.IDLE:
             self.kept = not self.kept
 
-    def step(
-        self, origin: Origin, table: TaskTable, problems: Sequence[Problem], touched: bool
-    ) -> None:
+    def step(self, table: TaskTable, problems: Sequence[Problem], touched: bool) -> None:
         now, table = self._clock.now(), table if self._reader.writable else TaskTable()
         self._allowed |= table.done < table.total
         self._touched |= touched
@@ -130,34 +124,32 @@ class AutoReset:
             self._collect(job, now)
         self._plan(table, problems, now)
         if now >= self.deadline:
-            self._job, self.deadline = self._begin(origin), math.inf
+            self._job, self.deadline = self._begin(), math.inf
             # While a held reset is being retried, keep showing the reason.
             if self.state.phase is not Phase.HELD:
                 self.state = ResetState(Phase.CLEARING)
 
     def _plan(self, table: TaskTable, problems: Sequence[Problem], now: float) -> None:
         touched, self._touched = self._touched, False
+        reason = self.hold or (f"{problems[0].file} is unreadable" if problems else None)
+        if table.open_placeholders:
+            reason = reason or "a teammate's placeholder is unfinished"
         if not (table.complete and self._allowed):
-            self.kept = False
-            self._stop(ResetState())
+            self.kept, self.state, self.deadline = False, ResetState(), math.inf
         elif self.kept:
-            self._stop(ResetState(Phase.KEPT))
-        elif self.hold:
-            self._stop(ResetState(Phase.HELD, reason=self.hold))
-        elif problems:
-            self._stop(ResetState(Phase.HELD, reason=f"{problems[0].file} is unreadable"))
-        elif table.open_placeholders:
-            self._stop(ResetState(Phase.HELD, reason="a teammate's placeholder is unfinished"))
+            self.state, self.deadline = ResetState(Phase.KEPT), math.inf
+        elif reason:
+            self._hold_until(math.inf, reason)
         # Any write restarts the count, since it may have reopened a task without our seeing it.
         elif touched or self.deadline == math.inf:
             self._count(now)
 
     def _count(self, now: float) -> None:
-        self.deadline = now + self._policy.reset_delay
+        self.deadline = now + self._recorder.policy.reset_delay
         self.state = ResetState(Phase.COUNTING, self.deadline)
 
-    def _stop(self, state: ResetState) -> None:
-        self.state, self.deadline = state, math.inf
+    def _hold_until(self, deadline: float, reason: str) -> None:
+        self.state, self.deadline = ResetState(Phase.HELD, reason=reason), deadline
 
     def _collect(self, job: Future[object], now: float) -> None:
         try:
@@ -167,19 +159,17 @@ class AutoReset:
             else:
                 self._count(now)
         except LockBusy:
-            self.state = ResetState(Phase.HELD, reason="a lock is busy; trying again")
-            self.deadline = now + _BUSY_RETRY_SECONDS
+            self._hold_until(now + _BUSY_RETRY_SECONDS, "a lock is busy; trying again")
         except TaskpanelError as error:
-            self.state = ResetState(Phase.HELD, reason=str(error))
-            self.deadline = now + RETRY_SECONDS
+            self._hold_until(now + RETRY_SECONDS, str(error))
 
-    def _begin(self, origin: Origin) -> Future[object]:
-        history, began = self._policy.history, self._clock.wall()
+    def _begin(self) -> Future[object]:
+        recorder, origin, began = self._recorder, self._recorder.origin, self._clock.wall()
         folder, expected = self._reader.folder, dict(self._reader.signatures)
 
         def save(readings: list[TaskReading]) -> None:
-            history.save(origin, readings, began)
-            if self.kept or self.hold or self._is_closed:
+            recorder.policy.history.save(origin, readings, began)
+            if self.kept or self.hold or self.is_closed:
                 raise Refused("the list was kept")
 
         def reset() -> bool:
@@ -188,5 +178,5 @@ class AutoReset:
 
             return reset_list(folder, save, expected)
 
-        self._recorder.flush(origin)
-        return self._recorder.submit(reset)
+        recorder.flush()
+        return recorder.runtime.submit(reset)

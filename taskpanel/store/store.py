@@ -5,31 +5,19 @@ does whatever may block.
 """
 
 import logging
-import math
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event, Lock, Thread, current_thread
+from typing import Protocol
 
 from taskpanel.agents.lists.machine import Machine
-from taskpanel.agents.model import KnownList
 from taskpanel.clock import Clock
 from taskpanel.settings.model import Settings
-from taskpanel.store.engine import Engine, FindStatuses
-from taskpanel.store.feed import AgentFeed, Timing
-from taskpanel.store.reset import ListPolicy
+from taskpanel.store.engine import Engine, WatchedList
+from taskpanel.store.feed import AgentFeed, Runtime, Timing
 from taskpanel.store.view import ListSnapshot
 from taskpanel.store.watcher import Watcher
-from taskpanel.tasks.source import ListRef, ListSource
-
-
-class WatchedList(NamedTuple):
-    list: KnownList
-    open: Callable[[], ListSource]
-    last_statuses: FindStatuses
-    policy: ListPolicy | None = None
-    hold: str | None = None
-    """This is a reason for the list's reset to wait."""
+from taskpanel.tasks.source import ListRef
 
 
 class Subscriber(Protocol):
@@ -45,44 +33,6 @@ class Subscriber(Protocol):
     def crashed(self, error: Exception) -> None: ...
 
 
-class _OpenList:
-    def __init__(self, store: "Store", wanted: WatchedList, kept: bool) -> None:
-        self._store = store
-        self.deadline = 0.0
-        self._is_due = True
-        self._hold: str | None = None
-        self.engine = Engine(
-            wanted.list,
-            wanted.open(),
-            store.clock,
-            self.wake,
-            self._submit,
-            store.timing,
-            store.watcher.new_watch,
-            wanted.last_statuses,
-            kept=kept,
-        )
-
-    def wake(self) -> None:
-        self._is_due = True
-        self._store.wake()
-
-    def step(self, wanted: WatchedList, now: float) -> None:
-        engine = self.engine
-        if wanted.policy:
-            engine.rename(wanted.list)
-        is_asked_anew = (wanted.policy, wanted.hold) != (engine.policy, self._hold)
-        if self._is_due or is_asked_anew or self.deadline <= now or engine.may_poll(now):
-            self._is_due, self._hold = False, wanted.hold
-            engine.step(wanted.policy, wanted.hold)
-            self.deadline = engine.deadline
-
-    def _submit(self, work: Callable[[], object]) -> Future[object]:
-        job = self._store.worker.submit(work)
-        job.add_done_callback(lambda _: self.wake())
-        return job
-
-
 class Store:
     """Keeps the lists and agents that its subscribers want up to date, on background threads.
 
@@ -93,17 +43,21 @@ class Store:
         self.clock, self.timing = clock or Clock(), timing or Timing()
         self.watcher = Watcher()
         self.worker = ThreadPoolExecutor(1, "taskpanel-worker")
-        self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
-        self._alarm = threading.Event()
+        self._lock = Lock()
+        self._thread: Thread | None = None
+        self._alarm = Event()
         # This tuple is replaced whole, because the thread reads it without the lock.
         self._subscribers: tuple[Subscriber, ...] = ()
-        self._lists: dict[ListRef, _OpenList] = {}
+        self._lists: dict[ListRef, Engine] = {}
         self._feeds: dict[Settings, AgentFeed] = {}
         self._feeds_in_use: set[Settings] = set()
         self._kept: set[ListRef] = set()
         self._has_crashed = self._is_woken = False
         self._lists_due = 0.0
+
+    @property
+    def runtime(self) -> Runtime:
+        return Runtime(self.clock, self.timing, self.watcher, self.worker, self.wake)
 
     def add(self, subscriber: Subscriber) -> None:
         with self._lock:
@@ -112,9 +66,7 @@ class Store:
             self._subscribers += (subscriber,)
             if self._thread is None:
                 self._is_woken = True
-                self._thread = threading.Thread(
-                    target=self._run, name="taskpanel-store", daemon=True
-                )
+                self._thread = Thread(target=self._run, name="taskpanel-store", daemon=True)
                 self._thread.start()
         self.wake()
 
@@ -131,9 +83,8 @@ class Store:
 
     def toggle_keep(self, ref: ListRef) -> None:
         """Stop a complete list from being reset, or allow the reset again."""
-        if opened := self._lists.get(ref):
-            opened.engine.toggle_keep()
-            opened.wake()
+        if engine := self._lists.get(ref):
+            engine.toggle_keep()
 
     def agent_feed(self, settings: Settings) -> AgentFeed:
         """Return the feed of agents for these settings, which subscribers share.
@@ -141,10 +92,8 @@ class Store:
         Call it only from a subscriber's `wanted`.
         """
         if settings not in self._feeds:
-            machine, watch = Machine(settings, self.clock), self.watcher.new_watch
-            self._feeds[settings] = AgentFeed(
-                machine, self.clock, self._alarm.set, self.timing, watch
-            )
+            runtime = self.runtime._replace(wake=self._alarm.set)
+            self._feeds[settings] = AgentFeed(Machine(settings, self.clock), runtime)
             self._feeds[settings].step()
         self._feeds_in_use.add(settings)
         return self._feeds[settings]
@@ -171,32 +120,26 @@ class Store:
         now = self.clock.now()
         for ref, each in wanted.items():
             if ref not in self._lists:
-                self._lists[ref] = _OpenList(self, each, ref in self._kept)
-            self._lists[ref].step(each, now)
+                self._lists[ref] = Engine(each, self.runtime, kept=ref in self._kept)
+            if self._lists[ref].is_due(each, now):
+                self._lists[ref].step(each)
         for subscriber, lists in asked:
-            subscriber.receive({e.list.ref: self._lists[e.list.ref].engine.snapshot for e in lists})
-        return min(
-            now + self.timing.poll,
-            *(opened.deadline for opened in self._lists.values()),
-            *(subscriber.deadline for subscriber, _ in asked),
-            math.inf,
-        )
+            subscriber.receive({e.list.ref: self._lists[e.list.ref].snapshot for e in lists})
+        parts: list[Engine | Subscriber] = [*self._lists.values(), *(each for each, _ in asked)]
+        return min([now + self.timing.poll, *(each.deadline for each in parts)])
 
     def _close_unwanted(self, wanted: Mapping[ListRef, WatchedList]) -> None:
         for settings in self._feeds.keys() - self._feeds_in_use:
             self._feeds.pop(settings).close()
         for ref in self._lists.keys() - wanted.keys():
-            engine = self._lists.pop(ref).engine
+            engine = self._lists.pop(ref)
             engine.close()
-            if engine.is_kept:
-                self._kept.add(ref)
-            else:
-                self._kept.discard(ref)
+            self._kept = self._kept | {ref} if engine.is_kept else self._kept - {ref}
 
     def _run(self) -> None:
         """Steps, and then sleeps until the next deadline or a wake, until it is halted."""
         try:
-            while self._thread is threading.current_thread():
+            while self._thread is current_thread():
                 self._alarm.wait(max(self.step() - self.clock.now(), 0.0))
                 self._alarm.clear()
         except Exception as error:
@@ -214,6 +157,6 @@ class Store:
     def _halt(self) -> None:
         thread, self._thread = self._thread, None
         self._alarm.set()
-        if thread and thread is not threading.current_thread():
+        if thread and thread is not current_thread():
             thread.join()
         self._has_crashed = False

@@ -17,9 +17,10 @@ from taskpanel.agents.model import KnownList
 from taskpanel.history.archive import last_statuses
 from taskpanel.ledger.reader import LedgerReader
 from taskpanel.settings.model import Settings
+from taskpanel.store.engine import WatchedList
 from taskpanel.store.feed import UNGATHERED
 from taskpanel.store.follower import Follower
-from taskpanel.store.store import Store, Subscriber, WatchedList
+from taskpanel.store.store import Store, Subscriber
 from taskpanel.store.view import ListSnapshot, View
 from taskpanel.tasks.source import ListRef
 

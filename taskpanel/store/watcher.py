@@ -4,13 +4,15 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Protocol
 
 from taskpanel.errors import cause
 
 Identity = tuple[int, int]
+OnChange = Callable[[str, bool], None]
+Wake = Callable[[], None]
 
 _LIMITS = {errno.ENOSPC: "no inotify watches left", errno.EMFILE: "too many watchers or open files"}
 
@@ -27,7 +29,7 @@ class Backend(Protocol):
 
     def add(self, folder: str) -> None: ...
     def remove(self, folder: str) -> None: ...
-    def poll(self, files: Collection[Path]) -> None:
+    def poll(self, files: Iterable[Path]) -> None:
         """Polls these files for changes, on systems that report none while a file stays open."""
 
     def is_watching(self, folder: str) -> bool: ...
@@ -72,41 +74,31 @@ class FolderWatch:
     and read everything.
     """
 
-    def __init__(
-        self,
-        watcher: "Watcher",
-        changed: Callable[[str, bool], None],
-        request_rescan: Callable[[], None],
-    ) -> None:
+    def __init__(self, watcher: "Watcher", changed: OnChange, request_rescan: Wake) -> None:
         self.error: str | None = None
+        self.folders: dict[str, Identity] = {}
+        """The real folders that the system must watch: those asked for, and their parents."""
+        self.held_files: Collection[Path] = ()
         self._watcher, self._changed, self._request_rescan = watcher, changed, request_rescan
         self._aliases: dict[str, list[str]] = {}
         self._steps: set[str] = set()
-        self._planned: dict[str, Identity] = {}
         self._seen: dict[str, Identity | None] = {}
-        self._paths: set[str] = set()
-        self._tokens: set[object] = set()
-        self._needs_rescan = False
+        self._planned_for: set[str] | None = None
 
-    def watch(self, folders: Iterable[Path], held_files: Iterable[Path] = ()) -> bool:
-        """Watches exactly these folders as they now are, and returns whether a watch was started.
+    def watch(self, folders: Iterable[Path], held_files: Iterable[Path] = ()) -> None:
+        """Watches exactly these folders as they now are. A failure sets `error`, and is not raised.
 
-        `held_files` are the files in these folders that their writer may keep open. A failure sets
-        `error`, and is not raised.
+        `held_files` are the files in these folders that their writer may keep open.
         """
-        paths, before = {os.fspath(folder) for folder in folders}, self._tokens
+        paths, self.held_files = set(map(os.fspath, folders)), tuple(held_files)
         try:
-            is_stale = self._needs_rescan or paths != self._paths or self._has_moved()
-            while True:
-                if is_stale:
-                    self._plan(paths)
-                self._tokens = self._watcher.hold(self, self._planned)
-                # A folder that is made while a plan or a watch is set up gives no event.
-                has_changed = is_stale or not self._tokens <= before
-                is_stale = has_changed and self._has_moved()
-                if not is_stale:
-                    break
-            self._watcher.poll(self, held_files)
+            if paths != self._planned_for:
+                self._plan(paths)
+            self._watcher.add(self)
+            # A folder that is made while a plan or a watch is set up gives no event.
+            while self._has_moved():
+                self._plan(paths)
+                self._watcher.add(self)
             self.error = None
         except (FileNotFoundError, NotADirectoryError):
             self._invalidate()
@@ -115,11 +107,9 @@ class FolderWatch:
             self.error = str(error)
             if isinstance(error, OSError):
                 self.error = _LIMITS.get(error.errno or 0, cause(error))
-        return not self._tokens <= before
 
     def close(self) -> None:
-        self._tokens = self._watcher.hold(self, {})
-        self._watcher.poll(self, ())
+        self._watcher.remove(self)
 
     def on_event(self, folder: str, name: str | None, exists: bool) -> None:
         is_step = name is None or os.path.join(folder, name) in self._steps
@@ -130,14 +120,14 @@ class FolderWatch:
                 self._changed(os.path.join(alias, name or os.curdir), exists)
 
     def _invalidate(self) -> None:
-        self._needs_rescan = True
+        self._planned_for = None
         self._request_rescan()
 
     def _has_moved(self) -> bool:
         return any(_identity(path) != identity for path, identity in self._seen.items())
 
     def _plan(self, paths: set[str]) -> None:
-        self._needs_rescan, self._paths = False, paths
+        self._planned_for = paths
         seen: dict[str, Identity | None] = {}
 
         def look(path: str) -> Identity | None:
@@ -154,7 +144,7 @@ class FolderWatch:
         ways = {_way_to(path, look) for path in {*paths, *aliases}}
         steps = {step: look(step) for _, step in ways}
         wanted = {path: look(path) for path in (*aliases, *(parent for parent, _ in ways))}
-        self._planned = {path: identity for path, identity in wanted.items() if identity}
+        self.folders = {path: identity for path, identity in wanted.items() if identity}
         self._aliases, self._steps, self._seen = aliases, set(steps), seen
 
 
@@ -166,43 +156,31 @@ class Watcher:
 
     def __init__(self) -> None:
         self._backend: Backend | None = None
-        self._watched: dict[str, tuple[Identity, object]] = {}
-        # The tuples are replaced whole, because events are delivered without a lock.
-        self._users: dict[str, tuple[FolderWatch, ...]] = {}
-        self._held: dict[FolderWatch, set[str]] = {}
+        self._watched: dict[str, Identity] = {}
+        # This is replaced whole, because events are delivered without a lock.
+        self._clients: dict[FolderWatch, Collection[str]] = {}
         self._in_doubt: set[str] = set()
-        self._polled: dict[FolderWatch, tuple[Path, ...]] = {}
 
-    def new_watch(
-        self, changed: Callable[[str, bool], None], request_rescan: Callable[[], None]
-    ) -> FolderWatch:
+    def new_watch(self, changed: OnChange, request_rescan: Wake) -> FolderWatch:
         return FolderWatch(self, changed, request_rescan)
 
-    def hold(self, user: FolderWatch, folders: Mapping[str, Identity]) -> set[object]:
-        """Watch exactly these folders for `user`, and return a token for each.
-
-        A folder's token changes whenever its watch is started again.
-        """
+    def add(self, client: FolderWatch) -> None:
+        """Watches the folders that `client` now has, and restarts any watch that may be broken."""
         if self._backend and not self._backend.is_alive():
             self.close()
-        held = self._held.pop(user, set())
-        for folder in held - folders.keys():
-            self._users[folder] = tuple(each for each in self._users[folder] if each is not user)
-            if not self._users[folder]:
-                del self._users[folder]
+        self._assign(client, client.folders)
+        for folder, identity in client.folders.items():
+            backend = self._backend = self._backend or _new_backend(self._on_event)
+            is_sound = self._watched.get(folder) == identity and folder not in self._in_doubt
+            if not (is_sound and backend.is_watching(folder)):
                 self._end(folder)
-        for folder in folders.keys() - held:
-            self._users[folder] = (*self._users.get(folder, ()), user)
-        if folders:
-            self._held[user] = set(folders)
-        return {self._begin(folder, identity) for folder, identity in folders.items()}
+                backend.add(folder)
+                self._watched[folder] = identity
+        self._poll_held_files()
 
-    def poll(self, user: FolderWatch, files: Iterable[Path]) -> None:
-        self._polled.pop(user, None)
-        if files := tuple(files):
-            self._polled[user] = files
-        if self._backend:
-            self._backend.poll([path for each in self._polled.values() for path in each])
+    def remove(self, client: FolderWatch) -> None:
+        self._assign(client, ())
+        self._poll_held_files()
 
     def close(self) -> None:
         backend, self._backend = self._backend, None
@@ -210,15 +188,16 @@ class Watcher:
         if backend:
             backend.close()
 
-    def _begin(self, folder: str, identity: Identity) -> object:
-        backend = self._backend = self._backend or _new_backend(self._on_event)
-        known = self._watched.get(folder)
-        is_sound = known and known[0] == identity and folder not in self._in_doubt
-        if not (is_sound and backend.is_watching(folder)):
-            self._end(folder)
-            backend.add(folder)
-            self._watched[folder] = identity, object()
-        return self._watched[folder][1]
+    def _assign(self, client: FolderWatch, folders: Collection[str]) -> None:
+        before, clients = self._clients.get(client, ()), self._clients | {client: folders}
+        self._clients = {each: used for each, used in clients.items() if used}
+        for folder in before:
+            if folder not in folders and not any(folder in used for used in clients.values()):
+                self._end(folder)
+
+    def _poll_held_files(self) -> None:
+        if self._backend:
+            self._backend.poll(path for each in self._clients for path in each.held_files)
 
     def _end(self, folder: str) -> None:
         self._in_doubt.discard(folder)
@@ -231,5 +210,6 @@ class Watcher:
             self._in_doubt.add(folder)
         elif not exists and (path := os.path.join(folder, name)) in self._watched:
             self._in_doubt.add(path)
-        for user in self._users.get(folder, ()):
-            user.on_event(folder, name, exists)
+        for client, folders in self._clients.items():
+            if folder in folders:
+                client.on_event(folder, name, exists)

@@ -90,15 +90,13 @@ class Panel:
         """What is held once the watches have settled and history is written."""
 
         def resting():
-            engines = [each.engine for each in list(self.store._lists.values())]
+            engines = list(self.store._lists.values())
             notes = engines[0]._recorder
             is_written = not (notes._waiting or notes._writing)
             feeds = list(self.store._feeds.values())
-            is_settled = not any(
-                feed._tracker._needs_rescan or feed._tracker._dirty for feed in feeds
-            )
+            is_settled = not any(feed._needs_rescan or feed._dirty for feed in feeds)
             return (
-                len(engines) == 1 and is_written and is_settled and engines[0]._feed.watch._tokens
+                len(engines) == 1 and is_written and is_settled and engines[0]._feed.watch.folders
             )
 
         # One reading may catch a file that is open for an instant, so take the least of a few.

@@ -33,6 +33,7 @@ def load_backend(name):
 def listen(monkeypatch, platform, emitter_class, folder, watched):
     """The emitter for `watched`, and a function that gives what our watcher made of its events."""
     heard, queue, system = [], EventQueue(), Mock()
+    system.stopped_event.wait.return_value = True
     monkeypatch.setattr(observer, "new_observer", lambda: system)
     monkeypatch.setattr(watcher, "_new_backend", observer.ObserverBackend)
     ours = watcher.Watcher().new_watch(

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -124,8 +125,8 @@ def test_only_what_changed_is_reread(folder, watch, reads):
     put(folder, 7, "completed")
     wait_until(lambda: store.snapshot.done == 1)
     feed = store.feed
-    due = feed.tracker._poll_at
-    wait_until(lambda: feed.tracker._poll_at > due + 0.05)
+    due = feed._poll_at
+    wait_until(lambda: feed._poll_at > due + 0.05)
     assert set(reads[20:]) == {"7.json"}
 
 
@@ -162,9 +163,11 @@ def test_a_change_of_permissions_is_heard(folder, watcher, heard):
 
 
 def test_the_check_that_each_poll_makes_repairs_a_dead_watch(folder, watcher, heard):
-    assert not watcher.watch([folder])
-    watcher._watcher._backend.close()
-    assert watcher.watch([folder])
+    backend = watcher._watcher._backend
+    watcher.watch([folder])
+    assert watcher._watcher._backend is backend
+    backend.close()
+    watcher.watch([folder])
     put(folder, 2)
     wait_until(lambda: "2.json" in heard)
 
@@ -172,7 +175,10 @@ def test_the_check_that_each_poll_makes_repairs_a_dead_watch(folder, watcher, he
 def test_a_watch_in_doubt_is_replaced_though_its_folder_looks_the_same(folder, watcher, heard):
     watcher._watcher._on_event(str(folder.resolve()), None, False)
     assert heard == ["rescan"]
-    assert watcher.watch([folder])
+    backend = watcher._watcher._backend
+    backend.add = Mock(wraps=backend.add)
+    watcher.watch([folder])
+    backend.add.assert_called_once_with(str(folder.resolve()))
 
 
 @pytest.mark.parametrize("nth_look", range(1, 9))

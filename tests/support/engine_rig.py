@@ -4,8 +4,8 @@ from concurrent.futures import Future
 
 from taskpanel.agents.model import KnownList
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.store.engine import Engine
-from taskpanel.store.feed import Timing
+from taskpanel.store.engine import Engine, WatchedList
+from taskpanel.store.feed import Runtime, Timing
 from taskpanel.tasks.source import ListRef
 from tests.support.ledgers import put
 from tests.support.todos import todos_in
@@ -17,13 +17,12 @@ class FakeWatcher:
         self.error = None
         self.checks = 0
 
-    def connect(self, changed, request_rescan):
+    def new_watch(self, changed, request_rescan):
         self.changed, self.request_rescan = changed, request_rescan
         return self
 
     def watch(self, folders, held_files=()):
         self.checks += 1
-        return False
 
     def close(self):
         pass
@@ -45,16 +44,9 @@ class Rig:
         self.evidence = {}
         self._woken = True
         source = LedgerReader(self.folder) if self.ref.is_writable else todos_in(self.folder)
-        self.engine = Engine(
-            KnownList(self.ref),
-            source,
-            self.clock,
-            self.wake,
-            self._submit,
-            Timing(**timing),
-            self.watcher.connect,
-            lambda *_: self.evidence,
-        )
+        self._wanted = WatchedList(KnownList(self.ref), lambda: source, lambda *_: self.evidence)
+        runtime = Runtime(self.clock, Timing(**timing), self.watcher, self, self.wake)
+        self.engine = Engine(self._wanted, runtime)
         self.settle()
 
     @property
@@ -97,7 +89,8 @@ class Rig:
     def step(self):
         self._woken = False
         self.steps += 1
-        snapshot = self.engine.step(self.policy, self.hold)
+        self.engine.step(self._wanted._replace(policy=self.policy, hold=self.hold))
+        snapshot = self.engine.snapshot
         if not self.published or snapshot is not self.published[-1]:
             self.published.append(snapshot)
 
@@ -129,7 +122,7 @@ class Rig:
             self.watcher.changed(path.name, False)
         self.wake()
 
-    def _submit(self, work):
+    def submit(self, work):
         self.jobs.append((work, Future()))
         return self.jobs[-1][1]
 

@@ -2,7 +2,7 @@
 
 from taskpanel.agents.model import KnownList
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.store.store import WatchedList
+from taskpanel.store.engine import WatchedList
 from taskpanel.store.view import ListSnapshot
 from tests.support.todos import todos_in
 
@@ -17,7 +17,7 @@ class OneList:
 
     @property
     def feed(self):
-        return self.store._lists[self.ref].engine._feed
+        return self.store._lists[self.ref]._feed
 
     def wanted(self):
         source = LedgerReader if self.ref.is_writable else todos_in

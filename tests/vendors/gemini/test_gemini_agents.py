@@ -9,7 +9,7 @@ import pytest
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.registry import TOOLS
 from taskpanel.settings.model import Settings
-from taskpanel.store.feed import AgentFeed, Timing
+from taskpanel.store.feed import AgentFeed, Runtime, Timing
 from taskpanel.system.processes import ProcessExits
 
 SESSION = "51d00ed4-8cf3-4f51-9614-c89ab55b40f2"
@@ -94,7 +94,7 @@ def test_a_prompt_does_not_wait_for_the_poll_and_then_costs_no_further_look(rig,
     rig.play("interactive", *SHELL)
     rig.clock.epoch = rig.agent().since
     machine = Machine(Settings(), rig.clock)
-    feed = AgentFeed(machine, rig.clock, Mock(), Timing(), Mock())
+    feed = AgentFeed(machine, Runtime(rig.clock, Timing(), Mock(), Mock(), Mock()))
 
     def state_after(seconds):
         while feed.deadline <= seconds:
