@@ -1,17 +1,15 @@
-"""The JSON that scripts are given. Later releases may add keys, and never remove or change one."""
+"""The JSON that several commands share. Keys may be added, but never removed or changed."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from taskpanel.agents.lists.choice import Choice
 from taskpanel.agents.model import Agent, AgentProgress, Subagent
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef, Problem
-from taskpanel.tasks.table import Entry, TaskTable
+from taskpanel.tasks.table import Entry
 from taskpanel.text import timestamp
 
 if TYPE_CHECKING:
-    from taskpanel.agents.lists.summaries import ListSummary
     from taskpanel.work.evidence import Evidence
 
 Record = dict[str, Any]
@@ -64,10 +62,7 @@ def agent_record(progress: AgentProgress) -> Record:
 
 
 def session_record(agent: Agent, evidence: "Evidence") -> Record:
-    """Returns the extra keys that `agents --json` has for an agent's session.
-
-    They cost a reading of the whole transcript.
-    """
+    """Returns the extra keys of `agents --json`, which cost a reading of the whole transcript."""
     git = evidence.git
     return evidence.as_json() | {
         "uncommitted": git.uncommitted if git else None,
@@ -83,10 +78,7 @@ def session_record(agent: Agent, evidence: "Evidence") -> Record:
 
 
 def stream_record(progress: AgentProgress, evidence: "Evidence") -> Record:
-    """Returns an agent's record for `agents --follow --json`.
-
-    It has all that a board on another machine needs.
-    """
+    """Returns a record of `agents --follow --json`, with all that a remote board needs."""
     agent = progress.agent
     return {
         **agent_record(progress),
@@ -103,43 +95,6 @@ def stream_record(progress: AgentProgress, evidence: "Evidence") -> Record:
 def _subagent_record(subagent: Subagent) -> Record:
     since = timestamp(subagent.started)
     return {"id": subagent.id, "job": subagent.job, "since": since, "activity": subagent.activity}
-
-
-def summary_record(summary: "ListSummary") -> Record:
-    known = summary.list
-    return {
-        "name": known.ref.name,
-        "path": str(known.ref.path),
-        "project": known.project and str(known.project),
-        "done": summary.done,
-        "total": summary.total,
-        "updated": timestamp(summary.updated),
-        "live": summary.live,
-        "title": known.title,
-        "branch": known.branch,
-    }
-
-
-def status_record(
-    text: str,
-    choice: Choice,
-    table: TaskTable,
-    problems: Sequence[Problem],
-    agent: AgentProgress | None,
-) -> Record:
-    running = table.running
-    return {
-        "text": text,
-        "list": choice.ref.name if choice.ref else None,
-        "done": table.done,
-        "total": table.total,
-        "complete": table.complete and not problems,
-        "task": running.label if running else None,
-        "live": choice.live,
-        "state": choice.state,
-        "waitingFor": choice.agent.waiting_for if choice.agent else None,
-        "agent": agent_record(agent) if agent else None,
-    }
 
 
 def event_record(

@@ -43,9 +43,7 @@ def agents(options: Namespace) -> None:
     if options.follow:
         from taskpanel.cli.following import print_stream
 
-        print_stream(
-            settings, remotes, is_tethered=options.tethered, with_events=options.with_events
-        )
+        print_stream(settings, remotes, options.tethered, options.with_events)
     elif options.tethered:
         _answer_caller(settings)
     else:
@@ -56,16 +54,17 @@ def print_agents(settings: Settings, remotes: Sequence[Remote], *, as_json: bool
     machine = Machine(settings).scan()
     found, notices = _read(machine, settings), list(machine.notices)
     if remotes:
-        from taskpanel.remotes.link import agents_now
+        from taskpanel.remotes.link import states_now
 
-        elsewhere, troubles = agents_now(remotes)
-        # What the user has seen on this machine's board is not known over there.
-        evidence = {each.agent.id: known for each, known in elsewhere}
-        marked = SeenMarks().marked([each for each, _ in elsewhere])
-        found += [(each, evidence[each.agent.id]) for each in marked]
         by_id = {each[0].agent.id: each for each in found}
+        for name, state in states_now(remotes).items():
+            evidence = {each.agent.id: known for each, known in state.agents}
+            # What the user has seen on this machine's board is not known over there.
+            for each in SeenMarks().marked([each for each, _ in state.agents]):
+                by_id[each.agent.id] = each, evidence[each.agent.id]
+            if notice := state.trouble or state.warning:
+                notices.append(f"{name}: {notice}")
         found = sorted(by_id.values(), key=lambda each: urgency(each[0].agent))
-        notices += [f"{name}: {text}" for name, text in troubles.items()]
     if as_json:
         records = [agent_record(each) | session_record(each.agent, known) for each, known in found]
         print_json({"agents": records})
@@ -109,15 +108,14 @@ def _row(progress: AgentProgress, evidence: Evidence, glyphs: Glyphs) -> list[st
         about = about or "a shell runs in the background"
     # The name is what `--agent` takes. A title tells idle agents of one project apart.
     title = "" if agent.session_title == agent.title else agent.session_title
+    count = f"{progress.done}/{progress.total}{' (old)' if progress.outdated else ''}"
     return [
         agent.host or "",
         agent.title,
         agent.kind,
         agent.project.name,
         agent.branch or "",
-        f"{progress.done}/{progress.total}{' (old)' if progress.outdated else ''}"
-        if progress.total
-        else "",
+        count if progress.total else "",
         f"{agent.state}, unseen" if agent.unseen else agent.state,
         "" if agent.since is None else duration(time.time() - agent.since),
         f"{glyphs.failed} {', '.join(evidence.failing)}" if evidence.failing else "",

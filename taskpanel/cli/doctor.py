@@ -5,13 +5,14 @@ import platform
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from taskpanel import __version__
-from taskpanel.agents import registry
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
 from taskpanel.agents.model import Agent
+from taskpanel.agents.registry import TOOLS, unreadable_notice
 from taskpanel.agents.running.unmatched import find_unmatched
 from taskpanel.agents.transcripts.vendor import Finding, Vendor
 from taskpanel.cli.arguments import add_remote, remotes_of, settings_of
@@ -39,8 +40,10 @@ def doctor_arguments(parser: ArgumentParser) -> None:
 
 
 def doctor(options: Namespace) -> int:
+    path = settings_path()
+    where = short_path(path) + ("" if path.exists() else " (absent: defaults)")
     try:
-        settings, about_settings = settings_of(options), _settings()
+        settings, about_settings = settings_of(options), Finding("settings", where)
         check_keys(settings)
     except TaskpanelError as mistake:
         settings = Settings(options.config_dir)
@@ -70,11 +73,7 @@ def _bug_report(
         "python": platform.python_version(),
         "system": platform.platform(),
         "tools": [
-            {
-                "kind": kind,
-                "home": short_path(home),
-                "checked": registry.TOOLS[kind].checked_version,
-            }
+            {"kind": kind, "home": short_path(home), "checked": TOOLS[kind].checked_version}
             for kind, home in machine.vendors
         ],
         "agents": [
@@ -118,11 +117,6 @@ def _findings(
         yield from _remotes(settings.remotes)
 
 
-def _settings() -> Finding:
-    path = settings_path()
-    return Finding("settings", short_path(path) + ("" if path.exists() else " (absent: defaults)"))
-
-
 def _config(config: Path, has_other_tools: bool) -> Finding:
     where = short_path(config)
     if not config.is_dir():
@@ -137,12 +131,10 @@ def _config(config: Path, has_other_tools: bool) -> Finding:
 def _tools(machine: Machine, config: Path) -> Iterator[Finding]:
     for (kind, home), vendor in machine.vendors.items():
         if home != config:
-            tool = registry.TOOLS[kind]
-            needs_switch = tool.plan_switch and not any(vendor.catalog().lists())
-            advice = (
-                f"No plan yet. It keeps one only with {tool.plan_switch}" if needs_switch else ""
-            )
-            yield Finding(kind, short_path(home), advice)
+            switch = TOOLS[kind].plan_switch
+            needs_switch = switch and not any(vendor.catalog().lists())
+            advice = f"No plan yet. It keeps one only with {switch}"
+            yield Finding(kind, short_path(home), advice if needs_switch else "")
         yield from vendor_findings(vendor, machine.notices)
     for notice in machine.notices:
         yield Finding("format", notice, "A newer taskpanel may know it.", True)
@@ -157,13 +149,13 @@ def vendor_findings(vendor: Vendor, notices: Sequence[str]) -> Iterator[Finding]
     except FileNotFoundError:
         pass
     except Unreadable as error:
-        if (fact := registry.unreadable_notice(vendor.kind, str(error))) not in notices:
+        if (fact := unreadable_notice(vendor.kind, str(error))) not in notices:
             yield Finding("format", fact, "A newer taskpanel may know it.", True)
     yield from (each for each in vendor.findings() if each.fact not in notices)
 
 
 def _agent(agent: Agent) -> Finding:
-    ref, switch = agent.list.ref, registry.TOOLS[agent.kind].plan_switch
+    ref, switch = agent.list.ref, TOOLS[agent.kind].plan_switch
     where = f"{f'pid {agent.pid} ' if agent.pid else ''}in {short_path(agent.cwd)}"
     fact = f"{agent.title} ({agent.kind}), {agent.state}, {where}, list {ref.name}"
     fact += " (best guess)" if agent.list_is_guess else ""
@@ -175,7 +167,7 @@ def _agent(agent: Agent) -> Finding:
 
 
 def _without_session(agent: Agent) -> Finding:
-    tool = registry.TOOLS[agent.kind]
+    tool = TOOLS[agent.kind]
     fact = (
         f"{tool.title} {agent.version or '(version unknown)'} runs in {short_path(agent.cwd)},"
         " but no session of it was found. It may have had no prompt yet."
@@ -188,20 +180,15 @@ def _without_session(agent: Agent) -> Finding:
 def _lists(config: Path) -> Iterator[Finding]:
     folders = [ledger_ref(config, name).path for name in list_names(config)]
     folders = [folder for folder in folders if folder.is_dir()]
-    yield Finding(
-        "lists",
-        f"{counted(len(folders), 'ledger')}, of which {sum(map(has_tasks, folders))} with tasks",
-    )
+    in_use = sum(map(has_tasks, folders))
+    yield Finding("lists", f"{counted(len(folders), 'ledger')}, of which {in_use} with tasks")
     yield from (Finding(*fault, True) for folder in folders for fault in faults_in(folder))
 
 
 def _watcher(config: Path) -> Finding:
-    watcher = Watcher()
-    watch = watcher.new_watch(lambda _path, _exists: None, lambda: None)
-    try:
+    with closing(Watcher()) as watcher:
+        watch = watcher.new_watch(lambda _path, _exists: None, lambda: None)
         watch.watch([config])
-    finally:
-        watcher.close()
     if not watch.error:
         return Finding("watcher", "works")
     advice = (
@@ -212,16 +199,16 @@ def _watcher(config: Path) -> Finding:
 
 
 def _remotes(remotes: Sequence[Remote]) -> Iterator[Finding]:
-    from taskpanel.remotes.link import agents_now
+    from taskpanel.remotes.link import states_now
     from taskpanel.remotes.transport import advice_for
 
-    found, troubles = agents_now(remotes)
+    states = states_now(remotes)
     for remote in remotes:
-        if trouble := troubles.get(remote.name):
-            yield Finding("remote", f"{remote.name}: {trouble}", advice_for(remote), True)
+        name, state = remote.name, states[remote.name]
+        if trouble := state.trouble or state.warning:
+            yield Finding("remote", f"{name}: {trouble}", advice_for(remote), True)
         else:
-            count = sum(each.progress.agent.host == remote.name for each in found)
-            yield Finding("remote", f"{remote.name} answers, with {counted(count, 'agent')}")
+            yield Finding("remote", f"{name} answers, with {counted(len(state.agents), 'agent')}")
 
 
 def _history() -> Finding:

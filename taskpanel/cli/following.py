@@ -18,15 +18,8 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from taskpanel.agents.lists.choice import Request
-from taskpanel.cli.arguments import (
-    add_list_to_read,
-    add_remotes,
-    names_list,
-    remotes_of,
-    request_to_read,
-    settings_of,
-)
-from taskpanel.cli.output import LinkNotes, print_message
+from taskpanel.cli import arguments
+from taskpanel.cli.output import note, print_message
 from taskpanel.errors import NotFound
 from taskpanel.remotes.serving import use_tmux_of
 from taskpanel.settings.model import Remote, Settings
@@ -38,7 +31,8 @@ from taskpanel.store.store import Store
 from taskpanel.store.view import View
 from taskpanel.work.evidence import Evidence
 
-_LONGEST_NAP, _REPEAT_SECONDS = 60.0, 0.1
+_LONGEST_NAP, _REPEAT_SECONDS, _HEARTBEAT_SECONDS = 60.0, 0.1, 3.0
+_PRINTING = threading.Lock()
 
 
 def follower_for(settings: Settings, request: Request | None, all_lists: bool = False) -> Follower:
@@ -50,7 +44,9 @@ def follower_for(settings: Settings, request: Request | None, all_lists: bool = 
 def views_of(
     follower: Follower, repeat_at: Callable[[], float] | None = None, timeout: float = math.inf
 ) -> Generator[View, None, None]:
-    """Yield a view at once, and another after each change, until `timeout` has passed.
+    """Yields a view at once, and another after each change, until `timeout` has passed.
+
+    The same view may come again. A remote that is out of reach is named on stderr.
 
     A command that prints as it goes gives `repeat_at`, which returns the monotonic time at which to
     yield the last view again. It gets BrokenPipeError as soon as the reader of stdout has ended.
@@ -58,36 +54,31 @@ def views_of(
     deadline = time.monotonic() + timeout
     views: SimpleQueue[View | BrokenPipeError] = SimpleQueue()
     follower.listener = views.put
-
-    def next_view(seconds: float | None = None) -> View:
-        if isinstance(item := views.get(timeout=seconds), BrokenPipeError):
-            raise item
-        return item
-
     if repeat_at:
-        when_reader_goes(lambda: views.put(BrokenPipeError()))
+        _when_reader_goes(lambda: views.put(BrokenPipeError()))
     follower.start()
     try:
-        view: View | None = next_view()
-        if view and view.choice.rivals:
-            raise NotFound(view.choice.ambiguity(follower.request))
-        while view or time.monotonic() < deadline:
-            if view:
-                if view.snapshot.crash:
-                    raise view.snapshot.crash
-                yield view
-            left = deadline - time.monotonic()
-            until_repeat = max(repeat_at() - time.monotonic(), 0.0) if repeat_at else math.inf
-            nap, again = min(until_repeat, _LONGEST_NAP), view if repeat_at else None
-            try:
-                view = next_view(min(left, nap)) if left > 0 else None
-            except Empty:
-                view = again
+        last, view = None, views.get()
+        while isinstance(view, View):
+            if view.snapshot.crash:
+                raise view.snapshot.crash
+            if not last and view.choice.rivals:
+                raise NotFound(view.choice.ambiguity(follower.request))
+            for name, reason in view.unreachable.items():
+                if not last or last.unreachable.get(name) != reason:
+                    note(f"! {name}: {reason}")
+            yield (last := view)
+            if (now := time.monotonic()) >= deadline:
+                return
+            until = min(deadline, repeat_at() if repeat_at else math.inf, now + _LONGEST_NAP)
+            with suppress(Empty):
+                view = views.get(timeout=max(until - now, 0.0))
+        raise view
     finally:
         follower.stop()
 
 
-def when_reader_goes(call: Callable[[], object]) -> None:
+def _when_reader_goes(call: Callable[[], object]) -> None:
     """If stdout is a pipe or a socket, run `call` on another thread once its other end closes.
 
     Without this, a command would notice only at its next write, which may be hours away.
@@ -110,34 +101,34 @@ def when_reader_goes(call: Callable[[], object]) -> None:
     threading.Thread(target=watch, name="taskpanel-reader", daemon=True).start()
 
 
-_PRINTING = threading.Lock()
-
-
 def events_arguments(parser: ArgumentParser) -> None:
-    add_list_to_read(parser)
+    arguments.add_list_to_read(parser)
     parser.add_argument("--all", action="store_true", help="of every agent and its list")
-    add_remotes(parser)
+    arguments.add_remotes(parser)
 
 
 def events(options: Namespace) -> None:
-    if options.all and names_list(options):
+    if options.all and arguments.names_list(options):
         options.parser.error("--all follows every agent, so it takes no LIST")
     if (options.all_remotes or options.remote) and not options.all:
         options.parser.error("remotes are followed only with --all")
-    settings, notes = settings_of(options), LinkNotes()
-    request = None if options.all else request_to_read(settings, options)
+    settings = arguments.settings_of(options)
+    request = None if options.all else arguments.request_to_read(settings, options)
     finder = ChangeFinder(all_agents=request is None)
     follower = follower_for(settings, request, all_lists=request is None)
-    follower.follow_remotes(remotes_of(options, settings), _print_from_link)
+    follower.follow_remotes(arguments.remotes_of(options, settings), _print_from_link)
 
     def repeat_at() -> float:
         return time.monotonic() + _REPEAT_SECONDS if finder.is_holding else math.inf
 
     for view in views_of(follower, repeat_at):
-        notes.update(view.unreachable)
-        now = time.time()
-        for change in finder.changes(view, now):
-            _print(event_record(now, *change))
+        for event in _events_in(view, finder):
+            _print(event)
+
+
+def _events_in(view: View, finder: ChangeFinder) -> list[Record]:
+    now = time.time()
+    return [event_record(now, *change) for change in finder.changes(view, now)]
 
 
 def _print(event: Record) -> None:
@@ -152,13 +143,10 @@ def _print_from_link(event: Record) -> None:
         _print(event)
 
 
-_HEARTBEAT_SECONDS = 3.0
-
-
 def print_stream(
-    settings: Settings, remotes: Sequence[Remote], *, is_tethered: bool, with_events: bool
+    settings: Settings, remotes: Sequence[Remote], is_tethered: bool, with_events: bool
 ) -> None:
-    finder, notes = ChangeFinder(all_agents=True), LinkNotes()
+    finder = ChangeFinder(all_agents=True)
     last: list[Record] | None = None
     due, seen, processes = 0.0, None, set[int | None]()
     follower = follower_for(settings, None, all_lists=True)
@@ -169,34 +157,18 @@ def print_stream(
         news: Record = {}
         if view is not seen:
             seen = view
-            notes.update(view.unreachable)
             if is_tethered and processes != (processes := {a.pid for a, *_ in view.agents}):
                 use_tmux_of(each.agent for each in view.agents)
-            if (records := _records(view)) != last:
+            known = {key: work.evidence for key, work in view.work.items()}
+            # A view has dead agents only if it is for the board of another machine.
+            rows = (*view.agents, *view.gone)
+            records = [stream_record(each, known.get(each.agent.id, Evidence())) for each in rows]
+            if records != last:
                 news["agents"] = last = records
-            if with_events and (events := _task_events(finder, view)):
-                news["events"] = events
+            # The receiver reports an agent's state itself, as only it knows of a lost link.
+            found = _events_in(view, finder) if with_events else []
+            if task_events := [each for each in found if each["type"] != "agent.state"]:
+                news["events"] = task_events
         if news or time.monotonic() >= due:
             due = time.monotonic() + _HEARTBEAT_SECONDS
             print_message(news)
-
-
-def _records(view: View) -> list[Record]:
-    """Returns the JSON records of the view's agents, the running ones and any dead ones.
-
-    A view has dead agents only if it is for the board of another machine.
-    """
-    known = {key: work.evidence for key, work in view.work.items()}
-    return [
-        stream_record(each, known.get(each.agent.id, Evidence()))
-        for each in (*view.agents, *view.gone)
-    ]
-
-
-def _task_events(finder: ChangeFinder, view: View) -> list[Record]:
-    """Gives `finder` a view, and returns JSON events for the changes to tasks since the last one.
-
-    Changes of an agent's state are left to the receiving machine, as only it knows of a lost link.
-    """
-    now = time.time()
-    return [event_record(now, *c) for c in finder.changes(view, now) if c.type != "agent.state"]

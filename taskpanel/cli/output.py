@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
@@ -32,19 +32,6 @@ def print_message(fields: Record) -> None:
     """
     head = {"format": STREAM_FORMAT, "at": timestamp(time.time())}
     print(json.dumps(head | ({"pid": os.getpid()} if fields else {}) | fields), flush=True)
-
-
-class LinkNotes:
-    """Names on stderr each remote that is out of reach, and again only for another reason."""
-
-    def __init__(self) -> None:
-        self._said: Mapping[str, str] = {}
-
-    def update(self, unreachable: Mapping[str, str]) -> None:
-        for name, reason in unreachable.items():
-            if self._said.get(name) != reason:
-                note(f"! {name}: {reason}")
-        self._said = unreachable
 
 
 def glyphs_for(settings: Settings) -> Glyphs:

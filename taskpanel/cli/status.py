@@ -9,8 +9,9 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import groupby
 from typing import NamedTuple
 
 from taskpanel.agents.lists.choice import Choice, FoundBy, Request, agents_here
@@ -18,22 +19,14 @@ from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
 from taskpanel.agents.model import Agent, AgentProgress, progress_of
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
-from taskpanel.cli.arguments import (
-    add_flags,
-    add_list_to_read,
-    add_remote,
-    names_list,
-    remotes_of,
-    request_to_read,
-    settings_of,
-)
+from taskpanel.cli import arguments
 from taskpanel.cli.target import Reading, caveat, choose, read_choice
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.operations.state.gone import GoneAgents, failure_stands
 from taskpanel.operations.state.seen import SeenMarks
 from taskpanel.settings.model import Remote, Settings
-from taskpanel.shapes import agent_record, status_record
+from taskpanel.shapes import agent_record
 from taskpanel.system import tmux
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean, duration
@@ -62,15 +55,23 @@ class _Format(NamedTuple):
                 line = f"{word} · {line}"
         if not self.as_json:
             return self._as_text(line)
-        agent = progress_of(choice.agent, table, outdated) if choice.agent else None
-        agent = SeenMarks().marked([agent])[0] if agent else None
-        return json.dumps(status_record(line, choice, table, problems, agent))
+        rows = [progress_of(choice.agent, table, outdated)] if choice.agent else []
+        record = {
+            "text": line,
+            "list": choice.ref.name if choice.ref else None,
+            "done": table.done,
+            "total": table.total,
+            "complete": table.complete and not problems,
+            "task": table.running.label if table.running else None,
+            "live": choice.live,
+            "state": choice.state,
+            "waitingFor": choice.agent.waiting_for if choice.agent else None,
+            "agent": agent_record(SeenMarks().marked(rows)[0]) if rows else None,
+        }
+        return json.dumps(record)
 
     def of_all(
-        self,
-        agents: Sequence[AgentProgress],
-        gone: Sequence[Agent],
-        unreachable: Sequence[str] = (),
+        self, agents: Sequence[AgentProgress], gone: list[Agent], unreachable: Collection[str] = ()
     ) -> str:
         line = _count_by_state([*(each.agent for each in agents), *gone])
         if unreachable:
@@ -84,8 +85,8 @@ class _Format(NamedTuple):
 
 
 def status_arguments(parser: ArgumentParser) -> None:
-    add_list_to_read(parser)
-    add_flags(parser, "--json")
+    arguments.add_list_to_read(parser)
+    arguments.add_flags(parser, "--json")
     flags = {
         "--all": "count every agent by its state, and name the first who waits",
         "--follow": "keep running, and print a new line on each change",
@@ -94,25 +95,24 @@ def status_arguments(parser: ArgumentParser) -> None:
     }
     for flag, about in flags.items():
         parser.add_argument(flag, action="store_true", help=about)
-    add_remote(parser)
+    arguments.add_remote(parser)
 
 
 def status(options: Namespace) -> None:
-    if options.all and names_list(options):
+    if options.all and arguments.names_list(options):
         options.parser.error("--all counts every agent, so it takes no LIST")
     if options.remote and not (options.all and options.follow):
         options.parser.error("--remote needs --all and --follow")
-    settings = settings_of(options)
+    settings = arguments.settings_of(options)
     form = _Format(options.json, options.tmux, options.status_line)
-    request = None if options.all else request_to_read(settings, options)
+    request = None if options.all else arguments.request_to_read(settings, options)
     # The status line runs in the agent's environment, where a given id outranks its session's.
     if request and form.in_agent and request.ref is None:
         request = request_for(settings, status_line_session(sys.stdin))
     if options.follow:
-        last = None
-        for line in _lines(settings, request, form, remotes_of(options, settings)):
-            if line != last:
-                print(last := line, flush=True)
+        lines = _lines(settings, request, form, arguments.remotes_of(options, settings))
+        for line, _repeats in groupby(lines):
+            print(line, flush=True)
     else:
         print(_line(settings, request, form))
 
@@ -143,20 +143,17 @@ def _lines(
 ) -> Iterator[str]:
     # The store takes longer to load than a whole line takes to print.
     from taskpanel.cli.following import follower_for, views_of
-    from taskpanel.cli.output import LinkNotes
 
-    notes = LinkNotes()
     follower = follower_for(settings, request, all_lists=request is None and form.as_json)
     follower.follow_remotes(remotes)
     if form.as_json or request is None:
         follower.follow_inbox(for_panel=request is None)
     # The length of a wait changes with no new view.
     for view in views_of(follower, lambda: math.inf if request else time.monotonic() + 1):
-        notes.update(view.unreachable)
         snapshot = view.snapshot
         reading = Reading(view.choice, snapshot.table, snapshot.problems, snapshot.outdated)
-        gone, lost = [each.agent for each in view.gone], list(view.unreachable)
-        yield form.of_list(reading) if request else form.of_all(view.agents, gone, lost)
+        gone = [each.agent for each in view.gone]
+        yield form.of_list(reading) if request else form.of_all(view.agents, gone, view.unreachable)
 
 
 def _summary(reading: Reading) -> str:
@@ -181,12 +178,10 @@ def _word(agent: Agent) -> str:
         return "needs you"
     if agent.is_suspended:
         return "suspended"
+    if agent.error and agent.state != "gone":
+        return "stopped"
     # An agent in a dialog that the user opened is not working, and does not need the user.
-    return (
-        "stopped"
-        if agent.error and agent.state != "gone"
-        else agent.state.replace("waiting", "idle")
-    )
+    return agent.state.replace("waiting", "idle")
 
 
 def _count_by_state(agents: Sequence[Agent]) -> str:
@@ -206,9 +201,8 @@ def _who_waits(agent: Agent) -> str:
     has_pane = agent.pid and tmux.is_inside() and not agent.is_background
     window = _window_of(agent.pid, int(time.monotonic() // _WINDOW_SECONDS)) if has_pane else None
     waited = None if agent.since is None else duration(time.time() - agent.since)
-    return ", ".join(
-        filter(None, (agent.place or agent.kind, window and f"window {window}", waited))
-    )
+    parts = agent.place or agent.kind, window and f"window {window}", waited
+    return ", ".join(filter(None, parts))
 
 
 @lru_cache(maxsize=1)

@@ -4,14 +4,10 @@ import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from contextlib import closing
+from functools import cache
 
 from taskpanel.agents.lists.choice import FoundBy, Request
-from taskpanel.cli.arguments import (
-    add_list_to_read,
-    request_to_read,
-    seconds,
-    settings_of,
-)
+from taskpanel.cli import arguments
 from taskpanel.cli.following import follower_for, views_of
 from taskpanel.cli.output import note
 from taskpanel.store.view import ListSnapshot, View
@@ -23,14 +19,12 @@ _STATUS_OF_STATE = {"gone": 5, "waiting": 6, "idle": 7}
 
 
 def wait_arguments(parser: ArgumentParser) -> None:
-    add_list_to_read(parser)
-    parser.add_argument("--timeout", type=seconds, metavar="S", help="give up after S seconds")
-    parser.add_argument(
-        "--until",
-        action="append",
-        choices=["complete", *_STATUS_OF_STATE],
-        help="the list's completion (the default) or its agent's state; may be repeated",
-    )
+    arguments.add_list_to_read(parser)
+    about = "give up after S seconds"
+    parser.add_argument("--timeout", type=arguments.seconds, metavar="S", help=about)
+    about = "the list's completion (the default) or its agent's state; may be repeated"
+    choices = ["complete", *_STATUS_OF_STATE]
+    parser.add_argument("--until", action="append", choices=choices, help=about)
     parser.epilog = (
         "Exits 0 when that is so, 3 if unfinished tasks vanish, 8 if the list's end was not seen,"
         " and 124 on a timeout. With --until complete, each state has its own status:"
@@ -39,8 +33,8 @@ def wait_arguments(parser: ArgumentParser) -> None:
 
 
 def wait(options: Namespace) -> int:
-    settings = settings_of(options)
-    request = request_to_read(settings, options)
+    settings = arguments.settings_of(options)
+    request = arguments.request_to_read(settings, options)
     timeout = math.inf if options.timeout is None else options.timeout
     condition, last = _WaitCondition(request, options.until or ["complete"]), ListSnapshot()
     with closing(views_of(follower_for(settings, request), timeout=timeout)) as views:
@@ -59,7 +53,8 @@ class _WaitCondition:
         self._request, self._until = request, until
         self._seen_unfinished: set[ListRef | None] = set()
         self._has_seen_agent = False
-        self._said: set[str] = set()
+        self._say = cache(note)
+        """This prints a note, unless it has printed the same one before."""
 
     def verdict(self, view: View) -> int | None:
         choice = view.choice
@@ -90,19 +85,14 @@ class _WaitCondition:
         has_no_list = choice.is_elsewhere or (choice.ref is None and not self._request.name)
         if self._has_seen_agent:
             return ["gone"] if has_no_list or choice.state == "gone" else []
-        # An old list in this folder says nothing of an agent that is only now starting.
-        if choice.state == "gone" and self._was_named(choice.ref):
+        # An old list says nothing of an agent that is only now starting, unless its id was given.
+        ref, name = choice.ref, self._request.name
+        was_named = ref and (ref == self._request.ref or (name and ref.name.startswith(name)))
+        if choice.state == "gone" and was_named:
             return ["gone"]
         if "gone" in self._until:
             self._say("No agent has been seen yet. Waiting for one.")
         return []
-
-    def _was_named(self, ref: ListRef | None) -> bool:
-        """Return True if the user gave this list's own id or folder, and not its project."""
-        name = self._request.name
-        return ref is not None and (
-            ref == self._request.ref or bool(name and ref.name.startswith(name))
-        )
 
     def _of_list(self, view: View) -> int | None:
         snapshot, ref = view.snapshot, view.choice.ref
@@ -126,8 +116,3 @@ class _WaitCondition:
             note("The plan was emptied unfinished.")
             return VANISHED
         return None
-
-    def _say(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            note(text)

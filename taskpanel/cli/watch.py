@@ -6,30 +6,21 @@ import shutil
 import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from taskpanel.agents.lists.choice import Request
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import request_for
 from taskpanel.agents.model import one_agent_named
-from taskpanel.cli import loading
-from taskpanel.cli.arguments import (
-    add_flags,
-    add_list_to_read,
-    add_panel_options,
-    add_remote,
-    names_list,
-    remotes_of,
-    request_to_read,
-    settings_of,
-)
+from taskpanel.cli import arguments, loading
 from taskpanel.cli.lists import print_once
 from taskpanel.cli.output import glyphs_for, note
 from taskpanel.cli.target import command_meant
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History, history_for
+from taskpanel.operations.state.seen import SeenMarks
 from taskpanel.settings.loading import check_keys
-from taskpanel.settings.model import Remote, Settings
+from taskpanel.settings.model import Settings
 from taskpanel.store.feed import Timing
 from taskpanel.store.follower import Follower
 from taskpanel.store.store import Store
@@ -50,69 +41,60 @@ _TEXTUAL = {
 
 
 def watch_arguments(parser: ArgumentParser) -> None:
-    add_list_to_read(parser)
+    arguments.add_list_to_read(parser)
     parser.add_argument("--all", action="store_true", help="open the board of every agent")
     about = "only look at this running agent, by its name, id or project"
     parser.add_argument("--agent", metavar="NAME", help=about)
-    add_remote(parser)
-    add_panel_options(parser)
-    add_flags(parser, "--json")
+    arguments.add_remote(parser)
+    arguments.add_panel_options(parser)
+    arguments.add_flags(parser, "--json")
     parser.add_argument("--until-pid", type=int, help=SUPPRESS)
     parser.add_argument("--warning", help=SUPPRESS)
     parser.add_argument("--from-board", action="store_true", help=SUPPRESS)
 
 
 def watch(options: Namespace) -> int:
-    settings = settings_of(options)
-    prints = options.json or not _has_terminal()
-    if options.agent is not None:
-        if options.all or options.remote or names_list(options):
-            raise Refused("--agent takes the place of LIST, --dir, --file and --all")
+    settings = arguments.settings_of(options)
+    on_board = options.all or options.remote
+    if options.agent is not None and (on_board or arguments.names_list(options)):
+        raise Refused("--agent takes the place of LIST, --dir, --file and --all")
+    if on_board and arguments.names_list(options):
+        raise Refused("--all shows every agent, so it takes no LIST, --dir or --file")
+    if on_board or options.agent is not None:
         settings = settings._replace(no_reset=True)
-    elif options.all or options.remote:
-        if names_list(options):
-            raise Refused("--all shows every agent, so it takes no LIST, --dir or --file")
-        if prints:
-            from taskpanel.cli.agents import print_agents
+    request = Request.for_no_list() if on_board else _request(settings, options)
+    if _has_terminal() and not options.json:
+        settings = settings._replace(remotes=tuple(arguments.remotes_of(options, settings)))
+        history = history_for(settings)
+        return _run(request, settings, history, "", options.warning, options.from_board)
+    if on_board:
+        from taskpanel.cli.agents import print_agents
 
-            # This prints once, so it connects only to the hosts that were named.
-            options.all_remotes = False
-            print_agents(settings, remotes_of(options, settings), as_json=options.json)
-            return 0
-        settings = settings._replace(no_reset=True)
-        remotes = remotes_of(options, settings)
-        return _run(Request.for_no_list(), settings, history_for(settings), remotes=remotes)
-    request = request_to_read(settings, options)
+        # This prints once, so it connects only to the hosts that were named.
+        options.all_remotes = False
+        print_agents(settings, arguments.remotes_of(options, settings), as_json=options.json)
+    else:
+        print_once(settings, request, as_json=options.json)
+    return 0
+
+
+def _request(settings: Settings, options: Namespace) -> Request:
+    request = arguments.request_to_read(settings, options)
     if options.agent is not None:
-        request = _request_for_agent(settings, request, options.agent)
+        from taskpanel.remotes.serving import use_tmux_of
+
+        agent = one_agent_named(Machine(settings).scan().agents, options.agent)
+        use_tmux_of([agent])
+        SeenMarks().see(agent)
+        request = Request(request.cwd, request.project, agent_id=agent.id)
     if pid := options.until_pid:
         request = request._replace(under_pid=pid, under_since=time.time() - _LAUNCH_SECONDS)
-    if prints:
-        print_once(settings, request, as_json=options.json)
-        return 0
-    return _run(
-        request,
-        settings,
-        history_for(settings),
-        warning=options.warning,
-        from_board=options.from_board,
-        remotes=settings.remotes,
-    )
-
-
-def _request_for_agent(settings: Settings, here: Request, name: str) -> Request:
-    from taskpanel.operations.state.seen import SeenMarks
-    from taskpanel.remotes.serving import use_tmux_of
-
-    agent = one_agent_named(Machine(settings).scan().agents, name)
-    use_tmux_of([agent])
-    SeenMarks().see(agent)
-    return Request(here.cwd, here.project, agent_id=agent.id)
+    return request
 
 
 def demo_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="start on the board")
-    add_flags(parser, "--ascii", "--bell")
+    arguments.add_flags(parser, "--ascii", "--bell")
 
 
 def demo(options: Namespace) -> int:
@@ -122,9 +104,8 @@ def demo(options: Namespace) -> int:
         settings = settings._replace(ascii=bool(options.ascii), bell=bool(options.bell))
         request = request_for(settings, LIST, cwd=project)
         if _has_terminal():
-            return _run(
-                Request.for_no_list() if options.all else request, settings, history, "demo"
-            )
+            shown = Request.for_no_list() if options.all else request
+            return _run(shown, settings, history, "demo")
         print_once(settings, request, as_json=False)
         note("This is a demo, with simulated agents.")
         return 0
@@ -140,13 +121,12 @@ def _run(
     history: History | None,
     label: str = "",
     warning: str | None = None,
-    remotes: Sequence[Remote] = (),
     from_board: bool = False,
 ) -> int:
     check_keys(settings)
     on_board = request.means_no_list
     follower = Follower(Store(timing=_TIMING), request, settings, history, all_lists=on_board)
-    follower.follow_remotes(remotes)
+    follower.follow_remotes(settings.remotes)
     with loading(_TEXTUAL):
         from taskpanel.ui.app import PanelApp, run_panel
         from taskpanel.ui.panel import Opening

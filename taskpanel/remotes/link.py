@@ -1,22 +1,16 @@
-"""Holds the stream of one remote's agents on a thread of its own, and reconnects when it ends."""
+"""Holds the stream of one remote's agents, and reconnects when it ends."""
 
 import logging
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
-from taskpanel.remotes.connection import Stop, ask_each, messages_from
-from taskpanel.remotes.messages import (
-    MOST_AGENTS,
-    Message,
-    RemoteAgent,
-    agents_in,
-    clock_shift,
-    event_in,
-)
+from taskpanel.remotes import messages
+from taskpanel.remotes.messages import MOST_AGENTS, Message, RemoteAgent
+from taskpanel.remotes.transport import Stop, ask_each, messages_from
 from taskpanel.settings.model import Remote
 from taskpanel.shapes import Record
 
@@ -37,37 +31,21 @@ class HostState(NamedTuple):
         return HostState(tuple(each.out_of_reach() for each in self.agents), trouble)
 
 
+@dataclass
 class Link:
-    def __init__(
-        self,
-        remote: Remote,
-        clock: Clock,
-        on_change: Callable[[], object],
-        on_event: Callable[[Record], object] | None = None,
-    ) -> None:
-        """Prepares a link to the remote. `on_change` is called each time that `state` changes.
+    remote: Remote
+    _clock: Clock
+    _on_change: Callable[[], object]
+    _on_event: Callable[[Record], object] | None = None
+    """If given, this is called with each change to the remote's tasks."""
+    state: HostState = field(default_factory=HostState)
+    """The remote's latest agents. Any thread may read this, since it is replaced whole."""
+    _shift: float = 0.0
 
-        If `on_event` is given, it is called with each change to the remote's tasks.
-        """
-        self.remote = remote
-        self.state = HostState()
-        """The remote's latest agents. Any thread may read this, since it is replaced whole."""
-        self._clock, self._on_change, self._on_event = clock, on_change, on_event
-        self._records: list[Record] = []
-        self._shift = 0.0
-
-    def start(self, stop: Stop) -> threading.Thread:
-        """Starts and returns a thread that keeps the link up until `stop` is set.
-
-        The thread then ends the processes that it started.
-        """
-        thread = threading.Thread(target=self._run, args=[stop], name="taskpanel-link", daemon=True)
-        thread.start()
-        return thread
-
-    def _run(self, stop: Stop) -> None:
+    def run(self, stop: Stop) -> None:
+        """Keeps the link up until `stop` is set, and then ends the processes that it started."""
         pause = _FIRST_PAUSE
-        while not stop.is_set:
+        while not stop.is_set():
             began = self._clock.now()
             try:
                 self._follow(stop)
@@ -85,9 +63,10 @@ class Link:
 
     def _follow(self, stop: Stop) -> None:
         arguments = ["agents", "--follow", *(["--with-events"] if self._on_event else [])]
-        heard, self._records = self._clock.now(), []
-        with closing(messages_from(self.remote, arguments, stop, self._clock)) as messages:
-            for message in messages:
+        heard = self._clock.now()
+        self._records: list[Record] = []
+        with closing(messages_from(self.remote, arguments, stop, self._clock)) as stream:
+            for message in stream:
                 if message:
                     heard = self._clock.now()
                     self._take(message)
@@ -98,17 +77,16 @@ class Link:
 
     def _take(self, message: Message) -> None:
         name = self.remote.name
-        shift = clock_shift(message, self._clock, self._shift)
+        shift = messages.clock_shift(message, self._clock, self._shift)
         has_clock_moved, self._shift = shift != self._shift, shift
         if self._on_event:
             for record in message.events:
-                self._on_event(event_in(record, name, self._shift))
+                self._on_event(messages.event_in(record, name, self._shift))
         if message.agents is not None:
             self._records = message.agents
         elif not (has_clock_moved or self.state.trouble):
             return
-        agents = agents_in(self._records, name, self._shift)
-        self._publish(HostState(agents, None, _too_many(self._records), message.pid))
+        self._publish(_state_of(name, self._records, self._shift)._replace(stream_pid=message.pid))
 
     def _publish(self, state: HostState) -> None:
         if state != self.state:
@@ -116,19 +94,15 @@ class Link:
             self._on_change()
 
 
-def agents_now(remotes: Sequence[Remote]) -> tuple[list[RemoteAgent], dict[str, str]]:
-    """Asks each remote once. Returns all their agents, and any failure or warning by remote."""
-
-    def read(name: str, message: Message, shift: float) -> HostState:
-        records = message.agents or []
-        return HostState(agents_in(records, name, shift), warning=_too_many(records))
-
-    states, failures = ask_each(remotes, ["agents"], read)
-    warnings = {name: state.warning for name, state in states.items() if state.warning}
-    return [each for state in states.values() for each in state.agents], failures | warnings
+def states_now(remotes: Sequence[Remote]) -> dict[str, HostState]:
+    """Asks each remote once, and returns the states by name."""
+    states, failures = ask_each(
+        remotes, ["agents"], lambda name, sent, shift: _state_of(name, sent.agents or [], shift)
+    )
+    return states | {name: HostState(trouble=why) for name, why in failures.items()}
 
 
-def _too_many(records: list[Record]) -> str | None:
-    if len(records) <= MOST_AGENTS:
-        return None
-    return f"only {MOST_AGENTS} of its {len(records)} agents are shown"
+def _state_of(host: str, records: list[Record], shift: float) -> HostState:
+    warning = f"only {MOST_AGENTS} of its {len(records)} agents are shown"
+    agents = messages.agents_in(records, host, shift)
+    return HostState(agents, warning=warning if len(records) > MOST_AGENTS else None)

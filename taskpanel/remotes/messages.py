@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args
 
 import msgspec
+from msgspec import field
+from msgspec.structs import asdict
 
 from taskpanel.agents.events import TurnEnded
 from taskpanel.agents.model import Agent, AgentProgress, KnownList, State, Subagent
@@ -43,42 +45,64 @@ class Message(msgspec.Struct):
     report: Record = {}
 
 
-class _SentSubagent(msgspec.Struct):
+class _Sent(msgspec.Struct, rename="camel"):
+    """Part of an agent's record. Its texts and lists are cut short and made safe as it is read."""
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if name == "last_message":
+                setattr(self, name, value and clean_block(value[-LONGEST_MESSAGE:]))
+            else:
+                setattr(self, name, _safe(value))
+
+
+def _safe(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_safe, value[:_MOST_ITEMS]))
+    return clean(value[:_LONGEST_TEXT]) if isinstance(value, str) else value
+
+
+class _SentSubagent(_Sent):
     id: str
     job: str
     since: Time
     activity: str | None = None
 
 
-class _NetChange(msgspec.Struct):
+class _NetChange(_Sent):
     files: tuple[str, ...]
     added: Count
     removed: Count
 
 
-class _SentAgent(msgspec.Struct, rename="camel"):
-    id: str
+class _Shown(_Sent):
+    """The fields of `Agent` that are taken as they were sent."""
+
     kind: str
+    name: str | None = None
+    session_title: str | None = field(default=None, name="title")
+    branch: str | None = None
+    waiting_for: str | None = None
+    activity: str | None = None
+    error: str | None = None
+    last_message: str | None = None
+    unseen: bool = False
+    has_background_shell: bool = field(default=False, name="backgroundShell")
+    is_suspended: bool = field(default=False, name="suspended")
+    is_helper: bool = field(default=False, name="helper")
+    is_wait_unexplained: bool = field(default=False, name="waitUnexplained")
+
+
+class _SentAgent(_Shown, kw_only=True):
+    id: str
     state: str
     cwd: str = ""
     project: str = ""
-    name: str | None = None
-    title: str | None = None
     session: str | None = None
-    branch: str | None = None
     since: Time | None = None
-    waiting_for: str | None = None
     needs_user: bool = True
-    activity: str | None = None
-    error: str | None = None
-    background_shell: bool = False
-    suspended: bool = False
-    unseen: bool = False
-    helper: bool = False
     interrupted: bool = False
-    wait_unexplained: bool = False
     subagents: tuple[_SentSubagent, ...] = ()
-    last_message: str | None = None
     list: str = ""
     done: Count | None = None
     total: Count | None = None
@@ -156,7 +180,7 @@ def checked(fields: object, shape: type[T]) -> T:
     try:
         return msgspec.convert(fields, shape)
     except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
-        raise TaskpanelError(f"it sent JSON that we cannot read: {_text(str(error))}") from None
+        raise TaskpanelError(f"it sent JSON that we cannot read: {_safe(str(error))}") from None
 
 
 def clock_shift(message: Message, clock: Clock, known: float = 0.0) -> float:
@@ -186,7 +210,7 @@ def agents_in(records: list[Record], host: str, shift: float) -> tuple[RemoteAge
 def event_in(record: Record, host: str, shift: float) -> Record:
     event = checked(record, _SentEvent)
     fields: dict[str, Any] = msgspec.to_builtins(event)
-    agent = event.agent and f"{host}/{_text(event.agent)}"
+    agent = event.agent and f"{host}/{_safe(event.agent)}"
     return fields | {"at": timestamp(local_time(event.at, shift)), "agent": agent, "host": host}
 
 
@@ -194,80 +218,48 @@ def _progress(sent: _SentAgent, host: str, shift: float) -> AgentProgress:
     state = cast(State, sent.state) if sent.state in get_args(State) else "unknown"
     since = local_time(sent.since, shift) if sent.since else None
     # Nothing here can open a list of this kind, and its path leads nowhere.
-    ref = ListRef(_text(sent.list), Path(os.devnull), f"remote {host}")
+    ref = ListRef(sent.list, Path(os.devnull), f"remote {host}")
     agent = Agent(
-        id=f"{host}/{_text(sent.id)}",
-        kind=_text(sent.kind),
-        cwd=Path(_text(sent.cwd)),
-        project=Path(_text(sent.project)),
+        **{name: getattr(sent, name) for name in _Shown.__struct_fields__},
+        id=f"{host}/{sent.id}",
+        cwd=Path(sent.cwd),
+        project=Path(sent.project),
         list=KnownList(ref),
         host=host,
         host_since=sent.since.timestamp() if sent.since else None,
-        session=_text(sent.session),
-        name=_text(sent.name) or None,
-        session_title=_text(sent.title) or None,
-        branch=_text(sent.branch) or None,
+        session=sent.session or "",
         state=state,
         since=since,
-        waiting_for=_text(sent.waiting_for) or None,
         waits_in_own_dialog=state == "waiting" and not sent.needs_user,
-        is_wait_unexplained=sent.wait_unexplained,
-        activity=_text(sent.activity) or None,
-        error=_text(sent.error) or None,
-        has_background_shell=sent.background_shell,
-        is_suspended=sent.suspended,
-        unseen=sent.unseen,
-        is_helper=sent.helper,
         turn_end=TurnEnded("", since or 0.0, is_interrupted=True) if sent.interrupted else None,
         subagents=tuple(
-            Subagent(
-                _text(each.id),
-                _text(each.job),
-                local_time(each.since, shift),
-                _text(each.activity) or None,
-            )
-            for each in sent.subagents[:_MOST_ITEMS]
+            Subagent(each.id, each.job, local_time(each.since, shift), each.activity)
+            for each in sent.subagents
         ),
-        last_message=sent.last_message and clean_block(sent.last_message[-LONGEST_MESSAGE:]),
     )
     done = sent.done and min(sent.done, sent.total or 0)
-    return AgentProgress(
-        agent,
-        done,
-        sent.total,
-        _text(sent.task) or None,
-        _text(sent.outdated) or None,
-        sent.finished,
-    )
+    return AgentProgress(agent, done, sent.total, sent.task, sent.outdated, sent.finished)
 
 
 def _evidence(sent: _SentAgent, everyone: list[_SentAgent]) -> Evidence:
-    net, paths = sent.net_change, _texts(sent.shared_files)
+    net, paths = sent.net_change, sent.shared_files
     others = (e for e in everyone if e is not sent and set(paths).intersection(e.shared_files))
     # A teammate has no record of its own.
-    names = ", ".join(_text(e.title or e.name or e.kind) for e in others) if paths else ""
+    names = ", ".join(e.session_title or e.name or e.kind for e in others) if paths else ""
     return Evidence(
         check=cast(Verdict, sent.check) if sent.check in get_args(Verdict) else None,
         added=sent.added,
         removed=sent.removed,
-        files=_texts(sent.files),
-        commits=_texts(sent.commits),
-        pull_request=_text(sent.pull_request) or None,
+        files=sent.files,
+        commits=sent.commits,
+        pull_request=sent.pull_request,
         waited=sent.waited,
         tests=Tests(*(sent.tests.get(key, 0) for key in Tests._fields)) if sent.tests else None,
-        failing=tuple(_texts(sent.failed_checks)),
+        failing=sent.failed_checks,
         git=GitState(
-            net=NetSize(_texts(net.files), net.added, net.removed) if net else None,
+            net=NetSize(net.files, net.added, net.removed) if net else None,
             uncommitted=sent.uncommitted,
             unpushed=sent.unpushed,
             shared=tuple((path, names or "a teammate") for path in paths),
         ),
     )
-
-
-def _text(text: str | None) -> str:
-    return clean((text or "")[:_LONGEST_TEXT])
-
-
-def _texts(texts: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(_text, texts[:_MOST_ITEMS]))

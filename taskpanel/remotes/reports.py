@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from taskpanel.remotes.connection import ask_each
 from taskpanel.remotes.messages import Message, checked, local_time
+from taskpanel.remotes.transport import ask_each
 from taskpanel.settings.model import Remote
 from taskpanel.shapes import Record
 from taskpanel.text import timestamp
@@ -42,21 +42,20 @@ def _read(host: str, message: Message, shift: float) -> HostReport:
     report = checked(message.report, HostReport)
     for record in (*report.runs, *report.sessions):
         record["host"] = host
-        _move_times(record, ("firstSeen", "lastSeen"), shift)
+        _move_times(record, shift, "firstSeen", "lastSeen")
         for task in _records_in(record, "tasks"):
             for event in _records_in(task, "events"):
-                _move_times(event, ("at",), shift)
+                _move_times(event, shift, "at")
     return report
 
 
 def _records_in(record: Record, key: str) -> list[Record]:
-    if key not in record:
-        return []
-    record[key] = found = checked(record[key], list[Record])
+    found: list[Record] = record.get(key, [])
+    checked(found, list[Record])
     return found
 
 
-def _move_times(record: Record, keys: Sequence[str], shift: float) -> None:
+def _move_times(record: Record, shift: float, *keys: str) -> None:
     for key in keys:
         moment = checked({"at": record.get(key)}, Message).at
         record[key] = timestamp(local_time(moment, shift))

@@ -1,12 +1,13 @@
 """Connects to other machines while all agents are shown, and adds their agents to the view."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from threading import Thread
 
 from taskpanel.agents.model import urgency
-from taskpanel.remotes.connection import Stop
 from taskpanel.remotes.link import Link
+from taskpanel.remotes.transport import Stop
 from taskpanel.settings.model import Remote
 from taskpanel.shapes import Record
 from taskpanel.store.store import Store
@@ -21,25 +22,26 @@ class RemoteFeed:
         self, store: Store, remotes: Sequence[Remote], on_event: Callable[[Record], object] | None
     ) -> None:
         self.links = {each.name: Link(each, store.clock, store.wake, on_event) for each in remotes}
-        self._stop: Stop | None = None
-        self._threads: list[Thread] = []
+        self._connected: ExitStack | None = None
 
     def connect(self) -> None:
-        if self._stop is None:
-            self._stop = Stop()
-            self._threads = [link.start(self._stop) for link in self.links.values()]
+        if self._connected is None:
+            stack = self._connected = ExitStack()
+            stop = stack.enter_context(closing(Stop()))
+            for link in self.links.values():
+                thread = Thread(target=link.run, args=[stop], name="taskpanel-link", daemon=True)
+                thread.start()
+                stack.callback(thread.join)
+            stack.callback(stop.set)
 
     def disconnect(self) -> None:
         """Closes all links, and waits for their threads.
 
         The remote agents are kept as out of reach, so that a later connection repeats no alert.
         """
-        stop, self._stop = self._stop, None
-        if stop:
-            stop.set()
-            for thread in self._threads:
-                thread.join()
-            stop.close()
+        if self._connected:
+            self._connected.close()
+        self._connected = None
 
     def added_to(self, view: View) -> View:
         states = {name: link.state for name, link in self.links.items()}

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from contextlib import ExitStack
+from threading import Thread
 
 import pytest
 from hypothesis import given
@@ -11,9 +12,9 @@ from hypothesis import strategies as st
 
 from taskpanel.agents.model import AgentProgress
 from taskpanel.errors import TaskpanelError
-from taskpanel.remotes.connection import LONGEST_LINE, Stop
 from taskpanel.remotes.link import Link
 from taskpanel.remotes.messages import MOST_AGENTS, agents_in, message_in
+from taskpanel.remotes.transport import LONGEST_LINE, Stop
 from taskpanel.settings.model import Remote
 from taskpanel.shapes import stream_record
 from taskpanel.system.processes import is_running
@@ -33,7 +34,9 @@ def connect(clock):
         def connect(name, stop=None):
             link, stop = Link(Remote(name, "ssh", name), clock, lambda: None), stop or Stop()
             stack.callback(stop.close)
-            stack.callback(link.start(stop).join)
+            thread = Thread(target=link.run, args=[stop], daemon=True)
+            thread.start()
+            stack.callback(thread.join)
             stack.callback(stop.set)
             return link
 
