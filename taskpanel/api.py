@@ -1,64 +1,72 @@
-"""The public Python API: one task list, and the running agents. The top package exports it."""
+"""The public Python API: one task list, and the running agents. The top package exports it.
+
+All subscriptions share one store. Listeners are called off its thread, so that a slow one holds up
+nobody else.
+"""
 
 import builtins
+import logging
+import math
 import os
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from functools import cached_property
+from datetime import datetime
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+import msgspec
+
+from taskpanel.agents.lists.choice import Request
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import folder_ref
-from taskpanel.agents.model import AgentProgress, State
+from taskpanel.agents.model import AgentProgress, KnownList, State
 from taskpanel.errors import TaskpanelError
-from taskpanel.history.archive import history_for
+from taskpanel.history.archive import history_for, last_statuses
 from taskpanel.ledger.finding import config_folder, exact_ledger
 from taskpanel.ledger.reader import LedgerReader, read_entry, read_once
 from taskpanel.operations.edits.editor import ListEditor, editor_outside_panel
 from taskpanel.settings.loading import load_settings
 from taskpanel.settings.model import Settings
-from taskpanel.store.subscriptions import SUBSCRIPTIONS
+from taskpanel.shapes import agent_record
+from taskpanel.store.engine import WatchedList
+from taskpanel.store.feed import UNGATHERED
+from taskpanel.store.follower import Follower
+from taskpanel.store.store import Store, Subscriber
 from taskpanel.store.view import ListSnapshot, View
 from taskpanel.tasks.model import Task, model_of
 from taskpanel.tasks.plain import Status
-from taskpanel.tasks.source import Problem
-from taskpanel.tasks.table import Group
+from taskpanel.tasks.source import ListRef, Problem
+from taskpanel.tasks.table import Group, TaskTable
+
+T = TypeVar("T")
+
+_MOST_WAITING = 16
+_THREAD_NAME = "taskpanel-listener"
 
 
 @dataclass(frozen=True)
 class Snapshot:
     """A list at one moment. Each listener has its own, so none can alter another's."""
 
-    _list: ListSnapshot = field(default_factory=ListSnapshot)
+    done: int = 0
+    total: int = 0
+    complete: bool = False
+    """Whether there are tasks, all are completed, and no task file is unreadable."""
+    problems: tuple[Problem, ...] = ()
+    _table: TaskTable = field(default_factory=TaskTable, repr=False)
 
     @cached_property
     def tasks(self) -> tuple[Task, ...]:
         """The tasks in id order, without placeholders."""
-        return tuple(map(model_of, self._list.tasks))
-
-    @property
-    def problems(self) -> tuple[Problem, ...]:
-        return self._list.problems
-
-    @property
-    def done(self) -> int:
-        return self._list.done
-
-    @property
-    def total(self) -> int:
-        return self._list.total
-
-    @property
-    def complete(self) -> bool:
-        """Whether there are tasks, all are completed, and no task file is unreadable."""
-        return self._list.complete
+        return tuple(model_of(entry.task) for entry in self._table.entries)
 
     def open_blockers(self, task_id: str) -> tuple[str, ...]:
         """Return the ids of the unfinished tasks that block this one."""
-        entry = self._list.table.get(task_id)
+        entry = self._table.get(task_id)
         return entry.open_blockers if entry else ()
 
 
@@ -120,10 +128,8 @@ class TaskList:
     def list(self, *, ready: bool = False) -> builtins.list[Task]:
         """Return the tasks in id order, or with `ready` only the pending and unblocked ones."""
         table, _ = read_once(LedgerReader(self.folder))
-        return [
-            model_of(entry.task)
-            for entry in (table.groups[Group.READY] if ready else table.entries)
-        ]
+        entries = table.groups[Group.READY] if ready else table.entries
+        return [model_of(entry.task) for entry in entries]
 
     def update(
         self,
@@ -187,7 +193,8 @@ class TaskList:
         It returns a function that stops the calls. Subscribing only reads: it records no history
         and resets nothing.
         """
-        return SUBSCRIPTIONS.to_ledger(self._ref, lambda each: listener(Snapshot(each)))
+        mailbox = _Mailbox(listener)
+        return _subscribe(_OneLedger(self._ref, mailbox), mailbox)
 
     def _editor(self) -> ListEditor:
         history = None
@@ -226,32 +233,10 @@ class Agent:
     subagents: tuple[SubagentInfo, ...]
 
 
-def _public(found: Iterable[AgentProgress]) -> list[Agent]:
-    return [
-        Agent(
-            agent.id,
-            agent.kind,
-            agent.name,
-            agent.pid,
-            agent.cwd,
-            agent.project.name,
-            agent.branch,
-            agent.state,
-            agent.waiting_for,
-            None if agent.since is None else datetime.fromtimestamp(agent.since, UTC),
-            agent.activity,
-            agent.list.ref.name,
-            done,
-            total,
-            tuple(
-                SubagentInfo(
-                    each.id, each.job, datetime.fromtimestamp(each.started, UTC), each.activity
-                )
-                for each in agent.subagents
-            ),
-        )
-        for agent, done, total, *_ in found
-    ]
+def _public(progress: AgentProgress) -> Agent:
+    agent = progress.agent
+    fields = agent_record(progress) | {"cwd": agent.cwd, "waiting_for": agent.waiting_for}
+    return msgspec.convert(fields, Agent)
 
 
 class Agents:
@@ -262,7 +247,7 @@ class Agents:
 
     def list(self) -> builtins.list[Agent]:
         """Return the running agents, with those that need the user first."""
-        return _public(Machine(self._settings).scan().progress())
+        return list(map(_public, Machine(self._settings).scan().progress()))
 
     def subscribe(self, listener: Callable[[builtins.list[Agent]], object]) -> Callable[[], None]:
         """Call `listener` with the agents on a background thread, now and on each change.
@@ -273,8 +258,100 @@ class Agents:
 
         def call_if_changed(view: View) -> None:
             nonlocal last
-            if (agents := _public(view.agents)) != last:
+            if (agents := list(map(_public, view.agents))) != last:
                 last = agents
                 listener([*agents])
 
-        return SUBSCRIPTIONS.to_agents(self._settings, call_if_changed)
+        mailbox = _Mailbox(call_if_changed)
+        follower = Follower(_store, Request.for_no_list(), self._settings, all_lists=True)
+        follower.listener = mailbox.post
+        return _subscribe(follower, mailbox)
+
+
+class _Mailbox(Generic[T]):
+    """Gives one listener its items in order, on a thread that lives only while any is waiting."""
+
+    def __init__(self, listener: Callable[[T], object]) -> None:
+        self._listener = listener
+        self._lock = threading.Lock()
+        self._waiting: deque[tuple[T, bool]] = deque(maxlen=_MOST_WAITING)
+        self._thread: threading.Thread | None = None
+        self._is_open = True
+
+    def post(self, item: T, *, is_milestone: bool = False) -> None:
+        """Queue an item in place of the last one that still waits.
+
+        A milestone, such as a completed list, is replaced only by another milestone.
+        """
+        with self._lock:
+            if self._waiting and (is_milestone or not self._waiting[-1][1]):
+                self._waiting.pop()
+            self._waiting.append((item, is_milestone))
+            if self._is_open and self._thread is None:
+                self._thread = threading.Thread(target=self._serve, name=_THREAD_NAME, daemon=True)
+                self._thread.start()
+
+    def close(self) -> None:
+        """Stop deliveries, and wait for a call under way unless the caller is itself a listener."""
+        with self._lock:
+            self._is_open, thread = False, self._thread
+        if thread and threading.current_thread().name != _THREAD_NAME:
+            thread.join()
+
+    def _serve(self) -> None:
+        while True:
+            with self._lock:
+                if not (self._is_open and self._waiting):
+                    self._thread = None
+                    return
+                item, _ = self._waiting.popleft()
+            try:
+                self._listener(item)
+            except BaseException:
+                # Catch even SystemExit: one subscriber's bug must not stop its later calls.
+                logging.getLogger("taskpanel").exception("a subscriber failed")
+
+
+class _OneLedger:
+    deadline = math.inf
+
+    def __init__(self, ref: ListRef, mailbox: _Mailbox[Snapshot]) -> None:
+        self._ref, self._mailbox = ref, mailbox
+        statuses = partial(last_statuses, ref, settings=Settings(str(ref.path.parent.parent)))
+        self._wanted = [WatchedList(KnownList(ref), partial(LedgerReader, ref.path), statuses)]
+        self._told: ListSnapshot | None = None
+
+    def wanted(self) -> list[WatchedList]:
+        return self._wanted
+
+    def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
+        if (new := lists[self._ref]) is not self._told:
+            self._told = new
+            snapshot = Snapshot(new.done, new.total, new.complete, new.problems, new.table)
+            self._mailbox.post(snapshot, is_milestone=new.complete)
+
+    def crashed(self, error: Exception) -> None:
+        """Do nothing. The store logs the error, and the next subscription starts it again."""
+
+
+def _subscribe(subscriber: Subscriber, mailbox: _Mailbox[Any]) -> Callable[[], None]:
+    store = _store
+    store.add(subscriber)
+
+    def stop() -> None:
+        if store is _store:
+            store.remove(subscriber)
+            mailbox.close()
+
+    return stop
+
+
+def _replace_store() -> None:
+    """A forked child needs a new store, since it has none of its parent's threads."""
+    global _store
+    _store = Store(timing=UNGATHERED)
+
+
+_store = Store(timing=UNGATHERED)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_replace_store)

@@ -37,15 +37,18 @@ def agents(options: Namespace) -> None:
     settings = settings_of(options)
     remotes = remotes_of(options, settings)
     if options.tethered:
-        from taskpanel.remotes.serving import end_with_caller
+        from taskpanel.remotes import serving
 
-        end_with_caller()
+        serving.end_with_caller()
     if options.follow:
         from taskpanel.cli.following import print_stream
 
         print_stream(settings, remotes, options.tethered, options.with_events)
     elif options.tethered:
-        _answer_caller(settings)
+        machine = Machine(settings).scan()
+        if serving.use_tmux_of(machine.agents):
+            machine.scan()
+        print_message({"agents": [stream_record(*each) for each in _read(machine, settings)]})
     else:
         print_agents(settings, remotes, as_json=options.json)
 
@@ -74,15 +77,6 @@ def print_agents(settings: Settings, remotes: Sequence[Remote], *, as_json: bool
         note("No agent is running.")
     for notice in notices:
         note(f"! {notice}")
-
-
-def _answer_caller(settings: Settings) -> None:
-    from taskpanel.remotes.serving import use_tmux_of
-
-    machine = Machine(settings).scan()
-    if use_tmux_of(machine.agents):
-        machine.scan()
-    print_message({"agents": [stream_record(*each) for each in _read(machine, settings)]})
 
 
 def _read(machine: Machine, settings: Settings) -> list[tuple[AgentProgress, Evidence]]:

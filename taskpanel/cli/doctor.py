@@ -23,6 +23,8 @@ from taskpanel.history.archive import History
 from taskpanel.ledger.faults import faults_in
 from taskpanel.ledger.finding import HOME_VARIABLE, config_folder, ledger_ref, list_names
 from taskpanel.ledger.format import has_tasks
+from taskpanel.remotes.link import states_now
+from taskpanel.remotes.transport import advice_for
 from taskpanel.settings.loading import check_keys, settings_path
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.store.watcher import Watcher
@@ -48,10 +50,19 @@ def doctor(options: Namespace) -> int:
     except TaskpanelError as mistake:
         settings = Settings(options.config_dir)
         about_settings = Finding("settings", str(mistake), "Mend it, or remove that key.", True)
-    settings = settings._replace(remotes=tuple(remotes_of(options, settings)))
+    remotes = remotes_of(options, settings)
     machine = Machine(settings).scan()
     unmatched = find_unmatched(machine.vendors, machine.agents, time.time() - _SESSION_SECONDS)
-    findings = [about_settings, *_findings(settings, machine, unmatched)]
+    config = config_folder(settings.config_dir)
+    findings = [about_settings, _config(config, bool(machine.vendors)), *_tools(machine, config)]
+    findings += [*map(_agent, machine.agents), *map(_without_session, unmatched)]
+    if not (machine.agents or unmatched):
+        findings.append(Finding("agents", "none is running"))
+    choice = machine.choose(request_for(settings))
+    if known := choice.list:
+        of_id = "" if known.title == known.ref.name else f", list {known.ref.name}"
+        findings.append(Finding("panel", f"would show {choice.heading}{of_id}{caveat(choice)}"))
+    findings += [*_lists(config), _watcher(config), _history(), *_remotes(remotes)]
     faults = sum(each.is_fault for each in findings)
     if options.json:
         print_json(_bug_report(machine, unmatched, findings))
@@ -94,27 +105,6 @@ def _bug_report(
             if each.is_fault
         ],
     }
-
-
-def _findings(
-    settings: Settings, machine: Machine, unmatched: Sequence[Agent]
-) -> Iterator[Finding]:
-    config = config_folder(settings.config_dir)
-    yield _config(config, has_other_tools=bool(machine.vendors))
-    yield from _tools(machine, config)
-    yield from map(_agent, machine.agents)
-    yield from map(_without_session, unmatched)
-    if not (machine.agents or unmatched):
-        yield Finding("agents", "none is running")
-    choice = machine.choose(request_for(settings))
-    if known := choice.list:
-        of_id = "" if known.title == known.ref.name else f", list {known.ref.name}"
-        yield Finding("panel", f"would show {choice.heading}{of_id}{caveat(choice)}")
-    yield from _lists(config)
-    yield _watcher(config)
-    yield _history()
-    if settings.remotes:
-        yield from _remotes(settings.remotes)
 
 
 def _config(config: Path, has_other_tools: bool) -> Finding:
@@ -199,9 +189,6 @@ def _watcher(config: Path) -> Finding:
 
 
 def _remotes(remotes: Sequence[Remote]) -> Iterator[Finding]:
-    from taskpanel.remotes.link import states_now
-    from taskpanel.remotes.transport import advice_for
-
     states = states_now(remotes)
     for remote in remotes:
         name, state = remote.name, states[remote.name]

@@ -246,6 +246,9 @@ def _evidence(sent: _SentAgent, everyone: list[_SentAgent]) -> Evidence:
     others = (e for e in everyone if e is not sent and set(paths).intersection(e.shared_files))
     # A teammate has no record of its own.
     names = ", ".join(e.session_title or e.name or e.kind for e in others) if paths else ""
+    shared = tuple((path, names or "a teammate") for path in paths)
+    size = NetSize(net.files, net.added, net.removed) if net else None
+    git = GitState(net=size, uncommitted=sent.uncommitted, unpushed=sent.unpushed, shared=shared)
     return Evidence(
         check=cast(Verdict, sent.check) if sent.check in get_args(Verdict) else None,
         added=sent.added,
@@ -256,10 +259,5 @@ def _evidence(sent: _SentAgent, everyone: list[_SentAgent]) -> Evidence:
         waited=sent.waited,
         tests=Tests(*(sent.tests.get(key, 0) for key in Tests._fields)) if sent.tests else None,
         failing=sent.failed_checks,
-        git=GitState(
-            net=NetSize(net.files, net.added, net.removed) if net else None,
-            uncommitted=sent.uncommitted,
-            unpushed=sent.unpushed,
-            shared=tuple((path, names or "a teammate") for path in paths),
-        ),
+        git=git,
     )

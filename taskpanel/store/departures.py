@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
+from taskpanel.store.feed import Feed
 from taskpanel.store.view import Departure
 from taskpanel.tasks.source import Changes, TaskReading
-from taskpanel.tasks.table import Entry, TableBuilder, TaskTable
+from taskpanel.tasks.table import TableBuilder, TaskTable
 
 # Files are deleted one at a time, so wait until none has gone for this long.
 SETTLE_SECONDS = 0.3
@@ -13,21 +14,18 @@ SETTLE_SECONDS = 0.3
 EVIDENCE_SECONDS = 1.0
 
 AskStatuses = Callable[[frozenset[str], float], Future[Mapping[str, str]]]
-"""This starts a search of history and transcripts for these tasks' last statuses since a time."""
+"""This searches history and transcripts for the last statuses of tasks whose end we missed."""
 
 
 class Departures:
-    def __init__(self, went_unread: Callable[[set[str]], bool], ask: AskStatuses) -> None:
-        """Takes two functions that tell how tasks ended if they left the list unfinished.
+    """Follows the tasks that leave one list, and keeps what became of them in `latest`."""
 
-        `went_unread` says whether all the given tasks had a last write that we missed. If so, `ask`
-        looks up their last statuses.
-        """
+    def __init__(self, feed: Feed, ask: AskStatuses) -> None:
         self.latest: Departure | None = None
         self.deadline = float("inf")
         self.stand_in: TaskTable | None = None
         """This table is shown while files are deleted one by one, until we know the outcome."""
-        self._went_unread, self._ask = went_unread, ask
+        self._feed, self._ask = feed, ask
         self._unfinished: set[str] = set()
         self._count = 0
         self._whole = TaskTable()
@@ -61,10 +59,10 @@ class Departures:
             self.stand_in = proven or (self._complete if self._count else None)
 
     def _is_unseen(self) -> bool:
-        return self._count >= len(self._whole.entries) and self._went_unread(self._unfinished)
+        return self._count >= len(self._whole.entries) and self._feed.went_unread(self._unfinished)
 
     def _finish(self, table: TaskTable) -> None:
-        last: Entry = max(table.entries, key=lambda entry: entry.since)
+        last = max(table.entries, key=lambda entry: entry.since)
         self.latest = Departure("finished", table.total, frozenset(), last.task.subject, table)
         self._complete = None
 

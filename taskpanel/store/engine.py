@@ -43,7 +43,7 @@ class Engine:
         self._wake_store, self._runtime = runtime.wake, runtime._replace(wake=self._wake)
         self._feed = Feed(self._source, self._runtime)
         self._builder = TableBuilder()
-        self._departures = Departures(self._feed.went_unread, self._ask_statuses)
+        self._departures = Departures(self._feed, self._ask_statuses)
         self._origin_of = lru_cache(maxsize=1)(origin_of)
         self._recorder: Recorder | None = None
         self._reset: AutoReset | None = None

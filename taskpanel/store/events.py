@@ -1,6 +1,7 @@
 """Finds the changes between one view and the next, for `events` and the alerts."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from taskpanel.agents.model import Agent
@@ -14,6 +15,7 @@ EventType = Literal["agent.state", "task.created", "task.updated", "task.deleted
 _FOUND_WITHIN_SECONDS = 2.0
 # What an agent waits for is written a moment after its state.
 _EXPLAINED_WITHIN_SECONDS = 0.4
+_reported_state = attrgetter("state", "waiting_for", "is_wait_unexplained")
 
 
 class Change(NamedTuple):
@@ -48,11 +50,10 @@ class ChangeFinder:
         found: list[Change] = []
         if self._began is not None:
             holders = {a.list.ref: a for a in (*self._agents.values(), *reversed(agents.values()))}
+            news_since = max(self._began, now - _FOUND_WITHIN_SECONDS)
             for ref, snapshot in lists.items():
                 holder = holders.get(ref) if self._all_agents else view.choice.agent
-                found += self._of_list(
-                    ref, snapshot, holder, max(self._began, now - _FOUND_WITHIN_SECONDS)
-                )
+                found += self._of_list(ref, snapshot, holder, news_since)
             found += self._of_agents(agents, alive, now)
         self._agents, self._lists, self._began = agents, lists, self._began or now
         return found
@@ -89,36 +90,16 @@ class ChangeFinder:
         before = self._lists.get(ref)
         if before is after:
             return
-        is_news = before is not None
-        for old, new in _differences(before.table if before else TaskTable(), after.table):
-            if old is None and new and (before or new.written > news_since):
+        is_news, new_entries = before is not None, after.table.entries
+        old_entries = (before.table if before else TaskTable()).entries
+        old = {entry.task.id: entry for entry in old_entries.not_shared(new_entries)}
+        new = {entry.task.id: entry for entry in new_entries.not_shared(old_entries)}
+        yield from (Change("task.deleted", agent, ref, old[key]) for key in old if key not in new)
+        for key, entry in new.items():
+            if key in old and old[key].task != entry.task:
+                yield Change("task.updated", agent, ref, entry)
+            elif key not in old and (before or entry.written > news_since):
                 is_news = True
-                yield Change("task.created", agent, ref, new)
-            elif old and new:
-                yield Change("task.updated", agent, ref, new)
-            elif old:
-                yield Change("task.deleted", agent, ref, old)
+                yield Change("task.created", agent, ref, entry)
         if is_news and after.complete and not (before and before.complete):
             yield Change("list.completed", agent, ref)
-
-
-def _reported_state(agent: Agent) -> tuple[object, ...]:
-    return agent.state, agent.waiting_for, agent.is_wait_unexplained
-
-
-def _differences(
-    before: TaskTable, after: TaskTable
-) -> Iterator[tuple[Entry | None, Entry | None]]:
-    old, new = (
-        {entry.task.id: entry for entry in entries}
-        for entries in (
-            before.entries.not_shared(after.entries),
-            after.entries.not_shared(before.entries),
-        )
-    )
-    for task_id, entry in old.items():
-        if task_id not in new:
-            yield entry, None
-    for task_id, entry in new.items():
-        if task_id not in old or old[task_id].task != entry.task:
-            yield old.get(task_id), entry

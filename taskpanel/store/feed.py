@@ -150,9 +150,8 @@ class Feed(_ChangeTracker):
 
     def load(self) -> Changes:
         pause = self._timing.watch_after
-        changes = self._source.read(
-            self._poll(self._clock.now()) if pause is None else self._source.names()
-        )
+        names = self._poll(self._clock.now()) if pause is None else self._source.names()
+        changes = self._source.read(names)
         if pause:
             self._put_off_poll(pause)
         self._review_problems()
@@ -199,8 +198,7 @@ class Feed(_ChangeTracker):
         unreadable files once one has used up its grace time.
         """
         if self._take_rescan(now):
-            # The folder may have been replaced. Read it in one go, so that two lists are never
-            # mixed.
+            # The folder may have been replaced. Read it in one go, so as not to mix two lists.
             self._sweep = []
             return self._poll(now)
         if not self._sweep and self.may_poll(now):
@@ -299,9 +297,8 @@ class AgentFeed(_ChangeTracker):
     def _scanned(self) -> None:
         self.scans += 1
         agents = self.machine.agents
-        if self.unmatched:
-            matched = {pid for agent in agents for pid in (agent.pid, *agent.ancestors)}
-            self.unmatched = [each for each in self.unmatched if each.pid not in matched]
+        matched = {pid for agent in agents for pid in (agent.pid, *agent.ancestors)}
+        self.unmatched = [each for each in self.unmatched if each.pid not in matched]
         self._exits.follow({(a.pid, a.process_start) for a in (*agents, *self.unmatched) if a.pid})
         if (folders := self.machine.folders) is not self._folders:
             self._folders = folders

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -76,10 +76,9 @@ class FolderWatch:
 
     def __init__(self, watcher: "Watcher", changed: OnChange, request_rescan: Wake) -> None:
         self.error: str | None = None
-        self.folders: dict[str, Identity] = {}
-        """The real folders that the system must watch: those asked for, and their parents."""
         self.held_files: Collection[Path] = ()
         self._watcher, self._changed, self._request_rescan = watcher, changed, request_rescan
+        self._folders: dict[str, Identity] = {}
         self._aliases: dict[str, list[str]] = {}
         self._steps: set[str] = set()
         self._seen: dict[str, Identity | None] = {}
@@ -94,11 +93,11 @@ class FolderWatch:
         try:
             if paths != self._planned_for:
                 self._plan(paths)
-            self._watcher.add(self)
+            self._watcher.assign(self, self._folders)
             # A folder that is made while a plan or a watch is set up gives no event.
             while self._has_moved():
                 self._plan(paths)
-                self._watcher.add(self)
+                self._watcher.assign(self, self._folders)
             self.error = None
         except (FileNotFoundError, NotADirectoryError):
             self._invalidate()
@@ -109,7 +108,7 @@ class FolderWatch:
                 self.error = _LIMITS.get(error.errno or 0, cause(error))
 
     def close(self) -> None:
-        self._watcher.remove(self)
+        self._watcher.assign(self, {})
 
     def on_event(self, folder: str, name: str | None, exists: bool) -> None:
         is_step = name is None or os.path.join(folder, name) in self._steps
@@ -144,7 +143,7 @@ class FolderWatch:
         ways = {_way_to(path, look) for path in {*paths, *aliases}}
         steps = {step: look(step) for _, step in ways}
         wanted = {path: look(path) for path in (*aliases, *(parent for parent, _ in ways))}
-        self.folders = {path: identity for path, identity in wanted.items() if identity}
+        self._folders = {path: identity for path, identity in wanted.items() if identity}
         self._aliases, self._steps, self._seen = aliases, set(steps), seen
 
 
@@ -164,40 +163,30 @@ class Watcher:
     def new_watch(self, changed: OnChange, request_rescan: Wake) -> FolderWatch:
         return FolderWatch(self, changed, request_rescan)
 
-    def add(self, client: FolderWatch) -> None:
-        """Watches the folders that `client` now has, and restarts any watch that may be broken."""
+    def assign(self, client: FolderWatch, folders: Mapping[str, Identity]) -> None:
+        """Watches exactly these folders for `client`, and restarts any watch that may be broken."""
         if self._backend and not self._backend.is_alive():
             self.close()
-        self._assign(client, client.folders)
-        for folder, identity in client.folders.items():
+        before, clients = self._clients.get(client, ()), self._clients | {client: folders}
+        self._clients = {each: used for each, used in clients.items() if used}
+        for folder in before:
+            if folder not in folders and not any(folder in used for used in clients.values()):
+                self._end(folder)
+        for folder, identity in folders.items():
             backend = self._backend = self._backend or _new_backend(self._on_event)
             is_sound = self._watched.get(folder) == identity and folder not in self._in_doubt
             if not (is_sound and backend.is_watching(folder)):
                 self._end(folder)
                 backend.add(folder)
                 self._watched[folder] = identity
-        self._poll_held_files()
-
-    def remove(self, client: FolderWatch) -> None:
-        self._assign(client, ())
-        self._poll_held_files()
+        if self._backend:
+            self._backend.poll(path for each in self._clients for path in each.held_files)
 
     def close(self) -> None:
         backend, self._backend = self._backend, None
         self._watched.clear()
         if backend:
             backend.close()
-
-    def _assign(self, client: FolderWatch, folders: Collection[str]) -> None:
-        before, clients = self._clients.get(client, ()), self._clients | {client: folders}
-        self._clients = {each: used for each, used in clients.items() if used}
-        for folder in before:
-            if folder not in folders and not any(folder in used for used in clients.values()):
-                self._end(folder)
-
-    def _poll_held_files(self) -> None:
-        if self._backend:
-            self._backend.poll(path for each in self._clients for path in each.held_files)
 
     def _end(self, folder: str) -> None:
         self._in_doubt.discard(folder)

@@ -95,9 +95,8 @@ class Panel:
             is_written = not (notes._waiting or notes._writing)
             feeds = list(self.store._feeds.values())
             is_settled = not any(feed._needs_rescan or feed._dirty for feed in feeds)
-            return (
-                len(engines) == 1 and is_written and is_settled and engines[0]._feed.watch.folders
-            )
+            is_watched = engines[0]._feed.watch in self.store.watcher._clients
+            return len(engines) == 1 and is_written and is_settled and is_watched
 
         # One reading may catch a file that is open for an instant, so take the least of a few.
         return Held(*map(min, *(wait_until(resting) and held() for _ in range(3))))

@@ -14,10 +14,9 @@ from tests.support.waiting import wait_until
 # Its poll is off, so only the kernel's word of the overflow can bring the true list.
 SUBSCRIBER = """
 import sys
-from taskpanel import TaskList
-from taskpanel.store import subscriptions
+from taskpanel import TaskList, api
 
-subscriptions.SUBSCRIPTIONS._store.timing = subscriptions.UNGATHERED._replace(poll=3600)
+api._store.timing = api.UNGATHERED._replace(poll=3600)
 tasks = TaskList(folder=sys.argv[1])
 stop = tasks.subscribe(lambda snapshot: print(*(task.id for task in snapshot.tasks), flush=True))
 sys.stdin.read()
