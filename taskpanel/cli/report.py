@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from taskpanel.agents import registry
 from taskpanel.cli import history
 from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remotes_of, settings_of
-from taskpanel.cli.output import LinkNotes, glyphs_for, note, print_message
+from taskpanel.cli.output import glyphs_for, note, print_message
 from taskpanel.history.model import Event, RecordedSession, RecordedTask, Run, Step
 from taskpanel.history.selection import Filters, PastWork, moment_named, selected
 from taskpanel.layout.effort import check_words, effort_in_words, lines_words, tokens_in_words
@@ -27,7 +27,7 @@ from taskpanel.work.attribution import merged_spans
 from taskpanel.work.evidence import Evidence
 
 if TYPE_CHECKING:
-    from taskpanel.remotes.reports import HostReport
+    from taskpanel.remotes.messages import HostReport
 
 _Section = tuple[str, str | None, list[str]]
 """The project's name, the branch and the lines of one part of the report."""
@@ -101,7 +101,7 @@ def report(options: Namespace) -> None:
 def _ask(
     remotes: Sequence[Remote], settings: Settings, wanted: Filters, options: Namespace
 ) -> dict[str, "HostReport"]:
-    from taskpanel.remotes.reports import reports_of
+    from taskpanel.remotes.link import reports_of
 
     passed_on = {
         f"--project={wanted.project}": wanted.project is not None,
@@ -110,7 +110,8 @@ def _ask(
         "--ascii": glyphs_for(settings) is ASCII,
     }
     found, failures = reports_of(remotes, wanted.since, [w for w, on in passed_on.items() if on])
-    LinkNotes().update(failures)
+    for name, reason in failures.items():
+        note(f"! {name}: {reason}")
     return found
 
 

@@ -1,6 +1,7 @@
-"""Holds the stream of one remote's agents, and reconnects when it ends."""
+"""Follows a remote's agents through a link that reconnects, or asks remotes one question."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.remotes import messages
-from taskpanel.remotes.messages import MOST_AGENTS, Message, RemoteAgent
+from taskpanel.remotes.messages import MOST_AGENTS, HostReport, Message, RemoteAgent
 from taskpanel.remotes.transport import Stop, ask_each, messages_from
 from taskpanel.settings.model import Remote
 from taskpanel.shapes import Record
@@ -17,6 +18,8 @@ from taskpanel.shapes import Record
 # A silent link is marked first and dropped later, since a slow machine may still answer.
 _MARK_SECONDS, _DROP_SECONDS = 8.5, 20.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
+# A remote's first report has to read its transcripts.
+_REPORT_SECONDS = 120.0
 
 
 class HostState(NamedTuple):
@@ -40,7 +43,6 @@ class Link:
     """If given, this is called with each change to the remote's tasks."""
     state: HostState = field(default_factory=HostState)
     """The remote's latest agents. Any thread may read this, since it is replaced whole."""
-    _shift: float = 0.0
 
     def run(self, stop: Stop) -> None:
         """Keeps the link up until `stop` is set, and then ends the processes that it started."""
@@ -63,30 +65,24 @@ class Link:
 
     def _follow(self, stop: Stop) -> None:
         arguments = ["agents", "--follow", *(["--with-events"] if self._on_event else [])]
-        heard = self._clock.now()
-        self._records: list[Record] = []
+        name, heard, shift = self.remote.name, self._clock.now(), 0.0
+        listing: Message | None = None
         with closing(messages_from(self.remote, arguments, stop, self._clock)) as stream:
             for message in stream:
                 if message:
-                    heard = self._clock.now()
-                    self._take(message)
+                    heard, old_shift = self._clock.now(), shift
+                    shift = messages.clock_shift(message, self._clock, shift)
+                    if self._on_event:
+                        for record in message.events:
+                            self._on_event(messages.event_in(record, name, shift))
+                    # A heartbeat has neither the agents nor the pid.
+                    listing = listing if message.agents is None else message
+                    if listing is message or shift != old_shift or self.state.trouble:
+                        self._publish(_state_of(name, listing or message, shift))
                 elif (silence := self._clock.now() - heard) >= _DROP_SECONDS:
                     raise TaskpanelError("it does not answer")
                 elif silence >= _MARK_SECONDS and not self.state.trouble:
                     self._publish(self.state.lost("it does not answer"))
-
-    def _take(self, message: Message) -> None:
-        name = self.remote.name
-        shift = messages.clock_shift(message, self._clock, self._shift)
-        has_clock_moved, self._shift = shift != self._shift, shift
-        if self._on_event:
-            for record in message.events:
-                self._on_event(messages.event_in(record, name, self._shift))
-        if message.agents is not None:
-            self._records = message.agents
-        elif not (has_clock_moved or self.state.trouble):
-            return
-        self._publish(_state_of(name, self._records, self._shift)._replace(stream_pid=message.pid))
 
     def _publish(self, state: HostState) -> None:
         if state != self.state:
@@ -96,13 +92,21 @@ class Link:
 
 def states_now(remotes: Sequence[Remote]) -> dict[str, HostState]:
     """Asks each remote once, and returns the states by name."""
-    states, failures = ask_each(
-        remotes, ["agents"], lambda name, sent, shift: _state_of(name, sent.agents or [], shift)
-    )
+    states, failures = ask_each(remotes, ["agents"], _state_of)
     return states | {name: HostState(trouble=why) for name, why in failures.items()}
 
 
-def _state_of(host: str, records: list[Record], shift: float) -> HostState:
-    warning = f"only {MOST_AGENTS} of its {len(records)} agents are shown"
-    agents = messages.agents_in(records, host, shift)
-    return HostState(agents, warning=warning if len(records) > MOST_AGENTS else None)
+def _state_of(host: str, message: Message, shift: float) -> HostState:
+    records = message.agents or []
+    too_many = f"only {MOST_AGENTS} of its {len(records)} agents are shown"
+    warning = too_many if len(records) > MOST_AGENTS else None
+    return HostState(messages.agents_in(records, host, shift), None, warning, message.pid)
+
+
+def reports_of(
+    remotes: Sequence[Remote], since: float, options: Sequence[str]
+) -> tuple[dict[str, HostReport], dict[str, str]]:
+    """Returns the reports, and the reason for each that is missing, by the remote's name."""
+    # A span means the same there, whatever its clock and its time zone.
+    span = f"--since={max(time.time() - since, 0):.0f}s"
+    return ask_each(remotes, ["report", span, *options], messages.report_in, _REPORT_SECONDS)

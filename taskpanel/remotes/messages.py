@@ -1,4 +1,4 @@
-"""Turns a remote's JSON into agents. Everything in it is untrusted, and is only ever shown."""
+"""Turns a remote's JSON into agents, events and reports. It is untrusted, and only ever shown."""
 
 import json
 import math
@@ -134,6 +134,20 @@ class _SentEvent(msgspec.Struct, omit_defaults=True):
     task: Record | None = None
 
 
+class WrittenSection(msgspec.Struct):
+    """The Markdown for one branch of a project, without its heading."""
+
+    name: str
+    branch: str | None
+    lines: list[str]
+
+
+class HostReport(msgspec.Struct):
+    sections: list[WrittenSection] = []
+    runs: list[Record] = []
+    sessions: list[Record] = []
+
+
 class RemoteAgent(NamedTuple):
     progress: AgentProgress
     evidence: Evidence
@@ -168,7 +182,7 @@ def message_in(line: bytes) -> Message | None:
         raise TaskpanelError("it sent a line that is not JSON") from None
     if fields["format"] != STREAM_FORMAT:
         raise TaskpanelError("its taskpanel is too new: upgrade the one on this machine")
-    return checked(fields, Message)
+    return _checked(fields, Message)
 
 
 def _finite(spelling: str) -> float | None:
@@ -176,7 +190,7 @@ def _finite(spelling: str) -> float | None:
     return number if math.isfinite(number := float(spelling)) else None
 
 
-def checked(fields: object, shape: type[T]) -> T:
+def _checked(fields: object, shape: type[T]) -> T:
     try:
         return msgspec.convert(fields, shape)
     except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
@@ -192,7 +206,7 @@ def clock_shift(message: Message, clock: Clock, known: float = 0.0) -> float:
     return shift if abs(shift - known) > _CLOCK_TOLERANCE else known
 
 
-def local_time(moment: datetime, shift: float) -> float:
+def _local_time(moment: datetime, shift: float) -> float:
     return min(max(moment.timestamp() + shift, 0.0), YEAR_9000)
 
 
@@ -202,21 +216,44 @@ def own_id(agent: Agent) -> str:
 
 
 def agents_in(records: list[Record], host: str, shift: float) -> tuple[RemoteAgent, ...]:
-    sent = [checked(each, _SentAgent) for each in records[:MOST_AGENTS]]
+    sent = [_checked(each, _SentAgent) for each in records[:MOST_AGENTS]]
     found = (RemoteAgent(_progress(each, host, shift), _evidence(each, sent)) for each in sent)
     return tuple({each.progress.agent.id: each for each in found}.values())
 
 
 def event_in(record: Record, host: str, shift: float) -> Record:
-    event = checked(record, _SentEvent)
+    event = _checked(record, _SentEvent)
     fields: dict[str, Any] = msgspec.to_builtins(event)
     agent = event.agent and f"{host}/{_safe(event.agent)}"
-    return fields | {"at": timestamp(local_time(event.at, shift)), "agent": agent, "host": host}
+    return fields | {"at": timestamp(_local_time(event.at, shift)), "agent": agent, "host": host}
+
+
+def report_in(host: str, message: Message, shift: float) -> HostReport:
+    report = _checked(message.report, HostReport)
+    for record in (*report.runs, *report.sessions):
+        record["host"] = host
+        _move_times(record, shift, "firstSeen", "lastSeen")
+        for task in _records_in(record, "tasks"):
+            for event in _records_in(task, "events"):
+                _move_times(event, shift, "at")
+    return report
+
+
+def _records_in(record: Record, key: str) -> list[Record]:
+    found: list[Record] = record.get(key, [])
+    _checked(found, list[Record])
+    return found
+
+
+def _move_times(record: Record, shift: float, *keys: str) -> None:
+    for key in keys:
+        moment = _checked({"at": record.get(key)}, Message).at
+        record[key] = timestamp(_local_time(moment, shift))
 
 
 def _progress(sent: _SentAgent, host: str, shift: float) -> AgentProgress:
     state = cast(State, sent.state) if sent.state in get_args(State) else "unknown"
-    since = local_time(sent.since, shift) if sent.since else None
+    since = _local_time(sent.since, shift) if sent.since else None
     # Nothing here can open a list of this kind, and its path leads nowhere.
     ref = ListRef(sent.list, Path(os.devnull), f"remote {host}")
     agent = Agent(
@@ -233,7 +270,7 @@ def _progress(sent: _SentAgent, host: str, shift: float) -> AgentProgress:
         waits_in_own_dialog=state == "waiting" and not sent.needs_user,
         turn_end=TurnEnded("", since or 0.0, is_interrupted=True) if sent.interrupted else None,
         subagents=tuple(
-            Subagent(each.id, each.job, local_time(each.since, shift), each.activity)
+            Subagent(each.id, each.job, _local_time(each.since, shift), each.activity)
             for each in sent.subagents
         ),
     )

@@ -170,7 +170,7 @@ class Feed(_ChangeTracker):
         if dirty:
             written = self._source.read(dirty, force=True)
             self.unread |= {name for name, exists in dirty.items() if exists}
-            self.unread -= set(filter(self._source.has_good, dirty))
+            self.unread -= {name for name in dirty if self._source.has_good(name)}
             # A truncated file yields nothing, so it must not start the debounce.
             if written.seen or written.gone:
                 self._quiet_at = now + self._timing.debounce

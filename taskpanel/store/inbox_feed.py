@@ -20,10 +20,7 @@ LOOK_SECONDS = 1.5
 
 
 class InboxFeed:
-    """Tracks unseen results and dead agents.
-
-    Only `look_at` may be called from outside the store's thread.
-    """
+    """Tracks unseen results and dead agents. Only `look_at` is safe off the store's thread."""
 
     def __init__(self, store: Store, settings: Settings, *, keeps_gone: bool) -> None:
         self.deadline = math.inf

@@ -109,10 +109,6 @@ class AutoReset:
         self._touched = self.is_closed = False
         self._job: Future[object] | None = None
 
-    def toggle_keep(self) -> None:
-        if self.state.phase is not Phase.IDLE:
-            self.kept = not self.kept
-
     def step(self, table: TaskTable, problems: Sequence[Problem], touched: bool) -> None:
         now, table = self._clock.now(), table if self._reader.writable else TaskTable()
         self._allowed |= table.done < table.total

@@ -82,7 +82,6 @@ class Store:
         self._alarm.set()
 
     def toggle_keep(self, ref: ListRef) -> None:
-        """Stop a complete list from being reset, or allow the reset again."""
         if engine := self._lists.get(ref):
             engine.toggle_keep()
 

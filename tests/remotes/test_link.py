@@ -48,7 +48,7 @@ def states(link):
 
 
 def test_a_silent_link_is_marked_within_ten_seconds_and_comes_back(hosts, connect, clock):
-    hosts.add_scripted("build", message(agent(state="idle", done=1, total=2)))
+    hosts.add_scripted("build", message(agent(state="idle", done=1, total=2), pid=77))
     link = connect("build")
     wait_until(lambda: states(link) == ["idle"])
     clock.advance(9)
@@ -57,7 +57,7 @@ def test_a_silent_link_is_marked_within_ten_seconds_and_comes_back(hosts, connec
     assert link.state.agents[0].progress.done == 1
     hosts.send("build", message(agents=None))
     wait_until(lambda: states(link) == ["idle"])
-    assert (link.state.trouble, len(hosts.calls)) == (None, 1)
+    assert (link.state.trouble, link.state.stream_pid, len(hosts.calls)) == (None, 77, 1)
 
 
 def test_a_link_that_stays_silent_is_ended_and_made_again(hosts, connect, clock):
