@@ -43,7 +43,7 @@ GROUPS = {
     },
     "for scripts and status bars": {
         "status": CliCommand("status", "print one line, for a status bar"),
-        "wait": CliCommand("wait", "wait until a list is complete, or for its agent"),
+        "wait": CliCommand("following", "wait until a list is complete, or for its agent"),
         "events": CliCommand("following", "print a line of JSON for each change"),
     },
     "set up": {

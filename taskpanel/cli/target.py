@@ -32,9 +32,9 @@ def choose(machine: Machine, request: Request) -> Choice:
     return choice
 
 
-def read_list(settings: Settings, request: Request, reach: int | None = None) -> Reading:
+def read_list(settings: Settings, request: Request) -> Reading:
     machine = Machine(settings).scan()
-    return read_choice(machine, choose(machine, request), reach)
+    return read_choice(machine, choose(machine, request))
 
 
 def read_choice(machine: Machine, choice: Choice, reach: int | None = None) -> Reading:
@@ -51,13 +51,13 @@ def explain_if_empty(reading: Reading) -> None:
     choice = reading.choice
     if (ref := choice.ref) is None:
         note("No agent or list is in this folder. `taskpanel report` prints what got done.")
+    elif reading.table.entries or (ref.is_file and reading.problems):
+        return
     elif ref.is_file:
-        if not (reading.table.entries or reading.problems):
-            note(f"{short_path(ref.path)} does not exist.")
-    elif not reading.table.entries:
-        if choice.agents and choice.list and choice.list.is_generated:
-            note("This agent has no tasks.")
-            return
+        note(f"{short_path(ref.path)} does not exist.")
+    elif choice.agents and choice.list and choice.list.is_generated:
+        note("This agent has no tasks.")
+    else:
         is_awaited = choice.found_by is FoundBy.NAMED and not os.path.exists(ref.path)
         hint = similar_hint(similar_names(ref)) if is_awaited and ref.is_writable else ""
         if is_awaited and (command := command_meant(ref)):

@@ -3,8 +3,9 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from threading import Thread
 from typing import NamedTuple
 
 from taskpanel.clock import Clock
@@ -88,6 +89,33 @@ class Link:
         if state != self.state:
             self.state = state
             self._on_change()
+
+
+@dataclass
+class Connections:
+    """Runs each link on a thread of its own, between `connect` and `disconnect`."""
+
+    links: dict[str, Link]
+    _connected: ExitStack | None = None
+
+    def connect(self) -> None:
+        if self._connected is None:
+            stack = self._connected = ExitStack()
+            stop = stack.enter_context(closing(Stop()))
+            for link in self.links.values():
+                thread = Thread(target=link.run, args=[stop], name="taskpanel-link", daemon=True)
+                thread.start()
+                stack.callback(thread.join)
+            stack.callback(stop.set)
+
+    def disconnect(self) -> None:
+        """Closes all links, and waits for their threads.
+
+        The remote agents are kept as out of reach, so that a later connection repeats no alert.
+        """
+        if self._connected:
+            self._connected.close()
+        self._connected = None
 
 
 def states_now(remotes: Sequence[Remote]) -> dict[str, HostState]:

@@ -198,10 +198,7 @@ def _checked(fields: object, shape: type[T]) -> T:
 
 
 def clock_shift(message: Message, clock: Clock, known: float = 0.0) -> float:
-    """Returns how many seconds our clock is ahead of the remote's.
-
-    It keeps the earlier estimate `known` if the new one is close to it.
-    """
+    """Returns how far our clock is ahead of the remote's, or `known` if that is close to it."""
     shift = clock.wall() - message.at.timestamp()
     return shift if abs(shift - known) > _CLOCK_TOLERANCE else known
 

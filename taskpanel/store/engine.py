@@ -21,9 +21,9 @@ from taskpanel.tasks.table import TableBuilder, TaskTable
 
 _CLOCK_STEP_SECONDS = 2.0
 # Files are deleted one at a time, so wait until none has gone for this long.
-SETTLE_SECONDS = 0.3
+_SETTLE_SECONDS = 0.3
 # A transcript can lag this far behind the files, so one with no answer is read once more.
-EVIDENCE_SECONDS = 1.0
+_EVIDENCE_SECONDS = 1.0
 
 
 class WatchedList(NamedTuple):
@@ -66,9 +66,8 @@ class Engine:
     def is_due(self, wanted: WatchedList, now: float) -> bool:
         is_asked_anew = (wanted.policy, wanted.hold) != (self._wanted.policy, self._wanted.hold)
         is_renamed = self._recorder and self._recorder.origin != self._origin(wanted)
-        if self._is_woken or is_asked_anew or is_renamed:
-            return True
-        return self.deadline <= now or self._feed.may_poll(now)
+        is_time = self.deadline <= now or self._feed.may_poll(now)
+        return self._is_woken or is_asked_anew or bool(is_renamed) or is_time
 
     def step(self, wanted: WatchedList) -> None:
         """Reads the list's changed files, applies its policy, and updates `snapshot`."""
@@ -165,16 +164,16 @@ class _Departures:
 
     def __init__(self, feed: Feed, runtime: Runtime, wanted: WatchedList) -> None:
         self.latest: Departure | None = None
-        self.deadline = float("inf")
         self.stand_in: TaskTable | None = None
         """This table is shown while files are deleted one by one, until we know the outcome."""
         self._feed, self._runtime, self._find_statuses = feed, runtime, wanted.last_statuses
-        self._unfinished: set[str] = set()
-        self._count = 0
-        self._whole = TaskTable()
         self._complete: TaskTable | None = None
         self._inquiry: Future[Mapping[str, str]] | None = None
-        self._has_asked = False
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._unfinished, self._count, self.deadline = set[str](), 0, math.inf
+        self._whole, self._has_asked = TaskTable(), False
 
     @property
     def settling(self) -> bool:
@@ -185,7 +184,7 @@ class _Departures:
             self._whole = self._whole if self._count else before
             self._count += len(left)
             self._unfinished.update(e.task.id for e in left if not e.task.is_completed)
-            self.deadline = now + SETTLE_SECONDS
+            self.deadline = now + _SETTLE_SECONDS
         if changes.seen:
             self._forget_outdated(after, changes)
             self._complete = after if after.complete else None
@@ -231,7 +230,7 @@ class _Departures:
             written = (e.written for e in self._whole.entries if e.task.id in unfinished)
             search = partial(self._find_statuses, unfinished, min(written, default=0.0))
             self._inquiry = self._runtime.submit(search)
-            self.deadline = float("inf")
+            self.deadline = math.inf
             return
         self._start_over()
         if unfinished and (count > 1 or not table.total):
@@ -249,7 +248,7 @@ class _Departures:
         ended = {statuses.get(task_id) for task_id in unfinished}
         self._inquiry = None
         if not (ended <= {"completed", "deleted"} or self._has_asked):
-            self._has_asked, self.deadline = True, now + EVIDENCE_SECONDS
+            self._has_asked, self.deadline = True, now + _EVIDENCE_SECONDS
             return None
         self._start_over()
         if deleted := frozenset(key for key in unfinished if statuses.get(key) == "deleted"):
@@ -265,7 +264,3 @@ class _Departures:
         elif unfinished:
             self.latest = Departure("unseen", count)
         return None
-
-    def _start_over(self) -> None:
-        self._unfinished, self._count, self.deadline = set(), 0, float("inf")
-        self._whole, self._has_asked = TaskTable(), False

@@ -14,7 +14,7 @@ from taskpanel.agents.model import Agent
 from taskpanel.agents.running.unmatched import find_unmatched
 from taskpanel.clock import Clock
 from taskpanel.ledger.reader import sorted_problems
-from taskpanel.store.watcher import Wake, Watcher
+from taskpanel.store.watcher import OnChange, Wake, Watcher
 from taskpanel.system.processes import ProcessExits, one_scan
 from taskpanel.system.tmux import BackgroundTitles
 from taskpanel.tasks.source import Changes, ListSource, Problem
@@ -70,12 +70,12 @@ class Runtime(NamedTuple):
 class _ChangeTracker:
     """Collects file events, and says when they are due, or a poll in case an event was missed.
 
-    Any thread may call `_changed` and `_request_rescan`. Only the store's thread may call the rest.
+    The watcher's threads call `_note_event` and `_request_rescan`, and the store's the rest.
     """
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, changed: OnChange) -> None:
         self._clock, self._wake, self._timing = runtime.clock, runtime.wake, runtime.timing
-        self.watch = runtime.watcher.new_watch(self._changed, self._request_rescan)
+        self.watch = runtime.watcher.new_watch(changed, self._request_rescan)
         self._poll_at = self._rescan_at = self._quiet_at = self._clock.now()
         self._poll_slack = 0.0
         self._lock = threading.Lock()
@@ -88,9 +88,6 @@ class _ChangeTracker:
         events = self._clock.now() if self._is_urgent else self._quiet_at
         rescan = self._rescan_at if self._needs_rescan else math.inf
         return min(self._poll_at, rescan, events if self._dirty else math.inf)
-
-    def _changed(self, path: str, exists: bool) -> None:
-        raise NotImplementedError
 
     def _note_event(self, name: str, exists: bool, is_urgent: bool = False) -> None:
         with self._lock:
@@ -135,7 +132,7 @@ class Feed(_ChangeTracker):
     """Reads one list's files as they change, and gives an unreadable file time to be finished."""
 
     def __init__(self, source: ListSource, runtime: Runtime) -> None:
-        super().__init__(runtime)
+        super().__init__(runtime, self._changed)
         self.problems: tuple[Problem, ...] = ()
         self.unread: set[str] = set()
         """These files were written, but were gone or unreadable by the time we read them."""
@@ -231,7 +228,7 @@ class AgentFeed(_ChangeTracker):
     """Scans for running agents on a file event, a process's exit, a new title and each poll."""
 
     def __init__(self, machine: Machine, runtime: Runtime) -> None:
-        super().__init__(runtime)
+        super().__init__(runtime, self._changed)
         self.machine = machine
         self.scans = 0
         """This counts the times that the agents have been reread."""

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from taskpanel.agents.lists.choice import Choice, FoundBy, Request, resolve
-from taskpanel.agents.model import Agent, AgentProgress, KnownList, progress_of
+from taskpanel.agents.model import Agent, AgentProgress, KnownList, progress_of, urgency
 from taskpanel.history.archive import History, last_statuses
 from taskpanel.ledger.finding import similar_names
 from taskpanel.settings.model import Remote, Settings
@@ -22,8 +22,8 @@ from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import TaskTable
 
 if TYPE_CHECKING:
+    from taskpanel.remotes.link import Connections
     from taskpanel.shapes import Record
-    from taskpanel.store.remote_feed import RemoteFeed
     from taskpanel.store.work_feed import WorkFeed
 
 # Searching the old lists takes at most this share of the time, however many there are.
@@ -103,7 +103,7 @@ class Follower:
         self.view = View(Choice(None, request.found_by), ListSnapshot())
         self.listener: Callable[[View], object] = lambda _: None
         """This is called on the store's thread with each new view, so it must not block."""
-        self.remotes: RemoteFeed | None = None
+        self.remotes: Connections | None = None
         self._store, self._all_lists, self._asked = store, all_lists, request
         self._browsing = Request(request.cwd, request.project, found_by=FoundBy.BROWSED)
         self._chooser = _ListChooser(store, request)
@@ -235,14 +235,33 @@ class Follower:
         return (*feed.machine.agents, *self._inbox.gone) if self._inbox else feed.machine.agents
 
     def _with_remotes(self, view: View) -> View:
-        if self._hosts and (self._all_lists or self.request.means_no_list):
-            from taskpanel.store.remote_feed import RemoteFeed
+        is_wanted = self._all_lists or self.request.means_no_list
+        if not (self.remotes or (self._hosts and is_wanted)):
+            return view
+        # The first frame of a list does not wait for these to load.
+        from taskpanel.remotes.link import Connections, Link
+        from taskpanel.work.session import SessionWork
 
-            self.remotes = self.remotes or RemoteFeed(self._store, self._hosts, self._on_event)
+        self.remotes = self.remotes or Connections(
+            {e.name: Link(e, self.clock, self._store.wake, self._on_event) for e in self._hosts}
+        )
+        if is_wanted:
             self.remotes.connect()
-        elif self.remotes:
+        else:
             self.remotes.disconnect()
-        return self.remotes.added_to(view) if self.remotes else view
+        states = {name: link.state for name, link in self.remotes.links.items()}
+        remote = [each for state in states.values() for each in state.agents]
+        running = [each.progress for each in remote if each.progress.agent.state != "gone"]
+        by_id = {each.agent.id: each for each in (*view.agents, *running)}
+        notices = {name: state.trouble or state.warning for name, state in states.items()}
+        return replace(
+            view,
+            agents=tuple(sorted(by_id.values(), key=lambda each: urgency(each.agent))),
+            gone=tuple(each.progress for each in remote if each.progress.agent.state == "gone"),
+            work={**view.work, **{r.progress.agent.id: SessionWork(r.evidence) for r in remote}},
+            notices=(*(f"{name}: {text}" for name, text in notices.items() if text), *view.notices),
+            unreachable={name: state.trouble for name, state in states.items() if state.trouble},
+        )
 
     def _with_work(self, view: View) -> View:
         if not (self._wants_work and (view.agents or view.choice.list or self._work)):

@@ -67,9 +67,9 @@ class InboxFeed:
     def added_to(self, view: View) -> View:
         """Returns the view with unseen results marked, and dead agents moved to `view.gone`."""
         if self._visited and self._visited.done():
-            visited, self._visited = self._visited.result(), None
-            for agent in visited:
+            for agent in self._visited.result():
                 self._marks.see(agent)
+            self._visited = None
         gone_ids = {agent.id for agent in self.gone}
         rows = [_with_finished_count(each, view) for each in view.agents]
         # Until now, `view.gone` has only the agents that died on other machines.

@@ -103,9 +103,8 @@ class ObserverBackend:
 
     def add(self, folder: str) -> None:
         relay = Relay(folder, self._on_event)
-        self._watches[folder] = self._observer.schedule(
-            relay, relay.on_disk, event_filter=event_filter()
-        )
+        watch = self._observer.schedule(relay, relay.on_disk, event_filter=event_filter())
+        self._watches[folder] = watch
 
     def remove(self, folder: str) -> None:
         self._observer.unschedule(self._watches.pop(folder))

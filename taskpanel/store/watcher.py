@@ -16,7 +16,6 @@ Wake = Callable[[], None]
 
 _LIMITS = {errno.ENOSPC: "no inotify watches left", errno.EMFILE: "too many watchers or open files"}
 
-
 OnEvent = Callable[[str, str | None, bool], None]
 """This is called with a watched folder, a name in it, and whether that name exists now.
 
@@ -183,8 +182,7 @@ class Watcher:
             self._backend.poll(path for each in self._clients for path in each.held_files)
 
     def close(self) -> None:
-        backend, self._backend = self._backend, None
-        self._watched.clear()
+        backend, self._backend, self._watched = self._backend, None, {}
         if backend:
             backend.close()
 

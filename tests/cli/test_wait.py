@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from taskpanel.cli import wait
+from taskpanel.cli import following
 from tests.support.agent_files import (
     append,
     created_line,
@@ -29,9 +29,9 @@ from tests.support.waiting import wait_until
 @pytest.fixture
 def wait_through(run, monkeypatch):
     """Runs `wait`, and once it has had its first look at the list, `change`."""
-    looked, verdict = threading.Event(), wait._WaitCondition.verdict
+    looked, verdict = threading.Event(), following._WaitCondition.verdict
     monkeypatch.setattr(
-        wait._WaitCondition, "verdict", lambda *given: (verdict(*given), looked.set())[0]
+        following._WaitCondition, "verdict", lambda *given: (verdict(*given), looked.set())[0]
     )
 
     def wait_through(change, name="work", *options):
@@ -157,13 +157,13 @@ def test_some_old_complete_list_is_not_what_a_bare_wait_waits_for(run, folder):
 def test_a_wait_that_starts_before_its_agent_ends_when_that_has_gone(
     run, monkeypatch, config, project
 ):
-    live, verdict = [], wait._WaitCondition.verdict
+    live, verdict = [], following._WaitCondition.verdict
 
     def judge_and_note(judge, view):
         live.append(view.choice.live)
         return verdict(judge, view)
 
-    monkeypatch.setattr(wait._WaitCondition, "verdict", judge_and_note)
+    monkeypatch.setattr(following._WaitCondition, "verdict", judge_and_note)
     (config / "sessions").mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor() as pool, processes() as spawn:
         result = pool.submit(run, "wait", "--until=complete", "--until=gone", "--timeout=30")
