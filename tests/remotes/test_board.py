@@ -72,7 +72,7 @@ def test_an_id_reaches_the_remote_shell_as_one_word_with_our_read_only(hosts):
     sent = "-x'; touch hacked; $(touch hacked)"
     far = hosts.add("build", taskpanel="~/fake")
     (far / "line").write_text(message(agent(sent)))
-    script = '[ "$2" = agents ] && exec cat line -; printf "%s\\n" "$@" > given; exit 3'
+    script = '[ "$1" = agents ] && exec cat line -; printf "%s\\n" "$@" > given; exit 3'
     (far / "fake").write_text(f"#!/bin/sh\n{script}\n")
     (far / "fake").chmod(0o755)
     with board("--read-only") as terminal:
