@@ -1,7 +1,7 @@
 """Agents and lists as values, the same for every tool, and how agents are sorted and named."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -228,10 +228,8 @@ def progress_of(
 ) -> AgentProgress:
     if table is None:
         return AgentProgress(agent)
-    running = None if outdated else table.running
-    return AgentProgress(
-        agent, table.done, table.total, running.label if running else None, outdated
-    )
+    current = table.running.label if table.running and not outdated else None
+    return AgentProgress(agent, table.done, table.total, current, outdated)
 
 
 def urgency(agent: Agent) -> tuple[int, float, str, str]:
@@ -243,10 +241,6 @@ def urgency(agent: Agent) -> tuple[int, float, str, str]:
     if agent.needs_user or agent.unseen:
         return -2 if agent.needs_user else -1, agent.since or 0.0, agent.title, agent.id
     return _ORDER.index(agent.state), agent.is_helper, agent.title, agent.id
-
-
-def by_urgency(agents: Iterable[Agent]) -> list[Agent]:
-    return sorted(agents, key=urgency)
 
 
 def agents_named(agents: Sequence[Agent], name: str) -> list[Agent]:

@@ -63,27 +63,21 @@ def program_of(command: tuple[str, ...]) -> Program:
     return Program(name[1] if name else "", path, command[place + 1 :], place > 0)
 
 
-def _contents(path: str) -> bytes:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        return os.read(descriptor, 2**14)
-    finally:
-        os.close(descriptor)
-
-
-def _proc_text(pid: int, name: str) -> str:
-    """Returns a whole file of a process in /proc, or an empty text if the process has ended."""
+def _proc_file(pid: int | str, name: str) -> bytes:
+    """Returns the start of a process's file in /proc, or nothing if the process has ended."""
     with suppress(OSError):
-        return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes())
-    return ""
+        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+        try:
+            return os.read(descriptor, 2**14)
+        finally:
+            os.close(descriptor)
+    return b""
 
 
 def _stat_fields(pid: int) -> list[bytes]:
     """Returns the fields of /proc/PID/stat from the state on, or none if the process has ended."""
-    with suppress(OSError):
-        fields = _contents(f"/proc/{pid}/stat").rpartition(b")")[2].split(None, 20)
-        return fields if fields and fields[0] not in b"ZX" else []
-    return []
+    fields = _proc_file(pid, "stat").rpartition(b")")[2].split(None, 20)
+    return fields if fields and fields[0] not in b"ZX" else []
 
 
 def is_running(pid: int, start_ticks: str = "", started_by: float | None = None) -> bool:
@@ -174,19 +168,14 @@ def command_words() -> set[str]:
 
 def _command_lines() -> dict[int, tuple[str, ...]]:
     """Returns each command line by its pid. The kernel's own threads have none."""
-    found = {}
     if _HAS_PROC:
-        for name in filter(str.isdigit, entries("/proc")):
-            with suppress(OSError):
-                if line := _contents(f"/proc/{name}/cmdline").rstrip(b"\0"):
-                    found[int(name)] = tuple(os.fsdecode(line).split("\0"))
-    else:
-        import psutil
+        pids = filter(str.isdigit, entries("/proc"))
+        lines = ((int(pid), _proc_file(pid, "cmdline").rstrip(b"\0")) for pid in pids)
+        return {pid: tuple(os.fsdecode(line).split("\0")) for pid, line in lines if line}
+    import psutil
 
-        for pid in psutil.pids():
-            if command := _ask_psutil(pid, lambda each: tuple(each.cmdline()), ()):
-                found[pid] = command
-    return found
+    commands = ((pid, _ask_psutil(pid, lambda each: each.cmdline(), ())) for pid in psutil.pids())
+    return {pid: tuple(command) for pid, command in commands if command}
 
 
 def _boot_time() -> float:
@@ -258,15 +247,17 @@ def open_files(pid: int) -> list[str]:
 def name_of(pid: int) -> str:
     """Returns the short name of a process, or an empty text if we may not see it."""
     if _HAS_PROC:
-        return _proc_text(pid, "comm").strip()
+        return os.fsdecode(_proc_file(pid, "comm")).strip()
     return _ask_psutil(pid, lambda each: str(each.name()), "")
 
 
 def listening_socket(pid: int) -> str | None:
     """Returns the path of a Unix socket that this process serves, if there is one."""
     if _HAS_PROC:
-        held = set(open_files(pid))
-        rows = (line.split(maxsplit=7) for line in _proc_text(pid, "net/unix").splitlines())
+        held, table = set(open_files(pid)), ""
+        with suppress(OSError):
+            table = os.fsdecode(Path(f"/proc/{pid}/net/unix").read_bytes())
+        rows = (line.split(maxsplit=7) for line in table.splitlines())
         return next((r[7] for r in rows if len(r) == 8 and f"socket:[{r[6]}]" in held), None)
 
     def served_by(process: Any) -> str | None:
@@ -284,26 +275,24 @@ class ProcessExits:
     """
 
     def __init__(self) -> None:
+        self._followed: Collection[ProcessId] = ()
         self._descriptors: dict[ProcessId, int] = {}
-        self._others: set[ProcessId] = set()
 
     def follow(self, processes: Collection[ProcessId]) -> None:
         for process in self._descriptors.keys() - processes:
             os.close(self._descriptors.pop(process))
-        self._others.intersection_update(processes)
-        for process in set(processes) - self._descriptors.keys() - self._others:
+        for process in set(processes).difference(self._followed):
             if sys.platform == "linux" and _HAS_PROC and len(self._descriptors) < _MOST_HELD:
                 with suppress(OSError, AttributeError):
                     self._descriptors[process] = os.pidfd_open(process[0])
-                    continue
-            self._others.add(process)
+        self._followed = processes
 
     def ended(self) -> set[ProcessId]:
-        found = {process for process in self._others if not is_running(*process)}
-        if sys.platform == "linux" and _HAS_PROC and self._descriptors:
+        found = {p for p in self._followed if p not in self._descriptors and not is_running(*p)}
+        if sys.platform == "linux" and self._descriptors:
             poll = select.poll()
             for descriptor in self._descriptors.values():
                 poll.register(descriptor, select.POLLIN)
-            if ready := dict(poll.poll(0)):
-                found.update(each for each, held in self._descriptors.items() if held in ready)
+            ready = dict(poll.poll(0))
+            found.update(each for each, held in self._descriptors.items() if held in ready)
         return found

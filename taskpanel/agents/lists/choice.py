@@ -5,15 +5,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from taskpanel.agents.model import (
-    QUIET_SECONDS,
-    Agent,
-    KnownList,
-    Member,
-    State,
-    by_urgency,
-    chosen_name,
-)
+from taskpanel.agents import model
+from taskpanel.agents.model import Agent, KnownList, Member, State, chosen_name, urgency
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import Entry, TaskTable
 from taskpanel.text import folded
@@ -179,23 +172,15 @@ def resolve(
     last: Choice | None,
     now: float,
 ) -> Choice:
-    """Returns the list to show.
-
-    It prefers `last`, the previous choice, so that the panel does not jump between lists.
-    """
+    """Chooses a list. It prefers `last`, the previous choice, so that the panel does not jump."""
     if request.means_no_list:
         choice = Choice(None, request.found_by)
-    elif request.ref is None or _works_from_file(request, agents, lists):
+    elif request.ref is None or _uses_other_list(request, request.ref, agents, lists):
         choice = _follow(request, agents, lists, last, now)
     elif request.name is not None:
         choice = _look_up(request.name, request.ref, agents, lists, last)
     else:
-        # The settings here do not bind another tool, or an agent that started in another folder.
-        lists_here = {agent.list.ref for agent in agents_here(request, agents)}
-        if request.found_by is FoundBy.AGENT and lists_here and request.ref not in lists_here:
-            choice = _follow(request, agents, lists, last, now)
-        else:
-            choice = Choice(_known(request.ref, lists), request.found_by)
+        choice = Choice(_known(request.ref, lists), request.found_by)
     if request.under_pid and request.ref and not choice.agents:
         choice = choice._replace(agents=tuple(agents_here(request, agents)[:1]))
     return _with_agents(choice, choice.list, agents, last, now) if choice.list else choice
@@ -225,19 +210,25 @@ def agents_here(request: Request, agents: Sequence[Agent]) -> list[Agent]:
     return []
 
 
-def _works_from_file(request: Request, agents: Sequence[Agent], lists: Sequence[KnownList]) -> bool:
-    """Whether the agent that `beside` started uses a Markdown plan, and not its list."""
-    if not (request.under_pid and request.ref) or _known(request.ref, lists).updated:
-        return False
-    return any(agent.plan_files for agent in agents_here(request, agents))
+def _uses_other_list(
+    request: Request, ref: ListRef, agents: Sequence[Agent], lists: Sequence[KnownList]
+) -> bool:
+    """Whether the agent that is meant ignores `ref`, which `beside` or the settings gave it."""
+    is_from_settings = request.found_by is FoundBy.AGENT and request.name is None
+    here = agents_here(request, agents) if request.under_pid or is_from_settings else []
+    if request.under_pid and any(a.plan_files for a in here) and not _known(ref, lists).updated:
+        return True
+    # The settings here do not bind another tool, or an agent that started in another folder.
+    return is_from_settings and bool(here) and all(agent.list.ref != ref for agent in here)
 
 
 def _holds(agent: Agent, ref: ListRef) -> bool:
     return any(each and each.ref == ref for each in (agent.list, agent.own_list, *agent.plan_files))
 
 
-def _keeps_plan(agent: Agent) -> bool:
-    return agent.list.ref.is_plan
+def _has_list(agent: Agent) -> bool:
+    """Whether we know the agent's list, so that no environment variable can name another."""
+    return agent.has_used_list or agent.list.ref.is_plan
 
 
 def _known(ref: ListRef, lists: Iterable[KnownList]) -> KnownList:
@@ -245,9 +236,7 @@ def _known(ref: ListRef, lists: Iterable[KnownList]) -> KnownList:
 
 
 def _newest(lists: Iterable[KnownList]) -> KnownList | None:
-    return max(
-        (each for each in lists if each.updated), key=lambda each: each.updated, default=None
-    )
+    return max((e for e in lists if e.updated), key=lambda each: each.updated, default=None)
 
 
 def _of_agent(agent: Agent, found_by: FoundBy) -> Choice:
@@ -265,7 +254,7 @@ def _follow(
     if here:
         agent = _most_active(here, last, now)
         choice = _of_agent(agent, FoundBy.AGENT)._replace(agents_here=len(here))
-        if agent.has_used_list or _keeps_plan(agent) or request.means_one_agent:
+        if _has_list(agent) or request.means_one_agent:
             return choice
         # No file shows a list that an environment variable names, so we guess one that no other
         # agent has.
@@ -280,24 +269,23 @@ def _follow(
         )
         return choice._replace(list=offer, found_by=FoundBy.GUESS) if offer else choice
     # An ended agent's list stays on show until another agent comes.
-    other = Choice(None, FoundBy.RECENT) if request.means_one_agent else _last(request, lists, now)
+    other = _written_last(request, () if request.means_one_agent else lists, now)
     if last and last.ref and last.found_by is not FoundBy.RECENT:
         known = _known(last.ref, lists)
         # If the agent had no list, its turns stay on screen.
-        has_turns = (
-            last.agent.turn_started or last.agent.turn_end if last.agent else last.gone_since
-        )
+        ended = last.agent
+        has_turns = (ended.turn_started or ended.turn_end) if ended else last.gone_since
         if known.updated or has_turns or request.means_one_agent or other.is_elsewhere:
             return Choice(known, last.found_by)
     return other
 
 
-def _last(request: Request, lists: Sequence[KnownList], now: float) -> Choice:
+def _written_last(request: Request, lists: Sequence[KnownList], now: float) -> Choice:
     nearby = {request.project, request.cwd, *request.cwd.parents}
     own = _newest(each for each in lists if each.project == request.project)
     found = own or _newest(lists)
     is_elsewhere = bool(found and found.project and found.project not in nearby)
-    is_fresh = bool(own and now - own.updated < QUIET_SECONDS)
+    is_fresh = bool(own and now - own.updated < model.QUIET_SECONDS)
     return Choice(found, FoundBy.RECENT, is_elsewhere=is_elsewhere, is_fresh=is_fresh)
 
 
@@ -367,9 +355,7 @@ def _by_title(name: str, agents: Sequence[Agent], lists: Sequence[KnownList]) ->
         return list({agent.list.ref: _of_agent(agent, FoundBy.TITLE) for agent in found}.values())
     past = sorted((each for each in lists if each.updated), key=lambda each: each.updated)
     newest: dict[object, KnownList] = {e.ref: e for e in past if answers(e.agent_name)}
-    newest = newest or {
-        each.project: each for each in past if each.project and answers(each.project.name)
-    }
+    newest = newest or {e.project: e for e in past if e.project and answers(e.project.name)}
     return [Choice(each, FoundBy.RECENT) for each in newest.values()]
 
 
@@ -381,9 +367,9 @@ def _as_rival(known: KnownList) -> str:
 def _with_agents(
     choice: Choice, known: KnownList, agents: Sequence[Agent], last: Choice | None, now: float
 ) -> Choice:
-    last = last if last and last.ref == known.ref else None
+    last = last if last and last.ref == known.ref else Choice(None, choice.found_by)
     holders = [a for a in agents if _holds(a, known.ref) and a not in choice.agents]
-    holders = by_urgency([*choice.agents, *holders])
+    holders = sorted([*choice.agents, *holders], key=urgency)
     if holders:
         agent = holders[0]
         if agent.list.ref == known.ref:
@@ -396,24 +382,18 @@ def _with_agents(
                 members=agent.list.members or known.members,
             )
         return choice._replace(list=known, agents=tuple(holders), gone_since=None, had_agent=True)
-    if last and last.list and last.had_agent:
+    if last.list and last.had_agent:
         # The files forget an agent's name when it ends, so we keep the one that we had.
-        names = {key: getattr(last.list, key) for key in _NAMES}
-        known = known._replace(**names)
-    writers = frozenset(
-        agent.id
-        for agent in agents
-        if known.can_be_given
-        and agent.started < known.updated
-        and not (agent.has_used_list or _keeps_plan(agent))
-    )
-    has_one_left = bool(last and last.possible_writers - {agent.id for agent in agents})
-    had_agent = has_one_left or bool(last and last.had_agent)
+        known = known._replace(**{key: getattr(last.list, key) for key in _NAMES})
+    listless = (a for a in agents if a.started < known.updated and not _has_list(a))
+    writers = frozenset(agent.id for agent in listless if known.can_be_given)
+    has_one_left = bool(last.possible_writers - {agent.id for agent in agents})
+    had_agent = has_one_left or last.had_agent
     is_of_session = known.ref.is_plan and not known.ref.is_file
-    is_old_plan = is_of_session and now - known.updated > QUIET_SECONDS
-    saw_it_go = bool(last and last.had_agent and (last.agents or last.gone_since))
+    is_old_plan = is_of_session and now - known.updated > model.QUIET_SECONDS
+    saw_it_go = last.had_agent and (last.agents or last.gone_since)
     is_gone = known.is_abandoned or is_old_plan or saw_it_go or (had_agent and not writers)
-    gone_since = ((last and last.gone_since) or now) if is_gone else None
+    gone_since = (last.gone_since or now) if is_gone else None
     return choice._replace(
         list=known, gone_since=gone_since, had_agent=had_agent, possible_writers=writers
     )

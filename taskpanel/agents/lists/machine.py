@@ -7,7 +7,7 @@ from pathlib import Path
 
 from taskpanel.agents import registry
 from taskpanel.agents.lists.choice import Choice, Request, agents_here, resolve
-from taskpanel.agents.model import Agent, AgentProgress, KnownList, by_urgency, progress_of
+from taskpanel.agents.model import Agent, AgentProgress, KnownList, progress_of, urgency
 from taskpanel.agents.running.finder import RunningAgents
 from taskpanel.agents.running.found_plans import FoundPlans
 from taskpanel.agents.transcripts.plans import TranscriptPlan
@@ -233,7 +233,7 @@ class Machine:
                     combined = combined.in_unknown_state()._replace(since=None, subagents=())
                 combined = combined._replace(is_helper=is_helper, is_suspended=is_stopped)
             self._combined[agent.id] = agent, combined
-        self.agents = tuple(by_urgency(combined for _, combined in self._combined.values()))
+        self.agents = tuple(sorted((each for _, each in self._combined.values()), key=urgency))
         listless = {(agent.id, agent.session) for agent in agents if not agent.has_used_list}
         self._found = {key: each for key, each in self._found.items() if key in listless}
         return self

@@ -5,14 +5,8 @@ from pathlib import Path
 
 from taskpanel.agents.lists.choice import FoundBy, Request
 from taskpanel.errors import NotFound, Refused, explained
-from taskpanel.ledger.finding import (
-    LIST_VARIABLE,
-    config_folder,
-    exact_ledger,
-    is_generated,
-    ledger_ref,
-    list_in_settings,
-)
+from taskpanel.ledger import finding
+from taskpanel.ledger.finding import LIST_VARIABLE, is_generated, ledger_ref, list_in_settings
 from taskpanel.ledger.reader import read_once
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import full_path
@@ -36,7 +30,7 @@ def request_for(
 ) -> Request:
     if "" in (name, folder, file):
         raise NotFound("the list's name is empty")
-    config = config_folder(settings.config_dir)
+    config = finding.config_folder(settings.config_dir)
     with explained("cannot tell the current folder"):
         cwd = Path(os.path.realpath(cwd)) if cwd else Path.cwd()
     checkout = checkout_of(cwd)
@@ -50,12 +44,11 @@ def request_for(
         ref = folder_ref(folder)
         if os.path.isfile(ref.path):
             hint = ", and --file a plan in Markdown" if ref.path.suffix.lower() == ".md" else ""
-            raise Refused(
-                f"{ref.path} is a file: --dir takes the folder that holds the tasks{hint}"
-            )
+            usage = "--dir takes the folder that holds the tasks"
+            raise Refused(f"{ref.path} is a file: {usage}{hint}")
         return request._replace(ref=ref)
     if name is not None:
-        return request._replace(ref=exact_ledger(config, name), name=name)
+        return request._replace(ref=finding.exact_ledger(config, name), name=name)
     # As in the agent, its settings outrank the variable, and neither is ever a prefix.
     in_environment = os.environ.get(LIST_VARIABLE)
     # An agent that works in this subfolder may also have been started at the top.

@@ -162,9 +162,7 @@ class RunningAgents:
         """
         kind, processes = self.vendor.kind, self._processes
         served = {e.info.session: e for p in processes if p.is_server for e in self._held_by(p)}
-        shared = [
-            _candidate(e) for e in served.values() if e.process.is_daemon and not _is_of_app(e)
-        ]
+        shared = [_candidate(each) for each in served.values() if _needs_terminal(each)]
         owners, doubtful = self._terminals.pair([p for p in processes if p.is_client], shared)
         taken = {agent.id for agent in paired}
         for agent in paired:
@@ -176,13 +174,15 @@ class RunningAgents:
                 self._built[agent_id] = built
                 self._followed |= {each.transcript.key: each for each in built.sessions.values()}
                 yield built.agent
-            elif own := self._held_by(process) or [served[key] for key in owners.get(pid, ())]:
+                continue
+            own = self._held_by(process) or [s for k, s in served.items() if owners.get(k) == pid]
+            if own:
                 shown = self._on_screen(own)
                 served.pop(shown.info.session, None)
                 taken.add(agent_id)
                 yield self._agent(agent_id, shown, process)
         for key, session in served.items():
-            is_watched = key in doubtful or _is_of_app(session) or not session.process.is_daemon
+            is_watched = key in doubtful or not _needs_terminal(session)
             if session.info.cwd and (is_watched or self._is_busy(session)):
                 # A session that is left to run in the background stays the agent that it was.
                 earlier = (a.id for a in self.last.agents if a.session == key and a.id not in taken)
@@ -211,7 +211,12 @@ class RunningAgents:
             self.vendor.recent.pop(cwd, None)
         earlier, self._quiet = self._quiet, {}
         for cwd, here in by_folder.items():
-            found = {c: each for each, c in self._candidates_in(cwd, here, changed, earlier) if c}
+            started = min(each.process.started for each in here)
+            written = list(self.vendor.written_in(cwd, started - START_SLACK, changed))
+            found = {c: each for each in written if (c := self._candidate_of(each, earlier))}
+            if not written and len(here) == 1 and here[0].is_resuming:
+                old = sorted(self.vendor.written_in(cwd, 0.0, changed), key=lambda t: t.updated)
+                found = {c: t for t in old[-1:] if (c := self._as_candidate(t, started))}
             transcripts = {candidate.id: each for candidate, each in found.items()}
             for process, candidate, is_guess in self._pairings[cwd].pair(here, found):
                 if info := (read := self._follow(transcripts[candidate.id])).info:
@@ -221,25 +226,15 @@ class RunningAgents:
                     agent = self._agent(f"{self.vendor.kind}-{process.process.pid}", lead, process)
                     yield agent._replace(list_is_guess=is_guess)
 
-    def _candidates_in(
-        self,
-        cwd: Path,
-        here: list[AgentProcess],
-        changed: Collection[str] | None,
-        earlier: dict[tuple[str, str], Candidate],
-    ) -> Iterator[tuple[Transcript, Candidate | None]]:
-        """Yields the sessions that the processes `here` may be running."""
-        started = min(each.process.started for each in here)
-        found = list(self.vendor.written_in(cwd, started - START_SLACK, changed))
-        if not found and len(here) == 1 and here[0].is_resuming:
-            old = sorted(self.vendor.written_in(cwd, 0.0, changed), key=lambda each: each.updated)
-            yield from ((each, self._as_candidate(each, started)) for each in old[-1:])
-        for each in found:
-            candidate = earlier.get((each.key, each.stamp)) or self._as_candidate(each)
-            # Thousands can come and go beside one long agent, so a quiet one is not followed.
-            if candidate and self.vendor.clock.wall() - each.updated > QUIET_SECONDS:
-                self._quiet[each.key, each.stamp] = candidate
-            yield each, candidate
+    def _candidate_of(
+        self, transcript: Transcript, earlier: dict[tuple[str, str], Candidate]
+    ) -> Candidate | None:
+        key = transcript.key, transcript.stamp
+        candidate = earlier.get(key) or self._as_candidate(transcript)
+        # Thousands can come and go beside one long agent, so a quiet one is not followed.
+        if candidate and self.vendor.clock.wall() - transcript.updated > QUIET_SECONDS:
+            self._quiet[key] = candidate
+        return candidate
 
     def _as_candidate(self, transcript: Transcript, used: float = 0.0) -> Candidate | None:
         read = self._follow(transcript)
@@ -399,6 +394,7 @@ def _candidate(session: RunningSession) -> Candidate:
     return Candidate(session.info.session, session.since, used, cwd=session.info.cwd)
 
 
-def _is_of_app(session: RunningSession) -> bool:
-    """Whether an editor or a desktop app began the session, so that no terminal need show it."""
-    return session.info.is_interactive is False and session.info.started >= session.since
+def _needs_terminal(session: RunningSession) -> bool:
+    """Whether a daemon holds the session for a terminal, and not for an editor or a desktop app."""
+    is_of_app = session.info.is_interactive is False and session.info.started >= session.since
+    return session.process.is_daemon and not is_of_app

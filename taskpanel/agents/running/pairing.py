@@ -10,7 +10,7 @@ from taskpanel.system.processes import ProcessId
 # A process's start is known only to a clock tick, and a file's time to another.
 START_SLACK = 0.05
 # A terminal asks its daemon for a first session as it starts.
-FIRST_SESSION_SECONDS = 10.0
+_CONNECT_SECONDS = 10.0
 
 
 class Candidate(NamedTuple):
@@ -36,37 +36,56 @@ class Pairing:
     def __init__(self) -> None:
         self._owners: dict[str, int] = {}
         self._left_at: dict[str, float] = {}
+        """When each session was last written as its process ended. It is free once that changes."""
+        self._pairs: dict[int, Pair] = {}
 
     def pair(self, running: Sequence[AgentProcess], sessions: Iterable[Candidate]) -> list[Pair]:
         earliest = min(agent.process.started for agent in running) - START_SLACK
-        pairs: dict[int, Pair] = {}
+        pairs = self._pairs = {}
         # The process that began such a session has ended, so whoever is in it now resumed it.
         sessions = (s._replace(created=0.0) if s.id in self._left_at else s for s in sessions)
         # Sessions go in the order in which they were opened. For a resumed one, we know only its
         # last write.
-        for session in sorted(
-            sessions, key=lambda s: s.created if s.created >= earliest else s.updated
-        ):
-            if self._was_left(session, running) or not (able := _able(running, session, pairs)):
-                continue
+        in_order = sorted(sessions, key=lambda s: s.created if s.created >= earliest else s.updated)
+        for session in in_order:
             owner = self._owners.get(session.id)
-            chosen = max(able, key=lambda agent: _claim(agent, session, pairs, owner))
-            is_guess = len(able) > 1 and not _is_evident(chosen, able, session, pairs)
+            if owner and all(agent.process.pid != owner for agent in running):
+                del self._owners[session.id]
+                self._left_at[session.id] = session.updated
+            able = [agent for agent in running if self._is_able(agent, session)]
+            if not able or self._left_at.get(session.id) == session.updated:
+                continue
+            chosen = max(able, key=lambda agent: self._score(agent, session, owner))
+            # It is a guess unless it wins without our own memory and the tie-break by time.
+            best = self._score(chosen, session)[:-1]
+            is_guess = any(self._score(a, session)[:-1] >= best for a in able if a is not chosen)
             pairs[chosen.process.pid] = Pair(chosen, session, is_guess)
         self._owners |= {pair.session.id: pid for pid, pair in pairs.items() if not pair.is_guess}
         return list(pairs.values())
 
-    def _was_left(self, session: Candidate, running: Sequence[AgentProcess]) -> bool:
-        """Whether the session's process has ended and nothing has written to it since.
+    def _is_able(self, agent: AgentProcess, session: Candidate) -> bool:
+        if current := self._pairs.get(agent.process.pid):
+            # Only a user moves on to another session, and the one left behind falls silent.
+            if not agent.is_interactive or current.session.updated > session.updated:
+                return False
+            if session.is_interactive is False and _could_begin(agent, session):
+                return False
+        return agent.process.started - START_SLACK <= session.updated or _names(agent, session)
 
-        On first seeing that the process has ended, it moves the session from `_owners` to
-        `_left_at`.
-        """
-        owner = self._owners.get(session.id)
-        if owner and all(agent.process.pid != owner for agent in running):
-            del self._owners[session.id]
-            self._left_at[session.id] = session.updated
-        return self._left_at.get(session.id) == session.updated
+    def _score(
+        self, agent: AgentProcess, session: Candidate, owner: int | None = None
+    ) -> tuple[float, ...]:
+        """Returns the reasons to think that the process owns the session, the strongest first."""
+        current = self._pairs.get(agent.process.pid)
+        return (
+            _names(agent, session),
+            agent.process.pid == owner,
+            _could_begin(agent, session),
+            session.is_interactive in (None, agent.is_interactive),
+            current is None,
+            current is None or current.session.updated <= session.created,
+            current.session.updated if current else agent.process.started,
+        )
 
 
 def _names(agent: AgentProcess, session: Candidate) -> bool:
@@ -75,50 +94,6 @@ def _names(agent: AgentProcess, session: Candidate) -> bool:
 
 def _could_begin(agent: AgentProcess, session: Candidate) -> bool:
     return agent.process.started - START_SLACK <= session.created
-
-
-def _able(
-    running: Sequence[AgentProcess], session: Candidate, pairs: dict[int, Pair]
-) -> list[AgentProcess]:
-    def is_able(agent: AgentProcess) -> bool:
-        if current := pairs.get(agent.process.pid):
-            # Only a user moves on to another session, and the one left behind falls silent.
-            if not agent.is_interactive or current.session.updated > session.updated:
-                return False
-            if session.is_interactive is False and _could_begin(agent, session):
-                return False
-        return agent.process.started - START_SLACK <= session.updated or _names(agent, session)
-
-    return list(filter(is_able, running))
-
-
-def _claim(
-    agent: AgentProcess, session: Candidate, pairs: dict[int, Pair], owner: int | None
-) -> tuple[float, ...]:
-    """Returns a score for how likely this process is to own the session.
-
-    Scores are compared as tuples, so the strongest reason comes first.
-    """
-    current = pairs.get(agent.process.pid)
-    return (
-        _names(agent, session),
-        agent.process.pid == owner,
-        _could_begin(agent, session),
-        session.is_interactive in (None, agent.is_interactive),
-        current is None,
-        current is None or current.session.updated <= session.created,
-        current.session.updated if current else agent.process.started,
-    )
-
-
-def _is_evident(
-    chosen: AgentProcess, able: list[AgentProcess], session: Candidate, pairs: dict[int, Pair]
-) -> bool:
-    """Whether `chosen` outscores all others in `able` without the last tie-break, by time."""
-    best = _claim(chosen, session, pairs, None)[:-1]
-    return all(
-        _claim(each, session, pairs, None)[:-1] < best for each in able if each is not chosen
-    )
 
 
 class TerminalPairing:
@@ -134,10 +109,10 @@ class TerminalPairing:
 
     def pair(
         self, terminals: Sequence[AgentProcess], sessions: Sequence[Candidate]
-    ) -> tuple[dict[int, list[str]], set[str]]:
+    ) -> tuple[dict[str, int], set[str]]:
         """Assigns sessions to terminals, and remembers the result for the next call.
 
-        Returns the session ids by each terminal's pid, and the ids that fit several terminals.
+        Returns the terminal's pid by each session's id, and the ids that fit several terminals.
         """
         self._forget_ended({_process_id(each) for each in terminals}, sessions)
         doubtful = set()
@@ -150,10 +125,7 @@ class TerminalPairing:
                     doubtful.add(session.id)
         for terminal in terminals:
             self._reconnect(terminal, [each for each in sessions if each.id not in doubtful])
-        by_pid: dict[int, list[str]] = {}
-        for session_id, (pid, _) in self._owners.items():
-            by_pid.setdefault(pid, []).append(session_id)
-        return by_pid, doubtful
+        return {key: pid for key, (pid, _) in self._owners.items()}, doubtful
 
     def _forget_ended(self, present: set[ProcessId], sessions: Sequence[Candidate]) -> None:
         owners, left_at = {}, {}
@@ -171,16 +143,13 @@ class TerminalPairing:
         """Returns the terminals that are the most likely to show this session."""
         earlier = [each for each in terminals if each.process.started <= session.updated]
         free = [each for each in earlier if _process_id(each) not in self._owners.values()]
-        just_started = [
-            each
-            for each in free
-            if 0 <= session.created - each.process.started < FIRST_SESSION_SECONDS
-        ]
+        here = [each for each in earlier if session.cwd in (None, each.process.cwd)]
+        free_here = [each for each in here if each in free]
         groups = (
             [each for each in earlier if _names(each, session)],
-            [each for each in just_started if _works_there(each, session)],
-            [each for each in free if _works_there(each, session)],
-            [each for each in earlier if _works_there(each, session)],
+            [e for e in free_here if 0 <= session.created - e.process.started < _CONNECT_SECONDS],
+            free_here,
+            here,
             # A resumed session, or one in a worktree, need not have begun in its terminal's folder.
             [each for each in free if each.process.started <= session.created],
         )
@@ -203,7 +172,3 @@ class TerminalPairing:
 
 def _process_id(terminal: AgentProcess) -> ProcessId:
     return terminal.process.pid, terminal.process.start_ticks
-
-
-def _works_there(terminal: AgentProcess, session: Candidate) -> bool:
-    return session.cwd in (None, terminal.process.cwd)

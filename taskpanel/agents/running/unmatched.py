@@ -12,13 +12,7 @@ from pathlib import Path
 from taskpanel.agents.model import Agent, KnownList
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.git import checkout_of
-from taskpanel.system.processes import (
-    INTERPRETER,
-    Process,
-    ancestors,
-    processes,
-    program_of,
-)
+from taskpanel.system.processes import INTERPRETER, Process, ancestors, processes, program_of
 from taskpanel.system.records import field, read_record
 from taskpanel.tasks.source import ListRef
 
@@ -48,11 +42,12 @@ def find_unmatched(
     in_doubt = {(agent.kind, agent.cwd) for agent in agents if agent.pid is None}
     found = []
     for pid, process in running.items():
-        kind = program_of(process.command).name
+        kind, _, arguments, _ = program_of(process.command)
         if (
             pid not in known
             and process.started < started_by
-            and _is_conversation(process)
+            and process.has_terminal
+            and _OTHER_JOBS.isdisjoint(arguments[:2])
             and (kind, process.cwd) not in in_doubt
             # A launcher and the program that it starts are one agent.
             and own.union(running).isdisjoint(ancestors(pid))
@@ -60,12 +55,6 @@ def find_unmatched(
         ):
             found.append(_agent_of(kind, process))
     return found
-
-
-def _is_conversation(process: Process) -> bool:
-    return process.has_terminal and _OTHER_JOBS.isdisjoint(
-        program_of(process.command).arguments[:2]
-    )
 
 
 def _agent_of(kind: str, process: Process) -> Agent:
@@ -86,10 +75,7 @@ def _agent_of(kind: str, process: Process) -> Agent:
 
 
 def _may_use(process: Process, home: Path) -> bool:
-    """Whether the process may be using this home folder.
-
-    A process that is older than everything in the folder must be using another one.
-    """
+    """Whether the process may use this home. One that is older than all its files uses another."""
     paths = [home, *(home / name for name in entries(home))]
     return min(map(modified_at, paths)) <= process.started + _SECONDS_TO_START
 

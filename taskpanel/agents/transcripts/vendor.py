@@ -361,10 +361,7 @@ class Catalog:
         return None
 
     def _with_plans(self, transcripts: Iterable[Transcript]) -> Iterator[KnownList]:
-        """Yields the plan of each session that has one.
-
-        If a session has several transcripts, as after a rewind, only the first one given is used.
-        """
+        """Yields each session's plan, if any. Of its transcripts, only the first counts."""
         seen = set()
         for transcript in transcripts:
             with suppress(FileNotFoundError, Unreadable):

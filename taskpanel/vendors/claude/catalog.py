@@ -35,6 +35,7 @@ class LedgerCatalog(Catalog):
         super().__init__(vendor)
         self._config, self._now = vendor.home, vendor.clock.wall()
         self._sessions, self._writers = sessions, writers
+        self._killed = {each.id for each in sessions.killed.values()}
         self._teams = {team.folder: team for team in sessions.teams}
         self._calls: dict[str, LatestCalls] = {}
 
@@ -121,12 +122,11 @@ class LedgerCatalog(Catalog):
             cwd, ending = cwd_of(transcript), Ending(Path(transcript))
             project = checkout_at(cwd).project if cwd else known.project
             known = known._replace(agent_name=ending.name, project=project, branch=ending.branch)
-            has_left, written = ending.has_exited, max(written, modified_at(transcript))
-            if not made_up:
-                has_left = self._has_left(known, transcript, ending.has_exited)
+            written = max(written, modified_at(transcript))
+            has_left = ending.has_exited if made_up else self._has_left(known, transcript, ending)
         return known._replace(is_abandoned=has_left or self._is_abandoned(known, team, written))
 
-    def _has_left(self, known: KnownList, transcript: str, has_exited: bool) -> bool:
+    def _has_left(self, known: KnownList, transcript: str, ending: Ending) -> bool:
         """Whether the agent that last wrote this named list has ended.
 
         It is False if something else, such as a script, has written the list since.
@@ -134,7 +134,7 @@ class LedgerCatalog(Catalog):
         calls, session = self._calls_in(transcript).calls, Path(transcript).stem
         if not calls or known.updated > calls[-1].at + SLACK_SECONDS:
             return False
-        if has_exited or any(each.id == session for each in self._sessions.killed.values()):
+        if ending.has_exited or session in self._killed:
             return True
         is_live = any(each.id == session for each in self._sessions.live.values())
         is_quiet = self._now - modified_at(transcript) > QUIET_SECONDS
@@ -143,16 +143,15 @@ class LedgerCatalog(Catalog):
     def _is_abandoned(self, known: KnownList, team: Team | None, written: float) -> bool:
         if team and team.lead_process[0]:
             return not is_running(*team.lead_process)
-        if any(session.id == known.ref.name for session in self._sessions.killed.values()):
+        if known.ref.name in self._killed:
             return True
         # Some agents keep no sessions file, so its absence says nothing while they write.
         is_quiet = known.is_generated and self._now - written > QUIET_SECONDS
         return bool(is_quiet or (team and team.lead_session)) and self._sessions.folder.is_dir()
 
     def _transcript_of(self, known: KnownList, team: Team | None) -> str | None:
-        name = team.lead_session if team else known.ref.name
         if team or known.is_generated:
-            return self._transcripts.get(name) or self._by_short_id.get(name)
+            return self._transcripts.get(team.lead_session if team else known.ref.name)
         if not known.updated:
             return None
         # Whoever wrote this list wrote their transcript then, or later.
@@ -213,14 +212,11 @@ class LedgerCatalog(Catalog):
 
     @cached_property
     def _transcripts(self) -> dict[str, str]:
+        """Each transcript's path, by both names that its session's list can have."""
         projects = self._config / "projects"
-        folders = (sessions_in(projects / name) for name in entries(projects))
-        return {session: path for sessions in folders for session, path in sessions.items()}
-
-    @cached_property
-    def _by_short_id(self) -> dict[str, str]:
-        return {f"session-{session[:8]}": path for session, path in self._transcripts.items()}
+        found = {s: p for n in entries(projects) for s, p in sessions_in(projects / n).items()}
+        return {f"session-{session[:8]}": path for session, path in found.items()} | found
 
     @cached_property
     def _by_time(self) -> list[tuple[float, str]]:
-        return sorted((modified_at(path), path) for path in self._transcripts.values())
+        return sorted((modified_at(path), path) for path in set(self._transcripts.values()))

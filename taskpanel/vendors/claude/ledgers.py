@@ -92,6 +92,11 @@ class FoundList(NamedTuple):
     is_used: bool
     is_guess: bool = False
 
+    def applied_to(self, info: TranscriptInfo) -> TranscriptInfo:
+        ref = self.ref
+        is_made_up = ref.is_plan or ref.name == info.session or is_generated(ref.name)
+        return info._replace(list=ref, list_is_guess=self.is_guess, is_generated=is_made_up)
+
 
 class LatestCalls:
     """Follows a transcript, and keeps the latest calls that read or changed its task list."""
@@ -133,14 +138,9 @@ class LatestCalls:
 
 def named_list_of(config: Path, calls: list[TaskCall]) -> FoundList | None:
     """Of the lists that a person named, returns the one whose files these calls wrote or read."""
-    if not calls:
-        return None
     tasks = os.path.join(config, "tasks", "")
-    fits = sorted(
-        (seconds, name)
-        for name in list_names(config)
-        if not is_generated(name) and (seconds := distance(tasks + name, calls)) is not None
-    )
+    names = [name for name in list_names(config) if not is_generated(name)] if calls else []
+    fits = sorted((gap, n) for n in names if (gap := distance(tasks + n, calls)) is not None)
     if not fits:
         return None
     is_guess = len(fits) > 1 and fits[0][0] > SLACK_SECONDS
@@ -242,10 +242,7 @@ class ListFinder:
         self._listed_at = self._tasks_changed = 0.0
 
     def with_lists(self, batches: Iterable[Batch], path: Path, cursor: Cursor) -> Iterator[Batch]:
-        """Yields the batches, each labelled with the list that its events belong to.
-
-        `batches` were read from `path`, beginning at `cursor`.
-        """
+        """Yields the batches that were read from `path` after `cursor`, each with its list."""
         # More calls prove more, so all the batches of one chunk of the file are judged together.
         chunk: list[Batch] = []
         for batch in batches:
@@ -275,13 +272,13 @@ class ListFinder:
                 proven = "" if is_guess else name
         parts: list[tuple[TranscriptInfo, Sequence[AgentEvent]]] = []
         for batch in chunk:
-            start = 0
+            start, info = 0, current.applied_to(batch.info) if current else batch.info
             for index, event in enumerate(batch.events if begun else ()):
                 if found := begun.get(id(event)):
                     if index > start:
-                        parts.append((_on_list(batch.info, current), batch.events[start:index]))
-                    start, current = index, found
-            info, rest = _on_list(batch.info, current), batch.events[start:]
+                        parts.append((info, batch.events[start:index]))
+                    start, current, info = index, found, found.applied_to(batch.info)
+            rest = batch.events[start:]
             if info.list.name != info.session or info.list.is_plan:
                 # A list that has a name, or a team's, stays where it is.
                 rest = [each for each in rest if not isinstance(each, events.ListMoved)]
@@ -326,11 +323,7 @@ class ListFinder:
         return (possible[0], False) if len(possible) == 1 else (session, True)
 
     def _others(self, until: float) -> list[_LedgerTraces]:
-        """Returns the lists that any session may have used: the named ones, and those of teams.
-
-        The cached listing is reused if it was made after the time `until` and the folder is
-        unchanged.
-        """
+        """Returns the named lists and those of teams, from a listing that is newer than `until`."""
         changed = modified_at(self._config / "tasks")
         if self._listed_at <= until or changed != self._tasks_changed:
             self._listed_at, self._tasks_changed = time.time(), changed
@@ -356,11 +349,3 @@ def _by_list(chunk: list[Batch]) -> Iterator[tuple[TranscriptInfo, list[AgentEve
                 groups.append((info, []))
             groups[-1][1].append(event)
         yield from groups
-
-
-def _on_list(info: TranscriptInfo, found: FoundList | None) -> TranscriptInfo:
-    if found is None:
-        return info
-    ref, _, is_guess = found
-    is_made_up = ref.is_plan or ref.name == info.session or is_generated(ref.name)
-    return info._replace(list=ref, list_is_guess=is_guess, is_generated=is_made_up)

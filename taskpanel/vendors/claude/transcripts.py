@@ -10,7 +10,7 @@ from taskpanel.ledger.format import folder_name
 from taskpanel.system import json_lines
 from taskpanel.system.files import entries, modified_at
 from taskpanel.system.git import Checkout, checkout_of
-from taskpanel.system.json_lines import MAX_LINE_BYTES, Position, Record, parse_line
+from taskpanel.system.json_lines import MAX_LINE_BYTES, Position, Record, parse_line, read_chunk
 from taskpanel.system.records import brief, field, folder_field
 
 # The agent cuts a longer folder name here, and adds a hash.
@@ -30,7 +30,7 @@ class Ending:
     def __init__(self, path: Path) -> None:
         self._data = b""
         with suppress(FileNotFoundError, Unreadable):
-            self._data = json_lines.read_chunk(path, Position(), _ENDING_BYTES).data
+            self._data = read_chunk(path, Position(), _ENDING_BYTES).data
         self.name = name_in(self._last_with(b'"customTitle"'), "customTitle")
         self.title = brief(field(self._last_with(b'"aiTitle"'), "aiTitle", "")) or None
         self.branch = branch_in(self._last_with(b'"gitBranch"'))

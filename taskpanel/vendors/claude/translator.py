@@ -16,6 +16,7 @@ from taskpanel.ledger.format import folder_name
 from taskpanel.system.json_lines import MAX_LINE_BYTES, Record
 from taskpanel.system.records import brief, field, folder_field, iso_field, records_in, tokens_field
 from taskpanel.tasks.source import ListRef
+from taskpanel.vendors.claude import transcripts
 from taskpanel.vendors.claude.task_tools import TASK_TOOLS, task_event, tool_of
 from taskpanel.vendors.claude.transcripts import branch_in, checkout_at, is_attended, name_in
 
@@ -184,7 +185,7 @@ class ClaudeTranslator(Translator):
         info = self.info
         member = field(record, "agentName", "") if record.get("teamName") else ""
         self.info = info._replace(
-            session=info.session or folder_name(field(record, "sessionId", ""))[:200],
+            session=info.session or transcripts.id_field(record, "sessionId"),
             cwd=cwd,
             project=self.project_of(cwd),
             member=info.member or member or None,
@@ -222,9 +223,8 @@ class ClaudeTranslator(Translator):
         """
         counted = self._counted
         if reply != counted.id or tokens_field(usage, "output_tokens") > counted.tokens.output:
-            self._counted = events.TokensUsed(
-                reply, counted.at if reply == counted.id else at, _tokens(usage)
-            )
+            began = counted.at if reply == counted.id else at
+            self._counted = events.TokensUsed(reply, began, _tokens(usage))
             yield self._counted
         if steps := usage.get("iterations"):
             for number, step in enumerate(steps if isinstance(steps, list) else ()):
@@ -286,8 +286,11 @@ class ClaudeTranslator(Translator):
         if text.startswith(_INTERRUPTED):
             return [TurnEnded(key, at, is_interrupted=True)]
         rewinds = self._rewinds(record, at)
-        if text.startswith(_LOCAL_COMMANDS) and not _is_plan_prompt(text):
-            return rewinds
+        if text.startswith(_LOCAL_COMMANDS):
+            # Of these, only `/plan` with a prompt starts a turn.
+            is_plan = text.startswith("<command-name>/plan<")
+            if not is_plan or _tagged(text, "command-args") in ("", "open"):
+                return rewinds
         if text.startswith(_NOTIFICATIONS):
             return [*rewinds, *self._notified(text, at), events.Prompted(key, at, "")]
         if text.startswith("<command-"):
@@ -330,8 +333,11 @@ class ClaudeTranslator(Translator):
             return [each._replace(diff="") for each in edits] if self.is_cut else edits
         if details and details.get("status") == "teammate_spawned":
             self.notes["led"] = field(details, "team_name", "")
-        if call.tool == "TaskOutput":
-            return self._output_read(field(details, "task", Record()), at)
+        task = field(details, "task", Record())
+        if call.tool == "TaskOutput" and task.get("status") in ("completed", "failed"):
+            code, ended = task.get("exitCode"), self.call_with_handle(field(task, "task_id", ""))
+            if isinstance(code, int):
+                return self._background_ended(ended, at, code, field(task, "output", ""))
         if call.tool not in TASK_TOOLS:
             return ()
         if call.tool == "TodoWrite" and self.is_cut:
@@ -378,24 +384,13 @@ class ClaudeTranslator(Translator):
         return call.ran(at, exit_code, output, is_cut or self.is_cut or " truncated] ..." in output)
 
     def _notified(self, text: str, at: float) -> list[AgentEvent]:
-        """Returns the event for a background command's end, if the text is a notification of one.
-
-        The event has no output, because Claude Code keeps that in a separate file.
-        """
+        """Returns a background command's end if the text tells of one, which omits its output."""
         if not text.startswith("<task-notification>") or not _tagged(text, "status"):
             return []
         status = re.search(r"exit code (-?\d{1,10})\)?$", _tagged(text, "summary"))
         call = self.call_with_handle(_tagged(text, "task-id"))
         call = call or self.open_calls.get(_tagged(text, "tool-use-id"))
         return self._background_ended(call, at, int(status[1]) if status else None, None)
-
-    def _output_read(self, task: Record, at: float) -> list[AgentEvent]:
-        """Returns the event for a background command's end, if a `TaskOutput` result has it."""
-        exit_code = task.get("exitCode")
-        if not isinstance(exit_code, int) or task.get("status") not in ("completed", "failed"):
-            return []
-        call = self.call_with_handle(field(task, "task_id", ""))
-        return self._background_ended(call, at, exit_code, field(task, "output", ""))
 
     def _background_ended(
         self, call: ToolCall | None, at: float, exit_code: int | None, output: str | None
@@ -424,12 +419,6 @@ def _ends_leniently(script: str) -> bool:
     """Whether Claude Code would report this script as a success if it exited with 1."""
     commands = re.split(r"[;&|\n]", re.sub(_QUOTED, "", script).rstrip("; \n"))
     return re.match(_LENIENT, commands[-1]) is not None
-
-
-def _is_plan_prompt(command: str) -> bool:
-    """Whether it is `/plan` with a prompt, which starts a turn although it is a local command."""
-    has_prompt = _tagged(command, "command-args") not in ("", "open")
-    return has_prompt and command.startswith("<command-name>/plan<")
 
 
 def _id_of(record: Record, at: float) -> str:
@@ -471,7 +460,7 @@ def _edits(call: ToolCall, details: Record | None, text: str, at: float) -> list
         content = field(details or given, "content", "")
         return [call.edited(at, call.target, diffs.whole_file_diff(content), "created")]
     if "structuredPatch" in details:
-        diff = _with_tabs("".join(map(_hunk, records_in(details, "structuredPatch"))), details)
+        diff = _with_tabs(_diff_in(details, "structuredPatch"), details)
     elif "updated_file" in details:
         texts = (field(details, key, "") for key in ("original_file", "updated_file"))
         diff = diffs.difference(*texts)
@@ -492,7 +481,7 @@ def _command_edits(call: ToolCall, changes: object, at: float) -> Iterator[FileE
         file = files.get(path, {})
         change: Change = "created" if path in created or file.get("created") else "updated"
         change = "deleted" if path in deleted or file.get("deleted") else change
-        yield call.edited(at, path, "".join(map(_hunk, records_in(file, "hunks"))), change)
+        yield call.edited(at, path, _diff_in(file, "hunks"), change)
 
 
 def _with_tabs(diff: str, details: Record) -> str:
@@ -507,10 +496,13 @@ def _with_tabs(diff: str, details: Record) -> str:
     return diffs.with_lines_of(diff, before, after)
 
 
-def _hunk(hunk: Record) -> str:
-    given: list[object] = field(hunk, "lines", [])
-    lines = [each for each in given if isinstance(each, str)]
-    return "\n".join([f"@@ -{_range(hunk, 'old')} +{_range(hunk, 'new')} @@", *lines, ""])
+def _diff_in(record: Record, key: str) -> str:
+    """Returns the hunks under `key` as a unified diff."""
+    lines = []
+    for hunk in records_in(record, key):
+        lines.append(f"@@ -{_range(hunk, 'old')} +{_range(hunk, 'new')} @@")
+        lines += [each for each in field(hunk, "lines", list[object]()) if isinstance(each, str)]
+    return "\n".join([*lines, ""])
 
 
 def _range(hunk: Record, side: str) -> str:
