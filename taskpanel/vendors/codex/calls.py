@@ -36,54 +36,41 @@ _PRINTED_END = r"(?i)\n(?:session[_ ]?id\W{1,2}(\d+)|exit(?:[_ ]code)?[:= ]+(-?\
 _CUT_MARKS = (" truncated…", "output truncated for persistence", "[... omitted ")
 
 
-class Policy(NamedTuple):
-    """The settings that decide whether Codex asks before a call."""
-
-    approval: str = ""
-    sandbox: str = ""
-
-    def may_ask(self, call: ToolCall) -> bool:
-        """Whether Codex may stop at a permission prompt, of which it writes no record."""
-        if self.approval == "never":
-            return False
-        if self.approval == "untrusted" and call.action in ("run", "edit"):
-            return True
-        return (
-            call.tool == "request_permissions"
-            or call.arguments.get("sandbox_permissions", "use_default") != "use_default"
-            or bool(call.arguments.get("with_escalated_permissions"))
-            or (call.action == "edit" and self.sandbox == "read-only")
-        )
+def _may_ask(call: ToolCall, approval: str = "", sandbox: str = "") -> bool:
+    """Whether Codex may stop at a permission prompt, of which it writes no record."""
+    return approval != "never" and (
+        (approval == "untrusted" and call.action in ("run", "edit"))
+        or (sandbox == "read-only" and call.action == "edit")
+        or call.tool == "request_permissions"
+        or call.arguments.get("sandbox_permissions", "use_default") != "use_default"
+        or bool(call.arguments.get("with_escalated_permissions"))
+    )
 
 
 def tool_call(key: str, at: float, tool: str, arguments: Record, cwd: Path | None) -> ToolCall:
     """Makes a call. A tool that takes plain text has it under `input`."""
     call = ToolCall(TOOLS, key, at, tool, arguments, folder_field(arguments, "workdir", cwd) or cwd)
     if call.action == "run" and not call.target:
-        call.target = _shell_source(arguments.get("command"))
+        words = [w for w in field(arguments, "command", list[object]()) if isinstance(w, str)]
+        has_flags = len(words) > 2 and all(word.startswith("-") for word in words[1:-1])
+        source = words[-1] if has_flags and words[-2] in _SHELL_FLAGS else shlex.join(words)
+        call.target = source or field(arguments, "command", "")
     return call
 
 
-def call_started(calls: Sequence[ToolCall], policy: Policy) -> CallStarted:
+def call_started(calls: Sequence[ToolCall], policy: Sequence[str]) -> CallStarted:
     """Returns the event for the start of a call, or of a script that makes several.
 
     A script is described by its first call that may ask for permission, or else its first call.
+    `policy` has Codex's settings for approval and for the sandbox.
     """
-    asking = list(filter(policy.may_ask, calls))
+    asking = [each for each in calls if _may_ask(each, *policy)]
     event = (asking or calls)[0].event(may_ask=bool(asking))._replace(id=calls[0].id)
     if asking and event.action == "run":
         # No record says at which of a script's commands a prompt stands, so all are shown.
         commands = [each.target for each in asking if each.action == "run"]
         return event._replace(target="\n".join(commands))
     return event
-
-
-def _shell_source(command: object) -> str:
-    if not isinstance(command, list):
-        return command if isinstance(command, str) else ""
-    words = [word for word in command if isinstance(word, str)]
-    has_wrapper = len(words) > 2 and all(word.startswith("-") for word in words[1:-1])
-    return words[-1] if has_wrapper and words[-2] in _SHELL_FLAGS else shlex.join(words)
 
 
 def is_cut(output: str) -> bool:

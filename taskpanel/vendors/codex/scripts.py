@@ -263,7 +263,7 @@ class Literals:
         first = self._mentions[name][0]
         declarator = first.parent
         statement = declarator and declarator.parent
-        if not declarator or not statement or declarator.type != "variable_declarator":
+        if not (declarator and statement and declarator.type == "variable_declarator"):
             return COMPUTED
         if declarator.child_by_field_name("name") != first or use.start_byte < declarator.end_byte:
             return COMPUTED

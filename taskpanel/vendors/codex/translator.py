@@ -17,7 +17,7 @@ from taskpanel.system.json_lines import Record, parse_line
 from taskpanel.system.records import brief, field, iso_field, text_in, tokens_field
 from taskpanel.tasks.plain import STATUSES, PlainTask
 from taskpanel.vendors.codex import KIND, calls
-from taskpanel.vendors.codex.calls import Policy, ToolReport
+from taskpanel.vendors.codex.calls import ToolReport
 from taskpanel.vendors.codex.rollouts import Header, payload_of
 
 _Events = Iterable[AgentEvent]
@@ -228,11 +228,7 @@ class CodexTranslator(Translator):
         return [e for e in found if e.action == "approve_plan" or e.tool == calls.ASYNC_QUESTION]
 
     def _close_calls(self, at: float, keep: Iterable[str] = ()) -> _Events:
-        """Forgets the open calls, except those in `keep`, as their results will never be recorded.
-
-        It yields `PlanUnreadable` for a script with unconfirmed plans, and `CommandRan` with no
-        exit code for a command that still ran.
-        """
+        """Gives up on the open calls, except those in `keep`, as no result will be recorded."""
         yield from self._left_running(at)
         for call_id in [each for each in self.open_calls if each not in keep]:
             call = self.open_calls.pop(call_id)
@@ -254,7 +250,7 @@ class CodexTranslator(Translator):
         if any(each.tool not in _POLLS for each in made):
             self._note_time("acts", at)
             yield from self._left_running(at)
-        yield calls.call_started(made, Policy(*self.notes.get("policy", ())))
+        yield calls.call_started(made, self.notes.get("policy", ()))
         if script:
             yield from self._first_plans(script, at)
 

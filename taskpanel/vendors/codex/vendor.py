@@ -115,9 +115,9 @@ class Codex(vendor.Vendor):
         for process in self.running_programs():
             files = [path for path in open_files(process.pid) if path.startswith((home, sessions))]
             if files:
-                yield _agent_process(process, self._held(process, files, sessions))
+                yield _agent_process(process, tuple(self._held(process, files, sessions)))
 
-    def _held(self, process: Process, files: list[str], sessions: str) -> tuple[LoadedSession, ...]:
+    def _held(self, process: Process, files: list[str], sessions: str) -> Iterator[LoadedSession]:
         loaded, paths = {}, {}
         for path in sorted(files, key=os.path.basename):
             if lock := _LOCK.fullmatch(os.path.basename(path)):
@@ -125,12 +125,9 @@ class Codex(vendor.Vendor):
                 loaded[lock[1]] = max(modified_at(path), process.started)
             elif path.startswith(sessions) and path.endswith(".jsonl"):
                 paths[ids_of(path)[0]] = self.home / SESSIONS / path.removeprefix(sessions)
-        held = []
         for thread in loaded | paths:
             rollout = paths.get(thread) or rollouts.expected_path(self.home, thread)
-            since = loaded.get(thread, process.started)
-            held.append(LoadedSession(self.transcript_at(rollout), since))
-        return tuple(held)
+            yield LoadedSession(self.transcript_at(rollout), loaded.get(thread, process.started))
 
     def folders(self, processes: Collection[AgentProcess]) -> Iterable[Path]:
         # The home itself is left out, because Codex's databases there change all the time.

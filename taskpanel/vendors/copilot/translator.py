@@ -35,6 +35,7 @@ _SHELL_NOTE = re.compile(r"(?:\A|\n)<[^\n]*shellId: ([^\s>]+)([^\n]*)>\Z")
 _EXIT_NOTE = re.compile(r" completed with exit code (\d{1,10})")
 _HUNK_HEADER = re.compile(r"@@ -(\d+),(\d{1,9}) \+(\d+),(\d{1,9}) @@")
 _STATEMENTS_RUN = re.compile(r"\nCompleted (\d{1,6}) statement")
+_COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
 _REWOUND = "the session was rewound, which hides how its plan changed"
 # Records of these kinds can come in great numbers with no word from the model.
 _ASIDES = ("session.mode", "session.context", "hook.", "subagent.", "system.")
@@ -86,7 +87,9 @@ class CopilotTranslator(Translator):
                     self.open_calls[call_id].started = at
                 yield events.PermissionAnswered(call_id, at)
             case "session.usage_record":
-                yield events.TokensUsed(key, at, _tokens(field(data, "usage", Record())))
+                given, output, read, written = (tokens_field(data.get("usage"), k) for k in _COUNTS)
+                tokens = events.Tokens(max(given - read - written, 0), output, read, written)
+                yield events.TokensUsed(key, at, tokens)
             case kind if not record.get("agentId"):
                 # A subagent's records are mixed with its lead's, but never begin or end a turn.
                 yield from self._turn_events(kind, key, data, at)
@@ -257,9 +260,3 @@ def _with_choices(call: ToolCall) -> CallStarted:
     for question in field(call.arguments.get("requestedSchema"), "properties", Record()).values():
         options = options or field(question, "enum", list[object]())
     return call.event()._replace(options=tuple(map(str, options)))
-
-
-def _tokens(usage: Record) -> events.Tokens:
-    read, written = tokens_field(usage, "cacheReadTokens"), tokens_field(usage, "cacheWriteTokens")
-    fresh = max(tokens_field(usage, "inputTokens") - read - written, 0)
-    return events.Tokens(fresh, tokens_field(usage, "outputTokens"), read, written)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
@@ -15,32 +14,19 @@ from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import modified_at
 from taskpanel.system.json_lines import Position, chunks, first_bytes, first_record
-from taskpanel.system.processes import Process, open_files
+from taskpanel.system.processes import open_files
 from taskpanel.system.records import brief, field, folder_field, iso_field
 from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.copilot.translator import CopilotTranslator
+
+# The id of the session on a process's screen, and since when it is there.
+_Shown = tuple[str, float] | None
 
 _EVENTS = "events.jsonl"
 _LOGS = "logs"
 _ON_SCREEN = re.compile(rb"^([-\d:.TZ]+) \[INFO\] Registering foreground session: ([-\w]+)", re.M)
 _UNATTENDED_FLAGS = {"-p", "--prompt"}
 _SERVER_FLAGS = {"--acp", "--server", "--headless"}
-
-
-class _LogState(NamedTuple):
-    """What we have read of a process's log, the only file that says which session it shows."""
-
-    position: Position = Position()
-    shown: tuple[str, float] | None = None
-
-    def after_reading(self, path: Path) -> "_LogState":
-        position, shown = self
-        with suppress(FileNotFoundError, Unreadable):
-            for chunk in chunks(path, position, GLANCE_BYTES):
-                position = chunk.end
-                for at, session in _ON_SCREEN.findall(chunk.data):
-                    shown = session.decode(), iso_field({"at": at.decode()}, "at") or chunk.written
-        return _LogState(position, shown)
 
 
 class Copilot(Vendor):
@@ -61,7 +47,7 @@ class Copilot(Vendor):
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
         self._sessions = home / "session-state"
-        self._logs: dict[Path, _LogState] = {}
+        self._logs: dict[Path, tuple[Position, _Shown]] = {}
 
     def ids_of(self, path: str) -> tuple[str, str]:
         session = os.path.basename(os.path.dirname(path))
@@ -95,35 +81,33 @@ class Copilot(Vendor):
             for path in map(Path, open_files(process.pid)):
                 if path.suffix == ".hold" and str(path.parent.parent) == sessions:
                     # A process keeps this file open for each session that it has written to.
-                    held[path.parent.name] = modified_at(path)
+                    held[path.parent.name] = self._loaded(path.parent.name, modified_at(path))
                 elif path.suffix == ".log" and str(path.parent) == logs:
-                    log = self._logs[path] = earlier.get(path, _LogState()).after_reading(path)
-                    shown = log.shown or shown
-            yield from self._as_agents(process, held, shown)
+                    shown = self._on_screen(path, *earlier.get(path, (Position(), None))) or shown
+            flags = {word.partition("=")[0] for word in process.command}
+            is_server = bool(flags & _SERVER_FLAGS)
+            agent = AgentProcess(process, not flags & _UNATTENDED_FLAGS, is_server=is_server)
+            if shown and not is_server:
+                yield agent._replace(held=(held.pop(shown[0], self._loaded(*shown)),))
+                # The others can work on out of sight, just as if a daemon ran them.
+                agent = agent._replace(is_server=True, is_daemon=True)
+            if held:
+                yield agent._replace(held=tuple(held.values()))
 
-    def _as_agents(
-        self, process: Process, held: dict[str, float], shown: tuple[str, float] | None
-    ) -> Iterator[AgentProcess]:
-        """Yields the process as an agent for its session on screen, and as a server for any others.
-
-        `held` and `shown` give each session with the time at which it was loaded.
-        """
-        flags = {word.partition("=")[0] for word in process.command}
-        is_server = bool(flags & _SERVER_FLAGS)
-        agent = AgentProcess(process, not flags & _UNATTENDED_FLAGS, is_server=is_server)
-        sessions = {session: self._held(session, loaded) for session, loaded in held.items()}
-        if shown and not is_server:
-            sessions.setdefault(shown[0], self._held(*shown))
-            yield agent._replace(held=(sessions.pop(shown[0]),))
-            # The others can work on out of sight, just as if a daemon ran them.
-            agent = agent._replace(is_server=True, is_daemon=True)
-        if sessions:
-            yield agent._replace(held=tuple(sessions.values()))
+    def _on_screen(self, log: Path, position: Position, shown: _Shown) -> _Shown:
+        """Reads on in a process's log, the only file that says which session is on its screen."""
+        with suppress(FileNotFoundError, Unreadable):
+            for chunk in chunks(log, position, GLANCE_BYTES):
+                position = chunk.end
+                for at, session in _ON_SCREEN.findall(chunk.data):
+                    shown = session.decode(), iso_field({"at": at.decode()}, "at") or chunk.written
+        self._logs[log] = position, shown
+        return shown
 
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
         return [self.home, self._sessions, self.home / _LOGS]
 
-    def _held(self, session: str, loaded: float) -> LoadedSession:
+    def _loaded(self, session: str, loaded: float) -> LoadedSession:
         return LoadedSession(self.transcript_at(self._sessions / session / _EVENTS), loaded)
 
 

@@ -13,7 +13,8 @@ from taskpanel.system.json_lines import Record
 from taskpanel.system.records import field, parse_json
 from taskpanel.tasks.reading import task_from
 from taskpanel.tasks.source import Changes, TaskReading
-from taskpanel.vendors.gemini.chats import UNKNOWN_FORMAT
+
+UNKNOWN_FORMAT = "not in a format that this version knows"
 
 
 def ledger_fields(record: Record) -> dict[str, Any]:

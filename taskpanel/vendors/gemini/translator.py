@@ -4,27 +4,27 @@ Gemini writes a reply again, whole, each time that one of its calls changes. The
 notes say how much of the latest reply has already given events.
 """
 
-import copy
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from taskpanel.agents import events
-from taskpanel.agents.events import AgentEvent, Batch, TaskChanged, TranscriptInfo, TurnEnded
+from taskpanel.agents.events import AgentEvent, TaskChanged, TurnEnded
 from taskpanel.agents.transcripts.diffs import EMPTY_FILE, hunks_of
 from taskpanel.agents.transcripts.plans import step
-from taskpanel.agents.transcripts.reading import Span, Translator
+from taskpanel.agents.transcripts.reading import Translator
 from taskpanel.agents.transcripts.tools import ToolCall, Tools
-from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
 from taskpanel.system import records
 from taskpanel.system.json_lines import Record, all_lines, parse_line
 from taskpanel.system.records import brief, field, iso_field, records_in, text_in, tokens_field
-from taskpanel.vendors.gemini import KIND, chats
-from taskpanel.vendors.gemini.tracker import ledger_fields
+from taskpanel.vendors.gemini import KIND
+from taskpanel.vendors.gemini.tracker import UNKNOWN_FORMAT, ledger_fields
 
 SESSION_CONTEXT = "<session_context>"
+# This ends the id of a turn's end that is only inferred from a notice, and so may be wrong.
+DOUBTFUL = ":doubtful"
 
 # Gemini writes these in the user's name.
 _OWN_MESSAGES = (SESSION_CONTEXT, "System: ")
@@ -35,7 +35,6 @@ _COMPRESSED = "Context compressed"
 _CANCELLED = ("Request cancelled", "User cancelled")
 _API_ERROR = "[API Error: "
 _ENDED = ("success", "error", "cancelled")
-_DOUBTFUL = ":doubtful"
 _NEW_TASK = re.compile(r"Created task (\w+)")
 
 TOOLS: Tools = {
@@ -106,7 +105,7 @@ class ChatTranslator(Translator):
             yield self._end(key, at)._replace(error=error, is_interrupted=not error)
         elif awaits_model and not text.startswith(_COMPRESSED):
             # A remark on a loop or a full context ends the turn, but others do not.
-            yield self._end(key + _DOUBTFUL, at)
+            yield self._end(key + DOUBTFUL, at)
 
     def _end(self, key: str, at: float) -> TurnEnded:
         self.notes["is_in_turn"] = False
@@ -195,40 +194,6 @@ class ChatTranslator(Translator):
             yield TaskChanged(call.id, at, task_id, {"blockedBy": [blocker]})
 
 
-class SingleObjectReader:
-    """Reads events from a chat of the older format: one JSON object, whose last message changes."""
-
-    def __init__(self, path: Path, info: TranscriptInfo, span: Span) -> None:
-        self._path, self._info, self._cursor = path, info, span.cursor or {}
-        self._stamp = ""
-
-    def read(self) -> Iterator[Batch]:
-        if (listed := file_transcript("", self._path)) is None:
-            raise FileNotFoundError(self._path)
-        if listed.stamp == self._stamp:
-            return
-        chat = chats.read_whole(self._path)
-        if not isinstance(chat, dict) or not isinstance(chat.get("messages"), list):
-            raise Unreadable(chats.UNKNOWN_FORMAT)
-        messages = records_in(chat, "messages")
-        ids, last = [field(each, "id", "") for each in messages], self._cursor.get("last")
-        # After a rewind, the last message that we read is gone.
-        starts_over = not last or last not in ids
-        notes = {} if starts_over else copy.deepcopy(field(self._cursor, "notes", Record()))
-        if not starts_over:
-            index = ids.index(str(last))
-            messages = messages[index if messages[index].get("type") == "gemini" else index + 1 :]
-        translator = ChatTranslator(self._info, notes)
-        found = [event for message in messages for event in translator.translate(message)]
-        self._stamp, self._cursor = listed.stamp, {"last": ids[-1] if ids else "", "notes": notes}
-        yield Batch(self._info, found, self._cursor, listed.size, starts_over, len(messages))
-
-
-def is_doubtful(end: TurnEnded) -> bool:
-    """Whether the turn's end is only inferred from a notice of Gemini's, and so may be wrong."""
-    return end.id.endswith(_DOUBTFUL)
-
-
 def _time_of_message(chat: Path, message_id: str) -> float | None:
     """Searches the whole chat for a message's time, since a rewind may go back any distance."""
     wanted = message_id.encode(errors="replace")
@@ -292,6 +257,6 @@ def _without_last_line(text: str, label: str) -> tuple[str, str]:
 
 def _plan(key: str, at: float, todos: object) -> AgentEvent:
     if not isinstance(todos, list) or not all(field(todo, "description", "") for todo in todos):
-        return events.PlanUnreadable(key, at, f"the newest plan is {chats.UNKNOWN_FORMAT}")
+        return events.PlanUnreadable(key, at, f"the newest plan is {UNKNOWN_FORMAT}")
     steps = [step(todo["description"], field(todo, "status", "")) for todo in todos]
     return events.PlanSet(key, at, steps)

@@ -1,31 +1,56 @@
-"""Gemini CLI: its chats, its processes, and what those add to an agent's state."""
+"""Finds Gemini CLI's chats and processes, and tells the states that no chat records.
 
+Each project has a folder `tmp/NAME`. It holds `chats/session-*.jsonl`, a folder `chats/SESSION`
+for each session's subagents, and `SESSION/tracker`.
+"""
+
+import copy
+import json
 import os
+import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from taskpanel.agents.events import TaskChanged, Transcript, TranscriptInfo
+from taskpanel.agents.events import Batch, TaskChanged, Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.model import State
 from taskpanel.agents.running.pairing import START_SLACK
 from taskpanel.agents.transcripts.reading import Reader, Span
 from taskpanel.agents.transcripts.turn import Status, Turn
-from taskpanel.agents.transcripts.vendor import AgentProcess, RunningSession, Vendor
+from taskpanel.agents.transcripts.vendor import (
+    AgentProcess,
+    RunningSession,
+    Vendor,
+    file_transcript,
+)
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
-from taskpanel.system.files import entries
-from taskpanel.system.json_lines import Position, Record, parse_line, read_chunk
+from taskpanel.system import json_lines, records
+from taskpanel.system.files import entries, read_small
+from taskpanel.system.git import checkout_of
+from taskpanel.system.json_lines import Position, Record, first_bytes, parse_line, read_chunk
 from taskpanel.system.processes import Process, processes, program_of
-from taskpanel.system.records import field, text_in
+from taskpanel.system.records import field, iso_field, read_record, records_in, text_in
 from taskpanel.system.tmux import pane_title
 from taskpanel.tasks.source import ListRef, ListSource
-from taskpanel.vendors.gemini import KIND, chats, translator
-from taskpanel.vendors.gemini.tracker import TrackerSource
-from taskpanel.vendors.gemini.translator import SESSION_CONTEXT
+from taskpanel.vendors.gemini import KIND
+from taskpanel.vendors.gemini.tracker import UNKNOWN_FORMAT, TrackerSource
+from taskpanel.vendors.gemini.translator import DOUBTFUL, SESSION_CONTEXT, ChatTranslator
 
-_SUFFIXES = (".jsonl", ".json")
+CHATS = "chats"
+TRACKER = "tracker"
+MAX_WHOLE_FILE_BYTES = 64 * 2**20
+SHORT_ID = 8
+_HEADER_BYTES = 4096
+_REWRITE_SECONDS = 0.05
+# Hooks run between `/clear` and the session that it begins.
+_CLEAR_SECONDS = 10.0
+# Such a chat is one JSON object, which is rewritten at each change.
+_OLDER_FORMAT = ".json"
+_SUFFIXES = (".jsonl", _OLDER_FORMAT)
 _APPROVES_ALL = {"-y", "--yolo", "yolo", "--approval-mode=yolo"}
 _TITLE_STATES: dict[str, State] = {"✋": "waiting", "✦": "working", "⏲": "working", "◇": "idle"}
 # Once it is allowed, such a call ends or starts its shell within `_SETTLE_SECONDS`.
@@ -50,7 +75,7 @@ class Gemini(Vendor):
         hint=r"Type your message.*|Press '\w+' for \w+ mode.*",
         parks_cursor=True,
     )
-    translator = translator.ChatTranslator
+    translator = ChatTranslator
 
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
@@ -59,7 +84,7 @@ class Gemini(Vendor):
     def ids_of(self, path: str) -> tuple[str, str]:
         # The key stays the same when a chat is copied to a new folder or to the new format.
         stem = os.path.basename(path).rpartition(".")[0]
-        return stem, stem[-chats.SHORT_ID :] if stem.startswith("session-") else stem
+        return stem, stem[-SHORT_ID:] if stem.startswith("session-") else stem
 
     def existing(self, paths: Iterable[Path | str]) -> Iterator[Transcript]:
         """Describes these chats. Of the copies of one, only that written last is kept."""
@@ -68,22 +93,44 @@ class Gemini(Vendor):
         return iter({each.key: each for each in oldest_first}.values())
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
-        return chats.read_info(transcript.path)
+        chat = transcript.path
+        if not (head := first_bytes(chat, _HEADER_BYTES).removeprefix(b"\xef\xbb\xbf")):
+            raise FileNotFoundError(chat)
+        header = parse_line(head.partition(b"\n")[0]) or json_lines.parse_beginning(head)
+        if not _is_file_name(session := field(header, "sessionId", "")):
+            raise Unreadable(UNKNOWN_FORMAT)
+        project, lead = _project_of(chat), chat
+        if is_nested := chat.parent.name != CHATS:
+            session = chat.parent.name
+            lead = max(_lead_chats(project, session), default=chat)
+        cwd = None
+        with suppress(FileNotFoundError, Unreadable, UnicodeError):
+            root = os.fsdecode(read_small(project / ".project_root")[0]).strip()
+            cwd = records.folder_field({"root": root}, "root")
+        return TranscriptInfo(
+            KIND,
+            session,
+            _list_ref(session, lead),
+            project=cwd and checkout_of(cwd).project,
+            is_subagent=is_nested or header.get("kind") == "subagent",
+            cwd=cwd,
+            started=iso_field(header, "startTime") or 0.0,
+        )
 
     def current_info(self, info: TranscriptInfo, transcript: Transcript) -> TranscriptInfo:
         if info.is_subagent:
             return info
-        log = chats.typed_log(transcript.path)
+        log = _typed_log(transcript.path)
         is_typed = log.has(info) if log else None
         if is_typed is False and text_in(_last_record(transcript)).startswith(SESSION_CONTEXT):
             # Nobody has prompted it yet.
             is_typed = None
-        ref = chats.list_ref(info.session, transcript.path)
+        ref = _list_ref(info.session, transcript.path)
         return info._replace(list=ref, is_interactive=is_typed)
 
     def reader(self, transcript: Transcript, span: Span) -> Reader:
-        if chats.is_single_object(transcript.path):
-            return translator.SingleObjectReader(transcript.path, self.info(transcript), span)
+        if transcript.path.suffix == _OLDER_FORMAT:
+            return _SingleObjectReader(transcript.path, self.info(transcript), span)
         return super().reader(transcript, span)
 
     def subagents(self, lead: Transcript, since: float = 0.0) -> Iterable[Transcript]:
@@ -96,20 +143,20 @@ class Gemini(Vendor):
         return [each for each in found if each.updated >= since - START_SLACK]
 
     def transcript_of(self, ref: ListRef) -> Transcript | None:
-        is_tracker = ref.path.name == chats.TRACKER
-        paths = chats.lead_chats(ref.path.parent.parent, ref.name) if is_tracker else [ref.path]
+        is_tracker = ref.path.name == TRACKER
+        paths = _lead_chats(ref.path.parent.parent, ref.name) if is_tracker else [ref.path]
         return next(self.existing(paths[-1:]), None) or next(iter(self.find(ref.name)), None)
 
     def has_plan(self, transcript: Transcript) -> bool:
-        return self.info(transcript).list.path.name == chats.TRACKER or super().has_plan(transcript)
+        return self.info(transcript).list.path.name == TRACKER or super().has_plan(transcript)
 
     def open_plan(self, ref: ListRef) -> ListSource | None:
-        if ref.path.name == chats.TRACKER:
+        if ref.path.name == TRACKER:
             return TrackerSource(ref.path, partial(self._created_tasks, ref))
         return None
 
     def _created_tasks(self, ref: ListRef) -> Iterator[str]:
-        for chat in chats.lead_chats(ref.path.parent.parent, ref.name):
+        for chat in _lead_chats(ref.path.parent.parent, ref.name):
             with suppress(FileNotFoundError, Unreadable):
                 for batch in self.reader(self.transcript_at(chat), Span(is_plan_only=True)).read():
                     changes = (each for each in batch.events if isinstance(each, TaskChanged))
@@ -129,7 +176,13 @@ class Gemini(Vendor):
         return [self.home, *(each.folder.parent for each in self.recent.values()), *below]
 
     def sessions_folder(self, cwd: Path) -> Path:
-        return chats.project_folder(self.home, cwd) / chats.CHATS
+        names = read_record(self.home / "projects.json").get("projects")
+        if not _is_file_name(name := field(names, os.path.normcase(cwd), "")):
+            # Early versions name a project's folder by a hash.
+            from hashlib import sha256
+
+            name = sha256(os.fsencode(cwd)).hexdigest()
+        return self.home / "tmp" / name / CHATS
 
     def last_used(self, transcript: Transcript, turn: Turn) -> float:
         # The file's time will not do: each start of the program may add a summary to an old chat.
@@ -147,7 +200,7 @@ class Gemini(Vendor):
         """
         transcript, turn, process = session.transcript, session.turn, session.process
         is_at_prompt = status.state == "idle" and process.is_interactive
-        if is_at_prompt and (log := chats.typed_log(transcript.path)):
+        if is_at_prompt and (log := _typed_log(transcript.path)):
             typed = log.last_prompts.get(transcript.session, 0.0)
             # Gemini compresses a long history before it writes the new prompt to the chat.
             if typed > max(transcript.updated + START_SLACK, process.process.started):
@@ -155,11 +208,11 @@ class Gemini(Vendor):
         if turn.last_at is None or turn.last_at < process.process.started:
             return status
         state, is_unsettled = status.state, False
-        if turn.end and translator.is_doubtful(turn.end):
+        if turn.end and turn.end.id.endswith(DOUBTFUL):
             state = "unknown" if process.is_interactive else "working"
         elif state == "waiting" or not process.is_interactive:
             pass
-        elif chats.is_single_object(transcript.path):
+        elif transcript.path.suffix == _OLDER_FORMAT:
             state = _state_of_older_chat(state, turn, process.process)
         elif turn.open_calls:
             is_unsettled = abs(self.clock.wall() - turn.last_at) < _SETTLE_SECONDS
@@ -173,11 +226,107 @@ class Gemini(Vendor):
         return status._replace(state=state)
 
 
+class _SingleObjectReader:
+    """Reads events from a chat of the older format: one JSON object, whose last message changes."""
+
+    def __init__(self, path: Path, info: TranscriptInfo, span: Span) -> None:
+        self._path, self._info, self._cursor = path, info, span.cursor or {}
+        self._stamp = ""
+
+    def read(self) -> Iterator[Batch]:
+        if (listed := file_transcript("", self._path)) is None:
+            raise FileNotFoundError(self._path)
+        if listed.stamp == self._stamp:
+            return
+        chat = _read_whole(self._path)
+        if not isinstance(chat, dict) or not isinstance(chat.get("messages"), list):
+            raise Unreadable(UNKNOWN_FORMAT)
+        messages = records_in(chat, "messages")
+        ids, last = [field(each, "id", "") for each in messages], self._cursor.get("last")
+        # After a rewind, the last message that we read is gone.
+        starts_over = not last or last not in ids
+        notes = {} if starts_over else copy.deepcopy(field(self._cursor, "notes", Record()))
+        if not starts_over:
+            index = ids.index(str(last))
+            messages = messages[index if messages[index].get("type") == "gemini" else index + 1 :]
+        translate = ChatTranslator(self._info, notes).translate
+        found = [event for message in messages for event in translate(message)]
+        self._stamp, self._cursor = listed.stamp, {"last": ids[-1] if ids else "", "notes": notes}
+        yield Batch(self._info, found, self._cursor, listed.size, starts_over, len(messages))
+
+
+def _project_of(chat: Path) -> Path:
+    """Returns the folder `tmp/NAME` that holds this chat, also for a subagent's chat."""
+    return chat.parents[1 if chat.parent.name == CHATS else 2]
+
+
+def _lead_chats(project: Path, session: str) -> list[Path]:
+    """Lists the session's own chats, found by its short id in their names, the oldest first."""
+    endings = f"{session[:SHORT_ID]}.json", f"{session[:SHORT_ID]}.jsonl"
+    return [project / CHATS / n for n in sorted(entries(project / CHATS)) if n.endswith(endings)]
+
+
+def _list_ref(session: str, chat: Path) -> ListRef:
+    """Returns a session's list: its tracker folder if that has tasks, or else its chat's plan."""
+    tracker = _project_of(chat) / session / TRACKER
+    return ListRef(session, tracker if entries(tracker) else chat, KIND)
+
+
+def _read_whole(path: Path) -> Any:
+    """Parses a JSON file. Raises FileNotFoundError or Unreadable."""
+    # Gemini rewrites it in place, so we may catch it in the middle of a write.
+    for pause in (0, _REWRITE_SECONDS):
+        time.sleep(pause)
+        with suppress(ValueError, RecursionError):
+            return json.loads(read_small(path, MAX_WHOLE_FILE_BYTES)[0])
+    raise Unreadable("invalid JSON")
+
+
+def _is_file_name(name: str) -> bool:
+    return name.isprintable() and name == os.path.basename(name) and bool(name.strip("."))
+
+
+class TypedLog(NamedTuple):
+    """What `logs.json` tells. It has what users typed at the prompt, and nothing of `gemini -p`."""
+
+    sessions: set[str]
+    last_prompts: dict[str, float]
+    """When a prompt was last typed in each session, by its short id."""
+    clears: list[float]
+
+    def has(self, info: TranscriptInfo) -> bool:
+        """Whether a user typed in this session."""
+        # After `/clear`, the log goes on under the first session's id, so only the time tells.
+        follows_clear = any(0 <= info.started - at < _CLEAR_SECONDS for at in self.clears)
+        return follows_clear or info.session in self.sessions
+
+
+def _typed_log(chat: Path) -> TypedLog | None:
+    """Returns the log of the chat's project, or None if it cannot be read."""
+    with suppress(FileNotFoundError, Unreadable):
+        if file := file_transcript("", _project_of(chat) / "logs.json"):
+            return _read_log(file)
+    return None
+
+
+@lru_cache(maxsize=32)
+def _read_log(file: Transcript) -> TypedLog:
+    log = TypedLog(set(), {}, [])
+    for entry in records_in({"entries": _read_whole(file.path)}, "entries"):
+        session, text = field(entry, "sessionId", ""), field(entry, "message", "")
+        log.sessions.add(session)
+        if text.startswith(("/clear", "/new")):
+            log.clears.append(iso_field(entry, "timestamp") or 0.0)
+        elif not text.startswith("/"):
+            log.last_prompts[session[:SHORT_ID]] = iso_field(entry, "timestamp") or 0.0
+    return log
+
+
 @lru_cache(maxsize=64)
 def _last_record(transcript: Transcript) -> Record:
     """Returns the chat's last message, or the record of a resume that came after it."""
     with suppress(FileNotFoundError, Unreadable):
-        if not chats.is_single_object(transcript.path):
+        if transcript.path.suffix != _OLDER_FORMAT:
             lines = read_chunk(transcript.path, Position(), _LAST_RECORD_BYTES).data.splitlines()
             for record in map(parse_line, reversed(lines)):
                 if "type" in record or "sessionId" in field(record, "$set", Record()):

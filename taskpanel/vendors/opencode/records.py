@@ -1,6 +1,7 @@
 """Gives OpenCode's sessions and messages one shape, whichever version stored them."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,12 +73,15 @@ class Session(NamedTuple):
 class StoredCall(ToolCall):
     """A call with its result so far. Its `cwd` is set later, as it depends on the session."""
 
-    def __init__(self, message: Record, key: str, tool: str, state: Record, times: object) -> None:
-        # The first name of each time is OpenCode 1's, and the second OpenCode 2's.
-        started, given = _time(times, "start", "created"), field(state, "input", Record())
-        own_id = f"{KIND}:{_time(message.get('time'), 'created')}:{key}"
-        super().__init__(TOOLS, own_id, started, tool, given, None)
-        self.stored_id, self.status = key, field(state, "status", "")
+    def __init__(self, part: Record, reply_created: float) -> None:
+        # Of two names, the first is OpenCode 1's and the second OpenCode 2's.
+        self.stored_id = field(part, "callID", "") or field(part, "id", "")
+        tool = field(part, "tool", "") or field(part, "name", "")
+        state = field(part, "state", Record())
+        times, given = state.get("time") or part.get("time"), field(state, "input", Record())
+        key, started = f"{KIND}:{reply_created}:{self.stored_id}", _time(times, "start", "created")
+        super().__init__(TOOLS, key, started, tool, given, None)
+        self.status = field(state, "status", "")
         self.ended = _time(times, "end", "completed") or started
         # OpenCode 2 has blocks, of which those after the first are notes to the model.
         blocks = (field(each, "text", "") for each in records_in(state, "content"))
@@ -143,35 +147,16 @@ def _is_todo(todo: object) -> bool:
 
 def v1_message(record: Record, parts: Sequence[Record]) -> StoredMessage:
     """Builds a message from OpenCode 1's records, which keep the message's parts apart."""
-    own: list[str | StoredCall] = []
-    was_refused, files = False, list[object]()
-    for part in parts:
-        if part.get("type") == "tool":
-            state = field(part, "state", Record())
-            key, tool = field(part, "callID", ""), field(part, "tool", "")
-            own.append(StoredCall(record, key, tool, state, state.get("time")))
-            was_refused |= field(state, "error", "").endswith(_REFUSALS)
-        elif part.get("type") == "patch":
-            files += field(part, "files", list[object]())
-        elif part.get("type") == "text":
-            # OpenCode's own additions, and the summary of a compaction, are said to nobody.
-            is_hidden = part.get("synthetic") or record.get("summary") is True
-            own.append("" if is_hidden else field(part, "text", ""))
-    message = _message(field(record, "role", ""), record, own)._replace(files=files)
+    patches = (field(p, "files", list[object]()) for p in parts if p.get("type") == "patch")
+    message = _message(field(record, "role", ""), record, parts)._replace(files=[*chain(*patches)])
+    was_refused = any(field(each.get("state"), "error", "").endswith(_REFUSALS) for each in parts)
     # A refused call ends the turn, although its message says that more is to come.
     return message._replace(ends_turn=True, is_interrupted=True) if was_refused else message
 
 
 def v2_message(kind: str, record: Record) -> StoredMessage:
     """Builds a message from OpenCode 2's single record. `kind` is its type, such as `assistant`."""
-    parts: list[str | StoredCall] = [field(record, "text", "")] if kind == "user" else []
-    for block in records_in(record, "content"):
-        if block.get("type") == "tool":
-            key, tool = field(block, "id", ""), field(block, "name", "")
-            state = field(block, "state", Record())
-            parts.append(StoredCall(record, key, tool, state, block.get("time")))
-        elif block.get("type") == "text":
-            parts.append(field(block, "text", ""))
+    parts = [record | {"type": "text"}] if kind == "user" else records_in(record, "content")
     # A synthetic message, such as the end of a background command, wakes the agent.
     message = _message("user" if kind == "synthetic" else kind, record, parts)._replace(is_v2=True)
     if kind == "idle":
@@ -186,10 +171,18 @@ def v2_message(kind: str, record: Record) -> StoredMessage:
     return message._replace(retry_reason=brief(reason) or None, files=files)
 
 
-def _message(role: str, record: Record, parts: Sequence[str | StoredCall]) -> StoredMessage:
-    created = milliseconds_field(record.get("time"), "created") or 0.0
+def _message(role: str, record: Record, parts: Sequence[Record]) -> StoredMessage:
+    created = _time(record.get("time"), "created")
     completed = milliseconds_field(record.get("time"), "completed")
-    message = StoredMessage(role if created else "", created, completed, parts, _tokens(record))
+    own: list[str | StoredCall] = []
+    for part in parts:
+        if part.get("type") == "tool":
+            own.append(StoredCall(part, created))
+        elif part.get("type") == "text":
+            # OpenCode's own additions, and the summary of a compaction, are said to nobody.
+            is_hidden = part.get("synthetic") or record.get("summary") is True
+            own.append("" if is_hidden else field(part, "text", ""))
+    message = StoredMessage(role if created else "", created, completed, own, _tokens(record))
     if error := field(record, "error", Record()):
         name = field(error, "name", "") or field(error, "type", "")
         if name in _INTERRUPTIONS:
@@ -205,11 +198,9 @@ def _time(times: object, *keys: str) -> float:
 
 def _tokens(record: Record) -> Tokens:
     usage = field(record, "tokens", Record())
-    tokens = Tokens(
-        *(tokens_field(usage, key) for key in ("input", "output")),
-        *(tokens_field(usage.get("cache"), key) for key in ("read", "write")),
-    )
+    given, output = tokens_field(usage, "input"), tokens_field(usage, "output")
+    read, written = (tokens_field(usage.get("cache"), key) for key in ("read", "write"))
     # Some versions count reasoning within the output, and the total tells which.
-    is_within = sum(tokens) == tokens_field(usage, "total")
+    is_within = given + output + read + written == tokens_field(usage, "total")
     reasoning = 0 if is_within else tokens_field(usage, "reasoning")
-    return tokens._replace(output=tokens.output + reasoning)
+    return Tokens(given, output + reasoning, read, written)

@@ -177,12 +177,10 @@ def _settled_count(messages: Sequence[StoredMessage]) -> int:
     The count stops at an unfinished last reply, or at a last prompt whose text is not yet stored.
     """
     for index, message in reversed(list(enumerate(messages))):
-        if message.role == "assistant":
-            if not (message.completed or message.error):
-                return index
-            break
-        if message.is_v2 and message.role:
-            # Only OpenCode 1 stores a prompt while the reply before it goes on.
+        if message.role == "assistant" and not (message.completed or message.error):
+            return index
+        # Only OpenCode 1 stores a prompt while the reply before it goes on.
+        if message.role == "assistant" or (message.is_v2 and message.role):
             break
     last = messages[-1] if messages else None
     # OpenCode 1 stores a prompt's text a moment after its message.

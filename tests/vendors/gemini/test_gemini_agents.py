@@ -23,7 +23,7 @@ def titled(rig, tmp_path, monkeypatch):
         pytest.skip("needs a shell script")
 
     def give(pid, title):
-        (tmp_path / "tmux").write_text(f"#!/bin/sh\necho '0 {pid} %1 $1 1 {title}'\n", "utf-8")
+        (tmp_path / "tmux").write_text(f"#!/bin/sh\necho '0:{pid}:%1:$1:1:a:0:{title}'\n", "utf-8")
         (tmp_path / "tmux").chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path))
         monkeypatch.setenv("TMUX", f"{tmp_path},{pid}")

@@ -20,7 +20,7 @@ from taskpanel.errors import Unreadable
 from taskpanel.history.archive import History
 from taskpanel.history.importing import catch_up
 from taskpanel.settings.model import Settings
-from taskpanel.vendors.gemini import chats
+from taskpanel.vendors.gemini import vendor
 from tests.support.archives import assert_readers_agree
 from tests.support.damage import assert_sound, damage
 from tests.support.platforms import native
@@ -191,7 +191,7 @@ def test_a_status_with_half_an_emoji_is_imported(rig):
 def test_a_chat_that_cannot_be_read_raises_and_is_imported_later(rig, monkeypatch):
     rig.install("older")
     with monkeypatch.context() as patch:
-        patch.setattr(chats, "MAX_WHOLE_FILE_BYTES", 100)
+        patch.setattr(vendor, "MAX_WHOLE_FILE_BYTES", 100)
         with pytest.raises(Unreadable):
             read(rig)
         catch_up(history := History(), Settings())

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from taskpanel.vendors.gemini import chats
+from taskpanel.vendors.gemini import vendor
 
 FINAL = [
     ("1", "Design the schema", "completed"),
@@ -67,7 +67,7 @@ def test_an_older_chat_that_is_torn_or_too_large_keeps_its_plan(rig, monkeypatch
     assert rig.rows(source) == [] and source.problems == {path.name: "invalid JSON"}
     path.write_bytes(b"\xef\xbb\xbf" + whole.replace(b"\n", b"\r\n"))
     assert rig.rows(source) == [] and not source.problems and len(source.tasks) == 4
-    monkeypatch.setattr(chats, "MAX_WHOLE_FILE_BYTES", 100)
+    monkeypatch.setattr(vendor, "MAX_WHOLE_FILE_BYTES", 100)
     path.write_bytes(whole)
     assert rig.rows(source) == [] and "larger" in source.problems[path.name]
 
