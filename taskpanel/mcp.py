@@ -10,7 +10,7 @@ import os
 import signal
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal
 
 from mcp import types
 from mcp.server.lowlevel import Server
@@ -20,10 +20,10 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import NullableSchema
 
+from taskpanel import __version__
 from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
-from taskpanel.ledger.changes import Edit
 from taskpanel.ledger.reader import LedgerReader, read_entry, read_once
-from taskpanel.operations.edits.editor import ListEditor, records_of
+from taskpanel.operations.edits.editor import ListEditor
 from taskpanel.shapes import Record, list_record, task_record
 from taskpanel.tasks.table import Group
 
@@ -37,19 +37,13 @@ Blockers = Annotated[list[str], Field(description="Ids of tasks that must be com
 Dependents = Annotated[list[str], Field(description="Ids of the tasks that this one blocks")]
 
 
-class ToolContext(NamedTuple):
-    editor: ListEditor
-    owner: str | None
-    """The owner that `task_claim` uses when the call names none."""
-
-
 class Tool(BaseModel):
     # An argument that is misspelt must not be dropped: a claim would take some other task.
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", coerce_numbers_to_str=True)
     only_reads: ClassVar[bool] = False
 
     @abstractmethod
-    def run(self, context: ToolContext) -> Record: ...
+    def run(self, editor: ListEditor) -> Record: ...
 
 
 class CreateTool(Tool):
@@ -67,8 +61,8 @@ class CreateTool(Tool):
     blocked_by: Blockers = Field([], alias="addBlockedBy")
     blocks: Dependents = Field([], alias="addBlocks")
 
-    def run(self, context: ToolContext) -> Record:
-        return _record(context.editor.create(**self.model_dump()))
+    def run(self, editor: ListEditor) -> Record:
+        return editor.records(editor.create(**self.model_dump()).tasks)[0]
 
 
 class GetTool(Tool):
@@ -80,8 +74,8 @@ class GetTool(Tool):
     only_reads = True
     task_id: TaskId
 
-    def run(self, context: ToolContext) -> Record:
-        return task_record(*read_entry(LedgerReader(context.editor.ref.path), self.task_id))
+    def run(self, editor: ListEditor) -> Record:
+        return task_record(*read_entry(LedgerReader(editor.ref.path), self.task_id))
 
 
 class ListTool(Tool):
@@ -98,15 +92,15 @@ class ListTool(Tool):
     ready: bool = Field(False, description="Only those that are pending and not blocked")
     short: bool = Field(False, description="Recommended. Leaves out descriptions and metadata.")
 
-    def run(self, context: ToolContext) -> Record:
-        table, problems = read_once(LedgerReader(context.editor.ref.path))
+    def run(self, editor: ListEditor) -> Record:
+        table, problems = read_once(LedgerReader(editor.ref.path))
         entries = list(table.groups[Group.READY] if self.ready else table.entries)
         if (left_out := len(entries) - MAX_LISTED) > 0:
             entries.sort(key=lambda entry: entry.task.is_completed)
-            record = list_record(context.editor.ref, entries[:MAX_LISTED], problems[:MAX_LISTED])
+            record = list_record(editor.ref, entries[:MAX_LISTED], problems[:MAX_LISTED])
             record["leftOut"] = left_out
         else:
-            record = list_record(context.editor.ref, entries, problems)
+            record = list_record(editor.ref, entries, problems)
         if self.short:
             record["tasks"] = [
                 {key: task[key] for key in _SHORT_KEYS if key in task} for task in record["tasks"]
@@ -134,12 +128,12 @@ class UpdateTool(Tool):
     remove_blocked_by: list[str] = Field([], description="Ids that no longer block it")
     remove_blocks: list[str] = Field([], description="Ids that it no longer blocks")
 
-    def run(self, context: ToolContext) -> Record:
+    def run(self, editor: ListEditor) -> Record:
         if self.status == "deleted":
-            return _record(context.editor.delete(self.task_id)) | {"deleted": True}
+            return editor.records(editor.delete(self.task_id).tasks)[0] | {"deleted": True}
         if not (changes := self.model_dump(exclude={"task_id"}, exclude_defaults=True)):
             raise Refused('give something to change, such as status "completed"')
-        return _record(context.editor.update(self.task_id, **changes))
+        return editor.records(editor.update(self.task_id, **changes).tasks)[0]
 
 
 class ClaimTool(Tool):
@@ -153,10 +147,10 @@ class ClaimTool(Tool):
     task_id: str | None = Field(None, description="Leave out to take the next that is ready")
     owner: str | None = Field(None, description="Your name. Leave out if the server was given one.")
 
-    def run(self, context: ToolContext) -> Record:
-        if not (owner := self.owner or context.owner):
+    def run(self, editor: ListEditor) -> Record:
+        if not self.owner:
             raise Refused("a claim needs an owner: call again with your name as owner")
-        return _record(context.editor.claim(self.task_id, owner))
+        return editor.records(editor.claim(self.task_id, self.owner).tasks)[0]
 
 
 TOOLS: dict[str, type[Tool]] = {
@@ -166,13 +160,7 @@ TOOLS: dict[str, type[Tool]] = {
     "task_update": UpdateTool,
     "task_claim": ClaimTool,
 }
-
-
-def _record(edit: Edit) -> Record:
-    return records_of(edit.ref, edit.tasks)[0]
-
-
-_INSTRUCTIONS = (
+_GUIDE = (
     "A task list that you share with the user and with other agents. Take work with task_claim, "
     "do it, mark it completed with task_update, and claim again until no task is ready. "
     "For an overview, call task_list with short=true."
@@ -193,10 +181,10 @@ class _PlainSchema(GenerateJsonSchema):
         return False
 
 
-def server_for(open_context: Callable[[], ToolContext], version: str) -> Server[Any]:
-    """Build the server.
+def serve(open_editor: Callable[[], ListEditor], owner: str | None) -> None:
+    """Serve on stdin and stdout until the client closes them, or SIGINT arrives.
 
-    `open_context` runs for each tool call, and if it raises, that call fails.
+    `open_editor` runs for each call, which fails if it raises. `owner` is a claim's default owner.
     """
 
     async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
@@ -205,24 +193,14 @@ def server_for(open_context: Callable[[], ToolContext], version: str) -> Server[
     async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
             tool = _parsed(params.name, params.arguments or {})
+            if isinstance(tool, ClaimTool):
+                tool.owner = tool.owner or owner
             # A write may wait seconds for a lock, and other calls go on meanwhile.
-            record = await asyncio.to_thread(lambda: tool.run(open_context()))
+            record = await asyncio.to_thread(lambda: tool.run(open_editor()))
         except (TaskpanelError, OSError) as error:
             advice = [words for kind, words in _ADVICE.items() if isinstance(error, kind)]
             return _result(". ".join([str(error), *advice]), is_error=True)
         return _result(json.dumps(record, ensure_ascii=False), is_error=False)
-
-    return Server(
-        "taskpanel",
-        version=version,
-        instructions=_INSTRUCTIONS,
-        on_list_tools=list_tools,
-        on_call_tool=call_tool,
-    )
-
-
-def serve(open_context: Callable[[], ToolContext], version: str) -> None:
-    """Serve on stdin and stdout until the client closes them, or SIGINT arrives."""
 
     async def run(server: Server[Any]) -> None:
         loop = asyncio.get_running_loop()
@@ -230,7 +208,8 @@ def serve(open_context: Callable[[], ToolContext], version: str) -> None:
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
-    asyncio.run(run(server_for(open_context, version)))
+    handlers: dict[str, Any] = {"on_list_tools": list_tools, "on_call_tool": call_tool}
+    asyncio.run(run(Server("taskpanel", version=__version__, instructions=_GUIDE, **handlers)))
 
 
 async def _exit() -> None:

@@ -7,39 +7,32 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from taskpanel import __version__
 from taskpanel.agents.lists.choice import Choice, FoundBy, Request
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import list_to_write, request_for
 from taskpanel.agents.model import Agent, agents_named, ledger_of, one_agent_named
-from taskpanel.cli.arguments import (
-    ANY_LIST,
-    LIST_TO_READ,
-    LIST_TO_WRITE,
-    add_flags,
-    add_list,
-    request_to_read,
-    settings_of,
-)
+from taskpanel.cli import arguments
+from taskpanel.cli.arguments import LIST_TO_READ, LIST_TO_WRITE, add_flags, add_list, settings_of
 from taskpanel.cli.output import glyphs_for, note, print_json, print_list, task_line
 from taskpanel.cli.target import choose, explain_if_empty, read_list, similar_hint
 from taskpanel.errors import NotFound, Refused, TaskpanelError, Unreadable, explained
-from taskpanel.history.archive import history_for
 from taskpanel.ledger.changes import Edit, NewTask, TaskChanges
 from taskpanel.ledger.finding import similar_names
 from taskpanel.ledger.reader import read_entry
-from taskpanel.operations.edits.copying import PreparedImport, prepare_import
-from taskpanel.operations.edits.editor import ListEditor, editor_outside_panel, records_of
 from taskpanel.settings.model import Settings
 from taskpanel.shapes import task_record
 from taskpanel.system.records import parse_json
-from taskpanel.tasks.markdown import MAX_CHECKLIST_BYTES, checklist_text
 from taskpanel.tasks.plain import STATUSES, PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.tasks.table import Group
 from taskpanel.text import clean, clean_block, counted, short_path
+
+# Editing loads history and msgspec, which would add a third to the time of `task list`.
+if TYPE_CHECKING:
+    from taskpanel.operations.edits.copying import PreparedImport
+    from taskpanel.operations.edits.editor import ListEditor
 
 _IMPORT_FLAGS = {
     "--chain": "each is blocked by the one before",
@@ -86,7 +79,8 @@ def task_arguments(parser: ArgumentParser) -> None:
     for flag, about in _IMPORT_FLAGS.items():
         importing.add_argument(flag, action="store_true", help=about)
     carry = command(run_carry, "copy another list's unfinished tasks, once")
-    carry.add_argument("--from", dest="source", required=True, metavar="LIST", help=ANY_LIST)
+    about = arguments.ANY_LIST
+    carry.add_argument("--from", dest="source", required=True, metavar="LIST", help=about)
     get.add_argument("id", metavar="ID")
     for each in (update, delete):
         each.add_argument("ids", nargs="+", metavar="ID", help="one or more")
@@ -102,8 +96,7 @@ def task_arguments(parser: ArgumentParser) -> None:
 
 
 def _add_ids(parser: ArgumentParser, flag: str, about: str) -> None:
-    kind = ids_in
-    parser.add_argument(flag, type=kind, action="extend", default=[], metavar="IDS", help=about)
+    parser.add_argument(flag, type=_ids, action="extend", default=[], metavar="IDS", help=about)
 
 
 def run_list(options: Namespace) -> None:
@@ -129,9 +122,8 @@ def run_get(options: Namespace) -> None:
         print_json(record)
         return
     glyphs = glyphs_for(settings)
-    mark = (
-        glyphs.blocked if blockers and task.status == "pending" else glyphs.of_status(task.status)
-    )
+    is_blocked = blockers and task.status == "pending"
+    mark = glyphs.blocked if is_blocked else glyphs.of_status(task.status)
     print(task_line(mark, task, task.subject, 0))
     for key, value in record.items():
         if value and key not in ("id", "subject", "owner", "description"):
@@ -140,7 +132,7 @@ def run_get(options: Namespace) -> None:
         print(f"\n{clean_block(task.description)}")
 
 
-def agent_in(options: Namespace) -> Agent | None:
+def _agent_in(options: Namespace) -> Agent | None:
     """Returns the running agent that `--agent` names, if it was given."""
     if options.agent is None:
         return None
@@ -152,8 +144,8 @@ def agent_in(options: Namespace) -> Agent | None:
 def _request(settings: Settings, options: Namespace) -> Request:
     if options.file is not None and options.agent is not None:
         options.parser.error("--agent takes the place of --file: give only one")
-    request = request_to_read(settings, options)
-    agent = agent_in(options)
+    request = arguments.request_to_read(settings, options)
+    agent = _agent_in(options)
     return Request(request.cwd, request.project, agent_id=agent.id) if agent else request
 
 
@@ -168,23 +160,21 @@ def _as_text(key: str, value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def ids_in(text: str) -> list[str]:
+def _ids(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
 def run_create(options: Namespace) -> None:
-    editor = _editor(options)
-    with _saying_if_started(editor.ref):
+    with _editing(_list_to_write(options), options) as editor:
         edit = editor.create(options.subject, **_fields_given(options, NewTask))
-    _print_one(edit, options.json)
+    _print_changed(editor, edit.tasks, options.json, is_single=True)
 
 
 def run_update(options: Namespace) -> None:
     changes = _fields_given(options, TaskChanges)
     if all(value in (None, []) for value in changes.values()):
         options.parser.error("give something to change, such as --status completed")
-    editor = _existing(_editor(options))
-    _for_each(editor, options.ids, lambda each: editor.update(each, **changes), options.json)
+    _for_each(options, lambda editor, task_id: editor.update(task_id, **changes))
 
 
 def _fields_given(options: Namespace, declared: type) -> dict[str, Any]:
@@ -194,47 +184,39 @@ def _fields_given(options: Namespace, declared: type) -> dict[str, Any]:
 
 
 def run_claim(options: Namespace) -> None:
-    editor = _existing(_editor(options))
-    _print_one(editor.claim(options.id, options.owner), options.json)
+    editor = _editor(_existing(_list_to_write(options)), settings_of(options))
+    edit = editor.claim(options.id, options.owner)
+    _print_changed(editor, edit.tasks, options.json, is_single=True)
 
 
 def run_delete(options: Namespace) -> None:
-    editor = _existing(_editor(options))
-    _for_each(editor, options.ids, editor.delete, options.json)
+    _for_each(options, lambda editor, task_id: editor.delete(task_id))
 
 
 def run_import(options: Namespace) -> None:
+    from taskpanel.operations.edits.copying import prepare_import
+
     settings = settings_of(options)
     # A dry run is also a way to try a plan, for which no list is needed.
     has_list = options.agent is not None or request_for(settings, options.list, options.dir).ref
     ref = _list_to_write(options) if has_list or not options.dry_run else None
-    prepared = prepare_import(
-        ref,
-        checklist_text(_checklist_in(options.file)),
-        chain=options.chain,
-        new_only=options.new_only,
-        every_item=options.every_item,
-    )
+    how = {name: getattr(options, name) for name in ("chain", "new_only", "every_item")}
+    prepared = prepare_import(ref, _checklist_in(options.file), **how)
     if ref and prepared.drafts and not options.dry_run:
-        with _saying_if_started(ref):
-            edit = editor_outside_panel(ref, settings, history_for(settings)).add_import(prepared)
-        _print_many(ref, edit.tasks, options.json)
-    else:
-        _print_drafts(ref, prepared, options.json)
-    _explain_import(prepared, options)
-
-
-def _print_drafts(ref: ListRef | None, prepared: PreparedImport, as_json: bool) -> None:
-    if as_json:
+        with _editing(ref, options) as editor:
+            edit = editor.add_import(prepared)
+        _print_changed(editor, edit.tasks, options.json)
+    elif options.json:
         # A task has no id, and so no dependencies, until it is added.
         records = [task_record(draft._replace(id=""), ()) for draft in prepared.drafts]
         print_json({"list": ref.name if ref else None, "tasks": records})
-        return
-    for draft in prepared.drafts:
-        print(clean(f"[{'x' if draft.is_completed else ' '}] {draft.subject}"))
+    else:
+        for draft in prepared.drafts:
+            print(clean(f"[{'x' if draft.is_completed else ' '}] {draft.subject}"))
+    _explain_import(prepared, options)
 
 
-def _explain_import(prepared: PreparedImport, options: Namespace) -> None:
+def _explain_import(prepared: "PreparedImport", options: Namespace) -> None:
     if lines := prepared.checklist.left_out:
         numbers = ", ".join(map(str, lines[:10])) + (", ..." if lines[10:] else "")
         if prepared.checklist.has_other_items:
@@ -253,75 +235,70 @@ def _explain_import(prepared: PreparedImport, options: Namespace) -> None:
 
 
 def run_carry(options: Namespace) -> None:
-    editor, source = _editor(options), _source(settings_of(options), options.source)
-    with _saying_if_started(editor.ref):
+    with _editing(_list_to_write(options), options) as editor:
+        source = _source(editor.settings, options.source)
         edit = editor.carry_from(source)
-    _print_many(editor.ref, edit.tasks, options.json)
+    _print_changed(editor, edit.tasks, options.json)
     if not edit.tasks:
         note(f"{source.name} has no unfinished task left to carry.")
 
 
-def _editor(options: Namespace) -> ListEditor:
-    settings, ref = settings_of(options), _list_to_write(options)
-    return editor_outside_panel(ref, settings, history_for(settings))
+def _editor(ref: ListRef, settings: Settings, *, by_user: bool = True) -> "ListEditor":
+    from taskpanel.history.archive import history_for
+    from taskpanel.operations.edits.editor import editor_outside_panel
 
-
-def _list_to_write(options: Namespace) -> ListRef:
-    settings = settings_of(options)
-    if agent := agent_in(options):
-        return ledger_of(agent)
-    ref = list_to_write(settings, request_for(settings, options.list, options.dir))
-    if options.list and not os.path.isdir(ref.path):
-        _warn_if_agents_name(settings, options.list, ref)
-    return ref
-
-
-def _warn_if_agents_name(settings: Settings, name: str, ref: ListRef) -> None:
-    named = agents_named(Machine(settings).scan().agents, name)
-    if named and all(agent.list.ref != ref for agent in named):
-        note(
-            f"A running agent goes by {name}, but --list {name} is another list, which it does not"
-            f" read. To write to that agent's list, give --agent {shlex.quote(name)}."
-        )
-
-
-def _existing(editor: ListEditor) -> ListEditor:
-    if not os.path.lexists(editor.ref.path):
-        raise _no_list(editor.ref)
-    return editor
-
-
-def _source(settings: Settings, name: str) -> ListRef:
-    request = request_for(settings, name)
-    choice = choose(Machine(settings).scan(), request)
-    if choice.ref is None:
-        raise NotFound(f"there is no list {name}")
-    if choice.is_near_miss:
-        raise NotFound(f"there is no list {name}. Similar: {choice.ref.name}")
-    if choice.found_by is FoundBy.NAMED and not os.path.lexists(choice.ref.path):
-        raise _no_list(choice.ref)
-    return choice.ref
-
-
-def _no_list(ref: ListRef) -> NotFound:
-    return NotFound(f"there is no list {short_path(ref.path)}.{similar_hint(similar_names(ref))}")
+    return editor_outside_panel(ref, settings, history_for(settings), by_user=by_user)
 
 
 @contextmanager
-def _saying_if_started(ref: ListRef) -> Iterator[None]:
+def _editing(ref: ListRef, options: Namespace) -> Iterator["ListEditor"]:
+    """Yields an editor, and says so if it starts a new list, since the name may be a typo."""
     was_there = os.path.isdir(ref.path)
-    yield
+    yield _editor(ref, settings_of(options))
     if not was_there and os.path.isdir(ref.path):
         note(f"Started the list {short_path(ref.path)}.{similar_hint(similar_names(ref))}")
 
 
-def _checklist_in(file: str) -> bytes:
+def _list_to_write(options: Namespace) -> ListRef:
+    settings, name = settings_of(options), options.list
+    if agent := _agent_in(options):
+        return ledger_of(agent)
+    ref = list_to_write(settings, request_for(settings, name, options.dir))
+    if name and not os.path.isdir(ref.path):
+        named = agents_named(Machine(settings).scan().agents, name)
+        if named and all(agent.list.ref != ref for agent in named):
+            note(
+                f"A running agent goes by {name}, but --list {name} is another list, which it does"
+                f" not read. To write to that agent's list, give --agent {shlex.quote(name)}."
+            )
+    return ref
+
+
+def _existing(ref: ListRef) -> ListRef:
+    if not os.path.lexists(ref.path):
+        hint = similar_hint(similar_names(ref))
+        raise NotFound(f"there is no list {short_path(ref.path)}.{hint}")
+    return ref
+
+
+def _source(settings: Settings, name: str) -> ListRef:
+    choice = choose(Machine(settings).scan(), request_for(settings, name))
+    if choice.ref is None:
+        raise NotFound(f"there is no list {name}")
+    if choice.is_near_miss:
+        raise NotFound(f"there is no list {name}. Similar: {choice.ref.name}")
+    return _existing(choice.ref) if choice.found_by is FoundBy.NAMED else choice.ref
+
+
+def _checklist_in(file: str) -> str:
+    from taskpanel.tasks.markdown import MAX_CHECKLIST_BYTES, checklist_text
+
     if file != "-":
         with explained(f"cannot read {file}"), open(file, "rb") as opened:
-            return opened.read(MAX_CHECKLIST_BYTES + 1)
+            return checklist_text(opened.read(MAX_CHECKLIST_BYTES + 1))
     if sys.stdin.isatty():
         note("Type or paste a checklist, then press Ctrl+D.")
-    return sys.stdin.buffer.read(MAX_CHECKLIST_BYTES + 1)
+    return checklist_text(sys.stdin.buffer.read(MAX_CHECKLIST_BYTES + 1))
 
 
 def _metadata(given: str | None) -> dict[str, Any] | None:
@@ -336,33 +313,25 @@ def _metadata(given: str | None) -> dict[str, Any] | None:
     return metadata
 
 
-def _for_each(
-    editor: ListEditor, words: Sequence[str], act: Callable[[str], Edit], as_json: bool
-) -> None:
-    ids = [each for word in words for each in ids_in(word) or [word]]
-    if len(ids) == 1:
-        _print_one(act(ids[0]), as_json)
-        return
+def _for_each(options: Namespace, act: Callable[["ListEditor", str], Edit]) -> None:
+    editor = _editor(_existing(_list_to_write(options)), settings_of(options))
+    ids = [each for word in options.ids for each in _ids(word) or [word]]
     done: list[PlainTask] = []
     try:
         for task_id in editor.existing(ids):
-            done.append(act(task_id).task)
+            done.append(act(editor, task_id).task)
     finally:
         # If one is refused, the caller still learns which were changed before it.
         if done:
-            _print_many(editor.ref, done, as_json)
+            _print_changed(editor, done, options.json, is_single=len(ids) == 1)
 
 
-def _print_one(edit: Edit, as_json: bool) -> None:
+def _print_changed(
+    editor: "ListEditor", tasks: Sequence[PlainTask], as_json: bool, *, is_single: bool = False
+) -> None:
     if as_json:
-        print_json(records_of(edit.ref, edit.tasks)[0])
-    else:
-        print(edit.task.id)
-
-
-def _print_many(ref: ListRef, tasks: Sequence[PlainTask], as_json: bool) -> None:
-    if as_json:
-        print_json({"list": ref.name, "tasks": records_of(ref, tasks)})
+        records = editor.records(tasks)
+        print_json(records[0] if is_single else {"list": editor.ref.name, "tasks": records})
     else:
         for task in tasks:
             print(task.id)
@@ -383,20 +352,17 @@ def mcp(options: Namespace) -> None:
     settings = settings_of(options)
     request = request_for(settings, options.list, options.dir)
     try:
-        from taskpanel.mcp import ToolContext, serve
+        from taskpanel.mcp import serve
     except ImportError as error:
         raise TaskpanelError(f"{_NEEDS_EXTRA} ({error})") from None
 
-    def open_context() -> ToolContext:
+    def open_editor() -> "ListEditor":
         # Find the list at each call, since a team's list may appear after the server starts.
-        ref = list_to_write(settings, request)
-        editor = editor_outside_panel(ref, settings, history_for(settings), by_user=False)
-        return ToolContext(editor, options.owner)
+        return _editor(list_to_write(settings, request), settings, by_user=False)
 
     try:
-        open_context()
+        open_editor()
     except Refused as refusal:
-        # Agents hide the stderr of a server that exits, but they show a tool's error. So keep
-        # serving.
+        # Keep serving: agents show a tool's error, but hide the stderr of a server that exits.
         note(f"taskpanel: every call will fail: {refusal}")
-    serve(open_context, __version__)
+    serve(open_editor, options.owner)

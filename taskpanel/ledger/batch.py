@@ -13,10 +13,10 @@ from pathlib import Path
 
 from taskpanel.errors import LockBusy, Refused, TaskpanelError
 from taskpanel.ledger.changes import Edge, edges_in, keeping_edges, linked
-from taskpanel.ledger.folder import LedgerFolder, encoded
 from taskpanel.ledger.format import high_water_mark, highest_number, may_hold_task
 from taskpanel.ledger.lock import is_stale, try_locks, wait_for_locks
 from taskpanel.ledger.reader import LedgerReader
+from taskpanel.ledger.writer import LedgerWriter, encoded
 from taskpanel.system.files import Signature, retried, scratch_beside, signature
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import Restored, TaskReading
@@ -48,19 +48,19 @@ def reset_list(
         return False
     if expected is not None and any(expected.get(n) != reader.signatures[n] for n in files):
         return False
-    folder = LedgerFolder(path)
-    with folder.writing(), ExitStack() as list_lock:
+    writer = LedgerWriter(path)
+    with writer.writing(), ExitStack() as list_lock:
         # History can be slow or locked, so it is written before the lock and verified under it.
         save([file.reading for file in files.values()])
         highest = highest_number(files)
         if not path.is_dir():
             return True
-        folder.prepare()
-        check_list = list_lock.enter_context(try_locks(folder.list_lock))
+        writer.prepare()
+        check_list = list_lock.enter_context(try_locks(writer.list_lock))
         deadline = time.monotonic() + LIST_LOCK_SECONDS
         if not _is_as_read(reader, deadline):
             return False
-        folder.raise_high_water_mark(highest, check_list)
+        writer.raise_high_water_mark(highest, check_list)
         for name, file in files.items():
             # The raised mark stops ids from being reused, so the rest of a long list can be deleted
             # without the list lock.
@@ -69,7 +69,7 @@ def reset_list(
             if not path.is_dir():
                 break
             with try_locks(path / name) as check:
-                if not folder.remove_if_unchanged(name, file.digest, check):
+                if not writer.remove_if_unchanged(name, file.digest, check):
                     return False
     return True
 
@@ -104,28 +104,28 @@ def create_all(path: Path, drafts: Sequence[PlainTask], edges: Sequence[Edge]) -
     A draft's id is temporary, and serves only to name it in `edges`, the dependencies. Any other id
     in `edges` is that of a task already in the list.
     """
-    folder = LedgerFolder(path)
-    with folder.writing():
+    writer = LedgerWriter(path)
+    with writer.writing():
         for draft in drafts:
             encoded(draft)
-        folder.prepare()
+        writer.prepare()
         # Raising the high-water mark reserves the ids, so the files can be written with no lock.
-        with wait_for_locks(folder.list_lock) as check:
-            first = int(folder.next_id(room_for=len(drafts)))
+        with wait_for_locks(writer.list_lock) as check:
+            first = int(writer.next_id(room_for=len(drafts)))
             last = first + len(drafts) - 1
-            folder.raise_high_water_mark(last, check)
+            writer.raise_high_water_mark(last, check)
         ids = {draft.id: str(number) for number, draft in enumerate(drafts, first)}
         edges = [Edge(ids.get(one, one), ids.get(other, other)) for one, other in edges]
         bare = (keeping_edges(draft, lambda _: False) for draft in drafts)
         tasks = linked({ids[each.id]: each._replace(id=ids[each.id]) for each in bare}, edges)
         # Unfinished tasks go first, so that the list never looks complete on the way.
         in_order = sorted(tasks.values(), key=lambda task: task.is_completed)
-        _place(folder, {folder.file_of(task.id): encoded(task) for task in in_order}, last)
-        relink(folder, edges, set(tasks))
+        _place(writer, {writer.file_of(task.id): encoded(task) for task in in_order}, last)
+        _relink(writer, edges, set(tasks))
     return list(tasks.values())
 
 
-def _place(folder: LedgerFolder, contents: dict[Path, bytes], last_id: int) -> None:
+def _place(writer: LedgerWriter, contents: dict[Path, bytes], last_id: int) -> None:
     """Create all the task files in `contents`, or on an error remove those made and raise.
 
     All are written under temporary names first, so a full disk adds no task. `last_id` is the
@@ -137,10 +137,10 @@ def _place(folder: LedgerFolder, contents: dict[Path, bytes], last_id: int) -> N
         for path, scratch in scratches.items():
             scratch.write_bytes(contents[path])
         while waiting:
-            with wait_for_locks(folder.list_lock) as check:
+            with wait_for_locks(writer.list_lock) as check:
                 deadline = time.monotonic() + LIST_LOCK_SECONDS
-                if high_water_mark(folder.path) < last_id:
-                    raise Refused(f"{folder.path.name} was replaced meanwhile")
+                if high_water_mark(writer.path) < last_id:
+                    raise Refused(f"{writer.path.name} was replaced meanwhile")
                 while waiting:
                     if os.path.lexists(path := waiting.popleft()):
                         raise Refused(f"another writer made {path.name} meanwhile")
@@ -155,7 +155,7 @@ def _place(folder: LedgerFolder, contents: dict[Path, bytes], last_id: int) -> N
                 scratch.unlink()
         for path in reversed(placed):
             with suppress(OSError, TaskpanelError), wait_for_locks(path) as check:
-                folder.remove_if_unchanged(path.name, hash(contents[path]), check)
+                writer.remove_if_unchanged(path.name, hash(contents[path]), check)
         raise
 
 
@@ -165,46 +165,46 @@ def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection
     `seen_to_go` holds the ids of the tasks that history saw leave. If such an id now has another
     subject, it belongs to a new task, and not to a renamed one.
     """
-    folder = LedgerFolder(path)
-    with folder.writing():
-        if missing := _missing(folder, saved):
-            folder.prepare()
-            folder.refuse_if_full(os.listdir(path), len(missing))
-            with wait_for_locks(folder.list_lock) as check:
-                folder.raise_high_water_mark(highest_number(task.id for task in saved), check)
+    writer = LedgerWriter(path)
+    with writer.writing():
+        if missing := _missing(writer, saved):
+            writer.prepare()
+            writer.refuse_if_full(os.listdir(path), len(missing))
+            with wait_for_locks(writer.list_lock) as check:
+                writer.raise_high_water_mark(highest_number(task.id for task in saved), check)
         # Look again: only with the mark raised can no new task take an id that we are to fill.
-        missing = _missing(folder, saved)
+        missing = _missing(writer, saved)
         present = [task for task in saved if task.id not in missing]
-        taken = [task.id for task in present if _is_taken(folder, task, task.id in seen_to_go)]
+        taken = [task.id for task in present if _is_taken(writer, task, task.id in seen_to_go)]
         ours = {task.id for task in saved}.difference(taken)
         tasks = {key: keeping_edges(task, ours.__contains__) for key, task in missing.items()}
         edges = edges_in(tasks.values())
         restored = []
         # Unfinished tasks go first, so that a half-restored list never looks complete.
         for task in sorted(linked(tasks, edges).values(), key=lambda task: task.is_completed):
-            with wait_for_locks(folder.file_of(task.id)) as check:
-                if os.path.lexists(folder.file_of(task.id)):
+            with wait_for_locks(writer.file_of(task.id)) as check:
+                if os.path.lexists(writer.file_of(task.id)):
                     taken.append(task.id)
                 else:
-                    folder.store([task], check)
+                    writer.store({}, {task.id: task}, check)
                     restored.append(task.id)
-        relink(folder, [edge for edge in edges if set(edge).isdisjoint(taken)], set(restored))
+        _relink(writer, [edge for edge in edges if set(edge).isdisjoint(taken)], set(restored))
     return Restored(restored, taken)
 
 
-def _missing(folder: LedgerFolder, saved: Sequence[PlainTask]) -> dict[str, PlainTask]:
-    return {task.id: task for task in saved if not os.path.lexists(folder.file_of(task.id))}
+def _missing(writer: LedgerWriter, saved: Sequence[PlainTask]) -> dict[str, PlainTask]:
+    return {task.id: task for task in saved if not os.path.lexists(writer.file_of(task.id))}
 
 
-def _is_taken(folder: LedgerFolder, saved: PlainTask, seen_to_go: bool) -> bool:
+def _is_taken(writer: LedgerWriter, saved: PlainTask, seen_to_go: bool) -> bool:
     try:
-        current = folder.find(saved.id)
+        current = writer.find(saved.id)
     except Refused:
         return True
     return current is None or (seen_to_go and current.subject != saved.subject)
 
 
-def relink(folder: LedgerFolder, edges: list[Edge], arrived: set[str]) -> None:
+def _relink(writer: LedgerWriter, edges: list[Edge], arrived: set[str]) -> None:
     """Write these dependencies into the files of the tasks that they name, under their locks.
 
     Tasks whose ids are in `arrived` are skipped, since they were just written with theirs.
@@ -214,7 +214,4 @@ def relink(folder: LedgerFolder, edges: list[Edge], arrived: set[str]) -> None:
         for end in set(edge) - arrived:
             by_task.setdefault(end, []).append(edge)
     for task_id, its_edges in by_task.items():
-        with wait_for_locks(folder.file_of(task_id)) as check:
-            if task := folder.find(task_id):
-                updated = linked({task_id: task}, its_edges)[task_id]
-                folder.store([updated] if updated != task else [], check)
+        writer.relink(task_id, its_edges)

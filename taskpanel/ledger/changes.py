@@ -18,19 +18,8 @@ class Edge(NamedTuple):
     blocked: str
 
 
-def _with(ids: tuple[str, ...], task_id: str) -> tuple[str, ...]:
-    return ids if task_id in ids else (*ids, task_id)
-
-
-def _without(ids: tuple[str, ...], task_id: str) -> tuple[str, ...]:
-    return tuple(each for each in ids if each != task_id)
-
-
 def edges_of(task_id: str, blocked_by: Iterable[str], blocks: Iterable[str]) -> list[Edge]:
-    return [
-        *(Edge(task_id, other) for other in blocks),
-        *(Edge(other, task_id) for other in blocked_by),
-    ]
+    return [Edge(task_id, each) for each in blocks] + [Edge(each, task_id) for each in blocked_by]
 
 
 def edges_in(tasks: Iterable[PlainTask]) -> list[Edge]:
@@ -48,13 +37,19 @@ def linked(
 ) -> dict[str, PlainTask]:
     """Return a copy of `tasks` with these dependencies changed. An end not in it is skipped."""
     result = dict(tasks)
-    for change, edges in ((_without, removed), (_with, added)):
+    for is_added, edges in ((False, removed), (True, added)):
         for blocker, blocked in edges:
             if task := result.get(blocker):
-                result[blocker] = task._replace(blocks=change(task.blocks, blocked))
+                result[blocker] = task._replace(blocks=_set(task.blocks, blocked, is_added))
             if task := result.get(blocked):
-                result[blocked] = task._replace(blocked_by=change(task.blocked_by, blocker))
+                result[blocked] = task._replace(blocked_by=_set(task.blocked_by, blocker, is_added))
     return result
+
+
+def _set(ids: tuple[str, ...], task_id: str, is_member: bool) -> tuple[str, ...]:
+    if is_member:
+        return ids if task_id in ids else (*ids, task_id)
+    return tuple(each for each in ids if each != task_id)
 
 
 def keeping_edges(task: PlainTask, keep: Callable[[str], bool]) -> PlainTask:
@@ -180,15 +175,7 @@ class Edit(NamedTuple):
     def task(self) -> PlainTask:
         return self.tasks[0]
 
-    @property
-    def edges_added(self) -> list[Edge]:
-        return _only_in(self.after, self.before)
 
-    @property
-    def edges_removed(self) -> list[Edge]:
-        return _only_in(self.before, self.after)
-
-
-def _only_in(these: Mapping[str, PlainTask], those: Mapping[str, PlainTask]) -> list[Edge]:
+def edges_only_in(these: Mapping[str, PlainTask], those: Mapping[str, PlainTask]) -> list[Edge]:
     shared = set(edges_in(those.values()))
     return [edge for edge in edges_in(these.values()) if edge not in shared]

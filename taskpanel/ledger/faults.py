@@ -8,7 +8,6 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from taskpanel.errors import Refused, Unreadable
 from taskpanel.ledger.format import LIST_LOCK, high_water_mark
@@ -18,44 +17,34 @@ from taskpanel.system.files import entries, read_small
 from taskpanel.tasks.plain import STATUSES
 
 
-class Fault(NamedTuple):
-    topic: str
-    fact: str
-    advice: str
+def faults_in(folder: Path) -> Iterator[tuple[str, str, str]]:
+    """Yields each fault's topic, what is wrong, and the advice."""
+    yield from _leftovers(folder)
+    yield from (("file", fact, advice) for fact, advice in _bad_files(folder))
 
 
-def faults_in(folder: Path) -> list[Fault]:
-    return [*_locks(folder), *_leftovers(folder), *_files(folder)]
-
-
-def _leftovers(folder: Path) -> Iterator[Fault]:
+def _leftovers(folder: Path) -> Iterator[tuple[str, str, str]]:
     for name in sorted(entries(folder)):
+        is_lock = name.endswith(".lock") and name != LIST_LOCK
         with suppress(FileNotFoundError):
-            if ".tmp." in name and is_stale(os.lstat(folder / name)):
+            where, path = f"{folder.name}/{name}", shlex.quote(str(folder / name))
+            if is_lock and not stat.S_ISDIR(os.lstat(folder / name).st_mode):
+                fact = f"{where} is a file, which blocks the agent for good"
+                yield "lock", fact, f"Remove it: rm {path}"
+            elif is_lock and is_stale(os.lstat(folder / name)):
+                advice = f"The next writer breaks it. To remove it now: rmdir {path}"
+                yield "lock", f"{where} is stale", advice
+            elif ".tmp." in name and is_stale(os.lstat(folder / name)):
                 # A delete moves a file aside first, so this may be a task's only copy.
-                path = shlex.quote(str(folder / name))
                 advice = f"Nothing reads it. If it holds nothing that you need: rm {path}"
-                yield Fault("file", f"{folder.name}/{name} was left by a killed writer", advice)
+                yield "file", f"{where} was left by a killed writer", advice
 
 
-def _locks(folder: Path) -> Iterator[Fault]:
-    for name in sorted(entries(folder)):
-        if name.endswith(".lock") and name != LIST_LOCK:
-            with suppress(FileNotFoundError):
-                status, path = os.lstat(folder / name), shlex.quote(str(folder / name))
-                if not stat.S_ISDIR(status.st_mode):
-                    fact = f"{folder.name}/{name} is a file, which blocks the agent for good"
-                    yield Fault("lock", fact, f"Remove it: rm {path}")
-                elif is_stale(status):
-                    advice = f"The next writer breaks it. To remove it now: rmdir {path}"
-                    yield Fault("lock", f"{folder.name}/{name} is stale", advice)
-
-
-def _files(folder: Path) -> Iterator[Fault]:
+def _bad_files(folder: Path) -> Iterator[tuple[str, str]]:
     reader = LedgerReader(folder)
     for name, reason in read_once(reader)[1]:
         advice = "Mend it or move it away. It holds up our reset, and the agent's deletes it."
-        yield Fault("file", f"{folder.name}/{name} is unreadable: {reason}", advice)
+        yield f"{folder.name}/{name} is unreadable: {reason}", advice
     for name, file in sorted(reader.files.items()) if reader.writable else ():
         with suppress(FileNotFoundError, Unreadable):
             if why := why_agent_ignores(name, read_small(folder / name)[0]):
@@ -64,24 +53,17 @@ def _files(folder: Path) -> Iterator[Fault]:
                 advice = f"Rewrite it in the agent's shape: taskpanel {shlex.join(words)}"
                 if name != f"{task.id}.json":
                     advice = f"Rename it to {task.id}.json."
-                fact = f"the agent ignores {folder.name}/{name}: {why}"
-                yield Fault("file", fact, advice)
+                yield f"the agent ignores {folder.name}/{name}: {why}", advice
     try:
         high_water_mark(folder)
     except Refused as refusal:
-        yield Fault("file", str(refusal), "Write that number into it, or delete it.")
+        yield str(refusal), "Write that number into it, or delete it."
 
 
-_TYPES = {
-    "id": str,
-    "subject": str,
-    "description": str,
-    "status": str,
-    "blocks": list,
-    "blockedBy": list,
-}
+_TYPES: dict[str, type] = dict.fromkeys(("id", "subject", "description", "status"), str)
+_TYPES |= {"blocks": list, "blockedBy": list}
 _OPTIONAL_TYPES = {"activeForm": str, "owner": str, "metadata": dict}
-_TYPE_NAMES = {str: "text", list: "a list", dict: "an object"}
+_TYPE_NAMES: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 
 
 def why_agent_ignores(name: str, data: bytes) -> str | None:

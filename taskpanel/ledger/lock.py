@@ -22,11 +22,10 @@ STALE_SECONDS = 10.0
 # Long enough to outlast the lock of a writer that was killed.
 WAIT_SECONDS = STALE_SECONDS + 2
 
+Check = Callable[[], None]
+"""Raises if a lock was lost meanwhile. Its holder calls it right before each write."""
+
 _pace = threading.local()
-
-
-def lock_path(target: Path) -> Path:
-    return Path(f"{os.path.realpath(target)}.lock")
 
 
 def is_stale(status: os.stat_result) -> bool:
@@ -115,12 +114,10 @@ class AgentLock(BaseFileLock):
 
 
 @contextmanager
-def try_locks(*targets: Path) -> Iterator[Callable[[], None]]:
-    """Hold every target's lock, or raise LockBusy at once.
-
-    Yields a check to call right before a write: it raises if a lock was lost meanwhile.
-    """
-    locks = [AgentLock(path, timeout=0) for path in dict.fromkeys(map(lock_path, targets))]
+def try_locks(*targets: Path) -> Iterator[Check]:
+    """Hold every target's lock, or raise LockBusy at once."""
+    paths = dict.fromkeys(f"{os.path.realpath(target)}.lock" for target in targets)
+    locks = [AgentLock(path, timeout=0) for path in paths]
 
     def check() -> None:
         for lock in locks:
@@ -137,7 +134,7 @@ def try_locks(*targets: Path) -> Iterator[Callable[[], None]]:
 
 
 @contextmanager
-def wait_for_locks(*targets: Path) -> Iterator[Callable[[], None]]:
+def wait_for_locks(*targets: Path) -> Iterator[Check]:
     """Hold every target's lock as `try_locks` does, but wait up to WAIT_SECONDS for them.
 
     No lock is held while we wait for another.

@@ -4,17 +4,11 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from taskpanel.errors import NotFound, Refused, Unreadable, cause
-from taskpanel.ledger.format import (
-    decode,
-    is_lookalike,
-    may_hold_task,
-    must_hold_task,
-    names_task,
-    quick_decoder,
-)
+from taskpanel.ledger import format
+from taskpanel.ledger.format import decode, is_lookalike, may_hold_task, names_task
 from taskpanel.system.files import Signature, modified_at, read_small, signature
 from taskpanel.tasks.plain import PlainTask, sort_key
 from taskpanel.tasks.source import Changes, ListSource, Problem, TaskReading
@@ -29,6 +23,7 @@ _BYTES_PER_OBJECT = 192
 _TICK_SECONDS = 0.02
 # The quick decoder takes as long to load as it saves on about this many files.
 _LONG_LIST = 2000
+_RETRIES, _RETRY_SECONDS = 5, 0.02
 
 
 class TaskFile(NamedTuple):
@@ -85,7 +80,7 @@ class LedgerReader:
             self.problems[own_name] = cause(error)
             return []
         if len(present) >= _LONG_LIST:
-            self._decode = quick_decoder()
+            self._decode = format.quick_decoder()
         known = self.signatures
         vanished = known.keys() - present
         return [*vanished, *(name for name in present if name in known or may_hold_task(name))]
@@ -126,7 +121,7 @@ class LedgerReader:
         except FileNotFoundError:
             self._forget(name, changes)
         except Unreadable as error:
-            if name in self.files or must_hold_task(name):
+            if name in self.files or format.must_hold_task(name):
                 self.problems[name] = str(error)
         changes.touched |= self.signatures.get(name) != before
 
@@ -138,15 +133,13 @@ class LedgerReader:
         weight = _memory_size(data)
         growth = weight - (old.weight if old else 0)
         if not old and len(self.files) >= MAX_TASKS:
-            raise self._temporary_error(name, f"the list has more than {MAX_TASKS:,} tasks")
+            self._retry_later(name, f"the list has more than {MAX_TASKS:,} tasks")
         if self._weight + growth > MAX_LIST_BYTES:
-            raise self._temporary_error(
-                name, f"the list needs more than {MAX_LIST_BYTES >> 20} MiB"
-            )
+            self._retry_later(name, f"the list needs more than {MAX_LIST_BYTES >> 20} MiB")
         task = decode_named(name, data, self._decode)
         holder = self._name_by_id.setdefault(task.id, name)
         if holder != name:
-            raise self._temporary_error(name, f"has the same id as {holder}")
+            self._retry_later(name, f"has the same id as {holder}")
         if old and old.reading.task.id != task.id:
             self._drop(old, changes)
         reading = TaskReading(task, status.st_mtime, max(status.st_mtime, status.st_ctime))
@@ -154,13 +147,10 @@ class LedgerReader:
         self._weight += growth
         changes.seen.append(reading)
 
-    def _temporary_error(self, name: str, reason: str) -> Unreadable:
-        """Return an Unreadable, and mark the file to be read again even if it does not change.
-
-        The cause may lie in another file, such as one with the same id.
-        """
+    def _retry_later(self, name: str, reason: str) -> NoReturn:
+        """Refuse a file for a cause in other files. It is read again even if it does not change."""
         self._unsettled.add(name)
-        return Unreadable(reason)
+        raise Unreadable(reason)
 
     def _forget(self, name: str, changes: Changes) -> None:
         del self.signatures[name]
@@ -174,16 +164,18 @@ class LedgerReader:
         changes.gone.append(file.reading.task.id)
 
 
-_RETRIES = 5
-_RETRY_SECONDS = 0.02
-
-
 def sorted_problems(problems: dict[str, str]) -> tuple[Problem, ...]:
     return tuple(Problem(name, problems[name]) for name in sorted(problems, key=sort_key))
 
 
 def read_once(source: ListSource) -> tuple[TaskTable, tuple[Problem, ...]]:
     return _read(source).table, sorted_problems(dict(source.problems))
+
+
+def read_tasks(folder: Path, ids: Iterable[str]) -> dict[str, PlainTask]:
+    """Read only the tasks with these ids. One that is missing or unreadable is left out."""
+    seen = LedgerReader(folder).read(f"{each}.json" for each in ids if format.is_task_id(each)).seen
+    return {each.task.id: each.task for each in seen}
 
 
 def read_entry(source: ListSource, task_id: str) -> tuple[PlainTask, tuple[str, ...]]:

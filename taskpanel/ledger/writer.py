@@ -1,29 +1,21 @@
 """Creates, updates, claims and deletes tasks as Claude Code does, under the same locks."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Unpack
 
-from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
-from taskpanel.ledger.changes import (
-    Edge,
-    NewTask,
-    TaskChanges,
-    edges_asked,
-    edges_in,
-    edges_of,
-    edited,
-    keeping_edges,
-    linked,
-    other_ends,
-    refuse_cycle,
-)
-from taskpanel.ledger.folder import Check, LedgerFolder
-from taskpanel.ledger.format import high_water_mark, highest_number, is_task_id
-from taskpanel.ledger.lock import wait_for_locks
-from taskpanel.ledger.reader import LedgerReader, read_once
+from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError, Unreadable, explained
+from taskpanel.ledger import changes, format, reader
+from taskpanel.ledger.changes import Edge, edges_of, keeping_edges, linked, other_ends
+from taskpanel.ledger.format import high_water_mark, highest_number
+from taskpanel.ledger.lock import Check, wait_for_locks
+from taskpanel.system import files
+from taskpanel.system.files import read_small, retried, write_together
+from taskpanel.system.records import parse_json
+from taskpanel.tasks.model import Task
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import TaskReading
 from taskpanel.tasks.table import Group
@@ -32,7 +24,6 @@ from taskpanel.tasks.table import Group
 MAX_NEW_EDGES = 100
 _DELETE_ATTEMPTS = 5
 
-
 Tasks = dict[str, PlainTask]
 
 
@@ -40,27 +31,28 @@ class LedgerWriter:
     """Changes a ledger, and notes each task that it has written or deleted, before and after."""
 
     def __init__(self, folder: Path, title: str | None = None) -> None:
-        self._folder = LedgerFolder(folder, title)
+        self.path, self.list_lock = folder, folder / format.LIST_LOCK
+        # Messages use the title, since the folder's name may be a UUID.
+        self.title = title or folder.name
         self.before: Tasks = {}
         self.after: Tasks = {}
 
     def load(self, task_id: str) -> PlainTask:
         """Returns a task that could be changed, or raises as a change to it would."""
-        with self._folder.writing():
-            return self._folder.load(task_id)[0]
+        with self.writing():
+            return self._load(task_id)
 
-    def create(self, subject: str, **fields: Unpack[NewTask]) -> PlainTask:
-        folder = self._folder
+    def create(self, subject: str, **fields: Unpack[changes.NewTask]) -> PlainTask:
         # No file can have this id, so it stands in until the list lock gives us the real one.
-        draft = edited(PlainTask("(new)", ""), {**fields, "subject": subject or ""})
+        draft = changes.edited(PlainTask("(new)", ""), {**fields, "subject": subject or ""})
         blocked_by, blocks = fields.get("blocked_by", ()), fields.get("blocks", ())
         others = [*blocked_by, *blocks]
-        with folder.writing():
+        with self.writing():
             recheck = self._check_edges(draft.id, edges_of(draft.id, blocked_by, blocks))
-            folder.prepare()
-            with wait_for_locks(folder.list_lock, *map(folder.file_of, others)) as check:
+            self.prepare()
+            with wait_for_locks(self.list_lock, *map(self.file_of, others)) as check:
                 recheck()
-                task = draft._replace(id=folder.next_id())
+                task = draft._replace(id=self.next_id())
                 return self._add(task, edges_of(task.id, blocked_by, blocks), check)
 
     def update(
@@ -68,7 +60,7 @@ class LedgerWriter:
         task_id: str,
         *,
         guard: Callable[[PlainTask], None] = lambda _: None,
-        **changes: Unpack[TaskChanges],
+        **asked: Unpack[changes.TaskChanges],
     ) -> PlainTask:
         """Apply the changes to the task as it is on disk now.
 
@@ -77,9 +69,9 @@ class LedgerWriter:
 
         def edit(present: PlainTask) -> PlainTask:
             guard(present)
-            return edited(present, changes)
+            return changes.edited(present, asked)
 
-        return self.rewrite(task_id, edit, *edges_asked(task_id, changes))
+        return self.rewrite(task_id, edit, *changes.edges_asked(task_id, asked))
 
     def rewrite(
         self,
@@ -92,39 +84,37 @@ class LedgerWriter:
 
         The dependencies `added` and `removed` are written to both of their tasks.
         """
-        folder = self._folder
-        with folder.writing():
-            known = other_ends(task_id, edges_in([folder.load(task_id)[0]]))
+        with self.writing():
+            known = other_ends(task_id, changes.edges_in([self._load(task_id)]))
             recheck = self._check_edges(task_id, added, removed)
             # An edge to a task that has gone can still be taken out at this end.
-            loose = [o for o in other_ends(task_id, removed) if o not in known or self._exists(o)]
+            loose = [o for o in other_ends(task_id, removed) if o not in known or self.exists(o)]
             others = [*other_ends(task_id, added), *loose]
-            targets = [folder.file_of(each) for each in (task_id, *others)]
+            targets = [self.file_of(each) for each in (task_id, *others)]
             if added:
                 # The list lock keeps two of our writers from each adding half of a cycle.
-                folder.prepare()
-                targets.insert(0, folder.list_lock)
+                self.prepare()
+                targets.insert(0, self.list_lock)
             with wait_for_locks(*targets) as check:
                 recheck()
                 before = self._load_all([task_id, *others])
                 after = linked(before | {task_id: edit(before[task_id])}, added, removed)
-                return self._store(before, after, check)[task_id]
+                return self.store(before, after, check)[task_id]
 
     def put_back(self, task: PlainTask, edges: Sequence[Edge]) -> PlainTask:
         """Write a deleted task back, with those of `edges` whose other task still exists."""
-        folder = self._folder
-        with folder.writing():
-            others = list(filter(self._exists, other_ends(task.id, edges)))
+        with self.writing():
+            others = list(filter(self.exists, other_ends(task.id, edges)))
             edges = [edge for edge in edges if set(edge) <= {task.id, *others}]
             recheck = self._check_edges(task.id, edges)
             # The delete raised the mark, so a lower mark means that a new list has taken this name.
-            if high_water_mark(folder.path) < highest_number([task.id]):
-                raise Refused(f"{folder.title} is no longer the list that had task {task.id}")
-            folder.refuse_if_full(os.listdir(folder.path), 1)
-            targets = map(folder.file_of, (task.id, *others))
-            with wait_for_locks(folder.list_lock, *targets) as check:
+            if high_water_mark(self.path) < highest_number([task.id]):
+                raise Refused(f"{self.title} is no longer the list that had task {task.id}")
+            self.refuse_if_full(os.listdir(self.path), 1)
+            targets = map(self.file_of, (task.id, *others))
+            with wait_for_locks(self.list_lock, *targets) as check:
                 recheck()
-                if self._exists(task.id):
+                if self.exists(task.id):
                     raise Refused(f"there is a task {task.id} again")
                 return self._add(keeping_edges(task, others.__contains__), edges, check)
 
@@ -135,15 +125,15 @@ class LedgerWriter:
         """
         if not owner.strip():
             raise Refused("a claim needs an owner")
-        with self._folder.writing():
+        with self.writing():
             if task_id is not None:
                 return self._claim(task_id, owner)
-            table, _ = read_once(LedgerReader(self._folder.path))
+            table, _ = reader.read_once(reader.LedgerReader(self.path))
             for entry in table.groups[Group.READY]:
                 if (entry.task.owner or owner) == owner:
                     with suppress(Refused, NotFound):
                         return self._claim(entry.task.id, owner)
-        raise Refused(f"no task in {self._folder.title} is ready to claim")
+        raise Refused(f"no task in {self.title} is ready to claim")
 
     def delete(self, task_id: str, save: Callable[[list[TaskReading]], None]) -> PlainTask:
         """Call `save` with a task, delete it, and remove it from other tasks' dependencies.
@@ -151,34 +141,32 @@ class LedgerWriter:
         The file is deleted only if it still holds what `save` was given. `save` can stop the delete
         by raising.
         """
-        folder = self._folder
-        name = folder.file_of(task_id).name
-        reader = LedgerReader(folder.path)
-        with folder.writing():
+        name = self.file_of(task_id).name
+        ledger = reader.LedgerReader(self.path)
+        with self.writing():
             for _ in range(_DELETE_ATTEMPTS):
-                folder.load(task_id)
-                reader.read([name], force=True)
-                if not (file := reader.files.get(name)):
+                self._load(task_id)
+                ledger.read([name], force=True)
+                if not (file := ledger.files.get(name)):
                     continue
                 save([file.reading])
-                folder.prepare()
-                with wait_for_locks(folder.list_lock, folder.path / name) as check:
-                    folder.raise_high_water_mark(highest_number([task_id]), check)
-                    if folder.remove_if_unchanged(name, file.digest, check):
+                self.prepare()
+                with wait_for_locks(self.list_lock, self.path / name) as check:
+                    self.raise_high_water_mark(highest_number([task_id]), check)
+                    if self.remove_if_unchanged(name, file.digest, check):
                         break
             else:
                 raise LockBusy(f"task {task_id} keeps changing, so it was not deleted")
             self.before[task_id] = file.reading.task
-            for entry in reader.read_all().seen:
-                if task_id in entry.task.blocks or task_id in entry.task.blocked_by:
-                    self._unlink(entry.task.id, task_id)
+            for other in (each.task for each in ledger.read_all().seen):
+                if task_id in other.blocks or task_id in other.blocked_by:
+                    # An edge left on a file that we cannot write is harmless: it blocks nothing.
+                    with suppress(TaskpanelError, OSError):
+                        self.relink(other.id, (), edges_of(task_id, [other.id], [other.id]))
         return file.reading.task
 
     def _claim(self, task_id: str, owner: str) -> PlainTask:
-        folder = self._folder
-        folder.load(task_id)
-        with wait_for_locks(folder.file_of(task_id)) as check:
-            task = folder.load(task_id)[0]
+        def claimed(task: PlainTask) -> PlainTask:
             if task.is_placeholder:
                 raise Refused(f"task {task_id} is a teammate's placeholder")
             if task.is_completed:
@@ -187,11 +175,25 @@ class LedgerWriter:
                 raise Refused(f"task {task_id} is owned by {task.owner}")
             if task.status == "in_progress":
                 raise Refused(f"task {task_id} is already in progress")
-            blockers = filter(None, map(folder.find, task.blocked_by))
+            blockers = filter(None, map(self.find, task.blocked_by))
             if waits := [blocker.id for blocker in blockers if not blocker.is_completed]:
                 raise Refused(f"task {task_id} is blocked by {', '.join(waits)}")
-            claimed = task._replace(owner=owner, status="in_progress")
-            return self._store({task_id: task}, {task_id: claimed}, check)[task_id]
+            return task._replace(owner=owner, status="in_progress")
+
+        self._load(task_id)
+        return self._edit_one(task_id, claimed)
+
+    def relink(self, task_id: str, added: Sequence[Edge], removed: Sequence[Edge] = ()) -> None:
+        """Change these dependencies in one task's file only, if that task still exists."""
+        with suppress(NotFound):
+            self._edit_one(task_id, lambda task: linked({task_id: task}, added, removed)[task_id])
+
+    def _edit_one(self, task_id: str, edit: Callable[[PlainTask], PlainTask]) -> PlainTask:
+        with wait_for_locks(self.file_of(task_id)) as check:
+            task = self._load(task_id)
+            if (new := edit(task)) != task:
+                self.store({task_id: task}, {task_id: new}, check)
+            return new
 
     def _check_edges(
         self, task_id: str, edges: Sequence[Edge], removed: Sequence[Edge] = ()
@@ -204,45 +206,142 @@ class LedgerWriter:
         for verb, some in (("add", edges), ("remove", removed)):
             if len(some) > MAX_NEW_EDGES:
                 raise Refused(f"{verb} at most {MAX_NEW_EDGES} dependencies at a time")
-        reader = LedgerReader(self._folder.path)
+        ledger = reader.LedgerReader(self.path)
 
         def blockers_of(current: str) -> list[str]:
             with suppress(NotFound):
-                name = self._folder.file_of(current).name
-                reader.read([name])
-                if file := reader.files.get(name):
+                name = self.file_of(current).name
+                ledger.read([name])
+                if file := ledger.files.get(name):
                     waits = file.reading.task.blocked_by
                     return [each for each in waits if (each, current) not in removed]
             return []
 
         def check_cycles() -> None:
             if edges:
-                refuse_cycle(task_id, edges, blockers_of)
+                changes.refuse_cycle(task_id, edges, blockers_of)
 
         self._load_all(other_ends(task_id, edges))
         check_cycles()
         return check_cycles
 
-    def _exists(self, task_id: str) -> bool:
-        return is_task_id(task_id) and os.path.lexists(self._folder.file_of(task_id))
+    def exists(self, task_id: str) -> bool:
+        return format.is_task_id(task_id) and os.path.lexists(self.file_of(task_id))
 
     def _load_all(self, ids: Sequence[str]) -> Tasks:
-        return {each: self._folder.load(each)[0] for each in ids}
+        return {each: self._load(each) for each in ids}
 
     def _add(self, task: PlainTask, edges: Sequence[Edge], check: Check) -> PlainTask:
         before = self._load_all(other_ends(task.id, edges))
-        return self._store(before, linked({task.id: task} | before, edges), check)[task.id]
+        return self.store(before, linked({task.id: task} | before, edges), check)[task.id]
 
-    def _store(self, before: Tasks, after: Tasks, check: Check) -> Tasks:
-        self._folder.store(after.values(), check)
+    def store(self, before: Tasks, after: Tasks, check: Check) -> Tasks:
+        """Write the tasks `after` in order, or raise Refused and write none if one is invalid.
+
+        The caller holds their locks. `check` is called before the files change.
+        """
+        write_together({self.file_of(key): encoded(task) for key, task in after.items()}, check)
         self.before |= before
         self.after |= after
         return after
 
-    def _unlink(self, task_id: str, deleted_id: str) -> None:
-        # An edge left behind on a file that we cannot write is harmless: gone tasks block nothing.
-        folder = self._folder
-        with suppress(TaskpanelError, OSError), wait_for_locks(folder.file_of(task_id)) as check:
-            task = folder.load(task_id)[0]
-            freed = keeping_edges(task, lambda other: other != deleted_id)
-            self._store({task_id: task}, {task_id: freed}, check)
+    def writing(self) -> AbstractContextManager[None]:
+        """Return a context for one write, which turns disk errors into clear messages.
+
+        It raises Refused if another program keeps this ledger.
+        """
+        if format.is_lookalike(self.path, files.entries(self.path)):
+            raise Refused(f"{self.path} is another program's ledger, which taskpanel only reads")
+        return explained(f"cannot write to {self.path}")
+
+    def prepare(self) -> None:
+        """Make the folder and its empty `.lock` file, on which the list is locked, if missing."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        if not self.list_lock.exists():
+            self.list_lock.touch()
+
+    def file_of(self, task_id: str) -> Path:
+        if not format.is_task_id(task_id):
+            raise NotFound(f"{task_id!r} is not a task id")
+        return self.path / f"{task_id}.json"
+
+    def find(self, task_id: str) -> PlainTask | None:
+        try:
+            return self._load(task_id)
+        except NotFound:
+            return None
+
+    def _load(self, task_id: str) -> PlainTask:
+        path = self.file_of(task_id)
+        retries = 3
+        while True:
+            try:
+                return reader.decode_named(path.name, read_small(path)[0])
+            except FileNotFoundError:
+                raise NotFound(f"no task {task_id} in {self.title}") from None
+            except Unreadable as error:
+                # The agent writes in place, at times with no task lock.
+                if not (retries := retries - 1):
+                    raise Refused(f"cannot read {path.name}: {error}") from None
+                time.sleep(0.01)
+
+    def remove_if_unchanged(self, name: str, digest: int, check: Check) -> bool:
+        """Delete a file if its bytes hash to `digest`. `check` raises if our lock was lost.
+
+        Return True if the file is deleted or was gone, and False if it has changed and is kept.
+        """
+        path = self.path / name
+        aside = files.scratch_beside(path)
+        try:
+            if not _holds(path, digest):
+                return False
+            check()
+            # Older agents rewrite in place with no lock. Moving the file aside before the
+            # last look means that such a write is either seen here or lands in a new file.
+            retried(os.rename, path, aside)
+        except FileNotFoundError:
+            return True
+        unchanged = _holds(aside, digest)
+        if unchanged or os.path.lexists(path):
+            retried(os.unlink, aside)
+        else:
+            retried(os.rename, aside, path)
+        return unchanged
+
+    def next_id(self, room_for: int = 1) -> str:
+        # List the files before reading the mark. A delete raises the mark first, so every id shows
+        # in one of the two.
+        names = [name for name in os.listdir(self.path) if name[-5:].lower() == ".json"]
+        self.refuse_if_full(names, room_for)
+        return str(max(highest_number(names), high_water_mark(self.path)) + 1)
+
+    def refuse_if_full(self, names: list[str], room_for: int) -> None:
+        """Raise Refused if `room_for` more tasks beside the files `names` would pass MAX_TASKS.
+
+        A reader would leave some tasks of a longer list out.
+        """
+        most = reader.MAX_TASKS - room_for
+        if len(names) > most and sum(map(format.may_hold_task, names)) > most:
+            raise Refused(f"a list holds at most {reader.MAX_TASKS:,} tasks: delete some first")
+
+    def raise_high_water_mark(self, number: int, check: Check) -> None:
+        if number > high_water_mark(self.path):
+            write_together({self.path / format.HIGH_WATER_MARK: str(number).encode()}, check)
+
+
+def _holds(path: Path, digest: int) -> bool:
+    try:
+        return hash(read_small(path)[0]) == digest
+    except Unreadable:
+        return False
+
+
+def encoded(task: PlainTask) -> bytes:
+    try:
+        data = format.encode(task)
+        if len(data) > files.MAX_FILE_BYTES:
+            raise Unreadable(f"larger than {files.MAX_FILE_BYTES >> 20} MiB")
+        Task.model_validate(parse_json(data))
+    except (Unreadable, TypeError, ValueError, RecursionError) as error:
+        raise Refused(f"task {task.id} cannot be stored: {error}") from None
+    return data

@@ -59,7 +59,7 @@ def test_a_claim_keeps_its_start_though_another_worker_recorded_it_first(run, ta
     late = []
     with monkeypatch.context() as patch:
         patch.setattr(
-            "taskpanel.operations.edits.editor.record_edit", lambda *each: late.append(each)
+            "taskpanel.operations.edits.recording.record_edit", lambda *each: late.append(each)
         )
         task("claim", "--owner", "slow")
     task("claim", "--owner", "quick")

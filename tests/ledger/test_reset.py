@@ -7,8 +7,8 @@ import pytest
 from taskpanel.errors import LockBusy, Refused, TaskpanelError
 from taskpanel.ledger import batch
 from taskpanel.ledger.batch import reset_list
-from taskpanel.ledger.folder import LedgerFolder
 from taskpanel.ledger.reader import LedgerReader
+from taskpanel.ledger.writer import LedgerWriter
 from tests.support.ledgers import on_disk, put, record
 from tests.support.locks import hold, litter
 
@@ -29,13 +29,13 @@ def never(_readings):
 
 
 def before_each_removal(monkeypatch, act):
-    remove = LedgerFolder.remove_if_unchanged
+    remove = LedgerWriter.remove_if_unchanged
 
     def watched(self, name, *rest):
         act(name)
         return remove(self, name, *rest)
 
-    monkeypatch.setattr(LedgerFolder, "remove_if_unchanged", watched)
+    monkeypatch.setattr(LedgerWriter, "remove_if_unchanged", watched)
 
 
 def test_a_finished_list_is_saved_and_cleared_and_its_ids_stay_used(folder, finished, writer):

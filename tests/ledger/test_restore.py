@@ -2,7 +2,7 @@ import pytest
 
 from taskpanel.errors import Refused
 from taskpanel.ledger.batch import restore_tasks
-from taskpanel.ledger.folder import LedgerFolder
+from taskpanel.ledger.writer import LedgerWriter
 from taskpanel.tasks.reading import task_from
 from tests.support.ledgers import on_disk, put, record
 from tests.support.locks import litter
@@ -39,7 +39,7 @@ def test_a_new_task_under_an_old_id_is_neither_overwritten_nor_linked(folder):
 def test_a_task_created_as_the_restore_begins_is_neither_overwritten_nor_linked(
     folder, monkeypatch
 ):
-    monkeypatch.setattr(LedgerFolder, "prepare", lambda _: put(folder, 1, subject="Another"))
+    monkeypatch.setattr(LedgerWriter, "prepare", lambda _: put(folder, 1, subject="Another"))
     assert restore_tasks(folder, SAVED, {"1", "2"}) == (["2"], ["1"])
     assert on_disk(folder) == {"1": record(1, subject="Another"), "2": SECOND | {"blockedBy": []}}
 

@@ -15,9 +15,13 @@ from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.settings.model import Settings
 from taskpanel.system.files import entries
 from taskpanel.system.records import field
-from taskpanel.tasks.markdown import MAX_ITEMS, Checklist, Item, parse_checklist
+from taskpanel.tasks.markdown import MAX_ITEMS, Checklist, parse_checklist
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
+
+_NUMBER = re.compile("[0-9]{1,200}")
+_RECEIPT = "copies.json"
+_MAX_RECEIPTS, _MAX_REMEMBERED = 200, 5000
 
 
 class PreparedImport(NamedTuple):
@@ -46,40 +50,30 @@ def prepare_import(
     checklist = parse_checklist(text, every_item=every_item)
     if not checklist.items:
         raise Refused("the checklist has no tasks")
-    existing = _ids_by_subject(ref) if ref else {}
+    existing: dict[str, deque[str]] = defaultdict(deque)
+    for task in _tasks_of(ref) if ref else ():
+        existing[task.subject].append(task.id)
     drafts: dict[str, PlainTask] = {}
     ids, already_there = [], 0
     for number, item in enumerate(checklist.items, 1):
-        twins = existing.get(item.subject)
-        twin = twins.popleft() if twins else None
-        if twin:
-            already_there += 1
+        twin = twins.popleft() if (twins := existing[item.subject]) else None
+        already_there += twin is not None
         if twin and new_only:
             ids.append(twin)
         else:
             ids.append(f"({number})")
-            drafts[ids[-1]] = _draft(ids[-1], item)
+            drafts[ids[-1]] = _not_started(item.as_task(ids[-1]))
     edges = [Edge(one, other) for one, other in pairwise(ids) if chain and other in drafts]
     return PreparedImport(list(drafts.values()), edges, already_there, checklist)
 
 
-def _ids_by_subject(ref: ListRef) -> dict[str, deque[str]]:
-    ids: dict[str, deque[str]] = defaultdict(deque)
-    for entry in read_once(LedgerReader(ref.path))[0].entries:
-        ids[entry.task.subject].append(entry.task.id)
-    return ids
+def _tasks_of(ref: ListRef) -> list[PlainTask]:
+    return [entry.task for entry in read_once(LedgerReader(ref.path))[0].entries]
 
 
-def _draft(draft_id: str, item: Item) -> PlainTask:
-    task = item.as_task(draft_id)
-    # Nobody works on a task that was just imported, and one in progress cannot be claimed.
+def _not_started(task: PlainTask) -> PlainTask:
+    # Nobody works on a task that was just copied, and one in progress cannot be claimed.
     return task if task.is_completed else task._replace(status="pending")
-
-
-_NUMBER = re.compile("[0-9]{1,200}")
-_RECEIPT = "copies.json"
-_MAX_RECEIPTS = 200
-_MAX_REMEMBERED = 5000
 
 
 def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTask]:
@@ -102,10 +96,15 @@ def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTas
         if len(left) > MAX_ITEMS:
             raise Refused(f"at most {MAX_ITEMS:,} tasks can be carried, not {len(left):,}")
         stand_ins = {task.id: f"({task.id})" for task in left}
-        # Nobody works on a copy yet.
-        drafts = [task._replace(id=stand_ins[task.id], status="pending") for task in left]
-        ids = {old: new for old, new in copies.items() if _is_there(target, new)} | stand_ins
-        edges = _between(edges_in(unfinished), ids, stand_ins)
+        drafts = [_not_started(task._replace(id=stand_ins[task.id])) for task in left]
+        ids = {old: new for old, new in copies.items() if (target.path / f"{new}.json").exists()}
+        ids |= stand_ins
+        # A dependency is copied if both of its ends are in the target, and at least one is new.
+        edges = [
+            Edge(ids[edge.blocker], ids[edge.blocked])
+            for edge in edges_in(unfinished)
+            if set(edge) <= ids.keys() and set(edge) & stand_ins.keys()
+        ]
         made = create_all(target.path, drafts, edges) if drafts else []
         copies |= {old.id: new.id for old, new in zip(left, made, strict=True)}
         receipt |= {marks[old]: new for old, new in copies.items()}
@@ -115,10 +114,7 @@ def carry(source: ListRef, target: ListRef, settings: Settings) -> list[PlainTas
 
 
 def forget_copies(target: ListRef, ids: Collection[str]) -> None:
-    """Removes these tasks from the record of carried tasks, so that they can be carried again.
-
-    This is needed after an undo.
-    """
+    """Forgets that these tasks were carried, so that after an undo they can be carried again."""
     folder = _receipts(target)
     noted = folder.read(_RECEIPT, dict[str, object]())
     if (kept := {mark: new for mark, new in noted.items() if str(new) not in ids}) != noted:
@@ -150,23 +146,10 @@ def _copies_in(target: ListRef, tasks: list[PlainTask], noted: dict[str, str]) -
     copies = {old: new for old, new in copies.items() if int(new) <= reached}
     taken = set(copies.values())
     alike: dict[tuple[str, str], list[str]] = {}
-    for task, *_ in read_once(LedgerReader(target.path))[0].entries:
+    for task in _tasks_of(target):
         if task.id not in taken:
             alike.setdefault((task.subject, task.description), []).append(task.id)
     for task in tasks:
         if task.id not in copies and (ids := alike.get((task.subject, task.description))):
             copies[task.id] = ids.pop(0)
     return copies
-
-
-def _is_there(target: ListRef, task_id: str) -> bool:
-    return (target.path / f"{task_id}.json").exists()
-
-
-def _between(edges: list[Edge], ids: dict[str, str], new: dict[str, str]) -> list[Edge]:
-    """Translate dependencies from the source's task ids to the target's, by the map `ids`.
-
-    Only those are kept that have both ends in `ids`, and at least one in `new`.
-    """
-    wanted = (edge for edge in edges if set(edge) <= ids.keys() and set(edge) & new.keys())
-    return [Edge(ids[blocker], ids[blocked]) for blocker, blocked in wanted]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
@@ -9,17 +10,18 @@ from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import KnownList
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
-from taskpanel.ledger.changes import Edit, NewTask, TaskChanges, fields_asked, keeping_edges
-from taskpanel.ledger.format import is_task_id
-from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.edits.copying import PreparedImport, carry, forget_copies, prepare_import
-from taskpanel.operations.edits.notes import leave_note, touched_by
-from taskpanel.operations.edits.recording import forget_deleted, origin_of, record_edit
+from taskpanel.ledger import changes
+from taskpanel.ledger.changes import Edit, NewTask, TaskChanges
+from taskpanel.ledger.reader import read_tasks
+from taskpanel.operations.edits import copying, recording
 from taskpanel.operations.state.claims import note_claim
 from taskpanel.settings.model import Settings
 from taskpanel.shapes import Record, task_record
 from taskpanel.tasks.plain import PlainTask, sort_key
 from taskpanel.tasks.source import ListRef, TaskReading
+
+if TYPE_CHECKING:
+    from taskpanel.ledger.writer import LedgerWriter
 
 READ_ONLY = "This list is read-only"
 
@@ -80,10 +82,7 @@ def _refuse_unless_as_seen(
         raise ChangedMeanwhile(present, overwritten)
 
 
-if TYPE_CHECKING:
-    from taskpanel.ledger.writer import LedgerWriter
-
-
+@dataclass
 class ListEditor:
     """Edits one list.
 
@@ -91,41 +90,36 @@ class ListEditor:
     or ChangedMeanwhile if it would overwrite something that the user has not seen.
     """
 
-    def __init__(
-        self,
-        known: KnownList,
-        settings: Settings,
-        history: History | None,
-        *,
-        by_user: bool = True,
-    ) -> None:
-        """Makes an editor for the list. `history` is None if history is off.
+    known: KnownList
+    settings: Settings
+    history: History | None
+    """This is None if history is off."""
+    by_user: bool = True
+    """The hook tells the list's agents of the user's edits, so this is False for an agent's own."""
 
-        The hook tells the list's agents of edits made `by_user`, so pass False for an agent's own.
-        """
-        self.ref = known.ref
-        self._known, self._settings, self._history = known, settings, history
-        self._by_user = by_user
+    @property
+    def ref(self) -> ListRef:
+        return self.known.ref
 
     def create(self, subject: str, **fields: Unpack[NewTask]) -> Edit:
         return self._write(lambda writer: writer.create(subject, **fields))
 
-    def update(self, task: str | PlainTask, **changes: Unpack[TaskChanges]) -> Edit:
+    def update(self, task: str | PlainTask, **asked: Unpack[TaskChanges]) -> Edit:
         """Change the given fields of a task, and add or remove its dependencies."""
-        guard = partial(_refuse_unless_as_seen, task, fields_asked(changes))
-        return self._write(lambda writer: writer.update(_id_of(task), guard=guard, **changes))
+        guard = partial(_refuse_unless_as_seen, task, changes.fields_asked(asked))
+        return self._write(lambda writer: writer.update(_id_of(task), guard=guard, **asked))
 
     def claim(self, task_id: str | None, owner: str) -> Edit:
         """Give a task to `owner` and start it. With no id, take the first that is ready."""
         edit = self._write(lambda writer: writer.claim(task_id, owner))
-        note_claim(self.ref, edit.task, self._settings)
+        note_claim(self.ref, edit.task, self.settings)
         return edit
 
     def delete(self, task: str | PlainTask) -> Edit:
         """Delete a task. It is saved to history first, unless history is off."""
         lost = {"description": task.description} if isinstance(task, PlainTask) else {}
         guard = partial(_refuse_unless_as_seen, task, lost)
-        return self._write(lambda writer: self._delete(writer, _id_of(task), guard))
+        return self._delete(_id_of(task), guard)
 
     def existing(self, ids: Sequence[str]) -> list[str]:
         """Check that each id names a task, and return the ids without repeats.
@@ -136,9 +130,9 @@ class ListEditor:
 
     def import_checklist(self, text: str, *, chain: bool = False) -> Edit:
         """Add all of a checklist's tasks or none. With `chain`, each blocks the next."""
-        return self.add_import(prepare_import(None, text, chain=chain))
+        return self.add_import(copying.prepare_import(None, text, chain=chain))
 
-    def add_import(self, prepared: PreparedImport) -> Edit:
+    def add_import(self, prepared: copying.PreparedImport) -> Edit:
         """Adds all of the prepared tasks or none."""
         from taskpanel.ledger.batch import create_all
 
@@ -148,7 +142,7 @@ class ListEditor:
     def carry_from(self, source: ListRef) -> Edit:
         """Copy those unfinished tasks of `source` that have no copy here yet. There may be none."""
         self._refuse_if_read_only()
-        return self._added(carry(source, self.ref, self._settings), is_carry=True)
+        return self._added(copying.carry(source, self.ref, self.settings), is_carry=True)
 
     def undo(self, edit: Edit) -> Edit:
         """Reverse an edit, or raise Refused if one of its tasks has changed since."""
@@ -159,53 +153,55 @@ class ListEditor:
         task_id = edit.task.id
         if task_id not in edit.before:
             return self._undo_adding(edit.tasks)
-        was = edit.before[task_id]
+        was, removed = edit.before[task_id], changes.edges_only_in(edit.before, edit.after)
         if task_id not in edit.after:
-            return self._write(lambda writer: writer.put_back(was, edit.edges_removed))
+            return self._write(lambda writer: writer.put_back(was, removed))
 
         def revert(present: PlainTask) -> PlainTask:
             _refuse_if_changed(edit.task, present)
             return was
 
         # An edge that was only ever written at this end comes back with the task.
-        added = [edge for edge in edit.edges_removed if set(edge) <= edit.before.keys()]
-        return self._write(lambda writer: writer.rewrite(task_id, revert, added, edit.edges_added))
+        back = [edge for edge in removed if set(edge) <= edit.before.keys()]
+        added = changes.edges_only_in(edit.after, edit.before)
+        return self._write(lambda writer: writer.rewrite(task_id, revert, back, added))
+
+    def records(self, tasks: Sequence[PlainTask]) -> list[Record]:
+        """Return each task's JSON record. Only the files of their blockers are read."""
+        blockers = {each for task in tasks for each in task.blocked_by}
+        found = read_tasks(self.ref.path, blockers).values()
+        unfinished = {each.id for each in found if not each.is_completed}
+        return [task_record(t, sorted(unfinished & {*t.blocked_by}, key=sort_key)) for t in tasks]
 
     def _undo_adding(self, tasks: list[PlainTask]) -> Edit:
         for task in tasks:
             _refuse_if_changed(task, self._writer().load(task.id))
         gone: dict[str, PlainTask] = {}
-
-        def delete(task: PlainTask) -> None:
-            expected = keeping_edges(task, lambda other: other not in gone)
-            guard = partial(_refuse_if_changed, expected)
-            self._write(lambda writer: self._delete(writer, task.id, guard), is_undo=True)
-            gone[task.id] = task
-
         # Completed tasks go first, so that the list never looks complete on the way.
         for task in sorted(tasks, key=lambda task: not task.is_completed):
-            delete(task)
-        forget_copies(self.ref, gone)
+            expected = changes.keeping_edges(task, lambda other: other not in gone)
+            self._delete(task.id, partial(_refuse_if_changed, expected), is_undo=True)
+            gone[task.id] = task
+        copying.forget_copies(self.ref, gone)
         return Edit(self.ref, tuple(task.id for task in tasks), gone, {})
 
     def _delete(
-        self, writer: "LedgerWriter", task_id: str, guard: Callable[[PlainTask], None]
-    ) -> PlainTask:
-        history, began = self._history, time.time()
-        origin = origin_of(self._known, restorable=True)
+        self, task_id: str, guard: Callable[[PlainTask], None], is_undo: bool = False
+    ) -> Edit:
+        began = time.time()
 
         def save(readings: list[TaskReading]) -> None:
             guard(readings[0].task)
-            if history:
-                history.save(origin, readings, began)
+            if self.history:
+                self.history.save(recording.origin_of(self.known, restorable=True), readings, began)
 
-        return writer.delete(task_id, save)
+        return self._write(lambda writer: writer.delete(task_id, save), is_undo)
 
     def _writer(self) -> "LedgerWriter":
         # filelock and pydantic take 200 ms to load, so that waits for the first write.
         from taskpanel.ledger.writer import LedgerWriter
 
-        return LedgerWriter(self.ref.path, self._known.title)
+        return LedgerWriter(self.ref.path, self.known.title)
 
     def _write(self, act: Callable[["LedgerWriter"], PlainTask], is_undo: bool = False) -> Edit:
         self._refuse_if_read_only()
@@ -217,20 +213,14 @@ class ListEditor:
         return self._noted(Edit(self.ref, tuple(by_id), {}, by_id, is_carry))
 
     def _noted(self, edit: Edit, is_undo: bool = False) -> Edit:
-        if self._history:
-            record_edit(self._history, origin_of(self._known, restorable=True), edit, is_undo)
-        else:
-            forget_deleted(edit)
-        if self._by_user:
-            touched = touched_by(edit)
+        recording.record_edit(self.history, self.known, edit, is_undo)
+        if self.by_user:
             # With history off, no file of ours keeps the subject of a deleted task.
-            leave_note(
-                self.ref, touched if self._history else [t._replace(subject="") for t in touched]
-            )
+            recording.tell_agents(edit, with_subjects=self.history is not None)
         return edit
 
     def _refuse_if_read_only(self) -> None:
-        if self._settings.read_only or not self.ref.is_writable:
+        if self.settings.read_only or not self.ref.is_writable:
             raise Refused(READ_ONLY)
 
 
@@ -238,7 +228,7 @@ def editor_outside_panel(
     ref: ListRef, settings: Settings, history: History | None = None, *, by_user: bool = True
 ) -> ListEditor:
     """Make an editor for the CLI, the API or MCP. It ignores `read_only`, a panel's setting."""
-    return ListEditor(KnownList(ref), settings._replace(read_only=False), history, by_user=by_user)
+    return ListEditor(KnownList(ref), settings._replace(read_only=False), history, by_user)
 
 
 def _id_of(task: str | PlainTask) -> str:
@@ -248,14 +238,3 @@ def _id_of(task: str | PlainTask) -> str:
 def _refuse_if_changed(expected: PlainTask, present: PlainTask) -> None:
     if present != expected:
         raise Refused(f"task {present.id} has changed since")
-
-
-def records_of(ref: ListRef, tasks: Sequence[PlainTask]) -> list[Record]:
-    """Return each task's JSON record. Only the files of their blockers are read."""
-    blockers = {each for task in tasks for each in task.blocked_by if is_task_id(each)}
-    seen = LedgerReader(ref.path).read(f"{each}.json" for each in blockers).seen
-    unfinished = {each.task.id for each in seen if not each.task.is_completed}
-    return [
-        task_record(task, sorted(unfinished.intersection(task.blocked_by), key=sort_key))
-        for task in tasks
-    ]

@@ -12,12 +12,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from taskpanel.errors import explained
-from taskpanel.ledger.changes import FIELDS, Edit
 from taskpanel.ledger.format import is_task_id
 from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.system.files import entries
 from taskpanel.system.processes import ancestors
-from taskpanel.system.records import brief, field
+from taskpanel.system.records import field
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
@@ -30,7 +29,8 @@ KEEP_SECONDS = 7 * 86400
 # An agent with no sessions file is assumed to have run for this many seconds.
 _UNKNOWN_AGE = 600
 _MAX_TOUCHED = 5000
-_KEYS = FIELDS | {"blocked_by": "blockedBy", "blocks": "blocks", "metadata": "metadata"}
+MAX_TOLD = 20
+_LONGEST_VALUE, _LONGEST_MESSAGE = 400, 8000
 
 
 class Touched(NamedTuple):
@@ -43,10 +43,6 @@ class Touched(NamedTuple):
 
 def notes_folder(ref: ListRef) -> StateFolder:
     return StateFolder("edits", MAX_LISTS).inner(name_for(ref.key))
-
-
-def touched_by(edit: Edit) -> list[Touched]:
-    return [found for each in edit.ids if (found := _touched(edit, each)).what]
 
 
 def leave_note(ref: ListRef, touched: Sequence[Touched]) -> None:
@@ -115,23 +111,12 @@ def _runner_marks() -> list[str]:
     return marks
 
 
-def _touched(edit: Edit, task_id: str) -> Touched:
-    was, now = edit.before.get(task_id), edit.after.get(task_id)
-    if now is None:
-        return Touched(task_id, [DELETED], brief(edit.before[task_id].subject))
-    if was is None:
-        return Touched(task_id, [ADDED])
-    changed = [key for name, key in _KEYS.items() if getattr(was, name) != getattr(now, name)]
-    return Touched(task_id, changed)
-
-
 def _tasks_in(note: object) -> list[Touched]:
-    return [_touched_in(each) for each in field(note, "tasks", list[object]())]
-
-
-def _touched_in(record: object) -> Touched:
-    what = [each for each in field(record, "what", list[object]()) if isinstance(each, str)]
-    return Touched(field(record, "id", ""), what, field(record, "subject", ""))
+    tasks = []
+    for record in field(note, "tasks", list[object]()):
+        what = [each for each in field(record, "what", list[object]()) if isinstance(each, str)]
+        tasks.append(Touched(field(record, "id", ""), what, field(record, "subject", "")))
+    return tasks
 
 
 def _is_note(name: str) -> bool:
@@ -152,22 +137,20 @@ def _prune(folder: StateFolder) -> None:
             folder.remove(name)
 
 
-MAX_TOLD = 20
-_LONGEST_VALUE = 400
-_LONGEST_MESSAGE = 8000
-
-
 def message_about(ref: ListRef, news: Iterable[Touched]) -> str | None:
     """Return the text that tells an agent of the user's edits, or None if there is nothing to say.
 
     The values are read from the list now, so that none is out of date.
     """
     # `hook` runs at each of the agent's steps, seldom has news, and saves 5 ms without this.
-    from taskpanel.ledger.reader import LedgerReader
+    from taskpanel.ledger.reader import read_tasks
 
-    by_id = _by_task(news)
-    seen = LedgerReader(ref.path).read(f"{each}.json" for each in by_id).seen
-    present = {each.task.id: each.task for each in seen}
+    by_id: dict[str, Touched] = {}
+    for each in news:
+        if is_task_id(each.id):
+            earlier = by_id[each.id].what if each.id in by_id else ()
+            by_id[each.id] = each._replace(what=list(dict.fromkeys([*earlier, *each.what])))
+    present = read_tasks(ref.path, by_id)
     lines = [line for each in by_id.values() if (line := _line(each, present.get(each.id)))]
     if not lines:
         return None
@@ -179,18 +162,8 @@ def message_about(ref: ListRef, news: Iterable[Touched]) -> str | None:
     return "\n- ".join(["The user has edited your task list. Take this into account:", *told])
 
 
-def _by_task(news: Iterable[Touched]) -> dict[str, Touched]:
-    merged: dict[str, Touched] = {}
-    for each in news:
-        if is_task_id(each.id):
-            earlier = merged[each.id].what if each.id in merged else ()
-            merged[each.id] = each._replace(what=list(dict.fromkeys([*earlier, *each.what])))
-    return merged
-
-
 def _line(touched: Touched, task: PlainTask | None) -> str | None:
-    what = list(touched.what)
-    is_new = what[:1] == [ADDED]
+    what, is_new = touched.what, ADDED in touched.what[:1]
     if task is None:
         is_news = DELETED in what and not is_new
         subject = f" {_quoted(touched.subject)}" if touched.subject else ""

@@ -1,4 +1,4 @@
-"""Records our own writes in history, restores tasks from it, and clears it.
+"""Records our own writes in history and for the hook, restores tasks from history, and clears it.
 
 No transcript has our writes, and no panel may be open to see them.
 """
@@ -12,12 +12,17 @@ from taskpanel.agents.model import KnownList
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
 from taskpanel.history.model import HistoryError, Observation, Origin
-from taskpanel.ledger.changes import Edit
+from taskpanel.ledger.changes import FIELDS, Edit
 from taskpanel.ledger.format import may_hold_task
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.edits.notes import ADDED, Touched, forget_subjects, leave_note
+from taskpanel.operations.edits.notes import ADDED, DELETED, Touched, forget_subjects, leave_note
 from taskpanel.settings.model import Settings
+from taskpanel.system.records import brief
 from taskpanel.tasks.source import ListRef, Restored, TaskReading
+
+# A file's time can lag the clock by this much.
+_TICK_SECONDS = 0.05
+_KEYS = FIELDS | {"blocked_by": "blockedBy", "blocks": "blocks", "metadata": "metadata"}
 
 
 def origin_of(known: KnownList, restorable: bool) -> Origin:
@@ -36,32 +41,32 @@ def origin_of(known: KnownList, restorable: bool) -> Origin:
     )
 
 
-# A file's time can lag the clock by this much.
-_TICK_SECONDS = 0.05
+def record_edit(history: History | None, known: KnownList, edit: Edit, is_undo: bool) -> None:
+    """Records an edit in history. A failure is ignored, since the edit itself has succeeded.
 
-
-def record_edit(history: History, origin: Origin, edit: Edit, is_undo: bool = False) -> None:
-    """Records an edit in history. A failure is ignored, since the edit itself has succeeded."""
-    with suppress(HistoryError):
-        history.record(origin, [_look(edit, history.listed_at(edit.ref.key), is_undo)])
-
-
-def forget_deleted(edit: Edit) -> None:
-    """Removes from history the tasks that this edit deleted, unless a run already shows them.
-
-    It is used when history is off, to take back what creating a task had recorded.
+    With history off, it takes back what was recorded of the deleted tasks, unless a run shows them.
     """
     with suppress(HistoryError):
-        for task_id in edit.before.keys() - edit.after.keys():
-            History().forget_unshown(edit.ref.key, task_id)
+        if history:
+            look = _look(edit, history.listed_at(edit.ref.key), is_undo)
+            history.record(origin_of(known, restorable=True), [look])
+        else:
+            for task_id in edit.before.keys() - edit.after.keys():
+                History().forget_unshown(edit.ref.key, task_id)
 
 
-def record_restore(history: History, origin: Origin) -> None:
-    """Records the list as it is now, so that the restored tasks no longer count as gone."""
-    began, reader = time.time(), LedgerReader(origin.path)
-    seen = reader.read_all().seen
-    with suppress(HistoryError):
-        history.record(origin, [Observation(began, time.time(), seen, whole=not reader.problems)])
+def tell_agents(edit: Edit, *, with_subjects: bool) -> None:
+    """Leaves a note of the user's edit, which the hook passes on to the list's agents."""
+    touched = []
+    for task in edit.tasks:
+        if task.id not in edit.after:
+            subject = brief(task.subject) if with_subjects else ""
+            touched.append(Touched(task.id, [DELETED], subject))
+        elif not (was := edit.before.get(task.id)):
+            touched.append(Touched(task.id, [ADDED]))
+        elif keys := [k for name, k in _KEYS.items() if getattr(was, name) != getattr(task, name)]:
+            touched.append(Touched(task.id, keys))
+    leave_note(edit.ref, touched)
 
 
 def _look(edit: Edit, listed_at: float, is_undo: bool) -> Observation:
@@ -94,11 +99,10 @@ def _look(edit: Edit, listed_at: float, is_undo: bool) -> Observation:
 
 
 def _changed_at(path: str) -> float:
-    try:
+    with suppress(OSError):
         status = os.stat(path)
-    except OSError:
-        return 0.0
-    return max(status.st_mtime, status.st_ctime)
+        return max(status.st_mtime, status.st_ctime)
+    return 0.0
 
 
 def restore_run(
@@ -112,7 +116,12 @@ def restore_run(
     origin = history.run(run_id).origin
     outcome = history.restore(run_id, task_id)
     if outcome.restored and not settings.no_history:
-        record_restore(history, origin)
+        # Record the list as it is now, so that the restored tasks no longer count as gone.
+        began, reader = time.time(), LedgerReader(origin.path)
+        seen = reader.read_all().seen
+        look = Observation(began, time.time(), seen, whole=not reader.problems)
+        with suppress(HistoryError):
+            history.record(origin, [look])
     added = [Touched(each, [ADDED]) for each in outcome.restored]
     leave_note(ListRef(origin.name, origin.path), added)
     return outcome
