@@ -1,8 +1,9 @@
-"""Makes other people's text safe for a terminal, and formats counts, times and paths."""
+"""Makes other people's text safe for a terminal, hashes text, and formats counts and times."""
 
 import os
 import re
 import time
+from _blake2 import blake2b
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
@@ -40,6 +41,11 @@ def folded(text: str) -> str:
 
         text = normalize("NFC", text)
     return text.casefold()
+
+
+def digest(text: str, size: int) -> bytes:
+    # hashlib has this same class, but starts OpenSSL: 5% of `hook`'s time and of a panel's memory.
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=size).digest()
 
 
 def counted(number: int, noun: str) -> str:

@@ -16,7 +16,10 @@ FAILED, LOCK_BUSY, INTERRUPTED, PIPE_CLOSED = 1, 4, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _replace_closed_streams()
+    # If a stream was closed, as by `>&-`, the next file opened would take its descriptor.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (open until the exit)
     # Windows would write to a pipe or a file in its ANSI code page, which lacks most scripts,
     # and would spoil a patch with its own line ends.
     encoding = "utf-8" if sys.platform == "win32" else None
@@ -29,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 options = parse(sys.argv[1:] if argv is None else argv)
             status: int | None = options.run(options)
         finally:
-            _flush()
+            flush_output()
     except KeyboardInterrupt:
         return INTERRUPTED
     except (TaskpanelError, OSError) as error:
@@ -46,17 +49,7 @@ def _is_closed_pipe(error: Exception) -> bool:
     return isinstance(error, BrokenPipeError)
 
 
-def _replace_closed_streams() -> None:
-    """Open the null device for each standard stream that was closed, as by `>&-`.
-
-    Otherwise the next file opened would take that stream's descriptor.
-    """
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (open until the exit)
-
-
-def _flush() -> None:
+def flush_output() -> None:
     try:
         sys.stdout.flush()
     except OSError:

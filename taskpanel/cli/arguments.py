@@ -1,14 +1,14 @@
 """Defines the arguments that several commands share, and reads their values."""
 
-import math
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from taskpanel.errors import NotFound
-from taskpanel.ledger.finding import HOME_VARIABLE, LIST_VARIABLE, USUAL_HOME
-from taskpanel.settings.loading import load_settings, settings_path, with_hosts
+from taskpanel.ledger.finding import LIST_VARIABLE
+from taskpanel.settings.loading import check_word, load_settings, settings_path
 from taskpanel.settings.model import RULES, Remote, Rule, Settings
 from taskpanel.text import parse_duration, short_path
 
@@ -34,11 +34,6 @@ def _opposite(flag: str) -> str:
     return f"--{flag[5:]}" if flag.startswith("--no-") else f"--no-{flag[2:]}"
 
 
-def add_config_dir(parser: ArgumentParser) -> None:
-    where = f"Claude Code's folder (default: ${HOME_VARIABLE}, else {USUAL_HOME})"
-    parser.add_argument("--config-dir", metavar="PATH", help=where)
-
-
 def add_list(parser: ArgumentParser, name: str = "list", about: str = LIST_TO_READ) -> None:
     parser.add_argument(name, nargs="?" if name == "list" else None, metavar="LIST", help=about)
     parser.add_argument("--dir", metavar="PATH", help="a list's folder, in place of LIST")
@@ -55,7 +50,7 @@ def names_list(options: Namespace) -> bool:
 
 
 def request_to_read(settings: Settings, options: Namespace) -> "Request":
-    # Every command loads this module, and `hook` must not pay for the agents' model.
+    # `beside` loads this module, and must not pay for the agents' model.
     from taskpanel.agents.lists.requests import request_for
 
     if options.file is not None and (options.list is not None or options.dir is not None):
@@ -116,10 +111,7 @@ def add_remotes(parser: ArgumentParser) -> None:
 
 
 def add_tethered(parser: ArgumentParser) -> None:
-    """Adds the flag that another machine's taskpanel passes when it runs us.
-
-    See remotes/serving.py.
-    """
+    """Adds the flag that another machine's taskpanel passes to us. See remotes/serving.py."""
     parser.add_argument("--tethered", action="store_true", help=SUPPRESS)
 
 
@@ -129,12 +121,14 @@ def remotes_of(options: Namespace, settings: Settings) -> list[Remote]:
     A command that does not define `--remotes` always gets those in the settings.
     """
     wants_all = getattr(options, "all_remotes", None)
-    remotes = [] if wants_all is False else list(settings.remotes)
-    if options.remote:
-        return with_hosts(remotes, options.remote, settings)
-    if wants_all and not remotes:
+    known = {remote.name: remote for remote in settings.remotes}
+    found = {} if wants_all is False else dict(known)
+    for host in options.remote:
+        check_word("--remote", host)
+        found[host] = known.get(host) or Remote(host, "ssh", host)
+    if wants_all and not found:
         raise NotFound(f"--remotes: {short_path(settings_path())} has no [remotes.NAME]")
-    return remotes
+    return list(found.values())
 
 
 def settings_of(options: Namespace) -> Settings:
@@ -142,10 +136,7 @@ def settings_of(options: Namespace) -> Settings:
 
 
 def seconds(text: str) -> float:
-    try:
-        number = parse_duration(text)
-    except ValueError:
-        number = math.nan
-    if not number >= 0:
-        raise ArgumentTypeError(f"{text!r} is not a number of seconds, or a time such as 10m")
-    return number
+    with suppress(ValueError):
+        if (number := parse_duration(text)) >= 0:
+            return number
+    raise ArgumentTypeError(f"{text!r} is not a number of seconds, or a time such as 10m")

@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
@@ -16,13 +17,8 @@ from typing import NoReturn
 from taskpanel.agents.registry import TOOLS, Launch
 from taskpanel.cli.arguments import add_flags, add_panel_options, options_given, settings_of
 from taskpanel.errors import NotFound, TaskpanelError, cause
-from taskpanel.ledger.finding import (
-    HOME_VARIABLE,
-    LIST_VARIABLE,
-    TOOLS_VARIABLE,
-    config_folder,
-    list_in_settings,
-)
+from taskpanel.ledger import finding
+from taskpanel.ledger.finding import HOME_VARIABLE, LIST_VARIABLE, TOOLS_VARIABLE, config_folder
 from taskpanel.ledger.format import folder_name
 from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.settings.loading import check_keys
@@ -32,21 +28,23 @@ from taskpanel.system.files import write_together
 from taskpanel.text import clean
 
 # A pane closes with its command, and would take a failed agent's error message with it.
-_HELD_ON_FAILURE = (
-    "sh",
-    "-c",
-    'trap : INT; "$@" || { printf "\\nExit status %s. Press Enter to close." $?; read -r _; }',
-    "sh",
+_HOLD_ON_FAILURE = (
+    'trap : INT; "$@" || { printf "\\nExit status %s. Press Enter to close." $?; read -r _; }'
 )
+# -P keeps a module in the project's folder from standing in for one of ours.
+OURSELVES = (sys.executable, "-P", "-m", "taskpanel")
+_SET_BY_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE")
+_ROOMY_PANEL, _ROOMY_AGENT = 48, 70
+_SMALLEST_COLUMNS, _SMALLEST_ROWS = 30, 5
+COMMAND_VARIABLE = "CLAUDE_CODE_TEAMMATE_COMMAND"
 
 
 def beside_arguments(parser: ArgumentParser) -> None:
     parser.usage = "taskpanel beside [--list LIST] [options] -- COMMAND..."
     about = "the list to give the agent (default: it keeps its own)"
     parser.add_argument("--list", metavar="LIST", help=about)
-    parser.add_argument(
-        "command", nargs="+", metavar="COMMAND", help="the agent's command, after --"
-    )
+    about = "the agent's command, after --"
+    parser.add_argument("command", nargs="+", metavar="COMMAND", help=about)
     add_flags(parser, "--pane-size", "--pane-side")
     add_panel_options(parser)
 
@@ -74,7 +72,7 @@ def beside(options: Namespace) -> None:
         # The agent's screen soon covers what we printed.
         flags += [f"--warning={warning}"] if warning else []
         _open_panel(flags, {**os.environ, **given}, settings)
-        become(agent.command, environment | _for_teammates(agent.command, environment))
+        _become(agent.command, environment | _for_teammates(agent.command, environment))
     else:
         flags += options_given(options, ["list", "pane_size", "pane_side"])
         again = [*OURSELVES, "beside", *flags, "--", *options.command]
@@ -82,8 +80,9 @@ def beside(options: Namespace) -> None:
         # A server that starts now would hand our variables to every shell that it ever opens.
         for name in (LIST_VARIABLE, TOOLS_VARIABLE):
             os.environ.pop(name, None)
-        with _launcher([*_HELD_ON_FAILURE, *again], environment) as launcher:
-            tmux.attach_new_session(launcher)
+        with _launcher(["sh", "-c", _HOLD_ON_FAILURE, "sh", *again], environment) as launcher:
+            if subprocess.run(["tmux", "new-session", *launcher]).returncode:
+                raise TaskpanelError("tmux new-session failed")
 
 
 def launch_arguments(parser: ArgumentParser) -> None:
@@ -95,7 +94,7 @@ def launch(options: Namespace) -> NoReturn:
     command, environment, cwd = json.loads(Path(options.file).read_text())
     os.unlink(options.file)
     os.chdir(cwd)
-    become(command, environment | {n: os.environ[n] for n in _SET_BY_TMUX if n in os.environ})
+    _become(command, environment | {n: os.environ[n] for n in _SET_BY_TMUX if n in os.environ})
 
 
 def _variables(named: str | None, settings: Settings) -> dict[str, str]:
@@ -109,7 +108,7 @@ def _variables(named: str | None, settings: Settings) -> dict[str, str]:
 
 
 def _overruled(named: str, settings: Settings) -> str | None:
-    winner = list_in_settings(config_folder(settings.config_dir), Path.cwd())
+    winner = finding.list_in_settings(config_folder(settings.config_dir), Path.cwd())
     if winner and folder_name(winner) != folder_name(named):
         return (
             f"--list {named} has no effect: the agent's settings set {LIST_VARIABLE},"
@@ -122,7 +121,7 @@ def _open_panel(flags: list[str], environment: dict[str, str], settings: Setting
     # The agent takes over this process, so the panel knows the pid to follow and to close with.
     panel = [*OURSELVES, "watch", *flags, "--until-pid", str(os.getpid())]
     try:
-        pane = split(panel, environment, settings)
+        pane = _split(panel, environment, settings)
     except (TaskpanelError, OSError) as error:
         _warn(f"no panel was opened ({error}). Run taskpanel in another terminal.")
         return
@@ -132,14 +131,6 @@ def _open_panel(flags: list[str], environment: dict[str, str], settings: Setting
             tmux.run(["set-option", "-p", "-t", pane, "allow-passthrough", value])
 
 
-def _for_teammates(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
-    try:
-        return teammate_variables(command, environment)
-    except OSError as error:
-        _warn(f"teammates in tmux panes will not find the list: {cause(error)}")
-        return {}
-
-
 def _warn(message: str) -> None:
     print(f"taskpanel: {clean(message)}", file=sys.stderr, flush=True)
 
@@ -147,17 +138,6 @@ def _warn(message: str) -> None:
 def _shell_line(environment: Mapping[str, str], command: Sequence[str]) -> str:
     settings = (f"{name}={shlex.quote(value)}" for name, value in environment.items())
     return " ".join([*settings, shlex.join(command)])
-
-
-# -P keeps a module in the project's folder from standing in for one of ours.
-OURSELVES = (sys.executable, "-P", "-m", "taskpanel")
-_SET_BY_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE")
-_ROOMY_PANEL, _ROOMY_AGENT = 48, 70
-_SMALLEST_COLUMNS, _SMALLEST_ROWS = 30, 5
-
-
-def this_pane() -> list[str]:
-    return ["-t", pane] if (pane := os.environ.get("TMUX_PANE")) else []
 
 
 def panel_cells(size: str | None, room: int, *, is_column: bool) -> int:
@@ -175,11 +155,12 @@ def panel_cells(size: str | None, room: int, *, is_column: bool) -> int:
     return max(1, min(cells, room - 1 - smallest))
 
 
-def split(command: Sequence[str], environment: Mapping[str, str], settings: Settings) -> str:
+def _split(command: Sequence[str], environment: Mapping[str, str], settings: Settings) -> str:
     """Runs the command in a new pane beside ours, and returns that pane's id."""
+    this_pane = ["-t", pane] if (pane := os.environ.get("TMUX_PANE")) else []
     is_column = settings.pane_side in ("left", "right")
     measure = "#{pane_width}" if is_column else "#{pane_height}"
-    room = tmux.run(["display-message", "-p", *this_pane(), measure])
+    room = tmux.run(["display-message", "-p", *this_pane, measure])
     if not room.isdigit():
         raise TaskpanelError("tmux does not know this pane")
     # Always in cells, since tmux takes a share only from 3.1.
@@ -187,7 +168,7 @@ def split(command: Sequence[str], environment: Mapping[str, str], settings: Sett
     how = ["-h" if is_column else "-v", "-l", str(cells), "-d", "-P", "-F", "#{pane_id}"]
     how += ["-b"] if settings.pane_side in ("left", "top") else []
     with _launcher(command, environment) as launcher:
-        return tmux.run(["split-window", *how, *this_pane(), *launcher])
+        return tmux.run(["split-window", *how, *this_pane, *launcher])
 
 
 @contextmanager
@@ -206,17 +187,14 @@ def _launcher(command: Sequence[str], environment: Mapping[str, str]) -> Iterato
         raise
 
 
-def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+def _become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
     # Python ignores these, and the agent would inherit that.
     for name in ("SIGPIPE", "SIGXFSZ"):
         signal.signal(getattr(signal, name), signal.SIG_DFL)
     os.execvpe(command[0], list(command), environment)
 
 
-COMMAND_VARIABLE = "CLAUDE_CODE_TEAMMATE_COMMAND"
-
-
-def teammate_variables(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
+def _for_teammates(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
     """Writes a script that starts teammates with the lead's list and folder.
 
     The tmux server starts their panes, so they inherit nothing from the lead. Setting the variables
@@ -225,32 +203,25 @@ def teammate_variables(command: Sequence[str], environment: Mapping[str, str]) -
     Returns the variable that points Claude Code at it, or nothing if it could not run.
     """
     folder = StateFolder("teammates")
-    if not (program := _claude_program(command, environment, folder.path)):
+    # The program is the user's own teammate command, or the `claude` in `command` or on the PATH.
+    chosen = environment.get(COMMAND_VARIABLE)
+    named = [word for word in command if os.path.basename(word) == "claude"]
+    names = [chosen] if chosen and Path(chosen).parent != folder.path else [*named, "claude"]
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
         return {}
     lines = ["#!/bin/sh"]
     for name in (LIST_VARIABLE, TOOLS_VARIABLE, HOME_VARIABLE):
         value = environment.get(name)
         lines.append(f"export {name}={shlex.quote(value)}" if value else f"unset {name}")
     lines.append(f'exec {shlex.quote(os.path.abspath(program))} "$@"\n')
-    text = os.fsencode("\n".join(lines))
     # Leads with the same values share a script, so none has to be removed when its lead ends.
     script = folder.path / name_for("\n".join(lines))
-    folder.make()
-    write_together({script: text})
-    script.chmod(0o700)
+    try:
+        folder.make()
+        write_together({script: os.fsencode("\n".join(lines))})
+        script.chmod(0o700)
+    except OSError as error:
+        _warn(f"teammates in tmux panes will not find the list: {cause(error)}")
+        return {}
     # A folder that is mounted `noexec` would keep every teammate from starting.
     return {COMMAND_VARIABLE: str(script)} if os.access(script, os.X_OK) else {}
-
-
-def _claude_program(
-    command: Sequence[str], environment: Mapping[str, str], our_folder: Path
-) -> str | None:
-    """Returns the path of the program that starts a teammate, or None if none is found.
-
-    It is the user's own teammate command, or else the `claude` in `command` or on the PATH.
-    """
-    chosen = environment.get(COMMAND_VARIABLE)
-    if chosen and Path(chosen).parent != our_folder:
-        return shutil.which(chosen)
-    named = [word for word in command if os.path.basename(word) == "claude"]
-    return next(filter(None, map(shutil.which, [*named, "claude"])), None)

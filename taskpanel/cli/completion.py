@@ -10,7 +10,6 @@ from argparse import Action, ArgumentParser, Namespace
 from itertools import count, pairwise, takewhile
 
 from argcomplete import CompletionFinder
-from argcomplete.completers import BaseCompleter
 
 from taskpanel.cli.parser import COMMANDS, first_word, parser_of
 from taskpanel.ledger.finding import config_folder, list_names
@@ -76,23 +75,15 @@ def _candidates(before: list[str], current: str) -> list[str]:
         commands = [each for each, command in COMMANDS.items() if command.summary]
     elif at is not None and before[at] in COMMANDS:
         name = before.pop(at)
-    finder = CompletionFinder(
-        parser_of(name),
-        always_complete_options=False,
-        default_completer=_ListNames(dict(pairwise(before)).get("--config-dir")),
-        append_space=False,
-    )
+    config = config_folder(dict(pairwise(before)).get("--config-dir"))
+
+    def ledgers(*, action: Action, **_: object) -> list[str]:
+        # The shell itself offers paths.
+        return list_names(config) if action.metavar == "LIST" else []
+
+    finder = CompletionFinder(parser_of(name), always_complete_options=False, append_space=False)
+    finder.default_completer = ledgers  # type: ignore[assignment]
     # This is argcomplete's interface for readline. It gives one whole line at a time.
     start = shlex.join(before) + " "
     lines = takewhile(bool, (finder.rl_complete(start + current, index) for index in count()))
     return [*commands, *(line.removeprefix(start) for line in lines if line)]
-
-
-class _ListNames(BaseCompleter):
-    """Offers the ledgers for an argument that takes a LIST. The shell itself offers paths."""
-
-    def __init__(self, config_dir: str | None) -> None:
-        self._config = config_folder(config_dir)
-
-    def __call__(self, *, action: Action, **_: object) -> list[str]:
-        return list_names(self._config) if action.metavar == "LIST" else []

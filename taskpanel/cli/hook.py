@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from typing import NoReturn
 
+from taskpanel.cli import flush_output
 from taskpanel.errors import Refused
 from taskpanel.ledger.finding import config_folder
 from taskpanel.operations.edits.notes import message_about, take_news
@@ -20,32 +21,21 @@ def hook_arguments(parser: ArgumentParser) -> None:
 def hook(options: Namespace) -> None:
     # The hook loads no settings, so a mistake in the settings file cannot silence it.
     try:
-        _answer(options.config_dir)
+        if sys.stdin.isatty():
+            raise Refused("Claude Code runs this, from the hooks in its settings.json")
+        if call := hook_call(sys.stdin.buffer.read(MAX_CALL_BYTES + 1)):
+            caller = caller_of(call, config_folder(options.config_dir))
+            news = take_news(caller.list, caller.name, caller.started, caller.marks)
+            if news and (message := message_about(caller.list, news)):
+                print(call.answer(message), flush=True)
     except (Exception, KeyboardInterrupt) as error:
         _give_up(str(error))
 
 
-def _answer(config_dir: str | None) -> None:
-    if sys.stdin.isatty():
-        raise Refused("Claude Code runs this, from the hooks in its settings.json")
-    if not (call := hook_call(sys.stdin.buffer.read(MAX_CALL_BYTES + 1))):
-        return
-    caller = caller_of(call, config_folder(config_dir))
-    news = take_news(caller.list, caller.name, caller.started, caller.marks)
-    if news and (message := message_about(caller.list, news)):
-        print(call.answer(message), flush=True)
-
-
 def _give_up(message: str) -> NoReturn:
-    """Print the message and exit 0.
-
-    Status 1 would show an error at each of the agent's steps, and 2 would block the prompt.
-    """
+    """Exit 0: status 1 would show an error at each step, and 2 would block the agent's prompt."""
     with suppress(OSError):
         os.write(2, f"taskpanel hook: {clean(message)}\n".encode(errors="replace"))
-    try:
-        sys.stdout.flush()
-    except OSError:
-        # Discard the unwritten output, or the flush at exit would fail too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    with suppress(OSError):
+        flush_output()
     sys.exit(0)

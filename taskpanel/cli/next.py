@@ -1,6 +1,6 @@
 """`next` goes to the tmux pane of the agent that needs the user most."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.model import AgentProgress
@@ -9,10 +9,6 @@ from taskpanel.errors import NotFound, Refused
 from taskpanel.operations.pane.panes import go_to_pane
 from taskpanel.operations.state.seen import SeenMarks
 from taskpanel.system import tmux
-
-
-def next_arguments(parser: ArgumentParser) -> None:
-    """Adds nothing, since the command takes no arguments."""
 
 
 def next(options: Namespace) -> None:

@@ -1,7 +1,7 @@
 """Holds the table of commands, and parses a command line.
 
-The module of the command NAME has two functions: `NAME_arguments(parser)` defines its arguments,
-and `NAME(options)` runs it. Only the module of the command that is named is imported.
+The module of the command NAME has a function `NAME(options)` that runs it, and usually one called
+`NAME_arguments(parser)`. Only the module of the command that is named is imported.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, NoReturn
 
 from taskpanel import __version__
-from taskpanel.cli.arguments import add_config_dir
+from taskpanel.ledger.finding import HOME_VARIABLE, USUAL_HOME
 from taskpanel.text import clean
 
 
@@ -128,9 +128,11 @@ def parser_of(name: str) -> Parser:
     command, stem = COMMANDS[name], name.lstrip("_")
     module = import_module(f"{__package__}.{command.module}")
     parser = Parser(f"taskpanel {name}", description=command.summary, allow_abbrev=False)
-    getattr(module, f"{stem}_arguments")(parser)
+    if add_arguments := getattr(module, f"{stem}_arguments", None):
+        add_arguments(parser)
+    where = f"Claude Code's folder (default: ${HOME_VARIABLE}, else {USUAL_HOME})"
     for leaf in parser.subcommands.values() or [parser]:
-        add_config_dir(leaf)
+        leaf.add_argument("--config-dir", metavar="PATH", help=where)
         leaf.set_defaults(parser=leaf, run=leaf.get_default("run") or getattr(module, stem))
     return parser
 

@@ -14,9 +14,9 @@ from taskpanel.agents.events import AgentEvent, ListMoved, PlanSet, TaskChanged,
 from taskpanel.agents.transcripts.plans import MAX_STEPS
 from taskpanel.history.model import Observation, Origin, Removal, Step
 from taskpanel.ledger.format import is_task_id
-from taskpanel.system.hashing import digest
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import TaskReading
+from taskpanel.text import digest
 
 Reading = Literal["found", "watched", "saved", "nearby", "created", "edited"]
 """Says how we came to read a task.

@@ -167,13 +167,13 @@ def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection
     """
     writer = LedgerWriter(path)
     with writer.writing():
-        if missing := _missing(writer, saved):
+        if count := sum(not writer.exists(task.id) for task in saved):
             writer.prepare()
-            writer.refuse_if_full(os.listdir(path), len(missing))
+            writer.refuse_if_full(os.listdir(path), count)
             with wait_for_locks(writer.list_lock) as check:
                 writer.raise_high_water_mark(highest_number(task.id for task in saved), check)
         # Look again: only with the mark raised can no new task take an id that we are to fill.
-        missing = _missing(writer, saved)
+        missing = {task.id: task for task in saved if not writer.exists(task.id)}
         present = [task for task in saved if task.id not in missing]
         taken = [task.id for task in present if _is_taken(writer, task, task.id in seen_to_go)]
         ours = {task.id for task in saved}.difference(taken)
@@ -183,17 +183,13 @@ def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection
         # Unfinished tasks go first, so that a half-restored list never looks complete.
         for task in sorted(linked(tasks, edges).values(), key=lambda task: task.is_completed):
             with wait_for_locks(writer.file_of(task.id)) as check:
-                if os.path.lexists(writer.file_of(task.id)):
+                if writer.exists(task.id):
                     taken.append(task.id)
                 else:
                     writer.store({}, {task.id: task}, check)
                     restored.append(task.id)
         _relink(writer, [edge for edge in edges if set(edge).isdisjoint(taken)], set(restored))
     return Restored(restored, taken)
-
-
-def _missing(writer: LedgerWriter, saved: Sequence[PlainTask]) -> dict[str, PlainTask]:
-    return {task.id: task for task in saved if not os.path.lexists(writer.file_of(task.id))}
 
 
 def _is_taken(writer: LedgerWriter, saved: PlainTask, seen_to_go: bool) -> bool:

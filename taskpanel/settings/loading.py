@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -165,7 +165,7 @@ def _remote(name: str, table: Mapping[str, Any]) -> Remote:
         if key not in _REMOTE_KEYS:
             advice = suggestion(key, _REMOTE_KEYS)
             raise TaskpanelError(f"{where}.{key[:60]}: no such setting. {advice}")
-        _check_word(f"{where}.{key}", value)
+        check_word(f"{where}.{key}", value)
     transports = [each for each in _TRANSPORTS if each in table]
     if len(transports) != 1:
         raise TaskpanelError(f"{where}: give exactly one of ssh, docker and podman")
@@ -177,16 +177,7 @@ def _remote(name: str, table: Mapping[str, Any]) -> Remote:
     return Remote(name, transport, table[transport], table.get("user"), program)
 
 
-def with_hosts(remotes: Iterable[Remote], hosts: Iterable[str], settings: Settings) -> list[Remote]:
-    """Returns `remotes` and one for each host: the settings' remote of that name, or else ssh."""
-    found, known = {r.name: r for r in remotes}, {r.name: r for r in settings.remotes}
-    for host in hosts:
-        _check_word("--remote", host)
-        found[host] = known.get(host) or Remote(host, "ssh", host)
-    return list(found.values())
-
-
-def _check_word(where: str, value: object) -> None:
+def check_word(where: str, value: object) -> None:
     if not (isinstance(value, str) and value.strip() and value.isprintable()):
         raise TaskpanelError(f"{where}: expected a name in quotes, not {value!r:.60}")
     if value.startswith("-"):

@@ -32,6 +32,7 @@ class Rule(NamedTuple):
     type: type
     expected: str
     holds: Callable[[Any], object] = lambda _: True
+    """Tests the value, or each item of a list."""
     unit: str = ""
     """For a length of time, this is the unit of a bare number: "s" or "d"."""
     takes_int: bool = False
@@ -44,7 +45,8 @@ class Rule(NamedTuple):
         """Returns a value in its normal form, or raises ValueError with what was expected."""
         with suppress(ValueError, OverflowError):
             value = self._converted(given)
-            if type(value) is self.type and self.holds(value):
+            items = value if isinstance(value, tuple) else [value]
+            if type(value) is self.type and all(map(self.holds, items)):
                 return value
         raise ValueError(f"expected {self.expected}, not {given!r:.60}")
 
@@ -66,23 +68,46 @@ def _switch(help: str = "") -> Rule:
     return Rule(bool, "true or false", help=help)
 
 
-def _is_whole_path(path: str) -> bool:
+def _is_whole(path: str) -> bool:
     # A relative path would mean another folder in each project.
     return "\0" not in path and os.path.isabs(os.path.expanduser(path))
+
+
+_PATH = Rule(str, "a path that starts with / or ~", _is_whole)
+_PATHS = Rule(tuple, "a list of paths that start with / or ~", _is_whole)
+_COMMANDS = Rule(tuple, 'a list of commands, such as ["./verify.sh"]', str.strip)
+_DAYS = Rule(float, "a number of days above 0, or inf", lambda days: days > 0, unit="d")
+_DELAY = Rule(
+    float,
+    f'a number of seconds from 0 to {_DAY}, or a time such as "10m"',
+    lambda seconds: 0 <= seconds <= _DAY,
+    unit="s",
+)
+_HOOK = Rule(
+    str,
+    "a shell command, as one string",
+    lambda command: "\0" not in command,
+    help="run this on each alert, with the event as JSON on stdin ('' for none)",
+    metavar="COMMAND",
+)
+_SIZE = Rule(
+    str,
+    'a number of cells, such as 48, or a share, such as "35%"',
+    lambda size: re.fullmatch("[1-9][0-9]{0,3}|[1-9][0-9]?%", size),
+    takes_int=True,
+    help="the panel's cells or share, such as 48 or 35%%",
+    metavar="SIZE",
+)
+_SIDE = Rule(
+    str, f"one of {', '.join(_SIDES)}", choices=_SIDES, help="where the panel goes (default: right)"
+)
 
 
 class Settings(NamedTuple):
     """Each field's `Rule` gives it a key in the file, a variable and, with `help`, a flag."""
 
-    config_dir: Annotated[
-        str | None, Rule(str, "a path that starts with / or ~", _is_whole_path)
-    ] = None
-    config_dirs: Annotated[
-        tuple[str, ...],
-        Rule(
-            tuple, "a list of paths that start with / or ~", lambda v: all(map(_is_whole_path, v))
-        ),
-    ] = ()
+    config_dir: Annotated[str | None, _PATH] = None
+    config_dirs: Annotated[tuple[str, ...], _PATHS] = ()
     """These are more of Claude Code's folders, for people with several accounts."""
     no_reset: Annotated[bool, _switch("never clear a finished list")] = False
     read_only: Annotated[bool, _switch("never write under the agent's folders")] = False
@@ -95,57 +120,15 @@ class Settings(NamedTuple):
     notify: Annotated[
         bool, _switch("tell you when an agent waits, goes idle or completes its list")
     ] = False
-    on_event: Annotated[
-        str | None,
-        Rule(
-            str,
-            "a shell command, as one string",
-            lambda v: "\0" not in v,
-            help="run this on each alert, with the event as JSON on stdin ('' for none)",
-            metavar="COMMAND",
-        ),
-    ] = None
-    reset_delay: Annotated[
-        float,
-        Rule(
-            float,
-            f'a number of seconds from 0 to {_DAY}, or a time such as "10m"',
-            lambda v: 0 <= v <= _DAY,
-            unit="s",
-        ),
-    ] = 5.0
-    history_days: Annotated[
-        float, Rule(float, "a number of days above 0, or inf", lambda v: v > 0, unit="d")
-    ] = 90.0
+    on_event: Annotated[str | None, _HOOK] = None
+    reset_delay: Annotated[float, _DELAY] = 5.0
+    history_days: Annotated[float, _DAYS] = 90.0
     import_history: Annotated[bool, _switch()] = True
-    pane_size: Annotated[
-        str | None,
-        Rule(
-            str,
-            'a number of cells, such as 48, or a share, such as "35%"',
-            lambda v: re.fullmatch("[1-9][0-9]{0,3}|[1-9][0-9]?%", v),
-            takes_int=True,
-            help="the panel's cells or share, such as 48 or 35%%",
-            metavar="SIZE",
-        ),
-    ] = None
-    pane_side: Annotated[
-        str,
-        Rule(
-            str,
-            f"one of {', '.join(_SIDES)}",
-            choices=_SIDES,
-            help="where the panel goes (default: right)",
-        ),
-    ] = "right"
+    pane_size: Annotated[str | None, _SIZE] = None
+    pane_side: Annotated[str, _SIDE] = "right"
     keys: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """This pairs the name of each action that the user has rebound with its keys."""
-    checks: Annotated[
-        tuple[str, ...],
-        Rule(
-            tuple, 'a list of commands, such as ["./verify.sh"]', lambda v: all(map(str.strip, v))
-        ),
-    ] = ()
+    checks: Annotated[tuple[str, ...], _COMMANDS] = ()
     """The first words of the user's own commands that count as checks."""
     remotes: tuple[Remote, ...] = ()
 

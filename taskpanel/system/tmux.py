@@ -58,14 +58,6 @@ def run(*commands: Sequence[str], stdin: bytes = b"", timeout: float = _TIMEOUT_
     return done.stdout.decode(errors="replace").removesuffix("\n")
 
 
-def attach_new_session(command: Sequence[str]) -> None:
-    """Runs the command in a new session on our terminal, and returns when the user leaves it."""
-    import subprocess
-
-    if subprocess.run(["tmux", "new-session", *command]).returncode:
-        raise TaskpanelError("tmux new-session failed")
-
-
 def status_text(text: str) -> str:
     """Escapes a command's output, so that tmux's status bar shows it literally."""
     # tmux has named itself to its jobs since 3.2, which also changed how it draws.

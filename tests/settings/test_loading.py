@@ -260,7 +260,8 @@ def gives_settings_or_a_message(contents):
         hash(Settings(**values))
         for name in values.keys() - {"keys", "remotes"}:
             assert type(values[name]) is RULES[name].type
-            assert RULES[name].holds(values[name])
+            items = values[name] if RULES[name].type is tuple else [values[name]]
+            assert all(map(RULES[name].holds, items))
 
 
 @given(_FILES)

@@ -17,13 +17,8 @@ from typing import NamedTuple
 
 from taskpanel.agents.model import Agent
 from taskpanel.errors import Refused, TaskpanelError
-from taskpanel.operations.pane.agent_pane import (
-    AgentPane,
-    Screen,
-    ShownScreen,
-    is_same_prompt,
-    screen_of,
-)
+from taskpanel.operations.pane import agent_pane
+from taskpanel.operations.pane.agent_pane import AgentPane, Screen, ShownScreen, screen_of
 from taskpanel.system import tmux_keys
 
 LOOK_SECONDS = 0.3
@@ -183,7 +178,7 @@ class Answering:
 
     def _still_waits(self, now: Agent | None) -> bool:
         """Returns whether the agent is still at our prompt. If not, it stops all later keys."""
-        if now is None or not is_same_prompt(self._agent, now):
+        if now is None or not agent_pane.is_same_prompt(self._agent, now):
             self._has_ended = True
             return False
         self._agent = now

@@ -84,7 +84,13 @@ def send_message(pane: AgentPane, text: str) -> None:
     if command := _COMMAND.match(text):
         raise Refused(f'an agent takes "{command[0]}" as a command, so begin with another word')
     guard, empty = _look_at_box(pane)
-    _refuse_unless_empty(empty)
+    words = " ".join(empty.text.split())
+    if words.startswith("!"):
+        raise Refused("its message box is in shell mode")
+    # Blank rows count, since they may have pushed other text out of sight.
+    if empty.text or empty.is_scrolled:
+        quoted = f'"{words:.40}"' if words else "blank lines"
+        raise Refused(f"its message box already holds {quoted}")
     began = pane.clock.wall()
     tmux_keys.send_text(guard, f"{text} " if _NEEDS_SPACE.search(text) else text, as_paste=True)
     try:
@@ -129,16 +135,6 @@ def _read_box(box: MessageBox, captured: str, cursor_row: int) -> BoxContent:
     edge_line = Text().join(lines[place.starts[-1][0] + 1 :][:1])
     color = _style_at(edge_line, len(edge_line) - len(edge_line.plain.lstrip())).color
     return BoxContent(text, place.is_scrolled, color if color and not color.is_default else None)
-
-
-def _refuse_unless_empty(content: BoxContent) -> None:
-    words = " ".join(content.text.split())
-    if words.startswith("!"):
-        raise Refused("its message box is in shell mode")
-    # Blank rows count, since they may have pushed other text out of sight.
-    if content.text or content.is_scrolled:
-        quoted = f'"{words:.40}"' if words else "blank lines"
-        raise Refused(f"its message box already holds {quoted}")
 
 
 def _look_at_box(pane: AgentPane) -> tuple[tmux_keys.Guard, BoxContent]:

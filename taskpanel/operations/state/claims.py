@@ -56,9 +56,8 @@ class Claim(NamedTuple):
         return self.at, entry.since if entry.task.is_completed else inf
 
     def is_of(self, agent: Agent) -> bool:
-        return agent.kind == self.kind and (
-            agent.session == self.session or agent.id == self.agent_id
-        )
+        is_same = agent.session == self.session or agent.id == self.agent_id
+        return is_same and agent.kind == self.kind
 
 
 def note_claim(ref: ListRef, task: PlainTask, settings: Settings) -> None:
@@ -84,8 +83,8 @@ def _caller(agents: Sequence[Agent]) -> Agent | None:
     It is the nearest agent among our ancestors. Failing that, it is the only one whose session id
     is in our environment, or the only one that is calling `task_claim`.
     """
-    nearest = (found for pid in ancestors(os.getpid()) if (found := _with_pid(agents, pid)))
-    candidates = next(nearest, [])
+    by_ancestor = ([each for each in agents if each.pid == pid] for pid in ancestors(os.getpid()))
+    candidates = next(filter(None, by_ancestor), list[Agent]())
     if len(candidates) == 1:
         return candidates[0]
     # A daemon or a server runs the calls of several sessions.
@@ -93,10 +92,6 @@ def _caller(agents: Sequence[Agent]) -> Agent | None:
     named = [agent for agent in candidates or agents if agent.session and agent.session in given]
     claiming = [agent for agent in candidates or agents if "task_claim" in (agent.activity or "")]
     return next((found[0] for found in (named, claiming) if len(found) == 1), None)
-
-
-def _with_pid(agents: Sequence[Agent], pid: int) -> list[Agent]:
-    return [agent for agent in agents if agent.pid == pid]
 
 
 class Claims:

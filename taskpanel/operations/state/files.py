@@ -9,8 +9,8 @@ from typing import TypeVar
 from taskpanel.errors import Unreadable
 from taskpanel.settings.loading import state_path
 from taskpanel.system.files import entries, modified_at, read_small, write_together
-from taskpanel.system.hashing import digest
 from taskpanel.system.records import parse_json
+from taskpanel.text import digest
 
 T = TypeVar("T")
 
