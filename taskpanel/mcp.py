@@ -20,7 +20,6 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import NullableSchema
 
-from taskpanel import __version__
 from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError
 from taskpanel.ledger.reader import LedgerReader, read_entry, read_once
 from taskpanel.operations.edits.editor import ListEditor
@@ -181,7 +180,7 @@ class _PlainSchema(GenerateJsonSchema):
         return False
 
 
-def serve(open_editor: Callable[[], ListEditor], owner: str | None) -> None:
+def serve(open_editor: Callable[[], ListEditor], owner: str | None, version: str) -> None:
     """Serve on stdin and stdout until the client closes them, or SIGINT arrives.
 
     `open_editor` runs for each call, which fails if it raises. `owner` is a claim's default owner.
@@ -209,7 +208,7 @@ def serve(open_editor: Callable[[], ListEditor], owner: str | None) -> None:
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     handlers: dict[str, Any] = {"on_list_tools": list_tools, "on_call_tool": call_tool}
-    asyncio.run(run(Server("taskpanel", version=__version__, instructions=_GUIDE, **handlers)))
+    asyncio.run(run(Server("taskpanel", version=version, instructions=_GUIDE, **handlers)))
 
 
 async def _exit() -> None:

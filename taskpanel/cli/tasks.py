@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from taskpanel import __version__
 from taskpanel.agents.lists.choice import Choice, FoundBy, Request
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.agents.lists.requests import list_to_write, request_for
@@ -365,4 +366,4 @@ def mcp(options: Namespace) -> None:
     except Refused as refusal:
         # Keep serving: agents show a tool's error, but hide the stderr of a server that exits.
         note(f"taskpanel: every call will fail: {refusal}")
-    serve(open_editor, options.owner)
+    serve(open_editor, options.owner, __version__)
