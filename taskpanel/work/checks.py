@@ -16,10 +16,10 @@ from msgspec.structs import replace
 from taskpanel.agents.events import CommandRan
 from taskpanel.work.commands import Check, check_of, effect_of
 from taskpanel.work.records import Result, Tests
-from taskpanel.work.runners import RUNNERS, Report, reports_in, without_task_names
+from taskpanel.work.runners import RUNNERS, Report, reports_in
 from taskpanel.work.shell import STATUS_VARIABLE, Command, Words, commands_of
 
-_View = Literal["whole", "end", "failures", "start", "lines", "altered", "nothing"]
+_View = Literal["whole", "end", "failures", "lines", "altered", "nothing"]
 """How much of a check's output is left after its pipes and redirects.
 
 "failures" is what `grep FAIL` leaves, which for some runners is as good as the end.
@@ -36,10 +36,16 @@ _NOT_STARTED = (
 )
 _TROUBLE = r"(?i)(?<!0 )\b(?:error|fail)(?![a-z]*-)"
 _FAIL = r"(?:^|[|(^]|(?<!--) )FAIL(?:$|[|)]|\\\|)"
+_LINE_COUNT = r"(?:-|-n ?|--lines[= ]|-(?:Fir|La)st )(\d{1,9})"
 _LINE_OF_CODE = r"\.[a-z]{1,5}(?::\d+[:)\s]|\(\d+,\d+\)|\", line \d)"
 _IGNORED_ERROR = r"(?m)^g?make(?:\[\d+\])?: \[.*\] Error \d+ \(ignored\)$"
 # A package manager prints each script that it runs: npm after its name, and the others after `$`.
 _SCRIPT = r"\n(?:> (?:\S++ )?(\S++).*\n>|\$) (.+)"
+# A program that runs several tasks puts the task's name before each line that it passes on.
+_TASK_PREFIX = (
+    r"\n(?:\[(?!warn\]|error\])[a-z][\w:.@/-]*\] (?!ERROR )"
+    r"|[a-z@.][\w@/.-]*+[ :](?:test|lint|build|typecheck|check)[\w:-]*: (?=.))"
+)
 # These rarely fail, and say so when they do.
 _RELIABLE = ("cd", "pushd", "popd", "echo", "printf", "set", "source", ".", ":", "true", "sleep")
 _LINE_FILTERS = ("head", "tail", "cat", "tee")
@@ -49,7 +55,7 @@ _SOURCE_FILE = r"\S+\.(?:py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb|c|h|cpp|toml|mod|js
 # With these, a run goes on after a failure, so that its last summary may be of another part.
 _SEVERAL_PARTS = {"-r", "--recursive", "--workspaces", "-ws"}
 # With these, a runner writes its report to a file, or not at all.
-_REPORT_FILE = r"-o|-q+|--silent|--output-file\b.*|--outputFile\b.*"
+_REPORT_FILE = re.compile(r"-o|-q+|--silent|--output-file\b.*|--outputFile\b.*")
 # A runner's output may begin or end with this many empty lines, which a vendor may have trimmed.
 _EMPTY_LINES = 2
 
@@ -65,8 +71,6 @@ class CheckRun(Struct):
     status: int | None
     """The exit status that the command's `must_pass` and `can_fail` are about."""
     reports: dict[str, Report] = {}
-    rivals: dict[str, int] = {}
-    """For each report, how many other commands may have printed it."""
     result: Result | None = None
     """None if it was no check after all, or did not run."""
     is_false_start: bool = False
@@ -75,21 +79,16 @@ class CheckRun(Struct):
     tools: Words = ()
 
     @property
+    def runners(self) -> tuple[str, str]:
+        return self.check.runner, RUNNERS[self.check.runner].includes
+
+    @property
     def has_succeeded(self) -> bool:
         return self.status == 0 and self.command.must_pass
 
     @property
     def failures(self) -> dict[str, Report]:
         return {name: each for name, each in self.reports.items() if each.has_trouble}
-
-    @property
-    def tests(self) -> Tests | None:
-        """The counts that it printed, unless some of them may be missing or another command's."""
-        return Tests.total(
-            report.tests
-            for name, report in self.reports.items()
-            if not self.rivals[name] and (self.view == "whole" or not RUNNERS[name].has_parts)
-        )
 
 
 def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict[int, CheckRun]:
@@ -105,15 +104,14 @@ def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict
             view, status = _view(command, ran), _status(command, ran)
             runs[index] = CheckRun(command, check, not known, view, status)
         elif last and _prints_log_of(command, last.command, commands):
-            shown = replace(
-                last.command, stdout=None, filters=(command.words[:-1], *command.filters)
-            )
-            last.view = _view(shown, ran)
+            filters = (command.words[:-1], *command.filters)
+            last.view = _view(replace(last.command, stdout=None, filters=filters), ran)
             command = replace(command, is_filter=True)
         if not known:
             others.append(command)
     if runs:
-        _judge(list(runs.values()), others, ran._replace(output=without_task_names(ran.output)))
+        output = re.sub(_TASK_PREFIX, "\n", f"\n{ran.output}")[1:]
+        _judge(list(runs.values()), others, ran._replace(output=output))
     return runs
 
 
@@ -146,37 +144,31 @@ def _status(command: Command, ran: CommandRan) -> int | None:
     passed, failed = command.status_lines
     if passed == failed:
         pattern = r"(\d{1,3})".join(map(re.escape, re.split(STATUS_VARIABLE, passed, maxsplit=1)))
-        statuses = [
-            int(each) for each in re.findall(f"(?m)^{pattern}$", ran.output) if each.isdigit()
-        ]
+        statuses = [int(e) for e in re.findall(f"(?m)^{pattern}$", ran.output) if e.isdigit()]
     else:
         lines = ran.output.split("\n")
         statuses = [int(line != passed) for line in lines if line and line in (passed, failed)]
     # Other commands may print the same line. Then all of them must have, and must agree.
-    is_sure = len(statuses) == len(re.findall(_echo(passed or failed), ran.command))
-    return statuses[0] if is_sure and len(set(statuses)) == 1 else None
-
-
-def _echo(text: str) -> str:
-    return rf"""(?:echo|Write-Host) ["']?{re.escape(text)}"""
+    echoes = re.findall(rf"""(?:echo|Write-Host) ["']?{re.escape(passed or failed)}""", ran.command)
+    return statuses[0] if len(statuses) == len(echoes) and len(set(statuses)) == 1 else None
 
 
 def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan) -> None:
     """Gives each run its reports and its result."""
     seen = [run for run in runs if run.view != "nothing" and not run.check.only_formats]
-    if any(RUNNERS[run.check.runner].job == "any" for run in seen):
-        reports = reports_in(ran.output)
-    else:
-        reports = reports_in(ran.output, tuple(sorted({n for r in seen for n in _own_runners(r)})))
+    may_be_any = any(RUNNERS[run.check.runner].job == "any" for run in seen)
+    names = RUNNERS if may_be_any else sorted({name for run in seen for name in run.runners})
+    reports = reports_in(ran.output, tuple(names))
     for name, report in reports.items():
         owners = _owners(name, report, seen)
+        report.rivals = len(owners) - 1
         for run in owners:
-            run.reports[name], run.rivals[name] = report, len(owners) - 1
+            run.reports[name] = report
     is_trusted = not (reports and any(map(_may_imitate, others)))
     for earlier, later in pairwise(runs):
-        # In `bun run a && bun run b`, the word that `b` has failed shows that `a` did not.
+        # In `bun run a && bun run b`, the message that `b` has failed shows that `a` did not.
         runner = later.check.runner
-        is_named = _only_starts(runner) and runner in later.failures and not later.rivals[runner]
+        is_named = _only_starts(runner) and runner in later.failures and not reports[runner].rivals
         is_chained = earlier.command.must_pass and not earlier.command.status_lines
         if is_trusted and is_named and is_chained and earlier.check.runner == runner:
             earlier.status = 0
@@ -201,29 +193,22 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
             _qualify_failure(run, ran)
 
 
-def _own_runners(run: CheckRun) -> tuple[str, str]:
-    return run.check.runner, RUNNERS[run.check.runner].includes
-
-
 def _owners(name: str, report: Report, runs: Sequence[CheckRun]) -> list[CheckRun]:
     """Returns the commands that are the likeliest to have printed a runner's report."""
 
     def fit(run: CheckRun) -> tuple[bool, ...]:
         target = rf"(?<![\w-]){re.escape(run.check.target)}(?![\w-])"
         return (
-            name in _own_runners(run),
+            name in run.runners,
             run.check.job == RUNNERS[name].job != "any",
             bool(run.check.target) and any(re.search(target, line) for line in report.failures),
             bool(run.check.name),
-            not (run.has_succeeded and (report.has_trouble)),
+            not (run.has_succeeded and report.has_trouble),
         )
 
-    able = [r for r in runs if name in _own_runners(r) or RUNNERS[r.check.runner].job == "any"]
-    if able[1:]:
-        fits = list(map(fit, able))
-        best = max(fits)
-        return [run for run, own in zip(able, fits, strict=True) if own == best]
-    return able
+    able = [r for r in runs if name in r.runners or RUNNERS[r.check.runner].job == "any"]
+    best = max(map(fit, able)) if able[1:] else None
+    return [run for run in able if fit(run) == best] if best else able
 
 
 def _is_check(run: CheckRun) -> bool:
@@ -243,12 +228,12 @@ def _is_check(run: CheckRun) -> bool:
 
 
 def _may_fix(run: CheckRun, ran: CommandRan) -> bool:
-    """Whether a formatter or an unknown program has done its work."""
+    """Whether a formatter or an unknown program has succeeded, which may end a failure."""
     if run.is_guess:
         # With a name, we guessed wrongly, as for the `pytest` in `pip install pytest`.
         return run.has_succeeded and not (run.check.name or run.failures)
-    is_ended = not (ran.exit_code or ran.is_background or re.search(_NOT_STARTED, ran.output))
-    return run.has_succeeded or (is_ended and run.command.must_run)
+    is_ended = run.command.must_run and not (ran.exit_code or ran.is_background)
+    return run.has_succeeded or (is_ended and not re.search(_NOT_STARTED, ran.output))
 
 
 def _only_starts(runner: str) -> bool:
@@ -272,7 +257,7 @@ def _result(run: CheckRun, others: Sequence[Command], ran: CommandRan, is_truste
         return "failed" if is_final else "unclear"
     if failures:
         # Among checks that print alike, the output does not say which one failed.
-        is_shared = all(run.rivals[name] and each.passes for name, each in failures.items())
+        is_shared = all(each.rivals and each.passes for each in failures.values())
         return "unclear" if is_shared else "failed"
     is_unfinished = run.command.is_repeated or (ran.is_background and ran.exit_code is None)
     if is_unfinished or run.view in ("altered", "nothing") or _checked_nothing(run, ran.output):
@@ -281,42 +266,31 @@ def _result(run: CheckRun, others: Sequence[Command], ran: CommandRan, is_truste
     return "passed" if is_passed else "unclear"
 
 
-def _scripts(output: str) -> list[tuple[str, str]]:
-    return re.findall(_SCRIPT, f"\n{output}")
-
-
 def _hides_status(run: CheckRun, output: str) -> bool:
     """Whether the output shows that this script or target exits with 0 whatever happens."""
     # mise prints only the start of a script.
     if not _only_starts(run.check.runner) or run.check.runner == "mise":
         return False
-    scripts = _scripts(output)
+    scripts = re.findall(_SCRIPT, f"\n{output}")
     # These only prepare or tidy up, so they may well echo or ignore an error.
     chores = {"clean", *(when + name for name, _ in scripts for when in ("pre", "post"))}
-    is_hidden = any(_proves_nothing(script) for name, script in scripts if name not in chores)
-    return is_hidden or ("(ignored)" in output and bool(re.search(_IGNORED_ERROR, output)))
-
-
-@lru_cache(maxsize=256)
-def _proves_nothing(script: str) -> bool:
-    """Whether a script can exit with 0 with no check passed, as `echo todo` or `jest || true`."""
-    found = commands_of(script) or ()
-    commands = [each for each in found if each.words[0] not in (*_RELIABLE, *_LINE_FILTERS)]
-    checks = [each for each in commands if check_of(each.words)]
-    return not (any(e.must_pass for e in commands) and all(e.must_pass for e in checks))
-
-
-@lru_cache(maxsize=256)
-def _checks_in_script(script: str) -> list[Check | None]:
-    return [check_of(each.words) for each in commands_of(script) or ()]
+    for script in {script for name, script in scripts if name not in chores}:
+        # A script such as `echo todo` or `jest || true` can exit with 0 with no check passed.
+        found = commands_of(script) or ()
+        steps = [each for each in found if each.words[0] not in _RELIABLE + _LINE_FILTERS]
+        hidden = [each for each in steps if not each.must_pass]
+        if hidden == steps or any(check_of(each.words) for each in hidden):
+            return True
+    return "(ignored)" in output and bool(re.search(_IGNORED_ERROR, output))
 
 
 def _tools(run: CheckRun, output: str) -> Words:
     """Names the runners that a check went by, the most telling first."""
     names = [run.check.runner, *(run.failures if run.result == "failed" else run.reports)]
     if run.result != "failed" and _only_starts(run.check.runner):
-        checks = (each for _, script in _scripts(output) for each in _checks_in_script(script))
-        names += [each.runner for each in checks if each and not each.only_formats]
+        for _, script in re.findall(_SCRIPT, f"\n{output}"):
+            checks = (check_of(each.words) for each in commands_of(script) or ())
+            names += [each.runner for each in checks if each and not each.only_formats]
     if run.result == "passed":
         names += [RUNNERS[name].includes for name in names]
     return tuple(name for name in dict.fromkeys(names) if not _only_starts(name))
@@ -327,15 +301,12 @@ def _checked_nothing(run: CheckRun, output: str) -> bool:
     if check.runner == "pnpm" and run.view == "whole" and not output.strip():
         # It passes over the packages that have no such script, and says nothing.
         return bool(check.places) or not _SEVERAL_PARTS.isdisjoint(check.options)
-    if check.runner == "maven" and "test" not in check.name:
-        return False
-    if any(each.tests and each.tests.passed for each in run.reports.values()):
+    tests = Tests.total(each.tests for each in run.reports.values()) or Tests()
+    if tests.passed or (check.runner == "maven" and "test" not in check.name):
         return False
     # A part that was cut off may have had tests, but a mistyped name leaves every part empty.
-    has_skips = any(each.tests and each.tests.skipped for each in run.reports.values())
-    is_whole = run.view == "whole" or check.may_name_test or has_skips
-    reports = run.reports.items()
-    return any(each.is_empty and (is_whole or not RUNNERS[n].has_parts) for n, each in reports)
+    is_whole = run.view == "whole" or check.may_name_test or tests.skipped
+    return any(e.is_empty and (is_whole or not e.runner.has_parts) for e in run.reports.values())
 
 
 def _has_passing_report(run: CheckRun, ran: CommandRan) -> bool:
@@ -345,17 +316,17 @@ def _has_passing_report(run: CheckRun, ran: CommandRan) -> bool:
     if run.view != "whole" and not _SEVERAL_PARTS.isdisjoint(check.options + check.arguments):
         return False
     for name, report in run.reports.items():
-        runner = RUNNERS[name]
+        runner = report.runner
         # Each run has one summary, unless it has one for each part.
-        if report.passes + (runner.has_parts and report.is_empty) <= (
-            0 if runner.has_parts else run.rivals[name]
-        ):
+        is_told = report.passes > report.rivals
+        if not ((report.passes or report.is_empty) if runner.has_parts else is_told):
             continue
-        sees_end = _sees_end(run, runner.has_parts) and not may_be_stopped
-        if name in _own_runners(run):
+        is_kept = run.view in ("whole", "end") or (run.view == "failures" and runner.has_parts)
+        sees_end = is_kept and not (may_be_stopped or run.command.hides_errors)
+        if name in run.runners:
             # With -s, what the tests print comes first, and it may hold another run's summary.
-            is_final = sees_end or not (runner.needs_end or "-s" in check.arguments)
-            is_final = is_final and (name == check.runner or own.job != "test")
+            needs_end = runner.needs_end or runner.has_parts or "-s" in check.arguments
+            is_final = (sees_end or not needs_end) and (name == check.runner or own.job != "test")
         else:
             # A script may go on to another step. Some of the programs that start one would then
             # say so if it failed, and behind the others the report must come last.
@@ -366,11 +337,6 @@ def _has_passing_report(run: CheckRun, ran: CommandRan) -> bool:
         if is_final and not (run.status and re.search(_NOT_STARTED, output[report.end :])):
             return True
     return False
-
-
-def _sees_end(run: CheckRun, has_parts: bool = False) -> bool:
-    is_kept = run.view in ("whole", "end") or (run.view == "failures" and has_parts)
-    return is_kept and not run.command.hides_errors
 
 
 def _announces_failure(run: CheckRun) -> bool:
@@ -385,7 +351,7 @@ def _passed_silently(run: CheckRun, others: Sequence[Command], ran: CommandRan) 
     """Whether the check passed by reporting no failure, as `tsc` and some other runners do."""
     command, check = run.command, run.check
     is_ended = command.must_run and ran.exit_code == 0 and not check.has_timeout
-    if run.is_guess or not (is_ended and _sees_end(run)):
+    if run.is_guess or command.hides_errors or not is_ended or run.view not in ("whole", "end"):
         return False
     # Of a run of tests, the part that was cut off may have said that there were none.
     if _announces_failure(run) and (run.view == "whole" or check.job != "test"):
@@ -393,28 +359,19 @@ def _passed_silently(run: CheckRun, others: Sequence[Command], ran: CommandRan) 
         return bool(ran.output.strip()) and not (is_doubtful or _hides_status(run, ran.output))
     if run.view != "whole":
         return False
-    echoed = {_echoed(each) for each in others}
+    echoes = (" ".join(e.words[1:]) for e in others if e.words[0] == "echo" and e.must_run)
+    echoed = {re.sub(STATUS_VARIABLE, "0", text) for text in echoes}
     lines = [line for line in ran.output.splitlines() if line.strip() and line not in echoed]
     if _only_starts(check.runner) and len(lines) == 2 and all(e[:2] == "> " for e in lines):
         # npm prints the name of the script, and then its command.
-        inner, *more = _checks_in_script(lines[1][2:]) or [None]
-        if not inner or more or re.search("[>&]", lines[1][2:]):
+        script = lines[1][2:]
+        inner, *more = [check_of(each.words) for each in commands_of(script) or ()] or [None]
+        if not inner or more or re.search("[>&]", script):
             return False
         check, lines = inner, []
-    is_compiler = RUNNERS[check.runner].job == "build"
-    if not is_compiler and any(re.fullmatch(_REPORT_FILE, word) for word in check.arguments):
-        return False
-    return RUNNERS[check.runner].is_silent and not (lines or _only_starts(check.runner))
-
-
-def _echoed(command: Command) -> str:
-    """Returns what an `echo` prints if `$?` is 0.
-
-    It returns "" for any other command, and for an `echo` that a successful script may skip.
-    """
-    if command.words[0] != "echo" or not command.must_run:
-        return ""
-    return re.sub(STATUS_VARIABLE, "0", " ".join(command.words[1:]))
+    row = RUNNERS[check.runner]
+    may_write_report = row.job != "build" and any(map(_REPORT_FILE.fullmatch, check.arguments))
+    return row.is_silent and not (lines or may_write_report or _only_starts(check.runner))
 
 
 def _blame(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan) -> None:
@@ -424,11 +381,14 @@ def _blame(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
     can have, but we cannot tell which, they become unclear.
     """
     suspects = [run for run in runs if run.command.can_fail]
-    own = [run.command for run in runs]
-    if any(run.result == "failed" for run in suspects) or any(
-        each.can_fail and not _is_reliable(each) and each not in own for each in others
-    ):
+    if any(run.result == "failed" for run in suspects):
         return
+    for other in set(others) - {run.command for run in runs}:
+        # Of the filters, `head` can end a check early by closing its pipe.
+        is_plain_filter = other.is_filter and other.words[0] in ("tail", "cat", "tee")
+        is_reliable = is_plain_filter or (other.words[0] in _RELIABLE and not other.hides_errors)
+        if other.can_fail and not is_reliable:
+            return
     # A runner can print a passing summary and still fail, as for too little coverage.
     suspects = [run for run in suspects if run.result == "unclear"] or suspects
     for run in suspects:
@@ -438,18 +398,11 @@ def _blame(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
         run.result = "failed" if is_own else "unclear"
 
 
-def _is_reliable(command: Command) -> bool:
-    # `head` can end a check early by closing its pipe.
-    is_plain_filter = command.is_filter and command.words[0] in ("tail", "cat", "tee")
-    return is_plain_filter or (command.words[0] in _RELIABLE and not command.hides_errors)
-
-
 def _qualify_failure(run: CheckRun, ran: CommandRan) -> None:
     """Tells a failure of the code from a run that was refused, or that never started."""
-    reports = run.reports.values()
-    is_reported = any(each.errors or (each.tests and each.tests.failed) for each in reports)
+    is_reported = any(e.has_errors or (e.tests and e.tests.failed) for e in run.reports.values())
     # The report may be in the part that was cut off.
-    is_reported = is_reported or (run.view != "whole" and bool(run.failures))
+    is_reported |= run.view != "whole" and bool(run.failures)
     # With -s, npm does not even say that it has no such script.
     is_mute = "-s" in run.check.options and run.view == "whole" and not ran.output.strip()
     if not is_reported and (is_mute or re.search(_NOT_STARTED, ran.output)):
@@ -485,21 +438,17 @@ def _view(command: Command, ran: CommandRan) -> _View:
     for words in command.filters:
         program, options = words[0] if words else "", " ".join(words[1:])
         if program in ("head", "tail", "Select-Object", "select"):
-            found = re.fullmatch(
-                r"(?:-|-n ?|--lines[= ]|-(?:Fir|La)st )(\d{1,9})", options or "-10"
-            )
-            if not found:
+            if not (found := re.fullmatch(_LINE_COUNT, options or "-10")):
                 return "altered"
-            part: _View = "start" if program == "head" or "First" in options else "end"
             if ran.output.strip("\n").count("\n") + 1 + _EMPTY_LINES >= int(found[1]):
-                is_end_kept = part == "end" and view == "failures"
-                view = view if is_end_kept else part if view in ("whole", part) else "lines"
+                is_start = program == "head" or "First" in options
+                view = "lines" if is_start else "end" if view == "whole" else view
         elif program in ("grep", "egrep", "rg", "Select-String"):
             if any(re.fullmatch(r"-[a-zA-Z]*[or][a-zA-Z]*|--only.*", word) for word in words):
                 return "altered"
             # `grep -v` keeps a run's last words, unless it is told to drop just those.
             if "-v" in words:
-                part = "lines" if re.search(r"(?i)fail|err|found|\.\*", options) else "end"
+                part: _View = "lines" if re.search(r"(?i)fail|err|found|\.\*", options) else "end"
             else:
                 is_limited = any(re.match(r"-\w*[vm]", word) for word in words)
                 part = "failures" if re.search(_FAIL, options) and not is_limited else "lines"

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from taskpanel.work.runners import RUNNERS
-from taskpanel.work.shell import Words, is_code_option
+from taskpanel.work.shell import CODE_OPTION, Words
 
 Effect = Literal["reads", "writes", "formats", "commit", "stash", "unstash", "switch", "unknown"]
 """What a command that is no check does to the working tree. The last four are git's."""
@@ -35,19 +35,8 @@ class Check(NamedTuple):
 
     @property
     def may_name_test(self) -> bool:
-        chosen = selected_by(self, ())
-        return bool(
-            chosen.paths or chosen.names or any(e[0] != "-" and "=" in e for e in chosen.filters)
-        )
-
-
-class Chosen(NamedTuple):
-    """The words from which a `Selection` is made."""
-
-    paths: Words
-    names: Words
-    filters: frozenset[str]
-    suites: frozenset[str]
+        paths, names, filters, _ = selected_by(self, ())
+        return bool(paths or names or any(each[0] != "-" and "=" in each for each in filters))
 
 
 def _names(text: str) -> frozenset[str]:
@@ -55,7 +44,6 @@ def _names(text: str) -> frozenset[str]:
 
 
 _RUNNER_OF = {words: name for name, row in RUNNERS.items() for words in _names(row.commands)}
-_PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _TARGET = (
     r"(?!db:)(?::?[\w-]+:)*?(?:(?:run|unit|integration|fmt|format)[-_])?"
     r"(tests?|spec|e2e|build|compile|assemble|lint|ktlint|detekt|vet|type-?check|check|verify|ci|tsc)"
@@ -84,10 +72,10 @@ _WRAPPERS = _names(
     coverage run, php, python, py, node, c8, nyc, go tool, micromamba run, mamba run, rye run,
     mise exec, mise x, doppler run, nix develop, bash, sh, $PYTHON"""
 )
-# The word after their options names a container.
-_CONTAINER_WRAPPERS = _names(
-    "docker exec, docker compose exec, docker compose run, docker-compose exec, docker-compose run"
-)
+# With these options, a wrapper is given code, or only looks at the program that it names.
+_STARTS_NO_PROGRAM = rf"(?:python|bash|sh) {CODE_OPTION}|node (?:-[epc]|--check)|command -[vV]"
+# The word after its options names a container.
+_CONTAINER_WRAPPER = r"docker exec|docker[ -]compose (?:exec|run)"
 # Options can stand between these and their subcommands, as in `cargo -q test`.
 _WITH_SUBCOMMANDS = ("cargo", "go", "uv", "poetry", "git")
 # With these options, a wrapper runs the same command on another part of the project.
@@ -100,6 +88,7 @@ _VALUE_OPTIONS = _names(
     --env-file, --filter, --from, --group, --package, --prefix, --project, --python, --signal,
     --with, --workspace"""
 )
+# For these programs, some of those options take no value.
 _NO_VALUE = {
     **dict.fromkeys(("npm", "yarn"), "-s"),
     **dict.fromkeys(("mvn", "mvnw"), "-e -X"),
@@ -181,6 +170,7 @@ _FIRST_WORDS = re.compile(
 )
 
 
+@lru_cache(maxsize=256)
 def only_reads(script: str) -> bool:
     """Whether all of its commands plainly only read. This quick test saves parsing most scripts."""
     bare = _INERT.sub("_", script)
@@ -200,10 +190,9 @@ def check_of(words: Words, own_checks: Words = ()) -> Check | None:
         words = written = (_program(words[0]), *words[1:])
         if words[0] in _WITH_SUBCOMMANDS:
             words = (words[0], *_after_options(words[1:], words[0]))
-        if check := _own_check(words, own_checks) or _known_check(words):
-            if not _IDLE.union(RUNNERS[check.runner].idle.split()).isdisjoint(written):
-                return None
-            if check.runner == "make" and any(re.fullmatch(_IDLE_MAKE, w) for w in words):
+        if check := _named_check(words, own_checks):
+            is_idle = check.runner == "make" and any(re.fullmatch(_IDLE_MAKE, w) for w in words)
+            if is_idle or _IDLE.union(RUNNERS[check.runner].idle.split()).intersection(written):
                 return None
             is_compiling = check.runner == "go test" and "-c" in words
             if is_compiling or any(re.fullmatch(_ONLY_BUILDING, word) for word in words):
@@ -225,8 +214,8 @@ def check_of(words: Words, own_checks: Words = ()) -> Check | None:
 
 
 @lru_cache(maxsize=256)
-def selected_by(check: Check, variables: Words) -> Chosen:
-    """Returns what a check was asked to check. An unknown option or variable is a filter."""
+def selected_by(check: Check, variables: Words) -> tuple[Words, Words, Words, Words]:
+    """Returns a check's paths, names, filters and suites. An unknown option is a filter."""
     paths, names, filters, suites = [], [], {*check.variables, *variables}, set()
     words = list(reversed(check.arguments))
     # A compiler's `-o` names its output.
@@ -255,7 +244,7 @@ def selected_by(check: Check, variables: Words) -> Chosen:
     suites |= {"*"} if check.job == "test" and parts & {"ci", "all", "full"} else set()
     filters |= {each for each in parts if not re.fullmatch(_WHOLE_TARGET, each)}
     filters = {each for each in filters if not re.match(_NEUTRAL_VARIABLE, each)}
-    return Chosen(tuple(paths), tuple(names), frozenset(filters), frozenset(suites))
+    return tuple(paths), tuple(names), tuple(filters), tuple(suites)
 
 
 @lru_cache(maxsize=256)
@@ -263,13 +252,11 @@ def effect_of(words: Words) -> tuple[Effect, Words]:
     """Returns what a command that is no check does, and the files that it plainly writes."""
     while (program := _program(words[0])) in ("rtk", "sudo", "command", "time") and words[1:]:
         words = words[1:]
-    options = [word for word in words[1:] if word.startswith("-")]
     operands = tuple(word for word in words[1:] if word and not word.startswith("-"))
     if program == "git":
         return _git_effect(*_after_options(words[1:], "git") or [""])
-    if program in ("sed", "gsed", "perl") and any(
-        re.match(r"-[a-zA-Z0]*i|--in-p", o) for o in options
-    ):
+    is_in_place = any(re.match(r"-[a-zA-Z0]*i|--in-p", word) for word in words[1:])
+    if program in ("sed", "gsed", "perl") and is_in_place:
         # The script is the first operand, or follows each `-e`.
         scripts = {b for a, b in pairwise(words) if re.match(r"-\w*[ef]$", a)}
         return "writes", tuple(o for o in operands if o not in (scripts or operands[:1]))
@@ -277,11 +264,10 @@ def effect_of(words: Words) -> tuple[Effect, Words]:
         return "writes" if operands else "reads", operands
     if program in ("cp", "ln"):
         return "writes", operands[-1:]
-    if program in _FORMATTERS or " ".join(words[:2]) in _FORMATTERS:
+    line, names = " ".join(words[:30]), {program, " ".join(words[:2])}
+    if names & _FORMATTERS:
         return "formats", ()
-    line = " ".join(words[:30])
-    is_reader = program in _READERS or " ".join(words[:2]) in _READERS
-    if is_reader and not re.search(_WRITING_OPTION, line):
+    if names & _READERS and not re.search(_WRITING_OPTION, line):
         return "switch" if line.startswith("gh pr checkout") else "reads", ()
     return "writes" if re.search(_WRITING_UNNAMED, line) else "unknown", ()
 
@@ -289,29 +275,28 @@ def effect_of(words: Words) -> tuple[Effect, Words]:
 def _git_effect(command: str, *arguments: str) -> tuple[Effect, Words]:
     effect, given = _GIT.get(command, "reads"), set(arguments)
     operands = tuple(word for word in arguments if not word.startswith("-"))
-    if given & {"--cached", "--dry-run", "--check", "--help"}:
+    is_idle = (
+        (command == "stash" and arguments[:1] in (("list",), ("show",), ("drop",), ("clear",)))
+        or (command == "restore" and "--staged" in given and "--worktree" not in given)
+        or (command == "reset" and "--hard" not in given)
+    )
+    if is_idle or given & {"--cached", "--dry-run", "--check", "--help"}:
         return "reads", ()
     match command:
         case "stash" if arguments[:1] in (("pop",), ("apply",)):
             return "unstash", ()
-        case "stash" if arguments[:1] in (("list",), ("show",), ("drop",), ("clear",)):
-            return "reads", ()
         case "checkout" if "--" in given:
             return "writes", arguments[arguments.index("--") + 1 :]
         case "checkout" | "switch" if given & {"-b", "-B", "-c", "-C"}:
             return "switch" if operands[1:] else "reads", ()
         case "checkout" if operands and re.search(r"\.(?:[a-zA-Z]+)?$", operands[-1]):
             return "writes", operands[-1:]
-        case "restore" if "--staged" in given and "--worktree" not in given:
-            return "reads", ()
-        case "reset" if "--hard" not in given:
-            return "reads", ()
     return effect, operands if command in ("restore", "rm", "mv") else ()
 
 
-def _places(wrappers: Sequence[str]) -> list[str]:
+def _places(wrappers: Sequence[str]) -> Words:
     parts = [part for word in wrappers for part in word.split("=", 1)]
-    return [value for option, value in pairwise(parts) if re.fullmatch(_PLACE_OPTION, option)]
+    return tuple(value for option, value in pairwise(parts) if re.fullmatch(_PLACE_OPTION, option))
 
 
 @lru_cache(maxsize=256)
@@ -325,15 +310,12 @@ def _job(name: str) -> str:
     return next((job for job, pattern in _JOBS.items() if re.search(pattern, name)), "any")
 
 
-def _own_check(words: Words, own_checks: Words) -> Check | None:
+def _named_check(words: Words, own_checks: Words) -> Check | None:
+    """Returns the check whose name the words begin with, be it the user's or a runner's."""
     for own in own_checks:
         first, *rest = own.split() or [""]
         if first and words[: 1 + len(rest)] == (_program(first), *rest):
             return Check(own, "", words[1 + len(rest) :], _job(own))
-    return None
-
-
-def _known_check(words: Words) -> Check | None:
     # `cargo +nightly test` names a toolchain.
     words = tuple(word for word in words if not word.startswith("+"))
     if words[:2] == ("npm", "t"):
@@ -346,7 +328,7 @@ def _known_check(words: Words) -> Check | None:
         if row.has_targets:
             return _target_check(words, runner)
         has_needed = not row.needs or any(re.fullmatch(row.needs, word) for word in words[1:])
-        if not (has_needed or row.is_formatter):
+        if not (has_needed or row.job == "lint"):
             return None
         # A command goes by its runner's name where it only adds a word to that, or needs a flag.
         if (name.startswith(f"{runner} ") or row.needs) and runner != "cc":
@@ -361,10 +343,8 @@ def _target_check(words: Words, runner: str) -> Check | None:
     program = words[0].replace("gmake", "make")
     rest = _after_options(words[1:], program)
     options = words[1 : len(words) - len(rest)]
-    places: list[str] = []
-    if program in (*_PACKAGE_MANAGERS, "turbo", "nx", "mise"):
-        if rest[:1] == ("workspace",):
-            places, rest = [*places, *rest[1:2]], rest[2:]
+    if program in ("npm", "pnpm", "yarn", "bun", "turbo", "nx", "mise"):
+        places, rest = (rest[1:2], rest[2:]) if rest[:1] == ("workspace",) else ((), rest)
         is_run = rest[:1] in (("run",), ("run-script",), ("run-many",), ("affected",))
         if is_run:
             after = _after_options(rest[1:], program)
@@ -379,7 +359,7 @@ def _target_check(words: Words, runner: str) -> Check | None:
             targets, rest = (*targets, rest[0]), _after_options(rest[1:], program)
         arguments = tuple(word for word in words[1:] if word not in (*targets, "-C", *places))
     if program in ("make", "rake") and not targets:
-        return Check(program, runner, arguments, places=tuple(places))
+        return Check(program, runner, arguments, places=places)
     checks = []
     for target in targets:
         is_chore = re.search(_NO_CHECK_TARGET, target.replace("_", "-"))
@@ -387,24 +367,18 @@ def _target_check(words: Words, runner: str) -> Check | None:
         only_formats = re.fullmatch(r"(?:fmt|format)(?::fix|:write)?", target) is not None
         if found or only_formats or target in _OTHER_TARGETS.get(runner, ()):
             name = f"{program} {found[1] if found else target}"
-            check = Check(name, runner, arguments, _job(name), target, options, tuple(places))
+            check = Check(name, runner, arguments, _job(name), target, options, places)
             checks.append(check._replace(only_formats=only_formats))
     return min(checks, key=lambda each: (each.only_formats, each.job != "test"), default=None)
 
 
 def _unwrapped(words: Words) -> Words:
     """Returns the command that a wrapper runs, or nothing if this is no wrapper."""
-    if words[:2] in (("command", "-v"), ("command", "-V")):
-        return ()
-    # What follows `-c` or `-e` is code, and not the name of a program.
-    if words[0] in ("python", "bash", "sh"):
-        options = words[1 : len(words) - len(_after_options(words[1:], words[0]))]
-        if any(map(is_code_option, options)):
-            return ()
-    if words[0] == "node" and not {"-e", "-p", "-c", "--check"}.isdisjoint(words):
+    options = words[1 : len(words) - len(_after_options(words[1:], words[0]))]
+    if any(re.fullmatch(_STARTS_NO_PROGRAM, f"{words[0]} {option}") for option in options):
         return ()
     for length in (3, 2, 1):
-        if " ".join(words[:length]) in _CONTAINER_WRAPPERS:
+        if re.fullmatch(_CONTAINER_WRAPPER, " ".join(words[:length])):
             # A detached command's status is not known.
             is_detached = any(re.fullmatch(r"-[a-zA-Z]*d[itT]*|--detach", word) for word in words)
             return () if is_detached else _after_options(words[length:], words[0])[1:]

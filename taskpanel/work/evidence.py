@@ -1,23 +1,14 @@
 """Sums up work records as evidence: the edits, checks and commits of a task, turn or session."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import takewhile
 from math import inf
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from taskpanel.agents.events import Tokens, Transcript
-from taskpanel.work.records import (
-    Checked,
-    Committed,
-    Edited,
-    GitRan,
-    Linked,
-    Selection,
-    Tests,
-    WorkRecord,
-)
+from taskpanel.work import records
+from taskpanel.work.records import Checked, Edited, Selection, Tests, WorkRecord
 from taskpanel.work.review import GitState
 
 # No more results of one kind are kept, so that a record costs the same in a session of any length.
@@ -107,10 +98,6 @@ class Evidence(NamedTuple):
         }
 
 
-_Identity = tuple[str, tuple[str, ...]]
-"""A failure's key and tools. One command can fail in its linter, and later in its tests."""
-
-
 class _Failure(NamedTuple):
     run: Checked
     changes: int
@@ -125,8 +112,9 @@ class Judge:
     unclear run stands until then too, or until a later run of its tool has a result.
     """
 
-    def __init__(self, records: Iterable[WorkRecord] = ()) -> None:
-        self._failures: dict[_Identity, _Failure] = {}
+    def __init__(self, given: Iterable[WorkRecord] = ()) -> None:
+        self._failures: dict[tuple[str, tuple[str, ...]], _Failure] = {}
+        """By key and tools, as one command can fail in its linter, and later in its tests."""
         self._passes: list[Checked] = []
         self._unclear: list[Checked] = []
         self._outdated: list[Checked] = []
@@ -136,14 +124,14 @@ class Judge:
         """The number of each file's last change, in that order."""
         self._counts: dict[str, Tests] = {}
         """The counts of each command's last pass that we believed."""
-        self._fixed_at: dict[_Identity, float] = {}
+        self._fixed_at: dict[tuple[str, tuple[str, ...]], float] = {}
         self._judged_at = self._passed_at = -inf
         self._needs_check = self._is_uncommitted = self._is_stashed = False
         self._files: dict[str, None] = {}
         self._added = self._removed = 0
         self._commits: dict[str, str] = {}
         self._pull_request: str | None = None
-        for record in records:
+        for record in given:
             self.add(record)
 
     def add(self, record: WorkRecord) -> None:
@@ -153,13 +141,19 @@ class Judge:
                 self._add_run(record)
             case Edited():
                 self._add_edit(record)
-            case GitRan():
-                self._add_git(record)
-            case Committed():
+            case records.GitRan(action="commit"):
+                self._is_uncommitted = False
+            case records.GitRan(action="stash"):
+                self._is_stashed = True
+            case records.GitRan(action="unstash") if self._is_stashed:
+                self._is_stashed = False
+            case records.GitRan() if record.action == "unstash" or self._is_uncommitted:
+                self._change(record.at)
+            case records.Committed():
                 if record.is_amend and self._commits and record.hash[:7] not in self._commits:
                     self._commits.popitem()
                 self._commits.setdefault(record.hash[:7], record.hash)
-            case Linked():
+            case records.Linked():
                 self._pull_request = record.url
 
     def evidence(self) -> Evidence:
@@ -186,7 +180,7 @@ class Judge:
             pull_request=self._pull_request,
             checks=checks,
             failing=tuple(dict.fromkeys(each.name for each in loud)),
-            changed=self._changed_since(since) if checks else (),
+            changed=tuple(path for path, n in self._changed.items() if n > since) if checks else (),
             tests=tests,
             newly_skipped=failures[0].newly_skipped if failures and not loud else 0,
             fewer_tests=self._fewer_tests if verdict == "passed" else 0,
@@ -285,14 +279,6 @@ class Judge:
             self._unclear += [each._replace(result="unclear") for each in self._passes]
             self._passes = []
 
-    def _add_git(self, git: GitRan) -> None:
-        if git.action == "commit":
-            self._is_uncommitted = False
-        elif git.action == "stash" or (git.action == "unstash" and self._is_stashed):
-            self._is_stashed = git.action == "stash"
-        elif git.action == "unstash" or self._is_uncommitted:
-            self._change(git.at)
-
     def _change(self, at: float, path: str = "", call: str = "") -> None:
         """Notes that the files have changed. The runs of the call with the id `call` saw that."""
 
@@ -319,13 +305,9 @@ class Judge:
                 # A row of format 3 does not say what would cover it, and an edit ended it then.
                 del self._failures[key]
 
-    def _changed_since(self, changes: int) -> tuple[str, ...]:
-        newer = takewhile(lambda path: self._changed[path] > changes, reversed(self._changed))
-        return tuple(newer)[::-1]
 
-
-def evidence_of(records: Iterable[WorkRecord]) -> Evidence:
-    return Judge(records).evidence()
+def evidence_of(given: Iterable[WorkRecord]) -> Evidence:
+    return Judge(given).evidence()
 
 
 def is_within(at: float, spans: Iterable[TimeSpan]) -> bool:

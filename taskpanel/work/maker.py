@@ -2,33 +2,9 @@
 
 from collections.abc import Sequence
 
-from taskpanel.agents.events import (
-    AgentEvent,
-    CallEnded,
-    CallStarted,
-    CommandRan,
-    FileEdited,
-    McpToolRan,
-    PermissionAnswered,
-    PermissionAsked,
-    Prompted,
-    PullRequestLinked,
-    Rewound,
-    Said,
-    TranscriptInfo,
-    TurnEnded,
-)
-from taskpanel.work.records import (
-    Called,
-    Checked,
-    Edited,
-    Linked,
-    Paused,
-    Resumed,
-    WorkRecord,
-    changed_by,
-    needs_check,
-)
+from taskpanel.agents import events
+from taskpanel.work import records
+from taskpanel.work.records import Called, Checked, Edited, WorkRecord, changed_by, needs_check
 
 _CALLS_KEPT = 50
 
@@ -39,53 +15,52 @@ class RecordMaker:
     Give it every event in order. It may start in the middle of the transcript.
     """
 
-    def __init__(self, info: TranscriptInfo, own_checks: Sequence[str] = ()) -> None:
+    def __init__(self, info: events.TranscriptInfo, own_checks: Sequence[str] = ()) -> None:
         self.info = info
         self._own_checks = tuple(own_checks)
-        # The agent may have been paused before the first event that we are given.
-        self._is_between_turns = True
-        self._requests: set[str] = set()
+        self._awaited: set[str | None] = {None}
+        """The ids of its open requests, or None between turns, as it may be at the first event."""
         self._edit_call_began = self._last_edit_began = 0.0
         self._calls: dict[str, Called] = {}
 
-    def records(self, event: AgentEvent) -> Sequence[WorkRecord]:
+    def records(self, event: events.AgentEvent) -> Sequence[WorkRecord]:
         # An import calls this for every event, and `match` is slower.
-        if isinstance(event, CallStarted):
+        if isinstance(event, events.CallStarted):
             if event.action in ("edit", "write"):
                 self._edit_call_began = event.at
-        elif isinstance(event, CommandRan):
+        elif isinstance(event, events.CommandRan):
             return self._command(event)
-        elif isinstance(event, FileEdited):
+        elif isinstance(event, events.FileEdited):
             return self._edit(event)
-        elif isinstance(event, McpToolRan):
+        elif isinstance(event, events.McpToolRan):
             return [Called(event.id, event.at, event.started, "edit")]
-        elif isinstance(event, Rewound):
+        elif isinstance(event, events.Rewound):
             return [Edited(event.id, event.at, "", 0, 0, True, is_own=False)]
-        elif isinstance(event, PullRequestLinked):
-            return [Linked(event.id, event.at, event.url)]
+        elif isinstance(event, events.PullRequestLinked):
+            return [records.Linked(event.id, event.at, event.url)]
         return () if self.info.is_subagent else self._waits(event)
 
-    def _command(self, event: CommandRan) -> list[WorkRecord]:
+    def _command(self, event: events.CommandRan) -> list[WorkRecord]:
         # This is imported late, so that a start that meets no command does not pay for it.
         from taskpanel.work.scripts import script_records
 
         # A check that was running while a file was edited says nothing of that edit.
         is_outdated = event.started is not None and event.started < self._last_edit_began
-        records = script_records(event, self.info, self._own_checks)
-        for index, record in enumerate(records):
+        made = script_records(event, self.info, self._own_checks)
+        for index, record in enumerate(made):
             if isinstance(record, Checked) and is_outdated and record.result == "passed":
-                records[index] = record._replace(result="unclear", is_outdated=event.is_background)
+                made[index] = record._replace(result="unclear", is_outdated=event.is_background)
             elif isinstance(record, Checked) and is_outdated and event.is_background:
-                records[index] = record._replace(is_outdated=True)
+                made[index] = record._replace(is_outdated=True)
             elif isinstance(record, Edited) and record.needs_check:
                 self._last_edit_began = event.started or 0.0
             elif isinstance(record, Called):
                 self._calls[record.id] = record
                 if len(self._calls) > _CALLS_KEPT:
                     del self._calls[next(iter(self._calls))]
-        return records
+        return made
 
-    def _edit(self, event: FileEdited) -> list[Edited]:
+    def _edit(self, event: events.FileEdited) -> list[Edited]:
         added, removed = event.diff.count("\n+"), event.diff.count("\n-")
         if event.change == "written":
             # Its diff is the file's new text, and the old one is unknown.
@@ -101,31 +76,20 @@ class RecordMaker:
             self._last_edit_began = event.started or self._edit_call_began
         return edits
 
-    def _waits(self, event: AgentEvent) -> Sequence[WorkRecord]:
-        if isinstance(event, TurnEnded):
-            self._is_between_turns = True
-            return [Paused(event.id, event.at)]
-        if _is_request(event):
-            self._is_between_turns = False
-            self._requests.add(event.id)
-            return [Paused(event.id, event.at)]
-        if not (self._is_between_turns or self._requests):
+    def _waits(self, event: events.AgentEvent) -> Sequence[WorkRecord]:
+        if isinstance(event, events.TurnEnded):
+            self._awaited = {None}
+            return [records.Paused(event.id, event.at)]
+        is_asking = isinstance(event, events.CallStarted) and event.is_question
+        if is_asking or isinstance(event, events.PermissionAsked):
+            self._awaited = (self._awaited - {None}) | {event.id}
+            return [records.Paused(event.id, event.at)]
+        if not self._awaited:
             return ()
-        match event:
-            case Prompted():
-                self._is_between_turns = False
-                self._requests.clear()
-            case Said() | CallStarted():
-                if self._is_between_turns:
-                    self._requests.clear()
-                self._is_between_turns = False
-            case PermissionAnswered() | CallEnded():
-                self._requests.discard(event.id)
-        is_paused = self._is_between_turns or bool(self._requests)
-        return () if is_paused else [Resumed(event.id, event.at)]
-
-
-def _is_request(event: AgentEvent) -> bool:
-    if isinstance(event, CallStarted):
-        return event.is_question
-    return isinstance(event, PermissionAsked)
+        if isinstance(event, events.Prompted):
+            self._awaited.clear()
+        elif isinstance(event, events.Said | events.CallStarted):
+            self._awaited.discard(None)
+        elif isinstance(event, events.PermissionAnswered | events.CallEnded):
+            self._awaited.discard(event.id)
+        return () if self._awaited else [records.Resumed(event.id, event.at)]

@@ -3,16 +3,13 @@
 import os
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from os.path import realpath
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from taskpanel.agents.events import (
-    TranscriptInfo,
-)
-
-_MARKDOWN = (".md", ".markdown")
+from taskpanel.agents.events import TranscriptInfo
 
 Result = Literal["passed", "failed", "unclear", "fixed"]
 """With "fixed", a formatter or an unknown script succeeded, which counts only to end a failure."""
@@ -199,14 +196,19 @@ def from_row(row: Sequence[Any]) -> WorkRecord:
 
 def is_inside(path: str, info: TranscriptInfo) -> bool:
     """Whether the path lies in the session's project or folder, if only through a link."""
-    roots = _prefixes(info.project, info.cwd)
+    return _is_under(path, info.project, info.cwd)
+
+
+@lru_cache(maxsize=256)
+def _is_under(path: str, *folders: Path | None) -> bool:
+    roots = tuple(os.path.join(folder, "") for folder in folders if folder)
     if not roots or (path + os.sep).startswith(roots):
         return True
-    return "\0" not in path and _real_prefix(path).startswith(tuple(map(_real_prefix, roots)))
+    return "\0" not in path and any(map(Path(realpath(path)).is_relative_to, map(realpath, roots)))
 
 
 def needs_check(path: str, info: TranscriptInfo) -> bool:
-    return not path.lower().endswith(_MARKDOWN) and is_inside(path, info)
+    return not path.lower().endswith((".md", ".markdown")) and is_inside(path, info)
 
 
 def changed_by(
@@ -220,14 +222,3 @@ def changed_by(
         return None
     is_needed = call.writes != "format" and needs_check(path, info)
     return Edited(call.id, call.at, path, added, removed, is_needed, call.writes)
-
-
-@lru_cache(maxsize=16)
-def _prefixes(*folders: Path | None) -> tuple[str, ...]:
-    """Returns each folder's path with a separator at its end, skipping None."""
-    return tuple(os.path.join(folder, "") for folder in folders if folder)
-
-
-@lru_cache(maxsize=256)
-def _real_prefix(path: str) -> str:
-    return os.path.join(os.path.realpath(path), "")

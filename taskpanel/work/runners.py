@@ -1,12 +1,12 @@
 """Lists the programs that check code, and finds their reports in a command's output.
 
-To add a runner, add its row to `RUNNERS`, and a project to tests/work/record_runners.py.
+To add a runner, add its row to its table, and a project to tests/work/record_runners.py.
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -19,10 +19,11 @@ class Runner(NamedTuple):
     No line may match the patterns of two runners.
     """
 
-    job: Literal["test", "lint", "typecheck", "build", "any"]
-    """With "any", it runs what the project says, and its output may hold other runners' reports."""
-    commands: str
-    """The first words of each command that starts it, separated by commas."""
+    name: str | None = None
+    """The name by which it is shown and stored, if that is not its first command."""
+    commands: str = ""
+    job: str = "any"
+    """Its table sets these two. With "any", its output may hold other runners' reports."""
     summary: str = ""
     """Its counts of tests, which decide the result. Only the first group is read, if it has one."""
     passed: str = ""
@@ -38,15 +39,13 @@ class Runner(NamedTuple):
     needs_end: bool = False
     """Whether a failure may still follow a passing report, so that the end must be seen."""
     has_parts: bool = False
-    """Whether it reports on each part of a project by itself, and some may have no tests."""
+    """Whether it reports on each part of a project by itself. This implies `needs_end`."""
     is_silent: bool = False
     """Whether it adds nothing to the output when it passes, and always does when it fails."""
     includes: str = ""
     """Another runner whose work it also does, as a run of tests first builds them."""
     needs: str = ""
-    """A pattern for an argument without which it is no check."""
-    is_formatter: bool = False
-    """Whether it formats the files when it lacks that argument."""
+    """A pattern for an argument without which it is no check. A linter then formats the files."""
     idle: str = ""
     """The arguments with which it checks nothing, or never ends, separated by spaces."""
     has_targets: bool = False
@@ -55,10 +54,20 @@ class Runner(NamedTuple):
 
 _JS_FILE = r"\S+\.[cm]?[jt]sx?\b"
 
-RUNNERS = {
-    "pytest": Runner(
-        "test",
-        "pytest, py.test",
+# We know no output of these, so they share a row, and each counts as a tool of its own.
+_KNOWN_BY_NAME = """nox, pylint, ty check, pyrefly check, lint-imports, py_compile, compileall,
+    oxlint, stylelint, svelte-check, ava, cypress run, next build, next lint, ng build, ng test,
+    ng lint, astro check, astro build, deno test, deno check, deno lint, cargo nextest, staticcheck,
+    meson test, meson compile, bazel test, bazel build, swift build, swiftlint, rubocop, standardrb,
+    pest, phpstan, artisan test, mix test, mix compile, mix credo, flutter analyze, dart analyze,
+    bats, zig build, zig test, sbt test, sbt compile, cabal test, cabal build, stack test,
+    stack build, shellcheck, terraform validate, hatch test, uv build, sphinx-build, mkdocs build,
+    manage.py check, react-scripts test, react-scripts build, nuxt build, nest build, clang-tidy,
+    test.sh, run_tests.sh, run-tests.sh"""
+
+# Each key lists the first words of the commands that start the runner.
+_TESTS = {
+    "pytest, py.test": Runner(
         # The second form is rtk's.
         summary=r"(?:=+ )?((?:\d+ [a-z]+(?: passed| failed)?(?:, )?)+) in \d[\d.]*s(?: [(=].*)?$"
         r"|(?:✓ )?Pytest: (\d.*)",
@@ -70,118 +79,12 @@ RUNNERS = {
         empty=r"(?:=+ )?(?:no tests ran|[\d/]+ tests? collected.*) in \d",
         idle="-VV --co --collect-only --fixtures --markers --setup-plan --setup-only --cache-show",
     ),
-    "unittest": Runner(
-        "test",
-        "unittest, manage.py test, django test, django-admin test",
+    "unittest, manage.py test, django test, django-admin test": Runner(
         summary=r"Ran \d+ tests? in [\d.]+s\n\n(?:OK|FAILED|NO TESTS RAN).*",
         failed=r"FAILED \((?:failures|errors|unexpected)",
         error=r"(?:FAIL|ERROR): \w+ \(([\w.]+)\)",
     ),
-    "tox": Runner(
-        "any",
-        "tox",
-        passed=r"  congratulations :\)",
-        failed=r"  evaluation failed :\(",
-        idle="-l -a -n list --notest",
-    ),
-    "ruff": Runner(
-        "lint",
-        "ruff check",
-        passed=r"All checks passed!$|Found \d+ errors? \(\d+ fixed, 0 remaining\)\.$",
-        # Biome has the first line too, and goes on after it.
-        failed=r"Found \d+ errors?(?:\.$(?!\n.*(?:━|×|Found))| \(\d+ fixed, [1-9])"
-        r"|\[\*\] \d+ fixable with",
-        error=r"[A-Z]+\d+ .*\n +--> \S+\.pyi?:",
-        empty=r"warning: No Python files found",
-        includes="flake8",
-        idle="--diff --fix-only --show-settings --show-files",
-    ),
-    "ruff format": Runner(
-        "lint",
-        "ruff format",
-        passed=r"\d+ files? already formatted$",
-        failed=r"\d+ files? would be reformatted(?!.*\.$)",
-        error=r"Would reformat: |error: Failed to (?:parse|format|read) |unformatted: File would"
-        r"|invalid-syntax: ",
-        empty=r"warning: No Python files found",
-        needs="--check",
-        is_formatter=True,
-    ),
-    "black": Runner(
-        "lint",
-        "black",
-        passed=r"\d+ files? would be left unchanged\.$",
-        failed=r"Oh no! |\d+ files? would (?:be reformatted|fail to reformat)",
-        error=r"would reformat |error: cannot format ",
-        empty=r"No Python files are present",
-        needs="--check",
-        is_formatter=True,
-    ),
-    "isort": Runner("lint", "isort", needs="--check(?:-only)?", is_formatter=True),
-    "flake8": Runner("lint", "flake8", error=r"\S+\.pyi?:\d+:\d+: [A-Z]+\d+ ", is_silent=True),
-    "mypy": Runner(
-        "typecheck",
-        "mypy",
-        passed=r"Success: no issues found in \d+ source files?$",
-        failed=r"Found \d+ errors? in \d+ files? \(",
-        error=r"\S+\.pyi?:\d+(?::\d+)?: error: ",
-    ),
-    "pyright": Runner(
-        "typecheck",
-        "pyright, basedpyright",
-        passed=r"0 errors, \d+ warnings?, ",
-        failed=r"[1-9]\d* errors?, \d+ warnings?, ",
-    ),
-    "pre-commit": Runner(
-        "any",
-        "pre-commit run",
-        passed=r"\S[^\n.]*+\.{3,}+Passed$",
-        failed=r"\S[^\n.]*+\.{3,}+Failed$",
-        empty=r"\S[^\n.]*+\.{3,}+\(no files to check\)Skipped$",
-        needs_end=True,
-        has_parts=True,
-    ),
-    "tsc": Runner(
-        "typecheck",
-        "tsc, vue-tsc, tsgo",
-        error=r"(?:\S++ (?:- )?)?error TS\d+: ",
-        is_silent=True,
-        idle="-v -w --clean --showConfig --listFilesOnly --noCheck",
-    ),
-    "eslint": Runner(
-        "lint",
-        "eslint",
-        passed=r"✖ \d+ problems? \(0 errors",
-        failed=r"✖ \d+ problems? \([1-9]|ESLint found too many warnings",
-        error=r" +\d+:\d+ +error  ",
-        trailer=r" +0 errors and ",
-        needs_end=True,
-        is_silent=True,
-        idle="-v --print-config",
-    ),
-    "biome": Runner(
-        "lint",
-        "biome check, biome lint, biome ci",
-        passed=r"Checked [1-9]\d* files? in \S+ (?:No fixes applied|Fixed \d+ files?)\.$"
-        r"(?!\nFound \d+ error)",
-        failed=r"Checked \d+ files? in .*\nFound \d+ error|  × Some (?:errors|warnings) were emit",
-        error=r"\S++ (?:format|parse|assist/\S+) .*━$",
-        empty=r"Checked 0 files in ",
-        trailer=r"Found \d+ (?:warning|info)",
-        needs_end=True,
-    ),
-    "prettier": Runner(
-        "lint",
-        "prettier",
-        passed=r"All matched files use Prettier code style!$",
-        failed=r"\[warn\] Code style issues found|Error occurred when checking code style",
-        error=r"\[error\] (?:\S+: \w*Error|No files matching)",
-        needs="--check|-c",
-        is_formatter=True,
-    ),
     "jest": Runner(
-        "test",
-        "jest",
         summary=r"Test Suites: (?!\d+ failed).*\nTests: ++(.*)"
         r"|Tests: ++(\d+ failed.*|(?!.*passed).* total)",
         failed=r"Test Suites: +\d+ failed",
@@ -192,8 +95,6 @@ RUNNERS = {
         idle="--listTests --showConfig --clearCache --watchAll --watchAll=true",
     ),
     "vitest": Runner(
-        "test",
-        "vitest",
         # The last form is rtk's.
         summary=r" +Test Files ++(?!\d+ failed).*\n +Tests ++(.*)"
         r"| +Tests ++(\d+ failed.*|(?!.*passed).*\)$)|PASS \(\d+\) FAIL \(\d+\)",
@@ -206,15 +107,12 @@ RUNNERS = {
         idle="watch list init -v",
     ),
     "mocha": Runner(
-        "test",
-        "mocha",
         summary=r"  \d+ passing \(.*(?:\n  \d+ (?:pending|failing))*",
         failed=r"  \d+ failing$",
         needs_end=True,
     ),
-    "node --test": Runner(
-        "test",
-        "node, tsx",
+    "node, tsx": Runner(
+        name="node --test",
         summary=r"[#ℹ] pass \d+\n[#ℹ] fail \d+(?:\n[#ℹ] (?:cancelled|skipped|todo) \d+)+",
         failed=r"[#ℹ] (?:fail|cancelled) [1-9]|✖ failing tests:",
         error=r"not ok \d+ - (?!.*# TODO)(.*)",
@@ -222,8 +120,6 @@ RUNNERS = {
         needs="--test",
     ),
     "bun test": Runner(
-        "test",
-        "bun test",
         summary=r" +\d+ pass\n(?: +\d+ (?:skip|todo|filtered out)\n)* +\d+ fail(?:\n +\d+ error)?",
         passed=r" +0 fail\n +[1-9]\d* expect\(\) calls",
         failed=r" +[1-9]\d* (?:fail|errors?)$",
@@ -231,9 +127,8 @@ RUNNERS = {
         empty=r"No tests found!|error: 0 test files matching|The following filters did not match",
         trailer=r" +\d+ (?:expect|snapshots)| *Ran \d+ tests? across",
     ),
-    "playwright": Runner(
-        "test",
-        "playwright test",
+    "playwright test": Runner(
+        name="playwright",
         # Its failures come just before this, so the empty line must be seen.
         summary=r"(?<=\n\n)(?:  \d+ skipped\n)?  \d+ (?:passed \([\d.]+\w+\)|skipped)$",
         failed=r"  \d+ (?:failed|interrupted)$|  \d+ errors? w\w+ not a part of any test",
@@ -241,55 +136,193 @@ RUNNERS = {
         empty=r"Error: No tests found",
         needs_end=True,
     ),
-    "vite": Runner("build", "vite build", passed=r"✓ built in ", failed=r"error during build:"),
     "cargo test": Runner(
-        "test",
-        "cargo test",
         summary=r"test result: \w+\. (.*)",
         failed=r"error: (?:test|doctest|\d+ targets?) failed",
         error=r"test (\S+) \.\.\. FAILED$",
         trailer=r" +(?:Compiling|Finished|Running|Doc-tests) |all doctests ran in ",
-        needs_end=True,
         has_parts=True,
         includes="cargo build",
     ),
-    "cargo build": Runner(
-        "build",
-        "cargo build, cargo check",
-        passed=r" +Finished (?!.test).*target\(s\) in ",
-        failed=r"error: could not compile ",
-        error=r"error\[E\d+\]: ",
-    ),
-    "cargo clippy": Runner("lint", "cargo clippy", includes="cargo build"),
-    "cargo fmt": Runner(
-        "lint", "cargo fmt", error="Diff in /", is_silent=True, needs="--check", is_formatter=True
-    ),
-    "go test": Runner(
-        "test",
-        "go test, gotestsum",
+    "go test, gotestsum": Runner(
         summary=r"--- (?:PASS|SKIP): ",
         passed=r"ok  \t(?!.*\[no test).*(?:\n(?:ok|\?) +\t.*)*+",
         failed=r"FAIL(?:$|\t)",
         error=r" *--- FAIL: (\S+)|panic: test timed out",
         empty=r"(?:ok|\?) +\t.*\[no test.*",
-        needs_end=True,
         has_parts=True,
         includes="go build",
         idle="-n",
     ),
-    "golangci-lint": Runner(
-        "lint",
-        "golangci-lint run",
+    "dotnet test": Runner(
+        summary=r"(?:Passed|Failed|Skipped)! +- (.*?), Duration|(?:Passed|Failed)! +- (.*)"
+        r"|Test summary: (.*)",
+        failed=r"Test Run (?:Failed|Aborted)\.",
+        error=r"  Failed (\S+) \[",
+        empty=r"No test (?:matches the given|is available in) ",
+        has_parts=True,
+        includes="dotnet build",
+        idle="--list-tests",
+    ),
+    "flutter test, dart test": Runner(
+        summary=r"\d+:\d\d ([-+~\d ]+): (?:All (?:other )?tests (?:passed!|skipped)|Some tests f)",
+        error=r"\d+:\d\d [-+~\d ]+: (.+) \[E\]",
+        empty=r"No tests ran\.",
+    ),
+    "swift test": Runner(
+        summary=r"Test Suite '(?:All|Selected) tests' .*\n[ \t]*+Executed (.*)"
+        r"|\S+ +Test run with (\d+ tests? )(?:in \d+ suites? )?passed after",
+        failed=r"\S+ +Test run with .* failed after"
+        r"|[ \t]*+Executed \d+ tests?, .*\b[1-9]\d* failure",
+        error=r"Test Case '(.+)' failed|\S+\.swift:\d+:\d+: error: ",
+        has_parts=True,
+    ),
+    "phpunit": Runner(
+        summary=r"OK \(\d+ tests?, |Tests: \d+, Assertions: .*",
+        failed=r"(?:FAILURES|ERRORS)!$",
+        error=r"\d+\) (\S+::\w+)",
+        empty=r"No tests executed!",
+    ),
+    "rspec": Runner(
+        summary=r"\d+ examples?, \d+ failures?.*",
+        error=r"rspec '?\./\S+ # (.*)",
+        trailer=r"Randomized with seed ",
+    ),
+    "rails test, ruby": Runner(
+        name="minitest",
+        summary=r"\d+ runs, \d+ assertions, .*",
+        needs=r"test|\S*test/\S+_test\.rb",
+    ),
+    "ctest": Runner(
+        summary=r"\d+% tests passed(?:, \d+ tests failed)? out of \d+"
+        r"(?:\n+(?:Total Test time|The following tests did not run|\t.*\((?:Skipped|Dis)).*)*",
+        failed=r"Errors while running CTest",
+        error=r"\t *\d+ - (.+) \((?:Failed|Timeout|SEGFAULT)\)",
+        empty=r"No tests were found!!!|No test configuration file found!",
+        needs_end=True,
+        idle="-N --show-only",
+    ),
+}
+_LINTERS = {
+    "ruff check": Runner(
+        name="ruff",
+        passed=r"All checks passed!$|Found \d+ errors? \(\d+ fixed, 0 remaining\)\.$",
+        # Biome has the first line too, and goes on after it.
+        failed=r"Found \d+ errors?(?:\.$(?!\n.*(?:━|×|Found))| \(\d+ fixed, [1-9])"
+        r"|\[\*\] \d+ fixable with",
+        error=r"[A-Z]+\d+ .*\n +--> \S+\.pyi?:",
+        empty=r"warning: No Python files found",
+        includes="flake8",
+        idle="--diff --fix-only --show-settings --show-files",
+    ),
+    "ruff format": Runner(
+        passed=r"\d+ files? already formatted$",
+        failed=r"\d+ files? would be reformatted(?!.*\.$)",
+        error=r"Would reformat: |error: Failed to (?:parse|format|read) |unformatted: File would"
+        r"|invalid-syntax: ",
+        empty=r"warning: No Python files found",
+        needs="--check",
+    ),
+    "black": Runner(
+        passed=r"\d+ files? would be left unchanged\.$",
+        failed=r"Oh no! |\d+ files? would (?:be reformatted|fail to reformat)",
+        error=r"would reformat |error: cannot format ",
+        empty=r"No Python files are present",
+        needs="--check",
+    ),
+    "isort": Runner(needs="--check(?:-only)?"),
+    "flake8": Runner(error=r"\S+\.pyi?:\d+:\d+: [A-Z]+\d+ ", is_silent=True),
+    "eslint": Runner(
+        passed=r"✖ \d+ problems? \(0 errors",
+        failed=r"✖ \d+ problems? \([1-9]|ESLint found too many warnings",
+        error=r" +\d+:\d+ +error  ",
+        trailer=r" +0 errors and ",
+        needs_end=True,
+        is_silent=True,
+        idle="-v --print-config",
+    ),
+    "biome check, biome lint, biome ci": Runner(
+        name="biome",
+        passed=r"Checked [1-9]\d* files? in \S+ (?:No fixes applied|Fixed \d+ files?)\.$"
+        r"(?!\nFound \d+ error)",
+        failed=r"Checked \d+ files? in .*\nFound \d+ error|  × Some (?:errors|warnings) were emit",
+        error=r"\S++ (?:format|parse|assist/\S+) .*━$",
+        empty=r"Checked 0 files in ",
+        trailer=r"Found \d+ (?:warning|info)",
+        needs_end=True,
+    ),
+    "prettier": Runner(
+        passed=r"All matched files use Prettier code style!$",
+        failed=r"\[warn\] Code style issues found|Error occurred when checking code style",
+        error=r"\[error\] (?:\S+: \w*Error|No files matching)",
+        needs="--check|-c",
+    ),
+    "cargo clippy": Runner(includes="cargo build"),
+    "cargo fmt": Runner(error="Diff in /", is_silent=True, needs="--check"),
+    "golangci-lint run": Runner(
+        name="golangci-lint",
         passed=r"0 issues\.$",
         failed=r"[1-9]\d* issues:$|\* [a-z0-9]+: [1-9]\d*$",
         error=r"\S+\.go:\d+(?::\d+)?: .* \([a-z0-9]+\)$",
         includes="go build",
     ),
-    "go build": Runner("build", "go build", error=r"(?:vet: )?\S+\.go:\d+:\d+: ", is_silent=True),
-    "go vet": Runner("lint", "go vet", is_silent=True, includes="go build"),
-    "maven": Runner(
-        "any",
-        "mvn, mvnw",
+    "go vet": Runner(is_silent=True, includes="go build"),
+    "dotnet format": Runner(needs="--verify-no-changes"),
+    "bash -n, sh -n, zsh -n": Runner(is_silent=True),
+}
+_TYPES = {
+    "mypy": Runner(
+        passed=r"Success: no issues found in \d+ source files?$",
+        failed=r"Found \d+ errors? in \d+ files? \(",
+        error=r"\S+\.pyi?:\d+(?::\d+)?: error: ",
+    ),
+    "pyright, basedpyright": Runner(
+        passed=r"0 errors, \d+ warnings?, ",
+        failed=r"[1-9]\d* errors?, \d+ warnings?, ",
+    ),
+    "tsc, vue-tsc, tsgo": Runner(
+        error=r"(?:\S++ (?:- )?)?error TS\d+: ",
+        is_silent=True,
+        idle="-v -w --clean --showConfig --listFilesOnly --noCheck",
+    ),
+}
+_BUILDS = {
+    "vite build": Runner(name="vite", passed=r"✓ built in ", failed=r"error during build:"),
+    "cargo build, cargo check": Runner(
+        passed=r" +Finished (?!.test).*target\(s\) in ",
+        failed=r"error: could not compile ",
+        error=r"error\[E\d+\]: ",
+    ),
+    "go build": Runner(error=r"(?:vet: )?\S+\.go:\d+:\d+: ", is_silent=True),
+    "dotnet build, msbuild": Runner(
+        passed=r"Build succeeded(?:\.$| in | with )",
+        failed=r"Build FAILED\.| +[1-9]\d* Error\(s\)",
+        error=r"\S++ error (?:CS|FS|BC)\d+: ",
+        trailer=r" +\d+ (?:Warning|Error)\(s\)|Time Elapsed ",
+    ),
+    "cc, gcc, g++, clang, clang++": Runner(
+        error=r"\S+\.(?:[ch]|[ch]pp|cc|cxx):\d+:\d+: (?:fatal )?error: |collect2: error: ",
+        is_silent=True,
+        needs=r"\S+\.(?:c|cc|cpp|cxx)",
+        idle="-E -M -MM",
+    ),
+    "javac": Runner(is_silent=True, needs=r"\S+\.java"),
+}
+_TASKS = {
+    "tox": Runner(
+        passed=r"  congratulations :\)",
+        failed=r"  evaluation failed :\(",
+        idle="-l -a -n list --notest",
+    ),
+    "pre-commit run": Runner(
+        name="pre-commit",
+        passed=r"\S[^\n.]*+\.{3,}+Passed$",
+        failed=r"\S[^\n.]*+\.{3,}+Failed$",
+        empty=r"\S[^\n.]*+\.{3,}+\(no files to check\)Skipped$",
+        has_parts=True,
+    ),
+    "mvn, mvnw": Runner(
+        name="maven",
         summary=r"\[[A-Z]+\] (Tests run: .*, Skipped: \d+)$",
         passed=r"\[INFO\] BUILD SUCCESS$",
         failed=r"\[INFO\] BUILD FAILURE|\[ERROR\] (?:Failed to execute|There are test failures"
@@ -300,9 +333,7 @@ RUNNERS = {
         needs_end=True,
         has_targets=True,
     ),
-    "gradle": Runner(
-        "any",
-        "gradle, gradlew",
+    "gradle, gradlew": Runner(
         passed=r"BUILD SUCCESSFUL in ",
         failed=r"BUILD FAILED in |FAILURE: Build |There were failing tests\.",
         error=r"\d+ tests? completed, \d+ failed|> Task \S+ FAILED$|(\S+ > .+) FAILED$",
@@ -310,162 +341,48 @@ RUNNERS = {
         idle="-m help tasks dependencies",
         has_targets=True,
     ),
-    "dotnet test": Runner(
-        "test",
-        "dotnet test",
-        summary=r"(?:Passed|Failed|Skipped)! +- (.*?), Duration|(?:Passed|Failed)! +- (.*)"
-        r"|Test summary: (.*)",
-        failed=r"Test Run (?:Failed|Aborted)\.",
-        error=r"  Failed (\S+) \[",
-        empty=r"No test (?:matches the given|is available in) ",
-        needs_end=True,
-        has_parts=True,
-        includes="dotnet build",
-        idle="--list-tests",
-    ),
-    "dotnet build": Runner(
-        "build",
-        "dotnet build, msbuild",
-        passed=r"Build succeeded(?:\.$| in | with )",
-        failed=r"Build FAILED\.| +[1-9]\d* Error\(s\)",
-        error=r"\S++ error (?:CS|FS|BC)\d+: ",
-        trailer=r" +\d+ (?:Warning|Error)\(s\)|Time Elapsed ",
-    ),
-    "dotnet format": Runner(
-        "lint", "dotnet format", needs="--verify-no-changes", is_formatter=True
-    ),
-    "flutter test": Runner(
-        "test",
-        "flutter test, dart test",
-        summary=r"\d+:\d\d ([-+~\d ]+): (?:All (?:other )?tests (?:passed!|skipped)|Some tests f)",
-        error=r"\d+:\d\d [-+~\d ]+: (.+) \[E\]",
-        empty=r"No tests ran\.",
-    ),
-    "swift test": Runner(
-        "test",
-        "swift test",
-        summary=r"Test Suite '(?:All|Selected) tests' .*\n[ \t]*+Executed (.*)"
-        r"|\S+ +Test run with (\d+ tests? )(?:in \d+ suites? )?passed after",
-        failed=r"\S+ +Test run with .* failed after"
-        r"|[ \t]*+Executed \d+ tests?, .*\b[1-9]\d* failure",
-        error=r"Test Case '(.+)' failed|\S+\.swift:\d+:\d+: error: ",
-        needs_end=True,
-        has_parts=True,
-    ),
     "xcodebuild": Runner(
-        "any",
-        "xcodebuild",
         passed=r"\*\* (?:BUILD|TEST|TEST EXECUTE) SUCCEEDED \*\*",
         failed=r"\*\* [A-Z ]+ FAILED \*\*|The following build commands failed:",
         idle="-showsdks -showBuildSettings -showdestinations",
     ),
-    "phpunit": Runner(
-        "test",
-        "phpunit",
-        summary=r"OK \(\d+ tests?, |Tests: \d+, Assertions: .*",
-        failed=r"(?:FAILURES|ERRORS)!$",
-        error=r"\d+\) (\S+::\w+)",
-        empty=r"No tests executed!",
-    ),
-    "rspec": Runner(
-        "test",
-        "rspec",
-        summary=r"\d+ examples?, \d+ failures?.*",
-        error=r"rspec '?\./\S+ # (.*)",
-        trailer=r"Randomized with seed ",
-    ),
-    "minitest": Runner(
-        "test",
-        "rails test, ruby",
-        summary=r"\d+ runs, \d+ assertions, .*",
-        needs=r"test|\S*test/\S+_test\.rb",
-    ),
-    "ctest": Runner(
-        "test",
-        "ctest",
-        summary=r"\d+% tests passed(?:, \d+ tests failed)? out of \d+"
-        r"(?:\n+(?:Total Test time|The following tests did not run|\t.*\((?:Skipped|Dis)).*)*",
-        failed=r"Errors while running CTest",
-        error=r"\t *\d+ - (.+) \((?:Failed|Timeout|SEGFAULT)\)",
-        empty=r"No tests were found!!!|No test configuration file found!",
-        needs_end=True,
-        idle="-N --show-only",
-    ),
-    "cc": Runner(
-        "build",
-        "cc, gcc, g++, clang, clang++",
-        error=r"\S+\.(?:[ch]|[ch]pp|cc|cxx):\d+:\d+: (?:fatal )?error: |collect2: error: ",
-        is_silent=True,
-        needs=r"\S+\.(?:c|cc|cpp|cxx)",
-        idle="-E -M -MM",
-    ),
-    "javac": Runner("build", "javac", is_silent=True, needs=r"\S+\.java"),
-    "bash -n": Runner("lint", "bash -n, sh -n, zsh -n", is_silent=True),
-    "ninja": Runner(
-        "any", "ninja, cmake --build", failed=r"ninja: build stopped: ", idle="-t -n clean help"
-    ),
-    "make": Runner(
-        "any",
-        "make, gmake",
+    "ninja, cmake --build": Runner(failed=r"ninja: build stopped: ", idle="-t -n clean help"),
+    "make, gmake": Runner(
         failed=r"g?make(?:\[\d+\])?: (?:\*\*\* .*|Target .* not remade)",
         empty=r"g?make: (?:Nothing to be done for )?[`'](?:tests?|check|lint)'",
         is_silent=True,
         has_targets=True,
     ),
-    "npm": Runner(
-        "any",
-        "npm, yarn",
+    "npm, yarn": Runner(
         failed=r"npm (?:error|ERR!) (?:Lifecycle script.*|code ELIFECYCLE)"
         r"|error Command failed with exit code",
         has_targets=True,
     ),
     "pnpm": Runner(
-        "any",
-        "pnpm",
         failed=r"\W{0,2}(?:ELIFECYCLE|ERR_PNPM_RECURSIVE_RUN_FIRST_FAIL)\b.*",
         empty=r"No projects matched the filters|None of the selected packages has a ",
         is_silent=True,
         has_targets=True,
     ),
     "bun": Runner(
-        "any",
-        "bun",
         failed=r'error: script "\S+" (?:exited with|was terminated)',
         is_silent=True,
         has_targets=True,
     ),
-    "mise": Runner(
-        "any", "mise", failed=r"\[\S+\] ERROR .*|mise ERROR ", is_silent=True, has_targets=True
-    ),
-    "just": Runner(
-        "any", "just", failed=r"error: Recipe `\S+` failed", is_silent=True, has_targets=True
-    ),
-    "task": Runner("any", "task, rake, composer, turbo, nx, poe, ant", has_targets=True),
-    "husky": Runner(
-        "any", "husky", failed=r"husky - \S+ (?:script failed|hook exited)", has_targets=True
-    ),
-    # We know these by name alone, so each is a tool of its own.
-    "": Runner(
-        "any",
-        """nox, pylint, ty check, pyrefly check, lint-imports, py_compile, compileall, oxlint,
-        stylelint, svelte-check, ava, cypress run, next build, next lint, ng build, ng test,
-        ng lint, astro check, astro build, deno test, deno check, deno lint, cargo nextest,
-        staticcheck, meson test, meson compile, bazel test, bazel build, swift build, swiftlint,
-        rubocop, standardrb, pest, phpstan, artisan test, mix test, mix compile, mix credo,
-        flutter analyze, dart analyze, bats, zig build, zig test, sbt test, sbt compile, cabal test,
-        cabal build, stack test, stack build, shellcheck, terraform validate, hatch test, uv build,
-        sphinx-build, mkdocs build, manage.py check, react-scripts test, react-scripts build,
-        nuxt build, nest build, clang-tidy, test.sh, run_tests.sh, run-tests.sh""",
-        idle="list -l",
-    ),
+    "mise": Runner(failed=r"\[\S+\] ERROR .*|mise ERROR ", is_silent=True, has_targets=True),
+    "just": Runner(failed=r"error: Recipe `\S+` failed", is_silent=True, has_targets=True),
+    "task, rake, composer, turbo, nx, poe, ant": Runner(has_targets=True),
+    "husky": Runner(failed=r"husky - \S+ (?:script failed|hook exited)", has_targets=True),
+    _KNOWN_BY_NAME: Runner(name="", idle="list -l"),
+}
+_JOBS = {"test": _TESTS, "lint": _LINTERS, "typecheck": _TYPES, "build": _BUILDS, "any": _TASKS}
+RUNNERS = {
+    key.split(",")[0] if row.name is None else row.name: row._replace(commands=key, job=job)
+    for job, table in _JOBS.items()
+    for key, row in table.items()
 }
 
 _KINDS = ("summary", "passed", "failed", "error", "empty")
-# A program that runs several tasks puts the task's name before each line that it passes on.
-_TASK_PREFIX = (
-    r"\n(?:\[(?!warn\]|error\])[a-z][\w:.@/-]*\] (?!ERROR )"
-    r"|[a-z@.][\w@/.-]*+[ :](?:test|lint|build|typecheck|check)[\w:-]*: (?=.))"
-)
 _OUTCOMES = {
     **dict.fromkeys(("passed", "pass", "passing", "succeeded", "xpassed", "+"), "passed"),
     **dict.fromkeys(("failed", "fail", "failing", "failure", "failures", "-"), "failed"),
@@ -477,7 +394,7 @@ _OUTCOMES = {
 _OUTCOME = "|".join(sorted(filter(lambda word: word[1:], _OUTCOMES), key=len, reverse=True))
 # These are `3 passed`, `Passed: 3`, `+3`, and a word that stands for one test.
 _COUNT = (
-    rf"(?i)(?P<before>\d{{1,9}}) (?:tests? |subtests (?=f))?({_OUTCOME})\b"
+    rf"(?i)(\d{{1,9}}) (?:tests? |subtests (?=f))?({_OUTCOME})\b"
     rf"|\b({_OUTCOME})(?:: +|=| \(| )(\d{{1,9}}+)(?!%| [a-z])|(?<!\S)([-+~])(\d{{1,9}})"
     r"|(?:--- |\()(pass|skip)(?:: |ped\))"
 )
@@ -486,12 +403,15 @@ _COUNT = (
 class Report(Struct):
     """What one runner said in a command's output."""
 
+    runner: Runner
     passes: int = 0
     """How many times it said that it passed."""
     failures: list[str] = []
     """Private: the lines that said that the run failed."""
-    errors: list[str] = []
-    """Private: for each report on a test or a line of code, the test's name or ""."""
+    has_errors: bool = False
+    """Whether it reported on a test or a line of code."""
+    failed_tests: dict[str, None] = {}
+    """Private: their names, in order."""
     tests: Tests | None = None
     is_empty: bool = False
     """Whether it found nothing to check, or skipped all of it."""
@@ -499,48 +419,42 @@ class Report(Struct):
     """Whether a pass follows its last failure."""
     end: int = 0
     """Where its last line ends in the output."""
+    rivals: int = 0
+    """How many more commands than one may have printed it."""
 
     @property
     def has_trouble(self) -> bool:
-        return bool(self.failures or self.errors)
-
-    @property
-    def failed_tests(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, self.errors)))
-
-
-def without_task_names(output: str) -> str:
-    return re.sub(_TASK_PREFIX, "\n", f"\n{output}")[1:]
+        return self.has_errors or bool(self.failures)
 
 
 def reports_in(output: str, runners: tuple[str, ...] = tuple(RUNNERS)) -> dict[str, Report]:
     """Returns what each of these runners said in the output, if it said anything."""
-    reports: dict[str, Report] = defaultdict(Report)
+    reports: dict[str, Report] = {}
     pattern, meanings = _pattern(runners)
     for found in pattern.finditer(f"\n{output}"):
         runner, kind = meanings[found.lastgroup or ""]
-        has_group = kind in ("summary", "error")
-        group = next(filter(None, found.groups()), "").strip() if has_group else ""
+        group = next(filter(None, found.groups()), "").strip()
         tests = _tests(group or found[0]) if kind == "summary" else None
         if kind == "summary" and not tests:
             continue
-        report = reports[runner]
+        report = reports.setdefault(runner, Report(RUNNERS[runner]))
         if tests:
             report.tests = Tests.total([report.tests, tests])
             kind = "failed" if tests.failed else "passed" if tests.passed else "empty"
         report.passes += kind == "passed"
         report.failures += [found[0]] if kind == "failed" else []
-        report.errors += [group] if kind == "error" else []
+        report.has_errors |= kind == "error"
+        report.failed_tests |= {group: None} if group and kind == "error" else {}
         report.is_empty |= kind == "empty"
         report.ends_well = kind == "passed" or (report.ends_well and kind == "empty")
         report.end = found.end() - 1
-    for runner, report in reports.items():
+    for report in reports.values():
         if tests := report.tests:
             report.tests = tests._replace(failed=tests.failed or len(report.failed_tests))
             report.is_empty = not (tests.passed or tests.failed)
-        elif RUNNERS[runner].has_parts and report.passes:
+        elif report.runner.has_parts and report.passes:
             report.is_empty = False
-    return dict(reports)
+    return reports
 
 
 @cache

@@ -6,26 +6,15 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
 from hashlib import sha256
 
+from msgspec import Struct
+
 from taskpanel.agents.events import CommandRan, TranscriptInfo
 from taskpanel.system.records import local_path
 from taskpanel.text import without_colours
+from taskpanel.work import records
 from taskpanel.work.checks import CheckRun, check_runs
 from taskpanel.work.commands import effect_of, only_reads, selected_by
-from taskpanel.work.records import (
-    Called,
-    Checked,
-    CheckText,
-    Committed,
-    Edited,
-    GitRan,
-    Linked,
-    Result,
-    Selection,
-    WorkRecord,
-    Writes,
-    is_inside,
-    needs_check,
-)
+from taskpanel.work.records import Checked, Result, Selection, WorkRecord, is_inside, needs_check
 from taskpanel.work.runners import RUNNERS
 from taskpanel.work.shell import Command, Words, commands_of
 
@@ -34,7 +23,7 @@ _COMMIT = r"(?m)^\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,64})\]
 _COMMITTING = {"commit", "cherry-pick", "revert"}
 _GIT_DID_NOTHING = r"(?m)^(?:No local changes to save|Already (?:on|up.to))"
 _PULL_REQUEST = r"(?m)^https://[\w.-]+/[\w.-]+/[\w.-]+/pull/\d+$"
-_TEMPORARY = r"(?i)/te?mp\b|/var/folders/|mktemp|\$\W?te?mp"
+_TEMPORARY = r"(?i)[/\\]te?mp\b|/var/folders/|mktemp|\$(?:\W|env:)?te?mp"
 _HOME = r"(?:/mnt/\w)?/(?:Users|home)/[^/]+"
 # The transcript does not say which files git ignores, but nearly every project ignores these.
 _IGNORED = (
@@ -44,39 +33,22 @@ _IGNORED = (
 # Code that is given to Python or Node on the command line, and that writes a file.
 _WRITING_CODE = r"""open\([^()]{1,200}, *["'][wa]b?["']|\.write_text\(|writeFileSync\("""
 _SEPARATOR, _WORD_START = r"[/\\]|::|\[", r"(?=[A-Z_/$])"
-_FIXING = r"--fix|--write|--apply|\S*[:-]fix"
-_FORMATTERS = tuple(name for name, row in RUNNERS.items() if row.is_formatter)
+_FIXING = re.compile(r"--fix|--write|--apply|\S*[:-]fix")
+_FORMATTERS = tuple(name for name, row in RUNNERS.items() if row.needs and row.job == "lint")
 
 
 def script_records(ran: CommandRan, info: TranscriptInfo, own_checks: Words) -> list[WorkRecord]:
     """Returns the records of what a script did, in the order in which it did it."""
-    commands = _parsed(ran.command, own_checks)
-    if commands == []:
+    may_hold_own = any(word in ran.command for own in own_checks for word in own.split()[:1])
+    if only_reads(ran.command) and not may_hold_own:
         return []
     ran = ran._replace(output=without_colours(ran.output).replace("\r\n", "\n"))
-    script = _Script(ran, info)
-    if commands is None:
-        records: list[WorkRecord] = [Checked(f"{ran.id}#0", ran.at, "command", "", "unclear")]
-        script.steps.append("write")
-    else:
-        records = list(script.records(commands, check_runs(commands, ran, own_checks)))
-        # Of two writes to one file, the later says which checks are outdated.
-        records = list(dict.fromkeys(reversed(records)))[::-1]
-    if "gh pr create" in ran.command:
-        urls = re.findall(_PULL_REQUEST, ran.output)
-        records += [Linked(ran.id, ran.at, url) for url in urls[-1:]]
-    if script.steps and not ran.is_background:
-        records.append(Called(ran.id, ran.at, ran.started or ran.at, _writes(script.steps)))
-    return records
+    made = _Script(ran, info, str(ran.cwd or info.cwd or "")).read(own_checks)
+    # Of two writes to one file, the later says which checks are outdated.
+    return list(dict.fromkeys(reversed(list(made))))[::-1]
 
 
-@lru_cache(maxsize=256)
-def _parsed(script: str, own_checks: Words) -> list[Command] | None:
-    may_hold_own = any(word in script for own in own_checks for word in own.split()[:1])
-    return [] if only_reads(script) and not may_hold_own else commands_of(script)
-
-
-def _writes(steps: Sequence[str]) -> Writes:
+def _writes(steps: Sequence[str]) -> records.Writes:
     """Says what it means if a file has changed during a script that took these steps."""
     if "write" in steps:
         is_checked = "check" in steps and "write" not in steps[steps.index("check") :]
@@ -84,54 +56,64 @@ def _writes(steps: Sequence[str]) -> Writes:
     return "git" if "git" in steps else "format" if "format" in steps else "output"
 
 
-class _Script:
-    def __init__(self, ran: CommandRan, info: TranscriptInfo) -> None:
-        self._ran, self._info = ran, info
-        self._cwd = str(ran.cwd or info.cwd or "")
-        self.steps: list[str] = []
-        """What each command may have done to the files: "write", "check", "format" or "git"."""
+class _Script(Struct):
+    ran: CommandRan
+    info: TranscriptInfo
+    cwd: str
+    steps: list[str] = []
+    """What each command may have done to the files: "write", "check", "format" or "git"."""
 
-    def records(self, commands: list[Command], runs: dict[int, CheckRun]) -> Iterator[WorkRecord]:
-        has_committed = False
+    def read(self, own_checks: Words) -> Iterator[WorkRecord]:
+        """Yields the records of each command in turn, and then those of the whole script."""
+        ran, has_committed = self.ran, False
+        commands = commands_of(ran.command)
+        if commands is None:
+            yield Checked(f"{ran.id}#0", ran.at, "command", "", "unclear")
+            self.steps.append("write")
+        runs = check_runs(commands or (), ran, own_checks)
         last_report = max((index for index, run in runs.items() if run.reports), default=-1)
-        for index, command in enumerate(commands):
-            key, run = f"{self._ran.id}#{index}", runs.get(index)
-            folder = reduce(self._path, _folders(command), self._cwd)
+        for index, command in enumerate(commands or ()):
+            key, run, words = f"{ran.id}#{index}", runs.get(index), command.words
+            git_folder = words[2:3] if words[:2] == ("git", "-C") else ()
+            folder = reduce(self._path, command.folders + git_folder, self.cwd)
             if run and run.result and (record := self._checked(key, run, run.result, folder)):
                 yield record
             if run and not run.is_guess:
-                is_fixer = any(re.fullmatch(_FIXING, w) for w in command.words)
-                steps = ["write", "check"] if is_fixer else ["check"]
+                steps = ["write", "check"] if any(map(_FIXING.fullmatch, words)) else ["check"]
                 self.steps += ["format"] if run.check.only_formats else steps
             else:
                 yield from self._effects(key, command, folder, run, index < last_report)
-                is_commit = not _COMMITTING.isdisjoint(command.words) and "git" in command.words
+                is_commit = "git" in words and not _COMMITTING.isdisjoint(words)
                 has_committed |= is_commit and not self._is_scratch(folder)
             if run and run.ends_script:
                 break
-        hashes = re.findall(_COMMIT, self._ran.output) if has_committed else []
-        is_amend = len(hashes) == 1 and " --amend" in self._ran.command
-        yield from (Committed(f"{self._ran.id}#{h}", self._ran.at, h, is_amend) for h in hashes)
+        hashes = re.findall(_COMMIT, ran.output) if has_committed else []
+        is_amend = len(hashes) == 1 and " --amend" in ran.command
+        yield from (records.Committed(f"{ran.id}#{h}", ran.at, h, is_amend) for h in hashes)
+        if "gh pr create" in ran.command and (urls := re.findall(_PULL_REQUEST, ran.output)):
+            yield records.Linked(ran.id, ran.at, urls[-1])
+        if self.steps and not ran.is_background:
+            yield records.Called(ran.id, ran.at, ran.started or ran.at, _writes(self.steps))
 
     def _path(self, folder: str, word: str) -> str:
         word = re.sub(r"^\$HOME\b", "~", word)
         if word[:2] in ("~", "~/"):
             # The transcript may be another user's, or from another machine.
-            home = re.match(_HOME, self._cwd)
+            home = re.match(_HOME, self.cwd)
             word = (home[0] if home else os.path.expanduser("~")) + word[1:]
         is_top = word.startswith(("$(git rev-parse --show-toplevel", "$CLAUDE_PROJECT_DIR"))
-        return self._cwd if is_top else local_path(word, folder)
+        return self.cwd if is_top else local_path(word, folder)
 
     def _is_scratch(self, folder: str) -> bool:
         """Whether it is a temporary folder outside the project, or a variable for one."""
         if "$" in folder:
-            return re.search(_TEMPORARY, self._ran.command) is not None
-        return not is_inside(folder, self._info) and re.search(_TEMPORARY, folder) is not None
+            return re.search(_TEMPORARY, self.ran.command) is not None
+        return not is_inside(folder, self.info) and re.search(_TEMPORARY, folder) is not None
 
     def _is_elsewhere(self, folder: str) -> bool:
         """Whether the folder is neither in the project nor above it."""
-        is_above = os.path.join(self._cwd, "").startswith(os.path.join(folder, ""))
-        return self._is_scratch(folder) or not (is_above or is_inside(folder, self._info))
+        is_above = os.path.join(self.cwd, "").startswith(os.path.join(folder, ""))
+        return self._is_scratch(folder) or not (is_above or is_inside(folder, self.info))
 
     def _effects(
         self, key: str, command: Command, folder: str, run: CheckRun | None, is_reached: bool
@@ -140,7 +122,7 @@ class _Script:
 
         `is_reached` says that a later check has printed a report, so that this command did run.
         """
-        ran, (effect, names) = self._ran, effect_of(command.words)
+        ran, (effect, names) = self.ran, effect_of(command.words)
         if run and run.result not in (None, "fixed") and effect == "unknown":
             self.steps.append("check")
             return
@@ -162,24 +144,24 @@ class _Script:
         is_doubtful = bool(ran.exit_code) and command.can_fail and not is_reached
         for name in (*(names or [""] if effect == "writes" else ()), *written):
             path = self._path(folder, name or ".")
-            relative = path.removeprefix(self._cwd).replace(os.sep, "/")
+            relative = path.removeprefix(self.cwd).replace(os.sep, "/")
             if self._is_scratch(path) or re.search(_IGNORED, relative):
                 continue
             is_named = name and not (is_doubtful or re.search(r"[*?$`{]|/$|(?:^|/)\.+$", name))
             # What `rm` or `mv` is given may be a folder.
             is_file = "." in os.path.basename(path) or name in written or "sed" in command.words
-            is_named = is_named and is_file and "$" not in path and path != self._cwd
-            if is_inside(path, self._info):
-                needed = needs_check(path, self._info)
-                yield Edited(ran.id, ran.at, path if is_named else "", 0, 0, needed)
+            is_named = is_named and is_file and "$" not in path and path != self.cwd
+            if is_inside(path, self.info):
+                needed = needs_check(path, self.info)
+                yield records.Edited(ran.id, ran.at, path if is_named else "", 0, 0, needed)
         if effect in ("commit", "stash", "unstash", "switch") and not self._is_elsewhere(folder):
             is_done = effect != "commit" or ran.exit_code == 0
             if is_done and not re.search(_GIT_DID_NOTHING, ran.output):
-                yield GitRan(key, ran.at, effect)
+                yield records.GitRan(key, ran.at, effect)
 
     def _checked(self, key: str, run: CheckRun, result: Result, folder: str) -> Checked | None:
         """Returns the record of a run, or None if it checked something outside the project."""
-        check, ran, tools = run.check, self._ran, run.tools
+        check, ran, tools = run.check, self.ran, run.tools
         if self._is_elsewhere(folder):
             return None
         folder = reduce(self._path, check.places, folder)
@@ -208,6 +190,9 @@ class _Script:
         # What `npm test` is depends on what it ran, as its type check may be what failed.
         jobs = {RUNNERS[each].job for each in tools} - {"any"}
         is_test = "test" in jobs if jobs and result == "failed" else "test" in {check.job, *jobs}
+        # Counts are left out if some of them may be missing or another command's.
+        own = (each for each in run.reports.values() if not each.rivals)
+        counts = (each.tests for each in own if run.view == "whole" or not each.runner.has_parts)
         return Checked(
             key,
             ran.at,
@@ -217,16 +202,10 @@ class _Script:
             tools,
             selection,
             is_test,
-            run.tests,
+            records.Tests.total(counts),
             run.is_false_start,
             text=None if result == "fixed" else _text(run, ran),
         )
-
-
-def _folders(command: Command) -> Words:
-    """Returns the folders that lead to where a command works, with that of `git -C`."""
-    words = command.words
-    return (*command.folders, *words[2:3]) if words[:2] == ("git", "-C") else command.folders
 
 
 @lru_cache(maxsize=256)
@@ -240,8 +219,8 @@ def _parts_hash(text: str, separator: str) -> str:
     return "".join(f"{_hash(part)[:6]}/" for part in re.split(separator, text) if part)
 
 
-def _text(run: CheckRun, ran: CommandRan) -> CheckText:
+def _text(run: CheckRun, ran: CommandRan) -> records.CheckText:
     lines = [line for line in ran.output[-_LAST_CHARACTERS:].splitlines() if line.strip()]
     names = [name[:_MOST_COMMAND] for each in run.reports.values() for name in each.failed_tests]
     last_lines = "\n".join(lines[-_LAST_LINES:])
-    return CheckText(ran.command[:_MOST_COMMAND], last_lines, tuple(names[:_MOST_NAMES]))
+    return records.CheckText(ran.command[:_MOST_COMMAND], last_lines, tuple(names[:_MOST_NAMES]))

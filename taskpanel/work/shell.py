@@ -2,28 +2,32 @@
 
 import os
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice, pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+import tree_sitter_bash
 from msgspec import Struct
 from msgspec.structs import replace
-
-if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+from tree_sitter import Language, Node, Parser
 
 Words = tuple[str, ...]
 
+_PARSER = Parser(Language(tree_sitter_bash.language()))
 _MOST_BYTES, _MOST_COMMANDS = 200_000, 300
 _POWERSHELL = r"Write-Host|Select-Object|Push-Location|\.exe['\"]"
 _ALIASES = {"Set-Location": "cd", "Push-Location": "pushd", "Pop-Location": "popd"}
 _SHELLS = ("sh", "bash", "zsh", "dash")
+# This is the `-c` of a shell, alone or among other letters, as in `-lc`.
+CODE_OPTION = r"-[eilux]*c[eilux]*"
+# After `set -e`, a script stops at the first failure.
+_ERREXIT = re.compile(r"set(?: \S+)*? (?:errexit|-\S*e)")
 # The first is the status of the last command. The others are that of a pipeline's first program.
 STATUS_VARIABLE = r"\$\?|\$\{(?:PIPESTATUS\[0|pipestatus\[1)\]\}|\$LASTEXITCODE"
 # After one of these, the script's status may be that of anything.
 _JUMPS = ("exit", "return", "trap", "exec", "eval", "alias")
-_SEQUENCES = ("program", "subshell", "compound_statement")
+_CHAINS = ("list", "pipeline", "redirected_statement")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 
 
@@ -60,9 +64,17 @@ class Command(Struct, frozen=True):
     is_misread: bool = False
     """Whether the script has a syntax error, so that its words and redirects may be wrong."""
 
+    @property
+    def is_shown_whole(self) -> bool:
+        return self.stdout is None and not (self.filters or self.is_repeated)
 
-def commands_of(script: str) -> list[Command] | None:
-    """Returns the script's simple commands in order, or None if it is too long or too deep."""
+
+@lru_cache(maxsize=256)
+def commands_of(script: str, caller: Command | None = None) -> list[Command] | None:
+    """Returns the script's simple commands in order, or None if it is too long or too deep.
+
+    `caller` is the `bash -c` that runs it.
+    """
     if re.search(_POWERSHELL, script):
         # Simple PowerShell reads as bash, but for its call operator and its escapes.
         script = re.sub(r'(?m)(?<![^;\n]) *& (?=[\'"$])|`[nt"]', "", script)
@@ -70,70 +82,67 @@ def commands_of(script: str) -> list[Command] | None:
     source = script.removeprefix("\\\n").encode(errors="replace")
     if len(source) > _MOST_BYTES:
         return None
-    root, walk = _parser().parse(source).root_node, _Walk(source)
+    root, place = _PARSER.parse(source).root_node, caller or Command()
+    walk = _Walk(source, _Shell(place.folders, place.variables))
     try:
-        commands = list(islice(walk.visit(root, Command()), _MOST_COMMANDS))
+        commands = list(islice(walk.visit(root, place), _MOST_COMMANDS))
     except RecursionError:
         return None
     if len(commands) == _MOST_COMMANDS:
         return None
-    jumps = [each.words for each in commands if each.words[0] in _JUMPS]
-    is_misread = root.has_error or walk.is_misread
-    if is_misread or any(words != ("exit", "1") for words in jumps):
-        return [
-            replace(each, must_pass=False, must_run=False, is_misread=is_misread or each.is_misread)
-            for each in commands
-        ]
-    if jumps:
+    if root.has_error or walk.is_misread:
+        return [replace(e, must_pass=False, must_run=False, is_misread=True) for e in commands]
+    jumps = {each.words for each in commands if each.words[0] in _JUMPS}
+    if jumps == {("exit", "1")}:
         # An `exit 1`, as in `cd api || exit 1`, cannot be the cause of a status of 0.
         return [
-            replace(each, must_run=False, can_fail=each.can_fail or each.words in jumps)
-            for each in commands
+            replace(e, must_run=False, can_fail=e.can_fail or e.words in jumps) for e in commands
         ]
-    return commands
+    return [replace(e, must_pass=False, must_run=False) for e in commands] if jumps else commands
 
 
-def is_code_option(word: str) -> bool:
-    """Whether it is the `-c` of a shell, alone or among other letters, as in `-lc`."""
-    return re.fullmatch(r"-[eilux]*c[eilux]*", word) is not None
-
-
-@cache
-def _parser() -> "Parser":
-    import tree_sitter_bash
-    from tree_sitter import Language, Parser
-
-    return Parser(Language(tree_sitter_bash.language()))
-
-
-class _Shell(NamedTuple):
+class _Shell(Struct):
     """The state that a command can change for later ones, unless it is in a subshell."""
 
-    folders: Words = ()
+    folders: Words
+    exported: Words
     # The folder before the script's first one is unknown, so it gets a name of its own.
     last_folders: Words = ("-",)
     pushed: tuple[Words, ...] = ()
-    exported: Words = ()
     has_pipefail: bool = False
 
+    def change_folder(self, program: str, target: str) -> None:
+        folders = self.last_folders if target == "-" else (*self.folders, target)
+        if program == "pushd":
+            self.pushed += (self.folders,)
+        elif program == "popd" and self.pushed:
+            folders, self.pushed = self.pushed[-1], self.pushed[:-1]
+        self.folders, self.last_folders = folders, self.folders
 
-class _Walk:
+
+class _Stage(NamedTuple):
+    operator: str
+    """What joins it to the stage before."""
+    node: Node
+    redirects: tuple[Node, ...] = ()
+
+
+class _Walk(Struct):
     """Walks a script's syntax tree in order, and yields its commands.
 
-    Each `place` is a `Command` with no words, whose flags come from the enclosing nodes.
+    Each `place` is a `Command` that holds the flags which come from the enclosing nodes.
     """
 
-    def __init__(self, source: bytes) -> None:
-        self.is_misread = False
-        """Whether the grammar has read the script differently from a shell."""
-        self._source = source
-        self._shell = _Shell()
-        self._tells_pipe_status = False
+    source: bytes
+    shell: _Shell
+    tells_pipe_status: bool = False
+    is_misread: bool = False
+    """Whether the grammar has read the script differently from a shell."""
 
-    def visit(self, node: "Node", place: Command) -> Iterator[Command]:
-        if node.type in _SEQUENCES:
+    def visit(self, node: Node, place: Command) -> Iterator[Command]:
+        if node.type in ("program", "subshell", "compound_statement"):
             yield from self._sequence(node, place)
-        elif node.type in ("list", "pipeline", "redirected_statement"):
+        elif node.type in _CHAINS:
             yield from self._chain(_flatten(node), place)
         elif node.type == "command":
             yield from self._command(node, place)
@@ -144,18 +153,18 @@ class _Walk:
             elif node.type.endswith(("for_statement", "while_statement")):
                 inner = replace(inner, is_repeated=True)
             elif node.type == "declaration_command" and node.children[0].type == "export":
-                self._shell = self._shell._replace(exported=self._variables(node))
+                self.shell.exported = self._variables(node)
             for child in node.named_children:
                 yield from self.visit(child, inner)
             # An assignment, a test or an `if` has a status of its own.
             if node.type.endswith(("_statement", "_command")) and node.type != "unset_command":
                 yield replace(place, words=("[",) if node.type == "test_command" else (":",))
 
-    def _sequence(self, node: "Node", place: Command) -> Iterator[Command]:
-        before = self._shell
+    def _sequence(self, node: Node, place: Command) -> Iterator[Command]:
+        before = replace(self.shell)
         statements = [child for child in node.named_children if child.type != "comment"]
         words = [_words(each) for each in statements] if statements[1:] else [()]
-        can_end = place.can_fail and any(map(_sets_errexit, words))
+        can_end = place.can_fail and any(_ERREXIT.match(" ".join(each)) for each in words)
         for statement, next_words in zip(statements, [*words[1:], None], strict=False):
             inner, following, echoed = place, statement.next_sibling, _echoed(next_words or ())
             status = re.search(STATUS_VARIABLE, echoed) if node.type == "program" else None
@@ -163,18 +172,18 @@ class _Walk:
                 inner = replace(
                     place, must_pass=False, can_fail=False, must_run=False, is_repeated=True
                 )
-            elif status:
-                inner = replace(place, status_lines=(echoed, echoed))
+            elif status and place.is_shown_whole:
+                inner = replace(place, status_lines=(echoed, echoed), must_pass=True, can_fail=True)
             elif next_words is not None:
                 # `set -e` has too many exceptions to prove a pass, but it can end the script here.
                 inner = replace(place, must_pass=False, can_fail=can_end)
             if node.type == "program":
-                self._tells_pipe_status = status is not None and status[0] != "$?"
+                self.tells_pipe_status = status is not None and status[0] != "$?"
             yield from self.visit(statement, inner)
         if node.type == "subshell":
-            self._shell = before
+            self.shell = before
 
-    def _chain(self, stages: list["_Stage"], place: Command) -> Iterator[Command]:
+    def _chain(self, stages: list[_Stage], place: Command) -> Iterator[Command]:
         """Yields the commands of pipelines that are joined by `&&` and `||`."""
         pipelines: list[list[_Stage]] = []
         for stage in stages:
@@ -185,14 +194,13 @@ class _Walk:
         told, tellers = _status_lines(pipelines, place)
         operators = [pipeline[0].operator for pipeline in pipelines]
         judged, outer = len(pipelines) - tellers, place
+        # In `a && b; c`, only a message tells that `b` was skipped. A `cd` gives one.
+        follows_cd = True
         for index, pipeline in enumerate(pipelines):
             place = told if index < judged else outer
             is_rescued = "||" in operators[index + 1 : judged if index < judged else None]
             is_needed = not is_rescued and operators[index] != "||"
-            # In `a && b; c`, only a message tells that `b` was skipped. A `cd` gives one.
-            follows_cd = "||" not in operators[: index + 1] and all(
-                map(_is_plain_cd, pipelines[:index])
-            )
+            follows_cd &= operators[index] != "||"
             inner = replace(
                 place,
                 must_pass=place.must_pass and is_needed,
@@ -200,12 +208,14 @@ class _Walk:
                 must_run=place.must_run and (follows_cd or (is_needed and place.must_pass)),
             )
             yield from self._pipeline(pipeline, inner)
+            is_cd = follows_cd and _words(pipeline[0].node)[:1] == ("cd",)
+            follows_cd = is_cd and not (pipeline[1:] or pipeline[0].redirects)
 
-    def _pipeline(self, stages: list["_Stage"], place: Command) -> Iterator[Command]:
+    def _pipeline(self, stages: list[_Stage], place: Command) -> Iterator[Command]:
         for index, stage in enumerate(stages):
             later = tuple(_words(each.node) for each in stages[index + 1 :])
-            has_status = not later or self._shell.has_pipefail
-            has_status = index == 0 if self._tells_pipe_status else has_status
+            has_status = not later or self.shell.has_pipefail
+            has_status = index == 0 if self.tells_pipe_status else has_status
             inner = replace(
                 place,
                 must_pass=place.must_pass and has_status,
@@ -213,101 +223,65 @@ class _Walk:
                 filters=later + place.filters,
                 is_filter=place.is_filter or index > 0,
             )
-            for each in stages[index + 1 :]:
-                inner = _redirected(inner, each.redirects)
-            yield from self.visit(stage.node, _redirected(inner, stage.redirects))
+            redirects = (r for each in (*stages[index + 1 :], stage) for r in each.redirects)
+            yield from self.visit(stage.node, _redirected(inner, redirects))
 
-    def _command(self, node: "Node", place: Command) -> Iterator[Command]:
+    def _command(self, node: Node, place: Command) -> Iterator[Command]:
         for child in node.named_children:
             if child.named_child_count and b"(" in (child.text or b""):
                 yield from self.visit(child, replace(place, can_fail=False))
-        words = _words(node)
-        if not words:
+        if not (words := _words(node)):
             return
         # The grammar reads the braces of `! { a; }` as commands, and can join two lines into one.
-        gaps = (self._source[a.end_byte : b.start_byte] for a, b in pairwise(node.children))
-        self.is_misread |= words[0] in ("{", "}") or any(
-            gap.strip(b" \t")[:1] == b"\n" for gap in gaps
-        )
+        gaps = (self.source[a.end_byte : b.start_byte] for a, b in pairwise(node.children))
+        is_joined = any(gap.strip(b" \t")[:1] == b"\n" for gap in gaps)
+        self.is_misread |= is_joined or words[0] in ("{", "}")
         place = _redirected(place, [c for c in node.children if c.type in _REDIRECTS])
         words = (_ALIASES.get(words[0], words[0]), *words[1:])
         if words[0] in ("cd", "pushd", "popd"):
-            self._change_folder(words[0], words[-1] if words[1:] else "~")
+            self.shell.change_folder(words[0], words[-1] if words[1:] else "~")
         elif words[0] == "set" and "pipefail" in words:
             is_on = words[words.index("pipefail") - 1].startswith("-")
-            is_on = is_on and place.must_run and not (place.is_filter or place.filters)
-            self._shell = self._shell._replace(has_pipefail=is_on)
-        place = replace(
-            place, words=words, folders=self._shell.folders, variables=self._variables(node)
-        )
+            is_piped = place.is_filter or place.filters
+            self.shell.has_pipefail = is_on and place.must_run and not is_piped
+        variables = self._variables(node)
+        place = replace(place, words=words, folders=self.shell.folders, variables=variables)
         if (code := _shell_code(words)) is None:
             yield place
-        elif (commands := commands_of(code)) is None:
+            return
+        caller = replace(place, must_run=place.must_run and place.must_pass, is_filter=False)
+        if (commands := commands_of(code, caller)) is None:
             raise RecursionError
-        else:
-            yield from (_nested(inner, place) for inner in commands)
+        yield from commands
 
-    def _variables(self, node: "Node") -> Words:
+    def _variables(self, node: Node) -> Words:
         own = (_text(each) for each in node.children if each.type == "variable_assignment")
-        return (*self._shell.exported[-_MOST_COMMANDS:], *own)
-
-    def _change_folder(self, program: str, target: str) -> None:
-        shell = self._shell
-        folders = shell.last_folders if target == "-" else (*shell.folders, target)
-        if program == "pushd":
-            shell = shell._replace(pushed=(*shell.pushed, shell.folders))
-        elif program == "popd" and shell.pushed:
-            folders, shell = shell.pushed[-1], shell._replace(pushed=shell.pushed[:-1])
-        self._shell = shell._replace(folders=folders, last_folders=shell.folders)
+        return (*self.shell.exported[-_MOST_COMMANDS:], *own)
 
 
-class _Stage(NamedTuple):
-    operator: str
-    """What joins it to the stage before."""
-    node: "Node"
-    redirects: tuple["Node", ...] = ()
-
-
-def _flatten(node: "Node", operator: str = "") -> list[_Stage]:
+def _flatten(node: Node, operator: str = "") -> list[_Stage]:
     """Lists the commands that `&&`, `||` and `|` join, from left to right.
 
     The grammar reads `a && b 2>&1 | c` as `((a && b) 2>&1) | c`. The shell gives both the redirect
     and the pipe to `b` alone, so we ignore how the tree is nested.
     """
-    if node.type not in ("list", "pipeline", "redirected_statement"):
+    if node.type not in _CHAINS:
         return [_Stage(operator, node)]
     stages: list[_Stage] = []
     for child in node.children:
-        if child.type in _REDIRECTS:
-            if stages:
-                # The rest of a here-document's line is parsed as a part of its redirect.
-                own = (child, *child.children_by_field_name("redirect"))
-                stages[-1] = stages[-1]._replace(redirects=stages[-1].redirects + own)
-                stages += _after_heredoc(child)
+        if child.type in _REDIRECTS and stages:
+            # The rest of a here-document's line is parsed as a part of its redirect.
+            own = (child, *child.children_by_field_name("redirect"))
+            stages[-1] = stages[-1]._replace(redirects=stages[-1].redirects + own)
+            joint, right = map(child.child_by_field_name, ("operator", "right"))
+            pipe = next((each for each in child.children if each.type == "pipeline"), None)
+            if rest := right or pipe:
+                stages += _flatten(rest, joint.type if joint else "")
         elif not child.is_named:
             operator = child.type
-        elif child.type != "comment":
+        elif child.type not in ("comment", *_REDIRECTS):
             stages += _flatten(child, operator)
     return stages
-
-
-def _after_heredoc(redirect: "Node") -> list[_Stage]:
-    joint, right = map(redirect.child_by_field_name, ("operator", "right"))
-    if joint and right:
-        return _flatten(right, joint.type)
-    pipes = [child for child in redirect.children if child.type == "pipeline"]
-    return _flatten(pipes[0]) if pipes else []
-
-
-def _is_plain_cd(pipeline: list[_Stage]) -> bool:
-    return _words(pipeline[0].node)[:1] == ("cd",) and not (pipeline[1:] or pipeline[0].redirects)
-
-
-def _sets_errexit(words: Words) -> bool:
-    """Whether it is `set -e`, after which a script stops at the first failure."""
-    return words[:1] == ("set",) and any(
-        word == "errexit" or (word[:1] == "-" and "e" in word) for word in words
-    )
 
 
 def _echoed(words: Words) -> str:
@@ -327,9 +301,8 @@ def _status_lines(pipelines: list[list[_Stage]], place: Command) -> tuple[Comman
         if last and is_plain and (text := _echoed(_words(last.node))):
             lines[operator] = text
             rest.pop()
-    is_shown = place.stdout is None and not (place.filters or place.is_repeated)
     # The script's own status says more than `&& echo PASS` does.
-    if not (lines and is_shown) or (place.must_pass and "||" not in lines):
+    if not (lines and place.is_shown_whole) or (place.must_pass and "||" not in lines):
         return place, 0
     told = lines.get("&&", ""), lines.get("||", "")
     return replace(place, status_lines=told, must_pass=True, can_fail=True), len(lines)
@@ -340,61 +313,37 @@ def _shell_code(words: Words) -> str | None:
     if os.path.basename(words[0]) not in _SHELLS:
         return None
     for index, word in enumerate(words[1:-1], 1):
-        if is_code_option(word):
+        if re.fullmatch(CODE_OPTION, word):
             return ("set -o pipefail\n" if "pipefail" in words[:index] else "") + words[index + 1]
         if not (word.startswith("-") or word == "pipefail"):
             break
     return None
 
 
-def _redirected(place: Command, redirects: "tuple[Node, ...] | list[Node]") -> Command:
+def _redirected(place: Command, redirects: Iterable[Node]) -> Command:
     for redirect in redirects:
         target = redirect.child_by_field_name("destination")
         operator = next((child.type for child in redirect.children if not child.is_named), "")
-        if redirect.type != "file_redirect" or ">" not in operator:
-            continue
         descriptor = redirect.child_by_field_name("descriptor")
         name = _text(target) if target else ""
-        if operator == ">&" and name in ("1", "2"):
+        is_joining = operator == ">&" and name in ("1", "2")
+        if redirect.type != "file_redirect" or ">" not in operator or is_joining:
             continue
         if descriptor and _text(descriptor) != "1":
             place = replace(place, hides_errors=True)
         else:
             # A file that is appended to may hold an older run.
-            place = replace(place, stdout="" if operator.endswith(">>") else name)
-            place = replace(place, written=(*place.written, name))
+            stdout = "" if operator.endswith(">>") else name
+            place = replace(place, stdout=stdout, written=(*place.written, name))
     return place
 
 
-def _nested(inner: Command, outer: Command) -> Command:
-    """Returns a command from inside `bash -c`, adjusted for where that call is in the script."""
-    # A status that is printed within the call does not depend on the call's own.
-    if inner.status_lines and outer.stdout is None and not (outer.filters or outer.is_repeated):
-        outer = replace(outer, must_pass=True, can_fail=True, status_lines=inner.status_lines)
-    elif inner.status_lines:
-        inner = replace(inner, must_pass=False, can_fail=False)
-    return replace(
-        inner,
-        variables=outer.variables + inner.variables,
-        folders=outer.folders + inner.folders,
-        status_lines=outer.status_lines,
-        written=inner.written + outer.written,
-        must_pass=inner.must_pass and outer.must_pass,
-        can_fail=inner.can_fail and outer.can_fail,
-        must_run=inner.must_run and outer.must_run and outer.must_pass,
-        is_repeated=inner.is_repeated or outer.is_repeated,
-        filters=inner.filters + outer.filters,
-        stdout=outer.stdout if inner.stdout is None else inner.stdout,
-        hides_errors=inner.hides_errors or outer.hides_errors,
-    )
-
-
-def _words(node: "Node") -> Words:
+def _words(node: Node) -> Words:
     name = node.child_by_field_name("name") if node.type == "command" else None
     return tuple(map(_text, (name, *node.children_by_field_name("argument")))) if name else ()
 
 
-def _text(node: "Node") -> str:
+def _text(node: Node) -> str:
     """Returns a word without its quotes. Variables stay as they are written."""
     text, kind = (node.text or b"").decode(errors="replace"), node.type
     if kind in ("command_name", "concatenation") and ('"' in text or "'" in text):

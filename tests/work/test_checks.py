@@ -148,6 +148,7 @@ def test_a_silenced_run_is_unclear(run):
         ("go -C api test ./...", "go test"),
         ("docker compose exec -T -e CI=1 web pytest", "pytest"),
         ("node --experimental-vm-modules node_modules/.bin/jest", "jest"),
+        ("node node_modules/.bin/jest -c jest.config.js", "jest"),
         ("npx nx run-many -t test", "nx test"),
         ("npm t", "npm test"),
         ("make unit-test", "make test"),

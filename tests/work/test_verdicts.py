@@ -240,6 +240,8 @@ def test_a_change_by_any_means_outdates_a_pass(change, files):
         [fails("cd /tmp/try && pytest")],
         [ran("ruff check --config /tmp/strict.toml", "Found 1 error.", 1)],
         [fails("cd $(mktemp -d) && pytest")],
+        [fails("cd $env:TEMP; pytest")],
+        [fails("cd $env:LOCALAPPDATA\\Temp; pytest")],
     ],
 )
 def test_what_leaves_a_pass_alone(steps):
