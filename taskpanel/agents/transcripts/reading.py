@@ -13,6 +13,7 @@ from taskpanel.system import json_lines
 from taskpanel.system.git import checkout_of
 from taskpanel.system.json_lines import Chunk, Position, Record
 from taskpanel.system.records import field, folder_field
+from taskpanel.tasks.source import ListRef
 
 # Most transcripts hold no plan. Unless one is asked for by name, only this much is searched.
 GLANCE_BYTES = 8 * 2**20
@@ -39,6 +40,13 @@ class Span(NamedTuple):
     """If given, a record with none of these bytes may be skipped, unless it ends an open call."""
     is_for_counting: bool = False
     """No diff will be shown, so its white space need not be exact."""
+
+
+def session_info(plan: ListRef, cwd: Path | None, started: float | None) -> TranscriptInfo:
+    """Returns the basic details of a session whose list is its own plan."""
+    project = cwd and checkout_of(cwd).project
+    info = TranscriptInfo(plan.kind, plan.name, plan, project=project, cwd=cwd)
+    return info._replace(started=started or 0.0)
 
 
 class Reader(Protocol):

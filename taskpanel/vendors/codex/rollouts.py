@@ -9,15 +9,16 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
+from taskpanel.agents.transcripts.reading import session_info
 from taskpanel.agents.transcripts.vendor import file_transcript
 from taskpanel.errors import Unreadable
 from taskpanel.system import json_lines
 from taskpanel.system.files import entries, modified_at
-from taskpanel.system.git import checkout_of
 from taskpanel.system.json_lines import MAX_LINE_BYTES, Position, Record, first_bytes, parse_line
 from taskpanel.system.records import brief, field, folder_field, iso_field, text_in
 from taskpanel.tasks.source import ListRef
@@ -76,15 +77,12 @@ def read_header(path: Path) -> Header:
     started = iso_field(record, "timestamp") or iso_field(meta, "timestamp")
     if not field(meta, "id", "") or not started:
         raise Unreadable(UNKNOWN_FORMAT)
-    cwd = folder_field(meta, "cwd") or _folder_in_messages(rest)
-    info = TranscriptInfo(
-        KIND,
-        thread,
-        ListRef(thread, path, KIND),
-        project=cwd and checkout_of(cwd).project,
+    # Files of mid-2025 name their folder only in a message to the model.
+    named = (_FOLDER_IN_MESSAGE.search(text_in(parse_line(line))) for line in BytesIO(rest))
+    if not (cwd := folder_field(meta, "cwd")) and (found := next(filter(None, named), None)):
+        cwd = folder_field({"cwd": found[1]}, "cwd")
+    info = session_info(ListRef(thread, path, KIND), cwd, started)._replace(
         branch=field(meta.get("git"), "branch", "") or None,
-        cwd=cwd,
-        started=started,
         is_interactive=meta.get("originator") in ("codex-tui", "codex_cli_rs"),
         version=field(meta, "cli_version", "") or None,
     )
@@ -97,21 +95,10 @@ def read_header(path: Path) -> Header:
         job = name or field(spawn, "agent_nickname", "") or field(source, "subagent", "subagent")
         info = info._replace(session=lead or thread, is_subagent=True, job=job)
     base = field(meta, "history_base", Record())
-    return Header(
-        info,
-        base=field(base, "thread_id", ""),
-        base_end=field(base, "end_ordinal_exclusive", 0),
-        copies_parent=bool(meta.get("forked_from_id")) and not base,
-        copy_end=field(meta, "subagent_history_start_ordinal", 0),
-    )
-
-
-def _folder_in_messages(lines: bytes) -> Path | None:
-    """Returns the folder that a message to the model names. Files of mid-2025 have no other."""
-    for line in lines.splitlines():
-        if found := _FOLDER_IN_MESSAGE.search(text_in(parse_line(line))):
-            return folder_field({"cwd": found[1]}, "cwd")
-    return None
+    base_end = field(base, "end_ordinal_exclusive", 0)
+    copy_end = field(meta, "subagent_history_start_ordinal", 0)
+    copies_parent = bool(meta.get("forked_from_id")) and not base
+    return Header(info, field(base, "thread_id", ""), base_end, copies_parent, copy_end)
 
 
 def day_folder(home: Path, at: float) -> Path:
@@ -167,18 +154,13 @@ def _lead_of(path: Path) -> str | None:
     return info.session if info.session != info.list.name else None
 
 
-def all_rollouts(home: Path, suffix: str = ".jsonl") -> Iterator[str]:
-    """Yields the rollouts' paths, newest first, then the archived ones. Folders are read lazily."""
-
-    def under(folder: Path | str, level: int) -> Iterator[str]:
-        for name in sorted(entries(folder), reverse=True):
-            if name.startswith("rollout-") and name.endswith(suffix):
-                yield os.path.join(folder, name)
-            elif name.isdigit() and level < _FOLDER_LEVELS:
-                yield from under(os.path.join(folder, name), level + 1)
-
-    yield from under(home / SESSIONS, 0)
-    yield from under(home / ARCHIVE, 0)
+def rollouts_under(folder: Path | str, suffix: str, levels: int = _FOLDER_LEVELS) -> Iterator[str]:
+    """Yields the rollouts' paths, the newest first. Folders are read lazily."""
+    for name in sorted(entries(folder), reverse=True):
+        if name.startswith("rollout-") and name.endswith(suffix):
+            yield os.path.join(folder, name)
+        elif name.isdigit() and levels:
+            yield from rollouts_under(os.path.join(folder, name), suffix, levels - 1)
 
 
 def title_of(home: Path, thread: str) -> str | None:

@@ -234,12 +234,11 @@ class Literals:
     def _array(self, node: Node) -> object:
         items: list[object] = []
         for part in _parts_of(node):
-            if part.type != "spread_element":
-                items.append(self.value(part))
-            elif isinstance(spread := self.value(part.named_child(0)), list):
-                items += spread
-            else:
+            is_spread = part.type == "spread_element"
+            more = self.value(part.named_child(0)) if is_spread else [self.value(part)]
+            if not isinstance(more, list):
                 return COMPUTED
+            items += more
         return items
 
     def _object(self, node: Node) -> object:

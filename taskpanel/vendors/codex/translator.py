@@ -95,18 +95,27 @@ class CodexTranslator(Translator):
         return self.info.is_repeat
 
     def _events(self, kind: str, payload: Record, at: float, has_items: bool) -> _Events:
-        match kind:
+        item = field(payload, "item", Record())
+        match item.get("type") if kind == "item_completed" else kind:
             case "task_started" | "turn_started":
                 return self._turn_started(payload, at)
             case "task_complete" | "turn_complete" | "turn_aborted":
                 return self._turn_ended(payload, at, is_interrupted=kind == "turn_aborted")
-            case "user_message":
-                return self._user_message(field(payload, "message", ""), at)
+            case "user_message" | "UserMessage":
+                return self._user_message(field(payload, "message", "") or text_in(item), at)
+            case "AgentMessage":
+                return self._said(text_in(item), at)
             case "agent_message":
                 self.notes["may_be_last"] = not self.notes.get("marks_turns")
                 return self._said(field(payload, "message", ""), at)
-            case "item_completed":
-                return self._item_completed(payload, at)
+            case "CommandExecution" | "FileChange" | "McpToolCall":
+                noted = records.milliseconds_field(payload, "started_at_ms")
+                return self._work_item(item, noted or at, at)
+            case "Plan":
+                # The turn ends next, and Codex asks whether to carry the plan out.
+                offer = calls.tool_call(self._id("plan", at), at, "Plan", item, None)
+                self.open_calls[offer.id] = offer
+                return [offer.event()]
             case "function_call" | "custom_tool_call":
                 return self._call(payload, at)
             case "function_call_output" | "custom_tool_call_output":
@@ -191,23 +200,6 @@ class CodexTranslator(Translator):
             self.notes["has_said"] = True
             yield events.Said(self._id("message", at), at, text)
 
-    def _item_completed(self, payload: Record, at: float) -> _Events:
-        item = field(payload, "item", Record())
-        match item.get("type"):
-            case "UserMessage":
-                return self._user_message(text_in(item), at)
-            case "AgentMessage":
-                return self._said(text_in(item), at)
-            case "CommandExecution" | "FileChange" | "McpToolCall":
-                noted = records.milliseconds_field(payload, "started_at_ms")
-                return self._work_item(item, noted or at, at)
-            case "Plan":
-                # The turn ends next, and Codex asks whether to carry the plan out.
-                offer = calls.tool_call(self._id("plan", at), at, "Plan", item, None)
-                self.open_calls[offer.id] = offer
-                return [offer.event()]
-        return ()
-
     def _turn_ended(self, payload: Record, at: float, is_interrupted: bool = False) -> _Events:
         error = brief(field(payload.get("error"), "message", "")) or None
         is_normal = not (error or is_interrupted)
@@ -224,8 +216,7 @@ class CodexTranslator(Translator):
         yield from (each.event() for each in offers)
 
     def _open_questions(self) -> list[ToolCall]:
-        found = self.open_calls.values()
-        return [e for e in found if e.action == "approve_plan" or e.tool == calls.ASYNC_QUESTION]
+        return [e for e in self.open_calls.values() if e.tool in ("Plan", calls.ASYNC_QUESTION)]
 
     def _close_calls(self, at: float, keep: Iterable[str] = ()) -> _Events:
         """Gives up on the open calls, except those in `keep`, as no result will be recorded."""
@@ -332,7 +323,11 @@ class CodexTranslator(Translator):
             reports = [ToolReport.printed(script.output, script.source)]
         elif len(made) != len(reports):
             # Nothing tells which output is whose, so they count as the lines of one command.
-            made, reports = _as_one(made), [ToolReport(script.output, None)]
+            made = [each for each in made if each.action == "run"]
+            reports = [ToolReport(script.output, None)]
+            for before, each in pairwise(made):
+                move = f"cd {shlex.quote(str(each.cwd))}\n" if each.cwd != before.cwd else ""
+                made[0].target += f"\n{move}{each.target}"
         for call, report in zip(made, reports, strict=False):
             first = self._continued_by(call) or call
             # A call returns before its time is up only if the command has ended.
@@ -414,15 +409,6 @@ class CodexTranslator(Translator):
             yield from self._turn_ended({}, at)
 
 
-def _as_one(made: list[ToolCall]) -> list[ToolCall]:
-    """Returns one call whose command has a line for each of these commands, if there is any."""
-    commands = [each for each in made if each.action == "run"]
-    for before, each in pairwise(commands):
-        move = f"cd {shlex.quote(str(each.cwd))}\n" if each.cwd != before.cwd else ""
-        commands[0].target += f"\n{move}{each.target}"
-    return commands[:1]
-
-
 def _counts(usage: object) -> list[int]:
     return [tokens_field(usage, key) for key in _COUNTS]
 
@@ -442,6 +428,5 @@ def _is_refused(argument: Any) -> bool:
     """Whether a readable plan has a key or a status that Codex does not take."""
     if _steps(argument) is None:
         return False
-    return bool(argument.keys() - {"plan", "explanation"}) or any(
-        len(each) != 2 or each["status"] not in STATUSES for each in argument["plan"]
-    )
+    has_bad_step = any(len(e) != 2 or e["status"] not in STATUSES for e in argument["plan"])
+    return has_bad_step or bool(argument.keys() - {"plan", "explanation"})

@@ -59,8 +59,9 @@ class Codex(vendor.Vendor):
     )
     asks_after_turns = True
 
-    def paths(self) -> Iterable[str]:
-        return rollouts.all_rollouts(self.home)
+    def paths(self, suffix: str = ".jsonl") -> Iterator[str]:
+        for folder in (SESSIONS, rollouts.ARCHIVE):
+            yield from rollouts.rollouts_under(self.home / folder, suffix)
 
     def ids_of(self, path: str) -> tuple[str, str]:
         return ids_of(path)[::-1]
@@ -159,7 +160,7 @@ class Codex(vendor.Vendor):
         return status._replace(is_unsettled=is_unsettled)
 
     def findings(self) -> Iterator[Finding]:
-        if count := sum(1 for _ in rollouts.all_rollouts(self.home, ".jsonl.zst")):
+        if count := sum(1 for _ in self.paths(".jsonl.zst")):
             yield Finding(
                 KIND,
                 f"history leaves out {counted(count, 'compressed session')} (.jsonl.zst)",

@@ -94,15 +94,12 @@ class Todos:
         for later, earlier in pairs:
             blocked_by[later].append(earlier)
             blocks[earlier].append(later)
-        return [
-            step(title, "completed" if status == "done" else status or "pending")._replace(
-                id=key,
-                description=description,
-                blocks=tuple(blocks[key]),
-                blocked_by=tuple(blocked_by[key]),
-            )
-            for key, title, description, status in rows
-        ]
+        found = []
+        for key, title, description, status in rows:
+            task = step(title, "completed" if status == "done" else status or "pending")
+            task = task._replace(blocks=tuple(blocks[key]), blocked_by=tuple(blocked_by[key]))
+            found.append(task._replace(id=key, description=description))
+        return found
 
     def _rows(self, columns: str, table: str) -> list[list[str]]:
         query = f"SELECT {columns} FROM {table} ORDER BY rowid LIMIT {MAX_STEPS + 1}"

@@ -78,7 +78,7 @@ class CopilotTranslator(Translator):
                 if re.search("restored [1-9]", field(data, "message", "")):
                     yield events.Rewound(key, at)
                 # A rewind cuts the later records out of the file, but keeps what their SQL did.
-                yield from self._plan(key, at, record)
+                yield from self._plan(key, at, record, None)
             case "permission.requested":
                 asked = field(data, "permissionRequest", Record())
                 yield events.PermissionAsked(field(asked, "toolCallId", ""), at)
@@ -181,7 +181,7 @@ class CopilotTranslator(Translator):
             yield self.open_calls.pop(earlier.id).ran(at, code, output, is_cut=True)
 
     def _plan(
-        self, key: str, at: float, result: Record, call: ToolCall | None = None
+        self, key: str, at: float, result: Record, call: ToolCall | None
     ) -> Iterator[AgentEvent]:
         """Yields the plan if it changed by this call of `sql`, or with no call, by a rewind."""
         database = self.info.list.path.with_name("session.db")

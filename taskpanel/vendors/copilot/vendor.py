@@ -8,12 +8,12 @@ from pathlib import Path
 
 from taskpanel.agents.events import Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
-from taskpanel.agents.transcripts.reading import GLANCE_BYTES
+from taskpanel.agents.transcripts.reading import GLANCE_BYTES, session_info
 from taskpanel.agents.transcripts.vendor import AgentProcess, LoadedSession, Vendor
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system.files import modified_at
-from taskpanel.system.json_lines import Position, chunks, first_bytes, first_record
+from taskpanel.system.json_lines import Position, Record, chunks, first_bytes, first_record
 from taskpanel.system.processes import open_files
 from taskpanel.system.records import brief, field, folder_field, iso_field
 from taskpanel.tasks.source import ListRef
@@ -57,17 +57,12 @@ class Copilot(Vendor):
         session, path = transcript.session, transcript.path
         # The file is made with the first prompt.
         record = first_record(path) if path.exists() else {}
-        start = record.get("data")
-        context = field(start, "context", dict[str, object]())
-        return TranscriptInfo(
-            self.kind,
-            session,
-            ListRef(session, path, self.kind),
+        context = field(record.get("data"), "context", Record())
+        cwd, started = folder_field(context, "cwd"), iso_field(record, "timestamp")
+        return session_info(ListRef(session, path, self.kind), cwd, started)._replace(
             name=_given_name(path.parent),
             branch=field(context, "branch", "") or None,
-            cwd=folder_field(context, "cwd"),
-            started=iso_field(record, "timestamp") or 0.0,
-            version=field(start, "copilotVersion", "") or None,
+            version=field(record.get("data"), "copilotVersion", "") or None,
         )
 
     def current_info(self, info: TranscriptInfo, transcript: Transcript) -> TranscriptInfo:

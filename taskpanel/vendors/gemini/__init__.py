@@ -1,3 +1,1 @@
 """All that we know of Gemini CLI's files."""
-
-KIND = "gemini"

@@ -7,7 +7,6 @@ notes say how much of the latest reply has already given events.
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from taskpanel.agents import events
 from taskpanel.agents.events import AgentEvent, TaskChanged, TurnEnded
@@ -19,7 +18,6 @@ from taskpanel.errors import Unreadable
 from taskpanel.system import records
 from taskpanel.system.json_lines import Record, all_lines, parse_line
 from taskpanel.system.records import brief, field, iso_field, records_in, text_in, tokens_field
-from taskpanel.vendors.gemini import KIND
 from taskpanel.vendors.gemini.tracker import UNKNOWN_FORMAT, ledger_fields
 
 SESSION_CONTEXT = "<session_context>"
@@ -70,7 +68,7 @@ class ChatTranslator(Translator):
             self.notes.pop("is_copying", None)
             yield from self._rewind(field(record, "$rewindTo", ""))
         elif at := iso_field(record, "timestamp"):
-            key = f"{KIND}:{field(record, 'id', '') or at}"
+            key = f"gemini:{field(record, 'id', '') or at}"
             self.notes["last_at"] = max(at, self.notes.get("last_at", 0.0))
             match record.get("type"):
                 case "gemini":
@@ -116,11 +114,17 @@ class ChatTranslator(Translator):
         is_roll_back = self.notes.pop("will_roll_back", False)
         if is_roll_back or not message_id or self.info.is_subagent:
             return
-        if since := _time_of_message(self.info.list.path, message_id):
-            yield events.Undone(f"{KIND}:{message_id}", since, since)
+        # A rewind is rare and may go back any distance, so the whole chat is searched.
+        since, wanted = None, message_id.encode(errors="replace")
+        with suppress(FileNotFoundError, Unreadable):
+            found = (parse_line(line) for line in all_lines(self.info.list.path) if wanted in line)
+            message = next((each for each in found if each.get("id") == message_id), None)
+            since = iso_field(message, "timestamp")
+        if since:
+            yield events.Undone(f"gemini:{message_id}", since, since)
             if since < self.notes.get("edited_at", 0.0):
                 # A rewind has no time, but it came after all that we have read.
-                yield events.Rewound(f"{KIND}:{message_id}", self.notes["last_at"] + 0.001)
+                yield events.Rewound(f"gemini:{message_id}", self.notes["last_at"] + 0.001)
 
     def _reply(self, key: str, at: float, message: Record) -> Iterator[AgentEvent]:
         calls, usage = records_in(message, "toolCalls"), field(message, "tokens", Record())
@@ -192,16 +196,6 @@ class ChatTranslator(Translator):
         elif call.tool == "tracker_add_dependency" and (task_id := field(given, "taskId", "")):
             blocker = field(given, "dependencyId", "")
             yield TaskChanged(call.id, at, task_id, {"blockedBy": [blocker]})
-
-
-def _time_of_message(chat: Path, message_id: str) -> float | None:
-    """Searches the whole chat for a message's time, since a rewind may go back any distance."""
-    wanted = message_id.encode(errors="replace")
-    with suppress(FileNotFoundError, Unreadable):
-        for line in all_lines(chat):
-            if wanted in line and (record := parse_line(line)).get("id") == message_id:
-                return iso_field(record, "timestamp")
-    return None
 
 
 def _api_error(text: str) -> str:

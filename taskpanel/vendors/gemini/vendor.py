@@ -18,25 +18,19 @@ from taskpanel.agents.events import Batch, TaskChanged, Transcript, TranscriptIn
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.model import State
 from taskpanel.agents.running.pairing import START_SLACK
-from taskpanel.agents.transcripts.reading import Reader, Span
+from taskpanel.agents.transcripts import vendor
+from taskpanel.agents.transcripts.reading import Reader, Span, session_info
 from taskpanel.agents.transcripts.turn import Status, Turn
-from taskpanel.agents.transcripts.vendor import (
-    AgentProcess,
-    RunningSession,
-    Vendor,
-    file_transcript,
-)
+from taskpanel.agents.transcripts.vendor import AgentProcess, RunningSession, file_transcript
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
 from taskpanel.system import json_lines, records
 from taskpanel.system.files import entries, read_small
-from taskpanel.system.git import checkout_of
 from taskpanel.system.json_lines import Position, Record, first_bytes, parse_line, read_chunk
 from taskpanel.system.processes import Process, processes, program_of
 from taskpanel.system.records import field, iso_field, read_record, records_in, text_in
 from taskpanel.system.tmux import pane_title
 from taskpanel.tasks.source import ListRef, ListSource
-from taskpanel.vendors.gemini import KIND
 from taskpanel.vendors.gemini.tracker import UNKNOWN_FORMAT, TrackerSource
 from taskpanel.vendors.gemini.translator import DOUBTFUL, SESSION_CONTEXT, ChatTranslator
 
@@ -51,6 +45,7 @@ _CLEAR_SECONDS = 10.0
 # Such a chat is one JSON object, which is rewritten at each change.
 _OLDER_FORMAT = ".json"
 _SUFFIXES = (".jsonl", _OLDER_FORMAT)
+_SANDBOX = "SANDBOX=sandbox-exec "
 _APPROVES_ALL = {"-y", "--yolo", "yolo", "--approval-mode=yolo"}
 _TITLE_STATES: dict[str, State] = {"✋": "waiting", "✦": "working", "⏲": "working", "◇": "idle"}
 # Once it is allowed, such a call ends or starts its shell within `_SETTLE_SECONDS`.
@@ -60,8 +55,8 @@ _SETTLE_SECONDS = 1.0
 _LAST_RECORD_BYTES = 2**16
 
 
-class Gemini(Vendor):
-    kind = KIND
+class Gemini(vendor.Vendor):
+    kind = "gemini"
     files = tuple(f"tmp/*/chats/{name}{suffix}" for name in ("*", "*/*") for suffix in _SUFFIXES)
     programs = "gemini"
     package = "gemini-cli/dist"
@@ -107,15 +102,8 @@ class Gemini(Vendor):
         with suppress(FileNotFoundError, Unreadable, UnicodeError):
             root = os.fsdecode(read_small(project / ".project_root")[0]).strip()
             cwd = records.folder_field({"root": root}, "root")
-        return TranscriptInfo(
-            KIND,
-            session,
-            _list_ref(session, lead),
-            project=cwd and checkout_of(cwd).project,
-            is_subagent=is_nested or header.get("kind") == "subagent",
-            cwd=cwd,
-            started=iso_field(header, "startTime") or 0.0,
-        )
+        info = session_info(_list_ref(session, lead), cwd, iso_field(header, "startTime"))
+        return info._replace(is_subagent=is_nested or header.get("kind") == "subagent")
 
     def current_info(self, info: TranscriptInfo, transcript: Transcript) -> TranscriptInfo:
         if info.is_subagent:
@@ -134,13 +122,11 @@ class Gemini(Vendor):
         return super().reader(transcript, span)
 
     def subagents(self, lead: Transcript, since: float = 0.0) -> Iterable[Transcript]:
-        try:
-            folder = lead.path.parent / self.info(lead).session
-        except (FileNotFoundError, Unreadable):
-            return ()
-        self._subagent_folders.add(folder)
-        found = self.existing(folder / name for name in entries(folder) if name.endswith(_SUFFIXES))
-        return [each for each in found if each.updated >= since - START_SLACK]
+        with suppress(FileNotFoundError, Unreadable):
+            self._subagent_folders.add(folder := lead.path.parent / self.info(lead).session)
+            found = self.existing(folder / n for n in entries(folder) if n.endswith(_SUFFIXES))
+            return [each for each in found if each.updated >= since - START_SLACK]
+        return ()
 
     def transcript_of(self, ref: ListRef) -> Transcript | None:
         is_tracker = ref.path.name == TRACKER
@@ -163,9 +149,8 @@ class Gemini(Vendor):
                     yield from (each.task_id for each in changes if each.is_new)
 
     def processes(self) -> list[AgentProcess]:
-        # The program starts itself again, directly or through a sandbox. The last process is the
-        # agent.
-        found = list(processes(lambda command: self.is_program(command) or _is_sandbox(command)))
+        # The program starts itself again, directly or in a sandbox. The last one is the agent.
+        found = list(processes(lambda c: self.is_program(c) or c[-1].startswith(_SANDBOX)))
         launchers = {each.parent for each in found}
         agents = [p for p in found if self.is_program(p.command) and p.pid not in launchers]
         return [AgentProcess(each, _is_interactive(each)) for each in agents]
@@ -210,13 +195,12 @@ class Gemini(Vendor):
         state, is_unsettled = status.state, False
         if turn.end and turn.end.id.endswith(DOUBTFUL):
             state = "unknown" if process.is_interactive else "working"
-        elif state == "waiting" or not process.is_interactive:
-            pass
-        elif transcript.path.suffix == _OLDER_FORMAT:
-            state = _state_of_older_chat(state, turn, process.process)
-        elif turn.open_calls:
-            is_unsettled = abs(self.clock.wall() - turn.last_at) < _SETTLE_SECONDS
-            state = "working" if is_unsettled else _state_at_calls(turn, process.process)
+        elif state != "waiting" and process.is_interactive:
+            if transcript.path.suffix == _OLDER_FORMAT:
+                state = _state_of_older_chat(state, turn, process.process)
+            elif turn.open_calls:
+                is_unsettled = abs(self.clock.wall() - turn.last_at) < _SETTLE_SECONDS
+                state = "working" if is_unsettled else _state_at_calls(turn, process.process)
         if state == "unknown":
             title = pane_title(process.process.pid, turn.last_at) or ""
             state = _TITLE_STATES.get(title[:1], "unknown")
@@ -269,7 +253,7 @@ def _lead_chats(project: Path, session: str) -> list[Path]:
 def _list_ref(session: str, chat: Path) -> ListRef:
     """Returns a session's list: its tracker folder if that has tasks, or else its chat's plan."""
     tracker = _project_of(chat) / session / TRACKER
-    return ListRef(session, tracker if entries(tracker) else chat, KIND)
+    return ListRef(session, tracker if entries(tracker) else chat, Gemini.kind)
 
 
 def _read_whole(path: Path) -> Any:
@@ -334,10 +318,6 @@ def _last_record(transcript: Transcript) -> Record:
     return {}
 
 
-def _is_sandbox(command: tuple[str, ...]) -> bool:
-    return command[-1].startswith("SANDBOX=sandbox-exec ")
-
-
 def _is_interactive(process: Process) -> bool:
     options = {word.partition("=")[0] for word in process.command}
     has_editor = bool(options & {"--acp", "--experimental-acp"})
@@ -366,10 +346,7 @@ def _state_at_calls(turn: Turn, process: Process) -> State:
 
 
 def _state_of_older_chat(state: State, turn: Turn, process: Process) -> State:
-    """Returns the state of an agent whose chat has the older format, which is often `unknown`.
-
-    That format records a call only when it has ended, so a permission prompt leaves no trace.
-    """
+    """The older format records a call only once it ends, so a prompt for it leaves no trace."""
     if turn.end and (turn.end.error or turn.end.is_interrupted):
         return "idle"
     if _has_new_child(process, turn):

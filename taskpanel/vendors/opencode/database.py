@@ -30,10 +30,9 @@ _MESSAGE_TABLES = {"session": "message", "session_v2": "session_message"}
 
 
 def _authorize(action: int, table: str | None, *_: object) -> int:
-    is_allowed = action in (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_FUNCTION) or (
-        action == sqlite3.SQLITE_READ and table in TABLES
-    )
-    return sqlite3.SQLITE_OK if is_allowed else sqlite3.SQLITE_DENY
+    is_query = action in (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_FUNCTION)
+    is_our_table = action == sqlite3.SQLITE_READ and table in TABLES
+    return sqlite3.SQLITE_OK if is_query or is_our_table else sqlite3.SQLITE_DENY
 
 
 @contextmanager
@@ -165,13 +164,10 @@ class Database:
         return records.stored_plan(todos, _seconds(rows[0][2]) if rows else 0.0)
 
     def message_ids(self, session: str) -> list[str]:
-        selects = (
-            f"SELECT id, time_created FROM {_MESSAGE_TABLES[table]} WHERE session_id = :session"
-            for table in self._session_tables
-        )
-        query = " UNION ALL ".join(selects) + " ORDER BY time_created, id"
-        keys = (key for key, _ in self._rows(query, {"session": session}) if isinstance(key, str))
-        return list(dict.fromkeys(keys))
+        select = "SELECT id, time_created FROM {} WHERE session_id = :id"
+        both = " UNION ALL ".join(select.format(_MESSAGE_TABLES[t]) for t in self._session_tables)
+        rows = self._rows(f"{both} ORDER BY time_created, id", {"id": session})
+        return list(dict.fromkeys(key for key, _ in rows if isinstance(key, str)))
 
     def message_ids_with(self, session: str, texts: Sequence[str]) -> list[str]:
         """Lists the ids of the messages whose JSON may hold one of these texts."""

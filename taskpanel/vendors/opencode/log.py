@@ -52,11 +52,10 @@ def has_spawned(home: Path, command: str, since: float) -> bool | None:
         for line in reversed(server_lines):
             if 0 < _time(line) < since:
                 return False
-            with suppress(ValueError, RecursionError, TypeError):
-                if 'message="spawning process"' in line and any(
-                    command.strip() in word for word in json.loads(_quoted(line, "args"))
-                ):
-                    return True
+            if 'message="spawning process"' in line:
+                with suppress(ValueError, RecursionError, TypeError):
+                    if any(command.strip() in word for word in json.loads(_quoted(line, "args"))):
+                        return True
     return None
 
 

@@ -15,10 +15,9 @@ from pathlib import Path
 from taskpanel.agents import events
 from taskpanel.agents.events import AgentEvent, Batch, FileEdited, PlanSet, Transcript
 from taskpanel.agents.transcripts.diffs import CHANGES, hunks_of, whole_file_diff
-from taskpanel.agents.transcripts.reading import Span
+from taskpanel.agents.transcripts.reading import Span, session_info
 from taskpanel.agents.transcripts.tools import ToolCall
 from taskpanel.errors import Unreadable
-from taskpanel.system.git import checkout_of
 from taskpanel.system.json_lines import Record
 from taskpanel.system.records import field, folder_field, local_path, records_in
 from taskpanel.tasks.plain import PlainTask
@@ -53,16 +52,13 @@ def info_of(store: SessionStore, session: Session) -> events.TranscriptInfo:
     lead = session
     for _ in range(_DEEPEST_SUBAGENT):
         lead = (store.session(lead.parent) if lead.parent else None) or lead
+    plan = ListRef(lead.id, store.plan_path(lead.id), KIND)
+    # A subagent belongs to its lead's project, wherever it works.
     folder = lead.directory if session.parent else session.directory
-    return events.TranscriptInfo(
-        KIND,
-        lead.id,
-        ListRef(lead.id, store.plan_path(lead.id), KIND),
+    return session_info(plan, folder, session.created)._replace(
         name=lead.title,
-        project=folder and checkout_of(folder).project,
         is_subagent=session.parent is not None,
         cwd=session.directory,
-        started=session.created,
         title=lead.title,
         is_interactive=session.is_interactive,
         version=session.version,

@@ -67,8 +67,8 @@ class OpenCode(vendor.Vendor):
         self._service: Process | None = None
         self._served: dict[str, bool] = {}
         """For each session that was seen busy, whether OpenCode 2's shared service runs it."""
-        self._in_storage: set[Transcript] = set()
-        """The sessions that the scan under way has found in the older format's folder."""
+        self._found: dict[str, Path] = {}
+        """The sessions that the scan under way has found, each with its store."""
         self._plans: dict[ListRef, tuple[WriteCheck, Transcript | None]] = {}
 
     def databases(self) -> list[Path]:
@@ -129,7 +129,7 @@ class OpenCode(vendor.Vendor):
 
     def subagents(self, lead: Transcript, since: float = 0.0) -> list[Transcript]:
         found = self._select(lead.path, lambda store: store.children(lead.session, since))
-        self._in_storage.update(each for each in found if each.path == self._storage.folder)
+        self._found |= {each.session: each.path for each in found}
         return found
 
     def written_in(
@@ -152,9 +152,7 @@ class OpenCode(vendor.Vendor):
                 problem = problem or error
         if problem and not found:
             raise problem
-        self._in_storage.update(
-            each for each in found.values() if each.path == self._storage.folder
-        )
+        self._found |= {key: each.path for key, each in found.items()}
         return list(found.values())
 
     def processes(self) -> list[AgentProcess]:
@@ -202,8 +200,9 @@ class OpenCode(vendor.Vendor):
         folders = [self.home, self.home / log.FOLDER, self._database.parent]
         if processes and self._storage.folder.is_dir():
             folders += [self._storage.folder / "session", *self._storage.project_folders()]
-        while self._in_storage:
-            folders += self._storage.live_folders(self._in_storage.pop().session)
+        found, self._found = self._found, {}
+        for key in (key for key, store in found.items() if store == self._storage.folder):
+            folders += self._storage.live_folders(key)
         return folders
 
     def is_news(self, changed: Collection[str]) -> bool:

@@ -11,7 +11,7 @@ from taskpanel.agents import events
 from taskpanel.agents.events import AgentEvent, Transcript, TranscriptInfo
 from taskpanel.agents.message_box import MessageBox
 from taskpanel.agents.transcripts.diffs import hunks_of
-from taskpanel.agents.transcripts.reading import Translator
+from taskpanel.agents.transcripts.reading import Translator, session_info
 from taskpanel.agents.transcripts.tools import ToolCall, Tools, printed_results
 from taskpanel.agents.transcripts.turn import Status
 from taskpanel.agents.transcripts.vendor import AgentProcess, RunningSession, Vendor
@@ -40,6 +40,7 @@ _ASIDES = ("model_change", "thinking_level_change", "label", "custom", "custom_m
 _EXIT_NOTE = re.compile(r"Command exited with code (\d{1,10})")
 # A file's name is its time, an underscore and its session's id.
 _NAME = "*_?*.jsonl"
+_SETTINGS = "settings.json"
 _FOLDER_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
 # By default Pi waits up to 8 s before it tries again, and then the model has to reply.
 _RETRY_SECONDS = 60.0
@@ -194,10 +195,10 @@ class Pi(Vendor):
         return session, session
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
-        header, session = first_record(transcript.path), transcript.session
-        ref, cwd = ListRef(session, transcript.path, self.kind), records.folder_field(header, "cwd")
-        started = iso_field(header, "timestamp") or 0.0
-        return TranscriptInfo(self.kind, session, ref, cwd=cwd, started=started)
+        header = first_record(transcript.path)
+        plan = ListRef(transcript.session, transcript.path, self.kind)
+        cwd = records.folder_field(header, "cwd")
+        return session_info(plan, cwd, iso_field(header, "timestamp"))
 
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
         return [self.home, self.home / "sessions"]
@@ -208,9 +209,7 @@ class Pi(Vendor):
 
     def _chosen_folder(self, cwd: Path) -> Path | None:
         """Returns the folder that the user chose for sessions. Their files lie directly in it."""
-        settings = (
-            records.read_record(each / "settings.json") for each in (cwd / ".pi", self.home)
-        )
+        settings = map(records.read_record, (cwd / ".pi" / _SETTINGS, self.home / _SETTINGS))
         set_in_files = (field(each, "sessionDir", "") for each in settings)
         chosen = os.environ.get(_FOLDER_VARIABLE) or next(filter(None, set_in_files), "")
         return Path(os.path.normpath(cwd / os.path.expanduser(chosen))) if chosen else None
