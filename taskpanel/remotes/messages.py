@@ -229,10 +229,12 @@ def report_in(host: str, message: Message, shift: float) -> HostReport:
     report = _checked(message.report, HostReport)
     for record in (*report.runs, *report.sessions):
         record["host"] = host
-        _move_times(record, shift, "firstSeen", "lastSeen")
+        times = [(record, "firstSeen"), (record, "lastSeen")]
         for task in _records_in(record, "tasks"):
-            for event in _records_in(task, "events"):
-                _move_times(event, shift, "at")
+            times += [(event, "at") for event in _records_in(task, "events")]
+        for holder, key in times:
+            moment = _checked({"at": holder.get(key)}, Message).at
+            holder[key] = timestamp(_local_time(moment, shift))
     return report
 
 
@@ -240,12 +242,6 @@ def _records_in(record: Record, key: str) -> list[Record]:
     found: list[Record] = record.get(key, [])
     _checked(found, list[Record])
     return found
-
-
-def _move_times(record: Record, shift: float, *keys: str) -> None:
-    for key in keys:
-        moment = _checked({"at": record.get(key)}, Message).at
-        record[key] = timestamp(_local_time(moment, shift))
 
 
 def _progress(sent: _SentAgent, host: str, shift: float) -> AgentProgress:

@@ -89,7 +89,7 @@ class Engine:
             # The agent has cleared the files, but a kept list stays kept until the next task.
             table = latest.table
         self._was_kept &= table.complete
-        if not self._departures.settling:
+        if not self._departures.unfinished:
             self._feed.forget_gone()
         is_new_policy = wanted.policy != (self._recorder and self._recorder.policy)
         if is_new_policy:
@@ -137,7 +137,7 @@ class Engine:
                 self._reset = AutoReset(self._source, self._recorder, self._was_kept)
 
     def _publish(self) -> None:
-        table = self._builder.table
+        table, awaits_verdict = self._builder.table, bool(self._departures.unfinished)
         # A file in mid-write may be a new task, so the list cannot be called complete yet.
         in_doubt = table.complete and bool(self._source.problems)
         snapshot = ListSnapshot(
@@ -147,8 +147,8 @@ class Engine:
             writable=self._source.writable,
             reset=self._reset.state if self._reset else ResetState(),
             departure=self._departures.latest,
-            settling=self._departures.settling or in_doubt,
-            awaits_verdict=self._departures.settling,
+            settling=awaits_verdict or in_doubt,
+            awaits_verdict=awaits_verdict,
             outdated=self._source.outdated,
             watch_error=self._feed.watch.error,
             history_error=self._recorder.error if self._recorder else None,
@@ -172,36 +172,32 @@ class _Departures:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._unfinished, self._count, self.deadline = set[str](), 0, math.inf
+        self.unfinished, self._count, self.deadline = set[str](), 0, math.inf
         self._whole, self._has_asked = TaskTable(), False
-
-    @property
-    def settling(self) -> bool:
-        return bool(self._unfinished)
 
     def update(self, before: TaskTable, after: TaskTable, changes: Changes, now: float) -> None:
         if left := [entry for entry in map(before.get, changes.gone) if entry]:
             self._whole = self._whole if self._count else before
             self._count += len(left)
-            self._unfinished.update(e.task.id for e in left if not e.task.is_completed)
+            self.unfinished.update(e.task.id for e in left if not e.task.is_completed)
             self.deadline = now + _SETTLE_SECONDS
         if changes.seen:
             self._forget_outdated(after, changes)
             self._complete = after if after.complete else None
-        if self._complete and not after.total and not self._unfinished:
+        if self._complete and not after.total and not self.unfinished:
             self._finish(self._complete)
         proven = None
         if self._inquiry and self._inquiry.done():
             proven = self._conclude(self._inquiry.result(), now)
         elif now >= self.deadline and not self._inquiry:
             self._judge(after)
-        if self._unfinished:
+        if self.unfinished:
             self.stand_in = self._whole if not after.entries and self._is_unseen() else None
         else:
             self.stand_in = proven or (self._complete if self._count else None)
 
     def _is_unseen(self) -> bool:
-        return self._count >= len(self._whole.entries) and self._feed.went_unread(self._unfinished)
+        return self._count >= len(self._whole.entries) and self._feed.went_unread(self.unfinished)
 
     def _finish(self, table: TaskTable) -> None:
         last = max(table.entries, key=lambda entry: entry.since)
@@ -216,7 +212,7 @@ class _Departures:
         arrived = {reading.task.id for reading in changes.seen}
         if not changes.gone:
             # An editor that saves by delete and create has lost nothing.
-            self._unfinished -= arrived
+            self.unfinished -= arrived
         latest = self.latest
         if latest and latest.kind == "lost":
             is_back = not arrived.isdisjoint(latest.ids) and all(map(table.get, latest.ids))
@@ -225,7 +221,7 @@ class _Departures:
             self.latest = None
 
     def _judge(self, table: TaskTable) -> None:
-        unfinished, count = frozenset(self._unfinished), self._count
+        unfinished, count = frozenset(self.unfinished), self._count
         if unfinished and self._is_unseen():
             written = (e.written for e in self._whole.entries if e.task.id in unfinished)
             search = partial(self._find_statuses, unfinished, min(written, default=0.0))
@@ -244,7 +240,7 @@ class _Departures:
 
         Returns the list as it ended if all were completed, and otherwise None.
         """
-        unfinished, whole, count = frozenset(self._unfinished), self._whole, self._count
+        unfinished, whole, count = frozenset(self.unfinished), self._whole, self._count
         ended = {statuses.get(task_id) for task_id in unfinished}
         self._inquiry = None
         if not (ended <= {"completed", "deleted"} or self._has_asked):

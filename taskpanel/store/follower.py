@@ -167,7 +167,8 @@ class Follower:
     def look_at(self, agent: Agent | None) -> None:
         """Mark this agent's result as seen. None means that the user has looked away."""
         if self._inbox:
-            self._inbox.look_at(agent)
+            self._inbox.looked_at.put(agent)
+            self._store.wake()
 
     def follow_remotes(
         self, remotes: Sequence[Remote], on_event: Callable[["Record"], object] | None = None

@@ -20,7 +20,7 @@ LOOK_SECONDS = 1.5
 
 
 class InboxFeed:
-    """Tracks unseen results and dead agents. Only `look_at` is safe off the store's thread."""
+    """Tracks unseen results and dead agents. Other threads may only add to `looked_at`."""
 
     def __init__(self, store: Store, settings: Settings, *, keeps_gone: bool) -> None:
         self.deadline = math.inf
@@ -29,22 +29,15 @@ class InboxFeed:
         self._settings = settings
         self._deaths = GoneAgents(store.clock, self._has_failure) if keeps_gone else None
         self._verdicts: dict[str, Future[bool]] = {}
-        self._looked_at: SimpleQueue[Agent | None] = SimpleQueue()
+        self.looked_at: SimpleQueue[Agent | None] = SimpleQueue()
         self._held: Agent | None = None
         self._visited: Future[list[Agent]] | None = None
         self._look_at = -math.inf
 
-    def look_at(self, agent: Agent | None) -> None:
-        """Marks the agent as seen. It keeps its place on this panel's board until the next call.
-
-        None means that the user has looked away. The mark is saved at the store's next step.
-        """
-        self._looked_at.put(agent)
-        self._store.wake()
-
     def save_looks(self) -> None:
-        while not self._looked_at.empty():
-            agent = self._looked_at.get()
+        """Marks the agents in `looked_at` as seen. The last keeps its place on the board."""
+        while not self.looked_at.empty():
+            agent = self.looked_at.get()
             if agent and agent.unseen:
                 self._held = agent
             elif not (agent and self._held and agent.id == self._held.id):

@@ -6,9 +6,13 @@ import stat
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from taskpanel.errors import cause
+
+if TYPE_CHECKING:
+    from taskpanel.store.inotify import InotifyBackend
+    from taskpanel.store.observer import ObserverBackend
 
 Identity = tuple[int, int]
 OnChange = Callable[[str, bool], None]
@@ -23,20 +27,7 @@ An empty name means that some subfolder came or went. None means that the watch 
 """
 
 
-class Backend(Protocol):
-    """The operating system's file events."""
-
-    def add(self, folder: str) -> None: ...
-    def remove(self, folder: str) -> None: ...
-    def poll(self, files: Iterable[Path]) -> None:
-        """Polls these files for changes, on systems that report none while a file stays open."""
-
-    def is_watching(self, folder: str) -> bool: ...
-    def is_alive(self) -> bool: ...
-    def close(self) -> None: ...
-
-
-def _new_backend(on_event: OnEvent) -> Backend:
+def _new_backend(on_event: OnEvent) -> "InotifyBackend | ObserverBackend":
     # The import is late, so that the first tasks are on screen before watchdog loads.
     if sys.platform == "linux":
         from taskpanel.store.inotify import InotifyBackend
@@ -153,7 +144,7 @@ class Watcher:
     """
 
     def __init__(self) -> None:
-        self._backend: Backend | None = None
+        self._backend: InotifyBackend | ObserverBackend | None = None
         self._watched: dict[str, Identity] = {}
         # This is replaced whole, because events are delivered without a lock.
         self._clients: dict[FolderWatch, Collection[str]] = {}
