@@ -18,8 +18,8 @@ def test_a_folder_outside_the_scratch_home_is_named(monkeypatch, home, tmp_path,
 
 def test_no_test_runs_if_the_state_folder_ignores_the_scratch_home(tmp_path):
     (tmp_path / "stubborn.py").write_text(
-        "from taskpanel.settings import loading\n"
-        f"loading.state_path = lambda name: loading.Path({str(tmp_path / 'real')!r}, name)\n"
+        "from taskpanel.system import files\n"
+        f"files.state_path = lambda name: files.Path({str(tmp_path / 'real')!r}, name)\n"
     )
     root = Path(__file__).parents[1]
     options = ["-p", "stubborn", "-p", "no:cacheprovider", "-k", "is_named"]

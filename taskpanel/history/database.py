@@ -10,8 +10,7 @@ from pathlib import Path
 from taskpanel.errors import Unreadable, cause, explained
 from taskpanel.history.facts import Database
 from taskpanel.history.model import FORMAT_VERSION, HistoryError
-from taskpanel.settings.loading import state_path
-from taskpanel.system.files import modified_at
+from taskpanel.system.files import modified_at, state_path
 
 BUSY_SECONDS = 3.0
 _ZEROS = bytes(4096)

@@ -2,14 +2,13 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from taskpanel.errors import TaskpanelError, cause
 from taskpanel.settings.model import RULES, Remote, Rule, Settings
-from taskpanel.system.files import full_path
+from taskpanel.system.files import xdg_folder
 from taskpanel.text import short_path, suggestion
 
 MAX_BYTES = 64 * 1024
@@ -22,12 +21,7 @@ _REMOTE_KEYS = (*_TRANSPORTS, "user", "taskpanel")
 
 
 def settings_path() -> Path:
-    return _xdg_folder("XDG_CONFIG_HOME", "~/.config") / "config.toml"
-
-
-def _xdg_folder(variable: str, default: str) -> Path:
-    base = os.environ.get(variable, "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser(default), "taskpanel")
+    return xdg_folder("XDG_CONFIG_HOME", "~/.config") / "config.toml"
 
 
 def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
@@ -73,18 +67,6 @@ def _checked(where: str, rule: Rule, given: object) -> Any:
         return rule.checked(given)
     except ValueError as error:
         raise TaskpanelError(f"{where}: {error}") from None
-
-
-def state_path(name: str) -> Path:
-    """Return the path of a file or folder in taskpanel's state folder, where history is kept."""
-    if folder := os.environ.get("TASKPANEL_STATE_DIR"):
-        return full_path(folder) / name
-    # Importing platformdirs would take a tenth of the time of `hook`.
-    if sys.platform == "linux" and os.path.isabs(os.environ.get("HOME", "")):
-        return _xdg_folder("XDG_STATE_HOME", "~/.local/state") / name
-    from platformdirs import user_state_path
-
-    return user_state_path("taskpanel", appauthor=False) / name
 
 
 def parse_settings(contents: bytes) -> dict[str, Any]:

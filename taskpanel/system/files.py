@@ -1,4 +1,4 @@
-"""Reads files with limits on time and size, and replaces files in one step."""
+"""Finds our folders, reads files with limits on time and size, and replaces files in one step."""
 
 import os
 import stat
@@ -41,6 +41,23 @@ def retried(call: Callable[..., T], *paths: Path | str) -> T:
 def full_path(path: str | os.PathLike[str]) -> Path:
     """Makes a path that the user gave absolute. It expands `~`, and follows no links."""
     return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def xdg_folder(variable: str, default: str) -> Path:
+    base = os.environ.get(variable, "")
+    return Path(base if os.path.isabs(base) else os.path.expanduser(default), "taskpanel")
+
+
+def state_path(name: str) -> Path:
+    """Return the path of a file or folder in taskpanel's state folder, where history is kept."""
+    if folder := os.environ.get("TASKPANEL_STATE_DIR"):
+        return full_path(folder) / name
+    # Importing platformdirs would take a tenth of the time of `hook`.
+    if sys.platform == "linux" and os.path.isabs(os.environ.get("HOME", "")):
+        return xdg_folder("XDG_STATE_HOME", "~/.local/state") / name
+    from platformdirs import user_state_path
+
+    return user_state_path("taskpanel", appauthor=False) / name
 
 
 def modified_at(path: Path | str) -> float:

@@ -9,7 +9,7 @@ import pytest
 from taskpanel.agents.events import TurnEnded
 from taskpanel.agents.model import AgentProgress
 from taskpanel.alerts import alerts
-from taskpanel.settings.loading import state_path
+from taskpanel.system.files import state_path
 from tests.alerts.views import Panel, agent, tasks, view
 from tests.support.waiting import wait_until
 

@@ -213,7 +213,7 @@ def test_it_loads_nothing_heavy(tasks):
     tasks.update("1", owner="qa")
     heavy = "{'pydantic', 'filelock', 'sqlite3', 'rich', 'logging', 'dataclasses', 'subprocess'}"
     if sys.platform == "linux":
-        heavy = heavy.replace("{", "{'platformdirs', 'shutil', ")
+        heavy = heavy.replace("{", "{'platformdirs', 'shutil', 'taskpanel.settings', ")
     script = f"import sys, taskpanel.cli as c; c.main(['hook']); print({heavy} & set(sys.modules))"
     out = subprocess.check_output([sys.executable, "-c", script], input=json.dumps(CALL), text=True)
     assert "changed task" in out and out.endswith("\nset()\n")

@@ -93,13 +93,14 @@ def test_no_command_that_prints_imports_textual(folder):
     assert run_together(code, folder) == [[[], False]]
 
 
-def test_status_loads_nothing_that_only_watching_or_writing_needs(folder):
+@pytest.mark.parametrize("line", ["status work", "task list --list work"])
+def test_reading_loads_nothing_that_only_watching_or_writing_needs(folder, line):
     put(folder, 1)
-    command = [sys.executable, "-X", "importtime", "-m", "taskpanel", "status", "work"]
+    command = [sys.executable, "-X", "importtime", "-m", "taskpanel", *line.split()]
     report = subprocess.run(command, capture_output=True, text=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert "taskpanel.cli.target" in loaded
-    assert loaded & {"textual", "rich", "watchdog", "filelock", "sqlite3"} == set()
+    assert loaded & {"textual", "rich", "watchdog", "filelock", "sqlite3", "msgspec"} == set()
 
 
 @pytest.mark.parametrize("closed", [">&-", "<&-", "2>&-", "<&- >&- 2>&-"])

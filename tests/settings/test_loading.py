@@ -17,9 +17,9 @@ from taskpanel.settings.loading import (
     load_settings,
     parse_settings,
     settings_path,
-    state_path,
 )
 from taskpanel.settings.model import RULES, Remote, Settings
+from taskpanel.system.files import state_path
 from tests.support.platforms import make_fifo, native
 
 SHOWN_PATH = native("~/.config/taskpanel/config.toml")

@@ -3,7 +3,8 @@
 import os
 
 from taskpanel.agents import registry
-from taskpanel.settings.loading import load_settings, settings_path, state_path
+from taskpanel.settings.loading import load_settings, settings_path
+from taskpanel.system.files import state_path
 
 _AGENT_PREFIXES = ("CLAUDE", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "PI_")
 _OWN_PREFIXES = (*_AGENT_PREFIXES, "TASKPANEL_", "TMUX", "XDG_")

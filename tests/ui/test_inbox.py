@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from taskpanel.operations.state.seen import FIRST_RUN_SECONDS
-from taskpanel.settings.loading import state_path
 from taskpanel.store.view import Phase
+from taskpanel.system.files import state_path
 from tests.support.agent_files import processes, put_session, session_id
 from tests.support.ledgers import on_disk, put
 from tests.support.panel import ON_BOARD, open_panel

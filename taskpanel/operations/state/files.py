@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from taskpanel.errors import Unreadable
-from taskpanel.settings.loading import state_path
-from taskpanel.system.files import entries, modified_at, read_small, write_together
+from taskpanel.system.files import entries, modified_at, read_small, state_path, write_together
 from taskpanel.system.records import parse_json
 from taskpanel.text import digest
 
