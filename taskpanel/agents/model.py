@@ -52,18 +52,13 @@ class KnownList(NamedTuple):
         made_up = self.agent_name or (self.project and self.project.name)
         return made_up if made_up and self.is_generated else self.ref.name
 
-    @property
-    def heading_parts(self) -> list[str]:
-        """The list's title, its project unless the title includes that, and its branch."""
+    def heading_parts(self, topic: str | None) -> list[str]:
+        """Returns its title, project and branch. The project and `topic` replace a generated id."""
         project = self.project.name if self.project else ""
-        is_told = f"{self.title}-".startswith((f"{project}-", f"{project}/"))
-        parts = dict.fromkeys((self.title, "" if is_told else project, self.branch))
-        return [part for part in parts if part]
-
-    def project_heading_parts(self, topic: str | None) -> list[str]:
-        """Returns the project, `topic` and the branch, which name a list with a generated id."""
-        parts = dict.fromkeys((self.project.name if self.project else "", topic, self.branch))
-        return [part for part in parts if part]
+        is_in_title = f"{self.title}-".startswith((f"{project}-", f"{project}/"))
+        names = (self.title, None if is_in_title else project)
+        names = (project, topic) if self.is_generated and self.project else names
+        return [part for part in dict.fromkeys((*names, self.branch)) if part]
 
 
 class Member(NamedTuple):

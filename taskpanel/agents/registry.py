@@ -1,7 +1,7 @@
 """The tools that we follow. Each is a row of `TOOLS` and a folder of `taskpanel.vendors`."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,13 +17,6 @@ if TYPE_CHECKING:
 CODEX_PLAN_FLAG = "tools.update_plan.enabled=true"
 
 
-class Launch(NamedTuple):
-    """An agent's command line, and the variables to add to its environment."""
-
-    command: tuple[str, ...]
-    environment: Mapping[str, str]
-
-
 class CodingTool(NamedTuple):
     """The few facts about a tool that are needed even where it is not installed."""
 
@@ -34,8 +27,8 @@ class CodingTool(NamedTuple):
     """Returns the folders where its files would be. Its vendor loads once one exists."""
     plan_switch: str | None = None
     """The setting that makes the tool keep a plan, if it keeps none by default."""
-    prepare: Callable[[Launch], Launch] = lambda launch: launch
-    """Adjusts what `beside` launches so that this tool keeps a plan. It gets any tool's command."""
+    plan_arguments: tuple[str, ...] = ()
+    """The arguments that set that switch, which `beside` adds to the tool's command."""
     writes_ledgers: bool = False
     session_variable: str = ""
     """The variable that holds the session's id in the commands that the agent runs."""
@@ -54,25 +47,12 @@ def _claude_homes(settings: Settings) -> list[Path]:
     return list(dict.fromkeys(map(config_folder, (settings.config_dir, *settings.config_dirs))))
 
 
-def _with_task_tools(launch: Launch) -> Launch:
-    # For any command, since a wrapper or an alias can hide which agent it starts.
-    return launch._replace(environment={**launch.environment, TOOLS_VARIABLE: "1"})
-
-
-def _with_codex_plan(launch: Launch) -> Launch:
-    if not launch.command or Path(launch.command[0]).stem.lower() != "codex":
-        return launch
-    # First, so that it is no part of a prompt and the user's own flags override it.
-    return launch._replace(command=(launch.command[0], "-c", CODEX_PLAN_FLAG, *launch.command[1:]))
-
-
 TOOLS = {
     "claude": CodingTool(
         "Claude Code",
         "2.1.358",
         _claude_homes,
         f"{TOOLS_VARIABLE}=1",
-        _with_task_tools,
         writes_ledgers=True,
         session_variable="CLAUDE_CODE_SESSION_ID",
         command_variable="CLAUDECODE",
@@ -82,7 +62,7 @@ TOOLS = {
         "0.177.4",
         _under("CODEX_HOME", "~/.codex"),
         f"-c {CODEX_PLAN_FLAG}, or enabled = true under [tools.update_plan] in its config.toml",
-        _with_codex_plan,
+        ("-c", CODEX_PLAN_FLAG),
     ),
     "gemini": CodingTool(
         "Gemini CLI",
@@ -98,6 +78,13 @@ TOOLS = {
     "copilot": CodingTool("Copilot CLI", "1.0.102", _under("COPILOT_HOME", "~/.copilot")),
     "pi": CodingTool("Pi", "1.11.0", _under("PI_CODING_AGENT_DIR", "~/.pi/agent")),
 }
+
+
+def with_plan_arguments(program: str, *arguments: str) -> tuple[str, ...]:
+    """Returns a command with the arguments that make its tool keep a plan."""
+    tool = TOOLS.get(Path(program).stem.lower())
+    # They come first, so that they are no part of a prompt and the user's own flags override them.
+    return program, *(tool.plan_arguments if tool else ()), *arguments
 
 
 def homes(settings: Settings) -> list[tuple[str, Path]]:

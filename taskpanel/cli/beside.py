@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from taskpanel.agents.registry import TOOLS, Launch
+from taskpanel.agents.registry import with_plan_arguments
 from taskpanel.cli.arguments import add_flags, add_panel_options, options_given, settings_of
 from taskpanel.errors import NotFound, TaskpanelError, cause
 from taskpanel.ledger import finding
@@ -55,24 +55,24 @@ def beside(options: Namespace) -> None:
     settings = settings_of(options)
     check_keys(settings)
     given = _variables(options.list, settings)
-    agent = Launch(tuple(options.command), given)
-    for tool in TOOLS.values():
-        agent = tool.prepare(agent)
+    command = with_plan_arguments(*options.command)
+    # This is set for any command, since a wrapper or an alias can hide which agent it starts.
+    variables = {**given, TOOLS_VARIABLE: "1"}
     flags = [*options_given(options), *options_given(options, ["config_dir"])]
     if warning := options.list and _overruled(options.list, settings):
         _warn(warning)
     if os.name == "nt" or not shutil.which("tmux"):
         print("tmux is not available. Run these in two terminals:", file=sys.stderr)
-        print(_shell_line(agent.environment, agent.command))
+        print(_shell_line(variables, command))
         print(_shell_line(given, ["taskpanel", *options_given(options)]))
     elif not shutil.which(options.command[0]):
         raise NotFound(f"{options.command[0]}: command not found")
     elif tmux.is_inside():
-        environment = {**os.environ, **agent.environment}
+        environment = {**os.environ, **variables}
         # The agent's screen soon covers what we printed.
         flags += [f"--warning={warning}"] if warning else []
         _open_panel(flags, {**os.environ, **given}, settings)
-        _become(agent.command, environment | _for_teammates(agent.command, environment))
+        _become(command, environment | _for_teammates(command, environment))
     else:
         flags += options_given(options, ["list", "pane_size", "pane_side"])
         again = [*OURSELVES, "beside", *flags, "--", *options.command]

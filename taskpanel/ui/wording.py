@@ -55,8 +55,8 @@ def _names(panel: Panel, width: int) -> list[str]:
     if known.is_generated and known.project:
         topic, most = panel.view.choice.topic or "", max(width // 2, _SHORTEST_TITLE)
         topic = topic if len(topic) <= most else topic[: most - 1].rstrip() + panel.glyphs.ellipsis
-        return known.project_heading_parts(topic)
-    names = known.heading_parts
+        return known.heading_parts(topic)
+    names = known.heading_parts(None)
     project = known.project.name if known.project else ""
     if known.project != panel.follower.request.project and project in names[1:]:
         # Join the project and the name, so that a narrow pane drops neither.

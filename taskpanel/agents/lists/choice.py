@@ -97,9 +97,7 @@ class Choice(NamedTuple):
     @property
     def heading(self) -> str:
         """The list's name as the panel shows it, such as "shop · Token refresh · main"."""
-        if (known := self.list) and known.is_generated and known.project:
-            return " · ".join(known.project_heading_parts(self.topic))
-        return " · ".join(known.heading_parts if known else ())
+        return " · ".join(self.list.heading_parts(self.topic) if self.list else ())
 
     @property
     def live(self) -> bool:

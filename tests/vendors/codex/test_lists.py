@@ -1,6 +1,6 @@
 import pytest
 
-from taskpanel.agents.registry import CODEX_PLAN_FLAG, TOOLS, Launch
+from taskpanel.agents.registry import CODEX_PLAN_FLAG, TOOLS, with_plan_arguments
 from tests.support.codex import NEW, OLD, PROJECT
 
 
@@ -33,10 +33,10 @@ def test_the_home_follows_its_variable(codex, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("program", ["codex", "/usr/bin/codex", "Codex.exe"])
 def test_the_plan_is_turned_on_ahead_of_the_users_arguments(program):
-    launch = TOOLS["codex"].prepare(Launch((program, "exec", "--", "go"), {}))
-    assert launch.command == (program, "-c", CODEX_PLAN_FLAG, "exec", "--", "go")
+    command = with_plan_arguments(program, "exec", "--", "go")
+    assert command == (program, "-c", CODEX_PLAN_FLAG, "exec", "--", "go")
 
 
-@pytest.mark.parametrize("command", [("claude", "codex"), ("codex-wrapper",), ()])
+@pytest.mark.parametrize("command", [("claude", "codex"), ("codex-wrapper",)])
 def test_other_commands_are_left_alone(command):
-    assert TOOLS["codex"].prepare(Launch(command, {})).command == command
+    assert with_plan_arguments(*command) == command
