@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from rich.style import Style
 from textual.app import App
 
+from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import Agent
 from taskpanel.alerts.alerts import Alerts
 from taskpanel.errors import TaskpanelError
@@ -19,9 +20,9 @@ from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.rows import Ages, RowContext
 from taskpanel.layout.styles import GOOD, WARNING, OwnerColors
 from taskpanel.ledger.changes import Edit
-from taskpanel.operations.edits.editor import why_read_only
 from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.settings.keys import Action, Bindings, Scope, action_with, bound_actions
+from taskpanel.settings.model import Settings
 from taskpanel.store.follower import Follower
 from taskpanel.store.view import Departure, ListSnapshot, View
 from taskpanel.system.git import commit_subjects
@@ -92,6 +93,22 @@ class Opening(NamedTuple):
     """This is shown for a few seconds at the start."""
     from_board: bool = False
     """Whether the board of another machine opened this panel, and waits for it to end."""
+
+
+def why_read_only(
+    choice: Choice, writable: bool, settings: Settings, pick_key: str | None = None
+) -> str | None:
+    """Says why the list on show may not be edited. `pick_key` opens the picker of lists."""
+    advice = f"pick it with {pick_key} to edit it" if pick_key else "pick it to edit it"
+    if choice.ref is None:
+        return "There is no list yet"
+    if settings.read_only or not writable or not choice.ref.is_writable:
+        return "This list is read-only"
+    if choice.is_elsewhere:
+        return f"This list is another project's: {advice}"
+    if choice.found_by in (FoundBy.GUESS, FoundBy.RECENT) or choice.is_near_miss:
+        return f"This list is a guess: {advice}"
+    return None
 
 
 class Panel:

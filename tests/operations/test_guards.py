@@ -14,10 +14,10 @@ from taskpanel.operations.edits.editor import (
     ListEditor,
     Replaced,
     editor_outside_panel,
-    why_read_only,
 )
 from taskpanel.operations.edits.recording import restore_run
 from taskpanel.settings.model import Settings
+from taskpanel.ui.panel import why_read_only
 from tests.support.archives import in_history
 from tests.support.ledgers import on_disk, put, record
 

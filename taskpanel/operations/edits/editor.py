@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
-from taskpanel.agents.lists.choice import Choice, FoundBy
 from taskpanel.agents.model import KnownList
 from taskpanel.errors import Refused
 from taskpanel.history.archive import History
@@ -23,8 +22,6 @@ from taskpanel.tasks.source import ListRef, TaskReading
 if TYPE_CHECKING:
     from taskpanel.ledger.writer import LedgerWriter
 
-READ_ONLY = "This list is read-only"
-
 
 class Replaced(Refused):
     """The id now belongs to a different task from the one that the user saw."""
@@ -39,25 +36,6 @@ class ChangedMeanwhile(Refused):
         self.present = present
         """The task as it is now. To overwrite it anyway, repeat the call with this task."""
         self.fields = fields
-
-
-def why_read_only(
-    choice: Choice, writable: bool, settings: Settings, pick_key: str | None = None
-) -> str | None:
-    """Say why the list that a panel shows may not be edited, or return None if it may.
-
-    `writable` comes from the list's source. `pick_key` is the key that opens the list picker.
-    """
-    advice = f"pick it with {pick_key} to edit it" if pick_key else "pick it to edit it"
-    if choice.ref is None:
-        return "There is no list yet"
-    if settings.read_only or not writable or not choice.ref.is_writable:
-        return READ_ONLY
-    if choice.is_elsewhere:
-        return f"This list is another project's: {advice}"
-    if choice.found_by in (FoundBy.GUESS, FoundBy.RECENT) or choice.is_near_miss:
-        return f"This list is a guess: {advice}"
-    return None
 
 
 def _refuse_unless_as_seen(
@@ -221,7 +199,7 @@ class ListEditor:
 
     def _refuse_if_read_only(self) -> None:
         if self.settings.read_only or not self.ref.is_writable:
-            raise Refused(READ_ONLY)
+            raise Refused("This list is read-only")
 
 
 def editor_outside_panel(
