@@ -49,8 +49,8 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
             assert anchor in [each.lower().replace(" ", "-") for each in headings]
 
 
-def test_every_page_is_linked_from_the_readme_or_the_table_of_agents():
-    linked = re.findall(r"(\w+\.md)[)#]", text_of("README.md", "agents.md"))
+def test_every_page_is_linked_from_the_readme():
+    linked = re.findall(r"(\w+\.md)[)#]", text_of("README.md"))
     assert set(PAGES) - set(linked) == {"README.md"}
 
 
@@ -88,7 +88,7 @@ def test_every_action_and_setting_is_described():
 
 @pytest.mark.parametrize("kind", registry.TOOLS)
 def test_the_table_of_agents_has_each_checked_version(kind):
-    assert f"]({kind}.md) | {registry.TOOLS[kind].checked_version} |" in text_of("agents.md")
+    assert f"| `{kind}` | {registry.TOOLS[kind].checked_version}" in text_of("agents.md")
 
 
 @pytest.mark.parametrize("page", ["settings.md", "evidence.md", "remotes.md"])
