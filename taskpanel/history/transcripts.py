@@ -156,8 +156,8 @@ class _RowMaker:
         rows += replies.values()
         times = [*(self._span or ()), *(event.at for event in batch.events)]
         span = self._span = (min(times), max(times)) if times else None
-        if span and info.project and not info.branch:
-            info = info._replace(branch=branch_at(info.project, span[1]))
+        if span and info.cwd and not info.branch:
+            info = info._replace(branch=branch_at(info.cwd, span[1]))
         facts = [*_ticks(info, edits), *(self._facts(info, changes) if changes else ())]
         batch = batch._replace(info=info, events=())
         return ImportedBatch(self._unread, batch, facts, rows, span, own_calls)

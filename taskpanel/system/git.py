@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from taskpanel.errors import Unreadable
-from taskpanel.system.files import entries, modified_at, read_small
+from taskpanel.system.files import modified_at, read_small
 
 _CHECKOUT = rb"> (\d{1,15}) [+-]\d{4}\tcheckout: moving from (\S+) to "
 _COMMIT = rb"[0-9a-f]{40,}"
@@ -130,13 +130,11 @@ def _first_line(path: str | None) -> str:
     return ""
 
 
-def branch_at(project: Path, at: float) -> str | None:
-    """Returns the branch that `project` was on at that time, or None unless git's files prove it.
-
-    With worktrees the agent may have been in any of them, so the answer is None.
-    """
-    checkout = checkout_of(project)
-    if not checkout.head or entries(Path(checkout.head).with_name("worktrees")):
+def branch_at(cwd: Path, at: float) -> str | None:
+    """Returns the branch that `cwd` was on at that time, or None unless git's files prove it."""
+    checkout = checkout_of(cwd)
+    # A folder that is gone may have been a worktree inside this checkout.
+    if not checkout.head or not os.path.isdir(cwd):
         return None
     if modified_at(checkout.head) <= at:
         return checkout.branch()

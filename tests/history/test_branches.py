@@ -32,9 +32,17 @@ def test_git_tells_the_branch_that_a_transcript_does_not(history, talk, caught_u
     assert history.run(1).origin.branch == branch
 
 
-def test_no_branch_is_claimed_where_the_agent_may_have_been_in_a_worktree(history, talk, caught_up):
-    talk.branch = ""
-    checkout(talk.create(1).cwd, 50, "main", "login")
-    (talk.cwd / ".git" / "worktrees" / "other").mkdir(parents=True)
+@pytest.mark.parametrize(("is_removed", "branch"), [(False, "login"), (True, None)])
+def test_an_agent_in_a_worktree_has_that_worktrees_branch(
+    history, talk, caught_up, is_removed, branch
+):
+    shop, talk.branch = talk.cwd, ""
+    checkout(shop, 50, "old", "main")
+    own = shop / ".git" / "worktrees" / "login"
+    os.utime(append(own / "HEAD", b"ref: refs/heads/login\n"), (50, 50))
+    talk.cwd = shop / "trees" / "login"
+    if not is_removed:
+        append(talk.cwd / ".git", f"gitdir: {own}\n".encode())
+    talk.create(1)
     caught_up()
-    assert history.run(1).origin.branch is None
+    assert history.run(1).origin.branch == branch
