@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.support.agent_files import append
+from tests.support.conversations import Conversation
 
 
 def checkout(shop, at, old, new):
@@ -34,13 +35,13 @@ def test_git_tells_the_branch_that_a_transcript_does_not(history, talk, caught_u
 
 @pytest.mark.parametrize(("is_removed", "branch"), [(False, "login"), (True, None)])
 def test_an_agent_in_a_worktree_has_that_worktrees_branch(
-    history, talk, caught_up, is_removed, branch
+    history, config, shop, caught_up, is_removed, branch
 ):
-    shop, talk.branch = talk.cwd, ""
     checkout(shop, 50, "old", "main")
     own = shop / ".git" / "worktrees" / "login"
     os.utime(append(own / "HEAD", b"ref: refs/heads/login\n"), (50, 50))
-    talk.cwd = shop / "trees" / "login"
+    talk = Conversation(config, shop / "trees" / "login", 100.0)
+    talk.branch = ""
     if not is_removed:
         append(talk.cwd / ".git", f"gitdir: {own}\n".encode())
     talk.create(1)
