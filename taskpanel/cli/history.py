@@ -18,7 +18,7 @@ from taskpanel.history.importing import catch_up
 from taskpanel.history.model import HistoryError, Origin, RecordedSession, RecordedTask, Run
 from taskpanel.history.selection import Filters, PastWork, moment_named, selected
 from taskpanel.layout.chrome import shown_title
-from taskpanel.layout.effort import check_words, effort_in_words, lines_words
+from taskpanel.layout.evidence import check_words, lines_words, usage_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.ledger.finding import is_generated
 from taskpanel.operations.edits.recording import clear_history, restore_run
@@ -196,7 +196,7 @@ def _text(run: Run, glyphs: Glyphs) -> Iterator[str]:
         check = f"{glyphs.failed} {failing}" if failing else check_words(work)
         facts = _took(each), lines_words(work, glyphs), check, "deleted" if each.deleted else ""
         yield f"  {task_line(mark, task, task.subject, id_cells, *facts)}"
-        spent = effort_in_words(work.files, work.tokens, work.is_shared, run.origin.project)
+        spent = usage_words(work.files, work.tokens, work.is_shared, run.origin.project)
         for line in filter(None, [*(f"was: {old}" for old in each.former_subjects), spent]):
             yield " " * (id_cells + 5) + clean(line)
 

@@ -17,7 +17,7 @@ from taskpanel.cli.arguments import add_flags, add_remotes, add_tethered, remote
 from taskpanel.cli.output import glyphs_for, note, print_message
 from taskpanel.history.model import Event, RecordedSession, RecordedTask, Run, Step
 from taskpanel.history.selection import Filters, PastWork, moment_named, selected
-from taskpanel.layout.effort import check_words, effort_in_words, lines_words, tokens_in_words
+from taskpanel.layout.evidence import check_words, lines_words, tokens_in_words, usage_words
 from taskpanel.layout.glyphs import ASCII, UNICODE, Glyphs
 from taskpanel.settings.model import Remote, Settings
 from taskpanel.system import git
@@ -344,7 +344,7 @@ class _BranchWriter:
         spent = ""
         if self._is_verbose:
             facts = [*facts, lines_words(evidence, self._glyphs), check_words(evidence)]
-            spent = effort_in_words((), evidence.tokens, evidence.is_shared)
+            spent = usage_words((), evidence.tokens, evidence.is_shared)
             spent = "; ".join(filter(None, [self._files(evidence.files), spent]))
         said = as_text(_listed(facts))
         return text + (f" ({said})" if said else "") + (f"\n  - {spent}" if spent else "")

@@ -12,7 +12,7 @@ from rich.style import Style
 from taskpanel.agents.model import Agent, AgentProgress
 from taskpanel.layout.activity import IN_DIALOG, SHELL_RUNS, doing_now
 from taskpanel.layout.chrome import progress_bar
-from taskpanel.layout.effort import check_words, landing_words, sharing_words
+from taskpanel.layout.evidence import check_words, landing_words, sharing_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, plain, span, spread
 from taskpanel.layout.rows import RowContext, failure_mark, pointer, state_mark

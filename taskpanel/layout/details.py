@@ -5,7 +5,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.agents.model import Agent
-from taskpanel.layout import effort
+from taskpanel.layout.evidence import (
+    as_reviewed,
+    check_words,
+    files_in_words,
+    landing_words,
+    lines_words,
+    sharing_words,
+    summary_words,
+    token_figures,
+)
 from taskpanel.layout.glyphs import ASCII, Glyphs
 from taskpanel.layout.line import Line, clipped, gap, indented, joined, span, wrapped
 from taskpanel.layout.listing import Listing, TaskSubset
@@ -92,15 +101,15 @@ def work_lines(
 
 
 def _result_lines(work: Evidence, width: int, context: RowContext) -> list[Line]:
-    net, glyphs = effort.as_reviewed(work), context.glyphs
+    net, glyphs = as_reviewed(work), context.glyphs
     project, hashes = (net.git and net.git.top) or net.project, net.commits
     subjects = context.commit_subjects(project, hashes) if project and hashes else {}
     facts = (
-        ("Check", effort.check_words(net)),
-        ("Lines", effort.lines_words(net, glyphs)),
-        ("Files", effort.files_in_words(net.files, project)),
-        ("Shared", effort.sharing_words(net, _MOST_SHARED_NAMED)),
-        ("Git", effort.landing_words(net, glyphs)),
+        ("Check", check_words(net)),
+        ("Lines", lines_words(net, glyphs)),
+        ("Files", files_in_words(net.files, project)),
+        ("Shared", sharing_words(net, _MOST_SHARED_NAMED)),
+        ("Git", landing_words(net, glyphs)),
         ("Commits", "\n".join(f"{each} {subjects.get(each, '')}" for each in hashes)),
         ("PR", net.pull_request or ""),
     )
@@ -114,7 +123,7 @@ def _after_result(
     glyphs, shared = context.glyphs, " (shared with another task)" * work.is_shared
     lines = [line for each in work.checks[1:] for line in _check_lines(work, each, width, glyphs)]
     lines += section("Last message", work.message, width, glyphs)
-    tokens = "Tokens", effort.token_figures(work.tokens) + shared if work.tokens else ""
+    tokens = "Tokens", token_figures(work.tokens) + shared if work.tokens else ""
     waited = "Waited", duration(work.waited) if work.waited >= 1 else ""
     rest = fact_lines([*facts, tokens, waited], width, context)
     return [*lines, (), *rest] if rest else lines
@@ -139,7 +148,7 @@ def _check_lines(evidence: Evidence, check: Checked, width: int, glyphs: Glyphs)
         if check.result != "passed" and not text.failed_tests:
             body += [span(line, FAINT) for line in text.last_lines.splitlines()]
     if evidence.changed and check is evidence.checks[0]:
-        files = effort.files_in_words(evidence.changed, evidence.project)
+        files = files_in_words(evidence.changed, evidence.project)
         body += wrapped(f"Changed since: {files}", width - 4)
     lines = [(), gap(1) + span(mark, FAINT if is_past else style) + heading, *indented(body, 3)]
     return [clipped(line, width - 1, glyphs.ellipsis) for line in lines]
@@ -212,8 +221,8 @@ class AgentSummary(NamedTuple):
     def brief(self, width: int, height: int) -> list[Line]:
         glyphs, evidence = self.context.glyphs, []
         if work := self.session and self.session.evidence:
-            check = failure_mark(work.failing, glyphs) or span(effort.check_words(work))
-            if line := joined(check, span(effort.summary_words(work, glyphs), FAINT), by=2):
+            check = failure_mark(work.failing, glyphs) or span(check_words(work))
+            if line := joined(check, span(summary_words(work, glyphs), FAINT), by=2):
                 evidence.append(clipped(line, width, glyphs.ellipsis))
         message, room = self._message("", width), height - 1 - 2 * len(evidence)
         most = max(room - min(len(self.table.entries), room // 2), 1)

@@ -11,7 +11,7 @@ from rich.style import Style
 
 from taskpanel.agents.model import State
 from taskpanel.layout import styles
-from taskpanel.layout.effort import check_words, lines_words
+from taskpanel.layout.evidence import check_words, lines_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, fitted, gap, joined, span, spread
 from taskpanel.layout.styles import ACCENT, FAILED, FAINT, GOOD, LOUD, PLAIN, STRONG, WARNING

@@ -7,7 +7,7 @@ from taskpanel.agents.lists.choice import FoundBy
 from taskpanel.agents.model import Agent
 from taskpanel.layout import activity
 from taskpanel.layout.chrome import Hint
-from taskpanel.layout.effort import sharing_words, summary_words
+from taskpanel.layout.evidence import sharing_words, summary_words
 from taskpanel.layout.line import Line, indented, span
 from taskpanel.layout.listing import Filter
 from taskpanel.layout.styles import FAINT

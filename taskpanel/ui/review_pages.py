@@ -10,7 +10,7 @@ from rich.cells import cell_len, chop_cells
 from rich.style import Style
 
 from taskpanel.agents.model import Agent
-from taskpanel.layout.effort import check_words, counts_words
+from taskpanel.layout.evidence import check_words, counts_words
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, cells, clipped, gap, indented, span, spread, wrapped
 from taskpanel.layout.rows import failure_mark, pointer

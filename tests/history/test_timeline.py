@@ -4,7 +4,7 @@ import pytest
 
 from taskpanel.agents.events import Tokens
 from taskpanel.history.model import RecordedTask
-from taskpanel.layout.effort import files_in_words, token_count
+from taskpanel.layout.evidence import files_in_words, token_count
 from taskpanel.layout.line import cells, plain
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.ui.history_pages import Timeline, past_task_lines

@@ -249,8 +249,8 @@ def test_a_workflows_agent_is_a_subagent_and_an_advisors_tokens_count(
     usage = {"input_tokens": 1, "output_tokens": 7, "iterations": rounds}
     talk._message({"type": "assistant", "message": message | {"usage": usage}})
     caught_up()
-    effort = history.tasks(1)[0].evidence
-    assert (effort.files, effort.tokens.output) == ((str(talk.cwd / "a.py"),), 4107)
+    evidence = history.tasks(1)[0].evidence
+    assert (evidence.files, evidence.tokens.output) == ((str(talk.cwd / "a.py"),), 4107)
 
 
 def many_runs(talk, count):

@@ -28,8 +28,8 @@ def test_overlapping_tasks_share_a_figure_and_a_total_has_it_once(history, talk,
     talk.create(1).create(2).create(3).update(1, "in_progress").work(2, 1, "a.py")
     talk.update(1, "completed").work(3, 1)
     caught_up()
-    efforts = [each.evidence for each in history.tasks(1)]
-    assert [each.is_shared for each in efforts] == [True, True, False]
+    found = [each.evidence for each in history.tasks(1)]
+    assert [each.is_shared for each in found] == [True, True, False]
     [whole] = history.details(history.runs())
     assert (outputs(history), whole.evidence.tokens.output) == ([400, 200, 100], 500)
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from taskpanel.agents.events import CommandRan, FileEdited, McpToolRan, Rewound
-from taskpanel.layout.effort import check_words
+from taskpanel.layout.evidence import check_words
 from taskpanel.work.evidence import Judge, evidence_of
 from taskpanel.work.records import Called, Edited, changed_by, from_row
 from tests.support.work import INFO, SHOP, records_of

@@ -42,7 +42,7 @@ def files_in_words(
     return ", ".join(names) + more
 
 
-def effort_in_words(
+def usage_words(
     files: Sequence[str], tokens: Tokens | None, is_shared: bool, project: Path | None = None
 ) -> str:
     parts = files_in_words(files, project), tokens_in_words(tokens) if tokens else ""
