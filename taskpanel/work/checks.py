@@ -124,7 +124,8 @@ def _guess(words: Words, own: Words) -> Check | None:
     if effect != "unknown":
         return Check("", "", target=effect)
     # An unknown wrapper, such as `rtk`, usually ends with the command that it runs.
-    inner = (check_of(words[start:], own) for start in range(1, min(len(words), 5)))
+    starts = (start for start, word in enumerate(words[1:5], 1) if word[:1] != "-")
+    inner = (check_of(words[start:], own) for start in starts)
     start = 2 if words[1:] and words[1].endswith(".sh") else 1
     return next(filter(None, inner), Check("", "", words[start:], target=" ".join(words[:start])))
 
@@ -178,7 +179,8 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
             run.reports.clear()
         else:
             run.result = _result(run, others, ran, is_trusted)
-    checks = [run for run in runs if run.result not in (None, "fixed")]
+    if not (checks := [run for run in runs if run.result not in (None, "fixed")]):
+        return
     for lines in {run.command.status_lines for run in checks if run.status}:
         group = [run for run in checks if run.command.status_lines == lines and run.status]
         _blame(group, [each for each in others if each.status_lines == lines], ran)

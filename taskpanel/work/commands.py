@@ -72,6 +72,9 @@ _WRAPPERS = _names(
     coverage run, php, python, py, node, c8, nyc, go tool, micromamba run, mamba run, rye run,
     mise exec, mise x, doppler run, nix develop, bash, sh, $PYTHON"""
 )
+_MAY_START_CHECK = {
+    each.split()[0] for each in (*_RUNNER_OF, *_WRAPPERS, "docker", "docker-compose")
+}
 # With these options, a wrapper is given code, or only looks at the program that it names.
 _STARTS_NO_PROGRAM = rf"(?:python|bash|sh) {CODE_OPTION}|node (?:-[epc]|--check)|command -[vV]"
 # The word after its options names a container.
@@ -170,7 +173,7 @@ _FIRST_WORDS = re.compile(
 )
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def only_reads(script: str) -> bool:
     """Whether all of its commands plainly only read. This quick test saves parsing most scripts."""
     bare = _INERT.sub("_", script)
@@ -181,13 +184,15 @@ def only_reads(script: str) -> bool:
     ) and not _MAY_WRITE.search(bare)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def check_of(words: Words, own_checks: Words = ()) -> Check | None:
     """Returns the check that a command runs, even behind `timeout 60 uv run`, or else None."""
     has_timeout = False
     skipped: list[str] = []
     while words:
         words = written = (_program(words[0]), *words[1:])
+        if not (own_checks or words[0] in _MAY_START_CHECK):
+            return None
         if words[0] in _WITH_SUBCOMMANDS:
             words = (words[0], *_after_options(words[1:], words[0]))
         if check := _named_check(words, own_checks):
@@ -213,7 +218,7 @@ def check_of(words: Words, own_checks: Words = ()) -> Check | None:
     return None
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def selected_by(check: Check, variables: Words) -> tuple[Words, Words, Words, Words]:
     """Returns a check's paths, names, filters and suites. An unknown option is a filter."""
     paths, names, filters, suites = [], [], {*check.variables, *variables}, set()
@@ -247,7 +252,7 @@ def selected_by(check: Check, variables: Words) -> tuple[Words, Words, Words, Wo
     return tuple(paths), tuple(names), tuple(filters), tuple(suites)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def effect_of(words: Words) -> tuple[Effect, Words]:
     """Returns what a command that is no check does, and the files that it plainly writes."""
     while (program := _program(words[0])) in ("rtk", "sudo", "command", "time") and words[1:]:
@@ -299,7 +304,7 @@ def _places(wrappers: Sequence[str]) -> Words:
     return tuple(value for option, value in pairwise(parts) if re.fullmatch(_PLACE_OPTION, option))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _program(word: str) -> str:
     name = word.replace("\\", "/").rpartition("/")[2].partition("@")[0]
     name = re.sub(r"\.(?:exe|cmd|bat)$", "", name)

@@ -7,6 +7,8 @@ from taskpanel.work import records
 from taskpanel.work.records import Called, Checked, Edited, WorkRecord, changed_by, needs_check
 
 _CALLS_KEPT = 50
+# These matter only while the agent waits.
+_COMMONEST_EVENTS = {events.CallEnded, events.Said, events.TokensUsed}
 
 
 class RecordMaker:
@@ -25,6 +27,8 @@ class RecordMaker:
 
     def records(self, event: events.AgentEvent) -> Sequence[WorkRecord]:
         # An import calls this for every event, and `match` is slower.
+        if not self._awaited and type(event) in _COMMONEST_EVENTS:
+            return ()
         if isinstance(event, events.CallStarted):
             if event.action in ("edit", "write"):
                 self._edit_call_began = event.at

@@ -199,7 +199,7 @@ def is_inside(path: str, info: TranscriptInfo) -> bool:
     return _is_under(path, info.project, info.cwd)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _is_under(path: str, *folders: Path | None) -> bool:
     roots = tuple(os.path.join(folder, "") for folder in folders if folder)
     if not roots or (path + os.sep).startswith(roots):

@@ -5,7 +5,7 @@ To add a runner, add its row to its table, and a project to tests/work/record_ru
 
 import re
 from collections import Counter
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -433,7 +433,8 @@ def reports_in(output: str, runners: tuple[str, ...] = tuple(RUNNERS)) -> dict[s
     pattern, meanings = _pattern(runners)
     for found in pattern.finditer(f"\n{output}"):
         runner, kind = meanings[found.lastgroup or ""]
-        group = next(filter(None, found.groups()), "").strip()
+        has_group = kind in ("summary", "error")
+        group = next(filter(None, found.groups()), "").strip() if has_group else ""
         tests = _tests(group or found[0]) if kind == "summary" else None
         if kind == "summary" and not tests:
             continue
@@ -469,6 +470,7 @@ def _pattern(runners: tuple[str, ...]) -> tuple[re.Pattern[str], dict[str, tuple
     return re.compile(f"(?m)\n(?:{'|'.join(parts) or '(?!)'})"), meanings
 
 
+@lru_cache(maxsize=256)
 def _tests(summary: str) -> Tests | None:
     """Reads the counts in a summary. If it gives only a total, the rest have passed."""
     counts: Counter[str] = Counter()

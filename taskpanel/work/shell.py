@@ -23,6 +23,7 @@ _SHELLS = ("sh", "bash", "zsh", "dash")
 CODE_OPTION = r"-[eilux]*c[eilux]*"
 # After `set -e`, a script stops at the first failure.
 _ERREXIT = re.compile(r"set(?: \S+)*? (?:errexit|-\S*e)")
+_SET_OR_ECHO = re.compile(rb"set|echo|Write-Host")
 # The first is the status of the last command. The others are that of a pipeline's first program.
 STATUS_VARIABLE = r"\$\?|\$\{(?:PIPESTATUS\[0|pipestatus\[1)\]\}|\$LASTEXITCODE"
 # After one of these, the script's status may be that of anything.
@@ -161,13 +162,14 @@ class _Walk(Struct):
                 yield replace(place, words=("[",) if node.type == "test_command" else (":",))
 
     def _sequence(self, node: Node, place: Command) -> Iterator[Command]:
-        before = replace(self.shell)
+        before, is_top = replace(self.shell), node.type == "program"
         statements = [child for child in node.named_children if child.type != "comment"]
-        words = [_words(each) for each in statements] if statements[1:] else [()]
+        # Only a `set` or an `echo` bears on the statements around it.
+        words = [_words(e) if _SET_OR_ECHO.search(e.text or b"") else () for e in statements]
         can_end = place.can_fail and any(_ERREXIT.match(" ".join(each)) for each in words)
         for statement, next_words in zip(statements, [*words[1:], None], strict=False):
             inner, following, echoed = place, statement.next_sibling, _echoed(next_words or ())
-            status = re.search(STATUS_VARIABLE, echoed) if node.type == "program" else None
+            status = re.search(STATUS_VARIABLE, echoed) if echoed and is_top else None
             if following and following.type == "&":
                 inner = replace(
                     place, must_pass=False, can_fail=False, must_run=False, is_repeated=True
@@ -177,7 +179,7 @@ class _Walk(Struct):
             elif next_words is not None:
                 # `set -e` has too many exceptions to prove a pass, but it can end the script here.
                 inner = replace(place, must_pass=False, can_fail=can_end)
-            if node.type == "program":
+            if is_top:
                 self.tells_pipe_status = status is not None and status[0] != "$?"
             yield from self.visit(statement, inner)
         if node.type == "subshell":
@@ -208,8 +210,8 @@ class _Walk(Struct):
                 must_run=place.must_run and (follows_cd or (is_needed and place.must_pass)),
             )
             yield from self._pipeline(pipeline, inner)
-            is_cd = follows_cd and _words(pipeline[0].node)[:1] == ("cd",)
-            follows_cd = is_cd and not (pipeline[1:] or pipeline[0].redirects)
+            is_alone = follows_cd and not (pipeline[1:] or pipeline[0].redirects)
+            follows_cd = is_alone and _words(pipeline[0].node)[:1] == ("cd",)
 
     def _pipeline(self, stages: list[_Stage], place: Command) -> Iterator[Command]:
         for index, stage in enumerate(stages):
@@ -227,14 +229,15 @@ class _Walk(Struct):
             yield from self.visit(stage.node, _redirected(inner, redirects))
 
     def _command(self, node: Node, place: Command) -> Iterator[Command]:
-        for child in node.named_children:
+        text = node.text or b""
+        for child in node.named_children if b"(" in text else ():
             if child.named_child_count and b"(" in (child.text or b""):
                 yield from self.visit(child, replace(place, can_fail=False))
         if not (words := _words(node)):
             return
         # The grammar reads the braces of `! { a; }` as commands, and can join two lines into one.
         gaps = (self.source[a.end_byte : b.start_byte] for a, b in pairwise(node.children))
-        is_joined = any(gap.strip(b" \t")[:1] == b"\n" for gap in gaps)
+        is_joined = b"\n" in text and any(gap.strip(b" \t")[:1] == b"\n" for gap in gaps)
         self.is_misread |= is_joined or words[0] in ("{", "}")
         place = _redirected(place, [c for c in node.children if c.type in _REDIRECTS])
         words = (_ALIASES.get(words[0], words[0]), *words[1:])
@@ -255,7 +258,7 @@ class _Walk(Struct):
         yield from commands
 
     def _variables(self, node: Node) -> Words:
-        own = (_text(each) for each in node.children if each.type == "variable_assignment")
+        own = [_text(each) for each in node.children if each.type == "variable_assignment"]
         return (*self.shell.exported[-_MOST_COMMANDS:], *own)
 
 
