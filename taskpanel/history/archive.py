@@ -11,7 +11,8 @@ from taskpanel.agents.registry import installed_vendors
 from taskpanel.clock import Clock
 from taskpanel.errors import NotFound, Refused, Unreadable
 from taskpanel.history import cache, database, facts, retention
-from taskpanel.history.facts import Database, Fact
+from taskpanel.history.database import Connection
+from taskpanel.history.facts import Fact
 from taskpanel.history.fold import TICK_SECONDS, fold
 from taskpanel.history.model import (
     FORMAT_VERSION,
@@ -213,7 +214,7 @@ class History:
         database.check_writable(self.path)
 
     @contextmanager
-    def _reading(self) -> Iterator[Database]:
+    def _reading(self) -> Iterator[Connection]:
         """Opens history for reading, with its cached runs up to date.
 
         If the file cannot be written, the runs are updated in a copy in memory.

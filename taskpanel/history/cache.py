@@ -7,7 +7,8 @@ from pathlib import Path
 from time import monotonic
 
 from taskpanel.history import facts, routing
-from taskpanel.history.facts import Database, Fact, Observed, Present, to_json
+from taskpanel.history.database import Connection
+from taskpanel.history.facts import Fact, Observed, Present, to_json
 from taskpanel.history.fold import TICK_SECONDS, fold
 from taskpanel.history.model import SLACK_SECONDS, Outcome, RecordedTask, Run
 from taskpanel.history.runs import FoldedRun
@@ -22,11 +23,11 @@ _TO_FOLD = "SELECT id FROM lists WHERE stale_since NOTNULL ORDER BY stale_since,
 NEWEST_FIRST = "AND id NOTNULL ORDER BY first_seen DESC, id DESC"
 
 
-def is_stale(db: Database) -> bool:
+def is_stale(db: Connection) -> bool:
     return bool(db.value(_TO_ROUTE) or db.value(_TO_FOLD))
 
 
-def refresh(db: Database, now: Callable[[], float] = monotonic, seconds: float = inf) -> bool:
+def refresh(db: Connection, now: Callable[[], float] = monotonic, seconds: float = inf) -> bool:
     """Recomputes the runs of out-of-date lists, and returns whether none is left.
 
     It does at least one list, and goes on for at most `seconds`. Call it in a write transaction.
@@ -45,14 +46,14 @@ def refresh(db: Database, now: Callable[[], float] = monotonic, seconds: float =
             return not is_stale(db)
 
 
-def drop(db: Database) -> None:
+def drop(db: Connection) -> None:
     """Empties the cache. The next refresh makes the same runs again, with the same ids."""
     for table in ("routes", "runs", "participants"):
         db.run(f"DELETE FROM {table}")
     db.run("UPDATE lists SET stale_since = 0, needs_routing = 1")
 
 
-def _fold_list(db: Database, list_id: int) -> None:
+def _fold_list(db: Connection, list_id: int) -> None:
     found = [_with_caller(db, fact) for fact in facts.routed_facts(db, list_id)]
     db.run("DELETE FROM runs WHERE list = ?", list_id)
     db.run("DELETE FROM participants WHERE list = ?", list_id)
@@ -61,7 +62,7 @@ def _fold_list(db: Database, list_id: int) -> None:
     db.run("UPDATE lists SET stale_since = NULL WHERE id = ?", list_id)
 
 
-def _with_caller(db: Database, fact: Fact) -> Fact:
+def _with_caller(db: Connection, fact: Fact) -> Fact:
     """Credits a CLI or MCP edit to an agent, if it alone ran taskpanel then."""
     if not (isinstance(seen := fact.content, Observed) and seen.how == "edited" and seen.is_exact):
         return fact
@@ -79,7 +80,7 @@ def _with_caller(db: Database, fact: Fact) -> Fact:
     return fact._replace(transcript=callers.pop(), origin=origin)
 
 
-def _store(db: Database, list_id: int, run: FoldedRun) -> None:
+def _store(db: Connection, list_id: int, run: FoldedRun) -> None:
     run_id = (run.id or _new_id(db, run.facts)) if run.tasks else None
     counted = [e.task for e in run.tasks if not (e.deleted or e.task.other_status)]
     counts = sum(task.is_completed for task in counted), len(counted)
@@ -97,7 +98,7 @@ def _store(db: Database, list_id: int, run: FoldedRun) -> None:
     db.executemany("INSERT INTO participants VALUES (?, ?, ?, ?, ?)", rows)
 
 
-def _new_id(db: Database, own: Sequence[Fact]) -> int:
+def _new_id(db: Connection, own: Sequence[Fact]) -> int:
     """Returns the next run id, and stores it on the run's first fact about a task."""
     db.run("UPDATE state SET last_run_id = last_run_id + 1")
     run_id: int = db.value("SELECT last_run_id FROM state")
@@ -106,7 +107,7 @@ def _new_id(db: Database, own: Sequence[Fact]) -> int:
     return run_id
 
 
-def select_runs(db: Database, now: float, condition: str, value: float) -> Iterator[Run]:
+def select_runs(db: Connection, now: float, condition: str, value: float) -> Iterator[Run]:
     """Yields the runs that meet an SQL condition, whose one `?` is `value`, the newest first."""
     query = "SELECT id, origin, first_seen, last_seen, ended, is_imported, done, total FROM runs"
     rows = db.run(f"{query} WHERE {condition} {NEWEST_FIRST}", value)
@@ -120,6 +121,6 @@ def select_runs(db: Database, now: float, condition: str, value: float) -> Itera
         yield Run(run_id, origin, first_seen, last_seen, outcome, done, total)
 
 
-def tasks_of(db: Database, run_id: int | None) -> list[RecordedTask]:
+def tasks_of(db: Connection, run_id: int | None) -> list[RecordedTask]:
     text = db.value("SELECT tasks FROM runs WHERE id = ?", run_id)
     return facts.from_json(text or "[]", list[RecordedTask])

@@ -6,9 +6,9 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from taskpanel.errors import Unreadable, cause, explained
-from taskpanel.history.facts import Database
 from taskpanel.history.model import FORMAT_VERSION, HistoryError
 from taskpanel.system.files import modified_at, state_path
 
@@ -32,11 +32,29 @@ _FAILURES: dict[int, tuple[type[HistoryError], str]] = {
     sqlite3.SQLITE_BUSY: (HistoryError, "is locked by another program"),
     sqlite3.SQLITE_READONLY: (HistoryError, "is read-only"),
     sqlite3.SQLITE_FULL: (NoSpace, "cannot be saved: the disk is full"),
-    sqlite3.SQLITE_IOERR: (
-        NoSpace,
-        _DISK_ERROR,
-    ),
+    sqlite3.SQLITE_IOERR: (NoSpace, _DISK_ERROR),
 }
+
+
+class Connection(sqlite3.Connection):
+    """A connection whose queries take their values as arguments, by position or by name."""
+
+    def run(self, query: str, *values: object, **named: object) -> sqlite3.Cursor:
+        return self.execute(query, named or values)
+
+    def row(self, query: str, *values: object, **named: object) -> Any:
+        """Returns the first row, or None."""
+        return self.execute(query, named or values).fetchone()
+
+    def rows(self, query: str, *values: object, **named: object) -> list[Any]:
+        return self.execute(query, named or values).fetchall()
+
+    def value(self, query: str, *values: object) -> Any:
+        """Returns the first column of the first row, or None."""
+        return (self.row(query, *values) or [None])[0]
+
+    def column(self, query: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.execute(query, values)]
 
 
 def default_path() -> Path:
@@ -44,7 +62,7 @@ def default_path() -> Path:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Database]:
+def writing(path: Path) -> Iterator[Connection]:
     """Opens the file for one write transaction, creating or migrating it first if needed.
 
     Each call makes a new connection, so that it notices if the file was replaced.
@@ -67,7 +85,7 @@ def writing(path: Path) -> Iterator[Database]:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[Database]:
+def reading(path: Path) -> Iterator[Connection]:
     """Opens the file without writing to it, so this works on a read-only disk.
 
     A missing file reads as empty, and an earlier format is migrated in a copy in memory.
@@ -83,7 +101,7 @@ def reading(path: Path) -> Iterator[Database]:
 
 
 @contextmanager
-def copy_in_memory(db: Database) -> Iterator[Database]:
+def copy_in_memory(db: Connection) -> Iterator[Connection]:
     with _connect(":memory:") as copy:
         db.backup(copy)
         yield copy
@@ -122,7 +140,7 @@ def _cleared_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.cleared")
 
 
-def _migrate_file(db: Database, path: Path, version: int) -> None:
+def _migrate_file(db: Connection, path: Path, version: int) -> None:
     """Backs up the file, migrates it and commits, and begins a new transaction for the caller."""
     backup = backup_path(path)
     backup.unlink(missing_ok=True)
@@ -140,7 +158,7 @@ def _migrate_file(db: Database, path: Path, version: int) -> None:
     db.execute("BEGIN IMMEDIATE")
 
 
-def _make_current(db: Database, path: Path, version: int) -> None:
+def _make_current(db: Connection, path: Path, version: int) -> None:
     """Creates the tables of an empty database, or migrates those of an earlier format."""
     # This is needed once, so it is not loaded at every start.
     from taskpanel.history import schema
@@ -151,7 +169,7 @@ def _make_current(db: Database, path: Path, version: int) -> None:
         schema.create(db, modified_at(_cleared_path(path)))
 
 
-def _is_migration_checked(db: Database) -> bool:
+def _is_migration_checked(db: Connection) -> bool:
     has_every_task = db.value("SELECT is_migration_checked FROM state")
     return bool(has_every_task) and db.value("PRAGMA quick_check") == "ok"
 
@@ -170,14 +188,14 @@ def _existing(path: Path) -> Path | str:
     return path if os.path.lexists(path) else ":memory:"
 
 
-def _connect(path: Path | str) -> closing[Database]:
-    db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, factory=Database)
+def _connect(path: Path | str) -> closing[Connection]:
+    db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, factory=Connection)
     # Always on, or text that was replaced or pruned earlier would outlive `--clear`.
     db.execute("PRAGMA secure_delete = ON")
     return closing(db)
 
 
-def _version(db: Database, path: Path) -> int:
+def _version(db: Connection, path: Path) -> int:
     version: int = db.value("PRAGMA user_version")
     if version > FORMAT_VERSION:
         reason = f"is from a newer taskpanel (format {version}): upgrade"

@@ -4,7 +4,6 @@ A fact is *observed* if we read it from a list's own files, and *imported* if a 
 """
 
 import json
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from taskpanel.agents.events import AgentEvent, ListMoved, PlanSet, TaskChanged, TasksListed, Undone
 from taskpanel.agents.transcripts.plans import MAX_STEPS
+from taskpanel.history.database import Connection
 from taskpanel.history.model import Observation, Origin, Removal, Step
 from taskpanel.ledger.format import is_task_id
 from taskpanel.tasks.plain import PlainTask
@@ -309,31 +309,10 @@ def key_from(stored: str) -> str:
     return str(json.loads(stored)) if stored.startswith('"') else stored
 
 
-class Database(sqlite3.Connection):
-    """A connection whose queries take their values as arguments, by position or by name."""
-
-    def run(self, query: str, *values: object, **named: object) -> sqlite3.Cursor:
-        return self.execute(query, named or values)
-
-    def row(self, query: str, *values: object, **named: object) -> Any:
-        """Returns the first row, or None."""
-        return self.execute(query, named or values).fetchone()
-
-    def rows(self, query: str, *values: object, **named: object) -> list[Any]:
-        return self.execute(query, named or values).fetchall()
-
-    def value(self, query: str, *values: object) -> Any:
-        """Returns the first column of the first row, or None."""
-        return (self.row(query, *values) or [None])[0]
-
-    def column(self, query: str, *values: object) -> list[Any]:
-        return [row[0] for row in self.execute(query, values)]
-
-
 class FactWriter:
     """Adds facts about one list, inside a write transaction. Adding one twice changes nothing."""
 
-    def __init__(self, db: Database, origin: Origin, transcript: int | None = None) -> None:
+    def __init__(self, db: Connection, origin: Origin, transcript: int | None = None) -> None:
         self._db, self._origin, self._transcript = db, origin, transcript
         key, text = stored_key(origin.list_key), to_json(origin._replace(key=origin.list_key))
         db.run("INSERT OR IGNORE INTO lists (key, origin) VALUES (?, ?)", key, text)
@@ -395,18 +374,18 @@ class FactWriter:
             self._is_marked = True
 
 
-def mark_stale(db: Database, list_id: int, at: float, has_news: bool = True) -> None:
+def mark_stale(db: Connection, list_id: int, at: float, has_news: bool = True) -> None:
     update = """UPDATE lists SET stale_since = min(ifnull(stale_since, :at), :at),
         needs_routing = max(needs_routing, 2 * :has_news) WHERE id = :id"""
     db.run(update, at=at, has_news=has_news, id=list_id)
 
 
-def list_id_of(db: Database, key: str) -> int:
+def list_id_of(db: Connection, key: str) -> int:
     """Returns the row id of a list, or 0 if history has no such list."""
     return db.value("SELECT id FROM lists WHERE key = ?", stored_key(key)) or 0
 
 
-def origin_of_list(db: Database, list_id: int) -> Origin:
+def origin_of_list(db: Connection, list_id: int) -> Origin:
     return origin_from(db.value("SELECT origin FROM lists WHERE id = ?", list_id))
 
 
@@ -415,7 +394,7 @@ def origin_from(text: str) -> Origin:
     return from_json(text, Origin)
 
 
-def load_facts(db: Database, condition: str, *values: Any) -> list[Fact]:
+def load_facts(db: Connection, condition: str, *values: Any) -> list[Fact]:
     """Loads the facts that meet an SQL condition, in which the table of facts is called `f`."""
     query = """SELECT f.kind, f.content, f.at, f.fold_order, o.origin, f.transcript,
         ifnull(t.is_subagent OR t.member != 'null', 0), f.id, f.run_id FROM facts f
@@ -426,7 +405,7 @@ def load_facts(db: Database, condition: str, *values: Any) -> list[Fact]:
     ]
 
 
-def routed_facts(db: Database, list_id: int) -> list[Fact]:
+def routed_facts(db: Connection, list_id: int) -> list[Fact]:
     """Loads the facts that belong to a list, wherever they were first filed."""
     own = load_facts(db, "f.list = ? AND f.id NOT IN (SELECT fact FROM routes)", list_id)
     return own + load_facts(db, "f.id IN (SELECT fact FROM routes WHERE target = ?)", list_id)

@@ -20,16 +20,8 @@ from taskpanel.agents import registry
 from taskpanel.agents.events import Batch, Transcript
 from taskpanel.history import database, facts, retention, transcripts
 from taskpanel.history.archive import History
-from taskpanel.history.facts import (
-    Changed,
-    Database,
-    Fact,
-    FactWriter,
-    Ticked,
-    hashed,
-    stored_key,
-    to_json,
-)
+from taskpanel.history.database import Connection
+from taskpanel.history.facts import Changed, Fact, FactWriter, Ticked, hashed, stored_key, to_json
 from taskpanel.history.routing import CONTINUED_WITHIN_SECONDS
 from taskpanel.history.transcripts import BatchReader, ImportedBatch, UnreadTranscript
 from taskpanel.history.work import add_rows, session_key, transcript_id
@@ -39,8 +31,8 @@ from taskpanel.system.git import checkout_of
 
 # Raise this when a fix changes what a transcript yields. History then reads each one again.
 RULES_VERSION = 1
-# Less than this is read before other processes could start.
-SHARED_FROM_BYTES = 128 * 2**20
+# For less than this, other processes would save no more time than they take to start.
+SHARED_FROM_BYTES = 24 * 2**20
 _TREE_SECONDS, _MOST_TREE_SESSIONS = 7 * 86400, 30
 _FACTS_AT_ONCE = 3000
 _BYTES_AT_ONCE = 64 * 2**20
@@ -250,7 +242,7 @@ class _Import:
 class _BatchWriter:
     """Stores a batch of one transcript. Storing the same batch twice changes nothing."""
 
-    def __init__(self, db: Database, transcript_key: str) -> None:
+    def __init__(self, db: Connection, transcript_key: str) -> None:
         self._db, self._id = db, transcript_id(db, transcript_key)
         # History may have been cleared since the batch was read.
         self._floor = retention.forgotten_until(db)
@@ -318,7 +310,7 @@ class _BatchWriter:
         for row_id, source, text in self._db.rows(query, self._id, start, end):
             self._db.run("DELETE FROM work WHERE rowid = ?", row_id)
             rows = [row for row in json.loads(text) if not start <= row[2] <= end]
-            add_rows(self._db, self._id, rows, source, is_old=True)
+            add_rows(self._db, self._id, rows, source, is_outdated=True)
 
     def _remove_outdated_facts(self, start: float, end: float) -> None:
         """Removes the facts that the new rules did not find again, once the transcript is read."""

@@ -3,14 +3,8 @@
 import json
 
 from taskpanel.history import cache
-from taskpanel.history.facts import (
-    Database,
-    Observed,
-    list_id_of,
-    mark_stale,
-    origin_of_list,
-    routed_facts,
-)
+from taskpanel.history.database import Connection
+from taskpanel.history.facts import Observed, list_id_of, mark_stale, origin_of_list, routed_facts
 from taskpanel.history.fold import fold
 
 KEEP_DAYS = 90.0
@@ -20,12 +14,12 @@ KEEP_NEWEST = 200
 _CONFIRMED_AFTER = 1 / 30
 
 
-def forgotten_until(db: Database) -> float:
+def forgotten_until(db: Connection) -> float:
     """Returns the time up to which history was cleared or has expired."""
     return float(db.value("SELECT forgotten_until FROM state"))
 
 
-def expiry_time(db: Database, now: float, keep_seconds: float) -> float:
+def expiry_time(db: Connection, now: float, keep_seconds: float) -> float:
     """Notes a reading of the clock, and returns the time before which history has expired.
 
     It counts from an earlier reading that the clock has not gone back on, so a clock that is set
@@ -40,14 +34,14 @@ def expiry_time(db: Database, now: float, keep_seconds: float) -> float:
     return float(confirmed - keep_seconds)
 
 
-def forget_all(db: Database, now: float) -> None:
+def forget_all(db: Connection, now: float) -> None:
     for table in ("lists", "origins", "facts", "transcripts", "work", "own_calls"):
         db.run(f"DELETE FROM {table}")
     cache.drop(db)
     db.run("UPDATE state SET forgotten_until = ?", now)
 
 
-def forget_unshown(db: Database, key: str, task_id: str) -> None:
+def forget_unshown(db: Connection, key: str, task_id: str) -> None:
     """Removes the recorded versions of a task, except from runs that already show the task."""
     if not (list_id := list_id_of(db, key)):
         return
@@ -59,14 +53,14 @@ def forget_unshown(db: Database, key: str, task_id: str) -> None:
                     mark_stale(db, list_id, fact.at)
 
 
-def has_unfolded_facts(db: Database, before: float) -> bool:
+def has_unfolded_facts(db: Connection, before: float) -> bool:
     """Whether a list whose cached runs are out of date has facts from before that time."""
     query = """SELECT 1 FROM lists l JOIN facts f ON f.list = l.id
         WHERE (stale_since NOTNULL OR needs_routing > 0) AND f.at < ? LIMIT 1"""
     return bool(db.row(query, before))
 
 
-def prune(db: Database, before: float) -> None:
+def prune(db: Connection, before: float) -> None:
     """Removes the history that last changed before that time.
 
     It skips lists whose cached runs are out of date.
@@ -96,7 +90,7 @@ def prune(db: Database, before: float) -> None:
     _prune_sessions(db, before)
 
 
-def _prune_sessions(db: Database, before: float) -> None:
+def _prune_sessions(db: Connection, before: float) -> None:
     """Removes the work of expired sessions, unless a run that is kept still needs it."""
     query = """SELECT id FROM transcripts t WHERE last < :before AND session NOT IN (
             SELECT session FROM transcripts WHERE last >= :before

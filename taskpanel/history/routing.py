@@ -8,16 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from taskpanel.history import facts
-from taskpanel.history.facts import (
-    Changed,
-    Database,
-    Fact,
-    Migrated,
-    Moved,
-    Observed,
-    Planned,
-    load_facts,
-)
+from taskpanel.history.database import Connection
+from taskpanel.history.facts import Changed, Fact, Migrated, Moved, Observed, Planned, load_facts
 from taskpanel.history.fold import fold
 from taskpanel.history.model import SLACK_SECONDS, RecordedTask
 from taskpanel.history.runs import FoldedRun, is_finished
@@ -32,7 +24,7 @@ _Proof = tuple[int | None, int]
 """The id of a fact that shows where some facts belong, and the list that it is filed under."""
 
 
-def mark_affected(db: Database) -> None:
+def mark_affected(db: Connection) -> None:
     """Flags the lists whose facts may need reassigning because other lists have new facts."""
     db.run(
         """UPDATE lists SET needs_routing = 1 WHERE needs_routing = 0 AND id IN (
@@ -61,7 +53,7 @@ def mark_affected(db: Database) -> None:
     db.run("UPDATE lists SET needs_routing = 1 WHERE needs_routing > 1")
 
 
-def route(db: Database, list_id: int) -> None:
+def route(db: Connection, list_id: int) -> None:
     """Works out again which list each of this list's facts belongs to.
 
     It marks every list that gains or loses facts as out of date.
@@ -89,7 +81,7 @@ def route(db: Database, list_id: int) -> None:
 class _Router(NamedTuple):
     """Looks for proof of where the facts of one list belong."""
 
-    db: Database
+    db: Connection
     list_id: int
 
     def proofs(self) -> Iterator[tuple[Sequence[Fact], _Proof]]:

@@ -13,15 +13,8 @@ from typing import Any
 
 from taskpanel.agents.events import AgentEvent, PlanSet, TaskChanged, TasksListed
 from taskpanel.history import cache
-from taskpanel.history.facts import (
-    Database,
-    Fact,
-    FactWriter,
-    Migrated,
-    imported_from,
-    stored_key,
-    to_json,
-)
+from taskpanel.history.database import Connection
+from taskpanel.history.facts import Fact, FactWriter, Migrated, imported_from, stored_key, to_json
 from taskpanel.history.model import FORMAT_VERSION, SLACK_SECONDS, Event, Origin, Removal, Step
 from taskpanel.tasks.reading import task_from
 
@@ -191,13 +184,13 @@ _OLD_TABLES = ("events", "tasks", "runs", "work", "changes", "lists", "transcrip
 _REMOVALS: tuple[Removal, ...] = ("vanished", "deleted", "undone")
 
 
-def create(db: Database, forgotten_until: float) -> None:
+def create(db: Connection, forgotten_until: float) -> None:
     _run_all(db, _SCHEMA)
     db.run("INSERT INTO state (forgotten_until) VALUES (?)", forgotten_until)
     db.run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
-def migrate(db: Database, version: int, written_at: float) -> None:
+def migrate(db: Connection, version: int, written_at: float) -> None:
     """Converts a database of format `version` to the current one, in the caller's transaction.
 
     So a failure leaves the old format. `written_at` is the time at which the old file last changed.
@@ -214,13 +207,13 @@ def migrate(db: Database, version: int, written_at: float) -> None:
     db.run(f"UPDATE facts SET may_move = 1 WHERE kind = 'migrated' AND origin IN ({guessed})")
 
 
-def _run_all(db: Database, script: str) -> None:
+def _run_all(db: Connection, script: str) -> None:
     """Runs SQL statements. `executescript` would commit the caller's transaction first."""
     for statement in script.split(";\n"):
         db.run(statement)
 
 
-def _from_format_3(db: Database) -> dict[int, set[str]]:
+def _from_format_3(db: Connection) -> dict[int, set[str]]:
     """Converts format 3, which held a task as an object. Returns the subjects of each run."""
     query = "SELECT r.id, tasks FROM runs r JOIN lists l ON l.id = list WHERE stale_since IS NULL"
     subjects = {run: {t[0]["subject"] for t in json.loads(text)} for run, text in db.run(query)}
@@ -236,7 +229,7 @@ def _from_format_3(db: Database) -> dict[int, set[str]]:
     return subjects
 
 
-def _from_format_1_or_2(db: Database, version: int, written_at: float) -> dict[int, set[str]]:
+def _from_format_1_or_2(db: Connection, version: int, written_at: float) -> dict[int, set[str]]:
     """Turns the runs of format 1 or 2 into facts. Returns the subjects of each run."""
     if version == 1:
         _run_all(db, _FORMAT_1_AS_2)
@@ -263,7 +256,7 @@ def _from_format_1_or_2(db: Database, version: int, written_at: float) -> dict[i
     return subjects
 
 
-def _migrate_runs(db: Database) -> None:
+def _migrate_runs(db: Connection) -> None:
     runs = "SELECT id, first_seen, last_seen, is_told, name, path, restorable, key, about"
     events = "SELECT task, at, status, owner, witnessed, transcript, stepped FROM old_events"
     tasks = "SELECT id, record, version, gone, is_deleted, former_subjects FROM old_tasks"
@@ -303,7 +296,7 @@ def _each_change_once(steps: list[Step]) -> list[Step]:
     return list(heapq.merge(imported, observed, key=lambda step: step.event.at - step.stepped))
 
 
-def _migrate_transcripts(db: Database) -> None:
+def _migrate_transcripts(db: Connection) -> None:
     """Copies the transcripts' rows and work, but no read positions, so each is read again."""
     query = """SELECT id, key, session, member, is_subagent, list, until, about FROM old_transcripts
         LEFT JOIN (SELECT transcript, max(at) AS until, about FROM old_changes GROUP BY transcript)
@@ -325,7 +318,7 @@ def _migrate_transcripts(db: Database) -> None:
     db.run(f"UPDATE transcripts SET (first, last) = ({span})")
 
 
-def _migrate_unsettled_changes(db: Database) -> None:
+def _migrate_unsettled_changes(db: Connection) -> None:
     """Stores as facts the changes that an interrupted import had read, but put in no run."""
     query = """SELECT c.id, transcript, turn, at, body, about, is_guess, name, path, restorable, key
         FROM old_changes c JOIN old_lists l ON l.key = c.list WHERE at >= unsettled_since

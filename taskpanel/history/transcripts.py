@@ -8,14 +8,17 @@ import gc
 import os
 import re
 import signal
+import sys
+import threading
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
 from itertools import chain, cycle, islice
+from operator import attrgetter
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from taskpanel.agents.events import (
     Batch,
@@ -42,13 +45,11 @@ from taskpanel.work.evidence import TimeSpan
 from taskpanel.work.maker import RecordMaker
 from taskpanel.work.records import Called, to_row
 
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
-
 _OWN_TOOLS = ("task_claim", "task_update")
+_AT = attrgetter("at")
 _CALL_EVENTS = (CallStarted, CallEnded)
 _AROUND_WORKTREE = re.compile(r"(.+?)[/\\]\.(?:claude[/\\])?worktrees[/\\]")
-# A third would mostly wait for the one process that writes, and each takes 30 MB.
+# Each takes 30 MB.
 _PROCESSES = 2
 # A pipe holds only about one batch, so a reader would often wait for its turn without a queue.
 _MOST_QUEUED = 64
@@ -143,9 +144,10 @@ class _RowMaker:
             elif isinstance(event, LIST_EVENTS):
                 changes.append(event)
             else:
-                if records := self._maker.records(event):
-                    # Only a look at the working tree needs the calls, and it reads them itself.
-                    rows += (to_row(each) for each in records if not isinstance(each, Called))
+                for record in self._maker.records(event):
+                    # Only the working tree's reader needs the calls, and it reads them itself.
+                    if not isinstance(record, Called):
+                        rows.append(to_row(record))
                 if isinstance(event, _CALL_EVENTS):
                     if span := self._own_call(event):
                         own_calls.append(span)
@@ -154,7 +156,7 @@ class _RowMaker:
                 else:
                     edits += plan_edits(event, info.cwd)
         rows += replies.values()
-        times = [*(self._span or ()), *(event.at for event in batch.events)]
+        times = [*(self._span or ()), *map(_AT, batch.events)]
         span = self._span = (min(times), max(times)) if times else None
         if span and info.cwd and not info.branch:
             info = info._replace(branch=branch_at(info.cwd, span[1]))
@@ -231,7 +233,9 @@ def read_in_parallel(
     # Only a long import pays for loading this.
     import multiprocessing
 
-    context = multiprocessing.get_context("spawn")
+    # A fork need not import our modules again, but it is safe only on Linux and with one thread.
+    may_fork = sys.platform == "linux" and threading.active_count() == 1
+    context: Any = multiprocessing.get_context("fork" if may_fork else "spawn")
     with ExitStack() as stack:
         pipes = []
         # Readers inherit this, so that Ctrl+C is ours alone to answer.
@@ -239,12 +243,13 @@ def read_in_parallel(
         try:
             for _ in range(_PROCESSES):
                 ours, theirs = context.Pipe()
+                pipes.append(stack.enter_context(ours))
+                inherited = pipes if may_fork else []
                 with theirs:
-                    process = context.Process(target=_read, args=[theirs], daemon=True)
+                    process = context.Process(target=_read, args=[theirs, inherited], daemon=True)
                     process.start()
                 stack.callback(process.join)
                 stack.callback(process.kill)
-                pipes.append(stack.enter_context(ours))
         finally:
             signal.signal(signal.SIGINT, usual)
         try:
@@ -256,10 +261,13 @@ def read_in_parallel(
             raise HistoryError("a process that read transcripts has ended early") from None
 
 
-def _read(pipe: "Connection") -> None:
+def _read(pipe: Any, inherited: Sequence[Any]) -> None:
     """Sends each transcript's batches, and then None."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
+    # While a fork holds the parent's ends of the pipes, it cannot notice that the parent has died.
+    for each in inherited:
+        each.close()
     # A task holds such a mapping, which cannot be pickled by itself.
     copyreg.dispatch_table[MappingProxyType] = lambda mapping: (dict, (dict(mapping),))
     # At the default of 700, a batch's events would be searched for garbage over and over.

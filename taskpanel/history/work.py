@@ -9,7 +9,8 @@ from typing import Any
 
 from taskpanel.agents.events import Tokens
 from taskpanel.history import cache
-from taskpanel.history.facts import Database, Ticked, key_from, load_facts, stored_key, to_json
+from taskpanel.history.database import Connection
+from taskpanel.history.facts import Ticked, key_from, load_facts, stored_key, to_json
 from taskpanel.history.model import RecordedSession, Run
 from taskpanel.work import attribution
 from taskpanel.work.attribution import AgentWork, Spans, TaskState, TaskTimeline, Tick, evidence_in
@@ -22,7 +23,7 @@ _SESSIONS_KEPT = 32
 class StoredWork:
     """Computes the evidence of tasks, runs and sessions. It caches the latest sessions' work."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Connection) -> None:
         self._db = db
         self._agents = lru_cache(_SESSIONS_KEPT)(self._load_agents)
         self._judge = lru_cache(_SESSIONS_KEPT)(self._load_judge)
@@ -155,25 +156,27 @@ def session_key(kind: str, session: str) -> str:
     return stored_key(f"{kind}:{session}")
 
 
-def transcript_id(db: Database, key: str) -> int:
+def transcript_id(db: Connection, key: str) -> int:
     """Returns the row id of a transcript, which is added if it is new."""
     known = db.value("SELECT id FROM transcripts WHERE key = ?", key := stored_key(key))
     return int(known or db.run("INSERT INTO transcripts (key) VALUES (?)", key).lastrowid or 0)
 
 
-def add_rows(db: Database, transcript: int, rows: list[Any], source: str, is_old: int = 0) -> None:
+def add_rows(
+    db: Connection, transcript: int, rows: list[Any], source: str, is_outdated: bool = False
+) -> None:
     if times := [row[2] for row in rows]:
-        values = transcript, min(times), max(times), source, to_json(rows), is_old
+        values = transcript, min(times), max(times), source, to_json(rows), is_outdated
         db.run("INSERT INTO work VALUES (?, ?, ?, ?, ?, ?)", *values)
 
 
-def tree_work(db: Database, key: str) -> list[WorkRecord]:
+def tree_work(db: Connection, key: str) -> list[WorkRecord]:
     query = "SELECT content FROM work JOIN transcripts t ON t.id = transcript"
     texts = db.column(f"{query} WHERE t.key = ? AND source = 'tree'", stored_key(key))
     return [from_row(row) for text in texts for row in json.loads(text)]
 
 
-def add_tree_work(db: Database, key: str, records: Sequence[WorkRecord]) -> None:
+def add_tree_work(db: Connection, key: str, records: Sequence[WorkRecord]) -> None:
     transcript = transcript_id(db, key)
     latest = {attribution.identity(each): to_row(each) for each in (*tree_work(db, key), *records)}
     db.run("DELETE FROM work WHERE transcript = ? AND source = 'tree'", transcript)

@@ -276,7 +276,7 @@ def test_changes_that_an_interrupted_import_had_read_are_kept(history, install):
 
 def test_the_work_of_a_migration_grows_in_step_with_the_history():
     def steps_with(copies):
-        with closing(database.Database(":memory:", isolation_level=None)) as db:
+        with closing(database.Connection(":memory:", isolation_level=None)) as db:
             db.deserialize((FIXTURES / "format-2.sqlite3").read_bytes())
             for table in ("changes", "events"):
                 rows = db.execute(f"SELECT * FROM {table}").fetchall()

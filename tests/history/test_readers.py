@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 
 import psutil
 import pytest
@@ -35,7 +36,11 @@ def long_talks(config, shop, monkeypatch):
         Conversation(config, shop, 100.0, session_id(digit)).create(1, description="x" * 900_000)
 
 
-def test_they_import_what_one_process_does(talk, monkeypatch, tmp_path):
+@pytest.mark.parametrize("has_threads", [False, True])
+def test_they_import_what_one_process_does(talk, monkeypatch, tmp_path, has_threads):
+    if has_threads:
+        # The readers are then started afresh, as on macOS and Windows, and not forked.
+        monkeypatch.setattr(threading, "active_count", lambda: 2)
     talk.create(1, metadata={"a": 1}).update(1, "in_progress").subagent("a").edit("a.py")
     Conversation(talk.config, talk.cwd, 200.0, session_id(2)).todos(("A", "pending"))
     talk.wait(1).update(1, "completed").listing(("1", "Task 1", "completed"))

@@ -5,7 +5,7 @@ import os
 import time
 from functools import partial
 
-from taskpanel.history import importing, transcripts
+from taskpanel.history import importing
 from taskpanel.history.archive import History
 from taskpanel.history.model import Observation, Origin
 from taskpanel.ledger.reader import LedgerReader
@@ -40,7 +40,8 @@ def assert_readers_agree(monkeypatch, folder):
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     alone, shared = History(folder / "alone"), History(folder / "shared")
     assert importing.catch_up(alone, Settings())
-    monkeypatch.setattr(transcripts, "_RowMaker", None)
+    # This takes away only the reader of this process.
+    monkeypatch.setattr(importing, "BatchReader", lambda *_: None)
     assert importing.catch_up(shared, Settings(), may_use_all_cores=True)
     assert everything(shared) == everything(alone) != []
     assert not multiprocessing.active_children()
