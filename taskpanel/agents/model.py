@@ -195,10 +195,13 @@ class Agent(NamedTuple):
         """Returns a copy that says nothing of what the agent does or waits for."""
         return self._replace(
             state="unknown",
+            since=None,
             waiting_for=None,
+            is_wait_unexplained=False,
+            waits_in_own_dialog=False,
             request=None,
             activity=None,
-            waits_in_own_dialog=False,
+            subagents=(),
         )
 
 

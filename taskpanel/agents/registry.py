@@ -98,7 +98,7 @@ def make_vendor(kind: str, home: Path, clock: Clock) -> "Vendor":
 
 
 def installed_vendors(settings: Settings, clock: Clock) -> list["Vendor"]:
-    return [make_vendor(kind, home, clock) for kind, home in homes(settings) if home.is_dir()]
+    return [make_vendor(kind, home, clock) for kind, home in homes(settings) if os.path.isdir(home)]
 
 
 def unreadable_notice(kind: str, reason: str) -> str:

@@ -156,18 +156,8 @@ class RemoteAgent(NamedTuple):
         """Returns a copy that is out of reach and in an unknown state, unless the agent is gone."""
         if self.progress.agent.state == "gone":
             return self
-        agent = self.progress.agent._replace(
-            is_out_of_reach=True,
-            state="unknown",
-            since=None,
-            waiting_for=None,
-            is_wait_unexplained=False,
-            activity=None,
-            error=None,
-            is_suspended=False,
-            unseen=False,
-            subagents=(),
-        )
+        agent = self.progress.agent.in_unknown_state()
+        agent = agent._replace(is_out_of_reach=True, error=None, is_suspended=False, unseen=False)
         return self._replace(progress=self.progress._replace(agent=agent, current=None))
 
 

@@ -81,7 +81,7 @@ class ChangeFinder:
                 yield change
         for agent in self._agents.values():
             if agent.id not in alive:
-                gone = agent._replace(state="gone", since=None, waiting_for=None, activity=None)
+                gone = agent.in_unknown_state()._replace(state="gone")
                 yield Change("agent.state", gone, agent.list.ref)
 
     def _of_list(

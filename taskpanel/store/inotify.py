@@ -6,11 +6,13 @@ watchdog's observer would add a thread for each folder, and hold events back aft
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from watchdog.observers import inotify_c
 from watchdog.observers.inotify_c import InotifyConstants as Flags
+
+from taskpanel.store.watcher import OnEvent
 
 _LEFT = Flags.IN_DELETE | Flags.IN_MOVED_FROM
 _ENDED = Flags.IN_DELETE_SELF | Flags.IN_MOVE_SELF
@@ -39,7 +41,7 @@ class _InotifyThread(inotify_c.InotifyFD):
 
 
 class _FolderCallback:
-    def __init__(self, folder: str, on_event: Callable[[str, str | None, bool], None]) -> None:
+    def __init__(self, folder: str, on_event: OnEvent) -> None:
         self.id = inotify_c.CallbackId(id(self))
         self.is_alive = True
         self._folder, self._on_event = folder, on_event
@@ -61,7 +63,7 @@ class _FolderCallback:
 
 
 class InotifyBackend:
-    def __init__(self, on_event: Callable[[str, str | None, bool], None]) -> None:
+    def __init__(self, on_event: OnEvent) -> None:
         self._on_event = on_event
         self._watches: dict[str, tuple[inotify_c.WatchDescriptor, _FolderCallback]] = {}
         self._inotify = _InotifyThread()

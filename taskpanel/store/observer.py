@@ -3,14 +3,15 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver, ObservedWatch
 
-from taskpanel.system.files import Signature, signature
+from taskpanel.store.watcher import OnEvent
+from taskpanel.system.files import Signature, file_status, signature
 
 _MAX_PATH_BYTES = 1024
 _POLL_SECONDS = 0.25
@@ -65,7 +66,7 @@ def _spelling_on_disk(folder: str) -> str:
 
 
 class Relay(events.FileSystemEventHandler):
-    def __init__(self, folder: str, on_event: Callable[[str, str | None, bool], None]) -> None:
+    def __init__(self, folder: str, on_event: OnEvent) -> None:
         self._folder, self._on_event = folder, on_event
         self.on_disk = _spelling_on_disk(folder)
 
@@ -84,15 +85,8 @@ class Relay(events.FileSystemEventHandler):
                     self._on_event(self._folder, name, exists)
 
 
-def _signature_of(path: str) -> Signature | None:
-    try:
-        return signature(os.stat(path))
-    except OSError:
-        return None
-
-
 class ObserverBackend:
-    def __init__(self, on_event: Callable[[str, str | None, bool], None]) -> None:
+    def __init__(self, on_event: OnEvent) -> None:
         self._on_event = on_event
         self._watches: dict[str, ObservedWatch] = {}
         self._observer = new_observer()
@@ -128,9 +122,10 @@ class ObserverBackend:
 
     def _poll(self) -> None:
         """Polls open files, as macOS and Windows may report no change until they are closed."""
-        before: dict[str, Signature | None] = {}
+        before: Mapping[str, Signature | None] = {}
         while not self._observer.stopped_event.wait(_POLL_SECONDS):
-            now = {path: _signature_of(path) for path in self._held_files}
+            statuses = {path: file_status(path) for path in self._held_files}
+            now = {path: signature(each) if each else None for path, each in statuses.items()}
             for path, found in now.items():
                 if found != before.get(path):
                     self._on_event(*os.path.split(path), found is not None)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from taskpanel.errors import cause
+from taskpanel.system.files import file_status
 
 if TYPE_CHECKING:
     from taskpanel.store.inotify import InotifyBackend
@@ -40,11 +41,8 @@ def _new_backend(on_event: OnEvent) -> "InotifyBackend | ObserverBackend":
 
 
 def _identity(path: str) -> Identity | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return (status.st_dev, status.st_ino) if stat.S_ISDIR(status.st_mode) else None
+    status = file_status(path)
+    return (status.st_dev, status.st_ino) if status and stat.S_ISDIR(status.st_mode) else None
 
 
 def _way_to(path: str, look: Callable[[str], Identity | None]) -> tuple[str, str]:

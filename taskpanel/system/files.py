@@ -49,7 +49,7 @@ def xdg_folder(variable: str, default: str) -> Path:
 
 
 def state_path(name: str) -> Path:
-    """Return the path of a file or folder in taskpanel's state folder, where history is kept."""
+    """Returns the path of a file or folder in taskpanel's state folder, where history is kept."""
     if folder := os.environ.get("TASKPANEL_STATE_DIR"):
         return full_path(folder) / name
     # Importing platformdirs would take a tenth of the time of `hook`.
@@ -60,12 +60,17 @@ def state_path(name: str) -> Path:
     return user_state_path("taskpanel", appauthor=False) / name
 
 
-def modified_at(path: Path | str) -> float:
-    """Returns when `path` was last written, or 0 if there is nothing there."""
+def file_status(path: Path | str) -> os.stat_result | None:
+    """Returns the `stat` result, or None if the path is missing, invalid or forbidden to us."""
     try:
-        return os.stat(path).st_mtime
-    except OSError:
-        return 0.0
+        return os.stat(path)
+    except (OSError, ValueError):
+        return None
+
+
+def modified_at(path: Path | str) -> float:
+    """Returns when `path` was last written, or 0 if we can see nothing there."""
+    return status.st_mtime if (status := file_status(path)) else 0.0
 
 
 def entries(folder: Path | str) -> list[str]:

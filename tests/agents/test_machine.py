@@ -1,12 +1,23 @@
 import subprocess
 import sys
 
+import pytest
+
 from taskpanel.agents.lists.machine import Machine
 from taskpanel.settings.model import Settings
 from taskpanel.system.processes import command_words
 from taskpanel.vendors.claude.vendor import ClaudeVendor
 from tests.real_agents import recording
-from tests.support.agent_files import processes, put_session, session_id
+from tests.support.agent_files import (
+    append,
+    processes,
+    prompt_line,
+    put_session,
+    reply_line,
+    result_line,
+    session_id,
+    transcript_path,
+)
 from tests.support.waiting import wait_until
 
 
@@ -18,21 +29,45 @@ def test_a_tool_that_is_not_installed_is_never_loaded(config):
     assert providers == ["taskpanel.vendors.claude.vendor"]
 
 
-def test_further_config_folders_add_their_agents_and_one_that_fails_hides_no_other(
+def test_further_config_folders_add_their_agents_and_one_that_fails_hides_no_agent(
     config, home, monkeypatch
 ):
+    def states():
+        return [(each.session, each.state) for each in machine.scan().agents]
+
     with processes() as spawn:
-        put_session(config, session_id(1), home)
+        put_session(config, session_id(1), home, (first := spawn()).pid, status="busy")
         put_session(home / "work-account", session_id(2), home, spawn().pid, status="waiting")
         machine = Machine(Settings(config_dirs=("~/work-account",)))
-        assert [a.session for a in machine.scan().agents] == [session_id(2), session_id(1)]
+        assert states() == [(session_id(2), "waiting"), (session_id(1), "working")]
         listed = ClaudeVendor.processes
         monkeypatch.setattr(
             ClaudeVendor, "processes", lambda v: 1 / (v.home != config) and listed(v)
         )
-        assert [a.session for a in machine.scan().agents] == [session_id(2)]
-        (notice,) = machine.notices
-        assert notice.startswith("Claude Code cannot be read")
+        assert states() == [(session_id(2), "waiting"), (session_id(1), "unknown")]
+        assert machine.notices == ("A session of Claude Code cannot be read: ZeroDivisionError",)
+        assert config / "sessions" in machine.folders
+        first.kill()
+        first.wait()
+        assert states() == [(session_id(2), "waiting")]
+
+
+@pytest.mark.parametrize("name", ["x" * 300, "half \ud83d"], ids=["too long", "half an emoji"])
+def test_a_plan_at_a_path_that_the_system_refuses_hides_no_agent(config, home, name):
+    # A folder that we may not enter, such as a container's /root, is refused in the same way.
+    given = {"file_path": str(home / name / "plan.md"), "content": "- [ ] Dig\n- [ ] Pour\n"}
+    script = {"command": f"sed -i 's/\\[ \\]/[x]/' '{name}.md'"}
+    records = [
+        prompt_line(cwd=str(home)),
+        reply_line(("c1", "Write", given)),
+        result_line("c1", {"type": "create", "filePath": given["file_path"], **given}),
+        reply_line(("c2", "Bash", script), reply="m2"),
+        result_line("c2", {"stdout": ""}),
+    ]
+    append(transcript_path(config, home, session_id(1)), b"".join(records))
+    put_session(config, session_id(1), home)
+    (agent,) = Machine(Settings()).scan().agents
+    assert agent.plan_files == ()
 
 
 def test_a_tool_with_no_process_is_loaded_only_when_its_lists_are_asked_for(home, monkeypatch):

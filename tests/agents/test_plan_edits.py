@@ -170,3 +170,11 @@ def test_a_name_with_spaces_is_ticked_like_any_other(shell, tmp_path, command):
 def test_a_new_plan_can_have_spaces_in_its_name(shell):
     (found,) = shell(f"cat > 'my plan.md' <<'EOF'\n{PLAN}EOF")
     assert (found.ref.name, found.is_new_plan) == ("my plan.md", True)
+
+
+def test_a_long_word_in_a_command_takes_linear_time(tmp_path):
+    # A search that began anew at each of its characters would take hours.
+    (tmp_path / "plan.md").write_text(PLAN)
+    command = f"sed -i 's/\\[ \\] T001/[x] T001/' plan.md; base64 -d <<< {'QUJD' * 250_000}"
+    found = plan_edits(CommandRan("call", 5.0, command, 0), tmp_path)
+    assert subjects(found) == ["T001 Dig"]

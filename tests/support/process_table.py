@@ -1,5 +1,6 @@
 """A process table that a test fills, in place of the system's."""
 
+from taskpanel.agents.running import finder
 from taskpanel.system import processes
 from taskpanel.system.processes import Process
 
@@ -10,6 +11,7 @@ class ProcessTable:
         monkeypatch.setattr(processes, "_command_lines", self._command_lines)
         monkeypatch.setattr(processes, "_from_proc", self._describe)
         monkeypatch.setattr(processes, "_from_psutil", self._describe)
+        monkeypatch.setattr(finder, "is_running", self._describe)
 
     def _command_lines(self):
         return {row.pid: row.command for row in self.rows}

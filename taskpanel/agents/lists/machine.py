@@ -230,7 +230,7 @@ class Machine:
                 combined = self._with_plan(agent)
                 if is_stopped and agent.state != "idle":
                     # A stopped process neither works nor waits, whatever its files still say.
-                    combined = combined.in_unknown_state()._replace(since=None, subagents=())
+                    combined = combined.in_unknown_state()
                 combined = combined._replace(is_helper=is_helper, is_suspended=is_stopped)
             self._combined[agent.id] = agent, combined
         self.agents = tuple(sorted((each for _, each in self._combined.values()), key=urgency))

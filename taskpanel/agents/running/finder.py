@@ -17,7 +17,7 @@ from taskpanel.agents.transcripts.turn import Status, request_of, status_of
 from taskpanel.agents.transcripts.vendor import AgentProcess, RunningSession, Vendor, known_list
 from taskpanel.errors import Unreadable
 from taskpanel.system.git import checkout_of
-from taskpanel.system.processes import ancestors
+from taskpanel.system.processes import ancestors, is_running
 from taskpanel.system.records import brief
 from taskpanel.tasks.source import ListRef
 
@@ -70,31 +70,23 @@ class RunningAgents:
 
         `changed` has the paths with file events since the last call, or is None to check all.
         """
+        vendor = self.vendor
+        if changed and not vendor.needs_scan(changed):
+            return self.last
         self._followed, self._unsettled = {}, []
         try:
-            self.last = self._scan(changed)
-        except Exception as error:
-            # Formats change without warning, and one tool's surprise must not hide the others.
-            # The error's own text could quote a transcript, so only its type is shown.
-            notice = f"{registry.TOOLS[self.vendor.kind].title} cannot be read"
-            self.last = ScanResult(notices=(f"{notice}: {type(error).__name__}",))
-        return self.last
-
-    def _scan(self, changed: Collection[str] | None) -> ScanResult:
-        vendor = self.vendor
-        if changed and not vendor.is_news(changed):
-            return self.last
-        self._find_processes(changed)
-        try:
+            self._find_processes(changed)
             paired = list(self._of_paired_sessions(changed))
             agents = [*self._of_held_sessions(paired, self._unchanged(changed)), *paired]
             self._sessions = self._followed
             notices = sorted(set(self._notices()))
-        except Unreadable as error:
-            # One failed read must not make its agents seem to have gone.
-            pids = {each.process.pid for each in self._processes}
-            agents = [each.in_unknown_state() for each in self.last.agents if each.pid in pids]
-            notices = [registry.unreadable_notice(vendor.kind, str(error))]
+        except Exception as error:
+            # Formats change without warning. That must not stop the panel, nor make the agents seem
+            # to have gone. The text of an unexpected error could quote a transcript.
+            alive = (a for a in self.last.agents if not a.pid or is_running(a.pid, a.process_start))
+            agents = [each.in_unknown_state() for each in alive]
+            reason = str(error) if isinstance(error, Unreadable) else type(error).__name__
+            notices = [registry.unreadable_notice(vendor.kind, reason)]
         files = {each.transcript.path for each in self._sessions.values()}
         files.update(vendor.databases() if self._processes else ())
         folders = {*vendor.folders(self._processes), *(path.parent for path in files)}
@@ -102,7 +94,8 @@ class RunningAgents:
         # Claude Code, which alone has such a folder, closes its transcript after each write.
         held = set() if vendor.reports_folder else files
         unique = tuple({agent.id: agent for agent in agents}.values())
-        return ScanResult(unique, folders, tuple(notices), tuple(self._unsettled), held)
+        self.last = ScanResult(unique, folders, tuple(notices), tuple(self._unsettled), held)
+        return self.last
 
     def _find_processes(self, changed: Collection[str] | None) -> None:
         now = self.vendor.clock.now()

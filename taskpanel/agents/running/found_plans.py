@@ -9,7 +9,7 @@ from taskpanel.agents.transcripts.live import LiveReader
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
 from taskpanel.agents.transcripts.vendor import Vendor
 from taskpanel.errors import Unreadable
-from taskpanel.system.files import modified_at
+from taskpanel.system.files import file_status, modified_at
 from taskpanel.tasks.source import ListRef
 
 # A record that ticks or writes a box holds one of these. The last is how `sed` spells a box.
@@ -62,7 +62,7 @@ class FoundPlans:
 
                 for edit in plan_edits(event, batch.info.cwd or cwd):
                     times = self._written if edit.is_new_plan else self._ticked
-                    if edit.ref.path.exists():
+                    if file_status(edit.ref.path):
                         times[edit.ref] = max(edit.at, times.get(edit.ref, 0.0))
         self._readers[transcript.key] = transcript, reader
 

@@ -7,7 +7,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
@@ -17,7 +16,8 @@ from taskpanel.agents.events import AgentEvent, CommandRan, FileEdited
 from taskpanel.agents.transcripts.diffs import numbered_lines
 from taskpanel.agents.transcripts.plans import Plan, PlanSource, PlanSteps
 from taskpanel.errors import Refused, Unreadable
-from taskpanel.system.files import Signature, modified_at, read_small, signature
+from taskpanel.system.files import Signature, file_status, modified_at, read_small, signature
+from taskpanel.system.records import folder_field
 from taskpanel.tasks.markdown import MAX_ITEMS, Checklist, Item, checklist_text, parse_checklist
 from taskpanel.tasks.marks import read_marks, split_label, without_bold
 from taskpanel.tasks.plain import PlainTask
@@ -34,7 +34,8 @@ _NO_PLAN = re.compile(
 
 _BARE = r"(?:\\ |[\w./~@+-])+"
 _WORD = rf"""("[^"\n]+"|'[^'\n]+'|{_BARE})"""
-_BARE_PATH = re.compile(rf"{_BARE}\.(?:md|markdown)\b", re.IGNORECASE)
+# A match begins only at a word's start, or a long word would take quadratic time.
+_BARE_PATH = re.compile(rf"(?<![\w./~@+-]){_BARE}\.(?:md|markdown)\b", re.IGNORECASE)
 _PATH = re.compile(rf"""(?<=["'])[^"'\n]+\.(?:md|markdown)(?=["'])|{_BARE_PATH.pattern}""", re.I)
 _FOLDER = re.compile(rf"\bcd\s+{_WORD}")
 # These commands may name a task without changing it.
@@ -89,9 +90,8 @@ class PlanFile(PlanSource):
         self._signature: Signature | None = None
 
     def new_plans(self) -> Sequence[Plan]:
-        with suppress(OSError):
-            if signature(os.stat(self.path)) == self._signature:
-                return []
+        if (status := file_status(self.path)) and signature(status) == self._signature:
+            return []
         self._signature = None
         try:
             checklist, status = read_plan(self.path)
@@ -162,7 +162,7 @@ def _tasks_of_version(path: Path, _: Signature) -> Sequence[Item]:
 
 
 def _may_be_plan(path: str) -> bool:
-    if not path.lower().endswith(_MARKDOWN) or "\0" in path:
+    if not (path.lower().endswith(_MARKDOWN) and folder_field({"path": path}, "path")):
         return False
     folder, name = os.path.split(path)
     folder = os.path.basename(folder)

@@ -23,7 +23,7 @@ from taskpanel.agents.transcripts.reading import GLANCE_BYTES, LineReader, Reade
 from taskpanel.agents.transcripts.turn import Status, Turn
 from taskpanel.clock import Clock
 from taskpanel.errors import Unreadable
-from taskpanel.system.files import entries, modified_at
+from taskpanel.system.files import entries, file_status, modified_at
 from taskpanel.system.git import checkout_of
 from taskpanel.system.processes import Process, processes, program_of
 from taskpanel.tasks.source import ListRef, ListSource
@@ -234,7 +234,7 @@ class Vendor(ABC):
         """Lists the databases in which a running process may begin a session."""
         return ()
 
-    def is_news(self, changed: Collection[str]) -> bool:
+    def needs_scan(self, changed: Collection[str]) -> bool:
         """Whether changes to these paths are a reason to look for running agents again.
 
         Our own reads of a database also raise file events, and those are no reason.
@@ -414,9 +414,7 @@ def file_transcript(
     key: str, path: Path | str, session: str = "", cwd: Path | None = None
 ) -> Transcript | None:
     """Describes a transcript that is one file, or returns None if there is no such file."""
-    try:
-        status = os.stat(path)
-    except OSError:
+    if (status := file_status(path)) is None:
         return None
     stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     path = Path(path) if isinstance(path, str) else path

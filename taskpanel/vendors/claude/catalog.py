@@ -36,6 +36,7 @@ class LedgerCatalog(Catalog):
         self._config, self._now = vendor.home, vendor.clock.wall()
         self._sessions, self._writers = sessions, writers
         self._killed = {each.id for each in sessions.killed.values()}
+        self._has_sessions_folder = os.path.isdir(sessions.folder)
         self._teams = {team.folder: team for team in sessions.teams}
         self._calls: dict[str, LatestCalls] = {}
 
@@ -138,7 +139,7 @@ class LedgerCatalog(Catalog):
             return True
         is_live = any(each.id == session for each in self._sessions.live.values())
         is_quiet = self._now - modified_at(transcript) > QUIET_SECONDS
-        return is_quiet and not is_live and self._sessions.folder.is_dir()
+        return is_quiet and not is_live and self._has_sessions_folder
 
     def _is_abandoned(self, known: KnownList, team: Team | None, written: float) -> bool:
         if team and team.lead_process[0]:
@@ -147,7 +148,7 @@ class LedgerCatalog(Catalog):
             return True
         # Some agents keep no sessions file, so its absence says nothing while they write.
         is_quiet = known.is_generated and self._now - written > QUIET_SECONDS
-        return bool(is_quiet or (team and team.lead_session)) and self._sessions.folder.is_dir()
+        return bool(is_quiet or (team and team.lead_session)) and self._has_sessions_folder
 
     def _transcript_of(self, known: KnownList, team: Team | None) -> str | None:
         if team or known.is_generated:

@@ -75,7 +75,7 @@ class Conversation:
         if job and (job.moved_from or path.stem != self._file.id):
             # A moved conversation gets a transcript of its own only with its next prompt.
             own = path.with_stem(self._file.id)
-            path = own if own.exists() or not job.moved_from else path.with_stem(job.moved_from)
+            path = own if modified_at(own) or not job.moved_from else path.with_stem(job.moved_from)
         before, self._transcript = self._transcript, self._vendor.transcript_at(path)
         if not self._transcript.stamp:
             # A search looks in every project, so it waits for a sign that there may be a file.

@@ -56,7 +56,7 @@ class Copilot(Vendor):
     def info(self, transcript: Transcript) -> TranscriptInfo:
         session, path = transcript.session, transcript.path
         # The file is made with the first prompt.
-        record = first_record(path) if path.exists() else {}
+        record = first_record(path) if modified_at(path) else {}
         context = field(record.get("data"), "context", Record())
         cwd, started = folder_field(context, "cwd"), iso_field(record, "timestamp")
         return session_info(ListRef(session, path, self.kind), cwd, started)._replace(

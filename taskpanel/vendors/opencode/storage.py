@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from taskpanel.agents.transcripts.plans import Plan
-from taskpanel.system.files import entries, modified_at, read_small
+from taskpanel.system.files import entries, file_status, modified_at, read_small
 from taskpanel.system.json_lines import Record, first_bytes, parse_line
 from taskpanel.system.records import parse_json
 from taskpanel.vendors.opencode import records
@@ -116,7 +116,7 @@ class Storage:
 
     def message_ids_with(self, session: str, texts: Sequence[str]) -> list[str]:
         # Files cannot be searched quickly, and a session with no plan file never set a plan.
-        has_none = list(texts) == [records.PLAN_MARKER] and not self.plan_path(session).exists()
+        has_none = list(texts) == [records.PLAN_MARKER] and not file_status(self.plan_path(session))
         return [] if has_none else self.message_ids(session)
 
     def message(self, session: str, message: str) -> StoredMessage:
@@ -127,12 +127,8 @@ class Storage:
 
 def _files_stamp(*paths: Path) -> str:
     """Returns a text that changes when one of the files is written, but not when it is opened."""
-    stamps = []
-    for path in paths:
-        with suppress(OSError):
-            status = os.stat(path)
-            stamps.append(f"{status.st_size}:{status.st_mtime_ns}")
-    return " ".join(stamps)
+    statuses = filter(None, map(file_status, paths))
+    return " ".join(f"{each.st_size}:{each.st_mtime_ns}" for each in statuses)
 
 
 def _ids(folder: Path) -> list[str]:

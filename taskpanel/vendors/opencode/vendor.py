@@ -198,14 +198,14 @@ class OpenCode(vendor.Vendor):
 
     def folders(self, processes: Collection[AgentProcess]) -> list[Path]:
         folders = [self.home, self.home / log.FOLDER, self._database.parent]
-        if processes and self._storage.folder.is_dir():
+        if processes and os.path.isdir(self._storage.folder):
             folders += [self._storage.folder / "session", *self._storage.project_folders()]
         found, self._found = self._found, {}
         for key in (key for key, store in found.items() if store == self._storage.folder):
             folders += self._storage.live_folders(key)
         return folders
 
-    def is_news(self, changed: Collection[str]) -> bool:
+    def needs_scan(self, changed: Collection[str]) -> bool:
         names = tuple(path.name for path in self.databases())
         is_database = all(os.path.basename(path).startswith(names) for path in changed)
         return self._note_writes() or not is_database
