@@ -226,7 +226,8 @@ def progress_of(
 ) -> AgentProgress:
     if table is None:
         return AgentProgress(agent)
-    current = table.running.label if table.running and not outdated else None
+    running = None if outdated else table.running
+    current = running.label if running else None
     return AgentProgress(agent, table.done, table.total, current, outdated)
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -53,6 +53,8 @@ class Process(NamedTuple):
     has_terminal: bool
 
 
+# Each poll asks about every process, and their command lines seldom change.
+@lru_cache(maxsize=2048)
 def program_of(command: tuple[str, ...]) -> Program:
     place = 0
     if INTERPRETER.fullmatch(os.path.basename(command[0])):

@@ -79,7 +79,7 @@ class RunningAgents:
             paired = list(self._of_paired_sessions(changed))
             agents = [*self._of_held_sessions(paired, self._unchanged(changed)), *paired]
             self._sessions = self._followed
-            notices = sorted(set(self._notices()))
+            notices = sorted({notice for e in self._sessions.values() if (notice := e.notice)})
         except Exception as error:
             # Formats change without warning. That must not stop the panel, nor make the agents seem
             # to have gone. The text of an unexpected error could quote a transcript.
@@ -125,13 +125,6 @@ class RunningAgents:
             session.read(transcript)
             self._followed[key] = session
         return self._followed[key]
-
-    def _notices(self) -> Iterator[str]:
-        for each in self._sessions.values():
-            if each.problem:
-                yield registry.unreadable_notice(self.vendor.kind, each.problem)
-            elif each.is_unknown_format:
-                yield registry.format_notice(self.vendor.kind, each.info and each.info.version)
 
     def _held_by(self, process: AgentProcess, subagents: bool = False) -> list[RunningSession]:
         kind, found = self.vendor.kind, []
@@ -202,15 +195,17 @@ class RunningAgents:
         for cwd in self._pairings.keys() - by_folder.keys():
             del self._pairings[cwd]
             self.vendor.recent.pop(cwd, None)
-        earlier, self._quiet = self._quiet, {}
+        quiet, self._quiet = self._quiet, {}
         for cwd, here in by_folder.items():
             started = min(each.process.started for each in here)
             written = list(self.vendor.written_in(cwd, started - START_SLACK, changed))
-            found = {c: each for each in written if (c := self._candidate_of(each, earlier))}
-            if not written and len(here) == 1 and here[0].is_resuming:
-                old = sorted(self.vendor.written_in(cwd, 0.0, changed), key=lambda t: t.updated)
-                found = {c: t for t in old[-1:] if (c := self._as_candidate(t, started))}
-            transcripts = {candidate.id: each for candidate, each in found.items()}
+            if is_resumed := not written and len(here) == 1 and here[0].is_resuming:
+                old = self.vendor.written_in(cwd, 0.0, changed)
+                written = sorted(old, key=lambda each: each.updated)[-1:]
+            candidates = {c: each for each in written if (c := self._candidate_of(each, quiet))}
+            transcripts = {candidate.id: each for candidate, each in candidates.items()}
+            # Resuming may write nothing, so the process's start counts as the session's last use.
+            found = [c._replace(updated=started) if is_resumed else c for c in candidates]
             for process, candidate, is_guess in self._pairings[cwd].pair(here, found):
                 if info := (read := self._follow(transcripts[candidate.id])).info:
                     # The session may have moved away from its terminal's folder.
@@ -220,21 +215,19 @@ class RunningAgents:
                     yield agent._replace(list_is_guess=is_guess)
 
     def _candidate_of(
-        self, transcript: Transcript, earlier: dict[tuple[str, str], Candidate]
+        self, transcript: Transcript, quiet: dict[tuple[str, str], Candidate]
     ) -> Candidate | None:
         key = transcript.key, transcript.stamp
-        candidate = earlier.get(key) or self._as_candidate(transcript)
+        if (candidate := quiet.get(key)) is None:
+            read = self._follow(transcript)
+            if (info := read.info) is None or info.is_subagent:
+                return None
+            used = self.vendor.last_used(read.transcript, read.turn)
+            candidate = Candidate(info.session, info.started, used, info.is_interactive)
         # Thousands can come and go beside one long agent, so a quiet one is not followed.
-        if candidate and self.vendor.clock.wall() - transcript.updated > QUIET_SECONDS:
+        if self.vendor.clock.wall() - transcript.updated > QUIET_SECONDS:
             self._quiet[key] = candidate
         return candidate
-
-    def _as_candidate(self, transcript: Transcript, used: float = 0.0) -> Candidate | None:
-        read = self._follow(transcript)
-        if read.info is None or read.info.is_subagent:
-            return None
-        used = used or self.vendor.last_used(read.transcript, read.turn)
-        return Candidate(read.info.session, read.info.started, used, read.info.is_interactive)
 
     def _is_busy(self, session: RunningSession) -> bool:
         problem = self._followed[session.transcript.key].problem
@@ -242,7 +235,7 @@ class RunningAgents:
 
     def _own_status(self, session: RunningSession) -> Status:
         read, turn, process = self._followed[session.transcript.key], session.turn, session.process
-        if (read.problem or read.is_unknown_format) and not process.self_report:
+        if read.notice and not process.self_report:
             return Status("unknown")
         end, now = turn.end, self.vendor.clock.wall()
         if end and end.may_go_on and not end.error and abs(now - end.at) < _NEXT_TURN_SECONDS:

@@ -7,6 +7,7 @@ from math import inf
 from threading import Lock
 from weakref import WeakSet, WeakValueDictionary
 
+from taskpanel.agents import registry
 from taskpanel.agents.events import Batch, CallStarted, Cursor, Transcript, TranscriptInfo
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
 from taskpanel.agents.transcripts.turn import Turn
@@ -113,9 +114,13 @@ class LiveTranscript:
         self._silent_records = 0
 
     @property
-    def is_unknown_format(self) -> bool:
-        """Whether the latest records have given no event, as when a release changes the format."""
-        return self._silent_records >= _MOST_SILENT_RECORDS
+    def notice(self) -> str | None:
+        """A warning if the file cannot be read, or if its latest records have given no event."""
+        if self.problem:
+            return registry.unreadable_notice(self._vendor.kind, self.problem)
+        if self._silent_records >= _MOST_SILENT_RECORDS:
+            return registry.format_notice(self._vendor.kind, self.info and self.info.version)
+        return None
 
     @property
     def has_plan(self) -> bool:
@@ -124,15 +129,13 @@ class LiveTranscript:
                 self._has_plan = self._vendor.has_plan(self.transcript)
         return bool(self._has_plan)
 
-    def read(self, transcript: Transcript | None = None) -> bool:
-        """Updates `turn` and `info` from new records. Returns False if the transcript is missing.
+    def read(self, transcript: Transcript | None = None) -> None:
+        """Updates `turn` and `info` from new records, or sets `problem`.
 
-        `transcript` is a newer listing of the same session, whose file may have moved. If the file
-        cannot be read, this sets `problem` and returns True.
+        `transcript` is a newer listing of the same session, whose file may have moved.
         """
         if transcript and transcript.path != self.transcript.path:
-            self._reader = None
-            self.transcript = transcript
+            self._reader, self.transcript = None, transcript
         elif transcript and transcript.updated >= self.transcript.updated:
             self.transcript = transcript
         self.problem = None
@@ -145,10 +148,8 @@ class LiveTranscript:
                 self.info = self._vendor.current_info(self.info, self.transcript)
         except FileNotFoundError:
             self._reader, self.turn, self._has_plan = None, Turn(), None
-            return False
         except Unreadable as error:
             self._reader, self.problem = None, str(error)
-        return True
 
     def _open(self) -> None:
         self.info, self._has_plan = self._vendor.info(self.transcript), None
@@ -161,7 +162,7 @@ class LiveTranscript:
             is_clear = turn.started or (turn.end and turn.message and not may_miss_prompt)
             # Only the last reply can have open calls, so the one before it is far enough back.
             is_enough = replies > (0 if turn.end else 1) and not self._needs_prompt
-            is_far = tail >= GLANCE_BYTES and (turn.last_at or self.is_unknown_format)
+            is_far = tail >= GLANCE_BYTES and (turn.last_at or self.notice)
             if is_whole or is_clear or is_enough or is_far or tail >= self.transcript.size:
                 break
         # An empty file has no session details yet, so it is opened afresh next time.
@@ -188,7 +189,6 @@ class LiveTranscript:
         # The listed size and time may be older than what we just read. A database is shared by all
         # sessions, so its size and time say nothing of this one.
         if has_read and listed.path.suffix in (".jsonl", ".json"):
-            self.transcript = (
-                file_transcript(listed.key, listed.path, listed.session, listed.cwd) or listed
-            )
+            fresh = file_transcript(listed.key, listed.path, listed.session, listed.cwd)
+            self.transcript = fresh or listed
         return is_whole, len(replies)

@@ -221,8 +221,8 @@ class TranscriptPlan(PlanSource):
         tail = min(self._reach or GLANCE_BYTES, GLANCE_BYTES)
         # A plan can depend on any earlier call, as where a tool keeps it by SQL statements.
         shared = partial(LiveReader, self._vendor, needs=inf)
+        follow = self._vendor.reader if self._vendor.stores_plan_apart else shared
         while True:
-            follow = self._vendor.reader if self._vendor.stores_plan_apart else shared
             reader = follow(transcript, Span(tail=tail, is_plan_only=True))
             self.outdated = None
             self.problems.clear()

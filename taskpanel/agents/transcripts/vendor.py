@@ -113,8 +113,8 @@ class Vendor(ABC):
     message_box: ClassVar[MessageBox]
     translator: ClassVar[type[Translator]]
     """The default `reader` gives this each line. A vendor with a database overrides `reader`."""
-    keeps_plans: ClassVar[bool] = True
-    """If the tool has no plan at all, its old sessions are never searched for one."""
+    searches_for_plans: ClassVar[bool] = True
+    """False if the tool has no plans, or if `refine_agent` and `catalog` find its lists."""
     stores_plan_apart: ClassVar[bool] = False
     """Whether a plan can change outside the transcript, which only a search for plans shows."""
     asks_after_turns: ClassVar[bool] = False
@@ -285,7 +285,7 @@ class Vendor(ABC):
 
     def has_plan(self, transcript: Transcript) -> bool:
         """Whether the last `GLANCE_BYTES` have a plan. Raises FileNotFoundError or Unreadable."""
-        if not self.keeps_plans:
+        if not self.searches_for_plans:
             return False
         batches = self.reader(transcript, Span(tail=GLANCE_BYTES, is_plan_only=True)).read()
         return any(isinstance(event, PLAN_EVENTS) for batch in batches for event in batch.events)
@@ -351,7 +351,7 @@ class Catalog:
         return self._list_of(transcript) if transcript else None
 
     def _searched(self, count: int) -> list[Transcript]:
-        return self._vendor.newest(count) if self._vendor.keeps_plans else []
+        return self._vendor.newest(count) if self._vendor.searches_for_plans else []
 
     def _list_of(self, transcript: Transcript) -> KnownList | None:
         with suppress(FileNotFoundError, Unreadable):
@@ -406,8 +406,7 @@ def may_begin_with(session: str, start: str) -> bool:
 
 def known_list(info: TranscriptInfo, updated: float) -> KnownList:
     """Returns the `KnownList` for a session's plan, which was last written at `updated`."""
-    project = info.project or (checkout_of(info.cwd).project if info.cwd else None)
-    return KnownList(info.list, updated, info.name, project, info.branch, is_generated=True)
+    return KnownList(info.list, updated, info.name, info.project, info.branch, is_generated=True)
 
 
 def file_transcript(

@@ -73,9 +73,8 @@ class LedgerCatalog(Catalog):
     def _describe_named(self, ref: ListRef) -> KnownList:
         """Describes a list that the user named, without searching every transcript for it."""
         if is_generated(ref.name) and not ref.name.startswith("session-"):
-            return self._describe(
-                ref, str(transcripts.find_transcript(self._config, ref.name) or "")
-            )
+            transcript = transcripts.find_transcript(self._config, ref.name)
+            return self._describe(ref, str(transcript or ""))
         return self._describe(ref, None if is_generated(ref.name) else "")
 
     def latest_list(self) -> KnownList | None:

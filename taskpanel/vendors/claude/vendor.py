@@ -55,6 +55,7 @@ class ClaudeVendor(Vendor):
         parks_cursor=True,
     )
     translator = ClaudeTranslator
+    searches_for_plans = False
     reports_folder = "sessions"
 
     def __init__(self, home: Path, clock: Clock) -> None:
@@ -143,10 +144,6 @@ class ClaudeVendor(Vendor):
         self, agent: Agent, lead: RunningSession, below: list[RunningSession]
     ) -> Agent:
         return _conversation_of(lead).refine_agent(agent, lead.turn, below)
-
-    def has_plan(self, transcript: Transcript) -> bool:
-        """Returns False without a search, since `refine_agent` finds an agent's list."""
-        return False
 
     def open_plan(self, ref: ListRef) -> ListSource | None:
         return None if ref.path.suffix == ".jsonl" else TodoFile(ref.path)

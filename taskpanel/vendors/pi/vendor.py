@@ -178,7 +178,7 @@ class Pi(Vendor):
         above=r"^─+\n", prompt="", margin="", below=r"─+\n", scrolled=r"^─+ ↑.*\n"
     )
     translator = PiTranslator
-    keeps_plans = False
+    searches_for_plans = False
 
     def paths(self) -> Iterator[str]:
         yield from super().paths()
