@@ -42,7 +42,7 @@ class KnownList(NamedTuple):
     """Whether the files prove that its agent has ended or moved to another list."""
     members: tuple["Member", ...] = ()
     can_be_given: bool = False
-    """Whether an environment variable, which no file shows, may have given it to an agent."""
+    """Whether an agent may use it through an environment variable, which no file records."""
     tool: str | None = None
     """For a ledger, the kind of the agent that uses it, if that is known."""
 
@@ -81,7 +81,7 @@ class Subagent(NamedTuple):
 
 
 class Agent(NamedTuple):
-    """One conversation of a coding tool. A field is None if its files do not tell it."""
+    """One conversation of a coding tool. A field is None if its files do not record it."""
 
     id: str
     """It is unique among running agents, and stays the same while this one runs."""
@@ -96,7 +96,7 @@ class Agent(NamedTuple):
     branch: str | None = None
     pid: int | None = None
     process_start: str = ""
-    """The process's start time, which tells it from a later one with the same pid."""
+    """The process's start time, which distinguishes it from a later one with the same pid."""
     started: float = 0.0
     updated: float = 0.0
     """When it last wrote anything."""
@@ -126,7 +126,7 @@ class Agent(NamedTuple):
     is_background: bool = False
     """Whether a daemon runs it, in no terminal of its own. Its `name` can then be a prompt."""
     ancestors: tuple[int, ...] = ()
-    """Its process's ancestors. In the background: the terminal that it left, and that one's."""
+    """Its process's ancestors. A background job has its former terminal's pid and ancestors."""
     is_helper: bool = False
     """Whether it runs unattended for another agent, as when a hook starts it."""
     home: Path | None = None
@@ -174,7 +174,7 @@ class Agent(NamedTuple):
 
     @property
     def topic(self) -> str | None:
-        """Its chosen name, or else its session's title, to tell it from others in its project."""
+        """Its chosen name, or else its session's title, which sets it apart within its project."""
         return chosen_name(chosen_name(self.name, self.cwd), self.project) or self.session_title
 
     @property
@@ -192,7 +192,7 @@ class Agent(NamedTuple):
         return self.state == "waiting" and not self.waits_in_own_dialog
 
     def in_unknown_state(self) -> "Agent":
-        """Returns a copy that says nothing of what the agent does or waits for."""
+        """Returns a copy in the state `unknown`, with no activity, request or subagents."""
         return self._replace(
             state="unknown",
             since=None,

@@ -16,7 +16,7 @@ from taskpanel.remotes.transport import Stop, ask_each, messages_from
 from taskpanel.settings.model import Remote
 from taskpanel.shapes import Record
 
-# A silent link is marked first and dropped later, since a slow machine may still answer.
+# A silent host is shown as lost before its link is dropped, since it may only be slow.
 _MARK_SECONDS, _DROP_SECONDS = 8.5, 20.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
 # A remote's first report has to read its transcripts.
@@ -55,7 +55,7 @@ class Link:
             except TaskpanelError as error:
                 self._publish(self.state.lost(str(error)))
             except Exception as error:
-                # Whatever a remote sends, its agents must not stay on show as if they were live.
+                # Whatever a remote sends, its agents must not stay on screen as if they were live.
                 logging.getLogger("taskpanel").error("a link failed", exc_info=error)
                 self._publish(self.state.lost(f"the link failed: {type(error).__name__}"))
             if self._clock.now() - began > _LONGEST_PAUSE:
@@ -135,6 +135,6 @@ def reports_of(
     remotes: Sequence[Remote], since: float, options: Sequence[str]
 ) -> tuple[dict[str, HostReport], dict[str, str]]:
     """Returns the reports, and the reason for each that is missing, by the remote's name."""
-    # A span means the same there, whatever its clock and its time zone.
+    # We send a duration and not a time, since its clock or its time zone may differ.
     span = f"--since={max(time.time() - since, 0):.0f}s"
     return ask_each(remotes, ["report", span, *options], messages.report_in, _REPORT_SECONDS)

@@ -75,7 +75,7 @@ class _NetChange(_Sent):
     removed: Count
 
 
-class _Shown(_Sent):
+class _CopiedFields(_Sent):
     """The fields of `Agent` that are taken as they were sent."""
 
     kind: str
@@ -93,7 +93,7 @@ class _Shown(_Sent):
     is_wait_unexplained: bool = field(default=False, name="waitUnexplained")
 
 
-class _SentAgent(_Shown, kw_only=True):
+class _SentAgent(_CopiedFields, kw_only=True):
     id: str
     state: str
     cwd: str = ""
@@ -240,7 +240,7 @@ def _progress(sent: _SentAgent, host: str, shift: float) -> AgentProgress:
     # Nothing here can open a list of this kind, and its path leads nowhere.
     ref = ListRef(sent.list, Path(os.devnull), f"remote {host}")
     agent = Agent(
-        **{name: getattr(sent, name) for name in _Shown.__struct_fields__},
+        **{name: getattr(sent, name) for name in _CopiedFields.__struct_fields__},
         id=f"{host}/{sent.id}",
         cwd=Path(sent.cwd),
         project=Path(sent.project),

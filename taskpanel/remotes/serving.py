@@ -10,7 +10,7 @@ from taskpanel.system.processes import listening_socket, name_of
 
 FLAG = "--tethered"
 RENEW_SECONDS = 8.0
-_PATIENCE_SECONDS = 30.0
+_TIMEOUT_SECONDS = 30.0
 
 
 def end_with_caller() -> None:
@@ -21,7 +21,7 @@ def end_with_caller() -> None:
     """
 
     def watch() -> None:
-        while select.select([0], [], [], _PATIENCE_SECONDS)[0] and os.read(0, 4096):
+        while select.select([0], [], [], _TIMEOUT_SECONDS)[0] and os.read(0, 4096):
             pass
         # The main thread may be stuck in a write that nobody reads.
         os._exit(0)

@@ -208,15 +208,15 @@ def ask_each(
     remotes: Sequence[Remote],
     arguments: Sequence[str],
     read: Callable[[str, Message, float], T],
-    patience: float = 20.0,
+    timeout: float = 20.0,
 ) -> tuple[dict[str, T], dict[str, str]]:
     """Runs taskpanel on all remotes at once. Returns the answers and the failures, by name.
 
     `read` makes an answer of a remote's name, its first message, and how far our clock is ahead of
-    its own. A remote that sends nothing for `patience` seconds has failed.
+    its own. A remote that sends nothing for `timeout` seconds has failed.
     """
     clock = Clock()
-    deadline = clock.now() + patience
+    deadline = clock.now() + timeout
 
     def ask(remote: Remote) -> T:
         with closing(messages_from(remote, arguments, stop, clock)) as messages:
@@ -225,7 +225,7 @@ def ask_each(
                     return read(remote.name, message, clock_shift(message, clock))
                 if clock.now() >= deadline:
                     break
-        raise TaskpanelError(f"no answer in {patience:.0f} s")
+        raise TaskpanelError(f"no answer in {timeout:.0f} s")
 
     answers, failures = {}, {}
     with closing(Stop()) as stop, ThreadPoolExecutor(max(len(remotes), 1)) as threads:

@@ -22,7 +22,7 @@ from taskpanel.tasks.table import TableBuilder, TaskTable
 _CLOCK_STEP_SECONDS = 2.0
 # Files are deleted one at a time, so wait until none has gone for this long.
 _SETTLE_SECONDS = 0.3
-# A transcript can lag this far behind the files, so one with no answer is read once more.
+# A transcript can lag this far behind the files, so a fruitless search is repeated once.
 _EVIDENCE_SECONDS = 1.0
 
 
@@ -34,7 +34,7 @@ class WatchedList(NamedTuple):
     policy: ListPolicy | None = None
     """This says whether to record the list, and to reset it. With None, it is only read."""
     hold: str | None = None
-    """This is a reason for the list's reset to wait."""
+    """A reason for the list's reset to wait."""
 
 
 class Engine:
@@ -64,10 +64,10 @@ class Engine:
             self._wake()
 
     def is_due(self, wanted: WatchedList, now: float) -> bool:
-        is_asked_anew = (wanted.policy, wanted.hold) != (self._wanted.policy, self._wanted.hold)
+        has_new_rules = (wanted.policy, wanted.hold) != (self._wanted.policy, self._wanted.hold)
         is_renamed = self._recorder and self._recorder.origin != self._origin(wanted)
         is_time = self.deadline <= now or self._feed.may_poll(now)
-        return self._is_woken or is_asked_anew or bool(is_renamed) or is_time
+        return self._is_woken or has_new_rules or bool(is_renamed) or is_time
 
     def step(self, wanted: WatchedList) -> None:
         """Reads the list's changed files, applies its policy, and updates `snapshot`."""
@@ -96,12 +96,12 @@ class Engine:
             self._adopt(wanted.policy)
         if recorder := self._recorder:
             recorder.origin = self._origin(wanted)
-            look = Observation(began, clock.wall(), clock_shift=self._clock_shift)
+            read = Observation(began, clock.wall(), clock_shift=self._clock_shift)
             if is_new_policy or any(reading.displaces for reading in changes.seen):
                 everything = list(builder.readings.values())
-                recorder.add(look._replace(seen=everything, whole=not self._source.problems), now)
+                recorder.add(read._replace(seen=everything, whole=not self._source.problems), now)
             elif changes.seen or gone:
-                recorder.add(look._replace(seen=changes.seen, gone=gone, witnessed=True), now)
+                recorder.add(read._replace(seen=changes.seen, gone=gone, witnessed=True), now)
             recorder.step(now)
         if self._reset:
             # Deletions alone, as in a reset, do not restart the countdown.
@@ -168,12 +168,12 @@ class _Departures:
         """This table is shown while files are deleted one by one, until we know the outcome."""
         self._feed, self._runtime, self._find_statuses = feed, runtime, wanted.last_statuses
         self._complete: TaskTable | None = None
-        self._inquiry: Future[Mapping[str, str]] | None = None
+        self._search: Future[Mapping[str, str]] | None = None
         self._start_over()
 
     def _start_over(self) -> None:
         self.unfinished, self._count, self.deadline = set[str](), 0, math.inf
-        self._whole, self._has_asked = TaskTable(), False
+        self._whole, self._has_searched = TaskTable(), False
 
     def update(self, before: TaskTable, after: TaskTable, changes: Changes, now: float) -> None:
         if left := [entry for entry in map(before.get, changes.gone) if entry]:
@@ -187,16 +187,17 @@ class _Departures:
         if self._complete and not after.total and not self.unfinished:
             self._finish(self._complete)
         proven = None
-        if self._inquiry and self._inquiry.done():
-            proven = self._conclude(self._inquiry.result(), now)
-        elif now >= self.deadline and not self._inquiry:
+        if self._search and self._search.done():
+            proven = self._conclude(self._search.result(), now)
+        elif now >= self.deadline and not self._search:
             self._judge(after)
         if self.unfinished:
-            self.stand_in = self._whole if not after.entries and self._is_unseen() else None
+            is_in_doubt = not after.entries and self._missed_last_writes()
+            self.stand_in = self._whole if is_in_doubt else None
         else:
             self.stand_in = proven or (self._complete if self._count else None)
 
-    def _is_unseen(self) -> bool:
+    def _missed_last_writes(self) -> bool:
         return self._count >= len(self._whole.entries) and self._feed.went_unread(self.unfinished)
 
     def _finish(self, table: TaskTable) -> None:
@@ -205,7 +206,7 @@ class _Departures:
         self._complete = None
 
     def _forget_outdated(self, table: TaskTable, changes: Changes) -> None:
-        """Clear `latest`, the last departure of tasks, if these changes make it out of date.
+        """Clears `latest`, the last departure of tasks, if these changes make it out of date.
 
         A loss holds until its tasks are back, and any other departure until the next task appears.
         """
@@ -222,10 +223,10 @@ class _Departures:
 
     def _judge(self, table: TaskTable) -> None:
         unfinished, count = frozenset(self.unfinished), self._count
-        if unfinished and self._is_unseen():
+        if unfinished and self._missed_last_writes():
             written = (e.written for e in self._whole.entries if e.task.id in unfinished)
-            search = partial(self._find_statuses, unfinished, min(written, default=0.0))
-            self._inquiry = self._runtime.submit(search)
+            find = partial(self._find_statuses, unfinished, min(written, default=0.0))
+            self._search = self._runtime.submit(find)
             self.deadline = math.inf
             return
         self._start_over()
@@ -242,9 +243,9 @@ class _Departures:
         """
         unfinished, whole, count = frozenset(self.unfinished), self._whole, self._count
         ended = {statuses.get(task_id) for task_id in unfinished}
-        self._inquiry = None
-        if not (ended <= {"completed", "deleted"} or self._has_asked):
-            self._has_asked, self.deadline = True, now + _EVIDENCE_SECONDS
+        self._search = None
+        if not (ended <= {"completed", "deleted"} or self._has_searched):
+            self._has_searched, self.deadline = True, now + _EVIDENCE_SECONDS
             return None
         self._start_over()
         if deleted := frozenset(key for key in unfinished if statuses.get(key) == "deleted"):

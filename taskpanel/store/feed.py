@@ -34,9 +34,9 @@ _EARLY_SHARE = 0.1
 class Timing(NamedTuple):
     debounce: float = 0.05
     gather: float = 0.2
-    """This is the least time between two reads of busy transcripts, or two searches for lists."""
+    """The least time between two reads of busy transcripts, or two searches for lists."""
     pulse: float = 0.5
-    """This is the time between two checks of the agents' processes."""
+    """The time between two checks of the agents' processes."""
     poll: float = 5.0
     grace: float = 1.0
     """A file may be unreadable for this long, as in mid-write, before it is reported."""
@@ -68,9 +68,9 @@ class Runtime(NamedTuple):
 
 
 class _ChangeTracker:
-    """Collects file events, and says when they are due, or a poll in case an event was missed.
+    """Collects file events, and schedules their reading and a poll for any that were missed.
 
-    The watcher's threads call `_note_event` and `_request_rescan`, and the store's the rest.
+    Only `_note_event` and `_request_rescan` are called on the watcher's threads.
     """
 
     def __init__(self, runtime: Runtime, changed: OnChange) -> None:
@@ -91,10 +91,10 @@ class _ChangeTracker:
 
     def _note_event(self, name: str, exists: bool, is_urgent: bool = False) -> None:
         with self._lock:
-            is_news = not self._dirty or (is_urgent and not self._is_urgent)
+            should_wake = not self._dirty or (is_urgent and not self._is_urgent)
             self._dirty[name] = exists or self._dirty.get(name, False)
             self._is_urgent |= is_urgent
-        if is_news:
+        if should_wake:
             self._wake()
 
     def _request_rescan(self) -> None:
@@ -155,7 +155,7 @@ class Feed(_ChangeTracker):
         return changes
 
     def pull(self) -> Changes:
-        """Read the files that events named or a poll has reached, and return the tasks' changes.
+        """Reads the files that events named or a poll has reached, and returns the changes.
 
         Events wait until the debounce has passed. This also updates `problems` and `unread`.
         """
@@ -189,7 +189,7 @@ class Feed(_ChangeTracker):
             self._note_event(name, exists)
 
     def _due_checks(self, now: float) -> list[str]:
-        """Return the names of the files to check now without an event, and advance the poll.
+        """Returns the names of the files to check now without an event, and advances the poll.
 
         They are all files after a rescan request, or else the poll's next slice, or else the
         unreadable files once one has used up its grace time.

@@ -102,7 +102,7 @@ class Follower:
         self.clock = store.clock
         self.view = View(Choice(None, request.found_by), ListSnapshot())
         self.listener: Callable[[View], object] = lambda _: None
-        """This is called on the store's thread with each new view, so it must not block."""
+        """Called on the store's thread with each new view, so it must not block."""
         self.remotes: Connections | None = None
         self._store, self._all_lists, self._asked = store, all_lists, request
         self._browsing = Request(request.cwd, request.project, found_by=FoundBy.BROWSED)
@@ -124,24 +124,24 @@ class Follower:
     def stop(self) -> None:
         self._store.remove(self)
         if self._inbox:
-            self._inbox.save_looks()
+            self._inbox.mark_seen()
         if self.remotes:
             self.remotes.disconnect()
 
     def browse(self, ref: ListRef | None) -> None:
-        """Show this list until told otherwise, or with None return to the original request."""
+        """Shows this list from now on, or with None returns to the original request."""
         self._ask(self._browsing._replace(ref=ref) if ref else self.request)
 
     def browse_agent(self, agent: Agent) -> None:
-        """Show this agent's list, and follow the agent if it moves to another."""
+        """Shows this agent's list, and follows the agent if it moves to another."""
         self._ask(self._browsing._replace(agent_id=agent.id))
 
     def go_back(self) -> None:
-        """Show the previous list, or if the user is browsing, return to the original request."""
+        """Shows the previous list, or if the user is browsing, returns to the original request."""
         self.browse(self.view.previous if self._asked is self.request else None)
 
     def open_all_lists(self, wanted: bool) -> None:
-        """Start or stop reading every agent's list, which the board needs for their progress."""
+        """Starts or stops reading every agent's list, which the board needs for their progress."""
         self._all_lists = wanted
         self._store.wake()
 
@@ -160,12 +160,12 @@ class Follower:
         self._store.wake()
 
     def dismiss_list(self) -> None:
-        """Stop showing the cleared list that is kept on show because a failure stands."""
+        """Stops showing the cleared list that stays on screen because a check still fails."""
         self._dismissed = self.view.snapshot.departure
         self._store.wake()
 
     def look_at(self, agent: Agent | None) -> None:
-        """Mark this agent's result as seen. None means that the user has looked away."""
+        """Marks this agent's result as seen. None means that the user has looked away."""
         if self._inbox:
             self._inbox.looked_at.put(agent)
             self._store.wake()
@@ -173,7 +173,7 @@ class Follower:
     def follow_remotes(
         self, remotes: Sequence[Remote], on_event: Callable[["Record"], object] | None = None
     ) -> None:
-        """Add these remotes' agents to the views, whenever all agents are shown."""
+        """Adds these remotes' agents to the views, whenever all agents are shown."""
         self._hosts, self._on_event = remotes, on_event
 
     def hold_reset(self, reason: str | None) -> None:
@@ -274,7 +274,7 @@ class Follower:
         return self._work.added_to(view, self._feed.scans, all_agents=self._all_lists)
 
     def _with_list(self, view: View) -> View:
-        """Takes a cleared list off the view, unless `no_reset` is set or a failure stands."""
+        """Takes a cleared list off the view, unless `no_reset` is set or a check still fails."""
         on_disk = view.lists[view.choice.ref] if view.choice.ref else _NO_LIST
         if view.snapshot is on_disk or (self._is_panel and self.settings.no_reset):
             return view

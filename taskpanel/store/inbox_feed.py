@@ -15,8 +15,8 @@ from taskpanel.store.store import Store
 from taskpanel.store.view import View
 from taskpanel.system import tmux
 
-# While anything is unseen, we look this often for a visit to its pane or in another panel.
-LOOK_SECONDS = 1.5
+# While a result is unseen, we check this often whether it was seen in its pane or another panel.
+_CHECK_SECONDS = 1.5
 
 
 class InboxFeed:
@@ -30,18 +30,18 @@ class InboxFeed:
         self._deaths = GoneAgents(store.clock, self._has_failure) if keeps_gone else None
         self._verdicts: dict[str, Future[bool]] = {}
         self.looked_at: SimpleQueue[Agent | None] = SimpleQueue()
-        self._held: Agent | None = None
+        self._selected: Agent | None = None
         self._visited: Future[list[Agent]] | None = None
-        self._look_at = -math.inf
+        self._check_at = -math.inf
 
-    def save_looks(self) -> None:
+    def mark_seen(self) -> None:
         """Marks the agents in `looked_at` as seen. The last keeps its place on the board."""
         while not self.looked_at.empty():
             agent = self.looked_at.get()
             if agent and agent.unseen:
-                self._held = agent
-            elif not (agent and self._held and agent.id == self._held.id):
-                self._held = None
+                self._selected = agent
+            elif not (agent and self._selected and agent.id == self._selected.id):
+                self._selected = None
             if agent and agent.state == "gone" and self._deaths and not agent.host:
                 self._deaths.see(agent)
             elif agent:
@@ -49,10 +49,10 @@ class InboxFeed:
 
     def step(self, machine: Machine) -> None:
         """Updates `gone`, the agents that ended with work unfinished or with an unseen failure."""
-        self.save_looks()
+        self.mark_seen()
         gone = self._deaths.find(machine) if self._deaths else []
-        if self._held and self._held.state == "gone" and not self._held.host:
-            gone.append(self._held._replace(unseen=False))
+        if self._selected and self._selected.state == "gone" and not self._selected.host:
+            gone.append(self._selected._replace(unseen=False))
         # A row is known by its id, which a later process can have too.
         running = {agent.id for agent in machine.agents}
         self.gone = list({each.id: each for each in gone if each.id not in running}.values())
@@ -68,12 +68,12 @@ class InboxFeed:
         # Until now, `view.gone` has only the agents that died on other machines.
         marked = self._marks.marked([*(e for e in rows if e.agent.id not in gone_ids), *view.gone])
         running = tuple(each for each in marked if each.agent.state != "gone")
-        held_id = self._held.id if self._held else None
+        selected_id = self._selected.id if self._selected else None
         died = (each for each in marked if each.agent.state == "gone")
-        remote = [each for each in died if each.agent.unseen or each.agent.id == held_id]
-        self._plan_look([each.agent for each in running if each.agent.unseen])
+        remote = [each for each in died if each.agent.unseen or each.agent.id == selected_id]
+        self._schedule_check([each.agent for each in running if each.agent.unseen])
         gone = (*(each for each in rows if each.agent.id in gone_ids), *remote)
-        return replace(view, agents=running, gone=gone, just_seen=held_id)
+        return replace(view, agents=running, gone=gone, just_seen=selected_id)
 
     def _has_failure(self, agent: Agent) -> bool | None:
         """Reads an ended agent's session on the worker, and returns None until that is done."""
@@ -85,16 +85,16 @@ class InboxFeed:
         del self._verdicts[agent.id]
         return not job.exception() and job.result()
 
-    def _plan_look(self, unseen: list[Agent]) -> None:
+    def _schedule_check(self, unseen: list[Agent]) -> None:
         now = self._store.clock.now()
-        if now >= self._look_at:
-            self._look_at = now + LOOK_SECONDS
+        if now >= self._check_at:
+            self._check_at = now + _CHECK_SECONDS
             here = [agent for agent in unseen if not agent.host]
             if here and self._visited is None and tmux.is_inside():
                 self._visited = self._store.worker.submit(self._visits.among, here)
                 self._visited.add_done_callback(self._wake_if_visited)
         is_pending = unseen or self.gone or (self._deaths and self._deaths.awaits_exit)
-        self.deadline = self._look_at if is_pending else math.inf
+        self.deadline = self._check_at if is_pending else math.inf
 
     def _wake_if_visited(self, job: Future[list[Agent]]) -> None:
         if job.exception() or job.result():

@@ -28,7 +28,7 @@ _BATCH_SECONDS = 0.03
 
 class _InotifyThread(inotify_c.InotifyFD):
     def run(self) -> None:
-        """Deliver events directly, without watchdog's queue and second thread."""
+        """Delivers events directly, without watchdog's queue and second thread."""
         reads = deque([-1.0], maxlen=_STEADY_READS_A_SECOND)
         while True:
             for event in self.read_events():

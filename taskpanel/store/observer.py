@@ -32,7 +32,7 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
 
 
 def event_filter() -> list[type[events.FileSystemEvent]]:
-    # On macOS, watchdog tells of a folder made in a watched one only as a change to the latter.
+    # On macOS, watchdog reports a new subfolder only as a change to the watched folder.
     return [*_EVENTS, events.DirModifiedEvent] if sys.platform == "darwin" else _EVENTS
 
 
@@ -49,7 +49,7 @@ def new_observer() -> BaseObserver:
 
 
 def _spelling_on_disk(folder: str) -> str:
-    """Return the folder's path in the disk's own letter case and Unicode form.
+    """Returns the folder's path in the disk's own letter case and Unicode form.
 
     FSEvents reports paths in that form, and watchdog drops those that do not match.
     """

@@ -37,7 +37,7 @@ class ListPolicy(NamedTuple):
 GATHER_SECONDS = 0.25
 RETRY_SECONDS = 5.0
 _BUSY_RETRY_SECONDS = 1.0
-# While history is out of order the oldest changes are dropped. A reset saves its tasks anew.
+# While history fails, the oldest changes are dropped. A reset still saves all of its tasks.
 _BACKLOG = 2000
 
 
@@ -55,8 +55,8 @@ class Recorder:
     def deadline(self) -> float:
         return math.inf if self._writing else self._due
 
-    def add(self, look: Observation, now: float) -> None:
-        self._waiting.append(look)
+    def add(self, observation: Observation, now: float) -> None:
+        self._waiting.append(observation)
         self._due = min(self._due, now + (RETRY_SECONDS if self.error else GATHER_SECONDS))
 
     def step(self, now: float) -> None:
@@ -68,11 +68,11 @@ class Recorder:
     def flush(self) -> None:
         """Starts writing the queued readings to history, unless a write is under way."""
         if self._waiting and not self._writing:
-            looks = list(self._waiting)
+            batch = list(self._waiting)
             self._waiting.clear()
             self._due = math.inf
-            write = partial(self.policy.history.record, self.origin, looks)
-            self._writing = self.runtime.submit(write), looks
+            write = partial(self.policy.history.record, self.origin, batch)
+            self._writing = self.runtime.submit(write), batch
 
     def close(self) -> None:
         self._collect(0.0)
@@ -83,13 +83,13 @@ class Recorder:
 
     def _collect(self, now: float) -> None:
         if self._writing:
-            (job, looks), self._writing = self._writing, None
+            (job, batch), self._writing = self._writing, None
             try:
                 job.result()
                 self.error = None
             except HistoryError as error:
                 self.error = str(error)
-                self._waiting = deque([*looks, *self._waiting], maxlen=_BACKLOG)
+                self._waiting = deque([*batch, *self._waiting], maxlen=_BACKLOG)
                 self._due = now + RETRY_SECONDS
 
 
@@ -101,7 +101,7 @@ class AutoReset:
         self.kept = kept
         """Whether the user has asked for the list not to be reset."""
         self.hold: str | None = None
-        """This is a reason from the panel to wait, such as an open form."""
+        """A reason from the panel to wait, such as an open form."""
         self.deadline = math.inf
         self._reader, self._recorder, self._clock = reader, recorder, recorder.runtime.clock
         # Otherwise a list is reset only after we have seen it unfinished.

@@ -86,7 +86,7 @@ class Store:
             engine.toggle_keep()
 
     def agent_feed(self, settings: Settings) -> AgentFeed:
-        """Return the feed of agents for these settings, which subscribers share.
+        """Returns the feed of agents for these settings, which subscribers share.
 
         Call it only from a subscriber's `wanted`.
         """
@@ -98,7 +98,7 @@ class Store:
         return self._feeds[settings]
 
     def step(self) -> float:
-        """Reread changed agents and lists, update the subscribers, and return when to step next."""
+        """Rereads what changed, updates the subscribers, and returns when to step next."""
         is_woken, self._is_woken = self._is_woken, False
         scans = [feed.scans for feed in self._feeds.values()]
         for feed in self._feeds.values():

@@ -38,7 +38,7 @@ class Departure:
     """A group of tasks that left the list together: "finished" if all were done, or else "lost".
 
     The kind "unseen" means that each unfinished task was written once more and removed before we
-    could read it, and that neither history nor a transcript tells how it ended.
+    could read it, and that neither history nor a transcript records how it ended.
     """
 
     kind: Literal["finished", "unseen", "lost"]
@@ -60,16 +60,16 @@ class ListSnapshot:
     reset: ResetState = field(default_factory=ResetState)
     departure: Departure | None = None
     settling: bool = False
-    """Whether not to call the list complete yet: unfinished tasks just went, or a file is bad."""
+    """Whether `complete` is in doubt: unfinished tasks just went, or a file is unreadable."""
     awaits_verdict: bool = False
     """Whether unfinished tasks have just gone, and we cannot yet say if they were done or lost."""
     outdated: str | None = None
-    """This is the reason why these tasks may be out of date, if there is one."""
+    """The reason why these tasks may be out of date, if there is one."""
     watch_error: str | None = None
     history_error: str | None = None
     crash: BaseException | None = None
     is_cleared: bool = False
-    """Whether the files have gone, and `table` is the finished list that the user keeps on show."""
+    """Whether the files have gone, and `table` is the finished list that stays on screen."""
 
     def with_finished_list(self) -> "ListSnapshot":
         """Returns a copy that shows the finished tasks if the list was cleared, or else itself."""
@@ -113,7 +113,7 @@ class Claimed(NamedTuple):
 class View:
     choice: Choice
     snapshot: ListSnapshot
-    """This is the snapshot of the chosen list."""
+    """The snapshot of the chosen list."""
     previous: ListRef | None = None
     """The last list before this one that had tasks to show."""
     left_behind: LeftBehind | None = None
@@ -138,7 +138,7 @@ class View:
     sessionless: tuple[AgentProgress, ...] = ()
     """The agents that have no session yet. Only the board shows them."""
     is_kept_for_failure: bool = False
-    """Whether the list has been cleared, and stays on show because a failure stands."""
+    """Whether the list has been cleared, and stays on screen because a check still fails."""
 
     @cached_property
     def board(self) -> Sequence[AgentProgress]:

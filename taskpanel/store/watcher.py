@@ -22,7 +22,7 @@ Wake = Callable[[], None]
 _LIMITS = {errno.ENOSPC: "no inotify watches left", errno.EMFILE: "too many watchers or open files"}
 
 OnEvent = Callable[[str, str | None, bool], None]
-"""This is called with a watched folder, a name in it, and whether that name exists now.
+"""Called with a watched folder, a name in it, and whether that name exists now.
 
 An empty name means that some subfolder came or went. None means that the watch may be broken.
 """
@@ -45,10 +45,10 @@ def _identity(path: str) -> Identity | None:
     return (status.st_dev, status.st_ino) if status and stat.S_ISDIR(status.st_mode) else None
 
 
-def _way_to(path: str, look: Callable[[str], Identity | None]) -> tuple[str, str]:
-    """Return the nearest existing folder above `path`, and its child on the way to `path`."""
+def _way_to(path: str, identify: Callable[[str], Identity | None]) -> tuple[str, str]:
+    """Returns the nearest existing folder above `path`, and its child on the way to `path`."""
     parent = os.path.dirname(path)
-    while parent != path and not look(parent):
+    while parent != path and not identify(parent):
         path, parent = parent, os.path.dirname(parent)
     real = os.path.realpath(parent)
     return real, os.path.join(real, os.path.basename(path))
@@ -117,20 +117,20 @@ class FolderWatch:
         self._planned_for = paths
         seen: dict[str, Identity | None] = {}
 
-        def look(path: str) -> Identity | None:
-            # Each path is looked at once, so `_has_moved` notices a change in mid-plan.
+        def identify(path: str) -> Identity | None:
+            # Each path is checked once, so `_has_moved` notices a change in mid-plan.
             if path not in seen:
                 seen[path] = _identity(path)
             return seen[path]
 
         aliases: dict[str, list[str]] = {}
         for path in paths:
-            look(path)
+            identify(path)
             aliases.setdefault(os.path.realpath(path), []).append(path)
         # Watch the parent too, since a folder that is swapped by a rename raises no event.
-        ways = {_way_to(path, look) for path in {*paths, *aliases}}
-        steps = {step: look(step) for _, step in ways}
-        wanted = {path: look(path) for path in (*aliases, *(parent for parent, _ in ways))}
+        ways = {_way_to(path, identify) for path in {*paths, *aliases}}
+        steps = {step: identify(step) for _, step in ways}
+        wanted = {path: identify(path) for path in (*aliases, *(parent for parent, _ in ways))}
         self._folders = {path: identity for path, identity in wanted.items() if identity}
         self._aliases, self._steps, self._seen = aliases, set(steps), seen
 

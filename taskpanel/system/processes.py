@@ -29,7 +29,7 @@ _shared_scan: ContextVar[Callable[[], dict[int, tuple[str, ...]]] | None] = Cont
 
 T = TypeVar("T")
 ProcessId = tuple[int, str]
-"""A pid, and the start time that tells its process from a later one with the same pid."""
+"""A pid, and the start time that distinguishes it from a later process with the same pid."""
 
 
 class Program(NamedTuple):
@@ -46,7 +46,7 @@ class Process(NamedTuple):
     pid: int
     parent: int
     start_ticks: str
-    """This tells the process from a later one with the same pid. Only Linux has it."""
+    """It distinguishes the process from a later one with the same pid. Only Linux has it."""
     started: float
     command: tuple[str, ...]
     cwd: Path
@@ -120,7 +120,7 @@ def why_not_in_foreground(pid: int, tty: str) -> str | None:
             state, _, group, _, device, foreground = map(bytes.decode, _stat_fields(pid)[:6])
             is_same_terminal = int(device) == os.stat(tty).st_rdev
         else:
-            # psutil does not tell which job is in a terminal's foreground.
+            # psutil does not report which job is in a terminal's foreground.
             command = ["ps", "-o", "state=,pgid=,tpgid=,tty=", "-p", str(pid)]
             status = subprocess.run(command, capture_output=True, text=True, timeout=5).stdout
             state, group, foreground, name = status.split()
@@ -271,7 +271,7 @@ def listening_socket(pid: int) -> str | None:
 
 
 class ProcessExits:
-    """Tells which of the followed processes have ended, cheaply enough to ask twice a second.
+    """Reports which of the followed processes have ended, cheaply enough to ask twice a second.
 
     On Linux one system call checks them all. Elsewhere each is looked up.
     """

@@ -238,7 +238,7 @@ def test_nothing_is_left_running_at_either_end(ending, hosts, start):
 def test_the_remote_side_ends_when_its_caller_falls_silent():
     code = (
         "import time; from taskpanel.remotes import serving;"
-        "serving._PATIENCE_SECONDS = 0.01; serving.end_with_caller(); time.sleep(600)"
+        "serving._TIMEOUT_SECONDS = 0.01; serving.end_with_caller(); time.sleep(600)"
     )
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as process:
         try:

@@ -35,7 +35,7 @@ class Request(NamedTuple):
     cwd: Path
     project: Path
     ref: ListRef | None = None
-    """The list. With `name`, it is the ledger of that id, awaited if nothing else matches."""
+    """The list. With `name`, it is the ledger of that id, which we wait for if none matches."""
     name: str | None = None
     found_by: FoundBy = FoundBy.NAMED
     under_pid: int | None = None
@@ -158,7 +158,7 @@ class Choice(NamedTuple):
         return "idle" if agent.waits_in_own_dialog else agent.state
 
 
-# With two agents at work, leave the one on show only after it has been quiet this long.
+# With two agents at work, leave the one on screen only after it has been quiet this long.
 STAY_SECONDS = 30.0
 _NAMES = ("agent_name", "project", "branch", "is_generated")
 
@@ -216,7 +216,7 @@ def _uses_other_list(
     here = agents_here(request, agents) if request.under_pid or is_from_settings else []
     if request.under_pid and any(a.plan_files for a in here) and not _known(ref, lists).updated:
         return True
-    # The settings here do not bind another tool, or an agent that started in another folder.
+    # The settings here do not apply to another tool, or an agent that started in another folder.
     return is_from_settings and bool(here) and all(agent.list.ref != ref for agent in here)
 
 
@@ -266,7 +266,7 @@ def _follow(
             and each.project in (None, agent.project)
         )
         return choice._replace(list=offer, found_by=FoundBy.GUESS) if offer else choice
-    # An ended agent's list stays on show until another agent comes.
+    # An ended agent's list stays on screen until another agent comes.
     other = _written_last(request, () if request.means_one_agent else lists, now)
     if last and last.ref and last.found_by is not FoundBy.RECENT:
         known = _known(last.ref, lists)
@@ -343,17 +343,17 @@ def _by_title(name: str, agents: Sequence[Agent], lists: Sequence[KnownList]) ->
     newest.
     """
 
-    def answers(title: str | None) -> bool:
+    def matches(title: str | None) -> bool:
         return title is not None and folded(title) == folded(name)
 
     agents = [agent for agent in agents if not agent.is_helper]
-    found = [agent for agent in agents if answers(agent.name)]
-    found = found or [agent for agent in agents if answers(agent.project.name)]
+    found = [agent for agent in agents if matches(agent.name)]
+    found = found or [agent for agent in agents if matches(agent.project.name)]
     if found:
         return list({agent.list.ref: _of_agent(agent, FoundBy.TITLE) for agent in found}.values())
     past = sorted((each for each in lists if each.updated), key=lambda each: each.updated)
-    newest: dict[object, KnownList] = {e.ref: e for e in past if answers(e.agent_name)}
-    newest = newest or {e.project: e for e in past if e.project and answers(e.project.name)}
+    newest: dict[object, KnownList] = {e.ref: e for e in past if matches(e.agent_name)}
+    newest = newest or {e.project: e for e in past if e.project and matches(e.project.name)}
     return [Choice(each, FoundBy.RECENT) for each in newest.values()]
 
 

@@ -47,7 +47,7 @@ class Machine:
         self.folders: set[Path] = {path for _, path in self.homes}
         """The folders to watch. A new set is assigned whenever they change."""
         self.urgent_folders: set[str] = set()
-        """The folders whose changes are read at once, because they are rare and tell a state."""
+        """The folders whose changes are read at once, because they are rare and change a state."""
         self._clock = clock or Clock()
         self._finders: dict[Home, RunningAgents] = {}
         self._watched: dict[Home, set[str]] = {}
@@ -151,7 +151,7 @@ class Machine:
         held = {agent.list.ref: agent.list for agent in self.agents}
         refs = dict.fromkeys(filter(None, (request.ref, shown)))
         found = [held.get(ref) or self._describe(ref, searches) for ref in refs]
-        return [*found, *self._further(request, bool(request.ref and found[0].updated))]
+        return [*found, *self._other_candidates(request, bool(request.ref and found[0].updated))]
 
     def known_lists(self) -> list[KnownList]:
         """Returns the lists of running agents, and those that the catalogs offer."""
@@ -160,7 +160,7 @@ class Machine:
         found |= {each.ref: each for a in reversed(self.agents) for each in a.plan_files}
         return list(found.values())
 
-    def _further(self, request: Request, is_there: bool) -> list[KnownList]:
+    def _other_candidates(self, request: Request, is_there: bool) -> list[KnownList]:
         if (name := request.name) is not None:
             if is_there or any(agent.session == name for agent in self.agents):
                 return []

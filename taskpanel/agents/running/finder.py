@@ -21,7 +21,7 @@ from taskpanel.system.processes import ancestors, is_running
 from taskpanel.system.records import brief
 from taskpanel.tasks.source import ListRef
 
-# While an agent writes, events never cease, and reading the process table is costly.
+# While an agent writes, file events are constant, and reading the process table is costly.
 _PROCESS_SECONDS = 1.0
 _DEEPEST_SUBAGENT = 3
 # A tool that goes on by itself usually begins its next turn within 0.3 s.
@@ -33,7 +33,7 @@ class ScanResult(NamedTuple):
     folders: Set[Path] = frozenset()
     """The folders to watch for changes. They need not exist, and no watch is recursive."""
     notices: tuple[str, ...] = ()
-    """Warnings for the user, such as of a format that we do not know."""
+    """Warnings for the user, such as about a format that we do not know."""
     unsettled: tuple[int, ...] = ()
     """The pids of agents whose state may change in a moment, with no file written."""
     held_files: Set[Path] = frozenset()
@@ -53,7 +53,7 @@ class RunningAgents:
     def __init__(self, vendor: Vendor) -> None:
         self.vendor = vendor
         self._processes: list[AgentProcess] = []
-        self._next_look = float("-inf")
+        self._next_listing = float("-inf")
         self._sessions: dict[str, LiveTranscript] = {}
         self._followed: dict[str, LiveTranscript] = {}
         """The sessions that the scan under way has read, by their keys."""
@@ -76,8 +76,8 @@ class RunningAgents:
         self._followed, self._unsettled = {}, []
         try:
             self._find_processes(changed)
-            paired = list(self._of_paired_sessions(changed))
-            agents = [*self._of_held_sessions(paired, self._unchanged(changed)), *paired]
+            paired = list(self._paired_agents(changed))
+            agents = [*self._held_agents(paired, self._unchanged(changed)), *paired]
             self._sessions = self._followed
             notices = sorted({notice for e in self._sessions.values() if (notice := e.notice)})
         except Exception as error:
@@ -91,7 +91,7 @@ class RunningAgents:
         files.update(vendor.databases() if self._processes else ())
         folders = {*vendor.folders(self._processes), *(path.parent for path in files)}
         folders.update(each.folder for each in vendor.recent.values())
-        # Claude Code, which alone has such a folder, closes its transcript after each write.
+        # Only Claude Code has a `reports_folder`, and it closes its transcript after each write.
         held = set() if vendor.reports_folder else files
         unique = tuple({agent.id: agent for agent in agents}.values())
         self.last = ScanResult(unique, folders, tuple(notices), tuple(self._unsettled), held)
@@ -102,8 +102,9 @@ class RunningAgents:
         # A database's side files begin with its own path.
         known = tuple(str(s.transcript.path) for s in self._sessions.values() if s.turn.last_at)
         only_grew = changed and all(p.startswith(known) and os.path.exists(p) for p in changed)
-        if not (only_grew and (now < self._next_look or self.vendor.reports_folder)):
-            self._processes, self._next_look = list(self.vendor.processes()), now + _PROCESS_SECONDS
+        if not (only_grew and (now < self._next_listing or self.vendor.reports_folder)):
+            self._processes = list(self.vendor.processes())
+            self._next_listing = now + _PROCESS_SECONDS
 
     def _unchanged(self, changed: Collection[str] | None) -> dict[str, _BuiltAgent]:
         """Returns the last scan's agents that these paths cannot have changed, by their ids."""
@@ -138,7 +139,7 @@ class RunningAgents:
                 found.append(RunningSession(session.transcript, info, turn, process, loaded, cwd))
         return found
 
-    def _of_held_sessions(
+    def _held_agents(
         self, paired: list[Agent], unchanged: dict[str, _BuiltAgent]
     ) -> Iterator[Agent]:
         """Yields an agent for each terminal with a loaded session, then those only a server runs.
@@ -185,7 +186,7 @@ class RunningAgents:
             own = [each for each in own if each.info.cwd] or own
         return max(own, key=lambda each: (_candidate(each).updated, each.info.session))
 
-    def _of_paired_sessions(self, changed: Collection[str] | None) -> Iterator[Agent]:
+    def _paired_agents(self, changed: Collection[str] | None) -> Iterator[Agent]:
         """Yields agents for the processes with no known session, matched by folder and time."""
         by_folder = defaultdict(list)
         for process in self._processes:
@@ -272,7 +273,7 @@ class RunningAgents:
             status = status._replace(request=None) if is_waiting else working
         stopped = ("waiting", "unknown") if calls else ("waiting",)
         if stops := [each.status for each in below if each.status.state in stopped]:
-            # A pane's title or a state file says only that something waits. The last call is it.
+            # A title or a state file says only that something waits, so we take the latest call.
             stop = max([*stops, status], key=_urgency)
             status = stop._replace(activity=status.activity)
         is_unsettled = status.is_unsettled or any(each.status.is_unsettled for each in below)

@@ -1,4 +1,4 @@
-"""Gives an agent that keeps no list the Markdown plan in which it ticks boxes."""
+"""Finds the Markdown plan in which an agent ticks boxes, to show if it keeps no list."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -20,7 +20,7 @@ class Candidate(NamedTuple):
     created: float
     updated: float
     is_interactive: bool | None = None
-    """Whether a user at a prompt began it, if its files tell."""
+    """Whether a user at a prompt began it, if its files record that."""
     cwd: Path | None = None
 
 
@@ -52,25 +52,26 @@ class Pairing:
             if owner and all(agent.process.pid != owner for agent in running):
                 del self._owners[session.id]
                 self._left_at[session.id] = session.updated
-            able = [agent for agent in running if self._is_able(agent, session)]
+            able = [agent for agent in running if self._could_own(agent, session)]
             if not able or self._left_at.get(session.id) == session.updated:
                 continue
             chosen = max(able, key=lambda agent: self._score(agent, session, owner))
-            # It is a guess unless it wins without our own memory and the tie-break by time.
+            # It is a guess if it wins only by an earlier pairing, or by the tie-break on time.
             best = self._score(chosen, session)[:-1]
             is_guess = any(self._score(a, session)[:-1] >= best for a in able if a is not chosen)
             pairs[chosen.process.pid] = Pair(chosen, session, is_guess)
         self._owners |= {pair.session.id: pid for pid, pair in pairs.items() if not pair.is_guess}
         return list(pairs.values())
 
-    def _is_able(self, agent: AgentProcess, session: Candidate) -> bool:
+    def _could_own(self, agent: AgentProcess, session: Candidate) -> bool:
         if current := self._pairs.get(agent.process.pid):
-            # Only a user moves on to another session, and the one left behind falls silent.
+            # Only a user moves on to another session, and the old one is not written again.
             if not agent.is_interactive or current.session.updated > session.updated:
                 return False
             if session.is_interactive is False and _could_begin(agent, session):
                 return False
-        return agent.process.started - START_SLACK <= session.updated or _names(agent, session)
+        was_running = agent.process.started - START_SLACK <= session.updated
+        return was_running or _has_in_command(agent, session)
 
     def _score(
         self, agent: AgentProcess, session: Candidate, owner: int | None = None
@@ -78,7 +79,7 @@ class Pairing:
         """Returns the reasons to think that the process owns the session, the strongest first."""
         current = self._pairs.get(agent.process.pid)
         return (
-            _names(agent, session),
+            _has_in_command(agent, session),
             agent.process.pid == owner,
             _could_begin(agent, session),
             session.is_interactive in (None, agent.is_interactive),
@@ -88,7 +89,7 @@ class Pairing:
         )
 
 
-def _names(agent: AgentProcess, session: Candidate) -> bool:
+def _has_in_command(agent: AgentProcess, session: Candidate) -> bool:
     return any(word.rpartition("=")[2] == session.id for word in agent.process.command)
 
 
@@ -146,7 +147,7 @@ class TerminalPairing:
         here = [each for each in earlier if session.cwd in (None, each.process.cwd)]
         free_here = [each for each in here if each in free]
         groups = (
-            [each for each in earlier if _names(each, session)],
+            [each for each in earlier if _has_in_command(each, session)],
             [e for e in free_here if 0 <= session.created - e.process.started < _CONNECT_SECONDS],
             free_here,
             here,
@@ -159,12 +160,12 @@ class TerminalPairing:
         """Gives an unpaired, resuming terminal the one unpaired session that fits it, if any.
 
         A session fits if the command line names it, or else if it has the terminal's folder. Times
-        cannot tell, because resuming a session that the daemon still holds writes nothing.
+        do not help, because resuming a session that the daemon still holds writes nothing.
         """
         if not terminal.is_resuming or _process_id(terminal) in self._owners.values():
             return
         spare = [each for each in sessions if each.id not in self._owners]
-        found = [each for each in spare if _names(terminal, each)]
+        found = [each for each in spare if _has_in_command(terminal, each)]
         found = found or [each for each in spare if each.cwd == terminal.process.cwd]
         if len(found) == 1:
             self._owners[found[0].id] = _process_id(terminal)

@@ -1,7 +1,7 @@
 """Finds the agents that run in a terminal although we can match no session to them.
 
-Such an agent may stand at a first question, as whether to trust a folder. Or a new release may have
-moved its files, which must not make its agents vanish in silence.
+Such an agent may wait at a first question, such as whether to trust a folder. Or a new release may
+have moved its files, which must not silently hide its agents.
 """
 
 import os

@@ -9,7 +9,7 @@ from taskpanel.agents.events import Change
 
 # An empty diff means that none was recorded, so a new, empty file has this one.
 EMPTY_FILE = "@@ -0,0 +0,0 @@\n"
-# The vendors' words for a change that is no update.
+# The vendors' words for creating and deleting a file.
 CHANGES: dict[str, Change] = {
     **dict.fromkeys(("add", "added", "create"), "created"),
     **dict.fromkeys(("delete", "deleted"), "deleted"),
@@ -108,7 +108,7 @@ def joined_hunks(diffs: Sequence[str]) -> str:
     """
     if len(diffs) < 2:
         return "".join(diffs)
-    # The file as far as the edits tell it. Each line has its sign, and one that none shows is "".
+    # The file as far as the edits show it. Each line has its sign, and an unknown line is "".
     file: list[str] = []
     for hunk in re.split(r"(?m)^(?=@@)", "".join(diffs))[1:]:
         header = re.match(r"@@ -\S+ \+(\d{1,6})(,0)?\b.*\n", hunk)

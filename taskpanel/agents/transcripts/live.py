@@ -1,4 +1,4 @@
-"""Follows live transcripts. Each new record is read once, however many folds want it."""
+"""Follows live transcripts. Each new record is read once, however many consumers want it."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -16,9 +16,9 @@ from taskpanel.errors import Unreadable
 
 # We read ever longer tails until the turn is clear. One line can be tens of megabytes.
 _TAILS = (2**12, 2**15, 2**18, 2**21, GLANCE_BYTES, 2**27)
-# No known format has this many records in a row that tell us nothing.
+# No known format has this many records in a row that give no event.
 _MOST_SILENT_RECORDS = 40
-# A fold that stops asking must not hold on to all that the agent goes on to write.
+# A consumer that stops reading must not keep in memory all that the agent writes later.
 _MOST_UNREAD_BATCHES = 100
 
 
@@ -34,28 +34,28 @@ class _SharedReader:
 
     def advance(self) -> bool:
         """Gives the new batches to every follower, and returns whether there were any."""
-        has_news = False
+        has_batches = False
         for batch in self.reader.read() if self.reader else ():
-            has_news = True
+            has_batches = True
             for follower in self.followers:
                 follower.unread.append(batch)
         self.followers -= [e for e in self.followers if len(e.unread) > _MOST_UNREAD_BATCHES]
-        return has_news
+        return has_batches
 
 
 _shared_readers: WeakValueDictionary[object, _SharedReader] = WeakValueDictionary()
 
 
 class LiveReader:
-    """Reads as much of a transcript's past as `span` asks for, and then shares its one reader.
+    """Reads a transcript's past as `span` asks, and then takes new records from a shared reader.
 
-    That is the reader of whichever fold has read furthest back and skipped nothing.
+    The shared reader is that of whichever consumer began furthest back and skipped no record.
     """
 
     def __init__(
         self, vendor: Vendor, transcript: Transcript, span: Span, needs: float = 1
     ) -> None:
-        """`needs` is how many bytes back the shared reader must have begun to serve this fold."""
+        """`needs` is how many bytes back the shared reader must have begun to serve this one."""
         self.unread: deque[Batch] = deque()
         self._vendor, self._transcript, self._span, self._needs = vendor, transcript, span, needs
         self._reach = 0 if span.is_plan_only or span.markers else span.tail or inf
@@ -90,7 +90,7 @@ class LiveReader:
             cursor = self.unread[-1].cursor if self.unread else self._cursor
             self._own = self._vendor.reader(self._transcript, self._span._replace(cursor=cursor))
         self.unread += self._own.read()
-        # If nothing was written meanwhile, both readers stand at the same record.
+        # If nothing was written meanwhile, both readers are at the same record.
         if can_share and not shared.advance():
             if self._reach > shared.reach:
                 shared.reader, shared.reach = self._own, self._reach
@@ -187,7 +187,7 @@ class LiveTranscript:
                     self._has_plan = True
         listed = self.transcript
         # The listed size and time may be older than what we just read. A database is shared by all
-        # sessions, so its size and time say nothing of this one.
+        # sessions, so its size and time do not describe this one.
         if has_read and listed.path.suffix in (".jsonl", ".json"):
             fresh = file_transcript(listed.key, listed.path, listed.session, listed.cwd)
             self.transcript = fresh or listed

@@ -39,7 +39,7 @@ _BARE_PATH = re.compile(rf"(?<![\w./~@+-]){_BARE}\.(?:md|markdown)\b", re.IGNORE
 _PATH = re.compile(rf"""(?<=["'])[^"'\n]+\.(?:md|markdown)(?=["'])|{_BARE_PATH.pattern}""", re.I)
 _FOLDER = re.compile(rf"\bcd\s+{_WORD}")
 # These commands may name a task without changing it.
-_BYSTANDER = re.compile(r"(?:^|&&|[;\n]|\|\|?\s)\s*(?:git|gh|grep|rg|echo)\s[^;&\n]*")
+_READ_ONLY_COMMAND = re.compile(r"(?:^|&&|[;\n]|\|\|?\s)\s*(?:git|gh|grep|rg|echo)\s[^;&\n]*")
 _WRITES_WHOLE = re.compile(rf"\b(?:cat\b[^\n|;&]*>|tee(?:\s+-a)?)\s*{_WORD}")
 _EDITS = re.compile(
     r"\b(?:g?sed|perl|ruby|awk)\b[^\n]*?\s(?:-[A-Za-z0]*i|--in-place)"
@@ -63,7 +63,7 @@ def read_plan(path: Path) -> tuple[Checklist, os.stat_result]:
 class _FileSteps(PlanSteps):
     """Keeps a task's id when lines move, or when it vanishes and returns, as between branches."""
 
-    likenesses = (
+    match_keys = (
         lambda task: (task.subject, task.section),
         lambda task: task.subject,
         # The plan was numbered afresh.
@@ -135,7 +135,7 @@ def ticked_tasks(edit: PlanEdit) -> list[Item]:
     """Returns the task of each ticked box, or one made from the box's text if the file lacks it."""
     items, found = list(tasks_in(edit.ref.path)), []
     for box in edit.ticked:
-        # A subject goes on past its box's line if that is wrapped, or if its section is added.
+        # A subject is longer than its box's line if that is wrapped, or if its section is added.
         alike = [each for each in items if f"{each.subject} ".startswith(f"{box.subject} ")]
         alike = [each for each in alike if each.subject == box.subject] or alike
         alike = [each for each in alike if each.status == "completed"] or alike
@@ -223,8 +223,8 @@ def _has_boxes_outside_code(diff: str) -> bool:
 
 
 def _in_command(event: CommandRan, cwd: Path | None) -> Iterator[PlanEdit]:
-    # Without its backslashes, a pattern for a box reads like the box. A name needs those of spaces.
-    command = re.sub(r"\\(?! )", "", _BYSTANDER.sub("", event.command))
+    # Unescape the command, so that `\[x\]` matches as a box. Escaped spaces in names stay escaped.
+    command = re.sub(r"\\(?! )", "", _READ_ONLY_COMMAND.sub("", event.command))
     script = command.replace("\\", "")
     whole = _WRITES_WHOLE.findall(command) if "[ ]" in script else []
     is_ticking = "[x]" in script.lower() and not whole and _EDITS.search(script)

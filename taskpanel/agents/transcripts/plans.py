@@ -71,8 +71,8 @@ def current_run(newest_first: Iterable[Plan]) -> list[Plan]:
 class PlanSteps:
     """Numbers a plan's steps. A step keeps its id as long as each new plan continues the last."""
 
-    likenesses: Sequence[Callable[[PlainTask], object]] = (lambda task: task.subject,)
-    """These recognise a step in the next plan, the surest first. Equal steps keep their order."""
+    match_keys: Sequence[Callable[[PlainTask], object]] = (lambda task: task.subject,)
+    """Keys that match a step in the next plan, the surest first. Equal steps keep their order."""
 
     def __init__(self, tasks: Sequence[PlainTask] = (), highest: int = 0) -> None:
         self.tasks = list(tasks)
@@ -90,12 +90,12 @@ class PlanSteps:
         """Sets `tasks` to the steps, with the ids of `known` tasks. Returns those left over."""
         left = {task.id: task for task in known}
         ids = [""] * len(steps)
-        for likeness in self.likenesses:
+        for key_of in self.match_keys:
             alike: dict[object, deque[str]] = defaultdict(deque)
             for task in left.values():
-                alike[likeness(task)].append(task.id)
+                alike[key_of(task)].append(task.id)
             for index, each in enumerate(steps):
-                if not ids[index] and (found := alike.get(likeness(each))):
+                if not ids[index] and (found := alike.get(key_of(each))):
                     ids[index] = left.pop(found.popleft()).id
         unused = count(self.highest + 1)
         self.highest += ids.count("")
@@ -213,11 +213,11 @@ class TranscriptPlan(PlanSource):
                 return self._plans_in(events)
         self.path = transcript.path
         run = self._search(transcript)
-        # If the run goes on from what is on show, its steps keep their ids.
+        # If the run continues the plan on screen, its steps keep their ids.
         return run[-1:] if run and continues(self.tasks, run[-1].steps) else [Plan((), 0.0), *run]
 
     def _search(self, transcript: Transcript) -> list[Plan]:
-        """Returns the plans of the latest run, reading ever more of the transcript's end."""
+        """Returns the plans of the latest run, reading a longer tail until one is found."""
         tail = min(self._reach or GLANCE_BYTES, GLANCE_BYTES)
         # A plan can depend on any earlier call, as where a tool keeps it by SQL statements.
         shared = partial(LiveReader, self._vendor, needs=inf)

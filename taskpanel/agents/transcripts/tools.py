@@ -26,7 +26,7 @@ _MCP_WRITE = (
 
 
 class ToolCall:
-    """A call of a tool. Its `event` is for its start, and its methods give what it did."""
+    """A call of a tool. Its methods make the events for its start and for what it did."""
 
     def __init__(
         self, tools: Tools, key: str, at: float, tool: str, arguments: Record, cwd: Path | None
@@ -42,9 +42,9 @@ class ToolCall:
         self.at = self.started = at
         """A recorded wait for permission makes `started` later than `at`."""
         self.handle = ""
-        """The id under which it runs on in the background, by which later records name it."""
+        """If it was left running in the background, the id by which later records name it."""
         self.output = ""
-        """What it has printed there so far."""
+        """What it has printed in the background so far."""
         self.is_left_running = False
         self._edits = 0
 
@@ -68,7 +68,7 @@ class ToolCall:
     def ran(
         self, at: float, exit_code: int | None, output: str, is_cut: bool = False
     ) -> CommandRan:
-        """Returns the event for the command's end, also if `left_running` has come before."""
+        """Returns the event for the command's end. After `left_running`, it gets a second id."""
         key = f"{self.id} end" if self.is_left_running else self.id
         ran = CommandRan(key, at, self.target, exit_code, output, self.started, self.cwd, is_cut)
         return ran._replace(is_background=True) if self.is_left_running else ran
@@ -90,7 +90,7 @@ class ToolCall:
         return edit._replace(command=self.id) if self.action == "run" else edit
 
     def results(self, at: float, has_succeeded: bool) -> Iterator[McpToolRan | FileEdited]:
-        """Yields what the call did as far as its arguments tell, for want of a better record."""
+        """Infers the call's edits from its arguments, where the tool recorded nothing better."""
         given = self.arguments
         if self.action == "mcp":
             yield McpToolRan(self.id, at, self.started)
@@ -102,7 +102,7 @@ class ToolCall:
             content = field(given, "content", "")
             yield self.edited(at, self.target, diffs.replacement("", content), "written")
         elif changes := list(diffs.in_patch(self.target)):
-            # A patch that was given to the shell is no less an edit.
+            # A patch counts as an edit even if it was applied through the shell.
             yield from (self.edited(at, *each)._replace(command="") for each in changes)
         elif self.action == "edit":
             edits = records_in(given, "edits") or [given]

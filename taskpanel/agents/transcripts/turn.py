@@ -14,7 +14,7 @@ _MOST_MESSAGE_CHARACTERS = 100_000
 
 
 class Turn(NamedTuple):
-    """An agent's latest turn, as far as its transcript tells."""
+    """An agent's latest turn, as its transcript records it."""
 
     started: float | None = None
     """When it was prompted. This is None if the prompt lies before the part that was read."""
@@ -26,11 +26,11 @@ class Turn(NamedTuple):
     asked: tuple[events.PermissionAsked, ...] = ()
     """The permission prompts that are open."""
     resumed: float | None = None
-    """When it last went on after a wait for the user."""
+    """When it last resumed after a wait for the user."""
     message: Said | None = None
 
     def after(self, event: events.AgentEvent) -> "Turn":
-        """Returns the turn as it stands after this event."""
+        """Returns the turn as it is after this event."""
         match event:
             case events.TurnStarted() | events.Prompted():
                 return Turn(event.at, event.at)

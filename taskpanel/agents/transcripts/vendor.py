@@ -30,13 +30,13 @@ from taskpanel.tasks.source import ListRef, ListSource
 from taskpanel.text import folded
 
 PLAN_EVENTS = (events.PlanSet, events.PlanUnreadable, events.TaskChanged)
-# Only opening a transcript tells whose it is and whether it has a plan, so each search is bounded.
-OFFERED = 20
-SEARCHED_FOR_PROJECT = 300
+# We must open a transcript to learn its project and its plan, so each search is bounded.
+_OFFERED = 20
+_SEARCHED_FOR_PROJECT = 300
 _SEARCHED_FOR_LATEST = 3
 _SHORTEST_ID = 4
-# Without a watch, a write to an old file shows only when every file is looked at.
-_FULL_LOOK_SECONDS = 60.0
+# Without a watch, a write to an old file shows only when every file is checked.
+_FULL_CHECK_SECONDS = 60.0
 
 
 class LoadedSession(NamedTuple):
@@ -47,7 +47,7 @@ class LoadedSession(NamedTuple):
     cwd: Path | None = None
     """Where it works now, if a file other than its transcript says so."""
     prompted: float | None = None
-    """When its turn began, if such a file says so. That spares a search for the prompt."""
+    """When its turn began, if such a file says so. That saves a search for the prompt."""
 
 
 class AgentProcess(NamedTuple):
@@ -64,11 +64,11 @@ class AgentProcess(NamedTuple):
     is_client: bool = False
     """Whether it is a terminal whose session a daemon holds."""
     is_resuming: bool = False
-    """Whether it was started to take up an old session, which may write nothing."""
+    """Whether it was started to resume an old session, which may write nothing."""
     agent_id: str = ""
     """Its agent's id, if that is not made from the pid."""
     self_report: Any = None
-    """What the process says of itself in a file, in the vendor's own form.
+    """The state that the process reports in a file of its own, in the vendor's own form.
 
     It gives a state even if the transcript is unreadable. Such an agent is built again only when
     this or one of its transcripts changes.
@@ -83,7 +83,7 @@ class RunningSession(NamedTuple):
     turn: Turn
     process: AgentProcess
     since: float
-    """When the process took the session up."""
+    """When the process loaded the session."""
     cwd: Path
     status: Status = Status("unknown")
     """It is set only for the subagents and teammates that `refine_agent` is given."""
@@ -116,16 +116,16 @@ class Vendor(ABC):
     searches_for_plans: ClassVar[bool] = True
     """False if the tool has no plans, or if `refine_agent` and `catalog` find its lists."""
     stores_plan_apart: ClassVar[bool] = False
-    """Whether a plan can change outside the transcript, which only a search for plans shows."""
+    """Whether a plan can change outside the transcript, so that it needs a reader of its own."""
     asks_after_turns: ClassVar[bool] = False
-    """Whether a turn's last reply can open a prompt that stands after the turn has ended."""
+    """Whether a turn's last reply can open a prompt that stays open after the turn ends."""
     reports_folder: ClassVar[str] = ""
     """The folder in its home in which processes report their states. Changes are read at once."""
 
     def __init__(self, home: Path, clock: Clock) -> None:
         self.home, self.clock = home, clock
         self.recent: dict[Path, RecentFiles] = {}
-        """The transcripts of each folder in which a process works, if `sessions_folder` tells."""
+        """The transcripts of each folder in which a process works, from `sessions_folder`."""
 
     # Transcripts
 
@@ -135,7 +135,7 @@ class Vendor(ABC):
         return map(os.path.join(self.home, "").__add__, found)
 
     def ids_of(self, path: str) -> tuple[str, str]:
-        """Returns what a path tells of a `Transcript`: its `key` after the kind, and `session`."""
+        """Returns the `key`, without the kind, and the `session` of the transcript at this path."""
         stem = os.path.basename(path).rpartition(".")[0]
         return stem, stem
 
@@ -151,12 +151,12 @@ class Vendor(ABC):
     def transcripts(self) -> Iterable[Transcript]:
         """Lists every transcript without opening any, subagents' too, roughly the newest first.
 
-        Most callers take only the first few, so if names tell the order, a generator is best.
+        Most callers take only the first few, so if names give the order, a generator is best.
         """
         return sorted(self.existing(self.paths()), key=lambda each: each.updated, reverse=True)
 
     def newest(self, count: int) -> list[Transcript]:
-        found = islice(self.transcripts(), max(count, OFFERED))
+        found = islice(self.transcripts(), max(count, _OFFERED))
         return sorted(found, key=lambda each: each.updated, reverse=True)[:count]
 
     def oldest_first(self) -> list[Transcript]:
@@ -175,7 +175,7 @@ class Vendor(ABC):
         return found or next((t for t in self.find(ref.name) if t.session == ref.name), None)
 
     def earlier(self, transcript: Transcript) -> Iterable[Transcript]:
-        """Returns the transcripts that the same session wrote before this one."""
+        """Returns the session's other transcripts, if the tool starts a new file in mid-session."""
         return ()
 
     def subagents(self, lead: Transcript, since: float = 0.0) -> Iterable[Transcript]:
@@ -261,7 +261,7 @@ class Vendor(ABC):
         return self.existing(folder / name for name in names if name.endswith((".jsonl", ".json")))
 
     def last_used(self, transcript: Transcript, turn: Turn) -> float:
-        """Says when a process last used the session, for pairing by folder."""
+        """Returns when a process last used the session, for pairing by folder."""
         return transcript.updated
 
     def running_subagents(self, lead: RunningSession, since: float | None) -> Iterable[Transcript]:
@@ -313,7 +313,7 @@ class Catalog:
 
     def lists(self) -> Iterable[KnownList]:
         """Returns the lists for the picker. Some may be empty."""
-        return self._with_plans(self._searched(OFFERED))
+        return self._with_plans(self._searched(_OFFERED))
 
     def lists_by_id(self, start: str) -> Iterable[KnownList]:
         """Returns the lists whose id or alias begins with `start`, in any letter case."""
@@ -326,13 +326,13 @@ class Catalog:
         """Returns the newest list with tasks of each project called `name`, in any letter case."""
         project_of = cache(lambda cwd: checkout_of(cwd).project)
         by_project: dict[Path, list[Transcript]] = {}
-        for transcript in self._searched(SEARCHED_FOR_PROJECT):
+        for transcript in self._searched(_SEARCHED_FOR_PROJECT):
             with suppress(FileNotFoundError, Unreadable):
                 cwd = transcript.cwd or self._vendor.info(transcript).cwd
                 if cwd and folded(project_of(cwd).name) == folded(name):
                     by_project.setdefault(project_of(cwd), []).append(transcript)
         for transcripts in by_project.values():
-            yield from islice(self._with_plans(transcripts[:OFFERED]), 1)
+            yield from islice(self._with_plans(transcripts[:_OFFERED]), 1)
 
     def latest_list(self) -> KnownList | None:
         """Returns the list with tasks that was written last, if that is cheap to find."""
@@ -377,7 +377,7 @@ class RecentFiles:
     def __init__(self, folder: Path, clock: Clock) -> None:
         self.folder, self._prefix, self._clock = folder, os.path.join(folder, ""), clock
         self._times: dict[str, float] = {}
-        self._next_full_look = float("-inf")
+        self._next_full_check = float("-inf")
 
     def since(self, moment: float, changed: Collection[str] | None) -> list[str]:
         """Returns the names of the files written at or after `moment`.
@@ -385,8 +385,8 @@ class RecentFiles:
         `changed` has the paths with file events since the last call. If it is None, the folder is
         listed again, but the times of known files are read again only once a minute.
         """
-        if not self._times or (changed is None and self._clock.now() >= self._next_full_look):
-            self._times, self._next_full_look = {}, self._clock.now() + _FULL_LOOK_SECONDS
+        if not self._times or (changed is None and self._clock.now() >= self._next_full_check):
+            self._times, self._next_full_check = {}, self._clock.now() + _FULL_CHECK_SECONDS
         if changed is None or not self._times:
             known, prefix = self._times, self._prefix
             self._times = {n: known.get(n) or modified_at(prefix + n) for n in entries(self.folder)}

@@ -22,7 +22,7 @@ from taskpanel.vendors.claude.sessions import SessionFiles, Team
 from taskpanel.vendors.claude.transcripts import Ending, checkout_at, cwd_of, sessions_in
 
 _SESSION_START = re.compile("[0-9a-f-]{4,}")
-# Telling whether a transcript has todos, or wrote a named list, takes a search of its end.
+# To learn whether a transcript has todos, or wrote a named list, we must search its end.
 _TRANSCRIPTS_SEARCHED = 3
 _MOST_GUESSES = 5
 
@@ -145,7 +145,7 @@ class LedgerCatalog(Catalog):
             return not is_running(*team.lead_process)
         if known.ref.name in self._killed:
             return True
-        # Some agents keep no sessions file, so its absence says nothing while they write.
+        # Some agents keep no sessions file, so its absence proves nothing while they write.
         is_quiet = known.is_generated and self._now - written > QUIET_SECONDS
         return bool(is_quiet or (team and team.lead_session)) and self._has_sessions_folder
 
@@ -195,7 +195,7 @@ class LedgerCatalog(Catalog):
             session, _, agent = name.removesuffix(".json").partition("-agent-")
             path = os.path.join(self._config, "todos", name)
             if agent and session.startswith(start) and os.path.isfile(path):
-                # An old todos file is nearly always `[]`, and then the transcript knows more.
+                # An old todos file is nearly always `[]`, and then the transcript has the list.
                 is_better = agent == session and os.path.getsize(path) > len("[]\r\n")
                 files[session] = path if is_better else files.get(session, path)
         return files

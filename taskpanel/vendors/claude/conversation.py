@@ -78,7 +78,7 @@ class Conversation:
             path = own if modified_at(own) or not job.moved_from else path.with_stem(job.moved_from)
         before, self._transcript = self._transcript, self._vendor.transcript_at(path)
         if not self._transcript.stamp:
-            # A search looks in every project, so it waits for a sign that there may be a file.
+            # A search covers every project, so it is repeated only when one of these changes.
             sign = self._file.updated, before.stamp, modified_at(self._config / "projects")
             if sign != self._sought_at:
                 self._sought_at = sign
@@ -136,7 +136,7 @@ class Conversation:
         return self._in_panes.values()
 
     def refine(self, status: Status, session: RunningSession) -> Status:
-        """Corrects a transcript's status by the sessions file, which speaks for subagents too."""
+        """Corrects a status by the sessions file, whose one state covers the subagents too."""
         file, turn = self._file, session.turn
         state = _STATES.get(file.status, "unknown")
         request = _request(turn, file) if state == "waiting" else None
@@ -147,7 +147,8 @@ class Conversation:
                 return Status("waiting", file.status_since, status.activity, request)
             return Status("working", None, status.activity)
         if not file.status:
-            # Without proof, a new process would look idle, and one stopped early by Esc busy.
+            # This version reports no status. An empty transcript does not prove that the agent is
+            # idle, nor a lone prompt that it works, since an early Esc writes no record.
             proof = turn.end if status.state == "idle" else turn.last_call
             is_proven = proof and status.state != "unknown"
             return status if is_proven else Status("unknown", None, status.activity)
@@ -216,7 +217,7 @@ def _has_ended(turn: Turn, file: SessionFile) -> bool:
 
 
 def _request(turn: Turn, file: SessionFile) -> CallStarted | None:
-    """Returns the call at which a turn would wait: the first open one of the kind that is asked."""
+    """Returns the open call that best fits what the sessions file says the agent waits for."""
     wants_answer = file.waiting_for == "input needed"
     return min(
         turn.open_calls,
@@ -235,7 +236,7 @@ def _with_team(
     busy = [each.info.member for each in below if each.status.state != "idle"]
     asking = [n for n, own in workers.items() if n and own.request and own.request == agent.request]
     is_done = agent.state == "working" and _has_ended(turn, file)
-    # The agent says `busy` for as long as a teammate has a pane, even if nobody works.
+    # The lead reports `busy` for as long as a teammate has a pane, even if nobody works.
     are_resting = any(e.has_own_pane for e in teammates) and not any(e.is_active for e in teammates)
     if is_done and are_resting and not busy and turn.end:
         since = max(each.last_at or 0.0 for each in (turn, *(s.turn for s in below)))

@@ -1,4 +1,4 @@
-"""Reads what Claude Code sends to a hook or a status line, and words a hook's answer."""
+"""Reads what Claude Code sends to a hook or a status line, and formats a hook's answer."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from taskpanel.vendors.claude.sessions import SessionFiles
 # A call holds the tool's whole result, which may be a picture.
 MAX_CALL_BYTES = 32 * 2**20
 
-# After any other event, the text would reach no request.
+# After any other event, the answer would not reach the model.
 _EVENTS = ("UserPromptSubmit", "PostToolUse", "PostToolUseFailure")
 
 

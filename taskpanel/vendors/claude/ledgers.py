@@ -37,7 +37,7 @@ _LIST_EVENTS = (TaskChanged, events.TasksListed, PlanSet)
 
 
 class TaskCall(NamedTuple):
-    """What one tool call tells about a task, for matching it against the task's file."""
+    """A task's fields in one tool call, for matching it against the task's file."""
 
     at: float
     task_id: str
@@ -162,7 +162,7 @@ class SessionList:
         found = self._find(file, team, transcript)
         if team and found.is_used:
             self._of_team = FoundList(ledger_ref(self._config, team.folder), True, True)
-        # An ended team's list stays until there is another, to show what became of its tasks.
+        # An ended team's list stays until there is another, to show how its tasks ended.
         return found if found.is_used or team else self._of_team or found
 
     def _find(self, file: SessionFile, team: Team | None, transcript: Path) -> FoundList:
@@ -185,7 +185,7 @@ class SessionList:
         if is_copy and not Ending(transcript.with_stem(first)).has_moved:
             self.forked_from = ledger_ref(self._config, first)
         # A resumed session does not keep the list's environment variable, so an earlier process's
-        # calls say nothing of this one.
+        # calls may have written another list.
         calls = [call for call in self._latest.calls if call.at >= file.started]
         named = self._named
         is_settled = named and not named.is_guess and distance(named.ref.path, calls) is not None
@@ -197,7 +197,7 @@ class SessionList:
 
 
 class _LedgerTraces:
-    """What the files of a ledger still show of the calls that wrote it."""
+    """Matches calls against what remains in a ledger's folder, even after a reset."""
 
     def __init__(self, config: Path, name: str) -> None:
         self.name, self._path = name, config / "tasks" / name

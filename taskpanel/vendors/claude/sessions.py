@@ -16,7 +16,7 @@ from taskpanel.vendors.claude.transcripts import id_field, is_attended, name_in
 # We never open anything else in that folder, because its .key files are secrets.
 _SESSION_FILE = re.compile(r"[0-9]+\.json")
 _PANE = re.compile(r"%[0-9]+$")
-# A job's process has had this long to start after `←`.
+# After `←` sends a conversation to the background, its job starts within this long.
 _HANDOVER_SECONDS = 30.0
 # A container can end and leave its file behind, and we cannot see its processes. So its state is
 # unknown after a day of silence, and after a week it counts as ended.
@@ -38,7 +38,7 @@ class BackgroundJob:
 
 
 class SessionFile:
-    """What sessions/<pid>.json says of one process."""
+    """The contents of sessions/<pid>.json, which describes one process."""
 
     def __init__(self, path: str, record: Record, updated: float) -> None:
         self._path, self._record, self.updated = path, record, updated
@@ -89,7 +89,7 @@ class TeamMember:
 
 
 class Team:
-    """What teams/<folder>/config.json says."""
+    """The contents of teams/<folder>/config.json."""
 
     def __init__(self, path: str, record: Record, _written: float) -> None:
         self.folder = Path(path).parent.name
@@ -115,7 +115,7 @@ class JsonFiles(Generic[T]):
         self._known: dict[str, tuple[float, Record, T]] = {}
 
     def read(self, paths: Iterable[str]) -> dict[str, T]:
-        """Returns what each of these files says, by its path, and forgets all other files."""
+        """Returns each of these files parsed, by its path, and forgets all other files."""
         before, self._known = self._known, {}
         for path in paths:
             written, known = modified_at(path), before.get(path)
@@ -129,7 +129,7 @@ class JsonFiles(Generic[T]):
 
 
 class SessionFiles:
-    """Keeps what one home's sessions files and teams say."""
+    """Keeps one home's sessions files and teams up to date."""
 
     def __init__(self, config: Path) -> None:
         self.folder = config / "sessions"

@@ -18,14 +18,14 @@ LONGEST_NAME = 200
 SUBAGENT_PREFIX = "agent-"
 META = ".meta.json"
 
-# The first message names the folder after its text, which can hold a pasted picture.
+# In the first message, `cwd` comes after the text, which can hold a pasted picture.
 _OPENING_BYTES = (2**13, 2**17, MAX_LINE_BYTES)
 # The agent repeats a session's titles as it goes. We have seen gaps of half this size.
 _ENDING_BYTES = 2**18
 
 
 class Ending:
-    """What the last records of a transcript say of its session."""
+    """A session's details, read from the last records of its transcript."""
 
     def __init__(self, path: Path) -> None:
         self._data = b""
@@ -37,7 +37,7 @@ class Ending:
         last = self._last_with(b"}").get("type")
         self.has_moved = last == "continued-in"
         """Whether the conversation went on in another session, as after `←`."""
-        # The agent's last act is to note what the session cost.
+        # As it exits, the agent writes a last record with the session's cost.
         self.has_exited = self.has_moved or last == "cost-state"
 
     def _last_with(self, marker: bytes) -> Record:

@@ -1,7 +1,7 @@
 """Finds Claude Code's transcripts and running agents.
 
-Each process describes itself in a sessions file, which names its session and gives its state. Only
-its list takes a search, which ledgers.py makes.
+Each process describes itself in a sessions file, which names its session and gives its state. That
+file does not name its list, so ledgers.py searches for it.
 """
 
 import os
@@ -98,7 +98,7 @@ class ClaudeVendor(Vendor):
         return self.transcript_at(path) if path else None
 
     def info(self, transcript: Transcript) -> TranscriptInfo:
-        # Opening a live session asks several times in a row.
+        # Opening a live session calls this several times in a row.
         if self._last_info and self._last_info[0] == transcript:
             return self._last_info[1]
         translator = ClaudeTranslator(self._info_from_path(transcript.path), {})
@@ -109,7 +109,7 @@ class ClaudeVendor(Vendor):
         return info
 
     def reader(self, transcript: Transcript, span: Span) -> Reader:
-        # A reading from the start learns whose transcript it is on the way.
+        # From the start, the translator finds the session's details in the records themselves.
         is_from_start = not (span.cursor or span.tail or span.is_plan_only)
         info = self._info_from_path(transcript.path) if is_from_start else self.info(transcript)
         return LineReader(transcript.path, ClaudeTranslator, info, span)
@@ -168,7 +168,7 @@ class ClaudeVendor(Vendor):
         lead = _lead_of(path)
         meta = read_record(path.with_suffix(META)) if lead else {}
         team = field(meta, "teamName", "")
-        # In 2.1.87 a teammate's type is its name, and only a subagent has a description.
+        # In 2.1.87, a teammate's file holds only `agentType`, and that is the teammate's name.
         is_old_teammate = list(meta) == ["agentType"]
         member = field(meta, "agentType" if is_old_teammate else "name", "")
         return TranscriptInfo(

@@ -1,3 +1,3 @@
-"""All that we know of Codex's files."""
+"""Reads Codex's files."""
 
 KIND = "codex"

@@ -1,4 +1,4 @@
-"""Says what a tool call of Codex's does, and reads the results of commands and patches."""
+"""Describes Codex's tool calls, and reads the results of commands and patches."""
 
 import re
 import shlex
@@ -31,7 +31,7 @@ TOOLS: Tools = {
 _SHELL_FLAGS = ("-lc", "-c", "-Command")
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)
 _STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
-# A script prints these in words of its own, after the command's output.
+# A script may print a session id or an exit code in its own format, after the command's output.
 _PRINTED_END = r"(?i)\n(?:session[_ ]?id\W{1,2}(\d+)|exit(?:[_ ]code)?[:= ]+(-?\d{1,9}))\Z"
 _CUT_MARKS = (" truncated…", "output truncated for persistence", "[... omitted ")
 
@@ -67,7 +67,7 @@ def call_started(calls: Sequence[ToolCall], policy: Sequence[str]) -> CallStarte
     asking = [each for each in calls if _may_ask(each, *policy)]
     event = (asking or calls)[0].event(may_ask=bool(asking))._replace(id=calls[0].id)
     if asking and event.action == "run":
-        # No record says at which of a script's commands a prompt stands, so all are shown.
+        # No record says which of a script's commands the prompt is for, so all are shown.
         commands = [each.target for each in asking if each.action == "run"]
         return event._replace(target="\n".join(commands))
     return event

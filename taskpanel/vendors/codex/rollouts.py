@@ -38,13 +38,13 @@ _INDEX_TAIL_BYTES = 4 * 2**20
 
 
 class Header(NamedTuple):
-    """What the first line of a rollout says."""
+    """The contents of a rollout's first line."""
 
     info: TranscriptInfo
     base: str
-    """The rollout that this one goes on from without copying it, after a fork or a rewind."""
+    """The rollout that this one continues without copying it, after a fork or a rewind."""
     base_end: int
-    """The `ordinal` (line number) from which on the lines of `base` are not inherited."""
+    """The `ordinal` (line number) of the first line of `base` that is not inherited."""
     copies_parent: bool
     """Whether it begins with a copy of the thread that it was forked from."""
     copy_end: int
@@ -133,7 +133,7 @@ def rollouts_named(home: Path, uuid: str, *first: Path) -> list[Path]:
 def subagent_rollouts(home: Path, lead: Path, since: float) -> Iterator[Path]:
     """Yields the rollouts of a thread's subagents that were written since then.
 
-    Only its first line says whose a rollout is, so we open only those begun in the thread's time.
+    Only a rollout's first line names its lead, so we open only those begun while the lead ran.
     """
     thread, ended = ids_of(lead)[0], modified_at(lead)
     began = _time_in(thread) if re.fullmatch(UUID, thread) else ended

@@ -16,7 +16,7 @@ from tree_sitter import Language, Node, Parser
 from taskpanel.system.json_lines import Record
 
 MAX_SCRIPT_BYTES = 2**18
-# Stands for any value, or part of one, that only running the script would tell.
+# Stands for any value, or part of one, that is known only by running the script.
 COMPUTED = object()
 # Constants can double a value at each line.
 MAX_VALUES = 100_000

@@ -246,7 +246,7 @@ class CodexTranslator(Translator):
             yield from self._first_plans(script, at)
 
     def _note_time(self, name: str, at: float) -> None:
-        """Adds to the latest `acts`, which are all but waits for a command, or items' `ends`."""
+        """Notes a time under `acts` (a turn's end, or a call that is no poll) or `ends` (items)."""
         self.notes[name] = sorted({*self.notes.get(name, ()), at})[-_MOST_TIMES:]
 
     def _left_running(self, at: float) -> _Events:
@@ -302,13 +302,13 @@ class CodexTranslator(Translator):
         return self.call_with_handle(str(call.arguments.get("session_id"))) if is_poll else None
 
     def _reported(self, call: ToolCall, report: ToolReport, at: float, has_run: bool) -> _Events:
-        """Yields what a call did by its result. `has_run` says that it was not refused."""
+        """Yields the events for a call's result. `has_run` means that it was not refused."""
         call.output += report.output
         call.handle = report.process
         if call.handle and call.action == "run":
             self.open_calls[call.id] = call
         elif call.action == "mcp" or report.output.startswith(_PATCH_APPLIED):
-            # Nothing tells here whether an MCP tool succeeded, so its file may have changed.
+            # This record does not say whether an MCP tool succeeded, so its file may have changed.
             yield from call.results(at, has_succeeded=True)
         elif call.action == "run" and (has_run or report.exit_code is not None):
             # A script need not print a command's output, so silence proves nothing by itself.
@@ -322,7 +322,7 @@ class CodexTranslator(Translator):
         if len(made) == 1 and not reports:
             reports = [ToolReport.printed(script.output, script.source)]
         elif len(made) != len(reports):
-            # Nothing tells which output is whose, so they count as the lines of one command.
+            # The outputs cannot be matched to the calls, so they count as one command.
             made = [each for each in made if each.action == "run"]
             reports = [ToolReport(script.output, None)]
             for before, each in pairwise(made):

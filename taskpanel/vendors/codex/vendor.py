@@ -1,4 +1,4 @@
-"""Finds Codex's sessions and processes, and tells the states that no rollout records."""
+"""Finds Codex's sessions and processes, and infers the states that no rollout records."""
 
 import os
 import re
@@ -29,7 +29,7 @@ from taskpanel.vendors.codex.rollouts import SESSIONS, UUID, Header, ids_of, rea
 from taskpanel.vendors.codex.translator import CodexTranslator
 
 LOCKS = "thread-writer-locks"
-# An older Codex writes nothing when a request fails, so a long silence proves no work.
+# An older Codex writes nothing when a request fails, so a long silence is `unknown`.
 SILENCE_SECONDS = 30.0
 
 _OLDER_VERSION = re.compile(r"0\.\d\d?\.")
@@ -73,7 +73,7 @@ class Codex(vendor.Vendor):
         return self.existing(rollouts.subagent_rollouts(self.home, lead.path, since))
 
     def earlier(self, transcript: Transcript) -> Iterable[Transcript]:
-        """Returns the thread's other rollouts after a rewind, which does not undo their edits."""
+        """Returns the thread's other rollouts. A rewind starts a new one, but keeps old edits."""
         thread, rollout = ids_of(transcript.path)
         others = self.find(thread) if thread != rollout else ()
         return [each for each in others if each.key != transcript.key]
@@ -101,7 +101,7 @@ class Codex(vendor.Vendor):
         translator = partial(CodexTranslator, header, inf)
         info = self.current_info(header.info, transcript)
         lines = LineReader(transcript.path, translator, info, span)
-        # A look at the latest turn needs no plan.
+        # Reading only the latest turn needs no inherited plan.
         needs_plan = span.is_plan_only or span.tail is None
         return _ContinuingReader(lines, self.home, header) if needs_plan else lines
 
@@ -139,7 +139,7 @@ class Codex(vendor.Vendor):
     def refine(self, status: Status, session: RunningSession) -> Status:
         turn, process = session.turn, session.process
         silence = self.clock.wall() - (turn.last_at or 0.0)
-        # Codex works on during such a question, and only its title shows that the user skipped it.
+        # Codex keeps working during such a question. Only the pane's title shows a skipped one.
         may_be_skipped = status.request is not None and status.request.tool == ASYNC_QUESTION
         if status.state not in ("working", "unknown") and not may_be_skipped:
             return status

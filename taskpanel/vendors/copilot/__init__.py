@@ -1,1 +1,1 @@
-"""GitHub Copilot CLI."""
+"""Reads GitHub Copilot CLI's files."""

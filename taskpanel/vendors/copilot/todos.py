@@ -1,7 +1,7 @@
 """Rebuilds Copilot's plan by running the model's SQL on a private database in memory.
 
-The session's own database keeps no times, and a query on it would block the agent. When the SQL
-does not tell the plan, we copy that file's bytes, which takes no lock.
+The session's own database keeps no times, and a query on it would block the agent. When we cannot
+run the SQL, we copy that file's bytes, which takes no lock.
 """
 
 import sqlite3

@@ -37,7 +37,7 @@ _HUNK_HEADER = re.compile(r"@@ -(\d+),(\d{1,9}) \+(\d+),(\d{1,9}) @@")
 _STATEMENTS_RUN = re.compile(r"\nCompleted (\d{1,6}) statement")
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
 _REWOUND = "the session was rewound, which hides how its plan changed"
-# Records of these kinds can come in great numbers with no word from the model.
+# Records of these kinds can come in long runs that give no event.
 _ASIDES = ("session.mode", "session.context", "hook.", "subagent.", "system.")
 
 
@@ -155,7 +155,7 @@ class CopilotTranslator(Translator):
     def _command(self, call: ToolCall, data: Record, at: float) -> Iterator[events.CommandRan]:
         """Yields the event for a shell command that this call ran or reported on.
 
-        A later call, such as `read_bash`, tells how a command in the background ended.
+        A later call, such as `read_bash`, reports how a command in the background ended.
         """
         text = field(data.get("result"), "content", "")
         note = _SHELL_NOTE.search(text, max(len(text) - 1000, 0)) or _SHELL_NOTE.match(text)
@@ -205,7 +205,7 @@ class CopilotTranslator(Translator):
             yield events.PlanSet(key, at, steps)
 
     def _todos_before(self, key: str) -> Todos:
-        """Builds the todos as they stand before the result or rewind with id `key`.
+        """Builds the todos as they were before the result or rewind with id `key`.
 
         A reading may begin in the middle of the file, so this runs all the earlier SQL.
         """

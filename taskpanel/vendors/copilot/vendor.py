@@ -20,7 +20,7 @@ from taskpanel.tasks.source import ListRef
 from taskpanel.vendors.copilot.translator import CopilotTranslator
 
 # The id of the session on a process's screen, and since when it is there.
-_Shown = tuple[str, float] | None
+_Foreground = tuple[str, float] | None
 
 _EVENTS = "events.jsonl"
 _LOGS = "logs"
@@ -47,7 +47,7 @@ class Copilot(Vendor):
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
         self._sessions = home / "session-state"
-        self._logs: dict[Path, tuple[Position, _Shown]] = {}
+        self._logs: dict[Path, tuple[Position, _Foreground]] = {}
 
     def ids_of(self, path: str) -> tuple[str, str]:
         session = os.path.basename(os.path.dirname(path))
@@ -78,19 +78,22 @@ class Copilot(Vendor):
                     # A process keeps this file open for each session that it has written to.
                     held[path.parent.name] = self._loaded(path.parent.name, modified_at(path))
                 elif path.suffix == ".log" and str(path.parent) == logs:
-                    shown = self._on_screen(path, *earlier.get(path, (Position(), None))) or shown
+                    shown = self._foreground(path, *earlier.get(path, (Position(), None))) or shown
             flags = {word.partition("=")[0] for word in process.command}
             is_server = bool(flags & _SERVER_FLAGS)
             agent = AgentProcess(process, not flags & _UNATTENDED_FLAGS, is_server=is_server)
             if shown and not is_server:
                 yield agent._replace(held=(held.pop(shown[0], self._loaded(*shown)),))
-                # The others can work on out of sight, just as if a daemon ran them.
+                # Its other sessions can keep working off screen, as if a daemon ran them.
                 agent = agent._replace(is_server=True, is_daemon=True)
             if held:
                 yield agent._replace(held=tuple(held.values()))
 
-    def _on_screen(self, log: Path, position: Position, shown: _Shown) -> _Shown:
-        """Reads on in a process's log, the only file that says which session is on its screen."""
+    def _foreground(self, log: Path, position: Position, shown: _Foreground) -> _Foreground:
+        """Returns the session on a process's screen, from its log's lines after `position`.
+
+        No other file records that. `shown` is the result from the earlier lines.
+        """
         with suppress(FileNotFoundError, Unreadable):
             for chunk in chunks(log, position, GLANCE_BYTES):
                 position = chunk.end

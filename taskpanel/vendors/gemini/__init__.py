@@ -1,1 +1,1 @@
-"""All that we know of Gemini CLI's files."""
+"""Reads Gemini CLI's files."""

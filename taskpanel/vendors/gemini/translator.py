@@ -57,7 +57,7 @@ TOOLS: Tools = {
 
 
 class ChatTranslator(Translator):
-    # Prompts, stops and patches are read too, because they tell Esc from `/rewind`.
+    # Prompts, stops and patches are read too, because they distinguish Esc from `/rewind`.
     plan_markers = (
         *(b'"write_todos"', b'"tracker_', b'"$rewindTo"', b'"$patch"', b'"text":'),
         *(text.encode() for text in (*_CANCELLED, _API_ERROR)),
@@ -131,7 +131,7 @@ class ChatTranslator(Translator):
         if isinstance(message.get("content"), list) and not (calls or usage):
             # Gemini made this one up to repair or compress the history. No model said it.
             if text_in(message, separator="") == _AFTER_SUMMARY:
-                # Copies of the messages that it keeps follow, under new ids, up to a patch.
+                # Copies of the kept messages follow, under new ids, until a `$patch` record.
                 self.notes["is_copying"] = True
             return
         self.notes.pop("is_copying", None)

@@ -1,4 +1,4 @@
-"""Finds Gemini CLI's chats and processes, and tells the states that no chat records.
+"""Finds Gemini CLI's chats and processes, and infers the states that no chat records.
 
 Each project has a folder `tmp/NAME`. It holds `chats/session-*.jsonl`, a folder `chats/SESSION`
 for each session's subagents, and `SESSION/tracker`.
@@ -108,7 +108,7 @@ class Gemini(vendor.Vendor):
     def current_info(self, info: TranscriptInfo, transcript: Transcript) -> TranscriptInfo:
         if info.is_subagent:
             return info
-        log = _typed_log(transcript.path)
+        log = _prompt_log(transcript.path)
         is_typed = log.has(info) if log else None
         if is_typed is False and text_in(_last_record(transcript)).startswith(SESSION_CONTEXT):
             # Nobody has prompted it yet.
@@ -170,7 +170,7 @@ class Gemini(vendor.Vendor):
         return self.home / "tmp" / name / CHATS
 
     def last_used(self, transcript: Transcript, turn: Turn) -> float:
-        # The file's time will not do: each start of the program may add a summary to an old chat.
+        # The file's time can mislead: each start of the program may add a summary to an old chat.
         if "$set" in _last_record(transcript):
             return transcript.updated
         with suppress(FileNotFoundError, Unreadable):
@@ -178,14 +178,14 @@ class Gemini(vendor.Vendor):
         return 0.0
 
     def refine(self, status: Status, session: RunningSession) -> Status:
-        """Corrects the status, chiefly to tell a call that awaits permission from one that runs.
+        """Corrects the status, chiefly by whether an open call awaits permission or runs.
 
         The chat shows both alike. The kind of call and the process's children settle most cases,
         and the pane's title settles the rest.
         """
         transcript, turn, process = session.transcript, session.turn, session.process
         is_at_prompt = status.state == "idle" and process.is_interactive
-        if is_at_prompt and (log := _typed_log(transcript.path)):
+        if is_at_prompt and (log := _prompt_log(transcript.path)):
             typed = log.last_prompts.get(transcript.session, 0.0)
             # Gemini compresses a long history before it writes the new prompt to the chat.
             if typed > max(transcript.updated + START_SLACK, process.process.started):
@@ -270,8 +270,8 @@ def _is_file_name(name: str) -> bool:
     return name.isprintable() and name == os.path.basename(name) and bool(name.strip("."))
 
 
-class TypedLog(NamedTuple):
-    """What `logs.json` tells. It has what users typed at the prompt, and nothing of `gemini -p`."""
+class PromptLog(NamedTuple):
+    """A summary of `logs.json`, which has what users typed at the prompt, but no `gemini -p`."""
 
     sessions: set[str]
     last_prompts: dict[str, float]
@@ -280,12 +280,12 @@ class TypedLog(NamedTuple):
 
     def has(self, info: TranscriptInfo) -> bool:
         """Whether a user typed in this session."""
-        # After `/clear`, the log goes on under the first session's id, so only the time tells.
+        # After `/clear`, the log keeps the first session's id, so we can match only by time.
         follows_clear = any(0 <= info.started - at < _CLEAR_SECONDS for at in self.clears)
         return follows_clear or info.session in self.sessions
 
 
-def _typed_log(chat: Path) -> TypedLog | None:
+def _prompt_log(chat: Path) -> PromptLog | None:
     """Returns the log of the chat's project, or None if it cannot be read."""
     with suppress(FileNotFoundError, Unreadable):
         if file := file_transcript("", _project_of(chat) / "logs.json"):
@@ -294,8 +294,8 @@ def _typed_log(chat: Path) -> TypedLog | None:
 
 
 @lru_cache(maxsize=32)
-def _read_log(file: Transcript) -> TypedLog:
-    log = TypedLog(set(), {}, [])
+def _read_log(file: Transcript) -> PromptLog:
+    log = PromptLog(set(), {}, [])
     for entry in records_in({"entries": _read_whole(file.path)}, "entries"):
         session, text = field(entry, "sessionId", ""), field(entry, "message", "")
         log.sessions.add(session)

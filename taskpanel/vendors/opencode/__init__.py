@@ -1,3 +1,3 @@
-"""All that we know of OpenCode's files."""
+"""Reads OpenCode's files."""
 
 KIND = "opencode"

@@ -36,7 +36,7 @@ def _authorize(action: int, table: str | None, *_: object) -> int:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator["Database"]:
+def opened(path: Path) -> Iterator["SqliteStore"]:
     """Opens the database read-only, without blocking OpenCode's writes.
 
     Raises Unreadable, also for a query that fails.
@@ -51,14 +51,14 @@ def opened(path: Path) -> Iterator["Database"]:
         with closing(sqlite3.connect(address, timeout=_BUSY_SECONDS, uri=True)) as connection:
             connection.set_authorizer(_authorize)
             connection.text_factory = lambda data: data.decode(errors="replace")
-            yield Database(path, connection)
+            yield SqliteStore(path, connection)
     except sqlite3.Error as error:
         is_strange = str(error).startswith(("no such", "access to", "file is not"))
         raise Unreadable(f"{records.UNKNOWN_FORMAT} ({error})" if is_strange else error) from error
 
 
-class Database:
-    """Any method may raise Unreadable. `Storage` has the same ones for the older format."""
+class SqliteStore:
+    """Any method may raise Unreadable. `JsonStore` has the same ones for the older format."""
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self._path, self._rows = path, connection.execute

@@ -23,7 +23,7 @@ _TICK_SECONDS = 1.0
 
 
 def has_asked(home: Path, session: str, since: float) -> bool | None:
-    """Whether OpenCode 1 has asked for permission since then, or None if no log tells."""
+    """Whether OpenCode 1 has asked for permission since then, or None if no log says."""
     for lines in _tails(home, since):
         if own := _last(lines, session):
             if run := _RUN.search(own[:_PREFIX_LENGTH]):
@@ -37,7 +37,7 @@ def has_asked(home: Path, session: str, since: float) -> bool | None:
 def retry_reason(home: Path, session: str, since: float) -> str | None:
     """Returns the error of OpenCode 1's last request, if that failed since then."""
     for lines in _tails(home, since):
-        # A small request is one for the title.
+        # A request with `small=true` only generates the title.
         if line := _last(lines, f"session.id={session} small=false"):
             if 'message="stream error"' not in line or _time(line) < since:
                 return None
@@ -46,7 +46,7 @@ def retry_reason(home: Path, session: str, since: float) -> str | None:
 
 
 def has_spawned(home: Path, command: str, since: float) -> bool | None:
-    """Whether OpenCode 2 has started this shell command since then, or None if no log tells."""
+    """Whether OpenCode 2 has started this shell command since then, or None if no log says."""
     for lines in _tails(home, 0.0):
         server_lines = [line for line in lines if "level=INFO" in line and "role=server" in line]
         for line in reversed(server_lines):

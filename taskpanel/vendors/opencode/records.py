@@ -92,7 +92,7 @@ class StoredCall(ToolCall):
 
 class StoredMessage(NamedTuple):
     role: str = ""
-    """It is `user`, `assistant` or `idle`. A message of any other role tells us nothing."""
+    """It is `user`, `assistant` or `idle`. A message of any other role is ignored."""
     created: float = 0.0
     completed: float | None = None
     parts: Sequence[str | StoredCall] = ()
@@ -179,7 +179,7 @@ def _message(role: str, record: Record, parts: Sequence[Record]) -> StoredMessag
         if part.get("type") == "tool":
             own.append(StoredCall(part, created))
         elif part.get("type") == "text":
-            # OpenCode's own additions, and the summary of a compaction, are said to nobody.
+            # OpenCode's own additions, and the summary of a compaction, are not shown to the user.
             is_hidden = part.get("synthetic") or record.get("summary") is True
             own.append("" if is_hidden else field(part, "text", ""))
     message = StoredMessage(role if created else "", created, completed, own, _tokens(record))
@@ -200,7 +200,7 @@ def _tokens(record: Record) -> Tokens:
     usage = field(record, "tokens", Record())
     given, output = tokens_field(usage, "input"), tokens_field(usage, "output")
     read, written = (tokens_field(usage.get("cache"), key) for key in ("read", "write"))
-    # Some versions count reasoning within the output, and the total tells which.
+    # Some versions count reasoning within the output, and the total shows which.
     is_within = given + output + read + written == tokens_field(usage, "total")
     reasoning = 0 if is_within else tokens_field(usage, "reasoning")
     return Tokens(given, output + reasoning, read, written)

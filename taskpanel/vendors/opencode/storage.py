@@ -15,9 +15,9 @@ from taskpanel.vendors.opencode import records
 from taskpanel.vendors.opencode.records import Session, StoredMessage
 
 if TYPE_CHECKING:
-    from taskpanel.vendors.opencode.database import Database
+    from taskpanel.vendors.opencode.database import SqliteStore
 
-SessionStore: TypeAlias = "Database | Storage"
+SessionStore: TypeAlias = "SqliteStore | JsonStore"
 
 FOLDER = "storage"
 # A commit becomes visible just after its write, and file times move in ticks.
@@ -26,7 +26,7 @@ _SETTLE_SECONDS = 0.05
 
 def open_store(path: Path) -> AbstractContextManager[SessionStore]:
     if path.name == FOLDER:
-        return nullcontext(Storage(path))
+        return nullcontext(JsonStore(path))
     # Without a database, we need not spend the time to import SQLite.
     from taskpanel.vendors.opencode.database import opened
 
@@ -34,7 +34,7 @@ def open_store(path: Path) -> AbstractContextManager[SessionStore]:
 
 
 class WriteCheck:
-    """Tells whether a store may have been written since we last asked.
+    """Checks whether a store may have been written since we last asked.
 
     Run as root, SQLite sets the owner of the files that it opens, which raises a file event.
     If an event alone were a reason to read, each read would cause the next.
@@ -54,7 +54,7 @@ class WriteCheck:
         return stamp != before
 
 
-class Storage:
+class JsonStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 

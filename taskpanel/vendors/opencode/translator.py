@@ -139,7 +139,7 @@ class SessionReader:
     def _new_events(self, session: Session, message: StoredMessage, is_open: bool) -> _Events:
         told, self._notes["told"] = self._notes["told"], []
         for event in self._events(session, message, is_open):
-            # The texts of one message share an id. Their lengths tell them apart, unstored.
+            # The texts of one message share an id. Lengths distinguish them, and store no text.
             name = f"{type(event).__name__} {event.id} {len(getattr(event, 'text', ''))}"
             if is_open:
                 self._notes["told"].append(name)

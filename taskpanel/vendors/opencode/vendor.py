@@ -30,7 +30,7 @@ from taskpanel.vendors.opencode.storage import SessionStore, WriteCheck, open_st
 _Query = Callable[[SessionStore], Iterable[Session | None]]
 
 _SERVER_COMMANDS = {"serve", "web", "acp"}
-# Only reading a session would tell its size.
+# A session's size is not known without reading it.
 _SIZE_ESTIMATE = 2**18
 # The last message of an older session has ended, so the session's own time shows any change.
 _RECENT_SECONDS = 86_400
@@ -61,7 +61,7 @@ class OpenCode(vendor.Vendor):
     def __init__(self, home: Path, clock: Clock) -> None:
         super().__init__(home, clock)
         self._database = home / (os.environ.get("OPENCODE_DB") or "opencode.db")
-        self._storage = storage.Storage(home / storage.FOLDER)
+        self._storage = storage.JsonStore(home / storage.FOLDER)
         self._writes: dict[Path, WriteCheck] = {}
         self._terminals: list[Process] = []
         self._service: Process | None = None
@@ -121,7 +121,7 @@ class OpenCode(vendor.Vendor):
             try:
                 found = next(iter(self._select(path, lambda s: [s.session(ref.name)])), None)
             except Unreadable:
-                # Its reader will say why, and the plan on show stays.
+                # Its reader will say why, and the plan on screen stays.
                 unread = Transcript(f"{KIND}:{ref.name}", path, "", _SIZE_ESTIMATE, 0.0, ref.name)
                 return unread if os.path.lexists(path) else None
         self._plans[ref] = writes, found

@@ -1,1 +1,1 @@
-"""The Pi coding agent, which keeps no plan."""
+"""Reads the files of the Pi coding agent, which keeps no plan."""

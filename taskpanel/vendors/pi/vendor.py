@@ -107,7 +107,7 @@ class PiTranslator(Translator):
         return call
 
     def _nested_results(self, script: ToolCall, result: Record, at: float) -> Iterator[AgentEvent]:
-        """Yields what the calls did that a script made, as under `codemode`.
+        """Yields the events for the calls that a script made, as under `codemode`.
 
         Pi keeps how long each took and its error, but not when it began or what it returned.
         """
@@ -141,7 +141,7 @@ class PiTranslator(Translator):
 
 
 def _printed(commands: list[ToolCall], text: str) -> dict[str, Record]:
-    """Returns by id the results of a script's commands, if its output tells which is whose."""
+    """Returns the results of a script's commands by id, if its output has one for each."""
     found = printed_results(text)
     if len(commands) == 1 and not found and (output := text.partition("\nOutput:\n")[2].strip()):
         found = [{"output": output}]
