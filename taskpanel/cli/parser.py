@@ -72,7 +72,7 @@ examples:
 _OPTIONS_WITH_VALUE = (
     *("--config-dir", "--dir", "--list", "--timeout", "--on-event", "--owner", "--until"),
     *("--since", "--project", "--search", "--run", "--task", "--session", "--file"),
-    *("--remote", "--agent"),
+    *("--remote", "--agent", "--pane-size", "--pane-side"),
 )
 
 

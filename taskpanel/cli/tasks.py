@@ -125,7 +125,7 @@ def run_get(options: Namespace) -> None:
     glyphs = glyphs_for(settings)
     is_blocked = blockers and task.status == "pending"
     mark = glyphs.blocked if is_blocked else glyphs.of_status(task.status)
-    print(task_line(mark, task, task.subject, 0))
+    print(task_line("-" if task.other_status else mark, task, task.subject, 0))
     for key, value in record.items():
         if value and key not in ("id", "subject", "owner", "description"):
             print(clean(f"{key}: {_as_text(key, value)}"))

@@ -14,6 +14,7 @@ from taskpanel.layout.styles import FAINT, LOUD, STRONG
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.sorted_map import SortedMap
 from taskpanel.tasks.table import Entry, Group, TaskTable
+from taskpanel.text import folded
 
 
 def difference(old: TaskTable, new: TaskTable) -> tuple[list[Entry], list[Entry]]:
@@ -56,11 +57,11 @@ class Filter(Enum):
 
 def search(query: str) -> TaskSubset:
     """Select the tasks that match every word, by text, owner or id. `#7` matches the id 7."""
-    words = query.casefold().split()
+    words = folded(query).split()
 
     def matches(task: PlainTask) -> bool:
         parts = task.subject, task.active_form or "", task.description, f"@{task.owner or ''}"
-        text = "\n".join(parts).casefold()
+        text = folded("\n".join(parts))
         return all(word in text or word.removeprefix("#") == task.id.casefold() for word in words)
 
     return TaskSubset(matches)

@@ -260,3 +260,9 @@ def test_a_full_list_takes_no_more(task, folder, project, monkeypatch):
     assert task("create", "Third").out == "3\n"
     assert task("create", "Fourth") == task("carry", "--from", "old") == full
     assert not (folder / "4.json").exists()
+
+
+def test_get_marks_a_task_that_was_set_aside_as_the_list_does(run, folder):
+    put(folder, 1, subject="Pour", otherStatus="cancelled")
+    for words in (["list"], ["get", "1"]):
+        assert run("task", *words, "--list", "work").out.splitlines()[0] == "- 1 Pour  cancelled"

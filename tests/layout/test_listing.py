@@ -69,3 +69,8 @@ def test_filters(only, expected):
 )
 def test_search_finds_by_text_owner_or_id(query, expected):
     assert ids(Listing(MIXED, 9, found=search(query).groups_in(MIXED))) == expected
+
+
+def test_a_search_finds_an_accent_however_it_is_composed():
+    table = table_of(record(1, subject="Cafe\u0301 menu"), record(2))
+    assert [e.task.id for group in search("caf\u00e9").groups_in(table) for e in group] == ["1"]
