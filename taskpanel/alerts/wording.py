@@ -20,7 +20,8 @@ def message(change: Change, failing: Sequence[str] = ()) -> str:
     if agent is None or change.type == "list.completed":
         return f"{_name(agent) if agent else _cut(change.ref.name)} completed its list{but}"
     if agent.state == "gone":
-        return f"{_name(agent)} has gone, with its work unfinished"
+        how = f"and {', '.join(failing)} failed" if failing else "with its work unfinished"
+        return f"{_name(agent)} has gone, {how}"
     if agent.needs_user:
         news, detail = "needs you", agent.waiting_for
     else:

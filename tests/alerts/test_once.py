@@ -10,6 +10,8 @@ from taskpanel.agents.events import TurnEnded
 from taskpanel.agents.model import AgentProgress
 from taskpanel.alerts import alerts
 from taskpanel.system.files import state_path
+from taskpanel.work.evidence import Evidence
+from taskpanel.work.session import SessionWork
 from tests.alerts.views import Panel, agent, tasks, view
 from tests.support.waiting import wait_until
 
@@ -158,3 +160,12 @@ def test_the_shared_file_holds_no_text(runs):
     stored = state_path("alerts.json").read_text()
     assert len(json.loads(stored)) == 2
     assert "SECRET" not in stored
+
+
+def test_the_alert_of_a_death_names_a_check_that_fails():
+    panel = Panel(notify=True)
+    panel.show(agent("working"))
+    gone = AgentProgress(agent("gone", unseen=True))
+    work = {"shop": SessionWork(Evidence("failed", failing=("pytest",)))}
+    panel.alerts.take(replace(view(), gone=(gone,), work=work), all_agents=False)
+    assert panel.said == ["shop has gone, and pytest failed"]
