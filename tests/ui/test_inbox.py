@@ -4,9 +4,12 @@ import shutil
 
 import pytest
 
-from taskpanel.operations.state.seen import FIRST_RUN_SECONDS
+from taskpanel.agents.events import TurnEnded
+from taskpanel.agents.model import AgentProgress
+from taskpanel.operations.state.seen import FIRST_RUN_SECONDS, SeenMarks
 from taskpanel.store.view import Phase
 from taskpanel.system.files import state_path
+from tests.alerts.views import agent as made_up_agent
 from tests.support.agent_files import processes, put_session, session_id
 from tests.support.ledgers import on_disk, put
 from tests.support.panel import ON_BOARD, open_panel
@@ -312,3 +315,12 @@ async def test_a_state_folder_that_cannot_be_written_stops_nothing(config, start
         await panel.shows("1 unseen")
         await panel.press("space")
         await panel.until(lambda: not unseen(panel))
+
+
+def test_pruning_old_marks_does_not_bring_back_the_first_run(monkeypatch):
+    monkeypatch.setattr("taskpanel.operations.state.seen._MOST_MARKS", 3)
+    old, *others = (made_up_agent("idle", each, turn_end=TurnEnded("e", 5.0)) for each in "abcdefg")
+    SeenMarks().marked([])
+    for each in others:
+        SeenMarks().see(each)
+    assert SeenMarks().marked([AgentProgress(old)])[0].agent.unseen

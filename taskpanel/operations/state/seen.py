@@ -81,7 +81,8 @@ class SeenMarks:
         """
         if not (self._has_begun or self._folder.read(_BEGAN, 0.0)):
             recent = self._clock.wall() - FIRST_RUN_SECONDS
-            for agent, *_ in agents:
+            # In a full folder, the note of the first run has only been pruned.
+            for agent, *_ in agents if len(self._folder.names()) < _MOST_MARKS else ():
                 if not agent.host and (result_time(agent) or recent) < recent:
                     self.see(agent)
             self._folder.write(_BEGAN, recent)
