@@ -7,6 +7,7 @@ import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
+from typing import Any
 
 from taskpanel.agents.lists.choice import Request
 from taskpanel.agents.lists.machine import Machine
@@ -16,7 +17,6 @@ from taskpanel.cli import arguments, loading
 from taskpanel.cli.lists import print_once
 from taskpanel.cli.output import glyphs_for, note
 from taskpanel.cli.target import command_meant
-from taskpanel.errors import Refused
 from taskpanel.history.archive import History, history_for
 from taskpanel.operations.state.seen import SeenMarks
 from taskpanel.settings.loading import check_keys
@@ -57,16 +57,16 @@ def watch(options: Namespace) -> int:
     settings = arguments.settings_of(options)
     on_board = options.all or options.remote
     if options.agent is not None and (on_board or arguments.names_list(options)):
-        raise Refused("--agent takes the place of LIST, --dir, --file and --all")
+        options.parser.error("--agent takes the place of LIST, --dir, --file and --all")
     if on_board and arguments.names_list(options):
-        raise Refused("--all shows every agent, so it takes no LIST, --dir or --file")
+        options.parser.error("--all shows every agent, so it takes no LIST, --dir or --file")
     if on_board or options.agent is not None:
         settings = settings._replace(no_reset=True)
     request = Request.for_no_list() if on_board else _request(settings, options)
     if _has_terminal() and not options.json:
         settings = settings._replace(remotes=tuple(arguments.remotes_of(options, settings)))
-        history = history_for(settings)
-        return _run(request, settings, history, "", options.warning, options.from_board)
+        opening = {"warning": options.warning, "from_board": options.from_board}
+        return _run(request, settings, history_for(settings), **opening)
     if on_board:
         from taskpanel.cli.agents import print_agents
 
@@ -105,7 +105,7 @@ def demo(options: Namespace) -> int:
         request = request_for(settings, LIST, cwd=project)
         if _has_terminal():
             shown = Request.for_no_list() if options.all else request
-            return _run(shown, settings, history, "demo")
+            return _run(shown, settings, history, is_demo=True)
         print_once(settings, request, as_json=False)
         note("This is a demo, with simulated agents.")
         return 0
@@ -115,14 +115,8 @@ def _has_terminal() -> bool:
     return os.isatty(0) and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def _run(
-    request: Request,
-    settings: Settings,
-    history: History | None,
-    label: str = "",
-    warning: str | None = None,
-    from_board: bool = False,
-) -> int:
+def _run(request: Request, settings: Settings, history: History | None, **opening: Any) -> int:
+    """Runs the panel. `opening` has fields of `Opening`, which cannot be imported this early."""
     check_keys(settings)
     on_board = request.means_no_list
     follower = Follower(Store(timing=_TIMING), request, settings, history, all_lists=on_board)
@@ -135,8 +129,7 @@ def _run(
             # Textual paints on this, so `2>log` would otherwise send the panel to the log.
             setattr(sys, "__stderr__", sys.__stdout__)  # noqa: B010 (typed as final)
         meant = command_meant(request.ref if request.name else None)
-        opening = Opening(on_board, label, meant, warning, from_board)
-        app = PanelApp(follower, glyphs_for(settings), opening)
+        app = PanelApp(follower, glyphs_for(settings), Opening(on_board, meant, **opening))
     follower.start()
     try:
         return run_panel(app, _while_agent_runs(request, settings))

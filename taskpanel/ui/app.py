@@ -164,7 +164,8 @@ class PanelApp(App[None], inherit_bindings=False):
     def do_quit(self) -> None:
         if not all(screen.lets_quit() for screen in self._screens):
             return
-        if any(self.panel.comments.values()) and not isinstance(self.screen, QuitQuestion):
+        has_unsent = self.panel.drafts or any(self.panel.comments.values())
+        if has_unsent and not isinstance(self.screen, QuitQuestion):
             self.push_screen(QuitQuestion(self.panel))
         else:
             self.exit()

@@ -117,7 +117,7 @@ class BoardPage(Page):
         shown = self.scroller.scroll(len(rows), room, lambda at: len(rows[at]))
         self._rows_width, self.page_rows = width, max(len(shown), 1)
         where = span(self.scroller.extent, FAINT) if width >= 40 else ()
-        title = board_title(panel.view.board, panel.opening.label, self.glyphs)
+        title = board_title(panel.view.board, "demo" * panel.opening.is_demo, self.glyphs)
         body = [line for at in shown for line in rows[at]]
         nobody = "No agent matches" if panel.view.board else _NOBODY
         body = body or indented(wrapped(nobody, width - 2, FAINT))

@@ -32,7 +32,7 @@ _TASK_HINTS = ("preview", "edit", "find", "back", "new", "team", "dependencies",
 
 class ListPage(Page):
     scope = Scope.LIST
-    own_hints: tuple[str, ...] = ()
+    is_from_board = False
 
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
@@ -154,13 +154,15 @@ class ListPage(Page):
             wanted = ["close all tasks", "open details", "diff", "message", "edit"]
         else:
             # Esc leads from the turns back to the tasks first.
-            wanted = ["respond", *(["turns tasks"] if self._turns.is_wanted else self.own_hints)]
+            back = ["close board"] * self.is_from_board
+            wanted = ["respond", *(["turns tasks"] if self._turns.is_wanted else back)]
             wanted += ["go_to_pane"] * bool(agent and agent.needs_user)
             wanted += ["board"] * bool(wording.callers(view))
             wanted += ["undo", "open details", "diff", "message"]
             if browser.is_cut_short and not self._turns.session:
                 wanted.append("show_all fewer" if browser.expanded else "show_all")
             wanted += _TURN_HINTS if self._turns.session else (*_TASK_HINTS, "turns")
+            wanted = [each for each in wanted if not (each == "board" and self.is_from_board)]
         return self.hints(dict.fromkeys([*wanted, "help", "quit"]))
 
     def why_unmet(self, need: Need) -> str | None:
@@ -346,7 +348,7 @@ class ListPage(Page):
 class VisitPage(ListPage):
     """An agent's list, opened from the board. Closing it brings back the earlier list."""
 
-    own_hints = ("close board",)
+    is_from_board = True
 
     def __init__(self, panel: Panel, agent: Agent) -> None:
         super().__init__(panel)
@@ -372,7 +374,7 @@ class VisitPage(ListPage):
 class GuestPage(ListPage):
     """An agent's list, opened from the board of another machine. Closing it ends this panel."""
 
-    own_hints = ("close board",)
+    is_from_board = True
 
     def clear(self) -> None:
         self.panel.quit()

@@ -118,18 +118,20 @@ class Question(Menu[Option]):
 class QuitQuestion(Question):
     def __init__(self, panel: Panel) -> None:
         def copy_and_quit() -> None:
-            panel.app.copy_to_clipboard("\n\n".join(map(comments_message, unsent)))
+            panel.app.copy_to_clipboard("\n\n".join([*map(comments_message, comments), *drafts]))
             panel.app.exit()
 
-        unsent = list(filter(None, panel.comments.values()))
-        count = sum(map(len, unsent))
+        comments = list(filter(None, panel.comments.values()))
+        drafts = [text for _, text in panel.drafts.values()]
+        counts = {"comment": sum(map(len, comments)), "message": len(drafts)}
         options = [
             ("n", "go back", lambda: None),
             ("c", "copy, and quit", copy_and_quit),
             ("y", "quit anyway", panel.app.exit),
         ]
-        verb = "has" if count == 1 else "have"
-        super().__init__(panel, f"{counted(count, 'comment')} {verb} not been sent", options)
+        what = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+        verb = "has" if sum(counts.values()) == 1 else "have"
+        super().__init__(panel, f"{what} {verb} not been sent", options)
 
 
 class HelpPage(Sheet):
@@ -169,7 +171,7 @@ class HelpPage(Sheet):
         marks = self.glyphs
         return (
             f"{marks.calling} needs you, {marks.live} unseen result, {marks.failed} failed check,"
-            f" {marks.dot} idle, {marks.running} started but not seen to move,"
+            f" {marks.dot} idle, {marks.running} started (agent idle or unknown),"
             f" {marks.ready} ready, {marks.blocked} blocked, {marks.done} done, ! agent gone."
             " An age such as 5m+ means that the start was not seen."
         )

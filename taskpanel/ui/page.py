@@ -13,7 +13,7 @@ from taskpanel.layout.chrome import Hint, Notice, foot, hint_at
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, fitted, span
 from taskpanel.layout.styles import ACCENT, FAINT
-from taskpanel.operations.pane.panes import go_to_pane, why_no_pane, why_not_idle
+from taskpanel.operations.pane.panes import go_to_pane, why_not_idle
 from taskpanel.settings.keys import Action, Need, Scope
 from taskpanel.text import clean
 from taskpanel.ui.panel import Panel
@@ -148,12 +148,10 @@ class Page(PanelScreen):
                 return "History is off"
             case Need.MAY_SEND if panel.settings.read_only:
                 return "This panel is read-only"
-            case Need.PANE if panel.opening.label:
-                return "Simulated agents have no pane"
             case Need.AGENT | Need.SESSION | Need.PANE | Need.WAITING | Need.IDLE if not agent:
                 return "No agent is running here"
             case Need.PANE if agent:
-                return why_no_pane(agent)
+                return panel.why_no_pane(agent)
             case Need.WAITING if agent and not agent.needs_user:
                 return "This needs an agent that waits for you"
             case Need.IDLE if agent:

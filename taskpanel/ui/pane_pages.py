@@ -60,6 +60,10 @@ class MessagePage(_PanePage):
         self._editor.cursor_blink = False
         self._is_sending = self._may_discard = False
 
+    @property
+    def _has_own_text(self) -> bool:
+        return self._editor.text.strip() not in ("", self._start.strip())
+
     def compose(self) -> ComposeResult:
         yield self.canvas
         yield self._editor
@@ -86,8 +90,9 @@ class MessagePage(_PanePage):
 
     async def take_key(self, key: str, text: str) -> bool:
         if key == "escape":
-            draft = self._start, self._editor.text
-            self.panel.drafts[self._agent.id] = ("", "") if draft[1] == self._start else draft
+            self.panel.drafts.pop(self._agent.id, None)
+            if self._has_own_text:
+                self.panel.drafts[self._agent.id] = self._start, self._editor.text
             self.close()
         elif self._is_sending:
             pass
@@ -105,7 +110,7 @@ class MessagePage(_PanePage):
         return await self.take_key("", editable(text))
 
     def lets_quit(self) -> bool:
-        if self._may_discard or self._editor.text.strip() == self._start.strip():
+        if self._may_discard or not self._has_own_text:
             return True
         self._notice, self._may_discard = Notice("! Not sent yet: ^C again quits"), True
         self.panel.repaint()

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Callable, Set
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -20,6 +21,7 @@ from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.rows import Ages, RowContext
 from taskpanel.layout.styles import GOOD, WARNING, OwnerColors
 from taskpanel.ledger.changes import Edit
+from taskpanel.operations.pane.panes import why_no_pane
 from taskpanel.operations.state.files import StateFolder, name_for
 from taskpanel.settings.keys import Action, Bindings, Scope, action_with, bound_actions
 from taskpanel.settings.model import Settings
@@ -85,12 +87,11 @@ class Opening(NamedTuple):
     """How the panel was started, apart from its settings."""
 
     on_board: bool = False
-    label: str = ""
-    """This is shown in every header, such as "demo"."""
     command_meant: str | None = None
     """This is a command whose name is close to that of the requested list."""
     warning: str | None = None
     """This is shown for a few seconds at the start."""
+    is_demo: bool = False
     from_board: bool = False
     """Whether the board of another machine opened this panel, and waits for it to end."""
 
@@ -179,6 +180,9 @@ class Panel:
         is_telling = any(each.branch != agent.branch for each in others)
         return self.glyphs.joined(project, branch if is_telling else "", topic)
 
+    def why_no_pane(self, agent: Agent) -> str | None:
+        return "Simulated agents have no pane" if self.opening.is_demo else why_no_pane(agent)
+
     def drop_comments(self, agent_id: str, message: str) -> None:
         """Forgets the comments that were in a message which has reached the agent."""
         message = message.replace("\\@", "@")
@@ -190,7 +194,8 @@ class Panel:
         for agent_id in self.comments.keys() & self.view.work.keys() & view.work.keys():
             for turn in view.work[agent_id].turns[len(self.view.work[agent_id].turns) :]:
                 self.drop_comments(agent_id, turn.prompt)
-        self.view = view
+        # A process with no session is found in no home, so even the demo would find a real one.
+        self.view = replace(view, sessionless=()) if self.opening.is_demo else view
         roster = {member.name: member.color for member in view.choice.members}
         if (view.choice.ref, roster) != self._colored_for:
             self._colored_for, self._colors = (view.choice.ref, roster), OwnerColors(roster)

@@ -15,7 +15,6 @@ from taskpanel.errors import TaskpanelError
 from taskpanel.layout.line import Line, clipped, plain, span, wrapped
 from taskpanel.layout.styles import FAINT, PLAIN, STRONG, WARNING
 from taskpanel.operations.pane.agent_pane import PaneReader, Screen, ShownScreen, is_same_prompt
-from taskpanel.operations.pane.panes import why_no_pane
 from taskpanel.text import clean_block
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.widgets import Scroller
@@ -100,9 +99,7 @@ class Preview:
             # The old prompt's picture must not stand for the new one.
             self.stop()
         self._agent = agent
-        if self._panel.opening.label:
-            self.trouble = "Simulated agents have no pane"
-        elif reason := why_no_pane(agent):
+        if reason := self._panel.why_no_pane(agent):
             self.trouble = reason
         elif self._task is None:
             self._task = asyncio.create_task(self._keep_capturing(PaneReader(agent)))

@@ -20,7 +20,7 @@ _CALLER_NAMED_FROM_WIDTH = 60
 
 def list_header(panel: Panel, mode: str, width: int, state: str = "") -> Line:
     view = panel.view
-    tags = ", ".join(filter(None, (panel.opening.label, _tag(view), mode)))
+    tags = ", ".join(filter(None, ("demo" * panel.opening.is_demo, _tag(view), mode)))
     done, total = view.snapshot.done, view.snapshot.total
     call, failure = _call(panel, width), failure_mark(_failing(view), panel.glyphs)
     if failure and cells(failure) > width // 3:

@@ -4,6 +4,7 @@ from taskpanel.agents.model import AgentProgress
 from taskpanel.operations.pane.answering import Answering
 from taskpanel.store.view import View
 from taskpanel.system import tmux
+from tests.alerts.views import agent
 from tests.support.agent_panes import keep_in_step
 from tests.support.ledgers import put
 from tests.support.panel import ON_BOARD, open_panel
@@ -327,3 +328,25 @@ async def test_an_agent_with_no_session_has_a_quiet_row_and_its_pane(
         assert panel.lines[-1].startswith(" space preview  w go to its pane")
         await panel.press("enter")
         assert "It has no session yet: w goes to it" in panel.text
+
+
+@pytest.mark.parametrize(("is_demo", "is_shown"), [(False, True), (True, False)])
+async def test_the_demo_leaves_out_a_real_process_that_has_no_session(
+    config, monkeypatch, is_demo, is_shown
+):
+    real = agent("unknown", "real")
+    monkeypatch.setattr("taskpanel.store.feed.find_unmatched", lambda *_: [real])
+    async with open_panel(config, opening=ON_BOARD._replace(is_demo=is_demo)) as panel:
+        await panel.until(lambda: panel.app.panel.follower.view.sessionless or panel.advance(1))
+        await panel.press()
+        assert ("no session yet" in panel.text) == is_shown
+
+
+async def test_a_visit_hints_once_at_the_way_back_to_the_board(config, start_agent):
+    start_agent("api").ask_to_run("make")
+    start_agent("site").ask_to_run("make")
+    async with open_panel(config, size=WIDE, opening=ON_BOARD) as panel:
+        await panel.shows("2 need you")
+        await panel.press("enter")
+        await panel.shows("esc board")
+        assert "A agents" not in panel.text

@@ -142,6 +142,16 @@ async def test_quitting_with_unsent_comments_asks_first(config, agent, key):
         assert panel.app.return_code == 0
 
 
+async def test_quitting_with_a_message_that_was_kept_for_later_asks_first(config, start_in_pane):
+    start_in_pane()
+    async with board(config) as panel:
+        await panel.shows("m message")
+        await panel.press("m", *"Later", "escape", "q")
+        assert "1 message has not been sent" in panel.text
+        await panel.press("c")
+        assert (panel.app.clipboard, panel.app.return_code) == ("Later", 0)
+
+
 async def test_comments_wait_for_a_busy_agent_and_go_once_they_have_arrived(config, start_in_pane):
     program = start_in_pane()
     program.order("change", "a.py", "one\x1b[2J\ttwo\u202e")
