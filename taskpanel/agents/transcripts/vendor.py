@@ -9,9 +9,9 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from glob import iglob
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -31,9 +31,8 @@ from taskpanel.text import folded
 
 PLAN_EVENTS = (events.PlanSet, events.PlanUnreadable, events.TaskChanged)
 # We must open a transcript to learn its project and its plan, so each search is bounded.
-_OFFERED = 20
-_SEARCHED_FOR_PROJECT = 300
-_SEARCHED_FOR_LATEST = 3
+_TRANSCRIPTS_SEARCHED = 300
+_SESSIONS_SEARCHED, _SESSIONS_SEARCHED_FOR_LATEST = 20, 3
 _SHORTEST_ID = 4
 # Without a watch, a write to an old file shows only when every file is checked.
 _FULL_CHECK_SECONDS = 60.0
@@ -156,7 +155,7 @@ class Vendor(ABC):
         return sorted(self.existing(self.paths()), key=lambda each: each.updated, reverse=True)
 
     def newest(self, count: int) -> list[Transcript]:
-        found = islice(self.transcripts(), max(count, _OFFERED))
+        found = islice(self.transcripts(), max(count, _SESSIONS_SEARCHED))
         return sorted(found, key=lambda each: each.updated, reverse=True)[:count]
 
     def oldest_first(self) -> list[Transcript]:
@@ -313,7 +312,7 @@ class Catalog:
 
     def lists(self) -> Iterable[KnownList]:
         """Returns the lists for the picker. Some may be empty."""
-        return self._with_plans(self._searched(_OFFERED))
+        return self._with_plans(self._recent)
 
     def lists_by_id(self, start: str) -> Iterable[KnownList]:
         """Returns the lists whose id or alias begins with `start`, in any letter case."""
@@ -326,17 +325,17 @@ class Catalog:
         """Returns the newest list with tasks of each project called `name`, in any letter case."""
         project_of = cache(lambda cwd: checkout_of(cwd).project)
         by_project: dict[Path, list[Transcript]] = {}
-        for transcript in self._searched(_SEARCHED_FOR_PROJECT):
+        for transcript in self._recent:
             with suppress(FileNotFoundError, Unreadable):
                 cwd = transcript.cwd or self._vendor.info(transcript).cwd
                 if cwd and folded(project_of(cwd).name) == folded(name):
                     by_project.setdefault(project_of(cwd), []).append(transcript)
         for transcripts in by_project.values():
-            yield from islice(self._with_plans(transcripts[:_OFFERED]), 1)
+            yield from islice(self._with_plans(transcripts), 1)
 
     def latest_list(self) -> KnownList | None:
         """Returns the list with tasks that was written last, if that is cheap to find."""
-        return next(self._with_plans(self._searched(_SEARCHED_FOR_LATEST)), None)
+        return next(self._with_plans(self._recent, _SESSIONS_SEARCHED_FOR_LATEST), None)
 
     def named_lists(self, since: float) -> Iterable[KnownList]:
         """Returns the user-named lists that changed after `since`."""
@@ -350,8 +349,9 @@ class Catalog:
         transcript = self._vendor.transcript_of(ref) if ref.kind == self._vendor.kind else None
         return self._list_of(transcript) if transcript else None
 
-    def _searched(self, count: int) -> list[Transcript]:
-        return self._vendor.newest(count) if self._vendor.searches_for_plans else []
+    @cached_property
+    def _recent(self) -> list[Transcript]:
+        return self._vendor.newest(_TRANSCRIPTS_SEARCHED) if self._vendor.searches_for_plans else []
 
     def _list_of(self, transcript: Transcript) -> KnownList | None:
         with suppress(FileNotFoundError, Unreadable):
@@ -360,10 +360,12 @@ class Catalog:
                 return known_list(info, transcript.updated)
         return None
 
-    def _with_plans(self, transcripts: Iterable[Transcript]) -> Iterator[KnownList]:
-        """Yields each session's plan, if any. Of its transcripts, only the first counts."""
-        seen = set()
-        for transcript in transcripts:
+    def _with_plans(
+        self, transcripts: Iterable[Transcript], most: int = _SESSIONS_SEARCHED
+    ) -> Iterator[KnownList]:
+        """Yields the plans of the first `most` sessions, each from its first transcript here."""
+        seen: set[str] = set()
+        for transcript in takewhile(lambda _: len(seen) < most, transcripts):
             with suppress(FileNotFoundError, Unreadable):
                 if (known := self._list_of(transcript)) and known.ref.name not in seen:
                     seen.add(known.ref.name)

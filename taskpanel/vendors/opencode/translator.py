@@ -75,7 +75,9 @@ class SessionReader:
         self._steps: Sequence[PlainTask] = []
 
     def read(self) -> Iterator[Batch]:
-        left = self._transcript.size if self._writes.has_changed() else 0
+        # The check is put back only at the end, so that a read that fails is made again.
+        writes, self._writes = self._writes, WriteCheck(self._transcript.path)
+        left = self._transcript.size if writes.has_changed() else 0
         while left:
             if not os.path.lexists(self._transcript.path):
                 raise FileNotFoundError(self._transcript.path)
@@ -83,6 +85,7 @@ class SessionReader:
                 batch = self._next_batch(store, find_session(store, self._transcript), left)
             left -= batch.consumed
             yield batch
+        self._writes = writes
 
     def _unread(self, store: SessionStore, session: str) -> list[str]:
         ids = store.message_ids(session)

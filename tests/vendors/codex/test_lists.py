@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 
 from taskpanel.agents.registry import CODEX_PLAN_FLAG, TOOLS, with_plan_arguments
+from tests.support.agent_files import age
 from tests.support.codex import NEW, OLD, PROJECT
 
 
@@ -15,6 +18,16 @@ def test_only_leads_with_plans_are_offered(codex, rollout):
     assert names(codex.lists()) == names(codex.lists_of_project("SITE")) == [lead.id]
     assert (codex.latest_list().ref.name, codex.latest_list().project) == (lead.id, PROJECT)
     assert names(codex.lists_of_project("other")) == []
+
+
+def test_subagents_do_not_count_among_the_latest_sessions(codex, rollout):
+    lead, subagent = rollout(NEW, "lead").play(), rollout(NEW, "subagent").play()
+    age(60, lead.path)
+    for number in range(25):
+        name = subagent.path.name.replace(subagent.id, f"{subagent.id[:-2]}{number:02}")
+        shutil.copy(subagent.path, subagent.path.with_name(name))
+    assert names(codex.lists()) == names(codex.lists_of_project("site")) == [lead.id]
+    assert codex.latest_list().ref.name == lead.id
 
 
 def test_a_list_is_found_by_the_start_of_its_id(codex, rollout):

@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from taskpanel.agents.transcripts.reading import Span
 from taskpanel.errors import Unreadable
 from taskpanel.vendors.opencode import database
+from taskpanel.vendors.opencode.translator import SessionReader
 from tests.support.children import ROOT
 from tests.support.damage import read_everything
 
@@ -104,6 +106,21 @@ def test_an_event_with_no_write_causes_no_read(rig, monkeypatch):
     reads.clear()
     source.read(["opencode.db-wal"])
     assert reads
+
+
+def test_a_read_that_failed_is_made_again_without_another_write(rig, monkeypatch):
+    def locked(_path):
+        raise Unreadable("database is locked")
+
+    rig.play("run")
+    for path in (rig.path, f"{rig.path}-wal"):
+        os.utime(path, (1, 1))
+    reader = SessionReader(rig.provider.vendor.newest(1)[0], Span())
+    with monkeypatch.context() as patch, pytest.raises(Unreadable):
+        patch.setattr(database, "opened", locked)
+        list(reader.read())
+    assert [event for batch in reader.read() for event in batch.events]
+    assert not list(reader.read())
 
 
 def test_sqlite_is_not_loaded_without_a_database(rig):
