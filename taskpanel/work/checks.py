@@ -7,7 +7,6 @@ provably the check's own. A false `passed` is the worst answer, so every doubt g
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -34,6 +33,9 @@ _NOT_STARTED = (
     r"| is not running|No such container: |to the Docker daemon|^bwrap: |^sandbox-exec: "
     r"|[Oo]peration not permitted|[Pp]ermission denied|[Rr]ead-only file system"
 )
+# The shell names itself when it gives up on a script, and says when a signal has ended a command.
+_SHELL_COMPLAINT = r"^(?:\(eval\)|\S*sh):|Killed|Terminated|Abort|Segmentation"
+_NO_SUCH_SCRIPT = r'(?:Missing script:|Script not found|no task) "?{}(?![\w:-])'
 _TROUBLE = r"(?i)(?<!0 )\b(?:error|fail)(?![a-z]*-)"
 _FAIL = r"(?:^|[|(^]|(?<!--) )FAIL(?:$|[|)]|\\\|)"
 _LINE_COUNT = r"(?:-|-n ?|--lines[= ]|-(?:Fir|La)st )(\d{1,9})"
@@ -43,7 +45,7 @@ _IGNORED_ERROR = r"(?m)^g?make(?:\[\d+\])?: \[.*\] Error \d+ \(ignored\)$"
 _SCRIPT = r"\n(?:> (?:\S++ )?(\S++).*\n>|\$) (.+)"
 # A program that runs several tasks puts the task's name before each line that it passes on.
 _TASK_PREFIX = (
-    r"\n(?:\[(?!warn\]|error\])[a-z][\w:.@/-]*\] (?!ERROR )"
+    r"\n(?:\[(?!warn\]|error\])[a-z][\w:.@/-]*\] (?!ERROR |Finished in )"
     r"|[a-z@.][\w@/.-]*+[ :](?:test|lint|build|typecheck|check)[\w:-]*: (?=.))"
 )
 # These rarely fail, and say so when they do.
@@ -52,12 +54,16 @@ _LINE_FILTERS = ("head", "tail", "cat", "tee")
 # These can print an old log, which would pass for the runner's output.
 _PRINTERS = r"cat|head|tail|grep|rg|sed|awk|less|jq|gh|curl|ssh|docker|kubectl|rtk|Get-Content"
 _SOURCE_FILE = r"\S+\.(?:py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb|c|h|cpp|toml|mod|json)"
+# With these, a commit runs no hook, and a linter does not apply the project's rules.
+_OWN_RULES = {"--no-verify", "--no-config", "--isolated"}
 # With these, a run goes on after a failure, so that its last summary may be of another part.
 _SEVERAL_PARTS = {"-r", "--recursive", "--workspaces", "-ws"}
 # With these, a runner writes its report to a file, or not at all.
 _REPORT_FILE = re.compile(r"-o|-q+|--silent|--output-file\b.*|--outputFile\b.*")
 # A runner's output may begin or end with this many empty lines, which a vendor may have trimmed.
 _EMPTY_LINES = 2
+# This is the exit status of `timeout`. Those above it are of the shell and of signals.
+_TIMED_OUT = 124
 
 
 class CheckRun(Struct):
@@ -70,6 +76,10 @@ class CheckRun(Struct):
     view: _View
     status: int | None
     """The exit status that the command's `must_pass` and `can_fail` are about."""
+    is_first: bool
+    """Whether nothing but `cd` comes before it."""
+    is_followed: bool = False
+    """Whether a later check has printed a report, so that the script went on past this one."""
     reports: dict[str, Report] = {}
     result: Result | None = None
     """None if it was no check after all, or did not run."""
@@ -81,6 +91,9 @@ class CheckRun(Struct):
     @property
     def runners(self) -> tuple[str, str]:
         return self.check.runner, RUNNERS[self.check.runner].includes
+
+    def may_print(self, runner: str) -> bool:
+        return runner in self.runners or RUNNERS[self.check.runner].job == "any"
 
     @property
     def has_succeeded(self) -> bool:
@@ -98,17 +111,19 @@ def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict
     """
     runs: dict[int, CheckRun] = {}
     others: list[Command] = []
+    is_first = True
     for index, command in enumerate(commands):
         known, last = check_of(command.words, own), next(reversed(runs.values()), None)
         if check := known or (None if command.is_filter else _guess(command.words, own)):
             view, status = _view(command, ran), _status(command, ran)
-            runs[index] = CheckRun(command, check, not known, view, status)
+            runs[index] = CheckRun(command, check, not known, view, status, is_first)
         elif last and _prints_log_of(command, last.command, commands):
             filters = (command.words[:-1], *command.filters)
             last.view = _view(replace(last.command, stdout=None, filters=filters), ran)
             command = replace(command, is_filter=True)
         if not known:
             others.append(command)
+        is_first &= command.words[0] == "cd" and command.stdout is None and not command.hides_errors
     if runs:
         output = re.sub(_TASK_PREFIX, "\n", f"\n{ran.output}")[1:]
         _judge(list(runs.values()), others, ran._replace(output=output))
@@ -119,7 +134,7 @@ def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict
 def _guess(words: Words, own: Words) -> Check | None:
     """Returns the check that an unknown program or a git hook would be, if it ran one."""
     effect = effect_of(words)[0]
-    if effect not in ("unknown", "commit", "formats") or "--no-verify" in words:
+    if effect not in ("unknown", "commit", "formats") or _OWN_RULES.intersection(words):
         return None
     if effect != "unknown":
         return Check("", "", target=effect)
@@ -166,13 +181,13 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
         for run in owners:
             run.reports[name] = report
     is_trusted = not (reports and any(map(_may_imitate, others)))
-    for earlier, later in pairwise(runs):
-        # In `bun run a && bun run b`, the message that `b` has failed shows that `a` did not.
-        runner = later.check.runner
-        is_named = _only_starts(runner) and runner in later.failures and not reports[runner].rivals
-        is_chained = earlier.command.must_pass and not earlier.command.status_lines
-        if is_trusted and is_named and is_chained and earlier.check.runner == runner:
-            earlier.status = 0
+    for index, later in enumerate(runs):
+        if index and is_trusted and _has_own_report(later, runs[:index]):
+            for run in runs[:index]:
+                run.is_followed = True
+                # In `a && b`, the report of `b` shows that `a` has succeeded.
+                if run.command.must_pass and not (run.command.status_lines or run.failures):
+                    run.status = 0
     for run in runs:
         if run.check.only_formats or (run.is_guess and not (is_trusted and _is_check(run))):
             run.result = "fixed" if _may_fix(run, ran) else None
@@ -195,6 +210,19 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
             _qualify_failure(run, ran)
 
 
+def _has_own_report(run: CheckRun, earlier: Sequence[CheckRun]) -> bool:
+    """Whether it has a report that none of the earlier commands can have printed."""
+    for name, report in run.reports.items():
+        if report.rivals or run.command.is_filter:
+            continue
+        # npm and its like name the script that has failed.
+        is_named = _only_starts(name) and name == run.check.runner and report.failures
+        able = (each for each in earlier if each.may_print(name) and not each.check.only_formats)
+        if all(is_named and each.check.runner == name for each in able):
+            return True
+    return False
+
+
 def _owners(name: str, report: Report, runs: Sequence[CheckRun]) -> list[CheckRun]:
     """Returns the commands that are the likeliest to have printed a runner's report."""
 
@@ -202,13 +230,14 @@ def _owners(name: str, report: Report, runs: Sequence[CheckRun]) -> list[CheckRu
         target = rf"(?<![\w-]){re.escape(run.check.target)}(?![\w-])"
         return (
             name in run.runners,
+            name in run.runners and not (run.has_succeeded and report.has_trouble),
             run.check.job == RUNNERS[name].job != "any",
             bool(run.check.target) and any(re.search(target, line) for line in report.failures),
             bool(run.check.name),
             not (run.has_succeeded and report.has_trouble),
         )
 
-    able = [r for r in runs if name in r.runners or RUNNERS[r.check.runner].job == "any"]
+    able = [run for run in runs if run.may_print(name)]
     best = max(map(fit, able)) if able[1:] else None
     return [run for run in able if fit(run) == best] if best else able
 
@@ -314,7 +343,8 @@ def _checked_nothing(run: CheckRun, output: str) -> bool:
 def _has_passing_report(run: CheckRun, ran: CommandRan) -> bool:
     check, own, output = run.check, RUNNERS[run.check.runner], ran.output
     # `timeout` or the user may stop a run between two parts. A test that it names is in one part.
-    may_be_stopped = check.has_timeout or (ran.exit_code is None and not check.may_name_test)
+    has_ended = ran.exit_code is not None or run.is_followed or _has_last_line(run, ran)
+    may_be_stopped = check.has_timeout or not (has_ended or check.may_name_test)
     if run.view != "whole" and not _SEVERAL_PARTS.isdisjoint(check.options + check.arguments):
         return False
     for name, report in run.reports.items():
@@ -341,6 +371,11 @@ def _has_passing_report(run: CheckRun, ran: CommandRan) -> bool:
     return False
 
 
+def _has_last_line(run: CheckRun, ran: CommandRan) -> bool:
+    last_line = RUNNERS[run.check.runner].last_line
+    return bool(last_line and re.fullmatch(last_line, ran.output.rstrip().rpartition("\n")[2]))
+
+
 def _announces_failure(run: CheckRun) -> bool:
     """Whether the command, such as make, would have said so if what it started had failed."""
     check = run.check
@@ -352,8 +387,12 @@ def _announces_failure(run: CheckRun) -> bool:
 def _passed_silently(run: CheckRun, others: Sequence[Command], ran: CommandRan) -> bool:
     """Whether the check passed by reporting no failure, as `tsc` and some other runners do."""
     command, check = run.command, run.check
-    is_ended = command.must_run and ran.exit_code == 0 and not check.has_timeout
-    if run.is_guess or command.hides_errors or not is_ended or run.view not in ("whole", "end"):
+    is_hidden = run.is_guess or command.hides_errors or run.view not in ("whole", "end")
+    if is_hidden or check.has_timeout or not command.must_run:
+        return False
+    if _lacks_complaint(run, ran):
+        return True
+    if ran.exit_code != 0 and not (run.is_first and _has_last_line(run, ran)):
         return False
     # Of a run of tests, the part that was cut off may have said that there were none.
     if _announces_failure(run) and (run.view == "whole" or check.job != "test"):
@@ -372,8 +411,23 @@ def _passed_silently(run: CheckRun, others: Sequence[Command], ran: CommandRan) 
             return False
         check, lines = inner, []
     row = RUNNERS[check.runner]
-    may_write_report = row.job != "build" and any(map(_REPORT_FILE.fullmatch, check.arguments))
-    return row.is_silent and not (lines or may_write_report or _only_starts(check.runner))
+    return row.is_silent and not (lines or _may_write_report(check) or _only_starts(check.runner))
+
+
+def _may_write_report(check: Check) -> bool:
+    return check.job != "build" and any(map(_REPORT_FILE.fullmatch, check.arguments))
+
+
+def _lacks_complaint(run: CheckRun, ran: CommandRan) -> bool:
+    """Whether it ran to its end, and what other commands printed holds no sign of its failure."""
+    complaint, command = RUNNERS[run.check.runner].complaint, run.command
+    # Another wrapper could fail in words of its own.
+    is_direct = command.words[0] in (run.check.runner.partition(" ")[0], "npx")
+    if not (complaint and is_direct) or run.view != "whole" or _may_write_report(run.check):
+        return False
+    has_ended = run.is_first and ran.exit_code is not None and 0 <= ran.exit_code < _TIMED_OUT
+    has_ended |= (ran.exit_code == 0 or run.is_followed) and not command.status_lines
+    return has_ended and not re.search(f"{_NOT_STARTED}|{_SHELL_COMPLAINT}|{complaint}", ran.output)
 
 
 def _blame(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan) -> None:
@@ -394,8 +448,7 @@ def _blame(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
     # A runner can print a passing summary and still fail, as for too little coverage.
     suspects = [run for run in suspects if run.result == "unclear"] or suspects
     for run in suspects:
-        # 124 is the status of `timeout`, and those above it are of the shell and of signals.
-        is_own = (run.status or 0) < 124 and len(suspects) == 1 and run.command.must_pass
+        is_own = (run.status or 0) < _TIMED_OUT and len(suspects) == 1 and run.command.must_pass
         is_own = is_own and bool(run.check.name) and not _checked_nothing(run, ran.output)
         run.result = "failed" if is_own else "unclear"
 
@@ -408,12 +461,13 @@ def _qualify_failure(run: CheckRun, ran: CommandRan) -> None:
     # With -s, npm does not even say that it has no such script.
     is_mute = "-s" in run.check.options and run.view == "whole" and not ran.output.strip()
     if not is_reported and (is_mute or re.search(_NOT_STARTED, ran.output)):
-        run.result = "unclear"
+        is_missing = re.search(_NO_SUCH_SCRIPT.format(re.escape(run.check.target)), ran.output)
+        run.result = None if run.check.target and is_missing else "unclear"
     elif not is_reported and run.view == "whole" and ran.output.strip():
         run.is_false_start = not re.search(_LINE_OF_CODE, ran.output)
     # A script's failure may have come from any of those in its chain.
     is_own = run.check.runner in run.reports or not _only_starts(run.check.runner)
-    run.ends_script = run.command.must_pass and bool(run.status) and is_own
+    run.ends_script = run.command.must_pass and run.status != 0 and is_own
     run.ends_script &= not run.command.status_lines
 
 

@@ -42,6 +42,10 @@ class Runner(NamedTuple):
     """Whether it reports on each part of a project by itself. This implies `needs_end`."""
     is_silent: bool = False
     """Whether it adds nothing to the output when it passes, and always does when it fails."""
+    complaint: str = ""
+    """For a tool that is silent when it passes, a pattern found in the output of every failure."""
+    last_line: str = ""
+    """The line with which it ends, whatever its result."""
     includes: str = ""
     """Another runner whose work it also does, as a run of tests first builds them."""
     needs: str = ""
@@ -53,6 +57,8 @@ class Runner(NamedTuple):
 
 
 _JS_FILE = r"\S+\.[cm]?[jt]sx?\b"
+_CARGO_COMPLAINT = r"(?i:^error)|panicked"
+_GO_COMPLAINT = r"(?i:\bgo\b|package|module|director|import|build|^# |^panic)"
 
 # We know no output of these, so they share a row, and each counts as a tool of its own.
 _KNOWN_BY_NAME = """nox, pylint, ty check, pyrefly check, lint-imports, py_compile, compileall,
@@ -120,7 +126,8 @@ _TESTS = {
         needs="--test",
     ),
     "bun test": Runner(
-        summary=r" +\d+ pass\n(?: +\d+ (?:skip|todo|filtered out)\n)* +\d+ fail(?:\n +\d+ error)?",
+        # Its errors, on the next line, are among those that failed.
+        summary=r" +\d+ pass\n(?: +\d+ (?:skip|todo|filtered out)\n)* +\d+ fail",
         passed=r" +0 fail\n +[1-9]\d* expect\(\) calls",
         failed=r" +[1-9]\d* (?:fail|errors?)$",
         error=r"\(fail\) (.+?)(?: \[[\d.]+m?s\])?$",
@@ -257,8 +264,13 @@ _LINTERS = {
         error=r"\[error\] (?:\S+: \w*Error|No files matching)",
         needs="--check|-c",
     ),
-    "cargo clippy": Runner(includes="cargo build"),
-    "cargo fmt": Runner(error="Diff in /", is_silent=True, needs="--check"),
+    "cargo clippy": Runner(complaint=_CARGO_COMPLAINT, includes="cargo build"),
+    "cargo fmt": Runner(
+        error="Diff in /",
+        complaint=rf"{_CARGO_COMPLAINT}|Diff in |^\S+\.rs$|(?i:usage:|incorrect newline)",
+        is_silent=True,
+        needs="--check",
+    ),
     "golangci-lint run": Runner(
         name="golangci-lint",
         passed=r"0 issues\.$",
@@ -266,7 +278,7 @@ _LINTERS = {
         error=r"\S+\.go:\d+(?::\d+)?: .* \([a-z0-9]+\)$",
         includes="go build",
     ),
-    "go vet": Runner(is_silent=True, includes="go build"),
+    "go vet": Runner(complaint=_GO_COMPLAINT, is_silent=True, includes="go build"),
     "dotnet format": Runner(needs="--verify-no-changes"),
     "bash -n, sh -n, zsh -n": Runner(is_silent=True),
 }
@@ -282,6 +294,7 @@ _TYPES = {
     ),
     "tsc, vue-tsc, tsgo": Runner(
         error=r"(?:\S++ (?:- )?)?error TS\d+: ",
+        complaint=r"(?i:error|ERR!|\btsc\b)",
         is_silent=True,
         idle="-v -w --clean --showConfig --listFilesOnly --noCheck",
     ),
@@ -293,7 +306,9 @@ _BUILDS = {
         failed=r"error: could not compile ",
         error=r"error\[E\d+\]: ",
     ),
-    "go build": Runner(error=r"(?:vet: )?\S+\.go:\d+:\d+: ", is_silent=True),
+    "go build": Runner(
+        error=r"(?:vet: )?\S+\.go:\d+:\d+: ", complaint=_GO_COMPLAINT, is_silent=True
+    ),
     "dotnet build, msbuild": Runner(
         passed=r"Build succeeded(?:\.$| in | with )",
         failed=r"Build FAILED\.| +[1-9]\d* Error\(s\)",
@@ -369,7 +384,12 @@ _TASKS = {
         is_silent=True,
         has_targets=True,
     ),
-    "mise": Runner(failed=r"\[\S+\] ERROR .*|mise ERROR ", is_silent=True, has_targets=True),
+    "mise": Runner(
+        failed=r"\[\S+\] ERROR .*|mise ERROR ",
+        last_line=r"Finished in \d\S+",
+        is_silent=True,
+        has_targets=True,
+    ),
     "just": Runner(failed=r"error: Recipe `\S+` failed", is_silent=True, has_targets=True),
     "task, rake, composer, turbo, nx, poe, ant": Runner(has_targets=True),
     "husky": Runner(failed=r"husky - \S+ (?:script failed|hook exited)", has_targets=True),

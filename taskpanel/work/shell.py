@@ -166,7 +166,10 @@ class _Walk(Struct):
         statements = [child for child in node.named_children if child.type != "comment"]
         # Only a `set` or an `echo` bears on the statements around it.
         words = [_words(e) if _SET_OR_ECHO.search(e.text or b"") else () for e in statements]
-        can_end = place.can_fail and any(_ERREXIT.match(" ".join(each)) for each in words)
+        has_errexit = any(_ERREXIT.match(" ".join(each)) for each in words)
+        can_end = place.can_fail and has_errexit
+        if has_errexit and not place.must_pass:
+            place = replace(place, must_run=False)
         for statement, next_words in zip(statements, [*words[1:], None], strict=False):
             inner, following, echoed = place, statement.next_sibling, _echoed(next_words or ())
             status = re.search(STATUS_VARIABLE, echoed) if echoed and is_top else None

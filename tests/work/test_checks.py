@@ -27,6 +27,7 @@ NO_PNPM_SCRIPT = 'None of the selected packages has a "typecheck" script'
 POWERSHELL = (
     r"""Write-Host "`n=="; Push-Location a; & 'C:\Go\go.exe' test | Select-Object -Last 1"""
 )
+BUN_FAILED = 'error: script "test" exited with code 1'
 GRADLE_IGNORED = "3 tests completed, 1 failed\n\nBUILD SUCCESSFUL in 3s\n"
 
 
@@ -417,6 +418,54 @@ def test_each_check_of_a_chain_has_its_own_result():
     ]
     assert {found for _, found in results(chain, 1)} == {"unclear"}
     assert results("pytest a | tail -1; pytest b | tail -1", 0, PASS) == [("pytest", "unclear")] * 2
+
+
+@pytest.mark.parametrize(
+    ("command", "exit_code", "output", "expected"),
+    [
+        # A later check's report shows that the `&&` before it was passed.
+        ("isort --check . && pytest", 1, FAIL, "passed failed"),
+        ("isort --check . && pytest", None, PASS, "passed passed"),
+        ("isort --check .; pytest", 1, FAIL, "unclear failed"),
+        ("make lint && pytest", 1, FAIL, "unclear failed"),
+        ("./setup; isort --check . && pytest", 1, FAIL, "unclear failed"),
+        ("isort --check . && pytest; cat old.log", 0, FAIL, "unclear unclear"),
+        ("go build ./... && go test ./... | head", 0, "a_test.go:1:2: undefined", "passed failed"),
+        ("bun run lint && bun run build && bun run test", 1, BUN_FAILED, "passed passed failed"),
+        # With no exit status, a failure still ends its chain.
+        ("pytest && mypy .", None, FAIL, "failed"),
+        # These always complain when they fail, so what other commands print is no obstacle.
+        ("npx tsc; pytest", 0, PASS, "passed passed"),
+        ("npx tsc; pytest", 0, "This is not the tsc command\n" + PASS, "unclear passed"),
+        ("npx tsc; pytest", 0, "Killed\n" + PASS, "unclear passed"),
+        ("sudo tsc; pytest", 0, "a password is required\n" + PASS, "unclear passed"),
+        ("false && tsc; echo $?; pytest", 0, "1\n" + PASS, "unclear passed"),
+        ("(set -e; false; tsc); true", 0, "", "unclear"),
+        ("cargo fmt --check; pytest", None, PASS, "passed passed"),
+        ("cargo fmt --check; ls", None, "a.rs", "unclear"),
+        ("cd cli && go build -o a && ./a", 1, "Usage: a NAME", "passed"),
+        ("go build -o a && ./a", 1, "no Go files in /shop", "unclear"),
+        ("go build -o a && ./a", 1, "(eval):1: parse error near `a'", "unclear"),
+        ("go build -o a && ./a", 137, "", "unclear"),
+        ("false && go build -o a && ./a", 1, "", "unclear"),
+        # With no exit status, mise's last line shows that it was not stopped.
+        ("mise run build", None, "[build] $ ./make\nFinished in 2.1s\n", "passed"),
+        ("mise run build", None, "[build] $ ./make\n[css] Finished in 2.1s\n", "unclear"),
+        ("mise run build", None, "Finished in 2.1s\n[build] ERROR task failed", "failed"),
+        # A script that does not exist is no check, but one that calls it is.
+        ("npm run lint", 1, 'npm error Missing script: "lint"', ""),
+        ("mise run lint:all", 1, "mise ERROR no task lint:all found", ""),
+        ("npm run lint", 1, 'npm error Missing script: "lint:css"', "unclear"),
+        ("golangci-lint run --no-config", 1, "a.go:1:2: unused (unused)\n1 issues:", ""),
+    ],
+)
+def test_what_the_rest_of_a_script_proves(command, exit_code, output, expected):
+    assert [found for _, found in results(command, exit_code, output)] == expected.split()
+
+
+def test_buns_errors_are_among_its_failed_tests():
+    [check] = checks_in(CommandRan("c", 1.0, "bun test", 1, " 5 pass\n 2 fail\n 1 error\n"))
+    assert check.tests == (5, 2, 0)
 
 
 def test_output_that_the_vendor_cut_cannot_pass_a_run_of_several_parts():
