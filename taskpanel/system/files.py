@@ -29,13 +29,13 @@ def signature(status: os.stat_result) -> Signature:
     return status.st_ino, status.st_size, status.st_mtime_ns, changed
 
 
-def retried(call: Callable[..., T], *paths: Path | str) -> T:
-    """Returns `call(*paths)`. Retries on Windows, which briefly denies access to a file in use."""
+def retried(call: Callable[..., T], *arguments: object) -> T:
+    """Makes the call. It is retried on Windows, which briefly denies access to a file in use."""
     for pause in _DENIAL_PAUSES if sys.platform == "win32" else ():
         with suppress(PermissionError):
-            return call(*paths)
+            return call(*arguments)
         time.sleep(pause)
-    return call(*paths)
+    return call(*arguments)
 
 
 def full_path(path: str | os.PathLike[str]) -> Path:
@@ -87,7 +87,7 @@ def read_with(read: Callable[[int, os.stat_result], T], path: Path | str) -> T:
     Raises FileNotFoundError or Unreadable.
     """
     try:
-        descriptor = os.open(path, _READ_FLAGS)
+        descriptor = retried(os.open, path, _READ_FLAGS)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):

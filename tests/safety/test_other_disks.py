@@ -14,6 +14,7 @@ from taskpanel.ledger.writer import LedgerWriter
 from taskpanel.system import files
 from tests.support.ledgers import on_disk, put
 from tests.support.locks import hold, litter
+from tests.support.platforms import not_on_windows
 
 DENIED = PermissionError(errno.EACCES, "Access is denied")
 
@@ -23,12 +24,12 @@ def windows(monkeypatch):
     monkeypatch.setattr(files, "sys", SimpleNamespace(platform="win32"))
 
 
-@pytest.mark.parametrize("call", ["mkdir", "rmdir", "replace"])
+@pytest.mark.parametrize("call", ["mkdir", "rmdir", "replace", "open"])
 def test_on_windows_a_passing_denial_does_not_fail_a_write(windows, folder, call):
     put(folder, 1)
     answers = iter([DENIED, DENIED])
 
-    def deny_twice(*_):
+    def deny_twice(*_, **__):
         if error := next(answers, None):
             raise error
         return DEFAULT
@@ -62,6 +63,7 @@ def test_on_windows_a_list_is_reset_though_stat_and_fstat_differ(windows, folder
     assert on_disk(folder) == {}
 
 
+@not_on_windows("flock")
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK])
 def test_a_stale_lock_is_broken_on_a_disk_with_no_flock(folder, code):
     hold(put(folder, 1), age=3600)
@@ -70,6 +72,7 @@ def test_a_stale_lock_is_broken_on_a_disk_with_no_flock(folder, code):
     assert (on_disk(folder)["1"]["owner"], litter(folder)) == ("alice", [])
 
 
+@not_on_windows("flock")
 @pytest.mark.parametrize("code", [errno.EAGAIN, errno.EACCES])
 def test_a_stale_lock_that_another_writer_is_breaking_is_busy(folder, code):
     path = put(folder, 1)
