@@ -16,6 +16,7 @@ from taskpanel.settings.keys import ACTIONS
 from taskpanel.settings.loading import check_keys, load_settings, settings_path
 from taskpanel.settings.model import Settings
 from tests.support.ledgers import on_disk
+from tests.support.programs import require
 from tests.support.terminal import TASKPANEL
 
 ROOT = Path(__file__).parents[1]
@@ -111,7 +112,7 @@ def test_the_api_example_finishes_its_list(config):
 
 def test_the_shell_example_unblocks_its_second_task(monkeypatch):
     monkeypatch.setenv("PATH", str(Path(TASKPANEL).parent), prepend=os.pathsep)
-    script = ["sh", "-ec", examples("sh", "tasks.md")[0]]
+    script = [require("sh"), "-ec", examples("sh", "tasks.md")[0]]
     printed = subprocess.run(script, check=True, timeout=60, capture_output=True, text=True).stdout
     assert "Write the refresh" in printed
     assert "Design the token format" not in printed

@@ -104,7 +104,7 @@ def recorded():
             run.id,
             each.task,
             each.deleted,
-            each.gone,
+            each.gone is None,
             [e[1:] for e in each.events],
             each.seconds is None,
         )

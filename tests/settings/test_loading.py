@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -231,7 +232,7 @@ def test_with_no_file_its_parsers_are_not_loaded(monkeypatch):
 def test_every_setting_has_a_rule_and_a_row_in_the_docs():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
     assert {*RULES, "keys", "remotes"} == set(Settings._fields)
-    assert [name for name in RULES if f"| `{name}` |" not in page] == []
+    assert [name for name in RULES if not re.search(rf"(?m)^\| [^|]*`{name}`", page)] == []
 
 
 _VALUES = st.sampled_from(

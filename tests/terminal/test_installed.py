@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.children import ROOT
 from tests.support.ledgers import put
+from tests.support.platforms import not_on_windows
 
 _PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 _OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation")
@@ -30,6 +31,7 @@ def git_url_of(project):
     return f"git+{project.as_uri()}"
 
 
+@not_on_windows("pseudo-terminals")
 @pytest.mark.parametrize("packaged", [wheel_of, git_url_of])
 def test_the_installed_command_runs_the_panel(packaged, start, folder, tmp_path):
     project, target = tmp_path / "project", tmp_path / "target"
