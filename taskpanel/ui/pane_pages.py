@@ -213,7 +213,7 @@ class AnswerPage(_PanePage):
             self.panel.repaint()
             if outcome is Outcome.DROPPED:
                 # On a busy machine, the notice is drawn well after the key was lost.
-                self._answering.wait_for_look()
+                self._answering.drop_keys_until_seen()
 
     def _take_outcome(self, outcome: Outcome) -> None:
         if outcome is Outcome.DROPPED:

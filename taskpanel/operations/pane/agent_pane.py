@@ -108,7 +108,7 @@ class AgentPane(PaneReader):
             self._machine.scan()
         return self._find()
 
-    def look(self) -> tuple[tmux_keys.Capture, Agent | None]:
+    def capture_with_agent(self) -> tuple[tmux_keys.Capture, Agent | None]:
         """Returns a capture of the pane, and the agent as read after it, or None if it has ended.
 
         In this order, a change before the capture shows in the files. A later change to the screen

@@ -98,7 +98,7 @@ class Answering:
             self._drop(press)
             raise
 
-    def wait_for_look(self) -> None:
+    def drop_keys_until_seen(self) -> None:
         """Drops every key until the user has had time, from now, to see that one was lost."""
         self._loss_seen_at = self._clock.now() + LOOK_SECONDS
 
@@ -127,7 +127,7 @@ class Answering:
         self._foreseen = None
         # Any other key can move the choice, as `l` does in OpenCode, or be part of a typed answer.
         self._is_choice_in_doubt |= press.key not in _CONFIRMING_KEYS
-        self.wait_for_look()
+        self.drop_keys_until_seen()
         return Outcome.DROPPED
 
     def _send(self, press: KeyPress) -> Outcome:
@@ -136,7 +136,7 @@ class Answering:
             raise Refused(f"{press.key} is not passed on")
         if press.is_scrolled:
             raise Refused("the choices were scrolled out of sight")
-        captured, agent = self._pane.look()
+        captured, agent = self._pane.capture_with_agent()
         if not self._still_waits(agent):
             return Outcome.PROMPT_GONE
         guard, before = self._pane.check(captured, self._agent), screen_of(captured.screen)

@@ -83,7 +83,7 @@ def send_message(pane: AgentPane, text: str) -> None:
         raise Refused("the message is empty")
     if command := _COMMAND.match(text):
         raise Refused(f'an agent takes "{command[0]}" as a command, so begin with another word')
-    guard, empty = _look_at_box(pane)
+    guard, empty = _capture_box(pane)
     words = " ".join(empty.text.split())
     if words.startswith("!"):
         raise Refused("its message box is in shell mode")
@@ -105,7 +105,7 @@ def send_message(pane: AgentPane, text: str) -> None:
             return
         # A busy Gemini CLI can take even a late Enter for a new line, which then shows in its box.
         with suppress(TaskpanelError):
-            guard, content = _look_at_box(pane)
+            guard, content = _capture_box(pane)
             has_new_line = content.text != pasted.text and content.text.endswith("\n")
             if has_new_line and content.frame == empty.frame and content.holds_only(text):
                 tmux_keys.send_key(guard, "Enter")
@@ -137,8 +137,8 @@ def _read_box(box: MessageBox, captured: str, cursor_row: int) -> BoxContent:
     return BoxContent(text, place.is_scrolled, color if color and not color.is_default else None)
 
 
-def _look_at_box(pane: AgentPane) -> tuple[tmux_keys.Guard, BoxContent]:
-    captured, agent = pane.look()
+def _capture_box(pane: AgentPane) -> tuple[tmux_keys.Guard, BoxContent]:
+    captured, agent = pane.capture_with_agent()
     if agent is None:
         raise Refused("the agent has ended")
     if reason := why_not_idle(agent):
@@ -151,12 +151,12 @@ def _look_at_box(pane: AgentPane) -> tuple[tmux_keys.Guard, BoxContent]:
 def _await_paste(
     pane: AgentPane, text: str, empty: BoxContent
 ) -> tuple[tmux_keys.Guard, BoxContent]:
-    """Waits until the box has held the message alone for two looks, and returns the last."""
+    """Waits until two captures in a row show the message alone, and returns the second."""
     deadline, was_shown = pane.clock.now() + _SHOW_SECONDS, False
     while True:
         pane.clock.sleep(_POLL_SECONDS)
         try:
-            guard, content = _look_at_box(pane)
+            guard, content = _capture_box(pane)
             if content.frame != empty.frame:
                 raise Refused("its message box has changed to another mode")
             if not content.holds_only(text):
