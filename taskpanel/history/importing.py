@@ -37,6 +37,8 @@ _TREE_SECONDS, _MOST_TREE_SESSIONS = 7 * 86400, 30
 _FACTS_AT_ONCE = 3000
 _BYTES_AT_ONCE = 64 * 2**20
 _NEVER_READ = None, None, "null", 0, "{}"
+# In place of a version of the rules, this keeps a transcript from being read until it changes.
+_CLEARED = "cleared"
 _WORK_BETWEEN = "work WHERE transcript = ? AND source != 'tree' AND last >= ? AND first <= ?"
 
 
@@ -181,9 +183,12 @@ class _Import:
         with (database.writing if database.is_outdated(path) else database.reading)(path) as db:
             floor = retention.forgotten_until(db)
         if floor > now:
-            # History was cleared while the clock ran ahead.
+            # The clock ran ahead then, or else it is behind now, so what was cleared is marked.
             with database.writing(path) as db:
                 db.run("UPDATE state SET forgotten_until = min(forgotten_until, ?)", now)
+                update = "UPDATE transcripts SET stamp = ?, rules = ? WHERE id = ?"
+                for each in (each for *_, each in self._listed if now < each.updated <= floor):
+                    db.run(update, stored_key(each.stamp), _CLEARED, transcript_id(db, each.key))
         return min(floor, now)
 
     @cached_property
@@ -216,10 +221,10 @@ class _Import:
         with database.reading(self.history.path) as db:
             for key, (kind, home, each) in found.items():
                 rules, stamp, cursor, consumed, details = db.row(query, key) or _NEVER_READ
+                if rules in (self._rules, _CLEARED) and stamp == stored_key(each.stamp):
+                    continue
                 if rules != self._rules:
                     cursor, consumed = "null", 0
-                elif stamp == stored_key(each.stamp):
-                    continue
                 size, project = max(each.size - consumed, 0), json.loads(details).get("project")
                 known = json.loads(cursor), size, project and Path(project)
                 unread.append(UnreadTranscript(kind, home, each, *known))
@@ -252,7 +257,8 @@ class _BatchWriter:
         unread, batch, found, work, span, own_calls, is_last = imported
         if self._get("rules") != rules:
             self._start_again(rules)
-        if batch:
+        # A session that has done nothing since history was cleared must not leave its title here.
+        if batch and ((span and span[1] > self._floor) or self._get("cursor") != "null"):
             self._describe(batch, unread.home)
             if kept := [(key, fact) for key, fact in found if fact.at > self._floor]:
                 self._add_facts(kept, batch)

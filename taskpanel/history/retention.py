@@ -92,7 +92,9 @@ def prune(db: Connection, before: float) -> None:
 
 def _prune_sessions(db: Connection, before: float) -> None:
     """Removes the work of expired sessions, unless a run that is kept still needs it."""
-    query = """SELECT id FROM transcripts t WHERE last < :before AND session NOT IN (
+    query = """SELECT id FROM transcripts t WHERE (
+            last < :before OR last IS NULL AND started < :before AND details != '{}'
+        ) AND session NOT IN (
             SELECT session FROM transcripts WHERE last >= :before
             UNION SELECT session FROM transcripts WHERE id IN (
                 SELECT transcript FROM participants UNION SELECT transcript FROM facts

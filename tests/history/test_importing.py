@@ -13,7 +13,7 @@ from taskpanel.settings.model import Settings
 from taskpanel.system import json_lines
 from taskpanel.system.json_lines import read_chunk
 from taskpanel.vendors.claude.vendor import ClaudeVendor
-from tests.support.agent_files import session_id
+from tests.support.agent_files import append, session_id
 from tests.support.children import run_together
 from tests.support.conversations import Conversation
 from tests.support.ledgers import put
@@ -247,6 +247,29 @@ def test_what_was_cleared_is_not_imported_again(history, talk, clock, caught_up,
     assert b"ecret" not in history.path.read_bytes()
 
 
+def test_a_cleared_session_that_only_exits_leaves_no_title(history, talk, clock, caught_up):
+    talk.prompts().write({"type": "ai-title", "aiTitle": "Secret"})
+    talk.edit("a.py")
+    history.clear()
+    append(talk.path, b'{"type":"cost-state"}\n')
+    assert caught_up() == []
+    assert b"ecret" not in history.path.read_bytes()
+    talk.at = clock.wall() + 1
+    talk.edit("b.py")
+    caught_up()
+    [session] = history.sessions()
+    assert (session.title, session.evidence.files) == ("Secret", (str(talk.cwd / "b.py"),))
+
+
+def test_a_clock_that_is_behind_brings_back_nothing_cleared(history, talk, clock, caught_up):
+    talk.create(1, "Secret")
+    os.utime(talk.path, (talk.at, talk.at))
+    history.clear()
+    for clock.epoch in (50, 2000):
+        assert caught_up() == []
+    assert b"ecret" not in history.path.read_bytes()
+
+
 def test_a_clear_while_the_clock_ran_ahead_does_not_stop_imports(history, talk, clock, caught_up):
     clock.epoch = 5000
     history.clear()
@@ -273,6 +296,16 @@ def test_what_retention_removed_is_not_imported_again(history, talk, clock, caug
         each.path.write_bytes(b"{}\n" + each.path.read_bytes())
     monkeypatch.setattr(retention, "KEEP_NEWEST", 9)
     assert caught_up() == [("open", ["Task 3"])]
+
+
+def test_a_fork_with_no_work_of_its_own_expires(history, talk, clock, caught_up, monkeypatch):
+    monkeypatch.setattr(retention, "KEEP_NEWEST", 1)
+    fork = talk.prompts().edit("a.py").wait(9).fork(session_id(2))
+    append(fork.path, b'{"type":"custom-title","customTitle":"secret"}\n')
+    caught_up()
+    assert b"secret" in history.path.read_bytes()
+    use_daily(history, clock, 99)
+    assert b"secret" not in history.path.read_bytes()
 
 
 def test_a_session_with_no_run_goes_once_it_is_old(history, talk, clock, caught_up, monkeypatch):
