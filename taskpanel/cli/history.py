@@ -23,7 +23,7 @@ from taskpanel.layout.glyphs import Glyphs
 from taskpanel.ledger.finding import is_generated
 from taskpanel.operations.edits.recording import clear_history, restore_run
 from taskpanel.settings.model import Settings
-from taskpanel.text import clean, duration, local_time, restore_summary, timestamp
+from taskpanel.text import clean, local_time, restore_summary, timestamp
 from taskpanel.work.evidence import Evidence
 
 Record = dict[str, Any]
@@ -60,14 +60,14 @@ def history_arguments(parser: ArgumentParser) -> None:
 def history(options: Namespace) -> None:
     settings, since = settings_of(options), -inf if options.since is None else options.since
     folder = None if options.dir is None else folder_ref(options.dir).path
-    wanted = Filters(None, options.list, folder, since, options.project, options.search)
+    filters = Filters(None, options.list, folder, since, options.project, options.search)
     if options.clear:
-        if wanted != Filters():
+        if filters != Filters():
             options.parser.error("--clear forgets every list, so it takes no LIST and no filter")
         clear_history(History())
         note("History is empty.")
         return
-    with selected(caught_up(settings, wanted.since), wanted) as selection:
+    with selected(caught_up(settings, filters.since), filters) as selection:
         if options.json:
             print_records(selection)
             return
@@ -77,7 +77,7 @@ def history(options: Namespace) -> None:
             print(gap + "\n".join(lines))
             gap = "\n"
     if not gap:
-        note(_why_none(wanted, settings))
+        note(_why_none(filters, settings))
 
 
 def print_records(
@@ -145,6 +145,7 @@ def caught_up(settings: Settings, since: float = -inf) -> History:
             was_long = bool(shown)
             show("")
     except HistoryError as error:
+        # This raises if history cannot be read either.
         archive.runs(1)
         note(f"The latest work may be missing: {error}")
     except KeyboardInterrupt:
@@ -158,9 +159,9 @@ def _escaped(text: str) -> str:
     return _MARKDOWN_SIGNS.sub(r"\\\g<0>", clean(text))
 
 
-def _why_none(wanted: Filters, settings: Settings) -> str:
-    of_list = f" of {asked}" if (asked := wanted.list or wanted.folder) else ""
-    if wanted._replace(list=None, folder=None) != Filters():
+def _why_none(filters: Filters, settings: Settings) -> str:
+    of_list = f" of {asked}" if (asked := filters.list or filters.folder) else ""
+    if filters._replace(list=None, folder=None) != Filters():
         return f"No runs{of_list} match."
     if settings.no_history:
         return f"No runs{of_list}. History is turned off."
@@ -183,10 +184,6 @@ def _summary(run: Run) -> str:
     return f"{run.done}/{run.total} {run.outcome}, {local_time(run.last_seen)}"
 
 
-def _took(recorded: RecordedTask) -> str:
-    return "" if (seconds := recorded.working_seconds) is None else duration(seconds)
-
-
 def _text(run: Run, glyphs: Glyphs) -> Iterator[str]:
     yield clean(f"{_heading(run)}  {_summary(run)}")
     id_cells = max((len(each.task.id) for each in run.tasks), default=0)
@@ -194,7 +191,7 @@ def _text(run: Run, glyphs: Glyphs) -> Iterator[str]:
         task, work, failing = each.task, each.evidence, ", ".join(each.evidence.failing)
         mark = "-" if task.other_status else glyphs.of_status(task.status)
         check = f"{glyphs.failed} {failing}" if failing else check_words(work)
-        facts = _took(each), lines_words(work, glyphs), check, "deleted" if each.deleted else ""
+        facts = each.took, lines_words(work, glyphs), check, "deleted" if each.deleted else ""
         yield f"  {task_line(mark, task, task.subject, id_cells, *facts)}"
         spent = usage_words(work.files, work.tokens, work.is_shared, run.origin.project)
         for line in filter(None, [*(f"was: {old}" for old in each.former_subjects), spent]):
@@ -205,10 +202,8 @@ def _markdown(run: Run) -> Iterator[str]:
     yield f"## {_escaped(_heading(run))}\n\n{_summary(run)}\n"
     yield "| Id | Task | Status | Owner | Took |\n|---|---|---|---|---|"
     for each in run.tasks:
-        task = each.task
-        status = "deleted" if each.deleted else task.other_status or task.status.replace("_", " ")
-        columns = (task.id, task.subject, status, task.owner or "", _took(each))
-        yield f"| {' | '.join(map(_escaped, columns))} |"
+        columns = each.task.id, each.task.subject, each.status_words, each.task.owner, each.took
+        yield f"| {' | '.join(_escaped(text or '') for text in columns)} |"
 
 
 # The JSON of `history` and `report`. Later releases may add keys, and never remove one.

@@ -60,7 +60,7 @@ def report_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, "--ascii", "--json")
     add_remotes(parser)
     add_tethered(parser)
-    # The caller of a tethered report gives this if it wants the Markdown and not the records.
+    # Another machine's `report` passes this to get the Markdown, and not the records.
     parser.add_argument("--sections", action="store_true", help=SUPPRESS)
 
 
@@ -70,16 +70,16 @@ def report(options: Namespace) -> None:
         options.parser.error("--run is a run of this machine, so it takes no remotes")
     if since is None:
         since = moment_named("today", time.time()) if options.run_id is None else 0.0
-    wanted = Filters(options.run_id, since=since, project=options.project)
+    filters = Filters(options.run_id, since=since, project=options.project)
     if options.tethered:
         from taskpanel.remotes.serving import end_with_caller
 
         end_with_caller()
-    with selected(history.caught_up(settings, since), wanted) as work:
+    with selected(history.caught_up(settings, since), filters) as work:
         if options.tethered:
-            print_message({"report": _for_caller(work, options)})
+            print_message({"report": _reply_to_caller(work, options)})
             return
-        elsewhere = _ask(remotes, settings, wanted, options) if remotes else {}
+        elsewhere = _remote_reports(remotes, settings, filters, options) if remotes else {}
         if options.json:
             runs = (each for found in elsewhere.values() for each in found.runs)
             sessions = (each for found in elsewhere.values() for each in found.sessions)
@@ -94,28 +94,28 @@ def report(options: Namespace) -> None:
     if written:
         print("\n\n".join("\n".join([_heading(name, at), *lines]) for name, at, lines in written))
     else:
-        of_project = f" for {wanted.project}" if wanted.project else ""
+        of_project = f" for {filters.project}" if filters.project else ""
         note(f"Nothing to report{of_project}" + (f" since {local_time(since)}." if since else "."))
 
 
-def _ask(
-    remotes: Sequence[Remote], settings: Settings, wanted: Filters, options: Namespace
+def _remote_reports(
+    remotes: Sequence[Remote], settings: Settings, filters: Filters, options: Namespace
 ) -> dict[str, "HostReport"]:
     from taskpanel.remotes.link import reports_of
 
     passed_on = {
-        f"--project={wanted.project}": wanted.project is not None,
+        f"--project={filters.project}": filters.project is not None,
         "--sections": not options.json,
         "--verbose": options.verbose,
         "--ascii": glyphs_for(settings) is ASCII,
     }
-    found, failures = reports_of(remotes, wanted.since, [w for w, on in passed_on.items() if on])
+    found, failures = reports_of(remotes, filters.since, [w for w, on in passed_on.items() if on])
     for name, reason in failures.items():
         note(f"! {name}: {reason}")
     return found
 
 
-def _for_caller(work: PastWork, options: Namespace) -> dict[str, object]:
+def _reply_to_caller(work: PastWork, options: Namespace) -> dict[str, object]:
     if options.sections:
         written = _sections(work, ASCII if options.ascii else UNICODE, options.verbose)
         return {"sections": [{"name": n, "branch": b, "lines": lines} for n, b, lines in written]}
@@ -162,7 +162,7 @@ def branches_in(work: PastWork) -> list[_Branch]:
             own.projects.append(project)
         return own
 
-    since = work.wanted.since
+    since = work.filters.since
     by_run: dict[int, _Branch] = {}
     in_tasks: dict[int, set[str]] = defaultdict(set)
     for run, each in _each_task_once(list(work.runs())):
@@ -173,7 +173,7 @@ def branches_in(work: PastWork) -> list[_Branch]:
             branch.runs[run.id] = run
             in_tasks[run.id].update(each.evidence.files, each.evidence.commits)
     # A run's sessions may have done much else, which is not asked for.
-    for session in reversed(list(work.sessions(since) if work.wanted.run is None else ())):
+    for session in reversed(list(work.sessions(since) if work.filters.run is None else ())):
         own = [by_run[run_id] for run_id in session.runs if run_id in by_run]
         branch = own[-1] if own else branch_of(session.project, session.branch, _tool_of(session))
         branch.sessions.append(session)
@@ -206,8 +206,8 @@ def _each_task_once(newest_first: Sequence[Run]) -> Iterator[tuple[Run, Recorded
                 continue
             kept[run.id, each.task.id] = run, each
             is_left = not each.task.is_completed
-            is_found_by = True, is_left and each.gone is not None and origin.project, is_left
-            own |= dict.fromkeys(compress(keys, is_found_by), (run.id, each.task.id))
+            usable_keys = True, is_left and each.gone is not None and origin.project, is_left
+            own |= dict.fromkeys(compress(keys, usable_keys), (run.id, each.task.id))
         earlier |= own
     return iter(kept.values())
 
@@ -243,7 +243,7 @@ class _BranchWriter:
 
     def __init__(self, branch: _Branch, work: PastWork, glyphs: Glyphs, is_verbose: bool) -> None:
         self._branch, self._glyphs = branch, glyphs
-        self._is_verbose, self._is_whole = is_verbose, is_verbose or work.wanted.run is not None
+        self._is_verbose, self._is_whole = is_verbose, is_verbose or work.filters.run is not None
         runs = list(branch.runs.values())
         # A session has all the work of its tasks, and knows which commits were amended.
         self._all = [e.evidence for e in branch.sessions] or [e.evidence for e in runs]
@@ -260,10 +260,10 @@ class _BranchWriter:
 
     def lines(self) -> Iterator[str]:
         standing = {each.name for each in self._checks.failures}
-        done, begun, pending, told = [], [], [], set()
+        done, begun, pending, named = [], [], [], set()
         for each in self._branch.tasks:
             failing = [name for name in each.evidence.failing if name in standing]
-            told.update(failing)
+            named.update(failing)
             if each.task.is_completed and not failing:
                 done.append((f"[x] {self._task(each)}", _size(each.evidence)))
             elif failing or each.task.status == "in_progress":
@@ -276,25 +276,24 @@ class _BranchWriter:
         urls = dict.fromkeys(each.pull_request for each in self._all)
         items += [f"Pull request: {clean(url)}" for url in urls if url]
         if items or standing:
-            items += filter(None, [" ".join([*self._results(told), *self._uncommitted()])])
+            items += filter(None, [" ".join([*self._results(named), *self._uncommitted()])])
         yield from (f"- {item}" for item in items)
         if items and self._is_verbose:
             yield f"\n{self._total()}"
 
     def _task(self, recorded: RecordedTask, failing: Sequence[str] = ()) -> str:
-        task, seconds = recorded.task, recorded.working_seconds
+        task, facts = recorded.task, []
         state = task.other_status or ("in progress" if task.status == "in_progress" else "")
-        facts = []
         if self._is_verbose:
             state = "no longer in its list" if recorded.gone and not task.is_completed else state
-            facts = ["" if seconds is None else duration(seconds), task.owner or ""]
+            facts = [recorded.took, task.owner or ""]
         text = as_text(task.subject) + (f": {self._failure(failing)}" if failing else "")
         return self._item(text, [state, *facts], recorded.evidence)
 
     def _other_work(self) -> Iterator[tuple[str, int]]:
-        """Tells the work that no task covers: by its commits, or else a title, or else files."""
-        untold: dict[str, None] = {}
-        untold_size = 0
+        """Yields an item and a size for work outside tasks: its commits, title or else files."""
+        other_files: dict[str, None] = {}
+        other_size = 0
         for session in self._branch.sessions:
             evidence, title, size = session.evidence, session.title, _size(session.evidence)
             covered = self._branch.in_tasks.get(session.id, set())
@@ -311,14 +310,14 @@ class _BranchWriter:
             elif (title and files) or (commits and (title or not files)):
                 yield self._commits(title or "", commits), size
             elif files:
-                untold |= dict.fromkeys(files)
-                untold_size += size
+                other_files |= dict.fromkeys(files)
+                other_size += size
         for commit in self._hashes if self._is_verbose else ():
             yield self._commits(self._subjects.get(commit, ""), [commit]), 0
-        if untold:
-            # Notes in Markdown say less of the work than code does.
-            named = self._files(sorted(untold, key=lambda path: path.lower().endswith(".md")))
-            yield f"{'Other changes' if self._branch.tasks else 'Changes'} to {named}", untold_size
+        if other_files:
+            # Code describes the work better than notes in Markdown do, so it comes first.
+            text = self._files(sorted(other_files, key=lambda path: path.lower().endswith(".md")))
+            yield f"{'Other changes' if self._branch.tasks else 'Changes'} to {text}", other_size
 
     def _largest(self, items: Iterable[tuple[str, int]]) -> list[str]:
         """Returns the finished work in its order, each once, and only the largest of a long day."""
@@ -346,18 +345,18 @@ class _BranchWriter:
             facts = [*facts, lines_words(evidence, self._glyphs), check_words(evidence)]
             spent = usage_words((), evidence.tokens, evidence.is_shared)
             spent = "; ".join(filter(None, [self._files(evidence.files), spent]))
-        said = as_text(_listed(facts))
-        return text + (f" ({said})" if said else "") + (f"\n  - {spent}" if spent else "")
+        details = as_text(_listed(facts))
+        return text + (f" ({details})" if details else "") + (f"\n  - {spent}" if spent else "")
 
-    def _results(self, told: set[str]) -> Iterator[str]:
-        """Says what the checks prove of the branch, besides the failures that tasks have `told`."""
+    def _results(self, named: set[str]) -> Iterator[str]:
+        """Yields the branch's check results, except failures that a task's line has `named`."""
         checks = self._checks
-        names = list(dict.fromkeys(e.name for e in checks.failures if e.name not in told))
+        names = list(dict.fromkeys(e.name for e in checks.failures if e.name not in named))
         for are_current in (True, False):
             if chosen := [each for each in names if (each in checks.failing) == are_current]:
                 yield f"{self._failure(chosen)}."
         if checks.check == "passed":
-            yield f"{as_text(check_words(checks))}.".replace("selected", "Selected", 1)
+            yield f"{as_text(check_words(checks))}.".replace("selected tests", "Selected tests")
         elif checks.check == "none":
             yield "The last change is untested."
 
@@ -371,7 +370,7 @@ class _BranchWriter:
         changed = {path for each in self._all for path in each.files}
         found: set[str] = set()
         for checkout in map(git.checkout_of, self._tops if changed else ()):
-            # What a checkout holds now says nothing of a branch that it has left.
+            # A checkout's uncommitted files belong only to the branch that it is on now.
             if checkout.head and self._branch.branch in (None, checkout.branch()):
                 found |= changed.intersection(git.uncommitted(checkout.top) or ())
         if files := self._own(sorted(found)):

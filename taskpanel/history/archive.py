@@ -51,12 +51,12 @@ class History:
         self.clock = clock or Clock()
         self._keep_days = keep_days
 
-    def record(self, origin: Origin, looks: Iterable[Observation]) -> None:
+    def record(self, origin: Origin, observations: Iterable[Observation]) -> None:
         """Stores these readings of a list. About once an hour it also removes expired history."""
         now = self.clock.wall()
         with database.writing(self.path) as db:
             pruned_at = db.value("SELECT pruned_at FROM state")
-            if found := [fact for look in looks for fact in facts.observed_in(look)]:
+            if found := [fact for each in observations for fact in facts.observed_in(each)]:
                 facts.FactWriter(db, origin).add_observed(found, now)
         if abs(now - pruned_at) > _PRUNE_SECONDS:
             self.prune()
@@ -247,7 +247,7 @@ def _task_of(run: Run, task_id: str) -> RecordedTask:
 
 
 def _to_restore(tasks: Sequence[RecordedTask]) -> Sequence[RecordedTask]:
-    """Returns a run's tasks to restore: all, but after a loss not those deleted on purpose."""
+    """Returns a run's tasks to restore. After a loss, those deleted on purpose are left out."""
     missing = [each for each in tasks if each.gone is not None and not each.task.is_completed]
     if any(not each.deleted for each in missing):
         return [each for each in tasks if not each.deleted]
@@ -271,7 +271,7 @@ def last_statuses(
     origin = Origin(ref.name, ref.path, ref.is_writable, ref.key)
     known = _in_transcripts(origin, since, settings)
     if not settings.no_history:
-        # What was imported is read afresh, so only what was observed is taken from history.
+        # The transcripts were just read, so only observed facts are taken from history.
         with suppress(HistoryError), database.reading(database.default_path()) as db:
             observed = "f.list = ? AND f.transcript IS NULL"
             known += facts.load_facts(db, observed, facts.list_id_of(db, ref.key))

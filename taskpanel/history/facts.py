@@ -18,8 +18,8 @@ from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import TaskReading
 from taskpanel.text import digest
 
-Reading = Literal["found", "watched", "saved", "nearby", "created", "edited"]
-"""Says how we came to read a task.
+HowRead = Literal["found", "watched", "saved", "nearby", "created", "edited"]
+"""Why a task's file was read.
 
 A panel `found` it when it opened, or `watched` it change. It was `saved` before a delete. One of
 our own edits `created` or `edited` it, or read it because it lay `nearby` in the same list.
@@ -34,7 +34,7 @@ class Observed(NamedTuple):
     """The fact that a task's file held this version of the task."""
 
     task: PlainTask
-    how: Reading
+    how: HowRead
     version: float
     changed: float
     """When the task took its status, or else when its file was written."""
@@ -179,21 +179,21 @@ class Fact(NamedTuple):
     """For an agent's change, the fold notes here whether a panel saw the task change then."""
 
 
-def observed_in(look: Observation) -> Iterator[tuple[float, Content]]:
+def observed_in(found: Observation) -> Iterator[tuple[float, Content]]:
     """Returns the facts of one reading of a list, each with its time."""
-    for reading in look.seen:
-        observed = _observed(look, reading)
-        # A file's time can lag the clock, so our own edits stand at the moment after their write.
+    for reading in found.seen:
+        observed = _observed(found, reading)
+        # A file's time can lag the clock, so our own edits are dated just after their write.
         is_own = observed.how in ("created", "edited")
-        yield look.began if is_own else min(reading.version, look.ended), observed
+        yield found.began if is_own else min(reading.version, found.ended), observed
     # Tasks that went may have been replaced by those that came with the same reading.
-    last_there = min([look.began, *(each.version for each in look.seen if look.witnessed)])
-    how: Removal = "vanished" if look.edited is None else "undone" if look.is_undo else "deleted"
-    for reading in look.gone:
-        yield look.ended, Gone(reading.task, how, reading.written, last_there)
-    ids = {each.task.id for each in look.seen} if look.whole else look.on_disk
+    last_there = min([found.began, *(each.version for each in found.seen if found.witnessed)])
+    how: Removal = "vanished" if found.edited is None else "undone" if found.is_undo else "deleted"
+    for reading in found.gone:
+        yield found.ended, Gone(reading.task, how, reading.written, last_there)
+    ids = {each.task.id for each in found.seen} if found.whole else found.on_disk
     if ids is not None:
-        yield look.began, Present.of(ids, look.clock_shift)
+        yield found.began, Present.of(ids, found.clock_shift)
 
 
 def saved(reading: TaskReading, read_since: float, now: float) -> tuple[float, Observed]:
@@ -206,25 +206,25 @@ def saved(reading: TaskReading, read_since: float, now: float) -> tuple[float, O
     return min(max(reading.version, read_since), now), observed
 
 
-def _observed(look: Observation, reading: TaskReading) -> Observed:
-    how: Reading = "watched" if look.witnessed else "found"
+def _observed(found: Observation, reading: TaskReading) -> Observed:
+    how: HowRead = "watched" if found.witnessed else "found"
     before = None
-    if look.edited is not None:
+    if found.edited is not None:
         how = "nearby"
-        if reading.task.id in look.edited:
-            before = look.edited[reading.task.id]
+        if reading.task.id in found.edited:
+            before = found.edited[reading.task.id]
             how = "edited" if before else "created"
     return Observed(
         reading.task,
         how,
         reading.version,
-        changed=min(reading.since or reading.written, look.ended),
-        is_exact=look.witnessed or reading.since is not None,
-        seen_at=look.ended,
-        clock_shift=look.clock_shift,
+        changed=min(reading.since or reading.written, found.ended),
+        is_exact=found.witnessed or reading.since is not None,
+        seen_at=found.ended,
+        clock_shift=found.clock_shift,
         displaces=reading.displaces,
         subject_before=before.subject if before else None,
-        is_carried=look.is_carry and how == "created",
+        is_carried=found.is_carry and how == "created",
     )
 
 
@@ -232,7 +232,7 @@ LIST_EVENTS = (TaskChanged, TasksListed, PlanSet, Undone, ListMoved)
 
 
 def imported_from(event: AgentEvent) -> Iterator[tuple[str, Content]]:
-    """Yields (id, fact) for what an event says of a list. A fork's copy gets the same ids."""
+    """Yields (id, fact) for an event about a list. A fork's copy gets the same ids."""
     match event:
         case TaskChanged() if is_task_id(event.task_id):
             change = Changed(event.task_id, "created" if event.is_new else "updated", event.fields)
@@ -374,10 +374,11 @@ class FactWriter:
             self._is_marked = True
 
 
-def mark_stale(db: Connection, list_id: int, at: float, has_news: bool = True) -> None:
+def mark_stale(db: Connection, list_id: int, at: float, has_new_facts: bool = True) -> None:
+    """Has the list's runs computed again. If it has new facts, they are routed first."""
     update = """UPDATE lists SET stale_since = min(ifnull(stale_since, :at), :at),
-        needs_routing = max(needs_routing, 2 * :has_news) WHERE id = :id"""
-    db.run(update, at=at, has_news=has_news, id=list_id)
+        needs_routing = max(needs_routing, 2 * :has_new_facts) WHERE id = :id"""
+    db.run(update, at=at, has_new_facts=has_new_facts, id=list_id)
 
 
 def list_id_of(db: Connection, key: str) -> int:

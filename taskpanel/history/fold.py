@@ -39,7 +39,7 @@ from taskpanel.tasks.source import RESET_SECONDS
 # A file's time can lag the clock by this much.
 TICK_SECONDS = 0.05
 # A smaller change of the clock's shift is only drift, or the time between reading two clocks.
-_LEAST_STEP = 0.5
+_LEAST_JUMP = 0.5
 _OTHER_END = {"blocks": "blockedBy", "blockedBy": "blocks"}
 # A file such as TODO.md is used again and again. After this pause, it may hold another plan.
 _NEW_PLAN_SECONDS = 12 * 3600
@@ -121,7 +121,7 @@ class _ListModel:
         self._unfinished: set[str] = set()
         self._finished_at: float | None = None
         self._all_there_at = -inf
-        self._clock_shift = self._stepped = 0.0
+        self._clock_shift = self._clock_jumps = 0.0
         self._same_list_until = -inf
         self._migrated_removals: list[tuple[float, int, TrackedTask, Removal]] = []
         self._undone = [(f.content.since, f.at) for f in facts if type(f.content) is PlansUndone]
@@ -150,7 +150,7 @@ class _ListModel:
                     task = self._migrated(fact, content)
             (task.facts if task else run.facts).append(fact)
             if task:
-                self._count(task)
+                self._update_unfinished(task)
             self._finished_at = None if self._unfinished else self._finished_at or fact.at
         self._remove_migrated(inf)
         return self._runs
@@ -161,7 +161,7 @@ class _ListModel:
         self._note_clock(seen)
         if self._is_imported_plan(fact.at):
             return self._latest_by_subject.get(seen.task.subject)
-        task = self._as_step(seen.task)
+        task = self._with_step_id(seen.task)
         tracked = self._latest.get(task.id)
         if tracked and tracked.gone is None:
             if self._is_another_task(tracked, fact, seen._replace(task=task)):
@@ -184,10 +184,10 @@ class _ListModel:
         elif 0 < tracked.version - seen.version < SLACK_SECONDS:
             return tracked
         tracked.version = seen.version
-        is_news = not tracked.is_imported or _state(task) != _state(tracked.task)
-        tracked.become(task, fact.at, seen.seen_at if is_news else fact.at)
+        is_change = not tracked.is_imported or _state(task) != _state(tracked.task)
+        tracked.become(task, fact.at, seen.seen_at if is_change else fact.at)
         event = Event(seen.changed, *_state(task), seen.is_exact)
-        tracked.add_step(Step(event, fact.transcript, self._stepped))
+        tracked.add_step(Step(event, fact.transcript, self._clock_jumps))
         return tracked
 
     def _is_stale_read(self, gone: TrackedTask, task: PlainTask, seen: Observed) -> bool:
@@ -266,7 +266,7 @@ class _ListModel:
         if self._planned:
             return
         is_imported = fact.transcript is not None
-        # A teammate's change can stand before a listing that was read just ahead of it.
+        # A listing may lack a task that a teammate added between its reading and its record.
         settled = fact.at - (SLACK_SECONDS if is_imported else TICK_SECONDS)
         for task_id in sorted(self._present.keys() - present.ids()):
             tracked = self._present[task_id]
@@ -278,18 +278,18 @@ class _ListModel:
         self._all_there_at = fact.at
 
     def _note_clock(self, seen: Observed) -> None:
-        """Adds any jump of the system clock to `_stepped`, so that it is not counted as work.
+        """Adds any jump of the system clock to `_clock_jumps`, so that it is not counted as work.
 
         Only changes that a panel watched live count, as a new panel may have started after a
         reboot.
         """
         if seen.how == "watched" and seen.clock_shift:
-            step = seen.clock_shift - self._clock_shift
-            if self._clock_shift and abs(step) > _LEAST_STEP:
-                self._stepped += step
+            jump = seen.clock_shift - self._clock_shift
+            if self._clock_shift and abs(jump) > _LEAST_JUMP:
+                self._clock_jumps += jump
             self._clock_shift = seen.clock_shift
 
-    # What transcripts tell
+    # What transcripts record
 
     def _changed(self, fact: Fact, change: Changed) -> TrackedTask | None:
         if fact.same_write:
@@ -388,7 +388,7 @@ class _ListModel:
         is_creation = isinstance(fact.content, Changed) and fact.content.how == "created"
         if is_creation or "status" in fields or ("owner" in fields and tracked.timeline):
             event = Event(fact.at, *_state(tracked.task), is_exact)
-            tracked.add_step(Step(event, fact.transcript, self._stepped))
+            tracked.add_step(Step(event, fact.transcript, self._clock_jumps))
 
     def _edit_other_ends(self, change: Changed, fact: Fact) -> None:
         for edge, other_end in _OTHER_END.items():
@@ -416,7 +416,7 @@ class _ListModel:
             if tracked.task != step or not tracked.is_imported:
                 tracked.become(step, fact.at, fact.at)
                 self._edit(tracked, {"status": step.status, **step.extra}, fact, is_exact=True)
-                self._count(tracked)
+                self._update_unfinished(tracked)
             tracked.was_there = fact.at
         for task_id in sorted(self._present.keys() - {step.id for step in steps.tasks}):
             dropped = self._present[task_id]
@@ -430,7 +430,7 @@ class _ListModel:
         first, last = self._planned or (inf, -inf)
         return first - TICK_SECONDS <= at <= last + TICK_SECONDS
 
-    def _as_step(self, task: PlainTask) -> PlainTask:
+    def _with_step_id(self, task: PlainTask) -> PlainTask:
         """Returns the task with the id of the plan's step that has its subject, if there is one.
 
         The id that a panel read is unreliable, as it depends on how far back it read the plan.
@@ -471,7 +471,7 @@ class _ListModel:
         tracked.subjects = list(dict.fromkeys([*old.former_subjects, *tracked.subjects]))
         tracked.become(old.task._replace(id=tracked.task.id), fact.at, old.last_seen)
         steps, tracked.timeline = [*old.timeline, *tracked.timeline], []
-        for step in sorted(steps, key=lambda step: step.event.at - step.stepped):
+        for step in sorted(steps, key=lambda step: step.event.at - step.clock_jumps):
             tracked.add_step(step)
         if old.gone is not None:
             removal = old.gone, self._position, tracked, old.removal
@@ -517,7 +517,7 @@ class _ListModel:
         del tracked.run.tasks[tracked.task.id]
         tracked.run = self._runs[-1]
         self._present[tracked.task.id] = tracked.run.tasks[tracked.task.id] = tracked
-        self._count(tracked)
+        self._update_unfinished(tracked)
 
     def _remove(self, tracked: TrackedTask, at: float, removal: Removal) -> None:
         run = self._runs[-1]
@@ -548,7 +548,7 @@ class _ListModel:
         for tracked in ending.values():
             tracked.gone, tracked.removal = at, "vanished"
 
-    def _count(self, tracked: TrackedTask) -> None:
+    def _update_unfinished(self, tracked: TrackedTask) -> None:
         if self._present.get(tracked.task.id) is tracked:
             if tracked.is_finished:
                 self._unfinished.discard(tracked.task.id)

@@ -32,7 +32,7 @@ from taskpanel.system.git import checkout_of
 # Raise this when a fix changes what a transcript yields. History then reads each one again.
 RULES_VERSION = 1
 # For less than this, other processes would save no more time than they take to start.
-SHARED_FROM_BYTES = 24 * 2**20
+PARALLEL_BYTES = 24 * 2**20
 _TREE_SECONDS, _MOST_TREE_SESSIONS = 7 * 86400, 30
 _FACTS_AT_ONCE = 3000
 _BYTES_AT_ONCE = 64 * 2**20
@@ -58,21 +58,21 @@ def catch_up(
     """
     if settings.no_history or not settings.import_history:
         return True
-    importer = _Import(history, settings, progress, should_stop, may_use_all_cores)
-    has_news = importer.read(since)
+    importer = _Importer(history, settings, progress, should_stop, may_use_all_cores)
+    has_imported = importer.read(since)
     if since > 0 and history.refresh(should_stop) and (began := importer.runs_began(since)) < since:
-        has_news |= importer.read(began)
+        has_imported |= importer.read(began)
     importer.read_plans(since)
     importer.read_trees()
     if should_stop() or not history.refresh(should_stop):
         return False
-    if has_news:
+    if has_imported:
         history.prune()
     return True
 
 
 @dataclass
-class _Import:
+class _Importer:
     history: History
     settings: Settings
     progress: Callable[[int, int], None]
@@ -80,20 +80,20 @@ class _Import:
     may_use_all_cores: bool
     _uncreated: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """By list, the tasks that were updated in a transcript that does not create them."""
-    _worked: dict[tuple[str, Path, Transcript], Path] = field(default_factory=dict)
+    _folders: dict[tuple[str, Path, Transcript], Path] = field(default_factory=dict)
     """The folder of each session that has new work, by its tool, home and transcript."""
 
     def read(self, since: float) -> bool:
         """Imports what is new in transcripts changed since `since`, and returns whether any was."""
         if self.should_stop() or not (unread := self._unread(since, floor := self._floor())):
             return False
-        # What was observed gets its run ids first, as it came first.
+        # Runs that a panel recorded before this import get their ids first.
         self.history.refresh(self.should_stop)
         sizes = list(accumulate(each.unread_bytes for each in unread))
         ends = {each.transcript.key: size for each, size in zip(unread, sizes, strict=True)}
         reader = BatchReader(floor, self.settings.checks)
         batches = (batch for each in unread for batch in reader.read(each))
-        if self.may_use_all_cores and sizes[-1] >= SHARED_FROM_BYTES and (os.cpu_count() or 1) > 1:
+        if self.may_use_all_cores and sizes[-1] >= PARALLEL_BYTES and (os.cpu_count() or 1) > 1:
             batches = transcripts.read_in_parallel(unread, floor, self.settings.checks)
         waiting, done, stored, weight = [], 0, 0, 0
         with closing(batches):
@@ -140,25 +140,25 @@ class _Import:
     def read_trees(self) -> None:
         """Stores the changes and commits that the working trees show for the latest sessions.
 
-        A panel does that as they happen. Later work overwrites what older sessions left.
+        A panel stores them as they happen. For older sessions, later work has overwritten them.
         """
-        if not self._worked:
+        if not self._folders:
             return
-        # A report with nothing new is quicker without these.
+        # These are imported late, so that a report with nothing new starts sooner.
         from taskpanel.agents.lists.machine import Machine
         from taskpanel.work.reading import WorkReaders
         from taskpanel.work.session import Log
 
         since = self.history.clock.wall() - _TREE_SECONDS
-        recent = [log for log in map(Log._make, self._worked) if log.transcript.updated >= since]
+        recent = [log for log in map(Log._make, self._folders) if log.transcript.updated >= since]
         recent.sort(key=lambda log: -log.transcript.updated)
-        if logs := [log for log in recent if checkout_of(self._worked[log]).head]:
+        if logs := [log for log in recent if checkout_of(self._folders[log]).head]:
             running = Machine(self.settings, needs_plan=lambda _: False).scan_running().agents
             readers = WorkReaders(self.settings, running, self.history, saves=True)
-            # A reader lives only while it is held, and one session is another's neighbour.
+            # All are opened before any reads, so that each knows of the others in its checkout.
             for reader in [readers.reader(log) for log in logs[:_MOST_TREE_SESSIONS]]:
-                for _ in () if self.should_stop() else reader.read():
-                    pass
+                if not self.should_stop():
+                    list(reader.read())
 
     def runs_began(self, since: float) -> float:
         """Returns how far back to read for the runs that went on after `since`.
@@ -238,7 +238,7 @@ class _Import:
                 _BatchWriter(db, each.unread.transcript.key).store(each, self._rules)
                 info = each.batch.info if each.batch and each.work else None
                 if info and info.cwd and not info.is_subagent:
-                    self._worked[each.unread[:3]] = info.cwd
+                    self._folders[each.unread[:3]] = info.cwd
                 for _, (content, _, _, origin, *_) in each.facts:
                     if isinstance(content, Changed) and content.how == "named":
                         self._uncreated[origin.list_key].add(content.task_id)
@@ -256,10 +256,10 @@ class _BatchWriter:
         """Stores the batch's rows, and the position in the transcript after it."""
         unread, batch, found, work, span, own_calls, is_last = imported
         if self._get("rules") != rules:
-            self._start_again(rules)
+            self._mark_outdated(rules)
         # A session that has done nothing since history was cleared must not leave its title here.
         if batch and ((span and span[1] > self._floor) or self._get("cursor") != "null"):
-            self._describe(batch, unread.home)
+            self._store_details(batch, unread.home)
             if kept := [(key, fact) for key, fact in found if fact.at > self._floor]:
                 self._add_facts(kept, batch)
             if span:
@@ -280,7 +280,7 @@ class _BatchWriter:
         changes = ", ".join(f"{name} = :{name}" for name in columns)
         self._db.run(f"UPDATE transcripts SET {changes} WHERE id = :id", id=self._id, **columns)
 
-    def _describe(self, batch: Batch, home: Path) -> None:
+    def _store_details(self, batch: Batch, home: Path) -> None:
         info = batch.info
         given = {"home": home, "title": info.title, "name": info.name}
         given |= {"project": info.project, "folder": info.cwd, "branch": info.branch}
@@ -296,7 +296,7 @@ class _BatchWriter:
             consumed=self._get("consumed") + batch.consumed,
         )
 
-    def _start_again(self, rules: str) -> None:
+    def _mark_outdated(self, rules: str) -> None:
         """Marks what older rules made of the transcript, so that the new reading replaces it.
 
         Nothing is marked that came from the working tree, a task's file or a Markdown plan.
@@ -332,16 +332,16 @@ class _BatchWriter:
             facts.mark_stale(db, list_id, at)
             if run_id:
                 # The fact that takes its place keeps the run's id.
-                heir = f"SELECT id {own} at >= ? AND NOT is_outdated ORDER BY at LIMIT 1"
-                update = f"UPDATE facts SET run_id = ifnull(run_id, ?) WHERE id = ({heir})"
+                successor = f"SELECT id {own} at >= ? AND NOT is_outdated ORDER BY at LIMIT 1"
+                update = f"UPDATE facts SET run_id = ifnull(run_id, ?) WHERE id = ({successor})"
                 db.run(update, run_id, self._id, at)
 
     def _add_facts(self, found: Sequence[tuple[str, Fact]], batch: Batch) -> None:
         """Stores facts, which stay in the transcript's order if the clock was set back."""
         db, info = self._db, batch.info
         order = 0.0 if batch.starts_over else self._get("fold_order")
-        of_all = db.value("SELECT migrated_until FROM state")
-        migrated_until = of_all if info.is_repeat else self._get("migrated_until")
+        in_any_transcript = db.value("SELECT migrated_until FROM state")
+        migrated_until = in_any_transcript if info.is_repeat else self._get("migrated_until")
         writer, ticks = None, []
         for key, fact in found:
             if isinstance(content := fact.content, Ticked):
@@ -380,4 +380,4 @@ class _BatchWriter:
         self._db.run("INSERT OR IGNORE INTO own_calls VALUES (?, ?, ?)", ended, started, self._id)
         query = "SELECT DISTINCT list FROM facts WHERE kind = 'observed' AND at BETWEEN ? AND ?"
         for list_id in self._db.column(query, started, ended + 1):
-            facts.mark_stale(self._db, list_id, started, has_news=False)
+            facts.mark_stale(self._db, list_id, started, has_new_facts=False)

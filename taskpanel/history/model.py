@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from taskpanel.errors import TaskpanelError
 from taskpanel.tasks.plain import PlainTask
 from taskpanel.tasks.source import TaskReading
+from taskpanel.text import duration
 from taskpanel.work.evidence import Evidence, TimeSpan
 
 Outcome = Literal["open", "completed", "unfinished"]
@@ -86,12 +87,12 @@ class Step(NamedTuple):
     event: Event
     transcript: int | None = None
     """The transcript of the agent that made the change, if that is known."""
-    stepped: float = 0.0
+    clock_jumps: float = 0.0
     """The sum of the system clock's jumps until then, in seconds. Only differences matter."""
 
 
 class RecordedTask(NamedTuple):
-    """A task of a run. Its fields are cached in this order, but for `evidence`."""
+    """A task of a run. Its fields, except `evidence`, are stored in this order."""
 
     task: PlainTask
     timeline: Sequence[Step] = ()
@@ -123,7 +124,7 @@ class RecordedTask(NamedTuple):
                 start = start or step
             elif start:
                 if start.event.witnessed and step.event.witnessed:
-                    end = step.event.at - (step.stepped - start.stepped)
+                    end = step.event.at - (step.clock_jumps - start.clock_jumps)
                     spans.append((start.event.at, max(end, start.event.at)))
                 start = None
         return spans
@@ -133,10 +134,14 @@ class RecordedTask(NamedTuple):
         return sum(end - start for start, end in self.spans) if self.spans else None
 
     @property
-    def working_seconds(self) -> float | None:
-        """Its time in progress, less the time in which its agent waited for the user."""
-        seconds = self.seconds
-        return None if seconds is None else max(seconds - self.evidence.waited, 0.0)
+    def took(self) -> str:
+        """Its time in progress less its agent's waits for the user, as "3m", or "" if unknown."""
+        return "" if self.seconds is None else duration(self.seconds - self.evidence.waited)
+
+    @property
+    def status_words(self) -> str:
+        status = self.task.other_status or self.task.status.replace("_", " ")
+        return "deleted" if self.deleted else status
 
 
 class Run(NamedTuple):

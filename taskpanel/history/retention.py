@@ -80,7 +80,7 @@ def prune(db: Connection, before: float) -> None:
         db.run("DELETE FROM participants WHERE list = ? AND run = ?", list_id, run_id)
         # Our next edit of the list must read all of it again.
         db.run("UPDATE lists SET listed_at = 0 WHERE id = ?", list_id)
-        mark_stale(db, list_id, last_seen, has_news=False)
+        mark_stale(db, list_id, last_seen, has_new_facts=False)
         if run_id:
             db.run("UPDATE state SET forgotten_until = max(forgotten_until, ?)", last_seen)
     if expired:

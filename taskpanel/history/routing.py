@@ -17,7 +17,7 @@ from taskpanel.history.runs import FoldedRun, is_finished
 # A task that is left unfinished is looked for in other lists for this long.
 CONTINUED_WITHIN_SECONDS = 14 * 86400
 # A file's time may follow the transcript's record of its write by this much.
-_PROMPT_SECONDS = 0.25
+_WRITE_LAG_SECONDS = 0.25
 _IN_OTHER_LIST = "SELECT id, list FROM facts WHERE label = ? AND at BETWEEN ? AND ? AND list != ?"
 
 _Proof = tuple[int | None, int]
@@ -71,7 +71,7 @@ def route(db: Connection, list_id: int) -> None:
     rows = [(fact, list_id, target) for fact, target in new.items()]
     db.executemany("INSERT OR REPLACE INTO routes VALUES (?, ?, ?)", rows)
     for each in {list_id, *old.values(), *new.values()}:
-        facts.mark_stale(db, each, 0.0, has_news=False)
+        facts.mark_stale(db, each, 0.0, has_new_facts=False)
     # Facts that were sent to this list must follow those that have moved on.
     update = """UPDATE lists SET needs_routing = max(needs_routing, 1)
         WHERE id IN (SELECT source FROM routes WHERE target = ? AND source != ?)"""
@@ -91,7 +91,7 @@ class _Router(NamedTuple):
         if self._shares_a_label():
             condition = "f.list = ? AND f.may_move" if origin.restorable else "f.list = ?"
             for run in fold(load_facts(db, condition, list_id), origin):
-                if proof := self._of_guess(run) if origin.restorable else self._original_plan(run):
+                if proof := self._real_list(run) if origin.restorable else self._original_plan(run):
                     yield run.facts, proof
         # A subagent uses the list of its lead's nearest change.
         guessed = "f.list = ? AND f.may_move AND t.is_subagent"
@@ -127,7 +127,7 @@ class _Router(NamedTuple):
             WHERE label = ? ORDER BY rank DESC, at, t.started, t.key LIMIT 1"""
         return first and self.db.row(query, facts.label_of(first))
 
-    def _of_guess(self, run: FoldedRun) -> _Proof | None:
+    def _real_list(self, run: FoldedRun) -> _Proof | None:
         by_id = {each.task.id: each for each in run.tasks}
         for change, at, *_ in run.facts:
             if isinstance(change, Changed) and change.how in ("created", "updated"):
@@ -149,7 +149,7 @@ class _Router(NamedTuple):
         A transcript recorded a change to the task then, but its list was only guessed. A task with
         the same id and subject that was written at that moment shows which list it really was.
         """
-        end = at + _PROMPT_SECONDS
+        end = at + _WRITE_LAG_SECONDS
         query = """SELECT id, list FROM facts WHERE label = ? AND at BETWEEN ? AND ?
             AND kind IN ('observed', 'migrated') ORDER BY list != ?, abs(at - ?) LIMIT 1"""
         for subject in (task.task.subject, *task.former_subjects):

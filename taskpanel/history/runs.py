@@ -81,17 +81,17 @@ class TrackedTask:
         last = self.timeline[-1] if self.timeline else None
         if last is None or last.event[1:3] != step.event[1:3]:
             self.timeline.append(step)
-        elif abs(step.event.at - last.event.at) <= SLACK_SECONDS and _worth(step) > _worth(last):
+        elif abs(step.event.at - last.event.at) <= SLACK_SECONDS and _trust(step) > _trust(last):
             self.timeline[-1] = step
 
     def recorded(self, is_deleted: bool) -> RecordedTask:
         former = tuple(each for each in self.subjects if each != self.task.subject)
-        course = self.timeline, self.changed, self.gone, self.removal, is_deleted
+        history = self.timeline, self.changed, self.gone, self.removal, is_deleted
         flags = self.is_restored, self.is_ticked, self.is_carried
-        return RecordedTask(self.task, *course, former[-MAX_FORMER_SUBJECTS:], *flags)
+        return RecordedTask(self.task, *history, former[-MAX_FORMER_SUBJECTS:], *flags)
 
 
-def _worth(step: Step) -> tuple[bool, bool]:
+def _trust(step: Step) -> tuple[bool, bool]:
     return step.event.witnessed, step.transcript is not None
 
 

@@ -290,10 +290,10 @@ def _each_change_once(steps: list[Step]) -> list[Step]:
         twin = min(distances, key=distances.__getitem__, default=None)
         if twin and distances[twin] <= SLACK_SECONDS:
             observed.remove(twin)
-            # Only the panel knew whether the clock had been stepped.
-            event, stepped = event if event.witnessed else twin.event, twin.stepped
+            # Only the panel knew whether the clock had jumped.
+            event, stepped = event if event.witnessed else twin.event, twin.clock_jumps
         imported.append(Step(event, transcript, stepped))
-    return list(heapq.merge(imported, observed, key=lambda step: step.event.at - step.stepped))
+    return list(heapq.merge(imported, observed, key=lambda step: step.event.at - step.clock_jumps))
 
 
 def _migrate_transcripts(db: Connection) -> None:
@@ -310,7 +310,7 @@ def _migrate_transcripts(db: Connection) -> None:
     db.run("UPDATE state SET migrated_until = (SELECT ifnull(max(at), 0) FROM old_changes)")
     for transcript, first, last, replies, edits in db.run("SELECT * FROM old_work"):
         rows = [["reply", *each] for each in json.loads(replies)]
-        # Nothing tells whether these edits were checked.
+        # Format 2 did not record whether these edits were checked.
         rows += [["edit", key, at, path, 0, 0, False] for key, at, path in json.loads(edits)]
         insert = "INSERT INTO work VALUES (?, ?, ?, 'read', ?, 1)"
         db.run(insert, transcript, first, last, to_json(rows))

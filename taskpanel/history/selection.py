@@ -14,7 +14,7 @@ from taskpanel.history.work import StoredWork
 from taskpanel.ledger.format import folder_name
 from taskpanel.text import folded, parse_duration
 
-_LONGEST_SPAN = 20
+_LONGEST_AGE = 20
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
@@ -30,9 +30,9 @@ class Filters(NamedTuple):
 class PastWork:
     """The runs and sessions that match the filters, loaded one at a time to save memory."""
 
-    def __init__(self, wanted: Filters, runs: list[Run], stored: StoredWork) -> None:
-        self.wanted, self._runs, self.stored = wanted, runs, stored
-        self._search = folded(wanted.search or "")
+    def __init__(self, filters: Filters, runs: list[Run], stored: StoredWork) -> None:
+        self.filters, self._runs, self.stored = filters, runs, stored
+        self._search = folded(filters.search or "")
         self._found_runs: set[int] = set()
 
     def runs(self) -> Iterator[Run]:
@@ -48,8 +48,8 @@ class PastWork:
         Call `runs` first, because a text search finds sessions through their runs.
         """
         run_ids = {run.id for run in self._runs}
-        for session in self.stored.sessions(self.wanted.since):
-            if not self._is_wanted(session, bool(run_ids.intersection(session.runs))):
+        for session in self.stored.sessions(self.filters.since):
+            if not self._matches(session, bool(run_ids.intersection(session.runs))):
                 continue
             each = self.stored.with_evidence(session, work_since)
             texts = each.title or "", *each.evidence.files
@@ -57,8 +57,8 @@ class PastWork:
             if is_found or self._found_runs.intersection(each.runs):
                 yield each
 
-    def _is_wanted(self, session: RecordedSession, has_selected_run: bool) -> bool:
-        run, typed, folder, _, project, _ = self.wanted
+    def _matches(self, session: RecordedSession, has_selected_run: bool) -> bool:
+        run, typed, folder, _, project, _ = self.filters
         if project is not None and not _is_project(session.project, project):
             return False
         is_asked_for = run is None and folder is None and (not typed or _is_named(session, typed))
@@ -66,16 +66,23 @@ class PastWork:
 
 
 @contextmanager
-def selected(history: History, wanted: Filters) -> Iterator[PastWork]:
-    runs = _runs(history, wanted)
+def selected(history: History, filters: Filters) -> Iterator[PastWork]:
+    runs = history.runs(since=filters.since) if filters.run is None else [history.run(filters.run)]
+    if filters.folder is not None:
+        path = Path(os.path.realpath(filters.folder))
+        runs = [run for run in runs if run.origin.path == path]
+    if filters.list is not None:
+        runs = _of_list(runs, filters.list)
+    if filters.project is not None:
+        runs = [run for run in runs if _is_project(run.origin.project, filters.project)]
     with history.work() as stored:
-        yield PastWork(wanted, runs, stored)
+        yield PastWork(filters, runs, stored)
 
 
 def moment_named(text: str, now: float) -> float | None:
     """Returns the timestamp of `today`, `yesterday`, an age like `8h` or a local date, or None."""
     word = text.strip().lower()
-    if word[:1].isdecimal() and word[-1:].isalpha() and len(word) <= _LONGEST_SPAN:
+    if word[:1].isdecimal() and word[-1:].isalpha() and len(word) <= _LONGEST_AGE:
         with suppress(ValueError):
             return max(now - parse_duration(word), 0.0)
     if word in _DAYS_BACK:
@@ -85,18 +92,6 @@ def moment_named(text: str, now: float) -> float | None:
         return max(datetime.fromisoformat(word.upper()).timestamp(), 0.0)
     except (ValueError, OverflowError, OSError):
         return None
-
-
-def _runs(history: History, wanted: Filters) -> list[Run]:
-    runs = history.runs(since=wanted.since) if wanted.run is None else [history.run(wanted.run)]
-    if wanted.folder is not None:
-        path = Path(os.path.realpath(wanted.folder))
-        runs = [run for run in runs if run.origin.path == path]
-    if wanted.list is not None:
-        runs = _of_list(runs, wanted.list)
-    if wanted.project is not None:
-        runs = [run for run in runs if _is_project(run.origin.project, wanted.project)]
-    return runs
 
 
 def _of_list(runs: list[Run], typed: str) -> list[Run]:

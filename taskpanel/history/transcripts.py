@@ -206,7 +206,7 @@ def _ticks(info: TranscriptInfo, edits: Sequence[PlanEdit]) -> Iterator[tuple[st
 
 
 def boxes_in(plan: Path) -> dict[Item, PlainTask]:
-    """Returns the tasks in a Markdown file, with ids that tell apart those that read the same."""
+    """Returns the tasks in a Markdown file. Those with the same text get different ids."""
     before: Counter[tuple[str, str]] = Counter()
     tasks = {}
     for item in tasks_in(plan):

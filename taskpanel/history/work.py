@@ -133,7 +133,7 @@ class StoredWork:
         agent.copied_until = max((e[2] for e in stored if e[1] == "repeat"), default=-inf)
         rows = [row for text, source, *_ in stored if source != "tree" for row in json.loads(text)]
         if any(is_outdated for *_, is_outdated in stored):
-            # What older rules read may lie before or after what was read again.
+            # Rows from older rules may lie before or after those that were read again.
             rows.sort(key=lambda row: row[2])
         for row in rows:
             if row[0] == "reply":

@@ -25,7 +25,7 @@ _CHECKED_BYTES = 512
 
 
 class Position(NamedTuple):
-    """The start of a line, with a checksum that tells whether the file is still the same one."""
+    """The start of a line, with a checksum that shows whether the file is still the same one."""
 
     offset: int = 0
     check: int = 0
@@ -160,7 +160,7 @@ def _start_of_tail(descriptor: int, size: int, tail: int | None) -> int:
 
 
 def _rest_of_line(descriptor: int) -> int:
-    """Reads on and counts the bytes through the next line break. Returns 0 if there is none yet."""
+    """Counts the bytes up to and including the next line break, or returns 0 if there is none."""
     length, count = 0, 2**14
     while piece := os.read(descriptor, count):
         if (end := piece.find(b"\n")) >= 0:

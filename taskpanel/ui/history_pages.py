@@ -19,7 +19,7 @@ from taskpanel.operations.edits.recording import origin_of, restore_run
 from taskpanel.settings.keys import Need, Scope
 from taskpanel.store.view import View
 from taskpanel.tasks.plain import PlainTask
-from taskpanel.text import duration, local_time, restore_summary
+from taskpanel.text import local_time, restore_summary
 from taskpanel.ui.menu import Menu, Question, Sheet
 from taskpanel.ui.panel import Panel
 from taskpanel.ui.review_pages import DiffPage
@@ -32,7 +32,7 @@ _DAY_SECONDS = 86400
 _PROGRESS_SECONDS = 0.5
 
 
-def _likeliest(runs: list[Run], view: View) -> int:
+def _first_selected(runs: list[Run], view: View) -> int:
     """Returns the index of the run in which the shown list lost tasks, or else of its newest."""
     known, departure = view.choice.list, view.snapshot.departure
     path = origin_of(known, restorable=True).path if known else None
@@ -48,7 +48,7 @@ class _HistoryPage(Sheet):
     scope = Scope.HISTORY
 
     def selected(self) -> tuple[Run, PlainTask | None]:
-        """Returns the run that the page is on, and the task if it is on one."""
+        """Returns the selected run, and the selected task if there is one."""
         raise NotImplementedError
 
     @property
@@ -147,7 +147,7 @@ class RunsPage(_HistoryPage, Menu[Run]):
 
     async def _fill(self) -> None:
         runs = await asyncio.to_thread(self.history.runs, RUNS_SHOWN)
-        start = _likeliest(runs, self.panel.view)
+        start = _first_selected(runs, self.panel.view)
         if self.items and self._has_moved:
             start = next((at for at, run in enumerate(runs) if run.id == self.chosen.id), start)
         self.items, self.scroller.cursor = runs, start
@@ -213,8 +213,7 @@ class Timeline:
         right = failure + gap(1 if failure and self._owner_cells else 0)
         right += fitted(owner, min(self._owner_cells, width // 4), glyphs.ellipsis)
         if self._end > self._start:
-            took = "" if past.working_seconds is None else duration(past.working_seconds)
-            right += span(took.rjust(4), FAINT)
+            right += span(past.took.rjust(4), FAINT)
             if width >= _TRACK_FROM_WIDTH:
                 right += gap(1) + self._track(past, width // 3, context)
         return spread(left, right, width, glyphs.ellipsis)
@@ -234,16 +233,15 @@ def past_task_lines(
     past: RecordedTask, project: Path | None, width: int, context: RowContext
 ) -> list[Line]:
     """Draws all that history has of one task."""
-    task, seconds = past.task, past.working_seconds
-    status = "deleted" if past.deleted else task.other_status or task.status.replace("_", " ")
+    task = past.task
     facts = (
         ("Owner", task.owner or ""),
         ("Started", local_time(past.spans[0][0]) if past.spans else ""),
-        ("Took", "" if seconds is None else duration(seconds)),
+        ("Took", past.took),
         ("Was", "\n".join(past.former_subjects)),
     )
     lines = indented(wrapped(task.subject, width - 2, STRONG))
-    lines += fact_lines([("Status", status)], width, context)
+    lines += fact_lines([("Status", past.status_words)], width, context)
     description = section("Description", task.description, width, context.glyphs)
     lines += work_lines(past.evidence._replace(project=project), description, facts, width, context)
     return [clipped(line, width) for line in lines]

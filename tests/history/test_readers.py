@@ -21,7 +21,7 @@ STALLS = """
 from taskpanel.history import archive, importing
 from taskpanel.settings.model import Settings
 import os
-importing.SHARED_FROM_BYTES, os.cpu_count = 0, lambda: 2
+importing.PARALLEL_BYTES, os.cpu_count = 0, lambda: 2
 stall = lambda *_: (print("reading", flush=True), input())
 importing.catch_up(archive.History(), Settings(), stall, may_use_all_cores=True)
 """
@@ -30,7 +30,7 @@ importing.catch_up(archive.History(), Settings(), stall, may_use_all_cores=True)
 @pytest.fixture
 def long_talks(config, shop, monkeypatch):
     """They tell more than a pipe holds, so their readers are still at work when we act."""
-    monkeypatch.setattr(importing, "SHARED_FROM_BYTES", 0)
+    monkeypatch.setattr(importing, "PARALLEL_BYTES", 0)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     for digit in range(1, 7):
         Conversation(config, shop, 100.0, session_id(digit)).create(1, description="x" * 900_000)

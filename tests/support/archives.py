@@ -36,7 +36,7 @@ def in_history(history):
 
 def assert_readers_agree(monkeypatch, folder):
     """Other processes import from this home's transcripts just what this one does."""
-    monkeypatch.setattr(importing, "SHARED_FROM_BYTES", 0)
+    monkeypatch.setattr(importing, "PARALLEL_BYTES", 0)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     alone, shared = History(folder / "alone"), History(folder / "shared")
     assert importing.catch_up(alone, Settings())

@@ -31,11 +31,11 @@ class Span(NamedTuple):
     """Says which part of a transcript to read. The default is all of it."""
 
     cursor: Cursor | None = None
-    """Read on from where an earlier batch ended."""
+    """Resume where an earlier batch ended."""
     tail: int | None = None
     """With no cursor, begin about this many bytes before the end."""
     is_plan_only: bool = False
-    """Events that say nothing of the plan may be left out."""
+    """Events that are not about the plan may be left out."""
     markers: tuple[bytes, ...] = ()
     """If given, a record with none of these bytes may be skipped, unless it ends an open call."""
     is_for_counting: bool = False
@@ -63,11 +63,11 @@ class Translator(ABC):
     plan_markers: ClassVar[tuple[bytes, ...]] = ()
     """A search for plans reads only the lines that hold one of these, or follow an open call."""
     info_markers: ClassVar[tuple[bytes, ...]] = ()
-    """A reading from the middle is first given the last earlier line with one of these."""
+    """When reading starts mid-file, the last earlier line with one of these is translated first."""
     info_from_tail: ClassVar[int] = 0
-    """A reading of a shorter tail than this does without that search."""
+    """That line is not searched for if the tail to read has fewer bytes than this."""
     skipped_marker: ClassVar[bytes] = b""
-    """A line with this near its start tells nothing, and is so common that it is not parsed."""
+    """A line with this near its start gives no event, and is so common that it is not parsed."""
 
     def __init__(self, info: TranscriptInfo, notes: dict[str, Any]) -> None:
         self.info = info._replace(**field(notes, "info", Record()))
@@ -77,7 +77,7 @@ class Translator(ABC):
         self.open_calls: dict[str, ToolCall] = {}
         """The calls that await a result, by id. A cursor stays before them, to read them again."""
         self.written = 0.0
-        """When the file was last written, which can stand for a time that a record lacks."""
+        """When the file was last written, which is used for a record that has no time."""
         self.is_cut = False
         """Whether the record is only the beginning of a line that is too long."""
         self.span = Span()
@@ -85,7 +85,7 @@ class Translator(ABC):
 
     @abstractmethod
     def translate(self, record: Record) -> Iterable[AgentEvent]:
-        """Returns the events that this record tells of."""
+        """Returns the events for this record."""
 
     def is_aside(self, record: Record) -> bool:
         """Whether a record that gave no event is of a kind that we know and ignore.
@@ -112,7 +112,7 @@ class Translator(ABC):
         return checkout_of(cwd).project
 
     def call_with_handle(self, handle: str) -> ToolCall | None:
-        """Returns the open call that runs on in the background under this id."""
+        """Returns the open call that continues in the background under this id."""
         return next((e for e in self.open_calls.values() if e.handle == handle != ""), None)
 
     def note_whether_copied(self, at: float) -> None:

@@ -67,7 +67,7 @@ _MOST_PROMPTS = 20
 
 class ClaudeTranslator(Translator):
     plan_markers = (b'"newTodos"', b'"task', b'"name":"Task')
-    # A short tail only tells the state, and a running agent's folder is known from elsewhere.
+    # A short tail is read only for the state, and a running agent's folder is known from elsewhere.
     info_markers, info_from_tail = (b'"relocatedCwd"',), 2**21
     skipped_marker = b',"type":"progress","data":{'
 
@@ -87,7 +87,7 @@ class ClaudeTranslator(Translator):
         if kind == "assistant" or kind == "user":
             return self._message(record, kind, at)
         if self.info.cwd is None and "cwd" in record:
-            self._follow_context(record, at)
+            self._update_info(record, at)
         match kind:
             case "system" if record.get("subtype") == "turn_duration" and self._is_own(record):
                 return [TurnEnded(_id_of(record, at), at)]
@@ -97,7 +97,7 @@ class ClaudeTranslator(Translator):
                     self.notes.setdefault("opened", iso_field(record, "timestamp") or 0.0)
                 return self._notified(field(record, "content", ""), at)
             case "attachment":
-                # A subagent hears here that its background command has ended.
+                # A subagent is notified here that its background command has ended.
                 return self._notified(field(record.get("attachment"), "prompt", ""), at)
             case "call-started":
                 self._run_times[field(record, "toolUseId", "")] = at
@@ -131,7 +131,7 @@ class ClaudeTranslator(Translator):
         return self.info.is_subagent or not record.get("isSidechain")
 
     def _message(self, record: Record, kind: str, at: float) -> list[AgentEvent]:
-        self._follow_context(record, at)
+        self._update_info(record, at)
         read = self._reply if kind == "assistant" else self._user_message
         found = read(record, field(record, "message", {}), at)
         self._last_message_at = at
@@ -150,10 +150,10 @@ class ClaudeTranslator(Translator):
         if name and name != self.info.list.name:
             self.info = self.info._replace(list=self._ledger(name))
 
-    def _follow_context(self, record: Record, at: float) -> None:
+    def _update_info(self, record: Record, at: float) -> None:
         get, notes = record.get, self.notes
         if self.info.cwd is None and (cwd := folder_field(record, "cwd")):
-            self._take_opening(record, cwd, at)
+            self._read_first_record(record, cwd, at)
         # A fork repeats old messages under its own id, but some still name their first session.
         if "forkedFrom" in record or "is_branch" in notes:
             # `/branch` marks each copy. Its new messages go on naming the first session.
@@ -181,7 +181,7 @@ class ClaudeTranslator(Translator):
             notes["team"] = field(record, "teamName", "")
         self._use_team(notes.get("team", ""))
 
-    def _take_opening(self, record: Record, cwd: Path, at: float) -> None:
+    def _read_first_record(self, record: Record, cwd: Path, at: float) -> None:
         info = self.info
         member = field(record, "agentName", "") if record.get("teamName") else ""
         self.info = info._replace(
@@ -254,7 +254,7 @@ class ClaudeTranslator(Translator):
                 found += self._permission_wait(record, call, began, at)
             found.append(events.CallEnded(call_id, at))
             # A reading may begin between a call and its result.
-            call = call or self._call(call_id, at, _call_behind(details), record)
+            call = call or self._call(call_id, at, _call_from_result(details), record)
             if call.action != "read":
                 found += self._results(call, block, details, at)
         return found
@@ -384,7 +384,7 @@ class ClaudeTranslator(Translator):
         return call.ran(at, exit_code, output, is_cut or self.is_cut or " truncated] ..." in output)
 
     def _notified(self, text: str, at: float) -> list[AgentEvent]:
-        """Returns a background command's end if the text tells of one, which omits its output."""
+        """Returns a background command's end if the text is its notice, which has no output."""
         if not text.startswith("<task-notification>") or not _tagged(text, "status"):
             return []
         status = re.search(r"exit code (-?\d{1,10})\)?$", _tagged(text, "summary"))
@@ -408,7 +408,7 @@ def _folder(text: str) -> Path | None:
     return folder_field({"cwd": text}, "cwd")
 
 
-def _call_behind(details: Record | None) -> Record:
+def _call_from_result(details: Record | None) -> Record:
     """Infers a call's block from its result."""
     if details and "structuredPatch" in details:
         return {"name": "Edit", "input": {"file_path": details.get("filePath")}}
