@@ -65,7 +65,7 @@ class Snapshot:
         return tuple(model_of(entry.task) for entry in self._table.entries)
 
     def open_blockers(self, task_id: str) -> tuple[str, ...]:
-        """Return the ids of the unfinished tasks that block this one."""
+        """Returns the ids of the unfinished tasks that block this one."""
         entry = self._table.get(task_id)
         return entry.open_blockers if entry else ()
 
@@ -110,7 +110,7 @@ class TaskList:
         blocked_by: Iterable[str] = (),
         blocks: Iterable[str] = (),
     ) -> Task:
-        """Add a pending task under the next id."""
+        """Adds a pending task under the next id."""
         edit = self._editor().create(
             subject,
             description=description,
@@ -126,7 +126,7 @@ class TaskList:
         return model_of(read_entry(LedgerReader(self.folder), str(task_id))[0])
 
     def list(self, *, ready: bool = False) -> builtins.list[Task]:
-        """Return the tasks in id order, or with `ready` only the pending and unblocked ones."""
+        """Returns the tasks in id order, or with `ready` only the pending and unblocked ones."""
         table, _ = read_once(LedgerReader(self.folder))
         entries = table.groups[Group.READY] if ready else table.entries
         return [model_of(entry.task) for entry in entries]
@@ -146,7 +146,7 @@ class TaskList:
         remove_blocked_by: Iterable[str] = (),
         remove_blocks: Iterable[str] = (),
     ) -> Task:
-        """Change the given fields of a task, and return it.
+        """Changes the given fields of a task, and returns it.
 
         `owner=""` removes the owner, and a None in `metadata` removes its key.
         """
@@ -166,29 +166,29 @@ class TaskList:
         return model_of(edit.task)
 
     def claim(self, task_id: str | None = None, *, owner: str) -> Task:
-        """Give a task to `owner`, start it and return it. With no id, take the first ready one."""
+        """Gives a task, or else the first that is ready, to `owner`, starts it and returns it."""
         return model_of(self._editor().claim(None if task_id is None else str(task_id), owner).task)
 
     def delete(self, task_id: str) -> Task:
-        """Save a task to history, delete it, and take it out of other tasks' dependencies."""
+        """Saves a task to history, deletes it, and takes it out of other tasks' dependencies."""
         editor = editor_outside_panel(self._ref, Settings(), history_for(load_settings()))
         return model_of(editor.delete(str(task_id)).task)
 
     def import_checklist(self, text: str, *, chain: bool = False) -> builtins.list[Task]:
-        """Add a task for each item of a Markdown list, or none on failure, and return them.
+        """Adds a task for each item of a Markdown list, or none on failure, and returns them.
 
         With `chain`, each blocks the next.
         """
         return list(map(model_of, self._editor().import_checklist(text, chain=chain).tasks))
 
     def carry_from(self, source: "TaskList") -> builtins.list[Task]:
-        """Copy those unfinished tasks of `source` that have no copy here, and return the copies."""
+        """Copies the unfinished tasks of `source` that have no copy here. Returns the copies."""
         if not isinstance(source, TaskList):
             raise TypeError("give the source as a TaskList")
         return list(map(model_of, self._editor().carry_from(source._ref).tasks))
 
     def subscribe(self, listener: Callable[[Snapshot], object]) -> Callable[[], None]:
-        """Call `listener` on a background thread, now and on each change.
+        """Calls `listener` on a background thread, now and on each change.
 
         It returns a function that stops the calls. Subscribing only reads: it records no history
         and resets nothing.
@@ -246,11 +246,11 @@ class Agents:
         self._settings = load_settings({"config_dir": config_dir and os.fspath(config_dir)})
 
     def list(self) -> builtins.list[Agent]:
-        """Return the running agents, with those that need the user first."""
+        """Returns the running agents, with those that need the user first."""
         return list(map(_public, Machine(self._settings).scan().progress()))
 
     def subscribe(self, listener: Callable[[builtins.list[Agent]], object]) -> Callable[[], None]:
-        """Call `listener` with the agents on a background thread, now and on each change.
+        """Calls `listener` with the agents on a background thread, now and on each change.
 
         It returns a function that stops the calls.
         """
@@ -279,7 +279,7 @@ class _Mailbox(Generic[T]):
         self._is_open = True
 
     def post(self, item: T, *, is_milestone: bool = False) -> None:
-        """Queue an item in place of the last one that still waits.
+        """Queues an item in place of the last one that still waits.
 
         A milestone, such as a completed list, is replaced only by another milestone.
         """
@@ -292,7 +292,7 @@ class _Mailbox(Generic[T]):
                 self._thread.start()
 
     def close(self) -> None:
-        """Stop deliveries, and wait for a call under way unless the caller is itself a listener."""
+        """Stops deliveries, and waits for a call under way unless the caller is a listener."""
         with self._lock:
             self._is_open, thread = False, self._thread
         if thread and threading.current_thread().name != _THREAD_NAME:
@@ -313,25 +313,27 @@ class _Mailbox(Generic[T]):
 
 
 class _OneLedger:
+    """Subscribes to one ledger in the store, and posts a `Snapshot` of each change."""
+
     deadline = math.inf
 
     def __init__(self, ref: ListRef, mailbox: _Mailbox[Snapshot]) -> None:
         self._ref, self._mailbox = ref, mailbox
         statuses = partial(last_statuses, ref, settings=Settings(str(ref.path.parent.parent)))
         self._wanted = [WatchedList(KnownList(ref), partial(LedgerReader, ref.path), statuses)]
-        self._told: ListSnapshot | None = None
+        self._posted: ListSnapshot | None = None
 
     def wanted(self) -> list[WatchedList]:
         return self._wanted
 
     def receive(self, lists: Mapping[ListRef, ListSnapshot]) -> None:
-        if (new := lists[self._ref]) is not self._told:
-            self._told = new
+        if (new := lists[self._ref]) is not self._posted:
+            self._posted = new
             snapshot = Snapshot(new.done, new.total, new.complete, new.problems, new.table)
             self._mailbox.post(snapshot, is_milestone=new.complete)
 
     def crashed(self, error: Exception) -> None:
-        """Do nothing. The store logs the error, and the next subscription starts it again."""
+        """Does nothing. The store logs the error, and the next subscription starts it again."""
 
 
 def _subscribe(subscriber: Subscriber, mailbox: _Mailbox[Any]) -> Callable[[], None]:

@@ -181,7 +181,7 @@ class _PlainSchema(GenerateJsonSchema):
 
 
 def serve(open_editor: Callable[[], ListEditor], owner: str | None, version: str) -> None:
-    """Serve on stdin and stdout until the client closes them, or SIGINT arrives.
+    """Serves on stdin and stdout until the client closes them, or SIGINT arrives.
 
     `open_editor` runs for each call, which fails if it raises. `owner` is a claim's default owner.
     """
@@ -212,7 +212,7 @@ def serve(open_editor: Callable[[], ListEditor], owner: str | None, version: str
 
 
 async def _exit() -> None:
-    """Let the calls under way finish and release their locks, and then end the process."""
+    """Lets the calls under way finish and release their locks, and then ends the process."""
     await asyncio.get_running_loop().shutdown_default_executor()
     # A normal exit would wait for the SDK's thread, which is blocked in a read of stdin.
     os._exit(128 + signal.SIGINT)

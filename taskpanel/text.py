@@ -53,7 +53,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    """Return a sentence that suggests the closest known name, or else lists them all."""
+    """Returns a sentence that suggests the closest known name, or else lists them all."""
     import difflib
 
     close = difflib.get_close_matches(name[:60], known, n=1)
@@ -69,7 +69,7 @@ def duration(seconds: float) -> str:
 
 
 def parse_duration(text: str, unit: str = "s") -> float:
-    """Convert a text such as "10m" or "8h" to a number of `unit`s, or raise ValueError.
+    """Converts a text such as "10m" or "8h" to a number of `unit`s, or raises ValueError.
 
     A bare number is taken to be in that unit already.
     """

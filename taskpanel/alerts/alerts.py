@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from taskpanel.alerts.event_command import EventCommand
-from taskpanel.alerts.settling import AgentChanges, Completions, Deaths
+from taskpanel.alerts.settling import AgentChanges, Completions, GoneChanges
 from taskpanel.alerts.wording import BELL, message, notification
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
@@ -18,7 +18,7 @@ from taskpanel.store.events import Change
 from taskpanel.store.view import View
 from taskpanel.system import tmux
 
-# Several agents can call at the same moment, and one bell is enough for them all.
+# Several agents can need the user at once, and one bell is enough for them all.
 _RING_GAP_SECONDS = 1.0
 # An agent completes its list, writes a summary and goes idle. The notification of the list waits
 # this long for that.
@@ -95,13 +95,13 @@ class Alerts:
         """`write` sends a control sequence to the terminal."""
         self._settings, self._clock, self._write = settings, clock, write
         self._agents, self._completions = AgentChanges(clock.wall()), Completions()
-        self._deaths, self._sent = Deaths(), _SentAlerts(clock)
+        self._gone, self._sent = GoneChanges(), _SentAlerts(clock)
         self._command = EventCommand(settings.on_event or "")
         self._rang = -math.inf
         self._signals: list[_Signal] = []
         self._completed: dict[str, tuple[float, Change]] = {}
         """The completions whose notification waits for the end of the turn, by the agent's id."""
-        self._told_idle: dict[str, float] = {}
+        self._notified_idle: dict[str, float] = {}
 
     @property
     def deadline(self) -> float:
@@ -129,7 +129,7 @@ class Alerts:
                 self._signals.append(_Signal(event, None, True, now))
         own = {agent.id for agent in view.choice.agents}
         agents = [a for a in self._agents.settled(view, now) if all_agents or a.id in own]
-        agents += self._deaths.new(view, all_agents=all_agents)
+        agents += self._gone.new(view, all_agents=all_agents)
         completions = self._completions.settled(now)
         states = [Change("agent.state", agent, agent.list.ref) for agent in agents]
         for change in completions + states:
@@ -152,21 +152,21 @@ class Alerts:
 
         A list that completes and its agent going idle are merged into one notification.
         """
-        told = self._told_idle.items()
-        self._told_idle = {key: at for key, at in told if now - at < _SAME_EVENT_SECONDS}
+        notified = self._notified_idle.items()
+        self._notified_idle = {key: at for key, at in notified if now - at < _SAME_EVENT_SECONDS}
         for change in completions:
             if change.agent is None:
                 self._signal(_event_of(change), change, view, now)
-            elif change.agent.id not in self._told_idle:
+            elif change.agent.id not in self._notified_idle:
                 self._completed[change.agent.id] = now + MERGE_SECONDS, change
         for change in states:
             event, agent = _event_of(change), change.agent
             if agent and agent.state == "idle":
-                self._told_idle[agent.id] = now
+                self._notified_idle[agent.id] = now
                 if (held := self._completed.pop(agent.id, None)) and not agent.error:
                     change = held[1]._replace(agent=agent)
             elif agent and agent.needs_user and (held := self._completed.get(agent.id)):
-                # The user is being called anyway, and may take any time to answer.
+                # The user is alerted anyway, and may take any time to answer.
                 self._completed[agent.id] = math.inf, held[1]
             self._signal(event, change, view, now)
         running = {each.agent.id: each.agent for each in view.agents}
@@ -209,7 +209,7 @@ def _event_of(change: Change) -> _AlertKey:
     if agent is None or change.type == "list.completed":
         return (change.type, change.ref.key), _SAME_EVENT_SECONDS
     if agent.state == "gone":
-        # Each panel can take another moment for the time at which the agent went.
+        # Panels can disagree on when the agent exited, so the key has no time.
         return (agent.id, agent.state, agent.session), _DAY
     at = agent.own_since
     return (agent.id, agent.state, at), _SAME_EVENT_SECONDS if at is None else _DAY

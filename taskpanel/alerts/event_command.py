@@ -15,7 +15,7 @@ from taskpanel.shapes import Record
 
 MOST_RUNNING, MOST_QUEUED = 4, 64
 # Commands run in order, but one that takes longer than this stops holding up the next.
-TURN_SECONDS = 1.0
+ORDER_SECONDS = 1.0
 LONGEST_SECONDS = 30.0
 SLOW_SECONDS = 5.0
 _POLL_SECONDS = 0.05
@@ -44,13 +44,13 @@ class EventCommand:
                 self.failure = _failure(status) if now - started < LONGEST_SECONDS else _TOO_LONG
             elif now - started >= LONGEST_SECONDS:
                 _kill(process)
-        while self._queue and len(self._running) < MOST_RUNNING and not self._is_in_turn(now):
+        while self._queue and len(self._running) < MOST_RUNNING and not self._holds_up_next(now):
             self._start(now)
-        pause = _POLL_SECONDS if self._is_in_turn(now) else 10 * _POLL_SECONDS
+        pause = _POLL_SECONDS if self._holds_up_next(now) else 10 * _POLL_SECONDS
         self.deadline = now + pause if self._running else math.inf
 
     def close(self, now: float) -> None:
-        """Kill the slow runs, start as many queued ones as may run at once, and drop the rest.
+        """Kills the slow runs, starts as many queued ones as may run at once, and drops the rest.
 
         Recent runs are left to finish, since the last alert often comes as the panel closes.
         """
@@ -63,8 +63,8 @@ class EventCommand:
         self._queue.clear()
         self.deadline = math.inf
 
-    def _is_in_turn(self, now: float) -> bool:
-        return any(now - started < TURN_SECONDS for started in self._running.values())
+    def _holds_up_next(self, now: float) -> bool:
+        return any(now - started < ORDER_SECONDS for started in self._running.values())
 
     def _start(self, now: float) -> None:
         line = json.dumps(self._queue.popleft()) + "\n"

@@ -11,7 +11,7 @@ from taskpanel.tasks.source import ListRef
 
 # A state can flicker for some 50 ms, and the reason for a wait is written just after it.
 SETTLE_SECONDS = 0.6
-_MOST_LEFT = 100
+_MOST_DEPARTED = 100
 
 _AlertState = State | Literal["failed", "interrupted"]
 """An error is a state of its own, since a request can fail before the agent is seen to work."""
@@ -43,10 +43,10 @@ class _Tracked:
             return False
         state = self.settled if agent and agent.waits_in_own_dialog else _alert_state(agent)
         since, turn_started = (agent.own_since, agent.turn_started) if agent else (None, None)
-        # It can leave a state and come to it again unseen: out of reach, or in a retry that fails.
-        has_come_again = self.was_out_of_reach and agent and since != self.since
+        # It can leave a state and return to it unseen, while out of reach or in a failed retry.
+        has_reentered = self.was_out_of_reach and agent and since != self.since
         has_failed_again = state == "failed" and turn_started != self.turn_started
-        if state == self.settled and (has_come_again or has_failed_again):
+        if state == self.settled and (has_reentered or has_failed_again):
             self.settle("working")
         self.since, self.was_out_of_reach = since, False
         if state != self.seen:
@@ -65,7 +65,7 @@ class AgentChanges:
     """Tracks every agent's state, shown or not, so that switching lists raises no old alert."""
 
     def __init__(self, began: float) -> None:
-        self._began, self._has_looked = began, False
+        self._began, self._has_had_view = began, False
         self._tracked: dict[str, _Tracked] = {}
 
     @property
@@ -81,12 +81,12 @@ class AgentChanges:
         for key, agent in alive.items():
             if key not in self._tracked:
                 self._tracked[key] = _Tracked(turn_started=agent.turn_started)
-                is_news = self._has_looked and (agent.since or math.inf) >= self._began
-                if not (is_news or agent.waits_in_own_dialog):
+                began_since_start = self._has_had_view and (agent.since or math.inf) >= self._began
+                if not (began_since_start or agent.waits_in_own_dialog):
                     self._tracked[key].settle(_alert_state(agent))
         found = {key for key, each in self._tracked.items() if each.follow(alive.get(key), now)}
         self._tracked = {key: each for key, each in self._tracked.items() if each.settled != "gone"}
-        self._has_looked = self._has_looked or view.snapshot.loaded or bool(alive)
+        self._has_had_view = self._has_had_view or view.snapshot.loaded or bool(alive)
         return [agent for key, agent in alive.items() if key in found]
 
     def is_in_turn(self, agent_id: str) -> bool:
@@ -100,8 +100,8 @@ def _alert_state(agent: Agent | None) -> _AlertState:
     return "failed" if agent.error else "interrupted" if agent.was_interrupted else agent.state
 
 
-class Deaths:
-    """Detects the agents that die with work undone, among those that the panel has seen running."""
+class GoneChanges:
+    """Detects the agents that exit with work undone, among those that the panel saw running."""
 
     def __init__(self) -> None:
         self._is_own: dict[str, bool] = {}
@@ -114,7 +114,7 @@ class Deaths:
         running = {agent.id: agent.id in own for agent, *_ in view.agents}
         # An agent can leave the view a moment before its process ends.
         left = [pair for pair in self._is_own.items() if pair[0] not in running]
-        self._is_own = dict(left[-_MOST_LEFT:]) | running
+        self._is_own = dict(left[-_MOST_DEPARTED:]) | running
         return found
 
 
@@ -130,7 +130,7 @@ class Completions:
         return min((due for due, _ in self._pending.values()), default=math.inf)
 
     def note(self, view: View, now: float, *, all_agents: bool) -> list[ListRef]:
-        """Record a view, and return the lists that have just finished.
+        """Records a view, and returns the lists that have just finished.
 
         It also queues their alerts, which `settled` returns after a short delay.
         """
@@ -174,7 +174,7 @@ class Completions:
 
 
 def _ending(snapshot: ListSnapshot) -> str | None:
-    """Return "finished", "lost" or "unseen" for a list that has ended, or else None.
+    """Returns "finished", "lost" or "unseen" for a list that has ended, or else None.
 
     A list can be cleared so soon that no view shows it complete.
     """

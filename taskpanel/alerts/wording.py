@@ -33,7 +33,7 @@ def message(change: Change, failing: Sequence[str] = ()) -> str:
 
 
 def notification(text: str, environment: Mapping[str, str]) -> str:
-    """Build the escape sequence that shows `text` as a desktop notification in this terminal.
+    """Builds the escape sequence that shows `text` as a desktop notification in this terminal.
 
     `text` must hold no control characters. Only one form is sent, since some terminals would show a
     notification for each.
@@ -57,7 +57,7 @@ def _is_vs_code(environment: Mapping[str, str]) -> bool:
 
 
 def terminal_title(view: View, all_agents: bool) -> str:
-    """Return the terminal's title. The state comes first, as a narrow tab shows only the start."""
+    """Returns the terminal's title. The state comes first, as a narrow tab shows only the start."""
     return f"{_of_all(view) if all_agents else _of_list(view)} - taskpanel".removeprefix(" - ")
 
 

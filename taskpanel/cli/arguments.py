@@ -116,7 +116,7 @@ def add_tethered(parser: ArgumentParser) -> None:
 
 
 def remotes_of(options: Namespace, settings: Settings) -> list[Remote]:
-    """Return the hosts of `--remote`, and with `--remotes` those in the settings.
+    """Returns the hosts of `--remote`, and with `--remotes` those in the settings.
 
     A command that does not define `--remotes` always gets those in the settings.
     """

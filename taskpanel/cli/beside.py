@@ -59,7 +59,7 @@ def beside(options: Namespace) -> None:
     # This is set for any command, since a wrapper or an alias can hide which agent it starts.
     variables = {**given, TOOLS_VARIABLE: "1"}
     flags = [*options_given(options), *options_given(options, ["config_dir"])]
-    if warning := options.list and _overruled(options.list, settings):
+    if warning := options.list and _override_warning(options.list, settings):
         _warn(warning)
     if os.name == "nt" or not shutil.which("tmux"):
         print("tmux is not available. Run these in two terminals:", file=sys.stderr)
@@ -72,7 +72,7 @@ def beside(options: Namespace) -> None:
         # The agent's screen soon covers what we printed.
         flags += [f"--warning={warning}"] if warning else []
         _open_panel(flags, {**os.environ, **given}, settings)
-        _become(command, environment | _for_teammates(command, environment))
+        _exec(command, environment | _for_teammates(command, environment))
     else:
         flags += options_given(options, ["list", "pane_size", "pane_side"])
         again = [*OURSELVES, "beside", *flags, "--", *options.command]
@@ -94,7 +94,7 @@ def launch(options: Namespace) -> NoReturn:
     command, environment, cwd = json.loads(Path(options.file).read_text())
     os.unlink(options.file)
     os.chdir(cwd)
-    _become(command, environment | {n: os.environ[n] for n in _SET_BY_TMUX if n in os.environ})
+    _exec(command, environment | {n: os.environ[n] for n in _SET_BY_TMUX if n in os.environ})
 
 
 def _variables(named: str | None, settings: Settings) -> dict[str, str]:
@@ -107,7 +107,7 @@ def _variables(named: str | None, settings: Settings) -> dict[str, str]:
     return given
 
 
-def _overruled(named: str, settings: Settings) -> str | None:
+def _override_warning(named: str, settings: Settings) -> str | None:
     winner = finding.list_in_settings(config_folder(settings.config_dir), Path.cwd())
     if winner and folder_name(winner) != folder_name(named):
         return (
@@ -187,7 +187,7 @@ def _launcher(command: Sequence[str], environment: Mapping[str, str]) -> Iterato
         raise
 
 
-def _become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+def _exec(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
     # Python ignores these, and the agent would inherit that.
     for name in ("SIGPIPE", "SIGXFSZ"):
         signal.signal(getattr(signal, name), signal.SIG_DFL)

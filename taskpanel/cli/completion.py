@@ -56,7 +56,7 @@ def complete_arguments(parser: ArgumentParser) -> None:
 
 
 def complete(options: Namespace) -> None:
-    """Print the candidates for the last word. Users' installed scripts rely on this output."""
+    """Prints the candidates for the last word. Users' installed scripts rely on this output."""
     *before, current = options.words or [""]
     # From 4.0, bash makes three words of --list=auth.
     before, current = [word for word in before if word != "="], current.removeprefix("=")

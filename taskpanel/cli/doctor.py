@@ -1,4 +1,4 @@
-"""`doctor`: what is there, what is wrong, and what to do about it."""
+"""`doctor` checks the set-up, and says how to fix each fault."""
 
 import os
 import platform

@@ -34,7 +34,7 @@ from taskpanel.tasks.source import ListRef
 from taskpanel.text import counted
 from taskpanel.work.evidence import Evidence
 
-_LONGEST_NAP, _REPEAT_SECONDS, _HEARTBEAT_SECONDS = 60.0, 0.1, 3.0
+_LONGEST_SLEEP, _REPEAT_SECONDS, _HEARTBEAT_SECONDS = 60.0, 0.1, 3.0
 _PRINTING = threading.Lock()
 VANISHED, NOT_SEEN, TIMED_OUT = 3, 8, 124
 _STATUS_OF_STATE = {"gone": 5, "waiting": 6, "idle": 7}
@@ -75,7 +75,7 @@ def views_of(
             yield (last := view)
             if (now := time.monotonic()) >= deadline:
                 return
-            until = min(deadline, repeat_at() if repeat_at else math.inf, now + _LONGEST_NAP)
+            until = min(deadline, repeat_at() if repeat_at else math.inf, now + _LONGEST_SLEEP)
             with suppress(Empty):
                 view = views.get(timeout=max(until - now, 0.0))
         raise view
@@ -84,7 +84,7 @@ def views_of(
 
 
 def _when_reader_goes(call: Callable[[], object]) -> None:
-    """If stdout is a pipe or a socket, run `call` on another thread once its other end closes.
+    """If stdout is a pipe or a socket, runs `call` on another thread once its other end closes.
 
     Without this, a command would notice only at its next write, which may be hours away.
     """

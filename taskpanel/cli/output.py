@@ -26,7 +26,7 @@ def print_json(value: object) -> None:
 
 
 def print_message(fields: Record) -> None:
-    """Print `fields` as one line of JSON with the format and the time, for another taskpanel.
+    """Prints `fields` as one line of JSON with the format and the time, for another taskpanel.
 
     `agents --follow --json` prints the same lines. With no fields, the line is a heartbeat.
     """
@@ -39,7 +39,7 @@ def glyphs_for(settings: Settings) -> Glyphs:
 
 
 def task_line(mark: str, task: PlainTask, text: str, id_cells: int, *notes: str) -> str:
-    """Format a task as one line. It is never cut short, since a pipe has no width."""
+    """Formats a task as one line. It is never cut short, since a pipe has no width."""
     parts = (text, f"@{task.owner}" if task.owner else "", task.other_status or "", *notes)
     return clean(f"{mark} {task.id:<{id_cells}} " + "  ".join(filter(None, parts)))
 
@@ -51,7 +51,7 @@ def print_list(
     glyphs: Glyphs | None,
     outdated: str | None,
 ) -> None:
-    """Print a list as text, or as JSON if `glyphs` is None."""
+    """Prints a list as text, or as JSON if `glyphs` is None."""
     if outdated:
         note(f"This plan is old: {outdated}")
     if glyphs is None:
@@ -76,7 +76,7 @@ def print_list(
 
 
 def print_columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
-    """Print a table without its empty columns. `right` lists the columns to align right."""
+    """Prints a table without its empty columns. `right` lists the columns to align right."""
     from rich.cells import cell_len
 
     cleaned = [[clean(cell) for cell in row] for row in rows]

@@ -107,7 +107,7 @@ class Parser(ArgumentParser):
 
 
 def parse(arguments: Sequence[str]) -> Namespace:
-    """Return the options, with the command's function as `run` and its parser as `parser`."""
+    """Returns the options, with the command's function as `run` and its parser as `parser`."""
     name, rest = _command_of(list(arguments))
     parser = parser_of(name) if name else _overview()
     if inner := parser.subcommands:
@@ -140,7 +140,7 @@ def parser_of(name: str) -> Parser:
 def first_word(
     arguments: Sequence[str], takes_value: Collection[str] = _OPTIONS_WITH_VALUE
 ) -> int | None:
-    """Find the index of the first argument that is neither an option nor an option's value."""
+    """Finds the index of the first argument that is neither an option nor an option's value."""
     for at, argument in enumerate(arguments):
         if argument == "--":
             break
@@ -150,7 +150,7 @@ def first_word(
 
 
 def _command_of(arguments: list[str]) -> tuple[str | None, list[str]]:
-    """Return the command's name, which may follow options, and the other arguments.
+    """Returns the command's name, which may follow options, and the other arguments.
 
     The default is `watch`. The name is None for the program's own `--help` or `--version`.
     """
@@ -177,7 +177,7 @@ def _hint(options: Namespace, extra: list[str]) -> str:
 
 
 def _overview() -> Parser:
-    """Build the parser that answers `taskpanel --help` and `taskpanel --version`."""
+    """Builds the parser that answers `taskpanel --help` and `taskpanel --version`."""
     sections = ["A live panel for coding agents: their tasks, and which of them needs you."]
     for heading, commands in GROUPS.items():
         rows = (f"  {name:<12}{command.summary}" for name, command in commands.items())

@@ -20,7 +20,7 @@ from taskpanel.agents.lists.requests import request_for
 from taskpanel.agents.model import Agent, AgentProgress, progress_of
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES
 from taskpanel.cli import arguments
-from taskpanel.cli.target import Reading, caveat, choose, read_choice
+from taskpanel.cli.target import ListReading, caveat, choose, read_choice
 from taskpanel.clock import Clock
 from taskpanel.errors import TaskpanelError
 from taskpanel.operations.state.gone import GoneAgents, failure_stands
@@ -33,7 +33,7 @@ from taskpanel.text import clean, duration
 from taskpanel.vendors.claude.hook import status_line_session
 
 _STATE_WORDS = ("needs you", "unseen", "gone", "stopped", "suspended", "working", "idle", "unknown")
-# With --follow, tmux is asked this often where an agent is.
+# With --follow, tmux is asked for an agent's window at this interval.
 _WINDOW_SECONDS = 5
 _WORDS_FOR_ONE_LIST = ("needs you", "stopped", "suspended")
 
@@ -44,9 +44,9 @@ class _Format(NamedTuple):
     in_agent: bool
     """Whether the line is for an agent's own status bar, which omits its state and any doubt."""
 
-    def of_list(self, reading: Reading) -> str:
+    def of_list(self, reading: ListReading) -> str:
         if reading.choice.is_elsewhere:
-            reading = Reading(Choice(None, FoundBy.RECENT))
+            reading = ListReading(Choice(None, FoundBy.RECENT))
         choice, table, problems, outdated = reading
         line = _summary(reading)
         if not self.in_agent:
@@ -151,12 +151,12 @@ def _lines(
     # The length of a wait changes with no new view.
     for view in views_of(follower, lambda: math.inf if request else time.monotonic() + 1):
         snapshot = view.snapshot
-        reading = Reading(view.choice, snapshot.table, snapshot.problems, snapshot.outdated)
+        reading = ListReading(view.choice, snapshot.table, snapshot.problems, snapshot.outdated)
         gone = [each.agent for each in view.gone]
         yield form.of_list(reading) if request else form.of_all(view.agents, gone, view.unreachable)
 
 
-def _summary(reading: Reading) -> str:
+def _summary(reading: ListReading) -> str:
     table = reading.table
     line = f"{table.done}/{table.total}" if table.entries else "no tasks"
     if first := table.running:

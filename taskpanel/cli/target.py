@@ -17,7 +17,7 @@ from taskpanel.text import short_path
 _NO_TASKS = TaskTable()
 
 
-class Reading(NamedTuple):
+class ListReading(NamedTuple):
     choice: Choice
     table: TaskTable = _NO_TASKS
     problems: tuple[Problem, ...] = ()
@@ -25,26 +25,26 @@ class Reading(NamedTuple):
 
 
 def choose(machine: Machine, request: Request) -> Choice:
-    """Choose the list, or raise NotFound if the name could mean several."""
+    """Chooses the list, or raises NotFound if the name could mean several."""
     choice = machine.choose(request)
     if choice.rivals:
         raise NotFound(choice.ambiguity(request))
     return choice
 
 
-def read_list(settings: Settings, request: Request) -> Reading:
+def read_list(settings: Settings, request: Request) -> ListReading:
     machine = Machine(settings).scan()
     return read_choice(machine, choose(machine, request))
 
 
-def read_choice(machine: Machine, choice: Choice, reach: int | None = None) -> Reading:
+def read_choice(machine: Machine, choice: Choice, reach: int | None = None) -> ListReading:
     if choice.ref is None:
-        return Reading(choice)
+        return ListReading(choice)
     source = machine.open(choice.ref, reach)
-    return Reading(choice, *read_once(source), source.outdated)
+    return ListReading(choice, *read_once(source), source.outdated)
 
 
-def explain_if_empty(reading: Reading) -> None:
+def explain_if_empty(reading: ListReading) -> None:
     # `status` loads this module, and prints no notes.
     from taskpanel.cli.output import note
 

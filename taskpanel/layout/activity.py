@@ -7,7 +7,7 @@ from taskpanel.agents.model import Agent
 from taskpanel.layout.chrome import Notice, notice_lines
 from taskpanel.layout.glyphs import Glyphs
 from taskpanel.layout.line import Line, clipped, gap, indented, span, spread, wrapped
-from taskpanel.layout.rows import Beneath, RowContext, Subline, paint_subline, state_mark
+from taskpanel.layout.rows import RowContext, Subline, Sublines, paint_subline, state_mark
 from taskpanel.layout.styles import FAINT, LOUD, WARNING
 from taskpanel.tasks.table import Entry, Group, TaskTable
 from taskpanel.text import counted
@@ -18,7 +18,7 @@ IN_DIALOG = "in a dialog"
 
 
 class Activity(NamedTuple):
-    beneath: Beneath
+    beneath: Sublines
     apart: tuple[Line, ...] = ()
     """These lines go under the list, for an agent that is working on no task."""
 
@@ -26,7 +26,7 @@ class Activity(NamedTuple):
 def activity_of(
     choice: Choice, table: TaskTable, width: int, room: int, context: RowContext
 ) -> Activity:
-    """Lay out what a list's agents are doing now, in at most `room` lines."""
+    """Lays out what a list's agents are doing now, in at most `room` lines."""
     agent = choice.agent
     if agent is None or room < 1:
         return Activity({})
@@ -43,8 +43,8 @@ def activity_of(
         lines = [activity] if activity.text and width >= ACTIVITY_FROM_WIDTH else []
         has_subagents = entry is own and width >= _SUBAGENTS_FROM_WIDTH
         wanted[entry.task.id] = lines + (_subagents(agent, context) if has_subagents else [])
-    is_told = bool(running) and (own is not None or not agent.subagents)
-    apart = () if is_told else _apart(agent, table, width, room, context)
+    is_under_a_task = bool(running) and (own is not None or not agent.subagents)
+    apart = () if is_under_a_task else _taskless_lines(agent, table, width, room, context)
     room -= len(apart)
     beneath = {}
     for entry in running:
@@ -64,16 +64,16 @@ def turn_activity(agent: Agent | None, width: int, room: int, context: RowContex
 
 
 def _own_task(agent: Agent, latest: dict[str, Entry], known: set[str]) -> Entry | None:
-    """Picks from each owner's newest running task: the agent's, nobody's, or a stranger's."""
+    """Returns the agent's running task: one that it owns, or else nobody or an unknown owner."""
     lead = agent.list.members[0].name if agent.list.members else agent.title
-    strangers = [] if agent.list.members else sorted(latest.keys() - known)
-    return next(filter(None, map(latest.get, (agent.title, lead, "", *strangers[:1]))), None)
+    unknown_owners = [] if agent.list.members else sorted(latest.keys() - known)
+    return next(filter(None, map(latest.get, (agent.title, lead, "", *unknown_owners[:1]))), None)
 
 
 def doing_now(agent: Agent, context: RowContext) -> Subline:
     """Returns the agent's activity. A command that has run for over a minute has its own age."""
     started = agent.command_started if agent.state == "working" else None
-    return Subline(agent.activity or "", context.age.once_long(started))
+    return Subline(agent.activity or "", context.age.if_over_a_minute(started))
 
 
 def _subagents(agent: Agent, context: RowContext) -> list[Subline]:
@@ -89,12 +89,12 @@ def _at_most(lines: list[Subline], room: int, context: RowContext) -> list[Subli
     return [*lines[: room - 1], Subline(f"{context.glyphs.ellipsis} {len(lines) - room + 1} more")]
 
 
-def _apart(
+def _taskless_lines(
     agent: Agent, table: TaskTable, width: int, room: int, context: RowContext
 ) -> tuple[Line, ...]:
     lines: list[Line] = []
-    is_news = (agent.activity or not table.entries) and not agent.is_suspended
-    if agent.state == "working" or (agent.state == "unknown" and is_news):
+    is_worth_a_line = (agent.activity or not table.entries) and not agent.is_suspended
+    if agent.state == "working" or (agent.state == "unknown" and is_worth_a_line):
         is_working = agent.state == "working"
         left = gap(1) + state_mark(agent.state, context.glyphs)
         left += span(" Working" if is_working else " State unknown")
@@ -110,7 +110,7 @@ def _apart(
 def state_lines(
     choice: Choice, table: TaskTable, width: int, height: int, context: RowContext
 ) -> list[Line]:
-    """Draw the notice that the agent waits, is idle, has failed or is suspended, if it is so."""
+    """Draws the notice that the agent waits, is idle, has failed or is suspended, if it is so."""
     agent, glyphs = choice.agent, context.glyphs
     if not agent or height < 2 or not (agent.state in ("waiting", "idle") or agent.is_suspended):
         return []
@@ -124,7 +124,7 @@ def state_lines(
     elif agent.error:
         mark, notice = "!", Notice(f"Stopped on an error{took and ','}{took}: {agent.error}")
     else:
-        mark, notice = glyphs.dot, _at_rest(agent, took, table.total - table.done)
+        mark, notice = glyphs.dot, _idle_notice(agent, took, table.total - table.done)
     most = 1 if height < (5 if agent.needs_user else 7) else 2 if height < 12 else 3
     lines = notice_lines([notice], width - 2, most, glyphs)
     leads = [gap(1) + span(mark, notice.style), *[gap(2)] * len(lines)]
@@ -132,7 +132,7 @@ def state_lines(
 
 
 def idle_words(agent: Agent | None, context: RowContext) -> str:
-    """Returns, for example, `idle 4m`, if that is all there is to say of the agent's state."""
+    """Returns, for example, `idle 4m`, if the agent is idle and needs no longer notice."""
     if agent is None or agent.state != "idle" or agent.needs_user or agent.error:
         return ""
     if agent.is_suspended or agent.waits_in_own_dialog or agent.has_background_shell:
@@ -140,7 +140,7 @@ def idle_words(agent: Agent | None, context: RowContext) -> str:
     return "idle" if agent.since is None else f"idle {context.age(agent.since)}"
 
 
-def _at_rest(agent: Agent, took: str, unfinished: int) -> Notice:
+def _idle_notice(agent: Agent, took: str, unfinished: int) -> Notice:
     parts = (
         f"Idle{took}",
         IN_DIALOG if agent.waits_in_own_dialog else "",

@@ -1,4 +1,4 @@
-"""The board's rows. Each names an agent, and says what it does, waits for or last said."""
+"""Draws the board's rows. Each names an agent, and says what it does, waits for or last said."""
 
 import re
 from collections import Counter
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from taskpanel.work.session import SessionWork
 
 _BAR_CELLS, _STATE_CELLS, _TOPIC_CELLS = 8, 9, 36
-_NAME_KEEPS = 18
+_MIN_NAME_CELLS = 18
 # A name that is cut keeps at least this many cells of what sets it apart.
-_TELLING_CELLS = 4
-_DETAIL_INDENT, _DETAIL_KEEPS = 5, 20
+_DISTINCT_CELLS = 4
+_DETAIL_INDENT, _MIN_DETAIL_CELLS = 5, 20
 _STATE_WORDS = {"working": "", "waiting": "idle"}
 _CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
@@ -44,7 +44,7 @@ class _AgentRow(NamedTuple):
     mark: Line
     style: Style
     details: tuple[str, ...]
-    """The words under the row, with the whole last message and then with only its question."""
+    """The text under the row in two forms: with the whole last message, and with its question."""
     command_age: str
     sharing: str
     counts: tuple[int, int]
@@ -135,7 +135,7 @@ class BoardRows:
             column: max((_cells(getattr(row, column)) for row in self._rows), default=0)
             for column in set().union(*_COLUMNS)
         }
-        self._name_cells = _width(_told_apart(tuple(self._names.values()), 1000, self._glyphs))
+        self._name_cells = _width(_distinct_names(tuple(self._names.values()), 1000, self._glyphs))
 
     @property
     def width(self) -> int:
@@ -148,13 +148,13 @@ class BoardRows:
         The detail takes a second line while `height` has room, and always for an agent that needs
         the user. On a board that is too short for that but wide enough, it follows the facts.
         """
-        glyphs, keeps = self._glyphs, min(self._name_cells, max(_NAME_KEEPS, width * 9 // 20))
+        glyphs, keeps = self._glyphs, min(self._name_cells, max(_MIN_NAME_CELLS, width * 9 // 20))
         columns = next((c for c in _COLUMNS if self._others(c) + keeps <= width), _COLUMNS[-1])
-        cut = _told_apart(tuple(self._names.values()), width - self._others(columns), glyphs)
+        cut = _distinct_names(tuple(self._names.values()), width - self._others(columns), glyphs)
         names, name_cells = dict(zip(self._names, cut, strict=True)), _width(cut)
         spare = height - len(self._rows)
         is_crowded = sum(bool(row.details[0]) for row in self._rows) > spare
-        is_inline = is_crowded and width - self.width >= _DETAIL_KEEPS
+        is_inline = is_crowded and width - self.width >= _MIN_DETAIL_CELLS
         sizes = tuple((each, self._cells[each]) for each in columns if self._cells[each])
         rows, layout = [], _Layout(width - 1, name_cells, sizes, is_inline)
         for at, row in enumerate(self._rows):
@@ -214,14 +214,14 @@ def _width(names: Iterable[tuple[str, str]]) -> int:
 
 
 @lru_cache(maxsize=8)
-def _told_apart(names: tuple[Name, ...], room: int, glyphs: Glyphs) -> list[tuple[str, str]]:
-    """Fits each name into `room` cells, as its padded project and the rest. No two are alike.
+def _distinct_names(names: tuple[Name, ...], room: int, glyphs: Glyphs) -> list[tuple[str, str]]:
+    """Fits each name into `room` cells, as its padded project and the rest. No two are equal.
 
-    What the agents of one project share goes first. If they all have one project, so does that.
+    The parts that a project's agents share are dropped first, and so is a project that all share.
     """
-    topics = _cut_apart((name[1] for name in names), _TOPIC_CELLS, glyphs)
+    topics = _cut_distinctly((name[1] for name in names), _TOPIC_CELLS, glyphs)
     branches = Counter(project for project, _ in {(name[0], name[2]) for name in names})
-    # Worktrees go by their branches, which are short and which the user chose.
+    # Worktrees are named by their branches first, which are short and which the user chose.
     names = tuple(
         (project, *(topics[topic], branch)[:: -1 if branches[project] > 1 else 1], *rest)
         for project, topic, branch, *rest in names
@@ -242,9 +242,9 @@ def _told_apart(names: tuple[Name, ...], room: int, glyphs: Glyphs) -> list[tupl
             spare = room - 2 - _width(("", rest) for rest in rests)
             project_cells = min(project_cells, max(spare, room // 3))
     project_cells = min(project_cells, room)
-    heads = _cut_apart(projects, project_cells, glyphs)
+    heads = _cut_distinctly(projects, project_cells, glyphs)
     lead = project_cells + 2 if project_cells else 0
-    tails = _cut_apart(rests, room - lead if room - lead > _TELLING_CELLS else 0, glyphs)
+    tails = _cut_distinctly(rests, room - lead if room - lead > _DISTINCT_CELLS else 0, glyphs)
     cut = []
     for name, rest in zip(names, rests, strict=True):
         padded = fitted(span(heads[name[0]]), min(lead, room) if tails[rest] else project_cells)
@@ -260,17 +260,17 @@ def _told_apart(names: tuple[Name, ...], room: int, glyphs: Glyphs) -> list[tupl
     return cut
 
 
-def _cut_apart(texts: Iterable[str], room: int, glyphs: Glyphs) -> dict[str, str]:
+def _cut_distinctly(texts: Iterable[str], room: int, glyphs: Glyphs) -> dict[str, str]:
     """Cuts each text to `room` cells, so that the place where it differs from the others shows.
 
-    If that place is too far in, the start goes, as with `…ttl` for `feature/ttl`.
+    If that place is too far in, the start is cut, as with `…ttl` for `feature/ttl`.
     """
     ordered, cut = sorted(set(texts)), {}
     for at, text in enumerate(ordered):
         # In sorted order, the longest shared start is with a neighbour.
         neighbours = (each for each in ordered[max(at - 1, 0) : at + 2] if each != text)
         shared = max((commonprefix([text, each]) for each in neighbours), key=len, default="")  # noqa: RUF071
-        rest, free = text, room - len(glyphs.ellipsis) - _TELLING_CELLS
+        rest, free = text, room - len(glyphs.ellipsis) - _DISTINCT_CELLS
         if shared and cells(span(text)) > room and cells(span(shared)) > free:
             word = re.split(r"[\W_]", shared)[-1]
             start = len(shared) - (len(word) if cells(span(word)) < free else 0)

@@ -14,7 +14,7 @@ from taskpanel.ledger.finding import is_generated
 
 HINTS_FROM_WIDTH = 32
 HINTS_FROM_HEIGHT = 7
-_NAME_KEEPS = 9
+_MIN_NAME_CELLS = 9
 _SHORTEST_BAR = 4
 
 Hint = tuple[str, str]
@@ -33,13 +33,13 @@ def shown_title(title: str, project: Path | None) -> str:
 
 
 def place_of(title: str, project: Path | None, branch: str | None, glyphs: Glyphs) -> str:
-    """Join the project's name and the branch. The name is left out if the title begins with it."""
+    """Joins the project's name and the branch. The name is left out if the title begins with it."""
     name = project.name if project else ""
     return glyphs.joined("" if f"{title}-".startswith(f"{name}-") else name, branch)
 
 
 def progress_bar(done: int, total: int, width: int, glyphs: Glyphs) -> Line:
-    """Draw a bar that is not empty once a task is done, and not full until all are."""
+    """Draws a bar that is not empty once a task is done, and not full until all are."""
     filled = max(done * width // total, 1) if done else 0
     return span(glyphs.filled * filled, GOOD) + span(glyphs.rule * (width - filled), FAINT)
 
@@ -51,31 +51,31 @@ def header(
     total: int,
     width: int,
     glyphs: Glyphs,
-    call: str = "",
+    waiting: str = "",
     failure: Line = (),
 ) -> Line:
-    """Draw the header, with as many of `names` as fit.
+    """Draws the header, with as many of `names` as fit.
 
-    `tag` is a caveat such as "not live", and `call` names other agents that need the user. In a
+    `tag` is a caveat such as "not live", and `waiting` names other agents that need the user. In a
     narrow pane, the bar and most of the name are dropped before these two.
     """
     note = span(f" {tag}" if tag else "", WARNING)
-    right = joined(span(call, LOUD), failure, span(f"{done}/{total}" if total else ""))
+    right = joined(span(waiting, LOUD), failure, span(f"{done}/{total}" if total else ""))
     room = width - 3 - cells(right) - cells(note)
     titles = [span(glyphs.joined(*names[:count]), STRONG) for count in range(len(names), 0, -1)]
     fitting = [each for each in titles if cells(each) <= room - (_SHORTEST_BAR + 1) * bool(total)]
     title = (fitting or titles[-1:])[0]
-    keeps = cells(title) if fitting else min(cells(title), _NAME_KEEPS + width // 8)
+    keeps = cells(title) if fitting else min(cells(title), _MIN_NAME_CELLS + width // 8)
     bar = min(width // 3, 30, room - keeps - 1)
     if total and bar >= _SHORTEST_BAR:
         right += gap(1) + progress_bar(done, total, bar, glyphs)
         room -= bar + 1
-    left = gap(1) + clipped(title, max(room, _NAME_KEEPS), glyphs.ellipsis) + note
+    left = gap(1) + clipped(title, max(room, _MIN_NAME_CELLS), glyphs.ellipsis) + note
     return spread(left, right, width - 1, glyphs.ellipsis)
 
 
 def hint_line(hints: Sequence[Hint], width: int) -> Line:
-    """Draw as many hints as fit, from the first on. The last two are always kept."""
+    """Draws as many hints as fit, from the first on. The last two are always kept."""
     parts = [gap(1) + span(key, PLAIN) + span(f" {what} ", FAINT) for key, what in hints]
     while len(parts) > 2 and sum(map(cells, parts)) > width + 1:
         del parts[-3]
@@ -83,7 +83,7 @@ def hint_line(hints: Sequence[Hint], width: int) -> Line:
 
 
 def hint_at(line: Line, x: int) -> Hint | None:
-    """Returns the hint that stands at this column of a line from `hint_line`."""
+    """Returns the hint that is at this column of a line from `hint_line`."""
     for start in range(0, len(line) - 2, 3):
         if x < cells(line[: start + 3]):
             return line[start + 1].text, line[start + 2].text.strip()

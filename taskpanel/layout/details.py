@@ -5,16 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from taskpanel.agents.model import Agent
-from taskpanel.layout.evidence import (
-    as_reviewed,
-    check_words,
-    files_in_words,
-    landing_words,
-    lines_words,
-    sharing_words,
-    summary_words,
-    token_figures,
-)
+from taskpanel.layout import evidence
 from taskpanel.layout.glyphs import ASCII, Glyphs
 from taskpanel.layout.line import Line, clipped, gap, indented, joined, span, wrapped
 from taskpanel.layout.listing import Listing, TaskSubset
@@ -36,7 +27,7 @@ _MOST_LINKS = _MOST_TASKS = 200
 _NO_WORK = "It was completed with no work at all."
 _NEVER_STARTED = "It was never in progress, so no work counts for it."
 _STATES = {Group.RUNNING: "in progress", Group.READY: "ready to start", Group.BLOCKED: "blocked"}
-_HALTS = {"waiting": ", needs you", "idle": ", agent idle", "gone": ", agent gone"}
+_AGENT_STATES = {"waiting": ", needs you", "idle": ", agent idle", "gone": ", agent gone"}
 
 _Fact = tuple[str, str]
 
@@ -61,7 +52,7 @@ def details(
     link: int | None = None,
     is_tight: bool = False,
 ) -> Details:
-    """Draw one task's details. `dependents` are the tasks that it blocks.
+    """Draws one task's details. `dependents` are the tasks that it blocks.
 
     `link` is the index of the link under the cursor, and `is_tight` leaves out the blank line
     before the description.
@@ -101,15 +92,15 @@ def work_lines(
 
 
 def _result_lines(work: Evidence, width: int, context: RowContext) -> list[Line]:
-    net, glyphs = as_reviewed(work), context.glyphs
+    net, glyphs = evidence.as_reviewed(work), context.glyphs
     project, hashes = (net.git and net.git.top) or net.project, net.commits
     subjects = context.commit_subjects(project, hashes) if project and hashes else {}
     facts = (
-        ("Check", check_words(net)),
-        ("Lines", lines_words(net, glyphs)),
-        ("Files", files_in_words(net.files, project)),
-        ("Shared", sharing_words(net, _MOST_SHARED_NAMED)),
-        ("Git", landing_words(net, glyphs)),
+        ("Check", evidence.check_words(net)),
+        ("Lines", evidence.lines_words(net, glyphs)),
+        ("Files", evidence.files_in_words(net.files, project)),
+        ("Shared", evidence.sharing_words(net, _MOST_SHARED_NAMED)),
+        ("Git", evidence.landing_words(net, glyphs)),
         ("Commits", "\n".join(f"{each} {subjects.get(each, '')}" for each in hashes)),
         ("PR", net.pull_request or ""),
     )
@@ -123,18 +114,18 @@ def _after_result(
     glyphs, shared = context.glyphs, " (shared with another task)" * work.is_shared
     lines = [line for each in work.checks[1:] for line in _check_lines(work, each, width, glyphs)]
     lines += section("Last message", work.message, width, glyphs)
-    tokens = "Tokens", token_figures(work.tokens) + shared if work.tokens else ""
+    tokens = "Tokens", evidence.token_figures(work.tokens) + shared if work.tokens else ""
     waited = "Waited", duration(work.waited) if work.waited >= 1 else ""
     rest = fact_lines([*facts, tokens, waited], width, context)
     return [*lines, (), *rest] if rest else lines
 
 
-def _check_lines(evidence: Evidence, check: Checked, width: int, glyphs: Glyphs) -> list[Line]:
+def _check_lines(work: Evidence, check: Checked, width: int, glyphs: Glyphs) -> list[Line]:
     """Shows a run's result and its command, and then its failed tests or its last lines."""
     mark, style = {"passed": (glyphs.done, GOOD), "failed": (glyphs.failed, FAILED)}.get(
         check.result, ("?", PLAIN)
     )
-    is_past = evidence.check == "none" or (check.result == "failed" and not evidence.failing)
+    is_past = work.check == "none" or (check.result == "failed" and not work.failing)
     counts = check.tests._asdict().items() if check.tests else ()
     result = ", ".join(f"{count} {word}" for word, count in counts if count)
     heading = span(f" {check.name}: {result}" if result else f" {check.name} {check.result}")
@@ -147,8 +138,8 @@ def _check_lines(evidence: Evidence, check: Checked, width: int, glyphs: Glyphs)
             body.append(span(f"and {more} more"))
         if check.result != "passed" and not text.failed_tests:
             body += [span(line, FAINT) for line in text.last_lines.splitlines()]
-    if evidence.changed and check is evidence.checks[0]:
-        files = files_in_words(evidence.changed, evidence.project)
+    if work.changed and check is work.checks[0]:
+        files = evidence.files_in_words(work.changed, work.project)
         body += wrapped(f"Changed since: {files}", width - 4)
     lines = [(), gap(1) + span(mark, FAINT if is_past else style) + heading, *indented(body, 3)]
     return [clipped(line, width - 1, glyphs.ellipsis) for line in lines]
@@ -166,7 +157,7 @@ def section(heading: str, text: str, width: int, glyphs: Glyphs) -> list[Line]:
     return [(), *indented([span(heading, FAINT), *body])] if body else []
 
 
-def fact_lines(facts: Iterable[tuple[str, str]], width: int, context: RowContext) -> list[Line]:
+def fact_lines(facts: Iterable[_Fact], width: int, context: RowContext) -> list[Line]:
     lines = []
     for label, value in (each for each in facts if each[1]):
         style = context.color_of(value) if label == "Owner" else PLAIN
@@ -178,11 +169,11 @@ def fact_lines(facts: Iterable[tuple[str, str]], width: int, context: RowContext
 def _state(entry: Entry, context: RowContext) -> str:
     state = entry.task.other_status or _STATES.get(entry.group, "completed")
     if entry.group is Group.RUNNING:
-        state += f" {age(entry, context)}{_HALTS.get(context.state_of(entry), '')}"
+        state += f" {age(entry, context)}{_AGENT_STATES.get(context.state_of(entry), '')}"
     return state
 
 
-def _facts(entry: Entry, waited: float) -> list[tuple[str, str]]:
+def _facts(entry: Entry, waited: float) -> list[_Fact]:
     task = entry.task
     doing = "" if task.label == task.subject else task.label
     facts = [("Owner", task.owner or ""), ("Doing", doing)]
@@ -219,18 +210,18 @@ class AgentSummary(NamedTuple):
     context: RowContext
 
     def brief(self, width: int, height: int) -> list[Line]:
-        glyphs, evidence = self.context.glyphs, []
+        glyphs, result = self.context.glyphs, []
         if work := self.session and self.session.evidence:
-            check = failure_mark(work.failing, glyphs) or span(check_words(work))
-            if line := joined(check, span(summary_words(work, glyphs), FAINT), by=2):
-                evidence.append(clipped(line, width, glyphs.ellipsis))
-        message, room = self._message("", width), height - 1 - 2 * len(evidence)
+            check = failure_mark(work.failing, glyphs) or span(evidence.check_words(work))
+            if line := joined(check, span(evidence.summary_words(work, glyphs), FAINT), by=2):
+                result.append(clipped(line, width, glyphs.ellipsis))
+        message, room = self._message("", width), height - 1 - 2 * len(result)
         most = max(room - min(len(self.table.entries), room // 2), 1)
         if len(message) > most:
             # The end is kept, since a question to the user comes last.
             cut = [span(glyphs.ellipsis, FAINT)] if most > 1 else []
             message = cut + message[len(cut) - most :]
-        parts = message, evidence, self._tasks(width, room - len(message))
+        parts = message, result, self._tasks(width, room - len(message))
         return [line for part in parts if part for line in ((), *part)][1 : height + 1]
 
     def full(self, width: int) -> list[Line]:

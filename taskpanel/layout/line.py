@@ -52,13 +52,13 @@ def clipped(line: Line, width: int, ellipsis: str = "") -> Line:
 
 
 def fitted(line: Line, width: int, ellipsis: str = "") -> Line:
-    """Cut or pad the line to exactly `width` cells."""
+    """Cuts or pad the line to exactly `width` cells."""
     line = clipped(line, width, ellipsis)
     return line + gap(width - cells(line))
 
 
 def spread(left: Line, right: Line, width: int, ellipsis: str) -> Line:
-    """Put `right` against the right edge, and cut `left` if both do not fit."""
+    """Puts `right` against the right edge, and cuts `left` if both do not fit."""
     if not right:
         return clipped(left, width, ellipsis)
     return clipped(fitted(left, width - cells(right) - 1, ellipsis) + gap(1) + right, width)

@@ -56,7 +56,7 @@ class Filter(Enum):
 
 
 def search(query: str) -> TaskSubset:
-    """Select the tasks that match every word, by text, owner or id. `#7` matches the id 7."""
+    """Selects the tasks that match every word, by text, owner or id. `#7` matches the id 7."""
     words = folded(query).split()
 
     def matches(task: PlainTask) -> bool:
@@ -105,7 +105,7 @@ class Listing:
         return None
 
     def truncated(self, count: int, cursor: int | None) -> list[int]:
-        """Return the positions of the first `count` rows, for a list that is cut short.
+        """Returns the positions of the first `count` rows, for a list that is cut short.
 
         A cursor further down takes the last row, unless a running task needs it.
         """
@@ -116,7 +116,7 @@ class Listing:
         return positions
 
     def hidden(self, shown: list[Row], width: int) -> str:
-        """Count by status the tasks that `shown` leaves out, in the longest wording that fits."""
+        """Counts by status the tasks that `shown` leaves out, in the longest wording that fits."""
         counts = Counter({group: len(entries) for group, entries in self._groups.items()})
         counts.subtract(row.entry.group for row in shown if row.entry)
         pending = counts[Group.READY] + counts[Group.BLOCKED]
@@ -164,14 +164,14 @@ class SectionRows:
         return next((at for at, entry in self._entries.items() if entry.task.id == task_id), None)
 
     def next_open(self) -> int:
-        """Finds the task after the last tick that we saw, or else the first unfinished task."""
+        """Finds the task after the one last seen to complete, or else the first unfinished one."""
         entries = self._entries.items()
         ticks = [(e.since, at) for at, e in entries if e.task.is_completed and e.witnessed]
         if ticks:
             return next((at for at, _ in entries if at > max(ticks)[1]), max(ticks)[1])
         return next((at for at, e in entries if not e.task.is_completed), len(self) - 1)
 
-    def resting_top(self, count: int) -> int:
+    def default_top(self, count: int) -> int:
         """Returns the top row that puts a third of `count` rows before the next open task."""
         # The heading covers the top row, and the latest tick should still show.
         before = max(count // 3, 2) if count >= _HEADING_STAYS_FROM_ROWS else count // 3
@@ -183,7 +183,7 @@ class SectionRows:
         return extent(shown[0], len(shown), len(self._entries)) if shown else ""
 
     def on_screen(self, top: int, count: int, cursor: int | None) -> list[int]:
-        """Returns the positions of `count` rows from `top`, whose section's heading covers it."""
+        """Returns the positions of `count` rows from `top`. The first gives way to its heading."""
         positions = list(range(top, top + count))
         heading = self._headings[top]
         if heading is not None and count >= _HEADING_STAYS_FROM_ROWS and cursor != top:

@@ -27,8 +27,8 @@ AGE_FROM_WIDTH = 46
 OWNER_FROM_WIDTH = 36
 _AGE_CELLS = 4
 _FILES_FROM_WIDTH = 70
-_TEXT_KEEPS = 18
-# Up to this width, facts stand at the right edge. In a wider pane they stay near the text.
+_MIN_TEXT_CELLS = 18
+# Up to this width, facts are at the right edge. In a wider pane they stay near the text.
 _NEAR_WIDTH = 80
 _BLOCKERS_NAMED = 3
 # Ages in minutes may lag this much, so that many of them change in one repaint.
@@ -37,21 +37,21 @@ _LABEL = re.compile(r"([A-Z]{1,4}-?\d{2,4}[a-z]?|T\d|\d+(?:\.\d+)+|\d+(?=[.:)]))
 
 
 class Ages:
-    """Formats one frame's ages. `true_for` is the seconds until one of them needs a repaint."""
+    """Formats one frame's ages. `valid_for` is the seconds until one of them needs a repaint."""
 
     def __init__(self, wall: float) -> None:
         self.wall = wall
-        self.true_for = math.inf
+        self.valid_for = math.inf
 
     def __call__(self, since: float) -> str:
         age = self.wall - since
-        self.true_for = min(self.true_for, 1.0 if age < 60 else max(-age % 60, _LAG_SECONDS))
+        self.valid_for = min(self.valid_for, 1.0 if age < 60 else max(-age % 60, _LAG_SECONDS))
         return duration(age)
 
-    def once_long(self, since: float | None) -> float | None:
-        """Returns `since` if it lies a minute back or more, and until then None."""
+    def if_over_a_minute(self, since: float | None) -> float | None:
+        """Returns `since` if it is at least a minute ago, or else None."""
         if since is not None and (left := since + 60 - self.wall) > 0:
-            self.true_for = min(self.true_for, left)
+            self.valid_for = min(self.valid_for, left)
             return None
         return since
 
@@ -85,7 +85,7 @@ class Subline(NamedTuple):
     since: float | None = None
 
 
-Beneath = Mapping[str, Sequence[Subline]]
+Sublines = Mapping[str, Sequence[Subline]]
 """This maps a task's id to the lines under its row."""
 
 
@@ -98,7 +98,7 @@ class Rows(Protocol):
 
 
 def age(entry: Entry, context: RowContext) -> str:
-    """Say how long a task has been running. A `+` means that we did not see it start."""
+    """Says how long a task has been running. A `+` means that we did not see it start."""
     return context.age(entry.since) + ("" if entry.witnessed else "+")
 
 
@@ -109,7 +109,7 @@ def own_label(task: PlainTask, context: RowContext) -> tuple[str, str]:
 
 
 def state_mark(state: State, glyphs: Glyphs) -> Line:
-    """Draw the mark of a running task. It spins only while its agent is working."""
+    """Draws the mark of a running task. It spins only while its agent is working."""
     if state == "working":
         return span(glyphs.spinner[0], styles.SPINNING)
     if state == "waiting":
@@ -163,13 +163,13 @@ def paint_rows(
     width: int,
     context: RowContext,
     cursor: int | None,
-    beneath: Beneath = MappingProxyType({}),
+    beneath: Sublines = MappingProxyType({}),
 ) -> list[Line]:
-    """Draw the rows and their sublines in aligned columns. `cursor` is an index into `rows`."""
+    """Draws the rows and their sublines in aligned columns. `cursor` is an index into `rows`."""
     ellipsis = context.glyphs.ellipsis
     entries = [row.entry for row in rows if row.entry]
     texts = {e.task.id: own_label(e.task, context) for e in entries}
-    # Our numbers would be taken for the plan's own, if both stood in one column.
+    # Our numbers would be taken for the plan's own, if both were in one column.
     has_labels = any(label for label, _ in texts.values())
     ids = {key: span(label if has_labels else key, FAINT) for key, (label, _) in texts.items()}
     id_cells = min(max(map(cells, ids.values()), default=0), max(width // 5, 5))
@@ -192,8 +192,8 @@ def paint_rows(
             text = age(entry, context) if entry.group is Group.RUNNING else ""
             right = joined(right, span(text.rjust(_AGE_CELLS), FAINT))
         right = joined(_note(entry, context, width - cells(left) - cells(right) - 3), right)
-        recedes = task.is_completed or entry.group is Group.ASIDE
-        style = STRONG if at == cursor else FAINT if recedes else PLAIN
+        is_dim = task.is_completed or entry.group is Group.ASIDE
+        style = STRONG if at == cursor else FAINT if is_dim else PLAIN
         label = span(texts[task.id][1], style)
         if work := context.work_of(task):
             room = _facts_room(width - cells(left) - cells(right) - 2 - bool(right), label)
@@ -245,7 +245,7 @@ def turn_rows(
 
 def _facts_room(room: int, text: Line) -> int:
     """Returns how many of `room` cells are left for a row's evidence once `text` has its share."""
-    return room - min(cells(text), max(_TEXT_KEEPS, room // 2))
+    return room - min(cells(text), max(_MIN_TEXT_CELLS, room // 2))
 
 
 def _near_width(halves: Sequence[tuple[Line, Line]], width: int) -> int:
@@ -262,7 +262,7 @@ def _owner(row: Row, context: RowContext) -> Line:
 
 
 def _note(entry: Entry, context: RowContext, room: int) -> Line:
-    """Return a note such as "blocked by 3" or "idle", short enough to fit beside the subject."""
+    """Returns a note such as "blocked by 3" or "idle", short enough to fit beside the subject."""
     state = context.state_of(entry) if entry.group is Group.RUNNING else None
     if state == "gone":
         wordings, style = ["agent gone", "gone"], WARNING
@@ -275,7 +275,7 @@ def _note(entry: Entry, context: RowContext, room: int) -> Line:
         wordings, style = [f"blocked by {some}", f"{sign} {some}", f"{sign}{first}"], FAINT
     else:
         return ()
-    spare = room - min(_TEXT_KEEPS, cells(span(entry.task.label)))
+    spare = room - min(_MIN_TEXT_CELLS, cells(span(entry.task.label)))
     notes = [span(wording, style) for wording in wordings]
     shortest = clipped(notes[-1], room // 2, context.glyphs.ellipsis)
     return next((note for note in notes if cells(note) <= spare), shortest)

@@ -35,7 +35,7 @@ class Tree(NamedTuple):
 
 
 def analyse(nodes: Mapping[str, Node]) -> tuple[list[Tree], list[list[str]]]:
-    """Arrange the tasks into trees that hold each task once, and find some of the cycles."""
+    """Arranges the tasks into trees that hold each task once, and finds some of the cycles."""
     order, cycles = _blockers_first(nodes)
     # A task's rank is the length of the open chain that ends at it, and then its depth.
     rank: dict[str, tuple[int, int]] = {}
@@ -68,7 +68,7 @@ def analyse(nodes: Mapping[str, Node]) -> tuple[list[Tree], list[list[str]]]:
 
 
 def _blockers_first(nodes: Mapping[str, Node]) -> tuple[list[str], list[list[str]]]:
-    """Order the tasks so that blockers come first, and collect a few distinct cycles."""
+    """Orders the tasks so that blockers come first, and collects a few distinct cycles."""
     order: list[str] = []
     cycles: list[list[str]] = []
     unfinished = set(nodes)
@@ -123,7 +123,7 @@ class Forest:
         return self._starts[-1]
 
     def window(self, start: int, count: int) -> list[tuple[str, int]]:
-        """Return the id and the depth of up to `count` rows, from row `start` on."""
+        """Returns the id and the depth of up to `count` rows, from row `start` on."""
         rows: list[tuple[str, int]] = []
         at = bisect_right(self._starts, start) - 1
         start -= self._starts[at]

@@ -30,7 +30,7 @@ def reset_list(
     save: Callable[[list[TaskReading]], None],
     expected: Mapping[str, Signature] | None = None,
 ) -> bool:
-    """Pass a complete list's tasks to `save`, delete their files, and return True if all went.
+    """Passes a complete list's tasks to `save`, deletes their files, and returns True if all went.
 
     False means that the list is not complete, no longer has the `expected` file signatures, or
     changed during the reset. LockBusy means "try again later". If `save` raises, nothing is
@@ -75,7 +75,7 @@ def reset_list(
 
 
 def _is_as_read(reader: LedgerReader, deadline: float) -> bool:
-    """Return True if no task file was added or written since `reader` read the list.
+    """Returns True if no task file was added or written since `reader` read the list.
 
     A missing file is fine, since another reset may have deleted it. After `deadline`, only added
     files are looked for. Raises LockBusy if another writer holds a task's lock.
@@ -99,7 +99,7 @@ def _is_as_read(reader: LedgerReader, deadline: float) -> bool:
 
 
 def create_all(path: Path, drafts: Sequence[PlainTask], edges: Sequence[Edge]) -> list[PlainTask]:
-    """Add `drafts` to the ledger at `path` under the next free ids, and return the new tasks.
+    """Adds `drafts` to the ledger at `path` under the next free ids, and returns the new tasks.
 
     A draft's id is temporary, and serves only to name it in `edges`, the dependencies. Any other id
     in `edges` is that of a task already in the list.
@@ -126,7 +126,7 @@ def create_all(path: Path, drafts: Sequence[PlainTask], edges: Sequence[Edge]) -
 
 
 def _place(writer: LedgerWriter, contents: dict[Path, bytes], last_id: int) -> None:
-    """Create all the task files in `contents`, or on an error remove those made and raise.
+    """Creates all the task files in `contents`, or on an error removes those made and raises.
 
     All are written under temporary names first, so a full disk adds no task. `last_id` is the
     highest id reserved for them: if the high-water mark is below it, the list has been replaced.
@@ -160,7 +160,7 @@ def _place(writer: LedgerWriter, contents: dict[Path, bytes], last_id: int) -> N
 
 
 def restore_tasks(path: Path, saved: Sequence[PlainTask], seen_to_go: Collection[str]) -> Restored:
-    """Write back those saved tasks whose files are missing.
+    """Writes back those saved tasks whose files are missing.
 
     `seen_to_go` holds the ids of the tasks that history saw leave. If such an id now has another
     subject, it belongs to a new task, and not to a renamed one.
@@ -201,7 +201,7 @@ def _is_taken(writer: LedgerWriter, saved: PlainTask, seen_to_go: bool) -> bool:
 
 
 def _relink(writer: LedgerWriter, edges: list[Edge], arrived: set[str]) -> None:
-    """Write these dependencies into the files of the tasks that they name, under their locks.
+    """Writes these dependencies into the files of the tasks that they name, under their locks.
 
     Tasks whose ids are in `arrived` are skipped, since they were just written with theirs.
     """

@@ -23,7 +23,7 @@ def edges_of(task_id: str, blocked_by: Iterable[str], blocks: Iterable[str]) -> 
 
 
 def edges_in(tasks: Iterable[PlainTask]) -> list[Edge]:
-    """Return every dependency in the `blocks` and `blocked_by` of `tasks`, without repeats."""
+    """Returns every dependency in the `blocks` and `blocked_by` of `tasks`, without repeats."""
     found = (edge for task in tasks for edge in edges_of(task.id, task.blocked_by, task.blocks))
     return list(dict.fromkeys(found))
 
@@ -35,7 +35,7 @@ def other_ends(task_id: str, edges: Iterable[Edge]) -> list[str]:
 def linked(
     tasks: Mapping[str, PlainTask], added: Iterable[Edge], removed: Iterable[Edge] = ()
 ) -> dict[str, PlainTask]:
-    """Return a copy of `tasks` with these dependencies changed. An end not in it is skipped."""
+    """Returns a copy of `tasks` with these dependencies changed. An end not in it is skipped."""
     result = dict(tasks)
     for is_added, edges in ((False, removed), (True, added)):
         for blocker, blocked in edges:
@@ -60,7 +60,7 @@ def keeping_edges(task: PlainTask, keep: Callable[[str], bool]) -> PlainTask:
 def refuse_cycle(
     task_id: str, edges: Iterable[Edge], blockers_of: Callable[[str], Iterable[str]]
 ) -> None:
-    """Raise Refused if one of `edges`, which all touch `task_id`, would close a cycle."""
+    """Raises Refused if one of `edges`, which all touch `task_id`, would close a cycle."""
     added: dict[str, list[str]] = {}
     for blocker, blocked in edges:
         added.setdefault(blocked, []).append(blocker)
@@ -126,7 +126,7 @@ def fields_asked(changes: Mapping[str, object]) -> dict[str, object]:
 
 
 def edges_asked(task_id: str, changes: TaskChanges) -> tuple[list[Edge], list[Edge]]:
-    """Return the dependencies to add, and the dependencies to remove."""
+    """Returns the dependencies to add, and the dependencies to remove."""
     added = edges_of(task_id, changes.get("add_blocked_by", ()), changes.get("add_blocks", ()))
     removed = edges_of(
         task_id, changes.get("remove_blocked_by", ()), changes.get("remove_blocks", ())
@@ -138,7 +138,7 @@ def edges_asked(task_id: str, changes: TaskChanges) -> tuple[list[Edge], list[Ed
 
 
 def edited(task: PlainTask, changes: Mapping[str, Any]) -> PlainTask:
-    """Return `task` with the new fields and metadata. Its dependencies are not changed."""
+    """Returns `task` with the new fields and metadata. Its dependencies are not changed."""
     record = task.to_dict()
     record |= {FIELDS[name]: new for name, new in fields_asked(changes).items()}
     if metadata := changes.get("metadata"):

@@ -19,11 +19,6 @@ from taskpanel.tasks.plain import STATUSES
 
 def faults_in(folder: Path) -> Iterator[tuple[str, str, str]]:
     """Yields each fault's topic, what is wrong, and the advice."""
-    yield from _leftovers(folder)
-    yield from (("file", fact, advice) for fact, advice in _bad_files(folder))
-
-
-def _leftovers(folder: Path) -> Iterator[tuple[str, str, str]]:
     for name in sorted(entries(folder)):
         is_lock = name.endswith(".lock") and name != LIST_LOCK
         with suppress(FileNotFoundError):
@@ -38,6 +33,7 @@ def _leftovers(folder: Path) -> Iterator[tuple[str, str, str]]:
                 # A delete moves a file aside first, so this may be a task's only copy.
                 advice = f"Nothing reads it. If it holds nothing that you need: rm {path}"
                 yield "file", f"{where} was left by a killed writer", advice
+    yield from (("file", fact, advice) for fact, advice in _bad_files(folder))
 
 
 def _bad_files(folder: Path) -> Iterator[tuple[str, str]]:
@@ -67,7 +63,7 @@ _TYPE_NAMES: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 
 
 def why_agent_ignores(name: str, data: bytes) -> str | None:
-    """Say why the agent would skip this file, or return None. Pass only a file we can decode."""
+    """Says why the agent would skip this file, or returns None. Pass only a file we can decode."""
     if not name.endswith(".json"):
         return "its name does not end in lower-case .json"
     if data.startswith(codecs.BOM_UTF8):

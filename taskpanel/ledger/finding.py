@@ -35,7 +35,7 @@ def ledger_ref(config: Path, list_id: str) -> ListRef:
 
 
 def is_generated(name: str) -> bool:
-    """Return True if the agent generated this name from a session id."""
+    """Returns True if the agent generated this name from a session id."""
     return _GENERATED.fullmatch(name) is not None
 
 
@@ -56,7 +56,7 @@ def list_in_settings(config: Path, cwd: Path) -> str | None:
 
 
 def exact_ledger(config: Path, name: str) -> ListRef:
-    """Return a reference to the ledger with this id or team name, which need not exist yet."""
+    """Returns a reference to the ledger with this id or team name, which need not exist yet."""
     ref = ledger_ref(config, name)
     if os.path.isdir(ref.path):
         # A disk that ignores letter case still reports events under the folder's own spelling.

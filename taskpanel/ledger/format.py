@@ -28,7 +28,7 @@ _LOOKALIKE_HOMES = {".qwen", ".tasks"}
 
 
 def folder_name(list_id: str) -> str:
-    """Return the name of the folder in which the agent keeps this list."""
+    """Returns the name of the folder in which the agent keeps this list."""
     # The agent counts UTF-16 units, so one emoji becomes two dashes.
     return re.sub("[^A-Za-z0-9_-]", lambda m: "--" if m[0] > "\uffff" else "-", list_id)
 
@@ -38,7 +38,7 @@ def is_task_id(text: str) -> bool:
 
 
 def may_hold_task(name: str) -> bool:
-    """Return True if a task file could have this name.
+    """Returns True if a task file could have this name.
 
     Other files are ignored, since we could delete them but never restore them.
     """
@@ -46,7 +46,7 @@ def may_hold_task(name: str) -> bool:
 
 
 def must_hold_task(name: str) -> bool:
-    """Return True for a name like `7.json` or `task_7.json`, which is an error if not a task."""
+    """Returns True for a name like `7.json` or `task_7.json`, which is an error if not a task."""
     return _TASK_FILE.fullmatch(name) is not None
 
 
@@ -58,7 +58,7 @@ def names_task(name: str, task_id: str) -> bool:
 
 
 def is_lookalike(folder: Path, names: Iterable[str]) -> bool:
-    """Return True if the folder's path or its files' `names` show it is not Claude Code's ledger.
+    """Returns True if the folder's path or its files' `names` show it is not Claude Code's ledger.
 
     We do not know the other program's locks, so we never write there.
     """
@@ -97,7 +97,7 @@ def has_tasks(folder: Path | str) -> bool:
 
 
 def was_used(folder: Path) -> bool:
-    """Return True if the folder ever held a task. A new team's empty folder has not."""
+    """Returns True if the folder ever held a task. A new team's empty folder has not."""
     return has_tasks(folder) or os.path.exists(folder / HIGH_WATER_MARK)
 
 
@@ -107,7 +107,7 @@ def decode(data: bytes) -> PlainTask:
 
 @cache
 def quick_decoder() -> Callable[[bytes], PlainTask]:
-    """Return a `decode` that is several times as quick for the usual file, but is slow to load."""
+    """Returns a `decode` that is several times as quick for the usual file, but is slow to load."""
     import msgspec
 
     class Usual(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=True):
@@ -134,7 +134,7 @@ def quick_decoder() -> Callable[[bytes], PlainTask]:
 
 
 def encode(task: PlainTask) -> bytes:
-    """Return the bytes that the agent would write.
+    """Returns the bytes that the agent would write.
 
     Half an emoji stays an escape, as it does in JavaScript.
     """

@@ -22,7 +22,7 @@ STALE_SECONDS = 10.0
 # Long enough to outlast the lock of a writer that was killed.
 WAIT_SECONDS = STALE_SECONDS + 2
 
-Check = Callable[[], None]
+LockCheck = Callable[[], None]
 """Raises if a lock was lost meanwhile. Its holder calls it right before each write."""
 
 _pace = threading.local()
@@ -34,7 +34,7 @@ def is_stale(status: os.stat_result) -> bool:
 
 @contextmanager
 def _stale_lock_guard(folder: str) -> Iterator[None]:
-    """Let only one writer at a time remove a stale lock in this folder.
+    """Lets only one writer at a time remove a stale lock in this folder.
 
     Otherwise, two writers that both find a lock stale could remove each other's new one.
     """
@@ -67,7 +67,7 @@ class AgentLock(BaseFileLock):
     _identity: tuple[int, int] | None = None
 
     def is_still_ours(self) -> bool:
-        """Return False if another writer has removed this lock as stale, as after a suspend."""
+        """Returns False if another writer has removed this lock as stale, as after a suspend."""
         return self._identity is not None and self._identify() == self._identity
 
     def _identify(self) -> tuple[int, int] | None:
@@ -114,8 +114,8 @@ class AgentLock(BaseFileLock):
 
 
 @contextmanager
-def try_locks(*targets: Path) -> Iterator[Check]:
-    """Hold every target's lock, or raise LockBusy at once."""
+def try_locks(*targets: Path) -> Iterator[LockCheck]:
+    """Holds every target's lock, or raises LockBusy at once."""
     paths = dict.fromkeys(f"{os.path.realpath(target)}.lock" for target in targets)
     locks = [AgentLock(path, timeout=0) for path in paths]
 
@@ -134,8 +134,8 @@ def try_locks(*targets: Path) -> Iterator[Check]:
 
 
 @contextmanager
-def wait_for_locks(*targets: Path) -> Iterator[Check]:
-    """Hold every target's lock as `try_locks` does, but wait up to WAIT_SECONDS for them.
+def wait_for_locks(*targets: Path) -> Iterator[LockCheck]:
+    """Holds every target's lock as `try_locks` does, but waits up to WAIT_SECONDS for them.
 
     No lock is held while we wait for another.
     """

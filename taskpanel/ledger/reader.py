@@ -29,7 +29,8 @@ _RETRIES, _RETRY_SECONDS = 5, 0.02
 class TaskFile(NamedTuple):
     reading: TaskReading
     digest: int
-    weight: int
+    memory: int
+    """The estimated bytes that it takes once it is parsed."""
 
 
 def decode_named(name: str, data: bytes, parse: Callable[[bytes], PlainTask] = decode) -> PlainTask:
@@ -40,7 +41,7 @@ def decode_named(name: str, data: bytes, parse: Callable[[bytes], PlainTask] = d
 
 
 def _memory_size(data: bytes) -> int:
-    """Estimate how many bytes of memory `data` takes once it is parsed."""
+    """Estimates how many bytes of memory `data` takes once it is parsed."""
     # One emoji makes Python keep four bytes for every character of its string.
     width = 1 if data.isascii() and b"\\u" not in data else 4
     values = data.count(b",") + data.count(b"[")
@@ -57,9 +58,9 @@ class LedgerReader:
         self.files: dict[str, TaskFile] = {}
         """This holds the last readable content of each task file, by the file's name."""
         self.signatures: dict[str, Signature] = {}
-        self._unsettled: set[str] = set()
+        self._to_reread: set[str] = set()
         self._name_by_id: dict[str, str] = {}
-        self._weight = 0
+        self._memory = 0
         self._decode: Callable[[bytes], PlainTask] = decode
         self._prefix = os.path.join(folder, "")
 
@@ -97,7 +98,7 @@ class LedgerReader:
 
     def _is_unchanged(self, name: str) -> bool:
         known = self.signatures.get(name)
-        if known is None or name in self._unsettled:
+        if known is None or name in self._to_reread:
             return False
         try:
             return signature(os.stat(self._prefix + name)) == known
@@ -106,7 +107,7 @@ class LedgerReader:
 
     def _read_file(self, name: str, changes: Changes) -> None:
         before = self.signatures.get(name)
-        self._unsettled.discard(name)
+        self._to_reread.discard(name)
         # No real file has this signature, so one that cannot be opened is tried again.
         self.signatures[name] = (0, 0, 0, 0)
         if name.startswith("task_") and is_lookalike(self.folder, [name]):
@@ -115,7 +116,7 @@ class LedgerReader:
             data, status = read_small(self._prefix + name)
             self.signatures[name] = signature(status)
             if abs(time.time() - status.st_mtime) < _TICK_SECONDS:
-                self._unsettled.add(name)
+                self._to_reread.add(name)
             self._take(name, data, status, changes)
             self.problems.pop(name, None)
         except FileNotFoundError:
@@ -130,11 +131,11 @@ class LedgerReader:
         digest = hash(data)
         if old and old.digest == digest:
             return
-        weight = _memory_size(data)
-        growth = weight - (old.weight if old else 0)
+        memory = _memory_size(data)
+        growth = memory - (old.memory if old else 0)
         if not old and len(self.files) >= MAX_TASKS:
             self._retry_later(name, f"the list has more than {MAX_TASKS:,} tasks")
-        if self._weight + growth > MAX_LIST_BYTES:
+        if self._memory + growth > MAX_LIST_BYTES:
             self._retry_later(name, f"the list needs more than {MAX_LIST_BYTES >> 20} MiB")
         task = decode_named(name, data, self._decode)
         holder = self._name_by_id.setdefault(task.id, name)
@@ -143,20 +144,20 @@ class LedgerReader:
         if old and old.reading.task.id != task.id:
             self._drop(old, changes)
         reading = TaskReading(task, status.st_mtime, max(status.st_mtime, status.st_ctime))
-        self.files[name] = TaskFile(reading, digest, weight)
-        self._weight += growth
+        self.files[name] = TaskFile(reading, digest, memory)
+        self._memory += growth
         changes.seen.append(reading)
 
     def _retry_later(self, name: str, reason: str) -> NoReturn:
-        """Refuse a file for a cause in other files. It is read again even if it does not change."""
-        self._unsettled.add(name)
+        """Refuses a file because of other files, so it is read again even if it is unchanged."""
+        self._to_reread.add(name)
         raise Unreadable(reason)
 
     def _forget(self, name: str, changes: Changes) -> None:
         del self.signatures[name]
         self.problems.pop(name, None)
         if old := self.files.pop(name, None):
-            self._weight -= old.weight
+            self._memory -= old.memory
             self._drop(old, changes)
 
     def _drop(self, file: TaskFile, changes: Changes) -> None:
@@ -173,13 +174,13 @@ def read_once(source: ListSource) -> tuple[TaskTable, tuple[Problem, ...]]:
 
 
 def read_tasks(folder: Path, ids: Iterable[str]) -> dict[str, PlainTask]:
-    """Read only the tasks with these ids. One that is missing or unreadable is left out."""
+    """Reads only the tasks with these ids. One that is missing or unreadable is left out."""
     seen = LedgerReader(folder).read(f"{each}.json" for each in ids if format.is_task_id(each)).seen
     return {each.task.id: each.task for each in seen}
 
 
 def read_entry(source: ListSource, task_id: str) -> tuple[PlainTask, tuple[str, ...]]:
-    """Read the list, and return one task and the ids of its unfinished blockers.
+    """Reads the list, and returns one task and the ids of its unfinished blockers.
 
     This also finds a teammate's placeholder, which lists hide. Raises NotFound or Refused.
     """

@@ -11,7 +11,7 @@ from taskpanel.errors import LockBusy, NotFound, Refused, TaskpanelError, Unread
 from taskpanel.ledger import changes, format, reader
 from taskpanel.ledger.changes import Edge, edges_of, keeping_edges, linked, other_ends
 from taskpanel.ledger.format import high_water_mark, highest_number
-from taskpanel.ledger.lock import Check, wait_for_locks
+from taskpanel.ledger.lock import LockCheck, wait_for_locks
 from taskpanel.system import files
 from taskpanel.system.files import read_small, retried, write_together
 from taskpanel.system.records import parse_json
@@ -62,7 +62,7 @@ class LedgerWriter:
         guard: Callable[[PlainTask], None] = lambda _: None,
         **asked: Unpack[changes.TaskChanges],
     ) -> PlainTask:
-        """Apply the changes to the task as it is on disk now.
+        """Applies the changes to the task as it is on disk now.
 
         `guard` is called with that task under the lock, and may raise to stop the write.
         """
@@ -80,14 +80,14 @@ class LedgerWriter:
         added: Sequence[Edge],
         removed: Sequence[Edge],
     ) -> PlainTask:
-        """Replace a task by `edit(task)` under the locks, and return the new task.
+        """Replaces a task by `edit(task)` under the locks, and returns the new task.
 
         The dependencies `added` and `removed` are written to both of their tasks.
         """
         with self.writing():
             known = other_ends(task_id, changes.edges_in([self._load(task_id)]))
             recheck = self._check_edges(task_id, added, removed)
-            # An edge to a task that has gone can still be taken out at this end.
+            # An edge to a deleted task can still be removed from this task.
             loose = [o for o in other_ends(task_id, removed) if o not in known or self.exists(o)]
             others = [*other_ends(task_id, added), *loose]
             targets = [self.file_of(each) for each in (task_id, *others)]
@@ -102,7 +102,7 @@ class LedgerWriter:
                 return self.store(before, after, check)[task_id]
 
     def put_back(self, task: PlainTask, edges: Sequence[Edge]) -> PlainTask:
-        """Write a deleted task back, with those of `edges` whose other task still exists."""
+        """Writes a deleted task back, with those of `edges` whose other task still exists."""
         with self.writing():
             others = list(filter(self.exists, other_ends(task.id, edges)))
             edges = [edge for edge in edges if set(edge) <= {task.id, *others}]
@@ -119,9 +119,9 @@ class LedgerWriter:
                 return self._add(keeping_edges(task, others.__contains__), edges, check)
 
     def claim(self, task_id: str | None, owner: str) -> PlainTask:
-        """Give a task to `owner`, set it in progress and return it, or raise Refused.
+        """Gives a task to `owner`, sets it in progress and returns it, or raises Refused.
 
-        With no id, take the first pending, unblocked task that nobody else owns.
+        With no id, it takes the first pending, unblocked task that nobody else owns.
         """
         if not owner.strip():
             raise Refused("a claim needs an owner")
@@ -136,7 +136,7 @@ class LedgerWriter:
         raise Refused(f"no task in {self.title} is ready to claim")
 
     def delete(self, task_id: str, save: Callable[[list[TaskReading]], None]) -> PlainTask:
-        """Call `save` with a task, delete it, and remove it from other tasks' dependencies.
+        """Calls `save` with a task, deletes it, and removes it from other tasks' dependencies.
 
         The file is deleted only if it still holds what `save` was given. `save` can stop the delete
         by raising.
@@ -184,7 +184,7 @@ class LedgerWriter:
         return self._edit_one(task_id, claimed)
 
     def relink(self, task_id: str, added: Sequence[Edge], removed: Sequence[Edge] = ()) -> None:
-        """Change these dependencies in one task's file only, if that task still exists."""
+        """Changes these dependencies in one task's file only, if that task still exists."""
         with suppress(NotFound):
             self._edit_one(task_id, lambda task: linked({task_id: task}, added, removed)[task_id])
 
@@ -197,10 +197,10 @@ class LedgerWriter:
 
     def _check_edges(
         self, task_id: str, edges: Sequence[Edge], removed: Sequence[Edge] = ()
-    ) -> Check:
-        """Raise if the new `edges` are too many, name a missing task or would close a cycle.
+    ) -> LockCheck:
+        """Raises if the new `edges` are too many, name a missing task or would close a cycle.
 
-        Return a function that repeats the cycle check, to call under the locks. It rereads only
+        It returns a function that repeats the cycle check, to call under the locks. It rereads only
         what changed, so a long chain does not hold the locks.
         """
         for verb, some in (("add", edges), ("remove", removed)):
@@ -213,8 +213,8 @@ class LedgerWriter:
                 name = self.file_of(current).name
                 ledger.read([name])
                 if file := ledger.files.get(name):
-                    waits = file.reading.task.blocked_by
-                    return [each for each in waits if (each, current) not in removed]
+                    blockers = file.reading.task.blocked_by
+                    return [each for each in blockers if (each, current) not in removed]
             return []
 
         def check_cycles() -> None:
@@ -231,12 +231,12 @@ class LedgerWriter:
     def _load_all(self, ids: Sequence[str]) -> Tasks:
         return {each: self._load(each) for each in ids}
 
-    def _add(self, task: PlainTask, edges: Sequence[Edge], check: Check) -> PlainTask:
+    def _add(self, task: PlainTask, edges: Sequence[Edge], check: LockCheck) -> PlainTask:
         before = self._load_all(other_ends(task.id, edges))
         return self.store(before, linked({task.id: task} | before, edges), check)[task.id]
 
-    def store(self, before: Tasks, after: Tasks, check: Check) -> Tasks:
-        """Write the tasks `after` in order, or raise Refused and write none if one is invalid.
+    def store(self, before: Tasks, after: Tasks, check: LockCheck) -> Tasks:
+        """Writes the tasks `after` in order, or raises Refused and writes none if one is invalid.
 
         The caller holds their locks. `check` is called before the files change.
         """
@@ -246,7 +246,7 @@ class LedgerWriter:
         return after
 
     def writing(self) -> AbstractContextManager[None]:
-        """Return a context for one write, which turns disk errors into clear messages.
+        """Returns a context for one write, which turns disk errors into clear messages.
 
         It raises Refused if another program keeps this ledger.
         """
@@ -255,7 +255,7 @@ class LedgerWriter:
         return explained(f"cannot write to {self.path}")
 
     def prepare(self) -> None:
-        """Make the folder and its empty `.lock` file, on which the list is locked, if missing."""
+        """Makes the folder and its empty `.lock` file, on which the list is locked, if missing."""
         self.path.mkdir(parents=True, exist_ok=True)
         if not self.list_lock.exists():
             self.list_lock.touch()
@@ -285,23 +285,23 @@ class LedgerWriter:
                     raise Refused(f"cannot read {path.name}: {error}") from None
                 time.sleep(0.01)
 
-    def remove_if_unchanged(self, name: str, digest: int, check: Check) -> bool:
-        """Delete a file if its bytes hash to `digest`. `check` raises if our lock was lost.
+    def remove_if_unchanged(self, name: str, digest: int, check: LockCheck) -> bool:
+        """Deletes a file if its bytes hash to `digest`. `check` raises if our lock was lost.
 
-        Return True if the file is deleted or was gone, and False if it has changed and is kept.
+        It returns True if the file is deleted or was gone, and False if it has changed and is kept.
         """
         path = self.path / name
         aside = files.scratch_beside(path)
         try:
-            if not _holds(path, digest):
+            if not _has_digest(path, digest):
                 return False
             check()
             # Older agents rewrite in place with no lock. Moving the file aside before the
-            # last look means that such a write is either seen here or lands in a new file.
+            # last read means that such a write is either seen here or lands in a new file.
             retried(os.rename, path, aside)
         except FileNotFoundError:
             return True
-        unchanged = _holds(aside, digest)
+        unchanged = _has_digest(aside, digest)
         if unchanged or os.path.lexists(path):
             retried(os.unlink, aside)
         else:
@@ -316,7 +316,7 @@ class LedgerWriter:
         return str(max(highest_number(names), high_water_mark(self.path)) + 1)
 
     def refuse_if_full(self, names: list[str], room_for: int) -> None:
-        """Raise Refused if `room_for` more tasks beside the files `names` would pass MAX_TASKS.
+        """Raises Refused if `room_for` more tasks beside the files `names` would pass MAX_TASKS.
 
         A reader would leave some tasks of a longer list out.
         """
@@ -324,12 +324,12 @@ class LedgerWriter:
         if len(names) > most and sum(map(format.may_hold_task, names)) > most:
             raise Refused(f"a list holds at most {reader.MAX_TASKS:,} tasks: delete some first")
 
-    def raise_high_water_mark(self, number: int, check: Check) -> None:
+    def raise_high_water_mark(self, number: int, check: LockCheck) -> None:
         if number > high_water_mark(self.path):
             write_together({self.path / format.HIGH_WATER_MARK: str(number).encode()}, check)
 
 
-def _holds(path: Path, digest: int) -> bool:
+def _has_digest(path: Path, digest: int) -> bool:
     try:
         return hash(read_small(path)[0]) == digest
     except Unreadable:

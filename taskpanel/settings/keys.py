@@ -155,7 +155,7 @@ _NAMED_KEYS = {
 
 
 def bound_actions(bindings: Bindings = ()) -> tuple[Action, ...]:
-    """Return every action with the keys that it has under the user's bindings.
+    """Returns every action with the keys that it has under the user's bindings.
 
     A key that the user has bound wins over another action's default, so that a release can add
     keys without breaking a settings file. An unknown action, an unknown key, or a key that the
@@ -181,7 +181,7 @@ def bound_actions(bindings: Bindings = ()) -> tuple[Action, ...]:
 
 
 def action_with(key: str, scope: Scope, actions: Iterable[Action]) -> Action | None:
-    """Find the action that has `key` on one of the pages in `scope`."""
+    """Finds the action that has `key` on one of the pages in `scope`."""
     return next((each for each in actions if key in each.keys and each.scope & scope), None)
 
 

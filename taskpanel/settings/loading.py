@@ -25,13 +25,13 @@ def settings_path() -> Path:
 
 
 def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
-    """Merge the file, the environment and `flags`. Flags that are None or unknown are ignored."""
+    """Merges the file, the environment and `flags`. Flags that are None or unknown are ignored."""
     given = {k: v for k, v in (flags or {}).items() if k in Settings._fields and v is not None}
     return Settings(**_in_file() | _in_environment() | given)
 
 
 def check_keys(settings: Settings) -> None:
-    """Raise for a mistake in `[keys]`. Only the commands that open a panel need to call this."""
+    """Raises for a mistake in `[keys]`. Only the commands that open a panel need to call this."""
     from taskpanel.settings.keys import bound_actions
 
     try:
@@ -70,7 +70,7 @@ def _checked(where: str, rule: Rule, given: object) -> Any:
 
 
 def parse_settings(contents: bytes) -> dict[str, Any]:
-    """Check the TOML and return its values by their names in `Settings`.
+    """Checks the TOML and returns its values by their names in `Settings`.
 
     The actions and key names under `[keys]` are checked later, by `check_keys`.
     """
@@ -119,7 +119,7 @@ def _table(contents: bytes) -> dict[str, Any]:
 
 
 def _normalised(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Return the table with its names in lower case, and with underscores for dashes."""
+    """Returns the table with its names in lower case, and with underscores for dashes."""
     found: dict[str, Any] = {}
     for written, value in table.items():
         name = written.lower().strip("-").replace("-", "_")

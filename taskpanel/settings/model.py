@@ -31,7 +31,7 @@ class Rule(NamedTuple):
 
     type: type
     expected: str
-    holds: Callable[[Any], object] = lambda _: True
+    accepts: Callable[[Any], object] = lambda _: True
     """Tests the value, or each item of a list."""
     unit: str = ""
     """For a length of time, this is the unit of a bare number: "s" or "d"."""
@@ -46,7 +46,7 @@ class Rule(NamedTuple):
         with suppress(ValueError, OverflowError):
             value = self._converted(given)
             items = value if isinstance(value, tuple) else [value]
-            if type(value) is self.type and all(map(self.holds, items)):
+            if type(value) is self.type and all(map(self.accepts, items)):
                 return value
         raise ValueError(f"expected {self.expected}, not {given!r:.60}")
 
@@ -68,13 +68,13 @@ def _switch(help: str = "") -> Rule:
     return Rule(bool, "true or false", help=help)
 
 
-def _is_whole(path: str) -> bool:
+def _is_absolute(path: str) -> bool:
     # A relative path would mean another folder in each project.
     return "\0" not in path and os.path.isabs(os.path.expanduser(path))
 
 
-_PATH = Rule(str, "a path that starts with / or ~", _is_whole)
-_PATHS = Rule(tuple, "a list of paths that start with / or ~", _is_whole)
+_PATH = Rule(str, "a path that starts with / or ~", _is_absolute)
+_PATHS = Rule(tuple, "a list of paths that start with / or ~", _is_absolute)
 _COMMANDS = Rule(tuple, 'a list of commands, such as ["./verify.sh"]', str.strip)
 _DAYS = Rule(float, "a number of days above 0, or inf", lambda days: days > 0, unit="d")
 _DELAY = Rule(
@@ -83,7 +83,7 @@ _DELAY = Rule(
     lambda seconds: 0 <= seconds <= _DAY,
     unit="s",
 )
-_HOOK = Rule(
+_EVENT_COMMAND = Rule(
     str,
     "a shell command, as one string",
     lambda command: "\0" not in command,
@@ -120,7 +120,7 @@ class Settings(NamedTuple):
     notify: Annotated[
         bool, _switch("tell you when an agent waits, goes idle or completes its list")
     ] = False
-    on_event: Annotated[str | None, _HOOK] = None
+    on_event: Annotated[str | None, _EVENT_COMMAND] = None
     reset_delay: Annotated[float, _DELAY] = 5.0
     history_days: Annotated[float, _DAYS] = 90.0
     import_history: Annotated[bool, _switch()] = True

@@ -70,10 +70,10 @@ class PanelApp(App[None], inherit_bindings=False):
         follower.follow_inbox(for_panel=True)
         self.panel = Panel(self, follower, glyphs, opening, self.repaint, self._write, self.do_quit)
         self.terminal_title: str | None = None
-        self._asked: tuple[str | None, bool] | None = None
-        self._follows_work = False
+        self._last_request: tuple[str | None, bool] | None = None
+        self._has_requested_work = False
         self._tick: asyncio.TimerHandle | None = None
-        self._is_away = False
+        self._has_lent_terminal = False
         """Whether a remote's own panel has our terminal."""
 
     @property
@@ -88,12 +88,12 @@ class PanelApp(App[None], inherit_bindings=False):
 
     def repaint(self) -> None:
         panel, screens = self.panel, self._screens
-        if not screens or self._is_away or self.return_code is not None:
+        if not screens or self._has_lent_terminal or self.return_code is not None:
             return
         hold = next((each.hold for each in screens if each.hold), None)
         all_agents = any(each.shows_all_agents for each in screens)
-        if (hold, all_agents) != self._asked:
-            self._asked = hold, all_agents
+        if (hold, all_agents) != self._last_request:
+            self._last_request = hold, all_agents
             panel.follower.hold_reset(hold)
             panel.follower.open_all_lists(all_agents)
         panel.alerts.take(panel.view, all_agents=all_agents)
@@ -110,7 +110,7 @@ class PanelApp(App[None], inherit_bindings=False):
         is_counting = panel.view.snapshot.reset.phase is Phase.COUNTING
         counts_in = _COUNTDOWN_SECONDS if is_counting else math.inf
         alerts_in = panel.alerts.deadline - panel.follower.clock.now()
-        self._wake_in(min(panel.ages.true_for, alerts_in, counts_in))
+        self._wake_in(min(panel.ages.valid_for, alerts_in, counts_in))
 
     def get_default_screen(self) -> Page:
         if self.panel.opening.on_board:
@@ -132,8 +132,8 @@ class PanelApp(App[None], inherit_bindings=False):
             raise crash
         self.panel.take(message.view)
         self.repaint()
-        if message.view.snapshot.loaded and not self._follows_work:
-            self._follows_work = True
+        if message.view.snapshot.loaded and not self._has_requested_work:
+            self._has_requested_work = True
             # Reading whole transcripts must not delay the first rows, if there are any.
             has_rows = message.view.snapshot.total or self.panel.opening.on_board
             delay = _EVIDENCE_DELAY_SECONDS if has_rows else 0.0
@@ -172,8 +172,8 @@ class PanelApp(App[None], inherit_bindings=False):
 
     async def do_help(self) -> None:
         page, actions = self._page, self.panel.keymap.actions.values()
-        heard = [a for a in actions if a.keys and a.scope & page.scope and page.handler(a.name)]
-        await self.push_screen(HelpPage(page, heard))
+        available = [a for a in actions if a.keys and a.scope & page.scope and page.handler(a.name)]
+        await self.push_screen(HelpPage(page, available))
 
     async def do_board(self) -> None:
         await self.push_screen(BoardPage(self.panel, self._visit))
@@ -217,21 +217,21 @@ class PanelApp(App[None], inherit_bindings=False):
     async def _visit(self, agent: Agent) -> None:
         if not agent.host:
             await self.push_screen(VisitPage(self.panel, agent))
-        elif not self._is_away:
+        elif not self._has_lent_terminal:
             from taskpanel.ui.remote_panel import visit_remote
 
-            self._is_away = True
+            self._has_lent_terminal = True
             self._page.on_screen_suspend()
             try:
                 await visit_remote(self.panel, agent)
             except TaskpanelError as error:
                 self.panel.complain(error)
-            self._is_away = False
+            self._has_lent_terminal = False
 
     async def _press(self, key: str, text: str) -> None:
         if self.panel.ignores(key):
             return
-        self.panel.hush()
+        self.panel.clear_notice()
         page = self.screen
         if isinstance(page, Page) and not await page.take_key(key, text):
             action = self.panel.keymap.action_for(key, page.scope)
@@ -253,8 +253,8 @@ class PanelApp(App[None], inherit_bindings=False):
             self._tick = loop.call_later(seconds, self.call_next, self.repaint)
 
     def _write(self, sequence: str) -> None:
-        """Write through the driver's queue, so that the sequence never lands inside a frame."""
-        if self._is_away:
+        """Writes through the driver's queue, so that the sequence never lands inside a frame."""
+        if self._has_lent_terminal:
             with suppress(OSError):
                 os.write(1, sequence.encode())
         elif self._driver and self.return_code is None:
@@ -263,7 +263,7 @@ class PanelApp(App[None], inherit_bindings=False):
 
 
 def run_panel(app: PanelApp, should_run: Callable[[], bool] = lambda: True) -> int:
-    """Run the app and return its exit status. It also closes once `should_run` returns False."""
+    """Runs the app and returns its exit status. It also closes once `should_run` returns False."""
     # Textual would take these for the pane's size, and they are stale after any split or resize.
     for name in ("COLUMNS", "LINES"):
         os.environ.pop(name, None)

@@ -47,7 +47,7 @@ class BoardPage(Page):
         self._visit = visit
         self._agent_id: str | None = None
         self._chosen_id: str | None = None
-        """The cursor returns to this agent, which has no row between its exit and `gone`."""
+        """The cursor returns to this agent if its row vanishes, as between its exit and `gone`."""
         self.scroller.cursor = 0
         self._known_waits: set[_Wait] = set()
         self._wait_at_cursor: _Wait | None = None
@@ -148,10 +148,10 @@ class BoardPage(Page):
         if not is_busy:
             self._known_waits = set(waits)
         wanted = [ids.index(each) for each in (self._chosen_id, self._agent_id) if each in ids]
-        self._rest_at(wanted[0] if wanted else self.scroller.cursor or 0)
+        self._set_cursor(wanted[0] if wanted else self.scroller.cursor or 0)
         self._chosen_id = self._chosen_id or self._agent_id
 
-    def _rest_at(self, position: int) -> None:
+    def _set_cursor(self, position: int) -> None:
         agents = self._agents
         self.scroller.count = len(agents)
         self.scroller.select(position)
@@ -160,7 +160,7 @@ class BoardPage(Page):
         self._wait_at_cursor = (agent.id, agent.since) if agent and agent.needs_user else None
 
     def _note_user_is_busy(self) -> None:
-        """Keeps the cursor off new prompts for a few seconds, and off those on show for good."""
+        """Stops the cursor from jumping to a new prompt for a while, or ever to a known one."""
         self._chosen_id = None
         self._busy_until = self.panel.follower.clock.now() + _BUSY_SECONDS
         self._known_waits = {(a.id, a.since) for a, *_ in self.panel.view.board if a.needs_user}
@@ -179,7 +179,7 @@ class BoardPage(Page):
 
     def move(self, step: int) -> None:
         self._note_user_is_busy()
-        self._rest_at((self.scroller.cursor or 0) + step)
+        self._set_cursor((self.scroller.cursor or 0) + step)
         agent = self.agent
         self.panel.follower.look_at(agent if self._has_preview and agent and agent.unseen else None)
 
@@ -214,7 +214,7 @@ class AgentPage(Sheet):
     shows_all_agents = True
 
     def __init__(self, about: Page, turn: int | None = None, *, at_end: bool = False) -> None:
-        """Opens on the agent of the page `about`, or with none, on the session of its list."""
+        """Shows the agent of the page `about`, or if it has none, the session of its list."""
         hinted = "respond", "diff", "message", "go_to_pane"
         super().__init__(about.panel, "The last session", hinted)
         self.preview: Preview = Preview(self.panel)
@@ -234,7 +234,7 @@ class AgentPage(Sheet):
 
     def body(self, width: int, height: int) -> list[Line]:
         agent, scroller = self.agent, self.scroller
-        self._keep_up(agent)
+        self._update(agent)
         is_live = self._turn is None and agent and agent.state not in ("idle", "gone")
         live = agent if is_live else None
         # One row counts the lines that are left out, so a step of `height` would skip a line.
@@ -254,8 +254,8 @@ class AgentPage(Sheet):
             scroller.top = len(lines) if scroller.follows_end else scroller.top
         return [lines[at] for at in scroller.scroll(len(lines), height)]
 
-    def _keep_up(self, agent: Agent | None) -> None:
-        """Takes the newest reading of the session. A turn's page keeps to the one it began with."""
+    def _update(self, agent: Agent | None) -> None:
+        """Updates the session and the heading. A turn's page never moves to another session."""
         newest, before = self.panel.view.session, self._session
         if self._turn is not None:
             self.heading = f"Turn {self._turn + 1}"

@@ -9,7 +9,7 @@ from taskpanel.layout import listing
 from taskpanel.layout.details import dependents_of, details
 from taskpanel.layout.line import Line, span
 from taskpanel.layout.listing import Filter, Listing, SectionRows, TaskCounts, TaskSubset, TeamRows
-from taskpanel.layout.rows import Beneath, RowContext, Rows, paint_rows, turn_rows
+from taskpanel.layout.rows import RowContext, Rows, Sublines, paint_rows, turn_rows
 from taskpanel.layout.styles import FAINT
 from taskpanel.layout.tree import Forest, TreeRows
 from taskpanel.store.view import View
@@ -94,7 +94,7 @@ class TaskBrowser(Scroller):
         self.expanded |= self.cursor is not None and self.cursor not in self.shown
 
     def arrange(self, view: View, width: int, height: int, context: RowContext) -> int:
-        """Build the rows that `lines` will draw, and return how many there are."""
+        """Builds the rows that `lines` will draw, and returns how many there are."""
         table, choice = view.snapshot.table, view.choice
         counts = self.counts.follow(table)
         if self.mode is Mode.TEAM:
@@ -111,15 +111,15 @@ class TaskBrowser(Scroller):
         self._set_cursor(self.cursor if position is None else position)
         return len(self._rows)
 
-    def lines(self, width: int, height: int, context: RowContext, beneath: Beneath) -> list[Line]:
-        """Scroll to the cursor, and draw the rows in `height` lines plus those in `beneath`."""
+    def lines(self, width: int, height: int, context: RowContext, beneath: Sublines) -> list[Line]:
+        """Scrolls to the cursor, and draws the rows in `height` lines plus those in `beneath`."""
         rows, ellipsis = self._rows, context.glyphs.ellipsis
         if not len(rows):
             self.show(())
             return [span(" No task matches", FAINT)]
         count = _rows_that_fit(len(rows), height)
         if isinstance(rows, SectionRows) and self.cursor is None:
-            self.top = rows.resting_top(count)
+            self.top = rows.default_top(count)
         positions: Sequence[int]
         if count < len(rows) and isinstance(rows, Listing) and not self.expanded:
             positions = rows.truncated(count, self.cursor)

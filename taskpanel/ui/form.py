@@ -159,7 +159,7 @@ class Form(PanelScreen):
         (self.focused or self).call_later(leave)
 
     async def take_paste(self, text: str) -> bool:
-        """Take a paste of several lines, of which a one-line field would keep only the first.
+        """Takes a paste of several lines, of which a one-line field would keep only the first.
 
         For a new task, it offers to import a checklist. It returns False for any other paste.
         """
@@ -173,13 +173,13 @@ class Form(PanelScreen):
             self._warn(f"Not pasted: {error}")
             return True
         if len(items) < 2:
-            self._spread(field, text)
+            self._paste_lines(field, text)
             return True
         omitted = f", leaving out {counted(len(left_out), 'other line')}" if left_out else ""
         options = [
             ("y", f"add {len(items)} tasks{omitted}", partial(self._import, text, False)),
             ("c", "add them, each blocked by the last", partial(self._import, text, True)),
-            ("o", "make it one task", partial(self._spread, field, text)),
+            ("o", "make it one task", partial(self._paste_lines, field, text)),
         ]
         heading = f"Add a checklist of {len(items)}?"
         await self.app.push_screen(Question(self.panel, heading, options))
@@ -224,8 +224,8 @@ class Form(PanelScreen):
         self._warn(f"Not saved yet: {how}, ^S saves")
         return False
 
-    def _spread(self, field: Input, text: str) -> None:
-        """Put the first line in `field`, and the rest in the description if the form has one."""
+    def _paste_lines(self, field: Input, text: str) -> None:
+        """Puts the first line in `field`, and the rest in the description if the form has one."""
         description = self._editors.get("description")
         first, _, rest = text.strip("\n").partition("\n")
         field.replace(clean(first if description else text.strip()), *sorted(field.selection))

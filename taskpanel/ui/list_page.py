@@ -157,7 +157,7 @@ class ListPage(Page):
             back = ["close board"] * self.is_from_board
             wanted = ["respond", *(["turns tasks"] if self._turns.is_wanted else back)]
             wanted += ["go_to_pane"] * bool(agent and agent.needs_user)
-            wanted += ["board"] * bool(wording.callers(view))
+            wanted += ["board"] * bool(wording.others_waiting(view))
             wanted += ["undo", "open details", "diff", "message"]
             if browser.is_cut_short and not self._turns.session:
                 wanted.append("show_all fewer" if browser.expanded else "show_all")
@@ -274,7 +274,7 @@ class ListPage(Page):
             self.clear()
 
     def clear(self) -> None:
-        """Dismiss the notices and hide the cursor. Esc does this when nothing is left to close."""
+        """Dismisses the notices and hides the cursor, as Esc does when nothing is left to close."""
         memory, view = self.panel.memory, self.panel.view
         if self._browser.cursor is None and self._turns.cursor is None:
             memory.has_dismissed_left_behind |= bool(view.left_behind)
@@ -331,7 +331,7 @@ class ListPage(Page):
         return partial(self._edit, name) if is_edit else super().handler(name)
 
     async def _edit(self, action: str) -> None:
-        # What writes loads at the first edit, and not at start-up.
+        # The code that writes is loaded at the first edit, so that the panel starts sooner.
         from taskpanel.ui.form import Edits, Form
 
         edits = Edits(self.panel)

@@ -146,7 +146,7 @@ class HelpPage(Sheet):
     def lines(self, width: int) -> list[Line]:
         room = width - 2
         of_page = wording.notices if self._about.scope is Scope.LIST else wording.general_notices
-        notices = [*self.panel.passing_notices, *of_page(self.panel)]
+        notices = [*self.panel.brief_notices, *of_page(self.panel)]
         lines = [line for text, style in notices for line in wrapped(text, room, style)]
         column = min(room // 2, _COLUMN_CELLS) if width >= _TWO_COLUMNS_FROM_WIDTH else room
         groups = [each for heading in GROUPS if (each := self._group(heading, column))]

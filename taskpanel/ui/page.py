@@ -36,7 +36,7 @@ class Subject(NamedTuple):
 
 
 def stacked(top: list[Line], bottom: list[Line], height: int) -> list[Line]:
-    """Fill `height` lines, with `top` at the top and `bottom` at the bottom."""
+    """Fills `height` lines, with `top` at the top and `bottom` at the bottom."""
     room = height - len(bottom)
     return [*top[:room], *[()] * (room - len(top)), *bottom]
 
@@ -64,7 +64,7 @@ class PanelScreen(Screen[None]):
         return True
 
     async def take_paste(self, text: str) -> bool:
-        """Handle a paste, or return False to leave it to the field that has the focus."""
+        """Handles a paste, or returns False to leave it to the field that has the focus."""
         return False
 
     def close(self) -> None:
@@ -122,7 +122,7 @@ class Page(PanelScreen):
         """Draws the search after `narrowing`, the notices and the hints, in up to `most` lines."""
         label = "  ".join(filter(None, (narrowing, self.search.label)))
         search = [Notice(label, ACCENT)] if label else []
-        notices = [*search, *self.panel.passing_notices, *notices]
+        notices = [*search, *self.panel.brief_notices, *notices]
         if self.search.is_typing:
             hints = [(self.glyphs.enter, "done"), ("esc", "cancel")]
         lines = foot(notices, hints, width, height, self.glyphs)[:most]
@@ -137,7 +137,7 @@ class Page(PanelScreen):
         """Is called after each key that changes `search.query`."""
 
     def why_unmet(self, need: Need) -> str | None:
-        """Says why a precondition fails, or returns None. Each page adds the needs of its own."""
+        """Says why a precondition fails, or returns None. Subclasses handle their own needs."""
         agent, panel = self.agent, self.panel
         match need:
             case Need.WORK if agent and agent.host:
@@ -195,7 +195,7 @@ class Page(PanelScreen):
         """Handles a mouse click. By default it does nothing."""
 
     def wheel(self, x: int, step: int) -> None:
-        """Scrolls whatever stands at column `x`."""
+        """Scrolls whatever is at column `x`."""
         self.move(step)
 
     def turn_page(self, step: int) -> None:
@@ -238,7 +238,7 @@ class Page(PanelScreen):
     on_resize = on_mount
 
     def on_screen_suspend(self) -> None:
-        self.canvas.animate_if(False)
+        self.canvas.set_animating(False)
         if self.preview:
             self.preview.stop()
 

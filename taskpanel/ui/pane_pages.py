@@ -98,7 +98,7 @@ class MessagePage(_PanePage):
             pass
         elif key == "enter":
             self._is_sending, self._notice = True, Notice("Sending", FAINT)
-            self.preview.hurried.set()
+            self.preview.capture_now.set()
             send = partial(send_message, self._pane, self._editor.text)
             self.panel.attempt(send, self._sent, self._failed)
         else:
@@ -142,7 +142,7 @@ class AnswerPage(_PanePage):
     def __init__(self, opener: Page, agent: Agent) -> None:
         super().__init__(opener, agent)
         if opener.preview:
-            self.preview.carry_on_from(opener.preview)
+            self.preview.copy_screen_from(opener.preview)
         self._answering = Answering(agent, self._pane)
         self._presses: deque[KeyPress] = deque()
         """The keys that wait to be sent, in order. The first is being sent now."""
@@ -209,7 +209,7 @@ class AnswerPage(_PanePage):
                 outcome = Outcome.DROPPED
             self._take_outcome(outcome)
             self._presses.popleft()
-            self.preview.hurried.set()
+            self.preview.capture_now.set()
             self.panel.repaint()
             if outcome is Outcome.DROPPED:
                 # On a busy machine, the notice is drawn well after the key was lost.

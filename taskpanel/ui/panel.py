@@ -33,7 +33,7 @@ from taskpanel.work.review import Comments, code_span
 
 T = TypeVar("T")
 
-_PASSING_SECONDS = 6.0
+_NOTICE_SECONDS = 6.0
 _QUIET_SECONDS = 0.5
 
 
@@ -53,7 +53,7 @@ class Keymap:
         return [self._labels.get(key, key.replace("ctrl+", "^")) for key in keys]
 
     def offer(self, wording: str, *names: str) -> str:
-        """Put these actions' keys into the `{}` of `wording`, or return "" if one has no key."""
+        """Puts these actions' keys into the `{}` of `wording`, or returns "" if one has no key."""
         labels = list(map(self.labels, names))
         return wording.format(*(each[0] for each in labels)) if all(labels) else ""
 
@@ -68,7 +68,7 @@ class ListMemory:
         """The last vanished tasks that we looked up in history, in case they were deleted."""
         self.has_dismissed_left_behind = False
         self.deleted_here: dict[str, bool] = {}
-        """The tasks that the user deleted, which are no loss, and whether each has gone yet."""
+        """The tasks that the user deleted, which need no warning, and whether each has gone yet."""
 
     def take(self, snapshot: ListSnapshot) -> None:
         if not snapshot.loaded:
@@ -143,7 +143,7 @@ class Panel:
         self._colors = OwnerColors()
         self._colored_for: object = None
         self._subjects: dict[tuple[Path, tuple[str, ...]], dict[str, str]] = {}
-        self._passing: tuple[Notice, ListRef | None] | None = None
+        self._notice: tuple[Notice, ListRef | None] | None = None
         self._ignores_until, self._quiet_seconds = -math.inf, 0.0
 
     @property
@@ -163,9 +163,9 @@ class Panel:
         )
 
     @property
-    def passing_notices(self) -> list[Notice]:
-        if self._passing and self._passing[1] in (None, self.view.choice.ref):
-            return [self._passing[0]]
+    def brief_notices(self) -> list[Notice]:
+        if self._notice and self._notice[1] in (None, self.view.choice.ref):
+            return [self._notice[0]]
         return []
 
     @property
@@ -177,8 +177,8 @@ class Panel:
         """Returns an agent's name for a heading. It has the branch if the project has several."""
         project, topic, branch = name_of(agent, self.view.work)
         others = (each.agent for each in self.view.board if each.agent.place == agent.place)
-        is_telling = any(each.branch != agent.branch for each in others)
-        return self.glyphs.joined(project, branch if is_telling else "", topic)
+        has_other_branch = any(each.branch != agent.branch for each in others)
+        return self.glyphs.joined(project, branch if has_other_branch else "", topic)
 
     def why_no_pane(self, agent: Agent) -> str | None:
         return "Simulated agents have no pane" if self.opening.is_demo else why_no_pane(agent)
@@ -205,20 +205,20 @@ class Panel:
             self._check_loss(loss)
 
     def say(self, text: str, about: ListRef | None = None, style: Style = GOOD) -> None:
-        """Shows a notice for a few seconds or until a key, and only with the list `about`."""
+        """Shows a notice for a few seconds or until a key. `about` limits it to that list."""
 
         def expire() -> None:
-            if self._passing is passing:
-                self.hush()
+            if self._notice is notice:
+                self.clear_notice()
                 self.repaint()
 
-        passing = self._passing = Notice(text, style), about
-        self.app.set_timer(_PASSING_SECONDS, expire)
+        notice = self._notice = Notice(text, style), about
+        self.app.set_timer(_NOTICE_SECONDS, expire)
 
     def complain(self, trouble: object) -> None:
         self.say(f"! {trouble}", style=WARNING)
 
-    def advises_on(self, topic: str) -> bool:
+    def shows_advice_on(self, topic: str) -> bool:
         """Returns whether to show the advice on `topic`. Each is given once, about one list."""
         if topic not in self._advised:
             self._advised.add(topic)
@@ -228,8 +228,8 @@ class Panel:
             self.advice = topic, self.view.choice.ref
         return self.advice == (topic, self.view.choice.ref)
 
-    def hush(self) -> None:
-        self._passing = None
+    def clear_notice(self) -> None:
+        self._notice = None
 
     def ignore_typing(self, quiet_seconds: float = _QUIET_SECONDS) -> None:
         """Ignores keys until none has come for this long, as they were meant for an agent."""
@@ -237,7 +237,7 @@ class Panel:
         self._ignores_until = self.follower.clock.now() + quiet_seconds
 
     def ignores(self, key: str) -> bool:
-        """Return True if typing is being ignored and this key is too, which prolongs the pause."""
+        """Returns True if typing is being ignored and this key is too, which prolongs the pause."""
         if key in ("escape", "up", "down") or self.follower.clock.now() >= self._ignores_until:
             return False
         self.ignore_typing(self._quiet_seconds)
@@ -263,7 +263,7 @@ class Panel:
         self.app.run_worker(run())
 
     def _check_loss(self, loss: Departure) -> None:
-        """Ask history whether a command or another panel deleted the vanished tasks on purpose.
+        """Asks history whether a command or another panel deleted the vanished tasks on purpose.
 
         Their warning is hidden meanwhile, and appears only if one of them was not.
         """
@@ -272,11 +272,11 @@ class Panel:
             return
         memory.checked_loss = memory.dismissed_loss = loss
 
-        def judge(deleted: Set[str]) -> None:
+        def check(deleted: Set[str]) -> None:
             if memory.dismissed_loss is loss and not loss.ids <= deleted:
                 memory.dismissed_loss = None
 
-        self.attempt(lambda: history.ids_deleted(ref.key), judge, lambda _: judge(set()))
+        self.attempt(lambda: history.ids_deleted(ref.key), check, lambda _: check(set()))
 
     def _commit_subjects(self, project: Path, hashes: tuple[str, ...]) -> dict[str, str]:
         """Asks git once, on a thread, for these commits' subjects. Until then there are none."""

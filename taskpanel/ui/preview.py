@@ -20,7 +20,7 @@ from taskpanel.ui.panel import Panel
 from taskpanel.ui.widgets import Scroller
 
 # Each capture starts a process, so a pane that stands still is captured less and less often.
-_SOONEST_SECONDS, _LATEST_SECONDS = 0.1, 2.0
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 _CONSOLE = Console(color_system=None)
 # A wide gap or a rule only fills the pane's width, so it can be shortened.
 _FILLER = re.compile(r"(?<=\S) {8,}|([\u2500-\u259f])\1{2,}")
@@ -33,17 +33,17 @@ _MOST_REQUEST_CHARACTERS = 100_000
 class Preview:
     """Draws one agent's pane, which it captures only while it is drawn."""
 
-    def __init__(self, panel: Panel, latest: float = _LATEST_SECONDS) -> None:
-        """Makes a preview. `latest` is the longest time between two captures of the pane."""
+    def __init__(self, panel: Panel, longest_pause: float = _LONGEST_PAUSE) -> None:
+        """Makes a preview. `longest_pause` is the most seconds between two captures."""
         self.shown_screen: ShownScreen | None = None
         """The pane's screen as it was last drawn."""
         self.trouble: str | None = None
         """Why the pane cannot be shown."""
-        self._panel, self._latest = panel, latest
+        self._panel, self._longest_pause = panel, longest_pause
         self._agent: Agent | None = None
         self._screen: Screen | None = None
         self._task: asyncio.Task[None] | None = None
-        self.hurried = asyncio.Event()
+        self.capture_now = asyncio.Event()
         """Setting this makes the next capture come at once, as it should after a key."""
 
     def pane(self, agent: Agent, width: int, height: int, at: Scroller | None = None) -> list[Line]:
@@ -68,7 +68,7 @@ class Preview:
         return [clipped(note, width, ellipsis), *lines[left_out:]]
 
     def whole_pane(self, agent: Agent, width: int, height: int) -> list[Line]:
-        """Returns the whole pane, which then counts as shown. Without one, the request."""
+        """Returns the whole pane, which then counts as shown, or else the agent's request."""
         self._follow(agent)
         if (screen := self._screen) is None:
             request = [*request_lines(agent, width), ()] if agent.needs_user else []
@@ -81,7 +81,7 @@ class Preview:
             return [*request_lines(agent, width), (), *lines]
         return lines
 
-    def carry_on_from(self, other: "Preview") -> None:
+    def copy_screen_from(self, other: "Preview") -> None:
         """Copies what another preview has shown, so that its screen still counts as seen."""
         self._agent, self._screen = other._agent, other._screen
         self.shown_screen = other.shown_screen
@@ -96,7 +96,7 @@ class Preview:
         if not before or (before.id, before.pid) != (agent.id, agent.pid):
             self.stop()
         elif agent.needs_user and not is_same_prompt(before, agent):
-            # The old prompt's picture must not stand for the new one.
+            # The old prompt's screen must not be taken for the new one.
             self.stop()
         self._agent = agent
         if reason := self._panel.why_no_pane(agent):
@@ -106,23 +106,24 @@ class Preview:
             self._task.add_done_callback(self._end_app_on_bug)
 
     async def _keep_capturing(self, reader: PaneReader) -> None:
-        pause = _SOONEST_SECONDS
+        pause = _SHORTEST_PAUSE
         while True:
-            self.hurried.clear()
+            self.capture_now.clear()
             screen, trouble = None, None
             try:
                 screen = await asyncio.to_thread(reader.screen)
             except TaskpanelError as error:
                 trouble = f"No pane to show: {error}"
-            is_news = (screen and screen.content) != (self._screen and self._screen.content)
+            has_changed = (screen and screen.content) != (self._screen and self._screen.content)
             if screen is not self._screen or trouble != self.trouble:
                 self._screen, self.trouble = screen, trouble
                 self.shown_screen = self.shown_screen if screen else None
                 self._panel.repaint()
-            pause = min(max(pause / 2, _SOONEST_SECONDS) if is_news else pause * 2, self._latest)
+            pause = max(pause / 2, _SHORTEST_PAUSE) if has_changed else pause * 2
+            pause = min(pause, self._longest_pause)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.hurried.wait(), pause)
-                pause = _SOONEST_SECONDS / 2
+                await asyncio.wait_for(self.capture_now.wait(), pause)
+                pause = _SHORTEST_PAUSE / 2
 
     def _end_app_on_bug(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled():

@@ -35,7 +35,7 @@ class Canvas(Widget):
         self._frame = 0
         self._styled: dict[int, str] = {}
         self._moves: list[str] = []
-        self._next_turn: asyncio.TimerHandle | None = None
+        self._frame_timer: asyncio.TimerHandle | None = None
 
     def show(self, lines: Sequence[Line], width: int) -> None:
         before, self.lines = self.lines, lines
@@ -48,27 +48,27 @@ class Canvas(Widget):
                 for at, segment in enumerate(line)
                 if segment.style is SPINNING
             ]
-        self.animate_if(bool(self._moves))
+        self.set_animating(bool(self._moves))
 
-    def animate_if(self, wanted: bool) -> None:
-        """Start or stop the spinners' timer. Without it, an idle panel neither wakes nor writes."""
-        if wanted and not self._next_turn:
-            self._next_turn = asyncio.get_running_loop().call_later(FRAME_SECONDS, self._turn)
-        elif self._next_turn and not wanted:
-            self._next_turn.cancel()
-            self._next_turn = None
+    def set_animating(self, wanted: bool) -> None:
+        """Starts or stops the spinners' timer, so that an idle panel neither wakes nor writes."""
+        if wanted and not self._frame_timer:
+            self._frame_timer = asyncio.get_running_loop().call_later(FRAME_SECONDS, self._spin)
+        elif self._frame_timer and not wanted:
+            self._frame_timer.cancel()
+            self._frame_timer = None
 
     def on_unmount(self) -> None:
-        self.animate_if(False)
+        self.set_animating(False)
 
     def render_line(self, y: int) -> Strip:
         line = fitted(self.lines[y] if y < len(self.lines) else (), self.size.width)
         frame = Segment(self._frames[self._frame], SPINNING)
         return Strip([frame if s.style is SPINNING else s for s in line], self.size.width)
 
-    def _turn(self) -> None:
+    def _spin(self) -> None:
         """Writes the spinners' next frame itself, as Textual would cost several times as much."""
-        self._next_turn = None
+        self._frame_timer = None
         if not (self.is_attached and self.screen.is_active):
             return
         at = self._frame = (self._frame + 1) % len(self._frames)
@@ -78,7 +78,7 @@ class Canvas(Widget):
                 frame = frame.apply_filter(line_filter, self.styles.background)
             self._styled[at] = frame.render(self.app.console)
         self._write("".join(move + self._styled[at] for move in self._moves))
-        self.animate_if(True)
+        self.set_animating(True)
 
 
 class Scroller:
@@ -139,7 +139,7 @@ class Scroller:
         return range(self.top, end)
 
     def show(self, positions: Iterable[int], size: Callable[[int], int] = lambda _: 1) -> None:
-        """Notes which rows are drawn, where that is not just what `scroll` returned."""
+        """Records which rows are drawn. A caller that draws other rows than `scroll` calls it."""
         self.shown = list(positions)
         self._row_of_line = [at for at in self.shown for _ in range(size(at))]
 
@@ -165,7 +165,7 @@ async def type_into(field: "Input | TextArea", key: str, text: str) -> None:
 
 
 class Search:
-    """A page's query, and the field in which the user types it, which lies over one line."""
+    """A page's query, and the field in which the user types it, which covers one line."""
 
     def __init__(self) -> None:
         self.query = ""

@@ -15,33 +15,33 @@ from taskpanel.ui.panel import Panel
 
 _PROBLEMS_NAMED = 3
 _SHORTEST_TITLE = 12
-_CALLER_NAMED_FROM_WIDTH = 60
+_WAITING_NAMED_FROM_WIDTH = 60
 
 
 def list_header(panel: Panel, mode: str, width: int, state: str = "") -> Line:
     view = panel.view
     tags = ", ".join(filter(None, ("demo" * panel.opening.is_demo, _tag(view), mode)))
     done, total = view.snapshot.done, view.snapshot.total
-    call, failure = _call(panel, width), failure_mark(_failing(view), panel.glyphs)
+    waiting, failure = _waiting_mark(panel, width), failure_mark(_failing(view), panel.glyphs)
     if failure and cells(failure) > width // 3:
         failure = span(panel.glyphs.failed, FAILED)
     right = joined(failure, span(state, FAINT), by=2)
-    return header(_names(panel, width), tags, done, total, width, panel.glyphs, call, right)
+    return header(_names(panel, width), tags, done, total, width, panel.glyphs, waiting, right)
 
 
 def _failing(view: View) -> list[str]:
     return list(dict.fromkeys(name for each in view.sessions for name in each.evidence.failing))
 
 
-def callers(view: View) -> list[Agent]:
-    """Return the other agents that need the user."""
+def others_waiting(view: View) -> list[Agent]:
+    """Returns the other agents that need the user."""
     own = view.choice.agent and view.choice.agent.id
     return [agent for agent, *_ in view.agents if agent.needs_user and agent.id != own]
 
 
-def _call(panel: Panel, width: int) -> str:
-    agents, own, mark = callers(panel.view), panel.view.choice.agent, panel.glyphs.calling
-    if len(agents) != 1 or width < _CALLER_NAMED_FROM_WIDTH:
+def _waiting_mark(panel: Panel, width: int) -> str:
+    agents, own, mark = others_waiting(panel.view), panel.view.choice.agent, panel.glyphs.calling
+    if len(agents) != 1 or width < _WAITING_NAMED_FROM_WIDTH:
         return f"{mark}{len(agents)}" if agents else ""
     name = panel.name_of(agents[0])
     if own and own.place == agents[0].place:
@@ -66,7 +66,7 @@ def _names(panel: Panel, width: int) -> list[str]:
 
 
 def _tag(view: View) -> str:
-    """Return the header's caveat about the list, such as "best guess" or "read-only"."""
+    """Returns the header's caveat about the list, such as "best guess" or "read-only"."""
     choice = view.choice
     if choice.ref is None:
         return ""
@@ -80,7 +80,7 @@ def _tag(view: View) -> str:
 
 
 def notices(panel: Panel) -> list[Notice]:
-    """Return the notices, the most urgent first, since a small pane shows only the first."""
+    """Returns the notices, the most urgent first, since a small pane shows only the first."""
     snapshot, left_behind, offer = panel.view.snapshot, panel.view.left_behind, panel.keymap.offer
     found = _about_reset(panel)
     departure = snapshot.departure
@@ -106,7 +106,7 @@ def notices(panel: Panel) -> list[Notice]:
 
 
 def general_notices(panel: Panel) -> list[Notice]:
-    """Return the notices that are not about any one list."""
+    """Returns the notices that are not about any one list."""
     return [Notice(f"! {text}") for text in (panel.alerts.failure, *panel.view.notices) if text]
 
 
@@ -170,7 +170,7 @@ def finished_line(panel: Panel, width: int) -> Line:
 
 
 def _advice(panel: Panel) -> str:
-    """Names the setting by which an agent keeps a list, if it has none and may lack the setting."""
+    """Returns advice to turn on an agent's task tools, if it has no list and may lack them."""
     view, choice = panel.view, panel.view.choice
     has_planned = any(each.has_used_list or each.left_behind for each in choice.agents)
     # `beside` turns the setting on itself.
@@ -183,7 +183,7 @@ def _advice(panel: Panel) -> str:
     wants_ledger = choice.ref and choice.ref.is_writable
     fitting = (tool for tool in tools if tool.writes_ledgers or not wants_ledger)
     switches = sorted({tool.plan_switch for tool in fitting if tool.plan_switch})
-    if not (switches and panel.advises_on(", ".join(switches))):
+    if not (switches and panel.shows_advice_on(", ".join(switches))):
         return ""
     # We cannot read an agent's environment, so we do not know whether the setting is on.
     what = f"Check {switches[0]}" if len(switches) == 1 else "Run taskpanel doctor"
@@ -193,7 +193,7 @@ def _advice(panel: Panel) -> str:
 
 
 def _tail(path: str, width: int, glyphs: Glyphs) -> Line:
-    """Shortens a path from its start, since its end says most."""
+    """Shortens a path from its start, since its end matters most."""
     line, keep = span(path, FAINT), width
     while cells(line) > width and keep > 0:
         line = span(glyphs.ellipsis + path[-keep:], FAINT)

@@ -192,6 +192,6 @@ def test_a_command_shows_its_own_age_after_a_minute(wall, age):
     context = look(wall)
     under = activity_of(choice_of(busy), ONE_RUNNING, 60, 9, context).beneath["1"]
     assert [each.since for each in under] == [100.0 if age else None]
-    assert age or context.age.true_for == 1.0
+    assert age or context.age.valid_for == 1.0
     detail = words(BoardRows([AgentProgress(busy)], {}, context).lines(0, 60, 9)[0][1:])
     assert detail == f"Run pytest {age}".strip()

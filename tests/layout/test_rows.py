@@ -84,7 +84,7 @@ def test_a_frame_knows_how_long_its_ages_hold(ages, holds):
     age = Ages(1000.0)
     for each in ages:
         age(1000.0 - each)
-    assert age.true_for == holds
+    assert age.valid_for == holds
 
 
 def test_a_narrowing_header_drops_whole_names_from_the_end():

@@ -140,7 +140,7 @@ def _unfinished_in(source: ListRef, settings: Settings) -> list[PlainTask]:
 
 def _copies_in(target: ListRef, tasks: list[PlainTask], noted: dict[str, str]) -> dict[str, str]:
     """Maps the id of each task that has a copy to the copy's id: as `noted`, or else by text."""
-    # A list that was removed and begun again has not reached the ids of the old copies.
+    # If the list was removed and started again, the old copies' ids are above its highest.
     reached = max(high_water_mark(target.path), highest_number(entries(target.path)))
     copies = {old: new for old, new in noted.items() if _NUMBER.fullmatch(new)}
     copies = {old: new for old, new in copies.items() if int(new) <= reached}

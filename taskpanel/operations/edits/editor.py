@@ -41,7 +41,7 @@ class ChangedMeanwhile(Refused):
 def _refuse_unless_as_seen(
     seen: str | PlainTask, saving: Mapping[str, object], present: PlainTask
 ) -> None:
-    """Raise if the task was replaced, or if a field to be saved has changed since it was seen.
+    """Raises if the task was replaced, or if a field to be saved has changed since it was seen.
 
     `saving` has the new value of each field that is to be overwritten. A bare id passes.
     """
@@ -83,31 +83,31 @@ class ListEditor:
         return self._write(lambda writer: writer.create(subject, **fields))
 
     def update(self, task: str | PlainTask, **asked: Unpack[TaskChanges]) -> Edit:
-        """Change the given fields of a task, and add or remove its dependencies."""
+        """Changes the given fields of a task, and adds or removes its dependencies."""
         guard = partial(_refuse_unless_as_seen, task, changes.fields_asked(asked))
         return self._write(lambda writer: writer.update(_id_of(task), guard=guard, **asked))
 
     def claim(self, task_id: str | None, owner: str) -> Edit:
-        """Give a task to `owner` and start it. With no id, take the first that is ready."""
+        """Gives a task to `owner` and starts it. With no id, it takes the first that is ready."""
         edit = self._write(lambda writer: writer.claim(task_id, owner))
         note_claim(self.ref, edit.task, self.settings)
         return edit
 
     def delete(self, task: str | PlainTask) -> Edit:
-        """Delete a task. It is saved to history first, unless history is off."""
+        """Deletes a task. It is saved to history first, unless history is off."""
         lost = {"description": task.description} if isinstance(task, PlainTask) else {}
         guard = partial(_refuse_unless_as_seen, task, lost)
         return self._delete(_id_of(task), guard)
 
     def existing(self, ids: Sequence[str]) -> list[str]:
-        """Check that each id names a task, and return the ids without repeats.
+        """Checks that each id names a task, and returns the ids without repeats.
 
         It raises for an unknown id, so that a typo stops the command before anything is changed.
         """
         return [self._writer().load(each).id for each in dict.fromkeys(ids)]
 
     def import_checklist(self, text: str, *, chain: bool = False) -> Edit:
-        """Add all of a checklist's tasks or none. With `chain`, each blocks the next."""
+        """Adds all of a checklist's tasks or none. With `chain`, each blocks the next."""
         return self.add_import(copying.prepare_import(None, text, chain=chain))
 
     def add_import(self, prepared: copying.PreparedImport) -> Edit:
@@ -118,12 +118,12 @@ class ListEditor:
         return self._added(create_all(self.ref.path, prepared.drafts, prepared.edges))
 
     def carry_from(self, source: ListRef) -> Edit:
-        """Copy those unfinished tasks of `source` that have no copy here yet. There may be none."""
+        """Copies the unfinished tasks of `source` that have no copy here yet, if there are any."""
         self._refuse_if_read_only()
         return self._added(copying.carry(source, self.ref, self.settings), is_carry=True)
 
     def undo(self, edit: Edit) -> Edit:
-        """Reverse an edit, or raise Refused if one of its tasks has changed since."""
+        """Reverses an edit, or raises Refused if one of its tasks has changed since."""
         if edit.ref.key != self.ref.key:
             raise Refused(f"that edit was made in {edit.ref.name}")
         if not edit.ids:
@@ -145,7 +145,7 @@ class ListEditor:
         return self._write(lambda writer: writer.rewrite(task_id, revert, back, added))
 
     def records(self, tasks: Sequence[PlainTask]) -> list[Record]:
-        """Return each task's JSON record. Only the files of their blockers are read."""
+        """Returns each task's JSON record. Only the files of their blockers are read."""
         blockers = {each for task in tasks for each in task.blocked_by}
         found = read_tasks(self.ref.path, blockers).values()
         unfinished = {each.id for each in found if not each.is_completed}
@@ -205,7 +205,7 @@ class ListEditor:
 def editor_outside_panel(
     ref: ListRef, settings: Settings, history: History | None = None, *, by_user: bool = True
 ) -> ListEditor:
-    """Make an editor for the CLI, the API or MCP. It ignores `read_only`, a panel's setting."""
+    """Makes an editor for the CLI, the API or MCP. It ignores `read_only`, a panel's setting."""
     return ListEditor(KnownList(ref), settings._replace(read_only=False), history, by_user)
 
 

@@ -33,7 +33,7 @@ MAX_TOLD = 20
 _LONGEST_VALUE, _LONGEST_MESSAGE = 400, 8000
 
 
-class Touched(NamedTuple):
+class EditedTask(NamedTuple):
     id: str
     what: Sequence[str]
     """This holds ADDED, DELETED, or the ledger's keys whose values changed."""
@@ -45,15 +45,15 @@ def notes_folder(ref: ListRef) -> StateFolder:
     return StateFolder("edits", MAX_LISTS).inner(name_for(ref.key))
 
 
-def leave_note(ref: ListRef, touched: Sequence[Touched]) -> None:
-    """Save a note of the user's edit, which the hook later passes on to the list's agents.
+def leave_note(ref: ListRef, touched: Sequence[EditedTask]) -> None:
+    """Saves a note of the user's edit, which the hook later passes on to the list's agents.
 
     A failure is ignored, since the edit itself has succeeded.
     """
     if not touched:
         return
     folder = notes_folder(ref)
-    note = {"tasks": [each._asdict() for each in touched[:_MAX_TOUCHED]], "by": _runner_marks()}
+    note = {"tasks": [each._asdict() for each in touched[:_MAX_TOUCHED]], "by": _caller_marks()}
     name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
     if folder.write(name, note):
         _prune(folder)
@@ -73,10 +73,10 @@ def forget_subjects() -> None:
                     (folder.path / name).unlink(missing_ok=True)
 
 
-def take_news(
+def take_untold_edits(
     ref: ListRef, agent: str, started: float | None, own_marks: Collection[str]
-) -> list[Touched]:
-    """Return the edits that the named agent has not been told of, and mark them as told.
+) -> list[EditedTask]:
+    """Returns the edits that the named agent has not been told of, and marks them as told.
 
     Two kinds are left out: edits by the agent's own commands, which carry one of `own_marks`,
     and edits from before it started that another agent has been told of.
@@ -84,11 +84,11 @@ def take_news(
     folder, mark = notes_folder(ref), name_for(agent)
     since = time.time() - _UNKNOWN_AGE if started is None else started
     names = set(entries(folder.path))
-    heard = {name.partition(".")[0] for name in names if name.count(".") == 1}
+    told_to_anyone = {name.partition(".")[0] for name in names if name.count(".") == 1}
     news = []
     for name in sorted(filter(_is_note, names)):
         at = _time_of(name)
-        is_stale = at < time.time() - KEEP_SECONDS or (at < since and name in heard)
+        is_stale = at < time.time() - KEEP_SECONDS or (at < since and name in told_to_anyone)
         if is_stale or f"{name}.{mark}" in names:
             continue
         with suppress(FileExistsError):
@@ -99,8 +99,8 @@ def take_news(
     return news
 
 
-def _runner_marks() -> list[str]:
-    """Return the session ids and pids that identify the agent that runs this process, if any."""
+def _caller_marks() -> list[str]:
+    """Returns the session ids and pids that identify the agent that runs this process, if any."""
     # Only a writer needs this, and `hook` runs at each of the agent's steps.
     from taskpanel.agents import registry
 
@@ -111,11 +111,11 @@ def _runner_marks() -> list[str]:
     return marks
 
 
-def _tasks_in(note: object) -> list[Touched]:
+def _tasks_in(note: object) -> list[EditedTask]:
     tasks = []
     for record in field(note, "tasks", list[object]()):
         what = [each for each in field(record, "what", list[object]()) if isinstance(each, str)]
-        tasks.append(Touched(field(record, "id", ""), what, field(record, "subject", "")))
+        tasks.append(EditedTask(field(record, "id", ""), what, field(record, "subject", "")))
     return tasks
 
 
@@ -137,15 +137,15 @@ def _prune(folder: StateFolder) -> None:
             folder.remove(name)
 
 
-def message_about(ref: ListRef, news: Iterable[Touched]) -> str | None:
-    """Return the text that tells an agent of the user's edits, or None if there is nothing to say.
+def message_about(ref: ListRef, news: Iterable[EditedTask]) -> str | None:
+    """Returns the text that tells an agent of the user's edits, or None if there is nothing to say.
 
     The values are read from the list now, so that none is out of date.
     """
     # `hook` runs at each of the agent's steps, seldom has news, and saves 5 ms without this.
     from taskpanel.ledger.reader import read_tasks
 
-    by_id: dict[str, Touched] = {}
+    by_id: dict[str, EditedTask] = {}
     for each in news:
         if is_task_id(each.id):
             earlier = by_id[each.id].what if each.id in by_id else ()
@@ -162,12 +162,12 @@ def message_about(ref: ListRef, news: Iterable[Touched]) -> str | None:
     return "\n- ".join(["The user has edited your task list. Take this into account:", *told])
 
 
-def _line(touched: Touched, task: PlainTask | None) -> str | None:
+def _line(touched: EditedTask, task: PlainTask | None) -> str | None:
     what, is_new = touched.what, ADDED in touched.what[:1]
     if task is None:
-        is_news = DELETED in what and not is_new
+        was_known = DELETED in what and not is_new
         subject = f" {_quoted(touched.subject)}" if touched.subject else ""
-        return f"deleted task #{touched.id}{subject}" if is_news else None
+        return f"deleted task #{touched.id}{subject}" if was_known else None
     record = task.to_dict()
     if is_new:
         keys = [key for key in ("status", "owner", "blockedBy", "description") if record.get(key)]
@@ -181,6 +181,6 @@ def _line(touched: Touched, task: PlainTask | None) -> str | None:
 
 
 def _quoted(value: object) -> str:
-    """Quote a value on one line, so that a task's text cannot pass for a line of ours."""
+    """Quotes a value on one line, so that a task's text cannot pass for a line of ours."""
     text = "empty" if value is None else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}… (cut short)"

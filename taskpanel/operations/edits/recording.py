@@ -15,7 +15,7 @@ from taskpanel.history.model import HistoryError, Observation, Origin
 from taskpanel.ledger.changes import FIELDS, Edit
 from taskpanel.ledger.format import may_hold_task
 from taskpanel.ledger.reader import LedgerReader
-from taskpanel.operations.edits.notes import ADDED, DELETED, Touched, forget_subjects, leave_note
+from taskpanel.operations.edits.notes import ADDED, DELETED, EditedTask, forget_subjects, leave_note
 from taskpanel.settings.model import Settings
 from taskpanel.system.records import brief
 from taskpanel.tasks.source import ListRef, Restored, TaskReading
@@ -44,12 +44,12 @@ def origin_of(known: KnownList, restorable: bool) -> Origin:
 def record_edit(history: History | None, known: KnownList, edit: Edit, is_undo: bool) -> None:
     """Records an edit in history. A failure is ignored, since the edit itself has succeeded.
 
-    With history off, it takes back what was recorded of the deleted tasks, unless a run shows them.
+    With history off, it erases earlier records of the deleted tasks, unless a run shows them.
     """
     with suppress(HistoryError):
         if history:
-            look = _look(edit, history.listed_at(edit.ref.key), is_undo)
-            history.record(origin_of(known, restorable=True), [look])
+            observation = _observe(edit, history.listed_at(edit.ref.key), is_undo)
+            history.record(origin_of(known, restorable=True), [observation])
         else:
             for task_id in edit.before.keys() - edit.after.keys():
                 History().forget_unshown(edit.ref.key, task_id)
@@ -61,15 +61,15 @@ def tell_agents(edit: Edit, *, with_subjects: bool) -> None:
     for task in edit.tasks:
         if task.id not in edit.after:
             subject = brief(task.subject) if with_subjects else ""
-            touched.append(Touched(task.id, [DELETED], subject))
+            touched.append(EditedTask(task.id, [DELETED], subject))
         elif not (was := edit.before.get(task.id)):
-            touched.append(Touched(task.id, [ADDED]))
+            touched.append(EditedTask(task.id, [ADDED]))
         elif keys := [k for name, k in _KEYS.items() if getattr(was, name) != getattr(task, name)]:
-            touched.append(Touched(task.id, keys))
+            touched.append(EditedTask(task.id, keys))
     leave_note(edit.ref, touched)
 
 
-def _look(edit: Edit, listed_at: float, is_undo: bool) -> Observation:
+def _observe(edit: Edit, listed_at: float, is_undo: bool) -> Observation:
     """Reads the list after an edit, and returns the observation for history to store.
 
     It has the edited tasks, and any others that changed since history last listed the folder, at
@@ -119,10 +119,10 @@ def restore_run(
         # Record the list as it is now, so that the restored tasks no longer count as gone.
         began, reader = time.time(), LedgerReader(origin.path)
         seen = reader.read_all().seen
-        look = Observation(began, time.time(), seen, whole=not reader.problems)
+        observation = Observation(began, time.time(), seen, whole=not reader.problems)
         with suppress(HistoryError):
-            history.record(origin, [look])
-    added = [Touched(each, [ADDED]) for each in outcome.restored]
+            history.record(origin, [observation])
+    added = [EditedTask(each, [ADDED]) for each in outcome.restored]
     leave_note(ListRef(origin.name, origin.path), added)
     return outcome
 

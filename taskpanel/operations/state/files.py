@@ -22,8 +22,8 @@ def name_for(text: str) -> str:
 class StateFolder:
     """A folder that only this user can read. It is made at the first write.
 
-    A write leaves at most `most` entries in it, by deleting the oldest. No clock is asked, since a
-    wrong one would delete them all.
+    A write leaves at most `most` entries in it, by deleting the oldest. It sets no age limit, since
+    a wrong clock would then delete them all.
     """
 
     def __init__(self, name: str, most: int | None = None, parent: "StateFolder | None" = None):

@@ -21,7 +21,7 @@ _BEGAN = "began"
 def result_time(agent: Agent) -> float | None:
     """Returns when an idle agent ended its turn, or None if the user cannot have missed that."""
     if agent.host:
-        # Its own machine says whether there is a result, and counts its death as one.
+        # The remote decides whether there is a result, and counts the agent's exit as one.
         return agent.own_since if agent.unseen else None
     if agent.state != "idle" or agent.is_helper:
         return None
@@ -75,7 +75,7 @@ class SeenMarks:
             self._folder.write(file_name(agent), float(at))
 
     def _begin(self, agents: Sequence[AgentProgress]) -> None:
-        """On our first run, marks all but recent results as seen, since nothing tells which were.
+        """On our first run, marks all but recent results as seen, as we cannot know which were.
 
         Later results are never compared with the time of that run, whose clock may have been wrong.
         """
@@ -111,8 +111,8 @@ class Visits:
         for agent in unseen:
             at = result_time(agent)
             for pid in current.keys() & {agent.pid, *agent.ancestors}:
-                has_come = pid not in self._earlier and (agent.id, at) in self._earlier_results
-                if has_come or (at is not None and current[pid] > at):
+                has_switched = pid not in self._earlier and (agent.id, at) in self._earlier_results
+                if has_switched or (at is not None and current[pid] > at):
                     found.append(agent)
         self._earlier = set(current)
         self._earlier_results = {(agent.id, result_time(agent)) for agent in unseen}
