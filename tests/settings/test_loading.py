@@ -262,7 +262,7 @@ def gives_settings_or_a_message(contents):
         for name in values.keys() - {"keys", "remotes"}:
             assert type(values[name]) is RULES[name].type
             items = values[name] if RULES[name].type is tuple else [values[name]]
-            assert all(map(RULES[name].holds, items))
+            assert all(map(RULES[name].accepts, items))
 
 
 @given(_FILES)
