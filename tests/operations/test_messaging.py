@@ -140,7 +140,7 @@ def replayed(kind, scene, home):
     """Sends a scene's message to a pane that shows its screens, and says how far that got."""
     writes = []
 
-    def look():
+    def capture_with_agent():
         screen, cursor = scene["screens"][min(len(writes), len(scene["screens"]) - 1)]
         agent = Agent("a", kind, home, home, None, state="idle", home=home)
         return tmux_keys.Capture(None, screen, cursor, "", "", None), agent
@@ -148,7 +148,9 @@ def replayed(kind, scene, home):
     def write(*_, **__):
         writes.append(None)
 
-    pane = mock.Mock(clock=FakeClock(), look=look, read_agent=lambda: None)
+    pane = mock.Mock(
+        clock=FakeClock(), capture_with_agent=capture_with_agent, read_agent=lambda: None
+    )
     pane.clock.sleep = lambda seconds: pane.clock.advance(5 * seconds)
     with (
         mock.patch.multiple(tmux_keys, send_text=write, send_key=write),
