@@ -183,13 +183,12 @@ def _advice(panel: Panel) -> str:
     wants_ledger = choice.ref and choice.ref.is_writable
     fitting = (tool for tool in tools if tool.writes_ledgers or not wants_ledger)
     switches = sorted({tool.plan_switch for tool in fitting if tool.plan_switch})
-    if not (switches and panel.shows_advice_on(", ".join(switches))):
-        return ""
     # We cannot read an agent's environment, so we do not know whether the setting is on.
     what = f"Check {switches[0]}" if len(switches) == 1 else "Run taskpanel doctor"
     question = f"No list? {what}"
     wordings = question + panel.keymap.offer(" ({} hides this)", "close"), question, what
-    return next((each for each in wordings if len(each) <= panel.app.size.width - 2), "")
+    text = next((each for each in wordings if len(each) <= panel.app.size.width - 2), "")
+    return text if switches and text and panel.shows_advice_on(", ".join(switches)) else ""
 
 
 def _tail(path: str, width: int, glyphs: Glyphs) -> Line:

@@ -179,6 +179,9 @@ async def test_team_and_dependencies_are_offered_only_to_a_list_that_has_them(co
 
 async def test_advice_is_given_once_and_esc_dismisses_it(config, start_agent):
     start_agent()
+    # A pane that is too narrow to show it does not use it up.
+    async with open_panel(config, None, size=(30, 12)) as panel:
+        await panel.shows("Working")
     async with open_panel(config, None, size=(80, 12)) as panel:
         await panel.shows("No list? Check CLAUDE_CODE_ENABLE_TODO_TOOLS=1 (esc hides this)")
         await panel.press("escape")
