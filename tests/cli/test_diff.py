@@ -15,6 +15,7 @@ from taskpanel.vendors.claude.stand_in import StandIn
 from taskpanel.work import changes
 from tests.support.agent_files import append, created_line, transcript_path
 from tests.support.ledgers import put
+from tests.support.programs import require
 from tests.support.terminal import TASKPANEL
 
 
@@ -35,7 +36,7 @@ def agent(config, project):
 def test_the_diff_of_the_agent_here_applies_as_a_patch(run, agent, tmp_path):
     result = run("diff")
     (copy := tmp_path / "copy").mkdir()
-    subprocess.run(["git", "apply"], input=result.out, text=True, cwd=copy, check=True)
+    subprocess.run([require("git"), "apply"], input=result.out, text=True, cwd=copy, check=True)
     assert (copy / "my notes.py").read_text() == "two\nthree\n"
     assert result.out.count("diff --git") == 1
     assert "the recorded edits" in result.err
@@ -107,7 +108,7 @@ def test_moves_and_empty_files_apply_as_a_patch(run, agent, project, monkeypatch
     for name in ("z", "lone", "gone"):
         (project / name).write_text("1\n")
     result = run("diff")
-    subprocess.run(["git", "apply"], input=result.out, text=True, check=True)
+    subprocess.run([require("git"), "apply"], input=result.out, text=True, check=True)
     files = {path.name: path.read_text() for path in project.iterdir()}
     assert files == {"__init__.py": "", "a b": "3\n", "final": "new\n", "kept": "1\n"}
     assert result.err.splitlines()[:-1] == ["Not in the patch: my notes.py (no diff was recorded)"]
@@ -164,7 +165,7 @@ def test_a_files_edits_are_joined_into_one_diff_that_applies(seed, tmp_path):
     (tmp_path / "f").write_bytes("".join(versions[0]).encode())
     if hunks := joined_hunks(list(filter(None, diffs))):
         patch = f"--- a/f\n+++ b/f\n{hunks}".encode()
-        subprocess.run(["git", "apply"], input=patch, cwd=tmp_path, check=True)
+        subprocess.run([require("git"), "apply"], input=patch, cwd=tmp_path, check=True)
     assert (tmp_path / "f").read_text("utf-8") == "".join(versions[-1])
 
 

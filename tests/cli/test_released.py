@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.platforms import not_on_windows
 from tests.support.released import flags_of, results_of
 from tests.support.terminal import TASKPANEL
 
@@ -38,6 +39,7 @@ def test_every_flag_is_still_there(release, home):
         assert set(flags) <= set(now[command]), command
 
 
+@not_on_windows("recordings: their paths and quoting are those of Linux")
 def test_each_line_gives_its_status_and_output_but_for_new_keys(release, home):
     results = results_of(TASKPANEL, home, [each["line"] for each in release["results"]])
     for new, old in zip(results, release["results"], strict=True):

@@ -61,6 +61,8 @@ def skip_what_is_missing(monkeypatch):
     def start_or_skip(process, command, *arguments, **options):
         if command[0] == TASKPANEL and not os.path.exists(TASKPANEL):
             pytest.skip("taskpanel.exe is not installed: install the project with pip")
+        # Without this variable, a child would write to the real user's history.
+        assert "TASKPANEL_STATE_DIR" in (options.get("env") or os.environ)
         start(process, command, *arguments, **options)
 
     monkeypatch.setattr(os, "symlink", link_or_skip)

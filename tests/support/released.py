@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.agent_files import append, session_id, todo, todo_line, transcript_path
+from tests.support.scratch import scratch_variables
 
 COMMANDS = [
     *("watch", "beside", "demo", "show", "status", "wait", "lists", "history", "restore"),
@@ -74,7 +75,7 @@ _TIME = r"\d{4}-\d\d-\d\dT[\d:.]+\+00:00"
 
 def _run(program, home, line):
     words = shlex.split(line.replace("~", str(home)))
-    env = {"HOME": str(home), "PATH": os.defpath}
+    env = scratch_variables(home) | {"PATH": os.defpath}
     done = subprocess.run([program, *words], env=env, cwd=home, capture_output=True, text=True)
     return done.returncode, re.sub(_TIME, "TIME", done.stdout.replace(str(home), "~"))
 

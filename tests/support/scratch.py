@@ -10,14 +10,18 @@ _AGENT_PREFIXES = ("CLAUDE", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "PI_"
 _OWN_PREFIXES = (*_AGENT_PREFIXES, "TASKPANEL_", "TMUX", "XDG_")
 
 
+def scratch_variables(home):
+    """Python on Windows takes `~` from USERPROFILE, and the state folder from neither."""
+    state = home / "state" / "taskpanel"
+    return {"HOME": str(home), "USERPROFILE": str(home), "TASKPANEL_STATE_DIR": str(state)}
+
+
 def use_scratch_home(monkeypatch, home):
     for name in list(os.environ):
         if name.startswith(_OWN_PREFIXES) or name in ("NO_COLOR", "COLUMNS", "LINES"):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(home))
-    # Python on Windows takes `~` from this one.
-    monkeypatch.setenv("USERPROFILE", str(home))
-    monkeypatch.setenv("TASKPANEL_STATE_DIR", str(home / "state" / "taskpanel"))
+    for name, value in scratch_variables(home).items():
+        monkeypatch.setenv(name, value)
 
 
 def paths_outside(home):
