@@ -57,7 +57,7 @@ class _Followed:
                 self._reader = self._readers.reader(log)
             if reader := self._reader:
                 for _ in chain(reader.read(), [None]):
-                    # Most readings find nothing, and a wake makes the store step every list.
+                    # Most reads find nothing, and a wake makes the store step every list.
                     if reader.work.log and reader.work is not self.work:
                         self.work = reader.work
                         self._store.wake()
@@ -104,15 +104,15 @@ class WorkFeed:
             # An agent in the same checkout may have changed the same files.
             is_chosen = any(_top_of(agent.cwd) == _top_of(each.cwd) for each in choice.agents)
             if (is_wanted or is_chosen) and (log := log_of(agent)):
-                # A subagent's writes change nothing of its lead, so any scan may mean news.
+                # A subagent's writes change nothing of its lead, so any scan may mean new work.
                 scan = scans if agent.subagents or agent.list.members else None
                 version = log.transcript.stamp, agent.updated, agent.state, scan, poll
-                by_agent[agent.id] = self._read_on(log, version)
+                by_agent[agent.id] = self._session_for(log, version)
 
         # The session of a running claimant is followed already. Any other is read once.
         claimed = {}
         for claim in on_show:
-            session = self._read_on(Log(claim.kind, Path(claim.home), claim.transcript), "gone")
+            session = self._session_for(Log(claim.kind, Path(claim.home), claim.transcript), "gone")
             claimed[claim.task_id] = Claimed(claim, session.work)
 
         def table_of(ref: ListRef) -> TaskTable:
@@ -138,7 +138,7 @@ class WorkFeed:
             self._marked = (work, names), with_shared_files(work, running, lambda a: names[a.id])
         return self._marked[1]
 
-    def _read_on(self, log: Log, version: object) -> _Followed:
+    def _session_for(self, log: Log, version: object) -> _Followed:
         key = log.transcript.key, log.transcript.path
         if key not in self._followed:
             self._followed[key] = self._before.get(key) or self._follow(lambda: log)

@@ -81,7 +81,7 @@ class AgentWork:
                 self._place(record, record if at == record.at else record._replace(at=at))
 
     def insert(self, record: WorkRecord) -> bool:
-        """Adds a record from the working tree, and returns whether it is news.
+        """Adds a record from the working tree, and returns whether it changed anything.
 
         It corrects the transcript's record of the same edit. A commit with no hash withdraws one.
         """
@@ -155,7 +155,7 @@ class AgentWork:
     def _add_pause(self, record: Paused | Resumed) -> None:
         start, end, before = self._waits[-1] if self._waits else (-inf, -inf, 0.0)
         if isinstance(record, Paused) and end < inf:
-            # A reading that resumes repeats some pauses, which must not count twice.
+            # A resumed read repeats some pauses, which must not count twice.
             at = max(record.at, end)
             self._waits.append((at, inf, self._waited_until(at)))
         elif isinstance(record, Resumed) and end == inf and record.at >= start:
@@ -185,7 +185,7 @@ class TaskTimeline(NamedTuple):
     states: list[TaskState]
     gone: float | None = None
     is_plan_step: bool = False
-    """Whether it is a step of a plan in a transcript, which a fork goes on with."""
+    """Whether it is a step of a plan in a transcript, which a fork continues."""
     is_ticked: bool = False
     """Whether it is a box in a Markdown plan, which is never known to be in progress."""
 

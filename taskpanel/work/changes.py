@@ -21,7 +21,7 @@ from taskpanel.settings.model import Settings
 from taskpanel.system import git
 from taskpanel.text import clean, counted
 from taskpanel.work.attribution import AgentWork
-from taskpanel.work.evidence import Evidence, WorkSource, is_within
+from taskpanel.work.evidence import Evidence, WorkSource
 from taskpanel.work.review import FileDiff, GitState, NetSize, Writer, size_of
 from taskpanel.work.session import SessionWork
 
@@ -35,7 +35,7 @@ class FileChanges(NamedTuple):
     notes: Sequence[str]
     """The first says which of the two kinds this is, and the others what it leaves out."""
     apart: Sequence[FileDiff] = ()
-    """Beside a net change, the recorded edits of the files that git does not follow."""
+    """Beside a net change, the recorded edits of the files that git cannot compare."""
 
 
 def read_changes(evidence: Evidence, settings: Settings, *, as_edits: bool = False) -> FileChanges:
@@ -58,14 +58,14 @@ def read_changes(evidence: Evidence, settings: Settings, *, as_edits: bool = Fal
 
 def _net_change(evidence: Evidence, state: GitState, settings: Settings) -> FileChanges:
     top, start = state.top, state.start
-    files, unfollowed = _net_files(evidence, state)
+    files, left_out = _net_files(evidence, state)
     sharers: dict[str, tuple[str, ...]] = defaultdict(tuple)
     for path, agent in state.shared:
         sharers[_name_in(top, path)] += (agent,)
     files = [each._replace(sharers=sharers[each.name]) for each in files]
     since = f"commit {start[:7]}" if start else "before the first commit"
     notes = [f"This is the net change since {since}." if files else f"No net change since {since}."]
-    names = {_name_in(top, each) for each in unfollowed}
+    names = {_name_in(top, each) for each in left_out}
     apart = [
         each._replace(remarks=(*each.remarks, "ignored or outside the repository"), patch="")
         for each in (_recorded_edits(evidence, settings)[0] if names else ())
@@ -79,7 +79,7 @@ class _NoNetChange(Exception):
 
 
 def _net_files(evidence: Evidence, state: GitState) -> tuple[list[FileDiff], set[str]]:
-    """Returns the net change of each of a session's files, and those that git does not follow."""
+    """Returns the net change of each of a session's files, and those that git cannot compare."""
     top, start = state.top, state.start
     if top is None or start is None:
         raise _NoNetChange("git cannot tell where the session began")
@@ -159,9 +159,9 @@ def _recorded_edits(evidence: Evidence, settings: Settings) -> tuple[list[FileDi
             for batch in batches(source):
                 cwd = batch.info.cwd or batch.info.project
                 top = git.checkout_of(cwd).top if cwd else top
-                for event in batch.events:
-                    if isinstance(event, FileEdited) and is_within(event.at, source.spans):
-                        found[event.id, event.path], tops[event.path] = event, top
+                for edit in (each for each in batch.events if isinstance(each, FileEdited)):
+                    if any(start < edit.at <= end for start, end in source.spans):
+                        found[edit.id, edit.path], tops[edit.path] = edit, top
         except (FileNotFoundError, Unreadable):
             lost += 1
     # All edits of a moved file go under its last name.
@@ -198,7 +198,7 @@ def _hunks(edit: FileEdited) -> str:
     hunks = edit.diff.removesuffix("\n") + "\n"
     if edit.change != "written":
         return hunks
-    # Nothing tells which of these lines are new, so none is marked.
+    # It is unknown which of these lines are new, so none is marked.
     return "@@ -1 +1 @@" + hunks.removeprefix("@@").replace("\n+", "\n ")
 
 

@@ -22,7 +22,7 @@ _View = Literal["whole", "end", "failures", "lines", "altered", "nothing"]
 """How much of a check's output is left after its pipes and redirects.
 
 "failures" is what `grep FAIL` leaves, which for some runners is as good as the end.
-Altered lines can still tell of a failure, but they prove no pass.
+Altered lines can still show a failure, but they prove no pass.
 """
 
 # The shell, a wrapper, a package manager or a sandbox says that it could not start something.
@@ -34,9 +34,9 @@ _NOT_STARTED = (
     r"|[Oo]peration not permitted|[Pp]ermission denied|[Rr]ead-only file system"
 )
 # The shell names itself when it gives up on a script, and says when a signal has ended a command.
-_SHELL_COMPLAINT = r"^(?:\(eval\)|\S*sh):|Killed|Terminated|Abort|Segmentation"
+_SHELL_COMPLAINT = rf"{_NOT_STARTED}|^(?:\(eval\)|\S*sh):|Killed|Terminated|Abort|Segmentation"
 _NO_SUCH_SCRIPT = r'(?:Missing script:|Script not found|no task) "?{}(?![\w:-])'
-_TROUBLE = r"(?i)(?<!0 )\b(?:error|fail)(?![a-z]*-)"
+_TROUBLE = r"(?i:(?<!0 )\b(?:error|fail)(?![a-z]*-))"
 _FAIL = r"(?:^|[|(^]|(?<!--) )FAIL(?:$|[|)]|\\\|)"
 _LINE_COUNT = r"(?:-|-n ?|--lines[= ]|-(?:Fir|La)st )(\d{1,9})"
 _LINE_OF_CODE = r"\.[a-z]{1,5}(?::\d+[:)\s]|\(\d+,\d+\)|\", line \d)"
@@ -67,7 +67,7 @@ _TIMED_OUT = 124
 
 
 class CheckRun(Struct):
-    """A command that may be a check, and what the script's output and status tell of it."""
+    """A command that may be a check, and what the script's output and status show about it."""
 
     command: Command
     check: Check
@@ -117,7 +117,8 @@ def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict
         if check := known or (None if command.is_filter else _guess(command.words, own)):
             view, status = _view(command, ran), _status(command, ran)
             runs[index] = CheckRun(command, check, not known, view, status, is_first)
-        elif last and _prints_log_of(command, last.command, commands):
+        # If a `cd` before the check has failed, the log may be an old one.
+        elif last and _prints_log_of(command, last.command, commands) and "cd:" not in ran.output:
             filters = (command.words[:-1], *command.filters)
             last.view = _view(replace(last.command, stdout=None, filters=filters), ran)
             command = replace(command, is_filter=True)
@@ -194,8 +195,7 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
             run.reports.clear()
         else:
             run.result = _result(run, others, ran, is_trusted)
-    if not (checks := [run for run in runs if run.result not in (None, "fixed")]):
-        return
+    checks = [run for run in runs if run.result not in (None, "fixed")]
     for lines in {run.command.status_lines for run in checks if run.status}:
         group = [run for run in checks if run.command.status_lines == lines and run.status]
         _blame(group, [each for each in others if each.status_lines == lines], ran)
@@ -316,7 +316,7 @@ def _hides_status(run: CheckRun, output: str) -> bool:
 
 
 def _tools(run: CheckRun, output: str) -> Words:
-    """Names the runners that a check went by, the most telling first."""
+    """Returns the names of the runners that a check started, its own first."""
     names = [run.check.runner, *(run.failures if run.result == "failed" else run.reports)]
     if run.result != "failed" and _only_starts(run.check.runner):
         for _, script in re.findall(_SCRIPT, f"\n{output}"):
@@ -350,8 +350,8 @@ def _has_passing_report(run: CheckRun, ran: CommandRan) -> bool:
     for name, report in run.reports.items():
         runner = report.runner
         # Each run has one summary, unless it has one for each part.
-        is_told = report.passes > report.rivals
-        if not ((report.passes or report.is_empty) if runner.has_parts else is_told):
+        has_summary = report.passes > report.rivals
+        if not ((report.passes or report.is_empty) if runner.has_parts else has_summary):
             continue
         is_kept = run.view in ("whole", "end") or (run.view == "failures" and runner.has_parts)
         sees_end = is_kept and not (may_be_stopped or run.command.hides_errors)
@@ -379,30 +379,28 @@ def _has_last_line(run: CheckRun, ran: CommandRan) -> bool:
 def _announces_failure(run: CheckRun) -> bool:
     """Whether the command, such as make, would have said so if what it started had failed."""
     check = run.check
-    is_quiet = any(re.fullmatch(r"-s|--silent|-j.*", w) for w in check.options + check.arguments)
+    is_quiet = any(re.fullmatch(r"-s|\S*silent|-j.*", w) for w in check.options + check.arguments)
     is_starter = _only_starts(check.runner) and RUNNERS[check.runner].is_silent
     return is_starter and not (run.is_guess or is_quiet)
 
 
 def _passed_silently(run: CheckRun, others: Sequence[Command], ran: CommandRan) -> bool:
     """Whether the check passed by reporting no failure, as `tsc` and some other runners do."""
-    command, check = run.command, run.check
+    command, check, code, output = run.command, run.check, ran.exit_code, ran.output
+    if run.is_first and not run.is_followed:
+        has_ended = _has_last_line(run, ran) if code is None else 0 <= code < _TIMED_OUT
+    else:
+        has_ended = (code == 0 or run.is_followed) and (run.is_first or not command.status_lines)
     is_hidden = run.is_guess or command.hides_errors or run.view not in ("whole", "end")
-    if is_hidden or check.has_timeout or not command.must_run:
-        return False
-    if _lacks_complaint(run, ran):
-        return True
-    if ran.exit_code != 0 and not (run.is_first and _has_last_line(run, ran)):
+    if is_hidden or check.has_timeout or not (command.must_run and has_ended):
         return False
     # Of a run of tests, the part that was cut off may have said that there were none.
     if _announces_failure(run) and (run.view == "whole" or check.job != "test"):
-        is_doubtful = re.search(_NOT_STARTED, ran.output) or re.search(_TROUBLE, ran.output)
-        return bool(ran.output.strip()) and not (is_doubtful or _hides_status(run, ran.output))
-    if run.view != "whole":
-        return False
+        is_doubtful = re.search(f"{_SHELL_COMPLAINT}|{_TROUBLE}", output)
+        return bool(output.strip()) and not (is_doubtful or _hides_status(run, output))
     echoes = (" ".join(e.words[1:]) for e in others if e.words[0] == "echo" and e.must_run)
     echoed = {re.sub(STATUS_VARIABLE, "0", text) for text in echoes}
-    lines = [line for line in ran.output.splitlines() if line.strip() and line not in echoed]
+    lines = [line for line in output.splitlines() if line.strip() and line not in echoed]
     if _only_starts(check.runner) and len(lines) == 2 and all(e[:2] == "> " for e in lines):
         # npm prints the name of the script, and then its command.
         script = lines[1][2:]
@@ -411,23 +409,14 @@ def _passed_silently(run: CheckRun, others: Sequence[Command], ran: CommandRan) 
             return False
         check, lines = inner, []
     row = RUNNERS[check.runner]
-    return row.is_silent and not (lines or _may_write_report(check) or _only_starts(check.runner))
-
-
-def _may_write_report(check: Check) -> bool:
-    return check.job != "build" and any(map(_REPORT_FILE.fullmatch, check.arguments))
-
-
-def _lacks_complaint(run: CheckRun, ran: CommandRan) -> bool:
-    """Whether it ran to its end, and what other commands printed holds no sign of its failure."""
-    complaint, command = RUNNERS[run.check.runner].complaint, run.command
-    # Another wrapper could fail in words of its own.
-    is_direct = command.words[0] in (run.check.runner.partition(" ")[0], "npx")
-    if not (complaint and is_direct) or run.view != "whole" or _may_write_report(run.check):
+    may_write_report = row.job != "build" and any(map(_REPORT_FILE.fullmatch, check.arguments))
+    is_mute = check.runner == "cargo fmt" and {"-q", "--quiet"}.intersection(command.words)
+    if run.view != "whole" or may_write_report or is_mute or _only_starts(check.runner):
         return False
-    has_ended = run.is_first and ran.exit_code is not None and 0 <= ran.exit_code < _TIMED_OUT
-    has_ended |= (ran.exit_code == 0 or run.is_followed) and not command.status_lines
-    return has_ended and not re.search(f"{_NOT_STARTED}|{_SHELL_COMPLAINT}|{complaint}", ran.output)
+    # The lines may be another command's. A wrapper other than npx may fail in words of its own.
+    if row.complaint and command.words[0] in (check.runner.partition(" ")[0], "npx"):
+        return not re.search(f"{_SHELL_COMPLAINT}|{row.complaint}", "\n".join(lines))
+    return row.is_silent and not lines
 
 
 def _blame(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan) -> None:
@@ -454,7 +443,7 @@ def _blame(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
 
 
 def _qualify_failure(run: CheckRun, ran: CommandRan) -> None:
-    """Tells a failure of the code from a run that was refused, or that never started."""
+    """Distinguishes a failure of the code from a run that was refused, or that never started."""
     is_reported = any(e.has_errors or (e.tests and e.tests.failed) for e in run.reports.values())
     # The report may be in the part that was cut off.
     is_reported |= run.view != "whole" and bool(run.failures)
@@ -479,8 +468,8 @@ def _may_imitate(command: Command) -> bool:
     if program in ("echo", "printf"):
         text = " ".join(word for word in arguments if word not in ("-e", "-n"))
         text = re.sub(STATUS_VARIABLE, "0", text).replace("\\n", "\n")
-        is_told = program == "echo" and text in ("FAIL", "PASS")
-        return bool(re.search(r"(?m)^\$|`|%s", text) or (reports_in(text) and not is_told))
+        is_status_line = program == "echo" and text in ("FAIL", "PASS")
+        return bool(re.search(r"(?m)^\$|`|%s", text) or (reports_in(text) and not is_status_line))
     files = [word for word in arguments if "." in word]
     if program != "curl" and files and all(re.fullmatch(_SOURCE_FILE, name) for name in files):
         return False

@@ -22,7 +22,7 @@ class Check(NamedTuple):
     """Its key in `RUNNERS`."""
     arguments: Words = ()
     job: str = "any"
-    """As in `Runner`, but as far as the name of a script or a target tells."""
+    """As in `Runner`. For a script or a target, it is guessed from the name."""
     target: str = ""
     """The script or target that it runs."""
     options: Words = ()
@@ -72,15 +72,13 @@ _WRAPPERS = _names(
     coverage run, php, python, py, node, c8, nyc, go tool, micromamba run, mamba run, rye run,
     mise exec, mise x, doppler run, nix develop, bash, sh, $PYTHON"""
 )
-_MAY_START_CHECK = {
-    each.split()[0] for each in (*_RUNNER_OF, *_WRAPPERS, "docker", "docker-compose")
-}
-# With these options, a wrapper is given code, or only looks at the program that it names.
+_MAY_START_CHECK = {e.split()[0] for e in (*_RUNNER_OF, *_WRAPPERS)} | {"docker", "docker-compose"}
+# With these options, a wrapper is given code, or only inspects the program that it names.
 _STARTS_NO_PROGRAM = rf"(?:python|bash|sh) {CODE_OPTION}|node (?:-[epc]|--check)|command -[vV]"
 # The word after its options names a container.
 _CONTAINER_WRAPPER = r"docker exec|docker[ -]compose (?:exec|run)"
 # Options can stand between these and their subcommands, as in `cargo -q test`.
-_WITH_SUBCOMMANDS = ("cargo", "go", "uv", "poetry", "git")
+_WITH_SUBCOMMANDS = ("cargo", "go", "uv", "poetry")
 # With these options, a wrapper runs the same command on another part of the project.
 _PLACE_OPTION = r"-[CFw]|--(?:cwd|dir|directory|filter|package|prefix|project|workspace)"
 # With one of these, a test runner builds the tests, and runs none.
@@ -335,7 +333,7 @@ def _named_check(words: Words, own_checks: Words) -> Check | None:
         has_needed = not row.needs or any(re.fullmatch(row.needs, word) for word in words[1:])
         if not (has_needed or row.job == "lint"):
             return None
-        # A command goes by its runner's name where it only adds a word to that, or needs a flag.
+        # A command takes its runner's name if it only adds a word to that, or needs a flag.
         if (name.startswith(f"{runner} ") or row.needs) and runner != "cc":
             name = runner
         job = row.job if row.job != "any" else _job(" ".join([name, *arguments]))

@@ -56,7 +56,7 @@ class Evidence(NamedTuple):
     fewer_tests: int = 0
     """How many fewer tests there were in the pass that ended a failure."""
     judged_at: float = -inf
-    """The time of the last record that bears on `check`."""
+    """The time of the last record that affects `check`."""
     passed_later: bool = False
     """Whether the session went on to pass, or to fix the failures of this part of it."""
     replies: Mapping[str, Tokens] = MappingProxyType({})
@@ -308,10 +308,6 @@ class Judge:
 
 def evidence_of(given: Iterable[WorkRecord]) -> Evidence:
     return Judge(given).evidence()
-
-
-def is_within(at: float, spans: Iterable[TimeSpan]) -> bool:
-    return any(start < at <= end for start, end in spans)
 
 
 def _strength(run: Checked) -> tuple[bool, bool, bool]:

@@ -52,10 +52,9 @@ class RecordMaker:
         is_outdated = event.started is not None and event.started < self._last_edit_began
         made = script_records(event, self.info, self._own_checks)
         for index, record in enumerate(made):
-            if isinstance(record, Checked) and is_outdated and record.result == "passed":
-                made[index] = record._replace(result="unclear", is_outdated=event.is_background)
-            elif isinstance(record, Checked) and is_outdated and event.is_background:
-                made[index] = record._replace(is_outdated=True)
+            if isinstance(record, Checked) and is_outdated:
+                result = "unclear" if record.result == "passed" else record.result
+                made[index] = record._replace(result=result, is_outdated=event.is_background)
             elif isinstance(record, Edited) and record.needs_check:
                 self._last_edit_began = event.started or 0.0
             elif isinstance(record, Called):

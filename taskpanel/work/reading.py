@@ -36,7 +36,7 @@ Homes = Iterable[tuple[str, Path]]
 
 
 class FoundWork(Protocol):
-    """Keeps what was found in working trees, which a later look could not find again."""
+    """Keeps what was found in working trees, which a later scan could not find again."""
 
     def found_work(self, transcript_key: str) -> Sequence[WorkRecord]: ...
     def add_work(self, transcript_key: str, records: Sequence[WorkRecord]) -> None: ...
@@ -81,7 +81,7 @@ class WorkReader:
         self._trees: dict[Path, WorkingTree] = {}
         self._neighbours: dict[str, WorkReader] | None = None
         self._listed_at = self._pushed_at = 0.0
-        self._has_news = self._had_subagents = False
+        self._has_changed = self._had_subagents = False
 
     def read(self) -> Iterator[None]:
         """Reads what the transcripts and the working tree have gained, and updates `work`.
@@ -93,23 +93,23 @@ class WorkReader:
         yield from self._reading
         if (lead := self._fold.folds.get(self._log.transcript.key)) is None:
             return
-        has_looked, state = self._look(read_at), self.work.evidence.git
-        if self._has_news or has_looked:
-            self._has_news, self.work = False, self._fold.snapshot(state)
+        has_scanned, state = self._scan_trees(read_at), self.work.evidence.git
+        if self._has_changed or has_scanned:
+            self._has_changed, self.work = False, self._fold.snapshot(state)
             if state:
                 # In a large tree, the verdict must not wait for git's other answers.
                 yield
         if tree := lead.top and self._trees.get(lead.top):
-            # A push moves none of the files that make us look at the tree.
+            # A push moves none of the files that make us scan the tree.
             pushed_at = checkout_of(tree.top).pushed_at() if state and state.unpushed else 0
-            if has_looked or not state or pushed_at not in (0, self._pushed_at):
+            if has_scanned or not state or pushed_at not in (0, self._pushed_at):
                 agents = [each.work for each in self._fold.folds.values()]
                 new = git_state(self.work.evidence, tree.top, tree.start, agents)
                 self._pushed_at = pushed_at
                 self.work = self.work if new == state else self._fold.snapshot(new)
 
     def read_without_git(self) -> SessionWork:
-        """Returns the work that the transcripts alone tell of."""
+        """Returns the work that the transcripts alone record."""
         deque(self._read_transcripts(), 0)
         return self._fold.snapshot() if self._log.transcript.key in self._fold.folds else self.work
 
@@ -130,24 +130,26 @@ class WorkReader:
             since, self._listed_at = self._listed_at, self._shared.clock.wall() - _SLACK_SECONDS
             fold.has_delegated = False
             teammates = [each.transcript for each in agent.list.members] if agent else []
-            for each in self._below([lead, *filter(None, teammates)], since):
+            for each in self._helpers([lead, *filter(None, teammates)], since):
                 yield from self._read(each)
 
     def _read(self, transcript: Transcript) -> Iterator[None]:
         key, before = transcript.key, self._fold.folds.get(transcript.key)
-        # The agent's own state tells of a transcript that cannot be read.
+        # A transcript that cannot be read is reported in the agent's own state.
         with suppress(FileNotFoundError, Unreadable):
             if key not in self._readers:
                 self._readers[key] = LiveReader(self._vendor, transcript, Span(), inf)
             for batch in self._readers[key].read():
-                self._has_news |= self._fold.take(self._log._replace(transcript=transcript), batch)
+                self._has_changed |= self._fold.take(
+                    self._log._replace(transcript=transcript), batch
+                )
                 yield
         if (history := self._shared.history) and self._fold.folds.get(key) is not before:
             with suppress(TaskpanelError):
                 self._fold.insert(self._fold.folds[key], history.found_work(key))
 
-    def _below(self, leads: Sequence[Transcript], since: float) -> list[Transcript]:
-        """Returns the teammates after the first lead, and the subagents written since then."""
+    def _helpers(self, leads: Sequence[Transcript], since: float) -> list[Transcript]:
+        """Returns all but the first of `leads`, and the subagents of each written after `since`."""
         found, keys = list(leads), {each.key for each in leads}
         with suppress(FileNotFoundError, Unreadable):
             # The list grows as we go, since a subagent can have its own.
@@ -157,16 +159,16 @@ class WorkReader:
                 found += new
         return found[1:]
 
-    def _look(self, read_at: float) -> bool:
-        """Adds what the session changed in its checkouts, and returns whether any has moved."""
-        is_running, has_looked = self._shared.agent_of(self._log) is not None, False
+    def _scan_trees(self, read_at: float) -> bool:
+        """Adds what the session changed in its checkouts, and returns whether git was run."""
+        is_running, has_scanned = self._shared.agent_of(self._log) is not None, False
         for top, authors in self._authors().items():
             if top not in self._trees:
                 began = min(each.began for each in self._fold.folds.values())
                 self._trees[top] = WorkingTree(checkout_of(top), began)
             neighbours = partial(self._neighbours_in, top)
-            found = self._trees[top].look(authors, neighbours, read_at if is_running else None)
-            has_looked |= found is not None
+            found = self._trees[top].scan(authors, neighbours, read_at if is_running else None)
+            has_scanned |= found is not None
             kept = defaultdict(list)
             for fold, record, is_kept in found or ():
                 if self._fold.insert(fold, [record]) and is_kept:
@@ -176,7 +178,7 @@ class WorkReader:
                 with suppress(TaskpanelError):
                     for key, records in kept.items():
                         history.add_work(key, records)
-        return has_looked
+        return has_scanned
 
     def _authors(self) -> dict[Path, list[Author]]:
         """Returns the session's agents, the lead first, by the top of the checkout of each."""

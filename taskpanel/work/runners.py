@@ -23,7 +23,7 @@ class Runner(NamedTuple):
     """The name by which it is shown and stored, if that is not its first command."""
     commands: str = ""
     job: str = "any"
-    """Its table sets these two. With "any", its output may hold other runners' reports."""
+    """Its table sets `commands` and `job`. With "any", it may print other runners' reports."""
     summary: str = ""
     """Its counts of tests, which decide the result. Only the first group is read, if it has one."""
     passed: str = ""
@@ -53,12 +53,12 @@ class Runner(NamedTuple):
     idle: str = ""
     """The arguments with which it checks nothing, or never ends, separated by spaces."""
     has_targets: bool = False
-    """Whether its arguments name scripts or targets, whose names tell if they are checks."""
+    """Whether its arguments name scripts or targets, whose names show if they are checks."""
 
 
 _JS_FILE = r"\S+\.[cm]?[jt]sx?\b"
 _CARGO_COMPLAINT = r"(?i:^error)|panicked"
-_GO_COMPLAINT = r"(?i:\bgo\b|package|module|director|import|build|^# |^panic)"
+_GO_COMPLAINT = r"(?i:\bgo\b|package|module|director|import|build|no such|^# |^-\w|^panic)"
 
 # We know no output of these, so they share a row, and each counts as a tool of its own.
 _KNOWN_BY_NAME = """nox, pylint, ty check, pyrefly check, lint-imports, py_compile, compileall,
@@ -196,9 +196,7 @@ _TESTS = {
         trailer=r"Randomized with seed ",
     ),
     "rails test, ruby": Runner(
-        name="minitest",
-        summary=r"\d+ runs, \d+ assertions, .*",
-        needs=r"test|\S*test/\S+_test\.rb",
+        name="minitest", summary=r"\d+ runs, \d+ assertions, .*", needs=r"test|\S*test/\S+_test\.rb"
     ),
     "ctest": Runner(
         summary=r"\d+% tests passed(?:, \d+ tests failed)? out of \d+"
@@ -289,8 +287,7 @@ _TYPES = {
         error=r"\S+\.pyi?:\d+(?::\d+)?: error: ",
     ),
     "pyright, basedpyright": Runner(
-        passed=r"0 errors, \d+ warnings?, ",
-        failed=r"[1-9]\d* errors?, \d+ warnings?, ",
+        passed=r"0 errors, \d+ warnings?, ", failed=r"[1-9]\d* errors?, \d+ warnings?, "
     ),
     "tsc, vue-tsc, tsgo": Runner(
         error=r"(?:\S++ (?:- )?)?error TS\d+: ",
@@ -440,7 +437,7 @@ class Report(Struct):
     end: int = 0
     """Where its last line ends in the output."""
     rivals: int = 0
-    """How many more commands than one may have printed it."""
+    """The number of commands that may have printed it, less one."""
 
     @property
     def has_trouble(self) -> bool:

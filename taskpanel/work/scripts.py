@@ -137,7 +137,7 @@ class _Script(Struct):
             self.steps.append("write")
         elif effect != "reads":
             self.steps.append("format" if effect in ("formats", "commit") else "git")
-        # The end of a background command repeats what its start has told.
+        # The end of a background command repeats the records of its start.
         if command.is_misread or (ran.is_background and ran.exit_code is not None):
             return
         # After a failure, the command may not have run, so that we cannot name its files.

@@ -93,19 +93,19 @@ class TranscriptFold:
             checkout = checkout_of(batch.info.cwd)
             self.top = checkout.top if checkout.head else None
         info = self.info = self._maker.info = batch.info
-        work, has_news = self.work, False
+        work, has_changed = self.work, False
         work.member = info.member
         for event in batch.events:
             for record in self._maker.records(event):
                 work.add(record)
-                has_news = True
-            has_news |= isinstance(event, _SHOWN_EVENTS)
+                has_changed = True
+            has_changed |= isinstance(event, _SHOWN_EVENTS)
             if info.is_repeat:
                 work.copied_until = max(work.copied_until, event.at)
             else:
                 self.began = min(self.began, event.at)
             match event:
-                # A turn that began by itself goes on with the work of the last prompt.
+                # A turn that began by itself continues the work of the last prompt.
                 case events.Prompted() if event.text.strip():
                     work.prompts[event.id] = event.at
                     self._note_turn()
@@ -122,10 +122,10 @@ class TranscriptFold:
                 case _:
                     for edit in plan_edits(event, info.cwd):
                         self._tick(edit)
-                        has_news = True
+                        has_changed = True
             self.turn = self.turn.after(event)
         self._note_turn()
-        return has_news
+        return has_changed
 
     def _note_turn(self) -> None:
         if prompt := self._prompt:
@@ -262,7 +262,7 @@ class SessionFold:
             return self.folds[key].take(batch) or is_new
 
     def insert(self, fold: TranscriptFold, records: Iterable[WorkRecord]) -> bool:
-        """Adds records from the working tree, and returns whether any is news."""
+        """Adds records from the working tree, and returns whether any changed anything."""
         with self.lock:
             return any([fold.work.insert(each) for each in records])  # noqa: C419
 

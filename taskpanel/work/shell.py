@@ -43,7 +43,7 @@ class Command(Struct, frozen=True):
     status_lines: Words = ()
     """What an `echo` prints after it has passed, and after it has failed. Either may be empty.
 
-    With these, the next three fields are about the status that they tell, and not the script's.
+    With these, the next three fields are about the status that they show, and not the script's.
     """
     must_pass: bool = True
     """Whether the script can only exit with 0 if this command ran and exited with 0."""
@@ -136,7 +136,7 @@ class _Walk(Struct):
 
     source: bytes
     shell: _Shell
-    tells_pipe_status: bool = False
+    echoes_pipe_status: bool = False
     is_misread: bool = False
     """Whether the grammar has read the script differently from a shell."""
 
@@ -183,7 +183,7 @@ class _Walk(Struct):
                 # `set -e` has too many exceptions to prove a pass, but it can end the script here.
                 inner = replace(place, must_pass=False, can_fail=can_end)
             if is_top:
-                self.tells_pipe_status = status is not None and status[0] != "$?"
+                self.echoes_pipe_status = status is not None and status[0] != "$?"
             yield from self.visit(statement, inner)
         if node.type == "subshell":
             self.shell = before
@@ -196,13 +196,13 @@ class _Walk(Struct):
                 pipelines[-1].append(stage)
             else:
                 pipelines.append([stage])
-        told, tellers = _status_lines(pipelines, place)
+        before_echo, echoes = _status_lines(pipelines, place)
         operators = [pipeline[0].operator for pipeline in pipelines]
-        judged, outer = len(pipelines) - tellers, place
-        # In `a && b; c`, only a message tells that `b` was skipped. A `cd` gives one.
+        judged, outer = len(pipelines) - echoes, place
+        # In `a && b; c`, only a message from `a` shows that `b` was skipped. `cd` prints one.
         follows_cd = True
         for index, pipeline in enumerate(pipelines):
-            place = told if index < judged else outer
+            place = before_echo if index < judged else outer
             is_rescued = "||" in operators[index + 1 : judged if index < judged else None]
             is_needed = not is_rescued and operators[index] != "||"
             follows_cd &= operators[index] != "||"
@@ -220,7 +220,7 @@ class _Walk(Struct):
         for index, stage in enumerate(stages):
             later = tuple(_words(each.node) for each in stages[index + 1 :])
             has_status = not later or self.shell.has_pipefail
-            has_status = index == 0 if self.tells_pipe_status else has_status
+            has_status = index == 0 if self.echoes_pipe_status else has_status
             inner = replace(
                 place,
                 must_pass=place.must_pass and has_status,
@@ -310,8 +310,8 @@ def _status_lines(pipelines: list[list[_Stage]], place: Command) -> tuple[Comman
     # The script's own status says more than `&& echo PASS` does.
     if not (lines and place.is_shown_whole) or (place.must_pass and "||" not in lines):
         return place, 0
-    told = lines.get("&&", ""), lines.get("||", "")
-    return replace(place, status_lines=told, must_pass=True, can_fail=True), len(lines)
+    both = lines.get("&&", ""), lines.get("||", "")
+    return replace(place, status_lines=both, must_pass=True, can_fail=True), len(lines)
 
 
 def _shell_code(words: Words) -> str | None:

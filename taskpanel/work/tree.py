@@ -59,7 +59,7 @@ class TreeRecord(NamedTuple):
 
 
 class WorkingTree:
-    """Compares one checkout with what a session's transcripts say. `look` runs git, and blocks."""
+    """Compares one checkout with what a session's transcripts say. `scan` runs git, and blocks."""
 
     def __init__(self, checkout: git.Checkout, began: float) -> None:
         self.top, self._began = checkout.top, began
@@ -72,14 +72,14 @@ class WorkingTree:
         self._stamps: object = None
         self._undecided: object = None
         """What the agents were doing when a change could not yet be given to anyone."""
-        self._looked_at = -inf
+        self._scanned_at = -inf
         self._head: str | None = None
         self._differing: set[str] = set()
         self._existed: dict[str, bool] = {}
         self._ignored: dict[str, bool] = {}
         self._commits_seen: set[str] = set()
 
-    def look(
+    def scan(
         self, own: Authors, neighbours: Callable[[float], Authors], read_at: float | None
     ) -> list[TreeRecord] | None:
         """Returns the records that the session's agents lack, or None if nothing can have changed.
@@ -99,11 +99,11 @@ class WorkingTree:
             return None
         self.start = self._start(moves)
         earlier = self._differing
-        others = cache(lambda: neighbours(max(self._looked_at, self._began)))
+        others = cache(lambda: neighbours(max(self._scanned_at, self._began)))
         uncommitted = cache(lambda: git.uncommitted(self.top))
         found, edits = list(self._ignored_edits(files)), []
         if has_new_calls:
-            # What was committed since the last look differs from the HEAD of that time.
+            # What was committed since the last scan differs from the HEAD of that time.
             before = self.start if self._head is None else self._head
             self._head = moves[-1].after if moves else before
             has_moved = before is not None and before != self._head
@@ -120,7 +120,7 @@ class WorkingTree:
                 edits += self._changes(path, at, others, read_at)
         found += self._with_counts(edits)
         found += self._commits(others, moves)
-        self._looked_at = max(c.at for e in own for c in e.fold.work.calls[-1:]) if calls else -inf
+        self._scanned_at = max(c.at for e in own for c in e.fold.work.calls[-1:]) if calls else -inf
         return found
 
     def _start(self, moves: Sequence[git.HeadMove]) -> str | None:
@@ -136,7 +136,7 @@ class WorkingTree:
         return start
 
     def _ignored_edits(self, files: set[str]) -> Iterator[TreeRecord]:
-        """Yields the edits of ignored files again, as ones that need no check."""
+        """Yields corrected records for the edits of ignored files, which need no check."""
         prefix = os.path.join(self.top, "")
         if new := [each for each in files if each not in self._ignored and each.startswith(prefix)]:
             ignored = git.ignored(self.top, new) or ()
@@ -149,7 +149,7 @@ class WorkingTree:
     def _unseen_changes(self) -> Iterator[TreeRecord]:
         """If git gives no answer, as at its time limit, any new script may have changed a file."""
         for fold, _ in self._own:
-            new = (c for c in fold.work.calls if c.at > self._looked_at and c.writes == "edit")
+            new = (c for c in fold.work.calls if c.at > self._scanned_at and c.writes == "edit")
             yield from (_others_change(fold, call.id, call.at, "") for call in new)
 
     def _changed_at(self, path: str) -> float | None:
@@ -158,7 +158,7 @@ class WorkingTree:
         try:
             status = os.lstat(path)
         except (OSError, ValueError):
-            # Any new file moves the folder's time, so a deletion counts only when it is news.
+            # Any new file moves the folder's time, so a deletion counts only when first seen.
             existed = self._existed.get(path, last is None or last.added > 0)
             self._existed[path] = False
             if not existed:
@@ -175,11 +175,11 @@ class WorkingTree:
     def _changes(
         self, path: str, at: float, others: Callable[[], Authors], read_at: float | None
     ) -> list[TreeRecord]:
-        """Returns the records for a file's change at this time, unless a record tells of it."""
+        """Returns the records for a file's change at this time, unless it is already recorded."""
         own = self._own
         owner, last = _last_edit(own, path)
         if owner and last and at <= last.at + _FILE_LAG:
-            if last.added or last.removed or last.at <= self._looked_at:
+            if last.added or last.removed or last.at <= self._scanned_at:
                 return []
             # A command that names a file does not say how many lines it changed, nor whether a
             # script later in the same line changed it again.
@@ -203,7 +203,7 @@ class WorkingTree:
                 return [TreeRecord(f, edit._replace(is_own=is_sure)) for f, edit in made if edit]
         busy_since, has_ended = _activity(own)
         if read_at and at >= min(busy_since, inf if has_ended else read_at - _RECORD_LAG):
-            # It may be the work of a call that has not ended, so a later look decides.
+            # It may be the work of a call that has not ended, so a later scan decides.
             self._undecided, self._existed[path] = (busy_since, has_ended), True
             return []
         if not (owner and last and last.needs_check and read_at):
@@ -219,7 +219,7 @@ class WorkingTree:
             return call
         calls = author.fold.work.calls
         index = bisect_left(calls, call.at, key=_AT)
-        while index and calls[index].writes == "format" and calls[index - 1].at > self._looked_at:
+        while index and calls[index].writes == "format" and calls[index - 1].at > self._scanned_at:
             index -= 1
         return calls[index] if calls[index].writes == "edit" else call
 

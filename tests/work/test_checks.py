@@ -393,6 +393,8 @@ def test_a_setting_adds_the_users_own():
         # The summary may not be the runner's, or may not cover the whole run.
         ("pytest | tail -0; cat old.log", 0, PASS, "unclear"),
         ("pytest >> log; tail -1 log", 0, PASS, "unclear"),
+        ("cd a && pytest > log; tail log", 0, "bash: cd: a: No such file\n" + PASS, "unclear"),
+        ("pnpm --reporter=silent test && ./a", 1, "not ok", "unclear"),
         ("pytest | head -1; echo '3 passed in 0.12s'", 0, PASS, "unclear"),
         ("pytest | sed 's/1 failed, //'", 0, PASS, "unclear"),
         ("pytest | grep -o '3 passed.*'", 0, PASS, "unclear"),
@@ -442,6 +444,8 @@ def test_each_check_of_a_chain_has_its_own_result():
         ("false && tsc; echo $?; pytest", 0, "1\n" + PASS, "unclear passed"),
         ("(set -e; false; tsc); true", 0, "", "unclear"),
         ("cargo fmt --check; pytest", None, PASS, "passed passed"),
+        ("cargo fmt --check --quiet; pytest", 0, PASS, "unclear passed"),
+        ("go build -mod=x && ./a", 1, "-mod=x not supported", "unclear"),
         ("cargo fmt --check; ls", None, "a.rs", "unclear"),
         ("cd cli && go build -o a && ./a", 1, "Usage: a NAME", "passed"),
         ("go build -o a && ./a", 1, "no Go files in /shop", "unclear"),
