@@ -200,8 +200,8 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
         group = [run for run in checks if run.command.status_lines == lines and run.status]
         _blame(group, [each for each in others if each.status_lines == lines], ran)
     for run in checks:
-        # A commit can fail after its hook has passed, as when nothing is staged.
-        if run.check.target == "commit" and run.result == "unclear" and not run.failures:
+        # A commit or a push can fail after its hook has passed, as when nothing is staged.
+        if "git" in run.command.words[:2] and run.result == "unclear" and not run.failures:
             run.result = None
         if not is_trusted:
             run.reports.clear()

@@ -299,7 +299,12 @@ def _git_effect(command: str, *arguments: str) -> tuple[Effect, Words]:
 
 def _places(wrappers: Sequence[str]) -> Words:
     parts = [part for word in wrappers for part in word.split("=", 1)]
-    return tuple(value for option, value in pairwise(parts) if re.fullmatch(_PLACE_OPTION, option))
+    # `--filter` finds a package by its name, from whichever folder of the project it is given.
+    return tuple(
+        f"$CLAUDE_PROJECT_DIR/{value}" if option == "--filter" and value[:1] != "." else value
+        for option, value in pairwise(parts)
+        if re.fullmatch(_PLACE_OPTION, option)
+    )
 
 
 @lru_cache(maxsize=1024)

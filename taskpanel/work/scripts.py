@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
 from hashlib import sha256
+from pathlib import Path
 
 from msgspec import Struct
 
 from taskpanel.agents.events import CommandRan, TranscriptInfo
+from taskpanel.system.git import checkout_of
 from taskpanel.system.records import local_path
 from taskpanel.text import without_colours
 from taskpanel.work import records
@@ -24,6 +26,7 @@ _COMMITTING = {"commit", "cherry-pick", "revert"}
 _GIT_DID_NOTHING = r"(?m)^(?:No local changes to save|Already (?:on|up.to))"
 _PULL_REQUEST = r"(?m)^https://[\w.-]+/[\w.-]+/[\w.-]+/pull/\d+$"
 _TEMPORARY = r"(?i)[/\\]te?mp\b|/var/folders/|mktemp|\$(?:\W|env:)?te?mp"
+_PROJECT_TOP = re.compile(r"\$\(git rev-parse --show-toplevel[^)]*\)|\$\{?CLAUDE_PROJECT_DIR\}?")
 _HOME = r"(?:/mnt/\w)?/(?:Users|home)/[^/]+"
 # The transcript does not say which files git ignores, but nearly every project ignores these.
 _IGNORED = (
@@ -101,8 +104,14 @@ class _Script(Struct):
             # The transcript may be another user's, or from another machine.
             home = re.match(_HOME, self.cwd)
             word = (home[0] if home else os.path.expanduser("~")) + word[1:]
-        is_top = word.startswith(("$(git rev-parse --show-toplevel", "$CLAUDE_PROJECT_DIR"))
-        return self.cwd if is_top else local_path(word, folder)
+        elif top := _PROJECT_TOP.match(word):
+            start, word = self.info.cwd or Path(self.cwd), f".{word[top.end() :]}"
+            # A worktree below the session's folder has a top of its own. It may be gone by now.
+            below = folder.removeprefix(str(start))
+            is_own = checkout_of(Path(folder)).head == checkout_of(start).head
+            if is_own and below != folder and "worktrees" not in below:
+                folder = str(start)
+        return local_path(word, folder)
 
     def _is_scratch(self, folder: str) -> bool:
         """Whether it is a temporary folder outside the project, or a variable for one."""
