@@ -40,6 +40,13 @@ input()
 COMMAND = [sys.executable, "-c", AGENT, *AWKWARD]
 
 
+@pytest.fixture(autouse=True)
+def _scratch_temporary_folder(tmp_path, monkeypatch):
+    """A test can end tmux before a pane has read its launch file and deleted it."""
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+
 @pytest.fixture
 def cwd(project):
     path = project / "my #S app;"

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 from taskpanel.history.selection import moment_named
 from tests.support.agent_files import session_id
 from tests.support.conversations import Conversation
+from tests.support.platforms import apply_time_zone, not_on_windows
 from tests.support.repositories import Repository
 
 DAY = 86400
@@ -16,17 +17,17 @@ DAY = 86400
 def zone(monkeypatch):
     def zone(name):
         monkeypatch.setenv("TZ", name)
-        time.tzset()
+        apply_time_zone()
 
     yield zone
     monkeypatch.undo()
-    time.tzset()
+    apply_time_zone()
 
 
 @pytest.fixture
 def start(config, tmp_path, zone):
     """Starts a conversation so many seconds ago, in a zone in which it is now about noon."""
-    zone(f"LOCAL{time.gmtime().tm_hour - 12:+}")
+    zone(f"LOC{time.gmtime().tm_hour - 12:+}")
 
     def start(digit, project, ago):
         (tmp_path / project / ".git").mkdir(parents=True, exist_ok=True)
@@ -318,6 +319,7 @@ def test_a_time_that_is_none_is_refused_with_examples(run, when):
     assert (status, "is not like yesterday, 8h, 3d" in err) == (2, True)
 
 
+@not_on_windows("rules for summer time in TZ")
 @pytest.mark.parametrize(
     ("when", "expected"),
     [

@@ -7,6 +7,7 @@ import pytest
 from taskpanel.vendors.claude.stand_in import StandIn
 from tests.support.agent_files import append, put_session, put_team, session_id, transcript_path
 from tests.support.ledgers import put, record
+from tests.support.platforms import native
 
 
 def test_text_has_marks_owners_and_open_blockers_in_natural_order(run, folder):
@@ -81,7 +82,7 @@ def test_a_missing_list_is_empty_names_similar_ones_and_is_not_made(run, folder)
     assert run("show", "wrok") == (
         0,
         "wrok  0/0\n",
-        "No tasks in ~/.claude/tasks/wrok. Similar: work\n",
+        native("No tasks in ~/.claude/tasks/wrok. Similar: work\n"),
     )
     assert list(folder.parent.iterdir()) == [folder]
 

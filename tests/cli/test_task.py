@@ -9,6 +9,7 @@ from tests.support.archives import in_history
 from tests.support.children import run_together
 from tests.support.ledgers import on_disk, put, record
 from tests.support.locks import hold
+from tests.support.platforms import native
 from tests.support.terminal import TASKPANEL
 
 WRITES = ["create New", "update 1 --status completed", "claim --owner me", "delete 1"]
@@ -20,7 +21,7 @@ def task(run):
 
 
 def test_create_prints_the_id_and_says_when_it_starts_a_list(task):
-    assert task("create", "One") == (0, "1\n", "Started the list ~/.claude/tasks/work.\n")
+    assert task("create", "One") == (0, "1\n", native("Started the list ~/.claude/tasks/work.\n"))
     assert task("create", "Two") == (0, "2\n", "")
 
 
@@ -149,7 +150,7 @@ def test_a_write_never_goes_to_a_guessed_list(run, config, project, write, named
 @pytest.mark.parametrize("write", WRITES[1:])
 def test_a_write_to_a_mistyped_list_names_the_likely_one(run, folder, write):
     put(folder, 1)
-    message = "taskpanel: there is no list ~/.claude/tasks/wor. Similar: work\n"
+    message = native("taskpanel: there is no list ~/.claude/tasks/wor. Similar: work\n")
     assert run("task", *write.split(), "--list", "wor") == (1, "", message)
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import time
 
 import pytest
 
@@ -36,6 +37,11 @@ def native(text):
 def signals(*names):
     """Returns those of the named signals that this system has."""
     return [getattr(signal, name) for name in names if hasattr(signal, name)]
+
+
+def apply_time_zone():
+    """Makes this process follow `TZ`. Windows takes only three letters and an offset, as UTC+2."""
+    (ctypes.cdll.ucrtbase._tzset if IS_WINDOWS else time.tzset)()
 
 
 def make_fifo(path):

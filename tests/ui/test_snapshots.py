@@ -1,11 +1,11 @@
 """Every view as text. After a change that is meant: UPDATE_SNAPSHOTS=1 pytest tests/ui."""
 
 import os
-import time
 from pathlib import Path
 
 import pytest
 
+from tests.support.platforms import apply_time_zone
 from tests.support.scenes import KEYS, scene
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
@@ -19,9 +19,9 @@ CASES += [("list", (48, 8)), ("list", (34, 8)), ("needs-you", (48, 10)), ("board
 def utc():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TZ", "UTC")
-        time.tzset()
+        apply_time_zone()
         yield
-    time.tzset()
+    apply_time_zone()
 
 
 @pytest.mark.parametrize(("name", "size"), CASES, ids=str)
