@@ -32,7 +32,7 @@ from taskpanel.system.git import checkout_of
 # Raise this when a fix changes what a transcript yields. History then reads each one again.
 RULES_VERSION = 1
 # For less than this, other processes would save no more time than they take to start.
-PARALLEL_BYTES = 24 * 2**20
+PARALLEL_BYTES = 48 * 2**20
 _TREE_SECONDS, _MOST_TREE_SESSIONS = 7 * 86400, 30
 _FACTS_AT_ONCE = 3000
 _BYTES_AT_ONCE = 64 * 2**20
