@@ -7,8 +7,6 @@ from os.path import realpath
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import msgspec
-
 from taskpanel.agents.events import TranscriptInfo
 
 Result = Literal["passed", "failed", "unclear", "fixed"]
@@ -190,6 +188,9 @@ def to_row(record: WorkRecord) -> list[Any]:
 
 def from_row(row: Sequence[Any]) -> WorkRecord:
     if row[0] == "check":
+        # An edit of a task loads this module, and need not pay 14 ms for this one.
+        import msgspec
+
         return msgspec.convert(row[1:], Checked)
     return _KINDS[row[0]](*row[1:])
 
