@@ -22,7 +22,7 @@ class RecordMaker:
         self._own_checks = tuple(own_checks)
         self._awaited: set[str | None] = {None}
         """The ids of its open requests, or None between turns, as it may be at the first event."""
-        self._edit_call_began = self._last_edit_began = 0.0
+        self._edit_call_began = self._last_edit_began = self._turn_ended = 0.0
         self._calls: dict[str, Called] = {}
 
     def records(self, event: events.AgentEvent) -> Sequence[WorkRecord]:
@@ -81,7 +81,7 @@ class RecordMaker:
 
     def _waits(self, event: events.AgentEvent) -> Sequence[WorkRecord]:
         if isinstance(event, events.TurnEnded):
-            self._awaited = {None}
+            self._awaited, self._turn_ended = {None}, event.at
             return [records.Paused(event.id, event.at)]
         is_asking = isinstance(event, events.CallStarted) and event.is_question
         if is_asking or isinstance(event, events.PermissionAsked):
@@ -95,4 +95,5 @@ class RecordMaker:
             self._awaited.discard(None)
         elif isinstance(event, events.PermissionAnswered | events.CallEnded):
             self._awaited.discard(event.id)
-        return () if self._awaited else [records.Resumed(event.id, event.at)]
+        # A prompt that was queued can be dated just before the end of the turn that it follows.
+        return () if self._awaited else [records.Resumed(event.id, max(event.at, self._turn_ended))]

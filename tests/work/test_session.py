@@ -103,3 +103,15 @@ def test_turns_have_their_own_work_and_a_task_waits_between_them():
     assert [session.of_turn(i).files for i in (0, 1)] == [("/shop/a.py",), ("/shop/b.py",)]
     assert session.worked_in(0) == 4
     assert session.of_task(PlainTask("1", "")).waited == 86
+
+
+def test_a_queued_prompt_dated_before_the_turns_end_still_ends_the_wait():
+    happened = (
+        events.Prompted("a", 10, "First"),
+        status(11, "1", "in_progress"),
+        events.TurnEnded("x", 14),
+        events.Prompted("b", 13.999, "Queued"),
+        edit(100, "b.py"),
+        status(105, "1", "completed"),
+    )
+    assert session_work([fold("lead", *happened)]).of_task(PlainTask("1", "")).waited == 0
