@@ -1,1 +1,1 @@
-"""Turns the events of a session into evidence of its work. Nothing here touches a file."""
+"""Turns a session's events, and the changes in its working tree, into evidence of its work."""

@@ -53,12 +53,12 @@ class AgentWork:
         self.copied_until = -inf
         """Up to this time, a fork only repeats its original."""
         self._known: dict[object, tuple[WorkRecord, WorkRecord]] = {}
-        """Each record as it was given, and as it stands in `records`."""
+        """By identity, each record in its original form and in its current form in `records`."""
         self._reached = -inf
         self._replies: list[tuple[float, str]] = []
         self._tokens: dict[str, Tokens] = {}
         self._waits: list[tuple[float, float, float]] = []
-        """The start and end of each wait, and the seconds of all that came before it."""
+        """Each wait's start and end, and the total seconds of all earlier waits."""
 
     @property
     def commits(self) -> dict[str, Committed]:
@@ -83,7 +83,7 @@ class AgentWork:
     def insert(self, record: WorkRecord) -> bool:
         """Adds a record from the working tree, and returns whether it changed anything.
 
-        It corrects the transcript's record of the same edit. A commit with no hash withdraws one.
+        It replaces any earlier version of itself. A commit with no hash cancels that commit.
         """
         given, placed = self._known.get(identity(record), (record, None))
         if placed and (record := record._replace(at=placed.at)) == placed:
@@ -115,9 +115,9 @@ class AgentWork:
         return max(self._waited_until(end) - self._waited_until(start), 0.0)
 
     def tick_span(self, at: float) -> TimeSpan:
-        """Returns the time range of the work behind the tick at this time.
+        """Returns the time range of the work that counts for the box that was ticked at `at`.
 
-        It runs from the tick before, or for the first tick from the last prompt before it. Ticks
+        It starts at the previous tick, or for the first tick at the last prompt before it. Ticks
         that come close together with no work between them share a start.
         """
         first = at
@@ -303,7 +303,7 @@ def merged_spans(spans: Iterable[TimeSpan]) -> list[TimeSpan]:
 def _in_progress(
     timeline: TaskTimeline, members: Mapping[str, Sequence[AgentWork]]
 ) -> Iterator[tuple[AgentWork, TimeSpan]]:
-    """Yields each time range in which the task was in progress, with its owner or its starter."""
+    """Yields (agent, time range) while the task ran. The agent is its owner, or who started it."""
     starter = None
     ends = [*(state.at for state in timeline.states[1:]), timeline.gone or inf]
     for state, end in zip(timeline.states, ends, strict=False):

@@ -1,4 +1,4 @@
-"""Reads what an agent changed, from git or from its recorded edits, and whether it has landed."""
+"""Reads an agent's changes from git or its recorded edits, and whether they are committed."""
 
 import os
 import re
@@ -33,9 +33,9 @@ class FileChanges(NamedTuple):
     files: Sequence[FileDiff]
     is_net: bool
     notes: Sequence[str]
-    """The first says which of the two kinds this is, and the others what it leaves out."""
+    """Sentences for the user: whether this is a net change or recorded edits, then any caveats."""
     apart: Sequence[FileDiff] = ()
-    """Beside a net change, the recorded edits of the files that git cannot compare."""
+    """If `files` is a net change from git, the recorded edits of files that git cannot compare."""
 
 
 def read_changes(evidence: Evidence, settings: Settings, *, as_edits: bool = False) -> FileChanges:
@@ -75,7 +75,7 @@ def _net_change(evidence: Evidence, state: GitState, settings: Settings) -> File
 
 
 class _NoNetChange(Exception):
-    """The change from a session's start to its working tree is unknown, or is not its own."""
+    """Git cannot give the session's net change, or that change includes other people's work."""
 
 
 def _net_files(evidence: Evidence, state: GitState) -> tuple[list[FileDiff], set[str]]:

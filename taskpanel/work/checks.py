@@ -75,7 +75,7 @@ class CheckRun(Struct):
     """Whether we do not know the command, so that only a runner's report makes it a check."""
     view: _View
     status: int | None
-    """The exit status that the command's `must_pass` and `can_fail` are about."""
+    """The script's exit status, or the one that an `echo` printed for this command."""
     is_first: bool
     """Whether nothing but `cd` comes before it."""
     is_followed: bool = False
@@ -133,7 +133,7 @@ def check_runs(commands: Sequence[Command], ran: CommandRan, own: Words) -> dict
 
 @lru_cache(maxsize=256)
 def _guess(words: Words, own: Words) -> Check | None:
-    """Returns the check that an unknown program or a git hook would be, if it ran one."""
+    """Returns a tentative check for an unknown program, a commit or a formatter, or else None."""
     effect = effect_of(words)[0]
     if effect not in ("unknown", "commit", "formats") or _OWN_RULES.intersection(words):
         return None
@@ -211,7 +211,7 @@ def _judge(runs: Sequence[CheckRun], others: Sequence[Command], ran: CommandRan)
 
 
 def _has_own_report(run: CheckRun, earlier: Sequence[CheckRun]) -> bool:
-    """Whether it has a report that none of the earlier commands can have printed."""
+    """Whether the run has a runner's report that no `earlier` command can have printed."""
     for name, report in run.reports.items():
         if report.rivals or run.command.is_filter:
             continue
@@ -243,9 +243,9 @@ def _owners(name: str, report: Report, runs: Sequence[CheckRun]) -> list[CheckRu
 
 
 def _is_check(run: CheckRun) -> bool:
-    """Whether an unknown program has run a check.
+    """Whether the output of an unknown program shows that it ran tests or another check.
 
-    One that succeeds may only be meant to list a linter's findings, or to quote an error.
+    Error lines alone do not count if it exited with 0, since it may only list or quote them.
     """
     is_listing = run.has_succeeded and not any(map(_only_starts, run.failures))
     return any(
@@ -259,7 +259,7 @@ def _is_check(run: CheckRun) -> bool:
 
 
 def _may_fix(run: CheckRun, ran: CommandRan) -> bool:
-    """Whether a formatter or an unknown program has succeeded, which may end a failure."""
+    """Whether a formatter or an unknown program succeeded, and so may have fixed a failed check."""
     if run.is_guess:
         # With a name, we guessed wrongly, as for the `pytest` in `pip install pytest`.
         return run.has_succeeded and not (run.check.name or run.failures)
@@ -268,7 +268,7 @@ def _may_fix(run: CheckRun, ran: CommandRan) -> bool:
 
 
 def _only_starts(runner: str) -> bool:
-    """Whether it only starts other programs, as npm and make do, and checks nothing itself."""
+    """Whether this runner only starts other programs, as npm and make do, and checks nothing."""
     return not runner or (RUNNERS[runner].has_targets and not RUNNERS[runner].passed)
 
 
@@ -377,7 +377,7 @@ def _has_last_line(run: CheckRun, ran: CommandRan) -> bool:
 
 
 def _announces_failure(run: CheckRun) -> bool:
-    """Whether the command, such as make, would have said so if what it started had failed."""
+    """Whether the command is a launcher, such as make, that prints an error if its child fails."""
     check = run.check
     is_quiet = any(re.fullmatch(r"-s|\S*silent|-j.*", w) for w in check.options + check.arguments)
     is_starter = _only_starts(check.runner) and RUNNERS[check.runner].is_silent

@@ -10,14 +10,14 @@ from taskpanel.work.runners import RUNNERS
 from taskpanel.work.shell import CODE_OPTION, Words
 
 Effect = Literal["reads", "writes", "formats", "commit", "stash", "unstash", "switch", "unknown"]
-"""What a command that is no check does to the working tree. The last four are git's."""
+"""What a command other than a check does to the working tree. "commit" to "switch" are git's."""
 
 
 class Check(NamedTuple):
     """A command that runs tests, a build, a type checker, a linter or a formatter."""
 
     name: str
-    """A name such as "pytest". It is ours or from the user's settings, so it may be stored."""
+    """A name such as "pytest". It never quotes the transcript, so history may store it."""
     runner: str
     """Its key in `RUNNERS`."""
     arguments: Words = ()
@@ -28,7 +28,7 @@ class Check(NamedTuple):
     options: Words = ()
     """The options before a script's name, which are the package manager's own."""
     places: Words = ()
-    """The folders, packages or containers to which its wrappers send it."""
+    """The folders, packages or containers in which it runs, as named by options such as `-C`."""
     variables: Words = ()
     has_timeout: bool = False
     only_formats: bool = False

@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
     """The edits, check results, commits and tokens of a task, a turn, a run or a session."""
 
     check: Verdict | None = None
-    """"none" means that files have changed and no result stands. None means neither."""
+    """The verdict. It is "none" for unchecked changes, and None with no change and no result."""
     added: int = 0
     removed: int = 0
     files: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ class Evidence(NamedTuple):
     waited: float = 0.0
     """The seconds during which the agent was between turns, or waited for the user."""
     checks: tuple[Checked, ...] = ()
-    """The runs whose results stand, or whose passes were outdated. The deciding one is first."""
+    """The runs whose results are still valid, or else outdated passes. The first sets `check`."""
     failing: tuple[str, ...] = ()
     """The names of its failed checks, if `check` is "failed" and they were not fixed later."""
     changed: tuple[str, ...] = ()
@@ -52,9 +52,9 @@ class Evidence(NamedTuple):
     tests: Tests | None = None
     """The counts that the deciding runs printed."""
     newly_skipped: int = 0
-    """How many more tests were skipped by a pass that would otherwise have ended a failure."""
+    """The rise in skipped tests, if a failed check passed later only with more tests skipped."""
     fewer_tests: int = 0
-    """How many fewer tests there were in the pass that ended a failure."""
+    """The drop in the number of tests, if a failed check passed later with fewer tests."""
     judged_at: float = -inf
     """The time of the last record that affects `check`."""
     passed_later: bool = False
@@ -74,7 +74,7 @@ class Evidence(NamedTuple):
 
     @property
     def failures(self) -> tuple[Checked, ...]:
-        """The failures that stand, whether or not files have changed since."""
+        """The failed runs that no later run has fixed, even if files have changed since."""
         return () if self.passed_later else tuple(e for e in self.checks if e.result == "failed")
 
     @property
@@ -101,29 +101,29 @@ class Evidence(NamedTuple):
 class _Failure(NamedTuple):
     run: Checked
     changes: int
-    """How many changes to the files came before it."""
+    """How many file changes had been recorded when the run failed."""
     newly_skipped: int = 0
 
 
 class Judge:
-    """Sums up records, which it is given once each and in order.
+    """Computes a verdict from work records, which must be added once each and in order.
 
-    A failure stands until a run that covers it passes. A pass stands until the files change. An
-    unclear run stands until then too, or until a later run of its tool has a result.
+    A failure stays valid until a run of at least the same checks passes. A pass stays valid until a
+    file changes. So does an unclear run, unless a later run of its tool gives a result first.
     """
 
     def __init__(self, given: Iterable[WorkRecord] = ()) -> None:
         self._failures: dict[tuple[str, tuple[str, ...]], _Failure] = {}
-        """By key and tools, as one command can fail in its linter, and later in its tests."""
+        """The unfixed failures by command key and tools, as one command can run several tools."""
         self._passes: list[Checked] = []
         self._unclear: list[Checked] = []
         self._outdated: list[Checked] = []
         """The passes that the latest changes have outdated."""
         self._changes = self._changes_at_pass = self._fewer_tests = 0
         self._changed: dict[str, int] = {}
-        """The number of each file's last change, in that order."""
+        """For each file, the value of `_changes` at its last change. The latest comes last."""
         self._counts: dict[str, Tests] = {}
-        """The counts of each command's last pass that we believed."""
+        """The test counts of each command's last accepted pass, by the command's key."""
         self._fixed_at: dict[tuple[str, tuple[str, ...]], float] = {}
         self._judged_at = self._passed_at = -inf
         self._needs_check = self._is_uncommitted = self._is_stashed = False
@@ -188,7 +188,7 @@ class Judge:
         )
 
     def outcome(self, evidence: Evidence) -> Evidence:
-        """Returns the evidence of a part of this session, and says whether it passed later."""
+        """Returns a task's or a turn's `evidence`, updated with any later pass in the session."""
         if evidence.check in (None, "passed"):
             return evidence
         failures = evidence.failures
@@ -280,7 +280,7 @@ class Judge:
             self._passes = []
 
     def _change(self, at: float, path: str = "", call: str = "") -> None:
-        """Notes that the files have changed. The runs of the call with the id `call` saw that."""
+        """Records a file change, which outdates all results except those of the call `call`."""
 
         def has_seen(run: Checked) -> bool:
             return bool(call) and run.id.rpartition("#")[0] == call

@@ -36,7 +36,7 @@ Homes = Iterable[tuple[str, Path]]
 
 
 class FoundWork(Protocol):
-    """Keeps what was found in working trees, which a later scan could not find again."""
+    """Stores the records found by scanning working trees, since later changes erase the traces."""
 
     def found_work(self, transcript_key: str) -> Sequence[WorkRecord]: ...
     def add_work(self, transcript_key: str, records: Sequence[WorkRecord]) -> None: ...

@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple
 from taskpanel.agents.events import TranscriptInfo
 
 Result = Literal["passed", "failed", "unclear", "fixed"]
-"""With "fixed", a formatter or an unknown script succeeded, which counts only to end a failure."""
+""""fixed" means that a formatter or an unknown script succeeded. It can only clear a failure."""
 
 Writes = Literal["edit", "edit_then_check", "output", "format", "git"]
-"""What it means if a file changes during a call.
+"""How to interpret a file that changed during a call.
 
-It is an edit, or an edit that the call's checks have seen, or a check's own output, or the work of
-a formatter or a commit hook, or what a checkout or a pull has brought.
+`edit` is an ordinary edit, and `edit_then_check` one that the same call then checked. `output`
+comes from a check, `format` from a formatter or a commit hook, and `git` from a checkout or a pull.
 """
 
 
@@ -36,13 +36,13 @@ class Selection(NamedTuple):
 
     folder: str
     paths: tuple[str, ...]
-    """The hash of a folder is the start of those of its files and tests."""
+    """Hashes of the paths to check. A folder's hash is a prefix of the hash of anything in it."""
     names: tuple[str, ...] = ("",)
-    """The tests that it names. The hash of `TestCart` is the start of that of `TestCartTotal`."""
+    """Hashes of the test names. That of `TestCart` is a prefix of that of `TestCartTotal`."""
     filters: tuple[str, ...] = ()
     """The other options and variables that may narrow the run."""
     suites: tuple[str, ...] = ()
-    """The tests that it adds to a plain run, such as those of integration. `*` is all of them."""
+    """The extra suites that the run enables, such as integration tests. `*` means all of them."""
 
     @property
     def is_whole(self) -> bool:
@@ -73,7 +73,7 @@ class Checked(NamedTuple):
     """A hash that is equal for two runs of the same command in the same folder."""
     result: Result
     tools: tuple[str, ...] = ()
-    """The runners that it ran, as `npm test` may run vitest. A failure has those that failed."""
+    """The runners that it started, such as vitest. For a failure, only the runners that failed."""
     selection: Selection | None = None
     """None for a command that we cannot parse, and in a row from history's format 3."""
     is_test: bool = False
@@ -114,9 +114,9 @@ class Edited(NamedTuple):
     needs_check: bool
     """This is false for Markdown, for a file outside the project, and for a formatter's change."""
     writes: Writes = "edit"
-    """For a file that changed during a call, whose id this record then has."""
+    """The kind of change, if the file changed during a call. `id` is then that call's id."""
     is_own: bool = True
-    """Another's change, or a rewind, outdates the results but is no work of the agent's."""
+    """False for someone else's change or a rewind, which outdates results but is not agent work."""
 
 
 class Called(NamedTuple):
@@ -215,9 +215,9 @@ def needs_check(path: str, info: TranscriptInfo) -> bool:
 def changed_by(
     call: Called, path: str, info: TranscriptInfo, added: int = 0, removed: int = 0
 ) -> Edited | None:
-    """Returns the record of a file that changed during a call, or None if git brought it.
+    """Returns the record of a file that changed during a call, or None for a checkout or a pull.
 
-    Give it to the judge after the call's other records.
+    Add it to the `Judge` after the call's other records.
     """
     if call.writes == "git":
         return None

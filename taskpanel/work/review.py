@@ -70,7 +70,7 @@ class GitState(NamedTuple):
     pending: frozenset[tuple[str, Writer]] = frozenset()
     """Each uncommitted file, with each of the session's agents that changed it after its commit."""
     shared: tuple[tuple[str, str], ...] = ()
-    """Each of these files that is pending for another agent too, with that agent's name."""
+    """Each file in `pending` that another agent also left uncommitted, with that agent's name."""
 
     @property
     def shared_files(self) -> list[str]:
@@ -78,7 +78,7 @@ class GitState(NamedTuple):
 
     @property
     def landing(self) -> list[str]:
-        """Says what has not landed, as in "2 uncommitted" and "1 unpushed"."""
+        """Says what is not yet committed or pushed, as in "2 uncommitted" and "1 unpushed"."""
         counts = {"uncommitted": self.uncommitted, "unpushed": self.unpushed}
         return [f"{count} {word}" for word, count in counts.items() if count]
 

@@ -23,21 +23,21 @@ class Runner(NamedTuple):
     """The name by which it is shown and stored, if that is not its first command."""
     commands: str = ""
     job: str = "any"
-    """Its table sets `commands` and `job`. With "any", it may print other runners' reports."""
+    """`RUNNERS` fills in this and `commands`. A runner whose job is "any" may start other ones."""
     summary: str = ""
-    """Its counts of tests, which decide the result. Only the first group is read, if it has one."""
+    """The line with the test counts, which decide the result. With a group, only that is read."""
     passed: str = ""
     """A line that says that the whole run passed."""
     failed: str = ""
     """A line that says that the run failed."""
     error: str = ""
-    """A report on one test or line of code. A group holds the test's name."""
+    """A line that reports one failed test or line of code. A group captures the test's name."""
     empty: str = ""
     """A line that says that there was nothing to check."""
     trailer: str = ""
     """The lines that may follow its last report."""
     needs_end: bool = False
-    """Whether a failure may still follow a passing report, so that the end must be seen."""
+    """Whether a failure can follow a passing report, so that a pass needs the output's end."""
     has_parts: bool = False
     """Whether it reports on each part of a project by itself. This implies `needs_end`."""
     is_silent: bool = False
@@ -47,13 +47,13 @@ class Runner(NamedTuple):
     last_line: str = ""
     """The line with which it ends, whatever its result."""
     includes: str = ""
-    """Another runner whose work it also does, as a run of tests first builds them."""
+    """Another runner that passes whenever this one does, as `cargo test` includes `cargo build`."""
     needs: str = ""
-    """A pattern for an argument without which it is no check. A linter then formats the files."""
+    """A pattern for an argument that makes it a check. A linter without it is a formatter."""
     idle: str = ""
     """The arguments with which it checks nothing, or never ends, separated by spaces."""
     has_targets: bool = False
-    """Whether its arguments name scripts or targets, whose names show if they are checks."""
+    """Whether it runs named scripts or targets, as make does. The name decides if it is a check."""
 
 
 _JS_FILE = r"\S+\.[cm]?[jt]sx?\b"

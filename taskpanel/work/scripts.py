@@ -52,7 +52,7 @@ def script_records(ran: CommandRan, info: TranscriptInfo, own_checks: Words) -> 
 
 
 def _writes(steps: Sequence[str]) -> records.Writes:
-    """Says what it means if a file has changed during a script that took these steps."""
+    """Classifies the file changes of a script, given the kinds of its commands in order."""
     if "write" in steps:
         is_checked = "check" in steps and "write" not in steps[steps.index("check") :]
         return "edit_then_check" if is_checked else "edit"

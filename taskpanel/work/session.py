@@ -59,7 +59,7 @@ class _TaskUpdate(NamedTuple):
     at: float
     agent: AgentWork
     key: object
-    """A ledger's task has its id, a plan's step its text, and a box its plan and its text."""
+    """A ledger task's id, a plan step's `(subject,)`, or a Markdown box's `(ref, subject)`."""
     status: str | None
     is_new: bool = False
     owner: str | None = None
@@ -75,7 +75,7 @@ class TranscriptFold:
         self.calls: list[float] = []
         self.updates: list[_TaskUpdate] = []
         self.own_plans: list[TimeSpan] = []
-        """For a subagent, the times from the first start to the last change of each plan."""
+        """For each plan of a subagent, the time from its first started step to its last change."""
         self.began = inf
         """The time of its first event that is no copy."""
         self.top: Path | None = None
@@ -240,14 +240,14 @@ class SessionFold:
 
     def __init__(self, own_checks: Sequence[str] = ()) -> None:
         self.folds: dict[str, TranscriptFold] = {}
-        """They are keyed by transcript, and the lead's comes first."""
+        """The fold of each transcript, by the transcript's key. The lead's comes first."""
         self.earlier: set[str] = set()
         """The keys of the transcripts that the lead wrote before a rewind. Their turns and their
         work count, but their plans do not, since the lead's transcript repeats what still holds."""
         self.lock = Lock()
         self.tasks = _Tasks((), ())
         self.judge, self._own_judge = Judge(), Judge()
-        """The second leaves out what a fork only copied, which is no part of its own evidence."""
+        """`judge` gets every record. `_own_judge` skips those that a fork only copied."""
         self._judged: dict[AgentWork, int] = {}
         self._last_judged: tuple[object, ...] = ()
         self._own_checks = own_checks
@@ -320,7 +320,7 @@ class SessionWork:
         self._known: dict[object, Evidence | None] = {}
 
     def __eq__(self, other: object) -> bool:
-        """A remote's session is only its evidence. Any other is replaced when it changes."""
+        """Compares remote sessions by their evidence, and local ones by identity."""
         is_remote = isinstance(other, SessionWork) and not (self.log or other.log)
         return self is other or (is_remote and self.evidence == getattr(other, "evidence", None))
 

@@ -41,9 +41,9 @@ class Command(Struct, frozen=True):
     folders: Words = ()
     """The folders that the `cd` commands before it named, each relative to the one before."""
     status_lines: Words = ()
-    """What an `echo` prints after it has passed, and after it has failed. Either may be empty.
+    """The texts that an `echo` prints if this command passes, and if it fails. One may be empty.
 
-    With these, the next three fields are about the status that they show, and not the script's.
+    If they are set, the next three fields describe that printed status, and not the exit status.
     """
     must_pass: bool = True
     """Whether the script can only exit with 0 if this command ran and exited with 0."""
@@ -123,7 +123,7 @@ class _Shell(Struct):
 
 class _Stage(NamedTuple):
     operator: str
-    """What joins it to the stage before."""
+    """The operator before this stage, such as `&&` or `|`."""
     node: Node
     redirects: tuple[Node, ...] = ()
 

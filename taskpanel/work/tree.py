@@ -55,7 +55,7 @@ class TreeRecord(NamedTuple):
     fold: TranscriptFold
     record: WorkRecord
     is_kept: bool = True
-    """History keeps what a session did, and not what others did to its files."""
+    """Whether history stores it. It does not store changes made from outside the session."""
 
 
 class WorkingTree:
@@ -71,7 +71,7 @@ class WorkingTree:
         self._calls = 0
         self._stamps: object = None
         self._undecided: object = None
-        """What the agents were doing when a change could not yet be given to anyone."""
+        """The value of `_activity` when a change was last found whose author was not yet known."""
         self._scanned_at = -inf
         self._head: str | None = None
         self._differing: set[str] = set()
@@ -147,7 +147,7 @@ class WorkingTree:
                     yield TreeRecord(author.fold, edit._replace(needs_check=False))
 
     def _unseen_changes(self) -> Iterator[TreeRecord]:
-        """If git gives no answer, as at its time limit, any new script may have changed a file."""
+        """Yields a possible change for each new call that may edit. It is used when git fails."""
         for fold, _ in self._own:
             new = (c for c in fold.work.calls if c.at > self._scanned_at and c.writes == "edit")
             yield from (_others_change(fold, call.id, call.at, "") for call in new)
@@ -213,7 +213,7 @@ class WorkingTree:
         return [_others_change(owner.fold, f"other {at}", ended, path)]
 
     def _writing_call(self, author: Author, at: float) -> Called | None:
-        """Returns the call at this time, or a script before it whose change a formatter hid."""
+        """Returns the call that ran at `at`. For a formatter, prefers an editing call before it."""
         call = next(iter(author.calls_at(at)), None)
         if call is None or call.writes != "format":
             return call
@@ -260,7 +260,7 @@ class WorkingTree:
 
 
 def _activity(authors: Authors) -> tuple[float, bool]:
-    """Returns since when a call has been running, and whether the lead's turn has ended."""
+    """Returns when the oldest running call began, and whether the lead's turn has ended."""
     return min(each.busy_since for each in authors), authors[0].fold.turn.end is not None
 
 
@@ -292,9 +292,9 @@ def _may_have_written(author: Author, at: float) -> bool:
 def _committers(
     authors: Authors, move: git.HeadMove, writes: str = ""
 ) -> Iterator[tuple[TranscriptFold, Called]]:
-    """Yields each agent's call that may have made this move of HEAD.
+    """Yields, for each agent, the call that most likely made this move of HEAD.
 
-    If `writes` is that of a `git commit`, only another such call is as likely.
+    Calls that may commit (`writes` is "format") come first. If `writes` is "format", only they do.
     """
     for author in authors:
         calls = [c for c in author.calls_at(move.at, 1) if c.writes != "output"]
