@@ -30,7 +30,7 @@ def cause(error: OSError) -> str:
 
 @contextmanager
 def explained(failure: str) -> Iterator[None]:
-    """Raise an OSError from the block as a TaskpanelError that says "`failure`: its cause"."""
+    """Re-raises an OSError from the block as a TaskpanelError that says "`failure`: cause"."""
     try:
         yield
     except OSError as error:

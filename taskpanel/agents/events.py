@@ -171,7 +171,7 @@ class CommandRan(NamedTuple):
     output: str = ""
     """Private: what the command printed, without the lines that the vendor adds around it."""
     started: float | None = None
-    """No later than the command began, and after any recorded wait for permission."""
+    """The command began at or after this time, which follows any recorded wait for permission."""
     cwd: Path | None = None
     is_output_cut: bool = False
     """Whether the vendor left out part of the output."""

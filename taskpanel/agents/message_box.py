@@ -20,9 +20,9 @@ class MessageBox(NamedTuple):
     below: str
     """The start of the screen below the last row of text."""
     scrolled: str | None = None
-    """Replaces `above`, with `margin` for `prompt`, if the text's first rows are out of sight."""
+    """Used in place of `above` once the text scrolls. The top row then starts with `margin`."""
     hint: str | None = None
-    """What the empty box shows in a colour of its own. A dim hint need not be declared."""
+    """The placeholder text of the empty box. It is needed only if that text is not dim."""
     foreign_hint: str | None = None
     """The start of a hint which says that a message would go somewhere else."""
     parks_cursor: bool = False

@@ -14,12 +14,12 @@ SETTLE_SECONDS = 0.6
 _MOST_DEPARTED = 100
 
 _AlertState = State | Literal["failed", "interrupted"]
-"""An error is a state of its own, since a request can fail before the agent is seen to work."""
+"""An agent's state for alerts. "failed" is separate, as it alerts even if no work was seen."""
 
 
 @dataclass
 class _Tracked:
-    """One agent's state: the one that has lasted, and the one that was last seen."""
+    """Tracks one agent's state: `seen` is the latest, and `settled` the last one that lasted."""
 
     settled: _AlertState = "unknown"
     seen: _AlertState = "unknown"

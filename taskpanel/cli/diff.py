@@ -92,7 +92,7 @@ def _work(options: Namespace, settings: Settings) -> Evidence:
 
 
 def _name_of(agent: Agent) -> str:
-    """Returns a name that `--agent` takes."""
+    """Returns the value that selects this agent in `--agent`."""
     return agent.name or agent.id
 
 
@@ -142,7 +142,7 @@ def _session_here(machine: Machine, settings: Settings) -> Log:
 
 
 def _print_patch(patch: str) -> None:
-    """Prints a patch exactly to a file. A pipe gets no control characters: it may end on screen."""
+    """Prints a patch to stdout. Control characters are removed unless stdout is a file."""
     # A patch needs its carriage returns, and the letters of a file that is not in UTF-8.
     parts = re.split("(\r\n|[\udca0-\udcff])", patch)
     if not _prints_to_file():

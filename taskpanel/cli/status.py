@@ -42,7 +42,7 @@ class _Format(NamedTuple):
     as_json: bool
     for_tmux: bool
     in_agent: bool
-    """Whether the line is for an agent's own status bar, which omits its state and any doubt."""
+    """Whether it is for the agent's own status bar, which omits the agent's state and caveats."""
 
     def of_list(self, reading: ListReading) -> str:
         if reading.choice.is_elsewhere:

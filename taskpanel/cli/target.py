@@ -66,7 +66,7 @@ def explain_if_empty(reading: ListReading) -> None:
 
 
 def command_meant(ref: ListRef | None) -> str | None:
-    """If the list does not exist, return a command whose name is close to the list's."""
+    """Returns a command whose name is close to the list's, if the list does not exist."""
     if ref is None or os.path.exists(ref.path):
         return None
     import difflib

@@ -64,14 +64,14 @@ def turn_activity(agent: Agent | None, width: int, room: int, context: RowContex
 
 
 def _own_task(agent: Agent, latest: dict[str, Entry], known: set[str]) -> Entry | None:
-    """Returns the agent's running task: one that it owns, or else nobody or an unknown owner."""
+    """Returns a running task of the agent, or else an unowned one, or one of an unknown owner."""
     lead = agent.list.members[0].name if agent.list.members else agent.title
     unknown_owners = [] if agent.list.members else sorted(latest.keys() - known)
     return next(filter(None, map(latest.get, (agent.title, lead, "", *unknown_owners[:1]))), None)
 
 
 def doing_now(agent: Agent, context: RowContext) -> Subline:
-    """Returns the agent's activity. A command that has run for over a minute has its own age."""
+    """Returns the agent's activity, with its command's running time once that passes a minute."""
     started = agent.command_started if agent.state == "working" else None
     return Subline(agent.activity or "", context.age.if_over_a_minute(started))
 
@@ -132,7 +132,7 @@ def state_lines(
 
 
 def idle_words(agent: Agent | None, context: RowContext) -> str:
-    """Returns, for example, `idle 4m`, if the agent is idle and needs no longer notice."""
+    """Returns a text such as `idle 4m`, or "" unless the agent is idle with nothing to report."""
     if agent is None or agent.state != "idle" or agent.needs_user or agent.error:
         return ""
     if agent.is_suspended or agent.waits_in_own_dialog or agent.has_background_shell:

@@ -64,7 +64,7 @@ class _Layout(NamedTuple):
     name_cells: int
     columns: tuple[tuple[str, int], ...]
     is_inline: bool
-    """Whether a row's detail follows its facts, and does not go under them."""
+    """Whether a row's detail text goes at the end of its line, and not on a second line."""
 
 
 # The columns to the right of the names, from the widest pane to the narrowest.
@@ -145,8 +145,8 @@ class BoardRows:
     def lines(self, cursor: int | None, width: int, height: int) -> list[list[Line]]:
         """Returns the lines of each row.
 
-        The detail takes a second line while `height` has room, and always for an agent that needs
-        the user. On a board that is too short for that but wide enough, it follows the facts.
+        A row's detail text takes a second line while `height` has room, or if its agent needs the
+        user. On a board that is too short for that but wide enough, it ends the first line.
         """
         glyphs, keeps = self._glyphs, min(self._name_cells, max(_MIN_NAME_CELLS, width * 9 // 20))
         columns = next((c for c in _COLUMNS if self._others(c) + keeps <= width), _COLUMNS[-1])
@@ -173,7 +173,7 @@ class BoardRows:
         return rows
 
     def _others(self, columns: Iterable[str]) -> int:
-        """Returns the cells of a row that are not its name: the marks, margins and `columns`."""
+        """Returns the width of a row without its name: that of the marks, margins and `columns`."""
         return 5 + sum(self._cells[each] + 1 for each in columns if self._cells[each])
 
 

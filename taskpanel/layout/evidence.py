@@ -84,7 +84,7 @@ def lines_words(evidence: Evidence, glyphs: Glyphs) -> str:
 
 
 def as_reviewed(evidence: Evidence) -> Evidence:
-    """Gives a session the files and the lines of its net change, which is what `v` shows."""
+    """Returns the evidence with the files and line counts of git's net change, if there is one."""
     net = evidence.git and evidence.git.net
     return evidence._replace(**net._asdict()) if net else evidence
 

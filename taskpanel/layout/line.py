@@ -52,7 +52,7 @@ def clipped(line: Line, width: int, ellipsis: str = "") -> Line:
 
 
 def fitted(line: Line, width: int, ellipsis: str = "") -> Line:
-    """Cuts or pad the line to exactly `width` cells."""
+    """Cuts or pads the line to exactly `width` cells."""
     line = clipped(line, width, ellipsis)
     return line + gap(width - cells(line))
 

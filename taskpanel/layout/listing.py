@@ -183,7 +183,7 @@ class SectionRows:
         return extent(shown[0], len(shown), len(self._entries)) if shown else ""
 
     def on_screen(self, top: int, count: int, cursor: int | None) -> list[int]:
-        """Returns the positions of `count` rows from `top`. The first gives way to its heading."""
+        """Returns the positions of `count` rows from `top`. A heading may replace the first."""
         positions = list(range(top, top + count))
         heading = self._headings[top]
         if heading is not None and count >= _HEADING_STAYS_FROM_ROWS and cursor != top:

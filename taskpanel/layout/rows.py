@@ -249,7 +249,7 @@ def _facts_room(room: int, text: Line) -> int:
 
 
 def _near_width(halves: Sequence[tuple[Line, Line]], width: int) -> int:
-    """Returns the width to draw these rows in, so that a wide pane keeps their halves close."""
+    """Returns a width for these rows that keeps their left and right parts close in a wide pane."""
     needed = max((cells(left) + cells(right) + 3 for left, right in halves), default=0)
     # It grows in steps, so that the facts do not move with every change of a text.
     return min(width, max(_NEAR_WIDTH, needed + -needed % 20))

@@ -149,7 +149,7 @@ class LedgerReader:
         changes.seen.append(reading)
 
     def _retry_later(self, name: str, reason: str) -> NoReturn:
-        """Refuses a file because of other files, so it is read again even if it is unchanged."""
+        """Raises Unreadable, and marks the file to be read again even if it does not change."""
         self._to_reread.add(name)
         raise Unreadable(reason)
 

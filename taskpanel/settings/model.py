@@ -38,7 +38,7 @@ class Rule(NamedTuple):
     takes_int: bool = False
     choices: tuple[str, ...] | None = None
     help: str = ""
-    """The help of its flag, if it has one. Every command that opens a panel takes a switch's."""
+    """The help text of its flag. A boolean with help gets a flag in `watch` and `beside`."""
     metavar: str | None = None
 
     def checked(self, given: object) -> Any:

@@ -35,7 +35,7 @@ class InboxFeed:
         self._check_at = -math.inf
 
     def mark_seen(self) -> None:
-        """Marks the agents in `looked_at` as seen. The last keeps its place on the board."""
+        """Marks the agents in `looked_at` as seen. The latest keeps its board row for now."""
         while not self.looked_at.empty():
             agent = self.looked_at.get()
             if agent and agent.unseen:

@@ -56,7 +56,7 @@ class _FolderCallback:
         self.is_alive = False
 
     def on_queue_overflow(self) -> None:
-        """Do nothing, since watchdog calls `on_events_lost` next."""
+        """Does nothing, since watchdog calls `on_events_lost` next."""
 
     def on_events_lost(self) -> None:
         self._on_event(self._folder, None, False)

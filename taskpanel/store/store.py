@@ -21,7 +21,7 @@ from taskpanel.tasks.source import ListRef
 
 
 class Subscriber(Protocol):
-    """A client of the store, which asks it for the lists it wants and gives it their snapshots.
+    """A client of the store. The store asks it which lists it wants, and sends it their snapshots.
 
     These calls are made on the store's thread.
     """

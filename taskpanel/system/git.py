@@ -76,7 +76,7 @@ class HeadMove(NamedTuple):
     """An entry of HEAD's reflog."""
 
     at: int
-    """Git keeps whole seconds."""
+    """When HEAD moved, in whole seconds since the epoch."""
     before: str
     """The commit that HEAD left, or "" if there was none yet."""
     after: str
@@ -92,7 +92,7 @@ class Commit(NamedTuple):
     hash: str
     at: int
     origin: str
-    """Its author's time and its subject, by which it is still known after a rebase."""
+    """The author time and the subject, which identify the commit even after a rebase."""
     files: set[str]
 
 

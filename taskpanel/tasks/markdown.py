@@ -237,7 +237,7 @@ def _lines(raws: Sequence[str], code: dict[int, _Kind]) -> Iterator[_Line]:
 
 
 def _with_stated_statuses(lines: list[_Line]) -> list[_Line]:
-    """Gives a heading the status that a field below it states, unless it has boxes to tell that."""
+    """Applies each `**Status:**` field to its heading, unless that section has checkboxes."""
     with_boxes = {at.number for line in lines if line.marks.has_box for at in line.headings}
     for line in lines:
         if line.kind == "text" and line.headings and (status := stated_status(line.text)):

@@ -49,12 +49,12 @@ class Task(BaseModel):
         return self._plain().label
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the task as a dict with the ledger's own keys, in the ledger's order."""
+        """Returns the task as a dict with the ledger's own keys, in the ledger's order."""
         return self._plain().to_dict()
 
 
 def model_of(task: PlainTask) -> Task:
-    """Convert `task` to the public model.
+    """Converts `task` to the public model.
 
     Mutable values are copied, since other threads may share `task`.
     """

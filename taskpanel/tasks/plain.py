@@ -60,7 +60,7 @@ class PlainTask(NamedTuple):
         return self.subject
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the task as a dict with the ledger's own keys, in the ledger's order."""
+        """Returns the task as a dict with the ledger's own keys, in the ledger's order."""
         record = {
             "id": self.id,
             "subject": self.subject,
@@ -77,7 +77,7 @@ class PlainTask(NamedTuple):
 
 
 def sort_key(task_id: str) -> str:
-    """Return a key for natural order: 2 comes before 10, and task_9 before task_10."""
+    """Returns a key for natural order: 2 comes before 10, and task_9 before task_10."""
     text = _padded(task_id) if task_id.isdigit() else _DIGITS.sub(lambda m: _padded(m[0]), task_id)
     return f"{text}\0{task_id}"
 

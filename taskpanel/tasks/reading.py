@@ -25,12 +25,12 @@ def _letters(word: str) -> str:
 
 
 def status_named(word: str) -> str:
-    """Return the ledger's spelling of a status, or `word` itself if it names no status."""
+    """Returns the ledger's spelling of a status, or `word` itself if it names no status."""
     return _STATUS_BY_LETTERS.get(_letters(word), word)
 
 
 def _respelled(record: dict[str, Any]) -> dict[str, Any]:
-    """Return `record` with keys such as `blocked_by` or `Status` in the ledger's spelling."""
+    """Returns `record` with keys such as `blocked_by` or `Status` in the ledger's spelling."""
     respelled: dict[str, Any] = {}
     for key, value in record.items():
         known = _KEY_BY_LETTERS.get(_letters(key), key)
@@ -39,7 +39,7 @@ def _respelled(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def loosened(record: dict[str, Any]) -> dict[str, Any]:
-    """Return `record` in the ledger's spelling of keys and status, without null task fields."""
+    """Returns `record` in the ledger's spelling of keys and status, without null task fields."""
     # Drop the nulls first, since a null key would hide another spelling of the same key.
     if None in record.values():
         record = {

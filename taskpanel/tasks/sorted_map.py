@@ -39,7 +39,7 @@ class SortedMap(Generic[V]):
         return sum(map(len, self._keys[: found[0]])) + found[1] if found else None
 
     def window(self, start: int, count: int) -> list[V]:
-        """Return up to `count` values, starting at position `start`."""
+        """Returns up to `count` values, starting at position `start`."""
         taken: list[V] = []
         for values in self._values:
             if len(taken) >= count:
@@ -49,7 +49,7 @@ class SortedMap(Generic[V]):
         return taken
 
     def not_shared(self, other: "SortedMap[V]") -> Iterator[V]:
-        """Yield the values of the chunks that `other` does not share.
+        """Yields the values of the chunks that `other` does not share.
 
         They include every value that differs, and some that do not.
         """
@@ -57,7 +57,7 @@ class SortedMap(Generic[V]):
         return chain.from_iterable(each for each in self._values if id(each) not in shared)
 
     def edited(self, edits: Mapping[str, V | None]) -> "SortedMap[V]":
-        """Return a new map with these keys set, or removed where the value is None."""
+        """Returns a new map with these keys set, or removed where the value is None."""
         if not edits:
             return self
         new: SortedMap[V] = SortedMap()

@@ -109,16 +109,16 @@ class ListSource(Protocol):
         """The reason why these tasks may be out of date, or None."""
 
     def concerns(self, name: str) -> bool:
-        """Return True if a change to the file of this name can affect the list."""
+        """Returns True if a change to the file of this name can affect the list."""
 
     def has_good(self, name: str) -> bool:
-        """Return True if this file existed and was readable when it was last read."""
+        """Returns True if this file existed and was readable when it was last read."""
 
     def names(self) -> list[str]:
-        """Return the names of all files that a full check must read, vanished ones first."""
+        """Returns the names of all files that a full check must read, vanished ones first."""
 
     def read(self, names: Iterable[str], *, force: bool = False) -> Changes:
-        """Read these files, and return the tasks that appeared, changed or went since last time.
+        """Reads these files, and returns the tasks that appeared, changed or went since last time.
 
-        Unless `force` is set, skip those whose size and times are unchanged.
+        Unless `force` is set, it skips those whose size and times are unchanged.
         """

@@ -103,7 +103,7 @@ class TableBuilder:
         return next(iter(self._fresh_until.values()), None)
 
     def apply(self, changes: Changes, *, now: float, wall: float, witnessed: bool) -> TaskTable:
-        """Apply the changes to `self.table`, and return the new table.
+        """Applies the changes to `self.table`, and returns the new table.
 
         `now` is monotonic time and `wall` is Unix time. `witnessed` means that we saw the changes
         as they happened, so their times are exact.
@@ -125,7 +125,7 @@ class TableBuilder:
         return self.table
 
     def move_starts(self, seconds: float) -> None:
-        """Shift the start times of running tasks, so that their ages survive a clock change."""
+        """Shifts the start times of running tasks, so that their ages survive a clock change."""
         table = self.table
         moved = {e.key: e._replace(since=e.since + seconds) for e in table.groups[Group.RUNNING]}
         groups = (table.groups[Group.RUNNING].edited(moved), *table.groups[1:])
@@ -133,7 +133,7 @@ class TableBuilder:
         self.table = TaskTable(entries, groups, table.open_placeholders, table._plan_keys)
 
     def open_blockers(self, task: PlainTask) -> tuple[str, ...]:
-        """Return the ids of the task's blockers that exist and are unfinished."""
+        """Returns the ids of the task's blockers that exist and are unfinished."""
         return tuple(sorted(filter(self._is_open, set(task.blocked_by)), key=sort_key))
 
     def _is_open(self, task_id: str) -> bool:

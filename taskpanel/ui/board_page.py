@@ -47,7 +47,7 @@ class BoardPage(Page):
         self._visit = visit
         self._agent_id: str | None = None
         self._chosen_id: str | None = None
-        """The cursor returns to this agent if its row vanishes, as between its exit and `gone`."""
+        """The agent that the cursor returns to if its row vanishes and then comes back."""
         self.scroller.cursor = 0
         self._known_waits: set[_Wait] = set()
         self._wait_at_cursor: _Wait | None = None
@@ -131,7 +131,7 @@ class BoardPage(Page):
         return self.hints([*wanted, "find", "history", "help", "quit"])
 
     def _place_cursor(self) -> None:
-        """Goes to the next prompt after an answer, and to a new one unless the user is busy."""
+        """Moves the cursor to the next waiting agent after an answer, or to a newly waiting one."""
         agents = [each.agent for each in self._agents]
         waits = [(each.id, each.since) for each in agents if each.needs_user]
         ids = [each.id for each in agents]
@@ -160,7 +160,7 @@ class BoardPage(Page):
         self._wait_at_cursor = (agent.id, agent.since) if agent and agent.needs_user else None
 
     def _note_user_is_busy(self) -> None:
-        """Stops the cursor from jumping to a new prompt for a while, or ever to a known one."""
+        """Stops the cursor's jumps: to new prompts for a while, and to current ones for good."""
         self._chosen_id = None
         self._busy_until = self.panel.follower.clock.now() + _BUSY_SECONDS
         self._known_waits = {(a.id, a.since) for a, *_ in self.panel.view.board if a.needs_user}

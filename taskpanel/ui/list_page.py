@@ -121,7 +121,7 @@ class ListPage(Page):
         return [*rows, *apart, *message]
 
     def _turns_body(self, width: int, height: int) -> list[Line]:
-        """Draws the turns above the activity and totals. They get half the height if needed."""
+        """Draws the turns, which may take half the height, above the activity and totals."""
         panel, session = self.panel, self._turns.session
         assert session
         room = max(height - len(session.turns), height // 2)

@@ -119,7 +119,7 @@ class Page(PanelScreen):
         narrowing: str = "",
         most: int | None = None,
     ) -> list[Line]:
-        """Draws the search after `narrowing`, the notices and the hints, in up to `most` lines."""
+        """Draws up to `most` footer lines: `narrowing` with the search, notices, and hints."""
         label = "  ".join(filter(None, (narrowing, self.search.label)))
         search = [Notice(label, ACCENT)] if label else []
         notices = [*search, *self.panel.brief_notices, *notices]
@@ -164,7 +164,7 @@ class Page(PanelScreen):
         return next(filter(None, map(self.why_unmet, action.needs)), None)
 
     def hints(self, wanted: Iterable[str]) -> list[Hint]:
-        """Returns the hints of the usable actions. Words after a name replace its usual hint."""
+        """Returns the usable actions' key hints. Each of `wanted` is "NAME" or "NAME LABEL"."""
         keymap, hints = self.panel.keymap, []
         for name, _, words in (each.partition(" ") for each in wanted):
             action = keymap.actions[name]

@@ -37,7 +37,7 @@ class _PanePage(Page):
 
 
 def _resumed(start: str, old_start: str, draft: str) -> str:
-    """Returns the text to edit: `start`, with all that the user wrote in an earlier draft."""
+    """Returns the text to edit: the new prefilled `start`, and what the user typed in `draft`."""
     if draft and start in ("", old_start):
         return draft
     if old_start and draft.startswith(old_start):

@@ -237,7 +237,7 @@ class Panel:
         self._ignores_until = self.follower.clock.now() + quiet_seconds
 
     def ignores(self, key: str) -> bool:
-        """Returns True if typing is being ignored and this key is too, which prolongs the pause."""
+        """Whether to ignore this key because of `ignore_typing`. If so, that pause starts again."""
         if key in ("escape", "up", "down") or self.follower.clock.now() >= self._ignores_until:
             return False
         self.ignore_typing(self._quiet_seconds)

@@ -35,11 +35,11 @@ class Request(NamedTuple):
     cwd: Path
     project: Path
     ref: ListRef | None = None
-    """The list. With `name`, it is the ledger of that id, which we wait for if none matches."""
+    """The list to show. With `name`, it is the ledger to wait for if no list matches that name."""
     name: str | None = None
     found_by: FoundBy = FoundBy.NAMED
     under_pid: int | None = None
-    """The agent that is meant is this process, or one that it started."""
+    """If set, only an agent that is this process or one of its descendants is chosen."""
     under_since: float = 0.0
     agent_id: str | None = None
 
@@ -69,7 +69,7 @@ class Choice(NamedTuple):
     """The lists that the name matches, if it matches several."""
     similar: tuple[str, ...] = ()
     is_near_miss: bool = False
-    """Whether the prefix may be the whole name of a list to come, as `job-1` matches `job-10`."""
+    """Whether the typed name is only a prefix of a user-named list, as `job-1` is of `job-10`."""
     is_elsewhere: bool = False
     """Whether it is another project's list, which is shown because this one has none."""
     is_fresh: bool = False
@@ -211,7 +211,7 @@ def agents_here(request: Request, agents: Sequence[Agent]) -> list[Agent]:
 def _uses_other_list(
     request: Request, ref: ListRef, agents: Sequence[Agent], lists: Sequence[KnownList]
 ) -> bool:
-    """Whether the agent that is meant ignores `ref`, which `beside` or the settings gave it."""
+    """Whether the requested agent does not use `ref`, the list from `beside` or the settings."""
     is_from_settings = request.found_by is FoundBy.AGENT and request.name is None
     here = agents_here(request, agents) if request.under_pid or is_from_settings else []
     if request.under_pid and any(a.plan_files for a in here) and not _known(ref, lists).updated:
@@ -225,7 +225,7 @@ def _holds(agent: Agent, ref: ListRef) -> bool:
 
 
 def _has_list(agent: Agent) -> bool:
-    """Whether we know the agent's list, so that no environment variable can name another."""
+    """Whether the agent's list is certain, because it has used that list or the list is a plan."""
     return agent.has_used_list or agent.list.ref.is_plan
 
 

@@ -107,7 +107,7 @@ class Machine:
         return self._combine()
 
     def scan_those_of(self, pids: Collection[int]) -> None:
-        """Updates `agents` from the tools that reported these pids, as after one has ended."""
+        """Rescans only the vendors that have an agent with one of these pids, as after an exit."""
         for home, finder in self._finders.items():
             if any(agent.pid in pids for agent in finder.last.agents):
                 self._ask(home, None)

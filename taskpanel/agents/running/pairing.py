@@ -36,7 +36,7 @@ class Pairing:
     def __init__(self) -> None:
         self._owners: dict[str, int] = {}
         self._left_at: dict[str, float] = {}
-        """When each session was last written as its process ended. It is free once that changes."""
+        """Each session's last write when its process ended. It is not paired until a new write."""
         self._pairs: dict[int, Pair] = {}
 
     def pair(self, running: Sequence[AgentProcess], sessions: Iterable[Candidate]) -> list[Pair]:

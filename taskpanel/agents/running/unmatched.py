@@ -75,7 +75,7 @@ def _agent_of(kind: str, process: Process) -> Agent:
 
 
 def _may_use(process: Process, home: Path) -> bool:
-    """Whether the process may use this home. One that is older than all its files uses another."""
+    """Whether the process may use this home. It cannot if it started before every file there."""
     paths = [home, *(home / name for name in entries(home))]
     return min(map(modified_at, paths)) <= process.started + _SECONDS_TO_START
 

@@ -29,7 +29,7 @@ class _SharedReader:
         self.lock = Lock()
         self.reader: Reader | None = None
         self.reach = 0.0
-        """How many bytes back `reader` began. A translator knows only what it has seen."""
+        """How many bytes before the end `reader` began. Its translator knows no earlier record."""
         self.followers: WeakSet[LiveReader] = WeakSet()
 
     def advance(self) -> bool:
@@ -55,7 +55,7 @@ class LiveReader:
     def __init__(
         self, vendor: Vendor, transcript: Transcript, span: Span, needs: float = 1
     ) -> None:
-        """`needs` is how many bytes back the shared reader must have begun to serve this one."""
+        """Uses the shared reader only if that began at least `needs` bytes before the end."""
         self.unread: deque[Batch] = deque()
         self._vendor, self._transcript, self._span, self._needs = vendor, transcript, span, needs
         self._reach = 0 if span.is_plan_only or span.markers else span.tail or inf

@@ -40,7 +40,7 @@ class ToolCall:
         if not self.target and self.action not in ("run", "keep_list"):
             self.target = _first_text(arguments, _USUAL_TARGETS)
         self.at = self.started = at
-        """A recorded wait for permission makes `started` later than `at`."""
+        """`at` is when the call was made. `started` is later if it waited for permission."""
         self.handle = ""
         """If it was left running in the background, the id by which later records name it."""
         self.output = ""

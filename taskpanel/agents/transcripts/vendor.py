@@ -363,7 +363,7 @@ class Catalog:
     def _with_plans(
         self, transcripts: Iterable[Transcript], most: int = _SESSIONS_SEARCHED
     ) -> Iterator[KnownList]:
-        """Yields the plans of the first `most` sessions, each from its first transcript here."""
+        """Yields the plans of the first `most` sessions, reading one transcript of each."""
         seen: set[str] = set()
         for transcript in takewhile(lambda _: len(seen) < most, transcripts):
             with suppress(FileNotFoundError, Unreadable):

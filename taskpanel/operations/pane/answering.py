@@ -75,9 +75,9 @@ class Answering:
         self._is_typing = False
         """Whether a text field is known to have the focus."""
         self._foreseen: Screen | None = None
-        """The screen after a key that cannot have answered. The next key may go to it at once."""
+        """The screen after a harmless key, such as an arrow. The next key needs no delay on it."""
         self._result_seen_at = self._loss_seen_at = -math.inf
-        """When the user can have seen the result of the last answer, and the last lost key."""
+        """The times by which the user can have seen the last answer's result, and a dropped key."""
         self._last_answer: KeyPress | None = None
         self._is_choice_in_doubt = False
         """Whether a key was lost, so that Enter could confirm something that was not meant."""

@@ -56,10 +56,10 @@ class BoxContent(NamedTuple):
     """What an agent's ordinary message box shows."""
 
     text: str
-    """The rows that were typed or pasted. A hint is no text."""
+    """The text that was typed or pasted, without the box's placeholder text."""
     is_scrolled: bool
     frame: Color | None
-    """The colour of the box's lower edge. Shell mode changes it, even with `!` out of sight."""
+    """The colour of the box's lower edge. It reveals shell mode even if the `!` is hidden."""
 
     def holds_only(self, message: str) -> bool:
         shown, wanted = _legible(self.text), _legible(message)

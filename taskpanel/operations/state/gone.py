@@ -78,7 +78,7 @@ class GoneAgents:
     """Tracks the agents that died with work unfinished. It is not thread-safe."""
 
     def __init__(self, clock: Clock, has_failure: Callable[[Agent], bool | None]) -> None:
-        """`has_failure` asks `failure_stands`, and may return None until it has the answer."""
+        """`has_failure` says if an agent left a check failing, or returns None until it knows."""
         self._has_failure = has_failure
         self._folder, self._clock = StateFolder("agents"), clock
         self._noted: dict[str, Agent] = {}

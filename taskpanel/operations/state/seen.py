@@ -75,7 +75,7 @@ class SeenMarks:
             self._folder.write(file_name(agent), float(at))
 
     def _begin(self, agents: Sequence[AgentProgress]) -> None:
-        """On our first run, marks all but recent results as seen, as we cannot know which were.
+        """On taskpanel's first run, assumes that the user has seen all but the recent results.
 
         Later results are never compared with the time of that run, whose clock may have been wrong.
         """

@@ -122,7 +122,7 @@ class Conversation:
             yield from self._teammates_in_panes(self._team)
 
     def _teammates_in_panes(self, team: Team) -> Iterable[str]:
-        """Returns their transcripts, which are top-level ones. They have no sessions files."""
+        """Returns the transcripts of the teammates in tmux panes, which have no sessions files."""
         names = {each.name for each in team.members if each.has_own_pane}
         self._in_panes = {name: path for name, path in self._in_panes.items() if name in names}
         if names - self._in_panes.keys():

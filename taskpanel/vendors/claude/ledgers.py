@@ -334,7 +334,7 @@ class ListFinder:
 
 
 def _by_list(chunk: list[Batch]) -> Iterator[tuple[TranscriptInfo, list[AgentEvent]]]:
-    """Groups the list events, with a new group wherever the list may change, as if ids restart."""
+    """Groups the task events. A group begins wherever the list may change, as when ids restart."""
     found = ((b.info, e) for b in chunk for e in b.events if isinstance(e, _LIST_EVENTS))
     for _, run in groupby(found, key=lambda p: (p[0].list, p[0].is_repeat, type(p[1]) is PlanSet)):
         groups: list[tuple[TranscriptInfo, list[AgentEvent]]] = []

@@ -34,7 +34,7 @@ class BackgroundJob:
         self.name = brief(field(state, "intent", "") if name in ("", job_id) else name) or None
         """It can be the user's first prompt, so it is never stored."""
         self.moved_from = id_field(state, "movedFromSessionId")
-        """The session that `←` sent to this job. It is empty once the job has a transcript."""
+        """The session that the user moved to this job. It is "" once the job has a transcript."""
 
 
 class SessionFile:

@@ -36,7 +36,7 @@ class Ending:
         self.branch = branch_in(self._last_with(b'"gitBranch"'))
         last = self._last_with(b"}").get("type")
         self.has_moved = last == "continued-in"
-        """Whether the conversation went on in another session, as after `←`."""
+        """Whether the conversation continued in another session, as when sent to the background."""
         # As it exits, the agent writes a last record with the session's cost.
         self.has_exited = self.has_moved or last == "cost-state"
 

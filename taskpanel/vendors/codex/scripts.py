@@ -202,7 +202,7 @@ class Literals:
         return mentions
 
     def may_have_changed(self) -> bool:
-        """Whether a variable that we read can change, and is mentioned where we did not read."""
+        """Whether a mutable variable that we evaluated is also used in code that we did not."""
         mentions = (node for name in self._changeable for node in self._mentions[name])
         return any(node.id not in self._followed for node in mentions)
 

@@ -246,7 +246,7 @@ class CodexTranslator(Translator):
             yield from self._first_plans(script, at)
 
     def _note_time(self, name: str, at: float) -> None:
-        """Notes a time under `acts` (a turn's end, or a call that is no poll) or `ends` (items)."""
+        """Saves a time in `notes`: "acts" has turn ends and non-polling calls, "ends" item ends."""
         self.notes[name] = sorted({*self.notes.get(name, ()), at})[-_MOST_TIMES:]
 
     def _left_running(self, at: float) -> _Events:
@@ -316,7 +316,7 @@ class CodexTranslator(Translator):
             yield call.ran(at, report.exit_code, call.output, is_cut)
 
     def _script_work(self, script: _ScriptCall, at: float) -> _Events:
-        """Yields a script's commands, of which Codex 0.144 keeps only what the script printed."""
+        """Infers a script's commands' results from its output, as Codex 0.144 keeps no more."""
         made = [each for each in script.calls if each.action == "run" or each.tool in _POLLS]
         reports = list(map(ToolReport.of_object, printed_results(script.output)))
         if len(made) == 1 and not reports:

@@ -346,7 +346,7 @@ def _state_at_calls(turn: Turn, process: Process) -> State:
 
 
 def _state_of_older_chat(state: State, turn: Turn, process: Process) -> State:
-    """The older format records a call only once it ends, so a prompt for it leaves no trace."""
+    """Infers the state for the older chat format, which records a call only after it has ended."""
     if turn.end and (turn.end.error or turn.end.is_interrupted):
         return "idle"
     if _has_new_child(process, turn):

@@ -101,7 +101,7 @@ class SqliteStore:
         return found
 
     def before_moves(self, session: Session) -> list[Session]:
-        """Lists the session as it was in each folder that it has left. `updated` is the move."""
+        """Returns the session once for each folder that it left. `updated` is when it left."""
         query = f"SELECT time_created, {_DATA} {_MOVES.format('?')} ORDER BY time_created"
         found = []
         for at, data in self._rows(query, (session.id,)) if self._has_v2 else ():

@@ -274,7 +274,7 @@ def _edits(call: StoredCall) -> _Events:
 def _indented(diff: str, old: str, new: str) -> str:
     """Puts back the indentation that all lines of a diff share, which OpenCode 1 removes.
 
-    It is the least with which the diff holds the edit's `old` and `new` text, if there is any.
+    It adds the smallest indent that makes the diff contain the edit's `old` and `new`, if any does.
     """
     deepest = max(_INDENTATION.findall(f"{old}\n{new}"), key=len, default="")
     before, after = ("\n".join(re.findall(f"(?m)^[ {sign}](.*)", diff)) + "\n" for sign in "-+")
