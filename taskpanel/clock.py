@@ -2,7 +2,7 @@
 
 import time
 
-# Later than this, a time can be neither true nor printed.
+# A timestamp later than this must be wrong, and cannot be formatted.
 YEAR_9000 = 221_845_392_000
 
 

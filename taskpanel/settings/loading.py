@@ -98,7 +98,7 @@ def _keys(table: object) -> tuple[tuple[str, tuple[str, ...]], ...]:
 
 
 def _table(contents: bytes) -> dict[str, Any]:
-    # Most users have no file, and every command starts 5 ms sooner without this.
+    # This import would add 5 ms to every command, and most users have no settings file.
     import tomllib
 
     if len(contents) > MAX_BYTES:

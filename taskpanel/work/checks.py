@@ -491,7 +491,7 @@ def _view(command: Command, ran: CommandRan) -> _View:
         elif program in ("grep", "egrep", "rg", "Select-String"):
             if any(re.fullmatch(r"-[a-zA-Z]*[or][a-zA-Z]*|--only.*", word) for word in words):
                 return "altered"
-            # `grep -v` keeps a run's last words, unless it is told to drop just those.
+            # `grep -v` keeps a run's final report, unless its pattern matches that report.
             if "-v" in words:
                 part: _View = "lines" if re.search(r"(?i)fail|err|found|\.\*", options) else "end"
             else:

@@ -21,7 +21,7 @@ class RecordMaker:
         self.info = info
         self._own_checks = tuple(own_checks)
         self._awaited: set[str | None] = {None}
-        """The ids of its open requests, or None between turns, as it may be at the first event."""
+        """The ids of the calls that wait for the user. It holds None between turns and at first."""
         self._edit_call_began = self._last_edit_began = self._turn_ended = 0.0
         self._calls: dict[str, Called] = {}
 

@@ -167,7 +167,7 @@ class Resumed(NamedTuple):
 
 WorkRecord = Checked | Edited | Called | GitRan | Committed | Linked | Paused | Resumed
 
-# These names are stored.
+# History stores these names, so they must not change.
 _KINDS: dict[str, type[WorkRecord]] = {
     "check": Checked,
     "edit": Edited,
@@ -188,7 +188,7 @@ def to_row(record: WorkRecord) -> list[Any]:
 
 def from_row(row: Sequence[Any]) -> WorkRecord:
     if row[0] == "check":
-        # An edit of a task loads this module, and need not pay 14 ms for this one.
+        # This import takes 14 ms, and an edit of a task loads this module without needing it.
         import msgspec
 
         return msgspec.convert(row[1:], Checked)

@@ -60,7 +60,7 @@ _JS_FILE = r"\S+\.[cm]?[jt]sx?\b"
 _CARGO_COMPLAINT = r"(?i:^error)|panicked"
 _GO_COMPLAINT = r"(?i:\bgo\b|package|module|director|import|build|no such|^# |^-\w|^panic)"
 
-# We know no output of these, so they share a row, and each counts as a tool of its own.
+# These have no output patterns, so they share a row. Each still counts as a separate tool.
 _KNOWN_BY_NAME = """nox, pylint, ty check, pyrefly check, lint-imports, py_compile, compileall,
     oxlint, stylelint, svelte-check, ava, cypress run, next build, next lint, ng build, ng test,
     ng lint, astro check, astro build, deno test, deno check, deno lint, cargo nextest, staticcheck,
@@ -74,7 +74,7 @@ _KNOWN_BY_NAME = """nox, pylint, ty check, pyrefly check, lint-imports, py_compi
 # Each key lists the first words of the commands that start the runner.
 _TESTS = {
     "pytest, py.test": Runner(
-        # The second form is rtk's.
+        # The second form is printed by rtk, a wrapper that shortens output.
         summary=r"(?:=+ )?((?:\d+ [a-z]+(?: passed| failed)?(?:, )?)+) in \d[\d.]*s(?: [(=].*)?$"
         r"|(?:✓ )?Pytest: (\d.*)",
         failed=r"=+ (?:FAILURES|ERRORS) =|!+ (?:Interrupted|KeyboardInterrupt|_pytest\S*Exit)"

@@ -142,7 +142,7 @@ def message_about(ref: ListRef, news: Iterable[EditedTask]) -> str | None:
 
     The values are read from the list now, so that none is out of date.
     """
-    # `hook` runs at each of the agent's steps, seldom has news, and saves 5 ms without this.
+    # This import takes 5 ms. `hook` runs at each of the agent's steps, and seldom gets here.
     from taskpanel.ledger.reader import read_tasks
 
     by_id: dict[str, EditedTask] = {}

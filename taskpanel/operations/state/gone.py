@@ -180,7 +180,7 @@ class GoneAgents:
 
 def failure_stands(settings: Settings, agent: Agent) -> bool:
     """Reads the agent's whole session, without git, and returns whether a check still fails."""
-    # `status` seldom gets here, and would take twice as long with this.
+    # This import would double the time of `status`, which seldom gets here.
     from taskpanel.work.reading import WorkReaders, log_of
 
     log = log_of(agent)
