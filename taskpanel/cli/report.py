@@ -140,7 +140,7 @@ class _Branch:
     runs: dict[int, Run] = field(default_factory=dict)
     sessions: list[RecordedSession] = field(default_factory=list)
     in_tasks: dict[str, set[str]] = field(default_factory=dict)
-    """For each session with reported tasks, on any branch, the files and commits of those."""
+    """By session id, the files and commits that are already reported under its tasks."""
 
 
 def _sections(work: PastWork, glyphs: Glyphs, is_verbose: bool) -> Iterator[_Section]:
@@ -185,8 +185,8 @@ def branches_in(work: PastWork) -> list[_Branch]:
 def _each_task_once(newest_first: Sequence[Run]) -> Iterator[tuple[Run, RecordedTask]]:
     """Yields each task once with its run, leaving out deleted and cancelled ones.
 
-    An unfinished task counts in a later run, with the work of both, if it appears again in its own
-    list, was carried, or was made again after it was lost. Otherwise two agents may each have it.
+    An unfinished task is merged into a later one with the same text if that is in the same list,
+    was carried, or replaces a lost task. Any other equal task may be another agent's own.
     """
     kept: dict[tuple[int, str], tuple[Run, RecordedTask]] = {}
     earlier: dict[object, tuple[int, str]] = {}
@@ -291,7 +291,7 @@ class _BranchWriter:
         return self._item(text, [state, *facts], recorded.evidence)
 
     def _other_work(self) -> Iterator[tuple[str, int]]:
-        """Yields an item and a size for work outside tasks: its commits, title or else files."""
+        """Yields (text, size) for work in no task. The text is commits, a title or files."""
         other_files: dict[str, None] = {}
         other_size = 0
         for session in self._branch.sessions:
@@ -320,7 +320,7 @@ class _BranchWriter:
             yield f"{'Other changes' if self._branch.tasks else 'Changes'} to {text}", other_size
 
     def _largest(self, items: Iterable[tuple[str, int]]) -> list[str]:
-        """Returns the finished work in its order, each once, and only the largest of a long day."""
+        """Returns each text once, in order. If there are too many, the smallest are counted."""
         if self._is_whole:
             return [text for text, _ in items]
         sizes: Counter[str] = Counter()

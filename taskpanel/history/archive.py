@@ -202,7 +202,7 @@ class History:
                 database.shred(database.backup_path(self.path, version))
 
     def forget_unshown(self, key: str, task_id: str) -> None:
-        """Erases the versions of a task that were read from its file, unless a shown run has it.
+        """Erases our readings of a task's file, unless the task is in a run that history lists.
 
         It neither creates nor migrates a history file.
         """

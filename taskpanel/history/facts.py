@@ -56,7 +56,7 @@ class Gone(NamedTuple):
     how: Removal
     written: float
     last_there: float
-    """Until about this moment, the task was still in the list."""
+    """The last time at which the task is known to have been in the list."""
 
 
 class Present(NamedTuple):
@@ -174,9 +174,9 @@ class Fact(NamedTuple):
     run_id: int | None = None
     """The id that was given to the run which this fact began."""
     same_write: Observed | None = None
-    """For an agent's change, the fold notes here the version of the file that shows it."""
+    """For an agent's change, `fold` sets this to a panel's reading of the file that it wrote."""
     was_watched: bool = False
-    """For an agent's change, the fold notes here whether a panel saw the task change then."""
+    """For an agent's change, `fold` sets this if a panel saw the task change at that time."""
 
 
 def observed_in(found: Observation) -> Iterator[tuple[float, Content]]:
@@ -375,7 +375,7 @@ class FactWriter:
 
 
 def mark_stale(db: Connection, list_id: int, at: float, has_new_facts: bool = True) -> None:
-    """Has the list's runs computed again. If it has new facts, they are routed first."""
+    """Marks the list's cached runs as out of date from `at`, and its new facts as not routed."""
     update = """UPDATE lists SET stale_since = min(ifnull(stale_since, :at), :at),
         needs_routing = max(needs_routing, 2 * :has_new_facts) WHERE id = :id"""
     db.run(update, at=at, has_new_facts=has_new_facts, id=list_id)

@@ -64,7 +64,7 @@ def _sort_key(fact: Fact) -> tuple[Any, ...]:
 
 
 def _in_order(facts: Iterable[Fact]) -> list[Fact]:
-    """Sorts facts by time, but puts an agent's change just before the version that shows it.
+    """Sorts facts by time, but puts an agent's change just before a panel's reading of it.
 
     An agent writes a task's file first and its transcript a moment later.
     """

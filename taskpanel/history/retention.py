@@ -22,8 +22,8 @@ def forgotten_until(db: Connection) -> float:
 def expiry_time(db: Connection, now: float, keep_seconds: float) -> float:
     """Notes a reading of the clock, and returns the time before which history has expired.
 
-    It counts from an earlier reading that the clock has not gone back on, so a clock that is set
-    ahead for a while removes nothing.
+    It counts back from an earlier reading, and only if the clock is still past that reading. So a
+    clock that is set ahead for a while removes nothing.
     """
     read, confirmed = db.row("SELECT clock_read, clock_confirmed FROM state")
     if now - read >= keep_seconds * _CONFIRMED_AFTER:

@@ -114,7 +114,7 @@ class _Router(NamedTuple):
             yield load_facts(db, "f.list = ? AND f.at <= ?", list_id, at), (onward, target)
 
     def _shares_a_label(self) -> bool:
-        """Whether another list has one of this list's tasks, or a later task that could be one."""
+        """Whether one of this list's tasks is in another list, or a nameless task follows it."""
         query = """SELECT 1 FROM facts f WHERE list = ? AND may_move AND (
             EXISTS (SELECT 1 FROM facts WHERE label = f.label AND list != f.list)
             OR EXISTS (SELECT 1 FROM facts WHERE label = ? AND at BETWEEN f.at AND f.at + ?))"""

@@ -65,7 +65,7 @@ class Translator(ABC):
     info_markers: ClassVar[tuple[bytes, ...]] = ()
     """When reading starts mid-file, the last earlier line with one of these is translated first."""
     info_from_tail: ClassVar[int] = 0
-    """That line is not searched for if the tail to read has fewer bytes than this."""
+    """A reading of fewer bytes than this skips the search for `info_markers`."""
     skipped_marker: ClassVar[bytes] = b""
     """A line with this near its start gives no event, and is so common that it is not parsed."""
 
@@ -75,7 +75,7 @@ class Translator(ABC):
         self.notes = notes
         """State for when reading resumes. It is stored in the cursor, so it has no private text."""
         self.open_calls: dict[str, ToolCall] = {}
-        """The calls that await a result, by id. A cursor stays before them, to read them again."""
+        """The calls that await a result, by id. A resumed reading starts before the oldest."""
         self.written = 0.0
         """When the file was last written, which is used for a record that has no time."""
         self.is_cut = False
