@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import BaseFileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from taskpanel.errors import LockBusy, TaskpanelError
-from taskpanel.system.files import retried
+from taskpanel.system.files import retried, state_path
 
 STALE_SECONDS = 10.0
 # Long enough to outlast the lock of a writer that was killed.
@@ -39,7 +39,9 @@ def _stale_lock_guard(folder: str) -> Iterator[None]:
     Otherwise, two writers that both find a lock stale could remove each other's new one.
     """
     if sys.platform == "win32":
-        yield
+        # Windows cannot lock a folder, and the list's own must get no file of ours.
+        with FileLock(state_path("stale.lock"), timeout=0):
+            yield
     else:
         import fcntl
 
