@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from queue import Empty
 
 from watchdog import events
 from watchdog.observers import Observer
@@ -97,7 +98,11 @@ class ObserverBackend:
 
     def add(self, folder: str) -> None:
         relay = Relay(folder, self._on_event)
-        watch = self._observer.schedule(relay, relay.on_disk, event_filter=event_filter())
+        try:
+            watch = self._observer.schedule(relay, relay.on_disk, event_filter=event_filter())
+        except Empty:
+            # On Windows, this is all that watchdog says of a folder that it could not open.
+            raise OSError("the folder could not be opened") from None
         self._watches[folder] = watch
 
     def remove(self, folder: str) -> None:

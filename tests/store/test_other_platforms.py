@@ -4,6 +4,7 @@ import importlib.util
 import os
 import sys
 from pathlib import Path
+from queue import Empty
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -153,3 +154,13 @@ def test_on_windows_our_own_reads_are_not_asked_for(winapi, monkeypatch):
         patch.setattr(sys, "platform", "win32")
         made = observer.new_observer()
     assert made._emitter_kwargs == {"notify_filter": 0x17F & ~0x20}
+
+
+def test_a_folder_that_windows_cannot_open_is_an_error_of_that_watch_alone(monkeypatch, folder):
+    put(folder, 1)
+    system = Mock(**{"schedule.side_effect": Empty, "stopped_event.wait.return_value": True})
+    monkeypatch.setattr(observer, "new_observer", lambda: system)
+    monkeypatch.setattr(watcher, "_new_backend", observer.ObserverBackend)
+    ours = watcher.Watcher().new_watch(Mock(), Mock())
+    ours.watch([folder])
+    assert "could not be opened" in ours.error
