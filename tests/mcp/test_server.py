@@ -16,6 +16,7 @@ from taskpanel.mcp import MAX_LISTED
 from tests.support.agent_files import put_session, session_id
 from tests.support.archives import in_history
 from tests.support.ledgers import on_disk, put, record
+from tests.support.platforms import not_on_windows
 from tests.support.terminal import TASKPANEL
 
 
@@ -152,6 +153,7 @@ async def test_the_short_list_has_no_descriptions_and_is_recommended(folder):
     assert "short=true" in tools["task_list"].description
 
 
+@not_on_windows("SIGINT to send to a process")
 def test_sigint_ends_it_while_its_input_is_open():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([TASKPANEL, "mcp", "--list", "work"], text=True, **pipes) as server:

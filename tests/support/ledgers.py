@@ -2,6 +2,8 @@
 
 import json
 
+from taskpanel.system.files import retried
+
 
 def record(task_id, status="pending", **fields):
     base = {"id": str(task_id), "subject": f"Task {task_id}", "description": "", "status": status}
@@ -14,7 +16,7 @@ def put(folder, task_id, status="pending", **fields):
     path = folder / f"{task_id}.json"
     scratch = folder / f"{task_id}.json.tmp.1.0"
     scratch.write_text(json.dumps(record(task_id, status, **fields), indent=2))
-    return scratch.replace(path)
+    return retried(scratch.replace, path)
 
 
 def on_disk(folder):

@@ -15,6 +15,7 @@ from taskpanel.vendors.claude.translator import ClaudeTranslator
 from tests.support.agent_files import processes
 from tests.support.ledgers import put
 from tests.support.panel import ON_BOARD, open_panel
+from tests.support.programs import require
 
 FAILED = "FAILED tests/test_a.py::test_expiry\n1 failed, 2 passed in 0.12s"
 
@@ -195,6 +196,7 @@ async def test_a_run_in_history_opens_its_changes(config, start_agent):
 
 
 async def test_the_details_ask_git_for_the_subject_of_a_commit(config, start_agent):
+    require("git")
     agent = start_agent()
     git = "git init -q; git -c user.name=a -c user.email=a@b commit --allow-empty -m 'Say [b]hello'"
     agent.cwd.mkdir(exist_ok=True)

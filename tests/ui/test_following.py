@@ -9,6 +9,7 @@ from taskpanel.settings.model import Settings
 from tests.support.archives import record_whole_list
 from tests.support.ledgers import on_disk, put
 from tests.support.panel import open_panel
+from tests.support.platforms import native
 
 
 def start_agent(config, session):
@@ -21,7 +22,7 @@ def start_agent(config, session):
 
 async def test_the_empty_screen_gives_way_to_a_list_that_did_not_exist(config, folder):
     async with open_panel(config) as panel:
-        assert "~/.claude/tasks/work" in panel.text
+        assert native("~/.claude/tasks/work") in panel.text
         assert "CLAUDE_CODE_ENABLE_TODO_TOOLS=1" in panel.text
         assert not config.exists()
         put(folder, 1)

@@ -128,6 +128,7 @@ async def test_a_paste_as_one_task_keeps_every_line(config, folder):
         await panel.press("n")
         await panel.paste("First\rsecond\rthird")
         await panel.press("o", "enter")
+        await panel.shows("○ 1 First")
         await panel.press("e")
         await panel.paste("!\nfourth")
         await panel.press("enter")
@@ -153,7 +154,9 @@ async def test_u_brings_back_a_deleted_task_but_not_over_a_later_change(config, 
     async with open_panel(config) as panel:
         await panel.press("u")
         assert "There is no edit to undo" in panel.text
-        await panel.press("x", "y", "u")
+        await panel.press("x", "y")
+        await panel.loses("○ 1 Task 1")
+        await panel.press("u")
         await panel.shows("○ 1 Task 1")
         assert on_disk(folder)["1"] == record(1)
         await panel.press("g", "s", "i")

@@ -13,8 +13,11 @@ from tests.alerts.views import agent as made_up_agent
 from tests.support.agent_files import processes, put_session, session_id
 from tests.support.ledgers import on_disk, put
 from tests.support.panel import ON_BOARD, open_panel
+from tests.support.platforms import not_on_windows
 
 WIDE, TINY = (120, 20), (60, 8)
+
+_NEEDS_PROC = not_on_windows("/proc, so a stand-in agent cannot be older than its process")
 
 
 def board(config, size=TINY, **settings):
@@ -271,6 +274,7 @@ async def test_a_gone_agent_that_is_seen_leaves_every_board(config):
             await other.shows("No agents")
 
 
+@_NEEDS_PROC
 async def test_an_agent_whose_process_still_runs_has_not_gone(config, mortal):
     mortal()
     async with board(config) as panel:
@@ -280,6 +284,7 @@ async def test_an_agent_whose_process_still_runs_has_not_gone(config, mortal):
         assert panel.view.gone == ()
 
 
+@_NEEDS_PROC
 async def test_the_cursor_returns_to_an_agent_that_had_no_row_as_it_exited(
     config, mortal, start_agent
 ):

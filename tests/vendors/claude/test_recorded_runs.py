@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.finder import Finder, live_agents
 from tests.support.macos import start_processes_long_ago
+from tests.support.platforms import native
 from tests.support.recordings import moments, replay
 
 RUN = "run sleep 6; touch released?"
@@ -14,7 +15,7 @@ TURNS = {
         "permission": ("waiting", RUN, None),
         "tool": ("working", None, BASH),
         "question": ("waiting", "Which database?", None),
-        "file": ("waiting", "Write db/schema.sql?", None),
+        "file": ("waiting", native("Write db/schema.sql?"), None),
         "escape": ("idle", None, None),
         "end": ("idle", None, None),
         "error": ("idle", None, None),
@@ -26,7 +27,7 @@ TURNS = {
         "permission": ("unknown", None, BASH),
         "tool": ("unknown", None, BASH),
         "question": ("waiting", "Which database?", None),
-        "file": ("unknown", None, "Write db/schema.sql"),
+        "file": ("unknown", None, native("Write db/schema.sql")),
         "escape": ("idle", None, None),
         "end": ("idle", None, None),
         "error": ("idle", None, None),
