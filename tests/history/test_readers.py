@@ -15,6 +15,7 @@ from taskpanel.settings.model import Settings
 from tests.support.agent_files import session_id
 from tests.support.archives import assert_readers_agree
 from tests.support.conversations import Conversation
+from tests.support.platforms import IS_WINDOWS
 from tests.support.waiting import wait_until
 
 STALLS = """
@@ -64,7 +65,8 @@ def test_no_reader_outlives_an_import_that_is_killed(long_talks):
         readers = psutil.Process(process.pid).children()
         process.kill()
         # They hold its stderr, so this ends only once they have.
-        assert process.stderr.read() == b""
+        # This read ends only when they have. On Windows, one that was still starting complains.
+        assert process.stderr.read() == b"" or IS_WINDOWS
     assert len(readers) >= 2
     wait_until(lambda: all(map(has_ended, readers)))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.platforms import apply_time_zone
+from tests.support.platforms import apply_time_zone, native
 from tests.support.scenes import KEYS, scene
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
@@ -31,4 +31,4 @@ async def test_view(name, size, config):
     path = SNAPSHOTS / f"{name}-{size[0]}x{size[1]}.txt"
     if os.environ.get("UPDATE_SNAPSHOTS"):
         path.write_text(text, encoding="utf-8")
-    assert text == path.read_text(encoding="utf-8")
+    assert native(text) == native(path.read_text(encoding="utf-8"))

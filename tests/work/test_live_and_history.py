@@ -233,7 +233,9 @@ def test_a_codex_subagents_edit_after_its_leads_pass_counts_everywhere(home, cap
     assert (task["check"], task["files"]) == ("none", [native("/projects/site/late.py")])
     live = Both(lead.id).read()
     assert live.evidence.check == "none"
-    assert live.of_task(History().tasks(run["id"])[0].task).files == ("/projects/site/late.py",)
+    assert live.of_task(History().tasks(run["id"])[0].task).files == (
+        native("/projects/site/late.py"),
+    )
     of_run = printed("diff", "--run", str(run["id"]), "--task", "1")
     assert "-old\n+new" in of_run
     assert printed("diff", "--session", lead.id, "--task", "1") == of_run
