@@ -69,7 +69,10 @@ class Panel:
         return next((line for line in self.lines if line.startswith("›")), "")
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
+        """Presses each key once the work that the one before it started has ended."""
+        for key in keys:
+            await self.app.workers.wait_for_complete()
+            await self.pilot.press(key)
         await self.app.workers.wait_for_complete()
         await self.pilot.pause()
 

@@ -193,10 +193,7 @@ async def scene(name, config, size, **settings):
             await panel.shows("holds null")
         if panel.view.choice.agent and name != "left-behind":
             await panel.until(lambda: panel.view.session)
-        await panel.press()
-        # One at a time, so that each key finds the page that the last one loaded.
-        for key in KEYS[name]:
-            await panel.press(key)
+        await panel.press(*KEYS[name])
         if name in ("board", "preview"):
             await panel.until(lambda: len(panel.view.work) == len(panel.view.agents))
             await panel.until(lambda: None not in [each.total for each in panel.view.agents])
