@@ -256,8 +256,9 @@ def _blocks(raws: Sequence[str]) -> tuple[dict[int, _Kind], dict[int, tuple[int,
     # People indent freely, so indentation alone does not make code.
     parser = MarkdownIt("commonmark").disable(["code", "fence", "reference", "inline"])
     # A comment that is never closed hides nothing.
-    closed, end_mark, rest = "\n".join(map(_as_commonmark, raws)).rpartition("-->")
-    tokens = parser.parse(closed + end_mark + rest.replace("<!--", "text"))
+    last_end = max((index for index, raw in enumerate(raws) if "-->" in raw), default=-1)
+    lines = (_as_commonmark(raw, index <= last_end) for index, raw in enumerate(raws))
+    tokens = parser.parse("\n".join(lines))
     kinds: dict[int, _Kind] = {}
     titles: dict[int, tuple[int, str]] = {}
     for index, token in enumerate(tokens):
@@ -275,7 +276,7 @@ def _blocks(raws: Sequence[str]) -> tuple[dict[int, _Kind], dict[int, tuple[int,
     return kinds, titles
 
 
-def _as_commonmark(raw: str) -> str:
+def _as_commonmark(raw: str, may_open_comment: bool) -> str:
     """Rewrites a loosely typed item or heading as CommonMark, and an HTML tag as plain text."""
     body = raw.lstrip()
     margin = raw.removesuffix(body)
@@ -283,7 +284,7 @@ def _as_commonmark(raw: str) -> str:
     if marks.is_item and marks.text.strip("-*_ "):
         # A comment's last line may look like an item.
         return f"{margin}- item{' -->' if '-->' in body else ''}"
-    if body.startswith("<") and not body.startswith("<!--"):
+    if body.startswith("<") and not (may_open_comment and body.startswith("<!--")):
         return f"{margin}text {body}"
     return margin + _TIGHT_HEADING.sub(r"\1 ", body)
 

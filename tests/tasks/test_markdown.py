@@ -322,6 +322,10 @@ def test_items_that_are_written_out_are_read_back(written):
     assert items("".join(lines)) == written
 
 
+def test_a_heading_keeps_the_start_of_a_comment_that_is_never_closed():
+    assert [item.subject for item in items("## [x] Escape <!-- too")] == ["Escape <!-- too"]
+
+
 def gives_whole_subjects_or_refuses(data):
     try:
         text = checklist_text(data)
