@@ -136,7 +136,8 @@ def test_memory_threads_descriptors_and_watches_stay_flat(panel, action, times, 
     after = panel.at_rest()
     figures(f"{action} x {times:,}\n  before {before}\n  after  {after}")
     assert before.watches > 0
-    assert after[2:] == before[2:]
+    # A busy thread can keep a file open through all three readings.
+    wait_until(lambda: held()[2:] == before[2:])
     assert after.blocks - before.blocks < 1500
     assert after.resident_kib - before.resident_kib < 8 * 1024
     if action == "reset":
