@@ -11,7 +11,7 @@ from taskpanel.agents.registry import installed_vendors
 from taskpanel.clock import Clock
 from taskpanel.errors import NotFound, Refused, Unreadable
 from taskpanel.history import cache, database, facts, retention
-from taskpanel.history.database import Connection
+from taskpanel.history.connection import Connection
 from taskpanel.history.facts import Fact
 from taskpanel.history.fold import TICK_SECONDS, fold
 from taskpanel.history.model import (

@@ -7,7 +7,7 @@ from pathlib import Path
 from time import monotonic
 
 from taskpanel.history import facts, routing
-from taskpanel.history.database import Connection
+from taskpanel.history.connection import Connection
 from taskpanel.history.facts import Fact, Observed, Present, to_json
 from taskpanel.history.fold import TICK_SECONDS, fold
 from taskpanel.history.model import SLACK_SECONDS, Outcome, RecordedTask, Run

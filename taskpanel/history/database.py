@@ -6,9 +6,9 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from taskpanel.errors import Unreadable, cause, explained
+from taskpanel.history.connection import Connection
 from taskpanel.history.model import FORMAT_VERSION, HistoryError
 from taskpanel.system.files import modified_at, state_path
 
@@ -34,27 +34,6 @@ _FAILURES: dict[int, tuple[type[HistoryError], str]] = {
     sqlite3.SQLITE_FULL: (NoSpace, "cannot be saved: the disk is full"),
     sqlite3.SQLITE_IOERR: (NoSpace, _DISK_ERROR),
 }
-
-
-class Connection(sqlite3.Connection):
-    """A connection whose queries take their values as arguments, by position or by name."""
-
-    def run(self, query: str, *values: object, **named: object) -> sqlite3.Cursor:
-        return self.execute(query, named or values)
-
-    def row(self, query: str, *values: object, **named: object) -> Any:
-        """Returns the first row, or None."""
-        return self.execute(query, named or values).fetchone()
-
-    def rows(self, query: str, *values: object, **named: object) -> list[Any]:
-        return self.execute(query, named or values).fetchall()
-
-    def value(self, query: str, *values: object) -> Any:
-        """Returns the first column of the first row, or None."""
-        return (self.row(query, *values) or [None])[0]
-
-    def column(self, query: str, *values: object) -> list[Any]:
-        return [row[0] for row in self.execute(query, values)]
 
 
 def default_path() -> Path:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from taskpanel.agents.events import AgentEvent, ListMoved, PlanSet, TaskChanged, TasksListed, Undone
 from taskpanel.agents.transcripts.plans import MAX_STEPS
-from taskpanel.history.database import Connection
+from taskpanel.history.connection import Connection
 from taskpanel.history.model import Observation, Origin, Removal, Step
 from taskpanel.ledger.format import is_task_id
 from taskpanel.tasks.plain import PlainTask

@@ -20,7 +20,7 @@ from taskpanel.agents import registry
 from taskpanel.agents.events import Batch, Transcript
 from taskpanel.history import database, facts, retention, transcripts
 from taskpanel.history.archive import History
-from taskpanel.history.database import Connection
+from taskpanel.history.connection import Connection
 from taskpanel.history.facts import Changed, Fact, FactWriter, Ticked, hashed, stored_key, to_json
 from taskpanel.history.routing import CONTINUED_WITHIN_SECONDS
 from taskpanel.history.transcripts import BatchReader, ImportedBatch, UnreadTranscript

@@ -3,7 +3,7 @@
 import json
 
 from taskpanel.history import cache
-from taskpanel.history.database import Connection
+from taskpanel.history.connection import Connection
 from taskpanel.history.facts import Observed, list_id_of, mark_stale, origin_of_list, routed_facts
 from taskpanel.history.fold import fold
 

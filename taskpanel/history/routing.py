@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from taskpanel.history import facts
-from taskpanel.history.database import Connection
+from taskpanel.history.connection import Connection
 from taskpanel.history.facts import Changed, Fact, Migrated, Moved, Observed, Planned, load_facts
 from taskpanel.history.fold import fold
 from taskpanel.history.model import SLACK_SECONDS, RecordedTask

@@ -13,7 +13,7 @@ from typing import Any
 
 from taskpanel.agents.events import AgentEvent, PlanSet, TaskChanged, TasksListed
 from taskpanel.history import cache
-from taskpanel.history.database import Connection
+from taskpanel.history.connection import Connection
 from taskpanel.history.facts import Fact, FactWriter, Migrated, imported_from, stored_key, to_json
 from taskpanel.history.model import FORMAT_VERSION, SLACK_SECONDS, Event, Origin, Removal, Step
 from taskpanel.tasks.reading import task_from

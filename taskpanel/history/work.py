@@ -9,7 +9,7 @@ from typing import Any
 
 from taskpanel.agents.events import Tokens
 from taskpanel.history import cache
-from taskpanel.history.database import Connection
+from taskpanel.history.connection import Connection
 from taskpanel.history.facts import Ticked, key_from, load_facts, stored_key, to_json
 from taskpanel.history.model import RecordedSession, Run
 from taskpanel.work import attribution

@@ -12,7 +12,7 @@ from pathlib import Path
 from watchdog.observers import inotify_c
 from watchdog.observers.inotify_c import InotifyConstants as Flags
 
-from taskpanel.store.watcher import OnEvent
+from taskpanel.system.files import OnEvent
 
 _LEFT = Flags.IN_DELETE | Flags.IN_MOVED_FROM
 _ENDED = Flags.IN_DELETE_SELF | Flags.IN_MOVE_SELF

@@ -11,8 +11,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver, ObservedWatch
 
-from taskpanel.store.watcher import OnEvent
-from taskpanel.system.files import Signature, file_status, signature
+from taskpanel.system.files import OnEvent, Signature, file_status, signature
 
 _MAX_PATH_BYTES = 1024
 _POLL_SECONDS = 0.25

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from taskpanel.errors import cause
-from taskpanel.system.files import file_status
+from taskpanel.system.files import OnEvent, file_status
 
 if TYPE_CHECKING:
     from taskpanel.store.inotify import InotifyBackend
@@ -20,12 +20,6 @@ OnChange = Callable[[str, bool], None]
 Wake = Callable[[], None]
 
 _LIMITS = {errno.ENOSPC: "no inotify watches left", errno.EMFILE: "too many watchers or open files"}
-
-OnEvent = Callable[[str, str | None, bool], None]
-"""Called with a watched folder, a name in it, and whether that name exists now.
-
-An empty name means that some subfolder came or went. None means that the watch may be broken.
-"""
 
 
 def _new_backend(on_event: OnEvent) -> "InotifyBackend | ObserverBackend":

@@ -19,6 +19,11 @@ _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY
 _DENIAL_PAUSES = (0.001, 0.004, 0.015, 0.03, 0.05)
 
 Signature = tuple[int, int, int, int]
+OnEvent = Callable[[str, str | None, bool], None]
+"""A watcher calls this with a folder, a name in it, and whether that name exists now.
+
+An empty name means that some subfolder came or went. None means that the watch may be broken.
+"""
 T = TypeVar("T")
 
 

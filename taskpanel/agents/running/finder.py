@@ -79,7 +79,7 @@ class RunningAgents:
             paired = list(self._paired_agents(changed))
             agents = [*self._held_agents(paired, self._unchanged(changed)), *paired]
             self._sessions = self._followed
-            notices = sorted({notice for e in self._sessions.values() if (notice := e.notice)})
+            notices = sorted({self._notice(e) for e in self._sessions.values() if e.is_unreadable})
         except Exception as error:
             # Formats change without warning. That must not stop the panel, nor make the agents seem
             # to have gone. The text of an unexpected error could quote a transcript.
@@ -96,6 +96,11 @@ class RunningAgents:
         unique = tuple({agent.id: agent for agent in agents}.values())
         self.last = ScanResult(unique, folders, tuple(notices), tuple(self._unsettled), held)
         return self.last
+
+    def _notice(self, session: LiveTranscript) -> str:
+        if session.problem:
+            return registry.unreadable_notice(self.vendor.kind, session.problem)
+        return registry.format_notice(self.vendor.kind, session.info and session.info.version)
 
     def _find_processes(self, changed: Collection[str] | None) -> None:
         now = self.vendor.clock.now()
@@ -236,7 +241,7 @@ class RunningAgents:
 
     def _own_status(self, session: RunningSession) -> Status:
         read, turn, process = self._followed[session.transcript.key], session.turn, session.process
-        if read.notice and not process.self_report:
+        if read.is_unreadable and not process.self_report:
             return Status("unknown")
         end, now = turn.end, self.vendor.clock.wall()
         if end and end.may_go_on and not end.error and abs(now - end.at) < _NEXT_TURN_SECONDS:

@@ -7,7 +7,6 @@ from math import inf
 from threading import Lock
 from weakref import WeakSet, WeakValueDictionary
 
-from taskpanel.agents import registry
 from taskpanel.agents.events import Batch, CallStarted, Cursor, Transcript, TranscriptInfo
 from taskpanel.agents.transcripts.reading import GLANCE_BYTES, Reader, Span
 from taskpanel.agents.transcripts.turn import Turn
@@ -114,13 +113,9 @@ class LiveTranscript:
         self._silent_records = 0
 
     @property
-    def notice(self) -> str | None:
-        """A warning if the file cannot be read, or if its latest records have given no event."""
-        if self.problem:
-            return registry.unreadable_notice(self._vendor.kind, self.problem)
-        if self._silent_records >= _MOST_SILENT_RECORDS:
-            return registry.format_notice(self._vendor.kind, self.info and self.info.version)
-        return None
+    def is_unreadable(self) -> bool:
+        """Whether it has a `problem`, or gives no events any more, as when its format changes."""
+        return bool(self.problem) or self._silent_records >= _MOST_SILENT_RECORDS
 
     @property
     def has_plan(self) -> bool:
@@ -162,7 +157,7 @@ class LiveTranscript:
             is_clear = turn.started or (turn.end and turn.message and not may_miss_prompt)
             # Only the last reply can have open calls, so the one before it is far enough back.
             is_enough = replies > (0 if turn.end else 1) and not self._needs_prompt
-            is_far = tail >= GLANCE_BYTES and (turn.last_at or self.notice)
+            is_far = tail >= GLANCE_BYTES and (turn.last_at or self.is_unreadable)
             if is_whole or is_clear or is_enough or is_far or tail >= self.transcript.size:
                 break
         # An empty file has no session details yet, so it is opened afresh next time.
