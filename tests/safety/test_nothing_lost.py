@@ -1,6 +1,7 @@
 """Any sequence of writes, resets and restores, against a plain model."""
 
 import tempfile
+from functools import wraps
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,6 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -26,7 +26,24 @@ from tests.support.ledgers import on_disk
 from tests.support.locks import litter
 
 picks = st.integers(0, 11)
-with_tasks = precondition(lambda self: self.tasks)
+
+
+def needs(attribute):
+    """Skips a rule while the model has none of these.
+
+    Hypothesis's own preconditions must be the same in each replay, but history's runs go by the
+    real clock, so a restore may pick another.
+    """
+
+    def decorate(step):
+        @wraps(step)
+        def guarded(self, *arguments, **named):
+            if getattr(self, attribute):
+                step(self, *arguments, **named)
+
+        return guarded
+
+    return decorate
 
 
 def essentials(record):
@@ -72,19 +89,19 @@ class Ledger(RuleBasedStateMachine):
         self.tasks[task.id] = {"subject": task.subject, "status": "pending", "owner": None}
         self.edges |= {(blocker, task.id) for blocker in blockers}
 
-    @with_tasks
     @rule(
         number=picks,
         field=st.sampled_from(
             [{"status": "pending"}, {"status": "completed"}, {"owner": "bob"}, {"subject": "Other"}]
         ),
     )
+    @needs("tasks")
     def update(self, number, field):
         self.writer.update(self.pick(number), **field)
         self.tasks[self.pick(number)] |= field
 
-    @with_tasks
     @rule(first=picks, second=picks)
+    @needs("tasks")
     def link(self, first, second):
         blocker, blocked = self.pick(first), self.pick(second)
         upstream, frontier = set(), {blocker}
@@ -98,8 +115,8 @@ class Ledger(RuleBasedStateMachine):
             self.writer.update(blocker, add_blocks=[blocked])
             self.edges.add((blocker, blocked))
 
-    @precondition(lambda self: self.edges)
     @rule(number=picks)
+    @needs("edges")
     def unlink(self, number):
         blocker, blocked = sorted(self.edges)[number % len(self.edges)]
         self.writer.update(blocked, remove_blocked_by=[blocker])
@@ -117,8 +134,8 @@ class Ledger(RuleBasedStateMachine):
             self.tasks[task.id] = {"subject": task.subject, "status": "pending", "owner": None}
         self.edges |= {(first.id, second.id), *((blocker, first.id) for blocker in blockers)}
 
-    @with_tasks
     @rule(number=picks)
+    @needs("tasks")
     def claim(self, number):
         key = self.pick(number)
         task = self.tasks[key]
@@ -130,14 +147,14 @@ class Ledger(RuleBasedStateMachine):
             with pytest.raises(Refused):
                 self.writer.claim(key, "alice")
 
-    @with_tasks
     @rule(number=picks)
+    @needs("tasks")
     def delete(self, number):
         self.writer.delete(self.pick(number), saver(self.history, self.folder))
         self.remove(self.pick(number))
 
-    @with_tasks
     @rule(finish_first=st.booleans())
+    @needs("tasks")
     def reset(self, finish_first):
         for number in range(len(self.tasks) * finish_first):
             self.update(number, {"status": "completed"})
@@ -146,8 +163,8 @@ class Ledger(RuleBasedStateMachine):
         if is_complete:
             self.remove(*self.tasks)
 
-    @precondition(lambda self: self.removed)
     @rule(number=picks)
+    @needs("removed")
     def restore(self, number):
         runs = self.history.runs()
         run = runs[number % len(runs)]
